@@ -1,0 +1,23 @@
+"""How far a survival model can be trusted when its inputs are slightly wrong.
+
+Names load on first use, so that the command line and the planner start without torch or pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robustsurv import metrics, models
+    from robustsurv.models.saving import load
+    from robustsurv.threat import Threat
+
+__all__ = ["Threat", "load", "metrics", "models"]
+_HOMES = {"Threat": "robustsurv.threat", "load": "robustsurv.models.saving"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"robustsurv.{name}")
+    raise AttributeError(f"module 'robustsurv' has no attribute {name!r}")

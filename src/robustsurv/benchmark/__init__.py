@@ -1,0 +1,1 @@
+"""The benchmark: parameters, plan, jobs, ranks and comparisons."""

@@ -1,0 +1,1 @@
+"""Guaranteed ranges of a model's outputs over a box of inputs."""

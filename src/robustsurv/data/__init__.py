@@ -1,0 +1,1 @@
+"""Datasets, preprocessing, splits and simulation."""

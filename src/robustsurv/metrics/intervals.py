@@ -1,0 +1,43 @@
+"""The time intervals over which every family is scored by one likelihood.
+
+A step curve has no density, so each curve is read at the intervals' edges and its hazard is taken as
+constant between them. With ``dH[k]`` the rise of the cumulative hazard over interval k, a row's
+negative log-likelihood is ``sum_k exposure[k] * dH[k] - event[k] * log dH[k]``. It has no time unit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustsurv.errors import UndefinedError
+from robustsurv.outcomes import Array, Outcomes
+
+INTERVALS = 10
+# A curve that is flat over an event's interval costs -log(SMALLEST_RISE), about 28, instead of infinity.
+SMALLEST_RISE = 1e-12
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """`edges` has the shape (k + 1,) and starts at 0; `exposure` and `event` have the shape (rows, k).
+
+    `exposure` is the share of each interval that a row was followed for. `event` marks the interval
+    of its event. Rows that outlast the last edge count as censored there.
+    """
+
+    edges: Array
+    exposure: Array
+    event: Array
+
+
+def time_intervals(train: Outcomes, test: Outcomes) -> Intervals:
+    """Place the `test` rows in intervals cut at the deciles of the training events' times."""
+    events = train.time[train.event & (train.time > 0)]
+    if len(events) == 0:
+        raise UndefinedError("The likelihood is undefined: the training rows have no event after time 0.")
+    levels = np.arange(1, INTERVALS + 1) / INTERVALS
+    edges = np.append(0.0, np.unique(np.quantile(events, levels, method="inverted_cdf")))
+    exposure = np.clip((test.time[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
+    interval = np.searchsorted(edges[1:], test.time)
+    event = test.event[:, None] & (interval[:, None] == np.arange(len(edges) - 1))
+    return Intervals(edges, exposure, event.astype(float))

@@ -1,0 +1,25 @@
+"""What a benchmark metric needs besides the forecast."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from robustsurv.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """The outcomes of one split, and the conventions that scores follow.
+
+    Each metric's module has ``score(forecast, scoring) -> float``. It raises `UndefinedError` or
+    `UnsupportedError` where it has no value, and the message becomes the result row's note.
+
+    Attributes:
+        train: Fixes the censoring weights, the time grids and the likelihood's intervals.
+        test: The rows that the forecast is about.
+        protocol: ``"published"`` scores as the SAWAR paper did: by the density, and with
+            scikit-survival's Brier score across the test times.
+    """
+
+    train: Outcomes
+    test: Outcomes
+    protocol: Literal["default", "published"] = "default"

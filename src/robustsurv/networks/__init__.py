@@ -1,0 +1,1 @@
+"""Networks that train many seeds at once, and their losses."""

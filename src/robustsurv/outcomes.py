@@ -1,0 +1,100 @@
+"""Right-censored outcomes, and the checks that every entry point applies to them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robustsurv.errors import InputError
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Follow-up `time` (float64), and whether it ended in the `event` (bool) or was censored."""
+
+    time: Array
+    event: Array
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: Any) -> "Outcomes":
+        return Outcomes(self.time[rows], self.event[rows])
+
+    def structured(self) -> Array:
+        """The same outcomes as a scikit-survival structured array."""
+        y = np.empty(len(self), dtype=[("event", bool), ("time", float)])
+        y["event"], y["time"] = self.event, self.time
+        return y
+
+
+def as_outcomes(y: Any) -> Outcomes:
+    """Read a scikit-survival structured array, or a DataFrame with `time` and `event`."""
+    if isinstance(y, Outcomes):
+        return y
+    fields = getattr(getattr(y, "dtype", None), "names", None) or ()
+    if {"time", "event"} <= {*fields, *getattr(y, "columns", ())}:
+        time, event = y["time"], y["event"]
+    elif len(fields) == 2 and y.dtype[0].kind == "b":
+        event, time = y[fields[0]], y[fields[1]]
+    else:
+        raise InputError(
+            'y must be a DataFrame with the columns "time" and "event", or a structured array '
+            "of a boolean event and a time, as made by sksurv.util.Surv."
+        )
+    if len(time) == 0:
+        raise InputError("y has no rows.")
+    return Outcomes(as_times(time, "y: time"), _as_events(event))
+
+
+def as_times(times: ArrayLike, name: str = "times") -> Array:
+    """A float64 copy of finite, non-negative times, in the order given."""
+    values = np.atleast_1d(_as_numbers(times, name))
+    if values.ndim != 1:
+        raise InputError(f"{name} must have one dimension, not the shape {values.shape}.")
+    _refuse(~np.isfinite(values), f"{name} is missing or infinite")
+    _refuse(values < 0, f"{name} is negative")
+    return values
+
+
+def as_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
+    """A float64 copy of one non-negative weight per row; ones by default."""
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = _as_numbers(sample_weight, "sample_weight")
+    if weight.shape != (rows,):
+        raise InputError(f"sample_weight has the shape {weight.shape}, but there are {rows} rows.")
+    _refuse(~np.isfinite(weight) | (weight < 0), "sample_weight is missing, infinite or negative")
+    if not weight.any():
+        raise InputError("sample_weight is zero in every row.")
+    return weight
+
+
+def _as_events(event: ArrayLike) -> Array:
+    codes = _as_numbers(event, "y: event")
+    _refuse(np.isnan(codes), "y: event is missing")
+    other = ~np.isin(codes, (0, 1))
+    if other.any():
+        held = ", ".join(f"{code:g}" for code in np.unique(codes)[:8])
+        raise InputError(
+            f"y: event holds {held} ({other.sum()} rows are neither 0 nor 1). "
+            f"Say which codes are the event, e.g. event == {codes.max():g}."
+        )
+    return codes == 1
+
+
+def _as_numbers(values: ArrayLike, name: str) -> Array:
+    if np.asarray(values).dtype.kind in "mM":
+        raise InputError(f"{name} holds dates or durations. Convert it to a number, such as days.")
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only: {error}") from error
+
+
+def _refuse(bad: Array, problem: str) -> None:
+    if bad.any():
+        raise InputError(f"{problem} in {bad.sum()} of {len(bad)} rows (first at position {bad.argmax()}).")

@@ -1,0 +1,85 @@
+"""Every method, defence, attack and metric, by name, with what it can do.
+
+Entries point at code without importing it. This file is left out of the jobs' content keys: a key
+covers only the entries that its job uses, so a new line here reruns nothing.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal
+
+from robustsurv.errors import InputError, unknown
+
+Ability = Literal["gradients", "bounds", "density", "defences", "network"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`target` is ``module:name`` inside the package. `cost` is a rough run time, for the progress line."""
+
+    target: str
+    abilities: tuple[Ability, ...] = ()
+    needs: tuple[Ability, ...] = ()
+    cost: float = 1
+
+    @property
+    def module(self) -> str:
+        return "robustsurv." + self.target.partition(":")[0]
+
+    def load(self) -> Any:
+        return getattr(import_module(self.module), self.target.partition(":")[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(Entry):
+    label: str
+    higher_is_better: bool
+
+
+@dataclass(frozen=True)
+class Method:
+    model: str
+    defence: str | None = None
+
+
+_NETWORK: tuple[Ability, ...] = ("network", "defences", "gradients", "bounds")
+
+MODELS = {
+    "exponential": Entry("models.exponential:ExponentialNet", (*_NETWORK, "density")),
+    "cox": Entry("models.cox:Cox", ("gradients", "bounds"), cost=0.3),
+    "dsm": Entry("models.dsm:DeepSurvivalMachines", (*_NETWORK, "density"), cost=2),
+    "kaplan_meier": Entry("models.kaplan_meier:KaplanMeier", ("gradients", "bounds"), cost=0.01),
+}
+
+DEFENCES = {
+    "noise": Entry("training.defences.noise:noise", cost=2),
+    "fgsm": Entry("training.defences.fgsm:fgsm", cost=4),
+    "pgd": Entry("training.defences.pgd:pgd", cost=14),
+    "sawar": Entry("training.defences.sawar:sawar", cost=14),
+}
+
+ATTACKS = {
+    "fgsm": Entry("attacks.fgsm:fgsm", needs=("gradients",)),
+    "max_hazard": Entry("attacks.max_hazard:max_hazard", needs=("bounds",)),
+}
+
+METRICS = {
+    "concordance": Metric("metrics.harrell:score", label="Concordance", higher_is_better=True),
+    "ibs": Metric("metrics.brier_score:score", label="Integrated Brier score", higher_is_better=False),
+    "nll": Metric("metrics.likelihood:score", label="Negative log-likelihood", higher_is_better=False),
+}
+
+# Each defence is a method on the exponential network, and each other model is a method undefended.
+METHODS = {
+    "baseline": Method("exponential"),
+    **{name: Method("exponential", name) for name in DEFENCES},
+    **{name: Method(name) for name in MODELS if name != "exponential"},
+}
+
+
+def look_up(kind: str, name: str, entries: Mapping[str, Entry]) -> Entry:
+    """The entry called `name`, or an error that offers the nearest one."""
+    if not isinstance(name, str) or name not in entries:
+        raise InputError(unknown(kind, name, entries))
+    return entries[name]
