@@ -1,0 +1,80 @@
+"""The censoring curve ``G(t) = P(censored after t)``, and the inverse-probability weights from it."""
+
+from typing import Literal
+
+import numpy as np
+
+from robustsurv.errors import InputError, UndefinedError, unknown
+from robustsurv.outcomes import Array, Outcomes
+
+EventWeights = Literal["before", "at"]
+
+FOLLOW_UP_QUANTILE = 0.9
+# Keeps every weight within the default horizon at or below 10.
+SMALLEST_UNCENSORED = 0.1
+
+
+class CensoringCurve:
+    """The reverse Kaplan-Meier estimate of G, which is flat after the last row.
+
+    At a shared time, events come first, so they are not at risk of being censored then.
+
+    Attributes:
+        times: The distinct follow-up times, ascending.
+        values: G at each of them, after its censorings.
+    """
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.times, group, leaving = np.unique(outcomes.time, return_inverse=True, return_counts=True)
+        censored = np.bincount(group, ~outcomes.event)
+        at_risk = len(outcomes) - leaving.cumsum() + censored
+        self.values = np.cumprod(1 - censored / np.maximum(at_risk, 1))
+
+    def at(self, times: Array) -> Array:
+        """``G(t)``."""
+        return np.append(1.0, self.values)[np.searchsorted(self.times, times, side="right")]
+
+    def before(self, times: Array) -> Array:
+        """``G(t-)``, the chance that an event at t is seen."""
+        return np.append(1.0, self.values)[np.searchsorted(self.times, times, side="left")]
+
+    def survivor_weights(self, times: Array) -> Array:
+        """``1 / G(t)``, the weight of a row still followed after t. Shape (times,)."""
+        return self._invert(self.at(times), times, "The horizon")
+
+    def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights = "before") -> Array:
+        """``1 / G(T-)``, or ``1 / G(T)``, for events up to `horizon`, and 0 for other rows. Shape (rows,)."""
+        readers = {"before": self.before, "at": self.at}
+        if weights not in readers:
+            raise InputError(f"weights: {unknown('choice', weights, readers)}")
+        counted = outcomes.event & (outcomes.time <= horizon)
+        times = outcomes.time[counted]
+        weight = np.zeros(len(outcomes))
+        weight[counted] = self._invert(readers[weights](times), times, "The event at")
+        return weight
+
+    def _invert(self, uncensored: Array, times: Array, what: str) -> Array:
+        if not uncensored.all():
+            raise UndefinedError(
+                f"{what} {times[uncensored == 0].min():g} cannot be weighted: the censoring curve of the "
+                f"training rows reaches zero at {self.times[-1]:g}. "
+                f"Use a horizon in the range [0, {self.times[-1]:g})."
+            )
+        return 1 / uncensored
+
+
+def default_horizon(train: Outcomes) -> float:
+    """The latest training time up to the 90th percentile of follow-up at which G is at least 0.1.
+
+    The percentile alone is not enough: where most rows are censored on a study's closing day, it is
+    that day, and G is zero there.
+    """
+    curve = CensoringCurve(train)
+    early = curve.times <= np.quantile(train.time, FOLLOW_UP_QUANTILE)
+    horizon = curve.times[early & (curve.values >= SMALLEST_UNCENSORED)].max(initial=0)
+    if horizon == 0:
+        raise UndefinedError(
+            "There is no default horizon: nearly all training rows end at time 0, or are censored at "
+            "the first time after it. Check the time and event columns."
+        )
+    return float(horizon)

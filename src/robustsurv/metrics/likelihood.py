@@ -1,0 +1,83 @@
+"""The negative log-likelihood, summed over rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import UnsupportedError
+from robustsurv.forecast import Forecast
+from robustsurv.metrics.checks import as_predictions, as_survival
+from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, time_intervals
+from robustsurv.metrics.memo import once_per_scoring
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import Array, as_outcomes
+
+
+def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike) -> float:
+    """The negative log-likelihood of curves whose hazard is constant within time intervals.
+
+    A row adds ``sum_k exposure[k] * dH[k] - event[k] * log dH[k]``, where ``dH[k]`` is the rise of
+    ``-log S`` over interval k and ``exposure[k]`` the share of it that the row was followed for. It needs
+    no density and has no time unit. It is infinite if a row enters an interval in which its curve is zero.
+
+    Args:
+        y_train: Outcomes whose event deciles cut the intervals.
+        y: Outcomes of the scored rows.
+        survival: A function from times to survival of the shape (rows, times), such as
+            ``lambda times: model.predict_survival(X, times)``, or its value at ``nll_times(y_train)``.
+
+    Reference: Friedman (1982), Piecewise exponential models for survival data with covariates,
+    Annals of Statistics 10.
+    """
+    test = as_outcomes(y)
+    intervals = time_intervals(as_outcomes(y_train), test)
+    values = survival(intervals.edges) if callable(survival) else survival
+    with np.errstate(divide="ignore"):
+        cumulative_hazard = -np.log(as_survival(values, (len(test), len(intervals.edges))))
+    return float(interval_nll(cumulative_hazard, intervals).sum())
+
+
+def nll_times(y_train: Any) -> Array:
+    """The times at which `nll` reads each curve: 0 and the deciles of the training events' times."""
+    train = as_outcomes(y_train)
+    return time_intervals(train, train[:0]).edges
+
+
+def interval_nll(cumulative_hazard: Array, intervals: Intervals) -> Array:
+    """Each row's loss, shape (rows,), from its cumulative hazard at the edges, shape (rows, edges)."""
+    shape = len(intervals.exposure), len(intervals.edges)
+    cumulative_hazard = as_predictions(cumulative_hazard, shape, "The cumulative hazard")
+    # Set infinities aside, since both inf - inf and 0 * inf are NaN.
+    infinite = np.isinf(cumulative_hazard)
+    rise = np.maximum(np.diff(np.where(infinite, 0, cumulative_hazard)), SMALLEST_RISE)
+    with np.errstate(over="ignore"):
+        loss = (intervals.exposure * rise - intervals.event * np.log(rise)).sum(axis=1)
+    entered = intervals.exposure + intervals.event > 0
+    return np.where((infinite[:, 1:] & entered).any(axis=1), np.inf, loss)
+
+
+@once_per_scoring
+def scoring_intervals(scoring: Scoring) -> Intervals:
+    """The intervals of a split, and its test rows' places in them."""
+    return time_intervals(scoring.train, scoring.test)
+
+
+def row_losses(forecast: Forecast, scoring: Scoring) -> Array:
+    """Each test row's negative log-likelihood under the protocol, shape (rows,)."""
+    if scoring.protocol != "published":
+        intervals = scoring_intervals(scoring)
+        return interval_nll(forecast.cumulative_hazard(intervals.edges.copy()), intervals)
+    if forecast.density_nll is None:
+        raise UnsupportedError(
+            "The published likelihood needs a density, and this model's step curves have none. "
+            "The default protocol scores every model."
+        )
+    return as_predictions(forecast.density_nll(scoring.test), (len(scoring.test),), "The likelihood")
+
+
+def score(forecast: Forecast, scoring: Scoring) -> float:
+    """The negative log-likelihood, summed over the test rows."""
+    with np.errstate(over="ignore"):
+        return float(row_losses(forecast, scoring).sum())

@@ -1,0 +1,117 @@
+"""Counts of comparable, concordant and tied pairs, in O(n log n).
+
+A pair is comparable if its earlier row had the event and its later row was followed for longer, or
+was censored at that same time. It is concordant if the earlier row has the higher risk. Ties are
+exact: a tolerance would make the count depend on the scale of the risks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import UndefinedError
+from robustsurv.metrics.checks import as_predictions
+from robustsurv.metrics.memo import once_per_scoring
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import Array, Outcomes
+
+# Up to this many comparisons, making them all is quicker than the passes of `_count_by_bits`.
+DIRECT_COMPARISONS = 40_000
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """For each row, the pairs in which it is the earlier member. Each has the shape (rows,)."""
+
+    comparable: Array
+    concordant: Array
+    tied: Array
+
+    def concordance(self, weight: Array | None = None) -> float:
+        """``(concordant + tied / 2) / comparable``, each pair weighted by its earlier row."""
+        credit = self.concordant + self.tied / 2
+        if weight is None:
+            return float(credit.sum() / self.comparable.sum())
+        return float((weight * credit).sum() / (weight * self.comparable).sum())
+
+
+class Pairs:
+    """The comparable pairs of some outcomes. Raises `UndefinedError` if there are none.
+
+    Attributes:
+        order: The rows from the latest to the earliest, censorings before events at equal times.
+        comparable: Shape (rows,). Row i is the earlier member against ``order[:comparable[i]]``.
+        earlier_rows: The rows that are the earlier member of some pair, latest first.
+    """
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.order = np.lexsort((outcomes.event, -outcomes.time))
+        time, event = outcomes.time[self.order], outcomes.event[self.order]
+        # Events that share a time are not comparable, so each looks back from the first of them.
+        starts = np.append(True, (time[1:] != time[:-1]) | (event[1:] != event[:-1]))
+        partners = np.maximum.accumulate(starts * np.arange(len(time))) * event
+        if not partners.any():
+            cause = "no row outlasts another row's event" if event.any() else "no row has an event"
+            raise UndefinedError(
+                f"Concordance is undefined: there are no comparable pairs, as {cause} "
+                f"({len(time)} rows, {event.sum()} events). Score more rows."
+            )
+        self.comparable = np.empty_like(partners)
+        self.comparable[self.order] = partners
+        self.comparable.flags.writeable = False
+        self.earlier_rows = self.order[partners > 0]
+
+    def count(self, earlier: ArrayLike, later: ArrayLike | None = None) -> PairCounts:
+        """Compare ``earlier[i]`` with ``later[j]`` in every comparable pair (i, j).
+
+        Both have the shape (rows,), and `later` defaults to `earlier`. Lower bounds as `earlier` with
+        upper bounds as `later` give the concordance that no risks within the bounds can fall below.
+        """
+        earlier = as_predictions(earlier, self.order.shape, "risk")
+        later = earlier if later is None else as_predictions(later, self.order.shape, "risk")
+        rows = self.earlier_rows
+        concordant, tied = np.zeros((2, len(earlier)), dtype=np.int64)
+        concordant[rows], tied[rows] = count_in_prefixes(
+            later[self.order], self.comparable[rows], earlier[rows]
+        )
+        return PairCounts(self.comparable, concordant, tied)
+
+
+@once_per_scoring
+def scoring_pairs(scoring: Scoring) -> Pairs:
+    """The comparable pairs of a split's test rows."""
+    return Pairs(scoring.test)
+
+
+def count_in_prefixes(values: Array, lengths: Array, queries: Array) -> tuple[Array, Array]:
+    """For each k, how many of ``values[:lengths[k]]`` are below ``queries[k]``, and how many equal it."""
+    if len(values) * len(queries) > DIRECT_COMPARISONS:
+        return _count_by_bits(values, lengths, queries)
+    inside = np.arange(len(values)) < lengths[:, None]
+    below, equal = values < queries[:, None], values == queries[:, None]
+    return (below & inside).sum(axis=1), (equal & inside).sum(axis=1)
+
+
+def _count_by_bits(values: Array, lengths: Array, queries: Array) -> tuple[Array, Array]:
+    """Answer all queries at once on a wavelet matrix, in one O(n) pass per bit of the values' ranks.
+
+    From the top bit down, the ranks are stably split into those with a 0 and those with a 1. The part
+    of a prefix that agrees with its query so far stays one slice, `start` to `stop`. Where the query
+    has a 1, the slice's zeros are below it. What is left after the last bit equals it.
+    """
+    distinct, ranks = np.unique(values, return_inverse=True)
+    wanted = np.searchsorted(distinct, queries)
+    present = distinct.take(wanted, mode="clip") == queries
+    start, stop, below = np.zeros_like(lengths), lengths, np.zeros_like(lengths)
+    zeros_before = np.zeros(len(values) + 1, dtype=np.int64)
+    for bit in reversed(range(len(distinct).bit_length())):
+        zero = (ranks & (1 << bit)) == 0
+        zero.cumsum(out=zeros_before[1:])
+        ranks = np.concatenate((ranks.compress(zero), ranks.compress(~zero)))
+        first, last, zeros = zeros_before.take(start), zeros_before.take(stop), zeros_before[-1]
+        one = (wanted >> bit) & 1
+        below += one * (last - first)
+        start = np.where(one, zeros + start - first, first)
+        stop = np.where(one, zeros + stop - last, last)
+    return below, (stop - start) * present
