@@ -34,7 +34,7 @@ class Entry:
 @dataclass(frozen=True, kw_only=True)
 class Metric(Entry):
     label: str
-    higher_is_better: bool
+    higher_is_better: bool | None  # None: it describes a model, and is not ranked.
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,11 @@ METRICS = {
     "concordance": Metric("metrics.harrell:score", label="Concordance", higher_is_better=True),
     "ibs": Metric("metrics.brier_score:score", label="Integrated Brier score", higher_is_better=False),
     "nll": Metric("metrics.likelihood:score", label="Negative log-likelihood", higher_is_better=False),
+    "uno": Metric("metrics.uno:score", label="Uno's concordance", higher_is_better=True),
+    "antolini": Metric("metrics.antolini:score", label="Antolini's concordance", higher_is_better=True),
+    "auc": Metric("metrics.dynamic_auc:score", label="Time-dependent AUC", higher_is_better=True),
+    "d_calibration": Metric("metrics.calibration:score", label="D-calibration", higher_is_better=False),
+    "tied_pairs": Metric("metrics.ties:score", label="Share of tied pairs", higher_is_better=None),
 }
 
 # Each defence is a method on the exponential network, and each other model is a method undefended.

@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_horizon
+from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
 from robustsurv.metrics.checks import as_survival
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
-GRID_POINTS = 100
 PUBLISHED_GRID_POINTS = 1000
 # The published grid stops this fraction short of the last test time, which scikit-survival refuses.
 PUBLISHED_MARGIN = 1e-9
@@ -77,8 +76,7 @@ def integrated_brier(
 
 def brier_times(y_train: Any) -> Array:
     """The default grid: 100 equal steps up to a horizon at which no censoring weight exceeds 10."""
-    horizon = default_horizon(as_outcomes(y_train))
-    return np.linspace(horizon / GRID_POINTS, horizon, GRID_POINTS)
+    return default_grid(as_outcomes(y_train))
 
 
 @once_per_scoring
@@ -93,7 +91,7 @@ def brier_terms(scoring: Scoring) -> BrierTerms:
         both = Outcomes(np.append(train.time, test.time), np.append(train.event, test.event))
         weight, alive = _weights(both, test, times, "at")
     else:
-        times = brier_times(train)
+        times = default_grid(train)
         weight, alive = _weights(train, test, times, "before")
     weight *= _trapezoid_shares(times) / len(test)
     for shared in (times, weight, alive):

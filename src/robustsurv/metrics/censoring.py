@@ -9,6 +9,7 @@ from robustsurv.outcomes import Array, Outcomes
 
 EventWeights = Literal["before", "at"]
 
+GRID_POINTS = 100
 FOLLOW_UP_QUANTILE = 0.9
 # Keeps every weight within the default horizon at or below 10.
 SMALLEST_UNCENSORED = 0.1
@@ -38,9 +39,14 @@ class CensoringCurve:
         """``G(t-)``, the chance that an event at t is seen."""
         return np.append(1.0, self.values)[np.searchsorted(self.times, times, side="left")]
 
-    def survivor_weights(self, times: Array) -> Array:
-        """``1 / G(t)``, the weight of a row still followed after t. Shape (times,)."""
-        return self._invert(self.at(times), times, "The horizon")
+    def require_follow_up(self, horizons: Array) -> None:
+        """Raise `UndefinedError`, with the usable range, if G is zero at one of the horizons."""
+        self._refuse_zeros(self.at(horizons), horizons, "The horizon")
+
+    def survivor_weights(self, horizons: Array) -> Array:
+        """``1 / G(t)``, the weight of a row still followed after t. Shape (horizons,)."""
+        self.require_follow_up(horizons)
+        return 1 / self.at(horizons)
 
     def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights = "before") -> Array:
         """``1 / G(T-)``, or ``1 / G(T)``, for events up to `horizon`, and 0 for other rows. Shape (rows,)."""
@@ -49,18 +55,19 @@ class CensoringCurve:
             raise InputError(f"weights: {unknown('choice', weights, readers)}")
         counted = outcomes.event & (outcomes.time <= horizon)
         times = outcomes.time[counted]
+        uncensored = readers[weights](times)
+        self._refuse_zeros(uncensored, times, "The event at")
         weight = np.zeros(len(outcomes))
-        weight[counted] = self._invert(readers[weights](times), times, "The event at")
+        weight[counted] = 1 / uncensored
         return weight
 
-    def _invert(self, uncensored: Array, times: Array, what: str) -> Array:
+    def _refuse_zeros(self, uncensored: Array, times: Array, what: str) -> None:
         if not uncensored.all():
             raise UndefinedError(
                 f"{what} {times[uncensored == 0].min():g} cannot be weighted: the censoring curve of the "
                 f"training rows reaches zero at {self.times[-1]:g}. "
                 f"Use a horizon in the range [0, {self.times[-1]:g})."
             )
-        return 1 / uncensored
 
 
 def default_horizon(train: Outcomes) -> float:
@@ -78,3 +85,9 @@ def default_horizon(train: Outcomes) -> float:
             "the first time after it. Check the time and event columns."
         )
     return float(horizon)
+
+
+def default_grid(train: Outcomes) -> Array:
+    """Equal steps up to the default horizon, leaving out time 0."""
+    horizon = default_horizon(train)
+    return np.linspace(horizon / GRID_POINTS, horizon, GRID_POINTS)

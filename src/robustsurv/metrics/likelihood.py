@@ -23,7 +23,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     no density and has no time unit. It is infinite if a row enters an interval in which its curve is zero.
 
     Args:
-        y_train: Outcomes whose event deciles cut the intervals.
+        y_train: Outcomes whose events cut the intervals, each of which holds an equal share of them.
         y: Outcomes of the scored rows.
         survival: A function from times to survival of the shape (rows, times), such as
             ``lambda times: model.predict_survival(X, times)``, or its value at ``nll_times(y_train)``.
@@ -40,7 +40,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
 
 
 def nll_times(y_train: Any) -> Array:
-    """The times at which `nll` reads each curve: 0 and the deciles of the training events' times."""
+    """The times at which `nll` reads each curve: the edges of its intervals, starting at 0."""
     train = as_outcomes(y_train)
     return time_intervals(train, train[:0]).edges
 

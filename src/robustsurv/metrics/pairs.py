@@ -17,7 +17,7 @@ from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes
 
 # Up to this many comparisons, making them all is quicker than the passes of `_count_by_bits`.
-DIRECT_COMPARISONS = 40_000
+DIRECT_COMPARISONS = 80_000
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""The cumulative/dynamic area under the ROC curve, at given times and averaged over them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.data.product_limit import kaplan_meier, step
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.forecast import Forecast
+from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
+from robustsurv.metrics.checks import as_predictions
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+
+
+def auc(
+    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+) -> Array:
+    """The chance that a row with an event by time t outranks one followed beyond t. One score per time.
+
+    Each event is weighted by ``1 / G(T-)``, and exact ties count a half.
+
+    Args:
+        y_train: Outcomes from which the censoring curve G is estimated.
+        y: Outcomes of the scored rows.
+        risk: Shape (rows,), or (rows, times) if it changes with time, as ``1 - survival`` does.
+        times: In any order, repeats allowed. The scores come in the same order.
+        weights: ``"at"`` uses ``G(T)``, as scikit-survival does.
+
+    Raises:
+        UndefinedError: At one of the times G is zero, no event has come yet, or no row is left.
+
+    Reference: Uno et al. (2007), Evaluating prediction rules for t-year survivors with censored
+    regression models, Journal of the American Statistical Association 102.
+    """
+    curve, test, horizons = CensoringCurve(as_outcomes(y_train)), as_outcomes(y), as_times(times)
+    if len(horizons) == 0:
+        raise InputError("times is empty. Give at least one horizon.")
+    curve.require_follow_up(horizons)
+    first, end = _scorable_range(test)
+    outside = (horizons < first) | (horizons >= end)
+    if outside.any():
+        raise UndefinedError(
+            f"The AUC is undefined at {horizons[outside][0]:g}: it needs an event by then and a row "
+            f"followed for longer. Use a horizon in the range [{first:g}, {end:g})."
+        )
+    shape = (len(test),) if np.ndim(risk) < 2 else (len(test), len(horizons))
+    table = as_predictions(risk, shape, "risk").reshape(len(test), -1)
+    columns = np.broadcast_to(table, (len(test), len(horizons))).T
+    weight = curve.event_weights(test, horizons.max(), weights)
+    return np.array([_area(test, weight, *column) for column in zip(columns, horizons, strict=True)])
+
+
+def mean_auc(
+    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+) -> float:
+    """The mean of `auc`, each time weighted by the fall of `y`'s Kaplan-Meier curve since the one before.
+
+    The arguments are those of `auc`.
+    """
+    areas = auc(y_train, y, risk, times, weights=weights)
+    distinct, group, repeats = np.unique(as_times(times), return_inverse=True, return_counts=True)
+    falls = -np.diff(step(*kaplan_meier(as_outcomes(y)), distinct, before=1.0), prepend=1.0)
+    return float(np.average(areas, weights=(falls / repeats)[group]))
+
+
+def score(forecast: Forecast, scoring: Scoring) -> float:
+    """The mean AUC of the cumulative hazard, over those times of the default grid that can be scored."""
+    grid, (first, end) = default_grid(scoring.train), _scorable_range(scoring.test)
+    times = grid[(grid >= first) & (grid < end)]
+    if len(times) == 0:
+        raise UndefinedError(
+            f"The AUC is undefined: the test rows can be scored in the range [{first:g}, {end:g}), "
+            f"which holds no time of the grid from {grid[0]:g} to {grid[-1]:g}. Score more rows."
+        )
+    weights: EventWeights = "at" if scoring.protocol == "published" else "before"
+    return mean_auc(scoring.train, scoring.test, forecast.cumulative_hazard(times), times, weights=weights)
+
+
+def _scorable_range(test: Outcomes) -> tuple[float, float]:
+    """From the first event up to, but not including, the last time."""
+    first, end = test.time[test.event].min(initial=np.inf), test.time.max()
+    if first >= end:
+        raise UndefinedError("The AUC is undefined: no scored row outlasts an event. Score more rows.")
+    return first, end
+
+
+def _area(test: Outcomes, weight: Array, risk: Array, horizon: float) -> float:
+    alive = test.time > horizon
+    controls = np.sort(risk[alive])
+    cases = np.flatnonzero(test.event & ~alive)
+    # Searching in ascending order stays in the cache, which matters on large inputs.
+    cases = cases[np.argsort(risk[cases])]
+    halves = controls.searchsorted(risk[cases], "left") + controls.searchsorted(risk[cases], "right")
+    return float(np.average(halves / (2 * len(controls)), weights=weight[cases]))

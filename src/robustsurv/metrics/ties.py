@@ -1,0 +1,27 @@
+"""The share of comparable pairs whose risks tie. It describes a model and does not rank it."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from robustsurv.forecast import Forecast
+from robustsurv.metrics.pairs import PairCounts, Pairs, scoring_pairs
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import as_outcomes
+
+
+def tied_pairs(y: Any, risk: ArrayLike) -> float:
+    """``tied / comparable`` for `risk` of the shape (rows,).
+
+    A tie earns half a concordant pair, so this shows how much of a concordance comes from flat risks.
+    """
+    return _share(Pairs(as_outcomes(y)).count(risk))
+
+
+def score(forecast: Forecast, scoring: Scoring) -> float:
+    """The share of comparable test pairs that the forecast's risks tie."""
+    return _share(scoring_pairs(scoring).count(forecast.risk))
+
+
+def _share(counts: PairCounts) -> float:
+    return float(counts.tied.sum() / counts.comparable.sum())
