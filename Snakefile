@@ -1,0 +1,42 @@
+"""download -> split -> train -> sweep -> tables -> report. See docs/workflow.md.
+
+Every output path holds a key of what the job depends on, and only missing jobs are asked for.
+"""
+
+import sys
+
+from robustsurv.benchmark.run import Run
+from robustsurv.errors import RobustSurvError
+
+try:
+    plan = Run(config)
+    if workflow.is_main_process:
+        plan.begin(dry_run=workflow.output_settings.dryrun)
+except RobustSurvError as error:
+    print(f"robustsurv: {error}", file=sys.stderr)
+    sys.exit(2)
+
+
+rule all:
+    input:
+        plan.targets() if workflow.is_main_process else [],
+
+
+include: "rules/data.smk"
+include: "rules/train.smk"
+include: "rules/attack.smk"
+include: "rules/tables.smk"
+include: "rules/report.smk"
+include: "rules/studies.smk"
+
+
+onstart:
+    plan.started()
+
+
+onsuccess:
+    plan.finished()
+
+
+onerror:
+    plan.finished()

@@ -1,0 +1,54 @@
+# The default benchmark. docs/parameters.md explains every key.
+datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv]
+methods: [baseline, noise, fgsm, pgd, sawar, cox, dsm, kaplan_meier]
+seeds: 5 # each has its own split
+attacks: [fgsm, max_hazard]
+eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+metrics: [concordance, ibs, nll]
+device: cpu # or cuda
+report: true # the figures and report.html
+
+data:
+  split: stratified
+  shares: [0.6, 0.2, 0.2] # training, validation, test
+  drop_leaks: true
+  impute: mean
+  scale: standard
+
+# null leaves an option to the model, which takes its schedule from the table's size.
+training:
+  eps: 0.5
+  robust_weight: null
+  checkpoint: null
+  epochs: null
+  batch_size: null
+  patience: null
+  learning_rate: null
+  ramp_start: null
+  ramp_length: null
+
+# As it stands, the SAWAR paper's ball: every encoded column moves by eps standard deviations.
+threat:
+  tolerance: {}
+  ranges: {}
+  fixed: []
+  category_changes: null
+
+scoring:
+  protocol: default
+  rows: test
+
+per_dataset: {} # e.g. {zinc: {training: {epochs: 100}}}
+per_method: {} # e.g. {dsm_pgd: {model: dsm, defence: pgd}}
+
+# What `make studies` runs, each with its options (docs/studies.md).
+studies:
+  support: {}
+  longitudinal: {}
+  effects: {}
+  coverage: {}
+  counterfactuals: {}
+  shift: {}
+  phenotypes: {}
+  benefit: {}
+  looseness: {}

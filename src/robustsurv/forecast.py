@@ -26,3 +26,19 @@ class Forecast:
     def survival(self, times: Array) -> Array:
         """Survival probabilities, shape (rows, times)."""
         return np.exp(-self.cumulative_hazard(times))
+
+
+@dataclass(frozen=True)
+class Band:
+    """Every forecast that a row's possible inputs can give lies between `low` and `high`.
+
+    Attributes:
+        low, high: The ends with the least and the most hazard, in risk and at every time.
+        smallest_rise: Maps k + 1 rising times to a lower bound of how much the cumulative hazard
+            rises between them, shape (rows, k). None under proportional hazards, where a row's
+            forecasts form one line from `low` to `high`.
+    """
+
+    low: Forecast
+    high: Forecast
+    smallest_rise: Callable[[Array], Array] | None = None

@@ -1,4 +1,4 @@
-"""Every method, defence, attack and metric, by name, with what it can do.
+"""Every model, defence, attack, metric and study, by name, with what it can do.
 
 Entries point at code without importing it. This file is left out of the jobs' content keys: a key
 covers only the entries that its job uses, so a new line here reruns nothing.
@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from robustsurv.errors import InputError, unknown
 
-Ability = Literal["gradients", "bounds", "density", "defences", "network"]
+Ability = Literal["gradients", "bounds", "density", "defences", "network", "sequences"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Entry:
     def module(self) -> str:
         return "robustsurv." + self.target.partition(":")[0]
 
-    def load(self) -> Any:
-        return getattr(import_module(self.module), self.target.partition(":")[2])
+    def load(self, name: str | None = None) -> Any:
+        """The target, or another `name` from its module."""
+        return getattr(import_module(self.module), name or self.target.partition(":")[2])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +50,19 @@ MODELS = {
     "exponential": Entry("models.exponential:ExponentialNet", (*_NETWORK, "density")),
     "cox": Entry("models.cox:Cox", ("gradients", "bounds"), cost=0.3),
     "dsm": Entry("models.dsm:DeepSurvivalMachines", (*_NETWORK, "density"), cost=2),
+    "deep_cox": Entry("models.deep_cox:DeepCox", _NETWORK, cost=1.5),
+    "dcm": Entry("models.dcm:DeepCoxMixtures", _NETWORK, cost=3),
+    "rsf": Entry("models.forest:RandomSurvivalForest", ("bounds",), cost=5),
+    "weibull": Entry("models.weibull:WeibullNet", (*_NETWORK, "density")),
     "kaplan_meier": Entry("models.kaplan_meier:KaplanMeier", ("gradients", "bounds"), cost=0.01),
 }
+
+# Models of visits over time. They take a long table, so they are no methods of the static benchmark.
+SEQUENCE_MODELS = {
+    "recurrent_cox": Entry("models.recurrent_cox:RecurrentCox", ("network", "sequences")),
+    "recurrent_dsm": Entry("models.recurrent_dsm:RecurrentSurvivalMachines", ("network", "sequences")),
+}
+ESTIMATORS = MODELS | SEQUENCE_MODELS
 
 DEFENCES = {
     "noise": Entry("training.defences.noise:noise", cost=2),
@@ -73,6 +85,19 @@ METRICS = {
     "auc": Metric("metrics.dynamic_auc:score", label="Time-dependent AUC", higher_is_better=True),
     "d_calibration": Metric("metrics.calibration:score", label="D-calibration", higher_is_better=False),
     "tied_pairs": Metric("metrics.ties:score", label="Share of tied pairs", higher_is_better=None),
+}
+
+# A study is a function ``(out: Path, options: Options) -> None`` beside a pydantic class `Options`.
+STUDIES = {
+    "support": Entry("studies.support:run", cost=60),
+    "longitudinal": Entry("studies.longitudinal:run", cost=60),
+    "effects": Entry("studies.effects:run", cost=10),
+    "coverage": Entry("studies.coverage:run", cost=200),
+    "counterfactuals": Entry("studies.counterfactuals:run", cost=20),
+    "shift": Entry("studies.shift:run", cost=20),
+    "phenotypes": Entry("studies.phenotypes:run", cost=40),
+    "benefit": Entry("studies.benefit:run", cost=60),
+    "looseness": Entry("studies.looseness:run", cost=100),
 }
 
 # Each defence is a method on the exponential network, and each other model is a method undefended.

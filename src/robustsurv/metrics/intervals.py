@@ -13,6 +13,7 @@ from robustsurv.errors import UndefinedError
 from robustsurv.outcomes import Array, Outcomes
 
 INTERVALS = 10
+LAST_QUANTILE = 0.95  # too few rows are at risk later for a hazard to be estimated
 # A curve that is flat over an event's interval costs -log(SMALLEST_RISE), about 28, instead of infinity.
 SMALLEST_RISE = 1e-12
 
@@ -31,11 +32,12 @@ class Intervals:
 
 
 def time_intervals(train: Outcomes, test: Outcomes) -> Intervals:
-    """Place the `test` rows in intervals cut at the deciles of the training events' times."""
-    events = train.time[train.event & (train.time > 0)]
+    """Place the `test` rows in intervals that hold equal shares of the training events."""
+    # At the very last time a Kaplan-Meier curve may drop to zero, which no likelihood forgives.
+    events = train.time[train.event & (train.time > 0) & (train.time < train.time.max())]
     if len(events) == 0:
-        raise UndefinedError("The likelihood is undefined: the training rows have no event after time 0.")
-    levels = np.arange(1, INTERVALS + 1) / INTERVALS
+        raise UndefinedError("The likelihood is undefined: no training event falls inside the follow-up.")
+    levels = LAST_QUANTILE * np.arange(1, INTERVALS + 1) / INTERVALS
     edges = np.append(0.0, np.unique(np.quantile(events, levels, method="inverted_cdf")))
     exposure = np.clip((test.time[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
     interval = np.searchsorted(edges[1:], test.time)

@@ -1,0 +1,10 @@
+rule study:
+    """One of the studies in params.yaml."""
+    input:
+        plan.inputs("study"),
+    output:
+        "results/store/study/{job}/receipt.json",
+    log:
+        "logs/study/{job}.log",
+    run:
+        plan.execute(rule, wildcards)

@@ -1,0 +1,5 @@
+import sys
+
+from robustsurv.cli import main
+
+sys.exit(main())

@@ -1,0 +1,23 @@
+"""Projected gradient ascent over a region (Madry et al., 2018), for defences and attacks alike."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.region import Region
+
+
+def input_gradient(loss: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """The gradient of the summed loss with respect to `x`."""
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(loss(x).sum(), x)[0]
+
+
+def ascend(loss: Callable[[Tensor], Tensor], region: Region, steps: int) -> Tensor:
+    """The point after `steps` signed steps of radius / `steps` from the clean rows. One step is FGSM."""
+    point = region.x
+    for _ in range(steps):
+        point = region.ascend(point, input_gradient(loss, point), 1 / steps)
+    return point

@@ -1,0 +1,168 @@
+"""The keys of params.yaml and their valid values. docs/parameters.md explains them."""
+
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from robustsurv.data.catalogue import DATASETS
+from robustsurv.errors import InputError, unknown
+from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
+from robustsurv.threat import Threat
+
+
+def check_names(kind: str, names: Collection[str], valid: Collection[str], key: str = "") -> None:
+    for name in names:
+        if name not in valid:
+            raise InputError(f"{key}{': ' if key else ''}{unknown(kind, name, valid)}")
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    for value in values:
+        if values.count(value) > 1:
+            raise InputError(f'"{value}" is listed twice.')
+    return values
+
+
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$", max_length=60)]
+Names = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
+
+
+class Section(BaseModel):
+    """A group of keys that refuses any other, and offers the nearest."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            check_names("key", given, cls.model_fields)
+        return given
+
+
+class Data(Section):
+    split: Literal["stratified", "published"] = "stratified"
+    shares: tuple[Positive, Positive, Positive] = (0.6, 0.2, 0.2)
+    drop_leaks: bool = True
+    drop: list[str] = []
+    impute: Literal["mean", "median", "knn"] = "mean"
+    scale: Literal["standard", "minmax"] = "standard"
+    time_divisor: Positive = 1
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if abs(sum(self.shares) - 1) > 1e-9:
+            raise InputError(f"shares add up to {sum(self.shares):g}, not to 1.")
+        return self
+
+
+class Training(Section):
+    """Options of every network. None leaves an option at the model's own default."""
+
+    eps: Size = 0.5
+    robust_weight: Annotated[float, Field(ge=0, le=1)] | None = None
+    checkpoint: Literal["objective", "published"] | None = None
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    patience: Count | None = None
+    learning_rate: Positive | None = None
+    ramp_start: Annotated[int, Field(ge=0)] | None = None
+    ramp_length: Annotated[int, Field(ge=0)] | None = None
+    time_unit: Positive | None = None
+
+
+class ThreatShape(Section):
+    """What eps scales: standard deviations of every column, or else the tolerances given."""
+
+    tolerance: dict[str, float | str] = {}
+    ranges: dict[str, tuple[float | None, float | None]] = {}
+    fixed: list[str] = []
+    category_changes: Annotated[int, Field(ge=0)] | None = None
+
+    def unit(self) -> Threat:
+        """The threat at eps 1."""
+        return Threat(eps=0.0 if self.tolerance else 1.0, **self.model_dump())
+
+    @model_validator(mode="after")
+    def _valid(self) -> Self:
+        self.unit()
+        return self
+
+
+class ScoringRules(Section):
+    protocol: Literal["default", "published"] = "default"
+    rows: Literal["test", "validation"] = "test"
+
+
+class Settings(Section):
+    """What `per_dataset` can override."""
+
+    data: Data = Data()
+    training: Training = Training()
+    threat: ThreatShape = ThreatShape()
+
+
+class MethodSettings(Section):
+    """Changes a registered method, or (with `model`) defines a new one."""
+
+    model: str | None = None
+    defence: str | None = None
+    options: dict[str, Any] = {}
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    folds: Annotated[int, Field(ge=2)] = 3
+
+
+class Parameters(Settings):
+    datasets: Names
+    methods: Names
+    seeds: Annotated[int, Field(ge=1, le=1000, strict=True)]
+    attacks: Names
+    eps: Annotated[list[Size], Field(min_length=1), AfterValidator(_distinct), AfterValidator(sorted)]
+    metrics: Names
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
+    report: bool = True
+    scoring: ScoringRules = ScoringRules()
+    per_dataset: dict[str, Settings] = {}
+    per_method: dict[Name, MethodSettings] = {}
+    studies: dict[str, dict[str, Any]] = {}
+
+    @model_validator(mode="after")
+    def _known_names(self) -> Self:
+        defined = [name for name, method in self.per_method.items() if method.model]
+        check_names("dataset", self.datasets, DATASETS, "datasets")
+        check_names("dataset", self.per_dataset, DATASETS, "per_dataset")
+        check_names("method", self.methods, [*METHODS, *defined], "methods")
+        check_names("attack", self.attacks, ATTACKS, "attacks")
+        check_names("metric", self.metrics, METRICS, "metrics")
+        check_names("study", self.studies, STUDIES, "studies")
+        check_names("method", self.per_method, [*METHODS, *defined], "per_method")
+        for name in self.per_method:
+            method = self.method(name)
+            check_names("model", [str(method.model)], MODELS, f"per_method.{name}.model")
+            if method.defence:
+                check_names("defence", [method.defence], DEFENCES, f"per_method.{name}.defence")
+                if "defences" not in MODELS[str(method.model)].abilities:
+                    raise InputError(
+                        f"per_method.{name}: {method.model} is not a network, so it takes no defence."
+                    )
+        return self
+
+    def settings(self, dataset: str) -> Settings:
+        """The top-level settings, with those of `per_dataset` laid over them."""
+        shared = self.model_dump(include=set(Settings.model_fields))
+        own = self.per_dataset.get(dataset, Settings()).model_dump(exclude_unset=True)
+        return Settings(**{group: keys | own.get(group, {}) for group, keys in shared.items()})
+
+    def method(self, name: str) -> MethodSettings:
+        """A method with its model and defence filled in."""
+        given = self.per_method.get(name, MethodSettings())
+        if given.model:
+            return given
+        registered = METHODS[name]
+        return given.model_copy(
+            update={"model": registered.model, "defence": given.defence or registered.defence}
+        )

@@ -1,0 +1,12 @@
+"""Run one of the registered studies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from robustsurv.registry import STUDIES
+
+
+def study(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
+    entry = STUDIES[parameters["study"]]
+    entry.load()(out, entry.load("Options")(**parameters["options"]))

@@ -1,0 +1,76 @@
+"""Linear relaxation bounds: CROWN (Zhang et al., 2018) and CROWN-IBP (Zhang et al., 2020).
+
+Each LeakyReLU lies between two lines over its input's interval. Substituting those lines from the
+output back to the input leaves a linear function, whose maximum over the region is exact.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.ibp import layer_intervals, propagate
+from robustsurv.bounds.region import Region
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import MLP, Layer
+
+
+class Relaxation(NamedTuple):
+    """``lower_slope * z <= activation(z) <= upper_slope * z + intercept``; each is (stack, rows, 1, neurons)."""
+
+    lower_slope: Tensor
+    upper_slope: Tensor
+    intercept: Tensor
+
+
+def relax(interval: Interval, slope: float) -> Relaxation:
+    """The chord above, and below it the piece of the activation that leaves the smaller gap.
+
+    This is auto_LiRPA's rule. A stable neuron gets its own line twice, with no special case.
+    """
+    positive, negative = interval.upper.relu()[:, :, None], (-interval.lower).relu()[:, :, None]
+    steepening = (1 - slope) * positive / (positive + negative).clamp(min=1e-18)
+    steep = (steepening.detach() - (0.5 - slope)).sign_().clamp_(min=0)
+    return Relaxation(steep.mul_(1 - slope).add_(slope), steepening + slope, steepening * negative)
+
+
+def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], region: Region) -> Interval:
+    """Bounds of the last layer's outputs, given a relaxation of each activation before it."""
+    if not relaxations:
+        return region.affine(layers[0])
+    weight, bias = layers[-1]
+    # A lower bound is minus the upper bound of the negated output, so one pass serves both.
+    slopes, constant = torch.cat([-weight, weight], 2).mT[:, None], torch.cat([-bias, bias], 2)
+    for (weight, bias), lines in zip(layers[-2::-1], relaxations[::-1], strict=True):
+        rising = slopes.relu()
+        slopes = torch.addcmul(rising * lines.upper_slope, slopes - rising, lines.lower_slope)
+        constant = constant + torch.addcmul(rising * lines.intercept, slopes, bias[:, None]).sum(-1)
+        slopes = torch.bmm(slopes.flatten(1, 2), weight.mT).unflatten(1, slopes.shape[1:3])
+    negated, upper = (region.maximum(slopes) + constant).chunk(2, dim=2)
+    return Interval(-negated, upper)
+
+
+def crown_ibp(network: MLP, region: Region) -> Interval:
+    """One backward pass over interval bounds of the hidden layers: cheap enough to train with."""
+    hidden = layer_intervals(network, region, len(network.layers) - 1)
+    return back_substitute(network.layers, [relax(interval, network.slope) for interval in hidden], region)
+
+
+def crown(network: MLP, region: Region) -> Interval:
+    """A backward pass for every layer, exactly as auto_LiRPA's method "backward"."""
+    relaxations: list[Relaxation] = []
+    for depth in range(1, len(network.layers)):
+        relaxations.append(relax(back_substitute(network.layers[:depth], relaxations, region), network.slope))
+    return back_substitute(network.layers, relaxations, region)
+
+
+def tight_intervals(network: MLP, region: Region) -> list[Interval]:
+    """Bounds of every layer before its activation, each the tighter of CROWN's and the interval's."""
+    intervals = [region.affine(network.layers[0])]
+    relaxations: list[Relaxation] = []
+    for depth, layer in enumerate(network.layers[1:], start=2):
+        relaxations.append(relax(intervals[-1], network.slope))
+        backward = back_substitute(network.layers[:depth], relaxations, region)
+        intervals.append(backward.intersect(propagate(intervals[-1], layer, network.slope)))
+    return intervals

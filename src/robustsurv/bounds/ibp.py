@@ -1,0 +1,29 @@
+"""Interval bound propagation (Gowal et al., 2018)."""
+
+import torch
+from torch.nn.functional import leaky_relu
+
+from robustsurv.bounds.region import Region
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import MLP, Layer
+
+
+def ibp(network: MLP, region: Region) -> Interval:
+    """Bounds of the outputs, shape (stack, rows, outputs)."""
+    return layer_intervals(network, region, len(network.layers))[-1]
+
+
+def layer_intervals(network: MLP, region: Region, depth: int) -> list[Interval]:
+    """Bounds of the first `depth` layers' values before their activation."""
+    intervals = [region.affine(layer) for layer in network.layers[: min(depth, 1)]]
+    for layer in network.layers[1:depth]:
+        intervals.append(propagate(intervals[-1], layer, network.slope))
+    return intervals
+
+
+def propagate(before: Interval, layer: Layer, slope: float) -> Interval:
+    """Push an interval through the activation and the next layer."""
+    lower, upper = leaky_relu(before.lower, slope), leaky_relu(before.upper, slope)
+    middle = torch.baddbmm(layer.bias, upper + lower, layer.weight, alpha=0.5)
+    spread = torch.bmm(upper - lower, layer.weight.abs() / 2)
+    return Interval(middle - spread, middle + spread)

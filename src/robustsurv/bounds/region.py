@@ -1,0 +1,88 @@
+"""The set of inputs that each row might have had: a box, plus changes of category."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.switches import Switches
+from robustsurv.data.moves import Moves
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import Layer
+from robustsurv.outcomes import Array
+
+
+@dataclass(frozen=True)
+class Region:
+    """The clean rows `x`, and how far each value may fall and rise. All are (stack, rows, columns).
+
+    The range of a linear function over a region is exact, and every bound is built on that.
+    """
+
+    x: Tensor
+    below: Tensor
+    above: Tensor
+    switches: Switches | None = None
+
+    @classmethod
+    def of(cls, x: Array, moves: Moves) -> "Region":
+        """A stack of one, in float64."""
+        clean, below, above = (torch.from_numpy(array)[None] for array in (x, moves.below, moves.above))
+        return cls(clean, below, above, Switches.of(moves.levels) if moves.levels else None)
+
+    @cached_property
+    def radius(self) -> Tensor:
+        return self.above / 2 + self.below / 2
+
+    @cached_property
+    def centre(self) -> Tensor:
+        return self.x + (self.above - self.below) / 2
+
+    @cached_property
+    def box(self) -> Interval:
+        """The continuous moves alone."""
+        return Interval(self.x - self.below, self.x + self.above)
+
+    @property
+    def moves(self) -> Tensor:
+        """Whether a row can move at all, shape (stack, rows)."""
+        moves = (self.radius > 0).any(-1)
+        return moves if self.switches is None else moves | self.switches.possible
+
+    def rows(self, index: Tensor | slice) -> "Region":
+        switches = self.switches and self.switches.rows(index)
+        return Region(self.x[:, index], self.below[:, index], self.above[:, index], switches)
+
+    def scaled(self, factor: Tensor) -> "Region":
+        """Shrunk towards `x` by a factor of the shape (stack, 1, 1), as during the training ramp."""
+        switches = self.switches and replace(self.switches, reach=self.switches.reach * factor)
+        return Region(self.x, self.below * factor, self.above * factor, switches)
+
+    def affine(self, layer: Layer) -> Interval:
+        """The range of each output of a layer, shape (stack, rows, outputs)."""
+        middle = torch.baddbmm(layer.bias, self.centre, layer.weight)
+        spread = torch.bmm(self.radius, layer.weight.abs())
+        if self.switches is None:
+            return Interval(middle - spread, middle + spread)
+        slopes = layer.weight.mT[:, None]
+        fall, rise = self.switches.gain(self.x, -slopes), self.switches.gain(self.x, slopes)
+        return Interval(middle - spread - fall, middle + spread + rise)
+
+    def maximum(self, slopes: Tensor) -> Tensor:
+        """The largest value of each row's own linear functions: (stack, rows, n, columns) to (stack, rows, n)."""
+        top = (slopes * self.centre[:, :, None] + slopes.abs() * self.radius[:, :, None]).sum(-1)
+        return top if self.switches is None else top + self.switches.gain(self.x, slopes)
+
+    def ascend(self, point: Tensor, gradient: Tensor, share: float) -> Tensor:
+        """A signed step of `share` of the radius that stays inside, with the categories that the gradient favours.
+
+        A step of 1 from `x` goes to the corner that maximises the gradient's linear function.
+        """
+        step = gradient.sign()
+        if share >= 1:
+            point = self.centre.addcmul(step, self.radius).where(step != 0, self.x)
+        else:
+            point = point.addcmul(step, self.radius, value=share)
+        point = point.clamp(*self.box)
+        return point if self.switches is None else self.switches.best(point, gradient)

@@ -1,0 +1,30 @@
+"""The ``robustsurv`` command."""
+
+import pkgutil
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from robustsurv import commands
+from robustsurv.errors import RobustSurvError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser(
+        prog="robustsurv",
+        description="How far can a survival model be trusted when its inputs are slightly wrong?",
+    )
+    parser.add_argument("--version", action="version", version=version("robustsurv"))
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").add_parser(subparsers)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments)
+    except (RobustSurvError, OSError) as error:
+        print(f"robustsurv: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

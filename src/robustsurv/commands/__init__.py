@@ -1,0 +1,1 @@
+"""One file per command. Each has `add_parser`, and imports what is slow only when it runs."""

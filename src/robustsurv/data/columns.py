@@ -1,0 +1,58 @@
+"""Reading the columns of `X` as numbers and as category levels."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.errors import InputError
+from robustsurv.outcomes import Array
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """`X` with text for column names. An array's columns are called "0", "1" and so on."""
+    if not isinstance(X, pd.DataFrame):
+        if np.ndim(X) != 2:
+            raise InputError(f"X must be a table of rows and columns, not of the shape {np.shape(X)}.")
+        X = pd.DataFrame(X)
+    frame = X.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise InputError(f'X has two columns called "{frame.columns[frame.columns.duplicated()][0]}".')
+    if len(frame) == 0:
+        raise InputError("X has no rows.")
+    return frame
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Numbers are numeric. Text, booleans and pandas categories are categorical."""
+    if column.dtype.kind in "mM":
+        raise InputError(f'X: column "{column.name}" holds dates or durations. Convert it to a number.')
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+    return column.dtype.kind in "iuf"
+
+
+def numbers(column: pd.Series) -> Array:
+    """A column as float64, with NaN where it is missing."""
+    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+    bad = ~np.isfinite(values) & column.notna().to_numpy()
+    if bad.any():
+        raise InputError(
+            f'X: column "{column.name}" must hold finite numbers, but {bad.sum()} rows do not '
+            f"(first at position {bad.argmax()}: {column.iloc[bad.argmax()]!r})."
+        )
+    return values
+
+
+def labels(column: pd.Series) -> Array:
+    """A column as text, with None where it is missing. 1 and 1.0 are the same level."""
+    codes, levels = pd.factorize(column)
+    return np.array([*map(_label, levels), None], dtype=object)[codes]
+
+
+def _label(level: object) -> str:
+    # pandas turns whole numbers into floats as soon as one value of the column is missing.
+    if isinstance(level, Real) and not isinstance(level, bool) and float(level).is_integer():
+        return str(int(float(level)))
+    return str(level)

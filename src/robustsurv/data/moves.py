@@ -1,0 +1,130 @@
+"""A `Threat`, translated into the encoded columns of one table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import labels
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError, unknown
+from robustsurv.outcomes import Array
+from robustsurv.threat import Threat
+
+
+@dataclass(frozen=True)
+class LevelMoves:
+    """Changes of category. A level is known by the encoded column j that indicates it.
+
+    Attributes:
+        free, paid: Shape (rows, columns). Whether a row may take level j at no cost, or for one change.
+        span: Shape (columns, columns). Row j marks the columns that taking level j overwrites.
+        target: The same shape. Row j holds the values that it writes there.
+        field: Shape (columns,). The categorical field of level j, counted from 1; 0 for other columns.
+        budget: How many changes a row may pay for.
+    """
+
+    free: Array
+    paid: Array
+    span: Array
+    target: Array
+    field: Array
+    budget: int
+
+
+@dataclass(frozen=True)
+class Moves:
+    """How far each encoded value may fall and rise, shape (rows, columns), and the changes of category."""
+
+    below: Array
+    above: Array
+    levels: LevelMoves | None
+
+
+def encode_threat(threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame) -> Moves:
+    """The moves that `threat` allows the raw rows of `frame`."""
+    _check_names(threat, preprocessor)
+    frame = preprocessor.select(frame)
+    owner = np.array(
+        [*preprocessor.numeric_, *(name for name, levels in preprocessor.levels_.items() for _ in levels)]
+    )
+    fixed = set(threat.fixed)
+    fixed |= {name for twins in preprocessor.twins_.items() if fixed & set(twins) for name in twins}
+    movable = frame[list(owner)].notna().to_numpy() & ~np.isin(owner, list(fixed))
+    below, above = _distances(threat, preprocessor, frame)
+    below, above = np.where(movable, below, 0), np.where(movable, above, 0)
+    levels = None
+    if threat.keeps_categories_valid:
+        levels = _level_moves(threat, preprocessor, frame, owner, movable, (below, above))
+        stepwise = np.isin(owner, [*preprocessor.levels_, *preprocessor.twins_.values()])
+        below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
+    return Moves(below / preprocessor.divisor_, above / preprocessor.divisor_, levels)
+
+
+def _check_names(threat: Threat, preprocessor: Preprocessor) -> None:
+    for name in (*threat.tolerance, *threat.ranges, *threat.fixed):
+        if name not in preprocessor.columns_:
+            raise InputError(f"Threat: {unknown('column', name, preprocessor.columns_)}")
+    for name in (*threat.tolerance, *threat.ranges):
+        if name in preprocessor.levels_:
+            raise InputError(
+                f'Threat: "{name}" is categorical, so it has no tolerance or range. Use category_changes.'
+            )
+
+
+def _distances(threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame) -> tuple[Array, Array]:
+    """How far each value may fall and rise, in its own units."""
+    below = np.tile(threat.eps * preprocessor.deviation_, (len(frame), 1))
+    above = below.copy()
+    for j, (name, values) in enumerate(
+        zip(preprocessor.numeric_, preprocessor.raw_numbers(frame).T, strict=True)
+    ):
+        if name in threat.tolerance:
+            amount, relative = threat.allowance(name)
+            below[:, j] = above[:, j] = amount * np.abs(values) if relative else amount
+        low, high = _valid_range(threat, name)
+        # A recorded value outside its range is still a possible input; it only cannot go further out.
+        below[:, j] = np.clip(values - low, 0, below[:, j])
+        above[:, j] = np.clip(high - values, 0, above[:, j])
+    return below, above
+
+
+def _valid_range(threat: Threat, name: str) -> tuple[float, float]:
+    low, high = threat.ranges.get(name, (None, None))
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def _level_moves(
+    threat: Threat,
+    preprocessor: Preprocessor,
+    frame: pd.DataFrame,
+    owner: Array,
+    movable: Array,
+    distances: tuple[Array, Array],
+) -> LevelMoves | None:
+    if not (threat.category_changes or preprocessor.twins_):
+        return None
+    span = owner[:, None] == owner
+    written = np.eye(len(owner))
+    field = np.zeros(len(owner), dtype=np.int64)
+    free, allowed = np.zeros_like(movable), np.zeros_like(movable)
+    for index, (name, levels) in enumerate(preprocessor.levels_.items(), start=1):
+        own = np.flatnonzero(owner == name)
+        field[own] = index
+        allowed[:, own] = movable[:, own] & (labels(frame[name])[:, None] != np.array(levels, dtype=object))
+        if name in preprocessor.twins_:
+            # The number follows the level, and a level within the number's tolerance costs no change.
+            twin = preprocessor.numeric_.index(preprocessor.twins_[name])
+            value = pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float)
+            span[own, twin], written[own, twin] = True, np.nan_to_num(value)
+            low, high = _valid_range(threat, preprocessor.twins_[name])
+            allowed[:, own] &= movable[:, [twin]] & (low <= value) & (value <= high)
+            shift = value - preprocessor.raw_numbers(frame)[:, [twin]]
+            reach = np.where(shift < 0, distances[0][:, [twin]], distances[1][:, [twin]])
+            free[:, own] = allowed[:, own] & (np.abs(shift) <= reach * (1 + 1e-9))
+    budget = threat.category_changes or 0
+    paid = allowed & ~free & (budget > 0)
+    if not (free | paid).any():
+        return None
+    target = span * (written - preprocessor.offset_) / preprocessor.divisor_
+    return LevelMoves(free, paid, span, target, field, budget)

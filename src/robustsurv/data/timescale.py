@@ -1,0 +1,40 @@
+"""The one time scale, and the one rule for time 0, that every model trains with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustsurv.errors import InputError
+from robustsurv.outcomes import Array, Outcomes
+
+
+@dataclass(frozen=True)
+class TimeScale:
+    """Taken from training rows.
+
+    Attributes:
+        unit: Follow-up time per event, so that a constant hazard is 1 whatever the data's own unit.
+        earliest: Half the smallest positive time. A time of 0 is read as this, so survival at 0 is 1.
+    """
+
+    unit: float
+    earliest: float
+
+    @classmethod
+    def of(cls, train: Outcomes, weight: Array, unit: float | None = None) -> "TimeScale":
+        if not train.time.any():
+            raise InputError("y: every training time is 0, so there is no follow-up to learn from.")
+        if unit is None:
+            unit = float(weight @ train.time / (weight @ train.event))
+        return cls(unit, float(train.time[train.time > 0].min() / 2))
+
+    def positive(self, time: Array) -> Array:
+        """Follow-up times in the data's own unit, with 0 replaced."""
+        return np.where(time > 0, time, self.earliest)
+
+    def scaled(self, time: Array) -> Array:
+        return self.positive(time) / self.unit
+
+    def horizon(self, train: Outcomes) -> float:
+        """The time by which 90% of the training events have happened. Restricted means run up to it."""
+        return float(np.quantile(self.positive(train.time[train.event]), 0.9))

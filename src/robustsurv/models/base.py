@@ -1,0 +1,176 @@
+"""What every estimator shares: checking input, preprocessing, predicting and saving."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.bounds.region import Region
+from robustsurv.data.columns import as_frame
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.errors import InputError
+from robustsurv.forecast import Forecast
+from robustsurv.models.options import check_number
+from robustsurv.models.saving import save
+from robustsurv.outcomes import Array, as_outcomes, as_times, as_weights
+from robustsurv.predictors.base import Predictor
+from robustsurv.registry import ESTIMATORS, METRICS, Ability
+from robustsurv.threat import Threat
+
+State = dict[str, Array]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SurvivalModel(BaseEstimator):
+    """A subclass learns a `State` of plain arrays in `_fit`, and reads it as a `Predictor` in `_predictor`.
+
+    Args:
+        impute, scale: See `Preprocessor`.
+        random_state: Seeds everything that is random. None draws a fresh seed, kept as `seed_`.
+
+    Attributes:
+        preprocessor_: Fitted on the training rows.
+        state_: Everything that was learnt.
+        predictor_: The fitted model as a function of encoded rows.
+    """
+
+    impute: Literal["mean", "median", "knn"] = "mean"
+    scale: Literal["standard", "minmax"] = "standard"
+    random_state: int | None = 0
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        raise NotImplementedError
+
+    def _predictor(self, state: State) -> Predictor:
+        raise NotImplementedError
+
+    def _held_out_share(self) -> float:
+        """The share of patients that `fit` holds out to stop early, if no validation rows are given."""
+        return 0.0
+
+    def check_options(self) -> None:
+        """Refuse options that cannot work, before any training."""
+        check_number(self, "random_state", whole=True, optional=True)
+
+    @property
+    def abilities(self) -> tuple[Ability, ...]:
+        """What the model can do, as listed in the registry."""
+        names = [f"{parent.__module__}:{parent.__name__}" for parent in type(self).__mro__]
+        return next((e.abilities for e in ESTIMATORS.values() if f"robustsurv.{e.target}" in names), ())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        validation: tuple[Any, ...] | None = None,
+    ) -> Self:
+        """Fit the preprocessing and the model.
+
+        Args:
+            X: A DataFrame of raw columns, or an array.
+            y: A scikit-survival structured array, or a DataFrame with `time` and `event`.
+            sample_weight: One weight per row. Rows of weight 0 are ignored.
+            groups: Each row's patient. A patient's rows are held out together.
+            validation: ``(X, y)`` or ``(X, y, sample_weight)`` to stop early on, instead of rows held out.
+        """
+        self.check_options()
+        seed = self.random_state
+        seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
+        train, held_out = make_cohort(X, y, sample_weight, groups), None
+        if not train.outcomes.event.any():
+            raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
+        if validation is None and (share := self._held_out_share()):
+            part = assign_parts(train, (1 - share, share), seed)
+            train, held_out = train[part == 0], train[part == 1]
+        preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
+        preprocessor.named_ = isinstance(X, pd.DataFrame)
+        if validation is not None:
+            held_out = make_cohort(preprocessor.select(validation[0]), *validation[1:])
+        (state,) = self._fit([Split(train, held_out, preprocessor)], [seed])
+        return self.restore(preprocessor, state, seed)
+
+    def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[Self]:
+        """One fitted copy per split and seed. Networks train them all at once."""
+        self.check_options()
+        fitted = []
+        for split, seed, state in zip(splits, seeds, self._fit(splits, seeds), strict=True):
+            options = {"impute": split.preprocessor.impute, "scale": split.preprocessor.scale}
+            model = clone(self).set_params(random_state=seed, **options)
+            fitted.append(model.restore(split.preprocessor, state, seed))
+        return fitted
+
+    def restore(self, preprocessor: Preprocessor, state: State, seed: int) -> Self:
+        """Become the fitted model that these describe."""
+        self.preprocessor_, self.state_, self.seed_ = preprocessor, state, seed
+        self.predictor_ = self._predictor(state)
+        self.n_features_in_ = len(preprocessor.columns_)
+        self.feature_names_in_ = np.array(preprocessor.columns_, dtype=object)
+        return self
+
+    def encode(self, X: Any) -> torch.Tensor:
+        """The rows as `predictor_` takes them."""
+        check_is_fitted(self)
+        return torch.from_numpy(self.preprocessor_.transform(X))
+
+    def region(self, X: Any, threat: Threat) -> Region:
+        """The encoded inputs that the rows might really have had."""
+        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X))
+
+    def forecast(self, X: Any) -> Forecast:
+        """Risks and whole curves in one object."""
+        x = self.encode(X)
+        return self.predictor_.forecast(x)
+
+    def predict(self, X: Any) -> Array:
+        """Risk, shape (rows,). Higher means an earlier event."""
+        return self.forecast(X).risk
+
+    def predict_survival(self, X: Any, times: ArrayLike) -> Array:
+        """Survival probabilities, shape (rows, times), with the columns in the order given."""
+        return self.forecast(X).survival(as_times(times))
+
+    def survival_bounds(
+        self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest
+    ) -> tuple[Array, Array]:
+        """The lowest and highest survival that any input inside `threat` can give, each (rows, times)."""
+        region = self.region(X, threat)
+        band, times = self.predictor_.band(region, bounder), as_times(times)
+        return band.high.survival(times), band.low.survival(times)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance."""
+        # Found through the registry, so that an edit to a metric does not retrain the benchmark's models.
+        return METRICS["concordance"].load("concordance")(y, self.predict(X))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model with its columns and preprocessing to one file, for `robustsurv.load`."""
+        check_is_fitted(self)
+        save(self, path)
+
+
+def make_cohort(
+    X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+) -> Cohort:
+    """The checked arguments of `fit`, without the rows of weight 0."""
+    frame, outcomes = as_frame(X), as_outcomes(y)
+    patient = np.arange(len(frame)) if groups is None else np.asarray(groups)
+    for name, rows in (("y", len(outcomes)), ("groups", len(patient))):
+        if rows != len(frame):
+            raise InputError(f"X has {len(frame)} rows, but {name} has {rows}.")
+    if pd.isna(patient).any():
+        raise InputError(f"groups is missing in {pd.isna(patient).sum()} rows. Give each row its patient.")
+    weight = as_weights(sample_weight, len(frame))
+    return Cohort(frame, outcomes, weight, patient)[weight > 0]

@@ -1,0 +1,77 @@
+"""The linear proportional-hazards model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import DivergedError
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.options import check_choice, check_number
+from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.partial_likelihood import Ties, partial_nll
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.proportional import Proportional
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Cox(SurvivalModel):
+    """``H(t | x) = H0(t) exp(b . x)``, with Breslow's baseline (Cox, 1972). Risk is ``b . x``.
+
+    The fit is scikit-survival's `CoxPHSurvivalAnalysis` on the encoded columns, with sample weights,
+    which that class lacks.
+
+    Args:
+        alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared
+            coefficients. It makes a full set of category levels, and a rare level, fit.
+        ties: The rule for events at the same time.
+    """
+
+    alpha: float = 0.1
+    ties: Ties = "efron"
+
+    @property
+    def coef_(self) -> Array:
+        """Log hazard ratios per unit of each raw column, named by ``preprocessor_.get_feature_names_out()``."""
+        check_is_fitted(self)
+        return self.state_["weight_0"][:, 0] / self.preprocessor_.divisor_
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_number(self, "alpha")
+        check_choice(self, "ties", ("efron", "breslow"))
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        return [self._fit_one(split) for split in splits]
+
+    def _fit_one(self, split: Split) -> State:
+        train, x = split.train, tensor(split.x)
+        scale = TimeScale.of(train.outcomes, train.weight)
+        batch = Batch(*(tensor(c)[None] for c in (train.outcomes.time, train.outcomes.event, train.weight)))
+        events = train.weight @ train.outcomes.event
+
+        def objective(values: Array) -> tuple[float, Array]:
+            coefficients = tensor(values).requires_grad_()
+            g = (x @ coefficients)[None]
+            loss = (
+                partial_nll(g, g, batch, self.ties)[0] + self.alpha / 2 * coefficients @ coefficients
+            ) / events
+            return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy()
+
+        options = {"maxiter": 5000, "maxcor": 50, "ftol": 0, "gtol": 1e-9}
+        result = minimize(objective, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=options)
+        if not np.abs(result.jac).max(initial=0) < 1e-5:
+            raise DivergedError(
+                f"Cox did not converge in {result.nit} iterations. Raise alpha (now {self.alpha:g})."
+            )
+        return with_baseline(linear_state(result.x), split, scale)
+
+    def _predictor(self, state: State) -> Proportional:
+        return step_predictor(state)

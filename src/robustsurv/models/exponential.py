@@ -1,0 +1,36 @@
+"""The SAWAR paper's network."""
+
+from dataclasses import dataclass
+
+from robustsurv.models.base import State
+from robustsurv.models.network import NetworkModel, time_scale
+from robustsurv.models.options import check_number
+from robustsurv.networks.mlp import MLP
+from robustsurv.networks.parametric import ExponentialLoss
+from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ExponentialNet(NetworkModel):
+    """A constant hazard per patient: ``S(t | x) = exp(-t exp(g(x)))``, with an MLP for g.
+
+    The loss of a batch is the negative log-likelihood plus a ranking term, as in Potter, Maxenti and
+    Everett, "Robust Survival Analysis with Adversarial Regularization". Risk is g.
+
+    Args:
+        ranking_weight: The ranking term's weight, times the batch size. 0 leaves the likelihood alone.
+
+    See `NetworkModel` for the other options.
+    """
+
+    ranking_weight: float = 1.0
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_number(self, "ranking_weight")
+
+    def _objective(self) -> ExponentialLoss:
+        return ExponentialLoss(self.ranking_weight)
+
+    def _predictor(self, state: State) -> Proportional:
+        return Proportional(MLP.from_arrays(state), WeibullBaseline(time_scale(state)))

@@ -1,0 +1,37 @@
+"""One curve for everybody."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustsurv.data.product_limit import kaplan_meier
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.semiparametric import linear_state, step_predictor
+from robustsurv.outcomes import Outcomes
+from robustsurv.predictors.proportional import Proportional
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class KaplanMeier(SurvivalModel):
+    """The product-limit estimate (Kaplan and Meier, 1958). Every risk is 0.
+
+    It ignores `X`, so no error in `X` can move it: the floor that a robust model has to beat.
+    """
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        states = []
+        for split in splits:
+            train = split.train
+            time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
+            times, survival = kaplan_meier(Outcomes(time, train.outcomes.event), train.weight)
+            # The curve may reach 0. A finite hazard keeps that from turning gradients into NaN.
+            log_hazard = np.log(-np.log(np.maximum(survival, 1e-300)))
+            baseline = {"baseline_times": times, "baseline_log_hazard": log_hazard}
+            states.append(linear_state(np.zeros(split.x.shape[1])) | baseline)
+        return states
+
+    def _predictor(self, state: State) -> Proportional:
+        return step_predictor(state)

@@ -1,0 +1,193 @@
+"""The estimators that train a network with the one loop."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.splits import Cohort, Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.options import check_choice, check_number
+from robustsurv.networks.mlp import Layout
+from robustsurv.networks.objective import Objective, Start
+from robustsurv.outcomes import Outcomes
+from robustsurv.registry import DEFENCES
+from robustsurv.threat import Threat
+from robustsurv.training.loop import Training, seeded_generator
+from robustsurv.training.rows import Rows, Stack
+from robustsurv.training.schedule import Checkpoint, Schedule, default_batch_size, default_patience
+from robustsurv.training.step import Defence
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NetworkModel(SurvivalModel):
+    """A subclass supplies an `Objective`, and reads the trained network as a `Predictor`.
+
+    Args:
+        hidden: The widths of the hidden layers, each followed by a LeakyReLU.
+        defence: A name in `registry.DEFENCES`, or None for clean training.
+        threat: What the defence trains against. By default the SAWAR paper's ``Threat(eps=0.5)``.
+        robust_weight: The robust loss's share of the objective. By default the defence's own.
+        epochs: The most epochs that run.
+        batch_size, patience: By default they follow from the number of rows; see `training.schedule`.
+        weight_decay: Decoupled from the gradient, as in AdamW.
+        ramp_start, ramp_length: The threat grows from nothing to its full size over these epochs.
+        checkpoint: Which epoch is kept; see `Schedule`.
+        validation_share: The share of patients held out to choose that epoch.
+        time_unit: Times are divided by this. By default it is the training rows' follow-up per event.
+        device: Where to train: "cpu", "cuda" or "cuda:N". A fitted model predicts on the CPU.
+    """
+
+    hidden: Sequence[int] = (50, 50)
+    defence: str | None = None
+    threat: Threat | None = None
+    robust_weight: float | None = None
+    epochs: int = 300
+    batch_size: int | None = None
+    patience: int | None = None
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    ramp_start: int = 0
+    ramp_length: int = 10
+    checkpoint: Checkpoint = "objective"
+    validation_share: float = 0.15
+    time_unit: float | None = None
+    device: str = "cpu"
+
+    def _objective(self) -> Objective:
+        raise NotImplementedError
+
+    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
+        """Add whatever is learnt after the network, such as a baseline."""
+        return state
+
+    def _layout(self, inputs: int, start: Start) -> Any:
+        return Layout((inputs, *self.hidden, len(start.offset)), len(start.shared))
+
+    def _held_out_share(self) -> float:
+        return self.validation_share
+
+    def check_options(self) -> None:
+        super().check_options()
+        name = type(self).__name__
+        if np.ndim(self.hidden) != 1 or not all(isinstance(w, Integral) and w > 0 for w in self.hidden):
+            raise InputError(
+                f"{name}: hidden must list positive widths, such as (50, 50), not {self.hidden!r}."
+            )
+        if self.defence is not None:
+            check_choice(self, "defence", DEFENCES)
+        elif self.threat is not None:
+            raise InputError(
+                f'{name}: a threat has no effect without a defence. Add one, e.g. defence="sawar".'
+            )
+        if not isinstance(self.threat, Threat | None):
+            raise InputError(
+                f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."
+            )
+        check_choice(self, "checkpoint", ("objective", "published"))
+        check_number(self, "epochs", least=1, whole=True)
+        check_number(self, "batch_size", least=1, whole=True, optional=True)
+        check_number(self, "patience", least=1, whole=True, optional=True)
+        check_number(self, "ramp_start", whole=True)
+        check_number(self, "ramp_length", whole=True)
+        check_number(self, "learning_rate", least=1e-12)
+        check_number(self, "weight_decay")
+        check_number(self, "robust_weight", most=1, optional=True)
+        check_number(self, "validation_share", least=0.01, most=0.9)
+        check_number(self, "time_unit", least=1e-12, optional=True)
+        if self.defence and self.ramp_start + self.ramp_length > self.epochs:
+            raise InputError(
+                f"{name}: the threat reaches its full size after {self.ramp_start + self.ramp_length} epochs, "
+                f"but epochs is {self.epochs}. Train for longer, or lower ramp_start or ramp_length."
+            )
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        # Splits differ by a few rows, which can tip a default. Each must get what it would get alone.
+        members = defaultdict(list)
+        for index, split in enumerate(splits):
+            members[self._schedule(len(split.train))].append(index)
+        states: dict[int, State] = {}
+        for schedule, indices in members.items():
+            trained = self._train(schedule, [splits[i] for i in indices], [seeds[i] for i in indices])
+            states.update(zip(indices, trained, strict=True))
+        return [states[index] for index in range(len(splits))]
+
+    def _train(self, schedule: Schedule, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        device, objective = training_device(self.device), self._objective()
+        scales = [TimeScale.of(s.train.outcomes, s.train.weight, self.time_unit) for s in splits]
+        train = [self._rows(s.train, s, scale) for s, scale in zip(splits, scales, strict=True)]
+        validation = [self._rows(s.validation, s, scale) for s, scale in zip(splits, scales, strict=True)]
+        starts = [objective.start(rows.outcomes, rows.weight) for rows in train]
+        widths = [rows.x.shape[-1] for rows in train]
+        layout = self._layout(max(widths), starts[0])
+        initial = [
+            layout.initial(width, *start, seeded_generator(seed, stream=0))
+            for width, start, seed in zip(widths, starts, seeds, strict=True)
+        ]
+        training = Training(type(self).__name__, layout, objective, schedule, self._defence(), seeds)
+        best = training.run(torch.stack(initial), Stack(train, device), Stack(validation, device))
+        network, history = layout(best.parameters), np.transpose(best.history)
+        states = []
+        for index, (split, scale) in enumerate(zip(splits, scales, strict=True)):
+            state = network.member(index, widths[index]) | {
+                "time_scale": np.array([scale.unit, scale.earliest]),
+                "best_epoch": np.array(best.epoch[index] + 1),
+                "validation_loss": history[index, : best.epochs_run[index]],
+            }
+            states.append(self._finish(state, split, scale))
+        return states
+
+    def _rows(self, cohort: Cohort | None, split: Split, scale: TimeScale) -> Rows:
+        if cohort is None:
+            raise InputError(f"{type(self).__name__} needs validation rows to choose its epoch.")
+        threat = self.threat or Threat(eps=0.5)
+        return Rows(
+            split.x if cohort is split.train else split.preprocessor.transform(cohort.frame),
+            Outcomes(scale.scaled(cohort.outcomes.time), cohort.outcomes.event),
+            cohort.weight / cohort.weight.mean(),
+            encode_threat(threat, split.preprocessor, cohort.frame) if self.defence else None,
+        )
+
+    def _schedule(self, rows: int) -> Schedule:
+        batch_size = self.batch_size or default_batch_size(rows)
+        return Schedule(
+            epochs=self.epochs,
+            batch_size=batch_size,
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            ramp_start=self.ramp_start,
+            ramp_length=self.ramp_length,
+            patience=self.patience or default_patience(rows, batch_size),
+            checkpoint=self.checkpoint,
+        )
+
+    def _defence(self) -> Defence | None:
+        if self.defence is None:
+            return None
+        defence = DEFENCES[self.defence].load()
+        return defence if self.robust_weight is None else replace(defence, weight=self.robust_weight)
+
+
+def training_device(name: str) -> torch.device:
+    """The named device. Asking for a GPU that is not there is an error, never a quiet run on the CPU."""
+    kind, _, number = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (number.isdigit() or number == ""):
+        raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {name!r}.')
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        cause = "sees no such CUDA device" if torch.version.cuda else "is a build without CUDA"
+        raise InputError(
+            f'device is "{name}", but PyTorch {torch.__version__} on this machine {cause}. Use device "cpu".'
+        )
+    return torch.device(name)
+
+
+def time_scale(state: State) -> TimeScale:
+    """The time scale that a network was trained on."""
+    return TimeScale(*state["time_scale"].tolist())

@@ -1,0 +1,70 @@
+"""Models as one safetensors file with JSON inside. Loading one runs no pickle."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robustsurv.archive import prefixed, read_archive, under, write_archive
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError, UnsupportedError, unknown
+from robustsurv.registry import ESTIMATORS, look_up
+from robustsurv.threat import Threat
+
+
+def save(model: Any, path: str | PathLike[str]) -> None:
+    """Write a fitted model: its registered name, options, preprocessing and state."""
+    target = f"{type(model).__module__.removeprefix('robustsurv.')}:{type(model).__name__}"
+    name = next((name for name, entry in ESTIMATORS.items() if entry.target == target), None)
+    if name is None:
+        raise UnsupportedError(
+            f"{type(model).__name__} is not in robustsurv.registry.ESTIMATORS, so it could not be loaded."
+        )
+    preprocessing, preprocessing_arrays = model.preprocessor_.state()
+    content = {
+        "model": name,
+        "options": {option: _plain(value) for option, value in model.get_params(deep=False).items()},
+        "seed": model.seed_,
+        "preprocessing": preprocessing,
+        "saved_by": version("robustsurv"),
+    }
+    arrays = prefixed("preprocessing", preprocessing_arrays) | prefixed("state", model.state_)
+    write_archive(Path(path), "model", content, arrays)
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """The fitted model that `save` wrote. It predicts on the CPU, wherever it was trained."""
+    content, arrays = read_archive(Path(path), "model")
+    try:
+        model = build(content["model"], content["options"])
+    except InputError as error:
+        raise InputError(f"{path}: {error} A later robustsurv may have saved it.") from error
+    preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
+    return model.restore(preprocessor, under("state", arrays), content["seed"])
+
+
+def build(name: str, options: dict[str, Any]) -> Any:
+    """An unfitted model, from its registered name and its options as JSON or YAML holds them."""
+    model = look_up("model", name, ESTIMATORS).load()()
+    for option in options.keys() - model.get_params().keys():
+        raise InputError(f"{type(model).__name__}: {unknown('option', option, model.get_params())}")
+    options = {
+        option: tuple(value) if isinstance(value, list) else value for option, value in options.items()
+    }
+    if isinstance(options.get("threat"), dict):
+        options["threat"] = Threat(**options["threat"])
+    return model.set_params(**options)
+
+
+def _plain(value: Any) -> Any:
+    """An option as JSON can hold it. Grid searches hand out NumPy scalars."""
+    if isinstance(value, Threat):
+        value = asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value

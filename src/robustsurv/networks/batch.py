@@ -1,0 +1,44 @@
+"""The outcomes of a batch, with what the losses derive from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Pairs(NamedTuple):
+    """The comparable pairs of a batch: an event, and a row that is followed for longer.
+
+    Attributes:
+        earlier: Shape (stack, events). The positions of the event rows, padded with other rows.
+        weight: Shape (stack, events, rows). The product of both rows' weights, or 0 for no pair.
+    """
+
+    earlier: Tensor
+    weight: Tensor
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`time`, `event` (0 or 1) and `weight`, each of the shape (stack, rows). Padding has weight 0."""
+
+    time: Tensor
+    event: Tensor
+    weight: Tensor
+
+    @cached_property
+    def log_time(self) -> Tensor:
+        return self.time.log()
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """Built once, however many losses of this batch a defence asks for."""
+        earlier = self.event.argsort(dim=1, descending=True, stable=True)
+        if earlier.is_cpu:  # on a GPU, counting would wait for the device
+            # Whole vector registers: a neighbour's extra events then only add zeros to each sum.
+            earlier = earlier[:, : 16 * (int(self.event.sum(1).max()) // 16 + 1)]
+        time, weight = self.time.gather(1, earlier), (self.event * self.weight).gather(1, earlier)
+        later = torch.sign(self.time[:, None, :] - time[:, :, None]).clamp_(min=0)
+        return Pairs(earlier, later.mul_(weight[:, :, None]).mul_(self.weight[:, None, :]))

@@ -1,0 +1,96 @@
+"""Many small networks at once. The first axis of every tensor counts the networks of the stack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu, pad
+
+from robustsurv.outcomes import Array
+
+NEGATIVE_SLOPE = 0.01
+
+
+class Layer(NamedTuple):
+    """`weight` has the shape (stack, inputs, outputs), and `bias` (stack, 1, outputs)."""
+
+    weight: Tensor
+    bias: Tensor
+
+
+@dataclass(frozen=True)
+class MLP:
+    """Affine layers with LeakyReLU between them. One layer alone is a linear model.
+
+    `shared`, shape (stack, n), holds the parameters that no input affects, such as a Weibull shape.
+    """
+
+    layers: Sequence[Layer]
+    shared: Tensor
+    slope: float = NEGATIVE_SLOPE
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
+        for weight, bias in self.layers[:-1]:
+            x = leaky_relu(torch.baddbmm(bias, x, weight), self.slope)
+        weight, bias = self.layers[-1]
+        if weight.shape[-1] == 1:  # BLAS is several times slower than this on a single column
+            return (x * weight.mT).sum(-1, keepdim=True) + bias
+        return torch.baddbmm(bias, x, weight)
+
+    def detach(self) -> "MLP":
+        layers = [Layer(weight.detach(), bias.detach()) for weight, bias in self.layers]
+        return MLP(layers, self.shared.detach(), self.slope)
+
+    def member(self, index: int, inputs: int) -> dict[str, Array]:
+        """One network of the stack as plain arrays, without the padding of its inputs."""
+        tensors = {"shared": self.shared[index]}
+        for depth, (weight, bias) in enumerate(self.layers):
+            tensors[f"weight_{depth}"] = weight[index, :inputs] if depth == 0 else weight[index]
+            tensors[f"bias_{depth}"] = bias[index, 0]
+        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "MLP":
+        """A stack of one network in float64, from what `member` returned."""
+
+        def stacked(name: str) -> Tensor:
+            return torch.tensor(arrays[name], dtype=torch.float64)[None]
+
+        depth = sum(name.startswith("weight_") for name in arrays)
+        layers = [Layer(stacked(f"weight_{i}"), stacked(f"bias_{i}")[None]) for i in range(depth)]
+        return cls(layers, stacked("shared"))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Reads one flat row of parameters per network as an `MLP`, so that an optimiser step is a few operations.
+
+    Attributes:
+        widths: Inputs (padded to the widest split), hidden layers and outputs.
+        shared: The number of parameters that no input affects.
+    """
+
+    widths: Sequence[int]
+    shared: int
+
+    def __call__(self, parameters: Tensor) -> MLP:
+        shapes = [shape for a, b in pairwise(self.widths) for shape in ((a, b), (1, b))]
+        *pieces, shared = parameters.split([a * b for a, b in shapes] + [self.shared], dim=1)
+        views = [piece.view(-1, *shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        return MLP([Layer(*pair) for pair in zip(views[::2], views[1::2], strict=True)], shared)
+
+    def initial(self, inputs: int, offset: Tensor, shared: Tensor, generator: torch.Generator) -> Tensor:
+        """One network's parameters, drawn as `torch.nn.Linear` draws them, with `offset` added to its output.
+
+        Padded inputs start at weight 0 and use no random numbers, so a seed ignores its neighbours.
+        """
+        pieces = []
+        for (fan_in, outputs), padded in zip(pairwise([inputs, *self.widths[1:]]), self.widths, strict=False):
+            drawn = (2 * torch.rand(fan_in + 1, outputs, generator=generator) - 1) / fan_in**0.5
+            pieces += [pad(drawn[:-1], (0, 0, 0, padded - fan_in)).flatten(), drawn[-1]]
+        pieces[-1] = pieces[-1] + offset
+        return torch.cat([*pieces, shared]).float()

@@ -1,0 +1,40 @@
+"""What a family of networks tells the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.interval import Interval
+from robustsurv.outcomes import Array, Outcomes
+
+
+class Start(NamedTuple):
+    """Where one network starts: an `offset` for each of its outputs, and its `shared` parameters."""
+
+    offset: Tensor
+    shared: Tensor
+
+
+class Objective(ABC):
+    """A loss of the network's outputs, shape (stack, rows, outputs), summed to the shape (stack,)."""
+
+    def start(self, outcomes: Outcomes, weight: Array) -> Start:
+        """From the training outcomes on the model's time scale. By default: one output, nothing shared."""
+        return Start(torch.zeros(1), torch.zeros(0))
+
+    def refresh(self, output: Callable[[], Tensor], shared: Tensor, rows: Batch) -> None:  # noqa: B027
+        """Refit, in place, any of `shared` that gradients do not train. Runs before each validation.
+
+        `output` computes the network's outputs on all the training `rows`.
+        """
+
+    @abstractmethod
+    def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor: ...
+
+    @abstractmethod
+    def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
+        """An upper bound of `loss` over all outputs in the interval."""

@@ -1,0 +1,77 @@
+"""The interface of a fitted model on encoded rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
+from robustsurv.errors import UnsupportedError
+from robustsurv.forecast import Band, Forecast
+from robustsurv.outcomes import Array, Outcomes
+
+# Equal rows can differ in their last bits, by their place in a matrix product. Rounding keeps them
+# tied, and since it is monotone, it keeps a bound a bound.
+RISK_DECIMALS = 10
+# exp overflows just above this, and an infinite hazard at time 0 would give NaN.
+LARGEST_LOG = 700.0
+
+
+class Predictor(ABC):
+    """Rows `x` are float64 tensors of the shape (rows, encoded columns). Times are in the data's unit."""
+
+    has_density = False
+
+    @abstractmethod
+    def risk(self, x: Tensor) -> Tensor:
+        """Shape (rows,). Higher means an earlier event."""
+
+    @abstractmethod
+    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        """``-log S``, shape (rows, times)."""
+
+    def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        """Each row's negative log-likelihood, shape (rows,)."""
+        raise UnsupportedError("This model's survival curves are steps, so they have no density.")
+
+    @abstractmethod
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        """What the model can predict over a region. A network's outputs are bounded by `bounder`."""
+
+    def forecast(self, x: Tensor) -> Forecast:
+        return make_forecast(
+            self.risk(x),
+            lambda times: self.cumulative_hazard(x, times),
+            (lambda time, event: self.density_nll(x, time, event)) if self.has_density else None,
+        )
+
+
+def tensor(array: Array) -> Tensor:
+    """A float64 copy."""
+    return torch.from_numpy(np.array(array, dtype=float))
+
+
+def make_forecast(
+    risk: Tensor,
+    cumulative_hazard: Callable[[Tensor], Tensor],
+    density_nll: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> Forecast:
+    """A forecast in NumPy, from functions of tensors."""
+
+    def likelihood(outcomes: Outcomes) -> Array:
+        assert density_nll is not None
+        return density_nll(tensor(outcomes.time), tensor(outcomes.event)).numpy()
+
+    return Forecast(
+        rounded(risk),
+        lambda times: cumulative_hazard(tensor(times)).numpy(),
+        likelihood if density_nll else None,
+    )
+
+
+def rounded(risk: Tensor) -> Array:
+    """Risks as the metrics compare them."""
+    return risk.round(decimals=RISK_DECIMALS).numpy()

@@ -1,0 +1,94 @@
+"""How wrong the inputs may be. One `Threat` serves training, attack and certificate."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+
+from robustsurv.errors import InputError
+
+Limits = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threat:
+    """The inputs that each row might really have had. Imputed values never move.
+
+    Args:
+        eps: Every encoded column moves by up to `eps` training standard deviations, as in the SAWAR
+            paper. That includes the 0/1 columns of categories, unless `category_changes` is given.
+        tolerance: Named numeric columns move by an amount in their own units (``2``) or by a share of
+            their value (``"10%"``). It overrides `eps` for those columns.
+        ranges: The lowest and highest valid value of numeric columns; None leaves an end open.
+        fixed: Columns that never move.
+        category_changes: Up to this many categorical fields of a row change to another level seen in
+            training. 0 keeps every category as it is.
+
+    Outside the paper's ball, a variable that is stored both as a number and as a category moves as one.
+    """
+
+    eps: float = 0.0
+    tolerance: Mapping[str, float | str] = field(default_factory=dict)
+    ranges: Mapping[str, Limits] = field(default_factory=dict)
+    fixed: Sequence[str] = ()
+    category_changes: int | None = None
+
+    def __post_init__(self) -> None:
+        if not _is_size(self.eps):
+            raise InputError(f"Threat: eps must be a finite number, 0 or more, not {self.eps!r}.")
+        changes = self.category_changes
+        if changes is not None and not (isinstance(changes, Integral) and changes >= 0):
+            raise InputError(f"Threat: category_changes must be a whole number, 0 or more, not {changes!r}.")
+        fixed = (self.fixed,) if isinstance(self.fixed, str) else self.fixed
+        # Plain copies make equal threats compare equal, also after a round trip through JSON.
+        object.__setattr__(self, "fixed", tuple(map(str, fixed)))
+        object.__setattr__(self, "tolerance", {str(c): amount for c, amount in self.tolerance.items()})
+        object.__setattr__(self, "ranges", {str(c): _limits(c, ends) for c, ends in self.ranges.items()})
+        for column in self.tolerance:
+            self.allowance(column)
+            if column in self.fixed:
+                raise InputError(f'Threat: "{column}" is fixed and also has a tolerance. Keep one of them.')
+
+    @property
+    def keeps_categories_valid(self) -> bool:
+        """False for the paper's ball, in which a patient can be a little less male."""
+        return self.eps == 0 or self.category_changes is not None
+
+    def allowance(self, column: str) -> tuple[float, bool]:
+        """A column's tolerance as a number, and whether it is a share of the value."""
+        given = self.tolerance[column]
+        relative = isinstance(given, str) and given.strip().endswith("%")
+        try:
+            amount = float(given.strip().removesuffix("%") if isinstance(given, str) else given)
+        except (TypeError, ValueError):
+            amount = math.nan
+        if not _is_size(amount):
+            raise InputError(
+                f'Threat: the tolerance of "{column}" is {given!r}. '
+                'Give an amount such as 2 or a share such as "10%", 0 or more.'
+            )
+        return (amount / 100 if relative else amount), relative
+
+    def scaled(self, factor: float) -> "Threat":
+        """The threat with `eps` and every tolerance multiplied. At 0 nothing moves, not even a category."""
+        tolerance: dict[str, float | str] = {}
+        for column in self.tolerance:
+            amount, relative = self.allowance(column)
+            tolerance[column] = f"{100 * amount * factor}%" if relative else amount * factor
+        changes = self.category_changes if factor > 0 else 0
+        return replace(self, eps=self.eps * factor, tolerance=tolerance, category_changes=changes)
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
+def _limits(column: str, ends: Sequence[float | None]) -> Limits:
+    try:
+        low, high = (None if end is None else float(end) for end in ends)
+        ordered = (-math.inf if low is None else low) <= (math.inf if high is None else high)
+    except (TypeError, ValueError):
+        ordered = False
+    if not ordered:
+        raise InputError(f'Threat: the range of "{column}" is {ends!r}. Give (lowest, highest).')
+    return low, high

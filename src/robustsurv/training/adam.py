@@ -1,0 +1,57 @@
+"""Adam for a stack of networks.
+
+`torch.optim.Adam` has one step count for a whole tensor. Here a seed whose split has fewer batches
+sits some steps out, and must not notice its neighbours' steps.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.outcomes import Array
+
+_FIRST, _SECOND, _EPSILON = 0.9, 0.999, 1e-8
+
+
+class Factors(NamedTuple):
+    """The numbers of one step, each of the shape (stack, 1)."""
+
+    first: Tensor
+    second: Tensor
+    size: Tensor
+    epsilon: Tensor
+    shrink: Tensor
+
+
+class Adam:
+    """Kingma and Ba's (2015) update with PyTorch's defaults, and decoupled weight decay."""
+
+    def __init__(self, parameters: Tensor, weight_decay: float, decayed: Tensor) -> None:
+        self.parameters = parameters.detach()
+        self.weight_decay, self.decayed = weight_decay, decayed
+        self.mean, self.square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
+        self.steps = np.zeros(len(parameters))
+
+    def epoch(self, active: Array, rate: float) -> Iterator[Factors]:
+        """The factors of each step, given which seeds take part in it: shape (steps, stack)."""
+        steps = np.maximum(self.steps + active.cumsum(0), 1)
+        self.steps = self.steps + active.sum(0)
+        correction = np.sqrt(1 - _SECOND**steps)
+        size = rate * active * correction / (1 - _FIRST**steps)
+        shrink = rate * self.weight_decay * active
+        table = np.stack(
+            [(1 - _FIRST) * active, (1 - _SECOND) * active, size, _EPSILON * correction, shrink], 1
+        )
+        return (Factors(*step) for step in torch.from_numpy(table[..., None]).to(self.parameters))
+
+    def step(self, gradient: Tensor, factors: Factors) -> None:
+        self.mean.lerp_(gradient, factors.first)
+        self.square.lerp_(gradient * gradient, factors.second)
+        if self.weight_decay:
+            self.parameters.sub_(self.parameters * self.decayed * factors.shrink)
+        # The floor spares the processor denormal numbers, and lies far below epsilon.
+        root = self.square.clamp_(min=1e-30).sqrt().add_(factors.epsilon)
+        self.parameters.sub_((self.mean * factors.size).div_(root))

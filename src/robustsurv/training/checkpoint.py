@@ -1,0 +1,36 @@
+"""Keeping each seed's best epoch, and knowing when a seed is done."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.outcomes import Array
+from robustsurv.training.schedule import Schedule
+
+
+class Checkpoints:
+    """Applies the schedule's checkpoint rule to every seed of a stack, each on its own."""
+
+    def __init__(self, parameters: Tensor, schedule: Schedule, defended: bool) -> None:
+        self.schedule = schedule
+        self.published = schedule.checkpoint == "published"
+        self.ramp_end = min(schedule.ramp_end, schedule.epochs - 1) if defended else 0
+        self.parameters = parameters.detach().clone()
+        self.lowest = np.full(len(parameters), np.inf)
+        self.epoch = np.full(len(parameters), -1)
+        self.running = np.ones(len(parameters), dtype=bool)
+        self.epochs_run = np.zeros(len(parameters), dtype=int)
+        self.history: list[Array] = []
+
+    def update(self, parameters: Tensor, validation_loss: Array) -> None:
+        """Take note of one more epoch."""
+        epoch = len(self.history)
+        self.history.append(validation_loss)
+        self.epochs_run += self.running
+        loss = np.mean(self.history[-5:], axis=0) if self.published else validation_loss
+        better = self.running & (loss < self.lowest) & (not self.published or epoch >= self.ramp_end)
+        self.lowest[better], self.epoch[better] = loss[better], epoch
+        keep = torch.from_numpy(better).to(parameters.device)[:, None]
+        self.parameters = torch.where(keep, parameters.detach(), self.parameters)
+        if not self.published:
+            self.running &= epoch - np.maximum(self.epoch, self.ramp_end) < self.schedule.patience

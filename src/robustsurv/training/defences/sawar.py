@@ -1,0 +1,10 @@
+"""SAWAR (Potter, Maxenti and Everett): training against a CROWN-IBP upper bound of the loss.
+
+The network's outputs are bounded, and that interval goes through the loss in closed form. The paper
+relaxes the whole loss with auto_LiRPA instead, which is looser and slower.
+"""
+
+from robustsurv.bounds.crown import crown_ibp
+from robustsurv.training.step import Defence
+
+sawar = Defence(lambda step: step.worst_loss(crown_ibp(step.network, step.region)))

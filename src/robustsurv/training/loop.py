@@ -1,0 +1,130 @@
+"""The one training loop. It trains a stack of seeds at once, and no seed notices its neighbours."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.region import Region
+from robustsurv.errors import DivergedError
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.objective import Objective
+from robustsurv.training.adam import Adam
+from robustsurv.training.checkpoint import Checkpoints
+from robustsurv.training.rows import Stack
+from robustsurv.training.schedule import Schedule
+from robustsurv.training.step import Defence, Step, stacked_normal
+
+
+@dataclass(frozen=True)
+class Training:
+    """Everything about a run except its data.
+
+    Attributes:
+        name: The model, as errors call it.
+        network: Reads the flat parameters, shape (stack, n), as a callable network with `shared`.
+    """
+
+    name: str
+    network: Callable[[Tensor], Any]
+    objective: Objective
+    schedule: Schedule
+    defence: Defence | None
+    seeds: Sequence[int]
+
+    def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
+        """Train from the `initial` parameters, and return each seed's best epoch."""
+        parameters = initial.to(train.device).requires_grad_()
+        decayed = torch.ones_like(parameters)
+        self.network(decayed).shared.zero_()
+        optimiser = Adam(parameters, self.schedule.weight_decay, decayed)
+        checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
+        shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
+        noise = self._generators(train.device, stream=2)
+        for epoch in range(self.schedule.epochs):
+            loss = self._train_epoch(parameters, optimiser, epoch, train, shuffles, noise)
+            self._refuse(checkpoints.running & ~np.isfinite(loss), f"diverged at epoch {epoch + 1}")
+            checkpoints.update(parameters, self._validate(parameters, train, validation))
+            if not checkpoints.running.any():
+                break
+        self._refuse(checkpoints.epoch < 0, f"diverged: no finite validation loss up to epoch {epoch + 1}")
+        return checkpoints
+
+    def _train_epoch(
+        self,
+        parameters: Tensor,
+        optimiser: Adam,
+        epoch: int,
+        train: Stack,
+        shuffles: Sequence[np.random.Generator],
+        noise: Sequence[torch.Generator],
+    ) -> Any:
+        batches = np.ceil(train.sizes / self.schedule.batch_size)
+        done = np.arange(1, batches.max() + 1)[:, None]
+        factors = optimiser.epoch(done <= batches, self.schedule.rate(epoch))
+        ramp = self.schedule.ramp(epoch + done / batches)
+        shares = torch.from_numpy(ramp[..., None, None]).to(parameters)
+        total = torch.zeros(len(parameters), device=train.device)
+        for index, (x, batch, region) in enumerate(train.batches(self.schedule.batch_size, shuffles)):
+            if epoch < self.schedule.ramp_start:
+                region = None
+            elif region is not None and epoch < self.schedule.ramp_end:
+                region = region.scaled(shares[index])
+            # A seed that sits this step out must not use up its own random numbers.
+            streams = [
+                g if index < n else torch.Generator(train.device) for g, n in zip(noise, batches, strict=True)
+            ]
+            loss = self._loss(self.network(parameters), x, batch, region, train.widths, streams)
+            optimiser.step(torch.autograd.grad(loss.sum(), parameters)[0], next(factors))
+            total += loss.detach()
+        return (total + parameters.detach().sum(1)).cpu().numpy()
+
+    @torch.no_grad()
+    def _validate(self, parameters: Tensor, train: Stack, validation: Stack) -> Any:
+        network = self.network(parameters.detach())
+        self.objective.refresh(lambda: network(train.x), network.shared, train.outcomes)
+        # The same noise at every epoch, or luck would pick the checkpoint.
+        noise = self._generators(train.device, stream=3)
+        total = torch.zeros(len(parameters), device=train.device)
+        for x, batch, region in validation.batches(self.schedule.batch_size):
+            if self.schedule.checkpoint == "published":
+                region = None
+            total += self._loss(network, x, batch, region, validation.widths, noise)
+        return total.cpu().numpy()
+
+    def _loss(
+        self,
+        network: Any,
+        x: Tensor,
+        batch: Batch,
+        region: Region | None,
+        widths: Sequence[int],
+        noise: Sequence[torch.Generator],
+    ) -> Tensor:
+        clean = self.objective.loss(network(x), network.shared, batch)
+        if self.defence is None or region is None:
+            return clean
+        step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
+        return (1 - self.defence.weight) * clean + self.defence.weight * self.defence.robust_loss(step)
+
+    def _generators(self, device: torch.device, stream: int) -> list[torch.Generator]:
+        return [seeded_generator(seed, stream, device) for seed in self.seeds]
+
+    def _refuse(self, failed: Any, what: str) -> None:
+        if failed.any():
+            raise DivergedError(
+                f"{self.name} with seed {self.seeds[failed.argmax()]} {what}. "
+                f"Lower the learning rate (now {self.schedule.learning_rate:g})"
+                f"{' or the threat' if self.defence else ''}."
+            )
+
+
+def seeded_generator(seed: int, stream: int, device: torch.device | str = "cpu") -> torch.Generator:
+    """One of a seed's independent streams of random numbers."""
+    return torch.Generator(device).manual_seed(
+        int(np.random.SeedSequence([seed, stream]).generate_state(1)[0])
+    )

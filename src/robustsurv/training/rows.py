@@ -1,0 +1,86 @@
+"""Several splits' rows, padded to one shape and dealt out in batches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.region import Region
+from robustsurv.bounds.switches import Switches
+from robustsurv.data.moves import Moves
+from robustsurv.networks.batch import Batch
+from robustsurv.outcomes import Array, Outcomes
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One split's encoded rows. Times are positive and on the model's scale. `moves` is for defences."""
+
+    x: Array
+    outcomes: Outcomes
+    weight: Array
+    moves: Moves | None = None
+
+
+class Stack:
+    """Every split is padded with rows of weight 0 and columns of 0, and has at least one such row."""
+
+    def __init__(self, splits: Sequence[Rows], device: torch.device) -> None:
+        self.device = device
+        self.sizes = np.array([len(rows.x) for rows in splits])
+        self.widths = [rows.x.shape[-1] for rows in splits]
+        self.length = int(self.sizes.max()) + 1
+        self.x = self._pad([rows.x for rows in splits])
+        self.outcomes = Batch(
+            self._pad([rows.outcomes.time for rows in splits], fill=1),
+            self._pad([rows.outcomes.event for rows in splits]),
+            self._pad([rows.weight for rows in splits]),
+        )
+        self.columns = [self.x, self.outcomes.time, self.outcomes.event, self.outcomes.weight]
+        self.switches: Switches | None = None
+        moves = [rows.moves for rows in splits if rows.moves is not None]
+        if moves:
+            self.columns += [self._pad([m.below for m in moves]), self._pad([m.above for m in moves])]
+        if any(m.levels for m in moves):
+            self.switches = self._stack_switches(moves)
+            self.columns += [self.switches.free, self.switches.paid]
+
+    def batches(
+        self, size: int, generators: Sequence[np.random.Generator] | None = None
+    ) -> Iterator[tuple[Tensor, Batch, Region | None]]:
+        """One pass over the rows: shuffled by each seed's own generator, or else in order."""
+        steps = math.ceil(self.sizes.max() / size)
+        order = np.full((len(self.sizes), steps * size), self.length - 1)
+        for member, rows in enumerate(self.sizes):
+            order[member, :rows] = generators[member].permutation(rows) if generators else np.arange(rows)
+        order += self.length * np.arange(len(order))[:, None]
+        index = torch.from_numpy(order.reshape(-1, steps, size).swapaxes(0, 1).copy()).to(self.device)
+        dealt = [
+            c.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape) for c in self.columns
+        ]
+        for x, time, event, weight, *moves in zip(*dealt, strict=True):
+            switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
+            yield x, Batch(time, event, weight), Region(x, moves[0], moves[1], switches) if moves else None
+
+    def _pad(self, arrays: Sequence[Array], fill: float = 0, length: int | None = None) -> Tensor:
+        trailing = np.max([array.shape for array in arrays], axis=0)[1:]
+        padded = np.full((len(arrays), length or self.length, *trailing), fill, dtype=np.float32)
+        for member, array in zip(padded, arrays, strict=True):
+            member[tuple(map(slice, array.shape))] = array
+        return torch.from_numpy(padded).to(self.device)
+
+    def _stack_switches(self, moves: Sequence[Moves]) -> Switches:
+        width = max(self.widths)
+
+        def stacked(name: str, absent: tuple[int, ...], length: int | None) -> Tensor:
+            arrays = [getattr(m.levels, name) if m.levels else np.zeros(absent) for m in moves]
+            return self._pad([*arrays, np.zeros(absent)], length=length)[:-1]
+
+        free, paid = (stacked(name, (0, width), None) for name in ("free", "paid"))
+        span, target = (stacked(name, (0, width), width) for name in ("span", "target"))
+        field = stacked("field", (0,), width).long()
+        budget = max(m.levels.budget for m in moves if m.levels)
+        return Switches(free, paid, span, target, field, int(field.max()) + 1, budget, free.new_ones(1, 1, 1))

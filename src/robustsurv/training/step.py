@@ -1,0 +1,55 @@
+"""One batch, as a defence sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from robustsurv.attacks.search import ascend
+from robustsurv.bounds.region import Region
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import MLP
+from robustsurv.networks.objective import Objective
+
+
+@dataclass(frozen=True)
+class Step:
+    """Every loss has the shape (stack,). `region` is already scaled by the ramp.
+
+    `normal` draws standard normal numbers in the shape of the batch's inputs, from each seed's own stream.
+    """
+
+    network: MLP
+    objective: Objective
+    batch: Batch
+    region: Region
+    normal: Callable[[], Tensor]
+
+    def loss(self, x: Tensor) -> Tensor:
+        return self.objective.loss(self.network(x), self.network.shared, self.batch)
+
+    def worst_loss(self, output: Interval) -> Tensor:
+        return self.objective.worst_loss(output, self.network.shared, self.batch)
+
+    def attack(self, steps: int) -> Tensor:
+        """The inputs after `steps` signed steps up the loss."""
+        frozen = self.network.detach()
+        return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), self.region, steps)
+
+
+@dataclass(frozen=True)
+class Defence:
+    """Training minimises ``(1 - weight) * clean loss + weight * robust_loss``."""
+
+    robust_loss: Callable[[Step], Tensor]
+    weight: float = 0.1
+
+
+def stacked_normal(like: Tensor, widths: Sequence[int], generators: Sequence[torch.Generator]) -> Tensor:
+    """Standard normal numbers for each seed's own columns, so that padding does not shift its stream."""
+    noise = torch.zeros_like(like)
+    for member, width, generator in zip(noise, widths, generators, strict=True):
+        member[:, :width] = torch.randn(len(member), width, generator=generator, device=like.device)
+    return noise
