@@ -37,6 +37,7 @@ threat:
 scoring:
   protocol: default
   rows: test
+  exact_seconds: null # per row, to certify by MILP instead of CROWN
 
 per_dataset: {} # e.g. {zinc: {training: {epochs: 100}}}
 per_method: {} # e.g. {dsm_pgd: {model: dsm, defence: pgd}}

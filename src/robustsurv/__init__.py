@@ -7,12 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from robustsurv import metrics, models
+    from robustsurv import analysis, metrics, models
+    from robustsurv.data.preprocessing import Preprocessor
     from robustsurv.models.saving import load
     from robustsurv.threat import Threat
 
-__all__ = ["Threat", "load", "metrics", "models"]
-_HOMES = {"Threat": "robustsurv.threat", "load": "robustsurv.models.saving"}
+__all__ = ["Preprocessor", "Threat", "analysis", "load", "metrics", "models"]
+_HOMES = {
+    "Preprocessor": "robustsurv.data.preprocessing",
+    "Threat": "robustsurv.threat",
+    "load": "robustsurv.models.saving",
+}
 
 
 def __getattr__(name: str) -> Any:

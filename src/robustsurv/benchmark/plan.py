@@ -121,6 +121,8 @@ def _sweep(parameters: Parameters, settings: Settings, train: Job) -> Job:
         "scoring": parameters.scoring.model_dump(),
     }
     modules = [entry.module for entry in (*attacks.values(), *metrics.values())]
+    if parameters.scoring.exact_seconds:
+        modules.append("robustsurv.bounds.exact")
     cost = 0.3 + sum(entry.cost for entry in attacks.values()) * len(parameters.eps) * _size(train) / 50
     return Job(
         "sweep", train.name, own, {**train.inputs, "models": train}, modules, rows=train.rows, cost=cost

@@ -96,6 +96,7 @@ class ThreatShape(Section):
 class ScoringRules(Section):
     protocol: Literal["default", "published"] = "default"
     rows: Literal["test", "validation"] = "test"
+    exact_seconds: Positive | None = None
 
 
 class Settings(Section):

@@ -38,3 +38,10 @@ class Objective(ABC):
     @abstractmethod
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         """An upper bound of `loss` over all outputs in the interval."""
+
+    def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
+        """Bounds of a score that orders rows as the model's risk does, shape (stack, rows).
+
+        By default the one output is the risk. A mixture supplies its own.
+        """
+        return Interval(output.lower.squeeze(-1), output.upper.squeeze(-1))
