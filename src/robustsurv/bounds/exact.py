@@ -1,0 +1,174 @@
+"""Exact ranges of a piecewise-linear network by mixed-integer programming (Tjeng et al., 2019).
+
+Every variable is scaled into [-1, 1] and every constraint by its neuron's width. The solver's absolute
+tolerances then mean the same at any radius.
+"""
+
+import math
+import time
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, LinearConstraint, milp
+from torch import Tensor
+
+from robustsurv.bounds.crown import tight_intervals
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.bounds.region import Region
+from robustsurv.errors import InputError
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import MLP
+from robustsurv.outcomes import Array
+
+# The loosest of HiGHS's tolerances. A bound is widened as if every variable were off by this much.
+_TOLERANCE = 1e-6
+_ROUNDING = 1e-12
+
+
+class ExactRanges(NamedTuple):
+    """Sound `bounds`, shape (stack, rows, outputs), and whether a row's are `solved`, shape (stack, rows).
+
+    The ends of a solved row are reached by inputs in the region, up to the solver's tolerance.
+    """
+
+    bounds: Interval
+    solved: Tensor
+
+
+def exact_bounder(seconds: float) -> Bounder:
+    """A bounder that searches each row for up to `seconds`, as `exact_ranges` does."""
+    _check(seconds)
+    return lambda network, region: exact_ranges(network, region, seconds).bounds
+
+
+@torch.no_grad()
+def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
+    """The range of every output over each row's region, never wider than `tightest`.
+
+    Args:
+        seconds: The wall-clock time that one row may take, over all its outputs. A row that runs out of it
+            keeps the best bound proved so far, which is sound but depends on the machine's speed.
+    """
+    _check(seconds)
+    lower, upper = (end.clone() for end in tightest(network, region))
+    hidden = tight_intervals(network, region)[:-1]
+    widths = torch.cat([high - low for low, high in (*hidden, (lower, upper))], dim=2)
+    finite = widths.isfinite().all(2)
+    # Without an unstable neuron the network is linear over the region, and CROWN is exact.
+    solved = finite.clone()
+    for low, high in hidden:
+        solved &= ((low >= 0) | (high <= 0)).all(2)
+    for member, row in (finite & ~solved).nonzero().tolist():
+        program = _Program()
+        values = _inputs(program, region, member, row)
+        for depth, (weight, bias) in enumerate(network.layers):
+            values = _array(weight[member]).T @ values
+            values[:, 0] += _array(bias[member, 0])
+            if depth < len(hidden):
+                low, high = (_array(end[member, row]) for end in hidden[depth])
+                values = _activate(program, values, low, high, network.slope)
+        tops, solved[member, row] = program.maxima(np.vstack([-values, values]), seconds)
+        negated, top = torch.from_numpy(tops).to(lower).chunk(2)
+        lower[member, row], upper[member, row] = (
+            lower[member, row].fmax(-negated),
+            upper[member, row].fmin(top),
+        )
+    return ExactRanges(Interval(lower, upper), solved)
+
+
+class _Program:
+    """Variables and constraints. An expression is a row of coefficients; variable 0 is the constant 1."""
+
+    def __init__(self) -> None:
+        self.lowest: list[float] = [1]
+        self.integral: list[bool] = [False]
+        self.constraints: list[Array] = []
+
+    def variables(self, count: int, *, lowest: float = 0, integral: bool = False) -> Array:
+        """New variables between `lowest` and 1, as expressions."""
+        self.lowest += [lowest] * count
+        self.integral += [integral] * count
+        return np.eye(count, len(self.lowest), len(self.lowest) - count)
+
+    def widen(self, expressions: Array) -> Array:
+        """With zeros for the variables that were added since."""
+        return np.pad(expressions, ((0, 0), (0, len(self.lowest) - expressions.shape[1])))
+
+    def at_most(self, expressions: Array, limit: Array | float) -> None:
+        self.constraints.append(expressions.copy())
+        self.constraints[-1][:, 0] -= limit
+
+    def maxima(self, expressions: Array, seconds: float) -> tuple[Array, bool]:
+        """An upper bound of each expression (infinite where none was proved), and whether all are tight."""
+        deadline = time.monotonic() + seconds
+        matrix = np.vstack([self.widen(block) for block in self.constraints])
+        tops, solved = np.full(len(expressions), np.inf), True
+        for index, expression in enumerate(expressions):
+            constant, slopes = expression[0], expression[1:]
+            scale = np.abs(slopes).max() or 1.0
+            if not (np.isfinite(expression).all() and np.isfinite(matrix).all()):
+                solved = False
+                continue
+            share = max(deadline - time.monotonic(), 0) / (len(expressions) - index)
+            result = milp(
+                -slopes / scale,
+                integrality=self.integral[1:],
+                bounds=Bounds(self.lowest[1:], 1),
+                constraints=LinearConstraint(matrix[:, 1:], ub=-matrix[:, 0]),
+                options={"time_limit": share, "mip_rel_gap": 0, "presolve": False},
+            )
+            solved &= result.status == 0
+            # Status 1 is the time limit. Any other means numerical trouble, and its figures prove nothing.
+            if result.status in (0, 1) and result.mip_dual_bound is not None:
+                top = _TOLERANCE * len(slopes) - result.mip_dual_bound
+                tops[index] = constant + _ROUNDING * abs(constant) + float(scale) * top
+        return tops, solved
+
+
+def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
+    """One expression for each column of the row."""
+    x, centre, radius = (_array(values[member, row]) for values in (region.x, region.centre, region.radius))
+    values = np.diag(radius)[:, radius > 0] @ program.variables(np.count_nonzero(radius), lowest=-1)
+    values[:, 0] = centre
+    switches = region.switches
+    if switches is None:
+        return values
+    free, paid = _array(switches.free[member, row]), _array(switches.paid[member, row])
+    levels = np.flatnonzero(free + paid)
+    taken = program.variables(len(levels), integral=True)
+    field = _array(switches.field[member])[levels]
+    program.at_most((np.unique(field)[:, None] == field) @ taken, 1)
+    program.at_most(paid[None, levels] @ taken, switches.budget)
+    change = _array(switches.target[member])[levels] - x * _array(switches.span[member])[levels]
+    return program.widen(values) + float(switches.reach[member]) * change.T @ taken
+
+
+def _activate(program: _Program, values: Array, lower: Array, upper: Array, slope: float) -> Array:
+    """LeakyReLU as ``slope * z + (1 - slope) * relu(z)``, with a binary for each unstable neuron."""
+    unstable = np.flatnonzero((lower < 0) & (upper > 0))
+    width = (upper - lower)[unstable, None]
+    share = program.variables(len(unstable))  # relu(z) as a share of its upper bound
+    active = program.variables(len(unstable), integral=True)
+    values, share = program.widen(values), program.widen(share)
+    z, positive, negative = (
+        values[unstable] / width,
+        upper[unstable, None] / width,
+        -lower[unstable, None] / width,
+    )
+    program.at_most(z - positive * share, 0)
+    program.at_most(share - active, 0)
+    program.at_most(positive * share - z + negative * active, negative[:, 0])
+    result = values * np.where(lower >= 0, 1, slope)[:, None]
+    result[unstable] += (1 - slope) * upper[unstable, None] * share
+    return result
+
+
+def _array(values: Tensor) -> Array:
+    return values.detach().cpu().double().numpy()
+
+
+def _check(seconds: float) -> None:
+    if not (isinstance(seconds, Real) and 0 < seconds <= math.inf):
+        raise InputError(f"Exact ranges: the time limit per row is {seconds!r}. Give seconds, more than 0.")
