@@ -24,6 +24,10 @@ class DivergedError(RobustSurvError, ArithmeticError):
     """Training reached a loss that is not finite."""
 
 
+class CertificateError(RobustSurvError):
+    """Real inputs scored worse than a certificate allows. That is a fault in robustsurv or in a model's bounds."""
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Message for a name that is not among `valid`, with the nearest one that is."""
     names = {str(choice).lower(): str(choice) for choice in valid}

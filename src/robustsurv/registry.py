@@ -7,7 +7,7 @@ covers only the entries that its job uses, so a new line here reruns nothing.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from robustsurv.errors import InputError, unknown
 
@@ -20,7 +20,6 @@ class Entry:
 
     target: str
     abilities: tuple[Ability, ...] = ()
-    needs: tuple[Ability, ...] = ()
     cost: float = 1
 
     @property
@@ -31,11 +30,22 @@ class Entry:
         """The target, or another `name` from its module."""
         return getattr(import_module(self.module), name or self.target.partition(":")[2])
 
+    def offers(self, name: str) -> bool:
+        return hasattr(import_module(self.module), name)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(Entry):
     label: str
     higher_is_better: bool | None  # None: it describes a model, and is not ranked.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack(Entry):
+    """`kind` says whether it scores real inputs, bounds all of them, or neither."""
+
+    kind: Literal["real", "certificate", "other"]
+    needs: tuple[Ability, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,11 +79,16 @@ DEFENCES = {
     "fgsm": Entry("training.defences.fgsm:fgsm", cost=4),
     "pgd": Entry("training.defences.pgd:pgd", cost=14),
     "sawar": Entry("training.defences.sawar:sawar", cost=14),
+    "ibp": Entry("training.defences.ibp:ibp_training", cost=8),
+    "mtl_ibp": Entry("training.defences.mtl_ibp:mtl_ibp", cost=12),
+    "separation": Entry("training.defences.separation:separation", cost=14),
 }
 
 ATTACKS = {
-    "fgsm": Entry("attacks.fgsm:fgsm", needs=("gradients",)),
-    "max_hazard": Entry("attacks.max_hazard:max_hazard", needs=("bounds",)),
+    "fgsm": Attack("attacks.fgsm:fgsm", kind="real", needs=("gradients",)),
+    "max_hazard": Attack("attacks.max_hazard:max_hazard", kind="other", needs=("bounds",), cost=2),
+    "strongest": Attack("attacks.strongest:strongest", kind="real", cost=5),
+    "certified": Attack("attacks.certified:certified", kind="certificate", needs=("bounds",), cost=2),
 }
 
 METRICS = {
@@ -108,7 +123,10 @@ METHODS = {
 }
 
 
-def look_up(kind: str, name: str, entries: Mapping[str, Entry]) -> Entry:
+_Entry = TypeVar("_Entry", bound=Entry)
+
+
+def look_up(kind: str, name: str, entries: Mapping[str, _Entry]) -> _Entry:
     """The entry called `name`, or an error that offers the nearest one."""
     if not isinstance(name, str) or name not in entries:
         raise InputError(unknown(kind, name, entries))

@@ -10,7 +10,8 @@ from torch import Tensor
 from robustsurv.attacks.search import input_gradient
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
-from robustsurv.metrics.intervals import SMALLEST_RISE, time_intervals
+from robustsurv.metrics.intervals import SMALLEST_RISE
+from robustsurv.metrics.likelihood import scoring_intervals
 from robustsurv.predictors.base import tensor
 
 # The ranking term is summed in parts of this many (row, time) cells, to bound the memory.
@@ -26,7 +27,7 @@ def fgsm_points(trial: Trial, regions: Sequence[Region]) -> Iterator[Tensor]:
     """The attacked rows in each region. The gradient is taken at the clean rows, so one serves all."""
     gradient = loss_gradient(trial, regions[0].x[0])[None]
     for region in regions:
-        yield region.ascend(region.x, gradient, 1)[0]
+        yield region.ascend(region.x, gradient, 2)[0]
 
 
 def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     Both terms need only a model's curves, so every family meets the same attack.
     """
     test = trial.scoring.test
-    gradient = input_gradient(partial(_likelihood, trial), x)
+    gradient = input_gradient(partial(likelihood_loss, trial), x)
     times = np.unique(test.time[test.event])
     at_once = max(_CELLS_AT_ONCE // len(x), 1)
     for start in range(0, len(times), at_once):
@@ -44,13 +45,15 @@ def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     return gradient.nan_to_num(nan=0)
 
 
-def _likelihood(trial: Trial, x: Tensor) -> Tensor:
+def likelihood_loss(trial: Trial, x: Tensor) -> Tensor:
+    """Each row's negative log-likelihood under the protocol, as a differentiable function."""
     scoring = trial.scoring
     if scoring.protocol == "published" and trial.predictor.has_density:
         return trial.predictor.density_nll(x, tensor(scoring.test.time), tensor(scoring.test.event))
-    intervals = time_intervals(scoring.train, scoring.test)
+    intervals = scoring_intervals(scoring)
     rise = trial.predictor.cumulative_hazard(x, tensor(intervals.edges)).diff(dim=1)
-    return tensor(intervals.exposure) * rise - tensor(intervals.event) * rise.clamp(min=SMALLEST_RISE).log()
+    terms = tensor(intervals.exposure) * rise - tensor(intervals.event) * rise.clamp(min=SMALLEST_RISE).log()
+    return terms.sum(1)
 
 
 def _ranking(trial: Trial, times: Tensor, x: Tensor) -> Tensor:

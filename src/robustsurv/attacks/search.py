@@ -16,8 +16,11 @@ def input_gradient(loss: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def ascend(loss: Callable[[Tensor], Tensor], region: Region, steps: int) -> Tensor:
-    """The point after `steps` signed steps of radius / `steps` from the clean rows. One step is FGSM."""
+    """The point after `steps` signed steps of radius / `steps` from the clean rows.
+
+    One step is FGSM, which goes to a corner even where a valid range has made the box lopsided.
+    """
     point = region.x
     for _ in range(steps):
-        point = region.ascend(point, input_gradient(loss, point), 1 / steps)
+        point = region.ascend(point, input_gradient(loss, point), 1 / steps if steps > 1 else 2)
     return point

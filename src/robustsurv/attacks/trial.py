@@ -7,7 +7,7 @@ from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.predictors.base import Predictor
-from robustsurv.registry import Metric
+from robustsurv.registry import Ability, Metric
 
 Scores = Callable[[Metric], float]
 
@@ -22,6 +22,7 @@ class Trial:
 
     predictor: Predictor
     scoring: Scoring
+    abilities: tuple[Ability, ...] = ("gradients", "bounds")
     bounder: Bounder = tightest
     seed: int = 0
 

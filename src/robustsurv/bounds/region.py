@@ -70,19 +70,14 @@ class Region:
         return Interval(middle - spread - fall, middle + spread + rise)
 
     def maximum(self, slopes: Tensor) -> Tensor:
-        """The largest value of each row's own linear functions: (stack, rows, n, columns) to (stack, rows, n)."""
+        """The maximum of each row's own linear functions: (stack, rows, n, columns) to (stack, rows, n)."""
         top = (slopes * self.centre[:, :, None] + slopes.abs() * self.radius[:, :, None]).sum(-1)
         return top if self.switches is None else top + self.switches.gain(self.x, slopes)
 
     def ascend(self, point: Tensor, gradient: Tensor, share: float) -> Tensor:
-        """A signed step of `share` of the radius that stays inside, with the categories that the gradient favours.
+        """A signed step of `share` of the radius that stays inside, with the gradient's favourite categories.
 
-        A step of 1 from `x` goes to the corner that maximises the gradient's linear function.
+        A step of 2 crosses the whole box, so it ends where the gradient's linear function is highest.
         """
-        step = gradient.sign()
-        if share >= 1:
-            point = self.centre.addcmul(step, self.radius).where(step != 0, self.x)
-        else:
-            point = point.addcmul(step, self.radius, value=share)
-        point = point.clamp(*self.box)
+        point = point.addcmul(gradient.sign(), self.radius, value=share).clamp_(*self.box)
         return point if self.switches is None else self.switches.best(point, gradient)

@@ -41,8 +41,10 @@ class Moves:
     levels: LevelMoves | None
 
 
-def encode_threat(threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame) -> Moves:
-    """The moves that `threat` allows the raw rows of `frame`."""
+def encode_threat(
+    threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
+) -> Moves:
+    """The moves that `threat` allows the raw rows of `frame`. `scale` multiplies each row's tolerances."""
     _check_names(threat, preprocessor)
     frame = preprocessor.select(frame)
     owner = np.array(
@@ -51,7 +53,7 @@ def encode_threat(threat: Threat, preprocessor: Preprocessor, frame: pd.DataFram
     fixed = set(threat.fixed)
     fixed |= {name for twins in preprocessor.twins_.items() if fixed & set(twins) for name in twins}
     movable = frame[list(owner)].notna().to_numpy() & ~np.isin(owner, list(fixed))
-    below, above = _distances(threat, preprocessor, frame)
+    below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)
     below, above = np.where(movable, below, 0), np.where(movable, above, 0)
     levels = None
     if threat.keeps_categories_valid:
@@ -72,16 +74,18 @@ def _check_names(threat: Threat, preprocessor: Preprocessor) -> None:
             )
 
 
-def _distances(threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame) -> tuple[Array, Array]:
+def _distances(
+    threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array
+) -> tuple[Array, Array]:
     """How far each value may fall and rise, in its own units."""
-    below = np.tile(threat.eps * preprocessor.deviation_, (len(frame), 1))
+    below = np.outer(scale, threat.eps * preprocessor.deviation_)
     above = below.copy()
     for j, (name, values) in enumerate(
         zip(preprocessor.numeric_, preprocessor.raw_numbers(frame).T, strict=True)
     ):
         if name in threat.tolerance:
             amount, relative = threat.allowance(name)
-            below[:, j] = above[:, j] = amount * np.abs(values) if relative else amount
+            below[:, j] = above[:, j] = scale * amount * (np.abs(values) if relative else 1)
         low, high = _valid_range(threat, name)
         # A recorded value outside its range is still a possible input; it only cannot go further out.
         below[:, j] = np.clip(values - low, 0, below[:, j])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.forecast import Forecast
+from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
 from robustsurv.metrics.checks import as_survival
 from robustsurv.metrics.memo import once_per_scoring
@@ -99,10 +99,22 @@ def brier_terms(scoring: Scoring) -> BrierTerms:
     return BrierTerms(times, weight, alive)
 
 
+def row_losses(forecast: Forecast, scoring: Scoring) -> Array:
+    """Each test row's part of the integrated score, shape (rows,)."""
+    terms = brier_terms(scoring)
+    return terms.row_losses(forecast.survival(terms.times.copy()))
+
+
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """The integrated Brier score on the protocol's grid."""
+    return float(row_losses(forecast, scoring).sum())
+
+
+def worst_case(band: Band, scoring: Scoring) -> float:
+    """Each row at each time takes the end of its band that lies farther from what happened."""
     terms = brier_terms(scoring)
-    return float(terms.row_losses(forecast.survival(terms.times.copy())).sum())
+    lowest, highest = (end.survival(terms.times.copy()) for end in (band.high, band.low))
+    return float(terms.row_losses(np.where(terms.alive, lowest, highest)).sum())
 
 
 def _weights(train: Outcomes, test: Outcomes, times: Array, weights: EventWeights) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from robustsurv.forecast import Forecast
+from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.pairs import Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import as_outcomes
@@ -31,3 +31,8 @@ def concordance(y: Any, risk: ArrayLike) -> float:
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """Harrell's concordance of the forecast's risks."""
     return scoring_pairs(scoring).count(forecast.risk).concordance()
+
+
+def worst_case(band: Band, scoring: Scoring) -> float:
+    """A pair counts only if the earlier row's lowest risk beats the later row's highest; a half if equal."""
+    return scoring_pairs(scoring).count(band.low.risk, band.high.risk).concordance()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import UnsupportedError
-from robustsurv.forecast import Forecast
+from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.checks import as_predictions, as_survival
 from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, time_intervals
 from robustsurv.metrics.memo import once_per_scoring
@@ -45,15 +45,19 @@ def nll_times(y_train: Any) -> Array:
     return time_intervals(train, train[:0]).edges
 
 
-def interval_nll(cumulative_hazard: Array, intervals: Intervals) -> Array:
-    """Each row's loss, shape (rows,), from its cumulative hazard at the edges, shape (rows, edges)."""
+def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None = None) -> Array:
+    """Each row's loss, shape (rows,), from its cumulative hazard at the edges, shape (rows, edges).
+
+    `event_rise`, shape (rows, intervals), replaces the curve's own rise in the events' term.
+    """
     shape = len(intervals.exposure), len(intervals.edges)
     cumulative_hazard = as_predictions(cumulative_hazard, shape, "The cumulative hazard")
     # Set infinities aside, since both inf - inf and 0 * inf are NaN.
     infinite = np.isinf(cumulative_hazard)
     rise = np.maximum(np.diff(np.where(infinite, 0, cumulative_hazard)), SMALLEST_RISE)
+    event_rise = rise if event_rise is None else np.fmax(event_rise, SMALLEST_RISE)
     with np.errstate(over="ignore"):
-        loss = (intervals.exposure * rise - intervals.event * np.log(rise)).sum(axis=1)
+        loss = (intervals.exposure * rise - np.where(intervals.event, np.log(event_rise), 0)).sum(axis=1)
     entered = intervals.exposure + intervals.event > 0
     return np.where((infinite[:, 1:] & entered).any(axis=1), np.inf, loss)
 
@@ -81,3 +85,20 @@ def score(forecast: Forecast, scoring: Scoring) -> float:
     """The negative log-likelihood, summed over the test rows."""
     with np.errstate(over="ignore"):
         return float(row_losses(forecast, scoring).sum())
+
+
+def worst_case(band: Band, scoring: Scoring) -> float:
+    """Under proportional hazards a row's loss is convex in its log-hazard, so it is largest at an end.
+
+    Otherwise the exposure term takes the most hazard, and the events' term the smallest rise.
+    """
+    if band.smallest_rise is None:
+        losses = np.maximum(row_losses(band.low, scoring), row_losses(band.high, scoring))
+    elif scoring.protocol == "published":
+        raise UnsupportedError("The published likelihood is certified only under proportional hazards.")
+    else:
+        intervals = scoring_intervals(scoring)
+        most = band.high.cumulative_hazard(intervals.edges.copy())
+        losses = interval_nll(most, intervals, band.smallest_rise(intervals.edges.copy()))
+    with np.errstate(over="ignore"):
+        return float(losses.sum())

@@ -12,6 +12,8 @@ class Scoring:
 
     Each metric's module has ``score(forecast, scoring) -> float``. It raises `UndefinedError` or
     `UnsupportedError` where it has no value, and the message becomes the result row's note.
+    It may add ``worst_case(band, scoring)`` for the attack `certified`, and, if the score is a sum of
+    losses by row, ``row_losses(forecast, scoring)`` for the attack `strongest` to aim at.
 
     Attributes:
         train: Fixes the censoring weights, the time grids and the likelihood's intervals.

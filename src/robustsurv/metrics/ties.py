@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from robustsurv.forecast import Forecast
+from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.pairs import PairCounts, Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import as_outcomes
@@ -21,6 +21,11 @@ def tied_pairs(y: Any, risk: ArrayLike) -> float:
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """The share of comparable test pairs that the forecast's risks tie."""
     return _share(scoring_pairs(scoring).count(forecast.risk))
+
+
+def worst_case(band: Band, scoring: Scoring) -> float:
+    """The share of pairs that earn their half of certified concordance by a tie."""
+    return _share(scoring_pairs(scoring).count(band.low.risk, band.high.risk))
 
 
 def _share(counts: PairCounts) -> float:

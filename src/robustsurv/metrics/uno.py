@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.forecast import Forecast
+from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_horizon
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.pairs import Pairs, scoring_pairs
@@ -57,6 +57,11 @@ def pair_weights(scoring: Scoring) -> Array:
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """Uno's concordance of the forecast's risks, up to and including the default horizon."""
     return scoring_pairs(scoring).count(forecast.risk).concordance(pair_weights(scoring))
+
+
+def worst_case(band: Band, scoring: Scoring) -> float:
+    """As for Harrell's concordance, since the weights do not depend on the risks."""
+    return scoring_pairs(scoring).count(band.low.risk, band.high.risk).concordance(pair_weights(scoring))
 
 
 def _weights(curve: CensoringCurve, test: Outcomes, pairs: Pairs, last: float, side: EventWeights) -> Array:

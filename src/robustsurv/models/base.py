@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -125,9 +126,11 @@ class SurvivalModel(BaseEstimator):
         check_is_fitted(self)
         return torch.from_numpy(self.preprocessor_.transform(X))
 
-    def region(self, X: Any, threat: Threat) -> Region:
-        """The encoded inputs that the rows might really have had."""
-        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X))
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        """The encoded inputs that the rows might really have had. `scale` multiplies each row's tolerances."""
+        if not isinstance(threat, Threat):
+            raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
+        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
 
     def forecast(self, X: Any) -> Forecast:
         """Risks and whole curves in one object."""
@@ -150,6 +153,41 @@ class SurvivalModel(BaseEstimator):
         band, times = self.predictor_.band(region, bounder), as_times(times)
         return band.high.survival(times), band.low.survival(times)
 
+    def certified_radius(
+        self,
+        X: Any,
+        threshold: float,
+        *,
+        time: float | None = None,
+        threat: Threat | None = None,
+        limit: float = 4,
+    ) -> Array:
+        """The largest eps at which each patient provably stays on their side of a threshold, shape (rows,).
+
+        Args:
+            threshold: On the scale of `predict`; or, with `time`, a probability of the event by then.
+            threat: What eps multiplies. By default ``Threat(eps=1)``, so that eps is in standard deviations.
+            limit: The largest eps that is tried.
+        """
+        return _tool("radius").certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        threat: Threat,
+        *,
+        y_train: Any = None,
+        attacks: Sequence[str] = ("fgsm", "strongest", "certified"),
+        metrics: Sequence[str] = ("concordance", "ibs", "nll"),
+        bounder: Bounder = tightest,
+    ) -> pd.DataFrame:
+        """Clean, attacked and certified scores, in the columns attack, metric, value and note.
+
+        `y_train` fixes the censoring weights and time grids. By default they come from `y`.
+        """
+        return _tool("evaluation").evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
+
     def score(self, X: Any, y: Any) -> float:
         """Harrell's concordance."""
         # Found through the registry, so that an edit to a metric does not retrain the benchmark's models.
@@ -159,6 +197,11 @@ class SurvivalModel(BaseEstimator):
         """Write the model with its columns and preprocessing to one file, for `robustsurv.load`."""
         check_is_fitted(self)
         save(self, path)
+
+
+def _tool(name: str) -> Any:
+    # Not an import statement, or an edit to an attack would retrain the benchmark's models.
+    return import_module(f"robustsurv.models.{name}")
 
 
 def make_cohort(

@@ -1,18 +1,18 @@
 """Score one method's block of models under every attack, at every eps, by every metric."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from robustsurv.attacks.trial import Scores, Trial
+from robustsurv.attacks.sweep import Cell, sweep_trial
+from robustsurv.attacks.trial import Trial
 from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
-from robustsurv.errors import UndefinedError, UnsupportedError
+from robustsurv.bounds.output import tightest
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.saving import load
-from robustsurv.registry import ATTACKS, METRICS
 from robustsurv.threat import Threat
 
 COLUMNS = ["dataset", "method", "seed", "attack", "eps", "metric", "value", "note"]
@@ -27,28 +27,14 @@ def sweep(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) 
     pd.DataFrame(rows, columns=COLUMNS).to_parquet(out / "metrics.parquet")
 
 
-def _sweep_one(parameters: Mapping[str, Any], model: Any, member: SeedSplit) -> Iterator[tuple[Any, ...]]:
+def _sweep_one(parameters: Mapping[str, Any], model: Any, member: SeedSplit) -> list[Cell]:
     cohort = member.scored(parameters["scoring"]["rows"])
     scoring = Scoring(member.split.train.outcomes, cohort.outcomes, parameters["scoring"]["protocol"])
-    trial = Trial(model.predictor_, scoring, seed=member.seed)
-    radii = [eps for eps in parameters["eps"] if eps > 0]
-    regions = [model.region(cohort.frame, Threat(**parameters["threat"]).scaled(eps)) for eps in radii]
-    metrics = [name for name, *_ in parameters["metrics"]]
-    clean = trial.scores(model.forecast(cohort.frame))
-    for attack, _, lacking in parameters["attacks"]:
-        if 0 in parameters["eps"]:
-            yield from ((attack, 0.0, metric, *_score(clean, metric)) for metric in metrics)
-        if lacking:
-            note = f"{attack} needs {' and '.join(lacking)}, which {type(model).__name__} does not have."
-            yield from ((attack, eps, metric, math.nan, note) for eps in radii for metric in metrics)
-        elif regions:
-            for eps, scores in zip(radii, ATTACKS[attack].load()(trial, regions), strict=True):
-                yield from ((attack, eps, metric, *_score(scores, metric)) for metric in metrics)
-
-
-def _score(scores: Scores, metric: str) -> tuple[float, str]:
-    """The value and no note, or no value and the reason."""
-    try:
-        return float(scores(METRICS[metric])), ""
-    except (UndefinedError, UnsupportedError) as error:
-        return math.nan, str(error)
+    seconds = parameters["scoring"]["exact_seconds"]
+    # Not an import statement, so that only the sweeps that use the solver depend on its code.
+    bounder = import_module("robustsurv.bounds.exact").exact_bounder(seconds) if seconds else tightest
+    trial = Trial(model.predictor_, scoring, model.abilities, bounder, member.seed)
+    threat = Threat(**parameters["threat"])
+    regions = {eps: model.region(cohort.frame, threat.scaled(eps)) for eps in parameters["eps"]}
+    attacks, metrics = ([name for name, *_ in parameters[key]] for key in ("attacks", "metrics"))
+    return sweep_trial(trial, regions, attacks, metrics)

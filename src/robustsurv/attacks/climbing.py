@@ -1,0 +1,70 @@
+"""Finding, for each row on its own, the input in its region at which some value is highest."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.region import Region
+
+# Maps rows (rows, columns) to one value per row.
+RowValue = Callable[[Tensor], Tensor]
+
+# Shares of the radius. Extremes of a piecewise-linear network lie mostly at corners, so the first steps
+# jump between corners; the later ones close in on a ridge inside the box.
+_STEPS = (2, 2, 1, 1, 0.5, 0.25, 0.1)
+_SEARCH_PASSES = 2
+
+
+class Best:
+    """Each row's highest point so far."""
+
+    def __init__(self, point: Tensor, value: Tensor) -> None:
+        self.point, self.value = point, value.nan_to_num(nan=-torch.inf)
+
+    def offer(self, point: Tensor, value: Tensor) -> Tensor:
+        better = value > self.value
+        self.point, self.value = point.where(better[:, None], self.point), value.where(better, self.value)
+        return better
+
+
+def random_corner(region: Region, generator: torch.Generator) -> Tensor:
+    direction = torch.randn(region.x.shape, dtype=region.x.dtype, generator=generator)
+    return region.ascend(region.x, direction, 2)[0]
+
+
+def by_gradient(value: RowValue, region: Region, starts: Sequence[Tensor]) -> Tensor:
+    """Projected gradient ascent from each of the `starts`."""
+    best = Best(starts[0], starts[0].new_full((len(starts[0]),), -torch.inf))
+    for point in starts:
+        for share in _STEPS:
+            with torch.enable_grad():
+                moving = point.detach().requires_grad_()
+                values = value(moving)
+                gradient = torch.autograd.grad(values.sum(), moving)[0].nan_to_num(nan=0)
+            best.offer(point, values.detach())
+            point = region.ascend(point[None], gradient[None], share)[0]
+        best.offer(point, value(point))
+    return best.point
+
+
+def by_search(value: RowValue, region: Region, start: Tensor, generator: torch.Generator) -> Tensor:
+    """Coordinate search, for a model without gradients: each column tries both ends and a value between."""
+
+    def point_at(position: Tensor) -> Tensor:
+        point = region.centre.addcmul(position[None], region.radius).clamp(*region.box)
+        return (point if region.switches is None else region.switches.best(point, position[None]))[0]
+
+    movable = region.radius[0] > 0
+    if region.switches is not None:
+        movable |= (region.switches.free + region.switches.paid)[0] > 0
+    offset = (start - region.centre[0]) / region.radius[0]
+    best, position = Best(start, value(start)), offset.where(region.radius[0] > 0, 0).clamp(-1, 1)
+    for column in movable.any(0).nonzero()[:, 0].tolist() * _SEARCH_PASSES:
+        between = 2 * torch.rand(len(start), dtype=start.dtype, generator=generator) - 1
+        for proposal in (-1, 1, between):
+            tried = position.clone()
+            tried[:, column] = proposal
+            point = point_at(tried)
+            position = tried.where(best.offer(point, value(point))[:, None], position)
+    return best.point

@@ -1,0 +1,34 @@
+"""Attacking and certifying one fitted model from Python."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.attacks.sweep import sweep_trial
+from robustsurv.attacks.trial import Trial
+from robustsurv.bounds.output import Bounder
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.outcomes import as_outcomes
+from robustsurv.threat import Threat
+
+
+def evaluate(
+    model: SurvivalModel,
+    X: Any,
+    y: Any,
+    threat: Threat,
+    y_train: Any,
+    attacks: Sequence[str],
+    metrics: Sequence[str],
+    bounder: Bounder,
+) -> pd.DataFrame:
+    """See `SurvivalModel.evaluate`."""
+    region, test = model.region(X, threat), make_cohort(X, y).outcomes
+    scoring = Scoring(test if y_train is None else as_outcomes(y_train), test)
+    trial = Trial(model.predictor_, scoring, model.abilities, bounder)
+    clean = [
+        cell._replace(attack="clean") for cell in sweep_trial(trial, {0: region}, ["strongest"], metrics)
+    ]
+    return pd.DataFrame(clean + sweep_trial(trial, {1: region}, attacks, metrics)).drop(columns="eps")

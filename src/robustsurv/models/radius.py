@@ -1,0 +1,46 @@
+"""How large an error a patient's classification can take."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robustsurv.bounds.output import tightest
+from robustsurv.errors import InputError
+from robustsurv.forecast import Forecast
+from robustsurv.models.base import SurvivalModel
+from robustsurv.outcomes import Array, as_times
+from robustsurv.threat import Threat
+
+_HALVINGS = 16
+
+
+def certified_radius(
+    model: SurvivalModel, X: Any, threshold: float, time: float | None, threat: Threat, limit: float
+) -> Array:
+    """See `SurvivalModel.certified_radius`. Bisection by row, to within ``limit / 65536``.
+
+    Every radius returned has itself been proved, so the result holds even where bounds are not monotone.
+    """
+    if not (0 <= threshold <= 1 if time is not None else math.isfinite(threshold)):
+        kind = "a probability from 0 to 1" if time is not None else "a finite risk"
+        raise InputError(f"threshold must be {kind}, not {threshold!r}.")
+    if not 0 < limit < math.inf:
+        raise InputError(f"limit must be a finite number above 0, not {limit!r}.")
+
+    def above(forecast: Forecast) -> Array:
+        return (forecast.risk if time is None else 1 - forecast.survival(as_times(time))[:, 0]) > threshold
+
+    side = above(model.forecast(X))
+
+    def proved(eps: Array) -> Array:
+        band = model.predictor_.band(model.region(X, threat, eps), tightest)
+        return np.where(side, above(band.low), ~above(band.high))
+
+    unsafe = np.full(len(side), float(limit))
+    safe = np.where(proved(unsafe), unsafe, 0)
+    for _ in range(_HALVINGS):
+        middle = (safe + unsafe) / 2
+        holds = proved(middle)
+        safe, unsafe = np.where(holds, middle, safe), np.where(holds, unsafe, middle)
+    return safe
