@@ -35,6 +35,21 @@ def residual_bounds(location: Interval, shape: Interval, log_time: Tensor) -> In
     return shapes.times(Interval(log_time - location.upper, log_time - location.lower))
 
 
+def fit_marginal(distribution: Distribution, outcomes: Outcomes, weight: Array) -> Array:
+    """The raw location and shape of the one distribution that fits best without covariates."""
+    log_time, event = torch.from_numpy(np.log(outcomes.time)), torch.from_numpy(outcomes.event * 1.0)
+
+    def marginal(values: Array) -> tuple[float, Array]:
+        parameters = torch.tensor(values, requires_grad=True)
+        location, shape = parameters
+        z = residual(location, shape, log_time)
+        rows = distribution.log_likelihood(z, log_shape(shape), log_time, event)
+        loss = -(torch.from_numpy(weight) * rows).mean()
+        return loss.item(), torch.autograd.grad(loss, parameters)[0].numpy()
+
+    return minimize(marginal, np.zeros(2), jac=True, bounds=[(-20, 20), (-4, 4)]).x
+
+
 @dataclass(frozen=True)
 class SurvivalMachinesLoss(Objective):
     """Minus the mixture's log-likelihood, or (`lower_bound`) minus Jensen's lower bound of it.
@@ -49,17 +64,7 @@ class SurvivalMachinesLoss(Objective):
 
     def start(self, outcomes: Outcomes, weight: Array) -> Start:
         """Components spread around the one distribution that fits best without covariates."""
-        log_time, event = torch.from_numpy(np.log(outcomes.time)), torch.from_numpy(outcomes.event * 1.0)
-
-        def marginal(values: Array) -> tuple[float, Array]:
-            parameters = torch.tensor(values, requires_grad=True)
-            location, shape = parameters
-            z = residual(location, shape, log_time)
-            rows = self.distribution.log_likelihood(z, log_shape(shape), log_time, event)
-            loss = -(torch.from_numpy(weight) * rows).mean()
-            return loss.item(), torch.autograd.grad(loss, parameters)[0].numpy()
-
-        location, shape = minimize(marginal, np.zeros(2), jac=True, bounds=[(-20, 20), (-4, 4)]).x
+        location, shape = fit_marginal(self.distribution, outcomes, weight)
         spread = (torch.arange(self.components) - (self.components - 1) / 2) * 2 / self.components
         spread = spread / log_shape(torch.tensor(shape)).exp()
         return Start(torch.cat([0 * spread, location + spread, shape + 0 * spread]), torch.zeros(0))

@@ -1,0 +1,42 @@
+"""Deep Cox Mixtures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from robustsurv.models.base import State
+from robustsurv.models.mixture import MixtureModel
+from robustsurv.models.network import time_scale
+from robustsurv.models.options import check_number
+from robustsurv.networks.baselines import Baselines
+from robustsurv.networks.cox_mixtures import CoxMixturesLoss
+from robustsurv.networks.mlp import MLP
+from robustsurv.predictors.cox_mixtures import CoxMixtures
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DeepCoxMixtures(MixtureModel):
+    """A mixture of Cox models, each with a baseline of its own (Nagpal et al., 2021), fitted by EM.
+
+    One MLP gives the gates and each component's log-hazard. Risk is minus the restricted mean survival time.
+
+    Args:
+        smoothing: How far the baselines are smoothed, in pieces of time; see `Baselines.refitted`.
+
+    See `MixtureModel` and `NetworkModel` for the other options.
+    """
+
+    hidden: Sequence[int] = (100,)
+    smoothing: float = 1.0
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_number(self, "smoothing")
+
+    def _objective(self) -> CoxMixturesLoss:
+        return CoxMixturesLoss(self.components, self.smoothing)
+
+    def _predictor(self, state: State) -> CoxMixtures:
+        network = MLP.from_arrays(state)
+        return CoxMixtures(
+            network, self.components, float(state["horizon"]), Baselines.of(network.shared), time_scale(state)
+        )

@@ -1,0 +1,48 @@
+"""Cox's model with a network for the log-hazard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError
+from robustsurv.models.base import State
+from robustsurv.models.network import NetworkModel
+from robustsurv.models.options import check_choice
+from robustsurv.models.semiparametric import step_predictor, with_baseline
+from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
+from robustsurv.predictors.proportional import Proportional
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DeepCox(NetworkModel):
+    """``H(t | x) = H0(t) exp(g(x))``, with an MLP for g (Faraggi and Simon, 1995). Risk is g.
+
+    The loss is the partial likelihood within each batch. Breslow's baseline comes from all training rows.
+
+    Args:
+        ties: The rule for events at the same time.
+
+    See `NetworkModel` for the other options.
+    """
+
+    hidden: Sequence[int] = (100,)
+    ties: Ties = "efron"
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_choice(self, "ties", ("efron", "breslow"))
+        if self.batch_size == 1:
+            raise InputError(
+                f"{type(self).__name__}: batch_size is 1, but the partial likelihood compares the rows of a "
+                "batch with each other, so one row alone teaches nothing. Use a batch_size such as 64."
+            )
+
+    def _objective(self) -> PartialLikelihood:
+        return PartialLikelihood(self.ties)
+
+    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
+        return with_baseline(state, split, scale)
+
+    def _predictor(self, state: State) -> Proportional:
+        return step_predictor(state)
