@@ -1,16 +1,90 @@
 """Collect the sweeps, and write the summaries."""
 
+import json
+import math
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
+
+from robustsurv.benchmark.summary.headline import headline_figures, headline_settings, headline_table
+from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
+from robustsurv.benchmark.summary.overview import overview
+from robustsurv.benchmark.summary.plots import write_plots
+from robustsurv.benchmark.summary.published import write_comparison
+from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
+from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
+from robustsurv.benchmark.summary.significance import friedman, posthoc
+from robustsurv.benchmark.summary.writing import write_csv
+
+UNFINISHED = "its job did not finish."
 
 
 def tables(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    found = [
-        pd.read_parquet(inputs[role] / "metrics.parquet") for role in parameters["cells"] if role in inputs
-    ]
-    scores = pd.concat(found, ignore_index=True)
-    scores.to_parquet(out / "metrics.parquet")
-    (out / "summary.md").write_text(scores.groupby("method")["value"].count().to_markdown())
+    """A job that is absent from `inputs` failed, and its cells become rows without a value."""
+    write_summaries(Results(_scores(parameters, inputs), _provenance(parameters, inputs)), out)
+
+
+def write_summaries(results: Results, out: Path) -> None:
+    """Every file that docs/results.md lists."""
+    for name in ("tables", "plots"):
+        (out / name).mkdir(parents=True, exist_ok=True)
+    results.write(out / "metrics.parquet")
+    for name, content in (("provenance", results.provenance), ("metrics", headline_figures(results))):
+        (out / f"{name}.json").write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+    write_csv(mean_ranks(results), out / "ranks.csv")
+    write_csv(headline_table(results), out / "headline.csv")
+    write_plots(results, out / "plots")
+    _write_tables(results, out / "tables")
+    published = results.parameters["data"]["split"] == "published"
+    against_paper = write_comparison(results, out / "tables") if published else None
+    (out / "summary.md").write_text(overview(results, against_paper), encoding="utf-8")
+
+
+def _write_tables(results: Results, folder: Path) -> None:
+    for attack in results.attacks:
+        rank_table(results, attack).write(folder, f"ranks_{attack}")
+        if attack in (*results.headline_attacks, "max_hazard"):
+            for metric in results.metrics:
+                score_table(results, attack, metric).write(folder, f"{metric}_{attack}")
+    if set(CHANGE) <= set(results.methods):
+        change_table(results).write(folder, "change")
+    write_csv(friedman(ranked_blocks(results)), folder / "friedman.csv")
+    cells = product(headline_settings(results), results.ranked_metrics)
+    write_csv(posthoc(complete_block(results, *cell) for cell in cells), folder / "posthoc.csv")
+
+
+def _scores(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> pd.DataFrame:
+    run, parts = parameters["parameters"], []
+    for role, cell in parameters["cells"].items():
+        if role in inputs:
+            parts.append(pq.ParquetFile(inputs[role] / "metrics.parquet").read().to_pandas())
+        else:
+            keys = product(cell["seeds"], run["attacks"], map(float, run["eps"]), run["metrics"])
+            rows = [(cell["dataset"], cell["method"], *key, math.nan, UNFINISHED) for key in keys]
+            parts.append(pd.DataFrame(rows, columns=COLUMNS))
+    return pd.concat(parts, ignore_index=True)[COLUMNS]
+
+
+def _provenance(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> dict[str, Any]:
+    datasets: dict[str, Any] = {}
+    for role in inputs:
+        if role.startswith("split/"):
+            notes = json.loads((inputs[role] / "notes.json").read_bytes())
+            known = datasets.setdefault(notes.pop("dataset"), notes)
+            known["rows_with_unseen_levels"] |= notes["rows_with_unseen_levels"]
+    return {
+        "format_version": FORMAT_VERSION,
+        "parameters": parameters["parameters"],
+        "metrics": {
+            name: {"label": label, "higher_is_better": direction}
+            for name, (label, direction) in parameters["metrics"].items()
+        },
+        "datasets": datasets,
+        "unfinished": [role.removeprefix("sweep/") for role in parameters["cells"] if role not in inputs],
+        "libraries": parameters["libraries"],
+        "code": parameters["code"],
+    }

@@ -1,0 +1,157 @@
+"""The scores of one run, with the record of what produced them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from robustsurv.errors import InputError
+
+FORMAT_VERSION = 1
+KEYS = ["dataset", "method", "seed", "attack", "eps", "metric"]
+COLUMNS = [*KEYS, "value", "note"]
+CLEAN = "clean"
+# These two bracket the true worst case, so they come before the attacks that do not.
+_BRACKET = ("strongest", "certified")
+_METADATA_KEY = b"robustsurv"
+
+
+class Setting(NamedTuple):
+    """An attack at one eps. All attacks agree at eps 0, which ``Setting("clean", 0)`` stands for."""
+
+    attack: str
+    eps: float
+
+    def __str__(self) -> str:
+        return CLEAN if self.attack == CLEAN else f"{self.attack} {eps_text(self.eps)}"
+
+
+def eps_text(eps: float) -> str:
+    """The shortest text that reads back as the same number."""
+    return np.format_float_positional(eps, trim="-")
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`scores` is metrics.parquet and `provenance` is provenance.json."""
+
+    scores: pd.DataFrame
+    provenance: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, source: Path | BinaryIO) -> Self:
+        """From a metrics.parquet, which holds its own provenance."""
+        table = pq.ParquetFile(source).read()
+        place = str(source) if isinstance(source, Path) else "metrics.parquet"
+        provenance = json.loads((table.schema.metadata or {}).get(_METADATA_KEY, b"{}"))
+        check_format(provenance, place)
+        return cls(table.to_pandas(), provenance)
+
+    def write(self, path: Path) -> None:
+        table = pa.Table.from_pandas(self.scores, preserve_index=False)
+        metadata = {_METADATA_KEY: json.dumps(self.provenance)}
+        pq.write_table(table.replace_schema_metadata(metadata), path, compression="zstd")
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        return self.provenance["parameters"]
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.parameters["datasets"])
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.parameters["methods"])
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(range(self.parameters["seeds"]))
+
+    @property
+    def eps(self) -> list[float]:
+        return [float(eps) for eps in self.parameters["eps"]]
+
+    @property
+    def attacks(self) -> list[str]:
+        """With `strongest` and `certified` first."""
+        given = self.parameters["attacks"]
+        return [name for name in _BRACKET if name in given] + [name for name in given if name not in _BRACKET]
+
+    @property
+    def headline_attacks(self) -> list[str]:
+        """`strongest` and `certified`, or every attack in a run that has neither."""
+        return [name for name in self.attacks if name in _BRACKET] or self.attacks
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.parameters["metrics"])
+
+    @property
+    def ranked_metrics(self) -> list[str]:
+        return [name for name in self.metrics if self.higher_is_better(name) is not None]
+
+    def label(self, metric: str) -> str:
+        return self.provenance["metrics"][metric]["label"]
+
+    def higher_is_better(self, metric: str) -> bool | None:
+        return self.provenance["metrics"][metric]["higher_is_better"]
+
+    def overlap(self, dataset: str) -> float:
+        """Scored rows per training row, for Nadeau and Bengio's correction; 0 if all seeds share a split."""
+        data = self.parameters["data"] | self.parameters["per_dataset"].get(dataset, {}).get("data", {})
+        if data["split"] == "published":
+            return 0.0
+        training, validation, test = data["shares"]
+        return (test if self.parameters["scoring"]["rows"] == "test" else validation) / training
+
+    def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
+        """A read-only array of shape (datasets, methods, seeds), with NaN where a score is missing."""
+        return self._grids[0][self._position(setting, metric)]
+
+    def notes(self, setting: Setting, metric: str) -> NDArray[np.object_]:
+        """Why each of `values` is missing."""
+        return self._grids[1][self._position(setting, metric)]
+
+    def _position(self, setting: Setting, metric: str) -> tuple[int, int, int]:
+        attack = 0 if setting.attack == CLEAN else self.attacks.index(setting.attack)
+        return attack, self.eps.index(setting.eps), self.metrics.index(metric)
+
+    @cached_property
+    def _grids(self) -> tuple[NDArray[np.float64], NDArray[np.object_]]:
+        axes: dict[str, list[Any]] = {
+            "attack": self.attacks,
+            "eps": self.eps,
+            "metric": self.metrics,
+            "dataset": self.datasets,
+            "method": self.methods,
+            "seed": self.seeds,
+        }
+        shape = [len(names) for names in axes.values()]
+        places = np.array([pd.Index(names).get_indexer(self.scores[key]) for key, names in axes.items()])
+        known = (places >= 0).all(axis=0)
+        values, notes = np.full(shape, np.nan), np.full(shape, "", dtype=object)
+        values[*places[:, known]] = self.scores["value"].to_numpy()[known]
+        notes[*places[:, known]] = self.scores["note"].to_numpy()[known]
+        values.flags.writeable = notes.flags.writeable = False
+        return values, notes
+
+
+def check_format(provenance: Any, place: str) -> None:
+    """Refuse what is not ours, or was written in a format that this version does not know."""
+    version = provenance.get("format_version") if isinstance(provenance, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{place} has no format version, so `robustsurv benchmark` did not write it.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{place} is in result format {version}, and this robustsurv reads up to format "
+            f"{FORMAT_VERSION}. Upgrade robustsurv to read it."
+        )

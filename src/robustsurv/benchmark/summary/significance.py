@@ -1,0 +1,129 @@
+"""Whether methods differ across datasets: Friedman's test, then Nemenyi's and Wilcoxon's.
+
+These follow Demsar, Statistical Comparisons of Classifiers over Multiple Data Sets (2006). They use
+scipy.special alone, as importing scipy.stats would take longer than the rest of a small run's tables.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtr
+
+from robustsurv.benchmark.summary.noise import holm
+from robustsurv.benchmark.summary.ranks import Block, Floats, rank_rows, tied
+
+LEVEL = 0.05
+CONTROL = "baseline"
+_FEWEST_DATASETS = 3
+_KEYS = ["attack", "eps", "metric"]
+
+
+def friedman(blocks: Iterable[Block]) -> pd.DataFrame:
+    """tables/friedman.csv: the statistic corrected for ties, and Nemenyi's critical difference."""
+    rows = []
+    for block in blocks:
+        datasets, methods = len(block.datasets), len(block.methods)
+        figures, reason = (np.nan,) * 3, _too_few(block, methods=3)
+        if not reason:
+            centred = block.ranks - (methods + 1) / 2
+            if centred.any():
+                statistic = (methods - 1) * (centred.sum(axis=0) ** 2).sum() / (centred**2).sum()
+                figures = statistic, chdtrc(methods - 1, statistic), critical_difference(methods, datasets)
+            else:
+                reason = "Undefined: all methods tie on every dataset."
+        note = f"{reason} {block.note}".strip()
+        rows.append((*block.setting, block.metric, datasets, methods, *figures, note))
+    columns = [*_KEYS, "datasets", "methods", "statistic", "p_value", "critical_difference", "note"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def posthoc(blocks: Iterable[Block]) -> pd.DataFrame:
+    """tables/posthoc.csv: every pair of methods. A negative `rank_difference` favours `method`."""
+    columns = [*_KEYS, "method", "other", "wins", "ties", "losses", "rank_difference", "nemenyi"]
+    columns += ["p_value", "p_holm", "p_holm_baseline", "note"]
+    return pd.DataFrame([row for block in blocks for row in _pairs(block)], columns=columns)
+
+
+def critical_difference(methods: int, datasets: int) -> float:
+    """The gap in mean rank beyond which Nemenyi's test tells two methods apart at the 5% level."""
+    return _range_quantile(methods) * (methods * (methods + 1) / (12 * datasets)) ** 0.5
+
+
+def wilcoxon(differences: Floats) -> float:
+    """The exact two-sided p-value of the signed-rank test. Zeros are dropped, and ties keep mean ranks."""
+    differences = differences[differences != 0]
+    doubled = (2 * rank_rows(np.abs(differences))).astype(int)
+    smaller = min(doubled[differences > 0].sum(), doubled[differences < 0].sum())
+    return min(1.0, 2 * float(_signed_rank_distribution(tuple(sorted(doubled.tolist())))[smaller]))
+
+
+def _pairs(block: Block) -> list[dict[str, object]]:
+    keys = dict(zip(_KEYS, (*block.setting, block.metric), strict=True))
+    if reason := _too_few(block, methods=2):
+        return [keys | {"note": f"{reason} {block.note}".strip()}]
+    losses, ranks = block.losses, block.ranks.mean(axis=0)
+    first, second = np.array(list(combinations(range(len(block.methods)), 2))).T
+    with np.errstate(invalid="ignore"):  # inf - inf, which is a tie
+        gaps = np.where(tied(losses[:, first], losses[:, second]), 0, losses[:, first] - losses[:, second]).T
+    p_values = np.array([wilcoxon(gap) for gap in gaps])
+    control = np.array(block.methods) == CONTROL
+    among_all, against_control = (
+        holm(p_values),
+        holm(np.where(control[first] | control[second], p_values, np.nan)),
+    )
+    critical = critical_difference(len(block.methods), len(block.datasets))
+    floor = min(1, len(gaps) * 2.0 ** (1 - len(block.datasets)))
+    limit = f"Too few datasets for p_holm below {floor:.2g}." if floor > LEVEL else ""
+    return [
+        keys
+        | {
+            "method": block.methods[one],
+            "other": block.methods[other],
+            "wins": (gaps[pair] < 0).sum(),
+            "ties": (gaps[pair] == 0).sum(),
+            "losses": (gaps[pair] > 0).sum(),
+            "rank_difference": ranks[one] - ranks[other],
+            "nemenyi": bool(abs(ranks[one] - ranks[other]) > critical),
+            "p_value": p_values[pair],
+            "p_holm": among_all[pair],
+            "p_holm_baseline": against_control[pair],
+            "note": f"{limit} {block.note}".strip(),
+        }
+        for pair, (one, other) in enumerate(zip(first, second, strict=True))
+    ]
+
+
+def _too_few(block: Block, methods: int) -> str:
+    for kind, count, needed in (
+        ("methods", len(block.methods), methods),
+        ("datasets", len(block.datasets), _FEWEST_DATASETS),
+    ):
+        if count < needed:
+            return f"Undefined: it needs {needed} {kind} and has {count}."
+    return ""
+
+
+@cache
+def _signed_rank_distribution(ranks: tuple[int, ...]) -> Floats:
+    """The distribution function of the sum of `ranks` when each counts with probability one half."""
+    mass = np.zeros(sum(ranks) + 1)
+    mass[0] = 1
+    for rank in ranks:
+        mass = (mass + np.roll(mass, rank)) / 2
+    return mass.cumsum()
+
+
+@cache
+def _range_quantile(count: int) -> float:
+    """The upper 5% point of the range of `count` standard normal values, by bisection."""
+    top, step = np.linspace(-9, 9, 361, retstep=True)
+    density = np.exp(-(top**2) / 2) / np.sqrt(2 * np.pi)
+    low, high = 0.0, 16.0
+    while high - low > 1e-10:
+        middle = (low + high) / 2
+        covered = count * step * density @ (ndtr(top) - ndtr(top - middle)) ** (count - 1)
+        low, high = (middle, high) if covered < 1 - LEVEL else (low, middle)
+    return high

@@ -1,0 +1,139 @@
+"""Tables as CSV, Markdown and LaTeX. Text stays text in all three."""
+
+import math
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+WIDTH = 110
+MISSING = "-"
+# An underscore inside a word is no emphasis, and leaving it alone keeps names readable in a terminal.
+_MARKDOWN = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {
+        character: rf"\text{name}{{}}"
+        for character, name in zip(
+            "\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True
+        )
+    }
+    | {character: f"{{{character}}}" for character in "[]*"}  # or a row's first cell is an argument of \\
+)
+
+
+def number(value: float) -> str:
+    """Three decimals for a small score, fewer for a large one, and an exponent for the extremes."""
+    size = abs(value)
+    if size >= 1e5 or 0 < size < 5e-4:
+        return f"{value:.1e}"
+    return f"{value:.{3 if size < 10 else 1 if size < 1000 else 0}f}"
+
+
+def one_line(text: str) -> str:
+    """Without line breaks or the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+
+
+def escape_latex(text: str) -> str:
+    return one_line(text).translate(_LATEX)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Wrapped for a terminal. `indent` starts the first line, such as a bullet."""
+    return textwrap.fill(
+        text, WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
+    )
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Numbers get six digits. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    safe = frame.rename(columns=_spreadsheet_text)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(_spreadsheet_text)
+    if "eps" in safe:  # a key, so it is never rounded
+        safe["eps"] = safe["eps"].astype(str)
+    safe.to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A frame for people to read. Its first `labels` columns name the rows."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    notes: Sequence[str] = ()
+    labels: int = 1
+    style: Callable[[float], str] = number
+
+    def cells(self, escape: Callable[[str], str] = one_line) -> list[list[str]]:
+        """The header and the rows, as text."""
+        rows = [self.frame.columns, *self.frame.itertuples(index=False)]
+        return [[self._cell(value, escape) for value in row] for row in rows]
+
+    def markdown(self, width: float = math.inf) -> str:
+        """Aligned, so that it also reads as plain text. Columns beyond `width` go on in a further table."""
+        header, *rows = cells = self.cells(escape_markdown)
+        sizes = [max(2, *map(len, column)) for column in zip(*cells, strict=True)]
+        rule = [
+            ":".ljust(size, "-") if place < self.labels else ":".rjust(size, "-")
+            for place, size in enumerate(sizes)
+        ]
+        parts = [
+            "\n".join(f"| {' | '.join(self._padded(row, sizes, places))} |" for row in (header, rule, *rows))
+            for places in self._fitting(sizes, width)
+        ]
+        return self._framed(parts, escape_markdown)
+
+    def text(self) -> str:
+        """For a terminal alone."""
+        cells = self.cells()
+        sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(self._padded(row, sizes, range(len(sizes)))).rstrip() for row in cells]
+        return self._framed(["\n".join(lines)], one_line)
+
+    def latex(self) -> str:
+        """Needs the packages booktabs and longtable."""
+        header, *rows = (" & ".join(row) + r" \\" for row in self.cells(escape_latex))
+        alignment = "l" * self.labels + "r" * (self.frame.shape[1] - self.labels)
+        caption = escape_latex(" ".join([self.caption, *self.notes]))
+        start = [rf"\begin{{longtable}}{{{alignment}}}", rf"\caption{{{caption}}} \\", r"\toprule", header]
+        return "\n".join([*start, r"\midrule", r"\endhead", *rows, r"\bottomrule", r"\end{longtable}"])
+
+    def write(self, folder: Path, name: str) -> None:
+        """NAME.csv, NAME.md and NAME.tex."""
+        write_csv(self.frame, folder / f"{name}.csv")
+        (folder / f"{name}.md").write_text(self.markdown() + "\n", encoding="utf-8")
+        (folder / f"{name}.tex").write_text(self.latex() + "\n", encoding="utf-8")
+
+    def _cell(self, value: Any, escape: Callable[[str], str]) -> str:
+        if isinstance(value, float):
+            return MISSING if math.isnan(value) else self.style(value)
+        return escape(str(value))
+
+    def _padded(self, row: list[str], sizes: list[int], places: Iterable[int]) -> list[str]:
+        return [(str.ljust if at < self.labels else str.rjust)(row[at], sizes[at]) for at in places]
+
+    def _fitting(self, sizes: list[int], width: float) -> list[list[int]]:
+        parts = [list(range(self.labels))]
+        for place in range(self.labels, len(sizes)):
+            if len(parts[-1]) > self.labels and 1 + sum(sizes[at] + 3 for at in (*parts[-1], place)) > width:
+                parts.append(list(range(self.labels)))
+            parts[-1].append(place)
+        return parts
+
+    def _framed(self, parts: list[str], escape: Callable[[str], str]) -> str:
+        notes = "\n".join(paragraph(escape(note), "- ") for note in self.notes)
+        return "\n\n".join(filter(None, [paragraph(escape(self.caption)), *parts, notes]))
+
+
+def _spreadsheet_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
