@@ -1,0 +1,171 @@
+"""A comparison as terminal text, or as Markdown for a pull request."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from robustsurv.benchmark.diff.causes import changed_code, changed_inputs
+from robustsurv.benchmark.diff.compare import Comparison, Lost
+from robustsurv.benchmark.diff.moves import Move
+from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.writing import MISSING, Table, escape_markdown, number, one_line, paragraph
+
+_ROWS = 12
+# A heading and what stands under it.
+Section = tuple[str, list[Table | str]]
+
+
+def render(comparison: Comparison, markdown: bool = False, everything: bool = False) -> str:
+    """Each table shows its first rows and counts the rest, unless `everything` is asked for."""
+    escape = escape_markdown if markdown else one_line
+    parts = []
+    for place, (heading, items) in enumerate(_sections(comparison, everything)):
+        heading = escape(heading)
+        parts.append(
+            f"{'###' if place else '##'} {heading}" if markdown else f"{heading}\n{'-' * len(heading)}"
+        )
+        for item in items:
+            if isinstance(item, Table):
+                parts.append(item.markdown() if markdown else item.text())
+            else:
+                parts.append(escape(item) if markdown else paragraph(escape(item)))
+    return "\n\n".join(parts)
+
+
+def conclusion(comparison: Comparison) -> str:
+    moves, figures = comparison.headline, counted(comparison.figures, "headline figure")
+    worse, better = (sum(move.verdict == verdict for move in moves) for verdict in ("worse", "better"))
+    if not comparison.figures:
+        found = "The two runs share no headline figure."
+    elif not moves:
+        found = f"None of {figures} moved."
+    elif all(math.isnan(move.p_holm) for move in moves):
+        found = f"{len(moves)} of {figures} moved, and one seed on one dataset gives no measure of the noise."
+    else:
+        found = f"{len(moves)} of {figures} moved. Beyond the noise, {worse} got worse and {better} better."
+    lost = f" {counted(len(comparison.lost), 'headline score')} went missing." if comparison.lost else ""
+    verdict = (
+        "Regression" if comparison.regressed else "Undecided" if comparison.undecided else "No regression"
+    )
+    return f"{verdict}. {found}{lost}"
+
+
+def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
+    yield (
+        f"From {comparison.old.name} to {comparison.new.name}",
+        [conclusion(comparison), *_basis(comparison)],
+    )
+    yield "What changed", _causes(comparison)
+    if comparison.lost:
+        yield "Headline scores that went missing", _lost(comparison.lost)
+    if comparison.headline:
+        yield "Headline figures, as means over datasets", [_moves(comparison.headline, everything)]
+    if comparison.ranks:
+        yield "Mean ranks, among the shared methods", [_moves(comparison.ranks, everything, ranks=True)]
+    for heading, moves in (
+        ("Headline scores of single datasets", comparison.by_dataset),
+        ("Other attacks, eps and metrics", comparison.others),
+    ):
+        if moves:
+            real = [move for move in moves if move.is_real]
+            tested = not all(math.isnan(move.p_holm) for move in moves)
+            count = f"{len(real)} of them beyond the noise" if tested else "with no measure of the noise"
+            shown = moves if everything else real
+            yield heading, [f"{len(moves)} moved, {count}.", *([_moves(shown, everything)] if shown else [])]
+
+
+def _basis(comparison: Comparison) -> Iterator[str]:
+    """Whatever narrows or weakens the comparison."""
+    old, new = comparison.old, comparison.new
+    counts = len(old.results.seeds), len(new.results.seeds)
+    if counts[0] != counts[1]:
+        yield f"The runs have {counts[0]} and {counts[1]} seeds. Only the first {min(counts)} can be paired."
+    if comparison.headline and min(counts) == 1:
+        yield "With one seed, only a change that the datasets share can be told from noise. Use five."
+    elif comparison.headline and min(counts) < 5:
+        yield f"With {min(counts)} seeds, only large changes can be told from noise. Use five."
+    for side, other in ((old, new), (new, old)):
+        ours, theirs = side.results, other.results
+        only = [
+            name
+            for key in ("datasets", "methods", "attacks", "metrics")
+            for name in getattr(ours, key)
+            if name not in getattr(theirs, key)
+        ]
+        if only:
+            yield f"Only in {side.name}, so not compared: {', '.join(only)}."
+        if unfinished := ours.provenance["unfinished"]:
+            yield (
+                f"{counted(len(unfinished), 'sweep')} of {side.name} did not finish, such as {unfinished[0]}. "
+                "A method's means leave out the datasets on which either run lacks a score."
+            )
+        if not side.whole:
+            yield f"The metrics.parquet of {side.name} is not at hand, so only its headline.csv is compared."
+
+
+def _causes(comparison: Comparison) -> list[Table | str]:
+    records = comparison.old.results.provenance, comparison.new.results.provenance
+    items: list[Table | str] = []
+    if causes := changed_inputs(*records):
+        items.append(Table(pd.DataFrame(causes), labels=4))
+    items += [f"Code {what}: {', '.join(names)}." for what, names in changed_code(*records).items()]
+    return items or ["No parameter, library or code that bears on the scores."]
+
+
+def _lost(lost: list[Lost]) -> list[Table | str]:
+    by_reason: dict[str, list[Lost]] = {}
+    for score in lost:
+        by_reason.setdefault(score.reason, []).append(score)
+    lines: list[Table | str] = []
+    for reason, scores in by_reason.items():
+        settings, metrics, methods, datasets, _ = (
+            ", ".join(map(str, dict.fromkeys(names))) for names in zip(*scores, strict=True)
+        )
+        lines.append(
+            f"{counted(len(scores), 'score')} of {methods} on {datasets} ({metrics}; {settings}): {reason}."
+        )
+    return lines
+
+
+def _moves(moves: list[Move], everything: bool, ranks: bool = False) -> Table:
+    shown = moves if everything else moves[:_ROWS]
+    rows = [
+        {
+            **({"dataset": move.dataset} if move.dataset else {}),
+            "method": move.method,
+            "metric": move.metric,
+            "setting": str(move.setting),
+            **(_rank_figures(move) if ranks else _score_figures(move)),
+            "p (Holm)": MISSING if math.isnan(move.p_holm) else f"{move.p_holm:.2g}",
+            "verdict": move.verdict,
+        }
+        for move in shown
+    ]
+    rest = moves[len(shown) :]
+    real = sum(move.is_real for move in rest)
+    notes = [f"{len(rest)} more, {real} of them beyond the noise. --all lists them."] if rest else []
+    return Table(pd.DataFrame(rows), notes=notes, labels=4 if moves[0].dataset else 3)
+
+
+def _rank_figures(move: Move) -> dict[str, str]:
+    return {"old": f"{move.old:.2f}", "new": f"{move.new:.2f}", "change": f"{move.new - move.old:+.2f}"}
+
+
+def _score_figures(move: Move) -> dict[str, str]:
+    ratios = min(move.old, move.new) > 1
+
+    def amount(change: float) -> str:
+        if math.isnan(change):
+            return MISSING
+        if not ratios:
+            return f"{change:+.3f}"
+        return f"{math.expm1(change):+.1%}" if change < 2 else f"x{math.exp(min(change, 709)):.2g}"
+
+    low, high = move.change.interval()
+    return {
+        "old": number(move.old),
+        "new": number(move.new),
+        "change": amount(move.change.mean),
+        "95% interval": MISSING if math.isnan(low) else f"{amount(low)} to {amount(high)}",
+    }

@@ -1,0 +1,122 @@
+"""Find a run's results in a folder or a git revision. Nothing here contacts a remote."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import yaml
+
+from robustsurv.benchmark.paths import RESULTS
+from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
+from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, check_format
+from robustsurv.errors import InputError
+
+# The content of a result file by its name, or None where there is no such file.
+Reader = Callable[[str], bytes | None]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One side of a comparison. Without metrics.parquet it is not `whole`, and has only headline.csv."""
+
+    name: str
+    results: Results
+    whole: bool
+
+    @property
+    def settings(self) -> list[Setting]:
+        """Those whose scores are at hand."""
+        results = self.results
+        if not self.whole:
+            return recorded_settings(results)
+        clean = [Setting(CLEAN, 0.0)] if 0 in results.eps else []
+        return clean + [Setting(attack, eps) for attack in results.attacks for eps in results.eps if eps > 0]
+
+
+def open_snapshot(source: str | None, tables: Path = RESULTS) -> Snapshot:
+    """`source` is a results folder, a folder that holds `tables`, a git revision, or None for this folder."""
+    name, root = "the working tree" if source is None else source, Path(source or ".")
+    if source == "":
+        raise InputError("a revision or folder is empty text. Name one, such as HEAD.")
+    for folder in (root / tables,) if source is None else (root / tables, root):
+        if (folder / "provenance.json").is_file():
+            return _read(name, _folder_reader(folder))
+    if source is not None and (commit := _commit(source)):
+        return _read(name, _revision_reader(commit, tables))
+    if root.is_dir():
+        raise InputError(
+            f"{name} holds no results: there is no {root / tables / 'provenance.json'}. "
+            "Run `robustsurv benchmark` first, or name the folder that it wrote."
+        )
+    raise InputError(f'"{source}" is neither a folder nor a revision of a git repository in {Path.cwd()}.')
+
+
+def _read(name: str, read: Reader) -> Snapshot:
+    def required(file: str) -> bytes:
+        content = read(file)
+        if content is None:
+            raise InputError(
+                f"{name} has no {file} among its results. Compare a revision whose results were "
+                "committed, from the project's top folder, or a folder that `robustsurv benchmark` wrote."
+            )
+        return content
+
+    file = "provenance.json"
+    try:
+        provenance = json.loads(required(file))
+        check_format(provenance, f"{name}: {file}")
+        file = "metrics.parquet"
+        if content := read(file):
+            results = Results.read(BytesIO(content))
+            # After `git checkout` without `dvc checkout`, this file is still that of another run.
+            if results.provenance == provenance:
+                return Snapshot(name, results, whole=True)
+        file = "headline.csv"
+        return Snapshot(name, read_headline(BytesIO(required(file)), provenance), whole=False)
+    except InputError:
+        raise
+    except (ValueError, KeyError) as error:
+        raise InputError(
+            f"{name}: {file} is damaged ({error}). Restore it, or run the benchmark again."
+        ) from None
+
+
+def _folder_reader(folder: Path) -> Reader:
+    return lambda file: (folder / file).read_bytes() if (folder / file).is_file() else None
+
+
+def _revision_reader(commit: str, tables: Path) -> Reader:
+    def read(file: str) -> bytes | None:
+        content = _git("cat-file", "blob", f"{commit}:./{(tables / file).as_posix()}")
+        return _from_dvc_cache(commit, tables / file) if content is None else content
+
+    return read
+
+
+def _from_dvc_cache(commit: str, path: Path) -> bytes | None:
+    """Straight from the local cache, because dvc.api would fetch what is missing from a remote."""
+    lock = yaml.safe_load(_git("cat-file", "blob", f"{commit}:./dvc.lock") or "{}")
+    outputs = [output for stage in lock.get("stages", {}).values() for output in stage.get("outs", [])]
+    checksum = next((output.get("md5") for output in outputs if output["path"] == path.as_posix()), None)
+    if checksum is None:
+        return None
+    from dvc.repo import Repo
+
+    with Repo(uninitialized=True) as repository:
+        cached = Path(repository.cache.local.oid_to_path(checksum))
+    return cached.read_bytes() if cached.is_file() else None
+
+
+def _commit(revision: str) -> str | None:
+    """Only this call sees the user's text. All others get the hash."""
+    found = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    commit = (found or b"").decode().strip()
+    return commit if commit.isalnum() else None
+
+
+def _git(*arguments: str) -> bytes | None:
+    done = subprocess.run(["git", *arguments], capture_output=True, check=False)
+    return done.stdout if done.returncode == 0 else None
