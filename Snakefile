@@ -5,11 +5,11 @@ Every output path holds a key of what the job depends on, and only missing jobs 
 
 import sys
 
-from robustsurv.benchmark.run import Run
+from robustsurv.benchmark.run import Run, read_request
 from robustsurv.errors import RobustSurvError
 
 try:
-    plan = Run(config)
+    plan = Run(read_request(config))
     if workflow.is_main_process:
         plan.begin(dry_run=workflow.output_settings.dryrun)
 except RobustSurvError as error:
@@ -28,6 +28,7 @@ include: "rules/attack.smk"
 include: "rules/tables.smk"
 include: "rules/report.smk"
 include: "rules/studies.smk"
+include: "rules/assess.smk"
 
 
 onstart:
@@ -35,8 +36,8 @@ onstart:
 
 
 onsuccess:
-    plan.finished()
+    plan.succeeded()
 
 
 onerror:
-    plan.finished()
+    plan.failed()

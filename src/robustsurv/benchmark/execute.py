@@ -9,7 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from robustsurv.benchmark.keys import file_checksum, reachable_code
+from robustsurv.benchmark.keys import (
+    content_checksum,
+    file_checksum,
+    forget_sources,
+    library_version,
+    reachable_code,
+)
 from robustsurv.benchmark.paths import SCRATCH
 from robustsurv.errors import RobustSurvError
 
@@ -30,20 +36,44 @@ def main(stage: Stage) -> None:
 def run_stage(stage: Stage, order: Mapping[str, Any]) -> None:
     """A failure at any point leaves no receipt, so a half-written result never passes as finished."""
     record, output = order["record"], Path(order["output"])
+    inputs = {role: Path(path) for role, path in (order["inputs"] | order["given"]).items()}
+    _check_unchanged(order)
     with TemporaryDirectory(dir=SCRATCH / "work") as name:
         scratch = Path(name)
-        stage(record["parameters"], {role: Path(path) for role, path in order["inputs"].items()}, scratch)
-        if reachable_code(order["roots"]) != (record["code"], record["libraries"]):
-            raise RobustSurvError("the code or a library changed after this run was planned. Run it again.")
+        stage(record["parameters"], inputs, scratch)
+        _check_unchanged(order)
         paths = sorted(path for path in scratch.rglob("*") if path.is_file())
         files = {path.relative_to(scratch).as_posix(): file_checksum(path) for path in paths}
         output.mkdir(parents=True, exist_ok=True)
-        for made in scratch.iterdir():
-            if made.is_dir() and (output / made.name).is_dir():
-                shutil.rmtree(output / made.name)  # or a dropped dataset's figure would linger
+        for made in list(scratch.iterdir()):
+            remove(output / made.name)  # or a dropped dataset's figure would linger
             shutil.move(made, output / made.name)
-        if order["inputs"].keys() == record["inputs"].keys():  # a summary of a failed run stays unfinished
+        if order["receipt"]:
             receipt = scratch / "receipt"
-            receipt.write_text(json.dumps(record | {"files": files}, indent=1) + "\n")
+            content = record | {"folder": output.as_posix(), "files": files}
+            receipt.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
             Path(order["receipt"]).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(receipt, order["receipt"])
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _check_unchanged(order: Mapping[str, Any]) -> None:
+    """A result may carry a key only if it was made from what the key describes."""
+    record = order["record"]
+    changed = [name for name, version in record["libraries"].items() if library_version(name) != version]
+    changed += [
+        path for role, path in order["given"].items() if content_checksum(Path(path)) != record["given"][role]
+    ]
+    if any(file_checksum(Path(path)) != checksum for path, checksum in order["files"].items()):
+        forget_sources()
+        now = reachable_code(order["roots"]).sources  # a new comment is no change
+        changed += [name for name, meaning in record["code"].items() if now.get(name) != meaning]
+    if changed:
+        raise RobustSurvError(f"{', '.join(changed)} changed after this run was planned. Run it again.")

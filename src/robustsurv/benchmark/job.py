@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.keys import Code, digest, file_checksum, reachable_code
+from robustsurv.benchmark.keys import Code, content_checksum, digest, file_checksum, reachable_code
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
 
 RECEIPT = "receipt.json"
@@ -25,6 +25,8 @@ class Job:
         name: Such as ``zinc/sawar/0-4``.
         modules: Code that it loads through the registry, where no import statement shows it.
         destination: Where files with stable names go. By default they go in the keyed folder.
+        given: Files or folders that no job makes, by role. Their content is in the key, their path is not.
+            The stage finds them among its inputs.
         rows, cost: Size and rough run time, for resources and the progress line. Not part of the key.
     """
 
@@ -36,6 +38,7 @@ class Job:
     destination: Path | None = None
     rows: int = 0
     cost: float = 0
+    given: Mapping[str, Path] = field(default_factory=dict)
 
     @cached_property
     def roots(self) -> list[str]:
@@ -54,6 +57,7 @@ class Job:
             "name": self.name,
             "parameters": self.parameters,
             "inputs": {role: job.key for role, job in self.inputs.items()},
+            "given": {role: content_checksum(path) for role, path in self.given.items()},
             "code": self.code.sources,
             "libraries": self.code.libraries,
         }
@@ -83,8 +87,15 @@ class Job:
 
     def is_done(self) -> bool:
         """Whether the receipt and every file that it lists are there and whole."""
-        try:
-            files = json.loads(self.receipt.read_bytes())["files"]
-            return all(file_checksum(self.output / name) == checksum for name, checksum in files.items())
-        except (OSError, ValueError, KeyError):
-            return False
+        return whole_receipt(self.receipt) is not None
+
+
+def whole_receipt(path: Path) -> dict[str, Any] | None:
+    """A receipt's content, if every file that it lists still has its checksum."""
+    try:
+        receipt = json.loads(path.read_bytes())
+        files = receipt["files"].items()
+        whole = all(file_checksum(Path(receipt["folder"], name)) == checksum for name, checksum in files)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return receipt if whole else None

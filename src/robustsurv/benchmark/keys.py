@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from robustsurv.errors import InputError
 from robustsurv.registry import ESTIMATORS
 
 # A job gets its own entries of the registry and the catalogue as parameters, and the rest only runs it.
+# A job that reads one of these freely names it among its modules, and is then keyed on it.
 _UNKEYED = {
     "robustsurv.registry",
     "robustsurv.errors",
@@ -28,6 +29,7 @@ _LIBRARIES = {
     "sklearn": "scikit-learn",
     "sksurv": "scikit-survival",
 }
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 class Code(NamedTuple):
@@ -35,6 +37,14 @@ class Code(NamedTuple):
 
     sources: dict[str, str]
     libraries: dict[str, str]
+
+
+class _Source(NamedTuple):
+    path: Path
+    checksum: str  # of its bytes
+    meaning: str  # the hash of its syntax tree, which ignores comments, docstrings and layout
+    imports: set[str]
+    eager: set[str]  # the imports at its top level
 
 
 def digest(content: Any) -> str:
@@ -47,7 +57,15 @@ def file_checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def reachable_code(roots: Iterable[str]) -> Code:
+def content_checksum(path: Path) -> str:
+    """The checksum of a file, or of the names and contents of a folder's files. Hidden files do not count."""
+    if not path.is_dir():
+        return file_checksum(path)
+    files = (file for file in path.rglob("[!.]*") if file.is_file())
+    return digest({file.relative_to(path).as_posix(): file_checksum(file) for file in files})
+
+
+def reachable_code(roots: Collection[str]) -> Code:
     """Follow imports, also those inside functions, from modules and ``workflow_scripts.*`` names."""
     sources: dict[str, str] = {}
     libraries: dict[str, str] = {}
@@ -56,11 +74,27 @@ def reachable_code(roots: Iterable[str]) -> Code:
         name = waiting.pop()
         top = name.partition(".")[0]
         if top in _LIBRARIES:
-            libraries[_LIBRARIES[top]] = _version(_LIBRARIES[top])
-        elif name not in sources and name not in _UNKEYED and (parsed := _parse(name)):
-            sources[name], imports = parsed
-            waiting += imports
+            libraries[_LIBRARIES[top]] = library_version(_LIBRARIES[top])
+        elif name not in sources and (parsed := _parse(name)):
+            sources[name] = parsed.meaning
+            waiting += parsed.imports - _UNKEYED
     return Code(dict(sorted(sources.items())), dict(sorted(libraries.items())))
+
+
+def planned_files(code: Code) -> dict[str, str]:
+    """The checksum of each source file as it was read. If a job finds the same, it need not parse them."""
+    return {str(parsed.path): parsed.checksum for name in code.sources if (parsed := _parse(name))}
+
+
+def imported_libraries(code: Code) -> set[str]:
+    """The modules of the numeric libraries that are imported as soon as this code is."""
+    names = (name for source in code.sources if (parsed := _parse(source)) for name in parsed.eager)
+    return {name for name in names if name.partition(".")[0] in _LIBRARIES}
+
+
+def forget_sources() -> None:
+    """Read the source files anew next time."""
+    _parse.cache_clear()
 
 
 def source_path(name: str) -> Path | None:
@@ -74,24 +108,24 @@ def source_path(name: str) -> Path | None:
 
 
 @cache
-def _parse(name: str) -> tuple[str, list[str]] | None:
-    """The hash of a file's syntax tree, which ignores comments, docstrings and layout; and its imports."""
+def _parse(name: str) -> _Source | None:
     path = source_path(name)
     if path is None:
         return None
+    content = path.read_bytes()
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(content)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}") from None
-    imports = []
+    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+    eager = {module for node in tree.body for module in _imported(node, package)}
+    imports: set[str] = set()
     for node in ast.walk(tree):
-        imports += _imported(node, name if path.name == "__init__.py" else name.rpartition(".")[0])
-        if (
-            isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-            and ast.get_docstring(node) is not None
-        ):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports.update(_imported(node, package))
+        elif isinstance(node, _DOCUMENTED) and ast.get_docstring(node, clean=False) is not None:
             del node.body[0]
-    return digest(ast.unparse(tree)), imports
+    return _Source(path, hashlib.sha256(content).hexdigest(), digest(ast.unparse(tree)), imports, eager)
 
 
 def _imported(node: ast.AST, package: str) -> Iterator[str]:
@@ -109,6 +143,6 @@ def _imported(node: ast.AST, package: str) -> Iterator[str]:
 
 
 @cache
-def _version(library: str) -> str:
+def library_version(library: str) -> str:
     # Without the build label, so that results of a CUDA build of torch stay valid beside a CPU build.
     return version(library).partition("+")[0]

@@ -9,19 +9,20 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import runpy
+import signal
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
+from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import Any
 
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.keys import imported_libraries, planned_files
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 
-_PRELOADED = {
-    "pandas": ["pandas", "pyarrow.parquet"],
-    "scikit-learn": ["sklearn.base"],
-    "torch": ["torch", "scipy.optimize"],
-}
+_FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
 
 
@@ -29,36 +30,50 @@ def prepare(jobs: Collection[Job]) -> None:
     """Say which jobs may follow, before the first starts."""
     # One thread per job: the matrices are small, and the numbers must not depend on the core count.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
-    libraries = {library for job in jobs for library in job.code.libraries}
-    modules = [module for library in _PRELOADED.keys() & libraries for module in _PRELOADED[library]]
-    multiprocessing.set_forkserver_preload(sorted(modules))
+    modules = {module for job in jobs for module in imported_libraries(job.code)}
+    if "pandas" in modules:
+        modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
+    _FORKS.set_forkserver_preload([*sorted(modules), __name__])
+    # Otherwise each fork runs the script that started this process again, and imports all of Snakemake.
+    main = sys.modules["__main__"]
+    main.__spec__ = main.__spec__ or ModuleSpec("__main__", None)
+
+
+def call(function: Callable[..., None], *arguments: Any) -> None:
+    """Call a function in a fork, where the slow imports are already made, and raise what it raises."""
+    with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=_end_with_parent) as pool:
+        pool.submit(function, *arguments).result()
 
 
 def launch(job: Job, without: Collection[Job] = ()) -> bool:
-    """Run a job, and say whether it succeeded. A summary can run `without` some failed inputs."""
+    """Run a job, and say whether it succeeded.
+
+    A summary can run `without` some failed jobs. It then gets no receipt, so the next run writes it again.
+    """
     order = {
         "record": job.record,
         "roots": job.roots,
+        "files": planned_files(job.code),
         "inputs": {role: str(source.output) for role, source in job.inputs.items() if source not in without},
+        "given": {role: str(path) for role, path in job.given.items()},
         "output": str(job.output),
-        "receipt": str(job.receipt),
+        "receipt": None if without else str(job.receipt),
     }
     order_file = job.log.with_suffix(".json")
     for folder in (job.log.parent, SCRATCH / "work"):
         folder.mkdir(parents=True, exist_ok=True)
     order_file.write_text(json.dumps(order))
     script = WORKFLOW / "workflow_scripts" / f"{job.rule}.py"
-    process = multiprocessing.get_context("forkserver").Process(
-        target=_run, args=(script, order_file, job.log)
-    )
+    process = _FORKS.Process(target=_run, args=(script, order_file, job.log))
     with _START:
         process.start()
     multiprocessing.connection.wait([process.sentinel])
     with _START:  # starting a process also collects the others' exit statuses, which is not thread-safe
         process.join()
     if process.exitcode and process.exitcode < 0:
+        guess = ", perhaps for lack of memory" if process.exitcode == -signal.SIGKILL else ""
         with job.log.open("a") as log:
-            print(f"error: killed by signal {-process.exitcode}, perhaps for lack of memory", file=log)
+            print(f"error: killed by signal {-process.exitcode}{guess}", file=log)
     return process.exitcode == 0
 
 
@@ -66,15 +81,20 @@ def _run(script: Path, order_file: Path, log: Path) -> None:
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # Line by line, so that the cause of a failure is the log's last line.
+    sys.stdout = sys.stderr
+    _end_with_parent()
     sys.argv = [str(script), str(order_file)]
-    print(f"python {script} {order_file}", flush=True)
+    print(f"python {script} {order_file}")
     runpy.run_path(str(script), run_name="__main__")
 
 
 def _end_with_parent() -> None:
     """A killed run must leave no job behind to race the next run."""
-    parent = multiprocessing.parent_process()
-    if parent is not None:
-        parent.join()
-        os._exit(1)
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

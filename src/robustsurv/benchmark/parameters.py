@@ -5,8 +5,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.schema import Parameters
@@ -22,7 +23,7 @@ def read_parameters(project: Path, preset: str | None = None, settings: Sequence
         if preset not in presets:
             raise InputError(f"--preset: {unknown('preset', preset, presets)}")
         layers.append(_read(presets[preset]))
-    return reduce(overlay, [*layers, *map(_parse_setting, settings)])
+    return reduce(overlay, [*layers, *map(parse_setting, settings)])
 
 
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,22 +66,28 @@ def _describe(problem: Any, under: Sequence[str]) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = yaml.safe_load(file)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+    content = _load(path.read_bytes(), str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as 'seeds: 5'.")
     return content
 
 
-def _parse_setting(setting: str) -> dict[str, Any]:
+def parse_setting(setting: str) -> dict[str, Any]:
+    """``training.epochs=3`` as ``{"training": {"epochs": 3}}``."""
     key, equals, text = setting.partition("=")
     if not (key.strip() and equals):
         raise InputError(f"--set {setting}: write KEY=VALUE, such as seeds=2 or 'datasets=[zinc]'.")
-    try:
-        value = yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"--set {setting}: the value is not valid YAML: {error}") from None
+    value = _load(text, f"--set {setting}")
     return reduce(lambda inner, part: {part: inner}, reversed(key.strip().split(".")), value)
+
+
+def _load(text: str | bytes, place: str) -> Any:
+    """YAML 1.2, as DVC reads it: ``1e-3`` is a number, and a key may not be given twice."""
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except DuplicateKeyError as error:
+        key = str(error.problem).partition(" with value")[0].removeprefix("found duplicate key ")
+        line = error.problem_mark.line + 1
+        raise InputError(f"{place}, line {line}: the key {key} is given twice. Keep one.") from None
+    except YAMLError as error:
+        raise InputError(f"{place} is not valid YAML: {error}") from None

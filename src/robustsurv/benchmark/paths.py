@@ -12,4 +12,21 @@ DATA_STORE = Path("data/store")
 RESULT_STORE = Path("results/store")
 RESULTS = Path("results")
 LOGS = Path("logs")
+SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
+
+# What the summary rules write into the results folder, under names that do not change.
+SUMMARIES = {
+    "tables": (
+        "headline.csv",
+        "metrics.json",
+        "metrics.parquet",
+        "plots",
+        "provenance.json",
+        "ranks.csv",
+        "summary.md",
+        "tables",
+    ),
+    "recommend": ("model", "recommendation.json"),
+    "report": ("figures", "report.html"),
+}

@@ -1,11 +1,11 @@
 """The progress line. It watches for receipts, so it works the same locally and on a cluster."""
 
-import sys
 import threading
 import time
 from collections.abc import Sequence
 
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.terminal import say
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -17,7 +17,7 @@ class Progress(threading.Thread):
 
     def run(self) -> None:
         while not self.stopped.wait(_SECONDS_BETWEEN_LINES):
-            print(self.line(), file=sys.stderr, flush=True)
+            say(self.line())
 
     def line(self) -> str:
         finished = [job for job in self.jobs if job.receipt.exists()]
@@ -30,7 +30,7 @@ class Progress(threading.Thread):
 
     def stop(self) -> None:
         self.stopped.set()
-        print(self.line(), file=sys.stderr, flush=True)
+        say(self.line())
 
 
 def duration(seconds: float) -> str:

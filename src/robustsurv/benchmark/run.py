@@ -2,25 +2,29 @@
 
 import json
 import shutil
-import sys
-from collections import Counter
-from collections.abc import Mapping
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from robustsurv.benchmark import launch
+from robustsurv.benchmark import launch, terminal
+from robustsurv.benchmark.execute import remove
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
+from robustsurv.benchmark.lock import locked
 from robustsurv.benchmark.parameters import overlay, read_parameters, validate, validated
-from robustsurv.benchmark.paths import RESULTS, SCRATCH
+from robustsurv.benchmark.paths import RESULTS, SCRATCH, SUMMARIES
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.progress import Progress
-from robustsurv.errors import InputError, RobustSurvError
+from robustsurv.benchmark.terminal import JobError, say
+from robustsurv.errors import InputError, RobustSurvError, unknown
 from robustsurv.registry import STUDIES
+
+# Options that the planner sets itself, from keys that are already checked.
+_PLAIN_OPTIONS = {"device", "defence", "threat"}
 
 
 def tables_folder(preset: str | None, changes: Any) -> Path:
@@ -29,69 +33,68 @@ def tables_folder(preset: str | None, changes: Any) -> Path:
     return RESULTS / name
 
 
-def hold_lock(folder: Path) -> FileLock:
-    """One run per folder. The operating system frees this lock even after ``kill -9``."""
-    lock = FileLock(folder / SCRATCH / "lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise RobustSurvError(
-            f"another run is working in {folder.resolve()}. Wait for it, or give this one its own --dir."
-        ) from None
-    return lock
-
-
-class Run:
-    """Plans from Snakemake's `config`.
+def read_request(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What Snakemake's `config` asks for.
 
     That is either ``request=FILE`` from the command line, or else changes to params.yaml, with
     ``preset=NAME`` and ``goal=studies`` allowed among them.
     """
+    if "request" in config:
+        return json.loads(Path(config["request"]).read_bytes())
+    changes = json.loads(json.dumps(config))
+    preset, goal = changes.pop("preset", None), changes.pop("goal", "benchmark")
+    parameters = overlay(read_parameters(Path(), preset), changes)
+    return {"parameters": parameters, "tables": tables_folder(preset, changes), "goal": goal}
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        if "request" in config:
-            request = json.loads(Path(config["request"]).read_bytes())
-            given, tables, self.goal = request["parameters"], Path(request["tables"]), request["goal"]
-        else:
-            changes = json.loads(json.dumps(config))
-            preset, self.goal = changes.pop("preset", None), changes.pop("goal", "benchmark")
-            given, tables = overlay(read_parameters(Path(), preset), changes), tables_folder(preset, changes)
-        self.parameters = validate(given)
-        self.plan = make_plan(self.parameters, tables)
-        self.jobs = {(j.rule, f"{j.name}.{j.key}"): j for j in (*self.plan.benchmark, *self.plan.studies)}
-        self.progress: Progress | None = None
+
+class Run:
+    """The plan for a request, in the current folder."""
+
+    def __init__(self, request: Mapping[str, Any]) -> None:
+        self.parameters, self.tables = validate(request["parameters"]), Path(request["tables"])
+        self.plan = make_plan(self.parameters, self.tables)
+        goals, self.goal = vars(self.plan), request["goal"]
+        if self.goal not in goals:
+            raise InputError(unknown("goal", self.goal, goals))
+        self.wanted: list[Job] = goals[self.goal]
+        self.jobs = {(job.rule, f"{job.name}.{job.key}"): job for job in self.wanted}
+        self._held: ExitStack | None = None
+        self._interrupted = False
 
     @cached_property
     def pending(self) -> list[Job]:
         """The jobs of the goal that are missing or damaged."""
-        return [job for job in getattr(self.plan, self.goal) if not job.is_done()]
+        return [job for job in self.wanted if not job.is_done()]
 
     def begin(self, dry_run: bool) -> None:
         """In the main process: take the folder, refuse bad options, and let go of damaged results."""
         if not dry_run:
-            self.lock = hold_lock(Path())
+            self._held = ExitStack()
+            self._held.enter_context(locked(Path()))
             shutil.rmtree(SCRATCH / "work", ignore_errors=True)
-        self._check_options()
+        launch.prepare(self.pending)
+        if unchecked := [(job.rule, job.name, job.parameters) for job in self.pending if _has_options(job)]:
+            launch.call(_check_options, unchecked)
         for job in self.pending:
             if job.receipt.exists():
                 if job.destination is None:
-                    _say(f"{job.rule} {job.name} has a missing or damaged file, and will run again.")
+                    say(f"{job.rule} {job.name} has a missing or damaged file, and will run again.")
                 if not dry_run:
                     job.receipt.unlink()
-        counts = ", ".join(f"{count} {rule}" for rule, count in Counter(j.rule for j in self.pending).items())
-        _say(
-            f"{len(self.pending)} jobs to run: {counts}."
-            if counts
-            else "0 jobs to run: everything is up to date."
-        )
-        launch.prepare(self.pending)
+        terminal.announce(self.pending, listed=dry_run)
 
     def targets(self) -> list[str]:
         """Only what is missing: Snakemake never sees a finished job, so timestamps cannot mislead it."""
         return [str(job.receipt) for job in self.pending]
 
     def job(self, rule: str, wildcards: Any) -> Job:
-        return self.jobs[rule, wildcards.job]
+        try:
+            return self.jobs[rule, wildcards.job]
+        except KeyError:
+            raise RobustSurvError(
+                f"{rule} {wildcards.job} is not in the plan: parameters, code or libraries differ from "
+                "those that the run started with. Run it again."
+            ) from None
 
     def inputs(self, rule: str) -> Any:
         """The input function of a rule."""
@@ -103,51 +106,75 @@ class Run:
 
     def execute(self, rule: str, wildcards: Any) -> None:
         job = self.job(rule, wildcards)
-        if not hasattr(self, "lock"):  # on a cluster node, where `begin` has not run
+        if self._held is None:  # on a cluster node, where `begin` has not run
             launch.prepare([job])
         if not launch.launch(job):
-            raise RobustSurvError(f"{job.rule} {job.name} failed: {_last_words(job)}")
+            raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
 
     def started(self) -> None:
-        self.progress = Progress(self.pending)
-        self.progress.start()
-
-    def finished(self) -> None:
-        """Name every job that failed, and write the summaries with those cells marked as missing."""
-        if self.progress:
-            self.progress.stop()
-        unfinished = {job: None for job in self.pending if not job.receipt.exists()}
-        failed = [
-            job for job in unfinished if not any(source in unfinished for source in job.inputs.values())
-        ]
-        blocked = [job for job in unfinished if job not in failed]
-        for job in blocked:
-            if job.destination and launch.launch(job, without=unfinished):
-                _say(f"Wrote the {job.rule} in {job.destination}, with the unfinished cells marked.")
-                del unfinished[job]
-        if failed:
-            _say(f"\n{len(failed)} jobs did not finish, and {len(blocked)} more waited for them:")
-        for job in failed:
-            _say(f"  {job.rule} {job.name}: {_last_words(job)}\n    log: {job.log.resolve()}")
-
-    def _check_options(self) -> None:
-        """Only a model or a study knows its own options, so they are imported just when one is set."""
-        plain = {"device", "defence", "threat"}
+        terminal.hush_snakemake()
+        signal.signal(signal.SIGINT, self._interrupt)
         for job in self.pending:
-            own = job.parameters
+            job.log.unlink(missing_ok=True)  # or an old error could pass as this run's
+        self._withdraw_stale_summaries()
+        self._progress = Progress(self.pending)
+        self._progress.start()
+
+    def succeeded(self) -> None:
+        self._progress.stop()
+
+    def failed(self) -> None:
+        """Name every job that failed, and write the summaries with those cells marked as missing."""
+        self._progress.stop()
+        if self._interrupted:
+            say("Interrupted. Finished jobs are kept, and the next run does only what is missing.")
+            return
+        unfinished = {job for job in self.pending if not job.receipt.exists()}
+        waiting = [job for job in self.pending if job in unfinished and unfinished & {*job.inputs.values()}]
+        failed = [job for job in self.pending if job in unfinished and job not in waiting]
+        for job in [job for job in waiting if job.destination]:
+            if any(source.destination and source in unfinished for source in job.inputs.values()):
+                continue
+            waiting.remove(job)
+            if launch.launch(job, without=unfinished):
+                say(f"Wrote the {job.rule} in {job.destination}, with the unfinished cells marked.")
+                unfinished.remove(job)
+            else:
+                failed.append(job)
+        if failed:
+            terminal.name_failures(failed, len(waiting))
+
+    def _interrupt(self, *_: Any) -> None:
+        self._interrupted = True
+        raise KeyboardInterrupt
+
+    def _withdraw_stale_summaries(self) -> None:
+        """However this run ends, no summary of other parameters or code is left to pass as its own."""
+        stale = {job.rule for job in self.pending} & SUMMARIES.keys()
+        if "tables" in stale and not self.parameters.report:
+            stale.add("report")
+        for rule in stale:
+            for name in SUMMARIES[rule]:
+                remove(self.tables / name)
+        for job in self.pending:
             if job.rule == "study":
-                validated(STUDIES[job.name].load("Options"), own["options"], "studies", job.name)
-            elif job.rule == "train" and (own["options"].keys() - plain or "grid" in own):
-                try:
-                    import_module("robustsurv.benchmark.stages.train").check_method(own)
-                except InputError as error:
-                    raise InputError(f"parameters of {job.name.rpartition('/')[0]}: {error}") from None
+                remove(job.output)
 
 
-def _last_words(job: Job) -> str:
-    lines = job.log.read_text(errors="replace").strip().splitlines() if job.log.exists() else []
-    return lines[-1].removeprefix("error: ") if len(lines) > 1 else "it was stopped before it could say why"
+def _has_options(job: Job) -> bool:
+    own = job.parameters
+    return job.rule == "study" or (
+        job.rule == "train" and bool(own["options"].keys() - _PLAIN_OPTIONS or "grid" in own)
+    )
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def _check_options(jobs: Sequence[tuple[str, str, Mapping[str, Any]]]) -> None:
+    """Only a model or a study knows its own options, so they are imported just when one is set."""
+    for rule, name, own in jobs:
+        if rule == "study":
+            validated(STUDIES[name].load("Options"), own["options"], "studies", name)
+            continue
+        try:
+            import_module("robustsurv.benchmark.stages.train").check_method(own)
+        except InputError as error:
+            raise InputError(f"parameters of {name.rpartition('/')[0]}: {error}") from None

@@ -5,12 +5,18 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import chdir, nullcontext, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from robustsurv.benchmark import terminal
+from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
+from robustsurv.benchmark.lock import locked
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
+from robustsurv.benchmark.run import Run
 from robustsurv.errors import InputError, unknown
 
 
@@ -24,32 +30,59 @@ def run_workflow(
     cores: int | None = None,
     dry_run: bool = False,
 ) -> int:
-    """Bring `goal` up to date in `folder`, with its summaries in `folder / tables`. Returns the exit status."""
+    """Bring `goal` up to date in `folder`, with its summaries in `folder / tables`; give the exit status."""
+    request = _request(parameters, tables, goal)
+    options = _profile_options(profile) + (["--cores", str(cores)] if cores else [])
+    if dry_run:
+        with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
+            Run(request).begin(dry_run=True)
+        return 0
+    with locked(folder):
+        if not pending_jobs(parameters, folder, tables, goal):  # Snakemake takes seconds to find the same
+            terminal.announce([])
+            return 0
+        request_file = SCRATCH / f"request-{digest(request)}.json"
+        (folder / request_file).write_text(json.dumps(request))
+    command = [sys.executable, "-m", "robustsurv.benchmark.driver", str(os.getpid())]
+    command += ["--snakefile", str(WORKFLOW / "Snakefile"), *options, "--config", f"request={request_file}"]
+    snakemake = subprocess.Popen(command, cwd=folder, env=_environment())
+    while snakemake.returncode is None:
+        with suppress(KeyboardInterrupt):  # Snakemake gets it too, and has cluster jobs to cancel
+            snakemake.wait()
+    return snakemake.returncode if snakemake.returncode >= 0 else 128 - snakemake.returncode
+
+
+def pending_jobs(parameters: Mapping[str, Any], folder: Path, tables: Path, goal: str) -> list[Job]:
+    """The jobs that `run_workflow` would run."""
+    with chdir(folder):
+        return Run(_request(parameters, tables, goal)).pending
+
+
+def _request(parameters: Mapping[str, Any], tables: Path, goal: str) -> dict[str, Any]:
     checked = validate(parameters).model_dump(mode="json", exclude_unset=True)
-    request = {"parameters": checked, "tables": tables.as_posix(), "goal": goal}
-    request_file = SCRATCH / f"request-{digest(request)}.json"
-    command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
-    command += ["--workflow-profile", str(WORKFLOW / "profiles/default")]
-    command += ["--profile", str(_find_profile(profile))] if profile not in (None, "default") else []
-    command += ["--cores", str(cores)] if cores else []
-    command += ["--dry-run"] if dry_run else []
-    (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
-    (folder / request_file).write_text(json.dumps(request))
-    return subprocess.run(
-        [*command, "--config", f"request={request_file}"], cwd=folder, env=_environment()
-    ).returncode
+    return {"parameters": checked, "tables": tables.as_posix(), "goal": goal}
 
 
-def _find_profile(name: str | None) -> Path:
+def _profile_options(name: str | None) -> list[str]:
+    """A profile is named by ``--profile`` or, since `dvc repro` takes no options, by SNAKEMAKE_PROFILE."""
+    default = ["--workflow-profile", str(WORKFLOW / "profiles/default")]
+    name = name or os.environ.get("SNAKEMAKE_PROFILE") or "default"
     profiles = {
-        p.parent.name: p.parent for root in (WORKFLOW, Path.cwd()) for p in root.glob("profiles/*/*.yaml")
+        file.parent.name: file.parent
+        for root in (WORKFLOW, Path.cwd())
+        for file in sorted(root.glob("profiles/*/*.yaml"))
     }
-    if name not in profiles:
-        raise InputError(f"--profile: {unknown('profile', name, profiles)}")
-    return profiles[name]
+    if name in profiles:
+        return [*default, "--profile", str(profiles[name])]
+    if any(Path(name).glob("*.yaml")):
+        return [*default, "--profile", str(Path(name).resolve())]
+    raise InputError(f"--profile: {unknown('profile', name, profiles)}")
 
 
 def _environment() -> dict[str, str]:
-    """Snakemake starts in another folder, and must still import this copy of the package."""
-    paths = [str(Path(path).resolve()) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)} if paths else dict(os.environ)
+    """Snakemake starts in another folder. It must import this copy of the package, and nothing from there."""
+    environment = {**os.environ, "PYTHONSAFEPATH": "1"}
+    environment.pop("SNAKEMAKE_PROFILE", None)
+    if paths := [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]:
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).resolve()) for path in paths)
+    return environment

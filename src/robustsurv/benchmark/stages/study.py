@@ -9,4 +9,5 @@ from robustsurv.registry import STUDIES
 
 def study(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
     entry = STUDIES[parameters["study"]]
-    entry.load()(out, entry.load("Options")(**parameters["options"]))
+    options = parameters["options"] | ({"file": str(inputs["file"])} if "file" in inputs else {})
+    entry.load()(out, entry.load("Options")(**options))

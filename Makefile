@@ -1,0 +1,45 @@
+# Every target builds .venv from requirements.lock first, if the lock file is newer than it.
+PYTHON ?= python3
+STAMP := .venv/.installed
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+PYTEST := .venv/bin/pytest
+
+.PHONY: benchmark rebuild studies audit test test-cluster test-install test-browser lint
+.NOTPARALLEL:
+
+benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
+	.venv/bin/dvc repro
+
+rebuild: $(STAMP) ## The same, from nothing
+	.venv/bin/robustsurv prune --all
+	.venv/bin/dvc repro
+
+studies: $(STAMP) ## All studies in params.yaml, or some: make studies STUDIES="shift effects"
+	.venv/bin/robustsurv studies $(STUDIES)
+
+audit: $(STAMP)
+	.venv/bin/robustsurv audit $(ARGS)
+
+test: $(STAMP)
+	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser"
+
+test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
+	tests/cluster/run.sh
+
+test-install: $(STAMP)
+	$(PYTEST) -m install tests/install
+
+test-browser: $(STAMP) ## Needs Chromium
+	$(PYTEST) -m browser
+
+lint: $(STAMP)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+$(STAMP): requirements.lock
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -r requirements.lock
+	.venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,30 @@
+"""Snakemake as ``robustsurv`` starts it: quiet from its first line, and gone as soon as the command is.
+
+Usage: ``python -m robustsurv.benchmark.driver PARENT_PID SNAKEMAKE_ARGUMENT ...``
+"""
+
+import io
+import sys
+from contextlib import redirect_stderr
+
+from robustsurv.benchmark.lock import end_with
+from robustsurv.benchmark.terminal import hush_snakemake, say
+
+
+def main(parent: str, *argv: str) -> int:
+    end_with(int(parent))
+    hush_snakemake()
+    from snakemake.cli import args_to_api, parse_args
+
+    said = io.StringIO()
+    try:
+        with redirect_stderr(said):  # it names its profiles
+            parser, arguments = parse_args(list(argv))
+    except SystemExit:  # a profile has a mistake, which the last line names
+        say(said.getvalue().strip().rpartition("\n")[2])
+        return 2
+    return 0 if args_to_api(arguments, parser) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

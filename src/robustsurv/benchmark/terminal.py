@@ -1,0 +1,82 @@
+"""What a run tells the user. Snakemake's own chatter goes to a file."""
+
+import logging
+import sys
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import SNAKEMAKE_LOG
+from robustsurv.errors import RobustSurvError
+
+_SNAKEMAKE = logging.getLogger("snakemake.logging")
+
+
+class JobError(RobustSurvError):
+    """Tells Snakemake that a job failed. The user hears of it once, at the end."""
+
+
+_SAID_AT_THE_END = (
+    JobError.__name__,
+    "Exiting because a job execution failed",
+    "At least one job did not complete successfully",
+)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def by_rule(jobs: Sequence[Job]) -> str:
+    return ", ".join(f"{number} {rule}" for rule, number in Counter(job.rule for job in jobs).items())
+
+
+def announce(jobs: Sequence[Job], listed: bool = False) -> None:
+    """Say how many jobs will run, and if `listed`, which."""
+    say(f"{count(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
+    for rule in dict.fromkeys(job.rule for job in jobs if listed):
+        names = " ".join(job.name for job in jobs if job.rule == rule)
+        lines = textwrap.fill(names, 100, break_on_hyphens=False, break_long_words=False)
+        say(f"  {rule:9}{textwrap.indent(lines, ' ' * 11).lstrip()}")
+
+
+def name_failures(failed: Sequence[Job], waiting: int) -> None:
+    others = f", and {waiting} more could not run" if waiting else ""
+    say(f"\n{count(len(failed), 'job')} failed{others}:")
+    for job in failed:
+        log = job.log if job.log.exists() else SNAKEMAKE_LOG
+        say(f"  {job.rule} {job.name}: {cause(job)}\n    log: {log.resolve()}")
+    say("Finished jobs are kept. The next run does only what is missing.")
+
+
+def cause(job: Job) -> str:
+    """The error that ended a job: our own message whole, or the last line of a traceback."""
+    if not job.log.exists():
+        return "it was never started."
+    text = job.log.read_text(errors="replace").strip()
+    _, found, message = text.rpartition("\nerror: ")
+    if found:
+        return " ".join(message.splitlines())
+    if "Traceback (most recent call last):" in text:
+        return text.splitlines()[-1]
+    return f"it was stopped before it could say why. See also {SNAKEMAKE_LOG}."
+
+
+def hush_snakemake() -> None:
+    """From now on the terminal shows only Snakemake's own warnings and errors, unless it is --verbose."""
+    _SNAKEMAKE.addFilter(_divert)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    SNAKEMAKE_LOG.parent.mkdir(exist_ok=True)
+    with SNAKEMAKE_LOG.open("a", encoding="utf-8") as log:
+        print(time.strftime("%F %T"), message, file=log)
+    news = record.levelno >= logging.WARNING and not any(text in message for text in _SAID_AT_THE_END)
+    return news or _SNAKEMAKE.isEnabledFor(logging.DEBUG)

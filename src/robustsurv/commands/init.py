@@ -1,0 +1,79 @@
+"""``robustsurv init``."""
+
+import shlex
+import shutil
+import subprocess
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from robustsurv.errors import RobustSurvError
+
+# DVC's own files come last, since `dvc init` refuses a folder that already has .dvc/.
+_PROJECT_FILES = ("params.yaml", "dvc.yaml", ".gitignore", ".dvcignore")
+_PLOT_TEMPLATE = ".dvc/plots/by_eps.json"
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser(
+        "init",
+        help="lay out a versioned project of your own",
+        description="Write params.yaml and dvc.yaml, and set up git and DVC. No file is overwritten.",
+    )
+    parser.add_argument("dir", metavar="DIR", type=Path, nargs="?", default=Path(), help="default: here")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> int:
+    folder: Path = arguments.dir
+    folder.mkdir(parents=True, exist_ok=True)
+    root = _git_root(folder)
+    for name in _PROJECT_FILES:
+        _copy(name, folder)
+    if not (folder / ".dvc").exists():
+        _set_up_dvc(folder, inside_repository=root != folder.resolve())
+    _copy(_PLOT_TEMPLATE, folder)
+    enter = "" if folder == Path() else f"  cd {shlex.quote(str(folder))}\n"
+    print(f"\nEdit params.yaml, then:\n{enter}  dvc repro\n  git add . && git commit -m 'Run the benchmark'")
+    return 0
+
+
+def _git_root(folder: Path) -> Path:
+    """The repository that holds `folder`, which becomes one if there is none."""
+    found = subprocess.run(
+        ["git", "rev-parse", "--show-toplevel"], cwd=folder, capture_output=True, text=True
+    )
+    if found.returncode == 0:
+        return Path(found.stdout.removesuffix("\n"))
+    made = subprocess.run(["git", "init", "--quiet"], cwd=folder, capture_output=True, text=True)
+    if made.returncode:
+        raise RobustSurvError(f"{folder}: git init failed: {made.stderr.strip()}")
+    print(f"created  {folder / '.git'}")
+    return folder.resolve()
+
+
+def _set_up_dvc(folder: Path, inside_repository: bool) -> None:
+    import logging
+
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.WARNING)
+    try:
+        with Repo.init(str(folder), subdir=inside_repository) as repo, repo.config.edit() as config:
+            config["core"] |= {"analytics": False, "check_update": False}
+    except DvcException as error:
+        raise RobustSurvError(f"{folder}: DVC could not be set up: {error}") from None
+    print(f"created  {folder / '.dvc'}")
+
+
+def _copy(name: str, folder: Path) -> None:
+    from robustsurv.benchmark.paths import WORKFLOW
+
+    target = folder / name
+    if target.exists() or target.is_symlink():
+        print(f"kept     {target} (ours is {WORKFLOW / name})")
+        return
+    target.parent.mkdir(exist_ok=True)
+    shutil.copyfile(WORKFLOW / name, target)
+    print(f"created  {target}")
