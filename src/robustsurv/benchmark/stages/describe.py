@@ -1,0 +1,157 @@
+"""What the figures show of one method's first model: averages over rows on a fixed grid, never a row."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import CensoredData, ecdf
+
+from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.bounds.crown import crown
+from robustsurv.models.saving import load
+from robustsurv.outcomes import Array, Outcomes
+from robustsurv.threat import Threat
+
+GRID_STEPS = 40
+BAND_ROWS = 256
+COLUMN_ROWS = 64
+MOST_COLUMNS = 200
+RISK_GROUPS = 5
+SMALLEST_GROUP = 10
+
+
+def describe(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
+    member = read_block(inputs["split"])[0]
+    model = load(inputs["models"] / member.model_file)
+    cohort = member.scored(parameters["scoring"]["rows"])
+    times = time_grid(member.split.train.outcomes)
+    survival = model.predict_survival(cohort.frame, times)
+    description = {
+        "dataset": member.dataset,
+        "method": parameters["method"],
+        "seed": member.seed,
+        "rows": len(cohort),
+        "times": times.tolist(),
+        "kaplan_meier": observed_survival(cohort.outcomes, times),
+        "mean": _listed(survival.mean(axis=0)),
+        "spread": [_listed(end) for end in np.quantile(survival, (0.05, 0.95), axis=0)],
+        "calibration": {
+            "time": times[GRID_STEPS // 2],
+            "groups": calibration(cohort.outcomes, survival[:, GRID_STEPS // 2], times[GRID_STEPS // 2]),
+        },
+    }
+    if "bounds" in model.abilities:
+        description |= _under_error(model, cohort.frame, times, parameters)
+    (out / "description.json").write_text(json.dumps(description, allow_nan=False))
+
+
+def time_grid(train: Outcomes) -> Array:
+    """Equal steps over most of the follow-up. The end is rounded, so that it is nobody's own time."""
+    end = np.quantile(train.time[train.time > 0], 0.95)
+    return np.linspace(0, float(f"{end:.2g}"), GRID_STEPS + 1)
+
+
+def observed_survival(outcomes: Outcomes, times: Array) -> dict[str, list[float | None]]:
+    """Kaplan-Meier with its 95% log-log interval. None where it is undefined, as after the follow-up."""
+    curve = ecdf(CensoredData.right_censored(outcomes.time, ~outcomes.event)).sf
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no interval at 0 and 1
+        interval = curve.confidence_interval(method="log-log")
+    estimate = curve.evaluate(times)
+    known = (times <= outcomes.time.max()) | (estimate == 0)
+    inside = known & (estimate > 0) & (estimate < 1)
+    return {
+        "estimate": _listed(np.where(known, estimate, np.nan)),
+        "low": _listed(np.where(inside, interval.low.evaluate(times), np.nan)),
+        "high": _listed(np.where(inside, interval.high.evaluate(times), np.nan)),
+    }
+
+
+def calibration(outcomes: Outcomes, predicted: Array, time: float) -> list[dict[str, Any]]:
+    """Predicted and observed survival at `time`, by quantile of the prediction. Ties share a group."""
+    count = int(np.clip(len(predicted) // SMALLEST_GROUP, 1, RISK_GROUPS))
+    predicted = predicted.round(10)  # equal rows can differ in their last bits
+    cuts: list[float] = []
+    for cut in np.quantile(predicted, np.arange(1, count) / count):
+        below = (predicted <= cut) & (predicted > (cuts[-1] if cuts else -1))
+        if min(below.sum(), (predicted > cut).sum()) >= SMALLEST_GROUP:
+            cuts.append(cut)
+    group = np.searchsorted(cuts, predicted)
+    return [
+        {"rows": int(rows.sum()), "predicted": round(float(predicted[rows].mean()), 4)}
+        | {name: value for name, (value,) in observed_survival(outcomes[rows], np.array([time])).items()}
+        for rows in (group == index for index in range(len(cuts) + 1))
+    ]
+
+
+def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat) -> dict[str, float] | None:
+    """The mean width of the guaranteed band when one column alone moves; None if too many can move."""
+    preprocessor = model.preprocessor_
+    free = [name for name in preprocessor.columns_ if name not in threat.fixed]
+    if threat.eps == 0:
+        free = [name for name in free if name in threat.tolerance or name in preprocessor.levels_]
+    if len(free) > MOST_COLUMNS:
+        return None
+    # A variable that is stored both as a number and as a category is fixed if either column is.
+    twins = {name: pair for pair in preprocessor.twins_.items() for name in pair}
+    widths = {}
+    for names in dict.fromkeys(twins.get(name, (name,)) for name in free):
+        alone = replace(
+            threat,
+            tolerance={name: amount for name, amount in threat.tolerance.items() if name in names},
+            fixed=[name for name in preprocessor.columns_ if name not in names or name in threat.fixed],
+        )
+        if model.region(frame, alone).moves.any():
+            low, high = model.survival_bounds(frame, times, alone)
+            widths[" and ".join(names)] = round(float((high - low).mean()), 5)
+    return widths
+
+
+def _under_error(
+    model: Any, frame: pd.DataFrame, times: Array, parameters: Mapping[str, Any]
+) -> dict[str, Any]:
+    unit, headline = Threat(**parameters["threat"]), parameters["training_eps"]
+    risk = model.predict(frame)
+    sample, few = (frame.iloc[_across(risk, count)] for count in (BAND_ROWS, COLUMN_ROWS))
+    bands = []
+    for eps in _few_radii(parameters["eps"], headline):
+        threat = unit.scaled(eps)
+        low, high = model.survival_bounds(sample, times, threat)
+        worst = model.predictor_.band(model.region(sample, threat), crown).high.survival(times)
+        curves = {"low": low, "high": high, "max_hazard": worst}
+        bands.append(
+            {"eps": eps, "width": round(float((high - low)[:, 1:].mean()), 5)}
+            | {name: _listed(curve.mean(axis=0)) for name, curve in curves.items()}
+        )
+    widths = column_widths(model, few, times[1:], unit.scaled(headline))
+    return {
+        "eps": headline,
+        "bands": bands,
+        "band_rows": len(sample),
+        "columns": widths,
+        "column_rows": len(few),
+    }
+
+
+def _across(risk: Array, count: int) -> Array:
+    """At most `count` rows at even steps of risk, which stand for all rows better than a random draw."""
+    count = min(count, len(risk))
+    return np.argsort(risk, kind="stable")[((np.arange(count) + 0.5) * len(risk) / count).astype(int)]
+
+
+def _few_radii(radii: list[float], headline: float) -> list[float]:
+    """The headline eps, and those of the sweep nearest to a fifth, a half and twice of it."""
+    positive = [eps for eps in radii if eps > 0]
+    middle = headline or max(positive, default=0) / 2
+    nearest = {
+        min(positive, key=lambda eps: abs(eps - share * middle), default=headline) for share in (0.2, 0.5, 2)
+    }
+    return sorted({headline, *nearest} - {0})
+
+
+def _listed(values: Array) -> list[float | None]:
+    return [None if np.isnan(value) else round(value, 4) for value in values.tolist()]

@@ -1,0 +1,165 @@
+"""The sentences that open the page. Every figure and name in them comes from the run."""
+
+import math
+
+import numpy as np
+
+from robustsurv.benchmark.summary.headline import headline_metrics
+from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.ranks import complete_block, tied
+from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.writing import number
+from robustsurv.report.boards import Board, board
+from robustsurv.report.columns import column_widths
+from robustsurv.report.differences import compare
+from robustsurv.report.run import Run
+from robustsurv.report.wording import allowed_error, in_sentence, listed
+
+# It is perfectly robust and useless, so it is the bar to clear and never the leader.
+CONSTANT = "kaplan_meier"
+UNDEFENDED = "baseline"
+
+
+def answer(run: Run) -> list[str]:
+    """Short paragraphs, of which the first can stand alone."""
+    metric = headline_metrics(run)[0]
+    figures = board(run, metric)
+    paragraphs = _advice(run, metric, figures) if run.recommendation else _verdict(run, metric, figures)
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def max_hazard_check(run: Run) -> str:
+    """How often `max_hazard` shows a better score than real inputs were seen to reach."""
+    real = next((attack for attack in ("strongest", "fgsm") if attack in run.attacks), None)
+    if "max_hazard" not in run.attacks or real is None or not run.ranked_metrics or run.leading.eps == 0:
+        return ""
+    metric, eps = run.ranked_metrics[0], run.leading.eps
+    bound, reached = (run.values(Setting(name, eps), metric).mean(axis=-1) for name in ("max_hazard", real))
+    known = np.isfinite(bound) & np.isfinite(reached)
+    bound, reached = bound[known], reached[known]
+    gaps = (bound - reached) * (1 if run.higher_is_better(metric) else -1)
+    flattered = gaps[(gaps > 0) & ~tied(bound, reached)]
+    if len(flattered) == 0:
+        return ""
+    return (
+        f"It misleads here: at eps {eps:g} its {in_sentence(run.label(metric))} looks better than what "
+        f"{real} reached with real inputs in {len(flattered)} of {len(gaps)} pairs of dataset and method, "
+        f"by a median of {number(float(np.median(flattered)))}."
+    )
+
+
+def _verdict(run: Run, metric: str, figures: Board) -> list[str]:
+    label, setting = in_sentence(run.label(metric)), run.leading
+    scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
+    if not scored:
+        return [f"This run has no {label} at eps {setting.eps:g}.", *figures.notes]
+    leaders = _leaders(run, figures, setting, metric)
+    leader = (leaders or scored)[0]
+    condition = f"When {allowed_error(run, setting.eps)}" if setting.eps else "With the inputs as recorded"
+    score = number(figures.mean(setting, leader)) + (
+        f" under the {setting.attack} attack" if setting.eps else ""
+    )
+    if not leaders or len(scored) == 1:
+        return [f"{condition}, the {label} of {leader} is {score}.", _fall(run, figures, leader, metric)]
+    among = " of the models that use the inputs" if CONSTANT in scored else ""
+    datasets = figures.columns[setting].at[leader, "datasets"]
+    over = f", averaged over {counted(datasets, 'dataset')}" if len(run.datasets) > 1 else ""
+    verb = "has" if len(leaders) == 1 else "share"
+    alike = compare(run, setting, metric).alike(leader)
+    doubt = f"The tests below cannot tell {leader} apart from {listed(alike, 6)}." if alike else ""
+    baseline = (
+        _fall(run, figures, UNDEFENDED, metric) if UNDEFENDED in scored and leader != UNDEFENDED else ""
+    )
+    return [
+        f"{condition}, {listed(leaders)} {verb} the best {label}{among}: {score}{over}.",
+        _join(_fall(run, figures, leader, metric), baseline),
+        _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader, metric), doubt),
+    ]
+
+
+def _advice(run: Run, metric: str, figures: Board) -> list[str]:
+    assert run.recommendation is not None
+    method, dataset = run.recommendation["method"], run.datasets[0]
+    opening = [f"Use {method}.", run.recommendation["reason"]]
+    if method not in run.methods:
+        return opening
+    description = run.descriptions.get((dataset, method), {})
+    band = next((band for band in description.get("bands", ()) if band["eps"] == description["eps"]), None)
+    movement, worst = "", ""
+    if band:
+        movement = (
+            f"When {allowed_error(run, band['eps'])}, a patient's predicted survival stays inside a "
+            f"guaranteed band that is {100 * band['width']:.1f} percentage points wide on average."
+        )
+    if description.get("columns") and max(description["columns"].values()) > 0:
+        widths = column_widths(run, dataset)[method]
+        worst = (
+            f"Errors in {widths.index[0]} matter most: alone, they account for {widths.iloc[0]:.1f} points."
+        )
+    same_error = band and band["eps"] == run.leading.eps
+    condition = (
+        "" if same_error or run.leading.eps == 0 else f"Suppose that {allowed_error(run, run.leading.eps)}."
+    )
+    return [
+        *opening,
+        _join(movement, worst),
+        _join(
+            condition, _fall(run, figures, method, metric), _against_constant(run, method, metric, quiet=True)
+        ),
+    ]
+
+
+def _leaders(run: Run, figures: Board, setting: Setting, metric: str) -> list[str]:
+    means = figures.columns[setting]["mean"].drop(CONSTANT, errors="ignore").dropna()
+    if run.higher_is_better(metric) is None or means.empty:
+        return []
+    return list(means.index[tied(means, means.max() if run.higher_is_better(metric) else means.min())])
+
+
+def _other_leaders(run: Run, figures: Board, leader: str, metric: str) -> list[str]:
+    sentences = []
+    for setting in run.settings:
+        if setting.attack in ("clean", "certified") and setting != run.leading:
+            best = _leaders(run, figures, setting, metric)
+            if len(best) == 1 and leader not in best:
+                score = number(figures.mean(setting, best[0]))
+                sentences.append(f"The best {setting.attack} score is {score}, by {best[0]}.")
+    return sentences
+
+
+def _fall(run: Run, figures: Board, method: str, metric: str) -> str:
+    """A method's clean score, and what is known of its worst case."""
+    means = {setting.attack: figures.mean(setting, method) for setting in run.settings}
+    known = {attack: number(mean) for attack, mean in means.items() if not math.isnan(mean)}
+    clauses = [f"{known['clean']} with the inputs as recorded"] if "clean" in known else []
+    if {"strongest", "certified"} <= known.keys():
+        low, high = (known[end] for end in sorted(("certified", "strongest"), key=means.__getitem__))
+        clauses.append(f"{low if low == high else f'between {low} and {high}'} in the true worst case")
+    elif attack := next((attack for attack in known if attack != "clean"), None):
+        clauses.append(f"{known[attack]} under the {attack} attack")
+    return f"The {in_sentence(run.label(metric))} of {method} is {', and '.join(clauses)}." if clauses else ""
+
+
+def _against_constant(run: Run, method: str, metric: str, quiet: bool = False) -> str:
+    """Up to which eps a method is worth more than ignoring the inputs. `quiet` leaves out good news."""
+    if CONSTANT not in run.methods or method == CONSTANT or run.leading.eps == 0:
+        return ""
+    ahead = None
+    for eps in run.eps:
+        block = complete_block(run, Setting(run.leading.attack, eps), metric, (method, CONSTANT))
+        if len(block.methods) < 2 or not block.datasets or block.higher_is_better is None:
+            return ""
+        own, constant = block.losses.mean(axis=0)
+        if own > constant or tied(own, constant):
+            break
+        ahead = eps
+    rival = f"{CONSTANT}, which ignores the inputs"
+    if ahead is None:
+        return f"Even at eps {run.eps[0]:g}, {method} does no better than {rival}."
+    if ahead < run.leading.eps:
+        return f"At this eps {method} does no better than {rival}; it is ahead only up to eps {ahead:g}."
+    return "" if quiet else f"Under attack, {method} stays ahead of {rival}, up to eps {ahead:g}."
+
+
+def _join(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))

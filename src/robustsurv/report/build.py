@@ -1,0 +1,116 @@
+"""The report stage: figures/ and report.html."""
+
+import math
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from robustsurv.benchmark.summary.headline import headline_metrics
+from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted
+from robustsurv.benchmark.summary.published import comparison, error_table
+from robustsurv.benchmark.summary.writing import MISSING, number
+from robustsurv.report import columns, curves, gaps, sweeps, wording
+from robustsurv.report.answer import answer, max_hazard_check
+from robustsurv.report.boards import board
+from robustsurv.report.differences import diagrams
+from robustsurv.report.gallery import Gallery
+from robustsurv.report.run import Run
+from robustsurv.report.sheet import house_style
+from robustsurv.report.studies import read_study
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
+    """A job that is absent from `inputs` failed, and the page says so before anything else."""
+    gallery = Gallery(out / "figures")
+    content: dict[str, Any] = {
+        "run": None,
+        "failures": ["The tables were not written, so there are no scores."],
+    }
+    if "tables" in inputs:
+        run = Run.gather(inputs)
+        with house_style():
+            for view in (curves.SPREAD, curves.MAX_HAZARD):
+                gallery.save(curves.curve_grid(run, view))
+            content = _content(run, gallery)
+    studies = [
+        read_study(role.removeprefix("study/"), folder)
+        for role, folder in inputs.items()
+        if role.startswith("study/")
+    ]
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(content, studies=studies, figure_styles=gallery.stylesheet(), version=version("robustsurv"))
+    )
+    (out / "report.html").write_text(page, encoding="utf-8")
+
+
+def _content(run: Run, gallery: Gallery) -> dict[str, Any]:
+    ranked = run.ranked_metrics if len(run.methods) > 1 else []
+    published = run.parameters["data"]["split"] == "published"
+    return {
+        "run": run,
+        "first_metric": headline_metrics(run)[0],
+        "failures": gaps.failures(run),
+        "answer": answer(run),
+        "max_hazard_check": max_hazard_check(run),
+        "boards": {metric: board(run, metric) for metric in run.metrics},
+        "diagrams": {metric: gallery.show(diagrams(run, metric)) for metric in ranked},
+        "datasets": [_dataset(run, name, gallery) for name in run.datasets],
+        "skipped": gaps.skipped_scores(run),
+        "against_paper": error_table(run, comparison(run)) if published else None,
+        "parameters": yaml.safe_dump(
+            run.parameters, sort_keys=False, default_flow_style=None, allow_unicode=True
+        ),
+    }
+
+
+def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
+    alone, widths = run.only(name), columns.column_widths(run, name)
+    if not widths.empty:
+        gallery.save(columns.column_figure(widths, name))
+    scores = {
+        metric: {
+            "board": board(alone, metric) if len(run.datasets) > 1 else None,
+            "brackets": gallery.show(sweeps.brackets(run, name, metric)) if run.bracketed else None,
+            "comparison": gallery.show(sweeps.comparison(run, name, metric)),
+            "scale": sweeps.scale_of(run, name, metric),
+        }
+        for metric in run.metrics
+    }
+    described = list(run.described(name).values())
+    return {
+        "name": name,
+        "notes": run.provenance["datasets"].get(name),
+        "changes": gaps.data_changes(run, name),
+        "scores": scores,
+        "sample": next((own for own in described if "bands" in own), described[0] if described else None),
+        "curves": {view.name: gallery.show(curves.curves(run, name, view)) for view in curves.VIEWS},
+        "calibration": gallery.show(curves.calibration(run, name)),
+        "widths": widths,
+    }
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
+    )
+    environment.filters["number"] = lambda value: (
+        MISSING if math.isnan(value) else number(value).replace("inf", "∞")
+    )
+    environment.filters["margin"] = lambda value: number(round(value, 3))
+    environment.tests["finite"] = math.isfinite
+    return environment

@@ -1,0 +1,163 @@
+"""Figures of survival curves, drawn from the describe stage's averages."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from robustsurv.report.palette import INK, MUTED, Look
+from robustsurv.report.run import Run
+from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
+from robustsurv.report.wording import file_stem
+
+Description = Mapping[str, Any]
+Legend = list[tuple[Artist, str]]
+
+_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-post"}
+_DASHES = ((5, 1.5), (3, 1.5), (3, 1, 1, 1), (1, 1.2))
+_SHADE = 0.17
+
+
+def _spread(axes: Axes, description: Description, look: Look) -> None:
+    axes.fill_between(description["times"], *description["spread"], color=look.colour, alpha=0.3, lw=0)
+
+
+def _bands(axes: Axes, description: Description, look: Look) -> None:
+    for band in description.get("bands", ()):
+        axes.fill_between(
+            description["times"], band["low"], band["high"], color=look.colour, alpha=_SHADE, lw=0
+        )
+
+
+def _max_hazard(axes: Axes, description: Description, look: Look) -> None:
+    for band, dashes in zip(description.get("bands", ()), _DASHES, strict=False):
+        axes.plot(description["times"], band["max_hazard"], color=look.colour, dashes=dashes, lw=1.2)
+
+
+def _spread_legend(radii: list[float]) -> Legend:
+    return [(Patch(color=MUTED, alpha=0.3, lw=0), "5% to 95% of patients")]
+
+
+def _bands_legend(radii: list[float]) -> Legend:
+    # Each band lies on top of the wider ones.
+    return [
+        (Patch(color=MUTED, alpha=1 - (1 - _SHADE) ** (len(radii) - index), lw=0), f"Band at eps {eps:g}")
+        for index, eps in enumerate(radii)
+    ]
+
+
+def _max_hazard_legend(radii: list[float]) -> Legend:
+    return [
+        (Line2D([], [], color=MUTED, dashes=dashes, lw=1.2), f"max_hazard at eps {eps:g}")
+        for eps, dashes in zip(radii, _DASHES, strict=False)
+    ]
+
+
+@dataclass(frozen=True)
+class View:
+    """Something drawn around a method's mean curve and Kaplan-Meier."""
+
+    name: str
+    title: str
+    draw: Callable[[Axes, Description, Look], None]
+    own_legend: Callable[[list[float]], Legend]
+    needs_bounds: bool
+
+    def legend(self, radii: list[float]) -> Legend:
+        return [
+            (Line2D([], [], color=INK, lw=1), "Kaplan-Meier (observed)"),
+            (Line2D([], [], color=MUTED, lw=2), "Mean prediction"),
+            *self.own_legend(radii),
+        ]
+
+
+BANDS = View("survival_bands", "Guaranteed survival bands", _bands, _bands_legend, True)
+SPREAD = View("survival_spread", "Spread of survival curves", _spread, _spread_legend, False)
+MAX_HAZARD = View(
+    "max_hazard_curves", "Population curves at maximum hazard", _max_hazard, _max_hazard_legend, True
+)
+VIEWS = (BANDS, SPREAD, MAX_HAZARD)
+
+
+def curves(run: Run, dataset: str, view: View) -> Drawing:
+    """One dataset, with a tile per method."""
+    sheet = Sheet(f"{view.title}: {dataset}", len(run.methods) + 1)
+    sheet.legend(view.legend(run.band_radii(dataset)))
+    for method in run.methods:
+        axes = sheet.panel(method, label=f"{view.title} of {method}")
+        _curve_panel(axes, run, dataset, method, view)
+        axes.set(xlabel="Time", ylabel="Survival")
+    return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
+
+
+def curve_grid(run: Run, view: View) -> Drawing:
+    """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
+    columns = len(run.methods) + 1
+    sheet = Sheet(f"{view.title} (survival against time)", columns * len(run.datasets), columns, (160, 118))
+    for dataset in run.datasets:
+        for method in run.methods:
+            axes = sheet.panel(method, margins=(43 if method == run.methods[0] else 24, 21, 7, 17))
+            _curve_panel(axes, run, dataset, method, view)
+            if method == run.methods[0]:
+                axes.set_ylabel(printable(dataset, 16), color=INK, weight="bold")
+        sheet.legend(view.legend(run.band_radii(dataset)))
+    return sheet.finish(f"{view.name}.svg")
+
+
+def calibration(run: Run, dataset: str) -> Drawing:
+    """Observed against predicted survival by risk group, with a tile per method."""
+    sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
+    for method in run.methods:
+        axes = sheet.panel(method, label=f"Calibration of {method}")
+        if (description := run.descriptions.get((dataset, method))) is None:
+            leave_blank(axes, "The job failed")
+            continue
+        look, groups = run.looks[method], description["calibration"]["groups"]
+        predicted, observed, low, high = (
+            np.array([group[key] for group in groups], dtype=float)
+            for key in ("predicted", "estimate", "low", "high")
+        )
+        axes.plot([0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
+        axes.vlines(predicted, low, high, color=look.colour, lw=1.2)
+        axes.plot(predicted, observed, **look.line | {"linestyle": "none"}, markersize=6.5, clip_on=False)
+        start = _floor(run, dataset)
+        ticks = np.linspace(start, 1, 3)
+        axes.set(xlim=(start, 1), ylim=(start, 1), xticks=ticks, yticks=ticks)
+        axes.set(xlabel="Predicted survival", ylabel="Observed")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+    return sheet.finish(f"{file_stem(dataset)}/calibration.svg")
+
+
+def _floor(run: Run, dataset: str) -> float:
+    """Where a dataset's calibration axes start. With rare events, every point lies near 1."""
+    lowest = min(
+        group[key]
+        for description in run.described(dataset).values()
+        for group in description["calibration"]["groups"]
+        for key in ("predicted", "estimate", "low")
+        if group[key] is not None
+    )
+    return min(np.floor(lowest * 5) / 5, 0.8)
+
+
+def _curve_panel(axes: Axes, run: Run, dataset: str, method: str, view: View) -> None:
+    description = run.descriptions.get((dataset, method))
+    if description is None or (view.needs_bounds and "bands" not in description):
+        axes.set(xticks=[], yticks=[])
+        leave_blank(axes, "The job failed" if description is None else "This model has no bounds")
+        return
+    times, look = description["times"], run.looks[method]
+    axes.set(xlim=(0, times[-1]), ylim=(0, 1.02), yticks=(0, 0.5, 1))
+    view.draw(axes, description, look)
+    axes.plot(times, description["mean"], color=look.colour, lw=2)
+    axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)
+    axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")

@@ -1,0 +1,116 @@
+"""Critical-difference diagrams: methods by mean rank, with bars joining those that no test tells apart."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from robustsurv.benchmark.summary.noise import combined, holm, over_seeds
+from robustsurv.benchmark.summary.ranks import Block, complete_block
+from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.significance import LEVEL, friedman
+from robustsurv.report.palette import INK, MUTED
+from robustsurv.report.run import Run
+from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
+from robustsurv.report.wording import file_stem
+
+_ROW = 14  # points between two names
+_BAR = 5.5  # and between two bars
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Mean ranks from best to worst, the pairs that differ at the 5% level, and the test that says so."""
+
+    ranks: dict[str, float]
+    different: set[frozenset[str]]
+    test: str
+
+    def alike(self, method: str) -> list[str]:
+        return [other for other in self.ranks if other != method and {method, other} not in self.different]
+
+    def groups(self) -> list[list[str]]:
+        """The longest runs of neighbours in which no two differ."""
+        names = list(self.ranks)
+        groups, end = [], 0
+        for start in range(len(names)):
+            stop = start + 1
+            while stop < len(names) and set(names[start:stop]) <= set(self.alike(names[stop])):
+                stop += 1
+            if stop > max(end, start + 1):
+                groups.append(names[start:stop])
+                end = stop
+        return groups
+
+
+def compare(run: Run, setting: Setting, metric: str) -> Comparison:
+    """Across datasets by Friedman and Nemenyi; where there are too few for that, across seeds."""
+    block = complete_block(run, setting, metric)
+    ranks = dict(sorted(block.mean_ranks.items(), key=lambda item: item[1]))
+    pairs = list(combinations(ranks, 2))
+    test = friedman([block]).iloc[0]
+    if math.isfinite(test["p_value"]):
+        critical = test["critical_difference"]
+        differ = [test["p_value"] < LEVEL and ranks[b] - ranks[a] > critical for a, b in pairs]
+        name = f"Friedman p = {test['p_value']:.2g}, critical difference {critical:.2f}"
+    elif len(run.seeds) > 1:
+        differ = list(holm([_paired_p_value(run, block, *pair) for pair in pairs]) < LEVEL)
+        name = "Corrected paired t-tests over seeds, Holm-adjusted"
+    else:
+        differ, name = [False] * len(pairs), "Too few datasets and seeds for a test"
+    return Comparison(ranks, {frozenset(p) for p, found in zip(pairs, differ, strict=True) if found}, name)
+
+
+def diagrams(run: Run, metric: str) -> Drawing:
+    """A tile for the clean scores, and one for each attack at the headline eps."""
+    comparisons = {setting: compare(run, setting, metric) for setting in run.settings}
+    bars = max(len(comparison.groups()) for comparison in comparisons.values())
+    depth = 12 + _BAR * bars + _ROW * math.ceil(len(run.methods) / 2)
+    sheet = Sheet(f"{run.label(metric)}: mean ranks", len(comparisons), 2, (350, depth + 58))
+    for setting, comparison in comparisons.items():
+        title = f"{setting.attack}, eps {setting.eps:g}" if setting.eps else "clean"
+        axes = sheet.panel("", (104, 48, 104, 10), f"Mean ranks, {title}: {', '.join(comparison.ranks)}")
+        for text, rise, style in (
+            (title, 35, {"weight": "bold", "size": 10}),
+            (comparison.test, 22, {"color": MUTED}),
+        ):
+            axes.annotate(text, (0.5, 1), (0, rise), "axes fraction", "offset points", ha="center", **style)
+        if comparison.ranks:
+            _diagram(axes, run, comparison, depth, 16 + _BAR * bars)
+        else:
+            leave_blank(axes, "No score")
+    return sheet.finish(f"critical_difference_{file_stem(metric)}.svg")
+
+
+def _paired_p_value(run: Run, block: Block, first: str, second: str) -> float:
+    with np.errstate(invalid="ignore"):  # two infinite scores have no difference to test
+        gaps = block.values[:, block.methods.index(first)] - block.values[:, block.methods.index(second)]
+        return combined(list(map(over_seeds, gaps, map(run.overlap, block.datasets)))).p_value
+
+
+def _diagram(axes: Axes, run: Run, comparison: Comparison, depth: float, first_row: float) -> None:
+    count = len(comparison.ranks)
+    last = max(count, 2)
+    axes.set(xlim=(1, last), ylim=(depth, 0), yticks=[], xticks=range(1, last + 1, math.ceil(last / 10)))
+    axes.tick_params(top=True, labeltop=True, labelbottom=False, color=MUTED, length=3)
+    axes.spines[["left", "bottom"]].set_visible(False)
+    axes.spines["top"].set_visible(True)
+    for place, (method, rank) in enumerate(comparison.ranks.items()):
+        left, look = place < count / 2, run.looks[method]
+        height = first_row + _ROW * (place if left else count - 1 - place)
+        edge = 1 - 0.03 * last if left else 1.03 * last
+        axes.plot([rank, rank, edge], [0, height, height], color=look.colour, lw=1.2, clip_on=False)
+        axes.plot(rank, 0, color=look.colour, marker=look.marker, ms=5.5, clip_on=False, zorder=3)
+        name = printable(method, 13)
+        axes.text(
+            edge,
+            height,
+            f"{name} {rank:.1f} " if left else f" {rank:.1f} {name}",
+            va="center",
+            ha="right" if left else "left",
+        )
+    for index, group in enumerate(comparison.groups()):
+        ends = comparison.ranks[group[0]], comparison.ranks[group[-1]]
+        axes.plot(ends, [8 + _BAR * index] * 2, color=INK, lw=2.8, solid_capstyle="round", clip_on=False)

@@ -1,0 +1,58 @@
+"""What failed, and what was imputed, dropped or skipped."""
+
+from itertools import product
+
+from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.report.run import Run
+from robustsurv.report.wording import listed
+
+_NAMED_COLUMNS = 30
+
+
+def failures(run: Run) -> list[str]:
+    """A sentence for each kind of job that did not finish."""
+    undescribed = [
+        "/".join(pair) for pair in product(run.datasets, run.methods) if pair not in run.descriptions
+    ]
+    kinds = {
+        "These have no scores, and are left out of the means and ranks": run.provenance["unfinished"],
+        "These have no curves, calibration or column errors": undescribed,
+    }
+    return [f"{lead}: {listed(names, 20)}." for lead, names in kinds.items() if names]
+
+
+def data_changes(run: Run, dataset: str) -> list[str]:
+    """What was done to a dataset on its way to the models."""
+    notes = run.provenance["datasets"].get(dataset)
+    if notes is None:
+        return ["The job that splits it did not finish."]
+    reasons: dict[str, list[str]] = {}
+    for column, reason in notes["dropped"].items():
+        reasons.setdefault(reason.rstrip("."), []).append(column)
+    sentences = [f"Dropped {listed(names, _NAMED_COLUMNS)}: {reason}." for reason, names in reasons.items()]
+    if notes["rows_left_out"]:
+        sentences.append(f"Left out {counted(notes['rows_left_out'], 'row')}.")
+    if notes["imputed"]:
+        counts = (f"{column} ({count:,})" for column, count in notes["imputed"].items())
+        sentences.append(f"Imputed missing values from the training rows: {listed(counts, _NAMED_COLUMNS)}.")
+    if unseen := max(notes["rows_with_unseen_levels"].values(), default=0):
+        sentences.append(
+            f"Up to {counted(unseen, 'held-out row')} per split had a category level that training lacked, "
+            "which counts as none of the known levels."
+        )
+    return [*sentences, *notes.get("remarks", ())] or ["Nothing was imputed or dropped."]
+
+
+def skipped_scores(run: Run) -> list[dict[str, str]]:
+    """The scores that have no value, gathered by their reason."""
+    missing = run.scores[run.scores["value"].isna()]
+    axes = {"dataset": run.datasets, "method": run.methods, "attack": run.attacks, "metric": run.metrics}
+    rows = []
+    for reason, cells in missing.groupby("note"):
+        found = {key: list(cells[key].unique()) for key in axes}
+        places = {
+            key: "all" if len(names) == len(axes[key]) > 1 else listed(names, 6)
+            for key, names in found.items()
+        }
+        rows.append({"reason": reason or "No reason was recorded.", "count": f"{len(cells):,}"} | places)
+    return rows

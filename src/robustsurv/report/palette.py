@@ -1,0 +1,48 @@
+"""One colour, marker and dash per method, the same in every figure and every run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+INK = "#1b1f24"
+MUTED = "#59636e"
+RULE = "#e3e6ea"
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    marker: str
+    dashed: bool = False
+
+    @property
+    def line(self) -> dict[str, Any]:
+        """Options for `Axes.plot`."""
+        return {"color": self.colour, "marker": self.marker, "linestyle": "--" if self.dashed else "-"}
+
+
+# Okabe and Ito's colours for the exponential networks, and Paul Tol's muted ones for the other families.
+# No palette keeps this many apart for every reader, so markers and dashes tell them apart too.
+_FIXED = {
+    "baseline": Look("#E69F00", "o"),
+    "noise": Look("#56B4E9", "v"),
+    "fgsm": Look("#009E73", "^"),
+    "pgd": Look("#CC79A7", "s"),
+    "sawar": Look("#0072B2", "D"),
+    "cox": Look("#332288", "P", dashed=True),
+    "dsm": Look("#882255", "X", dashed=True),
+    "deep_cox": Look("#44AA99", "<", dashed=True),
+    "dcm": Look("#AA4499", ">", dashed=True),
+    "rsf": Look("#117733", "p", dashed=True),
+    "weibull": Look("#999933", "h", dashed=True),
+    "kaplan_meier": Look("#808080", "d", dashed=True),
+}
+_SPARE_COLOURS = ("#D55E00", "#000000", "#CC6677", "#664400", "#6699CC", "#EE3377", "#225555")
+_SPARE_MARKERS = "*osD^vPX"
+
+
+def looks(methods: Sequence[str]) -> dict[str, Look]:
+    """Methods without a fixed look take the spare ones in the order given."""
+    spare = map(Look, cycle(_SPARE_COLOURS), cycle(_SPARE_MARKERS))
+    return {method: _FIXED.get(method) or next(spare) for method in methods}

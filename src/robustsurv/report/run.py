@@ -1,0 +1,79 @@
+"""A run's scores, together with the other things that the report reads."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from robustsurv.benchmark.summary.headline import headline_settings
+from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.outcomes import Array
+from robustsurv.report.palette import Look, looks
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Results):
+    """`descriptions` has the describe stage's output by dataset and method, where that job finished."""
+
+    descriptions: Mapping[tuple[str, str], Mapping[str, Any]]
+    recommendation: Mapping[str, Any] | None
+
+    @classmethod
+    def gather(cls, inputs: Mapping[str, Path]) -> Self:
+        results = Results.read(inputs["tables"] / "metrics.parquet")
+        described = [
+            json.loads((folder / "description.json").read_bytes())
+            for role, folder in inputs.items()
+            if role.startswith("describe/")
+        ]
+        advice = inputs.get("recommend")
+        return cls(
+            results.scores,
+            results.provenance,
+            {(own["dataset"], own["method"]): own for own in described},
+            json.loads((advice / "recommendation.json").read_bytes()) if advice else None,
+        )
+
+    def only(self, dataset: str) -> Self:
+        """The same run with one dataset."""
+        provenance = {**self.provenance, "parameters": {**self.parameters, "datasets": [dataset]}}
+        return replace(self, scores=self.scores[self.scores["dataset"] == dataset], provenance=provenance)
+
+    @cached_property
+    def looks(self) -> dict[str, Look]:
+        return looks(self.methods)
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        """Clean, then every attack at the headline eps."""
+        headline = headline_settings(self)
+        others = [attack for attack in self.attacks if attack not in self.headline_attacks]
+        return headline + [Setting(attack, headline[-1].eps) for attack in others if headline[-1].eps > 0]
+
+    @property
+    def leading(self) -> Setting:
+        """The setting that orders the methods: the first attack, or clean in a run with none above eps 0."""
+        return next((setting for setting in self.settings if setting.eps > 0), self.settings[0])
+
+    @property
+    def bracketed(self) -> bool:
+        return self.headline_attacks == ["strongest", "certified"] and self.leading.eps > 0
+
+    def threat(self, dataset: str) -> dict[str, Any]:
+        return self.parameters["threat"] | self.parameters["per_dataset"].get(dataset, {}).get("threat", {})
+
+    def curve(self, dataset: str, method: str, attack: str, metric: str) -> Array:
+        """The mean over seeds at each eps. It is NaN where any seed lacks its score."""
+        place = self.datasets.index(dataset), self.methods.index(method)
+        return np.mean([self.values(Setting(attack, eps), metric)[place] for eps in self.eps], axis=1)
+
+    def described(self, dataset: str) -> dict[str, Mapping[str, Any]]:
+        return {m: self.descriptions[dataset, m] for m in self.methods if (dataset, m) in self.descriptions}
+
+    def band_radii(self, dataset: str) -> list[float]:
+        bands = [band for own in self.described(dataset).values() for band in own.get("bands", ())]
+        return sorted({band["eps"] for band in bands})

@@ -1,0 +1,47 @@
+"""A study's folder, read as a section of the page."""
+
+import json
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.benchmark.summary.writing import MISSING, number
+
+SHOWN_ROWS = 60
+
+
+def read_study(name: str, folder: Path) -> dict[str, Any]:
+    study = json.loads((folder / "study.json").read_bytes())
+    return {
+        "name": name,
+        "title": study["title"],
+        "text": study.get("text", []),
+        "tables": [entry | _table(folder / entry["file"]) for entry in study.get("tables", [])],
+        # As images, their ids and styles cannot clash with the page's.
+        "figures": [
+            entry
+            | {
+                "source": "data:image/svg+xml;base64,"
+                + b64encode((folder / entry["file"]).read_bytes()).decode()
+            }
+            for entry in study.get("figures", [])
+        ],
+    }
+
+
+def _table(path: Path) -> dict[str, Any]:
+    # Only an empty cell is missing: "NA" and "None" can be a level's name.
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    numeric = [kind.kind in "iuf" for kind in table.dtypes]
+    rows = [[_cell(value) for value in row] for row in table.head(SHOWN_ROWS).itertuples(index=False)]
+    return {"head": list(table.columns), "numeric": numeric, "rows": rows, "count": len(table)}
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return MISSING
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e6 else number(value)
+    return str(value)

@@ -1,0 +1,125 @@
+"""Figures of score against eps, averaged over the seeds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from robustsurv.outcomes import Array
+from robustsurv.report.palette import MUTED, Look
+from robustsurv.report.run import Run
+from robustsurv.report.sheet import Drawing, Sheet, leave_blank
+from robustsurv.report.wording import eps_unit, file_stem
+
+BRACKET = ("strongest", "certified")
+# An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
+_LARGEST_MULTIPLE = 100
+_LOG_FROM_RATIO = 6
+_SHADE = 0.25
+_STROKES: dict[str, dict[str, Any]] = {
+    "strongest": {"lw": 2},
+    "certified": {"lw": 0.8},
+    "fgsm": {"lw": 1.2, "dashes": (4, 2)},
+    "max_hazard": {"lw": 1.2, "dashes": (1, 1.6)},
+}
+_OTHER_STROKE: dict[str, Any] = {"lw": 1.2, "dashes": (4, 1.5, 1, 1.5)}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The vertical axis that all tiles of one dataset and metric share. `cut` if scores lie above it."""
+
+    low: float
+    high: float
+    log: bool
+    cut: bool
+
+    @classmethod
+    def of(cls, values: Array, usual: Array) -> "Scale":
+        """To show `values`, but not far above the `usual` ones."""
+        finite, usual = values[np.isfinite(values)], np.abs(usual[np.isfinite(usual)])
+        if len(finite) == 0:
+            return cls(0, 1, log=False, cut=bool(np.isinf(values).any()))
+        ceiling = _LARGEST_MULTIPLE * max(np.median(usual) if len(usual) else abs(finite.min()), 1)
+        high = min(finite.max(), ceiling)
+        low = min(finite.min(), high)
+        cut = bool((values > high).any())
+        if low > 0 and high > max(_LOG_FROM_RATIO * low, 1):
+            return cls(low / 1.15, high * 1.15, log=True, cut=cut)
+        margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.05
+        return cls(low - margin, high + margin, log=False, cut=cut)
+
+    def drawable(self, values: Array) -> Array:
+        """Far-off and infinite scores are brought close enough for a line to leave the chart towards them."""
+        return np.minimum(values, self.high * 1e3 if self.log else self.high + 3 * (self.high - self.low))
+
+
+def scale_of(run: Run, dataset: str, metric: str) -> Scale:
+    values = np.array([[run.curve(dataset, m, a, metric) for m in run.methods] for a in run.attacks])
+    return Scale.of(values.ravel(), values[:, :, 0].ravel())
+
+
+def comparison(run: Run, dataset: str, metric: str) -> Drawing:
+    """A tile per attack, with a line per method."""
+    label, scale = run.label(metric), scale_of(run, dataset, metric)
+    count = len(run.attacks) + 1
+    sheet = Sheet(f"{label} against eps: {dataset}", count, 3, (272, 204))
+    for attack in run.attacks:
+        axes = sheet.panel(attack, label=f"{label} of every method under {attack}")
+        lines = {method: run.curve(dataset, method, attack, metric) for method in run.methods}
+        if _prepare(axes, run, dataset, metric, scale, list(lines.values())):
+            for method, values in lines.items():
+                axes.plot(run.eps, scale.drawable(values), **run.looks[method].line, lw=1.3)
+    sheet.legend([(Line2D([], [], **look.line, ms=5.5), name) for name, look in run.looks.items()])
+    return sheet.finish(f"{file_stem(dataset)}/score_{metric}.svg")
+
+
+def brackets(run: Run, dataset: str, metric: str) -> Drawing:
+    """A tile per method, shaded where its true worst case lies."""
+    label, scale = run.label(metric), scale_of(run, dataset, metric)
+    sheet = Sheet(f"{label}, worst case: {dataset}", len(run.methods) + 1)
+    strokes = [(Line2D([], [], color=MUTED, **_stroke(attack)), attack) for attack in run.attacks]
+    sheet.legend([(Patch(color=MUTED, alpha=_SHADE, lw=0), "The true worst case"), *strokes])
+    for method in run.methods:
+        axes = sheet.panel(method, label=f"{label} of {method} against eps")
+        lines = {attack: run.curve(dataset, method, attack, metric) for attack in run.attacks}
+        if _prepare(axes, run, dataset, metric, scale, list(lines.values())):
+            _bracket(axes, run.eps, {a: scale.drawable(v) for a, v in lines.items()}, run.looks[method])
+    return sheet.finish(f"{file_stem(dataset)}/bracket_{metric}.svg")
+
+
+def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:
+    axes.fill_between(eps, *(lines[attack] for attack in BRACKET), color=look.colour, alpha=_SHADE, lw=0)
+    for attack, values in lines.items():
+        # A lone score has no line to show it.
+        marker = look.marker if np.isfinite(values).sum() == 1 else ""
+        axes.plot(eps, values, color=look.colour, marker=marker, **_stroke(attack))
+
+
+def _stroke(attack: str) -> dict[str, Any]:
+    return _STROKES.get(attack, _OTHER_STROKE)
+
+
+def _prepare(axes: Axes, run: Run, dataset: str, metric: str, scale: Scale, lines: list[Array]) -> bool:
+    """Set up the axes, and say whether there is anything to draw."""
+    if np.isnan(lines).all():
+        leave_blank(axes, "No score")
+        return False
+    if scale.log:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if scale.high < 30 * scale.low else (1,)))
+        axes.yaxis.set_minor_locator(NullLocator())
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 2.5, 5)))
+    widest = run.eps[-1] or 1
+    axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
+    axes.set(xlabel=f"eps ({eps_unit(run, dataset)})", ylabel=run.label(metric))
+    axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if abs(y) >= 1000 else f"{y:g}")
+    axes.grid(axis="y")
+    return True

@@ -1,0 +1,110 @@
+"""Plain words for the things that the page names."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from robustsurv.report.run import Run
+from robustsurv.threat import Threat
+
+ATTACKS = {
+    "clean": "The inputs as they were recorded.",
+    "strongest": "The worst score that a search reached with real inputs inside the allowed error. "
+    "The true worst case is at least this bad.",
+    "certified": "A proven limit: no inputs inside the allowed error can give a worse score. "
+    "The true worst case is no worse than this, and can be much better.",
+    "fgsm": "One step along the gradient of the loss. The inputs are real, but it can miss far worse ones.",
+    "max_hazard": "Every patient's hazard at its upper bound, which the SAWAR paper calls the worst case. "
+    "No real input need reach it, and it is no worst case for a ranking: raising everyone keeps the order.",
+}
+METRICS = {
+    "concordance": "The share of comparable pairs of patients whose risks are in the right order. "
+    "0.5 is a coin toss.",
+    "ibs": "The squared error of the predicted survival, averaged over time.",
+    "nll": "How unlikely the outcomes are under the model, summed over the scored rows. "
+    "Large datasets weigh most in its mean.",
+}
+METHODS = {
+    "baseline": "The exponential network, trained without a defence.",
+    "noise": "The exponential network, trained on inputs with random noise.",
+    "fgsm": "The exponential network, trained against a one-step attack.",
+    "pgd": "The exponential network, trained against a many-step attack.",
+    "sawar": "The exponential network, trained on a CROWN-IBP bound of its worst loss.",
+    "ibp": "The exponential network, trained on an interval bound of its worst loss.",
+    "mtl_ibp": "The exponential network, trained on a blend of an attack and an interval bound.",
+    "separation": "The exponential network, trained to keep the risk ranges of comparable patients apart.",
+    "cox": "Cox's linear proportional hazards model.",
+    "deep_cox": "Cox's model with a network as its risk score.",
+    "dsm": "Deep Survival Machines: a mixture of parametric curves.",
+    "dcm": "Deep Cox Mixtures: a mixture of Cox models.",
+    "rsf": "A random survival forest.",
+    "weibull": "A Weibull network with one shared shape.",
+    "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
+}
+_NAMED_TOLERANCES = 6
+
+
+def listed(names: Iterable[str], limit: int | None = None) -> str:
+    """``a, b and c``, with those beyond `limit` only counted."""
+    names = list(names)
+    if limit and len(names) > limit + 1:
+        names = [*names[:limit], f"{len(names) - limit:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def in_sentence(label: str) -> str:
+    """A metric's label without its capital, unless that belongs to a name such as Uno's."""
+    first = label.split()[0]
+    return label if first.endswith("'s") or first[1:2] == "-" else label[0].lower() + label[1:]
+
+
+def file_stem(name: str) -> str:
+    """A name as one harmless part of a path. One that had to change gets a hash, so no two collide."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def eps_unit(run: Run, dataset: str) -> str:
+    return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
+
+
+def allowed_error(run: Run, eps: float) -> str:
+    """What may be wrong at `eps`, as a clause."""
+    threats = [run.threat(dataset) for dataset in run.datasets]
+    if any(threat != threats[0] for threat in threats):
+        return f"the inputs may be wrong by each dataset's own allowance at eps {eps:g}"
+    threat = Threat(**threats[0]).scaled(eps)
+    amounts = []
+    for column in threat.tolerance:
+        amount, relative = threat.allowance(column)
+        amounts.append(
+            f"{column} ±{100 * amount:.3g}%" if relative else f"{column} ±{float(f'{amount:.3g}'):g}"
+        )
+    if amounts:
+        multiple = "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
+        clause = f"the inputs may be wrong by {multiple} ({listed(amounts, _NAMED_TOLERANCES)})"
+    else:
+        inputs = "every input" if threat.category_changes is None else "every number"
+        clause = f"{inputs} may be wrong by {eps:g} standard deviation{'' if eps == 1 else 's'}"
+        clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
+    if changes := threat.category_changes:
+        clause += f" and {changes} {'category' if changes == 1 else 'categories'} of a patient may be wrong"
+    return clause
+
+
+def eps_meaning(run: Run, dataset: str) -> str:
+    threat = run.threat(dataset)
+    changes = threat["category_changes"]
+    if threat["tolerance"]:
+        meaning = (
+            "eps is a multiple of the stated tolerances, so 1 is as stated. Other numbers stay as recorded."
+        )
+    else:
+        meaning = "eps is how far each number may move, in standard deviations of the training rows."
+    if changes:
+        meaning += f" Up to {changes} of a patient's categories may change too."
+    elif changes is None and not threat["tolerance"]:
+        meaning += " As in the SAWAR paper, the 0/1 columns of categories move in the same way."
+    else:
+        meaning += " Categories stay as recorded."
+    return meaning + " Imputed values never move."
