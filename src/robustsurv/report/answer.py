@@ -12,11 +12,9 @@ from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.boards import Board, board
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
-from robustsurv.report.run import Run
+from robustsurv.report.run import CONSTANT, Run
 from robustsurv.report.wording import allowed_error, in_sentence, listed
 
-# It is perfectly robust and useless, so it is the bar to clear and never the leader.
-CONSTANT = "kaplan_meier"
 UNDEFENDED = "baseline"
 
 
@@ -55,58 +53,58 @@ def _verdict(run: Run, metric: str, figures: Board) -> list[str]:
         return [f"This run has no {label} at eps {setting.eps:g}.", *figures.notes]
     leaders = _leaders(run, figures, setting, metric)
     leader = (leaders or scored)[0]
-    condition = f"When {allowed_error(run, setting.eps)}" if setting.eps else "With the inputs as recorded"
-    score = number(figures.mean(setting, leader)) + (
-        f" under the {setting.attack} attack" if setting.eps else ""
-    )
+    condition, score = "With the inputs as recorded", number(figures.mean(setting, leader))
+    if setting.eps:
+        condition = f"When {allowed_error(run, setting.eps)}"
+        score += f" under the {setting.attack} attack"
+    if len(run.datasets) > 1:
+        score += f", averaged over {counted(figures.columns[setting].at[leader, 'datasets'], 'dataset')}"
+    fall = _fall(run, figures, leader, metric)
     if not leaders or len(scored) == 1:
-        return [f"{condition}, the {label} of {leader} is {score}.", _fall(run, figures, leader, metric)]
-    among = " of the models that use the inputs" if CONSTANT in scored else ""
-    datasets = figures.columns[setting].at[leader, "datasets"]
-    over = f", averaged over {counted(datasets, 'dataset')}" if len(run.datasets) > 1 else ""
-    verb = "has" if len(leaders) == 1 else "share"
+        return [f"{condition}, the {label} of {leader} is {score}.", fall]
+    several = len(leaders) > 1
+    claim = f"{listed(leaders)} {'share' if several else 'has'} the best {label}: {score}."
+    if CONSTANT in scored and not _beats(run, setting, leader, metric):
+        claim = (
+            f"no model has a better {label} than one that ignores the inputs "
+            f"({number(figures.mean(setting, CONSTANT))}). Of the others, {listed(leaders)} "
+            f"{'do' if several else 'does'} best, with {score}."
+        )
+    if UNDEFENDED in scored and leader != UNDEFENDED:
+        fall = _join(fall, _fall(run, figures, UNDEFENDED, metric))
     alike = compare(run, setting, metric).alike(leader)
     doubt = f"The tests below cannot tell {leader} apart from {listed(alike, 6)}." if alike else ""
-    baseline = (
-        _fall(run, figures, UNDEFENDED, metric) if UNDEFENDED in scored and leader != UNDEFENDED else ""
-    )
     return [
-        f"{condition}, {listed(leaders)} {verb} the best {label}{among}: {score}{over}.",
-        _join(_fall(run, figures, leader, metric), baseline),
+        f"{condition}, {claim}",
+        fall,
         _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader, metric), doubt),
     ]
 
 
 def _advice(run: Run, metric: str, figures: Board) -> list[str]:
     assert run.recommendation is not None
-    method, dataset = run.recommendation["method"], run.datasets[0]
+    method, dataset, eps = run.recommendation["method"], run.datasets[0], run.leading.eps
     opening = [f"Use {method}.", run.recommendation["reason"]]
     if method not in run.methods:
         return opening
     description = run.descriptions.get((dataset, method), {})
     band = next((band for band in description.get("bands", ()) if band["eps"] == description["eps"]), None)
-    movement, worst = "", ""
+    movement = []
     if band:
-        movement = (
+        movement.append(
             f"When {allowed_error(run, band['eps'])}, a patient's predicted survival stays inside a "
-            f"guaranteed band that is {100 * band['width']:.1f} percentage points wide on average."
+            f"guaranteed band that is {100 * band['width']:.1f} percentage points wide, on average over "
+            f"patients and up to time {description['times'][-1]:g}."
         )
-    if description.get("columns") and max(description["columns"].values()) > 0:
+    if any((description.get("columns") or {}).values()):
         widths = column_widths(run, dataset)[method]
-        worst = (
-            f"Errors in {widths.index[0]} matter most: alone, they account for {widths.iloc[0]:.1f} points."
+        movement.append(
+            f"Errors in {widths.index[0]} matter most: alone they give {widths.iloc[0]:.1f} points."
         )
-    same_error = band and band["eps"] == run.leading.eps
-    condition = (
-        "" if same_error or run.leading.eps == 0 else f"Suppose that {allowed_error(run, run.leading.eps)}."
-    )
-    return [
-        *opening,
-        _join(movement, worst),
-        _join(
-            condition, _fall(run, figures, method, metric), _against_constant(run, method, metric, quiet=True)
-        ),
-    ]
+    scores = [_fall(run, figures, method, metric), _against_constant(run, method, metric)]
+    if eps and not (band and band["eps"] == eps):
+        scores.insert(0, f"Suppose that {allowed_error(run, eps)}.")
+    return [*opening, _join(*movement), _join(*scores)]
 
 
 def _leaders(run: Run, figures: Board, setting: Setting, metric: str) -> list[str]:
@@ -129,7 +127,12 @@ def _other_leaders(run: Run, figures: Board, leader: str, metric: str) -> list[s
 
 def _fall(run: Run, figures: Board, method: str, metric: str) -> str:
     """A method's clean score, and what is known of its worst case."""
-    means = {setting.attack: figures.mean(setting, method) for setting in run.settings}
+    datasets = complete_block(run, run.leading, metric).datasets
+    means = {  # a mean over other datasets would not compare
+        setting.attack: figures.mean(setting, method)
+        for setting in run.settings
+        if complete_block(run, setting, metric).datasets == datasets
+    }
     known = {attack: number(mean) for attack, mean in means.items() if not math.isnan(mean)}
     clauses = [f"{known['clean']} with the inputs as recorded"] if "clean" in known else []
     if {"strongest", "certified"} <= known.keys():
@@ -140,25 +143,33 @@ def _fall(run: Run, figures: Board, method: str, metric: str) -> str:
     return f"The {in_sentence(run.label(metric))} of {method} is {', and '.join(clauses)}." if clauses else ""
 
 
-def _against_constant(run: Run, method: str, metric: str, quiet: bool = False) -> str:
-    """Up to which eps a method is worth more than ignoring the inputs. `quiet` leaves out good news."""
+def _beats(run: Run, setting: Setting, method: str, metric: str) -> bool | None:
+    """Whether a method's mean score is better than that of ignoring the inputs; None if either lacks one."""
+    block = complete_block(run, setting, metric, (method, CONSTANT))
+    if len(block.methods) < 2 or not block.datasets or block.higher_is_better is None:
+        return None
+    own, constant = block.losses.mean(axis=0)
+    return bool(own < constant and not tied(own, constant))
+
+
+def _against_constant(run: Run, method: str, metric: str) -> str:
+    """Up to which eps a method is worth more than ignoring the inputs."""
+    attack = run.leading.attack
     if CONSTANT not in run.methods or method == CONSTANT or run.leading.eps == 0:
         return ""
-    ahead = None
-    for eps in run.eps:
-        block = complete_block(run, Setting(run.leading.attack, eps), metric, (method, CONSTANT))
-        if len(block.methods) < 2 or not block.datasets or block.higher_is_better is None:
-            return ""
-        own, constant = block.losses.mean(axis=0)
-        if own > constant or tied(own, constant):
-            break
-        ahead = eps
+    beats = [_beats(run, Setting(attack, eps), method, metric) for eps in run.eps]
+    if None in beats:
+        return ""
     rival = f"{CONSTANT}, which ignores the inputs"
-    if ahead is None:
+    if not beats[0]:
         return f"Even at eps {run.eps[0]:g}, {method} does no better than {rival}."
-    if ahead < run.leading.eps:
-        return f"At this eps {method} does no better than {rival}; it is ahead only up to eps {ahead:g}."
-    return "" if quiet else f"Under attack, {method} stays ahead of {rival}, up to eps {ahead:g}."
+    if all(beats):
+        return f"Under the {attack} attack, {method} is ahead of {rival}, at every eps up to {run.eps[-1]:g}."
+    lost = beats.index(False)
+    return (
+        f"Under the {attack} attack, {method} is ahead of {rival}, "
+        f"at eps {run.eps[lost - 1]:g} but no longer at {run.eps[lost]:g}."
+    )
 
 
 def _join(*sentences: str) -> str:

@@ -13,7 +13,7 @@ from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.writing import MISSING, number
-from robustsurv.report import columns, curves, gaps, sweeps, wording
+from robustsurv.report import columns, curves, gaps, wording
 from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.boards import board
 from robustsurv.report.differences import diagrams
@@ -21,6 +21,7 @@ from robustsurv.report.gallery import Gallery
 from robustsurv.report.run import Run
 from robustsurv.report.sheet import house_style
 from robustsurv.report.studies import read_study
+from robustsurv.report.sweeps import Sweep
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -61,6 +62,9 @@ def _content(run: Run, gallery: Gallery) -> dict[str, Any]:
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
         "boards": {metric: board(run, metric) for metric in run.metrics},
+        "overall": {
+            metric: _scores(run, None, metric, gallery) for metric in run.metrics if len(run.datasets) > 1
+        },
         "diagrams": {metric: gallery.show(diagrams(run, metric)) for metric in ranked},
         "datasets": [_dataset(run, name, gallery) for name in run.datasets],
         "skipped": gaps.skipped_scores(run),
@@ -76,12 +80,8 @@ def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
     if not widths.empty:
         gallery.save(columns.column_figure(widths, name))
     scores = {
-        metric: {
-            "board": board(alone, metric) if len(run.datasets) > 1 else None,
-            "brackets": gallery.show(sweeps.brackets(run, name, metric)) if run.bracketed else None,
-            "comparison": gallery.show(sweeps.comparison(run, name, metric)),
-            "scale": sweeps.scale_of(run, name, metric),
-        }
+        metric: _scores(run, name, metric, gallery)
+        | {"board": board(alone, metric) if len(run.datasets) > 1 else None}
         for metric in run.metrics
     }
     described = list(run.described(name).values())
@@ -94,6 +94,15 @@ def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
         "curves": {view.name: gallery.show(curves.curves(run, name, view)) for view in curves.VIEWS},
         "calibration": gallery.show(curves.calibration(run, name)),
         "widths": widths,
+    }
+
+
+def _scores(run: Run, dataset: str | None, metric: str, gallery: Gallery) -> dict[str, Any]:
+    sweep = Sweep(run, dataset, metric)
+    return {
+        "brackets": gallery.show(sweep.brackets()) if run.bracketed else None,
+        "comparison": gallery.show(sweep.comparison()),
+        "scale": sweep.scale,
     }
 
 

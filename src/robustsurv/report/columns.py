@@ -3,7 +3,7 @@
 import pandas as pd
 
 from robustsurv.report.palette import INK
-from robustsurv.report.run import Run
+from robustsurv.report.run import CONSTANT, Run
 from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.wording import file_stem
 
@@ -15,10 +15,11 @@ def column_widths(run: Run, dataset: str) -> pd.DataFrame:
 
     With a recommended method, that one decides the order.
     """
-    described = run.described(dataset)
-    table = 100 * pd.DataFrame(
-        {name: own["columns"] for name, own in described.items() if own.get("columns")}
-    )
+    widths = {name: own["columns"] for name, own in run.described(dataset).items() if own.get("columns")}
+    if len(widths) > 1:
+        widths.pop(CONSTANT, None)
+    # A column is absent for a method if it was missing, and so frozen, in all the rows that were tried.
+    table = 100 * pd.DataFrame(widths).fillna(0)
     chosen = run.recommendation and run.recommendation["method"]
     order = table[chosen] if chosen in table else table.mean(axis=1)
     return table.loc[order.sort_values(ascending=False, kind="stable").index]

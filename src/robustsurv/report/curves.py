@@ -19,7 +19,8 @@ from robustsurv.report.wording import file_stem
 Description = Mapping[str, Any]
 Legend = list[tuple[Artist, str]]
 
-_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-post"}
+# The estimate is only known on a grid, so each step goes halfway between two of its points.
+_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-mid"}
 _DASHES = ((5, 1.5), (3, 1.5), (3, 1, 1, 1), (1, 1.2))
 _SHADE = 0.17
 

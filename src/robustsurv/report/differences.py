@@ -104,12 +104,15 @@ def _diagram(axes: Axes, run: Run, comparison: Comparison, depth: float, first_r
         axes.plot([rank, rank, edge], [0, height, height], color=look.colour, lw=1.2, clip_on=False)
         axes.plot(rank, 0, color=look.colour, marker=look.marker, ms=5.5, clip_on=False, zorder=3)
         name = printable(method, 13)
-        axes.text(
-            edge,
-            height,
-            f"{name} {rank:.1f} " if left else f" {rank:.1f} {name}",
+        text, shift, side = (f"{name} {rank:.1f}", -3, "right") if left else (f"{rank:.1f} {name}", 3, "left")
+        axes.annotate(
+            text,
+            (edge, height),
+            (shift, 0),
+            textcoords="offset points",
             va="center",
-            ha="right" if left else "left",
+            ha=side,
+            annotation_clip=False,
         )
     for index, group in enumerate(comparison.groups()):
         ends = comparison.ranks[group[0]], comparison.ranks[group[-1]]

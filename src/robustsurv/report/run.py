@@ -14,6 +14,9 @@ from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import Look, looks
 
+# Perfectly robust and of no use, so it is the bar to clear and never the leader.
+CONSTANT = "kaplan_meier"
+
 
 @dataclass(frozen=True, eq=False)
 class Run(Results):
@@ -66,10 +69,14 @@ class Run(Results):
     def threat(self, dataset: str) -> dict[str, Any]:
         return self.parameters["threat"] | self.parameters["per_dataset"].get(dataset, {}).get("threat", {})
 
-    def curve(self, dataset: str, method: str, attack: str, metric: str) -> Array:
-        """The mean over seeds at each eps. It is NaN where any seed lacks its score."""
-        place = self.datasets.index(dataset), self.methods.index(method)
-        return np.mean([self.values(Setting(attack, eps), metric)[place] for eps in self.eps], axis=1)
+    def curves(self, dataset: str | None, metric: str) -> Array:
+        """Means over seeds, and over datasets if none is named, of shape (attacks, methods, eps).
+
+        A mean is NaN where any of its scores is missing.
+        """
+        rows = slice(None) if dataset is None else [self.datasets.index(dataset)]
+        values = [[self.values(Setting(a, eps), metric)[rows] for eps in self.eps] for a in self.attacks]
+        return np.mean(values, axis=(2, 4)).swapaxes(1, 2)
 
     def described(self, dataset: str) -> dict[str, Mapping[str, Any]]:
         return {m: self.descriptions[dataset, m] for m in self.methods if (dataset, m) in self.descriptions}

@@ -1,4 +1,4 @@
-"""Figures of score against eps, averaged over the seeds."""
+"""Figures of score against eps."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -58,38 +58,62 @@ class Scale:
         return np.minimum(values, self.high * 1e3 if self.log else self.high + 3 * (self.high - self.low))
 
 
-def scale_of(run: Run, dataset: str, metric: str) -> Scale:
-    values = np.array([[run.curve(dataset, m, a, metric) for m in run.methods] for a in run.attacks])
-    return Scale.of(values.ravel(), values[:, :, 0].ravel())
+class Sweep:
+    """One metric's curves on one dataset, or averaged over all if `dataset` is None."""
 
+    def __init__(self, run: Run, dataset: str | None, metric: str) -> None:
+        self.run, self.metric, self.label = run, metric, run.label(metric)
+        self.subject = f"mean of {len(run.datasets)} datasets" if dataset is None else dataset
+        self.folder = "" if dataset is None else f"{file_stem(dataset)}/"
+        units = {eps_unit(run, name) for name in run.datasets if dataset in (None, name)}
+        self.eps_label = f"eps ({units.pop()})" if len(units) == 1 else "eps"
+        values = run.curves(dataset, metric)
+        self.scale = Scale.of(values.ravel(), usual=values[:, :, 0].ravel())
+        self.values = self.scale.drawable(values)
 
-def comparison(run: Run, dataset: str, metric: str) -> Drawing:
-    """A tile per attack, with a line per method."""
-    label, scale = run.label(metric), scale_of(run, dataset, metric)
-    count = len(run.attacks) + 1
-    sheet = Sheet(f"{label} against eps: {dataset}", count, 3, (272, 204))
-    for attack in run.attacks:
-        axes = sheet.panel(attack, label=f"{label} of every method under {attack}")
-        lines = {method: run.curve(dataset, method, attack, metric) for method in run.methods}
-        if _prepare(axes, run, dataset, metric, scale, list(lines.values())):
-            for method, values in lines.items():
-                axes.plot(run.eps, scale.drawable(values), **run.looks[method].line, lw=1.3)
-    sheet.legend([(Line2D([], [], **look.line, ms=5.5), name) for name, look in run.looks.items()])
-    return sheet.finish(f"{file_stem(dataset)}/score_{metric}.svg")
+    def comparison(self) -> Drawing:
+        """A tile per attack, with a line per method."""
+        run = self.run
+        sheet = Sheet(f"{self.label} against eps: {self.subject}", len(run.attacks) + 1, 3, (272, 204))
+        sheet.legend([(Line2D([], [], **look.line, ms=5.5), name) for name, look in run.looks.items()])
+        for attack, lines in zip(run.attacks, self.values, strict=True):
+            axes = sheet.panel(attack, label=f"{self.label} of every method under {attack}")
+            if self._prepare(axes, lines):
+                for look, values in zip(run.looks.values(), lines, strict=True):
+                    axes.plot(run.eps, values, **look.line, lw=1.3)
+        return sheet.finish(f"{self.folder}score_{file_stem(self.metric)}.svg")
 
+    def brackets(self) -> Drawing:
+        """A tile per method, shaded where its true worst case lies."""
+        run = self.run
+        sheet = Sheet(f"{self.label} in the worst case: {self.subject}", len(run.methods) + 1)
+        strokes = [(Line2D([], [], color=MUTED, **_stroke(attack)), attack) for attack in run.attacks]
+        sheet.legend([(Patch(color=MUTED, alpha=_SHADE, lw=0), "The true worst case is in here"), *strokes])
+        for method, lines in zip(run.methods, self.values.swapaxes(0, 1), strict=True):
+            axes = sheet.panel(method, label=f"{self.label} of {method} against eps")
+            if self._prepare(axes, lines):
+                _bracket(axes, run.eps, dict(zip(run.attacks, lines, strict=True)), run.looks[method])
+        return sheet.finish(f"{self.folder}bracket_{file_stem(self.metric)}.svg")
 
-def brackets(run: Run, dataset: str, metric: str) -> Drawing:
-    """A tile per method, shaded where its true worst case lies."""
-    label, scale = run.label(metric), scale_of(run, dataset, metric)
-    sheet = Sheet(f"{label}, worst case: {dataset}", len(run.methods) + 1)
-    strokes = [(Line2D([], [], color=MUTED, **_stroke(attack)), attack) for attack in run.attacks]
-    sheet.legend([(Patch(color=MUTED, alpha=_SHADE, lw=0), "The true worst case"), *strokes])
-    for method in run.methods:
-        axes = sheet.panel(method, label=f"{label} of {method} against eps")
-        lines = {attack: run.curve(dataset, method, attack, metric) for attack in run.attacks}
-        if _prepare(axes, run, dataset, metric, scale, list(lines.values())):
-            _bracket(axes, run.eps, {a: scale.drawable(v) for a, v in lines.items()}, run.looks[method])
-    return sheet.finish(f"{file_stem(dataset)}/bracket_{metric}.svg")
+    def _prepare(self, axes: Axes, lines: Array) -> bool:
+        """Set up the axes, and say whether there is anything to draw."""
+        if np.isnan(lines).all():
+            leave_blank(axes, "No score")
+            return False
+        scale, widest = self.scale, self.run.eps[-1] or 1
+        if scale.log:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if scale.high < 30 * scale.low else (1,)))
+            axes.yaxis.set_minor_locator(NullLocator())
+        else:
+            axes.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 2.5, 5)))
+        axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
+        axes.set(xlabel=self.eps_label, ylabel=self.label)
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if abs(y) >= 1000 else f"{y:g}")
+        axes.grid(axis="y")
+        return True
 
 
 def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:
@@ -102,24 +126,3 @@ def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) 
 
 def _stroke(attack: str) -> dict[str, Any]:
     return _STROKES.get(attack, _OTHER_STROKE)
-
-
-def _prepare(axes: Axes, run: Run, dataset: str, metric: str, scale: Scale, lines: list[Array]) -> bool:
-    """Set up the axes, and say whether there is anything to draw."""
-    if np.isnan(lines).all():
-        leave_blank(axes, "No score")
-        return False
-    if scale.log:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if scale.high < 30 * scale.low else (1,)))
-        axes.yaxis.set_minor_locator(NullLocator())
-    else:
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 2.5, 5)))
-    widest = run.eps[-1] or 1
-    axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
-    axes.set(xlabel=f"eps ({eps_unit(run, dataset)})", ylabel=run.label(metric))
-    axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if abs(y) >= 1000 else f"{y:g}")
-    axes.grid(axis="y")
-    return True

@@ -60,7 +60,7 @@ def in_sentence(label: str) -> str:
 
 def file_stem(name: str) -> str:
     """A name as one harmless part of a path. One that had to change gets a hash, so no two collide."""
-    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60]
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60] or "_"
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
@@ -88,7 +88,7 @@ def allowed_error(run: Run, eps: float) -> str:
         clause = f"{inputs} may be wrong by {eps:g} standard deviation{'' if eps == 1 else 's'}"
         clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
     if changes := threat.category_changes:
-        clause += f" and {changes} {'category' if changes == 1 else 'categories'} of a patient may be wrong"
+        clause += f" and so may {changes} of a patient's categories"
     return clause
 
 

@@ -1,0 +1,24 @@
+import pytest
+from report.examples import HOSTILE, Page, described, made_up_run, simulated_block, write_inputs, write_study
+
+from robustsurv import Threat
+
+
+@pytest.fixture(scope="session")
+def block(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("block")
+    return folder, *simulated_block(folder)
+
+
+@pytest.fixture(scope="session")
+def description(block):
+    return described(block[0], Threat(eps=1))
+
+
+@pytest.fixture(scope="session")
+def page(tmp_path_factory, description):
+    """Two datasets, two metrics, the bracket and a study, with awkward names throughout."""
+    folder = tmp_path_factory.mktemp("page")
+    run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
+    inputs = write_inputs(folder, run, description) | {"study/levels": write_study(folder / "study")}
+    return Page(inputs, folder / "out")

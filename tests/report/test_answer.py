@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from report.examples import BRACKETED, falling, made_up_run
+from summary.runs import made_up
+
+from robustsurv.benchmark.summary.results import Setting
+from robustsurv.report.answer import answer, max_hazard_check
+from robustsurv.report.differences import Comparison, compare
+from robustsurv.report.palette import looks
+from robustsurv.report.sweeps import Scale
+from robustsurv.report.wording import allowed_error, file_stem
+
+WITH_CONSTANT = ["baseline", "sawar", "cox", "kaplan_meier"]
+THREAT = made_up().parameters["threat"]
+
+
+def test_it_names_the_leader_and_brackets_its_worst_case():
+    first, second, third = answer(made_up_run(methods=WITH_CONSTANT))
+    assert "0.5 standard deviations, sawar has the best concordance: 0.600 under the strongest" in first
+    assert "sawar is 0.700 with the inputs as recorded, and between 0.550 and 0.600" in second
+    assert "baseline is 0.700 with the inputs as recorded, and between 0.100 and 0.300" in second
+    assert "at every eps up to 0.5" in third
+
+
+def test_it_says_first_when_no_model_beats_ignoring_the_inputs():
+    first, _, third = answer(made_up_run(methods=["baseline", "cox", "kaplan_meier"]))
+    assert "no model has a better concordance than one that ignores the inputs (0.500)" in first
+    assert "cox does best, with 0.400" in first
+    assert "at eps 0.3 but no longer at 0.5" in third
+
+
+def test_lower_is_better_for_the_likelihood():
+    first, second, _ = answer(made_up_run(metrics=["nll"]))
+    assert "sawar has the best negative log-likelihood" in first
+    assert "between 163.9 and 178.6" in second
+
+
+def test_without_the_bracket_it_claims_no_worst_case():
+    text = " ".join(answer(made_up_run(attacks=["fgsm", "max_hazard"])))
+    assert "0.650 under the fgsm attack" in text
+    assert "worst case" not in text
+
+
+@pytest.mark.parametrize("eps", [[0.0], [0.3], [0.0, 2.0]])
+@pytest.mark.parametrize("methods", [["kaplan_meier"], ["cox"], WITH_CONSTANT])
+@pytest.mark.parametrize(("attack", "metric"), [("certified", "nll"), ("fgsm", "tied_pairs")])
+def test_any_subset_has_an_answer(eps, methods, attack, metric):
+    text = " ".join(answer(made_up_run(eps=eps, methods=methods, attacks=[attack], metrics=[metric])))
+    assert any(method in text for method in methods)
+    assert "nan" not in text.split()
+
+
+def test_a_cohort_is_told_what_to_use_and_how_far_it_moves(description):
+    run = made_up_run(datasets=["cohort"], methods=WITH_CONSTANT)
+    advice = {"method": "cox", "reason": "It did best on the validation rows.", "notes": []}
+    run = replace(run, descriptions={("cohort", "cox"): description}, recommendation=advice)
+    use, reason, movement, scores = answer(run)
+    assert (use, reason) == ("Use cox.", advice["reason"])
+    assert f"{100 * description['bands'][1]['width']:.1f} percentage points wide" in movement
+    assert f"Errors in {max(description['columns'], key=description['columns'].get)} matter most" in movement
+    assert "between 0.250 and 0.400" in scores
+
+
+def test_tolerances_are_worded_in_their_own_units():
+    run = made_up_run(threat=THREAT | {"tolerance": {"age": 1, "creatinine": "10%"}})
+    assert allowed_error(run, 1).endswith("by the stated tolerances (age ±1 and creatinine ±10%)")
+    assert allowed_error(run, 0.5).endswith("0.5 times the stated tolerances (age ±0.5 and creatinine ±5%)")
+
+
+def test_max_hazard_is_said_to_mislead_only_where_it_does():
+    assert "in 9 of 9 pairs of dataset and method, by a median of 0.300" in max_hazard_check(made_up_run())
+    harsh = made_up_run(lambda rows: falling(rows.replace({"attack": {"max_hazard": "certified"}})))
+    assert harsh.attacks[-1] == BRACKETED[1]
+    assert max_hazard_check(harsh) == ""
+
+
+def test_bars_join_the_longest_runs_that_do_not_differ():
+    ranks = {"a": 1.0, "b": 2.0, "c": 3.0, "d": 4.0, "e": 7.0}
+    different = {frozenset((x, y)) for x in ranks for y in ranks if ranks[y] - ranks[x] > 2.5}
+    assert Comparison(ranks, different, "").groups() == [["a", "b", "c"], ["b", "c", "d"]]
+
+
+def test_across_datasets_the_critical_difference_decides():
+    # For 3 methods and 10 datasets it is 2.343 * sqrt(12 / 60) = 1.05 (Demsar, 2006).
+    comparison = compare(made_up_run(datasets=list("abcdefghij")), Setting("strongest", 0.5), "concordance")
+    assert comparison.test.endswith("critical difference 1.05")
+    assert comparison.groups() == [["sawar", "cox"], ["cox", "baseline"]]
+
+
+@pytest.mark.parametrize(("seeds", "groups"), [(5, []), (1, [["sawar", "cox", "baseline"]])])
+def test_on_one_dataset_the_seeds_decide(seeds, groups):
+    run = made_up_run(datasets=["cohort"], seeds=seeds)
+    assert compare(run, Setting("strongest", 0.5), "concordance").groups() == groups
+
+
+def test_a_huge_likelihood_leaves_the_chart_instead_of_flattening_it():
+    values = np.array([100, 300, 1e30, np.inf, np.nan])
+    scale = Scale.of(values, usual=values[:1])
+    drawn = scale.drawable(values)
+    assert (scale.log, scale.cut) == (True, True)
+    assert scale.low < drawn[0] < drawn[1] < scale.high < drawn[2] <= drawn[3] < 1e8
+    assert np.isnan(drawn[4])
+
+
+def test_a_methods_look_does_not_depend_on_the_others():
+    many = looks(["mine", *WITH_CONSTANT, "yours"])
+    assert many["cox"] == looks(["cox"])["cox"]
+    assert len({look.colour for look in many.values()}) == len(many)
+
+
+def test_file_names_are_harmless_and_distinct():
+    stems = [file_stem(name) for name in ("zinc", "..", "a/b", "a b", "a_b", "", "x" * 300)]
+    assert stems[0] == "zinc"
+    assert len(set(stems)) == len(stems)
+    assert all(0 < len(stem) < 100 and not {".", "/", " "} & set(stem) for stem in stems)

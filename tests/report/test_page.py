@@ -1,0 +1,127 @@
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from report.examples import HOSTILE, Page, falling, made_up_run, write_inputs, write_json
+
+from robustsurv.benchmark.summary.leaderboard import leaderboard
+from robustsurv.benchmark.summary.results import Setting
+
+SMALL = {"datasets": ["a"], "methods": ["cox"], "metrics": ["nll"], "attacks": ["fgsm"]}
+
+
+def test_the_page_refers_to_nothing_outside_itself(page):
+    links = [value for _, own in page.elements for key, value in own.items() if key in ("href", "src")]
+    ids = [own["id"] for _, own in page.elements if "id" in own]
+    assert len(ids) == len(set(ids))
+    assert all(link.startswith("data:") or link.removeprefix("#") in ids for link in links)
+    assert {own["clip-path"][5:-1] for _, own in page.elements if "clip-path" in own} <= set(ids)
+
+
+def test_names_stay_text(page):
+    assert f"Dropped {HOSTILE}: it is an identifier." in page.text
+    assert not [tag for tag, own in page.elements if "onerror" in own or tag == "b"]
+    assert {path.name for path in page.folder.iterdir()} == {"figures", "report.html"}
+    figures = {
+        path: "".join(ElementTree.parse(path).getroot().itertext()) for path in page.folder.rglob("*.svg")
+    }
+    assert all(len(path.relative_to(page.folder).parts) <= 3 for path in figures)
+    assert any("$\\frac$" in text for text in figures.values())
+
+
+def test_every_figure_is_saved(page):
+    scores = {f"{kind}_{metric}" for kind in ("score", "bracket") for metric in ("concordance", "nll")}
+    both = scores | {"survival_spread", "max_hazard_curves"}
+    expected = {
+        ".": both | {"critical_difference_concordance", "critical_difference_nll"},
+        "zinc": both | {"survival_bands", "calibration", "columns"},
+    }
+    for folder, names in expected.items():
+        assert {path.stem for path in (page.folder / "figures" / folder).glob("*.svg")} == names
+
+
+def test_the_leaderboard_shows_the_tables_figures(page):
+    run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
+    best = leaderboard(run, Setting("strongest", 0.5), "concordance").iloc[0]
+    margin = f"±{best['high'] - best['mean']:.3f}"
+    assert f"sawar 0.700 {margin} 0.600 {margin} 0.550 {margin}" in page.text
+    assert "incomplete" not in page.text
+
+
+def test_notes_and_studies_are_shown(page):
+    for text in (
+        "weak (7)",
+        "Row 3 was empty.",
+        "It found a little.",
+        "NA 0.123",
+        "<b> -",
+        "60 of the 80 rows",
+    ):
+        assert text in page.text
+
+
+def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):
+    def broken(rows):
+        values = falling(rows).mask((rows["method"] == "baseline") & (rows["eps"] > 0.2), np.inf)
+        values = values.mask((rows["method"] == "sawar") & (rows["eps"] > 0.2), 1e30)
+        return values.mask((rows["dataset"] == "b") | (rows["method"] == "cox"))
+
+    run = made_up_run(broken, datasets=["a", "b"], metrics=["nll"], attacks=["strongest", "certified"])
+    inputs = write_inputs(tmp_path, run, description, unfinished=["b/cox/0-4"], datasets={})
+    page = Page({role: path for role, path in inputs.items() if "/b/" not in role}, tmp_path / "out")
+    assert page.text.index("This report is incomplete") < page.text.index("sawar has the best")
+    for text in (
+        "b/cox/0-4",
+        "b/baseline, b/sawar and b/cox",
+        "it diverged.",
+        "∞",
+        "1.0e+30",
+        "too large to draw",
+    ):
+        assert text in page.text
+    assert "nan" not in page.text.split()
+
+
+def test_without_tables_there_is_still_a_page(tmp_path):
+    assert "The tables were not written" in Page({}, tmp_path).text
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"eps": [0.0], "seeds": 1}, "One seed gives no interval"),
+        ({"eps": [0.3], "metrics": ["tied_pairs"], "methods": ["cox", "mine"]}, "not ranked"),
+        ({"values": lambda rows: np.full(len(rows), np.nan), "methods": ["cox", "dsm"]}, "This run has no"),
+    ],
+)
+def test_small_runs_of_models_without_bounds(tmp_path, description, changes, expected):
+    unbounded = {
+        key: value for key, value in description.items() if "band" not in key and "column" not in key
+    }
+    page = Page(write_inputs(tmp_path, made_up_run(**SMALL | changes), unbounded), tmp_path / "out")
+    assert expected in page.text
+    assert "This model has no bounds" in page.text
+
+
+def test_a_cohorts_page_is_the_same_in_another_process_and_style(tmp_path, description):
+    run = made_up_run(**SMALL | {"methods": ["cox", "dsm"]})
+    advice = {"method": "cox", "reason": "It did best.", "notes": ["Categories stay."]}
+    inputs = write_inputs(tmp_path, run, description) | {
+        "recommend": write_json(tmp_path, "recommendation", advice)
+    }
+    page = Page(inputs, tmp_path / "out")
+    assert "Use cox. It did best." in page.text
+    assert "Categories stay." in page.text
+
+    (tmp_path / "again").mkdir()
+    (tmp_path / "matplotlibrc").write_text("font.size: 20\nsavefig.bbox: tight\n")
+    script = "from pathlib import *; from robustsurv.report.build import report; "
+    script += f"report({{}}, {inputs!r}, Path('again'))"
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "1"}, check=True
+    )
+    for path in [page.folder / "report.html", *page.folder.rglob("*.svg")]:
+        assert path.read_bytes() == (tmp_path / "again" / path.relative_to(page.folder)).read_bytes()
