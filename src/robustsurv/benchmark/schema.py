@@ -1,11 +1,13 @@
 """The keys of params.yaml and their valid values. docs/parameters.md explains them."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.files.options import CohortOptions
 from robustsurv.errors import InputError, unknown
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
@@ -22,6 +24,15 @@ def _distinct(values: list[Any]) -> list[Any]:
         if values.count(value) > 1:
             raise InputError(f'"{value}" is listed twice.')
     return values
+
+
+def _absolute(path: str) -> str:
+    """Parameters are first checked where the user ran the command; jobs run in --dir."""
+    return str(Path(path).expanduser().absolute())
+
+
+def _absolute_file(options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"file": _absolute(options["file"])} if isinstance(options.get("file"), str) else options
 
 
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -42,6 +53,12 @@ class Section(BaseModel):
         if isinstance(given, dict):
             check_names("key", given, cls.model_fields)
         return given
+
+
+class File(Section, CohortOptions):
+    """A user's own table. docs/cohorts.md explains the options."""
+
+    path: Annotated[str, AfterValidator(_absolute)]
 
 
 class Data(Section):
@@ -126,16 +143,22 @@ class Parameters(Settings):
     metrics: Names
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     report: bool = True
+    recommend: bool = False
     scoring: ScoringRules = ScoringRules()
+    files: dict[Name, File] = {}
     per_dataset: dict[str, Settings] = {}
     per_method: dict[Name, MethodSettings] = {}
-    studies: dict[str, dict[str, Any]] = {}
+    studies: dict[str, Annotated[dict[str, Any], AfterValidator(_absolute_file)]] = {}
 
     @model_validator(mode="after")
     def _known_names(self) -> Self:
         defined = [name for name, method in self.per_method.items() if method.model]
-        check_names("dataset", self.datasets, DATASETS, "datasets")
-        check_names("dataset", self.per_dataset, DATASETS, "per_dataset")
+        for name in self.files.keys() & DATASETS:
+            raise InputError(f'files: "{name}" is a dataset of the catalogue. Give the file another name.')
+        check_names("dataset", self.datasets, [*DATASETS, *self.files], "datasets")
+        check_names("dataset", self.per_dataset, [*DATASETS, *self.files], "per_dataset")
+        if self.recommend and len(self.datasets) > 1:
+            raise InputError("recommend: a model is recommended for one dataset. List only one.")
         check_names("method", self.methods, [*METHODS, *defined], "methods")
         check_names("attack", self.attacks, ATTACKS, "attacks")
         check_names("metric", self.metrics, METRICS, "metrics")

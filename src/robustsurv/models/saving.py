@@ -11,14 +11,17 @@ import numpy as np
 from robustsurv.archive import prefixed, read_archive, under, write_archive
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, UnsupportedError, unknown
-from robustsurv.registry import ESTIMATORS, look_up
+from robustsurv.registry import ESTIMATORS, Entry, look_up
 from robustsurv.threat import Threat
+
+# An imported model cannot be trained, so it is no estimator of the registry.
+_SAVED = ESTIMATORS | {"imported": Entry("models.imported:ImportedModel")}
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model: its registered name, options, preprocessing and state."""
+    """Write a fitted model: its registered name, options, preprocessing, state and `assessment_`."""
     target = f"{type(model).__module__.removeprefix('robustsurv.')}:{type(model).__name__}"
-    name = next((name for name, entry in ESTIMATORS.items() if entry.target == target), None)
+    name = next((name for name, entry in _SAVED.items() if entry.target == target), None)
     if name is None:
         raise UnsupportedError(
             f"{type(model).__name__} is not in robustsurv.registry.ESTIMATORS, so it could not be loaded."
@@ -31,6 +34,8 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         "preprocessing": preprocessing,
         "saved_by": version("robustsurv"),
     }
+    if hasattr(model, "assessment_"):
+        content["assessment"] = model.assessment_
     arrays = prefixed("preprocessing", preprocessing_arrays) | prefixed("state", model.state_)
     write_archive(Path(path), "model", content, arrays)
 
@@ -42,13 +47,15 @@ def load(path: str | PathLike[str]) -> Any:
         model = build(content["model"], content["options"])
     except InputError as error:
         raise InputError(f"{path}: {error} A later robustsurv may have saved it.") from error
+    if "assessment" in content:
+        model.assessment_ = content["assessment"]
     preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
     return model.restore(preprocessor, under("state", arrays), content["seed"])
 
 
 def build(name: str, options: dict[str, Any]) -> Any:
     """An unfitted model, from its registered name and its options as JSON or YAML holds them."""
-    model = look_up("model", name, ESTIMATORS).load()()
+    model = look_up("model", name, _SAVED).load()()
     for option in options.keys() - model.get_params().keys():
         raise InputError(f"{type(model).__name__}: {unknown('option', option, model.get_params())}")
     options = {

@@ -1,6 +1,7 @@
-"""A SurvSet table, checked against its pinned checksum, as Parquet."""
+"""A dataset's table as Parquet: SurvSet's, checked against its pinned checksum, or a user's file."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -8,4 +9,8 @@ from robustsurv.data.survset import load_survset
 
 
 def download(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    load_survset(parameters["table"], parameters["checksum"]).to_parquet(out / "table.parquet")
+    if "file" in inputs:
+        # Not an import statement, or an edit to the file reader would retrain the catalogue's models.
+        import_module("robustsurv.benchmark.stages.cohort_file").store(parameters, inputs["file"], out)
+    else:
+        load_survset(parameters["table"], parameters["checksum"]).to_parquet(out / "table.parquet")

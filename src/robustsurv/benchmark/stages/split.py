@@ -20,9 +20,9 @@ _PUBLISHED_TIME_OFFSET = 1e-5
 
 
 def split(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    table = pd.read_parquet(inputs["table"] / "table.parquet")
+    table, features, reading = _read(inputs["table"])
     published = parameters["split"] == "published"
-    cohort = _cohort(table, parameters, _PUBLISHED_TIME_OFFSET if published else 0)
+    cohort = _cohort(table, features, parameters, _PUBLISHED_TIME_OFFSET if published else 0)
     seeds = parameters["seeds"]
     if published:
         part = np.array(["012".find(code) for code in parameters["parts"]])
@@ -44,8 +44,9 @@ def split(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) 
         "patients": len(set(cohort.patient)),
         "events": int(cohort.outcomes.event.sum()),
         "columns": cohort.frame.shape[1],
-        "rows_left_out": len(table) - len(cohort),
-        "dropped": parameters["drop"],
+        "rows_left_out": len(table) - len(cohort) + reading.get("rows_left_out", 0),
+        "dropped": reading.get("dropped", {}) | parameters["drop"],
+        "remarks": reading.get("remarks", []),
         "imputed": {name: int(count) for name, count in cohort.frame.isna().sum().items() if count},
         "rows_with_unseen_levels": {
             seed: _unseen(cohort, part, fitted)
@@ -55,8 +56,21 @@ def split(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) 
     (out / "notes.json").write_text(json.dumps(notes, indent=1))
 
 
-def _cohort(table: pd.DataFrame, parameters: Mapping[str, Any], offset: float) -> Cohort:
-    features = table.drop(columns=["pid", "time", "event"])
+def _read(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
+    """The table with `pid`, `time` and `event`; the features; and the notes from reading a user's file."""
+    table = pd.read_parquet(folder / "table.parquet")
+    if not (folder / "reading.json").exists():
+        return table, table.drop(columns=["pid", "time", "event"]), {}
+    return (
+        table,
+        pd.read_parquet(folder / "features.parquet"),
+        json.loads((folder / "reading.json").read_bytes()),
+    )
+
+
+def _cohort(
+    table: pd.DataFrame, features: pd.DataFrame, parameters: Mapping[str, Any], offset: float
+) -> Cohort:
     for name in parameters["drop"]:
         if name not in features:
             raise InputError(f"{parameters['dataset']}: data.drop: {unknown('column', name, features)}")

@@ -1,0 +1,82 @@
+"""The benchmark's parameters for one user's cohort, and the checks that come before any job."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.benchmark.parameters import overlay, parse_setting, validate
+from robustsurv.benchmark.paths import RESULTS
+from robustsurv.benchmark.schema import Parameters
+from robustsurv.data.files.cohort import FileCohort
+from robustsurv.data.files.tolerances import DEFAULT_EPS
+from robustsurv.data.splits import Cohort, assign_parts
+from robustsurv.errors import InputError
+
+DATASET = "cohort"
+# Marks a folder as an assessment's, and says how it was made.
+PARAMETERS_FILE = "assessment.json"
+# What holds patients' rows or times, or can quote a cell in an error.
+_PRIVATE = ("/data/", "/logs/", "/.snakemake/", "/results/store/", "/results/model")
+
+
+def assessment_parameters(
+    file: Mapping[str, Any], threat: Mapping[str, Any], settings: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`file` is an entry of ``files``, `threat` the section of that name, and each setting ``KEY=VALUE``."""
+    eps = 1.0 if threat.get("tolerance") else DEFAULT_EPS
+    parameters = {
+        "datasets": [DATASET],
+        "files": {DATASET: dict(file)},
+        "methods": ["cox", "baseline", "separation", "dsm", "kaplan_meier"],
+        "seeds": 5,
+        "attacks": ["fgsm", "strongest", "certified"],
+        "eps": [0, eps / 2, eps, 2 * eps],
+        "metrics": ["concordance", "ibs", "nll"],
+        "training": {"eps": eps},
+        "threat": {"category_changes": 0, **threat},
+        "recommend": True,
+    }
+    return reduce(overlay, map(parse_setting, settings), parameters)
+
+
+def check_splits(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
+    """Refuse a cohort that the split job would refuse."""
+    rows = Cohort(cohort.features, cohort.outcomes, cohort.outcomes.time * 0 + 1, cohort.patient)
+    for seed in range(parameters.seeds):
+        try:
+            part = assign_parts(rows, parameters.settings(DATASET).data.shares, seed)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
+            raise InputError(f'{path}: column "{name}" has too few values to learn from. Use --drop.')
+
+
+def default_folder(file: Path) -> Path:
+    return Path(f"{file.stem}-assessment")
+
+
+def check_folder(folder: Path) -> None:
+    """An assessment replaces an earlier one, but never a benchmark's results."""
+    results, scores = folder / RESULTS, folder / RESULTS / "metrics.parquet"
+    if (folder / PARAMETERS_FILE).exists():
+        foreign = scores.exists() and set(pd.read_parquet(scores, columns=["dataset"])["dataset"]) != {
+            DATASET
+        }
+    else:
+        foreign = results.is_dir() and any(results.iterdir())
+    if foreign:
+        raise InputError(f"{results} holds results that are no assessment's. Choose another --dir.")
+
+
+def claim_folder(folder: Path, parameters: Mapping[str, Any]) -> None:
+    if not (folder.exists() and any(folder.iterdir())):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in _PRIVATE))
+    shown = validate(parameters).model_dump(mode="json", exclude_unset=True)
+    for file in shown["files"].values():
+        file["path"] = Path(file["path"]).name
+    (folder / PARAMETERS_FILE).write_text(json.dumps(shown, indent=1) + "\n")

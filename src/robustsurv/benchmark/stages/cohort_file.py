@@ -1,0 +1,34 @@
+"""A user's file in the data store, with numbers in place of its identifiers."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.data.files.cohort import read_cohort
+
+
+def store(parameters: Mapping[str, Any], file: Path, out: Path) -> None:
+    options = parameters["options"]
+    cohort = read_cohort(file, **options)
+    outcomes = {
+        "pid": cohort.patient,
+        "time": cohort.outcomes.time,
+        "event": cohort.outcomes.event.astype(int),
+    }
+    pd.DataFrame(outcomes).to_parquet(out / "table.parquet")
+    # Apart from the outcomes, since a feature may itself be called "time".
+    cohort.features.to_parquet(out / "features.parquet")
+    reading = {
+        "dropped": cohort.dropped,
+        "remarks": cohort.remarks,
+        "rows_left_out": cohort.rows_left_out,
+        "for_prediction": {
+            "id": cohort.id_column,
+            "missing": options.get("missing", []),
+            "recode": options.get("recode", {}),
+        },
+    }
+    (out / "reading.json").write_text(json.dumps(reading, indent=1))

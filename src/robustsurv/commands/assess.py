@@ -1,0 +1,120 @@
+"""``robustsurv assess``."""
+
+import json
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from robustsurv.commands.benchmark import add_execution_options
+from robustsurv.commands.cohort_options import (
+    add_reading_options,
+    add_threat_options,
+    file_options,
+    threat_options,
+)
+
+
+def add_parser(commands: Any) -> None:
+    summary = "compare models on your own cohort under measurement error, and recommend one"
+    parser = commands.add_parser("assess", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
+    several: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    outcome = parser.add_argument_group("outcome")
+    outcome.add_argument("--time", metavar="COL", help="the follow-up time")
+    outcome.add_argument("--event", metavar="COL", required=True, help="0/1, true/false or yes/no")
+    outcome.add_argument(
+        "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
+    )
+    outcome.add_argument("--start", metavar="COL", help="with --end, two dates in place of --time")
+    outcome.add_argument("--end", metavar="COL", help="the date of the event or of censoring")
+    outcome.add_argument("--date-format", metavar="FORMAT", help="e.g. %%d/%%m/%%Y")
+    outcome.add_argument(
+        "--drop-incomplete", action="store_true", help="leave out rows without a valid outcome"
+    )
+    columns = parser.add_argument_group("columns")
+    columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
+    columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
+    columns.add_argument("--keep", metavar="COL", help="use one that looks like a leak or an id", **several)
+    columns.add_argument("--category", dest="categories", metavar="COL", help="read it as levels", **several)
+    columns.add_argument("--number", dest="numbers", metavar="COL", help="read it as numbers", **several)
+    add_threat_options(
+        parser, "By default numbers move by a tenth of their standard deviation; categories stay."
+    )
+    add_reading_options(parser)
+    parser.add_argument(
+        "--dir", type=Path, help="receives data/ and results/ (default: FILE's stem-assessment)"
+    )
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", default=[], help="as for benchmark, e.g. seeds=10", **several
+    )
+    add_execution_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> int:
+    from robustsurv.benchmark.assess import check_folder, claim_folder, default_folder
+    from robustsurv.benchmark.paths import RESULTS
+    from robustsurv.benchmark.workflow import run_workflow
+
+    folder = arguments.dir or default_folder(arguments.file)
+    check_folder(folder)
+    parameters = _checked_parameters(arguments)
+    if not arguments.dry_run:
+        claim_folder(folder, parameters)
+    status = run_workflow(
+        parameters,
+        folder,
+        RESULTS,
+        profile=arguments.profile,
+        cores=arguments.cores,
+        dry_run=arguments.dry_run,
+    )
+    if status == 0 and not arguments.dry_run:
+        _conclude(folder / RESULTS)
+    return status
+
+
+def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
+    """Read the file here as well, so that a mistake is reported before any job; and say how it was read."""
+    from robustsurv.benchmark.assess import DATASET, assessment_parameters, check_splits
+    from robustsurv.benchmark.parameters import validate
+    from robustsurv.data.files.cohort import read_cohort
+    from robustsurv.data.files.options import CohortOptions
+    from robustsurv.data.files.text import quoted
+    from robustsurv.data.files.tolerances import match_threat
+    from robustsurv.data.threat_words import describe_threat
+
+    file = {"path": str(arguments.file), **file_options(arguments, CohortOptions.model_fields)}
+    parameters = assessment_parameters(file, threat_options(arguments), arguments.set)
+    cohort = read_cohort(arguments.file, **validate(parameters).files[DATASET].model_dump(exclude={"path"}))
+    numeric = list(cohort.features.select_dtypes("number"))
+    categories = list(cohort.features.select_dtypes("category"))
+    parameters["threat"] = match_threat(
+        parameters["threat"], cohort.features.columns, numeric, cohort.dropped
+    )
+    checked = validate(parameters)
+    check_splits(arguments.file, cohort, checked)
+    settings = checked.settings(DATASET)
+    lines = [
+        f"{arguments.file}: {len(cohort.patient):,} rows, {cohort.patient.max() + 1:,} patients, "
+        f"{cohort.outcomes.event.sum():,} events.",
+        f"Numbers: {quoted(numeric, 30) or 'none'}.",
+        f"Categories: {quoted(categories, 30) or 'none'}.",
+        *(f'Left out "{name}": {reason}.' for name, reason in cohort.dropped.items()),
+        *cohort.remarks,
+        ("" if settings.threat.tolerance else "No --tolerance was given. ")
+        + describe_threat(settings.threat.unit().scaled(settings.training.eps)),
+    ]
+    print("\n".join(lines), file=sys.stderr, flush=True)
+    return parameters
+
+
+def _conclude(results: Path) -> None:
+    if (results / "recommendation.json").exists():
+        advice = json.loads((results / "recommendation.json").read_bytes())
+        print(f"Use {advice['method']}. {advice['reason']}", *advice["notes"], sep="\n")
+        print(f"\nTo predict: robustsurv predict {shlex.quote(str(results / 'model'))} FILE --at TIME")
+    report = results / "report.html"
+    print(f"The report: {report.resolve()}" if report.exists() else f"Results are in {results.resolve()}")

@@ -1,0 +1,26 @@
+"""The largest files that are read. Each limit is checked before the work that it bounds."""
+
+from pathlib import Path
+
+from robustsurv.errors import InputError
+
+LIMITS = {
+    "megabytes": 500,
+    "rows": 1_000_000,
+    "columns": 25_000,
+    "cells": 50_000_000,
+    "levels": 500,
+}
+
+
+def check_limit(path: Path, unit: str, count: float) -> None:
+    if count > LIMITS[unit]:
+        raise InputError(
+            f"{path}: the table has more than {LIMITS[unit]:,} {unit}, which is the limit. "
+            "Export a sample of the patients, or fewer columns."
+        )
+
+
+def check_shape(path: Path, rows: int, columns: int) -> None:
+    for unit, count in (("rows", rows), ("columns", columns), ("cells", rows * columns)):
+        check_limit(path, unit, count)
