@@ -1,0 +1,53 @@
+"""Proportional hazards from a patient's history of visits."""
+
+from dataclasses import dataclass
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError
+from robustsurv.models.base import State
+from robustsurv.models.options import check_choice
+from robustsurv.models.recurrent import RecurrentModel
+from robustsurv.models.semiparametric import step_predictor
+from robustsurv.networks.mlp import MLP
+from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties, breslow
+from robustsurv.networks.recurrent import EveryVisit
+from robustsurv.outcomes import Outcomes
+from robustsurv.predictors.proportional import Proportional
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RecurrentCox(RecurrentModel):
+    """``H(t | history) = H0(t) exp(g(history))``, with t counted from the visit. Risk is g.
+
+    The loss is the partial likelihood of the remaining times of all visits, and `H0` is Breslow's.
+
+    Args:
+        ties: The rule for events at the same remaining time.
+
+    See `RecurrentModel` for the other options.
+    """
+
+    ties: Ties = "efron"
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_choice(self, "ties", ("efron", "breslow"))
+        if self.batch_size == 1:
+            raise InputError(
+                "RecurrentCox: the partial likelihood compares patients, so batch_size must be at least 2."
+            )
+
+    def _objective(self) -> EveryVisit:
+        return EveryVisit(PartialLikelihood(self.ties))
+
+    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
+        train = split.train
+        inputs = self._inputs(split.preprocessor, train.frame, train.patient)
+        risk = MLP.from_arrays(state)(self._states(state, inputs, train.patient)[None]).numpy().ravel()
+        remaining = Outcomes(scale.positive(train.outcomes.time), train.outcomes.event)
+        times, baseline = breslow(risk, remaining, train.weight)
+        return state | {"baseline_times": times, "baseline_log_hazard": baseline}
+
+    def _predictor(self, state: State) -> Proportional:
+        return step_predictor(state)
