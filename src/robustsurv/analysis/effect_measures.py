@@ -1,0 +1,138 @@
+"""The measures of a treatment's effect. Each is read from a block of resamples, and checks its own target."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+
+from robustsurv.analysis.arms import ARMS, Arms
+from robustsurv.analysis.risk_sets import Resamples
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.outcomes import Array
+
+# A product that is exactly a half on paper can come out a rounding error above it.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Measure(ABC):
+    """`label` is formatted with the target. `null` means no effect, and no effect is below `least`."""
+
+    horizon: float | None
+    risk: float
+
+    label: ClassVar[str]
+    null: ClassVar[float] = 0.0
+    least: ClassVar[float] = -math.inf
+
+    @abstractmethod
+    def check(self, arms: Arms, cohort: Resamples) -> None:
+        """Raise if the measure has no value on the cohort itself."""
+
+    @abstractmethod
+    def by_arm(self, block: Resamples) -> Array:
+        """Control and treated, shape (2, resamples)."""
+
+    def effect(self, block: Resamples) -> Array:
+        control, treated = self.by_arm(block)
+        with np.errstate(invalid="ignore"):  # neither arm reaches a risk: infinity minus infinity
+            return treated - control
+
+
+class HazardRatio(Measure):
+    label = "Hazard ratio over all follow-up"
+    null = 1.0
+    least = 0.0
+
+    def check(self, arms: Arms, cohort: Resamples) -> None:
+        if not np.isfinite(cohort.log_hazard_ratio()).all():
+            raise UndefinedError(
+                "The hazard ratio has no finite estimate: one arm's events all come after the other arm's "
+                "follow-up has ended. Compare the arms at a horizon instead."
+            )
+
+    def by_arm(self, block: Resamples) -> Array:
+        return np.full((2, len(block.counts)), np.nan)
+
+    def effect(self, block: Resamples) -> Array:
+        return np.exp(block.log_hazard_ratio())
+
+
+class AtHorizon(Measure):
+    def check(self, arms: Arms, cohort: Resamples) -> None:
+        horizon, last = self.horizon, min(arms.last_time(0), arms.last_time(1))
+        if not (isinstance(horizon, Real) and math.isfinite(horizon) and horizon > 0):
+            raise InputError(f"horizon must be a time above 0 and up to {last:g}, not {horizon!r}.")
+        for code, name in enumerate(ARMS):
+            if arms.last_time(code) == last < horizon:
+                raise UndefinedError(
+                    f"horizon {horizon:g} is beyond the {name} arm's follow-up. Choose one up to {last:g}."
+                )
+        for code, name in enumerate(ARMS):
+            if not cohort.events[code, cohort.sets.times <= horizon].any():
+                warnings.warn(
+                    f"The {name} arm has no event up to the horizon {horizon:g}, so no resample shows its "
+                    "uncertainty, and the interval is too narrow. Choose a later horizon.",
+                    RuntimeWarning,
+                    stacklevel=4,
+                )
+
+    def steps(self, block: Resamples) -> tuple[Array, Array]:
+        """The lengths of the curves' steps up to the horizon, and their heights."""
+        times = block.sets.times[block.sets.times <= self.horizon]
+        start = 1 + 0 * block.survival[:, :1]  # NaN for an arm that was not drawn
+        heights = np.concatenate([start, block.survival[:, : len(times)]], axis=1)
+        return np.diff([0, *times, self.horizon]), heights
+
+
+class RestrictedMean(AtHorizon):
+    label = "Difference in restricted mean survival time up to {horizon:g}"
+
+    def by_arm(self, block: Resamples) -> Array:
+        lengths, heights = self.steps(block)
+        return lengths @ heights
+
+
+class Survival(AtHorizon):
+    label = "Difference in survival at {horizon:g}"
+
+    def by_arm(self, block: Resamples) -> Array:
+        return self.steps(block)[1][:, -1]
+
+
+class Risk(Survival):
+    label = "Difference in risk at {horizon:g}"
+
+    def by_arm(self, block: Resamples) -> Array:
+        return 1 - super().by_arm(block)
+
+
+class TimeAtRisk(Measure):
+    label = "Difference in the time to a risk of {risk:g}"
+
+    def check(self, arms: Arms, cohort: Resamples) -> None:
+        if not (isinstance(self.risk, Real) and 0 < self.risk < 1):
+            raise InputError(f"risk must lie between 0 and 1, such as 0.5 for the median, not {self.risk!r}.")
+        if np.isinf(self.by_arm(cohort)).any():
+            highest = 1 - cohort.survival[:, -1, 0]
+            raise UndefinedError(
+                f"The {ARMS[highest.argmin()]} arm never reaches a risk of {self.risk:g} during follow-up. "
+                f"Choose a risk up to {math.floor(1000 * highest.min()) / 1000:g}."
+            )
+
+    def by_arm(self, block: Resamples) -> Array:
+        before = (block.survival > 1 - self.risk + _ROUNDING).sum(axis=1)
+        return np.append(block.sets.times, np.inf)[before] + 0 * block.survival[:, 0]
+
+
+MEASURES: dict[str, type[Measure]] = {
+    "hazard_ratio": HazardRatio,
+    "rmst": RestrictedMean,
+    "risk": Risk,
+    "survival": Survival,
+    "time_at_risk": TimeAtRisk,
+}

@@ -1,0 +1,159 @@
+"""Marginal treatment effects on a censored outcome, with bootstrap intervals."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.analysis.arms import Arms
+from robustsurv.analysis.effect_measures import MEASURES, Measure
+from robustsurv.analysis.risk_sets import Resamples, RiskSets
+from robustsurv.errors import InputError, unknown
+from robustsurv.outcomes import Array
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Treated minus control, or treated over control for the hazard ratio.
+
+    Attributes:
+        low, high: The percentile interval. An end that follow-up cannot place is infinite.
+        control, treated: The measure in each arm. NaN for the hazard ratio.
+        null: The value that means no effect.
+        n_undefined: How many resamples gave no finite estimate.
+        resamples: The effect in each resample. NaN where it has none.
+    """
+
+    label: str
+    estimate: float
+    low: float
+    high: float
+    control: float
+    treated: float
+    null: float
+    level: float
+    adjusted: bool
+    n_undefined: int
+    resamples: Array = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.label}, {'adjusted' if self.adjusted else 'unadjusted'}: {self.estimate:.3g} "
+            f"({100 * self.level:g}% interval {self.low:.3g} to {self.high:.3g})"
+        )
+
+
+def treatment_effect(
+    y: Any,
+    treated: ArrayLike,
+    measure: str = "rmst",
+    horizon: float | None = None,
+    propensity: ArrayLike | None = None,
+    n_resamples: int = 500,
+    random_state: int | np.random.Generator | None = 0,
+    *,
+    covariates: Any = None,
+    risk: float = 0.5,
+    level: float = 0.95,
+) -> Effect:
+    """Compare the arms as they are, or as if the whole cohort had had each treatment.
+
+    Args:
+        y: A scikit-survival structured array, or a DataFrame with `time` and `event`. One row per patient.
+        treated: 1 or True for the treated, 0 or False for controls.
+        measure: ``"rmst"`` up to `horizon`; ``"risk"`` or ``"survival"`` at it; ``"time_at_risk"``, the
+            first time at which `risk` is reached; or ``"hazard_ratio"``, always over all follow-up.
+        horizon: In the unit of `y`, and within both arms' follow-up.
+        propensity: Each patient's chance of treatment, taken as known.
+        n_resamples: How often the cohort is drawn again, with replacement.
+        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the
+            treatment is fitted to the cohort and to every resample.
+        level: The interval's coverage.
+    """
+    check_bootstrap(n_resamples, level)
+    measures = _measures([measure], horizon, risk)
+    return _effects(Arms(y, treated, propensity, covariates), measures, n_resamples, level, random_state)[
+        measure
+    ]
+
+
+def treatment_effects(
+    y: Any,
+    treated: ArrayLike,
+    measures: Sequence[str] = ("hazard_ratio", "rmst", "risk"),
+    horizon: float | None = None,
+    propensity: ArrayLike | None = None,
+    n_resamples: int = 500,
+    random_state: int | np.random.Generator | None = 0,
+    *,
+    covariates: Any = None,
+    risk: float = 0.5,
+    level: float = 0.95,
+) -> dict[str, Effect]:
+    """`treatment_effect` for several measures, which share the resamples and their propensity fits."""
+    check_bootstrap(n_resamples, level)
+    chosen = _measures([measures] if isinstance(measures, str) else measures, horizon, risk)
+    return _effects(Arms(y, treated, propensity, covariates), chosen, n_resamples, level, random_state)
+
+
+def check_bootstrap(n_resamples: int, level: float) -> None:
+    if not (isinstance(n_resamples, Integral) and n_resamples >= 2):
+        raise InputError(f"n_resamples must be a whole number, 2 or more, not {n_resamples!r}.")
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def percentile_interval(resamples: Array, level: float, least: float, most: float) -> tuple[Array, Array]:
+    """Over the last axis. A NaN counts against both ends, since to drop it would narrow the interval."""
+    missing = np.isnan(resamples)
+    return (
+        np.quantile(np.where(missing, least, resamples), (1 - level) / 2, axis=-1, method="lower"),
+        np.quantile(np.where(missing, most, resamples), (1 + level) / 2, axis=-1, method="higher"),
+    )
+
+
+def _measures(names: Sequence[str], horizon: float | None, risk: float) -> dict[str, Measure]:
+    for name in names:
+        if not isinstance(name, str) or name not in MEASURES:
+            raise InputError(unknown("measure", name, MEASURES))
+    return {name: MEASURES[name](horizon, risk) for name in names}
+
+
+def _effects(
+    arms: Arms, measures: dict[str, Measure], n_resamples: int, level: float, random_state: Any
+) -> dict[str, Effect]:
+    sets = RiskSets(arms.outcomes, arms.treated)
+    cohort = Resamples(sets, np.ones((1, len(arms.weight))), arms.weight[None])
+    for measure in measures.values():
+        measure.check(arms, cohort)
+    blocks = (Resamples(sets, *drawn) for drawn in arms.resamples(n_resamples, random_state))
+    values = np.hstack([[measure.effect(block) for measure in measures.values()] for block in blocks])
+    effects = {}
+    for (name, measure), resamples in zip(measures.items(), values, strict=True):
+        low, high = percentile_interval(resamples, level, measure.least, np.inf)
+        control, treated = measure.by_arm(cohort)[:, 0].tolist()
+        effects[name] = effect = Effect(
+            label=measure.label.format(horizon=measure.horizon, risk=measure.risk),
+            estimate=measure.effect(cohort).item(),
+            low=float(low),
+            high=float(high),
+            control=control,
+            treated=treated,
+            null=measure.null,
+            level=level,
+            adjusted=arms.adjusted,
+            n_undefined=int((~np.isfinite(resamples) | (resamples == measure.least)).sum()),
+            resamples=resamples,
+        )
+        if effect.n_undefined:
+            warnings.warn(
+                f"{effect.label} has no finite value in {effect.n_undefined} of {n_resamples} resamples, for "
+                "want of events. They count as extreme, so the interval widens and may be infinite.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+    return effects
