@@ -6,5 +6,7 @@ rule sweep:
         "results/store/sweep/{job}/receipt.json",
     log:
         "logs/sweep/{job}.log",
+    resources:
+        **cluster.resources("sweep", plan.job),
     run:
         plan.execute(rule, wildcards)

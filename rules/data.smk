@@ -6,6 +6,9 @@ rule download:
         "data/store/download/{job}/receipt.json",
     log:
         "logs/download/{job}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
     run:
         plan.execute(rule, wildcards)
 
@@ -18,5 +21,8 @@ rule split:
         "data/store/split/{job}/receipt.json",
     log:
         "logs/split/{job}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
     run:
         plan.execute(rule, wildcards)

@@ -6,6 +6,9 @@ rule describe:
         "results/store/describe/{job}/receipt.json",
     log:
         "logs/describe/{job}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
     run:
         plan.execute(rule, wildcards)
 
@@ -18,5 +21,8 @@ rule report:
         "results/store/report/{job}/receipt.json",
     log:
         "logs/report/{job}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
     run:
         plan.execute(rule, wildcards)

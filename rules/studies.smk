@@ -6,5 +6,7 @@ rule study:
         "results/store/study/{job}/receipt.json",
     log:
         "logs/study/{job}.log",
+    resources:
+        **cluster.resources("study", plan.job),
     run:
         plan.execute(rule, wildcards)

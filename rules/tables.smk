@@ -6,5 +6,8 @@ rule tables:
         "results/store/tables/{job}/receipt.json",
     log:
         "logs/tables/{job}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
     run:
         plan.execute(rule, wildcards)

@@ -6,5 +6,7 @@ rule train:
         "results/store/train/{job}/receipt.json",
     log:
         "logs/train/{job}.log",
+    resources:
+        **cluster.resources("train", plan.job),
     run:
         plan.execute(rule, wildcards)

@@ -1,0 +1,14 @@
+# Slurm without GPUs. The account and the partition are in profiles/cluster.yaml. See docs/cluster.md.
+executor: slurm
+jobs: 100
+retries: 2 # each with twice the memory and time
+latency-wait: 60 # seconds for a node's files to show on the login node
+# Unlike sacct, squeue needs no accounting database.
+slurm-status-command: squeue
+slurm-init-seconds-before-status-checks: 10
+slurm-logdir: logs/slurm
+# Otherwise the command passes through a second shell, which expands any $ in a folder's name.
+slurm-pass-command-as-script: true
+resources:
+  login_jobs: 2 # small jobs at once on the machine that submits
+  gpu: 0

@@ -1,0 +1,157 @@
+"""What each job asks of a cluster, and on which partition. None of it enters a job's key."""
+
+import math
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.schema import Count, Section
+from robustsurv.errors import InputError
+
+SETTINGS_FILE = Path("profiles/cluster.yaml")
+
+# Two Snakemake processes and the numeric libraries, with room for PyTorch's larger CUDA build.
+_BASE_MB = 2000
+_CUDA_MB = 4000
+_STUDY_MB = 4000
+_MB_PER_ROW = 0.1
+# A growing forest holds two curves at every node, and the leaves' curves are copied as they are saved.
+_BYTES_PER_LEAF_AND_TIME = 64
+_STARTUP_MINUTES = 10
+# `Job.cost` is rough, and nodes are shared. A generous limit costs little, and a tight one the whole job.
+_SLACK = 20
+
+
+class Site(Section):
+    """The keys of profiles/cluster.yaml."""
+
+    account: str | None = None
+    qos: str | None = None
+    cpu_partition: str | None = None
+    gpu_partition: str = "gpu"
+    max_memory_mb: Count = 64000
+    max_minutes: Count = 1440
+
+
+def read_site(project: Path) -> Site:
+    """The project's own profiles/cluster.yaml, or else the package's."""
+    path = project / SETTINGS_FILE if (project / SETTINGS_FILE).exists() else WORKFLOW / SETTINGS_FILE
+    try:
+        return Site.model_validate(YAML(typ="safe", pure=True).load(path) or {})
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "string_type":
+            cause = "give one name, in quotes if it is a number."
+        raise InputError(": ".join(map(str, [path, *problem["loc"], cause]))) from None
+
+
+def devices(job: Job) -> set[str]:
+    """Where a job trains its networks. Any other job has no device."""
+    return set(_tried(job, "device", None)) - {None} if job.rule == "train" else set()
+
+
+def uses_cuda(job: Job) -> bool:
+    return bool(devices(job) - {"cpu"})
+
+
+def memory_mb(job: Job) -> float:
+    """For the first attempt."""
+    if job.rule == "study":
+        return _STUDY_MB
+    train = job.inputs.get("models", job)
+    forest = _forest_mb(train) if train.parameters.get("model") == "rsf" else 0
+    return _BASE_MB + _CUDA_MB * uses_cuda(job) + _MB_PER_ROW * job.rows + forest
+
+
+def _forest_mb(train: Job) -> float:
+    """Each leaf holds a curve. The defaults are those of `RandomSurvivalForest`, which is slow to import."""
+    rows = train.rows
+    smallest_leaf = min(size or max(rows**0.5 / 5, 5) for size in _tried(train, "min_samples_leaf", None))
+    # A tree sees under two thirds of the rows, and few of its leaves are as small as they may be.
+    leaves = max(_tried(train, "n_estimators", 100)) * rows / (3 * smallest_leaf)
+    return _BYTES_PER_LEAF_AND_TIME * leaves * min(max(_tried(train, "time_points", 128)), rows) / 1e6
+
+
+def _tried(train: Job, option: str, default: Any) -> list[Any]:
+    """The values that an option takes in a training job: those of its grid, or the one."""
+    return train.parameters.get("grid", {}).get(option, [train.parameters["options"].get(option, default)])
+
+
+def minutes(job: Job) -> float:
+    """For the first attempt."""
+    return _STARTUP_MINUTES + _SLACK * job.cost / 60
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """`gpus` is the profile's limit on the resource ``gpu``: 0 in slurm-cpu, and more in slurm-gpu."""
+
+    site: Site = field(default_factory=Site)
+    gpus: int = 0
+
+    def request(self, job: Job, attempt: int = 1) -> dict[str, int | str | None]:
+        """Snakemake's resources, with None for what is left to Slurm. A retry doubles memory and time."""
+        site, growth = self.site, 2 ** (attempt - 1)
+        return {
+            "mem_mb": min(math.ceil(memory_mb(job)) * growth, site.max_memory_mb),
+            "runtime": min(math.ceil(minutes(job)) * growth, site.max_minutes),
+            # The device decides this, not the profile: a job that holds a GPU also trains on it.
+            "gpu": 1 if uses_cuda(job) else None,
+            "slurm_partition": site.gpu_partition if self.gpus and devices(job) else site.cpu_partition,
+            "slurm_account": site.account,
+            "qos": site.qos,
+        }
+
+    def resources(self, rule: str, find: Callable[[str, Any], Job]) -> dict[str, Callable[..., Any]]:
+        """The ``resources:`` of a rule. `find` gives the job for a rule and its wildcards."""
+
+        def resource(name: str) -> Callable[..., Any]:
+            return lambda wildcards, attempt: self.request(find(rule, wildcards), attempt)[name]
+
+        names = ("mem_mb", "runtime", "gpu", "slurm_partition", "slurm_account", "qos")
+        return {name: resource(name) for name in names}
+
+    def check(self, jobs: Sequence[Job]) -> str | None:
+        """Refuse jobs that could only fail after their wait in the queue. Returns a notice, if one is due."""
+        for job in jobs:
+            if uses_cuda(job) and not self.gpus:
+                raise InputError(
+                    f"{job.name} is to train with CUDA, but this profile asks for no GPUs. "
+                    'Use the profile slurm-gpu, or device "cpu".'
+                )
+            for device in devices(job) - {"cpu", "cuda", "cuda:0"}:
+                raise InputError(
+                    f'{job.name} is to train on "{device}", but Slurm gives each job one GPU. '
+                    'Use device "cuda".'
+                )
+        if self.gpus and any(devices(job) == {"cpu"} for job in jobs):
+            return (
+                f'device is "cpu", so training on the partition "{self.site.gpu_partition}" will neither '
+                "hold nor use a GPU. To train on GPUs, set device to cuda."
+            )
+        return None
+
+
+def check_paths(folder: Path, python: str = sys.executable) -> None:
+    """Refuse paths that would not reach a node intact."""
+    if shlex.quote(python) != python:
+        raise InputError(
+            f"Snakemake starts {python} on the nodes without quoting it. "
+            "Install robustsurv in an environment whose path has no spaces or shell characters."
+        )
+    for path in (folder.resolve(), WORKFLOW):
+        for character in set(str(path)) & set("%\\'"):
+            raise InputError(
+                f"{path}: Snakemake cannot hand Slurm a path with {character} in it. Use another folder."
+            )

@@ -1,0 +1,134 @@
+"""What jobs ask of a cluster. None of this needs Slurm or root."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from robustsurv.benchmark.parameters import read_parameters, validate
+from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.resources import Cluster, Site, check_paths, memory_mb, read_site
+from robustsurv.errors import InputError
+from robustsurv.registry import METHODS, MODELS
+
+SITE = Site(account="lab", cpu_partition="compute", gpu_partition="accelerated")
+CPU, GPU = Cluster(SITE), Cluster(SITE, gpus=8)
+
+
+def plan(*settings):
+    parameters = validate(read_parameters(WORKFLOW, settings=["datasets=[zinc]", "report=false", *settings]))
+    made = make_plan(parameters, Path("results"))
+    return [*made.benchmark, *made.studies]
+
+
+def training(*settings):
+    return [job for job in plan("studies={}", *settings) if job.rule == "train"]
+
+
+def test_more_rows_and_dearer_methods_get_more():
+    jobs = training("datasets=[stagec,flchain]", "methods=[baseline,pgd]")
+    small, _, large, attacked = map(CPU.request, jobs)
+    assert small["mem_mb"] < large["mem_mb"]
+    assert small["runtime"] < large["runtime"] < attacked["runtime"]
+
+
+def test_each_retry_doubles_memory_and_time_up_to_the_limits():
+    (job,) = training("methods=[baseline]")
+    first = CPU.request(job)
+    limited = Cluster(Site(max_memory_mb=3 * first["mem_mb"], max_minutes=3 * first["runtime"]))
+    for name in ("mem_mb", "runtime"):
+        assert [limited.request(job, attempt)[name] / first[name] for attempt in (1, 2, 3)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_only_the_training_of_networks_goes_to_gpu_nodes(device):
+    jobs = plan(f"methods=[{','.join(METHODS)}]", f"device={device}", "studies={effects: {}}")
+    networks = {
+        ("train", f"zinc/{name}/0-4")
+        for name, method in METHODS.items()
+        if "network" in MODELS[method.model].abilities
+    }
+    for job in jobs:
+        asked, network = GPU.request(job), (job.rule, job.name) in networks
+        assert asked["slurm_partition"] == ("accelerated" if network else "compute")
+        assert asked["gpu"] == (1 if network and device == "cuda" else None)
+        assert CPU.request(job)["slurm_partition"] == "compute"
+    assert (GPU.check(jobs) is None) == (device == "cuda")
+
+
+@pytest.mark.parametrize("own", ["options.device=cuda", "grid.device=[cpu,cuda]"])
+def test_a_methods_own_device_counts(own):
+    jobs = training("methods=[baseline,dsm]", f"per_method.dsm.{own}")
+    assert [GPU.request(job)["gpu"] for job in jobs] == [None, 1]
+    with pytest.raises(InputError, match=r"zinc/dsm/0-4 .* slurm-gpu"):
+        CPU.check(jobs)
+
+
+def test_a_second_gpu_is_refused():
+    with pytest.raises(InputError, match="one GPU"):
+        GPU.check(training("methods=[baseline]", "device=cuda:1"))
+
+
+def test_a_forest_gets_memory_for_its_curves():
+    def asked(*settings):
+        jobs = plan("datasets=[flchain]", "methods=[rsf]", "studies={}", *settings)
+        return [memory_mb(job) for job in jobs if job.rule in ("train", "sweep")]
+
+    usual = asked()
+    assert usual[0] == usual[1] > memory_mb(*training("datasets=[flchain]", "methods=[cox]"))
+    for larger in ("options.time_points=5000", "options.min_samples_leaf=1", "grid.n_estimators=[50,500]"):
+        assert min(asked(f"per_method.rsf.{larger}")) > usual[0]
+
+
+FOREST = """
+import resource, sys
+from robustsurv.data.simulation import simulate
+from robustsurv.models import RandomSurvivalForest
+
+cohort = simulate(5000)
+forest = RandomSurvivalForest(n_estimators=10, time_points=5000, max_features=1, random_state=0)
+forest.fit(cohort.X, cohort.y).predict(cohort.X[:1000])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+def test_a_forest_on_5000_distinct_times_stays_within_its_memory():
+    (job,) = training("methods=[rsf]", "per_method.rsf.options={n_estimators: 10, time_points: 5000}")
+    used = float(subprocess.run([sys.executable, "-c", FOREST], capture_output=True, check=True).stdout)
+    assert used < memory_mb(replace(job, rows=5000))
+
+
+def test_a_projects_own_settings_win(tmp_path):
+    assert read_site(tmp_path) == Site()
+    (tmp_path / "profiles").mkdir()
+    (tmp_path / "profiles/cluster.yaml").write_text('account: "0123"\nqos: long')
+    asked = Cluster(read_site(tmp_path)).request(*training("methods=[cox]"))
+    assert (asked["slurm_account"], asked["qos"], asked["slurm_partition"]) == ("0123", "long", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("acount: lab", 'Did you mean "account"'),
+        ("account: 0123", "account: give one name, in quotes"),
+        ("max_minutes: 0", "max_minutes: .* greater than or equal to 1"),
+        ("account: [", "not valid YAML"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, text, message):
+    (tmp_path / "profiles").mkdir()
+    (tmp_path / "profiles/cluster.yaml").write_text(text)
+    with pytest.raises(InputError, match=rf"cluster\.yaml.*{message}"):
+        read_site(tmp_path)
+
+
+def test_paths_that_cannot_reach_a_node_are_refused():
+    check_paths(Path("/data/my study"), "/opt/env/bin/python")
+    with pytest.raises(InputError, match="no spaces"):
+        check_paths(Path("/data"), "/data/my study/.venv/bin/python")
+    with pytest.raises(InputError, match="with % in it"):
+        check_paths(Path("/data/top 10%"), "/opt/env/bin/python")
