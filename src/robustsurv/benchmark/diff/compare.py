@@ -54,7 +54,8 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
     leading = {*headline_settings(old.results), *headline_settings(new.results)}
     metrics = [metric for metric in old.results.metrics if metric in new.results.metrics]
     settings = [setting for setting in old.settings if setting in new.settings]
-    headline, others = [], []
+    headline: list[_Pair] = []
+    others: list[_Pair] = []
     for setting, metric in product(settings, metrics):
         leads = setting in leading and metric in old.results.ranked_metrics
         (headline if leads else others).append(_Pair(old.results, new.results, setting, metric))
@@ -81,7 +82,7 @@ class _Pair:
         seeds = min(len(old.seeds), len(new.seeds))
         self.old, self.new = (self._shared(results)[..., :seeds] for results in (old, new))
         self.differences = compressed(self.new) - compressed(self.old)
-        self.usable = ~np.isnan(self.differences).any(axis=-1)
+        self.usable = ~np.asarray(np.isnan(self.differences).any(axis=-1))
 
     def means(self) -> Iterator[Move]:
         for column in range(len(self.methods)):

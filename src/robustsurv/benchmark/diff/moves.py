@@ -11,7 +11,7 @@ from robustsurv.benchmark.summary.ranks import Floats
 from robustsurv.benchmark.summary.results import Setting
 
 LEVEL = 0.05
-Verdict = Literal["worse", "better", "changed", "noise", "negligible", "cannot tell"]
+Verdict = Literal["worse", "better", "changed", "within noise", "negligible", "cannot tell"]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _verdict(move: Move, p_holm: float, tolerance: float) -> Verdict:
     if np.isnan(p_holm):
         return "cannot tell"
     if p_holm > LEVEL:
-        return "noise"
+        return "within noise"
     if move.higher_is_better is None:
         return "changed"
     return "worse" if move.is_downhill else "better"

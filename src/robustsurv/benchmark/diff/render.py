@@ -97,11 +97,11 @@ def _basis(comparison: Comparison) -> Iterator[str]:
             yield f"Only in {side.name}, so not compared: {', '.join(only)}."
         if unfinished := ours.provenance["unfinished"]:
             yield (
-                f"{counted(len(unfinished), 'sweep')} of {side.name} did not finish, such as {unfinished[0]}. "
+                f"{counted(len(unfinished), 'sweep')} of {side.name} failed, such as {unfinished[0]}. "
                 "A method's means leave out the datasets on which either run lacks a score."
             )
         if not side.whole:
-            yield f"The metrics.parquet of {side.name} is not at hand, so only its headline.csv is compared."
+            yield f"The metrics.parquet of {side.name} is not at hand, so its headline.csv stands in."
 
 
 def _causes(comparison: Comparison) -> list[Table | str]:

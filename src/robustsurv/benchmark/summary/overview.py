@@ -14,8 +14,8 @@ from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, escape_m
 
 
 def overview(results: Results, against_paper: Table | None = None) -> str:
-    counts = [(results.datasets, "dataset"), (results.methods, "method"), (results.seeds, "seed")]
-    parts = [f"# Results: {', '.join(counted(len(names), noun) for names, noun in counts)}"]
+    counts = {"dataset": len(results.datasets), "method": len(results.methods), "seed": len(results.seeds)}
+    parts = [f"# Results: {', '.join(counted(count, noun) for noun, count in counts.items())}"]
     if missing := results.scores["value"].isna().sum():
         parts.append(
             f"{missing} of {len(results.scores)} scores are missing. metrics.parquet says why for each."

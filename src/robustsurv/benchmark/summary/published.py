@@ -1,5 +1,6 @@
 """Our figures beside the SAWAR paper's. The two are never mixed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.summary.layouts import counted, left_out
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
-from robustsurv.benchmark.summary.writing import Table, write_csv
+from robustsurv.benchmark.summary.writing import MISSING, Table, number, write_csv
 
 _SHOWN_EPS = (0.0, 0.5)
 _CELL = ["attack", "eps", "metric"]
@@ -73,7 +74,7 @@ def write_comparison(results: Results, folder: Path) -> Table:
         tables.append(_beside(part, ["metric", "eps"], caption, _rank_text))
     for metric, part in scores.groupby("metric"):
         caption = f"{results.label(metric)} under max_hazard: ours (the paper's)."
-        tables.append(_beside(part, ["eps", "dataset"], caption, "{:.3g}".format))
+        tables.append(_beside(part, ["eps", "dataset"], caption, _score_text))
     text = "\n\n".join(["# Beside the SAWAR paper", *(table.markdown() for table in tables)])
     (folder / "paper_comparison.md").write_text(text + "\n", encoding="utf-8")
     return errors
@@ -117,7 +118,7 @@ def _caveats(results: Results, blocks: list[Block]) -> list[str]:
     return notes
 
 
-def _beside(part: pd.DataFrame, labels: list[str], caption: str, style: Any) -> Table:
+def _beside(part: pd.DataFrame, labels: list[str], caption: str, style: Callable[[float], str]) -> Table:
     pairs = [
         f"{style(ours)} ({style(paper)})" for ours, paper in zip(part["ours"], part["paper"], strict=True)
     ]
@@ -127,4 +128,8 @@ def _beside(part: pd.DataFrame, labels: list[str], caption: str, style: Any) -> 
 
 
 def _rank_text(rank: float) -> str:
-    return "-" if np.isnan(rank) else f"{rank:.2f}"
+    return MISSING if np.isnan(rank) else f"{rank:.2f}"
+
+
+def _score_text(score: float) -> str:
+    return MISSING if np.isnan(score) else number(score)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from robustsurv.benchmark.summary.results import Results, Setting
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 
-def tied(first: ArrayLike, second: ArrayLike) -> NDArray[np.bool_]:
+def tied(first: ArrayLike, second: ArrayLike) -> Flags:
     """Equal but for rounding, such as sums taken in another order. Two infinities tie."""
     return np.isclose(first, second, rtol=1e-10, atol=1e-14)
 
@@ -70,9 +71,9 @@ def complete_block(
     columns = [results.methods.index(name) for name in names]
     values, notes = results.values(setting, metric)[:, columns], results.notes(setting, metric)[:, columns]
     missing = np.isnan(values)
-    able = ~missing.any(axis=2).all(axis=0)
+    able = ~np.asarray(missing.any(axis=2).all(axis=0))
     gaps = missing & able[:, None]
-    whole = ~gaps.any(axis=(1, 2)) & able.any()
+    whole = ~np.asarray(gaps.any(axis=(1, 2))) & able.any()
     reasons: dict[str, list[str]] = {}
     for column in np.flatnonzero(~able):
         reasons.setdefault(_reason(notes[:, column][missing[:, column]]), []).append(names[column])

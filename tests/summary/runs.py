@@ -1,0 +1,60 @@
+"""Made-up runs for the tests of the summaries."""
+
+import json
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.benchmark.schema import Parameters
+from robustsurv.benchmark.stages.tables import write_summaries
+from robustsurv.benchmark.summary.results import FORMAT_VERSION, KEYS, Results
+from robustsurv.registry import METRICS
+
+_SMALLEST = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["fgsm"], "metrics": ["ibs"]}
+_DEFAULTS = Parameters(**_SMALLEST, seeds=1, eps=[0]).model_dump(mode="json")
+
+
+def made_up(values=None, **changes):
+    """`values` fills the rows in the order of KEYS, or is a function of the rows. NaN gets a note."""
+    parameters = {
+        **_DEFAULTS,
+        "datasets": ["a", "b", "c"],
+        "methods": ["baseline", "sawar", "cox"],
+        "seeds": 5,
+        "eps": [0.0, 0.1, 0.3, 0.5],
+        "metrics": ["concordance", "nll"],
+        **changes,
+    }
+    axes = [range(parameters["seeds"]) if key == "seed" else parameters.get(f"{key}s") for key in KEYS]
+    axes[KEYS.index("eps")] = parameters["eps"]
+    scores = pd.DataFrame(product(*axes), columns=KEYS)
+    values = noisy if values is None else values
+    scores["value"] = np.ravel(values(scores) if callable(values) else values).astype(float)
+    scores["note"] = np.where(scores["value"].isna(), "it diverged.", "")
+    provenance = {
+        "format_version": FORMAT_VERSION,
+        "parameters": parameters,
+        "metrics": {
+            name: {"label": METRICS[name].label, "higher_is_better": METRICS[name].higher_is_better}
+            for name in parameters["metrics"]
+        },
+        "datasets": {},
+        "unfinished": [],
+        "libraries": {"numpy": "2.0"},
+        "code": {"robustsurv.models.cox": "1"},
+    }
+    return Results(scores, json.loads(json.dumps(provenance)))
+
+
+def noisy(rows, seed=0):
+    """Scores that depend on a row's keys alone, and at eps 0 not on its attack."""
+    keys = rows[KEYS].assign(attack=rows["attack"].where(rows["eps"] > 0, ""), salt=seed)
+    uniform = pd.util.hash_pandas_object(keys, index=False) / 2.0**64
+    return (0.6 + 0.02 * uniform) * np.where(rows["metric"] == "nll", 300, 1)
+
+
+def written(results, folder):
+    write_summaries(results, Path(folder))
+    return Path(folder)

@@ -1,0 +1,139 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from summary.runs import made_up, noisy, written
+
+from robustsurv.benchmark.paths import PUBLISHED
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.schema import Parameters
+from robustsurv.benchmark.stages.tables import tables
+from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
+from robustsurv.benchmark.summary.published import comparison, error_table
+from robustsurv.benchmark.summary.results import COLUMNS, Results
+from robustsurv.benchmark.summary.writing import Table
+from robustsurv.registry import METRICS
+
+ALWAYS = [
+    "metrics.json",
+    "ranks.csv",
+    "headline.csv",
+    "plots/score.csv",
+    "plots/rank.csv",
+    "tables/posthoc.csv",
+]
+PAPER_DATA = {"split": "published", "shares": [0.6, 0.2, 0.2]}
+
+
+def strict_json(path):
+    return json.loads(path.read_text(), parse_constant=pytest.fail)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"datasets": ["a"], "methods": ["cox"], "seeds": 1},
+        {"eps": [0.25]},
+        {"methods": ["eps", "metric", "NA", "method"]},
+        {"eps": [0.0]},
+        {"metrics": ["tied_pairs"]},
+        {"datasets": [f"d{i}" for i in range(50)], "seeds": 2, "eps": [0.0, 0.5]},
+        {"methods": [f"a_long_method_name_{i}" for i in range(14)], "metrics": list(METRICS), "eps": [0.5]},
+        {"values": lambda rows: noisy(rows) * np.nan},
+        {"values": lambda rows: noisy(rows).mask(rows["method"] != "cox", np.inf)},
+        {"values": lambda rows: noisy(rows) * 1e300, "metrics": ["nll"]},
+        {"data": PAPER_DATA, "datasets": ["zinc"], "methods": ["cox"]},
+        {"data": PAPER_DATA, "datasets": ["zinc"], "values": lambda rows: noisy(rows) * np.nan},
+        {"data": PAPER_DATA, "datasets": ["zinc"], "attacks": ["max_hazard"], "eps": [0.0, 0.5]},
+    ],
+)
+def test_any_run_gives_the_same_files(changes, tmp_path):
+    results = made_up(**changes)
+    written(results, tmp_path)
+    assert all((tmp_path / name).stat().st_size for name in ALWAYS)
+    assert strict_json(tmp_path / "metrics.json")["missing_scores"] == results.scores["value"].isna().sum()
+    assert max(map(len, (tmp_path / "summary.md").read_text().splitlines())) <= 110
+    with (tmp_path / "headline.csv").open("rb") as file:
+        short = read_headline(file, strict_json(tmp_path / "provenance.json"))
+    for setting in recorded_settings(results):
+        metric = results.metrics[-1]
+        np.testing.assert_allclose(short.values(setting, metric), results.values(setting, metric), rtol=1e-5)
+
+
+@pytest.mark.parametrize("failed", ["zinc/cox", "/"])
+def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path):
+    run = {"attacks": ["fgsm"], "eps": [0, 0.5], "metrics": ["ibs"], "seeds": 7, "report": False}
+    parameters = Parameters(datasets=["zinc", "stagec"], methods=["baseline", "cox"], **run)
+    job = make_plan(parameters, Path("results")).benchmark[-1]
+    scores = made_up(**parameters.model_dump(mode="json")).scores
+    inputs = {role: tmp_path / role for role in job.inputs if failed not in role}
+    for role, folder in inputs.items():
+        folder.mkdir(parents=True)
+        if cell := job.parameters["cells"].get(role):
+            rows = scores.query(
+                "dataset == {dataset!r} and method == {method!r} and seed in {seeds}".format(**cell)
+            )
+            rows.to_parquet(folder / "metrics.parquet")
+        else:
+            split = job.inputs[role].parameters
+            notes = {"dataset": split["dataset"], "rows_with_unseen_levels": dict.fromkeys(split["seeds"], 0)}
+            (folder / "notes.json").write_text(json.dumps(notes))
+    out = tmp_path / "out"
+    tables(job.parameters, inputs, out)
+
+    results = Results.read(out / "metrics.parquet")
+    assert list(results.scores) == COLUMNS
+    assert len(results.scores) == len(scores)
+    lost = (results.scores["dataset"] + "/" + results.scores["method"]).str.contains(failed)
+    assert results.scores["value"].isna().tolist() == lost.tolist() == (results.scores["note"] != "").tolist()
+    assert results.provenance == strict_json(out / "provenance.json")
+    assert all(
+        len(notes["rows_with_unseen_levels"]) == 7 for notes in results.provenance["datasets"].values()
+    )
+    assert pd.read_csv(out / "ranks.csv")["note"].str.contains("did not finish").all()
+    assert "did not finish" in (out / "summary.md").read_text()
+    assert strict_json(out / "metrics.json")["ibs"]["clean"]["cox"] is None
+
+
+def test_the_true_worst_cases_are_the_headline(tmp_path):
+    written(made_up(attacks=["fgsm", "certified", "strongest"], eps=[0.0, 0.15, 0.4]), tmp_path)
+    assert list(strict_json(tmp_path / "metrics.json")["nll"]) == ["clean", "strongest@0.4", "certified@0.4"]
+    assert list(pd.read_csv(tmp_path / "ranks.csv")["attack"].unique()) == ["strongest", "certified", "fgsm"]
+    assert "fgsm 0.15" in pd.read_csv(tmp_path / "headline.csv")
+
+
+def test_files_are_the_same_wherever_they_are_written(tmp_path):
+    folders = [written(made_up(), tmp_path / name) for name in "ab"]
+    first, second = ({p.relative_to(f): p.read_bytes() for p in f.rglob("*.*")} for f in folders)
+    assert first == second
+
+
+def test_errors_against_the_paper():
+    paper = pd.read_csv(PUBLISHED / "sawar_metrics.csv")
+    keys = ["dataset", "method", "eps", "metric"]
+    results = made_up(
+        lambda rows: rows.merge(paper, on=keys, how="left")["value"].fillna(1) + 0.01,
+        datasets=list(paper["dataset"].unique()),
+        methods=["cox", *paper["method"].unique()],
+        attacks=["max_hazard"],
+        metrics=["concordance"],
+    )
+    row = error_table(results, comparison(results)).frame.iloc[-1]
+    assert (row["cells"], row["median error"], row["90th percentile"]) == pytest.approx((50, 0.01, 0.01))
+    # Cox scores best here, but is none of the paper's five methods.
+    assert row["sawar's rank"] == row["in the paper"] == "1.10"
+
+
+def test_text_stays_text(tmp_path):
+    frame = pd.DataFrame(
+        {"name": ["=1+1", "a|b\n<i>_c_ d_e", "50% & $x^2$ \\"], "@value": [-1.0, np.nan, np.inf]}
+    )
+    Table(frame, "a_b #1").write(tmp_path, "t")
+    assert (tmp_path / "t.csv").read_text().startswith("name,'@value\n'=1+1,-1\n")
+    assert r"| a\|b \<i>\_c\_ d_e " in (tmp_path / "t.md").read_text()
+    latex = (tmp_path / "t.tex").read_text()
+    assert r"50\% \& \$x\textasciicircum{}2\$ \textbackslash{} & inf \\" in latex
+    assert r"\caption{a\_b \#1}" in latex
