@@ -22,6 +22,7 @@ rule all:
         plan.targets() if workflow.is_main_process else [],
 
 
+include: "rules/cluster.smk"
 include: "rules/data.smk"
 include: "rules/train.smk"
 include: "rules/attack.smk"

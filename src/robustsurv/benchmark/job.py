@@ -87,7 +87,8 @@ class Job:
 
     def is_done(self) -> bool:
         """Whether the receipt and every file that it lists are there and whole."""
-        return whole_receipt(self.receipt) is not None
+        receipt = whole_receipt(self.receipt)
+        return receipt is not None and receipt["folder"] == self.output.as_posix()
 
 
 def whole_receipt(path: Path) -> dict[str, Any] | None:

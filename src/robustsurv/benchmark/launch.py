@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import ModuleSpec
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
+_RUNNING: set[BaseProcess] = set()
 
 
 def prepare(jobs: Collection[Job]) -> None:
@@ -67,7 +69,9 @@ def launch(job: Job, without: Collection[Job] = ()) -> bool:
     process = _FORKS.Process(target=_run, args=(script, order_file, job.log))
     with _START:
         process.start()
+    _RUNNING.add(process)
     multiprocessing.connection.wait([process.sentinel])
+    _RUNNING.remove(process)
     with _START:  # starting a process also collects the others' exit statuses, which is not thread-safe
         process.join()
     if process.exitcode and process.exitcode < 0:
@@ -75,6 +79,12 @@ def launch(job: Job, without: Collection[Job] = ()) -> bool:
         with job.log.open("a") as log:
             print(f"error: killed by signal {-process.exitcode}{guess}", file=log)
     return process.exitcode == 0
+
+
+def stop_all() -> None:
+    """End the running jobs now. Snakemake would wait for them."""
+    for process in list(_RUNNING):
+        process.terminate()
 
 
 def _run(script: Path, order_file: Path, log: Path) -> None:

@@ -146,13 +146,19 @@ class Run:
 
     def _interrupt(self, *_: Any) -> None:
         self._interrupted = True
+        launch.stop_all()
         raise KeyboardInterrupt
 
     def _withdraw_stale_summaries(self) -> None:
         """However this run ends, no summary of other parameters or code is left to pass as its own."""
         stale = {job.rule for job in self.pending} & SUMMARIES.keys()
-        if "tables" in stale and not self.parameters.report:
-            stale.add("report")
+        if "tables" in stale:  # what an earlier run built on them goes too, if this plan will not renew it
+            planned = {job.rule for job in self.wanted}
+            stale |= {
+                rule
+                for rule, names in SUMMARIES.items()
+                if rule not in planned and all((self.tables / name).exists() for name in names)
+            }
         for rule in stale:
             for name in SUMMARIES[rule]:
                 remove(self.tables / name)

@@ -42,8 +42,8 @@ def announce(jobs: Sequence[Job], listed: bool = False) -> None:
     say(f"{count(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
     for rule in dict.fromkeys(job.rule for job in jobs if listed):
         names = " ".join(job.name for job in jobs if job.rule == rule)
-        lines = textwrap.fill(names, 100, break_on_hyphens=False, break_long_words=False)
-        say(f"  {rule:9}{textwrap.indent(lines, ' ' * 11).lstrip()}")
+        lines = textwrap.fill(names, 98, break_on_hyphens=False, break_long_words=False)
+        say(f"  {rule:10}{textwrap.indent(lines, ' ' * 12).lstrip()}")
 
 
 def name_failures(failed: Sequence[Job], waiting: int) -> None:

@@ -54,8 +54,9 @@ def run_workflow(
 
 def pending_jobs(parameters: Mapping[str, Any], folder: Path, tables: Path, goal: str) -> list[Job]:
     """The jobs that `run_workflow` would run."""
+    request = _request(parameters, tables, goal)  # first, since users' paths are relative to their folder
     with chdir(folder):
-        return Run(_request(parameters, tables, goal)).pending
+        return Run(request).pending
 
 
 def _request(parameters: Mapping[str, Any], tables: Path, goal: str) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def _profile_options(name: str | None) -> list[str]:
 
 def _environment() -> dict[str, str]:
     """Snakemake starts in another folder. It must import this copy of the package, and nothing from there."""
-    environment = {**os.environ, "PYTHONSAFEPATH": "1"}
+    environment = {**os.environ, "PYTHONSAFEPATH": "1", "ROBUSTSURV_PROJECT": str(Path.cwd())}
     environment.pop("SNAKEMAKE_PROFILE", None)
     if paths := [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]:
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).resolve()) for path in paths)

@@ -9,8 +9,8 @@ from typing import Any
 
 from robustsurv.errors import RobustSurvError
 
-# DVC's own files come last, since `dvc init` refuses a folder that already has .dvc/.
-_PROJECT_FILES = ("params.yaml", "dvc.yaml", ".gitignore", ".dvcignore")
+_PROJECT_FILES = ("params.yaml", "dvc.yaml", "profiles/cluster.yaml", ".gitignore", ".dvcignore")
+# Copied last, since `dvc init` refuses a folder that already has .dvc/.
 _PLOT_TEMPLATE = ".dvc/plots/by_eps.json"
 
 
