@@ -8,16 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from robustsurv import analysis, metrics, models
+    from robustsurv.data.files.cohort import read_cohort
     from robustsurv.data.preprocessing import Preprocessor
+    from robustsurv.models.imported import from_sksurv, from_torch
     from robustsurv.models.saving import load
     from robustsurv.threat import Threat
 
-__all__ = ["Preprocessor", "Threat", "analysis", "load", "metrics", "models"]
 _HOMES = {
     "Preprocessor": "robustsurv.data.preprocessing",
     "Threat": "robustsurv.threat",
+    "from_sksurv": "robustsurv.models.imported",
+    "from_torch": "robustsurv.models.imported",
     "load": "robustsurv.models.saving",
+    "read_cohort": "robustsurv.data.files.cohort",
 }
+__all__ = [
+    "Preprocessor",
+    "Threat",
+    "analysis",
+    "from_sksurv",
+    "from_torch",
+    "load",
+    "metrics",
+    "models",
+    "read_cohort",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -61,7 +61,7 @@ MODELS = {
     "cox": Entry("models.cox:Cox", ("gradients", "bounds"), cost=0.3),
     "dsm": Entry("models.dsm:DeepSurvivalMachines", (*_NETWORK, "density"), cost=2),
     "deep_cox": Entry("models.deep_cox:DeepCox", _NETWORK, cost=1.5),
-    "dcm": Entry("models.dcm:DeepCoxMixtures", _NETWORK, cost=3),
+    "dcm": Entry("models.dcm:DeepCoxMixtures", (*_NETWORK, "density"), cost=3),
     "rsf": Entry("models.forest:RandomSurvivalForest", ("bounds",), cost=5),
     "weibull": Entry("models.weibull:WeibullNet", (*_NETWORK, "density")),
     "kaplan_meier": Entry("models.kaplan_meier:KaplanMeier", ("gradients", "bounds"), cost=0.01),

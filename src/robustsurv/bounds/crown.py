@@ -17,7 +17,7 @@ from robustsurv.networks.mlp import MLP, Layer
 
 
 class Relaxation(NamedTuple):
-    """``lower_slope * z <= activation(z) <= upper_slope * z + intercept``; each is (stack, rows, 1, neurons)."""
+    """``lower_slope * z <= activation(z) <= upper_slope * z + intercept``, as (stack, rows, 1, neurons)."""
 
     lower_slope: Tensor
     upper_slope: Tensor
@@ -30,7 +30,8 @@ def relax(interval: Interval, slope: float) -> Relaxation:
     This is auto_LiRPA's rule. A stable neuron gets its own line twice, with no special case.
     """
     positive, negative = interval.upper.relu()[:, :, None], (-interval.lower).relu()[:, :, None]
-    steepening = (1 - slope) * positive / (positive + negative).clamp(min=1e-18)
+    half_width = positive.lerp(negative, 0.5).clamp(min=1e-18)  # the plain sum could overflow
+    steepening = (1 - slope) / 2 * positive / half_width
     steep = (steepening.detach() - (0.5 - slope)).sign_().clamp_(min=0)
     return Relaxation(steep.mul_(1 - slope).add_(slope), steepening + slope, steepening * negative)
 

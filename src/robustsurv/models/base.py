@@ -66,8 +66,9 @@ class SurvivalModel(BaseEstimator):
     @property
     def abilities(self) -> tuple[Ability, ...]:
         """What the model can do, as listed in the registry."""
-        names = [f"{parent.__module__}:{parent.__name__}" for parent in type(self).__mro__]
-        return next((e.abilities for e in ESTIMATORS.values() if f"robustsurv.{e.target}" in names), ())
+        listed = {f"robustsurv.{entry.target}": entry.abilities for entry in ESTIMATORS.values()}
+        names = (f"{parent.__module__}:{parent.__name__}" for parent in type(self).__mro__)
+        return next((listed[name] for name in names if name in listed), ())
 
     def fit(
         self,

@@ -44,7 +44,7 @@ class Training:
         optimiser = Adam(parameters, self.schedule.weight_decay, decayed)
         checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
         shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
-        noise = self._generators(train.device, stream=2)
+        noise = self._generators(stream=2)
         for epoch in range(self.schedule.epochs):
             loss = self._train_epoch(parameters, optimiser, epoch, train, shuffles, noise)
             self._refuse(checkpoints.running & ~np.isfinite(loss), f"diverged at epoch {epoch + 1}")
@@ -75,9 +75,7 @@ class Training:
             elif region is not None and epoch < self.schedule.ramp_end:
                 region = region.scaled(shares[index])
             # A seed that sits this step out must not use up its own random numbers.
-            streams = [
-                g if index < n else torch.Generator(train.device) for g, n in zip(noise, batches, strict=True)
-            ]
+            streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
             loss = self._loss(self.network(parameters), x, batch, region, train.widths, streams)
             optimiser.step(torch.autograd.grad(loss.sum(), parameters)[0], next(factors))
             total += loss.detach()
@@ -87,10 +85,12 @@ class Training:
     def _validate(self, parameters: Tensor, train: Stack, validation: Stack) -> Any:
         network = self.network(parameters.detach())
         self.objective.refresh(lambda: network(train.x), network.shared, train.outcomes)
-        # The same noise at every epoch, or luck would pick the checkpoint.
-        noise = self._generators(train.device, stream=3)
+        # The same batches and noise at every epoch, or luck would pick the checkpoint. They are shuffled,
+        # as a table that is sorted by time would leave a batch few comparable pairs.
+        shuffles = [np.random.default_rng([seed, 4]) for seed in self.seeds]
+        noise = self._generators(stream=3)
         total = torch.zeros(len(parameters), device=train.device)
-        for x, batch, region in validation.batches(self.schedule.batch_size):
+        for x, batch, region in validation.batches(self.schedule.batch_size, shuffles):
             if self.schedule.checkpoint == "published":
                 region = None
             total += self._loss(network, x, batch, region, validation.widths, noise)
@@ -111,8 +111,8 @@ class Training:
         step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
         return (1 - self.defence.weight) * clean + self.defence.weight * self.defence.robust_loss(step)
 
-    def _generators(self, device: torch.device, stream: int) -> list[torch.Generator]:
-        return [seeded_generator(seed, stream, device) for seed in self.seeds]
+    def _generators(self, stream: int) -> list[torch.Generator]:
+        return [seeded_generator(seed, stream) for seed in self.seeds]
 
     def _refuse(self, failed: Any, what: str) -> None:
         if failed.any():
@@ -123,8 +123,6 @@ class Training:
             )
 
 
-def seeded_generator(seed: int, stream: int, device: torch.device | str = "cpu") -> torch.Generator:
+def seeded_generator(seed: int, stream: int) -> torch.Generator:
     """One of a seed's independent streams of random numbers."""
-    return torch.Generator(device).manual_seed(
-        int(np.random.SeedSequence([seed, stream]).generate_state(1)[0])
-    )
+    return torch.Generator().manual_seed(int(np.random.SeedSequence([seed, stream]).generate_state(1)[0]))

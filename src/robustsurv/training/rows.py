@@ -49,13 +49,13 @@ class Stack:
             self.columns += [self.switches.free, self.switches.paid]
 
     def batches(
-        self, size: int, generators: Sequence[np.random.Generator] | None = None
+        self, size: int, generators: Sequence[np.random.Generator]
     ) -> Iterator[tuple[Tensor, Batch, Region | None]]:
-        """One pass over the rows: shuffled by each seed's own generator, or else in order."""
+        """One pass over the rows, shuffled by each seed's own generator."""
         steps = math.ceil(self.sizes.max() / size)
         order = np.full((len(self.sizes), steps * size), self.length - 1)
         for member, rows in enumerate(self.sizes):
-            order[member, :rows] = generators[member].permutation(rows) if generators else np.arange(rows)
+            order[member, :rows] = generators[member].permutation(rows)
         order += self.length * np.arange(len(order))[:, None]
         index = torch.from_numpy(order.reshape(-1, steps, size).swapaxes(0, 1).copy()).to(self.device)
         dealt = [

@@ -48,8 +48,11 @@ class Defence:
 
 
 def stacked_normal(like: Tensor, widths: Sequence[int], generators: Sequence[torch.Generator]) -> Tensor:
-    """Standard normal numbers for each seed's own columns, so that padding does not shift its stream."""
+    """Standard normal numbers for each seed's own columns, so that padding does not shift its stream.
+
+    They are drawn on the CPU, so that a seed trains the same model on a GPU.
+    """
     noise = torch.zeros_like(like)
     for member, width, generator in zip(noise, widths, generators, strict=True):
-        member[:, :width] = torch.randn(len(member), width, generator=generator, device=like.device)
+        member[:, :width] = torch.randn(len(member), width, generator=generator).to(like, non_blocking=True)
     return noise
