@@ -82,6 +82,19 @@ def test_bad_options_are_named(file_options, change, message):
         load_cohort(CohortOptions(**file_options | change))
 
 
+@pytest.mark.parametrize(
+    ("cells", "value", "first"),
+    [("1 0", None, True), ("1 0", 0, False), ("No Yes", None, False), ("B A", "B", True), ("2 1", 2.0, True)],
+)
+def test_the_treated_arm_is_the_one_that_was_named(tmp_path, cells, value, first):
+    rows = [f"{time};yes;{cell};50;<5" for time, cell in enumerate(cells.split(), start=1)]
+    (tmp_path / "a.csv").write_text("\n".join(["time;event;arm;age;unused", *rows]))
+    options = CohortOptions(
+        file=str(tmp_path / "a.csv"), treatment="arm", treated_value=value, covariates=["age"]
+    )
+    assert load_cohort(options).treated.tolist() == [first, not first]
+
+
 def test_rotterdam_keeps_baseline_columns_and_patients_who_could_have_had_either_arm():
     cohort = load_cohort(CohortOptions())
     assert (len(cohort.X), cohort.treated.sum()) == (695, 284)

@@ -27,7 +27,7 @@ def plot_survival_curves(
     figure = _canvas(figure, 6.4, 4.2)
     axes, table = figure.subplots(2, 1, sharex=True, height_ratios=(7, 1))
     end = max(curve.times[-1] for curve in curves)
-    ticks = np.asarray(MaxNLocator(7, steps=(1, 2, 5, 10)).tick_values(0, end))
+    ticks = np.asarray(MaxNLocator(9, steps=(1, 2, 5, 10)).tick_values(0, end))
     ticks = ticks[(ticks >= 0) & (ticks <= end)]
     for row, (curve, colour, dash) in enumerate(zip(curves, _ARM_COLOURS, ("--", "-"), strict=True)):
         axes.step(curve.times, curve.survival, where="post", color=colour, linestyle=dash)
@@ -70,7 +70,7 @@ def plot_effects(effects: Mapping[str, Mapping[str, Effect]], figure: Figure | N
                 if np.isinf(end):
                     axes.plot(drawn, -row - 0.1, arrow, color="black")
         axes.axvline(example.null, color="black", linewidth=0.8, linestyle=":")
-        axes.set_xlabel(textwrap.fill(example.label, 30))
+        axes.set_xlabel(textwrap.fill(example.label, 30, break_on_hyphens=False))
     panels[0].set_yticks(0.15 - np.arange(len(effects)), list(effects), parse_math=False)
     return figure
 

@@ -1,7 +1,6 @@
 """The observational cohort that a study runs on: Rotterdam's breast cancer table, or the user's file."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -9,12 +8,16 @@ import pandas as pd
 from pydantic import model_validator
 
 from robustsurv.benchmark.schema import Names, Positive, Section
-from robustsurv.data.columns import labels
+from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.spelling import TRUTH, canonical_level
+from robustsurv.data.files.table import Table
+from robustsurv.data.files.text import fold
 from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array, as_outcomes
 
 _FIRST_YEAR = 1986
+_SIZES = {"<=20mm": "up to 20 mm", ">20-50mmm": "20 to 50 mm", ">50mm": "over 50 mm"}
 _ROTTERDAM = (
     "The cohort is from the Rotterdam tumour bank, as SurvSet has it. The outcome is death, in months from "
     "surgery. Of {whole:,} patients, the {kept:,} who were node-positive, postmenopausal and operated on "
@@ -27,9 +30,9 @@ class CohortOptions(Section):
     """The options that every study of an observational cohort shares. A study's `Options` extends it.
 
     Attributes:
-        file: A table with one row per patient. Without it, the study runs on the Rotterdam cohort.
-        time, event, treatment: Its columns. `event` holds 0 and 1.
-        treated_value: The value of `treatment` that marks the treated, if that is not 1 or true.
+        file: CSV, TSV, Parquet or xlsx, one row per patient. Without it, the cohort is Rotterdam's.
+        time, event, treatment: Its columns. `event` holds 0 and 1, or no and yes.
+        treated_value: The value of `treatment` that marks the treated, if that is not 1, yes or true.
         covariates: The columns to adjust for. All must be known before the treatment is chosen.
         horizon: In the unit of `time`. By default the median follow-up, and 60 months for Rotterdam.
     """
@@ -50,8 +53,6 @@ class CohortOptions(Section):
         elif self.treatment is None or self.covariates is None:
             # Every other column would take in ids, and whatever was measured after the treatment.
             raise InputError("with `file`, name its `treatment` column and list the baseline `covariates`.")
-        for name in {self.time, self.event, self.treatment} & set(self.covariates or ()):
-            raise InputError(f'covariates lists "{name}", which is the outcome or the treatment. Remove it.')
         return self
 
 
@@ -72,28 +73,40 @@ def load_cohort(options: CohortOptions) -> StudyCohort:
     """The cohort that the options describe."""
     if options.file is None:
         return _rotterdam(options)
-    path = Path(options.file)
-    table = read_table(path)
+    table = Table(options.file, [options.time, options.event], ReadingOptions())
+    time, event, treatment = (
+        table.find(getattr(options, option), option) for option in ("time", "event", "treatment")
+    )
+    X = pd.DataFrame(
+        {name: _covariate(table, name, (time, event, treatment)) for name in options.covariates or ()}
+    )
+    outcomes = pd.DataFrame({"time": table.numbers(time), "event": table.levels(event).map(_as_code)})
+    arm = table.levels(treatment)
     try:
-        time, event, treatment = (
-            _columns(table, [str(name)]).iloc[:, 0]
-            for name in (options.time, options.event, options.treatment)
-        )
-        y = pd.DataFrame(as_outcomes(pd.DataFrame({"time": time, "event": event})).structured())
-        X = _columns(table, options.covariates or [])
-        treated, arms = _arms(treatment, options.treated_value)
+        y = pd.DataFrame(as_outcomes(outcomes).structured())
+        treated, arms = _arms(arm, options.treated_value)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    horizon = options.horizon or float(y["time"].median())
-    return StudyCohort(path.name, X, y, treated, arms, horizon, f"The cohort is every row of {path.name}.")
+        raise InputError(f"{table.path}: {error}") from error
+    name, horizon = table.path.name, options.horizon or float(y["time"].median())
+    note = f"The cohort is all {len(y):,} rows of {name}."
+    return StudyCohort(name, X.reset_index(drop=True), y, treated, arms, horizon, note)
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """The user's file."""
-    try:
-        return pd.read_csv(path)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as CSV: {error}") from error
+def _covariate(table: Table, name: str, taken: tuple[str, ...]) -> pd.Series:
+    column = table.find(name, "covariates")
+    if column in taken:
+        raise InputError(f'{table.path}: covariates lists "{name}", which is the outcome or the treatment.')
+    if table.kind(column) == "dates":
+        raise InputError(
+            f'{table.path}: column "{name}" holds dates. Convert it to a number, such as a year.'
+        )
+    return (
+        table.numbers(column) if table.kind(column) == "numbers" else table.levels(column).astype("category")
+    )
+
+
+def _as_code(level: str | None) -> object:
+    return {"no": 0, "yes": 1}.get(level or "", level)
 
 
 def _rotterdam(options: CohortOptions) -> StudyCohort:
@@ -104,7 +117,7 @@ def _rotterdam(options: CohortOptions) -> StudyCohort:
     X = pd.DataFrame(
         {
             "age": table["num_age"],
-            "size": table["fac_tsize"].cat.rename_categories({">20-50mmm": "20-50mm"}),
+            "size": table["fac_tsize"].cat.rename_categories(_SIZES),
             "grade": table["fac_grade"],
             "log_nodes": np.log(table["num_nodes"]),
             "log_progesterone": np.log1p(table["num_progesterone"]),
@@ -136,14 +149,15 @@ def _arms(treatment: pd.Series, treated_value: object) -> tuple[Array, tuple[str
     place = f'column "{treatment.name}"'
     if treatment.isna().any():
         raise InputError(f"{place} is missing in {treatment.isna().sum()} rows. Fill or remove them.")
-    given = labels(treatment)
-    levels = sorted(set(given))
+    levels = sorted(set(treatment))
     if len(levels) != 2:
         raise InputError(f"{place} must hold two values, one for each arm, but it holds {len(levels)}.")
-    if treated_value is None and levels not in (["0", "1"], ["False", "True"]):
+    if treated_value is None and levels != ["no", "yes"]:
         raise InputError(f'{place} holds "{levels[0]}" and "{levels[1]}". Say which with `treated_value`.')
-    chosen = levels[1] if treated_value is None else labels(pd.Series([treated_value]))[0]
+    chosen = "yes" if treated_value is None else canonical_level(fold(treated_value))
+    chosen = chosen if chosen in levels else TRUTH.get(chosen, chosen)
     if chosen not in levels:
-        raise InputError(f"{place}: {unknown('treated_value', chosen, levels)} Put text in quotes.")
+        raise InputError(f"{place}: {unknown('treated_value', chosen, levels)}")
     levels.remove(chosen)
-    return given == chosen, (f"{treatment.name} = {levels[0]}", f"{treatment.name} = {chosen}")
+    arms = f"{treatment.name} = {levels[0]}", f"{treatment.name} = {chosen}"
+    return (treatment == chosen).to_numpy(), arms

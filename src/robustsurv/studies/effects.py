@@ -47,7 +47,7 @@ def run(out: Path, options: Options) -> None:
     findings.table(
         "effects",
         tabulate(effects),
-        f"{cohort.arms[1]} against {cohort.arms[0]}, with 95% intervals from {options.resamples:,} "
+        f"Treated ({cohort.arms[1]}) against control, with 95% intervals from {options.resamples:,} "
         "resamples. The propensity model is fitted again to each.",
     )
     findings.table("overlap", diagnostics.overlap, "The arms' propensities, and what the weights cost.")
@@ -101,7 +101,7 @@ def _sentences(
         yield (
             f"{before.label}: {before.estimate:.3g} ({before.low:.3g} to {before.high:.3g}) unadjusted, and "
             f"{after.estimate:.3g} ({after.low:.3g} to {after.high:.3g}) adjusted. The adjusted interval "
-            f"{'includes' if after.low <= after.null <= after.high else 'excludes'} no effect."
+            f"{'includes' if after.low <= after.null <= after.high else 'excludes'} {after.null:g}."
         )
     balance = diagnostics.balance.set_index("covariate").abs()
     left = balance.index[balance["adjusted"] > BALANCED]
