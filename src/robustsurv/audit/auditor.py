@@ -1,0 +1,76 @@
+"""Asking auto_LiRPA. Questions and answers are files, and rules/audit.smk turns one into the other."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from robustsurv.benchmark.keys import digest, file_checksum
+from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
+from robustsurv.errors import InputError, RobustSurvError
+
+SCRIPTS = WORKFLOW / "audit"
+
+
+@dataclass(frozen=True)
+class Auditor:
+    """
+    Attributes:
+        folder: The folder of the run, with the benchmark's stores.
+        environments: Holds one environment for each version of the pinned requirements.
+        python: The Python 3.10 that builds a missing environment.
+    """
+
+    folder: Path
+    environments: Path
+    python: str = "python3.10"
+    cores: int | None = None
+
+    @property
+    def work(self) -> Path:
+        return self.folder / SCRATCH / "audit"
+
+    @property
+    def environment(self) -> Path:
+        return self.environments.resolve() / f"auto-lirpa-{self.key('requirements.txt')}"
+
+    @property
+    def is_built(self) -> bool:
+        return (self.environment / "installed").exists()
+
+    def key(self, *files: str) -> str:
+        """Changes with the content of any of these files of the auditor."""
+        return digest([file_checksum(SCRIPTS / name) for name in files])
+
+    def check(self) -> None:
+        """Refuse, before any training, a Python that cannot build the environment."""
+        if self.is_built:
+            return
+        version = [self.python, "-c", "import sys; sys.exit(sys.version_info[:2] != (3, 10))"]
+        if not shutil.which(self.python) or subprocess.run(version, capture_output=True).returncode:
+            raise InputError(
+                f'auto_LiRPA 0.3 needs Python 3.10, and "{self.python}" does not start one. '
+                "Install it (e.g. `pyenv install 3.10`), and give its path with --python."
+            )
+
+    def answer(self, targets: Sequence[Path]) -> None:
+        """Make the files `targets`, which lie under `work`, and the environment first if it is missing."""
+        if not self.is_built:
+            print(f"Building auto_LiRPA's environment (1.7 GB) in {self.environment}", file=sys.stderr)
+        request = {
+            "targets": [str(path.relative_to(self.work)) for path in targets],
+            "environment": str(self.environment),
+            "scripts": str(SCRIPTS),
+            "python": str(Path(shutil.which(self.python) or self.python).absolute()),
+        }
+        (self.work / "request.json").write_text(json.dumps(request))
+        command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "rules/audit.smk")]
+        command += ["--profile", "none", "--cores", str(self.cores or "all"), "--scheduler", "greedy"]
+        command += ["--nolock", "--rerun-incomplete", "--rerun-triggers", "mtime", "--show-failed-logs"]
+        log = self.work / "snakemake.log"
+        with log.open("w") as file:
+            if subprocess.run(command, cwd=self.work, stdout=file, stderr=file).returncode:
+                raise RobustSurvError(f"a step in auto_LiRPA's environment failed. {log.resolve()} says why.")

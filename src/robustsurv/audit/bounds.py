@@ -1,0 +1,137 @@
+"""Our IBP, CROWN-IBP and CROWN bounds of the benchmark's networks, against auto_LiRPA's."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from robustsurv.audit.auditor import Auditor
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.bounds.crown import crown, crown_ibp
+from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.output import output_bounds
+from robustsurv.bounds.region import Region
+from robustsurv.errors import InputError
+from robustsurv.models.saving import load
+from robustsurv.outcomes import Array
+from robustsurv.registry import MODELS
+from robustsurv.threat import Threat
+
+BOUNDERS = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown}
+# Of 1 + the size of a row's larger end. Sums in float64 differ by about 1e-15 when their order does.
+TOLERANCE = 1e-10
+
+Ends = Mapping[str, Array]
+
+
+def audit_bounds(sweeps: Sequence[Job], auditor: Auditor, rows: int, out: Path) -> bool:
+    """Check up to `rows` scored rows of each network at every eps. Write the outcome; say if all agree."""
+    networks = [job for job in sweeps if "network" in MODELS[_model_name(job)].abilities]
+    if not networks:
+        raise InputError("parameters: methods: none is a network, so auto_LiRPA has nothing to check.")
+    questions, answers = auditor.work / "bounds/questions", auditor.work / "bounds/answers"
+    shutil.rmtree(questions.parent, ignore_errors=True)
+    questions.mkdir(parents=True)
+    ours = []
+    for job in networks:
+        for place, model, region in _cases(job, auditor.folder, rows):
+            file = f"{len(ours)}.npz"
+            np.savez(questions / file, allow_pickle=False, **question(model.state_, region))
+            ours.append((place, file, our_ends(model, region)))
+    auditor.answer([answers])
+    table = pd.DataFrame(
+        place | row for place, file, ends in ours for row in compare(ends, dict(np.load(answers / file)))
+    )
+    shutil.rmtree(questions.parent)
+    write_outcome(table, sorted(set(map(_method, sweeps)) - set(map(_method, networks))), out)
+    return not table["disagreements"].any()
+
+
+def question(state: Mapping[str, Array], region: Region) -> dict[str, Array]:
+    """The saved weights and the boxes: all that the auditor is told."""
+    weights = {name: array for name, array in state.items() if name.startswith(("weight_", "bias_"))}
+    x, lower, upper = (values[0].numpy() for values in (region.x, *region.box))
+    return weights | {"x": x, "lower": lower, "upper": upper}
+
+
+def our_ends(model: Any, region: Region) -> Ends:
+    """For each bound, the lower and upper ends in one array of the shape (2, rows, outputs)."""
+    network = model.predictor_.network
+    return {
+        name: torch.stack(output_bounds(network, region, bounder)).numpy()
+        for name, bounder in BOUNDERS.items()
+    }
+
+
+def compare(ours: Ends, theirs: Ends) -> Iterator[dict[str, Any]]:
+    """One record for each bound. An end that is missing, or not finite on either side, is a disagreement."""
+    for name, mine in ours.items():
+        difference = np.full(mine.shape, np.inf)
+        if name in theirs and theirs[name].shape == mine.shape:
+            with np.errstate(invalid="ignore"):
+                difference = np.abs(mine - theirs[name]) / (1 + np.abs(mine).max(axis=0))
+            difference[np.isnan(difference)] = np.inf
+        yield {
+            "bound": name,
+            "ends": mine.size,
+            "disagreements": int((difference > TOLERANCE).sum()),
+            "largest_difference": difference.max(),
+        }
+
+
+def write_outcome(table: pd.DataFrame, unchecked: Sequence[str], out: Path) -> None:
+    """bounds.csv has a row for each dataset, method and bound; bounds.md names every network that failed."""
+
+    def total(*keys: str) -> pd.DataFrame:
+        return table.groupby(list(keys), sort=False, as_index=False).agg(
+            networks=("seed", "size"),
+            ends=("ends", "sum"),
+            disagreements=("disagreements", "sum"),
+            largest_difference=("largest_difference", "max"),
+        )
+
+    failed = table[table["disagreements"] > 0]
+    verdict = "auto_LiRPA 0.3 agrees with every bound." if failed.empty else "auto_LiRPA 0.3 DISAGREES."
+    parts = [
+        "# Bounds against auto_LiRPA",
+        f"{verdict} Differences are relative to 1 + the larger end's size, and fail above {TOLERANCE:g}.",
+        total("bound").to_markdown(index=False, floatfmt=".1e"),
+    ]
+    if not failed.empty:
+        parts += ["## Disagreements", failed.to_markdown(index=False, floatfmt=".1e")]
+    if unchecked:
+        parts.append(f"Not networks, and so not checked: {', '.join(unchecked)}.")
+    out.mkdir(parents=True, exist_ok=True)
+    total("dataset", "method", "bound").to_csv(out / "bounds.csv", index=False, float_format="%.1e")
+    (out / "bounds.md").write_text("\n\n".join(parts) + "\n")
+
+
+def _cases(job: Job, folder: Path, rows: int) -> Iterator[tuple[dict[str, Any], Any, Region]]:
+    """Each seed's model, with a sample of its rows repeated once for every eps."""
+    threat, radii = Threat(**job.parameters["threat"]), [eps for eps in job.parameters["eps"] if eps > 0]
+    if not radii:
+        raise InputError("parameters: eps: none is above 0, so there is no bound to check.")
+    for member in read_block(folder / job.inputs["split"].output):
+        model = load(folder / job.inputs["models"].output / member.model_file)
+        frame = member.scored(job.parameters["scoring"]["rows"]).frame
+        frame = frame.sample(min(rows, len(frame)), random_state=member.seed)
+        # auto_LiRPA knows only boxes, so changes of category are left out.
+        boxes = [model.region(frame, threat.scaled(eps)) for eps in radii]
+        x, below, above = (
+            torch.cat([getattr(b, side) for b in boxes], 1) for side in ("x", "below", "above")
+        )
+        place = {"dataset": member.dataset, "method": _method(job), "seed": member.seed}
+        yield place, model, Region(x, below, above)
+
+
+def _method(sweep: Job) -> str:
+    return sweep.parameters["method"]
+
+
+def _model_name(sweep: Job) -> str:
+    return sweep.inputs["models"].parameters["model"]

@@ -1,0 +1,117 @@
+"""SAWAR as published, trained in auto_LiRPA's environment, beside ours. Our scoring judges both."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.audit.auditor import Auditor
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.keys import digest
+from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
+from robustsurv.benchmark.stages.sweep import sweep
+from robustsurv.errors import InputError
+from robustsurv.models.network import time_scale
+from robustsurv.models.saving import load
+from robustsurv.outcomes import Array
+from robustsurv.threat import Threat
+
+PUBLISHED = "sawar_as_published"
+_OPTIONS = ("hidden", "epochs", "batch_size", "learning_rate", "robust_weight", "ramp_start", "ramp_length")
+
+
+def audit_training(sweeps: Sequence[Job], auditor: Auditor, out: Path) -> None:
+    """Give every seed of the method `sawar` a published twin, and write the scores of all."""
+    (auditor.work / "training").mkdir(parents=True, exist_ok=True)
+    twins = {
+        job: [
+            _ask(job, member, auditor) for member in read_block(auditor.folder / job.inputs["split"].output)
+        ]
+        for job in sweeps
+        if job.parameters["method"] == "sawar"
+    }
+    auditor.answer([answer for block in twins.values() for *_, answer in block])
+    scores = []
+    for job in sweeps:
+        scores.append(_score(job, auditor.folder, job.parameters["method"]))
+        with TemporaryDirectory() as models:
+            for member, model, answer in twins.get(job, ()):
+                model.restore(model.preprocessor_, model.state_ | dict(np.load(answer)), member.seed)
+                model.save(Path(models, member.model_file))
+            if job in twins:
+                scores.append(_score(job, auditor.folder, PUBLISHED, Path(models)))
+    write_outcome(pd.concat(scores), out)
+
+
+def question(model: Any, member: SeedSplit) -> dict[str, Array]:
+    """The encoded rows and the options that our `model` was trained with."""
+    options = {name: getattr(model, name) for name in _OPTIONS}
+    ball = model.threat == Threat(eps=model.threat.eps)
+    usual = (model.checkpoint, model.weight_decay, getattr(model, "ranking_weight", None)) == (
+        "published",
+        0,
+        1,
+    )
+    if not (ball and usual) or None in options.values():
+        raise InputError(
+            "audit --training: the published method knows only the paper's ball, loss and checkpoint rule, "
+            f"and needs all of {', '.join(_OPTIONS)}. Leave those as the paper preset has them."
+        )
+    arrays = {name: np.array(value) for name, value in options.items()}
+    for part in ("train", "validation"):
+        cohort = getattr(member.split, part)
+        arrays[f"{part}_x"] = model.encode(cohort.frame).numpy()
+        arrays[f"{part}_time"] = time_scale(model.state_).scaled(cohort.outcomes.time)[:, None]
+        arrays[f"{part}_event"] = cohort.outcomes.event[:, None]
+    return arrays | {"eps": np.array(model.threat.eps), "seed": np.array(member.seed)}
+
+
+def write_outcome(scores: pd.DataFrame, out: Path) -> None:
+    """training.csv has every score, and training.md the means over seeds."""
+    scores = scores.assign(attack=scores["attack"].where(scores["eps"] > 0, "clean"))
+    scores = scores.drop_duplicates(["dataset", "method", "seed", "attack", "eps", "metric"])
+    parts = [
+        "# SAWAR as published, beside ours",
+        f"`{PUBLISHED}` trains on auto_LiRPA's bound of the whole loss, and `sawar` on our closed form. "
+        f"Means over seeds ({scores['seed'].nunique()}) on the paper's split, all scored by robustsurv.",
+    ]
+    labelled = scores.assign(
+        column=scores["attack"] + scores["eps"].map(lambda eps: f" {eps:g}" if eps else "")
+    )
+    for metric, cells in labelled.sort_values("eps", kind="stable").groupby("metric", sort=False):
+        values = cells.groupby(["dataset", "method", "column"])["value"]
+        means = values.agg(lambda seeds: seeds.mean(skipna=False)).unstack()[cells["column"].unique()]
+        parts += [f"## {metric}", means.reset_index().to_markdown(index=False, floatfmt=".3g")]
+    out.mkdir(parents=True, exist_ok=True)
+    scores.to_csv(out / "training.csv", index=False, float_format="%.6g")
+    (out / "training.md").write_text("\n\n".join(parts) + "\n")
+
+
+def _ask(job: Job, member: SeedSplit, auditor: Auditor) -> tuple[SeedSplit, Any, Path]:
+    """Write one seed's question. Gives our model, and the place of the answer."""
+    model = load(auditor.folder / job.inputs["models"].output / member.model_file)
+    arrays = question(model, member)
+    code = auditor.key("requirements.txt", "networks.py", "train_sawar.py")
+    stem = auditor.work / "training" / f"{member.dataset}-{member.seed}-{digest([code, _checksums(arrays)])}"
+    np.savez(f"{stem}.question.npz", allow_pickle=False, **arrays)
+    return member, model, Path(f"{stem}.answer.npz")
+
+
+def _checksums(arrays: Mapping[str, Array]) -> dict[str, str]:
+    return {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in arrays.items()}
+
+
+def _score(job: Job, folder: Path, method: str, models: Path | None = None) -> pd.DataFrame:
+    """What the benchmark's sweep gives for the job's own models, or for other `models` in their place."""
+    inputs = {role: folder / source.output for role, source in job.inputs.items()}
+    with TemporaryDirectory() as scratch:
+        sweep(
+            {**job.parameters, "method": method},
+            inputs | ({"models": models} if models else {}),
+            Path(scratch),
+        )
+        return pd.read_parquet(Path(scratch, "metrics.parquet"))
