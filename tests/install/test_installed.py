@@ -1,0 +1,90 @@
+"""The package as users get it: from a wheel and from a git URL, far from the checkout."""
+
+import json
+import shutil
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from workflow.project import Project, copy_checkout
+
+from robustsurv.benchmark.parameters import read_parameters
+
+pytestmark = pytest.mark.install
+
+QUICK = ("robustsurv", "benchmark", "--preset", "quick", "--dir", "my output")
+
+
+def install(requirement, root):
+    """An empty folder, and a new environment that has this robustsurv and borrows our libraries."""
+    environment = root / "an environment"
+    venv.create(environment, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    user = Project(root / "an empty folder", programs=environment / "bin")
+    user.folder.mkdir()
+    options = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
+    user.run("python", "-m", "pip", "install", *options, requirement)
+    imported = user.run("python", "-c", "import robustsurv; print(robustsurv.__file__)")
+    assert Path(imported.strip()) == packages / "robustsurv/__init__.py"
+    assert shutil.which("robustsurv", path=user.environment["PATH"]) == str(environment / "bin/robustsurv")
+    return user
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("source") / "robustsurv")
+    copy_checkout(project.folder)
+    project.run("git", "init", "--quiet")
+    project.commit()
+    return project
+
+
+@pytest.fixture(scope="module")
+def from_wheel(source, tmp_path_factory):
+    source.run(sys.executable, "-m", "build", "--no-isolation")  # the wheel is built from the sdist
+    user = install(str(source.one("dist/*.whl")), tmp_path_factory.mktemp("wheel"))
+    user.printed = user.run(*QUICK)
+    return user
+
+
+def test_the_quick_preset_runs_from_a_wheel(from_wheel):
+    results = from_wheel / "my output/results"
+    assert [path.name for path in from_wheel.folder.iterdir()] == ["my output"]
+    assert (results / "summary.md").read_text() in from_wheel.printed
+    assert "</html>" in (results / "report.html").read_text()
+    quick, scores = read_parameters(from_wheel.folder, "quick"), pd.read_parquet(results / "metrics.parquet")
+    clean = (
+        scores.query("eps == 0 and metric == 'concordance'").groupby(["method", "dataset"])["value"].mean()
+    )
+    assert set(clean.index) == {(method, table) for method in quick["methods"] for table in quick["datasets"]}
+    assert (clean["kaplan_meier"] == 0.5).all() and clean["cox", "stagec"] > 0.6
+    assert (scores["value"].notna() | scores["note"].ne("")).all()
+
+
+def test_an_install_from_git_has_the_same_keys_and_writes_the_same_tables(source, from_wheel, tmp_path):
+    user = install(f"git+{source.folder.as_uri()}", tmp_path)
+    shutil.copytree(from_wheel / "my output", user / "my output")
+    (user / "my output/results/ranks.csv").unlink()
+    assert "1 job to run: 1 tables." in user.run(*QUICK)
+    assert user.files("my output/results") == from_wheel.files("my output/results")
+
+
+def test_init_lays_out_a_project_in_which_dvc_records_the_results(from_wheel, tmp_path):
+    own = Project(tmp_path / "my study", programs=from_wheel.programs)
+    from_wheel.run("robustsurv", "init", str(own.folder))
+    for name in ("data", "results"):
+        shutil.copytree(from_wheel / "my output" / name, own / name)
+    (own / "params.yaml").write_text(json.dumps(read_parameters(own.folder, "quick")))
+    assert own.jobs_of("dvc", "repro") == set()
+    own.commit()
+
+    # Git and DVC together hold every file of the results: nothing has to run after a checkout.
+    before = own.files()
+    own.clear()
+    own.run("git", "checkout", "--quiet", ".")
+    own.run("dvc", "checkout")
+    assert own.files() == before

@@ -1,0 +1,104 @@
+"""The workflow under git and DVC."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from workflow.project import Project, cells
+
+pytestmark = pytest.mark.xdist_group("workflow")
+
+# The tests' own environment stands in for the one that make would build.
+MAKE = ("make", "--old-file", ".venv/.installed")
+
+
+def clone(source, folder):
+    source.run("git", "clone", "--quiet", ".", str(folder))
+    (folder / ".venv").symlink_to(Path(sys.executable).parents[1])
+    return Project(folder)
+
+
+def test_commits_can_be_compared_and_checked_out_without_a_job(project, built):
+    project.change(methods=["cox"])
+    assert project.jobs_of("dvc", "repro") == {"tables/summary"}
+    project.commit()
+
+    changes = json.loads(project.run("dvc", "params", "diff", "HEAD~", "--json"))["params.yaml"]
+    assert list(changes) == ["methods"]
+    moved = json.loads(project.run("dvc", "metrics", "diff", "HEAD~", "--json"))["results/metrics.json"]
+    clean = built.scores().query("method == 'baseline' and eps == 0 and metric == 'concordance'")["value"]
+    assert moved["concordance.clean.baseline"] == {"old": pytest.approx(clean.mean(), abs=1e-4), "new": None}
+    plots = json.loads(project.run("dvc", "plots", "diff", "HEAD~", "--json"))
+    assert not plots.get("errors")
+    for name in ("score", "rank"):
+        points = plots["data"][f"results/plots/{name}.csv"][0]["content"]["data"]["values"]
+        lines = {(point["rev"], point["method"]) for point in points}
+        assert lines == {("HEAD~", "baseline"), ("HEAD~", "cox"), ("workspace", "cox")}
+
+    project.run("git", "checkout", "--quiet", "HEAD~")
+    project.run("dvc", "checkout")
+    assert project.jobs_of("dvc", "repro") == set()
+    assert project.files() == built.files()
+    assert project.run("git", "status", "--porcelain") == ""
+
+
+def test_a_clone_pulls_its_results_and_then_reruns_only_what_changes(project, built, tmp_path):
+    project.run("dvc", "remote", "add", "--default", "lab", str(tmp_path / "remote"))
+    project.run("dvc", "push")
+    project.commit()
+    other = clone(project, tmp_path / "clone")
+    other.run("dvc", "pull")
+    assert other.jobs_of(*MAKE, "benchmark") == set()
+    assert other.files() == built.files()
+    assert other.run("git", "status", "--porcelain") == ""
+
+    assert other.jobs_of("dvc", "exp", "run", "-S", "eps=[0,0.2]") == cells("sweep")
+    assert other.scores().index.unique("eps").tolist() == [0, 0.2]
+    assert other.scores().query("eps == 0").equals(built.scores().query("eps == 0"))
+
+
+def test_a_clone_without_a_remote_rebuilds_the_same_files(built, tmp_path):
+    other = clone(built, tmp_path / "clone")
+    assert other.jobs_of(*MAKE, "benchmark") == built.jobs
+    assert other.run("git", "status", "--porcelain") == ""
+    assert other.files() == built.files()
+
+
+def test_make_rebuild_starts_from_nothing(project, built):
+    (project / ".venv").symlink_to(Path(sys.executable).parents[1])
+    assert project.jobs_of(*MAKE, "rebuild") == built.jobs
+    assert project.run("git", "status", "--porcelain") == ""
+
+
+def test_an_experiment_in_its_own_folder_runs_its_own_code(project, built):
+    project.append("benchmark/terminal.py", 'print("planned by", __file__)')
+    said = project.run("dvc", "exp", "run", "--temp", "--name", "fewer", "-S", "methods=[cox]")
+    assert f"planned by {project / '.dvc/tmp/exps'}" in said and f"planned by {project / 'src'}" not in said
+    assert "1 job to run: 1 tables." in said
+    assert project.files() == built.files()
+    moved = json.loads(project.run("dvc", "metrics", "diff", "HEAD", "fewer", "--json"))
+    assert moved["results/metrics.json"]["concordance.clean.baseline"]["new"] is None
+
+
+def test_init_makes_a_project_and_overwrites_nothing(built, tmp_path):
+    own = Project(tmp_path / "lab" / "my study")
+    own.folder.mkdir(parents=True)
+    own.environment["PYTHONPATH"] = str(built / "src")
+    init = (sys.executable, "-m", "robustsurv", "init")
+    Project(own.folder.parent).run("git", "init", "--quiet")
+    (own / "params.yaml").write_text("# mine\n" + (built / "params.yaml").read_text())
+    assert "kept     params.yaml" in own.run(*init)
+    assert (own / "params.yaml").read_text().startswith("# mine")
+    assert not (own / ".git").exists()
+    assert own.run("dvc", "config", "core.analytics").strip().lower() == "false"
+    before = own.files(".")
+    assert "created" not in own.run(*init)
+    assert own.files(".") == before
+
+    built.run("cp", "-R", "data", "results", str(own.folder))
+    assert own.jobs_of("dvc", "repro") == set()
+    own.commit()
+    tracked = own.run("git", "ls-files").split()
+    assert {"dvc.lock", "results/ranks.csv", "results/metrics.json"} <= set(tracked)
+    assert not [name for name in tracked if "store" in name or name.endswith((".parquet", ".html"))]
