@@ -63,7 +63,7 @@ class Trees:
         return self.leaves_before.take(node)
 
     def reachable(self, region: Region) -> "Reach":
-        """The leaves that some input in each row's region ends in. Changes of category count by their hull."""
+        """The leaves that each row's region reaches. Changes of category count by their hull."""
         identity = torch.eye(region.x.shape[2], dtype=torch.float64)[None]
         copy = MLP([Layer(identity, 0 * identity[:, :1])], torch.zeros(1, 0))
         # Rounding is monotone, so the rounded ends hold every rounded input.
@@ -110,7 +110,7 @@ class Reach:
     def _maxima(self, bits: Array, values: Array) -> Iterator[Array]:
         """Masked maxima as a matrix product, which is many times faster than gathering the values.
 
-        A leaf counts 4 ** rank. A sum of such terms is below twice its largest, so its exponent names that one.
+        A leaf counts 4 ** rank. A sum of those is below twice its largest term, so its exponent names it.
         """
         for start in range(0, len(values), _LEAVES_AT_ONCE):
             part = slice(start, start + _LEAVES_AT_ONCE)

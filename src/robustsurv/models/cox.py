@@ -39,7 +39,7 @@ class Cox(SurvivalModel):
 
     @property
     def coef_(self) -> Array:
-        """Log hazard ratios per unit of each raw column, named by ``preprocessor_.get_feature_names_out()``."""
+        """Log hazard ratios per raw unit, in the order of ``preprocessor_.get_feature_names_out()``."""
         check_is_fitted(self)
         return self.state_["weight_0"][:, 0] / self.preprocessor_.divisor_
 

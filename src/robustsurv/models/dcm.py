@@ -25,8 +25,9 @@ class DeepCoxMixtures(MixtureModel):
     See `MixtureModel` and `NetworkModel` for the other options.
     """
 
-    hidden: Sequence[int] = (100,)
-    smoothing: float = 1.0
+    hidden: Sequence[int] = (200,)
+    weight_decay: float = 0.5
+    smoothing: float = 2.0
 
     def check_options(self) -> None:
         super().check_options()

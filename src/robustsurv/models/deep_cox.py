@@ -27,6 +27,7 @@ class DeepCox(NetworkModel):
     """
 
     hidden: Sequence[int] = (100,)
+    weight_decay: float = 0.5
     ties: Ties = "efron"
 
     def check_options(self) -> None:

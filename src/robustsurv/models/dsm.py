@@ -29,7 +29,8 @@ class DeepSurvivalMachines(MixtureModel):
     See `MixtureModel` and `NetworkModel` for the other options.
     """
 
-    hidden: Sequence[int] = (100,)
+    hidden: Sequence[int] = (200,)
+    weight_decay: float = 0.5
     distribution: Literal["weibull", "lognormal"] = "weibull"
     loss: Literal["likelihood", "lower_bound"] = "likelihood"
     discount: float = 1.0

@@ -1,4 +1,4 @@
-"""Smoothed baselines: Breslow's estimate with its steps spread over pieces of time, so that it has a density."""
+"""Breslow's baselines with their steps spread over pieces of time, so that they have a density."""
 
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Baselines(NamedTuple):
 
     @classmethod
     def initial(cls, outcomes: Outcomes, weight: Array, count: int) -> "Baselines":
-        """A stack of one: `count` copies of the hazard without covariates, on pieces with equal shares of events."""
+        """A stack of one: `count` copies of the pooled hazard, on pieces with equal shares of events."""
         times, weights = outcomes.time[outcomes.event], weight[outcomes.event]
         pieces = int(np.clip(len(times) // _LEAST_EVENTS_PER_PIECE, 1, PIECES))
         cuts = np.quantile(times, np.arange(1, pieces) / pieces, weights=weights, method="inverted_cdf")

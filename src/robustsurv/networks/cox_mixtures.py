@@ -12,7 +12,7 @@ from torch import Tensor
 from robustsurv.networks.baselines import Baselines
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.distributions import DISTRIBUTIONS
-from robustsurv.networks.gates import log_mixture, lowest_log_mixture
+from robustsurv.networks.gates import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective, Start
 from robustsurv.outcomes import Array, Outcomes
@@ -65,3 +65,9 @@ class CoxMixturesLoss(Objective):
         # A component's log-likelihood is concave in its log-hazard, so it is least at an end.
         each = torch.minimum(*(cox_log_likelihood(end, Baselines.of(shared), batch) for end in log_hazard))
         return -(batch.weight * lowest_log_mixture(gates, each)).sum(1)
+
+    def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
+        gates, log_hazard = map(Interval, output.lower.chunk(2, dim=-1), output.upper.chunk(2, dim=-1))
+        baselines = Baselines.of(shared).log_cumulative(ranking_times(batch))[:, None]
+        highest, lowest = (log_survival(end[:, :, None] + baselines) for end in log_hazard)
+        return mixture_risk_bounds(gates, Interval(lowest, highest))

@@ -1,8 +1,11 @@
 """Softmax mixtures, and their exact range when the gates and the components move independently."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 
 
@@ -31,3 +34,20 @@ def highest_log_mixture(gates: Interval, log_values: Tensor) -> Tensor:
         for threshold in log_values.split(1, dim=-1)
     ]
     return torch.stack(candidates).amax(0)
+
+
+def ranking_times(batch: Batch) -> Tensor:
+    """Three times across the batch's events, shape (stack, 3): a cheap grid for a restricted mean."""
+    weight = batch.weight * batch.event + 1e-6 * batch.weight
+    mean = ((weight * batch.time).sum(1, True) + 1e-12) / (weight.sum(1, True) + 1e-12)
+    return mean * mean.new_tensor([1 / 3, 1, 5 / 3])
+
+
+def mixture_risk_bounds(gates: Interval, log_survival: Interval) -> Interval:
+    """Bounds of ``log(-log(mean survival))``: the restricted mean's order, on the scale of a log-hazard.
+
+    `log_survival` has the shape (stack, rows, times, components).
+    """
+    lower, upper = (end.logsumexp(2) - math.log(end.shape[2]) for end in log_survival)
+    ends = highest_log_mixture(gates, upper), lowest_log_mixture(gates, lower)
+    return Interval(*((1e-5 + (-end).relu()).log() for end in ends))

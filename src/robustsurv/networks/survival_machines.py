@@ -12,7 +12,7 @@ from torch import Tensor
 
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.distributions import Distribution
-from robustsurv.networks.gates import log_mixture, lowest_log_mixture
+from robustsurv.networks.gates import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective, Start
 from robustsurv.outcomes import Array, Outcomes
@@ -82,6 +82,13 @@ class SurvivalMachinesLoss(Objective):
         each = torch.minimum(self._each(z.lower, shape.lower, batch), self._each(z.upper, shape.lower, batch))
         rows = each.amin(-1) if self.lower_bound else lowest_log_mixture(gates, each)
         return self._total(rows, batch)
+
+    def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
+        lower, upper = (end[:, :, None].chunk(3, dim=-1) for end in output)
+        gates, location, shape = map(Interval, lower, upper)
+        z = residual_bounds(location, shape, ranking_times(batch).log()[:, None, :, None])
+        curves = Interval(self.distribution.log_survival(z.upper), self.distribution.log_survival(z.lower))
+        return mixture_risk_bounds(Interval(gates.lower[:, :, 0], gates.upper[:, :, 0]), curves)
 
     def _each(self, z: Tensor, shape: Tensor, batch: Batch) -> Tensor:
         return self.distribution.log_likelihood(

@@ -47,7 +47,7 @@ class Forest(Predictor):
         return self._forecast(pool, pool)
 
     def band(self, region: Region, bounder: Bounder) -> Band:
-        """Exact for each tree. The forest's is looser, since one input need not reach every tree's extreme."""
+        """Exact for each tree. The forest's is looser: one input need not reach every tree's extreme."""
         reach = self.trees.reachable(region)
         low, high = self._forecast(reach.lowest, reach.highest), self._forecast(reach.highest, reach.lowest)
 

@@ -1,0 +1,175 @@
+"""Choosing a model's options by the cross-validated integrated Brier score."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+
+from robustsurv.data.preprocessing import Preprocessor, UnseenCategoryWarning
+from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.errors import InputError, unknown
+from robustsurv.metrics.brier_score import brier_terms, brier_times, integrated_brier
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.outcomes import Array
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What `select_model` found.
+
+    Attributes:
+        model: The best candidate, fitted on all rows.
+        options: Its entry of the grid.
+        scores: One row per candidate, best first: its options, `ibs`, and that score's `standard_error`
+            over patients.
+    """
+
+    model: SurvivalModel
+    options: dict[str, Any]
+    scores: pd.DataFrame
+
+
+def select_model(
+    model: SurvivalModel,
+    grid: Grid | Sequence[Grid],
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+    folds: int = 5,
+    random_state: int = 0,
+) -> Selection:
+    """Fit the entry of `grid` whose out-of-fold curves have the lowest integrated Brier score.
+
+    All candidates meet the same folds, times and censoring weights. Preprocessing is fitted in each fold.
+
+    Args:
+        grid: Lists of values by option, as in `GridSearchCV`.
+        sample_weight: Weighs the rows in fitting and in scoring.
+        groups: Each row's patient. A patient's rows share a fold, and are held out together inside it.
+        random_state: Seeds the folds, and the models that are fitted on them.
+    """
+    entries = _entries(model, grid)
+    candidates = [clone(model).set_params(**entry) for entry in entries]
+    for candidate in candidates:
+        candidate.check_options()
+    cohort = make_cohort(X, y, sample_weight, groups)
+    losses = [_out_of_fold(candidate, [cohort], [random_state], folds)[0] for candidate in candidates]
+    scores = pd.DataFrame(entries, index=range(len(entries)), dtype=object)
+    scores[["ibs", "standard_error"]] = [_mean_and_error(loss, cohort) for loss in losses]
+    scores = scores.sort_values("ibs", kind="stable")
+    best = scores.index[0]
+    fitted = candidates[best].fit(X, y, sample_weight, groups=groups)
+    return Selection(fitted, entries[best], scores.reset_index(drop=True))
+
+
+def fit_best(
+    candidates: Sequence[SurvivalModel], splits: Sequence[Split], seeds: Sequence[int], folds: int
+) -> list[SurvivalModel]:
+    """For each split, the candidate that cross-validates best on its training rows, fitted on it.
+
+    Prints every score. A split's validation rows only stop the last fit early.
+    """
+    options = [candidate.get_params() for candidate in candidates]
+    varied = [name for name in options[0] if any(other[name] != options[0][name] for other in options)]
+    for name in {"impute", "scale", "random_state"}.intersection(varied):
+        raise InputError(f'grid: "{name}" belongs to the split, which all methods share. Remove it.')
+    shared = {"impute": splits[0].preprocessor.impute, "scale": splits[0].preprocessor.scale}
+    cohorts = [split.train for split in splits]
+    scores = np.empty((len(candidates), len(splits)))
+    for index, candidate in enumerate(candidates):
+        losses = _out_of_fold(clone(candidate).set_params(**shared), cohorts, seeds, folds)
+        scores[index] = [_mean_and_error(*pair)[0] for pair in zip(losses, cohorts, strict=True)]
+    best = scores.argmin(axis=0)
+    fitted: dict[int, SurvivalModel] = {}
+    for index, candidate in enumerate(candidates):
+        label = ", ".join(f"{name}={options[index][name]!r}" for name in varied) or "the only candidate"
+        for seed, score, chosen in zip(seeds, scores[index], best, strict=True):
+            print(f"seed {seed}: IBS {score:.5f} with {label}{' (chosen)' * int(chosen == index)}")
+        if members := np.flatnonzero(best == index).tolist():
+            models = candidate.fit_splits([splits[i] for i in members], [seeds[i] for i in members])
+            fitted.update(zip(members, models, strict=True))
+    return [fitted[index] for index in range(len(splits))]
+
+
+def brier_scorer(y_train: Any) -> Callable[[Any, Any, Any], float]:
+    """A `scoring=` for scikit-learn: minus the integrated Brier score, of a model or of a `Pipeline`.
+
+    `y_train`, the outcomes that the search is given, fixes the times and censoring weights for all folds.
+    """
+    return partial(_minus_brier, y_train, brier_times(y_train))
+
+
+def _minus_brier(y_train: Any, times: Array, model: Any, X: Any, y: Any) -> float:
+    if isinstance(model, Pipeline):
+        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    return -integrated_brier(y_train, y, model.predict_survival(X, times), times)
+
+
+def _entries(model: SurvivalModel, grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
+    try:
+        entries = list(ParameterGrid(grid))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"grid: {error}") from error
+    if not entries:
+        raise InputError('grid is empty. List values by option, e.g. {"hidden": [(50,), (100,)]}.')
+    for name in sorted({name for entry in entries for name in entry} - model.get_params().keys()):
+        raise InputError(f"grid: {unknown('option', name, model.get_params())}")
+    return entries
+
+
+def _out_of_fold(
+    model: SurvivalModel, cohorts: Sequence[Cohort], seeds: Sequence[int], folds: int
+) -> list[Array]:
+    """Each cohort's losses by row, from the model that did not see the row. All folds train as one stack."""
+    if not isinstance(folds, Integral) or folds < 2:
+        raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
+    parts = [assign_parts(c, [1 / folds] * folds, seed) for c, seed in zip(cohorts, seeds, strict=True)]
+    splits = [
+        _split(model, cohort[part != fold], seed)
+        for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
+        for fold in range(folds)
+    ]
+    losses = []
+    with warnings.catch_warnings():
+        # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
+        warnings.simplefilter("ignore", UnseenCategoryWarning)
+        fitted = iter(model.fit_splits(splits, [seed for seed in seeds for _ in range(folds)]))
+        for cohort, part in zip(cohorts, parts, strict=True):
+            terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))
+            survival = np.empty(terms.weight.shape)
+            for fold in range(folds):
+                survival[part == fold] = next(fitted).predict_survival(
+                    cohort.frame[part == fold], terms.times
+                )
+            losses.append(terms.row_losses(survival) * len(cohort))
+    return losses
+
+
+def _split(model: SurvivalModel, train: Cohort, seed: int) -> Split:
+    """The rows of one fold, divided as `fit` divides them."""
+    held_out = None
+    if share := model._held_out_share():
+        part = assign_parts(train, (1 - share, share), seed)
+        train, held_out = train[part == 0], train[part == 1]
+    return Split(train, held_out, Preprocessor(impute=model.impute, scale=model.scale).fit(train.frame))
+
+
+def _mean_and_error(losses: Array, cohort: Cohort) -> tuple[float, float]:
+    share = cohort.weight / cohort.weight.sum()
+    mean = share @ losses
+    by_patient = np.bincount(pd.factorize(cohort.patient)[0], share * (losses - mean))
+    return float(mean), float(np.linalg.norm(by_patient))
