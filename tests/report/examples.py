@@ -109,10 +109,11 @@ class Page(HTMLParser):
         report({}, inputs, folder)
         self.folder, self.elements, self.pieces = folder, [], []
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
-        self.text = " ".join(" ".join(self.pieces).split())
+        self.text = " ".join("".join(self.pieces).split())
 
     def handle_starttag(self, tag, attributes):
         self.elements.append((tag, dict(attributes)))
+        self.pieces.append("" if tag == "span" else " ")
 
     def handle_data(self, data):
         if self.cdata_elem not in ("style", "script"):

@@ -21,14 +21,14 @@ def test_it_names_the_leader_and_brackets_its_worst_case():
     assert "0.5 standard deviations, sawar has the best concordance: 0.600 under the strongest" in first
     assert "sawar is 0.700 with the inputs as recorded, and between 0.550 and 0.600" in second
     assert "baseline is 0.700 with the inputs as recorded, and between 0.100 and 0.300" in second
-    assert "at every eps up to 0.5" in third
+    assert "up to 0.5 standard deviations, the largest error tried" in third
 
 
 def test_it_says_first_when_no_model_beats_ignoring_the_inputs():
     first, _, third = answer(made_up_run(methods=["baseline", "cox", "kaplan_meier"]))
     assert "no model has a better concordance than one that ignores the inputs (0.500)" in first
     assert "cox does best, with 0.400" in first
-    assert "at eps 0.3 but no longer at 0.5" in third
+    assert "up to 0.3 standard deviations, but not at 0.5" in third
 
 
 def test_lower_is_better_for_the_likelihood():

@@ -93,6 +93,10 @@ def test_without_tables_there_is_still_a_page(tmp_path):
     ("changes", "expected"),
     [
         ({"eps": [0.0], "seeds": 1}, "One seed gives no interval"),
+        (
+            {"datasets": ["zinc"], "data": made_up_run().parameters["data"] | {"split": "published"}},
+            "Beside the SAWAR",
+        ),
         ({"eps": [0.3], "metrics": ["tied_pairs"], "methods": ["cox", "mine"]}, "not ranked"),
         ({"values": lambda rows: np.full(len(rows), np.nan), "methods": ["cox", "dsm"]}, "This run has no"),
     ],

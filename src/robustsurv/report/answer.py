@@ -13,7 +13,7 @@ from robustsurv.report.boards import Board, board
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
 from robustsurv.report.run import CONSTANT, Run
-from robustsurv.report.wording import allowed_error, in_sentence, listed
+from robustsurv.report.wording import allowed_error, error_size, in_sentence, listed
 
 UNDEFENDED = "baseline"
 
@@ -162,14 +162,13 @@ def _against_constant(run: Run, method: str, metric: str) -> str:
         return ""
     rival = f"{CONSTANT}, which ignores the inputs"
     if not beats[0]:
-        return f"Even at eps {run.eps[0]:g}, {method} does no better than {rival}."
+        return f"Even with the least error tried, {method} does no better than {rival}."
+    lead = f"Under the {attack} attack, {method} stays ahead of {rival},"
     if all(beats):
-        return f"Under the {attack} attack, {method} is ahead of {rival}, at every eps up to {run.eps[-1]:g}."
-    lost = beats.index(False)
-    return (
-        f"Under the {attack} attack, {method} is ahead of {rival}, "
-        f"at eps {run.eps[lost - 1]:g} but no longer at {run.eps[lost]:g}."
-    )
+        return f"{lead} up to {error_size(run, run.eps[-1])}, the largest error tried."
+    held, lost = run.eps[beats.index(False) - 1], run.eps[beats.index(False)]
+    reach = f"up to {error_size(run, held)}" if held else "without error"
+    return f"{lead} {reach}, but not at {error_size(run, lost)}."
 
 
 def _join(*sentences: str) -> str:

@@ -37,7 +37,8 @@ def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path)
         run = Run.gather(inputs)
         with house_style():
             for view in (curves.SPREAD, curves.MAX_HAZARD):
-                gallery.save(curves.curve_grid(run, view))
+                for grid in curves.curve_grids(run, view):
+                    gallery.save(grid)
             content = _content(run, gallery)
     studies = [
         read_study(role.removeprefix("study/"), folder)
@@ -117,9 +118,18 @@ def _environment() -> Environment:
     environment.globals.update(
         words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
     )
-    environment.filters["number"] = lambda value: (
-        MISSING if math.isnan(value) else number(value).replace("inf", "∞")
-    )
-    environment.filters["margin"] = lambda value: number(round(value, 3))
+    environment.filters.update(number=_figure, margin=_margin)
     environment.tests["finite"] = math.isfinite
     return environment
+
+
+def _figure(value: float) -> str:
+    return MISSING if math.isnan(value) else number(value).replace("inf", "∞")
+
+
+def _margin(half_width: float, mean: float) -> str:
+    """To as many decimals as its mean is shown with."""
+    shown = number(mean)
+    if "e" in shown + number(max(half_width, 1)):
+        return f"{half_width:.1e}"
+    return f"{half_width:.{len(shown.partition('.')[2])}f}"

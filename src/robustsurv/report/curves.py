@@ -1,6 +1,6 @@
 """Figures of survival curves, drawn from the describe stage's averages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ Legend = list[tuple[Artist, str]]
 _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-mid"}
 _DASHES = ((5, 1.5), (3, 1.5), (3, 1, 1, 1), (1, 1.2))
 _SHADE = 0.17
+_GRID_ROWS = 10
 
 
 def _spread(axes: Axes, description: Description, look: Look) -> None:
@@ -97,18 +98,20 @@ def curves(run: Run, dataset: str, view: View) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
 
-def curve_grid(run: Run, view: View) -> Drawing:
+def curve_grids(run: Run, view: View) -> Iterator[Drawing]:
     """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
     columns = len(run.methods) + 1
-    sheet = Sheet(f"{view.title} (survival against time)", columns * len(run.datasets), columns, (160, 118))
-    for dataset in run.datasets:
-        for method in run.methods:
-            axes = sheet.panel(method, margins=(43 if method == run.methods[0] else 24, 21, 7, 17))
-            _curve_panel(axes, run, dataset, method, view)
-            if method == run.methods[0]:
-                axes.set_ylabel(printable(dataset, 16), color=INK, weight="bold")
-        sheet.legend(view.legend(run.band_radii(dataset)))
-    return sheet.finish(f"{view.name}.svg")
+    for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
+        datasets = run.datasets[first : first + _GRID_ROWS]
+        sheet = Sheet(f"{view.title} (survival against time)", columns * len(datasets), columns, (160, 118))
+        for dataset in datasets:
+            for column, method in enumerate(run.methods):
+                axes = sheet.panel(method, margins=(24 if column else 43, 21, 9, 17))
+                _curve_panel(axes, run, dataset, method, view)
+                if column == 0:
+                    axes.set_ylabel(printable(dataset, 16), color=INK, weight="bold")
+            sheet.legend(view.legend(run.band_radii(dataset)))
+        yield sheet.finish(f"{view.name}{f'_{page}' if first else ''}.svg")
 
 
 def calibration(run: Run, dataset: str) -> Drawing:
@@ -151,7 +154,6 @@ def _floor(run: Run, dataset: str) -> float:
 def _curve_panel(axes: Axes, run: Run, dataset: str, method: str, view: View) -> None:
     description = run.descriptions.get((dataset, method))
     if description is None or (view.needs_bounds and "bands" not in description):
-        axes.set(xticks=[], yticks=[])
         leave_blank(axes, "The job failed" if description is None else "This model has no bounds")
         return
     times, look = description["times"], run.looks[method]
@@ -159,6 +161,6 @@ def _curve_panel(axes: Axes, run: Run, dataset: str, method: str, view: View) ->
     view.draw(axes, description, look)
     axes.plot(times, description["mean"], color=look.colour, lw=2)
     axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)
-    axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")

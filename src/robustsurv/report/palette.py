@@ -22,7 +22,7 @@ class Look:
         return {"color": self.colour, "marker": self.marker, "linestyle": "--" if self.dashed else "-"}
 
 
-# Okabe and Ito's colours for the exponential networks, and Paul Tol's muted ones for the other families.
+# Okabe and Ito's colours for the exponential networks, as far as they go, and Paul Tol's for the rest.
 # No palette keeps this many apart for every reader, so markers and dashes tell them apart too.
 _FIXED = {
     "baseline": Look("#E69F00", "o"),
@@ -30,6 +30,9 @@ _FIXED = {
     "fgsm": Look("#009E73", "^"),
     "pgd": Look("#CC79A7", "s"),
     "sawar": Look("#0072B2", "D"),
+    "separation": Look("#D55E00", "*"),
+    "ibp": Look("#000000", "o"),
+    "mtl_ibp": Look("#666633", "v"),
     "cox": Look("#332288", "P", dashed=True),
     "dsm": Look("#882255", "X", dashed=True),
     "deep_cox": Look("#44AA99", "<", dashed=True),
@@ -38,8 +41,8 @@ _FIXED = {
     "weibull": Look("#999933", "h", dashed=True),
     "kaplan_meier": Look("#808080", "d", dashed=True),
 }
-_SPARE_COLOURS = ("#D55E00", "#000000", "#CC6677", "#664400", "#6699CC", "#EE3377", "#225555")
-_SPARE_MARKERS = "*osD^vPX"
+_SPARE_COLOURS = ("#CC6677", "#6699CC", "#EE3377", "#225555", "#997700")
+_SPARE_MARKERS = "sD^PXo"
 
 
 def looks(methods: Sequence[str]) -> dict[str, Look]:

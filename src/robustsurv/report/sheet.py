@@ -146,5 +146,5 @@ class Sheet:
 
 
 def leave_blank(axes: Axes, reason: str) -> None:
-    axes.set_axis_off()
+    axes.set(xticks=[], yticks=[], frame_on=False)
     axes.text(0.5, 0.5, reason, ha="center", va="center", color=MUTED, transform=axes.transAxes)

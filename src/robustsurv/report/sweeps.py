@@ -17,7 +17,7 @@ from robustsurv.report.wording import eps_unit, file_stem
 
 BRACKET = ("strongest", "certified")
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
-_LARGEST_MULTIPLE = 100
+_LARGEST_MULTIPLE = 20
 _LOG_FROM_RATIO = 6
 _SHADE = 0.25
 _STROKES: dict[str, dict[str, Any]] = {

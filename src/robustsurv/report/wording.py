@@ -58,6 +58,12 @@ def in_sentence(label: str) -> str:
     return label if first.endswith("'s") or first[1:2] == "-" else label[0].lower() + label[1:]
 
 
+def split_at_methods(run: Run, text: str) -> list[str]:
+    """Every second piece is a method's name, which needs marking, as some are also common words."""
+    names = "|".join(map(re.escape, sorted(run.methods, key=len, reverse=True)))
+    return re.split(rf"(?<![\w-])({names})(?![\w-]| attack)", text)
+
+
 def file_stem(name: str) -> str:
     """A name as one harmless part of a path. One that had to change gets a hash, so no two collide."""
     safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60] or "_"
@@ -66,6 +72,16 @@ def file_stem(name: str) -> str:
 
 def eps_unit(run: Run, dataset: str) -> str:
     return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
+
+
+def error_size(run: Run, eps: float) -> str:
+    """An eps in words that need no definition, if all datasets share them."""
+    by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
+    if len(by_tolerance) > 1:
+        return f"eps {eps:g}"
+    if by_tolerance.pop():
+        return "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
+    return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
 
 
 def allowed_error(run: Run, eps: float) -> str:
@@ -81,11 +97,10 @@ def allowed_error(run: Run, eps: float) -> str:
             f"{column} ±{100 * amount:.3g}%" if relative else f"{column} ±{float(f'{amount:.3g}'):g}"
         )
     if amounts:
-        multiple = "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
-        clause = f"the inputs may be wrong by {multiple} ({listed(amounts, _NAMED_TOLERANCES)})"
+        clause = f"the inputs may be wrong by {error_size(run, eps)} ({listed(amounts, _NAMED_TOLERANCES)})"
     else:
         inputs = "every input" if threat.category_changes is None else "every number"
-        clause = f"{inputs} may be wrong by {eps:g} standard deviation{'' if eps == 1 else 's'}"
+        clause = f"{inputs} may be wrong by {error_size(run, eps)}"
         clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
     if changes := threat.category_changes:
         clause += f" and so may {changes} of a patient's categories"
