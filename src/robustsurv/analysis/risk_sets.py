@@ -66,7 +66,7 @@ class Resamples:
         A row drawn twice is two tied events. Tied events share their mean weight, as in R's coxph.
         """
         # Each direction is bounded only by an event in one arm while the other is still at risk.
-        above, below = ((self.events > 0) & (self.at_risk[::-1] > 0)).any(axis=1)
+        above, below = (arm.any(axis=0) for arm in (self.events > 0) & (self.at_risk[::-1] > 0))
         tied = self.sets.events(self.counts).sum(axis=0).T.ravel().astype(int)
         cell = np.repeat(np.arange(len(tied)), tied)
         resample, size = cell // len(self.sets.times), tied[cell]

@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         layers = [CELLS[cell](a, b, batch_first=True, device="meta") for a, b in pairwise(widths)]
         self.layers = nn.ModuleList(layers)
         self.shapes = {name: parameter.shape for name, parameter in self.named_parameters()}
-        self.outputs = widths[0] + widths[-1]
+        self.hidden, self.outputs = widths[1:], widths[0] + widths[-1]
 
     def forward(self, x: Tensor) -> Tensor:
         state = x
@@ -88,8 +88,8 @@ class RecurrentLayout:
     def initial(self, inputs: int, offset: Tensor, shared: Tensor, generator: torch.Generator) -> Tensor:
         """One network's parameters, drawn as `torch.nn` draws them, but from the seed's own generator."""
         pieces = [
-            (2 * torch.rand(parameter.numel(), generator=generator) - 1) / layer.hidden_size**0.5
-            for layer in self.encoder.layers
+            (2 * torch.rand(parameter.numel(), generator=generator) - 1) / width**0.5
+            for layer, width in zip(self.encoder.layers, self.encoder.hidden, strict=True)
             for parameter in layer.parameters()
         ]
         return torch.cat([*pieces, self.head.initial(self.encoder.outputs, offset, shared, generator)])

@@ -137,6 +137,7 @@ def draw(scores: pd.DataFrame) -> Figure:
             axes.set_yticks(-np.arange(len(models)), [", ".join(key) for key, _ in models])
             axes.set_xlabel(label)
             axes.grid(axis="x")
+            axes.locator_params(axis="x", nbins=5)
         row[0].set_title(name)
     return figure
 
