@@ -1,0 +1,106 @@
+"""Regions built from a `Threat`, against every raw row that the threat's own words allow."""
+
+import math
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from bounds.random_cases import BOUNDERS, contains, random_network
+
+from robustsurv.attacks.search import ascend
+from robustsurv.bounds.exact import exact_ranges
+from robustsurv.bounds.region import Region
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.threat import Threat
+
+LEVELS = {"sex": ["f", "m"], "site": ["arm", "leg", "lung"], "grade_level": ["1", "2", "3", "4"]}
+ROWS = pd.DataFrame(
+    {
+        "age": [40, 58.5, np.nan, 71],
+        "grade": [1, 3, 2, 4],
+        "sex": ["f", "m", "m", None],
+        "site": ["arm", "lung", "leg", "leg"],
+        "grade_level": ["1", "3", "2", "4"],  # the same variable as grade
+    }
+)
+THREATS = {
+    "one change": Threat(category_changes=1),
+    "two changes and a tolerance": Threat(tolerance={"age": "10%"}, category_changes=2),
+    "more changes than fields": Threat(category_changes=9),
+    "fixed fields": Threat(tolerance={"age": 5}, fixed=["site", "grade"], category_changes=1),
+    "a twin within its tolerance": Threat(tolerance={"grade": 1}),
+    "ranges": Threat(
+        tolerance={"age": 8, "grade": 1}, ranges={"age": (38, 70), "grade": (2, None)}, category_changes=1
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=["standard", "minmax"])
+def preprocessor(request):
+    return Preprocessor(scale=request.param).fit(ROWS)
+
+
+def possible_rows(row, threat):
+    """Every choice of levels, each with a grid of ages."""
+    ages = [row["age"]]
+    if "age" in threat.tolerance and not math.isnan(row["age"]):
+        amount = 0.1 * row["age"] if threat.tolerance["age"] == "10%" else threat.tolerance["age"]
+        low, high = threat.ranges.get("age", (0, 200))
+        low, high = min(low, row["age"]), max(high, row["age"])
+        ages = np.linspace(max(row["age"] - amount, low), min(row["age"] + amount, high), 101)
+    fixed = {"grade_level" if name == "grade" else name for name in threat.fixed}
+    options = [[row[name]] if name in fixed or row[name] is None else LEVELS[name] for name in LEVELS]
+    for sex, site, level in product(*options):
+        step = abs(int(level) - row["grade"])
+        changes = (sex != row["sex"]) + (site != row["site"]) + (step > threat.tolerance.get("grade", 0))
+        valid = step == 0 or int(level) >= threat.ranges.get("grade", (0,))[0]
+        if valid and changes <= (threat.category_changes or 0):
+            yield from ((age, int(level), sex, site, level) for age in ages)
+
+
+def enumerated(preprocessor, threat):
+    """The region, and for each row all its possible inputs, encoded."""
+    tables = (pd.DataFrame(possible_rows(row, threat), columns=ROWS.columns) for _, row in ROWS.iterrows())
+    region = Region.of(preprocessor.transform(ROWS), encode_threat(threat, preprocessor, ROWS))
+    return region, [torch.from_numpy(preprocessor.transform(table)) for table in tables]
+
+
+def true_range(network, inputs):
+    return torch.stack([torch.stack(tuple(network(x[None]).aminmax(dim=1))) for x in inputs], dim=2).unbind()
+
+
+@pytest.mark.parametrize("threat", THREATS)
+def test_every_bound_is_exact_for_a_linear_model_and_sound_for_a_network(preprocessor, threat):
+    region, inputs = enumerated(preprocessor, THREATS[threat])
+    for seed, hidden, bounder in product(range(3), [(), (8,), (6, 6), (5, 5, 5)], BOUNDERS.values()):
+        network = random_network(seed, (region.x.shape[2], *hidden, 3))
+        bounds, truth = bounder(network, region), true_range(network, inputs)
+        assert contains(bounds, *truth)
+        if not hidden:
+            torch.testing.assert_close(tuple(bounds), truth, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("threat", THREATS)
+def test_exact_ranges_are_those_of_the_enumeration(preprocessor, threat):
+    region, inputs = enumerated(preprocessor, THREATS[threat])
+    network = random_network(len(threat), (region.x.shape[2], 5, 4, 1))
+    (bounds, solved), truth = exact_ranges(network, region, math.inf), true_range(network, inputs)
+    assert solved.all()
+    assert contains(bounds, *truth)
+    torch.testing.assert_close(tuple(bounds), truth, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("threat", THREATS)
+@pytest.mark.parametrize("steps", [1, 10])
+def test_an_attack_ends_at_a_possible_input(preprocessor, threat, steps):
+    region, inputs = enumerated(preprocessor, THREATS[threat])
+    networks = [random_network(seed, (region.x.shape[2], 8, 8, 1)) for seed in range(5)]
+    attacks = torch.cat([ascend(network, region, steps) for network in networks])
+    assert (attacks != region.x).any()
+    for attacked in attacks:
+        for point, possible in zip(attacked, inputs, strict=True):
+            assert possible[:, 0].min() - 1e-12 <= point[0] <= possible[:, 0].max() + 1e-12  # the age
+            assert (possible - point)[:, 1:].abs().amax(1).min() < 1e-12
