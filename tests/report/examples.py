@@ -103,10 +103,10 @@ def write_study(folder):
 class Page(HTMLParser):
     """A built report: its folder, its elements, and the text that a reader sees."""
 
-    def __init__(self, inputs, folder):
+    def __init__(self, inputs, folder, **parameters):
         super().__init__()
         folder.mkdir(exist_ok=True)
-        report({}, inputs, folder)
+        report(parameters, inputs, folder)
         self.folder, self.elements, self.pieces = folder, [], []
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
         self.text = " ".join("".join(self.pieces).split())

@@ -86,7 +86,9 @@ def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):
 
 
 def test_without_tables_there_is_still_a_page(tmp_path):
-    assert "The tables were not written" in Page({}, tmp_path).text
+    page = Page({}, tmp_path, recommend=True)
+    assert "The tables were not written" in page.text
+    assert "No model is recommended" in page.text
 
 
 @pytest.mark.parametrize(

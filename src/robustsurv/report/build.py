@@ -40,6 +40,8 @@ def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path)
                 for grid in curves.curve_grids(run, view):
                     gallery.save(grid)
             content = _content(run, gallery)
+    if parameters.get("recommend") and "recommend" not in inputs:
+        content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
     studies = [
         read_study(role.removeprefix("study/"), folder)
         for role, folder in inputs.items()

@@ -129,7 +129,7 @@ def calibration(run: Run, dataset: str) -> Drawing:
         )
         axes.plot([0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
         axes.vlines(predicted, low, high, color=look.colour, lw=1.2)
-        axes.plot(predicted, observed, **look.line | {"linestyle": "none"}, markersize=6.5, clip_on=False)
+        axes.plot(predicted, observed, look.marker, color=look.colour, markersize=6.5, clip_on=False)
         start = _floor(run, dataset)
         ticks = np.linspace(start, 1, 3)
         axes.set(xlim=(start, 1), ylim=(start, 1), xticks=ticks, yticks=ticks)

@@ -15,7 +15,6 @@ from robustsurv.report.run import Run
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank
 from robustsurv.report.wording import eps_unit, file_stem
 
-BRACKET = ("strongest", "certified")
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
 _LARGEST_MULTIPLE = 20
 _LOG_FROM_RATIO = 6
@@ -106,7 +105,7 @@ class Sweep:
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if scale.high < 30 * scale.low else (1,)))
             axes.yaxis.set_minor_locator(NullLocator())
         else:
-            axes.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 2.5, 5)))
+            axes.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5)))
         axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
         axes.set(xlabel=self.eps_label, ylabel=self.label)
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
@@ -117,7 +116,7 @@ class Sweep:
 
 
 def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:
-    axes.fill_between(eps, *(lines[attack] for attack in BRACKET), color=look.colour, alpha=_SHADE, lw=0)
+    axes.fill_between(eps, lines["strongest"], lines["certified"], color=look.colour, alpha=_SHADE, lw=0)
     for attack, values in lines.items():
         # A lone score has no line to show it.
         marker = look.marker if np.isfinite(values).sum() == 1 else ""
