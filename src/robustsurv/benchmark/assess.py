@@ -6,6 +6,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.parameters import overlay, parse_setting, validate
@@ -45,7 +46,7 @@ def assessment_parameters(
 
 def check_splits(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
     """Refuse a cohort that the split job would refuse."""
-    rows = Cohort(cohort.features, cohort.outcomes, cohort.outcomes.time * 0 + 1, cohort.patient)
+    rows = Cohort(cohort.features, cohort.outcomes, np.ones(len(cohort.patient)), cohort.patient)
     for seed in range(parameters.seeds):
         try:
             part = assign_parts(rows, parameters.settings(DATASET).data.shares, seed)

@@ -64,7 +64,12 @@ def predict_file(
         for name, values in columns.items()
     }
     result = pd.concat([patients.labels.reset_index(drop=True), pd.DataFrame(figures)], axis=1)
-    return result, [describe_threat(error), *patients.remarks]
+    remarks = [describe_threat(error), *patients.remarks]
+    if at.max() > (longest := assessment.get("longest_follow_up", np.inf)):
+        remarks.append(
+            f"Nobody was followed beyond {longest:g}, so survival at {at.max():g} rests on no data."
+        )
+    return result, remarks
 
 
 def _threat(model: Any, changes: Mapping[str, Any]) -> Threat:

@@ -86,7 +86,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     from robustsurv.data.files.tolerances import match_threat
     from robustsurv.data.threat_words import describe_threat
 
-    file = {"path": str(arguments.file), **file_options(arguments, CohortOptions.model_fields)}
+    file = {"path": str(arguments.file.absolute()), **file_options(arguments, CohortOptions.model_fields)}
     parameters = assessment_parameters(file, threat_options(arguments), arguments.set)
     cohort = read_cohort(arguments.file, **validate(parameters).files[DATASET].model_dump(exclude={"path"}))
     numeric = list(cohort.features.select_dtypes("number"))

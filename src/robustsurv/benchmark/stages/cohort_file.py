@@ -27,6 +27,7 @@ def store(parameters: Mapping[str, Any], file: Path, out: Path) -> None:
         "rows_left_out": cohort.rows_left_out,
         "for_prediction": {
             "id": cohort.id_column,
+            "longest_follow_up": float(cohort.outcomes.time.max()),
             "missing": options.get("missing", []),
             "recode": options.get("recode", {}),
         },

@@ -24,6 +24,7 @@ SEPARATORS = ",;\t|"
 # The header is looked for in this many rows from the top.
 TOP_ROWS = 50
 UNNAMED = "unnamed column"
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _OTHER_PROGRAMS = (".xls", ".ods", ".sav", ".dta", ".sas7bdat", ".rds", ".rdata", ".gz", ".zip")
 
 # The number that an editor or a spreadsheet shows, and the row's cells.
@@ -191,6 +192,8 @@ def _table(path: Path, source: Iterator[Row], keys: set[str], separator: str | N
                 f"{path}: the header has {_width(header)} columns, but another number of cells is in "
                 f"{at_rows(ragged)}. Quote cells that hold {separator!r}, and delete notes below the table."
             )
+    if rows and _TOTALS.intersection(fold(cell).rstrip(":") for cell in rows[-1][1][:1]):
+        raise InputError(f"{path}: {at_rows([rows[-1][0]])} sums up the table, and is no patient. Delete it.")
     width = max([_width(header), *(_width(cells) for _, cells in rows)])
     check_shape(path, len(rows), width)
     frame = pd.DataFrame([cells for _, cells in rows], [number for number, _ in rows], dtype=object)

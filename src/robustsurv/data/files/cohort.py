@@ -71,7 +71,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     if said.event_values:
         remarks.append(f"The event is {quoted(said.event_values)}. Every other code counts as censored.")
     if left_out := len(table.cells) - len(rows):
-        remarks.append(f"{left_out} rows with a missing or negative time or no event code were left out.")
+        remarks.append(f"Rows left out for a missing or negative time, or no event code: {left_out}.")
     if patient.max() + 1 < len(patient):
         remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
     return FileCohort(

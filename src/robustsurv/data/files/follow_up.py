@@ -5,7 +5,7 @@ import pandas as pd
 
 from robustsurv.data.files.dates import read_dates
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.spelling import NO_NUMBER, TRUTH, as_number
+from robustsurv.data.files.spelling import NO_NUMBER, TRUTH, as_number, canonical_level
 from robustsurv.data.files.table import Table
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
 from robustsurv.errors import InputError
@@ -88,7 +88,7 @@ def _event_codes(table: Table, name: str) -> pd.Series:
 
 def _code(cell: object) -> str:
     numbers = [as_number(fold(cell), mark) for mark in ".,"]
-    return next((tidy(number) for number in numbers if not np.isnan(number)), fold(cell))
+    return next((tidy(number) for number in numbers if not np.isnan(number)), canonical_level(cell))
 
 
 def _events(table: Table, codes: pd.Series, event_values: list[str]) -> pd.Series:

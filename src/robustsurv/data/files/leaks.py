@@ -78,7 +78,7 @@ class _Check:
         return max(spearman, _correlation(x, time), key=abs)
 
     def _separates_events(self, values: Array) -> Iterator[str]:
-        """Some threshold on the values, such as a count of days in hospital after death, marks the events."""
+        """Some threshold marks the events, or a code at one end of the values does, such as -1."""
         known = np.flatnonzero(~np.isnan(values))
         rising = known[np.argsort(values[known], kind="stable")]
         if len(rising) < 2:
@@ -103,11 +103,11 @@ class _Check:
     def _same_pattern(self, pattern: Array, subject: str) -> Iterator[str]:
         """Compare with "had the event by t" and with "left by t", at every time t."""
         rows = len(pattern)
-        if not 0 < pattern.sum() < rows:
+        if min(pattern.sum(), rows - pattern.sum()) < FEWEST_ROWS / 2:
             return
         for outcome, told in ((self.event, "had the event"), (np.ones(rows, bool), "left the follow-up")):
             phi = np.abs(_phi((pattern & outcome).cumsum(), outcome.cumsum(), pattern.sum(), rows))
-            phi = np.where(self.last_of_ties & (outcome.cumsum() >= FEWEST_ROWS / 2), phi, 0)
+            phi = np.where(self.last_of_ties, phi, 0)
             if outcome is not self.event:
                 # Who leaves last is known from the date of entry, so only an early end gives anything away.
                 phi = np.where(self.event.cumsum() > np.arange(1, rows + 1) / 2, phi, 0)

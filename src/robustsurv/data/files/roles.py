@@ -19,13 +19,14 @@ FEWEST_VALUES = 10
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|participant|person|record|case|study)"
 _PATIENT_NAME = re.compile(rf"p?id|mrn|patient|subject|participant|{_PERSON} ?(id|no|nr|num|number|code|key)")
 _IDENTIFIER_WORDS = {"id", "identifier", "uuid", "guid", "mrn", "ssn", "barcode", "accession", "phone"}
-_INDEX_NAMES = {"index", "row", "rownames", "row names", "row number", "x", "obs", "level 0", "1"}
+_INDEX_NAMES = {"index", "row", "rownames", "row names", "row number", "x", "obs", "level 0"}
 _TEXT_WORDS = {"name", "surname", "initials", "address", "email", "note", "notes", "comment", "comments"}
 
 
 def why_no_feature(table: Table, name: str) -> str | None:
     """The reason to leave a column out, or None if it can be a feature."""
-    values = table.values(name).dropna()
+    plain = table.plain_numbers(name)
+    values = (table.values(name) if plain is None else plain).dropna()
     distinct, words = values.nunique(), _words(name)
     if distinct == 0:
         return "empty"

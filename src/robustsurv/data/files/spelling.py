@@ -64,6 +64,6 @@ def decimal_marks(cells: Iterable[object]) -> set[str]:
 
 
 def canonical_level(cell: object) -> str:
-    """The form in which a level is stored. 1, 1.0 and 1,0 are one level."""
-    text = fold(cell)
+    """The form in which a level is stored. 1, 1.0 and 1,0 are one level, and so are "male" and "Male."."""
+    text = re.sub(r"(?<=[^\W\d_])\.$", "", fold(cell))
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]00?", text)) else text

@@ -1,6 +1,7 @@
 """A file's columns as numbers, levels or text."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Collection
 from datetime import date
 from functools import cached_property
@@ -27,6 +28,7 @@ from robustsurv.data.files.spelling import (
 )
 from robustsurv.data.files.text import at_rows, find_column, fold, matches, quoted, tidy
 from robustsurv.errors import InputError
+from robustsurv.outcomes import Array
 
 Kind = Literal["numbers", "dates", "text"]
 # With more values than this, "12 mg" and "15 mg" are measurements rather than arms of a trial.
@@ -49,6 +51,7 @@ class Table:
         self._missing = MISSING | set(map(fold, options.missing))
         self._missing_numbers = {as_number(fold(text), ".") for text in options.missing}
         self._values: dict[str, pd.Series] = {}
+        self._plain: dict[str, pd.Series | None] = {}
 
     def find(self, name: str, option: str) -> str:
         return find_column(name, self.names, f"{self.path}: {option}")
@@ -77,15 +80,27 @@ class Table:
         """The cells as they were typed, without padding."""
         return _mapped(self.cells[name], lambda cell: tidy(cell) or None)
 
+    def plain_numbers(self, name: str) -> pd.Series | None:
+        """A column that NumPy can read at once and without doubt, as most are; otherwise None."""
+        if name not in self._plain:
+            usual = name not in self._recode and self.options.decimal != ","
+            numbers = _as_floats(self.cells[name], self._missing) if usual else None
+            if numbers is not None:
+                numbers[np.isin(numbers, list(self._missing_numbers))] = np.nan
+                numbers = pd.Series(numbers, self.cells.index, name=name)
+            self._plain[name] = numbers
+        return self._plain[name]
+
     def kind(self, name: str) -> Kind:
         """What most of a column's values are."""
         if isinstance(self.cells[name].dtype, pd.CategoricalDtype):
             return "text"
-        counts = self.values(name).value_counts(sort=False)
-        counts = counts[~counts.index.isin(NO_NUMBER)]
+        if self.plain_numbers(name) is not None:
+            return "numbers"
+        counts = Counter(cell for cell in self.values(name).dropna() if cell not in NO_NUMBER)
 
         def mostly(test: Callable[[object], bool]) -> bool:
-            return 2 * sum(count for cell, count in counts.items() if test(cell)) > counts.sum()
+            return 2 * sum(count for cell, count in counts.items() if test(cell)) > counts.total()
 
         if mostly(is_number) or (
             len(counts) > FEW_LEVELS and mostly(lambda c: is_number(c) or is_decorated(c))
@@ -95,6 +110,8 @@ class Table:
 
     def numbers(self, name: str, other_ways: str = "") -> pd.Series:
         """A column as float64. Any cell that is neither a number nor missing is refused."""
+        if (plain := self.plain_numbers(name)) is not None:
+            return plain
         values = self.values(name)
         values = values.where(~values.isin(NO_NUMBER), None)
         mark = self._decimal_mark(name, values)
@@ -111,6 +128,8 @@ class Table:
 
     def numbers_or_nan(self, name: str) -> pd.Series:
         """A rough reading that refuses nothing, for a column that may be no feature."""
+        if (plain := self.plain_numbers(name)) is not None:
+            return plain
         values = self.values(name)
         mark = "," if "," in decimal_marks(values.unique()) else "."
         return _mapped(values, lambda cell: as_number(cell, mark)).astype(float)
@@ -144,7 +163,9 @@ class Table:
     @cached_property
     def _marks(self) -> set[str]:
         """The decimal marks that the file's columns of numbers prove."""
-        columns = (self.values(name).unique() for name in self.names if self.kind(name) == "numbers")
+        columns = (
+            self.cells[name].iloc[:1000].map(_stripped) for name in self.names if self.kind(name) == "numbers"
+        )
         return set().union(*map(decimal_marks, columns))
 
 
@@ -168,6 +189,28 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = (), **opti
         for name in table.names
     }
     return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _as_floats(column: pd.Series, missing: Collection[str]) -> Array | None:
+    if column.dtype.kind in "iuf":
+        numbers = column.to_numpy(float, na_value=np.nan, copy=True)
+    elif column.dtype == object:
+        cells = column.to_numpy()
+        text = [cell for cell in cells if isinstance(cell, str)]
+        joined = "".join(text)
+        if "_" in joined or ("." in joined and decimal_marks(map(_stripped, text[:20])) != {"."}):
+            return None
+        try:
+            numbers = np.where(column.isin({*missing, "NA", "N/A"}), None, cells).astype(float)
+        except (TypeError, ValueError):
+            return None
+    else:
+        return None
+    return None if np.isinf(numbers).any() or np.isnan(numbers).all() else numbers
+
+
+def _stripped(cell: object) -> object:
+    return tidy(cell).lower() if isinstance(cell, str) else cell
 
 
 def _mapped(column: pd.Series, function: Callable[[Any], Any]) -> pd.Series:

@@ -1,0 +1,75 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from robustsurv import Threat
+from robustsurv.cli import main
+from robustsurv.models import Cox
+
+
+@pytest.fixture
+def model(frame):
+    X = frame[["age", "stage", "creatinine"]].assign(diabetes=frame["diabetes"] == "yes")
+    return Cox().fit(X, pd.DataFrame({"time": frame["months"], "event": frame["died"]}))
+
+
+@pytest.fixture
+def predict(model, write, tmp_path, capsys):
+    def predict(text, *options):
+        model.save(tmp_path / "model")
+        status = main(["predict", str(tmp_path / "model"), str(write(text)), *options])
+        out, errors = capsys.readouterr()
+        return (pd.read_csv(io.StringIO(out), dtype={"Code": str}) if status == 0 else None), errors
+
+    return predict
+
+
+def test_names_and_levels_are_matched_as_in_training(model, predict):
+    text = "Code;Creatinine ;STAGE;diabetes;Age\n007;1,5; ii ;yes;70\n=1+1;;IV;0;50\nNA;NA;NA;NA;NA\n"
+    table, errors = predict(text, "--at", "60", "12", "--id", "code", "--tolerance", "AGE=2")
+    X = pd.DataFrame(
+        {"age": [70, 50], "stage": ["II", "IV"], "creatinine": [1.5, None], "diabetes": [True, False]}
+    )
+    with pytest.warns(UserWarning, match="not seen"):
+        survival = model.predict_survival(X, [60, 12])
+        low, high = model.survival_bounds(X, [60], Threat(tolerance={"age": 2}))
+    assert table["Code"].tolist()[:2] == ["007", "'=1+1"] and len(table) == 3
+    np.testing.assert_allclose(table[["survival_60", "survival_12"]][:2], survival, atol=1e-6)
+    outwards = np.concatenate([low[:, 0] - table["low_60"][:2], table["high_60"][:2] - high[:, 0]])
+    assert (outwards >= 0).all() and (outwards <= 1e-6).all()
+    assert '"iv" in row 3, which training did not see' in errors and "missing in rows 3 and 4" in errors
+
+
+def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
+    threat = {"eps": 0, "tolerance": {"age": 5}, "ranges": {}, "fixed": [], "category_changes": 0}
+    model.assessment_ = {
+        "threat": threat,
+        "id": "code",
+        "missing": [],
+        "recode": {"creatinine": {"<0.1": "0.05"}},
+    }
+    text = "Code,creatinine,stage,diabetes,age\nA,<0.1,I,no,70\n"
+    stored, errors = predict(text, "--at", "60")
+    assert stored["Code"][0] == "A" and '"age" by up to 5' in errors
+    model.assessment_["longest_follow_up"] = 50
+    assert "beyond 50" in predict(text, "--at", "60")[1]
+    wider, _ = predict(text, "--at", "60", "--category-changes", "1")
+    exact, _ = predict(text, "--at", "60", "--fixed", "age")
+    assert wider["low_60"][0] < stored["low_60"][0] < exact["low_60"][0]
+    assert exact["low_60"][0] == pytest.approx(exact["survival_60"][0], abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("age,stage\n70,I\n", [], 'needs "creatinine" and "diabetes"'),
+        ("age,stage,creatinine,diabetes\nold,I,1,no\n", [], '"old" in row 2'),
+        ("age,stage,creatinine,diabetes\n70,I,1,no\n", ["-1"], "--at is negative"),
+        ("age,stage,creatinine,diabetes\n70,I,1,no\n", ["--tolerance", "stage=1"], "is a category"),
+    ],
+)
+def test_bad_input_prints_no_table(predict, text, options, message):
+    table, errors = predict(text, "--at", "12", *options)
+    assert table is None and message in errors
