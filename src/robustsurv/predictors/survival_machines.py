@@ -29,12 +29,12 @@ class SurvivalMachines(Mixture):
         return Interval(self.distribution.log_survival(z.upper), self.distribution.log_survival(z.lower))
 
     def smallest_rise(self, output: Interval, edges: Tensor) -> Tensor:
-        """In z, both distributions' hazards rise. So the least rise starts lowest and is the shortest."""
+        """In z, both distributions' hazards rise. So the least rise ends lowest and is the shortest."""
         location, shape = _parameters(output)
         log_time = self._log_time(edges)
-        z = residual_bounds(location, shape, log_time).lower
-        end = torch.maximum(z[:, :-1] + log_shape(shape.lower).exp() * log_time.diff(dim=0), z[:, 1:])
-        return self.distribution.log_survival(z[:, :-1]) - self.distribution.log_survival(end)
+        end = residual_bounds(location, shape, log_time[1:]).lower
+        start = end - log_shape(shape.lower).exp() * log_time.diff(dim=0)
+        return self.distribution.log_survival(start) - self.distribution.log_survival(end)
 
     def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
         gates, output = self.outputs(x)
