@@ -84,12 +84,13 @@ def test_a_forest_gets_memory_for_its_curves():
 
 
 FOREST = """
-import resource, sys
+import resource, sksurv.ensemble
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
 
 cohort = simulate(5000)
 forest = RandomSurvivalForest(n_estimators=10, time_points=5000, max_features=1, random_state=0)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 forest.fit(cohort.X, cohort.y).predict(cohort.X[:1000])
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 """
@@ -97,9 +98,13 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
 def test_a_forest_on_5000_distinct_times_stays_within_its_memory():
-    (job,) = training("methods=[rsf]", "per_method.rsf.options={n_estimators: 10, time_points: 5000}")
-    used = float(subprocess.run([sys.executable, "-c", FOREST], capture_output=True, check=True).stdout)
-    assert used < memory_mb(replace(job, rows=5000))
+    jobs = training("methods=[cox,rsf]", "per_method.rsf.options={n_estimators: 10, time_points: 5000}")
+    plain, forest = (memory_mb(replace(job, rows=5000)) for job in jobs)
+    printed = subprocess.run([sys.executable, "-c", FOREST], capture_output=True, check=True).stdout
+    before, peak = map(float, printed.split())
+    assert peak < forest
+    # This part grows with the trees, so ten of them speak for a hundred.
+    assert peak - before < forest - plain
 
 
 def test_a_projects_own_settings_win(tmp_path):

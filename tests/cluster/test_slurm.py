@@ -1,0 +1,176 @@
+"""Both profiles against the real Slurm that run.sh starts."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from robustsurv.benchmark.parameters import read_parameters
+
+pytestmark = [
+    pytest.mark.cluster,
+    # Never submit to, or cancel on, a cluster that this machine happens to belong to.
+    pytest.mark.skipif("ROBUSTSURV_TEST_SLURM" not in os.environ, reason="run `make test-cluster`"),
+]
+
+TINY = ["datasets=[stagec]", "methods=[baseline,cox]", "seeds=2", "eps=[0,0.5]", "report=false"]
+ROBUSTSURV = [sys.executable, "-m", "robustsurv"]
+
+
+@dataclass
+class Run:
+    """A command that was started in the background, so that the runs wait for Slurm side by side."""
+
+    process: subprocess.Popen
+    folder: Path
+    log: Path
+
+    def finish(self, status=0):
+        """What it printed, once it has ended with the `status`."""
+        assert self.process.wait(timeout=1800) == status, self.log.read_text()
+        return self.log.read_text()
+
+    def metrics(self):
+        self.finish()
+        return pd.read_parquet(self.folder / "results/metrics.parquet")
+
+    def jobs(self):
+        """Slurm's record of the jobs that came from this folder, oldest first."""
+        found = []
+        for line in slurm("scontrol", "--oneliner", "show", "jobs").splitlines():
+            job = dict(re.findall(r"([\w/:]+)=(.*?)(?= +[\w/:]+=| *$)", line))
+            if job.get("WorkDir") == str(self.folder):
+                rule, method = re.match(r"rule_(\w+?)_wildcards_stagec_(\w+?)_0", job["Comment"]).groups()
+                found.append(job | {"name": f"{rule} {method}"})
+        return sorted(found, key=lambda job: int(job["JobId"]))
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def project(folder, site=None):
+    (folder / "profiles").mkdir(parents=True)
+    parameters = read_parameters(folder, settings=[*TINY, "training.epochs=12"])
+    YAML().dump(parameters, folder / "params.yaml")
+    if site:
+        YAML().dump(site, folder / "profiles/cluster.yaml")
+    return folder
+
+
+def versioned(folder):
+    """Adds git, DVC and dvc.yaml, less the report that the tiny configuration does not write."""
+    subprocess.run([*ROBUSTSURV, "init", folder], check=True)
+    lines = (folder / "dvc.yaml").read_text().splitlines(keepends=True)
+    (folder / "dvc.yaml").write_text("".join(x for x in lines if not re.search("report.html|figures", x)))
+    return folder
+
+
+def start(command, cwd, folder=None, **environment):
+    log = cwd / "printed.txt"
+    with log.open("w") as file:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PATH": path} | environment
+        process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=file, stderr=subprocess.STDOUT)
+    return Run(process, folder or cwd, log)
+
+
+def cancel_first_training(run):
+    while run.process.poll() is None:
+        for job in run.jobs():
+            if (job["name"], job["JobState"]) == ("train baseline", "RUNNING"):
+                slurm("scancel", job["JobId"])
+                return
+        time.sleep(0.2)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """slurm-cpu goes through DVC and has a job cancelled; slurm-gpu writes outside its project."""
+    root = tmp_path_factory.mktemp("slurm").resolve()
+    site = {"account": "0123", "cpu_partition": "compute", "gpu_partition": "accelerated"}
+    benchmark, out = [*ROBUSTSURV, "benchmark"], root / "costs in $HOME"
+    cuda = ["--profile", "slurm-gpu", "--dir", ".", "--set", "device=cuda", "methods=[baseline]"]
+    started = {
+        "slurm-cpu": start(
+            ["dvc", "repro"], versioned(project(root / "my study", site)), SNAKEMAKE_PROFILE="slurm-cpu"
+        ),
+        "slurm-gpu": start(
+            [*benchmark, "--profile", "slurm-gpu", "--dir", out], project(root / "gpu", site), out
+        ),
+        "cuda": start([*benchmark, *cuda], project(root / "cuda")),
+    }
+    cancel_first_training(started["slurm-cpu"])
+    started["local"] = start([*benchmark, "--cores", "1"], project(root / "local"))
+    return started
+
+
+@pytest.mark.parametrize("profile", ["slurm-cpu", "slurm-gpu"])
+def test_same_numbers_as_a_local_run(runs, profile):
+    expected = runs["local"].metrics()
+    assert expected["value"].notna().sum() >= 40
+    pd.testing.assert_frame_equal(runs[profile].metrics(), expected, check_exact=True)
+
+
+@pytest.mark.parametrize("profile", ["slurm-cpu", "slurm-gpu"])
+def test_same_keys_as_a_local_run(runs, profile):
+    def receipts(run):
+        run.finish()
+        return {path.relative_to(run.folder) for path in run.folder.glob("*/store/**/receipt.json")}
+
+    assert len(receipts(runs["local"])) == 7
+    assert receipts(runs[profile]) == receipts(runs["local"])
+
+
+def test_a_cancelled_job_is_retried_with_more_memory_and_time(runs):
+    runs["slurm-cpu"].finish()
+    first, second = (job for job in runs["slurm-cpu"].jobs() if job["name"] == "train baseline")
+    assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")
+    assert int(second["MinMemoryNode"].removesuffix("M")) == 2 * int(first["MinMemoryNode"].removesuffix("M"))
+    assert pd.Timedelta(second["TimeLimit"]) == 2 * pd.Timedelta(first["TimeLimit"])
+
+
+@pytest.mark.parametrize(("profile", "training"), [("slurm-cpu", "compute"), ("slurm-gpu", "accelerated")])
+def test_only_the_training_of_networks_goes_to_the_gpu_partition(runs, profile, training):
+    runs[profile].finish()
+    jobs = runs[profile].jobs()
+    # Downloading, splitting and the tables stay out of the queue.
+    assert {(job["name"], job["Partition"]) for job in jobs} == {
+        ("train baseline", training),
+        ("train cox", "compute"),
+        ("sweep baseline", "compute"),
+        ("sweep cox", "compute"),
+    }
+    assert {job["Account"] for job in jobs} == {"0123"}
+
+
+def test_training_on_the_cpu_holds_no_gpu_and_says_so(runs):
+    assert "neither hold nor use a GPU" in runs["slurm-gpu"].finish()
+    assert [job.get("TresPerJob") for job in runs["slurm-gpu"].jobs()] == [None] * 4
+
+
+def test_training_with_cuda_holds_one_gpu(runs):
+    runs["cuda"].finish(status=1)
+    jobs = [(job["name"], job["Partition"], job["TresPerJob"][-5:]) for job in runs["cuda"].jobs()]
+    assert jobs == [("train baseline", "gpu", "gpu:1")] * 3
+
+
+def test_a_job_without_cuda_says_so_and_is_named_with_its_log(runs):
+    printed = runs["cuda"].finish(status=1)
+    named = re.search(r'train stagec/baseline/0-1: (device is "cuda", but PyTorch .*)\n +log: (.*)', printed)
+    assert named, printed
+    assert named[1] in Path(named[2]).read_text()
+
+
+def test_cuda_without_gpus_is_refused_before_anything_is_submitted(tmp_path):
+    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-cpu", "--set", "device=cuda"]
+    run = start(command, project(tmp_path.resolve()))
+    assert "Use the profile slurm-gpu" in run.finish(status=2)
+    assert run.jobs() == []
