@@ -1,0 +1,81 @@
+"""A stand-in for a GPU, so that device mistakes show on any machine.
+
+Its tensors say that they are on the device "meta", but carry real numbers. As on CUDA, they refuse to meet
+a CPU tensor or generator, NumPy cannot read them, sums round otherwise, and a seed gives other numbers.
+"""
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+DEVICE = torch.device("meta")
+aten = torch.ops.aten
+_COPIES = (aten._to_copy, aten.copy_)
+_SUMS = (aten.bmm, aten.baddbmm, aten.mm, aten.addmm)
+
+
+class Remote(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def __new__(cls, values):
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls, values.shape, values.stride(), values.storage_offset(), dtype=values.dtype, device=DEVICE
+        )
+        tensor.held = values
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
+        return _run(operation, args, kwargs or {})
+
+
+class Generator(torch.Generator):
+    """Takes the place of `torch.Generator`. The top bit of its seed tells that it is on the device."""
+
+    def __new__(cls, device="cpu"):
+        generator = super().__new__(cls)
+        generator.remote = torch.device(device) == DEVICE
+        return generator.manual_seed(0)
+
+    def __init__(self, device="cpu"):
+        pass
+
+    def manual_seed(self, seed):
+        return super().manual_seed(2**63 + seed + 1 if self.remote else seed)
+
+
+class SimulatedGPU(TorchDispatchMode):
+    """Within it, tensors can be made on `DEVICE` or moved there. `waits` counts reads by the host."""
+
+    waits = operations = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = _run(operation, args, kwargs or {})
+        if any(isinstance(leaf, Remote) for leaf in tree_leaves(args)):
+            self.operations += 1
+            read = not any(isinstance(leaf, Remote) for leaf in tree_leaves(result))
+            self.waits += read or operation.overloadpacket in (aten.nonzero, aten.masked_select)
+        return result
+
+
+def _run(operation, args, kwargs):
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    remote = any(isinstance(tensor, Remote) for tensor in tensors)
+    local = any(not isinstance(tensor, Remote) and tensor.ndim for tensor in tensors)
+    if remote and local and operation.overloadpacket not in (*_COPIES, aten.index):
+        raise RuntimeError(f"{operation}: expected all tensors to be on the same device")
+    if kwargs.get("device") is not None:
+        remote, kwargs = kwargs["device"] == DEVICE, kwargs | {"device": torch.device("cpu")}
+    if kwargs.get("generator") and remote != (kwargs["generator"].initial_seed() >= 2**63):
+        raise RuntimeError(f"{operation}: the generator is on another device")
+    plain, options = tree_map_only(Remote, lambda tensor: tensor.held, (args, kwargs))
+    if remote and operation.overloadpacket in _SUMS:
+        result = operation(*(tensor.double() for tensor in plain), **options).to(plain[0].dtype)
+    else:
+        result = operation(*plain, **options)
+    if remote and torch.Tag.inplace_view in operation.tags:  # the wrapper must take the new shape too
+        return return_and_correct_aliasing(operation, args, kwargs, args[0])
+    if args and result is plain[0]:  # in place
+        return args[0]
+    return tree_map_only(torch.Tensor, Remote, result) if remote else result
