@@ -49,6 +49,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             if getattr(self, option) not in valid:
                 raise InputError(f"Preprocessor: {unknown(option, getattr(self, option), valid)}")
         frame = as_frame(X)
+        if frame.shape[1] == 0:
+            raise InputError("X has no columns. For a curve without features, give it one constant column.")
         self.columns_: list[str] = list(frame.columns)
         self.named_ = isinstance(X, pd.DataFrame)
         self.numeric_ = [name for name in self.columns_ if is_numeric(frame[name])]

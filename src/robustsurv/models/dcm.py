@@ -1,12 +1,12 @@
 """Deep Cox Mixtures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from robustsurv.models.base import State
 from robustsurv.models.mixture import MixtureModel
 from robustsurv.models.network import time_scale
 from robustsurv.models.options import check_number
+from robustsurv.models.shrinkage import ShrunkNetwork
 from robustsurv.networks.baselines import Baselines
 from robustsurv.networks.cox_mixtures import CoxMixturesLoss
 from robustsurv.networks.mlp import MLP
@@ -14,7 +14,7 @@ from robustsurv.predictors.cox_mixtures import CoxMixtures
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DeepCoxMixtures(MixtureModel):
+class DeepCoxMixtures(ShrunkNetwork, MixtureModel):
     """A mixture of Cox models, each with a baseline of its own (Nagpal et al., 2021), fitted by EM.
 
     One MLP gives the gates and each component's log-hazard. Risk is minus the restricted mean survival time.
@@ -22,11 +22,10 @@ class DeepCoxMixtures(MixtureModel):
     Args:
         smoothing: How far the baselines are smoothed, in pieces of time; see `Baselines.refitted`.
 
-    See `MixtureModel` and `NetworkModel` for the other options.
+    See `MixtureModel`, `ShrunkNetwork` and `NetworkModel` for the other options.
     """
 
-    hidden: Sequence[int] = (200,)
-    weight_decay: float = 0.5
+    shrinkage: float = 2.0
     smoothing: float = 2.0
 
     def check_options(self) -> None:

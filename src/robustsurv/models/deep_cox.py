@@ -1,21 +1,20 @@
 """Cox's model with a network for the log-hazard."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State
-from robustsurv.models.network import NetworkModel
 from robustsurv.models.options import check_choice
 from robustsurv.models.semiparametric import step_predictor, with_baseline
+from robustsurv.models.shrinkage import ShrunkNetwork
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.proportional import Proportional
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DeepCox(NetworkModel):
+class DeepCox(ShrunkNetwork):
     """``H(t | x) = H0(t) exp(g(x))``, with an MLP for g (Faraggi and Simon, 1995). Risk is g.
 
     The loss is the partial likelihood within each batch. Breslow's baseline comes from all training rows.
@@ -23,11 +22,10 @@ class DeepCox(NetworkModel):
     Args:
         ties: The rule for events at the same time.
 
-    See `NetworkModel` for the other options.
+    See `ShrunkNetwork` and `NetworkModel` for the other options.
     """
 
-    hidden: Sequence[int] = (100,)
-    weight_decay: float = 0.5
+    learning_rate: float = 5e-4
     ties: Ties = "efron"
 
     def check_options(self) -> None:
