@@ -89,7 +89,11 @@ def _train(parameters: Parameters, settings: Settings, name: str, split: Job) ->
     options |= method.options
     named = {options.get("defence"), *method.grid.get("defence", ())}
     defences = [entry for defence, entry in DEFENCES.items() if defence in named]
-    own = {"model": method.model, "options": options, "code": [entry.target for entry in (model, *defences)]}
+    own: dict[str, Any] = {
+        "model": method.model,
+        "options": options,
+        "code": [entry.target for entry in (model, *defences)],
+    }
     modules = [entry.module for entry in (model, *defences)]
     cost = model.cost * max((entry.cost for entry in defences), default=1)
     if method.grid:

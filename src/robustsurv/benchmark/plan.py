@@ -95,7 +95,7 @@ def _report(parameters: Parameters, jobs: list[Job], destination: Path) -> Job:
     inputs |= {f"describe/{job.name}": job for job in jobs if job.rule == "describe"}
     folders = {f"study/{name}": destination / "studies" / name for name in parameters.studies}
     given = {role: folder for role, folder in folders.items() if (folder / "study.json").is_file()}
-    own = {"templates": _checksums(PACKAGE / "report/templates", "*")}
+    own = {"templates": _checksums(PACKAGE / "report/templates", "*"), "recommend": parameters.recommend}
     cost = 4 * len(parameters.datasets)
     return Job("report", "summary", own, inputs, destination=destination, cost=cost, given=given)
 

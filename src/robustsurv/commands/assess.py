@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.commands.benchmark import add_execution_options
-from robustsurv.commands.cohort_options import (
+from robustsurv.commands.predict import (
     add_reading_options,
     add_threat_options,
     file_options,

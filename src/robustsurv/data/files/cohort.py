@@ -47,7 +47,8 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     table = Table(path, said.outcome_columns, said)
     rows = read_follow_up(table, said)
     named = _named_columns(table, said)
-    dropped, columns, remarks = {}, {}, []
+    dropped, columns = {}, {}
+    remarks: list[str] = []
     for name in table.names:
         role = named.get(name, set())
         if role & {"--id", "--drop"}:

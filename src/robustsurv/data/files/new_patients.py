@@ -68,7 +68,11 @@ def _as_trained(table: Table, name: str, known: list[str]) -> pd.Series:
     truth = all(key in TRUTH for key in keys)
     spelt = {TRUTH[key] if truth else key: level for key, level in zip(keys, known, strict=True)}
     values, text = table.values(name, signs="-" in known), table.text(name)
-    levels = values.map(canonical_level, na_action="ignore")
-    levels = levels.map(lambda key: spelt.get(TRUTH.get(key, key) if truth else key, key), na_action="ignore")
+
+    def trained(cell: object) -> str:
+        key = canonical_level(cell)
+        return spelt.get(TRUTH.get(key, key) if truth else key, key)
+
+    levels = values.map(trained, na_action="ignore")
     # A model that was fitted from Python may know "NA" or "missing" as a level.
     return text.where(text.isin(known), levels).astype(object)

@@ -55,7 +55,7 @@ def is_decorated(cell: object) -> bool:
 
 def decimal_marks(cells: Iterable[object]) -> set[str]:
     """The marks that some cell proves: "1,5" can only have a decimal comma, but "1,500" proves nothing."""
-    marks = set()
+    marks: set[str] = set()
     for cell in cells:
         if isinstance(cell, str) and ("." in cell or "," in cell):
             possible = [mark for mark in _NUMBER if not math.isnan(as_number(cell, mark))]

@@ -201,7 +201,7 @@ def _as_floats(column: pd.Series, missing: Collection[str]) -> Array | None:
         if "_" in joined or ("." in joined and decimal_marks(map(_stripped, text[:20])) != {"."}):
             return None
         try:
-            numbers = np.where(column.isin({*missing, "NA", "N/A"}), None, cells).astype(float)
+            numbers = np.where(column.isin({*missing, "NA", "N/A"}), np.nan, cells).astype(float)
         except (TypeError, ValueError):
             return None
     else:
