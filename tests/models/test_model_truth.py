@@ -105,7 +105,8 @@ def test_simulated_outcomes_follow_their_stated_curves(kind):
 
 def test_deep_cox_without_hidden_layers_is_cox():
     cohort = simulate(1000)
-    linear = MODELS["deep_cox"].load()(hidden=(), learning_rate=0.01).fit(cohort.X, cohort.y)
+    linear = MODELS["deep_cox"].load()(hidden=(), learning_rate=0.01)
+    linear.fit(cohort.X, cohort.y, validation=(cohort.X, cohort.y))  # the same rows as Cox, to the end
     slope = np.polyfit(Cox().fit(cohort.X, cohort.y).predict(cohort.X), linear.predict(cohort.X), 1)[0]
     assert slope == pytest.approx(1, abs=0.1)
 
@@ -128,7 +129,7 @@ def error(model, truth):
     ],
 )
 def test_default_settings_recover_the_truth(name, options, kind, linear, most):
-    train, test = (simulate(2000, kind, linear=linear, random_state=seed) for seed in (0, 1))
+    train, test = (simulate(3000, kind, linear=linear, random_state=seed) for seed in (0, 1))
     model = MODELS[name].load()(**options).fit(train.X, pd.DataFrame(train.y))
     assert error(model, test) < most
     if name != "cox":

@@ -75,9 +75,8 @@ class RandomSurvivalForest(SurvivalModel):
         return _as_arrays(forest) | {"horizon": np.array(scale.horizon(train.outcomes))}
 
     def _predictor(self, state: State) -> Forest:
-        trees = Trees(
-            *(state[name].astype(int) for name in ("roots", "children", "feature")), state["threshold"]
-        )
+        roots, children, feature = (state[name].astype(int) for name in ("roots", "children", "feature"))
+        trees = Trees(roots, children, feature, state["threshold"])
         curves = np.ones((trees.is_leaf.sum(), 1 + len(state["times"])))
         curves[state["step_leaf"], 1 + state["step_time"]] = state["step_survival"]
         np.minimum.accumulate(curves, axis=1, out=curves)

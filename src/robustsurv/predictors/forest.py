@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import torch
@@ -67,7 +67,7 @@ class Forest(Predictor):
     def _pool(self, x: Tensor) -> Pool:
         # Summed in the order that `Reach` sums in, so that rounding cannot cross a bound.
         leaves = self.trees.leaves(x.detach().numpy())
-        return lambda values: sum(values.take(leaf, axis=0) for leaf in leaves) / np.float64(len(leaves))
+        return lambda values: reduce(np.add, (values.take(leaf, axis=0) for leaf in leaves)) / len(leaves)
 
     def _forecast(self, risk: Pool, survival: Pool) -> Forecast:
         risks = rounded(torch.from_numpy(risk(self._leaf_risk)[:, 0]))
