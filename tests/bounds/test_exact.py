@@ -73,14 +73,16 @@ def test_a_row_out_of_time_says_so_and_keeps_a_sound_bound():
     assert contains(tightest(network, region), *bounds, slack=0)
 
 
-def test_an_unfinished_search_gives_its_proved_bound_and_not_its_best_point(monkeypatch):
+@pytest.mark.parametrize("found_a_point", [True, False])
+def test_an_unfinished_search_gives_its_proved_bound_and_not_its_best_point(found_a_point, monkeypatch):
     network, region = random_network(2, (4, 8, 8, 1)), random_region(2, 2, 4, 3)
     truth = exact_ranges(network, region, math.inf).bounds
 
     def stopped_early(*arguments, options, **keywords):
         # A wide gap stops HiGHS midway, as a time limit does, but at the same point on every machine.
         result = milp(*arguments, options=options | {"mip_rel_gap": 10}, **keywords)
-        result.status = 1
+        if "integrality" in keywords:
+            result.status, result.mip_dual_bound = 1, result.mip_dual_bound if found_a_point else None
         return result
 
     monkeypatch.setattr(exact, "milp", stopped_early)

@@ -67,8 +67,8 @@ def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
             values = _array(weight[member]).T @ values
             values[:, 0] += _array(bias[member, 0])
             if depth < len(hidden):
-                low, high = (_array(end[member, row]) for end in hidden[depth])
-                values = _activate(program, values, low, high, network.slope)
+                floor, ceiling = (_array(end[member, row]) for end in hidden[depth])
+                values = _activate(program, values, floor, ceiling, network.slope)
         tops, solved[member, row] = program.maxima(np.vstack([-values, values]), seconds)
         negated, top = torch.from_numpy(tops).to(lower).chunk(2)
         lower[member, row], upper[member, row] = (
@@ -107,30 +107,37 @@ class _Program:
         tops, solved = np.full(len(expressions), np.inf), True
         for index, expression in enumerate(expressions):
             constant, slopes = expression[0], expression[1:]
-            scale = np.abs(slopes).max() or 1.0
+            scale = float(np.abs(slopes).max()) or 1.0
             if not (np.isfinite(expression).all() and np.isfinite(matrix).all()):
                 solved = False
                 continue
             share = max(deadline - time.monotonic(), 0) / (len(expressions) - index)
-            result = milp(
-                -slopes / scale,
-                integrality=self.integral[1:],
-                bounds=Bounds(self.lowest[1:], 1),
-                constraints=LinearConstraint(matrix[:, 1:], ub=-matrix[:, 0]),
-                options={"time_limit": share, "mip_rel_gap": 0, "presolve": False},
-            )
-            solved &= result.status == 0
-            # Status 1 is the time limit. Any other means numerical trouble, and its figures prove nothing.
-            if result.status in (0, 1) and result.mip_dual_bound is not None:
-                top = _TOLERANCE * len(slopes) - result.mip_dual_bound
-                tops[index] = constant + _ROUNDING * abs(constant) + float(scale) * top
+            least, reached = self._least(-slopes / scale, matrix, share)
+            solved &= reached
+            tops[index] = constant + _ROUNDING * abs(constant) + scale * (_TOLERANCE * len(slopes) - least)
         return tops, solved
+
+    def _least(self, cost: Array, matrix: Array, seconds: float) -> tuple[float, bool]:
+        """A proved lower bound of the cost, and whether it is the minimum."""
+        problem = {
+            "bounds": Bounds(self.lowest[1:], 1),
+            "constraints": LinearConstraint(matrix[:, 1:], ub=-matrix[:, 0]),
+        }
+        options = {"time_limit": seconds, "mip_rel_gap": 0, "presolve": False}
+        search = milp(cost, integrality=self.integral[1:], options=dict(options), **problem)
+        # Status 1 is the time limit. Any other means numerical trouble, and its figures prove nothing.
+        if search.status in (0, 1) and search.mip_dual_bound is not None:
+            return search.mip_dual_bound, search.status == 0
+        # SciPy drops the dual bound of a search that found no feasible point, as is usual on hard rows.
+        # The linear relaxation takes milliseconds, and is still tighter than CROWN.
+        relaxed = milp(cost, options=options, **problem)
+        return (relaxed.fun if relaxed.status == 0 else -math.inf), False
 
 
 def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
     """One expression for each column of the row."""
     x, centre, radius = (_array(values[member, row]) for values in (region.x, region.centre, region.radius))
-    values = np.diag(radius)[:, radius > 0] @ program.variables(np.count_nonzero(radius), lowest=-1)
+    values = np.diag(radius)[:, radius > 0] @ program.variables(int((radius > 0).sum()), lowest=-1)
     values[:, 0] = centre
     switches = region.switches
     if switches is None:
