@@ -97,4 +97,4 @@ def test_a_seed_without_a_score_is_not_averaged_away(tmp_path):
         scores.assign(dataset="zinc", method="sawar", attack="fgsm", metric="ibs"), tmp_path
     )
     last = (tmp_path / "training.md").read_text().splitlines()[-1]
-    assert [cell.strip() for cell in last.split("|")[1:-1]] == ["zinc", "sawar", "0.7", "nan"]
+    assert [cell.strip() for cell in last.split("|")[1:-1]] == ["zinc", "sawar", "0.700", "nan"]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from robustsurv.benchmark.keys import digest, file_checksum
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
+from robustsurv.benchmark.terminal import say
 from robustsurv.errors import InputError, RobustSurvError
 
 SCRIPTS = WORKFLOW / "audit"
@@ -17,7 +18,8 @@ SCRIPTS = WORKFLOW / "audit"
 
 @dataclass(frozen=True)
 class Auditor:
-    """
+    """Where the auditor lives and works.
+
     Attributes:
         folder: The folder of the run, with the benchmark's stores.
         environments: Holds one environment for each version of the pinned requirements.
@@ -59,7 +61,8 @@ class Auditor:
     def answer(self, targets: Sequence[Path]) -> None:
         """Make the files `targets`, which lie under `work`, and the environment first if it is missing."""
         if not self.is_built:
-            print(f"Building auto_LiRPA's environment (1.7 GB) in {self.environment}", file=sys.stderr)
+            say(f"Building auto_LiRPA's environment (1.7 GB) in {self.environment}")
+        say(f"Asking auto_LiRPA. Its logs are in {(self.work / 'logs').resolve()}")
         request = {
             "targets": [str(path.relative_to(self.work)) for path in targets],
             "environment": str(self.environment),

@@ -37,7 +37,7 @@ def audit_bounds(sweeps: Sequence[Job], auditor: Auditor, rows: int, out: Path) 
     questions, answers = auditor.work / "bounds/questions", auditor.work / "bounds/answers"
     shutil.rmtree(questions.parent, ignore_errors=True)
     questions.mkdir(parents=True)
-    ours = []
+    ours: list[tuple[dict[str, Any], str, Ends]] = []
     for job in networks:
         for place, model, region in _cases(job, auditor.folder, rows):
             file = f"{len(ours)}.npz"

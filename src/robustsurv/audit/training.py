@@ -77,7 +77,7 @@ def write_outcome(scores: pd.DataFrame, out: Path) -> None:
     parts = [
         "# SAWAR as published, beside ours",
         f"`{PUBLISHED}` trains on auto_LiRPA's bound of the whole loss, and `sawar` on our closed form. "
-        f"Means over seeds ({scores['seed'].nunique()}) on the paper's split, all scored by robustsurv.",
+        f"Means over {scores['seed'].nunique()} seed(s) on the paper's split, all scored by robustsurv.",
     ]
     labelled = scores.assign(
         column=scores["attack"] + scores["eps"].map(lambda eps: f" {eps:g}" if eps else "")
@@ -85,7 +85,7 @@ def write_outcome(scores: pd.DataFrame, out: Path) -> None:
     for metric, cells in labelled.sort_values("eps", kind="stable").groupby("metric", sort=False):
         values = cells.groupby(["dataset", "method", "column"])["value"]
         means = values.agg(lambda seeds: seeds.mean(skipna=False)).unstack()[cells["column"].unique()]
-        parts += [f"## {metric}", means.reset_index().to_markdown(index=False, floatfmt=".3g")]
+        parts += [f"## {metric}", means.reset_index().to_markdown(index=False, floatfmt=".3f")]
     out.mkdir(parents=True, exist_ok=True)
     scores.to_csv(out / "training.csv", index=False, float_format="%.6g")
     (out / "training.md").write_text("\n\n".join(parts) + "\n")
