@@ -16,7 +16,7 @@ class Progress(threading.Thread):
         self.jobs, self.began, self.stopped = jobs, time.monotonic(), threading.Event()
 
     def run(self) -> None:
-        while not self.stopped.wait(_SECONDS_BETWEEN_LINES):
+        while self.jobs and not self.stopped.wait(_SECONDS_BETWEEN_LINES):
             say(self.line())
 
     def line(self) -> str:
@@ -30,7 +30,8 @@ class Progress(threading.Thread):
 
     def stop(self) -> None:
         self.stopped.set()
-        say(self.line())
+        if self.jobs:
+            say(self.line())
 
 
 def duration(seconds: float) -> str:
