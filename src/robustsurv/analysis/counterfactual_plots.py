@@ -1,0 +1,80 @@
+"""Figures of a `CounterfactualModel`. They take `figure=` as those of `effect_plots` do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from robustsurv.analysis.arm_curves import ArmCurve
+from robustsurv.analysis.counterfactuals import CounterfactualModel
+from robustsurv.analysis.effect_plots import _ARM_COLOURS, _ARMS, _canvas
+from robustsurv.threat import Threat
+
+_POINTS = 301
+
+
+def plot_counterfactual_curves(
+    model: CounterfactualModel,
+    X: Any,
+    horizon: float | None = None,
+    *,
+    threat: Threat | None = None,
+    observed: Sequence[ArmCurve] | None = None,
+    arms: Sequence[str] = _ARMS,
+    figure: Figure | None = None,
+) -> Figure:
+    """The rows' mean curve under each treatment, over the difference. Give one row for one patient.
+
+    Args:
+        horizon: By default, as long as both arms were followed.
+        threat: Shades the guaranteed range of the difference.
+        observed: Kaplan-Meier curves from `survival_curves`, to draw beside the model's.
+    """
+    times = np.linspace(0, model.follow_up_ if horizon is None else horizon, _POINTS)
+    curves = model.average_survival(X, times)
+    figure = _canvas(figure, 6.4, 5)
+    above, below = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
+    labels = []
+    for code, (name, colour, dash) in enumerate(zip(arms, _ARM_COLOURS, ("--", "-"), strict=True)):
+        above.plot(times, curves[code], color=colour, linestyle=dash, linewidth=2)
+        labels.append(f"{name}, model" if observed else name)
+        if observed:
+            curve = observed[code]
+            above.step(curve.times, curve.survival, where="post", color=colour, linestyle=":", linewidth=1.2)
+            labels.append(f"{name}, Kaplan-Meier")
+    for text in above.legend(above.lines, labels, loc="best").get_texts():
+        text.set_parse_math(False)
+    above.set(ylabel="Survival" if len(X) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02))
+    below.plot(times, curves.treated - curves.control, color="black")
+    below.axhline(0, color="black", linewidth=0.8, linestyle=":")
+    if threat is not None:
+        low, high = (end.mean(axis=0) for end in model.survival_benefit_bounds(X, times, threat))
+        below.fill_between(times, low, high, color="black", alpha=0.15, lw=0, label="Guaranteed range")
+        below.legend(loc="best")
+    below.set(xlabel="Time", ylabel="Treated minus control")
+    return figure
+
+
+def plot_benefit(
+    model: CounterfactualModel,
+    X: Any,
+    horizon: float,
+    *,
+    threat: Threat | None = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """Every patient's RMST benefit in rising order, with its guaranteed range under `threat`."""
+    benefit = model.rmst_benefit(X, horizon)
+    order, edges = benefit.argsort(kind="stable"), np.linspace(0, 100, len(benefit) + 1)
+    figure = _canvas(figure, 6.4, 3.6)
+    axes = figure.subplots()
+    axes.stairs(benefit[order], edges, baseline=None, color="black", lw=1.5, zorder=3, label="As recorded")
+    if threat is not None:
+        low, high = (end[order] for end in model.rmst_benefit_bounds(X, horizon, threat))
+        axes.stairs(high, edges, baseline=low, fill=True, color="#56B4E9", lw=0, label="Guaranteed range")
+        axes.legend(loc="upper left")
+    axes.axhline(0, color="black", linewidth=0.8, linestyle=":")
+    axes.use_sticky_edges = False
+    axes.set(xlabel="Patients, by benefit (%)", ylabel=f"Time gained up to {horizon:g}", xlim=(0, 100))
+    return figure

@@ -1,0 +1,215 @@
+"""One survival model per arm: each patient's curve under either treatment, and their benefit."""
+
+import warnings
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.analysis.arms import ARMS, OverlapWarning, as_treated, check_rows
+from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, separate_range
+from robustsurv.analysis.selection import Grid, _split, select_model
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.bounds.region import Region
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.splits import Cohort
+from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
+from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.outcomes import Array, as_times, as_weights
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.threat import Threat
+
+
+class ByArm(NamedTuple):
+    """One result under each treatment."""
+
+    control: Array
+    treated: Array
+
+
+@dataclass(repr=False, eq=False)
+class CounterfactualModel(BaseEstimator):
+    """Fits `model` to the controls and to the treated, and asks both about every patient.
+
+    Preprocessing is learnt from the whole cohort, so that an imputed value, a standard deviation and the
+    levels of a category mean the same in both arms. A benefit is treated minus control.
+
+    Args:
+        model: Any static estimator of `robustsurv.models`. Its `random_state` also seeds the folds.
+        treated_model: Another estimator for the treated.
+        grid, folds: Each arm takes the options that cross-validate best on it; see `select_model`.
+
+    Attributes:
+        models_: The controls' fitted model and the treated's.
+        scores_: With a grid, each arm's candidates, best first. Otherwise None.
+        follow_up_: The latest time at which both arms were still followed.
+    """
+
+    model: SurvivalModel
+    _: KW_ONLY
+    treated_model: SurvivalModel | None = None
+    grid: Grid | Sequence[Grid] | None = None
+    folds: int = 5
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treated: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """`treated` is 1 or True for the treated. The rest is as in a model's `fit`."""
+        models = self._checked_models()
+        cohort, arm = make_cohort(X, y, sample_weight, groups), as_treated(treated)
+        check_rows("X", len(X), arm)
+        arm = as_treated(arm[as_weights(sample_weight, len(arm)) > 0])
+        pooled = Preprocessor(impute=self.model.impute, scale=self.model.scale).fit(cohort.frame)
+        pooled.named_ = isinstance(X, pd.DataFrame)
+        fits = []
+        for code, (name, model) in enumerate(zip(ARMS, models, strict=True)):
+            try:
+                fits.append(self._fit_arm(model, cohort[arm == code], pooled))
+            except RobustSurvError as error:
+                raise type(error)(f"The {name} arm: {error}") from error
+        self.models_, scores, self.only_values_ = zip(*fits, strict=True)
+        self.scores_ = None
+        if self.grid is not None:
+            self.scores_ = pd.concat(scores, keys=ARMS, names=["arm"]).reset_index(0).reset_index(drop=True)
+        self.preprocessor_ = pooled
+        self.follow_up_ = min(float(cohort.outcomes.time[own].max()) for own in (arm, ~arm))
+        return self
+
+    def predict_survival(self, X: Any, times: ArrayLike) -> ByArm:
+        """Each patient's survival under each treatment, shape (rows, times)."""
+        return self._read(X, self._survival(times))
+
+    def average_survival(self, X: Any, times: ArrayLike, sample_weight: ArrayLike | None = None) -> ByArm:
+        """The survival of the rows as a whole if all had one treatment, shape (times,)."""
+        weight = as_weights(sample_weight, len(X))
+        return ByArm(*(np.average(each, 0, weight) for each in self._read(X, self._survival(times))))
+
+    def rmst(self, X: Any, horizon: float) -> ByArm:
+        """Each patient's restricted mean survival time under each treatment, shape (rows,)."""
+        return ByArm(*(each[:, 0] for each in self._read(X, self._rmst(horizon))))
+
+    def survival_benefit(self, X: Any, times: ArrayLike) -> Array:
+        """How much the treatment raises the chance of survival, shape (rows, times)."""
+        control, treated = self._read(X, self._survival(times))
+        return treated - control
+
+    def rmst_benefit(self, X: Any, horizon: float) -> Array:
+        """The time gained up to `horizon`, shape (rows,)."""
+        control, treated = self._read(X, self._rmst(horizon))
+        return (treated - control)[:, 0]
+
+    def survival_benefit_bounds(
+        self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest
+    ) -> tuple[Array, Array]:
+        """No input inside `threat` has a `survival_benefit` outside these ends, each (rows, times)."""
+        return self._range(X, self._survival(times), threat, bounder)
+
+    def rmst_benefit_bounds(
+        self, X: Any, horizon: float, threat: Threat, bounder: Bounder = tightest
+    ) -> tuple[Array, Array]:
+        """No input inside `threat` has an `rmst_benefit` outside these ends, each (rows,)."""
+        low, high = self._range(X, self._rmst(horizon), threat, bounder)
+        return low[:, 0], high[:, 0]
+
+    def _checked_models(self) -> tuple[SurvivalModel, SurvivalModel]:
+        models = self.model, self.model if self.treated_model is None else self.treated_model
+        for model in models:
+            if not isinstance(model, SurvivalModel) or "sequences" in model.abilities:
+                raise UnsupportedError(
+                    f"CounterfactualModel needs a static model of robustsurv, such as Cox(), not {model!r}."
+                )
+            model.check_options()
+        return models
+
+    def _fit_arm(
+        self, model: SurvivalModel, cohort: Cohort, pooled: Preprocessor
+    ) -> tuple[SurvivalModel, pd.DataFrame | None, Array]:
+        """The model, the candidates' scores, and the value of each column that is constant (else NaN)."""
+        if not cohort.outcomes.event.any():
+            raise UndefinedError(
+                f"its {len(cohort)} patients have no events. Use longer follow-up or more patients."
+            )
+        seed, scores = model.random_state, None
+        seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
+        if self.grid is not None:
+            rows = cohort.frame, cohort.outcomes, cohort.weight
+            best = select_model(
+                model, self.grid, *rows, groups=cohort.patient, folds=self.folds, random_state=seed
+            )
+            model, scores = best.model, best.scores
+        if (model.impute, model.scale) != (pooled.impute, pooled.scale):
+            raise InputError("impute and scale are shared by both arms. Set them alike, and not in the grid.")
+        split = _split(model, cohort, seed)
+        x = pooled.transform(split.train.frame)
+        constant = np.ptp(x, axis=0) == 0
+        # The arm teaches nothing about such a column, and a network would keep its random first weights.
+        # An infinite divisor makes it 0 in every row, and in every region.
+        own = copy(pooled)
+        own.divisor_ = np.where(constant, np.inf, pooled.divisor_)
+        (fitted,) = model.fit_splits([replace(split, preprocessor=own)], [seed])
+        return fitted, scores, np.where(constant, x[0], np.nan)
+
+    def _survival(self, times: ArrayLike) -> Reading:
+        checked = as_times(times)
+        self._check_follow_up(checked.max(initial=0))
+        return lambda _, forecast: forecast.survival(checked)
+
+    def _rmst(self, horizon: float) -> Reading:
+        if not (isinstance(horizon, Real) and horizon > 0):
+            raise InputError(f"horizon must be a positive time, in the unit of y, not {horizon!r}.")
+        self._check_follow_up(horizon)
+        return partial(restricted_mean, float(horizon))
+
+    def _check_follow_up(self, time: float) -> None:
+        check_is_fitted(self)
+        if time > self.follow_up_:
+            raise UndefinedError(
+                f"The time {time:g} lies beyond the follow-up of an arm, so the arms cannot be compared "
+                f"there. Use a time up to {self.follow_up_!r}."
+            )
+
+    def _read(self, X: Any, reading: Reading) -> ByArm:
+        self._warn_of_poor_overlap(X)
+        return ByArm(*(reading(model.predictor_, model.forecast(X)) for model in self.models_))
+
+    def _range(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
+        self._warn_of_poor_overlap(X)
+        regions = [model.region(X, threat) for model in self.models_]
+        control, treated = arms = [model.predictor_ for model in self.models_]
+        if not (
+            isinstance(control, Proportional)
+            and isinstance(treated, Proportional)
+            and len(control.network.layers) == len(treated.network.layers)
+        ):
+            return separate_range(arms, regions, reading, bounder)
+        region = Region.of(self.preprocessor_.transform(X), encode_threat(threat, self.preprocessor_, X))
+        used = [np.isnan(only) for only in self.only_values_]
+        return joint_range(control, treated, used, region, reading, bounder)
+
+    def _warn_of_poor_overlap(self, X: Any) -> None:
+        x, names = self.preprocessor_.transform(X), self.preprocessor_.get_feature_names_out()
+        for arm, only in zip(ARMS, self.only_values_, strict=True):
+            strange = ~np.isnan(only) & (x != only)
+            if strange.any():
+                warnings.warn(
+                    f"{strange.any(axis=1).sum()} of {len(x)} rows differ from every {arm} patient that was "
+                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm's model "
+                    "ignores this, so no data stands behind their benefit. Leave them out, or merge levels.",
+                    OverlapWarning,
+                    stacklevel=4,
+                )
