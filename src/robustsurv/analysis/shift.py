@@ -1,0 +1,242 @@
+"""Covariate shift: weights that make the source rows resemble a target population, and fitting with them."""
+
+import math
+import warnings
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import logit, softmax
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from robustsurv.analysis.arms import _LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
+from robustsurv.analysis.propensity import Covariates
+from robustsurv.data.columns import as_frame, is_numeric, labels
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.outcomes import Array, as_outcomes, as_weights
+
+# Trees can give a chance of exactly 0 or 1.
+_CERTAIN = 1e-6
+# The shares of target rows unlike any source row at which weights become doubtful, and meaningless.
+_DOUBTFUL, _SEPARATE = 0.1, 0.9
+
+
+@dataclass(frozen=True)
+class ImportanceWeights:
+    """What `importance_weights` found. Our models take it as a `sample_weight`.
+
+    Attributes:
+        log_ratio, target_log_ratio: The log of the target's density over the source's, at each source row
+            and at each target row, in the order given.
+        auc: How well the classifier tells the domains apart, out of fold. 0.5 means that it found no shift.
+        gaps: Each source row minus the target's mean, by encoded column, in standard deviations of all rows.
+    """
+
+    tempering: float
+    auc: float
+    log_ratio: Array = field(repr=False)
+    target_log_ratio: Array = field(repr=False)
+    gaps: pd.DataFrame = field(repr=False)
+
+    def __post_init__(self) -> None:
+        _check_tempering(self.tempering)
+
+    @property
+    def weights(self) -> Array:
+        """The ratio to the power of `tempering`, scaled to a mean of 1."""
+        return softmax(self.tempering * self.log_ratio) * len(self.log_ratio)
+
+    @property
+    def effective_size(self) -> float:
+        """How many equally weighted rows the source is worth."""
+        return effective_size(self.weights)
+
+    @property
+    def uncovered(self) -> float:
+        """The share of target rows whose ratio exceeds every source row's."""
+        return float((self.target_log_ratio > self.log_ratio.max()).mean())
+
+    @property
+    def balance(self) -> pd.DataFrame:
+        """The source's mean minus the target's, `unadjusted` and `adjusted`, in standard deviations."""
+        gaps = self.gaps.to_numpy()
+        means = {"unadjusted": gaps.mean(axis=0), "adjusted": np.average(gaps, 0, self.weights)}
+        return pd.DataFrame({"covariate": self.gaps.columns, **means})
+
+    def tempered(self, tempering: float) -> "ImportanceWeights":
+        """The same ratios under another power."""
+        return replace(self, tempering=tempering)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.weights, dtype)
+
+
+def importance_weights(
+    X_source: Any,
+    X_target: Any,
+    *,
+    tempering: float = 1.0,
+    classifier: Any = None,
+    folds: int = 5,
+    groups: ArrayLike | None = None,
+    random_state: int = 0,
+) -> ImportanceWeights:
+    """Weigh each source row by its odds of being a target row (Shimodaira, 2000). No outcomes are needed.
+
+    A row's odds come from a classifier that has not seen it, since a flexible one would recognise it.
+
+    Args:
+        X_source, X_target: Raw columns. Those of the source are used.
+        tempering: The power of the odds, from 0 (equal weights) to 1 (the whole correction).
+        classifier: Any of scikit-learn's with `predict_proba`. It gets imputed, encoded and standardised
+            columns. By default a ridge logistic regression, which sees only shifts in the mean.
+        groups: Each source row's patient. A patient's rows share a fold.
+        random_state: Seeds the folds, and a classifier that has no seed.
+    """
+    _check_tempering(tempering)
+    encoded, sources = _encode(X_source, X_target), len(X_source)
+    x, generator = encoded.values, np.random.default_rng(random_state)
+    in_target = np.arange(len(x)) >= sources
+    patients = {"X_source": _patients(groups, sources), "X_target": np.arange(len(x) - sources)}
+    split = PredefinedSplit(np.concatenate([_deal(*each, folds, generator) for each in patients.items()]))
+    chance = cross_val_predict(
+        _seeded(classifier, random_state), x, in_target, cv=split, method="predict_proba"
+    )
+    log_ratio = logit(chance[:, 1].clip(_CERTAIN, 1 - _CERTAIN)) - logit(in_target.mean())
+    gaps = pd.DataFrame(x[:sources] - x[sources:].mean(axis=0), columns=encoded.names)
+    auc = float(roc_auc_score(in_target, log_ratio))
+    result = ImportanceWeights(tempering, auc, log_ratio[:sources], log_ratio[sources:], gaps)
+    _check_overlap(result)
+    return result
+
+
+def fit_weighted(
+    model: Any,
+    X: Any,
+    y: Any,
+    weights: ImportanceWeights | ArrayLike,
+    *,
+    resample: float | None = None,
+    groups: ArrayLike | None = None,
+    random_state: int = 0,
+) -> Any:
+    """A copy of `model`, fitted with the weights in its loss, or on rows drawn in proportion to them.
+
+    Args:
+        model: One of ours, a `Pipeline`, or any estimator in scikit-survival's style.
+        resample: Draws this many times the number of rows, with repeats. That adds noise, but it also
+            serves a model that takes no `sample_weight`.
+        groups: Each row's patient. A patient's rows, and a row's copies, are held out together.
+        random_state: Seeds the draw.
+    """
+    last, prefix = model, ""
+    while isinstance(last, Pipeline):
+        last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
+    name, rows, outcomes = type(last).__name__, len(X), as_outcomes(y)
+    if len(outcomes) != rows:
+        raise InputError(f"X has {rows} rows, but y has {len(outcomes)}.")
+    weight, patient = as_weights(weights, rows), _patients(groups, rows)
+    if resample is None:
+        if not has_fit_parameter(last, "sample_weight"):
+            raise UnsupportedError(f"{name} takes no sample_weight. Draw its rows instead, with resample=1.")
+        extra = {"sample_weight": weight} | ({} if groups is None else {"groups": patient})
+    else:
+        if not (isinstance(resample, Real) and 1 / rows <= resample < math.inf):
+            raise InputError(f"resample must be a multiple of the rows, such as 1 or 10, not {resample!r}.")
+        if "sequences" in getattr(last, "abilities", ()):
+            raise UnsupportedError(f"{name} reads whole histories, which a draw would break. Omit resample.")
+        drawn = _draw(weight, round(resample * rows), random_state)
+        X, outcomes, extra = _safe_indexing(X, drawn), outcomes[drawn], {"groups": patient[drawn]}
+    taken = {prefix + key: values for key, values in extra.items() if has_fit_parameter(last, key)}
+    return clone(model).fit(X, outcomes.structured(), **taken)
+
+
+def _draw(weight: Array, size: int, seed: int) -> Array:
+    """Systematic resampling: each row comes as often as its weight asks, rounded up or down at random."""
+    generator = np.random.default_rng(seed)
+    order = generator.permutation(np.flatnonzero(weight))
+    ends = weight[order].cumsum()
+    points = (np.arange(size) + generator.random()) / size
+    return order[np.searchsorted(ends / ends[-1], points)]
+
+
+def _check_tempering(tempering: float) -> None:
+    if not (isinstance(tempering, Real) and 0 <= tempering <= 1):
+        raise InputError(f"tempering must be a number from 0 (equal weights) to 1, not {tempering!r}.")
+
+
+def _encode(X_source: Any, X_target: Any) -> Covariates:
+    """The source rows, then the target rows."""
+    place = "X_source"
+    try:
+        reader = Preprocessor().fit(X_source)
+        reader.named_ = isinstance(X_source, pd.DataFrame)
+        source, place = as_frame(X_source), "X_target"
+        target = reader.select(X_target)
+        for name in reader.columns_:
+            if target[name].isna().all():
+                raise InputError(f'X: column "{name}" has no value. Drop it from the source.')
+            if is_numeric(target[name]) != (name in reader.numeric_):
+                raise InputError(f'X: column "{name}" is numeric in only one domain. Give both one type.')
+        both = pd.DataFrame(np.vstack([reader.raw_numbers(source), reader.raw_numbers(target)]))
+    except InputError as error:
+        raise InputError(f"{place}{str(error).removeprefix('X')}") from error
+    levels = {name: np.append(labels(source[name]), labels(target[name])) for name in reader.levels_}
+    return Covariates.of(both.set_axis(reader.numeric_, axis=1).join(pd.DataFrame(levels)))
+
+
+def _patients(groups: ArrayLike | None, rows: int) -> Array:
+    """Each row's patient, numbered from 0."""
+    if groups is None:
+        return np.arange(rows)
+    if np.shape(groups) != (rows,) or pd.isna(np.asarray(groups)).any():
+        raise InputError(f"groups must give a patient for each of the {rows} source rows, with none missing.")
+    return pd.factorize(np.asarray(groups))[0]
+
+
+def _deal(name: str, patient: Array, folds: int, generator: np.random.Generator) -> Array:
+    """Each row's fold."""
+    if not (isinstance(folds, Integral) and folds >= 2):
+        raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
+    if (count := patient.max() + 1) < folds:
+        raise InputError(f"{name} has {count} patients, too few for {folds} folds. Give more of them.")
+    return (generator.permutation(count) % folds)[patient]
+
+
+def _seeded(classifier: Any, seed: int) -> Any:
+    if classifier is None:
+        return LogisticRegression(max_iter=1000)
+    if not hasattr(classifier, "predict_proba"):
+        raise UnsupportedError(f"classifier: {classifier!r} has no predict_proba, so it gives no odds.")
+    options = classifier.get_params()
+    unset = [name for name, value in options.items() if name.endswith("random_state") and value is None]
+    return clone(classifier).set_params(**dict.fromkeys(unset, seed))
+
+
+def _check_overlap(result: ImportanceWeights) -> None:
+    unlike = (
+        f"{result.uncovered:.0%} of the target rows are unlike every source row, and no weight can make up "
+        f'for that. The domains differ most in "{result.gaps.mean().abs().idxmax()}". Narrow the target, or '
+        "drop a column that only marks the domain, such as a site or a date."
+    )
+    if result.uncovered >= _SEPARATE:
+        raise UndefinedError(unlike)
+    if result.uncovered > _DOUBTFUL:
+        warnings.warn(unlike, OverlapWarning, stacklevel=3)
+    if result.effective_size < _LEAST_EFFECTIVE_SHARE * len(result.log_ratio):
+        warnings.warn(
+            f"The weights make the {len(result.log_ratio)} source rows count as {result.effective_size:.0f}, "
+            "so a model fitted with them rests on a few patients. Lower the tempering.",
+            OverlapWarning,
+            stacklevel=3,
+        )
