@@ -1,0 +1,83 @@
+"""Groups that respond differently to a treatment, by Cox mixtures with heterogeneous effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
+from robustsurv.errors import InputError
+from robustsurv.models.base import make_cohort
+from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
+from robustsurv.models.options import check_number
+from robustsurv.outcomes import Array
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class CMHEPhenotyper(Phenotyper):
+    """The response groups of CMHE (Nagpal et al., 2022). The last group has the lowest hazard ratio.
+
+    In baseline group k and response group m, the hazard under treatment a is
+    ``h0_k(t) exp(g_k(x) + a w_m)``. One MLP gives g and the gates of both kinds of group.
+
+    Args:
+        n_groups: The number of response groups.
+        baseline_groups: Hazards need be proportional only within each of these.
+        n_fits: Predictions are the mean of this many fits, since EM's result depends on its start. They
+            train at once, and each holds out other rows to choose its epoch.
+
+    See `NetworkModel` for the other options.
+
+    Attributes:
+        hazard_ratios_: ``exp(w)``, the geometric mean over the fits. They differ even if all respond alike.
+        fits_: Each has `under(treated)`, a fitted `DeepCoxMixtures` that can be bounded and saved.
+    """
+
+    n_groups: int = 2
+    baseline_groups: int = 3
+    n_fits: int = 5
+    hidden: Sequence[int] = (50,)
+    epochs: int = 300
+    batch_size: int | None = None
+    patience: int | None = None
+    learning_rate: float = 0.01
+    weight_decay: float = 0.3
+    random_state: int | None = 0
+
+    def fit(self, X: Any, y: Any, treated: ArrayLike) -> Self:
+        """`X` holds what was known before the treatment, and not the treatment itself."""
+        trainer = self._trainer()
+        cohort = TreatedCohort(**vars(make_cohort(X, y)), treated=checked_treatment(X, y, treated))
+        seeds = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits).tolist()
+        self.fits_ = trainer.train(cohort, seeds, named=isinstance(X, pd.DataFrame))
+        self.hazard_ratios_ = np.exp(np.mean([fit.log_hazard_ratios for fit in self.fits_], axis=0))
+        self.classes_ = np.arange(self.n_groups)
+        return self
+
+    def predict_survival(self, X: Any, times: ArrayLike, treated: bool) -> Array:
+        """Each patient's survival if all were treated, or if none were: shape (rows, times)."""
+        check_is_fitted(self, "classes_")
+        if np.ndim(treated) or treated not in (0, 1):
+            raise InputError("CMHEPhenotyper: treated must be one value for all patients, True or False.")
+        return np.mean([fit.under(treated).predict_survival(X, times) for fit in self.fits_], axis=0)
+
+    def _membership(self, X: Any) -> Array:
+        return np.mean([fit.response_groups(X) for fit in self.fits_], axis=0)
+
+    def _trainer(self) -> HeterogeneousEffectsTrainer:
+        for name, least in (("n_groups", 2), ("baseline_groups", 1), ("n_fits", 1)):
+            check_number(self, name, least=least, whole=True)
+        options = self.get_params()
+        del options["n_fits"]
+        trainer = HeterogeneousEffectsTrainer(
+            components=options.pop("baseline_groups"), responses=options.pop("n_groups"), **options
+        )
+        try:
+            trainer.check_options()
+        except InputError as error:
+            raise InputError(str(error).replace(type(trainer).__name__, "CMHEPhenotyper")) from error
+        return trainer

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pydantic import ValidationError
+
+from robustsurv.analysis.phenotypes.clustering import ClusteringPhenotyper
+from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
+from robustsurv.analysis.phenotypes.purity import phenotype_purity
+from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
+from robustsurv.data.responders import simulate_responders
+from robustsurv.models.cox import Cox
+from robustsurv.studies import benefit, phenotypes
+
+TRIAL = simulate_responders(300, log_hazard_ratios=(-1, -1))
+
+
+@pytest.fixture
+def file_options(tmp_path):
+    table = TRIAL.X.assign(days=TRIAL.y.time, died=TRIAL.y.event * 1, drug=TRIAL.treated * 1)
+    table.rename(columns={"x0": "=$a^$"}).to_csv(tmp_path / "trial.csv", index=False)
+    return {"file": str(tmp_path / "trial.csv"), "time": "days", "event": "died"}
+
+
+def finished(out):
+    study = json.loads((out / "study.json").read_text())
+    assert all((out / entry["file"]).stat().st_size for entry in study["tables"] + study["figures"])
+    return " ".join(study["text"])
+
+
+def test_phenotypes_of_a_users_file(file_options, tmp_path, monkeypatch):
+    every = phenotypes._phenotypers
+
+    def briefly(*given):
+        return {
+            n: p.set_params(model__epochs=2) if n in ("DCM", "DSM") else p for n, p in every(*given).items()
+        }
+
+    monkeypatch.setattr(phenotypes, "_phenotypers", briefly)
+    phenotypes.run(tmp_path, phenotypes.Options(**file_options, intersect=["=$a^$"], times=[400, 100]))
+    assert "paper" not in finished(tmp_path)
+    table = pd.read_csv(tmp_path / "purity.csv", index_col="grouping")
+    assert list(table.columns) == ["at_100", "at_400", "integrated_to_400"]
+    halves = TRIAL.X.x0 > TRIAL.X.x0.median()
+    expected = phenotype_purity(TRIAL.y, halves, [100, 400]).iloc[[0, 1, 3]]
+    np.testing.assert_allclose(table.iloc[:2].T, expected[["no_grouping", "grouped"]], atol=1e-4)
+    assert list(pd.read_csv(tmp_path / "held_out.csv").grouping) == list(table.index)
+    assert "'=$a^$" in (tmp_path / "groups_dcm.csv").read_text()
+
+
+def test_the_papers_unsupervised_row_is_reproduced_on_support():
+    setting = phenotypes._setting(phenotypes.Options())
+    X, y = setting.cohort.frame, setting.cohort.outcomes
+    groups = ClusteringPhenotyper(scale_levels=False).fit(X).predict(X)
+    purity = phenotype_purity(y, groups, setting.times).iloc[[0, 1, 2, 5]]
+    np.testing.assert_allclose(purity.grouped, [0.246, 0.230, 0.187, 0.218], atol=0.001)
+
+
+def test_options_of_a_file_need_the_file():
+    with pytest.raises(ValidationError, match="drop: these describe a file"):
+        phenotypes.Options(drop=["age"])
+
+
+def test_benefit_on_a_users_file_explains_an_empty_group(file_options, tmp_path, monkeypatch):
+    def briefly(horizon, seed):
+        twins = VirtualTwinsPhenotyper(horizon, Cox(), threshold=-horizon, n_fits=1)
+        return {"CMHE": CMHEPhenotyper(epochs=2, n_fits=1), "Virtual twins": twins}
+
+    monkeypatch.setattr(benefit, "_phenotypers", briefly)
+    small = {"seeds": 1, "patients": 200, "folds": 2, "resamples": 20, "horizon": 300}
+    benefit.run(tmp_path, benefit.Options(**file_options, **small, treatment="drug", covariates=["x1", "x2"]))
+    text, table = finished(tmp_path), pd.read_csv(tmp_path / "effects.csv")
+    assert 'Virtual twins: the group "Less benefit" is empty' in text
+    assert "meets the target of 0.90 on 0 of 1 seeds" in text
+    assert list(table.groupby("phenotyper").patients.sum()) == [300, 300]
+    assert np.isnan(table.rmst_gain[2]) and table.low[3] > 0
