@@ -1,8 +1,8 @@
 # The default benchmark. docs/parameters.md explains every key.
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv]
-methods: [baseline, noise, fgsm, pgd, sawar, cox, dsm, kaplan_meier]
+methods: [baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation, cox, dsm, kaplan_meier]
 seeds: 5 # each has its own split
-attacks: [fgsm, max_hazard]
+attacks: [fgsm, max_hazard, strongest, certified]
 eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 metrics: [concordance, ibs, nll]
 device: cpu # or cuda
@@ -52,4 +52,5 @@ studies:
   shift: {}
   phenotypes: {}
   benefit: {}
+  tradeoff: {}
   looseness: {}

@@ -112,6 +112,7 @@ STUDIES = {
     "shift": Entry("studies.shift:run", cost=20),
     "phenotypes": Entry("studies.phenotypes:run", cost=40),
     "benefit": Entry("studies.benefit:run", cost=60),
+    "tradeoff": Entry("studies.tradeoff:run", cost=200),
     "looseness": Entry("studies.looseness:run", cost=100),
 }
 

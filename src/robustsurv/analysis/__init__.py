@@ -10,9 +10,21 @@ _NAMES = {
     "arm_curves": ("ArmCurve", "survival_curves"),
     "arms": ("OverlapWarning",),
     "balance": ("Diagnostics", "propensity_diagnostics"),
+    "counterfactual_plots": ("plot_benefit", "plot_counterfactual_curves"),
+    "counterfactuals": ("ByArm", "CounterfactualModel"),
     "effect_plots": ("plot_balance", "plot_effects", "plot_overlap", "plot_survival_curves"),
     "effects": ("Effect", "treatment_effect", "treatment_effects"),
+    "phenotypes.clustering": ("ClusteringPhenotyper",),
+    "phenotypes.cmhe": ("CMHEPhenotyper",),
+    "phenotypes.description": ("describe_phenotypes",),
+    "phenotypes.intersectional": ("IntersectionalPhenotyper",),
+    "phenotypes.plots": ("plot_phenotypes",),
+    "phenotypes.purity": ("phenotype_purity",),
+    "phenotypes.supervised": ("SupervisedPhenotyper",),
+    "phenotypes.twins": ("VirtualTwinsPhenotyper",),
     "selection": ("Selection", "brier_scorer", "select_model"),
+    "shift": ("ImportanceWeights", "fit_weighted", "importance_weights"),
+    "shift_plots": ("plot_importance_weights",),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

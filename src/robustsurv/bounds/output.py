@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from robustsurv.bounds.crown import tight_intervals
+from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.region import Region
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
@@ -18,8 +18,8 @@ _PADDING = 1e-12
 
 
 def tightest(network: MLP, region: Region) -> Interval:
-    """The tightest bounds that need no search, widened against rounding where they have any width."""
-    lower, upper = tight_intervals(network, region)[-1]
+    """CROWN, CROWN-IBP and intervals together, widened against rounding where the result has any width."""
+    lower, upper = tight_intervals(network, region)[-1].intersect(crown_ibp(network, region))
     padding = torch.where(upper > lower, _PADDING * (1 + lower.abs() + upper.abs()), 0)
     return Interval(lower - padding, upper + padding)
 

@@ -41,6 +41,7 @@ class Moves:
     levels: LevelMoves | None
 
 
+@np.errstate(over="ignore")
 def encode_threat(
     threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
 ) -> Moves:
@@ -60,7 +61,10 @@ def encode_threat(
         levels = _level_moves(threat, preprocessor, frame, owner, movable, (below, above))
         stepwise = np.isin(owner, [*preprocessor.levels_, *preprocessor.twins_.values()])
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
-    return Moves(below / preprocessor.divisor_, above / preprocessor.divisor_, levels)
+    # A distance that overflowed becomes the largest float, so that attacks still take finite steps.
+    return Moves(
+        np.nan_to_num(below / preprocessor.divisor_), np.nan_to_num(above / preprocessor.divisor_), levels
+    )
 
 
 def _check_names(threat: Threat, preprocessor: Preprocessor) -> None:

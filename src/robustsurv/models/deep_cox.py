@@ -1,6 +1,7 @@
 """Cox's model with a network for the log-hazard."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
@@ -25,7 +26,7 @@ class DeepCox(ShrunkNetwork):
     See `ShrunkNetwork` and `NetworkModel` for the other options.
     """
 
-    learning_rate: float = 5e-4
+    usual_rate: ClassVar[float] = 5e-4
     ties: Ties = "efron"
 
     def check_options(self) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -37,6 +37,7 @@ class NetworkModel(SurvivalModel):
         robust_weight: The robust loss's share of the objective. By default the defence's own.
         epochs: The most epochs that run.
         batch_size, patience: By default they follow from the number of rows; see `training.schedule`.
+        learning_rate: Adam's. By default the defence's own, or else the class's `usual_rate`.
         weight_decay: Decoupled from the gradient, as in AdamW.
         ramp_start, ramp_length: The threat grows from nothing to its full size over these epochs.
         checkpoint: Which epoch is kept; see `Schedule`.
@@ -52,7 +53,7 @@ class NetworkModel(SurvivalModel):
     epochs: int = 300
     batch_size: int | None = None
     patience: int | None = None
-    learning_rate: float = 1e-3
+    learning_rate: float | None = None
     weight_decay: float = 0.0
     ramp_start: int = 0
     ramp_length: int = 10
@@ -60,6 +61,8 @@ class NetworkModel(SurvivalModel):
     validation_share: float = 0.15
     time_unit: float | None = None
     device: str = "cpu"
+
+    usual_rate: ClassVar[float] = 1e-3
 
     def _objective(self) -> Objective:
         raise NotImplementedError
@@ -97,7 +100,7 @@ class NetworkModel(SurvivalModel):
         check_number(self, "patience", least=1, whole=True, optional=True)
         check_number(self, "ramp_start", whole=True)
         check_number(self, "ramp_length", whole=True)
-        check_number(self, "learning_rate", least=1e-12)
+        check_number(self, "learning_rate", least=1e-12, optional=True)
         check_number(self, "weight_decay")
         check_number(self, "robust_weight", most=1, optional=True)
         check_number(self, "validation_share", least=0.01, most=0.9)
@@ -157,10 +160,13 @@ class NetworkModel(SurvivalModel):
 
     def _schedule(self, rows: int) -> Schedule:
         batch_size = self.batch_size or default_batch_size(rows)
+        defence = self._defence()
         return Schedule(
             epochs=self.epochs,
             batch_size=batch_size,
-            learning_rate=self.learning_rate,
+            learning_rate=self.learning_rate
+            or (defence.learning_rate if defence else None)
+            or self.usual_rate,
             weight_decay=self.weight_decay,
             ramp_start=self.ramp_start,
             ramp_length=self.ramp_length,

@@ -41,10 +41,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Defence:
-    """Training minimises ``(1 - weight) * clean loss + weight * robust_loss``."""
+    """Training minimises ``(1 - weight) * clean loss + weight * robust_loss``.
+
+    `weight` and `learning_rate` are defaults, which a model's own options override.
+    """
 
     robust_loss: Callable[[Step], Tensor]
     weight: float = 0.1
+    learning_rate: float | None = None
 
 
 def stacked_normal(like: Tensor, widths: Sequence[int], generators: Sequence[torch.Generator]) -> Tensor:

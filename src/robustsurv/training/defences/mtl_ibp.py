@@ -13,4 +13,4 @@ def robust_loss(step: Step) -> Tensor:
     return (1 - BOUND_SHARE) * attacked + BOUND_SHARE * bound
 
 
-mtl_ibp = Defence(robust_loss)
+mtl_ibp = Defence(robust_loss, weight=0.5, learning_rate=0.01)

@@ -1,0 +1,76 @@
+"""The catalogue and the split stage, on the real tables."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from robustsurv.benchmark.parameters import read_parameters, validate
+from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.benchmark.stages.download import download
+from robustsurv.benchmark.stages.split import split
+from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.survset import load_survset
+from robustsurv.errors import InputError
+from robustsurv.models import Cox
+
+pytestmark = pytest.mark.filterwarnings("ignore::robustsurv.data.preprocessing.UnseenCategoryWarning")
+
+
+def parameters(dataset, preset=None):
+    return validate(read_parameters(WORKFLOW, preset, [f"datasets=[{dataset}]", "seeds=2"]))
+
+
+def block(dataset, folder, preset=None):
+    jobs = {job.rule: job for job in make_plan(parameters(dataset, preset), Path("results")).benchmark}
+    download(jobs["download"].parameters, {}, folder)
+    split(jobs["split"].parameters, {"table": folder}, folder)
+    return read_block(folder)
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, tmp_path):
+    first, second = block(dataset, tmp_path)
+    parts = [first.split.train, first.split.validation, first.test]
+    rows = DATASETS[dataset].rows
+    assert sorted(row for part in parts for row in part.frame.index) == list(range(rows))
+    patients = [set(part.patient) for part in parts]
+    assert sum(map(len, patients)) == len(set.union(*patients))
+    np.testing.assert_allclose([len(part) for part in parts], np.array([0.6, 0.2, 0.2]) * rows, atol=3)
+    rate = sum(part.outcomes.event.sum() for part in parts) / rows
+    assert all(abs(part.outcomes.event.sum() - rate * len(part)) <= 3 for part in parts)
+    assert not set(DATASETS[dataset].leaks) & set(first.test.frame)
+    assert not first.test.frame.index.equals(second.test.frame.index)
+    np.testing.assert_allclose(first.split.x.mean(0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_the_clinical_preset_moves_something_and_no_indicator(dataset, tmp_path):
+    member, _ = block(dataset, tmp_path, "clinical")
+    preprocessor = member.split.preprocessor
+    threat = parameters(dataset, "clinical").settings(dataset).threat.unit()
+    moves = encode_threat(threat, preprocessor, member.test.frame)
+    assert moves.above.any() or moves.levels.paid.any()
+    assert not moves.above[:, len(preprocessor.numeric_) :].any()
+
+
+@pytest.mark.parametrize(("preset", "expected"), [(None, 0.79), ("paper", 0.93)])
+def test_flchain_gives_the_outcome_away_only_in_the_papers_protocol(preset, expected, tmp_path):
+    member, _ = block("flchain", tmp_path, preset)
+    (model,) = Cox().fit_splits([member.split], [0])
+    assert model.score(member.test.frame, member.test.outcomes) == pytest.approx(expected, abs=0.02)
+
+
+def test_the_paper_preset_uses_the_published_split_for_every_seed(tmp_path):
+    first, second = block("stagec", tmp_path, "paper")
+    assert (len(first.split.train), len(first.split.validation), len(first.test)) == (81, 27, 28)
+    assert first.test.frame.equals(second.test.frame)
+    assert first.test.frame.notna().all().all()
+
+
+def test_a_table_that_has_changed_is_refused():
+    with pytest.raises(InputError, match="checksum"):
+        load_survset("stagec", "0" * 16)

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import torch
+
+from robustsurv import Preprocessor, Threat
+from robustsurv.data.simulation import simulate
+from robustsurv.data.splits import Split
+from robustsurv.errors import DivergedError, InputError
+from robustsurv.models import ExponentialNet
+from robustsurv.models.base import make_cohort
+from robustsurv.registry import DEFENCES
+from robustsurv.training.adam import Adam
+from robustsurv.training.checkpoint import Checkpoints
+from robustsurv.training.schedule import Schedule
+
+COHORT = simulate(400, "exponential")
+
+
+def schedule(**changes):
+    options = {"epochs": 400, "batch_size": 16, "learning_rate": 1e-3, "weight_decay": 0}
+    options |= {"ramp_start": 100, "ramp_length": 30, "patience": 3, "checkpoint": "published"}
+    return Schedule(**options | changes)
+
+
+def split(rows, columns):
+    cohort = make_cohort(COHORT.X[columns], COHORT.y)
+    train = cohort[np.arange(rows)]
+    return Split(train, cohort[np.arange(300, 300 + rows // 4)], Preprocessor().fit(train.frame))
+
+
+@pytest.mark.parametrize("threat", [Threat(eps=0.2), Threat(eps=0.2, category_changes=1)])
+@pytest.mark.parametrize("defence", [None, *DEFENCES])
+def test_a_seed_does_not_notice_neighbours_with_more_rows_and_columns(defence, threat):
+    own, neighbour = split(70, ["x0", "x1", "arm"]), split(130, ["x0", "x1", "x2", "x3", "arm"])
+    model = ExponentialNet(
+        defence=defence, threat=defence and threat, hidden=(8, 8), epochs=3, ramp_length=2, batch_size=32
+    )
+    (alone,) = model.fit_splits([own], [7])
+    _, stacked = model.fit_splits([neighbour, own], [1, 7])
+    np.testing.assert_allclose(stacked.predict(COHORT.X), alone.predict(COHORT.X), atol=1e-5)
+    np.testing.assert_allclose(stacked.state_["validation_loss"], alone.state_["validation_loss"], rtol=1e-5)
+
+
+def test_adam_is_pytorchs_also_for_a_seed_that_sits_steps_out():
+    generator = torch.Generator().manual_seed(0)
+    ours = torch.randn(2, 6, generator=generator, dtype=torch.float64)
+    theirs = [row.clone().requires_grad_() for row in ours]
+    references = [torch.optim.AdamW([row], lr=0.01, weight_decay=0.1) for row in theirs]
+    optimiser = Adam(ours, 0.1, torch.ones_like(ours))
+    active = np.array([[True, True], [True, True], [True, False]])
+    for _ in range(5):
+        for taking_part, factors in zip(active, optimiser.epoch(active, 0.01), strict=True):
+            gradient = torch.randn(2, 6, generator=generator, dtype=torch.float64)
+            optimiser.step(gradient, factors)
+            for member in np.flatnonzero(taking_part):
+                theirs[member].grad = gradient[member]
+                references[member].step()
+    torch.testing.assert_close(ours, torch.stack(theirs).detach(), rtol=1e-10, atol=1e-12)
+
+
+def test_the_published_ramp_and_rate():
+    published = schedule()
+    ramp = published.ramp(np.array([0, 100, 103.75, 107.5, 130, 400]))
+    np.testing.assert_allclose(ramp, [0, 0, 1 / 16 / 13, 1 / 13, 1, 1])
+    before, at, after = published.ramp(107.5 + np.array([-1e-4, 0, 1e-4]))
+    assert at - before == pytest.approx(after - at, rel=1e-3)
+    rates = [published.rate(epoch) for epoch in (0, 169, 170, 210)]
+    np.testing.assert_allclose(rates, [1e-3, 1e-3, 0.99e-3, 0.99**2 * 1e-3])
+
+
+def kept_epochs(losses, defended, **changes):
+    checkpoints = Checkpoints(
+        torch.zeros(len(losses), 1), schedule(ramp_start=2, ramp_length=4, **changes), defended
+    )
+    for epoch, loss in enumerate(np.transpose(losses)):
+        checkpoints.update(torch.full((len(losses), 1), float(epoch)), loss)
+    assert checkpoints.parameters[:, 0].tolist() == checkpoints.epoch.tolist()
+    return checkpoints.epoch.tolist()
+
+
+def test_the_default_rule_lets_every_method_keep_any_epoch():
+    early = [5, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 0.0]
+    assert kept_epochs([early], True, checkpoint="objective") == [1]
+    assert kept_epochs([early], False, checkpoint="objective") == [1]
+
+
+def test_a_stopped_seed_gains_nothing_from_a_neighbour_that_runs_on():
+    stops, improves = [2, 1, 3, 3, 3, 0.0], [6, 5, 4, 3, 2, 1.0]
+    assert kept_epochs([stops, improves], False, checkpoint="objective") == [1, 5]
+
+
+def test_the_published_rule_smooths_and_holds_defences_to_late_epochs():
+    losses = [[4, 3, 2, 1, 1, 1, 9, 9, 9, 9.0]]
+    assert kept_epochs(losses, False) == [5]
+    assert kept_epochs(losses, True) == [6]
+
+
+def test_fitting_leaves_the_global_random_state_alone_and_repeats():
+    before = torch.get_rng_state()
+    model = ExponentialNet(defence="noise", epochs=2, ramp_length=1)
+    first, again = (model.fit(COHORT.X, COHORT.y).predict(COHORT.X) for _ in range(2))
+    other = model.set_params(random_state=1).fit(COHORT.X, COHORT.y).predict(COHORT.X)
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_the_unit_of_time_changes_nothing():
+    days = COHORT.y.copy()
+    days["time"] *= 365
+    in_years, in_days = (ExponentialNet(epochs=3).fit(COHORT.X, y) for y in (COHORT.y, days))
+    np.testing.assert_allclose(
+        in_years.predict_survival(COHORT.X, [1]), in_days.predict_survival(COHORT.X, [365]), atol=1e-5
+    )
+
+
+def test_divergence_names_the_model_the_seed_and_the_epoch():
+    with pytest.raises(DivergedError, match=r"ExponentialNet with seed 3 diverged at epoch \d"):
+        ExponentialNet(learning_rate=1e6, random_state=3).fit(COHORT.X, COHORT.y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"defence": "sawr"}, 'Did you mean "sawar"'),
+        ({"threat": Threat(eps=0.1)}, "no effect without a defence"),
+        ({"defence": "pgd", "epochs": 5}, "full size after 10 epochs"),
+        ({"device": "gpu"}, '"cpu", "cuda"'),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        ExponentialNet(**options).fit(COHORT.X, COHORT.y)
+
+
+def certified(defence, metric):
+    threat, test = Threat(eps=0.3), simulate(400, "exponential", random_state=1)
+    model = ExponentialNet(
+        defence=defence, threat=defence and threat, epochs=25, ramp_length=3, hidden=(20, 20)
+    )
+    scores = model.fit(COHORT.X, COHORT.y).evaluate(
+        test.X, test.y, threat, attacks=["certified"], metrics=[metric]
+    )
+    return scores["value"].iloc[-1]
+
+
+@pytest.mark.parametrize("defence", ["sawar", "ibp", "mtl_ibp"])
+def test_training_on_a_bound_improves_the_certified_likelihood(defence):
+    assert certified(defence, "nll") < certified(None, "nll")
+
+
+def test_separation_certifies_more_pairs_than_sawar():
+    assert certified("separation", "concordance") > certified("sawar", "concordance") + 0.05
