@@ -128,7 +128,7 @@ class SurvivalModel(BaseEstimator):
         return torch.from_numpy(self.preprocessor_.transform(X))
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        """The encoded inputs that the rows might really have had. `scale` multiplies each row's tolerances."""
+        """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))

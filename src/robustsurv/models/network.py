@@ -108,7 +108,7 @@ class NetworkModel(SurvivalModel):
         if self.defence and self.ramp_start + self.ramp_length > self.epochs:
             raise InputError(
                 f"{name}: the threat reaches its full size after {self.ramp_start + self.ramp_length} epochs, "
-                f"but epochs is {self.epochs}. Train for longer, or lower ramp_start or ramp_length."
+                f"but epochs is {self.epochs}. Raise it, or lower ramp_start or ramp_length."
             )
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
