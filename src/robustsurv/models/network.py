@@ -87,9 +87,7 @@ class NetworkModel(SurvivalModel):
         if self.defence is not None:
             check_choice(self, "defence", DEFENCES)
         elif self.threat is not None:
-            raise InputError(
-                f'{name}: a threat has no effect without a defence. Add one, e.g. defence="sawar".'
-            )
+            raise InputError(f'{name}: a threat has no effect without a defence, such as defence="sawar".')
         if not isinstance(self.threat, Threat | None):
             raise InputError(
                 f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."

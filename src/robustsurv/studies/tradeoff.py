@@ -50,7 +50,7 @@ def run(out: Path, options: Options) -> None:
     findings.finish(
         "Clean against certified concordance",
         [
-            f"Means over {', '.join(options.datasets)} and {options.seeds} seeds, certified at eps {options.eps:g}.",
+            f"Means over {', '.join(options.datasets)} and {options.seeds} seeds, at eps {options.eps:g}.",
             f"Undefended, concordance is {baseline.clean:.3f} clean and {baseline.certified:.3f} certified.",
             f"The highest certified concordance is {best.certified:.3f}, by {best.method} at the weight "
             f"{best.robust_weight:g}, where the clean concordance is {best.clean:.3f}.",
