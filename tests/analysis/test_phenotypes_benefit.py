@@ -56,8 +56,12 @@ def test_cmhe_finds_the_subgroup_and_the_curves(cmhe):
     assert roc_auc_score(TEST.benefits, cmhe.predict_proba(TEST.X)[:, 1]) > 0.85
     assert cmhe.hazard_ratios_[0] > 1.3 and cmhe.hazard_ratios_[1] < 0.6
     for treated in (False, True):
-        error = cmhe.predict_survival(TEST.X, [400, 100], treated) - TEST.true_survival([400, 100], treated)
-        assert np.abs(error).mean() < 0.09
+        arm = TRAIN.treated == treated
+        truth = TEST.true_survival([400, 100], treated)
+        cox = Cox().fit(TRAIN.X[arm], TRAIN.y[arm]).predict_survival(TEST.X, [400, 100])
+        error = cmhe.predict_survival(TEST.X, [400, 100], treated) - truth
+        assert np.abs(error).mean() < np.abs(cox - truth).mean()
+        assert np.abs(error.mean(0)).max() < 0.03
 
 
 def test_em_recovers_the_hazard_ratios_when_the_network_is_right():

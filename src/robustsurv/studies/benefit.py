@@ -104,7 +104,8 @@ def _cohort(findings: Findings, cohort: StudyCohort, options: Options) -> Iterat
         "the arms are then compared with inverse-propensity weights from the whole cohort."
     )
     weighting = propensity_diagnostics(cohort.treated, cohort.X)
-    rows, drawn = [], {}
+    rows = []
+    drawn: dict[str, dict[str, Effect]] = {}
     for name, phenotyper in _phenotypers(cohort.horizon, seed=0).items():
         with remarks() as warned:
             groups = np.take(_GROUPS, _out_of_fold(phenotyper, cohort, options.folds))
