@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from robustsurv.analysis.effect_plots import _canvas
+from robustsurv.analysis.drawing import canvas
 from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
@@ -32,7 +32,7 @@ def plot_phenotypes(y: Any, groups: ArrayLike, figure: Figure | None = None) -> 
             f"groups has {len(names)} labels, and a plot tells {_MOST_GROUPS} apart. Merge some."
         )
     table_height, longest = 0.2 * len(names), max(map(len, names))
-    figure = _canvas(figure, 6.4 + 0.06 * min(longest, 60), 4 + 1.5 * table_height)
+    figure = canvas(figure, 6.4 + 0.06 * min(longest, 60), 4 + 1.5 * table_height)
     axes, table = figure.subplots(2, 1, sharex=True, height_ratios=(3, table_height))
     end = outcomes.time.max()
     ticks = np.asarray(MaxNLocator(8, steps=(1, 2, 5, 10)).tick_values(0, end))
