@@ -1,6 +1,8 @@
 """The ``robustsurv`` command."""
 
+import os
 import pkgutil
+import signal
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -19,10 +21,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version("robustsurv"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").add_parser(subparsers)
+        if not module.ispkg:
+            import_module(f"{commands.__name__}.{module.name}").add_parser(subparsers)
     arguments = parser.parse_args(argv)
     try:
-        return arguments.run(arguments)
+        status = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 128 + signal.SIGPIPE
     except (RobustSurvError, OSError) as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         return 2

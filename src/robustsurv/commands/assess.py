@@ -7,13 +7,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from robustsurv.commands.benchmark import add_execution_options
-from robustsurv.commands.predict import (
+from robustsurv.commands.options.files import (
     add_reading_options,
     add_threat_options,
     file_options,
     threat_options,
 )
+from robustsurv.commands.options.running import add_execution_options
 
 
 def add_parser(commands: Any) -> None:

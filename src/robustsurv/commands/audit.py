@@ -5,7 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from robustsurv.commands.benchmark import _add, _positive
+from robustsurv.commands.options.running import add_workflow_command, positive
 from robustsurv.errors import InputError
 
 # The published training is slow, so it is compared on the three smallest of the paper's datasets.
@@ -18,12 +18,14 @@ _COMPARISON = (
 
 
 def add_parser(commands: Any) -> None:
-    parser = _add(commands, "audit", "check the bounds of the benchmark's networks with auto_LiRPA", run)
+    parser = add_workflow_command(
+        commands, "audit", "check the bounds of the benchmark's networks with auto_LiRPA", run
+    )
     parser.add_argument(
         "--training", action="store_true", help="instead, train SAWAR as published and score it beside ours"
     )
     parser.add_argument(
-        "--rows", metavar="N", type=_positive, default=50, help="test rows for each network (default: 50)"
+        "--rows", metavar="N", type=positive, default=50, help="test rows for each network (default: 50)"
     )
     parser.add_argument(
         "--python", metavar="PATH", default="python3.10", help="a Python 3.10, to build the environment with"

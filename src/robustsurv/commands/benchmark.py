@@ -1,39 +1,21 @@
 """``robustsurv benchmark`` and ``robustsurv studies``."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from robustsurv.commands.options.running import add_workflow_command
+
 
 def add_parser(commands: Any) -> None:
-    _add(commands, "benchmark", "run what is missing of the benchmark, and print the rank tables", benchmark)
-    parser = _add(commands, "studies", "run what is missing of the studies in params.yaml", studies)
-    parser.add_argument("names", metavar="STUDY", nargs="*", help="run only these")
-
-
-def _add(commands: Any, name: str, summary: str, run: Callable[[Namespace], int]) -> ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
-    parser.add_argument("--preset", metavar="NAME", help="lay presets/NAME.yaml over params.yaml")
-    parser.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="extend",
-        nargs="+",
-        default=[],
-        help="change a dotted key to a YAML value, e.g. seeds=2 or 'datasets=[zinc]'",
+    add_workflow_command(
+        commands, "benchmark", "run what is missing of the benchmark, and print the rank tables", benchmark
     )
-    parser.add_argument("--dir", type=Path, help="the folder that receives data/ and results/")
-    add_execution_options(parser)
-    parser.set_defaults(run=run)
-    return parser
-
-
-def add_execution_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--profile", metavar="NAME", help="where jobs run: default, slurm-cpu or slurm-gpu")
-    parser.add_argument("--cores", metavar="N", type=_positive, help="jobs side by side (default: all cores)")
-    parser.add_argument("--dry-run", action="store_true", help="say what would run")
+    parser = add_workflow_command(
+        commands, "studies", "run what is missing of the studies in params.yaml", studies
+    )
+    parser.add_argument("names", metavar="STUDY", nargs="*", help="run only these")
 
 
 def benchmark(arguments: Namespace) -> int:
@@ -93,9 +75,3 @@ def _stand_in_for_report(results: Path) -> None:
         if not (results / path.relative_to(results).parts[0]).exists():
             path.parent.mkdir(exist_ok=True)
             path.write_text("This run has no report. Set report: true in params.yaml.\n")
-
-
-def _positive(text: str) -> int:
-    if not (text.isdigit() and int(text) > 0):
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)

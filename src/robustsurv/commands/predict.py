@@ -1,11 +1,16 @@
-"""``robustsurv predict``, with the options on files and errors that ``assess`` shares."""
+"""``robustsurv predict``."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from robustsurv.errors import InputError
+from robustsurv.commands.options.files import (
+    add_reading_options,
+    add_threat_options,
+    file_options,
+    threat_options,
+)
 
 
 def add_parser(commands: Any) -> None:
@@ -47,92 +52,3 @@ def run(arguments: Namespace) -> int:
     print(*remarks, sep="\n", file=sys.stderr)
     write_csv(table, sys.stdout.buffer)  # type: ignore[arg-type]
     return 0
-
-
-def add_threat_options(parser: ArgumentParser, default: str) -> None:
-    group = parser.add_argument_group("measurement error", default)
-    repeated: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    group.add_argument(
-        "--tolerance",
-        metavar="COL=AMOUNT",
-        type=_tolerance,
-        help="how wrong a column may be, in its own units (age=1) or as a share (creatinine=10%%)",
-        **repeated,
-    )
-    group.add_argument(
-        "--range",
-        metavar="COL=LOW:HIGH",
-        type=_range,
-        help="valid values, e.g. age=18: or spo2=0:100",
-        **repeated,
-    )
-    group.add_argument("--fixed", metavar="COL", help="a column that is never wrong", **repeated)
-    group.add_argument(
-        "--category-changes", metavar="N", type=int, help="how many of a patient's categories may be wrong"
-    )
-
-
-def add_reading_options(parser: ArgumentParser) -> Any:
-    group = parser.add_argument_group("reading the file")
-    group.add_argument("--encoding", metavar="NAME", help="of a text file, e.g. cp1252 (default: utf-8)")
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
-    group.add_argument("--decimal", metavar="MARK", choices=".,", help="the decimal mark: . or ,")
-    group.add_argument(
-        "--missing", metavar="TEXT", action="append", help="another spelling of missing, e.g. 999"
-    )
-    group.add_argument(
-        "--recode",
-        metavar=("COL", "OLD", "NEW"),
-        action="append",
-        nargs=3,
-        help="read a cell as something else, e.g. crp '<0.1' 0.05",
-    )
-    return group
-
-
-def threat_options(arguments: Namespace) -> dict[str, Any]:
-    """The arguments of a `Threat` that were given."""
-    for option, pairs in (("--tolerance", arguments.tolerance), ("--range", arguments.range)):
-        names = [name for name, _ in pairs]
-        for name in (name for name in names if names.count(name) > 1):
-            raise InputError(f'{option}: "{name}" is given twice. Keep one.')
-    given = {
-        "tolerance": dict(arguments.tolerance),
-        "ranges": dict(arguments.range),
-        "fixed": arguments.fixed,
-    }
-    given = {key: value for key, value in given.items() if value}
-    changes = arguments.category_changes
-    return given if changes is None else given | {"category_changes": changes}
-
-
-def file_options(arguments: Namespace, names: Any) -> dict[str, Any]:
-    """Those of the options `names` that were given."""
-    given = {name: getattr(arguments, name) for name in names if getattr(arguments, name)}
-    if "recode" in given:
-        given["recode"] = {}
-        for column, old, new in arguments.recode:
-            given["recode"].setdefault(column, {})[old] = new
-    return given
-
-
-def _tolerance(text: str) -> tuple[str, float | str]:
-    column, _, amount = text.rpartition("=")
-    try:
-        size = float(amount.strip().removesuffix("%"))
-    except ValueError:
-        column = ""
-    if not column:
-        raise ArgumentTypeError(f"{text!r}: write COL=AMOUNT, such as age=1 or creatinine=10%")
-    return column, amount.strip() if "%" in amount else size
-
-
-def _range(text: str) -> tuple[str, list[float | None]]:
-    column, _, ends = text.rpartition("=")
-    try:
-        low, high = (float(end) if end.strip() else None for end in ends.split(":"))
-    except ValueError:
-        column = ""
-    if not column:
-        raise ArgumentTypeError(f"{text!r}: write COL=LOW:HIGH, such as spo2=0:100 or age=18:")
-    return column, [low, high]
