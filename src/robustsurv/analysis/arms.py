@@ -16,7 +16,7 @@ ARMS = ("control", "treated")
 # A block of resamples holds about this many numbers in its largest array, which keeps it in the cache.
 _BLOCK = 2**18
 # Weights that leave an arm less than this share of its size rest on a handful of patients.
-_LEAST_EFFECTIVE_SHARE = 0.1
+LEAST_EFFECTIVE_SHARE = 0.1
 
 
 class OverlapWarning(UserWarning):
@@ -74,7 +74,7 @@ class Arms:
     def _warn_of_poor_overlap(self) -> None:
         for code, name in enumerate(ARMS):
             weight = self.weight[self.treated == code]
-            if effective_size(weight) < _LEAST_EFFECTIVE_SHARE * len(weight):
+            if effective_size(weight) < LEAST_EFFECTIVE_SHARE * len(weight):
                 warnings.warn(
                     f"The weights make the {len(weight)} {name} patients count as "
                     f"{effective_size(weight):.0f}, and one has {weight.max() / weight.sum():.0%} of the "

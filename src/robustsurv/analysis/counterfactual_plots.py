@@ -1,4 +1,4 @@
-"""Figures of a `CounterfactualModel`. They take `figure=` as those of `effect_plots` do."""
+"""Figures of a `CounterfactualModel`. See `drawing` for `figure=`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.counterfactuals import CounterfactualModel
-from robustsurv.analysis.effect_plots import _ARM_COLOURS, _ARMS, _canvas
+from robustsurv.analysis.drawing import ARM_COLOURS, ARM_DASHES, ARMS, canvas
 from robustsurv.threat import Threat
 
 _POINTS = 301
@@ -21,7 +21,7 @@ def plot_counterfactual_curves(
     *,
     threat: Threat | None = None,
     observed: Sequence[ArmCurve] | None = None,
-    arms: Sequence[str] = _ARMS,
+    arms: Sequence[str] = ARMS,
     figure: Figure | None = None,
 ) -> Figure:
     """The rows' mean curve under each treatment, over the difference. Give one row for one patient.
@@ -33,10 +33,10 @@ def plot_counterfactual_curves(
     """
     times = np.linspace(0, model.follow_up_ if horizon is None else horizon, _POINTS)
     curves = model.average_survival(X, times)
-    figure = _canvas(figure, 6.4, 5)
+    figure = canvas(figure, 6.4, 5)
     above, below = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
     labels = []
-    for code, (name, colour, dash) in enumerate(zip(arms, _ARM_COLOURS, ("--", "-"), strict=True)):
+    for code, (name, colour, dash) in enumerate(zip(arms, ARM_COLOURS, ARM_DASHES, strict=True)):
         above.plot(times, curves[code], color=colour, linestyle=dash, linewidth=2)
         labels.append(f"{name}, model" if observed else name)
         if observed:
@@ -67,7 +67,7 @@ def plot_benefit(
     """Every patient's RMST benefit in rising order, with its guaranteed range under `threat`."""
     benefit = model.rmst_benefit(X, horizon)
     order, edges = benefit.argsort(kind="stable"), np.linspace(0, 100, len(benefit) + 1)
-    figure = _canvas(figure, 6.4, 3.6)
+    figure = canvas(figure, 6.4, 3.6)
     axes = figure.subplots()
     axes.stairs(benefit[order], edges, baseline=None, color="black", lw=1.5, zorder=3, label="As recorded")
     if threat is not None:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.arms import ARMS, OverlapWarning, as_treated, check_rows
 from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, separate_range
-from robustsurv.analysis.selection import Grid, _split, select_model
+from robustsurv.analysis.selection import Grid, fitting_split, select_model
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
@@ -154,7 +154,7 @@ class CounterfactualModel(BaseEstimator):
             model, scores = best.model, best.scores
         if (model.impute, model.scale) != (pooled.impute, pooled.scale):
             raise InputError("impute and scale are shared by both arms. Set them alike, and not in the grid.")
-        split = _split(model, cohort, seed)
+        split = fitting_split(model, cohort, seed)
         x = pooled.transform(split.train.frame)
         constant = np.ptp(x, axis=0) == 0
         # The arm teaches nothing about such a column, and a network would keep its random first weights.

@@ -1,8 +1,4 @@
-"""Figures of treatment effects and their diagnostics.
-
-Each function returns a matplotlib `Figure` that pyplot does not know. Pass ``figure=plt.figure()`` to draw
-in one that it does. Names stay text: a ``$`` starts no formula.
-"""
+"""Figures of treatment effects and their diagnostics. See `drawing` for `figure=`."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -13,23 +9,20 @@ from matplotlib.ticker import MaxNLocator
 
 from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.balance import BALANCED, Diagnostics
+from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS, ARM_COLOURS, ARM_DASHES, ARMS, canvas
 from robustsurv.analysis.effects import Effect
-
-_ARMS = ("Control", "Treated")
-_ARM_COLOURS = ("#0072B2", "#D55E00")
-_ADJUSTMENT_COLOURS = ("#999999", "#009E73")
 
 
 def plot_survival_curves(
-    curves: Sequence[ArmCurve], arms: Sequence[str] = _ARMS, figure: Figure | None = None
+    curves: Sequence[ArmCurve], arms: Sequence[str] = ARMS, figure: Figure | None = None
 ) -> Figure:
     """The result of `survival_curves`: both curves with their bands, over the numbers at risk."""
-    figure = _canvas(figure, 6.4, 4.2)
+    figure = canvas(figure, 6.4, 4.2)
     axes, table = figure.subplots(2, 1, sharex=True, height_ratios=(7, 1))
     end = max(curve.times[-1] for curve in curves)
     ticks = np.asarray(MaxNLocator(9, steps=(1, 2, 5, 10)).tick_values(0, end))
     ticks = ticks[(ticks >= 0) & (ticks <= end)]
-    for row, (curve, colour, dash) in enumerate(zip(curves, _ARM_COLOURS, ("--", "-"), strict=True)):
+    for row, (curve, colour, dash) in enumerate(zip(curves, ARM_COLOURS, ARM_DASHES, strict=True)):
         axes.step(curve.times, curve.survival, where="post", color=colour, linestyle=dash)
         axes.fill_between(curve.times, curve.low, curve.high, step="post", color=colour, alpha=0.18, lw=0)
         for time, number in zip(ticks, curve.at_risk(ticks), strict=True):
@@ -51,14 +44,14 @@ def plot_effects(effects: Mapping[str, Mapping[str, Effect]], figure: Figure | N
     Each shows the resamples as a histogram, over the estimate and its interval.
     """
     measures = {name: effect for result in effects.values() for name, effect in result.items()}
-    figure = _canvas(figure, 1 + 2.3 * len(measures), 1.2 + 0.8 * len(effects))
+    figure = canvas(figure, 1 + 2.3 * len(measures), 1.2 + 0.8 * len(effects))
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     for axes, (name, example) in zip(panels, measures.items(), strict=True):
         for row, result in enumerate(effects.values()):
             if name not in result:
                 continue
             effect = result[name]
-            colour = _ADJUSTMENT_COLOURS[effect.adjusted]
+            colour = ADJUSTMENT_COLOURS[effect.adjusted]
             counts, edges = np.histogram(effect.resamples[np.isfinite(effect.resamples)], bins=25)
             heights = 0.65 * counts / max(counts.max(), 1) - row
             axes.stairs(heights, edges, baseline=-row, fill=True, color=colour, alpha=0.45)
@@ -76,12 +69,12 @@ def plot_effects(effects: Mapping[str, Mapping[str, Effect]], figure: Figure | N
 
 
 def plot_overlap(
-    diagnostics: Diagnostics, arms: Sequence[str] = _ARMS, figure: Figure | None = None
+    diagnostics: Diagnostics, arms: Sequence[str] = ARMS, figure: Figure | None = None
 ) -> Figure:
     """The propensities of the treated above the axis, and of the controls below it."""
-    figure = _canvas(figure, 6.4, 3.2)
+    figure = canvas(figure, 6.4, 3.2)
     axes, edges = figure.subplots(), np.linspace(0, 1, 41)
-    for arm, colour in enumerate(_ARM_COLOURS):
+    for arm, colour in enumerate(ARM_COLOURS):
         counts = np.histogram(diagnostics.propensity[diagnostics.treated == arm], edges)[0]
         axes.stairs(counts if arm else -counts, edges, fill=True, color=colour, alpha=0.75)
     for text in axes.legend(axes.patches[::-1], arms[::-1], loc="best").get_texts():
@@ -95,11 +88,11 @@ def plot_overlap(
 def plot_balance(diagnostics: Diagnostics, figure: Figure | None = None) -> Figure:
     """Each covariate's standardised difference before and after weighting, the largest first."""
     balance = diagnostics.balance.sort_values("unadjusted", key=abs)
-    figure = _canvas(figure, 6.4, 1.3 + 0.22 * len(balance))
+    figure = canvas(figure, 6.4, 1.3 + 0.22 * len(balance))
     axes, rows = figure.subplots(), np.arange(len(balance))
     axes.axvspan(-BALANCED, BALANCED, color="black", alpha=0.08, lw=0, label=f"Within {BALANCED:g}")
     axes.hlines(rows, balance["unadjusted"], balance["adjusted"], color="#cccccc", linewidth=1)
-    for column, colour, marker in zip(("unadjusted", "adjusted"), _ADJUSTMENT_COLOURS, "so", strict=True):
+    for column, colour, marker in zip(("unadjusted", "adjusted"), ADJUSTMENT_COLOURS, "so", strict=True):
         axes.plot(balance[column], rows, marker, color=colour, markersize=6, label=column.capitalize())
     axes.set_yticks(rows, balance["covariate"], parse_math=False)
     axes.set_xlabel("Standardised difference, treated minus control")
@@ -107,7 +100,4 @@ def plot_balance(diagnostics: Diagnostics, figure: Figure | None = None) -> Figu
     return figure
 
 
-def _canvas(figure: Figure | None, width: float, height: float) -> Figure:
-    figure = figure or Figure(figsize=(width, height))
-    figure.set_layout_engine("constrained")
-    return figure
+_canvas = canvas

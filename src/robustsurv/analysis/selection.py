@@ -139,7 +139,7 @@ def _out_of_fold(
         raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
     parts = [assign_parts(c, [1 / folds] * folds, seed) for c, seed in zip(cohorts, seeds, strict=True)]
     splits = [
-        _split(model, cohort[part != fold], seed)
+        fitting_split(model, cohort[part != fold], seed)
         for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
         for fold in range(folds)
     ]
@@ -159,7 +159,7 @@ def _out_of_fold(
     return losses
 
 
-def _split(model: SurvivalModel, train: Cohort, seed: int) -> Split:
+def fitting_split(model: SurvivalModel, train: Cohort, seed: int) -> Split:
     """The rows of one fold, divided as `fit` divides them."""
     held_out = None
     if share := model._held_out_share():

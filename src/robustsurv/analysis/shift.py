@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from robustsurv.analysis.arms import _LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
+from robustsurv.analysis.arms import LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
 from robustsurv.analysis.propensity import Covariates
 from robustsurv.data.columns import as_frame, is_numeric, labels
 from robustsurv.data.preprocessing import Preprocessor
@@ -233,7 +233,7 @@ def _check_overlap(result: ImportanceWeights) -> None:
         raise UndefinedError(unlike)
     if result.uncovered > _DOUBTFUL:
         warnings.warn(unlike, OverlapWarning, stacklevel=3)
-    if result.effective_size < _LEAST_EFFECTIVE_SHARE * len(result.log_ratio):
+    if result.effective_size < LEAST_EFFECTIVE_SHARE * len(result.log_ratio):
         warnings.warn(
             f"The weights make the {len(result.log_ratio)} source rows count as {result.effective_size:.0f}, "
             "so a model fitted with them rests on a few patients. Lower the tempering.",

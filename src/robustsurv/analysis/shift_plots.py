@@ -1,9 +1,9 @@
-"""The figure of importance weights. It takes `figure=` as those of `effect_plots` do."""
+"""The figure of importance weights. See `drawing` for `figure=`."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from robustsurv.analysis.effect_plots import _ADJUSTMENT_COLOURS, _canvas
+from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS, canvas
 from robustsurv.analysis.shift import ImportanceWeights
 
 _MOST_COVARIATES = 12
@@ -11,9 +11,9 @@ _MOST_COVARIATES = 12
 
 def plot_importance_weights(weights: ImportanceWeights, figure: Figure | None = None) -> Figure:
     """How the domains overlap, what tempering costs, and the covariates that differ most."""
-    figure = _canvas(figure, 10, 3.6)
+    figure = canvas(figure, 10, 3.6)
     overlap, cost, balance = figure.subplots(1, 3)
-    plain, weighted = _ADJUSTMENT_COLOURS
+    plain, weighted = ADJUSTMENT_COLOURS
 
     edges = np.histogram_bin_edges(np.append(weights.log_ratio, weights.target_log_ratio), 25)
     source, target = (

@@ -132,17 +132,21 @@ class Sheet:
         )
 
     def finish(self, name: str) -> Drawing:
-        text = io.StringIO()
-        # The salt makes the ids repeatable, and different from those of the page's other drawings.
-        with matplotlib.rc_context({"svg.hashsalt": name}):
-            self.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-        return Drawing(name, text.getvalue(), self.tiles)
+        return Drawing(name, as_svg(self.figure, name), self.tiles)
 
     def _next(self, label: str) -> tuple[float, float, float, float]:
         row, column = divmod(len(self.tiles), self.columns)
         box = (column * self.size[0], HEADING + row * self.size[1], *self.size)
         self.tiles.append(Tile(box, label))
         return box
+
+
+def as_svg(figure: Figure, name: str) -> str:
+    """The same text in every run. `name` keeps its ids apart from those of a page's other drawings."""
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": name}):
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
 
 
 def leave_blank(axes: Axes, reason: str) -> None:

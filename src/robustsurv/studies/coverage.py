@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field
 
+from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS
 from robustsurv.analysis.effects import treatment_effects
 from robustsurv.analysis.risk_sets import Resamples, RiskSets
 from robustsurv.benchmark.schema import Count, Section
@@ -127,7 +128,7 @@ def draw(intervals: pd.DataFrame, summary: pd.DataFrame) -> Figure:
         own = intervals[intervals["measure"] == measure]
         edges = np.histogram_bin_edges(own["estimate"], 40).tolist()
         for row, colour in zip(
-            summary[summary["measure"] == measure].itertuples(), ("#999999", "#009E73"), strict=True
+            summary[summary["measure"] == measure].itertuples(), ADJUSTMENT_COLOURS, strict=True
         ):
             words = f"{row.analysis}: {row.coverage:.1%} cover"
             axes.hist(

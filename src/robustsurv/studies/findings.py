@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from robustsurv.benchmark.summary.writing import write_csv
+from robustsurv.report.sheet import as_svg
 
 
 class Findings:
@@ -24,8 +24,7 @@ class Findings:
             self.listed["tables"].append({"file": f"{name}.csv", "caption": caption})
 
     def figure(self, name: str, figure: Figure, caption: str) -> None:
-        with matplotlib.rc_context({"svg.hashsalt": name}):
-            figure.savefig(self.out / f"{name}.svg", metadata={"Date": None, "Creator": None})
+        (self.out / f"{name}.svg").write_text(as_svg(figure, name), encoding="utf-8")
         self.listed["figures"].append({"file": f"{name}.svg", "caption": caption})
 
     def finish(self, title: str, text: list[str]) -> None:
