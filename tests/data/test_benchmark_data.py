@@ -1,9 +1,12 @@
 """The catalogue and the split stage, on the real tables."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from SurvSet.data import SurvLoader
 
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
@@ -11,7 +14,8 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
 from robustsurv.benchmark.stages.download import download
 from robustsurv.benchmark.stages.split import split
-from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.catalogue import DATASETS, REPEATS
+from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError
@@ -31,9 +35,48 @@ def block(dataset, folder, preset=None):
     return read_block(folder)
 
 
+@pytest.fixture(scope="module")
+def wide():
+    jobs = make_plan(validate(read_parameters(WORKFLOW, "wide")), Path("results")).benchmark
+    return {(job.rule, job.name.split("/")[0]): job for job in jobs}
+
+
+@cache
+def table(name):
+    return load_survset(name)
+
+
+def test_the_catalogue_holds_the_tables_that_the_rule_selects():
+    index = SurvLoader().df_ds
+    selected = set()
+    for name in index["ds"][~index["is_td"] & (index["n_num"] <= 200)]:
+        frame = table(name)
+        encoded = pd.get_dummies(frame.drop(columns=["pid", "time", "event"])).shape[1]
+        if (frame["event"] > 0).sum() >= 50 and encoded <= 200:
+            selected.add(name)
+    assert selected == {*DATASETS, *REPEATS}
+    assert set(REPEATS.values()) <= set(DATASETS)
+    assert not set(REPEATS) & set(DATASETS)
+
+
+def test_the_presets_hold_the_development_tables_and_all_tables():
+    assert read_parameters(WORKFLOW, None)["datasets"] == list(DEVELOPMENT)
+    assert read_parameters(WORKFLOW, "wide")["datasets"] == list(DATASETS)
+
+
+def test_the_docs_name_every_table_and_every_removed_column():
+    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
+    assert all(f"`{name}`" in page for name in SurvLoader().df_ds["ds"])
+    for name, entry in DATASETS.items():
+        (row,) = (line for line in page.splitlines() if line.startswith(f"| [`{name}`]({entry.source})"))
+        assert all(f"`{column}`" in row and reason in row for column, reason in entry.removed.items())
+
+
 @pytest.mark.parametrize("dataset", DATASETS)
-def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, tmp_path):
-    first, second = block(dataset, tmp_path)
+def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, wide, tmp_path):
+    download(wide["download", dataset].parameters, {}, tmp_path)
+    split(wide["split", dataset].parameters | {"seeds": [0, 1]}, {"table": tmp_path}, tmp_path)
+    first, second = read_block(tmp_path)
     parts = [first.split.train, first.split.validation, first.test]
     rows = DATASETS[dataset].rows
     assert sorted(row for part in parts for row in part.frame.index) == list(range(rows))
@@ -41,13 +84,14 @@ def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, tmp_
     assert sum(map(len, patients)) == len(set.union(*patients))
     np.testing.assert_allclose([len(part) for part in parts], np.array([0.6, 0.2, 0.2]) * rows, atol=3)
     rate = sum(part.outcomes.event.sum() for part in parts) / rows
+    assert rate == (table(dataset)["event"] > 0).mean()
     assert all(abs(part.outcomes.event.sum() - rate * len(part)) <= 3 for part in parts)
-    assert not set(DATASETS[dataset].leaks) & set(first.test.frame)
+    assert not set(DATASETS[dataset].removed) & set(first.test.frame)
     assert not first.test.frame.index.equals(second.test.frame.index)
     np.testing.assert_allclose(first.split.x.mean(0), 0, atol=1e-9)
 
 
-@pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("dataset", DEVELOPMENT)
 def test_the_clinical_preset_moves_something_and_no_indicator(dataset, tmp_path):
     member, _ = block(dataset, tmp_path, "clinical")
     preprocessor = member.split.preprocessor

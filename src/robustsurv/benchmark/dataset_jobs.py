@@ -61,7 +61,7 @@ def _split(table: Job, settings: Settings, seeds: list[int]) -> Job:
         "seeds": seeds,
         "events": entry.events if entry else (1,),
         "drop": dict.fromkeys(data.drop, "named in data.drop")
-        | dict(entry.leaks if entry and data.drop_leaks else {}),
+        | (entry.removed if entry and data.drop_leaks else {}),
         **data.model_dump(exclude={"drop", "drop_leaks"}),
     }
     if data.split == "published":

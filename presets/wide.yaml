@@ -1,0 +1,12 @@
+# Every table of the catalogue (docs/datasets.md). Each model takes its schedule from the table's size.
+# tables/held_out.md sets the first ten, on which the methods were developed, beside the others.
+datasets: [
+  TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv,
+  cancer, colon, d.oropha.rec, dataOvarian1, e1684, follic, GBSG2, hepatoCellular, Melanoma, nwtco, ova,
+  phpl04K8a, prostateSurvival, rott2, veteran, acath, actg, cost, Dialysis, divorce, grace, hdfail, mgus, pbc,
+  Pbc3, pharmacoSmoking, rdata, scania, smarto, support2, uis, UnempDur, Unemployment, vlbw, whas500, Z243,
+]
+methods: [baseline, noise, fgsm, pgd, sawar, separation, cox, kaplan_meier]
+seeds: 3
+eps: [0, 0.1, 0.5]
+report: false
