@@ -37,6 +37,8 @@ def strict_json(path):
     [
         {"datasets": ["a"], "methods": ["cox"], "seeds": 1},
         {"eps": [0.25]},
+        {"datasets": ["zinc", "a"], "seeds": 1, "eps": [0.0], "metrics": ["tied_pairs"]},
+        {"datasets": ["zinc", "a"], "values": lambda rows: noisy(rows) * np.nan},
         {"methods": ["eps", "metric", "NA", "method"]},
         {"eps": [0.0]},
         {"metrics": ["tied_pairs"]},

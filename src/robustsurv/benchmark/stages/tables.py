@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from robustsurv.benchmark.summary.headline import headline_figures, headline_settings, headline_table
+from robustsurv.benchmark.summary.held_out import write_held_out
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
 from robustsurv.benchmark.summary.overview import overview
 from robustsurv.benchmark.summary.plots import write_plots
@@ -41,7 +42,8 @@ def write_summaries(results: Results, out: Path) -> None:
     _write_tables(results, out / "tables")
     published = results.parameters["data"]["split"] == "published"
     against_paper = write_comparison(results, out / "tables") if published else None
-    (out / "summary.md").write_text(overview(results, against_paper), encoding="utf-8")
+    held_out = write_held_out(results, out / "tables")
+    (out / "summary.md").write_text(overview(results, against_paper, held_out), encoding="utf-8")
 
 
 def _write_tables(results: Results, folder: Path) -> None:

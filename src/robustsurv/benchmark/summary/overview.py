@@ -1,6 +1,7 @@
 """summary.md, which the command line prints: it has to read well as plain text too."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from robustsurv.benchmark.summary.significance import friedman
 from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, escape_markdown, number, paragraph
 
 
-def overview(results: Results, against_paper: Table | None = None) -> str:
+def overview(results: Results, against_paper: Table | None = None, held_out: Sequence[Table] = ()) -> str:
     counts = {"dataset": len(results.datasets), "method": len(results.methods), "seed": len(results.seeds)}
     parts = [f"# Results: {', '.join(counted(count, noun) for noun, count in counts.items())}"]
     if missing := results.scores["value"].isna().sum():
@@ -21,6 +22,8 @@ def overview(results: Results, against_paper: Table | None = None) -> str:
             f"{missing} of {len(results.scores)} scores are missing. metrics.parquet says why for each."
         )
     parts += ["## Leaderboard", _leaders(results).markdown(WIDTH)]
+    if held_out:
+        parts += ["## Development and held-out datasets", *(table.markdown(WIDTH) for table in held_out)]
     if results.ranked_metrics:
         radii = sorted({setting.eps for setting in recorded_settings(results)})
         parts += [

@@ -60,6 +60,11 @@ class Results:
         metadata = {_METADATA_KEY: json.dumps(self.provenance)}
         pq.write_table(table.replace_schema_metadata(metadata), path, compression="zstd")
 
+    def only(self, datasets: list[str]) -> Self:
+        """As if the run had held these datasets alone."""
+        provenance = {**self.provenance, "parameters": {**self.parameters, "datasets": datasets}}
+        return type(self)(self.scores[self.scores["dataset"].isin(datasets)], provenance)
+
     @property
     def parameters(self) -> Mapping[str, Any]:
         return self.provenance["parameters"]
