@@ -27,7 +27,7 @@ def ranking_by_definition(earlier, later, clock, batch):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_ranking_and_its_hand_written_gradient_match_the_definition(seed):
+def test_ranking_and_its_gradient_match_the_definition(seed):
     batch, g = random_batch(seed)
     results = []
     for function in (ranking, ranking_by_definition):

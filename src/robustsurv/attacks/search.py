@@ -1,6 +1,7 @@
 """Projected gradient ascent over a region (Madry et al., 2018), for defences and attacks alike."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -20,7 +21,12 @@ def ascend(loss: Callable[[Tensor], Tensor], region: Region, steps: int) -> Tens
 
     One step is FGSM, which goes to a corner even where a valid range has made the box lopsided.
     """
+    return follow(partial(input_gradient, loss), region, steps)
+
+
+def follow(gradient: Callable[[Tensor], Tensor], region: Region, steps: int) -> Tensor:
+    """`ascend`, for a loss whose `gradient` at a point is known."""
     point = region.x
     for _ in range(steps):
-        point = region.ascend(point, input_gradient(loss, point), 1 / steps if steps > 1 else 2)
+        point = region.ascend(point, gradient(point), 1 / steps if steps > 1 else 2)
     return point

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from robustsurv.bounds.ibp import layer_intervals, propagate
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.trainable import trainable_crown_ibp, trains_on_box
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP, Layer
 
@@ -40,6 +41,8 @@ def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], 
     """Bounds of the last layer's outputs, given a relaxation of each activation before it."""
     if not relaxations:
         return region.affine(layers[0])
+    if len(relaxations) == 1:
+        return _second_layer(layers[0], relaxations[0], layers[1], region)
     weight, bias = layers[-1]
     # A lower bound is minus the upper bound of the negated output, so one pass serves both.
     slopes, constant = torch.cat([-weight, weight], 2).mT[:, None], torch.cat([-bias, bias], 2)
@@ -52,8 +55,31 @@ def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], 
     return Interval(-negated, upper)
 
 
+def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region) -> Interval:
+    """`back_substitute` through one activation, where all rows start from the same slopes.
+
+    An end takes the mean of the two lines, plus or minus half their gap by the sign of the weight. So both
+    ends' slopes come from two matrix products, and no row needs a matrix of neurons by neurons.
+    """
+    lower_slope, upper_slope, intercept = (part.squeeze(2) for part in lines)
+    gap, lift, magnitude = (upper_slope - lower_slope) / 2, intercept / 2, second.weight.abs()
+    mean, z = lower_slope + gap, torch.baddbmm(first.bias, region.centre, first.weight)
+    middle = torch.baddbmm(second.bias, lift.addcmul(mean, z), second.weight)
+    spread = torch.bmm(lift.addcmul(gap, z), magnitude)
+    inward = first.weight.mT.contiguous()[:, :, :, None]
+    common, apart = (
+        torch.bmm(rows, (inward * outward[:, :, None]).flatten(2)).unflatten(2, (inward.shape[2], -1)).mT
+        for rows, outward in ((mean, second.weight), (gap, magnitude))
+    )
+    return Interval(
+        middle - spread - region.rise(apart - common), middle + spread + region.rise(apart + common)
+    )
+
+
 def crown_ibp(network: MLP, region: Region) -> Interval:
     """One backward pass over interval bounds of the hidden layers: cheap enough to train with."""
+    if len(network.layers) > 1 and network.layers[-1].weight.shape[2] == 1 and trains_on_box(network, region):
+        return trainable_crown_ibp(network, region)
     hidden = layer_intervals(network, region, len(network.layers) - 1)
     return back_substitute(network.layers, [relax(interval, network.slope) for interval in hidden], region)
 

@@ -33,11 +33,11 @@ class Region:
 
     @cached_property
     def radius(self) -> Tensor:
-        return self.above / 2 + self.below / 2
+        return self.below.lerp(self.above, 0.5)
 
     @cached_property
     def centre(self) -> Tensor:
-        return self.x + (self.above - self.below) / 2
+        return self.x.add(self.above - self.below, alpha=0.5)
 
     @cached_property
     def box(self) -> Interval:
@@ -71,8 +71,12 @@ class Region:
 
     def maximum(self, slopes: Tensor) -> Tensor:
         """The maximum of each row's own linear functions: (stack, rows, n, columns) to (stack, rows, n)."""
-        top = (slopes * self.centre[:, :, None] + slopes.abs() * self.radius[:, :, None]).sum(-1)
-        return top if self.switches is None else top + self.switches.gain(self.x, slopes)
+        return (slopes * self.centre[:, :, None]).sum(-1) + self.rise(slopes)
+
+    def rise(self, slopes: Tensor) -> Tensor:
+        """How far the `maximum` lies above the functions' values at the centre."""
+        rise = (slopes.abs() * self.radius[:, :, None]).sum(-1)
+        return rise if self.switches is None else rise + self.switches.gain(self.x, slopes)
 
     def ascend(self, point: Tensor, gradient: Tensor, share: float) -> Tensor:
         """A signed step of `share` of the radius that stays inside, with the gradient's favourite categories.

@@ -33,12 +33,16 @@ class Batch:
         return self.time.log()
 
     @cached_property
+    def event_weight(self) -> Tensor:
+        return self.event * self.weight
+
+    @cached_property
     def pairs(self) -> Pairs:
         """Built once, however many losses of this batch a defence asks for."""
         earlier = self.event.argsort(dim=1, descending=True, stable=True)
         if earlier.is_cpu:  # on a GPU, counting would wait for the device
             # Whole vector registers: a neighbour's extra events then only add zeros to each sum.
             earlier = earlier[:, : 16 * (int(self.event.sum(1).max()) // 16 + 1)]
-        time, weight = self.time.gather(1, earlier), (self.event * self.weight).gather(1, earlier)
-        later = torch.sign(self.time[:, None, :] - time[:, :, None]).clamp_(min=0)
-        return Pairs(earlier, later.mul_(weight[:, :, None]).mul_(self.weight[:, None, :]))
+        time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
+        later = (self.time.unsqueeze(1) - time.unsqueeze(2)).sign_().relu_()
+        return Pairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))

@@ -1,13 +1,13 @@
 """Many small networks at once. The first axis of every tensor counts the networks of the stack."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, pad
+from torch.nn.functional import leaky_relu_, pad
 
 from robustsurv.outcomes import Array
 
@@ -19,6 +19,11 @@ class Layer(NamedTuple):
 
     weight: Tensor
     bias: Tensor
+
+
+def through_activation(gradient: Tensor, value: Tensor, slope: float) -> Tensor:
+    """Carry a gradient back through a LeakyReLU. `value` is its input or its output: the sign is the same."""
+    return torch.ops.aten.leaky_relu_backward.default(gradient, value, slope, False)
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,31 @@ class MLP:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
+        return self._values(x)[-1]
+
+    def _values(self, x: Tensor) -> list[Tensor]:
+        """Each hidden layer's activations, and then the outputs."""
+        values = []
         for weight, bias in self.layers[:-1]:
-            x = leaky_relu(torch.baddbmm(bias, x, weight), self.slope)
+            x = leaky_relu_(torch.baddbmm(bias, x, weight), self.slope)
+            values.append(x)
         weight, bias = self.layers[-1]
         if weight.shape[-1] == 1:  # BLAS is several times slower than this on a single column
-            return (x * weight.mT).sum(-1, keepdim=True) + bias
-        return torch.baddbmm(bias, x, weight)
+            return [*values, (x * weight.mT).sum(-1, keepdim=True) + bias]
+        return [*values, torch.baddbmm(bias, x, weight)]
+
+    def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """The gradient by `x` of a loss of the one output, given its gradient by that output. No autograd."""
+        *hidden, output = self._values(x)
+        gradient = self.layers[-1].weight.mT
+        for layer, value in zip(self.layers[-2::-1], hidden[::-1], strict=True):
+            gradient = torch.bmm(through_activation(gradient, value, self.slope), layer.weight.mT)
+        return gradient * by_output(output)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Each layer's weight and bias, in order."""
+        return [tensor for layer in self.layers for tensor in layer]
 
     def detach(self) -> "MLP":
         layers = [Layer(weight.detach(), bias.detach()) for weight, bias in self.layers]

@@ -1,17 +1,18 @@
-"""The SAWAR loss of a parametric proportional-hazards network: likelihood plus a ranking term."""
+"""The SAWAR loss of a parametric proportional-hazards network: likelihood plus a ranking term.
 
+`nll`, `worst_nll` and `ranking` define it. Training computes the same with `closed_form`, which is faster.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from robustsurv.networks.batch import Batch
+from robustsurv.networks.closed_form import ClosedForm, closed_form_loss
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective
-
-# Survival below exp(-40) is zero to the loss, and smaller numbers only slow the processor down.
-_LARGEST_HAZARD = 40.0
 
 
 def nll(log_hazard: Tensor, clock: Tensor, event: Tensor) -> Tensor:
@@ -33,27 +34,8 @@ def ranking(earlier: Tensor, later: Tensor, clock: Tensor, batch: Batch) -> Tens
     pairs = batch.pairs
     clock = clock.gather(1, pairs.earlier)
     own = torch.exp(-clock * earlier.gather(1, pairs.earlier).exp())
-    return (own.exp() * _LaterRows.apply(clock, later.exp(), pairs.weight)).sum(1)
-
-
-class _LaterRows(torch.autograd.Function):
-    """``sum_j weight[i, j] * exp(-exp(-clock[i] * hazard[j]))``.
-
-    Autograd would keep six arrays of the size of `weight` and pass over each twice. This keeps one.
-    """
-
-    @staticmethod
-    def forward(context: Any, clock: Tensor, hazard: Tensor, weight: Tensor) -> Tensor:
-        survival = (-clock[:, :, None] * hazard[:, None, :]).clamp_(min=-_LARGEST_HAZARD).exp_()
-        terms = survival.neg().exp_().mul_(weight)
-        context.save_for_backward(clock, hazard, survival.mul_(terms))
-        return terms.sum(2)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:  # type: ignore[override]
-        clock, hazard, slope = context.saved_tensors
-        by_clock = gradient * (slope * hazard[:, None, :]).sum(2) if context.needs_input_grad[0] else None
-        return by_clock, (slope * (gradient * clock)[:, :, None]).sum(1), None
+    other = torch.exp(-clock[:, :, None] * later.exp()[:, None])
+    return (pairs.weight * torch.exp(own[:, :, None] - other)).sum((1, 2))
 
 
 @dataclass(frozen=True)
@@ -67,19 +49,16 @@ class ExponentialLoss(Objective):
         return batch.time, 0.0
 
     def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor:
-        g = output.squeeze(-1)
-        clock, baseline = self.clock(shared, batch)
-        return self._total(nll(g, clock, batch.event), Interval(g, g), clock, baseline, batch)
+        return self._total(shared, batch, output)
 
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
-        g = Interval(output.lower.squeeze(-1), output.upper.squeeze(-1))
-        clock, baseline = self.clock(shared, batch)
-        return self._total(worst_nll(g, clock, batch.event), g, clock, baseline, batch)
+        return self._total(shared, batch, *output)
 
-    def _total(
-        self, rows: Tensor, g: Interval, clock: Tensor, baseline: Tensor | float, batch: Batch
-    ) -> Tensor:
-        total = (batch.weight * (rows - batch.event * baseline)).sum(1)
-        if self.ranking_weight == 0:
-            return total
-        return total + self.ranking_weight / batch.time.shape[1] * ranking(g.lower, g.upper, clock, batch)
+    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor]:
+        """The gradient of `loss` as a function of the output, for an attack's many steps on one batch."""
+        return ClosedForm(self.clock(shared, batch)[0], batch, self.ranking_weight).gradient
+
+    def _total(self, shared: Tensor, batch: Batch, *ends: Tensor) -> Tensor:
+        clock, baseline = self.clock(shared, batch)
+        total = closed_form_loss(clock, batch, self.ranking_weight, *ends)
+        return total - (batch.event_weight * baseline).sum(1) if isinstance(baseline, Tensor) else total

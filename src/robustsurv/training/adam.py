@@ -54,4 +54,4 @@ class Adam:
             self.parameters.sub_(self.parameters * self.decayed * factors.shrink)
         # The floor spares the processor denormal numbers, and lies far below epsilon.
         root = self.square.clamp_(min=1e-30).sqrt().add_(factors.epsilon)
-        self.parameters.sub_((self.mean * factors.size).div_(root))
+        self.parameters.addcdiv_(self.mean * factors.size, root, value=-1)

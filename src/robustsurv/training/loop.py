@@ -15,6 +15,7 @@ from robustsurv.networks.batch import Batch
 from robustsurv.networks.objective import Objective
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints
+from robustsurv.training.gradient import Differentiable
 from robustsurv.training.rows import Stack
 from robustsurv.training.schedule import Schedule
 from robustsurv.training.step import Defence, Step, stacked_normal
@@ -69,6 +70,7 @@ class Training:
         ramp = self.schedule.ramp(epoch + done / batches)
         shares = torch.from_numpy(ramp[..., None, None]).to(parameters)
         total = torch.zeros(len(parameters), device=train.device)
+        model = Differentiable(self.network, parameters)
         for index, (x, batch, region) in enumerate(train.batches(self.schedule.batch_size, shuffles)):
             if epoch < self.schedule.ramp_start:
                 region = None
@@ -76,8 +78,8 @@ class Training:
                 region = region.scaled(shares[index])
             # A seed that sits this step out must not use up its own random numbers.
             streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
-            loss = self._loss(self.network(parameters), x, batch, region, train.widths, streams)
-            optimiser.step(torch.autograd.grad(loss.sum(), parameters)[0], next(factors))
+            loss = self._loss(model.network(), x, batch, region, train.widths, streams)
+            optimiser.step(model.gradient(loss), next(factors))
             total += loss.detach()
         return (total + parameters.detach().sum(1)).cpu().numpy()
 
@@ -109,7 +111,7 @@ class Training:
         if self.defence is None or region is None:
             return clean
         step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
-        return (1 - self.defence.weight) * clean + self.defence.weight * self.defence.robust_loss(step)
+        return clean.lerp(self.defence.robust_loss(step), self.defence.weight)
 
     def _generators(self, stream: int) -> list[torch.Generator]:
         return [seeded_generator(seed, stream) for seed in self.seeds]

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.search import ascend
+from robustsurv.attacks.search import ascend, follow
 from robustsurv.bounds.region import Region
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.objective import Objective
+from robustsurv.networks.parametric import ExponentialLoss
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Step:
 
     def attack(self, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
+        if isinstance(self.objective, ExponentialLoss):
+            with torch.no_grad():
+                by_output = self.objective.output_gradient(self.network.shared, self.batch)
+                return follow(partial(self.network.input_gradient, by_output), self.region, steps)
         frozen = self.network.detach()
         return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), self.region, steps)
 
