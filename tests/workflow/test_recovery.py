@@ -135,3 +135,14 @@ def test_a_diverging_job_is_named_and_the_others_finish(project):
     assert not (project / "results/report.html").exists()
     project.benchmark("--dry-run")
     assert "3 jobs to run: 1 train, 1 sweep, 1 tables." in project.said
+
+
+def test_a_users_files_among_the_results_survive(project, built):
+    (project / "results/tables/mine.tex").write_text("mine")
+    (project / "results/model").write_text("also mine")
+    (project / "results/ranks.csv").unlink()
+    assert project.benchmark() == {"tables/summary"}
+    kept = project.one("results/set-aside/*/results/tables/*")
+    assert kept.read_text() == "mine" and str(kept.parents[2]) in project.said
+    assert (project / "results/model").read_text() == "also mine"
+    assert project.files("results/tables") == built.files("results/tables")

@@ -16,6 +16,7 @@ from robustsurv.benchmark.keys import (
     library_version,
     reachable_code,
 )
+from robustsurv.benchmark.ownership import remember, remove
 from robustsurv.benchmark.paths import SCRATCH
 from robustsurv.errors import RobustSurvError
 
@@ -44,6 +45,8 @@ def run_stage(stage: Stage, order: Mapping[str, Any]) -> None:
         _check_unchanged(order)
         paths = sorted(path for path in scratch.rglob("*") if path.is_file())
         files = {path.relative_to(scratch).as_posix(): file_checksum(path) for path in paths}
+        if order["summary"]:
+            remember(output, files)
         output.mkdir(parents=True, exist_ok=True)
         for made in list(scratch.iterdir()):
             remove(output / made.name)  # or a dropped dataset's figure would linger
@@ -54,14 +57,6 @@ def run_stage(stage: Stage, order: Mapping[str, Any]) -> None:
             receipt.write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
             Path(order["receipt"]).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(receipt, order["receipt"])
-
-
-def remove(path: Path) -> None:
-    """Remove a file or a folder, if it is there."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _check_unchanged(order: Mapping[str, Any]) -> None:

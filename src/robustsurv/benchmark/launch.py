@@ -59,6 +59,7 @@ def launch(job: Job, without: Collection[Job] = ()) -> bool:
         "inputs": {role: str(source.output) for role, source in job.inputs.items() if source not in without},
         "given": {role: str(path) for role, path in job.given.items()},
         "output": str(job.output),
+        "summary": job.destination is not None,
         "receipt": None if without else str(job.receipt),
     }
     order_file = job.log.with_suffix(".json")

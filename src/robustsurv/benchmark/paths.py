@@ -11,6 +11,7 @@ PUBLISHED = PACKAGE / "published"
 DATA_STORE = Path("data/store")
 RESULT_STORE = Path("results/store")
 RESULTS = Path("results")
+SET_ASIDE = RESULTS / "set-aside"
 LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")

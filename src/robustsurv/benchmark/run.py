@@ -10,8 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark import launch, terminal
-from robustsurv.benchmark.execute import remove
+from robustsurv.benchmark import launch, ownership, terminal
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
 from robustsurv.benchmark.lock import locked
@@ -72,6 +71,7 @@ class Run:
             self._held = ExitStack()
             self._held.enter_context(locked(Path()))
             shutil.rmtree(SCRATCH / "work", ignore_errors=True)
+            ownership.remember_receipts()
         launch.prepare(self.pending)
         if unchecked := [(job.rule, job.name, job.parameters) for job in self.pending if _has_options(job)]:
             launch.call(_check_options, unchecked)
@@ -153,18 +153,12 @@ class Run:
         """However this run ends, no summary of other parameters or code is left to pass as its own."""
         stale = {job.rule for job in self.pending} & SUMMARIES.keys()
         if "tables" in stale:  # what an earlier run built on them goes too, if this plan will not renew it
-            planned = {job.rule for job in self.wanted}
-            stale |= {
-                rule
-                for rule, names in SUMMARIES.items()
-                if rule not in planned and all((self.tables / name).exists() for name in names)
-            }
-        for rule in stale:
-            for name in SUMMARIES[rule]:
-                remove(self.tables / name)
-        for job in self.pending:
-            if job.rule == "study":
-                remove(job.output)
+            dropped = SUMMARIES.keys() - {job.rule for job in self.wanted}
+            ownership.remove_written(self.tables / name for rule in dropped for name in SUMMARIES[rule])
+        places = [self.tables / name for rule in stale for name in SUMMARIES[rule]]
+        places += [job.output for job in self.pending if job.rule == "study"]
+        if refuge := ownership.vacate(places):
+            say(f"Files that no run wrote lay where its results go. They are now in {refuge.resolve()}")
 
 
 def _has_options(job: Job) -> bool:

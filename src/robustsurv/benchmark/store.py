@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from robustsurv.benchmark.execute import remove
 from robustsurv.benchmark.job import RECEIPT, whole_receipt
+from robustsurv.benchmark.ownership import remember_receipts, remove
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
 
 _KEY = re.compile(r"\.([0-9a-f]{16})(\.log|\.json)?$")
@@ -36,6 +36,7 @@ def size(folder: Path) -> int:
 
 def remove_all_but(keys: Collection[str]) -> None:
     """Remove every other job and its log. Anything without a key in its name stays."""
+    remember_receipts()
     for root in (DATA_STORE, RESULT_STORE, LOGS):
         for key, path in _keyed(root):
             if key not in keys:

@@ -71,7 +71,10 @@ def _run(arguments: Namespace, parameters: dict[str, Any], folder: Path, tables:
 
 def _stand_in_for_report(results: Path) -> None:
     """DVC insists on every output in dvc.yaml, also under ``report: false``."""
-    for path in (results / "report.html", results / "figures/none.txt"):
-        if not (results / path.relative_to(results).parts[0]).exists():
-            path.parent.mkdir(exist_ok=True)
-            path.write_text("This run has no report. Set report: true in params.yaml.\n")
+    from robustsurv.benchmark.ownership import remember
+
+    for name in ("report.html", "figures/none.txt"):
+        if not (results / name.partition("/")[0]).exists():
+            remember(results, [name])
+            (results / name).parent.mkdir(exist_ok=True)
+            (results / name).write_text("This run has no report. Set report: true in params.yaml.\n")
