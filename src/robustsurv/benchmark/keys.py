@@ -29,6 +29,7 @@ _LIBRARIES = {
     "sklearn": "scikit-learn",
     "sksurv": "scikit-survival",
 }
+_LAZY = ("robustsurv.analysis", "robustsurv.models")
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
@@ -130,16 +131,29 @@ def _parse(name: str) -> _Source | None:
 
 def _imported(node: ast.AST, package: str) -> Iterator[str]:
     if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
+        for alias in node.names:
+            yield from _with_contents(alias.name)
     elif isinstance(node, ast.ImportFrom):
         parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
         module = ".".join(filter(None, [*parents, node.module]))
         for alias in node.names:
-            yield f"{module}.{alias.name}" if source_path(f"{module}.{alias.name}") else module
-            if module == "robustsurv.models":  # its classes load through the registry
+            if source_path(f"{module}.{alias.name}"):
+                yield from _with_contents(f"{module}.{alias.name}")
+            elif module == "robustsurv.models":  # the registry says where each of its classes is
+                yield module
                 yield from (
                     entry.module for entry in ESTIMATORS.values() if entry.target.endswith(f":{alias.name}")
                 )
+            else:
+                yield from _with_contents(module)
+
+
+def _with_contents(name: str) -> Iterator[str]:
+    """A module, and if its names load on first use, every module that they could come from."""
+    yield name
+    if name in _LAZY:
+        for path in (PACKAGE.parent / name.replace(".", "/")).rglob("[!_]*.py"):
+            yield ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
 
 
 @cache

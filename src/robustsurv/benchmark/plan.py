@@ -106,7 +106,7 @@ def _study(name: str, options: dict[str, Any], tables: Path) -> Job:
     if "robustsurv.models.base" in reached:
         # Its options may name any entry of the registry, and a model loads these tools when they are used.
         modules += [other.module for kind in (MODELS, DEFENCES, ATTACKS, METRICS) for other in kind.values()]
-        modules += ["robustsurv.models.evaluation", "robustsurv.models.radius"]
+        modules += ["robustsurv.registry", "robustsurv.models.evaluation", "robustsurv.models.radius"]
     if "robustsurv.data.survset" in reached:
         modules.append("robustsurv.data.catalogue")
     given = {}
