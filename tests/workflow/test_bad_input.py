@@ -1,5 +1,6 @@
 """Bad parameters are refused before any job starts, with the key and the nearest valid value."""
 
+import os
 import subprocess
 import sys
 
@@ -79,3 +80,12 @@ assert main(["benchmark", "--dry-run"]) == 0
 assert not {"numpy", "pandas", "snakemake", "dvc", "torch"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "robustsurv", "prune", "--all", "--dry-run", "--dir", tmp_path]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
