@@ -13,6 +13,7 @@ from robustsurv.metrics import brier
 from robustsurv.models import Cox
 from robustsurv.studies import counterfactuals, shift
 from robustsurv.studies.cohorts import load_cohort
+from robustsurv.threat import Threat
 
 COHORT = simulate_confounded(300)
 X = COHORT.X[["age", "severity"]]
@@ -39,7 +40,12 @@ def test_the_counterfactual_study_reports_the_models_figures_for_a_users_file(gi
     row = pd.read_csv(tmp_path / "effects.csv", index_col=["measure", "analysis"]).loc["rmst", "regression"]
     assert row.estimate == pytest.approx(model.rmst_benefit(X, 365).mean(), rel=1e-5)
     assert row.low < row.estimate < row.high < np.inf
-    sure = (pd.read_csv(tmp_path / "benefit.csv").low > 0).sum()
+    tenths = pd.read_csv(tmp_path / "benefit.csv")
+    assert len(tenths) == 10 and tenths.patients.sum() == len(X)
+    assert np.average(tenths.rmst_benefit, weights=tenths.patients) == pytest.approx(row.estimate, rel=1e-4)
+    threat = Threat(eps=0, tolerance={"severity": 1}, category_changes=0)
+    sure = (model.rmst_benefit_bounds(X, 365, threat)[0] > 0).sum()
+    assert tenths.sure_gains.sum() == sure
     assert f"(but severity by 1.0), they surely predict a gain for {sure} " in text_of(tmp_path)
 
 

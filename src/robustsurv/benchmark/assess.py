@@ -21,7 +21,7 @@ DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.
 PARAMETERS_FILE = "assessment.json"
 # What holds patients' rows or times, or can quote a cell in an error.
-_PRIVATE = ("/data/", "/logs/", "/.snakemake/", "/results/store/", "/results/model")
+_PRIVATE = ("/data/store/", "/logs/", "/.snakemake/", "/results/store/", "/results/model")
 
 
 def assessment_parameters(
@@ -74,9 +74,15 @@ def check_folder(folder: Path) -> None:
 
 
 def claim_folder(folder: Path, parameters: Mapping[str, Any]) -> None:
-    if not (folder.exists() and any(folder.iterdir())):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("".join(f"{pattern}\n" for pattern in _PRIVATE))
+    """Mark the folder as an assessment's, and keep its patients' rows out of git."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".gitignore").open("a+b") as ignored:
+        ignored.seek(0)
+        present = ignored.read()
+        missing = [pattern for pattern in map(str.encode, _PRIVATE) if pattern not in present.splitlines()]
+        if missing and present and not present.endswith(b"\n"):
+            ignored.write(b"\n")
+        ignored.writelines(pattern + b"\n" for pattern in missing)
     shown = validate(parameters).model_dump(mode="json", exclude_unset=True)
     for file in shown["files"].values():
         file["path"] = Path(file["path"]).name

@@ -64,9 +64,8 @@ def run(out: Path, options: Options) -> None:
         )
         if model.scores_ is not None:
             findings.table("selection", model.scores_, "Each arm's cross-validated scores, best first.")
-        # Results may be published, so a row's place must not point to a patient in the user's file.
         patients = pd.DataFrame({"rmst_benefit": benefit, "low": low, "high": high})
-        findings.table("benefit", patients.sort_values("rmst_benefit", kind="stable"))
+        findings.table("benefit", by_tenth(patients))
         observed = survival_curves(cohort.y, cohort.treated, n_resamples=2)
         median = X.iloc[[benefit.argsort(kind="stable")[len(X) // 2]]]
         with house_style():
@@ -112,6 +111,18 @@ def compare(model: CounterfactualModel, cohort: StudyCohort, resamples: int) -> 
     return pd.DataFrame(
         rows, columns=["measure", "analysis", "estimate", "low", "high", "control", "treated"]
     )
+
+
+def by_tenth(patients: pd.DataFrame) -> pd.DataFrame:
+    """Means in each tenth by benefit. Git tracks a study's tables, so none may have a row per patient."""
+    tenth = (patients["rmst_benefit"].rank(method="first").astype(int) - 1) * 10 // len(patients) + 1
+    groups = patients.assign(tenth=tenth, gain=patients.low > 0, loss=patients.high < 0).groupby("tenth")
+    return groups.agg(
+        patients=("low", "size"),
+        **{name: (name, "mean") for name in patients},
+        sure_gains=("gain", "sum"),
+        sure_losses=("loss", "sum"),
+    ).reset_index()
 
 
 def _means(model: CounterfactualModel, X: pd.DataFrame, horizon: float) -> Array:
