@@ -16,13 +16,10 @@ from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.catalogue import DATASETS
-from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Split, assign_parts
-from robustsurv.data.survset import load_survset
-from robustsurv.models.base import make_cohort
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.networks.mlp import MLP
 from robustsurv.registry import DEFENCES
+from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.findings import Findings
 from robustsurv.threat import Threat
 
@@ -46,8 +43,8 @@ class Options(Section):
 
 
 def run(out: Path, options: Options) -> None:
-    split, test = _split(options.dataset)
-    sample = test.sample(min(options.rows, len(test)), random_state=0)
+    ((split, test),) = benchmark_splits(options.dataset, seeds=1)
+    sample = test.frame.sample(min(options.rows, len(test.frame)), random_state=0)
     measured = []
     for method in options.methods:
         (model,) = ExponentialNet(defence=None if method == "baseline" else method).fit_splits([split], [0])
@@ -104,17 +101,6 @@ def _highest(network: MLP, region: Region, sign: int) -> torch.Tensor:
 
     starts = [region.x[0], random_corner(region, torch.Generator().manual_seed(0))]
     return value(by_gradient(value, region, starts))
-
-
-def _split(dataset: str) -> tuple[Split, pd.DataFrame]:
-    """The default benchmark's split for seed 0, and its test rows."""
-    entry = DATASETS[dataset]
-    table = load_survset(dataset, entry.checksum)
-    y = pd.DataFrame({"time": table["time"], "event": table["event"].isin(entry.events)})
-    cohort = make_cohort(table.drop(columns=["pid", "time", "event", *entry.leaks]), y, groups=table["pid"])
-    part = assign_parts(cohort, (0.6, 0.2, 0.2), seed=0)
-    train, validation, test = (cohort[part == index] for index in range(3))
-    return Split(train, validation, Preprocessor().fit(train.frame)), test.frame
 
 
 def _text(summary: pd.DataFrame, rows: int, options: Options) -> list[str]:
