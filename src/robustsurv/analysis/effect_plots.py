@@ -98,6 +98,3 @@ def plot_balance(diagnostics: Diagnostics, figure: Figure | None = None) -> Figu
     axes.set_xlabel("Standardised difference, treated minus control")
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     return figure
-
-
-_canvas = canvas
