@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.errors import InputError
 from robustsurv.models.saving import build
+
+# Options of a model that the split decides, with the parameter that sets each.
+_OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}
 
 
 def train(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
@@ -22,13 +26,15 @@ def train(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) 
     for member, model in zip(block, models, strict=True):
         model.save(out / member.model_file)
         if "best_epoch" in model.state_:
-            print(
-                f"seed {member.seed}: kept epoch {model.state_['best_epoch']} of {len(model.state_['validation_loss'])}"
-            )
+            best, epochs = model.state_["best_epoch"], len(model.state_["validation_loss"])
+            print(f"seed {member.seed}: kept epoch {best} of {epochs}")
 
 
 def check_method(parameters: Mapping[str, Any]) -> None:
     """Refuse a training job's options without training."""
+    for name, parameter in _OF_THE_SPLIT.items():
+        if name in parameters["options"] or name in parameters.get("grid", ()):
+            raise InputError(f"{name} is the same for every method. Set {parameter} instead.")
     for model in _candidates(parameters):
         model.check_options()
 
@@ -36,4 +42,8 @@ def check_method(parameters: Mapping[str, Any]) -> None:
 def _candidates(parameters: Mapping[str, Any]) -> list[Any]:
     grid = dict(sorted(parameters.get("grid", {}).items()))
     choices = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
-    return [build(parameters["model"], parameters["options"] | choice) for choice in choices]
+    candidates = [parameters["options"] | choice for choice in choices]
+    for options in candidates:
+        if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
+            options.pop("threat", None)
+    return [build(parameters["model"], options) for options in candidates]
