@@ -41,6 +41,23 @@ def test_a_seed_does_not_notice_neighbours_with_more_rows_and_columns(defence, t
     np.testing.assert_allclose(stacked.state_["validation_loss"], alone.state_["validation_loss"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("defence", [None, "noise"])
+def test_a_seed_does_not_notice_neighbours_that_stop_before_it(defence):
+    splits = [
+        split(130, ["x0", "x1", "x2", "x3", "arm"]),
+        split(70, ["x0", "arm"]),
+        split(100, ["x1", "arm"]),
+    ]
+    model = ExponentialNet(hidden=(8,), batch_size=32, patience=2, learning_rate=0.03, weight_decay=0.1)
+    model.set_params(defence=defence, threat=defence and Threat(eps=0.2, category_changes=1), ramp_length=1)
+    together = model.fit_splits(splits, range(3))
+    assert len({len(fitted.state_["validation_loss"]) for fitted in together}) > 1
+    for seed, stacked in enumerate(together):
+        (alone,) = model.fit_splits([splits[seed]], [seed])
+        np.testing.assert_allclose(stacked.predict(COHORT.X), alone.predict(COHORT.X), atol=1e-4)
+        np.testing.assert_allclose(*(m.state_["validation_loss"] for m in (stacked, alone)), rtol=1e-4)
+
+
 def test_adam_is_pytorchs_also_for_a_seed_that_sits_steps_out():
     generator = torch.Generator().manual_seed(0)
     ours = torch.randn(2, 6, generator=generator, dtype=torch.float64)
@@ -73,7 +90,8 @@ def kept_epochs(losses, defended, **changes):
         torch.zeros(len(losses), 1), schedule(ramp_start=2, ramp_length=4, **changes), defended
     )
     for epoch, loss in enumerate(np.transpose(losses)):
-        checkpoints.update(torch.full((len(losses), 1), float(epoch)), loss)
+        running = loss[checkpoints.running]
+        checkpoints.update(torch.full((len(running), 1), float(epoch)), running)
     assert checkpoints.parameters[:, 0].tolist() == checkpoints.epoch.tolist()
     return checkpoints.epoch.tolist()
 

@@ -33,8 +33,8 @@ def relax(interval: Interval, slope: float) -> Relaxation:
     positive, negative = interval.upper.relu()[:, :, None], (-interval.lower).relu()[:, :, None]
     half_width = positive.lerp(negative, 0.5).clamp(min=1e-18)  # the plain sum could overflow
     steepening = (1 - slope) / 2 * positive / half_width
-    steep = (steepening.detach() - (0.5 - slope)).sign_().clamp_(min=0)
-    return Relaxation(steep.mul_(1 - slope).add_(slope), steepening + slope, steepening * negative)
+    chord = steepening + slope
+    return Relaxation((chord.detach() - 0.5).sign_().clamp_(min=slope), chord, steepening * negative)
 
 
 def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], region: Region) -> Interval:

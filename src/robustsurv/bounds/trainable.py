@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import leaky_relu_
 
 from robustsurv.bounds.region import Region
 from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP, Layer, through_activation
+from robustsurv.networks.mlp import MLP, Layer, affine, through_activation
 
 
 def trains_on_box(network: MLP, region: Region) -> bool:
@@ -32,47 +32,53 @@ def trainable_crown_ibp(network: MLP, region: Region) -> Interval:
 
 
 class _Stage(NamedTuple):
-    """A layer, the box that enters it, and the interval that leaves it."""
+    """A layer between two boxes: `centre` and `radius` enter it, and `middle` and `spread` leave it.
+
+    `ends` is the entering box again, where an activation made it.
+    """
 
     weight: Tensor
     magnitude: Tensor
+    ends: Interval | None
     centre: Tensor
     radius: Tensor
-    lower: Tensor
-    upper: Tensor
+    middle: Tensor
+    spread: Tensor
 
 
 def _stages(layers: Sequence[Layer], slope: float, region: Region) -> list[_Stage]:
     stages: list[_Stage] = []
-    centre, radius = region.centre, region.radius
+    ends, centre, radius = None, region.centre, region.radius
     for weight, bias in layers:
         if stages:
-            top = leaky_relu(stages[-1].upper, slope)
-            centre = leaky_relu(stages[-1].lower, slope).lerp_(top, 0.5)
-            radius = top.sub_(centre)
+            *_, middle, spread = stages[-1]
+            ends = Interval(leaky_relu_(middle - spread, slope), leaky_relu_(middle + spread, slope))
+            centre = ends.lower.lerp(ends.upper, 0.5)
+            radius = ends.upper - centre
         magnitude = weight.abs()
-        middle, spread = torch.baddbmm(bias, centre, weight), torch.bmm(radius, magnitude)
-        stages.append(_Stage(weight, magnitude, centre, radius, middle - spread, middle.add_(spread)))
+        middle, spread = affine(centre, weight, bias), affine(radius, magnitude)
+        stages.append(_Stage(weight, magnitude, ends, centre, radius, middle, spread))
     return stages
 
 
-def _through_stages(stages: Sequence[_Stage], slope: float, by_ends: list[Interval]) -> list[Tensor]:
-    """The gradients of each weight and bias, from those of the last few stages' intervals."""
+def _through_stages(
+    stages: Sequence[_Stage], slope: float, direct: list[tuple[Tensor, Tensor]]
+) -> list[Tensor]:
+    """The gradients of each weight and bias, from the `direct` ones of the last stages' middle and spread."""
     gradients: list[Tensor] = []
-    by_lower, by_upper = by_ends.pop()
-    for depth, stage in reversed(list(enumerate(stages))):
-        by_middle, by_spread = by_upper + by_lower, by_upper - by_lower
-        by_weight = torch.bmm(stage.centre.mT, by_middle)
-        by_weight.addcmul_(torch.bmm(stage.radius.mT, by_spread), stage.weight.sign())
+    by_middle, by_spread = direct.pop()
+    for stage in reversed(stages):
+        by_weight = affine(stage.centre.mT, by_middle)
+        by_weight.addcmul_(affine(stage.radius.mT, by_spread), stage.weight.sign())
         gradients[:0] = by_weight, by_middle.sum(1, keepdim=True)
-        if depth:
+        if stage.ends is not None:
             by_centre = torch.bmm(by_middle, stage.weight.mT)
-            by_top = torch.bmm(by_spread, stage.magnitude.mT).lerp_(by_centre, 0.5)
-            by_lower = through_activation(by_centre.sub_(by_top), stages[depth - 1].lower, slope)
-            by_upper = through_activation(by_top, stages[depth - 1].upper, slope)
-            if by_ends:
-                direct = by_ends.pop()
-                by_lower, by_upper = by_lower.add_(direct.lower), by_upper.add_(direct.upper)
+            by_upper = torch.bmm(by_spread, stage.magnitude.mT).lerp_(by_centre, 0.5)
+            by_lower = through_activation(by_centre.sub_(by_upper), stage.ends.lower, slope)
+            by_upper = through_activation(by_upper, stage.ends.upper, slope)
+            by_middle, by_spread = torch.add(by_upper, by_lower, out=by_centre), by_upper.sub_(by_lower)
+            for total, part in zip((by_middle, by_spread), direct.pop() if direct else (), strict=False):
+                total.add_(part)
     return gradients
 
 
@@ -80,55 +86,58 @@ class _IBP(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, network: MLP, region: Region, *_: Tensor) -> tuple[Tensor, Tensor]:
         context.stages, context.slope = _stages(network.layers, network.slope, region), network.slope
-        # An output that its own context holds would never be freed.
-        return context.stages[-1].lower.clone(), context.stages[-1].upper.clone()
+        last = context.stages[-1]
+        return last.middle - last.spread, last.middle + last.spread
 
     @staticmethod
-    def backward(context: Any, *by_ends: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *_through_stages(context.stages, context.slope, [Interval(*by_ends)])
+    def backward(context: Any, by_lower: Tensor, by_upper: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        direct = [(by_upper + by_lower, by_upper - by_lower)]
+        return None, None, *_through_stages(context.stages, context.slope, direct)
 
 
 class _Lines(NamedTuple):
     """The line that each end of the output takes through a layer's activations.
 
-    Shapes are (stack, 2, rows, neurons) or broadcast to it; the second axis is the lower and the upper end.
+    Over ``middle +- spread``, the chord of a ReLU is ``(1 + tilt) / 2 * z + spread * sag``, where
+    ``tilt = middle / spread`` within [-1, 1], and ``sag = (1 - tilt ** 2) / 2`` is 0 for a stable neuron.
 
     Attributes:
-        negative, width, share: The interval's part below zero, both parts, and the share above zero.
-        lift: The chord's intercept, over ``1 - slope``. It is 0 for a stable neuron.
-        chord: 1 where the end takes the chord, and 0 where it takes the lower line.
+        spread, tilt, sag, lift: Shape (stack, rows, neurons). `lift` is the chord's intercept.
+        chord: 1 where an end takes the chord, and 0 where it takes the lower line. This and the rest
+            broadcast to (stack, 2, rows, neurons), for the lower and the upper end.
         slopes: The slope of the line taken.
-        after, before: The derivative of the end by the activation's output, and by its input.
+        rising: The derivative of the end by the activation's output, where it takes the chord.
+        before: The derivative of the end by the activation's input.
     """
 
-    negative: Tensor
-    width: Tensor
-    share: Tensor
+    spread: Tensor
+    tilt: Tensor
+    sag: Tensor
     lift: Tensor
     chord: Tensor
     slopes: Tensor
-    after: Tensor
+    rising: Tensor
     before: Tensor
 
     @classmethod
     def through(cls, stage: _Stage, slope: float, after: Tensor) -> "_Lines":
-        positive, negative = stage.upper.relu().unsqueeze(1), stage.lower.neg().relu_().unsqueeze(1)
-        width = (positive + negative).clamp_(min=1e-18)
-        share = positive.div_(width)
-        steep = (share - (0.5 - slope) / (1 - slope)).sign_().relu_()
-        chord = after.sign().relu_()
-        slopes = torch.add(after.new_full((), slope), steep.lerp(share, chord), alpha=1 - slope)
-        return cls(negative, width, share, share * negative, chord, slopes, after, after * slopes)
+        """`after` is the derivative of each end by the activations' outputs."""
+        spread, half = stage.spread.clamp(min=1e-18), after.new_full((), 0.5)
+        tilt = (stage.middle / spread).clamp_(-1, 1)
+        sag = torch.addcmul(half, tilt, tilt, value=-0.5)
+        steep = torch.add(half + slope / 2, tilt, alpha=(1 - slope) / 2).unsqueeze(1)
+        rising = after.relu()
+        chord = rising.sign()
+        slopes = (steep - half).sign_().clamp_(min=slope).lerp(steep, chord)
+        return cls(spread, tilt, sag, stage.spread * sag, chord, slopes, rising, after * slopes)
 
-    def by_ends(self, by_output: Tensor, z: Tensor) -> Interval:
-        """The gradient of the stage's interval, whose chord is read at `z`. Only unstable neurons have one."""
-        pull = self.after.relu() * by_output
-        by_lift = torch.add(*pull.unbind(1)).unsqueeze(1)
-        by_share = torch.add(*pull.mul_(z).unbind(1)).unsqueeze(1).addcmul_(by_lift, self.negative)
+    def by_stage(self, by_chord: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradients of the stage's middle and spread, through the chords that each end reads at `z`."""
+        (pull, other), (at, other_at) = (self.rising * by_chord).unbind(1), z.unbind(1)
+        by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull.add_(other)
         unstable = self.lift.sign()
-        tilt = by_share.mul_(unstable).div_(self.width)
-        by_lower = torch.addcmul(tilt, by_lift, unstable, value=-1).mul_(self.share)
-        return Interval(by_lower.squeeze(1), tilt.addcmul_(tilt, self.share, value=-1).squeeze(1))
+        by_middle = (self.tilt * by_lift).neg_().addcdiv_(by_slope, self.spread, value=0.5).mul_(unstable)
+        return by_middle, by_lift.mul_(self.sag).addcmul_(self.tilt, by_middle, value=-1)
 
 
 class _CrownIBP(torch.autograd.Function):
@@ -152,10 +161,10 @@ class _CrownIBP(torch.autograd.Function):
         inputs, values = [x.flatten(1, 2)], []
         for (weight, bias), line in zip(hidden, lines, strict=True):
             values.append(torch.baddbmm(bias, inputs[-1], weight).view(both))
-            x = (values[-1] * line.slopes).addcmul_(line.chord, line.lift, value=1 - slope)
+            x = (values[-1] * line.slopes).addcmul_(line.chord, line.lift.unsqueeze(1), value=1 - slope)
             inputs.append(x.flatten(1, 2))
         context.kept = slope, stages, lines, inputs, values
-        ends = torch.baddbmm(last.bias, last.weight.mT, inputs[-1].mT).view(both)
+        ends = affine(inputs[-1], *last).view(both)
         return ends[:, 0], ends[:, 1]
 
     @staticmethod
@@ -163,11 +172,11 @@ class _CrownIBP(torch.autograd.Function):
         slope, stages, lines, inputs, values = context.kept
         by_output = torch.stack([-by_lower, by_upper], 1)
         by_chord = by_output * (1 - slope)
-        by_ends = [line.by_ends(by_chord, z) for line, z in zip(lines, values, strict=True)]
-        gradients = _through_stages(stages, slope, by_ends)
+        direct = [line.by_stage(by_chord, z) for line, z in zip(lines, values, strict=True)]
+        gradients = _through_stages(stages, slope, direct)
         for line, x, by_weight, by_bias in zip(lines, inputs, gradients[::2], gradients[1::2], strict=False):
             by_value = (line.before * by_output).flatten(1, 2)
             by_weight.baddbmm_(x.mT, by_value)
             by_bias.add_(by_value.sum(1, keepdim=True))
         by_last = torch.cat([by_lower, by_upper], 1)
-        return None, None, *gradients, torch.bmm(by_last.mT, inputs[-1]).mT, by_last.sum(1, keepdim=True)
+        return None, None, *gradients, affine(inputs[-1].mT, by_last), by_last.sum(1, keepdim=True)

@@ -83,7 +83,7 @@ class ClosedForm:
             by_clock = (other * later.unsqueeze(1)).sum(2).addcmul_(own, hazard, value=-1)
             clock_slope.scatter_add_(1, self.earlier, by_clock.mul_(self.pair_weight))
         slopes[0].scatter_add_(1, self.earlier, own.mul_(exponent).mul_(scale))
-        slopes[1].addcmul_(other.mul_(self.decay_column).sum(1), later, value=-scale)
+        slopes[1].addcmul_(torch.bmm(self.decay_column.mT, other).squeeze(1), later, value=-scale)
         return sums
 
 

@@ -21,6 +21,17 @@ class Layer(NamedTuple):
     bias: Tensor
 
 
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``x @ weight + bias`` for a stack.
+
+    A single column avoids BLAS, which is slow there, and rounds a stack of one otherwise than a larger one.
+    """
+    if weight.shape[-1] > 1:
+        return torch.bmm(x, weight) if bias is None else torch.baddbmm(bias, x, weight)
+    product = (x * weight.mT).sum(-1, keepdim=True)
+    return product if bias is None else product + bias
+
+
 def through_activation(gradient: Tensor, value: Tensor, slope: float) -> Tensor:
     """Carry a gradient back through a LeakyReLU. `value` is its input or its output: the sign is the same."""
     return torch.ops.aten.leaky_relu_backward.default(gradient, value, slope, False)
@@ -39,26 +50,22 @@ class MLP:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
-        return self._values(x)[-1]
-
-    def _values(self, x: Tensor) -> list[Tensor]:
-        """Each hidden layer's activations, and then the outputs."""
-        values = []
-        for weight, bias in self.layers[:-1]:
-            x = leaky_relu_(torch.baddbmm(bias, x, weight), self.slope)
-            values.append(x)
-        weight, bias = self.layers[-1]
-        if weight.shape[-1] == 1:  # BLAS is several times slower than this on a single column
-            return [*values, (x * weight.mT).sum(-1, keepdim=True) + bias]
-        return [*values, torch.baddbmm(bias, x, weight)]
+        return affine(self._activations(x)[-1], *self.layers[-1])
 
     def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         """The gradient by `x` of a loss of the one output, given its gradient by that output. No autograd."""
-        *hidden, output = self._values(x)
-        gradient = self.layers[-1].weight.mT
-        for layer, value in zip(self.layers[-2::-1], hidden[::-1], strict=True):
+        values, last = self._activations(x), self.layers[-1]
+        gradient = last.weight.mT
+        for layer, value in zip(self.layers[-2::-1], values[:0:-1], strict=True):
             gradient = torch.bmm(through_activation(gradient, value, self.slope), layer.weight.mT)
-        return gradient * by_output(output)
+        return gradient * by_output(affine(values[-1], *last))
+
+    def _activations(self, x: Tensor) -> list[Tensor]:
+        """What enters each layer."""
+        values = [x]
+        for weight, bias in self.layers[:-1]:
+            values.append(leaky_relu_(torch.baddbmm(bias, values[-1], weight), self.slope))
+        return values
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -91,7 +98,7 @@ class MLP:
 
 @dataclass(frozen=True)
 class Layout:
-    """Reads one flat row of parameters per network as an `MLP`, so that an optimiser step is a few operations.
+    """Reads one flat row of parameters per network as an `MLP`, so an optimiser step is a few operations.
 
     Attributes:
         widths: Inputs (padded to the widest split), hidden layers and outputs.

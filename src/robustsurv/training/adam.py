@@ -35,6 +35,12 @@ class Adam:
         self.mean, self.square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
         self.steps = np.zeros(len(parameters))
 
+    def keep(self, members: Array) -> None:
+        """Go on with a copy of these networks of the stack alone."""
+        index = torch.from_numpy(members).to(self.parameters.device)
+        self.parameters, self.decayed = self.parameters[index], self.decayed[index]
+        self.mean, self.square, self.steps = self.mean[index], self.square[index], self.steps[members]
+
     def epoch(self, active: Array, rate: float) -> Iterator[Factors]:
         """The factors of each step, given which seeds take part in it: shape (steps, stack)."""
         steps = np.maximum(self.steps + active.cumsum(0), 1)

@@ -23,14 +23,18 @@ class Checkpoints:
         self.history: list[Array] = []
 
     def update(self, parameters: Tensor, validation_loss: Array) -> None:
-        """Take note of one more epoch."""
-        epoch = len(self.history)
-        self.history.append(validation_loss)
+        """Take note of one more epoch. Both arguments hold the seeds that are still `running`."""
+        epoch, members = len(self.history), np.flatnonzero(self.running)
+        self.history.append(np.full(len(self.running), np.nan, dtype=validation_loss.dtype))
+        self.history[-1][members] = validation_loss
         self.epochs_run += self.running
-        loss = np.mean(self.history[-5:], axis=0) if self.published else validation_loss
+        loss = np.mean(self.history[-5:], axis=0) if self.published else self.history[-1]
         better = self.running & (loss < self.lowest) & (not self.published or epoch >= self.ramp_end)
         self.lowest[better], self.epoch[better] = loss[better], epoch
-        keep = torch.from_numpy(better).to(parameters.device)[:, None]
-        self.parameters = torch.where(keep, parameters.detach(), self.parameters)
+        if better.any():
+            kept, source = (
+                torch.from_numpy(np.flatnonzero(b)).to(parameters.device) for b in (better, better[members])
+            )
+            self.parameters.index_copy_(0, kept, parameters.detach().index_select(0, source))
         if not self.published:
             self.running &= epoch - np.maximum(self.epoch, self.ramp_end) < self.schedule.patience

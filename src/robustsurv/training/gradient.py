@@ -18,6 +18,7 @@ class Differentiable:
     """
 
     def __init__(self, read: Callable[[Tensor], Any], parameters: Tensor) -> None:
+        parameters = parameters.detach().requires_grad_()
         self.network: Callable[[], Any] = lambda: read(parameters)
         self.leaves = [parameters]
         self.ones = parameters.new_ones(len(parameters))

@@ -1,7 +1,7 @@
 """The one training loop. It trains a stack of seeds at once, and no seed notices its neighbours."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -39,31 +39,39 @@ class Training:
 
     def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
         """Train from the `initial` parameters, and return each seed's best epoch."""
-        parameters = initial.to(train.device).requires_grad_()
+        _keep_freed_memory()
+        parameters = initial.to(train.device)
         decayed = torch.ones_like(parameters)
         self.network(decayed).shared.zero_()
         optimiser = Adam(parameters, self.schedule.weight_decay, decayed)
         checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
         shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
-        noise = self._generators(stream=2)
+        noise, rest = self._generators(stream=2), self
         for epoch in range(self.schedule.epochs):
-            loss = self._train_epoch(parameters, optimiser, epoch, train, shuffles, noise)
-            self._refuse(checkpoints.running & ~np.isfinite(loss), f"diverged at epoch {epoch + 1}")
-            checkpoints.update(parameters, self._validate(parameters, train, validation))
-            if not checkpoints.running.any():
+            members = np.flatnonzero(checkpoints.running)
+            loss = rest._train_epoch(optimiser, epoch, train, shuffles, noise)
+            rest._refuse(~np.isfinite(loss), f"diverged at epoch {epoch + 1}")
+            checkpoints.update(optimiser.parameters, rest._validate(optimiser.parameters, train, validation))
+            going = np.flatnonzero(checkpoints.running[members])
+            if not len(going):
                 break
+            if len(going) < len(members):  # a seed that has stopped leaves the stack
+                optimiser.keep(going)
+                train, validation = train.members(going), validation.members(going)
+                shuffles, noise = [shuffles[i] for i in going], [noise[i] for i in going]
+                rest = replace(rest, seeds=[rest.seeds[i] for i in going])
         self._refuse(checkpoints.epoch < 0, f"diverged: no finite validation loss up to epoch {epoch + 1}")
         return checkpoints
 
     def _train_epoch(
         self,
-        parameters: Tensor,
         optimiser: Adam,
         epoch: int,
         train: Stack,
         shuffles: Sequence[np.random.Generator],
         noise: Sequence[torch.Generator],
     ) -> Any:
+        parameters = optimiser.parameters
         batches = np.ceil(train.sizes / self.schedule.batch_size)
         done = np.arange(1, batches.max() + 1)[:, None]
         factors = optimiser.epoch(done <= batches, self.schedule.rate(epoch))
@@ -81,11 +89,11 @@ class Training:
             loss = self._loss(model.network(), x, batch, region, train.widths, streams)
             optimiser.step(model.gradient(loss), next(factors))
             total += loss.detach()
-        return (total + parameters.detach().sum(1)).cpu().numpy()
+        return (total + parameters.sum(1)).cpu().numpy()
 
     @torch.no_grad()
     def _validate(self, parameters: Tensor, train: Stack, validation: Stack) -> Any:
-        network = self.network(parameters.detach())
+        network = self.network(parameters)
         self.objective.refresh(lambda: network(train.x), network.shared, train.outcomes)
         # The same batches and noise at every epoch, or luck would pick the checkpoint. They are shuffled,
         # as a table that is sorted by time would leave a batch few comparable pairs.
@@ -123,6 +131,14 @@ class Training:
                 f"Lower the learning rate (now {self.schedule.learning_rate:g})"
                 f"{' or the threat' if self.defence else ''}."
             )
+
+
+def _keep_freed_memory() -> None:
+    """Spare each step the page faults on memory that the step before gave back: a quarter of its time.
+
+    glibc keeps twice the largest block that it has freed, up to 32 MB (mallopt). This one is never used.
+    """
+    torch.empty(30_000_000, dtype=torch.uint8)
 
 
 def seeded_generator(seed: int, stream: int) -> torch.Generator:

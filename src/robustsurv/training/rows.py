@@ -1,5 +1,6 @@
 """Several splits' rows, padded to one shape and dealt out in batches."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -47,6 +48,17 @@ class Stack:
         if any(m.levels for m in moves):
             self.switches = self._stack_switches(moves)
             self.columns += [self.switches.free, self.switches.paid]
+
+    def members(self, members: Array) -> "Stack":
+        """These splits alone, padded as before."""
+        chosen, index = copy.copy(self), torch.from_numpy(members).to(self.device)
+        chosen.sizes, chosen.widths = self.sizes[members], [self.widths[member] for member in members]
+        chosen.columns = [column[index] for column in self.columns]
+        chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
+        if self.switches is not None:
+            tables = ("free", "paid", "span", "target", "field")
+            chosen.switches = replace(self.switches, **{t: getattr(self.switches, t)[index] for t in tables})
+        return chosen
 
     def batches(
         self, size: int, generators: Sequence[np.random.Generator]

@@ -48,7 +48,7 @@ class Schedule:
         return self.ramp_start + self.ramp_length
 
     def ramp(self, epochs_done: Array) -> Array:
-        """The share of the threat: a quartic for the ramp's first quarter, then the line that continues it."""
+        """The share of the threat: a quartic for the ramp's first quarter, then its tangent."""
         if self.ramp_length == 0:
             return (epochs_done > self.ramp_start).astype(float)
         quarters = 4 * np.clip((epochs_done - self.ramp_start) / self.ramp_length, 0, 1)
