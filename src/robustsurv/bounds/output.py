@@ -6,13 +6,14 @@ import torch
 
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.region import Region
+from robustsurv.networks.blocks import network_outputs
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
 
 Bounder = Callable[[MLP, Region], Interval]
 
 # CROWN holds a matrix per row. This many rows of them stay in the processor's cache.
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE = 128
 # Well above the rounding error of float64 sums, and far below anything that matters.
 _PADDING = 1e-12
 
@@ -33,7 +34,7 @@ def output_bounds(network: MLP, region: Region, bounder: Bounder) -> Interval:
     starts = range(0, region.x.shape[1], at_once)
     parts = [bounder(network, region.rows(slice(start, start + at_once))) for start in starts]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
-    clean, moves = network(region.x)[0], region.moves[0, :, None]
+    clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
     lower = torch.where(lower.isfinite(), torch.minimum(lower, clean), -torch.inf)
     upper = torch.where(upper.isfinite(), torch.maximum(upper, clean), torch.inf)
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))
