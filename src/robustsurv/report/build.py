@@ -79,7 +79,7 @@ def _content(run: Run, gallery: Gallery) -> dict[str, Any]:
 
 
 def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
-    alone, widths = run.only(name), columns.column_widths(run, name)
+    alone, widths = run.only([name]), columns.column_widths(run, name)
     if not widths.empty:
         gallery.save(columns.column_figure(widths, name))
     scores = {

@@ -41,10 +41,9 @@ class Run(Results):
             json.loads((advice / "recommendation.json").read_bytes()) if advice else None,
         )
 
-    def only(self, dataset: str) -> Self:
-        """The same run with one dataset."""
-        provenance = {**self.provenance, "parameters": {**self.parameters, "datasets": [dataset]}}
-        return replace(self, scores=self.scores[self.scores["dataset"] == dataset], provenance=provenance)
+    def only(self, datasets: list[str]) -> Self:
+        results = Results(self.scores, self.provenance).only(datasets)
+        return replace(self, scores=results.scores, provenance=results.provenance)
 
     @cached_property
     def looks(self) -> dict[str, Look]:
