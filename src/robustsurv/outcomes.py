@@ -35,7 +35,7 @@ def as_outcomes(y: Any) -> Outcomes:
     """Read a scikit-survival structured array, or a DataFrame with `time` and `event`."""
     if isinstance(y, Outcomes):
         return y
-    fields = getattr(getattr(y, "dtype", None), "names", None) or ()
+    fields: tuple[str, ...] = getattr(getattr(y, "dtype", None), "names", None) or ()
     if {"time", "event"} <= {*fields, *getattr(y, "columns", ())}:
         time, event = y["time"], y["event"]
     elif len(fields) == 2 and y.dtype[0].kind == "b":

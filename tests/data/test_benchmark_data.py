@@ -118,3 +118,11 @@ def test_the_paper_preset_uses_the_published_split_for_every_seed(tmp_path):
 def test_a_table_that_has_changed_is_refused():
     with pytest.raises(InputError, match="checksum"):
         load_survset("stagec", "0" * 16)
+
+
+def test_a_defence_named_in_a_grid_trains_against_the_runs_threat():
+    settings = ["datasets=[zinc]", "methods=[baseline]", "threat.tolerance={num_agepill: 4}"]
+    settings.append("per_method.baseline.grid={defence: [pgd, sawar]}")
+    jobs = make_plan(validate(read_parameters(WORKFLOW, None, settings)), Path("results")).benchmark
+    (train,) = (job for job in jobs if job.rule == "train")
+    assert train.parameters["options"]["threat"]["tolerance"] == {"num_agepill": 2}

@@ -75,20 +75,20 @@ def _split(table: Job, settings: Settings, seeds: list[int]) -> Job:
 def _train(parameters: Parameters, settings: Settings, name: str, split: Job) -> Job:
     method = parameters.method(name)
     model = MODELS[str(method.model)]
+    named = {method.options.get("defence", method.defence), *method.grid.get("defence", ())}
+    defences = [entry for defence, entry in DEFENCES.items() if defence in named]
     options: dict[str, Any] = {}
     if "network" in model.abilities:
-        unused = {"eps"} if method.defence else {"eps", *_DEFENCE_OPTIONS}
+        unused = {"eps"} if defences else {"eps", *_DEFENCE_OPTIONS}
         options = settings.training.model_dump(exclude_none=True, exclude=unused) | {
             "device": parameters.device
         }
-    if method.defence:
+    if defences:
         options |= {
             "defence": method.defence,
             "threat": asdict(settings.threat.unit().scaled(settings.training.eps)),
         }
     options |= method.options
-    named = {options.get("defence"), *method.grid.get("defence", ())}
-    defences = [entry for defence, entry in DEFENCES.items() if defence in named]
     own: dict[str, Any] = {
         "model": method.model,
         "options": options,

@@ -9,6 +9,8 @@ import pandas as pd
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
+_MOST_NUMBERED_LEVELS = 20
+
 
 def as_frame(X: Any) -> pd.DataFrame:
     """`X` with text for column names. An array's columns are called "0", "1" and so on."""
@@ -49,6 +51,17 @@ def labels(column: pd.Series) -> Array:
     """A column as text, with None where it is missing. 1 and 1.0 are the same level."""
     codes, levels = pd.factorize(column)
     return np.array([*map(_label, levels), None], dtype=object)[codes]
+
+
+def refuse_numbers_as_text(name: str, levels: Array) -> None:
+    """One cell such as ">89" turns a column of ages into text, which must not become a hundred levels."""
+    words = levels[np.isnan(pd.to_numeric(levels, errors="coerce").astype(float))]
+    if len(levels) - len(words) > _MOST_NUMBERED_LEVELS:
+        example = f" Text such as {words[0]!r} is among them." if len(words) else ""
+        raise InputError(
+            f'X: column "{name}" is text, but holds {len(levels) - len(words)} different numbers.{example} '
+            'Convert it to numbers, or, if they are codes, with astype("category").'
+        )
 
 
 def _label(level: object) -> str:

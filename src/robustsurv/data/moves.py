@@ -59,7 +59,10 @@ def encode_threat(
     levels = None
     if threat.keeps_categories_valid:
         levels = _level_moves(threat, preprocessor, frame, owner, movable, (below, above))
-        stepwise = np.isin(owner, [*preprocessor.levels_, *preprocessor.twins_.values()])
+        stepwise = np.tile(np.isin(owner, list(preprocessor.levels_)), (len(frame), 1))
+        for category, number in preprocessor.twins_.items():
+            # A number whose category is missing has no level to follow, and moves freely.
+            stepwise[:, preprocessor.numeric_.index(number)] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
     # A distance that overflowed becomes the largest float, so that attacks still take finite steps.
     return Moves(
@@ -68,6 +71,11 @@ def encode_threat(
 
 
 def _check_names(threat: Threat, preprocessor: Preprocessor) -> None:
+    if threat.category_changes and not preprocessor.levels_:
+        raise InputError(
+            "Threat: category_changes is set, but no column is categorical. "
+            'A code such as 0/1 is read as a number, unless it is converted with astype("category").'
+        )
     for name in (*threat.tolerance, *threat.ranges, *threat.fixed):
         if name not in preprocessor.columns_:
             raise InputError(f"Threat: {unknown('column', name, preprocessor.columns_)}")

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.columns import as_frame, is_numeric, labels, numbers
+from robustsurv.data.columns import as_frame, is_numeric, labels, numbers, refuse_numbers_as_text
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 
@@ -64,6 +64,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         raw = self.raw_numbers(frame)
         self.twins_ = self._find_twins(frame, raw)
         self.fill_ = np.nanmedian(raw, axis=0) if self.impute == "median" else np.nanmean(raw, axis=0)
+        # The mean of a constant column can be off by rounding, which scaling would then blow up.
+        self.fill_ = self.fill_.clip(np.nanmin(raw, axis=0), np.nanmax(raw, axis=0))
         self.neighbours_ = raw if self.impute == "knn" else raw[:0]
         encoded = self._encode(frame)
         constant = np.ptp(encoded, axis=0) == 0
@@ -115,6 +117,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def _learn_levels(self, column: pd.Series) -> None:
         seen, counts = np.unique(labels(column.dropna()), return_counts=True)
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            refuse_numbers_as_text(column.name, seen)
         self.commonest_[column.name] = seen[counts.argmax()]
         if self.levels == "declared" and isinstance(column.dtype, pd.CategoricalDtype):
             seen = labels(column.cat.categories.to_series())
@@ -136,6 +140,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         blocks = [self._impute(self.raw_numbers(frame))]
         for name, levels in self.levels_.items():
             given = np.where(frame[name].isna(), self.commonest_[name], labels(frame[name]))
+            if set(levels) <= {"False", "True"}:  # an array holds a boolean column as 0 and 1
+                given = np.where(given == "1", "True", np.where(given == "0", "False", given))
             position = pd.Index(levels, dtype=object).get_indexer(given)
             if (position < 0).any():
                 unseen = ", ".join(map(repr, sorted(set(given[position < 0]))[:5]))
@@ -151,7 +157,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
         # Distances are taken in standard deviations, so that no unit outweighs the others.
         spread = np.nanstd(self.neighbours_, axis=0)
-        spread[spread == 0] = 1
+        spread[np.nanmin(self.neighbours_, axis=0) == np.nanmax(self.neighbours_, axis=0)] = 1
         imputer = KNNImputer().fit((self.neighbours_ - self.fill_) / spread)
         filled = imputer.transform((raw - self.fill_) / spread) * spread + self.fill_
         return np.where(np.isnan(raw), filled, raw)

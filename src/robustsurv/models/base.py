@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from importlib import import_module
 from os import PathLike
 from typing import Any, Literal, Self
@@ -101,6 +102,8 @@ class SurvivalModel(BaseEstimator):
         preprocessor.named_ = isinstance(X, pd.DataFrame)
         if validation is not None:
             held_out = make_cohort(preprocessor.select(validation[0]), *validation[1:])
+            if not held_out.outcomes.event.any():
+                raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
         (state,) = self._fit([Split(train, held_out, preprocessor)], [seed])
         return self.restore(preprocessor, state, seed)
 
@@ -145,6 +148,16 @@ class SurvivalModel(BaseEstimator):
     def predict_survival(self, X: Any, times: ArrayLike) -> Array:
         """Survival probabilities, shape (rows, times), with the columns in the order given."""
         return self.forecast(X).survival(as_times(times))
+
+    def predict_survival_function(self, X: Any) -> Array:
+        """One function of time per row, as scikit-survival's scorers and pipelines expect."""
+        forecast = self.forecast(X)
+        curves = lru_cache(maxsize=1)(lambda times: forecast.survival(np.array(times)))
+
+        def at(row: int, times: ArrayLike) -> Array:
+            return curves(tuple(as_times(times)))[row].reshape(np.shape(times)).copy()
+
+        return np.array([partial(at, row) for row in range(len(forecast.risk))])
 
     def survival_bounds(
         self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest

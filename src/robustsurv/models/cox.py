@@ -55,14 +55,13 @@ class Cox(SurvivalModel):
         train, x = split.train, tensor(split.x)
         scale = TimeScale.of(train.outcomes, train.weight)
         batch = Batch(*(tensor(c)[None] for c in (train.outcomes.time, train.outcomes.event, train.weight)))
+        ridge = self.alpha * train.weight.mean()  # so that only the weights' ratios matter
         events = train.weight @ train.outcomes.event
 
         def objective(values: Array) -> tuple[float, Array]:
             coefficients = tensor(values).requires_grad_()
             g = (x @ coefficients)[None]
-            loss = (
-                partial_nll(g, g, batch, self.ties)[0] + self.alpha / 2 * coefficients @ coefficients
-            ) / events
+            loss = (partial_nll(g, g, batch, self.ties)[0] + ridge / 2 * coefficients @ coefficients) / events
             return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy()
 
         options = {"maxiter": 5000, "maxcor": 50, "ftol": 0, "gtol": 1e-9}

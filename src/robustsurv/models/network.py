@@ -105,7 +105,7 @@ class NetworkModel(SurvivalModel):
         check_number(self, "time_unit", least=1e-12, optional=True)
         if self.defence and self.ramp_start + self.ramp_length > self.epochs:
             raise InputError(
-                f"{name}: the threat reaches its full size after {self.ramp_start + self.ramp_length} epochs, "
+                f"{name}: the threat has its full size after {self.ramp_start + self.ramp_length} epochs, "
                 f"but epochs is {self.epochs}. Raise it, or lower ramp_start or ramp_length."
             )
 
@@ -142,6 +142,9 @@ class NetworkModel(SurvivalModel):
                 "best_epoch": np.array(best.epoch[index] + 1),
                 "validation_loss": history[index, : best.epochs_run[index]],
             }
+            if self.checkpoint != "published" and "sequences" not in self.abilities:
+                # A column that never varied has kept its random first weights.
+                state["weight_0"][np.ptp(split.x, axis=0) == 0] = 0
             states.append(self._finish(state, split, scale))
         return states
 
@@ -149,8 +152,12 @@ class NetworkModel(SurvivalModel):
         if cohort is None:
             raise InputError(f"{type(self).__name__} needs validation rows to choose its epoch.")
         threat = self.threat or Threat(eps=0.5)
+        x = split.x if cohort is split.train else split.preprocessor.transform(cohort.frame)
+        if self.checkpoint != "published":
+            # Or one held-out outlier's loss, which is exponential in it, would pick the untrained network.
+            x = x.clip(split.x.min(0), split.x.max(0))
         return Rows(
-            split.x if cohort is split.train else split.preprocessor.transform(cohort.frame),
+            x,
             Outcomes(scale.scaled(cohort.outcomes.time), cohort.outcomes.event),
             cohort.weight / cohort.weight.mean(),
             encode_threat(threat, split.preprocessor, cohort.frame) if self.defence else None,

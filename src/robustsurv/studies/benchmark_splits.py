@@ -13,7 +13,7 @@ def benchmark_splits(dataset: str, seeds: int) -> list[tuple[Split, Cohort]]:
     """Each seed's split and test rows."""
     entry = DATASETS[dataset]
     table = load_survset(dataset, entry.checksum)
-    features = table.drop(columns=["pid", "time", "event", *entry.leaks])
+    features = table.drop(columns=["pid", "time", "event", *entry.removed])
     cohort = make_cohort(features, table.assign(event=table["event"].isin(entry.events)), groups=table["pid"])
     parts = [assign_parts(cohort, SHARES, seed) for seed in range(seeds)]
     return [

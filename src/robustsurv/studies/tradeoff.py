@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -84,7 +84,12 @@ def _plot(means: pd.DataFrame, options: Options) -> Figure:
         own = means[means["method"] == method]
         axes.plot(own["clean"], own["certified"], label=method, **look.line)
         for point in own[own["robust_weight"] > 0].itertuples():
-            place = {"xytext": (5, 4), "textcoords": "offset points", "fontsize": 8, "color": look.colour}
+            place: dict[str, Any] = {
+                "xytext": (5, 4),
+                "textcoords": "offset points",
+                "fontsize": 8,
+                "color": look.colour,
+            }
             axes.annotate(f"{point.robust_weight:g}", (point.clean, point.certified), **place)
     axes.set(xlabel="Clean concordance", ylabel=f"Certified concordance at eps {options.eps:g}")
     axes.margins(x=0.08)
