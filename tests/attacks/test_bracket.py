@@ -108,18 +108,24 @@ def test_unsound_bounds_fail_the_sweep():
 def test_real_attacks_use_only_valid_inputs(name, monkeypatch):
     model, seen = fitted(name), []
     family = type(model.predictor_)
-    for method in ("risk", "cumulative_hazard"):
+    for method in ("risk", "cumulative_hazard", "forecast"):
         original = getattr(family, method)
         monkeypatch.setattr(
             family, method, lambda self, x, *rest, f=original: (seen.append(x.detach()), f(self, x, *rest))[1]
         )
+    scored, forecast = [], family.forecast
+    monkeypatch.setattr(family, "forecast", lambda self, x: (scored.append(x), forecast(self, x))[1])
     threat = replace(THREATS["tolerances"], category_changes=1)
     model.evaluate(X_TEST, TEST.y, threat, attacks=["fgsm", "strongest"])
+    assert (torch.stack(scored)[..., 2:4] == model.encode(X_TEST)[:, 2:4]).all()
     preprocessor = model.preprocessor_
-    raw = torch.stack(seen).numpy() * preprocessor.divisor_ + preprocessor.offset_
+    raw = torch.cat(seen).numpy() * preprocessor.divisor_ + preprocessor.offset_
     clean = model.encode(X_TEST).numpy() * preprocessor.divisor_ + preprocessor.offset_
     allowed = np.zeros((60, 4))
     allowed[:, 0], allowed[:, 1] = 1, 0.8 * X_TEST["x1"].abs().fillna(0)
+    # A climb tries only the rows that still move. Two columns that may not change tell which they are.
+    row = np.abs(raw[:, None, 2:4] - clean[:, 2:4]).sum(-1).argmin(1)
+    clean, allowed = clean[row], allowed[row]
     assert (np.abs(raw - clean)[..., :4] <= allowed + 1e-9).all()
     assert (raw[..., 0] <= np.maximum(clean[:, 0], 0.5) + 1e-9).all()
     assert (raw[..., 0] >= np.minimum(clean[:, 0], -1) - 1e-9).all()

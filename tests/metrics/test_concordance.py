@@ -30,10 +30,10 @@ def test_harrell_matches_lifelines(cohort):
     assert metrics.concordance(c.test, c.risk) == pytest.approx(expected, abs=1e-12)
 
 
-@pytest.mark.parametrize("direct", [0, 10**9])
+@pytest.mark.parametrize("tabulated", [0, 10**9])
 @pytest.mark.parametrize("levels", [1, 2, 3, 4, 7, 8, 64])
-def test_counts_with_separate_risks_match_brute_force(cohort, monkeypatch, direct, levels):
-    monkeypatch.setattr(pairs, "DIRECT_COMPARISONS", direct)
+def test_counts_with_separate_risks_match_brute_force(cohort, monkeypatch, tabulated, levels):
+    monkeypatch.setattr(pairs, "TABULATED_VALUES", tabulated)
     y, generator = cohort(200, 1).test, np.random.default_rng(levels)
     later = generator.integers(levels, size=200).astype(float)
     earlier = later + generator.choice([-np.inf, -1, -0.5, 0, 0.5, 1, np.inf], 200)
@@ -49,9 +49,9 @@ def test_the_scale_of_risks_and_times_does_not_matter(scale):
     assert metrics.concordance(y, np.array([4, 3, 2, 1]) * scale) == 1
 
 
-@pytest.mark.parametrize("direct", [0, 10**9])
-def test_infinite_risks_rank_and_tie(written, monkeypatch, direct):
-    monkeypatch.setattr(pairs, "DIRECT_COMPARISONS", direct)
+@pytest.mark.parametrize("tabulated", [0, 10**9])
+def test_infinite_risks_rank_and_tie(written, monkeypatch, tabulated):
+    monkeypatch.setattr(pairs, "TABULATED_VALUES", tabulated)
     assert metrics.concordance(written("1e 2e 3e 4e"), [np.inf, np.inf, 0, -np.inf]) == 5.5 / 6
 
 

@@ -6,14 +6,19 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.region import Region
+from robustsurv.outcomes import Array
 
 # Maps rows (rows, columns) to one value per row.
 RowValue = Callable[[Tensor], Tensor]
+# Gives the `RowValue` of the rows at some positions. A loss needs them to look up the rows' outcomes.
+Goal = Callable[[Array], RowValue]
 
 # Shares of the radius. Extremes of a piecewise-linear network lie mostly at corners, so the first steps
 # jump between corners; the later ones close in on a ridge inside the box.
 _STEPS = (2, 2, 1, 1, 0.5, 0.25, 0.1)
 _SEARCH_PASSES = 2
+# Gathering the points that still move costs time too, so it waits until they are fewer than this share.
+_WORTH_DROPPING = 0.8
 
 
 class Best:
@@ -34,18 +39,37 @@ def random_corner(region: Region, generator: torch.Generator) -> Tensor:
 
 
 def by_gradient(value: RowValue, region: Region, starts: Sequence[Tensor]) -> Tensor:
-    """Projected gradient ascent from each of the `starts`."""
-    best = Best(starts[0], starts[0].new_full((len(starts[0]),), -torch.inf))
-    for point in starts:
-        for share in _STEPS:
-            with torch.enable_grad():
-                moving = point.detach().requires_grad_()
-                values = value(moving)
-                gradient = torch.autograd.grad(values.sum(), moving)[0].nan_to_num(nan=0)
-            best.offer(point, values.detach())
-            point = region.ascend(point[None], gradient[None], share)[0]
-        best.offer(point, value(point))
-    return best.point
+    """`climb`, for a value that depends on a row's inputs alone."""
+    return climb(lambda _: value, region, starts)
+
+
+def climb(goal: Goal, region: Region, starts: Sequence[Tensor]) -> Tensor:
+    """Projected gradient ascent from all the `starts` at once.
+
+    Where a step leaves a point in place, so would every later, shorter step. Such points drop out.
+    """
+    rows, point = len(starts[0]), torch.cat(list(starts))
+    best, highest = point.clone(), point.new_full((len(point),), -torch.inf)
+    active = torch.arange(len(point))
+    value, part = goal((active % rows).numpy()), region.rows(active % rows)
+    for share in (*_STEPS, None):
+        with torch.set_grad_enabled(share is not None):
+            moving = point.detach().requires_grad_()
+            values = value(moving)
+            total = values.sum()
+        better = (values > highest[active]).nonzero()[:, 0]
+        best[active[better]], highest[active[better]] = point[better], values.detach()[better]
+        if share is None:
+            break
+        gradient = torch.autograd.grad(total, moving)[0].nan_to_num(nan=0)
+        point = part.ascend(point[None], gradient[None], share)[0]
+        moved = (point != moving).any(1).nonzero()[:, 0]
+        if len(moved) == 0:
+            break
+        if len(moved) < _WORTH_DROPPING * len(active):
+            active, point = active[moved], point[moved]
+            value, part = goal((active % rows).numpy()), part.rows(moved)
+    return best.view(len(starts), rows, -1)[highest.view(-1, rows).argmax(0), torch.arange(rows)]
 
 
 def by_search(value: RowValue, region: Region, start: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,21 +1,22 @@
 """One signed gradient step on the SAWAR loss of the whole test set, with a ranking weight of 1."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.attacks.climbing import RowValue
 from robustsurv.attacks.search import input_gradient
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
+from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.metrics.intervals import SMALLEST_RISE
 from robustsurv.metrics.likelihood import scoring_intervals
+from robustsurv.metrics.reading import reading_times
+from robustsurv.networks.blocks import by_rows
+from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-
-# The ranking term is summed in parts of this many (row, time) cells, to bound the memory.
-_CELLS_AT_ONCE = 500_000
 
 
 def fgsm(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
@@ -26,38 +27,62 @@ def fgsm(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
 def fgsm_points(trial: Trial, regions: Sequence[Region]) -> Iterator[Tensor]:
     """The attacked rows in each region. The gradient is taken at the clean rows, so one serves all."""
     gradient = loss_gradient(trial, regions[0].x[0])[None]
-    for region in regions:
-        yield region.ascend(region.x, gradient, 2)[0]
+    return (region.ascend(region.x, gradient, 2)[0] for region in regions)
 
 
 def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     """Of the likelihood that the protocol scores by, plus ``exp(S(t_i | x_i) - S(t_i | x_j))`` over pairs.
 
-    Both terms need only a model's curves, so every family meets the same attack.
+    Both terms need only a model's curves, so every family meets the same attack. Once rows times
+    distinct event times exceeds 20 million, ``t_i`` is the nearest of at least 200 quantiles of them.
     """
     test = trial.scoring.test
-    gradient = input_gradient(partial(likelihood_loss, trial), x)
-    times = np.unique(test.time[test.event])
-    at_once = max(_CELLS_AT_ONCE // len(x), 1)
-    for start in range(0, len(times), at_once):
-        gradient += input_gradient(partial(_ranking, trial, tensor(times[start : start + at_once])), x)
+    gradient = by_rows(lambda rows: input_gradient(likelihood_loss(trial, rows), x[rows]), len(x))
+    if test.event.any():
+        gradient += ranking_gradient(trial, x, reading_times(test.time[test.event], len(x)))
     # A row whose hazard overflows is as wrong as it can be already, and stays where it is.
     return gradient.nan_to_num(nan=0)
 
 
-def likelihood_loss(trial: Trial, x: Tensor) -> Tensor:
-    """Each row's negative log-likelihood under the protocol, as a differentiable function."""
-    scoring = trial.scoring
-    if scoring.protocol == "published" and trial.predictor.has_density:
-        return trial.predictor.density_nll(x, tensor(scoring.test.time), tensor(scoring.test.event))
-    intervals = scoring_intervals(scoring)
-    rise = trial.predictor.cumulative_hazard(x, tensor(intervals.edges)).diff(dim=1)
-    terms = tensor(intervals.exposure) * rise - tensor(intervals.event) * rise.clamp(min=SMALLEST_RISE).log()
-    return terms.sum(1)
+def likelihood_loss(trial: Trial, rows: slice | Array) -> RowValue:
+    """The negative log-likelihood of these test rows under the protocol, as a function of their inputs."""
+    scoring, predictor = trial.scoring, trial.predictor
+    if scoring.protocol == "published" and predictor.has_density:
+        outcomes = tensor(scoring.test.time[rows]), tensor(scoring.test.event[rows])
+        return lambda x: predictor.density_nll(x, *outcomes)
+    intervals = scoring_intervals(scoring)[rows]
+    edges, exposure, event = map(tensor, (intervals.edges, intervals.exposure, intervals.event))
+
+    def loss(x: Tensor) -> Tensor:
+        rise = predictor.cumulative_hazard(x, edges).diff(dim=1)
+        return (exposure * rise - event * rise.clamp(min=SMALLEST_RISE).log()).sum(1)
+
+    return loss
 
 
-def _ranking(trial: Trial, times: Tensor, x: Tensor) -> Tensor:
-    """The pairs whose event is at one of `times`. At each, the sum is a product of two sums over rows."""
-    time, event = (tensor(column)[:, None] for column in (trial.scoring.test.time, trial.scoring.test.event))
-    survival = torch.exp(-trial.predictor.cumulative_hazard(x, times))
-    return (survival.exp() * event * (time == times)).sum(0) * (torch.exp(-survival) * (time > times)).sum(0)
+def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
+    """The ranking term's gradient, with each event at the nearest time of the rising `grid`.
+
+    At one time, the sum over pairs is a product of two sums over rows. A first pass finds those sums,
+    after which each block of rows has its gradient on its own.
+    """
+    test = trial.scoring.test
+    after = np.searchsorted(grid, test.time).clip(max=len(grid) - 1)
+    before = (after - 1).clip(min=0)
+    nearest = torch.from_numpy(np.where(test.time - grid[before] < grid[after] - test.time, before, after))
+    times, time, event = map(tensor, (grid, test.time, test.event))
+
+    def sums(rows: slice, inputs: Tensor) -> Tensor:
+        """Shape (2, times): over the events at each time, and over the rows followed beyond it."""
+        survival = torch.exp(-trial.predictor.cumulative_hazard(inputs, times))
+        own = survival.gather(1, nearest[rows, None])[:, 0].exp() * event[rows]
+        later = (torch.exp(-survival) * (time[rows, None] > times)).sum(0)
+        return torch.stack([torch.zeros_like(times).index_add(0, nearest[rows], own), later])
+
+    cells_each = max(2 * len(grid), NETWORK_CELLS)
+    partners = sum((sums(rows, x[rows]) for rows in blocks(len(x), cells_each)), times.new_zeros(2, 1)).flip(
+        0
+    )
+    return by_rows(
+        lambda rows: input_gradient(lambda inputs: partners * sums(rows, inputs), x[rows]), len(x), cells_each
+    )

@@ -6,14 +6,15 @@ import torch
 
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.region import Region
+from robustsurv.data.blocks import blocks
 from robustsurv.networks.blocks import network_outputs
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
 
 Bounder = Callable[[MLP, Region], Interval]
 
-# CROWN holds a matrix per row. This many rows of them stay in the processor's cache.
-_ROWS_AT_ONCE = 128
+# What a row is taken to need at the least and at the most, which makes blocks of 512 to 64 rows.
+_FEWEST_CELLS, _MOST_CELLS = 512, 4096
 # Well above the rounding error of float64 sums, and far below anything that matters.
 _PADDING = 1e-12
 
@@ -30,11 +31,19 @@ def output_bounds(network: MLP, region: Region, bounder: Bounder) -> Interval:
 
     A row that cannot move gets its clean output, and an end that overflowed is infinite, never NaN.
     """
-    at_once = _ROWS_AT_ONCE if len(network.layers) > 2 else 16 * _ROWS_AT_ONCE
-    starts = range(0, region.x.shape[1], at_once)
-    parts = [bounder(network, region.rows(slice(start, start + at_once))) for start in starts]
+    parts = [bounder(network, region.rows(rows)) for rows in blocks(region.x.shape[1], _cells_each(network))]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
     clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
     lower = torch.where(lower.isfinite(), torch.minimum(lower, clean), -torch.inf)
     upper = torch.where(upper.isfinite(), torch.maximum(upper, clean), torch.inf)
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))
+
+
+def _cells_each(network: MLP) -> int:
+    """The largest matrix that CROWN holds for a row: a layer's neurons by those it is traced back to."""
+    inputs = network.layers[0].weight.shape[1]
+    widths = [layer.weight.shape[2] for layer in network.layers]
+    # The second layer goes straight to the inputs. Later ones take both ends through every layer between.
+    cells = [inputs * width for width in widths[1:2]]
+    cells += [2 * width * max(inputs, *widths) for width in widths[2:]]
+    return min(max([_FEWEST_CELLS, *cells]), _MOST_CELLS)

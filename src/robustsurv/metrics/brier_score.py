@@ -1,11 +1,14 @@
 """The Brier score with inverse-probability-of-censoring weights, and its integral over time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustsurv.data.blocks import BLOCK_CELLS, blocks
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
@@ -17,24 +20,68 @@ from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 PUBLISHED_GRID_POINTS = 1000
 # The published grid stops this fraction short of the last test time, which scikit-survival refuses.
 PUBLISHED_MARGIN = 1e-9
+# Up to this many (row, time) weights are kept between scores. More are worked out again, block by block.
+KEPT_CELLS = 4_000_000
+# Arithmetic along a shorter axis than this is slower than taking one time after another.
+_FEWEST_TIMES = 16
 
 
 @dataclass(frozen=True)
 class BrierTerms:
     """The integrated score as ``sum(weight * (alive - survival) ** 2)``, with survival read at `times`.
 
-    `weight` and `alive` (bool) have the shape (rows, times). `weight` holds the censoring weights, the
-    trapezoid rule and the mean over rows. All three arrays are read-only.
+    Attributes:
+        follow_up: Each row's time.
+        survivor_weights, event_weights: The censoring weights, of the shapes (times,) and (rows,).
+        shares: Each time's part in the trapezoid rule, divided by the number of rows.
     """
 
     times: Array
-    weight: Array
-    alive: Array
+    follow_up: Array
+    survivor_weights: Array
+    event_weights: Array
+    shares: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.follow_up), len(self.times)
+
+    @cached_property
+    def alive(self) -> Array:
+        """Shape (rows, times), as is `weight`. On many rows, take them from a `part`."""
+        return self.follow_up[:, None] > self.times
+
+    @cached_property
+    def weight(self) -> Array:
+        return np.where(self.alive, self.survivor_weights, self.event_weights[:, None]) * self.shares
+
+    def part(self, rows: slice | Array = slice(None), times: slice = slice(None)) -> "BrierTerms":
+        return BrierTerms(
+            self.times[times],
+            self.follow_up[rows],
+            self.survivor_weights[times],
+            self.event_weights[rows],
+            self.shares[times],
+        )
 
     def row_losses(self, survival: Array) -> Array:
         """Each row's part of the score, shape (rows,). They add up to it."""
-        error = as_survival(survival, self.weight.shape) - self.alive
+        error = as_survival(survival, self.shape) - self.alive
         return np.einsum("it,it,it->i", self.weight, error, error)
+
+    def read_losses(self, survival: Callable[["BrierTerms"], Array]) -> Array:
+        """`row_losses` without a (rows, times) array: `survival` is asked for one part after another."""
+        parts: Iterable[BrierTerms] = self._kept if np.prod(self.shape) <= KEPT_CELLS else self._by_time()
+        return sum((part.row_losses(survival(part)) for part in parts), np.zeros(len(self.follow_up)))
+
+    @cached_property
+    def _kept(self) -> list["BrierTerms"]:
+        return list(self._by_time())
+
+    def _by_time(self) -> Iterator["BrierTerms"]:
+        rows, times = self.shape
+        cells_each = rows if rows * _FEWEST_TIMES <= BLOCK_CELLS else BLOCK_CELLS
+        return (self.part(times=block) for block in blocks(times, cells_each))
 
 
 def brier(
@@ -58,9 +105,13 @@ def brier(
     Reference: Graf et al. (1999), Assessment and comparison of prognostic classification schemes for
     survival data, Statistics in Medicine 18.
     """
-    weight, alive = _weights(as_outcomes(y_train), as_outcomes(y), as_times(times), weights)
-    error = as_survival(survival, weight.shape) - alive
-    return np.einsum("it,it,it->t", weight, error, error) / len(error)
+    terms = _terms(as_outcomes(y_train), as_outcomes(y), as_times(times), weights)
+    survival, scores = as_survival(survival, terms.shape), np.zeros(len(terms.times))
+    for rows in blocks(*terms.shape):
+        part = terms.part(rows)
+        error = survival[rows] - part.alive
+        scores += np.einsum("it,it,it->t", part.weight, error, error)
+    return scores
 
 
 def integrated_brier(
@@ -89,20 +140,16 @@ def brier_terms(scoring: Scoring) -> BrierTerms:
             raise UndefinedError(f"The integrated Brier score is undefined: all test times are {first:g}.")
         times = np.linspace(first, last, PUBLISHED_GRID_POINTS)
         both = Outcomes(np.append(train.time, test.time), np.append(train.event, test.event))
-        weight, alive = _weights(both, test, times, "at")
+        terms = _terms(both, test, times, "at")
     else:
-        times = default_grid(train)
-        weight, alive = _weights(train, test, times, "before")
-    weight *= _trapezoid_shares(times) / len(test)
-    for shared in (times, weight, alive):
-        shared.flags.writeable = False
-    return BrierTerms(times, weight, alive)
+        terms = _terms(train, test, default_grid(train), "before")
+    terms.times.flags.writeable = False
+    return replace(terms, shares=terms.shares * _trapezoid_shares(terms.times))
 
 
 def row_losses(forecast: Forecast, scoring: Scoring) -> Array:
     """Each test row's part of the integrated score, shape (rows,)."""
-    terms = brier_terms(scoring)
-    return terms.row_losses(forecast.survival(terms.times.copy()))
+    return brier_terms(scoring).read_losses(lambda part: forecast.survival(part.times.copy()))
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
@@ -112,13 +159,16 @@ def score(forecast: Forecast, scoring: Scoring) -> float:
 
 def worst_case(band: Band, scoring: Scoring) -> float:
     """Each row at each time takes the end of its band that lies farther from what happened."""
-    terms = brier_terms(scoring)
-    lowest, highest = (end.survival(terms.times.copy()) for end in (band.high, band.low))
-    return float(terms.row_losses(np.where(terms.alive, lowest, highest)).sum())
+
+    def farther(part: BrierTerms) -> Array:
+        most, least = (end.cumulative_hazard(part.times.copy()) for end in (band.high, band.low))
+        return np.exp(-np.where(part.alive, most, least))
+
+    return float(brier_terms(scoring).read_losses(farther).sum())
 
 
-def _weights(train: Outcomes, test: Outcomes, times: Array, weights: EventWeights) -> tuple[Array, Array]:
-    """Each row's censoring weight at each time, and whether it is known to be alive then."""
+def _terms(train: Outcomes, test: Outcomes, times: Array, weights: EventWeights) -> BrierTerms:
+    """With every time counting in full."""
     if len(times) == 0:
         raise InputError("times is empty. Give at least one horizon.")
     curve = CensoringCurve(train)
@@ -130,8 +180,7 @@ def _weights(train: Outcomes, test: Outcomes, times: Array, weights: EventWeight
             f"The Brier score is undefined at {times.max():g}: every scored row is censored by then. "
             f"Use a horizon in the range [0, {test.time.max():g})."
         )
-    alive = test.time[:, None] > times
-    return np.where(alive, survivors, events[:, None]), alive
+    return BrierTerms(times, test.time, survivors, events, np.full(len(times), 1 / len(test)))
 
 
 def _trapezoid_shares(times: Array) -> Array:

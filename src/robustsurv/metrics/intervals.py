@@ -22,13 +22,16 @@ SMALLEST_RISE = 1e-12
 class Intervals:
     """`edges` has the shape (k + 1,) and starts at 0; `exposure` and `event` have the shape (rows, k).
 
-    `exposure` is the share of each interval that a row was followed for. `event` marks the interval
+    `exposure` is the share of each interval that a row was followed for. `event` (bool) marks the interval
     of its event. Rows that outlast the last edge count as censored there.
     """
 
     edges: Array
     exposure: Array
     event: Array
+
+    def __getitem__(self, rows: slice | Array) -> "Intervals":
+        return Intervals(self.edges, self.exposure[rows], self.event[rows])
 
 
 def time_intervals(train: Outcomes, test: Outcomes) -> Intervals:
@@ -39,7 +42,8 @@ def time_intervals(train: Outcomes, test: Outcomes) -> Intervals:
         raise UndefinedError("The likelihood is undefined: no training event falls inside the follow-up.")
     levels = LAST_QUANTILE * np.arange(1, INTERVALS + 1) / INTERVALS
     edges = np.append(0.0, np.unique(np.quantile(events, levels, method="inverted_cdf")))
-    exposure = np.clip((test.time[:, None] - edges[:-1]) / np.diff(edges), 0, 1)
+    exposure = test.time[:, None] - edges[:-1]
+    np.divide(exposure, np.diff(edges), out=exposure).clip(0, 1, out=exposure)
     interval = np.searchsorted(edges[1:], test.time)
     event = test.event[:, None] & (interval[:, None] == np.arange(len(edges) - 1))
-    return Intervals(edges, exposure, event.astype(float))
+    return Intervals(edges, exposure, event)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustsurv.data.blocks import blocks
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.checks import as_predictions, as_survival
@@ -52,6 +53,14 @@ def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Arr
     """
     shape = len(intervals.exposure), len(intervals.edges)
     cumulative_hazard = as_predictions(cumulative_hazard, shape, "The cumulative hazard")
+    losses = [
+        _block_nll(cumulative_hazard[rows], intervals[rows], None if event_rise is None else event_rise[rows])
+        for rows in blocks(*shape)
+    ]
+    return np.concatenate(losses)
+
+
+def _block_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None) -> Array:
     # Set infinities aside, since both inf - inf and 0 * inf are NaN.
     infinite = np.isinf(cumulative_hazard)
     rise = np.maximum(np.diff(np.where(infinite, 0, cumulative_hazard)), SMALLEST_RISE)

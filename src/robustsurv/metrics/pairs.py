@@ -10,14 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustsurv.data.blocks import blocks
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.checks import as_predictions
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes
 
-# Up to this many comparisons, making them all is quicker than the passes of `_count_by_bits`.
-DIRECT_COMPARISONS = 80_000
+# Up to this many values, a table of every answer is quicker than the passes of `_count_by_bits`.
+TABULATED_VALUES = 400
 
 
 @dataclass(frozen=True)
@@ -86,32 +87,47 @@ def scoring_pairs(scoring: Scoring) -> Pairs:
 
 def count_in_prefixes(values: Array, lengths: Array, queries: Array) -> tuple[Array, Array]:
     """For each k, how many of ``values[:lengths[k]]`` are below ``queries[k]``, and how many equal it."""
-    if len(values) * len(queries) > DIRECT_COMPARISONS:
-        return _count_by_bits(values, lengths, queries)
-    inside = np.arange(len(values)) < lengths[:, None]
-    below, equal = values < queries[:, None], values == queries[:, None]
-    return (below & inside).sum(axis=1), (equal & inside).sum(axis=1)
+    if len(values) == 0:
+        return np.zeros_like(lengths), np.zeros_like(lengths)
+    distinct, ranks = np.unique(values, return_inverse=True)
+    wanted = np.searchsorted(distinct, queries)
+    count = _count_by_table if len(values) <= TABULATED_VALUES else _count_by_bits
+    below, equal = count(ranks, len(distinct), lengths, wanted)
+    return below, equal * (distinct.take(wanted, mode="clip") == queries)
 
 
-def _count_by_bits(values: Array, lengths: Array, queries: Array) -> tuple[Array, Array]:
+def _count_by_table(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:
+    """`count_in_prefixes` for `ranks` below `distinct`, and `wanted` ranks up to it."""
+    table = np.zeros((len(ranks) + 1, distinct + 2), dtype=np.int32)
+    table[1:] = ranks[:, None] < np.arange(distinct + 2)
+    table.cumsum(axis=0, out=table)
+    below = table[lengths, wanted].astype(np.int64)
+    return below, table[lengths, wanted + 1] - below
+
+
+def _count_by_bits(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:
     """Answer all queries at once on a wavelet matrix, in one O(n) pass per bit of the values' ranks.
 
     From the top bit down, the ranks are stably split into those with a 0 and those with a 1. The part
-    of a prefix that agrees with its query so far stays one slice, `start` to `stop`. Where the query
-    has a 1, the slice's zeros are below it. What is left after the last bit equals it.
+    of a prefix that agrees with its query so far stays one slice. Where the query has a 1, the values
+    that leave the slice are below it. What is left after the last bit equals it.
     """
-    distinct, ranks = np.unique(values, return_inverse=True)
-    wanted = np.searchsorted(distinct, queries)
-    present = distinct.take(wanted, mode="clip") == queries
-    start, stop, below = np.zeros_like(lengths), lengths, np.zeros_like(lengths)
-    zeros_before = np.zeros(len(values) + 1, dtype=np.int64)
-    for bit in reversed(range(len(distinct).bit_length())):
+    # Where a slice starts depends on the wanted rank alone, so it is followed once for each rank.
+    starts = distinct + 1
+    followed = np.concatenate((np.arange(starts), wanted))
+    position = np.concatenate((np.zeros(starts, dtype=np.int64), lengths))
+    passed = np.zeros_like(position)
+    # Where each position goes next, for a query with a 0 and with a 1. It is read at random, so it is small.
+    moves = np.zeros((len(ranks) + 1, 2), dtype=np.int32)
+    unmoved, parts = np.arange(len(moves), dtype=np.int32), blocks(len(followed), cells_each=16)
+    for bit in reversed(range(distinct.bit_length())):
         zero = (ranks & (1 << bit)) == 0
-        zero.cumsum(out=zeros_before[1:])
+        zero.cumsum(out=moves[1:, 0])
+        moves[:, 1] = unmoved - moves[:, 0] + moves[-1, 0]
         ranks = np.concatenate((ranks.compress(zero), ranks.compress(~zero)))
-        first, last, zeros = zeros_before.take(start), zeros_before.take(stop), zeros_before[-1]
-        one = (wanted >> bit) & 1
-        below += one * (last - first)
-        start = np.where(one, zeros + start - first, first)
-        stop = np.where(one, zeros + stop - last, last)
-    return below, (stop - start) * present
+        for part in parts:
+            one, here = (followed[part] >> bit) & 1, position[part]
+            there = moves.take(2 * here + one)
+            passed[part] += one * (here - there)
+            position[part] = there
+    return passed[starts:] - passed.take(wanted), position[starts:] - position.take(wanted)

@@ -1,18 +1,24 @@
 """Softmax mixtures of survival curves, whose gates and components come from one network."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
-from robustsurv.forecast import Band
-from robustsurv.networks.gates import highest_log_mixture, log_mixture, lowest_log_mixture
+from robustsurv.forecast import Band, Forecast
+from robustsurv.networks.blocks import by_rows, network_outputs
+from robustsurv.networks.gates import highest_log_mixture, lowest_log_mixture
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import Predictor, make_forecast, tensor
+
+# Maps a block of rows, and times, to values of the shape (rows in the block, times).
+Curves = Callable[[slice, Tensor], Tensor]
 
 RISK_GRID_POINTS = 32
 # Far beyond where any curve saturates, yet small enough that no sum of two loses its digits.
@@ -50,11 +56,11 @@ class Mixture(Predictor):
 
     @abstractmethod
     def smallest_rise(self, output: Interval, edges: Tensor) -> Tensor:
-        """The least that each component's cumulative hazard rises between the edges: (rows, k, components)."""
+        """The least rise of each component's cumulative hazard between the edges: (rows, k, components)."""
 
     def outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The gates, and the components' parameters."""
-        output = self.network(x[None])[0].clamp(-_LARGEST_OUTPUT, _LARGEST_OUTPUT)
+        output = _rows_last(network_outputs(self.network, x))
         return output[:, : self.components], output[:, self.components :]
 
     def membership(self, x: Tensor) -> Tensor:
@@ -62,34 +68,69 @@ class Mixture(Predictor):
         return self.outputs(x)[0].softmax(-1)
 
     def risk(self, x: Tensor) -> Tensor:
-        return restricted_mean_risk(self.cumulative_hazard(x, risk_grid(self.horizon)))
+        return self._risk(self._curves(x), len(x))
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
-        gates, output = self.outputs(x)
-        return _hazard(log_mixture(gates[:, None], self.log_survival(output, times)), times)
+        return self._read(self._curves(x), len(x), times)
+
+    def forecast(self, x: Tensor) -> Forecast:
+        curves = self._curves(x)
+        hazard = partial(self._read, curves, len(x))
+        density = partial(self.density_nll, x) if self.has_density else None
+        return make_forecast(self._risk(curves, len(x)), hazard, density)
 
     def band(self, region: Region, bounder: Bounder) -> Band:
-        ends = [
-            end.clamp(-_LARGEST_OUTPUT, _LARGEST_OUTPUT)
-            for end in output_bounds(self.network, region, bounder)
-        ]
-        gates = Interval(*(end[:, None, : self.components] for end in ends))
-        output = Interval(*(end[:, self.components :] for end in ends))
+        ends = [_rows_last(end) for end in output_bounds(self.network, region, bounder)]
+        length = len(ends[0])
 
-        def least(times: Tensor) -> Tensor:
-            return _hazard(highest_log_mixture(gates, self.log_survival_bounds(output, times).upper), times)
+        def gates(rows: slice) -> Interval:
+            return Interval(*(end[rows, None, : self.components] for end in ends))
 
-        def most(times: Tensor) -> Tensor:
-            return _hazard(lowest_log_mixture(gates, self.log_survival_bounds(output, times).lower), times)
+        def output(rows: slice) -> Interval:
+            return Interval(*(end[rows, self.components :] for end in ends))
 
-        def rise(edges: Tensor) -> Tensor:
+        def least(rows: slice, times: Tensor) -> Tensor:
+            highest = self.log_survival_bounds(output(rows), times).upper
+            return _hazard(highest_log_mixture(gates(rows), highest), times)
+
+        def most(rows: slice, times: Tensor) -> Tensor:
+            lowest = self.log_survival_bounds(output(rows), times).lower
+            return _hazard(lowest_log_mixture(gates(rows), lowest), times)
+
+        def rise(rows: slice, edges: Tensor) -> Tensor:
             # A mixture's hazard is a mean of its components' hazards, so it is at least their least.
-            by_component = self.smallest_rise(output, edges).amin(-1)
-            return torch.fmax(by_component, least(edges[1:]) - most(edges[:-1]))
+            by_component = self.smallest_rise(output(rows), edges).amin(-1)
+            return torch.fmax(by_component, least(rows, edges[1:]) - most(rows, edges[:-1]))
 
+        low, high = (
+            make_forecast(self._risk(end, length), partial(self._read, end, length)) for end in (least, most)
+        )
+        return Band(low, high, lambda edges: self._read(rise, length, tensor(edges)).numpy())
+
+    def _curves(self, x: Tensor) -> Curves:
+        """The cumulative hazards of `x`. The network runs once, however often they are read."""
+        gates, output = self.outputs(x)
+        log_gates = gates.mT.log_softmax(0).mT[:, None]
+        return lambda rows, times: _hazard(
+            torch.logsumexp(self.log_survival(output[rows], times) + log_gates[rows], -1), times
+        )
+
+    def _read(self, curves: Curves, length: int, times: Tensor) -> Tensor:
+        return by_rows(lambda rows: curves(rows, times), length, len(times) * self.components)
+
+    def _risk(self, hazards: Curves, length: int) -> Tensor:
         grid = risk_grid(self.horizon)
-        low, high = (make_forecast(restricted_mean_risk(end(grid)), end) for end in (least, most))
-        return Band(low, high, lambda edges: rise(tensor(edges)).numpy())
+        return by_rows(
+            lambda rows: restricted_mean_risk(hazards(rows, grid)), length, len(grid) * self.components
+        )
+
+
+def _rows_last(output: Tensor) -> Tensor:
+    """Outputs within their limits, and stored column by column.
+
+    Results inherit that layout, so arithmetic runs along the many rows rather than the few components.
+    """
+    return output.clamp(-_LARGEST_OUTPUT, _LARGEST_OUTPUT).mT.contiguous().mT
 
 
 def _hazard(log_survival: Tensor, times: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.data.timescale import TimeScale
 from robustsurv.forecast import Band, Forecast
+from robustsurv.networks.blocks import network_outputs
 from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
 
@@ -54,7 +55,7 @@ class Proportional(Predictor):
         return isinstance(self.baseline, WeibullBaseline)
 
     def risk(self, x: Tensor) -> Tensor:
-        return self.network(x[None])[0, :, 0]
+        return network_outputs(self.network, x)[:, 0]
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         return self._cumulative_hazard(self.risk(x), times)
@@ -84,4 +85,4 @@ class Proportional(Predictor):
 
     def _cumulative_hazard(self, g: Tensor, times: Tensor) -> Tensor:
         # A finite g keeps the hazard at 0 where the baseline's is, also for an infinite bound.
-        return torch.exp(g.clamp(max=1e300)[:, None] + self.baseline.log_cumulative(times))
+        return (g.clamp(max=1e300)[:, None] + self.baseline.log_cumulative(times)).exp_()
