@@ -3,8 +3,9 @@ PYTHON ?= python3
 STAMP := .venv/.installed
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PYTEST := .venv/bin/pytest
+ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: benchmark rebuild studies audit test test-cluster test-install test-browser lint
+.PHONY: benchmark rebuild studies audit bench bench-scale test test-cluster test-install test-browser lint
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -19,6 +20,12 @@ studies: $(STAMP) ## All studies in params.yaml, or some: make studies STUDIES="
 
 audit: $(STAMP)
 	.venv/bin/robustsurv audit $(ARGS)
+
+bench: $(STAMP) ## Speed beside auto_LiRPA, a plain PyTorch loop, scikit-survival and lifelines
+	$(ONE_THREAD) .venv/bin/python benchmarks/speed.py $(ARGS)
+
+bench-scale: $(STAMP) ## Time and memory up to a million rows, or: make bench-scale ARGS="10000 100000"
+	$(ONE_THREAD) .venv/bin/python benchmarks/scale.py $(ARGS)
 
 test: $(STAMP)
 	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser"

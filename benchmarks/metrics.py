@@ -5,19 +5,17 @@ they carry over to other machines better than the times do.
 """
 
 import argparse
-import time
 import tracemalloc
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from lifelines.utils import concordance_index
 from sksurv import metrics as sksurv
+from timing import Call, cpu_seconds
 
 from robustsurv import metrics
 from robustsurv.outcomes import Array, Outcomes
 
-Call = Callable[[], object]
 # scikit-survival's concordance takes quadratic time.
 QUADRATIC_ROWS = 20_000
 
@@ -55,16 +53,6 @@ def calls(rows: int) -> dict[str, tuple[Call, dict[str, Call]]]:
         "nll": (partial(metrics.nll, y, y, curves), {}),
         "d_calibration": (partial(metrics.d_calibration, y, curves), {}),
     }
-
-
-def cpu_seconds(call: Call) -> float:
-    """The least CPU time of three runs."""
-    spent = []
-    for _ in range(3):
-        start = time.process_time()
-        call()
-        spent.append(time.process_time() - start)
-    return min(spent)
 
 
 def peak_megabytes(call: Call) -> float:
