@@ -90,10 +90,15 @@ def count_in_prefixes(values: Array, lengths: Array, queries: Array) -> tuple[Ar
     if len(values) == 0:
         return np.zeros_like(lengths), np.zeros_like(lengths)
     distinct, ranks = np.unique(values, return_inverse=True)
-    wanted = np.searchsorted(distinct, queries)
+    # In rising order, one query reads the memory that the one before it brought into the cache.
+    order = queries.argsort()
+    rising = queries.take(order)
+    wanted = np.searchsorted(distinct, rising)
     count = _count_by_table if len(values) <= TABULATED_VALUES else _count_by_bits
-    below, equal = count(ranks, len(distinct), lengths, wanted)
-    return below, equal * (distinct.take(wanted, mode="clip") == queries)
+    below, equal = np.empty((2, len(queries)), dtype=np.int64)
+    below[order], at_rank = count(ranks, len(distinct), lengths.take(order), wanted)
+    equal[order] = at_rank * (distinct.take(wanted, mode="clip") == rising)
+    return below, equal
 
 
 def _count_by_table(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:
@@ -101,7 +106,7 @@ def _count_by_table(ranks: Array, distinct: int, lengths: Array, wanted: Array) 
     table = np.zeros((len(ranks) + 1, distinct + 2), dtype=np.int32)
     table[1:] = ranks[:, None] < np.arange(distinct + 2)
     table.cumsum(axis=0, out=table)
-    below = table[lengths, wanted].astype(np.int64)
+    below = table[lengths, wanted]
     return below, table[lengths, wanted + 1] - below
 
 
