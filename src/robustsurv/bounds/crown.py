@@ -14,6 +14,7 @@ from robustsurv.bounds.ibp import layer_intervals, propagate
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trainable import trainable_crown_ibp, trains_on_box
 from robustsurv.networks.interval import Interval
+from robustsurv.networks.memory import keep_freed_memory
 from robustsurv.networks.mlp import MLP, Layer
 
 
@@ -39,6 +40,7 @@ def relax(interval: Interval, slope: float) -> Relaxation:
 
 def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], region: Region) -> Interval:
     """Bounds of the last layer's outputs, given a relaxation of each activation before it."""
+    keep_freed_memory()
     if not relaxations:
         return region.affine(layers[0])
     if len(relaxations) == 1:
@@ -71,9 +73,8 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
         torch.bmm(rows, (inward * outward[:, :, None]).flatten(2)).unflatten(2, (inward.shape[2], -1)).mT
         for rows, outward in ((mean, second.weight), (gap, magnitude))
     )
-    return Interval(
-        middle - spread - region.rise(apart - common), middle + spread + region.rise(apart + common)
-    )
+    fall = region.rise(apart - common)
+    return Interval(middle - spread - fall, middle + spread + region.rise(apart.add_(common)))
 
 
 def crown_ibp(network: MLP, region: Region) -> Interval:

@@ -75,7 +75,7 @@ class Region:
 
     def rise(self, slopes: Tensor) -> Tensor:
         """How far the `maximum` lies above the functions' values at the centre."""
-        rise = (slopes.abs() * self.radius[:, :, None]).sum(-1)
+        rise = (self.radius[:, :, None] @ slopes.abs().mT).squeeze(2)
         return rise if self.switches is None else rise + self.switches.gain(self.x, slopes)
 
     def ascend(self, point: Tensor, gradient: Tensor, share: float) -> Tensor:

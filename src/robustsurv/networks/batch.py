@@ -21,11 +21,15 @@ class Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """`time`, `event` (0 or 1) and `weight`, each of the shape (stack, rows). Padding has weight 0."""
+    """`time`, `event` (0 or 1) and `weight`, each of the shape (stack, rows). Padding has weight 0.
+
+    `earlier` is that of `Pairs`, for a caller that has worked it out for many batches at once.
+    """
 
     time: Tensor
     event: Tensor
     weight: Tensor
+    earlier: Tensor | None = None
 
     @cached_property
     def log_time(self) -> Tensor:
@@ -38,10 +42,9 @@ class Batch:
     @cached_property
     def pairs(self) -> Pairs:
         """Built once, however many losses of this batch a defence asks for."""
-        earlier = self.event.argsort(dim=1, descending=True, stable=True)
-        if earlier.is_cpu:  # on a GPU, counting would wait for the device
-            # Whole vector registers: a neighbour's extra events then only add zeros to each sum.
-            earlier = earlier[:, : 16 * (int(self.event.sum(1).max()) // 16 + 1)]
+        earlier = self.earlier
+        if earlier is None:
+            earlier = self.event.argsort(dim=1, descending=True, stable=True)
         time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
         later = (self.time.unsqueeze(1) - time.unsqueeze(2)).sign_().relu_()
         return Pairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))

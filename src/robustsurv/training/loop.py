@@ -12,6 +12,7 @@ from torch import Tensor
 from robustsurv.bounds.region import Region
 from robustsurv.errors import DivergedError
 from robustsurv.networks.batch import Batch
+from robustsurv.networks.memory import keep_freed_memory
 from robustsurv.networks.objective import Objective
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints
@@ -39,7 +40,7 @@ class Training:
 
     def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
         """Train from the `initial` parameters, and return each seed's best epoch."""
-        _keep_freed_memory()
+        keep_freed_memory()
         parameters = initial.to(train.device)
         decayed = torch.ones_like(parameters)
         self.network(decayed).shared.zero_()
@@ -89,6 +90,7 @@ class Training:
             loss = self._loss(model.network(), x, batch, region, train.widths, streams)
             optimiser.step(model.gradient(loss), next(factors))
             total += loss.detach()
+            del loss  # with its graph, so that the next step reuses memory that is still in the cache
         return (total + parameters.sum(1)).cpu().numpy()
 
     @torch.no_grad()
@@ -131,14 +133,6 @@ class Training:
                 f"Lower the learning rate (now {self.schedule.learning_rate:g})"
                 f"{' or the threat' if self.defence else ''}."
             )
-
-
-def _keep_freed_memory() -> None:
-    """Spare each step the page faults on memory that the step before gave back: a quarter of its time.
-
-    glibc keeps twice the largest block that it has freed, up to 32 MB (mallopt). This one is never used.
-    """
-    torch.empty(30_000_000, dtype=torch.uint8)
 
 
 def seeded_generator(seed: int, stream: int) -> torch.Generator:

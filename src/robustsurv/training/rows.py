@@ -40,6 +40,10 @@ class Stack:
             self._pad([rows.outcomes.event for rows in splits]),
             self._pad([rows.weight for rows in splits]),
         )
+        self.censored = np.ones((len(splits), self.length), dtype=bool)
+        for censored, rows in zip(self.censored, splits, strict=True):
+            # A sequence has an outcome for each visit.
+            censored[: len(rows.x)] = ~rows.outcomes.event.reshape(len(rows.x), -1).any(1)
         self.columns = [self.x, self.outcomes.time, self.outcomes.event, self.outcomes.weight]
         self.switches: Switches | None = None
         moves = [rows.moves for rows in splits if rows.moves is not None]
@@ -53,6 +57,7 @@ class Stack:
         """These splits alone, padded as before."""
         chosen, index = copy.copy(self), torch.from_numpy(members).to(self.device)
         chosen.sizes, chosen.widths = self.sizes[members], [self.widths[member] for member in members]
+        chosen.censored = self.censored[members]
         chosen.columns = [column[index] for column in self.columns]
         chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
         if self.switches is not None:
@@ -69,13 +74,21 @@ class Stack:
         for member, rows in enumerate(self.sizes):
             order[member, :rows] = generators[member].permutation(rows)
         order += self.length * np.arange(len(order))[:, None]
-        index = torch.from_numpy(order.reshape(-1, steps, size).swapaxes(0, 1).copy()).to(self.device)
-        dealt = [
-            c.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape) for c in self.columns
-        ]
-        for x, time, event, weight, *moves in zip(*dealt, strict=True):
+        order = order.reshape(-1, steps, size).swapaxes(0, 1)
+        index = torch.from_numpy(order.flatten()).to(self.device)
+        dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in self.columns]
+        for earlier, x, time, event, weight, *moves in zip(self._events(order), *dealt, strict=True):
             switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
-            yield x, Batch(time, event, weight), Region(x, moves[0], moves[1], switches) if moves else None
+            region = Region(x, moves[0], moves[1], switches) if moves else None
+            yield x, Batch(time, event, weight, earlier), region
+
+    def _events(self, order: Array) -> list[Tensor]:
+        """The positions of each batch's event rows. The host counts them, so that no device is waited for."""
+        censored = self.censored.ravel()[order]
+        positions = torch.from_numpy(censored.argsort(axis=2, kind="stable")).to(self.device)
+        # Whole vector registers: a neighbour's extra events then only add zeros to each sum.
+        counts = 16 * ((~censored).sum(2).max(1) // 16 + 1)
+        return [positions[step, :, :count] for step, count in enumerate(counts.tolist())]
 
     def _pad(self, arrays: Sequence[Array], fill: float = 0, length: int | None = None) -> Tensor:
         trailing = np.max([array.shape for array in arrays], axis=0)[1:]
