@@ -15,6 +15,8 @@ training:
   ramp_start: 100
   ramp_length: 30
   time_unit: 1
+per_method:
+  sawar: {defence: sawar_chord} # the likelihood bound that the authors' code takes
 per_dataset:
   Framingham: {data: {time_divisor: 365}}
   dataDIVAT1: {data: {time_divisor: 365}}

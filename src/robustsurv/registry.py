@@ -79,6 +79,7 @@ DEFENCES = {
     "fgsm": Entry("training.defences.fgsm:fgsm", cost=4),
     "pgd": Entry("training.defences.pgd:pgd", cost=14),
     "sawar": Entry("training.defences.sawar:sawar", cost=14),
+    "sawar_chord": Entry("training.defences.sawar_chord:sawar_chord", cost=18),
     "ibp": Entry("training.defences.ibp:ibp_training", cost=8),
     "mtl_ibp": Entry("training.defences.mtl_ibp:mtl_ibp", cost=12),
     "separation": Entry("training.defences.separation:separation", cost=14),

@@ -10,7 +10,9 @@ from bounds.random_cases import BOUNDERS, ball, doubles, network_of
 
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.networks.batch import Batch
-from robustsurv.networks.parametric import ExponentialLoss, nll, ranking
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.parametric import ExponentialLoss, nll, ranking, worst_nll
+from robustsurv.training.defences.sawar_chord import chord_nll
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/auto_lirpa_bounds.json").read_bytes())
 NETWORK = network_of(*((np.transpose(layer["weight"]), layer["bias"]) for layer in REFERENCE["layers"]))
@@ -56,3 +58,15 @@ def test_the_clean_loss_is_the_same_row_by_row():
 def test_the_closed_form_lies_between_an_attack_and_the_bound_of_the_whole_loss(case):
     bound = ExponentialLoss().worst_loss(crown_ibp(NETWORK, ball(X, case["eps"])), NETWORK.shared, BATCH)
     assert case["loss_at_pgd50_sum"] < bound.item() < case["loss_upper_sum"]
+
+
+@each_radius
+def test_the_chord_is_auto_lirpas_bound_on_the_likelihood(case):
+    region = ball(X, case["eps"])
+    inner, outer = (
+        Interval(*(e[..., 0] for e in BOUNDERS[name](NETWORK, region))) for name in ("crown_ibp", "ibp")
+    )
+    ours = chord_nll(inner, outer, TIME, EVENT).sum().item()
+    # At the smallest radius auto_LiRPA's is 0.1% looser; docs/audit.md notes the same of the whole loss.
+    assert ours == pytest.approx(case["nll_upper_sum"], rel=1e-3 if case["eps"] < 0.1 else 1e-10)
+    assert ours >= worst_nll(inner, TIME, EVENT).sum()

@@ -30,6 +30,7 @@ _FIXED = {
     "fgsm": Look("#009E73", "^"),
     "pgd": Look("#CC79A7", "s"),
     "sawar": Look("#0072B2", "D"),
+    "sawar_chord": Look("#004466", "s"),
     "separation": Look("#D55E00", "*"),
     "ibp": Look("#000000", "o"),
     "mtl_ibp": Look("#666633", "v"),

@@ -22,7 +22,7 @@ class Options(Section):
     """Scores are taken on validation rows, since this is the study from which a weight is chosen."""
 
     datasets: Names = Field(default=["TRACE", "zinc", "retinopathy", "LeukSurv"])
-    defences: Names = Field(default=["sawar", "ibp", "separation"])
+    defences: Names = Field(default=["sawar", "sawar_chord", "ibp", "separation"])
     weights: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.05, 0.1, 0.25, 0.5], min_length=1)
     eps: Positive = 0.5
     seeds: Count = 3

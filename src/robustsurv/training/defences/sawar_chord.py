@@ -1,0 +1,38 @@
+"""SAWAR with the likelihood bound that its authors' code takes, in closed form. The `paper` preset uses it.
+
+auto_LiRPA replaces ``exp`` by its chord over the log-hazard's *interval* bounds, and then maximises that
+line by CROWN-IBP. The result is looser than `sawar`'s, and so a stronger penalty at the same weight.
+"""
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.crown import crown_ibp
+from robustsurv.bounds.ibp import ibp
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.parametric import ExponentialLoss, nll, worst_nll
+from robustsurv.training.step import Defence, Step
+
+
+def chord_nll(inner: Interval, outer: Interval, clock: Tensor, event: Tensor) -> Tensor:
+    """The largest value over `inner` of the likelihood's chord over `outer`. Both hold the log-hazard."""
+    start, end = nll(outer.lower, clock, event), nll(outer.upper, clock, event)
+    slope = (end - start) / (outer.upper - outer.lower).clamp(min=1e-6)
+    return start + torch.maximum(slope * (inner.lower - outer.lower), slope * (inner.upper - outer.lower))
+
+
+def robust_loss(step: Step) -> Tensor:
+    """Other losses than the exponential and Weibull networks' have no such chord, and train as by `sawar`."""
+    output, batch = crown_ibp(step.network, step.region), step.batch
+    bound = step.worst_loss(output)
+    if not isinstance(step.objective, ExponentialLoss):
+        return bound
+    inner, outer = (
+        Interval(*(end[..., 0] for end in ends)) for ends in (output, ibp(step.network, step.region))
+    )
+    clock, _ = step.objective.clock(step.network.shared, batch)
+    slack = chord_nll(inner, outer, clock, batch.event) - worst_nll(inner, clock, batch.event)
+    return bound + (batch.weight * slack).sum(1)
+
+
+sawar_chord = Defence(robust_loss)
