@@ -90,7 +90,7 @@ class _IBP(torch.autograd.Function):
         return last.middle - last.spread, last.middle + last.spread
 
     @staticmethod
-    def backward(context: Any, by_lower: Tensor, by_upper: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, by_lower: Tensor, by_upper: Tensor) -> tuple[Tensor | None, ...]:
         direct = [(by_upper + by_lower, by_upper - by_lower)]
         return None, None, *_through_stages(context.stages, context.slope, direct)
 
@@ -168,7 +168,7 @@ class _CrownIBP(torch.autograd.Function):
         return ends[:, 0], ends[:, 1]
 
     @staticmethod
-    def backward(context: Any, by_lower: Tensor, by_upper: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, by_lower: Tensor, by_upper: Tensor) -> tuple[Tensor | None, ...]:
         slope, stages, lines, inputs, values = context.kept
         by_output = torch.stack([-by_lower, by_upper], 1)
         by_chord = by_output * (1 - slope)

@@ -105,7 +105,7 @@ class _Loss(torch.autograd.Function):
         return total
 
     @staticmethod
-    def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
         by_total = by_total.unsqueeze(1)
         by_clock = None if context.clock_slope is None else context.clock_slope * by_total
         return by_clock, None, None, *((slope * by_total).unsqueeze(2) for slope in context.slopes)

@@ -60,7 +60,7 @@ class Training:
                 optimiser.keep(going)
                 train, validation = train.members(going), validation.members(going)
                 shuffles, noise = [shuffles[i] for i in going], [noise[i] for i in going]
-                rest = replace(rest, seeds=[rest.seeds[i] for i in going])
+                rest = replace(rest, seeds=[rest.seeds[i] for i in going.tolist()])
         self._refuse(checkpoints.epoch < 0, f"diverged: no finite validation loss up to epoch {epoch + 1}")
         return checkpoints
 
