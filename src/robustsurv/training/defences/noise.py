@@ -7,9 +7,10 @@ from robustsurv.training.step import Defence, Step
 
 def robust_loss(step: Step) -> Tensor:
     """The loss at ``x + clip(sqrt(eps) z, -eps, eps)``, with random changes of category where allowed."""
-    region = step.region
-    x = region.x.addcmul(step.normal(), region.radius.sqrt()).clamp(*region.box)
-    return step.loss(x if region.switches is None else region.switches.best(x, step.normal()))
+    region, normal = step.region, step.normal()
+    x = region.x.addcmul(normal, region.radius.sqrt()).clamp(*region.box)
+    # The columns of categories have no radius, so their numbers are still unused and can pick the levels.
+    return step.loss(x if region.switches is None else region.switches.best(x, normal))
 
 
 noise = Defence(robust_loss)
