@@ -25,7 +25,7 @@ class DivergedError(RobustSurvError, ArithmeticError):
 
 
 class CertificateError(RobustSurvError):
-    """Real inputs scored worse than a certificate allows. That is a fault in robustsurv or in a model's bounds."""
+    """Real inputs scored worse than a certificate allows: a fault in robustsurv or in a model's bounds."""
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:

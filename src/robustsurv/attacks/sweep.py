@@ -52,7 +52,8 @@ def check_certificates(cells: Sequence[Cell], clean: Sequence[Cell]) -> None:
             if worse and not math.isclose(found.value, bound.value, rel_tol=_ROUNDING):
                 raise CertificateError(
                     f"{bound.metric} at eps {bound.eps:g} is certified at {bound.value!r}, but real inputs "
-                    f"({found.attack}, eps {found.eps:g}) score {found.value!r}. The model's bounds are unsound."
+                    f"({found.attack}, eps {found.eps:g}) score {found.value!r}. "
+                    "The model's bounds are unsound."
                 )
 
 
