@@ -105,14 +105,15 @@ def ask_auto_lirpa(environment: Path) -> dict[str, Array]:
 
 
 def compared(ours: float, theirs: float) -> list[str]:
-    return [f"{ours * 1e3:.3g}", f"{theirs * 1e3:.4g}", f"{theirs / ours:.1f}"]
+    return [*(f"{float(f'{seconds * 1e3:.3g}'):g}" for seconds in (ours, theirs)), f"{theirs / ours:.1f}"]
 
 
 def against_auto_lirpa(answer: Mapping[str, Array]) -> Iterator[list[str]]:
     for size in BATCH_SIZES:
-        for seeds, how in ((SEEDS, f"{SEEDS} seeds at once"), (1, "one seed alone")):
-            times = our_step("sawar", size, seeds), answer[f"step_{size}"]
-            yield [f"SAWAR step, batch {size}, {how}", *compared(*times)]
+        for method, seeds in (("sawar", SEEDS), ("sawar_chord", SEEDS), ("sawar", 1)):
+            how = f"{seeds} seeds at once" if seeds > 1 else "one seed alone"
+            work = f"`{method}` step, batch {size}, {how}"
+            yield [work, *compared(our_step(method, size, seeds), answer[f"step_{size}"])]
     for rows in SWEEP_ROWS:
         seconds, bounds = our_sweep(rows)
         if not np.allclose(bounds, answer[f"bounds_{rows}"], rtol=1e-9, atol=1e-9):
