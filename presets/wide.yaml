@@ -6,7 +6,7 @@ datasets: [
   phpl04K8a, prostateSurvival, rott2, veteran, acath, actg, cost, Dialysis, divorce, grace, hdfail, mgus, pbc,
   Pbc3, pharmacoSmoking, rdata, scania, smarto, support2, uis, UnempDur, Unemployment, vlbw, whas500, Z243,
 ]
-methods: [baseline, noise, fgsm, pgd, sawar, separation, cox, kaplan_meier]
+methods: [baseline, noise, fgsm, pgd, sawar, ibp, separation, cox, kaplan_meier]
 seeds: 3
 eps: [0, 0.1, 0.5]
 report: false

@@ -14,8 +14,9 @@ from robustsurv.training.step import Defence, Step
 
 # All chosen on validation rows of the ten default datasets.
 SOFTNESS = 0.2
-PAIR_WEIGHT = 4.0
-BOUND_WEIGHT = 0.3
+FULL_WEIGHT = 1.5
+NEAR_SHARE, NEAR_WEIGHT = 0.2, 8.0
+BOUND_WEIGHT = 0.8
 
 
 def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
@@ -35,10 +36,20 @@ def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
 
 
 def robust_loss(step: Step) -> Tensor:
-    """The loss's interval bound joins in: while all intervals still overlap, the sigmoid has no gradient."""
-    output, batch = ibp(step.network, step.region), step.batch
-    share = uncertified_share(step.objective.risk_bounds(output, step.network.shared, batch), batch)
-    return PAIR_WEIGHT * (batch.event * batch.weight).sum(1) * share + BOUND_WEIGHT * step.worst_loss(output)
+    """Pairs are counted under the full threat and under a small part of it.
+
+    The full threat alone would drop every feature too weak to separate pairs there, at the cost of
+    smaller errors' certificates. The loss's interval bound joins in because the sigmoid has no
+    gradient while all intervals still overlap.
+    """
+    network, batch = step.network, step.batch
+    full = ibp(network, step.region)
+    near = ibp(network, step.region.scaled(step.region.x.new_full((1, 1, 1), NEAR_SHARE)))
+    shares = [
+        uncertified_share(step.objective.risk_bounds(o, network.shared, batch), batch) for o in (full, near)
+    ]
+    pairs = FULL_WEIGHT * shares[0] + NEAR_WEIGHT * shares[1]
+    return (batch.event * batch.weight).sum(1) * pairs + BOUND_WEIGHT * step.worst_loss(full)
 
 
 # Most weights have to travel all the way to zero, which takes the usual rate too long.
