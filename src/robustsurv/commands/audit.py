@@ -1,5 +1,6 @@
 """``robustsurv audit``."""
 
+import warnings
 from argparse import Namespace
 from contextlib import chdir
 from pathlib import Path
@@ -60,11 +61,13 @@ def run(arguments: Namespace) -> int:
 
     from robustsurv.audit.bounds import audit_bounds
     from robustsurv.audit.training import audit_training
+    from robustsurv.data.preprocessing import UnseenCategoryWarning
 
     with chdir(folder):
         sweeps = [job for job in make_plan(checked, tables).benchmark if job.rule == "sweep"]
     out, name = folder / tables / "audit", "training" if arguments.training else "bounds"
-    with locked(folder):
+    # The benchmark has already counted the rows with unseen levels, in provenance.json.
+    with locked(folder), warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
         for suffix in ("csv", "md"):  # an audit that breaks off must not leave an earlier verdict behind
             (out / f"{name}.{suffix}").unlink(missing_ok=True)
         if arguments.training:

@@ -30,6 +30,7 @@ METHODS = {
     "fgsm": "The exponential network, trained against a one-step attack.",
     "pgd": "The exponential network, trained against a many-step attack.",
     "sawar": "The exponential network, trained on a CROWN-IBP bound of its worst loss.",
+    "sawar_chord": "As sawar, with the looser likelihood bound that its authors' code takes.",
     "ibp": "The exponential network, trained on an interval bound of its worst loss.",
     "mtl_ibp": "The exponential network, trained on a blend of an attack and an interval bound.",
     "separation": "The exponential network, trained to keep the risk ranges of comparable patients apart.",
