@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from robustsurv.analysis.propensity import Covariates, PropensityModel, odds
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
 ARMS = ("control", "treated")
 # A block of resamples holds about this many numbers in its largest array, which keeps it in the cache.
@@ -35,12 +35,7 @@ class Arms:
             raise InputError("Give either propensity, or covariates to fit it from, not both.")
         outcomes, arm = as_outcomes(y), as_treated(treated)
         check_rows("y", len(outcomes), arm)
-        for code, name in enumerate(ARMS):
-            if not outcomes.event[arm == code].any():
-                raise UndefinedError(
-                    f"The {name} arm has no events among its {(arm == code).sum()} patients, so no resample "
-                    "could show its uncertainty. Use longer follow-up or more patients."
-                )
+        check_events(outcomes, arm, "no resample could show its uncertainty")
         given = np.zeros(len(arm)) if propensity is None else logit(as_propensity(propensity, arm))
         encoded = None if covariates is None else as_covariates(covariates, arm)
         columns = [given] if encoded is None else encoded.values.T
@@ -132,6 +127,16 @@ def as_covariates(covariates: Any, treated: Array) -> Covariates:
     encoded = Covariates.of(covariates)
     check_rows("covariates", len(encoded.values), treated)
     return encoded
+
+
+def check_events(outcomes: Outcomes, treated: Array, consequence: str) -> None:
+    """Refuse an arm without events, and say what follows from it."""
+    for code, name in enumerate(ARMS):
+        if not outcomes.event[treated == code].any():
+            raise UndefinedError(
+                f"The {name} arm has no events among its {(treated == code).sum()} patients, so "
+                f"{consequence}. Use longer follow-up or more patients."
+            )
 
 
 def check_rows(name: str, rows: int, treated: Array) -> None:

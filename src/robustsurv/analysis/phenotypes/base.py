@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.analysis.arms import ARMS, as_treated, check_rows
+from robustsurv.analysis.arms import as_treated, check_events, check_rows
 from robustsurv.data.columns import as_frame
-from robustsurv.errors import InputError, UndefinedError
+from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, as_outcomes
 
 
@@ -59,12 +59,7 @@ def checked_treatment(X: Any, y: Any, treated: ArrayLike) -> Array:
     frame, outcomes, arm = as_frame(X), as_outcomes(y), as_treated(treated)
     check_rows("X", len(frame), arm)
     check_rows("y", len(outcomes), arm)
-    for code, name in enumerate(ARMS):
-        if not outcomes.event[arm == code].any():
-            raise UndefinedError(
-                f"The {name} arm has no events among its {(arm == code).sum()} patients, so no response "
-                "to the treatment can be learnt. Use longer follow-up or more patients."
-            )
+    check_events(outcomes, arm, "no response to the treatment can be learnt")
     for name, column in frame.items():
         if column.nunique() == 2 and column[arm].nunique() == column[~arm].nunique() == 1:
             raise InputError(f'X: column "{name}" is the treatment itself. Leave it out of X.')
