@@ -26,11 +26,10 @@ from robustsurv.bounds.crown import crown
 from robustsurv.bounds.output import output_bounds
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.simulation import simulate
-from robustsurv.data.splits import Split
+from robustsurv.data.splits import Split, make_cohort
 from robustsurv.metrics import brier_score, harrell
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import ExponentialNet
-from robustsurv.models.base import make_cohort
 from robustsurv.outcomes import Array
 
 SEEDS = 5

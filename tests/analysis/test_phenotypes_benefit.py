@@ -13,8 +13,8 @@ from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.responders import simulate_responders
+from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.models.base import make_cohort
 from robustsurv.models.cmhe import TreatedCohort
 from robustsurv.models.cox import Cox
 from robustsurv.networks.batch import Batch

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robustsurv import Preprocessor, Threat
 from robustsurv.bounds.output import tightest
 from robustsurv.data.simulation import simulate
-from robustsurv.data.splits import Split
-from robustsurv.models.base import make_cohort
+from robustsurv.data.splits import Split, make_cohort
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import as_outcomes

@@ -7,10 +7,9 @@ from sklearn.pipeline import make_pipeline
 from robustsurv import Preprocessor, metrics
 from robustsurv.analysis.selection import brier_scorer, fit_best, select_model
 from robustsurv.data.simulation import simulate
-from robustsurv.data.splits import Split, assign_parts
+from robustsurv.data.splits import Split, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import Cox, DeepCox, RandomSurvivalForest
-from robustsurv.models.base import make_cohort
 
 
 def test_the_score_is_that_of_out_of_fold_curves(X, y):

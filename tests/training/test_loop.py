@@ -4,10 +4,9 @@ import torch
 
 from robustsurv import Preprocessor, Threat
 from robustsurv.data.simulation import simulate
-from robustsurv.data.splits import Split
+from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.models import ExponentialNet
-from robustsurv.models.base import make_cohort
 from robustsurv.registry import DEFENCES
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints

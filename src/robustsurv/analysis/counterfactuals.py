@@ -21,9 +21,9 @@ from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort
+from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
-from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, as_times, as_weights
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat

@@ -15,11 +15,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from robustsurv.data.preprocessing import Preprocessor, UnseenCategoryWarning
-from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.brier_score import brier_terms, brier_times, integrated_brier
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
 
 Grid = Mapping[str, Sequence[Any]]

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from robustsurv.data.columns import as_frame
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,21 @@ class Split:
     def x(self) -> Array:
         """The encoded training rows."""
         return self.preprocessor.transform(self.train.frame)
+
+
+def make_cohort(
+    X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+) -> Cohort:
+    """The checked arguments of `fit`, without the rows of weight 0."""
+    frame, outcomes = as_frame(X), as_outcomes(y)
+    patient = np.arange(len(frame)) if groups is None else np.asarray(groups)
+    for name, rows in (("y", len(outcomes)), ("groups", len(patient))):
+        if rows != len(frame):
+            raise InputError(f"X has {len(frame)} rows, but {name} has {rows}.")
+    if pd.isna(patient).any():
+        raise InputError(f"groups is missing in {pd.isna(patient).sum()} rows. Give each row its patient.")
+    weight = as_weights(sample_weight, len(frame))
+    return Cohort(frame, outcomes, weight, patient)[weight > 0]
 
 
 def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:

@@ -16,15 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.columns import as_frame
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.data.splits import Split, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.options import check_number
 from robustsurv.models.saving import save
-from robustsurv.outcomes import Array, as_outcomes, as_times, as_weights
+from robustsurv.outcomes import Array, as_times
 from robustsurv.predictors.base import Predictor
 from robustsurv.registry import ESTIMATORS, METRICS, Ability
 from robustsurv.threat import Threat
@@ -216,18 +215,3 @@ class SurvivalModel(BaseEstimator):
 def _tool(name: str) -> Any:
     # Not an import statement, or an edit to an attack would retrain the benchmark's models.
     return import_module(f"robustsurv.models.{name}")
-
-
-def make_cohort(
-    X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
-) -> Cohort:
-    """The checked arguments of `fit`, without the rows of weight 0."""
-    frame, outcomes = as_frame(X), as_outcomes(y)
-    patient = np.arange(len(frame)) if groups is None else np.asarray(groups)
-    for name, rows in (("y", len(outcomes)), ("groups", len(patient))):
-        if rows != len(frame):
-            raise InputError(f"X has {len(frame)} rows, but {name} has {rows}.")
-    if pd.isna(patient).any():
-        raise InputError(f"groups is missing in {pd.isna(patient).sum()} rows. Give each row its patient.")
-    weight = as_weights(sample_weight, len(frame))
-    return Cohort(frame, outcomes, weight, patient)[weight > 0]

@@ -8,8 +8,9 @@ import pandas as pd
 from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.output import Bounder
+from robustsurv.data.splits import make_cohort
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models.base import SurvivalModel, make_cohort
+from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import as_outcomes
 from robustsurv.threat import Threat
 

@@ -13,10 +13,10 @@ from torch import nn
 
 from robustsurv.data.columns import as_frame, numbers
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Split
+from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.models.base import State, SurvivalModel, make_cohort
+from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.partial_likelihood import breslow

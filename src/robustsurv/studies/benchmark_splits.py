@@ -2,9 +2,8 @@
 
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
 from robustsurv.data.survset import load_survset
-from robustsurv.models.base import make_cohort
 
 SHARES = (0.6, 0.2, 0.2)
 

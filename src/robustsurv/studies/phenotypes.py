@@ -18,10 +18,9 @@ from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
 from robustsurv.benchmark.schema import Count, Names, Positive, Section
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import Text
-from robustsurv.data.splits import Cohort, assign_parts
+from robustsurv.data.splits import Cohort, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.censoring import default_horizon
-from robustsurv.models.base import make_cohort
 from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.report.sheet import house_style

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
+from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError
-from robustsurv.models.base import make_cohort
 from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
 from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array
