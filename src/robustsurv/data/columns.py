@@ -3,8 +3,10 @@
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
@@ -12,9 +14,19 @@ from robustsurv.outcomes import Array
 _MOST_NUMBERED_LEVELS = 20
 
 
+def has_names(X: Any) -> bool:
+    """Whether `X` is a dataframe, of pandas or any other library, rather than an array."""
+    return isinstance(X, pd.DataFrame) or isinstance(
+        nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame
+    )
+
+
 def as_frame(X: Any) -> pd.DataFrame:
-    """`X` with text for column names. An array's columns are called "0", "1" and so on."""
-    if not isinstance(X, pd.DataFrame):
+    """`X` in pandas, with text for column names. An array's columns are called "0", "1" and so on."""
+    if has_names(X):
+        X = X if isinstance(X, pd.DataFrame) else nw.from_native(X).lazy().collect().to_pandas()
+    else:
+        X = X.toarray() if issparse(X) else X
         if np.ndim(X) != 2:
             raise InputError(f"X must be a table of rows and columns, not of the shape {np.shape(X)}.")
         X = pd.DataFrame(X)
@@ -32,12 +44,15 @@ def is_numeric(column: pd.Series) -> bool:
         raise InputError(f'X: column "{column.name}" holds dates or durations. Convert it to a number.')
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return nw.from_native(column, series_only=True).dtype.is_numeric()
     return column.dtype.kind in "iuf"
 
 
 def numbers(column: pd.Series) -> Array:
     """A column as float64, with NaN where it is missing."""
-    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+    plain = column if column.dtype.kind in "iuf" else column.astype(object).where(column.notna())
+    values = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
     bad = ~np.isfinite(values) & column.notna().to_numpy()
     if bad.any():
         raise InputError(

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.columns import as_frame, is_numeric, labels, numbers, refuse_numbers_as_text
+from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers, refuse_numbers_as_text
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 
@@ -52,7 +52,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         if frame.shape[1] == 0:
             raise InputError("X has no columns. For a curve without features, give it one constant column.")
         self.columns_: list[str] = list(frame.columns)
-        self.named_ = isinstance(X, pd.DataFrame)
+        self.named_ = has_names(X)
         self.numeric_ = [name for name in self.columns_ if is_numeric(frame[name])]
         self.levels_: dict[str, list[str]] = {}
         self.commonest_: dict[str, str] = {}
@@ -89,7 +89,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """The training columns of `X`: by name, or by position if either table has no names."""
         check_is_fitted(self)
         frame = as_frame(X)
-        if not (self.named_ and isinstance(X, pd.DataFrame)):
+        if not (self.named_ and has_names(X)):
             if frame.shape[1] != len(self.columns_):
                 raise InputError(f"X has {frame.shape[1]} columns, but training had {len(self.columns_)}.")
             return frame.set_axis(self.columns_, axis=1)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
+from robustsurv.data.columns import has_names
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, assign_parts, make_cohort
@@ -98,7 +99,7 @@ class SurvivalModel(BaseEstimator):
             part = assign_parts(train, (1 - share, share), seed)
             train, held_out = train[part == 0], train[part == 1]
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
-        preprocessor.named_ = isinstance(X, pd.DataFrame)
+        preprocessor.named_ = has_names(X)
         if validation is not None:
             held_out = make_cohort(preprocessor.select(validation[0]), *validation[1:])
             if not held_out.outcomes.event.any():
