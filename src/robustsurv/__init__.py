@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from robustsurv import analysis, metrics, models
     from robustsurv.data.files.cohort import read_cohort
+    from robustsurv.data.files.new_patients import read_patients
     from robustsurv.data.preprocessing import Preprocessor
     from robustsurv.models.imported import from_sksurv, from_torch
     from robustsurv.models.saving import load
@@ -21,6 +22,7 @@ _HOMES = {
     "from_torch": "robustsurv.models.imported",
     "load": "robustsurv.models.saving",
     "read_cohort": "robustsurv.data.files.cohort",
+    "read_patients": "robustsurv.data.files.new_patients",
 }
 __all__ = [
     "Preprocessor",
@@ -32,6 +34,7 @@ __all__ = [
     "metrics",
     "models",
     "read_cohort",
+    "read_patients",
 ]
 
 

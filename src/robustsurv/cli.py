@@ -32,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
         return 128 + signal.SIGPIPE
     except (RobustSurvError, OSError) as error:
-        print(f"robustsurv: {error}", file=sys.stderr)
+        message = error.for_command_line() if isinstance(error, RobustSurvError) else error
+        print(f"robustsurv: {message}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

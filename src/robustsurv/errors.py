@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class RobustSurvError(Exception):
     """Base of every error that is reported as a message rather than as a traceback."""
 
+    def for_command_line(self) -> str:
+        return str(self)
+
 
 class InputError(RobustSurvError, ValueError):
     """Data or parameters that cannot be used as given."""

@@ -12,7 +12,7 @@ Limits = tuple[float | None, float | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Threat:
-    """The inputs that each row might really have had. Imputed values never move.
+    """The inputs that each row might really have had. An imputed value has no error of its own.
 
     Args:
         eps: Every encoded column moves by up to `eps` training standard deviations, as in the SAWAR
@@ -58,8 +58,13 @@ class Threat:
         """A column's tolerance as a number, and whether it is a share of the value."""
         given = self.tolerance[column]
         relative = isinstance(given, str) and given.strip().endswith("%")
+        if isinstance(given, str) and given.strip().startswith("+"):
+            raise InputError(
+                f'Threat: the tolerance of "{column}" is {given!r}, but a tolerance goes both ways. '
+                "Give it without a sign."
+            )
         try:
-            amount = float(given.strip().removesuffix("%") if isinstance(given, str) else given)
+            amount = float(given.strip().removeprefix("±").removesuffix("%") if isinstance(given, str) else given)
         except (TypeError, ValueError):
             amount = math.nan
         if not _is_size(amount):

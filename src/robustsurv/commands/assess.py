@@ -27,15 +27,20 @@ def add_parser(commands: Any) -> None:
     outcome.add_argument(
         "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
     )
+    outcome.add_argument(
+        "--censor-value", dest="censor_values", metavar="CODE", help="codes besides 0 that are censored", **several
+    )
     outcome.add_argument("--start", metavar="COL", help="with --end, two dates in place of --time")
     outcome.add_argument("--end", metavar="COL", help="the date of the event or of censoring")
     outcome.add_argument("--date-format", metavar="FORMAT", help="e.g. %%d/%%m/%%Y")
     outcome.add_argument(
         "--drop-incomplete", action="store_true", help="leave out rows without a valid outcome"
     )
+    outcome.add_argument("--repeats", choices=("keep", "drop"), help="rows that repeat an earlier one exactly")
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
+    columns.add_argument("--only", metavar="COL", help="leave out all columns but these", **several)
     columns.add_argument("--keep", metavar="COL", help="use one that looks like a leak or an id", **several)
     columns.add_argument("--category", dest="categories", metavar="COL", help="read it as levels", **several)
     columns.add_argument("--number", dest="numbers", metavar="COL", help="read it as numbers", **several)
@@ -61,8 +66,6 @@ def run(arguments: Namespace) -> int:
     folder = arguments.dir or default_folder(arguments.file)
     check_folder(folder)
     parameters = _checked_parameters(arguments)
-    if not arguments.dry_run:
-        claim_folder(folder, parameters)
     status = run_workflow(
         parameters,
         folder,
@@ -70,6 +73,7 @@ def run(arguments: Namespace) -> int:
         profile=arguments.profile,
         cores=arguments.cores,
         dry_run=arguments.dry_run,
+        on_start=lambda: claim_folder(folder, parameters),
     )
     if status == 0 and not arguments.dry_run:
         _conclude(folder / RESULTS)

@@ -28,6 +28,9 @@ def add_parser(commands: Any) -> None:
         help="in the training unit",
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
+    parser.add_argument(
+        "--extrapolate", action="store_true", help="give numbers even for rows and times unlike the training data"
+    )
     add_threat_options(
         parser, "By default, what the model was assessed under. Each option replaces its part."
     )
@@ -41,14 +44,15 @@ def run(arguments: Namespace) -> int:
     from robustsurv.data.files.options import ReadingOptions
     from robustsurv.models.saving import load
 
-    table, remarks = predict_file(
+    predictions = predict_file(
         load(arguments.model),
         arguments.file,
         arguments.at,
         id_column=arguments.id,
         threat=threat_options(arguments),
         reading=file_options(arguments, ReadingOptions.model_fields),
+        extrapolate=arguments.extrapolate,
     )
-    print(*remarks, sep="\n", file=sys.stderr)
-    write_csv(table, sys.stdout.buffer)  # type: ignore[arg-type]
-    return 0
+    print(*predictions.remarks, sep="\n", file=sys.stderr)
+    write_csv(predictions.table, sys.stdout.buffer)  # type: ignore[arg-type]
+    return 0 if predictions.complete else 1

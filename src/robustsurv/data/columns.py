@@ -59,13 +59,15 @@ def numbers(column: pd.Series) -> Array:
             f'X: column "{column.name}" must hold finite numbers, but {bad.sum()} rows do not '
             f"(first at position {bad.argmax()}: {column.iloc[bad.argmax()]!r})."
         )
+    # R's NA is a signalling NaN, which makes `np.nanmin` and `np.nanmax` skip the values before it.
+    values[np.isnan(values)] = np.nan
     return values
 
 
 def labels(column: pd.Series) -> Array:
     """A column as text, with None where it is missing. 1 and 1.0 are the same level."""
     codes, levels = pd.factorize(column)
-    return np.array([*map(_label, levels), None], dtype=object)[codes]
+    return np.array([*map(label, levels), None], dtype=object)[codes]
 
 
 def refuse_numbers_as_text(name: str, levels: Array) -> None:
@@ -79,7 +81,7 @@ def refuse_numbers_as_text(name: str, levels: Array) -> None:
         )
 
 
-def _label(level: object) -> str:
+def label(level: object) -> str:
     # pandas turns whole numbers into floats as soon as one value of the column is missing.
     if isinstance(level, Real) and not isinstance(level, bool) and float(level).is_integer():
         return str(int(float(level)))

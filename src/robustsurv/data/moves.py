@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import labels
+from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
@@ -47,7 +48,7 @@ def encode_threat(
 ) -> Moves:
     """The moves that `threat` allows the raw rows of `frame`. `scale` multiplies each row's tolerances."""
     _check_names(threat, preprocessor)
-    frame = preprocessor.select(frame)
+    frame = preprocessor.read(frame)
     owner = np.array(
         [*preprocessor.numeric_, *(name for name, levels in preprocessor.levels_.items() for _ in levels)]
     )
@@ -56,7 +57,7 @@ def encode_threat(
     movable = frame[list(owner)].notna().to_numpy() & ~np.isin(owner, list(fixed))
     below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)
     below, above = np.where(movable, below, 0), np.where(movable, above, 0)
-    levels = None
+    reach, levels = np.maximum(below, above), None
     if threat.keeps_categories_valid:
         levels = _level_moves(threat, preprocessor, frame, owner, movable, (below, above))
         stepwise = np.tile(np.isin(owner, list(preprocessor.levels_)), (len(frame), 1))
@@ -64,6 +65,14 @@ def encode_threat(
             # A number whose category is missing has no level to follow, and moves freely.
             stepwise[:, preprocessor.numeric_.index(number)] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
+    if len(preprocessor.neighbours_):
+        # A value that is filled from the nearest rows changes when other rows become the nearest.
+        raw = preprocessor.raw_numbers(frame)
+        if threat.category_changes:
+            reach[:, np.isin(owner, list(preprocessor.twins_.values()))] = np.inf
+        falls, rises = fill_range(raw, preprocessor.neighbours_, preprocessor.fill_, reach[:, : raw.shape[1]])
+        below[:, : raw.shape[1]] += falls
+        above[:, : raw.shape[1]] += rises
     # A distance that overflowed becomes the largest float, so that attacks still take finite steps.
     return Moves(
         np.nan_to_num(below / preprocessor.divisor_), np.nan_to_num(above / preprocessor.divisor_), levels

@@ -10,8 +10,15 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers, refuse_numbers_as_text
+from robustsurv.data.files.reading import Reading, from_json, readings_of, to_json
+from robustsurv.data.files.text import matches
+from robustsurv.data.neighbours import fill_gaps
+from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
+from robustsurv.data.ranges import Ranges
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
+
+__all__ = ["ExtrapolationWarning", "Preprocessor", "UnseenCategoryWarning"]
 
 CHOICES = {
     "impute": ("mean", "median", "knn"),
@@ -21,23 +28,23 @@ CHOICES = {
 _ARRAYS = ("fill", "offset", "divisor", "deviation", "neighbours")
 
 
-class UnseenCategoryWarning(UserWarning):
-    """A category level that the training rows did not have."""
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class Preprocessor(TransformerMixin, BaseEstimator):
     """Turns raw columns into a float64 matrix whose width and meaning never depend on the batch.
 
     Numeric columns come first, then one column for each level of each categorical column. A missing
-    category takes the commonest training level. An unseen level belongs to none of the known ones,
-    and raises an `UnseenCategoryWarning`.
+    category takes the commonest training level. An unseen level belongs to none of the known ones.
+    It raises an `ExtrapolationWarning`, and so does a number outside its column's plausible range.
 
     Args:
         impute: Fills a missing number by the training mean or median, or (``"knn"``) by the mean of
             the five nearest training rows. The last keeps the training numbers, also in a saved model.
         scale: Every encoded column is standardised, or mapped to [0, 1] on the training rows.
         levels: ``"declared"`` also gives a column to each unused level of a pandas category.
+
+    Attributes:
+        readings_: The missing codes, recodes and units with which `read_cohort` read the training rows.
+        ranges_: The values that each numeric column can plausibly take.
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
@@ -62,11 +69,13 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             if name not in self.numeric_:
                 self._learn_levels(frame[name])
         raw = self.raw_numbers(frame)
+        self.readings_: dict[str, Reading] = {n: r for n, r in readings_of(frame).items() if n in frame}
+        self.ranges_ = Ranges.of(raw)
         self.twins_ = self._find_twins(frame, raw)
         self.fill_ = np.nanmedian(raw, axis=0) if self.impute == "median" else np.nanmean(raw, axis=0)
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
         self.fill_ = self.fill_.clip(np.nanmin(raw, axis=0), np.nanmax(raw, axis=0))
-        self.neighbours_ = raw if self.impute == "knn" else raw[:0]
+        self.neighbours_ = np.ascontiguousarray(raw if self.impute == "knn" else raw[:0])
         encoded = self._encode(frame)
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
@@ -78,7 +87,15 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """Shape (rows, encoded columns). Columns are matched by name, and others are ignored."""
-        return (self._encode(self.select(X)) - self.offset_) / self.divisor_
+        frame = self.read(X)
+        for found in unlike_training(self, frame):
+            where = f"{found.rows.sum()} rows, first at position {found.rows.argmax()}"
+            warnings.warn(f'column "{found.column}": {where}: {found.reason}.', found.warning, stacklevel=3)
+        return (self._encode(frame) - self.offset_) / self.divisor_
+
+    def read(self, X: Any) -> pd.DataFrame:
+        """The training columns of `X` as numbers and training levels, however their cells are spelt."""
+        return read_rows(self, self.select(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
@@ -93,10 +110,11 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             if frame.shape[1] != len(self.columns_):
                 raise InputError(f"X has {frame.shape[1]} columns, but training had {len(self.columns_)}.")
             return frame.set_axis(self.columns_, axis=1)
-        missing = [name for name in self.columns_ if name not in frame]
-        if missing:
+        others = frame.columns.difference(self.columns_)
+        found = {name: [name] if name in frame else matches(name, others) for name in self.columns_}
+        if missing := [name for name, sources in found.items() if len(sources) != 1]:
             raise InputError(f"X lacks these training columns: {', '.join(map(repr, missing))}.")
-        return frame[self.columns_]
+        return frame[[sources[0] for sources in found.values()]].set_axis(self.columns_, axis=1)
 
     def raw_numbers(self, frame: pd.DataFrame) -> Array:
         """The numeric columns in their own units, with NaN where a value is missing."""
@@ -106,14 +124,26 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """What was learnt, as JSON content and arrays."""
         learnt = ("columns", "named", "numeric", "levels", "commonest", "twins")
         content = {"options": self.get_params(), "learnt": {n: getattr(self, f"{n}_") for n in learnt}}
-        return content, {name: getattr(self, f"{name}_") for name in _ARRAYS}
+        arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
+        return content | {"readings": to_json(self.readings_)}, arrays | {"ranges": self.ranges_.stacked()}
 
     @classmethod
     def from_state(cls, content: dict[str, Any], arrays: dict[str, Array]) -> Self:
         restored = cls(**content["options"])
         for name, value in {**content["learnt"], **arrays}.items():
             setattr(restored, f"{name}_", value)
+        restored.readings_ = from_json(content.get("readings", {}))
+        restored.ranges_ = Ranges(*arrays["ranges"]) if "ranges" in arrays else restored._derived_ranges()
         return restored
+
+    def _derived_ranges(self) -> Ranges:
+        """Format 1 kept no ranges, but its scaling and imputing tell something of them."""
+        if len(self.neighbours_):
+            return Ranges.of(self.neighbours_)
+        offset, divisor, deviation = (a[: len(self.numeric_)] for a in (self.offset_, self.divisor_, self.deviation_))
+        if self.scale == "minmax":
+            return Ranges.from_moments(self.fill_, deviation, np.array([offset, offset + divisor]))
+        return Ranges.from_moments(offset, deviation)
 
     def _learn_levels(self, column: pd.Series) -> None:
         seen, counts = np.unique(labels(column.dropna()), return_counts=True)
@@ -140,24 +170,11 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         blocks = [self._impute(self.raw_numbers(frame))]
         for name, levels in self.levels_.items():
             given = np.where(frame[name].isna(), self.commonest_[name], labels(frame[name]))
-            if set(levels) <= {"False", "True"}:  # an array holds a boolean column as 0 and 1
-                given = np.where(given == "1", "True", np.where(given == "0", "False", given))
             position = pd.Index(levels, dtype=object).get_indexer(given)
-            if (position < 0).any():
-                unseen = ", ".join(map(repr, sorted(set(given[position < 0]))[:5]))
-                message = f'column "{name}": {(position < 0).sum()} rows have levels not seen in training'
-                warnings.warn(f"{message} ({unseen}).", UnseenCategoryWarning, stacklevel=3)
             blocks.append(position[:, None] == np.arange(len(levels)))
         return np.hstack(blocks, dtype=float)
 
     def _impute(self, raw: Array) -> Array:
-        if self.impute != "knn" or not np.isnan(raw).any():
-            return np.where(np.isnan(raw), self.fill_, raw)
-        from sklearn.impute import KNNImputer
-
-        # Distances are taken in standard deviations, so that no unit outweighs the others.
-        spread = np.nanstd(self.neighbours_, axis=0)
-        spread[np.nanmin(self.neighbours_, axis=0) == np.nanmax(self.neighbours_, axis=0)] = 1
-        imputer = KNNImputer().fit((self.neighbours_ - self.fill_) / spread)
-        filled = imputer.transform((raw - self.fill_) / spread) * spread + self.fill_
-        return np.where(np.isnan(raw), filled, raw)
+        if self.impute == "knn" and np.isnan(raw).any():
+            return fill_gaps(raw, self.neighbours_, self.fill_)
+        return np.where(np.isnan(raw), self.fill_, raw)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from robustsurv.archive import prefixed, read_archive, under, write_archive
+from robustsurv.data.files.reading import Reading
+from robustsurv.data.files.text import matches
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, UnsupportedError, unknown
 from robustsurv.registry import ESTIMATORS, Entry, look_up
@@ -32,6 +34,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
         "options": {option: _plain(value) for option, value in model.get_params(deep=False).items()},
         "seed": model.seed_,
         "preprocessing": preprocessing,
+        "follow_up": model.follow_up_,
         "saved_by": version("robustsurv"),
     }
     if hasattr(model, "assessment_"):
@@ -47,10 +50,22 @@ def load(path: str | PathLike[str]) -> Any:
         model = build(content["model"], content["options"])
     except InputError as error:
         raise InputError(f"{path}: {error} A later robustsurv may have saved it.") from error
+    preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
+    model.restore(preprocessor, under("state", arrays), content["seed"])
+    model.follow_up_ = content.get("follow_up")
     if "assessment" in content:
         model.assessment_ = content["assessment"]
-    preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
-    return model.restore(preprocessor, under("state", arrays), content["seed"])
+        _migrate_assessment(model)
+    return model
+
+
+def _migrate_assessment(model: Any) -> None:
+    """Format 1 kept an assessment's missing codes, recodes and follow-up for the command line alone."""
+    said, preprocessor = model.assessment_, model.preprocessor_
+    model.follow_up_ = said.get("longest_follow_up", model.follow_up_)
+    recode = {found: cells for name, cells in said.get("recode", {}).items() for found in matches(name, preprocessor.columns_)}
+    for name in preprocessor.columns_ if recode or said.get("missing") else ():
+        preprocessor.readings_[name] = Reading(missing=said.get("missing", []), recode=recode.get(name, {}))
 
 
 def build(name: str, options: dict[str, Any]) -> Any:

@@ -11,25 +11,19 @@ from robustsurv.data.files.cohort import read_cohort
 
 
 def store(parameters: Mapping[str, Any], file: Path, out: Path) -> None:
-    options = parameters["options"]
-    cohort = read_cohort(file, **options)
+    cohort = read_cohort(file, **parameters["options"])
     outcomes = {
         "pid": cohort.patient,
         "time": cohort.outcomes.time,
         "event": cohort.outcomes.event.astype(int),
     }
     pd.DataFrame(outcomes).to_parquet(out / "table.parquet")
-    # Apart from the outcomes, since a feature may itself be called "time".
+    # Apart from the outcomes, since a feature may itself be called "time". Its attributes hold the readings.
     cohort.features.to_parquet(out / "features.parquet")
     reading = {
         "dropped": cohort.dropped,
         "remarks": cohort.remarks,
         "rows_left_out": cohort.rows_left_out,
-        "for_prediction": {
-            "id": cohort.id_column,
-            "longest_follow_up": float(cohort.outcomes.time.max()),
-            "missing": options.get("missing", []),
-            "recode": options.get("recode", {}),
-        },
+        "for_prediction": {"id": cohort.id_column},
     }
     (out / "reading.json").write_text(json.dumps(reading, indent=1))

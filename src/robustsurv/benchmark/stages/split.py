@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.stages.blocks import write_block
-from robustsurv.data.columns import labels
+from robustsurv.data.new_rows import UnseenCategoryWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError, unknown
@@ -82,8 +82,5 @@ def _cohort(
 
 def _unseen(cohort: Cohort, part: Array, preprocessor: Preprocessor) -> int:
     """The held-out rows with a level that training lacked."""
-    frame = cohort.frame[part > 0]
-    unseen = np.zeros(len(frame), dtype=bool)
-    for name, levels in preprocessor.levels_.items():
-        unseen |= frame[name].notna().to_numpy() & ~pd.Index(labels(frame[name])).isin(levels)
-    return int(unseen.sum())
+    found = unlike_training(preprocessor, preprocessor.read(cohort.frame[part > 0]))
+    return int(np.any([each.rows for each in found if each.warning is UnseenCategoryWarning], axis=0).sum())

@@ -33,10 +33,15 @@ def add_reading_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file")
     group.add_argument("--encoding", metavar="NAME", help="of a text file, e.g. cp1252 (default: utf-8)")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
-    group.add_argument("--decimal", metavar="MARK", choices=".,", help="the decimal mark: . or ,")
-    group.add_argument(
-        "--missing", metavar="TEXT", action="append", help="another spelling of missing, e.g. 999"
-    )
+    for flag, metavar, meaning in (
+        ("--decimal", "[COL=]MARK", "the decimal mark, . or , where the cells do not show it"),
+        ("--missing", "[COL=]TEXT", "a code for a missing value, in every column or in one, e.g. age=999"),
+        ("--real", "[COL=]TEXT", "a value that only looks like such a code, e.g. region=NA"),
+    ):
+        group.add_argument(flag, metavar=metavar, action="append", help=meaning)
+    rows: dict[str, Any] = {"metavar": "ROW", "type": int, "action": "extend", "nargs": "+"}
+    group.add_argument("--skip-row", dest="skip_rows", help="a row that is no patient, by its number", **rows)
+    group.add_argument("--keep-row", dest="keep_rows", help="one that is, although it looks odd", **rows)
     group.add_argument(
         "--recode",
         metavar=("COL", "OLD", "NEW"),
@@ -75,12 +80,12 @@ def file_options(arguments: Namespace, names: Any) -> dict[str, Any]:
 def _tolerance(text: str) -> tuple[str, float | str]:
     column, _, amount = text.rpartition("=")
     try:
-        size = float(amount.strip().removesuffix("%"))
+        size = float(amount.strip().removeprefix("±").removesuffix("%"))
     except ValueError:
         column = ""
     if not column:
         raise ArgumentTypeError(f"{text!r}: write COL=AMOUNT, such as age=1 or creatinine=10%")
-    return column, amount.strip() if "%" in amount else size
+    return column, amount.strip() if "%" in amount or amount.strip().startswith("+") else size
 
 
 def _range(text: str) -> tuple[str, list[float | None]]:

@@ -1,6 +1,5 @@
-"""From a user's file to checked features, outcomes and patients."""
+"""From a user's file to checked features, outcomes and patients, in one step that asks all its questions."""
 
-import shlex
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -9,14 +8,21 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.follow_up import check_one_row_per_follow_up, read_follow_up
+from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks import find_leaks
+from robustsurv.data.files.levels import read_levels
 from robustsurv.data.files.limits import LIMITS
+from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.roles import patient_column, why_no_feature
-from robustsurv.data.files.table import Table
-from robustsurv.data.files.text import at_rows, quoted
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reading import mark_as_read
+from robustsurv.data.files.roles import IDENTIFIER, ROW_INDEX, patient_column, why_no_feature
+from robustsurv.data.files.rows import repeated_rows
+from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
+
+_OUTCOME = "the outcome"
 
 
 @dataclass(frozen=True)
@@ -24,12 +30,13 @@ class FileCohort:
     """A file's rows, in its order. Nothing here holds an identifier.
 
     Attributes:
-        features: Floats and categories, with NaN where a value is missing.
+        features: Floats and categories, with NaN where a value is missing. A model that is fitted on them
+            learns how they were read, and reads new rows in the same way.
         patient: Rows of one patient share a number.
         id_column: The column that `patient` came from.
         dropped: Each column that is no feature, with the reason.
         remarks: Sentences on whatever else was decided.
-        rows_left_out: By `drop_incomplete`.
+        rows_left_out: By `drop_incomplete`, `skip_rows` or `repeats`.
     """
 
     features: pd.DataFrame
@@ -42,115 +49,151 @@ class FileCohort:
 
 
 def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
-    """Read a CSV, TSV, Parquet or xlsx file. `options` are those of `CohortOptions`."""
+    """Read a CSV, TSV, Parquet or xlsx file. `options` are those of `CohortOptions`.
+
+    Raises:
+        DoubtError: Where the file can be read in two ways. It lists every doubt, with the options that settle it.
+    """
     said = CohortOptions(**options)
-    table = Table(path, said.outcome_columns, said)
-    rows = read_follow_up(table, said)
-    named = _named_columns(table, said)
-    dropped, columns = {}, {}
-    remarks: list[str] = []
-    for name in table.names:
-        role = named.get(name, set())
-        if role & {"--id", "--drop"}:
-            dropped[name] = "the patient's identifier" if "--id" in role else "dropped by name"
-        elif not role and (reason := why_no_feature(table, name)):
-            dropped[name] = reason
-        elif "the outcome" not in role:
-            columns[name] = _feature(table, name, role, remarks)[rows.index]
-    if not columns:
-        why = "; ".join(f'"{name}": {reason}' for name, reason in list(dropped.items())[:10])
-        raise InputError(f"{path}: no column is left to predict from{f' ({why})' if why else ''}.")
-    features = pd.DataFrame(columns)
-    id_column = table.find(said.id, "--id") if said.id else patient_column(table, dropped)
-    patient = _patients(table, id_column, rows, named)
+    reader = Reader(path, said.outcome_columns, said)
+    named = _named_columns(reader, said)
+    rows = read_follow_up(reader, said)
+    if incomplete := len(reader.cells) - len(rows):
+        reader.remarks.append(f"Rows left out for a missing or negative time, or no event code: {incomplete}.")
+    free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
+    id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
+    features, dropped = _features(reader, said, named, id_column)
+    patient = _patients(reader, id_column, rows, named)
+    copies = _copies(reader, said, features.loc[rows.index], rows, patient, dropped)
+    rows, features = rows[~copies], features.loc[rows.index[~copies]]
     outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
-    leaks = find_leaks(features, outcomes)
-    _refuse_leaks(path, {name: why for name, why in leaks.items() if "--keep" not in named.get(name, ())})
-    remarks += [f'"{name}" was kept by name, although {why}.' for name, why in leaks.items()]
+    for name, why in find_leaks(features, outcomes).items():
+        if "--keep" in named.get(name, ()):
+            reader.remarks.append(f'"{name}" was kept by name, although {why}.')
+        else:
+            # Whether it stays decides whether its cells matter.
+            choices = {"it is known only later": {"drop": [name]}, "it is known at the start": {"keep": [name]}}
+            reader.questions = [question for question in reader.questions if question.column != name]
+            reader.ask(name, f"seems to give the outcome away: {why}.", choices)
+    reader.stop_if_in_doubt()
     if not said.time:
-        remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
-    if said.event_values:
-        remarks.append(f"The event is {quoted(said.event_values)}. Every other code counts as censored.")
-    if left_out := len(table.cells) - len(rows):
-        remarks.append(f"Rows left out for a missing or negative time, or no event code: {left_out}.")
-    if patient.max() + 1 < len(patient):
-        remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
-    return FileCohort(
-        features.reset_index(drop=True), outcomes, patient, id_column, dropped, remarks, left_out
-    )
+        reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
+    if patient[~copies].duplicated().any():
+        reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
+    features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
+    left_out = len(set(said.skip_rows)) + len(reader.cells) - len(rows)
+    numbered = pd.factorize(patient[~copies])[0]
+    return FileCohort(features, outcomes, numbered, id_column, dropped, reader.remarks, left_out)
 
 
-def _named_columns(table: Table, said: CohortOptions) -> dict[str, set[str]]:
+def _named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
     """The options that name each column."""
     named: dict[str, set[str]] = {}
-    for name in said.recode:
-        table.find(name, "--recode")
     for option, names in {
-        "the outcome": said.outcome_columns,
+        _OUTCOME: said.outcome_columns,
         "--id": [said.id] if said.id else [],
         "--drop": said.drop,
         "--keep": said.keep,
         "--category": said.categories,
         "--number": said.numbers,
+        "--only": said.only,
     }.items():
         for name in names:
-            named.setdefault(table.find(name, option), set()).add(option)
-    if sum("the outcome" in options for options in named.values()) < len(said.outcome_columns):
-        raise InputError(f"{table.path}: the follow-up and the event must be different columns.")
+            named.setdefault(reader.find(name, option), set()).add(option)
+    if sum(_OUTCOME in options for options in named.values()) < len(said.outcome_columns):
+        raise InputError(f"{reader.path}: the follow-up and the event must be different columns.")
     for name, options in named.items():
-        if len(options - {"--keep"}) > 1 or (
-            "--keep" in options and options & {"the outcome", "--id", "--drop"}
-        ):
-            raise InputError(f'{table.path}: column "{name}" cannot be both {" and ".join(sorted(options))}.')
+        roles = options - {"--only"} if "--drop" in options else options
+        # A column that was given a type can still turn out to be a leak, and be dropped.
+        roles = roles - {"--category", "--number"} if "--drop" in options else roles
+        if {"--category", "--number"} <= roles or (len(roles) > 1 and roles & {_OUTCOME, "--id", "--drop"}):
+            raise InputError(f'{reader.path}: column "{name}" cannot be both {" and ".join(sorted(roles))}.')
     return named
 
 
-def _feature(table: Table, name: str, role: set[str], remarks: list[str]) -> pd.Series:
+def _features(
+    reader: Reader, said: CohortOptions, named: dict[str, set[str]], id_column: str | None
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The features of every row, and why each other column is none."""
+    columns, dropped = {}, {}
+    for name in (name for name in reader.names if _OUTCOME not in named.get(name, ())):
+        role = named.get(name, set())
+        if role & {"--id", "--drop"}:
+            dropped[name] = "the patient's identifier" if "--id" in role else "dropped by name"
+        elif said.only and not role:
+            dropped[name] = "not named by --only"
+        elif role <= {"--only"} and (reason := why_no_feature(reader, name, id_column)):
+            dropped[name] = reason
+        else:
+            columns[name] = _feature(reader, name, role)
+    if not columns:
+        reader.stop_if_in_doubt()
+        why = "; ".join(f'"{name}": {reason}' for name, reason in list(dropped.items())[:10])
+        raise InputError(f"{reader.path}: no column is left to predict from{f' ({why})' if why else ''}.")
+    return pd.DataFrame(columns), dropped
+
+
+def _feature(reader: Reader, name: str, role: set[str]) -> pd.Series:
     if "--number" in role:
-        return table.numbers(name)
-    if "--category" not in role and table.kind(name) == "numbers":
-        numbers = table.measurements(name)
+        return read_numbers(reader, name)
+    if "--category" not in role and kind_of(reader.values(name)) == "numbers":
+        numbers = read_numbers(reader, name, feature=True)
         # Two numbers are codes, as for sex: no patient is a tenth of the way from one to the other.
-        if numbers.nunique() > 2:
+        if numbers.nunique() > 2 or any(question.column == name for question in reader.questions):
             return numbers
-    levels = table.levels(name)
+    levels = read_levels(reader, name)
     if (count := levels.nunique()) > LIMITS["levels"]:
-        raise InputError(
-            f'{table.path}: column "{name}" has {count:,} levels, and the limit is {LIMITS["levels"]}. '
-            f"Group them, or use --drop {shlex.quote(name)}."
-        )
-    spellings = table.text(name)[levels.notna()].nunique()
-    if spellings > count:
-        remarks.append(f'"{name}" has {spellings} spellings of {count} levels, such as by letter case.')
-    return levels.astype("category")
+        seen = f"has {count:,} levels, and the limit is {LIMITS['levels']}. Group them in the file."
+        reader.ask(name, seen, {"it is not needed": {"drop": [name]}})
+    return levels
 
 
-def _patients(table: Table, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]) -> Array:
+def _patients(reader: Reader, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]) -> pd.Series:
+    """A number for each row's patient."""
     if id_column is None:
-        return np.arange(len(rows))
-    # Not `values`: an identifier may be "NA" or 999.
-    ids = table.text(id_column)[rows.index].str.lower()
+        return pd.Series(np.arange(len(rows)), rows.index)
+    # As typed: an identifier may be "NA" or 999.
+    ids, values = reader.text(id_column)[rows.index].str.lower(), reader.values(id_column)
     if ids.isna().any() and "--id" in named.get(id_column, ()):
         raise InputError(
-            f'{table.path}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
+            f'{reader.path}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
             "Give every row its patient."
         )
+    if "--id" not in named.get(id_column, ()) and values.counts[values.gaps].max() > 1:
+        ids = ids.mask(values.series(values.gaps)[rows.index])
     ids = ids.where(ids.notna(), ids.index.to_series())
     patient = pd.Series(pd.factorize(ids)[0], rows.index, name=id_column)
     if patient.duplicated().any():
-        others = [name for name in table.names if "the outcome" not in named.get(name, ())]
-        numbers = {
-            name: table.numbers_or_nan(name)[rows.index] for name in others if table.kind(name) == "numbers"
-        }
-        check_one_row_per_follow_up(table, rows, patient, pd.DataFrame(numbers))
-    return patient.to_numpy()
+        others = (reader.values(name) for name in reader.measured if _OUTCOME not in named.get(name, ()))
+        numbers = {each.name: each.series(each.under(each.settled_mark() or "."))[rows.index] for each in others}
+        check_one_row_per_follow_up(reader, rows, patient, pd.DataFrame(numbers))
+    return patient
 
 
-def _refuse_leaks(path: str | PathLike[str], leaks: dict[str, str]) -> None:
-    if leaks:
-        lines = [f'  "{name}": {why}' for name, why in leaks.items()]
-        drop = " ".join(f"--drop {shlex.quote(name)}" for name in leaks)
-        raise InputError(
-            "\n".join([f"{path}: these columns seem to give the outcome away.", *lines])
-            + f"\nLeave them out with {drop}. If one is known when follow-up starts, --keep it."
-        )
+def _copies(
+    reader: Reader,
+    said: CohortOptions,
+    features: pd.DataFrame,
+    rows: pd.DataFrame,
+    patient: pd.Series,
+    dropped: dict[str, str],
+) -> pd.Series:
+    """The rows to leave out because they repeat an earlier one in every cell but a row number."""
+    if said.repeats == "keep":
+        return pd.Series(False, rows.index)
+    others = [
+        reader.text(name)[rows.index]
+        for name, reason in dropped.items()
+        if reason != ROW_INDEX and (reason != IDENTIFIER or name == patient.name or patient.name is None)
+    ]
+    table = pd.concat([features, rows, *others], axis=1, ignore_index=True)
+    copies = table.duplicated() if said.repeats == "drop" else repeated_rows(table)
+    if copies is None or not copies.any():
+        return pd.Series(False, rows.index)
+    seen = f"{copies.sum():,} of {len(copies):,} rows repeat an earlier one exactly ({at_rows(rows.index[copies])})."
+    if said.repeats == "drop":
+        reader.remarks.append(f"{seen} They are left out.")
+    else:
+        choices = {"they were entered twice": {"repeats": "drop"}, "they are other patients": {"repeats": "keep"}}
+        reader.ask(None, seen, choices)
+    return copies

@@ -23,8 +23,8 @@ _DATE = re.compile(
 )
 
 
-def looks_like_date(cell: object) -> bool:
-    return isinstance(cell, date) or (isinstance(cell, str) and _DATE.fullmatch(cell) is not None)
+def looks_like_date(cell: object, folded: str | None) -> bool:
+    return isinstance(cell, date) or _DATE.fullmatch(folded or "") is not None
 
 
 def read_dates(place: str, columns: Sequence[pd.Series], date_format: str | None) -> list[pd.Series]:

@@ -1,49 +1,58 @@
 """Each row's follow-up time and event."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.dates import read_dates
+from robustsurv.data.files.events import event_codes, read_events
+from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.spelling import NO_NUMBER, TRUTH, as_number, canonical_level
-from robustsurv.data.files.table import Table
-from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
 
-_WAY_OUT = "Correct the file, or leave such rows out with --drop-incomplete."
 
-
-def read_follow_up(table: Table, options: CohortOptions) -> pd.DataFrame:
-    """`time` and `event`, and `start` if dates were given. Only `drop_incomplete` leaves a row out."""
-    event_column = table.find(options.event, "--event")
+def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
+    """`time` and `event`, and `start` if dates were given, for the rows that have them."""
+    event_column = reader.find(options.event, "--event")
     if options.time:
-        name = table.find(options.time, "--time")
-        if table.kind(name) == "dates":
-            raise InputError(f'{table.path}: column "{name}" holds dates. Name two with --start and --end.')
-        rows, source = pd.DataFrame({"time": table.numbers(name)}), f'column "{name}"'
+        name = reader.find(options.time, "--time")
+        if kind_of(reader.values(name)) == "dates":
+            raise InputError(f'{reader.path}: column "{name}" holds dates. Name two with --start and --end.')
+        rows, source = pd.DataFrame({"time": read_numbers(reader, name, follow_up=True)}), f'column "{name}"'
+        values = reader.values(name)
+        no_time = pd.Series(~values.stated[values.codes], rows.index)
     else:
-        names = [table.find(str(options.start), "--start"), table.find(str(options.end), "--end")]
-        start, end = read_dates(str(table.path), [_date_cells(table, n) for n in names], options.date_format)
+        names = [reader.find(str(options.start), "--start"), reader.find(str(options.end), "--end")]
+        start, end = read_dates(str(reader.path), [_date_cells(reader, n) for n in names], options.date_format)
         day = pd.Timedelta(days=1)
         rows = pd.DataFrame({"time": (end - start) / day, "start": (start - start.min()) / day})
-        source = f'the time from "{names[0]}" to "{names[1]}"'
-    codes = _event_codes(table, event_column)
+        source, no_time = f'the time from "{names[0]}" to "{names[1]}"', rows["time"].isna()
+    codes = _with_ticks(reader, event_codes(reader, event_column))
     problems = {
-        f"{source} is missing": rows["time"].isna(),
+        f"{source} is missing": no_time,
         f"{source} is negative": rows["time"] < 0,
         f'column "{event_column}" is missing': codes.isna(),
     }
     found = [f"{problem} in {at_rows(rows.index[bad])}" for problem, bad in problems.items() if bad.any()]
     if found and not options.drop_incomplete:
-        raise InputError(f"{table.path}: {'; '.join(found)}. {_WAY_OUT}")
+        seen = "; ".join(found)
+        choices = {"the file cannot be corrected, leave such rows out": {"drop_incomplete": True}}
+        reader.ask(None, f"{seen[0].upper()}{seen[1:]}.", choices)
     rows = rows[(rows["time"] >= 0) & codes.notna()]
     if not rows["time"].any():
-        raise InputError(f"{table.path}: no row has both an event code and a follow-up above 0 in {source}.")
-    return rows.assign(event=_events(table, codes[rows.index], options.event_values))
+        reader.stop_if_in_doubt()
+        raise InputError(f"{reader.path}: no row has both an event code and a follow-up above 0 in {source}.")
+    event = read_events(reader, codes[rows.index], options.event_values, options.censor_values)
+    _refuse_selective_gaps(reader, no_time, codes, codes[rows.index][event], source)
+    return rows.assign(event=event)
 
 
 def check_one_row_per_follow_up(
-    table: Table, rows: pd.DataFrame, patient: pd.Series, numbers: pd.DataFrame
+    reader: Reader, rows: pd.DataFrame, patient: pd.Series, numbers: pd.DataFrame
 ) -> None:
     """Refuse start-stop data: rows of a patient that each begin where another ends.
 
@@ -68,46 +77,46 @@ def check_one_row_per_follow_up(
         continued = starts.isin(stops)
         if np.sum(continued) > 0.8 * later_rows:
             raise InputError(
-                f'{table.path}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
+                f'{reader.path}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
                 f"periods with start and stop times ({at_rows(rows.index[lasting][continued])} begin where "
                 "another ends). Keep one row per patient, with the baseline values and the whole follow-up. "
                 "For visits over time, see RecurrentCox in robustsurv.models."
             )
 
 
-def _date_cells(table: Table, name: str) -> pd.Series:
-    values = table.values(name)
-    return values.map(lambda cell: tidy(cell) if isinstance(cell, int | float) else cell, na_action="ignore")
+def _date_cells(reader: Reader, name: str) -> pd.Series:
+    values = reader.values(name)
+    cells = np.array([cell if isinstance(cell, date) else fold(cell) for cell in values.cells], dtype=object)
+    return values.series(np.where(values.stated, cells, None))
 
 
-def _event_codes(table: Table, name: str) -> pd.Series:
-    values = table.values(name)
-    # "none" is a common way to say that nothing happened.
-    return values.where(~values.isin(NO_NUMBER - {"none"}), None).map(_code, na_action="ignore")
+def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
+    """One code and blanks is a column of ticks. Leaving its blanks out would leave out all the censored."""
+    name, values = str(codes.name), reader.values(str(codes.name))
+    unsaid = values.gaps & ~values.among(values.reading.missing)
+    if codes.nunique() != 1 or not values.counts[unsaid].any():
+        return codes
+    blanks, ticks = values.spelt(unsaid), values.spelt(values.stated)
+    other = "1" if codes.eq("0").any() else "0"
+    changes = dict.fromkeys(blanks, other) | (dict.fromkeys(ticks, "1") if other == "0" else {})
+    reader.ask(
+        name,
+        f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unsaid))}.",
+        {
+            f"an empty cell stands for {other}": {"recode": {name: changes}},
+            "the outcome is unknown there": {"missing": [f"{name}={b}" for b in blanks], "drop_incomplete": True},
+        },
+    )
+    return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)
 
 
-def _code(cell: object) -> str:
-    numbers = [as_number(fold(cell), mark) for mark in ".,"]
-    return next((tidy(number) for number in numbers if not np.isnan(number)), canonical_level(cell))
-
-
-def _events(table: Table, codes: pd.Series, event_values: list[str]) -> pd.Series:
-    place, counts = f'{table.path}: column "{codes.name}"', codes.value_counts()
-    truth = codes.map(TRUTH)
-    if event_values:
-        given = {_code(value) for value in event_values}
-        if truth.notna().all():
-            codes, given = truth, {TRUTH.get(value, value) for value in given}
-        if absent := sorted(given - set(codes)):
-            raise InputError(f"{place} has no {quoted(absent)}, only {quoted(sorted(counts.index))}.")
-        return codes.isin(given)
-    if truth.isna().any():
-        other = counts[~counts.index.isin(TRUTH)].index[-1]
+def _refuse_selective_gaps(
+    reader: Reader, no_time: pd.Series, codes: pd.Series, events: pd.Series, source: str
+) -> None:
+    """A date of death is empty for the living, and a cohort without them would all die."""
+    censored = codes.notna() & ~codes.isin(set(events))
+    if (no_time & censored).sum() > max(2, 0.9 * censored.sum()):
         raise InputError(
-            f"{place} holds {quoted(sorted(counts.index))} "
-            f'("{other}" in {at_rows(codes.index[codes == other])}). '
-            "Say which codes are the event with --event-value CODE. All others count as censored."
+            f"{reader.path}: {source} is missing in nearly every row without the event "
+            f"({at_rows(codes.index[no_time & censored])}). Give them the time of their last contact."
         )
-    if (truth == "no").all():
-        raise InputError(f"{place} has no events: every row is censored. Check --event.")
-    return truth == "yes"

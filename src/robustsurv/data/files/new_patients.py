@@ -1,12 +1,17 @@
 """A file of patients to predict for, read as the model's training rows were."""
 
 from dataclasses import dataclass
+from os import PathLike
+from typing import Any
 
 import pandas as pd
 
-from robustsurv.data.files.spelling import TRUTH, canonical_level
-from robustsurv.data.files.table import Table
+from robustsurv.data.files.numbers import cell_numbers
+from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.text import at_rows, matches, quoted
+from robustsurv.data.files.values import DAYS
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 
@@ -20,59 +25,67 @@ class NewPatients:
     remarks: list[str]
 
 
-def read_new_patients(table: Table, preprocessor: Preprocessor, id_column: str | None) -> NewPatients:
-    id_column = id_column and table.find(id_column, "--id")
-    columns, remarks = {}, []
-    for name, source in _sources(table, preprocessor, id_column).items():
-        if name in preprocessor.numeric_:
-            columns[name] = values = table.numbers(source)
-        else:
-            known = preprocessor.levels_[name]
-            columns[name] = values = _as_trained(table, source, known)
-            if (unseen := values.notna() & ~values.isin(known)).any():
-                remarks.append(
-                    f'Column "{source}" has {quoted(values[unseen].unique())} in '
-                    f"{at_rows(values.index[unseen])}, which training did not see. "
-                    f"It counts as none of {quoted(known)}."
-                )
-        if values.isna().any():
+def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.DataFrame:
+    """A file's rows for a fitted model, exactly as ``robustsurv predict`` reads them.
+
+    Args:
+        path: CSV, TSV, Parquet or xlsx. Columns that the model does not take are left out.
+        model: Its missing codes, recodes, units and levels apply.
+        options: Those of `ReadingOptions`, which add to the model's.
+
+    Returns:
+        The model's columns, indexed by the file's row numbers.
+    """
+    return read_new_patients(path, model, None, ReadingOptions(**options)).features
+
+
+def read_new_patients(
+    path: str | PathLike[str], model: Any, id_column: str | None, options: ReadingOptions
+) -> NewPatients:
+    """Without `id_column`, the rows are labelled by the assessment's, if the file has it."""
+    fitted = model.preprocessor_
+    reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
+    if id_column is None and matches(assessed := getattr(model, "assessment_", {}).get("id") or "", reader.names):
+        id_column = assessed
+    id_column = id_column and reader.find(id_column, "--id")
+    columns, remarks = {}, reader.remarks
+    for name, source in _sources(reader, fitted, id_column).items():
+        columns[name] = column = _column(reader, source, fitted.levels_.get(name))
+        if column.isna().any():
             remarks.append(
-                f'Column "{source}" is missing in {at_rows(values.index[values.isna()])}. '
+                f'Column "{source}" is missing in {at_rows(column.index[column.isna()])}. '
                 "The value is imputed, and the band does not cover that guess."
             )
-    labels = table.text(id_column) if id_column else table.cells.index.to_series(name="row")
-    return NewPatients(pd.DataFrame(columns), labels, remarks)
+        if (blank := reader.readings[source].recode.get("")) and (empty := reader.text(source).isna()).any():
+            rows = at_rows(empty.index[empty])
+            remarks.append(f'Column "{source}" is empty in {rows}, which is read as "{blank}".')
+    reader.stop_if_in_doubt()
+    labels = reader.text(id_column) if id_column else reader.cells.index.to_series(name="row")
+    return NewPatients(mark_as_read(pd.DataFrame(columns), fitted.readings_), labels, remarks)
 
 
-def _sources(table: Table, preprocessor: Preprocessor, id_column: str | None) -> dict[str, str]:
+def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:
+    values = reader.values(name)
+    if levels is not None:
+        return values.series(values.known_levels(levels))
+    if values.durations and values.reading.unit != DAYS:
+        raise InputError(f'{reader.path}: column "{name}" holds durations, but the model takes a plain number.')
+    return values.series(cell_numbers(reader, name))
+
+
+def _sources(reader: Reader, fitted: Preprocessor, id_column: str | None) -> dict[str, str]:
     """The file's column for each of the model's."""
-    if not preprocessor.named_:
-        names = [name for name in table.names if name != id_column]
-        if len(names) != len(preprocessor.columns_):
+    if not fitted.named_:
+        names = [name for name in reader.names if name != id_column]
+        if len(names) != len(fitted.columns_):
             raise InputError(
-                f"{table.path}: the model was fitted on an array of {len(preprocessor.columns_)} unnamed "
+                f"{reader.path}: the model was fitted on an array of {len(fitted.columns_)} unnamed "
                 f"columns, but the file has {len(names)}. Give just those, in order, and name any other --id."
             )
-        return dict(zip(preprocessor.columns_, names, strict=True))
-    if lacking := [name for name in preprocessor.columns_ if not matches(name, table.names)]:
+        return dict(zip(fitted.columns_, names, strict=True))
+    if lacking := [name for name in fitted.columns_ if not matches(name, reader.names)]:
         raise InputError(
-            f"{table.path}: the model needs {quoted(lacking, 30)}, which the file lacks. "
+            f"{reader.path}: the model needs {quoted(lacking, 30)}, which the file lacks. "
             "Add each, with empty cells where it is unknown."
         )
-    return {name: table.find(name, "the model") for name in preprocessor.columns_}
-
-
-def _as_trained(table: Table, name: str, known: list[str]) -> pd.Series:
-    """Each cell as the training level that it spells: exactly, or else but for case and the words for yes."""
-    keys = [canonical_level(level) for level in known]
-    truth = all(key in TRUTH for key in keys)
-    spelt = {TRUTH[key] if truth else key: level for key, level in zip(keys, known, strict=True)}
-    values, text = table.values(name, signs="-" in known), table.text(name)
-
-    def trained(cell: object) -> str:
-        key = canonical_level(cell)
-        return spelt.get(TRUTH.get(key, key) if truth else key, key)
-
-    levels = values.map(trained, na_action="ignore")
-    # A model that was fitted from Python may know "NA" or "missing" as a level.
-    return text.where(text.isin(known), levels).astype(object)
+    return {name: reader.find(name, "the model") for name in fitted.columns_}

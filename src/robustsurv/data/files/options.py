@@ -1,13 +1,30 @@
 """What a user can say about a file. Planning reads this, so it imports no numeric library."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from robustsurv.errors import InputError
 
+
+def _listed(given: Any) -> Any:
+    """``{age: [999, -9]}`` is short for ``["age=999", "age=-9"]``, and a lone value for a list of it."""
+    if isinstance(given, dict):
+        return [f"{name}={value}" for name, values in given.items() for value in _listed(values)]
+    return [] if given is None else [given] if isinstance(given, str | int | float) else given
+
+
+def _marks(given: list[str]) -> list[str]:
+    for text in given:
+        if text.rpartition("=")[2] not in (".", ","):
+            raise InputError(f'--decimal: "{text}" is no decimal mark. Give . or , or COL=MARK.')
+    return given
+
+
 # YAML reads 2 as a number and yes as true, but these options name the text of a cell.
 Text = Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)]
+# Each entry is TEXT for every column, or COL=TEXT for one.
+ByColumn = Annotated[list[Text], BeforeValidator(_listed)]
 
 
 class ReadingOptions(BaseModel):
@@ -17,26 +34,37 @@ class ReadingOptions(BaseModel):
 
     encoding: str = "utf-8"
     sheet: Text | None = None
-    decimal: Literal[".", ","] | None = None
-    missing: list[Text] = []
+    decimal: Annotated[ByColumn, AfterValidator(_marks)] = []
+    missing: ByColumn = []
+    real: ByColumn = []
     recode: dict[Text, dict[Text, Text]] = {}
+    skip_rows: list[int] = []
+    keep_rows: list[int] = []
 
 
-class CohortOptions(ReadingOptions):
-    """Which column is what. Follow-up is either `time`, or the days from `start` to `end`."""
+class ColumnOptions(ReadingOptions):
+    """Which codes are the event, which rows count, and what each other column is."""
 
-    event: Text
-    time: Text | None = None
-    start: Text | None = None
-    end: Text | None = None
-    date_format: str | None = None
     event_values: list[Text] = []
+    censor_values: list[Text] = []
     id: Text | None = None
     drop: list[Text] = []
     keep: list[Text] = []
     categories: list[Text] = []
     numbers: list[Text] = []
     drop_incomplete: bool = False
+    repeats: Literal["keep", "drop"] | None = None
+
+
+class CohortOptions(ColumnOptions):
+    """Follow-up is either `time`, or the days from `start` to `end`."""
+
+    event: Text
+    time: Text | None = None
+    start: Text | None = None
+    end: Text | None = None
+    date_format: str | None = None
+    only: list[Text] = []
 
     @model_validator(mode="after")
     def _one_follow_up(self) -> Self:

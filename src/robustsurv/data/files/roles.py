@@ -1,20 +1,26 @@
 """Which columns cannot be features, and which of them says who the patient is."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 
 from robustsurv.data.files.cells import UNNAMED
-from robustsurv.data.files.table import Table
+from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.levels import ask_about_one_level
+from robustsurv.data.files.limits import LIMITS
+from robustsurv.data.files.questions import Answer
+from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import quoted
-from robustsurv.errors import InputError
+from robustsurv.data.files.values import Values
+from robustsurv.outcomes import Array
 
 IDENTIFIER = "an identifier"
 ROW_INDEX = "a saved row index"
-# Fewer rows than this can be in order, or all differ, by chance.
-ENOUGH_ROWS = 20
-FEWEST_VALUES = 10
+IN_DOUBT = "in doubt"
+# Fewer values than this can be in order, or all differ, by chance.
+_MANY = 20
+_FEWEST_VALUES = 10
 
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|participant|person|record|case|study)"
 _PATIENT_NAME = re.compile(rf"p?id|mrn|patient|subject|participant|{_PERSON} ?(id|no|nr|num|number|code|key)")
@@ -23,76 +29,120 @@ _INDEX_NAMES = {"index", "row", "rownames", "row names", "row number", "x", "obs
 _TEXT_WORDS = {"name", "surname", "initials", "address", "email", "note", "notes", "comment", "comments"}
 
 
-def why_no_feature(table: Table, name: str) -> str | None:
-    """The reason to leave a column out, or None if it can be a feature."""
-    plain = table.plain_numbers(name)
-    values = (table.values(name) if plain is None else plain).dropna()
-    distinct, words = values.nunique(), _words(name)
+def patient_column(reader: Reader, names: Collection[str]) -> str | None:
+    """The column among `names` whose name says that it is the patient. Content alone never does."""
+    candidates = {}
+    for name in (name for name in names if _PATIENT_NAME.fullmatch(" ".join(_words(name)))):
+        distinct, filled = _spread(reader.values(name))
+        # A study's or a centre's number has too few values.
+        if distinct > min(_MANY, len(reader.cells) / 10) and 2 * filled > len(reader.cells):
+            # One that repeats comes first, so that a number per visit does not hide the patient's.
+            candidates[name] = (distinct == filled, distinct)
+    return min(candidates, key=lambda name: candidates[name], default=None)
+
+
+def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None:
+    """The reason to leave a column out, or None. Where it could be either, this asks and gives IN_DOUBT."""
+    values, words = reader.values(name), _words(name)
+    (distinct, filled), kind = _spread(values), kind_of(values)
     if distinct == 0:
         return "empty"
-    if distinct == 1:
-        spellings = table.text(name)[values.index].value_counts()
-        if (spellings >= max(FEWEST_VALUES, len(values) / 10)).sum() > 1 and table.kind(name) == "text":
-            raise InputError(
-                f'{table.path}: column "{name}" has {quoted(spellings.index)}, which differ only in case. '
-                "If they are different levels, rename them with --recode COLUMN OLD NEW; if not, --drop it."
-            )
-        return "has only one value"
-    if distinct > 2 and (_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words)):
-        return IDENTIFIER
     if name.startswith(UNNAMED):
-        return ROW_INDEX if distinct == len(table.cells) else "has no name"
-    if len(values) < min(FEWEST_VALUES, len(table.cells) / 2):
-        return f"has fewer than {FEWEST_VALUES} values"
-    kind = table.kind(name)
+        return ROW_INDEX if distinct == len(reader.cells) else "has no name"
+    if distinct == 1:
+        return IN_DOUBT if ask_about_one_level(reader, name) else "has only one value"
+    if filled < min(_FEWEST_VALUES, len(reader.cells) / 2):
+        return f"has fewer than {_FEWEST_VALUES} values"
     if kind == "dates":
         return "dates"
-    if kind == "numbers":
-        return _counter(table.numbers_or_nan(name)[values.index].to_numpy(), " ".join(words) in _INDEX_NAMES)
-    return _text(values.astype(str), bool(_TEXT_WORDS.intersection(words)))
+    many = distinct >= max(_MANY, filled / 20) or distinct >= max(_FEWEST_VALUES, filled / 2)
+    if distinct > 2 and (_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words)):
+        reason = IDENTIFIER
+    elif kind == "numbers":
+        reason = _counter(values.plain[values.codes], " ".join(words), many)
+    else:
+        reason = _label(values, bool(_TEXT_WORDS.intersection(words)), many, distinct == filled)
+    # A label that repeats may be the patient, whose rows must then stay together.
+    repeats = reason in (IDENTIFIER, IN_DOUBT) and many and distinct < filled and name != patient
+    may_be_patient = repeats and not (reader.options.id or _has_patient(reader, patient))
+    if reason != IN_DOUBT and not may_be_patient:
+        return reason
+    _ask_about_role(reader, values, kind == "numbers", may_be_patient, reason == IDENTIFIER)
+    return IN_DOUBT
 
 
-def patient_column(table: Table, dropped: dict[str, str]) -> str | None:
-    """The identifier that says who the patient is, if there is one. A centre's has too few values."""
-    candidates = {}
-    for name in (name for name, reason in dropped.items() if reason == IDENTIFIER):
-        values = table.values(name)
-        named = _PATIENT_NAME.fullmatch(" ".join(_words(name))) is not None
-        fewest = min(ENOUGH_ROWS, len(values) / 10) if named else len(values) / 10
-        if values.nunique() > fewest and 2 * values.count() > len(values):
-            # One that repeats comes first, so that a number per visit does not hide the patient's.
-            candidates[name] = (not values.dropna().duplicated().any(), not named, values.nunique())
-    return min(candidates, key=lambda name: candidates[name], default=None)
+def _has_patient(reader: Reader, patient: str | None) -> bool:
+    """A bare "id" that never repeats may only number the rows."""
+    if patient is None:
+        return False
+    distinct, filled = _spread(reader.values(patient))
+    return distinct < filled or _words(patient)[0] not in ("id", "record")
+
+
+def _spread(values: Values) -> tuple[int, int]:
+    """How many different values a column has, and how many filled cells."""
+    plain = values.filled & ~np.isnan(values.plain)
+    words = values.words[values.filled & ~plain]
+    return len(np.unique(values.plain[plain])) + len(set(words)), values.counts[values.filled].sum()
 
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _counter(numbers: np.ndarray, named_index: bool) -> str | None:
+def _counter(numbers: Array, name: str, many: bool) -> str | None:
     """Whole numbers that count rows or patients rather than measure anything."""
-    if not (numbers % 1 == 0).all():
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers) or (numbers % 1).any():
         return None
-    distinct = np.unique(numbers)
-    steps = np.diff(numbers)
-    consecutive = distinct[-1] - distinct[0] == len(distinct) - 1
-    if len(distinct) == len(numbers) and (len(numbers) >= ENOUGH_ROWS or named_index):
-        if named_index or (steps > 0).all():
-            return ROW_INDEX
-        long_codes = distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
-        return IDENTIFIER if consecutive or (long_codes and (distinct % 10).any()) else None
-    numbered = consecutive and distinct[0] in (0, 1) and (steps >= 0).all()
-    return IDENTIFIER if numbered and len(distinct) >= max(ENOUGH_ROWS, len(numbers) / 10) else None
-
-
-def _text(values: pd.Series, named_text: bool) -> str | None:
-    distinct = pd.Series(values.unique())
-    share, many = len(distinct) / len(values), len(distinct) >= ENOUGH_ROWS
-    sentences = distinct.str.count(" ").median() >= 3
-    if (named_text and (many or share > 0.2 or sentences)) or (sentences and many and share > 0.1):
-        return "free text"
-    if distinct.str.fullmatch(r"\S*\d\S*").all() and many and share >= 0.2:
+    distinct, counts = np.unique(numbers, return_counts=True)
+    span, in_order = distinct[-1] - distinct[0] + 1, (np.diff(numbers) >= 0).all()
+    once = len(distinct) == len(numbers)
+    if once and (name in _INDEX_NAMES or (len(numbers) >= _MANY and in_order and span < 3 * len(numbers))):
+        return ROW_INDEX
+    if not many or len(distinct) < _MANY:
+        return None
+    if once and span == len(distinct):
         return IDENTIFIER
-    if len(distinct) >= FEWEST_VALUES and share >= 0.5:
-        return "free text" if sentences else IDENTIFIER
-    return None
+    unrounded = (distinct % 5 != 0).mean() > 0.5
+    long_codes = unrounded and distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
+    if long_codes and re.search(r"\b(number|no|nr|code|key)$", name):
+        return IDENTIFIER
+    numbered = span == len(distinct) and (distinct[0] % 100 <= 1) and (in_order or counts.min() > 1)
+    # Measurements that lie so far apart would hardly ever coincide.
+    recurring = unrounded and np.median(np.diff(distinct)) > 10 and (counts > 1).mean() > 0.3
+    return IN_DOUBT if long_codes or numbered or recurring or (once and in_order) else None
+
+
+def _label(values: Values, named_text: bool, many: bool, once: bool) -> str | None:
+    """Text with too many different values to be a plain category."""
+    texts = [word for word in values.words[values.filled] if word]
+    sentences = bool(texts) and np.median([text.count(" ") for text in texts]) >= 3
+    if sentences and (many or named_text):
+        return "free text"
+    if named_text and (len(texts) >= _MANY or len(texts) > values.counts[values.filled].sum() / 5):
+        return IDENTIFIER
+    if many and once and not _has_pairs(values):
+        return IDENTIFIER
+    return IN_DOUBT if many or len(texts) > LIMITS["levels"] else None
+
+
+def _has_pairs(values: Values) -> bool:
+    pairs = values.where(lambda word: re.fullmatch(r"[\d.,]+ ?[/x] ?[\d.,]+\D*", word) is not None)
+    return 2 * pairs.sum() > values.filled.sum()
+
+
+def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patient: bool, named: bool) -> None:
+    name, (distinct, filled) = values.name, _spread(values)
+    seen = f"has {distinct:,} different values in {filled:,} rows, such as {quoted(values.spelt(values.filled)[:3])}."
+    choices: dict[str, Answer] = {}
+    if _has_pairs(values):
+        seen += " To use such pairs of numbers, give each its own column."
+    elif may_be_patient and not any("id" in question.likeliest for question in reader.questions):
+        choices["it is the patient"] = {"id": name}
+    if numbers and not named:
+        choices["it is a measurement"] = {"numbers": [name]}
+    choices["it is not needed"] = {"drop": [name]}
+    if distinct <= LIMITS["levels"] and not numbers:
+        choices["each value is a level"] = {"categories": [name]}
+    reader.ask(name, seen, choices)

@@ -2,20 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterable
 from numbers import Number
 
 from robustsurv.data.files.text import fold
 
+DASHES = {"-", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}"}
 MISSING = {
-    *("", ".", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "missing", "null", "#null!", "\\n"),
+    *("", ".", "?", "--", "missing", "null", "#null!", "\\n", "[not available]", *DASHES),
     *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat"),
 }
-# In a category, these can be levels in their own right.
-NO_NUMBER = {"none", "unknown", "unk", "nd", "n.d.", "not done", "not available", "not measured"}
+# Missing among numbers, with or without brackets. In a category, these are levels in their own right.
+NO_NUMBER = {
+    *("unknown", "unk", "not known", "not done", "not available", "not measured", "not recorded"),
+    *("not reported", "not evaluated", "not applicable"),
+}
 TRUTH = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y"), "yes"),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), "no"),
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), "yes"),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), "no"),
 }
 
 _GROUPING = {".": ", '\N{RIGHT SINGLE QUOTATION MARK}", ",": ". '\N{RIGHT SINGLE QUOTATION MARK}"}
@@ -25,7 +28,11 @@ _NUMBER = {
     )
     for mark, grouping in _GROUPING.items()
 }
-_DECORATED = re.compile(r"[<>≤≥~$€£]?=? ?[+-]?\d[\d.,]*(?: ?[^\W\d_]*[%/*+]?[^\W\d_]*)")
+_AMOUNT = r"(?P<amount>[+\N{MINUS SIGN}-]?[.,]?\d(?:[\d.,' ]*\d)?)"
+_WITH_UNIT = (
+    re.compile(rf"{_AMOUNT} ?(?P<unit>(?:[%‰°$€£/]|[^\W\d_])[^\d]*|(?:[^\W\d_]*/|x ?10|\*10)\S+| \D\S*)"),
+    re.compile(rf"(?P<unit>[$€£]) ?{_AMOUNT}"),
+)
 
 
 def as_number(cell: object, mark: str) -> float:
@@ -37,33 +44,28 @@ def as_number(cell: object, mark: str) -> float:
         for grouping in _GROUPING[mark]:
             cell = cell.replace(grouping, "")
         value = float(cell.replace(",", "."))
-    elif isinstance(cell, Number):
+    elif isinstance(cell, Number) and not isinstance(cell, bool):
         value = float(cell)  # type: ignore[arg-type]
     else:
         return math.nan
     return value if math.isfinite(value) else math.nan
 
 
-def is_number(cell: object) -> bool:
-    return not (math.isnan(as_number(cell, ".")) and math.isnan(as_number(cell, ",")))
-
-
-def is_decorated(cell: object) -> bool:
-    """Whether a cell is a number with a sign of comparison or a unit, such as "<0.1" or "12 mg"."""
-    return isinstance(cell, str) and _DECORATED.fullmatch(cell) is not None
-
-
-def decimal_marks(cells: Iterable[object]) -> set[str]:
-    """The marks that some cell proves: "1,5" can only have a decimal comma, but "1,500" proves nothing."""
-    marks: set[str] = set()
-    for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell):
-            possible = [mark for mark in _NUMBER if not math.isnan(as_number(cell, mark))]
-            marks.update(possible if len(possible) == 1 else ())
-    return marks
+def split_unit(cell: str) -> tuple[str, str]:
+    """A folded cell such as "28 kg/m2" as its amount and its unit. Any other cell has the unit ""."""
+    for pattern in _WITH_UNIT:
+        if (found := pattern.fullmatch(cell)) and not _NUMBER["."].fullmatch(cell):
+            return found["amount"], found["unit"].strip()
+    return cell, ""
 
 
 def canonical_level(cell: object) -> str:
     """The form in which a level is stored. 1, 1.0 and 1,0 are one level, and so are "male" and "Male."."""
     text = re.sub(r"(?<=[^\W\d_])\.$", "", fold(cell))
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]00?", text)) else text
+
+
+def code_key(cell: object) -> str | float:
+    """What a code is compared by: its value if it is a number, however that is written, or else its text."""
+    level = canonical_level(cell)
+    return next((n for mark in ".," if not math.isnan(n := as_number(level, mark))), level)

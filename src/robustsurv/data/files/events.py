@@ -1,0 +1,88 @@
+"""Which codes of a column are the event. Nothing but 0 and 1, or their words, is taken for granted."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.spelling import TRUTH, code_key
+from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.errors import InputError
+
+# Under such a name, 1 or "yes" may well mean that nothing happened.
+_INVERTED = re.compile(r"cens|cnsr|alive|living|surviv(ed|or|es)|(^|[^a-z])free$|^no[ _]")
+# These only order the choices of a question.
+_NOTHING_HAPPENED = re.compile(r"^no|alive|living|cens|lost|free|well|ongoing|withdr|transplant|unknown")
+_MOST_CODES = 20
+
+
+def event_codes(reader: Reader, name: str) -> pd.Series:
+    """Each row's code, or None. Every spelling of yes is "1", and of no "0"."""
+    values = reader.values(name)
+    return values.series(np.array([*map(_code, values.cells)], dtype=object)).where(values.stated[values.codes])
+
+
+def read_events(reader: Reader, codes: pd.Series, events: Collection[str], censored: Collection[str]) -> pd.Series:
+    """Whether each row had the event, given the codes that the user named."""
+    name, counts = str(codes.name), codes.value_counts().sort_index()
+    place, held = f'{reader.path}: column "{name}"', set(counts.index)
+    yes, no = set(map(_code, events)), set(map(_code, censored))
+    if both := sorted(yes & no):
+        raise InputError(f"{place}: {quoted(both)} cannot be both an --event-value and a --censor-value.")
+    if absent := sorted((yes | no) - held):
+        raise InputError(f"{place} has no {quoted(absent)}, only {quoted(sorted(held))}.")
+    if len(held) > _MOST_CODES and held - yes - no:
+        raise InputError(f"{place} holds {len(held)} different values, such as {quoted(held, 3)}. Check --event.")
+    inverted = _INVERTED.search(fold(name)) is not None
+    if not (yes or no) and held <= {"0", "1"} and not inverted:
+        yes = {"1"}
+    no |= {"0"} - yes if (yes or no) and (yes or len(held - no) > 1) else set()
+    unsaid = sorted(held - yes - no)
+    if len(unsaid) == 1 and (not yes or len(held) == 2) and (yes or no):
+        yes, unsaid = yes or set(unsaid), []
+    if unsaid:
+        yes |= _ask(reader, codes, unsaid, bool(yes), inverted)
+    elif not yes & held:
+        raise InputError(f"{place} has no events: every row is censored. Check --event.")
+    elif len(held) > 1 and (events or censored or not set(map(fold, reader.text(name).dropna())) <= TRUTH.keys()):
+        spelt = reader.text(name)[codes.index]
+        sides = (quoted(sorted(set(spelt[codes.isin(yes) == side]))) or "nothing" for side in (True, False))
+        reader.remarks.append("The event is {}, and {} is censored.".format(*sides))
+    return codes.isin(yes)
+
+
+def _code(cell: object) -> str:
+    # cBioPortal writes "1:DECEASED" and "0:LIVING".
+    numbered = re.fullmatch(r"(\d+) ?: ?\D.*", fold(cell))
+    code = tidy(code_key(numbered[1] if numbered else cell))
+    return {"yes": "1", "no": "0"}.get(TRUTH.get(code, ""), code)
+
+
+def _ask(reader: Reader, codes: pd.Series, unsaid: list[str], has_event: bool, inverted: bool) -> set[str]:
+    """Ask what the `unsaid` codes are, and give those that are likeliest to be the event."""
+    name, spelt = str(codes.name), reader.text(str(codes.name))[codes.index].fillna("").groupby(codes).first()
+    counts = codes.value_counts().sort_index()
+    listed = ", ".join(f'"{spelt[code]}" ({count:,} row{"s" * (count > 1)})' for code, count in counts.items())
+    if len(counts) > 2 and "0" in unsaid and not inverted:
+        unsaid = [code for code in unsaid if code != "0"]
+    if all(code.isdigit() for code in unsaid):
+        likely = set() if has_event else {(min if inverted else max)(unsaid, key=lambda c: (c[0] != "9", int(c)))}
+    else:
+        likely = {code for code in unsaid if not _NOTHING_HAPPENED.search(code)} or {unsaid[0]}
+    choices = {}
+    for chosen in (likely, *({code} for code in unsaid), set(unsaid), set()):
+        events, others = ([spelt[code] for code in unsaid if (code in chosen) == side] for side in (True, False))
+        if (events or has_event) and (others or len(unsaid) < len(counts) or len(counts) == 1):
+            also = "also " if has_event else ""
+            meaning = f"{quoted(events)} is {also}the event" if events else f"{quoted(others)} is censored"
+            answer = {"event_values": events, "censor_values": others if len(counts) > 2 else []}
+            choices[meaning] = {key: given for key, given in answer.items() if given}
+    seen = f"holds {listed}."
+    if inverted:
+        seen += " By its name, it may mark the rows without the event."
+    if rare := [code for code in unsaid if counts[code] <= 3]:
+        seen += f' "{spelt[rare[0]]}" is in {at_rows(codes.index[codes == rare[0]])}.'
+    reader.ask(name, seen, choices)
+    return likely

@@ -1,0 +1,38 @@
+"""Whether a column holds numbers, dates or text."""
+
+from typing import Literal
+
+import numpy as np
+
+from robustsurv.data.files.dates import looks_like_date
+from robustsurv.data.files.values import Values
+
+Kind = Literal["numbers", "dates", "text"]
+# With more different numbers than this, a column is a measurement, whatever words stand among them.
+FEW_LEVELS = 12
+
+
+def kind_of(values: Values) -> Kind:
+    """What most of a column's cells are. A number may carry the column's commonest unit."""
+    if values.declared_category:
+        return "text"
+    counts, units = values.counts * values.stated, values.amounts[1]
+    numbers = values.numeric & (units == "")
+    with_unit = values.numeric & (units == commonest_unit(values))
+    # One or two amounts, as in "5-FU" or "3a", do not make a unit.
+    numbers = numbers | with_unit if with_unit.sum() > 2 else numbers
+    if 2 * counts[numbers].sum() > counts.sum():
+        return "numbers"
+    words = np.flatnonzero(values.stated & ~numbers)
+    dates = [cell for cell in words if looks_like_date(values.cells[cell], values.words[cell])]
+    if 2 * counts[dates].sum() > counts.sum():
+        return "dates"
+    many = values.numeric.sum() > max(FEW_LEVELS, values.stated.sum() / 2)
+    return "numbers" if many and len(set(units)) <= 4 else "text"
+
+
+def commonest_unit(values: Values) -> str:
+    units = values.amounts[1]
+    written = values.numeric & (units != "")
+    names, position = np.unique(units[written], return_inverse=True)
+    return str(names[np.bincount(position, values.counts[written]).argmax()]) if written.any() else ""

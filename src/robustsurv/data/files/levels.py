@@ -1,0 +1,84 @@
+"""A column of a file as levels, with a question wherever a gap could be a level."""
+
+import re
+
+import pandas as pd
+
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.spelling import DASHES, TRUTH
+from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.values import Values
+
+# Fewer cells than this show no pattern.
+FEWEST_CELLS = 3
+# The cells that pandas.read_csv turns into NaN, as its documentation lists them.
+_GAPS_TO_PANDAS = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"}
+_ABBREVIATION = re.compile(r"(?![IVX]+[A-C]?$|YES$|NO$|POS$|NEG$|MALE$|TRUE$)[A-Z]{2,4}")
+
+
+def read_levels(reader: Reader, name: str) -> pd.Series:
+    """A column as a category of lower-case text."""
+    values = reader.values(name)
+    levels = values.levels()
+    count, spellings = len(set(levels[values.filled])), values.spelt(values.filled)
+    if len(spellings) > count > 1 and not values.reading.recode:
+        reader.remarks.append(f'"{name}" has {len(spellings)} spellings of {count} levels, such as by letter case.')
+    if count > 1:
+        _ask_about_gaps(reader, values, spellings)
+    note_what_pandas_loses(reader, name)
+    return values.series(levels).astype("category")
+
+
+def ask_about_one_level(reader: Reader, name: str) -> bool:
+    """Whether a column with one level may hold more than it seems to. If so, this asks."""
+    values = reader.values(name)
+    filled, gaps = values.counts[values.filled].sum(), values.counts[values.gaps].sum()
+    spellings, drop = values.spelt(values.filled), {"it is not needed": {"drop": [name]}}
+    common = values.spelt(values.filled & (values.counts >= max(10, filled / 10)))
+    if min(filled, gaps) >= FEWEST_CELLS:
+        empty = values.spelt(values.gaps)
+        changes = dict.fromkeys(empty, "no") | dict.fromkeys(spellings, "yes")
+        if TRUTH.get(fold(spellings[0])) == "no":
+            changes = dict.fromkeys(empty, "yes")
+        seen = f"has only {quoted(spellings)} ({filled:,} rows) and {quoted(empty)} ({gaps:,} rows)."
+        reader.ask(name, seen, {"these are yes and no": {"recode": {name: changes}}} | drop)
+    elif len(common) > 1 and not values.numeric.any():
+        changes = {cell: f"{cell} ({number})" for number, cell in enumerate(common, start=1)}
+        seen = f"has {quoted(common)}, which differ only in case."
+        reader.ask(name, seen, {"they are different levels": {"recode": {name: changes}}} | drop)
+    else:
+        return False
+    return True
+
+
+def note_what_pandas_loses(reader: Reader, name: str) -> None:
+    """Let a model give the same answer for the file as read by pandas, which takes "None" for a gap."""
+    values = reader.values(name)
+    words = values.filled & values.where(bool)
+    lost = {cell for cell in values.typed[words] if cell in _GAPS_TO_PANDAS}
+    blank = {"": lost.pop()} if len(lost) == 1 and not values.counts[values.gaps].any() else {}
+    if blank and "" not in values.reading.recode:
+        # The column has no gap of its own, so a NaN can only have been that cell.
+        cell = tidy(blank[""])
+        reader.decide(name, recode=values.reading.recode | {"": values.reading.recode.get(cell, cell)})
+    elif lost - values.reading.recode.keys() or (lost and "" not in values.reading.recode):
+        reader.decide(name, lost_in_pandas=True)
+    if values.settled_mark() != "." and values.two_way.any() and not values.where(lambda w: "," in w).any():
+        reader.decide(name, lost_in_pandas=values.reading.decimal == "," or reader.marks == {","})
+
+
+def _ask_about_gaps(reader: Reader, values: Values, spellings: list[str]) -> None:
+    """A dash or NA is doubted unless the file's numbers use it too. Beside EU and APAC, NA always is."""
+    unsaid = values.gaps & ~values.among(values.reading.missing)
+    for word in ("na", *sorted(DASHES)):
+        cells = unsaid & values.where(word.__eq__)
+        if values.counts[cells].sum() < FEWEST_CELLS:
+            continue
+        unusual = word not in reader.gap_spellings and (word != "na" or bool(reader.gap_spellings))
+        if unusual or (word == "na" and all(map(_ABBREVIATION.fullmatch, spellings))):
+            entry = [f"{values.name}={(cell := values.spelt(cells)[0])}"]
+            reader.ask(
+                values.name,
+                f'has "{cell}" in {at_rows(values.rows(cells))}, beside {quoted(spellings, 4)}.',
+                {"it is a level": {"real": entry}, "the value is missing": {"missing": entry}},
+            )

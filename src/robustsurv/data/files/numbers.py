@@ -1,0 +1,152 @@
+"""A column of a file as numbers, with a question wherever a cell could mean something else."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.files.codes import suspected_codes
+from robustsurv.data.files.kinds import FEW_LEVELS, commonest_unit
+from robustsurv.data.files.levels import note_what_pandas_loses
+from robustsurv.data.files.questions import Answer
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.spelling import code_key
+from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.values import DAYS, Values
+from robustsurv.outcomes import Array
+
+_LIMIT = re.compile(r"[<>≤≥~]=? ?(?P<number>[\d.,]*\d)\D*|(?P<least>\d+) ?\+")
+_NOTHING = re.compile(r"none|nil|no|never|zero|neg(ative)?|n\.?d\.?|undetect\w+|not detect\w+|[bl]l?o[dq]|absent")
+_MOST_LISTED = 30
+
+
+def read_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False) -> pd.Series:
+    """Decide a column's unit and codes, and read it. A `feature` could also be a category, or be left out."""
+    values = reader.values(name)
+    unit = commonest_unit(values)
+    with_unit = values.numeric & (values.amounts[1] == unit)
+    if values.durations or 2 * values.counts[with_unit].sum() > values.counts[values.numeric].sum():
+        values = reader.decide(name, unit=DAYS if values.durations else unit)
+    if values.reading.unit:
+        reader.remarks.append(f'"{name}" is read as numbers, in the unit "{values.reading.unit}".')
+    numbers = cell_numbers(reader, name, follow_up=follow_up, feature=feature)
+    codes = _ask_about_codes(reader, values, numbers, follow_up)
+    note_what_pandas_loses(reader, name)
+    return values.series(np.where(np.isin(numbers, codes), np.nan, numbers))
+
+
+def cell_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False) -> Array:
+    """The number in each distinct cell of a column whose unit and codes are decided."""
+    values = reader.values(name)
+    numbers, words = values.numbers(_decimal_mark(reader, values))
+    with_unit = values.amounts[1] != ""
+    if (known := numbers[with_unit & ~np.isnan(numbers)]).size > 2:
+        # 0.42 beside "42%" is on another scale, but 40 is not.
+        words |= ~with_unit & (numbers != 0) & ((numbers < known.min() / 3) | (numbers > 3 * known.max()))
+    if words.any():
+        _ask_about_words(reader, values, words, follow_up, feature)
+    return np.where(words, np.nan, numbers)
+
+
+def _decimal_mark(reader: Reader, values: Values) -> str:
+    """What the cells prove; or else what the user said; or else what the rest of the file proves."""
+    name, mark, doubtful = values.name, values.settled_mark(), values.two_way
+    commas = doubtful & values.where(lambda word: "," in word)
+    if mark is None and not values.marks:
+        marks = reader.marks or ({"."} if reader.separator == "," and not commas.any() else set())
+        mark = next(iter(marks)) if len(marks) == 1 else None
+    small = np.fmin(values.under("."), values.under(","))
+    thousands = not values.reading.decimal and _may_be_thousands(small, values.counts)
+    if thousands and values.marks == {"."} and not commas.any():
+        thousands = (np.isnan(values.under(",")) & values.numeric).sum() < doubtful.sum() / 5
+    written, other = (",", ".") if commas.any() else (".", ",")
+    if mark is not None and not (thousands and mark == written):
+        return mark
+    shown = commas if commas.any() else values.numeric & (small % 1 != 0)
+    seen = f"has {quoted(values.spelt(shown), 3)} in {at_rows(values.rows(shown))}"
+    grouped = {f'"{written}" groups thousands': {"decimal": [f"{name}={other}"]}}
+    decimal = {f'"{written}" is the decimal mark': {"decimal": [f"{name}={written}"]}}
+    if len(values.marks) == 2:
+        reader.ask(name, f"{seen}, and elsewhere a decimal point.", _both_marks(values))
+    elif values.marks or not doubtful.any():
+        seen += ", beside far larger whole numbers. If thousands were read as fractions, correct the file."
+        reader.ask(name, seen, decimal)
+    else:
+        seen += ", and the file does not settle its decimal mark."
+        reader.ask(name, seen, grouped | decimal if thousands or written == "," else decimal | grouped)
+        return other if thousands or written == "," else written
+    return written
+
+
+def _may_be_thousands(numbers: Array, counts: Array) -> bool:
+    """Whether fractions with three decimals stand beside whole numbers in the hundreds, as 1.754 beside 888."""
+    fractions, whole = numbers[numbers % 1 > 0], numbers % 1 == 0
+    if not (len(fractions) and whole.any()) or fractions.min() < 1 or np.nanmax(numbers) >= 1000:
+        return False
+    three_decimals = (np.round(fractions, 3) == fractions).all() and (np.round(fractions, 2) != fractions).any()
+    return bool(three_decimals and np.median(np.repeat(numbers[whole], counts[whole])) >= 100)
+
+
+def _both_marks(values: Values) -> dict[str, Answer]:
+    commas = values.numeric & values.where(lambda word: "," in word)
+    changes = {cell: cell.replace(",", ".") for cell in values.spelt(commas)}
+    return {"both are decimal marks": {"recode": {values.name: changes}}} if len(changes) <= _MOST_LISTED else {}
+
+
+def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bool, feature: bool) -> None:
+    if any(question.column == values.name for question in reader.questions):
+        words = words & ~values.numeric  # the question on the decimal mark covers these
+    name = values.name
+    others: dict[str, Answer] = {}
+    if feature:
+        others = {"the column holds levels": {"categories": [name]}, "it is not needed": {"drop": [name]}}
+    limits = words & values.where(lambda word: _LIMIT.fullmatch(word) is not None)
+    nothing = words & values.where(lambda word: _NOTHING.fullmatch(word) is not None)
+    for group in (limits, nothing, words & ~limits & ~nothing):
+        if not (cells := values.spelt(group)):
+            continue
+        choices: dict[str, Answer] = {}
+        if group is limits:
+            numbers = {cell: re.sub(r"^\D*|\D*$", "", cell) for cell in cells}
+            choices["that stands for the number in it (or give another)"] = {"recode": {name: numbers}}
+        elif group is nothing:
+            choices["that stands for 0 (or give another number)"] = {"recode": {name: dict.fromkeys(cells, "0")}}
+        # A word for "missing" is one in every column, but a number or "none" is not.
+        anywhere = not (choices or any(map(str.isdigit, "".join(cells))) or "=" in "".join(cells))
+        missing = {"missing": [cell if anywhere else f"{name}={cell}" for cell in cells]}
+        choices["the value is missing"] = missing | {"drop_incomplete": True} if follow_up else missing
+        choices = choices if len(cells) <= _MOST_LISTED else {}
+        as_levels = feature and values.stated.sum() <= FEW_LEVELS and values.counts[words].sum() > 2
+        if feature and not as_levels:
+            others = dict(reversed(others.items()))
+        seen = f"should hold numbers, but has {quoted(cells)} in {at_rows(values.rows(group))}."
+        if (group & values.numeric).any():
+            seen += " If that is another unit, convert it in the file."
+        reader.ask(name, seen, {**others, **choices, **others} if as_levels else choices | others)
+
+
+def _ask_about_codes(reader: Reader, values: Values, numbers: Array, follow_up: bool) -> list[float]:
+    """The values that are taken for codes until the user says."""
+    name, known = values.name, ~np.isnan(numbers)
+    if not known.any():
+        return []
+    real = set(map(code_key, values.reading.real))
+    codes = [code for code in suspected_codes(numbers[known], values.counts[known], follow_up) if code not in real]
+    rest = numbers[known & ~np.isin(numbers, codes)]
+    extent = f"{rest.min():g} to {rest.max():g}"
+
+    def ask(code: float, cells: Array, where: str, order: int) -> None:
+        entry = [f"{name}={tidy(code)}"]
+        missing = {"missing": entry, "drop_incomplete": True} if follow_up else {"missing": entry}
+        choices = [("it is a code for a missing value", missing), ("it is a real value", {"real": entry})]
+        seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, {where} ({extent})."
+        reader.ask(name, seen, dict(choices[::order]))
+
+    for code in codes:
+        ask(code, numbers == code, "which stands out from its other values", 1)
+    for entry in reader.options.missing:
+        code, cells = code_key(entry), values.among([entry]) & values.gaps & (values.counts > 0)  # type: ignore[assignment]
+        said_once = sum(code_key(own) == code for own in values.reading.missing) == 1
+        if isinstance(code, float) and cells.any() and said_once and rest.min() < code < rest.max():
+            ask(code, cells, f"which --missing {fold(entry)} would erase from among its other values", -1)
+    return codes

@@ -1,0 +1,97 @@
+"""What the reader asks where a file can be read in two ways, with the options that answer it."""
+
+import json
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robustsurv.errors import InputError
+
+# Options of the reader, under the keys that `read_cohort` takes.
+Answer = Mapping[str, Any]
+
+_FLAGS = {
+    "categories": "--category",
+    "numbers": "--number",
+    "event_values": "--event-value",
+    "censor_values": "--censor-value",
+    "skip_rows": "--skip-row",
+    "keep_rows": "--keep-row",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """What was seen, and each way to read it, the likeliest first. `column` is None for one about rows."""
+
+    column: str | None
+    seen: str
+    choices: Mapping[str, Answer]
+
+    @property
+    def likeliest(self) -> Answer:
+        return next(iter(self.choices.values()), {})
+
+
+class DoubtError(InputError):
+    """A file that can be read in more than one way. It lists every doubt at once."""
+
+    def __init__(self, path: Path, questions: Sequence[Question]) -> None:
+        super().__init__(path, questions)
+        self.path, self.questions = path, questions
+
+    @property
+    def likeliest(self) -> dict[str, Any]:
+        """The first choice of every question, as keyword arguments."""
+        return merged(question.likeliest for question in self.questions)
+
+    def for_command_line(self) -> str:
+        count = len(self.questions)
+        lines = [f"{self.path}: {count} question{'s' * (count > 1)} about how to read it."]
+        for question in self.questions:
+            lines += ["", question.seen]
+            lines += [f"  If {meaning}:  {as_flags(answer)}" for meaning, answer in question.choices.items()]
+        if count > 1 and self.likeliest:
+            lines += ["", "If the first choice is right each time, add:", f"  {as_flags(self.likeliest)}"]
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        keys = json.dumps(self.likeliest, ensure_ascii=False)
+        return f"{self.for_command_line()}\n\nIn params.yaml or Python, the first choices are: {keys}"
+
+
+def merged(answers: Iterable[Answer]) -> dict[str, Any]:
+    """Several answers as one."""
+    whole: dict[str, Any] = {}
+    for answer in answers:
+        for key, value in answer.items():
+            if key == "recode":
+                for column, changes in value.items():
+                    whole.setdefault(key, {}).setdefault(column, {}).update(changes)
+            elif isinstance(value, list):
+                whole[key] = list(dict.fromkeys([*whole.get(key, ()), *value]))
+            else:
+                whole[key] = value
+    return whole
+
+
+def as_flags(answer: Answer) -> str:
+    """An answer as text to paste into a shell."""
+    return " ".join(map(shlex.quote, _arguments(answer)))
+
+
+def _arguments(answer: Answer) -> Iterator[str]:
+    for key, given in answer.items():
+        flag = _FLAGS.get(key, "--" + key.replace("_", "-"))
+        if key == "recode":
+            for column, changes in given.items():
+                for old, new in changes.items():
+                    # A leading blank, which the reader ignores, keeps text from being taken for an option.
+                    yield from (flag, *(" " * (t[:1] == "-" != t) + t for t in (column, old, new)))
+        elif given is True:
+            yield flag
+        else:
+            for value in map(str, given if isinstance(given, list) else [given]):
+                yield from [f"{flag}={value}"] if value.startswith("-") else [flag, value]

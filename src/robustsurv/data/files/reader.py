@@ -1,0 +1,125 @@
+"""A file's columns under the user's options, and the questions that reading them raises."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.data.files.cells import read_cells
+from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.questions import Answer, DoubtError, Question
+from robustsurv.data.files.reading import PLAIN, Reading
+from robustsurv.data.files.rows import odd_rows
+from robustsurv.data.files.text import at_rows, find_column, matches, tidy
+from robustsurv.data.files.values import Values
+from robustsurv.errors import InputError
+
+
+class Reader:
+    """The cells of a file. Every Series is indexed by the file's row numbers.
+
+    A doubtful column is given in its likeliest reading, so that reading can go on and gather every
+    question. Nothing may be used until `stop_if_in_doubt` has passed.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        expected: Collection[str],
+        options: ReadingOptions,
+        learnt: Mapping[str, Reading] | None = None,
+    ) -> None:
+        """`learnt` holds a model's readings, which the options add to."""
+        self.path, self.options = Path(path), options
+        cells = read_cells(self.path, expected, options)
+        self.cells, self.separator = cells.frame, cells.separator
+        self.names = dict.fromkeys(self.cells.columns)
+        self.questions: list[Question] = []
+        self.remarks: list[str] = []
+        self.readings = self._readings(learnt or {})
+        self._values: dict[str, Values] = {}
+        if absent := sorted(set(options.skip_rows) - set(self.cells.index)):
+            raise InputError(f"{self.path}: --skip-row: the table has no {at_rows(absent)}.")
+        self.leave_out(options.skip_rows, "by --skip-row")
+        for row, seen in odd_rows([self.values(name) for name in self.names], options.keep_rows).items():
+            choices = {"it is no patient": {"skip_rows": [row]}, "it is one": {"keep_rows": [row]}}
+            self.ask(None, f"Row {row} {seen}.", choices)
+        self.leave_out([question.likeliest["skip_rows"][0] for question in self.questions], "")
+
+    def find(self, name: str, option: str) -> str:
+        return find_column(name, self.names, f"{self.path}: {option}")
+
+    def values(self, name: str) -> Values:
+        if name not in self._values or self._values[name].reading != self.readings[name]:
+            self._values[name] = Values(self.cells[name], self.readings[name])
+        return self._values[name]
+
+    def text(self, name: str) -> pd.Series:
+        """The cells as they were typed, without padding, and None where they are empty."""
+        values = self.values(name)
+        return values.series(pd.Series(values.typed).map(lambda cell: tidy(cell) or None).to_numpy(object))
+
+    def decide(self, name: str, **decisions: Any) -> Values:
+        """Add to a column's reading."""
+        self.readings[name] = replace(self.readings[name], **decisions)
+        return self.values(name)
+
+    def leave_out(self, rows: Collection[int], why: str) -> None:
+        if len(rows):
+            self.remarks.append(f"Left out {at_rows(rows)}: {why}.")
+            self.cells, self._values = self.cells.drop(index=rows), {}
+            if self.cells.empty:
+                self.stop_if_in_doubt()
+                raise InputError(f"{self.path}: no row is left.")
+
+    def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer]) -> None:
+        self.questions.append(Question(column, f'Column "{column}" {seen}' if column else seen, choices))
+
+    def stop_if_in_doubt(self) -> None:
+        if self.questions:
+            raise DoubtError(self.path, self.questions)
+
+    @cached_property
+    def measured(self) -> list[str]:
+        """The columns of numbers, which show how the file spells a decimal mark and a missing value."""
+        return [name for name in self.names if kind_of(self.values(name)) == "numbers"]
+
+    @cached_property
+    def marks(self) -> set[str]:
+        return set().union(*(self.values(name).marks for name in self.measured))
+
+    @cached_property
+    def gap_spellings(self) -> set[str]:
+        columns = map(self.values, self.measured)
+        return {word for values in columns for word in values.words[values.gaps & (values.counts > 0)]}
+
+    def _readings(self, learnt: Mapping[str, Reading]) -> dict[str, Reading]:
+        readings = dict.fromkeys(self.names, PLAIN)
+        readings |= {found: own for name, own in learnt.items() for found in matches(name, self.names)}
+        for name, changes in self.options.recode.items():
+            name = self.find(name, "--recode")
+            readings[name] = replace(readings[name], recode=readings[name].recode | changes)
+        for option in ("missing", "real", "decimal"):
+            for names, text in self._by_column(option):
+                for name in names:
+                    before = getattr(readings[name], option)
+                    said: Any = text if option == "decimal" else [*before, text]
+                    readings[name] = replace(readings[name], **{option: said})
+        return readings
+
+    def _by_column(self, option: str) -> Iterator[tuple[Sequence[str], str]]:
+        """Each entry of an option, with the columns that it is about. Those about one column come last."""
+        for entry in sorted(getattr(self.options, option), key=lambda entry: "=" in entry):
+            splits = [(entry[:at], entry[at + 1 :]) for at, letter in enumerate(entry) if letter == "="]
+            named = [(name, text) for name, text in splits if matches(name, self.names)]
+            if not named and splits and splits[0][0].strip("<>!~ ") and not self.cells.eq(entry).any(axis=None):
+                named = splits  # a misspelt column, which `find` reports
+            if named:
+                yield [self.find(named[0][0], f"--{option}")], named[0][1]
+            else:
+                yield list(self.names), entry

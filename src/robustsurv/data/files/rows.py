@@ -1,0 +1,86 @@
+"""Rows that are no patient: units under the header, a header repeated, a summary, or a row entered twice."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.text import fold, quoted, tidy
+from robustsurv.data.files.values import Values
+from robustsurv.outcomes import Array
+
+# Units stand in the first rows, and summaries in the last.
+_FIRST, _LAST = 3, 8
+_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median", "min", "max"}
+
+
+def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]:
+    """Each row that does not look like the others, with what shows it."""
+    rows = columns[0].index
+    position = np.arange(len(rows))
+    edge = (position < _FIRST) | (position >= len(rows) - _LAST)
+    numbers: list[Values] = []
+    text: list[Values] = []
+    for values in columns:
+        (numbers if kind_of(values) == "numbers" else text).append(values)
+
+    def most(per_column: list[Array], among: Sequence[Values]) -> Array:
+        """The rows in which at least two columns, and half of them, show a sign."""
+        return sum(per_column, np.zeros(len(rows), int)) >= max(2, len(among) / 2)
+
+    first = columns[0]
+    no_digit = first.stated & first.where(lambda word: not any(map(str.isdigit, word)))
+    labelled = _rare(no_digit[first.codes] & (first.counts[first.codes] < len(rows) / 2))
+    summary = first.where(lambda word: word.rstrip(":") in _SUMMARIES)[first.codes]
+    blanks = [_blank(values) for values in columns]
+    signs = {
+        "repeats the header": most([_spells_its_name(values) for values in columns], columns),
+        "has words where the other rows have numbers": edge
+        & most([_rare((values.stated & ~values.numeric)[values.codes]) for values in numbers], numbers),
+        "seems to sum up the other rows": (summary & (labelled | (first.counts[first.codes] == 1) & edge))
+        | edge & labelled & np.any(blanks, axis=0)
+        | edge & most([_towers(values) for values in numbers], numbers)
+        | (position == len(rows) - 1) & (len(text) > 1) & np.all([_blank(values) for values in text], axis=0),
+    }
+    found: dict[int, str] = {}
+    for seen, odd in signs.items():
+        for at in np.flatnonzero(odd):
+            cells = [cell for values in columns[:20] if (cell := tidy(values.typed[values.codes[at]]))]
+            found.setdefault(int(rows[at]), f"{seen} ({quoted(cells, 4)})")
+    return {row: seen for row, seen in sorted(found.items()) if row not in kept}
+
+
+def repeated_rows(table: pd.DataFrame) -> pd.Series | None:
+    """Whether each row copies an earlier one; None if chance explains those that do."""
+    copies = table.duplicated()
+    if not copies.any():
+        return None
+    distinct = table[~copies]
+    alike = [(distinct[name].value_counts(dropna=False, normalize=True) ** 2).sum() for name in table]
+    by_chance = np.prod(alike) * len(table) ** 2 / 2
+    # Columns go together, so real rows coincide more often than independent ones would.
+    beyond_chance = copies.sum() > 10 * by_chance + min(len(table) / 20, 1e4 * by_chance)
+    times = pd.util.hash_pandas_object(table, index=False).value_counts().to_numpy()
+    throughout = len(times) >= 20 and np.gcd.reduce(times) > 1
+    return copies if beyond_chance or throughout else None
+
+
+def _rare(sign: Array) -> Array:
+    """A sign that marks many rows says nothing about any of them."""
+    return sign & (sign.sum() <= min(_FIRST + _LAST, len(sign) / 10))
+
+
+def _blank(values: Values) -> Array:
+    return _rare(values.gaps[values.codes])
+
+
+def _spells_its_name(values: Values) -> Array:
+    return values.where(fold(values.name).__eq__)[values.codes]
+
+
+def _towers(values: Values) -> Array:
+    """The one value, if any, that is many times every other, as a sum is."""
+    numbers = np.nan_to_num(np.abs(np.fmin(values.under("."), values.under(","))))[values.codes]
+    second = np.partition(numbers, -2)[-2] if len(numbers) >= 10 else np.inf
+    return (numbers > 4 * second) & (second > 0)

@@ -1,0 +1,206 @@
+"""One column as numbers or as levels. The cells of a file and the columns of a DataFrame both go this way."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, timedelta
+from functools import cached_property
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import label
+from robustsurv.data.files.reading import Reading
+from robustsurv.data.files.spelling import (
+    DASHES,
+    MISSING,
+    NO_NUMBER,
+    TRUTH,
+    as_number,
+    canonical_level,
+    code_key,
+    split_unit,
+)
+from robustsurv.data.files.text import fold, tidy
+from robustsurv.outcomes import Array
+
+DAYS = "days"
+
+
+class Values:
+    """A column under a `Reading`. Each array has an entry per distinct cell, and `codes` gives each row's.
+
+    Attributes:
+        typed: The cells as they came. The last stands for those that are None or NaN.
+        cells: The same after recoding, with durations in days.
+        plain: The value of each cell that Python reads as a number, which most are; NaN for the others.
+    """
+
+    def __init__(self, column: pd.Series, reading: Reading) -> None:
+        self.name, self.index, self.reading = str(column.name), column.index, reading
+        self.declared_category = isinstance(column.dtype, pd.CategoricalDtype)
+        codes, distinct = pd.factorize(column)
+        self.typed = np.array([*distinct.tolist(), ""], dtype=object)
+        self.codes = np.where(codes < 0, len(distinct), codes)
+        self.counts = np.bincount(self.codes, minlength=len(self.typed))
+        self.cells = self.typed
+        self.durations = len(distinct) > 0 and isinstance(self.typed[0], timedelta)
+        if self.durations:
+            self.cells = _each(lambda c: c / timedelta(1) if isinstance(c, timedelta) else c, self.cells)
+        if reading.recode:
+            changes = {_recode_key(old): new for old, new in reading.recode.items()}
+            self.cells = _each(lambda cell: changes.get(_recode_key(cell), cell), self.cells)
+        self.plain = _plain_numbers(self.cells)
+
+    def rows(self, chosen: Array) -> pd.Index:
+        """The rows that hold any of the chosen cells."""
+        return self.index[chosen[self.codes]]
+
+    def spelt(self, chosen: Array) -> list[str]:
+        """The chosen cells as they were typed, commonest first."""
+        order = np.flatnonzero(chosen & (self.counts > 0))
+        return list(dict.fromkeys(map(tidy, self.typed[order[np.argsort(-self.counts[order], stable=True)]])))
+
+    @cached_property
+    def words(self) -> Array:
+        """The folded text of each cell that is no plain number, and None for those that are."""
+        words = np.full(len(self.cells), None, dtype=object)
+        words[np.isnan(self.plain)] = _each(fold, self.cells[np.isnan(self.plain)])
+        return words
+
+    def among(self, codes: Sequence[str]) -> Array:
+        """Whether each cell spells one of `codes`."""
+        keys = set(map(code_key, codes))
+        numbers = np.isin(self.plain, [key for key in keys if isinstance(key, float)])
+        return numbers | self.where(lambda word: code_key(word) in keys) if keys else numbers
+
+    @cached_property
+    def gaps(self) -> Array:
+        """Whether each cell is missing. Beside a level such as "2+", a "-" is the negative one."""
+        signs = self.where(lambda word: word.endswith("+") or word in ("pos", "positive"))
+        beside_signs = 2 * self.counts[signs].sum() > self.counts[~self.where(MISSING.__contains__)].sum()
+        usual = self.where((MISSING - DASHES if beside_signs else MISSING).__contains__)
+        return (usual | self.among(self.reading.missing)) & ~self.among(self.reading.real)
+
+    @cached_property
+    def filled(self) -> Array:
+        """The cells that occur and are not missing."""
+        return ~self.gaps & (self.counts > 0)
+
+    @cached_property
+    def stated(self) -> Array:
+        """The filled cells, less those such as "not done" that say that there is no number."""
+        return self.filled & ~self.where(lambda word: word.strip("[]") in NO_NUMBER)
+
+    @cached_property
+    def amounts(self) -> tuple[Array, Array]:
+        """Each word as an amount and a unit."""
+        amounts, units = self.words.copy(), np.full(len(self.cells), "", dtype=object)
+        for position in np.flatnonzero(np.isnan(self.plain) & self.stated):
+            if not isinstance(self.cells[position], date):
+                amounts[position], units[position] = split_unit(self.words[position])
+        return amounts, units
+
+    def under(self, mark: str) -> Array:
+        """Each cell's amount under a decimal mark, whatever its unit; NaN where it has none."""
+        return self._under[mark]
+
+    @cached_property
+    def _under(self) -> dict[str, Array]:
+        under = {".": self.plain.copy(), ",": self.plain.copy()}
+        for position in np.flatnonzero(np.isnan(self.plain) & self.stated):
+            for mark, numbers in under.items():
+                numbers[position] = as_number(self.amounts[0][position], mark)
+        dotted = np.flatnonzero(_each(lambda c: isinstance(c, str) and "." in c, self.cells).astype(bool))
+        dotted = dotted[~np.isnan(self.plain[dotted])]
+        # Only a point before exactly three digits can group thousands.
+        under[","][dotted] = [
+            as_number(cell.strip(), ",") if cell.strip()[-4:-3] == "." else np.nan
+            for cell in self.cells[dotted]
+        ]
+        return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
+
+    @cached_property
+    def numeric(self) -> Array:
+        """The cells that hold an amount under either mark."""
+        return ~(np.isnan(self.under(".")) & np.isnan(self.under(",")))
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell proves: "1,5" needs a comma, but "1,500" proves nothing."""
+        return {mark for mark, other in (".,", ",.") if (self.numeric & np.isnan(self.under(other))).any()}
+
+    @cached_property
+    def two_way(self) -> Array:
+        """The cells whose value depends on the decimal mark."""
+        return self.numeric & (self.under(".") != self.under(","))
+
+    def settled_mark(self) -> str | None:
+        """The decimal mark, if it makes no difference, or the cells or the reading settle it."""
+        if len(self.marks) == 1:
+            return next(iter(self.marks))
+        return self.reading.decimal if self.two_way.any() else "."
+
+    def numbers(self, mark: str) -> tuple[Array, Array]:
+        """Each cell's number, and whether it is neither a number in the column's unit nor missing."""
+        units = self.amounts[1]
+        numbers = np.where((units == "") | (units == self.reading.unit), self.under(mark), np.nan)
+        return numbers, self.stated & np.isnan(numbers)
+
+    def levels(self) -> Array:
+        """Each cell as a lower-case level, or None. 0/1, true/false and y/n all become "no" and "yes"."""
+        levels = np.where(self.filled, _each(canonical_level, self.cells), None)
+        return _each(TRUTH.get, levels) if TRUTH.keys() >= set(levels[self.filled]) else levels
+
+    def known_levels(self, known: Sequence[str]) -> Array:
+        """Each cell as the known level that it spells, if any: exactly, or else as a file might."""
+        truth = all(canonical_level(level) in TRUTH for level in known)
+
+        def key(cell: object) -> object:
+            return TRUTH.get(canonical_level(cell)) if truth else code_key(cell)
+
+        keys = [key(level) for level in known]
+        spelt = dict(zip(keys, known, strict=True)) if len(set(keys)) == len(keys) else {}
+        coded, exact = self.among(self.reading.missing) & self.gaps, set(known)
+
+        def level(position: int) -> str | None:
+            cell = self.cells[position]
+            if coded[position] or (position == len(self.cells) - 1 and cell == ""):
+                return None
+            if (text := label(cell)) in exact:
+                return text
+            return spelt.get(key(cell), None if self.gaps[position] else text)
+
+        return _each(level, np.arange(len(self.cells)))
+
+    def series(self, per_cell: Array) -> pd.Series:
+        return pd.Series(per_cell[self.codes], self.index, name=self.name)
+
+    def where(self, test: Callable[[str], bool]) -> Array:
+        """The cells that are no plain number, and whose folded text passes a test."""
+        chosen = np.isnan(self.plain)
+        chosen[chosen] = list(map(test, self.words[chosen]))
+        return chosen
+
+
+def _each(function: Callable[[Any], Any], cells: Array) -> Array:
+    return np.fromiter(map(function, cells), dtype=object, count=len(cells))
+
+
+def _recode_key(cell: object) -> object:
+    """Recoding tells "AA" from "aa", but not 1.0 from 1 or TRUE from True, which pandas would merge."""
+    key = code_key(cell)
+    return key if isinstance(key, float) or key in ("true", "false") else tidy(cell)
+
+
+def _plain_numbers(cells: Array) -> Array:
+    def number(cell: Any) -> float:
+        if (isinstance(cell, str) and "_" not in cell) or (isinstance(cell, Number) and type(cell) is not bool):
+            try:
+                return float(cell)  # type: ignore[arg-type]
+            except ValueError:
+                pass
+        return np.nan
+
+    numbers = np.fromiter(map(number, cells), dtype=float, count=len(cells))
+    return np.where(np.isfinite(numbers), numbers, np.nan)
