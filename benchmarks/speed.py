@@ -152,7 +152,7 @@ def sweep_metrics(rows: int) -> Iterator[list[str]]:
     train, test = cohort.outcomes, cohort.outcomes[:rows]
     regions = [model.region(cohort.frame[:rows], Threat(eps=eps)) for eps in RADII]
     forecasts = [model.predictor_.band(region, crown).high for region in regions]
-    times, both = brier_score.brier_times(train), (train.structured(), test.structured())
+    times, both = brier_score.brier_times(train, test), (test.structured(), test.structured())
 
     def ours(metric) -> list[float]:
         scoring = Scoring(train, test)

@@ -129,7 +129,7 @@ def test_purity_agrees_with_lifelines_curves_under_scikit_survivals_score():
             for group in np.unique(train_groups)
             for own in [TRAIN.y[train_groups == group]]
         }
-        return brier_score(TRAIN.y, scored, np.array([curves[group] for group in groups]), times)[1]
+        return brier_score(scored, scored, np.array([curves[group] for group in groups]), times)[1]
 
     inside = TEST.y["time"] < TRAIN.y["time"].max()
     test, test_groups = TEST.y[inside], TEST.group[inside]

@@ -96,8 +96,8 @@ def test_uno_matches_scikit_survival(cohort, decimals, weights):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"horizon": 3}, UndefinedError, r"\[0, 3\)"),
-        ({}, UndefinedError, r"event at 4 .*\[0, 3\)"),
+        ({"horizon": 3, "weights": "before"}, UndefinedError, r"\[0, 3\)"),
+        ({"weights": "before"}, UndefinedError, r"event at 4 .*\[0, 3\)"),
         ({"horizon": 1}, UndefinedError, "horizon after 1"),
         ({"horizon": [1, 2]}, InputError, "one time"),
         ({"horizon": 2, "weights": "befor"}, InputError, 'mean "before"'),

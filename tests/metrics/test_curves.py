@@ -44,7 +44,7 @@ def test_nll_has_no_time_unit(cohort):
     ],
 )
 def test_flat_and_infinite_hazards_give_no_nan(written, row, hazard, expected):
-    forecast = Forecast(np.zeros(1), lambda times: np.array([hazard]))
+    forecast = Forecast(np.zeros(1), lambda times: np.array([hazard])[:, : len(times)])
     assert likelihood.score(forecast, Scoring(written("1e 2e 3e 4c"), written(row))) == pytest.approx(
         expected
     )
@@ -63,7 +63,7 @@ def test_d_calibration_spreads_censored_rows_below_their_survival(written):
     y, survival = written("1e 1e 1e 1c 1c 1c"), [0, 0.6, 1, 0, 0.625, 1]
     result = metrics.d_calibration_test(y, survival, bins=4)
     assert result.histogram == pytest.approx([2.65, 0.65, 1.45, 1.25])
-    assert (result.statistic, result.p_value) == pytest.approx(tuple(chisquare(result.histogram)))
+    assert result.statistic == pytest.approx(chisquare(result.histogram).statistic)
     assert metrics.d_calibration(y, survival, bins=4) == result.statistic
 
 

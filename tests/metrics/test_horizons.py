@@ -50,7 +50,7 @@ def test_the_published_protocol_is_scikit_survival(cohort, decimals):
 
 def test_row_losses_add_up_to_the_integrated_score(cohort):
     c = cohort(200, 1)
-    scoring, times = Scoring(c.train, c.test), metrics.brier_times(c.train)
+    scoring, times = Scoring(c.train, c.test), metrics.brier_times(c.train, c.test)
     survival = c.truth.survival(times)
     expected = metrics.integrated_brier(c.train, c.test, survival, times)
     assert brier_terms(scoring).row_losses(survival).sum() == pytest.approx(expected)
@@ -78,7 +78,7 @@ def test_horizons_may_descend_or_repeat(cohort, order, each, mean):
 @pytest.mark.parametrize("horizon", [3, 4])
 def test_a_horizon_without_follow_up_gives_the_usable_range(written, metric, horizon):
     with pytest.raises(UndefinedError, match=r"reaches zero .* \[0, 3\)"):
-        metric(written("1e 2e 3c"), written("1e 5e 6c"), [0.0, 0.0, 0.0], horizon)
+        metric(written("1e 2e 3c"), written("1e 5e 6c"), [0.0, 0.0, 0.0], horizon, weights="before")
 
 
 def test_rows_that_are_all_censored_do_not_score_a_perfect_zero(written):

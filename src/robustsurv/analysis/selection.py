@@ -108,14 +108,16 @@ def fit_best(
 def brier_scorer(y_train: Any) -> Callable[[Any, Any, Any], float]:
     """A `scoring=` for scikit-learn: minus the integrated Brier score, of a model or of a `Pipeline`.
 
-    `y_train`, the outcomes that the search is given, fixes the times and censoring weights for all folds.
+    `y_train`, the outcomes that the search is given, sets the horizon. A fold whose follow-up is
+    shorter is scored up to its own, for every candidate alike.
     """
-    return partial(_minus_brier, y_train, brier_times(y_train))
+    return partial(_minus_brier, y_train)
 
 
-def _minus_brier(y_train: Any, times: Array, model: Any, X: Any, y: Any) -> float:
+def _minus_brier(y_train: Any, model: Any, X: Any, y: Any) -> float:
     if isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    times = brier_times(y_train, y)
     return -integrated_brier(y_train, y, model.predict_survival(X, times), times)
 
 

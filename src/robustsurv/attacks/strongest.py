@@ -65,7 +65,7 @@ def _goals(trial: Trial) -> list[Goal]:
 
 def _brier_loss(trial: Trial, rows: Array) -> RowValue:
     terms = brier_terms(trial.scoring)
-    some = terms.part(rows, slice(None, None, len(terms.times) // _BRIER_TIMES))
+    some = terms.part(rows, slice(None, None, max(len(terms.times) // _BRIER_TIMES, 1)))
     times, weight, alive = map(tensor, (some.times, some.weight, some.alive))
     return lambda x: (weight * (alive - torch.exp(-trial.predictor.cumulative_hazard(x, times))) ** 2).sum(1)
 

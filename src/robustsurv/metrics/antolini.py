@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_predictions, as_survival
+from robustsurv.metrics.checks import as_predictions, as_survival, scored_outcomes
 from robustsurv.metrics.pairs import Pairs, count_in_prefixes, scoring_pairs
 from robustsurv.metrics.reading import group_positions, read_columns, reading_times
 from robustsurv.metrics.scoring import Scoring
@@ -31,7 +31,7 @@ def antolini_concordance(
     Reference: Antolini, Boracchi and Biganzoli (2005), A time-dependent discrimination index for
     survival data, Statistics in Medicine 24.
     """
-    test = as_outcomes(y)
+    test = scored_outcomes(y, survival=survival)
     pairs, rows = Pairs(test), len(test)
     if times is None and not callable(survival):
         raise InputError("times is missing. Give the time of each column of survival, or pass a function.")
@@ -40,7 +40,7 @@ def antolini_concordance(
         raise InputError("times is empty. Give at least one time.")
     grid, positions = np.unique(given, return_index=True)
     if callable(survival):
-        risks = read_columns(lambda at: -as_survival(survival(at), (rows, len(at))), grid, rows)
+        risks = read_columns(lambda at: -as_survival(survival(at), (rows, len(at)), y), grid, rows)
     else:
         table = as_survival(survival, (rows, len(given)))
         risks = (-table[:, position] for position in positions)

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from robustsurv.data.blocks import BLOCK_CELLS, blocks
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
-from robustsurv.metrics.checks import as_survival
+from robustsurv.metrics.censoring import EventWeights, censoring_curve
+from robustsurv.metrics.checks import as_survival, scored_outcomes
+from robustsurv.metrics.horizons import default_grid, require_follow_up
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
@@ -85,7 +86,7 @@ class BrierTerms:
 
 
 def brier(
-    y_train: Any, y: Any, survival: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+    y_train: Any, y: Any, survival: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
 ) -> Array:
     """The weighted mean squared error of the survival probabilities, one score per time.
 
@@ -93,19 +94,20 @@ def brier(
     it is followed beyond t, and nothing if it was censored by then.
 
     Args:
-        y_train: Outcomes from which the censoring curve G is estimated.
+        y_train: Outcomes of the training rows; see `weights`.
         y: Outcomes of the scored rows.
         survival: Shape (rows, times).
         times: In any order, repeats allowed. The scores come in the same order.
-        weights: ``"at"`` weights an event by ``1 / G(T)``, as scikit-survival does.
+        weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
+            `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
 
     Raises:
-        UndefinedError: G is zero at one of the times, or every scored row is censored by then.
+        UndefinedError: One of the times lies past the scored rows' follow-up, or G is zero there.
 
     Reference: Graf et al. (1999), Assessment and comparison of prognostic classification schemes for
     survival data, Statistics in Medicine 18.
     """
-    terms = _terms(as_outcomes(y_train), as_outcomes(y), as_times(times), weights)
+    terms = _terms(as_outcomes(y_train), scored_outcomes(y, survival=survival), as_times(times), weights)
     survival, scores = as_survival(survival, terms.shape), np.zeros(len(terms.times))
     for rows in blocks(*terms.shape):
         part = terms.part(rows)
@@ -115,7 +117,7 @@ def brier(
 
 
 def integrated_brier(
-    y_train: Any, y: Any, survival: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+    y_train: Any, y: Any, survival: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
 ) -> float:
     """The mean of `brier` from the first time to the last, by the trapezoid rule.
 
@@ -125,9 +127,13 @@ def integrated_brier(
     return float(shares @ brier(y_train, y, survival, times, weights=weights))
 
 
-def brier_times(y_train: Any) -> Array:
-    """The default grid: 100 equal steps up to a horizon at which no censoring weight exceeds 10."""
-    return default_grid(as_outcomes(y_train))
+def brier_times(y_train: Any, y: Any = None) -> Array:
+    """The default grid: 100 equal steps up to a horizon that both cohorts' follow-up supports.
+
+    No censoring weight exceeds 10 on it. Where the events of `y` were recorded at fewer times than that,
+    the grid is those times. Leave `y` out only to score the rows of `y_train` themselves.
+    """
+    return default_grid(as_outcomes(y_train), as_outcomes(y_train if y is None else y))
 
 
 @once_per_scoring
@@ -142,7 +148,7 @@ def brier_terms(scoring: Scoring) -> BrierTerms:
         both = Outcomes(np.append(train.time, test.time), np.append(train.event, test.event))
         terms = _terms(both, test, times, "at")
     else:
-        terms = _terms(train, test, default_grid(train), "before")
+        terms = _terms(train, test, default_grid(train, test), "scored")
     terms.times.flags.writeable = False
     return replace(terms, shares=terms.shares * _trapezoid_shares(terms.times))
 
@@ -171,15 +177,10 @@ def _terms(train: Outcomes, test: Outcomes, times: Array, weights: EventWeights)
     """With every time counting in full."""
     if len(times) == 0:
         raise InputError("times is empty. Give at least one horizon.")
-    curve = CensoringCurve(train)
+    curve = censoring_curve(train, test, weights)
+    require_follow_up(test, times.max(), "The Brier score")
     survivors = curve.survivor_weights(times)
     events = curve.event_weights(test, times.max(), weights)
-    # With no weight on any row, every model would score a perfect 0.
-    if not events.any() and times.max() >= test.time.max():
-        raise UndefinedError(
-            f"The Brier score is undefined at {times.max():g}: every scored row is censored by then. "
-            f"Use a horizon in the range [0, {test.time.max():g})."
-        )
     return BrierTerms(times, test.time, survivors, events, np.full(len(times), 1 / len(test)))
 
 

@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_survival
+from robustsurv.metrics.checks import as_survival, scored_outcomes
 from robustsurv.metrics.reading import group_positions, read_columns, reading_times
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.metrics.steps import Steps
+from robustsurv.outcomes import Array, Outcomes, as_outcomes
 
 BINS = 10
+# A bootstrap resample of exact times seldom holds one row more often than this.
+_MOST_COPIES = 8
 
 
 @dataclass(frozen=True)
@@ -29,71 +32,123 @@ class CalibrationTest:
 def d_calibration(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, *, bins: int = BINS) -> float:
     """Pearson's chi-square statistic of ``S_i(T_i)`` against equal bins. Lower is better.
 
-    An event falls in the bin of its survival. A row censored at survival s is spread evenly over [0, s].
+    An event falls in the bin of its survival. One that shares its time with another is spread evenly over
+    its curve's fall since the event time before. A row censored at survival s is spread evenly over [0, s].
 
     Args:
         y: Outcomes of the scored rows.
-        survival: Each row's survival at its own time, shape (rows,), or a function from times to
-            survival of the shape (rows, times), which `own_time_survival` then reads.
+        survival: A function from times to survival of the shape (rows, times), or what
+            `own_time_survival` reads from it.
         bins: The number of equal bins on [0, 1].
 
     Reference: Haider et al. (2020), Effective ways to build and evaluate individual survival
     distributions, Journal of Machine Learning Research 21.
     """
-    return _chi_square(_histogram(y, survival, bins))
+    return _chi_square(_read_shares(y, survival, bins).sum(axis=0))
 
 
 def d_calibration_test(
     y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, *, bins: int = BINS
 ) -> CalibrationTest:
-    """`d_calibration` with its histogram and its p-value on ``bins - 1`` degrees of freedom.
+    """`d_calibration` with its histogram and its p-value.
 
-    Censored rows flatten the histogram, so under heavy censoring the test rejects too seldom.
+    Rows that are spread over several bins make the histogram vary less than counts would. The p-value
+    allows for that, by a scaled chi-square distribution with the statistic's own mean and variance. With
+    no such rows it is Pearson's, on ``bins - 1`` degrees of freedom.
+
+    Reference: Satterthwaite (1946), An approximate distribution of estimates of variance components,
+    Biometrics Bulletin 2.
     """
     # Imported here because SciPy is slow to load, and nothing else in the metrics needs it.
     from scipy.special import chdtrc
 
-    histogram = _histogram(y, survival, bins)
+    shares = _read_shares(y, survival, bins)
+    histogram, rows = shares.sum(axis=0), len(shares)
     statistic = _chi_square(histogram)
-    return CalibrationTest(histogram, statistic, float(chdtrc(bins - 1, statistic)))
+    # The covariance of one count in equal bins, less the part that spreading takes away.
+    hidden = (np.diag(histogram) - shares.T @ shares) / rows
+    covariance = np.eye(bins) - 1 / bins - bins * hidden
+    mean, half_variance = np.trace(covariance), (covariance**2).sum()
+    if np.isclose(mean, 0):
+        raise UndefinedError("D-calibration cannot be tested: every row is spread over all bins alike.")
+    p_value = chdtrc(mean**2 / half_variance, statistic * mean / half_variance)
+    return CalibrationTest(histogram, statistic, float(p_value))
 
 
 def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
-    """``S_i(T_i)``, shape (rows,), from a function of times that gives the shape (rows, times).
+    """What `d_calibration` needs of a function of times that gives the shape (rows, times).
+
+    That is ``S_i(T_i)``, shape (rows,), if no two events share a time. Otherwise the shape is (rows, 2):
+    survival at the end and at the start of the step in which the row's time was recorded.
 
     Once rows times distinct times exceeds 20 million, it interpolates between quantiles of the times.
     """
-    time = as_outcomes(y).time
-    rows = len(time)
-    grid = reading_times(time, rows)
-    columns = read_columns(lambda at: as_survival(survival(at), (rows, len(at))), grid, rows)
-    right = np.searchsorted(grid, time)
-    widths = np.diff(grid, prepend=-np.inf)
-    back = (grid[right] - time) / widths[right]
-    own, previous = np.empty(rows), np.ones(rows)
-    for column, members in zip(columns, group_positions(right, len(grid)), strict=True):
-        own[members] = column[members] + back[members] * (previous[members] - column[members])
-        previous = column
-    return own
+    test = as_outcomes(y)
+    steps = Steps(test)
+    spread, start = test.event & steps.shared(test.time), steps.start(test.time)
+    if not spread.any():
+        return _survival_at(survival, test.time, y)
+    # An event of a row censored within a step would have been recorded only at the step's end.
+    end = np.where(steps.inside(test.time), start, test.time)
+    times = np.column_stack([end, np.where(spread, start, end)])
+    return np.where(times < 0, 1, _survival_at(survival, times.clip(min=0), y))
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
-    """The chi-square statistic of the forecast's curves, on ten bins."""
-    return d_calibration(scoring.test, forecast.survival)
+    """The chi-square statistic of the forecast's curves, on ten bins. The published one spreads no event."""
+    test = scoring.test
+    if scoring.protocol != "published":
+        return d_calibration(test, forecast.survival)
+    own = _survival_at(forecast.survival, test.time, test)
+    return d_calibration(test, np.column_stack([own, own]))
 
 
-def _histogram(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, bins: int) -> Array:
+def _survival_at(survival: Callable[[Array], ArrayLike], times: Array, y: Any) -> Array:
+    """Each row's survival at its own `times`, which have the shape (rows,) or (rows, k)."""
+    rows, flat = len(times), times.ravel()
+    row = np.arange(rows).repeat(len(flat) // rows)
+    grid = reading_times(flat, rows)
+    columns = read_columns(lambda at: as_survival(survival(at), (rows, len(at)), y), grid, rows)
+    right = np.searchsorted(grid, flat)
+    back = (grid[right] - flat) / np.diff(grid, prepend=-np.inf)[right]
+    own, previous = np.empty(len(flat)), np.ones(rows)
+    for column, members in zip(columns, group_positions(right, len(grid)), strict=True):
+        here = column[row[members]]
+        own[members] = here + back[members] * (previous[row[members]] - here)
+        previous = column
+    return own.reshape(times.shape)
+
+
+def _read_shares(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, bins: int) -> Array:
+    """Each row's share in each bin, shape (rows, bins)."""
     if not isinstance(bins, int | np.integer) or bins < 2:
         raise InputError(f"bins must be a whole number of at least 2, not {bins!r}.")
-    test = as_outcomes(y)
+    test = scored_outcomes(y, survival=survival)
     if not test.event.any():
         # Curves that stay at 1 would otherwise look perfectly calibrated.
         raise UndefinedError("D-calibration is undefined: no scored row has an event. Score more rows.")
-    own = own_time_survival(test, survival) if callable(survival) else as_survival(survival, (len(test),))
-    events = np.bincount(np.minimum(own[test.event] * bins, bins - 1).astype(int), minlength=bins)
-    censored = own[~test.event]
-    below_edges = [(edge / np.maximum(censored, edge)).sum() for edge in np.arange(1, bins + 1) / bins]
-    return events + np.diff(below_edges, prepend=0)
+    own = own_time_survival(y, survival) if callable(survival) else survival
+    if np.ndim(own) == 2:
+        end, start = as_survival(own, (len(test), 2)).T
+    else:
+        end = start = as_survival(own, (len(test),))
+        _require_fine_times(test)
+    low = np.where(test.event, end, 0)[:, None]
+    width, edges = start[:, None] - low, np.arange(1, bins) / bins
+    below = np.divide((edges - low).clip(0, width), width, out=1.0 * (low < edges), where=width > 0)
+    return np.diff(below, prepend=0, append=1)
+
+
+def _require_fine_times(test: Outcomes) -> None:
+    """Unspread, d events at one time add about ``2.5 d^2 / rows`` to the statistic."""
+    steps = Steps(test)
+    most = steps.events.argmax()
+    if steps.events[most] > max(_MOST_COPIES, np.sqrt(len(test)) / 2):
+        raise InputError(
+            f"survival has one value per row, but {steps.events[most]} events share the time "
+            f"{steps.times[most]:g}, and must be spread over their step. Pass the curves as a function of "
+            "times, or own_time_survival(y, function)."
+        )
 
 
 def _chi_square(histogram: Array) -> float:

@@ -1,18 +1,15 @@
 """The censoring curve ``G(t) = P(censored after t)``, and the inverse-probability weights from it."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from robustsurv.errors import InputError, UndefinedError, unknown
 from robustsurv.outcomes import Array, Outcomes
 
-EventWeights = Literal["before", "at"]
-
-GRID_POINTS = 100
-FOLLOW_UP_QUANTILE = 0.9
-# Keeps every weight within the default horizon at or below 10.
-SMALLEST_UNCENSORED = 0.1
+# Whose censoring curve weights the scored rows, and where an event reads it: their own just before the
+# event, or that of the training rows just "before" or "at" it.
+EventWeights = Literal["scored", "before", "at"]
 
 
 class CensoringCurve:
@@ -48,14 +45,11 @@ class CensoringCurve:
         self.require_follow_up(horizons)
         return 1 / self.at(horizons)
 
-    def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights = "before") -> Array:
+    def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights) -> Array:
         """``1 / G(T-)``, or ``1 / G(T)``, for events up to `horizon`, and 0 for other rows. Shape (rows,)."""
-        readers = {"before": self.before, "at": self.at}
-        if weights not in readers:
-            raise InputError(f"weights: {unknown('choice', weights, readers)}")
         counted = outcomes.event & (outcomes.time <= horizon)
         times = outcomes.time[counted]
-        uncensored = readers[weights](times)
+        uncensored = self.at(times) if weights == "at" else self.before(times)
         self._refuse_zeros(uncensored, times, "The event at")
         weight = np.zeros(len(outcomes))
         weight[counted] = 1 / uncensored
@@ -70,24 +64,8 @@ class CensoringCurve:
             )
 
 
-def default_horizon(train: Outcomes) -> float:
-    """The latest training time up to the 90th percentile of follow-up at which G is at least 0.1.
-
-    The percentile alone is not enough: where most rows are censored on a study's closing day, it is
-    that day, and G is zero there.
-    """
-    curve = CensoringCurve(train)
-    early = curve.times <= np.quantile(train.time, FOLLOW_UP_QUANTILE)
-    horizon = curve.times[early & (curve.values >= SMALLEST_UNCENSORED)].max(initial=0)
-    if horizon == 0:
-        raise UndefinedError(
-            "There is no default horizon: nearly all training rows end at time 0, or are censored at "
-            "the first time after it. Check the time and event columns."
-        )
-    return float(horizon)
-
-
-def default_grid(train: Outcomes) -> Array:
-    """Equal steps up to the default horizon, leaving out time 0."""
-    horizon = default_horizon(train)
-    return np.linspace(horizon / GRID_POINTS, horizon, GRID_POINTS)
+def censoring_curve(train: Outcomes, test: Outcomes, weights: EventWeights) -> CensoringCurve:
+    """The curve that `weights` asks for. Another cohort's is right only if both were censored alike."""
+    if weights not in get_args(EventWeights):
+        raise InputError(f"weights: {unknown('choice', weights, get_args(EventWeights))}")
+    return CensoringCurve(test if weights == "scored" else train)

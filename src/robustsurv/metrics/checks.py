@@ -1,13 +1,21 @@
 """Checks on the predictions that a metric is given."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 
 # How far a probability may stray outside [0, 1]: the rounding of a float32 sum.
 ROUNDING = 1e-6
+
+
+def scored_outcomes(y: Any, **by_row: Any) -> Outcomes:
+    """Read `y`, and refuse predictions whose index holds its labels in another order."""
+    check_aligned(y=y, **by_row)
+    return as_outcomes(y)
 
 
 def as_predictions(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
@@ -31,8 +39,9 @@ def as_predictions(values: ArrayLike, shape: tuple[int, ...], name: str) -> Arra
     return array
 
 
-def as_survival(values: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """As `as_predictions`, for values that must be probabilities."""
+def as_survival(values: ArrayLike, shape: tuple[int, ...], y: Any = None) -> Array:
+    """As `as_predictions`, for probabilities. Give the caller's `y` with what their function returned."""
+    check_aligned(y=y, survival=values)
     survival = as_predictions(values, shape, "survival")
     low, high = survival.min(initial=1), survival.max(initial=0)
     if low < -ROUNDING or high > 1 + ROUNDING:

@@ -8,25 +8,27 @@ from numpy.typing import ArrayLike
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.censoring import CensoringCurve, EventWeights, default_grid
-from robustsurv.metrics.checks import as_predictions
+from robustsurv.metrics.censoring import EventWeights, censoring_curve
+from robustsurv.metrics.checks import as_predictions, scored_outcomes
+from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
 
 def auc(
-    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
 ) -> Array:
     """The chance that a row with an event by time t outranks one followed beyond t. One score per time.
 
     Each event is weighted by ``1 / G(T-)``, and exact ties count a half.
 
     Args:
-        y_train: Outcomes from which the censoring curve G is estimated.
+        y_train: Outcomes of the training rows; see `weights`.
         y: Outcomes of the scored rows.
         risk: Shape (rows,), or (rows, times) if it changes with time, as ``1 - survival`` does.
         times: In any order, repeats allowed. The scores come in the same order.
-        weights: ``"at"`` uses ``G(T)``, as scikit-survival does.
+        weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
+            `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
 
     Raises:
         UndefinedError: At one of the times G is zero, no event has come yet, or no row is left.
@@ -34,10 +36,10 @@ def auc(
     Reference: Uno et al. (2007), Evaluating prediction rules for t-year survivors with censored
     regression models, Journal of the American Statistical Association 102.
     """
-    curve, test, horizons = CensoringCurve(as_outcomes(y_train)), as_outcomes(y), as_times(times)
+    test, horizons = scored_outcomes(y, risk=risk), as_times(times)
+    curve = censoring_curve(as_outcomes(y_train), test, weights)
     if len(horizons) == 0:
         raise InputError("times is empty. Give at least one horizon.")
-    curve.require_follow_up(horizons)
     first, end = _scorable_range(test)
     outside = (horizons < first) | (horizons >= end)
     if outside.any():
@@ -45,6 +47,7 @@ def auc(
             f"The AUC is undefined at {horizons[outside][0]:g}: it needs an event by then and a row "
             f"followed for longer. Use a horizon in the range [{first:g}, {end:g})."
         )
+    curve.require_follow_up(horizons)
     shape = (len(test),) if np.ndim(risk) < 2 else (len(test), len(horizons))
     table = as_predictions(risk, shape, "risk").reshape(len(test), -1)
     columns = np.broadcast_to(table, (len(test), len(horizons))).T
@@ -53,7 +56,7 @@ def auc(
 
 
 def mean_auc(
-    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "before"
+    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
 ) -> float:
     """The mean of `auc`, each time weighted by the fall of `y`'s Kaplan-Meier curve since the one before.
 
@@ -67,15 +70,17 @@ def mean_auc(
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """The mean AUC of the cumulative hazard, over those times of the default grid that can be scored."""
-    grid, (first, end) = default_grid(scoring.train), _scorable_range(scoring.test)
+    train, test, published = scoring.train, scoring.test, scoring.protocol == "published"
+    grid = equal_steps(default_horizon(train)) if published else default_grid(train, test)
+    first, end = _scorable_range(test)
     times = grid[(grid >= first) & (grid < end)]
     if len(times) == 0:
         raise UndefinedError(
             f"The AUC is undefined: the test rows can be scored in the range [{first:g}, {end:g}), "
             f"which holds no time of the grid from {grid[0]:g} to {grid[-1]:g}. Score more rows."
         )
-    weights: EventWeights = "at" if scoring.protocol == "published" else "before"
-    return mean_auc(scoring.train, scoring.test, forecast.cumulative_hazard(times), times, weights=weights)
+    weights: EventWeights = "at" if published else "scored"
+    return mean_auc(train, test, forecast.cumulative_hazard(times), times, weights=weights)
 
 
 def _scorable_range(test: Outcomes) -> tuple[float, float]:

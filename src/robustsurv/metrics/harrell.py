@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from robustsurv.forecast import Band, Forecast
+from robustsurv.metrics.checks import scored_outcomes
 from robustsurv.metrics.pairs import Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import as_outcomes
 
 
 def concordance(y: Any, risk: ArrayLike) -> float:
@@ -25,7 +25,7 @@ def concordance(y: Any, risk: ArrayLike) -> float:
 
     Reference: Harrell et al. (1982), Evaluating the yield of medical tests, JAMA 247.
     """
-    return Pairs(as_outcomes(y)).count(risk).concordance()
+    return Pairs(scored_outcomes(y, risk=risk)).count(risk).concordance()
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:

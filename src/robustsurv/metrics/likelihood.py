@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.data.blocks import blocks
-from robustsurv.errors import UnsupportedError
+from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.checks import as_predictions, as_survival
-from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, time_intervals
+from robustsurv.metrics.checks import as_predictions, as_survival, scored_outcomes
+from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, interval_edges, place, time_intervals
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, as_outcomes
@@ -22,6 +22,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     A row adds ``sum_k exposure[k] * dH[k] - event[k] * log dH[k]``, where ``dH[k]`` is the rise of
     ``-log S`` over interval k and ``exposure[k]`` the share of it that the row was followed for. It needs
     no density and has no time unit. It is infinite if a row enters an interval in which its curve is zero.
+    Intervals that end after the scored rows' follow-up are left out.
 
     Args:
         y_train: Outcomes whose events cut the intervals, each of which holds an equal share of them.
@@ -32,18 +33,27 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     Reference: Friedman (1982), Piecewise exponential models for survival data with covariates,
     Annals of Statistics 10.
     """
-    test = as_outcomes(y)
-    intervals = time_intervals(as_outcomes(y_train), test)
-    values = survival(intervals.edges) if callable(survival) else survival
+    train, test = as_outcomes(y_train), scored_outcomes(y, survival=survival)
+    intervals = time_intervals(train, test)
+    edges = intervals.edges
+    if callable(survival):
+        values = as_survival(survival(edges.copy()), (len(test), len(edges)), y)
+    else:
+        given = interval_edges(train)
+        if edges[1] < given[1]:
+            raise UndefinedError(
+                f"The likelihood is undefined: survival starts at {given[1]:g}, but no scored row is "
+                f"followed beyond {edges[1]:g}. Pass the curves as a function of times."
+            )
+        values = as_survival(survival, (len(test), len(given)))[:, : len(edges)]
     with np.errstate(divide="ignore"):
-        cumulative_hazard = -np.log(as_survival(values, (len(test), len(intervals.edges))))
+        cumulative_hazard = -np.log(values)
     return float(interval_nll(cumulative_hazard, intervals).sum())
 
 
 def nll_times(y_train: Any) -> Array:
     """The times at which `nll` reads each curve: the edges of its intervals, starting at 0."""
-    train = as_outcomes(y_train)
-    return time_intervals(train, train[:0]).edges
+    return interval_edges(as_outcomes(y_train))
 
 
 def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None = None) -> Array:
@@ -74,6 +84,8 @@ def _block_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array
 @once_per_scoring
 def scoring_intervals(scoring: Scoring) -> Intervals:
     """The intervals of a split, and its test rows' places in them."""
+    if scoring.protocol == "published":
+        return place(scoring.test, interval_edges(scoring.train))
     return time_intervals(scoring.train, scoring.test)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.metrics.checks import scored_outcomes
+from robustsurv.outcomes import Array
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def bootstrap(
             "prediction is a function, whose rows cannot be resampled. Pass its values instead: at "
             "nll_times(y_train), at antolini_times(y), or from own_time_survival(y, function)."
         )
-    outcomes, values = as_outcomes(y).structured(), np.asarray(prediction)
+    outcomes = scored_outcomes(y, prediction=prediction, groups=groups).structured()
+    values = np.asarray(prediction)
     if values.shape[:1] != outcomes.shape:
         raise InputError(f"prediction has the shape {values.shape}, but y has {len(outcomes)} rows.")
     group = _group_codes(groups, len(outcomes))

@@ -16,8 +16,9 @@ class Scoring:
     losses by row, ``row_losses(forecast, scoring)`` for the attack `strongest` to aim at.
 
     Attributes:
-        train: Fixes the censoring weights, the time grids and the likelihood's intervals.
-        test: The rows that the forecast is about.
+        train: Cuts the likelihood's intervals, and keeps the horizon within what the model has seen.
+        test: The rows that the forecast is about. They give the censoring weights, and no score reads a
+            curve past their follow-up.
         protocol: ``"published"`` scores as the SAWAR paper did: by the density, and with
             scikit-survival's Brier score across the test times.
     """

@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from robustsurv.forecast import Band, Forecast
+from robustsurv.metrics.checks import scored_outcomes
 from robustsurv.metrics.pairs import PairCounts, Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import as_outcomes
 
 
 def tied_pairs(y: Any, risk: ArrayLike) -> float:
@@ -15,7 +15,7 @@ def tied_pairs(y: Any, risk: ArrayLike) -> float:
 
     A tie earns half a concordant pair, so this shows how much of a concordance comes from flat risks.
     """
-    return _share(Pairs(as_outcomes(y)).count(risk))
+    return _share(Pairs(scored_outcomes(y, risk=risk)).count(risk))
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:

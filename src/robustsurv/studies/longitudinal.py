@@ -96,7 +96,7 @@ def score_folds(X: pd.DataFrame, y: pd.DataFrame, options: Options) -> Iterator[
             for cell in dict.fromkeys(options.cells):
                 model = recurrent(cell=cell, random_state=split).fit(X[~held], y[~held])
                 fitted[family, cell.upper()] = model, X[held]
-        times = brier_times(train.outcomes)
+        times = brier_times(train.outcomes, test.outcomes)
         for (family, reads), (model, rows) in fitted.items():
             forecast = model.forecast(rows)
             yield {

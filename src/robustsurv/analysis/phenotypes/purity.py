@@ -22,8 +22,8 @@ def phenotype_purity(
 ) -> pd.DataFrame:
     """The Brier score of the groups' curves, beside that of one curve for all. Lower is purer.
 
-    The curves and the censoring weights always come from `y`. In sample, more groups nearly always score
-    better, so judge a grouping on held-out patients.
+    The curves always come from `y`, and the censoring weights from the scored rows. In sample, more groups
+    nearly always score better, so judge a grouping on held-out patients.
 
     Args:
         groups: One label per row of `y`, such as a phenotyper's `predict`.
