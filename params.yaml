@@ -1,5 +1,5 @@
 # The default benchmark. docs/parameters.md explains every key.
-datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv]
+datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT2, prostate, zinc, retinopathy, LeukSurv]
 methods: [baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation, cox, dsm, kaplan_meier]
 seeds: 5 # each has its own split
 attacks: [fgsm, max_hazard, strongest, certified]

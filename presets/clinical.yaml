@@ -11,7 +11,6 @@ per_dataset:
       ranges: {num_wmi: [0, null]}
   stagec:
     threat:
-      # The Gleason score is stored as a number and as a category, and moves as one.
       tolerance: {num_age: 1, num_g2: 10%, num_gleason: 1}
       ranges: {num_g2: [0, 100]}
   flchain:
@@ -26,9 +25,9 @@ per_dataset:
   Framingham:
     threat:
       tolerance: {num_age: 1, num_sbp: 10, num_dbp: 5, num_scl: 10%, num_bmi: 1}
-  dataDIVAT1:
+  dataDIVAT2:
     threat:
-      tolerance: {num_ageR: 1}
+      tolerance: {num_age: 1}
   prostate:
     threat:
       # Blood pressures are in cm of mercury. One of the two graded findings may be misread.

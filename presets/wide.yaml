@@ -1,9 +1,9 @@
-# Every table of the catalogue (docs/datasets.md). Each model takes its schedule from the table's size.
+# Every sound table of the catalogue (docs/datasets.md). Each model takes its schedule from the table's size.
 # tables/held_out.md sets the first ten, on which the methods were developed, beside the others.
 datasets: [
-  TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv,
-  cancer, colon, d.oropha.rec, dataOvarian1, e1684, follic, GBSG2, hepatoCellular, Melanoma, nwtco, ova,
-  phpl04K8a, prostateSurvival, rott2, veteran, acath, actg, cost, Dialysis, divorce, grace, hdfail, mgus, pbc,
+  TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT2, prostate, zinc, retinopathy, LeukSurv,
+  cancer, colon, d.oropha.rec, e1684, follic, GBSG2, hepatoCellular, Melanoma, nwtco, ova,
+  phpl04K8a, prostateSurvival, rott2, veteran, actg, cost, Dialysis, divorce, grace, mgus, pbc,
   Pbc3, pharmacoSmoking, rdata, scania, smarto, support2, uis, UnempDur, Unemployment, vlbw, whas500, Z243,
 ]
 methods: [baseline, noise, fgsm, pgd, sawar, ibp, separation, cox, kaplan_meier]

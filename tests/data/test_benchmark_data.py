@@ -14,7 +14,7 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
 from robustsurv.benchmark.stages.download import download
 from robustsurv.benchmark.stages.split import split
-from robustsurv.data.catalogue import DATASETS, REPEATS
+from robustsurv.data.catalogue import DATASETS, REPEATS, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.survset import load_survset
@@ -61,7 +61,7 @@ def test_the_catalogue_holds_the_tables_that_the_rule_selects():
 
 def test_the_presets_hold_the_development_tables_and_all_tables():
     assert read_parameters(WORKFLOW, None)["datasets"] == list(DEVELOPMENT)
-    assert read_parameters(WORKFLOW, "wide")["datasets"] == list(DATASETS)
+    assert read_parameters(WORKFLOW, "wide")["datasets"] == list(SOUND)
 
 
 def test_the_docs_name_every_table_and_every_removed_column():
@@ -70,9 +70,10 @@ def test_the_docs_name_every_table_and_every_removed_column():
     for name, entry in DATASETS.items():
         (row,) = (line for line in page.splitlines() if line.startswith(f"| [`{name}`]({entry.source})"))
         assert all(f"`{column}`" in row and reason in row for column, reason in entry.removed.items())
+        assert (entry.fault or entry.outcome).lower() in row.lower()
 
 
-@pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("dataset", SOUND)
 def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, wide, tmp_path):
     download(wide["download", dataset].parameters, {}, tmp_path)
     split(wide["split", dataset].parameters | {"seeds": [0, 1]}, {"table": tmp_path}, tmp_path)
@@ -84,7 +85,7 @@ def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, wide
     assert sum(map(len, patients)) == len(set.union(*patients))
     np.testing.assert_allclose([len(part) for part in parts], np.array([0.6, 0.2, 0.2]) * rows, atol=3)
     rate = sum(part.outcomes.event.sum() for part in parts) / rows
-    assert rate == (table(dataset)["event"] > 0).mean()
+    assert rate == (pd.read_parquet(tmp_path / "table.parquet")["event"] > 0).mean()
     assert all(abs(part.outcomes.event.sum() - rate * len(part)) <= 3 for part in parts)
     assert not set(DATASETS[dataset].removed) & set(first.test.frame)
     assert not first.test.frame.index.equals(second.test.frame.index)

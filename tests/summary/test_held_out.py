@@ -45,3 +45,9 @@ def test_one_group_alone_gives_no_comparison(datasets, tmp_path):
     written(made_up(datasets=datasets), tmp_path)
     assert not list(tmp_path.glob("tables/held_out.*"))
     assert "held-out" not in (tmp_path / "summary.md").read_text()
+
+
+def test_a_stored_run_with_the_papers_kidney_table_counts_it_as_development(tmp_path):
+    written(made_up(overfitted, **RUN | {"datasets": ["zinc", "dataDIVAT1", "a"]}), tmp_path)
+    scores = concordance(tmp_path)
+    assert (scores["development", "baseline"][2], scores["held out", "baseline"][2]) == (2, 1)

@@ -9,7 +9,7 @@ from typing import Any
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.schema import Parameters, Settings
-from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METRICS, MODELS
 
@@ -43,14 +43,27 @@ def existing_file(path: str, key: str) -> Path:
 
 def _table(parameters: Parameters, dataset: str) -> Job:
     if dataset in DATASETS:
-        entry = DATASETS[dataset]
-        own: dict[str, Any] = {"table": dataset, "checksum": entry.checksum}
-        return Job("download", dataset, own, rows=entry.rows, cost=0.2)
+        return _catalogue_table(parameters, dataset)
     file = parameters.files[dataset]
     path = existing_file(file.path, f"files.{dataset}.path")
     own = {"format": path.suffix.lower(), "options": file.model_dump(exclude={"path"}, exclude_defaults=True)}
     modules, rows = ["robustsurv.benchmark.stages.cohort_file"], path.stat().st_size // _BYTES_PER_ROW
     return Job("download", dataset, own, modules=modules, rows=rows, cost=0.5, given={"file": path})
+
+
+def _catalogue_table(parameters: Parameters, dataset: str) -> Job:
+    entry, published = DATASETS[dataset], parameters.settings(dataset).data.split == "published"
+    if not (published and parameters.scoring.protocol == "published"):
+        sound_entry(dataset, "parameters: datasets: ")
+    if not published and dataset not in parameters.per_dataset:
+        # Settings left under the name of the table that this one replaces would be ignored in silence.
+        for name in parameters.per_dataset.keys() & DATASETS:
+            if DATASETS[name].replacement == dataset:
+                sound_entry(name, "parameters: per_dataset: ")
+    own: dict[str, Any] = {"table": dataset, "checksum": entry.checksum}
+    if not published:  # the published split is one of SurvSet's own rows and values
+        own["mends"] = asdict(entry.mends)
+    return Job("download", dataset, own, rows=entry.rows, cost=0.2)
 
 
 def _split(table: Job, settings: Settings, seeds: list[int]) -> Job:
@@ -67,7 +80,10 @@ def _split(table: Job, settings: Settings, seeds: list[int]) -> Job:
     if data.split == "published":
         published = json.loads((PUBLISHED / "sawar_splits.json").read_bytes())
         if dataset not in published:
-            raise InputError(f'parameters: data.split: the SAWAR paper has no split of "{dataset}".')
+            raise InputError(
+                f'parameters: data.split: the SAWAR paper has no split of "{dataset}". '
+                "Leave it out, or run the paper's tables with --preset paper."
+            )
         own["parts"] = published[dataset]
     return Job("split", f"{dataset}/{seeds[0]}-{seeds[-1]}", own, {"table": table}, rows=table.rows, cost=0.3)
 

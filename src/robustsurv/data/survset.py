@@ -1,6 +1,7 @@
 """Tables from the SurvSet package (Drysdale, 2022), which ships them inside its wheel."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from SurvSet.data import SurvLoader
@@ -24,6 +25,27 @@ def load_survset(table: str, checksum: str | None = None) -> pd.DataFrame:
     return frame.assign(
         **{name: frame[name].astype("string").astype(object).astype("category") for name in factors}
     )
+
+
+def mend(
+    table: pd.DataFrame,
+    *,
+    missing: Mapping[str, str | float],
+    merged: Sequence[int],
+    impossible: Sequence[int],
+    entry: str | None,
+) -> pd.DataFrame:
+    """The table with the changes that its catalogue entry lists; see `catalogue.entry.Mends`."""
+    twins = table[table["pid"].isin(merged)]
+    twins = twins.assign(pid=table["pid"].max() + 1 + pd.RangeIndex(len(twins)))
+    table = pd.concat([table[~table["pid"].isin(impossible)], twins], ignore_index=True)
+    for name, code in missing.items():
+        column = table[name]
+        is_factor = column.dtype == "category"
+        table[name] = column.cat.remove_categories(code) if is_factor else column.mask(column == code)
+    if entry is not None:
+        table["time"] -= table[entry]
+    return table
 
 
 def table_checksum(frame: pd.DataFrame) -> str:

@@ -15,7 +15,7 @@ from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.networks.mlp import MLP
 from robustsurv.registry import DEFENCES
@@ -38,6 +38,7 @@ class Options(Section):
     @model_validator(mode="after")
     def _known_names(self) -> Self:
         check_names("dataset", [self.dataset], DATASETS, "dataset")
+        sound_entry(self.dataset, "dataset: ")
         check_names("method", self.methods, ["baseline", *DEFENCES], "methods")
         return self
 

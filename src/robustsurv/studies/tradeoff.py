@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pydantic import Field, model_validator
 
 from robustsurv.benchmark.schema import Count, Names, Positive, Section, check_names
-from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.registry import DEFENCES
 from robustsurv.report.palette import MUTED, RULE, looks
@@ -30,6 +30,8 @@ class Options(Section):
     @model_validator(mode="after")
     def _known_names(self) -> Self:
         check_names("dataset", self.datasets, DATASETS, "datasets")
+        for name in self.datasets:
+            sound_entry(name, "datasets: ")
         check_names("defence", self.defences, DEFENCES, "defences")
         return self
 

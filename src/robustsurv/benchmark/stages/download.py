@@ -1,11 +1,11 @@
-"""A dataset's table as Parquet: SurvSet's, checked against its pinned checksum, or a user's file."""
+"""A dataset's table as Parquet: SurvSet's, checked against its checksum and mended, or a user's file."""
 
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from robustsurv.data.survset import load_survset
+from robustsurv.data.survset import load_survset, mend
 
 
 def download(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
@@ -13,4 +13,7 @@ def download(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Pat
         # Not an import statement, or an edit to the file reader would retrain the catalogue's models.
         import_module("robustsurv.benchmark.stages.cohort_file").store(parameters, inputs["file"], out)
     else:
-        load_survset(parameters["table"], parameters["checksum"]).to_parquet(out / "table.parquet")
+        table = load_survset(parameters["table"], parameters["checksum"])
+        if "mends" in parameters:
+            table = mend(table, **parameters["mends"])
+        table.to_parquet(out / "table.parquet")

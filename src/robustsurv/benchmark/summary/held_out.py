@@ -12,13 +12,17 @@ from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.benchmark.summary.writing import MISSING, Table, number, write_csv
 from robustsurv.data.catalogue.development import DEVELOPMENT
+from robustsurv.data.catalogue.faulty import FAULTY
+
+# A run may also hold the table that a development table replaces, on which the methods were tuned too.
+_TUNED_ON = {*DEVELOPMENT, *(name for name, entry in FAULTY.items() if entry.replacement in DEVELOPMENT)}
 
 
 def write_held_out(results: Results, folder: Path) -> list[Table]:
     """held_out.csv and held_out.md, and the tables of the latter. Nothing unless the run has both groups."""
     names = {
-        "development": [name for name in results.datasets if name in DEVELOPMENT],
-        "held out": [name for name in results.datasets if name not in DEVELOPMENT],
+        "development": [name for name in results.datasets if name in _TUNED_ON],
+        "held out": [name for name in results.datasets if name not in _TUNED_ON],
     }
     if not all(names.values()):
         return []

@@ -5,14 +5,24 @@ docs/datasets.md has the rule that selects them. The outcomes and the reasons ar
 
 from robustsurv.data.catalogue.cancers import CANCERS
 from robustsurv.data.catalogue.development import DEVELOPMENT
+from robustsurv.data.catalogue.entry import Dataset
+from robustsurv.data.catalogue.faulty import FAULTY
 from robustsurv.data.catalogue.others import OTHERS
+from robustsurv.errors import InputError
 
-DATASETS = DEVELOPMENT | CANCERS | OTHERS
+SOUND = DEVELOPMENT | CANCERS | OTHERS
+DATASETS = SOUND | FAULTY
 
 # Tables that the rule would select, each with the entry whose patients it shares.
-REPEATS = {
-    "diabetes": "retinopathy",
-    "rhc": "support2",
-    "dataDIVAT2": "dataDIVAT1",
-    "dataDIVAT3": "dataDIVAT1",
-}
+REPEATS = {"diabetes": "retinopathy", "rhc": "support2", "dataDIVAT3": "dataDIVAT1"}
+
+
+def sound_entry(name: str, place: str = "") -> Dataset:
+    """The entry of a table, which is refused if it has a fault. `place` opens the message."""
+    entry = DATASETS[name]
+    if entry.fault is None:
+        return entry
+    way_out = "Leave it out."
+    if entry.replacement:
+        way_out = f'Only --preset paper uses it. Write "{entry.replacement}" in its place.'
+    raise InputError(f'{place}"{name}" is not sound: {entry.fault}. {way_out}')

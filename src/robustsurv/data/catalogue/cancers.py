@@ -1,6 +1,6 @@
 """Held-out tables of cancer patients."""
 
-from robustsurv.data.catalogue.entry import ENTRY_DATE, Dataset
+from robustsurv.data.catalogue.entry import ENTRY_DATE, Dataset, missing_level
 
 CANCERS = {
     "cancer": Dataset(
@@ -8,6 +8,7 @@ CANCERS = {
         rows=228,
         checksum="23d4a629b4f2fdec",
         outcome="death with lung cancer",
+        mends=missing_level("fac_inst", "fac_ph_ecog"),
     ),
     "colon": Dataset(
         source="https://stat.ethz.ch/R-manual/R-devel/library/survival/html/colon.html",
@@ -15,18 +16,14 @@ CANCERS = {
         checksum="0fc1f3b78832693d",
         outcome="death with colon cancer",
         patient="id",
+        mends=missing_level("fac_differ"),
     ),
     "d.oropha.rec": Dataset(
         source="https://rdrr.io/cran/invGauss/man/d.oropha.rec.html",
         rows=192,
         checksum="3bce89644b1de973",
         outcome="death with oropharyngeal cancer",
-    ),
-    "dataOvarian1": Dataset(
-        source="https://rdrr.io/cran/joint.Cox/man/dataOvarian1.html",
-        rows=912,
-        checksum="a5568549c4d65de8",
-        outcome="recurrence of ovarian cancer",
+        copies=("fac_cond", "fac_tstage", "fac_nstage"),
     ),
     "e1684": Dataset(
         source="https://www.rdocumentation.org/packages/smcure/versions/2.0/topics/e1684",
@@ -66,7 +63,11 @@ CANCERS = {
         checksum="3d3e364f63656e26",
         outcome="relapse of Wilms' tumour",
         patient="seqno",
-        not_baseline={"fac_study": "the earlier or later trial, which caps the follow-up"},
+        not_baseline={
+            "fac_study": "the earlier or later trial, which tells the date of entry",
+            "fac_in_subcohort": "marks a subsample that was drawn afterwards",
+        },
+        copies=("fac_stage",),
     ),
     "ova": Dataset(
         source="https://rdrr.io/cran/CoxRidge/man/ova.html",
@@ -74,6 +75,7 @@ CANCERS = {
         checksum="a03ba9df78cf2b1b",
         outcome="death with ovarian cancer",
         patient="x",
+        copies=("fac_karn", "fac_diam"),
     ),
     "phpl04K8a": Dataset(
         source="https://www.openml.org/d/1245", rows=442, checksum="90c5c8712f9a8b3f", outcome="death"
@@ -82,7 +84,7 @@ CANCERS = {
         source="https://rdrr.io/cran/asaur/man/prostateSurvival.html",
         rows=14294,
         checksum="df605504c0e2840b",
-        outcome="death from prostate cancer; other deaths are censored",
+        outcome="death from prostate cancer, simulated from published curves; other deaths are censored",
     ),
     "rott2": Dataset(
         source="https://rdrr.io/cran/AF/man/rott2.html",

@@ -1,14 +1,8 @@
 """Held-out tables of other diseases, and from outside medicine."""
 
-from robustsurv.data.catalogue.entry import ENTRY_DATE, Dataset
+from robustsurv.data.catalogue.entry import ENTRY_DATE, Dataset, Mends, missing_level
 
 OTHERS = {
-    "acath": Dataset(
-        source="https://hbiostat.org/data/repo/Cacath.html",
-        rows=3504,
-        checksum="e77e41ea1e20140c",
-        outcome="coronary disease at catheterisation, by duration of symptoms",
-    ),
     "actg": Dataset(
         source="https://search.r-project.org/CRAN/refmans/mlr3proba/html/actg.html",
         rows=1151,
@@ -42,15 +36,6 @@ OTHERS = {
         leaks={"num_los": "the length of stay, which is the time of half the deaths"},
         not_baseline={"fac_revasc": "a treatment after admission"},
     ),
-    "hdfail": Dataset(
-        source="https://www.rdocumentation.org/packages/frailtySurv/versions/1.3.7/topics/hdfail",
-        rows=52422,
-        checksum="f5f37c04da90d5fa",
-        outcome="failure of a hard drive",
-        not_baseline=dict.fromkeys(
-            ["num_temp", "fac_rsc", "fac_rer", "fac_psc"], "read from the drive during follow-up"
-        ),
-    ),
     "mgus": Dataset(
         source="https://stat.ethz.ch/R-manual/R-devel/library/survival/html/mgus.html",
         rows=241,
@@ -75,6 +60,7 @@ OTHERS = {
         checksum="db0510f3c5a7c7e0",
         outcome="death with biliary cirrhosis; transplants are censored",
         patient="ptno",
+        mends=missing_level("fac_stage"),
     ),
     "pharmacoSmoking": Dataset(
         source="https://rdrr.io/cran/asaur/man/pharmacoSmoking.html",
@@ -94,15 +80,16 @@ OTHERS = {
         source="https://www.rdocumentation.org/packages/eha/versions/2.9.0/topics/scania",
         rows=1931,
         checksum="5d1f4a29720c18e5",
-        outcome="death after the age of 50",
+        outcome="death between the ages of 50 and 80",
         patient="id",
-        not_baseline={"num_birthdate": "the date of birth, which caps the follow-up"},
+        not_baseline={"num_birthdate": "the date of birth, which tells the date of entry"},
     ),
     "smarto": Dataset(
         source="https://rdrr.io/cran/hdnom/man/smarto.html",
         rows=3873,
         checksum="19de9683e677749e",
-        outcome="a cardiovascular event",
+        outcome="stroke, myocardial infarction or cardiovascular death",
+        mends=missing_level("fac_diabetes", "fac_stenosis", "fac_albumin", "fac_smoking", "fac_alcohol"),
     ),
     "support2": Dataset(
         source="https://hbiostat.org/data/repo/Csupport2.html",
@@ -114,12 +101,15 @@ OTHERS = {
             **dict.fromkeys(["num_sps", "num_surv2m", "num_surv6m"], "a score fitted on this study's deaths"),
             "fac_dnr": "includes orders not to resuscitate given after entry",
         },
+        mends=missing_level("fac_race", "fac_income"),
+        copies=("fac_num_co",),
     ),
     "uis": Dataset(
         source="https://github.com/graemeleehickey/hosmer-lemeshow/blob/master/edition2/uis.txt",
         rows=628,
         checksum="6ceaaa2dec0251a3",
-        outcome="return to drug use",
+        outcome="return to drug use, or loss to follow-up",
+        mends=missing_level("fac_heroic", "fac_ivhx", "fac_race"),
     ),
     "UnempDur": Dataset(
         source="https://rdrr.io/cran/Ecdat/man/UnempDur.html",
@@ -140,10 +130,18 @@ OTHERS = {
     ),
     "vlbw": Dataset(
         source="https://hbiostat.org/data/repo/Cvlbw.html",
-        rows=617,
+        rows=616,
         checksum="035753d70e1a28a0",
-        outcome="an infant's death in hospital; discharge is censored",
+        outcome="an infant's death in hospital after the first day; discharge is censored",
+        mends=Mends(
+            missing=dict.fromkeys(
+                ["fac_race", "fac_inout", "fac_delivery", "fac_sex", "fac_magsulf", "fac_meth", "fac_toc"],
+                "missing",
+            ),
+            impossible=(547,),  # a stay of ten years, which ends nine years after every other
+        ),
         not_baseline={
+            "num_birth": ENTRY_DATE,
             **dict.fromkeys(
                 ["fac_pvh", "fac_ivh", "fac_ipe", "fac_pneumo", "fac_pda", "fac_cld"],
                 "a complication during the stay",
@@ -156,12 +154,10 @@ OTHERS = {
         source="https://rdrr.io/cran/smoothHR/man/whas500.html",
         rows=461,
         checksum="9600be60a97b9810",
-        outcome="death after discharge with a myocardial infarction",
-        not_baseline={
-            "num_los": "the length of stay, which is part of the follow-up",
-            **dict.fromkeys(["fac_afb", "fac_sho", "fac_chf", "fac_av3"], "a complication during the stay"),
-            **dict.fromkeys(["fac_year", "num_week"], ENTRY_DATE),
-        },
+        outcome="death after a myocardial infarction, counted from discharge",
+        # SurvSet keeps only the patients who left hospital alive, but counts their time from admission.
+        mends=Mends(entry="num_los"),
+        not_baseline=dict.fromkeys(["fac_year", "num_week"], ENTRY_DATE),
     ),
     "Z243": Dataset(
         source="https://www.rdocumentation.org/packages/RobustAFT/versions/1.4-5/topics/Z243",
@@ -169,5 +165,6 @@ OTHERS = {
         checksum="d65f25892c53212b",
         outcome="the end of a hospital stay; none is censored",
         leaks={"num_CouTot": "the total cost of the stay"},
+        copies=("fac_BBD", "fac_Charls"),
     ),
 }
