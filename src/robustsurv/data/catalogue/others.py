@@ -95,7 +95,7 @@ OTHERS = {
         source="https://hbiostat.org/data/repo/Csupport2.html",
         rows=9105,
         checksum="2a7599916d7f04b8",
-        outcome="death after a serious illness",
+        outcome="death after a serious illness, in patients who were alive and measured on day 3",
         leaks={"fac_sfdm2": "the outcome at two months"},
         not_baseline={
             **dict.fromkeys(["num_sps", "num_surv2m", "num_surv6m"], "a score fitted on this study's deaths"),
