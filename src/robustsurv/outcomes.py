@@ -1,9 +1,11 @@
 """Right-censored outcomes, and the checks that every entry point applies to them."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from robustsurv.errors import InputError
@@ -71,6 +73,45 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
     if not weight.any():
         raise InputError("sample_weight is zero in every row.")
     return weight
+
+
+def check_aligned(**tables: Any) -> None:
+    """Refuse pandas objects whose index labels say that their rows, paired by position, do not match.
+
+    Anything without an index passes, and so do tables of different lengths, which the caller reports.
+    """
+    indexes = {name: t.index for name, t in tables.items() if isinstance(t, pd.DataFrame | pd.Series)}
+    for (first, left), (second, right) in combinations(indexes.items(), 2):
+        if len(left) == len(right) and _disagree(left, right):
+            row = next((row for row, (a, b) in enumerate(zip(left, right, strict=True)) if a != b), 0)
+            raise InputError(
+                f"{first} and {second} share index labels, but not in the same order: position {row} is "
+                f"{left[row]} in {first} and {right[row]} in {second}. Rows are paired by position. To pair "
+                f"them by label, give {second}.loc[{first}.index]. If the positions are right, call "
+                "reset_index(drop=True) on both."
+            )
+
+
+def _disagree(left: pd.Index, right: pd.Index) -> bool:
+    if left.equals(right):
+        return False
+    shared = left.to_flat_index().isin(right.to_flat_index()).mean()
+    if shared == 1 and right.to_flat_index().isin(left.to_flat_index()).all():
+        return True
+    # Row numbers, or labels of another name, overlap with a table's labels by chance.
+    if left.names != right.names or _renumbers(left, right) or _renumbers(right, left):
+        return False
+    return bool(shared > 0.5)
+
+
+def _renumbers(new: pd.Index, old: pd.Index) -> bool:
+    """Whether `new` is 0, 1, 2, ..., or could have been so beside a filtered `old` before both were split."""
+    if new.equals(pd.RangeIndex(len(new))):
+        return True
+    if new.dtype.kind != "i" or old.dtype.kind != "i":
+        return False
+    dropped_before = (old.to_numpy() - new.to_numpy())[new.argsort()]
+    return bool((np.diff(dropped_before, prepend=0) >= 0).all())
 
 
 def _as_events(event: ArrayLike) -> Array:
