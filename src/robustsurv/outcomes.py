@@ -1,9 +1,11 @@
 """Right-censored outcomes, and the checks that every entry point applies to them."""
 
+import re
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from robustsurv.errors import InputError
 
 Array = NDArray[Any]
+
+_ENTRY = "entry|enter|entered|start|begin|trunc|truncation|truncated"
+# The whole name of an entry time, or of the stop that makes `time` a start, without its separators.
+_INTERVAL_END = re.compile(f"(t|time|left|delayed)?({_ENTRY}|stop|left)(t|times?)?|t0|time[02]")
 
 
 @dataclass(frozen=True)
@@ -34,15 +40,20 @@ class Outcomes:
 
 
 def as_outcomes(y: Any) -> Outcomes:
-    """Read a scikit-survival structured array, or a DataFrame with `time` and `event`."""
+    """Read a scikit-survival structured array, or any dataframe with `time` and `event`."""
     if isinstance(y, Outcomes):
         return y
+    if not isinstance(y, pd.DataFrame | np.ndarray):
+        y = nw.from_native(y, pass_through=True)
+        y = y.collect() if isinstance(y, nw.LazyFrame) else y
     fields: tuple[str, ...] = getattr(getattr(y, "dtype", None), "names", None) or ()
-    if {"time", "event"} <= {*fields, *getattr(y, "columns", ())}:
-        time, event = y["time"], y["event"]
-    elif len(fields) == 2 and y.dtype[0].kind == "b":
+    names = [*fields, *getattr(y, "columns", ())]
+    if len(fields) == 2 and y.dtype[0].kind == "b" and "time" not in fields[:1]:
         event, time = y[fields[0]], y[fields[1]]
     else:
+        _refuse_delayed_entry(y, names)
+        time, event = (y[name] if name in names else None for name in ("time", "event"))
+    if time is None or event is None:
         raise InputError(
             'y must be a DataFrame with the columns "time" and "event", or a structured array '
             "of a boolean event and a time, as made by sksurv.util.Surv."
@@ -112,6 +123,23 @@ def _renumbers(new: pd.Index, old: pd.Index) -> bool:
         return False
     dropped_before = (old.to_numpy() - new.to_numpy())[new.argsort()]
     return bool((np.diff(dropped_before, prepend=0) >= 0).all())
+
+
+def _refuse_delayed_entry(y: Any, names: list[Any]) -> None:
+    """A plain name such as `entry` is enough. One such as `age_at_entry` must also never exceed `time`."""
+    for name in names:
+        letters = re.sub("[^a-z0-9]", "", str(name).lower())
+        entry = bool(_INTERVAL_END.fullmatch(letters))
+        if not entry and "time" in names and re.search(f"(?<!c)({_ENTRY})", letters):
+            values, time = np.asarray(y[name]), as_times(y["time"], "y: time")
+            entry = values.dtype.kind in "iuf" and bool((values > 0).any() and not (values > time).any())
+        if entry:
+            raise InputError(
+                f'y has the column "{name}", but delayed entry is not supported: every patient counts as at '
+                "risk from time 0, which would overstate survival. Measure time from entry, or, if all enter "
+                'at 0, give only "time" and "event". For several intervals per patient, see '
+                "robustsurv.data.visits.from_start_stop."
+            )
 
 
 def _as_events(event: ArrayLike) -> Array:

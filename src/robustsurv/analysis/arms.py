@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from robustsurv.analysis.propensity import Covariates, PropensityModel, odds
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
 
 ARMS = ("control", "treated")
 # A block of resamples holds about this many numbers in its largest array, which keeps it in the cache.
@@ -33,6 +33,7 @@ class Arms:
     def __init__(self, y: Any, treated: ArrayLike, propensity: ArrayLike | None, covariates: Any) -> None:
         if propensity is not None and covariates is not None:
             raise InputError("Give either propensity, or covariates to fit it from, not both.")
+        check_aligned(y=y, treated=treated, propensity=propensity, covariates=covariates)
         outcomes, arm = as_outcomes(y), as_treated(treated)
         check_rows("y", len(outcomes), arm)
         check_events(outcomes, arm, "no resample could show its uncertainty")

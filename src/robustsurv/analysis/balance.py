@@ -17,7 +17,7 @@ from robustsurv.analysis.arms import (
     inverse_weights,
 )
 from robustsurv.analysis.propensity import PropensityModel
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, check_aligned
 
 # The usual rule of thumb for a standardised difference that is too small to matter.
 BALANCED = 0.1
@@ -45,6 +45,7 @@ def propensity_diagnostics(
     treated: ArrayLike, covariates: Any, propensity: ArrayLike | None = None
 ) -> Diagnostics:
     """Check the given propensities, or else those that `treatment_effect` would fit to `covariates`."""
+    check_aligned(treated=treated, covariates=covariates, propensity=propensity)
     arm = as_treated(treated)
     encoded = as_covariates(covariates, arm)
     log_odds = (

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.counterfactuals import CounterfactualModel
 from robustsurv.analysis.drawing import ARM_COLOURS, ARM_DASHES, ARMS, canvas
+from robustsurv.data.columns import as_frame
 from robustsurv.threat import Threat
 
 _POINTS = 301
@@ -45,7 +46,7 @@ def plot_counterfactual_curves(
             labels.append(f"{name}, Kaplan-Meier")
     for text in above.legend(above.lines, labels, loc="best").get_texts():
         text.set_parse_math(False)
-    above.set(ylabel="Survival" if len(X) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02))
+    above.set(ylabel="Survival" if len(as_frame(X)) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02))
     below.plot(times, curves.treated - curves.control, color="black")
     below.axhline(0, color="black", linewidth=0.8, linestyle=":")
     if threat is not None:

@@ -19,12 +19,13 @@ from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, s
 from robustsurv.analysis.selection import Grid, fitting_split, select_model
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
+from robustsurv.data.columns import as_frame, has_names
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.outcomes import Array, as_times, as_weights
+from robustsurv.outcomes import Array, as_times, as_weights, check_aligned
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
 
@@ -71,11 +72,12 @@ class CounterfactualModel(BaseEstimator):
     ) -> Self:
         """`treated` is 1 or True for the treated. The rest is as in a model's `fit`."""
         models = self._checked_models()
+        check_aligned(X=X, y=y, treated=treated, sample_weight=sample_weight, groups=groups)
         cohort, arm = make_cohort(X, y, sample_weight, groups), as_treated(treated)
-        check_rows("X", len(X), arm)
+        check_rows("X", len(as_frame(X)), arm)
         arm = as_treated(arm[as_weights(sample_weight, len(arm)) > 0])
         pooled = Preprocessor(impute=self.model.impute, scale=self.model.scale).fit(cohort.frame)
-        pooled.named_ = isinstance(X, pd.DataFrame)
+        pooled.named_ = has_names(X)
         fits = []
         for code, (name, model) in enumerate(zip(ARMS, models, strict=True)):
             try:
@@ -96,7 +98,8 @@ class CounterfactualModel(BaseEstimator):
 
     def average_survival(self, X: Any, times: ArrayLike, sample_weight: ArrayLike | None = None) -> ByArm:
         """The survival of the rows as a whole if all had one treatment, shape (times,)."""
-        weight = as_weights(sample_weight, len(X))
+        check_aligned(X=X, sample_weight=sample_weight)
+        weight = as_weights(sample_weight, len(as_frame(X)))
         return ByArm(*(np.average(each, 0, weight) for each in self._read(X, self._survival(times))))
 
     def rmst(self, X: Any, horizon: float) -> ByArm:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from robustsurv.data.columns import as_frame
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.outcomes import Array
@@ -27,7 +28,7 @@ class Covariates:
     @classmethod
     def of(cls, covariates: Any) -> Self:
         try:
-            if np.ndim(covariates) == 2 and np.shape(covariates)[1] == 0:
+            if as_frame(covariates).shape[1] == 0:
                 raise InputError("X has no columns.")
             preprocessor = Preprocessor().fit(covariates)
         except InputError as error:
@@ -42,9 +43,7 @@ class PropensityModel:
         self.design = np.column_stack([covariates.values, np.ones(len(treated))])
         self.treated = treated
         self.coefficients = np.zeros(self.design.shape[1])
-        (self.coefficients,) = self._fit(np.ones((1, len(treated))))
-        if np.isnan(self.coefficients).any():
-            raise DivergedError("covariates: the propensity model did not converge. Use fewer columns.")
+        (self.coefficients,), unfinished = self._fit(np.ones((1, len(treated))))
         self.log_odds = self.design @ self.coefficients
         certain = np.abs(self.log_odds) > -np.log(_CERTAIN)
         if certain.any():
@@ -52,15 +51,20 @@ class PropensityModel:
             raise InputError(
                 f"covariates give {certain.sum()} of {len(certain)} patients a propensity of 0 or 1, most of "
                 f'all through "{covariates.names[pull.argmax()]}". The other arm has nobody like them. Leave '
-                "them out, merge rare levels, or drop a column that is an id or follows from the treatment."
+                "them out, correct a far value, merge rare levels, or drop a column that is an id or follows "
+                "from the treatment."
             )
+        if len(unfinished):
+            raise DivergedError("covariates: the propensity model did not converge. Use fewer columns.")
 
     def refitted(self, counts: Array) -> Array:
-        """Every row's log-odds under the fit to each resample, shape (resamples, rows)."""
-        return self._fit(counts) @ self.design.T
+        """Every row's log-odds under the fit to each resample, shape (resamples, rows). NaN without one."""
+        fitted, unfinished = self._fit(counts)
+        fitted[unfinished] = np.nan
+        return fitted @ self.design.T
 
-    def _fit(self, counts: Array) -> Array:
-        """Newton's method from `coefficients`, for each row of `counts`. NaN where it does not converge."""
+    def _fit(self, counts: Array) -> tuple[Array, Array]:
+        """Newton's method from `coefficients` for each row of `counts`, and those that do not converge."""
         x = self.design
         columns, ridge = np.ascontiguousarray(x.T), _RIDGE * np.eye(x.shape[1])
         fitted, active = np.tile(self.coefficients, (len(counts), 1)), np.arange(len(counts))
@@ -75,8 +79,7 @@ class PropensityModel:
             active, counts = active[change > _TOLERANCE], counts[change > _TOLERANCE]
             if len(active) == 0:
                 break
-        fitted[active] = np.nan
-        return fitted
+        return fitted, active
 
 
 def odds(log_odds: Array) -> Array:

@@ -15,7 +15,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from robustsurv.data.preprocessing import Preprocessor, UnseenCategoryWarning
-from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
+from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.brier_score import brier_terms, brier_times, integrated_brier
 from robustsurv.metrics.scoring import Scoring
@@ -137,7 +137,10 @@ def _out_of_fold(
     """Each cohort's losses by row, from the model that did not see the row. All folds train as one stack."""
     if not isinstance(folds, Integral) or folds < 2:
         raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
-    parts = [assign_parts(c, [1 / folds] * folds, seed) for c, seed in zip(cohorts, seeds, strict=True)]
+    try:
+        parts = [assign_parts(c, [1 / folds] * folds, seed) for c, seed in zip(cohorts, seeds, strict=True)]
+    except InputError as error:
+        raise InputError(f"{error} Lower folds (now {folds}), or fit one model without a grid.") from error
     splits = [
         fitting_split(model, cohort[part != fold], seed)
         for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
@@ -163,8 +166,8 @@ def fitting_split(model: SurvivalModel, train: Cohort, seed: int) -> Split:
     """The rows of one fold, divided as `fit` divides them."""
     held_out = None
     if share := model._held_out_share():
-        part = assign_parts(train, (1 - share, share), seed)
-        train, held_out = train[part == 0], train[part == 1]
+        held = hold_out(train, share, seed)
+        train, held_out = train[~held], train[held]
     return Split(train, held_out, Preprocessor(impute=model.impute, scale=model.scale).fit(train.frame))
 
 

@@ -20,10 +20,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from robustsurv.analysis.arms import LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
 from robustsurv.analysis.propensity import Covariates
-from robustsurv.data.columns import as_frame, is_numeric, labels
+from robustsurv.data.columns import as_frame, has_names, is_numeric, labels
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
-from robustsurv.outcomes import Array, as_outcomes, as_weights
+from robustsurv.outcomes import Array, as_outcomes, as_weights, check_aligned
 
 # Trees can give a chance of exactly 0 or 1.
 _CERTAIN = 1e-6
@@ -104,7 +104,8 @@ def importance_weights(
         random_state: Seeds the folds, and a classifier that has no seed.
     """
     _check_tempering(tempering)
-    encoded, sources = _encode(X_source, X_target), len(X_source)
+    check_aligned(X_source=X_source, groups=groups)
+    encoded, sources = _encode(X_source, X_target), len(as_frame(X_source))
     x, generator = encoded.values, np.random.default_rng(random_state)
     in_target = np.arange(len(x)) >= sources
     patients = {"X_source": _patients(groups, sources), "X_target": np.arange(len(x) - sources)}
@@ -142,7 +143,8 @@ def fit_weighted(
     last, prefix = model, ""
     while isinstance(last, Pipeline):
         last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
-    name, rows, outcomes = type(last).__name__, len(X), as_outcomes(y)
+    check_aligned(X=X, y=y, weights=weights, groups=groups)
+    name, rows, outcomes = type(last).__name__, len(as_frame(X)), as_outcomes(y)
     if len(outcomes) != rows:
         raise InputError(f"X has {rows} rows, but y has {len(outcomes)}.")
     weight, patient = as_weights(weights, rows), _patients(groups, rows)
@@ -156,7 +158,8 @@ def fit_weighted(
         if "sequences" in getattr(last, "abilities", ()):
             raise UnsupportedError(f"{name} reads whole histories, which a draw would break. Omit resample.")
         drawn = _draw(weight, round(resample * rows), random_state)
-        X, outcomes, extra = _safe_indexing(X, drawn), outcomes[drawn], {"groups": patient[drawn]}
+        X = _safe_indexing(X, drawn)
+        outcomes, extra = outcomes[drawn], {"groups": patient[drawn]}
     taken = {prefix + key: values for key, values in extra.items() if has_fit_parameter(last, key)}
     return clone(model).fit(X, outcomes.structured(), **taken)
 
@@ -180,7 +183,7 @@ def _encode(X_source: Any, X_target: Any) -> Covariates:
     place = "X_source"
     try:
         reader = Preprocessor().fit(X_source)
-        reader.named_ = isinstance(X_source, pd.DataFrame)
+        reader.named_ = has_names(X_source)
         source, place = as_frame(X_source), "X_target"
         target = reader.select(X_target)
         for name in reader.columns_:

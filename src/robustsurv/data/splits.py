@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from robustsurv.data.columns import as_frame
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_aligned
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ def make_cohort(
     X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
 ) -> Cohort:
     """The checked arguments of `fit`, without the rows of weight 0."""
+    check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
     frame, outcomes = as_frame(X), as_outcomes(y)
     patient = np.arange(len(frame)) if groups is None else np.asarray(groups)
     for name, rows in (("y", len(outcomes)), ("groups", len(patient))):
@@ -65,8 +66,47 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
 
     Patients are stratified by their number of events, so every part has about the same event rate.
     """
+    patient, events = _patients(cohort)
+    part = _stratified(events, shares, seed)
+    if (np.bincount(part, events, minlength=len(shares)) == 0).any():
+        raise InputError(
+            f"{len(events)} patients with {events.sum():g} events are too few to split "
+            f"{'/'.join(f'{100 * share:g}' for share in shares)} with an event in every part."
+        )
+    return part[patient]
+
+
+def hold_out(cohort: Cohort, share: float, seed: int) -> Array:
+    """Whether each row is held out to stop early on: `assign_parts`, but for any number of events.
+
+    A part that is left without events gets one patient who has some. The only such patient is trained on.
+    """
+    patient, events = _patients(cohort)
+    if len(events) < 2:
+        raise InputError(
+            "All rows belong to one patient or group, so none can be held out to stop early on. "
+            "Give smaller groups, or other rows as validation=(X, y)."
+        )
+    held = _stratified(events, (1 - share, share), seed) == 1
+    shuffled = np.random.default_rng(seed).permutation(len(events))
+    cases = shuffled[events[shuffled] > 0]
+    if not held[cases].any():
+        held[cases[-1:]] = True
+    if held[cases].all():
+        held[cases[:1]] = False
+    if not held.any():
+        held[shuffled[events[shuffled] == 0][0]] = True
+    return held[patient]
+
+
+def _patients(cohort: Cohort) -> tuple[Array, Array]:
+    """Each row's patient, numbered from 0, and each patient's number of events."""
     patient = pd.factorize(cohort.patient)[0]
-    events = np.bincount(patient, cohort.outcomes.event)
+    return patient, np.bincount(patient, cohort.outcomes.event)
+
+
+def _stratified(events: Array, shares: Sequence[float], seed: int) -> Array:
+    """The part of each patient."""
     generator = np.random.default_rng(seed)
     shuffled = generator.permutation(len(events))
     # Each stratum is spread evenly over (0, 1); cutting their merged order then stratifies every part.
@@ -75,11 +115,4 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
         members = shuffled[events[shuffled] == count]
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
     cuts = np.round(np.cumsum(shares)[:-1] * len(events))
-    part = np.searchsorted(cuts, position.argsort(kind="stable").argsort(), side="right")
-    with_events = np.bincount(part, events, minlength=len(shares))
-    if (with_events == 0).any():
-        raise InputError(
-            f"{len(events)} patients with {events.sum():g} events are too few to split "
-            f"{'/'.join(f'{100 * share:g}' for share in shares)} with an event in every part."
-        )
-    return part[patient]
+    return np.searchsorted(cuts, position.argsort(kind="stable").argsort(), side="right")

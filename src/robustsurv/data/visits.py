@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from robustsurv.data.columns import as_frame, numbers
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError, unknown
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_aligned
 
 
 @dataclass(frozen=True)
@@ -102,17 +102,19 @@ class Visits:
 
 def remaining_outcomes(X: Any, y: Any, id_column: str = "id", visit_column: str = "visit") -> Array:
     """What each visit predicts: the time from it to the end of follow-up, and the event. For the metrics."""
+    check_aligned(X=X, y=y)
     visits = Visits.of(X, id_column, visit_column)
     return visits.in_given_order(visits.remaining(y)).structured()
 
 
 def from_start_stop(
-    table: pd.DataFrame, *, id_column: str, start: str, stop: str, event: str
+    table: Any, *, id_column: str, start: str, stop: str, event: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`X` and `y` from intervals whose features are known at their start, as in R's counting-process form.
 
     The start is the visit time. The stop lies in that visit's future, so it is left out of `X`.
     """
+    table = as_frame(table)
     for name in (stop, event):
         if name not in table:
             raise InputError(f"table: {unknown('column', name, table.columns)}")
@@ -129,12 +131,17 @@ def from_start_stop(
     return table.drop(columns=[stop, event]), y
 
 
-def assign_patients(cohort: Cohort, shares: Sequence[float], seed: int, groups: Array | None = None) -> Array:
-    """`assign_parts` for sorted visits. Whole patients stay together, and so do the `groups` of `Visits`."""
+def assign_patients(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
+    """`assign_parts` for sorted visits."""
+    return assign_parts(for_splitting(cohort), shares, seed)
+
+
+def for_splitting(cohort: Cohort, groups: Array | None = None) -> Cohort:
+    """Sorted visits as `data.splits` should see them. Patients stay whole, and so do `Visits.groups`."""
     # Counting a patient's event once, not at each visit, stratifies by who had one.
     once = Outcomes(cohort.outcomes.time, cohort.outcomes.event & _differs(cohort.patient))
     unit = cohort.patient if groups is None else groups[cohort.patient]
-    return assign_parts(replace(cohort, outcomes=once, patient=unit), shares, seed)
+    return replace(cohort, outcomes=once, patient=unit)
 
 
 def padded(values: Array, patient: Array, fill: float = 0) -> Array:

@@ -18,7 +18,7 @@ from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Split, assign_parts, make_cohort
+from robustsurv.data.splits import Split, hold_out, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.options import check_number
@@ -95,8 +95,8 @@ class SurvivalModel(BaseEstimator):
         if not train.outcomes.event.any():
             raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
         if validation is None and (share := self._held_out_share()):
-            part = assign_parts(train, (1 - share, share), seed)
-            train, held_out = train[part == 0], train[part == 1]
+            held = hold_out(train, share, seed)
+            train, held_out = train[~held], train[held]
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
         preprocessor.named_ = isinstance(X, pd.DataFrame)
         if validation is not None:

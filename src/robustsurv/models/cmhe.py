@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.dcm import DeepCoxMixtures
@@ -79,9 +79,8 @@ class HeterogeneousEffectsTrainer(NetworkModel):
         """One model per seed, each stopped on held-out rows of its own. `named` is as in `Preprocessor`."""
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(cohort.frame)
         preprocessor.named_ = named
-        shares = 1 - self.validation_share, self.validation_share
-        parts = [assign_parts(cohort, shares, seed) for seed in seeds]
-        states = self._fit([Split(cohort[p == 0], cohort[p == 1], preprocessor) for p in parts], seeds)
+        held = [hold_out(cohort, self.validation_share, seed) for seed in seeds]
+        states = self._fit([Split(cohort[~h], cohort[h], preprocessor) for h in held], seeds)
         return [
             HeterogeneousEffects(preprocessor, state, self.components, self.responses, seed)
             for state, seed in zip(states, seeds, strict=True)

@@ -1,5 +1,6 @@
 """The linear proportional-hazards model."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError
 from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.monotone_likelihood import SeparationWarning, separating_columns, typical_deviation
 from robustsurv.models.options import check_choice, check_number
 from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
 from robustsurv.networks.batch import Batch
@@ -19,6 +21,9 @@ from robustsurv.networks.partial_likelihood import Ties, partial_nll
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
+
+# A smaller penalty is as good as none: it leaves a separating column's coefficient arbitrary.
+_SLIGHT_PENALTY = 0.01
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -30,7 +35,8 @@ class Cox(SurvivalModel):
 
     Args:
         alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared
-            coefficients. It makes a full set of category levels, and a rare level, fit.
+            coefficients. It makes a full set of category levels, and a rare level, fit. Below 0.01, a
+            coefficient that the data would make infinite raises a `SeparationWarning`.
         ties: The rule for events at the same time.
     """
 
@@ -58,19 +64,33 @@ class Cox(SurvivalModel):
         ridge = self.alpha * train.weight.mean()  # so that only the weights' ratios matter
         events = train.weight @ train.outcomes.event
 
-        def objective(values: Array) -> tuple[float, Array]:
-            coefficients = tensor(values).requires_grad_()
+        def objective(values: Array, unit: Array) -> tuple[float, Array]:
+            coefficients = tensor(values / unit).requires_grad_()
             g = (x @ coefficients)[None]
-            loss = (partial_nll(g, g, batch, self.ties)[0] + ridge / 2 * coefficients @ coefficients) / events
-            return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy()
+            nll = partial_nll(g, g, batch, self.ties, in_logs=True)[0]
+            loss = (nll + ridge / 2 * coefficients @ coefficients) / events
+            return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy() / unit
 
         options = {"maxiter": 5000, "maxcor": 50, "ftol": 0, "gtol": 1e-9}
-        result = minimize(objective, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=options)
-        if not np.abs(result.jac).max(initial=0) < 1e-5:
-            raise DivergedError(
-                f"Cox did not converge in {result.nit} iterations. Raise alpha (now {self.alpha:g})."
+        fitted = np.zeros(x.shape[1])
+        # One far value squeezes the rest of its standardised column, and the gradient with it. So the search
+        # goes on in units of the typical row.
+        for unit in (np.ones_like(fitted), typical_deviation(split.x).clip(max=1)):
+            result = minimize(objective, fitted * unit, (unit,), "L-BFGS-B", jac=True, options=options)
+            fitted = result.x / unit
+        if self.alpha < _SLIGHT_PENALTY and len(columns := separating_columns(split.x, train.outcomes)):
+            names = ", ".join(f'"{name}"' for name in split.preprocessor.get_feature_names_out()[columns])
+            warnings.warn(
+                f"Cox: complete separation by {names}. The likelihood rises without end along these columns, "
+                "as when a level has no events, so their coefficients are infinite and the values given are "
+                f"arbitrary. Raise alpha (now {self.alpha:g}) to 0.1, merge levels, or drop a column that "
+                "follows from the outcome.",
+                SeparationWarning,
+                stacklevel=4,
             )
-        return with_baseline(linear_state(result.x), split, scale)
+        elif not np.abs(result.jac * unit).max(initial=0) < 1e-5:
+            raise DivergedError(f"Cox did not converge. Raise alpha (now {self.alpha:g}).")
+        return with_baseline(linear_state(fitted), split, scale)
 
     def _predictor(self, state: State) -> Proportional:
         return step_predictor(state)

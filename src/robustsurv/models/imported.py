@@ -1,17 +1,19 @@
 """Models that were fitted elsewhere, rewritten so that they can be attacked and certified."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from torch import nn
 
-from robustsurv.data.columns import as_frame, numbers
+from robustsurv.data.columns import as_frame, has_names, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
@@ -20,11 +22,12 @@ from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.partial_likelihood import breslow
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 from robustsurv.registry import Ability
 
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+_CHECKED_CURVES = 50
 _LAYERS = (nn.Linear, nn.ReLU, nn.LeakyReLU, nn.BatchNorm1d, nn.Dropout, nn.Identity)
 
 
@@ -55,6 +58,7 @@ def from_torch(network: nn.Module, X: Any, y: Any = None) -> ImportedModel:
         y: Their outcomes, for a network trained on Cox's partial likelihood: survival then uses Breslow's
             baseline. Without it the hazard is constant, ``S(t | x) = exp(-t exp(g(x)))``.
     """
+    check_aligned(X=X, y=y)
     rows, preprocessor = _training_rows(X)
     # The preprocessor standardises the columns, so the first layer starts by undoing that.
     state = _affine_layers(network, np.diag(preprocessor.divisor_), preprocessor.offset_)
@@ -69,7 +73,7 @@ def from_torch(network: nn.Module, X: Any, y: Any = None) -> ImportedModel:
             f"{np.abs(risk - original).max():.2g}. Remove any hooks; if it has none, call network.double()."
         )
     if y is not None:
-        cohort = make_cohort(rows, y)
+        cohort = make_cohort(rows, as_outcomes(y))
         if not cohort.outcomes.event.any():
             raise InputError("from_torch: y has no events, so there is no baseline to estimate.")
         outcomes, weight = cohort.outcomes, cohort.weight
@@ -101,26 +105,70 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
         raise InputError(
             "from_sksurv: this model has no survival curves. Fit it with fit_baseline_model=True."
         )
-    rows, preprocessor = _training_rows(X)
+    names = getattr(estimator, "feature_names_in_", None)
+    rows, preprocessor = _training_rows(X, names)
+    if rows.shape[1] != estimator.n_features_in_:
+        raise InputError(
+            f"from_sksurv: X has {rows.shape[1]} columns, but the model takes {estimator.n_features_in_}."
+        )
+
+    def fresh(values: Array) -> Any:
+        """A copy for each call, since a scaler with ``copy=False`` overwrites what it is given."""
+        return values.copy() if names is None else pd.DataFrame(values.copy(), columns=names)
+
+    x = rows.to_numpy()
+    if scalers and not scalers[0].copy:
+        _warn_if_overwritten(scalers[0], x, fresh)
     # The model is affine, so the mean row and one step along each column tell all of it.
     steps = preprocessor.offset_ + np.vstack([np.zeros(rows.shape[1]), np.diag(preprocessor.divisor_)])
-    probes = pd.DataFrame(steps, columns=X.columns) if isinstance(X, pd.DataFrame) else steps
-    risk = estimator.predict(probes)
-    (hazard,) = estimator.predict_cumulative_hazard_function(probes[:1])
+    risk = estimator.predict(fresh(steps))
+    (hazard,) = estimator.predict_cumulative_hazard_function(fresh(steps[:1]))
     with np.errstate(divide="ignore"):
         log_baseline = np.log(hazard(hazard.x)) - risk[0]
     baseline = {"baseline_times": np.array(hazard.x, dtype=float), "baseline_log_hazard": log_baseline}
     state = linear_state(risk[1:] - risk[0]) | {"bias_0": risk[:1], "slope": np.zeros(())} | baseline
-    return ImportedModel().restore(preprocessor, state, 0)
+    model = ImportedModel().restore(preprocessor, state, 0)
+    some = x[:: max(len(x) // _CHECKED_CURVES, 1)]
+    curves = [curve(hazard.x) for curve in estimator.predict_survival_function(fresh(some))]
+    for what, copied, original in (
+        ("risks", model.predict(x), estimator.predict(fresh(x))),
+        ("survival curves", model.predict_survival(some, hazard.x), np.array(curves)),
+    ):
+        if not np.allclose(copied, original, rtol=1e-6, atol=1e-6):
+            raise UnsupportedError(
+                f"from_sksurv: the copy's {what} differ from the original's on X, by up to "
+                f"{np.abs(copied - original).max():.2g}. Fit the original again after a StandardScaler, and "
+                "leave its methods as they are."
+            )
+    return model
 
 
-def _training_rows(X: Any) -> tuple[pd.DataFrame, Preprocessor]:
-    frame = as_frame(X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X)
+def _warn_if_overwritten(scaler: Any, x: Array, fresh: Callable[[Array], Any]) -> None:
+    """Rows that a new scaler would leave alone, and the fitted one would not, have been through it."""
+    if np.allclose(clone(scaler).fit_transform(fresh(x)), x, atol=1e-4) and not np.allclose(
+        scaler.transform(fresh(x)), x, atol=1e-4
+    ):
+        warnings.warn(
+            f"from_sksurv: X is already scaled: fitting {scaler!r} seems to have overwritten it. The copy "
+            "predicts as the original does, but takes eps and each column's range from X. Give the raw rows.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+def _training_rows(X: Any, names: Array | None = None) -> tuple[pd.DataFrame, Preprocessor]:
+    """`X` as numbers. Named columns are put in the order of the original's `names`, if it has any."""
+    X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
+    frame = as_frame(X)
+    if names is not None and has_names(X):
+        if missing := [name for name in names if name not in frame]:
+            raise InputError(f"X lacks these columns of the original: {', '.join(map(repr, missing))}.")
+        frame = frame[list(names)]
     rows = pd.DataFrame({name: numbers(frame[name]) for name in frame})
     if rows.isna().any(axis=None):
         raise InputError("X has missing values. Give the rows as the model took them, after any imputing.")
     preprocessor = Preprocessor().fit(rows)
-    preprocessor.named_ = isinstance(X, pd.DataFrame)
+    preprocessor.named_ = has_names(X)
     return rows, preprocessor
 
 

@@ -12,16 +12,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.archive import under
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, Split
+from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
-from robustsurv.data.visits import Visits, assign_patients, padded, places, remaining_outcomes
+from robustsurv.data.visits import Visits, for_splitting, padded, places, remaining_outcomes
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel
 from robustsurv.models.options import check_choice
 from robustsurv.networks.objective import Start
 from robustsurv.networks.recurrent import CELLS, Encoder, RecurrentLayout
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, check_aligned
 from robustsurv.predictors.base import tensor
 from robustsurv.registry import SEQUENCE_MODELS, Ability
 from robustsurv.threat import Threat
@@ -88,14 +88,15 @@ class RecurrentModel(NetworkModel):
         seed = int(
             np.random.SeedSequence().generate_state(1)[0] if self.random_state is None else self.random_state
         )
+        check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         visits = self._visits(X)
         train = visits.cohort(y, sample_weight)
         if not train.outcomes.event.any():
             raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
         if validation is None:
-            shares = (1 - self.validation_share, self.validation_share)
-            part = assign_patients(train, shares, seed, None if groups is None else visits.groups(groups))
-            train, held_out = train[part == 0], train[part == 1]
+            units = for_splitting(train, None if groups is None else visits.groups(groups))
+            held = hold_out(units, self.validation_share, seed)
+            train, held_out = train[~held], train[held]
         else:
             held_out = self._validation(visits, *validation)
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
@@ -127,6 +128,7 @@ class RecurrentModel(NetworkModel):
         return Visits.of(X, str(self.id_column), str(self.visit_column))
 
     def _validation(self, train: Visits, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Cohort:
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
         visits = self._visits(X)
         if both := set(train.ids) & set(visits.ids):
             raise InputError(

@@ -16,7 +16,9 @@ from robustsurv.outcomes import Array, Outcomes
 Ties = Literal["efron", "breslow"]
 
 
-def partial_nll(own: Tensor, at_risk: Tensor, batch: Batch, ties: Ties = "efron") -> Tensor:
+def partial_nll(
+    own: Tensor, at_risk: Tensor, batch: Batch, ties: Ties = "efron", *, in_logs: bool = False
+) -> Tensor:
     """Minus the weighted log partial likelihood, summed over events, shape (stack,). O(n log n).
 
     `own` and `at_risk`, shape (stack, rows), are each row's log-hazard as an event and as a member of
@@ -24,6 +26,9 @@ def partial_nll(own: Tensor, at_risk: Tensor, batch: Batch, ties: Ties = "efron"
 
     The l-th of d tied events (from 0) has the risk set less l / d of the tied events under Efron's
     rule, and the whole risk set under Breslow's. Tied events share their mean weight, as in R's coxph.
+
+    `in_logs` is slower, and needs positive weights, but stays exact where log-hazards lie so far apart that
+    their exponentials share no scale.
     """
     # Latest first, so that a risk set is a prefix and a small one is never a difference of large sums.
     time, order = torch.sort(-batch.time, dim=1, stable=True)
@@ -38,9 +43,13 @@ def partial_nll(own: Tensor, at_risk: Tensor, batch: Batch, ties: Ties = "efron"
         sums = running(values)
         return sums.gather(1, end) - sums.gather(1, first)
 
-    shift = at_risk.detach().amax(1, keepdim=True).double()
-    hazard = weight * torch.exp(at_risk.gather(1, order).double() - shift)
-    risk_set = running(hazard).gather(1, end)
+    log_hazard = at_risk.gather(1, order).double()
+    if in_logs:  # each risk set is its own unit
+        shift = (log_hazard + weight.log()).logcumsumexp(1).gather(1, end - 1)
+    else:
+        shift = at_risk.detach().amax(1, keepdim=True).double()
+    hazard = weight * torch.exp(log_hazard - shift)
+    risk_set = torch.ones_like(hazard) if in_logs else running(hazard).gather(1, end)
     count = tied(event).clamp(min=1)
     if ties == "efron":
         before = running(event)

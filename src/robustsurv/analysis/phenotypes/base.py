@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.analysis.arms import as_treated, check_events, check_rows
 from robustsurv.data.columns import as_frame
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array, as_outcomes, check_aligned
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -56,6 +56,7 @@ def group_name(label: object) -> str:
 
 def checked_treatment(X: Any, y: Any, treated: ArrayLike) -> Array:
     """`treated` as booleans, if a response to it can be learnt from `X` and `y`."""
+    check_aligned(X=X, y=y, treated=treated)
     frame, outcomes, arm = as_frame(X), as_outcomes(y), as_treated(treated)
     check_rows("X", len(frame), arm)
     check_rows("y", len(outcomes), arm)

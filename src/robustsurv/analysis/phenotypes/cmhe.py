@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
+from robustsurv.data.columns import has_names
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
@@ -53,7 +53,7 @@ class CMHEPhenotyper(Phenotyper):
         trainer = self._trainer()
         cohort = TreatedCohort(**vars(make_cohort(X, y)), treated=checked_treatment(X, y, treated))
         seeds = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits).tolist()
-        self.fits_ = trainer.train(cohort, seeds, named=isinstance(X, pd.DataFrame))
+        self.fits_ = trainer.train(cohort, seeds, named=has_names(X))
         self.hazard_ratios_ = np.exp(np.mean([fit.log_hazard_ratios for fit in self.fits_], axis=0))
         self.classes_ = np.arange(self.n_groups)
         return self

@@ -11,7 +11,7 @@ from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.data.columns import as_frame, is_numeric, labels, numbers
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
 
 # A product of fractions can miss one half by rounding.
 _HALF = 0.5 + 1e-12
@@ -24,6 +24,7 @@ def describe_phenotypes(X: Any, y: Any, groups: ArrayLike, times: ArrayLike = ()
     standard deviation, and each level's share. Those are of the known values, and the share that is
     missing has a row of its own. NaN marks what a group's data cannot tell, such as a median never reached.
     """
+    check_aligned(X=X, y=y, groups=groups)
     frame, outcomes, times = as_frame(X), as_outcomes(y), as_times(times)
     if len(frame) != len(outcomes):
         raise InputError(f"X has {len(frame)} rows, but y has {len(outcomes)}.")

@@ -12,7 +12,7 @@ from sksurv.nonparametric import kaplan_meier_estimator
 from robustsurv.analysis.drawing import canvas
 from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
@@ -24,6 +24,7 @@ def plot_phenotypes(y: Any, groups: ArrayLike, figure: Figure | None = None) -> 
 
     The bands are Greenwood's, on the log-log scale. They take the groups as given.
     """
+    check_aligned(y=y, groups=groups)
     outcomes = as_outcomes(y)
     labels = as_groups(groups, len(outcomes))
     names = [*map(group_name, labels.categories)]

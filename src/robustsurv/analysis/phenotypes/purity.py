@@ -12,7 +12,7 @@ from robustsurv.analysis.phenotypes.description import has_curve_at
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.brier_score import brier, integrated_brier
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
 
 _STEPS = 200
 
@@ -33,6 +33,7 @@ def phenotype_purity(
         The columns `sample` ("in sample" or "held out"), `measure` ("instantaneous" at the time, or
         "integrated" from 0 to it), `time`, `grouped` and `no_grouping`.
     """
+    check_aligned(y=y, groups=groups)
     train, times = as_outcomes(y), as_times(times)
     _check_times(times, train, "y")
     labels = as_groups(groups, len(train))
@@ -72,6 +73,7 @@ def _check_times(times: Array, outcomes: Outcomes, name: str) -> None:
 def _held_out(held_out: Any, labels: pd.Categorical, times: Array) -> tuple[Outcomes, Array]:
     if not isinstance(held_out, tuple | list) or len(held_out) != 2:
         raise InputError("held_out must be the pair (y, groups) of the held-out patients.")
+    check_aligned(y=held_out[0], groups=held_out[1])
     test = as_outcomes(held_out[0])
     _check_times(times, test, "held_out")
     given = np.asarray(as_groups(held_out[1], len(test), "held_out's groups"))
