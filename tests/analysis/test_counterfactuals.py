@@ -206,3 +206,10 @@ def test_a_defended_network_fits_an_array_with_a_column_that_one_arm_never_varie
     with pytest.warns(OverlapWarning):
         moved = model.rmst_benefit(rows + 0.19 * x.std(axis=0), 365)
     assert (low < moved).all() and (moved < high).all()
+
+
+def test_a_patient_far_outside_one_arms_range_is_flagged():
+    age = np.where(TREATED, 70 + np.arange(len(Y)) % 20, 30 + np.arange(len(Y)) % 60)
+    X = COHORT.X.assign(age=age)
+    with pytest.warns(OverlapWarning, match="1 of 2 rows differ from every treated patient .* in 'age'"):
+        CounterfactualModel(Cox()).fit(X, Y, TREATED).rmst_benefit(X[:2].assign(age=[40, 68]), 100)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.utils import restricted_mean_survival_time
+from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
 from robustsurv.analysis.arm_curves import survival_curves
@@ -177,3 +178,30 @@ def test_an_unreliable_interval_is_flagged():
         treatment_effect(Y, TREATED, horizon=12, propensity=np.where(TREATED.cumsum() == 1, 1e-4, 0.5))
     with pytest.warns(RuntimeWarning, match="treated arm has no event up to"):
         treatment_effect(pd.concat([SMALL] * 5), np.tile(ARM, 5), horizon=1.5)
+
+
+def test_a_far_covariate_is_named():
+    with pytest.raises(InputError, match=r'1 of 300 patients.*"dose"'):
+        dose = np.where(TREATED.cumsum() * TREATED == 1, 99_999, TREATED + np.arange(300) % 3)
+        propensity_diagnostics(TREATED, pd.DataFrame({"dose": dose}))
+
+
+@pytest.mark.filterwarnings("ignore:.*no event up to")
+@pytest.mark.parametrize(("measure", "unit"), [("survival", 1), ("risk", -1), ("rmst", 2)])
+def test_arms_without_events_by_the_horizon_get_the_exact_binomial_bound(measure, unit):
+    y, treated = pd.DataFrame({"time": np.arange(3.0, 53), "event": True}), np.arange(50) < 20
+    effect = treatment_effect(y, treated, measure, horizon=2)
+    most = [binomtest(0, patients).proportion_ci().high for patients in (20, 30)]
+    assert [effect.low, effect.high] == pytest.approx(sorted([-unit * most[0], unit * most[1]]))
+
+
+def test_a_resample_claims_nothing_past_its_own_follow_up():
+    # One treated patient is followed past time 2, and a third of the resamples lack them.
+    y = pd.DataFrame({"time": [1] * 10 + [2] * 89 + [9] + [1] * 50 + [9] * 50})
+    y["event"], treated = y.time == 1, np.arange(200) < 100
+    effects = treatment_effects(y, treated, ["survival", "rmst"], horizon=8)
+    assert effects["survival"].estimate == pytest.approx(0.4)
+    assert -0.65 < effects["survival"].low < -0.5 and 0.4 < effects["survival"].high < 0.55
+    assert effects["rmst"].low == pytest.approx(1.9 - 4.5, abs=0.7)
+    y.loc[98, ["time", "event"]] = 5, True
+    assert survival_curves(y, treated)[1].low[-1] == 0

@@ -159,3 +159,12 @@ def test_data_without_a_response_to_learn_is_refused(phenotyper, change, error, 
 def test_bad_options_are_named(phenotyper, error, message):
     with pytest.raises(error, match=message):
         phenotyper.fit(SMALL.X, SMALL.y, SMALL.treated)
+
+
+def test_cmhe_compares_no_arms_past_the_follow_up_of_one():
+    trial = simulate_responders(200)
+    y = pd.DataFrame(trial.y)
+    y.loc[trial.treated & (y.time > 100), ["time", "event"]] = 100, False
+    cmhe = CMHEPhenotyper(epochs=1, n_fits=1).fit(trial.X, y, trial.treated)
+    with pytest.raises(UndefinedError, match="Use a time up to 100"):
+        cmhe.predict_survival(trial.X, [50, 101], treated=True)

@@ -151,3 +151,11 @@ def test_bad_domains_are_named(change, message):
 def test_bad_fits_are_named(change, message):
     with pytest.raises((InputError, UnsupportedError), match=message):
         fit_weighted(**{"model": Cox(), "X": X, "y": Y, "weights": DRAWN.ratio} | change)
+
+
+def test_the_default_classifier_sees_a_shift_in_spread_and_past_a_far_value():
+    source, target = np.random.default_rng(0).normal(size=(2, 2000, 1))
+    narrower = importance_weights(source, target / 2)
+    assert np.average(source[:, 0] ** 2, 0, narrower.weights) == pytest.approx(0.25, abs=0.04)
+    moved = importance_weights(source, np.vstack([target + 0.7, [9999]]))
+    assert np.average(source[:, 0], 0, moved.weights) == pytest.approx(0.7, abs=0.08)

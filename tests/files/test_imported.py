@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, PolynomialFeatures, RobustScaler, StandardScaler
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.linear_model.coxph import BreslowEstimator
 from sksurv.util import Surv
@@ -100,3 +101,30 @@ def test_what_cannot_be_bounded_is_refused_by_name(data):
         from_sksurv(make_pipeline(PolynomialFeatures(), CoxPHSurvivalAnalysis()), X)
     with pytest.raises(RobustSurvError, match="cannot be fitted"):
         from_torch(nn.Linear(3, 1), X).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler])
+@pytest.mark.parametrize("table", [np.array, pd.DataFrame])
+def test_a_scaler_that_works_in_place_changes_neither_the_copy_nor_the_rows(data, scaler, table):
+    X, y = table(data[0].astype(float)), data[1]
+    cox, before = make_pipeline(scaler(copy=False), CoxPHSurvivalAnalysis()).fit(X.copy(), y), X.copy()
+    model = from_sksurv(cox, X)
+    expected = [curve(TIMES) for curve in cox.predict_survival_function(X.copy())]
+    np.testing.assert_allclose(model.predict_survival(X, TIMES), expected, atol=1e-9)
+    assert np.array_equal(X, before)
+
+
+def test_rows_that_the_originals_fit_overwrote_are_noticed(data):
+    X = np.array(data[0], dtype=float)
+    cox = make_pipeline(StandardScaler(copy=False), CoxPHSurvivalAnalysis()).fit(X, data[1])
+    with pytest.warns(RuntimeWarning, match="already scaled"):
+        from_sksurv(cox, X)
+
+
+def test_a_copy_that_differs_from_the_original_is_refused(data):
+    cox = CoxPHSurvivalAnalysis().fit(*data)
+    linear = cox.predict
+    cox.predict = lambda rows: linear(rows) ** 2
+    with pytest.raises(RobustSurvError, match="risks differ from the original's"):
+        from_sksurv(cox, data[0])

@@ -46,8 +46,11 @@ def survival_curves(
     sets = RiskSets(arms.outcomes, arms.treated)
     cohort = Resamples(sets, np.ones((1, len(arms.weight))), arms.weight[None])
     steps = cohort.events[..., 0] > 0
-    blocks = [Resamples(sets, *drawn).survival[steps] for drawn in arms.resamples(n_resamples, random_state)]
-    rows = np.stack([cohort.survival[steps][:, 0], *percentile_interval(np.hstack(blocks), level, 0, 1)])
+    blocks = (Resamples(sets, *drawn) for drawn in arms.resamples(n_resamples, random_state))
+    # Past a resample's follow-up, its curve lies anywhere from its last height down to 0.
+    ends = np.dstack([[(b.survival * (b.at_risk > 0))[steps], b.survival[steps]] for b in blocks])
+    (lowest, _), (_, highest) = percentile_interval(ends, level, 0, 1)
+    rows = np.stack([cohort.survival[steps][:, 0], lowest, highest])
     curves = []
     for arm, own in enumerate(np.split(rows, [steps[0].sum()], axis=1)):
         times = np.concatenate([[0], sets.times[steps[arm]], [arms.last_time(arm)]])

@@ -140,6 +140,19 @@ def check_events(outcomes: Outcomes, treated: Array, consequence: str) -> None:
             )
 
 
+def shared_follow_up(outcomes: Outcomes, treated: Array) -> float:
+    """The latest time at which both arms were still followed."""
+    return min(float(outcomes.time[own].max()) for own in (treated, ~treated))
+
+
+def check_follow_up(time: float, follow_up: float) -> None:
+    if time > follow_up:
+        raise UndefinedError(
+            f"The time {time:g} lies beyond the follow-up of an arm, so the arms cannot be compared "
+            f"there. Use a time up to {follow_up!r}."
+        )
+
+
 def check_rows(name: str, rows: int, treated: Array) -> None:
     if rows != len(treated):
         raise InputError(f"treated has {len(treated)} rows, but {name} has {rows}.")

@@ -46,7 +46,9 @@ def plot_counterfactual_curves(
             labels.append(f"{name}, Kaplan-Meier")
     for text in above.legend(above.lines, labels, loc="best").get_texts():
         text.set_parse_math(False)
-    above.set(ylabel="Survival" if len(as_frame(X)) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02))
+    above.set(
+        ylabel="Survival" if len(as_frame(X)) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02)
+    )
     below.plot(times, curves.treated - curves.control, color="black")
     below.axhline(0, color="black", linewidth=0.8, linestyle=":")
     if threat is not None:

@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.analysis.arms import ARMS, OverlapWarning, as_treated, check_rows
+from robustsurv.analysis.arms import (
+    ARMS,
+    OverlapWarning,
+    as_treated,
+    check_follow_up,
+    check_rows,
+    shared_follow_up,
+)
 from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, separate_range
 from robustsurv.analysis.selection import Grid, fitting_split, select_model
 from robustsurv.bounds.output import Bounder, tightest
@@ -28,6 +35,9 @@ from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, as_times, as_weights, check_aligned
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
+
+# A value is unlike an arm's once it lies outside their range by this share of the range.
+_MARGIN = 0.5
 
 
 class ByArm(NamedTuple):
@@ -84,12 +94,12 @@ class CounterfactualModel(BaseEstimator):
                 fits.append(self._fit_arm(model, cohort[arm == code], pooled))
             except RobustSurvError as error:
                 raise type(error)(f"The {name} arm: {error}") from error
-        self.models_, scores, self.only_values_ = zip(*fits, strict=True)
+        self.models_, scores, self.ranges_ = zip(*fits, strict=True)
         self.scores_ = None
         if self.grid is not None:
             self.scores_ = pd.concat(scores, keys=ARMS, names=["arm"]).reset_index(0).reset_index(drop=True)
         self.preprocessor_ = pooled
-        self.follow_up_ = min(float(cohort.outcomes.time[own].max()) for own in (arm, ~arm))
+        self.follow_up_ = shared_follow_up(cohort.outcomes, arm)
         return self
 
     def predict_survival(self, X: Any, times: ArrayLike) -> ByArm:
@@ -142,7 +152,7 @@ class CounterfactualModel(BaseEstimator):
     def _fit_arm(
         self, model: SurvivalModel, cohort: Cohort, pooled: Preprocessor
     ) -> tuple[SurvivalModel, pd.DataFrame | None, Array]:
-        """The model, the candidates' scores, and the value of each column that is constant (else NaN)."""
+        """The model, the candidates' scores, and the least and greatest value of each encoded column."""
         if not cohort.outcomes.event.any():
             raise UndefinedError(
                 f"its {len(cohort)} patients have no events. Use longer follow-up or more patients."
@@ -165,7 +175,7 @@ class CounterfactualModel(BaseEstimator):
         own = copy(pooled)
         own.divisor_ = np.where(constant, np.inf, pooled.divisor_)
         (fitted,) = model.fit_splits([replace(split, preprocessor=own)], [seed])
-        return fitted, scores, np.where(constant, x[0], np.nan)
+        return fitted, scores, np.stack([x.min(axis=0), x.max(axis=0)])
 
     def _survival(self, times: ArrayLike) -> Reading:
         checked = as_times(times)
@@ -180,11 +190,7 @@ class CounterfactualModel(BaseEstimator):
 
     def _check_follow_up(self, time: float) -> None:
         check_is_fitted(self)
-        if time > self.follow_up_:
-            raise UndefinedError(
-                f"The time {time:g} lies beyond the follow-up of an arm, so the arms cannot be compared "
-                f"there. Use a time up to {self.follow_up_!r}."
-            )
+        check_follow_up(time, self.follow_up_)
 
     def _read(self, X: Any, reading: Reading) -> ByArm:
         self._warn_of_poor_overlap(X)
@@ -201,18 +207,19 @@ class CounterfactualModel(BaseEstimator):
         ):
             return separate_range(arms, regions, reading, bounder)
         region = Region.of(self.preprocessor_.transform(X), encode_threat(threat, self.preprocessor_, X))
-        used = [np.isnan(only) for only in self.only_values_]
+        used = [low < high for low, high in self.ranges_]
         return joint_range(control, treated, used, region, reading, bounder)
 
     def _warn_of_poor_overlap(self, X: Any) -> None:
         x, names = self.preprocessor_.transform(X), self.preprocessor_.get_feature_names_out()
-        for arm, only in zip(ARMS, self.only_values_, strict=True):
-            strange = ~np.isnan(only) & (x != only)
+        for arm, (low, high) in zip(ARMS, self.ranges_, strict=True):
+            margin = _MARGIN * (high - low)
+            strange = (x < low - margin) | (x > high + margin)
             if strange.any():
                 warnings.warn(
                     f"{strange.any(axis=1).sum()} of {len(x)} rows differ from every {arm} patient that was "
-                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm's model "
-                    "ignores this, so no data stands behind their benefit. Leave them out, or merge levels.",
+                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm has nobody "
+                    "like them, so no data stands behind their benefit. Leave them out, or merge levels.",
                     OverlapWarning,
                     stacklevel=4,
                 )

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from robustsurv.analysis.arms import ARMS, Arms
+from robustsurv.analysis.arms import ARMS, Arms, effective_size
 from robustsurv.analysis.risk_sets import Resamples
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.outcomes import Array
@@ -41,6 +41,10 @@ class Measure(ABC):
         control, treated = self.by_arm(block)
         with np.errstate(invalid="ignore"):  # neither arm reaches a risk: infinity minus infinity
             return treated - control
+
+    def spread(self, block: Resamples, arms: Arms, level: float) -> Array:
+        """Each resample's effect, and the least and the greatest that it allows. Shape (3, resamples)."""
+        return np.tile(self.effect(block), (3, 1))
 
 
 class HazardRatio(Measure):
@@ -76,7 +80,7 @@ class AtHorizon(Measure):
             if not cohort.events[code, cohort.sets.times <= horizon].any():
                 warnings.warn(
                     f"The {name} arm has no event up to the horizon {horizon:g}, so no resample shows its "
-                    "uncertainty, and the interval is too narrow. Choose a later horizon.",
+                    "uncertainty. The interval takes an exact binomial bound for that arm, and is wide.",
                     RuntimeWarning,
                     stacklevel=4,
                 )
@@ -88,6 +92,30 @@ class AtHorizon(Measure):
         heights = np.concatenate([start, block.survival[:, : len(times)]], axis=1)
         return np.diff([0, *times, self.horizon]), heights
 
+    def spread(self, block: Resamples, arms: Arms, level: float) -> Array:
+        """A curve is unknown past a resample's follow-up, and an arm without events varies in none.
+
+        `by_arm` reads the highest that each curve could be, and this reads the lowest too.
+        """
+        assert self.horizon is not None
+        time, event = arms.outcomes.time, arms.outcomes.event
+        given, lowest = self.by_arm(block), []
+        lengths, heights = self.steps(block)
+        for code, own in enumerate((~arms.treated, arms.treated)):
+            if event[own & (time <= self.horizon)].any():
+                ends = (time[own] * (block.counts[:, own] > 0)).max(axis=1)
+                lowest.append(self.read_until(ends, lengths, heights[code]))
+            else:  # Clopper and Pearson's bound for no event among those who were followed throughout
+                followed = effective_size(arms.weight[own & (time >= self.horizon)])
+                level_curve = np.full((1, len(block.counts)), ((1 - level) / 2) ** (1 / followed))
+                lowest.append(self.read_until(np.inf, np.array([self.horizon]), level_curve))
+        one, other = lowest[1] - given[0], given[1] - lowest[0]
+        return np.stack([given[1] - given[0], np.minimum(one, other), np.maximum(one, other)])
+
+    @abstractmethod
+    def read_until(self, ends: Array | float, lengths: Array, heights: Array) -> Array:
+        """The measure of curves of the shape (steps, resamples), if each falls to 0 after its end."""
+
 
 class RestrictedMean(AtHorizon):
     label = "Difference in restricted mean survival time up to {horizon:g}"
@@ -96,6 +124,10 @@ class RestrictedMean(AtHorizon):
         lengths, heights = self.steps(block)
         return lengths @ heights
 
+    def read_until(self, ends: Array | float, lengths: Array, heights: Array) -> Array:
+        starts = lengths.cumsum() - lengths
+        return (np.clip(ends - starts[:, None], 0, lengths[:, None]) * heights).sum(axis=0)
+
 
 class Survival(AtHorizon):
     label = "Difference in survival at {horizon:g}"
@@ -103,12 +135,18 @@ class Survival(AtHorizon):
     def by_arm(self, block: Resamples) -> Array:
         return self.steps(block)[1][:, -1]
 
+    def read_until(self, ends: Array | float, lengths: Array, heights: Array) -> Array:
+        return heights[-1] * (np.asarray(ends) >= self.horizon)
+
 
 class Risk(Survival):
     label = "Difference in risk at {horizon:g}"
 
     def by_arm(self, block: Resamples) -> Array:
         return 1 - super().by_arm(block)
+
+    def read_until(self, ends: Array | float, lengths: Array, heights: Array) -> Array:
+        return 1 - super().read_until(ends, lengths, heights)
 
 
 class TimeAtRisk(Measure):

@@ -131,10 +131,10 @@ def _effects(
     for measure in measures.values():
         measure.check(arms, cohort)
     blocks = (Resamples(sets, *drawn) for drawn in arms.resamples(n_resamples, random_state))
-    values = np.hstack([[measure.effect(block) for measure in measures.values()] for block in blocks])
+    values = np.dstack([[each.spread(block, arms, level) for each in measures.values()] for block in blocks])
     effects = {}
-    for (name, measure), resamples in zip(measures.items(), values, strict=True):
-        low, high = percentile_interval(resamples, level, measure.least, np.inf)
+    for (name, measure), (resamples, least, most) in zip(measures.items(), values, strict=True):
+        (low, _), (_, high) = percentile_interval(np.stack([least, most]), level, measure.least, np.inf)
         control, treated = measure.by_arm(cohort)[:, 0].tolist()
         effects[name] = effect = Effect(
             label=measure.label.format(horizon=measure.horizon, risk=measure.risk),

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import logit, softmax
+from scipy.special import log_expit, logit, ndtri, softmax
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
@@ -99,7 +102,8 @@ def importance_weights(
         X_source, X_target: Raw columns. Those of the source are used.
         tempering: The power of the odds, from 0 (equal weights) to 1 (the whole correction).
         classifier: Any of scikit-learn's with `predict_proba`. It gets imputed, encoded and standardised
-            columns. By default a ridge logistic regression, which sees only shifts in the mean.
+            columns. By default a ridge logistic regression on the columns, or, where that is clearly
+            worse, on their normal scores and the squares of those.
         groups: Each source row's patient. A patient's rows share a fold.
         random_state: Seeds the folds, and a classifier that has no seed.
     """
@@ -110,10 +114,11 @@ def importance_weights(
     in_target = np.arange(len(x)) >= sources
     patients = {"X_source": _patients(groups, sources), "X_target": np.arange(len(x) - sources)}
     split = PredefinedSplit(np.concatenate([_deal(*each, folds, generator) for each in patients.items()]))
-    chance = cross_val_predict(
-        _seeded(classifier, random_state), x, in_target, cv=split, method="predict_proba"
-    )
-    log_ratio = logit(chance[:, 1].clip(_CERTAIN, 1 - _CERTAIN)) - logit(in_target.mean())
+    if classifier is None:
+        log_odds = _default_log_odds(x, in_target, split)
+    else:
+        log_odds = _log_odds(_seeded(classifier, random_state), x, in_target, split)
+    log_ratio = log_odds - logit(in_target.mean())
     gaps = pd.DataFrame(x[:sources] - x[sources:].mean(axis=0), columns=encoded.names)
     auc = float(roc_auc_score(in_target, log_ratio))
     result = ImportanceWeights(tempering, auc, log_ratio[:sources], log_ratio[sources:], gaps)
@@ -158,7 +163,7 @@ def fit_weighted(
         if "sequences" in getattr(last, "abilities", ()):
             raise UnsupportedError(f"{name} reads whole histories, which a draw would break. Omit resample.")
         drawn = _draw(weight, round(resample * rows), random_state)
-        X = _safe_indexing(X, drawn)
+        X = _safe_indexing(nw.from_native(X).lazy().collect().to_pandas() if has_names(X) else X, drawn)
         outcomes, extra = outcomes[drawn], {"groups": patient[drawn]}
     taken = {prefix + key: values for key, values in extra.items() if has_fit_parameter(last, key)}
     return clone(model).fit(X, outcomes.structured(), **taken)
@@ -216,9 +221,27 @@ def _deal(name: str, patient: Array, folds: int, generator: np.random.Generator)
     return (generator.permutation(count) % folds)[patient]
 
 
+def _log_odds(classifier: Any, x: Array, in_target: Array, split: PredefinedSplit) -> Array:
+    chance = cross_val_predict(classifier, x, in_target, cv=split, method="predict_proba")
+    return logit(chance[:, 1].clip(_CERTAIN, 1 - _CERTAIN))
+
+
+def _default_log_odds(x: Array, in_target: Array, split: PredefinedSplit) -> Array:
+    """A linear fit misses a shift in spread, and any shift in a column that one far value has squeezed.
+
+    Normal scores and their squares show both. They are taken if they fit better by three standard errors.
+    """
+    scores = ndtri((rankdata(x, axis=0) - 0.5) / len(x))
+    linear, curved = (
+        _log_odds(LogisticRegression(max_iter=1000), columns, in_target, split)
+        for columns in (x, StandardScaler().fit_transform(np.hstack([scores, scores**2])))
+    )
+    sign = np.where(in_target, 1, -1)
+    gain = log_expit(sign * curved) - log_expit(sign * linear)
+    return curved if gain.mean() > 3 * gain.std() / math.sqrt(len(gain)) else linear
+
+
 def _seeded(classifier: Any, seed: int) -> Any:
-    if classifier is None:
-        return LogisticRegression(max_iter=1000)
     if not hasattr(classifier, "predict_proba"):
         raise UnsupportedError(f"classifier: {classifier!r} has no predict_proba, so it gives no odds.")
     options = classifier.get_params()

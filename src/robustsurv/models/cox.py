@@ -24,6 +24,8 @@ from robustsurv.predictors.proportional import Proportional
 
 # A smaller penalty is as good as none: it leaves a separating column's coefficient arbitrary.
 _SLIGHT_PENALTY = 0.01
+# A far value lies this many typical deviations out, and counts once it widens the spread this many times.
+_FAR, _INFLATED = 10, 5
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -62,13 +64,14 @@ class Cox(SurvivalModel):
         scale = TimeScale.of(train.outcomes, train.weight)
         batch = Batch(*(tensor(c)[None] for c in (train.outcomes.time, train.outcomes.event, train.weight)))
         ridge = self.alpha * train.weight.mean()  # so that only the weights' ratios matter
+        penalised = tensor(_penalty_scale(split.x))
         events = train.weight @ train.outcomes.event
 
         def objective(values: Array, unit: Array) -> tuple[float, Array]:
             coefficients = tensor(values / unit).requires_grad_()
             g = (x @ coefficients)[None]
             nll = partial_nll(g, g, batch, self.ties, in_logs=True)[0]
-            loss = (nll + ridge / 2 * coefficients @ coefficients) / events
+            loss = (nll + ridge / 2 * (penalised * coefficients).square().sum()) / events
             return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy() / unit
 
         options = {"maxiter": 5000, "maxcor": 50, "ftol": 0, "gtol": 1e-9}
@@ -94,3 +97,13 @@ class Cox(SurvivalModel):
 
     def _predictor(self, state: State) -> Proportional:
         return step_predictor(state)
+
+
+def _penalty_scale(x: Array) -> Array:
+    """1, unless a few far values make up a column's spread: then the share of it that the other rows have.
+
+    The penalty grows with the square of a column's spread, so one such value would erase its effect.
+    """
+    middle, reach = np.median(x, axis=0), _FAR * typical_deviation(x)
+    whole, usual = x.std(axis=0), x.clip(middle - reach, middle + reach).std(axis=0)
+    return np.divide(usual, whole, out=np.ones_like(whole), where=_INFLATED * usual < whole)

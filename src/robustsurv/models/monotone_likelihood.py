@@ -6,6 +6,8 @@ from scipy.optimize import linprog
 from robustsurv.outcomes import Array, Outcomes
 
 _TOLERANCE = 1e-6
+# A direction that separates with room to spare can lean a little on any column, which is not worth naming.
+_LEAST_SHARE = 0.05
 
 
 class SeparationWarning(RuntimeWarning):
@@ -32,7 +34,7 @@ def separating_columns(x: Array, outcomes: Outcomes) -> Array:
         won = level & (gaps @ direction > _TOLERANCE)
         if not won.any():
             break
-        found |= np.abs(direction) > _TOLERANCE
+        found |= np.abs(direction) > _LEAST_SHARE
         level &= ~won
     return np.flatnonzero(found)
 

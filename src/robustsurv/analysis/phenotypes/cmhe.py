@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.analysis.arms import check_follow_up, shared_follow_up
 from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
 from robustsurv.data.columns import has_names
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
 from robustsurv.models.options import check_number
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, as_times
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -35,6 +36,7 @@ class CMHEPhenotyper(Phenotyper):
     Attributes:
         hazard_ratios_: ``exp(w)``, the geometric mean over the fits. They differ even if all respond alike.
         fits_: Each has `under(treated)`, a fitted `DeepCoxMixtures` that can be bounded and saved.
+        follow_up_: The latest time at which both arms were still followed.
     """
 
     n_groups: int = 2
@@ -55,6 +57,7 @@ class CMHEPhenotyper(Phenotyper):
         seeds = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits).tolist()
         self.fits_ = trainer.train(cohort, seeds, named=has_names(X))
         self.hazard_ratios_ = np.exp(np.mean([fit.log_hazard_ratios for fit in self.fits_], axis=0))
+        self.follow_up_ = shared_follow_up(cohort.outcomes, cohort.treated)
         self.classes_ = np.arange(self.n_groups)
         return self
 
@@ -63,6 +66,7 @@ class CMHEPhenotyper(Phenotyper):
         check_is_fitted(self, "classes_")
         if np.ndim(treated) or treated not in (0, 1):
             raise InputError("CMHEPhenotyper: treated must be one value for all patients, True or False.")
+        check_follow_up(as_times(times).max(initial=0), self.follow_up_)
         return np.mean([fit.under(treated).predict_survival(X, times) for fit in self.fits_], axis=0)
 
     def _membership(self, X: Any) -> Array:
