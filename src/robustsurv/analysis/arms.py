@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from robustsurv.analysis.propensity import Covariates, PropensityModel, odds
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
 
 ARMS = ("control", "treated")
 # A block of resamples holds about this many numbers in its largest array, which keeps it in the cache.
@@ -33,6 +33,7 @@ class Arms:
     def __init__(self, y: Any, treated: ArrayLike, propensity: ArrayLike | None, covariates: Any) -> None:
         if propensity is not None and covariates is not None:
             raise InputError("Give either propensity, or covariates to fit it from, not both.")
+        check_aligned(y=y, treated=treated, propensity=propensity, covariates=covariates)
         outcomes, arm = as_outcomes(y), as_treated(treated)
         check_rows("y", len(outcomes), arm)
         check_events(outcomes, arm, "no resample could show its uncertainty")
@@ -137,6 +138,19 @@ def check_events(outcomes: Outcomes, treated: Array, consequence: str) -> None:
                 f"The {name} arm has no events among its {(treated == code).sum()} patients, so "
                 f"{consequence}. Use longer follow-up or more patients."
             )
+
+
+def shared_follow_up(outcomes: Outcomes, treated: Array) -> float:
+    """The latest time at which both arms were still followed."""
+    return min(float(outcomes.time[own].max()) for own in (treated, ~treated))
+
+
+def check_follow_up(time: float, follow_up: float) -> None:
+    if time > follow_up:
+        raise UndefinedError(
+            f"The time {time:g} lies beyond the follow-up of an arm, so the arms cannot be compared "
+            f"there. Use a time up to {follow_up!r}."
+        )
 
 
 def check_rows(name: str, rows: int, treated: Array) -> None:

@@ -6,24 +6,27 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import logit, softmax
+from scipy.special import log_expit, logit, ndtri, softmax
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from robustsurv.analysis.arms import LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
 from robustsurv.analysis.propensity import Covariates
-from robustsurv.data.columns import as_frame, is_numeric, labels
+from robustsurv.data.columns import as_frame, has_names, is_numeric, labels
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
-from robustsurv.outcomes import Array, as_outcomes, as_weights
+from robustsurv.outcomes import Array, as_outcomes, as_weights, check_aligned
 
 # Trees can give a chance of exactly 0 or 1.
 _CERTAIN = 1e-6
@@ -99,20 +102,23 @@ def importance_weights(
         X_source, X_target: Raw columns. Those of the source are used.
         tempering: The power of the odds, from 0 (equal weights) to 1 (the whole correction).
         classifier: Any of scikit-learn's with `predict_proba`. It gets imputed, encoded and standardised
-            columns. By default a ridge logistic regression, which sees only shifts in the mean.
+            columns. By default a ridge logistic regression on the columns, or, where that is clearly
+            worse, on their normal scores and the squares of those.
         groups: Each source row's patient. A patient's rows share a fold.
         random_state: Seeds the folds, and a classifier that has no seed.
     """
     _check_tempering(tempering)
-    encoded, sources = _encode(X_source, X_target), len(X_source)
+    check_aligned(X_source=X_source, groups=groups)
+    encoded, sources = _encode(X_source, X_target), len(as_frame(X_source))
     x, generator = encoded.values, np.random.default_rng(random_state)
     in_target = np.arange(len(x)) >= sources
     patients = {"X_source": _patients(groups, sources), "X_target": np.arange(len(x) - sources)}
     split = PredefinedSplit(np.concatenate([_deal(*each, folds, generator) for each in patients.items()]))
-    chance = cross_val_predict(
-        _seeded(classifier, random_state), x, in_target, cv=split, method="predict_proba"
-    )
-    log_ratio = logit(chance[:, 1].clip(_CERTAIN, 1 - _CERTAIN)) - logit(in_target.mean())
+    if classifier is None:
+        log_odds = _default_log_odds(x, in_target, split)
+    else:
+        log_odds = _log_odds(_seeded(classifier, random_state), x, in_target, split)
+    log_ratio = log_odds - logit(in_target.mean())
     gaps = pd.DataFrame(x[:sources] - x[sources:].mean(axis=0), columns=encoded.names)
     auc = float(roc_auc_score(in_target, log_ratio))
     result = ImportanceWeights(tempering, auc, log_ratio[:sources], log_ratio[sources:], gaps)
@@ -142,7 +148,8 @@ def fit_weighted(
     last, prefix = model, ""
     while isinstance(last, Pipeline):
         last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
-    name, rows, outcomes = type(last).__name__, len(X), as_outcomes(y)
+    check_aligned(X=X, y=y, weights=weights, groups=groups)
+    name, rows, outcomes = type(last).__name__, len(as_frame(X)), as_outcomes(y)
     if len(outcomes) != rows:
         raise InputError(f"X has {rows} rows, but y has {len(outcomes)}.")
     weight, patient = as_weights(weights, rows), _patients(groups, rows)
@@ -156,7 +163,8 @@ def fit_weighted(
         if "sequences" in getattr(last, "abilities", ()):
             raise UnsupportedError(f"{name} reads whole histories, which a draw would break. Omit resample.")
         drawn = _draw(weight, round(resample * rows), random_state)
-        X, outcomes, extra = _safe_indexing(X, drawn), outcomes[drawn], {"groups": patient[drawn]}
+        X = _safe_indexing(nw.from_native(X).lazy().collect().to_pandas() if has_names(X) else X, drawn)
+        outcomes, extra = outcomes[drawn], {"groups": patient[drawn]}
     taken = {prefix + key: values for key, values in extra.items() if has_fit_parameter(last, key)}
     return clone(model).fit(X, outcomes.structured(), **taken)
 
@@ -180,7 +188,7 @@ def _encode(X_source: Any, X_target: Any) -> Covariates:
     place = "X_source"
     try:
         reader = Preprocessor().fit(X_source)
-        reader.named_ = isinstance(X_source, pd.DataFrame)
+        reader.named_ = has_names(X_source)
         source, place = as_frame(X_source), "X_target"
         target = reader.select(X_target)
         for name in reader.columns_:
@@ -213,9 +221,27 @@ def _deal(name: str, patient: Array, folds: int, generator: np.random.Generator)
     return (generator.permutation(count) % folds)[patient]
 
 
+def _log_odds(classifier: Any, x: Array, in_target: Array, split: PredefinedSplit) -> Array:
+    chance = cross_val_predict(classifier, x, in_target, cv=split, method="predict_proba")
+    return logit(chance[:, 1].clip(_CERTAIN, 1 - _CERTAIN))
+
+
+def _default_log_odds(x: Array, in_target: Array, split: PredefinedSplit) -> Array:
+    """A linear fit misses a shift in spread, and any shift in a column that one far value has squeezed.
+
+    Normal scores and their squares show both. They are taken if they fit better by three standard errors.
+    """
+    scores = ndtri((rankdata(x, axis=0) - 0.5) / len(x))
+    linear, curved = (
+        _log_odds(LogisticRegression(max_iter=1000), columns, in_target, split)
+        for columns in (x, StandardScaler().fit_transform(np.hstack([scores, scores**2])))
+    )
+    sign = np.where(in_target, 1, -1)
+    gain = log_expit(sign * curved) - log_expit(sign * linear)
+    return curved if gain.mean() > 3 * gain.std() / math.sqrt(len(gain)) else linear
+
+
 def _seeded(classifier: Any, seed: int) -> Any:
-    if classifier is None:
-        return LogisticRegression(max_iter=1000)
     if not hasattr(classifier, "predict_proba"):
         raise UnsupportedError(f"classifier: {classifier!r} has no predict_proba, so it gives no odds.")
     options = classifier.get_params()
