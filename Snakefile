@@ -33,7 +33,7 @@ include: "rules/assess.smk"
 
 
 onstart:
-    plan.started()
+    plan.started(config.get("channel"))
 
 
 onsuccess:

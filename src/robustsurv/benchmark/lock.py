@@ -1,6 +1,7 @@
 """One run per folder, and none that outlives the command that started it."""
 
 import os
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -27,6 +28,14 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def await_consent(channel: int) -> None:
+    """Tell the command that started this process that the run is about to begin. Exit unless it answers."""
+    with socket.socket(fileno=channel) as command:
+        command.send(b".")
+        if not command.recv(1):
+            os._exit(2)
 
 
 def end_with(parent: int) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from robustsurv.benchmark import launch, ownership, terminal
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
-from robustsurv.benchmark.lock import locked
+from robustsurv.benchmark.lock import await_consent, locked
 from robustsurv.benchmark.parameters import overlay, read_parameters, validate, validated
 from robustsurv.benchmark.paths import RESULTS, SCRATCH, SUMMARIES
 from robustsurv.benchmark.plan import make_plan
@@ -111,7 +111,10 @@ class Run:
         if not launch.launch(job):
             raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
 
-    def started(self) -> None:
+    def started(self, channel: int | None) -> None:
+        """Every check has passed. `channel` leads to the ``robustsurv`` command, if that started the run."""
+        if channel is not None:
+            await_consent(channel)
         terminal.hush_snakemake()
         signal.signal(signal.SIGINT, self._interrupt)
         for job in self.pending:

@@ -2,9 +2,10 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import chdir, nullcontext, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,8 +30,14 @@ def run_workflow(
     profile: str | None = None,
     cores: int | None = None,
     dry_run: bool = False,
+    on_start: Callable[[], None] | None = None,
 ) -> int:
-    """Bring `goal` up to date in `folder`, with its summaries in `folder / tables`; give the exit status."""
+    """Bring `goal` up to date in `folder`, with its summaries in `folder / tables`; give the exit status.
+
+    `on_start` is called under the folder's lock, once every check has passed and before any result changes.
+    It is called when nothing is missing too, but never for a dry run or a refused one.
+    """
+    on_start = on_start or (lambda: None)
     request = _request(parameters, tables, goal)
     options = _profile_options(profile) + (["--cores", str(cores)] if cores else [])
     if dry_run:
@@ -39,17 +46,12 @@ def run_workflow(
         return 0
     with locked(folder):
         if not pending_jobs(parameters, folder, tables, goal):  # Snakemake takes seconds to find the same
+            on_start()
             terminal.announce([])
             return 0
         request_file = SCRATCH / f"request-{digest(request)}.json"
         (folder / request_file).write_text(json.dumps(request))
-    command = [sys.executable, "-m", "robustsurv.benchmark.driver", str(os.getpid())]
-    command += ["--snakefile", str(WORKFLOW / "Snakefile"), *options, "--config", f"request={request_file}"]
-    snakemake = subprocess.Popen(command, cwd=folder, env=_environment())
-    while snakemake.returncode is None:
-        with suppress(KeyboardInterrupt):  # Snakemake gets it too, and has cluster jobs to cancel
-            snakemake.wait()
-    return snakemake.returncode if snakemake.returncode >= 0 else 128 - snakemake.returncode
+    return _snakemake(folder, [*options, "--config", f"request={request_file}"], on_start)
 
 
 def pending_jobs(parameters: Mapping[str, Any], folder: Path, tables: Path, goal: str) -> list[Job]:
@@ -57,6 +59,25 @@ def pending_jobs(parameters: Mapping[str, Any], folder: Path, tables: Path, goal
     request = _request(parameters, tables, goal)  # first, since users' paths are relative to their folder
     with chdir(folder):
         return Run(request).pending
+
+
+def _snakemake(folder: Path, options: list[str], on_start: Callable[[], None]) -> int:
+    """The last checks are Snakemake's. It says over a socket that they have passed, and awaits the answer."""
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-m", "robustsurv.benchmark.driver", str(os.getpid())]
+    command += ["--snakefile", str(WORKFLOW / "Snakefile"), *options, f"channel={theirs.fileno()}"]
+    with theirs:
+        snakemake = subprocess.Popen(command, cwd=folder, env=_environment(), pass_fds=[theirs.fileno()])
+    try:
+        with ours, suppress(KeyboardInterrupt):
+            if ours.recv(1):
+                on_start()
+                ours.send(b".")
+    finally:
+        while snakemake.returncode is None:
+            with suppress(KeyboardInterrupt):  # Snakemake gets it too, and has cluster jobs to cancel
+                snakemake.wait()
+    return snakemake.returncode if snakemake.returncode >= 0 else 128 - snakemake.returncode
 
 
 def _request(parameters: Mapping[str, Any], tables: Path, goal: str) -> dict[str, Any]:
