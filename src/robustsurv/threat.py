@@ -64,7 +64,9 @@ class Threat:
                 "Give it without a sign."
             )
         try:
-            amount = float(given.strip().removeprefix("±").removesuffix("%") if isinstance(given, str) else given)
+            amount = float(
+                given.strip().removeprefix("±").removesuffix("%") if isinstance(given, str) else given
+            )
         except (TypeError, ValueError):
             amount = math.nan
         if not _is_size(amount):

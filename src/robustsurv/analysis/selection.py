@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from robustsurv.data.preprocessing import Preprocessor, UnseenCategoryWarning
+from robustsurv.data.preprocessing import ExtrapolationWarning, Preprocessor
 from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.brier_score import brier_terms, brier_times, integrated_brier
@@ -151,7 +151,7 @@ def _out_of_fold(
     losses = []
     with warnings.catch_warnings():
         # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
-        warnings.simplefilter("ignore", UnseenCategoryWarning)
+        warnings.simplefilter("ignore", ExtrapolationWarning)
         fitted = iter(model.fit_splits(splits, [seed for seed in seeds for _ in range(folds)]))
         for cohort, part in zip(cohorts, parts, strict=True):
             terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))

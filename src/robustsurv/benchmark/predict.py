@@ -49,7 +49,9 @@ def predict_file(
     error = _threat(model, match_threat(threat, preprocessor.columns_, preprocessor.numeric_, {}))
     patients = read_new_patients(path, model, id_column, ReadingOptions(**reading))
     odd, doubts = _unsupported(model, patients.features, at)
-    survival, low, high = np.where(odd & (not extrapolate), np.nan, _bands(model, patients.features, at, error))
+    survival, low, high = np.where(
+        odd & (not extrapolate), np.nan, _bands(model, patients.features, at, error)
+    )
     # The band is rounded outwards, so that what is printed is still a guarantee.
     columns = {"survival": survival.round(), "low": np.floor(low), "high": np.ceil(high)}
     figures = {
@@ -63,8 +65,8 @@ def predict_file(
         doubts.append(
             f"The numbers of {count} rest on no data like them."
             if extrapolate
-            else f"{count} lack numbers, since the model saw nothing like them. Check the units and spellings "
-            "(see --recode and --missing). To get numbers anyway, add --extrapolate."
+            else f"{count} lack numbers, since the model saw nothing like them. Check the units and "
+            "spellings (see --recode and --missing). To get numbers anyway, add --extrapolate."
         )
     return Predictions(table, [describe_threat(error), *patients.remarks, *doubts], extrapolate or not doubts)
 

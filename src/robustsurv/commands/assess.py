@@ -28,7 +28,11 @@ def add_parser(commands: Any) -> None:
         "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
     )
     outcome.add_argument(
-        "--censor-value", dest="censor_values", metavar="CODE", help="codes besides 0 that are censored", **several
+        "--censor-value",
+        dest="censor_values",
+        metavar="CODE",
+        help="codes besides 0 that are censored",
+        **several,
     )
     outcome.add_argument("--start", metavar="COL", help="with --end, two dates in place of --time")
     outcome.add_argument("--end", metavar="COL", help="the date of the event or of censoring")
@@ -36,7 +40,9 @@ def add_parser(commands: Any) -> None:
     outcome.add_argument(
         "--drop-incomplete", action="store_true", help="leave out rows without a valid outcome"
     )
-    outcome.add_argument("--repeats", choices=("keep", "drop"), help="rows that repeat an earlier one exactly")
+    outcome.add_argument(
+        "--repeats", choices=("keep", "drop"), help="rows that repeat an earlier one exactly"
+    )
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
@@ -101,12 +107,15 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     checked = validate(parameters)
     check_splits(arguments.file, cohort, checked)
     settings = checked.settings(DATASET)
+    left_out: dict[str, list[str]] = {}
+    for name, reason in cohort.dropped.items():
+        left_out.setdefault(reason, []).append(name)
     lines = [
         f"{arguments.file}: {len(cohort.patient):,} rows, {cohort.patient.max() + 1:,} patients, "
         f"{cohort.outcomes.event.sum():,} events.",
         f"Numbers: {quoted(numeric, 30) or 'none'}.",
         f"Categories: {quoted(categories, 30) or 'none'}.",
-        *(f'Left out "{name}": {reason}.' for name, reason in cohort.dropped.items()),
+        *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
         *cohort.remarks,
         ("" if settings.threat.tolerance else "No --tolerance was given. ")
         + describe_threat(settings.threat.unit().scaled(settings.training.eps)),

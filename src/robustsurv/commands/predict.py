@@ -29,7 +29,9 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
     parser.add_argument(
-        "--extrapolate", action="store_true", help="give numbers even for rows and times unlike the training data"
+        "--extrapolate",
+        action="store_true",
+        help="give numbers even for rows and times unlike the training data",
     )
     add_threat_options(
         parser, "By default, what the model was assessed under. Each option replaces its part."

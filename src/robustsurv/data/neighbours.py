@@ -52,7 +52,7 @@ def _donors(
 ) -> Iterator[tuple[int, int, Array, Array, Array]]:
     """For each gap: its place, and the training rows' values there, distances, and slack in those.
 
-    A distance is the root mean square difference, in standard deviations, over the columns that both rows have.
+    A distance is the root mean square difference, in standard deviations, over the columns that both have.
     """
     spread = np.nanstd(training, axis=0)
     spread[np.nanmin(training, axis=0) == np.nanmax(training, axis=0)] = 1

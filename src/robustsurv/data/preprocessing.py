@@ -140,7 +140,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """Format 1 kept no ranges, but its scaling and imputing tell something of them."""
         if len(self.neighbours_):
             return Ranges.of(self.neighbours_)
-        offset, divisor, deviation = (a[: len(self.numeric_)] for a in (self.offset_, self.divisor_, self.deviation_))
+        offset, divisor, deviation = (
+            a[: len(self.numeric_)] for a in (self.offset_, self.divisor_, self.deviation_)
+        )
         if self.scale == "minmax":
             return Ranges.from_moments(self.fill_, deviation, np.array([offset, offset + divisor]))
         return Ranges.from_moments(offset, deviation)

@@ -39,6 +39,13 @@ class Split:
     validation: Cohort | None
     preprocessor: Preprocessor
 
+    @property
+    def follow_up(self) -> float:
+        """The longest among the training and validation rows."""
+        return max(
+            float(rows.outcomes.time.max()) for rows in (self.train, self.validation) if rows is not None
+        )
+
     @cached_property
     def x(self) -> Array:
         """The encoded training rows."""

@@ -1,5 +1,6 @@
 """What every estimator shares: checking input, preprocessing, predicting and saving."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -18,6 +19,7 @@ from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import has_names
 from robustsurv.data.moves import encode_threat
+from robustsurv.data.new_rows import ExtrapolationWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, hold_out, make_cohort
 from robustsurv.errors import InputError
@@ -42,6 +44,7 @@ class SurvivalModel(BaseEstimator):
 
     Attributes:
         preprocessor_: Fitted on the training rows.
+        follow_up_: The longest follow-up among the rows given to `fit`, or None if that is not known.
         state_: Everything that was learnt.
         predictor_: The fitted model as a function of encoded rows.
     """
@@ -104,8 +107,12 @@ class SurvivalModel(BaseEstimator):
             held_out = make_cohort(preprocessor.select(validation[0]), *validation[1:])
             if not held_out.outcomes.event.any():
                 raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
-        (state,) = self._fit([Split(train, held_out, preprocessor)], [seed])
-        return self.restore(preprocessor, state, seed)
+        split = Split(train, held_out, preprocessor)
+        with warnings.catch_warnings():
+            if validation is None:  # the rows that were held out are the user's training rows
+                warnings.simplefilter("ignore", ExtrapolationWarning)
+            (state,) = self._fit([split], [seed])
+        return self.restore(preprocessor, state, seed, split.follow_up)
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[Self]:
         """One fitted copy per split and seed. Networks train them all at once."""
@@ -114,12 +121,14 @@ class SurvivalModel(BaseEstimator):
         for split, seed, state in zip(splits, seeds, self._fit(splits, seeds), strict=True):
             options = {"impute": split.preprocessor.impute, "scale": split.preprocessor.scale}
             model = clone(self).set_params(random_state=seed, **options)
-            fitted.append(model.restore(split.preprocessor, state, seed))
+            fitted.append(model.restore(split.preprocessor, state, seed, split.follow_up))
         return fitted
 
-    def restore(self, preprocessor: Preprocessor, state: State, seed: int) -> Self:
+    def restore(
+        self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
+    ) -> Self:
         """Become the fitted model that these describe."""
-        self.preprocessor_, self.state_, self.seed_ = preprocessor, state, seed
+        self.preprocessor_, self.state_, self.seed_, self.follow_up_ = preprocessor, state, seed, follow_up
         self.predictor_ = self._predictor(state)
         self.n_features_in_ = len(preprocessor.columns_)
         self.feature_names_in_ = np.array(preprocessor.columns_, dtype=object)
@@ -129,6 +138,26 @@ class SurvivalModel(BaseEstimator):
         """The rows as `predictor_` takes them."""
         check_is_fitted(self)
         return torch.from_numpy(self.preprocessor_.transform(X))
+
+    def checked_times(self, times: ArrayLike) -> Array:
+        """`times` as an array. One beyond the training follow-up raises an `ExtrapolationWarning`."""
+        times = as_times(times)
+        if self.follow_up_ is not None and (times > self.follow_up_).any():
+            message = f"no training row was followed beyond {self.follow_up_:g}, so later curves are guesses."
+            warnings.warn(message, ExtrapolationWarning, stacklevel=3)
+        return times
+
+    def unlike_training(self, X: Any) -> pd.DataFrame:
+        """Which cells are unlike the training rows': an implausible number, or an unseen level.
+
+        Returns:
+            A boolean for each row of `X` and training column. ``robustsurv predict`` gives no number
+            to a row with any.
+        """
+        check_is_fitted(self)
+        frame = self.preprocessor_.read(X)
+        found = {each.column: each.rows for each in unlike_training(self.preprocessor_, frame)}
+        return pd.DataFrame({name: found.get(name, False) for name in frame}, frame.index)
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
@@ -147,7 +176,7 @@ class SurvivalModel(BaseEstimator):
 
     def predict_survival(self, X: Any, times: ArrayLike) -> Array:
         """Survival probabilities, shape (rows, times), with the columns in the order given."""
-        return self.forecast(X).survival(as_times(times))
+        return self.forecast(X).survival(self.checked_times(times))
 
     def predict_survival_function(self, X: Any) -> Array:
         """One function of time per row, as scikit-survival's scorers and pipelines expect."""
@@ -155,7 +184,7 @@ class SurvivalModel(BaseEstimator):
         curves = lru_cache(maxsize=1)(lambda times: forecast.survival(np.array(times)))
 
         def at(row: int, times: ArrayLike) -> Array:
-            return curves(tuple(as_times(times)))[row].reshape(np.shape(times)).copy()
+            return curves(tuple(self.checked_times(times)))[row].reshape(np.shape(times)).copy()
 
         return np.array([partial(at, row) for row in range(len(forecast.risk))])
 
@@ -164,7 +193,7 @@ class SurvivalModel(BaseEstimator):
     ) -> tuple[Array, Array]:
         """The lowest and highest survival that any input inside `threat` can give, each (rows, times)."""
         region = self.region(X, threat)
-        band, times = self.predictor_.band(region, bounder), as_times(times)
+        band, times = self.predictor_.band(region, bounder), self.checked_times(times)
         return band.high.survival(times), band.low.survival(times)
 
     def certified_radius(
@@ -198,7 +227,9 @@ class SurvivalModel(BaseEstimator):
     ) -> pd.DataFrame:
         """Clean, attacked and certified scores, in the columns attack, metric, value and note.
 
-        `y_train` fixes the censoring weights and time grids. By default they come from `y`.
+        The scored rows give the censoring weights, and no score reaches past their follow-up or the
+        training rows'. `y_train` also keeps the horizon where many training rows were still followed,
+        and cuts the likelihood's intervals.
         """
         return _tool("evaluation").evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
 

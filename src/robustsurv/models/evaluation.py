@@ -11,7 +11,7 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.data.splits import make_cohort
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
-from robustsurv.outcomes import as_outcomes
+from robustsurv.outcomes import Outcomes, as_outcomes
 from robustsurv.threat import Threat
 
 
@@ -27,9 +27,16 @@ def evaluate(
 ) -> pd.DataFrame:
     """See `SurvivalModel.evaluate`."""
     region, test = model.region(X, threat), make_cohort(X, y).outcomes
-    scoring = Scoring(test if y_train is None else as_outcomes(y_train), test)
+    scoring = Scoring(_up_to(test, model.follow_up_) if y_train is None else as_outcomes(y_train), test)
     trial = Trial(model.predictor_, scoring, model.abilities, bounder)
     clean = [
         cell._replace(attack="clean") for cell in sweep_trial(trial, {0: region}, ["strongest"], metrics)
     ]
     return pd.DataFrame(clean + sweep_trial(trial, {1: region}, attacks, metrics)).drop(columns="eps")
+
+
+def _up_to(outcomes: Outcomes, end: float | None) -> Outcomes:
+    """The outcomes as if follow-up had stopped at `end`."""
+    if end is None:
+        return outcomes
+    return Outcomes(outcomes.time.clip(max=end), outcomes.event & (outcomes.time <= end))

@@ -9,7 +9,7 @@ from robustsurv.bounds.output import tightest
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.base import SurvivalModel
-from robustsurv.outcomes import Array, as_times
+from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
 _HALVINGS = 16
@@ -28,8 +28,10 @@ def certified_radius(
     if not 0 < limit < math.inf:
         raise InputError(f"limit must be a finite number above 0, not {limit!r}.")
 
+    times = None if time is None else model.checked_times(time)
+
     def above(forecast: Forecast) -> Array:
-        return (forecast.risk if time is None else 1 - forecast.survival(as_times(time))[:, 0]) > threshold
+        return (forecast.risk if times is None else 1 - forecast.survival(times)[:, 0]) > threshold
 
     side = above(model.forecast(X))
 

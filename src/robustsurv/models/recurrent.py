@@ -101,8 +101,9 @@ class RecurrentModel(NetworkModel):
             held_out = self._validation(visits, *validation)
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
         schedule = self._schedule(len(np.unique(train.patient)))
-        (state,) = self._train(schedule, [Split(train, held_out, preprocessor)], [seed])
-        return self.restore(preprocessor, state, seed)
+        split = Split(train, held_out, preprocessor)
+        (state,) = self._train(schedule, [split], [seed])
+        return self.restore(preprocessor, state, seed, split.follow_up)
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> NoReturn:
         raise UnsupportedError(f"{type(self).__name__} takes a long table, not static splits. Call fit.")

@@ -51,8 +51,7 @@ def load(path: str | PathLike[str]) -> Any:
     except InputError as error:
         raise InputError(f"{path}: {error} A later robustsurv may have saved it.") from error
     preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
-    model.restore(preprocessor, under("state", arrays), content["seed"])
-    model.follow_up_ = content.get("follow_up")
+    model.restore(preprocessor, under("state", arrays), content["seed"], content.get("follow_up"))
     if "assessment" in content:
         model.assessment_ = content["assessment"]
         _migrate_assessment(model)
@@ -63,7 +62,11 @@ def _migrate_assessment(model: Any) -> None:
     """Format 1 kept an assessment's missing codes, recodes and follow-up for the command line alone."""
     said, preprocessor = model.assessment_, model.preprocessor_
     model.follow_up_ = said.get("longest_follow_up", model.follow_up_)
-    recode = {found: cells for name, cells in said.get("recode", {}).items() for found in matches(name, preprocessor.columns_)}
+    recode = {
+        found: cells
+        for name, cells in said.get("recode", {}).items()
+        for found in matches(name, preprocessor.columns_)
+    }
     for name in preprocessor.columns_ if recode or said.get("missing") else ():
         preprocessor.readings_[name] = Reading(missing=said.get("missing", []), recode=recode.get(name, {}))
 

@@ -1,6 +1,7 @@
 """The observational cohort that a study runs on: Rotterdam's breast cancer table, or the user's file."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -8,13 +9,13 @@ import pandas as pd
 from pydantic import model_validator
 
 from robustsurv.benchmark.schema import Names, Positive, Section
-from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.cohort import read_cohort
+from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.spelling import TRUTH, canonical_level
-from robustsurv.data.files.table import Table
-from robustsurv.data.files.text import fold
+from robustsurv.data.files.text import find_column, fold, matches
 from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError, unknown
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array
 
 _FIRST_YEAR = 1986
 _SIZES = {"<=20mm": "up to 20 mm", ">20-50mmm": "20 to 50 mm", ">50mm": "over 50 mm"}
@@ -26,12 +27,12 @@ _ROTTERDAM = (
 )
 
 
-class CohortOptions(Section):
+class CohortOptions(Section, ColumnOptions):
     """The options that every study of an observational cohort shares. A study's `Options` extends it.
 
     Attributes:
         file: CSV, TSV, Parquet or xlsx, one row per patient. Without it, the cohort is Rotterdam's.
-        time, event, treatment: Its columns. `event` holds 0 and 1, or no and yes.
+        time, event, treatment: Its columns. The reader's options apply too, as for `read_cohort`.
         treated_value: The value of `treatment` that marks the treated, if that is not 1, yes or true.
         covariates: The columns to adjust for. All must be known before the treatment is chosen.
         horizon: In the unit of `time`. By default the median follow-up, and 60 months for Rotterdam.
@@ -48,8 +49,9 @@ class CohortOptions(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.file is None:
-            if (self.time, self.event, self.treatment, self.treated_value) != ("time", "event", None, None):
-                raise InputError("time, event, treatment and treated_value describe a file. Give `file` too.")
+            about_a_file = {"time", "event", "treatment", "treated_value", *ColumnOptions.model_fields}
+            if given := self.model_dump(include=about_a_file, exclude_defaults=True):
+                raise InputError(f"{', '.join(given)}: these describe a file. Give `file` too.")
         elif self.treatment is None or self.covariates is None:
             # Every other column would take in ids, and whatever was measured after the treatment.
             raise InputError("with `file`, name its `treatment` column and list the baseline `covariates`.")
@@ -73,40 +75,28 @@ def load_cohort(options: CohortOptions) -> StudyCohort:
     """The cohort that the options describe."""
     if options.file is None:
         return _rotterdam(options)
-    table = Table(options.file, [options.time, options.event], ReadingOptions())
-    time, event, treatment = (
-        table.find(getattr(options, option), option) for option in ("time", "event", "treatment")
-    )
+    path, covariates, treatment = Path(options.file), options.covariates or [], str(options.treatment)
+    for name in (name for name in covariates if matches(name, [options.time, options.event, treatment])):
+        raise InputError(f'{path}: covariates lists "{name}", which is the outcome or the treatment.')
+    said = options.model_dump(include={"time", "event", *ColumnOptions.model_fields})
+    read = read_cohort(path, **said | {"only": covariates, "categories": [*options.categories, treatment]})
+    for name in covariates:
+        for column in matches(name, read.dropped):
+            raise InputError(
+                f'{path}: the covariate "{column}" is no feature ({read.dropped[column]}). See `keep`.'
+            )
     X = pd.DataFrame(
-        {name: _covariate(table, name, (time, event, treatment)) for name in options.covariates or ()}
+        {name: read.features[find_column(name, read.features, "covariates")] for name in covariates}
     )
-    outcomes = pd.DataFrame({"time": table.numbers(time), "event": table.levels(event).map(_as_code)})
-    arm = table.levels(treatment)
     try:
-        y = pd.DataFrame(as_outcomes(outcomes).structured())
-        treated, arms = _arms(arm, options.treated_value)
-    except InputError as error:
-        raise InputError(f"{table.path}: {error}") from error
-    name, horizon = table.path.name, options.horizon or float(y["time"].median())
-    note = f"The cohort is all {len(y):,} rows of {name}."
-    return StudyCohort(name, X.reset_index(drop=True), y, treated, arms, horizon, note)
-
-
-def _covariate(table: Table, name: str, taken: tuple[str, ...]) -> pd.Series:
-    column = table.find(name, "covariates")
-    if column in taken:
-        raise InputError(f'{table.path}: covariates lists "{name}", which is the outcome or the treatment.')
-    if table.kind(column) == "dates":
-        raise InputError(
-            f'{table.path}: column "{name}" holds dates. Convert it to a number, such as a year.'
+        treated, arms = _arms(
+            read.features[find_column(treatment, read.features, "treatment")], options.treated_value
         )
-    return (
-        table.numbers(column) if table.kind(column) == "numbers" else table.levels(column).astype("category")
-    )
-
-
-def _as_code(level: str | None) -> object:
-    return {"no": 0, "yes": 1}.get(level or "", level)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    y = pd.DataFrame(read.outcomes.structured())
+    note = " ".join([f"The cohort is {len(y):,} rows of {path.name}.", *read.remarks])
+    return StudyCohort(path.name, X, y, treated, arms, options.horizon or float(y["time"].median()), note)
 
 
 def _rotterdam(options: CohortOptions) -> StudyCohort:

@@ -17,7 +17,7 @@ from robustsurv.analysis.phenotypes.purity import phenotype_purity
 from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
 from robustsurv.benchmark.schema import Count, Names, Positive, Section
 from robustsurv.data.files.cohort import read_cohort
-from robustsurv.data.files.options import Text
+from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.horizons import default_horizon
@@ -45,11 +45,11 @@ _SHOWN = {
     "DCM": "dcm",
     "DSM": "dsm",
 }
-_FILE_OPTIONS = ("time", "event", "event_values", "id", "drop", "keep")
+_FILE_OPTIONS = ("time", "event", *ColumnOptions.model_fields)
 
 
-class Options(Section):
-    """Without `file`, the cohort is SUPPORT. The options up to `keep` are those of `read_cohort`.
+class Options(Section, ColumnOptions):
+    """Without `file`, the cohort is SUPPORT. With one, the options of `read_cohort` apply.
 
     Attributes:
         intersect: The columns of the intersectional phenotyper. With a file and none, it is left out.
@@ -60,10 +60,6 @@ class Options(Section):
     file: str | None = None
     time: Text = "time"
     event: Text = "event"
-    event_values: list[Text] = Field(default_factory=list)
-    id: Text | None = None
-    drop: list[Text] = Field(default_factory=list)
-    keep: list[Text] = Field(default_factory=list)
     intersect: Names | None = None
     times: Annotated[list[Positive], Field(min_length=1)] | None = None
     groups: Annotated[Count, Field(ge=2, le=24)] = 3

@@ -22,7 +22,9 @@ def suspected_codes(numbers: Array, counts: Array, follow_up: bool = False) -> l
         rising = slice(None, None, sign)
         # The codes at one end must not hide those at the other.
         inner = values[rising] if len(values) < 20 else values[rising][_MOST_CODES:]
-        found.update(sign * value for value in _far_above(sign * inner, counts[rising][-len(inner) :], sign, follow_up))
+        found.update(
+            sign * value for value in _far_above(sign * inner, counts[rising][-len(inner) :], sign, follow_up)
+        )
     negative = values[values < 0]
     if len(negative) <= _MOST_CODES < len(values) / 3 and all(map(_is_code, negative)):
         found.update(negative)
@@ -50,4 +52,6 @@ def _heaps(values: Array, counts: Array) -> list[float]:
     """99, 999 and so on, where they are far commoner than the values beside them."""
     nines = np.flatnonzero(np.isin(np.abs(values), [99, 999, 9999, 99999])) if len(values) >= 20 else []
     beside = (np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)) for at in nines)
-    return [values[at] for at, others in zip(nines, beside, strict=True) if counts[at] >= 1 + 4 * others.max()]
+    return [
+        values[at] for at, others in zip(nines, beside, strict=True) if counts[at] >= 1 + 4 * others.max()
+    ]

@@ -23,6 +23,8 @@ from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
 
 _OUTCOME = "the outcome"
+_PATIENT = "the patient's identifier"
+_NUMBERING = (ROW_INDEX, IDENTIFIER, _PATIENT)
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,21 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     """Read a CSV, TSV, Parquet or xlsx file. `options` are those of `CohortOptions`.
 
     Raises:
-        DoubtError: Where the file can be read in two ways. It lists every doubt, with the options that settle it.
+        DoubtError: Where the file can be read in two ways. It lists each doubt, and what settles it.
     """
     said = CohortOptions(**options)
     reader = Reader(path, said.outcome_columns, said)
     named = _named_columns(reader, said)
     rows = read_follow_up(reader, said)
     if incomplete := len(reader.cells) - len(rows):
-        reader.remarks.append(f"Rows left out for a missing or negative time, or no event code: {incomplete}.")
+        reader.remarks.append(
+            f"Rows left out for a missing or negative time, or no event code: {incomplete}."
+        )
     free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
     id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
     features, dropped = _features(reader, said, named, id_column)
     patient = _patients(reader, id_column, rows, named)
-    copies = _copies(reader, said, features.loc[rows.index], rows, patient, dropped)
+    copies = _copies(reader, said, features.loc[rows.index], rows, dropped)
     rows, features = rows[~copies], features.loc[rows.index[~copies]]
     outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
     for name, why in find_leaks(features, outcomes).items():
@@ -72,7 +76,10 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
             reader.remarks.append(f'"{name}" was kept by name, although {why}.')
         else:
             # Whether it stays decides whether its cells matter.
-            choices = {"it is known only later": {"drop": [name]}, "it is known at the start": {"keep": [name]}}
+            choices = {
+                "it is known only later": {"drop": [name]},
+                "it is known at the start": {"keep": [name]},
+            }
             reader.questions = [question for question in reader.questions if question.column != name]
             reader.ask(name, f"seems to give the outcome away: {why}.", choices)
     reader.stop_if_in_doubt()
@@ -119,7 +126,7 @@ def _features(
     for name in (name for name in reader.names if _OUTCOME not in named.get(name, ())):
         role = named.get(name, set())
         if role & {"--id", "--drop"}:
-            dropped[name] = "the patient's identifier" if "--id" in role else "dropped by name"
+            dropped[name] = _PATIENT if "--id" in role else "dropped by name"
         elif said.only and not role:
             dropped[name] = "not named by --only"
         elif role <= {"--only"} and (reason := why_no_feature(reader, name, id_column)):
@@ -148,7 +155,9 @@ def _feature(reader: Reader, name: str, role: set[str]) -> pd.Series:
     return levels
 
 
-def _patients(reader: Reader, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]) -> pd.Series:
+def _patients(
+    reader: Reader, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]
+) -> pd.Series:
     """A number for each row's patient."""
     if id_column is None:
         return pd.Series(np.arange(len(rows)), rows.index)
@@ -165,35 +174,32 @@ def _patients(reader: Reader, id_column: str | None, rows: pd.DataFrame, named: 
     patient = pd.Series(pd.factorize(ids)[0], rows.index, name=id_column)
     if patient.duplicated().any():
         others = (reader.values(name) for name in reader.measured if _OUTCOME not in named.get(name, ()))
-        numbers = {each.name: each.series(each.under(each.settled_mark() or "."))[rows.index] for each in others}
+        numbers = {
+            each.name: each.series(each.under(each.settled_mark() or "."))[rows.index] for each in others
+        }
         check_one_row_per_follow_up(reader, rows, patient, pd.DataFrame(numbers))
     return patient
 
 
 def _copies(
-    reader: Reader,
-    said: CohortOptions,
-    features: pd.DataFrame,
-    rows: pd.DataFrame,
-    patient: pd.Series,
-    dropped: dict[str, str],
+    reader: Reader, said: CohortOptions, features: pd.DataFrame, rows: pd.DataFrame, dropped: dict[str, str]
 ) -> pd.Series:
-    """The rows to leave out because they repeat an earlier one in every cell but a row number."""
-    if said.repeats == "keep":
-        return pd.Series(False, rows.index)
-    others = [
-        reader.text(name)[rows.index]
-        for name, reason in dropped.items()
-        if reason != ROW_INDEX and (reason != IDENTIFIER or name == patient.name or patient.name is None)
-    ]
-    table = pd.concat([features, rows, *others], axis=1, ignore_index=True)
-    copies = table.duplicated() if said.repeats == "drop" else repeated_rows(table)
-    if copies is None or not copies.any():
-        return pd.Series(False, rows.index)
-    seen = f"{copies.sum():,} of {len(copies):,} rows repeat an earlier one exactly ({at_rows(rows.index[copies])})."
-    if said.repeats == "drop":
-        reader.remarks.append(f"{seen} They are left out.")
-    else:
-        choices = {"they were entered twice": {"repeats": "drop"}, "they are other patients": {"repeats": "keep"}}
+    """The rows to leave out because they repeat an earlier one in all but a number of their own."""
+    others = {name: reader.text(name)[rows.index] for name in dropped}
+    own = [name for name, cells in others.items() if dropped[name] in _NUMBERING and cells.is_unique]
+    compared = [features, rows, *(cells for name, cells in others.items() if name not in own)]
+    identified = any(dropped[name] != ROW_INDEX for name in own)
+    copies, doubtful = repeated_rows(pd.concat(compared, axis=1, ignore_index=True), identified)
+    if said.repeats == "keep" or not (doubtful or said.repeats):
+        return copies & False
+    seen = f"{copies.sum():,} of {len(copies):,} rows repeat an earlier one"
+    seen += f" ({at_rows(rows.index[copies])})."
+    if said.repeats is None:
+        choices = {
+            "they were entered twice": {"repeats": "drop"},
+            "they are other patients": {"repeats": "keep"},
+        }
         reader.ask(None, seen, choices)
+    elif copies.any():
+        reader.remarks.append(f"{seen} They are left out.")
     return copies

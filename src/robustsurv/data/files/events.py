@@ -21,10 +21,14 @@ _MOST_CODES = 20
 def event_codes(reader: Reader, name: str) -> pd.Series:
     """Each row's code, or None. Every spelling of yes is "1", and of no "0"."""
     values = reader.values(name)
-    return values.series(np.array([*map(_code, values.cells)], dtype=object)).where(values.stated[values.codes])
+    return values.series(np.array([*map(_code, values.cells)], dtype=object)).where(
+        values.stated[values.codes]
+    )
 
 
-def read_events(reader: Reader, codes: pd.Series, events: Collection[str], censored: Collection[str]) -> pd.Series:
+def read_events(
+    reader: Reader, codes: pd.Series, events: Collection[str], censored: Collection[str]
+) -> pd.Series:
     """Whether each row had the event, given the codes that the user named."""
     name, counts = str(codes.name), codes.value_counts().sort_index()
     place, held = f'{reader.path}: column "{name}"', set(counts.index)
@@ -34,7 +38,9 @@ def read_events(reader: Reader, codes: pd.Series, events: Collection[str], censo
     if absent := sorted((yes | no) - held):
         raise InputError(f"{place} has no {quoted(absent)}, only {quoted(sorted(held))}.")
     if len(held) > _MOST_CODES and held - yes - no:
-        raise InputError(f"{place} holds {len(held)} different values, such as {quoted(held, 3)}. Check --event.")
+        raise InputError(
+            f"{place} holds {len(held)} different values, such as {quoted(held, 3)}. Check --event."
+        )
     inverted = _INVERTED.search(fold(name)) is not None
     if not (yes or no) and held <= {"0", "1"} and not inverted:
         yes = {"1"}
@@ -46,7 +52,9 @@ def read_events(reader: Reader, codes: pd.Series, events: Collection[str], censo
         yes |= _ask(reader, codes, unsaid, bool(yes), inverted)
     elif not yes & held:
         raise InputError(f"{place} has no events: every row is censored. Check --event.")
-    elif len(held) > 1 and (events or censored or not set(map(fold, reader.text(name).dropna())) <= TRUTH.keys()):
+    elif len(held) > 1 and (
+        events or censored or not set(map(fold, reader.text(name).dropna())) <= TRUTH.keys()
+    ):
         spelt = reader.text(name)[codes.index]
         sides = (quoted(sorted(set(spelt[codes.isin(yes) == side]))) or "nothing" for side in (True, False))
         reader.remarks.append("The event is {}, and {} is censored.".format(*sides))
@@ -64,21 +72,33 @@ def _ask(reader: Reader, codes: pd.Series, unsaid: list[str], has_event: bool, i
     """Ask what the `unsaid` codes are, and give those that are likeliest to be the event."""
     name, spelt = str(codes.name), reader.text(str(codes.name))[codes.index].fillna("").groupby(codes).first()
     counts = codes.value_counts().sort_index()
-    listed = ", ".join(f'"{spelt[code]}" ({count:,} row{"s" * (count > 1)})' for code, count in counts.items())
+    listed = ", ".join(
+        f'"{spelt[code]}" ({count:,} row{"s" * (count > 1)})' for code, count in counts.items()
+    )
     if len(counts) > 2 and "0" in unsaid and not inverted:
         unsaid = [code for code in unsaid if code != "0"]
     if all(code.isdigit() for code in unsaid):
-        likely = set() if has_event else {(min if inverted else max)(unsaid, key=lambda c: (c[0] != "9", int(c)))}
+        likely = (
+            set() if has_event else {(min if inverted else max)(unsaid, key=lambda c: (c[0] != "9", int(c)))}
+        )
     else:
         likely = {code for code in unsaid if not _NOTHING_HAPPENED.search(code)} or {unsaid[0]}
     choices = {}
     for chosen in (likely, *({code} for code in unsaid), set(unsaid), set()):
-        events, others = ([spelt[code] for code in unsaid if (code in chosen) == side] for side in (True, False))
+        events, others = (
+            [spelt[code] for code in unsaid if (code in chosen) == side] for side in (True, False)
+        )
         if (events or has_event) and (others or len(unsaid) < len(counts) or len(counts) == 1):
             also = "also " if has_event else ""
-            meaning = f"{quoted(events)} is {also}the event" if events else f"{quoted(others)} is censored"
+            meaning = (
+                f"the event is {also}{quoted(events)}" if events else f"there is no event at {quoted(others)}"
+            )
             answer = {"event_values": events, "censor_values": others if len(counts) > 2 else []}
             choices[meaning] = {key: given for key, given in answer.items() if given}
+    if len(counts) > 2 and (
+        unknown := [f"{name}={spelt[code]}" for code in unsaid if code.strip("-9") == ""]
+    ):
+        choices["the nines stand for an unknown outcome"] = {"missing": unknown, "drop_incomplete": True}
     seen = f"holds {listed}."
     if inverted:
         seen += " By its name, it may mark the rows without the event."

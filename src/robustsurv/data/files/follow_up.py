@@ -27,7 +27,9 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         no_time = pd.Series(~values.stated[values.codes], rows.index)
     else:
         names = [reader.find(str(options.start), "--start"), reader.find(str(options.end), "--end")]
-        start, end = read_dates(str(reader.path), [_date_cells(reader, n) for n in names], options.date_format)
+        start, end = read_dates(
+            str(reader.path), [_date_cells(reader, n) for n in names], options.date_format
+        )
         day = pd.Timedelta(days=1)
         rows = pd.DataFrame({"time": (end - start) / day, "start": (start - start.min()) / day})
         source, no_time = f'the time from "{names[0]}" to "{names[1]}"', rows["time"].isna()
@@ -104,7 +106,10 @@ def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
         f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unsaid))}.",
         {
             f"an empty cell stands for {other}": {"recode": {name: changes}},
-            "the outcome is unknown there": {"missing": [f"{name}={b}" for b in blanks], "drop_incomplete": True},
+            "the outcome is unknown there": {
+                "missing": [f"{name}={b}" for b in blanks],
+                "drop_incomplete": True,
+            },
         },
     )
     return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)

@@ -19,8 +19,9 @@ def kind_of(values: Values) -> Kind:
     counts, units = values.counts * values.stated, values.amounts[1]
     numbers = values.numeric & (units == "")
     with_unit = values.numeric & (units == commonest_unit(values))
-    # One or two amounts, as in "5-FU" or "3a", do not make a unit.
-    numbers = numbers | with_unit if with_unit.sum() > 2 else numbers
+    # A few amounts beside words, as in "5 mg" and "placebo" or "3a" and "3b", are levels.
+    if with_unit.sum() > (FEW_LEVELS if (values.stated & ~numbers & ~with_unit).any() else 2):
+        numbers = numbers | with_unit
     if 2 * counts[numbers].sum() > counts.sum():
         return "numbers"
     words = np.flatnonzero(values.stated & ~numbers)

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.reader import Reader
@@ -12,7 +13,7 @@ from robustsurv.data.files.values import Values
 # Fewer cells than this show no pattern.
 FEWEST_CELLS = 3
 # The cells that pandas.read_csv turns into NaN, as its documentation lists them.
-_GAPS_TO_PANDAS = {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"}
+_GAPS_TO_PANDAS = {"", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"}
 _ABBREVIATION = re.compile(r"(?![IVX]+[A-C]?$|YES$|NO$|POS$|NEG$|MALE$|TRUE$)[A-Z]{2,4}")
 
 
@@ -22,7 +23,9 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
     levels = values.levels()
     count, spellings = len(set(levels[values.filled])), values.spelt(values.filled)
     if len(spellings) > count > 1 and not values.reading.recode:
-        reader.remarks.append(f'"{name}" has {len(spellings)} spellings of {count} levels, such as by letter case.')
+        reader.remarks.append(
+            f'"{name}" has {len(spellings)} spellings of {count} levels, such as by letter case.'
+        )
     if count > 1:
         _ask_about_gaps(reader, values, spellings)
     note_what_pandas_loses(reader, name)
@@ -54,17 +57,17 @@ def ask_about_one_level(reader: Reader, name: str) -> bool:
 def note_what_pandas_loses(reader: Reader, name: str) -> None:
     """Let a model give the same answer for the file as read by pandas, which takes "None" for a gap."""
     values = reader.values(name)
-    words = values.filled & values.where(bool)
-    lost = {cell for cell in values.typed[words] if cell in _GAPS_TO_PANDAS}
-    blank = {"": lost.pop()} if len(lost) == 1 and not values.counts[values.gaps].any() else {}
-    if blank and "" not in values.reading.recode:
+    merged = values.where(bool) | values.gaps
+    merged[merged] = [cell in _GAPS_TO_PANDAS for cell in values.typed[merged]]
+    meanings = {
+        None if values.gaps[at] else values.cells[at] for at in np.flatnonzero(merged & (values.counts > 0))
+    }
+    if len(meanings) == 1 and None not in meanings:
         # The column has no gap of its own, so a NaN can only have been that cell.
-        cell = tidy(blank[""])
-        reader.decide(name, recode=values.reading.recode | {"": values.reading.recode.get(cell, cell)})
-    elif lost - values.reading.recode.keys() or (lost and "" not in values.reading.recode):
+        reader.decide(name, recode={"": tidy(meanings.pop())} | values.reading.recode)
+    thousands = values.two_way & ~np.isnan(values.plain)
+    if len(meanings) > 1 or (thousands.any() and not values.marks and values.reading.decimal == ","):
         reader.decide(name, lost_in_pandas=True)
-    if values.settled_mark() != "." and values.two_way.any() and not values.where(lambda w: "," in w).any():
-        reader.decide(name, lost_in_pandas=values.reading.decimal == "," or reader.marks == {","})
 
 
 def _ask_about_gaps(reader: Reader, values: Values, spellings: list[str]) -> None:

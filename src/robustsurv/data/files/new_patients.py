@@ -45,7 +45,9 @@ def read_new_patients(
     """Without `id_column`, the rows are labelled by the assessment's, if the file has it."""
     fitted = model.preprocessor_
     reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
-    if id_column is None and matches(assessed := getattr(model, "assessment_", {}).get("id") or "", reader.names):
+    if id_column is None and matches(
+        assessed := getattr(model, "assessment_", {}).get("id") or "", reader.names
+    ):
         id_column = assessed
     id_column = id_column and reader.find(id_column, "--id")
     columns, remarks = {}, reader.remarks
@@ -69,7 +71,9 @@ def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:
     if levels is not None:
         return values.series(values.known_levels(levels))
     if values.durations and values.reading.unit != DAYS:
-        raise InputError(f'{reader.path}: column "{name}" holds durations, but the model takes a plain number.')
+        raise InputError(
+            f'{reader.path}: column "{name}" holds durations, but the model takes a plain number.'
+        )
     return values.series(cell_numbers(reader, name))
 
 

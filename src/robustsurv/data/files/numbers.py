@@ -11,12 +11,14 @@ from robustsurv.data.files.levels import note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.spelling import code_key
-from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.text import at_rows, quoted, tidy
 from robustsurv.data.files.values import DAYS, Values
 from robustsurv.outcomes import Array
 
 _LIMIT = re.compile(r"[<>≤≥~]=? ?(?P<number>[\d.,]*\d)\D*|(?P<least>\d+) ?\+")
-_NOTHING = re.compile(r"none|nil|no|never|zero|neg(ative)?|n\.?d\.?|undetect\w+|not detect\w+|[bl]l?o[dq]|absent")
+_NOTHING = re.compile(
+    r"none|nil|no|never|zero|neg(ative)?|n\.?d\.?|undetect\w+|not detect\w+|[bl]l?o[dq]|absent"
+)
 _MOST_LISTED = 30
 
 
@@ -29,8 +31,11 @@ def read_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature:
         values = reader.decide(name, unit=DAYS if values.durations else unit)
     if values.reading.unit:
         reader.remarks.append(f'"{name}" is read as numbers, in the unit "{values.reading.unit}".')
+    values = _ask_about_erased(reader, values, follow_up)
     numbers = cell_numbers(reader, name, follow_up=follow_up, feature=feature)
     codes = _ask_about_codes(reader, values, numbers, follow_up)
+    if values.two_way.any() and not (values.marks or values.reading.decimal) and reader.marks == {","}:
+        reader.decide(name, decimal=",")  # the other columns showed it, and a later file may lack them
     note_what_pandas_loses(reader, name)
     return values.series(np.where(np.isin(numbers, codes), np.nan, numbers))
 
@@ -79,18 +84,22 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
 
 
 def _may_be_thousands(numbers: Array, counts: Array) -> bool:
-    """Whether fractions with three decimals stand beside whole numbers in the hundreds, as 1.754 beside 888."""
+    """Whether three decimals stand beside whole numbers in the hundreds, as 1.754 does beside 888."""
     fractions, whole = numbers[numbers % 1 > 0], numbers % 1 == 0
     if not (len(fractions) and whole.any()) or fractions.min() < 1 or np.nanmax(numbers) >= 1000:
         return False
-    three_decimals = (np.round(fractions, 3) == fractions).all() and (np.round(fractions, 2) != fractions).any()
+    three_decimals = (np.round(fractions, 3) == fractions).all() and (
+        np.round(fractions, 2) != fractions
+    ).any()
     return bool(three_decimals and np.median(np.repeat(numbers[whole], counts[whole])) >= 100)
 
 
 def _both_marks(values: Values) -> dict[str, Answer]:
     commas = values.numeric & values.where(lambda word: "," in word)
     changes = {cell: cell.replace(",", ".") for cell in values.spelt(commas)}
-    return {"both are decimal marks": {"recode": {values.name: changes}}} if len(changes) <= _MOST_LISTED else {}
+    return (
+        {"both are decimal marks": {"recode": {values.name: changes}}} if len(changes) <= _MOST_LISTED else {}
+    )
 
 
 def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bool, feature: bool) -> None:
@@ -110,7 +119,9 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
             numbers = {cell: re.sub(r"^\D*|\D*$", "", cell) for cell in cells}
             choices["that stands for the number in it (or give another)"] = {"recode": {name: numbers}}
         elif group is nothing:
-            choices["that stands for 0 (or give another number)"] = {"recode": {name: dict.fromkeys(cells, "0")}}
+            choices["that stands for 0 (or give another number)"] = {
+                "recode": {name: dict.fromkeys(cells, "0")}
+            }
         # A word for "missing" is one in every column, but a number or "none" is not.
         anywhere = not (choices or any(map(str.isdigit, "".join(cells))) or "=" in "".join(cells))
         missing = {"missing": [cell if anywhere else f"{name}={cell}" for cell in cells]}
@@ -127,26 +138,35 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
 
 def _ask_about_codes(reader: Reader, values: Values, numbers: Array, follow_up: bool) -> list[float]:
     """The values that are taken for codes until the user says."""
-    name, known = values.name, ~np.isnan(numbers)
-    if not known.any():
-        return []
-    real = set(map(code_key, values.reading.real))
-    codes = [code for code in suspected_codes(numbers[known], values.counts[known], follow_up) if code not in real]
+    known = ~np.isnan(numbers)
+    suspects = suspected_codes(numbers[known], values.counts[known], follow_up) if known.any() else []
+    codes = [code for code in suspects if code not in map(code_key, values.reading.real)]
     rest = numbers[known & ~np.isin(numbers, codes)]
-    extent = f"{rest.min():g} to {rest.max():g}"
-
-    def ask(code: float, cells: Array, where: str, order: int) -> None:
-        entry = [f"{name}={tidy(code)}"]
-        missing = {"missing": entry, "drop_incomplete": True} if follow_up else {"missing": entry}
-        choices = [("it is a code for a missing value", missing), ("it is a real value", {"real": entry})]
-        seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, {where} ({extent})."
-        reader.ask(name, seen, dict(choices[::order]))
-
     for code in codes:
-        ask(code, numbers == code, "which stands out from its other values", 1)
-    for entry in reader.options.missing:
-        code, cells = code_key(entry), values.among([entry]) & values.gaps & (values.counts > 0)  # type: ignore[assignment]
-        said_once = sum(code_key(own) == code for own in values.reading.missing) == 1
-        if isinstance(code, float) and cells.any() and said_once and rest.min() < code < rest.max():
-            ask(code, cells, f"which --missing {fold(entry)} would erase from among its other values", -1)
+        seen = f"has {tidy(code)} in {at_rows(values.rows(numbers == code))}, which stands out"
+        choices = _code_or_real(values.name, code, follow_up)
+        reader.ask(values.name, f"{seen} from its other values ({rest.min():g} to {rest.max():g}).", choices)
     return codes
+
+
+def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values:
+    """A code for every column can be an ordinary value of one, as 99 is of a blood pressure."""
+    name, rest = values.name, np.fmin(values.under("."), values.under(","))[values.numeric]
+    codes = [code_key(entry) for entry in values.reading.missing]
+    for code in dict.fromkeys(map(code_key, reader.options.missing)):
+        if isinstance(code, float) and codes.count(code) == 1 and (rest < code).any() and (rest > code).any():
+            cells = values.among([tidy(code)]) & values.gaps
+            if values.counts[cells].any():
+                seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, which --missing {tidy(code)} would erase"
+                choices = dict(reversed(_code_or_real(name, code, follow_up).items()))
+                reader.ask(
+                    name, f"{seen} from among its other values ({rest.min():g} to {rest.max():g}).", choices
+                )
+                values = reader.decide(name, real=[*values.reading.real, tidy(code)])
+    return values
+
+
+def _code_or_real(name: str, code: float, follow_up: bool) -> dict[str, Answer]:
+    entry = [f"{name}={tidy(code)}"]
+    missing = {"missing": entry, "drop_incomplete": True} if follow_up else {"missing": entry}
+    return {"it is a code for a missing value": missing, "it is a real value": {"real": entry}}

@@ -117,7 +117,12 @@ class Reader:
         for entry in sorted(getattr(self.options, option), key=lambda entry: "=" in entry):
             splits = [(entry[:at], entry[at + 1 :]) for at, letter in enumerate(entry) if letter == "="]
             named = [(name, text) for name, text in splits if matches(name, self.names)]
-            if not named and splits and splits[0][0].strip("<>!~ ") and not self.cells.eq(entry).any(axis=None):
+            if (
+                not named
+                and splits
+                and splits[0][0].strip("<>!~ ")
+                and not self.cells.eq(entry).any(axis=None)
+            ):
                 named = splits  # a misspelt column, which `find` reports
             if named:
                 yield [self.find(named[0][0], f"--{option}")], named[0][1]

@@ -65,6 +65,13 @@ def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None
     # A label that repeats may be the patient, whose rows must then stay together.
     repeats = reason in (IDENTIFIER, IN_DOUBT) and many and distinct < filled and name != patient
     may_be_patient = repeats and not (reader.options.id or _has_patient(reader, patient))
+    if (
+        reason == IN_DOUBT
+        and kind == "text"
+        and not may_be_patient
+        and distinct <= min(filled / 5, LIMITS["levels"])
+    ):
+        return None
     if reason != IN_DOUBT and not may_be_patient:
         return reason
     _ask_about_role(reader, values, kind == "numbers", may_be_patient, reason == IDENTIFIER)
@@ -108,7 +115,7 @@ def _counter(numbers: Array, name: str, many: bool) -> str | None:
     long_codes = unrounded and distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
     if long_codes and re.search(r"\b(number|no|nr|code|key)$", name):
         return IDENTIFIER
-    numbered = span == len(distinct) and (distinct[0] % 100 <= 1) and (in_order or counts.min() > 1)
+    numbered = span == len(distinct) and distinct[0] % 100 <= 1 and (in_order or counts.std() < 1)
     # Measurements that lie so far apart would hardly ever coincide.
     recurring = unrounded and np.median(np.diff(distinct)) > 10 and (counts > 1).mean() > 0.3
     return IN_DOUBT if long_codes or numbered or recurring or (once and in_order) else None
@@ -134,7 +141,8 @@ def _has_pairs(values: Values) -> bool:
 
 def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patient: bool, named: bool) -> None:
     name, (distinct, filled) = values.name, _spread(values)
-    seen = f"has {distinct:,} different values in {filled:,} rows, such as {quoted(values.spelt(values.filled)[:3])}."
+    examples = quoted(values.spelt(values.filled)[:3])
+    seen = f"has {distinct:,} different values in {filled:,} rows, such as {examples}."
     choices: dict[str, Answer] = {}
     if _has_pairs(values):
         seen += " To use such pairs of numbers, give each its own column."

@@ -51,19 +51,24 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
     return {row: seen for row, seen in sorted(found.items()) if row not in kept}
 
 
-def repeated_rows(table: pd.DataFrame) -> pd.Series | None:
-    """Whether each row copies an earlier one; None if chance explains those that do."""
-    copies = table.duplicated()
+def repeated_rows(table: pd.DataFrame, own_identifiers: bool) -> tuple[pd.Series, bool]:
+    """Which rows copy an earlier one, and whether there are too many of them for chance.
+
+    Where each row has its own identifier, a few rows that agree in all else are no evidence.
+    """
+    alike = pd.util.hash_pandas_object(table, index=False)
+    times = alike.value_counts()
+    if len(times) >= 20 and (passes := np.gcd.reduce(times.to_numpy())) > 1:
+        # The whole table is repeated. Patients who are alike by nature stay.
+        return alike.groupby(alike).cumcount() >= alike.map(times) // passes, True
+    copies = alike.duplicated()
     if not copies.any():
-        return None
-    distinct = table[~copies]
-    alike = [(distinct[name].value_counts(dropna=False, normalize=True) ** 2).sum() for name in table]
-    by_chance = np.prod(alike) * len(table) ** 2 / 2
+        return copies, False
+    agree = [(table[name][~copies].value_counts(dropna=False, normalize=True) ** 2).sum() for name in table]
+    by_chance = np.prod(agree) * len(table) ** 2 / 2
     # Columns go together, so real rows coincide more often than independent ones would.
-    beyond_chance = copies.sum() > 10 * by_chance + min(len(table) / 20, 1e4 * by_chance)
-    times = pd.util.hash_pandas_object(table, index=False).value_counts().to_numpy()
-    throughout = len(times) >= 20 and np.gcd.reduce(times) > 1
-    return copies if beyond_chance or throughout else None
+    margin = len(table) / 20 if own_identifiers else min(len(table) / 20, 1e4 * by_chance)
+    return copies, copies.sum() > 10 * by_chance + margin
 
 
 def _rare(sign: Array) -> Array:

@@ -29,7 +29,9 @@ def match_threat(
         return name
 
     if threat.get("category_changes") and len(numeric) == len(features):
-        raise InputError("--category-changes: no column is a category. Name one with --category, or leave it out.")
+        raise InputError(
+            "--category-changes: no column is a category. Name one with --category, or leave it out."
+        )
     matched = dict(threat)
     for key in _OPTIONS.keys() & threat.keys():
         names = [column(name, key) for name in threat[key]]

@@ -195,7 +195,9 @@ def _recode_key(cell: object) -> object:
 
 def _plain_numbers(cells: Array) -> Array:
     def number(cell: Any) -> float:
-        if (isinstance(cell, str) and "_" not in cell) or (isinstance(cell, Number) and type(cell) is not bool):
+        if (isinstance(cell, str) and "_" not in cell) or (
+            isinstance(cell, Number) and type(cell) is not bool
+        ):
             try:
                 return float(cell)  # type: ignore[arg-type]
             except ValueError:
