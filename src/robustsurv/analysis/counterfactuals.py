@@ -218,8 +218,8 @@ class CounterfactualModel(BaseEstimator):
             if strange.any():
                 warnings.warn(
                     f"{strange.any(axis=1).sum()} of {len(x)} rows differ from every {arm} patient that was "
-                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm has nobody "
-                    "like them, so no data stands behind their benefit. Leave them out, or merge levels.",
+                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm has "
+                    "nobody like them, so no data backs their benefit. Leave them out, or merge levels.",
                     OverlapWarning,
                     stacklevel=4,
                 )
