@@ -37,3 +37,16 @@ def read(write):
         return read_cohort(path, **{"time": "months", "event": "died"} | options)
 
     return read
+
+
+@pytest.fixture
+def asked(read):
+    """Reads a file that must raise doubts. Gives the error, and the cohort under each first choice."""
+    from robustsurv.data.files.questions import DoubtError, merged
+
+    def asked(content, **options):
+        with pytest.raises(DoubtError) as raised:
+            read(content, **options)
+        return raised.value, read(content, **merged([options, raised.value.likeliest]))
+
+    return asked

@@ -21,14 +21,14 @@ def predict(model, write, tmp_path, capsys):
         model.save(tmp_path / "model")
         status = main(["predict", str(tmp_path / "model"), str(write(text)), *options])
         out, errors = capsys.readouterr()
-        return (pd.read_csv(io.StringIO(out), dtype={"Code": str}) if status == 0 else None), errors
+        return (pd.read_csv(io.StringIO(out), dtype={"Code": str}) if status < 2 else None), errors
 
     return predict
 
 
 def test_names_and_levels_are_matched_as_in_training(model, predict):
     text = "Code;Creatinine ;STAGE;diabetes;Age\n007;1,5; ii ;yes;70\n=1+1;;IV;0;50\nNA;NA;NA;NA;NA\n"
-    table, errors = predict(text, "--at", "60", "12", "--id", "code", "--tolerance", "AGE=2")
+    table, errors = predict(text, "--at", "60", "12", "--id", "code", "--tolerance", "AGE=2", "--extrapolate")
     X = pd.DataFrame(
         {"age": [70, 50], "stage": ["II", "IV"], "creatinine": [1.5, None], "diabetes": [True, False]}
     )
@@ -39,7 +39,7 @@ def test_names_and_levels_are_matched_as_in_training(model, predict):
     np.testing.assert_allclose(table[["survival_60", "survival_12"]][:2], survival, atol=1e-6)
     outwards = np.concatenate([low[:, 0] - table["low_60"][:2], table["high_60"][:2] - high[:, 0]])
     assert (outwards >= 0).all() and (outwards <= 1e-6).all()
-    assert '"iv" in row 3, which training did not see' in errors and "missing in rows 3 and 4" in errors
+    assert "row 3: 'IV' is a level not seen" in errors and "missing in rows 3 and 4" in errors
 
 
 def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
@@ -48,13 +48,15 @@ def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
         "threat": threat,
         "id": "code",
         "missing": [],
-        "recode": {"creatinine": {"<0.1": "0.05"}},
+        "recode": {"creatinine": {"<0.5": "0.4"}},
     }
-    text = "Code,creatinine,stage,diabetes,age\nA,<0.1,I,no,70\n"
+    text = "Code,creatinine,stage,diabetes,age\nA,<0.5,I,no,70\n"
     stored, errors = predict(text, "--at", "60")
     assert stored["Code"][0] == "A" and '"age" by up to 5' in errors
     model.assessment_["longest_follow_up"] = 50
-    assert "beyond 50" in predict(text, "--at", "60")[1]
+    late, errors = predict(text, "--at", "12", "60")
+    assert "beyond 50" in errors and late["survival_60"].isna().all() and late["survival_12"].notna().all()
+    del model.assessment_["longest_follow_up"]
     wider, _ = predict(text, "--at", "60", "--category-changes", "1")
     exact, _ = predict(text, "--at", "60", "--fixed", "age")
     assert wider["low_60"][0] < stored["low_60"][0] < exact["low_60"][0]

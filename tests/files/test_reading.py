@@ -88,11 +88,11 @@ def test_an_encoding_is_named_and_never_guessed(read, write, frame, encoding):
 @pytest.mark.parametrize(
     ("column", "value", "message"),
     [
-        ("creatinine", "<0.1", r'"creatinine".*"<0.1" in row 5\..*--recode.*--missing'),
+        ("creatinine", "<0.1", r'(?s)"creatinine".*"<0.1" in row 5\..*--recode.*--missing'),
         ("creatinine", "inf", r'"inf" in row 5\.'),
-        ("creatinine", "1,5", r'"creatinine" has "1,5" in row 5,.*--decimal'),
-        ("died", 2, r'"died" holds "0", "1" and "2" \("2" in row 5\).*--event-value'),
-        ("died", None, r'"died" is missing in row 5\..*--drop-incomplete'),
+        ("creatinine", "1,5", r'(?s)"creatinine" has "1,5" in row 5,.*--recode creatinine 1,5 1.5'),
+        ("died", 2, r'(?s)"died" holds "0" .48 rows., "1" .71 rows., "2".*"2" is in row 5.*--event-value'),
+        ("died", None, r'(?s)"died" is missing in row 5\..*--drop-incomplete'),
         ("months", -1, r'"months" is negative in row 5\.'),
         ("months", "NA", r'"months" is missing in row 5\.'),
     ],
@@ -133,8 +133,8 @@ def test_other_event_codes_must_be_named(read, frame, codes, event):
         (lambda f: csv(f).replace("P0004,", "P0004,,"), "another number of cells is in row 5"),
         (lambda f: csv(f).replace("P0004,", ""), "another number of cells is in row 5"),
         (lambda f: csv(f).replace("P0004,", '"P0004,'), "row 5: unexpected end"),
-        (lambda f: csv(f) + "Total,4000,1,,,,,,,\n", "row 122 sums up"),
-        (lambda f: csv(f.assign(dose=[f"{n} mg" for n in range(30)] * 4)), '"dose" should hold numbers'),
+        (lambda f: csv(f) + "Total,4000,1,,,,,,,\n", "Row 122 seems to sum up"),
+        (lambda f: csv(f.assign(dose=[f"{n} {'mg' if n else 'g'}" for n in range(30)] * 4)), 'has "0 g"'),
         (lambda f: csv(f.assign(gene=["AA", "Aa", "aa"] * 40)), "differ only in case"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import robustsurv
 from robustsurv import Threat, archive
 from robustsurv.errors import InputError
+from robustsurv.models import Cox
 
 TIMES = [0, 0.1, 1, 3]
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -63,3 +65,28 @@ def test_files_of_format_1_keep_their_predictions(path):
 
 def test_every_model_has_a_stored_file(name):
     assert (FORMAT_1 / f"{name}.safetensors").exists(), "Run tests/models/format_1/write.py."
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(X, y, tmp_path):
+    model, path = Cox().fit(X[:20], y[:20]), tmp_path / "model"
+    model.save(path)
+    whole, generator = path.read_bytes(), np.random.default_rng(0)
+    for position in range(len(whole)):
+        flipped = bytearray(whole)
+        flipped[position] ^= 1 << generator.integers(8)
+        path.write_bytes(flipped)
+        try:
+            loaded = robustsurv.load(path)
+        except InputError as error:
+            assert "damaged" in str(error)
+        else:
+            assert_array_equal(loaded.predict_survival(X[:20], [0.1]), model.predict_survival(X[:20], [0.1]))
+
+
+def test_a_saved_file_follows_the_umask(X, y, tmp_path):
+    before = os.umask(0o027)
+    try:
+        Cox().fit(X, y).save(tmp_path / "model")
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o640]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib import import_module
 from os import PathLike
@@ -26,7 +26,7 @@ from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.options import check_number
 from robustsurv.models.saving import save
-from robustsurv.outcomes import Array, as_times
+from robustsurv.outcomes import Array, as_times, check_aligned
 from robustsurv.predictors.base import Predictor
 from robustsurv.registry import ESTIMATORS, METRICS, Ability
 from robustsurv.threat import Threat
@@ -104,7 +104,8 @@ class SurvivalModel(BaseEstimator):
         preprocessor = Preprocessor(impute=self.impute, scale=self.scale).fit(train.frame)
         preprocessor.named_ = has_names(X)
         if validation is not None:
-            held_out = make_cohort(preprocessor.select(validation[0]), *validation[1:])
+            held_out = make_cohort(*validation)
+            held_out = replace(held_out, frame=preprocessor.select(validation[0]))
             if not held_out.outcomes.event.any():
                 raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
         split = Split(train, held_out, preprocessor)
@@ -235,6 +236,7 @@ class SurvivalModel(BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Harrell's concordance."""
+        check_aligned(X=X, y=y)
         # Found through the registry, so that an edit to a metric does not retrain the benchmark's models.
         return METRICS["concordance"].load("concordance")(y, self.predict(X))
 

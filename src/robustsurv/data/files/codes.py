@@ -13,7 +13,8 @@ _MOST_CODES = 3
 def suspected_codes(numbers: Array, counts: Array, follow_up: bool = False) -> list[float]:
     """The values that stand apart from a column's others. `counts` says how often each of `numbers` occurs.
 
-    0 is never one, since a heap of true zeros is common. Nor is a common end of the `follow_up`.
+    0 is never one, since a heap of true zeros is common. Nor is a common end of the `follow_up`,
+    and a negative one is refused anyway.
     """
     values, position = np.unique(numbers, return_inverse=True)
     counts = np.bincount(position, counts, len(values))
@@ -28,7 +29,7 @@ def suspected_codes(numbers: Array, counts: Array, follow_up: bool = False) -> l
     negative = values[values < 0]
     if len(negative) <= _MOST_CODES < len(values) / 3 and all(map(_is_code, negative)):
         found.update(negative)
-    return sorted(float(value) for value in found if value != 0)
+    return sorted(float(value) for value in found if value > 0 or (value < 0 and not follow_up))
 
 
 def _is_code(value: float) -> bool:
@@ -50,7 +51,7 @@ def _far_above(values: Array, counts: Array, sign: int, follow_up: bool) -> Arra
 
 def _heaps(values: Array, counts: Array) -> list[float]:
     """99, 999 and so on, where they are far commoner than the values beside them."""
-    nines = np.flatnonzero(np.isin(np.abs(values), [99, 999, 9999, 99999])) if len(values) >= 20 else []
+    nines = np.flatnonzero(np.isin(np.abs(values), [99, 999, 9999, 99999]) & (len(values) >= 20))
     beside = (np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)) for at in nines)
     return [
         values[at] for at, others in zip(nines, beside, strict=True) if counts[at] >= 1 + 4 * others.max()

@@ -16,7 +16,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
-from robustsurv.data.files.roles import IDENTIFIER, ROW_INDEX, patient_column, why_no_feature
+from robustsurv.data.files.roles import IDENTIFIER, ROW_INDEX, patient_column, settles_patient, why_no_feature
 from robustsurv.data.files.rows import repeated_rows
 from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
@@ -24,6 +24,7 @@ from robustsurv.outcomes import Array, Outcomes
 
 _OUTCOME = "the outcome"
 _PATIENT = "the patient's identifier"
+_BY_NAME, _NOT_NAMED = "dropped by name", "not named by --only"
 _NUMBERING = (ROW_INDEX, IDENTIFIER, _PATIENT)
 
 
@@ -71,17 +72,10 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     copies = _copies(reader, said, features.loc[rows.index], rows, dropped)
     rows, features = rows[~copies], features.loc[rows.index[~copies]]
     outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
-    for name, why in find_leaks(features, outcomes).items():
-        if "--keep" in named.get(name, ()):
-            reader.remarks.append(f'"{name}" was kept by name, although {why}.')
-        else:
-            # Whether it stays decides whether its cells matter.
-            choices = {
-                "it is known only later": {"drop": [name]},
-                "it is known at the start": {"keep": [name]},
-            }
-            reader.questions = [question for question in reader.questions if question.column != name]
-            reader.ask(name, f"seems to give the outcome away: {why}.", choices)
+    # A time that was left out still shows which status column goes with it.
+    witnesses = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
+    leaks = find_leaks(features.join(witnesses), outcomes)
+    _ask_about_leaks(reader, {name: why for name, why in leaks.items() if name in features}, named)
     reader.stop_if_in_doubt()
     if not said.time:
         reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
@@ -122,14 +116,14 @@ def _features(
     reader: Reader, said: CohortOptions, named: dict[str, set[str]], id_column: str | None
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The features of every row, and why each other column is none."""
-    columns, dropped = {}, {}
+    columns, dropped, known = {}, {}, bool(said.id) or settles_patient(reader, id_column)
     for name in (name for name in reader.names if _OUTCOME not in named.get(name, ())):
         role = named.get(name, set())
         if role & {"--id", "--drop"}:
-            dropped[name] = _PATIENT if "--id" in role else "dropped by name"
+            dropped[name] = _PATIENT if "--id" in role else _BY_NAME
         elif said.only and not role:
-            dropped[name] = "not named by --only"
-        elif role <= {"--only"} and (reason := why_no_feature(reader, name, id_column)):
+            dropped[name] = _NOT_NAMED
+        elif role <= {"--only"} and (reason := why_no_feature(reader, name, id_column, known)):
             dropped[name] = reason
         else:
             columns[name] = _feature(reader, name, role)
@@ -173,12 +167,27 @@ def _patients(
     ids = ids.where(ids.notna(), ids.index.to_series())
     patient = pd.Series(pd.factorize(ids)[0], rows.index, name=id_column)
     if patient.duplicated().any():
-        others = (reader.values(name) for name in reader.measured if _OUTCOME not in named.get(name, ()))
-        numbers = {
-            each.name: each.series(each.under(each.settled_mark() or "."))[rows.index] for each in others
-        }
-        check_one_row_per_follow_up(reader, rows, patient, pd.DataFrame(numbers))
+        numbers = _rough_numbers(reader, [name for name in reader.names if _OUTCOME not in named.get(name, ())])
+        check_one_row_per_follow_up(reader, rows, patient, numbers.loc[rows.index])
     return patient
+
+
+def _rough_numbers(reader: Reader, names: list[str]) -> pd.DataFrame:
+    """Those of the columns that hold numbers, read without a question, since they are no features."""
+    columns = (values for values in map(reader.values, names) if kind_of(values) == "numbers")
+    numbers = {each.name: each.series(each.under(each.settled_mark() or ".")) for each in columns}
+    return pd.DataFrame(numbers, reader.cells.index)
+
+
+def _ask_about_leaks(reader: Reader, leaks: dict[str, str], named: dict[str, set[str]]) -> None:
+    for name, why in leaks.items():
+        if "--keep" in named.get(name, ()):
+            reader.remarks.append(f'"{name}" was kept by name, although {why}.')
+        else:
+            # Its cells matter only if it stays.
+            reader.questions = [question for question in reader.questions if question.column != name]
+            choices = {"it is known only later": {"drop": [name]}, "it is known at the start": {"keep": [name]}}
+            reader.ask(name, f"seems to give the outcome away: {why}.", choices)
 
 
 def _copies(

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.spelling import TRUTH, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
@@ -77,13 +78,13 @@ def _ask(reader: Reader, codes: pd.Series, unsaid: list[str], has_event: bool, i
     )
     if len(counts) > 2 and "0" in unsaid and not inverted:
         unsaid = [code for code in unsaid if code != "0"]
-    if all(code.isdigit() for code in unsaid):
-        likely = (
-            set() if has_event else {(min if inverted else max)(unsaid, key=lambda c: (c[0] != "9", int(c)))}
-        )
-    else:
+    if not all(code.isdigit() for code in unsaid):
         likely = {code for code in unsaid if not _NOTHING_HAPPENED.search(code)} or {unsaid[0]}
-    choices = {}
+    elif len(counts) > 2:
+        likely = set() if has_event else {"0" if "0" in unsaid else counts[unsaid].idxmax()}
+    else:
+        likely = {(min if inverted else max)(unsaid, key=int)}
+    choices: dict[str, Answer] = {}
     for chosen in (likely, *({code} for code in unsaid), set(unsaid), set()):
         events, others = (
             [spelt[code] for code in unsaid if (code in chosen) == side] for side in (True, False)

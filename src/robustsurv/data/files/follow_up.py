@@ -89,7 +89,8 @@ def check_one_row_per_follow_up(
 def _date_cells(reader: Reader, name: str) -> pd.Series:
     values = reader.values(name)
     cells = np.array([cell if isinstance(cell, date) else fold(cell) for cell in values.cells], dtype=object)
-    return values.series(np.where(values.stated, cells, None))
+    cells[~values.stated] = None
+    return values.series(cells)
 
 
 def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:

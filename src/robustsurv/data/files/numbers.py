@@ -157,7 +157,7 @@ def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values
         if isinstance(code, float) and codes.count(code) == 1 and (rest < code).any() and (rest > code).any():
             cells = values.among([tidy(code)]) & values.gaps
             if values.counts[cells].any():
-                seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, which --missing {tidy(code)} would erase"
+                seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, which --missing would erase"
                 choices = dict(reversed(_code_or_real(name, code, follow_up).items()))
                 reader.ask(
                     name, f"{seen} from among its other values ({rest.min():g} to {rest.max():g}).", choices

@@ -41,7 +41,7 @@ def patient_column(reader: Reader, names: Collection[str]) -> str | None:
     return min(candidates, key=lambda name: candidates[name], default=None)
 
 
-def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None:
+def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known: bool) -> str | None:
     """The reason to leave a column out, or None. Where it could be either, this asks and gives IN_DOUBT."""
     values, words = reader.values(name), _words(name)
     (distinct, filled), kind = _spread(values), kind_of(values)
@@ -56,6 +56,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None
     if kind == "dates":
         return "dates"
     many = distinct >= max(_MANY, filled / 20) or distinct >= max(_FEWEST_VALUES, filled / 2)
+    reason: str | None
     if distinct > 2 and (_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words)):
         reason = IDENTIFIER
     elif kind == "numbers":
@@ -64,7 +65,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None
         reason = _label(values, bool(_TEXT_WORDS.intersection(words)), many, distinct == filled)
     # A label that repeats may be the patient, whose rows must then stay together.
     repeats = reason in (IDENTIFIER, IN_DOUBT) and many and distinct < filled and name != patient
-    may_be_patient = repeats and not (reader.options.id or _has_patient(reader, patient))
+    may_be_patient = repeats and not patient_known
     if (
         reason == IN_DOUBT
         and kind == "text"
@@ -78,8 +79,8 @@ def why_no_feature(reader: Reader, name: str, patient: str | None) -> str | None
     return IN_DOUBT
 
 
-def _has_patient(reader: Reader, patient: str | None) -> bool:
-    """A bare "id" that never repeats may only number the rows."""
+def settles_patient(reader: Reader, patient: str | None) -> bool:
+    """Whether no other column can be the patient. A bare "id" that never repeats may only number the rows."""
     if patient is None:
         return False
     distinct, filled = _spread(reader.values(patient))
@@ -131,7 +132,7 @@ def _label(values: Values, named_text: bool, many: bool, once: bool) -> str | No
         return IDENTIFIER
     if many and once and not _has_pairs(values):
         return IDENTIFIER
-    return IN_DOUBT if many or len(texts) > LIMITS["levels"] else None
+    return IN_DOUBT if many else None
 
 
 def _has_pairs(values: Values) -> bool:

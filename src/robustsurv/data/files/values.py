@@ -149,7 +149,8 @@ class Values:
 
     def levels(self) -> Array:
         """Each cell as a lower-case level, or None. 0/1, true/false and y/n all become "no" and "yes"."""
-        levels = np.where(self.filled, _each(canonical_level, self.cells), None)
+        levels = _each(canonical_level, self.cells)
+        levels[~self.filled] = None
         return _each(TRUTH.get, levels) if TRUTH.keys() >= set(levels[self.filled]) else levels
 
     def known_levels(self, known: Sequence[str]) -> Array:

@@ -1,0 +1,267 @@
+"""Where a file can be read in two ways, the reader asks once, and the answer gives the right values."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from robustsurv.cli import main
+from robustsurv.data.files.questions import DoubtError
+from robustsurv.errors import InputError
+
+ROWS = 120
+
+
+@pytest.fixture
+def draw():
+    return np.random.default_rng(0)
+
+
+def coded(frame, column, code, every=15):
+    return frame.assign(**{column: frame[column].mask(frame.index % every == 3, code)})
+
+
+def columns_of(error):
+    return [question.column for question in error.questions]
+
+
+@pytest.mark.parametrize("word", ["[Not Available]", "k.A.", "refused"])
+def test_a_missing_word_erases_only_itself(read, frame, word):
+    gaps = frame.index % 15 == 3
+    features = read(coded(coded(frame, "sex", word), "age", word), missing=[word]).features
+    assert_array_equal(features["sex"].isna(), gaps)
+    assert_array_equal(features["age"].isna(), gaps)
+    assert features["stage"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("column", "code"),
+    [
+        *(("creatinine", code) for code in (999, 99, 99.9, -1, -9, 88, 50)),
+        *(("age", code) for code in (-99, 999, 777, 1000)),
+        ("systolic", 9999),
+    ],
+)
+def test_a_code_for_missing_is_asked_about(asked, read, frame, column, code):
+    error, cohort = asked(coded(frame, column, code))
+    assert columns_of(error) == [column]
+    assert_array_equal(cohort.features[column], coded(frame, column, np.nan)[column])
+    assert (read(coded(frame, column, code), real={column: code}).features[column] == code).sum() == 8
+
+
+@pytest.mark.parametrize(("values", "left"), [([1, 2, 3, 9], 3), ([0, 1, 9], 2), ([1, 2, 3, 98, 99], 3)])
+def test_codes_among_a_few_values_are_asked_about(asked, frame, draw, values, left):
+    assert asked(frame.assign(grade=draw.choice(values, ROWS)))[1].features["grade"].nunique() == left
+
+
+def test_a_code_for_a_time_is_asked_about(asked, frame):
+    error, cohort = asked(coded(frame, "months", 9999))
+    assert columns_of(error) == ["months"] and cohort.rows_left_out == 8 and cohort.outcomes.time.max() < 121
+
+
+def test_heaps_that_are_real_raise_no_question(read, frame, draw):
+    honest = frame.assign(
+        months=np.where(frame["died"], frame["months"] / 10, 365),
+        dose=np.where(draw.random(ROWS) < 0.5, 0, draw.integers(60, 71, ROWS)),
+        arm=draw.choice([0, 10, 100], ROWS),
+        change=draw.integers(-1, 2, ROWS),
+        marker=draw.lognormal(3, 2, ROWS).round(1),
+    )
+    assert_array_equal(read(honest).features[["dose", "arm", "marker"]], honest[["dose", "arm", "marker"]])
+
+
+def test_a_code_for_one_column_leaves_the_others(asked, read, frame):
+    both = coded(coded(frame, "age", 99), "months", 99, every=50)
+    for missing in (["age=99"], {"Age": 99}):
+        cohort = read(both, missing=missing)
+        assert (cohort.outcomes.time == 99).sum() == 3 and cohort.features["age"].isna().sum() == 8
+    error, cohort = asked(both, missing=[99], drop_incomplete=True)
+    assert "months" in columns_of(error) and len(cohort.patient) == ROWS
+    with pytest.raises(InputError, match='Did you mean "age"'):
+        read(both, missing=["aeg=99"])
+
+
+@pytest.mark.parametrize("name", ["censored", "CNSR", "alive", "is_censored", "Survived", "event_free"])
+@pytest.mark.parametrize("codes", [{1: 0, 0: 1}, {1: "no", 0: "yes"}])
+def test_an_event_column_that_may_be_inverted_is_asked_about(asked, read, frame, name, codes):
+    inverted = frame.drop(columns="died").assign(**{name: frame["died"].map(codes)})
+    assert_array_equal(asked(inverted, event=name)[1].outcomes.event, frame["died"])
+    assert_array_equal(read(inverted, event=name, censor_values=[codes[0]]).outcomes.event, frame["died"])
+    assert_array_equal(read(inverted, event=name, event_values=[codes[0]]).outcomes.event, 1 - frame["died"])
+
+
+def test_every_code_but_0_must_be_accounted_for(asked, read, frame):
+    words = frame.assign(died=frame["died"].map({0: "alive", 1: "dead"}))
+    words.loc[words.index[words["died"] == "dead"][:3], "died"] = "Deceased"
+    assert_array_equal(asked(words, event_values=["dead"])[1].outcomes.event, frame["died"])
+    three = coded(frame.assign(died=2 * frame["died"]), "died", 1)
+    error, cohort = asked(three, event_values=[2])
+    assert error.likeliest == {"censor_values": ["1"]}
+    assert_array_equal(cohort.outcomes.event, three["died"] == 2)
+    assert_array_equal(read(three, event_values=[1, 2]).outcomes.event, three["died"] > 0)
+    with pytest.raises(InputError, match="cannot be both"):
+        read(three, event_values=[2], censor_values=[2])
+
+
+def test_an_event_column_of_ticks_loses_no_censored_row(asked, frame):
+    ticks = frame.assign(died=frame["died"].map({1: "x"}))
+    assert_array_equal(asked(ticks, drop_incomplete=True)[1].outcomes.event, frame["died"])
+
+
+def test_a_time_that_only_the_dead_have_is_refused(read, frame):
+    with pytest.raises(InputError, match="last contact"):
+        read(frame.assign(months=frame["months"].where(frame["died"] == 1)), drop_incomplete=True)
+
+
+@pytest.mark.parametrize("levels", [["-", "+"], ["-", "1+", "2+", "3+"], ["\N{EN DASH}", "++", "+"]])
+def test_a_minus_beside_a_plus_is_a_level(read, frame, draw, levels):
+    column = draw.choice(levels, ROWS)
+    assert_array_equal(read(frame.assign(er=column)).features["er"], column)
+
+
+@pytest.mark.parametrize("levels", [["NA", "EU", "APAC"], ["NA", "Europe", "Asia"], ["-", "weak", "strong"]])
+def test_a_level_that_looks_missing_is_asked_about(asked, read, frame, draw, levels):
+    table = frame.assign(group=draw.choice(levels, ROWS))
+    assert_array_equal(asked(table)[1].features["group"], table["group"].str.lower())
+    found = read(table, missing={"group": levels[0]}).features["group"]
+    assert_array_equal(found.isna(), table["group"] == levels[0])
+
+
+def test_the_files_own_spelling_of_missing_raises_no_question(read, frame):
+    gaps = coded(coded(frame, "stage", np.nan), "sex", np.nan)
+    for spelling in ("NA", "-"):
+        assert read(gaps.to_csv(index=False, na_rep=spelling)).features["stage"].isna().sum() == 8
+
+
+@pytest.mark.parametrize("word", ["none", "None", "undetectable", "ND"])
+@pytest.mark.parametrize("share", [0.1, 0.7])
+def test_a_word_among_numbers_is_asked_about(asked, frame, draw, word, share):
+    amount = draw.integers(1, 60, ROWS) * (draw.random(ROWS) > share)
+    _, cohort = asked(frame.assign(packs=pd.Series(amount).replace(0, word)))
+    assert_array_equal(cohort.features["packs"], amount)
+
+
+@pytest.mark.parametrize(("tick", "blank"), [("x", ""), ("1", ""), ("yes", "-"), ("\N{CHECK MARK}", "")])
+def test_ticks_are_asked_about(asked, frame, draw, tick, blank):
+    smokes = draw.random(ROWS) < 0.3
+    _, cohort = asked(frame.assign(smoker=np.where(smokes, tick, blank)))
+    assert_array_equal(cohort.features["smoker"], np.where(smokes, "yes", "no"))
+
+
+@pytest.mark.parametrize("written", ["{}%", "{} %", "{} kg/m2", "{}mg", "${}", "{},5 µmol/L", "{} x10^9/L"])
+def test_a_unit_beside_every_number_is_read(read, frame, draw, written):
+    amount = draw.integers(20, 70, ROWS)
+    cohort = read(frame.assign(amount=[written.format(each) for each in amount]))
+    assert_array_equal(cohort.features["amount"], amount + 0.5 * (",5" in written))
+
+
+def test_a_fraction_among_percentages_is_asked_about(asked, frame, draw):
+    percent = frame.assign(ef=[f"{each}%" for each in draw.integers(20, 70, ROWS)])
+    assert '"0.45"' in str(asked(coded(percent, "ef", "0.45"))[0])
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_points_that_may_group_thousands_are_asked_about(asked, frame, separator):
+    days = (frame["months"] * 30).round().astype(int)
+    grouped = frame.assign(months=[f"{day:,}".replace(",", ".") for day in days])
+    _, cohort = asked(grouped.to_csv(index=False, sep=separator))
+    assert_array_equal(cohort.outcomes.time, days)
+    assert_array_equal(cohort.features["creatinine"], frame["creatinine"])
+
+
+def test_durations_are_days(read, frame, tmp_path):
+    days = (frame["months"] * 30).round()
+    frame.assign(months=pd.to_timedelta(days, "D")).to_parquet(tmp_path / "a.parquet")
+    cohort = read(tmp_path / "a.parquet")
+    assert_allclose(cohort.outcomes.time, days)
+    assert '"days"' in cohort.remarks[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        lambda draw: draw.choice(9_000_000, ROWS // 2, replace=False) + 1_000_000,
+        lambda draw: draw.choice(90_000, ROWS // 2, replace=False),
+        lambda draw: np.arange(ROWS // 2) + 1001,
+        lambda draw: [f"{first} {last}" for first in ["Al", "Bo", "Cy", "Di", "Ed", "Flo"] for last in "ABCDEFGHIJ"],
+    ],
+)
+def test_a_label_that_repeats_is_asked_about(asked, frame, draw, labels):
+    patient = draw.permutation(np.repeat(np.arange(ROWS // 2), 2))
+    _, cohort = asked(frame.drop(columns="patient_id").assign(who=np.array(labels(draw))[patient]))
+    assert "who" not in cohort.features
+    assert_array_equal(cohort.patient, pd.factorize(patient)[0])
+
+
+def test_no_column_becomes_the_patient_on_a_guess(asked, frame, draw):
+    table = frame.assign(
+        icd=[f"C{code}" for code in draw.integers(10, 60, ROWS)],
+        bp=[f"{high}/{low}" for high, low in draw.integers(60, 180, (ROWS, 2))],
+        platelets=draw.choice(300_000, ROWS, replace=False) + 150_000,
+    )
+    error, cohort = asked(table)
+    assert columns_of(error) == ["icd", "bp", "platelets"] and "--id" not in str(error)
+    assert cohort.patient.max() + 1 == ROWS
+    assert_array_equal(cohort.features["platelets"], table["platelets"])
+
+
+@pytest.mark.parametrize(
+    ("row", "place"),
+    [
+        ("Median,41.2,1,64,,,,1.3,38,135", ROWS + 1),
+        ("Summe,5000,70,7600,,,,160,4600,16000", ROWS + 1),
+        ("Mittelwert,41.2,0.6,64,,,,1.3,38,135", ROWS + 1),
+        (",41.2,1,64,,,,1.3,38,135", ROWS + 1),
+        ("Subtotal,2500,35,3800,,,,80,2300,8000", 60),
+        (",months,0/1,years,,,,mg/dL,g/L,mmHg", 1),
+        ("patient_id,months,died,age,sex,stage,diabetes,creatinine,albumin,systolic", 60),
+    ],
+)
+def test_a_row_that_is_no_patient_is_named(asked, read, frame, row, place):
+    lines = frame.to_csv(index=False).splitlines()
+    error, cohort = asked("\n".join([*lines[:place], row, *lines[place:]]))
+    assert error.likeliest == {"skip_rows": [place + 1]} and cohort.rows_left_out == 1
+    pd.testing.assert_frame_equal(cohort.features, read(frame).features)
+
+
+@pytest.mark.parametrize("drop", [[], ["patient_id"]])
+@pytest.mark.parametrize("copied", [ROWS, 10])
+def test_rows_entered_twice_are_asked_about(asked, read, frame, drop, copied):
+    twice = pd.concat([frame, frame[:copied]]).drop(columns=drop)
+    _, cohort = asked(twice)
+    assert_array_equal(cohort.outcomes.time, frame["months"])
+    assert cohort.rows_left_out == copied and len(read(twice, repeats="keep").patient) == len(twice)
+
+
+def test_a_table_of_a_few_categories_repeats_rows_by_nature(asked, read, frame):
+    few = frame[["months", "died", "sex", "diabetes"]].assign(months=frame["months"] // 12 + 1)
+    assert few.duplicated().mean() > 0.3 and len(read(few).patient) == ROWS
+    assert len(asked(pd.concat([few, few]))[1].patient) == ROWS
+
+
+def test_all_doubts_come_at_once_and_the_printed_options_settle_them(frame, write, draw, capsys, monkeypatch):
+    messy = coded(coded(frame, "age", -99), "albumin", "<20").assign(
+        died=frame["died"] + 1,
+        years=frame["months"] / 12,
+        **{"it's; $(ticked)": np.where(draw.random(ROWS) < 0.3, "x", "--")},
+    )
+    path = write(messy.to_csv(index=False) + "Total,5000,,,,,,,,,,\n")
+    monkeypatch.chdir(path.parent)
+    command = ["assess", str(path), "--time", "months", "--event", "died", "--dry-run"]
+    assert main(command) == 2
+    message = capsys.readouterr().err
+    assert "6 questions" in message and "params.yaml" not in message
+    assert main([*command, *shlex.split(message.splitlines()[-1])]) == 0
+    assert "120 rows, 120 patients, 72 events" in capsys.readouterr().err
+
+
+def test_python_is_given_the_answers_as_arguments(read, frame):
+    with pytest.raises(DoubtError, match=r'{"missing": ."age=-99".}'):
+        read(coded(frame, "age", -99))
+
+
+def test_only_leaves_out_every_other_column(read, frame):
+    cohort = read(coded(frame, "albumin", 999), only=["age", "Sex"])
+    assert list(cohort.features) == ["age", "sex"] and cohort.id_column == "patient_id"
