@@ -1,0 +1,25 @@
+"""Columns that give the outcome away. docs/cohorts.md has the rules, and what they find in public tables."""
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import is_numeric
+from robustsurv.data.files.leaks.endpoints import other_endpoints
+from robustsurv.data.files.leaks.single import SingleColumns
+from robustsurv.data.files.leaks.sums import leaking_sums
+from robustsurv.outcomes import Outcomes
+
+
+def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
+    """Each column that gives the outcome away, with the evidence, in the table's order."""
+    check = SingleColumns(outcomes, features.shape[1])
+    found, numbers = {}, {}
+    for name, column in features.items():
+        if evidence := next(check.evidence(column), None):
+            found[name] = evidence
+        if is_numeric(column):
+            values = column.to_numpy(float, na_value=np.nan)
+            numbers[name] = np.where(np.isfinite(values), values, np.nan)
+    found |= other_endpoints(features, numbers, outcomes)
+    found |= leaking_sums({name: values for name, values in numbers.items() if name not in found}, outcomes)
+    return {name: found[name] for name in features if name in found}
