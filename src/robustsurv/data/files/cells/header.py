@@ -1,0 +1,60 @@
+"""Which row of a file is its header, and what the columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from robustsurv.data.files.text import fold, name_key, quoted, tidy
+from robustsurv.errors import InputError
+
+# The header is looked for in this many rows from the top.
+TOP_ROWS = 50
+UNNAMED = "unnamed column"
+
+# The number that an editor or a spreadsheet shows, and the row's cells.
+Row = tuple[int, Sequence[Any]]
+
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d")
+
+
+def find_header(top: Sequence[Row], keys: set[str]) -> tuple[int, int]:
+    """The header's position, and how many of `keys` it names. Without any, it is the first wide row."""
+    filled = [[cell for cell in cells if not is_blank(cell)] for _, cells in top]
+    widest = max(map(len, filled))
+    wide = [2 * len(cells) > widest for cells in filled]
+    marked = [str(cells[0]).lstrip().startswith("#") for cells in filled]
+
+    def fit(position: int) -> tuple[int, bool, bool]:
+        named = len(keys.intersection(map(name_key, filled[position])))
+        return named, wide[position], named > 0 and not marked[position]
+
+    # Several wide rows that start with "#" describe the columns of the names below them, as in cBioPortal's
+    # files. One such row is a header like any other, and so is one above rows that are numbered "#1", "#2".
+    first = next((row for row in range(len(top)) if wide[row] and not marked[row]), 0)
+    described = sum(wide[:first]) > 1 and not any(_NUMBER.fullmatch(tidy(cell)) for cell in filled[first])
+    position = max(range(first if described else 0, len(top)), key=fit)
+    return position, fit(position)[0]
+
+
+def column_names(path: Path, header: Sequence[Any], width: int) -> list[str]:
+    names = [
+        f"{UNNAMED} {position}" if is_blank(cell) or fold(cell).startswith("unnamed: ") else tidy(cell)
+        for position, cell in enumerate([*header, *[None] * width][:width], start=1)
+    ]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path}: more than one column is called {quoted(twice)}. Give each its own name.")
+    return names
+
+
+def filled_width(cells: Sequence[Any]) -> int:
+    """The number of cells up to the last that holds something."""
+    width = len(cells)
+    while width and is_blank(cells[width - 1]):
+        width -= 1
+    return width
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
