@@ -185,7 +185,9 @@ def test_durations_are_days(read, frame, tmp_path):
         lambda draw: draw.choice(9_000_000, ROWS // 2, replace=False) + 1_000_000,
         lambda draw: draw.choice(90_000, ROWS // 2, replace=False),
         lambda draw: np.arange(ROWS // 2) + 1001,
-        lambda draw: [f"{first} {last}" for first in ["Al", "Bo", "Cy", "Di", "Ed", "Flo"] for last in "ABCDEFGHIJ"],
+        lambda draw: [
+            f"{first} {last}" for first in ["Al", "Bo", "Cy", "Di", "Ed", "Flo"] for last in "ABCDEFGHIJ"
+        ],
     ],
 )
 def test_a_label_that_repeats_is_asked_about(asked, frame, draw, labels):

@@ -61,16 +61,15 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     reader = Reader(path, said.outcome_columns, said)
     named = _named_columns(reader, said)
     rows = read_follow_up(reader, said)
-    if incomplete := len(reader.cells) - len(rows):
-        reader.remarks.append(
-            f"Rows left out for a missing or negative time, or no event code: {incomplete}."
-        )
+    reader.leave_out(
+        reader.cells.index.difference(rows.index), "a missing or negative time, or no event code"
+    )
     free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
     id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
     features, dropped = _features(reader, said, named, id_column)
     patient = _patients(reader, id_column, rows, named)
-    copies = _copies(reader, said, features.loc[rows.index], rows, dropped)
-    rows, features = rows[~copies], features.loc[rows.index[~copies]]
+    copies = _copies(reader, said, features, rows, dropped)
+    rows, features = rows[~copies], features[~copies]
     outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
     # A time that was left out still shows which status column goes with it.
     witnesses = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
@@ -82,7 +81,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     if patient[~copies].duplicated().any():
         reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
     features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
-    left_out = len(set(said.skip_rows)) + len(reader.cells) - len(rows)
+    left_out = reader.rows_left_out + int(copies.sum())
     numbered = pd.factorize(patient[~copies])[0]
     return FileCohort(features, outcomes, numbered, id_column, dropped, reader.remarks, left_out)
 
@@ -115,7 +114,7 @@ def _named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
 def _features(
     reader: Reader, said: CohortOptions, named: dict[str, set[str]], id_column: str | None
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The features of every row, and why each other column is none."""
+    """The features, and why each other column is none."""
     columns, dropped, known = {}, {}, bool(said.id) or settles_patient(reader, id_column)
     for name in (name for name in reader.names if _OUTCOME not in named.get(name, ())):
         role = named.get(name, set())
@@ -156,19 +155,21 @@ def _patients(
     if id_column is None:
         return pd.Series(np.arange(len(rows)), rows.index)
     # As typed: an identifier may be "NA" or 999.
-    ids, values = reader.text(id_column)[rows.index].str.lower(), reader.values(id_column)
+    ids, values = reader.text(id_column).str.lower(), reader.values(id_column)
     if ids.isna().any() and "--id" in named.get(id_column, ()):
         raise InputError(
             f'{reader.path}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
             "Give every row its patient."
         )
     if "--id" not in named.get(id_column, ()) and values.counts[values.gaps].max() > 1:
-        ids = ids.mask(values.series(values.gaps)[rows.index])
+        ids = ids.mask(values.series(values.gaps))
     ids = ids.where(ids.notna(), ids.index.to_series())
     patient = pd.Series(pd.factorize(ids)[0], rows.index, name=id_column)
     if patient.duplicated().any():
-        numbers = _rough_numbers(reader, [name for name in reader.names if _OUTCOME not in named.get(name, ())])
-        check_one_row_per_follow_up(reader, rows, patient, numbers.loc[rows.index])
+        numbers = _rough_numbers(
+            reader, [name for name in reader.names if _OUTCOME not in named.get(name, ())]
+        )
+        check_one_row_per_follow_up(reader, rows, patient, numbers)
     return patient
 
 
@@ -186,7 +187,10 @@ def _ask_about_leaks(reader: Reader, leaks: dict[str, str], named: dict[str, set
         else:
             # Its cells matter only if it stays.
             reader.questions = [question for question in reader.questions if question.column != name]
-            choices = {"it is known only later": {"drop": [name]}, "it is known at the start": {"keep": [name]}}
+            choices = {
+                "it is known only later": {"drop": [name]},
+                "it is known at the start": {"keep": [name]},
+            }
             reader.ask(name, f"seems to give the outcome away: {why}.", choices)
 
 
@@ -194,7 +198,7 @@ def _copies(
     reader: Reader, said: CohortOptions, features: pd.DataFrame, rows: pd.DataFrame, dropped: dict[str, str]
 ) -> pd.Series:
     """The rows to leave out because they repeat an earlier one in all but a number of their own."""
-    others = {name: reader.text(name)[rows.index] for name in dropped}
+    others = {name: reader.text(name) for name in dropped}
     own = [name for name, cells in others.items() if dropped[name] in _NUMBERING and cells.is_unique]
     compared = [features, rows, *(cells for name, cells in others.items() if name not in own)]
     identified = any(dropped[name] != ROW_INDEX for name in own)

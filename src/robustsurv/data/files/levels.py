@@ -57,7 +57,8 @@ def ask_about_one_level(reader: Reader, name: str) -> bool:
 def note_what_pandas_loses(reader: Reader, name: str) -> None:
     """Let a model give the same answer for the file as read by pandas, which takes "None" for a gap."""
     values = reader.values(name)
-    merged = pd.Series(values.typed).isin(_GAPS_TO_PANDAS).to_numpy()
+    merged = np.isnan(values.plain) | bool(values.reading.recode)
+    merged[merged] = [cell in _GAPS_TO_PANDAS for cell in values.typed[merged]]
     meanings = {
         None if values.gaps[at] else values.cells[at] for at in np.flatnonzero(merged & (values.counts > 0))
     }

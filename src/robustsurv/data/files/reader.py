@@ -41,15 +41,18 @@ class Reader:
         self.names = dict.fromkeys(self.cells.columns)
         self.questions: list[Question] = []
         self.remarks: list[str] = []
+        self.rows_left_out = 0
         self.readings = self._readings(learnt or {})
         self._values: dict[str, Values] = {}
         if absent := sorted(set(options.skip_rows) - set(self.cells.index)):
             raise InputError(f"{self.path}: --skip-row: the table has no {at_rows(absent)}.")
-        self.leave_out(options.skip_rows, "by --skip-row")
+        self.leave_out(sorted(set(options.skip_rows)), "being no patient")
         for row, seen in odd_rows([self.values(name) for name in self.names], options.keep_rows).items():
             choices = {"it is no patient": {"skip_rows": [row]}, "it is one": {"keep_rows": [row]}}
             self.ask(None, f"Row {row} {seen}.", choices)
-        self.leave_out([question.likeliest["skip_rows"][0] for question in self.questions], "")
+        self.leave_out(
+            [question.likeliest["skip_rows"][0] for question in self.questions], "being no patient"
+        )
 
     def find(self, name: str, option: str) -> str:
         return find_column(name, self.names, f"{self.path}: {option}")
@@ -71,7 +74,8 @@ class Reader:
 
     def leave_out(self, rows: Collection[int], why: str) -> None:
         if len(rows):
-            self.remarks.append(f"Left out {at_rows(rows)}: {why}.")
+            self.remarks.append(f"Rows left out for {why}: {len(rows):,}.")
+            self.rows_left_out += len(rows)
             self.cells, self._values = self.cells.drop(index=rows), {}
             if self.cells.empty:
                 self.stop_if_in_doubt()

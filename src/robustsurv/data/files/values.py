@@ -111,13 +111,15 @@ class Values:
         for position in np.flatnonzero(np.isnan(self.plain) & self.stated):
             for mark, numbers in under.items():
                 numbers[position] = as_number(self.amounts[0][position], mark)
-        dotted = np.flatnonzero(_each(lambda c: isinstance(c, str) and "." in c, self.cells).astype(bool))
-        dotted = dotted[~np.isnan(self.plain[dotted])]
+        plain = np.flatnonzero(~np.isnan(self.plain))
+        text = np.array(
+            [cell if isinstance(cell, str) else "" for cell in self.cells[plain]], np.dtypes.StringDType()
+        )
+        point = np.strings.find(text := np.strings.strip(text), ".")
+        under[","][plain[point >= 0]] = np.nan
         # Only a point before exactly three digits can group thousands.
-        under[","][dotted] = [
-            as_number(cell.strip(), ",") if cell.strip()[-4:-3] == "." else np.nan
-            for cell in self.cells[dotted]
-        ]
+        grouping = (point >= 0) & (np.strings.str_len(text) - point == 4)
+        under[","][plain[grouping]] = [as_number(cell, ",") for cell in text[grouping]]
         return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
 
     @cached_property
