@@ -46,8 +46,9 @@ def test_every_figure_is_saved(page):
 def test_the_leaderboard_shows_the_tables_figures(page):
     run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
     best = leaderboard(run, Setting("strongest", 0.5), "concordance").iloc[0]
-    margin = f"±{best['high'] - best['mean']:.3f}"
-    assert f"sawar 0.700 {margin} 0.600 {margin} 0.550 {margin}" in page.text
+    half = best["high"] - best["mean"]
+    cells = [f"{mean:.3f} {mean - half:.3f} to {mean + half:.3f}" for mean in (0.7, 0.6, 0.55)]
+    assert f"sawar {' '.join(cells)}" in page.text
     assert "incomplete" not in page.text
 
 

@@ -114,4 +114,4 @@ def _score(job: Job, folder: Path, method: str, models: Path | None = None) -> p
             inputs | ({"models": models} if models else {}),
             Path(scratch),
         )
-        return pd.read_parquet(Path(scratch, "metrics.parquet"))
+        return pd.read_parquet(Path(scratch, "metrics.parquet")).drop(columns="rows")

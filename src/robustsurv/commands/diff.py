@@ -18,13 +18,14 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--fail-on-regression",
         action="store_true",
-        help="exit with 1 if a headline figure got worse beyond the noise, or went missing",
+        help="exit with 1 if a headline figure got worse, collapsed or went missing, "
+        "and with 2 if the seeds are too few to tell",
     )
     parser.add_argument(
         "--tolerance",
         metavar="AMOUNT",
         type=_amount,
-        help="ignore changes up to this size, taken as a share for scores above 1 (default: 0.001)",
+        help="ignore changes up to this size, taken as a share for a likelihood (default: 0.001)",
     )
     parser.add_argument(
         "--results",
@@ -50,10 +51,14 @@ def run(arguments: Namespace) -> int:
     print(render(comparison, arguments.markdown, arguments.all))
     if not arguments.fail_on_regression:
         return 0
-    if comparison.undecided and not comparison.regressed:
+    if comparison.inconclusive:
         raise UndefinedError(
-            "--fail-on-regression cannot judge these runs. They need a headline figure in common, "
-            "and two seeds or two datasets to measure its noise."
+            "--fail-on-regression is inconclusive: "
+            + (
+                'the figures marked "cannot tell" may have fallen. Give both runs more seeds.'
+                if comparison.figures
+                else "the runs share no headline figure. Give them a dataset, method and metric in common."
+            )
         )
     return int(comparison.regressed)
 

@@ -32,7 +32,7 @@ def max_hazard_check(run: Run) -> str:
     if "max_hazard" not in run.attacks or real is None or not run.ranked_metrics or run.leading.eps == 0:
         return ""
     metric, eps = run.ranked_metrics[0], run.leading.eps
-    bound, reached = (run.values(Setting(name, eps), metric).mean(axis=-1) for name in ("max_hazard", real))
+    bound, reached = (run.comparable(Setting(name, eps), metric).mean(-1) for name in ("max_hazard", real))
     known = np.isfinite(bound) & np.isfinite(reached)
     bound, reached = bound[known], reached[known]
     gaps = (bound - reached) * (1 if run.higher_is_better(metric) else -1)

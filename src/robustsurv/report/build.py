@@ -120,18 +120,10 @@ def _environment() -> Environment:
     environment.globals.update(
         words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
     )
-    environment.filters.update(number=_figure, margin=_margin)
+    environment.filters.update(number=_figure)
     environment.tests["finite"] = math.isfinite
     return environment
 
 
 def _figure(value: float) -> str:
     return MISSING if math.isnan(value) else number(value).replace("inf", "∞")
-
-
-def _margin(half_width: float, mean: float) -> str:
-    """To as many decimals as its mean is shown with."""
-    shown = number(mean)
-    if "e" in shown + number(max(half_width, 1)):
-        return f"{half_width:.1e}"
-    return f"{half_width:.{len(shown.partition('.')[2])}f}"

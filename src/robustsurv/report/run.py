@@ -74,7 +74,7 @@ class Run(Results):
         A mean is NaN where any of its scores is missing.
         """
         rows = slice(None) if dataset is None else [self.datasets.index(dataset)]
-        values = [[self.values(Setting(a, eps), metric)[rows] for eps in self.eps] for a in self.attacks]
+        values = [[self.comparable(Setting(a, eps), metric)[rows] for eps in self.eps] for a in self.attacks]
         return np.mean(values, axis=(2, 4)).swapaxes(1, 2)
 
     def described(self, dataset: str) -> dict[str, Mapping[str, Any]]:

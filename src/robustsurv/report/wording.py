@@ -21,8 +21,7 @@ METRICS = {
     "concordance": "The share of comparable pairs of patients whose risks are in the right order. "
     "0.5 is a coin toss.",
     "ibs": "The squared error of the predicted survival, averaged over time.",
-    "nll": "How unlikely the outcomes are under the model, summed over the scored rows. "
-    "Large datasets weigh most in its mean.",
+    "nll": "How unlikely the outcomes are under the model, as a mean over the scored rows.",
 }
 METHODS = {
     "baseline": "The exponential network, trained without a defence.",

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.diff.causes import changed_code, changed_inputs
 from robustsurv.benchmark.diff.compare import Comparison, Lost
 from robustsurv.benchmark.diff.moves import Move
+from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse
 from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.scales import SMALLEST_RATIO, scale_of
 from robustsurv.benchmark.summary.writing import MISSING, Table, escape_markdown, number, one_line, paragraph
 
 _ROWS = 12
@@ -44,11 +47,17 @@ def conclusion(comparison: Comparison) -> str:
         found = f"{len(moves)} of {figures} moved, and one seed on one dataset gives no measure of the noise."
     else:
         found = f"{len(moves)} of {figures} moved. Beyond the noise, {worse} got worse and {better} better."
-    lost = f" {counted(len(comparison.lost), 'headline score')} went missing." if comparison.lost else ""
-    verdict = (
-        "Regression" if comparison.regressed else "Undecided" if comparison.undecided else "No regression"
-    )
-    return f"{verdict}. {found}{lost}"
+    if alone := sum(move.verdict == "worse" for move in comparison.by_dataset):
+        found += f" On single datasets, {alone} got worse."
+    if collapsed := sum(len(collapse.seeds) for collapse in comparison.collapses):
+        found += f" {counted(collapsed, 'headline score')} collapsed."
+    if comparison.lost:
+        found += f" {counted(len(comparison.lost), 'headline score')} went missing."
+    if comparison.regressed:
+        return f"Regression. {found}"
+    if comparison.doubtful:
+        found += f" For {len(comparison.doubtful)}, the seeds are too few to rule out a fall."
+    return f"{'Inconclusive' if comparison.inconclusive else 'No regression'}. {found}"
 
 
 def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
@@ -59,6 +68,8 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
     yield "What changed", _causes(comparison)
     if comparison.lost:
         yield "Headline scores that went missing", _lost(comparison.lost)
+    if comparison.collapses:
+        yield "Headline scores that collapsed", [_collapses(comparison.collapses, everything)]
     if comparison.headline:
         yield "Headline figures, as means over datasets", [_moves(comparison.headline, everything)]
     if comparison.ranks:
@@ -81,8 +92,8 @@ def _basis(comparison: Comparison) -> Iterator[str]:
     counts = len(old.results.seeds), len(new.results.seeds)
     if counts[0] != counts[1]:
         yield f"The runs have {counts[0]} and {counts[1]} seeds. Only the first {min(counts)} can be paired."
-    if comparison.headline and min(counts) == 1:
-        yield "With one seed, only a change that the datasets share can be told from noise. Use five."
+    if comparison.headline and min(counts) < FEWEST_SEEDS:
+        yield f"With {counted(min(counts), 'seed')}, a fall can be shown but never ruled out. Use five."
     elif comparison.headline and min(counts) < 5:
         yield f"With {min(counts)} seeds, only large changes can be told from noise. Use five."
     for side, other in ((old, new), (new, old)):
@@ -98,7 +109,7 @@ def _basis(comparison: Comparison) -> Iterator[str]:
         if unfinished := ours.provenance["unfinished"]:
             yield (
                 f"{counted(len(unfinished), 'sweep')} of {side.name} failed, such as {unfinished[0]}. "
-                "A method's means leave out the datasets on which either run lacks a score."
+                "A method's means leave out the seeds for which either run lacks a score."
             )
         if not side.whole:
             yield f"The metrics.parquet of {side.name} is not at hand, so its headline.csv stands in."
@@ -128,6 +139,17 @@ def _lost(lost: list[Lost]) -> list[Table | str]:
     return lines
 
 
+def _collapses(collapses: list[Collapse], everything: bool) -> Table:
+    shown = collapses if everything else collapses[:_ROWS]
+    rows = [
+        (dataset, method, metric, str(setting), ", ".join(map(str, seeds)), *worst)
+        for setting, metric, method, dataset, seeds, *worst in shown
+    ]
+    columns = ["dataset", "method", "metric", "setting", "seeds", "worst before", "worst after"]
+    notes = [f"{rest} more. --all lists them."] if (rest := len(collapses) - len(shown)) else []
+    return Table(pd.DataFrame(rows, columns=columns), notes=notes, labels=5)
+
+
 def _moves(moves: list[Move], everything: bool, ranks: bool = False) -> Table:
     shown = moves if everything else moves[:_ROWS]
     rows = [
@@ -153,19 +175,21 @@ def _rank_figures(move: Move) -> dict[str, str]:
 
 
 def _score_figures(move: Move) -> dict[str, str]:
-    ratios = min(move.old, move.new) > 1
+    """The change and its interval, as far as the metric's range lets the old figure move."""
+    scale = scale_of(move.metric)
+    if math.isinf(move.old) or math.isinf(move.new):
+        return {"old": number(move.old), "new": number(move.new), "change": MISSING, "95% interval": MISSING}
+    reached = scale.expanded(scale.compressed(move.old) + np.array(move.interval))
+    low, high = np.clip(reached, *scale.limits([move.old, move.new])).tolist()
 
-    def amount(change: float) -> str:
-        if math.isnan(change):
-            return MISSING
-        if not ratios:
-            return f"{change:+.3f}"
-        return f"{math.expm1(change):+.1%}" if change < 2 else f"x{math.exp(min(change, 709)):.2g}"
+    def amount(new: float) -> str:
+        if scale.share or min(move.old, move.new) <= SMALLEST_RATIO:
+            return f"{new - move.old:+.3f}" if abs(new - move.old) < 1000 else f"{new - move.old:+.1e}"
+        return f"{new / move.old - 1:+.1%}" if abs(new) < 7 * move.old else f"x{new / move.old:.2g}"
 
-    low, high = move.change.interval()
     return {
         "old": number(move.old),
         "new": number(move.new),
-        "change": amount(move.change.mean),
+        "change": amount(move.new),
         "95% interval": MISSING if math.isnan(low) else f"{amount(low)} to {amount(high)}",
     }

@@ -15,12 +15,13 @@ from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.saving import load
 from robustsurv.threat import Threat
 
-COLUMNS = ["dataset", "method", "seed", "attack", "eps", "metric", "value", "note"]
+COLUMNS = ["dataset", "method", "seed", "attack", "eps", "metric", "value", "note", "rows"]
 
 
 def sweep(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
+    scored = parameters["scoring"]["rows"]
     rows = [
-        (member.dataset, parameters["method"], member.seed, *row)
+        (member.dataset, parameters["method"], member.seed, *row, len(member.scored(scored)))
         for member in read_block(inputs["split"])
         for row in _sweep_one(parameters, load(inputs["models"] / member.model_file), member)
     ]

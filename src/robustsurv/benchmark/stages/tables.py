@@ -26,7 +26,9 @@ UNFINISHED = "its job did not finish."
 
 def tables(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
     """A job that is absent from `inputs` failed, and its cells become rows without a value."""
-    write_summaries(Results(_scores(parameters, inputs), _provenance(parameters, inputs)), out)
+    scores = _scores(parameters, inputs)
+    provenance = _provenance(parameters, inputs) | {"scored_rows": _scored_rows(scores)}
+    write_summaries(Results(scores[COLUMNS], provenance), out)
 
 
 def write_summaries(results: Results, out: Path) -> None:
@@ -68,7 +70,15 @@ def _scores(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> pd.Dat
             keys = product(cell["seeds"], run["attacks"], map(float, run["eps"]), run["metrics"])
             rows = [(cell["dataset"], cell["method"], *key, math.nan, UNFINISHED) for key in keys]
             parts.append(pd.DataFrame(rows, columns=COLUMNS))
-    return pd.concat(parts, ignore_index=True)[COLUMNS]
+    return pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "rows"])
+
+
+def _scored_rows(scores: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """By dataset and seed. The sweeps have counted them."""
+    counts: dict[str, dict[str, int]] = {}
+    for dataset, seed, rows in scores[["dataset", "seed", "rows"]].dropna().drop_duplicates().to_numpy():
+        counts.setdefault(dataset, {})[str(seed)] = int(rows)
+    return counts
 
 
 def _provenance(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> dict[str, Any]:

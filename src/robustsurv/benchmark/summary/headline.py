@@ -56,7 +56,7 @@ def headline_figures(results: Results) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for metric in headline_metrics(results):
         for setting in headline_settings(results):
-            means = results.values(setting, metric).mean(axis=(0, 2)).tolist()
+            means = results.comparable(setting, metric).mean(axis=(0, 2)).tolist()
             name = CLEAN if setting.attack == CLEAN else f"{setting.attack}@{eps_text(setting.eps)}"
             figures.setdefault(metric, {})[name] = {
                 method: round(mean, 4) if math.isfinite(mean) else None

@@ -7,6 +7,7 @@ import pandas as pd
 
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
+from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.writing import Table
 
 DIRECTIONS = {True: "higher is better", False: "lower is better", None: "not ranked"}
@@ -45,9 +46,10 @@ def score_table(results: Results, attack: str, metric: str) -> Table:
         for setting in settings
         for note in results.notes(setting, metric)[np.isnan(results.values(setting, metric))]
     )
+    label = results.stored_label(metric) + (", summed over the scored rows," * scale_of(metric).summed)
     return Table(
         frame.reset_index(),
-        f"{results.label(metric)} under {attack} at each eps, as the mean of "
+        f"{label} under {attack} at each eps, as the mean of "
         f"{counted(len(results.seeds), 'seed')} ({DIRECTIONS[results.higher_is_better(metric)]}).",
         [f"Missing: {note}" for note in notes],
         labels=2,
@@ -67,7 +69,7 @@ def change_table(results: Results) -> Table:
     caption = (
         "Change from baseline to sawar. As in the SAWAR paper, percent is the mean over datasets of each "
         "one's percentage change; it is undefined where a baseline score is 0 or infinite. A percentage of "
-        "NLL can depend on the unit of time, so read its differences."
+        "NLL can depend on the unit of time, so read its differences, which are per row."
     )
     return Table(pd.DataFrame(rows, columns=columns), caption, left_out(blocks), labels=3)
 

@@ -56,8 +56,8 @@ def _leaders(results: Results) -> Table:
 def _figure(row: pd.Series) -> str:
     if math.isnan(row["mean"]):
         return MISSING
-    half = row["high"] - row["mean"]
-    return number(row["mean"]) + (f" +/- {number(half)}" if math.isfinite(half) else "")
+    interval = f" ({number(row['low'])} to {number(row['high'])})" if math.isfinite(row["high"]) else ""
+    return number(row["mean"]) + interval
 
 
 def _test(results: Results) -> str:

@@ -18,7 +18,7 @@ def write_plots(results: Results, folder: Path) -> None:
     for attack in results.headline_attacks:
         for eps in results.eps:
             setting = Setting(attack, eps)
-            means = results.values(setting, metric).mean(axis=(0, 2))
+            means = results.comparable(setting, metric).mean(axis=(0, 2))
             ranks = complete_block(results, setting, metric).mean_ranks
             rows += [
                 (metric, attack, method, eps, mean, ranks.get(method, np.nan))

@@ -73,7 +73,7 @@ def write_comparison(results: Results, folder: Path) -> Table:
         caption = f"Mean rank under {attack}, among the paper's methods: ours (the paper's)."
         tables.append(_beside(part, ["metric", "eps"], caption, _rank_text))
     for metric, part in scores.groupby("metric"):
-        caption = f"{results.label(metric)} under max_hazard: ours (the paper's)."
+        caption = f"{results.stored_label(metric)} under max_hazard: ours (the paper's)."
         tables.append(_beside(part, ["eps", "dataset"], caption, _score_text))
     text = "\n\n".join(["# Beside the SAWAR paper", *(table.markdown() for table in tables)])
     (folder / "paper_comparison.md").write_text(text + "\n", encoding="utf-8")

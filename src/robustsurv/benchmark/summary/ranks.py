@@ -34,7 +34,7 @@ def rank_rows(values: Floats) -> Floats:
 class Block:
     """The datasets and methods of one setting and metric that have every score, and a note on the rest.
 
-    `values` has shape (datasets, methods, seeds).
+    `values` has shape (datasets, methods, seeds), and is per row where the metric is a sum over rows.
     """
 
     setting: Setting
@@ -69,7 +69,8 @@ def complete_block(
     """Leave out each method that is complete on no dataset, then each dataset that lacks a score."""
     names = results.methods if methods is None else list(methods)
     columns = [results.methods.index(name) for name in names]
-    values, notes = results.values(setting, metric)[:, columns], results.notes(setting, metric)[:, columns]
+    values = results.comparable(setting, metric)[:, columns]
+    notes = results.notes(setting, metric)[:, columns]
     missing = np.isnan(values)
     able = ~np.asarray(missing.any(axis=2).all(axis=0))
     gaps = missing & able[:, None]

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
 
 FORMAT_VERSION = 1
@@ -105,6 +106,10 @@ class Results:
         return [name for name in self.metrics if self.higher_is_better(name) is not None]
 
     def label(self, metric: str) -> str:
+        """The name of what `comparable` gives."""
+        return self.stored_label(metric) + (" per row" if scale_of(metric).summed else "")
+
+    def stored_label(self, metric: str) -> str:
         return self.provenance["metrics"][metric]["label"]
 
     def higher_is_better(self, metric: str) -> bool | None:
@@ -112,7 +117,7 @@ class Results:
 
     def overlap(self, dataset: str) -> float:
         """Scored rows per training row, for Nadeau and Bengio's correction; 0 if all seeds share a split."""
-        data = self.parameters["data"] | self.parameters["per_dataset"].get(dataset, {}).get("data", {})
+        data = self._data(dataset)
         if data["split"] == "published":
             return 0.0
         training, validation, test = data["shares"]
@@ -122,9 +127,37 @@ class Results:
         """A read-only array of shape (datasets, methods, seeds), with NaN where a score is missing."""
         return self._grids[0][self._position(setting, metric)]
 
+    def comparable(self, setting: Setting, metric: str) -> NDArray[np.float64]:
+        """As `values`, but a sum over rows is divided by their number, so that no table weighs more."""
+        return self.per_row(self.values(setting, metric), metric)
+
+    def per_row(self, values: NDArray[np.float64], metric: str) -> NDArray[np.float64]:
+        return values / self.scored_rows[:, None] if scale_of(metric).summed else values
+
+    @cached_property
+    def scored_rows(self) -> NDArray[np.float64]:
+        """Shape (datasets, seeds). Where a run did not record them, they follow from the split's shares."""
+        recorded, rows = self.provenance.get("scored_rows", {}), []
+        for dataset in self.datasets:
+            expected = self._expected_rows(dataset)
+            rows.append([recorded.get(dataset, {}).get(str(seed), expected) for seed in self.seeds])
+        return np.array(rows, dtype=float)
+
     def notes(self, setting: Setting, metric: str) -> NDArray[np.object_]:
         """Why each of `values` is missing."""
         return self._grids[1][self._position(setting, metric)]
+
+    def _data(self, dataset: str) -> dict[str, Any]:
+        return self.parameters["data"] | self.parameters["per_dataset"].get(dataset, {}).get("data", {})
+
+    def _expected_rows(self, dataset: str) -> float:
+        """Exact if all patients have equally many rows, and within a row of the published split."""
+        notes = self.provenance["datasets"].get(dataset, {})
+        patients = notes.get("patients")
+        if not patients:  # its split failed, so it has no score to divide
+            return 1
+        parts = np.diff(np.round(np.cumsum(self._data(dataset)["shares"]) * patients))
+        return parts[int(self.parameters["scoring"]["rows"] == "test")] * notes["rows"] / patients
 
     def _position(self, setting: Setting, metric: str) -> tuple[int, int, int]:
         attack = 0 if setting.attack == CLEAN else self.attacks.index(setting.attack)

@@ -1,0 +1,132 @@
+"""The scores of two runs side by side, by dataset, method and seed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsurv.benchmark.diff.moves import Move, change_across, paired_change
+from robustsurv.benchmark.summary.ranks import Floats, rank_rows
+from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.scales import scale_of
+
+# Fewer seeds cannot rule out a fall of one dataset, so they let a figure pass only if no score fell.
+FEWEST_SEEDS = 3
+# The fall that more seeds must rule out: this much (5% of a likelihood), or so many standard deviations.
+_ALLOWANCE, _ALLOWED_DEVIATIONS = 0.05, 2
+# How far beyond the old run's worst seed one score has collapsed: of a share, and of any other score.
+# A clean score's margin lies between the two. Attacked scores have long tails, and take the larger.
+_MARGINS = {True: (0.15, 0.35), False: (np.log(3), np.log(1000))}
+_COLLAPSE_DEVIATIONS = 4
+
+
+class Collapse(NamedTuple):
+    """Seeds of one dataset and method whose scores lie far beyond all those of the old run."""
+
+    setting: Setting
+    metric: str
+    method: str
+    dataset: str
+    seeds: list[int]
+    old_worst: float
+    new_worst: float
+
+
+class Pair:
+    """One setting and metric, on the datasets, methods and seeds that both runs have."""
+
+    def __init__(self, old: Results, new: Results, setting: Setting, metric: str) -> None:
+        self.setting, self.metric, self.direction = setting, metric, old.higher_is_better(metric)
+        self.scale = scale_of(metric)
+        self.datasets = [name for name in old.datasets if name in new.datasets]
+        self.methods = [name for name in old.methods if name in new.methods]
+        self.overlaps = np.array([max(old.overlap(name), new.overlap(name)) for name in self.datasets])
+        seeds = min(len(old.seeds), len(new.seeds))
+        before, after = (self._shared(results)[..., :seeds] for results in (old, new))
+        self.paired = ~np.isnan(before) & ~np.isnan(after)
+        self.usable = np.asarray(self.paired.any(axis=-1))
+        self.old, self.new = (np.where(self.paired, side, np.nan) for side in (before, after))
+        self.differences = self.scale.compressed(self.new) - self.scale.compressed(self.old)
+        # Times a change, this is positive for a fall.
+        self.sign = {True: -1, False: 1, None: 0}[self.direction]
+
+    def means(self) -> Iterator[Move]:
+        for column in range(len(self.methods)):
+            yield from self._move(np.flatnonzero(self.usable[:, column]).tolist(), column, "")
+
+    def by_dataset(self) -> Iterator[Move]:
+        for row, column in zip(*np.nonzero(self.usable), strict=True):
+            yield from self._move([row], column, self.datasets[row])
+
+    def collapses(self) -> Iterator[Collapse]:
+        """Judged by the old run's spread alone, since a collapse would hide in the spread that it causes."""
+        least, most = _MARGINS[self.scale.share]
+        for row, column in zip(*np.nonzero(self.usable), strict=True):
+            seeds = np.flatnonzero(self.paired[row, column])
+            old, new = self.old[row, column, seeds], self.new[row, column, seeds]
+            before, after = (self.sign * self.scale.compressed(side) for side in (old, new))
+            margin = most
+            if self.setting.eps == 0 and len(seeds) >= FEWEST_SEEDS:
+                margin = np.clip(_COLLAPSE_DEVIATIONS * before.std(ddof=1), least, most)
+            fallen = after > before.max() + margin
+            if np.isinf(new).sum() > np.isinf(old).sum():
+                fallen |= np.isinf(new) & ~np.isinf(old)
+            if fallen.any():
+                place = self.setting, self.metric, self.methods[column], self.datasets[row]
+                yield Collapse(*place, seeds[fallen].tolist(), old[before.argmax()], new[after.argmax()])
+
+    def ranks(self) -> Iterator[Move]:
+        """Among the shared methods, so that a new one moves no rank. The test ranks each seed on its own."""
+        whole = np.asarray(self.paired.all(axis=-1))
+        columns = np.flatnonzero(whole.any(axis=0))
+        rows = np.flatnonzero(whole[:, columns].all(axis=1))
+        if not (len(rows) and len(columns)):
+            return
+        losses = [side[np.ix_(rows, columns)] * self.sign for side in (self.old, self.new)]
+        before, after = (rank_rows(side.mean(axis=-1)).mean(axis=0) for side in losses)
+        differences = rank_rows(losses[1].swapaxes(1, 2)) - rank_rows(losses[0].swapaxes(1, 2))
+        for at in np.flatnonzero(before != after):
+            change = paired_change(differences[..., at], self.overlaps[rows].tolist())
+            # Ranks of single seeds can stand still, or go the other way, while the rank of their mean moves.
+            if change.mean * (after[at] - before[at]) <= 0:
+                change = change._replace(mean=after[at] - before[at], error=change.error + np.inf)
+            yield Move(
+                self.setting, self.metric, self.methods[columns[at]], before[at], after[at], change, False
+            )
+
+    def _move(self, rows: list[int], column: int, dataset: str) -> Iterator[Move]:
+        if np.nan_to_num(differences := self.differences[rows, column]).any():
+            yield Move(
+                self.setting,
+                self.metric,
+                self.methods[column],
+                self._typical(self.old[rows, column]),
+                self._typical(self.new[rows, column]),
+                paired_change(differences, self.overlaps[rows].tolist()),
+                self.direction,
+                dataset,
+                across=change_across(differences) if differences.shape[1] > 1 else None,
+                largest_fall=np.nanmax(self.sign * differences),
+                allowance=self._allowance(self.old[rows, column]),
+            )
+
+    def _allowance(self, old: Floats) -> float:
+        if np.count_nonzero(~np.isnan(old), axis=1).min() < FEWEST_SEEDS:
+            return -np.inf
+        # An infinite score is no measure of the spread.
+        finite = np.ma.masked_where(~np.isfinite(old), self.scale.compressed(old))
+        deviation = np.sqrt(finite.var(axis=1, ddof=1).filled(0).mean())
+        return max(_ALLOWANCE, _ALLOWED_DEVIATIONS * deviation)
+
+    def _typical(self, scores: Floats) -> float:
+        """The mean on the compressed scale: plain for a share, and geometric otherwise."""
+        if np.isinf(scores).any():
+            return float(np.nanmean(scores))
+        return float(self.scale.expanded(np.nanmean(self.scale.compressed(scores), axis=1).mean()))
+
+    def _shared(self, results: Results) -> Floats:
+        values = results.values(self.setting, self.metric)
+        # Rounded as headline.csv is, so that no verdict depends on whether metrics.parquet is at hand.
+        values = np.array([float(f"{value:.6g}") for value in values.flat]).reshape(values.shape)
+        rows, columns = map(results.datasets.index, self.datasets), map(results.methods.index, self.methods)
+        return results.per_row(values, self.metric)[list(rows)][:, list(columns)]

@@ -1,0 +1,51 @@
+"""Which values each metric can take, and on which scale two of them are compared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# Below this size a ratio would magnify nothing into something, so differences take over.
+SMALLEST_RATIO = 0.01
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A `share` lies between 0 and 1. Any other score has no upper limit, and may be `summed` over rows."""
+
+    share: bool = False
+    summed: bool = False
+
+    def limits(self, scores: ArrayLike) -> tuple[float, float]:
+        """The range of the metric, unless `scores` show it to be wider, as a density's likelihood can."""
+        scores = np.asarray(scores)
+        return -np.inf if (scores < 0).any() else 0, 1 if self.share and not (scores > 1).any() else np.inf
+
+    def compressed(self, scores: ArrayLike) -> NDArray[np.float64]:
+        """A share as it is, and a logarithm of anything else, with infinity as the largest number.
+
+        A likelihood, which an attack can raise by thirty orders of magnitude, is thus compared by ratios.
+        """
+        if self.share:
+            return np.asarray(scores, dtype=float)
+        size = np.minimum(np.abs(scores), np.finfo(float).max)
+        beyond = np.log(np.maximum(size, SMALLEST_RATIO)) - np.log(SMALLEST_RATIO)
+        return np.sign(scores) * (np.minimum(size, SMALLEST_RATIO) / SMALLEST_RATIO + beyond)
+
+    def expanded(self, compressed: ArrayLike) -> NDArray[np.float64]:
+        """The inverse of `compressed`."""
+        if self.share:
+            return np.asarray(compressed, dtype=float)
+        size = np.abs(compressed)
+        with np.errstate(over="ignore"):
+            return np.sign(compressed) * SMALLEST_RATIO * np.where(size <= 1, size, np.exp(size - 1))
+
+
+SCALES = {
+    **dict.fromkeys(("concordance", "uno", "antolini", "auc", "ibs", "tied_pairs"), Scale(share=True)),
+    **dict.fromkeys(("nll", "d_calibration"), Scale(summed=True)),
+}
+
+
+def scale_of(metric: str) -> Scale:
+    return SCALES.get(metric, Scale())
