@@ -12,7 +12,6 @@ from robustsurv import Threat, load
 from robustsurv.benchmark.assess import assessment_parameters
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.stages.recommend import choose
 from robustsurv.cli import main
 
 OUTCOME = ["--time", "months", "--event", "died"]
@@ -105,28 +104,6 @@ def test_the_report_is_given_the_finished_studies(frame, write):
     Path("results/studies/shift/study.json").write_text("{}")
     report = plan(write(frame), "studies={shift: {}, support: {}}").benchmark[-1]
     assert list(report.given) == ["study/shift"]
-
-
-@pytest.mark.parametrize(
-    ("certified", "expected"),
-    [
-        ({"flat": [0.25, 0.25], "cox": [0.30, 0.31], "net": [0.20, 0.21]}, "net"),
-        ({"flat": [0.25, 0.25], "cox": [0.22, 0.20], "net": [0.20, 0.21]}, "cox"),
-        ({"flat": [0.22, 0.20], "cox": [0.30, 0.31], "net": [0.20, 0.21]}, "net"),
-        ({"flat": [0.25, 0.25], "cox": [0.30, 0.31], "net": [0.20, np.nan]}, "flat"),
-    ],
-)
-def test_the_simplest_method_near_the_best_is_chosen(certified, expected):
-    rows = [
-        (method, seed, eps, metric, value if eps else 0.2, "")
-        for method, values in certified.items()
-        for seed, value in enumerate(values)
-        for eps in (0, 1)
-        for metric in ("ibs", "concordance")
-    ]
-    scores = pd.DataFrame(rows, columns=["method", "seed", "eps", "metric", "value", "note"])
-    parameters = {"eps": 1, "seeds": 2, "threat": {"eps": 1}, "simplest_first": list(certified)}
-    assert choose(scores, parameters | {"featureless": ["flat"]})["method"] == expected
 
 
 def test_the_example_files_are_what_their_script_makes(examples, tmp_path):

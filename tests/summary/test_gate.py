@@ -69,7 +69,7 @@ def rates(datasets, seeds, fall, runs=RUNS, seed=0):
 
 @pytest.mark.parametrize(("datasets", "seeds"), [(10, 5), (10, 1), (2, 2), (1, 5)])
 def test_noise_is_rarely_a_regression(datasets, seeds):
-    found = rates(datasets, seeds, fall=0, runs=100)
+    found = rates(datasets, seeds, fall=0)
     assert found["Regression"] <= 0.05
     if seeds == 5:
         assert found["No regression"] >= 0.9
@@ -142,7 +142,7 @@ def test_a_gap_in_the_old_run_does_not_hide_the_other_seeds():
 
 def test_exit_statuses(tmp_path, capsys):
     old, _ = pair(1, 2, np.random.default_rng(5))
-    runs = {"same": old, "better": old + [0.03, 0], "unsure": old.copy(), "broken": old.copy()}
+    runs = {"same": old, "better": old + np.array([0.03, 0]), "unsure": old.copy(), "broken": old.copy()}
     runs["unsure"][0, 0, 0, CONCORDANCE] -= 0.1
     runs["broken"][0, 0, 0, CONCORDANCE] = 0
     folders = {name: str(written(as_run(scores), tmp_path / name)) for name, scores in runs.items()}

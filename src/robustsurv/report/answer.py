@@ -84,6 +84,9 @@ def _verdict(run: Run, metric: str, figures: Board) -> list[str]:
 def _advice(run: Run, metric: str, figures: Board) -> list[str]:
     assert run.recommendation is not None
     method, dataset, eps = run.recommendation["method"], run.datasets[0], run.leading.eps
+    if not run.recommendation.get("beats_ignoring_inputs", True):
+        verdict, _, cause = run.recommendation["reason"].partition(". ")
+        return [f"{verdict}.", cause]
     opening = [f"Use {method}.", run.recommendation["reason"]]
     if method not in run.methods:
         return opening

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from itertools import combinations
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from robustsurv.benchmark.summary.noise import combined, holm, over_seeds
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, friedman
 from robustsurv.report.palette import INK, MUTED
 from robustsurv.report.run import Run
@@ -85,9 +85,10 @@ def diagrams(run: Run, metric: str) -> Drawing:
 
 
 def _paired_p_value(run: Run, block: Block, first: str, second: str) -> float:
-    with np.errstate(invalid="ignore"):  # two infinite scores have no difference to test
-        gaps = block.values[:, block.methods.index(first)] - block.values[:, block.methods.index(second)]
-        return combined(list(map(over_seeds, gaps, map(run.overlap, block.datasets)))).p_value
+    """A likelihood is compared by ratios, so that a huge or infinite one still differs from a small one."""
+    scores = scale_of(block.metric).compressed(block.values)
+    gaps = scores[:, block.methods.index(first)] - scores[:, block.methods.index(second)]
+    return combined(list(map(over_seeds, gaps, map(run.overlap, block.datasets)))).p_value
 
 
 def _diagram(axes: Axes, run: Run, comparison: Comparison, depth: float, first_row: float) -> None:

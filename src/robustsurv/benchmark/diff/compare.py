@@ -78,7 +78,9 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
         lost=list(_lost(old, new)),
         collapses=[collapse for pair in headline for collapse in pair.collapses()],
         ranks=judged([move for pair in headline for move in pair.ranks()], 0),
-        by_dataset=judged([move for pair in headline for move in pair.by_dataset()], tolerance, _DATASET_LEVEL),
+        by_dataset=judged(
+            [move for pair in headline for move in pair.by_dataset()], tolerance, _DATASET_LEVEL
+        ),
         others=judged([move for pair in others for move in pair.means()], tolerance),
     )
 

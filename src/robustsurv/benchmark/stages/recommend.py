@@ -7,17 +7,21 @@ from typing import Any
 
 import pandas as pd
 
+from robustsurv.benchmark.evidence import LEVEL, Evidence
+from robustsurv.benchmark.stages.blocks import read_block
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import UndefinedError
 from robustsurv.models.saving import load
 from robustsurv.threat import Threat
+
+NOTHING_BEATS = "No model beats ignoring the inputs."
 
 
 def recommend(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
     sweeps = [pd.read_parquet(path / "metrics.parquet") for role, path in inputs.items() if "sweep/" in role]
     if not sweeps:
         raise UndefinedError("no method finished, so none can be recommended.")
-    advice = choose(pd.concat(sweeps), parameters)
+    advice = choose(pd.concat(sweeps), parameters, Evidence.of(read_block(inputs["split"])[0].split))
     model = load(inputs[f"models/{advice['method']}"] / "seed-0.safetensors")
     reading = inputs["table"] / "reading.json"
     file = json.loads(reading.read_bytes())["for_prediction"] if reading.exists() else {}
@@ -26,10 +30,11 @@ def recommend(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Pa
     (out / "recommendation.json").write_text(json.dumps(advice, indent=1, allow_nan=False) + "\n")
 
 
-def choose(scores: pd.DataFrame, parameters: Mapping[str, Any]) -> dict[str, Any]:
+def choose(scores: pd.DataFrame, parameters: Mapping[str, Any], evidence: Evidence) -> dict[str, Any]:
     """The simplest method whose mean of clean and certified IBS is within a standard error of the best.
 
-    The Brier score judges the probabilities that `predict` prints, so unlike concordance it cannot
+    Only methods that `evidence` supports take part, and ignoring the inputs wins if none of them is that
+    close. The Brier score judges the probabilities that `predict` prints, so unlike concordance it cannot
     be won by a model that ranks well and is badly calibrated.
     """
     order, eps = parameters["simplest_first"], parameters["eps"]
@@ -39,33 +44,66 @@ def choose(scores: pd.DataFrame, parameters: Mapping[str, Any]) -> dict[str, Any
     if loss.empty:
         why = next((note for note in scores["note"] if note), "its job did not finish.")
         raise UndefinedError(f"no method has a certified Brier score on the validation rows: {why}")
-    best = loss.mean().idxmin()
+    concordance = _by_seed(scores, "concordance", 0, parameters)
+    flat = [m for m in loss if m in parameters["featureless"]]
+    supported = [m for m in loss if m not in flat and evidence.supports(concordance[m])]
+    best = loss[supported + flat or list(loss)].mean().idxmin()
     behind = loss.sub(loss[best], axis=0)
-    close = behind.mean() <= behind.sem().fillna(0)
-    # Ignoring every feature is simplest of all, but is advice only if nothing does better.
-    method = next(m for m in loss if m == best or (close[m] and m not in parameters["featureless"]))
+    close = behind.mean() <= (behind.std() * evidence.variance_share(len(loss)) ** 0.5).fillna(0)
+    useful = [m for m in supported if close[m]]
+    method = (useful or flat or list(loss))[0]
     figures = pd.DataFrame(
         {
             "clean_ibs": clean.loc[loss.index].mean(),
             "certified_ibs": certified.loc[loss.index].mean(),
-            "clean_concordance": _by_seed(scores, "concordance", 0, parameters).mean(),
+            "clean_concordance": concordance.mean(),
             "certified_concordance": _by_seed(scores, "concordance", eps, parameters).mean(),
         }
     ).loc[loss.columns]
     own = figures.loc[method]
-    standing = (
-        "That is the lowest mean of the two among the methods."
-        if method == best
-        else f"By the mean of the two, {best} is ahead by {behind[method].mean():.2g}, which is within one "
-        f"standard error, and {method} is simpler."
+    scored = (
+        f"its integrated Brier score is {own['clean_ibs']:.3f} as recorded, and provably at most "
+        f"{own['certified_ibs']:.3f} under the measurement error."
     )
+    if not useful:
+        cause = _nothing_beats(method, bool(flat), bool(supported), evidence)
+        reason = f"{NOTHING_BEATS} {cause} On validation rows {scored}"
+    elif method == best:
+        reason = f"On validation rows {scored} By the mean of the two, no method is shown to do better."
+    else:
+        reason = (
+            f"On validation rows {scored} By the mean of the two, {best} is ahead by "
+            f"{behind[method].mean():.2g}, which is within one standard error, and {method} "
+            + ("tells patients apart." if best in flat else "is simpler.")
+        )
+    lacking = [m for m in order if m not in loss]
+    # Among methods that only fit noise, none is best.
+    exact = figures.loc[list(dict.fromkeys([method, *supported])), "clean_ibs"]
     return {
         "method": method,
-        "reason": f"On validation rows its integrated Brier score is {own['clean_ibs']:.3f} as recorded, and "
-        f"provably at most {own['certified_ibs']:.3f} under the measurement error. {standing}",
-        "notes": _notes(method, figures, [m for m in order if m not in loss], len(loss), parameters),
+        "beats_ignoring_inputs": bool(useful),
+        "reason": reason,
+        "notes": _notes(method, exact, lacking, len(loss), parameters),
+        "association_p_value": evidence.p_value,
         "validation": json.loads(figures.round(5).to_json(orient="index")),
     }
+
+
+def _nothing_beats(method: str, flat: bool, supported: bool, evidence: Evidence) -> str:
+    if supported:
+        cause = (
+            "The inputs are related to the outcome, but on validation rows every model loses more to "
+            "overfitting and to the measurement error than it gains from them."
+        )
+    else:
+        cause = (
+            "These patients show no clear link between the inputs and the outcome "
+            f"(p = {evidence.p_value:.2g}, where {LEVEL} is needed), and no model ranks them clearly better "
+            "than chance. A weak link would take more patients to find."
+        )
+    if flat:
+        return f"{cause} The saved model is {method}, which gives every patient the same survival curve."
+    return f"{cause} The saved model is {method}, the simplest that was tried. Do not rely on it."
 
 
 def _by_seed(scores: pd.DataFrame, metric: str, eps: float, parameters: Mapping[str, Any]) -> pd.DataFrame:
@@ -75,12 +113,9 @@ def _by_seed(scores: pd.DataFrame, metric: str, eps: float, parameters: Mapping[
 
 
 def _notes(
-    method: str, figures: pd.DataFrame, lacking: Sequence[str], splits: int, parameters: Mapping[str, Any]
+    method: str, exact: pd.Series, lacking: Sequence[str], splits: int, parameters: Mapping[str, Any]
 ) -> list[str]:
     notes = [describe_threat(Threat(**parameters["threat"]))]
-    if method in parameters["featureless"]:
-        notes.append(f"No model beat {method}, which gives every patient the same survival curve.")
-    exact = figures["clean_ibs"]
     if exact[method] - exact.min() >= 0.001:
         notes.append(f"If the inputs were exact, {exact.idxmin()} would be best ({exact.min():.3f}).")
     if lacking:
