@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustsurv.cli import main
+from robustsurv.data.catalogue import DATASETS, SOUND
 from robustsurv.data.files.questions import DoubtError
+from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError
 
 ROWS = 120
@@ -267,3 +269,15 @@ def test_python_is_given_the_answers_as_arguments(read, frame):
 def test_only_leaves_out_every_other_column(read, frame):
     cohort = read(coded(frame, "albumin", 999), only=["age", "Sex"])
     assert list(cohort.features) == ["age", "sex"] and cohort.id_column == "patient_id"
+
+
+def test_clean_public_tables_are_hardly_ever_asked_about(read):
+    asked = []
+    for name in SOUND:
+        table = load_survset(name).head(1000)
+        table = table.assign(event=(table["event"] == table["event"].max()) * 1)
+        try:
+            read(table.drop(columns=list(DATASETS[name].removed)), time="time", event="event")
+        except DoubtError:
+            asked.append(name)
+    assert len(asked) <= 0.05 * len(SOUND), asked

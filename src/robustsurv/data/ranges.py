@@ -32,7 +32,9 @@ class Ranges:
         seen = np.array([np.nanmin(raw, axis=0), np.nanmax(raw, axis=0)])
         # Two values are codes, as for sex, and a third is another coding rather than a tail.
         coded = ((raw == seen[0]) | (raw == seen[1]) | np.isnan(raw)).all(axis=0)
-        plausible = np.where(coded, seen, _with_tails(seen, np.nanmean(raw, axis=0).clip(*seen)))
+        # A few rows show less of a tail than many do.
+        reach = 1 + 50 / (~np.isnan(raw)).sum(axis=0)
+        plausible = np.where(coded, seen, _with_tails(seen, np.nanmean(raw, axis=0).clip(*seen), reach))
         return cls(np.nanquantile(raw, [0.05, 0.95], axis=0), seen, plausible)
 
     @classmethod
@@ -67,11 +69,11 @@ class Ranges:
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def _with_tails(seen: Array, mean: Array) -> Array:
+def _with_tails(seen: Array, mean: Array, reach: float | Array = 1.0) -> Array:
     """Each end goes twice as far again from the mean. An amount, which is never negative, goes by ratios."""
     lowest, highest = seen
-    low, high = lowest - 2 * (mean - lowest), highest + 2 * (highest - mean)
+    low, high = lowest - 2 * reach * (mean - lowest), highest + 2 * reach * (highest - mean)
     amount = (lowest >= 0) & (mean > 0)
-    by_ratio = lowest * (lowest / mean)
+    by_ratio = lowest * (lowest / mean) ** reach
     low = np.where(amount, np.where(by_ratio < mean / 25, 0, by_ratio), low)
     return np.array([low, np.where(amount, np.maximum(high, highest * (highest / mean)), high)])

@@ -202,7 +202,7 @@ def _copies(
     own = [name for name, cells in others.items() if dropped[name] in _NUMBERING and cells.is_unique]
     compared = [features, rows, *(cells for name, cells in others.items() if name not in own)]
     identified = any(dropped[name] != ROW_INDEX for name in own)
-    copies, doubtful = repeated_rows(pd.concat(compared, axis=1, ignore_index=True), identified)
+    copies, doubtful = repeated_rows(pd.concat(compared, axis=1, ignore_index=True), rows["time"], identified)
     if said.repeats == "keep" or not (doubtful or said.repeats):
         return copies & False
     seen = f"{copies.sum():,} of {len(copies):,} rows repeat an earlier one"

@@ -51,7 +51,7 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
     return {row: seen for row, seen in sorted(found.items()) if row not in kept}
 
 
-def repeated_rows(table: pd.DataFrame, own_identifiers: bool) -> tuple[pd.Series, bool]:
+def repeated_rows(table: pd.DataFrame, time: pd.Series, own_identifiers: bool) -> tuple[pd.Series, bool]:
     """Which rows copy an earlier one, and whether there are too many of them for chance.
 
     Where each row has its own identifier, a few rows that agree in all else are no evidence.
@@ -68,7 +68,8 @@ def repeated_rows(table: pd.DataFrame, own_identifiers: bool) -> tuple[pd.Series
     by_chance = np.prod(agree) * len(table) ** 2 / 2
     # Columns go together, so real rows coincide more often than independent ones would.
     margin = len(table) / 20 if own_identifiers else min(len(table) / 20, 1e4 * by_chance)
-    return copies, copies.sum() > 10 * by_chance + margin
+    # So do the patients who were all followed to the study's end.
+    return copies, copies[time != time.mode()[0]].sum() > 10 * by_chance + margin
 
 
 def _rare(sign: Array) -> Array:
