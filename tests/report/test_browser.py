@@ -71,7 +71,7 @@ def test_the_switches_work_offline_and_nothing_overflows(page, tmp_path, width):
     assert seen["hash"].endswith("&metric=nll")
     for view in seen["views"]:
         dataset, metric = view["choice"]
-        label = {"concordance": "Concordance", "nll": "Negative log-likelihood"}[metric]
+        label = {"concordance": "Concordance", "nll": "Negative log-likelihood per row"}[metric]
         assert [caption.startswith(f"{label} on {dataset} (") for caption in view["captions"]] == [True, True]
         assert (view["width"], view["blank"]) == (width, 0)
 

@@ -134,6 +134,17 @@ def test_gains_elsewhere_do_not_hide_a_dataset_that_fell():
     assert verdict(old, new) == "Regression"
 
 
+@pytest.mark.parametrize(
+    ("after", "expected"), [([0.5] * 5, "Regression"), ([0.59, 0.4, 0.4, 0.4, 0.4], "Inconclusive")]
+)
+def test_a_small_table_cannot_hide_in_its_own_spread(after, expected):
+    old, _ = pair(10, 5, np.random.default_rng(3))
+    new = old.copy()
+    old[4, 0, :, CONCORDANCE], new[4, 0, :, CONCORDANCE] = [0.59, 0.79, 0.65, 0.88, 0.67], after
+    assert verdict(old, new) == expected
+    assert "table4" in render(between(old, new))
+
+
 def test_a_gap_in_the_old_run_does_not_hide_the_other_seeds():
     old, new = pair(1, 5, np.random.default_rng(4))
     old[0, 0, 0, CONCORDANCE], new[0, 0, :, CONCORDANCE] = np.nan, 0

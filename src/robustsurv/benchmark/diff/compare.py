@@ -50,8 +50,10 @@ class Comparison:
 
     @property
     def doubtful(self) -> list[Move]:
-        """The headline figures in which a score fell, by what may be noise and may be much more."""
-        return [m for m in self.headline if m.verdict == "cannot tell" and m.largest_fall > self.tolerance]
+        """Headline figures that may have fallen too far, and single datasets that seem to have."""
+        means = [m for m in self.headline if m.largest_fall > self.tolerance]
+        alone = [m for m in self.by_dataset if m.is_downhill and abs(m.change.mean) > m.allowance > 0]
+        return [move for move in means + alone if move.verdict == "cannot tell"]
 
     @property
     def inconclusive(self) -> bool:

@@ -12,16 +12,37 @@ from robustsurv.benchmark.summary.scales import scale_of
 
 # Fewer seeds cannot rule out a fall of one dataset, so they let a figure pass only if no score fell.
 FEWEST_SEEDS = 3
-# The fall that more seeds must rule out: this much (5% of a likelihood), or so many standard deviations.
-_ALLOWANCE, _ALLOWED_DEVIATIONS = 0.05, 2
-# How far beyond the old run's worst seed one score has collapsed: of a share, and of any other score.
-# A clean score's margin lies between the two. Attacked scores have long tails, and take the larger.
-_MARGINS = {True: (0.15, 0.35), False: (np.log(3), np.log(1000))}
-_COLLAPSE_DEVIATIONS = 4
+# In standard deviations between the old run's seeds, these widen `Margins.allowed` and `Margins.steady_seed`.
+_ALLOWED_DEVIATIONS, _COLLAPSE_DEVIATIONS = 2, 4
+
+
+class Margins(NamedTuple):
+    """Sizes of a fall on the compressed scale.
+
+    Attributes:
+        allowed: What the seeds must rule out for a figure to pass.
+        dataset: A dataset has collapsed if every seed fell, and their mean by this much.
+        steady_seed, any_seed: A score has collapsed this far beyond the old run's worst seed. The first holds
+            where the old seeds agree, and the second however they spread.
+    """
+
+    allowed: float
+    dataset: float
+    steady_seed: float
+    any_seed: float
+
+
+# By whether the score is a share, and whether it is attacked. Attacked scores have long tails.
+_MARGINS = {
+    (True, False): Margins(0.05, 0.1, 0.15, 0.35),
+    (True, True): Margins(0.05, 0.2, 0.35, 0.35),
+    (False, False): Margins(*np.log([1.1, 1.5, 3, 1000])),
+    (False, True): Margins(*np.log([1.25, 100, 1000, 1000])),
+}
 
 
 class Collapse(NamedTuple):
-    """Seeds of one dataset and method whose scores lie far beyond all those of the old run."""
+    """Seeds of one dataset and method whose scores fell too far for any test to be needed."""
 
     setting: Setting
     metric: str
@@ -38,6 +59,7 @@ class Pair:
     def __init__(self, old: Results, new: Results, setting: Setting, metric: str) -> None:
         self.setting, self.metric, self.direction = setting, metric, old.higher_is_better(metric)
         self.scale = scale_of(metric)
+        self.margins = _MARGINS[self.scale.share, setting.eps > 0]
         self.datasets = [name for name in old.datasets if name in new.datasets]
         self.methods = [name for name in old.methods if name in new.methods]
         self.overlaps = np.array([max(old.overlap(name), new.overlap(name)) for name in self.datasets])
@@ -60,15 +82,15 @@ class Pair:
 
     def collapses(self) -> Iterator[Collapse]:
         """Judged by the old run's spread alone, since a collapse would hide in the spread that it causes."""
-        least, most = _MARGINS[self.scale.share]
+        _, dataset, least, most = self.margins
         for row, column in zip(*np.nonzero(self.usable), strict=True):
             seeds = np.flatnonzero(self.paired[row, column])
             old, new = self.old[row, column, seeds], self.new[row, column, seeds]
             before, after = (self.sign * self.scale.compressed(side) for side in (old, new))
-            margin = most
-            if self.setting.eps == 0 and len(seeds) >= FEWEST_SEEDS:
-                margin = np.clip(_COLLAPSE_DEVIATIONS * before.std(ddof=1), least, most)
-            fallen = after > before.max() + margin
+            fallen = after > before.max() + most
+            if len(seeds) >= FEWEST_SEEDS:
+                fallen |= after > before.max() + max(least, _COLLAPSE_DEVIATIONS * before.std(ddof=1))
+                fallen |= (after > before).all() and (after - before).mean() > dataset
             if np.isinf(new).sum() > np.isinf(old).sum():
                 fallen |= np.isinf(new) & ~np.isinf(old)
             if fallen.any():
@@ -116,7 +138,7 @@ class Pair:
         # An infinite score is no measure of the spread.
         finite = np.ma.masked_where(~np.isfinite(old), self.scale.compressed(old))
         deviation = np.sqrt(finite.var(axis=1, ddof=1).filled(0).mean())
-        return max(_ALLOWANCE, _ALLOWED_DEVIATIONS * deviation)
+        return max(self.margins.allowed, _ALLOWED_DEVIATIONS * deviation)
 
     def _typical(self, scores: Floats) -> float:
         """The mean on the compressed scale: plain for a share, and geometric otherwise."""

@@ -56,7 +56,7 @@ def conclusion(comparison: Comparison) -> str:
     if comparison.regressed:
         return f"Regression. {found}"
     if comparison.doubtful:
-        found += f" For {len(comparison.doubtful)}, the seeds are too few to rule out a fall."
+        found += ' The seeds are too few to rule out a fall where the tables say "cannot tell".'
     return f"{'Inconclusive' if comparison.inconclusive else 'No regression'}. {found}"
 
 
@@ -82,7 +82,7 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
             real = [move for move in moves if move.is_real]
             tested = not all(math.isnan(move.p_holm) for move in moves)
             count = f"{len(real)} of them beyond the noise" if tested else "with no measure of the noise"
-            shown = moves if everything else real
+            shown = moves if everything else real + [move for move in comparison.doubtful if move in moves]
             yield heading, [f"{len(moves)} moved, {count}.", *([_moves(shown, everything)] if shown else [])]
 
 

@@ -21,7 +21,7 @@ def leaderboard(results: Results, setting: Setting, metric: str, level: float = 
     overlaps = [results.overlap(dataset) for dataset in block.datasets]
     rows = []
     for method in results.methods:
-        figures = (np.nan,) * 3
+        figures: tuple[float, ...] = (np.nan,) * 3
         if block.datasets and method in block.methods:
             scores = block.values[:, block.methods.index(method)]
             estimate = combined(list(map(over_seeds, scores, overlaps)))
