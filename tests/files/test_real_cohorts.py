@@ -52,7 +52,9 @@ def test_predictions_equal_a_cox_model_fitted_by_hand(
         )
     )
     X = pd.get_dummies(X, drop_first=True, dtype=float)
-    reference = CoxPHFitter().fit(X.assign(t=table[time], e=table[event] == code), "t", "e")
+    reference = CoxPHFitter().fit(
+        X.assign(t=table[time], e=table[event] == code), "t", "e", fit_options={"step_size": 0.3}
+    )
     # lifelines interpolates between event times.
     last_event = table[time][table[time] <= 365].max()
     assert_allclose(

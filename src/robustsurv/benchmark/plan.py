@@ -84,7 +84,7 @@ def _recommend(parameters: Parameters, jobs: list[Job], destination: Path) -> li
         "featureless": [name for name in first if parameters.method(name).model == "kaplan_meier"],
     }
     inputs = {"table": jobs[0]} | {f"models/{name}": job for name, job in first.items()}
-    inputs |= {f"sweep/{job.name}": job for job in sweeps}
+    inputs |= {f"sweep/{job.name}": job for job in sweeps} | {"split": trains[0].inputs["split"]}
     planned = {job.key for job in jobs}
     choice = Job("recommend", "summary", own, inputs, destination=destination, cost=0.5)
     return [*(job for job in sweeps if job.key not in planned), choice]

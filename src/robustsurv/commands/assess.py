@@ -127,7 +127,8 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
 def _conclude(results: Path) -> None:
     if (results / "recommendation.json").exists():
         advice = json.loads((results / "recommendation.json").read_bytes())
-        print(f"Use {advice['method']}. {advice['reason']}", *advice["notes"], sep="\n")
+        lead = f"Use {advice['method']}. " if advice["beats_ignoring_inputs"] else ""
+        print(lead + advice["reason"], *advice["notes"], sep="\n")
         print(f"\nTo predict: robustsurv predict {shlex.quote(str(results / 'model'))} FILE --at TIME")
     report = results / "report.html"
     print(f"The report: {report.resolve()}" if report.exists() else f"Results are in {results.resolve()}")
