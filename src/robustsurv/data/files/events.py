@@ -58,7 +58,7 @@ def read_events(
     ):
         spelt = reader.text(name)[codes.index]
         sides = (quoted(sorted(set(spelt[codes.isin(yes) == side]))) or "nothing" for side in (True, False))
-        reader.remarks.append("The event is {}, and {} is censored.".format(*sides))
+        reader.remarks.append("The event is {}. Censored: {}.".format(*sides))
     return codes.isin(yes)
 
 
