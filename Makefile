@@ -1,11 +1,23 @@
 # Every target builds .venv from requirements.lock first, if the lock file is newer than it.
 PYTHON ?= python3
 STAMP := .venv/.installed
+OUTER_PATH := $(PATH)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PYTEST := .venv/bin/pytest
 ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: benchmark rebuild studies audit bench bench-scale test test-cluster test-install test-browser lint
+# Names the interpreter behind a Python or an environment, and prints nothing if it is too old.
+IDENTIFY := import os, sys; sys.version_info < (3, 11) or print(os.path.realpath(sys._base_executable))
+PRESENT := $(shell .venv/bin/python -c 'import pip; $(IDENTIFY)' 2>/dev/null)
+WANTED := $(shell PATH="$(OUTER_PATH)" $(PYTHON) -c '$(IDENTIFY)' 2>/dev/null)
+# .venv is made anew if it does not work, or if PYTHON is given and names another interpreter.
+ifeq ($(origin PYTHON),file)
+RENEW := $(if $(PRESENT),,renew)
+else
+RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
+endif
+
+.PHONY: renew benchmark rebuild studies audit bench bench-scale test test-cluster test-install test-browser lint
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -31,7 +43,7 @@ test: $(STAMP)
 	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser"
 
 test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
-	tests/cluster/run.sh
+	PYTHON=.venv/bin/python tests/cluster/run.sh
 
 test-install: $(STAMP)
 	$(PYTEST) -m install tests/install
@@ -45,8 +57,12 @@ lint: $(STAMP)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-$(STAMP): requirements.lock
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+$(STAMP): requirements.lock $(RENEW)
+ifdef RENEW
+	$(if $(WANTED),,$(error $(PYTHON) is not Python 3.11 or later. Name one that is: make PYTHON=python3.11))
+	rm -rf .venv
+	"$(WANTED)" -m venv .venv
+endif
 	.venv/bin/python -m pip install --quiet -r requirements.lock
 	.venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
