@@ -18,3 +18,7 @@ if "login_jobs" in workflow.global_resources:
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)
+    if workflow.is_main_process:
+        from robustsurv.benchmark.slurm import follow_through_squeue
+
+        follow_through_squeue()

@@ -7,6 +7,7 @@ latency-wait: 60 # seconds for a node's files to show on the login node
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
 slurm-logdir: logs/slurm
+slurm-delete-logfiles-older-than: 0 # never: the plugin would delete a user's logs too
 # Otherwise the command passes through a second shell, which expands any $ in a folder's name.
 slurm-pass-command-as-script: true
 resources:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from robustsurv.benchmark.parameters import read_parameters
+from robustsurv.benchmark.paths import WORKFLOW
 
 pytestmark = [
     pytest.mark.cluster,
@@ -174,3 +176,37 @@ def test_cuda_without_gpus_is_refused_before_anything_is_submitted(tmp_path):
     run = start(command, project(tmp_path.resolve()))
     assert "Use the profile slurm-gpu" in run.finish(status=2)
     assert run.jobs() == []
+
+
+@pytest.fixture
+def forgetful_slurm(runs):
+    """Slurm drops its record of each job as soon as it can, so the test that uses this comes last."""
+    for run in runs.values():
+        run.process.wait()
+    settings = Path("/run/slurm/etc/slurm.conf")
+    settings.write_text(re.sub(r"MinJobAge=\d+", "MinJobAge=2", settings.read_text()))
+    slurm("scontrol", "reconfigure")
+
+
+def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_path):
+    """One sweep finishes and one is cancelled, both while the run cannot see the queue."""
+    folder = shutil.copytree(runs["local"].folder, tmp_path.resolve() / "study")
+    shutil.rmtree(folder / "results/store/sweep")
+    profile = shutil.copytree(WORKFLOW / "profiles/slurm-cpu", folder / "profiles/slurm-cpu") / "config.yaml"
+    profile.write_text(profile.read_text().replace("latency-wait: 60", "latency-wait: 0"))
+    outage = tmp_path / "squeue"
+    outage.write_text("#!/bin/sh\nexit 1\n")
+    outage.chmod(0o755)
+    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-cpu"]
+    run = start(command, folder, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    while len(jobs := run.jobs()) < 2 and run.process.poll() is None:
+        time.sleep(0.1)
+    slurm("scancel", jobs[1]["JobId"])
+    while run.jobs():
+        time.sleep(1)
+    assert len(list(folder.glob("results/store/sweep/**/receipt.json"))) == 1
+    outage.unlink()
+    pd.testing.assert_frame_equal(run.metrics(), runs["local"].metrics(), check_exact=True)
+    said = (folder / "logs/snakemake.log").read_text()
+    assert re.findall(r"job (\d+) left the queue", said) == [jobs[1]["JobId"]]
+    assert not re.search("account|MinJobAge", run.finish())

@@ -23,6 +23,14 @@ _SAID_AT_THE_END = (
     "Exiting because a job execution failed",
     "At least one job did not complete successfully",
 )
+# The Slurm plugin's warnings that ask nothing of the user.
+_HARMLESS = (
+    "No SLURM account given",
+    "No account was given",
+    "Unable to guess SLURM account",
+    "Proceeding without account validation",
+    "may cause 'squeue' to miss",
+)
 
 
 def say(message: str) -> None:
@@ -74,9 +82,11 @@ def hush_snakemake() -> None:
 
 
 def _divert(record: logging.LogRecord) -> bool:
-    message = record.getMessage()
+    message = ". ".join(filter(None, [record.getMessage(), getattr(record, "rule_msg", None)]))
     SNAKEMAKE_LOG.parent.mkdir(exist_ok=True)
     with SNAKEMAKE_LOG.open("a", encoding="utf-8") as log:
         print(time.strftime("%F %T"), message, file=log)
-    news = record.levelno >= logging.WARNING and not any(text in message for text in _SAID_AT_THE_END)
+    news = record.levelno >= logging.WARNING and not any(
+        text in message for text in _SAID_AT_THE_END + _HARMLESS
+    )
     return news or _SNAKEMAKE.isEnabledFor(logging.DEBUG)
