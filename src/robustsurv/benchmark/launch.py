@@ -7,10 +7,12 @@ and each job is a fork of it: still a fresh process, with its own memory, log an
 import json
 import multiprocessing
 import multiprocessing.connection
+import multiprocessing.util
 import os
 import runpy
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +28,8 @@ from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
 _RUNNING: set[BaseProcess] = set()
+# A socket's path has at most 103 bytes on macOS, of which multiprocessing's own names take 32.
+_LONGEST_TMPDIR = 71
 
 
 def prepare(jobs: Collection[Job]) -> None:
@@ -36,6 +40,7 @@ def prepare(jobs: Collection[Job]) -> None:
     if "pandas" in modules:
         modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
     _FORKS.set_forkserver_preload([*sorted(modules), __name__])
+    _place_socket()
     # Otherwise each fork runs the script that started this process again, and imports all of Snakemake.
     main = sys.modules["__main__"]
     main.__spec__ = main.__spec__ or ModuleSpec("__main__", None)
@@ -86,6 +91,15 @@ def stop_all() -> None:
     """End the running jobs now. Snakemake would wait for them."""
     for process in list(_RUNNING):
         process.terminate()
+
+
+def _place_socket() -> None:
+    """The fork server's socket goes to /tmp if TMPDIR is too long for it. Every other file stays there."""
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > _LONGEST_TMPDIR:
+        tempfile.tempdir = "/tmp"
+        multiprocessing.util.get_temp_dir()  # chosen once for the process
+        tempfile.tempdir = usual
 
 
 def _run(script: Path, order_file: Path, log: Path) -> None:
