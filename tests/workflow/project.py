@@ -108,7 +108,7 @@ class Project:
         return {
             str(path.relative_to(self.folder)): hashlib.sha256(path.read_bytes()).hexdigest()
             for path in paths
-            if path.is_file()
+            if path.is_file() and path.name != ".dvcignore"
         }
 
     def summaries(self):

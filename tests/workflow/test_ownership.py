@@ -58,9 +58,9 @@ def test_git_vouches_only_for_what_it_holds_unchanged():
 
 def test_a_pulled_summary_is_still_known_after_pruning():
     write(FIGURES / "ours.svg")
-    receipt = {"folder": "results", "files": {"figures/ours.svg": ""}}
+    receipt = {"rule": "report", "name": "summary", "folder": "results", "files": {"figures/ours.svg": ""}}
     write(f"results/store/report/summary.{'0' * 16}/receipt.json", json.dumps(receipt))
-    store.remove_all_but(())
+    store.discard(store.all_but(()))
     assert vacate([FIGURES]) is None
     assert contents("results") == {}
 

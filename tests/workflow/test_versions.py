@@ -1,6 +1,7 @@
 """The workflow under git and DVC."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -102,3 +103,36 @@ def test_init_makes_a_project_and_overwrites_nothing(built, tmp_path):
     tracked = own.run("git", "ls-files").split()
     assert {"dvc.lock", "results/ranks.csv", "results/metrics.json"} <= set(tracked)
     assert not [name for name in tracked if "store" in name or name.endswith((".parquet", ".html"))]
+
+
+def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
+    project.change(methods=["cox"])
+    project.run("dvc", "repro")
+    project.commit()
+    project.run("git", "tag", "later")
+    trial = ("--set", "methods=[cox]", "seeds=1")
+    assert project.benchmark(*trial) > cells("train sweep", methods=["cox"], seeds="0-0")
+    assert project.run("git", "status", "--porcelain") == ""
+    everything = project.files()
+
+    for commit, options in (("later~", ()), ("later", ("--force",))):
+        project.run("git", "checkout", "--quiet", commit)
+        project.run("dvc", "checkout", *options)
+        assert project.jobs_of("dvc", "repro") == project.benchmark(*trial) == set()
+        assert project.run("git", "status", "--porcelain") == ""
+    assert project.files() == everything
+
+    # DVC deletes a whole store when its cache lacks the version, as in a clone without a remote.
+    shutil.move(project / ".dvc/cache", project.folder.parent / "cache")
+    project.environment["DVC_SITE_CACHE_DIR"] += "-new"
+    project.run("dvc", "checkout", "--force", status=255)
+    assert not (project / "results/store").exists()
+    assert project.benchmark(*trial) == {"download/stagec", "download/retinopathy"}
+
+    # Once params.yaml asks for those jobs, they are recorded like any other.
+    project.change(seeds=1)
+    assert project.jobs_of("dvc", "repro") == {"tables/summary"}
+    project.clear()
+    project.run("git", "checkout", "--quiet", "results")
+    project.run("dvc", "checkout")
+    assert project.jobs_of("dvc", "repro") == {"tables/summary"}

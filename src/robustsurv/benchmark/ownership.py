@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from secrets import token_hex
 
 from robustsurv.benchmark.job import RECEIPT
 from robustsurv.benchmark.keys import digest
@@ -43,22 +43,22 @@ def remove_written(places: Iterable[Path]) -> None:
         Path(line) for note in _WRITTEN.glob("*") for line in note.read_text("utf-8", "replace").splitlines()
     }
     for place in places:
-        files = _files(place)
+        files = files_under(place)
         for file in written.intersection(files):
             file.unlink()
-        if files and not _files(place):
+        if files and not files_under(place):
             remove(place)
 
 
 def vacate(places: list[Path]) -> Path | None:
     """Empty `places`. Files that no run wrote and git does not track move to a new folder, which is given."""
     remove_written(places)
-    others = {file for place in places for file in _files(place)}
+    others = {file for place in places for file in files_under(place)}
     others -= _tracked(places) if others else set()
     refuge = None
     if others:
-        SET_ASIDE.mkdir(parents=True, exist_ok=True)
-        refuge = SET_ASIDE / Path(mkdtemp(prefix="", dir=SET_ASIDE)).name
+        refuge = SET_ASIDE / token_hex(4)
+        refuge.mkdir(parents=True)
         for file in others:
             (refuge / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, refuge / file)
@@ -79,10 +79,10 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _files(place: Path) -> list[Path]:
+def files_under(place: Path) -> list[Path]:
     """A link counts as a file, and is not followed."""
     if _is_folder(place):
-        return [file for child in place.iterdir() for file in _files(child)]
+        return [file for child in place.iterdir() for file in files_under(child)]
     return [place] if os.path.lexists(place) else []
 
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark import launch, ownership, terminal
+from robustsurv.benchmark import launch, ownership, privacy, terminal, unrecorded
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
 from robustsurv.benchmark.lock import await_consent, locked
@@ -71,6 +71,7 @@ class Run:
             self._held = ExitStack()
             self._held.enter_context(locked(Path()))
             shutil.rmtree(SCRATCH / "work", ignore_errors=True)
+            unrecorded.restore()
             ownership.remember_receipts()
         launch.prepare(self.pending)
         if unchecked := [(job.rule, job.name, job.parameters) for job in self.pending if _has_options(job)]:
@@ -115,20 +116,29 @@ class Run:
         """Every check has passed. `channel` leads to the ``robustsurv`` command, if that started the run."""
         if channel is not None:
             await_consent(channel)
+        else:
+            privacy.hide_cohorts(self.parameters)
         terminal.hush_snakemake()
         signal.signal(signal.SIGINT, self._interrupt)
         for job in self.pending:
             job.log.unlink(missing_ok=True)  # or an old error could pass as this run's
+        privacy.hide_work(self.parameters, self.tables)
+        unrecorded.hide([job.folder for job in self.pending])
         self._withdraw_stale_summaries()
+        for job in self.pending:
+            if job.rule == "study" and job.given:
+                privacy.untrack(job.output)
         self._progress = Progress(self.pending)
         self._progress.start()
 
     def succeeded(self) -> None:
         self._progress.stop()
+        unrecorded.make_spares()
 
     def failed(self) -> None:
         """Name every job that failed, and write the summaries with those cells marked as missing."""
         self._progress.stop()
+        unrecorded.make_spares()
         if self._interrupted:
             say("Interrupted. Finished jobs are kept, and the next run does only what is missing.")
             return

@@ -1,20 +1,30 @@
-"""Finding the finished work that nothing needs any more. Paths are relative to the folder of a run."""
+"""Finding the finished work that nothing needs any more. Paths are relative to the folder of a run.
 
-import os
+A name proves nothing. A file is a job's only if that job's receipt or order, in its own place, says so.
+"""
+
+import json
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from robustsurv.benchmark import unrecorded
 from robustsurv.benchmark.job import RECEIPT, whole_receipt
-from robustsurv.benchmark.ownership import remember_receipts, remove
+from robustsurv.benchmark.ownership import files_under, remember_receipts
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
 
-_KEY = re.compile(r"\.([0-9a-f]{16})(\.log|\.json)?$")
+_ROOTS = (DATA_STORE, RESULT_STORE, LOGS)
+_NOT_OURS = (OSError, ValueError, KeyError, TypeError)
 
 
 def stored_jobs() -> dict[str, Path]:
     """The folder of every job in the stores, by key."""
-    return {key: path for store in (DATA_STORE, RESULT_STORE) for key, path in _keyed(store)}
+    return {
+        _key(receipt.parent): receipt.parent
+        for store in (DATA_STORE, RESULT_STORE)
+        for receipt in sorted(store.rglob(RECEIPT))
+        if _written(receipt.parent)
+    }
 
 
 def behind_summaries(stored: dict[str, Path]) -> set[str]:
@@ -30,21 +40,61 @@ def behind_summaries(stored: dict[str, Path]) -> set[str]:
     return found
 
 
-def size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def all_but(keys: Collection[str]) -> list[Path]:
+    """What every other job wrote: its folder, or its files if another lies among them; and its logs."""
+    paths = []
+    for key, folder in stored_jobs().items():
+        if key not in keys:
+            written = _written(folder)
+            paths += [folder] if len(written) == len(files_under(folder)) else written
+    for order in sorted(LOGS.rglob("*.json")):
+        if _key(order.with_suffix("")) not in keys and _is_order(order):
+            paths += [path for path in (order, order.with_suffix(".log")) if path.is_file()]
+    return paths
 
 
-def remove_all_but(keys: Collection[str]) -> None:
-    """Remove every other job and its log. Anything without a key in its name stays."""
+def size(paths: Iterable[Path]) -> int:
+    return sum(file.lstat().st_size for path in paths for file in files_under(path))
+
+
+def discard(paths: Collection[Path]) -> None:
+    """Remove what `all_but` gave, and the folders that this empties."""
     remember_receipts()
-    for root in (DATA_STORE, RESULT_STORE, LOGS):
-        for key, path in _keyed(root):
-            if key not in keys:
-                remove(path)
-        for folder, _, _ in os.walk(root, topdown=False):
-            if Path(folder) != root and not any(Path(folder).iterdir()):
-                Path(folder).rmdir()
+    files = [file for path in paths for file in files_under(path)]
+    unrecorded.release(file.parent for file in files if file.name == RECEIPT)
+    for file in sorted(files, key=lambda file: file.name == RECEIPT):  # receipts last: they name the rest
+        file.unlink()
+        for folder in file.parents:
+            if folder in _ROOTS or any(folder.iterdir()):
+                break
+            folder.rmdir()
 
 
-def _keyed(root: Path) -> Iterable[tuple[str, Path]]:
-    return [(match[1], path) for path in sorted(root.rglob("*")) if (match := _KEY.search(path.name))]
+def _key(folder: Path) -> str:
+    return folder.suffix.lstrip(".")
+
+
+def _written(folder: Path) -> list[Path]:
+    """The files of the job that `folder` is, if it is one."""
+    try:
+        receipt = json.loads((folder / RECEIPT).read_bytes())
+        places = [store / receipt["rule"] / receipt["name"] for store in (DATA_STORE, RESULT_STORE)]
+        names = {RECEIPT, *(receipt["files"] if Path(receipt["folder"]) == folder else ())}
+    except _NOT_OURS:
+        return []
+    if not _is_keyed(folder, places):
+        return []
+    return sorted(file for file in files_under(folder) if file.relative_to(folder).as_posix() in names)
+
+
+def _is_order(path: Path) -> bool:
+    """Whether `launch` wrote it, beside the job's log."""
+    try:
+        record = json.loads(path.read_bytes())["record"]
+        return _is_keyed(path.with_suffix(""), [LOGS / record["rule"] / record["name"]])
+    except _NOT_OURS:
+        return False
+
+
+def _is_keyed(path: Path, places: Collection[Path]) -> bool:
+    return path.with_suffix("") in places and bool(re.fullmatch("[0-9a-f]{16}", _key(path)))

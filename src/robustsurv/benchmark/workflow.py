@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from robustsurv.benchmark import terminal
+from robustsurv.benchmark import privacy, terminal, unrecorded
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.keys import digest
 from robustsurv.benchmark.lock import locked
@@ -44,7 +44,10 @@ def run_workflow(
         with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
             Run(request).begin(dry_run=True)
         return 0
+    privacy.hide_cohorts(validate(parameters))
     with locked(folder):
+        with chdir(folder):
+            unrecorded.restore()
         if not pending_jobs(parameters, folder, tables, goal):  # Snakemake takes seconds to find the same
             on_start()
             terminal.announce([])
@@ -59,6 +62,13 @@ def pending_jobs(parameters: Mapping[str, Any], folder: Path, tables: Path, goal
     request = _request(parameters, tables, goal)  # first, since users' paths are relative to their folder
     with chdir(folder):
         return Run(request).pending
+
+
+def show_to_dvc(parameters: Mapping[str, Any], folder: Path, tables: Path) -> None:
+    """Let DVC record the benchmark's jobs, whichever run made them."""
+    request = _request(parameters, tables, "benchmark")
+    with locked(folder), chdir(folder):
+        unrecorded.release(job.folder for job in Run(request).wanted)
 
 
 def _snakemake(folder: Path, options: list[str], on_start: Callable[[], None]) -> int:

@@ -19,10 +19,13 @@ def add_parser(commands: Any) -> None:
 
 
 def benchmark(arguments: Namespace) -> int:
+    from robustsurv.benchmark.workflow import show_to_dvc
+
     parameters, folder, tables = _read(arguments)
     status = _run(arguments, parameters, folder, tables, "benchmark")
     if status == 0 and not arguments.dry_run:
         if "DVC_STAGE" in os.environ:
+            show_to_dvc(parameters, folder, tables)
             _stand_in_for_report(folder / tables)
         print((folder / tables / "summary.md").read_text(encoding="utf-8"))
         print(f"Results are in {(folder / tables).resolve()}")

@@ -27,7 +27,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.benchmark import store
+    from robustsurv.benchmark import store, unrecorded
     from robustsurv.benchmark.lock import locked
     from robustsurv.benchmark.parameters import read_parameters, validate
     from robustsurv.benchmark.plan import make_plan
@@ -41,15 +41,16 @@ def run(arguments: Namespace) -> int:
     with chdir(arguments.dir), locked(Path()):
         plans = [make_plan(parameters, tables_folder(preset, ())) for preset, parameters in wanted.items()]
         kept = {job.key for plan in plans for job in (*plan.benchmark, *plan.studies)}
+        unrecorded.restore()
         stored = store.stored_jobs()
         if not (arguments.strict or arguments.all):
             kept |= store.behind_summaries(stored)
-        old = [folder for key, folder in stored.items() if key not in kept]
-        megabytes = sum(map(store.size, old)) / 1e6
-        for folder in () if arguments.all and not arguments.dry_run else old:
-            print(folder)
+        old, paths = stored.keys() - kept, store.all_but(kept)
+        megabytes = store.size(paths) / 1e6
+        for path in () if arguments.all and not arguments.dry_run else paths:
+            print(path)
         if not arguments.dry_run:
-            store.remove_all_but(kept)
+            store.discard(paths)
     verb = "Would remove" if arguments.dry_run else "Removed"
     print(f"{verb} {count(len(old), 'job')} ({megabytes:.1f} MB), leaving {len(stored) - len(old):,}.")
     return 0
