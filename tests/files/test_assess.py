@@ -113,3 +113,20 @@ def test_the_example_files_are_what_their_script_makes(examples, tmp_path):
     runpy.run_path(str(examples / "make_cohort.py"))["main"](tmp_path)
     for name in ("cohort.csv", "new_patients.csv"):
         assert (tmp_path / name).read_bytes() == (examples / name).read_bytes()
+
+
+def test_a_refused_second_assessment_changes_nothing(frame, write, capfd):
+    command = [
+        "assess",
+        str(write(frame)),
+        *OUTCOME,
+        "--set",
+        "methods=[kaplan_meier]",
+        "seeds=1",
+        "report=false",
+    ]
+    assert main(command) == 0
+    recorded = Path("cohort-assessment/assessment.json")
+    before = recorded.read_bytes()
+    assert main([*command, "per_method.kaplan_meier.options.no_such=1"]) != 0
+    assert "no_such" in capfd.readouterr().err and recorded.read_bytes() == before

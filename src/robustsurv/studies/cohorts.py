@@ -9,8 +9,9 @@ import pandas as pd
 from pydantic import model_validator
 
 from robustsurv.benchmark.schema import Names, Positive, Section
-from robustsurv.data.files.cohort import read_cohort
+from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import ColumnOptions
+from robustsurv.data.files.roles import CONSTANT
 from robustsurv.data.files.spelling import TRUTH, canonical_level
 from robustsurv.data.files.text import find_column, fold, matches
 from robustsurv.data.survset import load_survset
@@ -80,14 +81,7 @@ def load_cohort(options: CohortOptions) -> StudyCohort:
         raise InputError(f'{path}: covariates lists "{name}", which is the outcome or the treatment.')
     said = options.model_dump(include={"time", "event", *ColumnOptions.model_fields})
     read = read_cohort(path, **said | {"only": covariates, "categories": [*options.categories, treatment]})
-    for name in covariates:
-        for column in matches(name, read.dropped):
-            raise InputError(
-                f'{path}: the covariate "{column}" is no feature ({read.dropped[column]}). See `keep`.'
-            )
-    X = pd.DataFrame(
-        {name: read.features[find_column(name, read.features, "covariates")] for name in covariates}
-    )
+    X = pd.DataFrame({name: _covariate(path, read, name) for name in covariates}, read.features.index)
     try:
         treated, arms = _arms(
             read.features[find_column(treatment, read.features, "treatment")], options.treated_value
@@ -97,6 +91,16 @@ def load_cohort(options: CohortOptions) -> StudyCohort:
     y = pd.DataFrame(read.outcomes.structured())
     note = " ".join([f"The cohort is {len(y):,} rows of {path.name}.", *read.remarks])
     return StudyCohort(path.name, X, y, treated, arms, options.horizon or float(y["time"].median()), note)
+
+
+def _covariate(path: Path, read: FileCohort, name: str) -> pd.Series | float:
+    for column in matches(name, read.dropped):
+        if read.dropped[column] == CONSTANT:
+            return 0.0
+        raise InputError(
+            f'{path}: the covariate "{column}" is no feature ({read.dropped[column]}). See `keep`.'
+        )
+    return read.features[find_column(name, read.features, "covariates")]
 
 
 def _rotterdam(options: CohortOptions) -> StudyCohort:

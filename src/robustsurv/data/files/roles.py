@@ -17,6 +17,7 @@ from robustsurv.outcomes import Array
 
 IDENTIFIER = "an identifier"
 ROW_INDEX = "a saved row index"
+CONSTANT = "has only one value"
 IN_DOUBT = "in doubt"
 # Fewer values than this can be in order, or all differ, by chance.
 _MANY = 20
@@ -50,7 +51,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known
     if name.startswith(UNNAMED):
         return ROW_INDEX if distinct == len(reader.cells) else "has no name"
     if distinct == 1:
-        return IN_DOUBT if ask_about_one_level(reader, name) else "has only one value"
+        return IN_DOUBT if ask_about_one_level(reader, name) else CONSTANT
     if filled < min(_FEWEST_VALUES, len(reader.cells) / 2):
         return f"has fewer than {_FEWEST_VALUES} values"
     if kind == "dates":
