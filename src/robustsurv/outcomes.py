@@ -16,7 +16,8 @@ Array = NDArray[Any]
 
 _ENTRY = "entry|enter|entered|start|begin|trunc|truncation|truncated"
 # The whole name of an entry time, or of the stop that makes `time` a start, without its separators.
-_INTERVAL_END = re.compile(f"(t|time|left|delayed)?({_ENTRY}|stop|left)(t|times?)?|t0|time[02]")
+_INTERVAL_END = re.compile(f"(t|time|left|delayed)?({_ENTRY}|stop)(t|times?)?|t0|time[02]")
+_TIME_WORD = re.compile("t|at|of|to|study|times?|ages?|days?|weeks?|months?|years?")
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def as_weights(sample_weight: ArrayLike | None, rows: int) -> Array:
 
 
 def check_aligned(**tables: Any) -> None:
-    """Refuse pandas objects whose index labels say that their rows, paired by position, do not match.
+    """Refuse pandas objects that have the same index labels in different orders.
 
     Anything without an index passes, and so do tables of different lengths, which the caller reports.
     """
@@ -104,35 +105,21 @@ def check_aligned(**tables: Any) -> None:
 
 
 def _disagree(left: pd.Index, right: pd.Index) -> bool:
-    if left.equals(right):
-        return False
-    shared = left.to_flat_index().isin(right.to_flat_index()).mean()
-    if shared == 1 and right.to_flat_index().isin(left.to_flat_index()).all():
-        return True
-    # Row numbers, or labels of another name, overlap with a table's labels by chance.
-    if left.names != right.names or _renumbers(left, right) or _renumbers(right, left):
-        return False
-    return bool(shared > 0.5)
-
-
-def _renumbers(new: pd.Index, old: pd.Index) -> bool:
-    """Whether `new` is 0, 1, 2, ..., or could have been so beside a filtered `old` before both were split."""
-    if new.equals(pd.RangeIndex(len(new))):
-        return True
-    if new.dtype.kind != "i" or old.dtype.kind != "i":
-        return False
-    dropped_before = (old.to_numpy() - new.to_numpy())[new.argsort()]
-    return bool((np.diff(dropped_before, prepend=0) >= 0).all())
+    """Labels that only overlap prove nothing: the folds of a renumbered table do so by chance."""
+    left, right = left.to_flat_index(), right.to_flat_index()
+    return not left.equals(right) and left.isin(right).all() and right.isin(left).all()
 
 
 def _refuse_delayed_entry(y: Any, names: list[Any]) -> None:
-    """A plain name such as `entry` is enough. One such as `age_at_entry` must also never exceed `time`."""
+    """A plain name such as `entry` is enough. One such as `age_in` must also hold times up to `time`."""
     for name in names:
-        letters = re.sub("[^a-z0-9]", "", str(name).lower())
-        entry = bool(_INTERVAL_END.fullmatch(letters))
-        if not entry and "time" in names and re.search(f"(?<!c)({_ENTRY})", letters):
+        words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+        entry = bool(_INTERVAL_END.fullmatch("".join(words)))
+        if not entry and "time" in names and _is_entry_time(words):
             values, time = np.asarray(y[name]), as_times(y["time"], "y: time")
-            entry = values.dtype.kind in "iuf" and bool((values > 0).any() and not (values > time).any())
+            entry = values.dtype.kind in "iuf" and not (
+                np.isin(values, (0, 1)).all() or (values > time).any()
+            )
         if entry:
             raise InputError(
                 f'y has the column "{name}", but delayed entry is not supported: every patient counts as at '
@@ -140,6 +127,11 @@ def _refuse_delayed_entry(y: Any, names: list[Any]) -> None:
                 'at 0, give only "time" and "event". For several intervals per patient, see '
                 "robustsurv.data.visits.from_start_stop."
             )
+
+
+def _is_entry_time(words: list[str]) -> bool:
+    entering = [word for word in words if re.fullmatch(f"{_ENTRY}|in|left|delay", word)]
+    return bool(entering) and all(word in entering or _TIME_WORD.fullmatch(word) for word in words)
 
 
 def _as_events(event: ArrayLike) -> Array:

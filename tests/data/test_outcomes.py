@@ -33,7 +33,9 @@ def test_any_table_is_read_by_name(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ["entry", "Start", "tstart", "entry_time", "t0", "time2", "age_at_entry"])
+@pytest.mark.parametrize(
+    "name", ["entry", "Start", "tstart", "entry_time", "t0", "time2", "age_at_entry", "time_in", "delay"]
+)
 def test_delayed_entry_is_refused(kind, name):
     with pytest.raises(InputError, match=f'"{name}", but delayed entry is not supported'):
         as_outcomes(kind(Y | {name: [1.0, 0.0, 0.5]}))
@@ -45,7 +47,9 @@ def test_intervals_are_refused_for_their_start():
 
 
 def test_other_columns_beside_the_outcome_are_no_entry_times():
-    y = pd.DataFrame(Y).assign(age_at_entry=60, center=1, start_site="a")
+    y = pd.DataFrame(Y).assign(
+        age_at_entry=60, center=1, start_site="a", parenteral=0.1, nodes_at_entry=0.2, left=1
+    )
     assert as_outcomes(y).time.tolist() == Y["time"]
     assert as_outcomes(Surv.from_arrays(Y["event"], Y["time"], "died", "stop")).time.tolist() == Y["time"]
 
@@ -55,8 +59,6 @@ def test_other_columns_beside_the_outcome_are_no_entry_times():
     [
         (TABLE.sample(frac=1, random_state=0), TABLE),
         (FILTERED, FILTERED[::-1]),
-        (TABLE.drop(3), TABLE.drop(70)),
-        (TABLE.sample(80, random_state=0), TABLE.sample(80, random_state=1)),
         (TABLE.rename(index=str), TABLE.rename(index=str)[::-1]),
         (TABLE.set_index([TABLE.a % 2, TABLE.a]), TABLE.set_index([TABLE.a % 2, TABLE.a])[::-1]),
         (pd.concat([TABLE] * 2), pd.concat([TABLE] * 2).sort_index()),
@@ -73,6 +75,7 @@ def test_row_numbers_beside_a_filtered_table_contradict_nothing():
         (FILTERED, fresh),
         (FILTERED.iloc[ORDER], fresh),
         (FILTERED.iloc[ORDER[:70]], fresh.iloc[ORDER[:70]]),
+        (TABLE.sample(90, random_state=0)[10:], TABLE[:90][10:]),  # a fold, after a split and a scaler
         (FILTERED.iloc[ORDER], FILTERED.iloc[ORDER]),
         (TABLE[::-1], TABLE.to_numpy()),
     ]:

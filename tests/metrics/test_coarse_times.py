@@ -7,6 +7,7 @@ from scipy.stats import chisquare
 from robustsurv import Threat, metrics
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError
+from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import RandomSurvivalForest
 from robustsurv.outcomes import Outcomes
@@ -100,3 +101,14 @@ def test_a_grid_of_few_times_can_be_attacked_and_certified():
     table = RandomSurvivalForest().fit(X, y).evaluate(X, y, Threat(eps=0.3), metrics=["ibs"])
     ibs = table.set_index("attack").value
     assert ibs["clean"] < ibs["strongest"] <= ibs["certified"]
+
+
+def test_with_two_visits_the_true_curves_beat_nobody_dying():
+    time = np.random.default_rng(0).exponential(3, 1000)
+    y = Outcomes(np.ceil(time).clip(max=2), time <= 2)
+    losses = brier_terms(Scoring(y, y)).read_losses
+    true, immortal = (
+        losses(lambda part, r=r: np.exp(-r * part.times) + np.zeros((1000, 1))) for r in (1 / 3, 0)
+    )
+    assert true.sum() == pytest.approx(np.exp(-1 / 3) * (1 - np.exp(-1 / 3)), abs=0.015)
+    assert true.sum() < immortal.sum()

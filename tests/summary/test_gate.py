@@ -165,3 +165,12 @@ def test_exit_statuses(tmp_path, capsys):
     ):
         assert main(["diff", folders["same"], folders[name], "--fail-on-regression"]) == status
         assert text in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_small_brier_score_that_triples_is_a_regression():
+    old = 0.06 * np.random.default_rng(0).normal(1, 0.03, (6, 1, 5))
+    new = old.copy()
+    new[0, 0, 0] *= 3
+    frame = made_up(datasets=list("abcdef"), methods=["a"], seeds=5, eps=[0.0], metrics=["ibs"])
+    runs = [replace(frame, scores=frame.scores.assign(value=values.ravel())) for values in (old, new)]
+    assert compare(*(Snapshot("run", run, whole=True) for run in runs)).regressed

@@ -17,10 +17,10 @@ from sklearn.pipeline import Pipeline
 from robustsurv.data.preprocessing import ExtrapolationWarning, Preprocessor
 from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.brier_score import brier_terms, brier_times, integrated_brier
+from robustsurv.metrics.brier_score import brier_terms, score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, as_outcomes, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -117,8 +117,8 @@ def brier_scorer(y_train: Any) -> Callable[[Any, Any, Any], float]:
 def _minus_brier(y_train: Any, model: Any, X: Any, y: Any) -> float:
     if isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-    times = brier_times(y_train, y)
-    return -integrated_brier(y_train, y, model.predict_survival(X, times), times)
+    check_aligned(X=X, y=y)
+    return -score(model.forecast(X), Scoring(as_outcomes(y_train), as_outcomes(y)))
 
 
 def _entries(model: SurvivalModel, grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:

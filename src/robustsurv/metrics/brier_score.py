@@ -123,6 +123,8 @@ def integrated_brier(
 
     The arguments are those of `brier`. `brier_times` gives the benchmark's grid.
     """
+    if len(np.unique(as_times(times))) < 2:
+        raise InputError("times must hold two different values to integrate over. For one time, use brier.")
     shares = _trapezoid_shares(as_times(times))
     return float(shares @ brier(y_train, y, survival, times, weights=weights))
 
@@ -188,6 +190,6 @@ def _trapezoid_shares(times: Array) -> Array:
     """Each time's weight in a mean by the trapezoid rule. Repeats of a time split its weight."""
     distinct, group, repeats = np.unique(times, return_inverse=True, return_counts=True)
     if len(distinct) < 2:
-        raise InputError("times must hold two different values to integrate over. For one time, use brier.")
+        return 1 / repeats[group]
     halves = np.diff(distinct) / (2 * (distinct[-1] - distinct[0]))
     return ((np.append(halves, 0) + np.append(0, halves)) / repeats)[group]

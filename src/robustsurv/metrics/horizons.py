@@ -52,7 +52,7 @@ def default_grid(train: Outcomes, test: Outcomes) -> Array:
     horizon, steps = default_horizon(train, test), Steps(test)
     early = (steps.times > 0) & (steps.times <= horizon)
     recorded, events = np.union1d(steps.times[early], horizon), steps.events[early]
-    coarse = 1 < len(recorded) < GRID_POINTS and events[events > 1].sum() > events.sum() / 2
+    coarse = len(recorded) < GRID_POINTS and events[events > 1].sum() > events.sum() / 2
     return recorded if coarse else equal_steps(horizon)
 
 

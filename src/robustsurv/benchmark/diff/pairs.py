@@ -14,6 +14,7 @@ from robustsurv.benchmark.summary.scales import scale_of
 FEWEST_SEEDS = 3
 # In standard deviations between the old run's seeds, these widen `Margins.allowed` and `Margins.steady_seed`.
 _ALLOWED_DEVIATIONS, _COLLAPSE_DEVIATIONS = 2, 4
+_ORDINARY_LOSS = 0.2
 
 
 class Margins(NamedTuple):
@@ -59,7 +60,6 @@ class Pair:
     def __init__(self, old: Results, new: Results, setting: Setting, metric: str) -> None:
         self.setting, self.metric, self.direction = setting, metric, old.higher_is_better(metric)
         self.scale = scale_of(metric)
-        self.margins = _MARGINS[self.scale.share, setting.eps > 0]
         self.datasets = [name for name in old.datasets if name in new.datasets]
         self.methods = [name for name in old.methods if name in new.methods]
         self.overlaps = np.array([max(old.overlap(name), new.overlap(name)) for name in self.datasets])
@@ -82,10 +82,10 @@ class Pair:
 
     def collapses(self) -> Iterator[Collapse]:
         """Judged by the old run's spread alone, since a collapse would hide in the spread that it causes."""
-        _, dataset, least, most = self.margins
         for row, column in zip(*np.nonzero(self.usable), strict=True):
             seeds = np.flatnonzero(self.paired[row, column])
             old, new = self.old[row, column, seeds], self.new[row, column, seeds]
+            _, dataset, least, most = self._margins(old)
             before, after = (self.sign * self.scale.compressed(side) for side in (old, new))
             fallen = after > before.max() + most
             if len(seeds) >= FEWEST_SEEDS:
@@ -138,7 +138,13 @@ class Pair:
         # An infinite score is no measure of the spread.
         finite = np.ma.masked_where(~np.isfinite(old), self.scale.compressed(old))
         deviation = np.sqrt(finite.var(axis=1, ddof=1).filled(0).mean())
-        return max(self.margins.allowed, _ALLOWED_DEVIATIONS * deviation)
+        return max(self._margins(old).allowed, _ALLOWED_DEVIATIONS * deviation)
+
+    def _margins(self, old: Floats) -> Margins:
+        """Where events are rare, a whole Brier score is smaller than the margins of an ordinary one."""
+        margins = _MARGINS[self.scale.share, self.setting.eps > 0]
+        size = min(1, np.nanmean(old) / _ORDINARY_LOSS) if self.scale.share and self.sign > 0 else 1
+        return Margins(*(size * margin for margin in margins))
 
     def _typical(self, scores: Floats) -> float:
         """The mean on the compressed scale: plain for a share, and geometric otherwise."""
