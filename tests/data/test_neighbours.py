@@ -53,4 +53,4 @@ def test_a_gap_from_r_is_filled_like_any_other():
     values.view(np.uint64)[-2] = 0x7FF00000000007A2  # R's NA
     fitted = Preprocessor().fit(values)
     assert_allclose(fitted.fill_, np.delete(np.arange(40), 38).mean())
-    assert_array_equal(fitted.ranges_.seen, [[0, 0], [39, 39]])
+    assert_array_equal(fitted.ranges_.seen, [[1, 1], [39, 39]])

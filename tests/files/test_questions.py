@@ -53,7 +53,18 @@ def test_a_code_for_missing_is_asked_about(asked, read, frame, column, code):
     assert (read(coded(frame, column, code), real={column: code}).features[column] == code).sum() == 8
 
 
-@pytest.mark.parametrize(("values", "left"), [([1, 2, 3, 9], 3), ([0, 1, 9], 2), ([1, 2, 3, 98, 99], 3)])
+@pytest.mark.parametrize(
+    ("values", "left"),
+    [
+        ([1, 2, 3, 9], 3),
+        ([0, 1, 9], 2),
+        ([1, 2, 3, 98, 99], 3),
+        ([1, 2, 7, 8, 9], 2),
+        ([*range(12), 95, 97, 98, 99], 12),
+        ([*range(12), 88, 99, 999, 9999], 12),
+        ([*range(20, 40), -1, -7, -8, -9], 20),
+    ],
+)
 def test_codes_among_a_few_values_are_asked_about(asked, frame, draw, values, left):
     assert asked(frame.assign(grade=draw.choice(values, ROWS)))[1].features["grade"].nunique() == left
 
@@ -85,7 +96,9 @@ def test_a_code_for_one_column_leaves_the_others(asked, read, frame):
         read(both, missing=["aeg=99"])
 
 
-@pytest.mark.parametrize("name", ["censored", "CNSR", "alive", "is_censored", "Survived", "event_free"])
+@pytest.mark.parametrize(
+    "name", ["censored", "CNSR", "alive", "is_censored", "Survived", "event_free", "zensiert", "vital_status"]
+)
 @pytest.mark.parametrize("codes", [{1: 0, 0: 1}, {1: "no", 0: "yes"}])
 def test_an_event_column_that_may_be_inverted_is_asked_about(asked, read, frame, name, codes):
     inverted = frame.drop(columns="died").assign(**{name: frame["died"].map(codes)})
@@ -107,6 +120,50 @@ def test_every_code_but_0_must_be_accounted_for(asked, read, frame):
         read(three, event_values=[2], censor_values=[2])
 
 
+def test_the_label_of_a_numbered_code_counts(asked, read, frame):
+    labelled = frame.assign(died=frame["died"].map({1: "0:Dead", 0: "1:Censored"}))
+    assert_array_equal(asked(labelled)[1].outcomes.event, frame["died"])
+    vital = frame.assign(died=frame["died"].map({1: "1:DECEASED", 0: "0:LIVING"})).rename(
+        columns={"died": "vital"}
+    )
+    assert_array_equal(read(vital, event="vital").outcomes.event, frame["died"])
+
+
+def test_no_choice_is_put_first_without_evidence(read, frame):
+    with pytest.raises(DoubtError, match='your own choice for "died"') as raised:
+        read(coded(frame, "age", 999).assign(died=frame["died"].map({1: "A", 0: "B"})))
+    assert raised.value.likeliest == {"missing": ["age=999"]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("<.01", 0.01), (">10000", 10000), ("85+ years", 85), ("< -2", -2)]
+)
+def test_a_limit_stands_for_its_number(asked, frame, cell, value):
+    assert_array_equal(asked(coded(frame, "age", cell))[1].features["age"], coded(frame, "age", value)["age"])
+
+
+def test_a_dash_among_grades_is_asked_about(asked, frame, draw):
+    grade = draw.integers(4, size=ROWS)
+    assert_array_equal(asked(frame.assign(dip=pd.Series(grade).replace(0, "-")))[1].features["dip"], grade)
+
+
+def test_thousands_that_were_read_as_fractions_cannot_be_waved_through(read, frame, tmp_path):
+    days = (frame["months"] * 30).round()
+    garbled = frame.assign(months=days.mask(days >= 1000, days / 1000))
+    garbled.to_parquet(tmp_path / "a.parquet")
+    for content in (garbled, tmp_path / "a.parquet"):
+        with pytest.raises(DoubtError, match="export the file again"):
+            read(content, decimal=["months=,"])
+    assert_array_equal(read(garbled, decimal=["months=."]).outcomes.time, garbled["months"])
+
+
+def test_a_trial_is_not_the_patient(asked, frame, draw):
+    _, cohort = asked(
+        frame.drop(columns="patient_id").assign(study_id=[f"S{n}" for n in draw.integers(22, size=ROWS)])
+    )
+    assert cohort.patient.max() + 1 == ROWS
+
+
 def test_an_event_column_of_ticks_loses_no_censored_row(asked, frame):
     ticks = frame.assign(died=frame["died"].map({1: "x"}))
     assert_array_equal(asked(ticks, drop_incomplete=True)[1].outcomes.event, frame["died"])
@@ -123,7 +180,9 @@ def test_a_minus_beside_a_plus_is_a_level(read, frame, draw, levels):
     assert_array_equal(read(frame.assign(er=column)).features["er"], column)
 
 
-@pytest.mark.parametrize("levels", [["NA", "EU", "APAC"], ["NA", "Europe", "Asia"], ["-", "weak", "strong"]])
+@pytest.mark.parametrize(
+    "levels", [["NA", "EU", "APAC"], ["NA", "Europe", "Asia"], ["-", "weak", "strong"], ["null", "het", "wt"]]
+)
 def test_a_level_that_looks_missing_is_asked_about(asked, read, frame, draw, levels):
     table = frame.assign(group=draw.choice(levels, ROWS))
     assert_array_equal(asked(table)[1].features["group"], table["group"].str.lower())
@@ -218,6 +277,8 @@ def test_no_column_becomes_the_patient_on_a_guess(asked, frame, draw):
         ("Summe,5000,70,7600,,,,160,4600,16000", ROWS + 1),
         ("Mittelwert,41.2,0.6,64,,,,1.3,38,135", ROWS + 1),
         (",41.2,1,64,,,,1.3,38,135", ROWS + 1),
+        ("P0121,41.2,1,64,Median,,,1.3,38,135", ROWS + 1),
+        ("P0121,41.2,0.63,64.2,,,,1.3,38,135.1", ROWS + 1),
         ("Subtotal,2500,35,3800,,,,80,2300,8000", 60),
         (",months,0/1,years,,,,mg/dL,g/L,mmHg", 1),
         ("patient_id,months,died,age,sex,stage,diabetes,creatinine,albumin,systolic", 60),

@@ -90,7 +90,7 @@ def test_an_encoding_is_named_and_never_guessed(read, write, frame, encoding):
     [
         ("creatinine", "<0.1", r'(?s)"creatinine".*"<0.1" in row 5\..*--recode.*--missing'),
         ("creatinine", "inf", r'"inf" in row 5\.'),
-        ("creatinine", "1,5", r'(?s)"creatinine" has "1,5" in row 5,.*--recode creatinine 1,5 1.5'),
+        ("creatinine", "1,5", r'(?s)"creatinine" has "1,5" in row 5,.*--decimal creatinine=,'),
         ("died", 2, r'(?s)"died" holds "0" .48 rows., "1" .71 rows., "2".*"2" is in row 5.*--event-value'),
         ("died", None, r'(?s)"died" is missing in row 5\..*--drop-incomplete'),
         ("months", -1, r'"months" is negative in row 5\.'),

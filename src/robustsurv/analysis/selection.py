@@ -17,7 +17,8 @@ from sklearn.pipeline import Pipeline
 from robustsurv.data.preprocessing import ExtrapolationWarning, Preprocessor
 from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.brier_score import brier_terms, score
+from robustsurv.metrics.brier_score import brier_terms
+from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, as_outcomes, check_aligned
@@ -118,7 +119,7 @@ def _minus_brier(y_train: Any, model: Any, X: Any, y: Any) -> float:
     if isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     check_aligned(X=X, y=y)
-    return -score(model.forecast(X), Scoring(as_outcomes(y_train), as_outcomes(y)))
+    return -integrated_score(model.forecast(X), Scoring(as_outcomes(y_train), as_outcomes(y)))
 
 
 def _entries(model: SurvivalModel, grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:

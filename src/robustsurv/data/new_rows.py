@@ -67,8 +67,9 @@ def unlike_training(fitted: "Preprocessor", frame: pd.DataFrame) -> Iterator[Unl
                 f"where most training rows have {low:.4g} to {high:.4g}"
             )
         else:
-            rows, (low, high) = implausible[:, j], ranges.plausible[:, j]
-            reason = f"{raw[rows, j][0]:g} is outside the plausible range, {low:.4g} to {high:.4g}"
+            rows, (low, high) = implausible[:, j], ranges.seen[:, j]
+            low = 0 if ranges.plausible[0, j] == 0 else low
+            reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:.4g} to {high:.4g}"
         yield Unlike(fitted.numeric_[j], rows, reason, ExtrapolationWarning)
     for name, levels in fitted.levels_.items():
         if (unseen := frame[name].notna() & ~frame[name].isin(levels)).any():

@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from robustsurv.data.files.spelling import NINES
 from robustsurv.outcomes import Array
 
 # A column sits elsewhere only if at least this many of its values, and this share, were never reached.
@@ -15,8 +16,8 @@ class Ranges:
     """Three nested intervals for each column, each of the shape (2, columns).
 
     Attributes:
-        usual: Holds nine in ten training values.
-        seen: Holds them all.
+        usual: Holds nine in ten training values, zeros aside.
+        seen: Holds all of those.
         plausible: Leaves room for the tails that training did not happen to reach.
     """
 
@@ -29,26 +30,32 @@ class Ranges:
         """From training values of the shape (rows, columns), with NaN where one is missing."""
         if not raw.shape[1]:
             return cls(*np.zeros((3, 2, 0)))
-        seen = np.array([np.nanmin(raw, axis=0), np.nanmax(raw, axis=0)])
-        # Two values are codes, as for sex, and a third is another coding rather than a tail.
-        coded = ((raw == seen[0]) | (raw == seen[1]) | np.isnan(raw)).all(axis=0)
+        ends = np.array([np.nanmin(raw, axis=0), np.nanmax(raw, axis=0)])
         # A few rows show less of a tail than many do.
         reach = 1 + 50 / (~np.isnan(raw)).sum(axis=0)
-        plausible = np.where(coded, seen, _with_tails(seen, np.nanmean(raw, axis=0).clip(*seen), reach))
-        return cls(np.nanquantile(raw, [0.05, 0.95], axis=0), seen, plausible)
+        tails = _with_tails(ends, np.nanmean(raw, axis=0).clip(*ends), reach)
+        # Two values are codes, as for sex, and a third is another coding rather than a tail.
+        coded = ((raw == ends[0]) | (raw == ends[1]) | np.isnan(raw)).all(axis=0)
+        # 0 is the same in every unit, so it says nothing of where a column lies.
+        telling = np.where((raw == 0) & (ends != 0).any(axis=0), np.nan, raw)
+        lowest, low, high, highest = np.nanquantile(telling, [0, 0.05, 0.95, 1], axis=0)
+        return cls(np.array([low, high]), np.array([lowest, highest]), np.where(coded, ends, tails))
 
     @classmethod
-    def from_moments(cls, mean: Array, deviation: Array, seen: Array | None = None) -> "Ranges":
+    def from_moments(cls, mean: Array, deviation: Array, ends: Array | None = None) -> "Ranges":
         """For a model of format 1, which kept no more than these."""
-
-        def within(below: float | Array, above: float) -> Array:
-            return np.array([mean - below * deviation, mean + above * deviation])
-
-        if seen is not None:
-            return cls(within(2, 2).clip(*seen), seen, _with_tails(seen, mean))
-        # A column that stays well above 0 has no long lower tail. Any column may have a long upper one.
-        positive = mean > 3 * deviation
-        return cls(within(2, 2), within(3, 3), within(np.where(positive, 6, 20), 20))
+        # Most of an amount whose mean exceeds its deviation lies above a tenth of that mean.
+        floor = np.where(mean > deviation, mean / 10, -np.inf)
+        usual, seen = (
+            np.array([np.maximum(mean - n * deviation, floor), mean + n * deviation]) for n in (2, 3)
+        )
+        if ends is not None:
+            return cls(
+                usual.clip(*ends), np.array([np.maximum(ends[0], seen[0]), ends[1]]), _with_tails(ends, mean)
+            )
+        # Such an amount has no long lower tail either. Any column may have a long upper one.
+        below = np.select([mean > 3 * deviation, mean > deviation], [6, 4], 20)
+        return cls(usual, seen, np.array([mean - below * deviation, mean + 20 * deviation]))
 
     def stacked(self) -> Array:
         """Shape (3, 2, columns). ``Ranges(*stacked)`` undoes it."""
@@ -57,10 +64,15 @@ class Ranges:
     def implausible(self, raw: Array) -> Array:
         """Whether each value is outside its column's plausible range, shape (rows, columns)."""
         slack = 1e-6 * np.abs(self.plausible).max(axis=0, initial=0)  # for values that went through float32
-        return (raw < self.plausible[0] - slack) | (raw > self.plausible[1] + slack)
+        low, high = self.plausible
+        # An amount that comes close to 0 may be 0.
+        below = (raw < low - slack) & ~((raw == 0) & (low < self.usual[1] / 20) & (low < self.seen[0]))
+        nines = np.isin(raw, NINES) & (raw > 1.5 * np.abs(self.seen[1]))
+        return below | nines | (raw > high + slack)
 
     def elsewhere(self, raw: Array) -> Array:
         """Whether each column as a whole lies to one side of the training values, as in other units."""
+        raw = np.where(raw == 0, np.nan, raw)
         filled = (~np.isnan(raw)).sum(axis=0)
         enough = np.maximum(_FEWEST_BEYOND, _SHARE_BEYOND * filled)
         sides = [(raw < self.usual[0], raw < self.seen[0]), (raw > self.usual[1], raw > self.seen[1])]
@@ -70,10 +82,8 @@ class Ranges:
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _with_tails(seen: Array, mean: Array, reach: float | Array = 1.0) -> Array:
-    """Each end goes twice as far again from the mean. An amount, which is never negative, goes by ratios."""
+    """Each end goes twice as far again from the mean. An amount, which is never negative, falls by ratios."""
     lowest, highest = seen
     low, high = lowest - 2 * reach * (mean - lowest), highest + 2 * reach * (highest - mean)
     amount = (lowest >= 0) & (mean > 0)
-    by_ratio = lowest * (lowest / mean) ** reach
-    low = np.where(amount, np.where(by_ratio < mean / 25, 0, by_ratio), low)
-    return np.array([low, np.where(amount, np.maximum(high, highest * (highest / mean)), high)])
+    return np.array([np.where(amount, lowest * (lowest / mean) ** reach, low), high])

@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 
+from robustsurv.data.files.spelling import NINES
 from robustsurv.outcomes import Array
 
-_CODE = re.compile(r"-?(9+[6-9]?|88+|77+|66+6)(\.9+)?|-[1-8]")
-_MOST_CODES = 3
+_CODE = re.compile(r"-?(9+\d?|8+|7+|66+6)(\.9+)?|-[1-6]")
+_MOST_CODES, _MOST_NEGATIVE = 12, 4
 
 
 def suspected_codes(numbers: Array, counts: Array, follow_up: bool = False) -> list[float]:
@@ -18,41 +19,39 @@ def suspected_codes(numbers: Array, counts: Array, follow_up: bool = False) -> l
     """
     values, position = np.unique(numbers, return_inverse=True)
     counts = np.bincount(position, counts, len(values))
-    found = set(_heaps(values, counts))
-    for sign in (1, -1):
-        rising = slice(None, None, sign)
-        # The codes at one end must not hide those at the other.
-        inner = values[rising] if len(values) < 20 else values[rising][_MOST_CODES:]
-        found.update(
-            sign * value for value in _far_above(sign * inner, counts[rising][-len(inner) :], sign, follow_up)
-        )
-    negative = values[values < 0]
-    if len(negative) <= _MOST_CODES < len(values) / 3 and all(map(_is_code, negative)):
-        found.update(negative)
-    return sorted(float(value) for value in found if value > 0 or (value < 0 and not follow_up))
+    found, negative = np.zeros(len(values), dtype=bool), values < 0
+    if negative.sum() <= _MOST_NEGATIVE < len(values) / 3 and all(map(_is_code, values[negative])):
+        found |= negative
+    # The codes at one end can hide those at the other.
+    for sign in (1, -1, 1):
+        rest = np.flatnonzero(~found)[::sign]
+        found[rest[_ordinary(values[rest], counts[rest], follow_up) :]] = True
+    found |= _heaps(values, counts)
+    return values[found & ((values > 0) | (negative & (not follow_up)))].tolist()
 
 
 def _is_code(value: float) -> bool:
     return _CODE.fullmatch(f"{value:.12g}") is not None
 
 
-def _far_above(values: Array, counts: Array, sign: int, follow_up: bool) -> Array:
-    """Up to three of the highest values, if a wide gap parts them from the rest."""
+def _ordinary(values: Array, counts: Array, follow_up: bool) -> int:
+    """How many of the sorted values come before a wide gap with only a few beyond it."""
+    steps = np.abs(np.diff(values))
     for cut in range(max(2, len(values) - _MOST_CODES), len(values)):
-        rest, top, gap = values[:cut], values[cut:], values[cut] - values[cut - 1]
-        repeated, extent = counts[cut:].max() > 1, rest[-1] - rest[0]
-        if all(_is_code(sign * value) or value == 0 for value in top):
-            if gap > extent or (repeated and gap > 2.5 * np.diff(rest).max()):
-                return top
-        elif counts[cut:].min() > 1 and len(rest) >= 10 and gap > 2 * extent and not follow_up:
-            return top
-    return values[:0]
+        gap, extent, repeats = steps[cut - 1], abs(values[cut - 1] - values[0]), counts[cut:] > 1
+        if gap <= steps[: cut - 1].max():
+            continue
+        if all(_is_code(value) or value == 0 for value in values[cut:]):
+            if gap > extent or (repeats.any() and gap > 2.5 * steps[: cut - 1].max()):
+                return cut
+        elif repeats.all() and cut >= 10 and gap > 2 * extent and not follow_up:
+            return cut
+    return len(values)
 
 
-def _heaps(values: Array, counts: Array) -> list[float]:
+def _heaps(values: Array, counts: Array) -> Array:
     """99, 999 and so on, where they are far commoner than the values beside them."""
-    nines = np.flatnonzero(np.isin(np.abs(values), [99, 999, 9999, 99999]) & (len(values) >= 20))
-    beside = (np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)) for at in nines)
-    return [
-        values[at] for at, others in zip(nines, beside, strict=True) if counts[at] >= 1 + 4 * others.max()
-    ]
+    heaps = np.isin(np.abs(values), NINES) & (len(values) >= 20)
+    for at in np.flatnonzero(heaps):
+        heaps[at] = counts[at] > 4 * np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)).max()
+    return heaps

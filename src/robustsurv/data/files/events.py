@@ -13,9 +13,10 @@ from robustsurv.data.files.text import at_rows, fold, quoted, tidy
 from robustsurv.errors import InputError
 
 # Under such a name, 1 or "yes" may well mean that nothing happened.
-_INVERTED = re.compile(r"cens|cnsr|alive|living|surviv(ed|or|es)|(^|[^a-z])free$|^no[ _]")
+_ALIVE = "alive|living|cens|zensiert|leb(t|end)|vivant|viv[oa]|free"
+_INVERTED = re.compile(rf"{_ALIVE}|cnsr|^cen$|surviv(ed|or|es|ing)|^survival$|vital|^no[ _]")
 # These only order the choices of a question.
-_NOTHING_HAPPENED = re.compile(r"^no|alive|living|cens|lost|free|well|ongoing|withdr|transplant|unknown")
+_NOTHING_HAPPENED = re.compile(rf"{_ALIVE}|^no|lost|well|ongoing|withdr|transplant|unknown")
 _MOST_CODES = 20
 
 
@@ -42,7 +43,10 @@ def read_events(
         raise InputError(
             f"{place} holds {len(held)} different values, such as {quoted(held, 3)}. Check --event."
         )
-    inverted = _INVERTED.search(fold(name)) is not None
+    spelt = reader.text(name)[codes.index]
+    # The label of "1:DECEASED" settles what a name such as "vital status" leaves open.
+    labels = " ".join(fold(cell).partition(":")[2] for cell in spelt[codes == "1"].unique()).strip()
+    inverted = bool(_NOTHING_HAPPENED.search(labels) if labels else _INVERTED.search(fold(name)))
     if not (yes or no) and held <= {"0", "1"} and not inverted:
         yes = {"1"}
     no |= {"0"} - yes if (yes or no) and (yes or len(held - no) > 1) else set()
@@ -50,14 +54,16 @@ def read_events(
     if len(unsaid) == 1 and (not yes or len(held) == 2) and (yes or no):
         yes, unsaid = yes or set(unsaid), []
     if unsaid:
-        yes |= _ask(reader, codes, unsaid, bool(yes), inverted)
+        yes |= _ask(reader, codes, spelt.fillna("").groupby(codes).first(), unsaid, bool(yes), inverted)
     elif not yes & held:
         raise InputError(f"{place} has no events: every row is censored. Check --event.")
     elif len(held) > 1 and (
-        events or censored or not set(map(fold, reader.text(name).dropna())) <= TRUTH.keys()
+        events or censored or not set(map(fold, spelt.dropna().unique())) <= TRUTH.keys()
     ):
-        spelt = reader.text(name)[codes.index]
-        sides = (quoted(sorted(set(spelt[codes.isin(yes) == side]))) or "nothing" for side in (True, False))
+        sides = (
+            quoted(sorted(set(spelt[codes.isin(yes) == side].fillna("")))) or "nothing"
+            for side in (True, False)
+        )
         reader.remarks.append("The event is {}. Censored: {}.".format(*sides))
     return codes.isin(yes)
 
@@ -69,17 +75,20 @@ def _code(cell: object) -> str:
     return {"yes": "1", "no": "0"}.get(TRUTH.get(code, ""), code)
 
 
-def _ask(reader: Reader, codes: pd.Series, unsaid: list[str], has_event: bool, inverted: bool) -> set[str]:
+def _ask(
+    reader: Reader, codes: pd.Series, spelt: pd.Series, unsaid: list[str], has_event: bool, inverted: bool
+) -> set[str]:
     """Ask what the `unsaid` codes are, and give those that are likeliest to be the event."""
-    name, spelt = str(codes.name), reader.text(str(codes.name))[codes.index].fillna("").groupby(codes).first()
-    counts = codes.value_counts().sort_index()
+    name, counts, ranked = str(codes.name), codes.value_counts().sort_index(), True
     listed = ", ".join(
         f'"{spelt[code]}" ({count:,} row{"s" * (count > 1)})' for code, count in counts.items()
     )
     if len(counts) > 2 and "0" in unsaid and not inverted:
         unsaid = [code for code in unsaid if code != "0"]
     if not all(code.isdigit() for code in unsaid):
-        likely = {code for code in unsaid if not _NOTHING_HAPPENED.search(code)} or {unsaid[0]}
+        likely = {code for code in unsaid if not _NOTHING_HAPPENED.search(code)}
+        ranked = has_event or 0 < len(likely) < len(unsaid)
+        likely = likely if ranked else {unsaid[0]}
     elif len(counts) > 2:
         likely = set() if has_event else {"0" if "0" in unsaid else counts[unsaid].idxmax()}
     else:
@@ -102,8 +111,8 @@ def _ask(reader: Reader, codes: pd.Series, unsaid: list[str], has_event: bool, i
         choices["the nines stand for an unknown outcome"] = {"missing": unknown, "drop_incomplete": True}
     seen = f"holds {listed}."
     if inverted:
-        seen += " By its name, it may mark the rows without the event."
+        seen += " By its name or labels, it may mark the rows without the event."
     if rare := [code for code in unsaid if counts[code] <= 3]:
         seen += f' "{spelt[rare[0]]}" is in {at_rows(codes.index[codes == rare[0]])}.'
-    reader.ask(name, seen, choices)
+    reader.ask(name, seen, choices, ranked)
     return likely

@@ -22,7 +22,8 @@ def kind_of(values: Values) -> Kind:
     # A few amounts beside words, as in "5 mg" and "placebo" or "3a" and "3b", are levels.
     if with_unit.sum() > (FEW_LEVELS if (values.stated & ~numbers & ~with_unit).any() else 2):
         numbers = numbers | with_unit
-    if 2 * counts[numbers].sum() > counts.sum():
+    limits = values.where(lambda word: word[:1] in ("<", ">", "≤", "≥")) & (numbers.sum() > 2)
+    if 2 * counts[numbers | limits].sum() > counts.sum():
         return "numbers"
     words = np.flatnonzero(values.stated & ~numbers)
     dates = [cell for cell in words if looks_like_date(values.cells[cell], values.words[cell])]

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.files.kinds import FEW_LEVELS
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.spelling import DASHES, TRUTH
+from robustsurv.data.files.spelling import DASHES, TRUTH, canonical_level, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
 from robustsurv.data.files.values import Values
 
@@ -14,6 +15,10 @@ from robustsurv.data.files.values import Values
 FEWEST_CELLS = 3
 # The cells that pandas.read_csv turns into NaN, as its documentation lists them.
 _GAPS_TO_PANDAS = {"", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", "None"}
+_TICKS = {"x", "1", "y", "yes", "true", "j", "ja", "oui", "si", "+", "*", "\N{CHECK MARK}", "checked"}
+_GENOTYPE = re.compile(r"([a-hj-z])\1", re.IGNORECASE)
+# A spelling of missing that fills this share of a column is as common as its levels.
+COMMON = 0.15
 _ABBREVIATION = re.compile(r"(?![IVX]+[A-C]?$|YES$|NO$|POS$|NEG$|MALE$|TRUE$)[A-Z]{2,4}")
 
 
@@ -28,26 +33,35 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
         )
     if count > 1:
         _ask_about_gaps(reader, values, spellings)
+    # Whether a dash is a level depends on the other cells, and a later file has others.
+    dashes = values.where(DASHES.__contains__) & ~values.among(values.reading.missing)
+    if gaps := values.spelt(dashes & values.gaps):
+        reader.decide(name, missing=[*values.reading.missing, *gaps])
+    if len(set(map(code_key, levels[values.filled]))) < count:  # such as the codes 250.1 and 250.10
+        reader.decide(name, lost_in_pandas=True)
     note_what_pandas_loses(reader, name)
     return values.series(levels).astype("category")
 
 
-def ask_about_one_level(reader: Reader, name: str) -> bool:
-    """Whether a column with one level may hold more than it seems to. If so, this asks."""
+def ask_about_hidden_levels(reader: Reader, name: str, distinct: int) -> bool:
+    """Whether blanks or letter case may be levels of a column with `distinct` values. If so, this asks."""
+    if distinct > FEW_LEVELS:
+        return False
     values = reader.values(name)
     filled, gaps = values.counts[values.filled].sum(), values.counts[values.gaps].sum()
     spellings, drop = values.spelt(values.filled), {"it is not needed": {"drop": [name]}}
-    common = values.spelt(values.filled & (values.counts >= max(10, filled / 10)))
-    if min(filled, gaps) >= FEWEST_CELLS:
+    common = values.spelt(values.filled & (values.counts >= max(10, filled / 10)) & ~values.numeric)
+    cased = common if distinct == 1 else [cell for cell in common if _GENOTYPE.fullmatch(cell)]
+    if min(filled, gaps) >= FEWEST_CELLS and (distinct == 1 or _TICKS.issuperset(map(fold, spellings))):
         empty = values.spelt(values.gaps)
         changes = dict.fromkeys(empty, "no") | dict.fromkeys(spellings, "yes")
-        if TRUTH.get(fold(spellings[0])) == "no":
+        if TRUTH.get(canonical_level(spellings[0])) == "no":
             changes = dict.fromkeys(empty, "yes")
         seen = f"has only {quoted(spellings)} ({filled:,} rows) and {quoted(empty)} ({gaps:,} rows)."
         reader.ask(name, seen, {"these are yes and no": {"recode": {name: changes}}} | drop)
-    elif len(common) > 1 and not values.numeric.any():
-        changes = {cell: f"{cell} ({number})" for number, cell in enumerate(common, start=1)}
-        seen = f"has {quoted(common)}, which differ only in case."
+    elif len(cased) > len(set(map(fold, cased))) and not values.reading.recode:
+        changes = {cell: f"{cell} ({number})" for number, cell in enumerate(cased, start=1)}
+        seen = f"has {quoted(cased)}, which differ only in case."
         reader.ask(name, seen, {"they are different levels": {"recode": {name: changes}}} | drop)
     else:
         return False
@@ -73,11 +87,15 @@ def note_what_pandas_loses(reader: Reader, name: str) -> None:
 def _ask_about_gaps(reader: Reader, values: Values, spellings: list[str]) -> None:
     """A dash or NA is doubted unless the file's numbers use it too. Beside EU and APAC, NA always is."""
     unsaid = values.gaps & ~values.among(values.reading.missing)
-    for word in ("na", *sorted(DASHES)):
+    for word in ("na", "null", *sorted(DASHES)):
         cells = unsaid & values.where(word.__eq__)
         if values.counts[cells].sum() < FEWEST_CELLS:
             continue
-        unusual = word not in reader.gap_spellings and (word != "na" or bool(reader.gap_spellings))
+        unusual = word not in reader.gap_spellings and (
+            word in DASHES
+            or bool(reader.gap_spellings)
+            or values.counts[cells].sum() > COMMON * len(values.index)
+        )
         if unusual or (word == "na" and all(map(_ABBREVIATION.fullmatch, spellings))):
             entry = [f"{values.name}={(cell := values.spelt(cells)[0])}"]
             reader.ask(

@@ -7,15 +7,15 @@ import pandas as pd
 
 from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.kinds import FEW_LEVELS, commonest_unit
-from robustsurv.data.files.levels import note_what_pandas_loses
+from robustsurv.data.files.levels import COMMON, note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.spelling import code_key
-from robustsurv.data.files.text import at_rows, quoted, tidy
+from robustsurv.data.files.spelling import DASHES, code_key
+from robustsurv.data.files.text import at_rows, fold, quoted, tidy
 from robustsurv.data.files.values import DAYS, Values
 from robustsurv.outcomes import Array
 
-_LIMIT = re.compile(r"[<>≤≥~]=? ?(?P<number>[\d.,]*\d)\D*|(?P<least>\d+) ?\+")
+_LIMIT = re.compile(r"(?:[<>≤≥~]=? ?(?=[\d.,-])|(?=\d+ ?\+))(?P<number>-?[\d.,]*\d)\D*")
 _NOTHING = re.compile(
     r"none|nil|no|never|zero|neg(ative)?|n\.?d\.?|undetect\w+|not detect\w+|[bl]l?o[dq]|absent"
 )
@@ -33,6 +33,8 @@ def read_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature:
         reader.remarks.append(f'"{name}" is read as numbers, in the unit "{values.reading.unit}".')
     values = _ask_about_erased(reader, values, follow_up)
     numbers = cell_numbers(reader, name, follow_up=follow_up, feature=feature)
+    if feature:
+        _ask_about_dashes(reader, values)
     codes = _ask_about_codes(reader, values, numbers, follow_up)
     if values.two_way.any() and not (values.marks or values.reading.decimal) and reader.marks == {","}:
         reader.decide(name, decimal=",")  # the other columns showed it, and a later file may lack them
@@ -44,13 +46,9 @@ def cell_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature:
     """The number in each distinct cell of a column whose unit and codes are decided."""
     values = reader.values(name)
     numbers, words = values.numbers(_decimal_mark(reader, values))
-    with_unit = values.amounts[1] != ""
-    if (known := numbers[with_unit & ~np.isnan(numbers)]).size > 2:
-        # 0.42 beside "42%" is on another scale, but 40 is not.
-        words |= ~with_unit & (numbers != 0) & ((numbers < known.min() / 3) | (numbers > 3 * known.max()))
     if words.any():
         _ask_about_words(reader, values, words, follow_up, feature)
-    return np.where(words, np.nan, numbers)
+    return numbers
 
 
 def _decimal_mark(reader: Reader, values: Values) -> str:
@@ -60,22 +58,26 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
     if mark is None and not values.marks:
         marks = reader.marks or ({"."} if reader.separator == "," and not commas.any() else set())
         mark = next(iter(marks)) if len(marks) == 1 else None
-    small = np.fmin(values.under("."), values.under(","))
-    thousands = not values.reading.decimal and _may_be_thousands(small, values.counts)
-    if thousands and values.marks == {"."} and not commas.any():
-        thousands = (np.isnan(values.under(",")) & values.numeric).sum() < doubtful.sum() / 5
     written, other = (",", ".") if commas.any() else (".", ",")
+    thousands = values.reading.decimal != written and _may_be_thousands(values)
     if mark is not None and not (thousands and mark == written):
         return mark
-    shown = commas if commas.any() else values.numeric & (small % 1 != 0)
+    shown = values.numeric & values.where(lambda word: "," in word)
+    shown = shown if shown.any() else values.numeric & (values.either % 1 != 0)
     seen = f"has {quoted(values.spelt(shown), 3)} in {at_rows(values.rows(shown))}"
     grouped = {f'"{written}" groups thousands': {"decimal": [f"{name}={other}"]}}
     decimal = {f'"{written}" is the decimal mark': {"decimal": [f"{name}={written}"]}}
     if len(values.marks) == 2:
-        reader.ask(name, f"{seen}, and elsewhere a decimal point.", _both_marks(values))
+        reader.ask(
+            name,
+            f"{seen}, and elsewhere a decimal point.",
+            {"both are decimal marks": {"decimal": [f"{name}=,"]}},
+        )
     elif values.marks or not doubtful.any():
-        seen += ", beside far larger whole numbers. If thousands were read as fractions, correct the file."
-        reader.ask(name, seen, decimal)
+        seen += (
+            ", beside far larger whole numbers. If thousands were read as fractions, export the file again."
+        )
+        reader.ask(name, seen, decimal, ranked=False)
     else:
         seen += ", and the file does not settle its decimal mark."
         reader.ask(name, seen, grouped | decimal if thousands or written == "," else decimal | grouped)
@@ -83,23 +85,14 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
     return written
 
 
-def _may_be_thousands(numbers: Array, counts: Array) -> bool:
-    """Whether three decimals stand beside whole numbers in the hundreds, as 1.754 does beside 888."""
-    fractions, whole = numbers[numbers % 1 > 0], numbers % 1 == 0
-    if not (len(fractions) and whole.any()) or fractions.min() < 1 or np.nanmax(numbers) >= 1000:
+def _may_be_thousands(values: Values) -> bool:
+    """Whether three decimals stand beside far larger whole numbers, as 1.754 does beside 888."""
+    numbers = np.repeat(values.either[values.numeric], values.counts[values.numeric])
+    fractions, whole = numbers[numbers % 1 > 0], numbers[numbers % 1 == 0]
+    if not (len(fractions) and len(whole)) or fractions.min() < 1 or numbers.max() >= 1000:
         return False
-    three_decimals = (np.round(fractions, 3) == fractions).all() and (
-        np.round(fractions, 2) != fractions
-    ).any()
-    return bool(three_decimals and np.median(np.repeat(numbers[whole], counts[whole])) >= 100)
-
-
-def _both_marks(values: Values) -> dict[str, Answer]:
-    commas = values.numeric & values.where(lambda word: "," in word)
-    changes = {cell: cell.replace(",", ".") for cell in values.spelt(commas)}
-    return (
-        {"both are decimal marks": {"recode": {values.name: changes}}} if len(changes) <= _MOST_LISTED else {}
-    )
+    decimals = [(np.round(fractions, places) == fractions).all() for places in (2, 3)]
+    return decimals == [False, True] and np.median(whole) >= max(100, 10 * np.median(fractions))
 
 
 def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bool, feature: bool) -> None:
@@ -116,7 +109,7 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
             continue
         choices: dict[str, Answer] = {}
         if group is limits:
-            numbers = {cell: re.sub(r"^\D*|\D*$", "", cell) for cell in cells}
+            numbers = {cell: _LIMIT.sub(r"\g<number>", fold(cell)) for cell in cells}
             choices["that stands for the number in it (or give another)"] = {"recode": {name: numbers}}
         elif group is nothing:
             choices["that stands for 0 (or give another number)"] = {
@@ -127,7 +120,12 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
         missing = {"missing": [cell if anywhere else f"{name}={cell}" for cell in cells]}
         choices["the value is missing"] = missing | {"drop_incomplete": True} if follow_up else missing
         choices = choices if len(cells) <= _MOST_LISTED else {}
-        as_levels = feature and values.stated.sum() <= FEW_LEVELS and values.counts[words].sum() > 2
+        as_levels = (
+            feature
+            and values.stated.sum() <= FEW_LEVELS
+            and values.counts[words].sum() > 2
+            and cells[0][0] not in "<>"
+        )
         if feature and not as_levels:
             others = dict(reversed(others.items()))
         seen = f"should hold numbers, but has {quoted(cells)} in {at_rows(values.rows(group))}."
@@ -140,25 +138,38 @@ def _ask_about_codes(reader: Reader, values: Values, numbers: Array, follow_up: 
     """The values that are taken for codes until the user says."""
     known = ~np.isnan(numbers)
     suspects = suspected_codes(numbers[known], values.counts[known], follow_up) if known.any() else []
-    codes = [code for code in suspects if code not in map(code_key, values.reading.real)]
-    rest = numbers[known & ~np.isin(numbers, codes)]
-    for code in codes:
-        seen = f"has {tidy(code)} in {at_rows(values.rows(numbers == code))}, which stands out"
-        choices = _code_or_real(values.name, code, follow_up)
-        reader.ask(values.name, f"{seen} from its other values ({rest.min():g} to {rest.max():g}).", choices)
+    vouched = set(map(code_key, [*values.reading.real, *values.reading.recode.values()]))
+    if codes := [code for code in suspects if code not in vouched]:
+        rest, listed = numbers[known & ~np.isin(numbers, codes)], ", ".join(map(tidy, codes))
+        seen = f"has {listed} in {at_rows(values.rows(np.isin(numbers, codes)))}, apart from its other values"
+        choices = _code_or_real(values.name, codes, follow_up)
+        reader.ask(values.name, f"{seen} ({rest.min():g} to {rest.max():g}).", choices)
     return codes
+
+
+def _ask_about_dashes(reader: Reader, values: Values) -> None:
+    """Beside the grades 1, 2 and 3 of a test, a common dash is its 0."""
+    dashes = values.where(DASHES.__contains__) & values.gaps & ~values.among(values.reading.missing)
+    if values.counts[dashes].sum() > COMMON * len(values.index) and values.stated.sum() <= FEW_LEVELS:
+        name, cells = values.name, values.spelt(dashes)
+        choices: dict[str, Answer] = {
+            "that stands for 0": {"recode": {name: dict.fromkeys(cells, "0")}},
+            "the value is missing": {"missing": [f"{name}={cell}" for cell in cells]},
+        }
+        if 0 not in values.either:
+            reader.ask(name, f"has {quoted(cells)} in {at_rows(values.rows(dashes))}, and no 0.", choices)
 
 
 def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values:
     """A code for every column can be an ordinary value of one, as 99 is of a blood pressure."""
-    name, rest = values.name, np.fmin(values.under("."), values.under(","))[values.numeric]
+    name, rest = values.name, values.either[values.numeric]
     codes = [code_key(entry) for entry in values.reading.missing]
     for code in dict.fromkeys(map(code_key, reader.options.missing)):
         if isinstance(code, float) and codes.count(code) == 1 and (rest < code).any() and (rest > code).any():
             cells = values.among([tidy(code)]) & values.gaps
             if values.counts[cells].any():
                 seen = f"has {tidy(code)} in {at_rows(values.rows(cells))}, which --missing would erase"
-                choices = dict(reversed(_code_or_real(name, code, follow_up).items()))
+                choices = dict(reversed(_code_or_real(name, [code], follow_up).items()))
                 reader.ask(
                     name, f"{seen} from among its other values ({rest.min():g} to {rest.max():g}).", choices
                 )
@@ -166,7 +177,7 @@ def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values
     return values
 
 
-def _code_or_real(name: str, code: float, follow_up: bool) -> dict[str, Answer]:
-    entry = [f"{name}={tidy(code)}"]
+def _code_or_real(name: str, codes: list[float], follow_up: bool) -> dict[str, Answer]:
+    entry = [f"{name}={tidy(code)}" for code in codes]
     missing = {"missing": entry, "drop_incomplete": True} if follow_up else {"missing": entry}
     return {"it is a code for a missing value": missing, "it is a real value": {"real": entry}}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from robustsurv.data.files.text import quoted
 from robustsurv.errors import InputError
 
 # Options of the reader, under the keys that `read_cohort` takes.
@@ -24,15 +25,19 @@ _FLAGS = {
 
 @dataclass(frozen=True)
 class Question:
-    """What was seen, and each way to read it, the likeliest first. `column` is None for one about rows."""
+    """What was seen, and each way to read it. `column` is None for one about rows.
+
+    The likeliest choice comes first, unless `ranked` says that nothing speaks for it.
+    """
 
     column: str | None
     seen: str
     choices: Mapping[str, Answer]
+    ranked: bool = True
 
     @property
     def likeliest(self) -> Answer:
-        return next(iter(self.choices.values()), {})
+        return next(iter(self.choices.values()), {}) if self.ranked else {}
 
 
 class DoubtError(InputError):
@@ -44,7 +49,7 @@ class DoubtError(InputError):
 
     @property
     def likeliest(self) -> dict[str, Any]:
-        """The first choice of every question, as keyword arguments."""
+        """The likeliest choice of every question that has one, as keyword arguments."""
         return merged(question.likeliest for question in self.questions)
 
     def for_command_line(self) -> str:
@@ -54,12 +59,19 @@ class DoubtError(InputError):
             lines += ["", question.seen]
             lines += [f"  If {meaning}:  {as_flags(answer)}" for meaning, answer in question.choices.items()]
         if count > 1 and self.likeliest:
-            lines += ["", "If the first choice is right each time, add:", f"  {as_flags(self.likeliest)}"]
+            unranked = [question.column for question in self.questions if not question.ranked]
+            rest = f", with your own choice for {quoted(unranked)}" if unranked else ""
+            lines += [
+                "",
+                f"If the first choice is right each time, add{rest}:",
+                f"  {as_flags(self.likeliest)}",
+            ]
         return "\n".join(lines)
 
     def __str__(self) -> str:
         keys = json.dumps(self.likeliest, ensure_ascii=False)
-        return f"{self.for_command_line()}\n\nIn params.yaml or Python, the first choices are: {keys}"
+        as_keys = f"\n\nIn params.yaml or Python, the first choices are: {keys}" if self.likeliest else ""
+        return self.for_command_line() + as_keys
 
 
 def merged(answers: Iterable[Answer]) -> dict[str, Any]:

@@ -81,8 +81,10 @@ class Reader:
                 self.stop_if_in_doubt()
                 raise InputError(f"{self.path}: no row is left.")
 
-    def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer]) -> None:
-        self.questions.append(Question(column, f'Column "{column}" {seen}' if column else seen, choices))
+    def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer], ranked: bool = True) -> None:
+        self.questions.append(
+            Question(column, f'Column "{column}" {seen}' if column else seen, choices, ranked)
+        )
 
     def stop_if_in_doubt(self) -> None:
         if self.questions:

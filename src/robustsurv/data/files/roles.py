@@ -7,7 +7,7 @@ import numpy as np
 
 from robustsurv.data.files.cells import UNNAMED
 from robustsurv.data.files.kinds import kind_of
-from robustsurv.data.files.levels import ask_about_one_level
+from robustsurv.data.files.levels import ask_about_hidden_levels
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
@@ -35,8 +35,9 @@ def patient_column(reader: Reader, names: Collection[str]) -> str | None:
     candidates = {}
     for name in (name for name in names if _PATIENT_NAME.fullmatch(" ".join(_words(name)))):
         distinct, filled = _spread(reader.values(name))
-        # A study's or a centre's number has too few values.
-        if distinct > min(_MANY, len(reader.cells) / 10) and 2 * filled > len(reader.cells):
+        # A "study_id" may number the patients, or the trials that they come from.
+        fewest = filled / 2 if _words(name)[0].startswith("study") else min(_MANY, len(reader.cells) / 10)
+        if distinct >= max(fewest, 3) and 2 * filled > len(reader.cells):
             # One that repeats comes first, so that a number per visit does not hide the patient's.
             candidates[name] = (distinct == filled, distinct)
     return min(candidates, key=lambda name: candidates[name], default=None)
@@ -50,8 +51,10 @@ def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known
         return "empty"
     if name.startswith(UNNAMED):
         return ROW_INDEX if distinct == len(reader.cells) else "has no name"
+    if ask_about_hidden_levels(reader, name, distinct):
+        return IN_DOUBT
     if distinct == 1:
-        return IN_DOUBT if ask_about_one_level(reader, name) else CONSTANT
+        return CONSTANT
     if filled < min(_FEWEST_VALUES, len(reader.cells) / 2):
         return f"has fewer than {_FEWEST_VALUES} values"
     if kind == "dates":
@@ -127,9 +130,10 @@ def _label(values: Values, named_text: bool, many: bool, once: bool) -> str | No
     """Text with too many different values to be a plain category."""
     texts = [word for word in values.words[values.filled] if word]
     sentences = bool(texts) and np.median([text.count(" ") for text in texts]) >= 3
-    if sentences and (many or named_text):
+    varied = len(texts) > values.counts[values.filled].sum() / 5
+    if sentences and ((many and varied) or named_text):
         return "free text"
-    if named_text and (len(texts) >= _MANY or len(texts) > values.counts[values.filled].sum() / 5):
+    if named_text and (len(texts) >= _MANY or varied):
         return IDENTIFIER
     if many and once and not _has_pairs(values):
         return IDENTIFIER
@@ -148,11 +152,13 @@ def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patien
     choices: dict[str, Answer] = {}
     if _has_pairs(values):
         seen += " To use such pairs of numbers, give each its own column."
-    elif may_be_patient and not any("id" in question.likeliest for question in reader.questions):
+    elif may_be_patient and filled < 5 * distinct and not any("id" in q.likeliest for q in reader.questions):
         choices["it is the patient"] = {"id": name}
     if numbers and not named:
         choices["it is a measurement"] = {"numbers": [name]}
     choices["it is not needed"] = {"drop": [name]}
     if distinct <= LIMITS["levels"] and not numbers:
         choices["each value is a level"] = {"categories": [name]}
+    if may_be_patient and not _has_pairs(values):
+        choices["it is the patient"] = {"id": name}
     reader.ask(name, seen, choices)

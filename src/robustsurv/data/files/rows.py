@@ -32,16 +32,20 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
     first = columns[0]
     no_digit = first.stated & first.where(lambda word: not any(map(str.isdigit, word)))
     labelled = _rare(no_digit[first.codes] & (first.counts[first.codes] < len(rows) / 2))
-    summary = first.where(lambda word: word.rstrip(":") in _SUMMARIES)[first.codes]
-    blanks = [_blank(values) for values in columns]
+    once = [values.where(_is_summary) & (values.counts == 1) for values in text]
+    named = np.any([cells[values.codes] for cells, values in zip(once, text, strict=True)], axis=0)
+    blank = np.any([_blank(values) for values in columns], axis=0)
+    no_text = len(text) > 1 and first is text[0] and np.all([_blank(values) for values in text], axis=0)
+    fractions = sum(_only_at(edge, (values.either % 1 > 0)[values.codes]) for values in numbers)
+    sums_up = (
+        (labelled & blank) | named | no_text | (fractions > 1) | most(list(map(_towers, numbers)), numbers)
+    )
     signs = {
         "repeats the header": most([_spells_its_name(values) for values in columns], columns),
         "has words where the other rows have numbers": edge
         & most([_rare((values.stated & ~values.numeric)[values.codes]) for values in numbers], numbers),
-        "seems to sum up the other rows": (summary & (labelled | (first.counts[first.codes] == 1) & edge))
-        | edge & labelled & np.any(blanks, axis=0)
-        | edge & most([_towers(values) for values in numbers], numbers)
-        | (position == len(rows) - 1) & (len(text) > 1) & np.all([_blank(values) for values in text], axis=0),
+        "seems to sum up the other rows": (edge & sums_up)
+        | (labelled & first.where(_is_summary)[first.codes]),
     }
     found: dict[int, str] = {}
     for seen, odd in signs.items():
@@ -72,9 +76,17 @@ def repeated_rows(table: pd.DataFrame, time: pd.Series, own_identifiers: bool) -
     return copies, copies[time != time.mode()[0]].sum() > 10 * by_chance + margin
 
 
+def _is_summary(word: str) -> bool:
+    return word.rstrip(":") in _SUMMARIES
+
+
 def _rare(sign: Array) -> Array:
     """A sign that marks many rows says nothing about any of them."""
     return sign & (sign.sum() <= min(_FIRST + _LAST, len(sign) / 10))
+
+
+def _only_at(edge: Array, sign: Array) -> Array:
+    return _rare(sign) & (not sign[~edge].any())
 
 
 def _blank(values: Values) -> Array:
@@ -87,6 +99,6 @@ def _spells_its_name(values: Values) -> Array:
 
 def _towers(values: Values) -> Array:
     """The one value, if any, that is many times every other, as a sum is."""
-    numbers = np.nan_to_num(np.abs(np.fmin(values.under("."), values.under(","))))[values.codes]
+    numbers = np.nan_to_num(np.abs(values.either))[values.codes]
     second = np.partition(numbers, -2)[-2] if len(numbers) >= 10 else np.inf
     return (numbers > 4 * second) & (second > 0)

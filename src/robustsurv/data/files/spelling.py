@@ -16,6 +16,7 @@ NO_NUMBER = {
     *("unknown", "unk", "not known", "not done", "not available", "not measured", "not recorded"),
     *("not reported", "not evaluated", "not applicable"),
 }
+NINES = (99, 999, 9999, 99999)
 TRUTH = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), "yes"),
     **dict.fromkeys(("0", "false", "f", "no", "n"), "no"),

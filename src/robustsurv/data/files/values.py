@@ -79,6 +79,7 @@ class Values:
         """Whether each cell is missing. Beside a level such as "2+", a "-" is the negative one."""
         signs = self.where(lambda word: word.endswith("+") or word in ("pos", "positive"))
         beside_signs = 2 * self.counts[signs].sum() > self.counts[~self.where(MISSING.__contains__)].sum()
+        beside_signs &= not self.where(lambda word: word.startswith("neg")).any()
         usual = self.where((MISSING - DASHES if beside_signs else MISSING).__contains__)
         return (usual | self.among(self.reading.missing)) & ~self.among(self.reading.real)
 
@@ -123,9 +124,15 @@ class Values:
         return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
 
     @cached_property
+    def either(self) -> Array:
+        """Each cell's amount, with any mark that could be a decimal one taken for that."""
+        point, comma = self.under("."), self.under(",")
+        return np.where(np.isnan(point) | (np.abs(comma) < np.abs(point)), comma, point)
+
+    @cached_property
     def numeric(self) -> Array:
         """The cells that hold an amount under either mark."""
-        return ~(np.isnan(self.under(".")) & np.isnan(self.under(",")))
+        return ~np.isnan(self.either)
 
     @cached_property
     def marks(self) -> set[str]:
@@ -146,7 +153,14 @@ class Values:
     def numbers(self, mark: str) -> tuple[Array, Array]:
         """Each cell's number, and whether it is neither a number in the column's unit nor missing."""
         units = self.amounts[1]
-        numbers = np.where((units == "") | (units == self.reading.unit), self.under(mark), np.nan)
+        # Where some cells prove each mark, and the user has vouched for that, both are decimal marks.
+        mixed = len(self.marks) == 2 and self.reading.decimal
+        amounts = self.either if mixed else self.under(mark)
+        numbers = np.where((units == "") | (units == self.reading.unit), amounts, np.nan)
+        if (known := numbers[(units != "") & ~np.isnan(numbers)]).size > 2:
+            # 0.42 beside "42%" is on another scale, but 40 is not.
+            apart = (numbers < known.min() / 3) | (numbers > 3 * known.max())
+            numbers[apart & (units == "") & (numbers != 0)] = np.nan
         return numbers, self.stated & np.isnan(numbers)
 
     def levels(self) -> Array:
@@ -172,6 +186,8 @@ class Values:
                 return None
             if (text := label(cell)) in exact:
                 return text
+            if (canonical := canonical_level(cell)) in exact and not spelt:
+                return canonical
             return spelt.get(key(cell), None if self.gaps[position] else text)
 
         return _each(level, np.arange(len(self.cells)))
