@@ -59,17 +59,17 @@ def unlike_training(fitted: "Preprocessor", frame: pd.DataFrame) -> Iterator[Unl
     """Each column of `read_rows`' result that has values unlike the training rows'."""
     raw, ranges = fitted.raw_numbers(frame), fitted.ranges_
     implausible, elsewhere = ranges.implausible(raw), ranges.elsewhere(raw)
-    for j in np.flatnonzero(implausible.any(axis=0) | elsewhere):
-        if elsewhere[j]:
-            rows, (low, high) = ~np.isnan(raw[:, j]), ranges.usual[:, j]
+    for j in np.flatnonzero((implausible | elsewhere).any(axis=0)):
+        if elsewhere[:, j].any():
+            rows, (low, high) = elsewhere[:, j] | implausible[:, j], ranges.usual[:, j]
             reason = (
-                f"the whole column lies elsewhere, with a median of {np.nanmedian(raw[:, j]):.4g} "
-                f"where most training rows have {low:.4g} to {high:.4g}"
+                f"the whole column lies elsewhere, with a median of {np.median(raw[rows, j]):g} "
+                f"where most training rows have {low:g} to {high:g}"
             )
         else:
             rows, (low, high) = implausible[:, j], ranges.seen[:, j]
             low = 0 if ranges.plausible[0, j] == 0 else low
-            reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:.4g} to {high:.4g}"
+            reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:g} to {high:g}"
         yield Unlike(fitted.numeric_[j], rows, reason, ExtrapolationWarning)
     for name, levels in fitted.levels_.items():
         if (unseen := frame[name].notna() & ~frame[name].isin(levels)).any():

@@ -71,13 +71,13 @@ class Ranges:
         return below | nines | (raw > high + slack)
 
     def elsewhere(self, raw: Array) -> Array:
-        """Whether each column as a whole lies to one side of the training values, as in other units."""
+        """The values, zeros aside, of each column that lies to one side of the training values as a whole."""
         raw = np.where(raw == 0, np.nan, raw)
         filled = (~np.isnan(raw)).sum(axis=0)
         enough = np.maximum(_FEWEST_BEYOND, _SHARE_BEYOND * filled)
         sides = [(raw < self.usual[0], raw < self.seen[0]), (raw > self.usual[1], raw > self.seen[1])]
         low, high = ((2 * odd.sum(axis=0) > filled) & (new.sum(axis=0) >= enough) for odd, new in sides)
-        return low | high
+        return (low | high) & ~np.isnan(raw)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

@@ -52,6 +52,6 @@ def _ordinary(values: Array, counts: Array, follow_up: bool) -> int:
 def _heaps(values: Array, counts: Array) -> Array:
     """99, 999 and so on, where they are far commoner than the values beside them."""
     heaps = np.isin(np.abs(values), NINES) & (len(values) >= 20)
-    for at in np.flatnonzero(heaps):
+    for at in np.flatnonzero(heaps).tolist():
         heaps[at] = counts[at] > 4 * np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)).max()
     return heaps
