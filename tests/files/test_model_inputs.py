@@ -177,3 +177,9 @@ def test_held_out_real_rows_are_hardly_ever_refused(stored):
         raw = fitted.raw_numbers(numbers[~training])
         shares.append((fitted.ranges_.implausible(raw) | fitted.ranges_.elsewhere(raw)).any(axis=1).mean())
     assert len(shares) > 30 and np.mean(shares) <= 0.005
+
+
+def test_a_rare_mark_is_no_shift_to_a_model_of_format_1():
+    marks = (np.arange(1000) % 50 == 0)[:, None] * np.array([1.0, 40.0])
+    ranges = as_format_1(Preprocessor().fit(marks)).ranges_
+    assert not (ranges.implausible(marks) | ranges.elsewhere(marks)).any()

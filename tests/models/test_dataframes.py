@@ -45,3 +45,10 @@ def test_decimals_are_numbers(convert, X, y):
 def test_a_sparse_matrix_is_its_numbers(convert, X, y):
     dense = X[["x0", "x1"]].clip(lower=0).to_numpy()
     assert_allclose(Cox().fit(convert(dense), y).predict(convert(dense)), Cox().fit(dense, y).predict(dense))
+
+
+def test_validation_rows_may_be_an_array_beside_shuffled_outcomes_and_zero_weights(quick, X, y):
+    X, y = X[["x0", "x1"]], pd.DataFrame(y).sample(frac=1, random_state=0)
+    X, weight = X.loc[y.index], np.arange(len(X)) % 2
+    given = [(X.to_numpy(), y, weight), (X[weight > 0], y[weight > 0])]
+    assert_allclose(*(quick("exponential").fit(X, y, validation=rows).predict(X) for rows in given))

@@ -46,8 +46,12 @@ class Ranges:
         """For a model of format 1, which kept no more than these."""
         # Most of an amount whose mean exceeds its deviation lies above a tenth of that mean.
         floor = np.where(mean > deviation, mean / 10, -np.inf)
+        # A column may be mostly 0. Its other values then lie near its mean square over its mean.
+        sparse = (mean > 0) & (mean <= deviation)
+        ceiling = 2 * np.divide(mean**2 + deviation**2, mean, out=np.full_like(mean, -np.inf), where=sparse)
         usual, seen = (
-            np.array([np.maximum(mean - n * deviation, floor), mean + n * deviation]) for n in (2, 3)
+            np.array([np.maximum(mean - n * deviation, floor), np.maximum(mean + n * deviation, ceiling)])
+            for n in (2, 3)
         )
         if ends is not None:
             return cls(

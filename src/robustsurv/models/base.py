@@ -105,7 +105,8 @@ class SurvivalModel(BaseEstimator):
         preprocessor.named_ = has_names(X)
         if validation is not None:
             held_out = make_cohort(*validation)
-            held_out = replace(held_out, frame=preprocessor.select(validation[0]))
+            rows = held_out.frame if has_names(validation[0]) else held_out.frame.to_numpy()
+            held_out = replace(held_out, frame=preprocessor.select(rows))
             if not held_out.outcomes.event.any():
                 raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
         split = Split(train, held_out, preprocessor)
