@@ -39,7 +39,7 @@ def test_names_and_levels_are_matched_as_in_training(model, predict):
     np.testing.assert_allclose(table[["survival_60", "survival_12"]][:2], survival, atol=1e-6)
     outwards = np.concatenate([low[:, 0] - table["low_60"][:2], table["high_60"][:2] - high[:, 0]])
     assert (outwards >= 0).all() and (outwards <= 1e-6).all()
-    assert "row 3: 'IV' is a level not seen" in errors and "missing in rows 3 and 4" in errors
+    assert "row 3: a level not seen in training ('IV')" in errors and "missing in rows 3 and 4" in errors
 
 
 def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):

@@ -74,7 +74,7 @@ def unlike_training(fitted: "Preprocessor", frame: pd.DataFrame) -> Iterator[Unl
     for name, levels in fitted.levels_.items():
         if (unseen := frame[name].notna() & ~frame[name].isin(levels)).any():
             given = ", ".join(map(repr, frame[name][unseen].unique()[:5]))
-            reason = f"{given} is a level not seen in training, which had {quoted(levels)}"
+            reason = f"a level not seen in training ({given}). It had {quoted(levels)}"
             yield Unlike(name, unseen.to_numpy(), reason, UnseenCategoryWarning)
 
 

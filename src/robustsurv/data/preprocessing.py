@@ -89,7 +89,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """Shape (rows, encoded columns). Columns are matched by name, and others are ignored."""
         frame = self.read(X)
         for found in unlike_training(self, frame):
-            where = f"{found.rows.sum()} rows, first at position {found.rows.argmax()}"
+            where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
             warnings.warn(f'column "{found.column}": {where}: {found.reason}.', found.warning, stacklevel=3)
         return (self._encode(frame) - self.offset_) / self.divisor_
 

@@ -122,4 +122,4 @@ def eps_meaning(run: Run, dataset: str) -> str:
         meaning += " As in the SAWAR paper, the 0/1 columns of categories move in the same way."
     else:
         meaning += " Categories stay as recorded."
-    return meaning + " Imputed values never move."
+    return meaning + " An imputed value has no error of its own."

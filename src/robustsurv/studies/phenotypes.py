@@ -85,6 +85,7 @@ def run(out: Path, options: Options) -> None:
     part = assign_parts(whole, (1 - _HELD_OUT, _HELD_OUT), seed=0)
     train, test = whole[part == 0], whole[part == 1]
     in_sample, held_out, text = {}, {}, []
+    warned_of: dict[str, list[str]] = {}
     for name, phenotyper in _phenotypers(options.groups, setting.intersect).items():
         with remarks() as warned:
             groups = _groups(phenotyper, whole, whole)[0]
@@ -92,7 +93,8 @@ def run(out: Path, options: Options) -> None:
             seen, unseen = _groups(phenotyper, train, train, test)
             purity = phenotype_purity(train.outcomes, seen, times, held_out=(test.outcomes, unseen))
             held_out[name] = purity[purity["sample"] == "held out"]
-        text += [f"{name}: {warning}" for warning in warned]
+        for warning in warned:
+            warned_of.setdefault(warning, []).append(name)
         if short := _SHOWN.get(name):
             table = describe_phenotypes(whole.frame, whole.outcomes, groups, times).reset_index()
             findings.table(f"groups_{short}", table, "DCM's groups, described." if name == "DCM" else None)
@@ -102,6 +104,7 @@ def run(out: Path, options: Options) -> None:
                     findings.figure(f"curves_{short}", plot_phenotypes(whole.outcomes, groups), caption)
                 except InputError as error:  # too many combinations to draw must not cost the tables
                     text.append(f"{name} has no figure: {error}")
+    text += [f"{'; '.join(names)}: {warning}" for warning, names in warned_of.items()]
     # The paper's figures are for its own cohort, times and number of groups.
     as_paper = options == Options()
     tables = _tabulate(in_sample, PAPER if as_paper else {}), _tabulate(held_out, {})
