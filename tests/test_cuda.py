@@ -16,10 +16,8 @@ from robustsurv.models import network
 from robustsurv.models.saving import build
 from robustsurv.registry import DEFENCES, ESTIMATORS, MODELS
 
-NETWORKS = [name for name, entry in ESTIMATORS.items() if "network" in entry.abilities]
-DEFENDED = [
-    (name, defence) for name in MODELS if "defences" in MODELS[name].abilities for defence in DEFENCES
-]
+NETWORKS = [name for name, entry in ESTIMATORS.items() if entry.network]
+DEFENDED = [(name, defence) for name in MODELS if MODELS[name].network for defence in DEFENCES]
 PAIRS = [*((name, None) for name in NETWORKS), *DEFENDED]
 # The simulation is slow. These pairs reach every defence, and each network's loss and its bound.
 COVERING = [(name, defence) for name, defence in PAIRS if name == "exponential" or defence in (None, "ibp")]
@@ -53,7 +51,7 @@ def fit_on_gpu(request, monkeypatch):
 
 def cohort(name):
     made = simulate(120)
-    if "sequences" not in ESTIMATORS[name].abilities:
+    if name in MODELS:
         return made.X, made.y
     patient = np.arange(120) // 2
     y = made.y[2 * patient]
@@ -82,7 +80,7 @@ def test_training_agrees_with_the_cpu(fit_on_gpu, name, defence):
     untrained = model(name, defence, learning_rate=1e-9).fit(X, y).predict_survival(X, TIMES)
     found = fit_on_gpu(model(name, defence), X, y).predict_survival(X, TIMES)
     # Rounding is small beside what the training changes. cuDNN's recurrent cells keep only ten bits.
-    share = 0.02 if "sequences" in ESTIMATORS[name].abilities else 0.002
+    share = 0.02 if name not in MODELS else 0.002
     assert np.abs(found - expected).max() < share * np.abs(untrained - expected).max()
 
 

@@ -1,76 +1,25 @@
-"""Every model, defence, attack, metric and study, by name, with what it can do.
+"""Every built-in model, defence, attack, metric and study, by name.
 
-Entries point at code without importing it. This file is left out of the jobs' content keys: a key
-covers only the entries that its job uses, so a new line here reruns nothing.
+This file holds only tables. A job's key covers the entries that the job uses, so a new line reruns nothing.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, Literal, TypeVar
-
-from robustsurv.errors import InputError, unknown
-
-Ability = Literal["gradients", "bounds", "density", "defences", "network", "sequences"]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """`target` is ``module:name`` inside the package. `cost` is a rough run time, for the progress line."""
-
-    target: str
-    abilities: tuple[Ability, ...] = ()
-    cost: float = 1
-
-    @property
-    def module(self) -> str:
-        return "robustsurv." + self.target.partition(":")[0]
-
-    def load(self, name: str | None = None) -> Any:
-        """The target, or another `name` from its module."""
-        return getattr(import_module(self.module), name or self.target.partition(":")[2])
-
-    def offers(self, name: str) -> bool:
-        return hasattr(import_module(self.module), name)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metric(Entry):
-    label: str
-    higher_is_better: bool | None  # None: it describes a model, and is not ranked.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Attack(Entry):
-    """`kind` says whether it scores real inputs, bounds all of them, or neither."""
-
-    kind: Literal["real", "certificate", "other"]
-    needs: tuple[Ability, ...] = ()
-
-
-@dataclass(frozen=True)
-class Method:
-    model: str
-    defence: str | None = None
-
-
-_NETWORK: tuple[Ability, ...] = ("network", "defences", "gradients", "bounds")
+from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEntry
 
 MODELS = {
-    "exponential": Entry("models.exponential:ExponentialNet", (*_NETWORK, "density")),
-    "cox": Entry("models.cox:Cox", ("gradients", "bounds"), cost=0.3),
-    "dsm": Entry("models.dsm:DeepSurvivalMachines", (*_NETWORK, "density"), cost=2),
-    "deep_cox": Entry("models.deep_cox:DeepCox", _NETWORK, cost=1.5),
-    "dcm": Entry("models.dcm:DeepCoxMixtures", (*_NETWORK, "density"), cost=3),
-    "rsf": Entry("models.forest:RandomSurvivalForest", ("bounds",), cost=5),
-    "weibull": Entry("models.weibull:WeibullNet", (*_NETWORK, "density")),
-    "kaplan_meier": Entry("models.kaplan_meier:KaplanMeier", ("gradients", "bounds"), cost=0.01),
+    "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
+    "cox": ModelEntry("models.cox:Cox", cost=0.3),
+    "dsm": ModelEntry("models.dsm:DeepSurvivalMachines", network=True, cost=2),
+    "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
+    "dcm": ModelEntry("models.dcm:DeepCoxMixtures", network=True, cost=3),
+    "rsf": ModelEntry("models.forest:RandomSurvivalForest", cost=5),
+    "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
+    "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
 # Models of visits over time. They take a long table, so they are no methods of the static benchmark.
 SEQUENCE_MODELS = {
-    "recurrent_cox": Entry("models.recurrent_cox:RecurrentCox", ("network", "sequences")),
-    "recurrent_dsm": Entry("models.recurrent_dsm:RecurrentSurvivalMachines", ("network", "sequences")),
+    "recurrent_cox": ModelEntry("models.recurrent_cox:RecurrentCox", network=True),
+    "recurrent_dsm": ModelEntry("models.recurrent_dsm:RecurrentSurvivalMachines", network=True),
 }
 ESTIMATORS = MODELS | SEQUENCE_MODELS
 
@@ -86,21 +35,21 @@ DEFENCES = {
 }
 
 ATTACKS = {
-    "fgsm": Attack("attacks.fgsm:fgsm", kind="real", needs=("gradients",)),
-    "max_hazard": Attack("attacks.max_hazard:max_hazard", kind="other", needs=("bounds",), cost=2),
-    "strongest": Attack("attacks.strongest:strongest", kind="real", cost=5),
-    "certified": Attack("attacks.certified:certified", kind="certificate", needs=("bounds",), cost=2),
+    "fgsm": AttackEntry("attacks.fgsm:fgsm", kind="real", needs=("gradients",)),
+    "max_hazard": AttackEntry("attacks.max_hazard:max_hazard", kind="other", needs=("bounds",), cost=2),
+    "strongest": AttackEntry("attacks.strongest:strongest", kind="real", cost=5),
+    "certified": AttackEntry("attacks.certified:certified", kind="certificate", needs=("bounds",), cost=2),
 }
 
 METRICS = {
-    "concordance": Metric("metrics.harrell:score", label="Concordance", higher_is_better=True),
-    "ibs": Metric("metrics.brier_score:score", label="Integrated Brier score", higher_is_better=False),
-    "nll": Metric("metrics.likelihood:score", label="Negative log-likelihood", higher_is_better=False),
-    "uno": Metric("metrics.uno:score", label="Uno's concordance", higher_is_better=True),
-    "antolini": Metric("metrics.antolini:score", label="Antolini's concordance", higher_is_better=True),
-    "auc": Metric("metrics.dynamic_auc:score", label="Time-dependent AUC", higher_is_better=True),
-    "d_calibration": Metric("metrics.calibration:score", label="D-calibration", higher_is_better=False),
-    "tied_pairs": Metric("metrics.ties:score", label="Share of tied pairs", higher_is_better=None),
+    "concordance": MetricEntry("metrics.harrell:score", label="Concordance", higher_is_better=True),
+    "ibs": MetricEntry("metrics.brier_score:score", label="Integrated Brier score", higher_is_better=False),
+    "nll": MetricEntry("metrics.likelihood:score", label="Negative log-likelihood", higher_is_better=False),
+    "uno": MetricEntry("metrics.uno:score", label="Uno's concordance", higher_is_better=True),
+    "antolini": MetricEntry("metrics.antolini:score", label="Antolini's concordance", higher_is_better=True),
+    "auc": MetricEntry("metrics.dynamic_auc:score", label="Time-dependent AUC", higher_is_better=True),
+    "d_calibration": MetricEntry("metrics.calibration:score", label="D-calibration", higher_is_better=False),
+    "tied_pairs": MetricEntry("metrics.ties:score", label="Share of tied pairs", higher_is_better=None),
 }
 
 # A study is a function ``(out: Path, options: Options) -> None`` beside a pydantic class `Options`.
@@ -123,13 +72,3 @@ METHODS = {
     **{name: Method("exponential", name) for name in DEFENCES},
     **{name: Method(name) for name in MODELS if name != "exponential"},
 }
-
-
-_Entry = TypeVar("_Entry", bound=Entry)
-
-
-def look_up(kind: str, name: str, entries: Mapping[str, _Entry]) -> _Entry:
-    """The entry called `name`, or an error that offers the nearest one."""
-    if not isinstance(name, str) or name not in entries:
-        raise InputError(unknown(kind, name, entries))
-    return entries[name]

@@ -47,9 +47,7 @@ def test_each_retry_doubles_memory_and_time_up_to_the_limits():
 def test_only_the_training_of_networks_goes_to_gpu_nodes(device):
     jobs = plan(f"methods=[{','.join(METHODS)}]", f"device={device}", "studies={effects: {}}")
     networks = {
-        ("train", f"zinc/{name}/0-4")
-        for name, method in METHODS.items()
-        if "network" in MODELS[method.model].abilities
+        ("train", f"zinc/{name}/0-4") for name, method in METHODS.items() if MODELS[method.model].network
     }
     for job in jobs:
         asked, network = GPU.request(job), (job.rule, job.name) in networks

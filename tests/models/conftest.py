@@ -29,7 +29,7 @@ def name(request):
     return request.param
 
 
-@pytest.fixture(params=[name for name, entry in MODELS.items() if "network" in entry.abilities])
+@pytest.fixture(params=[name for name, entry in MODELS.items() if entry.network])
 def network(request):
     return request.param
 

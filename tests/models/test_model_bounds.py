@@ -15,7 +15,7 @@ from robustsurv.outcomes import as_outcomes
 from robustsurv.registry import DEFENCES, MODELS
 
 EDGES = np.array([0, 0.05, 0.2, 0.5, 1, 2, 5, 1e4])
-NETWORKS = [(name, {}) for name, entry in MODELS.items() if "network" in entry.abilities] + [
+NETWORKS = [(name, {}) for name, entry in MODELS.items() if entry.network] + [
     ("weibull", {"ranking_weight": 1}),
     ("deep_cox", {"ties": "breslow"}),
     ("dsm", {"distribution": "lognormal", "discount": 0.5}),

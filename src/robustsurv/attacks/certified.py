@@ -5,10 +5,10 @@ from functools import partial
 
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
+from robustsurv.entries import MetricEntry
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.registry import Metric
 
 
 def certified(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
@@ -16,7 +16,7 @@ def certified(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
         yield partial(_worst_case, trial.predictor.band(region, trial.bounder), trial.scoring)
 
 
-def _worst_case(band: Band, scoring: Scoring, metric: Metric) -> float:
+def _worst_case(band: Band, scoring: Scoring, metric: MetricEntry) -> float:
     if not metric.offers("worst_case"):
         raise UnsupportedError(f"{metric.label} has no certificate.")
     return metric.load("worst_case")(band, scoring)

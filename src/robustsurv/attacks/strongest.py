@@ -15,6 +15,7 @@ from robustsurv.attacks.reordering import least_concordant
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS
+from robustsurv.entries import MetricEntry
 from robustsurv.errors import UndefinedError
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.brier_score import brier_terms
@@ -24,7 +25,6 @@ from robustsurv.networks.blocks import by_rows
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import rounded, tensor
 from robustsurv.predictors.proportional import Proportional
-from robustsurv.registry import Metric
 
 # To swap a pair, a row may need a risk between its extremes. So many points between them are tried.
 _POINTS_BETWEEN = 7
@@ -40,7 +40,7 @@ def strongest(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
     with suppress(UndefinedError):  # then FGSM has no result either, so there is none to match
         stepped = fgsm_points(trial, regions) if gradients else stepped
     extremes = [clean] * len(goals)
-    worst_so_far: dict[Metric, Array] = {}
+    worst_so_far: dict[MetricEntry, Array] = {}
     for region in regions:
         extremes = [
             _highest(goal, region, last, gradients, generator)
@@ -98,12 +98,12 @@ class _Candidates:
         region: Region,
         known: Sequence[Tensor],
         extremes: Sequence[Tensor],
-        worst_so_far: dict[Metric, Array],
+        worst_so_far: dict[MetricEntry, Array],
     ) -> None:
         self.trial, self.region, self.known, self.extremes = trial, region, known, extremes
         self.worst_so_far = worst_so_far
 
-    def worst_score(self, metric: Metric) -> float:
+    def worst_score(self, metric: MetricEntry) -> float:
         scoring, forecast = self.trial.scoring, self.trial.predictor.forecast
         if metric.offers("row_losses"):
             score, forecasts = metric.load("row_losses"), self._forecasts

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
+from robustsurv.entries import look_up
 from robustsurv.errors import CertificateError, UndefinedError, UnsupportedError
-from robustsurv.registry import ATTACKS, METRICS, look_up
+from robustsurv.registry import ATTACKS, METRICS
 
 # Scores are sums of many float64 terms, which a certificate and an attack add up in different orders.
 _ROUNDING = 1e-9

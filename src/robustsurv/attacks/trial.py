@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.entries import Ability, MetricEntry
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.predictors.base import Predictor
-from robustsurv.registry import Ability, Metric
 
-Scores = Callable[[Metric], float]
+Scores = Callable[[MetricEntry], float]
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ Ends = Mapping[str, Array]
 
 def audit_bounds(sweeps: Sequence[Job], auditor: Auditor, rows: int, out: Path) -> bool:
     """Check up to `rows` scored rows of each network at every eps. Write the outcome; say if all agree."""
-    networks = [job for job in sweeps if "network" in MODELS[_model_name(job)].abilities]
+    networks = [job for job in sweeps if MODELS[_model_name(job)].network]
     if not networks:
         raise InputError("parameters: methods: none is a network, so auto_LiRPA has nothing to check.")
     questions, answers = auditor.work / "bounds/questions", auditor.work / "bounds/answers"

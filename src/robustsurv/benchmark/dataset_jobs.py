@@ -94,7 +94,7 @@ def _train(parameters: Parameters, settings: Settings, name: str, split: Job) ->
     named = {method.options.get("defence", method.defence), *method.grid.get("defence", ())}
     defences = [entry for defence, entry in DEFENCES.items() if defence in named]
     options: dict[str, Any] = {}
-    if "network" in model.abilities:
+    if model.network:
         unused = {"eps"} if defences else {"eps", *_DEFENCE_OPTIONS}
         options = settings.training.model_dump(exclude_none=True, exclude=unused) | {
             "device": parameters.device
@@ -128,12 +128,9 @@ def _train(parameters: Parameters, settings: Settings, name: str, split: Job) ->
 def sweep_job(parameters: Parameters, settings: Settings, train: Job) -> Job:
     attacks = {name: ATTACKS[name] for name in parameters.attacks}
     metrics = {name: METRICS[name] for name in parameters.metrics}
-    abilities = MODELS[train.parameters["model"]].abilities
     own = {
         "method": train.name.split("/")[1],
-        "attacks": [
-            [name, entry.target, sorted(set(entry.needs) - set(abilities))] for name, entry in attacks.items()
-        ],
+        "attacks": [[name, entry.target, entry.needs] for name, entry in attacks.items()],
         "metrics": [[name, entry.target, entry.higher_is_better] for name, entry in metrics.items()],
         "eps": parameters.eps,
         "threat": asdict(settings.threat.unit()),

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from robustsurv.benchmark.fields import Count, Section
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.schema import Count, Section
 from robustsurv.errors import InputError
 
 SETTINGS_FILE = Path("profiles/cluster.yaml")

@@ -1,29 +1,16 @@
 """The keys of params.yaml and their valid values. docs/parameters.md explains them."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from robustsurv.benchmark.fields import Count, Name, Names, Positive, Section, Size, check_names, distinct
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.errors import InputError, unknown
+from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
-
-
-def check_names(kind: str, names: Collection[str], valid: Collection[str], key: str = "") -> None:
-    for name in names:
-        if name not in valid:
-            raise InputError(f"{key}{': ' if key else ''}{unknown(kind, name, valid)}")
-
-
-def _distinct(values: list[Any]) -> list[Any]:
-    for value in values:
-        if values.count(value) > 1:
-            raise InputError(f'"{value}" is listed twice.')
-    return values
 
 
 def _absolute(path: str) -> str:
@@ -33,26 +20,6 @@ def _absolute(path: str) -> str:
 
 def _absolute_file(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"file": _absolute(options["file"])} if isinstance(options.get("file"), str) else options
-
-
-Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1, strict=True)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$", max_length=60)]
-Names = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
-
-
-class Section(BaseModel):
-    """A group of keys that refuses any other, and offers the nearest."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            check_names("key", given, cls.model_fields)
-        return given
 
 
 class File(Section, CohortOptions):
@@ -77,7 +44,7 @@ class Data(Section):
         return self
 
 
-class Training(Section):
+class TrainingOptions(Section):
     """Options of every network. None leaves an option at the model's own default."""
 
     eps: Size = 0.5
@@ -120,7 +87,7 @@ class Settings(Section):
     """What `per_dataset` can override."""
 
     data: Data = Data()
-    training: Training = Training()
+    training: TrainingOptions = TrainingOptions()
     threat: ThreatShape = ThreatShape()
 
 
@@ -139,7 +106,7 @@ class Parameters(Settings):
     methods: Names
     seeds: Annotated[int, Field(ge=1, le=1000, strict=True)]
     attacks: Names
-    eps: Annotated[list[Size], Field(min_length=1), AfterValidator(_distinct), AfterValidator(sorted)]
+    eps: Annotated[list[Size], Field(min_length=1), AfterValidator(distinct), AfterValidator(sorted)]
     metrics: Names
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     report: bool = True
@@ -169,7 +136,7 @@ class Parameters(Settings):
             check_names("model", [str(method.model)], MODELS, f"per_method.{name}.model")
             if method.defence:
                 check_names("defence", [method.defence], DEFENCES, f"per_method.{name}.defence")
-                if "defences" not in MODELS[str(method.model)].abilities:
+                if not MODELS[str(method.model)].network:
                     raise InputError(
                         f"per_method.{name}: {method.model} is not a network, so it takes no defence."
                     )

@@ -33,8 +33,8 @@ def benchmark(arguments: Namespace) -> int:
 
 
 def studies(arguments: Namespace) -> int:
+    from robustsurv.benchmark.fields import check_names
     from robustsurv.benchmark.parameters import validate
-    from robustsurv.benchmark.schema import check_names
     from robustsurv.benchmark.workflow import pending_jobs
     from robustsurv.registry import STUDIES
 

@@ -1,21 +1,5 @@
-"""Estimators with the interface of scikit-learn and scikit-survival.
+"""Estimators with the interface of scikit-learn and scikit-survival."""
 
-The classes are those of `registry.ESTIMATORS`. Each loads on first use, so a job imports only its own.
-"""
+import lazy_loader
 
-from typing import Any
-
-from robustsurv.registry import ESTIMATORS
-
-_ENTRIES = {entry.target.partition(":")[2]: entry for entry in ESTIMATORS.values()}
-__all__ = sorted(_ENTRIES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _ENTRIES:
-        raise AttributeError(f"module 'robustsurv.models' has no attribute {name!r}")
-    return _ENTRIES[name].load()
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,13 +22,14 @@ from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, hold_out, make_cohort
+from robustsurv.entries import Ability
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.options import check_number
 from robustsurv.models.saving import save
 from robustsurv.outcomes import Array, as_times, check_aligned
 from robustsurv.predictors.base import Predictor
-from robustsurv.registry import ESTIMATORS, METRICS, Ability
+from robustsurv.registry import METRICS
 from robustsurv.threat import Threat
 
 State = dict[str, Array]
@@ -69,10 +70,8 @@ class SurvivalModel(BaseEstimator):
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
-        """What the model can do, as listed in the registry."""
-        listed = {f"robustsurv.{entry.target}": entry.abilities for entry in ESTIMATORS.values()}
-        names = (f"{parent.__module__}:{parent.__name__}" for parent in type(self).__mro__)
-        return next((listed[name] for name in names if name in listed), ())
+        """What the fitted model can do."""
+        return self.predictor_.abilities if hasattr(self, "predictor_") else ()
 
     def fit(
         self,

@@ -17,6 +17,7 @@ from robustsurv.data.columns import as_frame, has_names, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
+from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor
@@ -24,7 +25,6 @@ from robustsurv.networks.mlp import MLP
 from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
-from robustsurv.registry import Ability
 
 _SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 _CHECKED_CURVES = 50

@@ -142,7 +142,7 @@ class NetworkModel(SurvivalModel):
                 "best_epoch": np.array(best.epoch[index] + 1),
                 "validation_loss": history[index, : best.epochs_run[index]],
             }
-            if self.checkpoint != "published" and "sequences" not in self.abilities:
+            if self.checkpoint != "published" and isinstance(layout, Layout):
                 # A column that never varied has kept its random first weights.
                 state["weight_0"][np.ptp(split.x, axis=0) == 0] = 0
             states.append(self._finish(state, split, scale))

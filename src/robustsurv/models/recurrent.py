@@ -15,6 +15,7 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
 from robustsurv.data.visits import Visits, for_splitting, padded, places, remaining_outcomes
+from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel
@@ -23,7 +24,6 @@ from robustsurv.networks.objective import Start
 from robustsurv.networks.recurrent import CELLS, Encoder, RecurrentLayout
 from robustsurv.outcomes import Array, Outcomes, check_aligned
 from robustsurv.predictors.base import tensor
-from robustsurv.registry import SEQUENCE_MODELS, Ability
 from robustsurv.threat import Threat
 from robustsurv.training.rows import Rows
 
@@ -54,7 +54,7 @@ class RecurrentModel(NetworkModel):
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
-        return next(entry.abilities for entry in SEQUENCE_MODELS.values())
+        return ("network", "sequences")
 
     def check_options(self) -> None:
         if self.defence is not None or self.threat is not None:

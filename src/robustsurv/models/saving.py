@@ -12,8 +12,9 @@ from robustsurv.archive import prefixed, read_archive, under, write_archive
 from robustsurv.data.files.reading import Reading
 from robustsurv.data.files.text import matches
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.entries import Entry, look_up
 from robustsurv.errors import InputError, UnsupportedError, unknown
-from robustsurv.registry import ESTIMATORS, Entry, look_up
+from robustsurv.registry import ESTIMATORS
 from robustsurv.threat import Threat
 
 # An imported model cannot be trained, so it is no estimator of the registry.

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.entries import Ability
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array, Outcomes
@@ -24,6 +25,20 @@ class Predictor(ABC):
     """Rows `x` are float64 tensors of the shape (rows, encoded columns). Times are in the data's unit."""
 
     has_density = False
+    has_gradients = True
+    has_bounds = True
+    # Whether every row's curve follows from its risk, and falls as the risk rises.
+    ordered_by_risk = False
+
+    @property
+    def abilities(self) -> tuple[Ability, ...]:
+        """What attacks and bounds may ask of it."""
+        offered: dict[Ability, bool] = {
+            "gradients": self.has_gradients,
+            "bounds": self.has_bounds,
+            "density": self.has_density,
+        }
+        return tuple(name for name, has in offered.items() if has)
 
     @abstractmethod
     def risk(self, x: Tensor) -> Tensor:

@@ -36,6 +36,8 @@ class Forest(Predictor):
     curves: Array
     horizon: float
 
+    has_gradients = False
+
     def risk(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self._pool(x)(self._leaf_risk)[:, 0])
 

@@ -18,7 +18,7 @@ from robustsurv.analysis.effects import Effect, percentile_interval, treatment_e
 from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
 from robustsurv.analysis.phenotypes.description import describe_phenotypes
 from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
-from robustsurv.benchmark.schema import Count
+from robustsurv.benchmark.fields import Count
 from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from robustsurv.benchmark.schema import Names, Positive, Section
+from robustsurv.benchmark.fields import Names, Positive, Section
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.roles import CONSTANT

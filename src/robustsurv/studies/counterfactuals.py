@@ -15,7 +15,7 @@ from robustsurv.analysis.arms import OverlapWarning
 from robustsurv.analysis.counterfactual_plots import plot_benefit, plot_counterfactual_curves
 from robustsurv.analysis.counterfactuals import CounterfactualModel
 from robustsurv.analysis.effects import percentile_interval, treatment_effects
-from robustsurv.benchmark.schema import Count, Size
+from robustsurv.benchmark.fields import Count, Size
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.report.sheet import house_style

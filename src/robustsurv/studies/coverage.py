@@ -13,7 +13,7 @@ from pydantic import Field
 from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS
 from robustsurv.analysis.effects import treatment_effects
 from robustsurv.analysis.risk_sets import Resamples, RiskSets
-from robustsurv.benchmark.schema import Count, Section
+from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.outcomes import as_outcomes
 from robustsurv.report.sheet import house_style

@@ -12,7 +12,7 @@ from robustsurv.analysis.arm_curves import survival_curves
 from robustsurv.analysis.balance import BALANCED, Diagnostics, propensity_diagnostics
 from robustsurv.analysis.effect_plots import plot_balance, plot_effects, plot_overlap, plot_survival_curves
 from robustsurv.analysis.effects import Effect, treatment_effects
-from robustsurv.benchmark.schema import Count
+from robustsurv.benchmark.fields import Count
 from robustsurv.errors import UndefinedError
 from robustsurv.report.sheet import house_style
 from robustsurv.studies.cohorts import CohortOptions, StudyCohort, load_cohort

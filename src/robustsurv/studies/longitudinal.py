@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from robustsurv.benchmark.schema import Count, Section
+from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.visits import Visits, assign_patients, load_aids, load_pbc
 from robustsurv.metrics.brier_score import brier_times, integrated_brier
 from robustsurv.metrics.harrell import concordance

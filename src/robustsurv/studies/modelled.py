@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from robustsurv.benchmark.schema import check_names
+from robustsurv.benchmark.fields import check_names
 from robustsurv.models.base import SurvivalModel
 from robustsurv.registry import MODELS
 from robustsurv.studies.cohorts import CohortOptions

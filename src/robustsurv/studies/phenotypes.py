@@ -15,7 +15,7 @@ from robustsurv.analysis.phenotypes.intersectional import IntersectionalPhenotyp
 from robustsurv.analysis.phenotypes.plots import plot_phenotypes
 from robustsurv.analysis.phenotypes.purity import phenotype_purity
 from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
-from robustsurv.benchmark.schema import Count, Names, Positive, Section
+from robustsurv.benchmark.fields import Count, Names, Positive, Section
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from robustsurv.benchmark.schema import Count, Section
+from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.survset import load_survset
 from robustsurv.metrics.brier_score import brier
 from robustsurv.metrics.uno import uno_concordance

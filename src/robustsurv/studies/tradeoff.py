@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field, model_validator
 
-from robustsurv.benchmark.schema import Count, Names, Positive, Section, check_names
+from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_names
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.registry import DEFENCES

@@ -1,0 +1,10 @@
+from . import analysis as analysis
+from . import metrics as metrics
+from . import models as models
+from .data.files.cohort import read_cohort as read_cohort
+from .data.files.new_patients import read_patients as read_patients
+from .data.preprocessing import Preprocessor as Preprocessor
+from .models.imported import from_sksurv as from_sksurv
+from .models.imported import from_torch as from_torch
+from .models.saving import load as load
+from .threat import Threat as Threat

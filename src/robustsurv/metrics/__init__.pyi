@@ -1,0 +1,16 @@
+from .antolini import antolini_concordance as antolini_concordance
+from .antolini import antolini_times as antolini_times
+from .brier_score import brier as brier
+from .brier_score import brier_times as brier_times
+from .brier_score import integrated_brier as integrated_brier
+from .calibration import d_calibration as d_calibration
+from .calibration import d_calibration_test as d_calibration_test
+from .calibration import own_time_survival as own_time_survival
+from .dynamic_auc import auc as auc
+from .dynamic_auc import mean_auc as mean_auc
+from .harrell import concordance as concordance
+from .likelihood import nll as nll
+from .likelihood import nll_times as nll_times
+from .resampling import bootstrap as bootstrap
+from .ties import tied_pairs as tied_pairs
+from .uno import uno_concordance as uno_concordance

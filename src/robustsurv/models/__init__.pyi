@@ -1,0 +1,10 @@
+from .cox import Cox as Cox
+from .dcm import DeepCoxMixtures as DeepCoxMixtures
+from .deep_cox import DeepCox as DeepCox
+from .dsm import DeepSurvivalMachines as DeepSurvivalMachines
+from .exponential import ExponentialNet as ExponentialNet
+from .forest import RandomSurvivalForest as RandomSurvivalForest
+from .kaplan_meier import KaplanMeier as KaplanMeier
+from .recurrent_cox import RecurrentCox as RecurrentCox
+from .recurrent_dsm import RecurrentSurvivalMachines as RecurrentSurvivalMachines
+from .weibull import WeibullNet as WeibullNet
