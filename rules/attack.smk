@@ -1,12 +1,18 @@
 rule sweep:
-    """Every attack, eps and metric for a block of models, as a metric Parquet file."""
+    """Every attack, eps and metric for a block of models."""
     input:
-        plan.inputs("sweep"),
+        graph.if_damaged,
+        features=upstream("split", "features.parquet"),
+        splits=upstream("split", "splits.safetensors"),
+        model=upstream("train", "seed-{first}.safetensors"),
     output:
-        "results/store/sweep/{job}/receipt.json",
+        scores="results/store/sweep/{dataset}/{method}/{first}-{last}.{key}/metrics.parquet",
+        receipt="results/store/sweep/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     log:
-        "logs/sweep/{job}.log",
+        "logs/sweep/{dataset}/{method}/{first}-{last}.{key}.log",
+    group:
+        short_jobs
     resources:
-        **cluster.resources("sweep", plan.job),
+        **cluster.resources(graph.job),
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)

@@ -1,24 +1,30 @@
 # What jobs ask of Slurm. A local run ignores it. See docs/cluster.md.
-import os
-import sys
 from pathlib import Path
 
-from robustsurv.benchmark.resources import Cluster, check_paths, read_site
-from robustsurv.errors import RobustSurvError
+from robustsurv.benchmark.running.resources import Cluster, check_paths, read_site
 
 cluster = Cluster()
 # Only the Slurm profiles limit the jobs on the login node.
-if "login_jobs" in workflow.global_resources:
+if "login_jobs" in workflow.global_resources and workflow.is_main_process:
+    from robustsurv.benchmark.running.slurm import follow_through_squeue
+
+    follow_through_squeue()
     try:
         check_paths(Path())
-        site = read_site(Path(os.environ.get("ROBUSTSURV_PROJECT", ".")))
-        cluster = Cluster(site, gpus=workflow.global_resources.get("gpu").value or 0)
-        if notice := cluster.check(plan.pending):
+        gpus = workflow.global_resources.get("gpu").value or 0
+        cluster = Cluster(graph.plan.jobs, read_site(session.request.project), gpus)
+        if notice := cluster.check(graph.pending):
             print(notice, file=sys.stderr)
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)
-    if workflow.is_main_process:
-        from robustsurv.benchmark.slurm import follow_through_squeue
 
-        follow_through_squeue()
+
+def short_jobs(wildcards):
+    """A job's group. Snakemake joins jobs that are not connected only if `group-components` names it."""
+    name, members = cluster.groups.get(graph.job(wildcards), (None, ()))
+    if len(members) < 2:
+        return None
+    settings = workflow.group_settings
+    settings.group_components = {name: len(members), **settings.group_components}
+    return name

@@ -1,28 +1,34 @@
 rule download:
-    """A SurvSet table as checksummed Parquet."""
+    """A table of SurvSet, or a user's own file, as Parquet."""
     input:
-        plan.inputs("download"),
+        graph.if_damaged,
+        file=graph.own_file,
     output:
-        "data/store/download/{job}/receipt.json",
+        table="data/store/download/{dataset}.{key}/table.parquet",
+        receipt="data/store/download/{dataset}.{key}/receipt.json",
     log:
-        "logs/download/{job}.log",
+        "logs/download/{dataset}.{key}.log",
     localrule: True
     resources:
         login_jobs=1,
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)
 
 
 rule split:
     """Stratified splits for a block of seeds, each with preprocessing fitted on its training rows."""
     input:
-        plan.inputs("split"),
+        graph.if_damaged,
+        table=upstream("download", "table.parquet"),
     output:
-        "data/store/split/{job}/receipt.json",
+        features="data/store/split/{dataset}/{first}-{last}.{key}/features.parquet",
+        splits="data/store/split/{dataset}/{first}-{last}.{key}/splits.safetensors",
+        notes="data/store/split/{dataset}/{first}-{last}.{key}/notes.json",
+        receipt="data/store/split/{dataset}/{first}-{last}.{key}/receipt.json",
     log:
-        "logs/split/{job}.log",
+        "logs/split/{dataset}/{first}-{last}.{key}.log",
     localrule: True
     resources:
         login_jobs=1,
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)

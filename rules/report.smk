@@ -1,28 +1,37 @@
 rule describe:
     """The curves that the figures show, from the first seed's model."""
     input:
-        plan.inputs("describe"),
+        graph.if_damaged,
+        features=upstream("split", "features.parquet"),
+        splits=upstream("split", "splits.safetensors"),
+        model=upstream("train", "seed-{first}.safetensors"),
     output:
-        "results/store/describe/{job}/receipt.json",
+        curves="results/store/describe/{dataset}/{method}.{key}/description.json",
+        receipt="results/store/describe/{dataset}/{method}.{key}/receipt.json",
     log:
-        "logs/describe/{job}.log",
+        "logs/describe/{dataset}/{method}.{key}.log",
     localrule: True
     resources:
         login_jobs=1,
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)
 
 
 rule report:
-    """The figures and report.html."""
+    """The page, with its figures in a folder beside it."""
     input:
-        plan.inputs("report"),
+        graph.if_damaged,
+        scores=upstream("tables", "metrics.parquet"),
+        curves=upstream("describe", "description.json"),
+        recommendation=upstream("recommend", "recommendation.json"),
+        studies=upstream("study", "study.json"),
     output:
-        "results/store/report/{job}/receipt.json",
+        page="results/store/report/summary.{key}/report.html",
+        receipt="results/store/report/summary.{key}/receipt.json",
     log:
-        "logs/report/{job}.log",
+        "logs/report/summary.{key}.log",
     localrule: True
     resources:
         login_jobs=1,
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)

@@ -1,12 +1,14 @@
 rule study:
-    """One of the studies in params.yaml."""
+    """One of the studies in params.yaml. Its tables and figures lie beside study.json."""
     input:
-        plan.inputs("study"),
+        graph.if_damaged,
+        file=graph.own_file,
     output:
-        "results/store/study/{job}/receipt.json",
+        findings="results/store/study/{study}.{key}/study.json",
+        receipt="results/store/study/{study}.{key}/receipt.json",
     log:
-        "logs/study/{job}.log",
+        "logs/study/{study}.{key}.log",
     resources:
-        **cluster.resources("study", plan.job),
+        **cluster.resources(graph.job),
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)

@@ -1,13 +1,39 @@
 rule tables:
-    """metrics.parquet, the average ranks and their tests, and the paper's tables."""
+    """Every score in one file, the average ranks with their tests, and the paper's tables."""
     input:
-        plan.inputs("tables"),
+        graph.if_damaged,
+        notes=upstream("split", "notes.json"),
+        scores=upstream("sweep", "metrics.parquet"),
     output:
-        "results/store/tables/{job}/receipt.json",
+        scores="results/store/tables/summary.{key}/metrics.parquet",
+        ranks="results/store/tables/summary.{key}/ranks.csv",
+        summary="results/store/tables/summary.{key}/summary.md",
+        receipt="results/store/tables/summary.{key}/receipt.json",
     log:
-        "logs/tables/{job}.log",
+        "logs/tables/summary.{key}.log",
     localrule: True
     resources:
         login_jobs=1,
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)
+
+
+rule recommend:
+    """The model to use, chosen on validation rows."""
+    input:
+        graph.if_damaged,
+        table=upstream("download", "table.parquet"),
+        splits=upstream("split", "splits.safetensors"),
+        models=upstream("train", "seed-{first}.safetensors"),
+        scores=upstream("sweep", "metrics.parquet"),
+    output:
+        model="results/store/recommend/summary.{key}/model",
+        reasons="results/store/recommend/summary.{key}/recommendation.json",
+        receipt="results/store/recommend/summary.{key}/receipt.json",
+    log:
+        "logs/recommend/summary.{key}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
+    run:
+        session.execute(wildcards)

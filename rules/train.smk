@@ -1,12 +1,17 @@
 rule train:
-    """One method on one dataset, with a block of seeds stacked."""
+    """One method on one dataset, for a block of seeds. The other seeds' models lie beside the first's."""
     input:
-        plan.inputs("train"),
+        graph.if_damaged,
+        features=upstream("split", "features.parquet"),
+        splits=upstream("split", "splits.safetensors"),
     output:
-        "results/store/train/{job}/receipt.json",
+        model="results/store/train/{dataset}/{method}/{first}-{last}.{key}/seed-{first}.safetensors",
+        receipt="results/store/train/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     log:
-        "logs/train/{job}.log",
+        "logs/train/{dataset}/{method}/{first}-{last}.{key}.log",
+    group:
+        short_jobs
     resources:
-        **cluster.resources("train", plan.job),
+        **cluster.resources(graph.job),
     run:
-        plan.execute(rule, wildcards)
+        session.execute(wildcards)

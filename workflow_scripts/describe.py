@@ -1,5 +1,15 @@
-from robustsurv.benchmark.execute import main
-from robustsurv.benchmark.stages.describe import describe
+"""Average the first seed's curves and bands, for the report's figures."""
 
-if __name__ == "__main__":
-    main(describe)
+import json
+from pathlib import Path
+
+from robustsurv.benchmark.specs.scores import DescribeSpec
+from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.benchmark.stages.describe import describe
+from robustsurv.benchmark.stages.trained import open_model
+
+
+def run(spec: DescribeSpec, out: Path) -> None:
+    member = read_block(spec.split)[0]
+    description = describe(spec, open_model(spec, spec.models, member.seed), member)
+    (out / "description.json").write_text(json.dumps(description, allow_nan=False))

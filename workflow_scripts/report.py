@@ -1,5 +1,10 @@
-from robustsurv.benchmark.execute import main
+"""Draw the figures, and write them with the tables and the studies into one page."""
+
+from pathlib import Path
+
+from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.report.build import report
 
-if __name__ == "__main__":
-    main(report)
+
+def run(spec: ReportSpec, out: Path) -> None:
+    report(spec, out)

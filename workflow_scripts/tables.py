@@ -1,5 +1,10 @@
-from robustsurv.benchmark.execute import main
-from robustsurv.benchmark.stages.tables import tables
+"""Collect the sweeps, and write the scores, the ranks, their tests and the tables."""
 
-if __name__ == "__main__":
-    main(tables)
+from pathlib import Path
+
+from robustsurv.benchmark.specs.summaries import TablesSpec
+from robustsurv.benchmark.stages.tables import collect, write_summaries
+
+
+def run(spec: TablesSpec, out: Path) -> None:
+    write_summaries(collect(spec), out)

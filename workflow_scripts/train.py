@@ -1,5 +1,16 @@
-from robustsurv.benchmark.execute import main
-from robustsurv.benchmark.stages.train import train
+"""Train one method on a block of seeds, and store a model for each."""
 
-if __name__ == "__main__":
-    main(train)
+from pathlib import Path
+
+from robustsurv.benchmark.specs.train import TrainSpec
+from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.benchmark.stages.train import candidates, check_method, store_block
+
+
+def check(spec: TrainSpec) -> None:
+    check_method(spec)
+
+
+def run(spec: TrainSpec, out: Path) -> None:
+    block, (model,) = read_block(spec.split), candidates(spec)
+    store_block(block, model.fit_splits([member.split for member in block], spec.seeds), out)

@@ -1,12 +1,10 @@
 cores: all
 keep-going: true
 scheduler: greedy
-# Keyed paths and receipts decide what runs, so Snakemake's own bookkeeping is off.
+# Keys and checksums decide what is out of date, so Snakemake need not compare code or parameters.
 rerun-triggers: [mtime]
 ignore-incomplete: true
-drop-metadata: true
 # Snakemake's lock outlives kill -9. The Snakefile takes one that the operating system frees.
 nolock: true
-# Rules start their jobs from a fork server (benchmark/launch.py), not from a second Snakemake.
+# Rules start their jobs from a fork server of robustsurv's, not from a second Snakemake.
 force-use-threads: true
-quiet: [rules, progress, host, reason]

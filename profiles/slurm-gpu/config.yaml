@@ -10,6 +10,10 @@ slurm-logdir: logs/slurm
 slurm-delete-logfiles-older-than: 0 # never: the plugin would delete a user's logs too
 # Otherwise the command passes through a second shell, which expands any $ in a folder's name.
 slurm-pass-command-as-script: true
+# A dataset's short jobs share one Slurm job. If one of them fails, the others' results stay.
+keep-incomplete: true
+set-resource-scopes: [turn=local]
 resources:
+  turn: 1 # jobs at once within one Slurm job
   login_jobs: 2 # small jobs at once on the machine that submits
   gpu: 8 # held at once, one per job

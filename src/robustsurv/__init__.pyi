@@ -7,4 +7,5 @@ from .data.preprocessing import Preprocessor as Preprocessor
 from .models.imported import from_sksurv as from_sksurv
 from .models.imported import from_torch as from_torch
 from .models.saving import load as load
+from .runs.opening import open_run as open_run
 from .threat import Threat as Threat

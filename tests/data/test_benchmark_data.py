@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from robustsurv.benchmark.stages.download import download
 from SurvSet.data import SurvLoader
 
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.benchmark.stages.download import download
 from robustsurv.benchmark.stages.split import split
 from robustsurv.data.catalogue import DATASETS, REPEATS, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT

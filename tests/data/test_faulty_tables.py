@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from robustsurv.benchmark.stages.download import download
 
 from robustsurv.benchmark.parameters import read_parameters, validate, validated
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.stages.download import download
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.catalogue.entry import Mends
 from robustsurv.data.survset import load_survset

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import Threat, load
-from robustsurv.benchmark.assess import assessment_parameters
+from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.cli import main

@@ -1,4 +1,4 @@
-from robustsurv.benchmark.assess import assessment_parameters, claim_folder
+from robustsurv.assessment.assess import assessment_parameters, claim_folder
 
 
 def test_patients_stay_out_of_git_in_a_folder_that_was_in_use(tmp_path):

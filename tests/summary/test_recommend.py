@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from report.examples import made_up_run, simulated_block
 
-from robustsurv.benchmark.evidence import LEVEL, Evidence, association
-from robustsurv.benchmark.stages.recommend import choose, recommend
+from robustsurv.assessment.evidence import LEVEL, Evidence, association
+from robustsurv.assessment.recommend import choose, recommend
 from robustsurv.report.answer import answer
 
 LINKED, UNLINKED = (Evidence(p_value, events=25, overlap=1 / 3) for p_value in (0.001, 0.4))

@@ -6,9 +6,9 @@ import pytest
 from workflow.project import TINY
 
 from robustsurv import registry
-from robustsurv.benchmark import keys
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.running import keys
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
-from robustsurv.benchmark import store
 from robustsurv.benchmark.ownership import remember, remove_written, vacate
+
+from robustsurv.benchmark.running import store
 
 FIGURES = Path("results/figures")
 

@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.xdist_group("workflow")
 
 REPORT = """
-from robustsurv.benchmark.execute import main
+from robustsurv.benchmark.running.execute import main
 
 def report(parameters, inputs, out):
     (out / "report.html").write_text(" ".join(inputs) + (inputs["tables"] / "summary.md").read_text())

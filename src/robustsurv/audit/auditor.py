@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robustsurv.benchmark.keys import digest, file_checksum
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
-from robustsurv.benchmark.terminal import say
+from robustsurv.benchmark.running.checksums import digest, file_checksum
+from robustsurv.benchmark.running.terminal import say
 from robustsurv.errors import InputError, RobustSurvError
 
 SCRIPTS = WORKFLOW / "audit"

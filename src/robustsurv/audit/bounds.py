@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 
 from robustsurv.audit.auditor import Auditor
-from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.benchmark.specs.scores import SweepSpec
+from robustsurv.benchmark.stages.blocks import model_file, read_block
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.output import output_bounds
@@ -20,7 +20,6 @@ from robustsurv.errors import InputError
 from robustsurv.models.saving import load
 from robustsurv.outcomes import Array
 from robustsurv.registry import MODELS
-from robustsurv.threat import Threat
 
 BOUNDERS = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown}
 # Of 1 + the size of a row's larger end. Sums in float64 differ by about 1e-15 when their order does.
@@ -29,17 +28,17 @@ TOLERANCE = 1e-10
 Ends = Mapping[str, Array]
 
 
-def audit_bounds(sweeps: Sequence[Job], auditor: Auditor, rows: int, out: Path) -> bool:
+def audit_bounds(sweeps: Sequence[SweepSpec], auditor: Auditor, rows: int, out: Path) -> bool:
     """Check up to `rows` scored rows of each network at every eps. Write the outcome; say if all agree."""
-    networks = [job for job in sweeps if MODELS[_model_name(job)].network]
+    networks = [spec for spec in sweeps if spec.model in MODELS and MODELS[spec.model].network]
     if not networks:
         raise InputError("parameters: methods: none is a network, so auto_LiRPA has nothing to check.")
     questions, answers = auditor.work / "bounds/questions", auditor.work / "bounds/answers"
     shutil.rmtree(questions.parent, ignore_errors=True)
     questions.mkdir(parents=True)
     ours: list[tuple[dict[str, Any], str, Ends]] = []
-    for job in networks:
-        for place, model, region in _cases(job, auditor.folder, rows):
+    for spec in networks:
+        for place, model, region in _cases(spec, auditor.folder, rows):
             file = f"{len(ours)}.npz"
             np.savez(questions / file, allow_pickle=False, **question(model.state_, region))
             ours.append((place, file, our_ends(model, region)))
@@ -48,7 +47,7 @@ def audit_bounds(sweeps: Sequence[Job], auditor: Auditor, rows: int, out: Path) 
         place | row for place, file, ends in ours for row in compare(ends, dict(np.load(answers / file)))
     )
     shutil.rmtree(questions.parent)
-    write_outcome(table, sorted(set(map(_method, sweeps)) - set(map(_method, networks))), out)
+    write_outcome(table, sorted({spec.method for spec in sweeps} - {spec.method for spec in networks}), out)
     return not table["disagreements"].any()
 
 
@@ -111,27 +110,19 @@ def write_outcome(table: pd.DataFrame, unchecked: Sequence[str], out: Path) -> N
     (out / "bounds.md").write_text("\n\n".join(parts) + "\n")
 
 
-def _cases(job: Job, folder: Path, rows: int) -> Iterator[tuple[dict[str, Any], Any, Region]]:
+def _cases(spec: SweepSpec, folder: Path, rows: int) -> Iterator[tuple[dict[str, Any], Any, Region]]:
     """Each seed's model, with a sample of its rows repeated once for every eps."""
-    threat, radii = Threat(**job.parameters["threat"]), [eps for eps in job.parameters["eps"] if eps > 0]
+    threat, radii = spec.threat, [eps for eps in spec.eps if eps > 0]
     if not radii:
         raise InputError("parameters: eps: none is above 0, so there is no bound to check.")
-    for member in read_block(folder / job.inputs["split"].output):
-        model = load(folder / job.inputs["models"].output / member.model_file)
-        frame = member.scored(job.parameters["scoring"]["rows"]).frame
+    for member in read_block(folder / spec.split):
+        model = load(folder / spec.models / model_file(member.seed))
+        frame = member.scored(spec.rows).frame
         frame = frame.sample(min(rows, len(frame)), random_state=member.seed)
         # auto_LiRPA knows only boxes, so changes of category are left out.
         boxes = [model.region(frame, threat.scaled(eps)) for eps in radii]
         x, below, above = (
             torch.cat([getattr(b, side) for b in boxes], 1) for side in ("x", "below", "above")
         )
-        place = {"dataset": member.dataset, "method": _method(job), "seed": member.seed}
+        place = {"dataset": member.dataset, "method": spec.method, "seed": member.seed}
         yield place, model, Region(x, below, above)
-
-
-def _method(sweep: Job) -> str:
-    return sweep.parameters["method"]
-
-
-def _model_name(sweep: Job) -> str:
-    return sweep.inputs["models"].parameters["model"]

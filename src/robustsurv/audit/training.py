@@ -3,20 +3,19 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustsurv.audit.auditor import Auditor
-from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.keys import digest
+from robustsurv.benchmark.running.checksums import digest
+from robustsurv.benchmark.specs.scores import SweepSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
 from robustsurv.benchmark.stages.sweep import sweep
+from robustsurv.benchmark.stages.trained import open_model
 from robustsurv.errors import InputError
 from robustsurv.models.network import time_scale
-from robustsurv.models.saving import load
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
@@ -24,27 +23,21 @@ PUBLISHED = "sawar_as_published"
 _OPTIONS = ("hidden", "epochs", "batch_size", "learning_rate", "robust_weight", "ramp_start", "ramp_length")
 
 
-def audit_training(sweeps: Sequence[Job], auditor: Auditor, out: Path) -> None:
+def audit_training(sweeps: Sequence[SweepSpec], auditor: Auditor, out: Path) -> None:
     """Give every seed of the method `sawar` a published twin, and write the scores of all."""
     (auditor.work / "training").mkdir(parents=True, exist_ok=True)
-    twins = {
-        job: [
-            _ask(job, member, auditor) for member in read_block(auditor.folder / job.inputs["split"].output)
-        ]
-        for job in sweeps
-        if job.parameters["method"] == "sawar"
-    }
-    auditor.answer([answer for block in twins.values() for *_, answer in block])
-    scores = []
-    for job in sweeps:
-        scores.append(_score(job, auditor.folder, job.parameters["method"]))
-        with TemporaryDirectory() as models:
-            for member, model, answer in twins.get(job, ()):
-                model.restore(model.preprocessor_, model.state_ | dict(np.load(answer)), member.seed)
-                model.save(Path(models, member.model_file))
-            if job in twins:
-                scores.append(_score(job, auditor.folder, PUBLISHED, Path(models)))
-    write_outcome(pd.concat(scores), out)
+    scores, twins = [], []
+    for spec in sweeps:
+        for member in read_block(auditor.folder / spec.split):
+            model = open_model(spec, auditor.folder / spec.models, member.seed)
+            scores.append(sweep(spec, model, member))
+            if spec.method == "sawar":
+                twins.append((spec, member, model, _ask(model, member, auditor)))
+    auditor.answer([answer for *_, answer in twins])
+    for spec, member, model, answer in twins:
+        model.restore(model.preprocessor_, model.state_ | dict(np.load(answer)), member.seed)
+        scores.append(sweep(spec, model, member).assign(method=PUBLISHED))
+    write_outcome(pd.concat(scores).drop(columns="rows"), out)
 
 
 def question(model: Any, member: SeedSplit) -> dict[str, Array]:
@@ -91,27 +84,14 @@ def write_outcome(scores: pd.DataFrame, out: Path) -> None:
     (out / "training.md").write_text("\n\n".join(parts) + "\n")
 
 
-def _ask(job: Job, member: SeedSplit, auditor: Auditor) -> tuple[SeedSplit, Any, Path]:
-    """Write one seed's question. Gives our model, and the place of the answer."""
-    model = load(auditor.folder / job.inputs["models"].output / member.model_file)
+def _ask(model: Any, member: SeedSplit, auditor: Auditor) -> Path:
+    """Write one seed's question, and give the place of the answer."""
     arrays = question(model, member)
     code = auditor.key("requirements.txt", "networks.py", "train_sawar.py")
     stem = auditor.work / "training" / f"{member.dataset}-{member.seed}-{digest([code, _checksums(arrays)])}"
     np.savez(f"{stem}.question.npz", allow_pickle=False, **arrays)
-    return member, model, Path(f"{stem}.answer.npz")
+    return Path(f"{stem}.answer.npz")
 
 
 def _checksums(arrays: Mapping[str, Array]) -> dict[str, str]:
     return {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in arrays.items()}
-
-
-def _score(job: Job, folder: Path, method: str, models: Path | None = None) -> pd.DataFrame:
-    """What the benchmark's sweep gives for the job's own models, or for other `models` in their place."""
-    inputs = {role: folder / source.output for role, source in job.inputs.items()}
-    with TemporaryDirectory() as scratch:
-        sweep(
-            {**job.parameters, "method": method},
-            inputs | ({"models": models} if models else {}),
-            Path(scratch),
-        )
-        return pd.read_parquet(Path(scratch, "metrics.parquet")).drop(columns="rows")

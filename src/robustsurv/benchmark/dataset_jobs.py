@@ -1,38 +1,163 @@
 """The jobs of one dataset, from its table to its scores."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import asdict
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PUBLISHED
+from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.schema import Parameters, Settings
+from robustsurv.benchmark.specs.base import MethodSpec
+from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, SplitSpec, TableSpec
+from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
+from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
+from robustsurv.entries import Entry
 from robustsurv.errors import InputError
-from robustsurv.registry import ATTACKS, DEFENCES, METRICS, MODELS
+from robustsurv.registry import ATTACKS, DEFENCES, MODELS
 
 # Seeds train in fixed blocks, so that more seeds leave the finished blocks as they are.
 SEEDS_PER_BLOCK = 5
 _DEFENCE_OPTIONS = ("robust_weight", "ramp_start", "ramp_length")
 # Planning does not open a user's file, so its size stands in for its number of rows.
 _BYTES_PER_ROW = 80
+# Nothing is known of a plug-in's speed, so it counts as our slowest.
+_PLUGIN_COST = 18
 
 
-def dataset_jobs(parameters: Parameters, dataset: str) -> Iterator[Job]:
-    settings, table = parameters.settings(dataset), _table(parameters, dataset)
-    yield table
-    for first in range(0, parameters.seeds, SEEDS_PER_BLOCK):
-        seeds = list(range(first, min(first + SEEDS_PER_BLOCK, parameters.seeds)))
-        split = _split(table, settings, seeds)
-        yield split
-        for method in parameters.methods:
-            train = _train(parameters, settings, method, split)
-            yield train
-            yield sweep_job(parameters, settings, train)
-            if first == 0 and parameters.report:
-                yield _describe(parameters, settings, train)
+@dataclass(frozen=True)
+class DatasetPlanner:
+    """`facts` describes each plug-in, by its key in the parameters."""
+
+    dataset: str
+    parameters: Parameters
+    facts: Mapping[str, Facts]
+    project: Path
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.parameters.settings(self.dataset)
+
+    def jobs(self) -> Iterator[Job[Any]]:
+        parameters = self.parameters
+        yield (table := self._catalogue_table() if self.dataset in DATASETS else self._file_table())
+        for first in range(0, parameters.seeds, SEEDS_PER_BLOCK):
+            seeds = tuple(range(first, min(first + SEEDS_PER_BLOCK, parameters.seeds)))
+            yield (split := self._split(table, seeds))
+            for method in parameters.methods:
+                yield (train := self._train(method, split))
+                yield self.sweep(train)
+                if first == 0 and parameters.report:
+                    yield self._describe(train)
+
+    def sweep(self, train: Job[TrainSpec]) -> Job[SweepSpec]:
+        parameters, scoring = self.parameters, self.parameters.scoring
+        spec = SweepSpec(
+            **self._trained(train),
+            attacks=parameters.chosen("attack"),
+            metrics=parameters.chosen("metric"),
+            protocol=scoring.protocol,
+            exact_seconds=scoring.exact_seconds,
+        )
+        work = sum(_cost(attack.source, ATTACKS) for attack in spec.attacks) * len(spec.eps) / 50
+        # Only search attacks a model from outside, and that takes many more predictions.
+        cost = 0.3 + work * _size(train) * (1 if spec.model in MODELS else _PLUGIN_COST)
+        if scoring.exact_seconds:
+            scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
+            cost += scoring.exact_seconds * scored * len(spec.eps)
+        return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=cost)
+
+    def _file_table(self) -> Job[FileSpec]:
+        file = self.parameters.files[self.dataset]
+        path = existing_file(file.path, f"files.{self.dataset}.path")
+        options = file.model_dump(exclude={"path"}, exclude_defaults=True)
+        spec = FileSpec(dataset=self.dataset, file=path, format=path.suffix.lower(), options=options)
+        return Job(spec, given={"file": path}, rows=path.stat().st_size // _BYTES_PER_ROW, cost=0.5)
+
+    def _catalogue_table(self) -> Job[CatalogueSpec]:
+        dataset, parameters = self.dataset, self.parameters
+        entry, published = DATASETS[dataset], self.settings.data.split == "published"
+        if not (published and parameters.scoring.protocol == "published"):
+            sound_entry(dataset, "parameters: datasets: ")
+        if not published and dataset not in parameters.per_dataset:
+            # Settings left under the name of the table that this one replaces would be ignored in silence.
+            for name in parameters.per_dataset.keys() & DATASETS:
+                if DATASETS[name].replacement == dataset:
+                    sound_entry(name, "parameters: per_dataset: ")
+        # The published split is one of SurvSet's own rows and values.
+        mends = None if published else asdict(entry.mends)
+        return Job(
+            CatalogueSpec(dataset=dataset, checksum=entry.checksum, mends=mends), rows=entry.rows, cost=0.2
+        )
+
+    def _split(self, table: Job[TableSpec], seeds: tuple[int, ...]) -> Job[SplitSpec]:
+        data, entry = self.settings.data, DATASETS.get(self.dataset)
+        spec = SplitSpec(
+            dataset=self.dataset,
+            seeds=seeds,
+            table=table.folder,
+            events=entry.events if entry else (1,),
+            drop=dict.fromkeys(data.drop, "named in data.drop")
+            | (entry.removed if entry and data.drop_leaks else {}),
+            published=_published_parts(self.dataset) if data.split == "published" else None,
+            **data.model_dump(include={"shares", "impute", "scale", "time_divisor"}),
+        )
+        return Job(spec, [table], rows=table.rows, cost=0.3)
+
+    def _train(self, name: str, split: Job[SplitSpec]) -> Job[TrainSpec]:
+        method, settings = self.parameters.method(name), self.settings
+        model = str(method.model)
+        facts = self.facts.get(f"per_method.{name}.model") or Facts(
+            description="", network=MODELS[model].network
+        )
+        if method.defences and not facts.network:
+            raise InputError(
+                f"parameters: per_method.{name}: {model} is not a network, so it takes no defence."
+            )
+        defended = bool(method.defences) or facts.defended
+        options: dict[str, Any] = {}
+        if facts.network:
+            unused = {"eps"} if defended else {"eps", *_DEFENCE_OPTIONS}
+            options = settings.training.model_dump(exclude_none=True, exclude=unused)
+            options["device"] = self.parameters.device
+        if method.defences:
+            options["defence"] = method.defence
+        if defended:
+            options["threat"] = asdict(settings.threat.unit().scaled(settings.training.eps))
+        spec = TrainSpec(
+            dataset=self.dataset,
+            seeds=split.spec.seeds,
+            method=name,
+            split=split.folder,
+            model=model,
+            options=options | method.options,
+            grid=method.grid,
+            folds=method.folds if method.grid else None,
+        )
+        cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in method.defences), default=1)
+        cost *= math.prod(map(len, method.grid.values())) * (spec.folds or 1) * _size(split)
+        return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost)
+
+    def _describe(self, train: Job[TrainSpec]) -> Job[DescribeSpec]:
+        spec = DescribeSpec(**self._trained(train), training_eps=self.settings.training.eps)
+        return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=0.5)
+
+    def _trained(self, train: Job[TrainSpec]) -> dict[str, Any]:
+        return trained_fields(train) | {
+            "rows": self.parameters.scoring.rows,
+            "threat": self.settings.threat.unit(),
+            "eps": self.parameters.eps,
+        }
+
+
+def trained_fields(train: Job[TrainSpec]) -> dict[str, Any]:
+    """What a later job needs in order to open this one's models."""
+    return {field: getattr(train.spec, field) for field in MethodSpec.model_fields} | {"models": train.folder}
 
 
 def existing_file(path: str, key: str) -> Path:
@@ -41,127 +166,20 @@ def existing_file(path: str, key: str) -> Path:
     return Path(path)
 
 
-def _table(parameters: Parameters, dataset: str) -> Job:
-    if dataset in DATASETS:
-        return _catalogue_table(parameters, dataset)
-    file = parameters.files[dataset]
-    path = existing_file(file.path, f"files.{dataset}.path")
-    own = {"format": path.suffix.lower(), "options": file.model_dump(exclude={"path"}, exclude_defaults=True)}
-    modules, rows = ["robustsurv.benchmark.stages.cohort_file"], path.stat().st_size // _BYTES_PER_ROW
-    return Job("download", dataset, own, modules=modules, rows=rows, cost=0.5, given={"file": path})
+def _published_parts(dataset: str) -> str:
+    published = json.loads((PUBLISHED / "sawar_splits.json").read_bytes())
+    if dataset not in published:
+        raise InputError(
+            f'parameters: data.split: the SAWAR paper has no split of "{dataset}". '
+            "Leave it out, or run the paper's tables with --preset paper."
+        )
+    return published[dataset]
 
 
-def _catalogue_table(parameters: Parameters, dataset: str) -> Job:
-    entry, published = DATASETS[dataset], parameters.settings(dataset).data.split == "published"
-    if not (published and parameters.scoring.protocol == "published"):
-        sound_entry(dataset, "parameters: datasets: ")
-    if not published and dataset not in parameters.per_dataset:
-        # Settings left under the name of the table that this one replaces would be ignored in silence.
-        for name in parameters.per_dataset.keys() & DATASETS:
-            if DATASETS[name].replacement == dataset:
-                sound_entry(name, "parameters: per_dataset: ")
-    own: dict[str, Any] = {"table": dataset, "checksum": entry.checksum}
-    if not published:  # the published split is one of SurvSet's own rows and values
-        own["mends"] = asdict(entry.mends)
-    return Job("download", dataset, own, rows=entry.rows, cost=0.2)
+def _cost(source: str, entries: Mapping[str, Entry]) -> float:
+    return entries[source].cost if source in entries else _PLUGIN_COST
 
 
-def _split(table: Job, settings: Settings, seeds: list[int]) -> Job:
-    dataset, data = table.name, settings.data
-    entry = DATASETS.get(dataset)
-    own = {
-        "dataset": dataset,
-        "seeds": seeds,
-        "events": entry.events if entry else (1,),
-        "drop": dict.fromkeys(data.drop, "named in data.drop")
-        | (entry.removed if entry and data.drop_leaks else {}),
-        **data.model_dump(exclude={"drop", "drop_leaks"}),
-    }
-    if data.split == "published":
-        published = json.loads((PUBLISHED / "sawar_splits.json").read_bytes())
-        if dataset not in published:
-            raise InputError(
-                f'parameters: data.split: the SAWAR paper has no split of "{dataset}". '
-                "Leave it out, or run the paper's tables with --preset paper."
-            )
-        own["parts"] = published[dataset]
-    return Job("split", f"{dataset}/{seeds[0]}-{seeds[-1]}", own, {"table": table}, rows=table.rows, cost=0.3)
-
-
-def _train(parameters: Parameters, settings: Settings, name: str, split: Job) -> Job:
-    method = parameters.method(name)
-    model = MODELS[str(method.model)]
-    named = {method.options.get("defence", method.defence), *method.grid.get("defence", ())}
-    defences = [entry for defence, entry in DEFENCES.items() if defence in named]
-    options: dict[str, Any] = {}
-    if model.network:
-        unused = {"eps"} if defences else {"eps", *_DEFENCE_OPTIONS}
-        options = settings.training.model_dump(exclude_none=True, exclude=unused) | {
-            "device": parameters.device
-        }
-    if defences:
-        options |= {
-            "defence": method.defence,
-            "threat": asdict(settings.threat.unit().scaled(settings.training.eps)),
-        }
-    options |= method.options
-    own: dict[str, Any] = {
-        "model": method.model,
-        "options": options,
-        "code": [entry.target for entry in (model, *defences)],
-    }
-    modules = [entry.module for entry in (model, *defences)]
-    cost = model.cost * max((entry.cost for entry in defences), default=1)
-    if method.grid:
-        own |= {"grid": method.grid, "folds": method.folds}
-        modules.append("robustsurv.analysis.selection")
-        for values in method.grid.values():
-            cost *= len(values)
-        cost *= method.folds
-    dataset, seeds = split.name.split("/")
-    cost *= _size(split)
-    return Job(
-        "train", f"{dataset}/{name}/{seeds}", own, {"split": split}, modules, rows=split.rows, cost=0.3 + cost
-    )
-
-
-def sweep_job(parameters: Parameters, settings: Settings, train: Job) -> Job:
-    attacks = {name: ATTACKS[name] for name in parameters.attacks}
-    metrics = {name: METRICS[name] for name in parameters.metrics}
-    own = {
-        "method": train.name.split("/")[1],
-        "attacks": [[name, entry.target, entry.needs] for name, entry in attacks.items()],
-        "metrics": [[name, entry.target, entry.higher_is_better] for name, entry in metrics.items()],
-        "eps": parameters.eps,
-        "threat": asdict(settings.threat.unit()),
-        "scoring": parameters.scoring.model_dump(),
-    }
-    modules = [entry.module for entry in (*attacks.values(), *metrics.values())]
-    cost = 0.3 + sum(entry.cost for entry in attacks.values()) * len(parameters.eps) * _size(train) / 50
-    if parameters.scoring.exact_seconds:
-        modules.append("robustsurv.bounds.exact")
-        scored = train.rows * max(settings.data.shares[1:]) * len(train.inputs["split"].parameters["seeds"])
-        cost += parameters.scoring.exact_seconds * scored * len(parameters.eps)
-    return Job(
-        "sweep", train.name, own, {**train.inputs, "models": train}, modules, rows=train.rows, cost=cost
-    )
-
-
-def _describe(parameters: Parameters, settings: Settings, train: Job) -> Job:
-    dataset, method, _ = train.name.split("/")
-    own = {
-        "method": method,
-        "eps": parameters.eps,
-        "training_eps": settings.training.eps,
-        "threat": asdict(settings.threat.unit()),
-        "scoring": parameters.scoring.model_dump(),
-    }
-    return Job(
-        "describe", f"{dataset}/{method}", own, {**train.inputs, "models": train}, rows=train.rows, cost=0.5
-    )
-
-
-def _size(job: Job) -> float:
+def _size(job: Job[Any]) -> float:
     """Rough seconds for the job's seeds of a plain network."""
-    seeds = job.inputs.get("split", job).parameters["seeds"]
-    return (0.4 + job.rows / 5000) * (1 + len(seeds) / 3)
+    return (0.4 + job.rows / 5000) * (1 + len(job.spec.seeds) / 3)

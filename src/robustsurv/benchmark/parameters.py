@@ -5,10 +5,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
+from robustsurv.benchmark.fields import validated
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.errors import InputError, unknown
@@ -17,13 +17,17 @@ from robustsurv.errors import InputError, unknown
 def read_parameters(project: Path, preset: str | None = None, settings: Sequence[str] = ()) -> dict[str, Any]:
     """The project's params.yaml (or else the package's), then the preset, then each ``KEY=VALUE``."""
     own = project / "params.yaml"
-    layers = [_read(own if own.exists() else WORKFLOW / "params.yaml")]
+    layers = [read_yaml(own if own.exists() else WORKFLOW / "params.yaml")]
     if preset is not None:
-        presets = {p.stem: p for root in (WORKFLOW, project) for p in sorted(root.glob("presets/*.yaml"))}
-        if preset not in presets:
-            raise InputError(f"--preset: {unknown('preset', preset, presets)}")
-        layers.append(_read(presets[preset]))
+        if preset not in (known := presets(project)):
+            raise InputError(f"--preset: {unknown('preset', preset, known)}")
+        layers.append(read_yaml(known[preset]))
     return reduce(overlay, [*layers, *map(parse_setting, settings)])
+
+
+def presets(project: Path) -> dict[str, Path]:
+    """The package's and the project's, by name."""
+    return {path.stem: path for root in (WORKFLOW, project) for path in sorted(root.glob("presets/*.yaml"))}
 
 
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,32 +44,7 @@ def validate(given: Mapping[str, Any]) -> Parameters:
     return validated(Parameters, given)
 
 
-def validated(schema: type[BaseModel], given: Mapping[str, Any], *under: str) -> Any:
-    """An instance of `schema`, for the keys found `under` a path in params.yaml."""
-    try:
-        return schema.model_validate(given)
-    except ValidationError as error:
-        problems = (_describe(problem, under) for problem in error.errors())
-        raise InputError("\n".join(f"parameters: {problem}" for problem in problems)) from None
-
-
-def _describe(problem: Any, under: Sequence[str]) -> str:
-    key = ".".join(part for part in (*under, *problem["loc"]) if isinstance(part, str))
-    given, limits = problem["input"], problem.get("ctx", {})
-    if problem["type"] == "value_error":
-        message = str(limits["error"])
-    elif problem["type"] == "literal_error":
-        message = unknown("value", given, limits["expected"].split("'")[1::2])
-    elif problem["type"] == "missing":
-        message = "this key is required."
-    elif problem["type"] == "greater_than_equal":
-        message = f"{given} is too small. The nearest valid value is {limits['ge']:g}."
-    else:
-        message = f"{problem['msg']}, not {given!r}."
-    return f"{key}: {message}" if key else message
-
-
-def _read(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     content = _load(path.read_bytes(), str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as 'seeds: 5'.")

@@ -16,7 +16,7 @@ LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
 
-# What the summary rules write into the results folder, under names that do not change.
+# What each summary publishes in the results folder, under names that do not change.
 SUMMARIES = {
     "tables": (
         "headline.csv",
@@ -31,3 +31,8 @@ SUMMARIES = {
     "recommend": ("model", "recommendation.json"),
     "report": ("figures", "report.html"),
 }
+
+
+def run_folder(results: Path) -> Path:
+    """The folder of the run that an absolute results folder belongs to. A copy stands for itself."""
+    return next((folder.parent for folder in (results, results.parent) if folder.name == RESULTS.name), results)

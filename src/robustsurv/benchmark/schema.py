@@ -1,16 +1,36 @@
 """The keys of params.yaml and their valid values. docs/parameters.md explains them."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from robustsurv.benchmark.fields import Count, Name, Names, Positive, Section, Size, check_names, distinct
+from robustsurv.benchmark.fields import (
+    Count,
+    Name,
+    Names,
+    Plugin,
+    Positive,
+    Section,
+    Size,
+    check_names,
+    check_plugin,
+    distinct,
+)
+from robustsurv.benchmark.specs.scores import Choice
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
+
+
+def _check_source(kind: str, source: str, registered: Collection[str], key: str) -> None:
+    if ":" in source or "." in source:
+        check_plugin(source, f"{key}: ")
+    else:
+        check_names(kind, [source], registered, key)
 
 
 def _absolute(path: str) -> str:
@@ -100,6 +120,26 @@ class MethodSettings(Section):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     folds: Annotated[int, Field(ge=2)] = 3
 
+    @property
+    def defences(self) -> list[str]:
+        """Every defence that it tries."""
+        named = self.grid.get("defence", [self.options.get("defence", self.defence)])
+        return [str(name) for name in named if name is not None]
+
+
+class AttackSettings(Section):
+    """A user's attack, as ``module:name``."""
+
+    attack: Plugin
+    options: dict[str, Any] = {}
+
+
+class MetricSettings(Section):
+    """A user's metric, as ``module:name``."""
+
+    metric: Plugin
+    options: dict[str, Any] = {}
+
 
 class Parameters(Settings):
     datasets: Names
@@ -115,7 +155,26 @@ class Parameters(Settings):
     files: dict[Name, File] = {}
     per_dataset: dict[str, Settings] = {}
     per_method: dict[Name, MethodSettings] = {}
+    per_attack: dict[Name, AttackSettings] = {}
+    per_metric: dict[Name, MetricSettings] = {}
     studies: dict[str, Annotated[dict[str, Any], AfterValidator(_absolute_file)]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_plugins(cls, given: Any) -> Any:
+        """``attacks: ["lab:jitter"]`` is short for ``attacks: [jitter]`` with an entry in `per_attack`."""
+        for kind in ("attack", "metric") if isinstance(given, dict) else ():
+            listed, own = given.get(f"{kind}s"), given.get(f"per_{kind}", {})
+            if not (isinstance(listed, list) and isinstance(own, dict)):
+                continue
+            for source in (each for each in listed if isinstance(each, str) and ":" in each):
+                name = check_plugin(source, f"{kind}s: ").partition(":")[2]
+                settings = {kind: source} | (own[name] if isinstance(own.get(name), dict) else {})
+                if settings[kind] != source:
+                    raise InputError(f'{kind}s: two are called "{name}". Name one under per_{kind}.')
+                listed, own = [name if each == source else each for each in listed], own | {name: settings}
+                given = given | {f"{kind}s": listed, f"per_{kind}": own}
+        return given
 
     @model_validator(mode="after")
     def _known_names(self) -> Self:
@@ -126,20 +185,30 @@ class Parameters(Settings):
         check_names("dataset", self.per_dataset, [*DATASETS, *self.files], "per_dataset")
         if self.recommend and len(self.datasets) > 1:
             raise InputError("recommend: a model is recommended for one dataset. List only one.")
+        for name in (name for name in self.methods if ":" in name):
+            raise InputError(
+                f'methods: give "{name}" a name, and say what it is: methods: [mine], with '
+                f'per_method: {{mine: {{model: "{name}"}}}} or {{mine: {{model: exponential, defence: "{name}"}}}}.'
+            )
+        for kind, own, registered in (
+            ("attack", self.per_attack, ATTACKS),
+            ("metric", self.per_metric, METRICS),
+        ):
+            for name in own.keys() & registered.keys():
+                raise InputError(f'per_{kind}: "{name}" is a built-in {kind}. Give yours another name there.')
+        for name, method in self.per_method.items():
+            if name not in METHODS and method.defence and not method.model:
+                raise InputError(f"per_method.{name}: name the model to defend, such as model: exponential.")
         check_names("method", self.methods, [*METHODS, *defined], "methods")
-        check_names("attack", self.attacks, ATTACKS, "attacks")
-        check_names("metric", self.metrics, METRICS, "metrics")
+        check_names("attack", self.attacks, [*ATTACKS, *self.per_attack], "attacks")
+        check_names("metric", self.metrics, [*METRICS, *self.per_metric], "metrics")
         check_names("study", self.studies, STUDIES, "studies")
         check_names("method", self.per_method, [*METHODS, *defined], "per_method")
         for name in self.per_method:
             method = self.method(name)
-            check_names("model", [str(method.model)], MODELS, f"per_method.{name}.model")
-            if method.defence:
-                check_names("defence", [method.defence], DEFENCES, f"per_method.{name}.defence")
-                if not MODELS[str(method.model)].network:
-                    raise InputError(
-                        f"per_method.{name}: {method.model} is not a network, so it takes no defence."
-                    )
+            _check_source("model", str(method.model), MODELS, f"per_method.{name}.model")
+            for defence in method.defences:
+                _check_source("defence", defence, DEFENCES, f"per_method.{name}.defence")
         return self
 
     def settings(self, dataset: str) -> Settings:
@@ -147,6 +216,16 @@ class Parameters(Settings):
         shared = self.model_dump(include=set(Settings.model_fields))
         own = self.per_dataset.get(dataset, Settings()).model_dump(exclude_unset=True)
         return Settings(**{group: keys | own.get(group, {}) for group, keys in shared.items()})
+
+    def chosen(self, kind: str) -> list[Choice]:
+        """The run's attacks or metrics, each with its code and its options."""
+        own = getattr(self, f"per_{kind}")
+        return [
+            Choice(name=name, source=getattr(own[name], kind), options=own[name].options)
+            if name in own
+            else Choice(name=name, source=name)
+            for name in getattr(self, f"{kind}s")
+        ]
 
     def method(self, name: str) -> MethodSettings:
         """A method with its model and defence filled in."""

@@ -65,9 +65,9 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.benchmark.assess import check_folder, claim_folder, default_folder
+    from robustsurv.assessment.assess import check_folder, claim_folder, default_folder
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.workflow import run_workflow
+    from robustsurv.benchmark.running.workflow import run_workflow
 
     folder = arguments.dir or default_folder(arguments.file)
     check_folder(folder)
@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> int:
 
 def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     """Read the file here as well, so that a mistake is reported before any job; and say how it was read."""
-    from robustsurv.benchmark.assess import DATASET, assessment_parameters, check_splits
+    from robustsurv.assessment.assess import DATASET, assessment_parameters, check_splits
     from robustsurv.benchmark.parameters import validate
     from robustsurv.data.files.cohort import read_cohort
     from robustsurv.data.files.options import CohortOptions

@@ -42,16 +42,14 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.audit.auditor import Auditor
-    from robustsurv.benchmark.lock import locked
-    from robustsurv.benchmark.parameters import validate
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.plan import make_plan
-    from robustsurv.benchmark.run import tables_folder
-    from robustsurv.benchmark.workflow import run_workflow
+    from robustsurv.benchmark.running.lock import locked
+    from robustsurv.benchmark.running.request import Request, results_folder
+    from robustsurv.benchmark.running.workflow import run_workflow
 
     parameters, folder = _parameters(arguments), arguments.dir or Path()
-    tables = RESULTS if arguments.dir else tables_folder(arguments.preset, arguments.set)
-    checked = validate(parameters)
+    tables = RESULTS if arguments.dir else results_folder(arguments.preset, arguments.set)
+    request = Request.of(parameters, tables)
     auditor = Auditor(folder, arguments.environments, arguments.python, arguments.cores)
     auditor.check()
     options = {"profile": arguments.profile, "cores": arguments.cores, "dry_run": arguments.dry_run}
@@ -64,7 +62,7 @@ def run(arguments: Namespace) -> int:
     from robustsurv.data.preprocessing import UnseenCategoryWarning
 
     with chdir(folder):
-        sweeps = [job for job in make_plan(checked, tables).benchmark if job.rule == "sweep"]
+        sweeps = [job.spec for job in request.plan().benchmark if job.rule == "sweep"]
     out, name = folder / tables / "audit", "training" if arguments.training else "bounds"
     # The benchmark has already counted the rows with unseen levels, in provenance.json.
     with locked(folder), warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):

@@ -2,16 +2,20 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from robustsurv.commands.options.running import add_workflow_command
+from robustsurv.errors import InputError
 
 
 def add_parser(commands: Any) -> None:
-    add_workflow_command(
+    parser = add_workflow_command(
         commands, "benchmark", "run what is missing of the benchmark, and print the rank tables", benchmark
     )
+    parser.add_argument("--name", help="keep this run in results/NAME, and version it like the default")
     parser = add_workflow_command(
         commands, "studies", "run what is missing of the studies in params.yaml", studies
     )
@@ -19,23 +23,28 @@ def add_parser(commands: Any) -> None:
 
 
 def benchmark(arguments: Namespace) -> int:
-    from robustsurv.benchmark.workflow import show_to_dvc
+    from robustsurv.benchmark.running.workflow import show_to_dvc
 
-    parameters, folder, tables = _read(arguments)
-    status = _run(arguments, parameters, folder, tables, "benchmark")
+    if arguments.name is None:
+        (parameters, folder, tables), on_start = _read(arguments), None
+    else:
+        parameters, folder, tables, on_start = _read_named(arguments)
+    status = _run(arguments, parameters, folder, tables, "benchmark", on_start)
     if status == 0 and not arguments.dry_run:
         if "DVC_STAGE" in os.environ:
             show_to_dvc(parameters, folder, tables)
             _stand_in_for_report(folder / tables)
         print((folder / tables / "summary.md").read_text(encoding="utf-8"))
         print(f"Results are in {(folder / tables).resolve()}")
+        if arguments.name:
+            print("To record this run beside the default one: dvc repro && git add . && git commit")
     return status
 
 
 def studies(arguments: Namespace) -> int:
     from robustsurv.benchmark.fields import check_names
     from robustsurv.benchmark.parameters import validate
-    from robustsurv.benchmark.workflow import pending_jobs
+    from robustsurv.benchmark.running.workflow import pending_jobs
     from robustsurv.registry import STUDIES
 
     parameters, folder, tables = _read(arguments)
@@ -45,7 +54,7 @@ def studies(arguments: Namespace) -> int:
     status = _run(arguments, parameters | {"studies": chosen}, folder, tables, "studies")
     if status == 0 and not arguments.dry_run:
         # The report shows the studies. But asking for a study never starts the benchmark itself.
-        if [job.rule for job in pending_jobs(parameters, folder, tables, "benchmark")] == ["report"]:
+        if [job.rule for job in pending_jobs(parameters, folder, tables)] == ["report"]:
             status = _run(arguments, parameters, folder, tables, "benchmark")
         print(f"Results are in {(folder / tables / 'studies').resolve()}")
     return status
@@ -55,29 +64,50 @@ def _read(arguments: Namespace) -> tuple[dict[str, Any], Path, Path]:
     """The parameters, the folder of the run, and the summaries' folder inside it."""
     from robustsurv.benchmark.parameters import read_parameters
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.run import tables_folder
+    from robustsurv.benchmark.running.request import results_folder
 
     parameters = read_parameters(Path(), arguments.preset, arguments.set)
-    tables = RESULTS if arguments.dir else tables_folder(arguments.preset, arguments.set)
+    tables = RESULTS if arguments.dir else results_folder(arguments.preset, arguments.set)
     return parameters, arguments.dir or Path(), tables
 
 
-def _run(arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path, goal: str) -> int:
-    from robustsurv.benchmark.lock import end_with
-    from robustsurv.benchmark.workflow import run_workflow
+def _read_named(arguments: Namespace) -> tuple[dict[str, Any], Path, Path, Callable[[], None]]:
+    """As `_read`, and what registers the name once the run can no longer be refused."""
+    from robustsurv.benchmark.named import changes_for, register
+    from robustsurv.benchmark.parameters import read_parameters
+    from robustsurv.benchmark.paths import RESULTS
+
+    if arguments.dir:
+        raise InputError("--name keeps a run in this project's results/, so it does not go with --dir.")
+    name, changes = arguments.name, changes_for(arguments.name, arguments.preset, arguments.set)
+    parameters = read_parameters(Path(), name if changes is None else arguments.preset, arguments.set)
+    return parameters, Path(), RESULTS / name, partial(register, name, changes)
+
+
+def _run(
+    arguments: Namespace,
+    parameters: dict[str, Any],
+    folder: Path,
+    tables: Path,
+    goal: str,
+    on_start: Callable[[], None] | None = None,
+) -> int:
+    from robustsurv.benchmark.running.lock import end_with
+    from robustsurv.benchmark.running.workflow import run_workflow
 
     if "DVC_STAGE" in os.environ:
         end_with(os.getppid())
     options = {"profile": arguments.profile, "cores": arguments.cores, "dry_run": arguments.dry_run}
-    return run_workflow(parameters, folder, tables, goal=goal, **options)
+    return run_workflow(parameters, folder, tables, goal=goal, on_start=on_start, **options)
 
 
 def _stand_in_for_report(results: Path) -> None:
     """DVC insists on every output in dvc.yaml, also under ``report: false``."""
-    from robustsurv.benchmark.ownership import remember
+    from robustsurv.benchmark.running.publishing import remember, summary_places
 
-    for name in ("report.html", "figures/none.txt"):
-        if not (results / name.partition("/")[0]).exists():
-            remember(results, [name])
-            (results / name).parent.mkdir(exist_ok=True)
-            (results / name).write_text("This run has no report. Set report: true in params.yaml.\n")
+    names = ("report.html", "figures/none.txt")
+    if files := [results / name for name in names if not (results / name.partition("/")[0]).exists()]:
+        remember(files, summary_places("report", results))
+        for file in files:
+            file.parent.mkdir(exist_ok=True)
+            file.write_text("This run has no report. Set report: true in params.yaml.\n")

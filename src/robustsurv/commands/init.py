@@ -9,7 +9,14 @@ from typing import Any
 
 from robustsurv.errors import RobustSurvError
 
-_PROJECT_FILES = ("params.yaml", "dvc.yaml", "profiles/cluster.yaml", ".dvcignore")
+_PROJECT_FILES = (
+    "params.yaml",
+    "Snakefile",
+    "dvc.yaml",
+    "profiles/cluster.yaml",
+    "profiles/default/config.yaml",
+    ".dvcignore",
+)
 # Copied last, since `dvc init` refuses a folder that already has .dvc/.
 _PLOT_TEMPLATE = ".dvc/plots/by_eps.json"
 _ONLY_OURS = b"\n# The rest is for robustsurv's own repository."
@@ -19,7 +26,7 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "init",
         help="lay out a versioned project of your own",
-        description="Write params.yaml and dvc.yaml, and set up git and DVC. No file is overwritten, but "
+        description="Write params.yaml, a Snakefile and dvc.yaml, and set up git and DVC. No file is overwritten, but "
         "an existing .gitignore gains the rules that keep cohorts out of git.",
     )
     parser.add_argument("dir", metavar="DIR", type=Path, nargs="?", default=Path(), help="default: here")
@@ -92,6 +99,6 @@ def _copy(name: str, folder: Path) -> None:
     if target.exists() or target.is_symlink():
         print(f"kept     {target} (ours is {WORKFLOW / name})")
         return
-    target.parent.mkdir(exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(WORKFLOW / name, target)
     print(f"created  {target}")

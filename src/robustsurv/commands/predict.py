@@ -41,7 +41,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.benchmark.predict import predict_file
+    from robustsurv.assessment.predict import predict_file
     from robustsurv.benchmark.summary.writing import write_csv
     from robustsurv.data.files.options import ReadingOptions
     from robustsurv.models.saving import load

@@ -27,24 +27,29 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.benchmark import store, unrecorded
-    from robustsurv.benchmark.lock import locked
+    from robustsurv.benchmark.named import named_runs
     from robustsurv.benchmark.parameters import read_parameters, validate
     from robustsurv.benchmark.plan import make_plan
-    from robustsurv.benchmark.run import tables_folder
-    from robustsurv.benchmark.terminal import count
+    from robustsurv.benchmark.running import store, unrecorded
+    from robustsurv.benchmark.running.lock import locked
+    from robustsurv.benchmark.running.request import results_folder
+    from robustsurv.benchmark.running.terminal import count
 
     if not arguments.dir.is_dir():
         raise InputError(f"--dir {arguments.dir}: there is no such folder.")
-    presets = arguments.keep if arguments.all else [None, *arguments.keep]
+    presets = arguments.keep if arguments.all else [None, *named_runs(), *arguments.keep]
     wanted = {preset: validate(read_parameters(Path(), preset)) for preset in presets}
+    project = Path.cwd()
     with chdir(arguments.dir), locked(Path()):
-        plans = [make_plan(parameters, tables_folder(preset, ())) for preset, parameters in wanted.items()]
-        kept = {job.key for plan in plans for job in (*plan.benchmark, *plan.studies)}
+        plans = [
+            make_plan(parameters, results_folder(preset, ()), project)
+            for preset, parameters in wanted.items()
+        ]
+        kept = {job.key for plan in plans for job in plan.jobs}
         unrecorded.restore()
         stored = store.stored_jobs()
         if not (arguments.strict or arguments.all):
-            kept |= store.behind_summaries(stored)
+            kept |= store.behind((key for key, *_ in store.published(stored)), stored)
         old, paths = stored.keys() - kept, store.all_but(kept)
         megabytes = store.size(paths) / 1e6
         for path in () if arguments.all and not arguments.dry_run else paths:

@@ -22,14 +22,14 @@ class SeedSplit:
     split: Split
     test: Cohort
 
-    @property
-    def model_file(self) -> str:
-        """The name of this seed's model in a training job's folder."""
-        return f"seed-{self.seed}.safetensors"
-
     def scored(self, rows: str) -> Cohort:
         """The rows that ``scoring.rows`` names."""
         return self.test if rows == "test" or self.split.validation is None else self.split.validation
+
+
+def model_file(seed: int) -> str:
+    """The name of a seed's model in a training job's folder."""
+    return f"seed-{seed}.safetensors"
 
 
 def write_block(

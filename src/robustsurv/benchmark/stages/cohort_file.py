@@ -1,17 +1,14 @@
 """A user's file in the data store, with numbers in place of its identifiers."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from robustsurv.data.files.cohort import read_cohort
+from robustsurv.data.files.cohort import FileCohort
 
 
-def store(parameters: Mapping[str, Any], file: Path, out: Path) -> None:
-    cohort = read_cohort(file, **parameters["options"])
+def write_cohort(cohort: FileCohort, out: Path) -> None:
     outcomes = {
         "pid": cohort.patient,
         "time": cohort.outcomes.time,

@@ -1,19 +1,18 @@
 """What the figures show of one method's first model: averages over rows on a fixed grid, never a row."""
 
-import json
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import CensoredData, ecdf
 
-from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.benchmark.specs.scores import DescribeSpec
+from robustsurv.benchmark.stages.blocks import SeedSplit
 from robustsurv.bounds.crown import crown
-from robustsurv.models.saving import load
+from robustsurv.errors import UnsupportedError
+from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
 
@@ -25,17 +24,15 @@ RISK_GROUPS = 5
 SMALLEST_GROUP = 10
 
 
-def describe(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    member = read_block(inputs["split"])[0]
-    model = load(inputs["models"] / member.model_file)
-    cohort = member.scored(parameters["scoring"]["rows"])
+def describe(spec: DescribeSpec, model: SurvivalModel, member: SeedSplit) -> dict[str, Any]:
+    cohort = member.scored(spec.rows)
     times = time_grid(member.split.train.outcomes)
-    survival = model.predict_survival(cohort.frame, times)
-    description = {
-        "dataset": member.dataset,
-        "method": parameters["method"],
-        "seed": member.seed,
-        "rows": len(cohort),
+    place = {"dataset": spec.dataset, "method": spec.method, "seed": member.seed, "rows": len(cohort)}
+    try:
+        survival = model.predict_survival(cohort.frame, times)
+    except UnsupportedError as error:
+        return place | {"no_curves": str(error)}
+    description = place | {
         "times": times.tolist(),
         "kaplan_meier": observed_survival(cohort.outcomes, times),
         "mean": _listed(survival.mean(axis=0)),
@@ -46,8 +43,8 @@ def describe(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Pat
         },
     }
     if "bounds" in model.abilities:
-        description |= _under_error(model, cohort.frame, times, parameters)
-    (out / "description.json").write_text(json.dumps(description, allow_nan=False))
+        description |= _under_error(model, cohort.frame, times, spec)
+    return description
 
 
 def time_grid(train: Outcomes) -> Array:
@@ -111,14 +108,12 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
     return widths
 
 
-def _under_error(
-    model: Any, frame: pd.DataFrame, times: Array, parameters: Mapping[str, Any]
-) -> dict[str, Any]:
-    unit, headline = Threat(**parameters["threat"]), parameters["training_eps"]
+def _under_error(model: Any, frame: pd.DataFrame, times: Array, spec: DescribeSpec) -> dict[str, Any]:
+    unit, headline = spec.threat, spec.training_eps
     risk = model.predict(frame)
     sample, few = (frame.iloc[_across(risk, count)] for count in (BAND_ROWS, COLUMN_ROWS))
     bands = []
-    for eps in _few_radii(parameters["eps"], headline):
+    for eps in _few_radii(spec.eps, headline):
         threat = unit.scaled(eps)
         low, high = model.survival_bounds(sample, times, threat)
         worst = model.predictor_.band(model.region(sample, threat), crown).high.survival(times)

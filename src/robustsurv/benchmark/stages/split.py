@@ -1,14 +1,13 @@
-"""Split a table once per seed, and fit each split's preprocessing on its training rows."""
+"""Dividing a stored table's patients, and noting what that did to the data."""
 
 import json
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.stages.blocks import write_block
+from robustsurv.benchmark.specs.data import SplitSpec
 from robustsurv.data.new_rows import UnseenCategoryWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
@@ -19,65 +18,67 @@ from robustsurv.outcomes import Array, as_outcomes
 _PUBLISHED_TIME_OFFSET = 1e-5
 
 
-def split(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    table, features, reading = _read(inputs["table"])
-    published = parameters["split"] == "published"
-    cohort = _cohort(table, features, parameters, _PUBLISHED_TIME_OFFSET if published else 0)
-    seeds = parameters["seeds"]
-    if published:
-        part = np.array(["012".find(code) for code in parameters["parts"]])
-        cohort, parts = cohort[part >= 0], [part[part >= 0]] * len(seeds)
-        # The paper gives a column to every level of the complete rows, in whichever part it occurs.
-        frame = cohort.frame.apply(lambda c: c.cat.remove_unused_categories() if c.dtype == "category" else c)
-        cohort = Cohort(frame, cohort.outcomes, cohort.weight, cohort.patient)
+def read_table(spec: SplitSpec) -> tuple[Cohort, dict[str, Any]]:
+    """The rows, and the notes from reading a user's file."""
+    table = pd.read_parquet(spec.table / "table.parquet")
+    if (spec.table / "reading.json").exists():
+        features = pd.read_parquet(spec.table / "features.parquet")
+        reading = json.loads((spec.table / "reading.json").read_bytes())
     else:
-        parts = [assign_parts(cohort, parameters["shares"], seed) for seed in seeds]
-    options = {"impute": parameters["impute"], "scale": parameters["scale"]}
-    preprocessors = [
-        Preprocessor(**options, levels="declared" if published else "seen").fit(cohort.frame[part == 0])
+        features, reading = table.drop(columns=["pid", "time", "event"]), {}
+    for name in spec.drop:
+        if name not in features:
+            raise InputError(f"{spec.dataset}: data.drop: {unknown('column', name, features)}")
+    time = (table["time"] + (_PUBLISHED_TIME_OFFSET if spec.published else 0)) / spec.time_divisor
+    outcomes = as_outcomes(pd.DataFrame({"time": time, "event": table["event"].isin(spec.events)}))
+    patient = pd.factorize(table["pid"])[0]
+    return Cohort(features.drop(columns=list(spec.drop)), outcomes, np.ones(len(table)), patient), reading
+
+
+def divide(spec: SplitSpec, cohort: Cohort) -> tuple[Cohort, list[Array]]:
+    """The rows that are used, and for each seed their parts: 0 trains, 1 validates and 2 tests."""
+    if not spec.published:
+        return cohort, [assign_parts(cohort, spec.shares, seed) for seed in spec.seeds]
+    part = np.array(["012".find(code) for code in spec.published])
+    cohort = cohort[part >= 0]
+    # The paper gives a column to every level of the complete rows, in whichever part it occurs.
+    frame = cohort.frame.apply(lambda c: c.cat.remove_unused_categories() if c.dtype == "category" else c)
+    return Cohort(frame, cohort.outcomes, cohort.weight, cohort.patient), [part[part >= 0]] * len(spec.seeds)
+
+
+def fit_preprocessors(spec: SplitSpec, cohort: Cohort, parts: Sequence[Array]) -> list[Preprocessor]:
+    return [
+        Preprocessor(
+            impute=spec.impute, scale=spec.scale, levels="declared" if spec.published else "seen"
+        ).fit(cohort.frame[part == 0])
         for part in parts
     ]
-    write_block(out, parameters["dataset"], cohort, seeds, parts, preprocessors)
-    notes = {
-        "dataset": parameters["dataset"],
+
+
+def notes(
+    spec: SplitSpec,
+    cohort: Cohort,
+    parts: Sequence[Array],
+    preprocessors: Sequence[Preprocessor],
+    reading: Mapping[str, Any],
+    left_out: int,
+) -> dict[str, Any]:
+    """The dataset's entry in provenance.json."""
+    return {
+        "dataset": spec.dataset,
         "rows": len(cohort),
         "patients": len(set(cohort.patient)),
         "events": int(cohort.outcomes.event.sum()),
         "columns": cohort.frame.shape[1],
-        "rows_left_out": len(table) - len(cohort) + reading.get("rows_left_out", 0),
-        "dropped": reading.get("dropped", {}) | parameters["drop"],
+        "rows_left_out": left_out + reading.get("rows_left_out", 0),
+        "dropped": reading.get("dropped", {}) | spec.drop,
         "remarks": reading.get("remarks", []),
         "imputed": {name: int(count) for name, count in cohort.frame.isna().sum().items() if count},
         "rows_with_unseen_levels": {
             seed: _unseen(cohort, part, fitted)
-            for seed, part, fitted in zip(seeds, parts, preprocessors, strict=True)
+            for seed, part, fitted in zip(spec.seeds, parts, preprocessors, strict=True)
         },
     }
-    (out / "notes.json").write_text(json.dumps(notes, indent=1))
-
-
-def _read(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
-    """The table with `pid`, `time` and `event`; the features; and the notes from reading a user's file."""
-    table = pd.read_parquet(folder / "table.parquet")
-    if not (folder / "reading.json").exists():
-        return table, table.drop(columns=["pid", "time", "event"]), {}
-    return (
-        table,
-        pd.read_parquet(folder / "features.parquet"),
-        json.loads((folder / "reading.json").read_bytes()),
-    )
-
-
-def _cohort(
-    table: pd.DataFrame, features: pd.DataFrame, parameters: Mapping[str, Any], offset: float
-) -> Cohort:
-    for name in parameters["drop"]:
-        if name not in features:
-            raise InputError(f"{parameters['dataset']}: data.drop: {unknown('column', name, features)}")
-    time = (table["time"] + offset) / parameters["time_divisor"]
-    outcomes = as_outcomes(pd.DataFrame({"time": time, "event": table["event"].isin(parameters["events"])}))
-    patient = pd.factorize(table["pid"])[0]
-    return Cohort(features.drop(columns=list(parameters["drop"])), outcomes, np.ones(len(table)), patient)
 
 
 def _unseen(cohort: Cohort, part: Array, preprocessor: Preprocessor) -> int:

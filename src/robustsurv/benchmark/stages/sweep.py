@@ -1,41 +1,37 @@
-"""Score one method's block of models under every attack, at every eps, by every metric."""
-
-from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+"""One model's scores under every attack, at every eps, by every metric."""
 
 import pandas as pd
 
-from robustsurv.attacks.sweep import Cell, sweep_trial
+from robustsurv.attacks.attack import as_attack
+from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
-from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
-from robustsurv.bounds.output import tightest
+from robustsurv.benchmark.specs.scores import SweepSpec
+from robustsurv.benchmark.stages.blocks import SeedSplit
+from robustsurv.benchmark.stages.importing import resolve
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.metrics.metric import as_metric
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models.saving import load
-from robustsurv.threat import Threat
+from robustsurv.models.base import SurvivalModel
 
 COLUMNS = ["dataset", "method", "seed", "attack", "eps", "metric", "value", "note", "rows"]
 
 
-def sweep(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    scored = parameters["scoring"]["rows"]
-    rows = [
-        (member.dataset, parameters["method"], member.seed, *row, len(member.scored(scored)))
-        for member in read_block(inputs["split"])
-        for row in _sweep_one(parameters, load(inputs["models"] / member.model_file), member)
-    ]
-    pd.DataFrame(rows, columns=COLUMNS).to_parquet(out / "metrics.parquet")
+def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFrame:
+    cohort = member.scored(spec.rows)
+    scoring = Scoring(member.split.train.outcomes, cohort.outcomes, spec.protocol)
+    cells = sweep_trial(
+        Trial(model.predictor_, scoring, bounder=_bounder(spec.exact_seconds), seed=member.seed),
+        {eps: model.region(cohort.frame, spec.threat.scaled(eps)) for eps in spec.eps},
+        [as_attack(resolve(each.source), each.options, each.name) for each in spec.attacks],
+        [as_metric(resolve(each.source), each.options, each.name) for each in spec.metrics],
+    )
+    rows = [(spec.dataset, spec.method, member.seed, *cell, len(cohort)) for cell in cells]
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _sweep_one(parameters: Mapping[str, Any], model: Any, member: SeedSplit) -> list[Cell]:
-    cohort = member.scored(parameters["scoring"]["rows"])
-    scoring = Scoring(member.split.train.outcomes, cohort.outcomes, parameters["scoring"]["protocol"])
-    seconds = parameters["scoring"]["exact_seconds"]
-    # Not an import statement, so that only the sweeps that use the solver depend on its code.
-    bounder = import_module("robustsurv.bounds.exact").exact_bounder(seconds) if seconds else tightest
-    trial = Trial(model.predictor_, scoring, model.abilities, bounder, member.seed)
-    threat = Threat(**parameters["threat"])
-    regions = {eps: model.region(cohort.frame, threat.scaled(eps)) for eps in parameters["eps"]}
-    attacks, metrics = ([name for name, *_ in parameters[key]] for key in ("attacks", "metrics"))
-    return sweep_trial(trial, regions, attacks, metrics)
+def _bounder(exact_seconds: float | None) -> Bounder:
+    if not exact_seconds:
+        return tightest
+    from robustsurv.bounds.exact import exact_bounder  # SciPy's solvers are slow to import
+
+    return exact_bounder(exact_seconds)

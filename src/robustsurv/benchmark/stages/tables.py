@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
+from robustsurv.benchmark.specs.summaries import TablesSpec
 from robustsurv.benchmark.summary.headline import headline_figures, headline_settings, headline_table
 from robustsurv.benchmark.summary.held_out import write_held_out
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
@@ -24,11 +24,10 @@ from robustsurv.benchmark.summary.writing import write_csv
 UNFINISHED = "its job did not finish."
 
 
-def tables(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    """A job that is absent from `inputs` failed, and its cells become rows without a value."""
-    scores = _scores(parameters, inputs)
-    provenance = _provenance(parameters, inputs) | {"scored_rows": _scored_rows(scores)}
-    write_summaries(Results(scores[COLUMNS], provenance), out)
+def collect(spec: TablesSpec) -> Results:
+    """The cells of a sweep that did not finish become rows without a value."""
+    scores = _scores(spec)
+    return Results(scores[COLUMNS], _provenance(spec) | {"scored_rows": _scored_rows(scores)})
 
 
 def write_summaries(results: Results, out: Path) -> None:
@@ -61,14 +60,14 @@ def _write_tables(results: Results, folder: Path) -> None:
     write_csv(posthoc(complete_block(results, *cell) for cell in cells), folder / "posthoc.csv")
 
 
-def _scores(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> pd.DataFrame:
-    run, parts = parameters["parameters"], []
-    for role, cell in parameters["cells"].items():
-        if role in inputs:
-            parts.append(pq.ParquetFile(inputs[role] / "metrics.parquet").read().to_pandas())
+def _scores(spec: TablesSpec) -> pd.DataFrame:
+    parts = []
+    for sweep in spec.sweeps:
+        if sweep.folder:
+            parts.append(pq.ParquetFile(sweep.folder / "metrics.parquet").read().to_pandas())
         else:
-            keys = product(cell["seeds"], run["attacks"], map(float, run["eps"]), run["metrics"])
-            rows = [(cell["dataset"], cell["method"], *key, math.nan, UNFINISHED) for key in keys]
+            keys = product(sweep.seeds, spec.attacks, spec.eps, spec.metrics)
+            rows = [(sweep.dataset, sweep.method, *key, math.nan, UNFINISHED) for key in keys]
             parts.append(pd.DataFrame(rows, columns=COLUMNS))
     return pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "rows"])
 
@@ -81,22 +80,16 @@ def _scored_rows(scores: pd.DataFrame) -> dict[str, dict[str, int]]:
     return counts
 
 
-def _provenance(parameters: Mapping[str, Any], inputs: Mapping[str, Path]) -> dict[str, Any]:
+def _provenance(spec: TablesSpec) -> dict[str, Any]:
     datasets: dict[str, Any] = {}
-    for role in inputs:
-        if role.startswith("split/"):
-            notes = json.loads((inputs[role] / "notes.json").read_bytes())
-            known = datasets.setdefault(notes.pop("dataset"), notes)
-            known["rows_with_unseen_levels"] |= notes["rows_with_unseen_levels"]
+    for folder in spec.splits:
+        notes = json.loads((folder / "notes.json").read_bytes())
+        known = datasets.setdefault(notes.pop("dataset"), notes)
+        known["rows_with_unseen_levels"] |= notes["rows_with_unseen_levels"]
+    unfinished = [sweep.name for sweep in spec.sweeps if sweep.folder is None]
     return {
         "format_version": FORMAT_VERSION,
-        "parameters": parameters["parameters"],
-        "metrics": {
-            name: {"label": label, "higher_is_better": direction}
-            for name, (label, direction) in parameters["metrics"].items()
-        },
+        **spec.provenance,
         "datasets": datasets,
-        "unfinished": [role.removeprefix("sweep/") for role in parameters["cells"] if role not in inputs],
-        "libraries": parameters["libraries"],
-        "code": parameters["code"],
+        "unfinished": unfinished,
     }

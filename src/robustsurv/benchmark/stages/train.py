@@ -1,49 +1,65 @@
-"""Train one method on a block of seeds. Each seed's model is a file that `robustsurv.load` opens."""
+"""The models that a training job fits, and what it keeps of them."""
 
-from collections.abc import Mapping
-from importlib import import_module
+import json
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.errors import InputError
-from robustsurv.models.saving import build
+from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
+from robustsurv.benchmark.stages.blocks import SeedSplit, model_file
+from robustsurv.benchmark.stages.importing import resolve, resolved_options
+from robustsurv.benchmark.stages.stored_models import store_model
+from robustsurv.errors import InputError, RobustSurvError
+from robustsurv.models.base import SurvivalModel
+from robustsurv.models.building import build
+from robustsurv.outcomes import Array
 
 # Options of a model that the split decides, with the parameter that sets each.
 _OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}
 
 
-def train(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    block = read_block(inputs["split"])
-    splits, seeds = [member.split for member in block], [member.seed for member in block]
-    if "grid" in parameters:
-        # Not an import statement: selection scores by a metric, and only jobs with a grid depend on that.
-        selection = import_module("robustsurv.analysis.selection")
-        models = selection.fit_best(_candidates(parameters), splits, seeds, parameters["folds"])
-    else:
-        models = build(parameters["model"], parameters["options"]).fit_splits(splits, seeds)
+def candidates(spec: TrainSpec) -> list[SurvivalModel]:
+    """An unfitted model for each entry of the grid, or the one."""
+    models = []
+    for entry in _entries(spec):
+        options = resolved_options(spec.options | entry)
+        if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
+            options.pop("threat", None)
+        models.append(build(resolve(spec.model), options))
+    return models
+
+
+def check_method(spec: TrainSpec) -> None:
+    """Refuse a training job's options without training."""
+    try:
+        for name, parameter in _OF_THE_SPLIT.items():
+            if name in spec.options or name in spec.grid:
+                raise InputError(f"{name} is the same for every method. Set {parameter} instead.")
+        for model in candidates(spec):
+            model.check_options()
+    except RobustSurvError as error:
+        raise InputError(f"parameters of {spec.dataset}/{spec.method}: {error}") from None
+
+
+def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out: Path) -> None:
     for member, model in zip(block, models, strict=True):
-        model.save(out / member.model_file)
+        store_model(model, out / model_file(member.seed))
         if "best_epoch" in model.state_:
             best, epochs = model.state_["best_epoch"], len(model.state_["validation_loss"])
             print(f"seed {member.seed}: kept epoch {best} of {epochs}")
 
 
-def check_method(parameters: Mapping[str, Any]) -> None:
-    """Refuse a training job's options without training."""
-    for name, parameter in _OF_THE_SPLIT.items():
-        if name in parameters["options"] or name in parameters.get("grid", ()):
-            raise InputError(f"{name} is the same for every method. Set {parameter} instead.")
-    for model in _candidates(parameters):
-        model.check_options()
+def store_tuning(spec: TrainSpec, scores: Array, out: Path) -> None:
+    """`scores` has a row for each candidate and a column for each seed."""
+    rows = [
+        {"seed": seed, "options": entry, "ibs": float(score), "chosen": bool(index == column.argmin())}
+        for seed, column in zip(spec.seeds, scores.T, strict=True)
+        for index, (entry, score) in enumerate(zip(_entries(spec), column, strict=True))
+    ]
+    (out / TUNING_FILE).write_text(json.dumps(rows, indent=1))
 
 
-def _candidates(parameters: Mapping[str, Any]) -> list[Any]:
-    grid = dict(sorted(parameters.get("grid", {}).items()))
-    choices = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
-    candidates = [parameters["options"] | choice for choice in choices]
-    for options in candidates:
-        if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
-            options.pop("threat", None)
-    return [build(parameters["model"], options) for options in candidates]
+def _entries(spec: TrainSpec) -> list[dict[str, Any]]:
+    grid = dict(sorted(spec.grid.items()))
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]

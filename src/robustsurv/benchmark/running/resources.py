@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from ruamel.yaml import YAML, YAMLError
 from robustsurv.benchmark.fields import Count, Section
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.running.groups import pack
+from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.errors import InputError
 
 SETTINGS_FILE = Path("profiles/cluster.yaml")
@@ -56,73 +59,80 @@ def read_site(project: Path) -> Site:
         raise InputError(": ".join(map(str, [path, *problem["loc"], cause]))) from None
 
 
-def devices(job: Job) -> set[str]:
+def devices(job: Job[Any]) -> set[str]:
     """Where a job trains its networks. Any other job has no device."""
-    return set(_tried(job, "device", None)) - {None} if job.rule == "train" else set()
+    return set(job.spec.tried("device")) - {None} if job.rule == "train" else set()
 
 
-def uses_cuda(job: Job) -> bool:
+def uses_cuda(job: Job[Any]) -> bool:
     return bool(devices(job) - {"cpu"})
 
 
-def memory_mb(job: Job) -> float:
+def memory_mb(job: Job[Any]) -> float:
     """For the first attempt."""
     if job.rule == "study":
         return _STUDY_MB
-    train = job.inputs.get("models", job)
-    forest = _forest_mb(train) if train.parameters.get("model") == "rsf" else 0
+    forest = _forest_mb(job.spec, job.rows) if job.spec.model == "rsf" else 0
     return _BASE_MB + _CUDA_MB * uses_cuda(job) + _MB_PER_ROW * job.rows + forest
 
 
-def _forest_mb(train: Job) -> float:
+def _forest_mb(spec: MethodSpec, rows: int) -> float:
     """Each leaf holds a curve. The defaults are those of `RandomSurvivalForest`, which is slow to import."""
-    rows = train.rows
-    smallest_leaf = min(size or max(rows**0.5 / 5, 5) for size in _tried(train, "min_samples_leaf", None))
+    smallest_leaf = min(size or max(rows**0.5 / 5, 5) for size in spec.tried("min_samples_leaf"))
     # A tree sees under two thirds of the rows, and few of its leaves are as small as they may be.
-    leaves = max(_tried(train, "n_estimators", 100)) * rows / (3 * smallest_leaf)
-    return _BYTES_PER_LEAF_AND_TIME * leaves * min(max(_tried(train, "time_points", 128)), rows) / 1e6
-
-
-def _tried(train: Job, option: str, default: Any) -> list[Any]:
-    """The values that an option takes in a training job: those of its grid, or the one."""
-    return train.parameters.get("grid", {}).get(option, [train.parameters["options"].get(option, default)])
-
-
-def minutes(job: Job) -> float:
-    """For the first attempt."""
-    return _STARTUP_MINUTES + _SLACK * job.cost / 60
+    leaves = max(spec.tried("n_estimators", 100)) * rows / (3 * smallest_leaf)
+    return _BYTES_PER_LEAF_AND_TIME * leaves * min(max(spec.tried("time_points", 128)), rows) / 1e6
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """`gpus` is the profile's limit on the resource ``gpu``: 0 in slurm-cpu, and more in slurm-gpu."""
+    """What the `jobs` of a plan ask for.
 
+    `gpus` is the profile's limit on the resource ``gpu``: 0 in slurm-cpu, and more in slurm-gpu.
+    """
+
+    jobs: Sequence[Job[Any]] = ()
     site: Site = field(default_factory=Site)
     gpus: int = 0
 
-    def request(self, job: Job, attempt: int = 1) -> dict[str, int | str | None]:
-        """Snakemake's resources, with None for what is left to Slurm. A retry doubles memory and time."""
+    @cached_property
+    def groups(self) -> dict[Job[Any], tuple[str, list[Job[Any]]]]:
+        """The name and the members of each job's group."""
+        packed = pack(self.jobs, lambda job: (self._partition(job), uses_cuda(job)))
+        return {job: (name, members) for name, members in packed.items() for job in members}
+
+    def request(self, job: Job[Any], attempt: int = 1) -> dict[str, int | str | None]:
+        """Snakemake's resources, with None for what is left to Slurm. A retry doubles memory and time.
+
+        A group asks for its members' largest memory and the sum of their times, as they take turns.
+        """
         site, growth = self.site, 2 ** (attempt - 1)
+        members = self.groups[job][1] if job in self.groups else [job]
+        minutes = _STARTUP_MINUTES / len(members) + _SLACK * job.cost / 60
         return {
             "mem_mb": min(math.ceil(memory_mb(job)) * growth, site.max_memory_mb),
-            "runtime": min(math.ceil(minutes(job)) * growth, site.max_minutes),
+            "runtime": min(math.ceil(minutes) * growth, max(site.max_minutes // len(members), 1)),
+            "turn": 1,
             # The device decides this, not the profile: a job that holds a GPU also trains on it.
             "gpu": 1 if uses_cuda(job) else None,
-            "slurm_partition": site.gpu_partition if self.gpus and devices(job) else site.cpu_partition,
+            "slurm_partition": self._partition(job),
             "slurm_account": site.account,
             "qos": site.qos,
         }
 
-    def resources(self, rule: str, find: Callable[[str, Any], Job]) -> dict[str, Callable[..., Any]]:
-        """The ``resources:`` of a rule. `find` gives the job for a rule and its wildcards."""
+    def resources(self, find: Callable[[Any], Job[Any]]) -> dict[str, Callable[..., Any]]:
+        """The ``resources:`` of a rule. `find` gives the job for its wildcards."""
 
         def resource(name: str) -> Callable[..., Any]:
-            return lambda wildcards, attempt: self.request(find(rule, wildcards), attempt)[name]
+            return lambda wildcards, attempt: self.request(find(wildcards), attempt)[name]
 
-        names = ("mem_mb", "runtime", "gpu", "slurm_partition", "slurm_account", "qos")
+        names = ("mem_mb", "runtime", "turn", "gpu", "slurm_partition", "slurm_account", "qos")
         return {name: resource(name) for name in names}
 
-    def check(self, jobs: Sequence[Job]) -> str | None:
+    def _partition(self, job: Job[Any]) -> str | None:
+        return self.site.gpu_partition if self.gpus and devices(job) else self.site.cpu_partition
+
+    def check(self, jobs: Sequence[Job[Any]]) -> str | None:
         """Refuse jobs that could only fail after their wait in the queue. Returns a notice, if one is due."""
         for job in jobs:
             if uses_cuda(job) and not self.gpus:

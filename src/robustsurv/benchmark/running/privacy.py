@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, SCRATCH, SET_ASIDE, WORKFLOW
+from robustsurv.benchmark.running.terminal import say
 from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.terminal import say
 
 
 def own_files(parameters: Parameters) -> list[Path]:

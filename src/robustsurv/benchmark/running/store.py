@@ -8,10 +8,11 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from robustsurv.benchmark import unrecorded
-from robustsurv.benchmark.job import RECEIPT, whole_receipt
-from robustsurv.benchmark.ownership import files_under, remember_receipts
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
+from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
+from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, RESULTS, SUMMARIES
+from robustsurv.benchmark.running import unrecorded
+from robustsurv.benchmark.running.folders import files_under
+from robustsurv.benchmark.running.publishing import remember, summary_places
 
 _ROOTS = (DATA_STORE, RESULT_STORE, LOGS)
 _NOT_OURS = (OSError, ValueError, KeyError, TypeError)
@@ -27,16 +28,31 @@ def stored_jobs() -> dict[str, Path]:
     }
 
 
-def behind_summaries(stored: dict[str, Path]) -> set[str]:
-    """The keys of the summaries that are whole on disk, and of every job that they were made from."""
-    receipts = {key: whole_receipt(folder / RECEIPT) for key, folder in stored.items()}
-    waiting = [key for key, receipt in receipts.items() if receipt and Path(receipt["folder"]) != stored[key]]
-    found = set()
+def published(stored: dict[str, Path]) -> list[tuple[str, list[Path], list[Path]]]:
+    """Each summary or study that lies whole in a results folder: its key, its files there and its places."""
+    found = []
+    for key, folder in stored.items():
+        rule = folder.parent.name
+        if folder.parents[1] == RESULT_STORE and rule in (*SUMMARIES, "study"):
+            if (receipt := read_receipt(folder / RECEIPT)) is None:
+                continue
+            for results in (RESULTS, *RESULTS.iterdir()):
+                home = results / "studies" / receipt["name"] if rule == "study" else results
+                if holds(home, receipt["files"]):
+                    places = [home] if rule == "study" else summary_places(rule, home)
+                    found.append((key, [home / name for name in receipt["files"]], places))
+    return found
+
+
+def behind(keys: Iterable[str], stored: dict[str, Path]) -> set[str]:
+    """These keys, and those of every job that their jobs were made from."""
+    waiting, found = list(keys), set()
     while waiting:
         key = waiting.pop()
         if key not in found:
             found.add(key)
-            waiting += receipt["inputs"].values() if (receipt := receipts.get(key)) else ()
+            receipt = read_receipt(stored[key] / RECEIPT) if key in stored else None
+            waiting += receipt["inputs"].values() if receipt else ()
     return found
 
 
@@ -59,7 +75,8 @@ def size(paths: Iterable[Path]) -> int:
 
 def discard(paths: Collection[Path]) -> None:
     """Remove what `all_but` gave, and the folders that this empties."""
-    remember_receipts()
+    for _, files, places in published(stored_jobs()):  # their receipts may be about to go
+        remember(files, places)
     files = [file for path in paths for file in files_under(path)]
     unrecorded.release(file.parent for file in files if file.name == RECEIPT)
     for file in sorted(files, key=lambda file: file.name == RECEIPT):  # receipts last: they name the rest

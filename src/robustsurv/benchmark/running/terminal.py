@@ -6,6 +6,7 @@ import textwrap
 import time
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import SNAKEMAKE_LOG
@@ -41,11 +42,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def by_rule(jobs: Sequence[Job]) -> str:
+def by_rule(jobs: Sequence[Job[Any]]) -> str:
     return ", ".join(f"{number} {rule}" for rule, number in Counter(job.rule for job in jobs).items())
 
 
-def announce(jobs: Sequence[Job], listed: bool = False) -> None:
+def announce(jobs: Sequence[Job[Any]], listed: bool = False) -> None:
     """Say how many jobs will run, and if `listed`, which."""
     say(f"{count(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
     for rule in dict.fromkeys(job.rule for job in jobs if listed):
@@ -54,7 +55,7 @@ def announce(jobs: Sequence[Job], listed: bool = False) -> None:
         say(f"  {rule:10}{textwrap.indent(lines, ' ' * 12).lstrip()}")
 
 
-def name_failures(failed: Sequence[Job], waiting: int) -> None:
+def name_failures(failed: Sequence[Job[Any]], waiting: int) -> None:
     others = f", and {waiting} more could not run" if waiting else ""
     say(f"\n{count(len(failed), 'job')} failed{others}:")
     for job in failed:
@@ -63,7 +64,7 @@ def name_failures(failed: Sequence[Job], waiting: int) -> None:
     say("Finished jobs are kept. The next run does only what is missing.")
 
 
-def cause(job: Job) -> str:
+def cause(job: Job[Any]) -> str:
     """The error that ended a job: our own message whole, or the last line of a traceback."""
     if not job.log.exists():
         return "it was never started."

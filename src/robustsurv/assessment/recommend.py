@@ -1,51 +1,52 @@
-"""Choose a method by its validation scores, and save its first model with the threat that was assessed."""
+"""Choosing a method by its validation scores."""
 
 import json
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from robustsurv.benchmark.evidence import LEVEL, Evidence
-from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.assessment.evidence import LEVEL, Evidence
+from robustsurv.benchmark.specs.summaries import RecommendSpec
+from robustsurv.benchmark.stages.trained import open_model
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import UndefinedError
-from robustsurv.models.saving import load
-from robustsurv.threat import Threat
+from robustsurv.models.base import SurvivalModel
 
 NOTHING_BEATS = "No model beats ignoring the inputs."
 
 
-def recommend(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    sweeps = [pd.read_parquet(path / "metrics.parquet") for role, path in inputs.items() if "sweep/" in role]
-    if not sweeps:
-        raise UndefinedError("no method finished, so none can be recommended.")
-    advice = choose(pd.concat(sweeps), parameters, Evidence.of(read_block(inputs["split"])[0].split))
-    model = load(inputs[f"models/{advice['method']}"] / "seed-0.safetensors")
-    reading = inputs["table"] / "reading.json"
+def assessed_model(spec: RecommendSpec, method: str) -> SurvivalModel:
+    """The method's first model, with what `predict` needs to know of the assessment."""
+    candidate = next((each for each in spec.candidates if each.method == method), None)
+    if candidate is None:
+        raise UndefinedError(
+            f"{method} is the choice, but the job that trains its first seed did not finish."
+        )
+    model: Any = open_model(candidate, candidate.models, seed=0)
+    reading = spec.table / "reading.json"
     file = json.loads(reading.read_bytes())["for_prediction"] if reading.exists() else {}
-    model.assessment_ = {"method": advice["method"], "threat": parameters["threat"], **file}
-    model.save(out / "model")
-    (out / "recommendation.json").write_text(json.dumps(advice, indent=1, allow_nan=False) + "\n")
+    model.assessment_ = {"method": method, "threat": asdict(spec.threat), **file}
+    return model
 
 
-def choose(scores: pd.DataFrame, parameters: Mapping[str, Any], evidence: Evidence) -> dict[str, Any]:
+def choose(scores: pd.DataFrame, spec: RecommendSpec, evidence: Evidence) -> dict[str, Any]:
     """The simplest method whose mean of clean and certified IBS is within a standard error of the best.
 
     Only methods that `evidence` supports take part, and ignoring the inputs wins if none of them is that
     close. The Brier score judges the probabilities that `predict` prints, so unlike concordance it cannot
     be won by a model that ranks well and is badly calibrated.
     """
-    order, eps = parameters["simplest_first"], parameters["eps"]
-    clean, certified = (_by_seed(scores, "ibs", size, parameters) for size in (0, eps))
+    order, eps = spec.methods, spec.eps
+    clean, certified = (_by_seed(scores, "ibs", size, spec) for size in (0, eps))
     # A split on which no method has a score says nothing; a method must have one on all the others.
     loss = ((clean + certified) / 2).dropna(how="all").dropna(axis=1)
     if loss.empty:
         why = next((note for note in scores["note"] if note), "its job did not finish.")
         raise UndefinedError(f"no method has a certified Brier score on the validation rows: {why}")
-    concordance = _by_seed(scores, "concordance", 0, parameters)
-    flat = [m for m in loss if m in parameters["featureless"]]
+    concordance = _by_seed(scores, "concordance", 0, spec)
+    flat = [m for m in loss if m in spec.featureless]
     supported = [m for m in loss if m not in flat and evidence.supports(concordance[m])]
     best = loss[supported + flat or list(loss)].mean().idxmin()
     behind = loss.sub(loss[best], axis=0)
@@ -57,7 +58,7 @@ def choose(scores: pd.DataFrame, parameters: Mapping[str, Any], evidence: Eviden
             "clean_ibs": clean.loc[loss.index].mean(),
             "certified_ibs": certified.loc[loss.index].mean(),
             "clean_concordance": concordance.mean(),
-            "certified_concordance": _by_seed(scores, "concordance", eps, parameters).mean(),
+            "certified_concordance": _by_seed(scores, "concordance", eps, spec).mean(),
         }
     ).loc[loss.columns]
     own = figures.loc[method]
@@ -83,7 +84,7 @@ def choose(scores: pd.DataFrame, parameters: Mapping[str, Any], evidence: Eviden
         "method": method,
         "beats_ignoring_inputs": bool(useful),
         "reason": reason,
-        "notes": _notes(method, exact, lacking, len(loss), parameters),
+        "notes": _notes(method, exact, lacking, len(loss), spec),
         "association_p_value": evidence.p_value,
         "validation": json.loads(figures.round(5).to_json(orient="index")),
     }
@@ -106,16 +107,16 @@ def _nothing_beats(method: str, flat: bool, supported: bool, evidence: Evidence)
     return f"{cause} The saved model is {method}, the simplest that was tried. Do not rely on it."
 
 
-def _by_seed(scores: pd.DataFrame, metric: str, eps: float, parameters: Mapping[str, Any]) -> pd.DataFrame:
+def _by_seed(scores: pd.DataFrame, metric: str, eps: float, spec: RecommendSpec) -> pd.DataFrame:
     cells = scores[(scores["metric"] == metric) & (scores["eps"] == eps)]
     table = cells.pivot(index="seed", columns="method", values="value")
-    return table.reindex(index=range(parameters["seeds"]), columns=parameters["simplest_first"])
+    return table.reindex(index=range(spec.seeds), columns=spec.methods)
 
 
 def _notes(
-    method: str, exact: pd.Series, lacking: Sequence[str], splits: int, parameters: Mapping[str, Any]
+    method: str, exact: pd.Series, lacking: Sequence[str], splits: int, spec: RecommendSpec
 ) -> list[str]:
-    notes = [describe_threat(Threat(**parameters["threat"]))]
+    notes = [describe_threat(spec.threat)]
     if exact[method] - exact.min() >= 0.001:
         notes.append(f"If the inputs were exact, {exact.idxmin()} would be best ({exact.min():.3f}).")
     if lacking:

@@ -9,12 +9,12 @@ import multiprocessing
 import multiprocessing.connection
 import multiprocessing.util
 import os
-import runpy
+import shlex
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import ModuleSpec
 from multiprocessing.process import BaseProcess
@@ -22,8 +22,9 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.keys import imported_libraries, planned_files
-from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
+from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.running import execute
+from robustsurv.benchmark.running.order import Order
 
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
@@ -32,11 +33,11 @@ _RUNNING: set[BaseProcess] = set()
 _LONGEST_TMPDIR = 71
 
 
-def prepare(jobs: Collection[Job]) -> None:
+def prepare(jobs: Collection[Job[Any]]) -> None:
     """Say which jobs may follow, before the first starts."""
     # One thread per job: the matrices are small, and the numbers must not depend on the core count.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
-    modules = {module for job in jobs for module in imported_libraries(job.code)}
+    modules = {module for job in jobs for module in job.code.preloaded}
     if "pandas" in modules:
         modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
     _FORKS.set_forkserver_preload([*sorted(modules), __name__])
@@ -46,33 +47,32 @@ def prepare(jobs: Collection[Job]) -> None:
     main.__spec__ = main.__spec__ or ModuleSpec("__main__", None)
 
 
-def call(function: Callable[..., None], *arguments: Any) -> None:
-    """Call a function in a fork, where the slow imports are already made, and raise what it raises."""
+def check_options(jobs: Collection[Job[Any]]) -> None:
+    """Let each job's script refuse its options, in a fork, where the slow imports are already made."""
     with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=_end_with_parent) as pool:
-        pool.submit(function, *arguments).result()
+        pool.submit(execute.check_options, [order_for(job) for job in jobs]).result()
 
 
-def launch(job: Job, without: Collection[Job] = ()) -> bool:
-    """Run a job, and say whether it succeeded.
+def order_for(job: Job[Any]) -> Order:
+    dependencies = job.spec.dependencies
+    return Order(
+        script=WORKFLOW / "workflow_scripts" / f"{dependencies.script}.py",
+        spec=json.loads(job.spec.model_dump_json()),
+        record=job.record,
+        files={str(source.path): (name, source.checksum) for name, source in job.code.sources.items()},
+        given=dict(job.given),
+        project=job.project if any(":" in name for _, name in dependencies.named) else None,
+        folder=job.folder,
+        receipt=job.receipt,
+    )
 
-    A summary can run `without` some failed jobs. It then gets no receipt, so the next run writes it again.
-    """
-    order = {
-        "record": job.record,
-        "roots": job.roots,
-        "files": planned_files(job.code),
-        "inputs": {role: str(source.output) for role, source in job.inputs.items() if source not in without},
-        "given": {role: str(path) for role, path in job.given.items()},
-        "output": str(job.output),
-        "summary": job.destination is not None,
-        "receipt": None if without else str(job.receipt),
-    }
+
+def launch(job: Job[Any]) -> bool:
+    """Run a job, and say whether it succeeded."""
     order_file = job.log.with_suffix(".json")
-    for folder in (job.log.parent, SCRATCH / "work"):
-        folder.mkdir(parents=True, exist_ok=True)
-    order_file.write_text(json.dumps(order))
-    script = WORKFLOW / "workflow_scripts" / f"{job.rule}.py"
-    process = _FORKS.Process(target=_run, args=(script, order_file, job.log))
+    order_file.parent.mkdir(parents=True, exist_ok=True)
+    order_file.write_text(order_for(job).model_dump_json(), encoding="utf-8")
+    process = _FORKS.Process(target=_run, args=(order_file, job.log))
     with _START:
         process.start()
     _RUNNING.add(process)
@@ -102,16 +102,15 @@ def _place_socket() -> None:
         tempfile.tempdir = usual
 
 
-def _run(script: Path, order_file: Path, log: Path) -> None:
+def _run(order_file: Path, log: Path) -> None:
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
     # Line by line, so that the cause of a failure is the log's last line.
     sys.stdout = sys.stderr
     _end_with_parent()
-    sys.argv = [str(script), str(order_file)]
-    print(f"python {script} {order_file}")
-    runpy.run_path(str(script), run_name="__main__")
+    print(shlex.join(["python", "-P", "-m", execute.__name__, str(order_file)]))
+    execute.main(order_file)
 
 
 def _end_with_parent() -> None:

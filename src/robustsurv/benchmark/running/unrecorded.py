@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from robustsurv.benchmark.job import RECEIPT
-from robustsurv.benchmark.ownership import remove
 from robustsurv.benchmark.paths import DATA_STORE, RESULT_STORE, SCRATCH
+from robustsurv.benchmark.running.folders import remove
 
 _STORES = (DATA_STORE, RESULT_STORE)
 _SPARES = SCRATCH / "spare"

@@ -1,0 +1,60 @@
+# A job's folder holds a key of all that it depends on. Its receipt comes last, and lists every file it wrote.
+# `session.execute` runs the rule's script from workflow_scripts/ in a process of its own. See docs/workflow.md.
+import sys
+
+from robustsurv.benchmark.running.request import Request
+from robustsurv.benchmark.running.session import Session
+from robustsurv.errors import RobustSurvError
+
+try:
+    session = Session(Request.from_config(config), workflow.is_main_process, workflow.output_settings.dryrun)
+    if workflow.is_main_process:
+        session.check_options()
+        session.graph.order_times()
+except RobustSurvError as error:
+    print(f"robustsurv: {error}", file=sys.stderr)
+    sys.exit(2)
+
+graph, RESULTS = session.graph, session.request.results.as_posix()
+upstream = graph.upstream
+
+
+wildcard_constraints:
+    dataset="[^/]+",
+    method="[^/]+",
+    study="[^/]+",
+    first=r"\d+",
+    last=r"\d+",
+    key="[0-9a-f]{16}",
+
+
+rule all:
+    default_target: True
+    input:
+        graph.targets() if workflow.is_main_process else [],
+
+
+include: "cluster.smk"
+include: "data.smk"
+include: "train.smk"
+include: "attack.smk"
+include: "tables.smk"
+include: "report.smk"
+include: "studies.smk"
+include: "publish.smk"
+
+
+onstart:
+    try:
+        session.started(workflow.dag.needrun_jobs(), config.get("channel"))
+    except RobustSurvError as error:
+        print(f"robustsurv: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+onsuccess:
+    session.succeeded()
+
+
+onerror:
+    session.failed()

@@ -1,0 +1,1 @@
+"""One cohort and its model: assessing, recommending and predicting."""

@@ -1,0 +1,1 @@
+"""How planned jobs are keyed, started, followed and published. No result depends on this code."""

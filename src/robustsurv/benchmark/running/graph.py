@@ -1,0 +1,171 @@
+"""The plan as Snakemake sees it: every job, with its real input files.
+
+Snakemake reruns a job whose output is missing or older than an input. Here keys and checksums decide. So
+the times of finished files are put in order, and a job with damaged or outdated files gets one more input,
+which is always new.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import SCRATCH
+from robustsurv.benchmark.plan import Plan
+from robustsurv.benchmark.running.folders import files_under
+from robustsurv.benchmark.running.publishing import Publication
+from robustsurv.errors import RobustSurvError
+
+OUT_OF_DATE = SCRATCH / "out-of-date"
+# The file that stands for a publication.
+_MAIN_FILES = {
+    "tables": "metrics.parquet",
+    "recommend": "model",
+    "report": "report.html",
+    "study": "study.json",
+}
+
+InputFunction = Callable[[Any], list[str]]
+
+
+class Graph:
+    """On a cluster's node it is not `surveyed`: the submitting process has decided what runs."""
+
+    def __init__(self, plan: Plan, goal: str) -> None:
+        self.plan, self.wanted = plan, plan.goal(goal)
+        self.jobs = {job.key: job for job in plan.jobs}
+        self.publications = {job: Publication(job, folder) for job, folder in plan.destinations.items()}
+        self.finished: set[Job[Any]] = set()
+        self.published: set[Job[Any]] = set()
+        self.surveyed = False
+
+    def survey(self) -> None:
+        """Check every file against its checksum."""
+        self.finished = {job for job in self.plan.jobs if job.is_done()}
+        self.published = {job for job, publication in self.publications.items() if publication.is_done()}
+        self.surveyed = True
+
+    @property
+    def pending(self) -> list[Job[Any]]:
+        """The jobs of the goal that are missing or damaged."""
+        return [job for job in self.wanted if job not in self.finished]
+
+    @property
+    def unpublished(self) -> list[Publication]:
+        return [
+            self.publications[job] for job in self.wanted if job in self.publications.keys() - self.published
+        ]
+
+    def order_times(self) -> None:
+        """Touch the files that a copy or a checkout has left older than their inputs, or in the future."""
+        newest: dict[Job[Any], int] = {}
+        for job in self.plan.jobs:
+            after = max((newest[source] for source in self._sources(job)), default=0)
+            newest[job] = _touch_if_before(files_under(job.folder), after)
+        for job, publication in self.publications.items():
+            _touch_if_before(
+                [file for place in publication.places for file in files_under(place)], newest[job]
+            )
+        OUT_OF_DATE.parent.mkdir(parents=True, exist_ok=True)
+        time.sleep(0.02)  # a file's time is coarser than the clock
+        OUT_OF_DATE.write_text(f"{time.time()}\n")  # Snakemake overlooks a newer file with the same content
+
+    def targets(self) -> list[str]:
+        """The goal's published files, and the receipts of the jobs that lead to none."""
+        read = {source for job in self.wanted for source in self._sources(job)}
+        return [
+            self.main_file(job) if job in self.publications else str(job.receipt)
+            for job in self.wanted
+            if job in self.publications or job not in read
+        ]
+
+    def job(self, wildcards: Any) -> Job[Any]:
+        try:
+            return self.jobs[wildcards.key]
+        except KeyError:
+            raise RobustSurvError(
+                f"no job has the key {wildcards.key}: parameters, code or libraries differ from those that "
+                "it was planned with."
+            ) from None
+
+    def summary(self, rule: str, wildcards: Any = None) -> Job[Any]:
+        """The one job of a summary's rule, or the study that the wildcards name."""
+        name = getattr(wildcards, "study", "summary")
+        for job in self.publications:
+            if (job.rule, job.name) == (rule, name):
+                return job
+        way_out = f'list "{name}" under studies' if rule == "study" else f"set {rule}: true"
+        raise RobustSurvError(f"the parameters do not ask for this file. To get it, {way_out}.")
+
+    def upstream(self, rule: str, file: str) -> InputFunction:
+        """That file of each job of `rule` that a job reads. ``{first}`` stands for the block's first seed."""
+        return lambda wildcards: [
+            str(
+                source.folder
+                / file.format(first=getattr(source.spec, "seeds", [0])[0] if "{" in file else "")
+            )
+            for source in self._sources(self.job(wildcards))
+            if source.rule == rule
+        ]
+
+    def if_damaged(self, wildcards: Any) -> list[str]:
+        job = self.job(wildcards)
+        damaged = self.surveyed and job not in self.finished and files_under(job.folder)
+        return [str(OUT_OF_DATE)] if damaged else []
+
+    def stored(self, rule: str) -> InputFunction:
+        """What a publishing rule copies from."""
+
+        def files(wildcards: Any) -> list[str]:
+            job = self.summary(rule, wildcards)
+            outdated = self.surveyed and job not in self.published
+            outdated = outdated and any(map(os.path.lexists, self.publications[job].places))
+            return [str(job.folder / _MAIN_FILES[rule]), *[str(OUT_OF_DATE)] * outdated]
+
+        return files
+
+    def own_file(self, wildcards: Any) -> list[str]:
+        """The user's table that a job reads. Its content is in the key, so its time must not count."""
+        from snakemake.io import ancient
+
+        # Snakemake would take braces in its name for wildcards.
+        return [ancient(str(file)) for file in self.job(wildcards).given.values() if "{" not in str(file)]
+
+    def other_files(self) -> str:
+        """A pattern for the files that no rule names, since only their job knows how many there are."""
+        published = rf"{re.escape(self.plan.results.as_posix())}/(?:tables|plots|figures|studies/[^/]+)"
+        return rf"(?:{published}|(?:data|results)/store/.+\.[0-9a-f]+)/.+"
+
+    def maker(self, wildcards: Any) -> list[str]:
+        """The declared output of the job that also writes the file `wildcards.file`."""
+        file = Path(wildcards.file)
+        for job in self.plan.jobs:
+            places = self.publications[job].places if job in self.publications else []
+            if job.folder in file.parents or any(place in file.parents for place in places):
+                home = job.folder if job.folder in file.parents else self.publications[job].folder
+                if job in self.finished and file.relative_to(home).as_posix() not in job.files():
+                    break
+                return [str(job.receipt) if home == job.folder else self.main_file(job)]
+        raise RobustSurvError(f"no job of these parameters writes {file}.")
+
+    def main_file(self, job: Job[Any]) -> str:
+        return str(self.publications[job].folder / _MAIN_FILES[job.rule])
+
+    def _sources(self, job: Job[Any]) -> Iterable[Job[Any]]:
+        """A finished job does not wait for an input that is being mended, which will get the same bytes."""
+        return (source for source in job.inputs if source in self.finished or job not in self.finished)
+
+
+def _touch_if_before(files: list[Path], moment: int) -> int:
+    """Gives the newest of the files' times."""
+    times = [file.lstat().st_mtime_ns for file in files]
+    if times and (min(times) < moment or max(times) > time.time_ns()):
+        for file in files:
+            with suppress(OSError):  # a folder that may only be read
+                os.utime(file, follow_symlinks=False)
+        times = [file.lstat().st_mtime_ns for file in files]
+    return max(times, default=0)

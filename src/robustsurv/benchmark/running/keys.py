@@ -1,0 +1,136 @@
+"""The code that a job's key covers: every local module that it can import, and every library's version."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from robustsurv.benchmark.running.libraries import is_installed, versions_behind
+from robustsurv.benchmark.running.sources import Import, Source, locate, read_source
+from robustsurv.benchmark.specs.base import Dependencies
+from robustsurv.entries import Entry, look_up
+from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, STUDIES
+
+# A key holds the entries that its job uses in place of this file, so that a new line there reruns nothing.
+REGISTRY = "robustsurv.registry"
+_KINDS: dict[str, Any] = {
+    "model": ESTIMATORS,
+    "defence": DEFENCES,
+    "attack": ATTACKS,
+    "metric": METRICS,
+    "study": STUDIES,
+}
+
+
+@dataclass(frozen=True)
+class Code:
+    """What a job may run.
+
+    Attributes:
+        sources: The local modules by name: ours, and the user's.
+        entries: What the registry says of each name that the job looks up.
+        libraries: The version of each distribution.
+        preloaded: The libraries' modules that our own code imports at once.
+    """
+
+    sources: dict[str, Source]
+    entries: dict[str, Any]
+    libraries: dict[str, str]
+    preloaded: frozenset[str]
+
+    @cached_property
+    def meanings(self) -> dict[str, str]:
+        return {name: source.meaning for name, source in self.sources.items()}
+
+
+@cache
+def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
+    """Follow import statements, also those inside functions, from a job's script and from what it names."""
+    plugins = [name.partition(":")[0] for _, name in dependencies.named if ":" in name]
+    entries: dict[tuple[str, str], Entry] = {
+        (kind, name): look_up(kind, name, _KINDS[kind])
+        for kind, name in dependencies.named
+        if ":" not in name
+    }
+    # A plug-in or a study may call any function that it imports, and look up any name.
+    studies = [entry.module for (kind, _), entry in entries.items() if kind == "study"]
+    theirs = _reach(plugins, project) | _reach(studies)
+    if REGISTRY in theirs:
+        entries |= {(k, name): e for k in _KINDS.keys() - {"study"} for name, e in _KINDS[k].items()}
+    roots = [f"workflow_scripts.{dependencies.script}", *(entry.module for entry in entries.values())]
+    reached = _reach(roots, unused=() if REGISTRY in theirs else dependencies.unused) | theirs
+    sources = {name: source for name, source in sorted(reached.items()) if source and name != REGISTRY}
+    tops = {name.partition(".")[0] for name in reached}
+    libraries = dict(sorted(item for top in tops for item in versions_behind(top).items()))
+    eager = (each for name, source in sources.items() if _is_ours(name) for each in source.imports)
+    return Code(
+        sources,
+        {f"{kind} {name}": _described(entry) for (kind, name), entry in sorted(entries.items())},
+        libraries,
+        frozenset(each.module for each in eager if not each.in_function and not _is_ours(each.module)),
+    )
+
+
+def _described(entry: Entry) -> dict[str, Any]:
+    return {field: value for field, value in asdict(entry).items() if field != "cost"}
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] in ("robustsurv", "workflow_scripts")
+
+
+def _reach(
+    roots: Iterable[str], project: Path | None = None, unused: Collection[str] = ()
+) -> dict[str, Source | None]:
+    """Every module that importing `roots` can load, with its source if it is local."""
+    reached: dict[str, Source | None] = {}
+    waiting = [name for root in roots for name in _loaded_by(Import(root, None), project)]
+    while waiting:
+        name = waiting.pop()
+        if name not in reached:
+            reached[name] = source = _local_source(name, project)
+            for each in source.imports if source else ():
+                if not (each.in_function and each.module in unused):
+                    waiting += _loaded_by(each, None if _is_ours(name) else project)
+    return reached
+
+
+@cache
+def _loaded_by(statement: Import, project: Path | None) -> tuple[str, ...]:
+    """The modules behind one import. Of a library, only the top package."""
+    module, name = statement.module, statement.name
+    top = module.partition(".")[0]
+    if locate(top, project) is None:
+        return ()
+    if _is_library(top, project):
+        return (top,)
+    parts = module.split(".")
+    packages = [".".join(parts[: end + 1]) for end in range(len(parts))]
+    if name and locate(f"{module}.{name}", project):
+        return (*packages, *_loaded_by(Import(f"{module}.{name}", None), project))
+    # A package that is imported whole offers all its lazy names.
+    lazy = (each for each in _lazy_names(module, project) if name in (None, "*", each.name))
+    return (*packages, *(found for each in lazy for found in _loaded_by(each, project)))
+
+
+def _lazy_names(package: str, project: Path | None) -> Iterator[Import]:
+    """The imports in an ``__init__.pyi``, which lazy_loader makes on first use."""
+    place = locate(package, project)
+    if place and place.file and place.folders and (stub := place.file.with_suffix(".pyi")).exists():
+        yield from read_source(stub, package).imports
+
+
+@cache
+def _is_library(top: str, project: Path | None) -> bool:
+    place = locate(top, project)
+    if place is None:
+        return False
+    return all(is_installed(top, path) for path in ([place.file] if place.file else map(Path, place.folders)))
+
+
+def _local_source(module: str, project: Path | None) -> Source | None:
+    place = locate(module, project)
+    if place is None or place.file is None or _is_library(module.partition(".")[0], project):
+        return None
+    return read_source(place.file, module)

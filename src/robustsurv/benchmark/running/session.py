@@ -1,0 +1,174 @@
+"""One run of the workflow, from the Snakefile's first line to its last job."""
+
+import shutil
+import signal
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
+from robustsurv.benchmark.running import launch, privacy, terminal, unrecorded
+from robustsurv.benchmark.running.graph import Graph
+from robustsurv.benchmark.running.lock import await_consent, locked
+from robustsurv.benchmark.running.progress import Progress
+from robustsurv.benchmark.running.publishing import Publication, summary_places, withdraw
+from robustsurv.benchmark.running.request import Request
+from robustsurv.benchmark.running.terminal import JobError, say
+from robustsurv.errors import RobustSurvError
+
+_SUBMITTED = ("train", "sweep", "study")
+
+
+class Session:
+    """The plan for a request, in the current folder.
+
+    Args:
+        main: False in the Snakemake that a cluster's node runs, which only starts the jobs that it is sent.
+        dry_run: Neither lock the folder nor change a result.
+    """
+
+    def __init__(self, request: Request, main: bool = True, dry_run: bool = False) -> None:
+        self.request, self._held = request, ExitStack()
+        self._busy: RobustSurvError | None = None
+        self._progress: Progress | None = None
+        self._interrupted = False
+        if main and not dry_run:
+            try:
+                self._held.enter_context(locked(Path()))
+                unrecorded.restore()
+            except RobustSurvError as error:  # a graph or a summary can still be shown
+                self._busy = error
+        self.graph = Graph(request.plan(), request.goal)
+        if main:
+            self.graph.survey()
+
+    def check_options(self) -> None:
+        """Refuse bad options before any job starts."""
+        launch.prepare(self.graph.pending or self.graph.plan.jobs)
+        if unchecked := [job for job in self.graph.pending if job.spec.has_own_options]:
+            launch.check_options(unchecked)
+
+    def announce(self, jobs: list[Job[Any]], listed: bool = False) -> None:
+        for job in jobs:
+            if job not in self.graph.finished and job.receipt.exists():
+                say(f"{job.rule} {job.name} has a missing or damaged file, and will run again.")
+        terminal.announce(jobs, listed)
+
+    def started(self, scheduled: Iterable[Any], channel: int | None) -> None:
+        """Every check has passed, and Snakemake is about to run the `scheduled` jobs of its own.
+
+        `channel` leads to the ``robustsurv`` command, if that started the run.
+        """
+        if self._busy:
+            raise self._busy
+        graph, parameters = self.graph, self.graph.plan.parameters
+        self.jobs, self.publishing = self._ours(scheduled)
+        if channel is not None:
+            await_consent(channel)
+            self.announce(self.jobs)
+        else:
+            privacy.hide_cohorts(parameters)
+        signal.signal(signal.SIGINT, self._interrupt)
+        launch.prepare(self.jobs)
+        shutil.rmtree(SCRATCH / "work", ignore_errors=True)
+        privacy.hide_work(parameters, self.request.results)
+        unrecorded.hide([job.folder for job in self.jobs])
+        self._withdraw([graph.publications[job] for job in self.publishing])
+        for job in self.jobs:
+            job.log.unlink(missing_ok=True)  # or an old error could pass as this run's
+            job.receipt.unlink(missing_ok=True)
+        if channel is not None and self.jobs:
+            self._progress = Progress(self.jobs)
+            self._progress.start()
+
+    def execute(self, wildcards: Any) -> None:
+        job = self.graph.job(wildcards)
+        if not self.graph.surveyed:
+            launch.prepare([job])
+        if not launch.launch(job):
+            raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
+
+    def publish(self, rule: str, wildcards: Any) -> None:
+        self.graph.publications[self.graph.summary(rule, wildcards)].publish()
+
+    def publish_all(self) -> None:
+        """When no job has to run."""
+        terminal.announce([])
+        if publications := self.graph.unpublished:
+            privacy.hide_work(self.graph.plan.parameters, self.request.results)
+            self._withdraw(publications)
+            for publication in publications:
+                publication.publish()
+            say(f"Copied from the store: {', '.join(dict.fromkeys(each.job.rule for each in publications))}.")
+
+    def succeeded(self) -> None:
+        self._end()
+
+    def failed(self) -> None:
+        """Name every job that failed, and write the summaries with those cells marked as missing."""
+        if self._interrupted:
+            self._end()
+            say("Interrupted. Finished jobs are kept, and the next run does only what is missing.")
+            return
+        for job in self.jobs:  # to Snakemake, every job of a failed group has failed
+            if job.rule not in _SUBMITTED and not job.log.exists() and _can_run(job):
+                launch.launch(job)
+        self._end()
+        unfinished = [job for job in self.jobs if not job.receipt.exists()]
+        failed = [job for job in unfinished if _can_run(job)]
+        waiting = {(job.rule, job.name) for job in unfinished if job not in failed}
+        wanted = {job.rule for job in self.publishing} - {job.rule for job in failed}
+        for rule in (rule for rule in SUMMARIES if rule in wanted):
+            for job in self.graph.plan.summaries_without([*unfinished, *failed]):
+                if job.rule == rule and _can_run(job):
+                    waiting.discard((job.rule, job.name))
+                    failed += [] if self._write_summary(job) else [job]
+        unrecorded.make_spares()
+        if failed:
+            terminal.name_failures(failed, len(waiting))
+
+    def _withdraw(self, publications: list[Publication]) -> None:
+        """However this run ends, no summary of other parameters or code is left to pass as its own."""
+        renewed = {publication.job.rule for publication in publications}
+        if "tables" in renewed:  # what an earlier run built on them goes too
+            current = {job.rule for job in self.graph.published}
+            for rule in SUMMARIES.keys() - renewed - current:
+                withdraw(summary_places(rule, self.request.results), set_aside=False)
+        for publication in publications:
+            withdraw(publication.places)
+            if publication.job.rule == "study" and publication.job.given:
+                privacy.untrack(publication.folder)
+
+    def _write_summary(self, job: Job[Any]) -> bool:
+        unrecorded.hide([job.folder])
+        if not (job.is_done() or launch.launch(job)):
+            return False
+        Publication(job, self.request.results).publish()
+        if job.key not in self.graph.jobs:
+            say(f"Wrote the {job.rule} in {self.request.results}, with the unfinished cells marked.")
+        return True
+
+    def _ours(self, scheduled: Iterable[Any]) -> tuple[list[Job[Any]], list[Job[Any]]]:
+        """The jobs that will run, and those that will be published."""
+        outputs = {Path(file) for job in scheduled for file in job.output}
+        graph = self.graph
+        return (
+            [job for job in graph.plan.jobs if job.receipt in outputs],
+            [job for job in graph.publications if Path(graph.main_file(job)) in outputs],
+        )
+
+    def _end(self) -> None:
+        if self._progress:
+            self._progress.stop()
+        unrecorded.make_spares()
+
+    def _interrupt(self, *_: Any) -> None:
+        self._interrupted = True
+        launch.stop_all()
+        raise KeyboardInterrupt
+
+
+def _can_run(job: Job[Any]) -> bool:
+    return all(source.receipt.exists() for source in job.inputs)

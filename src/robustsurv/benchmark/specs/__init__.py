@@ -1,0 +1,1 @@
+"""What each stage is given. The planner writes these, so they import no numeric library."""

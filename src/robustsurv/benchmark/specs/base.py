@@ -1,0 +1,83 @@
+"""What all specs share."""
+
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Dependencies(NamedTuple):
+    """The code that a job runs: a script with all that it imports, and what it finds by name.
+
+    Attributes:
+        script: In ``workflow_scripts/``.
+        named: The kind and the name of each model, defence, attack, metric or study. A name is the
+            registry's, or a plug-in's ``module:name``.
+        unused: Modules that only functions which this job never calls import. It fails if it loads one.
+    """
+
+    script: str
+    named: tuple[tuple[str, str], ...] = ()
+    unused: tuple[str, ...] = ()
+
+
+class Spec(BaseModel):
+    """All that one job is told. An input is the folder of the job that made it, whose name holds its key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+    rule: ClassVar[str]
+
+    @property
+    def name(self) -> str:
+        """Tells a rule's jobs apart in paths and messages."""
+        return "summary"
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(self.rule)
+
+    @property
+    def has_own_options(self) -> bool:
+        """Whether the script's `check` should see it before any job starts."""
+        return False
+
+
+class BlockSpec(Spec):
+    """A job on one dataset's block of seeds."""
+
+    dataset: str
+    seeds: tuple[int, ...]
+
+    @property
+    def block(self) -> str:
+        return f"{self.seeds[0]}-{self.seeds[-1]}"
+
+
+class MethodSpec(BlockSpec):
+    """A job on one method's models of a block.
+
+    Attributes:
+        model: A registered name, or ``module:name``.
+        options: The model's, as YAML holds them.
+        grid: The values to try, by option.
+    """
+
+    method: str
+    model: str
+    options: dict[str, Any] = {}
+    grid: dict[str, list[Any]] = {}
+    split: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.dataset}/{self.method}/{self.block}"
+
+    def tried(self, option: str, default: Any = None) -> list[Any]:
+        """The values that an option takes: those of the grid, or the one."""
+        return self.grid.get(option, [self.options.get(option, default)])
+
+    @property
+    def method_code(self) -> tuple[tuple[str, str], ...]:
+        defences = (("defence", name) for name in self.tried("defence") if name is not None)
+        return (("model", self.model), *defences)

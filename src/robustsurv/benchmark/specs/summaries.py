@@ -1,0 +1,81 @@
+"""The jobs whose files are published under stable names. An input that is None did not finish."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from robustsurv.benchmark.specs.base import Dependencies, MethodSpec, Spec
+from robustsurv.threat import Threat
+
+
+class SweepInput(BaseModel, frozen=True):
+    name: str
+    dataset: str
+    method: str
+    seeds: tuple[int, ...]
+    folder: Path | None
+
+
+class TablesSpec(Spec):
+    """Every score of a run.
+
+    Attributes:
+        provenance: What is known of the run before it starts, as docs/results.md describes it.
+        published: The checksum of each of the SAWAR paper's tables.
+    """
+
+    rule = "tables"
+
+    splits: list[Path]
+    sweeps: list[SweepInput]
+    attacks: list[str]
+    eps: list[float]
+    metrics: list[str]
+    provenance: dict[str, Any]
+    published: dict[str, str]
+
+
+class Candidate(MethodSpec):
+    """A method that may be recommended, with the `models` of its first block."""
+
+    models: Path
+
+
+class RecommendSpec(Spec):
+    """Choosing by the sweeps of the validation rows. It is given no test score.
+
+    Attributes:
+        methods: All of the run's, simplest first.
+        featureless: Those that ignore the inputs.
+        threat: At its full size, which is `eps`.
+    """
+
+    rule = "recommend"
+
+    table: Path
+    split: Path
+    sweeps: list[Path]
+    candidates: list[Candidate]
+    methods: list[str]
+    featureless: list[str]
+    seeds: int
+    eps: float
+    threat: Threat
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies("recommend", tuple(code for each in self.candidates for code in each.method_code))
+
+
+class ReportSpec(Spec):
+    """`recommends` says whether a `recommendation` was asked for. `templates` holds their checksums."""
+
+    rule = "report"
+
+    tables: Path | None
+    descriptions: list[Path]
+    recommends: bool = False
+    recommendation: Path | None = None
+    studies: dict[str, Path] = {}
+    templates: dict[str, str] = {}

@@ -1,0 +1,123 @@
+"""A results folder, with the stored jobs that it was made from."""
+
+import os
+from contextlib import chdir
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
+from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
+from robustsurv.benchmark.running import store
+from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.benchmark.stages.blocks import model_file
+from robustsurv.benchmark.summary.results import Results
+from robustsurv.errors import InputError, unknown
+from robustsurv.runs.redrawing import redraw
+from robustsurv.runs.trained import Trained
+
+_WAY_OUT = "Run `dvc pull`, or the command that made these results."
+
+
+def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False) -> "Run":
+    """Open a finished run: its scores, and every model with the rows that it was trained and scored on.
+
+    Args:
+        folder: A results folder, such as ``results`` or ``results/paper``, or a folder that holds one.
+        plugins: Whether a plug-in's model may be opened. That imports the module which the run names,
+            and may unpickle its state, so allow it only for runs that you trust.
+    """
+    for results in (Path(folder), Path(folder) / RESULTS):
+        if (results / "metrics.parquet").is_file():
+            return Run(results.absolute(), plugins)
+    raise InputError(f"{folder} holds no metrics.parquet. Give a results folder. {_WAY_OUT}")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `open_run` gives. It shows what was stored, whatever the code and parameters are now."""
+
+    folder: Path
+    plugins: bool = False
+
+    @cached_property
+    def results(self) -> Results:
+        """The scores as `robustsurv.benchmark.summary` takes them."""
+        return Results.read(self.folder / "metrics.parquet")
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """A row for each dataset, method, seed, attack, eps and metric."""
+        return self.results.scores
+
+    def trained(self, dataset: str, method: str, seed: int = 0) -> Trained:
+        """One model of the run, with its rows, its training curve and its tuning scores."""
+        parameters = self.results.parameters
+        for kind, name in (("dataset", dataset), ("method", method)):
+            if name not in parameters[f"{kind}s"]:
+                raise InputError(f"{self.folder}: {unknown(kind, name, parameters[f'{kind}s'])}")
+        if seed not in range(parameters["seeds"]):
+            raise InputError(f"{self.folder}: the seeds are 0 to {parameters['seeds'] - 1}, not {seed!r}.")
+        home = self._root / RESULT_STORE / "train" / dataset / method
+        for key in self._ancestors:
+            job = self._stored.get(key)
+            if job and job.parent == home and model_file(seed) in self._receipt(key)["files"]:
+                (split,) = self._receipt(key)["inputs"].values()
+                return Trained(self._whole(key), self._whole(split), self._receipt(key), seed, self.plugins)
+        raise InputError(
+            f"{self.folder}: the store has no model of {method} on {dataset} with seed {seed}. Its job "
+            f"failed, or was pruned. {_WAY_OUT}"
+        )
+
+    def redraw(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Write the tables and the report anew from the stored scores. Nothing is trained or attacked.
+
+        Args:
+            out: The folder to write to. By default the run's own.
+
+        Returns:
+            The path of the report.
+        """
+        inputs = [self._receipt(key)["inputs"].values() for key in self._stored if self._is_report(key)]
+        folders = [self._stored[key] for key in max(inputs, key=len, default=()) if key in self._stored]
+        described = [folder for folder in folders if (folder / "description.json").is_file()]
+        return redraw(self.folder, described, self.folder if out is None else Path(out).absolute())
+
+    @property
+    def _root(self) -> Path:
+        return run_folder(self.folder)
+
+    @cached_property
+    def _stored(self) -> dict[str, Path]:
+        with chdir(self._root):
+            return {key: self._root / folder for key, folder in store.stored_jobs().items()}
+
+    @cached_property
+    def _tables(self) -> set[str]:
+        """The keys of the jobs that wrote these very scores."""
+        checksum = file_checksum(self.folder / "metrics.parquet")
+        keys = (key for key, folder in self._stored.items() if folder.parent == self._root / RESULT_STORE / "tables")
+        return {key for key in keys if self._receipt(key)["files"].get("metrics.parquet") == checksum}
+
+    @cached_property
+    def _ancestors(self) -> list[str]:
+        return sorted(store.behind(self._tables, self._stored))
+
+    def _is_report(self, key: str) -> bool:
+        of_rule = self._stored[key].parent == self._root / RESULT_STORE / "report"
+        return of_rule and not self._tables.isdisjoint(self._receipt(key)["inputs"].values())
+
+    def _receipt(self, key: str) -> dict[str, Any]:
+        receipt = read_receipt(self._stored[key] / RECEIPT) if key in self._stored else None
+        if receipt is None:
+            raise InputError(f"{self.folder}: the job with the key {key} is not in the store. {_WAY_OUT}")
+        return receipt
+
+    def _whole(self, key: str) -> Path:
+        files = self._receipt(key)["files"]
+        if not holds(self._stored[key], files):
+            raise InputError(f"{self._stored[key]} has a missing or damaged file. {_WAY_OUT}")
+        return self._stored[key]

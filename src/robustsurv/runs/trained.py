@@ -1,0 +1,102 @@
+"""One stored model of a run, with what went into it."""
+
+import json
+import sys
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from robustsurv.benchmark.running.sources import read_source
+from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
+from robustsurv.benchmark.stages.blocks import SeedSplit, model_file, read_block
+from robustsurv.benchmark.stages.stored_models import stored_model
+from robustsurv.benchmark.stages.trained import open_model
+from robustsurv.data.splits import Cohort
+from robustsurv.errors import UnsupportedError
+from robustsurv.models.base import SurvivalModel
+
+
+class Part(NamedTuple):
+    """Some of a dataset's rows, as `fit` and `evaluate` take them. The index is that of the whole table."""
+
+    X: pd.DataFrame
+    y: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One dataset, method and seed. Each attribute is read when it is first used."""
+
+    folder: Path
+    split_folder: Path = field(repr=False)
+    receipt: dict[str, Any] = field(repr=False)
+    seed: int
+    plugins: bool = field(repr=False)
+
+    @cached_property
+    def model(self) -> SurvivalModel:
+        """The fitted estimator that the run scored."""
+        source = self.receipt["parameters"]["model"]
+        if ":" not in source:
+            return stored_model(self.folder / model_file(self.seed))
+        if not self.plugins:
+            raise UnsupportedError(
+                f"this model is the plug-in {source}, and opening it runs code that the run names. "
+                "If you trust the run, use open_run(..., plugins=True)."
+            )
+        model = open_model(TrainSpec(**self.receipt["parameters"]), self.folder, self.seed)
+        if edited := self._edited_modules():
+            message = f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."
+            warnings.warn(message, stacklevel=3)
+        return model
+
+    @property
+    def train(self) -> Part:
+        return _part(self._split.split.train)
+
+    @property
+    def validation(self) -> Part:
+        """The rows that chose a network's epoch."""
+        return _part(self._split.scored("validation"))
+
+    @property
+    def test(self) -> Part:
+        return _part(self._split.test)
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """The validation loss by epoch, and which epoch was kept. Empty for a model without epochs."""
+        return self.model.training_curve()
+
+    @property
+    def tuning(self) -> pd.DataFrame:
+        """A row for each entry of the grid: its options, its cross-validated `ibs`, and whether it was `chosen`.
+
+        Empty for a method without a grid.
+        """
+        path = self.folder / TUNING_FILE
+        if not path.exists():
+            if self.receipt["parameters"].get("grid"):
+                raise UnsupportedError("this run kept its tuning scores only in the training job's log.")
+            return pd.DataFrame(columns=["ibs", "chosen"])
+        rows = [row for row in json.loads(path.read_bytes()) if row["seed"] == self.seed]
+        return pd.DataFrame(row["options"] | {"ibs": row["ibs"], "chosen": row["chosen"]} for row in rows)
+
+    @cached_property
+    def _split(self) -> SeedSplit:
+        return next(member for member in read_block(self.split_folder) if member.seed == self.seed)
+
+    def _edited_modules(self) -> list[str]:
+        read_source.cache_clear()
+        theirs = {name: meaning for name, meaning in self.receipt["code"].items() if name.split(".")[0] != "robustsurv"}
+        files = {name: getattr(sys.modules.get(name), "__file__", None) for name in theirs}
+        return [name for name, file in files.items() if file and read_source(Path(file), name).meaning != theirs[name]]
+
+
+def _part(cohort: Cohort) -> Part:
+    outcomes = {"time": cohort.outcomes.time, "event": cohort.outcomes.event}
+    return Part(cohort.frame.copy(), pd.DataFrame(outcomes, cohort.frame.index))

@@ -1,0 +1,52 @@
+"""Import the plug-ins that the planner asks about, and write down what they say of themselves.
+
+Usage: ``python inspect_plugins.py PROJECT ANSWER < QUESTIONS``
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from robustsurv.attacks.attack import as_attack
+from robustsurv.metrics.metric import as_metric
+from robustsurv.models.building import build
+
+from robustsurv.benchmark.stages.importing import resolve, resolved_options
+from robustsurv.errors import RobustSurvError
+from robustsurv.models.network import NetworkModel
+
+
+def facts(kind: str, source: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The fields of `benchmark.plugins.Facts`."""
+    found = resolve(source)
+    if kind == "attack":
+        return {"description": as_attack(found, options).description}
+    if kind == "metric":
+        metric = as_metric(found, options)
+        return {name: getattr(metric, name) for name in ("description", "label", "higher_is_better")}
+    if kind == "defence":
+        return {"description": as_defence(found).description}
+    model = build(found, resolved_options(options))
+    network = isinstance(model, NetworkModel)
+    defended = isinstance(model, NetworkModel) and model.defence is not None
+    return {"description": model.description, "network": network, "defended": defended}
+
+
+def main(project: str, answer: str) -> None:
+    sys.path.insert(0, project)
+    found = {}
+    for question in json.load(sys.stdin):
+        place = question.pop("place")
+        try:
+            found[place] = facts(**question)
+        except RobustSurvError as error:
+            sys.exit(f"error: parameters: {place}: {error}")
+    draft = Path(f"{answer}.{os.getpid()}")
+    draft.write_text(json.dumps(found))
+    draft.replace(answer)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
