@@ -50,6 +50,8 @@ class Proportional(Predictor):
     network: MLP
     baseline: StepBaseline | WeibullBaseline
 
+    ordered_by_risk = True
+
     @property
     def has_density(self) -> bool:  # type: ignore[override]
         return isinstance(self.baseline, WeibullBaseline)
