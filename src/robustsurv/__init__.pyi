@@ -1,9 +1,11 @@
 from . import analysis as analysis
 from . import metrics as metrics
 from . import models as models
+from .attacks.attack import Attack as Attack
 from .data.files.cohort import read_cohort as read_cohort
 from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
+from .metrics.metric import Metric as Metric
 from .models.imported import from_sksurv as from_sksurv
 from .models.imported import from_torch as from_torch
 from .models.saving import load as load

@@ -40,7 +40,7 @@ def fitted(name):
 def sweep(model, threat, radii, metrics=MAIN, bounder=tightest):
     scoring = Scoring(as_outcomes(TRAIN.y), as_outcomes(TEST.y))
     regions = {eps: model.region(X_TEST, threat.scaled(eps)) for eps in radii}
-    trial = Trial(model.predictor_, scoring, model.abilities, bounder)
+    trial = Trial(model.predictor_, scoring, bounder=bounder)
     return {cell[:3]: cell for cell in sweep_trial(trial, regions, list(ATTACKS), metrics)}
 
 

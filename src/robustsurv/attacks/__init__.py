@@ -1,1 +1,1 @@
-"""One file per attack."""
+"""One file per built-in attack, and what runs any attack."""

@@ -6,13 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.climbing import RowValue
 from robustsurv.attacks.search import input_gradient
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS, blocks
-from robustsurv.metrics.intervals import SMALLEST_RISE
-from robustsurv.metrics.likelihood import scoring_intervals
 from robustsurv.metrics.reading import reading_times
 from robustsurv.networks.blocks import by_rows
 from robustsurv.outcomes import Array
@@ -20,6 +17,7 @@ from robustsurv.predictors.base import tensor
 
 
 def fgsm(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
+    """One signed gradient step on the likelihood plus the ranking term, over the whole test set."""
     for points in fgsm_points(trial, regions):
         yield trial.scores(trial.predictor.forecast(points))
 
@@ -37,27 +35,11 @@ def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     distinct event times exceeds 20 million, ``t_i`` is the nearest of at least 200 quantiles of them.
     """
     test = trial.scoring.test
-    gradient = by_rows(lambda rows: input_gradient(likelihood_loss(trial, rows), x[rows]), len(x))
+    gradient = by_rows(lambda rows: input_gradient(trial.likelihood_loss(rows), x[rows]), len(x))
     if test.event.any():
         gradient += ranking_gradient(trial, x, reading_times(test.time[test.event], len(x)))
     # A row whose hazard overflows is as wrong as it can be already, and stays where it is.
     return gradient.nan_to_num(nan=0)
-
-
-def likelihood_loss(trial: Trial, rows: slice | Array) -> RowValue:
-    """The negative log-likelihood of these test rows under the protocol, as a function of their inputs."""
-    scoring, predictor = trial.scoring, trial.predictor
-    if scoring.protocol == "published" and predictor.has_density:
-        outcomes = tensor(scoring.test.time[rows]), tensor(scoring.test.event[rows])
-        return lambda x: predictor.density_nll(x, *outcomes)
-    intervals = scoring_intervals(scoring)[rows]
-    edges, exposure, event = map(tensor, (intervals.edges, intervals.exposure, intervals.event))
-
-    def loss(x: Tensor) -> Tensor:
-        rise = predictor.cumulative_hazard(x, edges).diff(dim=1)
-        return (exposure * rise - event * rise.clamp(min=SMALLEST_RISE).log()).sum(1)
-
-    return loss
 
 
 def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:

@@ -10,21 +10,19 @@ import torch
 from torch import Tensor
 
 from robustsurv.attacks.climbing import Goal, RowValue, by_search, climb, random_corner
-from robustsurv.attacks.fgsm import fgsm_points, likelihood_loss
+from robustsurv.attacks.fgsm import fgsm_points
 from robustsurv.attacks.reordering import least_concordant
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS
-from robustsurv.entries import MetricEntry
-from robustsurv.errors import UndefinedError
+from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.brier_score import brier_terms
-from robustsurv.metrics.likelihood import scoring_intervals
+from robustsurv.metrics.metric import Metric
 from robustsurv.metrics.pairs import scoring_pairs
 from robustsurv.networks.blocks import by_rows
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import rounded, tensor
-from robustsurv.predictors.proportional import Proportional
 
 # To swap a pair, a row may need a risk between its extremes. So many points between them are tried.
 _POINTS_BETWEEN = 7
@@ -33,14 +31,19 @@ _BRIER_TIMES = 10
 
 
 def strongest(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
-    """Push each row's risk, and its losses, as far as they go. Then let each metric pick its rows' points."""
-    generator, goals = torch.Generator().manual_seed(trial.seed), _goals(trial)
-    clean, gradients = regions[0].x[0], "gradients" in trial.abilities
+    """The worst real inputs that we find, for each metric.
+
+    It pushes each row's risk, and its losses, as far as they go. Then each metric picks its rows' points.
+    """
+    clean, gradients = regions[0].x[0], "gradients" in trial.predictor.abilities
+    generator, goals = torch.Generator().manual_seed(trial.seed), _goals(trial, clean)
     stepped: Iterator[Tensor] = iter(())
-    with suppress(UndefinedError):  # then FGSM has no result either, so there is none to match
+    with suppress(
+        UndefinedError, UnsupportedError
+    ):  # then FGSM has no result either, so there is none to match
         stepped = fgsm_points(trial, regions) if gradients else stepped
     extremes = [clean] * len(goals)
-    worst_so_far: dict[MetricEntry, Array] = {}
+    worst_so_far: dict[Metric, Array] = {}
     for region in regions:
         extremes = [
             _highest(goal, region, last, gradients, generator)
@@ -49,17 +52,16 @@ def strongest(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
         yield _Candidates(trial, region, [clean, *islice(stepped, 1)], extremes, worst_so_far).worst_score
 
 
-def _goals(trial: Trial) -> list[Goal]:
-    """What to maximise by row. Under proportional hazards every loss follows from the risk."""
+def _goals(trial: Trial, clean: Tensor) -> list[Goal]:
+    """What to maximise by row. Where the risk orders the curves, every loss follows from it."""
     predictor = trial.predictor
     goals: list[Goal] = [lambda _: lambda x: -predictor.risk(x), lambda _: predictor.risk]
-    if not isinstance(predictor, Proportional):
-        with suppress(UndefinedError):  # the metric's own cell will say why
-            brier_terms(trial.scoring)
-            goals.append(partial(_brier_loss, trial))
-        with suppress(UndefinedError):
-            scoring_intervals(trial.scoring)
-            goals.append(partial(likelihood_loss, trial))
+    losses: list[Goal] = [partial(_brier_loss, trial), trial.likelihood_loss]
+    for loss in [] if predictor.ordered_by_risk else losses:
+        # One row shows whether the outcomes and the model give this loss. If not, the metric's cell says why.
+        with suppress(UndefinedError, UnsupportedError):
+            loss(np.arange(1))(clean[:1])
+            goals.append(loss)
     return goals
 
 
@@ -98,26 +100,32 @@ class _Candidates:
         region: Region,
         known: Sequence[Tensor],
         extremes: Sequence[Tensor],
-        worst_so_far: dict[MetricEntry, Array],
+        worst_so_far: dict[Metric, Array],
     ) -> None:
         self.trial, self.region, self.known, self.extremes = trial, region, known, extremes
         self.worst_so_far = worst_so_far
 
-    def worst_score(self, metric: MetricEntry) -> float:
+    def worst_score(self, metric: Metric) -> float:
         scoring, forecast = self.trial.scoring, self.trial.predictor.forecast
-        if metric.offers("row_losses"):
-            score, forecasts = metric.load("row_losses"), self._forecasts
-        elif metric.higher_is_better is None:
-            return metric.load()(forecast(self._reordered), scoring)
-        else:
-            score = metric.load()
-            forecasts = [forecast(self._reordered), *self._forecasts[: len(self.known) - 1]]
+        if metric.higher_is_better is None:
+            return metric(forecast(self._reordered), scoring)
+        score = metric if metric.row_losses is None else metric.by_row
         if metric not in self.worst_so_far:
-            self.worst_so_far[metric] = score(forecast(self.known[0]), scoring)
-        found = np.array([self.worst_so_far[metric], *(score(each, scoring) for each in forecasts)])
+            clean = forecast(self.known[0])
+            if metric.row_losses is not None and not metric.built_in:
+                metric.check_parts(clean, scoring)
+            self.worst_so_far[metric] = np.asarray(score(clean, scoring))
+        found = np.array([self.worst_so_far[metric], *(score(each, scoring) for each in self._tried(metric))])
         self.worst_so_far[metric] = found.min(0) if metric.higher_is_better else found.max(0)
         with np.errstate(over="ignore"):
             return float(self.worst_so_far[metric].sum())
+
+    def _tried(self, metric: Metric) -> list[Forecast]:
+        if metric.row_losses is not None:
+            return self._forecasts
+        # Nothing is known of a user's metric. It may suffer most when every row moves the same way.
+        others = self._forecasts[: len(self.known) - 1] if metric.built_in else self._forecasts
+        return [self.trial.predictor.forecast(self._reordered), *others]
 
     @cached_property
     def _forecasts(self) -> list[Forecast]:
@@ -126,12 +134,14 @@ class _Candidates:
     @cached_property
     def _reordered(self) -> Tensor:
         """The inputs with the fewest concordant pairs."""
+        try:
+            pairs = scoring_pairs(self.trial.scoring)
+        except UndefinedError:  # a metric that needs pairs says so itself
+            return self.known[-1]
         risks = np.array([rounded(self.trial.predictor.risk(points)) for points in self._spread()])
         start = np.full(risks.shape[1], len(self.known) - 1)
         generator = np.random.default_rng(self.trial.seed)
-        choice = torch.from_numpy(
-            least_concordant(scoring_pairs(self.trial.scoring), risks, start, generator)
-        )
+        choice = torch.from_numpy(least_concordant(pairs, risks, start, generator))
         picked = self.known[0]
         for index, points in enumerate(self._spread()):
             picked = points.where((choice == index)[:, None], picked)

@@ -1,14 +1,18 @@
 """Every attack at every eps by every metric, with each certificate checked against real inputs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from robustsurv.attacks.attack import CLEAN, Attack, as_attacks
+from robustsurv.attacks.running import NO_VALUE, run_attack
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
-from robustsurv.entries import look_up
-from robustsurv.errors import CertificateError, UndefinedError, UnsupportedError
-from robustsurv.registry import ATTACKS, METRICS
+from robustsurv.errors import CertificateError
+from robustsurv.metrics.metric import Metric, as_metrics
+
+AttackLike = str | Attack | Callable[..., Any]
+MetricLike = str | Metric
 
 # Scores are sums of many float64 terms, which a certificate and an attack add up in different orders.
 _ROUNDING = 1e-9
@@ -25,60 +29,78 @@ class Cell(NamedTuple):
 
 
 def sweep_trial(
-    trial: Trial, regions: Mapping[float, Region], attacks: Sequence[str], metrics: Sequence[str]
+    trial: Trial,
+    regions: Mapping[float, Region],
+    attacks: Sequence[AttackLike],
+    metrics: Sequence[MetricLike],
 ) -> list[Cell]:
-    """`regions` maps rising eps to regions of the same rows. At eps 0 every attack gives the clean score."""
-    scores = trial.scores(trial.predictor.forecast(next(iter(regions.values())).x[0]))
-    clean = [_cell("clean", 0.0, metric, scores) for metric in metrics]
+    """One cell per attack, eps and metric, in that order. At eps 0 every attack gives the clean score.
+
+    Args:
+        regions: Maps rising eps to regions of the same rows.
+        attacks, metrics: Names of built-in ones, or objects.
+
+    Raises:
+        InputError: A real attack left the threat.
+        CertificateError: Real inputs scored worse than a certificate.
+    """
+    attacks, metrics = as_attacks(attacks), as_metrics(metrics)
+    clean = clean_cells(trial, next(iter(regions.values())), metrics)
     moving = {eps: region for eps, region in regions.items() if eps > 0}
     cells: list[Cell] = []
     for attack in attacks:
-        cells += [cell._replace(attack=attack) for cell in clean if 0 in regions]
-        cells += _attack(trial, moving, attack, metrics) if moving else []
-    check_certificates(cells, clean)
+        cells += [cell._replace(attack=attack.name) for cell in clean if 0 in regions]
+        if moving:
+            for eps, scores in zip(moving, run_attack(attack, trial, moving), strict=True):
+                cells += [_cell(attack.name, eps, metric, scores) for metric in metrics]
+    for metric in metrics:
+        _check_certificates(metric, attacks, [*clean, *cells], name_eps=len(regions) > 1)
     return cells
 
 
-def check_certificates(cells: Sequence[Cell], clean: Sequence[Cell]) -> None:
+def clean_cells(trial: Trial, region: Region, metrics: Sequence[Metric]) -> list[Cell]:
+    """The scores of the region's rows as they were recorded."""
+    scores = trial.scores(trial.predictor.forecast(region.x[0]))
+    return [_cell(CLEAN, 0.0, metric, scores) for metric in metrics]
+
+
+def _cell(attack: str, eps: float, metric: Metric, scores: Scores | Exception) -> Cell:
+    if isinstance(scores, Exception):
+        return Cell(attack, eps, metric.name, math.nan, str(scores) or f"{attack} has no result here.")
+    try:
+        value, reason = float(scores(metric)), ""
+    except NO_VALUE as error:
+        value, reason = math.nan, str(error)
+    note = (reason or f"{metric.label} has no value under {attack}.") if math.isnan(value) else ""
+    return Cell(attack, eps, metric.name, value, note)
+
+
+def _check_certificates(
+    metric: Metric, attacks: Sequence[Attack], cells: Sequence[Cell], name_eps: bool
+) -> None:
     """Raise if real inputs, at a certificate's eps or any smaller one, score worse than it."""
-    real = [*clean, *(cell for cell in cells if ATTACKS[cell.attack].kind == "real")]
-    for bound in cells:
-        higher_is_better = METRICS[bound.metric].higher_is_better
-        if ATTACKS[bound.attack].kind != "certificate" or higher_is_better is None:
-            continue
-        for found in real:
-            if found.metric != bound.metric or found.eps > bound.eps:
-                continue
-            worse = found.value < bound.value if higher_is_better else found.value > bound.value
+    if metric.higher_is_better is None:
+        return
+    by_name, cells = {each.name: each for each in attacks}, [c for c in cells if c.metric == metric.name]
+    real = [cell for cell in cells if cell.attack == CLEAN or by_name[cell.attack].kind == "real"]
+    for bound in (c for c in cells if c.attack != CLEAN and by_name[c.attack].kind == "certificate"):
+        for found in (cell for cell in real if cell.eps <= bound.eps):
+            worse = found.value < bound.value if metric.higher_is_better else found.value > bound.value
             if worse and not math.isclose(found.value, bound.value, rel_tol=_ROUNDING):
+                at, found_at = (f" at eps {cell.eps:g}" if name_eps else "" for cell in (bound, found))
+                causes = ", or ".join(_causes(metric, by_name[bound.attack], by_name.get(found.attack)))
                 raise CertificateError(
-                    f"{bound.metric} at eps {bound.eps:g} is certified at {bound.value!r}, but real inputs "
-                    f"({found.attack}, eps {found.eps:g}) score {found.value!r}. "
-                    "The model's bounds are unsound."
+                    f"{metric.name}{at} is certified at {bound.value!r}, but real inputs "
+                    f"({found.attack}{found_at}) score {found.value!r}. So {causes}."
                 )
 
 
-def _attack(
-    trial: Trial, regions: Mapping[float, Region], name: str, metrics: Sequence[str]
-) -> Iterator[Cell]:
-    attack = look_up("attack", name, ATTACKS)
-    if lacking := [need for need in attack.needs if need not in trial.abilities]:
-        note = f"{name} needs {' and '.join(lacking)}, which this model does not have."
-        yield from (Cell(name, eps, metric, math.nan, note) for eps in regions for metric in metrics)
-        return
-    done = []
-    try:
-        for eps, scores in zip(regions, attack.load()(trial, list(regions.values())), strict=True):
-            yield from (_cell(name, eps, metric, scores) for metric in metrics)
-            done.append(eps)
-    except UndefinedError as error:  # the loss that it climbs has no value on these rows
-        left = [eps for eps in regions if eps not in done]
-        yield from (Cell(name, eps, metric, math.nan, str(error)) for eps in left for metric in metrics)
-
-
-def _cell(attack: str, eps: float, metric: str, scores: Scores) -> Cell:
-    entry = look_up("metric", metric, METRICS)
-    try:
-        return Cell(attack, eps, metric, float(scores(entry)), "")
-    except (UndefinedError, UnsupportedError) as error:
-        return Cell(attack, eps, metric, math.nan, str(error))
+def _causes(metric: Metric, certificate: Attack, real: Attack | None) -> Iterator[str]:
+    """Who can be at fault, the user's own code first."""
+    if real is not None and real.takes_all_regions and not real.built_in:
+        yield f'the attack "{real.name}" left the threat (yield rows, not scores, to have them checked)'
+    if not certificate.built_in:
+        yield f'the attack "{certificate.name}" is no certificate'
+    if not metric.built_in:
+        yield f'the metric "{metric.name}" has a wrong worst_case or higher_is_better'
+    yield "the model's bounds are unsound"

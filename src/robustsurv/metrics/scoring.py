@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from robustsurv.outcomes import Outcomes
+from robustsurv.outcomes import Outcomes, as_outcomes
 
 
 @dataclass(frozen=True)
 class Scoring:
     """The outcomes of one split, and the conventions that scores follow.
 
-    Each metric's module has ``score(forecast, scoring) -> float``. It raises `UndefinedError` or
-    `UnsupportedError` where it has no value, and the message becomes the result row's note.
-    It may add ``worst_case(band, scoring)`` for the attack `certified`, and, if the score is a sum of
-    losses by row, ``row_losses(forecast, scoring)`` for the attack `strongest` to aim at.
+    A built-in metric's module has `score`, and may add `worst_case` and `row_losses`. `Metric` describes
+    the three.
 
     Attributes:
         train: Cuts the likelihood's intervals, and keeps the horizon within what the model has seen.
@@ -26,3 +24,11 @@ class Scoring:
     train: Outcomes
     test: Outcomes
     protocol: Literal["default", "published"] = "default"
+
+    def __post_init__(self) -> None:
+        # Every metric and attack of a sweep shares these, and `memo` keeps what follows from them.
+        for part in ("train", "test"):
+            outcomes = as_outcomes(getattr(self, part))
+            time, event = outcomes.time.view(), outcomes.event.view()
+            time.flags.writeable = event.flags.writeable = False
+            object.__setattr__(self, part, Outcomes(time, event))

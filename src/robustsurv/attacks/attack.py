@@ -1,0 +1,127 @@
+"""A way to move the test rows inside a threat, or to bound all such ways."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any, get_args
+
+from robustsurv.entries import Ability, AttackKind, look_up
+from robustsurv.errors import InputError, unknown
+from robustsurv.metrics.functions import (
+    Parameters,
+    as_options,
+    check_text,
+    description_of,
+    is_built_in,
+    is_generator,
+    name_of,
+    one_or_several,
+    refuse_repeats,
+)
+from robustsurv.metrics.metric import Metric
+from robustsurv.registry import ATTACKS
+
+# What result rows call the unattacked scores.
+CLEAN = "clean"
+_NEEDS = ("gradients", "bounds", "density")
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """An attack. It works wherever an attack's name does, and so does its bare function.
+
+    Args:
+        run: ``run(trial, region, **options)`` gives the attacked rows, a tensor or an array of the shape
+            (rows, encoded columns). `trial` is a `Trial`, and `region` a `RowRegion`.
+
+            To carry work from one eps to the next, write a generator ``run(trial, regions, **options)``.
+            It gets every `Region`, the smallest first, and yields once for each: the attacked rows, or
+            ``trial.scores(forecast)``, or any other function from a `Metric` to its value.
+        kind: ``"real"`` scores inputs inside the threat. Its rows are checked, and no certificate may be
+            better than its scores. ``"certificate"`` bounds all such inputs. ``"other"`` promises neither.
+        needs: Any of ``"gradients"``, ``"bounds"`` and ``"density"``. A model without them gets result rows
+            with the reason, and `run` is not called.
+        options: Values for the keyword parameters of `run`.
+        name: What result rows call it. By default the name of `run`.
+        description: By default the first paragraph of the docstring of `run`.
+    """
+
+    run: Callable[..., Any]
+    _: KW_ONLY
+    kind: AttackKind = "real"
+    needs: Sequence[Ability] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        check_text("Attack", name=self.name, description=self.description)
+        object.__setattr__(self, "needs", tuple(one_or_several(self.needs)))
+        object.__setattr__(self, "name", self.name or name_of(self.run))
+        object.__setattr__(self, "description", self.description or description_of(self.run))
+        object.__setattr__(self, "options", as_options(self.title, self.options))
+        self._parameters.refuse_unknown(self.options)
+        if self.name == CLEAN:
+            raise InputError(f"{self.title} has the name of the unattacked scores. Give it another.")
+        if self.kind not in get_args(AttackKind):
+            raise InputError(f"{self.title}: {unknown('kind', self.kind, get_args(AttackKind))}")
+        for need in self.needs:
+            if need not in _NEEDS:
+                raise InputError(f"{self.title}: {unknown('need', need, _NEEDS)}")
+        if self.kind == "certificate" and not self.takes_all_regions:
+            raise InputError(
+                f"{self.title} gives rows, and rows certify nothing. Write a generator (trial, regions) that "
+                "yields lambda metric: metric.certify(band, trial.scoring) for each region's band."
+            )
+
+    @property
+    def title(self) -> str:
+        """How a message starts."""
+        return f'Attack "{self.name}"'
+
+    @property
+    def built_in(self) -> bool:
+        return is_built_in(self.run)
+
+    @property
+    def takes_all_regions(self) -> bool:
+        """A plain function can return an iterator too. Its second parameter is then called `regions`."""
+        return is_generator(self.run) or self._parameters.leading[1:] == ["regions"]
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self.title, self.run, ("trial", "region"))
+
+
+def as_attack(source: object, options: Mapping[str, Any] | None = None, name: str | None = None) -> Attack:
+    """An attack that is ready to run.
+
+    Args:
+        source: A built-in attack's name, an `Attack`, or the function of a real attack.
+        options: Added to its own options, and overriding them.
+        name: Replaces its name.
+
+    Raises:
+        InputError: `source` is no attack, or an option is unknown or missing.
+    """
+    if isinstance(source, str):
+        entry = look_up("attack", source, ATTACKS)
+        source = Attack(entry.load(), kind=entry.kind, needs=entry.needs, name=source)
+    elif callable(source) and not isinstance(source, Metric):
+        source = Attack(source, name=name or "")
+    if not isinstance(source, Attack):
+        raise InputError(
+            'An attack is a name such as "fgsm", a function (trial, region) that returns the attacked rows, '
+            f"or robustsurv.Attack(function); not this {type(source).__name__}."
+        )
+    options = {**source.options, **as_options(source.title, options)}
+    attack = replace(source, options=options, name=name or source.name)
+    attack._parameters.refuse_missing(options)
+    return attack
+
+
+def as_attacks(sources: object) -> list[Attack]:
+    """`as_attack` of one or of several, whose names must differ."""
+    attacks = [as_attack(source) for source in one_or_several(sources)]
+    refuse_repeats("attack", [attack.name for attack in attacks])
+    return attacks

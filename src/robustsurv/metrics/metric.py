@@ -1,0 +1,203 @@
+"""A score that attacks can aim at and results can rank by."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robustsurv.entries import look_up
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.forecast import Band, Forecast
+from robustsurv.metrics.functions import (
+    Parameters,
+    as_options,
+    check_text,
+    description_of,
+    is_built_in,
+    name_of,
+    noting,
+    one_or_several,
+    refuse_repeats,
+)
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import Array
+from robustsurv.registry import METRICS
+
+# What each of a metric's functions is given before the scoring.
+_READS = {"score": "forecast", "worst_case": "band", "row_losses": "forecast"}
+# A score and its rows' parts may have been added up in float32.
+_SUM_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A score of a forecast. It works wherever a metric's name does.
+
+    Args:
+        score: ``score(forecast, scoring, **options)`` gives one number. `forecast` has `risk` and
+            ``survival(times)``. `scoring` has the outcomes `train` and `test`, each with `time` and `event`.
+            Where there is no value, raise `UndefinedError`; its message becomes the result row's note.
+        higher_is_better: True or False; or None for a score that describes a model and does not rank it.
+        label: What tables and figures call it. By default its name.
+        worst_case: ``worst_case(band, scoring, **options)`` gives a score that no forecast between
+            `band.low` and `band.high` is worse than. The attack `certified` needs it.
+        row_losses: ``row_losses(forecast, scoring, **options)`` gives each row's part of the score, shape
+            (rows,). The parts add up to the score, and each depends on its own row's forecast alone.
+            With it, `strongest` picks the worst input for each row.
+        options: Values for the keyword parameters of `score`. The other two functions get the same ones,
+            defaults included.
+        name: What result rows call it. By default the name of `score`.
+        description: By default the first paragraph of the docstring of `score`.
+    """
+
+    score: Callable[..., float]
+    _: KW_ONLY
+    higher_is_better: bool | None
+    label: str = ""
+    worst_case: Callable[..., float] | None = None
+    row_losses: Callable[..., Array] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        check_text("Metric", name=self.name, label=self.label, description=self.description)
+        object.__setattr__(self, "name", self.name or name_of(self.score))
+        object.__setattr__(self, "label", self.label or self.name)
+        object.__setattr__(self, "description", self.description or description_of(self.score))
+        object.__setattr__(self, "options", as_options(self._owner, self.options))
+        self._parameters.refuse_unknown(self.options)
+        if not isinstance(self.higher_is_better, bool | None):
+            raise InputError(
+                f"{self._owner}: higher_is_better must be True, False, or None for a score that is not "
+                f"ranked; not {self.higher_is_better!r}."
+            )
+        if self.row_losses is not None and self.higher_is_better is None:
+            raise InputError(f"{self._owner}: row_losses needs a direction. Set higher_is_better.")
+        for role in ("worst_case", "row_losses"):
+            if getattr(self, role) is not None:
+                self._check_companion(role)
+
+    @property
+    def built_in(self) -> bool:
+        return all(is_built_in(each) for each in (self.score, self.worst_case, self.row_losses) if each)
+
+    def __call__(self, forecast: Forecast, scoring: Scoring) -> float:
+        """The score with this metric's options. NaN raises `UndefinedError`."""
+        return float(self._run("score", _own_copy(forecast), scoring))
+
+    def certify(self, band: Band, scoring: Scoring) -> float:
+        """`worst_case` with this metric's options. Without one, it raises `UnsupportedError`."""
+        if self.worst_case is None:
+            advice = "" if self.built_in else " Give its Metric a worst_case."
+            raise UnsupportedError(f"{self.label} has no certificate.{advice}")
+        band = replace(band, low=_own_copy(band.low), high=_own_copy(band.high))
+        return float(self._run("worst_case", band, scoring))
+
+    def by_row(self, forecast: Forecast, scoring: Scoring) -> Array:
+        """`row_losses` with this metric's options."""
+        return self._run("row_losses", _own_copy(forecast), scoring)
+
+    def check_parts(self, forecast: Forecast, scoring: Scoring) -> None:
+        """Refuse `row_losses` that do not add up to the score: attacked scores would be on another scale."""
+        parts, whole = self.by_row(forecast, scoring), self(forecast, scoring)
+        slack = _SUM_ROUNDING * np.abs(parts[np.isfinite(parts)]).sum()
+        if not np.isclose(parts.sum(), whole, rtol=0, atol=slack):
+            raise InputError(
+                f"{self._owner}: its row_losses add up to {parts.sum():g}, but its score is {whole:g}. "
+                "They must be equal. If the score is a mean, divide each row's loss by the number of rows."
+            )
+
+    @property
+    def _owner(self) -> str:
+        return f'Metric "{self.name}"'
+
+    @cached_property
+    def _parameters(self) -> Parameters:
+        return Parameters(self._owner, self.score, ("forecast", "scoring"))
+
+    def _check_companion(self, role: str) -> None:
+        # One that missed an option would certify, or aim at, another metric than the one that is scored.
+        owner, wanted = f"{self._owner}: {role}", [*self._parameters.names, *self.options]
+        own = Parameters(owner, getattr(self, role), (_READS[role], "scoring"))
+        extra = set(own.names) - {*wanted, *own.defaults}
+        if extra or not (own.takes_any or set(wanted) <= set(own.names)):
+            listed = ", ".join([_READS[role], "scoring", *dict.fromkeys(wanted)])
+            raise InputError(f"{owner} gets the same options as the score. Write it as {role}({listed}).")
+
+    def _run(self, role: str, read: Forecast | Band, scoring: Scoring) -> Array:
+        with noting(f"{self._owner} was called as {role}({_READS[role]}, scoring, **options)."):
+            given = getattr(self, role)(read, scoring, **{**self._parameters.defaults, **self.options})
+        shape = (len(scoring.test),) if role == "row_losses" else ()
+        values = _numbers(given)
+        if values is None or values.size != np.prod(shape):
+            found = f"the shape {values.shape}" if values is not None else f"{given!r:.80}"
+            wanted = f"one number per row, shape {shape}" if shape else "one number"
+            raise InputError(f"{self._owner}: {role} gave {found}. It must return {wanted}.")
+        if np.isnan(values).any():
+            raise UndefinedError(f"{self.label} has no value on these rows: its {role} gave NaN.")
+        return values.reshape(shape)
+
+
+def as_metric(source: object, options: Mapping[str, Any] | None = None, name: str | None = None) -> Metric:
+    """A metric that is ready to run.
+
+    Args:
+        source: A built-in metric's name, or a `Metric`.
+        options: Added to its own options, and overriding them.
+        name: Replaces its name.
+
+    Raises:
+        InputError: `source` is no metric, or an option is unknown or missing.
+    """
+    if isinstance(source, str):
+        entry = look_up("metric", source, METRICS)
+        others = {role: entry.load(role) for role in ("worst_case", "row_losses") if entry.offers(role)}
+        source = Metric(
+            entry.load(), higher_is_better=entry.higher_is_better, label=entry.label, name=source, **others
+        )
+    if not isinstance(source, Metric):
+        raise InputError(_no_metric(source))
+    metric = replace(
+        source,
+        options={**source.options, **as_options(source._owner, options)},
+        name=name or source.name,
+        label="" if source.label == source.name else source.label,
+    )
+    metric._parameters.refuse_missing(metric.options)
+    return metric
+
+
+def as_metrics(sources: object) -> list[Metric]:
+    """`as_metric` of one or of several, whose names must differ."""
+    metrics = [as_metric(source) for source in one_or_several(sources)]
+    refuse_repeats("metric", [metric.name for metric in metrics])
+    return metrics
+
+
+def _no_metric(source: object) -> str:
+    if callable(source) and not isinstance(source, type):
+        name = name_of(source)
+        return (
+            f'The metric "{name}" is a bare function, which does not say whether higher is better. Write '
+            f"robustsurv.Metric({name}, higher_is_better=True), or False, around {name}(forecast, scoring)."
+        )
+    return (
+        f'A metric is a name such as "concordance", or robustsurv.Metric(score, higher_is_better=...); '
+        f"not this {type(source).__name__}."
+    )
+
+
+def _own_copy(forecast: Forecast) -> Forecast:
+    """Metrics share a forecast, so one that sorts its risks in place must not reach the next."""
+    return replace(forecast, risk=np.copy(forecast.risk))
+
+
+def _numbers(given: Any) -> Array | None:
+    try:
+        values = np.asarray(given.detach() if hasattr(given, "detach") else given)
+    except (TypeError, ValueError):
+        return None
+    return values.astype(float) if values.dtype.kind in "iuf" else None
