@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,8 @@ Goal = Callable[[Array], RowValue]
 # jump between corners; the later ones close in on a ridge inside the box.
 _STEPS = (2, 2, 1, 1, 0.5, 0.25, 0.1)
 _SEARCH_PASSES = 2
+# A search asks about this many points at once, or as many as there are rows. More only cost memory.
+_ROWS_PER_CALL = 2048
 # Gathering the points that still move costs time too, so it waits until they are fewer than this share.
 _WORTH_DROPPING = 0.8
 
@@ -72,7 +75,7 @@ def climb(goal: Goal, region: Region, starts: Sequence[Tensor]) -> Tensor:
     return best.view(len(starts), rows, -1)[highest.view(-1, rows).argmax(0), torch.arange(rows)]
 
 
-def by_search(value: RowValue, region: Region, start: Tensor, generator: torch.Generator) -> Tensor:
+def by_search(goal: Goal, region: Region, start: Tensor, generator: torch.Generator) -> Tensor:
     """Coordinate search, for a model without gradients: each column tries both ends and a value between."""
 
     def point_at(position: Tensor) -> Tensor:
@@ -83,12 +86,27 @@ def by_search(value: RowValue, region: Region, start: Tensor, generator: torch.G
     if region.switches is not None:
         movable |= (region.switches.free + region.switches.paid)[0] > 0
     offset = (start - region.centre[0]) / region.radius[0]
-    best, position = Best(start, value(start)), offset.where(region.radius[0] > 0, 0).clamp(-1, 1)
+    best = Best(start, goal(np.arange(len(start)))(start))
+    position = offset.where(region.radius[0] > 0, 0).clamp(-1, 1)
     for column in movable.any(0).nonzero()[:, 0].tolist() * _SEARCH_PASSES:
         between = 2 * torch.rand(len(start), dtype=start.dtype, generator=generator) - 1
-        for proposal in (-1, 1, between):
-            tried = position.clone()
-            tried[:, column] = proposal
-            point = point_at(tried)
-            position = tried.where(best.offer(point, value(point))[:, None], position)
+        # The proposals differ from the best position in this column alone, so none waits for another's value.
+        tried = position.repeat(3, 1, 1)
+        tried[0, :, column], tried[1, :, column], tried[2, :, column] = -1, 1, between
+        points = [point_at(each) for each in tried]
+        for each, point, value in zip(tried, points, _new_values(goal, points, best.point), strict=True):
+            position = each.where(best.offer(point, value)[:, None], position)
     return best.point
+
+
+def _new_values(goal: Goal, points: Sequence[Tensor], known: Tensor) -> Tensor:
+    """Shape (points, rows), in few calls of the model. A repeat cannot be better, and gets minus infinity."""
+    new = torch.ones(len(points), len(known), dtype=torch.bool)
+    for index, point in enumerate(points):
+        for earlier in (known, *points[:index]):
+            new[index] &= (point != earlier).any(1)
+    values, stacked = known.new_full(new.shape, -torch.inf), torch.stack(list(points))
+    for part in new.nonzero().split(max(len(known), _ROWS_PER_CALL)) if new.any() else ():
+        which, rows = part.T
+        values[which, rows] = goal(rows.numpy())(stacked[which, rows]).to(values.dtype)
+    return values

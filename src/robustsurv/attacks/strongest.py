@@ -77,7 +77,7 @@ def _highest(
 ) -> Tensor:
     """Each row's highest point. A block of rows takes all its steps while it is in the cache."""
     if not gradients:
-        return by_search(goal(np.arange(len(start))), region, start, generator)
+        return by_search(goal, region, start, generator)
     corner = random_corner(region, generator)
 
     def in_block(rows: slice) -> Tensor:
