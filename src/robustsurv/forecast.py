@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robustsurv.outcomes import Array, Outcomes
 
@@ -23,9 +24,9 @@ class Forecast:
     cumulative_hazard: Callable[[Array], Array]
     density_nll: Callable[[Outcomes], Array] | None = None
 
-    def survival(self, times: Array) -> Array:
-        """Survival probabilities, shape (rows, times)."""
-        return np.exp(-self.cumulative_hazard(times))
+    def survival(self, times: ArrayLike) -> Array:
+        """Survival probabilities, shape (rows, times). One time gives one column."""
+        return np.exp(-self.cumulative_hazard(np.atleast_1d(times)))
 
 
 @dataclass(frozen=True)

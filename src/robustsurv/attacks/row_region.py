@@ -89,7 +89,8 @@ class RowRegion:
         if not outside.any():
             return nearest
         row, column = outside.nonzero()[0].tolist()
-        allowed = f"{float(self.low[row, column]):.7g} to {float(self.high[row, column]):.7g}"
+        low, high = float(self.low[row, column]), float(self.high[row, column])
+        allowed = f"{low:.7g} to {high:.7g}" if low < high else f"only {low:.7g}"
         if self._switchable[row, column]:
             allowed = f"only whole categories, and {self._budget} changed"
         raise InputError(

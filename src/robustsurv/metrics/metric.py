@@ -68,6 +68,11 @@ class Metric:
         object.__setattr__(self, "label", self.label or self.name)
         object.__setattr__(self, "description", self.description or description_of(self.score))
         object.__setattr__(self, "options", as_options(self._owner, self.options))
+        if self._parameters.leading[:1] in (["y"], ["y_train"], ["y_true"]):
+            raise InputError(
+                f"{self._owner} takes outcomes first, but a score is called as (forecast, scoring). Call it "
+                "from a function of those two, with scoring.test as y and forecast.risk as the risk."
+            )
         self._parameters.refuse_unknown(self.options)
         if not isinstance(self.higher_is_better, bool | None):
             raise InputError(
