@@ -9,7 +9,7 @@ from robustsurv.analysis.effects import treatment_effect
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.errors import InputError
 from robustsurv.studies import coverage, effects
-from robustsurv.studies.cohorts import CohortOptions, load_cohort
+from robustsurv.studies.cohorts import TreatmentOptions, load_cohort
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_the_study_reads_a_users_file_and_reports_what_is_undefined(file_options
 )
 def test_bad_options_are_named(file_options, change, message):
     with pytest.raises((InputError, ValidationError), match=message):
-        load_cohort(CohortOptions(**file_options | change))
+        load_cohort(TreatmentOptions(**file_options | change))
 
 
 @pytest.mark.parametrize(
@@ -89,14 +89,14 @@ def test_bad_options_are_named(file_options, change, message):
 def test_the_treated_arm_is_the_one_that_was_named(tmp_path, cells, value, first):
     rows = [f"{time};yes;{cell};50;<5" for time, cell in enumerate(cells.split(), start=1)]
     (tmp_path / "a.csv").write_text("\n".join(["time;event;arm;age;unused", *rows]))
-    options = CohortOptions(
+    options = TreatmentOptions(
         file=str(tmp_path / "a.csv"), treatment="arm", treated_value=value, covariates=["age"]
     )
     assert load_cohort(options).treated.tolist() == [first, not first]
 
 
 def test_rotterdam_keeps_baseline_columns_and_patients_who_could_have_had_either_arm():
-    cohort = load_cohort(CohortOptions())
+    cohort = load_cohort(TreatmentOptions())
     assert (len(cohort.X), cohort.treated.sum()) == (695, 284)
     assert not any("chemo" in name or "hormon" in name for name in cohort.X)
     assert pd.Series(cohort.treated).groupby(cohort.X.year).mean().between(0.05, 0.95).all()

@@ -50,10 +50,10 @@ def test_phenotypes_of_a_users_file(file_options, tmp_path, monkeypatch):
 
 
 def test_the_papers_unsupervised_row_is_reproduced_on_support():
-    setting = phenotypes._setting(phenotypes.Options())
-    X, y = setting.cohort.frame, setting.cohort.outcomes
+    population = phenotypes._population(phenotypes.Options())
+    X, y = population.cohort.frame, population.cohort.outcomes
     groups = ClusteringPhenotyper(scale_levels=False).fit(X).predict(X)
-    purity = phenotype_purity(y, groups, setting.times).iloc[[0, 1, 2, 5]]
+    purity = phenotype_purity(y, groups, population.times).iloc[[0, 1, 2, 5]]
     np.testing.assert_allclose(purity.grouped, [0.246, 0.230, 0.187, 0.218], atol=0.001)
 
 

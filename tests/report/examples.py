@@ -16,7 +16,7 @@ from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.models import Cox
 from robustsurv.outcomes import Outcomes
 from robustsurv.report.build import report
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 
 HOSTILE = '</style><img src=x onerror="console.error(1)"> $\\frac$ {{7*7}} ../é\x07' + "w" * 80
 BRACKETED = ["fgsm", "max_hazard", "strongest", "certified"]
@@ -61,7 +61,7 @@ def falling(rows):
 
 def made_up_run(values=falling, **changes):
     results = made_up(values, **{"attacks": BRACKETED} | changes)
-    return Run(results.scores, results.provenance, {}, None)
+    return ReportedRun(results.scores, results.provenance, {}, None)
 
 
 def write_inputs(folder, run, description, **provenance):

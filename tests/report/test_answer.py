@@ -7,9 +7,9 @@ from summary.runs import made_up
 
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.report.answer import answer, max_hazard_check
-from robustsurv.report.differences import Comparison, compare
+from robustsurv.report.differences import Ranking, compare
 from robustsurv.report.palette import looks
-from robustsurv.report.sweeps import Scale
+from robustsurv.report.sweeps import ScoreAxis
 from robustsurv.report.wording import allowed_error, file_stem
 
 WITH_CONSTANT = ["baseline", "sawar", "cox", "kaplan_meier"]
@@ -79,7 +79,7 @@ def test_max_hazard_is_said_to_mislead_only_where_it_does():
 def test_bars_join_the_longest_runs_that_do_not_differ():
     ranks = {"a": 1.0, "b": 2.0, "c": 3.0, "d": 4.0, "e": 7.0}
     different = {frozenset((x, y)) for x in ranks for y in ranks if ranks[y] - ranks[x] > 2.5}
-    assert Comparison(ranks, different, "").groups() == [["a", "b", "c"], ["b", "c", "d"]]
+    assert Ranking(ranks, different, "").groups() == [["a", "b", "c"], ["b", "c", "d"]]
 
 
 def test_across_datasets_the_critical_difference_decides():
@@ -97,7 +97,7 @@ def test_on_one_dataset_the_seeds_decide(seeds, groups):
 
 def test_a_huge_likelihood_leaves_the_chart_instead_of_flattening_it():
     values = np.array([100, 300, 1e30, np.inf, np.nan])
-    scale = Scale.of(values, usual=values[:1])
+    scale = ScoreAxis.of(values, usual=values[:1])
     drawn = scale.drawable(values)
     assert (scale.log, scale.cut) == (True, True)
     assert scale.low < drawn[0] < drawn[1] < scale.high < drawn[2] <= drawn[3] < 1e8

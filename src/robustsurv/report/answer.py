@@ -12,13 +12,13 @@ from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.boards import Board, board
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
-from robustsurv.report.run import CONSTANT, Run
+from robustsurv.report.run import CONSTANT, ReportedRun
 from robustsurv.report.wording import allowed_error, error_size, in_sentence, listed
 
 UNDEFENDED = "baseline"
 
 
-def answer(run: Run) -> list[str]:
+def answer(run: ReportedRun) -> list[str]:
     """Short paragraphs, of which the first can stand alone."""
     metric = headline_metrics(run)[0]
     figures = board(run, metric)
@@ -26,7 +26,7 @@ def answer(run: Run) -> list[str]:
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def max_hazard_check(run: Run) -> str:
+def max_hazard_check(run: ReportedRun) -> str:
     """How often `max_hazard` shows a better score than real inputs were seen to reach."""
     real = next((attack for attack in ("strongest", "fgsm") if attack in run.attacks), None)
     if "max_hazard" not in run.attacks or real is None or not run.ranked_metrics or run.leading.eps == 0:
@@ -46,7 +46,7 @@ def max_hazard_check(run: Run) -> str:
     )
 
 
-def _verdict(run: Run, metric: str, figures: Board) -> list[str]:
+def _verdict(run: ReportedRun, metric: str, figures: Board) -> list[str]:
     label, setting = in_sentence(run.label(metric)), run.leading
     scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
     if not scored:
@@ -81,7 +81,7 @@ def _verdict(run: Run, metric: str, figures: Board) -> list[str]:
     ]
 
 
-def _advice(run: Run, metric: str, figures: Board) -> list[str]:
+def _advice(run: ReportedRun, metric: str, figures: Board) -> list[str]:
     assert run.recommendation is not None
     method, dataset, eps = run.recommendation["method"], run.datasets[0], run.leading.eps
     if not run.recommendation.get("beats_ignoring_inputs", True):
@@ -110,14 +110,14 @@ def _advice(run: Run, metric: str, figures: Board) -> list[str]:
     return [*opening, _join(*movement), _join(*scores)]
 
 
-def _leaders(run: Run, figures: Board, setting: Setting, metric: str) -> list[str]:
+def _leaders(run: ReportedRun, figures: Board, setting: Setting, metric: str) -> list[str]:
     means = figures.columns[setting]["mean"].drop(CONSTANT, errors="ignore").dropna()
     if run.higher_is_better(metric) is None or means.empty:
         return []
     return list(means.index[tied(means, means.max() if run.higher_is_better(metric) else means.min())])
 
 
-def _other_leaders(run: Run, figures: Board, leader: str, metric: str) -> list[str]:
+def _other_leaders(run: ReportedRun, figures: Board, leader: str, metric: str) -> list[str]:
     sentences = []
     for setting in run.settings:
         if setting.attack in ("clean", "certified") and setting != run.leading:
@@ -128,7 +128,7 @@ def _other_leaders(run: Run, figures: Board, leader: str, metric: str) -> list[s
     return sentences
 
 
-def _fall(run: Run, figures: Board, method: str, metric: str) -> str:
+def _fall(run: ReportedRun, figures: Board, method: str, metric: str) -> str:
     """A method's clean score, and what is known of its worst case."""
     datasets = complete_block(run, run.leading, metric).datasets
     means = {  # a mean over other datasets would not compare
@@ -146,7 +146,7 @@ def _fall(run: Run, figures: Board, method: str, metric: str) -> str:
     return f"The {in_sentence(run.label(metric))} of {method} is {', and '.join(clauses)}." if clauses else ""
 
 
-def _beats(run: Run, setting: Setting, method: str, metric: str) -> bool | None:
+def _beats(run: ReportedRun, setting: Setting, method: str, metric: str) -> bool | None:
     """Whether a method's mean score is better than that of ignoring the inputs; None if either lacks one."""
     block = complete_block(run, setting, metric, (method, CONSTANT))
     if len(block.methods) < 2 or not block.datasets or block.higher_is_better is None:
@@ -155,7 +155,7 @@ def _beats(run: Run, setting: Setting, method: str, metric: str) -> bool | None:
     return bool(own < constant and not tied(own, constant))
 
 
-def _against_constant(run: Run, method: str, metric: str) -> str:
+def _against_constant(run: ReportedRun, method: str, metric: str) -> str:
     """Up to which eps a method is worth more than ignoring the inputs."""
     attack = run.leading.attack
     if CONSTANT not in run.methods or method == CONSTANT or run.leading.eps == 0:

@@ -8,7 +8,7 @@ from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Board:
         return float(self.columns[setting].at[method, "mean"])
 
 
-def board(run: Run, metric: str) -> Board:
+def board(run: ReportedRun, metric: str) -> Board:
     higher = run.higher_is_better(metric)
     columns = {setting: leaderboard(run, setting, metric).set_index("method") for setting in run.settings}
     for column in columns.values():

@@ -18,7 +18,7 @@ from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.boards import board
 from robustsurv.report.differences import diagrams
 from robustsurv.report.gallery import Gallery
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import house_style
 from robustsurv.report.studies import read_study
 from robustsurv.report.sweeps import Sweep
@@ -34,7 +34,7 @@ def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path)
         "failures": ["The tables were not written, so there are no scores."],
     }
     if "tables" in inputs:
-        run = Run.gather(inputs)
+        run = ReportedRun.gather(inputs)
         with house_style():
             for view in (curves.SPREAD, curves.MAX_HAZARD):
                 for grid in curves.curve_grids(run, view):
@@ -55,7 +55,7 @@ def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path)
     (out / "report.html").write_text(page, encoding="utf-8")
 
 
-def _content(run: Run, gallery: Gallery) -> dict[str, Any]:
+def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
     ranked = run.ranked_metrics if len(run.methods) > 1 else []
     published = run.parameters["data"]["split"] == "published"
     return {
@@ -78,7 +78,7 @@ def _content(run: Run, gallery: Gallery) -> dict[str, Any]:
     }
 
 
-def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
+def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
     alone, widths = run.only([name]), columns.column_widths(run, name)
     if not widths.empty:
         gallery.save(columns.column_figure(widths, name))
@@ -100,7 +100,7 @@ def _dataset(run: Run, name: str, gallery: Gallery) -> dict[str, Any]:
     }
 
 
-def _scores(run: Run, dataset: str | None, metric: str, gallery: Gallery) -> dict[str, Any]:
+def _scores(run: ReportedRun, dataset: str | None, metric: str, gallery: Gallery) -> dict[str, Any]:
     sweep = Sweep(run, dataset, metric)
     return {
         "brackets": gallery.show(sweep.brackets()) if run.bracketed else None,

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from robustsurv.report.palette import INK
-from robustsurv.report.run import CONSTANT, Run
+from robustsurv.report.run import CONSTANT, ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.wording import file_stem
 
 SHOWN = 12
 
 
-def column_widths(run: Run, dataset: str) -> pd.DataFrame:
+def column_widths(run: ReportedRun, dataset: str) -> pd.DataFrame:
     """Band width in points of survival, a row per column and a column per method, the widest first.
 
     With a recommended method, that one decides the order.

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from robustsurv.report.palette import INK, MUTED, Look
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.wording import file_stem
 
@@ -87,7 +87,7 @@ MAX_HAZARD = View(
 VIEWS = (BANDS, SPREAD, MAX_HAZARD)
 
 
-def curves(run: Run, dataset: str, view: View) -> Drawing:
+def curves(run: ReportedRun, dataset: str, view: View) -> Drawing:
     """One dataset, with a tile per method."""
     sheet = Sheet(f"{view.title}: {dataset}", len(run.methods) + 1)
     sheet.legend(view.legend(run.band_radii(dataset)))
@@ -98,7 +98,7 @@ def curves(run: Run, dataset: str, view: View) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
 
-def curve_grids(run: Run, view: View) -> Iterator[Drawing]:
+def curve_grids(run: ReportedRun, view: View) -> Iterator[Drawing]:
     """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
     columns = len(run.methods) + 1
     for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
@@ -114,7 +114,7 @@ def curve_grids(run: Run, view: View) -> Iterator[Drawing]:
         yield sheet.finish(f"{view.name}{f'_{page}' if first else ''}.svg")
 
 
-def calibration(run: Run, dataset: str) -> Drawing:
+def calibration(run: ReportedRun, dataset: str) -> Drawing:
     """Observed against predicted survival by risk group, with a tile per method."""
     sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
     for method in run.methods:
@@ -139,7 +139,7 @@ def calibration(run: Run, dataset: str) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/calibration.svg")
 
 
-def _floor(run: Run, dataset: str) -> float:
+def _floor(run: ReportedRun, dataset: str) -> float:
     """Where a dataset's calibration axes start. With rare events, every point lies near 1."""
     lowest = min(
         group[key]
@@ -151,7 +151,7 @@ def _floor(run: Run, dataset: str) -> float:
     return min(np.floor(lowest * 5) / 5, 0.8)
 
 
-def _curve_panel(axes: Axes, run: Run, dataset: str, method: str, view: View) -> None:
+def _curve_panel(axes: Axes, run: ReportedRun, dataset: str, method: str, view: View) -> None:
     description = run.descriptions.get((dataset, method))
     if description is None or (view.needs_bounds and "bands" not in description):
         leave_blank(axes, "The job failed" if description is None else "This model has no bounds")

@@ -12,7 +12,7 @@ from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, friedman
 from robustsurv.report.palette import INK, MUTED
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.wording import file_stem
 
@@ -21,7 +21,7 @@ _BAR = 5.5  # and between two bars
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Ranking:
     """Mean ranks from best to worst, the pairs that differ at the 5% level, and the test that says so."""
 
     ranks: dict[str, float]
@@ -45,7 +45,7 @@ class Comparison:
         return groups
 
 
-def compare(run: Run, setting: Setting, metric: str) -> Comparison:
+def compare(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
     """Across datasets by Friedman and Nemenyi; where there are too few for that, across seeds."""
     block = complete_block(run, setting, metric)
     ranks = dict(sorted(block.mean_ranks.items(), key=lambda item: item[1]))
@@ -60,45 +60,45 @@ def compare(run: Run, setting: Setting, metric: str) -> Comparison:
         name = "Corrected paired t-tests over seeds, Holm-adjusted"
     else:
         differ, name = [False] * len(pairs), "Too few datasets and seeds for a test"
-    return Comparison(ranks, {frozenset(p) for p, found in zip(pairs, differ, strict=True) if found}, name)
+    return Ranking(ranks, {frozenset(p) for p, found in zip(pairs, differ, strict=True) if found}, name)
 
 
-def diagrams(run: Run, metric: str) -> Drawing:
+def diagrams(run: ReportedRun, metric: str) -> Drawing:
     """A tile for the clean scores, and one for each attack at the headline eps."""
-    comparisons = {setting: compare(run, setting, metric) for setting in run.settings}
-    bars = max(len(comparison.groups()) for comparison in comparisons.values())
+    rankings = {setting: compare(run, setting, metric) for setting in run.settings}
+    bars = max(len(ranking.groups()) for ranking in rankings.values())
     depth = 12 + _BAR * bars + _ROW * math.ceil(len(run.methods) / 2)
-    sheet = Sheet(f"{run.label(metric)}: mean ranks", len(comparisons), 2, (350, depth + 58))
-    for setting, comparison in comparisons.items():
+    sheet = Sheet(f"{run.label(metric)}: mean ranks", len(rankings), 2, (350, depth + 58))
+    for setting, ranking in rankings.items():
         title = f"{setting.attack}, eps {setting.eps:g}" if setting.eps else "clean"
-        axes = sheet.panel("", (104, 48, 104, 10), f"Mean ranks, {title}: {', '.join(comparison.ranks)}")
+        axes = sheet.panel("", (104, 48, 104, 10), f"Mean ranks, {title}: {', '.join(ranking.ranks)}")
         for text, rise, style in (
             (title, 35, {"weight": "bold", "size": 10}),
-            (comparison.test, 22, {"color": MUTED}),
+            (ranking.test, 22, {"color": MUTED}),
         ):
             axes.annotate(text, (0.5, 1), (0, rise), "axes fraction", "offset points", ha="center", **style)
-        if comparison.ranks:
-            _diagram(axes, run, comparison, depth, 16 + _BAR * bars)
+        if ranking.ranks:
+            _diagram(axes, run, ranking, depth, 16 + _BAR * bars)
         else:
             leave_blank(axes, "No score")
     return sheet.finish(f"critical_difference_{file_stem(metric)}.svg")
 
 
-def _paired_p_value(run: Run, block: Block, first: str, second: str) -> float:
+def _paired_p_value(run: ReportedRun, block: Block, first: str, second: str) -> float:
     """A likelihood is compared by ratios, so that a huge or infinite one still differs from a small one."""
     scores = scale_of(block.metric).compressed(block.values)
     gaps = scores[:, block.methods.index(first)] - scores[:, block.methods.index(second)]
     return combined(list(map(over_seeds, gaps, map(run.overlap, block.datasets)))).p_value
 
 
-def _diagram(axes: Axes, run: Run, comparison: Comparison, depth: float, first_row: float) -> None:
-    count = len(comparison.ranks)
+def _diagram(axes: Axes, run: ReportedRun, ranking: Ranking, depth: float, first_row: float) -> None:
+    count = len(ranking.ranks)
     last = max(count, 2)
     axes.set(xlim=(1, last), ylim=(depth, 0), yticks=[], xticks=range(1, last + 1, math.ceil(last / 10)))
     axes.tick_params(top=True, labeltop=True, labelbottom=False, color=MUTED, length=3)
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set_visible(True)
-    for place, (method, rank) in enumerate(comparison.ranks.items()):
+    for place, (method, rank) in enumerate(ranking.ranks.items()):
         left, look = place < count / 2, run.looks[method]
         height = first_row + _ROW * (place if left else count - 1 - place)
         edge = 1 - 0.03 * last if left else 1.03 * last
@@ -115,6 +115,6 @@ def _diagram(axes: Axes, run: Run, comparison: Comparison, depth: float, first_r
             ha=side,
             annotation_clip=False,
         )
-    for index, group in enumerate(comparison.groups()):
-        ends = comparison.ranks[group[0]], comparison.ranks[group[-1]]
+    for index, group in enumerate(ranking.groups()):
+        ends = ranking.ranks[group[0]], ranking.ranks[group[-1]]
         axes.plot(ends, [8 + _BAR * index] * 2, color=INK, lw=2.8, solid_capstyle="round", clip_on=False)

@@ -3,13 +3,13 @@
 from itertools import product
 
 from robustsurv.benchmark.summary.layouts import counted
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.wording import listed
 
 _NAMED_COLUMNS = 30
 
 
-def failures(run: Run) -> list[str]:
+def failures(run: ReportedRun) -> list[str]:
     """A sentence for each kind of job that did not finish."""
     undescribed = [
         "/".join(pair) for pair in product(run.datasets, run.methods) if pair not in run.descriptions
@@ -21,7 +21,7 @@ def failures(run: Run) -> list[str]:
     return [f"{lead}: {listed(names, 20)}." for lead, names in kinds.items() if names]
 
 
-def data_changes(run: Run, dataset: str) -> list[str]:
+def data_changes(run: ReportedRun, dataset: str) -> list[str]:
     """What was done to a dataset on its way to the models."""
     notes = run.provenance["datasets"].get(dataset)
     if notes is None:
@@ -43,7 +43,7 @@ def data_changes(run: Run, dataset: str) -> list[str]:
     return [*sentences, *notes.get("remarks", ())] or ["Nothing was imputed or dropped."]
 
 
-def skipped_scores(run: Run) -> list[dict[str, str]]:
+def skipped_scores(run: ReportedRun) -> list[dict[str, str]]:
     """The scores that have no value, gathered by their reason."""
     missing = run.scores[run.scores["value"].isna()]
     axes = {"dataset": run.datasets, "method": run.methods, "attack": run.attacks, "metric": run.metrics}

@@ -19,7 +19,7 @@ CONSTANT = "kaplan_meier"
 
 
 @dataclass(frozen=True, eq=False)
-class Run(Results):
+class ReportedRun(Results):
     """`descriptions` has the describe stage's output by dataset and method, where that job finished."""
 
     descriptions: Mapping[tuple[str, str], Mapping[str, Any]]

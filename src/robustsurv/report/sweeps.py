@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import MUTED, Look
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank
 from robustsurv.report.wording import eps_unit, file_stem
 
@@ -29,7 +29,7 @@ _OTHER_STROKE: dict[str, Any] = {"lw": 1.2, "dashes": (4, 1.5, 1, 1.5)}
 
 
 @dataclass(frozen=True)
-class Scale:
+class ScoreAxis:
     """The vertical axis that all tiles of one dataset and metric share. `cut` if scores lie above it."""
 
     low: float
@@ -38,7 +38,7 @@ class Scale:
     cut: bool
 
     @classmethod
-    def of(cls, values: Array, usual: Array) -> "Scale":
+    def of(cls, values: Array, usual: Array) -> "ScoreAxis":
         """To show `values`, but not far above the `usual` ones."""
         finite, usual = values[np.isfinite(values)], np.abs(usual[np.isfinite(usual)])
         if len(finite) == 0:
@@ -60,14 +60,14 @@ class Scale:
 class Sweep:
     """One metric's curves on one dataset, or averaged over all if `dataset` is None."""
 
-    def __init__(self, run: Run, dataset: str | None, metric: str) -> None:
+    def __init__(self, run: ReportedRun, dataset: str | None, metric: str) -> None:
         self.run, self.metric, self.label = run, metric, run.label(metric)
         self.subject = f"mean of {len(run.datasets)} datasets" if dataset is None else dataset
         self.folder = "" if dataset is None else f"{file_stem(dataset)}/"
         units = {eps_unit(run, name) for name in run.datasets if dataset in (None, name)}
         self.eps_label = f"eps ({units.pop()})" if len(units) == 1 else "eps"
         values = run.curves(dataset, metric)
-        self.scale = Scale.of(values.ravel(), usual=values[:, :, 0].ravel())
+        self.scale = ScoreAxis.of(values.ravel(), usual=values[:, :, 0].ravel())
         self.values = self.scale.drawable(values)
 
     def comparison(self) -> Drawing:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from robustsurv.report.run import Run
+from robustsurv.report.run import ReportedRun
 from robustsurv.threat import Threat
 
 ATTACKS = {
@@ -58,7 +58,7 @@ def in_sentence(label: str) -> str:
     return label if first.endswith("'s") or first[1:2] == "-" else label[0].lower() + label[1:]
 
 
-def split_at_methods(run: Run, text: str) -> list[str]:
+def split_at_methods(run: ReportedRun, text: str) -> list[str]:
     """Every second piece is a method's name, which needs marking, as some are also common words."""
     names = "|".join(map(re.escape, sorted(run.methods, key=len, reverse=True)))
     return re.split(rf"(?<![\w-])({names})(?![\w-]| attack)", text)
@@ -70,11 +70,11 @@ def file_stem(name: str) -> str:
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def eps_unit(run: Run, dataset: str) -> str:
+def eps_unit(run: ReportedRun, dataset: str) -> str:
     return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
 
 
-def error_size(run: Run, eps: float) -> str:
+def error_size(run: ReportedRun, eps: float) -> str:
     """An eps in words that need no definition, if all datasets share them."""
     by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
     if len(by_tolerance) > 1:
@@ -84,7 +84,7 @@ def error_size(run: Run, eps: float) -> str:
     return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
 
 
-def allowed_error(run: Run, eps: float) -> str:
+def allowed_error(run: ReportedRun, eps: float) -> str:
     """What may be wrong at `eps`, as a clause."""
     threats = [run.threat(dataset) for dataset in run.datasets]
     if any(threat != threats[0] for threat in threats):
@@ -107,7 +107,7 @@ def allowed_error(run: Run, eps: float) -> str:
     return clause
 
 
-def eps_meaning(run: Run, dataset: str) -> str:
+def eps_meaning(run: ReportedRun, dataset: str) -> str:
     threat = run.threat(dataset)
     changes = threat["category_changes"]
     if threat["tolerance"]:

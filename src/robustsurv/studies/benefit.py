@@ -23,7 +23,7 @@ from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.report.sheet import house_style
-from robustsurv.studies.cohorts import CohortOptions, StudyCohort, load_cohort
+from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks
 
@@ -33,7 +33,7 @@ _GROUPS = ("Less benefit", "More benefit")
 _COLUMNS = ("phenotyper", "group", "patients", "treated", "effective_treated", "rmst_gain", "low", "high")
 
 
-class Options(CohortOptions):
+class Options(TreatmentOptions):
     """`seeds` trials of `patients` are simulated, each with half as many more patients held out.
 
     The real cohort is cut into `folds`, and each is assigned by phenotypers fitted to the others.

@@ -28,7 +28,7 @@ _ROTTERDAM = (
 )
 
 
-class CohortOptions(Section, ColumnOptions):
+class TreatmentOptions(Section, ColumnOptions):
     """The options that every study of an observational cohort shares. A study's `Options` extends it.
 
     Attributes:
@@ -72,7 +72,7 @@ class StudyCohort:
     note: str
 
 
-def load_cohort(options: CohortOptions) -> StudyCohort:
+def load_cohort(options: TreatmentOptions) -> StudyCohort:
     """The cohort that the options describe."""
     if options.file is None:
         return _rotterdam(options)
@@ -103,7 +103,7 @@ def _covariate(path: Path, read: FileCohort, name: str) -> pd.Series | float:
     return read.features[find_column(name, read.features, "covariates")]
 
 
-def _rotterdam(options: CohortOptions) -> StudyCohort:
+def _rotterdam(options: TreatmentOptions) -> StudyCohort:
     whole = load_survset("rott2", checksum="a6572cd8f449fe80")
     # Chosen by overlap alone. With every node-positive patient, one weighs as much as the whole cohort.
     eligible = (whole["num_nodes"] > 0) & (whole["fac_meno"] == "post") & (whole["num_year"] >= _FIRST_YEAR)

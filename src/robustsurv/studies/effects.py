@@ -15,13 +15,13 @@ from robustsurv.analysis.effects import Effect, treatment_effects
 from robustsurv.benchmark.fields import Count
 from robustsurv.errors import UndefinedError
 from robustsurv.report.sheet import house_style
-from robustsurv.studies.cohorts import CohortOptions, StudyCohort, load_cohort
+from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.findings import Findings
 
 _AT_HORIZON = ("hazard_ratio", "rmst", "risk")
 
 
-class Options(CohortOptions):
+class Options(TreatmentOptions):
     """`risk` is the level whose time is compared."""
 
     risk: Annotated[float, Field(gt=0, lt=1)] = 0.25

@@ -10,11 +10,11 @@ from pydantic import Field, field_validator
 from robustsurv.benchmark.fields import check_names
 from robustsurv.models.base import SurvivalModel
 from robustsurv.registry import MODELS
-from robustsurv.studies.cohorts import CohortOptions
+from robustsurv.studies.cohorts import TreatmentOptions
 
 
-class ModelOptions(CohortOptions):
-    """The options of `CohortOptions`, a `model` of the registry, and that model's `options`."""
+class ModelOptions(TreatmentOptions):
+    """The options of `TreatmentOptions`, a `model` of the registry, and that model's `options`."""
 
     model: str = "cox"
     options: dict[str, Any] = Field(default_factory=dict)

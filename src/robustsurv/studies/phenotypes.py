@@ -71,7 +71,7 @@ class Options(Section, ColumnOptions):
         return self
 
 
-class Setting(NamedTuple):
+class Population(NamedTuple):
     name: str
     cohort: Cohort
     times: list[float]
@@ -80,13 +80,13 @@ class Setting(NamedTuple):
 
 
 def run(out: Path, options: Options) -> None:
-    setting, findings = _setting(options), Findings(out)
-    whole, times = setting.cohort, setting.times
+    population, findings = _population(options), Findings(out)
+    whole, times = population.cohort, population.times
     part = assign_parts(whole, (1 - _HELD_OUT, _HELD_OUT), seed=0)
     train, test = whole[part == 0], whole[part == 1]
     in_sample, held_out, text = {}, {}, []
     warned_of: dict[str, list[str]] = {}
-    for name, phenotyper in _phenotypers(options.groups, setting.intersect).items():
+    for name, phenotyper in _phenotypers(options.groups, population.intersect).items():
         with remarks() as warned:
             groups = _groups(phenotyper, whole, whole)[0]
             in_sample[name] = phenotype_purity(whole.outcomes, groups, times)
@@ -118,25 +118,25 @@ def run(out: Path, options: Options) -> None:
     )
     findings.listed["tables"].sort(key=lambda table: table["file"].startswith("groups"))
     sentences = _sentences(*tables, times[-1], as_paper)
-    findings.finish(f"Phenotypes: {setting.name}", [*setting.notes, *sentences, *text])
+    findings.finish(f"Phenotypes: {population.name}", [*population.notes, *sentences, *text])
 
 
-def _setting(options: Options) -> Setting:
+def _population(options: Options) -> Population:
     if options.file is None:
         X, y = (pd.concat(parts).sort_index() for parts in zip(*support_parts(), strict=True))
         cohort = make_cohort(X.rename(columns=lambda name: name.partition("_")[2]), y)
         note = (
             f"The cohort is SUPPORT (Knaus et al., 1995): {len(X):,} seriously ill adults, followed in days."
         )
-        setting = Setting("SUPPORT", cohort, _YEARS, options.intersect or ["ca", "age"], [note])
+        population = Population("SUPPORT", cohort, _YEARS, options.intersect or ["ca", "age"], [note])
     else:
         read = read_cohort(options.file, **options.model_dump(include={*_FILE_OPTIONS}))
         cohort, name = make_cohort(read.features, read.outcomes, groups=read.patient), Path(options.file).name
         times = [float(f"{default_horizon(read.outcomes) * share:.3g}") for share in (0.25, 0.5, 0.95)]
         notes = [f"The cohort is {len(cohort):,} rows of {name}.", *read.remarks]
         notes += [f'"{column}" is no feature: {reason}.' for column, reason in read.dropped.items()]
-        setting = Setting(name, cohort, times, options.intersect, notes)
-    return setting._replace(times=sorted(set(options.times or setting.times)))
+        population = Population(name, cohort, times, options.intersect, notes)
+    return population._replace(times=sorted(set(options.times or population.times)))
 
 
 def _phenotypers(groups: int, intersect: list[str] | None) -> dict[str, Any]:
