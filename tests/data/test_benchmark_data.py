@@ -14,7 +14,7 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
 from robustsurv.benchmark.stages.download import download
 from robustsurv.benchmark.stages.split import split
-from robustsurv.data.catalogue import DATASETS, REPEATS, SOUND
+from robustsurv.data.catalogue import DATASETS, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.survset import load_survset
@@ -22,6 +22,9 @@ from robustsurv.errors import InputError
 from robustsurv.models import Cox
 
 pytestmark = pytest.mark.filterwarnings("ignore::robustsurv.data.preprocessing.UnseenCategoryWarning")
+
+# Tables that the rule would select, each with the entry whose patients it shares.
+REPEATS = {"diabetes": "retinopathy", "rhc": "support2", "dataDIVAT3": "dataDIVAT1"}
 
 
 def parameters(dataset, preset=None):

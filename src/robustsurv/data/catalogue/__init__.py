@@ -13,9 +13,6 @@ from robustsurv.errors import InputError
 SOUND = DEVELOPMENT | CANCERS | OTHERS
 DATASETS = SOUND | FAULTY
 
-# Tables that the rule would select, each with the entry whose patients it shares.
-REPEATS = {"diabetes": "retinopathy", "rhc": "support2", "dataDIVAT3": "dataDIVAT1"}
-
 
 def sound_entry(name: str, place: str = "") -> Dataset:
     """The entry of a table, which is refused if it has a fault. `place` opens the message."""
