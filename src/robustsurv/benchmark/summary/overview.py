@@ -11,7 +11,7 @@ from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.benchmark.summary.significance import friedman
-from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, escape_markdown, number, paragraph
+from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, markdown_paragraph, number
 
 
 def overview(results: Results, against_paper: Table | None = None, held_out: Sequence[Table] = ()) -> str:
@@ -30,7 +30,7 @@ def overview(results: Results, against_paper: Table | None = None, held_out: Seq
             "## Ranks",
             *(rank_table(results, attack, radii).markdown(WIDTH) for attack in results.attacks),
         ]
-        parts.append(paragraph(escape_markdown(_test(results))))
+        parts.append(markdown_paragraph(_test(results)))
     if against_paper:
         parts += ["## Beside the SAWAR paper", against_paper.markdown(WIDTH)]
     parts.append("Every eps, the scores of each dataset and the pairwise tests are in tables/.")

@@ -1,7 +1,6 @@
 """Whether methods differ across datasets: Friedman's test, then Nemenyi's and Wilcoxon's.
 
-These follow Demsar, Statistical Comparisons of Classifiers over Multiple Data Sets (2006). They use
-scipy.special alone, as importing scipy.stats would take longer than the rest of a small run's tables.
+These follow Demsar, Statistical Comparisons of Classifiers over Multiple Data Sets (2006).
 """
 
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr
+import scipy  # It loads scipy.stats on first use, which a run of one or two datasets never makes.
 
 from robustsurv.benchmark.summary.noise import holm
 from robustsurv.benchmark.summary.ranks import Block, Floats, rank_rows, tied
@@ -28,10 +27,9 @@ def friedman(blocks: Iterable[Block]) -> pd.DataFrame:
         datasets, methods = len(block.datasets), len(block.methods)
         figures, reason = (np.nan,) * 3, _too_few(block, methods=3)
         if not reason:
-            centred = block.ranks - (methods + 1) / 2
-            if centred.any():
-                statistic = (methods - 1) * (centred.sum(axis=0) ** 2).sum() / (centred**2).sum()
-                figures = statistic, chdtrc(methods - 1, statistic), critical_difference(methods, datasets)
+            ranks = block.ranks
+            if np.ptp(ranks) > 0:
+                figures = *_friedman_test(ranks), critical_difference(methods, datasets)
             else:
                 reason = "Undefined: all methods tie on every dataset."
         note = f"{reason} {block.note}".strip()
@@ -53,11 +51,22 @@ def critical_difference(methods: int, datasets: int) -> float:
 
 
 def wilcoxon(differences: Floats) -> float:
-    """The exact two-sided p-value of the signed-rank test. Zeros are dropped, and ties keep mean ranks."""
+    """The exact two-sided p-value of the signed-rank test. Zeros are dropped, and ties keep mean ranks.
+
+    Under ties, SciPy's is exact for at most 13 differences, and then tries every pattern of signs.
+    """
     differences = differences[differences != 0]
     doubled = (2 * rank_rows(np.abs(differences))).astype(int)
     smaller = min(doubled[differences > 0].sum(), doubled[differences < 0].sum())
     return min(1.0, 2 * float(_signed_rank_distribution(tuple(sorted(doubled.tolist())))[smaller]))
+
+
+def _friedman_test(ranks: Floats) -> tuple[float, float]:
+    """The statistic and p-value. Given ranks, SciPy keeps our ties between scores that differ by rounding."""
+    if np.ptp(ranks.sum(axis=0)) == 0:  # SciPy's sum can round to below 0 here, which has no p-value
+        return 0.0, 1.0
+    test = scipy.stats.friedmanchisquare(*ranks.T)
+    return float(test.statistic), float(test.pvalue)
 
 
 def _pairs(block: Block) -> list[dict[str, object]]:
@@ -118,12 +127,5 @@ def _signed_rank_distribution(ranks: tuple[int, ...]) -> Floats:
 
 @cache
 def _range_quantile(count: int) -> float:
-    """The upper 5% point of the range of `count` standard normal values, by bisection."""
-    top, step = np.linspace(-9, 9, 361, retstep=True)
-    density = np.exp(-(top**2) / 2) / np.sqrt(2 * np.pi)
-    low, high = 0.0, 16.0
-    while high - low > 1e-10:
-        middle = (low + high) / 2
-        covered = count * step * density @ (ndtr(top) - ndtr(top - middle)) ** (count - 1)
-        low, high = (middle, high) if covered < 1 - LEVEL else (low, middle)
-    return high
+    """The upper 5% point of the range of `count` standard normal values."""
+    return float(scipy.stats.studentized_range.ppf(1 - LEVEL, count, np.inf))

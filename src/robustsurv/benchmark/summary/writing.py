@@ -3,12 +3,13 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tabulate import DataRow, TableFormat, tabulate
 
 WIDTH = 110
 MISSING = "-"
@@ -24,6 +25,11 @@ _LATEX = str.maketrans(
     }
     | {character: f"{{{character}}}" for character in "[]*"}  # or a row's first cell is an argument of \\
 )
+# tabulate's own formats have either booktabs or longtable, and no caption, so it only lays out the rows.
+_LATEX_ROW = DataRow("", " & ", r" \\")
+_LATEX_ROWS = TableFormat(None, None, None, None, _LATEX_ROW, _LATEX_ROW, padding=0, with_header_hide=None)
+# What opens a heading, a quotation or a list, if it starts a line.
+_BLOCK_MARK = re.compile(r"^(?=[#>]|[-+] )|(?<=^\d)(?=[.)] )", re.MULTILINE)
 
 
 def number(value: float) -> str:
@@ -54,6 +60,12 @@ def paragraph(text: str, indent: str = "") -> str:
     )
 
 
+def markdown_paragraph(text: str, indent: str = "") -> str:
+    """As `paragraph`, and escaped."""
+    lines = textwrap.wrap(escape_markdown(text), WIDTH - len(indent), break_on_hyphens=False)
+    return indent + f"\n{' ' * len(indent)}".join(_BLOCK_MARK.sub(r"\\", line) for line in lines)
+
+
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Numbers get six digits. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     safe = frame.rename(columns=_spreadsheet_text)
@@ -81,28 +93,25 @@ class Table:
 
     def markdown(self, width: float = math.inf) -> str:
         """Aligned, so that it also reads as plain text. Columns beyond `width` go on in a further table."""
-        header, *rows = cells = self.cells(escape_markdown)
-        sizes = [max(2, *map(len, column)) for column in zip(*cells, strict=True)]
-        rule = [
-            ":".ljust(size, "-") if place < self.labels else ":".rjust(size, "-")
-            for place, size in enumerate(sizes)
-        ]
-        parts = [
-            "\n".join(f"| {' | '.join(self._padded(row, sizes, places))} |" for row in (header, rule, *rows))
-            for places in self._fitting(sizes, width)
-        ]
-        return self._framed(parts, escape_markdown)
+        cells = self.cells(escape_markdown)
+        labels = list(range(self.labels))
+        parts = [labels]
+        for place in range(self.labels, self.frame.shape[1]):
+            wider = [*parts[-1], place]
+            if width < math.inf and parts[-1] != labels and self._pipes(cells, wider).index("\n") > width:
+                parts.append([*labels, place])
+            else:
+                parts[-1] = wider
+        return self._framed([self._pipes(cells, places) for places in parts], markdown_paragraph)
 
     def text(self) -> str:
         """For a terminal alone."""
-        cells = self.cells()
-        sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(self._padded(row, sizes, range(len(sizes)))).rstrip() for row in cells]
-        return self._framed(["\n".join(lines)], one_line)
+        table = "\n".join(self._lines(self.cells(), "plain"))
+        return self._framed([table], lambda text, indent: paragraph(one_line(text), indent))
 
     def latex(self) -> str:
         """Needs the packages booktabs and longtable."""
-        header, *rows = (" & ".join(row) + r" \\" for row in self.cells(escape_latex))
+        header, *rows = self._lines(self.cells(escape_latex), _LATEX_ROWS)
         alignment = "l" * self.labels + "r" * (self.frame.shape[1] - self.labels)
         caption = escape_latex(" ".join([self.caption, *self.notes]))
         start = [rf"\begin{{longtable}}{{{alignment}}}", rf"\caption{{{caption}}} \\", r"\toprule", header]
@@ -119,20 +128,18 @@ class Table:
             return MISSING if math.isnan(value) else self.style(value)
         return escape(str(value))
 
-    def _padded(self, row: list[str], sizes: list[int], places: Iterable[int]) -> list[str]:
-        return [(str.ljust if at < self.labels else str.rjust)(row[at], sizes[at]) for at in places]
+    def _lines(self, cells: list[list[str]], form: str | TableFormat) -> list[str]:
+        """The header goes in as a row, since tabulate would widen every column by two for a header."""
+        alignment = ["left"] * self.labels + ["right"] * (len(cells[0]) - self.labels)
+        return tabulate(cells, tablefmt=form, disable_numparse=True, colalign=alignment).split("\n")
 
-    def _fitting(self, sizes: list[int], width: float) -> list[list[int]]:
-        parts = [list(range(self.labels))]
-        for place in range(self.labels, len(sizes)):
-            if len(parts[-1]) > self.labels and 1 + sum(sizes[at] + 3 for at in (*parts[-1], place)) > width:
-                parts.append(list(range(self.labels)))
-            parts[-1].append(place)
-        return parts
+    def _pipes(self, cells: list[list[str]], places: list[int]) -> str:
+        rule, header, *rows = self._lines([[row[at] for at in places] for row in cells], "pipe")
+        return "\n".join([header, rule, *rows])
 
-    def _framed(self, parts: list[str], escape: Callable[[str], str]) -> str:
-        notes = "\n".join(paragraph(escape(note), "- ") for note in self.notes)
-        return "\n\n".join(filter(None, [paragraph(escape(self.caption)), *parts, notes]))
+    def _framed(self, parts: list[str], wrap: Callable[[str, str], str]) -> str:
+        notes = "\n".join(wrap(note, "- ") for note in self.notes)
+        return "\n\n".join(filter(None, [wrap(self.caption, ""), *parts, notes]))
 
 
 def _spreadsheet_text(value: Any) -> Any:
