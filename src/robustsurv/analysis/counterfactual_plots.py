@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 
 from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.counterfactuals import CounterfactualModel
-from robustsurv.analysis.drawing import ARM_COLOURS, ARM_DASHES, ARMS, canvas
+from robustsurv.analysis.drawing import ARM_COLOURS, ARM_DASHES, ARMS, canvas, step_curve
 from robustsurv.data.columns import as_frame
 from robustsurv.threat import Threat
 
 _POINTS = 301
+# About one for each pixel of the figure's width.
+_MOST_BARS = 800
 
 
 def plot_counterfactual_curves(
@@ -42,7 +44,7 @@ def plot_counterfactual_curves(
         labels.append(f"{name}, model" if observed else name)
         if observed:
             curve = observed[code]
-            above.step(curve.times, curve.survival, where="post", color=colour, linestyle=":", linewidth=1.2)
+            step_curve(above, curve.times, curve.survival, color=colour, linestyle=":", linewidth=1.2)
             labels.append(f"{name}, Kaplan-Meier")
     for text in above.legend(above.lines, labels, loc="best").get_texts():
         text.set_parse_math(False)
@@ -67,15 +69,23 @@ def plot_benefit(
     threat: Threat | None = None,
     figure: Figure | None = None,
 ) -> Figure:
-    """Every patient's RMST benefit in rising order, with its guaranteed range under `threat`."""
+    """Every patient's RMST benefit in rising order, with its guaranteed range under `threat`.
+
+    With more than 800 patients, neighbours share a bar, which covers all their ranges.
+    """
     benefit = model.rmst_benefit(X, horizon)
     order, edges = benefit.argsort(kind="stable"), np.linspace(0, 100, len(benefit) + 1)
     figure = canvas(figure, 6.4, 3.6)
     axes = figure.subplots()
-    axes.stairs(benefit[order], edges, baseline=None, color="black", lw=1.5, zorder=3, label="As recorded")
+    rising = benefit[np.append(order, order[-1])]
+    step_curve(axes, edges, rising, color="black", lw=1.5, zorder=3, label="As recorded")
     if threat is not None:
         low, high = (end[order] for end in model.rmst_benefit_bounds(X, horizon, threat))
-        axes.stairs(high, edges, baseline=low, fill=True, color="#56B4E9", lw=0, label="Guaranteed range")
+        bars = np.linspace(0, len(order), min(len(order), _MOST_BARS) + 1).round().astype(int)
+        low, high = np.minimum.reduceat(low, bars[:-1]), np.maximum.reduceat(high, bars[:-1])
+        axes.stairs(
+            high, edges[bars], baseline=low, fill=True, color="#56B4E9", lw=0, label="Guaranteed range"
+        )
         axes.legend(loc="upper left")
     axes.axhline(0, color="black", linewidth=0.8, linestyle=":")
     axes.use_sticky_edges = False

@@ -9,7 +9,15 @@ from matplotlib.ticker import MaxNLocator
 
 from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.balance import BALANCED, Diagnostics
-from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS, ARM_COLOURS, ARM_DASHES, ARMS, canvas
+from robustsurv.analysis.drawing import (
+    ADJUSTMENT_COLOURS,
+    ARM_COLOURS,
+    ARM_DASHES,
+    ARMS,
+    canvas,
+    step_band,
+    step_curve,
+)
 from robustsurv.analysis.effects import Effect
 
 
@@ -23,8 +31,8 @@ def plot_survival_curves(
     ticks = np.asarray(MaxNLocator(9, steps=(1, 2, 5, 10)).tick_values(0, end))
     ticks = ticks[(ticks >= 0) & (ticks <= end)]
     for row, (curve, colour, dash) in enumerate(zip(curves, ARM_COLOURS, ARM_DASHES, strict=True)):
-        axes.step(curve.times, curve.survival, where="post", color=colour, linestyle=dash)
-        axes.fill_between(curve.times, curve.low, curve.high, step="post", color=colour, alpha=0.18, lw=0)
+        step_curve(axes, curve.times, curve.survival, color=colour, linestyle=dash)
+        step_band(axes, curve.times, curve.low, curve.high, color=colour, alpha=0.18)
         for time, number in zip(ticks, curve.at_risk(ticks), strict=True):
             table.text(time, row, f"{number:,}", ha="center", va="center", color=colour)
     for text in axes.legend(axes.lines, arms, loc="best").get_texts():

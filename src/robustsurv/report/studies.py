@@ -13,7 +13,10 @@ SHOWN_ROWS = 60
 
 
 def read_study(name: str, folder: Path) -> dict[str, Any]:
+    """Git keeps a study's tables and not its figures, so a fresh clone lacks those. They are `undrawn`."""
     study = json.loads((folder / "study.json").read_bytes())
+    figures = study.get("figures", [])
+    drawn = [entry for entry in figures if (folder / entry["file"]).is_file()]
     return {
         "name": name,
         "title": study["title"],
@@ -26,8 +29,9 @@ def read_study(name: str, folder: Path) -> dict[str, Any]:
                 "source": "data:image/svg+xml;base64,"
                 + b64encode((folder / entry["file"]).read_bytes()).decode()
             }
-            for entry in study.get("figures", [])
+            for entry in drawn
         ],
+        "undrawn": len(figures) - len(drawn),
     }
 
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from robustsurv.analysis.drawing import canvas
+from robustsurv.analysis.drawing import canvas, step_band, step_curve
 from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
@@ -41,11 +41,12 @@ def plot_phenotypes(y: Any, groups: ArrayLike, figure: Figure | None = None) -> 
     for code, colour in zip(range(len(names)), cycle(_COLOURS)):
         own = outcomes[labels.codes == code]
         times, survival, low, high = _curve(own)
-        axes.step(times, survival, where="post", color=colour, linestyle=_DASHES[code // len(_COLOURS)])
-        axes.fill_between(times, low, high, step="post", color=colour, alpha=0.15, lw=0)
+        step_curve(axes, times, survival, color=colour, linestyle=_DASHES[code // len(_COLOURS)])
+        step_band(axes, times, low, high, color=colour, alpha=0.15)
         for time in ticks:
             table.text(time, code, f"{(own.time >= time).sum():,}", ha="center", va="center", color=colour)
-    axes.step(*_curve(outcomes)[:2], where="post", color="#555555", linestyle=":")
+    times, survival, *_ = _curve(outcomes)
+    step_curve(axes, times, survival, color="#555555", linestyle=":")
     legend = figure.legend(
         axes.lines, [*names, "No grouping"], loc="outside upper center", ncols=4 if longest < 15 else 2
     )
