@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pydantic import ValidationError
+from sklearn.metrics import roc_auc_score
 
 from robustsurv.analysis.phenotypes.clustering import ClusteringPhenotyper
 from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
@@ -57,6 +58,23 @@ def test_the_papers_unsupervised_row_is_reproduced_on_support():
     np.testing.assert_allclose(purity.grouped, [0.246, 0.230, 0.187, 0.218], atol=0.001)
 
 
+@pytest.mark.parametrize("name", ["DCM", "DSM"])
+def test_supervised_groups_of_support_are_purer_than_the_papers(name):
+    population = phenotypes._population(phenotypes.Options())
+    cohort = population.cohort
+    (groups,) = phenotypes._groups(phenotypes._phenotypers(3, None)[name], cohort, cohort)
+    integrated = phenotype_purity(cohort.outcomes, groups, population.times).grouped.iloc[-1]
+    assert integrated <= 0.205 < phenotypes.PAPER["DCM"][-1]
+
+
+@pytest.mark.parametrize("name", ["CMHE", "Virtual twins"])
+def test_default_phenotypers_find_who_benefits_in_the_studys_first_trial(name):
+    generator = np.random.default_rng(0)
+    train, test = (simulate_responders(rows, random_state=generator) for rows in (4000, 2000))
+    phenotyper = benefit._phenotypers(365, seed=0)[name].fit(train.X, train.y, train.treated)
+    assert roc_auc_score(test.benefits, phenotyper.predict_proba(test.X)[:, -1]) >= 0.9
+
+
 def test_options_of_a_file_need_the_file():
     with pytest.raises(ValidationError, match="drop: these describe a file"):
         phenotypes.Options(drop=["age"])
@@ -72,6 +90,7 @@ def test_benefit_on_a_users_file_explains_an_empty_group(file_options, tmp_path,
     benefit.run(tmp_path, benefit.Options(**file_options, **small, treatment="drug", covariates=["x1", "x2"]))
     text, table = finished(tmp_path), pd.read_csv(tmp_path / "effects.csv")
     assert 'Virtual twins: the group "Less benefit" is empty' in text
-    assert "meets the target of 0.90 on 0 of 1 seeds" in text
+    auc = pd.read_csv(tmp_path / "trials.csv").auc[0]
+    assert f"CMHE: the held-out AUC runs from {auc:.3f} to {auc:.3f}." in text
     assert list(table.groupby("phenotyper").patients.sum()) == [300, 300]
     assert np.isnan(table.rmst_gain[2]) and table.low[3] > 0

@@ -1,5 +1,3 @@
-import json
-
 import pandas as pd
 import pytest
 
@@ -12,14 +10,21 @@ def test_the_split_is_the_one_that_was_measured():
     assert pd.concat(part.X for part in parts).index.is_unique
 
 
-def test_cox_reproduces_the_reference_and_a_miss_is_reported(tmp_path, monkeypatch):
+def test_cox_reproduces_the_reference_with_the_same_bytes_in_every_run(tmp_path, monkeypatch):
     cox = support.REFERENCES["cox"]
-    unreachable = cox._replace(concordance=(0.9, *cox.concordance[1:]), most_seconds=0)
-    monkeypatch.setattr(support, "REFERENCES", {"cox": cox, "harder": unreachable})
-    support.run(tmp_path, support.Options(seeds=1))
-    scores = pd.read_csv(tmp_path / "scores.csv")
-    assert list(scores.concordance[:3]) == pytest.approx(cox.concordance, abs=0.004)
-    assert list(scores.brier[:3]) == pytest.approx(cox.brier, abs=0.001)
-    assert list(scores.concordance_target) == ["pass"] * 3 + ["fail", "pass", "pass"]
-    assert list(pd.read_csv(tmp_path / "seconds.csv").seconds_target) == ["none", "fail"]
-    assert "C of harder at 14 days" in json.loads((tmp_path / "study.json").read_text())["text"][-1]
+    monkeypatch.setattr(support, "REFERENCES", {"cox": cox})
+    for folder in "ab":
+        support.run(tmp_path / folder, support.Options(seeds=1))
+    scores = pd.read_csv(tmp_path / "a" / "scores.csv")
+    assert list(scores.concordance) == pytest.approx(cox.concordance, abs=0.004)
+    assert list(scores.brier) == pytest.approx(cox.brier, abs=0.001)
+    first, second = ({path.name: path.read_bytes() for path in (tmp_path / f).iterdir()} for f in "ab")
+    assert first == second
+
+
+@pytest.mark.parametrize("name", ["deep_cox", "dsm", "dcm", "rsf"])
+def test_default_models_score_about_as_well_as_auton_survivals_or_better(name):
+    reference = support.REFERENCES[name]
+    scores = support.measure(reference.model(random_state=0), *support.support_parts())
+    assert (scores.concordance - reference.concordance).min() >= -0.005
+    assert (scores.brier - reference.brier).max() <= 0.002

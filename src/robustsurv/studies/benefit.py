@@ -27,7 +27,6 @@ from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohor
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks
 
-TARGET = 0.9
 _TRIAL_HORIZON = 365
 _GROUPS = ("Less benefit", "More benefit")
 _COLUMNS = ("phenotyper", "group", "patients", "treated", "effective_treated", "rmst_gain", "low", "high")
@@ -80,10 +79,7 @@ def _trials(findings: Findings, options: Options) -> Iterator[str]:
         "The treatment helps the half with |x2| + |x3| > 2, and harms the others."
     )
     for name, auc in table.groupby("phenotyper")["auc"]:
-        yield (
-            f"{name}: the held-out AUC runs from {auc.min():.3f} to {auc.max():.3f}, and meets the target of "
-            f"{TARGET:.2f} on {(auc >= TARGET).sum()} of {len(auc)} seeds."
-        )
+        yield f"{name}: the held-out AUC runs from {auc.min():.3f} to {auc.max():.3f}."
 
 
 def _plot_border(X: pd.DataFrame, chances: dict[str, Array]) -> Figure:

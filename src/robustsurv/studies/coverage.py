@@ -19,7 +19,7 @@ from robustsurv.outcomes import as_outcomes
 from robustsurv.report.sheet import house_style
 from robustsurv.studies.findings import Findings
 
-HORIZON, RISK, TARGET = 365, 0.5, (0.92, 0.98)
+HORIZON, RISK = 365, 0.5
 MEASURES = {
     "hazard_ratio": "Hazard ratio",
     "rmst": f"RMST to day {HORIZON}",
@@ -60,8 +60,7 @@ def run(out: Path, options: Options) -> None:
             f"from both potential outcomes of {options.population:,} patients.",
             f"The adjusted 95% intervals cover it in {adjusted.min():.1%} to {adjusted.max():.1%} of "
             f"cohorts, by measure, and the unadjusted in {unadjusted.min():.1%} to {unadjusted.max():.1%}.",
-            f"{adjusted.between(*TARGET).sum()} of {len(adjusted)} adjusted measures are in the target of "
-            f"{TARGET[0]:.0%} to {TARGET[1]:.0%}. The propensity model has the right form here.",
+            "The propensity model has the right form here.",
         ],
     )
 
@@ -126,14 +125,13 @@ def draw(intervals: pd.DataFrame, summary: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(8, 5), layout="constrained")
     for axes, (measure, label) in zip(figure.subplots(2, 2).flat, MEASURES.items(), strict=True):
         own = intervals[intervals["measure"] == measure]
-        edges = np.histogram_bin_edges(own["estimate"], 40).tolist()
+        edges = np.histogram_bin_edges(own["estimate"], 40)
         for row, colour in zip(
             summary[summary["measure"] == measure].itertuples(), ADJUSTMENT_COLOURS, strict=True
         ):
             words = f"{row.analysis}: {row.coverage:.1%} cover"
-            axes.hist(
-                own[own["analysis"] == row.analysis]["estimate"], edges, color=colour, alpha=0.6, label=words
-            )
+            counts = np.histogram(own[own["analysis"] == row.analysis]["estimate"], edges)[0]
+            axes.stairs(counts, edges, fill=True, color=colour, alpha=0.6, label=words)
         axes.axvline(row.truth, ymax=0.72, color="black", linestyle=":", label="truth")
         axes.set(title=label, ylabel="Cohorts", ylim=(0, 1.45 * axes.get_ylim()[1]))
         axes.legend(loc="upper left", fontsize="small")

@@ -46,7 +46,7 @@ def run(out: Path, options: Options) -> None:
     findings = Findings(out)
     findings.table(
         "effects",
-        tabulate(effects),
+        effects_table(effects),
         f"Treated ({cohort.arms[1]}) against control, with 95% intervals from {options.resamples:,} "
         "resamples. The propensity model is fitted again to each.",
     )
@@ -83,7 +83,7 @@ def estimate(cohort: StudyCohort, covariates: Any, options: Options) -> tuple[di
         return of(*_AT_HORIZON), [str(error)]
 
 
-def tabulate(effects: dict[str, dict[str, Effect]]) -> pd.DataFrame:
+def effects_table(effects: dict[str, dict[str, Effect]]) -> pd.DataFrame:
     columns = ("estimate", "low", "high", "control", "treated")
     return pd.DataFrame(
         {"measure": measure, "analysis": name.lower(), **{c: getattr(result[measure], c) for c in columns}}

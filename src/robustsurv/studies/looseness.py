@@ -1,6 +1,5 @@
 """How much wider than the exact range of the log-hazard each bound is, with and without a defence."""
 
-import time
 from pathlib import Path
 from typing import Self
 
@@ -62,24 +61,22 @@ def run(out: Path, options: Options) -> None:
         summary,
         "Median width of each bound, and of the range that PGD reaches, as a multiple of the solver's range. "
         "Where rows are unsolved, the exact range lies between PGD's and the solver's, so the bounds are "
-        "looser than shown. The share solved and the CPU seconds depend on the machine.",
+        "looser than shown. Which rows are solved in time depends on the machine.",
     )
     findings.finish("How loose the bounds are", _text(summary, len(sample), options))
 
 
 def measure(network: MLP, region: Region, seconds: float) -> pd.DataFrame:
-    """For each row, the width of every range of a network's one output, and how the solver fared."""
-    exact, solved, took = [], [], []
+    """For each row, the width of every range of a network's one output, and whether the solver finished."""
+    exact, solved = [], []
     for row in range(region.x.shape[1]):
-        start = time.process_time()
         ranges = exact_ranges(network, region.rows(slice(row, row + 1)), seconds)
-        took.append(time.process_time() - start)
         exact.append((ranges.bounds.upper - ranges.bounds.lower).item())
         solved.append(bool(ranges.solved))
     bounds = {name: bounder(network, region) for name, bounder in BOUNDERS.items()}
     widths = {name: (upper - lower).flatten().numpy() for name, (lower, upper) in bounds.items()}
     reached = (_highest(network, region, 1) + _highest(network, region, -1)).numpy()
-    return pd.DataFrame(widths | {"pgd": reached, "solver": exact, "solved": solved, "cpu_seconds": took})
+    return pd.DataFrame(widths | {"pgd": reached, "solver": exact, "solved": solved})
 
 
 def summarise(widths: pd.DataFrame) -> pd.DataFrame:
@@ -90,7 +87,6 @@ def summarise(widths: pd.DataFrame) -> pd.DataFrame:
         solver_width=("solver", "median"),
         **{name: (name, "median") for name in names},
         share_solved=("solved", "mean"),
-        cpu_seconds_per_row=("cpu_seconds", "mean"),
     )
 
 

@@ -28,7 +28,6 @@ from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks
 from robustsurv.studies.support import support_parts
 
-TARGET = 0.205
 NO_GROUPING = "No grouping"
 _YEARS = [365.0, 730.0, 1825.0]
 _HELD_OUT = 0.2
@@ -181,11 +180,4 @@ def _sentences(in_sample: pd.DataFrame, held_out: pd.DataFrame, last: float, as_
     if as_paper:
         for name, figures in PAPER.items():
             yield f"{name} scores {seen[name]:.3f} in sample, against {figures[-1]:.3f} in the paper."
-        yield (
-            f"The target for supervised phenotypes is {TARGET} or less in sample, where no grouping scores "
-            f"{seen[NO_GROUPING]:.3f}. "
-            + " ".join(
-                f"{name} {'meets' if seen[name] <= TARGET else 'misses'} it with {seen[name]:.3f}."
-                for name in ("DCM", "DSM")
-            )
-        )
+        yield f"Without grouping, the score in sample is {seen[NO_GROUPING]:.3f}."

@@ -13,6 +13,7 @@ from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.registry import DEFENCES
 from robustsurv.report.palette import MUTED, RULE, looks
+from robustsurv.report.sheet import house_style
 from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.findings import Findings
 from robustsurv.threat import Threat
@@ -48,7 +49,8 @@ def run(out: Path, options: Options) -> None:
     findings = Findings(out)
     findings.table("scores", scores)
     findings.table("tradeoff", means.round(3), "Mean concordance on validation rows.")
-    findings.figure("tradeoff", _plot(means, options), "Each point is labelled with its robust weight.")
+    with house_style():
+        findings.figure("tradeoff", _plot(means, options), "Each point is labelled with its robust weight.")
     findings.finish(
         "Clean against certified concordance",
         [
