@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from report.examples import HOSTILE, Page, falling, made_up_run, write_inputs, write_json
+from report.examples import HOSTILE, Page, falling, made_up_run, write_inputs, write_json, write_study
 
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Setting
@@ -62,6 +62,16 @@ def test_notes_and_studies_are_shown(page):
         "60 of the 80 rows",
     ):
         assert text in page.text
+
+
+def test_a_study_whose_figures_are_not_at_hand_keeps_its_tables(tmp_path, page):
+    folder = write_study(tmp_path / "study")
+    (folder / "wide.svg").unlink()
+    fresh = Page({"study/levels": folder}, tmp_path / "out")
+    assert "NA 0.123" in fresh.text
+    assert "lacks 1 figure. make studies or robustsurv studies levels draws" in fresh.text
+    assert "img" not in [tag for tag, _ in fresh.elements]
+    assert "make studies" not in page.text
 
 
 def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):

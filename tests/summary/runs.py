@@ -16,8 +16,13 @@ _SMALLEST = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["fgsm"], "met
 _DEFAULTS = Parameters(**_SMALLEST, seeds=1, eps=[0]).model_dump(mode="json")
 
 
-def made_up(values=None, **changes):
-    """`values` fills the rows in the order of KEYS, or is a function of the rows. NaN gets a note."""
+def made_up(values=None, own_metrics=None, **changes):
+    """`values` fills the rows in the order of KEYS, or is a function of the rows. NaN gets a note.
+
+    `own_metrics` has the label and direction of each metric that the registry lacks.
+    """
+    meanings = {name: (entry.label, entry.higher_is_better) for name, entry in METRICS.items()}
+    meanings |= own_metrics or {}
     parameters = {
         **_DEFAULTS,
         "datasets": ["a", "b", "c"],
@@ -37,7 +42,7 @@ def made_up(values=None, **changes):
         "format_version": FORMAT_VERSION,
         "parameters": parameters,
         "metrics": {
-            name: {"label": METRICS[name].label, "higher_is_better": METRICS[name].higher_is_better}
+            name: dict(zip(("label", "higher_is_better"), meanings[name], strict=True))
             for name in parameters["metrics"]
         },
         "datasets": {},

@@ -129,6 +129,12 @@ def test_errors_against_the_paper():
     assert row["sawar's rank"] == row["in the paper"] == "1.10"
 
 
+def test_text_that_looks_like_a_number_is_not_rewritten():
+    table = Table(pd.DataFrame({"name": ["007", "1e3"], "1.50": [0.5, 2.0]}))
+    for text in (table.markdown(), table.text(), table.latex()):
+        assert all(cell in text for cell in ("007", "1e3", "1.50", "0.500", "2.000"))
+
+
 def test_text_stays_text(tmp_path):
     frame = pd.DataFrame(
         {"name": ["=1+1", "a|b\n<i>_c_ d_e", "50% & $x^2$ \\"], "@value": [-1.0, np.nan, np.inf]}

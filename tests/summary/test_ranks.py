@@ -112,6 +112,25 @@ def test_friedman_agrees_with_scipy_under_ties():
     )
 
 
+def test_friedman_by_hand():
+    # Rank sums of 4, 8 and 12 over four datasets: 12 / 48 * (16 + 64 + 144) - 48.
+    row = friedman([complete_block(one_cell([[[1], [2], [3]]] * 4), *CELL)]).iloc[0]
+    assert (row["statistic"], row["p_value"]) == pytest.approx((8, np.exp(-4)))
+
+
+@pytest.mark.parametrize(("methods", "rounds"), [(3, 1), (7, 3), (11, 1), (13, 2)])
+def test_friedman_finds_nothing_where_each_method_takes_each_rank_equally_often(methods, rounds):
+    square = (np.arange(methods * rounds)[:, None] + np.arange(methods)) % methods
+    row = friedman([complete_block(one_cell(square[..., None]), *CELL)]).iloc[0]
+    assert (row["statistic"], row["p_value"]) == (0, 1)
+
+
+@pytest.mark.parametrize(("methods", "quantile"), [(2, 1.960), (5, 2.728), (10, 3.164)])
+def test_critical_difference_agrees_with_the_tabulated_values(methods, quantile):
+    expected = quantile * np.sqrt(methods * (methods + 1) / 60)
+    assert critical_difference(methods, 10) == pytest.approx(expected, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("values", "reason"),
     [(np.ones((2, 3, 1)), "3 datasets"), (np.ones((5, 2, 1)), "3 methods"), (np.ones((5, 3, 1)), "tie")],

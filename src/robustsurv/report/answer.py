@@ -12,7 +12,7 @@ from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.boards import Board, board
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
-from robustsurv.report.run import CONSTANT, ReportedRun
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.wording import allowed_error, error_size, in_sentence, listed
 
 UNDEFENDED = "baseline"
@@ -40,17 +40,18 @@ def max_hazard_check(run: ReportedRun) -> str:
     if len(flattered) == 0:
         return ""
     return (
-        f"It misleads here: at eps {eps:g} its {in_sentence(run.label(metric))} looks better than what "
+        f"It misleads here: at eps {eps:g} its {in_sentence(run, metric)} looks better than what "
         f"{real} reached with real inputs in {len(flattered)} of {len(gaps)} pairs of dataset and method, "
         f"by a median of {number(float(np.median(flattered)))}."
     )
 
 
 def _verdict(run: ReportedRun, metric: str, figures: Board) -> list[str]:
-    label, setting = in_sentence(run.label(metric)), run.leading
+    label, setting = in_sentence(run, metric), run.leading
     scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
     if not scored:
-        return [f"This run has no {label} at eps {setting.eps:g}.", *figures.notes]
+        attack = f" under the {setting.attack} attack" if setting.eps else ""
+        return [f"This run has no {label}{attack} at eps {setting.eps:g}.", *figures.notes]
     leaders = _leaders(run, figures, setting, metric)
     leader = (leaders or scored)[0]
     condition, score = "With the inputs as recorded", number(figures.mean(setting, leader))
@@ -64,10 +65,10 @@ def _verdict(run: ReportedRun, metric: str, figures: Board) -> list[str]:
         return [f"{condition}, the {label} of {leader} is {score}.", fall]
     several = len(leaders) > 1
     claim = f"{listed(leaders)} {'share' if several else 'has'} the best {label}: {score}."
-    if CONSTANT in scored and not _beats(run, setting, leader, metric):
+    if run.constant and run.constant in scored and not _beats(run, setting, leader, metric):
         claim = (
             f"no model has a better {label} than one that ignores the inputs "
-            f"({number(figures.mean(setting, CONSTANT))}). Of the others, {listed(leaders)} "
+            f"({number(figures.mean(setting, run.constant))}). Of the others, {listed(leaders)} "
             f"{'do' if several else 'does'} best, with {score}."
         )
     if UNDEFENDED in scored and leader != UNDEFENDED:
@@ -111,7 +112,7 @@ def _advice(run: ReportedRun, metric: str, figures: Board) -> list[str]:
 
 
 def _leaders(run: ReportedRun, figures: Board, setting: Setting, metric: str) -> list[str]:
-    means = figures.columns[setting]["mean"].drop(CONSTANT, errors="ignore").dropna()
+    means = figures.columns[setting]["mean"].drop([run.constant] if run.constant else []).dropna()
     if run.higher_is_better(metric) is None or means.empty:
         return []
     return list(means.index[tied(means, means.max() if run.higher_is_better(metric) else means.min())])
@@ -138,17 +139,19 @@ def _fall(run: ReportedRun, figures: Board, method: str, metric: str) -> str:
     }
     known = {attack: number(mean) for attack, mean in means.items() if not math.isnan(mean)}
     clauses = [f"{known['clean']} with the inputs as recorded"] if "clean" in known else []
-    if {"strongest", "certified"} <= known.keys():
+    if {"strongest", "certified"} <= known.keys() and run.has_bracket(metric):
         low, high = (known[end] for end in sorted(("certified", "strongest"), key=means.__getitem__))
         clauses.append(f"{low if low == high else f'between {low} and {high}'} in the true worst case")
     elif attack := next((attack for attack in known if attack != "clean"), None):
         clauses.append(f"{known[attack]} under the {attack} attack")
-    return f"The {in_sentence(run.label(metric))} of {method} is {', and '.join(clauses)}." if clauses else ""
+    return f"The {in_sentence(run, metric)} of {method} is {', and '.join(clauses)}." if clauses else ""
 
 
 def _beats(run: ReportedRun, setting: Setting, method: str, metric: str) -> bool | None:
     """Whether a method's mean score is better than that of ignoring the inputs; None if either lacks one."""
-    block = complete_block(run, setting, metric, (method, CONSTANT))
+    if run.constant is None:
+        return None
+    block = complete_block(run, setting, metric, (method, run.constant))
     if len(block.methods) < 2 or not block.datasets or block.higher_is_better is None:
         return None
     own, constant = block.losses.mean(axis=0)
@@ -158,12 +161,12 @@ def _beats(run: ReportedRun, setting: Setting, method: str, metric: str) -> bool
 def _against_constant(run: ReportedRun, method: str, metric: str) -> str:
     """Up to which eps a method is worth more than ignoring the inputs."""
     attack = run.leading.attack
-    if CONSTANT not in run.methods or method == CONSTANT or run.leading.eps == 0:
+    if run.constant in (None, method) or run.leading.eps == 0:
         return ""
     beats = [_beats(run, Setting(attack, eps), method, metric) for eps in run.eps]
     if None in beats:
         return ""
-    rival = f"{CONSTANT}, which ignores the inputs"
+    rival = f"{run.constant}, which ignores the inputs"
     if not beats[0]:
         return f"Even with the least error tried, {method} does no better than {rival}."
     lead = f"Under the {attack} attack, {method} stays ahead of {rival},"

@@ -95,6 +95,7 @@ def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
         "scores": scores,
         "sample": next((own for own in described if "bands" in own), described[0] if described else None),
         "curves": {view.name: gallery.show(curves.curves(run, name, view)) for view in curves.VIEWS},
+        "without_curves": run.without_curves(name),
         "calibration": gallery.show(curves.calibration(run, name)),
         "widths": widths,
     }
@@ -103,7 +104,7 @@ def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
 def _scores(run: ReportedRun, dataset: str | None, metric: str, gallery: Gallery) -> dict[str, Any]:
     sweep = Sweep(run, dataset, metric)
     return {
-        "brackets": gallery.show(sweep.brackets()) if run.bracketed else None,
+        "brackets": gallery.show(sweep.brackets()) if run.has_bracket(metric) else None,
         "comparison": gallery.show(sweep.comparison()),
         "scale": sweep.scale,
     }

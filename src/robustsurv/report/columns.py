@@ -3,7 +3,7 @@
 import pandas as pd
 
 from robustsurv.report.palette import INK
-from robustsurv.report.run import CONSTANT, ReportedRun
+from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.wording import file_stem
 
@@ -16,8 +16,8 @@ def column_widths(run: ReportedRun, dataset: str) -> pd.DataFrame:
     With a recommended method, that one decides the order.
     """
     widths = {name: own["columns"] for name, own in run.described(dataset).items() if own.get("columns")}
-    if len(widths) > 1:
-        widths.pop(CONSTANT, None)
+    if len(widths) > 1 and run.constant:
+        widths.pop(run.constant, None)
     # A column is absent for a method if it was missing, and so frozen, in all the rows that were tried.
     table = 100 * pd.DataFrame(widths).fillna(0)
     chosen = run.recommendation and run.recommendation["method"]

@@ -119,8 +119,8 @@ def calibration(run: ReportedRun, dataset: str) -> Drawing:
     sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
     for method in run.methods:
         axes = sheet.panel(method, label=f"Calibration of {method}")
-        if (description := run.descriptions.get((dataset, method))) is None:
-            leave_blank(axes, "The job failed")
+        if (description := run.described(dataset).get(method)) is None:
+            leave_blank(axes, _why_blank(run, dataset, method))
             continue
         look, groups = run.looks[method], description["calibration"]["groups"]
         predicted, observed, low, high = (
@@ -151,10 +151,16 @@ def _floor(run: ReportedRun, dataset: str) -> float:
     return min(np.floor(lowest * 5) / 5, 0.8)
 
 
+def _why_blank(run: ReportedRun, dataset: str, method: str) -> str:
+    if method in run.without_curves(dataset):
+        return "This model has no curves"
+    return "This model has no bounds" if method in run.described(dataset) else "The job failed"
+
+
 def _curve_panel(axes: Axes, run: ReportedRun, dataset: str, method: str, view: View) -> None:
-    description = run.descriptions.get((dataset, method))
+    description = run.described(dataset).get(method)
     if description is None or (view.needs_bounds and "bands" not in description):
-        leave_blank(axes, "The job failed" if description is None else "This model has no bounds")
+        leave_blank(axes, _why_blank(run, dataset, method))
         return
     times, look = description["times"], run.looks[method]
     axes.set(xlim=(0, times[-1]), ylim=(0, 1.02), yticks=(0, 0.5, 1))

@@ -86,7 +86,7 @@ def diagrams(run: ReportedRun, metric: str) -> Drawing:
 
 def _paired_p_value(run: ReportedRun, block: Block, first: str, second: str) -> float:
     """A likelihood is compared by ratios, so that a huge or infinite one still differs from a small one."""
-    scores = scale_of(block.metric).compressed(block.values)
+    scores = scale_of(block.metric).sized_to(block.values).compressed(block.values)
     gaps = scores[:, block.methods.index(first)] - scores[:, block.methods.index(second)]
     return combined(list(map(over_seeds, gaps, map(run.overlap, block.datasets)))).p_value
 

@@ -14,9 +14,6 @@ from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import Look, looks
 
-# Perfectly robust and of no use, so it is the bar to clear and never the leader.
-CONSTANT = "kaplan_meier"
-
 
 @dataclass(frozen=True, eq=False)
 class ReportedRun(Results):
@@ -65,6 +62,28 @@ class ReportedRun(Results):
     def bracketed(self) -> bool:
         return self.headline_attacks == ["strongest", "certified"] and self.leading.eps > 0
 
+    def has_bracket(self, metric: str) -> bool:
+        """Whether this metric has a worst case, and some certificate of it."""
+        if not self.bracketed or self.higher_is_better(metric) is None:
+            return False
+        return not np.isnan(self.values(Setting("certified", self.leading.eps), metric)).all()
+
+    @property
+    def constant(self) -> str | None:
+        """The method that ignores the inputs: robust but of no use, so the bar and never the leader."""
+        return "kaplan_meier" if "kaplan_meier" in self.methods and self.as_built_in("kaplan_meier") else None
+
+    def plugins(self, kind: str) -> Mapping[str, str]:
+        """The descriptions of the user's own ``methods``, ``attacks`` or ``metrics``, by name."""
+        return self.provenance.get("plugins", {}).get(kind, {})
+
+    def as_built_in(self, method: str) -> bool:
+        """False if the parameters give the name a model or a defence of their own."""
+        own = self.parameters["per_method"].get(method, {})
+        options = {*own.get("options", ()), *own.get("grid", ())}
+        changed = own.get("model") or own.get("defence") or "defence" in options
+        return not changed and method not in self.plugins("methods")
+
     def threat(self, dataset: str) -> dict[str, Any]:
         return self.parameters["threat"] | self.parameters["per_dataset"].get(dataset, {}).get("threat", {})
 
@@ -78,7 +97,14 @@ class ReportedRun(Results):
         return np.mean(values, axis=(2, 4)).swapaxes(1, 2)
 
     def described(self, dataset: str) -> dict[str, Mapping[str, Any]]:
-        return {m: self.descriptions[dataset, m] for m in self.methods if (dataset, m) in self.descriptions}
+        """The descriptions that have curves, by method."""
+        found = {m: self.descriptions[dataset, m] for m in self.methods if (dataset, m) in self.descriptions}
+        return {method: own for method, own in found.items() if "no_curves" not in own}
+
+    def without_curves(self, dataset: str) -> dict[str, str]:
+        """The reason, by method."""
+        found = {method: self.descriptions.get((dataset, method), {}) for method in self.methods}
+        return {method: own["no_curves"] for method, own in found.items() if "no_curves" in own}
 
     def band_radii(self, dataset: str) -> list[float]:
         bands = [band for own in self.described(dataset).values() for band in own.get("bands", ())]

@@ -1,6 +1,8 @@
 """Figures of score against eps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import MUTED, Look
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, leave_blank
+from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.wording import eps_unit, file_stem
 
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
@@ -25,12 +27,12 @@ _STROKES: dict[str, dict[str, Any]] = {
     "fgsm": {"lw": 1.2, "dashes": (4, 2)},
     "max_hazard": {"lw": 1.2, "dashes": (1, 1.6)},
 }
-_OTHER_STROKE: dict[str, Any] = {"lw": 1.2, "dashes": (4, 1.5, 1, 1.5)}
+_SPARE_DASHES = ((4, 1.5, 1, 1.5), (8, 2), (4, 1.5, 1, 1.5, 1, 1.5), (2, 3.5))
 
 
 @dataclass(frozen=True)
 class ScoreAxis:
-    """The vertical axis that all tiles of one dataset and metric share. `cut` if scores lie above it."""
+    """The vertical axis that all tiles of one dataset and metric share. `cut` if scores lie beyond it."""
 
     low: float
     high: float
@@ -39,14 +41,13 @@ class ScoreAxis:
 
     @classmethod
     def of(cls, values: Array, usual: Array) -> "ScoreAxis":
-        """To show `values`, but not far above the `usual` ones."""
+        """To show `values`, but not far beyond the `usual` ones."""
         finite, usual = values[np.isfinite(values)], np.abs(usual[np.isfinite(usual)])
         if len(finite) == 0:
             return cls(0, 1, log=False, cut=bool(np.isinf(values).any()))
         ceiling = _LARGEST_MULTIPLE * max(np.median(usual) if len(usual) else abs(finite.min()), 1)
-        high = min(finite.max(), ceiling)
-        low = min(finite.min(), high)
-        cut = bool((values > high).any())
+        low, high = np.clip([finite.min(), finite.max()], -ceiling, ceiling).tolist()
+        cut = bool(((values < low) | (values > high)).any())
         if low > 0 and high > max(_LOG_FROM_RATIO * low, 1):
             return cls(low / 1.15, high * 1.15, log=True, cut=cut)
         margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.05
@@ -54,7 +55,10 @@ class ScoreAxis:
 
     def drawable(self, values: Array) -> Array:
         """Far-off and infinite scores are brought close enough for a line to leave the chart towards them."""
-        return np.minimum(values, self.high * 1e3 if self.log else self.high + 3 * (self.high - self.low))
+        if self.log:
+            return np.clip(values, self.low / 1e3, self.high * 1e3)
+        reach = 3 * (self.high - self.low)
+        return np.clip(values, self.low - reach, self.high + reach)
 
 
 class Sweep:
@@ -86,7 +90,7 @@ class Sweep:
         """A tile per method, shaded where its true worst case lies."""
         run = self.run
         sheet = Sheet(f"{self.label} in the worst case: {self.subject}", len(run.methods) + 1)
-        strokes = [(Line2D([], [], color=MUTED, **_stroke(attack)), attack) for attack in run.attacks]
+        strokes = [(Line2D([], [], color=MUTED, **own), name) for name, own in _strokes(run.attacks).items()]
         sheet.legend([(Patch(color=MUTED, alpha=_SHADE, lw=0), "The true worst case is in here"), *strokes])
         for method, lines in zip(run.methods, self.values.swapaxes(0, 1), strict=True):
             axes = sheet.panel(method, label=f"{self.label} of {method} against eps")
@@ -107,21 +111,22 @@ class Sweep:
         else:
             axes.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5)))
         axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
-        axes.set(xlabel=self.eps_label, ylabel=self.label)
+        axes.set(xlabel=self.eps_label, ylabel=printable(self.label, 36))
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if abs(y) >= 1000 else f"{y:g}")
+        axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if 1e3 <= abs(y) < 1e6 else f"{y:g}")
         axes.grid(axis="y")
         return True
 
 
 def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:
     axes.fill_between(eps, lines["strongest"], lines["certified"], color=look.colour, alpha=_SHADE, lw=0)
-    for attack, values in lines.items():
+    for values, stroke in zip(lines.values(), _strokes(lines).values(), strict=True):
         # A lone score has no line to show it.
         marker = look.marker if np.isfinite(values).sum() == 1 else ""
-        axes.plot(eps, values, color=look.colour, marker=marker, **_stroke(attack))
+        axes.plot(eps, values, color=look.colour, marker=marker, **stroke)
 
 
-def _stroke(attack: str) -> dict[str, Any]:
-    return _STROKES.get(attack, _OTHER_STROKE)
+def _strokes(attacks: Iterable[str]) -> dict[str, dict[str, Any]]:
+    spare = cycle(_SPARE_DASHES)
+    return {attack: _STROKES.get(attack) or {"lw": 1.2, "dashes": next(spare)} for attack in attacks}

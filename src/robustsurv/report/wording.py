@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 
+from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.report.run import ReportedRun
 from robustsurv.threat import Threat
 
@@ -41,6 +42,7 @@ METHODS = {
     "weibull": "A Weibull network with one shared shape.",
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
 }
+_UNDESCRIBED = "Defined by the parameters at the end of this page."
 _NAMED_TOLERANCES = 6
 
 
@@ -52,8 +54,25 @@ def listed(names: Iterable[str], limit: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def in_sentence(label: str) -> str:
-    """A metric's label without its capital, unless that belongs to a name such as Uno's."""
+def method_meaning(run: ReportedRun, method: str) -> str:
+    built_in = METHODS.get(method) if run.as_built_in(method) else None
+    return run.plugins("methods").get(method) or built_in or _UNDESCRIBED
+
+
+def attack_meaning(run: ReportedRun, attack: str) -> str:
+    return run.plugins("attacks").get(attack) or ATTACKS.get(attack, _UNDESCRIBED)
+
+
+def metric_meaning(run: ReportedRun, metric: str) -> str:
+    """Empty for a metric that its label has to explain."""
+    return run.plugins("metrics").get(metric) or METRICS.get(metric, "")
+
+
+def in_sentence(run: ReportedRun, metric: str) -> str:
+    """A metric's label without its capital, unless that belongs to a name such as Uno's, or is the user's."""
+    label = run.label(metric)
+    if not scale_of(metric).known:
+        return label
     first = label.split()[0]
     return label if first.endswith("'s") or first[1:2] == "-" else label[0].lower() + label[1:]
 

@@ -1,7 +1,7 @@
 """How far a figure moved between two runs, against the noise between seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from robustsurv.benchmark.summary.noise import Estimate, combined, holm, over_seeds
 from robustsurv.benchmark.summary.ranks import Floats
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.scales import Scale
 
 LEVEL = 0.05
 Verdict = Literal["worse", "better", "changed", "within noise", "negligible", "cannot tell"]
@@ -16,7 +17,7 @@ Verdict = Literal["worse", "better", "changed", "within noise", "negligible", "c
 
 @dataclass(frozen=True)
 class Move:
-    """A figure whose scores differ. Changes are new minus old, on the metric's compressed scale.
+    """A figure whose scores differ. Changes are new minus old, as `scale` compresses them.
 
     Attributes:
         change: The mean change, with the noise between seeds as its error.
@@ -37,6 +38,7 @@ class Move:
     across: Estimate | None = None
     largest_fall: float = 0
     allowance: float = np.inf
+    scale: Scale = field(default_factory=Scale)
     p_holm: float = np.nan
     verdict: Verdict = "cannot tell"
 

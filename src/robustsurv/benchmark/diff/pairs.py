@@ -8,7 +8,7 @@ import numpy as np
 from robustsurv.benchmark.diff.moves import Move, change_across, paired_change
 from robustsurv.benchmark.summary.ranks import Floats, rank_rows
 from robustsurv.benchmark.summary.results import Results, Setting
-from robustsurv.benchmark.summary.scales import scale_of
+from robustsurv.benchmark.summary.scales import Scale, scale_of
 
 # Fewer seeds cannot rule out a fall of one dataset, so they let a figure pass only if no score fell.
 FEWEST_SEEDS = 3
@@ -40,6 +40,9 @@ _MARGINS = {
     (False, False): Margins(*np.log([1.1, 1.5, 3, 1000])),
     (False, True): Margins(*np.log([1.25, 100, 1000, 1000])),
 }
+# For an unknown metric, as shares of the old scores' size. Nothing says how long its tails are, so no fall
+# is a collapse by its size alone.
+_UNKNOWN_MARGINS = {False: Margins(0.05, 0.2, 0.35, np.inf), True: Margins(0.05, 0.2, np.inf, np.inf)}
 
 
 class Collapse(NamedTuple):
@@ -68,7 +71,6 @@ class Pair:
         self.paired = ~np.isnan(before) & ~np.isnan(after)
         self.usable = np.asarray(self.paired.any(axis=-1))
         self.old, self.new = (np.where(self.paired, side, np.nan) for side in (before, after))
-        self.differences = self.scale.compressed(self.new) - self.scale.compressed(self.old)
         # Times a change, this is positive for a fall.
         self.sign = {True: -1, False: 1, None: 0}[self.direction]
 
@@ -86,13 +88,18 @@ class Pair:
             seeds = np.flatnonzero(self.paired[row, column])
             old, new = self.old[row, column, seeds], self.new[row, column, seeds]
             _, dataset, least, most = self._margins(old)
-            before, after = (self.sign * self.scale.compressed(side) for side in (old, new))
+            scale = self.scale.sized_to(old, new)
+            before, after = (self.sign * scale.compressed(side) for side in (old, new))
             fallen = after > before.max() + most
             if len(seeds) >= FEWEST_SEEDS:
-                fallen |= after > before.max() + max(least, _COLLAPSE_DEVIATIONS * before.std(ddof=1))
+                spread = _COLLAPSE_DEVIATIONS * before.std(ddof=1)
+                fallen |= after > before.max() + max(least, spread)
+                if not scale.known:  # its scores may be nothing but noise around 0
+                    dataset = max(dataset, spread)
                 fallen |= (after > before).all() and (after - before).mean() > dataset
-            if np.isinf(new).sum() > np.isinf(old).sum():
-                fallen |= np.isinf(new) & ~np.isinf(old)
+            was_infinite, is_infinite = (np.isposinf(self.sign * side) for side in (old, new))
+            if is_infinite.sum() > was_infinite.sum():
+                fallen |= is_infinite & ~was_infinite
             if fallen.any():
                 place = self.setting, self.metric, self.methods[column], self.datasets[row]
                 yield Collapse(*place, seeds[fallen].tolist(), old[before.argmax()], new[after.argmax()])
@@ -117,40 +124,45 @@ class Pair:
             )
 
     def _move(self, rows: list[int], column: int, dataset: str) -> Iterator[Move]:
-        if np.nan_to_num(differences := self.differences[rows, column]).any():
+        old, new = self.old[rows, column], self.new[rows, column]
+        scale = self.scale.sized_to(old, new)
+        if np.nan_to_num(differences := scale.compressed(new) - scale.compressed(old)).any():
             yield Move(
                 self.setting,
                 self.metric,
                 self.methods[column],
-                self._typical(self.old[rows, column]),
-                self._typical(self.new[rows, column]),
+                self._typical(old, scale),
+                self._typical(new, scale),
                 paired_change(differences, self.overlaps[rows].tolist()),
                 self.direction,
                 dataset,
                 across=change_across(differences) if differences.shape[1] > 1 else None,
                 largest_fall=np.nanmax(self.sign * differences),
-                allowance=self._allowance(self.old[rows, column]),
+                allowance=self._allowance(old, scale),
+                scale=scale,
             )
 
-    def _allowance(self, old: Floats) -> float:
+    def _allowance(self, old: Floats, scale: Scale) -> float:
         if np.count_nonzero(~np.isnan(old), axis=1).min() < FEWEST_SEEDS:
             return -np.inf
         # An infinite score is no measure of the spread.
-        finite = np.ma.masked_where(~np.isfinite(old), self.scale.compressed(old))
+        finite = np.ma.masked_where(~np.isfinite(old), scale.compressed(old))
         deviation = np.sqrt(finite.var(axis=1, ddof=1).filled(0).mean())
         return max(self._margins(old).allowed, _ALLOWED_DEVIATIONS * deviation)
 
     def _margins(self, old: Floats) -> Margins:
         """Where events are rare, a whole Brier score is smaller than the margins of an ordinary one."""
+        if not self.scale.known:
+            return _UNKNOWN_MARGINS[self.setting.eps > 0]
         margins = _MARGINS[self.scale.share, self.setting.eps > 0]
         size = min(1, np.nanmean(old) / _ORDINARY_LOSS) if self.scale.share and self.sign > 0 else 1
         return Margins(*(size * margin for margin in margins))
 
-    def _typical(self, scores: Floats) -> float:
-        """The mean on the compressed scale: plain for a share, and geometric otherwise."""
+    def _typical(self, scores: Floats, scale: Scale) -> float:
+        """The mean on the compressed scale: geometric for a likelihood, and otherwise plain."""
         if np.isinf(scores).any():
             return float(np.nanmean(scores))
-        return float(self.scale.expanded(np.nanmean(self.scale.compressed(scores), axis=1).mean()))
+        return float(scale.expanded(np.nanmean(scale.compressed(scores), axis=1).mean()))
 
     def _shared(self, results: Results) -> Floats:
         values = results.values(self.setting, self.metric)

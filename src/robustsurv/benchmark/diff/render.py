@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.diff.causes import changed_code, changed_inputs
+from robustsurv.benchmark.diff.causes import changed_code, changed_inputs, changed_libraries
 from robustsurv.benchmark.diff.compare import Comparison, Lost
 from robustsurv.benchmark.diff.moves import Move
 from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse
 from robustsurv.benchmark.summary.layouts import counted
-from robustsurv.benchmark.summary.scales import SMALLEST_RATIO, scale_of
+from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
 from robustsurv.benchmark.summary.writing import MISSING, Table, escape_markdown, number, one_line, paragraph
 
 _ROWS = 12
@@ -65,7 +65,7 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
         f"From {comparison.old.name} to {comparison.new.name}",
         [conclusion(comparison), *_basis(comparison)],
     )
-    yield "What changed", _causes(comparison)
+    yield "What changed", _causes(comparison, everything)
     if comparison.lost:
         yield "Headline scores that went missing", _lost(comparison.lost)
     if comparison.collapses:
@@ -115,12 +115,15 @@ def _basis(comparison: Comparison) -> Iterator[str]:
             yield f"The metrics.parquet of {side.name} is not at hand, so its headline.csv stands in."
 
 
-def _causes(comparison: Comparison) -> list[Table | str]:
+def _causes(comparison: Comparison, everything: bool) -> list[Table | str]:
     records = comparison.old.results.provenance, comparison.new.results.provenance
     items: list[Table | str] = []
     if causes := changed_inputs(*records):
         items.append(Table(pd.DataFrame(causes), labels=4))
-    items += [f"Code {what}: {', '.join(names)}." for what, names in changed_code(*records).items()]
+    brief, whole = (
+        [*changed_libraries(*records, every), *changed_code(*records, every)] for every in (everything, True)
+    )
+    items += brief if brief == whole else [*brief, "--all names each of them."]
     return items or ["No parameter, library or code that bears on the scores."]
 
 
@@ -176,20 +179,23 @@ def _rank_figures(move: Move) -> dict[str, str]:
 
 def _score_figures(move: Move) -> dict[str, str]:
     """The change and its interval, as far as the metric's range lets the old figure move."""
-    scale = scale_of(move.metric)
+    scale = move.scale
+    figure = number if scale.known else "{:.5g}".format
     if math.isinf(move.old) or math.isinf(move.new):
-        return {"old": number(move.old), "new": number(move.new), "change": MISSING, "95% interval": MISSING}
+        return {"old": figure(move.old), "new": figure(move.new), "change": MISSING, "95% interval": MISSING}
     reached = scale.expanded(scale.compressed(move.old) + np.array(move.interval))
     low, high = np.clip(reached, *scale.limits([move.old, move.new])).tolist()
 
     def amount(new: float) -> str:
+        if not scale.known:
+            return f"{new - move.old:+.3g}"
         if scale.share or min(move.old, move.new) <= SMALLEST_RATIO:
             return f"{new - move.old:+.3f}" if abs(new - move.old) < 1000 else f"{new - move.old:+.1e}"
         return f"{new / move.old - 1:+.1%}" if abs(new) < 7 * move.old else f"x{new / move.old:.2g}"
 
     return {
-        "old": number(move.old),
-        "new": number(move.new),
+        "old": figure(move.old),
+        "new": figure(move.new),
         "change": amount(move.new),
         "95% interval": MISSING if math.isnan(low) else f"{amount(low)} to {amount(high)}",
     }

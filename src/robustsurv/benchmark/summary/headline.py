@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.summary.results import CLEAN, COLUMNS, Results, Setting, eps_text
+from robustsurv.benchmark.summary.scales import scale_of
 
 _SMALL_EPS = 0.1
 _ROW_KEYS = ["dataset", "method", "metric", "seed"]
@@ -59,10 +60,15 @@ def headline_figures(results: Results) -> dict[str, Any]:
             means = results.comparable(setting, metric).mean(axis=(0, 2)).tolist()
             name = CLEAN if setting.attack == CLEAN else f"{setting.attack}@{eps_text(setting.eps)}"
             figures.setdefault(metric, {})[name] = {
-                method: round(mean, 4) if math.isfinite(mean) else None
-                for method, mean in zip(results.methods, means, strict=True)
+                method: _rounded(mean, metric) for method, mean in zip(results.methods, means, strict=True)
             }
     return figures | {"missing_scores": int(results.scores["value"].isna().sum())}
+
+
+def _rounded(mean: float, metric: str) -> float | None:
+    if not math.isfinite(mean):
+        return None
+    return round(mean, 4) if scale_of(metric).known else float(f"{mean:.6g}")
 
 
 def _settings(results: Results, attacks: list[str], wanted: list[float]) -> list[Setting]:

@@ -1,23 +1,42 @@
 """Which values each metric can take, and on which scale two of them are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 # Below this size a ratio would magnify nothing into something, so differences take over.
 SMALLEST_RATIO = 0.01
+# Stands for infinity among plain differences, and can still be squared.
+_FARTHEST = 1e100
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A `share` lies between 0 and 1. Any other score has no upper limit, and may be `summed` over rows."""
+    """A `share` lies between 0 and 1. Any other score has no upper limit, and may be `summed` over rows.
+
+    Of a metric that is not `known`, such as a user's, neither range nor size is assumed. Its scores are
+    compared by their difference, in multiples of `unit`.
+    """
 
     share: bool = False
     summed: bool = False
+    known: bool = True
+    unit: float = 1
+
+    def sized_to(self, *samples: NDArray[np.float64]) -> Self:
+        """For an unknown metric, the unit becomes the mean size of the first sample that has any."""
+        for scores in () if self.known else samples:
+            sizes = np.abs(scores[np.isfinite(scores)])
+            if sizes.any():
+                return replace(self, unit=float(sizes.mean()))
+        return self
 
     def limits(self, scores: ArrayLike) -> tuple[float, float]:
         """The range of the metric, unless `scores` show it to be wider, as a density's likelihood can."""
+        if not self.known:
+            return -np.inf, np.inf
         scores = np.asarray(scores)
         return -np.inf if (scores < 0).any() else 0, 1 if self.share and not (scores > 1).any() else np.inf
 
@@ -26,6 +45,8 @@ class Scale:
 
         A likelihood, which an attack can raise by thirty orders of magnitude, is thus compared by ratios.
         """
+        if not self.known:
+            return np.clip(np.divide(scores, self.unit), -_FARTHEST, _FARTHEST)
         if self.share:
             return np.asarray(scores, dtype=float)
         size = np.minimum(np.abs(scores), np.finfo(float).max)
@@ -34,8 +55,8 @@ class Scale:
 
     def expanded(self, compressed: ArrayLike) -> NDArray[np.float64]:
         """The inverse of `compressed`."""
-        if self.share:
-            return np.asarray(compressed, dtype=float)
+        if self.share or not self.known:
+            return self.unit * np.asarray(compressed, dtype=float)
         size = np.abs(compressed)
         with np.errstate(over="ignore"):
             return np.sign(compressed) * SMALLEST_RATIO * np.where(size <= 1, size, np.exp(size - 1))
@@ -48,4 +69,4 @@ SCALES = {
 
 
 def scale_of(metric: str) -> Scale:
-    return SCALES.get(metric, Scale())
+    return SCALES.get(metric, Scale(known=False))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tabulate import DataRow, TableFormat, tabulate
+from tabulate import tabulate
 
 WIDTH = 110
 MISSING = "-"
@@ -25,9 +25,6 @@ _LATEX = str.maketrans(
     }
     | {character: f"{{{character}}}" for character in "[]*"}  # or a row's first cell is an argument of \\
 )
-# tabulate's own formats have either booktabs or longtable, and no caption, so it only lays out the rows.
-_LATEX_ROW = DataRow("", " & ", r" \\")
-_LATEX_ROWS = TableFormat(None, None, None, None, _LATEX_ROW, _LATEX_ROW, padding=0, with_header_hide=None)
 # What opens a heading, a quotation or a list, if it starts a line.
 _BLOCK_MARK = re.compile(r"^(?=[#>]|[-+] )|(?<=^\d)(?=[.)] )", re.MULTILINE)
 
@@ -111,7 +108,8 @@ class Table:
 
     def latex(self) -> str:
         """Needs the packages booktabs and longtable."""
-        header, *rows = self._lines(self.cells(escape_latex), _LATEX_ROWS)
+        # None of tabulate's formats has both packages, or a caption.
+        header, *rows = (" & ".join(row) + r" \\" for row in self.cells(escape_latex))
         alignment = "l" * self.labels + "r" * (self.frame.shape[1] - self.labels)
         caption = escape_latex(" ".join([self.caption, *self.notes]))
         start = [rf"\begin{{longtable}}{{{alignment}}}", rf"\caption{{{caption}}} \\", r"\toprule", header]
@@ -128,7 +126,7 @@ class Table:
             return MISSING if math.isnan(value) else self.style(value)
         return escape(str(value))
 
-    def _lines(self, cells: list[list[str]], form: str | TableFormat) -> list[str]:
+    def _lines(self, cells: list[list[str]], form: str) -> list[str]:
         """The header goes in as a row, since tabulate would widen every column by two for a header."""
         alignment = ["left"] * self.labels + ["right"] * (len(cells[0]) - self.labels)
         return tabulate(cells, tablefmt=form, disable_numparse=True, colalign=alignment).split("\n")
