@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from robustsurv.report.run import Run
+from robustsurv.benchmark.summary.scales import scale_of
+from robustsurv.report.run import ReportedRun
 from robustsurv.threat import Threat
 
 ATTACKS = {
@@ -41,6 +42,7 @@ METHODS = {
     "weibull": "A Weibull network with one shared shape.",
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
 }
+_UNDESCRIBED = "Defined by the parameters at the end of this page."
 _NAMED_TOLERANCES = 6
 
 
@@ -52,13 +54,30 @@ def listed(names: Iterable[str], limit: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def in_sentence(label: str) -> str:
-    """A metric's label without its capital, unless that belongs to a name such as Uno's."""
+def method_meaning(run: ReportedRun, method: str) -> str:
+    built_in = METHODS.get(method) if run.as_built_in(method) else None
+    return run.plugins("methods").get(method) or built_in or _UNDESCRIBED
+
+
+def attack_meaning(run: ReportedRun, attack: str) -> str:
+    return run.plugins("attacks").get(attack) or ATTACKS.get(attack, _UNDESCRIBED)
+
+
+def metric_meaning(run: ReportedRun, metric: str) -> str:
+    """Empty for a metric that its label has to explain."""
+    return run.plugins("metrics").get(metric) or METRICS.get(metric, "")
+
+
+def in_sentence(run: ReportedRun, metric: str) -> str:
+    """A metric's label without its capital, unless that belongs to a name such as Uno's, or is the user's."""
+    label = run.label(metric)
+    if not scale_of(metric).known:
+        return label
     first = label.split()[0]
     return label if first.endswith("'s") or first[1:2] == "-" else label[0].lower() + label[1:]
 
 
-def split_at_methods(run: Run, text: str) -> list[str]:
+def split_at_methods(run: ReportedRun, text: str) -> list[str]:
     """Every second piece is a method's name, which needs marking, as some are also common words."""
     names = "|".join(map(re.escape, sorted(run.methods, key=len, reverse=True)))
     return re.split(rf"(?<![\w-])({names})(?![\w-]| attack)", text)
@@ -70,11 +89,11 @@ def file_stem(name: str) -> str:
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def eps_unit(run: Run, dataset: str) -> str:
+def eps_unit(run: ReportedRun, dataset: str) -> str:
     return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
 
 
-def error_size(run: Run, eps: float) -> str:
+def error_size(run: ReportedRun, eps: float) -> str:
     """An eps in words that need no definition, if all datasets share them."""
     by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
     if len(by_tolerance) > 1:
@@ -84,7 +103,7 @@ def error_size(run: Run, eps: float) -> str:
     return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
 
 
-def allowed_error(run: Run, eps: float) -> str:
+def allowed_error(run: ReportedRun, eps: float) -> str:
     """What may be wrong at `eps`, as a clause."""
     threats = [run.threat(dataset) for dataset in run.datasets]
     if any(threat != threats[0] for threat in threats):
@@ -107,7 +126,7 @@ def allowed_error(run: Run, eps: float) -> str:
     return clause
 
 
-def eps_meaning(run: Run, dataset: str) -> str:
+def eps_meaning(run: ReportedRun, dataset: str) -> str:
     threat = run.threat(dataset)
     changes = threat["category_changes"]
     if threat["tolerance"]:

@@ -23,17 +23,16 @@ from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.report.sheet import house_style
-from robustsurv.studies.cohorts import CohortOptions, StudyCohort, load_cohort
+from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks
 
-TARGET = 0.9
 _TRIAL_HORIZON = 365
 _GROUPS = ("Less benefit", "More benefit")
 _COLUMNS = ("phenotyper", "group", "patients", "treated", "effective_treated", "rmst_gain", "low", "high")
 
 
-class Options(CohortOptions):
+class Options(TreatmentOptions):
     """`seeds` trials of `patients` are simulated, each with half as many more patients held out.
 
     The real cohort is cut into `folds`, and each is assigned by phenotypers fitted to the others.
@@ -80,10 +79,7 @@ def _trials(findings: Findings, options: Options) -> Iterator[str]:
         "The treatment helps the half with |x2| + |x3| > 2, and harms the others."
     )
     for name, auc in table.groupby("phenotyper")["auc"]:
-        yield (
-            f"{name}: the held-out AUC runs from {auc.min():.3f} to {auc.max():.3f}, and meets the target of "
-            f"{TARGET:.2f} on {(auc >= TARGET).sum()} of {len(auc)} seeds."
-        )
+        yield f"{name}: the held-out AUC runs from {auc.min():.3f} to {auc.max():.3f}."
 
 
 def _plot_border(X: pd.DataFrame, chances: dict[str, Array]) -> Figure:
