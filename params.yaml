@@ -24,8 +24,11 @@ training:
   batch_size: null
   patience: null
   learning_rate: null
+  rate_decay: null
   ramp_start: null
   ramp_length: null
+  clip_validation: null
+  zero_constant_columns: null
 
 # As it stands, the SAWAR paper's ball: every encoded column moves by eps standard deviations.
 threat:

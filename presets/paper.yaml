@@ -12,8 +12,11 @@ training:
   epochs: 400
   batch_size: 128
   learning_rate: 0.001
+  rate_decay: 0.01
   ramp_start: 100
   ramp_length: 30
+  clip_validation: false
+  zero_constant_columns: false
   time_unit: 1
 per_method:
   sawar: {defence: sawar_chord} # the likelihood bound that the authors' code takes

@@ -8,3 +8,5 @@ from .models.imported import from_sksurv as from_sksurv
 from .models.imported import from_torch as from_torch
 from .models.saving import load as load
 from .threat import Threat as Threat
+from .training.step import Defence as Defence
+from .training.step import Step as Step

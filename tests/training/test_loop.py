@@ -75,7 +75,7 @@ def test_adam_is_pytorchs_also_for_a_seed_that_sits_steps_out():
 
 
 def test_the_published_ramp_and_rate():
-    published = schedule()
+    published = schedule(rate_decay=0.01)
     ramp = published.ramp(np.array([0, 100, 103.75, 107.5, 130, 400]))
     np.testing.assert_allclose(ramp, [0, 0, 1 / 16 / 13, 1 / 13, 1, 1])
     before, at, after = published.ramp(107.5 + np.array([-1e-4, 0, 1e-4]))

@@ -71,7 +71,8 @@ def joint_range(
     An error that raises one arm's hazard mostly raises the other's, so the log hazard ratio moves less than
     either log-hazard. The control's range is cut into slices, and in each that ratio confines the treated's.
     """
-    bounds = output_bounds(_side_by_side(control.network, treated.network, used), region, bounder)
+    both = _side_by_side(control.network.as_mlp(), treated.network.as_mlp(), used)
+    bounds = output_bounds(both, region, bounder)
     lower, upper = (end.clamp(-_LARGEST, _LARGEST).T for end in bounds)
     shares = torch.linspace(0, 1, _SLICES + 1, dtype=torch.float64)[:, None]
     edges = lower[0].lerp(upper[0], shares)

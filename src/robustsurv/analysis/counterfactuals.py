@@ -157,8 +157,7 @@ class CounterfactualModel(BaseEstimator):
             raise UndefinedError(
                 f"its {len(cohort)} patients have no events. Use longer follow-up or more patients."
             )
-        seed, scores = model.random_state, None
-        seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
+        seed, scores = model._seed(), None
         if self.grid is not None:
             rows = cohort.frame, cohort.outcomes, cohort.weight
             best = select_model(
@@ -199,11 +198,17 @@ class CounterfactualModel(BaseEstimator):
     def _range(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
         self._warn_of_poor_overlap(X)
         regions = [model.region(X, threat) for model in self.models_]
+        for arm, model in zip(ARMS, self.models_, strict=True):
+            if "bounds" not in model.abilities:
+                raise UnsupportedError(
+                    f"The {arm} arm's {type(model).__name__} has no bounds, so the benefit has none. "
+                    "Use a model that has, such as Cox()."
+                )
         control, treated = arms = [model.predictor_ for model in self.models_]
         if not (
             isinstance(control, Proportional)
             and isinstance(treated, Proportional)
-            and len(control.network.layers) == len(treated.network.layers)
+            and len(control.network.as_mlp().layers) == len(treated.network.as_mlp().layers)
         ):
             return separate_range(arms, regions, reading, bounder)
         region = Region.of(self.preprocessor_.transform(X), encode_threat(threat, self.preprocessor_, X))

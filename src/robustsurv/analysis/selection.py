@@ -16,11 +16,12 @@ from sklearn.pipeline import Pipeline
 
 from robustsurv.data.preprocessing import ExtrapolationWarning, Preprocessor
 from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
-from robustsurv.errors import InputError, unknown
+from robustsurv.errors import InputError
 from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.building import build
 from robustsurv.outcomes import Array, as_outcomes, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]
@@ -43,7 +44,7 @@ class Selection:
 
 
 def select_model(
-    model: SurvivalModel,
+    model: Any,
     grid: Grid | Sequence[Grid],
     X: Any,
     y: Any,
@@ -58,13 +59,14 @@ def select_model(
     All candidates meet the same folds, times and censoring weights. Preprocessing is fitted in each fold.
 
     Args:
-        grid: Lists of values by option, as in `GridSearchCV`.
+        model: A model of ours, an estimator in scikit-survival's style, or anything else that `build` takes.
+        grid: Lists of values by option, as in `GridSearchCV`. Names reach their owners as in `build`.
         sample_weight: Weighs the rows in fitting and in scoring.
         groups: Each row's patient. A patient's rows share a fold, and are held out together inside it.
         random_state: Seeds the folds, and the models that are fitted on them.
     """
-    entries = _entries(model, grid)
-    candidates = [clone(model).set_params(**entry) for entry in entries]
+    entries = _entries(grid)
+    candidates = [build(model, entry) for entry in entries]
     for candidate in candidates:
         candidate.check_options()
     cohort = make_cohort(X, y, sample_weight, groups)
@@ -79,15 +81,17 @@ def select_model(
 
 def fit_best(
     candidates: Sequence[SurvivalModel], splits: Sequence[Split], seeds: Sequence[int], folds: int
-) -> list[SurvivalModel]:
+) -> tuple[list[SurvivalModel], Array]:
     """For each split, the candidate that cross-validates best on its training rows, fitted on it.
 
-    Prints every score. A split's validation rows only stop the last fit early.
+    A split's validation rows only stop the last fit early.
+
+    Returns:
+        A model per split, and the cross-validated integrated Brier scores, shape (candidates, splits).
     """
-    options = [candidate.get_params() for candidate in candidates]
-    varied = [name for name in options[0] if any(other[name] != options[0][name] for other in options)]
-    for name in {"impute", "scale", "random_state"}.intersection(varied):
-        raise InputError(f'grid: "{name}" belongs to the split, which all methods share. Remove it.')
+    for name in ("impute", "scale", "random_state"):
+        if len({getattr(candidate, name) for candidate in candidates}) > 1:
+            raise InputError(f'grid: "{name}" belongs to the split, which all methods share. Remove it.')
     shared = {"impute": splits[0].preprocessor.impute, "scale": splits[0].preprocessor.scale}
     cohorts = [split.train for split in splits]
     scores = np.empty((len(candidates), len(splits)))
@@ -97,13 +101,10 @@ def fit_best(
     best = scores.argmin(axis=0)
     fitted: dict[int, SurvivalModel] = {}
     for index, candidate in enumerate(candidates):
-        label = ", ".join(f"{name}={options[index][name]!r}" for name in varied) or "the only candidate"
-        for seed, score, chosen in zip(seeds, scores[index], best, strict=True):
-            print(f"seed {seed}: IBS {score:.5f} with {label}{' (chosen)' * int(chosen == index)}")
         if members := np.flatnonzero(best == index).tolist():
             models = candidate.fit_splits([splits[i] for i in members], [seeds[i] for i in members])
             fitted.update(zip(members, models, strict=True))
-    return [fitted[index] for index in range(len(splits))]
+    return [fitted[index] for index in range(len(splits))], scores
 
 
 def brier_scorer(y_train: Any) -> Callable[[Any, Any, Any], float]:
@@ -122,15 +123,13 @@ def _minus_brier(y_train: Any, model: Any, X: Any, y: Any) -> float:
     return -integrated_score(model.forecast(X), Scoring(as_outcomes(y_train), as_outcomes(y)))
 
 
-def _entries(model: SurvivalModel, grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
+def _entries(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
     try:
         entries = list(ParameterGrid(grid))
     except (TypeError, ValueError) as error:
         raise InputError(f"grid: {error}") from error
     if not entries:
         raise InputError('grid is empty. List values by option, e.g. {"hidden": [(50,), (100,)]}.')
-    for name in sorted({name for entry in entries for name in entry} - model.get_params().keys()):
-        raise InputError(f"grid: {unknown('option', name, model.get_params())}")
     return entries
 
 

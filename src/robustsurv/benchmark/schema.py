@@ -54,8 +54,11 @@ class TrainingOptions(Section):
     batch_size: Count | None = None
     patience: Count | None = None
     learning_rate: Positive | None = None
+    rate_decay: Annotated[float, Field(ge=0, le=0.99)] | None = None
     ramp_start: Annotated[int, Field(ge=0)] | None = None
     ramp_length: Annotated[int, Field(ge=0)] | None = None
+    clip_validation: bool | None = None
+    zero_constant_columns: bool | None = None
     time_unit: Positive | None = None
 
 

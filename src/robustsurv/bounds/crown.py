@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.ibp import layer_intervals, propagate
+from robustsurv.bounds.ibp import ibp, layer_intervals, propagate
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.trainable import trainable_crown_ibp, trains_on_box
+from robustsurv.bounds.trainable import trainable_crown_ibp, trainable_crown_ibp_and_ibp, trains_on_box
+from robustsurv.networks.base import Network
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.memory import keep_freed_memory
 from robustsurv.networks.mlp import MLP, Layer
@@ -77,11 +78,33 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
     return Interval(middle - spread - fall, middle + spread + region.rise(apart.add_(common)))
 
 
-def crown_ibp(network: MLP, region: Region) -> Interval:
+def crown_ibp(network: Network, region: Region) -> Interval:
     """One backward pass over interval bounds of the hidden layers: cheap enough to train with."""
-    if len(network.layers) > 1 and network.layers[-1].weight.shape[2] == 1 and trains_on_box(network, region):
+    network = network.as_mlp()
+    if _trainable(network, region):
         return trainable_crown_ibp(network, region)
-    hidden = layer_intervals(network, region, len(network.layers) - 1)
+    return _over_intervals(network, layer_intervals(network, region, len(network.layers) - 1), region)
+
+
+def crown_ibp_and_ibp(network: Network, region: Region) -> tuple[Interval, Interval]:
+    """Both bounds, from one pass of intervals through the hidden layers."""
+    network = network.as_mlp()
+    if _trainable(network, region):
+        return trainable_crown_ibp_and_ibp(network, region)
+    if network.layers[0].weight.requires_grad:
+        # Autograd would sum both gradients inside a shared pass, and so round them otherwise than apart.
+        return crown_ibp(network, region), ibp(network, region)
+    *hidden, output = layer_intervals(network, region, len(network.layers))
+    return _over_intervals(network, hidden, region), output
+
+
+def _trainable(network: MLP, region: Region) -> bool:
+    return (
+        len(network.layers) > 1 and network.layers[-1].weight.shape[2] == 1 and trains_on_box(network, region)
+    )
+
+
+def _over_intervals(network: MLP, hidden: Sequence[Interval], region: Region) -> Interval:
     return back_substitute(network.layers, [relax(interval, network.slope) for interval in hidden], region)
 
 

@@ -5,12 +5,14 @@ from torch.nn.functional import leaky_relu
 
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trainable import trainable_ibp, trains_on_box
+from robustsurv.networks.base import Network
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP, Layer
 
 
-def ibp(network: MLP, region: Region) -> Interval:
+def ibp(network: Network, region: Region) -> Interval:
     """Bounds of the outputs, shape (stack, rows, outputs)."""
+    network = network.as_mlp()
     if trains_on_box(network, region):
         return trainable_ibp(network, region)
     return layer_intervals(network, region, len(network.layers))[-1]

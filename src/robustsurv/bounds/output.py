@@ -7,6 +7,7 @@ import torch
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import blocks
+from robustsurv.networks.base import Network
 from robustsurv.networks.blocks import network_outputs
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
@@ -26,11 +27,12 @@ def tightest(network: MLP, region: Region) -> Interval:
     return Interval(lower - padding, upper + padding)
 
 
-def output_bounds(network: MLP, region: Region, bounder: Bounder) -> Interval:
+def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interval:
     """Bounds of a stack of one, shape (rows, outputs).
 
     A row that cannot move gets its clean output, and an end that overflowed is infinite, never NaN.
     """
+    network = network.as_mlp()
     parts = [bounder(network, region.rows(rows)) for rows in blocks(region.x.shape[1], _cells_each(network))]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
     clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]

@@ -23,12 +23,19 @@ def trains_on_box(network: MLP, region: Region) -> bool:
 
 
 def trainable_ibp(network: MLP, region: Region) -> Interval:
-    return Interval(*_IBP.apply(network, region, *network.tensors))
+    return Interval(*_IBP.apply(network, _stages(network.layers, network.slope, region), *network.tensors))
 
 
 def trainable_crown_ibp(network: MLP, region: Region) -> Interval:
     """For a network with one output and at least one hidden layer."""
-    return Interval(*_CrownIBP.apply(network, region, *network.tensors))
+    hidden = _stages(network.layers[:-1], network.slope, region)
+    return Interval(*_CrownIBP.apply(network, region, hidden, *network.tensors))
+
+
+def trainable_crown_ibp_and_ibp(network: MLP, region: Region) -> tuple[Interval, Interval]:
+    stages = _stages(network.layers, network.slope, region)
+    inner = Interval(*_CrownIBP.apply(network, region, stages[:-1], *network.tensors))
+    return inner, Interval(*_IBP.apply(network, stages, *network.tensors))
 
 
 class _Stage(NamedTuple):
@@ -46,6 +53,7 @@ class _Stage(NamedTuple):
     spread: Tensor
 
 
+@torch.no_grad()
 def _stages(layers: Sequence[Layer], slope: float, region: Region) -> list[_Stage]:
     stages: list[_Stage] = []
     ends, centre, radius = None, region.centre, region.radius
@@ -84,8 +92,8 @@ def _through_stages(
 
 class _IBP(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, network: MLP, region: Region, *_: Tensor) -> tuple[Tensor, Tensor]:
-        context.stages, context.slope = _stages(network.layers, network.slope, region), network.slope
+    def forward(context: Any, network: MLP, stages: list[_Stage], *_: Tensor) -> tuple[Tensor, Tensor]:
+        context.stages, context.slope = stages, network.slope
         last = context.stages[-1]
         return last.middle - last.spread, last.middle + last.spread
 
@@ -148,10 +156,11 @@ class _CrownIBP(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(context: Any, network: MLP, region: Region, *_: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        context: Any, network: MLP, region: Region, stages: list[_Stage], *_: Tensor
+    ) -> tuple[Tensor, Tensor]:
         *hidden, last = network.layers
         slope, both = network.slope, (len(region.x), 2, region.x.shape[1], -1)
-        stages = _stages(hidden, slope, region)
         after = torch.stack([-last.weight, last.weight], 1).mT
         lines: list[_Lines] = []
         for stage in reversed(stages):
@@ -179,4 +188,4 @@ class _CrownIBP(torch.autograd.Function):
             by_weight.baddbmm_(x.mT, by_value)
             by_bias.add_(by_value.sum(1, keepdim=True))
         by_last = torch.cat([by_lower, by_upper], 1)
-        return None, None, *gradients, affine(inputs[-1].mT, by_last), by_last.sum(1, keepdim=True)
+        return None, None, None, *gradients, affine(inputs[-1].mT, by_last), by_last.sum(1, keepdim=True)

@@ -1,3 +1,4 @@
+from .building import build as build
 from .cox import Cox as Cox
 from .dcm import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox
@@ -7,4 +8,5 @@ from .forest import RandomSurvivalForest as RandomSurvivalForest
 from .kaplan_meier import KaplanMeier as KaplanMeier
 from .recurrent_cox import RecurrentCox as RecurrentCox
 from .recurrent_dsm import RecurrentSurvivalMachines as RecurrentSurvivalMachines
+from .torch_model import TorchModel as TorchModel
 from .weibull import WeibullNet as WeibullNet

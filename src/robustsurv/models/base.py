@@ -4,15 +4,14 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from importlib import import_module
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
@@ -21,22 +20,33 @@ from robustsurv.data.columns import has_names
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Split, hold_out, make_cohort
+from robustsurv.data.splits import Cohort, Split, hold_out, make_cohort
 from robustsurv.entries import Ability
-from robustsurv.errors import InputError
-from robustsurv.forecast import Forecast
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.forecast import Band, Forecast
+from robustsurv.models.configurable import Configurable
 from robustsurv.models.options import check_number
 from robustsurv.models.saving import save
 from robustsurv.outcomes import Array, as_times, check_aligned
 from robustsurv.predictors.base import Predictor
-from robustsurv.registry import METRICS
+from robustsurv.signatures import described
 from robustsurv.threat import Threat
 
 State = dict[str, Array]
 
 
+@dataclass(frozen=True)
+class Description:
+    """Reads as `text` on a class. A model around a user's object may have one of its own."""
+
+    text: str
+
+    def __get__(self, model: "SurvivalModel | None", owner: type | None = None) -> str:
+        return (model is not None and model._describe()) or self.text
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class SurvivalModel(BaseEstimator):
+class SurvivalModel(Configurable):
     """A subclass learns a `State` of plain arrays in `_fit`, and reads it as a `Predictor` in `_predictor`.
 
     Args:
@@ -48,11 +58,23 @@ class SurvivalModel(BaseEstimator):
         follow_up_: The longest follow-up among the rows given to `fit`, or None if that is not known.
         state_: Everything that was learnt.
         predictor_: The fitted model as a function of encoded rows.
+        description: What reports say of it. By default the first paragraph of the class's docstring.
+        takes_defences: Whether a defence, and the options of a network's training, apply to the class.
+        needs_pickle: Whether its state holds an object that arrays cannot.
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
     scale: Literal["standard", "minmax"] = "standard"
     random_state: int | None = 0
+
+    description: ClassVar[Any] = Description("A survival model.")
+    takes_defences: ClassVar[bool] = False
+    needs_pickle: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "description" not in vars(cls):
+            cls.description = Description(described(cls))
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         raise NotImplementedError
@@ -63,6 +85,18 @@ class SurvivalModel(BaseEstimator):
     def _held_out_share(self) -> float:
         """The share of patients that `fit` holds out to stop early, if no validation rows are given."""
         return 0.0
+
+    def _describe(self) -> str | None:
+        """The description of this one model, where that is not its class's."""
+        return None
+
+    def _options_to_save(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    @classmethod
+    def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """Undoes `_options_to_save`, and brings an earlier release's options up to date."""
+        return options
 
     def check_options(self) -> None:
         """Refuse options that cannot work, before any training."""
@@ -92,11 +126,8 @@ class SurvivalModel(BaseEstimator):
             validation: ``(X, y)`` or ``(X, y, sample_weight)`` to stop early on, instead of rows held out.
         """
         self.check_options()
-        seed = self.random_state
-        seed = int(np.random.default_rng().integers(2**32) if seed is None else seed)
-        train, held_out = make_cohort(X, y, sample_weight, groups), None
-        if not train.outcomes.event.any():
-            raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
+        seed, train, held_out = self._seed(), make_cohort(X, y, sample_weight, groups), None
+        self._check_events(train)
         if validation is None and (share := self._held_out_share()):
             held = hold_out(train, share, seed)
             train, held_out = train[~held], train[held]
@@ -106,14 +137,25 @@ class SurvivalModel(BaseEstimator):
             held_out = make_cohort(*validation)
             rows = held_out.frame if has_names(validation[0]) else held_out.frame.to_numpy()
             held_out = replace(held_out, frame=preprocessor.select(rows))
-            if not held_out.outcomes.event.any():
-                raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
+            self._check_events(held_out, held_out=True)
         split = Split(train, held_out, preprocessor)
         with warnings.catch_warnings():
             if validation is None:  # the rows that were held out are the user's training rows
                 warnings.simplefilter("ignore", ExtrapolationWarning)
             (state,) = self._fit([split], [seed])
         return self.restore(preprocessor, state, seed, split.follow_up)
+
+    def _seed(self) -> int:
+        return int(
+            np.random.default_rng().integers(2**32) if self.random_state is None else self.random_state
+        )
+
+    def _check_events(self, cohort: Cohort, held_out: bool = False) -> None:
+        if cohort.outcomes.event.any():
+            return
+        if held_out:
+            raise InputError(f"{type(self).__name__}: the validation rows have no events to stop on.")
+        raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[Self]:
         """One fitted copy per split and seed. Networks train them all at once."""
@@ -134,6 +176,22 @@ class SurvivalModel(BaseEstimator):
         self.n_features_in_ = len(preprocessor.columns_)
         self.feature_names_in_ = np.array(preprocessor.columns_, dtype=object)
         return self
+
+    def training_curve(self) -> pd.DataFrame:
+        """One row per epoch that ran, or none for a model without epochs.
+
+        Returns:
+            `epoch`, from 1; `training_loss` and `validation_loss`, each a sum over its rows; and whether the
+            epoch was `kept`. A file that holds no training loss gives NaN.
+        """
+        check_is_fitted(self)
+        validation = np.asarray(self.state_.get("validation_loss", ()), dtype=float)
+        training = np.asarray(self.state_.get("training_loss", np.full_like(validation, np.nan)), dtype=float)
+        epoch = np.arange(1, len(validation) + 1)
+        kept = epoch == self.state_.get("best_epoch", 0)
+        return pd.DataFrame(
+            {"epoch": epoch, "training_loss": training, "validation_loss": validation, "kept": kept}
+        )
 
     def encode(self, X: Any) -> torch.Tensor:
         """The rows as `predictor_` takes them."""
@@ -194,8 +252,17 @@ class SurvivalModel(BaseEstimator):
     ) -> tuple[Array, Array]:
         """The lowest and highest survival that any input inside `threat` can give, each (rows, times)."""
         region = self.region(X, threat)
-        band, times = self.predictor_.band(region, bounder), self.checked_times(times)
+        band, times = self.band(region, bounder), self.checked_times(times)
         return band.high.survival(times), band.low.survival(times)
+
+    def band(self, region: Region, bounder: Bounder = tightest) -> Band:
+        """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
+        if "bounds" not in self.abilities:
+            raise UnsupportedError(
+                f"{type(self).__name__} has no bounds, so nothing about it can be certified. Its evaluate "
+                'with attacks=["strongest"] gives the worst scores that a search can find.'
+            )
+        return self.predictor_.band(region, bounder)
 
     def certified_radius(
         self,
@@ -213,7 +280,9 @@ class SurvivalModel(BaseEstimator):
             threat: What eps multiplies. By default ``Threat(eps=1)``, so that eps is in standard deviations.
             limit: The largest eps that is tried.
         """
-        return _tool("radius").certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit)
+        from robustsurv.models.radius import certified_radius
+
+        return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit)
 
     def evaluate(
         self,
@@ -222,8 +291,8 @@ class SurvivalModel(BaseEstimator):
         threat: Threat,
         *,
         y_train: Any = None,
-        attacks: Sequence[str] = ("fgsm", "strongest", "certified"),
-        metrics: Sequence[str] = ("concordance", "ibs", "nll"),
+        attacks: Sequence[Any] = ("fgsm", "strongest", "certified"),
+        metrics: Sequence[Any] = ("concordance", "ibs", "nll"),
         bounder: Bounder = tightest,
     ) -> pd.DataFrame:
         """Clean, attacked and certified scores, in the columns attack, metric, value and note.
@@ -232,20 +301,18 @@ class SurvivalModel(BaseEstimator):
         training rows'. `y_train` also keeps the horizon where many training rows were still followed,
         and cuts the likelihood's intervals.
         """
-        return _tool("evaluation").evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
+        from robustsurv.models.evaluation import evaluate
+
+        return evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
 
     def score(self, X: Any, y: Any) -> float:
         """Harrell's concordance."""
+        from robustsurv.metrics.harrell import concordance
+
         check_aligned(X=X, y=y)
-        # Found through the registry, so that an edit to a metric does not retrain the benchmark's models.
-        return METRICS["concordance"].load("concordance")(y, self.predict(X))
+        return concordance(y, self.predict(X))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model with its columns and preprocessing to one file, for `robustsurv.load`."""
         check_is_fitted(self)
         save(self, path)
-
-
-def _tool(name: str) -> Any:
-    # Not an import statement, or an edit to an attack would retrain the benchmark's models.
-    return import_module(f"robustsurv.models.{name}")

@@ -5,10 +5,8 @@ from typing import ClassVar
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError
 from robustsurv.models.base import State
-from robustsurv.models.options import check_choice
-from robustsurv.models.semiparametric import step_predictor, with_baseline
+from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
 from robustsurv.models.shrinkage import ShrunkNetwork
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.proportional import Proportional
@@ -31,12 +29,7 @@ class DeepCox(ShrunkNetwork):
 
     def check_options(self) -> None:
         super().check_options()
-        check_choice(self, "ties", ("efron", "breslow"))
-        if self.batch_size == 1:
-            raise InputError(
-                f"{type(self).__name__}: batch_size is 1, but the partial likelihood compares the rows of a "
-                "batch with each other, so one row alone teaches nothing. Use a batch_size such as 64."
-            )
+        check_partial_likelihood(self)
 
     def _objective(self) -> PartialLikelihood:
         return PartialLikelihood(self.ties)

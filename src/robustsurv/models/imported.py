@@ -17,7 +17,6 @@ from robustsurv.data.columns import as_frame, has_names, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
-from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor
@@ -34,10 +33,6 @@ _LAYERS = (nn.Linear, nn.ReLU, nn.LeakyReLU, nn.BatchNorm1d, nn.Dropout, nn.Iden
 @dataclass(kw_only=True, repr=False, eq=False)
 class ImportedModel(SurvivalModel):
     """What `from_torch` and `from_sksurv` return: a proportional-hazards model that is already fitted."""
-
-    @property
-    def abilities(self) -> tuple[Ability, ...]:
-        return ("gradients", "bounds", "density") if self.predictor_.has_density else ("gradients", "bounds")
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")

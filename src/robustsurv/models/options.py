@@ -30,6 +30,12 @@ def check_number(
         raise InputError(f"{type(model).__name__}: {name} must be {kind}, {span}, not {value!r}.")
 
 
+def check_flag(model: object, name: str) -> None:
+    value = getattr(model, name)
+    if value not in (True, False):
+        raise InputError(f"{type(model).__name__}: {name} must be True or False, not {value!r}.")
+
+
 def check_choice(model: object, name: str, valid: Collection[str]) -> None:
     value = getattr(model, name)
     if not isinstance(value, str) or value not in valid:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from robustsurv.bounds.output import tightest
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.models.base import SurvivalModel
@@ -36,7 +35,7 @@ def certified_radius(
     side = above(model.forecast(X))
 
     def proved(eps: Array) -> Array:
-        band = model.predictor_.band(model.region(X, threat, eps), tightest)
+        band = model.band(model.region(X, threat, eps))
         return np.where(side, above(band.low), ~above(band.high))
 
     unsafe = np.full(len(side), float(limit))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,8 @@ class RecurrentModel(NetworkModel):
         hidden: The widths of the recurrent layers.
         batch_size: In patients.
 
-    See `NetworkModel` for the other options. Those of defences are refused.
+    See `NetworkModel` for the other options. Those of defences are refused, and `clip_validation` and
+    `zero_constant_columns` have no effect.
     """
 
     id_column: str = "id"
@@ -52,9 +53,11 @@ class RecurrentModel(NetworkModel):
     learning_rate: float = 5e-3
     patience: int | None = 15
 
+    takes_defences: ClassVar[bool] = False
+
     @property
     def abilities(self) -> tuple[Ability, ...]:
-        return ("network", "sequences")
+        return ("sequences",)
 
     def check_options(self) -> None:
         if self.defence is not None or self.threat is not None:
@@ -85,14 +88,11 @@ class RecurrentModel(NetworkModel):
             validation: ``(X, y)`` or ``(X, y, sample_weight)`` of other patients, to stop early on.
         """
         self.check_options()
-        seed = int(
-            np.random.SeedSequence().generate_state(1)[0] if self.random_state is None else self.random_state
-        )
+        seed = self._seed()
         check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
         visits = self._visits(X)
         train = visits.cohort(y, sample_weight)
-        if not train.outcomes.event.any():
-            raise InputError(f"{type(self).__name__}: y has no events, so there is nothing to learn.")
+        self._check_events(train)
         if validation is None:
             units = for_splitting(train, None if groups is None else visits.groups(groups))
             held = hold_out(units, self.validation_share, seed)
@@ -137,8 +137,7 @@ class RecurrentModel(NetworkModel):
                 "and validation. Split by patient."
             )
         cohort = visits.cohort(y, sample_weight)
-        if not cohort.outcomes.event.any():
-            raise InputError(f"{type(self).__name__}: validation has no events. Hold out more patients.")
+        self._check_events(cohort, held_out=True)
         return cohort
 
     def _inputs(self, preprocessor: Preprocessor, frame: pd.DataFrame, patient: Array) -> Array:

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError
 from robustsurv.models.base import State
-from robustsurv.models.options import check_choice
 from robustsurv.models.recurrent import RecurrentModel
-from robustsurv.models.semiparametric import step_predictor
+from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties, breslow
+from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.networks.recurrent import EveryVisit
-from robustsurv.outcomes import Outcomes
 from robustsurv.predictors.proportional import Proportional
 
 
@@ -32,11 +29,7 @@ class RecurrentCox(RecurrentModel):
 
     def check_options(self) -> None:
         super().check_options()
-        check_choice(self, "ties", ("efron", "breslow"))
-        if self.batch_size == 1:
-            raise InputError(
-                "RecurrentCox: the partial likelihood compares patients, so batch_size must be at least 2."
-            )
+        check_partial_likelihood(self)
 
     def _objective(self) -> EveryVisit:
         return EveryVisit(PartialLikelihood(self.ties))
@@ -44,10 +37,8 @@ class RecurrentCox(RecurrentModel):
     def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
         train = split.train
         inputs = self._inputs(split.preprocessor, train.frame, train.patient)
-        risk = MLP.from_arrays(state)(self._states(state, inputs, train.patient)[None]).numpy().ravel()
-        remaining = Outcomes(scale.positive(train.outcomes.time), train.outcomes.event)
-        times, baseline = breslow(risk, remaining, train.weight)
-        return state | {"baseline_times": times, "baseline_log_hazard": baseline}
+        risk = MLP.from_arrays(state)(self._states(state, inputs, train.patient)[None])
+        return with_baseline(state, split, scale, risk)
 
     def _predictor(self, state: State) -> Proportional:
         return step_predictor(state)

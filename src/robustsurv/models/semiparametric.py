@@ -1,10 +1,15 @@
 """The state of a proportional-hazards model whose baseline is a step curve."""
 
+from typing import Any
+
 import numpy as np
+from torch import Tensor
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError
 from robustsurv.models.base import State
+from robustsurv.models.options import check_choice
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.outcomes import Array, Outcomes
@@ -17,14 +22,28 @@ def linear_state(coefficients: Array) -> State:
     return {"weight_0": coefficients[:, None], "bias_0": np.zeros(1), "shared": np.zeros(0)}
 
 
-def with_baseline(state: State, split: Split, scale: TimeScale) -> State:
-    """Add Breslow's baseline, from the training rows, to the state of a log-hazard network."""
-    log_hazard = MLP.from_arrays(state)(tensor(split.x)[None])[0, :, 0].numpy()
+def check_partial_likelihood(model: Any) -> None:
+    """Refuse the `ties` and the `batch_size` that a network cannot train on the partial likelihood with."""
+    check_choice(model, "ties", ("efron", "breslow"))
+    if model.batch_size == 1:
+        raise InputError(
+            f"{type(model).__name__}: batch_size is 1, but the partial likelihood compares the rows of a "
+            "batch with each other, so one patient alone teaches nothing. Use a batch_size such as 64."
+        )
+
+
+def with_baseline(state: State, split: Split, scale: TimeScale, log_hazard: Tensor | None = None) -> State:
+    """Add Breslow's baseline, from the training rows' `log_hazard`. By default the state's MLP gives that."""
+    if log_hazard is None:
+        log_hazard = MLP.from_arrays(state)(tensor(split.x)[None])
     outcomes = Outcomes(scale.positive(split.train.outcomes.time), split.train.outcomes.event)
-    times, baseline = breslow(log_hazard, outcomes, split.train.weight)
+    times, baseline = breslow(log_hazard.numpy().ravel(), outcomes, split.train.weight)
     return state | {"baseline_times": times, "baseline_log_hazard": baseline}
 
 
+def step_baseline(state: State) -> StepBaseline:
+    return StepBaseline(tensor(state["baseline_times"]), tensor(state["baseline_log_hazard"]))
+
+
 def step_predictor(state: State) -> Proportional:
-    baseline = StepBaseline(tensor(state["baseline_times"]), tensor(state["baseline_log_hazard"]))
-    return Proportional(MLP.from_arrays(state), baseline)
+    return Proportional(MLP.from_arrays(state), step_baseline(state))

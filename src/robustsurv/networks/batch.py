@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 
-class Pairs(NamedTuple):
+class BatchPairs(NamedTuple):
     """The comparable pairs of a batch: an event, and a row that is followed for longer.
 
     Attributes:
@@ -23,7 +23,7 @@ class Pairs(NamedTuple):
 class Batch:
     """`time`, `event` (0 or 1) and `weight`, each of the shape (stack, rows). Padding has weight 0.
 
-    `earlier` is that of `Pairs`, for a caller that has worked it out for many batches at once.
+    `earlier` is that of `BatchPairs`, for a caller that has worked it out for many batches at once.
     """
 
     time: Tensor
@@ -40,11 +40,11 @@ class Batch:
         return self.event * self.weight
 
     @cached_property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> BatchPairs:
         """Built once, however many losses of this batch a defence asks for."""
         earlier = self.earlier
         if earlier is None:
             earlier = self.event.argsort(dim=1, descending=True, stable=True)
         time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
         later = (self.time.unsqueeze(1) - time.unsqueeze(2)).sign_().relu_()
-        return Pairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))
+        return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))

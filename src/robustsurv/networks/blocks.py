@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from robustsurv.data.blocks import NETWORK_CELLS, blocks
-from robustsurv.networks.mlp import MLP
+from robustsurv.networks.base import Network
 
 
 def by_rows(function: Callable[[slice], Tensor], rows: int, cells_each: int = NETWORK_CELLS) -> Tensor:
@@ -22,6 +22,6 @@ def by_rows(function: Callable[[slice], Tensor], rows: int, cells_each: int = NE
     return whole
 
 
-def network_outputs(network: MLP, x: Tensor) -> Tensor:
+def network_outputs(network: Network, x: Tensor) -> Tensor:
     """Maps (rows, inputs) to (rows, outputs), for a stack of one."""
     return by_rows(lambda rows: network(x[None, rows])[0], len(x))

@@ -1,14 +1,16 @@
 """Many small networks at once. The first axis of every tensor counts the networks of the stack."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, pad
 
+from robustsurv.networks.base import Network, NetworkLayout
 from robustsurv.outcomes import Array
 
 NEGATIVE_SLOPE = 0.01
@@ -38,7 +40,7 @@ def through_activation(gradient: Tensor, value: Tensor, slope: float) -> Tensor:
 
 
 @dataclass(frozen=True)
-class MLP:
+class MLP(Network):
     """Affine layers with LeakyReLU between them. One layer alone is a linear model.
 
     `shared`, shape (stack, n), holds the parameters that no input affects, such as a Weibull shape.
@@ -48,9 +50,19 @@ class MLP:
     shared: Tensor
     slope: float = NEGATIVE_SLOPE
 
+    has_bounds = True
+
     def __call__(self, x: Tensor) -> Tensor:
         """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
         return affine(self._activations(x)[-1], *self.layers[-1])
+
+    def as_mlp(self) -> "MLP":
+        return self
+
+    def on_leaves(self) -> tuple["MLP", list[Tensor]]:
+        layers = [Layer(*(view.detach().requires_grad_() for view in layer)) for layer in self.layers]
+        network = replace(self, layers=layers, shared=self.shared.detach().requires_grad_())
+        return network, [*network.tensors, network.shared] if self.shared.numel() else network.tensors
 
     def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         """The gradient by `x` of a loss of the one output, given its gradient by that output. No autograd."""
@@ -97,8 +109,8 @@ class MLP:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Reads one flat row of parameters per network as an `MLP`, so an optimiser step is a few operations.
+class Layout(NetworkLayout):
+    """The layout of an `MLP`.
 
     Attributes:
         widths: Inputs (padded to the widest split), hidden layers and outputs.
@@ -125,3 +137,9 @@ class Layout:
             pieces += [pad(drawn[:-1], (0, 0, 0, padded - fan_in)).flatten(), drawn[-1]]
         pieces[-1] = pieces[-1] + offset
         return torch.cat([*pieces, shared]).float()
+
+    def ignoring_constants(self, member: dict[str, Array], x: Array) -> dict[str, Array]:
+        """Such a column has kept its random first weights."""
+        weight = member["weight_0"].copy()
+        weight[np.ptp(x, axis=0) == 0] = 0
+        return member | {"weight_0": weight}

@@ -22,6 +22,9 @@ class Start(NamedTuple):
 class Objective(ABC):
     """A loss of the network's outputs, shape (stack, rows, outputs), summed to the shape (stack,)."""
 
+    # Whether the likelihood is that of one log-hazard over a parametric baseline.
+    has_clock = False
+
     def start(self, outcomes: Outcomes, weight: Array) -> Start:
         """From the training outcomes on the model's time scale. By default: one output, nothing shared."""
         return Start(torch.zeros(1), torch.zeros(0))
@@ -38,6 +41,14 @@ class Objective(ABC):
     @abstractmethod
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         """An upper bound of `loss` over all outputs in the interval."""
+
+    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        """The baseline's cumulative hazard, and its log-hazard, at each row's time. See `has_clock`."""
+        raise NotImplementedError
+
+    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor] | None:
+        """The gradient of `loss` as a function of the one output, where that has a closed form. Else None."""
+        return None
 
     def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
         """Bounds of a score that orders rows as the model's risk does, shape (stack, rows).

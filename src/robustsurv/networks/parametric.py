@@ -44,8 +44,9 @@ class ExponentialLoss(Objective):
 
     ranking_weight: float = 1.0
 
+    has_clock = True
+
     def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        """The baseline's cumulative hazard, and its log-hazard, at each row's time."""
         return batch.time, 0.0
 
     def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor:
@@ -54,8 +55,9 @@ class ExponentialLoss(Objective):
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         return self._total(shared, batch, *output)
 
-    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor]:
-        """The gradient of `loss` as a function of the output, for an attack's many steps on one batch."""
+    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor] | None:
+        if type(self).loss is not ExponentialLoss.loss:  # a subclass's own loss has another gradient
+            return None
         return ClosedForm(self.clock(shared, batch)[0], batch, self.ranking_weight).gradient
 
     def _total(self, shared: Tensor, batch: Batch, *ends: Tensor) -> Tensor:

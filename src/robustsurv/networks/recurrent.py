@@ -10,6 +10,7 @@ from torch.func import functional_call
 
 from robustsurv.archive import prefixed
 from robustsurv.errors import UnsupportedError
+from robustsurv.networks.base import Network, NetworkLayout
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP, Layout
@@ -46,16 +47,13 @@ class Encoder(nn.Module):
 
 
 @dataclass(frozen=True)
-class Recurrent:
+class Recurrent(Network):
     """A stack of encoders, each with a linear head."""
 
     encoder: Encoder
     parameters: Sequence[Mapping[str, Tensor]]
     head: MLP
-
-    @property
-    def shared(self) -> Tensor:
-        return self.head.shared
+    shared: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
         """Maps (stack, patients, visits, inputs) to (stack, patients * visits, outputs)."""
@@ -68,8 +66,8 @@ class Recurrent:
         return prefixed("encoder", arrays) | self.head.member(index, self.encoder.outputs)
 
 
-class RecurrentLayout:
-    """Reads one flat row of parameters per network as a `Recurrent`, as `Layout` does for an `MLP`."""
+class RecurrentLayout(NetworkLayout):
+    """The layout of a `Recurrent`."""
 
     def __init__(self, encoder: Encoder, start: Start) -> None:
         self.encoder = encoder
@@ -83,7 +81,8 @@ class RecurrentLayout:
             {name: piece[index].view(shape) for (name, shape), piece in named}
             for index in range(len(parameters))
         ]
-        return Recurrent(self.encoder, members, self.head(head))
+        last = self.head(head)
+        return Recurrent(self.encoder, members, last, last.shared)
 
     def initial(self, inputs: int, offset: Tensor, shared: Tensor, generator: torch.Generator) -> Tensor:
         """One network's parameters, drawn as `torch.nn` draws them, but from the seed's own generator."""

@@ -22,13 +22,23 @@ LARGEST_LOG = 700.0
 
 
 class Predictor(ABC):
-    """Rows `x` are float64 tensors of the shape (rows, encoded columns). Times are in the data's unit."""
+    """Rows `x` are float64 tensors of the shape (rows, encoded columns). Times are in the data's unit.
+
+    A subclass gives `risk` and `cumulative_hazard`. It sets `has_gradients` to False if autograd cannot
+    follow them, and it has bounds if it gives a `band`.
+    """
 
     has_density = False
     has_gradients = True
-    has_bounds = True
     # Whether every row's curve follows from its risk, and falls as the risk rises.
     ordered_by_risk = False
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether it has a `band`. One that is inherited does not hold for a subclass's own predictions."""
+        methods = {"band", "risk", "cumulative_hazard"}
+        latest = next(kind for kind in type(self).__mro__ if methods & vars(kind).keys())
+        return "band" in vars(latest) and latest is not Predictor
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
@@ -52,9 +62,9 @@ class Predictor(ABC):
         """Each row's negative log-likelihood, shape (rows,)."""
         raise UnsupportedError("This model's survival curves are steps, so they have no density.")
 
-    @abstractmethod
     def band(self, region: Region, bounder: Bounder) -> Band:
         """What the model can predict over a region. A network's outputs are bounded by `bounder`."""
+        raise UnsupportedError(f"{type(self).__name__} has no bounds: it does not define band.")
 
     def forecast(self, x: Tensor) -> Forecast:
         return make_forecast(

@@ -10,8 +10,8 @@ from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.data.timescale import TimeScale
 from robustsurv.forecast import Band, Forecast
+from robustsurv.networks.base import Network
 from robustsurv.networks.blocks import network_outputs
-from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
 
 
@@ -47,8 +47,14 @@ class WeibullBaseline:
 class Proportional(Predictor):
     """The exponential and Weibull networks, Cox and Deep Cox; and, with zero weights, Kaplan-Meier."""
 
-    network: MLP
+    network: Network
     baseline: StepBaseline | WeibullBaseline
+
+    ordered_by_risk = True
+
+    @property
+    def has_bounds(self) -> bool:
+        return super().has_bounds and self.network.has_bounds
 
     @property
     def has_density(self) -> bool:  # type: ignore[override]

@@ -21,6 +21,12 @@ class Checkpoints:
         self.running = np.ones(len(parameters), dtype=bool)
         self.epochs_run = np.zeros(len(parameters), dtype=int)
         self.history: list[Array] = []
+        self.training_history: list[Array] = []
+
+    def note_training(self, loss: Array) -> None:
+        """Record an epoch's training loss of the seeds that are still `running`. It decides nothing."""
+        self.training_history.append(np.full(len(self.running), np.nan, dtype=loss.dtype))
+        self.training_history[-1][self.running] = loss
 
     def update(self, parameters: Tensor, validation_loss: Array) -> None:
         """Take note of one more epoch. Both arguments hold the seeds that are still `running`."""

@@ -1,6 +1,6 @@
 """The one training loop. It trains a stack of seeds at once, and no seed notices its neighbours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from robustsurv.bounds.region import Region
 from robustsurv.errors import DivergedError
+from robustsurv.networks.base import Network, NetworkLayout
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.memory import keep_freed_memory
 from robustsurv.networks.objective import Objective
@@ -28,11 +29,11 @@ class Training:
 
     Attributes:
         name: The model, as errors call it.
-        network: Reads the flat parameters, shape (stack, n), as a callable network with `shared`.
+        layout: Reads the flat parameters, shape (stack, n), as a network.
     """
 
     name: str
-    network: Callable[[Tensor], Any]
+    layout: NetworkLayout
     objective: Objective
     schedule: Schedule
     defence: Defence | None
@@ -43,16 +44,19 @@ class Training:
         keep_freed_memory()
         parameters = initial.to(train.device)
         decayed = torch.ones_like(parameters)
-        self.network(decayed).shared.zero_()
+        self.layout(decayed).shared.zero_()
         optimiser = Adam(parameters, self.schedule.weight_decay, decayed)
         checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
         shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
         noise, rest = self._generators(stream=2), self
         for epoch in range(self.schedule.epochs):
             members = np.flatnonzero(checkpoints.running)
-            loss = rest._train_epoch(optimiser, epoch, train, shuffles, noise)
-            rest._refuse(~np.isfinite(loss), f"diverged at epoch {epoch + 1}")
+            loss, summed = rest._train_epoch(optimiser, epoch, train, shuffles, noise)
+            rest._refuse(~np.isfinite(loss + summed), f"diverged at epoch {epoch + 1}")
+            checkpoints.note_training(loss)
             checkpoints.update(optimiser.parameters, rest._validate(optimiser.parameters, train, validation))
+            if (checkpoints.epoch == epoch).any():
+                self.layout.checkpoint()
             going = np.flatnonzero(checkpoints.running[members])
             if not len(going):
                 break
@@ -72,6 +76,7 @@ class Training:
         shuffles: Sequence[np.random.Generator],
         noise: Sequence[torch.Generator],
     ) -> Any:
+        """Each seed's summed loss, and the sum of its parameters, which shows whether they are finite."""
         parameters = optimiser.parameters
         batches = np.ceil(train.sizes / self.schedule.batch_size)
         done = np.arange(1, batches.max() + 1)[:, None]
@@ -79,7 +84,7 @@ class Training:
         ramp = self.schedule.ramp(epoch + done / batches)
         shares = torch.from_numpy(ramp[..., None, None]).to(parameters)
         total = torch.zeros(len(parameters), device=train.device)
-        model = Differentiable(self.network, parameters)
+        model = Differentiable(self.layout, parameters)
         for index, (x, batch, region) in enumerate(train.batches(self.schedule.batch_size, shuffles)):
             if epoch < self.schedule.ramp_start:
                 region = None
@@ -87,15 +92,17 @@ class Training:
                 region = region.scaled(shares[index])
             # A seed that sits this step out must not use up its own random numbers.
             streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
-            loss = self._loss(model.network(), x, batch, region, train.widths, streams)
+            loss = self._loss(
+                model.network().on(batch, training=True), x, batch, region, train.widths, streams
+            )
             optimiser.step(model.gradient(loss), next(factors))
             total += loss.detach()
             del loss  # with its graph, so that the next step reuses memory that is still in the cache
-        return (total + parameters.sum(1)).cpu().numpy()
+        return torch.stack([total, parameters.sum(1)]).cpu().numpy()
 
     @torch.no_grad()
     def _validate(self, parameters: Tensor, train: Stack, validation: Stack) -> Any:
-        network = self.network(parameters)
+        network = self.layout(parameters)
         self.objective.refresh(lambda: network(train.x), network.shared, train.outcomes)
         # The same batches and noise at every epoch, or luck would pick the checkpoint. They are shuffled,
         # as a table that is sorted by time would leave a batch few comparable pairs.
@@ -105,12 +112,12 @@ class Training:
         for x, batch, region in validation.batches(self.schedule.batch_size, shuffles):
             if self.schedule.checkpoint == "published":
                 region = None
-            total += self._loss(network, x, batch, region, validation.widths, noise)
+            total += self._loss(network.on(batch, training=False), x, batch, region, validation.widths, noise)
         return total.cpu().numpy()
 
     def _loss(
         self,
-        network: Any,
+        network: Network,
         x: Tensor,
         batch: Batch,
         region: Region | None,
@@ -121,7 +128,7 @@ class Training:
         if self.defence is None or region is None:
             return clean
         step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
-        return clean.lerp(self.defence.robust_loss(step), self.defence.weight)
+        return clean.lerp(self.defence.loss(step), self.defence.weight)
 
     def _generators(self, stream: int) -> list[torch.Generator]:
         return [seeded_generator(seed, stream) for seed in self.seeds]

@@ -30,8 +30,8 @@ class Schedule:
         checkpoint: ``"objective"`` keeps the epoch at which the method's own training objective, at
             the full threat, is lowest on the validation rows, and stops after `patience` epochs
             without a new low. ``"published"`` runs every epoch and follows the SAWAR paper: the clean
-            validation loss averaged over five epochs, only after the ramp for a defended model, with
-            a rate that falls 1% every tenth of the run.
+            validation loss averaged over five epochs, only after the ramp for a defended model.
+        rate_decay: After the ramp, the rate falls by this share every tenth of the run.
     """
 
     epochs: int
@@ -42,6 +42,7 @@ class Schedule:
     ramp_length: int
     patience: int
     checkpoint: Checkpoint
+    rate_decay: float = 0.0
 
     @property
     def ramp_end(self) -> int:
@@ -55,6 +56,5 @@ class Schedule:
         return np.where(quarters < 1, quarters**4, 4 * quarters - 3) / 13
 
     def rate(self, epoch: int) -> float:
-        if self.checkpoint != "published":
-            return self.learning_rate
-        return self.learning_rate * 0.99 ** (max(epoch - self.ramp_end, 0) // max(self.epochs // 10, 1))
+        falls = max(epoch - self.ramp_end, 0) // max(self.epochs // 10, 1)
+        return self.learning_rate * (1 - self.rate_decay) ** falls

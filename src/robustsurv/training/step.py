@@ -1,45 +1,56 @@
 """One batch, as a defence sees it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from robustsurv.attacks.search import ascend, follow
 from robustsurv.bounds.region import Region
+from robustsurv.entries import look_up
+from robustsurv.errors import InputError
+from robustsurv.networks.base import Network
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 from robustsurv.networks.objective import Objective
-from robustsurv.networks.parametric import ExponentialLoss
+from robustsurv.registry import DEFENCES
+from robustsurv.signatures import Keywords, name_of, takes_one_argument
 
 
 @dataclass(frozen=True)
 class Step:
-    """Every loss has the shape (stack,). `region` is already scaled by the ramp.
+    """One batch, as a defence sees it. Every tensor's first axis counts the seeds that train together.
 
-    `normal` draws standard normal numbers in the shape of the batch's inputs, from each seed's own stream.
+    Attributes:
+        network: Maps inputs, shape (stack, rows, columns), to outputs, shape (stack, rows, outputs).
+        objective: The model's loss of those outputs.
+        batch: The rows' `time`, `event` and `weight`. Rows of weight 0 are padding.
+        region: The clean inputs `x`, and how far they may move. It is already scaled by the ramp.
+        normal: Draws standard normal numbers in the shape of the inputs, from each seed's own stream.
     """
 
-    network: MLP
+    network: Network
     objective: Objective
     batch: Batch
     region: Region
     normal: Callable[[], Tensor]
 
     def loss(self, x: Tensor) -> Tensor:
+        """The model's loss with the inputs `x` in place of the batch's own, shape (stack,)."""
         return self.objective.loss(self.network(x), self.network.shared, self.batch)
 
     def worst_loss(self, output: Interval) -> Tensor:
+        """An upper bound of the loss over an interval of outputs, shape (stack,)."""
         return self.objective.worst_loss(output, self.network.shared, self.batch)
 
     def attack(self, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
-        if isinstance(self.objective, ExponentialLoss):
-            with torch.no_grad():
-                by_output = self.objective.output_gradient(self.network.shared, self.batch)
+        with torch.no_grad():
+            if by_output := self.objective.output_gradient(self.network.shared, self.batch):
                 return follow(partial(self.network.input_gradient, by_output), self.region, steps)
         frozen = self.network.detach()
         return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), self.region, steps)
@@ -47,14 +58,70 @@ class Step:
 
 @dataclass(frozen=True)
 class Defence:
-    """Training minimises ``(1 - weight) * clean loss + weight * robust_loss``.
+    """Training minimises ``(1 - weight) * clean loss + weight * robust loss``.
 
-    `weight` and `learning_rate` are defaults, which a model's own options override.
+    Args:
+        robust_loss: Maps a `Step` to one loss per seed, shape (stack,). Its keyword parameters are the
+            defence's options, which a model's `set_params` reaches as in ``defence__steps``.
+        weight, learning_rate: Defaults, which a model's `robust_weight` and `learning_rate` override.
+        options: Values for those keyword parameters.
     """
 
-    robust_loss: Callable[[Step], Tensor]
+    robust_loss: Callable[..., Tensor]
     weight: float = 0.1
     learning_rate: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.robust_loss, type) or not takes_one_argument(self.robust_loss):
+            raise InputError(
+                'A defence is a name such as "pgd", a Defence, or a function of one Step, '
+                f"not {self.robust_loss!r}."
+            )
+        if not (isinstance(self.weight, Real) and 0 <= self.weight <= 1):
+            raise InputError(f"Defence: weight must be a number from 0 to 1, not {self.weight!r}.")
+        rate = self.learning_rate
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < torch.inf):
+            raise InputError(f"Defence: learning_rate must be a number above 0, or None, not {rate!r}.")
+        Keywords.of(self.robust_loss, after=1).check_known(self.options)
+
+    @classmethod
+    def of(cls, defence: "str | Defence | Callable[..., Tensor]") -> "Defence":
+        """The defence that a name, or a bare function, stands for."""
+        if isinstance(defence, str):
+            return cls.of(look_up("defence", defence, DEFENCES).load())
+        return defence if isinstance(defence, Defence) else cls(defence)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.robust_loss)
+
+    @property
+    def keywords(self) -> Keywords:
+        """Its options, at their present values."""
+        keywords = Keywords.of(self.robust_loss, after=1)
+        return replace(keywords, defaults={**keywords.defaults, **self.options})
+
+    def loss(self, step: Step) -> Tensor:
+        """The robust loss of `step` under these options, shape (stack,)."""
+        loss, stack = self.robust_loss(step, **self.options), len(step.region.x)
+        if not isinstance(loss, Tensor) or loss.shape != (stack,):
+            found = f"the shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
+            raise InputError(
+                f"The defence {self.name} must give a tensor with one loss per seed, as step.loss does: the "
+                f"shape ({stack},), not {found}. Sum over every axis but the first."
+            )
+        return loss
+
+
+@dataclass(frozen=True)
+class AbsentLoss:
+    """Stands for the function of a loaded model's defence, which its file does not hold."""
+
+    __name__: str
+
+    def __call__(self, step: Step, **options: Any) -> Tensor:
+        raise NotImplementedError
 
 
 def stacked_normal(like: Tensor, widths: Sequence[int], generators: Sequence[torch.Generator]) -> Tensor:

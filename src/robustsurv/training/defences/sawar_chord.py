@@ -7,10 +7,9 @@ line by CROWN-IBP. The result is looser than `sawar`'s, and so a stronger penalt
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.crown import crown_ibp
-from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.crown import crown_ibp, crown_ibp_and_ibp
 from robustsurv.networks.interval import Interval
-from robustsurv.networks.parametric import ExponentialLoss, nll, worst_nll
+from robustsurv.networks.parametric import nll, worst_nll
 from robustsurv.training.step import Defence, Step
 
 
@@ -23,14 +22,13 @@ def chord_nll(inner: Interval, outer: Interval, clock: Tensor, event: Tensor) ->
 
 def robust_loss(step: Step) -> Tensor:
     """Other losses than the exponential and Weibull networks' have no such chord, and train as by `sawar`."""
-    output, batch = crown_ibp(step.network, step.region), step.batch
-    bound = step.worst_loss(output)
-    if not isinstance(step.objective, ExponentialLoss):
-        return bound
-    inner, outer = (
-        Interval(*(end[..., 0] for end in ends)) for ends in (output, ibp(step.network, step.region))
-    )
-    clock, _ = step.objective.clock(step.network.shared, batch)
+    network, batch = step.network, step.batch
+    if not step.objective.has_clock:
+        return step.worst_loss(crown_ibp(network, step.region))
+    bounds = crown_ibp_and_ibp(network, step.region)
+    bound = step.worst_loss(bounds[0])
+    inner, outer = (Interval(*(end[..., 0] for end in ends)) for ends in bounds)
+    clock, _ = step.objective.clock(network.shared, batch)
     slack = chord_nll(inner, outer, clock, batch.event) - worst_nll(inner, clock, batch.event)
     return bound + (batch.weight * slack).sum(1)
 
