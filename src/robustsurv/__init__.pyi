@@ -11,3 +11,5 @@ from .models.imported import from_torch as from_torch
 from .models.saving import load as load
 from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
+from .training.step import Defence as Defence
+from .training.step import Step as Step
