@@ -19,7 +19,13 @@ from robustsurv.errors import InputError
 
 _PIPELINE = Path("dvc.yaml")
 _HEADER = "# A named run: what `robustsurv benchmark --name` changed in params.yaml.\n"
-_TAKEN = {RESULT_STORE.name, SET_ASIDE.name, "audit", "studies", *(name for each in SUMMARIES.values() for name in each)}
+_TAKEN = {
+    RESULT_STORE.name,
+    SET_ASIDE.name,
+    "audit",
+    "studies",
+    *(name for each in SUMMARIES.values() for name in each),
+}
 _COMMAND = re.compile(r"robustsurv benchmark --preset (\S+)$")
 
 
@@ -40,14 +46,20 @@ def changes_for(name: str, preset: str | None, settings: Sequence[str]) -> dict[
     known = presets(Path())
     if not settings and preset in (None, name):
         if name not in known:
-            raise InputError(f'--name: no run is called "{name}" yet. Say with --set or --preset what it changes.')
+            raise InputError(
+                f'--name: no run is called "{name}" yet. Say with --set or --preset what it changes.'
+            )
         return None
     if name in known and not known[name].read_text(encoding="utf-8").startswith(_HEADER):
         raise InputError(f'--name: "{name}" is the preset {known[name]}. Choose another name.')
     wanted = read_parameters(Path(), preset, settings)
-    changes: dict[str, Any] = reduce(overlay, map(parse_setting, settings), read_yaml(known[preset]) if preset else {})
+    changes: dict[str, Any] = reduce(
+        overlay, map(parse_setting, settings), read_yaml(known[preset]) if preset else {}
+    )
     if overlay(read_parameters(Path()), changes) != wanted:
-        raise InputError("--name: one preset cannot both empty a mapping and add to it. Edit params.yaml instead.")
+        raise InputError(
+            "--name: one preset cannot both empty a mapping and add to it. Edit params.yaml instead."
+        )
     return changes
 
 
@@ -75,7 +87,9 @@ def _extend_stage(name: str) -> list[str]:
         stage.setdefault("params", []).append({f"presets/{name}.yaml": None})
     in_git = []
     for section in ("outs", "metrics"):
-        for path, options in [item for entry in stage[section] if isinstance(entry, dict) for item in entry.items()]:
+        for path, options in [
+            item for entry in stage[section] if isinstance(entry, dict) for item in entry.items()
+        ]:
             if Path(path).parent == RESULTS and Path(path) not in (DATA_STORE, RESULT_STORE):
                 own = (RESULTS / name / Path(path).name).as_posix()
                 stage[section].append({own: deepcopy(options)})

@@ -35,4 +35,6 @@ SUMMARIES = {
 
 def run_folder(results: Path) -> Path:
     """The folder of the run that an absolute results folder belongs to. A copy stands for itself."""
-    return next((folder.parent for folder in (results, results.parent) if folder.name == RESULTS.name), results)
+    return next(
+        (folder.parent for folder in (results, results.parent) if folder.name == RESULTS.name), results
+    )

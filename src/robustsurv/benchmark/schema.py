@@ -21,6 +21,7 @@ from robustsurv.benchmark.fields import (
 from robustsurv.benchmark.specs.scores import Choice
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.shares import DEFAULT_SHARES
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
@@ -50,7 +51,7 @@ class File(Section, CohortOptions):
 
 class Data(Section):
     split: Literal["stratified", "published"] = "stratified"
-    shares: tuple[Positive, Positive, Positive] = (0.6, 0.2, 0.2)
+    shares: tuple[Positive, Positive, Positive] = DEFAULT_SHARES
     drop_leaks: bool = True
     drop: list[str] = []
     impute: Literal["mean", "median", "knn"] = "mean"

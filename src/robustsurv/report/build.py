@@ -1,7 +1,6 @@
 """The report stage: figures/ and report.html."""
 
 import math
-from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted
 from robustsurv.benchmark.summary.published import comparison, error_table
@@ -26,27 +26,23 @@ from robustsurv.report.sweeps import Sweep
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def report(parameters: Mapping[str, Any], inputs: Mapping[str, Path], out: Path) -> None:
-    """A job that is absent from `inputs` failed, and the page says so before anything else."""
+def report(spec: ReportSpec, out: Path) -> None:
+    """If an input's job did not finish, the page says so before anything else."""
     gallery = Gallery(out / "figures")
     content: dict[str, Any] = {
         "run": None,
         "failures": ["The tables were not written, so there are no scores."],
     }
-    if "tables" in inputs:
-        run = ReportedRun.gather(inputs)
+    if spec.tables:
+        run = ReportedRun.gather(spec)
         with house_style():
             for view in (curves.SPREAD, curves.MAX_HAZARD):
                 for grid in curves.curve_grids(run, view):
                     gallery.save(grid)
             content = _content(run, gallery)
-    if parameters.get("recommend") and "recommend" not in inputs:
+    if spec.recommends and not spec.recommendation:
         content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
-    studies = [
-        read_study(role.removeprefix("study/"), folder)
-        for role, folder in inputs.items()
-        if role.startswith("study/")
-    ]
+    studies = [read_study(name, folder) for name, folder in spec.studies.items()]
     page = (
         _environment()
         .get_template("page.html")

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_settings
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.outcomes import Array
@@ -23,14 +23,10 @@ class ReportedRun(Results):
     recommendation: Mapping[str, Any] | None
 
     @classmethod
-    def gather(cls, inputs: Mapping[str, Path]) -> Self:
-        results = Results.read(inputs["tables"] / "metrics.parquet")
-        described = [
-            json.loads((folder / "description.json").read_bytes())
-            for role, folder in inputs.items()
-            if role.startswith("describe/")
-        ]
-        advice = inputs.get("recommend")
+    def gather(cls, spec: ReportSpec) -> Self:
+        assert spec.tables is not None
+        results, advice = Results.read(spec.tables / "metrics.parquet"), spec.recommendation
+        described = [json.loads((folder / "description.json").read_bytes()) for folder in spec.descriptions]
         return cls(
             results.scores,
             results.provenance,

@@ -99,7 +99,11 @@ class Run:
     def _tables(self) -> set[str]:
         """The keys of the jobs that wrote these very scores."""
         checksum = file_checksum(self.folder / "metrics.parquet")
-        keys = (key for key, folder in self._stored.items() if folder.parent == self._root / RESULT_STORE / "tables")
+        keys = (
+            key
+            for key, folder in self._stored.items()
+            if folder.parent == self._root / RESULT_STORE / "tables"
+        )
         return {key for key in keys if self._receipt(key)["files"].get("metrics.parquet") == checksum}
 
     @cached_property

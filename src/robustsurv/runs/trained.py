@@ -50,7 +50,9 @@ class Trained:
             )
         model = open_model(TrainSpec(**self.receipt["parameters"]), self.folder, self.seed)
         if edited := self._edited_modules():
-            message = f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."
+            message = (
+                f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."
+            )
             warnings.warn(message, stacklevel=3)
         return model
 
@@ -92,9 +94,17 @@ class Trained:
 
     def _edited_modules(self) -> list[str]:
         read_source.cache_clear()
-        theirs = {name: meaning for name, meaning in self.receipt["code"].items() if name.split(".")[0] != "robustsurv"}
+        theirs = {
+            name: meaning
+            for name, meaning in self.receipt["code"].items()
+            if name.split(".")[0] != "robustsurv"
+        }
         files = {name: getattr(sys.modules.get(name), "__file__", None) for name in theirs}
-        return [name for name, file in files.items() if file and read_source(Path(file), name).meaning != theirs[name]]
+        return [
+            name
+            for name, file in files.items()
+            if file and read_source(Path(file), name).meaning != theirs[name]
+        ]
 
 
 def _part(cohort: Cohort) -> Part:

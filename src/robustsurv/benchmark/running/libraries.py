@@ -12,6 +12,7 @@ from robustsurv.benchmark.running.checksums import digest
 
 # These cannot change a number. Every other distribution is taken to.
 _HARMLESS = {
+    "cloudpickle",
     "filelock",
     "lazy-loader",
     "packaging",

@@ -5,6 +5,9 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+# What a fitted model's `evaluate`, `certified_radius` and `score` import. So no edit to an attack retrains.
+_SCORING_METHODS = ("robustsurv.models.evaluation", "robustsurv.models.radius", "robustsurv.metrics.harrell")
+
 
 class Dependencies(NamedTuple):
     """The code that a job runs: a script with all that it imports, and what it finds by name.
@@ -81,3 +84,7 @@ class MethodSpec(BlockSpec):
     def method_code(self) -> tuple[tuple[str, str], ...]:
         defences = (("defence", name) for name in self.tried("defence") if name is not None)
         return (("model", self.model), *defences)
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        return _SCORING_METHODS if ":" in self.model else (*_SCORING_METHODS, "robustsurv.models.plugins")

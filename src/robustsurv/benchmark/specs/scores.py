@@ -6,7 +6,6 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
-from robustsurv.benchmark.specs.train import SCORING_METHODS
 from robustsurv.threat import Threat
 
 
@@ -43,7 +42,7 @@ class SweepSpec(TrainedSpec):
             *(("metric", metric.source) for metric in self.metrics),
         )
         solver = () if self.exact_seconds else ("robustsurv.bounds.exact",)
-        return Dependencies("sweep", named, (*SCORING_METHODS, *solver))
+        return Dependencies("sweep", named, (*self.unused, *solver))
 
 
 class DescribeSpec(TrainedSpec):
@@ -57,4 +56,4 @@ class DescribeSpec(TrainedSpec):
 
     @property
     def dependencies(self) -> Dependencies:
-        return Dependencies("describe", self.method_code, SCORING_METHODS)
+        return Dependencies("describe", self.method_code, self.unused)

@@ -2,8 +2,6 @@
 
 from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
 
-# What a fitted model's `evaluate`, `certified_radius` and `score` import. So no edit to an attack retrains.
-SCORING_METHODS = ("robustsurv.models.evaluation", "robustsurv.models.radius", "robustsurv.metrics.harrell")
 TUNING_FILE = "tuning.json"
 # Options that the planner sets itself, from keys that are already checked.
 _CHECKED = {"device", "defence", "threat"}
@@ -16,7 +14,7 @@ class TrainSpec(MethodSpec):
 
     @property
     def dependencies(self) -> Dependencies:
-        return Dependencies("tune" if self.grid else "train", self.method_code, SCORING_METHODS)
+        return Dependencies("tune" if self.grid else "train", self.method_code, self.unused)
 
     @property
     def has_own_options(self) -> bool:

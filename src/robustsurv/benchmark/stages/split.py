@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.specs.data import SplitSpec
+from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.new_rows import UnseenCategoryWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
-from robustsurv.errors import InputError, unknown
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array
 
 # The SAWAR paper's way of making every time positive.
 _PUBLISHED_TIME_OFFSET = 1e-5
@@ -20,19 +20,20 @@ _PUBLISHED_TIME_OFFSET = 1e-5
 
 def read_table(spec: SplitSpec) -> tuple[Cohort, dict[str, Any]]:
     """The rows, and the notes from reading a user's file."""
-    table = pd.read_parquet(spec.table / "table.parquet")
+    features, reading = None, {}
     if (spec.table / "reading.json").exists():
         features = pd.read_parquet(spec.table / "features.parquet")
         reading = json.loads((spec.table / "reading.json").read_bytes())
-    else:
-        features, reading = table.drop(columns=["pid", "time", "event"]), {}
-    for name in spec.drop:
-        if name not in features:
-            raise InputError(f"{spec.dataset}: data.drop: {unknown('column', name, features)}")
-    time = (table["time"] + (_PUBLISHED_TIME_OFFSET if spec.published else 0)) / spec.time_divisor
-    outcomes = as_outcomes(pd.DataFrame({"time": time, "event": table["event"].isin(spec.events)}))
-    patient = pd.factorize(table["pid"])[0]
-    return Cohort(features.drop(columns=list(spec.drop)), outcomes, np.ones(len(table)), patient), reading
+    cohort = benchmark_cohort(
+        pd.read_parquet(spec.table / "table.parquet"),
+        features,
+        events=spec.events,
+        drop=spec.drop,
+        time_offset=_PUBLISHED_TIME_OFFSET if spec.published else 0,
+        time_divisor=spec.time_divisor,
+        place=f"{spec.dataset}: data.drop",
+    )
+    return cohort, reading
 
 
 def divide(spec: SplitSpec, cohort: Cohort) -> tuple[Cohort, list[Array]]:
