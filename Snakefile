@@ -7,3 +7,9 @@ from robustsurv.benchmark.paths import WORKFLOW
 
 
 include: WORKFLOW / "rules/benchmark.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        BENCHMARK,

@@ -17,6 +17,7 @@ except RobustSurvError as error:
 
 graph, RESULTS = session.graph, session.request.results.as_posix()
 upstream = graph.upstream
+BENCHMARK = graph.targets() if workflow.is_main_process else []
 
 
 wildcard_constraints:
@@ -26,12 +27,6 @@ wildcard_constraints:
     first=r"\d+",
     last=r"\d+",
     key="[0-9a-f]{16}",
-
-
-rule all:
-    default_target: True
-    input:
-        graph.targets() if workflow.is_main_process else [],
 
 
 include: "cluster.smk"
@@ -46,7 +41,7 @@ include: "publish.smk"
 
 onstart:
     try:
-        session.started(workflow.dag.needrun_jobs(), config.get("channel"))
+        session.started([] if workflow.touch else workflow.dag.needrun_jobs(), config.get("channel"))
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)

@@ -78,7 +78,8 @@ class Session:
         self._withdraw([graph.publications[job] for job in self.publishing])
         for job in self.jobs:
             job.log.unlink(missing_ok=True)  # or an old error could pass as this run's
-            job.receipt.unlink(missing_ok=True)
+            if job not in graph.finished:
+                job.receipt.unlink(missing_ok=True)
         if channel is not None and self.jobs:
             self._progress = Progress(self.jobs)
             self._progress.start()
