@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,18 +11,19 @@ import pytest
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.running.groups import GROUP_COST
 from robustsurv.benchmark.running.resources import Cluster, Site, check_paths, memory_mb, read_site
 from robustsurv.errors import InputError
 from robustsurv.registry import METHODS, MODELS
 
 SITE = Site(account="lab", cpu_partition="compute", gpu_partition="accelerated")
-CPU, GPU = Cluster(SITE), Cluster(SITE, gpus=8)
+CPU, GPU = Cluster(site=SITE), Cluster(site=SITE, gpus=8)
 
 
 def plan(*settings):
     parameters = validate(read_parameters(WORKFLOW, settings=["datasets=[zinc]", "report=false", *settings]))
     made = make_plan(parameters, Path("results"))
-    return [*made.benchmark, *made.studies]
+    return made.jobs
 
 
 def training(*settings):
@@ -38,7 +40,7 @@ def test_more_rows_and_dearer_methods_get_more():
 def test_each_retry_doubles_memory_and_time_up_to_the_limits():
     (job,) = training("methods=[baseline]")
     first = CPU.request(job)
-    limited = Cluster(Site(max_memory_mb=3 * first["mem_mb"], max_minutes=3 * first["runtime"]))
+    limited = Cluster(site=Site(max_memory_mb=3 * first["mem_mb"], max_minutes=3 * first["runtime"]))
     for name in ("mem_mb", "runtime"):
         assert [limited.request(job, attempt)[name] / first[name] for attempt in (1, 2, 3)] == [1, 2, 3]
 
@@ -49,7 +51,7 @@ def test_only_the_training_of_networks_goes_to_gpu_nodes(device):
     networks = {
         ("train", f"zinc/{name}/0-4") for name, method in METHODS.items() if MODELS[method.model].network
     }
-    for job in jobs:
+    for job in (job for job in jobs if job.rule in ("train", "sweep", "study")):
         asked, network = GPU.request(job), (job.rule, job.name) in networks
         assert asked["slurm_partition"] == ("accelerated" if network else "compute")
         assert asked["gpu"] == (1 if network and device == "cuda" else None)
@@ -63,6 +65,27 @@ def test_a_methods_own_device_counts(own):
     assert [GPU.request(job)["gpu"] for job in jobs] == [None, 1]
     with pytest.raises(InputError, match=r"zinc/dsm/0-4 .* slurm-gpu"):
         CPU.check(jobs)
+
+
+@pytest.mark.parametrize("gpus", [0, 8])
+def test_a_datasets_short_jobs_share_groups_that_cannot_wait_for_each_other(gpus):
+    jobs = make_plan(validate(read_parameters(WORKFLOW, "wide")), Path("results")).benchmark
+    cluster = Cluster(jobs, SITE, gpus)
+    assert cluster.groups.keys() == {job for job in jobs if job.rule in ("train", "sweep")}
+    groups = dict(cluster.groups.values())
+    assert len(groups) <= (200 if gpus else 120) and len(cluster.groups) > 750
+    for members in groups.values():
+        assert len({(job.spec.dataset, cluster.request(job)["slurm_partition"]) for job in members}) == 1
+        assert len(members) == 1 or sum(job.cost for job in members) <= GROUP_COST
+        assert sum(cluster.request(job, attempt=20)["runtime"] for job in members) <= SITE.max_minutes
+    waits = {
+        name: {
+            cluster.groups[source][0] for job in members for source in job.inputs if source in cluster.groups
+        }
+        - {name}
+        for name, members in groups.items()
+    }
+    assert len(list(TopologicalSorter(waits).static_order())) == len(groups)
 
 
 def test_a_second_gpu_is_refused():
@@ -109,7 +132,7 @@ def test_a_projects_own_settings_win(tmp_path):
     assert read_site(tmp_path) == Site()
     (tmp_path / "profiles").mkdir()
     (tmp_path / "profiles/cluster.yaml").write_text('account: "0123"\nqos: long')
-    asked = Cluster(read_site(tmp_path)).request(*training("methods=[cox]"))
+    asked = Cluster(site=read_site(tmp_path)).request(*training("methods=[cox]"))
     assert (asked["slurm_account"], asked["qos"], asked["slurm_partition"]) == ("0123", "long", None)
 
 

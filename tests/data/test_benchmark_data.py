@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from robustsurv.benchmark.stages.download import download
+from scripts import run_script
 from SurvSet.data import SurvLoader
 
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.benchmark.stages.split import split
 from robustsurv.data.catalogue import DATASETS, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
@@ -33,8 +32,8 @@ def parameters(dataset, preset=None):
 
 def block(dataset, folder, preset=None):
     jobs = {job.rule: job for job in make_plan(parameters(dataset, preset), Path("results")).benchmark}
-    download(jobs["download"].parameters, {}, folder)
-    split(jobs["split"].parameters, {"table": folder}, folder)
+    run_script(jobs["download"].spec, folder)
+    run_script(jobs["split"].spec.model_copy(update={"table": folder}), folder)
     return read_block(folder)
 
 
@@ -78,8 +77,8 @@ def test_the_docs_name_every_table_and_every_removed_column():
 
 @pytest.mark.parametrize("dataset", SOUND)
 def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, wide, tmp_path):
-    download(wide["download", dataset].parameters, {}, tmp_path)
-    split(wide["split", dataset].parameters | {"seeds": [0, 1]}, {"table": tmp_path}, tmp_path)
+    run_script(wide["download", dataset].spec, tmp_path)
+    run_script(wide["split", dataset].spec.model_copy(update={"seeds": (0, 1), "table": tmp_path}), tmp_path)
     first, second = read_block(tmp_path)
     parts = [first.split.train, first.split.validation, first.test]
     rows = DATASETS[dataset].rows
@@ -129,4 +128,4 @@ def test_a_defence_named_in_a_grid_trains_against_the_runs_threat():
     settings.append("per_method.baseline.grid={defence: [pgd, sawar]}")
     jobs = make_plan(validate(read_parameters(WORKFLOW, None, settings)), Path("results")).benchmark
     (train,) = (job for job in jobs if job.rule == "train")
-    assert train.parameters["options"]["threat"]["tolerance"] == {"num_agepill": 2}
+    assert train.spec.options["threat"]["tolerance"] == {"num_agepill": 2}

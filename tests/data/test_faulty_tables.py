@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from robustsurv.benchmark.stages.download import download
+from scripts import run_script
 
-from robustsurv.benchmark.parameters import read_parameters, validate, validated
+from robustsurv.benchmark.fields import validated
+from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.data.catalogue import DATASETS
@@ -65,9 +66,9 @@ def test_the_paper_preset_gets_every_table_as_survset_has_it(tmp_path):
     downloads = [job for job in planned if job.rule == "download"]
     assert len(downloads) == 10
     for job in downloads:
-        download(job.parameters, {}, tmp_path)
+        run_script(job.spec, tmp_path)
         pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "table.parquet"), load_survset(job.name))
-    assert not any(job.parameters["drop"] for job in planned if job.rule == "split")
+    assert not any(job.spec.drop for job in planned if job.rule == "split")
 
 
 def test_a_mend_changes_the_keys_of_its_own_tables_jobs_and_of_no_other(monkeypatch):

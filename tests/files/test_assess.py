@@ -98,8 +98,8 @@ def test_a_file_is_keyed_by_its_content_alone(frame, write):
 
 def test_the_recommendation_sees_no_test_score(frame, write):
     (job,) = [job for job in plan(write(frame)).benchmark if job.rule == "recommend"]
-    sweeps = [source for source in job.inputs.values() if source.rule == "sweep"]
-    assert len(sweeps) == 5 and {sweep.parameters["scoring"]["rows"] for sweep in sweeps} == {"validation"}
+    sweeps = [source for source in job.inputs if source.rule == "sweep"]
+    assert len(sweeps) == 5 and {sweep.spec.rows for sweep in sweeps} == {"validation"}
 
 
 def test_the_report_is_given_the_finished_studies(frame, write):

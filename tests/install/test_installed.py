@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from workflow.project import Project, copy_checkout
+from workflow.project import ROOT, Project, copy_checkout
 
 from robustsurv.benchmark.parameters import read_parameters
 
@@ -68,9 +68,26 @@ def test_the_quick_preset_runs_from_a_wheel(from_wheel):
 def test_an_install_from_git_has_the_same_keys_and_writes_the_same_tables(source, from_wheel, tmp_path):
     user = install(f"git+{source.folder.as_uri()}", tmp_path)
     shutil.copytree(from_wheel / "my output", user / "my output")
-    (user / "my output/results/ranks.csv").unlink()
+    shutil.rmtree(user / "my output/results/store/tables")
     assert "1 job to run: 1 tables." in user.run(*QUICK)
     assert user.files("my output/results") == from_wheel.files("my output/results")
+
+
+def test_the_example_project_adds_a_model_and_a_defence(from_wheel, tmp_path):
+    example = shutil.copytree(ROOT / "examples/plugin", tmp_path / "plugin")
+    assert sum(len(file.read_text().splitlines()) for file in example.glob("*.*")) < 60
+    own = Project(example, programs=from_wheel.programs)
+    own.run("robustsurv", "init")
+    assert "train" in own.run("snakemake", "--rulegraph")
+    own.run("dvc", "repro")
+    scores = (
+        own.scores().query("metric == 'concordance'").groupby(["attack", "eps", "method"])["value"].mean()
+    )
+    assert scores["strongest", 0].min() > 0.55
+    assert scores["strongest", 0.5, "mine_defended"] > scores["strongest", 0.5, "mine"] + 0.1
+    assert scores["certified", 0.1, "my_defence"] > 0
+    assert "corrected by a small tanh network" in (own / "results/report.html").read_text()
+    assert own.jobs_of("snakemake") == set()
 
 
 def test_init_lays_out_a_project_in_which_dvc_records_the_results(from_wheel, tmp_path):

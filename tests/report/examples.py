@@ -1,16 +1,18 @@
 """Inputs for the report: a simulated cohort run through the real stages, and made-up benchmarks."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from scripts import run_script
 from summary.runs import made_up
 
-from robustsurv.benchmark.stages.blocks import read_block, write_block
-from robustsurv.benchmark.stages.describe import describe
+from robustsurv.benchmark.specs.scores import DescribeSpec
+from robustsurv.benchmark.specs.summaries import ReportSpec
+from robustsurv.benchmark.stages.blocks import model_file, read_block, write_block
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.models import Cox
@@ -39,14 +41,17 @@ def simulated_block(folder, rows=300):
     write_block(folder, "cohort", cohort, [0], [part], [Preprocessor().fit(frame[part == 0])])
     (member,) = read_block(folder)
     (model,) = Cox().fit_splits([member.split], [0])
-    model.save(folder / member.model_file)
+    model.save(folder / model_file(0))
     return member, model
 
 
 def described(folder, threat, eps=(0, 0.1, 0.5, 1), training_eps=0.5):
     """The describe stage's output for the block in `folder`."""
-    parameters = {"method": "cox", "eps": list(eps), "training_eps": training_eps, "threat": asdict(threat)}
-    describe(parameters | {"scoring": {"rows": "test"}}, {"split": folder, "models": folder}, folder)
+    method = {"dataset": "cohort", "seeds": [0], "method": "cox", "model": "cox", "rows": "test"}
+    spec = DescribeSpec(
+        **method, split=folder, models=folder, eps=eps, training_eps=training_eps, threat=threat
+    )
+    run_script(spec, folder)
     return json.loads((folder / "description.json").read_bytes())
 
 
@@ -78,6 +83,16 @@ def write_inputs(folder, run, description, **provenance):
     return inputs
 
 
+def report_spec(inputs):
+    """From folders by role, as `write_inputs` gives them."""
+    return ReportSpec(
+        tables=inputs.get("tables"),
+        descriptions=[folder for role, folder in inputs.items() if role.startswith("describe/")],
+        recommendation=inputs.get("recommend"),
+        studies={role[6:]: folder for role, folder in inputs.items() if role.startswith("study/")},
+    )
+
+
 def write_json(folder, name, content):
     folder.mkdir(exist_ok=True)
     (folder / f"{name}.json").write_text(json.dumps(content))
@@ -103,10 +118,10 @@ def write_study(folder):
 class Page(HTMLParser):
     """A built report: its folder, its elements, and the text that a reader sees."""
 
-    def __init__(self, inputs, folder, **parameters):
+    def __init__(self, inputs, folder):
         super().__init__()
         folder.mkdir(exist_ok=True)
-        report(parameters, inputs, folder)
+        report(report_spec(inputs), folder)
         self.folder, self.elements, self.pieces = folder, [], []
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
         self.text = " ".join("".join(self.pieces).split())

@@ -5,7 +5,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from report.examples import HOSTILE, Page, falling, made_up_run, write_inputs, write_json, write_study
+from report.examples import (
+    HOSTILE,
+    Page,
+    falling,
+    made_up_run,
+    report_spec,
+    write_inputs,
+    write_json,
+    write_study,
+)
 
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Setting
@@ -135,8 +144,8 @@ def test_a_cohorts_page_is_the_same_in_another_process_and_style(tmp_path, descr
 
     (tmp_path / "again").mkdir()
     (tmp_path / "matplotlibrc").write_text("font.size: 20\nsavefig.bbox: tight\n")
-    script = "from pathlib import *; from robustsurv.report.build import report; "
-    script += f"report({{}}, {inputs!r}, Path('again'))"
+    script = "from pathlib import *; from robustsurv.report.build import ReportSpec, report; "
+    script += f"report({report_spec(inputs)!r}, Path('again'))"
     subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "1"}, check=True
     )

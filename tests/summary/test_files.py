@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scripts import run_script
 from summary.runs import made_up, noisy, written
 
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.stages.tables import tables
 from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.results import COLUMNS, Results
@@ -66,25 +66,25 @@ def test_any_run_gives_the_same_files(changes, tmp_path):
 
 
 @pytest.mark.parametrize("failed", ["zinc/cox", "/"])
-def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path):
+def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path, monkeypatch):
     run = {"attacks": ["fgsm"], "eps": [0, 0.5], "metrics": ["ibs"], "seeds": 7, "report": False}
     parameters = Parameters(datasets=["zinc", "stagec"], methods=["baseline", "cox"], **run)
-    job = make_plan(parameters, Path("results")).benchmark[-1]
+    monkeypatch.chdir(tmp_path)
+    plan = make_plan(parameters, Path("results"))
+    (job,) = plan.summaries_without([job for job in plan.scored if failed in job.name])
     scores = made_up(**parameters.model_dump(mode="json")).scores
-    inputs = {role: tmp_path / role for role in job.inputs if failed not in role}
-    for role, folder in inputs.items():
-        folder.mkdir(parents=True)
-        if cell := job.parameters["cells"].get(role):
+    for source in job.inputs:
+        source.folder.mkdir(parents=True)
+        spec = source.spec
+        if source.rule == "sweep":
             rows = scores.query(
-                "dataset == {dataset!r} and method == {method!r} and seed in {seeds}".format(**cell)
+                f"dataset == {spec.dataset!r} and method == {spec.method!r} and seed in {spec.seeds}"
             )
-            rows.to_parquet(folder / "metrics.parquet")
+            rows.to_parquet(source.folder / "metrics.parquet")
         else:
-            split = job.inputs[role].parameters
-            notes = {"dataset": split["dataset"], "rows_with_unseen_levels": dict.fromkeys(split["seeds"], 0)}
-            (folder / "notes.json").write_text(json.dumps(notes))
-    out = tmp_path / "out"
-    tables(job.parameters, inputs, out)
+            notes = {"dataset": spec.dataset, "rows_with_unseen_levels": dict.fromkeys(spec.seeds, 0)}
+            (source.folder / "notes.json").write_text(json.dumps(notes))
+    out = run_script(job.spec, tmp_path / "out")
 
     results = Results.read(out / "metrics.parquet")
     assert list(results.scores) == COLUMNS

@@ -2,21 +2,25 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from report.examples import made_up_run, simulated_block
+from scripts import run_script
 
+from robustsurv import Threat
 from robustsurv.assessment.evidence import LEVEL, Evidence, association
-from robustsurv.assessment.recommend import choose, recommend
+from robustsurv.assessment.recommend import choose
+from robustsurv.benchmark.specs.summaries import Candidate, RecommendSpec
 from robustsurv.report.answer import answer
 
 LINKED, UNLINKED = (Evidence(p_value, events=25, overlap=1 / 3) for p_value in (0.001, 0.4))
 FLAT = [0.25, 0.25, 0.25]
 
 
-def made_up_scores(certified, concordance=None):
+def made_up_scores(certified, concordance=None, folder=Path()):
     rows = [
         (method, seed, eps, metric, value, "")
         for method, values in certified.items()
@@ -27,9 +31,13 @@ def made_up_scores(certified, concordance=None):
             ("concordance", (concordance or {}).get(method, 0.55)),
         )
     ]
-    parameters = {"eps": 1, "seeds": 3, "threat": {"eps": 1}, "simplest_first": list(certified)}
+    cox = Candidate(dataset="cohort", seeds=[0], method="cox", model="cox", split=folder, models=folder)
+    inputs = {"table": folder, "split": folder, "sweeps": [folder], "candidates": [cox]}
+    spec = RecommendSpec(
+        **inputs, eps=1, seeds=3, threat=Threat(eps=1), methods=list(certified), featureless=["flat"]
+    )
     scores = pd.DataFrame(rows, columns=["method", "seed", "eps", "metric", "value", "note"])
-    return scores, parameters | {"featureless": ["flat"]}
+    return scores, spec
 
 
 @pytest.mark.parametrize(
@@ -104,8 +112,8 @@ def test_a_modest_signal_shows_a_link():
 
 def test_the_stage_finds_the_link_in_a_block(tmp_path):
     simulated_block(tmp_path)
-    scores, parameters = made_up_scores({"flat": FLAT, "cox": [0.2] * 3})
+    scores, spec = made_up_scores({"flat": FLAT, "cox": [0.2] * 3}, folder=tmp_path)
     scores.to_parquet(tmp_path / "metrics.parquet")
-    recommend(parameters, dict.fromkeys(["table", "split", "models/cox", "sweep/all"], tmp_path), tmp_path)
+    run_script(spec, tmp_path)
     advice = json.loads((tmp_path / "recommendation.json").read_bytes())
     assert (advice["method"], advice["association_p_value"]) == ("cox", 1 / 2000)

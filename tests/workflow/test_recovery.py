@@ -55,7 +55,7 @@ def test_deleted_truncated_and_altered_files_are_made_again(project, built):
     os.truncate(project.one("results/store/train/stagec/baseline/*/seed-3.safetensors"), 100)
     os.truncate(project.one("results/store/sweep/retinopathy/cox/*/receipt.json"), 100)
     (project / "results/ranks.csv").write_text("edited")
-    damaged = {"split/stagec/0-4", "train/stagec/baseline/0-4", "sweep/retinopathy/cox/0-4", "tables/summary"}
+    damaged = {"split/stagec/0-4", "train/stagec/baseline/0-4", "sweep/retinopathy/cox/0-4"}
     assert project.jobs_of("dvc", "repro") == damaged
     assert "train stagec/baseline/0-4 has a missing or damaged file" in project.said
     assert project.files() == built.files()
@@ -73,7 +73,7 @@ def test_a_failed_write_leaves_no_result(project, built):
 
 
 def test_a_run_survives_being_killed_in_every_way(project, built):
-    project.append("benchmark/execute.py", PAUSE)
+    project.append("benchmark/running/execute.py", PAUSE)
     project.run("robustsurv", "prune", "--all")
 
     process, children = start_and_pause(project, "dvc", "repro")
@@ -105,7 +105,7 @@ def test_a_run_survives_being_killed_in_every_way(project, built):
 
 
 def test_a_job_whose_code_changes_under_it_keeps_no_result(project):
-    project.append("benchmark/execute.py", PAUSE)
+    project.append("benchmark/running/execute.py", PAUSE)
     for receipt in project.folder.glob("results/store/sweep/stagec/*/*/receipt.json"):
         receipt.unlink()
     process, _ = start_and_pause(project, "robustsurv", "benchmark", "--cores", "1")
@@ -141,7 +141,7 @@ def test_a_users_files_among_the_results_survive(project, built):
     (project / "results/tables/mine.tex").write_text("mine")
     (project / "results/model").write_text("also mine")
     (project / "results/ranks.csv").unlink()
-    assert project.benchmark() == {"tables/summary"}
+    assert project.benchmark() == set()
     kept = project.one("results/set-aside/*/results/tables/*")
     assert kept.read_text() == "mine" and str(kept.parents[2]) in project.said
     assert (project / "results/model").read_text() == "also mine"

@@ -5,33 +5,33 @@ import pytest
 pytestmark = pytest.mark.xdist_group("workflow")
 
 REPORT = """
-from robustsurv.benchmark.running.execute import main
+from robustsurv.benchmark.specs.summaries import ReportSpec
 
-def report(parameters, inputs, out):
-    (out / "report.html").write_text(" ".join(inputs) + (inputs["tables"] / "summary.md").read_text())
-
-main(report)
+def run(spec: ReportSpec, out):
+    studies = " ".join(f"study/{name}" for name in spec.studies)
+    (out / "report.html").write_text(studies + (spec.tables / "summary.md").read_text())
 """
 STUDY = """
-from robustsurv.benchmark.schema import Section as Options
+from robustsurv.benchmark.fields import Section as Options
 
 def run(out, options):
     (out / "study.json").write_text("{}")
+    (out / "figure.svg").write_text("<svg/>")
 """
 # execute.py is in no key, so this stands for a passing fault of the machine.
 FAULT = """
-_plain = run_stage
-def run_stage(stage, order):
-    if order["record"]["rule"] == "sweep" and Path("fault").exists():
+_plain = run_job
+def run_job(order):
+    if order.record["rule"] == "sweep" and Path("fault").exists():
         raise MemoryError
-    _plain(stage, order)
+    _plain(order)
 """
 
 
 def test_the_report_is_renewed_after_a_failed_job_and_after_a_study(project):
     (project / "workflow_scripts/report.py").write_text(REPORT)
     (project / "src/robustsurv/studies/shift.py").write_text(STUDY)
-    project.append("benchmark/execute.py", FAULT)
+    project.append("benchmark/running/execute.py", FAULT)
     project.change(datasets=["stagec"], methods=["cox"], report=True, studies={"shift": {}, "effects": {}})
     project.one("results/store/sweep/stagec/cox/*/receipt.json").unlink()
     page = project / "results/report.html"
@@ -47,3 +47,14 @@ def test_the_report_is_renewed_after_a_failed_job_and_after_a_study(project):
     assert project.jobs_of("robustsurv", "studies", "shift") == {"study/shift", "report/summary"}
     assert "study/shift" in page.read_text()
     assert project.benchmark() == set()
+
+    # Git keeps the study's findings, and DVC its figures.
+    project.change(report=False)
+    assert project.jobs_of("dvc", "repro") == set()
+    project.commit()
+    assert project.run("git", "ls-files", "results/studies").split() == ["results/studies/shift/study.json"]
+    project.clear()
+    project.run("git", "checkout", "--quiet", "results")
+    project.run("dvc", "checkout")
+    assert project.benchmark() == set()
+    assert (project / "results/studies/shift/figure.svg").read_text() == "<svg/>"

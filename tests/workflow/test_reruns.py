@@ -14,6 +14,7 @@ DOUBLE_IBS = "_plain = score\ndef score(forecast, scoring): return 2 * _plain(fo
 PENALISE_COX = (
     "_plain = Cox._fit\nCox._fit = lambda self, *given: _plain(self.set_params(alpha=30.0), *given)"
 )
+FGSM_NEEDS_DENSITY = 'ATTACKS["fgsm"] = AttackEntry("attacks.fgsm:fgsm", kind="real", needs=("density",))'
 # One change after another. Each has the jobs that it must rerun, and the scores that later ones leave alone.
 CHANGES = {
     "the code of a metric": (
@@ -83,10 +84,10 @@ def test_step_by_step_on_one_core_gives_the_same_bytes_as_at_once_on_two(history
     assert project.files() == history.fresh.files()
 
 
-def test_going_back_to_earlier_parameters_reruns_only_the_summary(history, tmp_path):
+def test_going_back_to_earlier_parameters_reruns_nothing(history, tmp_path):
     project = history.project.copy(tmp_path / "project")
     project.change(seeds=5, methods=TINY["methods"], eps=TINY["eps"])
-    assert project.benchmark() == {"tables/summary"}
+    assert project.benchmark() == set()
     assert_frame_equal(project.scores(), history.steps["a setting of one dataset"].after, check_exact=True)
 
 
@@ -95,15 +96,22 @@ def test_nothing_runs_after_changes_that_cannot_matter(project, built):
     assert "0 jobs to run" in project.said
     for path in sorted(project.folder.rglob("*"), reverse=True):  # inputs end up newer than their outputs
         os.utime(path)
-    assert project.benchmark() == set()
+    assert project.benchmark() == project.jobs_of("snakemake") == set()
     project.append("training/loop.py", "# A comment.")
     model = project / "src/robustsurv/models/cox.py"
     model.write_text(model.read_text().replace('"""', '"""Reworded. ', 1))
     project.append("models/dsm.py", "NOT_IN_THE_PLAN = 1")
+    project.append("metrics/uno.py", "NOT_IN_THE_PLAN = 1")
     project.append("registry.py", 'METHODS["twin"] = Method("cox")')
     project.change(per_dataset={"zinc": {"training": {"epochs": 1}}}, eps=[0.5, 0.0])
     assert project.benchmark() == set()
     assert project.files() == built.files()
+
+
+def test_a_change_to_a_registry_entry_reruns_the_jobs_that_use_it(project):
+    project.append("registry.py", FGSM_NEEDS_DENSITY)
+    assert project.benchmark() == cells("sweep")
+    assert project.scores().query("method == 'cox' and eps > 0")["note"].str.contains("needs density").all()
 
 
 def test_a_dry_run_names_the_jobs_and_changes_nothing(project, built):
@@ -139,10 +147,3 @@ def test_a_narrower_run_deletes_nothing_and_prune_only_what_it_is_told(project, 
     assert project.benchmark(*narrower) == set()
     project.run("robustsurv", "prune", "--all")
     assert list(project.files("data/store", "results/store")) == ["results/store/notes.txt"]
-
-
-def test_plain_snakemake_shares_the_work(project, built):
-    project.one("results/store/sweep/stagec/cox/*/receipt.json").unlink()
-    assert project.jobs_of("snakemake") == {"sweep/stagec/cox/0-4"}
-    assert project.files() == built.files()
-    assert project.jobs_of("snakemake") == set()

@@ -73,7 +73,7 @@ def test_make_rebuild_starts_from_nothing(project, built):
 
 
 def test_an_experiment_in_its_own_folder_runs_its_own_code(project, built):
-    project.append("benchmark/terminal.py", 'print("planned by", __file__)')
+    project.append("benchmark/running/terminal.py", 'print("planned by", __file__)')
     said = project.run("dvc", "exp", "run", "--temp", "--name", "fewer", "-S", "methods=[cox]")
     assert f"planned by {project / '.dvc/tmp/exps'}" in said and f"planned by {project / 'src'}" not in said
     assert "1 job to run: 1 tables." in said
@@ -131,8 +131,36 @@ def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
 
     # Once params.yaml asks for those jobs, they are recorded like any other.
     project.change(seeds=1)
-    assert project.jobs_of("dvc", "repro") == {"tables/summary"}
+    assert project.jobs_of("dvc", "repro") == set()
     project.clear()
     project.run("git", "checkout", "--quiet", "results")
     project.run("dvc", "checkout")
-    assert project.jobs_of("dvc", "repro") == {"tables/summary"}
+    assert project.jobs_of("dvc", "repro") == set()
+
+
+def test_a_named_run_is_versioned_like_the_default(project, built, tmp_path):
+    naming = ("--name", "fewer", "--set", "methods=[cox]", "seeds=1")
+    assert project.benchmark(*naming) > cells("train sweep", methods=["cox"], seeds="0-0")
+    assert project.jobs_of("dvc", "repro") == project.benchmark("--name", "fewer") == set()
+    project.run("dvc", "remote", "add", "--default", "lab", str(tmp_path / "remote"))
+    project.run("dvc", "push")
+    project.commit()
+    tracked = project.run("git", "ls-files", "results", "presets/fewer.yaml").split()
+    default = {name for name in tracked if "fewer" not in name and "baseline" not in name}
+    assert {name.replace("results/", "results/fewer/") for name in default} | {"presets/fewer.yaml"} == set(
+        tracked
+    ) - default
+    assert "Removed 0 jobs" in project.run("robustsurv", "prune", "--strict")
+
+    other = clone(project, tmp_path / "clone")
+    other.run("dvc", "pull")
+    assert other.files() == project.files()
+    assert other.jobs_of(*MAKE, "benchmark") == set()
+    assert other.run("git", "status", "--porcelain") == ""
+
+    other.benchmark(*naming, "per_method.cox.options.alpha=30")
+    moved = json.loads(other.run("dvc", "metrics", "diff", "--json"))
+    assert list(moved) == ["results/fewer/metrics.json"]
+    assert "per_method.cox.options.alpha" in other.run(
+        "robustsurv", "diff", "HEAD", "--results", "results/fewer"
+    )

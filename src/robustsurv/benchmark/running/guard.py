@@ -36,7 +36,9 @@ class Guard:
         """Raise if anything changed since the plan was made, or if uncovered local code has been loaded."""
         if changed := self._changed():
             raise RobustSurvError(f"{', '.join(changed)} changed after this run was planned. Run it again.")
-        loaded = {Path(name).resolve(): None for name in self.executed if name.endswith(".py")} | _module_files()
+        loaded = {
+            Path(name).resolve(): None for name in self.executed if name.endswith(".py")
+        } | _module_files()
         if hidden := sorted(
             str(file) for file in loaded.keys() - self.known if self._is_local(file, loaded[file])
         ):

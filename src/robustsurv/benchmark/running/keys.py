@@ -110,7 +110,9 @@ def _loaded_by(statement: Import, project: Path | None) -> tuple[str, ...]:
     if name and locate(f"{module}.{name}", project):
         return (*packages, *_loaded_by(Import(f"{module}.{name}", None), project))
     # A package that is imported whole offers all its lazy names.
-    lazy = (each for each in _lazy_names(module, project) if name in (None, "*", each.name))
+    # ``import a.b`` binds `a` as well.
+    bound = packages if name is None and statement.binds_top else [module]
+    lazy = (each for one in bound for each in _lazy_names(one, project) if name in (None, "*", each.name))
     return (*packages, *(found for each in lazy for found in _loaded_by(each, project)))
 
 

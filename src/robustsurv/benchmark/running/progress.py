@@ -10,7 +10,7 @@ from tqdm import tqdm
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.running.terminal import say
 
-_FORMAT = "{desc} ({percentage:.0f}% of the work) in {elapsed}, {remaining} left"
+_FORMAT = "{desc} ({percentage:.0f}% of the work) in {elapsed}"
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -29,8 +29,11 @@ class Progress(threading.Thread):
             while not over:
                 over = self.stopped.wait(1 if live else _SECONDS_BETWEEN_LINES)
                 finished = [job for job in self.jobs if job.receipt.exists()]
+                work = sum(job.cost for job in finished)
                 meter.desc = f"{len(finished)} of {len(self.jobs)} jobs done"
-                meter.update(min(sum(job.cost for job in finished), total) - meter.n)
+                # The first, small jobs say little about the rest.
+                meter.bar_format = _FORMAT + ", about {remaining} left" * (0.02 < work / total < 1)
+                meter.update(work - meter.n)
                 if not live:
                     say(str(meter))
 

@@ -32,6 +32,7 @@ class Import(NamedTuple):
     module: str
     name: str | None
     in_function: bool = False
+    binds_top: bool = False
 
 
 class Source(NamedTuple):
@@ -86,7 +87,7 @@ def read_source(path: Path, module: str) -> Source:
 def _strip_and_list(node: ast.AST, package: str, in_function: bool) -> Iterator[Import]:
     """Remove the docstrings under a node, and give its imports. Only statements can hold either."""
     if isinstance(node, ast.Import):
-        yield from (Import(alias.name, None, in_function) for alias in node.names)
+        yield from (Import(alias.name, None, in_function, not alias.asname) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
         module = ".".join(filter(None, [*parents, node.module]))
