@@ -11,7 +11,7 @@ def check(model, **given):
 
 def test_a_grid_may_compare_a_defence_with_none():
     check("exponential", options={"threat": {"eps": 0.2}}, grid={"defence": [None, "pgd"]})
-    with pytest.raises(InputError, match="zinc/mine: .*no effect without a defence"):
+    with pytest.raises(InputError, match=r"zinc/mine: .*no effect without a defence"):
         check("exponential", options={"threat": {"eps": 0.2}})
 
 

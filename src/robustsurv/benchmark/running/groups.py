@@ -7,7 +7,7 @@ from typing import Any
 from robustsurv.benchmark.job import Job
 
 # In the planner's rough seconds. About this much work makes the wait for a node worth while.
-GROUP_COST = 25
+GROUP_COST = 60
 
 
 def pack(jobs: Iterable[Job[Any]], place: Callable[[Job[Any]], object]) -> dict[str, list[Job[Any]]]:
