@@ -86,7 +86,7 @@ def _plot(means: pd.DataFrame, options: Options) -> Figure:
     axes.axhline(0.5, color=MUTED, linewidth=0.8, linestyle=":", label="a constant model's certificate")
     for method, look in looks(list(means["method"].unique())).items():
         own = means[means["method"] == method]
-        axes.plot(own["clean"], own["certified"], label=method, **look.line)
+        axes.plot(own["clean"], own["certified"], label=method, markersize=7, **look.line)
         for point in own[own["robust_weight"] > 0].itertuples():
             place: dict[str, Any] = {
                 "xytext": (5, 4),
