@@ -132,6 +132,7 @@ def test_each_option_reaches_its_owner():
         (ExtraSurvivalTrees, {"n_estimator": 1}, 'Did you mean "n_estimators"'),
         (PIPELINE, {"alpha": 1}, 'Did you mean "cox__alpha"'),
         (penalised, {"alfa": 1}, 'Did you mean "alpha"'),
+        (lambda columns: nn.Linear(columns, 1), {}, "annotate it with -> nn.Module"),
         (3, {}, "3 is no model. Give a registered name"),
         (dict, {}, "dict is no model"),
         (nn.Linear(3, 1), {}, "Give its class"),

@@ -15,7 +15,8 @@ def build(model: Any, options: Mapping[str, Any] | None = None) -> SurvivalModel
     Args:
         model: A registered name; a `SurvivalModel` subclass or instance; an `nn.Module` subclass; the class
             or an instance of an estimator in scikit-survival's style; or a function of keyword options that
-            gives a `SurvivalModel` or such an estimator.
+            gives a `SurvivalModel` or such an estimator. A function that is annotated ``-> nn.Module`` counts
+            as a module's class.
         options: A plain name reaches the model, or else the defence or the module that has it. ``defence__x``
             and ``module__x`` reach theirs in any case. An outside estimator gets all, except `random_state`,
             which seeds it.

@@ -123,6 +123,10 @@ class OutsideModel(SurvivalModel):
                 f"{name} could not be fitted on an array of {len(y)} rows and {len(columns)} encoded "
                 f"columns, with outcomes as scikit-survival takes them: {error}"
             ) from error
+        if not hasattr(estimator, "predict"):
+            raise InputError(
+                f"The fitted {name} cannot predict. End a pipeline in a model, and refit a search."
+            )
         state = {
             "estimator": estimator,
             "columns": columns,
@@ -139,8 +143,10 @@ class OutsideModel(SurvivalModel):
 
 
 def is_estimator(candidate: Any) -> bool:
-    """Whether a class or an instance has `fit` and `predict`."""
-    return hasattr(candidate, "fit") and hasattr(candidate, "predict")
+    """Whether a class or an instance has `fit` and `predict`. A wrapper may hide the latter until fitted."""
+    return hasattr(candidate, "fit") and (
+        hasattr(type(candidate), "predict") or hasattr(candidate, "predict")
+    )
 
 
 def is_instance(candidate: Any) -> bool:

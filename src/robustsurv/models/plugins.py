@@ -75,8 +75,13 @@ def _made(function: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any
     offered = {name: value for name, value in options.items() if name not in later}
     if isinstance(offered.get("threat"), Mapping):
         offered["threat"] = Threat(**offered["threat"])
-    with seeded_globals(0):
-        made, rest = called(function, offered, options.get("random_state") or 0)
+    try:
+        with seeded_globals(0):
+            made, rest = called(function, offered, options.get("random_state") or 0)
+    except InputError as error:
+        if set(Keywords.of(function).required) <= {*options, "random_state"}:
+            raise
+        raise InputError(f"{error} If it makes a torch module, annotate it with -> nn.Module.") from error
     if not is_instance(made):
         raise InputError(
             f"{name_of(function)} must give an estimator with fit and predict, not {made!r}."

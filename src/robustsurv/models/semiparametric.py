@@ -28,7 +28,7 @@ def check_partial_likelihood(model: Any) -> None:
     if model.batch_size == 1:
         raise InputError(
             f"{type(model).__name__}: batch_size is 1, but the partial likelihood compares the rows of a "
-            "batch with each other, so one patient alone teaches nothing. Use a batch_size such as 64."
+            "batch with each other, so one patient alone teaches nothing. Use at least 2, such as 64."
         )
 
 
