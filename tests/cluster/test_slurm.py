@@ -23,6 +23,13 @@ pytestmark = [
 ]
 
 TINY = ["datasets=[stagec]", "methods=[baseline,cox]", "seeds=2", "eps=[0,0.5]", "report=false"]
+FAILING = """
+class Broken:
+    def fit(self, X, y):
+        raise ArithmeticError("on purpose")
+    def predict(self, X):
+        return X[:, 0]
+"""
 ROBUSTSURV = [sys.executable, "-m", "robustsurv"]
 
 
@@ -49,8 +56,8 @@ class Run:
         for line in slurm("scontrol", "--oneliner", "show", "jobs").splitlines():
             job = dict(re.findall(r"([\w/:]+)=(.*?)(?= +[\w/:]+=| *$)", line))
             if job.get("WorkDir") == str(self.folder):
-                rule, method = re.match(r"rule_(\w+?)_wildcards_stagec_(\w+?)_0", job["Comment"]).groups()
-                found.append(job | {"name": f"{rule} {method}"})
+                # A group is named after its rules.
+                found.append(job | {"rules": " ".join(re.findall("sweep|train", job["Comment"]))})
         return sorted(found, key=lambda job: int(job["JobId"]))
 
 
@@ -87,7 +94,7 @@ def start(command, cwd, folder=None, **environment):
 def cancel_first_training(run):
     while run.process.poll() is None:
         for job in run.jobs():
-            if (job["name"], job["JobState"]) == ("train baseline", "RUNNING"):
+            if "train" in job["rules"] and job["JobState"] == "RUNNING":
                 slurm("scancel", job["JobId"])
                 return
         time.sleep(0.2)
@@ -110,6 +117,13 @@ def runs(tmp_path_factory):
         "cuda": start([*benchmark, *cuda], project(root / "cuda")),
     }
     cancel_first_training(started["slurm-cpu"])
+    (project(root / "failing") / "lab.py").write_text(FAILING)
+    settings = ["methods=[cox,broken,kaplan_meier]", "per_method.broken.model=lab:Broken", "report=true"]
+    started["failing"] = start(
+        [*benchmark, "--profile", "slurm-cpu", "--set", *settings, "--dir", "out"],
+        root / "failing",
+        root / "failing/out",
+    )
     started["local"] = start([*benchmark, "--cores", "1"], project(root / "local"))
     return started
 
@@ -133,35 +147,52 @@ def test_same_keys_as_a_local_run(runs, profile):
 
 def test_a_cancelled_job_is_retried_with_more_memory_and_time(runs):
     runs["slurm-cpu"].finish()
-    first, second = (job for job in runs["slurm-cpu"].jobs() if job["name"] == "train baseline")
+    first, second = runs["slurm-cpu"].jobs()
     assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")
     assert int(second["MinMemoryNode"].removesuffix("M")) == 2 * int(first["MinMemoryNode"].removesuffix("M"))
     assert pd.Timedelta(second["TimeLimit"]) == 2 * pd.Timedelta(first["TimeLimit"])
 
 
-@pytest.mark.parametrize(("profile", "training"), [("slurm-cpu", "compute"), ("slurm-gpu", "accelerated")])
-def test_only_the_training_of_networks_goes_to_the_gpu_partition(runs, profile, training):
-    runs[profile].finish()
-    jobs = runs[profile].jobs()
+def test_a_datasets_short_jobs_are_one_slurm_job_on_one_core(runs):
+    runs["slurm-cpu"].finish()
     # Downloading, splitting and the tables stay out of the queue.
-    assert {(job["name"], job["Partition"]) for job in jobs} == {
-        ("train baseline", training),
-        ("train cox", "compute"),
-        ("sweep baseline", "compute"),
-        ("sweep cox", "compute"),
-    }
-    assert {job["Account"] for job in jobs} == {"0123"}
+    (job,) = (job for job in runs["slurm-cpu"].jobs() if job["JobState"] == "COMPLETED")
+    assert (job["rules"], job["Partition"], job["Account"], job["NumCPUs"]) == (
+        "sweep train",
+        "compute",
+        "0123",
+        "1",
+    )
+
+
+def test_only_the_training_of_networks_goes_to_the_gpu_partition(runs):
+    runs["slurm-gpu"].finish()
+    assert sorted((job["rules"], job["Partition"]) for job in runs["slurm-gpu"].jobs()) == [
+        ("sweep", "compute"),
+        ("sweep train", "compute"),
+        ("train", "accelerated"),
+    ]
+
+
+def test_a_failing_plugin_costs_the_others_of_its_group_nothing(runs):
+    run = runs["failing"]
+    printed = run.finish(status=1)
+    assert "1 job failed, and 2 more could not run:\n  train stagec/broken/0-1: " in printed, printed
+    assert "on purpose" in printed and {job["rules"] for job in run.jobs()} == {"sweep train"}
+    scores = pd.read_parquet(run.folder / "results/metrics.parquet").query("metric == 'concordance'")
+    assert scores["value"].isna().equals(scores["method"] == "broken")
+    assert "stagec/broken" in (run.folder / "results/report.html").read_text()
 
 
 def test_training_on_the_cpu_holds_no_gpu_and_says_so(runs):
     assert "neither hold nor use a GPU" in runs["slurm-gpu"].finish()
-    assert [job.get("TresPerJob") for job in runs["slurm-gpu"].jobs()] == [None] * 4
+    assert [job.get("TresPerJob") for job in runs["slurm-gpu"].jobs()] == [None] * 3
 
 
 def test_training_with_cuda_holds_one_gpu(runs):
     runs["cuda"].finish(status=1)
-    jobs = [(job["name"], job["Partition"], job["TresPerJob"][-5:]) for job in runs["cuda"].jobs()]
-    assert jobs == [("train baseline", "gpu", "gpu:1")] * 3
+    jobs = [(job["rules"], job["Partition"], job["TresPerJob"][-5:]) for job in runs["cuda"].jobs()]
+    assert jobs == [("train", "gpu", "gpu:1")] * 3
 
 
 def test_a_job_without_cuda_says_so_and_is_named_with_its_log(runs):
@@ -192,12 +223,12 @@ def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_pa
     """One sweep finishes and one is cancelled, both while the run cannot see the queue."""
     folder = shutil.copytree(runs["local"].folder, tmp_path.resolve() / "study")
     shutil.rmtree(folder / "results/store/sweep")
-    profile = shutil.copytree(WORKFLOW / "profiles/slurm-cpu", folder / "profiles/slurm-cpu") / "config.yaml"
+    profile = shutil.copytree(WORKFLOW / "profiles/slurm-gpu", folder / "profiles/slurm-gpu") / "config.yaml"
     profile.write_text(profile.read_text().replace("latency-wait: 60", "latency-wait: 0"))
     outage = tmp_path / "squeue"
     outage.write_text("#!/bin/sh\nexit 1\n")
     outage.chmod(0o755)
-    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-cpu"]
+    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-gpu"]  # under which the two sweeps are apart
     run = start(command, folder, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     while len(jobs := run.jobs()) < 2 and run.process.poll() is None:
         time.sleep(0.1)

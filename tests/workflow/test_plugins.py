@@ -60,7 +60,7 @@ PARAMETERS = {
         "mine": {"model": "lab.model:Column"},
         "boosted": {
             "model": "sksurv.ensemble:GradientBoostingSurvivalAnalysis",
-            "options": {"n_estimators": 5},
+            "options": {"n_estimators": 30},
             "grid": {"max_depth": [1, 2]},
         },
         "defended": {"model": "exponential", "defence": "lab.defence:attacked"},
@@ -105,7 +105,7 @@ def test_an_outside_estimator_is_trained_on_encoded_rows_and_attacked_by_search(
     assert trained.tuning["max_depth"].tolist() == [1, 2]
     assert trained.tuning["chosen"].argmax() == trained.tuning["ibs"].argmin()
     encode, (X, y) = trained.model.preprocessor_.transform, trained.test
-    direct = GradientBoostingSurvivalAnalysis(n_estimators=5, max_depth=depth, random_state=1)
+    direct = GradientBoostingSurvivalAnalysis(n_estimators=30, max_depth=depth, random_state=1)
     direct.fit(encode(trained.train.X), Surv.from_dataframe("event", "time", trained.train.y))
     scores = finished.scores()["value"]["stagec", "boosted", 1, "strongest"]
     expected = concordance_index_censored(y["event"], y["time"], direct.predict(encode(X)))[0]

@@ -137,7 +137,8 @@ def test_a_narrower_run_deletes_nothing_and_prune_only_what_it_is_told(project, 
     (project / "presets/both.yaml").write_text("datasets: [stagec, retinopathy]")
     (project / "results/store/notes.txt").write_text("mine")
     before = project.files()
-    said = project.run("robustsurv", "prune", "--dry-run", "--keep", "both")
+    assert "Would remove 0 jobs" in project.run("robustsurv", "prune", "--dry-run", "--keep", "both")
+    said = project.run("robustsurv", "prune", "--dry-run", "--strict", "--keep", "both")
     assert "Would remove 1 job " in said and "results/store/tables/summary." in said
     assert "Would remove 8 jobs" in project.run("robustsurv", "prune", "--dry-run", "--strict")
     assert project.files() == before

@@ -10,6 +10,13 @@ pytestmark = pytest.mark.xdist_group("workflow")
 RULES = {"download": 2, "split": 2, "train": 4, "sweep": 4, "tables": 1, "publish": 1, "all": 1}
 
 
+def made(project):
+    """Without what stands in for the report under DVC."""
+    return {
+        name: value for name, value in project.files().items() if not name.endswith((".html", "none.txt"))
+    }
+
+
 @pytest.fixture
 def fresh(built, tmp_path):
     """A project from `robustsurv init`, in which nothing has run."""
@@ -52,15 +59,15 @@ def test_until_stops_and_any_file_can_be_asked_for(fresh, built):
         )
     assert fresh.jobs_of("snakemake", "mine.md") == cells("sweep")
     assert (fresh / "mine.md").read_text() == (built / "results/tables/ranks_fgsm.md").read_text()
-    assert fresh.files() == built.files()
+    assert made(fresh) == made(built)
     assert "no job of these parameters writes" in fresh.run("snakemake", "results/tables/none.md", status=1)
 
 
 def test_forcerun_reaches_everything_downstream_and_gives_the_same_bytes(project, built):
     assert project.jobs_of("snakemake", "--forcerun", "train") == cells("train sweep")
-    assert project.files() == built.files()
+    assert made(project) == made(built)
     assert project.jobs_of("snakemake", "--touch", "--forceall") == project.jobs_of("snakemake") == set()
-    assert project.files() == built.files()
+    assert made(project) == made(built)
 
 
 def test_a_published_file_is_never_that_of_other_parameters(project, built):
@@ -72,11 +79,11 @@ def test_a_published_file_is_never_that_of_other_parameters(project, built):
         r"publish +1\ntotal +1", project.run("snakemake", "--dry-run", "results/metrics.parquet")
     )
     assert project.jobs_of("snakemake", "results/metrics.parquet") == set()
-    assert project.summaries() == built.summaries()
+    assert (project / "results/summary.md").read_text() == (built / "results/summary.md").read_text()
 
 
 def test_a_damaged_file_is_mended_alone(project, built):
     project.one("results/store/train/stagec/cox/*/seed-2.safetensors").write_text("damaged")
     assert "update pending" in project.run("snakemake", "--summary")
     assert project.jobs_of("snakemake") == {"train/stagec/cox/0-4"}
-    assert project.files() == built.files()
+    assert made(project) == made(built)

@@ -21,6 +21,14 @@ from robustsurv.threat import Threat
 
 PUBLISHED = "sawar_as_published"
 _OPTIONS = ("hidden", "epochs", "batch_size", "learning_rate", "robust_weight", "ramp_start", "ramp_length")
+_AS_PUBLISHED = {
+    "checkpoint": "published",
+    "rate_decay": 0.01,
+    "clip_validation": False,
+    "zero_constant_columns": False,
+    "weight_decay": 0,
+    "ranking_weight": 1,
+}
 
 
 def audit_training(sweeps: Sequence[SweepSpec], auditor: Auditor, out: Path) -> None:
@@ -44,11 +52,7 @@ def question(model: Any, member: SeedSplit) -> dict[str, Array]:
     """The encoded rows and the options that our `model` was trained with."""
     options = {name: getattr(model, name) for name in _OPTIONS}
     ball = model.threat == Threat(eps=model.threat.eps)
-    usual = (model.checkpoint, model.weight_decay, getattr(model, "ranking_weight", None)) == (
-        "published",
-        0,
-        1,
-    )
+    usual = all(getattr(model, name, None) == value for name, value in _AS_PUBLISHED.items())
     if not (ball and usual) or None in options.values():
         raise InputError(
             "audit --training: the published method knows only the paper's ball, loss and checkpoint rule, "

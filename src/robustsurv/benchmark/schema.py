@@ -19,6 +19,7 @@ from robustsurv.benchmark.fields import (
     distinct,
 )
 from robustsurv.benchmark.specs.scores import Choice
+from robustsurv.benchmark.summary.names import check_result_names
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.shares import DEFAULT_SHARES
@@ -206,6 +207,7 @@ class Parameters(Settings):
         check_names("method", self.methods, [*METHODS, *defined], "methods")
         check_names("attack", self.attacks, [*ATTACKS, *self.per_attack], "attacks")
         check_names("metric", self.metrics, [*METRICS, *self.per_metric], "metrics")
+        check_result_names(self.attacks, self.metrics)
         check_names("study", self.studies, STUDIES, "studies")
         check_names("method", self.per_method, [*METHODS, *defined], "per_method")
         for name in self.per_method:

@@ -50,7 +50,11 @@ def write_summaries(results: Results, out: Path) -> None:
 def _write_tables(results: Results, folder: Path) -> None:
     for attack in results.attacks:
         rank_table(results, attack).write(folder, f"ranks_{attack}")
-        if attack in (*results.headline_attacks, "max_hazard"):
+        if attack in (
+            *results.headline_attacks,
+            "max_hazard",
+            *results.provenance.get("plugins", {}).get("attacks", ()),
+        ):
             for metric in results.metrics:
                 score_table(results, attack, metric).write(folder, f"{metric}_{attack}")
     if set(CHANGE) <= set(results.methods):
