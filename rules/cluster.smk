@@ -5,19 +5,20 @@ from robustsurv.benchmark.running.resources import Cluster, check_paths, read_si
 
 cluster = Cluster()
 # Only the Slurm profiles limit the jobs on the login node.
-if "login_jobs" in workflow.global_resources and workflow.is_main_process:
-    from robustsurv.benchmark.running.slurm import follow_through_squeue
-
-    follow_through_squeue()
+if "login_jobs" in workflow.global_resources:
     try:
         check_paths(Path())
         gpus = workflow.global_resources.get("gpu").value or 0
         cluster = Cluster(graph.plan.jobs, read_site(session.request.project), gpus)
-        if notice := cluster.check(graph.pending):
+        if workflow.is_main_process and (notice := cluster.check(graph.pending)):
             print(notice, file=sys.stderr)
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)
+    if workflow.is_main_process:
+        from robustsurv.benchmark.running.slurm import follow_through_squeue
+
+        follow_through_squeue()
 
 
 def short_jobs(wildcards):

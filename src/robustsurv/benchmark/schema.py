@@ -193,7 +193,8 @@ class Parameters(Settings):
         for name in (name for name in self.methods if ":" in name):
             raise InputError(
                 f'methods: give "{name}" a name, and say what it is: methods: [mine], with '
-                f'per_method: {{mine: {{model: "{name}"}}}} or {{mine: {{model: exponential, defence: "{name}"}}}}.'
+                f'per_method: {{mine: {{model: "{name}"}}}}, or with a defence, '
+                f'{{mine: {{model: exponential, defence: "{name}"}}}}.'
             )
         for kind, own, registered in (
             ("attack", self.per_attack, ATTACKS),

@@ -26,8 +26,8 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "init",
         help="lay out a versioned project of your own",
-        description="Write params.yaml, a Snakefile and dvc.yaml, and set up git and DVC. No file is overwritten, but "
-        "an existing .gitignore gains the rules that keep cohorts out of git.",
+        description="Write params.yaml, a Snakefile and dvc.yaml, and set up git and DVC. No file is "
+        "overwritten, but an existing .gitignore gains the rules that keep cohorts out of git.",
     )
     parser.add_argument("dir", metavar="DIR", type=Path, nargs="?", default=Path(), help="default: here")
     parser.set_defaults(run=run)

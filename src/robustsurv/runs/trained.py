@@ -76,7 +76,7 @@ class Trained:
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """A row for each entry of the grid: its options, its cross-validated `ibs`, and whether it was `chosen`.
+        """A row for each entry of the grid: its options, its cross-validated `ibs`, and `chosen`.
 
         Empty for a method without a grid.
         """
