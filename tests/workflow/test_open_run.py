@@ -1,11 +1,13 @@
 """A finished run from Python, and its tables and report drawn again."""
 
+import re
 import shutil
 
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from sksurv.metrics import concordance_index_censored
+from workflow.project import ROOT
 
 from robustsurv import open_run
 from robustsurv.cli import main
@@ -76,3 +78,10 @@ def test_a_redrawn_copy_leaves_the_run_as_it_is(project, built, tmp_path):
     page = open_run(project.folder).redraw(tmp_path / "copy")
     assert "</html>" in page.read_text() and project.files() == built.files()
     assert_frame_equal(open_run(tmp_path / "copy").scores, open_run(project.folder).scores)
+
+
+def test_the_manuals_example_runs(built, monkeypatch, capsys):
+    monkeypatch.chdir(built.folder)
+    (example,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/runs.md").read_text(), re.DOTALL)
+    exec(example, {})
+    assert "validation_loss" in capsys.readouterr().out

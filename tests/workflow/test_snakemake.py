@@ -7,6 +7,12 @@ from workflow.project import TINY, Project, cells
 
 pytestmark = pytest.mark.xdist_group("workflow")
 
+OWN_RULE = """
+rule mine:
+    input: "results/tables/ranks_fgsm.md"
+    output: "mine.md"
+    shell: "cp {input} {output}"
+"""
 RULES = {"download": 2, "split": 2, "train": 4, "sweep": 4, "tables": 1, "publish": 1, "all": 1}
 
 
@@ -54,9 +60,7 @@ def test_until_stops_and_any_file_can_be_asked_for(fresh, built):
     model.unlink()
     assert fresh.jobs_of("snakemake", str(model.relative_to(fresh.folder))) == {"train/stagec/cox/0-4"}
     with (fresh / "Snakefile").open("a") as file:
-        file.write(
-            'rule mine:\n input: "results/tables/ranks_fgsm.md"\n output: "mine.md"\n shell: "cp {input} {output}"'
-        )
+        file.write(OWN_RULE)
     assert fresh.jobs_of("snakemake", "mine.md") == cells("sweep")
     assert (fresh / "mine.md").read_text() == (built / "results/tables/ranks_fgsm.md").read_text()
     assert made(fresh) == made(built)
