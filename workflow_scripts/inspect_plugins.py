@@ -13,9 +13,8 @@ from robustsurv.attacks.attack import as_attack
 from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.errors import RobustSurvError
 from robustsurv.metrics.metric import as_metric
-from robustsurv.models.building import build
 from robustsurv.models.network import NetworkModel
-from robustsurv.signatures import described
+from robustsurv.models.shared.building import build
 from robustsurv.training.step import Defence
 
 
@@ -28,7 +27,7 @@ def facts(kind: str, source: str, options: dict[str, Any]) -> dict[str, Any]:
         metric = as_metric(found, options)
         return {name: getattr(metric, name) for name in ("description", "label", "higher_is_better")}
     if kind == "defence":
-        return {"description": described(Defence.of(found).robust_loss)}
+        return {"description": Defence.of(found).description}
     model = build(found, resolved_options(options))
     network = isinstance(model, NetworkModel)
     defended = isinstance(model, NetworkModel) and model.defence is not None

@@ -5,10 +5,10 @@ from .attacks.attack import Attack as Attack
 from .data.files.cohort import read_cohort as read_cohort
 from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
+from .importers.pytorch import from_torch as from_torch
+from .importers.scikit_survival import from_sksurv as from_sksurv
 from .metrics.metric import Metric as Metric
-from .models.imported import from_sksurv as from_sksurv
-from .models.imported import from_torch as from_torch
-from .models.saving import load as load
+from .models.saving.files import load as load
 from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
 from .training.step import Defence as Defence

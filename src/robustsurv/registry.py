@@ -8,20 +8,26 @@ from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEnt
 MODELS = {
     "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
     "cox": ModelEntry("models.cox:Cox", cost=0.3),
-    "dsm": ModelEntry("models.dsm:DeepSurvivalMachines", network=True, cost=2),
+    "dsm": ModelEntry("models.dsm.estimator:DeepSurvivalMachines", network=True, cost=2),
     "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
-    "dcm": ModelEntry("models.dcm:DeepCoxMixtures", network=True, cost=3),
-    "rsf": ModelEntry("models.forest:RandomSurvivalForest", cost=5),
+    "dcm": ModelEntry("models.dcm.estimator:DeepCoxMixtures", network=True, cost=3),
+    "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
 # Models of visits over time. They take a long table, so they are no methods of the static benchmark.
 SEQUENCE_MODELS = {
-    "recurrent_cox": ModelEntry("models.recurrent_cox:RecurrentCox", network=True),
-    "recurrent_dsm": ModelEntry("models.recurrent_dsm:RecurrentSurvivalMachines", network=True),
+    "recurrent_cox": ModelEntry("models.recurrent.cox:RecurrentCox", network=True),
+    "recurrent_dsm": ModelEntry("models.recurrent.dsm:RecurrentSurvivalMachines", network=True),
 }
 ESTIMATORS = MODELS | SEQUENCE_MODELS
+
+# Every kind that a model file may name. The others need a user's object, so `build` does not offer them.
+SAVED_MODELS = ESTIMATORS | {
+    "imported": Entry("importers.base:ImportedModel"),
+    "torch": Entry("models.plugins.torch_model:TorchModel"),
+}
 
 DEFENCES = {
     "noise": Entry("training.defences.noise:noise", cost=2),

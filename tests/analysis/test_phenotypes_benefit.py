@@ -15,10 +15,10 @@ from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.responders import simulate_responders
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.models.cmhe import TreatedCohort
+from robustsurv.models.cmhe.loss import HeterogeneousEffectsLoss
+from robustsurv.models.cmhe.trainer import TreatedCohort
 from robustsurv.models.cox import Cox
 from robustsurv.networks.batch import Batch
-from robustsurv.networks.heterogeneous_effects import HeterogeneousEffectsLoss
 from robustsurv.outcomes import as_outcomes
 from robustsurv.training.loop import Training
 
@@ -92,7 +92,7 @@ def test_a_fit_under_each_treatment_has_the_likelihood_that_was_trained(monkeypa
     run = Training.run
     monkeypatch.setattr(Training, "run", lambda self, *given: held_out.append(given[2]) or run(self, *given))
     cohort = TreatedCohort(**vars(make_cohort(SMALL.X, SMALL.y)), treated=SMALL.treated)
-    (fit,) = CMHEPhenotyper(n_groups=3, baseline_groups=2, epochs=3)._trainer().train(cohort, [0], named=True)
+    (fit,) = CMHEPhenotyper(n_groups=3, baseline_groups=2, epochs=3)._trainer().train(cohort, [0])
     x, time, event = (column[0, :-1].double() for column in held_out[0].columns[:3])
     unit, total = fit.state["time_scale"][0], 0
     for treated in (False, True):

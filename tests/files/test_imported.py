@@ -11,7 +11,7 @@ from torch import nn
 
 from robustsurv import Threat, load
 from robustsurv.errors import RobustSurvError
-from robustsurv.models.imported import from_sksurv, from_torch
+from robustsurv.importers.base import from_sksurv, from_torch
 
 TIMES = np.array([12.0, 40.0])
 

@@ -19,8 +19,8 @@ from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import Cox, DeepCox, TorchModel
-from robustsurv.models.building import build, takes_defences
 from robustsurv.models.network import NetworkModel
+from robustsurv.models.shared.building import build
 
 SMALL = {"epochs": 2, "ramp_length": 1, "batch_size": 64}
 PIPELINE = Pipeline(
@@ -77,7 +77,7 @@ SOURCES = [
 
 @pytest.mark.parametrize(("source", "options", "network"), SOURCES)
 def test_any_source_is_stored_and_opens_again(source, options, network, X, y, tmp_path):
-    assert takes_defences(source) == network == isinstance(build(source, options), NetworkModel)
+    assert network == isinstance(build(source, options), NetworkModel)
     paths = [tmp_path / f"{name}.safetensors" for name in ("first", "again")]
     for path in paths:
         model = build(source, options).fit(X, y)

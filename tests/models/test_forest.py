@@ -9,11 +9,11 @@ from sksurv import ensemble
 
 from robustsurv import Threat
 from robustsurv.bounds.output import tightest
-from robustsurv.bounds.trees import Reach
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
-from robustsurv.models.forest import coarsen
+from robustsurv.models.forest.estimator import coarsen
+from robustsurv.models.forest.trees import Reach
 from robustsurv.outcomes import as_outcomes
 
 OPTIONS = {"n_estimators": 6, "min_samples_leaf": 4, "random_state": 3}

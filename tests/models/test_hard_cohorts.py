@@ -10,7 +10,7 @@ from robustsurv.analysis import CMHEPhenotyper, CounterfactualModel, select_mode
 from robustsurv.data.splits import assign_parts, hold_out, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import Cox, DeepCox, RecurrentCox, RecurrentSurvivalMachines
-from robustsurv.models.monotone_likelihood import SeparationWarning
+from robustsurv.models.cox import SeparationWarning
 from robustsurv.outcomes import as_outcomes
 
 GENERATOR = np.random.default_rng(0)

@@ -9,11 +9,11 @@ from bounds.random_cases import random_network, random_region
 from robustsurv.attacks.search import ascend, input_gradient
 from robustsurv.bounds.crown import back_substitute, crown_ibp, relax
 from robustsurv.bounds.ibp import ibp, layer_intervals
+from robustsurv.models.weibull import WeibullLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import Layout
 from robustsurv.networks.parametric import ExponentialLoss, ranking, worst_nll
-from robustsurv.networks.weibull import WeibullLoss
 from robustsurv.training.gradient import Differentiable
 from robustsurv.training.step import Step
 

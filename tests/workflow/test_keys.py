@@ -46,7 +46,7 @@ def covered(tmp_path):
         ("from robustsurv import read_cohort", "data.files.cohort"),
         ("from robustsurv.models import Cox", "models.cox"),
         ("from robustsurv.metrics import *", "metrics.uno"),
-        ("import robustsurv.models", "models.dsm"),
+        ("import robustsurv.models", "models.dsm.estimator"),
         ("import robustsurv", "analysis.shift"),
         ("import robustsurv.threat", "analysis.shift"),  # it binds `robustsurv`
         ("from robustsurv.models import ExponentialNet", "training.defences.pgd"),  # it may name any defence

@@ -12,8 +12,7 @@ from robustsurv.forecast import Forecast
 from robustsurv.networks.mlp import MLP, Layer
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.forest import Forest
-from robustsurv.predictors.proportional import Proportional, StepBaseline
+from robustsurv.predictors.proportional import Proportional
 
 # Reads a predictor's forecast as values of the shape (rows, k), which never rise with the hazard.
 Reading = Callable[[Predictor, Forecast], Array]
@@ -31,11 +30,7 @@ def restricted_mean(horizon: float, predictor: Predictor, forecast: Forecast) ->
     On a step curve's own steps that is exact. A smooth curve never rises, so on `SMOOTH_STEPS` equal steps
     the error is at most half of one.
     """
-    if isinstance(predictor, Forest):
-        knots = predictor.times
-    elif isinstance(predictor, Proportional) and isinstance(predictor.baseline, StepBaseline):
-        knots = predictor.baseline.times.numpy()
-    else:
+    if (knots := predictor.step_times) is None:
         knots = np.linspace(0, horizon, SMOOTH_STEPS + 1)
     edges = np.union1d([0, horizon], knots[knots < horizon])
     middles, widths = (edges[:-1] + edges[1:]) / 2, np.diff(edges)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Real
@@ -23,10 +22,10 @@ from robustsurv.analysis.arms import (
     shared_follow_up,
 )
 from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, separate_range
-from robustsurv.analysis.selection import Grid, fitting_split, select_model
+from robustsurv.analysis.selection import Grid, select_model
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.columns import as_frame, has_names
+from robustsurv.data.columns import as_frame
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, make_cohort
@@ -86,8 +85,7 @@ class CounterfactualModel(BaseEstimator):
         cohort, arm = make_cohort(X, y, sample_weight, groups), as_treated(treated)
         check_rows("X", len(as_frame(X)), arm)
         arm = as_treated(arm[as_weights(sample_weight, len(arm)) > 0])
-        pooled = Preprocessor(impute=self.model.impute, scale=self.model.scale).fit(cohort.frame)
-        pooled.named_ = has_names(X)
+        pooled = self.model.fit_preprocessor(cohort)
         fits = []
         for code, (name, model) in enumerate(zip(ARMS, models, strict=True)):
             try:
@@ -166,13 +164,12 @@ class CounterfactualModel(BaseEstimator):
             model, scores = best.model, best.scores
         if (model.impute, model.scale) != (pooled.impute, pooled.scale):
             raise InputError("impute and scale are shared by both arms. Set them alike, and not in the grid.")
-        split = fitting_split(model, cohort, seed)
-        x = pooled.transform(split.train.frame)
+        split = model.fitting_split(cohort, seed, preprocessor=pooled)
+        x = split.x
         constant = np.ptp(x, axis=0) == 0
         # The arm teaches nothing about such a column, and a network would keep its random first weights.
         # An infinite divisor makes it 0 in every row, and in every region.
-        own = copy(pooled)
-        own.divisor_ = np.where(constant, np.inf, pooled.divisor_)
+        own = pooled.with_divisor(np.where(constant, np.inf, pooled.divisor_))
         (fitted,) = model.fit_splits([replace(split, preprocessor=own)], [seed])
         return fitted, scores, np.stack([x.min(axis=0), x.max(axis=0)])
 

@@ -14,14 +14,14 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from robustsurv.data.preprocessing import ExtrapolationWarning, Preprocessor
-from robustsurv.data.splits import Cohort, Split, assign_parts, hold_out, make_cohort
+from robustsurv.data.preprocessing import ExtrapolationWarning
+from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.building import build
+from robustsurv.models.shared.building import build
 from robustsurv.outcomes import Array, as_outcomes, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]
@@ -144,7 +144,7 @@ def _out_of_fold(
     except InputError as error:
         raise InputError(f"{error} Lower folds (now {folds}), or fit one model without a grid.") from error
     splits = [
-        fitting_split(model, cohort[part != fold], seed)
+        model.fitting_split(cohort[part != fold], seed)
         for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
         for fold in range(folds)
     ]
@@ -162,15 +162,6 @@ def _out_of_fold(
                 )
             losses.append(terms.row_losses(survival) * len(cohort))
     return losses
-
-
-def fitting_split(model: SurvivalModel, train: Cohort, seed: int) -> Split:
-    """The rows of one fold, divided as `fit` divides them."""
-    held_out = None
-    if share := model._held_out_share():
-        held = hold_out(train, share, seed)
-        train, held_out = train[~held], train[held]
-    return Split(train, held_out, Preprocessor(impute=model.impute, scale=model.scale).fit(train.frame))
 
 
 def _mean_and_error(losses: Array, cohort: Cohort) -> tuple[float, float]:

@@ -188,7 +188,6 @@ def _encode(X_source: Any, X_target: Any) -> Covariates:
     place = "X_source"
     try:
         reader = Preprocessor().fit(X_source)
-        reader.named_ = has_names(X_source)
         source, place = as_frame(X_source), "X_target"
         target = reader.select(X_target)
         for name in reader.columns_:

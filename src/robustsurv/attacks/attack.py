@@ -7,19 +7,16 @@ from typing import Any, get_args
 
 from robustsurv.entries import Ability, AttackKind, look_up
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.functions import (
-    Parameters,
+from robustsurv.metrics.declarations import (
     as_options,
     check_text,
-    description_of,
-    is_built_in,
-    is_generator,
-    name_of,
     one_or_several,
+    refuse_missing,
     refuse_repeats,
 )
 from robustsurv.metrics.metric import Metric
 from robustsurv.registry import ATTACKS
+from robustsurv.signatures import Keywords, description_of, is_built_in, is_generator, name_of
 
 # What result rows call the unattacked scores.
 CLEAN = "clean"
@@ -60,7 +57,7 @@ class Attack:
         object.__setattr__(self, "name", self.name or name_of(self.run))
         object.__setattr__(self, "description", self.description or description_of(self.run))
         object.__setattr__(self, "options", as_options(self.title, self.options))
-        self._parameters.refuse_unknown(self.options)
+        self._keywords.check_known(self.options)
         if self.name == CLEAN:
             raise InputError(f"{self.title} has the name of the unattacked scores. Give it another.")
         if self.kind not in get_args(AttackKind):
@@ -86,11 +83,11 @@ class Attack:
     @property
     def takes_all_regions(self) -> bool:
         """A plain function can return an iterator too. Its second parameter is then called `regions`."""
-        return is_generator(self.run) or self._parameters.leading[1:] == ["regions"]
+        return is_generator(self.run) or self._keywords.leading[1:] == ("regions",)
 
     @cached_property
-    def _parameters(self) -> Parameters:
-        return Parameters(self.title, self.run, ("trial", "region"))
+    def _keywords(self) -> Keywords:
+        return Keywords.checked(self.title, self.run, ("trial", "region"))
 
 
 def as_attack(source: object, options: Mapping[str, Any] | None = None, name: str | None = None) -> Attack:
@@ -116,7 +113,7 @@ def as_attack(source: object, options: Mapping[str, Any] | None = None, name: st
         )
     options = {**source.options, **as_options(source.title, options)}
     attack = replace(source, options=options, name=name or source.name)
-    attack._parameters.refuse_missing(options)
+    refuse_missing(attack._keywords, options)
     return attack
 
 

@@ -13,7 +13,7 @@ from robustsurv.attacks.row_region import RowRegion
 from robustsurv.attacks.trial import NO_GRADIENTS, Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
-from robustsurv.metrics.functions import noting
+from robustsurv.metrics.declarations import noting
 from robustsurv.predictors.base import Predictor
 
 # These say that a result has no value. They become its note, and any other error stops the sweep.

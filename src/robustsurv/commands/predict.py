@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
     from robustsurv.assessment.predict import predict_file
     from robustsurv.benchmark.summary.writing import write_csv
     from robustsurv.data.files.options import ReadingOptions
-    from robustsurv.models.saving import load
+    from robustsurv.models.saving.files import load
 
     predictions = predict_file(
         load(arguments.model),

@@ -1,6 +1,8 @@
 """Imputing, one-hot encoding and scaling, all learnt from training rows."""
 
 import warnings
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -51,7 +53,12 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     scale: Literal["standard", "minmax"] = "standard"
     levels: Literal["seen", "declared"] = "seen"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, named: bool = True) -> Self:
+        """Learn from the training rows `X`. `y` is ignored.
+
+        Args:
+            named: False for a frame that was made from an array, so that later columns match by position.
+        """
         for option, valid in CHOICES.items():
             if getattr(self, option) not in valid:
                 raise InputError(f"Preprocessor: {unknown(option, getattr(self, option), valid)}")
@@ -59,7 +66,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         if frame.shape[1] == 0:
             raise InputError("X has no columns. For a curve without features, give it one constant column.")
         self.columns_: list[str] = list(frame.columns)
-        self.named_ = has_names(X)
+        self.named_ = named and has_names(X)
         self.numeric_ = [name for name in self.columns_ if is_numeric(frame[name])]
         self.levels_: dict[str, list[str]] = {}
         self.commonest_: dict[str, str] = {}
@@ -102,11 +109,11 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         indicators = [f"{name}={level}" for name, levels in self.levels_.items() for level in levels]
         return np.array(self.numeric_ + indicators, dtype=object)
 
-    def select(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X`: by name, or by position if either table has no names."""
+    def select(self, X: Any, *, named: bool = True) -> pd.DataFrame:
+        """The training columns of `X`: by name, or by position if either table has no names. See `fit`."""
         check_is_fitted(self)
         frame = as_frame(X)
-        if not (self.named_ and has_names(X)):
+        if not (self.named_ and named and has_names(X)):
             if frame.shape[1] != len(self.columns_):
                 raise InputError(f"X has {frame.shape[1]} columns, but training had {len(self.columns_)}.")
             return frame.set_axis(self.columns_, axis=1)
@@ -119,6 +126,18 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def raw_numbers(self, frame: pd.DataFrame) -> Array:
         """The numeric columns in their own units, with NaN where a value is missing."""
         return np.array([numbers(frame[name]) for name in self.numeric_]).reshape(-1, len(frame)).T
+
+    def with_divisor(self, divisor: Array) -> Self:
+        """A copy that divides each encoded column by `divisor`. An infinite one makes the column 0."""
+        other = copy(self)
+        other.divisor_ = divisor
+        return other
+
+    def with_readings(self, readings: Mapping[str, Reading]) -> Self:
+        """A copy that reads these columns' cells so."""
+        other = copy(self)
+        other.readings_ = {**self.readings_, **readings}
+        return other
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What was learnt, as JSON content and arrays."""

@@ -1,7 +1,7 @@
 """Splitting patients into training, validation and test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from robustsurv.data.columns import as_frame
+from robustsurv.data.columns import as_frame, has_names
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_aligned
@@ -17,18 +17,24 @@ from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_
 
 @dataclass(frozen=True)
 class Cohort:
-    """Raw feature columns, with each row's outcome, weight and patient."""
+    """Raw feature columns, with each row's outcome, weight and patient.
+
+    Attributes:
+        named: False if the frame was made from an array, whose columns are known by their position alone.
+    """
 
     frame: pd.DataFrame
     outcomes: Outcomes
     weight: Array
     patient: Array
+    named: bool = field(default=True, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __getitem__(self, rows: Array) -> "Cohort":
-        return Cohort(self.frame.iloc[rows], self.outcomes[rows], self.weight[rows], self.patient[rows])
+        columns = self.frame.iloc[rows], self.outcomes[rows], self.weight[rows], self.patient[rows]
+        return Cohort(*columns, named=self.named)
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ def make_cohort(
     if pd.isna(patient).any():
         raise InputError(f"groups is missing in {pd.isna(patient).sum()} rows. Give each row its patient.")
     weight = as_weights(sample_weight, len(frame))
-    return Cohort(frame, outcomes, weight, patient)[weight > 0]
+    return Cohort(frame, outcomes, weight, patient, named=has_names(X))[weight > 0]
 
 
 def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:

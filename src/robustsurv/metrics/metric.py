@@ -10,20 +10,18 @@ import numpy as np
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.functions import (
-    Parameters,
+from robustsurv.metrics.declarations import (
     as_options,
     check_text,
-    description_of,
-    is_built_in,
-    name_of,
     noting,
     one_or_several,
+    refuse_missing,
     refuse_repeats,
 )
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array
 from robustsurv.registry import METRICS
+from robustsurv.signatures import Keywords, description_of, is_built_in, name_of
 
 # What each of a metric's functions is given before the scoring.
 _READS = {"score": "forecast", "worst_case": "band", "row_losses": "forecast"}
@@ -68,12 +66,12 @@ class Metric:
         object.__setattr__(self, "label", self.label or self.name)
         object.__setattr__(self, "description", self.description or description_of(self.score))
         object.__setattr__(self, "options", as_options(self._owner, self.options))
-        if self._parameters.leading[:1] in (["y"], ["y_train"], ["y_true"]):
+        if self._keywords.leading[:1] in (("y",), ("y_train",), ("y_true",)):
             raise InputError(
                 f"{self._owner} takes outcomes first, but a score is called as (forecast, scoring). Call it "
                 "from a function of those two, with scoring.test as y and forecast.risk as the risk."
             )
-        self._parameters.refuse_unknown(self.options)
+        self._keywords.check_known(self.options)
         if not isinstance(self.higher_is_better, bool | None):
             raise InputError(
                 f"{self._owner}: higher_is_better must be True, False, or None for a score that is not "
@@ -120,21 +118,21 @@ class Metric:
         return f'Metric "{self.name}"'
 
     @cached_property
-    def _parameters(self) -> Parameters:
-        return Parameters(self._owner, self.score, ("forecast", "scoring"))
+    def _keywords(self) -> Keywords:
+        return Keywords.checked(self._owner, self.score, ("forecast", "scoring"))
 
     def _check_companion(self, role: str) -> None:
         # One that missed an option would certify, or aim at, another metric than the one that is scored.
-        owner, wanted = f"{self._owner}: {role}", [*self._parameters.names, *self.options]
-        own = Parameters(owner, getattr(self, role), (_READS[role], "scoring"))
+        owner, wanted = f"{self._owner}: {role}", [*self._keywords.names, *self.options]
+        own = Keywords.checked(owner, getattr(self, role), (_READS[role], "scoring"))
         extra = set(own.names) - {*wanted, *own.defaults}
-        if extra or not (own.takes_any or set(wanted) <= set(own.names)):
+        if extra or not (own.open or set(wanted) <= set(own.names)):
             listed = ", ".join([_READS[role], "scoring", *dict.fromkeys(wanted)])
             raise InputError(f"{owner} gets the same options as the score. Write it as {role}({listed}).")
 
     def _run(self, role: str, read: Forecast | Band, scoring: Scoring) -> Array:
         with noting(f"{self._owner} was called as {role}({_READS[role]}, scoring, **options)."):
-            given = getattr(self, role)(read, scoring, **{**self._parameters.defaults, **self.options})
+            given = getattr(self, role)(read, scoring, **{**self._keywords.defaults, **self.options})
         shape = (len(scoring.test),) if role == "row_losses" else ()
         values = _numbers(given)
         if values is None or values.size != np.prod(shape):
@@ -171,7 +169,7 @@ def as_metric(source: object, options: Mapping[str, Any] | None = None, name: st
         name=name or source.name,
         label="" if source.label == source.name else source.label,
     )
-    metric._parameters.refuse_missing(metric.options)
+    refuse_missing(metric._keywords, metric.options)
     return metric
 
 

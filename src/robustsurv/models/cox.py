@@ -1,4 +1,4 @@
-"""The linear proportional-hazards model."""
+"""The linear proportional-hazards model, and the columns along which its likelihood has no maximum."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,19 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import linprog, minimize
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.monotone_likelihood import SeparationWarning, separating_columns, typical_deviation
-from robustsurv.models.options import check_choice, check_number
 from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
+from robustsurv.models.shared.options import check_choice, check_number
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import Ties, partial_nll
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
 
@@ -26,6 +25,13 @@ from robustsurv.predictors.proportional import Proportional
 _SLIGHT_PENALTY = 0.01
 # A far value lies this many typical deviations out, and counts once it widens the spread this many times.
 _FAR, _INFLATED = 10, 5
+_TOLERANCE = 1e-6
+# A direction that separates with room to spare can lean a little on any column, which is not worth naming.
+_LEAST_SHARE = 0.05
+
+
+class SeparationWarning(RuntimeWarning):
+    """Some columns order the events perfectly, so their unpenalised coefficients are infinite."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -107,3 +113,45 @@ def _penalty_scale(x: Array) -> Array:
     middle, reach = np.median(x, axis=0), _FAR * typical_deviation(x)
     whole, usual = x.std(axis=0), x.clip(middle - reach, middle + reach).std(axis=0)
     return np.divide(usual, whole, out=np.ones_like(whole), where=_INFLATED * usual < whole)
+
+
+def separating_columns(x: Array, outcomes: Outcomes) -> Array:
+    """The columns of every direction in which no event lies below a row of its risk set, and some above.
+
+    The likelihood rises for ever in such a direction, and in no other. Each linear program finds the
+    sparsest direction that wins a comparison which no earlier one has won.
+    """
+    gaps = _comparisons(x / typical_deviation(x), outcomes)
+    both_signs = np.hstack([gaps, -gaps])
+    found, level = np.zeros(x.shape[1], dtype=bool), np.ones(len(gaps), dtype=bool)
+    while level.any():
+        at_least = np.append(np.zeros(len(gaps)), 1)
+        rows = np.vstack([both_signs, both_signs[level].sum(axis=0)])
+        result = linprog(np.ones(rows.shape[1]), A_ub=-rows, b_ub=-at_least)
+        if not result.success:
+            break
+        direction = np.subtract(*np.split(result.x, 2))
+        direction /= np.abs(direction).max()
+        won = level & (gaps @ direction > _TOLERANCE)
+        if not won.any():
+            break
+        found |= np.abs(direction) > _LEAST_SHARE
+        level &= ~won
+    return np.flatnonzero(found)
+
+
+def typical_deviation(x: Array) -> Array:
+    """Each column's median distance from its median, among the rows that differ from it. 1 if none does."""
+    distances = np.abs(x - np.median(x, axis=0)).T
+    return np.array([np.median(column[column > 0]) if column.any() else 1.0 for column in distances])
+
+
+def _comparisons(x: Array, outcomes: Outcomes) -> Array:
+    """Event minus member of its risk set, scaled to at most 1. A chain of n such pairs implies all others."""
+    times, first = np.unique(outcomes.time[outcomes.event], return_index=True)
+    leaders = x[outcomes.event][first]
+    latest = np.searchsorted(times, outcomes.time, side="right") - 1
+    behind = leaders[latest] - x
+    gaps = np.vstack([leaders[:-1] - leaders[1:], behind[latest >= 0], -behind[outcomes.event]])
+    gaps = np.unique(gaps[gaps.any(axis=1)], axis=0)
+    return gaps / np.abs(gaps).max(axis=1, keepdims=True)

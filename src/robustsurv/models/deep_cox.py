@@ -7,7 +7,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
-from robustsurv.models.shrinkage import ShrunkNetwork
+from robustsurv.models.shared.shrinkage import ShrunkNetwork
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.proportional import Proportional
 
@@ -21,7 +21,7 @@ class DeepCox(ShrunkNetwork):
     Args:
         ties: The rule for events at the same time.
 
-    See `ShrunkNetwork` and `NetworkModel` for the other options.
+    See `ShrunkNetwork` and `NetworkOptions` for the other options.
     """
 
     usual_rate: ClassVar[float] = 5e-4

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
-from robustsurv.models.options import check_number
+from robustsurv.models.shared.options import check_number
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
@@ -20,7 +20,7 @@ class ExponentialNet(NetworkModel):
     Args:
         ranking_weight: The ranking term's weight, times the batch size. 0 leaves the likelihood alone.
 
-    See `NetworkModel` for the other options.
+    See `NetworkOptions` for the other options.
     """
 
     ranking_weight: float = 1.0

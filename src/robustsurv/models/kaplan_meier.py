@@ -11,6 +11,7 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor
 from robustsurv.outcomes import Outcomes
+from robustsurv.predictors.base import LEAST_SURVIVAL
 from robustsurv.predictors.proportional import Proportional
 
 
@@ -27,8 +28,7 @@ class KaplanMeier(SurvivalModel):
             train = split.train
             time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
             times, survival = kaplan_meier(Outcomes(time, train.outcomes.event), train.weight)
-            # The curve may reach 0. A finite hazard keeps that from turning gradients into NaN.
-            log_hazard = np.log(-np.log(np.maximum(survival, 1e-300)))
+            log_hazard = np.log(-np.log(np.maximum(survival, LEAST_SURVIVAL)))
             baseline = {"baseline_times": times, "baseline_log_hazard": log_hazard}
             states.append(linear_state(np.zeros(split.x.shape[1])) | baseline)
         return states

@@ -2,15 +2,44 @@
 
 from dataclasses import dataclass
 
+import torch
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
-from robustsurv.models.options import check_number
+from robustsurv.models.shared.options import check_number
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.distributions import DISTRIBUTIONS, fit_marginal, log_shape
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.weibull import WeibullLoss, shared_log_shape
+from robustsurv.networks.objective import Start
+from robustsurv.networks.parametric import ExponentialLoss
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+
+# Adam moves a parameter by about the learning rate a step. An output has hundreds of parameters and the
+# shape has one, so without this it would still be on its way when the network starts to overfit.
+_SHAPE_GAIN = 8.0
+
+
+def shared_log_shape(shared: Tensor) -> Tensor:
+    """The log of the Weibull shape, from the one shared parameter."""
+    return log_shape(_SHAPE_GAIN * shared)
+
+
+@dataclass(frozen=True)
+class WeibullLoss(ExponentialLoss):
+    """The exponential loss on the clock ``time ** shape``. All rows share the shape."""
+
+    def start(self, outcomes: Outcomes, weight: Array) -> Start:
+        location, shape = torch.from_numpy(fit_marginal(DISTRIBUTIONS["weibull"], outcomes, weight))[:, None]
+        return Start(-location * log_shape(shape).exp(), shape / _SHAPE_GAIN)
+
+    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        shape = shared_log_shape(shared)
+        log_clock = shape.exp() * batch.log_time
+        return log_clock.exp(), shape + log_clock - batch.log_time
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -20,7 +49,7 @@ class WeibullNet(NetworkModel):
     Args:
         ranking_weight: As in `ExponentialNet`. By default the loss is the likelihood alone.
 
-    See `NetworkModel` for the other options.
+    See `NetworkOptions` for the other options.
     """
 
     ranking_weight: float = 0.0

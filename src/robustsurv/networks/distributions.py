@@ -4,8 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
+
+from robustsurv.outcomes import Array, Outcomes
+
+# On tied times an unbounded shape would let one component collapse to a spike of infinite density.
+_LARGEST_LOG_SHAPE = 2.5
 
 
 @dataclass(frozen=True)
@@ -41,3 +48,27 @@ DISTRIBUTIONS = {
     "weibull": Distribution(_weibull_log_survival, _weibull_log_density),
     "lognormal": Distribution(_normal_log_survival, _normal_log_density),
 }
+
+
+def log_shape(output: Tensor) -> Tensor:
+    return _LARGEST_LOG_SHAPE * torch.tanh(output / _LARGEST_LOG_SHAPE)
+
+
+def residual(location: Tensor, shape: Tensor, log_time: Tensor) -> Tensor:
+    """``z``, from the network's raw location and shape outputs."""
+    return log_shape(shape).exp() * (log_time - location)
+
+
+def fit_marginal(distribution: Distribution, outcomes: Outcomes, weight: Array) -> Array:
+    """The raw location and shape of the one distribution that fits best without covariates."""
+    log_time, event = torch.from_numpy(np.log(outcomes.time)), torch.from_numpy(outcomes.event * 1.0)
+
+    def marginal(values: Array) -> tuple[float, Array]:
+        parameters = torch.tensor(values, requires_grad=True)
+        location, shape = parameters
+        z = residual(location, shape, log_time)
+        rows = distribution.log_likelihood(z, log_shape(shape), log_time, event)
+        loss = -(torch.from_numpy(weight) * rows).mean()
+        return loss.item(), torch.autograd.grad(loss, parameters)[0].numpy()
+
+    return minimize(marginal, np.zeros(2), jac=True, bounds=[(-20, 20), (-4, 4)]).x

@@ -19,6 +19,8 @@ from robustsurv.outcomes import Array, Outcomes
 RISK_DECIMALS = 10
 # exp overflows just above this, and an infinite hazard at time 0 would give NaN.
 LARGEST_LOG = 700.0
+# A step curve may reach 0. A finite hazard keeps that from turning gradients into NaN.
+LEAST_SURVIVAL = 1e-300
 
 
 class Predictor(ABC):
@@ -49,6 +51,11 @@ class Predictor(ABC):
             "density": self.has_density,
         }
         return tuple(name for name, has in offered.items() if has)
+
+    @property
+    def step_times(self) -> Array | None:
+        """The rising times between which every curve is flat. None if curves are smooth, or not known."""
+        return None
 
     @abstractmethod
     def risk(self, x: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.forecast import Band, Forecast
 from robustsurv.networks.base import Network
 from robustsurv.networks.blocks import network_outputs
+from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
 
 
@@ -59,6 +60,10 @@ class Proportional(Predictor):
     @property
     def has_density(self) -> bool:  # type: ignore[override]
         return isinstance(self.baseline, WeibullBaseline)
+
+    @property
+    def step_times(self) -> Array | None:
+        return self.baseline.times.numpy() if isinstance(self.baseline, StepBaseline) else None
 
     def risk(self, x: Tensor) -> Tensor:
         return network_outputs(self.network, x)[:, 0]

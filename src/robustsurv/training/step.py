@@ -18,7 +18,7 @@ from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective
 from robustsurv.registry import DEFENCES
-from robustsurv.signatures import Keywords, name_of, takes_one_argument
+from robustsurv.signatures import Keywords, description_of, name_of, takes_arguments
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,17 @@ class Defence:
             defence's options, which a model's `set_params` reaches as in ``defence__steps``.
         weight, learning_rate: Defaults, which a model's `robust_weight` and `learning_rate` override.
         options: Values for those keyword parameters.
+        description: What reports say of it. By default the first paragraph of the docstring of `robust_loss`.
     """
 
     robust_loss: Callable[..., Tensor]
     weight: float = 0.1
     learning_rate: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    description: str = ""
 
     def __post_init__(self) -> None:
-        if isinstance(self.robust_loss, type) or not takes_one_argument(self.robust_loss):
+        if isinstance(self.robust_loss, type) or not takes_arguments(self.robust_loss, 1):
             raise InputError(
                 'A defence is a name such as "pgd", a Defence, or a function of one Step, '
                 f"not {self.robust_loss!r}."
@@ -83,6 +85,9 @@ class Defence:
         rate = self.learning_rate
         if rate is not None and not (isinstance(rate, Real) and 0 < rate < torch.inf):
             raise InputError(f"Defence: learning_rate must be a number above 0, or None, not {rate!r}.")
+        if not isinstance(self.description, str):
+            raise InputError(f"Defence: description must be text, not {self.description!r}.")
+        object.__setattr__(self, "description", self.description or description_of(self.robust_loss))
         Keywords.of(self.robust_loss, after=1).check_known(self.options)
 
     @classmethod

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from robustsurv.analysis.phenotypes.base import Phenotyper
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.models.options import check_choice, check_number
+from robustsurv.models.shared.options import check_choice, check_number
 from robustsurv.outcomes import Array
 
 _STARTS = 5
@@ -79,7 +79,9 @@ class ClusteringPhenotyper(Phenotyper):
         self._check_options()
         self.preprocessor_ = Preprocessor().fit(X)
         if not self.scale_levels:
-            self.preprocessor_.divisor_[len(self.preprocessor_.numeric_) :] = 1
+            divisor = self.preprocessor_.divisor_.copy()
+            divisor[len(self.preprocessor_.numeric_) :] = 1
+            self.preprocessor_ = self.preprocessor_.with_divisor(divisor)
         x = self.preprocessor_.transform(X)
         if (distinct := len(np.unique(x, axis=0))) < self.n_groups:
             raise InputError(

@@ -10,11 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.arms import check_follow_up, shared_follow_up
 from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
-from robustsurv.data.columns import has_names
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError
-from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
-from robustsurv.models.options import check_number
+from robustsurv.models.cmhe.trainer import HeterogeneousEffectsTrainer, TreatedCohort
+from robustsurv.models.shared.options import check_number
 from robustsurv.outcomes import Array, as_times
 
 
@@ -31,7 +30,7 @@ class CMHEPhenotyper(Phenotyper):
         n_fits: Predictions are the mean of this many fits, since EM's result depends on its start. They
             train at once, and each holds out other rows to choose its epoch.
 
-    See `NetworkModel` for the other options.
+    See `NetworkOptions` for the other options.
 
     Attributes:
         hazard_ratios_: ``exp(w)``, the geometric mean over the fits. They differ even if all respond alike.
@@ -55,7 +54,7 @@ class CMHEPhenotyper(Phenotyper):
         trainer = self._trainer()
         cohort = TreatedCohort(**vars(make_cohort(X, y)), treated=checked_treatment(X, y, treated))
         seeds = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits).tolist()
-        self.fits_ = trainer.train(cohort, seeds, named=has_names(X))
+        self.fits_ = trainer.train(cohort, seeds)
         self.hazard_ratios_ = np.exp(np.mean([fit.log_hazard_ratios for fit in self.fits_], axis=0))
         self.follow_up_ = shared_follow_up(cohort.outcomes, cohort.treated)
         self.classes_ = np.arange(self.n_groups)

@@ -6,7 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 # What a fitted model's `evaluate`, `certified_radius` and `score` import. So no edit to an attack retrains.
-_SCORING_METHODS = ("robustsurv.models.evaluation", "robustsurv.models.radius", "robustsurv.metrics.harrell")
+_SCORING_METHODS = (
+    "robustsurv.models.shared.evaluation",
+    "robustsurv.models.shared.radius",
+    "robustsurv.metrics.harrell",
+)
 
 
 class Dependencies(NamedTuple):
@@ -87,4 +91,8 @@ class MethodSpec(BlockSpec):
 
     @property
     def unused(self) -> tuple[str, ...]:
-        return _SCORING_METHODS if ":" in self.model else (*_SCORING_METHODS, "robustsurv.models.plugins")
+        return (
+            _SCORING_METHODS
+            if ":" in self.model
+            else (*_SCORING_METHODS, "robustsurv.models.plugins.objects")
+        )

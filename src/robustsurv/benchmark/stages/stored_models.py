@@ -11,9 +11,9 @@ import numpy as np
 from robustsurv.archive import read_archive, under
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.building import build
-from robustsurv.models.saving import load, restored, write_model
-from robustsurv.models.stored_options import decode, encode, is_whole
+from robustsurv.models.saving.files import load, restored, write_model
+from robustsurv.models.saving.options import decode, encode, is_whole
+from robustsurv.models.shared.building import build
 from robustsurv.signatures import Keywords, name_of
 
 

@@ -12,7 +12,7 @@ from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.building import build
+from robustsurv.models.shared.building import build
 from robustsurv.outcomes import Array
 
 # Options of a model that the split decides, with the parameter that sets each.

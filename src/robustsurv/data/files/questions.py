@@ -24,7 +24,7 @@ _FLAGS = {
 
 
 @dataclass(frozen=True)
-class Question:
+class FileQuestion:
     """What was seen, and each way to read it. `column` is None for one about rows.
 
     The likeliest choice comes first, unless `ranked` says that nothing speaks for it.
@@ -43,7 +43,7 @@ class Question:
 class DoubtError(InputError):
     """A file that can be read in more than one way. It lists every doubt at once."""
 
-    def __init__(self, path: Path, questions: Sequence[Question]) -> None:
+    def __init__(self, path: Path, questions: Sequence[FileQuestion]) -> None:
         super().__init__(path, questions)
         self.path, self.questions = path, questions
 

@@ -12,7 +12,7 @@ import pandas as pd
 from robustsurv.data.files.cells import read_cells
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.options import ReadingOptions
-from robustsurv.data.files.questions import Answer, DoubtError, Question
+from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.reading import PLAIN, Reading
 from robustsurv.data.files.rows import odd_rows
 from robustsurv.data.files.text import at_rows, find_column, matches, tidy
@@ -39,7 +39,7 @@ class Reader:
         cells = read_cells(self.path, expected, options)
         self.cells, self.separator = cells.frame, cells.separator
         self.names = dict.fromkeys(self.cells.columns)
-        self.questions: list[Question] = []
+        self.questions: list[FileQuestion] = []
         self.remarks: list[str] = []
         self.rows_left_out = 0
         self.readings = self._readings(learnt or {})
@@ -83,7 +83,7 @@ class Reader:
 
     def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer], ranked: bool = True) -> None:
         self.questions.append(
-            Question(column, f'Column "{column}" {seen}' if column else seen, choices, ranked)
+            FileQuestion(column, f'Column "{column}" {seen}' if column else seen, choices, ranked)
         )
 
     def stop_if_in_doubt(self) -> None:

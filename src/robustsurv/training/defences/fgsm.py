@@ -1,5 +1,13 @@
 """Training against one signed gradient step (Goodfellow et al., 2015)."""
 
-from robustsurv.training.step import Defence
+from torch import Tensor
 
-fgsm = Defence(lambda step: step.loss(step.attack(steps=1)))
+from robustsurv.training.step import Defence, Step
+
+
+def robust_loss(step: Step) -> Tensor:
+    """The loss after one signed gradient step."""
+    return step.loss(step.attack(steps=1))
+
+
+fgsm = Defence(robust_loss)

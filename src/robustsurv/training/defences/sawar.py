@@ -4,7 +4,15 @@ The network's outputs are bounded, and that interval goes through the loss in cl
 relaxes the whole loss with auto_LiRPA instead, which is looser and slower.
 """
 
-from robustsurv.bounds.crown import crown_ibp
-from robustsurv.training.step import Defence
+from torch import Tensor
 
-sawar = Defence(lambda step: step.worst_loss(crown_ibp(step.network, step.region)))
+from robustsurv.bounds.crown import crown_ibp
+from robustsurv.training.step import Defence, Step
+
+
+def robust_loss(step: Step) -> Tensor:
+    """The loss's CROWN-IBP bound."""
+    return step.worst_loss(crown_ibp(step.network, step.region))
+
+
+sawar = Defence(robust_loss)

@@ -21,7 +21,10 @@ def chord_nll(inner: Interval, outer: Interval, clock: Tensor, event: Tensor) ->
 
 
 def robust_loss(step: Step) -> Tensor:
-    """Other losses than the exponential and Weibull networks' have no such chord, and train as by `sawar`."""
+    """The loss's CROWN-IBP bound, with the likelihood replaced by its chord.
+
+    Other losses than the exponential and Weibull networks' have no such chord, and train as by `sawar`.
+    """
     network, batch = step.network, step.batch
     if not step.objective.has_clock:
         return step.worst_loss(crown_ibp(network, step.region))

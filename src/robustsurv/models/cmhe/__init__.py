@@ -1,0 +1,1 @@
+"""Cox mixtures with heterogeneous effects, which extend `dcm` by a treatment."""

@@ -1,0 +1,42 @@
+"""Deep Cox Mixtures."""
+
+from dataclasses import dataclass
+
+from robustsurv.models.base import State
+from robustsurv.models.dcm.baselines import Baselines
+from robustsurv.models.dcm.loss import CoxMixturesLoss
+from robustsurv.models.dcm.predictor import CoxMixtures
+from robustsurv.models.network import time_scale
+from robustsurv.models.shared.mixture import MixtureModel
+from robustsurv.models.shared.options import check_number
+from robustsurv.models.shared.shrinkage import ShrunkNetwork
+from robustsurv.networks.mlp import MLP
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DeepCoxMixtures(ShrunkNetwork, MixtureModel):
+    """A mixture of Cox models, each with a baseline of its own (Nagpal et al., 2021), fitted by EM.
+
+    One MLP gives the gates and each component's log-hazard. Risk is minus the restricted mean survival time.
+
+    Args:
+        smoothing: How far the baselines are smoothed, in pieces of time; see `Baselines.refitted`.
+
+    See `MixtureModel`, `ShrunkNetwork` and `NetworkOptions` for the other options.
+    """
+
+    shrinkage: float = 2.0
+    smoothing: float = 2.0
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_number(self, "smoothing")
+
+    def _objective(self) -> CoxMixturesLoss:
+        return CoxMixturesLoss(self.components, self.smoothing)
+
+    def _predictor(self, state: State) -> CoxMixtures:
+        network = MLP.from_arrays(state)
+        return CoxMixtures(
+            network, self.components, float(state["horizon"]), Baselines.of(network.shared), time_scale(state)
+        )

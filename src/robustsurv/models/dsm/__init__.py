@@ -1,0 +1,1 @@
+"""Deep Survival Machines: a mixture of Weibull or log-normal distributions."""

@@ -1,0 +1,1 @@
+"""The random survival forest, with its bounds."""

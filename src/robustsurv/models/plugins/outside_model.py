@@ -1,0 +1,237 @@
+"""Any estimator in scikit-survival's style, behind our preprocessing. `building.build` wraps one."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, ClassVar, NoReturn, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.models.base import SurvivalModel
+from robustsurv.models.plugins.outside_predictor import OutsidePredictor
+from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, steps_of
+from robustsurv.outcomes import Array, Outcomes
+from robustsurv.predictors.base import tensor
+from robustsurv.randomness import seeded_globals
+from robustsurv.signatures import Keywords, described, name_of
+
+_CHECKED_ROWS = 500
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class OutsideModel(SurvivalModel):
+    """An estimator in scikit-survival's style, fitted on the encoded rows. It has no gradients or bounds.
+
+    Args:
+        estimator: An instance, a class, or a function of keyword options that gives an instance.
+        estimator_options: Its own options. `set_params` reaches each, as in ``estimator__max_depth``.
+
+    Attributes:
+        estimator_: The fitted copy.
+    """
+
+    estimator: Any = None
+    estimator_options: dict[str, Any] | None = None
+
+    needs_pickle: ClassVar[bool] = True
+
+    @property
+    def estimator_(self) -> Any:
+        return self.state_["estimator"]
+
+    def check_options(self) -> None:
+        super().check_options()
+        self._unfitted(0)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options by name. `deep` adds the estimator's, which need not have a `get_params` of its own."""
+        inner = self._parts()["estimator"].defaults if deep else {}
+        return super().get_params(deep=False) | {f"estimator__{name}": v for name, v in inner.items()}
+
+    def save(self, path: str | PathLike[str]) -> NoReturn:
+        raise UnsupportedError(
+            f"{name_of(self.estimator)} cannot be saved: only a pickle can hold an outside estimator, and "
+            "robustsurv.load runs none. Keep the code that fits it, or pickle the model yourself."
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        return replace(self)  # the estimator is copied for each fit, and never changed
+
+    def _describe(self) -> str:
+        return described(type(self.estimator) if is_instance(self.estimator) else self.estimator)
+
+    def _parts(self) -> dict[str, Keywords]:
+        """Open, as a pipeline's options depend on its steps. `check_options` refuses unknown ones."""
+        source = self.estimator
+        present = _options(source) if is_instance(source) else Keywords.of(source).defaults
+        return {
+            "estimator": Keywords(name_of(source), {**present, **(self.estimator_options or {})}, (), True)
+        }
+
+    def _set_part(self, part: str, options: Mapping[str, Any]) -> None:
+        self.estimator_options = {**(self.estimator_options or {}), **options}
+
+    def _unfitted(self, seed: int) -> Any:
+        """A new estimator with the options, and with every `random_state` set from the seed."""
+        source, options = self.estimator, self.estimator_options or {}
+        with seeded_globals(seed):
+            made, rest = (source, options) if is_instance(source) else called(source, options, seed)
+        estimator, rest = _copy(made), {name: _copy(value) for name, value in rest.items()}
+        known = {} if is_instance(source) else Keywords.of(source).defaults
+        # Nested options may belong to a step that another option brings.
+        for some in ({name: value for name, value in rest.items() if "__" not in name}, rest):
+            Keywords(name_of(source), {**known, **_options(estimator)}).check_known(some)
+            _set(estimator, some)
+        seen: Counter[type] = Counter()
+        for part in _inside(estimator, set()):
+            if "random_state" in _options(part, deep=False):
+                # Members of one class, as in an ensemble, must not become copies of each other.
+                own = np.random.SeedSequence([seed, seen[type(part)]]).generate_state(1)[0]
+                _set(part, {"random_state": int(own) if seen[type(part)] else seed})
+                seen[type(part)] += 1
+        return estimator
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[dict[str, Any]]:
+        return [self._fit_one(split, int(seed)) for split, seed in zip(splits, seeds, strict=True)]
+
+    def _fit_one(self, split: Split, seed: int) -> dict[str, Any]:
+        train, estimator = split.train, self._unfitted(seed)
+        time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
+        y, name = Outcomes(time, train.outcomes.event).structured(), name_of(estimator)
+        columns = _independent(split.x) if _needs_full_rank(estimator) else np.arange(split.x.shape[1])
+        weights = {}
+        if np.ptp(train.weight):
+            if (key := _weight_key(estimator)) is None:
+                raise UnsupportedError(
+                    f"{name} takes no sample_weight, and the rows' weights differ. Fit it without weights, "
+                    "or use a model that takes them, such as robustsurv.models.Cox."
+                )
+            weights[key] = train.weight.copy()
+        try:
+            with seeded_globals(seed):
+                estimator.fit(split.x.take(columns, axis=1), y, **weights)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise InputError(
+                f"{name} could not be fitted on an array of {len(y)} rows and {len(columns)} encoded "
+                f"columns, with outcomes as scikit-survival takes them: {error}"
+            ) from error
+        if not hasattr(estimator, "predict"):
+            raise InputError(
+                f"The fitted {name} cannot predict. End a pipeline in a model, and refit a search."
+            )
+        state = {
+            "estimator": estimator,
+            "columns": columns,
+            "last": np.array(time.max()),
+            "seed": np.array(seed),
+        }
+        some = tensor(split.x[:: len(y) // _CHECKED_ROWS + 1])
+        ordered = self._predictor(state | {"ordered": False}).curves_follow_risk(some)
+        return state | {"ordered": np.array(ordered)}
+
+    def _predictor(self, state: dict[str, Any]) -> OutsidePredictor:
+        numbers = float(state["last"]), int(state["seed"]), bool(state["ordered"])
+        return OutsidePredictor(state["estimator"], state["columns"], *numbers)
+
+
+def is_estimator(candidate: Any) -> bool:
+    """Whether a class or an instance has `fit` and `predict`. A wrapper may hide the latter until fitted."""
+    return hasattr(candidate, "fit") and (
+        hasattr(type(candidate), "predict") or hasattr(candidate, "predict")
+    )
+
+
+def is_instance(candidate: Any) -> bool:
+    return is_estimator(candidate) and not isinstance(candidate, type)
+
+
+def called(function: Any, options: Mapping[str, Any], seed: int) -> tuple[Any, dict[str, Any]]:
+    """What a class or function gives for the options that it takes, and the other options."""
+    keywords = Keywords.of(function)
+    taken = {n: v for n, v in options.items() if n in keywords.names or (keywords.open and "__" not in n)}
+    if "random_state" in keywords.names:
+        taken["random_state"] = seed
+    if any(name not in taken for name in keywords.required):
+        keywords.check([name for name in options if "__" not in name] + list(taken))
+    try:
+        made = function(**taken)
+    except TypeError as error:
+        if not keywords.open:
+            raise
+        raise InputError(f"{keywords.owner}: unknown option among {', '.join(taken)}: {error}") from error
+    return made, {name: value for name, value in options.items() if name not in taken}
+
+
+def _follows_scikit_learn(part: Any) -> bool:
+    has_both = hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
+    return has_both and ("deep" in (keywords := Keywords.of(part.get_params)).names or keywords.open)
+
+
+def _copy(part: Any) -> Any:
+    return clone(part) if _follows_scikit_learn(part) else copy.deepcopy(part)
+
+
+def _options(part: Any, deep: bool = True) -> dict[str, Any]:
+    """Without scikit-learn's methods, an object's options are its public attributes."""
+    if _follows_scikit_learn(part):
+        return part.get_params(deep=deep)
+    return {name: value for name, value in getattr(part, "__dict__", {}).items() if not name.startswith("_")}
+
+
+def _set(part: Any, options: Mapping[str, Any]) -> None:
+    if _follows_scikit_learn(part):
+        part.set_params(**options)
+    else:
+        vars(part).update(options)
+
+
+def _inside(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The estimators and the splitters in `value`, at any depth, and outer ones first."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _inside(item, seen)
+    elif isinstance(value, type) or id(value) in seen:
+        return
+    elif hasattr(value, "fit") or hasattr(value, "get_n_splits"):
+        seen.add(id(value))
+        yield value
+        yield from _inside(_options(value, deep=False), seen)
+
+
+def _weight_key(estimator: Any) -> str | None:
+    """The keyword of `fit` that carries the weights to the final estimator."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return (key := _weight_key(last)) and f"{name}__{key}"
+    keywords = Keywords.of(estimator.fit)
+    if "sample_weight" in keywords.names:
+        return "sample_weight"
+    # An open `fit` may ignore what it is given, unless it hands that on, as a search does.
+    return _weight_key(estimator.estimator) if keywords.open and hasattr(estimator, "estimator") else None
+
+
+def _needs_full_rank(estimator: Any) -> bool:
+    """Cox's model without a penalty has no one solution on a column per level. Rounding would pick it."""
+    *scalers, last = steps_of(estimator)
+    is_cox = type(last).__module__.startswith("sksurv.") and type(last).__name__ == "CoxPHSurvivalAnalysis"
+    return (
+        is_cox and np.array_equal(last.alpha, 0) and all(isinstance(step, LINEAR_SCALERS) for step in scalers)
+    )
+
+
+def _independent(x: Array) -> Array:
+    """The columns that do not follow from a constant and the later ones. So first levels are references."""
+    basis, kept = np.full((len(x), 1), len(x) ** -0.5), []
+    for column in reversed(range(x.shape[1])):
+        rest = x[:, column] - basis @ (basis.T @ x[:, column])
+        if (length := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(x[:, column]):
+            basis = np.column_stack([basis, rest / length])
+            kept.append(column)
+    return np.array(kept[::-1], dtype=int)

@@ -1,0 +1,117 @@
+"""A user's torch module as the log-hazard of a proportional-hazards model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal
+
+from torch import nn
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.models.base import State
+from robustsurv.models.network import NetworkModel, time_scale, training_device
+from robustsurv.models.plugins.defence_needs import needs_bounds
+from robustsurv.models.plugins.torch_network import Factory, FittedModule, ModuleLayout
+from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
+from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.networks.objective import Objective, Start
+from robustsurv.networks.parametric import ExponentialLoss
+from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.signatures import Keywords, described, name_of, takes_arguments
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TorchModel(NetworkModel):
+    """``H(t | x) = H0(t) exp(g(x))``, with your own torch module for g. Risk is g.
+
+    It has gradients but no bounds, so it takes the defences and attacks that need only gradients.
+
+    Args:
+        module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
+            columns, and maps (rows, columns) to one log-hazard per row: (rows,) or (rows, 1).
+        module_options: Its keyword arguments. `set_params` reaches each, as in ``module__width``.
+        loss: "cox" trains as `DeepCox` does, with `ties`, and takes Breslow's baseline. "exponential"
+            trains as `ExponentialNet` does, with `ranking_weight`, and has a constant hazard.
+
+    See `NetworkOptions` for the other options, except `hidden`.
+    """
+
+    module: Callable[..., nn.Module] | None = None
+    module_options: dict[str, Any] | None = None
+    loss: Literal["cox", "exponential"] = "cox"
+    ties: Ties = "efron"
+    ranking_weight: float = 1.0
+    # No option here, so that a module may have one of this name.
+    hidden: ClassVar[Sequence[int]] = ()  # type: ignore[misc]
+
+    def check_options(self) -> None:
+        super().check_options()
+        name = type(self).__name__
+        if not self._has_factory():
+            found = f"an instance of {name_of(self.module)}" if isinstance(self.module, nn.Module) else None
+            raise InputError(
+                f"{name}: module must be an nn.Module class, or a function that makes one, whose first "
+                f"argument is the number of encoded columns, not {found or repr(self.module)}."
+            )
+        if not isinstance(self.module_options, Mapping | None):
+            raise InputError(f"{name}: module_options must be a dict, not {self.module_options!r}.")
+        self._parts()["module"].check(self.module_options or {}, "module__")
+        check_choice(self, "loss", ("cox", "exponential"))
+        check_number(self, "ranking_weight")
+        if self.loss == "cox":
+            check_partial_likelihood(self)
+        defence = self._defence()
+        if defence is not None and needs_bounds(defence, self._objective()):
+            raise UnsupportedError(
+                f'{name}: the defence "{self.defence if isinstance(self.defence, str) else defence.name}" '
+                f"needs bounds, which do not pass through a torch module such as {name_of(self.module)}. "
+                'Use one that needs only gradients, such as "pgd", or a built-in network.'
+            )
+
+    def _describe(self) -> str | None:
+        return described(self.module) if type(self) is TorchModel and self._has_factory() else None
+
+    def _has_factory(self) -> bool:
+        return not isinstance(self.module, nn.Module) and takes_arguments(self.module, 1)
+
+    def _parts(self) -> dict[str, Keywords]:
+        if self.module is None or not self._has_factory():
+            return super()._parts()
+        keywords = Keywords.of(self.module, after=1)
+        present = {**keywords.defaults, **(self.module_options or {})}
+        known = {name: value for name, value in present.items() if keywords.open or name in keywords.names}
+        return super()._parts() | {"module": replace(keywords, defaults=known)}
+
+    def _set_part(self, part: str, options: Mapping[str, Any]) -> None:
+        if part == "module":
+            self.module_options = {**(self.module_options or {}), **options}
+        else:
+            super()._set_part(part, options)
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        # One by one: modules cannot share a product, and each is sized for its own split's columns.
+        fit = super()._fit
+        return [fit([split], [seed])[0] for split, seed in zip(splits, seeds, strict=True)]
+
+    def _objective(self) -> Objective:
+        return PartialLikelihood(self.ties) if self.loss == "cox" else ExponentialLoss(self.ranking_weight)
+
+    def _layout(self, inputs: int, start: Start) -> ModuleLayout:
+        return ModuleLayout(self._factory(), training_device(self.device))
+
+    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
+        if self.loss != "cox":
+            return state
+        return with_baseline(state, split, scale, FittedModule(self._factory(), state)(tensor(split.x)[None]))
+
+    def _predictor(self, state: State) -> Proportional:
+        baseline = step_baseline(state) if self.loss == "cox" else WeibullBaseline(time_scale(state))
+        return Proportional(FittedModule(self._factory(), state), baseline)
+
+    def _factory(self) -> Factory:
+        assert self.module is not None
+        return partial(self.module, **(self.module_options or {}))

@@ -1,0 +1,1 @@
+"""Models of a patient's visits over time."""

@@ -1,0 +1,1 @@
+"""Writing a fitted model to one file, and opening it again."""

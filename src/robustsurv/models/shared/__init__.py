@@ -1,0 +1,1 @@
+"""The parts that several families of models are made of."""

@@ -1,0 +1,178 @@
+"""What can be asked of any fitted model: predictions, bounds and scores."""
+
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.bounds.region import Region
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.new_rows import ExtrapolationWarning, unlike_training
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.entries import Ability
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.forecast import Band, Forecast
+from robustsurv.models.shared.configurable import Configurable
+from robustsurv.outcomes import Array, as_times, check_aligned
+from robustsurv.predictors.base import Predictor
+from robustsurv.threat import Threat
+
+
+class FittedModel(Configurable):
+    """The half of `SurvivalModel` that reads what `fit` has learnt. Its attributes are described there."""
+
+    preprocessor_: Preprocessor
+    predictor_: Predictor
+    state_: dict[str, Array]
+    follow_up_: float | None
+
+    @property
+    def abilities(self) -> tuple[Ability, ...]:
+        """What the fitted model can do."""
+        return self.predictor_.abilities if hasattr(self, "predictor_") else ()
+
+    def training_curve(self) -> pd.DataFrame:
+        """One row per epoch that ran, or none for a model without epochs.
+
+        Returns:
+            `epoch`, from 1; `training_loss` and `validation_loss`, each a sum over its rows; and whether the
+            epoch was `kept`. A file that holds no training loss gives NaN.
+        """
+        check_is_fitted(self)
+        validation = np.asarray(self.state_.get("validation_loss", ()), dtype=float)
+        training = np.asarray(self.state_.get("training_loss", np.full_like(validation, np.nan)), dtype=float)
+        epoch = np.arange(1, len(validation) + 1)
+        kept = epoch == self.state_.get("best_epoch", 0)
+        return pd.DataFrame(
+            {"epoch": epoch, "training_loss": training, "validation_loss": validation, "kept": kept}
+        )
+
+    def encode(self, X: Any) -> torch.Tensor:
+        """The rows as `predictor_` takes them."""
+        check_is_fitted(self)
+        return torch.from_numpy(self.preprocessor_.transform(X))
+
+    def checked_times(self, times: ArrayLike) -> Array:
+        """`times` as an array. One beyond the training follow-up raises an `ExtrapolationWarning`."""
+        times = as_times(times)
+        if self.follow_up_ is not None and (times > self.follow_up_).any():
+            message = f"no training row was followed beyond {self.follow_up_:g}, so later curves are guesses."
+            warnings.warn(message, ExtrapolationWarning, stacklevel=3)
+        return times
+
+    def unlike_training(self, X: Any) -> pd.DataFrame:
+        """Which cells are unlike the training rows': an implausible number, or an unseen level.
+
+        Returns:
+            A boolean for each row of `X` and training column. ``robustsurv predict`` gives no number
+            to a row with any.
+        """
+        check_is_fitted(self)
+        frame = self.preprocessor_.read(X)
+        found = {each.column: each.rows for each in unlike_training(self.preprocessor_, frame)}
+        return pd.DataFrame({name: found.get(name, False) for name in frame}, frame.index)
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
+        if not isinstance(threat, Threat):
+            raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
+        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
+
+    def forecast(self, X: Any) -> Forecast:
+        """Risks and whole curves in one object."""
+        x = self.encode(X)
+        return self.predictor_.forecast(x)
+
+    def predict(self, X: Any) -> Array:
+        """Risk, shape (rows,). Higher means an earlier event."""
+        return self.forecast(X).risk
+
+    def predict_survival(self, X: Any, times: ArrayLike) -> Array:
+        """Survival probabilities, shape (rows, times), with the columns in the order given."""
+        return self.forecast(X).survival(self.checked_times(times))
+
+    def predict_survival_function(self, X: Any) -> Array:
+        """One function of time per row, as scikit-survival's scorers and pipelines expect."""
+        forecast = self.forecast(X)
+        curves = lru_cache(maxsize=1)(lambda times: forecast.survival(np.array(times)))
+
+        def at(row: int, times: ArrayLike) -> Array:
+            return curves(tuple(self.checked_times(times)))[row].reshape(np.shape(times)).copy()
+
+        return np.array([partial(at, row) for row in range(len(forecast.risk))])
+
+    def survival_bounds(
+        self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest
+    ) -> tuple[Array, Array]:
+        """The lowest and highest survival that any input inside `threat` can give, each (rows, times)."""
+        region = self.region(X, threat)
+        band, times = self.band(region, bounder), self.checked_times(times)
+        return band.high.survival(times), band.low.survival(times)
+
+    def band(self, region: Region, bounder: Bounder = tightest) -> Band:
+        """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
+        if "bounds" not in self.abilities:
+            raise UnsupportedError(
+                f"{type(self).__name__} has no bounds, so nothing about it can be certified. Its evaluate "
+                'with attacks=["strongest"] gives the worst scores that a search can find.'
+            )
+        return self.predictor_.band(region, bounder)
+
+    def certified_radius(
+        self,
+        X: Any,
+        threshold: float,
+        *,
+        time: float | None = None,
+        threat: Threat | None = None,
+        limit: float = 4,
+    ) -> Array:
+        """The largest eps at which each patient provably stays on their side of a threshold, shape (rows,).
+
+        Args:
+            threshold: On the scale of `predict`; or, with `time`, a probability of the event by then.
+            threat: What eps multiplies. By default ``Threat(eps=1)``, so that eps is in standard deviations.
+            limit: The largest eps that is tried.
+        """
+        from robustsurv.models.shared.radius import certified_radius
+
+        return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        threat: Threat,
+        *,
+        y_train: Any = None,
+        attacks: Sequence[Any] = ("fgsm", "strongest", "certified"),
+        metrics: Sequence[Any] = ("concordance", "ibs", "nll"),
+        bounder: Bounder = tightest,
+    ) -> pd.DataFrame:
+        """Clean, attacked and certified scores, in the columns attack, metric, value and note.
+
+        The scored rows give the censoring weights, and no score reaches past their follow-up or the
+        training rows'. `y_train` also keeps the horizon where many training rows were still followed,
+        and cuts the likelihood's intervals.
+
+        Args:
+            attacks: Each a registered name, an `Attack`, or the function of one.
+            metrics: Each a registered name, or a `Metric`.
+        """
+        from robustsurv.models.shared.evaluation import evaluate
+
+        return evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance."""
+        from robustsurv.metrics.harrell import concordance
+
+        check_aligned(X=X, y=y)
+        return concordance(y, self.predict(X))

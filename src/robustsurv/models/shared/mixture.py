@@ -1,0 +1,37 @@
+"""What the mixture models share."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.models.base import State
+from robustsurv.models.network import NetworkModel
+from robustsurv.models.shared.options import check_number
+from robustsurv.outcomes import Array
+from robustsurv.predictors.mixture import Mixture
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MixtureModel(NetworkModel):
+    """A network whose first outputs are the gates of latent groups.
+
+    Args:
+        components: The number of groups.
+    """
+
+    components: int = 3
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_number(self, "components", least=1, whole=True)
+
+    def predict_groups(self, X: Any) -> Array:
+        """The probability of each latent group, shape (rows, components)."""
+        x = self.encode(X)
+        return cast(Mixture, self.predictor_).membership(x).numpy()
+
+    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
+        return state | {"horizon": np.array(scale.horizon(split.train.outcomes))}
