@@ -18,21 +18,30 @@ def seeded_globals(seed: int, device: torch.device | None = None) -> Iterator[No
 
     A CUDA `device` adds its own generator.
     """
-    generators = _torch_generators(device)
-    python, bits, states = random.getstate(), _legacy.get_bit_generator(), _states(generators)
-    numpy = _legacy.get_state(legacy=False)
+    python, bits, numpy = random.getstate(), _legacy.get_bit_generator(), _legacy.get_state(legacy=False)
     try:
         random.seed(seed)
         if not isinstance(bits, np.random.MT19937):
             _legacy.set_bit_generator(np.random.MT19937())
         _legacy.seed(seed % 2**32)
-        for generator in generators:
-            generator.manual_seed(seed)
-        yield
+        with seeded_torch(seed, device):
+            yield
     finally:
         random.setstate(python)
         _legacy.set_bit_generator(bits)
         _legacy.set_state(numpy)
+
+
+@contextmanager
+def seeded_torch(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """`seeded_globals` for torch's generators alone, which is quick enough for each pass of a network."""
+    generators = _torch_generators(device)
+    states = _states(generators)
+    try:
+        for generator in generators:
+            generator.manual_seed(seed)
+        yield
+    finally:
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
 

@@ -9,9 +9,8 @@ from sksurv.linear_model.coxph import BreslowEstimator
 from sksurv.util import Surv
 from torch import nn
 
-from robustsurv import Threat, load
+from robustsurv import Threat, from_sksurv, from_torch, load
 from robustsurv.errors import RobustSurvError
-from robustsurv.importers.base import from_sksurv, from_torch
 
 TIMES = np.array([12.0, 40.0])
 

@@ -1,5 +1,7 @@
 """A user's torch module in the one training loop."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from robustsurv.bounds.crown import crown
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import TorchModel
+from robustsurv.randomness import seeded_globals
 from robustsurv.registry import DEFENCES
 
 SMALL = {"epochs": 3, "ramp_length": 1, "batch_size": 32, "learning_rate": 0.01}
@@ -191,3 +194,51 @@ def test_a_module_that_insists_on_float32(X, y):
 def test_mistakes_are_named(module, message, X, y):
     with pytest.raises(InputError, match=message):
         TorchModel(module=module, **SMALL).fit(X, y)
+
+
+def test_tied_weights_train_as_one_and_a_change_in_place_does_not_last(X, y):
+    class Tied(nn.Module):
+        def __init__(self, columns):
+            super().__init__()
+            self.first = self.second = linear(columns)
+
+        def forward(self, x):
+            return self.first(x) + self.second(x)
+
+    class TiedByParameter(Tied):
+        def __init__(self, columns):
+            super().__init__(columns)
+            self.second = nn.Linear(columns, 1)
+            self.second.weight, self.second.bias = self.first.weight, self.first.bias
+
+        def forward(self, x):
+            if self.training:
+                self.first.bias.data.add_(1)
+                return super().forward(x) - 2
+            return super().forward(x)
+
+    found, expected = (
+        TorchModel(module=module, loss="exponential", **SMALL).fit(X, y).predict(X)
+        for module in (TiedByParameter, Tied)
+    )
+    assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_module_may_draw_from_any_global_generator(X, y):
+    class Noisy(nn.Linear):
+        def __init__(self, columns):
+            super().__init__(columns, 1)
+
+        def forward(self, x):
+            noise = random.random() + np.random.rand() + torch.rand(())  # noqa: NPY002
+            return super().forward(x * (1 + self.training * noise))
+
+    def states():
+        _, key, *position = np.random.get_state()  # noqa: NPY002
+        return random.getstate(), key.tolist(), position, torch.get_rng_state().tolist()
+
+    before, model = states(), TorchModel(module=Noisy, defence="fgsm", **SMALL)
+    first = model.fit(X, y).predict(X)
+    assert states() == before
+    with seeded_globals(5):
+        assert_array_equal(model.fit(X, y).predict(X), first)

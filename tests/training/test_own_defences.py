@@ -15,6 +15,7 @@ from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import DeepCox, ExponentialNet
+from robustsurv.registry import DEFENCES
 
 COHORT = simulate(120)
 X, Y = COHORT.X, COHORT.y
@@ -133,3 +134,19 @@ def test_an_earlier_file_says_how_it_was_trained(checkpoint, implied, tmp_path):
     loaded = robustsurv.load(path)
     assert loaded.get_params() == options | dict(zip(names, implied, strict=True))
     assert_allclose(loaded.training_curve().validation_loss, model.state_["validation_loss"])
+
+
+def test_a_defence_describes_itself():
+    def one_step(step):
+        """The loss after
+        one step.
+
+        More.
+        """
+        return step.loss(step.attack(steps=1))
+
+    assert Defence.of(one_step).description == "The loss after one step."
+    assert Defence(one_step, description="Mine.").description == "Mine."
+    assert all(Defence.of(name).description for name in DEFENCES)
+    with pytest.raises(InputError, match="description must be text"):
+        Defence(one_step, description=3)

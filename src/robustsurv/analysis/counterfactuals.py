@@ -164,8 +164,8 @@ class CounterfactualModel(BaseEstimator):
             model, scores = best.model, best.scores
         if (model.impute, model.scale) != (pooled.impute, pooled.scale):
             raise InputError("impute and scale are shared by both arms. Set them alike, and not in the grid.")
-        split = model.fitting_split(cohort, seed, preprocessor=pooled)
-        x = split.x
+        split = model.fitting_split(cohort, seed)  # which refuses a column that has no value in this arm
+        x = pooled.transform(split.train.frame)
         constant = np.ptp(x, axis=0) == 0
         # The arm teaches nothing about such a column, and a network would keep its random first weights.
         # An infinite divisor makes it 0 in every row, and in every region.

@@ -25,6 +25,7 @@ from robustsurv.predictors.proportional import Proportional
 _SLIGHT_PENALTY = 0.01
 # A far value lies this many typical deviations out, and counts once it widens the spread this many times.
 _FAR, _INFLATED = 10, 5
+# A direction wins a comparison only by more than this.
 _TOLERANCE = 1e-6
 # A direction that separates with room to spare can lean a little on any column, which is not worth naming.
 _LEAST_SHARE = 0.05

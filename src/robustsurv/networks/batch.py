@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 class BatchPairs(NamedTuple):
@@ -17,6 +19,36 @@ class BatchPairs(NamedTuple):
 
     earlier: Tensor
     weight: Tensor
+
+
+class BatchRiskSets:
+    """The rows of a batch, latest first. So a risk set is a prefix, and never a difference of large sums.
+
+    Attributes:
+        order: Shape (stack, rows), as are the others. Each row's position in the batch.
+        weight, event: In that order, in float64. Padding has no event.
+        first, end: The range of the rows that share a row's time.
+        passed: The share of the events at its time that come before an event.
+        mean_weight: Of the events at a row's time.
+    """
+
+    def __init__(self, batch: "Batch") -> None:
+        time, self.order = torch.sort(-batch.time, dim=1, stable=True)
+        self.weight = batch.weight.gather(1, self.order).double()
+        self.event = batch.event.gather(1, self.order).double() * self.weight.sign()
+        self.first, self.end = torch.searchsorted(time, time), torch.searchsorted(time, time, right=True)
+        count, before = self.tied(self.event).clamp(min=1), _running(self.event)
+        self.passed = self.event * (before[:, :-1] - before.gather(1, self.first)) / count
+        self.mean_weight = self.tied(self.event * self.weight) / count
+
+    def at_risk(self, values: Tensor) -> Tensor:
+        """The sum of `values` over each row's risk set."""
+        return _running(values).gather(1, self.end)
+
+    def tied(self, values: Tensor) -> Tensor:
+        """The sum of `values` over the rows that share each row's time."""
+        sums = _running(values)
+        return sums.gather(1, self.end) - sums.gather(1, self.first)
 
 
 @dataclass(frozen=True)
@@ -40,6 +72,10 @@ class Batch:
         return self.event * self.weight
 
     @cached_property
+    def risk_sets(self) -> BatchRiskSets:
+        return BatchRiskSets(self)
+
+    @cached_property
     def pairs(self) -> BatchPairs:
         """Built once, however many losses of this batch a defence asks for."""
         earlier = self.earlier
@@ -48,3 +84,7 @@ class Batch:
         time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
         later = (self.time.unsqueeze(1) - time.unsqueeze(2)).sign_().relu_()
         return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))
+
+
+def _running(values: Tensor) -> Tensor:
+    return pad(values.cumsum(1), (1, 0))

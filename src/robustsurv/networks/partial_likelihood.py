@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
@@ -30,33 +29,18 @@ def partial_nll(
     `in_logs` is slower, and needs positive weights, but stays exact where log-hazards lie so far apart that
     their exponentials share no scale.
     """
-    # Latest first, so that a risk set is a prefix and a small one is never a difference of large sums.
-    time, order = torch.sort(-batch.time, dim=1, stable=True)
-    weight = batch.weight.gather(1, order).double()
-    event = batch.event.gather(1, order).double() * weight.sign()
-    first, end = torch.searchsorted(time, time), torch.searchsorted(time, time, right=True)
-
-    def running(values: Tensor) -> Tensor:
-        return pad(values.cumsum(1), (1, 0))
-
-    def tied(values: Tensor) -> Tensor:
-        sums = running(values)
-        return sums.gather(1, end) - sums.gather(1, first)
-
+    sets = batch.risk_sets
+    order, weight, event = sets.order, sets.weight, sets.event
     log_hazard = at_risk.gather(1, order).double()
     if in_logs:  # each risk set is its own unit
-        shift = (log_hazard + weight.log()).logcumsumexp(1).gather(1, end - 1)
+        shift = (log_hazard + weight.log()).logcumsumexp(1).gather(1, sets.end - 1)
     else:
         shift = at_risk.detach().amax(1, keepdim=True).double()
     hazard = weight * torch.exp(log_hazard - shift)
-    risk_set = torch.ones_like(hazard) if in_logs else running(hazard).gather(1, end)
-    count = tied(event).clamp(min=1)
+    risk_set = torch.ones_like(hazard) if in_logs else sets.at_risk(hazard)
     if ties == "efron":
-        before = running(event)
-        risk_set = risk_set - event * (before[:, :-1] - before.gather(1, first)) / count * tied(
-            event * hazard
-        )
-    denominator = tied(event * weight) / count * (risk_set.clamp(min=1e-300).log() + shift)
+        risk_set = risk_set - sets.passed * sets.tied(event * hazard)
+    denominator = sets.mean_weight * (risk_set.clamp(min=1e-300).log() + shift)
     return (event * (denominator - weight * own.gather(1, order))).sum(1).to(own.dtype)
 
 

@@ -27,4 +27,4 @@ class Differentiable:
     def gradient(self, loss: Tensor) -> Tensor:
         """Of each network's own `loss`, in the shape of the parameters."""
         pieces = torch.autograd.grad(loss, self.leaves, self.ones, materialize_grads=True)
-        return torch.cat([piece.flatten(1) for piece in pieces], 1)
+        return torch.cat([piece.reshape(len(loss), -1) for piece in pieces], 1)

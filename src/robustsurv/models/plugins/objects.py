@@ -1,4 +1,4 @@
-"""Telling what kind of model a user's object is, for `building`."""
+"""Telling what kind of model a user's object is, for `shared.building`."""
 
 import inspect
 from collections.abc import Mapping

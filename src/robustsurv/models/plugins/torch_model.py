@@ -21,6 +21,7 @@ from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of, takes_arguments
 
 
@@ -94,8 +95,11 @@ class TorchModel(NetworkModel):
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         # One by one: modules cannot share a product, and each is sized for its own split's columns.
-        fit = super()._fit
-        return [fit([split], [seed])[0] for split, seed in zip(splits, seeds, strict=True)]
+        states = []
+        for split, seed in zip(splits, seeds, strict=True):
+            with seeded_globals(int(seed), training_device(self.device)):
+                states += super()._fit([split], [seed])
+        return states
 
     def _objective(self) -> Objective:
         return PartialLikelihood(self.ties) if self.loss == "cox" else ExponentialLoss(self.ranking_weight)

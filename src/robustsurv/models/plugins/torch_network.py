@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NoReturn
@@ -9,14 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from robustsurv.archive import prefixed, under
 from robustsurv.errors import InputError
 from robustsurv.networks.base import Network, NetworkLayout
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import Array
-from robustsurv.randomness import seeded_globals
+from robustsurv.randomness import seeded_globals, seeded_torch
 from robustsurv.signatures import name_of
 
 # Maps the number of encoded columns to a new module.
@@ -37,7 +37,7 @@ class ModulePass(Opaque):
     """The module on one batch.
 
     Attributes:
-        rows: Marks the rows that are no padding. The module sees only those.
+        rows: Marks the rows that are no padding, if some are. The module sees only those.
         seed: With one, the module is in training mode, and every pass drops the same units.
         learns: Whether the next pass may update the buffers. Only a batch's first, clean pass does, so that
             batch norm's statistics are those of real rows.
@@ -51,24 +51,26 @@ class ModulePass(Opaque):
     learns: bool = False
 
     def __call__(self, x: Tensor) -> Tensor:
-        module, everyone = self.layout.module, x[0]
-        rows = self.rows if self.rows is not None and len(self.rows) == len(everyone) else slice(None)
-        real = everyone[rows]
+        everyone = x[0]
+        rows = self.rows if self.rows is not None and len(self.rows) == len(everyone) else None
+        real = everyone.clone() if rows is None else everyone[rows]  # the module may change it in place
         # Batch norm has no statistics of one row, as an epoch's last batch may be.
-        module.train(self.seed is not None and len(real) > 1)
-        given = dict(self.parameters) if self.learns else {**dict(module.named_buffers()), **self.parameters}
-        self.learns = False
-        # Copies, which the module may change in place, and which cuDNN may move.
-        given = {name: value.clone() for name, value in given.items()}
-        with seeded_globals(self.seed or 0, x.device):
-            found = _one_per_row(module, functional_call(module, given, real.clone()), len(real))
-        output = everyone.new_zeros(len(everyone))
-        output[rows] = found.to(output.dtype)
-        return output[None, :, None]
+        self.layout.set_mode(training=self.seed is not None and len(real) > 1)
+        learns, self.learns = self.learns, False
+        with nullcontext() if self.seed is None else seeded_torch(self.seed, x.device):
+            found = self.layout.run(self.parameters, real, learns)
+        output = _one_per_row(self.layout.module, found, len(real)).to(x.dtype)
+        if rows is not None:
+            output = everyone.new_zeros(len(everyone)).masked_scatter(rows, output)
+        return output.reshape(1, -1, 1)
 
     def on(self, batch: Batch, training: bool) -> "ModulePass":
-        seed = self.layout.next_seed() if training else None
-        return replace(self, rows=batch.weight[0] > 0, seed=seed, learns=training)
+        seed, rows = self.layout.next_seed() if training else None, batch.weight[0] > 0
+        return replace(self, rows=None if rows.all() else rows, seed=seed, learns=training)
+
+    def on_leaves(self) -> tuple["ModulePass", list[Tensor]]:
+        leaves = {name: value.detach().requires_grad_() for name, value in self.parameters.items()}
+        return replace(self, parameters=leaves), list(leaves.values())
 
     def detach(self) -> "ModulePass":
         """In eval mode, as an attack meets the fitted model."""
@@ -85,7 +87,10 @@ class ModulePass(Opaque):
 
 
 class ModuleLayout(NetworkLayout):
-    """The flat parameters are the module's trainable ones. Its frozen ones and buffers stay in it."""
+    """The flat parameters are the module's trainable ones. Its frozen ones and buffers stay in it.
+
+    Use it inside `seeded_globals`, since the module may draw from any global generator.
+    """
 
     def __init__(self, factory: Factory, device: torch.device) -> None:
         self.factory, self.device = factory, device
@@ -103,6 +108,14 @@ class ModuleLayout(NetworkLayout):
         self.shapes = {name: value.shape for name, value in trainable.items()}
         flat = torch.cat([value.flatten() for value in trainable.values()])
         self.module = module.requires_grad_(False).to(self.device)
+        self._training, self._parts = False, list(self.module.modules())
+        names = {id(value): name for name, value in self.module.named_parameters() if name in trainable}
+        self._places = [
+            (part._parameters, key, names[id(value)])
+            for part in self._parts
+            for key, value in part._parameters.items()
+            if id(value) in names
+        ]
         self.checkpoint()
         return flat
 
@@ -110,6 +123,33 @@ class ModuleLayout(NetworkLayout):
         pieces = parameters[0].split([shape.numel() for shape in self.shapes.values()])
         named = {name: p.view(shape) for (name, shape), p in zip(self.shapes.items(), pieces, strict=True)}
         return ModulePass(self, named, parameters[:, :0])
+
+    def set_mode(self, training: bool) -> None:
+        if training != self._training:
+            self.module.train(training)
+            self._training = training
+
+    def run(self, parameters: Mapping[str, Tensor], x: Tensor, learns: bool) -> Any:
+        """The module's output with `parameters` in place of its own. Its buffers change only if it `learns`.
+
+        `torch.func.functional_call` does the same, but searches the module for these places at every call,
+        which takes longer than a small module does.
+        """
+        given: list[tuple[Any, str, Tensor]] = [(at, key, parameters[name]) for at, key, name in self._places]
+        for part in () if learns else self._parts:
+            given += [
+                (part._buffers, key, value) for key, value in part._buffers.items() if value is not None
+            ]
+        # Copies, which the module may change in place, and which cuDNN may move. Tied tensors share one.
+        copies = {id(value): value.clone() for _, _, value in given}
+        own = [at[key] for at, key, _ in given]
+        try:
+            for at, key, value in given:
+                at[key] = copies[id(value)]
+            return self.module(x)
+        finally:
+            for (at, key, _), value in zip(given, own, strict=True):
+                at[key] = value
 
     def next_seed(self) -> int:
         return int(self._passes.integers(2**32))
@@ -131,7 +171,8 @@ class FittedModule(Opaque):
         _fill(self.module, under("module", member))
         self.dtype = torch.float64
         try:
-            self.module.double()(_some_rows(len(self.held_at)).double())
+            with seeded_globals(0):
+                self.module.double()(_some_rows(len(self.held_at)).double())
         except RuntimeError:  # it casts to float32 itself, or holds such a tensor that is no buffer
             self.module.float()
             self.dtype = torch.float32

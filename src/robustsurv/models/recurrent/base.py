@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,10 @@ class RecurrentModel(NetworkModel):
     `times` count from each row's own visit. The visit time, and the time since the visit before, are
     features too. A missing value is the patient's latest earlier one, or else imputed from training rows.
 
+    In `fit`, `y` gives each row its patient's end of follow-up on the clock of the visits, and the event. A
+    visit of weight 0 still informs the later ones. Whole patients are held out to stop early, or the larger
+    units that `groups` names. `validation` must hold other patients.
+
     Args:
         id_column, visit_column: The columns of `X` that hold the patient and the time of the visit.
         cell: The recurrent cell, as in `torch.nn`.
@@ -66,26 +70,6 @@ class RecurrentModel(NetworkModel):
             raise InputError(f"{type(self).__name__}: hidden needs a recurrent layer, such as (16,).")
         if self.id_column == self.visit_column:
             raise InputError(f"{type(self).__name__}: id_column and visit_column must be two columns.")
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: ArrayLike | None = None,
-        validation: tuple[Any, ...] | None = None,
-    ) -> Self:
-        """Fit the preprocessing and the model. Whole patients are held out to stop early.
-
-        Args:
-            X: A long table of id, visit time and features.
-            y: For each row, the patient's end of follow-up on the clock of the visits, and the event.
-            sample_weight: One weight per visit. A visit of weight 0 still informs the later ones.
-            groups: For each row, a larger unit than the patient that is held out together.
-            validation: ``(X, y)`` or ``(X, y, sample_weight)`` of other patients, to stop early on.
-        """
-        return super().fit(X, y, sample_weight, groups=groups, validation=validation)
 
     def _split_arguments(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: tuple[Any, ...] | None, seed: int
