@@ -20,7 +20,7 @@ from robustsurv.errors import UnsupportedError
 from robustsurv.models.base import SurvivalModel
 
 
-class Part(NamedTuple):
+class LabelledRows(NamedTuple):
     """Some of a dataset's rows, as `fit` and `evaluate` take them. The index is that of the whole table."""
 
     X: pd.DataFrame
@@ -57,16 +57,16 @@ class Trained:
         return model
 
     @property
-    def train(self) -> Part:
+    def train(self) -> LabelledRows:
         return _part(self._split.split.train)
 
     @property
-    def validation(self) -> Part:
+    def validation(self) -> LabelledRows:
         """The rows that chose a network's epoch."""
         return _part(self._split.scored("validation"))
 
     @property
-    def test(self) -> Part:
+    def test(self) -> LabelledRows:
         return _part(self._split.test)
 
     @property
@@ -107,6 +107,6 @@ class Trained:
         ]
 
 
-def _part(cohort: Cohort) -> Part:
+def _part(cohort: Cohort) -> LabelledRows:
     outcomes = {"time": cohort.outcomes.time, "event": cohort.outcomes.event}
-    return Part(cohort.frame.copy(), pd.DataFrame(outcomes, cohort.frame.index))
+    return LabelledRows(cohort.frame.copy(), pd.DataFrame(outcomes, cohort.frame.index))

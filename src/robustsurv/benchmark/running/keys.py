@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.running.libraries import is_installed, versions_behind
-from robustsurv.benchmark.running.sources import Import, Source, locate, read_source
+from robustsurv.benchmark.running.sources import Import, SourceFile, locate, read_source
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.entries import Entry, look_up
 from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, STUDIES
@@ -34,7 +34,7 @@ class Code:
         preloaded: The libraries' modules that our own code imports at once.
     """
 
-    sources: dict[str, Source]
+    sources: dict[str, SourceFile]
     entries: dict[str, Any]
     libraries: dict[str, str]
     preloaded: frozenset[str]
@@ -82,9 +82,9 @@ def _is_ours(module: str) -> bool:
 
 def _reach(
     roots: Iterable[str], project: Path | None = None, unused: Collection[str] = ()
-) -> dict[str, Source | None]:
+) -> dict[str, SourceFile | None]:
     """Every module that importing `roots` can load, with its source if it is local."""
-    reached: dict[str, Source | None] = {}
+    reached: dict[str, SourceFile | None] = {}
     waiting = [name for root in roots for name in _loaded_by(Import(root, None), project)]
     while waiting:
         name = waiting.pop()
@@ -131,7 +131,7 @@ def _is_library(top: str, project: Path | None) -> bool:
     return all(is_installed(top, path) for path in ([place.file] if place.file else map(Path, place.folders)))
 
 
-def _local_source(module: str, project: Path | None) -> Source | None:
+def _local_source(module: str, project: Path | None) -> SourceFile | None:
     place = locate(module, project)
     if place is None or place.file is None or _is_library(module.partition(".")[0], project):
         return None

@@ -35,7 +35,7 @@ class Import(NamedTuple):
     binds_top: bool = False
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     path: Path
     checksum: str  # of its bytes
     meaning: str  # the hash of its syntax tree, which ignores comments, docstrings and layout
@@ -69,19 +69,19 @@ def _top_level(module: str, project: Path | None) -> ModuleSpec | None:
 
 
 @cache
-def read_source(path: Path, module: str) -> Source:
+def read_source(path: Path, module: str) -> SourceFile:
     """A compiled module is taken by its bytes."""
     content = path.read_bytes()
     checksum = hashlib.sha256(content).hexdigest()
     if path.suffix not in (".py", ".pyi"):
-        return Source(path, checksum, checksum, frozenset())
+        return SourceFile(path, checksum, checksum, frozenset())
     try:
         tree = ast.parse(content)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}") from None
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
     imports = frozenset(_strip_and_list(tree, package, in_function=False))
-    return Source(path, checksum, digest(ast.unparse(tree)), imports)
+    return SourceFile(path, checksum, digest(ast.unparse(tree)), imports)
 
 
 def _strip_and_list(node: ast.AST, package: str, in_function: bool) -> Iterator[Import]:
