@@ -7,7 +7,7 @@ from robustsurv.benchmark.running.session import Session
 from robustsurv.errors import RobustSurvError
 
 try:
-    session = Session(Request.from_config(config), workflow.is_main_process, workflow.output_settings.dryrun)
+    session = Session(Request.from_config(config), workflow.is_main_process, not workflow.output_settings.dryrun)
     if workflow.is_main_process:
         session.check_options()
         session.graph.order_times()
@@ -20,15 +20,6 @@ upstream = graph.upstream
 BENCHMARK = graph.targets() if workflow.is_main_process else []
 
 
-wildcard_constraints:
-    dataset="[^/]+",
-    method="[^/]+",
-    study="[^/]+",
-    first=r"\d+",
-    last=r"\d+",
-    key="[0-9a-f]{16}",
-
-
 include: "cluster.smk"
 include: "data.smk"
 include: "train.smk"
@@ -39,7 +30,7 @@ include: "studies.smk"
 include: "publish.smk"
 
 
-onstart:
+def start():
     try:
         session.started([] if workflow.touch else workflow.dag.needrun_jobs(), config.get("channel"))
     except RobustSurvError as error:
@@ -47,9 +38,13 @@ onstart:
         sys.exit(2)
 
 
-onsuccess:
-    session.succeeded()
+def handle(event, ours):
+    """As `onstart:` and the like, but a handler in the user's Snakefile follows ours instead of replacing it."""
+    register = getattr(workflow, event)
+    register(lambda log: ours())
+    setattr(workflow, event, lambda theirs: register(lambda log: (ours(), theirs(log))))
 
 
-onerror:
-    session.failed()
+handle("onstart", start)
+handle("onsuccess", session.succeeded)
+handle("onerror", session.failed)

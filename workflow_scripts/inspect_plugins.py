@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.attacks.attack import as_attack
+from robustsurv.benchmark.paths import import_folders
 from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.errors import RobustSurvError
 from robustsurv.metrics.metric import as_metric
@@ -35,7 +36,8 @@ def facts(kind: str, source: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def main(project: str, answer: str) -> None:
-    sys.path.insert(0, project)
+    sys.path[:0] = import_folders(Path(project))
+    del sys.argv[1:]  # a plug-in's module may parse them
     found = {}
     for question in json.load(sys.stdin):
         place = question.pop("place")

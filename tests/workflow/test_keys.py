@@ -60,11 +60,13 @@ def test_every_local_module_is_followed_and_no_other(covered):
     files = {
         "lab/__init__.py": "from . import near\nimport json",
         "lab/near.py": "def later():\n    try:\n        from tools.deep.far import thing\n    finally: pass",
-        "tools/__init__.py": "import loose.piece",
+        "tools/__init__.py": "import loose.piece\nfrom starred import *",
+        "starred/__init__.py": "__all__ = ['listed']",
+        "starred/listed.py": "",
         "tools/deep/far.py": "from ..sibling import *\nimport not_installed",
         "tools/sibling.py": "import statistics",
         "statistics.py": "",  # it hides the standard library's
-        "loose/piece.py": "",
+        "src/loose/piece.py": "",
         "tools/unused.py": "",
     }
     theirs = {name for name in covered(files).sources if not name.startswith(("robustsurv", "workflow_"))}
@@ -76,6 +78,8 @@ def test_every_local_module_is_followed_and_no_other(covered):
         "tools.sibling",
         "statistics",
         "loose.piece",
+        "starred",
+        "starred.listed",
     }
 
 

@@ -77,6 +77,8 @@ def test_tables_and_report_are_redrawn_from_the_scores_alone(project, built, mon
 def test_a_redrawn_copy_leaves_the_run_as_it_is(project, built, tmp_path):
     page = open_run(project.folder).redraw(tmp_path / "copy")
     assert "</html>" in page.read_text() and project.files() == built.files()
+    with pytest.raises(InputError, match="other files"):
+        open_run(project.folder).redraw(project / "src")
     assert_frame_equal(open_run(tmp_path / "copy").scores, open_run(project.folder).scores)
 
 

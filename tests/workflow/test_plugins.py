@@ -1,6 +1,9 @@
 """A user's model, defence, attack and metric in the benchmark, from a project that holds no robustsurv."""
 
 import json
+import os
+import py_compile
+import re
 import sys
 
 import numpy as np
@@ -32,7 +35,7 @@ class Column:
     def predict(self, X):
         return self.sign_ * np.asarray(X)[:, self.column]
 ''',
-    "lab/settings.py": "SIGN = 1",
+    "lab/settings.py": "SIGN = +1",
     "lab/defence.py": "def attacked(step, steps=1):\n    return step.loss(step.attack(steps=steps))",
     "lab/scores.py": '''
 from robustsurv import Metric
@@ -127,24 +130,69 @@ def test_options_reach_an_attack_and_a_metric_and_train_nothing(lab):
 def test_an_edit_to_a_helper_reruns_its_method_alone(lab):
     before = lab.scores().query("method == 'mine' and eps == 0 and metric == 'concordance'")["value"]
     (lab / "lab/unused.py").write_text("SIGN = 5")
-    (lab / "lab/settings.py").write_text("SIGN = -1")
+    helper = lab / "lab/settings.py"
+    py_compile.compile(helper)
+    moment = helper.stat().st_mtime
+    helper.write_text("SIGN = -1")
+    os.utime(helper, (moment, moment))  # Python alone would take the bytecode for current
     assert lab.benchmark() == jobs("train sweep", "mine")
     np.testing.assert_allclose(lab.scores()["value"][before.index], 1 - before)
 
 
-@pytest.mark.parametrize(
-    "hidden",
-    [
-        "import importlib\nSIGN = importlib.import_module('lab.' + 'secret').SIGN",
-        "import runpy\nSIGN = runpy.run_path(__file__.replace('settings', 'secret'))['SIGN']",
-    ],
-)
-def test_a_job_that_loads_code_outside_its_key_fails(lab, hidden):
-    (lab / "lab/secret.py").write_text("SIGN = 1")
-    (lab / "lab/settings.py").write_text(hidden)
-    lab.benchmark("--set", "methods=[mine]", "metrics=[concordance]", "attacks=[strongest]", status=1)
-    assert f"train stagec/mine/0-1: this job loaded {lab / 'lab/secret.py'}, which its key" in lab.said
-    assert len(list(lab.folder.glob("results/store/train/stagec/mine/*/receipt.json"))) == 1
+def test_a_job_that_loads_code_outside_its_key_or_exits_fails(lab):
+    faults = {
+        "imported": (
+            "import importlib\nimportlib.import_module('lab.' + 'secret')",
+            "lab/secret.py, which its key",
+        ),
+        "run": (
+            "import runpy\nrunpy.run_path(__file__.replace('run.py', 'secret.py'))",
+            "lab/secret.py, which its key",
+        ),
+        "library": (
+            "import importlib\nimportlib.import_module('hypothesis')",
+            "hypothesis/__init__.py, which its",
+        ),
+        "exits": ("import sys\nColumn.fit = lambda *_: sys.exit(0)", "its code called sys.exit(0)"),
+    }
+    (lab / "lab/secret.py").touch()
+    for name, (code, _) in faults.items():
+        (lab / f"lab/{name}.py").write_text(f"from lab.model import Column\n{code}")
+    methods = {name: {"model": f"lab.{name}:Column"} for name in faults}
+    lab.change(methods=list(faults), per_method=methods, metrics=["concordance"], attacks=["strongest"])
+    lab.benchmark(status=1)
+    for name, (_, message) in faults.items():
+        assert re.search(f"train stagec/{name}/0-1: .*{re.escape(message)}", lab.said), lab.said
+        assert not list(lab.folder.glob(f"results/store/train/stagec/{name}/*/receipt.json"))
+
+
+READS_A_FILE = """
+import os, pathlib, joblib
+SIGN = int(pathlib.Path(__file__).with_name("sign.txt").read_text()) * int(os.environ.get("LUCK", 1))
+assert joblib.Parallel(n_jobs=2)([joblib.delayed(abs)(-1)]) == [1]
+"""
+
+
+def test_what_no_key_foresees_is_not_left_stale(lab):
+    def clean():
+        return lab.scores()["value"]["stagec", "mine", 0, "strongest", 0, "concordance"]
+
+    before = clean()
+    lab.change(methods=["mine"], metrics=["concordance"], attacks=["strongest"])
+    (lab / "lab/settings.py").write_text(READS_A_FILE)
+    (lab / "lab/sign.txt").write_text("1")
+    lab.benchmark()
+    (lab / "lab/sign.txt").write_text("-1")
+    assert lab.benchmark() == jobs("train sweep", "mine") and clean() == pytest.approx(1 - before)
+
+    # A model is lost, and comes out otherwise when it is trained again.
+    lab.environment["LUCK"] = "-1"
+    (open_run(lab.folder).trained("stagec", "mine").folder / "seed-1.safetensors").unlink()
+    lab.run("robustsurv", "init")
+    assert "out of date" in lab.run("snakemake")
+    with pytest.raises(RobustSurvError, match="trained again"):
+        open_run(lab.folder).trained("stagec", "mine")
+    assert lab.benchmark() == jobs("sweep", "mine") and clean() == pytest.approx(before)
 
 
 def test_a_finished_run_starts_no_other_python(finished, monkeypatch, capsys):

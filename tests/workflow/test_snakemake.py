@@ -12,6 +12,9 @@ rule mine:
     input: "results/tables/ranks_fgsm.md"
     output: "mine.md"
     shell: "cp {input} {output}"
+
+onstart:
+    print("mine starts")
 """
 RULES = {"download": 2, "split": 2, "train": 4, "sweep": 4, "tables": 1, "publish": 1, "all": 1}
 
@@ -62,6 +65,7 @@ def test_until_stops_and_any_file_can_be_asked_for(fresh, built):
     with (fresh / "Snakefile").open("a") as file:
         file.write(OWN_RULE)
     assert fresh.jobs_of("snakemake", "mine.md") == cells("sweep")
+    assert "mine starts" in fresh.said and "/store/sweep/" in (fresh / "results/.dvcignore").read_text()
     assert (fresh / "mine.md").read_text() == (built / "results/tables/ranks_fgsm.md").read_text()
     assert made(fresh) == made(built)
     assert "no job of these parameters writes" in fresh.run("snakemake", "results/tables/none.md", status=1)

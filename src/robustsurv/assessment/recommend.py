@@ -44,7 +44,10 @@ def choose(scores: pd.DataFrame, spec: RecommendSpec, evidence: Evidence) -> dic
     loss = ((clean + certified) / 2).dropna(how="all").dropna(axis=1)
     if loss.empty:
         why = next((note for note in scores["note"] if note), "its job did not finish.")
-        raise UndefinedError(f"no method has a certified Brier score on the validation rows: {why}")
+        raise UndefinedError(
+            f"no method has a certified Brier score on the validation rows: {why} "
+            "The choice needs one that has, such as cox."
+        )
     concordance = _by_seed(scores, "concordance", 0, spec)
     flat = [m for m in loss if m in spec.featureless]
     supported = [m for m in loss if m not in flat and evidence.supports(concordance[m])]

@@ -46,6 +46,10 @@ class Job(Generic[_Spec]):
         """Such as ``zinc/sawar/0-4``."""
         return self.spec.name
 
+    @property
+    def has_plugins(self) -> bool:
+        return any(":" in name for _, name in self.spec.dependencies.named)
+
     @cached_property
     def code(self) -> Code:
         return covered_code(self.spec.dependencies, self.project)
@@ -91,6 +95,25 @@ class Job(Generic[_Spec]):
         """Whether the receipt and every file that it lists are there and whole."""
         receipt = read_receipt(self.receipt)
         return receipt is not None and holds(self.folder, receipt["files"])
+
+    def is_outdated(self) -> bool:
+        """Whether something that no key can foresee has changed since it ran.
+
+        An input may have been made again with other bytes, or a file that a plug-in opened may differ.
+        """
+        receipt = read_receipt(self.receipt) or {}
+        if not holds(self.project or Path(), receipt.get("opened", {})):
+            return True
+        was = receipt.get("made_from", {})
+        return any(
+            now and was.get(job.key, now) != now for job in self.inputs for now in [outcome(job.receipt)]
+        )
+
+
+def outcome(receipt: Path) -> str | None:
+    """A hash of all that a job wrote, or None if it has not finished."""
+    content = read_receipt(receipt)
+    return digest(content["files"]) if content else None
 
 
 def read_receipt(path: Path) -> dict[str, Any] | None:

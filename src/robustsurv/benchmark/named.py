@@ -88,7 +88,7 @@ def _extend_stage(name: str) -> list[str]:
     in_git = []
     for section in ("outs", "metrics"):
         for path, options in [
-            item for entry in stage[section] if isinstance(entry, dict) for item in entry.items()
+            item for entry in stage.get(section, ()) if isinstance(entry, dict) for item in entry.items()
         ]:
             if Path(path).parent == RESULTS and Path(path) not in (DATA_STORE, RESULT_STORE):
                 own = (RESULTS / name / Path(path).name).as_posix()

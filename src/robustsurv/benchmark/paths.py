@@ -38,3 +38,8 @@ def run_folder(results: Path) -> Path:
     return next(
         (folder.parent for folder in (results, results.parent) if folder.name == RESULTS.name), results
     )
+
+
+def import_folders(project: Path) -> list[str]:
+    """Where plug-ins are looked for, before the environment."""
+    return [str(project), str(project / "src")]

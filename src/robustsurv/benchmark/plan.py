@@ -85,7 +85,9 @@ def _questions(parameters: Parameters) -> list[Question]:
     for name in parameters.methods:
         method, place = parameters.method(name), f"per_method.{name}"
         defences = [defence for defence in method.defences if ":" in defence]
-        questions += [Question(place=f"{place}.defence", kind="defence", source=each) for each in defences]
+        questions += [
+            Question(place=f"{place}.defence ({each})", kind="defence", source=each) for each in defences
+        ]
         if ":" in str(method.model):
             options = method.options | {option: values[0] for option, values in method.grid.items()}
             options |= {"defence": method.defences[0]} if method.defences else {}

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from robustsurv.benchmark.paths import PACKAGE, SCRATCH
 from robustsurv.benchmark.running.checksums import digest
 from robustsurv.benchmark.running.keys import covered_code
+from robustsurv.benchmark.running.sources import drop_bytecode
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.errors import InputError
 
@@ -54,6 +55,7 @@ def ask(questions: list[Question], project: Path) -> dict[str, Facts]:
     answer = (SCRATCH / "plugins" / f"{key}.json").absolute()
     if not answer.exists():
         answer.parent.mkdir(parents=True, exist_ok=True)
+        drop_bytecode({name: source.path for name, source in code.sources.items()})
         _inspect(code.sources["workflow_scripts.inspect_plugins"].path, asked, project, answer)
     return {place: Facts(**facts) for place, facts in json.loads(answer.read_bytes()).items()}
 

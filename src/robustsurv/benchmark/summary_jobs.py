@@ -89,8 +89,10 @@ class SummaryPlanner:
         return provenance | ({"plugins": self._plugins()} if self.facts else {})
 
     def _plugins(self) -> dict[str, dict[str, str]]:
-        def described(*places: str) -> str | None:
-            found = [self.facts[place].description for place in places if place in self.facts]
+        def described(*keys: str) -> str | None:
+            found = [
+                facts.description for place, facts in self.facts.items() if place.partition(" ")[0] in keys
+            ]
             return " ".join(filter(None, found)) if found else None
 
         parameters = self.parameters

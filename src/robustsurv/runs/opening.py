@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
+from robustsurv.benchmark.job import RECEIPT, holds, outcome, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.running import store
 from robustsurv.benchmark.running.checksums import file_checksum
@@ -65,6 +65,7 @@ class Run:
         for key in self._ancestors:
             job = self._stored.get(key)
             if job and job.parent == home and model_file(seed) in self._receipt(key)["files"]:
+                self._check_scored(key)
                 (split,) = self._receipt(key)["inputs"].values()
                 return Trained(self._whole(key), self._whole(split), self._receipt(key), seed, self.plugins)
         raise InputError(
@@ -109,6 +110,15 @@ class Run:
     @cached_property
     def _ancestors(self) -> list[str]:
         return sorted(store.behind(self._tables, self._stored))
+
+    def _check_scored(self, key: str) -> None:
+        now = outcome(self._stored[key] / RECEIPT)
+        for later in set(self._ancestors) & self._stored.keys():
+            if self._receipt(later).get("made_from", {}).get(key, now) != now:
+                raise InputError(
+                    f"{self._stored[key]} was trained again after these scores were made, and came out "
+                    "otherwise. Run the benchmark again."
+                )
 
     def _is_report(self, key: str) -> bool:
         of_rule = self._stored[key].parent == self._root / RESULT_STORE / "report"

@@ -12,6 +12,7 @@ from robustsurv.benchmark.running.publishing import publish, summary_places
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import Results
+from robustsurv.errors import InputError
 from robustsurv.registry import STUDIES
 from robustsurv.report.build import report
 
@@ -20,6 +21,8 @@ _SCORES = "metrics.parquet"
 
 def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
     """Both folders are absolute. Nothing in `out` changes until everything is drawn."""
+    if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
+        raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
     studies = {name: results / "studies" / name for name in STUDIES}
     spec = ReportSpec(
         tables=results,

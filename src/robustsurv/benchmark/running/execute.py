@@ -15,11 +15,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_type_hints
 
-from robustsurv.benchmark.paths import SCRATCH
+from robustsurv.benchmark.job import outcome
+from robustsurv.benchmark.paths import SCRATCH, import_folders
 from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.folders import remove
 from robustsurv.benchmark.running.guard import Guard
 from robustsurv.benchmark.running.order import Order
+from robustsurv.benchmark.running.sources import drop_bytecode
 from robustsurv.errors import InputError, RobustSurvError
 
 
@@ -28,11 +30,14 @@ def main(order_file: str | Path) -> None:
         run_job(Order.model_validate_json(Path(order_file).read_bytes()))
     except RobustSurvError as error:
         sys.exit(f"error: {error}")
+    except SystemExit as ending:
+        sys.exit(f"error: its code called sys.exit({ending.code!r}).")
     print(f"finished in {time.process_time():.1f} CPU seconds")
 
 
 def run_job(order: Order) -> None:
     """A failure at any point leaves no receipt, so a half-written result never passes as finished."""
+    made_from = {key: outcome(receipt) for key, receipt in order.inputs.items()}
     guard = Guard(order)
     script, spec = _load(order)
     guard.check()
@@ -48,6 +53,7 @@ def run_job(order: Order) -> None:
             remove(order.folder / made.name)
             shutil.move(made, order.folder / made.name)
         content = order.record | {"folder": order.folder.as_posix(), "files": files}
+        content |= {"made_from": made_from, "opened": guard.opened}
         (scratch / "receipt").write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
         shutil.move(scratch / "receipt", order.receipt)
 
@@ -63,8 +69,9 @@ def check_options(orders: list[Order]) -> None:
 
 
 def _load(order: Order) -> tuple[dict[str, Any], Any]:
-    if order.project and str(order.project) not in sys.path[:1]:
-        sys.path.insert(0, str(order.project))
+    if order.project:
+        sys.path[:0] = import_folders(order.project)
+        drop_bytecode({module: Path(file) for file, (module, _) in order.files.items()})
     script = runpy.run_path(str(order.script))
     return script, get_type_hints(script["run"])["spec"].model_validate(order.spec)
 

@@ -40,19 +40,32 @@ class Graph:
         self.jobs = {job.key: job for job in plan.jobs}
         self.publications = {job: Publication(job, folder) for job, folder in plan.destinations.items()}
         self.finished: set[Job[Any]] = set()
+        self.outdated: set[Job[Any]] = set()
         self.published: set[Job[Any]] = set()
         self.surveyed = False
 
     def survey(self) -> None:
         """Check every file against its checksum."""
-        self.finished = {job for job in self.plan.jobs if job.is_done()}
-        self.published = {job for job, publication in self.publications.items() if publication.is_done()}
+        self.finished, self.outdated = set(), set()
+        for job in self.plan.jobs:
+            if job.is_outdated() or not self.outdated.isdisjoint(job.inputs):
+                self.outdated.add(job)
+            elif job.is_done():
+                self.finished.add(job)
+        self.published = {
+            job for job, each in self.publications.items() if job in self.finished and each.is_done()
+        }
         self.surveyed = True
 
     @property
     def pending(self) -> list[Job[Any]]:
         """The jobs of the goal that are missing or damaged."""
         return [job for job in self.wanted if job not in self.finished]
+
+    @property
+    def mends_inputs(self) -> bool:
+        """Whether a finished job's input is to be made again, which outdates it if the bytes differ."""
+        return any(source not in self.finished for job in self.finished for source in job.inputs)
 
     @property
     def unpublished(self) -> list[Publication]:
@@ -156,7 +169,7 @@ class Graph:
         return str(self.publications[job].folder / _MAIN_FILES[job.rule])
 
     def _sources(self, job: Job[Any]) -> Iterable[Job[Any]]:
-        """A finished job does not wait for an input that is being mended, which will get the same bytes."""
+        """A finished job does not wait for an input that is being mended, and should get the same bytes."""
         return (source for source in job.inputs if source in self.finished or job not in self.finished)
 
 

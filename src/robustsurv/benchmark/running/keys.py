@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from robustsurv.benchmark.running.libraries import is_installed, versions_behind
-from robustsurv.benchmark.running.sources import Import, SourceFile, locate, read_source
+from robustsurv.benchmark.running.sources import Import, SourceFile, is_ours, locate, read_source
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.entries import Entry, look_up
 from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, STUDIES
@@ -62,22 +63,18 @@ def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
     reached = _reach(roots, unused=() if REGISTRY in theirs else dependencies.unused) | theirs
     sources = {name: source for name, source in sorted(reached.items()) if source and name != REGISTRY}
     tops = {name.partition(".")[0] for name in reached}
-    libraries = dict(sorted(item for top in tops for item in versions_behind(top).items()))
-    eager = (each for name, source in sources.items() if _is_ours(name) for each in source.imports)
+    libraries = dict(sorted(item for top in tops for item in versions_behind(top, bool(plugins)).items()))
+    eager = (each for name, source in sources.items() if is_ours(name) for each in source.imports)
     return Code(
         sources,
         {f"{kind} {name}": _described(entry) for (kind, name), entry in sorted(entries.items())},
         libraries,
-        frozenset(each.module for each in eager if not each.in_function and not _is_ours(each.module)),
+        frozenset(each.module for each in eager if not each.in_function and not is_ours(each.module)),
     )
 
 
 def _described(entry: Entry) -> dict[str, Any]:
     return {field: value for field, value in asdict(entry).items() if field != "cost"}
-
-
-def _is_ours(module: str) -> bool:
-    return module.partition(".")[0] in ("robustsurv", "workflow_scripts")
 
 
 def _reach(
@@ -92,7 +89,7 @@ def _reach(
             reached[name] = source = _local_source(name, project)
             for each in source.imports if source else ():
                 if not (each.in_function and each.module in unused):
-                    waiting += _loaded_by(each, None if _is_ours(name) else project)
+                    waiting += _loaded_by(each, None if is_ours(name) else project)
     return reached
 
 
@@ -109,6 +106,10 @@ def _loaded_by(statement: Import, project: Path | None) -> tuple[str, ...]:
     packages = [".".join(parts[: end + 1]) for end in range(len(parts))]
     if name and locate(f"{module}.{name}", project):
         return (*packages, *_loaded_by(Import(f"{module}.{name}", None), project))
+    if (
+        name == "*" and (place := locate(module, project)) and not is_ours(module)
+    ):  # `__all__` may list modules
+        packages += [f"{module}.{each.name}" for each in iter_modules(place.folders)]
     # A package that is imported whole offers all its lazy names.
     # ``import a.b`` binds `a` as well.
     bound = packages if name is None and statement.binds_top else [module]

@@ -14,7 +14,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import ModuleSpec
 from multiprocessing.process import BaseProcess
@@ -50,18 +50,18 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
 def check_options(jobs: Collection[Job[Any]]) -> None:
     """Let each job's script refuse its options, in a fork, where the slow imports are already made."""
     with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=_end_with_parent) as pool:
-        pool.submit(execute.check_options, [order_for(job) for job in jobs]).result()
+        pool.submit(_leaving_no_child, execute.check_options, [order_for(job) for job in jobs]).result()
 
 
 def order_for(job: Job[Any]) -> Order:
-    dependencies = job.spec.dependencies
     return Order(
-        script=WORKFLOW / "workflow_scripts" / f"{dependencies.script}.py",
+        script=WORKFLOW / "workflow_scripts" / f"{job.spec.dependencies.script}.py",
         spec=json.loads(job.spec.model_dump_json()),
         record=job.record,
         files={str(source.path): (name, source.checksum) for name, source in job.code.sources.items()},
+        inputs={source.key: source.receipt for source in job.inputs},
         given=dict(job.given),
-        project=job.project if any(":" in name for _, name in dependencies.named) else None,
+        project=job.project if job.has_plugins else None,
         folder=job.folder,
         receipt=job.receipt,
     )
@@ -110,7 +110,16 @@ def _run(order_file: Path, log: Path) -> None:
     sys.stdout = sys.stderr
     _end_with_parent()
     print(shlex.join(["python", "-P", "-m", execute.__name__, str(order_file)]))
-    execute.main(order_file)
+    _leaving_no_child(execute.main, order_file)
+
+
+def _leaving_no_child(function: Callable[[Any], None], argument: Any) -> None:
+    """A fork waits for its children, and the workers that a plug-in starts with joblib idle for minutes."""
+    try:
+        function(argument)
+    finally:
+        for child in multiprocessing.active_children():
+            child.terminate()
 
 
 def _end_with_parent() -> None:

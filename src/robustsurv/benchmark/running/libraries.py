@@ -42,10 +42,10 @@ def is_installed(top: str, path: Path) -> bool:
     )
 
 
-def versions_behind(top: str) -> dict[str, str]:
-    """Of what provides the package `top`, and of all that it requires in turn.
+def versions_behind(top: str, with_requirements: bool = False) -> dict[str, str]:
+    """Of what provides the package `top`, and if asked, of all that it requires in turn.
 
-    Our own requirements are not followed further: torch's differ between its CPU and CUDA builds.
+    The requirements of torch never count, since they differ between its CPU and CUDA builds.
     """
     found: dict[str, str] = {}
     waiting = _providers(top)
@@ -53,7 +53,7 @@ def versions_behind(top: str) -> dict[str, str]:
         name = waiting.pop()
         if name not in found and name not in _HARMLESS and (version := library_version(name)):
             found[name] = version
-            waiting += [] if name in _required_by("robustsurv") else _required_by(name)
+            waiting += _required_by(name) if with_requirements and name != "torch" else []
     return found
 
 

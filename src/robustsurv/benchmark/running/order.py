@@ -12,6 +12,7 @@ class Order(BaseModel):
     Attributes:
         record: What its key is the hash of.
         files: The module and the checksum of each source file, as the planner read them.
+        inputs: The receipts of the jobs that it reads, by key.
         project: Where its plug-ins are, if it has any.
     """
 
@@ -21,6 +22,7 @@ class Order(BaseModel):
     spec: dict[str, Any]
     record: dict[str, Any]
     files: dict[str, tuple[str, str]]
+    inputs: dict[str, Path]
     given: dict[str, Path]
     project: Path | None
     folder: Path

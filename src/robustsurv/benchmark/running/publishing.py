@@ -36,7 +36,8 @@ class Publication:
         return summary_places(self.job.rule, self.folder) if self.job.rule in SUMMARIES else [self.folder]
 
     def is_done(self) -> bool:
-        return self.job.is_done() and holds(self.folder, self.job.files())
+        """For a finished job."""
+        return holds(self.folder, self.job.files())
 
     def publish(self) -> None:
         publish(self.job.folder, self.job.files(), self.folder, self.places)

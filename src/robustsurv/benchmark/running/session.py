@@ -26,15 +26,17 @@ class Session:
 
     Args:
         main: False in the Snakemake that a cluster's node runs, which only starts the jobs that it is sent.
-        dry_run: Neither lock the folder nor change a result.
+        lock: Whether to take the folder. A dry run does not, nor a caller that holds it already.
     """
 
-    def __init__(self, request: Request, main: bool = True, dry_run: bool = False) -> None:
+    def __init__(self, request: Request, main: bool = True, lock: bool = True) -> None:
         self.request, self._held = request, ExitStack()
         self._busy: RobustSurvError | None = None
         self._progress: Progress | None = None
         self._interrupted = False
-        if main and not dry_run:
+        self.jobs: list[Job[Any]] = []
+        self.publishing: list[Job[Any]] = []
+        if main and lock:
             try:
                 self._held.enter_context(locked(Path()))
                 unrecorded.restore()
@@ -52,7 +54,10 @@ class Session:
 
     def announce(self, jobs: list[Job[Any]], listed: bool = False) -> None:
         for job in jobs:
-            if job not in self.graph.finished and job.receipt.exists():
+            if job in self.graph.outdated:
+                if self.graph.outdated.isdisjoint(job.inputs):
+                    say(f"A file that {job.rule} {job.name} read has changed, so it will run again.")
+            elif job not in self.graph.finished and job.receipt.exists():
                 say(f"{job.rule} {job.name} has a missing or damaged file, and will run again.")
         terminal.announce(jobs, listed)
 
@@ -106,6 +111,8 @@ class Session:
 
     def succeeded(self) -> None:
         self._end()
+        if self._progress is None and any(job.is_outdated() for job in self.graph.finished):
+            say("A job gave other bytes than before, so what follows it is out of date. Run again.")
 
     def failed(self) -> None:
         """Name every job that failed, and write the summaries with those cells marked as missing."""

@@ -4,13 +4,14 @@ import ast
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from robustsurv.benchmark.paths import PACKAGE, WORKFLOW
+from robustsurv.benchmark.paths import PACKAGE, WORKFLOW, import_folders
 from robustsurv.benchmark.running.checksums import digest
 from robustsurv.errors import InputError
 
@@ -60,7 +61,7 @@ def locate(module: str, project: Path | None) -> Location | None:
 def _top_level(module: str, project: Path | None) -> ModuleSpec | None:
     if module in _HOMES:
         return PathFinder.find_spec(module, [str(_HOMES[module])])
-    own = PathFinder.find_spec(module, [str(project)]) if project else None
+    own = PathFinder.find_spec(module, import_folders(project)) if project else None
     if own and own.has_location:
         return own
     if module in sys.stdlib_module_names or module in ("", "__main__"):
@@ -82,6 +83,18 @@ def read_source(path: Path, module: str) -> SourceFile:
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
     imports = frozenset(_strip_and_list(tree, package, in_function=False))
     return SourceFile(path, checksum, digest(ast.unparse(tree)), imports)
+
+
+def drop_bytecode(files: Mapping[str, Path]) -> None:
+    """Of the user's modules. Python trusts it by the source's size and second, and could run an old text."""
+    for module, file in files.items():
+        if not is_ours(module):
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(str(file))).unlink()
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] in _HOMES
 
 
 def _strip_and_list(node: ast.AST, package: str, in_function: bool) -> Iterator[Import]:

@@ -44,7 +44,7 @@ def run_workflow(
     options = _profile_options(profile) + (["--cores", str(cores)] if cores else [])
     if dry_run:
         with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
-            session = Session(request, dry_run=True)
+            session = Session(request, lock=False)
             session.check_options()
             session.announce(session.graph.pending, listed=True)
         return 0
@@ -52,7 +52,7 @@ def run_workflow(
     with locked(folder):
         with chdir(folder):
             unrecorded.restore()
-            session = Session(request, dry_run=True)
+            session = Session(request, lock=False)
         if not session.graph.pending:  # Snakemake takes seconds to find the same
             on_start()
             with chdir(folder):
@@ -61,14 +61,21 @@ def run_workflow(
         text = request.model_dump_json()
         request_file = SCRATCH / f"request-{digest(text)}.json"
         (folder / request_file).write_text(text, encoding="utf-8")
-    return _snakemake(folder, [*options, "--config", f"request={request_file}"], on_start)
+    options += ["--config", f"request={request_file}"]
+    status = _snakemake(folder, options, on_start)
+    if status == 0 and session.graph.mends_inputs:
+        with chdir(folder):
+            session.graph.survey()
+        if session.graph.pending:
+            status = _snakemake(folder, options, lambda: None)
+    return status
 
 
 def pending_jobs(parameters: Mapping[str, Any], folder: Path, results: Path) -> list[Job[Any]]:
     """The jobs of the benchmark that `run_workflow` would run."""
     request = Request.of(parameters, results)
     with chdir(folder):
-        return Session(request, dry_run=True).graph.pending
+        return Session(request, lock=False).graph.pending
 
 
 def show_to_dvc(parameters: Mapping[str, Any], folder: Path, results: Path) -> None:

@@ -14,7 +14,7 @@ def resolve(source: Any) -> Any:
     module, _, name = source.partition(":")
     try:
         found = import_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise InputError(
                 f'there is no module "{module}", in the project\'s folder or in the environment.'
