@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 _ABSENT = "(none)"
 _PACKAGE = "robustsurv"
+_OURS = (_PACKAGE, "workflow_scripts")
 _NAMED, _NAMED_MODULES = 8, 24
 _BY_SEED = "rows_with_unseen_levels"  # It would only repeat a change in the number of seeds.
 
@@ -63,7 +64,7 @@ def changed_code(old: Mapping[str, Any], new: Mapping[str, Any], everything: boo
     }
     for lead, ours in (("Your code", False), ("Code", True)):
         for what, modules in groups.items():
-            names = [name for name in modules if (name.partition(".")[0] == _PACKAGE) == ours]
+            names = [name for name in modules if (name.partition(".")[0] in _OURS) == ours]
             if len(names) > _NAMED_MODULES and not everything:
                 yield f"{lead} {what}: {_by_package(names)}."
             elif names:

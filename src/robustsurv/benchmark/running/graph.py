@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -156,14 +157,20 @@ class Graph:
     def maker(self, wildcards: Any) -> list[str]:
         """The declared output of the job that also writes the file `wildcards.file`."""
         file = Path(wildcards.file)
-        for job in self.plan.jobs:
-            places = self.publications[job].places if job in self.publications else []
-            if job.folder in file.parents or any(place in file.parents for place in places):
-                home = job.folder if job.folder in file.parents else self.publications[job].folder
-                if job in self.finished and file.relative_to(home).as_posix() not in job.files():
-                    break
-                return [str(job.receipt) if home == job.folder else self.main_file(job)]
+        for job, home, declared in filter(None, map(self._writers.get, file.parents)):
+            if job not in self.finished or file.relative_to(home).as_posix() in job.files():
+                return [declared]
         raise RobustSurvError(f"no job of these parameters writes {file}.")
+
+    @cached_property
+    def _writers(self) -> dict[Path, tuple[Job[Any], Path, str]]:
+        """For each folder that a job fills: the job, where its receipt's names start, and its output."""
+        stored = {job.folder: (job, job.folder, str(job.receipt)) for job in self.plan.jobs}
+        return stored | {
+            place: (job, publication.folder, self.main_file(job))
+            for job, publication in self.publications.items()
+            for place in publication.places
+        }
 
     def main_file(self, job: Job[Any]) -> str:
         return str(self.publications[job].folder / _MAIN_FILES[job.rule])
