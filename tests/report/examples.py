@@ -83,13 +83,14 @@ def write_inputs(folder, run, description, **provenance):
     return inputs
 
 
-def report_spec(inputs):
+def report_spec(inputs, **fields):
     """From folders by role, as `write_inputs` gives them."""
     return ReportSpec(
         tables=inputs.get("tables"),
         descriptions=[folder for role, folder in inputs.items() if role.startswith("describe/")],
         recommendation=inputs.get("recommend"),
         studies={role[6:]: folder for role, folder in inputs.items() if role.startswith("study/")},
+        **fields,
     )
 
 
@@ -118,10 +119,10 @@ def write_study(folder):
 class Page(HTMLParser):
     """A built report: its folder, its elements, and the text that a reader sees."""
 
-    def __init__(self, inputs, folder):
+    def __init__(self, inputs, folder, **fields):
         super().__init__()
         folder.mkdir(exist_ok=True)
-        report(report_spec(inputs), folder)
+        report(report_spec(inputs, **fields), folder)
         self.folder, self.elements, self.pieces = folder, [], []
         self.feed((folder / "report.html").read_text(encoding="utf-8"))
         self.text = " ".join("".join(self.pieces).split())

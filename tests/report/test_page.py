@@ -106,7 +106,7 @@ def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):
 
 
 def test_without_tables_there_is_still_a_page(tmp_path):
-    page = Page({}, tmp_path, recommend=True)
+    page = Page({}, tmp_path, recommends=True)
     assert "The tables were not written" in page.text
     assert "No model is recommended" in page.text
 

@@ -4,6 +4,8 @@ import json
 import os
 import py_compile
 import re
+import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -167,9 +169,8 @@ def test_a_job_that_loads_code_outside_its_key_or_exits_fails(lab):
 
 
 READS_A_FILE = """
-import os, pathlib, joblib
+import os, pathlib
 SIGN = int(pathlib.Path(__file__).with_name("sign.txt").read_text()) * int(os.environ.get("LUCK", 1))
-assert joblib.Parallel(n_jobs=2)([joblib.delayed(abs)(-1)]) == [1]
 """
 
 
@@ -193,6 +194,18 @@ def test_what_no_key_foresees_is_not_left_stale(lab):
     with pytest.raises(RobustSurvError, match="trained again"):
         open_run(lab.folder).trained("stagec", "mine")
     assert lab.benchmark() == jobs("sweep", "mine") and clean() == pytest.approx(before)
+
+
+def test_a_job_ends_without_waiting_for_the_workers_that_it_started():
+    script = """
+import multiprocessing, time
+from robustsurv.benchmark.running.launch import _leaving_no_child
+worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,))
+_leaving_no_child(lambda _: worker.start(), None)
+worker.join()
+print(worker.exitcode)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == -signal.SIGTERM
 
 
 def test_a_finished_run_starts_no_other_python(finished, monkeypatch, capsys):

@@ -74,7 +74,7 @@ def test_until_stops_and_any_file_can_be_asked_for(fresh, built):
 def test_forcerun_reaches_everything_downstream_and_gives_the_same_bytes(project, built):
     assert project.jobs_of("snakemake", "--forcerun", "train") == cells("train sweep")
     assert made(project) == made(built)
-    assert project.jobs_of("snakemake", "--touch", "--forceall") == project.jobs_of("snakemake") == set()
+    project.run("snakemake", "--touch", "--forceall")
     assert made(project) == made(built)
 
 

@@ -34,7 +34,8 @@ class Guard:
     def __init__(self, order: Order) -> None:
         self.order, self.began = order, time.time()
         self.covered = {Path(file).resolve() for file in order.files}
-        self.known = {*_module_files(), *self.covered, PACKAGE / "registry.py"}
+        self.known = {*self.covered, PACKAGE / "registry.py"}
+        self.preloaded = set(sys.modules)
         self.importers: dict[str, str] = {}
         self.opened: dict[str, str] = {}
         self._seen: set[str] = set()
@@ -44,7 +45,7 @@ class Guard:
         """Raise if anything changed since the plan was made, or if code outside the key has been loaded."""
         if changed := self._changed():
             raise RobustSurvError(f"{', '.join(changed)} changed after this run was planned. Run it again.")
-        modules = _module_files()
+        modules = _module_files(sys.modules.keys() - self.preloaded)
         importers = {Path(file).resolve(): by for file, by in self.importers.copy().items()}
         hidden = [
             str(file)
@@ -131,9 +132,7 @@ def _importer(frame: FrameType) -> str:
     return frame.f_code.co_filename
 
 
-def _module_files() -> dict[Path, str]:
-    """The name of each loaded module, by its file."""
-    files = (
-        (getattr(module, "__dict__", {}).get("__file__"), name) for name, module in sys.modules.copy().items()
-    )
+def _module_files(names: set[str]) -> dict[Path, str]:
+    """The name of each of these loaded modules, by its file."""
+    files = ((getattr(sys.modules.get(name), "__dict__", {}).get("__file__"), name) for name in names)
     return {Path(file).resolve(): name for file, name in files if isinstance(file, str)}
