@@ -48,6 +48,11 @@ def test_the_report_is_renewed_after_a_failed_job_and_after_a_study(project):
     assert "study/shift" in page.read_text()
     assert project.benchmark() == set()
 
+    # A report that was planned with a study's old files cannot be made together with its new ones.
+    project.append("studies/shift.py", "EDITED = True")
+    assert "studies first" in project.run("snakemake", "all", "results/studies/shift/study.json", status=2)
+    (project / "src/robustsurv/studies/shift.py").write_text(STUDY)
+
     # Git keeps the study's findings, and DVC its figures.
     project.change(report=False)
     assert project.jobs_of("dvc", "repro") == set()

@@ -70,6 +70,12 @@ class Session:
             raise self._busy
         graph, parameters = self.graph, self.graph.plan.parameters
         self.jobs, self.publishing = self._ours(scheduled)
+        renewed = {graph.publications[job].folder for job in self.publishing}
+        if any(not renewed.isdisjoint(job.given.values()) for job in self.jobs):
+            raise RobustSurvError(
+                "the report shows the studies as they are now, and this run would replace one. "
+                "Ask for the studies first, and for the report in a second call."
+            )
         if channel is not None:
             await_consent(channel)
             self.announce(self.jobs)
