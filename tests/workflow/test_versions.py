@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from workflow.project import Project, cells
 
-pytestmark = pytest.mark.xdist_group("workflow")
+pytestmark = pytest.mark.xdist_group("versions")
 
 # The tests' own environment stands in for the one that make would build.
 MAKE = ("make", "--old-file", ".venv/.installed")

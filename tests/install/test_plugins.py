@@ -19,7 +19,7 @@ from robustsurv import load, open_run
 from robustsurv.cli import main
 from robustsurv.errors import RobustSurvError
 
-pytestmark = pytest.mark.xdist_group("plugins")
+pytestmark = pytest.mark.install
 
 FILES = {
     "lab/__init__.py": "",
