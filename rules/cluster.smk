@@ -4,18 +4,19 @@ from pathlib import Path
 from robustsurv.benchmark.running.resources import Cluster, check_paths, read_site
 
 cluster = Cluster()
+on_node = not workflow.is_main_process
 # Only the Slurm profiles limit the jobs on the login node.
-if "login_jobs" in workflow.global_resources:
+if "login_jobs" in workflow.global_resources or on_node:
     try:
         check_paths(Path())
         gpus = workflow.global_resources.get("gpu").value or 0
         cluster = Cluster(graph.plan.jobs, read_site(session.request.project), gpus)
-        if workflow.is_main_process and (notice := cluster.check(graph.pending)):
+        if not on_node and (notice := cluster.check(graph.pending)):
             print(notice, file=sys.stderr)
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)
-    if workflow.is_main_process:
+    if not on_node:
         from robustsurv.benchmark.running.slurm import follow_through_squeue
 
         follow_through_squeue()
@@ -24,6 +25,10 @@ if "login_jobs" in workflow.global_resources:
 def short_jobs(wildcards):
     """A job's group. Snakemake joins jobs that are not connected only if `group-components` names it."""
     name, members = cluster.groups.get(graph.job(wildcards), (None, ()))
+    if on_node:
+        # All that was sent here runs in one step, from one fork server. Snakemake does not pass these on.
+        name, members = "sent", graph.jobs
+        workflow.execution_settings.keep_going = workflow.execution_settings.use_threads = True
     if len(members) < 2:
         return None
     settings = workflow.group_settings

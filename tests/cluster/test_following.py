@@ -33,7 +33,7 @@ def test_every_job_is_awaited_or_reported(squeue, receipt, latency, verdict, tmp
     executor = Mock(run_uuid="run", next_seconds_between_status_checks=10)
     executor.workflow.executor_settings.init_seconds_before_status_checks = 10
     executor.workflow.execution_settings.latency_wait = latency
-    work = SimpleNamespace(output=[tmp_path / "receipt"])
+    work = SimpleNamespace(output=[tmp_path / "receipt"], is_group=lambda: False)
     job = SimpleNamespace(external_jobid="7", job=work, aux={"slurm_logfile": tmp_path / "log"})
 
     async def check():

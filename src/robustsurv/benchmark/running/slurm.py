@@ -66,5 +66,8 @@ def _settle(executor: Any, job: Any, states: dict[str, str]) -> bool:
     elif state not in _FAILED:
         return False
     how = f"ended as {state}" if state else "left the queue without its result"
-    executor.report_job_error(job, msg=f"Slurm job {job.external_jobid} {how}. ", aux_logs=[str(log)])
+    message = f"Slurm job {job.external_jobid} {how}. "
+    if job.job.is_group():  # Snakemake drops a group's message
+        executor.logger.info(message)
+    executor.report_job_error(job, msg=message, aux_logs=[str(log)])
     return True

@@ -23,6 +23,7 @@ _SAID_AT_THE_END = (
     JobError.__name__,
     "Exiting because a job execution failed",
     "At least one job did not complete successfully",
+    "--keep-incomplete mode is set",
 )
 # The Slurm plugin's warnings that ask nothing of the user.
 _HARMLESS = (
