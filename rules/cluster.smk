@@ -16,7 +16,9 @@ if "login_jobs" in workflow.global_resources or on_node:
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)
         sys.exit(2)
-    if not on_node:
+    if on_node:
+        workflow.register_resource("turn", 1)
+    else:
         from robustsurv.benchmark.running.slurm import follow_through_squeue
 
         follow_through_squeue()
