@@ -2,6 +2,7 @@ rule sweep:
     """Every attack, eps and metric for a block of models."""
     input:
         graph.if_damaged,
+        node_settings,
         features=upstream("split", "features.parquet"),
         splits=upstream("split", "splits.safetensors"),
         model=upstream("train", "seed-{first}.safetensors"),

@@ -28,11 +28,19 @@ def short_jobs(wildcards):
     """A job's group. Snakemake joins jobs that are not connected only if `group-components` names it."""
     name, members = cluster.groups.get(graph.job(wildcards), (None, ()))
     if on_node:
-        # All that was sent here runs in one step, from one fork server. Snakemake does not pass these on.
-        name, members = "sent", graph.jobs
-        workflow.execution_settings.keep_going = workflow.execution_settings.use_threads = True
+        name, members = "sent", graph.jobs  # all that was sent here runs in one step
     if len(members) < 2:
         return None
     settings = workflow.group_settings
     settings.group_components = {name: len(members), **settings.group_components}
     return name
+
+
+def node_settings(wildcards):
+    """Names no file. It is the last moment to set what Snakemake does not pass on to a node.
+
+    There too, a failure must spare the other jobs, and one fork server should start them all.
+    """
+    if on_node:
+        workflow.execution_settings.keep_going = workflow.execution_settings.use_threads = True
+    return []

@@ -2,6 +2,7 @@ rule train:
     """One method on one dataset, for a block of seeds. The other seeds' models lie beside the first's."""
     input:
         graph.if_damaged,
+        node_settings,
         features=upstream("split", "features.parquet"),
         splits=upstream("split", "splits.safetensors"),
     output:

@@ -179,6 +179,9 @@ def test_a_failing_plugin_costs_the_others_of_its_group_nothing(runs):
     printed = run.finish(status=1)
     assert "1 job failed, and 2 more could not run:\n  train stagec/broken/0-1: " in printed, printed
     assert "on purpose" in printed and {job["rules"] for job in run.jobs()} == {"sweep train"}
+    # In whichever order they ran, every attempt finished the other two methods.
+    attempts = [log.read_text() for log in run.folder.glob("logs/slurm/**/*.log")]
+    assert [text.count("Finished jobid") for text in attempts] == [4, 4, 4]
     scores = pd.read_parquet(run.folder / "results/metrics.parquet").query("metric == 'concordance'")
     assert scores["value"].isna().equals(scores["method"] == "broken")
     assert "stagec/broken" in (run.folder / "results/report.html").read_text()
