@@ -30,12 +30,12 @@ training:
   clip_validation: null
   zero_constant_columns: null
 
-# As it stands, the SAWAR paper's ball: every encoded column moves by eps standard deviations.
+# As it stands, every number moves by eps standard deviations, and every category stays as recorded.
 threat:
   tolerance: {}
   ranges: {}
   fixed: []
-  category_changes: null
+  category_changes: 0 # null is the SAWAR paper's ball
 
 scoring:
   protocol: default

@@ -3,7 +3,6 @@
 eps: [0, 0.25, 0.5, 1, 2]
 attacks: [fgsm, strongest, certified]
 training: {eps: 1}
-threat: {category_changes: 0}
 per_dataset:
   TRACE:
     threat:

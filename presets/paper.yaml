@@ -4,6 +4,7 @@ methods: [baseline, noise, fgsm, pgd, sawar]
 attacks: [fgsm, max_hazard]
 metrics: [concordance, ibs, nll]
 data: {split: published, drop_leaks: false, scale: standard}
+threat: {category_changes: null}
 scoring: {protocol: published}
 training:
   eps: 0.5

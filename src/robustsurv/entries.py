@@ -1,7 +1,7 @@
 """The kinds of line in `registry`. An entry points at code without importing it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
@@ -32,9 +32,13 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelEntry(Entry):
-    """The class says what it can do. `network` only tells the planner that it takes `training`'s options."""
+    """The class says what it can do. `network` only tells the planner that it takes `training`'s options.
+
+    A network takes every defence. Another model takes only its `own_defences`, which its own code holds.
+    """
 
     network: bool = False
+    own_defences: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +57,11 @@ class AttackEntry(Entry):
 
 @dataclass(frozen=True)
 class Method:
+    """A model as the benchmark runs it. The parameters' own `options` win over these."""
+
     model: str
     defence: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 _Entry = TypeVar("_Entry", bound=Entry)

@@ -15,14 +15,14 @@ class Threat:
     """The inputs that each row might really have had. An imputed value has no error of its own.
 
     Args:
-        eps: Every encoded column moves by up to `eps` training standard deviations, as in the SAWAR
-            paper. That includes the 0/1 columns of categories, unless `category_changes` is given.
+        eps: Every numeric column moves by up to `eps` training standard deviations.
         tolerance: Named numeric columns move by an amount in their own units (``2``) or by a share of
             their value (``"10%"``). It overrides `eps` for those columns.
         ranges: The lowest and highest valid value of numeric columns; None leaves an end open.
         fixed: Columns that never move.
         category_changes: Up to this many categorical fields of a row change to another level seen in
-            training. 0 keeps every category as it is.
+            training. 0 keeps every category as it is. None asks for the SAWAR paper's ball, in which `eps`
+            also moves the 0/1 columns of categories, to values that no patient has.
 
     Outside the paper's ball, a variable that is stored both as a number and as a category moves as one.
     """
@@ -31,7 +31,7 @@ class Threat:
     tolerance: Mapping[str, float | str] = field(default_factory=dict)
     ranges: Mapping[str, Limits] = field(default_factory=dict)
     fixed: Sequence[str] = ()
-    category_changes: int | None = None
+    category_changes: int | None = 0
 
     def __post_init__(self) -> None:
         if not _is_size(self.eps):

@@ -101,7 +101,7 @@ def _threat(model: Any, changes: Mapping[str, Any]) -> Threat:
     if hasattr(model, "assessment_"):
         stored = model.assessment_["threat"]
     else:
-        stored = asdict(getattr(model, "threat", None) or Threat(eps=DEFAULT_EPS, category_changes=0))
+        stored = asdict(getattr(model, "threat", None) or Threat(eps=DEFAULT_EPS))
     if "tolerance" in changes:
         stored = stored | {
             "eps": 0,

@@ -51,7 +51,7 @@ def audit_training(sweeps: Sequence[SweepSpec], auditor: Auditor, out: Path) -> 
 def question(model: Any, member: SeedSplit) -> dict[str, Array]:
     """The encoded rows and the options that our `model` was trained with."""
     options = {name: getattr(model, name) for name in _OPTIONS}
-    ball = model.threat == Threat(eps=model.threat.eps)
+    ball = model.threat == Threat(eps=model.threat.eps, category_changes=None)
     usual = all(getattr(model, name, None) == value for name, value in _AS_PUBLISHED.items())
     if not (ball and usual) or None in options.values():
         raise InputError(

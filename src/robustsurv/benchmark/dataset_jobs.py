@@ -16,6 +16,7 @@ from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, SplitSpec, TableSpec
 from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
+from robustsurv.benchmark.specs.tune import TuneSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.entries import Entry
 from robustsurv.errors import InputError
@@ -63,6 +64,7 @@ class DatasetPlanner:
             metrics=parameters.chosen("metric"),
             protocol=scoring.protocol,
             exact_seconds=scoring.exact_seconds,
+            headline_eps=self.settings.training.eps,
         )
         work = sum(_cost(attack.source, ATTACKS) for attack in spec.attacks) * len(spec.eps) / 50
         # Only search attacks a model from outside, and that takes many more predictions.
@@ -115,7 +117,8 @@ class DatasetPlanner:
         facts = self.facts.get(f"per_method.{name}.model") or Facts(
             description="", network=MODELS[model].network
         )
-        if method.defences and not facts.network:
+        takes_own = model in MODELS and bool(MODELS[model].own_defences)
+        if method.defences and not (facts.network or takes_own):
             raise InputError(
                 f"parameters: per_method.{name}: {model} is not a network, so it takes no defence."
             )
@@ -129,7 +132,7 @@ class DatasetPlanner:
             options["defence"] = method.defence
         if defended:
             options["threat"] = asdict(settings.threat.unit().scaled(settings.training.eps))
-        spec = TrainSpec(
+        spec: TrainSpec = TrainSpec(
             dataset=self.dataset,
             seeds=split.spec.seeds,
             method=name,
@@ -137,10 +140,14 @@ class DatasetPlanner:
             model=model,
             options=options | method.options,
             grid=method.grid,
-            folds=method.folds if method.grid else None,
         )
-        cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in method.defences), default=1)
-        cost *= math.prod(map(len, method.grid.values())) * (spec.folds or 1) * _size(split)
+        if method.grid:
+            spec = TuneSpec(**dict(spec), folds=method.folds)
+        defences = [] if takes_own else method.defences
+        cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in defences), default=1)
+        cost *= (
+            math.prod(map(len, method.grid.values())) * (method.folds if method.grid else 1) * _size(split)
+        )
         return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost)
 
     def _describe(self, train: Job[TrainSpec]) -> Job[DescribeSpec]:

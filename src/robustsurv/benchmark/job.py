@@ -48,7 +48,7 @@ class Job(Generic[_Spec]):
 
     @property
     def has_plugins(self) -> bool:
-        return any(":" in name for _, name in self.spec.dependencies.named)
+        return self.spec.dependencies.has_plugins
 
     @cached_property
     def code(self) -> Code:

@@ -10,6 +10,7 @@ from robustsurv.benchmark.dataset_jobs import DatasetPlanner, existing_file
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.plugins import Question, ask
 from robustsurv.benchmark.schema import Parameters
+from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.summary_jobs import SummaryPlanner
 from robustsurv.registry import STUDIES
@@ -84,11 +85,11 @@ def _questions(parameters: Parameters) -> list[Question]:
     questions = []
     for name in parameters.methods:
         method, place = parameters.method(name), f"per_method.{name}"
-        defences = [defence for defence in method.defences if ":" in defence]
+        defences = filter(is_plugin, method.defences)
         questions += [
             Question(place=f"{place}.defence ({each})", kind="defence", source=each) for each in defences
         ]
-        if ":" in str(method.model):
+        if is_plugin(str(method.model)):
             options = method.options | {option: values[0] for option, values in method.grid.items()}
             options |= {"defence": method.defences[0]} if method.defences else {}
             questions.append(
@@ -100,7 +101,7 @@ def _questions(parameters: Parameters) -> list[Question]:
                 place=f"per_{kind}.{choice.name}", kind=kind, source=choice.source, options=choice.options
             )
             for choice in parameters.chosen(kind)
-            if ":" in choice.source
+            if is_plugin(choice.source)
         ]
     return questions
 

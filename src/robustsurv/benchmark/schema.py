@@ -18,6 +18,7 @@ from robustsurv.benchmark.fields import (
     check_plugin,
     distinct,
 )
+from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.scores import Choice
 from robustsurv.benchmark.summary.names import check_result_names
 from robustsurv.data.catalogue import DATASETS
@@ -29,7 +30,7 @@ from robustsurv.threat import Threat
 
 
 def _check_source(kind: str, source: str, registered: Collection[str], key: str) -> None:
-    if ":" in source or "." in source:
+    if is_plugin(source) or "." in source:
         check_plugin(source, f"{key}: ")
     else:
         check_names(kind, [source], registered, key)
@@ -85,12 +86,12 @@ class TrainingOptions(Section):
 
 
 class ThreatShape(Section):
-    """What eps scales: standard deviations of every column, or else the tolerances given."""
+    """What eps scales: standard deviations of every number, or else the tolerances given."""
 
     tolerance: dict[str, float | str] = {}
     ranges: dict[str, tuple[float | None, float | None]] = {}
     fixed: list[str] = []
-    category_changes: Annotated[int, Field(ge=0)] | None = None
+    category_changes: Annotated[int, Field(ge=0)] | None = 0
 
     def unit(self) -> Threat:
         """The threat at eps 1."""
@@ -172,7 +173,7 @@ class Parameters(Settings):
             listed, own = given.get(f"{kind}s"), given.get(f"per_{kind}", {})
             if not (isinstance(listed, list) and isinstance(own, dict)):
                 continue
-            for source in (each for each in listed if isinstance(each, str) and ":" in each):
+            for source in (each for each in listed if isinstance(each, str) and is_plugin(each)):
                 name = check_plugin(source, f"{kind}s: ").partition(":")[2]
                 settings = {kind: source} | (own[name] if isinstance(own.get(name), dict) else {})
                 if settings[kind] != source:
@@ -190,7 +191,7 @@ class Parameters(Settings):
         check_names("dataset", self.per_dataset, [*DATASETS, *self.files], "per_dataset")
         if self.recommend and len(self.datasets) > 1:
             raise InputError("recommend: a model is recommended for one dataset. List only one.")
-        for name in (name for name in self.methods if ":" in name):
+        for name in filter(is_plugin, self.methods):
             raise InputError(
                 f'methods: give "{name}" a name, and say what it is: methods: [mine], with '
                 f'per_method: {{mine: {{model: "{name}"}}}}, or with a defence, '
@@ -214,8 +215,12 @@ class Parameters(Settings):
         for name in self.per_method:
             method = self.method(name)
             _check_source("model", str(method.model), MODELS, f"per_method.{name}.model")
+            allowed = MODELS[method.model].own_defences if method.model in MODELS else ()
             for defence in method.defences:
-                _check_source("defence", defence, DEFENCES, f"per_method.{name}.defence")
+                if allowed:
+                    check_names("defence", [defence], allowed, f"per_method.{name}.defence")
+                else:
+                    _check_source("defence", defence, DEFENCES, f"per_method.{name}.defence")
         return self
 
     def settings(self, dataset: str) -> Settings:
@@ -241,5 +246,9 @@ class Parameters(Settings):
             return given
         registered = METHODS[name]
         return given.model_copy(
-            update={"model": registered.model, "defence": given.defence or registered.defence}
+            update={
+                "model": registered.model,
+                "defence": given.defence or registered.defence,
+                "options": {**registered.options, **given.options},
+            }
         )

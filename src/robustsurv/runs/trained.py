@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from robustsurv.benchmark.running.sources import read_source
-from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
+from robustsurv.benchmark.specs.base import MethodSpec, is_plugin
+from robustsurv.benchmark.specs.tune import TUNING_FILE
 from robustsurv.benchmark.stages.blocks import SeedSplit, model_file, read_block
 from robustsurv.benchmark.stages.stored_models import stored_model
 from robustsurv.benchmark.stages.trained import open_model
@@ -41,14 +42,16 @@ class Trained:
     def model(self) -> SurvivalModel:
         """The fitted estimator that the run scored."""
         source = self.receipt["parameters"]["model"]
-        if ":" not in source:
+        if not is_plugin(source):
             return stored_model(self.folder / model_file(self.seed))
         if not self.plugins:
             raise UnsupportedError(
                 f"this model is the plug-in {source}, and opening it runs code that the run names. "
                 "If you trust the run, use open_run(..., plugins=True)."
             )
-        model = open_model(TrainSpec(**self.receipt["parameters"]), self.folder, self.seed)
+        model = open_model(
+            MethodSpec.model_validate(self.receipt["parameters"], extra="ignore"), self.folder, self.seed
+        )
         if edited := self._edited_modules():
             message = (
                 f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."

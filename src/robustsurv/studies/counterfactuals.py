@@ -47,7 +47,7 @@ class Options(ModelOptions):
 def run(out: Path, options: Options) -> None:
     cohort, findings = load_cohort(options), Findings(out)
     X, horizon = cohort.X, cohort.horizon
-    threat = Threat(eps=options.eps, tolerance=options.tolerance, category_changes=0)
+    threat = Threat(eps=options.eps, tolerance=options.tolerance)
     default = _COX_GRID if options.model == "cox" and "alpha" not in options.options else None
     grid = default if options.grid is None else options.grid or None
     with remarks() as warned:

@@ -9,7 +9,7 @@ from typing import Any
 
 from robustsurv.benchmark.running.libraries import is_installed, versions_behind
 from robustsurv.benchmark.running.sources import Import, SourceFile, is_ours, locate, read_source
-from robustsurv.benchmark.specs.base import Dependencies
+from robustsurv.benchmark.specs.base import Dependencies, is_plugin
 from robustsurv.entries import Entry, look_up
 from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, STUDIES
 
@@ -48,12 +48,8 @@ class Code:
 @cache
 def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
     """Follow import statements, also those inside functions, from a job's script and from what it names."""
-    plugins = [name.partition(":")[0] for _, name in dependencies.named if ":" in name]
-    entries: dict[tuple[str, str], Entry] = {
-        (kind, name): look_up(kind, name, _KINDS[kind])
-        for kind, name in dependencies.named
-        if ":" not in name
-    }
+    plugins = [name.partition(":")[0] for _, name in dependencies.named if is_plugin(name)]
+    entries = _registered(dependencies.named)
     # A plug-in or a study may call any function that it imports, and look up any name.
     studies = [entry.module for (kind, _), entry in entries.items() if kind == "study"]
     theirs = _reach(plugins, project) | _reach(studies)
@@ -71,6 +67,17 @@ def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
         libraries,
         frozenset(each.module for each in eager if not each.in_function and not is_ours(each.module)),
     )
+
+
+def _registered(named: tuple[tuple[str, str], ...]) -> dict[tuple[str, str], Entry]:
+    """The registry's lines for these names. A model's own defence has none: its code is the model's."""
+    models = [ESTIMATORS[name] for kind, name in named if kind == "model" and name in ESTIMATORS]
+    own = {("defence", name) for model in models for name in model.own_defences}
+    return {
+        (kind, name): look_up(kind, name, _KINDS[kind])
+        for kind, name in named
+        if not is_plugin(name) and (kind, name) not in own
+    }
 
 
 def _described(entry: Entry) -> dict[str, Any]:

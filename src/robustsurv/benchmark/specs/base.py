@@ -13,6 +13,11 @@ _SCORING_METHODS = (
 )
 
 
+def is_plugin(source: str) -> bool:
+    """Whether this is a user's ``module:name``, and not a registered name."""
+    return ":" in source
+
+
 class Dependencies(NamedTuple):
     """The code that a job runs: a script with all that it imports, and what it finds by name.
 
@@ -26,6 +31,10 @@ class Dependencies(NamedTuple):
     script: str
     named: tuple[tuple[str, str], ...] = ()
     unused: tuple[str, ...] = ()
+
+    @property
+    def has_plugins(self) -> bool:
+        return any(is_plugin(name) for _, name in self.named)
 
 
 class Spec(BaseModel):
@@ -93,6 +102,6 @@ class MethodSpec(BlockSpec):
     def unused(self) -> tuple[str, ...]:
         return (
             _SCORING_METHODS
-            if ":" in self.model
+            if is_plugin(self.model)
             else (*_SCORING_METHODS, "robustsurv.models.plugins.objects")
         )

@@ -33,6 +33,7 @@ class SweepSpec(TrainedSpec):
     metrics: list[Choice]
     protocol: Literal["default", "published"]
     exact_seconds: float | None
+    headline_eps: float
 
     @property
     def dependencies(self) -> Dependencies:

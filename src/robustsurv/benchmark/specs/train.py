@@ -2,7 +2,6 @@
 
 from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
 
-TUNING_FILE = "tuning.json"
 # Options that the planner sets itself, from keys that are already checked.
 _CHECKED = {"device", "defence", "threat"}
 
@@ -10,13 +9,10 @@ _CHECKED = {"device", "defence", "threat"}
 class TrainSpec(MethodSpec):
     rule = "train"
 
-    folds: int | None = None
-
     @property
     def dependencies(self) -> Dependencies:
-        return Dependencies("tune" if self.grid else "train", self.method_code, self.unused)
+        return Dependencies("train", self.method_code, self.unused)
 
     @property
     def has_own_options(self) -> bool:
-        plugged = any(":" in name for _, name in self.method_code)
-        return bool(self.options.keys() - _CHECKED or self.grid or plugged)
+        return bool(self.options.keys() - _CHECKED or self.grid or self.dependencies.has_plugins)

@@ -4,12 +4,13 @@ import traceback
 from importlib import import_module
 from typing import Any
 
+from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.errors import InputError, unknown
 
 
 def resolve(source: Any) -> Any:
     """A plug-in's object. A registered name, or None, stays as it is."""
-    if not isinstance(source, str) or ":" not in source:
+    if not isinstance(source, str) or not is_plugin(source):
         return source
     module, _, name = source.partition(":")
     try:

@@ -1,19 +1,17 @@
 """The models that a training job fits, and what it keeps of them."""
 
-import json
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
+from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit, model_file
 from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.shared.building import build
-from robustsurv.outcomes import Array
 
 # Options of a model that the split decides, with the parameter that sets each.
 _OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}
@@ -22,7 +20,7 @@ _OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state":
 def candidates(spec: TrainSpec) -> list[SurvivalModel]:
     """An unfitted model for each entry of the grid, or the one."""
     models = []
-    for entry in _entries(spec):
+    for entry in grid_entries(spec):
         options = resolved_options(spec.options | entry)
         if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
             options.pop("threat", None)
@@ -50,16 +48,7 @@ def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out
             print(f"seed {member.seed}: kept epoch {best} of {epochs}")
 
 
-def store_tuning(spec: TrainSpec, scores: Array, out: Path) -> None:
-    """`scores` has a row for each candidate and a column for each seed."""
-    rows = [
-        {"seed": seed, "options": entry, "ibs": float(score), "chosen": bool(index == column.argmin())}
-        for seed, column in zip(spec.seeds, scores.T, strict=True)
-        for index, (entry, score) in enumerate(zip(_entries(spec), column, strict=True))
-    ]
-    (out / TUNING_FILE).write_text(json.dumps(rows, indent=1))
-
-
-def _entries(spec: TrainSpec) -> list[dict[str, Any]]:
+def grid_entries(spec: TrainSpec) -> list[dict[str, Any]]:
+    """Every combination of the grid's values, in the order of `candidates`."""
     grid = dict(sorted(spec.grid.items()))
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]

@@ -28,7 +28,7 @@ class NetworkOptions(SurvivalModel):
     Args:
         hidden: The widths of the hidden layers, each followed by a LeakyReLU.
         defence: A name in `registry.DEFENCES`, a `Defence`, its bare function, or None for clean training.
-        threat: What the defence trains against. By default the SAWAR paper's ``Threat(eps=0.5)``.
+        threat: What the defence trains against. By default ``Threat(eps=0.5)``.
         robust_weight: The robust loss's share of the objective. By default the defence's own.
         epochs: The most epochs that run.
         batch_size, patience: By default they follow from the number of rows; see `training.schedule`.

@@ -1,0 +1,2 @@
+# Our protocol under the SAWAR paper's threat, in which eps also moves the 0/1 columns of categories.
+threat: {category_changes: null}
