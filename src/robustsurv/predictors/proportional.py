@@ -44,18 +44,12 @@ class WeibullBaseline:
         return log_cumulative.exp() - event * (log_cumulative + torch.log(self.shape / time))
 
 
-@dataclass(frozen=True)
-class Proportional(Predictor):
-    """The exponential and Weibull networks, Cox and Deep Cox; and, with zero weights, Kaplan-Meier."""
+class ProportionalHazards(Predictor):
+    """A subclass gives the `baseline`, the log-hazard as its `risk`, and a `band` by `at_risk`."""
 
-    network: Network
     baseline: StepBaseline | WeibullBaseline
 
     ordered_by_risk = True
-
-    @property
-    def has_bounds(self) -> bool:
-        return super().has_bounds and self.network.has_bounds
 
     @property
     def has_density(self) -> bool:  # type: ignore[override]
@@ -64,9 +58,6 @@ class Proportional(Predictor):
     @property
     def step_times(self) -> Array | None:
         return self.baseline.times.numpy() if isinstance(self.baseline, StepBaseline) else None
-
-    def risk(self, x: Tensor) -> Tensor:
-        return network_outputs(self.network, x)[:, 0]
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         return self._cumulative_hazard(self.risk(x), times)
@@ -90,10 +81,25 @@ class Proportional(Predictor):
             else None,
         )
 
-    def band(self, region: Region, bounder: Bounder) -> Band:
-        lower, upper = output_bounds(self.network, region, bounder)
-        return Band(self.at_risk(lower[:, 0]), self.at_risk(upper[:, 0]))
-
     def _cumulative_hazard(self, g: Tensor, times: Tensor) -> Tensor:
         # A finite g keeps the hazard at 0 where the baseline's is, also for an infinite bound.
         return (g.clamp(max=1e300)[:, None] + self.baseline.log_cumulative(times)).exp_()
+
+
+@dataclass(frozen=True)
+class Proportional(ProportionalHazards):
+    """The exponential and Weibull networks, Cox and Deep Cox; and, with zero weights, Kaplan-Meier."""
+
+    network: Network
+    baseline: StepBaseline | WeibullBaseline
+
+    @property
+    def has_bounds(self) -> bool:
+        return super().has_bounds and self.network.has_bounds
+
+    def risk(self, x: Tensor) -> Tensor:
+        return network_outputs(self.network, x)[:, 0]
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        lower, upper = output_bounds(self.network, region, bounder)
+        return Band(self.at_risk(lower[:, 0]), self.at_risk(upper[:, 0]))
