@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robustsurv.attacks.attack import CLEAN, Attack, as_attacks
@@ -33,12 +34,17 @@ def sweep_trial(
     regions: Mapping[float, Region],
     attacks: Sequence[AttackLike],
     metrics: Sequence[MetricLike],
+    headline_eps: Sequence[float] | None = None,
 ) -> list[Cell]:
     """One cell per attack, eps and metric, in that order. At eps 0 every attack gives the clean score.
+
+    A certificate also holds at every smaller eps, so each takes the best of its own and the larger ones'.
 
     Args:
         regions: Maps rising eps to regions of the same rows.
         attacks, metrics: Names of built-in ones, or objects.
+        headline_eps: The eps nearest each of these are certified with the full budget, and the others with
+            the quick one. By default all get the full budget.
 
     Raises:
         InputError: A real attack left the threat.
@@ -47,6 +53,8 @@ def sweep_trial(
     attacks, metrics = as_attacks(attacks), as_metrics(metrics)
     clean = clean_cells(trial, next(iter(regions.values())), metrics)
     moving = {eps: region for eps, region in regions.items() if eps > 0}
+    if headline_eps is not None:
+        trial = replace(trial, quick_regions=_not_nearest(list(moving), headline_eps))
     cells: list[Cell] = []
     for attack in attacks:
         cells += [cell._replace(attack=attack.name) for cell in clean if 0 in regions]
@@ -55,13 +63,33 @@ def sweep_trial(
                 cells += [_cell(attack.name, eps, metric, scores) for metric in metrics]
     for metric in metrics:
         _check_certificates(metric, attacks, [*clean, *cells], name_eps=len(regions) > 1)
-    return cells
+    certificates = {attack.name for attack in attacks if attack.kind == "certificate"}
+    by_name = {metric.name: metric for metric in metrics}
+    return [_best_above(c, by_name[c.metric], cells) if c.attack in certificates else c for c in cells]
 
 
 def clean_cells(trial: Trial, region: Region, metrics: Sequence[Metric]) -> list[Cell]:
     """The scores of the region's rows as they were recorded."""
     scores = trial.scores(trial.predictor.forecast(region.x[0]))
     return [_cell(CLEAN, 0.0, metric, scores) for metric in metrics]
+
+
+def _not_nearest(grid: Sequence[float], wanted: Sequence[float]) -> set[int]:
+    """The positions in `grid` that are nearest to none of `wanted`. Two that are as near both count."""
+    others = set(range(len(grid)))
+    for eps in wanted:
+        least = min((abs(each - eps) for each in grid), default=0)
+        others -= {k for k, each in enumerate(grid) if math.isclose(abs(each - eps), least)}
+    return others
+
+
+def _best_above(cell: Cell, metric: Metric, cells: Sequence[Cell]) -> Cell:
+    """The cell with the best value that its certificate has at its eps or a larger one."""
+    if metric.higher_is_better is None or cell.eps == 0 or math.isnan(cell.value):
+        return cell
+    own = (c for c in cells if c.attack == cell.attack and c.metric == cell.metric)
+    values = [c.value for c in own if c.eps >= cell.eps and not math.isnan(c.value)]
+    return cell._replace(value=max(values) if metric.higher_is_better else min(values))
 
 
 def _cell(attack: str, eps: float, metric: Metric, scores: Scores | Exception) -> Cell:

@@ -1,6 +1,6 @@
 """What an attack is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
@@ -37,6 +37,7 @@ class Trial:
         scoring: Its `test` holds the attacked rows' outcomes.
         bounder: Bounds a network's outputs for a certificate.
         seed: Seeds the attacks.
+        quick_regions: The positions of the regions whose certificates get only the quick budget.
     """
 
     predictor: Predictor
@@ -44,6 +45,7 @@ class Trial:
     _: KW_ONLY
     bounder: Bounder = tightest
     seed: int = 0
+    quick_regions: Collection[int] = ()
 
     @cached_property
     def generator(self) -> torch.Generator:

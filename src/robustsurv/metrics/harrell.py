@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.checks import scored_outcomes
+from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.pairs import Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
 
@@ -34,5 +35,5 @@ def score(forecast: Forecast, scoring: Scoring) -> float:
 
 
 def worst_case(band: Band, scoring: Scoring) -> float:
-    """A pair counts only if the earlier row's lowest risk beats the later row's highest; a half if equal."""
-    return scoring_pairs(scoring).count(band.low.risk, band.high.risk).concordance()
+    """The joint bound: no choice of one risk for each row, within the band, has a lower concordance."""
+    return joint_bound(scoring_pairs(scoring), band.low.risk, band.high.risk, BUDGETS[scoring.budget])

@@ -29,12 +29,12 @@ class PairCounts:
     concordant: Array
     tied: Array
 
-    def concordance(self, weight: Array | None = None) -> float:
-        """``(concordant + tied / 2) / comparable``, each pair weighted by its earlier row."""
+    def concordance(self, weight: Array | None = None, further: float = 0) -> float:
+        """``(concordant + tied / 2 + further) / comparable``, each pair weighted by its earlier row."""
         credit = self.concordant + self.tied / 2
         if weight is None:
-            return float(credit.sum() / self.comparable.sum())
-        return float((weight * credit).sum() / (weight * self.comparable).sum())
+            return float((credit.sum() + further) / self.comparable.sum())
+        return float(((weight * credit).sum() + further) / (weight * self.comparable).sum())
 
 
 class Pairs:
@@ -67,7 +67,7 @@ class Pairs:
         """Compare ``earlier[i]`` with ``later[j]`` in every comparable pair (i, j).
 
         Both have the shape (rows,), and `later` defaults to `earlier`. Lower bounds as `earlier` with
-        upper bounds as `later` give the concordance that no risks within the bounds can fall below.
+        upper bounds as `later` give what each pair earns for certain, judged alone.
         """
         earlier = as_predictions(earlier, self.order.shape, "risk")
         later = earlier if later is None else as_predictions(later, self.order.shape, "risk")

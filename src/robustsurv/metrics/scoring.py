@@ -19,11 +19,13 @@ class Scoring:
             curve past their follow-up.
         protocol: ``"published"`` scores as the SAWAR paper did: by the density, and with
             scikit-survival's Brier score across the test times.
+        budget: How much work a certificate of concordance gets. Either is sound; ``"full"`` is tighter.
     """
 
     train: Outcomes
     test: Outcomes
     protocol: Literal["default", "published"] = "default"
+    budget: Literal["full", "quick"] = "full"
 
     def __post_init__(self) -> None:
         # Every metric and attack of a sweep shares these, and `memo` keeps what follows from them.

@@ -24,7 +24,7 @@ def score(forecast: Forecast, scoring: Scoring) -> float:
 
 
 def worst_case(band: Band, scoring: Scoring) -> float:
-    """The share of pairs that earn their half of certified concordance by a tie."""
+    """The share of pairs whose worst ends are equal, so that a tie earns them a half for certain."""
     return _share(scoring_pairs(scoring).count(band.low.risk, band.high.risk))
 
 

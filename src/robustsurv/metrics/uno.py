@@ -10,6 +10,7 @@ from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.censoring import CensoringCurve, EventWeights, censoring_curve
 from robustsurv.metrics.checks import scored_outcomes
 from robustsurv.metrics.horizons import default_horizon, require_follow_up
+from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.pairs import Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
@@ -69,7 +70,8 @@ def score(forecast: Forecast, scoring: Scoring) -> float:
 
 def worst_case(band: Band, scoring: Scoring) -> float:
     """As for Harrell's concordance, since the weights do not depend on the risks."""
-    return scoring_pairs(scoring).count(band.low.risk, band.high.risk).concordance(pair_weights(scoring))
+    budget = BUDGETS[scoring.budget]
+    return joint_bound(scoring_pairs(scoring), band.low.risk, band.high.risk, budget, pair_weights(scoring))
 
 
 def _weights(curve: CensoringCurve, test: Outcomes, pairs: Pairs, last: float, side: EventWeights) -> Array:

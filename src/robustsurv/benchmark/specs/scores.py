@@ -27,6 +27,8 @@ class TrainedSpec(MethodSpec):
 
 
 class SweepSpec(TrainedSpec):
+    """Concordance is certified with the full budget at the `eps` nearest to `headline_eps`, and to 0.1."""
+
     rule = "sweep"
 
     attacks: list[Choice]

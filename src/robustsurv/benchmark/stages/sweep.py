@@ -14,6 +14,8 @@ from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 
 COLUMNS = ["dataset", "method", "seed", "attack", "eps", "metric", "value", "note", "rows"]
+# The leaderboard shows this eps beside the headline.
+_SMALL_EPS = 0.1
 
 
 def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFrame:
@@ -24,6 +26,7 @@ def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFr
         {eps: model.region(cohort.frame, spec.threat.scaled(eps)) for eps in spec.eps},
         [as_attack(resolve(each.source), each.options, each.name) for each in spec.attacks],
         [as_metric(resolve(each.source), each.options, each.name) for each in spec.metrics],
+        headline_eps=(spec.headline_eps, _SMALL_EPS),
     )
     rows = [(spec.dataset, spec.method, member.seed, *cell, len(cohort)) for cell in cells]
     return pd.DataFrame(rows, columns=COLUMNS)
