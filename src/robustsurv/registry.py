@@ -13,6 +13,7 @@ MODELS = {
     "dcm": ModelEntry("models.dcm.estimator:DeepCoxMixtures", network=True, cost=3),
     "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
+    "additive": ModelEntry("models.additive.estimator:AdditiveCox", own_defences=("separation",)),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
@@ -77,4 +78,5 @@ METHODS = {
     "baseline": Method("exponential"),
     **{name: Method("exponential", name) for name in DEFENCES},
     **{name: Method(name) for name in MODELS if name != "exponential"},
+    "additive_separation": Method("additive", "separation"),
 }

@@ -1,3 +1,4 @@
+from .additive.estimator import AdditiveCox as AdditiveCox
 from .cox import Cox as Cox
 from .dcm.estimator import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox

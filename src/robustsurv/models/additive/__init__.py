@@ -1,0 +1,1 @@
+"""The additive model: one curve per encoded column, smooth or in steps."""

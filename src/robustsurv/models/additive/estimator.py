@@ -1,0 +1,133 @@
+"""The additive proportional-hazards model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.data.splits import Split
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError, unknown
+from robustsurv.models.additive.curves import Curves
+from robustsurv.models.additive.effects import PERCENTILES, Effects, Probes
+from robustsurv.models.additive.predictor import SumOfCurves
+from robustsurv.models.additive.smooth import fit_smooth
+from robustsurv.models.additive.steps import fit_steps
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.semiparametric import step_baseline, with_baseline
+from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.predictors.base import tensor
+from robustsurv.threat import Threat
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Chosen on validation rows of the ten default datasets.
+_ROBUST_WEIGHT = 0.2
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AdditiveCox(SurvivalModel):
+    """Cox's model with a curve for each number and a value for each level. Its bounds are exact.
+
+    ``H(t | x) = H0(t) exp(f_1(x_1) + f_2(x_2) + ...)``, with Efron's rule for ties and Breslow's baseline.
+    Risk is the sum. Undefended, a curve is a cubic spline that shrinks to a straight line where the data say
+    no more, and goes on straight beyond the training rows. It learns from the training rows alone.
+
+    Args:
+        shrinkage: Multiplies the penalties that it learns. More makes every effect smaller and straighter.
+        defence: ``"separation"`` turns the curves into flat steps, which `threat` can hardly reorder.
+        threat: What the defence trains against. By default ``Threat(eps=0.5)``.
+        robust_weight: How much the defence values certified concordance beside clean, from 0 to 1.
+            By default 0.2.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(300)
+        >>> list(AdditiveCox().fit(cohort.X, cohort.y).effects())
+        ['column', 'value', 'hazard_ratio', 'low', 'high', 'reference']
+    """
+
+    shrinkage: float = 1.0
+    defence: Literal["separation"] | None = None
+    threat: Threat | None = None
+    robust_weight: float | None = None
+
+    def check_options(self) -> None:
+        super().check_options()
+        name = type(self).__name__
+        check_number(self, "shrinkage", least=1e-3)
+        check_number(self, "robust_weight", most=1, optional=True)
+        if self.defence is not None:
+            check_choice(self, "defence", ("separation",))
+        for option in ("threat", "robust_weight") if self.defence is None else ():
+            if getattr(self, option) is not None:
+                raise InputError(f'{name}: {option} has no effect without defence="separation".')
+        if not isinstance(self.threat, Threat | None):
+            raise InputError(
+                f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."
+            )
+
+    def effects(self, level: float = 0.95) -> pd.DataFrame:
+        """The whole model as hazard ratios, each against its column's median or commonest level.
+
+        A smooth curve is read at five percentiles of the training rows. Steps get a row for each plateau.
+
+        Args:
+            level: Of the intervals. They are Bayesian, given the learnt penalties. Steps have none.
+
+        Returns:
+            `column`; `value`, as text in the column's own units; `hazard_ratio` with its `low` and `high`;
+            and whether the row is the `reference`.
+        """
+        return self._effects(level).table()
+
+    def plot_curves(
+        self, columns: Sequence[str] | None = None, level: float = 0.95, figure: "Figure | None" = None
+    ) -> "Figure":
+        """A panel of hazard ratios for each column, on one scale. Ticks at the foot mark a number's deciles.
+
+        Args:
+            columns: By default all.
+            level: Of the intervals, as in `effects`.
+            figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+        """
+        from robustsurv.models.additive.plots import plot_effects  # matplotlib is slow to import
+
+        effects = self._effects(level)
+        shown_by = {number: category for category, number in self.preprocessor_.twins_.items()}
+        names = [columns] if isinstance(columns, str) else [] if columns is None else list(map(str, columns))
+        for name in names:
+            if name not in self.preprocessor_.columns_:
+                raise InputError(f"plot_curves: {unknown('column', name, self.preprocessor_.columns_)}")
+        return plot_effects(effects, [shown_by.get(name, name) for name in names] or effects.names, figure)
+
+    def _effects(self, level: float) -> Effects:
+        check_is_fitted(self)
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        probes = Probes(self.preprocessor_, self.state_["percentiles"])
+        return Effects(Curves.from_arrays(self.state_), probes, self.state_.get("standard_errors"), level)
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
+
+    def _fit_one(self, split: Split, seed: int) -> State:
+        scale = TimeScale.of(split.train.outcomes, split.train.weight)
+        smooth, numbers = fit_smooth(split, self.shrinkage), split.x[:, : len(split.preprocessor.numeric_)]
+        state = {"percentiles": np.percentile(numbers, PERCENTILES, axis=0, method="inverted_cdf")}
+        curves = smooth.curves
+        if self.defence is None:
+            probes = Probes(split.preprocessor, state["percentiles"])
+            errors = [smooth.standard_errors(rows, probes.reference) for rows in probes.rows.values()]
+            state["standard_errors"] = np.concatenate(errors)
+        else:
+            weight = _ROBUST_WEIGHT if self.robust_weight is None else self.robust_weight
+            curves = fit_steps(split, curves, self.threat or Threat(eps=0.5), weight, seed)
+        return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
+
+    def _predictor(self, state: State) -> SumOfCurves:
+        return SumOfCurves(Curves.from_arrays(state), step_baseline(state))

@@ -1,0 +1,41 @@
+"""A log-hazard that is a sum of curves, over Breslow's baseline."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
+from robustsurv.data.blocks import blocks
+from robustsurv.forecast import Band
+from robustsurv.models.additive.curves import Curves
+from robustsurv.networks.blocks import by_rows
+from robustsurv.predictors.proportional import ProportionalHazards, StepBaseline
+
+# The temporary arrays that evaluating a curve holds for each cell.
+_CELLS_PER_COLUMN = 4
+
+
+@dataclass(frozen=True)
+class SumOfCurves(ProportionalHazards):
+    """Its bounds are exact: some input of the region reaches each end, or comes as near as one likes."""
+
+    curves: Curves
+    baseline: StepBaseline
+
+    @property
+    def has_gradients(self) -> bool:  # type: ignore[override]
+        return not self.curves.are_steps
+
+    def risk(self, x: Tensor) -> Tensor:
+        return by_rows(lambda rows: self.curves(x[rows]).sum(1), len(x), _CELLS_PER_COLUMN * x.shape[1])
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        _, rows, columns = region.x.shape
+        parts = [self.curves.bounds(region.rows(part)) for part in blocks(rows, _CELLS_PER_COLUMN * columns)]
+        lower, upper = (torch.cat(ends) for ends in zip(*parts, strict=True))
+        clean, still = self.risk(region.x[0]), ~region.moves[0]
+        return Band(
+            *(self.at_risk(clean.where(still, end)) for end in (lower.minimum(clean), upper.maximum(clean)))
+        )

@@ -1,0 +1,150 @@
+"""The defence: flat steps that keep a smooth model's order, and whose order errors can hardly change.
+
+Two patients on one plateau tie whatever their errors, and so keep half of their pair. A gradient cannot see
+that, so the steps are searched for, one variable at a time. Risks are whole numbers meanwhile, which makes
+ties exact and lets a candidate be scored by counting.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from robustsurv.data.moves import encode_threat
+from robustsurv.data.splits import Split
+from robustsurv.models.additive.credit import ExpectedConcordance
+from robustsurv.models.additive.curves import Curve, Curves
+from robustsurv.models.additive.proposals import Proposer
+from robustsurv.models.additive.variables import Variable, variables
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import tensor
+from robustsurv.threat import Threat
+
+# All chosen on validation rows of the ten default datasets.
+_SEARCHED_ROWS = 1000
+_UNITS_PER_DEVIATION = 24
+_SWEEPS, _LEAST_GAIN = 8, 3e-5
+# The numbers' curves start flat, at half their height, and whole. Each start ends in another optimum.
+_STARTS = (0, 0.5, 1)
+# With so many events, the smooth model's promises of clean concordance are believed by half.
+_HALF_BELIEVED = 150
+# The weight of the share of the smooth model's variance that is kept. Concordance alone is blind to heights.
+_FAITHFULNESS = 0.004
+
+
+class _Ends(NamedTuple):
+    """One variable's part in each row's risk: as recorded, least, greatest, and what a change adds to those."""
+
+    clean: Array
+    lower: Array
+    upper: Array
+    fall: Array
+    rise: Array
+
+
+@dataclass(frozen=True)
+class _Search:
+    variables: Sequence[Variable]
+    proposers: Sequence[Proposer]
+    smooth: Array
+    expected: ExpectedConcordance
+    weights: tuple[float, float]
+    changes: int
+
+    def run(self, start: float) -> tuple[float, list[Array]]:
+        """The best objective that it reaches, and each variable's values there."""
+        values = [(p.target * (start if p.is_number else 1)).round().astype(np.int32) for p in self.proposers]
+        # Shape (variables, ends, rows).
+        ends = np.array([self._ends(index, each[:, None]) for index, each in enumerate(values)])[..., 0]
+        total, best = ends.sum(0, dtype=np.int32), -np.inf
+        strongest_first = np.argsort([-p.mass @ p.target**2 for p in self.proposers], kind="stable")
+        for _ in range(_SWEEPS):
+            before = best
+            for index in strongest_first:
+                rest = total - ends[index]
+                proposed = self.proposers[index](values[index], self.smooth - rest[0])
+                tried = np.column_stack([values[index], proposed])
+                own = self._ends(index, tried)
+                lower = own.lower + rest[1, :, None] - self._bought(own.fall, ends[:, 3], index)
+                upper = own.upper + rest[2, :, None] + self._bought(own.rise, ends[:, 4], index)
+                scores = self._objective(own.clean + rest[0, :, None], lower, upper)
+                chosen = scores.argmax() if scores.max() > scores[0] + _LEAST_GAIN else 0
+                best, values[index] = scores[chosen], tried[:, chosen]
+                ends[index] = [each[:, chosen] for each in own]
+                total = rest + ends[index]
+            if best < before + _LEAST_GAIN:
+                break
+        return best, values
+
+    def _ends(self, index: int, values: Array) -> _Ends:
+        reach, clean = self.variables[index].reach, values[self.proposers[index].piece]
+        (negated, fall), (upper, rise) = reach.highest(-values), reach.highest(values)
+        nothing = np.broadcast_to(np.int32(0), clean.shape)
+        return _Ends(clean, -negated, upper, *(nothing if each is None else each for each in (fall, rise)))
+
+    def _bought(self, own: Array, gains: Array, index: int) -> Array | int:
+        """The sum of each row's largest `gains`, with the candidates' `own` in place of those at `index`."""
+        if not self.changes:
+            return 0
+        others = np.where(np.arange(len(gains))[:, None] == index, 0, gains)
+        largest = np.sort(others, axis=0)[-self.changes :, :, None]
+        return largest.sum(0, dtype=np.int32) + (own - largest[0]).clip(min=0)
+
+    def _objective(self, clean: Array, lower: Array, upper: Array) -> Array:
+        covariance, variance = _moments(clean, self.smooth, self.proposers[0].share)
+        kept = (covariance / _UNITS_PER_DEVIATION) ** 2 / variance
+        scores = self.expected(clean, clean), self.expected(lower, upper)
+        return np.dot(self.weights, scores) + _FAITHFULNESS * kept
+
+
+def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float, seed: int) -> Curves:
+    """Steps that maximise a mix of clean and certified concordance, as the `smooth` model expects them.
+
+    They are then scaled to match its log-hazards, so that the survival curves stay calibrated.
+    """
+    x, train = split.x, split.train
+    rows = np.sort(np.random.default_rng(seed).permutation(len(x))[:_SEARCHED_ROWS])
+    found = variables(
+        x[rows], split.preprocessor, encode_threat(threat, split.preprocessor, train.frame.iloc[rows])
+    )
+    parts, curves = smooth(tensor(x)).numpy(), [Curve.line(0)] * x.shape[1]
+    log_hazard = parts.sum(1)
+    if np.ptp(log_hazard[rows]) < 1e-9:
+        return Curves.of(curves)
+    expected = ExpectedConcordance.of(log_hazard, train.outcomes, train.weight, rows)
+    share = expected.shares
+    risk = log_hazard[rows] - share @ log_hazard[rows]
+    unit = np.sqrt(share @ risk**2) / _UNITS_PER_DEVIATION
+    proposers = []
+    for variable in found:
+        piece, own = variable.locate(x), parts[:, variable.columns].sum(1) / unit
+        target = _piece_means(piece, own - share @ own[rows], train.weight, variable.pieces)
+        proposers.append(Proposer(variable.is_number, piece[rows], share, target))
+    events = train.outcomes.event.sum()
+    weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
+    search = _Search(found, proposers, risk / unit, expected, weights, threat.category_changes or 0)
+    _, values = max(map(search.run, _STARTS), key=lambda result: result[0])
+    covariance, variance = _moments(
+        sum(v[p.piece] for v, p in zip(values, proposers, strict=True)), risk, share
+    )
+    # With so few bits, sums of its multiples are exact, and ties stay ties.
+    slope = float(np.float16(max(covariance / variance, 0)))
+    for variable, proposer, own in zip(found, proposers, values, strict=True):
+        centred = slope * (own - round(proposer.mass @ own))
+        for column, curve in zip(variable.columns, variable.curves(centred), strict=True):
+            curves[column] = curve
+    return Curves.of(curves)
+
+
+def _piece_means(piece: Array, values: Array, weight: Array, pieces: int) -> Array:
+    """A piece without rows, which only a number has, lies between its neighbours."""
+    mass = np.bincount(piece, weight, pieces)
+    held = np.flatnonzero(mass)
+    return np.interp(np.arange(pieces), held, np.bincount(piece, weight * values)[held] / mass[held])
+
+
+def _moments(risks: Array, centred: Array, share: Array) -> tuple[Array, Array]:
+    """The covariance of `risks` with the `centred` values, and their variance, which is never 0."""
+    risks = risks - share @ risks
+    return (share * centred) @ risks, share @ risks**2 + 1e-9

@@ -1,0 +1,129 @@
+"""Each raw variable as a few pieces, with the pieces that each row's errors can reach."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from robustsurv.data.moves import Moves
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.models.additive.curves import Curve
+from robustsurv.outcomes import Array
+
+# A number has up to so many pieces of about equal size, and smaller ones in its tails.
+_PIECES = 20
+_TAILS = np.array([0.01, 0.025])
+# A cut keeps this share of an error's size away from the farthest that the error reaches.
+_CLEARANCE = 1e-6
+_BEYOND = np.iinfo(np.int32).max // 2
+
+
+class Reach(NamedTuple):
+    """Rows that reach the same pieces share a pattern.
+
+    Attributes:
+        pattern: Shape (rows,).
+        free, paid: Shape (patterns, pieces). Which are reached at no cost, and with one change of category.
+    """
+
+    pattern: Array
+    free: Array
+    paid: Array | None
+
+    @classmethod
+    def of(cls, free: Array, paid: Array | None = None) -> Self:
+        packed = np.packbits(free if paid is None else np.hstack([free, paid]), axis=1)
+        _, first, pattern = np.unique(packed, return_index=True, return_inverse=True, axis=0)
+        return cls(pattern, free[first], None if paid is None or not paid.any() else (free | paid)[first])
+
+    def highest(self, values: Array) -> tuple[Array, Array | None]:
+        """For `values` (pieces, candidates): each row's highest free one, and what a change would add."""
+        free = np.where(self.free[..., None], values, -_BEYOND).max(1)
+        if self.paid is None:
+            return free[self.pattern], None
+        paid = np.where(self.paid[..., None], values, -_BEYOND).max(1)
+        return free[self.pattern], (paid - free)[self.pattern]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A number, whose pieces lie between `cuts`; or a category, whose pieces are its levels.
+
+    Attributes:
+        columns: The encoded columns that hold it. Those of a category are its levels', then any twin's.
+        cuts: Of a number; or for each level, the value above which its encoded column indicates it.
+    """
+
+    is_number: bool
+    columns: Array
+    cuts: Array
+    reach: Reach
+
+    @property
+    def pieces(self) -> int:
+        return len(self.cuts) + self.is_number
+
+    def locate(self, x: Array) -> Array:
+        """The piece of each encoded training row."""
+        if self.is_number:
+            return np.searchsorted(self.cuts, x[:, self.columns[0]])
+        return (x[:, self.columns[: self.pieces]] > self.cuts).argmax(1)
+
+    def curves(self, values: Array) -> list[Curve]:
+        """One for each of `columns`, for the pieces' `values`."""
+        if self.is_number:
+            steps = np.flatnonzero(np.diff(values))
+            return [Curve.steps(self.cuts[steps], values[np.append(0, steps + 1)])]
+        levels = [Curve.steps(cut[None], np.array([0, v])) for cut, v in zip(self.cuts, values, strict=True)]
+        return levels + [Curve.line(0)] * (len(self.columns) - self.pieces)
+
+
+def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
+    """Of the encoded rows `x`, which can make these `moves`."""
+    twins, numeric = preprocessor.twins_, preprocessor.numeric_
+    found = [_number(x, j, moves) for j, name in enumerate(numeric) if name not in twins.values()]
+    halfway = (0.5 - preprocessor.offset_) / preprocessor.divisor_
+    for name, own in level_columns(preprocessor).items():
+        columns = np.append(own, numeric.index(twins[name])) if name in twins else own
+        reach = _levels_reached(x[:, own] - halfway[own], own, moves)
+        found.append(Variable(False, columns, halfway[own], reach))
+    return found
+
+
+def level_columns(preprocessor: Preprocessor) -> dict[str, Array]:
+    """The encoded columns of each category's levels."""
+    sizes = [len(preprocessor.numeric_), *map(len, preprocessor.levels_.values())]
+    return dict(
+        zip(preprocessor.levels_, np.split(np.arange(sum(sizes)), np.cumsum(sizes))[1:-1], strict=True)
+    )
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _number(x: Array, column: int, moves: Moves) -> Variable:
+    values = x[:, column]
+    ends = values - moves.below[:, column], values + moves.above[:, column]
+    cuts = _cuts(values, *ends)
+    pieces = np.arange(len(cuts) + 1)
+    first, last = np.searchsorted(cuts, ends)[..., None]
+    return Variable(True, np.array([column]), cuts, Reach.of((first <= pieces) & (pieces <= last)))
+
+
+def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
+    """Halfway between observed values, and just out of reach of a value that many rows share."""
+    distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+    shares = np.concatenate([_TAILS, np.arange(1, _PIECES) / _PIECES, 1 - _TAILS])
+    below = np.unique(np.searchsorted(counts.cumsum(), shares * len(values)).clip(max=len(distinct) - 2))
+    common = first[counts > max(len(values) / _PIECES, 2)]
+    margin = _CLEARANCE * (highest - lowest)[common]
+    clear = np.append(lowest[common] - margin, highest[common] + margin)[np.tile(margin > 0, 2)]
+    cuts = np.append((distinct[below] + distinct[below + 1]) / 2, clear)
+    return np.unique(cuts[(distinct[0] < cuts) & (cuts < distinct[-1])])
+
+
+def _levels_reached(offset: Array, columns: Array, moves: Moves) -> Reach:
+    # In the paper's ball, an indicator that can pass halfway is taken to reach any level.
+    crosses = np.where(offset > 0, moves.below[:, columns], moves.above[:, columns]) >= np.abs(offset)
+    free = (offset > 0) | crosses.any(1, keepdims=True)
+    if moves.levels is None:
+        return Reach.of(free)
+    return Reach.of(free | moves.levels.free[:, columns], moves.levels.paid[:, columns])
