@@ -40,6 +40,11 @@ def run_folder(results: Path) -> Path:
     )
 
 
+def study_folder(results: Path, name: str) -> Path:
+    """Where a study is published."""
+    return results / "studies" / name
+
+
 def import_folders(project: Path) -> list[str]:
     """Where plug-ins are looked for, before the environment."""
     return [str(project), str(project / "src")]

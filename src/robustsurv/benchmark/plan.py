@@ -8,6 +8,7 @@ from typing import Any
 
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, existing_file
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import study_folder
 from robustsurv.benchmark.plugins import Question, ask
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.base import is_plugin
@@ -57,7 +58,7 @@ class Plan:
     @property
     def destinations(self) -> dict[Job[Any], Path]:
         """The folder in which each summary and study is published."""
-        studies = {job: self.results / "studies" / job.name for job in self.studies}
+        studies = {job: study_folder(self.results, job.name) for job in self.studies}
         return studies | dict.fromkeys(self.summaries, self.results)
 
     def goal(self, name: str) -> list[Job[Any]]:
@@ -72,7 +73,7 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     jobs = [job for planner in planners for job in planner.jobs()]
     validation = _validation_sweeps(planners[0], jobs) if parameters.recommend else []
     studies = [_study(name, options) for name, options in parameters.studies.items()]
-    present = {job: results / "studies" / job.name for job in studies}
+    present = {job: study_folder(results, job.name) for job in studies}
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}

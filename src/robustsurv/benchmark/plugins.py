@@ -1,7 +1,6 @@
 """What the planner must know of a plug-in. Finding out imports it, so the answer is kept until it changes."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from robustsurv.benchmark.paths import PACKAGE, SCRATCH
 from robustsurv.benchmark.running.checksums import digest
+from robustsurv.benchmark.running.environment import python_environment
 from robustsurv.benchmark.running.keys import covered_code
 from robustsurv.benchmark.running.sources import drop_bytecode
 from robustsurv.benchmark.specs.base import Dependencies
@@ -62,13 +62,13 @@ def ask(questions: list[Question], project: Path) -> dict[str, Facts]:
 
 def _inspect(script: Path, asked: str, project: Path, answer: Path) -> None:
     # This copy of the package, whatever a relative PYTHONPATH means in the folder of the run.
-    paths = [str(PACKAGE.parent)] * (PACKAGE.parent.name == "src") + [os.environ.get("PYTHONPATH", "")]
+    checkout = [PACKAGE.parent] if PACKAGE.parent.name == "src" else []
     ended = subprocess.run(
-        [sys.executable, "-P", script, project, answer],
+        [sys.executable, script, project, answer],
         input=asked,
         capture_output=True,
         text=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
+        env=python_environment(*checkout),
     )
     if not answer.exists():
         _, ours, message = ended.stderr.rpartition("error: parameters: ")

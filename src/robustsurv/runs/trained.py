@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from robustsurv.benchmark.running.sources import read_source
+from robustsurv.benchmark.running.sources import is_ours, read_source
 from robustsurv.benchmark.specs.base import MethodSpec, is_plugin
 from robustsurv.benchmark.specs.tune import TUNING_FILE
-from robustsurv.benchmark.stages.blocks import SeedSplit, model_file, read_block
-from robustsurv.benchmark.stages.stored_models import stored_model
+from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
 from robustsurv.benchmark.stages.trained import open_model
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import UnsupportedError
@@ -41,18 +40,15 @@ class Trained:
     @cached_property
     def model(self) -> SurvivalModel:
         """The fitted estimator that the run scored."""
-        source = self.receipt["parameters"]["model"]
-        if not is_plugin(source):
-            return stored_model(self.folder / model_file(self.seed))
-        if not self.plugins:
+        # Not validated, since an earlier release's receipt has other fields.
+        method = MethodSpec.model_construct(**self.receipt["parameters"])
+        if is_plugin(method.model) and not self.plugins:
             raise UnsupportedError(
-                f"this model is the plug-in {source}, and opening it runs code that the run names. "
+                f"this model is the plug-in {method.model}, and opening it runs code that the run names. "
                 "If you trust the run, use open_run(..., plugins=True)."
             )
-        model = open_model(
-            MethodSpec.model_validate(self.receipt["parameters"], extra="ignore"), self.folder, self.seed
-        )
-        if edited := self._edited_modules():
+        model = open_model(method, self.folder, self.seed)
+        if is_plugin(method.model) and (edited := self._edited_modules()):
             message = (
                 f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."
             )
@@ -97,11 +93,7 @@ class Trained:
 
     def _edited_modules(self) -> list[str]:
         read_source.cache_clear()
-        theirs = {
-            name: meaning
-            for name, meaning in self.receipt["code"].items()
-            if name.split(".")[0] != "robustsurv"
-        }
+        theirs = {name: meaning for name, meaning in self.receipt["code"].items() if not is_ours(name)}
         files = {name: getattr(sys.modules.get(name), "__file__", None) for name in theirs}
         return [
             name

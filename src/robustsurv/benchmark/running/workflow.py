@@ -15,6 +15,7 @@ from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 from robustsurv.benchmark.running import privacy, unrecorded
 from robustsurv.benchmark.running.checksums import digest
+from robustsurv.benchmark.running.environment import python_environment
 from robustsurv.benchmark.running.lock import locked
 from robustsurv.benchmark.running.request import Request
 from robustsurv.benchmark.running.session import Session
@@ -128,9 +129,5 @@ def _profile_options(name: str | None) -> list[str]:
 
 
 def _environment() -> dict[str, str]:
-    """Snakemake starts in another folder. It must import this copy of the package, and nothing from there."""
-    environment = {**os.environ, "PYTHONSAFEPATH": "1"}
-    environment.pop("SNAKEMAKE_PROFILE", None)
-    if paths := [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]:
-        environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).resolve()) for path in paths)
-    return environment
+    """Snakemake starts in another folder, and is told its profile by an option."""
+    return {name: value for name, value in python_environment().items() if name != "SNAKEMAKE_PROFILE"}
