@@ -2,25 +2,28 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.method_keys import MethodSettings, Term
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.schema import Parameters, Settings
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, SplitSpec, TableSpec
-from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
+from robustsurv.benchmark.specs.scores import Choice, DescribeSpec, SweepSpec
+from robustsurv.benchmark.specs.selection import Criterion, SelectSpec
 from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.benchmark.specs.tune import TuneSpec
+from robustsurv.benchmark.specs.tune import CrossValidateSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.entries import Entry
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, MODELS
+from robustsurv.threat import Threat
 
 # Seeds train in fixed blocks, so that more seeds leave the finished blocks as they are.
 SEEDS_PER_BLOCK = 5
@@ -66,9 +69,7 @@ class DatasetPlanner:
             exact_seconds=scoring.exact_seconds,
             headline_eps=self.settings.training.eps,
         )
-        work = sum(_cost(attack.source, ATTACKS) for attack in spec.attacks) * len(spec.eps) / 50
-        # Only search attacks a model from outside, and that takes many more predictions.
-        cost = 0.3 + work * _size(train) * (1 if spec.model in MODELS else _PLUGIN_COST)
+        cost = 0.3 + _scoring_cost(spec.attacks, spec.model) * len(spec.eps) * _size(train)
         if scoring.exact_seconds:
             scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
             cost += scoring.exact_seconds * scored * len(spec.eps)
@@ -132,23 +133,49 @@ class DatasetPlanner:
             options["defence"] = method.defence
         if defended:
             options["threat"] = asdict(settings.threat.unit().scaled(settings.training.eps))
-        spec: TrainSpec = TrainSpec(
+        spec = TrainSpec(
             dataset=self.dataset,
             seeds=split.spec.seeds,
             method=name,
             split=split.folder,
             model=model,
             options=options | method.options,
-            grid=method.grid,
+            grid=method.tried,
         )
-        if method.grid:
-            spec = TuneSpec(**dict(spec), folds=method.folds)
         defences = [] if takes_own else method.defences
         cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in defences), default=1)
-        cost *= (
-            math.prod(map(len, method.grid.values())) * (method.folds if method.grid else 1) * _size(split)
+        if method.grid:
+            spec, cost = self._tuned(spec, method, cost)
+        return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost * _size(split))
+
+    def _tuned(self, plain: TrainSpec, method: MethodSettings, fit_cost: float) -> tuple[TrainSpec, float]:
+        """The spec that searches the method's grid, and what all its entries cost."""
+        entries = sum(math.prod(map(len, grid.values())) for grid in method.grids)
+        if not method.select:
+            folded = CrossValidateSpec(**dict(plain), grids=method.grids, folds=method.folds)
+            return folded, entries * method.folds * fit_cost
+        criteria = [self._criterion(term) for term in method.select]
+        attacks = [each.attack for each in criteria if each.attack]
+        spec = SelectSpec(
+            **dict(plain),
+            grids=method.grids,
+            criteria=criteria,
+            # So that another threat does not repeat a choice by clean scores.
+            threat=self.settings.threat.unit() if attacks else Threat(),
+            protocol=self.parameters.scoring.protocol,
         )
-        return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost)
+        return spec, entries * (fit_cost + _scoring_cost(attacks, plain.model))
+
+    def _criterion(self, term: Term) -> Criterion:
+        if facts := self.facts.get(f"per_metric.{term.metric}"):
+            term.check_ranked(facts.higher_is_better, "parameters: select")
+        return Criterion(
+            attack=self.parameters.choice("attack", term.attack) if term.eps else None,
+            metric=self.parameters.choice("metric", term.metric),
+            label=term.label,
+            eps=term.eps,
+            weight=term.weight,
+        )
 
     def _describe(self, train: Job[TrainSpec]) -> Job[DescribeSpec]:
         spec = DescribeSpec(**self._trained(train), training_eps=self.settings.training.eps)
@@ -185,6 +212,13 @@ def _published_parts(dataset: str) -> str:
 
 def _cost(source: str, entries: Mapping[str, Entry]) -> float:
     return entries[source].cost if source in entries else _PLUGIN_COST
+
+
+def _scoring_cost(attacks: Iterable[Choice], model: str) -> float:
+    """Of one eps for each attack, beside the fit of a plain network."""
+    # Only search attacks a model from outside, and that takes many more predictions.
+    slowness = 1 if model in MODELS else _PLUGIN_COST
+    return slowness * sum(_cost(attack.source, ATTACKS) for attack in attacks) / 50
 
 
 def _size(job: Job[Any]) -> float:

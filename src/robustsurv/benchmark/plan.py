@@ -14,6 +14,7 @@ from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.summary_jobs import SummaryPlanner
+from robustsurv.benchmark.threat_columns import check_threats
 from robustsurv.registry import STUDIES
 
 GOALS = ("benchmark", "studies", "models")
@@ -68,6 +69,7 @@ class Plan:
 def make_plan(parameters: Parameters, results: Path, project: Path | None = None) -> Plan:
     """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
     project = project or Path.cwd()
+    check_threats(parameters)
     facts = ask(_questions(parameters), project)
     planners = [DatasetPlanner(name, parameters, facts, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
@@ -91,18 +93,19 @@ def _questions(parameters: Parameters) -> list[Question]:
             Question(place=f"{place}.defence ({each})", kind="defence", source=each) for each in defences
         ]
         if is_plugin(str(method.model)):
-            options = method.options | {option: values[0] for option, values in method.grid.items()}
+            first = {option: values[0] for grid in method.grids[:1] for option, values in grid.items()}
+            options = method.options | first
             options |= {"defence": method.defences[0]} if method.defences else {}
             questions.append(
                 Question(place=f"{place}.model", kind="model", source=str(method.model), options=options)
             )
+    terms = [term for name in parameters.methods for term in parameters.method(name).select or ()]
     for kind in ("attack", "metric"):
+        names = dict.fromkeys([*getattr(parameters, f"{kind}s"), *(getattr(term, kind) for term in terms)])
         questions += [
-            Question(
-                place=f"per_{kind}.{choice.name}", kind=kind, source=choice.source, options=choice.options
-            )
-            for choice in parameters.chosen(kind)
-            if is_plugin(choice.source)
+            Question(place=f"per_{kind}.{each.name}", kind=kind, source=each.source, options=each.options)
+            for each in (parameters.choice(kind, name) for name in names)
+            if is_plugin(each.source)
         ]
     return questions
 

@@ -1,6 +1,7 @@
 """The keys of params.yaml and their valid values. docs/parameters.md explains them."""
 
 from collections.abc import Collection
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +19,8 @@ from robustsurv.benchmark.fields import (
     check_plugin,
     distinct,
 )
+from robustsurv.benchmark.method_keys import CLEAN, MethodSettings, Terms
+from robustsurv.benchmark.plugin_names import name_plugins
 from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.scores import Choice
 from robustsurv.benchmark.summary.names import check_result_names
@@ -117,22 +120,6 @@ class Settings(Section):
     threat: ThreatShape = ThreatShape()
 
 
-class MethodSettings(Section):
-    """Changes a registered method, or (with `model`) defines a new one."""
-
-    model: str | None = None
-    defence: str | None = None
-    options: dict[str, Any] = {}
-    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
-    folds: Annotated[int, Field(ge=2)] = 3
-
-    @property
-    def defences(self) -> list[str]:
-        """Every defence that it tries."""
-        named = self.grid.get("defence", [self.options.get("defence", self.defence)])
-        return [str(name) for name in named if name is not None]
-
-
 class AttackSettings(Section):
     """A user's attack, as ``module:name``."""
 
@@ -158,6 +145,7 @@ class Parameters(Settings):
     report: bool = True
     recommend: bool = False
     scoring: ScoringRules = ScoringRules()
+    select: Terms | None = Field(None, exclude_if=lambda terms: terms is None)
     files: dict[Name, File] = {}
     per_dataset: dict[str, Settings] = {}
     per_method: dict[Name, MethodSettings] = {}
@@ -168,19 +156,7 @@ class Parameters(Settings):
     @model_validator(mode="before")
     @classmethod
     def _name_plugins(cls, given: Any) -> Any:
-        """``attacks: ["lab:jitter"]`` is short for ``attacks: [jitter]`` with an entry in `per_attack`."""
-        for kind in ("attack", "metric") if isinstance(given, dict) else ():
-            listed, own = given.get(f"{kind}s"), given.get(f"per_{kind}", {})
-            if not (isinstance(listed, list) and isinstance(own, dict)):
-                continue
-            for source in (each for each in listed if isinstance(each, str) and is_plugin(each)):
-                name = check_plugin(source, f"{kind}s: ").partition(":")[2]
-                settings = {kind: source} | (own[name] if isinstance(own.get(name), dict) else {})
-                if settings[kind] != source:
-                    raise InputError(f'{kind}s: two are called "{name}". Name one under per_{kind}.')
-                listed, own = [name if each == source else each for each in listed], own | {name: settings}
-                given = given | {f"{kind}s": listed, f"per_{kind}": own}
-        return given
+        return reduce(name_plugins, ("attack", "metric"), given) if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _known_names(self) -> Self:
@@ -223,25 +199,53 @@ class Parameters(Settings):
                     _check_source("defence", defence, DEFENCES, f"per_method.{name}.defence")
         return self
 
+    @model_validator(mode="after")
+    def _selections(self) -> Self:
+        selects = {f"per_method.{name}.select": own.select for name, own in self.per_method.items()}
+        for place, terms in ({"select": self.select} | selects).items():
+            for term in terms or ():
+                check_names("attack", [term.attack], [CLEAN, *ATTACKS, *self.per_attack], place)
+                check_names("metric", [term.metric], [*METRICS, *self.per_metric], place)
+                if term.metric in METRICS:
+                    term.check_ranked(METRICS[term.metric].higher_is_better, place)
+        for name, own in self.per_method.items():
+            if own.select and not own.grid:
+                raise InputError(
+                    f"per_method.{name}: select chooses from a grid. Give one, or remove select."
+                )
+            if self.method(name).select and "folds" in own.model_fields_set:
+                raise InputError(
+                    f"per_method.{name}: select scores the validation rows, so folds has no effect. "
+                    "Remove folds, or give the method select: null to cross-validate."
+                )
+        if self.select and not any(self.method(name).grid for name in self.methods):
+            raise InputError(
+                "select: none of the methods has a grid to choose from. Give one under per_method, "
+                "or set select to null."
+            )
+        return self
+
     def settings(self, dataset: str) -> Settings:
         """The top-level settings, with those of `per_dataset` laid over them."""
         shared = self.model_dump(include=set(Settings.model_fields))
         own = self.per_dataset.get(dataset, Settings()).model_dump(exclude_unset=True)
         return Settings(**{group: keys | own.get(group, {}) for group, keys in shared.items()})
 
+    def choice(self, kind: str, name: str) -> Choice:
+        """An attack or a metric, with its code and its options."""
+        own = getattr(self, f"per_{kind}").get(name)
+        source, options = (getattr(own, kind), own.options) if own else (name, {})
+        return Choice(name=name, source=source, options=options)
+
     def chosen(self, kind: str) -> list[Choice]:
-        """The run's attacks or metrics, each with its code and its options."""
-        own = getattr(self, f"per_{kind}")
-        return [
-            Choice(name=name, source=getattr(own[name], kind), options=own[name].options)
-            if name in own
-            else Choice(name=name, source=name)
-            for name in getattr(self, f"{kind}s")
-        ]
+        """The run's attacks or metrics."""
+        return [self.choice(kind, name) for name in getattr(self, f"{kind}s")]
 
     def method(self, name: str) -> MethodSettings:
-        """A method with its model and defence filled in."""
+        """A method with its model, its defence and its grid's `select` filled in."""
         given = self.per_method.get(name, MethodSettings())
+        if given.grid and "select" not in given.model_fields_set:
+            given = given.model_copy(update={"select": self.select})
         if given.model:
             return given
         registered = METHODS[name]

@@ -75,9 +75,10 @@ class Trained:
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """A row for each entry of the grid: its options, its cross-validated `ibs`, and `chosen`.
+        """A row for each entry of the grid: its options, its scores, and whether it was `chosen`.
 
-        Empty for a method without a grid.
+        Under `select` the scores are each term's, their mix `score`, and a `note` on any that is missing.
+        Otherwise there is the cross-validated `ibs`. Empty for a method without a grid.
         """
         path = self.folder / TUNING_FILE
         if not path.exists():
@@ -85,7 +86,9 @@ class Trained:
                 raise UnsupportedError("this run kept its tuning scores only in the training job's log.")
             return pd.DataFrame(columns=["ibs", "chosen"])
         rows = [row for row in json.loads(path.read_bytes()) if row["seed"] == self.seed]
-        return pd.DataFrame(row["options"] | {"ibs": row["ibs"], "chosen": row["chosen"]} for row in rows)
+        options = pd.DataFrame([row["options"] for row in rows])
+        scores = pd.DataFrame(rows).drop(columns=["seed", "options"])
+        return options.join(scores, lsuffix="_option")
 
     @cached_property
     def _split(self) -> SeedSplit:

@@ -118,8 +118,11 @@ def transfer(
         raise UndefinedError(f"horizon is {cohort.horizon:g}, but one group ends at {last:g}. Lower it.")
     first = np.random.default_rng(0).permutation(len(target)) % 2 == 0
     survival, found = np.empty((len(target), len(times), len(METHODS))), []
-    for seen in (first, ~first):
-        found.append(importance_weights(X, target[seen]))
+    for half, seen in (("first", first), ("second", ~first)):
+        with remarks() as warned:
+            found.append(importance_weights(X, target[seen]))
+        for message in warned:  # the halves' weights differ, so a figure must say whose it is
+            warnings.warn(f"for the target's {half} half: {message}", RuntimeWarning, stacklevel=2)
         models = fit_all(options.estimator(), X, y, found[-1], options)
         survival[~seen] = np.dstack([model.predict_survival(target[~seen], times) for model in models])
     return survival, found
@@ -206,10 +209,11 @@ def _verdict(table: pd.DataFrame, weights: list[ImportanceWeights]) -> str:
     sign = changes["metric"].map({name: sign for name, (_, sign) in _METRICS.items()})
     gains = changes[["low", "high"]].mul(sign, axis=0)
     better, worse = (gains.min(axis=1) > 0).sum(), (gains.max(axis=1) < 0).sum()
+    first, second = weights
     return (
-        f"the classifier tells the groups apart with an AUC of {np.mean([w.auc for w in weights]):.2f}, "
-        f"and the weights make {len(weights[0].weights):,} patients count as "
-        f"{np.mean([w.effective_size for w in weights]):,.0f}. By their intervals, {better} of "
+        f"the classifier tells the groups apart with a mean AUC of {(first.auc + second.auc) / 2:.2f}. The "
+        f"weights make {len(first.weights):,} patients count as {first.effective_size:,.0f} for the target's "
+        f"first half, and as {second.effective_size:,.0f} for its second. By their intervals, {better} of "
         f"{len(changes)} scores are better with weights than without, and {worse} are worse."
     )
 
