@@ -70,6 +70,19 @@ def test_the_shift_study_scores_each_group_by_the_other_groups_model(given, tmp_
     assert "$a^$" in (tmp_path / "weights_0.svg").read_text()
 
 
+def test_the_shift_studys_sizes_and_warnings_name_their_half(given, monkeypatch):
+    monkeypatch.setattr("robustsurv.analysis.shift.LEAST_EFFECTIVE_SHARE", 1)
+    options = shift.Options(**given, resample=1)
+    cohort = load_cohort(options)
+    with pytest.warns(RuntimeWarning, match="for the target's") as warned:
+        _, weights = shift.transfer(cohort, cohort.treated == 0, options)
+    verdict = shift._verdict(pd.DataFrame(columns=["metric", "change", "low", "high"]), weights)
+    first, second = (round(each.weights.sum() ** 2 / (each.weights**2).sum()) for each in weights)
+    assert first != second and f"as {first} for the target's first half, and as {second} for" in verdict
+    for half, size in (("first", first), ("second", second)):
+        assert any(f"{half} half" in str(w.message) and f"count as {size}," in str(w.message) for w in warned)
+
+
 def test_a_score_without_a_value_stays_as_an_empty_row():
     y = pd.DataFrame({"time": np.arange(50.0, 150), "event": True})
     with pytest.warns(RuntimeWarning, match="AUC is undefined at"):
