@@ -82,7 +82,8 @@ def test_a_mix_is_scored_on_validation_rows_and_its_best_is_kept(block, tmp_path
         table, (X, y), threat = trained.tuning, trained.validation, Threat(eps=0.3, category_changes=None)
         models = [Cox(alpha=alpha).fit(*trained.train) for alpha in ALPHAS]
         clean = [concordance_index_censored(y["event"], y["time"], m.predict(X))[0] for m in models]
-        scored = (m.evaluate(X, y, threat, ["certified"], ["ibs"], y_train=trained.train.y) for m in models)
+        asked = {"attacks": ["certified"], "metrics": ["ibs"], "y_train": trained.train.y}
+        scored = (model.evaluate(X, y, threat, **asked) for model in models)
         worst = [scores.query("attack == 'certified'")["value"].item() for scores in scored]
         assert list(table) == ["alpha", "clean_concordance", "certified_ibs_0.3", "score", "note", "chosen"]
         np.testing.assert_allclose(table.iloc[:, 1:3], np.transpose([clean, worst]))

@@ -61,7 +61,7 @@ class Trained:
 
     @property
     def validation(self) -> LabelledRows:
-        """The rows that chose a network's epoch."""
+        """The rows that chose a network's epoch, and under `select` the entry of the grid."""
         return _part(self._split.scored("validation"))
 
     @property

@@ -122,7 +122,7 @@ def transfer(
         with remarks() as warned:
             found.append(importance_weights(X, target[seen]))
         for message in warned:  # the halves' weights differ, so a figure must say whose it is
-            warnings.warn(f"for the target's {half} half: {message}", RuntimeWarning, stacklevel=2)
+            warnings.warn(f"{message} (This is for the target's {half} half.)", RuntimeWarning, stacklevel=2)
         models = fit_all(options.estimator(), X, y, found[-1], options)
         survival[~seen] = np.dstack([model.predict_survival(target[~seen], times) for model in models])
     return survival, found

@@ -17,7 +17,7 @@ class TuneSpec(TrainSpec):
     def parts(self) -> list[TrainSpec]:
         """A spec for each of the `grids`."""
         fields = {name: getattr(self, name) for name in TrainSpec.model_fields}
-        return [TrainSpec(**fields | {"grid": grid}) for grid in self.grids]
+        return [TrainSpec.model_validate(fields | {"grid": grid}) for grid in self.grids]
 
     def tried(self, option: str, default: Any = None) -> list[Any]:
         return [value for part in self.parts for value in part.tried(option, default)]

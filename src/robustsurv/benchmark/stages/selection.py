@@ -121,7 +121,7 @@ def _cells(spec: SelectSpec, model: SurvivalModel, split: Split, seed: int) -> d
     groups: dict[str | None, list[Criterion]] = {}
     for each in spec.criteria:
         groups.setdefault(each.attack.name if each.attack else None, []).append(each)
-    found = {}
+    found: dict[str, Cell] = {}
     for group in groups.values():
         sizes = sorted({each.eps for each in group})
         regions = {eps: model.region(rows.frame, spec.threat.scaled(eps)) for eps in sizes}
