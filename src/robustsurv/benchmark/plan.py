@@ -8,11 +8,13 @@ from typing import Any
 
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, existing_file
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.paths import study_folder
 from robustsurv.benchmark.plugins import Question, ask
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.summary_jobs import SummaryPlanner
+from robustsurv.benchmark.threat_columns import check_threats
 from robustsurv.registry import STUDIES
 
 GOALS = ("benchmark", "studies", "models")
@@ -57,7 +59,7 @@ class Plan:
     @property
     def destinations(self) -> dict[Job[Any], Path]:
         """The folder in which each summary and study is published."""
-        studies = {job: self.results / "studies" / job.name for job in self.studies}
+        studies = {job: study_folder(self.results, job.name) for job in self.studies}
         return studies | dict.fromkeys(self.summaries, self.results)
 
     def goal(self, name: str) -> list[Job[Any]]:
@@ -67,12 +69,13 @@ class Plan:
 def make_plan(parameters: Parameters, results: Path, project: Path | None = None) -> Plan:
     """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
     project = project or Path.cwd()
+    check_threats(parameters)
     facts = ask(_questions(parameters), project)
     planners = [DatasetPlanner(name, parameters, facts, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
     validation = _validation_sweeps(planners[0], jobs) if parameters.recommend else []
     studies = [_study(name, options) for name, options in parameters.studies.items()]
-    present = {job: results / "studies" / job.name for job in studies}
+    present = {job: study_folder(results, job.name) for job in studies}
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}
@@ -90,18 +93,19 @@ def _questions(parameters: Parameters) -> list[Question]:
             Question(place=f"{place}.defence ({each})", kind="defence", source=each) for each in defences
         ]
         if is_plugin(str(method.model)):
-            options = method.options | {option: values[0] for option, values in method.grid.items()}
+            first = {option: values[0] for grid in method.grids[:1] for option, values in grid.items()}
+            options = method.options | first
             options |= {"defence": method.defences[0]} if method.defences else {}
             questions.append(
                 Question(place=f"{place}.model", kind="model", source=str(method.model), options=options)
             )
+    terms = [term for name in parameters.methods for term in parameters.method(name).select or ()]
     for kind in ("attack", "metric"):
+        names = dict.fromkeys([*getattr(parameters, f"{kind}s"), *(getattr(term, kind) for term in terms)])
         questions += [
-            Question(
-                place=f"per_{kind}.{choice.name}", kind=kind, source=choice.source, options=choice.options
-            )
-            for choice in parameters.chosen(kind)
-            if is_plugin(choice.source)
+            Question(place=f"per_{kind}.{each.name}", kind=kind, source=each.source, options=each.options)
+            for each in (parameters.choice(kind, name) for name in names)
+            if is_plugin(each.source)
         ]
     return questions
 
