@@ -1,11 +1,14 @@
 # Summaries are keyed jobs like any other. These rules copy them to names that do not change.
 import os
 
+from robustsurv.benchmark.paths import SUMMARIES
 
-def shown(name, rule):
-    """A published file, which `snakemake --report` includes once it is there."""
+
+def published(rule):
+    """A summary's files. `snakemake --report` includes those for people once they are there."""
+    data, shown = ([f"{RESULTS}/{name}" for name in names] for names in (SUMMARIES[rule].data, SUMMARIES[rule].shown))
     current = any(job.rule == rule for job in graph.published)
-    return report(f"{RESULTS}/{name}", category=rule) if current else f"{RESULTS}/{name}"
+    return data + [report(file, category=rule) if current else file for file in shown]
 
 
 localrules:
@@ -21,12 +24,7 @@ rule publish:
     input:
         graph.stored("tables"),
     output:
-        f"{RESULTS}/metrics.parquet",
-        f"{RESULTS}/metrics.json",
-        f"{RESULTS}/provenance.json",
-        shown("headline.csv", "tables"),
-        shown("ranks.csv", "tables"),
-        shown("summary.md", "tables"),
+        published("tables"),
     run:
         session.publish("tables", wildcards)
 
@@ -36,7 +34,7 @@ rule publish_report:
     input:
         graph.stored("report"),
     output:
-        shown("report.html", "report"),
+        published("report"),
     run:
         session.publish("report", wildcards)
 
@@ -46,8 +44,7 @@ rule publish_model:
     input:
         graph.stored("recommend"),
     output:
-        f"{RESULTS}/model",
-        shown("recommendation.json", "recommend"),
+        published("recommend"),
     run:
         session.publish("recommend", wildcards)
 

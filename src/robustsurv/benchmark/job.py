@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -91,29 +91,34 @@ class Job(Generic[_Spec]):
         """The checksum of each file that it wrote, by name. Only for a finished job."""
         return json.loads(self.receipt.read_bytes())["files"]
 
-    def is_done(self) -> bool:
+    def is_done(self, receipts: "Receipts | None" = None) -> bool:
         """Whether the receipt and every file that it lists are there and whole."""
-        receipt = read_receipt(self.receipt)
+        receipt = (receipts or Receipts()).read(self.receipt)
         return receipt is not None and holds(self.folder, receipt["files"])
 
-    def is_outdated(self) -> bool:
+    def is_outdated(self, receipts: "Receipts") -> bool:
         """Whether something that no key can foresee has changed since it ran.
 
         An input may have been made again with other bytes, or a file that a plug-in opened may differ.
         """
-        receipt = read_receipt(self.receipt) or {}
+        receipt = receipts.read(self.receipt) or {}
         if not holds(self.project or Path(), receipt.get("opened", {})):
             return True
         was = receipt.get("made_from", {})
-        return any(
-            now and was.get(job.key, now) != now for job in self.inputs for now in [outcome(job.receipt)]
-        )
+        outcomes = {job.key: receipts.outcome(job.receipt) for job in self.inputs}
+        return any(now and was.get(key, now) != now for key, now in outcomes.items())
 
 
-def outcome(receipt: Path) -> str | None:
-    """A hash of all that a job wrote, or None if it has not finished."""
-    content = read_receipt(receipt)
-    return digest(content["files"]) if content else None
+class Receipts:
+    """Reads each receipt once, so it serves for one look at the stores."""
+
+    def __init__(self) -> None:
+        self.read = cache(read_receipt)
+
+    def outcome(self, receipt: Path) -> str | None:
+        """A hash of all that a job wrote, or None if it has not finished."""
+        content = self.read(receipt)
+        return digest(content["files"]) if content else None
 
 
 def read_receipt(path: Path) -> dict[str, Any] | None:

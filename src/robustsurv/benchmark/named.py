@@ -24,7 +24,7 @@ _TAKEN = {
     SET_ASIDE.name,
     "audit",
     "studies",
-    *(name for each in SUMMARIES.values() for name in each),
+    *(name for each in SUMMARIES.values() for name in each.names),
 }
 _COMMAND = re.compile(r"robustsurv benchmark --preset (\S+)$")
 

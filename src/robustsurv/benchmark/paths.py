@@ -1,6 +1,7 @@
 """Where the package keeps the workflow, and where a run keeps its work."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the Snakefile, rules, scripts, presets and profiles inside the package.
@@ -16,20 +17,38 @@ LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
 
-# What each summary publishes in the results folder, under names that do not change.
+
+class Summary(NamedTuple):
+    """What a summary publishes in the results folder, under names that do not change.
+
+    Attributes:
+        data: Files for programs.
+        shown: Files for people, which ``snakemake --report`` includes.
+        folders: Only the job knows which files they hold.
+    """
+
+    data: tuple[str, ...] = ()
+    shown: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+
+    @property
+    def main(self) -> str:
+        """The file that stands for them all."""
+        return (self.data + self.shown)[0]
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.data + self.shown + self.folders)
+
+
 SUMMARIES = {
-    "tables": (
-        "headline.csv",
-        "metrics.json",
-        "metrics.parquet",
-        "plots",
-        "provenance.json",
-        "ranks.csv",
-        "summary.md",
-        "tables",
+    "tables": Summary(
+        data=("metrics.parquet", "metrics.json", "provenance.json"),
+        shown=("headline.csv", "ranks.csv", "summary.md"),
+        folders=("plots", "tables"),
     ),
-    "recommend": ("model", "recommendation.json"),
-    "report": ("figures", "report.html"),
+    "recommend": Summary(data=("model",), shown=("recommendation.json",)),
+    "report": Summary(shown=("report.html",), folders=("figures",)),
 }
 
 

@@ -13,7 +13,7 @@ from robustsurv.errors import InputError
 
 def add_parser(commands: Any) -> None:
     parser = add_workflow_command(
-        commands, "benchmark", "run what is missing of the benchmark, and print the rank tables", benchmark
+        commands, "benchmark", "run what is missing of the benchmark, and print the leaderboard", benchmark
     )
     parser.add_argument("--name", help="keep this run in results/NAME, and version it like the default")
     parser = add_workflow_command(
@@ -23,6 +23,7 @@ def add_parser(commands: Any) -> None:
 
 
 def benchmark(arguments: Namespace) -> int:
+    from robustsurv.benchmark.running.costs import cost_table
     from robustsurv.benchmark.running.workflow import show_to_dvc
 
     if arguments.name is None:
@@ -35,6 +36,7 @@ def benchmark(arguments: Namespace) -> int:
             show_to_dvc(parameters, folder, tables)
             _stand_in_for_report(folder / tables)
         print((folder / tables / "summary.md").read_text(encoding="utf-8"))
+        print(cost_table(folder / tables), end="\n\n")
         print(f"Results are in {(folder / tables).resolve()}")
         if arguments.name:
             print("To record this run beside the default one: dvc repro && git add . && git commit")

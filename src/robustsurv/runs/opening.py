@@ -9,10 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from robustsurv.benchmark.job import RECEIPT, holds, outcome, read_receipt
+from robustsurv.benchmark.job import RECEIPT, Receipts, holds
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.running import store
 from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.benchmark.running.costs import training_costs
 from robustsurv.benchmark.stages.blocks import model_file
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.errors import InputError, unknown
@@ -53,6 +54,19 @@ class Run:
         """A row for each dataset, method, seed, attack, eps and metric."""
         return self.results.scores
 
+    @property
+    def costs(self) -> pd.DataFrame:
+        """What training cost, with a row per method: `models`, `timed`, `cpu_seconds` and `per_model`.
+
+        The seconds are NaN unless all of a method's models were timed, which happens where they are trained.
+        """
+        results = self.results
+        jobs = (self._stored[key].relative_to(self._root) for key in self._ancestors if key in self._stored)
+        trained = [job for job in jobs if job.is_relative_to(RESULT_STORE / "train")]
+        models = len(results.datasets) * len(results.seeds)
+        costs = pd.DataFrame(training_costs(results.methods, models, trained, self._root))
+        return costs.astype({"cpu_seconds": float, "per_model": float})
+
     def trained(self, dataset: str, method: str, seed: int = 0) -> Trained:
         """One model of the run, with its rows, its training curve and its tuning scores."""
         parameters = self.results.parameters
@@ -92,6 +106,10 @@ class Run:
         return run_folder(self.folder)
 
     @cached_property
+    def _receipts(self) -> Receipts:
+        return Receipts()
+
+    @cached_property
     def _stored(self) -> dict[str, Path]:
         with chdir(self._root):
             return {key: self._root / folder for key, folder in store.stored_jobs().items()}
@@ -112,7 +130,7 @@ class Run:
         return sorted(store.behind(self._tables, self._stored))
 
     def _check_scored(self, key: str) -> None:
-        now = outcome(self._stored[key] / RECEIPT)
+        now = self._receipts.outcome(self._stored[key] / RECEIPT)
         for later in set(self._ancestors) & self._stored.keys():
             if self._receipt(later).get("made_from", {}).get(key, now) != now:
                 raise InputError(
@@ -125,7 +143,7 @@ class Run:
         return of_rule and not self._tables.isdisjoint(self._receipt(key)["inputs"].values())
 
     def _receipt(self, key: str) -> dict[str, Any]:
-        receipt = read_receipt(self._stored[key] / RECEIPT) if key in self._stored else None
+        receipt = self._receipts.read(self._stored[key] / RECEIPT) if key in self._stored else None
         if receipt is None:
             raise InputError(f"{self.folder}: the job with the key {key} is not in the store. {_WAY_OUT}")
         return receipt

@@ -15,9 +15,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_type_hints
 
-from robustsurv.benchmark.job import outcome
+from robustsurv.benchmark.job import Receipts
 from robustsurv.benchmark.paths import SCRATCH, import_folders
 from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.benchmark.running.costs import note_seconds
 from robustsurv.benchmark.running.folders import remove
 from robustsurv.benchmark.running.guard import Guard
 from robustsurv.benchmark.running.order import Order
@@ -37,7 +38,7 @@ def main(order_file: str | Path) -> None:
 
 def run_job(order: Order) -> None:
     """A failure at any point leaves no receipt, so a half-written result never passes as finished."""
-    made_from = {key: outcome(receipt) for key, receipt in order.inputs.items()}
+    made_from = {key: Receipts().outcome(receipt) for key, receipt in order.inputs.items()}
     guard = Guard(order)
     script, spec = _load(order)
     guard.check()
@@ -55,6 +56,8 @@ def run_job(order: Order) -> None:
         content = order.record | {"folder": order.folder.as_posix(), "files": files}
         content |= {"made_from": made_from, "opened": guard.opened}
         (scratch / "receipt").write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+        if order.record["rule"] == "train":
+            note_seconds(order.folder, time.process_time())
         shutil.move(scratch / "receipt", order.receipt)
 
 

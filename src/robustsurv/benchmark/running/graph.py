@@ -14,21 +14,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.paths import SCRATCH
+from robustsurv.benchmark.job import Job, Receipts
+from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
 from robustsurv.benchmark.plan import Plan
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.publishing import Publication
 from robustsurv.errors import RobustSurvError
 
 OUT_OF_DATE = SCRATCH / "out-of-date"
-# The file that stands for a publication.
-_MAIN_FILES = {
-    "tables": "metrics.parquet",
-    "recommend": "model",
-    "report": "report.html",
-    "study": "study.json",
-}
 
 InputFunction = Callable[[Any], list[str]]
 
@@ -48,10 +41,11 @@ class Graph:
     def survey(self) -> None:
         """Check every file against its checksum."""
         self.finished, self.outdated = set(), set()
+        receipts = Receipts()
         for job in self.plan.jobs:
-            if job.is_outdated() or not self.outdated.isdisjoint(job.inputs):
+            if job.is_outdated(receipts) or not self.outdated.isdisjoint(job.inputs):
                 self.outdated.add(job)
-            elif job.is_done():
+            elif job.is_done(receipts):
                 self.finished.add(job)
         self.published = {
             job for job, each in self.publications.items() if job in self.finished and each.is_done()
@@ -70,9 +64,8 @@ class Graph:
 
     @property
     def unpublished(self) -> list[Publication]:
-        return [
-            self.publications[job] for job in self.wanted if job in self.publications.keys() - self.published
-        ]
+        waiting = self.publications.keys() - self.published
+        return [self.publications[job] for job in self.wanted if job in waiting]
 
     def order_times(self) -> None:
         """Touch the files that a copy or a checkout has left older than their inputs, or in the future."""
@@ -118,10 +111,7 @@ class Graph:
     def upstream(self, rule: str, file: str) -> InputFunction:
         """That file of each job of `rule` that a job reads. ``{first}`` stands for the block's first seed."""
         return lambda wildcards: [
-            str(
-                source.folder
-                / file.format(first=getattr(source.spec, "seeds", [0])[0] if "{" in file else "")
-            )
+            str(source.folder / file.format(first=getattr(source.spec, "seeds", [0])[0]))
             for source in self._sources(self.job(wildcards))
             if source.rule == rule
         ]
@@ -138,7 +128,7 @@ class Graph:
             job = self.summary(rule, wildcards)
             outdated = self.surveyed and job not in self.published
             outdated = outdated and any(map(os.path.lexists, self.publications[job].places))
-            return [str(job.folder / _MAIN_FILES[rule]), *[str(OUT_OF_DATE)] * outdated]
+            return [str(job.folder / self.publications[job].main), *[str(OUT_OF_DATE)] * outdated]
 
         return files
 
@@ -151,7 +141,8 @@ class Graph:
 
     def other_files(self) -> str:
         """A pattern for the files that no rule names, since only their job knows how many there are."""
-        published = rf"{re.escape(self.plan.results.as_posix())}/(?:tables|plots|figures|studies/[^/]+)"
+        folders = "|".join(name for summary in SUMMARIES.values() for name in summary.folders)
+        published = rf"{re.escape(self.plan.results.as_posix())}/(?:{folders}|studies/[^/]+)"
         return rf"(?:{published}|(?:data|results)/store/.+\.[0-9a-f]+)/.+"
 
     def maker(self, wildcards: Any) -> list[str]:
@@ -173,7 +164,7 @@ class Graph:
         }
 
     def main_file(self, job: Job[Any]) -> str:
-        return str(self.publications[job].folder / _MAIN_FILES[job.rule])
+        return str(self.publications[job].folder / self.publications[job].main)
 
     def _sources(self, job: Job[Any]) -> Iterable[Job[Any]]:
         """A finished job does not wait for an input that is being mended, and should get the same bytes."""

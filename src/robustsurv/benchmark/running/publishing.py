@@ -35,6 +35,11 @@ class Publication:
         """The files and folders that it fills."""
         return summary_places(self.job.rule, self.folder) if self.job.rule in SUMMARIES else [self.folder]
 
+    @property
+    def main(self) -> str:
+        """The name of the file that stands for it."""
+        return SUMMARIES[self.job.rule].main if self.job.rule in SUMMARIES else "study.json"
+
     def is_done(self) -> bool:
         """For a finished job."""
         return holds(self.folder, self.job.files())
@@ -42,14 +47,22 @@ class Publication:
     def publish(self) -> None:
         publish(self.job.folder, self.job.files(), self.folder, self.places)
 
+    def fill(self) -> None:
+        """As `publish`, when its places have just been emptied."""
+        _fill(self.job.folder, self.job.files(), self.folder, self.places)
+
 
 def summary_places(rule: str, results: Path) -> list[Path]:
-    return [results / name for name in SUMMARIES[rule]]
+    return [results / name for name in SUMMARIES[rule].names]
 
 
 def publish(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
     """Empty `places`, and fill them with these files of `source`."""
     withdraw(places)
+    _fill(source, names, folder, places)
+
+
+def _fill(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
     remember([folder / name for name in names], places)
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

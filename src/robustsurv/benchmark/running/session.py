@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.job import Job, Receipts
 from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
-from robustsurv.benchmark.running import launch, privacy, terminal, unrecorded
+from robustsurv.benchmark.running import costs, launch, privacy, terminal, unrecorded
 from robustsurv.benchmark.running.graph import Graph
 from robustsurv.benchmark.running.lock import await_consent, locked
 from robustsurv.benchmark.running.progress import Progress
@@ -103,6 +103,7 @@ class Session:
             raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
 
     def publish(self, rule: str, wildcards: Any) -> None:
+        """Hours may have passed since its places were emptied, so a user's file can lie there again."""
         self.graph.publications[self.graph.summary(rule, wildcards)].publish()
 
     def publish_all(self) -> None:
@@ -112,12 +113,22 @@ class Session:
             privacy.hide_work(self.graph.plan.parameters, self.request.results)
             self._withdraw(publications)
             for publication in publications:
-                publication.publish()
+                publication.fill()
             say(f"Copied from the store: {', '.join(dict.fromkeys(each.job.rule for each in publications))}.")
+
+    def write_costs(self) -> None:
+        """Once the benchmark is done."""
+        parameters = self.graph.plan.parameters
+        trained = (job.folder for job in self.graph.plan.scored if job.rule == "train")
+        models = len(parameters.datasets) * parameters.seeds
+        costs.write_costs(
+            costs.training_costs(parameters.methods, models, trained, Path()), self.request.results
+        )
 
     def succeeded(self) -> None:
         self._end()
-        if self._progress is None and any(job.is_outdated() for job in self.graph.finished):
+        receipts = Receipts()
+        if self._progress is None and any(job.is_outdated(receipts) for job in self.graph.finished):
             say("A job gave other bytes than before, so what follows it is out of date. Run again.")
 
     def failed(self) -> None:
@@ -147,6 +158,7 @@ class Session:
         """However this run ends, no summary of other parameters or code is left to pass as its own."""
         renewed = {publication.job.rule for publication in publications}
         if "tables" in renewed:  # what an earlier run built on them goes too
+            costs.withdraw_costs(self.request.results)
             current = {job.rule for job in self.graph.published}
             for rule in SUMMARIES.keys() - renewed - current:
                 withdraw(summary_places(rule, self.request.results), set_aside=False)

@@ -11,6 +11,7 @@ from pathlib import Path
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, RESULTS, SUMMARIES
 from robustsurv.benchmark.running import unrecorded
+from robustsurv.benchmark.running.costs import forget_seconds
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.publishing import remember, summary_places
 
@@ -78,7 +79,10 @@ def discard(paths: Collection[Path]) -> None:
     for _, files, places in published(stored_jobs()):  # their receipts may be about to go
         remember(files, places)
     files = [file for path in paths for file in files_under(path)]
-    unrecorded.release(file.parent for file in files if file.name == RECEIPT)
+    jobs = [file.parent for file in files if file.name == RECEIPT]
+    unrecorded.release(jobs)
+    for job in jobs:
+        forget_seconds(job)
     for file in sorted(files, key=lambda file: file.name == RECEIPT):  # receipts last: they name the rest
         file.unlink()
         for folder in file.parents:

@@ -57,6 +57,8 @@ def run_workflow(
             on_start()
             with chdir(folder):
                 session.publish_all()
+                if goal == "benchmark":
+                    session.write_costs()
             return 0
         text = request.model_dump_json()
         request_file = SCRATCH / f"request-{digest(text)}.json"
@@ -68,6 +70,9 @@ def run_workflow(
             session.graph.survey()
         if session.graph.pending:
             status = _snakemake(folder, options, lambda: None)
+    if status == 0 and goal == "benchmark":
+        with chdir(folder):
+            session.write_costs()
     return status
 
 
