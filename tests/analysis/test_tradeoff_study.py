@@ -6,7 +6,11 @@ from robustsurv.studies.tradeoff import Options, run
 
 
 def test_the_study_scores_every_weight_beside_the_undefended_network(tmp_path):
-    run(tmp_path, Options(datasets=["stagec"], defences=["separation"], weights=[0.3], seeds=1))
+    assert Options().threat.keeps_categories_valid
+    run(
+        tmp_path,
+        Options(datasets=["stagec"], defences=["separation"], weights=[0.3], seeds=1, category_changes=None),
+    )
     scores = pd.read_csv(tmp_path / "scores.csv").set_index("method")
     assert scores["robust_weight"].to_dict() == {"baseline": 0, "separation": 0.3}
     assert (scores["certified"] <= scores["clean"]).all()

@@ -6,11 +6,13 @@ from report.examples import BRACKETED, falling, made_up_run
 from summary.runs import made_up
 
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.threats import allowed_error
+from robustsurv.registry import METHODS
 from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.differences import Ranking, compare
 from robustsurv.report.palette import looks
 from robustsurv.report.sweeps import ScoreAxis
-from robustsurv.report.wording import allowed_error, file_stem
+from robustsurv.report.wording import file_stem
 
 WITH_CONSTANT = ["baseline", "sawar", "cox", "kaplan_meier"]
 THREAT = made_up().parameters["threat"]
@@ -18,7 +20,8 @@ THREAT = made_up().parameters["threat"]
 
 def test_it_names_the_leader_and_brackets_its_worst_case():
     first, second, third = answer(made_up_run(methods=WITH_CONSTANT))
-    assert "0.5 standard deviations, sawar has the best concordance: 0.600 under the strongest" in first
+    assert "sawar has the best certified concordance averaged over eps from 0 to 0.5: 0.625" in first
+    assert "every number may be wrong by 0.5 standard deviations and categories stay as recorded" in second
     assert "sawar is 0.700 with the inputs as recorded, and between 0.550 and 0.600" in second
     assert "baseline is 0.700 with the inputs as recorded, and between 0.100 and 0.300" in second
     assert "up to 0.5 standard deviations, the largest error tried" in third
@@ -26,14 +29,34 @@ def test_it_names_the_leader_and_brackets_its_worst_case():
 
 def test_it_says_first_when_no_model_beats_ignoring_the_inputs():
     first, _, third = answer(made_up_run(methods=["baseline", "cox", "kaplan_meier"]))
-    assert "no model has a better concordance than one that ignores the inputs (0.500)" in first
-    assert "cox does best, with 0.400" in first
+    assert first.startswith("No model has a better certified concordance averaged over eps from 0 to 0.5")
+    assert "than one that ignores the inputs (0.500). Of the others, cox does best, with 0.475" in first
     assert "up to 0.3 standard deviations, but not at 0.5" in third
+
+
+def test_ignoring_the_inputs_is_said_to_lead_only_where_it_does():
+    run = made_up_run(methods=WITH_CONSTANT, eps=[0, 0.5, 1], training={"eps": 1})
+    first, _, third = answer(run)
+    assert first.startswith("sawar has the best") and "0.550" in first
+    assert "The best certified score at eps 1 is 0.500, by kaplan_meier." in third
+
+
+def test_the_words_follow_the_threat_and_random_is_no_end_of_the_bracket():
+    def values(rows):
+        return falling(rows.replace({"attack": {"random": "fgsm"}}))
+
+    ball = THREAT | {"category_changes": None}
+    _, second, _ = answer(made_up_run(values, attacks=["random", *BRACKETED], threat=ball))
+    assert "even the 0/1 columns of categories" in second and "stay as recorded" not in second
+    assert "0.650 under random errors, and between 0.550 and 0.600 in the true worst case" in second
+    for eps in ([0, 0.5], [0.5]):
+        text = " ".join(answer(made_up_run(values, attacks=["random"], eps=eps, methods=WITH_CONSTANT)))
+        assert "under random errors" in text and "attack" not in text and "worst" not in text
 
 
 def test_lower_is_better_for_the_likelihood():
     first, second, _ = answer(made_up_run(metrics=["nll"]))
-    assert "sawar has the best negative log-likelihood" in first
+    assert "sawar has the best certified negative log-likelihood" in first
     assert "between 163.9 and 178.6" in second
 
 
@@ -102,6 +125,10 @@ def test_a_huge_likelihood_leaves_the_chart_instead_of_flattening_it():
     assert (scale.log, scale.cut) == (True, True)
     assert scale.low < drawn[0] < drawn[1] < scale.high < drawn[2] <= drawn[3] < 1e8
     assert np.isnan(drawn[4])
+
+
+def test_no_two_built_in_methods_look_alike():
+    assert len({look.colour for look in looks(list(METHODS)).values()}) == len(METHODS)
 
 
 def test_a_methods_look_does_not_depend_on_the_others():

@@ -45,7 +45,12 @@ def test_every_figure_is_saved(page):
     scores = {f"{kind}_{metric}" for kind in ("score", "bracket") for metric in ("concordance", "nll")}
     both = scores | {"survival_spread", "max_hazard_curves"}
     expected = {
-        ".": both | {"critical_difference_concordance", "critical_difference_nll"},
+        ".": both
+        | {
+            f"{kind}_{metric}"
+            for kind in ("critical_difference", "leaderboard")
+            for metric in ("concordance", "nll")
+        },
         "zinc": both | {"survival_bands", "calibration", "columns"},
     }
     for folder, names in expected.items():
@@ -56,7 +61,9 @@ def test_the_leaderboard_shows_the_tables_figures(page):
     run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
     best = leaderboard(run, Setting("strongest", 0.5), "concordance").iloc[0]
     half = best["high"] - best["mean"]
-    cells = [f"{mean:.3f} {mean - half:.3f} to {mean + half:.3f}" for mean in (0.7, 0.6, 0.55)]
+    cells = [
+        f"{mean:.3f} {mean - half:.3f} to {mean + half:.3f}" for mean in (0.625, 0.7, 0.67, 0.55, 0.68, 0.6)
+    ]
     assert f"sawar {' '.join(cells)}" in page.text
     assert "incomplete" not in page.text
 

@@ -39,7 +39,7 @@ def test_they_are_described_in_the_users_words_alone(tmp_path, description, atta
     inputs = write_inputs(tmp_path, own_run(attacks), description, plugins=PLUGINS)
     page = Page(inputs | without_curves(tmp_path, "lab.v2"), tmp_path / "out")
     for text in (
-        f"lab.v2 has the best {LABEL}: -1",
+        f"lab.v2 has the best {LABEL} under the {'strongest' if 'strongest' in attacks else 'walk'} attack",
         "lab.v2 Boosted <i>stumps</i>.",
         "walk A random walk.",
         "What treating by the model gains.",

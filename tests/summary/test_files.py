@@ -23,6 +23,8 @@ ALWAYS = [
     "plots/score.csv",
     "plots/rank.csv",
     "tables/posthoc.csv",
+    "tables/leaderboard.csv",
+    "tables/leaderboard.md",
 ]
 PAPER_DATA = {"split": "published", "shares": [0.6, 0.2, 0.2]}
 
@@ -37,6 +39,7 @@ def strict_json(path):
     [
         {"datasets": ["a"], "methods": ["cox"], "seeds": 1},
         {"eps": [0.25]},
+        {"eps": [0.25], "attacks": ["random"]},
         {"datasets": ["zinc", "a"], "seeds": 1, "eps": [0.0], "metrics": ["tied_pairs"]},
         {"datasets": ["zinc", "a"], "values": lambda rows: noisy(rows) * np.nan},
         {"methods": ["eps", "metric", "NA", "method"]},
@@ -102,7 +105,12 @@ def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path, monkeypatch):
 
 def test_the_true_worst_cases_are_the_headline(tmp_path):
     written(made_up(attacks=["fgsm", "certified", "strongest"], eps=[0.0, 0.15, 0.4]), tmp_path)
-    assert list(strict_json(tmp_path / "metrics.json")["nll"]) == ["clean", "strongest@0.4", "certified@0.4"]
+    assert list(strict_json(tmp_path / "metrics.json")["nll"]) == [
+        "clean",
+        "strongest@0.4",
+        "certified@0.4",
+        "certified@0-0.4",
+    ]
     assert list(pd.read_csv(tmp_path / "ranks.csv")["attack"].unique()) == ["strongest", "certified", "fgsm"]
     assert "fgsm 0.15" in pd.read_csv(tmp_path / "headline.csv")
 

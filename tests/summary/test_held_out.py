@@ -13,7 +13,8 @@ def overfitted(rows):
 
 
 def concordance(folder):
-    scores = pd.read_csv(folder / "tables/held_out.csv").query("metric == 'concordance' and eps == 0.5")
+    scores = pd.read_csv(folder / "tables/held_out.csv")
+    scores = scores.query("metric == 'concordance' and attack == 'fgsm average'")
     return scores.set_index(["group", "method"])[["mean", "rank", "datasets"]].T.to_dict("list")
 
 
@@ -26,8 +27,12 @@ def test_each_group_is_scored_and_ranked_by_itself(tmp_path):
         ("held out", "sawar"): [0.5, 2, 3],
     }
     page = (tmp_path / "tables/held_out.md").read_text()
-    assert "| held out    | sawar    | 0.500 (2.00) | 0.500 (2.00) |" in page
-    assert page in (tmp_path / "summary.md").read_text()
+    development, held_out, *_ = (
+        " ".join(page.split()).partition("2 development datasets")[2].split("3 held-out datasets")
+    )
+    assert development.index("| sawar | 0.800 (") < development.index("| baseline | 0.600 (")
+    assert held_out.index("| baseline | 0.600 (") < held_out.index("| sawar | 0.500 (")
+    assert page[page.index("Concordance") :] in (tmp_path / "summary.md").read_text()
 
 
 def test_a_missing_score_is_named_and_touches_only_its_group(tmp_path):
@@ -37,7 +42,7 @@ def test_a_missing_score_is_named_and_touches_only_its_group(tmp_path):
     scores = concordance(written(made_up(values, **RUN), tmp_path))
     assert scores["held out", "baseline"] == [0.6, 1, 2]
     assert scores["development", "sawar"] == [0.8, 1, 2]
-    assert "Held out: Left out b (no score for sawar" in (tmp_path / "tables/held_out.md").read_text()
+    assert "Left out b (no score for sawar" in (tmp_path / "tables/held_out.md").read_text()
 
 
 @pytest.mark.parametrize("datasets", [["zinc", "stagec"], ["colon", "a"]])

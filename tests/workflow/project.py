@@ -103,12 +103,12 @@ class Project:
         return scores.set_index(["dataset", "method", "seed", "attack", "eps", "metric"]).sort_index()
 
     def files(self, *folders):
-        """The checksum of every file in these folders: by default, all that a run leaves."""
+        """The checksum of every file in these folders: by default, all that a run must reproduce."""
         paths = (path for name in folders or ("data", "results") for path in (self / name).rglob("*"))
         return {
             str(path.relative_to(self.folder)): hashlib.sha256(path.read_bytes()).hexdigest()
             for path in paths
-            if path.is_file() and path.name != ".dvcignore"
+            if path.is_file() and path.name not in (".dvcignore", "cost.csv")
         }
 
     def summaries(self):

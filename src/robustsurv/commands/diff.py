@@ -19,7 +19,7 @@ def add_parser(commands: Any) -> None:
         "--fail-on-regression",
         action="store_true",
         help="exit with 1 if a headline figure got worse, collapsed or went missing, "
-        "and with 2 if the seeds are too few to tell",
+        "and with 2 if the seeds are too few to tell, or the threat differs",
     )
     parser.add_argument(
         "--tolerance",
@@ -51,6 +51,11 @@ def run(arguments: Namespace) -> int:
     print(render(comparison, arguments.markdown, arguments.all))
     if not arguments.fail_on_regression:
         return 0
+    if comparison.inconclusive and comparison.other_threat:
+        raise UndefinedError(
+            "--fail-on-regression is inconclusive: the threat differs, so attacked scores do not compare. "
+            "Run both sides under one threat."
+        )
     if comparison.inconclusive:
         raise UndefinedError(
             "--fail-on-regression is inconclusive: "

@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from robustsurv.benchmark.summary.headline import headline_metrics
-from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
+from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.standings import Standings, score_words, standings
+from robustsurv.benchmark.summary.threats import allowed_error, error_size
 from robustsurv.benchmark.summary.writing import number
-from robustsurv.report.boards import Board, board
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.wording import allowed_error, error_size, in_sentence, listed
+from robustsurv.report.wording import in_sentence
 
 UNDEFENDED = "baseline"
 
@@ -21,7 +22,7 @@ UNDEFENDED = "baseline"
 def answer(run: ReportedRun) -> list[str]:
     """Short paragraphs, of which the first can stand alone."""
     metric = headline_metrics(run)[0]
-    figures = board(run, metric)
+    figures = standings(run, metric, every_attack=True)
     paragraphs = _advice(run, metric, figures) if run.recommendation else _verdict(run, metric, figures)
     return [paragraph for paragraph in paragraphs if paragraph]
 
@@ -29,9 +30,9 @@ def answer(run: ReportedRun) -> list[str]:
 def max_hazard_check(run: ReportedRun) -> str:
     """How often `max_hazard` shows a better score than real inputs were seen to reach."""
     real = next((attack for attack in ("strongest", "fgsm") if attack in run.attacks), None)
-    if "max_hazard" not in run.attacks or real is None or not run.ranked_metrics or run.leading.eps == 0:
+    if "max_hazard" not in run.attacks or real is None or not run.ranked_metrics or not run.attacked:
         return ""
-    metric, eps = run.ranked_metrics[0], run.leading.eps
+    metric, eps = run.ranked_metrics[0], run.attacked.eps
     bound, reached = (run.comparable(Setting(name, eps), metric).mean(-1) for name in ("max_hazard", real))
     known = np.isfinite(bound) & np.isfinite(reached)
     bound, reached = bound[known], reached[known]
@@ -46,28 +47,26 @@ def max_hazard_check(run: ReportedRun) -> str:
     )
 
 
-def _verdict(run: ReportedRun, metric: str, figures: Board) -> list[str]:
-    label, setting = in_sentence(run, metric), run.leading
+def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
+    setting, eps = figures.leading, headline_eps(run)
+    label = score_words(run, setting, in_sentence(run, metric))
     scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
     if not scored:
-        attack = f" under the {setting.attack} attack" if setting.eps else ""
-        return [f"This run has no {label}{attack} at eps {setting.eps:g}.", *figures.notes]
-    leaders = _leaders(run, figures, setting, metric)
+        return [f"This run has no {label}.", *figures.notes]
+    leaders = figures.best(setting, among=(method for method in scored if method != run.constant))
     leader = (leaders or scored)[0]
-    condition, score = "With the inputs as recorded", number(figures.mean(setting, leader))
-    if setting.eps:
-        condition = f"When {allowed_error(run, setting.eps)}"
-        score += f" under the {setting.attack} attack"
+    score = number(figures.mean(setting, leader))
     if len(run.datasets) > 1:
-        score += f", averaged over {counted(figures.columns[setting].at[leader, 'datasets'], 'dataset')}"
-    fall = _fall(run, figures, leader, metric)
+        score += f", as the mean of {counted(figures.columns[setting].at[leader, 'datasets'], 'dataset')}"
+    threat = f"At eps {eps:g}, {allowed_error(run, eps)}." if eps else ""
+    fall = _join(threat, _fall(run, figures, leader, metric))
     if not leaders or len(scored) == 1:
-        return [f"{condition}, the {label} of {leader} is {score}.", fall]
+        return [f"For {leader}, the {label} is {score}.", fall]
     several = len(leaders) > 1
     claim = f"{listed(leaders)} {'share' if several else 'has'} the best {label}: {score}."
-    if run.constant and run.constant in scored and not _beats(run, setting, leader, metric):
+    if run.constant and run.constant in figures.best(setting):
         claim = (
-            f"no model has a better {label} than one that ignores the inputs "
+            f"No model has a better {label} than one that ignores the inputs "
             f"({number(figures.mean(setting, run.constant))}). Of the others, {listed(leaders)} "
             f"{'do' if several else 'does'} best, with {score}."
         )
@@ -76,15 +75,15 @@ def _verdict(run: ReportedRun, metric: str, figures: Board) -> list[str]:
     alike = compare(run, setting, metric).alike(leader)
     doubt = f"The tests below cannot tell {leader} apart from {listed(alike, 6)}." if alike else ""
     return [
-        f"{condition}, {claim}",
+        claim,
         fall,
-        _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader, metric), doubt),
+        _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader), doubt),
     ]
 
 
-def _advice(run: ReportedRun, metric: str, figures: Board) -> list[str]:
+def _advice(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
     assert run.recommendation is not None
-    method, dataset, eps = run.recommendation["method"], run.datasets[0], run.leading.eps
+    method, dataset, eps = run.recommendation["method"], run.datasets[0], headline_eps(run)
     if not run.recommendation.get("beats_ignoring_inputs", True):
         verdict, _, cause = run.recommendation["reason"].partition(". ")
         return [f"{verdict}.", cause]
@@ -111,27 +110,20 @@ def _advice(run: ReportedRun, metric: str, figures: Board) -> list[str]:
     return [*opening, _join(*movement), _join(*scores)]
 
 
-def _leaders(run: ReportedRun, figures: Board, setting: Setting, metric: str) -> list[str]:
-    means = figures.columns[setting]["mean"].drop([run.constant] if run.constant else []).dropna()
-    if run.higher_is_better(metric) is None or means.empty:
-        return []
-    return list(means.index[tied(means, means.max() if run.higher_is_better(metric) else means.min())])
-
-
-def _other_leaders(run: ReportedRun, figures: Board, leader: str, metric: str) -> list[str]:
+def _other_leaders(run: ReportedRun, figures: Standings, leader: str) -> list[str]:
     sentences = []
     for setting in run.settings:
-        if setting.attack in ("clean", "certified") and setting != run.leading:
-            best = _leaders(run, figures, setting, metric)
+        if setting.attack in ("clean", "certified") and setting != figures.leading:
+            best = figures.best(setting)
             if len(best) == 1 and leader not in best:
                 score = number(figures.mean(setting, best[0]))
-                sentences.append(f"The best {setting.attack} score is {score}, by {best[0]}.")
+                sentences.append(f"The best {score_words(run, setting)} is {score}, by {best[0]}.")
     return sentences
 
 
-def _fall(run: ReportedRun, figures: Board, method: str, metric: str) -> str:
-    """A method's clean score, and what is known of its worst case."""
-    datasets = complete_block(run, run.leading, metric).datasets
+def _fall(run: ReportedRun, figures: Standings, method: str, metric: str) -> str:
+    """A method's clean score, its typical one, and what is known of its worst case."""
+    datasets = complete_block(run, figures.leading, metric).datasets
     means = {  # a mean over other datasets would not compare
         setting.attack: figures.mean(setting, method)
         for setting in run.settings
@@ -139,12 +131,16 @@ def _fall(run: ReportedRun, figures: Board, method: str, metric: str) -> str:
     }
     known = {attack: number(mean) for attack, mean in means.items() if not math.isnan(mean)}
     clauses = [f"{known['clean']} with the inputs as recorded"] if "clean" in known else []
+    if run.typical_attack and run.typical_attack in known:
+        clauses.append(f"{known[run.typical_attack]} under random errors")
     if {"strongest", "certified"} <= known.keys() and run.has_bracket(metric):
         low, high = (known[end] for end in sorted(("certified", "strongest"), key=means.__getitem__))
         clauses.append(f"{low if low == high else f'between {low} and {high}'} in the true worst case")
-    elif attack := next((attack for attack in known if attack != "clean"), None):
+    elif attack := next((attack for attack in run.worst_case_attacks if attack in known), None):
         clauses.append(f"{known[attack]} under the {attack} attack")
-    return f"The {in_sentence(run, metric)} of {method} is {', and '.join(clauses)}." if clauses else ""
+    if len(clauses) > 1:
+        clauses[-1] = f"and {clauses[-1]}"
+    return f"The {in_sentence(run, metric)} of {method} is {', '.join(clauses)}." if clauses else ""
 
 
 def _beats(run: ReportedRun, setting: Setting, method: str, metric: str) -> bool | None:
@@ -160,9 +156,9 @@ def _beats(run: ReportedRun, setting: Setting, method: str, metric: str) -> bool
 
 def _against_constant(run: ReportedRun, method: str, metric: str) -> str:
     """Up to which eps a method is worth more than ignoring the inputs."""
-    attack = run.leading.attack
-    if run.constant in (None, method) or run.leading.eps == 0:
+    if run.constant in (None, method) or not run.attacked:
         return ""
+    attack = run.attacked.attack
     beats = [_beats(run, Setting(attack, eps), method, metric) for eps in run.eps]
     if None in beats:
         return ""

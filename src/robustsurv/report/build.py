@@ -10,13 +10,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_metrics
-from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted
+from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted, listed
 from robustsurv.benchmark.summary.published import comparison, error_table
+from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
+from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
 from robustsurv.benchmark.summary.writing import MISSING, number
 from robustsurv.report import columns, curves, gaps, wording
 from robustsurv.report.answer import answer, max_hazard_check
-from robustsurv.report.boards import board
 from robustsurv.report.differences import diagrams
+from robustsurv.report.frontier import Frontier
 from robustsurv.report.gallery import Gallery
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import house_style
@@ -54,13 +56,15 @@ def report(spec: ReportSpec, out: Path) -> None:
 def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
     ranked = run.ranked_metrics if len(run.methods) > 1 else []
     published = run.parameters["data"]["split"] == "published"
+    boards = {metric: standings(run, metric, every_attack=True) for metric in run.metrics}
     return {
         "run": run,
         "first_metric": headline_metrics(run)[0],
         "failures": gaps.failures(run),
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
-        "boards": {metric: board(run, metric) for metric in run.metrics},
+        "boards": boards,
+        "frontiers": {metric: _frontier(run, board, gallery) for metric, board in boards.items()},
         "overall": {
             metric: _scores(run, None, metric, gallery) for metric in run.metrics if len(run.datasets) > 1
         },
@@ -74,13 +78,20 @@ def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
     }
 
 
+def _frontier(run: ReportedRun, board: Standings, gallery: Gallery) -> dict[str, Any] | None:
+    frontier = Frontier(run, board)
+    return (
+        {"tiles": gallery.show(frontier.drawing()), "undrawn": frontier.undrawn} if frontier.views else None
+    )
+
+
 def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
     alone, widths = run.only([name]), columns.column_widths(run, name)
     if not widths.empty:
         gallery.save(columns.column_figure(widths, name))
     scores = {
         metric: _scores(run, name, metric, gallery)
-        | {"board": board(alone, metric) if len(run.datasets) > 1 else None}
+        | {"board": standings(alone, metric, every_attack=True) if len(run.datasets) > 1 else None}
         for metric in run.metrics
     }
     described = list(run.described(name).values())
@@ -116,6 +127,13 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
+    )
+    environment.globals.update(
+        order_sentence=order_sentence,
+        score_words=score_words,
+        listed=listed,
+        eps_meaning=eps_meaning,
+        threat_meaning=threat_meaning,
     )
     environment.filters.update(number=_figure)
     environment.tests["finite"] = math.isfinite

@@ -30,8 +30,8 @@ def column_figure(table: pd.DataFrame, dataset: str) -> Drawing:
     table = table.head(SHOWN)
     rows, columns = table.shape
     title = f"Band width when one column errs, in points of survival: {dataset}"
-    sheet = Sheet(title, 1, size=(190 + 44 * columns, 76 + 20 * rows))
-    axes = sheet.panel("", margins=(180, 4, 10, 72))
+    sheet = Sheet(title, 1, size=(190 + 44 * columns, 90 + 20 * rows))
+    axes = sheet.panel("", margins=(180, 4, 10, 86))
     top = table.max(axis=None) or 1
     axes.pcolormesh(table.to_numpy(), cmap="Blues", vmin=0, vmax=top, edgecolors="white", linewidth=1)
     for row, widths in enumerate(table.to_numpy()):
@@ -39,7 +39,7 @@ def column_figure(table: pd.DataFrame, dataset: str) -> Drawing:
             colour = "white" if width > 0.6 * top else INK
             axes.text(column + 0.5, row + 0.5, f"{width:.1f}", ha="center", va="center", color=colour)
     axes.set_yticks([row + 0.5 for row in range(rows)], [printable(name, 30) for name in table.index])
-    names = [printable(name, 16) for name in table.columns]
+    names = [printable(name, 20) for name in table.columns]
     axes.set_xticks([column + 0.5 for column in range(columns)], names, rotation=45, ha="right")
     axes.invert_yaxis()
     axes.set_frame_on(False)

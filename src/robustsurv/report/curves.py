@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from robustsurv.report.palette import INK, MUTED, Look
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
+from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.wording import file_stem
 
 Description = Mapping[str, Any]
@@ -92,9 +92,9 @@ def curves(run: ReportedRun, dataset: str, view: View) -> Drawing:
     sheet = Sheet(f"{view.title}: {dataset}", len(run.methods) + 1)
     sheet.legend(view.legend(run.band_radii(dataset)))
     for method in run.methods:
-        axes = sheet.panel(method, label=f"{view.title} of {method}")
-        _curve_panel(axes, run, dataset, method, view)
-        axes.set(xlabel="Time", ylabel="Survival")
+        _curve_tile(
+            sheet, run, dataset, method, view, ("Time", "Survival"), label=f"{view.title} of {method}"
+        )
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
 
@@ -106,10 +106,8 @@ def curve_grids(run: ReportedRun, view: View) -> Iterator[Drawing]:
         sheet = Sheet(f"{view.title} (survival against time)", columns * len(datasets), columns, (160, 118))
         for dataset in datasets:
             for column, method in enumerate(run.methods):
-                axes = sheet.panel(method, margins=(24 if column else 43, 21, 9, 17))
-                _curve_panel(axes, run, dataset, method, view)
-                if column == 0:
-                    axes.set_ylabel(printable(dataset, 16), color=INK, weight="bold")
+                labels, left = (("", ""), 24) if column else (("", printable(dataset, 16)), 43)
+                _curve_tile(sheet, run, dataset, method, view, labels, margins=(left, 21, 9, 17))
             sheet.legend(view.legend(run.band_radii(dataset)))
         yield sheet.finish(f"{view.name}{f'_{page}' if first else ''}.svg")
 
@@ -117,25 +115,28 @@ def curve_grids(run: ReportedRun, view: View) -> Iterator[Drawing]:
 def calibration(run: ReportedRun, dataset: str) -> Drawing:
     """Observed against predicted survival by risk group, with a tile per method."""
     sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
-    for method in run.methods:
-        axes = sheet.panel(method, label=f"Calibration of {method}")
-        if (description := run.described(dataset).get(method)) is None:
-            leave_blank(axes, _why_blank(run, dataset, method))
-            continue
-        look, groups = run.looks[method], description["calibration"]["groups"]
-        predicted, observed, low, high = (
-            np.array([group[key] for group in groups], dtype=float)
-            for key in ("predicted", "estimate", "low", "high")
-        )
-        axes.plot([0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
-        axes.vlines(predicted, low, high, color=look.colour, lw=1.2)
-        axes.plot(predicted, observed, look.marker, color=look.colour, markersize=6.5, clip_on=False)
+
+    def prepare(axes: Axes) -> None:
         start = _floor(run, dataset)
         ticks = np.linspace(start, 1, 3)
         axes.set(xlim=(start, 1), ylim=(start, 1), xticks=ticks, yticks=ticks)
         axes.set(xlabel="Predicted survival", ylabel="Observed")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
+
+    for method in run.methods:
+        if (description := run.described(dataset).get(method)) is None:
+            sheet.blank(method, _why_blank(run, dataset, method))
+            continue
+        look, groups = run.looks[method], description["calibration"]["groups"]
+        predicted, observed, low, high = (
+            np.array([group[key] for group in groups], dtype=float)
+            for key in ("predicted", "estimate", "low", "high")
+        )
+        with sheet.repeat(prepare, method, label=f"Calibration of {method}") as axes:
+            axes.plot([0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
+            axes.vlines(predicted, low, high, color=look.colour, lw=1.2)
+            axes.plot(predicted, observed, look.marker, color=look.colour, markersize=6.5, clip_on=False)
     return sheet.finish(f"{file_stem(dataset)}/calibration.svg")
 
 
@@ -157,16 +158,35 @@ def _why_blank(run: ReportedRun, dataset: str, method: str) -> str:
     return "This model has no bounds" if method in run.described(dataset) else "The job failed"
 
 
-def _curve_panel(axes: Axes, run: ReportedRun, dataset: str, method: str, view: View) -> None:
+class _CurveFrame(NamedTuple):
+    """Equal ones share their axes."""
+
+    end: float
+    labels: tuple[str, str]
+
+    def __call__(self, axes: Axes) -> None:
+        axes.set(xlim=(0, self.end), ylim=(0, 1.02), yticks=(0, 0.5, 1))
+        axes.set(xlabel=self.labels[0], ylabel=self.labels[1])
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+
+
+def _curve_tile(
+    sheet: Sheet,
+    run: ReportedRun,
+    dataset: str,
+    method: str,
+    view: View,
+    labels: tuple[str, str],
+    **tile: Any,
+) -> None:
     description = run.described(dataset).get(method)
     if description is None or (view.needs_bounds and "bands" not in description):
-        leave_blank(axes, _why_blank(run, dataset, method))
+        sheet.blank(method, _why_blank(run, dataset, method), **tile)
         return
     times, look = description["times"], run.looks[method]
-    axes.set(xlim=(0, times[-1]), ylim=(0, 1.02), yticks=(0, 0.5, 1))
-    view.draw(axes, description, look)
-    axes.plot(times, description["mean"], color=look.colour, lw=2)
-    axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
+    with sheet.repeat(_CurveFrame(times[-1], labels), method, **tile) as axes:
+        view.draw(axes, description, look)
+        axes.plot(times, description["mean"], color=look.colour, lw=2)
+        axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)

@@ -11,6 +11,7 @@ from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, friedman
+from robustsurv.benchmark.summary.standings import leading_setting
 from robustsurv.report.palette import INK, MUTED
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
@@ -64,14 +65,16 @@ def compare(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
 
 
 def diagrams(run: ReportedRun, metric: str) -> Drawing:
-    """A tile for the clean scores, and one for each attack at the headline eps."""
-    rankings = {setting: compare(run, setting, metric) for setting in run.settings}
+    """A tile for the leaderboard's order, for the clean scores, and for each attack at the headline eps."""
+    settings = dict.fromkeys([leading_setting(run, metric), *run.settings])
+    rankings = {setting: compare(run, setting, metric) for setting in settings}
     bars = max(len(ranking.groups()) for ranking in rankings.values())
     depth = 12 + _BAR * bars + _ROW * math.ceil(len(run.methods) / 2)
-    sheet = Sheet(f"{run.label(metric)}: mean ranks", len(rankings), 2, (350, depth + 58))
+    sheet = Sheet(f"{run.label(metric)}: mean ranks", len(rankings), 2, (400, depth + 58))
     for setting, ranking in rankings.items():
-        title = f"{setting.attack}, eps {setting.eps:g}" if setting.eps else "clean"
-        axes = sheet.panel("", (104, 48, 104, 10), f"Mean ranks, {title}: {', '.join(ranking.ranks)}")
+        start = f"{run.eps[0]:g} to " if setting.averaged else ""
+        title = f"{setting.attack}, eps {start}{setting.eps:g}" if setting.eps else "clean"
+        axes = sheet.panel("", (130, 48, 130, 10), f"Mean ranks, {title}: {', '.join(ranking.ranks)}")
         for text, rise, style in (
             (title, 35, {"weight": "bold", "size": 10}),
             (ranking.test, 22, {"color": MUTED}),
@@ -94,7 +97,7 @@ def _paired_p_value(run: ReportedRun, block: Block, first: str, second: str) -> 
 def _diagram(axes: Axes, run: ReportedRun, ranking: Ranking, depth: float, first_row: float) -> None:
     count = len(ranking.ranks)
     last = max(count, 2)
-    axes.set(xlim=(1, last), ylim=(depth, 0), yticks=[], xticks=range(1, last + 1, math.ceil(last / 10)))
+    axes.set(xlim=(1, last), ylim=(depth, 0), yticks=[], xticks=range(1, last + 1, math.ceil(last / 8)))
     axes.tick_params(top=True, labeltop=True, labelbottom=False, color=MUTED, length=3)
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set_visible(True)
@@ -104,7 +107,7 @@ def _diagram(axes: Axes, run: ReportedRun, ranking: Ranking, depth: float, first
         edge = 1 - 0.03 * last if left else 1.03 * last
         axes.plot([rank, rank, edge], [0, height, height], color=look.colour, lw=1.2, clip_on=False)
         axes.plot(rank, 0, color=look.colour, marker=look.marker, ms=5.5, clip_on=False, zorder=3)
-        name = printable(method, 13)
+        name = printable(method, 19)
         text, shift, side = (f"{name} {rank:.1f}", -3, "right") if left else (f"{rank:.1f} {name}", 3, "left")
         axes.annotate(
             text,

@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from robustsurv.report.sheet import Drawing
+from robustsurv.report.sheet import FRAME, Drawing
 
 _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
 _LONG_NUMBER = re.compile(r"-?\d+\.\d{2,}")
+_LINES = re.compile(r"M-?[\d.]+ -?[\d.]+(?:L-?[\d.]+ -?[\d.]+){2,}")
 
 
 class Gallery:
@@ -53,7 +54,8 @@ class Gallery:
                 continue
             attributes = {key.rpartition("}")[2]: value for key, value in element.attrib.items()}
             if tag == "g":
-                attributes.pop("id", None)
+                if not attributes.get("id", "").startswith(FRAME):
+                    attributes.pop("id", None)
                 if not attributes:
                     kept += self._slim(element)
                     continue
@@ -62,6 +64,8 @@ class Gallery:
             for key in attributes.keys() & _GEOMETRY:
                 rounded = _LONG_NUMBER.sub(lambda number: f"{float(number[0]):.1f}", attributes[key])
                 attributes[key] = re.sub(r" ?([A-Za-z]) ", r"\1", " ".join(rounded.split()))
+            if "d" in attributes:
+                attributes["d"] = _LINES.sub(_by_steps, attributes["d"])
             if style := attributes.pop("style", None):
                 attributes["class"] = self.classes.setdefault(style, f"s{len(self.classes)}")
             slim = ElementTree.Element(tag, attributes)
@@ -69,3 +73,11 @@ class Gallery:
             slim.extend(self._slim(element))
             kept.append(slim)
         return kept
+
+
+def _by_steps(lines: re.Match[str]) -> str:
+    """The same line from point to point, which takes half the letters. Whole tenths add up without drift."""
+    start = lines[0].partition("L")[0]
+    tenths = [round(10 * float(number)) for number in re.split("[L ]", lines[0][1:])]
+    steps = " ".join(f"{(after - before) / 10:g}" for before, after in zip(tenths, tenths[2:], strict=False))
+    return f"{start}l" + re.sub(r"(?<!\d)0(?=\.)", "", steps).replace(" -", "-")

@@ -2,9 +2,8 @@
 
 from itertools import product
 
-from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.wording import listed
 
 _NAMED_COLUMNS = 30
 

@@ -22,7 +22,7 @@ class Look:
         return {"color": self.colour, "marker": self.marker, "linestyle": "--" if self.dashed else "-"}
 
 
-# Okabe and Ito's colours for the exponential networks, as far as they go, and Paul Tol's for the rest.
+# Okabe and Ito's colours for the exponential networks, as far as they go, then Paul Tol's and a few more.
 # No palette keeps this many apart for every reader, so markers and dashes tell them apart too.
 _FIXED = {
     "baseline": Look("#E69F00", "o"),
@@ -35,6 +35,10 @@ _FIXED = {
     "ibp": Look("#000000", "o"),
     "mtl_ibp": Look("#666633", "v"),
     "cox": Look("#332288", "P", dashed=True),
+    "cox_categories": Look("#8877DD", "s", dashed=True),
+    "additive": Look("#EE8866", "^", dashed=True),
+    "additive_separation": Look("#CC1122", "D", dashed=True),
+    "boosting": Look("#88BB22", "o", dashed=True),
     "dsm": Look("#882255", "X", dashed=True),
     "deep_cox": Look("#44AA99", "<", dashed=True),
     "dcm": Look("#AA4499", ">", dashed=True),

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
-from robustsurv.benchmark.summary.headline import headline_settings
+from robustsurv.benchmark.summary.headline import headline_eps, headline_settings, recorded_settings
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import Look, looks
@@ -45,28 +45,27 @@ class ReportedRun(Results):
     @cached_property
     def settings(self) -> list[Setting]:
         """Clean, then every attack at the headline eps."""
-        headline = headline_settings(self)
-        others = [attack for attack in self.attacks if attack not in self.headline_attacks]
-        return headline + [Setting(attack, headline[-1].eps) for attack in others if headline[-1].eps > 0]
+        eps = headline_eps(self)
+        return [setting for setting in recorded_settings(self) if setting.eps in (0, eps)]
 
     @property
-    def leading(self) -> Setting:
-        """The setting that orders the methods: the first attack, or clean in a run with none above eps 0."""
-        return next((setting for setting in self.settings if setting.eps > 0), self.settings[0])
+    def attacked(self) -> Setting | None:
+        """The first headline attack at the headline eps, if there is one."""
+        return next((setting for setting in headline_settings(self) if setting.eps > 0), None)
 
     @property
     def bracketed(self) -> bool:
-        return self.headline_attacks == ["strongest", "certified"] and self.leading.eps > 0
+        return self.headline_attacks == ["strongest", "certified"] and headline_eps(self) > 0
 
     def has_bracket(self, metric: str) -> bool:
         """Whether this metric has a worst case, and some certificate of it."""
         if not self.bracketed or self.higher_is_better(metric) is None:
             return False
-        return not np.isnan(self.values(Setting("certified", self.leading.eps), metric)).all()
+        return not np.isnan(self.values(Setting("certified", headline_eps(self)), metric)).all()
 
     @property
     def constant(self) -> str | None:
-        """The method that ignores the inputs: robust but of no use, so the bar and never the leader."""
+        """The method that ignores the inputs: robust but of no use, so the bar for the others."""
         return "kaplan_meier" if "kaplan_meier" in self.methods and self.as_built_in("kaplan_meier") else None
 
     def plugins(self, kind: str) -> Mapping[str, str]:
@@ -79,9 +78,6 @@ class ReportedRun(Results):
         options = {*own.get("options", ()), *own.get("grid", ())}
         changed = own.get("model") or own.get("defence") or "defence" in options
         return not changed and method not in self.plugins("methods")
-
-    def threat(self, dataset: str) -> dict[str, Any]:
-        return self.parameters["threat"] | self.parameters["per_dataset"].get(dataset, {}).get("threat", {})
 
     def curves(self, dataset: str | None, metric: str) -> Array:
         """Means over seeds, and over datasets if none is named, of shape (attacks, methods, eps).

@@ -1,9 +1,11 @@
 """A matplotlib figure made of equal tiles: one SVG file, whose tiles the page lays out to fit the screen."""
 
+import hashlib
 import io
 import math
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,12 @@ from robustsurv.report.palette import INK, MUTED, RULE
 
 POINTS = 72  # per inch; every size here is in points, as in SVG
 HEADING = 26
+FRAME = "frame"  # starts the id of each part that tiles share
+
+Box = tuple[float, float, float, float]
+Margins = tuple[float, float, float, float]
+_MARGINS = (43, 21, 9, 31)
+_TITLE_LETTER = 6.2
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -53,7 +61,7 @@ _STYLE: dict[str, Any] = {
 class Tile:
     """A part of a drawing: its left, top, width and height, and words for a screen reader."""
 
-    box: tuple[float, float, float, float]
+    box: Box
     label: str
 
 
@@ -92,49 +100,102 @@ class Sheet:
         self.height = HEADING + math.ceil(count / self.columns) * size[1]
         self.figure = Figure(figsize=(self.width / POINTS, self.height / POINTS), dpi=POINTS)
         FigureCanvasSVG(self.figure)
-        self.figure.text(6 / self.width, 1 - 16 / self.height, printable(title), size=11, weight="bold")
+        self._text(6, 16, printable(title), size=11, weight="bold")
         self.tiles: list[Tile] = []
+        self._frames: dict[Callable[[Axes], None], tuple[Axes, Box]] = {}
+        self._copies: list[tuple[Axes, str]] = []
+        self._shifts: list[str] = []
 
-    def panel(
-        self, title: str, margins: tuple[float, float, float, float] = (43, 21, 9, 31), label: str = ""
-    ) -> Axes:
+    def panel(self, title: str, margins: Margins = _MARGINS, label: str = "") -> Axes:
         """The next tile's axes, inside the left, top, right and bottom `margins`."""
-        left, top, width, height = self._next(label or title)
-        axes = self.figure.add_axes(
-            (
-                (left + margins[0]) / self.width,
-                1 - (top + height - margins[3]) / self.height,
-                (width - margins[0] - margins[2]) / self.width,
-                (height - margins[1] - margins[3]) / self.height,
-            )
-        )
-        axes.set_title(printable(title, 26))
-        # Fixed places spare matplotlib from measuring every tick, which takes half of its time.
-        axes.xaxis.set_label_coords(0.5, -17 / (height - margins[1] - margins[3]))
-        axes.yaxis.set_label_coords(-30 / (width - margins[0] - margins[2]), 0.5)
-        return axes
+        return self._axes(self._titled(title, margins, label), margins)
+
+    @contextmanager
+    def repeat(
+        self, prepare: Callable[[Axes], None], title: str, margins: Margins = _MARGINS, label: str = ""
+    ) -> Iterator[Axes]:
+        """As `panel`, but all tiles with an equal `prepare` share one set of axes, whose limits it must fix.
+
+        Ticks take most of matplotlib's time, so they are drawn once. `finish` copies them to each tile, and
+        moves there what was drawn inside this block.
+        """
+        box = self._titled(title, margins, label)
+        if prepare not in self._frames:
+            self._frames[prepare] = self._axes(box, margins), box
+            prepare(self._frames[prepare][0])
+        axes, home = self._frames[prepare]
+        earlier = set(axes.get_children())
+        yield axes
+        if box != home:
+            shift = f'transform="translate({box[0] - home[0]:g} {box[1] - home[1]:g})"'
+            self._copies.append((axes, shift))
+            for artist in axes.get_children():
+                if artist not in earlier:
+                    artist.set_gid(f"moved{len(self._shifts)}")
+                    self._shifts.append(shift)
+
+    def blank(self, title: str, reason: str, margins: Margins = _MARGINS, label: str = "") -> None:
+        """A tile with nothing to draw."""
+        left, top, width, height = self._titled(title, margins, label)
+        self._text(left + width / 2, top + height / 2, reason, ha="center", va="center", color=MUTED)
 
     def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
         """A legend as the next tile."""
         left, top, _, height = self._next("Legend: " + "; ".join(text for _, text in entries))
-        columns = math.ceil(len(entries) / (height // 13))
+        columns = math.ceil(len(entries) / (height // 12))
         self.figure.legend(
             [handle for handle, _ in entries],
-            [printable(text, 34 if columns == 1 else 14) for _, text in entries],
+            [printable(text, 34 if columns == 1 else 19) for _, text in entries],
             loc="center left",
             bbox_to_anchor=((left + 4) / self.width, 1 - (top + height / 2) / self.height),
             ncols=columns,
             borderaxespad=0,
-            labelspacing=0.35,
+            labelspacing=0.3,
             columnspacing=1,
             handlelength=2.4,
             fontsize=9 if columns == 1 else 8,
         )
 
     def finish(self, name: str) -> Drawing:
-        return Drawing(name, as_svg(self.figure, name), self.tiles)
+        prefix = f"{FRAME}{hashlib.sha256(name.encode()).hexdigest()[:8]}-"
+        ids: dict[Artist, str] = {}
+        copies = []
+        for axes, shift in self._copies:
+            for part in (axes.xaxis, axes.yaxis, axes.spines["left"], axes.spines["bottom"]):
+                part.set_gid(ids.setdefault(part, f"{prefix}{len(ids)}"))
+                copies.append(f'<use xlink:href="#{ids[part]}" {shift}/>')
+        svg = re.sub(
+            r'<g id="moved(\d+)"',
+            lambda found: f"<g {self._shifts[int(found[1])]}",
+            as_svg(self.figure, name),
+        )
+        # Before the first axes, so that they lie under every line.
+        return Drawing(name, svg.replace('<g id="axes_1">', "".join(copies) + '<g id="axes_1">'), self.tiles)
 
-    def _next(self, label: str) -> tuple[float, float, float, float]:
+    def _titled(self, title: str, margins: Margins, label: str) -> Box:
+        box = self._next(label or title)
+        if title:
+            room = int((box[2] - margins[0]) / _TITLE_LETTER)
+            self._text(
+                box[0] + margins[0], box[1] + margins[1] - 6, printable(title, room), size=10, weight="bold"
+            )
+        return box
+
+    def _text(self, left: float, top: float, text: str, **style: Any) -> None:
+        self.figure.text(left / self.width, 1 - top / self.height, text, **style)
+
+    def _axes(self, box: Box, margins: Margins) -> Axes:
+        left, top = box[0] + margins[0], box[1] + margins[1]
+        width, height = box[2] - margins[0] - margins[2], box[3] - margins[1] - margins[3]
+        axes = self.figure.add_axes(
+            (left / self.width, 1 - (top + height) / self.height, width / self.width, height / self.height)
+        )
+        # Fixed places spare matplotlib from measuring every tick.
+        axes.xaxis.set_label_coords(0.5, -17 / height)
+        axes.yaxis.set_label_coords(-30 / width, 0.5)
+        return axes
+
+    def _next(self, label: str) -> Box:
         row, column = divmod(len(self.tiles), self.columns)
         box = (column * self.size[0], HEADING + row * self.size[1], *self.size)
         self.tiles.append(Tile(box, label))

@@ -11,19 +11,22 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from robustsurv.benchmark.summary.threats import eps_unit
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import MUTED, Look
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
-from robustsurv.report.wording import eps_unit, file_stem
+from robustsurv.report.sheet import Drawing, Sheet, printable
+from robustsurv.report.wording import file_stem
 
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
 _LARGEST_MULTIPLE = 20
 _LOG_FROM_RATIO = 6
 _SHADE = 0.25
+_MARKS = 3
 _STROKES: dict[str, dict[str, Any]] = {
     "strongest": {"lw": 2},
     "certified": {"lw": 0.8},
+    "random": {"lw": 1.2, "dashes": (6, 1.5, 1, 1.5, 1, 1.5, 1, 1.5)},
     "fgsm": {"lw": 1.2, "dashes": (4, 2)},
     "max_hazard": {"lw": 1.2, "dashes": (1, 1.6)},
 }
@@ -32,7 +35,7 @@ _SPARE_DASHES = ((4, 1.5, 1, 1.5), (8, 2), (4, 1.5, 1, 1.5, 1, 1.5), (2, 3.5))
 
 @dataclass(frozen=True)
 class ScoreAxis:
-    """The vertical axis that all tiles of one dataset and metric share. `cut` if scores lie beyond it."""
+    """The axis that all tiles of one dataset and metric share. `cut` if scores lie beyond it."""
 
     low: float
     high: float
@@ -52,6 +55,18 @@ class ScoreAxis:
             return cls(low / 1.15, high * 1.15, log=True, cut=cut)
         margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.05
         return cls(low - margin, high + margin, log=False, cut=cut)
+
+    def lay_out(self, axes: Axes, side: str) -> None:
+        """Make it the ``x`` or the ``y`` axis."""
+        axis = getattr(axes, f"{side}axis")
+        if self.log:
+            axes.set(**{f"{side}scale": "log"})
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if self.high < 30 * self.low else (1,)))
+            axis.set_minor_locator(NullLocator())
+        else:
+            axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5)))
+        axes.set(**{f"{side}lim": (self.low, self.high)})
+        axis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if 1e3 <= abs(y) < 1e6 else f"{y:g}")
 
     def drawable(self, values: Array) -> Array:
         """Far-off and infinite scores are brought close enough for a line to leave the chart towards them."""
@@ -80,10 +95,14 @@ class Sweep:
         sheet = Sheet(f"{self.label} against eps: {self.subject}", len(run.attacks) + 1, 3, (272, 204))
         sheet.legend([(Line2D([], [], **look.line, ms=5.5), name) for name, look in run.looks.items()])
         for attack, lines in zip(run.attacks, self.values, strict=True):
-            axes = sheet.panel(attack, label=f"{self.label} of every method under {attack}")
-            if self._prepare(axes, lines):
-                for look, values in zip(run.looks.values(), lines, strict=True):
-                    axes.plot(run.eps, values, **look.line, lw=1.3)
+            if np.isnan(lines).all():
+                sheet.blank(attack, "No score")
+                continue
+            with sheet.repeat(
+                self._prepare, attack, label=f"{self.label} of every method under {attack}"
+            ) as axes:
+                for place, (look, values) in enumerate(zip(run.looks.values(), lines, strict=True)):
+                    axes.plot(run.eps, values, **look.line, lw=1.2, ms=5, markevery=_marked(values, place))
         return sheet.finish(f"{self.folder}score_{file_stem(self.metric)}.svg")
 
     def brackets(self) -> Drawing:
@@ -93,30 +112,29 @@ class Sweep:
         strokes = [(Line2D([], [], color=MUTED, **own), name) for name, own in _strokes(run.attacks).items()]
         sheet.legend([(Patch(color=MUTED, alpha=_SHADE, lw=0), "The true worst case is in here"), *strokes])
         for method, lines in zip(run.methods, self.values.swapaxes(0, 1), strict=True):
-            axes = sheet.panel(method, label=f"{self.label} of {method} against eps")
-            if self._prepare(axes, lines):
+            if np.isnan(lines).all():
+                sheet.blank(method, "No score")
+                continue
+            with sheet.repeat(self._prepare, method, label=f"{self.label} of {method} against eps") as axes:
                 _bracket(axes, run.eps, dict(zip(run.attacks, lines, strict=True)), run.looks[method])
         return sheet.finish(f"{self.folder}bracket_{file_stem(self.metric)}.svg")
 
-    def _prepare(self, axes: Axes, lines: Array) -> bool:
-        """Set up the axes, and say whether there is anything to draw."""
-        if np.isnan(lines).all():
-            leave_blank(axes, "No score")
-            return False
-        scale, widest = self.scale, self.run.eps[-1] or 1
-        if scale.log:
-            axes.set_yscale("log")
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if scale.high < 30 * scale.low else (1,)))
-            axes.yaxis.set_minor_locator(NullLocator())
-        else:
-            axes.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5)))
-        axes.set(xlim=(-0.02 * widest, 1.02 * widest), ylim=(scale.low, scale.high))
-        axes.set(xlabel=self.eps_label, ylabel=printable(self.label, 36))
+    def _prepare(self, axes: Axes) -> None:
+        widest = self.run.eps[-1] or 1
+        self.scale.lay_out(axes, "y")
+        axes.set(
+            xlim=(-0.02 * widest, 1.02 * widest), xlabel=self.eps_label, ylabel=printable(self.label, 36)
+        )
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_major_formatter(lambda y, _: f"{y / 1000:g}k" if 1e3 <= abs(y) < 1e6 else f"{y:g}")
         axes.grid(axis="y")
-        return True
+
+
+def _marked(values: Array, place: int) -> list[int]:
+    """A few of a line's points. Neighbours mark different ones, so that lines which coincide all show."""
+    known = np.flatnonzero(np.isfinite(values))
+    step = max(len(known) // _MARKS, 1)
+    return known[place % step :: step].tolist()
 
 
 def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:

@@ -2,11 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
 
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.report.run import ReportedRun
-from robustsurv.threat import Threat
 
 ATTACKS = {
     "clean": "The inputs as they were recorded.",
@@ -43,15 +41,6 @@ METHODS = {
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
 }
 _UNDESCRIBED = "Defined by the parameters at the end of this page."
-_NAMED_TOLERANCES = 6
-
-
-def listed(names: Iterable[str], limit: int | None = None) -> str:
-    """``a, b and c``, with those beyond `limit` only counted."""
-    names = list(names)
-    if limit and len(names) > limit + 1:
-        names = [*names[:limit], f"{len(names) - limit:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def method_meaning(run: ReportedRun, method: str) -> str:
@@ -87,58 +76,3 @@ def file_stem(name: str) -> str:
     """A name as one harmless part of a path. One that had to change gets a hash, so no two collide."""
     safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:60] or "_"
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-
-
-def eps_unit(run: ReportedRun, dataset: str) -> str:
-    return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
-
-
-def error_size(run: ReportedRun, eps: float) -> str:
-    """An eps in words that need no definition, if all datasets share them."""
-    by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
-    if len(by_tolerance) > 1:
-        return f"eps {eps:g}"
-    if by_tolerance.pop():
-        return "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
-    return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
-
-
-def allowed_error(run: ReportedRun, eps: float) -> str:
-    """What may be wrong at `eps`, as a clause."""
-    threats = [run.threat(dataset) for dataset in run.datasets]
-    if any(threat != threats[0] for threat in threats):
-        return f"the inputs may be wrong by each dataset's own allowance at eps {eps:g}"
-    threat = Threat(**threats[0]).scaled(eps)
-    amounts = []
-    for column in threat.tolerance:
-        amount, relative = threat.allowance(column)
-        amounts.append(
-            f"{column} ±{100 * amount:.3g}%" if relative else f"{column} ±{float(f'{amount:.3g}'):g}"
-        )
-    if amounts:
-        clause = f"the inputs may be wrong by {error_size(run, eps)} ({listed(amounts, _NAMED_TOLERANCES)})"
-    else:
-        inputs = "every input" if threat.category_changes is None else "every number"
-        clause = f"{inputs} may be wrong by {error_size(run, eps)}"
-        clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
-    if changes := threat.category_changes:
-        clause += f" and so may {changes} of a patient's categories"
-    return clause
-
-
-def eps_meaning(run: ReportedRun, dataset: str) -> str:
-    threat = run.threat(dataset)
-    changes = threat["category_changes"]
-    if threat["tolerance"]:
-        meaning = (
-            "eps is a multiple of the stated tolerances, so 1 is as stated. Other numbers stay as recorded."
-        )
-    else:
-        meaning = "eps is how far each number may move, in standard deviations of the training rows."
-    if changes:
-        meaning += f" Up to {changes} of a patient's categories may change too."
-    elif changes is None and not threat["tolerance"]:
-        meaning += " As in the SAWAR paper, the 0/1 columns of categories move in the same way."
-    else:
-        meaning += " Categories stay as recorded."
-    return meaning + " An imputed value has no error of its own."

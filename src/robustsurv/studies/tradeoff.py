@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,8 +10,10 @@ from pydantic import Field, model_validator
 
 from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_names
 from robustsurv.data.catalogue import DATASETS, sound_entry
+from robustsurv.data.threat_words import describe_threat
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.registry import DEFENCES
+from robustsurv.report.labels import Label, label_points
 from robustsurv.report.palette import MUTED, RULE, looks
 from robustsurv.report.sheet import house_style
 from robustsurv.studies.benchmark_splits import benchmark_splits
@@ -26,6 +28,7 @@ class Options(Section):
     defences: Names = Field(default=["sawar", "sawar_chord", "ibp", "separation"])
     weights: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.05, 0.1, 0.25, 0.5], min_length=1)
     eps: Positive = 0.5
+    category_changes: Annotated[int, Field(ge=0)] | None = 0
     seeds: Count = 3
 
     @model_validator(mode="after")
@@ -35,6 +38,10 @@ class Options(Section):
             sound_entry(name, "datasets: ")
         check_names("defence", self.defences, DEFENCES, "defences")
         return self
+
+    @property
+    def threat(self) -> Threat:
+        return Threat(eps=self.eps, category_changes=self.category_changes)
 
 
 def run(out: Path, options: Options) -> None:
@@ -55,6 +62,7 @@ def run(out: Path, options: Options) -> None:
         "Clean against certified concordance",
         [
             f"Means over {', '.join(options.datasets)} and {options.seeds} seeds, at eps {options.eps:g}.",
+            describe_threat(options.threat),
             f"Undefended, concordance is {baseline.clean:.3f} clean and {baseline.certified:.3f} certified.",
             f"The highest certified concordance is {best.certified:.3f}, by {best.method} at the weight "
             f"{best.robust_weight:g}, where the clean concordance is {best.clean:.3f}.",
@@ -63,7 +71,7 @@ def run(out: Path, options: Options) -> None:
 
 
 def _scores(dataset: str, options: Options) -> Iterator[tuple[str, str, float, int, float, float]]:
-    splits, threat = [split for split, _ in benchmark_splits(dataset, options.seeds)], Threat(eps=options.eps)
+    splits, threat = [split for split, _ in benchmark_splits(dataset, options.seeds)], options.threat
     models = {("baseline", 0.0): ExponentialNet()} | {
         (defence, weight): ExponentialNet(defence=defence, threat=threat, robust_weight=weight)
         for defence in options.defences
@@ -81,23 +89,21 @@ def _scores(dataset: str, options: Options) -> Iterator[tuple[str, str, float, i
 
 
 def _plot(means: pd.DataFrame, options: Options) -> Figure:
-    figure = Figure(figsize=(6.4, 4.2), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(6.4, 4.6))
+    axes = figure.add_axes((0.09, 0.09, 0.89, 0.82))
     axes.axhline(0.5, color=MUTED, linewidth=0.8, linestyle=":", label="a constant model's certificate")
+    lines, labels = [], []
     for method, look in looks(list(means["method"].unique())).items():
         own = means[means["method"] == method]
-        axes.plot(own["clean"], own["certified"], label=method, markersize=7, **look.line)
-        for point in own[own["robust_weight"] > 0].itertuples():
-            place: dict[str, Any] = {
-                "xytext": (5, 4),
-                "textcoords": "offset points",
-                "fontsize": 8,
-                "color": look.colour,
-            }
-            axes.annotate(f"{point.robust_weight:g}", (point.clean, point.certified), **place)
+        lines.append(own[["clean", "certified"]].to_numpy())
+        labels += [
+            Label(f"{point.robust_weight:g}", (point.clean, point.certified), look.colour, ink=look.colour)
+            for point in own.itertuples()
+        ]
+        axes.plot(*lines[-1].T, label=method, markersize=7, **look.line)
     axes.set(xlabel="Clean concordance", ylabel=f"Certified concordance at eps {options.eps:g}")
-    axes.margins(x=0.08)
+    axes.margins(0.08)
     axes.grid(color=RULE)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower left")
+    figure.legend(loc="upper center", ncols=3)
+    label_points(axes, labels, lines, size=8)
     return figure

@@ -10,8 +10,10 @@ import numpy as np
 from robustsurv.benchmark.diff.moves import Move, judged
 from robustsurv.benchmark.diff.pairs import Collapse, Pair
 from robustsurv.benchmark.diff.sources import Snapshot
+from robustsurv.benchmark.summary.averages import average_weights
 from robustsurv.benchmark.summary.headline import headline_settings
 from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.threats import threat_differences
 
 TOLERANCE = 0.001
 # Single datasets can fail the gate too, so their tests add to its false alarms.
@@ -30,7 +32,12 @@ class Lost(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each list of moves is one family of tests, and holds only figures whose scores differ."""
+    """Each list of moves is one family of tests, and holds only figures whose scores differ.
+
+    Attributes:
+        other_threat: The keys of `threat` in which the runs differ.
+        averages: Those of the leaderboard, or None if the runs share none. They are no part of the gate.
+    """
 
     old: Snapshot
     new: Snapshot
@@ -42,6 +49,8 @@ class Comparison:
     ranks: list[Move]
     by_dataset: list[Move]
     others: list[Move]
+    other_threat: list[str]
+    averages: list[Move] | None
 
     @property
     def regressed(self) -> bool:
@@ -57,7 +66,7 @@ class Comparison:
 
     @property
     def inconclusive(self) -> bool:
-        return not self.regressed and bool(self.doubtful or not self.figures)
+        return not self.regressed and bool(self.doubtful or self.other_threat or not self.figures)
 
 
 def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Comparison:
@@ -66,11 +75,17 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
     metrics = [metric for metric in old.results.metrics if metric in new.results.metrics]
     settings = [setting for setting in old.settings if setting in new.settings]
     sides = _counted_alike(old.results, new.results)
+    other_threat = threat_differences(*sides)
     headline: list[Pair] = []
     others: list[Pair] = []
     for setting, metric in product(settings, metrics):
         leads = setting in leading and metric in old.results.ranked_metrics
-        (headline if leads else others).append(Pair(*sides, setting, metric))
+        (headline if leads else others).append(Pair(*sides, setting, metric, not other_threat))
+    averages = [
+        Pair(*sides, setting, metric, not other_threat)
+        for setting, metric in product(_shared_averages(old, new), metrics)
+        if metric in old.results.ranked_metrics
+    ]
     return Comparison(
         old,
         new,
@@ -84,7 +99,21 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
             [move for pair in headline for move in pair.by_dataset()], tolerance, _DATASET_LEVEL
         ),
         others=judged([move for pair in others for move in pair.means()], tolerance),
+        other_threat=other_threat,
+        averages=judged([move for pair in averages for move in pair.means()], tolerance)
+        if averages
+        else None,
     )
+
+
+def _shared_averages(old: Snapshot, new: Snapshot) -> list[Setting]:
+    """An average over other eps is another figure."""
+    return [
+        setting
+        for setting in old.averages
+        if setting in new.averages
+        and average_weights(old.results.eps, setting.eps) == average_weights(new.results.eps, setting.eps)
+    ]
 
 
 def _counted_alike(old: Results, new: Results) -> tuple[Results, Results]:

@@ -58,10 +58,16 @@ class Collapse(NamedTuple):
 
 
 class Pair:
-    """One setting and metric, on the datasets, methods and seeds that both runs have."""
+    """One setting and metric, on the datasets, methods and seeds that both runs have.
 
-    def __init__(self, old: Results, new: Results, setting: Setting, metric: str) -> None:
-        self.setting, self.metric, self.direction = setting, metric, old.higher_is_better(metric)
+    Without the `same_threat`, an attacked score can change, but it gets neither better nor worse.
+    """
+
+    def __init__(
+        self, old: Results, new: Results, setting: Setting, metric: str, same_threat: bool = True
+    ) -> None:
+        self.setting, self.metric = setting, metric
+        self.direction = old.higher_is_better(metric) if same_threat or setting.eps == 0 else None
         self.scale = scale_of(metric)
         self.datasets = [name for name in old.datasets if name in new.datasets]
         self.methods = [name for name in old.methods if name in new.methods]

@@ -10,8 +10,10 @@ from robustsurv.benchmark.diff.causes import changed_code, changed_inputs, chang
 from robustsurv.benchmark.diff.compare import Comparison, Lost
 from robustsurv.benchmark.diff.moves import Move
 from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse
-from robustsurv.benchmark.summary.layouts import counted
+from robustsurv.benchmark.summary.headline import average_settings, headline_eps
+from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
+from robustsurv.benchmark.summary.threats import allowed_error
 from robustsurv.benchmark.summary.writing import MISSING, Table, escape_markdown, number, one_line, paragraph
 
 _ROWS = 12
@@ -47,12 +49,16 @@ def conclusion(comparison: Comparison) -> str:
         found = f"{len(moves)} of {figures} moved, and one seed on one dataset gives no measure of the noise."
     else:
         found = f"{len(moves)} of {figures} moved. Beyond the noise, {worse} got worse and {better} better."
+    if comparison.other_threat and (changed := sum(move.verdict == "changed" for move in moves)):
+        found += f" Under the other threat, {changed} changed."
     if alone := sum(move.verdict == "worse" for move in comparison.by_dataset):
         found += f" On single datasets, {alone} got worse."
     if collapsed := sum(len(collapse.seeds) for collapse in comparison.collapses):
         found += f" {counted(collapsed, 'headline score')} collapsed."
     if comparison.lost:
         found += f" {counted(len(comparison.lost), 'headline score')} went missing."
+    if comparison.other_threat:
+        found = f"The threat differs, so only the clean scores can be judged. {found}"
     if comparison.regressed:
         return f"Regression. {found}"
     if comparison.doubtful:
@@ -72,6 +78,8 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
         yield "Headline scores that collapsed", [_collapses(comparison.collapses, everything)]
     if comparison.headline:
         yield "Headline figures, as means over datasets", [_moves(comparison.headline, everything)]
+    if comparison.averages:
+        yield "The leaderboard's average over eps", [_moves(comparison.averages, everything)]
     if comparison.ranks:
         yield "Mean ranks, among the shared methods", [_moves(comparison.ranks, everything, ranks=True)]
     for heading, moves in (
@@ -89,6 +97,17 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
 def _basis(comparison: Comparison) -> Iterator[str]:
     """Whatever narrows or weakens the comparison."""
     old, new = comparison.old, comparison.new
+    if comparison.other_threat:
+        was, now = (allowed_error(side.results, headline_eps(side.results) or 1) for side in (old, new))
+        both = f" In {old.name}, {was}. In {new.name}, {now}." if was != now else ""
+        yield (
+            f"The threats differ in {listed(comparison.other_threat)}.{both} So the attacked and certified "
+            "scores answer different questions, and their moves say nothing about the models."
+        )
+    if comparison.averages is None and all(average_settings(side.results) for side in (old, new)):
+        lacking = [side.name for side in (old, new) if not side.averages]
+        why = f"the headline.csv of {listed(lacking)} lacks it" if lacking else "its attack or its eps differ"
+        yield f"The leaderboard's average is not compared, since {why}."
     counts = len(old.results.seeds), len(new.results.seeds)
     if counts[0] != counts[1]:
         yield f"The runs have {counts[0]} and {counts[1]} seeds. Only the first {min(counts)} can be paired."

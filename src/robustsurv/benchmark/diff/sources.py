@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from robustsurv.benchmark.paths import RESULTS
-from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
+from robustsurv.benchmark.summary.headline import Headline, average_settings, read_headline, recorded_settings
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, check_format
 from robustsurv.errors import InputError
 
@@ -34,6 +34,12 @@ class Snapshot:
             return recorded_settings(results)
         clean = [Setting(CLEAN, 0.0)] if 0 in results.eps else []
         return clean + [Setting(attack, eps) for attack in results.attacks for eps in results.eps if eps > 0]
+
+    @property
+    def averages(self) -> list[Setting]:
+        """The leaderboard's average, if it is at hand."""
+        results = self.results
+        return list(results.averages) if isinstance(results, Headline) else average_settings(results)
 
 
 def open_snapshot(source: str | None, tables: Path = RESULTS) -> Snapshot:

@@ -10,7 +10,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from robustsurv.benchmark.specs.summaries import TablesSpec
-from robustsurv.benchmark.summary.headline import headline_figures, headline_settings, headline_table
+from robustsurv.benchmark.summary.headline import (
+    average_settings,
+    headline_figures,
+    headline_settings,
+    headline_table,
+)
 from robustsurv.benchmark.summary.held_out import write_held_out
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
 from robustsurv.benchmark.summary.overview import overview
@@ -19,6 +24,7 @@ from robustsurv.benchmark.summary.published import write_comparison
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
 from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
 from robustsurv.benchmark.summary.significance import friedman, posthoc
+from robustsurv.benchmark.summary.standings_tables import write_leaderboard
 from robustsurv.benchmark.summary.writing import write_csv
 
 UNFINISHED = "its job did not finish."
@@ -59,9 +65,13 @@ def _write_tables(results: Results, folder: Path) -> None:
                 score_table(results, attack, metric).write(folder, f"{metric}_{attack}")
     if set(CHANGE) <= set(results.methods):
         change_table(results).write(folder, "change")
-    write_csv(friedman(ranked_blocks(results)), folder / "friedman.csv")
-    cells = product(headline_settings(results), results.ranked_metrics)
-    write_csv(posthoc(complete_block(results, *cell) for cell in cells), folder / "posthoc.csv")
+    write_leaderboard(results, folder)
+    headline, averages = (
+        [complete_block(results, *cell) for cell in product(settings, results.ranked_metrics)]
+        for settings in (headline_settings(results), average_settings(results))
+    )
+    write_csv(friedman(ranked_blocks(results) + averages), folder / "friedman.csv")
+    write_csv(posthoc(headline + averages), folder / "posthoc.csv")
 
 
 def _scores(spec: TablesSpec) -> pd.DataFrame:

@@ -1,11 +1,15 @@
 """The few settings that stand for a run, and the small files that git keeps of them."""
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from robustsurv.benchmark.summary.averages import average_end
 from robustsurv.benchmark.summary.results import CLEAN, COLUMNS, Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
 
@@ -13,14 +17,43 @@ _SMALL_EPS = 0.1
 _ROW_KEYS = ["dataset", "method", "metric", "seed"]
 
 
+def headline_eps(results: Results) -> float:
+    """The training eps, or the nearest in the grid that is above 0. It is 0 if there is none."""
+    return _nearest(results, results.parameters["training"]["eps"])
+
+
+def recorded_eps(results: Results) -> list[float]:
+    """The nearest to 0.1, and the headline eps."""
+    return sorted({_nearest(results, _SMALL_EPS), headline_eps(results)} - {0})
+
+
 def headline_settings(results: Results) -> list[Setting]:
-    """Clean, then the headline attacks at the training eps, or the nearest in the grid."""
-    return _settings(results, results.headline_attacks, [results.parameters["training"]["eps"]])
+    """Clean, then the headline attacks at the headline eps."""
+    return _settings(results, results.headline_attacks, {headline_eps(results)} - {0})
 
 
 def recorded_settings(results: Results) -> list[Setting]:
-    """Those of headline.csv: clean, then every attack at eps 0.1 and at the training eps."""
-    return _settings(results, results.attacks, [_SMALL_EPS, results.parameters["training"]["eps"]])
+    """Clean, then every attack at eps 0.1 and at the training eps. Every headline.csv has these."""
+    return _settings(results, results.attacks, recorded_eps(results))
+
+
+def ordering_settings(results: Results) -> list[Setting]:
+    """What the leaderboard may be sorted by, in order of preference: first the certified average.
+
+    `max_hazard` is no worst case for a ranking, so it follows the other attacks. `random` follows clean.
+    """
+    attacks = sorted(results.worst_case_attacks, key=lambda name: (name != "certified", name == "max_hazard"))
+    end = average_end(results.eps, results.parameters["training"]["eps"])
+    radii = {headline_eps(results)} - {0}
+    attacked = (
+        [Setting.average(a, end) for a in attacks] if end else [Setting(a, e) for a in attacks for e in radii]
+    )
+    return attacked + _settings(results, [results.typical_attack] if results.typical_attack else [], radii)
+
+
+def average_settings(results: Results) -> list[Setting]:
+    """The leaderboard's average, if the run has one."""
+    return [setting for setting in ordering_settings(results)[:1] if setting.averaged]
 
 
 def headline_metrics(results: Results) -> list[str]:
@@ -30,39 +63,60 @@ def headline_metrics(results: Results) -> list[str]:
 
 def headline_table(results: Results) -> pd.DataFrame:
     """headline.csv: a row per dataset, method, metric and seed, and a column per setting."""
-    axes = [results.datasets, results.methods, results.metrics, results.seeds]
     columns = {
         str(setting): np.stack([results.values(setting, metric) for metric in results.metrics], 2).ravel()
-        for setting in recorded_settings(results)
+        for setting in recorded_settings(results) + average_settings(results)
     }
-    return pd.DataFrame(columns, index=pd.MultiIndex.from_product(axes, names=_ROW_KEYS)).reset_index()
+    return pd.DataFrame(columns, index=_row_index(results)).reset_index()
 
 
-def read_headline(source: BinaryIO, provenance: dict[str, Any]) -> Results:
-    """The results as far as headline.csv holds them: only `recorded_settings` have values."""
+@dataclass(frozen=True, eq=False)
+class Headline(Results):
+    """The results as far as headline.csv holds them: the `recorded_settings`, and the stored `averages`."""
+
+    averages: dict[Setting, NDArray[np.float64]]  # by dataset, method, metric and seed
+
+    def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
+        if setting in self.averages:
+            return self.averages[setting][:, :, self.metrics.index(metric)]
+        return super().values(setting, metric)
+
+
+def read_headline(source: BinaryIO, provenance: dict[str, Any]) -> Headline:
+    """The file of an earlier version has no average, nor the eps from which it would follow."""
     frame = Results(pd.DataFrame(columns=COLUMNS), provenance)
-    settings = recorded_settings(frame)
-    types = dict.fromkeys(_ROW_KEYS, str) | {"seed": int} | dict.fromkeys(map(str, settings), float)
+    settings, averages = recorded_settings(frame), average_settings(frame)
+    types = dict.fromkeys(_ROW_KEYS, str) | {"seed": int} | {str(s): float for s in settings + averages}
     table = pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""])
     parts = [
         table[_ROW_KEYS].assign(attack=attack, eps=setting.eps, value=table[str(setting)], note="")
         for setting in settings
         for attack in (frame.attacks if setting.attack == CLEAN else [setting.attack])
     ]
-    return Results(pd.concat(parts, ignore_index=True)[COLUMNS], provenance)
+    axes = _row_index(frame)
+    stored = {
+        setting: table.set_index(_ROW_KEYS)[str(setting)].reindex(axes).to_numpy().reshape(axes.levshape)
+        for setting in averages
+        if str(setting) in table
+    }
+    return Headline(pd.concat(parts, ignore_index=True)[COLUMNS], provenance, stored)
 
 
 def headline_figures(results: Results) -> dict[str, Any]:
     """metrics.json: means over every dataset and seed, so a figure never changes its basis unseen."""
     figures: dict[str, Any] = {}
     for metric in headline_metrics(results):
-        for setting in headline_settings(results):
+        for setting in headline_settings(results) + average_settings(results):
             means = results.comparable(setting, metric).mean(axis=(0, 2)).tolist()
-            name = CLEAN if setting.attack == CLEAN else f"{setting.attack}@{eps_text(setting.eps)}"
-            figures.setdefault(metric, {})[name] = {
+            figures.setdefault(metric, {})[_figure_name(results, setting)] = {
                 method: _rounded(mean, metric) for method, mean in zip(results.methods, means, strict=True)
             }
     return figures | {"missing_scores": int(results.scores["value"].isna().sum())}
+
+
+def _row_index(results: Results) -> pd.MultiIndex:
+    axes = [results.datasets, results.methods, results.metrics, results.seeds]
+    return pd.MultiIndex.from_product(axes, names=_ROW_KEYS)
 
 
 def _rounded(mean: float, metric: str) -> float | None:
@@ -71,8 +125,16 @@ def _rounded(mean: float, metric: str) -> float | None:
     return round(mean, 4) if scale_of(metric).known else float(f"{mean:.6g}")
 
 
-def _settings(results: Results, attacks: list[str], wanted: list[float]) -> list[Setting]:
-    positive = [eps for eps in results.eps if eps > 0]
-    radii = sorted({min(positive, key=lambda eps: abs(eps - aim)) for aim in wanted}) if positive else []
+def _nearest(results: Results, aim: float) -> float:
+    return min((eps for eps in results.eps if eps > 0), key=lambda eps: abs(eps - aim), default=0.0)
+
+
+def _settings(results: Results, attacks: list[str], radii: Collection[float]) -> list[Setting]:
     clean = [Setting(CLEAN, 0.0)] if 0 in results.eps else []
     return clean + [Setting(attack, eps) for attack in attacks for eps in radii]
+
+
+def _figure_name(results: Results, setting: Setting) -> str:
+    if setting.averaged:
+        return f"{setting.averaged}@{eps_text(results.eps[0])}-{eps_text(setting.eps)}"
+    return f"{setting.attack}@{eps_text(setting.eps)}" if setting.eps else CLEAN

@@ -15,7 +15,7 @@ def write_plots(results: Results, folder: Path) -> None:
     """The first ranked metric against eps, under the headline attacks: its mean, and its mean rank."""
     metric = headline_metrics(results)[0]
     rows = []
-    for attack in results.headline_attacks:
+    for attack in results.headline_attacks or results.attacks:
         for eps in results.eps:
             setting = Setting(attack, eps)
             means = results.comparable(setting, metric).mean(axis=(0, 2))

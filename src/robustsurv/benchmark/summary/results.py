@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from robustsurv.benchmark.summary.averages import average_weights
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
 
@@ -22,17 +23,32 @@ COLUMNS = [*KEYS, "value", "note"]
 CLEAN = "clean"
 # These two bracket the true worst case, so they come before the attacks that do not.
 _BRACKET = ("strongest", "certified")
+_TYPICAL = "random"
+# No attack's own name has a space.
+_AVERAGE = " average"
 _METADATA_KEY = b"robustsurv"
 
 
 class Setting(NamedTuple):
-    """An attack at one eps. All attacks agree at eps 0, which ``Setting("clean", 0)`` stands for."""
+    """An attack at one eps. All attacks agree at eps 0, which ``Setting("clean", 0)`` stands for.
+
+    ``Setting("certified average", 0.5)`` is that attack's score averaged over the run's eps, up to 0.5.
+    """
 
     attack: str
     eps: float
 
+    @classmethod
+    def average(cls, attack: str, end: float) -> Self:
+        return cls(attack + _AVERAGE, end)
+
+    @property
+    def averaged(self) -> str | None:
+        """The attack, if this is an average."""
+        return self.attack.removesuffix(_AVERAGE) if self.attack.endswith(_AVERAGE) else None
+
     def __str__(self) -> str:
-        return CLEAN if self.attack == CLEAN else f"{self.attack} {eps_text(self.eps)}"
+        return self.attack if self.attack == CLEAN or self.averaged else f"{self.attack} {eps_text(self.eps)}"
 
 
 def eps_text(eps: float) -> str:
@@ -93,9 +109,19 @@ class Results:
         return [name for name in _BRACKET if name in given] + [name for name in given if name not in _BRACKET]
 
     @property
+    def typical_attack(self) -> str | None:
+        """`random`, if the run has it. It looks for no worst case."""
+        own = self.provenance.get("plugins", {}).get("attacks", ())
+        return _TYPICAL if _TYPICAL in self.attacks and _TYPICAL not in own else None
+
+    @property
+    def worst_case_attacks(self) -> list[str]:
+        return [name for name in self.attacks if name != self.typical_attack]
+
+    @property
     def headline_attacks(self) -> list[str]:
-        """`strongest` and `certified`, or every attack in a run that has neither."""
-        return [name for name in self.attacks if name in _BRACKET] or self.attacks
+        """`strongest` and `certified`, or in a run that has neither, every attack but `random`."""
+        return [name for name in self.attacks if name in _BRACKET] or self.worst_case_attacks
 
     @property
     def metrics(self) -> list[str]:
@@ -115,6 +141,9 @@ class Results:
     def higher_is_better(self, metric: str) -> bool | None:
         return self.provenance["metrics"][metric]["higher_is_better"]
 
+    def threat(self, dataset: str) -> dict[str, Any]:
+        return self.parameters["threat"] | self.parameters["per_dataset"].get(dataset, {}).get("threat", {})
+
     def overlap(self, dataset: str) -> float:
         """Scored rows per training row, for Nadeau and Bengio's correction; 0 if all seeds share a split."""
         data = self._data(dataset)
@@ -124,8 +153,11 @@ class Results:
         return (test if self.parameters["scoring"]["rows"] == "test" else validation) / training
 
     def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
-        """A read-only array of shape (datasets, methods, seeds), with NaN where a score is missing."""
-        return self._grids[0][self._position(setting, metric)]
+        """An array of shape (datasets, methods, seeds), with NaN where a score is missing."""
+        if not setting.averaged:
+            return self._grids[0][self._position(setting, metric)]
+        with np.errstate(invalid="ignore"):  # infinities of both signs have no average
+            return np.sum([share * self.values(part, metric) for part, share in self._parts(setting)], axis=0)
 
     def comparable(self, setting: Setting, metric: str) -> NDArray[np.float64]:
         """As `values`, but a sum over rows is divided by their number, so that no table weighs more."""
@@ -145,7 +177,19 @@ class Results:
 
     def notes(self, setting: Setting, metric: str) -> NDArray[np.object_]:
         """Why each of `values` is missing."""
-        return self._grids[1][self._position(setting, metric)]
+        if not setting.averaged:
+            return self._grids[1][self._position(setting, metric)]
+        notes = (self.notes(part, metric) for part, _ in self._parts(setting))
+        return reduce(lambda first, later: np.where(first == "", later, first), notes)
+
+    def _parts(self, average: Setting) -> list[tuple[Setting, float]]:
+        if not self.eps[0] < average.eps <= self.eps[-1]:
+            raise InputError(
+                f"{average}: the run's eps go from {self.eps[0]:g} to {self.eps[-1]:g}, so no average "
+                f"ends at {average.eps:g}. Give an eps above the first, and up to the last."
+            )
+        weights = average_weights(self.eps, average.eps)
+        return [(Setting(str(average.averaged), eps), share) for eps, share in weights.items()]
 
     def _data(self, dataset: str) -> dict[str, Any]:
         return self.parameters["data"] | self.parameters["per_dataset"].get(dataset, {}).get("data", {})

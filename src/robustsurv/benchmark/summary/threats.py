@@ -1,0 +1,92 @@
+"""A run's threat in plain words."""
+
+from robustsurv.benchmark.summary.layouts import listed
+from robustsurv.benchmark.summary.results import Results
+from robustsurv.threat import Threat
+
+_NAMED_TOLERANCES = 6
+
+
+def eps_unit(run: Results, dataset: str) -> str:
+    return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
+
+
+def error_size(run: Results, eps: float) -> str:
+    """An eps in words that need no definition, if all datasets share them."""
+    by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
+    if len(by_tolerance) > 1:
+        return f"eps {eps:g}"
+    if by_tolerance.pop():
+        return "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
+    return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
+
+
+def allowed_error(run: Results, eps: float) -> str:
+    """What may be wrong at `eps`, as a clause."""
+    threats = [run.threat(dataset) for dataset in run.datasets]
+    if any(threat != threats[0] for threat in threats):
+        return f"the inputs may be wrong by each dataset's own allowance at eps {eps:g}"
+    threat = Threat(**threats[0]).scaled(eps)
+    amounts = []
+    for column in threat.tolerance:
+        amount, relative = threat.allowance(column)
+        amounts.append(
+            f"{column} ±{100 * amount:.3g}%" if relative else f"{column} ±{float(f'{amount:.3g}'):g}"
+        )
+    if amounts:
+        clause = f"the inputs may be wrong by {error_size(run, eps)} ({listed(amounts, _NAMED_TOLERANCES)})"
+    else:
+        inputs = "every input" if threat.category_changes is None else "every number"
+        clause = f"{inputs} may be wrong by {error_size(run, eps)}"
+        clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
+    if changes := threat.category_changes:
+        clause += f" and so may {changes} of a patient's categories"
+    elif not amounts:
+        ball = ", even the 0/1 columns of categories (the SAWAR paper's ball)"
+        clause += ball if changes is None else " and categories stay as recorded"
+    return clause
+
+
+def eps_meaning(run: Results, dataset: str) -> str:
+    threat = run.threat(dataset)
+    changes = threat["category_changes"]
+    if threat["tolerance"]:
+        meaning = (
+            "eps is a multiple of the stated tolerances, so 1 is as stated. Other numbers stay as recorded."
+        )
+    else:
+        meaning = "eps is how far each number may move, in standard deviations of the training rows."
+    if changes:
+        meaning += f" Up to {changes} of a patient's categories may change too."
+    elif changes is None and not threat["tolerance"]:
+        meaning += " As in the SAWAR paper, the 0/1 columns of categories move in the same way."
+    else:
+        meaning += " Categories stay as recorded."
+    return meaning + " An imputed value has no error of its own."
+
+
+def threat_meaning(run: Results) -> str:
+    """As `eps_meaning`, for all datasets at once."""
+    meanings = {eps_meaning(run, dataset) for dataset in run.datasets}
+    return (
+        meanings.pop()
+        if len(meanings) == 1
+        else "The threat differs between datasets, as the run's parameters say."
+    )
+
+
+def threat_differences(old: Results, new: Results) -> list[str]:
+    """The keys of `threat` that mean something else on some dataset that both runs have."""
+    pairs = [(_unit(old, name), _unit(new, name)) for name in old.datasets if name in new.datasets]
+    return list(dict.fromkeys(key for was, now in pairs for key in was if was[key] != now[key]))
+
+
+def _unit(run: Results, dataset: str) -> dict[str, object]:
+    threat = Threat(**run.threat(dataset))
+    return {
+        "tolerance": {column: threat.allowance(column) for column in threat.tolerance},
+        "ranges": threat.ranges,
+        "fixed": set(threat.fixed),
+        # Stated tolerances move no category, even under the paper's ball.
+        "category_changes": (threat.category_changes or 0) if threat.tolerance else threat.category_changes,
+    }

@@ -1,0 +1,64 @@
+"""Names beside points, and the short cuts that keep the figures small."""
+
+import re
+from itertools import combinations
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from report.examples import falling, made_up_run
+
+from robustsurv.benchmark.summary.standings import standings
+from robustsurv.report.frontier import Frontier
+from robustsurv.report.gallery import Gallery
+from robustsurv.report.labels import Label, label_points
+from robustsurv.report.sheet import Sheet, house_style
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0.5, 0), (0.9, 0.02), (0.5, 0.15)])
+def test_no_name_covers_another_or_a_point_or_leaves_the_axes(centre, spread):
+    points = np.random.default_rng(0).normal(centre, spread, (16, 2))
+    figure = Figure(figsize=(5, 4))
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    axes = figure.add_axes((0.1, 0.1, 0.85, 0.85), xlim=(0, 1), ylim=(0, 1))
+    names = [Label("additive_separation"[: 3 + at], tuple(point), "red") for at, point in enumerate(points)]
+    label_points(axes, names)
+    for text in axes.texts:
+        text.update_positions(renderer)
+    boxes = [Text.get_window_extent(text, renderer) for text in axes.texts]
+    assert len(boxes) == 16 and not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert not any(box.padded(3).count_contains(axes.transData.transform(points)) for box in boxes)
+    assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
+def test_the_plot_has_the_leaderboards_means_and_names_who_is_missing():
+    run = made_up_run(lambda rows: falling(rows).mask(rows.eval("method == 'cox' and attack == 'certified'")))
+    frontier = Frontier(run, standings(run, "concordance"))
+    average, trained = (points.loc["sawar"].tolist() for points in frontier.views.values())
+    assert (average, trained) == (pytest.approx([0.7, 0.625]), pytest.approx([0.7, 0.55]))
+    assert frontier.undrawn == ["cox"]
+
+
+def test_a_tile_that_shares_its_axes_is_moved_to_its_own_place_and_keeps_its_line(tmp_path):
+    def prepare(axes):
+        axes.set(xlim=(0, 1), ylim=(0, 1))
+
+    line = np.array([[0, 0.9], [0.3, 0.2], [0.31, 0.7], [0.6, 0.703], [1, 0]])
+    with house_style():
+        sheet = Sheet("title", 3, 2, (100, 120))
+        for colour in ("#000001", "#000002", "#000003"):
+            with sheet.repeat(prepare, "tile", (0, 20, 0, 0)) as axes:
+                axes.plot(*line.T, color=colour)
+        drawing = sheet.finish("one.svg")
+    groups = ElementTree.fromstring(drawing.svg).findall(".//{*}g[@transform]")
+    moved = {group.get("transform"): re.search("#00000.", group[0].get("style"))[0] for group in groups}
+    assert moved == {"translate(100 0)": "#000002", "translate(0 120)": "#000003"}
+
+    page = Gallery(tmp_path).show(drawing)
+    assert page.count('transform="translate(0 120)"') == 5  # the line, two axes and two spines
+    (steps,) = set(re.findall(r'd="M(0.0 56.0l[^"]*)"', page))
+    drawn = np.array(re.findall(r"-?[\d.]+", steps), dtype=float).reshape(-1, 2).cumsum(axis=0)
+    np.testing.assert_allclose(drawn, line * (100, -100) + (0, 146), atol=0.051)
