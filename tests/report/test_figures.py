@@ -59,6 +59,6 @@ def test_a_tile_that_shares_its_axes_is_moved_to_its_own_place_and_keeps_its_lin
 
     page = Gallery(tmp_path).show(drawing)
     assert page.count('transform="translate(0 120)"') == 5  # the line, two axes and two spines
-    (steps,) = set(re.findall(r'd="M(0.0 56.0l[^"]*)"', page))
+    (steps,) = set(re.findall(r'd="M(0 56l[^"]*)"', page))
     drawn = np.array(re.findall(r"-?[\d.]+", steps), dtype=float).reshape(-1, 2).cumsum(axis=0)
     np.testing.assert_allclose(drawn, line * (100, -100) + (0, 146), atol=0.051)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -158,7 +158,8 @@ def _why_blank(run: ReportedRun, dataset: str, method: str) -> str:
     return "This model has no bounds" if method in run.described(dataset) else "The job failed"
 
 
-class _CurveFrame(NamedTuple):
+@dataclass(frozen=True)
+class _CurveFrame:
     """Equal ones share their axes."""
 
     end: float

@@ -53,7 +53,7 @@ def label_points(axes: Axes, labels: Sequence[Label], lines: Sequence[Array] = (
     centres = points[:, None] + offsets + sides * halves
     boxes = np.concatenate([centres - halves, centres + halves], axis=-1)
     leaders = np.concatenate(np.broadcast_arrays(points[:, None], points[:, None] + offsets), axis=-1)
-    fixed = _fixed_costs(boxes, leaders, points, segments, axes.bbox.extents * scale)
+    fixed = _fixed_costs(boxes, leaders, points, segments, np.multiply(axes.bbox.extents, scale))
     for label, point, place in zip(labels, points, _choose(boxes, leaders, fixed), strict=True):
         end = point + offsets[place]
         start, stop = axes.transData.inverted().transform(np.array([point, end]) / scale)
@@ -99,7 +99,7 @@ def _choose(boxes: Array, leaders: Array, fixed: Array) -> list[int]:
 
 def _overlap(first: Array, second: Array) -> Array:
     """Boxes hold their left, bottom, right and top along the last axis."""
-    return ((first[..., :2] < second[..., 2:]) & (second[..., :2] < first[..., 2:])).all(-1)
+    return np.asarray(((first[..., :2] < second[..., 2:]) & (second[..., :2] < first[..., 2:])).all(-1))
 
 
 def _cross(first: Array, second: Array) -> Array:
