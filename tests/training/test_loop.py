@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,8 @@ from robustsurv import Preprocessor, Threat
 from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import DivergedError, InputError
+from robustsurv.metrics.metric import as_metric
+from robustsurv.metrics.pairs import Pairs
 from robustsurv.models import ExponentialNet
 from robustsurv.registry import DEFENCES
 from robustsurv.training.adam import Adam
@@ -151,6 +155,7 @@ def test_bad_options_are_refused(options, message):
 
 
 def certified(defence, metric):
+    """`metric` is a name or a `Metric`."""
     threat, test = Threat(eps=0.3), simulate(400, "exponential", random_state=1)
     model = ExponentialNet(
         defence=defence, threat=defence and threat, epochs=25, ramp_length=3, hidden=(20, 20)
@@ -167,4 +172,9 @@ def test_training_on_a_bound_improves_the_certified_likelihood(defence):
 
 
 def test_separation_certifies_more_pairs_than_sawar():
-    assert certified("separation", "concordance") > certified("sawar", "concordance") + 0.05
+    def pairwise(band, scoring):
+        return Pairs(scoring.test).count(band.low.risk, band.high.risk).concordance()
+
+    separated = replace(as_metric("concordance"), worst_case=pairwise)
+    assert certified("separation", separated) > certified("sawar", separated) + 0.05
+    assert certified("separation", "concordance") > certified("sawar", "concordance")

@@ -75,7 +75,8 @@ class ReportedRun(Results):
     def as_built_in(self, method: str) -> bool:
         """False if the parameters give the name a model or a defence of their own."""
         own = self.parameters["per_method"].get(method, {})
-        options = {*own.get("options", ()), *own.get("grid", ())}
+        grids = grid if isinstance(grid := own.get("grid", {}), list) else [grid]
+        options = set(own.get("options", ())).union(*grids)
         changed = own.get("model") or own.get("defence") or "defence" in options
         return not changed and method not in self.plugins("methods")
 

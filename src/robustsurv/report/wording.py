@@ -33,6 +33,8 @@ METHODS = {
     "mtl_ibp": "The exponential network, trained on a blend of an attack and an interval bound.",
     "separation": "The exponential network, trained to keep the risk ranges of comparable patients apart.",
     "cox": "Cox's linear proportional hazards model.",
+    "additive": "Cox's model with a smooth curve for each number.",
+    "additive_separation": "The additive model in flat steps, chosen so that errors hardly reorder patients.",
     "deep_cox": "Cox's model with a network as its risk score.",
     "dsm": "Deep Survival Machines: a mixture of parametric curves.",
     "dcm": "Deep Cox Mixtures: a mixture of Cox models.",

@@ -5,7 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from robustsurv.benchmark.paths import run_folder
+from robustsurv.benchmark.paths import run_folder, study_folder
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.lock import locked
 from robustsurv.benchmark.running.publishing import publish, summary_places
@@ -23,7 +23,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
     """Both folders are absolute. Nothing in `out` changes until everything is drawn."""
     if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
-    studies = {name: results / "studies" / name for name in STUDIES}
+    studies = {name: study_folder(results, name) for name in STUDIES}
     spec = ReportSpec(
         tables=results,
         descriptions=descriptions,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, RESULTS, SUMMARIES
+from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, RESULTS, SUMMARIES, study_folder
 from robustsurv.benchmark.running import unrecorded
 from robustsurv.benchmark.running.costs import forget_seconds
 from robustsurv.benchmark.running.folders import files_under
@@ -38,7 +38,7 @@ def published(stored: dict[str, Path]) -> list[tuple[str, list[Path], list[Path]
             if (receipt := read_receipt(folder / RECEIPT)) is None:
                 continue
             for results in (RESULTS, *RESULTS.iterdir()):
-                home = results / "studies" / receipt["name"] if rule == "study" else results
+                home = study_folder(results, receipt["name"]) if rule == "study" else results
                 if holds(home, receipt["files"]):
                     places = [home] if rule == "study" else summary_places(rule, home)
                     found.append((key, [home / name for name in receipt["files"]], places))

@@ -127,9 +127,8 @@ def _cells(spec: SelectSpec, model: SurvivalModel, split: Split, seed: int) -> d
         regions = {eps: model.region(rows.frame, spec.threat.scaled(eps)) for eps in sizes}
         metrics = list({each.metric.name: _metric(each) for each in group}.values())
         if attack := group[0].attack:
-            # No eps is named as the headline, so a certificate takes its cheap form.
             runs = [as_attack(resolve(attack.source), attack.options, attack.name)]
-            cells = sweep_trial(trial, regions, runs, metrics)
+            cells = sweep_trial(trial, regions, runs, metrics, headline_eps=())  # on the quick budget
         else:
             cells = clean_cells(trial, regions[0], metrics)
         by_place = {(cell.eps, cell.metric): cell for cell in cells}

@@ -36,6 +36,5 @@ class SumOfCurves(ProportionalHazards):
         parts = [self.curves.bounds(region.rows(part)) for part in blocks(rows, _CELLS_PER_COLUMN * columns)]
         lower, upper = (torch.cat(ends) for ends in zip(*parts, strict=True))
         clean, still = self.risk(region.x[0]), ~region.moves[0]
-        return Band(
-            *(self.at_risk(clean.where(still, end)) for end in (lower.minimum(clean), upper.maximum(clean)))
-        )
+        lower, upper = clean.where(still, lower.minimum(clean)), clean.where(still, upper.maximum(clean))
+        return Band(self.at_risk(lower), self.at_risk(upper))

@@ -34,7 +34,7 @@ _FAITHFULNESS = 0.004
 
 
 class _Ends(NamedTuple):
-    """One variable's part in each row's risk: as recorded, least, greatest, and what a change adds to those."""
+    """One variable's part in each row's risk. `fall` and `rise` are what a change of category would add."""
 
     clean: Array
     lower: Array
@@ -125,13 +125,11 @@ def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
     search = _Search(found, proposers, risk / unit, expected, weights, threat.category_changes or 0)
     _, values = max(map(search.run, _STARTS), key=lambda result: result[0])
-    covariance, variance = _moments(
-        sum(v[p.piece] for v, p in zip(values, proposers, strict=True)), risk, share
-    )
+    stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
     # With so few bits, sums of its multiples are exact, and ties stay ties.
-    slope = float(np.float16(max(covariance / variance, 0)))
+    slope = float(np.float16(np.divide(*_moments(stepped, risk, share)).clip(min=0)))
     for variable, proposer, own in zip(found, proposers, values, strict=True):
-        centred = slope * (own - round(proposer.mass @ own))
+        centred = slope * (own - np.round(proposer.mass @ own))
         for column, curve in zip(variable.columns, variable.curves(centred), strict=True):
             curves[column] = curve
     return Curves.of(curves)

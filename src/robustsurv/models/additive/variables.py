@@ -109,14 +109,17 @@ def _number(x: Array, column: int, moves: Moves) -> Variable:
 
 
 def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
-    """Halfway between observed values, and just out of reach of a value that many rows share."""
+    """Halfway between observed values, and out of reach of each value that many rows share."""
     distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+    # Before and after each distinct value.
+    halfway = np.pad((distinct[:-1] + distinct[1:]) / 2, 1, constant_values=(-np.inf, np.inf))
     shares = np.concatenate([_TAILS, np.arange(1, _PIECES) / _PIECES, 1 - _TAILS])
-    below = np.unique(np.searchsorted(counts.cumsum(), shares * len(values)).clip(max=len(distinct) - 2))
-    common = first[counts > max(len(values) / _PIECES, 2)]
-    margin = _CLEARANCE * (highest - lowest)[common]
-    clear = np.append(lowest[common] - margin, highest[common] + margin)[np.tile(margin > 0, 2)]
-    cuts = np.append((distinct[below] + distinct[below + 1]) / 2, clear)
+    even = np.searchsorted(counts.cumsum(), shares * len(values)).clip(max=len(distinct) - 2) + 1
+    common = np.flatnonzero(counts > max(len(values) / _PIECES, 2))
+    low, high = lowest[first[common]], highest[first[common]]
+    margin = _CLEARANCE * (high - low)
+    clear = np.minimum(low - margin, halfway[common]), np.maximum(high + margin, halfway[common + 1])
+    cuts = np.concatenate([halfway[even], *clear])
     return np.unique(cuts[(distinct[0] < cuts) & (cuts < distinct[-1])])
 
 
