@@ -43,6 +43,7 @@ DEFENCES = {
 ATTACKS = {
     "fgsm": AttackEntry("attacks.fgsm:fgsm", kind="real", needs=("gradients",)),
     "max_hazard": AttackEntry("attacks.max_hazard:max_hazard", kind="other", needs=("bounds",), cost=2),
+    "random": AttackEntry("attacks.random_errors:random_errors", kind="real"),
     "strongest": AttackEntry("attacks.strongest:strongest", kind="real", cost=5),
     "certified": AttackEntry("attacks.certified:certified", kind="certificate", needs=("bounds",), cost=2),
 }

@@ -59,7 +59,7 @@ def test_reordering_comes_close_to_the_best_of_all_choices():
 def test_a_linear_models_radius_is_its_margin_over_its_slope():
     model = Cox().fit(COHORT.X, COHORT.y)
     margin = np.abs(model.predict(COHORT.X) - 0.2)
-    slope = np.abs(model.state_["weight_0"]).sum()
+    slope = np.abs(model.state_["weight_0"][: len(model.preprocessor_.numeric_)]).sum()
     radius = model.certified_radius(COHORT.X, 0.2)
     np.testing.assert_allclose(radius, np.minimum(margin / slope, 4), atol=1e-4)
     assert (radius <= margin / slope).all()

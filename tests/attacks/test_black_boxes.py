@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from robustsurv import Threat
-from robustsurv.attacks import climbing
 from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.data.simulation import simulate
@@ -55,7 +52,9 @@ def test_without_curves_concordance_is_still_attacked_and_the_rest_says_why(grad
     table, open_box = sweep(Hidden(False, gradients)), sweep(MODEL.predictor_)["value"]
     attacked = "strongest", "concordance"
     assert table["value"][attacked] == pytest.approx(open_box[attacked], abs=0.01)
-    others = table.drop(attacked)
+    typical = "random", "concordance"
+    assert table["value"][typical] == open_box[typical]
+    others = table.drop([attacked, typical])
     assert others["value"].isna().all()
     assert (others.xs("strongest")["note"] == "It has no curves.").all()
     assert others.xs("certified")["note"].str.contains("needs bounds").all()
@@ -67,28 +66,3 @@ def test_search_comes_close_to_a_linear_models_exact_worst_likelihood(ordered):
     exact = sweep(MODEL.predictor_)["value"]["certified", "nll"]
     found = sweep(Hidden(True, False, ordered))["value"]["strongest", "nll"]
     assert exact * 0.99 < found <= exact
-
-
-def test_search_finds_the_same_points_however_its_calls_are_cut(monkeypatch):
-    target = REGION.x[0] + torch.randn(REGION.x[0].shape, generator=torch.Generator().manual_seed(1))
-    calls = []
-
-    def goal(rows):
-        calls.append(len(rows))
-        return lambda x: -((x - target[rows]) ** 2).sum(1).round()
-
-    def search():
-        calls.clear()
-        return climbing.by_search(goal, REGION, REGION.x[0], torch.Generator().manual_seed(0))
-
-    batched = search()
-    assert len(calls) <= 1 + 2 * target.shape[1]
-
-    def every_value(goal, points, known):
-        return torch.stack([goal(np.arange(len(known)))(point) for point in points])
-
-    monkeypatch.setattr(climbing, "_ROWS_PER_CALL", 1)
-    assert torch.equal(search(), batched)
-    assert max(calls) == len(target)
-    monkeypatch.setattr(climbing, "_new_values", every_value)
-    assert torch.equal(search(), batched)

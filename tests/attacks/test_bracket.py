@@ -22,7 +22,7 @@ TRAIN, TEST = simulate(250, "weibull"), simulate(60, "weibull", random_state=1)
 X_TEST = TEST.X.assign(x1=TEST.X["x1"].mask(np.arange(60) % 7 == 0))
 MAIN = ("concordance", "ibs", "nll")
 THREATS = {
-    "ball": Threat(eps=1),
+    "ball": Threat(eps=1, category_changes=None),
     "tolerances": Threat(tolerance={"x0": 1, "x1": "80%"}, ranges={"x0": (-1, 0.5)}),
     "categories": Threat(eps=0.5, fixed=["x2"], category_changes=1),
 }
@@ -63,6 +63,7 @@ def test_the_bracket_holds_and_stays_free_of_nan_at_huge_radii(name, threat):
         assert all(map(at_most, strongest, strongest[1:]))
         for eps, reached in zip(radii, strongest, strict=True):
             assert at_most(reached, badness(cells["certified", eps, metric]))
+            assert at_most(badness(cells["random", eps, metric]), reached)
             assert not np.isnan(cells["max_hazard", eps, metric].value)
             if "gradients" in model.abilities:
                 assert at_most(badness(cells["fgsm", eps, metric]), reached)
@@ -74,7 +75,7 @@ def test_the_bracket_holds_and_stays_free_of_nan_at_huge_radii(name, threat):
 def test_a_threat_that_moves_nothing_gives_the_clean_scores(name):
     cells = sweep(fitted(name), Threat(eps=1, fixed=list(TRAIN.X)), [0, 1])
     for metric in MAIN:
-        for attack in ("strongest", "certified"):
+        for attack in ("random", "strongest", "certified"):
             assert cells[attack, 1, metric].value == pytest.approx(cells[attack, 0, metric].value, rel=1e-9)
 
 
@@ -116,7 +117,7 @@ def test_real_attacks_use_only_valid_inputs(name, monkeypatch):
     scored, forecast = [], family.forecast
     monkeypatch.setattr(family, "forecast", lambda self, x: (scored.append(x), forecast(self, x))[1])
     threat = replace(THREATS["tolerances"], category_changes=1)
-    model.evaluate(X_TEST, TEST.y, threat, attacks=["fgsm", "strongest"])
+    model.evaluate(X_TEST, TEST.y, threat, attacks=["fgsm", "random", "strongest"])
     assert (torch.stack(scored)[..., 2:4] == model.encode(X_TEST)[:, 2:4]).all()
     preprocessor = model.preprocessor_
     raw = torch.cat(seen).numpy() * preprocessor.divisor_ + preprocessor.offset_

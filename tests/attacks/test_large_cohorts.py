@@ -23,7 +23,7 @@ def trial_of(model, cohort):
 def test_the_size_of_the_blocks_changes_no_result(family, monkeypatch):
     cohort, threat = simulate(70, "mixture"), Threat(eps=0.2, category_changes=1)
     model = family(hidden=(8, 8), epochs=3).fit(cohort.X, cohort.y)
-    attacks, times = ["fgsm", "max_hazard", "strongest", "certified"], np.linspace(0, 2, 40)
+    attacks, times = ["fgsm", "max_hazard", "random", "strongest", "certified"], np.linspace(0, 2, 40)
 
     def results():
         scores = model.evaluate(cohort.X, cohort.y, threat, attacks=attacks)["value"].to_numpy()

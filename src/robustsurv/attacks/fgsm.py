@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.attacks.climbing import RowValue
 from robustsurv.attacks.search import input_gradient
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
@@ -35,9 +36,9 @@ def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     distinct event times exceeds 20 million, ``t_i`` is the nearest of at least 200 quantiles of them.
     """
     test = trial.scoring.test
-    gradient = by_rows(lambda rows: input_gradient(trial.likelihood_loss(rows), x[rows]), len(x))
+    gradient = by_rows(lambda rows: _gradient(trial.likelihood_loss(rows), x[rows]), len(x))
     if test.event.any():
-        gradient += ranking_gradient(trial, x, reading_times(test.time[test.event], len(x)))
+        gradient = gradient + ranking_gradient(trial, x, reading_times(test.time[test.event], len(x)))
     # A row whose hazard overflows is as wrong as it can be already, and stays where it is.
     return gradient.nan_to_num(nan=0)
 
@@ -66,5 +67,10 @@ def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
         0
     )
     return by_rows(
-        lambda rows: input_gradient(lambda inputs: partners * sums(rows, inputs), x[rows]), len(x), cells_each
+        lambda rows: _gradient(lambda inputs: partners * sums(rows, inputs), x[rows]), len(x), cells_each
     )
+
+
+def _gradient(loss: RowValue, x: Tensor) -> Tensor:
+    """Zero, and no error, for a model that reads its inputs only through comparisons."""
+    return input_gradient(lambda inputs: loss(inputs).sum() + 0 * inputs.sum(), x)

@@ -6,6 +6,13 @@ from robustsurv.metrics.pairs import Pairs, count_in_prefixes
 from robustsurv.outcomes import Array
 
 _ROUNDS = 12
+# The search ends when all replies together promise to lower concordance by less than this.
+_SLIGHT = 2e-4
+
+
+def pulled_both_ways(pairs: Pairs) -> Array:
+    """The rows that are earlier in one pair and later in another. Every other row is worst at an extreme."""
+    return np.flatnonzero((pairs.comparable > 0) & (_preceding(pairs) > 0))
 
 
 def least_concordant(pairs: Pairs, risks: Array, start: Array, generator: np.random.Generator) -> Array:
@@ -15,35 +22,48 @@ def least_concordant(pairs: Pairs, risks: Array, start: Array, generator: np.ran
     in O(n log n). Replies can clash, so a round is kept only if the count falls, and after a round
     that fails, fewer rows move.
     """
-    rows = np.arange(risks.shape[1])
-    # How many events are earlier than each row, i.e. the pairs in which it is the later member.
-    position = pairs.order.argsort()
-    preceding = len(pairs.earlier_rows) - np.searchsorted(
-        pairs.comparable[pairs.earlier_rows], position, "right"
-    )
-
-    def total(choice: Array) -> float:
-        return pairs.count(risks[choice, rows]).concordance()
-
-    def replies(choice: Array) -> Array:
-        current = risks[choice, rows]
-        credit = _credit(-current[pairs.earlier_rows[::-1]], preceding, -risks)
-        early = pairs.earlier_rows
-        credit[:, early] += _credit(current[pairs.order], pairs.comparable[early], risks[:, early])
-        return np.where(credit.min(0) < credit[choice, rows], credit.argmin(0), choice)
-
+    rows, preceding, torn = np.arange(risks.shape[1]), _preceding(pairs), pulled_both_ways(pairs)
+    # Only the events take turns, latest first. The censored rows stay at their highest risks.
+    events, censored = pairs.earlier_rows, pairs.comparable[pairs.order] == 0
     opposed = np.where(pairs.comparable > preceding, risks.argmin(0), risks.argmax(0))
-    choice = min(start, opposed, key=total)
-    lowest, wanted, share = total(choice), replies(choice), 0.7
+    choice = opposed.copy()
+    choice[torn] = start[torn]
+    if len(torn) == 0:
+        return choice
+    own, place = risks[:, events], np.arange(len(events))
+    later_censored = np.append(0, censored.cumsum())[pairs.comparable[events]]
+    later_events = pairs.comparable[events] - later_censored
+    settled = _credit(risks[opposed, rows][pairs.order[censored]], later_censored, own)
+
+    def judged(picks: Array) -> tuple[int, Array, Array]:
+        """Twice the credit of all pairs; each event's best reply; and what that alone would take from it."""
+        current = own[picks, place]
+        credit = settled + _credit(current, later_events, own)
+        total = int(credit[picks, place].sum())
+        credit += _credit(-current[::-1], preceding[events], -own)
+        return total, credit.argmin(0), credit[picks, place] - credit.min(0)
+
+    picks = min(choice, opposed, key=lambda each: pairs.count(risks[each, rows]).concordance())[events]
+    (lowest, wanted, gain), share = judged(picks), 0.7
     for _ in range(_ROUNDS):
-        if (wanted == choice).all():
+        if gain.sum() <= _SLIGHT * 2 * pairs.comparable.sum():
             break
-        tried = np.where(generator.random(len(rows)) < share, wanted, choice)
-        if (score := total(tried)) < lowest:
-            choice, lowest, wanted = tried, score, replies(tried)
-        elif score > lowest:
+        tried = np.where((generator.random(len(events)) < share) & (gain > 0), wanted, picks)
+        if (tried == picks).all():
+            continue
+        total, *replies = judged(tried)
+        if total < lowest:
+            picks, lowest, (wanted, gain) = tried, total, replies
+        elif total > lowest:
             share /= 2
+    choice[events] = picks
     return choice
+
+
+def _preceding(pairs: Pairs) -> Array:
+    """How many events are earlier than each row, i.e. the pairs in which it is the later member."""
+    partners = pairs.comparable[pairs.earlier_rows]
+    return len(partners) - np.searchsorted(partners, pairs.order.argsort(), "right")
 
 
 def _credit(values: Array, lengths: Array, queries: Array) -> Array:

@@ -2,93 +2,65 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.climbing import Goal, RowValue, by_search, climb, random_corner
+from robustsurv.attacks.between import points_between
+from robustsurv.attacks.extremes import Extremes, find_extremes
 from robustsurv.attacks.fgsm import fgsm_points
-from robustsurv.attacks.reordering import least_concordant
+from robustsurv.attacks.piling import least_calibrated
+from robustsurv.attacks.reordering import least_concordant, pulled_both_ways
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import NETWORK_CELLS
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.brier_score import brier_terms
+from robustsurv.metrics.calibration import score as calibration_score
+from robustsurv.metrics.harrell import score as harrell_score
 from robustsurv.metrics.metric import Metric
 from robustsurv.metrics.pairs import scoring_pairs
-from robustsurv.networks.blocks import by_rows
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import rounded, tensor
+from robustsurv.predictors.base import rounded
 
-# To swap a pair, a row may need a risk between its extremes. So many points between them are tried.
-_POINTS_BETWEEN = 7
-# The Brier score is climbed on this many of its grid's times, and then scored on all.
-_BRIER_TIMES = 10
+# The events are cut into early and late at the edges of so many equal shares.
+_CUTS = 10
 
 
 def strongest(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
     """The worst real inputs that we find, for each metric.
 
-    It pushes each row's risk, and its losses, as far as they go. Then each metric picks its rows' points.
+    It pushes each row's risk, and its losses, as far as they go, by gradients and by a search that needs
+    none. Then each metric picks its rows' points.
     """
-    clean, gradients = regions[0].x[0], "gradients" in trial.predictor.abilities
-    generator, goals = torch.Generator().manual_seed(trial.seed), _goals(trial, clean)
+    recorded, gradients = _Inputs(trial, regions[0].x[0]), "gradients" in trial.predictor.abilities
     stepped: Iterator[Tensor] = iter(())
-    with suppress(
-        UndefinedError, UnsupportedError
-    ):  # then FGSM has no result either, so there is none to match
+    # If FGSM has no result, there is none to match.
+    with suppress(UndefinedError, UnsupportedError):
         stepped = fgsm_points(trial, regions) if gradients else stepped
-    extremes = [clean] * len(goals)
     worst_so_far: dict[Metric, Array] = {}
-    for region in regions:
-        extremes = [
-            _highest(goal, region, last, gradients, generator)
-            for goal, last in zip(goals, extremes, strict=True)
-        ]
-        yield _Candidates(trial, region, [clean, *islice(stepped, 1)], extremes, worst_so_far).worst_score
+    for region, extremes in zip(regions, find_extremes(trial, regions), strict=True):
+        known = [recorded, *(_Inputs(trial, points) for points in islice(stepped, 1))]
+        yield _Candidates(trial, region, known, extremes, worst_so_far).worst_score
 
 
-def _goals(trial: Trial, clean: Tensor) -> list[Goal]:
-    """What to maximise by row. Where the risk orders the curves, every loss follows from it."""
-    predictor = trial.predictor
-    goals: list[Goal] = [lambda _: lambda x: -predictor.risk(x), lambda _: predictor.risk]
-    losses: list[Goal] = [partial(_brier_loss, trial), trial.likelihood_loss]
-    for loss in [] if predictor.ordered_by_risk else losses:
-        # One row shows whether the outcomes and the model give this loss. If not, the metric's cell says why.
-        with suppress(UndefinedError, UnsupportedError):
-            loss(np.arange(1))(clean[:1])
-            goals.append(loss)
-    return goals
+@dataclass
+class _Inputs:
+    """A point for every row. The model is asked about them once, and only if a metric reads them."""
 
+    trial: Trial
+    points: Tensor
 
-def _brier_loss(trial: Trial, rows: Array) -> RowValue:
-    terms = brier_terms(trial.scoring)
-    some = terms.part(rows, slice(None, None, max(len(terms.times) // _BRIER_TIMES, 1)))
-    times, weight, alive = map(tensor, (some.times, some.weight, some.alive))
-    return lambda x: (weight * (alive - torch.exp(-trial.predictor.cumulative_hazard(x, times))) ** 2).sum(1)
-
-
-def _highest(
-    goal: Goal, region: Region, start: Tensor, gradients: bool, generator: torch.Generator
-) -> Tensor:
-    """Each row's highest point. A block of rows takes all its steps while it is in the cache."""
-    if not gradients:
-        return by_search(goal, region, start, generator)
-    corner = random_corner(region, generator)
-
-    def in_block(rows: slice) -> Tensor:
-        return climb(lambda some: goal(rows.start + some), region.rows(rows), [start[rows], corner[rows]])
-
-    # Two starts, each with a forward and a backward pass.
-    return by_rows(in_block, len(start), 4 * NETWORK_CELLS)
+    @cached_property
+    def forecast(self) -> Forecast:
+        return self.trial.predictor.forecast(self.points)
 
 
 class _Candidates:
-    """Real inputs for every row in one region. The first of the `known` ones are the clean rows.
+    """Real inputs for every row in one region. The `known` ones are the clean rows, and then FGSM's.
 
     `worst_so_far` carries each metric's worst score, or worst loss by row, over from the smaller regions,
     so scores never improve with eps. It covers the clean rows, which are therefore scored only once.
@@ -98,20 +70,21 @@ class _Candidates:
         self,
         trial: Trial,
         region: Region,
-        known: Sequence[Tensor],
-        extremes: Sequence[Tensor],
+        known: Sequence[_Inputs],
+        extremes: Extremes,
         worst_so_far: dict[Metric, Array],
     ) -> None:
-        self.trial, self.region, self.known, self.extremes = trial, region, known, extremes
-        self.worst_so_far = worst_so_far
+        self.trial, self.region, self.known, self.worst_so_far = trial, region, known, worst_so_far
+        self.end_risks = extremes.risks
+        self.ends = [_Inputs(trial, points) for points in extremes.ends]
+        self.losses = [_Inputs(trial, points) for points in extremes.losses]
 
     def worst_score(self, metric: Metric) -> float:
-        scoring, forecast = self.trial.scoring, self.trial.predictor.forecast
+        scoring, clean = self.trial.scoring, self.known[0].forecast
         if metric.higher_is_better is None:
-            return metric(forecast(self._reordered), scoring)
+            return metric(self._reordered, scoring)
         score = metric if metric.row_losses is None else metric.by_row
         if metric not in self.worst_so_far:
-            clean = forecast(self.known[0])
             if metric.row_losses is not None and not metric.built_in:
                 metric.check_parts(clean, scoring)
             self.worst_so_far[metric] = np.asarray(score(clean, scoring))
@@ -120,38 +93,72 @@ class _Candidates:
         with np.errstate(over="ignore"):
             return float(self.worst_so_far[metric].sum())
 
-    def _tried(self, metric: Metric) -> list[Forecast]:
-        if metric.row_losses is not None:
-            return self._forecasts
+    def _tried(self, metric: Metric) -> Iterator[Forecast]:
         # Nothing is known of a user's metric. It may suffer most when every row moves the same way.
-        others = self._forecasts[: len(self.known) - 1] if metric.built_in else self._forecasts
-        return [self.trial.predictor.forecast(self._reordered), *others]
+        whole = [*self.ends, *self.losses]
+        if metric.built_in and metric.row_losses is not None:
+            whole = self.losses or self.ends  # the search for a loss began at the ends
+        elif metric.built_in and metric.higher_is_better:
+            whole = []  # a ranking does not suffer from that
+        yield from (each.forecast for each in (*self.known[1:], *whole) if self._moved(each))
+        if metric.row_losses is not None or not any(map(self._moved, self.ends)):
+            return
+        if metric.score is calibration_score:
+            forecasts = map(self.trial.predictor.forecast, self._spread())
+            yield self._at(least_calibrated(self.trial.scoring.test, forecasts))
+            return
+        yield self._reordered
+        if metric.score is not harrell_score:
+            yield from self._cuts()
+
+    def _cuts(self) -> Iterator[Forecast]:
+        """The events up to some time at their lowest risks, and all other rows at their highest.
+
+        That is the worst case of an AUC at that time, and suits any score that weighs distant pairs more.
+        """
+        test, (low, high) = self.trial.scoring.test, (each.points for each in self.ends)
+        times = np.sort(test.time[test.event])
+        for time in np.unique(times[len(times) * np.arange(1, _CUTS) // _CUTS] if len(times) else []):
+            early = torch.from_numpy(test.event & (test.time <= time))
+            yield self.trial.predictor.forecast(low.where(early[:, None], high))
+
+    def _moved(self, inputs: _Inputs) -> bool:
+        """False where no row has found anywhere to go, as under a model that ignores its inputs."""
+        return not torch.equal(inputs.points, self.known[0].points)
 
     @cached_property
-    def _forecasts(self) -> list[Forecast]:
-        return [self.trial.predictor.forecast(points) for points in (*self.known[1:], *self.extremes)]
-
-    @cached_property
-    def _reordered(self) -> Tensor:
-        """The inputs with the fewest concordant pairs."""
+    def _reordered(self) -> Forecast:
+        """At the inputs with the fewest concordant pairs."""
         try:
             pairs = scoring_pairs(self.trial.scoring)
         except UndefinedError:  # a metric that needs pairs says so itself
-            return self.known[-1]
-        risks = np.array([rounded(self.trial.predictor.risk(points)) for points in self._spread()])
-        start = np.full(risks.shape[1], len(self.known) - 1)
-        generator = np.random.default_rng(self.trial.seed)
-        choice = torch.from_numpy(least_concordant(pairs, risks, start, generator))
-        picked = self.known[0]
+            return self.known[-1].forecast
+        start = np.full(len(self.trial.scoring.test), len(self.known) - 1)
+        risks, generator = self._risks(pulled_both_ways(pairs)), np.random.default_rng(self.trial.seed)
+        return self._at(least_concordant(pairs, risks, start, generator))
+
+    def _risks(self, torn: Array) -> Array:
+        """Those of the `_spread`. Only the `torn` rows try points between; the others repeat their lowest."""
+        low, high = self.end_risks
+        risks, torn = [*(each.forecast.risk for each in self.known), low, high], torn[low[torn] < high[torn]]
+        for points in self._between() if len(torn) else ():
+            risks.append(low.copy())
+            risks[-1][torn] = rounded(self.trial.predictor.risk(points[torn]))
+        return np.array(risks)
+
+    def _at(self, choice: Array) -> Forecast:
+        """With each row at its `choice` from the `_spread`."""
+        picked = self.known[0].points
         for index, points in enumerate(self._spread()):
-            picked = points.where((choice == index)[:, None], picked)
-        return picked
+            picked = points.where(torch.from_numpy(choice == index)[:, None], picked)
+        return self.trial.predictor.forecast(picked)
 
     def _spread(self) -> Iterator[Tensor]:
         """Points across each row's range of risks. They are made anew each time, and so never all held."""
-        low, high = self.extremes[:2]
-        yield from (*self.known, low, high)
-        for share in np.arange(1, _POINTS_BETWEEN + 1) / (_POINTS_BETWEEN + 1):
-            # Only the box is convex. Categories come from the nearer end, whole.
-            blend = torch.lerp(low, high, share).clamp(*(end[0] for end in self.region.box))
-            yield blend.where(self.region.radius[0] > 0, low if share < 0.5 else high)
+        yield from (each.points for each in (*self.known, *self.ends))
+        yield from self._between()
+
+    def _between(self) -> Iterator[Tensor]:
+        low, high = (each.points for each in self.ends)
+        rugged = "gradients" not in self.trial.predictor.abilities
+        return points_between(low, high, self.region, rugged, self.trial.seed)

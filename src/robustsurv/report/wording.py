@@ -14,6 +14,8 @@ ATTACKS = {
     "The true worst case is at least this bad.",
     "certified": "A proven limit: no inputs inside the allowed error can give a worse score. "
     "The true worst case is no worse than this, and can be much better.",
+    "random": "The mean score under random errors, spread evenly over the allowed error. "
+    "It is the typical case, and says nothing about the worst.",
     "fgsm": "One step along the gradient of the loss. The inputs are real, but it can miss far worse ones.",
     "max_hazard": "Every patient's hazard at its upper bound, which the SAWAR paper calls the worst case. "
     "No real input need reach it, and it is no worst case for a ranking: raising everyone keeps the order.",
