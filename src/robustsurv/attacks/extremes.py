@@ -139,10 +139,9 @@ def _at_clean(risk: RowValue, losses: Sequence[Goal], clean: Tensor, rows: slice
 
 def _losses(trial: Trial, clean: Tensor) -> list[Goal]:
     """The losses to maximise by row. Where the risk orders the curves, every loss follows from it."""
+    wanted: list[Goal] = [partial(_brier_loss, trial), trial.likelihood_loss]
     losses: list[Goal] = []
-    for loss in (
-        [] if trial.predictor.ordered_by_risk else [partial(_brier_loss, trial), trial.likelihood_loss]
-    ):
+    for loss in [] if trial.predictor.ordered_by_risk else wanted:
         # One row shows whether the outcomes and the model give this loss. If not, the metric's cell says why.
         with suppress(UndefinedError, UnsupportedError):
             loss(np.arange(1))(clean[:1])
