@@ -7,11 +7,12 @@ from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEnt
 
 MODELS = {
     "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
-    "cox": ModelEntry("models.cox:Cox", cost=0.3),
+    "cox": ModelEntry("models.cox:Cox", cost=0.3, own_defences=("omit",)),
     "dsm": ModelEntry("models.dsm.estimator:DeepSurvivalMachines", network=True, cost=2),
     "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
     "dcm": ModelEntry("models.dcm.estimator:DeepCoxMixtures", network=True, cost=3),
     "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=5),
+    "boosting": ModelEntry("models.boosting.estimator:BoostedTrees", cost=1),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
@@ -72,9 +73,14 @@ STUDIES = {
     "looseness": Entry("studies.looseness:run", cost=100),
 }
 
+# The benchmark's Cox models choose among these on each split's validation rows.
+_PENALTIES = {"alpha": [0.1, 1, 3, 10, 30, 100, 300, 1000]}
+
 # Each defence is a method on the exponential network, and each other model is a method undefended.
 METHODS = {
     "baseline": Method("exponential"),
     **{name: Method("exponential", name) for name in DEFENCES},
     **{name: Method(name) for name in MODELS if name != "exponential"},
+    "cox": Method("cox", options=_PENALTIES),
+    "cox_categories": Method("cox", "omit", _PENALTIES),
 }

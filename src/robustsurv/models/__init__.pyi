@@ -1,3 +1,4 @@
+from .boosting.estimator import BoostedTrees as BoostedTrees
 from .cox import Cox as Cox
 from .dcm.estimator import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox

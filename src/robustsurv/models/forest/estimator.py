@@ -12,9 +12,9 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.forest.predictor import Forest
-from robustsurv.models.forest.trees import Trees
 from robustsurv.models.shared.options import check_choice, check_number
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.predictors.trees import Trees
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -75,8 +75,7 @@ class RandomSurvivalForest(SurvivalModel):
         return _as_arrays(forest) | {"horizon": np.array(scale.horizon(train.outcomes))}
 
     def _predictor(self, state: State) -> Forest:
-        roots, children, feature = (state[name].astype(int) for name in ("roots", "children", "feature"))
-        trees = Trees(roots, children, feature, state["threshold"])
+        trees = Trees.of(state, single=True)
         curves = np.ones((trees.is_leaf.sum(), 1 + len(state["times"])))
         curves[state["step_leaf"], 1 + state["step_time"]] = state["step_survival"]
         np.minimum.accumulate(curves, axis=1, out=curves)

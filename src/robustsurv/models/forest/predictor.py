@@ -1,8 +1,7 @@
 """A fitted survival forest: the mean of one Kaplan-Meier curve per tree."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,12 +10,10 @@ from torch import Tensor
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
-from robustsurv.models.forest.trees import Trees
+from robustsurv.models.forest.reach import Pool, Reach, tree_mean
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
-
-# Maps values per leaf, shape (leaves, k), to their mean over trees, shape (rows, k).
-Pool = Callable[[Array], Array]
+from robustsurv.predictors.trees import Trees, enclosing_box
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Forest(Predictor):
 
     def band(self, region: Region, bounder: Bounder) -> Band:
         """Exact for each tree. The forest's is looser: one input need not reach every tree's extreme."""
-        reach = self.trees.reachable(region)
+        reach = Reach.of(self.trees, *enclosing_box(region))
         low, high = self._forecast(reach.lowest, reach.highest), self._forecast(reach.highest, reach.lowest)
 
         def smallest_rise(edges: Array) -> Array:
@@ -68,9 +65,7 @@ class Forest(Predictor):
         return -self.curves @ lengths[:, None] / self.horizon
 
     def _pool(self, x: Tensor) -> Pool:
-        # Summed in the order that `Reach` sums in, so that rounding cannot cross a bound.
-        leaves = self.trees.leaves(x.detach().numpy())
-        return lambda values: reduce(np.add, (values.take(leaf, axis=0) for leaf in leaves)) / len(leaves)
+        return tree_mean(self.trees.leaves(x.detach().numpy()))
 
     def _forecast(self, risk: Pool, survival: Pool) -> Forecast:
         risks = rounded(torch.from_numpy(risk(self._leaf_risk)[:, 0]))

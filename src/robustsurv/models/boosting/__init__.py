@@ -1,0 +1,1 @@
+"""Gradient-boosted trees on Cox's partial likelihood, with their bounds."""

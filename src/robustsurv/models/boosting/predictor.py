@@ -1,0 +1,84 @@
+"""Proportional hazards whose log-hazard is a sum of trees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice, product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
+from robustsurv.bounds.switches import Switches
+from robustsurv.forecast import Band, Forecast
+from robustsurv.models.boosting.tree_sum import TreeSum
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Predictor, make_forecast
+from robustsurv.predictors.proportional import StepBaseline
+from robustsurv.predictors.trees import enclosing_box
+
+# Each way to change categories is bounded on its own, unless there are more than this.
+_MOST_CHANGES = 128
+
+
+@dataclass(frozen=True)
+class BoostedHazard(Predictor):
+    """``H(t | x) = H0(t) exp(g(x))``, with the `log_hazard` g as the risk."""
+
+    log_hazard: TreeSum
+    baseline: StepBaseline
+
+    has_gradients = False
+    ordered_by_risk = True
+
+    @property
+    def step_times(self) -> Array:
+        return self.baseline.times.numpy()
+
+    def risk(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self.log_hazard(x.detach().numpy()))
+
+    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        return self._cumulative_hazard(self.risk(x), times)
+
+    def forecast(self, x: Tensor) -> Forecast:
+        return self._at_risk(self.risk(x))
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        """The widest of `TreeSum.bounds` over boxes that cover the region."""
+        low, high = np.full(region.x.shape[1], np.inf), np.full(region.x.shape[1], -np.inf)
+        for rows, lower, upper in _covering_boxes(region):
+            least, most = self.log_hazard.bounds(lower, upper)
+            low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
+        return Band(self._at_risk(torch.from_numpy(low)), self._at_risk(torch.from_numpy(high)))
+
+    def _at_risk(self, g: Tensor) -> Forecast:
+        return make_forecast(g, lambda times: self._cumulative_hazard(g, times))
+
+    def _cumulative_hazard(self, g: Tensor, times: Tensor) -> Tensor:
+        return (g[:, None] + self.baseline.log_cumulative(times)).exp_()
+
+
+def _covering_boxes(region: Region) -> Iterator[tuple[Array | slice, Array, Array]]:
+    """Some rows with a box each: one for every way to spend the budget of changes, or else one around all."""
+    switches = region.switches
+    changes = [] if switches is None else list(islice(_changes(switches), _MOST_CHANGES + 1))
+    if switches is None or len(changes) > _MOST_CHANGES:
+        yield slice(None), *enclosing_box(region)
+        return
+    lower, upper = enclosing_box(region, switches.free[0].numpy() > 0)
+    yield slice(None), lower, upper
+    paid, span, target = (each[0].numpy() for each in (switches.paid, switches.span, switches.target))
+    for levels in changes:
+        if len(rows := np.flatnonzero(paid[:, levels].all(axis=1))):
+            written, values = span[levels].any(axis=0), target[levels].sum(axis=0)
+            yield rows, np.where(written, values, lower[rows]), np.where(written, values, upper[rows])
+
+
+def _changes(switches: Switches) -> Iterator[list[int]]:
+    """Every set of levels that the budget buys, with at most one from each field."""
+    fields = [np.flatnonzero(switches.field[0].numpy() == field) for field in range(1, switches.fields)]
+    for count in range(1, min(switches.budget, len(fields)) + 1):
+        for chosen in combinations(fields, count):
+            yield from map(list, product(*chosen))
