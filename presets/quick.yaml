@@ -1,4 +1,4 @@
 # Two small datasets and every method: a check that everything runs, not a result.
 datasets: [stagec, retinopathy]
-methods: [baseline, noise, fgsm, pgd, sawar, sawar_chord, ibp, mtl_ibp, separation, cox, dsm, kaplan_meier, deep_cox, dcm, rsf, weibull]
+methods: [baseline, noise, fgsm, pgd, sawar, sawar_chord, ibp, mtl_ibp, separation, cox, cox_categories, boosting, dsm, kaplan_meier, deep_cox, dcm, rsf, weibull]
 seeds: 2

@@ -12,8 +12,8 @@ from robustsurv.bounds.output import tightest
 from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
+from robustsurv.models.forest import reach
 from robustsurv.models.forest.estimator import coarsen
-from robustsurv.models.forest.trees import Reach
 from robustsurv.outcomes import as_outcomes
 
 OPTIONS = {"n_estimators": 6, "min_samples_leaf": 4, "random_state": 3}
@@ -34,7 +34,7 @@ def test_the_curves_are_scikit_survivals(X, y, points, weighted):
 def test_inputs_on_a_threshold_go_where_scikit_survival_sends_them(X, y):
     model = RandomSurvivalForest(**OPTIONS, time_points=1000).fit(X, y)
     theirs = ensemble.RandomSurvivalForest(**OPTIONS).fit(model.encode(X).numpy(), y)
-    thresholds = model.predictor_.trees.threshold
+    thresholds = np.append(model.state_["threshold"], model.predictor_.trees.threshold)
     x = np.random.default_rng(0).choice(np.outer(thresholds, [1 - 1e-9, 1, 1 + 1e-9]).ravel(), (2000, 6))
     ours = model.predictor_.forecast(torch.from_numpy(x)).survival(theirs.unique_times_)
     assert_allclose(ours, theirs.predict_survival_function(x, return_array=True), atol=1e-12)
@@ -67,14 +67,24 @@ def test_one_trees_band_is_exact(X, y):
         assert_array_equal(band.high.survival(times)[row], real.survival(times).min(0))
 
 
-def test_extremes_over_more_leaves_than_one_product_holds():
-    generator = np.random.default_rng(0)
-    values = generator.normal(size=(1300, 3))
-    reached = generator.random((1300, 21)) < np.geomspace(1e-4, 1, 21)
-    reached[700] = True
-    reach = Reach(np.packbits(reached, axis=1), 21, np.array([0, 1300]))
-    assert_array_equal(reach.highest(values), [values[leaves].max(0) for leaves in reached.T])
-    assert_array_equal(reach.lowest(values), [values[leaves].min(0) for leaves in reached.T])
+@pytest.mark.parametrize(("pairs", "kept"), [(8, 0), (16, 3000), (48, 10**6)])
+def test_extremes_do_not_depend_on_the_blocks(monkeypatch, pairs, kept):
+    monkeypatch.setattr(reach, "_PAIRS_AT_ONCE", pairs)
+    monkeypatch.setattr(reach, "_KEPT_LEAVES", kept)
+    generator, edges = np.random.default_rng(0), np.array([0, 1300, 1301, 1400])
+    values = generator.normal(size=(1400, 3))
+    reached = generator.random((1400, 21)) < np.geomspace(1e-4, 1, 21)
+    reached[[700, 1300, 1350]] = True
+    found = reach.Reach(np.packbits(reached, axis=1), 21, edges)
+    masked = np.split(np.where(reached[:, :, None], values[:, None], np.nan), edges[1:-1])
+    assert_array_equal(found.highest(values), sum(np.nanmax(tree, axis=0) for tree in masked) / 3)
+    assert_array_equal(found.lowest(values), sum(np.nanmin(tree, axis=0) for tree in masked) / 3)
+
+
+def test_rounding_takes_no_prediction_of_many_trees_across_its_bound(X, y):
+    model, times = RandomSurvivalForest(n_estimators=40).fit(X, y), np.linspace(0, 3, 9)
+    for end in model.survival_bounds(X, times, Threat()):
+        assert_array_equal(end, model.predict_survival(X, times))
 
 
 def test_memory_does_not_grow_with_the_distinct_times(tmp_path):

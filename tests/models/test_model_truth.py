@@ -126,6 +126,7 @@ def error(model, truth):
         ("dsm", {"distribution": "lognormal"}, "lognormal", False, 0.03),
         ("dcm", {}, "mixture", True, 0.03),
         ("rsf", {"n_estimators": 40}, "mixture", False, 0.06),
+        ("boosting", {}, "gompertz", False, 0.04),
     ],
 )
 def test_default_settings_recover_the_truth(name, options, kind, linear, most):

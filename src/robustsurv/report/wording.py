@@ -35,10 +35,12 @@ METHODS = {
     "mtl_ibp": "The exponential network, trained on a blend of an attack and an interval bound.",
     "separation": "The exponential network, trained to keep the risk ranges of comparable patients apart.",
     "cox": "Cox's linear proportional hazards model.",
+    "cox_categories": "Cox's model on those inputs alone that the allowed error cannot move.",
     "deep_cox": "Cox's model with a network as its risk score.",
     "dsm": "Deep Survival Machines: a mixture of parametric curves.",
     "dcm": "Deep Cox Mixtures: a mixture of Cox models.",
     "rsf": "A random survival forest.",
+    "boosting": "Gradient-boosted trees on Cox's partial likelihood.",
     "weibull": "A Weibull network with one shared shape.",
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
 }

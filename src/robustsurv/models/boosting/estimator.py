@@ -34,12 +34,12 @@ class BoostedTrees(SurvivalModel):
         min_samples_leaf: LightGBM's ``min_data_in_leaf``, which counts rows by their share of the Hessian.
         subsample: The share of the rows that each tree sees.
         max_features: The share of the encoded columns that each split chooses from.
-        random_thresholds: Whether a split tries one random threshold per column instead of all, which smooths g.
+        random_thresholds: Whether a split tries one random threshold per column. That makes g smoother.
         alpha: The ridge penalty on the leaves' values.
         ties: The rule for events at the same time.
         patience: Growing ends after so many trees without a better validation loss.
-        validation_share: The share of patients that is held out for this, unless validation rows are given.
-            At 0 all rows are trained on, and every tree is kept.
+        validation_share: The share of patients that is held out for this, if no validation rows are given.
+            At 0 all rows are then trained on, and every tree is kept.
     """
 
     n_estimators: int = 1000
@@ -48,7 +48,7 @@ class BoostedTrees(SurvivalModel):
     min_samples_leaf: int = 10
     subsample: float = 0.5
     max_features: float = 0.5
-    random_thresholds: bool = True
+    random_thresholds: bool = False
     alpha: float = 5.0
     ties: Ties = "efron"
     patience: int = 50

@@ -66,7 +66,8 @@ def boost(
         import lightgbm
     except OSError as error:
         raise UnsupportedError(
-            f"BoostedTrees: LightGBM cannot be loaded: {error}. Install OpenMP (libgomp1, or on macOS libomp)."
+            f"BoostedTrees: LightGBM cannot be loaded: {error}. "
+            "Install OpenMP, which is libgomp1 on Debian and libomp on macOS."
         ) from error
     options = {**_FIXED, **options}
     data = lightgbm.Dataset(train.x, params=options)
@@ -82,10 +83,10 @@ def boost(
             held = np.nan
             if validation is not None:
                 held = booster.eval_valid(lambda scores, _: ("loss", validation.loss(scores), False))[0][2]
-        if not np.isfinite(own) or np.isinf(held):
+        if not np.isfinite(own if validation is None else own + held):
             raise DivergedError(
                 f"BoostedTrees diverged at tree {len(losses) + 1}. "
-                f"Lower learning_rate (now {options['learning_rate']:g})."
+                f"Lower learning_rate (now {options['learning_rate']:g}), or raise alpha."
             )
         if booster.num_trees() > len(losses):  # a round whose sample offers no split adds no tree
             losses.append((own, held))

@@ -1,19 +1,24 @@
 """A fitted survival forest: the mean of one Kaplan-Meier curve per tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
-from robustsurv.models.forest.reach import Pool, Reach, tree_mean
+from robustsurv.models.forest.reach import Reach
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
 from robustsurv.predictors.trees import Trees, enclosing_box
+
+# Maps values per leaf, shape (leaves, k), to their mean over trees, shape (rows, k).
+Pool = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -62,10 +67,14 @@ class Forest(Predictor):
     @cached_property
     def _leaf_risk(self) -> Array:
         lengths = np.diff(np.minimum([0, *self.times, np.inf], self.horizon))
-        return -self.curves @ lengths[:, None] / self.horizon
+        return -(self.curves @ lengths[:, None]) / self.horizon
 
     def _pool(self, x: Tensor) -> Pool:
-        return tree_mean(self.trees.leaves(x.detach().numpy()))
+        # SciPy adds a row's entries in their order. That is `Reach`'s, so rounding cannot cross a bound.
+        leaves, trees = self.trees.leaves(x.detach().numpy()).ravel(), len(self.trees.roots)
+        starts = np.arange(0, len(leaves) + 1, trees)
+        reached = csr_array((np.ones(len(leaves)), leaves, starts), shape=(len(x), len(self.curves)))
+        return lambda values: reached @ values / trees
 
     def _forecast(self, risk: Pool, survival: Pool) -> Forecast:
         risks = rounded(torch.from_numpy(risk(self._leaf_risk)[:, 0]))

@@ -1,25 +1,23 @@
 """The leaves that each row's region reaches, and the extremes of their values."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 
 from robustsurv.outcomes import Array
 from robustsurv.predictors.trees import Trees
 
-# Maps values per leaf, shape (leaves, k), to their mean over trees, shape (rows, k).
-Pool = Callable[[Array], Array]
-
-# A block of rows has about this many (leaf, row) cells.
-_CELLS_AT_ONCE = 2**19
-# Reached leaves are kept as a list up to this number. The rest is read from its bits at every use.
-_KEPT_LEAVES = 2**23
+# A block has about this many (tree, row) pairs, of few trees, whose values then stay in the cache.
+_PAIRS_AT_ONCE = 4096
+# (node, row) cells that descend at once.
+_CELLS_AT_ONCE = 2**24
+# Reached leaves are kept as lists up to this number. The others are read from their bits at every use.
+_KEPT_LEAVES = 2**22
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Reach:
     """Which leaves each row can end in.
 
     Attributes:
-        bits: Shape (rows / 8, leaves): one bit per row and leaf.
+        bits: Shape (leaves, rows / 8): one bit per leaf and row.
         edges: The first leaf of each tree, and one past the last.
     """
 
@@ -38,9 +36,9 @@ class Reach:
     @classmethod
     def of(cls, trees: Trees, lower: Array, upper: Array) -> Self:
         """Of the boxes between `lower` and `upper`, both of the shape (rows, columns)."""
-        at_once = 8 * max(4 * _CELLS_AT_ONCE // len(trees.children), 1)
+        at_once = 8 * max(_CELLS_AT_ONCE // (8 * len(trees.children)), 1)
         parts = [slice(start, start + at_once) for start in range(0, len(lower), at_once)]
-        bits = np.vstack([_descend(trees, lower[rows], upper[rows]) for rows in parts])
+        bits = np.hstack([_descend(trees, lower[rows], upper[rows]) for rows in parts])
         return cls(bits, len(lower), trees.leaves_before[np.append(trees.roots, -1)])
 
     def highest(self, values: Array) -> Array:
@@ -52,58 +50,48 @@ class Reach:
         return self._extreme(values, "amin")
 
     def _extreme(self, values: Array, which: Literal["amax", "amin"]) -> Array:
-        table, trees = torch.from_numpy(np.ascontiguousarray(values)), len(self.edges) - 1
-        means = []
-        for index, block in enumerate(self._blocks):
-            starts, leaves = self._kept[index] if index < len(self._kept) else self._listed(block)
-            extremes = torch.sparse.mm(_marking(starts, leaves, len(values)), table, which).numpy()
-            means.append(tree_mean(np.arange(len(extremes), dtype=np.int32).reshape(-1, trees))(extremes))
-        return np.vstack(means)
+        """torch's sparse product can take extremes in place of sums, far faster than NumPy gathers them."""
+        table, total = torch.from_numpy(np.ascontiguousarray(values)), np.zeros((self.rows, values.shape[1]))
+        for index, (rows, edges) in enumerate(self._blocks):
+            reached = self._kept[index] if index < len(self._kept) else self._matrix(rows, edges)
+            extremes = torch.sparse.mm(reached, table, which).numpy()
+            # Tree after tree, as a prediction adds them, so that rounding cannot take it across a bound.
+            for of_tree in extremes.reshape(len(edges) - 1, *total[rows].shape):
+                total[rows] += of_tree
+        return total / (len(self.edges) - 1)
 
     @cached_property
-    def _blocks(self) -> list[slice]:
-        at_once = max(_CELLS_AT_ONCE // (8 * self.bits.shape[1]), 1)
-        return [slice(start, start + at_once) for start in range(0, len(self.bits), at_once)]
+    def _blocks(self) -> list[tuple[slice, Array]]:
+        """Some rows, and the `edges` of some trees."""
+        trees = max(_PAIRS_AT_ONCE // self.rows, 1)
+        return [
+            (slice(row, min(row + _PAIRS_AT_ONCE, self.rows)), self.edges[tree : tree + trees + 1])
+            for row in range(0, self.rows, _PAIRS_AT_ONCE)
+            for tree in range(0, len(self.edges) - 1, trees)
+        ]
 
     @cached_property
-    def _kept(self) -> list[tuple[Array, Array]]:
+    def _kept(self) -> list[torch.Tensor]:
         kept, size = [], 0
-        for block in self._blocks:
-            if (size := size + int(np.bitwise_count(self.bits[block]).sum())) > _KEPT_LEAVES:
+        for rows, edges in self._blocks:
+            kept.append(self._matrix(rows, edges))
+            if (size := size + len(kept[-1].values())) > _KEPT_LEAVES:
                 break
-            kept.append(self._listed(block))
         return kept
 
-    def _listed(self, block: slice) -> tuple[Array, Array]:
-        """Where each (row, tree) starts among the reached leaves, and those, row after row."""
-        reached = np.unpackbits(self.bits[block], axis=0)[: self.rows - 8 * block.start].view(bool)
-        rows, leaves = reached.shape
-        found = np.flatnonzero(reached).astype(np.int32)
-        starts = np.searchsorted(found, (leaves * np.arange(rows)[:, None] + self.edges[:-1]).ravel())
-        return np.append(starts, len(found)).astype(np.int32), found % np.int32(leaves)
-
-
-def tree_mean(leaves: Array) -> Pool:
-    """The mean over the `leaves` of each row, shape (rows, trees).
-
-    Predictions and bounds both add tree after tree here, so rounding cannot take one across the other.
-    """
-    rows, trees = leaves.shape
-    starts = np.arange(0, leaves.size + 1, trees, dtype=leaves.dtype)
-    parts = np.ones(leaves.size), leaves.ravel(), starts
-    return lambda values: csr_array(parts, shape=(rows, len(values))) @ values / trees
-
-
-def _marking(starts: Array, leaves: Array, width: int) -> torch.Tensor:
-    """A sparse matrix of ones, with which torch takes many maxima much faster than NumPy gathers them."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that such matrices are in beta
-        return torch.sparse_csr_tensor(
-            torch.from_numpy(starts),
-            torch.from_numpy(leaves),
-            torch.ones(len(leaves), dtype=torch.float64),
-            (len(starts) - 1, width),
-            check_invariants=False,
-        )
+    def _matrix(self, rows: slice, edges: Array) -> torch.Tensor:
+        """Shape (trees * rows, leaves), with a 1 for each leaf that is reached."""
+        counts, leaves = [np.zeros(1, dtype=np.int32)], []
+        for first, end in pairwise(edges.tolist()):
+            bits = self.bits[first:end, rows.start // 8 : (rows.stop + 7) // 8]
+            reached = np.unpackbits(bits, axis=1, count=rows.stop - rows.start)
+            counts.append(reached.sum(axis=0, dtype=np.int32))
+            leaves.append(np.flatnonzero(reached.view(bool).T).astype(np.int32) % (end - first) + first)
+        starts = torch.from_numpy(np.concatenate(counts).cumsum(dtype=np.int32))
+        ones, shape = torch.ones(int(starts[-1]), dtype=torch.float64), (len(starts) - 1, len(self.bits))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that this layout is in beta
+            columns = torch.from_numpy(np.concatenate(leaves))
+            return torch.sparse_csr_tensor(starts, columns, ones, shape, check_invariants=False)
 
 
 def _descend(trees: Trees, lower: Array, upper: Array) -> Array:
@@ -120,4 +108,4 @@ def _descend(trees: Trees, lower: Array, upper: Array) -> Array:
         arrived, cell = reached.take(nodes, axis=0), trees.last_left[nodes]
         for side, passed in enumerate(passes):
             reached[trees.children[nodes, side]] = arrived & passed.take(cell, axis=0)
-    return np.ascontiguousarray(reached[trees.is_leaf].T)
+    return reached[trees.is_leaf]
