@@ -7,12 +7,12 @@ from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEnt
 
 MODELS = {
     "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
-    "cox": ModelEntry("models.cox:Cox", cost=0.3, own_defences=("omit",)),
+    "cox": ModelEntry("models.cox:Cox", cost=0.8, own_defences=("omit",)),
     "dsm": ModelEntry("models.dsm.estimator:DeepSurvivalMachines", network=True, cost=2),
     "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
     "dcm": ModelEntry("models.dcm.estimator:DeepCoxMixtures", network=True, cost=3),
-    "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=5),
-    "boosting": ModelEntry("models.boosting.estimator:BoostedTrees", cost=1),
+    "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=2),
+    "boosting": ModelEntry("models.boosting.estimator:BoostedTrees", cost=0.5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }

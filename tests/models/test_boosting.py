@@ -150,6 +150,10 @@ def test_rows_without_a_split_get_one_curve(X, y, rows):
     assert not np.any([model.predict(X), band.low.risk, band.high.risk])
 
 
+def test_a_tiny_share_of_few_rows_is_never_an_empty_sample(X, y):
+    assert BoostedTrees(subsample=0.01, **ALL_ROWS, n_estimators=20).fit(X[:40], y[:40]).score(X, y) > 0.55
+
+
 def test_steps_without_any_restraint_are_finite_or_named(X, y):
     model = BoostedTrees(validation_share=0, learning_rate=1, alpha=0, min_samples_leaf=1, max_depth=6)
     try:

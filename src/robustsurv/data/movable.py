@@ -13,7 +13,7 @@ from robustsurv.threat import Threat
 def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
     """A boolean for each encoded column. It depends on the threat and the columns, and on no row."""
     moves = encode_threat(threat, preprocessor, _probes(preprocessor))
-    movable = ((moves.below > 0) | (moves.above > 0)).any(axis=0)
+    movable: Array = np.maximum(moves.below, moves.above).max(axis=0) > 0
     numbers = len(preprocessor.numeric_)
     owner = np.array([None] * numbers + [name for name, own in preprocessor.levels_.items() for _ in own])
     for category, number in preprocessor.twins_.items():

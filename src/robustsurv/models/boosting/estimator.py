@@ -20,6 +20,9 @@ from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.trees import Trees
 
+# LightGBM draws each row on its own, and fails if it draws none.
+_SMALLEST_SAMPLE = 30
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class BoostedTrees(SurvivalModel):
@@ -32,7 +35,7 @@ class BoostedTrees(SurvivalModel):
         learning_rate: The share of each tree's Newton step that is taken.
         max_depth: At 1 the log-hazard is additive, and its bounds are exact.
         min_samples_leaf: LightGBM's ``min_data_in_leaf``, which counts rows by their share of the Hessian.
-        subsample: The share of the rows that each tree sees.
+        subsample: The share of the rows that each tree sees, but about 30 rows at least.
         max_features: The share of the encoded columns that each split chooses from.
         random_thresholds: Whether a split tries one random threshold per column. That makes g smoother.
         alpha: The ridge penalty on the leaves' values.
@@ -109,7 +112,7 @@ class BoostedTrees(SurvivalModel):
             "max_depth": int(self.max_depth),
             "num_leaves": 2 ** int(self.max_depth),
             "min_data_in_leaf": int(self.min_samples_leaf),
-            "bagging_fraction": float(self.subsample),
+            "bagging_fraction": min(max(float(self.subsample), _SMALLEST_SAMPLE / rows), 1.0),
             "bagging_freq": 1,
             "feature_fraction_bynode": float(self.max_features),
             "extra_trees": bool(self.random_thresholds),
