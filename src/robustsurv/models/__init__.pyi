@@ -1,4 +1,5 @@
 from .additive.estimator import AdditiveCox as AdditiveCox
+from .boosting.estimator import BoostedTrees as BoostedTrees
 from .cox import Cox as Cox
 from .dcm.estimator import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox

@@ -37,10 +37,12 @@ METHODS = {
     "cox": "Cox's linear proportional hazards model.",
     "additive": "Cox's model with a smooth curve for each number.",
     "additive_separation": "The additive model in flat steps, chosen so that errors hardly reorder patients.",
+    "cox_categories": "Cox's model on those inputs alone that the allowed error cannot move.",
     "deep_cox": "Cox's model with a network as its risk score.",
     "dsm": "Deep Survival Machines: a mixture of parametric curves.",
     "dcm": "Deep Cox Mixtures: a mixture of Cox models.",
     "rsf": "A random survival forest.",
+    "boosting": "Gradient-boosted trees on Cox's partial likelihood.",
     "weibull": "A Weibull network with one shared shape.",
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
 }
