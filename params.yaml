@@ -1,8 +1,11 @@
 # The default benchmark. docs/parameters.md explains every key.
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT2, prostate, zinc, retinopathy, LeukSurv]
-methods: [baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation, cox, dsm, kaplan_meier]
+methods: [
+  baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation,
+  cox, cox_categories, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,
+]
 seeds: 5 # each has its own split
-attacks: [fgsm, max_hazard, strongest, certified]
+attacks: [fgsm, max_hazard, random, strongest, certified]
 eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
 metrics: [concordance, ibs, nll]
 device: cpu # or cuda

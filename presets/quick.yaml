@@ -1,4 +1,7 @@
 # Two small datasets and every method: a check that everything runs, not a result.
 datasets: [stagec, retinopathy]
-methods: [baseline, noise, fgsm, pgd, sawar, sawar_chord, ibp, mtl_ibp, separation, cox, cox_categories, boosting, dsm, kaplan_meier, deep_cox, dcm, rsf, weibull]
+methods: [
+  baseline, noise, fgsm, pgd, sawar, sawar_chord, ibp, mtl_ibp, separation, cox, cox_categories,
+  additive, additive_separation, boosting, dsm, kaplan_meier, deep_cox, dcm, rsf, weibull,
+]
 seeds: 2

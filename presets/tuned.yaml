@@ -1,5 +1,8 @@
 # Equal tuning: each method gets four trials, its default first, and keeps the best on validation rows.
-methods: [baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation, cox, rsf, dsm, kaplan_meier]
+methods: [
+  baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation,
+  cox, cox_categories, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,
+]
 seeds: 3
 eps: [0, 0.1, 0.5]
 attacks: [strongest, certified]
@@ -24,6 +27,10 @@ per_method:
   ibp: *defence
   mtl_ibp: *defence
   separation: *defence
-  cox: {grid: [{}, {alpha: [30, 300, 3000]}]}
+  cox: &cox {grid: [{}, {alpha: [30, 300, 3000]}]}
+  cox_categories: *cox
+  additive: {grid: [{}, {shrinkage: [0.1, 10, 100]}]}
+  additive_separation: {grid: [{}, {robust_weight: [0.1, 0.35, 0.6]}]}
+  boosting: {grid: [{}, {max_depth: [1, 2], random_thresholds: [true]}, {max_depth: [1], n_estimators: [20]}]}
   rsf: {grid: [{}, {max_depth: [4, 2, 1]}]}
   dsm: {grid: [{}, {weight_decay: [10]}, {hidden: [[20]], weight_decay: [3, 10]}]}

@@ -6,7 +6,10 @@ datasets: [
   phpl04K8a, prostateSurvival, rott2, veteran, actg, cost, Dialysis, divorce, grace, mgus, pbc,
   Pbc3, pharmacoSmoking, rdata, scania, smarto, support2, uis, UnempDur, Unemployment, vlbw, whas500, Z243,
 ]
-methods: [baseline, noise, fgsm, pgd, sawar, ibp, separation, cox, kaplan_meier]
+methods: [
+  baseline, noise, fgsm, pgd, sawar, ibp, separation,
+  cox, cox_categories, additive, additive_separation, boosting, rsf, kaplan_meier,
+]
 seeds: 3
 eps: [0, 0.1, 0.5]
 report: false

@@ -13,7 +13,7 @@ from robustsurv import Threat, load
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, Cox
 from robustsurv.models.additive.credit import ExpectedConcordance
-from robustsurv.models.additive.likelihood import LinearLikelihood
+from robustsurv.models.cox_loss import CoxLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes
@@ -52,6 +52,7 @@ def along(model, column, values):
 def test_the_likelihoods_derivatives_are_autograds():
     rng = np.random.default_rng(0)
     x, weight, at = rng.normal(size=(40, 3)), rng.uniform(0.5, 2, 40), rng.normal(size=3)
+    weight /= weight.mean()
     outcomes = Outcomes(rng.integers(1, 8, 40).astype(float), rng.random(40) < 0.6)
     batch = Batch(
         *(torch.tensor(c, dtype=torch.float64)[None] for c in (outcomes.time, outcomes.event, weight))
@@ -61,7 +62,7 @@ def test_the_likelihoods_derivatives_are_autograds():
         g = (torch.tensor(x) @ coefficients)[None]
         return partial_nll(g, g, batch)[0]
 
-    found, point = LinearLikelihood(x, outcomes, weight)(at), torch.tensor(at)
+    found, point = CoxLoss(outcomes, weight, "efron").expansion(x, at), torch.tensor(at)
     assert found.loss == pytest.approx(loss(point).item())
     np.testing.assert_allclose(found.gradient, torch.autograd.functional.jacobian(loss, point))
     np.testing.assert_allclose(found.hessian, torch.autograd.functional.hessian(loss, point))

@@ -1,7 +1,8 @@
 """Smooth curves by penalised likelihood, with each penalty learnt from the training rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -9,8 +10,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curve, Curves
-from robustsurv.models.additive.likelihood import Expansion, LinearLikelihood
 from robustsurv.models.additive.splines import Bends
+from robustsurv.models.cox_loss import CoxLoss, Expansion
 from robustsurv.outcomes import Array
 
 # The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a bend.
@@ -90,11 +91,14 @@ class _Posterior:
     def loss(self) -> float:
         return self.expansion.loss + float(self.precision @ self.at**2) / 2
 
-    def stepped(self, likelihood: LinearLikelihood) -> "_Posterior":
+    # A step that is too long can underflow a risk set. Its loss is then no number, and it is halved.
+    @np.errstate(all="ignore")
+    def stepped(self, likelihood: Callable[[Array], Expansion]) -> "_Posterior":
         """After a step of Newton's method, halved until the loss falls."""
         for halvings in range(_HALVINGS):
             at = self.at + (self.mean - self.at) / 2**halvings
-            if (moved := _Posterior(at, likelihood(at), self.precision)).loss <= self.loss * (1 + 1e-12):
+            moved = _Posterior(at, likelihood(at), self.precision)
+            if -np.inf < moved.loss <= self.loss * (1 + 1e-12) and np.isfinite(moved.expansion.hessian).all():
                 return moved
         return self
 
@@ -120,7 +124,7 @@ def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
     basis, train = Basis.of(split), split.train
     design = basis.design(split.x)
     design -= np.median(design, axis=0)
-    likelihood = LinearLikelihood(design, train.outcomes, train.weight / train.weight.mean())
+    likelihood = partial(CoxLoss(train.outcomes, train.weight, "efron").expansion, design)
     variances, start = _FIRST_VARIANCES[basis.kind], np.zeros(len(basis.term))
     fit = _Posterior(start, likelihood(start), 1 / variances[basis.term])
     for _ in range(_ROUNDS):

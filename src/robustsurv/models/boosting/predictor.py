@@ -11,11 +11,10 @@ from torch import Tensor
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.switches import Switches
-from robustsurv.forecast import Band, Forecast
+from robustsurv.forecast import Band
 from robustsurv.models.boosting.tree_sum import TreeSum
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import Predictor, make_forecast
-from robustsurv.predictors.proportional import StepBaseline
+from robustsurv.predictors.proportional import ProportionalHazards, StepBaseline
 from robustsurv.predictors.trees import enclosing_box
 
 # Each way to change categories is bounded on its own, unless there are more than this.
@@ -23,27 +22,16 @@ _MOST_CHANGES = 128
 
 
 @dataclass(frozen=True)
-class BoostedHazard(Predictor):
+class BoostedHazard(ProportionalHazards):
     """``H(t | x) = H0(t) exp(g(x))``, with the `log_hazard` g as the risk."""
 
     log_hazard: TreeSum
     baseline: StepBaseline
 
     has_gradients = False
-    ordered_by_risk = True
-
-    @property
-    def step_times(self) -> Array:
-        return self.baseline.times.numpy()
 
     def risk(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.log_hazard(x.detach().numpy()))
-
-    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
-        return self._cumulative_hazard(self.risk(x), times)
-
-    def forecast(self, x: Tensor) -> Forecast:
-        return self._at_risk(self.risk(x))
 
     def band(self, region: Region, bounder: Bounder) -> Band:
         """The widest of `TreeSum.bounds` over boxes that cover the region."""
@@ -51,13 +39,7 @@ class BoostedHazard(Predictor):
         for rows, lower, upper in _covering_boxes(region):
             least, most = self.log_hazard.bounds(lower, upper)
             low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
-        return Band(self._at_risk(torch.from_numpy(low)), self._at_risk(torch.from_numpy(high)))
-
-    def _at_risk(self, g: Tensor) -> Forecast:
-        return make_forecast(g, lambda times: self._cumulative_hazard(g, times))
-
-    def _cumulative_hazard(self, g: Tensor, times: Tensor) -> Tensor:
-        return (g[:, None] + self.baseline.log_cumulative(times)).exp_()
+        return Band(self.at_risk(torch.from_numpy(low)), self.at_risk(torch.from_numpy(high)))
 
 
 def _covering_boxes(region: Region) -> Iterator[tuple[Array | slice, Array, Array]]:

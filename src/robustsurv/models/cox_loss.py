@@ -1,9 +1,20 @@
-"""Cox's partial likelihood with the derivatives that boosting needs, in linear time after one sort."""
+"""Cox's partial likelihood with its first two derivatives, in linear time after one sort."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from robustsurv.networks.partial_likelihood import Ties
 from robustsurv.outcomes import Array, Outcomes
+
+
+class Expansion(NamedTuple):
+    """A loss, with its gradient and Hessian in the coefficients."""
+
+    loss: float
+    gradient: Array
+    hessian: Array
 
 
 class CoxLoss:
@@ -36,6 +47,22 @@ class CoxLoss:
         expected = hazard * self._over_risk_sets(share, self.passed)
         squares = hazard**2 * self._over_risk_sets(share / denominator, 1 - (1 - self.passed) ** 2)
         return expected - self.weight * self.event, (expected - squares).clip(min=0)
+
+    def expansion(self, design: Array, coefficients: Array) -> Expansion:
+        """For the log-hazards ``design @ coefficients``, as Newton's method needs it."""
+        log_hazard = design @ coefficients
+        hazard, denominator = self._terms(log_hazard)
+        expected = hazard * self._over_risk_sets(self.mean_weight / denominator, self.passed)
+        at_time, tied = (
+            csc_array((each, self.time, np.arange(len(each) + 1))) @ design
+            for each in (hazard, hazard * self.event)
+        )
+        sums = at_time[::-1].cumsum(0)[::-1][self.event_time] - self.passed[:, None] * tied[self.event_time]
+        # The Hessian is the sum over events of the design's covariance within the risk set.
+        means = sums * (np.sqrt(self.mean_weight) / denominator)[:, None]
+        rows = design * np.sqrt(expected.clip(min=0))[:, None]
+        gradient = (expected - self.weight * self.event) @ design
+        return Expansion(self(log_hazard), gradient, rows.T @ rows - means.T @ means)
 
     def _terms(self, log_hazard: Array) -> tuple[Array, Array]:
         """Each row's weighted hazard, and each event's denominator, relative to the highest hazard."""
