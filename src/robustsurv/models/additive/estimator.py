@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Chosen on validation rows of the ten default datasets.
-_ROBUST_WEIGHT = 0.2
+_ROBUST_WEIGHT = 0.19
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -42,7 +42,7 @@ class AdditiveCox(SurvivalModel):
         defence: ``"separation"`` turns the curves into flat steps, which `threat` can hardly reorder.
         threat: What the defence trains against. By default ``Threat(eps=0.5)``.
         robust_weight: How much the defence values certified concordance beside clean, from 0 to 1.
-            By default 0.2.
+            By default 0.19.
 
     Example:
         >>> from robustsurv.data.simulation import simulate

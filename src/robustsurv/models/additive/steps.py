@@ -22,7 +22,7 @@ from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 
 # All chosen on validation rows of the ten default datasets.
-_SEARCHED_ROWS = 1000
+_SEARCHED_ROWS = 2000
 _UNITS_PER_DEVIATION = 24
 _SWEEPS, _LEAST_GAIN = 8, 3e-5
 # The numbers' curves start flat, at half their height, and whole. Each start ends in another optimum.

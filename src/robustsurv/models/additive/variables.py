@@ -10,8 +10,8 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.models.additive.curves import Curve
 from robustsurv.outcomes import Array
 
-# A number has up to so many pieces of about equal size, and smaller ones in its tails.
-_PIECES = 20
+# A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
+_MOST_PIECES = 30
 _TAILS = np.array([0.01, 0.025])
 # A cut keeps this share of an error's size away from the farthest that the error reaches.
 _CLEARANCE = 1e-6
@@ -113,9 +113,10 @@ def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
     distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
     # Before and after each distinct value.
     halfway = np.pad((distinct[:-1] + distinct[1:]) / 2, 1, constant_values=(-np.inf, np.inf))
-    shares = np.concatenate([_TAILS, np.arange(1, _PIECES) / _PIECES, 1 - _TAILS])
+    pieces = min(round(len(values) ** 0.5), _MOST_PIECES)
+    shares = np.concatenate([_TAILS, np.arange(1, pieces) / pieces, 1 - _TAILS])
     even = np.searchsorted(counts.cumsum(), shares * len(values)).clip(max=len(distinct) - 2) + 1
-    common = np.flatnonzero(counts > max(len(values) / _PIECES, 2))
+    common = np.flatnonzero(counts > max(len(values) / pieces, 2))
     low, high = lowest[first[common]], highest[first[common]]
     margin = _CLEARANCE * (high - low)
     clear = np.minimum(low - margin, halfway[common]), np.maximum(high + margin, halfway[common + 1])
