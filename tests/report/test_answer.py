@@ -6,6 +6,7 @@ from report.examples import BRACKETED, falling, made_up_run
 from summary.runs import made_up
 
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.standings import standings
 from robustsurv.benchmark.summary.threats import allowed_error
 from robustsurv.registry import METHODS
 from robustsurv.report.answer import answer, max_hazard_check
@@ -32,6 +33,17 @@ def test_it_says_first_when_no_model_beats_ignoring_the_inputs():
     assert first.startswith("No model has a better certified concordance averaged over eps from 0 to 0.5")
     assert "than one that ignores the inputs (0.500). Of the others, cox does best, with 0.475" in first
     assert "up to 0.3 standard deviations, but not at 0.5" in third
+
+
+@pytest.mark.parametrize("constant", [["kaplan_meier"], []])
+def test_a_defence_that_left_a_constant_is_not_praised(constant):
+    def values(rows):
+        return falling(rows).mask(rows["method"] == "cox_categories", 0.5)
+
+    run = made_up_run(values, methods=["cox_categories", "cox", *constant])
+    assert "ignores the inputs (0.500). Of the others, cox does best, with 0.475" in answer(run)[0]
+    (note,) = standings(run, "concordance").notes
+    assert note.endswith("with concordance 0.5 throughout: cox_categories.")
 
 
 def test_ignoring_the_inputs_is_said_to_lead_only_where_it_does():

@@ -90,6 +90,18 @@ def test_a_study_whose_figures_are_not_at_hand_keeps_its_tables(tmp_path, page):
     assert "make studies" not in page.text
 
 
+def test_figures_that_lack_a_method_say_why(tmp_path, description):
+    run = made_up_run(datasets=["a"], metrics=["concordance"], attacks=["fgsm"], eps=[0, 0.5])
+    lacking = (run.scores["method"] == "cox") & (run.scores["eps"] > 0)
+    run.scores.loc[lacking, ["value", "note"]] = (
+        np.nan,
+        "fgsm needs gradients, which this model does not have.",
+    )
+    text = Page(write_inputs(tmp_path, run, description), tmp_path / "out").text
+    assert text.count("The fgsm attack needs gradients, so it does not apply to cox.") == 2
+    assert "incomplete" not in text
+
+
 def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):
     def broken(rows):
         values = falling(rows).mask((rows["method"] == "baseline") & (rows["eps"] > 0.2), np.inf)

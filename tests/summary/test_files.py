@@ -11,6 +11,7 @@ from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
+from robustsurv.benchmark.summary.overview import overview
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.results import COLUMNS, Results
 from robustsurv.benchmark.summary.writing import Table
@@ -153,3 +154,9 @@ def test_text_stays_text(tmp_path):
     latex = (tmp_path / "t.tex").read_text()
     assert r"50\% \& \$x\textasciicircum{}2\$ \textbackslash{} & inf \\" in latex
     assert r"\caption{a\_b \#1}" in latex
+
+
+@pytest.mark.parametrize("rows", ["test", "validation"])
+def test_the_summary_says_if_it_is_of_validation_rows(rows):
+    text = overview(made_up(scoring={"protocol": "default", "rows": rows}))
+    assert ("Scored on validation rows" in text) == (rows == "validation")

@@ -13,6 +13,8 @@ from scripts import run_script
 from robustsurv import Threat
 from robustsurv.assessment.evidence import LEVEL, Evidence, association
 from robustsurv.assessment.recommend import choose
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.summaries import Candidate, RecommendSpec
 from robustsurv.report.answer import answer
 
@@ -117,3 +119,28 @@ def test_the_stage_finds_the_link_in_a_block(tmp_path):
     run_script(spec, tmp_path)
     advice = json.loads((tmp_path / "recommendation.json").read_bytes())
     assert (advice["method"], advice["association_p_value"]) == ("cox", 1 / 2000)
+
+
+def test_a_defence_that_left_a_constant_does_not_beat_ignoring_the_inputs():
+    certified = {"flat": [0.2] * 3, "omitting": [0.2] * 3, "cox": [0.3] * 3}
+    advice = choose(*made_up_scores(certified, {"omitting": 0.5}), LINKED)
+    assert (advice["method"], advice["beats_ignoring_inputs"]) == ("flat", False)
+    assert choose(*made_up_scores(certified), LINKED)["method"] == "omitting"
+
+
+def test_trees_are_not_simpler_than_cox_for_being_quick():
+    methods = ["boosting", "baseline", "additive", "cox", "kaplan_meier"]
+    parameters = Parameters(
+        datasets=["zinc"],
+        methods=methods,
+        seeds=1,
+        attacks=["certified"],
+        eps=[0, 0.5],
+        metrics=["ibs"],
+        recommend=True,
+        report=False,
+    )
+    (spec,) = [
+        job.spec for job in make_plan(parameters, Path("results")).summaries if job.rule == "recommend"
+    ]
+    assert spec.methods[:3] == ["kaplan_meier", "cox", "additive"]

@@ -1,5 +1,6 @@
 import pytest
 
+from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.train import check_method
 from robustsurv.errors import InputError
@@ -23,3 +24,18 @@ def test_an_option_that_the_split_decides_is_refused(name, value, parameter):
     for given in ({"options": {name: value}}, {"grid": {name: [value]}}):
         with pytest.raises(InputError, match=f"Set {parameter} instead"):
             check("cox", **given)
+
+
+@pytest.mark.parametrize(
+    ("model", "defence", "message"),
+    [
+        ("additive", "pgd", 'takes only its own defence "separation", and not "pgd"'),
+        ("boosting", "omit", "boosting is not a network, so it takes no defence"),
+        ("exponential", "omit", 'only cox can take "omit". A network takes noise'),
+        ("exponential", "pdg", 'unknown defence "pdg"'),
+    ],
+)
+def test_a_defence_of_another_model_is_not_called_unknown(model, defence, message):
+    run = {"datasets": ["zinc"], "seeds": 1, "attacks": ["fgsm"], "eps": [0], "metrics": ["ibs"]}
+    with pytest.raises(InputError, match=rf"per_method\.x\.defence: .*{message}"):
+        validate(run | {"methods": ["x"], "per_method": {"x": {"model": model, "defence": defence}}})

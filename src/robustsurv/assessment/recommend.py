@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.assessment.evidence import LEVEL, Evidence
@@ -49,7 +50,9 @@ def choose(scores: pd.DataFrame, spec: RecommendSpec, evidence: Evidence) -> dic
             "The choice needs one that has, such as cox."
         )
     concordance = _by_seed(scores, "concordance", 0, spec)
-    flat = [m for m in loss if m in spec.featureless]
+    # A defence can leave a constant too, as `omit` does if the error can move every column.
+    constant = ((concordance == 0.5) & np.isclose(clean, certified)).loc[loss.index].all()
+    flat = [m for m in loss if m in spec.featureless or constant[m]]
     supported = [m for m in loss if m not in flat and evidence.supports(concordance[m])]
     best = loss[supported + flat or list(loss)].mean().idxmin()
     behind = loss.sub(loss[best], axis=0)

@@ -39,6 +39,25 @@ def _check_source(kind: str, source: str, registered: Collection[str], key: str)
         check_names(kind, [source], registered, key)
 
 
+def _check_defence(model: str, defence: str, key: str) -> None:
+    entry = MODELS.get(model)
+    if entry and not entry.network:
+        if defence not in entry.own_defences:
+            own = " or ".join(f'"{name}"' for name in entry.own_defences)
+            takes = f'only its own defence {own}, and not "{defence}"' if own else "no defence"
+            raise InputError(
+                f"{key}: {model} is not a network, so it takes {takes}. "
+                "Remove the defence, or defend a network, such as model: exponential."
+            )
+        return
+    owners = [name for name, each in MODELS.items() if defence in each.own_defences]
+    if owners and defence not in DEFENCES:
+        raise InputError(
+            f'{key}: only {" and ".join(owners)} can take "{defence}". A network takes {", ".join(DEFENCES)}.'
+        )
+    _check_source("defence", defence, DEFENCES, key)
+
+
 def _absolute(path: str) -> str:
     """Parameters are first checked where the user ran the command; jobs run in --dir."""
     return str(Path(path).expanduser().absolute())
@@ -191,12 +210,8 @@ class Parameters(Settings):
         for name in self.per_method:
             method = self.method(name)
             _check_source("model", str(method.model), MODELS, f"per_method.{name}.model")
-            allowed = MODELS[method.model].own_defences if method.model in MODELS else ()
             for defence in method.defences:
-                if allowed:
-                    check_names("defence", [defence], allowed, f"per_method.{name}.defence")
-                else:
-                    _check_source("defence", defence, DEFENCES, f"per_method.{name}.defence")
+                _check_defence(str(method.model), defence, f"per_method.{name}.defence")
         return self
 
     @model_validator(mode="after")

@@ -15,6 +15,8 @@ from robustsurv.benchmark.specs.summaries import Candidate, RecommendSpec, Repor
 from robustsurv.registry import METRICS
 
 Jobs = list[Job[Any]]
+# Models that a reader can follow term by term, simplest first. Trees train quickly, but are not among them.
+_READABLE = ("kaplan_meier", "cox", "additive")
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class SummaryPlanner:
             split=split.folder,
             sweeps=[job.folder for job in sweeps],
             candidates=[Candidate(**trained_fields(job)) for job in trained],
-            methods=[job.spec.method for job in sorted(first, key=lambda job: job.cost)],
+            methods=[job.spec.method for job in sorted(first, key=_complexity)],
             featureless=[job.spec.method for job in first if job.spec.model == "kaplan_meier"],
             seeds=self.parameters.seeds,
             eps=settings.training.eps,
@@ -146,6 +148,11 @@ class SummaryPlanner:
 
 def _of(rule: str, jobs: Jobs) -> Jobs:
     return [job for job in jobs if job.rule == rule]
+
+
+def _complexity(train: Job[Any]) -> tuple[int, float]:
+    model = train.spec.model
+    return _READABLE.index(model) if model in _READABLE else len(_READABLE), train.cost
 
 
 def _shown(parameters: Parameters) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.benchmark.summary.standings import Standings, score_words, standings
+from robustsurv.benchmark.summary.standings import Standings, constant_methods, score_words, standings
 from robustsurv.benchmark.summary.threats import allowed_error, error_size
 from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.columns import column_widths
@@ -53,7 +53,8 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
     scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
     if not scored:
         return [f"This run has no {label}.", *figures.notes]
-    leaders = figures.best(setting, among=(method for method in scored if method != run.constant))
+    constants = {run.constant, *constant_methods(run)}
+    leaders = figures.best(setting, among=(method for method in scored if method not in constants))
     leader = (leaders or scored)[0]
     score = number(figures.mean(setting, leader))
     if len(run.datasets) > 1:
@@ -64,10 +65,10 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
         return [f"For {leader}, the {label} is {score}.", fall]
     several = len(leaders) > 1
     claim = f"{listed(leaders)} {'share' if several else 'has'} the best {label}: {score}."
-    if run.constant and run.constant in figures.best(setting):
+    if constant := next((method for method in figures.best(setting) if method in constants), None):
         claim = (
             f"No model has a better {label} than one that ignores the inputs "
-            f"({number(figures.mean(setting, run.constant))}). Of the others, {listed(leaders)} "
+            f"({number(figures.mean(setting, constant))}). Of the others, {listed(leaders)} "
             f"{'do' if several else 'does'} best, with {score}."
         )
     if UNDEFENDED in scored and leader != UNDEFENDED:

@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted, listed
+from robustsurv.benchmark.summary.missing import inapplicable_sentences
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
 from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
@@ -70,6 +71,7 @@ def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
         },
         "diagrams": {metric: gallery.show(diagrams(run, metric)) for metric in ranked},
         "datasets": [_dataset(run, name, gallery) for name in run.datasets],
+        "inapplicable": inapplicable_sentences(run),
         "skipped": gaps.skipped_scores(run),
         "against_paper": error_table(run, comparison(run)) if published else None,
         "parameters": yaml.safe_dump(

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from robustsurv.benchmark.summary.averages import average_end
+from robustsurv.benchmark.summary.missing import missing_counts
 from robustsurv.benchmark.summary.results import CLEAN, COLUMNS, Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
 
@@ -111,7 +112,7 @@ def headline_figures(results: Results) -> dict[str, Any]:
             figures.setdefault(metric, {})[_figure_name(results, setting)] = {
                 method: _rounded(mean, metric) for method, mean in zip(results.methods, means, strict=True)
             }
-    return figures | {"missing_scores": int(results.scores["value"].isna().sum())}
+    return figures | missing_counts(results)
 
 
 def _row_index(results: Results) -> pd.MultiIndex:

@@ -11,6 +11,7 @@ def check_result_names(attacks: Sequence[str], metrics: Sequence[str]) -> None:
     for key, names, taken, meaning in (
         ("attacks", attacks, "clean", "the scores without an attack"),
         ("metrics", metrics, "missing_scores", "the count of gaps in metrics.json"),
+        ("metrics", metrics, "inapplicable_scores", "a count in metrics.json"),
     ):
         if taken in names:
             raise InputError(f'{key}: "{taken}" already stands for {meaning}. Give yours another name.')

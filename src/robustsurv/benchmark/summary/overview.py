@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from robustsurv.benchmark.summary.headline import headline_metrics, recorded_settings
-from robustsurv.benchmark.summary.layouts import counted, listed, rank_table
+from robustsurv.benchmark.summary.layouts import counted, rank_table
+from robustsurv.benchmark.summary.missing import inapplicable_sentences, missing_sentences
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.benchmark.summary.significance import friedman
@@ -13,14 +14,17 @@ from robustsurv.benchmark.summary.standings_tables import standings_tables
 from robustsurv.benchmark.summary.threats import threat_meaning
 from robustsurv.benchmark.summary.writing import WIDTH, Table, markdown_paragraph
 
+_ON_VALIDATION = (
+    "Scored on validation rows, which flatter every model that chose its epoch, penalty or size on them."
+)
+
 
 def overview(results: Results, against_paper: Table | None = None, held_out: Sequence[Table] = ()) -> str:
     counts = {"dataset": len(results.datasets), "method": len(results.methods), "seed": len(results.seeds)}
     parts = [f"# Results: {', '.join(counted(count, noun) for noun, count in counts.items())}"]
-    if len(missing := results.scores[results.scores["value"].isna()]):
-        methods, attacks = (listed(missing[key].unique(), 4) for key in ("method", "attack"))
-        count = f"{len(missing)} of {len(results.scores)} scores are missing"
-        parts.append(markdown_paragraph(f"{count}, of {methods} under {attacks}. metrics.parquet says why."))
+    if results.parameters["scoring"]["rows"] == "validation":
+        parts.append(markdown_paragraph(_ON_VALIDATION))
+    parts += map(markdown_paragraph, missing_sentences(results))
     leaders = standings_tables(standings(results, headline_metrics(results)[0]))
     parts += ["## Leaderboard", markdown_paragraph(threat_meaning(results))]
     parts += [table.markdown(WIDTH) for table in leaders]
@@ -38,6 +42,7 @@ def overview(results: Results, against_paper: Table | None = None, held_out: Seq
         parts.append(markdown_paragraph(_test(results)))
     if against_paper:
         parts += ["## Beside the SAWAR paper", against_paper.markdown(WIDTH)]
+    parts += map(markdown_paragraph, inapplicable_sentences(results))
     parts.append(
         "Every metric, attack and eps, the scores of each dataset and the pairwise tests are in tables/."
     )

@@ -79,8 +79,19 @@ def standings(
     if len(scored) and len(lacking):
         by = f", in order of {spare}" if spare and len(lacking) > 1 else ""
         notes.append(f"Listed last, with no {leading}{by}: {listed(order[len(scored) :])}.")
+    if flat := [method for method in constant_methods(results) if method != "kaplan_meier"]:
+        notes.append(
+            f"Like a model that ignores the inputs, with concordance 0.5 throughout: {listed(flat)}."
+        )
     notes += left_out(complete_block(results, setting, metric) for setting in settings)
     return Standings(results, metric, leading, {s: c.loc[order] for s, c in columns.items()}, notes)
+
+
+def constant_methods(results: Results) -> list[str]:
+    """Those whose every concordance is 0.5, such as `cox_categories` if the threat moves every column."""
+    scores = results.scores[results.scores["metric"] == "concordance"].dropna(subset="value")
+    flat = (scores["value"] == 0.5).groupby(scores["method"]).all()
+    return [method for method in results.methods if flat.get(method, False)]
 
 
 def leading_setting(results: Results, metric: str) -> Setting:
