@@ -111,7 +111,7 @@ class Graph:
     def upstream(self, rule: str, file: str) -> InputFunction:
         """That file of each job of `rule` that a job reads. ``{first}`` stands for the block's first seed."""
         return lambda wildcards: [
-            str(source.folder / file.format(first=getattr(source.spec, "seeds", [0])[0]))
+            str(source.folder / (file.format(first=source.spec.seeds[0]) if "{first}" in file else file))
             for source in self._sources(self.job(wildcards))
             if source.rule == rule
         ]
