@@ -225,3 +225,52 @@ def test_bad_options_are_refused(options, message):
 def test_an_unknown_column_is_named():
     with pytest.raises(InputError, match="bent"):
         fitted().plot_curves(["bend"])
+
+
+@cache
+def steps_of_even_numbers(seed):
+    X, y = cohort(400, seed)
+    X = 2 * (X[["straight"]] / 2).round()
+    return AdditiveCox(defence="separation", threat=Threat(eps=0.05)).fit(X, y), X
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bounds_hold_where_a_tolerance_ends_on_a_cut(seed):
+    model, X = steps_of_even_numbers(seed)
+    band = model.band(model.region(X, Threat(tolerance={"straight": 1})))
+    for risk in (model.predict(X - 1), model.predict(X + 1)):
+        assert ((band.low.risk <= risk) & (risk <= band.high.risk)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_value_on_a_cut_has_the_ratio_of_the_plateau_up_to_it(seed):
+    model, _ = steps_of_even_numbers(seed)
+    ends = [float(value.split()[-1]) for value in model.effects()["value"][:-1]]
+    on_cuts = pd.DataFrame({"straight": [end for end in ends if end.is_integer()]})
+    np.testing.assert_array_equal(model.predict(on_cuts), model.predict(on_cuts - 0.01))
+
+
+def test_unequal_weights_give_the_robust_intervals_of_lifelines():
+    X, y = cohort(150)
+    X, weight = X[["site"]], np.exp(np.random.default_rng(1).normal(size=150))
+    table = AdditiveCox(shrinkage=1e-3).fit(X, y, sample_weight=7 * weight).effects()
+    theirs = CoxPHFitter().fit(
+        X.join(y).assign(weight=weight), "time", "event", weights_col="weight", robust=True, formula="site"
+    )
+    theirs = theirs.summary[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]]
+    np.testing.assert_allclose(table[~table["reference"]][["hazard_ratio", "low", "high"]], theirs, rtol=2e-3)
+
+
+def test_the_rows_influences_are_the_gradients_derivatives_in_their_weights():
+    rng = np.random.default_rng(0)
+    x, weight, at = rng.normal(size=(30, 2)), rng.uniform(0.5, 2, 30), rng.normal(size=2)
+    outcomes = Outcomes(rng.integers(1, 8, 30).astype(float), rng.random(30) < 0.6)
+
+    def gradient(weight):
+        return CoxLoss(outcomes, weight, "breslow").expansion(x, at).gradient * weight.mean()
+
+    slopes = [(gradient(weight * (1 + h)) - gradient(weight * (1 - h))) / 2e-5 for h in 1e-5 * np.eye(30)]
+    found = CoxLoss(outcomes, weight, "breslow").influences(x, at)
+    np.testing.assert_allclose(found * weight.mean(), slopes, atol=1e-7)
+    efron = CoxLoss(outcomes, weight, "efron")
+    np.testing.assert_allclose(efron.influences(x, at).sum(0), efron.expansion(x, at).gradient)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.calibration import BINS, own_time_survival
+from robustsurv.metrics.calibration import BINS, bin_shares, own_time_survival, row_stretches
 from robustsurv.outcomes import Array, Outcomes
 
 _ROUNDS = 10
@@ -18,10 +18,8 @@ def least_calibrated(test: Outcomes, forecasts: Iterable[Forecast]) -> Array:
     bins. That is repeated from a start in each bin, and in all the bins below or above each edge.
     """
     own = np.array([own_time_survival(test, each.survival).reshape(len(test), -1) for each in forecasts])
-    # A row is spread evenly from `low` over `width`, as in the metric.
-    low = np.where(test.event, own[:, :, 0], 0)
-    width, rows = own[:, :, -1] - low, np.arange(len(test))
-    edges = np.linspace(0, 1, BINS + 1)
+    low, width = row_stretches(test, own[:, :, 0], own[:, :, -1])
+    rows, edges = np.arange(len(test)), np.arange(BINS + 1) / BINS
     own_bin = np.searchsorted(edges[1:-1], low, "right")
 
     def reply(weights: Array) -> Array:
@@ -30,10 +28,7 @@ def least_calibrated(test: Outcomes, forecasts: Iterable[Forecast]) -> Array:
         return np.divide(covered, width, out=weights[own_bin], where=width > 1e-9).argmax(0)
 
     def histogram(choice: Array) -> Array:
-        start, span = low[choice, rows, None], width[choice, rows, None]
-        inner = edges[1:-1]
-        below = np.divide((inner - start).clip(0, span), span, out=1.0 * (start < inner), where=span > 0)
-        return np.diff(below.sum(0), prepend=0, append=len(rows))
+        return bin_shares(low[choice, rows], width[choice, rows], BINS).sum(0)
 
     def settled(weights: Array) -> Array:
         choice = reply(weights)

@@ -133,8 +133,18 @@ def _read_shares(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, bin
     else:
         end = start = as_survival(own, (len(test),))
         _require_fine_times(test)
-    low = np.where(test.event, end, 0)[:, None]
-    width, edges = start[:, None] - low, np.arange(1, bins) / bins
+    return bin_shares(*row_stretches(test, end, start), bins)
+
+
+def row_stretches(test: Outcomes, end: Array, start: Array) -> tuple[Array, Array]:
+    """The lowest survival and the width over which each row is spread, from `own_time_survival`'s columns."""
+    low = np.where(test.event, end, 0)
+    return low, start - low
+
+
+def bin_shares(low: Array, width: Array, bins: int) -> Array:
+    """The share of each of the `row_stretches` in each bin, shape (rows, bins)."""
+    low, width, edges = low[:, None], width[:, None], np.arange(1, bins) / bins
     below = np.divide((edges - low).clip(0, width), width, out=1.0 * (low < edges), where=width > 0)
     return np.diff(below, prepend=0, append=1)
 

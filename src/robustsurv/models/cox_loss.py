@@ -53,16 +53,30 @@ class CoxLoss:
         log_hazard = design @ coefficients
         hazard, denominator = self._terms(log_hazard)
         expected = hazard * self._over_risk_sets(self.mean_weight / denominator, self.passed)
+        # The Hessian is the sum over events of the design's covariance within the risk set.
+        means = self._sums(design, hazard) * (np.sqrt(self.mean_weight) / denominator)[:, None]
+        rows = design * np.sqrt(expected.clip(min=0))[:, None]
+        gradient = (expected - self.weight * self.event) @ design
+        return Expansion(self(log_hazard), gradient, rows.T @ rows - means.T @ means)
+
+    def influences(self, design: Array, coefficients: Array) -> Array:
+        """Each row's part in the gradient, in the shape of `design`: minus its weighted score residual."""
+        hazard, denominator = self._terms(design @ coefficients)
+        share, count = self.mean_weight / denominator, np.bincount(self.event_time)[self.event_time]
+        exposure, found = self._over_risk_sets(share, self.passed), np.empty_like(design)
+        for j, mean in enumerate(self._sums(design, hazard).T / denominator):
+            expected = hazard * (design[:, j] * exposure - self._over_risk_sets(share * mean, self.passed))
+            own_mean = np.bincount(self.event_time, mean / count, self.times)[self.time]
+            found[:, j] = expected - self.weight * self.event * (design[:, j] - own_mean)
+        return found
+
+    def _sums(self, design: Array, hazard: Array) -> Array:
+        """Each event's denominator, with every row's hazard multiplied by its `design`."""
         at_time, tied = (
             csc_array((each, self.time, np.arange(len(each) + 1))) @ design
             for each in (hazard, hazard * self.event)
         )
-        sums = at_time[::-1].cumsum(0)[::-1][self.event_time] - self.passed[:, None] * tied[self.event_time]
-        # The Hessian is the sum over events of the design's covariance within the risk set.
-        means = sums * (np.sqrt(self.mean_weight) / denominator)[:, None]
-        rows = design * np.sqrt(expected.clip(min=0))[:, None]
-        gradient = (expected - self.weight * self.event) @ design
-        return Expansion(self(log_hazard), gradient, rows.T @ rows - means.T @ means)
+        return at_time[::-1].cumsum(0)[::-1][self.event_time] - self.passed[:, None] * tied[self.event_time]
 
     def _terms(self, log_hazard: Array) -> tuple[Array, Array]:
         """Each row's weighted hazard, and each event's denominator, relative to the highest hazard."""

@@ -9,13 +9,12 @@ import numpy as np
 
 from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
+from robustsurv.predictors.padding import padded
 
 # So many (row, tree) pairs descend together, which keeps their arrays in the cache.
 _PAIRS_AT_ONCE = 2**15
 # Setting aside the pairs that have arrived costs about as much as a step, so it waits for this many.
 _STEPS_AT_ONCE = 3
-# A moved input that is encoded anew can differ in its last bits from the end of its region.
-_PADDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,6 @@ def exact_thresholds(threshold: Array, single: bool = False, strict: bool = Fals
         return np.where(middle.astype(np.float32) > last, np.nextafter(middle, -np.inf), middle)
 
 
-@np.errstate(over="ignore")
 def enclosing_box(region: Region, levels: Array | None = None) -> tuple[Array, Array]:
     """The lowest and highest value of each column in each row's region, both (rows, columns).
 
@@ -148,5 +146,4 @@ def enclosing_box(region: Region, levels: Array | None = None) -> tuple[Array, A
             written, values = np.ix_(levels[:, level], span[level]), target[level, span[level]]
             lower[written] = np.minimum(lower[written], values)
             upper[written] = np.maximum(upper[written], values)
-    padding = np.where(upper > lower, _PADDING * (1 + np.abs(x)), 0)
-    return lower - padding - _PADDING * (x - lower), upper + padding + _PADDING * (upper - x)
+    return padded(x, lower, upper)

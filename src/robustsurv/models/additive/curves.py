@@ -14,6 +14,7 @@ from robustsurv.bounds.switches import Switches
 from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
+from robustsurv.predictors.padding import padded
 
 # Inputs are cut off here, so that an overflowed one meets no slope of 0.
 _FARTHEST = 1e150
@@ -89,6 +90,8 @@ class Curves:
     def bounds(self, region: Region) -> Interval:
         """The least and the greatest sum of the curves over a stack of one, shape (rows,)."""
         box = Interval(*(end[0] for end in region.box))
+        if self.are_steps:
+            box = Interval(*map(torch.from_numpy, padded(*(each.numpy() for each in (region.x[0], *box)))))
         lower, upper = (end.sum(1) for end in self.ends(box))
         if region.switches is not None:
             # Columns that a change of category overwrites have no interval, so the two kinds of move add up.

@@ -77,7 +77,8 @@ class AdditiveCox(SurvivalModel):
         A smooth curve is read at five percentiles of the training rows. Steps get a row for each plateau.
 
         Args:
-            level: Of the intervals. They are Bayesian, given the learnt penalties. Steps have none.
+            level: Of the intervals. They are Bayesian, given the learnt penalties. With unequal sample
+                weights they rest on the sandwich variance. Steps have none.
 
         Returns:
             `column`; `value`, as text in the column's own units; `hazard_ratio` with its `low` and `high`;

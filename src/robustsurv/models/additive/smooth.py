@@ -124,7 +124,8 @@ def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
     basis, train = Basis.of(split), split.train
     design = basis.design(split.x)
     design -= np.median(design, axis=0)
-    likelihood = partial(CoxLoss(train.outcomes, train.weight, "efron").expansion, design)
+    loss = CoxLoss(train.outcomes, train.weight, "efron")
+    likelihood = partial(loss.expansion, design)
     variances, start = _FIRST_VARIANCES[basis.kind], np.zeros(len(basis.term))
     fit = _Posterior(start, likelihood(start), 1 / variances[basis.term])
     for _ in range(_ROUNDS):
@@ -138,4 +139,9 @@ def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
         before_step, fit = fit.loss, fit.stepped(likelihood)
         if before_step - fit.loss < _SETTLED * (1 + before_step):
             break
-    return SmoothFit(basis, fit.at, fit.covariance)
+    covariance = fit.covariance
+    if np.ptp(train.weight) > 0:
+        # A row of weight 2 is not two patients, so the Hessian overstates what is known (Binder, 1992).
+        influences = loss.influences(design, fit.at)
+        covariance = covariance @ (influences.T @ influences + np.diag(fit.precision)) @ covariance
+    return SmoothFit(basis, fit.at, covariance)

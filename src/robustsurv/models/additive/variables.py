@@ -9,12 +9,15 @@ from robustsurv.data.moves import Moves
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.models.additive.curves import Curve
 from robustsurv.outcomes import Array
+from robustsurv.predictors.padding import padded
 
 # A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
 _MOST_PIECES = 30
 _TAILS = np.array([0.01, 0.025])
 # A cut keeps this share of an error's size away from the farthest that the error reaches.
 _CLEARANCE = 1e-6
+# A new value exactly halfway between two observed ones stays below their cut, however its encoding rounds.
+_ABOVE_HALFWAY = 1e-13
 _BEYOND = np.iinfo(np.int32).max // 2
 
 
@@ -104,15 +107,16 @@ def _number(x: Array, column: int, moves: Moves) -> Variable:
     ends = values - moves.below[:, column], values + moves.above[:, column]
     cuts = _cuts(values, *ends)
     pieces = np.arange(len(cuts) + 1)
-    first, last = np.searchsorted(cuts, ends)[..., None]
+    first, last = np.searchsorted(cuts, padded(values, *ends))[..., None]
     return Variable(True, np.array([column]), cuts, Reach.of((first <= pieces) & (pieces <= last)))
 
 
 def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
     """Halfway between observed values, and out of reach of each value that many rows share."""
     distinct, first, counts = np.unique(values, return_index=True, return_counts=True)
+    middles = (distinct[:-1] + distinct[1:]) / 2 + np.minimum(np.diff(distinct) / 4, _ABOVE_HALFWAY)
     # Before and after each distinct value.
-    halfway = np.pad((distinct[:-1] + distinct[1:]) / 2, 1, constant_values=(-np.inf, np.inf))
+    halfway = np.pad(middles, 1, constant_values=(-np.inf, np.inf))
     pieces = min(round(len(values) ** 0.5), _MOST_PIECES)
     shares = np.concatenate([_TAILS, np.arange(1, pieces) / pieces, 1 - _TAILS])
     even = np.searchsorted(counts.cumsum(), shares * len(values)).clip(max=len(distinct) - 2) + 1
