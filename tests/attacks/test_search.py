@@ -142,13 +142,15 @@ def test_a_further_eps_costs_few_calls_and_rows():
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_piling_finds_the_least_calibrated_of_all_choices(tied):
+@pytest.mark.parametrize("protocol", ["default", "published"])
+def test_piling_finds_the_least_calibrated_of_all_choices(tied, protocol):
     metric, rows = as_metric("d_calibration"), np.arange(5)
     time = np.sort(COHORT.y["time"])[[20, 50, 50 if tied else 60, 90, 110]]
     test = Outcomes(time, np.array([True, True, True, False, True]))
-    scoring, risks = Scoring(COHORT.y, test), torch.tensor([[-1.0], [0], [1]]).double().expand(3, 5)
+    scoring = Scoring(COHORT.y, test, protocol)
+    risks = torch.tensor([[-1.0], [0], [1]]).double().expand(3, 5)
     scores = {c: metric(COX.at_risk(risks[c, rows]), scoring) for c in product(range(3), repeat=5)}
-    found = scores[tuple(least_calibrated(test, map(COX.at_risk, risks)))]
+    found = scores[tuple(least_calibrated(scoring, map(COX.at_risk, risks)))]
     assert found == pytest.approx(max(scores.values()))
 
 

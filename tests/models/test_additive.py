@@ -10,6 +10,8 @@ import torch
 from lifelines import CoxPHFitter
 
 from robustsurv import Threat, load
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, Cox
 from robustsurv.models.additive.credit import ExpectedConcordance
@@ -274,3 +276,12 @@ def test_the_rows_influences_are_the_gradients_derivatives_in_their_weights():
     np.testing.assert_allclose(found * weight.mean(), slopes, atol=1e-7)
     efron = CoxLoss(outcomes, weight, "efron")
     np.testing.assert_allclose(efron.influences(x, at).sum(0), efron.expansion(x, at).gradient)
+
+
+def test_a_declared_level_without_rows_takes_nothing_from_its_neighbour_in_the_alphabet():
+    X, y = cohort(600)
+    X = X[["site"]].astype(pd.CategoricalDtype([*SITES, "d"]))
+    split = Split(make_cohort(X, y), None, Preprocessor(levels="declared").fit(X))
+    model = AdditiveCox(defence="separation").fit_splits([split], [0])[0]
+    risk = np.log(model.effects().set_index("value")["hazard_ratio"])
+    assert risk["d"] == pytest.approx(X["site"].map(risk).astype(float).mean(), abs=0.05)

@@ -5,21 +5,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.calibration import BINS, bin_shares, own_time_survival, row_stretches
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.metrics.calibration import BINS, bin_shares, row_stretches, scored_survival
+from robustsurv.metrics.scoring import Scoring
+from robustsurv.outcomes import Array
 
 _ROUNDS = 10
 
 
-def least_calibrated(test: Outcomes, forecasts: Iterable[Forecast]) -> Array:
+def least_calibrated(scoring: Scoring, forecasts: Iterable[Forecast]) -> Array:
     """Each row's choice among the `forecasts`.
 
     The statistic is convex in the histogram, so it rises when every row at once moves towards the fullest
     bins. That is repeated from a start in each bin, and in all the bins below or above each edge.
     """
-    own = np.array([own_time_survival(test, each.survival).reshape(len(test), -1) for each in forecasts])
-    low, width = row_stretches(test, own[:, :, 0], own[:, :, -1])
-    rows, edges = np.arange(len(test)), np.arange(BINS + 1) / BINS
+    own = np.array([scored_survival(each, scoring) for each in forecasts])
+    low, width = row_stretches(scoring.test, own[:, :, 0], own[:, :, 1])
+    rows, edges = np.arange(len(scoring.test)), np.arange(BINS + 1) / BINS
     own_bin = np.searchsorted(edges[1:-1], low, "right")
 
     def reply(weights: Array) -> Array:

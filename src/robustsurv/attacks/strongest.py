@@ -105,7 +105,7 @@ class _Candidates:
             return
         if metric.score is calibration_score:
             forecasts = map(self.trial.predictor.forecast, self._spread())
-            yield self._at(least_calibrated(self.trial.scoring.test, forecasts))
+            yield self._at(least_calibrated(self.trial.scoring, forecasts))
             return
         yield self._reordered
         if metric.score is not harrell_score:

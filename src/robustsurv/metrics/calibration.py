@@ -96,11 +96,18 @@ def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """The chi-square statistic of the forecast's curves, on ten bins. The published one spreads no event."""
+    published = scoring.protocol == "published"
+    return d_calibration(scoring.test, scored_survival(forecast, scoring) if published else forecast.survival)
+
+
+def scored_survival(forecast: Forecast, scoring: Scoring) -> Array:
+    """`own_time_survival` under the scoring's protocol, always in the shape (rows, 2)."""
     test = scoring.test
-    if scoring.protocol != "published":
-        return d_calibration(test, forecast.survival)
-    own = _survival_at(forecast.survival, test.time, test)
-    return d_calibration(test, np.column_stack([own, own]))
+    if scoring.protocol == "published":
+        own = _survival_at(forecast.survival, test.time, test)
+    else:
+        own = own_time_survival(test, forecast.survival)
+    return own if own.ndim == 2 else np.column_stack([own, own])
 
 
 def _survival_at(survival: Callable[[Array], ArrayLike], times: Array, y: Any) -> Array:

@@ -119,7 +119,7 @@ def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float
     proposers = []
     for variable in found:
         piece, own = variable.locate(x), parts[:, variable.columns].sum(1) / unit
-        target = _piece_means(piece, own - share @ own[rows], train.weight, variable.pieces)
+        target = _piece_means(piece, own - share @ own[rows], train.weight, variable)
         proposers.append(Proposer(variable.is_number, piece[rows], share, target))
     events = train.outcomes.event.sum()
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
@@ -135,11 +135,12 @@ def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float
     return Curves.of(curves)
 
 
-def _piece_means(piece: Array, values: Array, weight: Array, pieces: int) -> Array:
-    """A piece without rows, which only a number has, lies between its neighbours."""
-    mass = np.bincount(piece, weight, pieces)
+def _piece_means(piece: Array, values: Array, weight: Array, variable: Variable) -> Array:
+    """A number's piece without rows lies between its neighbours. A level without rows gets 0, the mean."""
+    mass = np.bincount(piece, weight, variable.pieces)
     held = np.flatnonzero(mass)
-    return np.interp(np.arange(pieces), held, np.bincount(piece, weight * values)[held] / mass[held])
+    means = np.interp(np.arange(len(mass)), held, np.bincount(piece, weight * values)[held] / mass[held])
+    return means if variable.is_number else np.where(mass > 0, means, 0)
 
 
 def _moments(risks: Array, centred: Array, share: Array) -> tuple[Array, Array]:
