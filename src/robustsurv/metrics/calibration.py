@@ -96,11 +96,18 @@ def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """The chi-square statistic of the forecast's curves, on ten bins. The published one spreads no event."""
+    published = scoring.protocol == "published"
+    return d_calibration(scoring.test, scored_survival(forecast, scoring) if published else forecast.survival)
+
+
+def scored_survival(forecast: Forecast, scoring: Scoring) -> Array:
+    """`own_time_survival` under the scoring's protocol, always in the shape (rows, 2)."""
     test = scoring.test
-    if scoring.protocol != "published":
-        return d_calibration(test, forecast.survival)
-    own = _survival_at(forecast.survival, test.time, test)
-    return d_calibration(test, np.column_stack([own, own]))
+    if scoring.protocol == "published":
+        own = _survival_at(forecast.survival, test.time, test)
+    else:
+        own = own_time_survival(test, forecast.survival)
+    return own if own.ndim == 2 else np.column_stack([own, own])
 
 
 def _survival_at(survival: Callable[[Array], ArrayLike], times: Array, y: Any) -> Array:
@@ -133,8 +140,18 @@ def _read_shares(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, bin
     else:
         end = start = as_survival(own, (len(test),))
         _require_fine_times(test)
-    low = np.where(test.event, end, 0)[:, None]
-    width, edges = start[:, None] - low, np.arange(1, bins) / bins
+    return bin_shares(*row_stretches(test, end, start), bins)
+
+
+def row_stretches(test: Outcomes, end: Array, start: Array) -> tuple[Array, Array]:
+    """The lowest survival and the width over which each row is spread, from `own_time_survival`'s columns."""
+    low = np.where(test.event, end, 0)
+    return low, start - low
+
+
+def bin_shares(low: Array, width: Array, bins: int) -> Array:
+    """The share of each of the `row_stretches` in each bin, shape (rows, bins)."""
+    low, width, edges = low[:, None], width[:, None], np.arange(1, bins) / bins
     below = np.divide((edges - low).clip(0, width), width, out=1.0 * (low < edges), where=width > 0)
     return np.diff(below, prepend=0, append=1)
 
