@@ -68,6 +68,14 @@ def test_the_average_and_its_interval_are_those_of_each_seeds_integral(grid, tra
     assert said in text_of(results)
 
 
+def test_the_clean_score_has_no_share_where_categories_change_at_once():
+    changed = {"b": {"threat": {"category_changes": 1}}}
+    results = made_up(
+        lambda rows: 0.7 * (rows["eps"] == 0), **RUN, datasets=["a", "b"], eps=[0, 0.5], per_dataset=changed
+    )
+    assert results.values(AVERAGE, "concordance").mean(axis=(1, 2)) == pytest.approx([0.35, 0])
+
+
 @pytest.mark.parametrize("grid", [[0.5], [0.5, 1]])
 def test_a_grid_without_a_range_says_so(grid):
     results = made_up(crossing, **RUN, eps=grid)

@@ -156,8 +156,14 @@ class Results:
         """An array of shape (datasets, methods, seeds), with NaN where a score is missing."""
         if not setting.averaged:
             return self._grids[0][self._position(setting, metric)]
+        parts, shares = zip(*self._parts(setting), strict=True)
+        curve = np.array([self.values(part, metric) for part in parts])
+        if parts[0].eps == 0:
+            # Categories change at any eps above 0. The curve jumps there, so the clean score has no width.
+            jumps = [bool(self.threat(dataset)["category_changes"]) for dataset in self.datasets]
+            curve[0, jumps] = curve[1, jumps]
         with np.errstate(invalid="ignore"):  # infinities of both signs have no average
-            return np.sum([share * self.values(part, metric) for part, share in self._parts(setting)], axis=0)
+            return np.sum([share * scores for share, scores in zip(shares, curve, strict=True)], axis=0)
 
     def comparable(self, setting: Setting, metric: str) -> NDArray[np.float64]:
         """As `values`, but a sum over rows is divided by their number, so that no table weighs more."""
