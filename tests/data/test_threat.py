@@ -29,7 +29,7 @@ def moves(threat, scale="standard"):
 
 @pytest.mark.parametrize("scale", ["standard", "minmax"])
 def test_the_ball_is_in_standard_deviations_and_leaves_imputed_values_alone(scale):
-    found, below, above = moves(Threat(eps=0.5), scale)
+    found, below, above = moves(Threat(eps=0.5, category_changes=None), scale)
     assert found.levels is None
     assert below.equals(above)
     np.testing.assert_allclose(below["score"], 0.5 * FRAME["score"].std(ddof=0))

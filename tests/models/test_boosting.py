@@ -16,7 +16,7 @@ from robustsurv.errors import DivergedError
 from robustsurv.models import BoostedTrees
 from robustsurv.models.boosting import estimator, predictor
 from robustsurv.models.boosting.growing import boost, cut_points, in_cells
-from robustsurv.models.cox_loss import CoxLoss
+from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes

@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curve, Curves
 from robustsurv.models.additive.splines import Bends
-from robustsurv.models.cox_loss import CoxLoss, Expansion
+from robustsurv.models.shared.cox_loss import CoxLoss, Expansion
 from robustsurv.outcomes import Array
 
 # The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a bend.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustsurv.errors import DivergedError, UnsupportedError
-from robustsurv.models.cox_loss import CoxLoss
+from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import Array
 
 _MOST_CELLS = 255
