@@ -12,7 +12,7 @@ def block(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def description(block):
-    return described(block[0], Threat(eps=1))
+    return described(block[0], Threat(eps=1, category_changes=None))
 
 
 @pytest.fixture(scope="session")
