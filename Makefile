@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild studies audit bench bench-scale test test-cluster test-install test-browser lint
+.PHONY: renew benchmark rebuild studies audit bench bench-scale test test-long test-cluster test-install test-browser lint
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -40,7 +40,10 @@ bench-scale: $(STAMP) ## Time and memory up to a million rows, or: make bench-sc
 	$(ONE_THREAD) .venv/bin/python benchmarks/scale.py $(ARGS)
 
 test: $(STAMP)
-	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser"
+	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser and not long"
+
+test-long: $(STAMP) ## Plain Snakemake, and runs that are killed or damaged
+	$(PYTEST) -n 2 --dist loadgroup -m long tests/workflow
 
 test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
 	PYTHON=.venv/bin/python tests/cluster/run.sh

@@ -50,7 +50,7 @@ def test_twins_move_as_one_and_fixed_columns_not_at_all(block, description):
 
 def test_a_sample_of_rows_gives_the_mean_band_of_all(block, description, monkeypatch):
     monkeypatch.setattr(describe, "BAND_ROWS", 30)
-    sampled = described(block[0], Threat(eps=1))
+    sampled = described(block[0], Threat(eps=1, category_changes=None))
     assert sampled["band_rows"] == 30
     np.testing.assert_allclose(sampled["bands"][1]["low"], description["bands"][1]["low"], atol=0.01)
 

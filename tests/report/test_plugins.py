@@ -78,7 +78,10 @@ def test_a_built_in_name_with_another_meaning_loses_its_description(settings):
 def test_only_our_kaplan_meier_is_said_to_ignore_the_inputs():
     run = made_up_run(methods=["cox", "kaplan_meier"])
     assert "ignores the inputs" in " ".join(answer(run))
-    other = replace(run, provenance=run.provenance | {"plugins": {"methods": {"kaplan_meier": "By stage."}}})
+    # Curves by stage order some pairs. A concordance of 0.5 throughout would itself mark a constant.
+    plugins = {"plugins": {"methods": {"kaplan_meier": "By stage."}}}
+    scores = run.scores.assign(value=run.scores["value"] + 0.02)
+    other = replace(run, scores=scores, provenance=run.provenance | plugins)
     assert "ignores the inputs" not in " ".join(answer(other))
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from workflow.project import PATIENCE, cells
 
-pytestmark = pytest.mark.xdist_group("workflow")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("workflow")]
 
 # execute.py is in no key. This holds a sweep after its files are written and before its receipt is.
 PAUSE = """

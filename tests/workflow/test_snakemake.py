@@ -5,7 +5,7 @@ import re
 import pytest
 from workflow.project import TINY, Project, cells
 
-pytestmark = pytest.mark.xdist_group("versions")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("versions")]
 
 OWN_RULE = """
 rule mine:
