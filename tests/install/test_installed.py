@@ -76,6 +76,9 @@ def test_an_install_from_git_has_the_same_keys_and_writes_the_same_tables(source
 def test_the_example_project_adds_a_model_and_a_defence(from_wheel, tmp_path):
     example = shutil.copytree(ROOT / "examples/plugin", tmp_path / "plugin")
     assert sum(len(file.read_text().splitlines()) for file in example.glob("*.*")) < 60
+    # The margin below is for the ball, in which an undefended model has the most to lose.
+    with (example / "params.yaml").open("a") as parameters:
+        parameters.write("threat: {category_changes: null}\n")
     own = Project(example, programs=from_wheel.programs)
     own.run("robustsurv", "init")
     assert "train" in own.run("snakemake", "--rulegraph")
