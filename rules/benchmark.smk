@@ -33,7 +33,7 @@ include: "publish.smk"
 def start():
     if not workflow.non_local_exec:
         # The limit on submissions starts a timer after every job, which then wakes the scheduler each second
-        # for good. After a thousand jobs that takes half a core, and a local run submits nothing.
+        # for good. Over 700 jobs that took a third of a core, and a local run submits nothing.
         workflow.scheduler.job_rate_limiter = None
     try:
         session.started([] if workflow.touch else workflow.dag.needrun_jobs(), config.get("channel"))
