@@ -106,7 +106,13 @@ def _distances(
     ):
         if name in threat.tolerance:
             amount, relative = threat.allowance(name)
-            below[:, j] = above[:, j] = scale * amount * (np.abs(values) if relative else 1)
+            size = scale * amount
+            below[:, j] = above[:, j] = size * (np.abs(values) if relative else 1)
+            if relative:
+                # However the share is worked out, the result lies inside: a step may be a last bit away.
+                ends = values * (1 - size), values * (1 + size)
+                below[:, j] = np.maximum(below[:, j], values - np.minimum(*ends))
+                above[:, j] = np.maximum(above[:, j], np.maximum(*ends) - values)
         low, high = _valid_range(threat, name)
         # A recorded value outside its range is still a possible input; it only cannot go further out.
         below[:, j] = np.clip(values - low, 0, below[:, j])

@@ -1,7 +1,7 @@
 """Imputing, one-hot encoding and scaling, all learnt from training rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -27,6 +27,8 @@ CHOICES = {
     "scale": ("standard", "minmax"),
     "levels": ("seen", "declared"),
 }
+# Stands for a missing value after `as_recorded`. Regions and attacks cannot do sums with NaN.
+GAP = 2.0**100
 _ARRAYS = ("fill", "offset", "divisor", "deviation", "neighbours")
 
 
@@ -127,6 +129,27 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """The numeric columns in their own units, with NaN where a value is missing."""
         return np.array([numbers(frame[name]) for name in self.numeric_]).reshape(-1, len(frame)).T
 
+    @property
+    def positions(self) -> dict[str, Array]:
+        """The encoded columns of each raw one: a number's own, or one for each level of a category."""
+        sizes = {**dict.fromkeys(self.numeric_, 1), **{name: len(own) for name, own in self.levels_.items()}}
+        ends = np.cumsum(list(sizes.values()))
+        return {
+            name: np.arange(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)
+        }
+
+    def as_recorded(self, gaps: Collection[str] = ()) -> Self:
+        """A copy that scales nothing, so that a model's own thresholds meet the very values of the table.
+
+        Args:
+            gaps: Columns that are not imputed either. A missing value has `GAP` in all of its encoded columns.
+        """
+        other = copy(self)
+        other.offset_, other.divisor_ = np.zeros_like(self.offset_), np.ones_like(self.divisor_)
+        other.fill_ = np.where(np.isin(self.numeric_, list(gaps)), GAP, self.fill_)
+        other.commonest_ = {name: level for name, level in self.commonest_.items() if name not in gaps}
+        return other
+
     def with_divisor(self, divisor: Array) -> Self:
         """A copy that divides each encoded column by `divisor`. An infinite one makes the column 0."""
         other = copy(self)
@@ -190,9 +213,10 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def _encode(self, frame: pd.DataFrame) -> Array:
         blocks = [self._impute(self.raw_numbers(frame))]
         for name, levels in self.levels_.items():
-            given = np.where(frame[name].isna(), self.commonest_[name], labels(frame[name]))
-            position = pd.Index(levels, dtype=object).get_indexer(given)
-            blocks.append(position[:, None] == np.arange(len(levels)))
+            missing = frame[name].isna().to_numpy()
+            given = np.where(missing, self.commonest_.get(name, ""), labels(frame[name]))
+            block = pd.Index(levels, dtype=object).get_indexer(given)[:, None] == np.arange(len(levels))
+            blocks.append(block if name in self.commonest_ else np.where(missing[:, None], GAP, block))
         return np.hstack(blocks, dtype=float)
 
     def _impute(self, raw: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Formulas over raw columns, as data: their values, their slopes and their range over a region."""
