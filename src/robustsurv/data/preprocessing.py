@@ -142,7 +142,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """A copy that scales nothing, so that a model's own thresholds meet the very values of the table.
 
         Args:
-            gaps: Columns that are not imputed either. A missing value has `GAP` in all of its encoded columns.
+            gaps: Columns that are not imputed either. A missing value is `GAP` in each encoded column.
         """
         other = copy(self)
         other.offset_, other.divisor_ = np.zeros_like(self.offset_), np.ones_like(self.divisor_)
