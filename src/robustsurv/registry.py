@@ -28,6 +28,8 @@ ESTIMATORS = MODELS | SEQUENCE_MODELS
 # Every kind that a model file may name. The others need a user's object, so `build` does not offer them.
 SAVED_MODELS = ESTIMATORS | {
     "imported": Entry("importers.base:ImportedModel"),
+    "formula": Entry("importers.formula_model:FormulaModel"),
+    "equation": Entry("importers.equations.model:EquationModel"),
     "torch": Entry("models.plugins.torch_model:TorchModel"),
 }
 

@@ -23,12 +23,15 @@ def imported_modules():
 
 
 def test_every_imported_library_is_a_declared_dependency():
-    declared = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
+    extras = [line for name, own in PROJECT["optional-dependencies"].items() if name != "dev" for line in own]
+    declared = {canonicalize_name(Requirement(line).name) for line in (*PROJECT["dependencies"], *extras)}
     providers = packages_distributions()
     names = {module.partition(".")[0] for module in imported_modules()}
     libraries = names - sys.stdlib_module_names - {"robustsurv"}
     assert "torch" in libraries
-    undeclared = {n for n in libraries if not declared & set(map(canonicalize_name, providers.get(n, ())))}
+    undeclared = {
+        n for n in libraries if not declared & set(map(canonicalize_name, (n, *providers.get(n, ()))))
+    }
     assert not undeclared
 
 

@@ -34,6 +34,18 @@ class Unlike(NamedTuple):
     warning: type[ExtrapolationWarning]
 
 
+class Refusal(NamedTuple):
+    """`rows` marks those for which a model has no answer, because of their values in the `columns`."""
+
+    columns: list[str]
+    rows: Array
+    reason: str
+
+    def __str__(self) -> str:
+        count = f"{self.rows.sum()} of {len(self.rows)} rows"
+        return f"{count}, first at position {self.rows.argmax()}: {self.reason}"
+
+
 def read_rows(fitted: "Preprocessor", frame: pd.DataFrame) -> pd.DataFrame:
     """The training columns with the model's readings applied, as they are to a file."""
     done, columns = readings_of(frame), {}

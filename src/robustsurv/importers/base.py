@@ -17,7 +17,12 @@ from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_predictor
 from robustsurv.networks.mlp import MLP
 from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+
+
+class Uncertifiable(UnsupportedError):
+    """A part that bounds cannot pass. Its importer falls back to search, with this as the reason."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -27,7 +32,7 @@ class ImportedModel(SurvivalModel):
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")
 
-    def _predictor(self, state: State) -> Proportional:
+    def _predictor(self, state: State) -> Predictor:
         network = replace(MLP.from_arrays(state), slope=float(state["slope"]))
         if "baseline_times" in state:
             return replace(step_predictor(state), network=network)

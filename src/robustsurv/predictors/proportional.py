@@ -1,6 +1,7 @@
 """Proportional hazards: ``H(t | x) = H0(t) exp(g(x))``, with the log-hazard g as the risk."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -14,6 +15,11 @@ from robustsurv.networks.base import Network
 from robustsurv.networks.blocks import network_outputs
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
+
+
+class Baseline(Protocol):
+    def log_cumulative(self, times: Tensor) -> Tensor:
+        """``log H0`` at each time."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class WeibullBaseline:
 class ProportionalHazards(Predictor):
     """A subclass gives the `baseline`, the log-hazard as its `risk`, and a `band` by `at_risk`."""
 
-    baseline: StepBaseline | WeibullBaseline
+    baseline: Baseline
 
     ordered_by_risk = True
 

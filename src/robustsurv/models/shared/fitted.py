@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
-from robustsurv.data.new_rows import ExtrapolationWarning, unlike_training
+from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
@@ -79,6 +79,10 @@ class FittedModel(Configurable):
         found = {each.column: each.rows for each in unlike_training(self.preprocessor_, frame)}
         return pd.DataFrame({name: found.get(name, False) for name in frame}, frame.index)
 
+    def refusals(self, X: Any) -> list[Refusal]:
+        """The rows that the model has no answer for, as with a log of 0. Predicting them is an error."""
+        return []
+
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
         if not isinstance(threat, Threat):
@@ -115,6 +119,11 @@ class FittedModel(Configurable):
         region = self.region(X, threat)
         band, times = self.band(region, bounder), self.checked_times(times)
         return band.high.survival(times), band.low.survival(times)
+
+    def risk_bounds(self, X: Any, threat: Threat, bounder: Bounder = tightest) -> tuple[Array, Array]:
+        """The lowest and highest value of `predict` that any input inside `threat` can give, each (rows,)."""
+        band = self.band(self.region(X, threat), bounder)
+        return band.low.risk, band.high.risk
 
     def band(self, region: Region, bounder: Bounder = tightest) -> Band:
         """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""

@@ -1,0 +1,201 @@
+"""Arithmetic on raw columns, written down rather than done: ``0.87 * log(number("bilirubin"))``.
+
+An importer restates a model so. `Formula` then evaluates and bounds it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expression:
+    """One of the `OPERATIONS` on other expressions, or a leaf: a "number" or a "level" of a raw column.
+
+    Each operator rounds as NumPy's does, so a threshold after a scaler lies exactly where the original's
+    lies. A comparison gives 0 or 1. A missing value stays missing until it is `filled`.
+
+    Attributes:
+        text: How messages name it.
+    """
+
+    operation: str
+    arguments: tuple["Expression", ...] = ()
+    constants: tuple[Any, ...] = ()
+    text: str = ""
+
+    # So that `np.float64(2) * expression` comes here.
+    __array_ufunc__ = None
+
+    def called(self, text: str) -> "Expression":
+        return replace(self, text=text)
+
+    def __add__(self, other: "Operand") -> "Expression":
+        return total([self, other], [1, 1])
+
+    def __sub__(self, other: "Operand") -> "Expression":
+        return total([self, other], [1, -1])
+
+    def __rsub__(self, other: "Operand") -> "Expression":
+        return total([other, self], [1, -1])
+
+    def __neg__(self) -> "Expression":
+        return total([self], [-1])
+
+    def __mul__(self, other: "Operand") -> "Expression":
+        other = _lifted(other)
+        for factor, rest in ((self, other), (other, self)):
+            if factor.operation == "constant":
+                return total([rest], factor.constants)
+        return self**2 if other is self else _apply("product", self, other)
+
+    def __truediv__(self, other: "Operand") -> "Expression":
+        return _apply("quotient", self, other)
+
+    def __rtruediv__(self, other: "Operand") -> "Expression":
+        return _apply("quotient", other, self)
+
+    def __pow__(self, exponent: "Operand") -> "Expression":
+        exponent = _lifted(exponent)
+        if exponent.operation != "constant":
+            return exp(exponent * log(self))
+        return self if exponent.constants == (1,) else Expression("power", (self,), exponent.constants)
+
+    def __rpow__(self, base: "Operand") -> "Expression":
+        return _lifted(base) ** self
+
+    def __abs__(self) -> "Expression":
+        return _apply("abs", self)
+
+    def __lt__(self, other: "Operand") -> "Expression":
+        return _apply("less", self, other)
+
+    def __le__(self, other: "Operand") -> "Expression":
+        return _apply("at_most", self, other)
+
+    def __gt__(self, other: "Operand") -> "Expression":
+        return _apply("less", other, self)
+
+    def __ge__(self, other: "Operand") -> "Expression":
+        return _apply("at_most", other, self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("An expression has no truth value until it meets rows.")
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Operand = Expression | float
+
+
+def number(column: str) -> Expression:
+    """A raw column's value. If it is also asked for a `level`, it is a category whose levels are numbers."""
+    return Expression("number", (), (column,), column)
+
+
+def level(column: str, value: object) -> Expression:
+    """1 where a raw column holds this level, and 0 where it holds another. That makes it a category."""
+    return Expression("level", (), (column, value), column)
+
+
+def constant(value: float) -> Expression:
+    return Expression("constant", (), (float(value),))
+
+
+def total(terms: Iterable[Operand], weights: ArrayLike, offset: float = 0.0) -> Expression:
+    """``offset + sum(weight * term)``. A term of weight 0 is left out, and its columns with it."""
+    merged: dict[object, tuple[Expression, float]] = {}
+    for place, (term, weight) in enumerate(zip(map(_lifted, terms), np.ravel(weights), strict=True)):
+        if weight == 0:
+            continue
+        key: object = place
+        if term.operation == "piecewise":
+            # A spline's basis becomes one curve, whose range is exact.
+            breaks, coefficients = term.constants
+            key = term.arguments[0], breaks, len(coefficients)
+            before = np.array(merged[key][0].constants[1]) if key in merged else 0
+            term, weight = piecewise(term.arguments[0], breaks, before + weight * np.array(coefficients)), 1
+        merged[key] = term, float(weight)
+    if not merged:
+        return constant(offset)
+    kept, factors = zip(*merged.values(), strict=True)
+    return Expression("sum", kept, (float(offset), *factors))
+
+
+def log(value: Operand) -> Expression:
+    return _apply("log", value)
+
+
+def exp(value: Operand) -> Expression:
+    return _apply("exp", value)
+
+
+def sqrt(value: Operand) -> Expression:
+    return _lifted(value) ** 0.5
+
+
+def minimum(first: Operand, second: Operand) -> Expression:
+    return _apply("minimum", first, second)
+
+
+def maximum(first: Operand, second: Operand) -> Expression:
+    return _apply("maximum", first, second)
+
+
+def equal(first: Operand, second: Operand) -> Expression:
+    return _apply("equal", first, second)
+
+
+def filled(value: Expression, fill: float) -> Expression:
+    """`value`, or `fill` where it is missing."""
+    return Expression("filled", (value,), (float(fill),), value.text)
+
+
+def missing(value: Expression) -> Expression:
+    """1 where `value` is missing, and 0 elsewhere."""
+    return _apply("missing", value)
+
+
+def piecewise(value: Expression, breaks: Sequence[float] | ArrayLike, coefficients: ArrayLike) -> Expression:
+    """A spline or a step curve, as ``scipy.interpolate.PPoly(coefficients, breaks)`` computes it.
+
+    Args:
+        breaks: Finite and rising, one more than the pieces. A piece includes its left end. The first and
+            the last piece go on for ever.
+        coefficients: Shape (degree + 1, pieces), highest power first, in the distance from the left end.
+    """
+    rows = tuple(map(tuple, np.asarray(coefficients, dtype=float).tolist()))
+    return Expression("piecewise", (value,), (tuple(np.asarray(breaks, dtype=float).tolist()), rows))
+
+
+def in_order(outputs: Iterable[Expression]) -> list[Expression]:
+    """Every part of the `outputs` once, after its arguments. No recursion, since a sum may be long."""
+    order: dict[Expression, None] = {}
+    stack = [(output, False) for output in reversed(list(outputs))]
+    while stack:
+        part, ready = stack.pop()
+        if ready:
+            order[part] = None
+        elif part not in order:
+            stack += [(part, True), *((argument, False) for argument in reversed(part.arguments))]
+    return list(order)
+
+
+def columns_of(outputs: Iterable[Expression]) -> dict[str, bool]:
+    """The raw columns that are used, each with whether it is asked for a level."""
+    used: dict[str, bool] = {}
+    for part in in_order(outputs):
+        if part.operation in ("number", "level"):
+            used[part.constants[0]] = used.get(part.constants[0], False) or part.operation == "level"
+    return used
+
+
+def _lifted(value: Operand) -> Expression:
+    return value if isinstance(value, Expression) else constant(value)
+
+
+def _apply(operation: str, *arguments: Operand) -> Expression:
+    return Expression(operation, tuple(map(_lifted, arguments)))

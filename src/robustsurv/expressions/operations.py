@@ -1,0 +1,234 @@
+"""What each operation gives at points and over spans, and how fast it can change there."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from robustsurv.expressions.spans import ANYTHING, ONE, ZERO, Span, point
+
+
+class Operation:
+    """Made from an expression's constants. By default it rises with each argument.
+
+    Attributes:
+        needs: What its last argument must be, in words. Empty if any number will do.
+        smooth: False if it is flat between jumps.
+    """
+
+    needs = ""
+    smooth = True
+
+    def __init__(self, *constants: Any) -> None:
+        self.constants = constants
+
+    def value(self, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+    def enclose(self, *arguments: Span) -> Span:
+        """Holds every value that arguments within these spans give."""
+        return Span(
+            self.value(*(each.low for each in arguments)), self.value(*(each.high for each in arguments))
+        )
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        """For each argument, holds the change of the value over the change of that argument.
+
+        A jump upwards makes the upper end infinite, so a curve with steps can still be seen to rise.
+        """
+        raise NotImplementedError
+
+    def undefined(self, last: Span) -> Any:
+        """Where the last argument can be other than what the operation `needs`."""
+        return False
+
+
+class Constant(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.float64(self.constants[0])
+
+    def enclose(self, *arguments: Span) -> Span:
+        return point(self.value())
+
+
+class Sum(Operation):
+    """The constants are an offset, and a weight for each argument."""
+
+    def value(self, *arguments: Any) -> Any:
+        offset, *weights = self.constants
+        return sum((weight * each for weight, each in zip(weights, arguments, strict=True)), 0.0) + offset
+
+    def enclose(self, *arguments: Span) -> Span:
+        ends = [each if w > 0 else each[::-1] for w, each in zip(self.constants[1:], arguments, strict=True)]
+        return Span(*(self.value(*side) for side in zip(*ends, strict=True)))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [ONE if weight == 1 else point(weight) for weight in self.constants[1:]]
+
+
+class Product(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.multiply(*arguments)
+
+    def enclose(self, *arguments: Span) -> Span:
+        return arguments[0].times(arguments[1])
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return arguments[::-1]
+
+
+class Quotient(Operation):
+    needs = "other than 0"
+
+    def value(self, *arguments: Any) -> Any:
+        return np.divide(*arguments)
+
+    def enclose(self, *arguments: Span) -> Span:
+        corners = np.broadcast_arrays(
+            *(np.divide(top, bottom) for top in arguments[0] for bottom in arguments[1])
+        )
+        # Infinity over infinity is NaN, and the other corners then reach as far.
+        return Span(np.fmin.reduce(corners), np.fmax.reduce(corners))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        top, bottom = arguments
+        inverse = (
+            point(1 / bottom.low) if bottom.low is bottom.high else Span(1 / bottom.high, 1 / bottom.low)
+        )
+        return inverse, top.times(inverse).times(inverse).times(point(-1.0))
+
+    def undefined(self, last: Span) -> Any:
+        return (last.low <= 0) & (last.high >= 0)
+
+
+class Power(Operation):
+    def __init__(self, exponent: float) -> None:
+        self.exponent, self.whole = exponent, float(exponent).is_integer()
+        if exponent < 0:
+            self.needs = "other than 0" if self.whole else "above 0"
+        elif not self.whole:
+            self.needs = "of 0 or more"
+
+    def value(self, *arguments: Any) -> Any:
+        return np.asarray(arguments[0]) ** self.exponent
+
+    def enclose(self, *arguments: Span) -> Span:
+        (base,) = arguments
+        if self.exponent % 2 == 0:
+            base = Abs().enclose(base)
+        return Span.between(self.value(base.low), self.value(base.high))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        if self.exponent == 0:
+            return [ZERO]
+        return [Power(self.exponent - 1).enclose(*arguments).times(point(self.exponent))]
+
+    def undefined(self, last: Span) -> Any:
+        return ((last.low < 0) & (not self.whole)) | (
+            (last.low <= 0) & (last.high >= 0) & (self.exponent < 0)
+        )
+
+
+class Log(Operation):
+    needs = "above 0"
+
+    def value(self, *arguments: Any) -> Any:
+        return np.log(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [Span(1 / arguments[0].high, 1 / arguments[0].low)]
+
+    def undefined(self, last: Span) -> Any:
+        return last.low <= 0
+
+
+class Exp(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.exp(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [self.enclose(*arguments)]
+
+
+class Abs(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.abs(*arguments)
+
+    def enclose(self, *arguments: Span) -> Span:
+        (span,) = arguments
+        return Span(np.maximum(np.maximum(span.low, -span.high), 0.0), span.size)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        (span,) = arguments
+        return [
+            Span(np.where(span.low >= 0, 1.0, -1.0), np.where((span.high > 0) | (span.low >= 0), 1.0, -1.0))
+        ]
+
+
+class Maximum(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.maximum(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        first, second = arguments
+        always, never = first.low >= second.high, (first.high <= second.low) & (first.low < second.high)
+        return Span(1.0 * always, 1.0 - never), Span(1.0 * never, 1.0 - always)
+
+
+class Minimum(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.minimum(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return Maximum().slopes(*arguments)[::-1]
+
+
+class Less(Operation):
+    smooth = False
+    compare: Callable[[Any, Any], Any] = np.less
+
+    def value(self, *arguments: Any) -> Any:
+        first, second = arguments
+        return np.where(np.isnan(first) | np.isnan(second), np.nan, self.compare(first, second))
+
+    def enclose(self, *arguments: Span) -> Span:
+        first, second = arguments
+        return Span(self.value(first.high, second.low), self.value(first.low, second.high))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        low, high = self.enclose(*arguments)
+        jump = np.where(low < high, np.inf, 0.0)
+        return Span(-jump, 0.0), Span(0.0, jump)
+
+
+class AtMost(Less):
+    compare = np.less_equal
+
+
+class Equal(Less):
+    compare = np.equal
+
+    def enclose(self, *arguments: Span) -> Span:
+        return AtMost().enclose(*arguments).times(AtMost().enclose(*arguments[::-1]))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        low, high = self.enclose(*arguments)
+        return [ZERO.unless(low < high, ANYTHING)] * 2
+
+
+class Filled(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.where(np.isnan(arguments[0]), self.constants[0], arguments[0])
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [ONE]
+
+
+class Missing(Operation):
+    smooth = False
+
+    def value(self, *arguments: Any) -> Any:
+        return 1.0 * np.isnan(arguments[0])
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [ZERO]

@@ -1,0 +1,70 @@
+"""Splines and step curves, with their exact range over an interval."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from robustsurv.expressions.operations import Operation
+from robustsurv.expressions.spans import Span
+from robustsurv.outcomes import Array
+
+# Pieces that meet to within this share of the curve's size differ by rounding, and do not jump.
+_ROUNDING = 1e-13
+# A polynomial has no value at infinity, and has passed every turn long before this.
+_FAR = 1e30
+
+
+class Piecewise(Operation):
+    def __init__(self, breaks: Any, coefficients: Any) -> None:
+        self.curve = PPoly(np.array(coefficients, dtype=float), np.array(breaks, dtype=float))
+        self.smooth = bool(self.curve.c[:-1].any())
+
+    def value(self, *arguments: Any) -> Any:
+        return self.curve(np.clip(arguments[0], -_FAR, _FAR))
+
+    def enclose(self, *arguments: Span) -> Span:
+        (span,) = arguments
+        ends, turns = Span.between(self.value(span.low), self.value(span.high)), self._turns
+        values = self.curve(turns)
+        return Span(
+            np.minimum(ends.low, -_highest(turns, -values, span)),
+            np.maximum(ends.high, _highest(turns, values, span)),
+        )
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        (span,) = arguments
+        breaks, slope = self.curve.x[1:-1], self._derivative.enclose(span)
+        after, before = self.curve(breaks), self.curve(np.nextafter(breaks, -np.inf))
+        least = _ROUNDING * np.abs(self.curve(self.curve.x)).max()
+        rises, falls = (_highest(breaks, jump, span) > least for jump in (after - before, before - after))
+        return [Span(np.where(falls, -np.inf, slope.low), np.where(rises, np.inf, slope.high))]
+
+    @cached_property
+    def _derivative(self) -> "Piecewise":
+        derivative = self.curve.derivative()
+        return Piecewise(derivative.x, derivative.c)
+
+    @cached_property
+    def _turns(self) -> Array:
+        """Where an extreme can lie: on either side of a break, and where the slope is 0.
+
+        Roots are found in the pieces' own scale, and the real part of a complex one is harmless.
+        """
+        breaks, slope = self.curve.x, self._derivative.curve.c
+        turns = [breaks[1:-1], np.nextafter(breaks[1:-1], -np.inf)]
+        for start, width, piece in zip(breaks, np.diff(breaks), slope.T, strict=False):
+            scaled = piece * width ** np.arange(len(piece))[::-1]
+            # A leading coefficient that is mere rounding would spoil the other roots.
+            clean = np.where(np.abs(scaled) > _ROUNDING * np.abs(scaled).max(), scaled, 0)
+            turns.append(start + width * np.roots(clean).real)
+        return np.unique(np.concatenate(turns))
+
+
+def _highest(places: Array, values: Array, span: Span) -> Array:
+    """The highest of the `values` whose rising `places` lie in a span, its low end left out."""
+    ends = np.searchsorted(places, np.stack(np.broadcast_arrays(*span), axis=-1), side="right")
+    highest = np.maximum.reduceat(np.append(values, -np.inf), ends.ravel())[::2].reshape(ends.shape[:-1])
+    return np.where(ends[..., 0] < ends[..., 1], highest, -np.inf)

@@ -1,0 +1,1 @@
+"""Published scores, as a few lines of YAML."""

@@ -1,0 +1,147 @@
+"""`from_equation`: matching an equation's names and levels with a table's."""
+
+import warnings
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import as_frame, has_names, label, labels
+from robustsurv.data.files.reading import PLAIN
+from robustsurv.data.files.text import matches, quoted
+from robustsurv.data.files.values import Values
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.ranges import Ranges
+from robustsurv.errors import InputError, unknown
+from robustsurv.expressions.domain import undefined_rows
+from robustsurv.expressions.expression import Expression, filled, level, number
+from robustsurv.importers.equations.document import Document, read_document
+from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel
+from robustsurv.importers.equations.parsing import Parser
+from robustsurv.importers.formula_model import compiled
+
+
+def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None) -> EquationModel:
+    """A published score, with a certificate. Its text is parsed, and never run.
+
+    Args:
+        source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
+            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name` and `source`.
+        X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
+            Tolerances in a column's own units need none.
+    """
+    place, document = read_document(source)
+    if X is not None and not has_names(X):
+        raise InputError("from_equation: an equation names its columns, so X must be a dataframe.")
+    frame = None if X is None else as_frame(X)
+    columns = _Columns(document, frame)
+    parser = Parser(columns.read)
+    for name, text in document.let.items():
+        if name in columns.named:
+            raise InputError(f"{place}: let: {name}: it is used before this line. Move the line up.")
+        parser.defined[name] = parser.parse(text, f"{place}: let: {name}")
+    risk = parser.parse(document.risk, f"{place}: risk")
+    try:
+        rows, levels = columns.table()
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    preprocessor, formula = compiled([risk], rows, keep=list(rows), gaps=list(rows), levels=levels)
+    preprocessor.ranges_ = _ranges(preprocessor, document, has_rows=X is not None)
+    state = {
+        "formula": formula.as_array(),
+        "document": np.frombuffer(document.model_dump_json().encode(), np.uint8).copy(),
+        "has_rows": np.array(X is not None),
+        "needed": np.array([name not in document.if_missing for name in preprocessor.positions]),
+    }
+    model = EquationModel().restore(preprocessor, state, 0)
+    if X is not None:
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            for found in undefined_rows(formula, preprocessor.transform(rows)):
+                raise InputError(
+                    f"{place}: X: {found}. Mend those rows or the equation, or leave the rows out."
+                )
+    return model
+
+
+class _Columns:
+    """The raw columns that an equation reads, under the equation's own spelling.
+
+    Attributes:
+        named: Each column, with the levels that it is compared with.
+    """
+
+    def __init__(self, document: Document, frame: pd.DataFrame | None) -> None:
+        self.document, self.frame = document, frame
+        self.named: dict[str, set[str]] = {}
+
+    def read(self, name: str, wanted: str | None) -> Expression:
+        if (
+            self.frame is not None
+            and len(matches(name, self.frame.columns)) != 1
+            and name not in self.document.let
+        ):
+            raise InputError(unknown("name", name, [*self.frame.columns, *self.document.let]))
+        self.named.setdefault(name, set()).update([] if wanted is None else [wanted])
+        declared = list(map(label, self.document.levels.get(name, [])))
+        if wanted is not None and declared and wanted not in declared:
+            raise InputError(f'"{name}" has no level "{wanted}". Its levels are {quoted(declared)}.')
+        value, fill = (
+            number(name) if wanted is None else level(name, wanted),
+            self.document.if_missing.get(name),
+        )
+        if fill is None:
+            return value
+        if (declared and label(fill) not in declared) or (wanted is None and isinstance(fill, str)):
+            raise InputError(f'"{name}" cannot be {fill!r}, which if_missing gives it.')
+        return filled(value, float(fill) if wanted is None else label(fill) == wanted)
+
+    def table(self) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+        """Rows to learn the columns from, and the levels of those that the equation makes categories."""
+        if not self.named:
+            raise InputError("risk uses no column, so every patient has the same score.")
+        for key in ("levels", "ranges", "if_missing"):
+            for name in getattr(self.document, key).keys() - self.named.keys():
+                raise InputError(f"{key}: {unknown('column', name, self.named)}")
+        levels = {name: sorted(own) for name, own in self.named.items() if own}
+        levels |= {name: list(map(label, own)) for name, own in self.document.levels.items()}
+        for name in levels.keys() & self.document.ranges.keys():
+            raise InputError(f'ranges: "{name}" is a category, so it has levels and no range.')
+        if self.frame is None:
+            for name in levels.keys() - self.document.levels.keys():
+                levels[name].append(OTHER_LEVEL)
+            return pd.DataFrame({name: levels.get(name, [1.0])[:1] for name in self.named}), levels
+        rows = pd.DataFrame({name: self._recorded(name, levels.get(name)) for name in self.named})
+        rows.attrs = self.frame.attrs
+        return rows, levels
+
+    def _recorded(self, name: str, levels: list[str] | None) -> pd.Series:
+        """A column of the table. A level that is spelt otherwise there must not pass for another one."""
+        assert self.frame is not None
+        if len(found := matches(name, self.frame.columns)) != 1:
+            raise InputError(unknown("name", name, self.frame.columns))
+        column = self.frame[found[0]].reset_index(drop=True)
+        if levels is None:
+            return column if column.notna().any() else pd.Series(1.0, column.index)
+        values = Values(column, PLAIN)
+        column = values.series(values.known_levels(levels))
+        seen = set(labels(column.dropna()))
+        if name in self.document.levels:
+            column = column.where(column.isin(levels))
+        elif (absent := sorted(set(levels) - seen)) and (others := sorted(seen - set(levels))):
+            raise InputError(
+                f'the equation asks whether "{name}" is {quoted(absent)}, but the rows have '
+                f"{quoted(others)}. Spell both alike, or list all of its levels under levels."
+            )
+        return column if column.notna().any() else pd.Series(levels[0], column.index)
+
+
+def _ranges(preprocessor: Preprocessor, document: Document, has_rows: bool) -> Ranges:
+    """The equation's own ranges, and else the rows'. With neither, every value is plausible."""
+    stacked = preprocessor.ranges_.stacked()
+    for j, name in enumerate(preprocessor.numeric_):
+        if name in document.ranges or not has_rows:
+            stacked[:, :, j] = document.ranges.get(name, (-np.inf, np.inf))
+    return Ranges(*stacked)

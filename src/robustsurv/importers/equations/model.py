@@ -1,0 +1,120 @@
+"""A published score as a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.region import Region
+from robustsurv.data.files.text import quoted
+from robustsurv.data.new_rows import Refusal
+from robustsurv.data.preprocessing import GAP
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.equations.document import Document
+from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.models.base import State
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.formula import FormulaHazard
+from robustsurv.threat import Threat
+
+# Stands for every level that an equation does not name, where nothing says which there are.
+OTHER_LEVEL = "(any other)"
+
+
+@dataclass(frozen=True)
+class PublishedBaseline:
+    """Survival at a score of 0, at the few `times` that were published. Nothing is guessed between them."""
+
+    times: Tensor
+    survival: Tensor
+
+    def log_cumulative(self, times: Tensor) -> Tensor:
+        known, survival = (
+            torch.cat([tensor(np.zeros(1)), self.times]),
+            torch.cat([tensor(np.ones(1)), self.survival]),
+        )
+        same = torch.isclose(times[:, None], known, rtol=1e-9, atol=0)
+        if not len(self.times):
+            raise UndefinedError(
+                "The equation has no baseline_survival, so it gives a score and no probabilities. "
+                "predict gives the score, and risk_bounds its band."
+            )
+        if not (found := same.any(dim=1)).all():
+            listed = ", ".join(f"{time:g}" for time in self.times.tolist())
+            raise UndefinedError(
+                f"The equation has a baseline survival only at {listed}, "
+                f"so it cannot answer at {times[~found][0].item():g}."
+            )
+        return torch.log(0 - torch.log(survival[same.byte().argmax(dim=1)]))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class EquationModel(FormulaModel):
+    """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``."""
+
+    def _predictor(self, state: State) -> FormulaHazard:
+        times, survival = np.reshape(sorted(_document(state).baseline_survival.items()), (-1, 2)).T
+        return FormulaHazard(
+            Formula.from_array(state["formula"]), PublishedBaseline(tensor(times), tensor(survival))
+        )
+
+    def _describe(self) -> str | None:
+        return self.document.name if hasattr(self, "state_") else None
+
+    @property
+    def document(self) -> Document:
+        """The equation as it was written."""
+        return _document(self.state_)
+
+    @property
+    def times(self) -> list[float]:
+        """The only times at which it answers."""
+        return sorted(self.document.baseline_survival)
+
+    @property
+    def codes(self) -> list[str]:
+        """The numeric columns that are only ever tested for equality, as in ``grade == 3``."""
+        steps = self.formula.steps
+        names: dict[bool, set[str]] = {True: set(), False: {steps[self.formula.outputs[0]].text}}
+        for step in (step for step in steps if step.operation != "filled"):
+            read = (steps[each] for each in step.arguments)
+            names[step.operation == "equal"] |= {
+                each.text for each in read if each.operation in ("column", "filled")
+            }
+        return [name for name in self.preprocessor_.numeric_ if name in names[True] - names[False]]
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        if isinstance(threat, Threat) and threat.eps and not self.state_["has_rows"]:
+            given = {*threat.tolerance, *threat.fixed}
+            if not threat.keeps_categories_valid or set(self.preprocessor_.numeric_) - given:
+                raise InputError(
+                    "Threat: eps is in standard deviations, and this equation came without rows. Give "
+                    "tolerances in the columns' own units, or import it with from_equation(path, X)."
+                )
+        return super().region(X, threat, scale)
+
+    def _refusals(self, x: Array) -> list[Refusal]:
+        found, levels = [], self.preprocessor_.levels_
+        needed = self.state_["needed"]
+        for (name, columns), is_needed in zip(self.preprocessor_.positions.items(), needed, strict=True):
+            if is_needed and (rows := x[:, columns[0]] == GAP).any():
+                reason = f'"{name}" is missing, and the equation has no if_missing value for it'
+                found.append(Refusal([name], rows, reason))
+            if (
+                OTHER_LEVEL not in levels.get(name, [OTHER_LEVEL])
+                and (rows := ~x[:, columns].any(axis=1)).any()
+            ):
+                found.append(Refusal([name], rows, f'"{name}" is none of its levels, {quoted(levels[name])}'))
+        found += super()._refusals(x)
+        explained = np.any([np.zeros(len(x)), *(each.rows for each in found)], axis=0)
+        if (rows := ~np.isfinite(self.formula(x)[:, 0]) & ~explained).any():
+            found.append(Refusal(self.preprocessor_.numeric_, rows, "the score is too large to compute"))
+        return found
+
+
+def _document(state: State) -> Document:
+    return Document.model_validate_json(state["document"].tobytes())

@@ -1,0 +1,95 @@
+"""Imported models that read raw columns through a formula."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import torch
+
+from robustsurv.bounds.region import Region
+from robustsurv.data.columns import as_frame, has_names, label, labels
+from robustsurv.data.new_rows import Refusal
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError
+from robustsurv.expressions.domain import undefined_nearby, undefined_rows
+from robustsurv.expressions.expression import Expression, columns_of, in_order
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.base import ImportedModel
+from robustsurv.models.base import State
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Predictor
+from robustsurv.predictors.formula import FormulaHazard
+from robustsurv.threat import Threat
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class FormulaModel(ImportedModel):
+    """A Cox model that was fitted elsewhere, as a formula of the raw columns.
+
+    Its state holds the `Formula` as "formula". A subclass may make another predictor of the outputs.
+    """
+
+    def _predictor(self, state: State) -> Predictor:
+        return FormulaHazard(Formula.from_array(state["formula"]), step_baseline(state))
+
+    @property
+    def formula(self) -> Formula:
+        return self.predictor_.formula  # type: ignore[attr-defined]
+
+    def refusals(self, X: Any) -> list[Refusal]:
+        return self._refusals(super().encode(X).numpy())
+
+    def encode(self, X: Any) -> torch.Tensor:
+        x = super().encode(X)
+        for found in self._refusals(x.numpy()):
+            raise InputError(f"X: {found}. Mend those rows, or leave them out.")
+        return x
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        """With a `scale`, a radius is being sought. A row that can be undefined is then just not proved."""
+        region = super().region(X, threat, scale)
+        if scale is None and (found := undefined_nearby(self.formula, region)):
+            raise InputError(
+                f"Threat: {found}. Give {' or '.join(found.columns)} a tolerance that "
+                'is a share, such as "10%", or a range of valid values.'
+            )
+        return region
+
+    def _refusals(self, x: Array) -> list[Refusal]:
+        return list(undefined_rows(self.formula, x))
+
+
+def compiled(
+    outputs: Sequence[Expression],
+    X: Any,
+    *,
+    keep: Collection[str] = (),
+    gaps: Collection[str] = (),
+    levels: Mapping[str, Collection[object]] | None = None,
+) -> tuple[Preprocessor, Formula]:
+    """The formula of the `outputs`, and the preprocessor that feeds it, learnt from the training rows `X`.
+
+    Args:
+        keep: Columns that the model takes although no output uses them. Other unused ones are left out.
+        gaps: Columns whose missing values the outputs deal with. In others they are imputed.
+        levels: Further categorical columns, or further levels than `X` and the outputs name.
+    """
+    frame, used = as_frame(X), columns_of(outputs)
+    if lacking := [name for name in (*used, *keep) if name not in frame]:
+        raise InputError(
+            f"X lacks these columns of the original: {', '.join(map(repr, dict.fromkeys(lacking)))}."
+        )
+    named = {name: set(map(label, own)) for name, own in (levels or {}).items()}
+    for part in in_order(outputs):
+        if part.operation == "level":
+            named.setdefault(part.constants[0], set()).add(label(part.constants[1]))
+    # An array's columns match by position, so all of them stay.
+    frame = frame[[name for name in frame if name in used or name in keep or not has_names(X)]].copy()
+    for name in frame:
+        if name in named or isinstance(frame[name].dtype, pd.CategoricalDtype):
+            given = labels(frame[name])
+            frame[name] = pd.Categorical(given, sorted(named.get(name, set()) | set(given) - {None}))
+    preprocessor = Preprocessor(levels="declared").fit(frame, named=has_names(X)).as_recorded(gaps)
+    return preprocessor, Formula.of(outputs, preprocessor)
