@@ -1,3 +1,4 @@
+from .accuracy import scaled_brier as scaled_brier
 from .antolini import antolini_concordance as antolini_concordance
 from .antolini import antolini_times as antolini_times
 from .brier_score import brier as brier
@@ -6,11 +7,17 @@ from .brier_score import integrated_brier as integrated_brier
 from .calibration import d_calibration as d_calibration
 from .calibration import d_calibration_test as d_calibration_test
 from .calibration import own_time_survival as own_time_survival
+from .decisions import decision_curve as decision_curve
+from .decisions import net_benefit as net_benefit
 from .dynamic_auc import auc as auc
 from .dynamic_auc import mean_auc as mean_auc
 from .harrell import concordance as concordance
 from .likelihood import nll as nll
 from .likelihood import nll_times as nll_times
+from .recalibration import calibration_curve as calibration_curve
+from .recalibration import calibration_slope as calibration_slope
+from .recalibration import ici as ici
+from .recalibration import observed_expected as observed_expected
 from .resampling import bootstrap as bootstrap
 from .ties import tied_pairs as tied_pairs
 from .uno import uno_concordance as uno_concordance

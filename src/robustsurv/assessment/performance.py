@@ -1,0 +1,199 @@
+"""How well predicted risks by one horizon fit a cohort, and each of its subgroups."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, is_dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robustsurv.assessment import validation_curves as curves
+from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample, Score
+from robustsurv.assessment.validation_scores import SCORES, observed_risk, point_value, scores
+from robustsurv.errors import InputError, unknown
+from robustsurv.metrics.decisions import as_threshold
+from robustsurv.metrics.follow_up import read_predictions
+from robustsurv.outcomes import Array, as_outcomes, check_aligned
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Each row has the event by the horizon, is still followed there without it, or was censored earlier."""
+
+    rows: int
+    patients: int
+    events: int
+    followed: int
+    censored: int
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Everything that is measured on one set of rows. `predicted_risk` is the mean prediction."""
+
+    scores: Mapping[str, Score]
+    counts: Counts
+    observed_risk: Score
+    predicted_risk: float | None
+    calibration: curves.Calibration
+    risk_groups: tuple[curves.RiskGroup, ...]
+    histogram: curves.Histogram
+    decision_curve: curves.Decisions
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain dictionaries, lists, text, finite numbers and None, under the names of the fields."""
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Subgroup(Measures):
+    """The rows whose `column` holds `label`. The label is None for those where it is missing."""
+
+    column: str
+    label: str | None
+
+
+@dataclass(frozen=True)
+class Performance(Measures):
+    """The whole cohort's measures, and its subgroups'.
+
+    Attributes:
+        threshold: Where every net benefit was taken. If not `threshold_given`, it is the cohort's observed
+            risk, or None where that is 0, 1 or unknown.
+    """
+
+    at: float
+    threshold: float | None
+    threshold_given: bool
+    subgroups: tuple[Subgroup, ...]
+
+
+def performance(
+    outcomes: Any,
+    probability: ArrayLike,
+    at: float,
+    *,
+    threshold: float | None = None,
+    patient: ArrayLike | None = None,
+    groups: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+) -> Performance:
+    """Discrimination, calibration and net benefit with follow-up cut at `at`, with 95% intervals.
+
+    A score that these rows cannot give is None, with a note.
+
+    Args:
+        outcomes: Of the scored rows.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon, which some row's follow-up must reach.
+        threshold: The risk from which one would treat. By default, the observed risk by `at`.
+        patient: Each row's patient, if some have several rows. Intervals are over patients.
+        groups: For each column that makes subgroups, each row's label.
+        seed: For the intervals of ICI, E50 and E90. Nothing else is random.
+    """
+    columns = {} if groups is None else dict(groups)
+    named = {f'groups["{column}"]': labels for column, labels in columns.items()}
+    check_aligned(outcomes=outcomes, probability=probability, patient=patient, **named)
+    sample = _read(outcomes, probability, at, patient)
+    chosen = _threshold(sample, threshold)
+    end = curves.axis_end(sample.probability, chosen)
+
+    def measure(part: Sample) -> dict[str, Any]:
+        rows, events = len(part.probability), int(part.follow_up.event.sum())
+        followed = int(part.follow_up.event_free.sum())
+        return {
+            "scores": scores(part, chosen, seed),
+            "counts": Counts(rows, part.patients, events, followed, rows - events - followed),
+            "observed_risk": observed_risk(part),
+            "predicted_risk": float(part.probability.mean()) if part.patients >= FEWEST_PATIENTS else None,
+            "calibration": curves.calibration(part),
+            "risk_groups": curves.risk_groups(part),
+            "histogram": curves.histogram(part, end),
+            "decision_curve": curves.decisions(part, end, chosen),
+        }
+
+    subgroups = tuple(
+        Subgroup(**measure(sample[rows]), column=str(column), label=label)
+        for column, labels in columns.items()
+        for label, rows in _split(_by_row(labels, len(sample.probability), f'groups["{column}"]'))
+    )
+    return Performance(
+        **measure(sample),
+        at=sample.follow_up.at,
+        threshold=chosen,
+        threshold_given=threshold is not None,
+        subgroups=subgroups,
+    )
+
+
+def point_values(
+    outcomes: Any,
+    probability: ArrayLike,
+    at: float,
+    names: Iterable[str] = SCORES,
+    *,
+    threshold: float | None = None,
+    patient: ArrayLike | None = None,
+) -> dict[str, float | None]:
+    """The values that `performance` gives for the named scores, without intervals or curves."""
+    wanted = [names] if isinstance(names, str) else list(names)
+    for name in wanted:
+        if name not in SCORES:
+            raise InputError(f"names: {unknown('score', name, SCORES)}")
+    check_aligned(outcomes=outcomes, probability=probability, patient=patient)
+    sample = _read(outcomes, probability, at, patient)
+    chosen = _threshold(sample, threshold) if "net_benefit" in wanted else None
+    return {name: point_value(sample, name, chosen) for name in wanted}
+
+
+def _read(outcomes: Any, probability: ArrayLike, at: float, patient: ArrayLike | None) -> Sample:
+    follow_up, predicted = read_predictions(as_outcomes(outcomes), probability, at)
+    if follow_up.last < follow_up.at:
+        raise InputError(
+            f"The horizon, {follow_up.at:g}, lies past the last follow-up, {follow_up.last:.10g}. "
+            "Choose an earlier one, in the unit of the cohort's times."
+        )
+    if patient is None:
+        return Sample(follow_up, predicted, np.arange(len(predicted)))
+    codes = _by_row(patient, len(predicted), "patient").factorize()[0]
+    if (codes < 0).any():
+        raise InputError(
+            f"patient is missing in {(codes < 0).sum()} of {len(codes)} rows (first at position "
+            f"{codes.argmin()}). Give every row its patient's id."
+        )
+    return Sample(follow_up, predicted, codes)
+
+
+def _threshold(sample: Sample, given: float | None) -> float | None:
+    if given is not None:
+        return as_threshold(given)
+    risk = sample.follow_up.risk().value
+    return risk if 0 < risk < 1 else None
+
+
+def _by_row(values: Any, rows: int, name: str) -> pd.Series:
+    if np.shape(values) != (rows,):
+        raise InputError(f"{name} has the shape {np.shape(values)}, but there are {rows} rows.")
+    return pd.Series(values)
+
+
+def _split(labels: pd.Series) -> Iterator[tuple[str | None, Array]]:
+    """Each label with its rows, in the labels' own order, and last the rows without one."""
+    codes, levels = labels.factorize(sort=True)
+    # A missing value turns a column of whole numbers into floats.
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in levels]
+    merged, names = pd.Series(texts, dtype=object).factorize()
+    codes = np.append(merged, len(names))[codes]
+    parts = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return zip([*names, None], parts, strict=False)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "as_json"):
+        return value.as_json()
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

@@ -1,0 +1,47 @@
+"""The Brier score at one horizon, and how much of it a model saves."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import UndefinedError
+from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
+from robustsurv.outcomes import Array
+
+
+def scaled_brier(y: Any, probability: ArrayLike, at: float) -> float:
+    """``1 - brier / (F * (1 - F))``, where F is the Kaplan-Meier risk by `at`.
+
+    The divisor is the Brier score of predicting F for everyone. So 1 is perfect, and a model below 0 does
+    worse than that. The censoring weights are those of the scored rows.
+
+    Args:
+        y: Outcomes of the scored rows. An event at exactly `at` counts, and a row that is censored at
+            exactly `at` is free of the event.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon.
+
+    Raises:
+        UndefinedError: Nobody has the event by `at`, or nobody reaches it without the event.
+
+    Reference: Kattan and Gerds (2018), The index of prediction accuracy, Diagnostic and Prognostic
+    Research 2.
+    """
+    return estimate_scaled_brier(*read_predictions(y, probability, at)).value
+
+
+def estimate_brier(follow_up: FollowUp, probability: Array) -> Estimate:
+    follow_up.require_horizon()
+    return follow_up.mean((follow_up.event - probability) ** 2)
+
+
+def estimate_scaled_brier(follow_up: FollowUp, probability: Array) -> Estimate:
+    error, risk = estimate_brier(follow_up, probability), follow_up.risk()
+    follow_up.require_events()
+    if not follow_up.event_free.any():
+        raise UndefinedError("Nobody reaches the horizon without the event, so there is nothing to predict.")
+    null = risk.value * (1 - risk.value)
+    ratio = error.value / null
+    return Estimate(
+        1 - ratio, lambda: (ratio * (1 - 2 * risk.value) * risk.influence() - error.influence()) / null
+    )

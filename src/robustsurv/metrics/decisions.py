@@ -1,0 +1,115 @@
+"""Net benefit: what acting on a model's predictions gains, at the threshold that a clinician chooses."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
+from robustsurv.outcomes import Array
+
+
+@dataclass(frozen=True)
+class DecisionCurve:
+    """The net benefit of three policies. Each array has the shape (thresholds,).
+
+    `model` is NaN at a threshold where `net_benefit` is undefined.
+    """
+
+    thresholds: Array
+    model: Array
+    treat_all: Array
+    treat_none: Array
+
+
+def net_benefit(y: Any, probability: ArrayLike, at: float, threshold: float) -> float:
+    """True positives per row, less false positives weighted by the odds of the threshold.
+
+    Rows with ``probability >= threshold`` are treated. With their share P and their Kaplan-Meier risk F by
+    `at`, the net benefit is ``P * (F - (1 - F) * threshold / (1 - threshold))``.
+
+    Args:
+        y: Outcomes of the scored rows. An event at exactly `at` counts.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon.
+        threshold: The risk from which one would treat, above 0 and below 1.
+
+    Raises:
+        UndefinedError: Nobody is followed to `at`, or the last treated row is censored before it.
+
+    Reference: Vickers et al. (2008), Extensions to decision curve analysis, BMC Medical Informatics and
+    Decision Making 8.
+    """
+    return estimate_benefit(*read_predictions(y, probability, at), as_threshold(threshold)).value
+
+
+def decision_curve(
+    y: Any, probability: ArrayLike, at: float, thresholds: ArrayLike | None = None
+) -> DecisionCurve:
+    """`net_benefit` at each threshold, beside that of treating everyone and of treating nobody.
+
+    Args:
+        y, probability, at: As for `net_benefit`.
+        thresholds: In any order. By default 0.01, 0.02, ..., 0.99.
+
+    Raises:
+        UndefinedError: Nobody is followed to `at`.
+    """
+    grid = np.arange(1, 100) / 100 if thresholds is None else _as_thresholds(thresholds, "thresholds")
+    return benefit_curve(*read_predictions(y, probability, at), grid)
+
+
+def as_threshold(threshold: float) -> float:
+    values = _as_thresholds(threshold, "threshold")
+    if len(values) != 1:
+        raise InputError(f"threshold must be one probability, not {len(values)}. See decision_curve.")
+    return float(values[0])
+
+
+def estimate_benefit(follow_up: FollowUp, probability: Array, threshold: float) -> Estimate:
+    follow_up.require_horizon()
+    treated = probability >= threshold
+    if not treated.any():
+        return Estimate(0.0, lambda: np.zeros(len(treated)))
+    try:
+        risk = follow_up[treated].risk()
+    except UndefinedError as error:
+        raise UndefinedError(
+            f"Nobody with a predicted risk of {threshold:.3g} or more is followed to the horizon, so their "
+            "risk by then is unknown."
+        ) from error
+    share, gain = float(treated.mean()), (risk.value - threshold) / (1 - threshold)
+
+    def influence() -> Array:
+        slopes = gain * (treated - share) / len(treated)
+        slopes[treated] += share * risk.influence() / (1 - threshold)
+        return slopes
+
+    return Estimate(share * gain, influence)
+
+
+def benefit_curve(follow_up: FollowUp, probability: Array, thresholds: Array) -> DecisionCurve:
+    follow_up.require_horizon()
+    # Each threshold's Kaplan-Meier curve sorts its rows, which is quick once they are in order.
+    order = follow_up.outcomes.time.argsort()
+    follow_up, probability = follow_up[order], probability[order]
+    model = np.full(len(thresholds), np.nan)
+    for place, threshold in enumerate(thresholds):
+        with suppress(UndefinedError):
+            model[place] = estimate_benefit(follow_up, probability, threshold).value
+    treat_all = (follow_up.risk().value - thresholds) / (1 - thresholds)
+    return DecisionCurve(thresholds, model, treat_all, np.zeros(len(thresholds)))
+
+
+def _as_thresholds(thresholds: ArrayLike, name: str) -> Array:
+    try:
+        values = np.array(thresholds, dtype=float).ravel()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only, such as 0.2 for 20%: {error}") from error
+    outside = values[~((values > 0) & (values < 1))]
+    if len(outside):
+        raise InputError(f"{name} must lie above 0 and below 1, such as 0.2 for 20%, not {outside[0]:g}.")
+    return values

@@ -1,0 +1,175 @@
+"""Calibration at one horizon: overall, by slope, and along a smooth curve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.metrics.checks import as_predictions
+from robustsurv.metrics.efron import CoxFit
+from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
+from robustsurv.outcomes import Array
+
+KNOT_QUANTILES = (0.1, 0.5, 0.9)
+# Complementary log-logs that lie closer than this differ by rounding alone.
+SAME_PREDICTION = 1e-6
+
+
+@dataclass(frozen=True)
+class CalibrationIndex:
+    """The mean (`ici`), median (`e50`) and 90th percentile (`e90`) of the rows' errors of calibration."""
+
+    ici: float
+    e50: float
+    e90: float
+
+
+def observed_expected(y: Any, probability: ArrayLike, at: float) -> float:
+    """The Kaplan-Meier risk by `at` over the mean predicted risk. Above 1, the model predicts too little.
+
+    Args:
+        y: Outcomes of the scored rows. An event at exactly `at` counts.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon.
+
+    Raises:
+        UndefinedError: Nobody is followed to `at`, or every prediction is 0.
+
+    Reference: McLernon et al. (2023), Assessing performance and clinical usefulness in prediction models
+    with survival outcomes, Annals of Internal Medicine 176.
+    """
+    return estimate_ratio(*read_predictions(y, probability, at)).value
+
+
+def calibration_slope(y: Any, probability: ArrayLike, at: float) -> float:
+    """The coefficient of ``log(-log(1 - probability))`` in a Cox model, with follow-up cut at `at`.
+
+    Below 1, the predictions are too extreme. Tied times follow Efron's rule. The arguments are those of
+    `observed_expected`.
+
+    Raises:
+        UndefinedError: Nobody has the event by `at` or is followed to it, the predictions are all equal,
+            one of them is exactly 0 or 1, or the fit does not converge.
+    """
+    return estimate_slope(*read_predictions(y, probability, at)).value
+
+
+def calibration_curve(y: Any, probability: ArrayLike, at: float, points: ArrayLike | None = None) -> Array:
+    """The observed risk by `at` as a smooth function of the predicted risk, shape (points,).
+
+    It is the risk under a Cox model on a restricted cubic spline of ``log(-log(1 - probability))``, with
+    knots at the 10th, 50th and 90th percentiles. If ties make two knots equal, they are the percentiles of
+    the distinct predictions. With only two of those, the spline is a line.
+
+    Args:
+        y, probability, at: As for `observed_expected`.
+        points: The predicted risks at which to read the curve. By default, each row's own.
+
+    Raises:
+        UndefinedError: As for `calibration_slope`.
+
+    Reference: Austin, Harrell and van Klaveren (2020), Graphical calibration curves and the integrated
+    calibration index (ICI) for survival models, Statistics in Medicine 39.
+    """
+    follow_up, predicted = read_predictions(y, probability, at)
+    curve = SmoothCurve(follow_up, predicted)
+    if points is None:
+        return curve.observed(predicted)
+    points = as_predictions(np.atleast_1d(points), (np.size(points),), "points")
+    if ((points <= 0) | (points >= 1)).any():
+        raise InputError("points must be probabilities above 0 and below 1, such as [0.1, 0.2].")
+    return curve.observed(points)
+
+
+def ici(y: Any, probability: ArrayLike, at: float) -> CalibrationIndex:
+    """The integrated calibration index, ``mean |calibration_curve - probability|``, with E50 and E90.
+
+    The arguments and errors are those of `calibration_slope`.
+    """
+    follow_up, predicted = read_predictions(y, probability, at)
+    errors = SmoothCurve(follow_up, predicted).observed(predicted) - predicted
+    return CalibrationIndex(*summarise_errors(errors).tolist())
+
+
+def summarise_errors(errors: Array) -> Array:
+    """ICI, E50 and E90 over the last axis of `errors`, stacked along a new first axis."""
+    sizes = np.abs(errors)
+    return np.stack([sizes.mean(-1), *np.quantile(sizes, (0.5, 0.9), axis=-1)])
+
+
+def estimate_ratio(follow_up: FollowUp, probability: Array) -> Estimate:
+    follow_up.require_horizon()
+    observed, expected = follow_up.risk(), float(probability.mean())
+    if expected < np.finfo(float).tiny:
+        raise UndefinedError("Every predicted risk is 0, so no event is expected.")
+    ratio = observed.value / expected
+    on_expected = (probability - expected) / len(probability)
+    return Estimate(ratio, lambda: (observed.influence() - ratio * on_expected) / expected)
+
+
+def estimate_slope(follow_up: FollowUp, probability: Array) -> Estimate:
+    score = _checked_scores(follow_up, probability)
+    spread = score.std()
+    fit = CoxFit(follow_up.outcomes, (score[None] - score.mean()) / spread)
+    return Estimate(float(fit.parameters[1] / spread), lambda: fit.influence()[1] / spread)
+
+
+class SmoothCurve:
+    """The fitted `calibration_curve`, which is ``from_cloglog(fit.parameters @ design(probability))``."""
+
+    def __init__(self, follow_up: FollowUp, probability: Array) -> None:
+        score = _checked_scores(follow_up, probability)
+        self._knots = _knots(score)
+        basis = self._basis(score)
+        self._centre, self._spread = basis.mean(1, keepdims=True), basis.std(1, keepdims=True)
+        self.fit = CoxFit(follow_up.outcomes, self.design(probability)[1:])
+
+    def design(self, probability: Array) -> Array:
+        """Shape (parameters, points)."""
+        columns = (self._basis(cloglog(probability)) - self._centre) / self._spread
+        return np.vstack([np.ones(len(probability)), columns])
+
+    def observed(self, probability: Array) -> Array:
+        return from_cloglog(self.fit.parameters @ self.design(probability))
+
+    def _basis(self, score: Array) -> Array:
+        if self._knots is None:
+            return score[None]
+        first, middle, last = self._knots
+        cubes = np.maximum(score - self._knots[:, None], 0) ** 3
+        return np.stack([score, np.array([last - middle, first - last, middle - first]) @ cubes])
+
+
+def cloglog(probability: Array) -> Array:
+    return np.log(-np.log1p(-probability))
+
+
+def from_cloglog(score: Array) -> Array:
+    # The risk has rounded to 1 long before the cap, which keeps `exp` from overflowing.
+    return -np.expm1(-np.exp(np.minimum(score, 10)))
+
+
+def _checked_scores(follow_up: FollowUp, probability: Array) -> Array:
+    follow_up.require_horizon()
+    follow_up.require_events()
+    certain = (probability == 0) | (probability == 1)
+    if certain.any():
+        raise UndefinedError(
+            f"The predicted risk is exactly 0 or 1 in {certain.sum()} of {len(certain)} rows, which "
+            "is infinite on the scale of the calibration model."
+        )
+    score = cloglog(probability)
+    if np.ptp(score) < SAME_PREDICTION:
+        raise UndefinedError("Everyone has the same predicted risk, so there is no slope or curve to fit.")
+    return score
+
+
+def _knots(score: Array) -> Array | None:
+    ordered = np.sort(score)
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) >= SAME_PREDICTION]
+    if len(distinct) < len(KNOT_QUANTILES):
+        return None
+    knots = np.quantile(ordered, KNOT_QUANTILES)
+    return knots if np.diff(knots).min() >= SAME_PREDICTION else np.quantile(distinct, KNOT_QUANTILES)
