@@ -68,7 +68,8 @@ def calibration(sample: Sample) -> Calibration:
         curve = sample.curve
     except UndefinedError as error:
         return Calibration(note=str(error))
-    points = np.unique(np.linspace(*np.quantile(sample.probability, (0.01, 0.99)), CURVE_POINTS))
+    first, last = np.quantile(sample.probability, (0.01, 0.99))
+    points = np.unique(np.linspace(first, last, CURVE_POINTS))
     design = curve.design(points)
     variance = (design * (sample.covariance(curve.fit.influence()) @ design)).sum(0)
     centre, reach = curve.fit.parameters @ design, sample.quantile * np.sqrt(variance.clip(min=0))
