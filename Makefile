@@ -51,7 +51,7 @@ test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
 test-install: $(STAMP)
 	$(PYTEST) -m install tests/install
 
-test-browser: $(STAMP) ## Needs Chromium
+test-browser: $(STAMP) ## Needs Chromium and pdftotext
 	$(PYTEST) -m browser
 
 lint: $(STAMP)

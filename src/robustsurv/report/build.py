@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_metrics
@@ -21,12 +21,11 @@ from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.differences import diagrams
 from robustsurv.report.frontier import Frontier
 from robustsurv.report.gallery import Gallery
+from robustsurv.report.pages import page_environment
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import house_style
 from robustsurv.report.studies import read_study
 from robustsurv.report.sweeps import Sweep
-
-TEMPLATES = Path(__file__).parent / "templates"
 
 
 def report(spec: ReportSpec, out: Path) -> None:
@@ -120,13 +119,7 @@ def _scores(run: ReportedRun, dataset: str | None, metric: str, gallery: Gallery
 
 
 def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = page_environment()
     environment.globals.update(
         words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
     )

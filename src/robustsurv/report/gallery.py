@@ -35,10 +35,15 @@ class Gallery:
         group = ElementTree.Element("g", id=name)
         group.extend(self._slim(ElementTree.fromstring(drawing.svg)))
         content = Markup(ElementTree.tostring(group, encoding="unicode"))
-        window = Markup('<svg viewBox="{}" role="img" aria-label="{}">{}</svg>')
+        window = Markup('<svg viewBox="{}" style="--points:{:g}" role="img" aria-label="{}">{}</svg>')
         reuse = Markup('<use href="#{}"/>').format(name)
         return Markup().join(
-            window.format(" ".join(f"{side:g}" for side in tile.box), tile.label, reuse if index else content)
+            window.format(
+                " ".join(f"{side:g}" for side in tile.box),
+                tile.box[2],
+                tile.label,
+                reuse if index else content,
+            )
             for index, tile in enumerate(drawing.tiles)
         )
 
