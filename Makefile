@@ -36,7 +36,7 @@ audit: $(STAMP)
 bench: $(STAMP) ## Speed beside auto_LiRPA, a plain PyTorch loop, scikit-survival and lifelines
 	$(ONE_THREAD) .venv/bin/python benchmarks/speed.py $(ARGS)
 
-bench-scale: $(STAMP) ## Time and memory up to a million rows, or: make bench-scale ARGS="10000 100000"
+bench-scale: $(STAMP) ## Time and memory up to a million rows and 1,000 columns, or: make bench-scale ARGS="10000 100000"
 	$(ONE_THREAD) .venv/bin/python benchmarks/scale.py $(ARGS)
 
 test: $(STAMP)

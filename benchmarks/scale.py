@@ -1,18 +1,22 @@
-"""How CPU time and memory grow with the rows of a simulated cohort.
+"""How CPU time and memory grow with the rows and the columns of a simulated cohort.
 
 Run as ``make bench-scale``. Each size has a process of its own. Linux only, as memory is read from /proc.
 """
 
 import argparse
+import ctypes
 import math
 import multiprocessing
 import re
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
+import columns
 import torch
 from timing import Call, cpu_seconds, hardware, print_table
 
@@ -71,41 +75,86 @@ def work(rows: int) -> dict[str, Call]:
     }
 
 
-def measure(rows: int) -> dict[str, tuple[float, float]]:
-    """CPU seconds, and the most memory that the whole process held meanwhile, in GB."""
+class Cost(NamedTuple):
+    """CPU seconds; the most memory that the whole process held meanwhile, and what the work added, in GB."""
+
+    seconds: float
+    peak: float
+    added: float
+
+
+def memory(name: str) -> float:
+    (kibibytes,) = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e9
+
+
+def measure(prepare: Callable[[int], dict[str, Call]], size: int) -> dict[str, Cost]:
     torch.set_num_threads(1)
     results = {}
-    for name, call in work(rows).items():
+    for name, call in prepare(size).items():
+        ctypes.CDLL(None).malloc_trim(0)  # or the work would find what earlier work has freed
         Path("/proc/self/clear_refs").write_text("5")  # starts this process's peak afresh
-        seconds = cpu_seconds(call, runs=1)
+        before, seconds = memory("VmRSS"), cpu_seconds(call, runs=1)
         if seconds < LONG_SECONDS:
             seconds = min(seconds, cpu_seconds(call, runs=2))
-        (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        results[name] = seconds, int(kibibytes) * 1024 / 1e9
-        print(f"{rows:,} rows, {name}: {seconds:.3g} s, {results[name][1]:.2f} GB", file=sys.stderr)
+        results[name] = Cost(seconds, memory("VmHWM"), memory("VmHWM") - before)
+        print(f"{size:,}, {name}: {seconds:.3g} s, {results[name].peak:.2f} GB", file=sys.stderr)
     return results
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
-    sizes = sorted(set(parser.parse_args().rows))
+def measure_each(prepare: Callable[[int], dict[str, Call]], sizes: list[int]) -> dict[int, dict[str, Cost]]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        results = dict(zip(sizes, pool.map(measure, sizes), strict=True))
+        return dict(zip(sizes, pool.map(partial(measure, prepare), sizes), strict=True))
+
+
+def by_columns(sizes: list[int]) -> None:
+    results = measure_each(columns.work, sizes)
+
+    def cells(values: list[float]) -> list[str]:
+        per_column = [value / size for value, size in zip(values, sizes, strict=True)]
+        growth = (f"{after / before:.2f}" if before else "-" for before, after in pairwise(per_column))
+        return [
+            ", ".join(f"{value:.3g}" if value < 100 else f"{value:.0f}" for value in values),
+            ", ".join(growth),
+        ]
 
     def row(name: str) -> list[str]:
-        seconds = {rows: results[rows][name][0] for rows in sizes}
+        costs = [results[size][name] for size in sizes]
+        return [name, *cells([c.seconds for c in costs]), *cells([round(1e3 * c.added) for c in costs])]
+
+    header = ["Work", "CPU s", "Growth over the columns", "Added MB", "Growth over the columns"]
+    print_table(f"With {', '.join(map(str, sizes))} columns", header, map(row, results[sizes[0]]))
+
+
+def by_rows(sizes: list[int]) -> None:
+    results = measure_each(work, sizes)
+
+    def row(name: str) -> list[str]:
+        seconds = {rows: results[rows][name].seconds for rows in sizes}
         per_unit = [seconds[rows] / (rows * math.log(rows)) for rows in sizes]
         return [
             name,
             *(f"{value:.3g}" for value in seconds.values()),
             ", ".join(f"{after / before:.2f}" for before, after in pairwise(per_unit)),
-            ", ".join(f"{results[rows][name][1]:.2f}" for rows in sizes),
+            ", ".join(f"{results[rows][name].peak:.2f}" for rows in sizes),
         ]
 
-    print(hardware())
     header = ["Work", *(f"CPU s, {rows:,}" for rows in sizes), "Growth over n log n", "Peak GB"]
     print_table("By number of rows", header, map(row, results[sizes[0]]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", type=int, help="numbers of rows")
+    parser.add_argument("--columns", nargs="+", type=int, default=[], help="numbers of columns, from 10")
+    given = parser.parse_args()
+    if not (given.rows or given.columns):
+        given.rows, given.columns = [10_000, 100_000, 1_000_000], [20, 200, 1000]
+    print(hardware())
+    if given.rows:
+        by_rows(sorted(set(given.rows)))
+    if given.columns:
+        by_columns(sorted(set(given.columns)))
 
 
 if __name__ == "__main__":

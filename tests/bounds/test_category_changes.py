@@ -1,6 +1,7 @@
 """Regions built from a `Threat`, against every raw row that the threat's own words allow."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 import torch
 from bounds.random_cases import BOUNDERS, contains, random_network
 
+from robustsurv.attacks.row_region import RowRegion
 from robustsurv.attacks.search import ascend
+from robustsurv.bounds import folding, writes
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
@@ -43,6 +46,13 @@ def preprocessor(request):
     return Preprocessor(scale=request.param).fit(ROWS)
 
 
+@pytest.fixture(params=["narrow", "wide"])
+def either_way(request, monkeypatch):
+    """A wide table sums by field where a narrow one multiplies by a square matrix."""
+    if request.param == "wide":
+        monkeypatch.setattr(writes, "_NARROW", 0)
+
+
 def possible_rows(row, threat):
     """Every choice of levels, each with a grid of ages."""
     ages = [row["age"]]
@@ -73,7 +83,7 @@ def true_range(network, inputs):
 
 
 @pytest.mark.parametrize("threat", THREATS)
-def test_every_bound_is_exact_for_a_linear_model_and_sound_for_a_network(preprocessor, threat):
+def test_every_bound_is_exact_for_a_linear_model_and_sound_for_a_network(preprocessor, threat, either_way):
     region, inputs = enumerated(preprocessor, THREATS[threat])
     for seed, hidden, bounder in product(range(3), [(), (8,), (6, 6), (5, 5, 5)], BOUNDERS.values()):
         network = random_network(seed, (region.x.shape[2], *hidden, 3))
@@ -95,7 +105,7 @@ def test_exact_ranges_are_those_of_the_enumeration(preprocessor, threat):
 
 @pytest.mark.parametrize("threat", THREATS)
 @pytest.mark.parametrize("steps", [1, 10])
-def test_an_attack_ends_at_a_possible_input(preprocessor, threat, steps):
+def test_an_attack_ends_at_a_possible_input(preprocessor, threat, steps, either_way):
     region, inputs = enumerated(preprocessor, THREATS[threat])
     networks = [random_network(seed, (region.x.shape[2], 8, 8, 1)) for seed in range(5)]
     attacks = torch.cat([ascend(network, region, steps) for network in networks])
@@ -104,3 +114,28 @@ def test_an_attack_ends_at_a_possible_input(preprocessor, threat, steps):
         for point, possible in zip(attacked, inputs, strict=True):
             assert possible[:, 0].min() - 1e-12 <= point[0] <= possible[:, 0].max() + 1e-12  # the age
             assert (possible - point)[:, 1:].abs().amax(1).min() < 1e-12
+
+
+@pytest.mark.parametrize("threat", THREATS)
+def test_the_nearest_allowed_row_is_that_of_the_enumeration(preprocessor, threat, either_way):
+    region, inputs = enumerated(preprocessor, THREATS[threat])
+    rows = 2 * torch.randn(
+        region.x.shape[1:], generator=torch.Generator().manual_seed(0), dtype=torch.float64
+    )
+    for row, nearest, possible in zip(rows, RowRegion(region).project(rows), inputs, strict=True):
+        best = possible[(possible - row)[:, 1:].norm(dim=1).argmin()]
+        torch.testing.assert_close(nearest[1:], best[1:], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("names", [["age"], ["site"], ["grade", "grade_level"]])
+def test_folding_the_still_columns_changes_no_bound(preprocessor, names, monkeypatch):
+    threat = Threat(eps=1, category_changes=1)
+    fixed = replace(threat, fixed=[name for name in ROWS if name not in names])
+    x = preprocessor.transform(ROWS)
+    whole, alone = (Region.of(x, encode_threat(each, preprocessor, ROWS)) for each in (threat, fixed))
+    monkeypatch.setattr(folding, "_FEWEST", 1)
+    network = random_network(0, (x.shape[1], 3, 4, 2))
+    narrow = folding.folded(network, whole.only(np.concatenate([preprocessor.positions[n] for n in names])))
+    assert narrow[1].x.shape[2] < x.shape[1]
+    for bounder in BOUNDERS.values():
+        torch.testing.assert_close(bounder(*narrow), bounder(network, alone), rtol=0, atol=1e-12)

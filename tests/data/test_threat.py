@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import Preprocessor, Threat
+from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import encode_threat
 from robustsurv.errors import InputError
 
@@ -50,7 +51,9 @@ def test_a_number_and_its_category_move_as_one():
     assert not found.levels.paid.any()
     preprocessor = Preprocessor().fit(FRAME)
     x = preprocessor.transform(FRAME)
-    changed = np.where(found.levels.span[3], found.levels.target[3], x[0])
+    changed = x[0]
+    columns, values = Writes.of(found.levels.writes).written(3)
+    changed[columns] = values
     np.testing.assert_allclose(changed, preprocessor.transform(FRAME.assign(score=4, grade=4))[0])
 
 

@@ -5,6 +5,7 @@ from report.examples import HOSTILE, described
 
 from robustsurv import Threat
 from robustsurv.benchmark.stages import describe
+from robustsurv.models import Cox
 from robustsurv.outcomes import Outcomes
 
 
@@ -85,3 +86,16 @@ def test_the_grid_holds_no_patients_time(block, description):
     assert not np.isin(
         description["times"], [*member.test.outcomes.time, *member.split.train.outcomes.time]
     ).any()
+
+
+@pytest.mark.parametrize("impute", ["mean", "knn"])
+def test_a_columns_width_is_that_of_a_threat_that_fixes_all_others(block, impute):
+    train, times = block[1].split.train, np.array([2.0, 5.0])
+    frame = train.frame.assign(weak=train.frame["weak"].mask(np.arange(len(train)) % 5 == 0))
+    model = Cox(impute=impute).fit(frame, train.outcomes)
+    widths = describe.column_widths(model, frame, times, Threat(eps=0.5, category_changes=1))
+    assert len(widths) == 3
+    for label, width in widths.items():
+        others = [name for name in frame if name not in label.split(" and ")]
+        low, high = model.survival_bounds(frame, times, Threat(eps=0.5, category_changes=1, fixed=others))
+        assert width == pytest.approx((high - low).mean(), abs=1e-5)

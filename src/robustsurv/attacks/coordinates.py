@@ -1,13 +1,15 @@
 """Finding the input in each row's region at which some value is highest, without gradients."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from robustsurv.attacks.climbing import Goal
+from robustsurv.attacks.level_tries import LevelTries
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.outcomes import Array
 
 # A smaller relative gain is the rounding of a matrix product, which differs from call to call.
@@ -34,15 +36,41 @@ class Effort(NamedTuple):
     stride: int = 1
 
 
+class SignedTerms(NamedTuple):
+    """A goal that is a constant plus the sum of the `terms`, times a `sign` for each row."""
+
+    terms: Terms
+    sign: Array
+
+    def at(self, rows: Array, column: int, values: Array) -> Array:
+        """One column's term, for `values` of the shape (tries, rows)."""
+        found = self.terms(slice(column, column + 1), torch.from_numpy(values).reshape(-1, 1))
+        return self.sign[rows] * found.numpy().reshape(values.shape)
+
+    def by_level(self, region: Region) -> Array:
+        """What each level adds to each recorded row's goal."""
+        assert region.switches is not None
+        values, writes = (
+            self.terms(slice(None), region.x[0])[None],
+            region.switches.writes.through(self.terms),
+        )
+        return (
+            self.sign[:, None] * writes.change(values, torch.ones_like(values[:, :1, None]))[0, :, 0].numpy()
+        )
+
+
 class Search:
     """Coordinate search. It changes one number or one categorical field at a time, in all rows at once.
+
+    Asking the model about a try costs as much as a row is wide. If the goal's `parts` are known, it is only
+    asked about those tries that gain.
 
     Attributes:
         point, value: As in `Best`, beginning with a copy of `start`.
     """
 
-    def __init__(self, goal: Goal, region: Region, start: Best) -> None:
-        self.goal, self.region, self.start = goal, region, start
+    def __init__(self, goal: Goal, region: Region, start: Best, parts: SignedTerms | None = None) -> None:
+        self.goal, self.region, self.start, self.parts = goal, region, start, parts
         self.point, self.value = start.point.copy(), start.value.copy()
         self.low, self.high = (end[0].numpy() for end in region.box)
 
@@ -61,6 +89,8 @@ class Search:
         """
         coordinates = [(column, True) for column in np.flatnonzero((self.low < self.high).any(0)).tolist()]
         if (switches := self.region.switches) is not None:
+            gains = None if self.parts is None else self.parts.by_level(self.region)
+            tries = LevelTries(self.region.x[0].numpy(), switches, self.point, gains)
             levels = (switches.free + switches.paid)[0].any(0)
             coordinates += [(field, False) for field in switches.field[0, levels].unique().tolist()]
         count, until = len(coordinates), np.full(len(self.point), len(coordinates))
@@ -73,7 +103,8 @@ class Search:
                 share = (0.5 + beat * _GOLDEN_SHARE) % 1
                 gained = self._take(*self._numbers(rows, index, share, hints.get(index), due))
             else:
-                gained = self._take(*map(np.concatenate, zip(*self._levels(rows, index), strict=True)))
+                gained = self._take(*tries.of_field(rows, index))
+                tries.note_changes(gained)
             now = self.value[gained]
             with np.errstate(invalid="ignore", over="ignore"):
                 worth = now - before[gained] >= _WORTH_GOING_ON * (now - self.start.value[gained])
@@ -86,34 +117,13 @@ class Search:
         tries = np.array([*ends, (1 - share) * low + share * high, low if hint is None else hint[rows]])
         new = (tries != now) & np.append(True, due)[:, None] & (low < high)
         new[2:] &= (low < tries[2:]) & (tries[2:] < high)
+        if self.parts is not None:
+            terms = self.parts.at(rows, column, np.vstack([now, tries]))
+            new &= terms[1:] > terms[0]
         which, place = new.nonzero()
         points = self.point[rows[place]]
         points[:, column] = tries[which, place]
         return rows[place], points
-
-    def _levels(self, rows: Array, field: int) -> Iterator[Proposals]:
-        """Each level of one field. A row that has spent its budget takes back another change for it."""
-        switches = self.region.switches
-        assert switches is not None
-        owner, span, target = (each[0].numpy() for each in (switches.field, switches.span, switches.target))
-        x, free, paid = (each[0].numpy()[rows] for each in (self.region.x, switches.free, switches.paid))
-        point = self.point[rows]
-        held = (free + paid > 0) & (point > x) & ~np.isclose(point, x)
-        others = held & (paid > 0) & (owner != field)
-        spent = others.sum(1, keepdims=True) >= switches.budget
-        place, level = (held & (owner == field)).nonzero()
-        yield rows[place], np.where(span[level], x[place], point[place])
-        untried = ~held & (owner == field)
-        place, level = (untried & (free + paid * ~spent > 0)).nonzero()
-        yield rows[place], np.where(span[level], target[level], point[place])
-        place, level = (untried & (paid * spent > 0)).nonzero()
-        swap, undone = others[place].nonzero()
-        place, level = place[swap], level[swap]
-        swapped = np.where(span[level], target[level], np.where(span[undone], x[place], point[place]))
-        yield rows[place], swapped
-        # The field that gives up its change may still take a level that costs none.
-        swap, level = ((free[place] > 0) & (owner == owner[undone, None])).nonzero()
-        yield rows[place[swap]], np.where(span[level], target[level], swapped[swap])
 
     def _take(self, rows: Array, points: Array) -> Array:
         """One call of the model for all proposals. Each row takes its highest, if that is a gain."""

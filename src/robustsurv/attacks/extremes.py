@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from robustsurv.attacks.climbing import Goal, RowValue, climb, random_corner
-from robustsurv.attacks.coordinates import Best, Effort, Search
+from robustsurv.attacks.coordinates import Best, Effort, Search, SignedTerms
 from robustsurv.attacks.profiles import Profile, column_profiles
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.metrics.brier_score import brier_terms
@@ -41,9 +42,9 @@ class Extremes(NamedTuple):
 def find_extremes(trial: Trial, regions: Sequence[Region]) -> Iterator[Extremes]:
     """One for each region. A block of rows takes all its steps while it is in the cache."""
     clean, risk = regions[0].x[0], trial.predictor.risk
-    gradients = "gradients" in trial.predictor.abilities
+    gradients, terms = "gradients" in trial.predictor.abilities, trial.predictor.terms
     losses, generator = _losses(trial, clean), torch.Generator().manual_seed(trial.seed)
-    rising = column_profiles(risk, regions[-1], np.random.default_rng(trial.seed))
+    rising = column_profiles(risk, regions[-1], np.random.default_rng(trial.seed), terms)
     profiles = {column: -profile for column, profile in rising.items()}, rising
     # A gradient keeps every layer's values. A model without one may cost much for each call.
     parts = blocks(len(clean), 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
@@ -54,7 +55,7 @@ def find_extremes(trial: Trial, regions: Sequence[Region]) -> Iterator[Extremes]
         for rows, bests in zip(parts, found, strict=True):
             start = None if corner is None else corner[rows]
             block = _Block(region.rows(rows), smaller.rows(rows), start, turn, warm)
-            bests[0] = block.risks(risk, bests[0], profiles)
+            bests[0] = block.risks(risk, terms, bests[0], profiles)
             for index, loss in enumerate(losses, start=1):
                 bests[index] = block.loss(partial(_from_row, loss, rows.start), bests[index], bests[0].point)
         yield _gathered(found)
@@ -75,7 +76,9 @@ class _Block:
     turn: int
     warm: bool
 
-    def risks(self, risk: RowValue, last: Best, profiles: Sequence[Mapping[int, Profile]]) -> Best:
+    def risks(
+        self, risk: RowValue, terms: Terms | None, last: Best, profiles: Sequence[Mapping[int, Profile]]
+    ) -> Best:
         """The lowest, and then the highest. Each row comes twice, so that one call serves both."""
         count = self.region.x.shape[1]
 
@@ -83,7 +86,8 @@ class _Block:
             sign = torch.from_numpy(np.where(rows < count, -1.0, 1.0))
             return lambda x: sign * risk(x)
 
-        search = Search(goal, self.region.rows(torch.arange(count).repeat(2)), last)
+        parts = None if terms is None else SignedTerms(terms, np.repeat([-1.0, 1.0], count))
+        search = Search(goal, self.region.rows(torch.arange(count).repeat(2)), last, parts)
         guess, peaks = last.point.copy(), {}
         for column in profiles[0]:
             low, high = search.low[:count, column], search.high[:count, column]

@@ -12,6 +12,7 @@ import torch
 
 from robustsurv.attacks.climbing import RowValue
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import RISK_DECIMALS
 
@@ -54,11 +55,13 @@ class Profile:
         ]
 
 
-def column_profiles(value: RowValue, region: Region, generator: np.random.Generator) -> dict[int, Profile]:
+def column_profiles(
+    value: RowValue, region: Region, generator: np.random.Generator, terms: Terms | None = None
+) -> dict[int, Profile]:
     """The profile of each column that moves.
 
     Each step of a grid is measured on rows that may take both of its ends, so that the model is asked
-    only about inputs inside the threat.
+    only about inputs inside the threat. A value that has `terms` needs no row.
     """
     rows = generator.permutation(region.x.shape[1])[:_MOST_ROWS]
     x, low, high = (each[0].numpy()[rows] for each in (region.x, *region.box))
@@ -74,9 +77,13 @@ def column_profiles(value: RowValue, region: Region, generator: np.random.Genera
         step, which = np.take_along_axis(able, drawn, 1).nonzero()
         if len(step) == 0:
             continue
-        points = np.tile(x[moves][drawn[step, which]], (2, 1))
-        points[:, column] = np.append(grid[step], grid[step + 1])
-        before, after = value(torch.from_numpy(points)).chunk(2)
+        ends = np.append(grid[step], grid[step + 1])
+        if terms is None:
+            points = np.tile(x[np.flatnonzero(moves)[drawn[step, which]]], (2, 1))
+            points[:, column] = ends
+            before, after = value(torch.from_numpy(points)).chunk(2)
+        else:
+            before, after = terms(slice(column, column + 1), torch.from_numpy(ends)[:, None])[:, 0].chunk(2)
         rise = (after - before).round(decimals=RISK_DECIMALS).nan_to_num(0, 0, 0).numpy()
         mean_rise = np.bincount(step + 1, rise / np.bincount(step)[step], len(grid))
         profiles[column] = Profile(grid, mean_rise.cumsum())

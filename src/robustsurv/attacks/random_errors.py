@@ -54,7 +54,7 @@ def drawn_rows(region: Region, draws: int, seed: int) -> Iterator[Tensor]:
             lots = torch.from_numpy(sign * generator.uniform(-1, 1, (len(rows), 2 * switches.fields)))
             # A level's own column has no interval, so its position is free to serve as its lot.
             taken = _drawn_levels(switches, position, *lots.chunk(2, dim=1))
-            rows = (taken @ switches.target[0]).where(taken @ switches.span[0] > 0, rows)
+            rows = switches.writes.into(rows[None], taken[None])[0]
         yield rows
 
 

@@ -51,7 +51,7 @@ class RowRegion:
         if (switches := self.stacked.switches) is None:
             return point[0]
         taken = self._nearest_levels(switches, rows.clamp(-_FARTHEST, _FARTHEST))
-        return (taken @ switches.target).where(taken @ switches.span > 0, point)[0]
+        return switches.writes.into(point, taken)[0]
 
     def ascend(self, rows: Tensor | ArrayLike, gradient: Tensor | ArrayLike, share: float = 2) -> Tensor:
         """A step from `rows` along the sign of `gradient`, with the changes of category that it favours.
@@ -108,13 +108,14 @@ class RowRegion:
         """The cells that a change of category can overwrite."""
         if (switches := self.stacked.switches) is None:
             return torch.zeros_like(self.x, dtype=torch.bool)
-        return ((switches.free + switches.paid) @ switches.span)[0] > 0
+        return switches.writes.covered(switches.free + switches.paid)[0] > 0
 
     def _nearest_levels(self, switches: Switches, rows: Tensor) -> Tensor:
         """1 for each level that a row takes, shape (1, rows, columns)."""
-        x, span, target = self.stacked.x, switches.span.mT, switches.target.mT
+        x, writes = self.stacked.x, switches.writes
+        squares = replace(
+            writes, present=writes.present**2, absent=writes.absent**2, twin_value=writes.twin_value**2
+        )
         # By how much each level shortens the squared distance to `rows`.
-        gains = 2 * (rows @ target - (rows * x) @ span) - ((target**2).sum(1, keepdim=True) - x**2 @ span)
-        # If a level only marks its own column, `best` spends the budget on the gains and marks its choice.
-        marks = torch.eye(x.shape[2], dtype=x.dtype)[None]
-        return replace(switches, span=0 * marks, target=marks).best(torch.zeros_like(x), gains)
+        gains = 2 * writes.change(x, rows[:, :, None]) - squares.change(x**2, torch.ones_like(x[:, :1, None]))
+        return switches.choose(gains[:, :, 0])

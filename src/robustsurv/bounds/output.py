@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
+from robustsurv.bounds.folding import folded
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import blocks
 from robustsurv.networks.base import Network
@@ -32,10 +33,10 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
 
     A row that cannot move gets its clean output, and an end that overflowed is infinite, never NaN.
     """
-    network = network.as_mlp()
-    parts = [bounder(network, region.rows(rows)) for rows in blocks(region.x.shape[1], _cells_each(network))]
+    narrow, moving = folded(network.as_mlp(), region)
+    parts = [bounder(narrow, moving.rows(rows)) for rows in blocks(region.x.shape[1], _cells_each(narrow))]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
-    clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
+    clean, moves = network_outputs(network.as_mlp(), region.x[0]), region.moves[0, :, None]
     lower = torch.where(lower.isfinite(), torch.minimum(lower, clean), -torch.inf)
     upper = torch.where(upper.isfinite(), torch.maximum(upper, clean), torch.inf)
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))

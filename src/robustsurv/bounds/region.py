@@ -54,6 +54,15 @@ class Region:
         switches = self.switches and self.switches.rows(index)
         return Region(self.x[:, index], self.below[:, index], self.above[:, index], switches)
 
+    def only(self, columns: Array) -> "Region":
+        """Only these encoded columns move: a number's own, or all of a field's with its twin."""
+        kept = self.x.new_zeros(self.x.shape[2]).index_fill_(0, torch.from_numpy(columns), 1)
+        switches = self.switches and replace(
+            self.switches, free=self.switches.free * kept, paid=self.switches.paid * kept
+        )
+        changes = switches is not None and bool(switches.possible.any())
+        return Region(self.x, self.below * kept, self.above * kept, switches if changes else None)
+
     def scaled(self, factor: Tensor) -> "Region":
         """Shrunk towards `x` by a factor of the shape (stack, 1, 1), as during the training ramp."""
         switches = self.switches and replace(self.switches, reach=self.switches.reach * factor)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import LevelMoves
 
 
@@ -17,19 +18,31 @@ class Switches:
 
     free: Tensor
     paid: Tensor
-    span: Tensor
-    target: Tensor
-    field: Tensor
-    fields: int
+    writes: Writes
     budget: int
     reach: Tensor
 
     @classmethod
     def of(cls, moves: LevelMoves) -> "Switches":
-        arrays = (moves.free, moves.paid, moves.span, moves.target)
-        free, paid, span, target = (torch.from_numpy(array.astype(float))[None] for array in arrays)
-        field, fields = torch.from_numpy(moves.field)[None], int(moves.field.max()) + 1
-        return cls(free, paid, span, target, field, fields, moves.budget, free.new_ones(1, 1, 1))
+        free, paid = (torch.from_numpy(array.astype(float))[None] for array in (moves.free, moves.paid))
+        return cls(free, paid, Writes.of(moves.writes), moves.budget, free.new_ones(1, 1, 1))
+
+    @property
+    def field(self) -> Tensor:
+        return self.writes.field
+
+    @property
+    def fields(self) -> int:
+        return self.writes.fields
+
+    @property
+    def span(self) -> Tensor:
+        """This and `target` are square in the columns. `Writes.written` gives one level's part of both."""
+        return self.writes.span
+
+    @property
+    def target(self) -> Tensor:
+        return self.writes.target
 
     @property
     def possible(self) -> Tensor:
@@ -43,26 +56,25 @@ class Switches:
 
         Fields are independent, so each takes its best free level, and the budget buys the best upgrades.
         """
-        free, upgrade = self._by_field(self._by_level(x, slopes))
+        free, upgrade = self._by_field(self.writes.change(x, slopes))
         return self.reach * (free.sum(-1) + upgrade.topk(min(self.budget, self.fields)).values.sum(-1))
 
     def best(self, x: Tensor, gradient: Tensor) -> Tensor:
         """The rows `x`, at their recorded levels, with the changes that reach the `gain` of `gradient`."""
-        gains = self._by_level(x, gradient[:, :, None])
-        upgrade = self._by_field(gains)[1][:, :, 0]
+        taken = self.choose(self.writes.change(x, gradient[:, :, None])[:, :, 0])
+        return x + self.reach * (self.writes.values(taken) - x * self.writes.covered(taken))
+
+    def choose(self, gains: Tensor) -> Tensor:
+        """1 for the levels whose `gains` add up to the most. Both are (stack, rows, columns)."""
+        upgrade = self._by_field(gains[:, :, None])[1][:, :, 0]
         bought = torch.zeros_like(upgrade).scatter_(2, upgrade.topk(min(self.budget, self.fields)).indices, 1)
-        field = self.field[:, None].expand_as(x)
-        gains = gains[:, :, 0] * (self.free + self.paid * bought.gather(2, field))
+        field = self.field[:, None].expand_as(gains)
+        gains = gains * (self.free + self.paid * bought.gather(2, field))
         top = torch.zeros_like(upgrade).scatter_reduce(2, field, gains, "amax").gather(2, field)
         # Of a field's equally good levels the last is taken, so that a row never holds two.
-        number = torch.arange(1, x.shape[2] + 1, device=x.device) * ((gains == top) & (gains > 0))
+        number = torch.arange(1, gains.shape[2] + 1, device=gains.device) * ((gains == top) & (gains > 0))
         last = torch.zeros_like(upgrade, dtype=torch.long).scatter_reduce(2, field, number, "amax")
-        taken = ((number > 0) & (number == last.gather(2, field))).to(x.dtype)
-        return x + self.reach * (taken @ self.target - x * (taken @ self.span))
-
-    def _by_level(self, x: Tensor, slopes: Tensor) -> Tensor:
-        written = torch.einsum("srnc,slc->srnl", slopes, self.target)
-        return written - torch.einsum("srnc,slc->srnl", slopes * x[:, :, None], self.span)
+        return ((number > 0) & (number == last.gather(2, field))).to(gains.dtype)
 
     def _by_field(self, gains: Tensor) -> tuple[Tensor, Tensor]:
         """Each field's best free gain, and what paying for a change would add to it."""

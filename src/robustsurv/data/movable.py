@@ -14,13 +14,12 @@ def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
     """A boolean for each encoded column. It depends on the threat and the columns, and on no row."""
     moves = encode_threat(threat, preprocessor, _probes(preprocessor))
     movable: Array = np.maximum(moves.below, moves.above).max(axis=0) > 0
-    numbers = len(preprocessor.numeric_)
-    owner = np.array([None] * numbers + [name for name, own in preprocessor.levels_.items() for _ in own])
+    numbers, positions = len(preprocessor.numeric_), preprocessor.positions
     for category, number in preprocessor.twins_.items():
         # However little the number moves, it may lie close enough to another level.
-        movable[owner == category] |= movable[preprocessor.numeric_.index(number)]
-    if moves.levels is not None:
-        movable |= moves.levels.span[(moves.levels.free | moves.levels.paid).any(axis=0)].any(axis=0)
+        movable[positions[category]] |= movable[positions[number]]
+    if (levels := moves.levels) is not None:
+        movable |= np.isin(levels.writes.owner, levels.writes.field[(levels.free | levels.paid).any(axis=0)])
     if preprocessor.impute == "knn":
         # Any number may be missing, and is then filled from the rows that the other numbers make nearest.
         movable[:numbers] = movable[:numbers].any()

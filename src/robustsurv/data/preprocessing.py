@@ -200,14 +200,18 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def _find_twins(self, frame: pd.DataFrame, raw: Array) -> dict[str, str]:
         """Each categorical column whose levels spell out a numeric column, with that column."""
+
+        def key(values: Array) -> bytes:  # NaN and zero have several spellings in bits
+            return np.where(np.isnan(values), np.nan, values + 0.0).tobytes()
+
+        unclaimed: dict[bytes, list[str]] = {}
+        for number, values in zip(self.numeric_, raw.T, strict=True):
+            if np.nanmin(values) < np.nanmax(values):
+                unclaimed.setdefault(key(values), []).append(number)
         twins: dict[str, str] = {}
         for name in self.levels_:
-            spelt = pd.to_numeric(labels(frame[name]), errors="coerce").astype(float)
-            for number, values in zip(self.numeric_, raw.T, strict=True):
-                same = np.array_equal(spelt, values, equal_nan=True)
-                if same and np.nanmin(values) < np.nanmax(values) and number not in twins.values():
-                    twins[name] = number
-                    break
+            if same := unclaimed.get(key(pd.to_numeric(labels(frame[name]), errors="coerce").astype(float))):
+                twins[name] = same.pop(0)
         return twins
 
     def _encode(self, frame: pd.DataFrame) -> Array:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.entries import Ability
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -51,6 +52,18 @@ class Predictor(ABC):
             "density": self.has_density,
         }
         return tuple(name for name, has in offered.items() if has)
+
+    @property
+    def terms(self) -> Terms | None:
+        """If the risk is a constant plus one function of each encoded column, those functions.
+
+        A search then tries a value at the cost of one column. Inherited ones do not hold for another `risk`.
+        """
+        latest = next(kind for kind in type(self).__mro__ if {"_terms", "risk"} & vars(kind).keys())
+        return self._terms() if "_terms" in vars(latest) else None
+
+    def _terms(self) -> Terms | None:
+        return None
 
     @property
     def step_times(self) -> Array | None:

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.data.timescale import TimeScale
 from robustsurv.forecast import Band, Forecast
 from robustsurv.networks.base import Network
@@ -105,6 +106,11 @@ class Proportional(ProportionalHazards):
 
     def risk(self, x: Tensor) -> Tensor:
         return network_outputs(self.network, x)[:, 0]
+
+    def _terms(self) -> Terms | None:
+        if not self.network.has_bounds or len(layers := self.network.as_mlp().layers) > 1:
+            return None
+        return lambda columns, values: values * layers[0].weight[0, columns, 0]
 
     def band(self, region: Region, bounder: Bounder) -> Band:
         lower, upper = output_bounds(self.network, region, bounder)

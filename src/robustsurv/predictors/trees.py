@@ -141,9 +141,9 @@ def enclosing_box(region: Region, levels: Array | None = None) -> tuple[Array, A
     lower, upper = (end[0].numpy().copy() for end in region.box)
     if (switches := region.switches) is not None:
         levels = (switches.free + switches.paid)[0].numpy() > 0 if levels is None else levels
-        span, target = switches.span[0].numpy() > 0, switches.target[0].numpy()
         for level in np.flatnonzero(levels.any(axis=0)):
-            written, values = np.ix_(levels[:, level], span[level]), target[level, span[level]]
+            columns, values = switches.writes.written(level)
+            written = np.ix_(levels[:, level], columns)
             lower[written] = np.minimum(lower[written], values)
             upper[written] = np.maximum(upper[written], values)
     return padded(x, lower, upper)

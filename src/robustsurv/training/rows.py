@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.switches import Switches
-from robustsurv.data.moves import Moves
+from robustsurv.bounds.writes import Writes
+from robustsurv.data.moves import LevelWrites, Moves
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import Array, Outcomes
 
@@ -61,8 +63,10 @@ class Stack:
         chosen.columns = [column[index] for column in self.columns]
         chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
         if self.switches is not None:
-            tables = ("free", "paid", "span", "target", "field")
-            chosen.switches = replace(self.switches, **{t: getattr(self.switches, t)[index] for t in tables})
+            free, paid = chosen.columns[-2:]
+            chosen.switches = replace(
+                self.switches, free=free, paid=paid, writes=self.switches.writes.members(index)
+            )
         return chosen
 
     def batches(
@@ -101,11 +105,12 @@ class Stack:
         width = max(self.widths)
 
         def stacked(name: str, absent: tuple[int, ...], length: int | None) -> Tensor:
-            arrays = [getattr(m.levels, name) if m.levels else np.zeros(absent) for m in moves]
+            arrays = [attrgetter(name)(m.levels) if m.levels else np.zeros(absent) for m in moves]
             return self._pad([*arrays, np.zeros(absent)], length=length)[:-1]
 
         free, paid = (stacked(name, (0, width), None) for name in ("free", "paid"))
-        span, target = (stacked(name, (0, width), width) for name in ("span", "target"))
-        field = stacked("field", (0,), width).long()
+        tables = {name: stacked(f"writes.{name}", (0,), width) for name in LevelWrites._fields}
+        tables |= {name: tables[name].long() for name in ("field", "owner", "twin")}
+        writes = Writes(**tables, fields=int(tables["field"].max()) + 1)
         budget = max(m.levels.budget for m in moves if m.levels)
-        return Switches(free, paid, span, target, field, int(field.max()) + 1, budget, free.new_ones(1, 1, 1))
+        return Switches(free, paid, writes, budget, free.new_ones(1, 1, 1))

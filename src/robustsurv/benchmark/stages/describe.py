@@ -1,6 +1,7 @@
 """What the figures show of one method's first model: averages over rows on a fixed grid, never a row."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +44,7 @@ def describe(spec: DescribeSpec, model: SurvivalModel, member: SeedSplit) -> dic
         },
     }
     if "bounds" in model.abilities:
-        description |= _under_error(model, cohort.frame, times, spec)
+        description |= under_error(model, cohort.frame, times, spec)
     return description
 
 
@@ -95,28 +96,41 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
         return None
     # A variable that is stored both as a number and as a category is fixed if either column is.
     twins = {name: pair for pair in preprocessor.twins_.items() for name in pair}
-    widths = {}
+    positions, region, widths = preprocessor.positions, model.region(frame, threat), {}
+    # A gap that is filled from the nearest rows moves with the row's other columns.
+    linked = len(preprocessor.neighbours_) and preprocessor.read(frame)[preprocessor.numeric_].isna().any(
+        axis=None
+    )
     for names in dict.fromkeys(twins.get(name, (name,)) for name in free):
-        alone = replace(
-            threat,
-            tolerance={name: amount for name, amount in threat.tolerance.items() if name in names},
-            fixed=[name for name in preprocessor.columns_ if name not in names or name in threat.fixed],
-        )
-        if model.region(frame, alone).moves.any():
-            low, high = model.survival_bounds(frame, times, alone)
-            widths[" and ".join(names)] = round(float((high - low).mean()), 5)
+        if linked:
+            alone = model.region(frame, _only(threat, names, preprocessor.columns_))
+        else:
+            alone = region.only(np.concatenate([positions[name] for name in names]))
+        if alone.moves.any():
+            band = model.band(alone)
+            width = band.low.survival(times) - band.high.survival(times)
+            widths[" and ".join(names)] = round(float(width.mean()), 5)
     return widths
 
 
-def _under_error(model: Any, frame: pd.DataFrame, times: Array, spec: DescribeSpec) -> dict[str, Any]:
+def _only(threat: Threat, names: Sequence[str], columns: Sequence[str]) -> Threat:
+    return replace(
+        threat,
+        tolerance={name: amount for name, amount in threat.tolerance.items() if name in names},
+        fixed=[name for name in columns if name not in names or name in threat.fixed],
+    )
+
+
+def under_error(model: Any, frame: pd.DataFrame, times: Array, spec: DescribeSpec) -> dict[str, Any]:
+    """The mean band at a few radii, and its width for each column alone."""
     unit, headline = spec.threat, spec.training_eps
     risk = model.predict(frame)
     sample, few = (frame.iloc[_across(risk, count)] for count in (BAND_ROWS, COLUMN_ROWS))
     bands = []
     for eps in _few_radii(spec.eps, headline):
-        threat = unit.scaled(eps)
-        low, high = model.survival_bounds(sample, times, threat)
-        worst = model.predictor_.band(model.region(sample, threat), crown).high.survival(times)
+        region = model.region(sample, unit.scaled(eps))
+        band, worst = model.band(region), model.band(region, crown).high.survival(times)
+        low, high = band.high.survival(times), band.low.survival(times)
         curves = {"low": low, "high": high, "max_hazard": worst}
         bands.append(
             {"eps": eps, "width": round(float((high - low)[:, 1:].mean()), 5)}

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.switches import Switches
 from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
@@ -95,7 +94,8 @@ class Curves:
         lower, upper = (end.sum(1) for end in self.ends(box))
         if region.switches is not None:
             # Columns that a change of category overwrites have no interval, so the two kinds of move add up.
-            values, switches = self(region.x[0])[None], self.through(region.switches)
+            values = self(region.x[0])[None]
+            switches = replace(region.switches, writes=region.switches.writes.through(self.terms))
             rising = torch.ones_like(values)[:, :1, None]
             lower = lower - switches.gain(values, -rising)[0, :, 0]
             upper = upper + switches.gain(values, rising)[0, :, 0]
@@ -104,9 +104,9 @@ class Curves:
         padding = torch.where(upper > lower, _PADDING * (1 + lower.abs() + upper.abs()), 0)
         return Interval(lower - padding, upper + padding)
 
-    def through(self, switches: Switches) -> Switches:
-        """The same changes of category, writing the curves' values instead of the inputs."""
-        return replace(switches, target=switches.span * self(switches.target[0])[None])
+    def terms(self, columns: Array | slice, values: Tensor) -> Tensor:
+        """The curves of some `columns` at their `values`, shape (rows, those columns)."""
+        return Curves(self.knots[columns], self.origins[columns], self.powers[columns])(values)
 
     def _located(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's piece and value, shape (columns, rows)."""

@@ -9,7 +9,6 @@ import pandas as pd
 
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.models.additive.curves import Curves
-from robustsurv.models.additive.variables import level_columns
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 
@@ -52,7 +51,9 @@ class Probes:
         for j, name in enumerate(learnt.numeric_):
             if name not in learnt.twins_.values():
                 rows[name] = self.with_number(j, self.percentiles[:, j])
-        for name, own in level_columns(learnt).items():
+        positions = learnt.positions
+        for name in learnt.levels_:
+            own = positions[name]
             rows[name] = np.tile(self.reference, (len(own), 1))
             rows[name][:, own] = (np.eye(len(own)) - learnt.offset_[own]) / learnt.divisor_[own]
             if name in learnt.twins_:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.writes import Terms
 from robustsurv.data.blocks import blocks
 from robustsurv.forecast import Band
 from robustsurv.models.additive.curves import Curves
@@ -30,6 +31,9 @@ class SumOfCurves(ProportionalHazards):
 
     def risk(self, x: Tensor) -> Tensor:
         return by_rows(lambda rows: self.curves(x[rows]).sum(1), len(x), _CELLS_PER_COLUMN * x.shape[1])
+
+    def _terms(self) -> Terms:
+        return self.curves.terms
 
     def band(self, region: Region, bounder: Bounder) -> Band:
         _, rows, columns = region.x.shape

@@ -83,22 +83,16 @@ class Variable:
 
 def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
     """Of the encoded rows `x`, which can make these `moves`."""
-    twins, numeric = preprocessor.twins_, preprocessor.numeric_
-    found = [_number(x, j, moves) for j, name in enumerate(numeric) if name not in twins.values()]
+    twins, positions = preprocessor.twins_, preprocessor.positions
+    following = set(twins.values())
+    found = [_number(x, j, moves) for j, name in enumerate(preprocessor.numeric_) if name not in following]
     halfway = (0.5 - preprocessor.offset_) / preprocessor.divisor_
-    for name, own in level_columns(preprocessor).items():
-        columns = np.append(own, numeric.index(twins[name])) if name in twins else own
+    for name in preprocessor.levels_:
+        own = positions[name]
+        columns = np.append(own, positions[twins[name]]) if name in twins else own
         reach = _levels_reached(x[:, own] - halfway[own], own, moves)
         found.append(Variable(False, columns, halfway[own], reach))
     return found
-
-
-def level_columns(preprocessor: Preprocessor) -> dict[str, Array]:
-    """The encoded columns of each category's levels."""
-    sizes = [len(preprocessor.numeric_), *map(len, preprocessor.levels_.values())]
-    return dict(
-        zip(preprocessor.levels_, np.split(np.arange(sum(sizes)), np.cumsum(sizes))[1:-1], strict=True)
-    )
 
 
 @np.errstate(over="ignore", invalid="ignore")

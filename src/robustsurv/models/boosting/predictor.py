@@ -51,16 +51,18 @@ def _covering_boxes(region: Region) -> Iterator[tuple[Array | slice, Array, Arra
         return
     lower, upper = enclosing_box(region, switches.free[0].numpy() > 0)
     yield slice(None), lower, upper
-    paid, span, target = (each[0].numpy() for each in (switches.paid, switches.span, switches.target))
+    paid = switches.paid[0].numpy()
     for levels in changes:
         if len(rows := np.flatnonzero(paid[:, levels].all(axis=1))):
-            written, values = span[levels].any(axis=0), target[levels].sum(axis=0)
-            yield rows, np.where(written, values, lower[rows]), np.where(written, values, upper[rows])
+            low, high = lower[rows], upper[rows]
+            for columns, values in map(switches.writes.written, levels):
+                low[:, columns] = high[:, columns] = values
+            yield rows, low, high
 
 
 def _changes(switches: Switches) -> Iterator[list[int]]:
     """Every set of levels that the budget buys, with at most one from each field."""
-    fields = [np.flatnonzero(switches.field[0].numpy() == field) for field in range(1, switches.fields)]
+    fields = switches.writes.levels_by_field[1:]
     for count in range(1, min(switches.budget, len(fields)) + 1):
         for chosen in combinations(fields, count):
             yield from map(list, product(*chosen))
