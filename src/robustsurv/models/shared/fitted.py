@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.attacks.reach import searched_survival
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
@@ -37,6 +38,11 @@ class FittedModel(Configurable):
     def abilities(self) -> tuple[Ability, ...]:
         """What the fitted model can do."""
         return self.predictor_.abilities if hasattr(self, "predictor_") else ()
+
+    @property
+    def why_uncertified(self) -> str | None:
+        """What keeps the fitted model from having bounds, as a clause. None if it has them."""
+        return None if "bounds" in self.abilities else "its predictions can be asked for, but not bounded"
 
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.
@@ -125,12 +131,21 @@ class FittedModel(Configurable):
         band = self.band(self.region(X, threat), bounder)
         return band.low.risk, band.high.risk
 
+    def searched_range(self, X: Any, times: ArrayLike, threat: Threat) -> tuple[Array, Array]:
+        """The lowest and highest survival that a search reaches inside `threat`, each (rows, times).
+
+        Real inputs give these values. Others that the search did not try may go further.
+        """
+        region = self.region(X, threat)
+        return searched_survival(self.predictor_, region, self.checked_times(times))
+
     def band(self, region: Region, bounder: Bounder = tightest) -> Band:
         """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
         if "bounds" not in self.abilities:
             raise UnsupportedError(
-                f"{type(self).__name__} has no bounds, so nothing about it can be certified. Its evaluate "
-                'with attacks=["strongest"] gives the worst scores that a search can find.'
+                f"{type(self).__name__} has no bounds, so nothing about it can be certified: "
+                f"{self.why_uncertified}. Its searched_range gives the survival that a search can reach, and "
+                'its evaluate with attacks=["strongest"] the worst scores that one can find.'
             )
         return self.predictor_.band(region, bounder)
 

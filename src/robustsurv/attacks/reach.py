@@ -1,0 +1,73 @@
+"""The lowest and highest predictions that search reaches for each row. They need no outcomes."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.attacks.climbing import RowValue, climb, random_corner
+from robustsurv.attacks.coordinates import Best, Effort, Search
+from robustsurv.attacks.profiles import Profile, column_profiles
+from robustsurv.attacks.random_errors import drawn_rows
+from robustsurv.bounds.region import Region
+from robustsurv.data.blocks import NETWORK_CELLS, blocks
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Predictor, tensor
+
+_EFFORT = Effort(passes=3)
+# Random starts lead off a plateau that no single column can leave.
+_DRAWS = 8
+
+
+def searched_survival(predictor: Predictor, region: Region, times: Array) -> tuple[Array, Array]:
+    """The lowest and the highest survival at the inputs that were found, each (rows, times)."""
+    at = tensor(times)
+    low = high = predictor.forecast(region.x[0]).survival(times)
+    values = [partial(_hazard_at, predictor, time) for time in at.unique()]
+    for value in [predictor.risk] if predictor.ordered_by_risk else values:
+        # Every input is read at every time, so that both ends fall as the curves do.
+        for points in extreme_inputs(value, region, predictor.has_gradients):
+            survival = predictor.forecast(points).survival(times)
+            low, high = np.minimum(low, survival), np.maximum(high, survival)
+    return low, high
+
+
+def extreme_inputs(value: RowValue, region: Region, gradients: bool, seed: int = 0) -> tuple[Tensor, Tensor]:
+    """Each row where its `value` is lowest, and where it is highest. A call of `value` serves many rows."""
+    profiles = column_profiles(value, region, np.random.default_rng(seed))
+    parts = blocks(region.x.shape[1], 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
+    found = [_both_ends(value, region.rows(rows), profiles, gradients, seed) for rows in parts]
+    lowest, highest = torch.from_numpy(np.concatenate(found, axis=1))
+    return lowest, highest
+
+
+def _both_ends(
+    value: RowValue, region: Region, profiles: dict[int, Profile], gradients: bool, seed: int
+) -> Array:
+    """Shape (2, rows, columns). Each row comes twice, so that one call serves both of its ends."""
+    count, clean = region.x.shape[1], value(region.x[0])
+
+    def goal(rows: Array) -> RowValue:
+        sign = torch.from_numpy(np.where(rows < count, -1.0, 1.0))
+        return lambda x: sign * value(x)
+
+    both = region.rows(torch.arange(count).repeat(2))
+    search = Search(goal, both, Best(both.x[0].numpy(), torch.cat([-clean, clean]).double().numpy()))
+    guess, peaks = search.point.copy(), {}
+    for column, profile in profiles.items():
+        low, high = search.low[:count, column], search.high[:count, column]
+        peaks[column], tops = np.hstack([side.highest(low, high) for side in (-profile, profile)])
+        guess[:, column] = np.where(np.tile(low < high, 2), tops, guess[:, column])
+    search.offer(guess)
+    if gradients:
+        starts = [torch.from_numpy(search.point), random_corner(both, torch.Generator().manual_seed(seed))]
+        search.offer(climb(goal, both, starts).numpy())
+    else:
+        search.offer(*(rows.numpy() for rows in drawn_rows(both, _DRAWS, seed)))
+    search.run(_EFFORT, 0, peaks)
+    return search.point.reshape(2, count, -1)
+
+
+def _hazard_at(predictor: Predictor, time: Tensor, x: Tensor) -> Tensor:
+    return predictor.cumulative_hazard(x, time[None])[:, 0]

@@ -1,0 +1,232 @@
+"""Models that can only be called. Search moves their inputs, and nothing about them is certified."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+
+from robustsurv.bounds.region import Region
+from robustsurv.data.files.text import quoted
+from robustsurv.data.new_rows import Refusal
+from robustsurv.data.preprocessing import GAP
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.importers.base import ImportedModel
+from robustsurv.importers.function_predictor import ROUNDING, Curves, FunctionError, FunctionPredictor, Risk
+from robustsurv.importers.raw_rows import RawRows
+from robustsurv.outcomes import Array, as_times
+from robustsurv.threat import Threat
+
+_CHECKED_ROWS = 200
+# Fewer different risks than this say too little of whether curves can cross.
+_ENOUGH_RISKS = 20
+# Each is 1.41 times the last, from 0.001 to 131,072: from hours in years, to a lifetime in days.
+_ANY_SCALE = 2 ** np.arange(-10, 17.5, 0.5)
+
+
+class UncertifiedWarning(UserWarning):
+    """An importer met a part that it cannot bound, and gave a model without a certificate."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SearchedModel(ImportedModel):
+    """A model that was fitted elsewhere, and can only be called. It has no certificate."""
+
+    needs_pickle: ClassVar[bool] = True
+
+    def _predictor(self, state: dict[str, Any]) -> FunctionPredictor:
+        return state["predictor"]
+
+    @property
+    def why_uncertified(self) -> str:
+        return str(self.state_["reason"])
+
+    def save(self, path: str | PathLike[str]) -> NoReturn:
+        raise UnsupportedError(
+            f"This model cannot be saved: it calls your own code ({self.why_uncertified}), and "
+            "robustsurv.load runs none. Keep the code that builds it. The command line takes FILE.py:NAME."
+        )
+
+    def encode(self, X: Any) -> torch.Tensor:
+        x = super().encode(X)
+        for found in self._unseen(x.numpy()):
+            raise InputError(f"X: {found}. Recode those rows, or import the model with rows that have it.")
+        return x
+
+    def refusals(self, X: Any) -> list[Refusal]:
+        x = super().encode(X).numpy()
+        found = list(self._unseen(x))
+        asked = ~np.any([np.zeros(len(x)), *(each.rows for each in found)], axis=0)
+        return found + list(self._unanswered(x, asked))
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        region = super().region(X, threat, scale)
+        if region.radius[..., len(self.preprocessor_.numeric_) :].any():
+            raise InputError(
+                "Threat: category_changes=None moves a category part of the way to another, and this model "
+                "takes only whole ones. Give category_changes=0, or 1 to let one be wrong."
+            )
+        return region
+
+    def evaluate(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        table = super().evaluate(*arguments, **options)
+        uncertified = table["note"].str.contains(" needs bounds")
+        table.loc[uncertified, "note"] += f" It has no certificate: {self.why_uncertified}."
+        return table
+
+    def _unseen(self, x: Array) -> Iterator[Refusal]:
+        """Encoding keeps nothing of a new level, so the function cannot be given it."""
+        positions = self.preprocessor_.positions
+        for name, levels in self.preprocessor_.levels_.items():
+            if (rows := ~x[:, positions[name]].any(axis=1)).any():
+                yield Refusal([name], rows, f'"{name}" is none of the imported levels, {quoted(levels)}')
+
+    def _unanswered(self, x: Array, asked: Array) -> Iterator[Refusal]:
+        """If the function fails, each pattern of missing values is tried alone."""
+        names = np.array(list(self.preprocessor_.positions))
+        gaps = x[:, [own[0] for own in self.preprocessor_.positions.values()]] == GAP
+        risk, unsure = np.zeros(len(x)), False
+        try:
+            risk[asked] = self.state_["predictor"].risk_or_nan(x[asked])
+        except FunctionError:
+            unsure = True
+        for pattern in np.unique(gaps[asked & (unsure | np.isnan(risk))], axis=0):
+            rows, missing = asked & (gaps == pattern).all(axis=1), names[pattern].tolist()
+            try:
+                risk[rows] = self.state_["predictor"].risk_or_nan(x[rows]) if unsure else risk[rows]
+            except FunctionError:
+                if not missing:
+                    raise
+                risk[rows] = np.nan
+            if (rows := rows & np.isnan(risk)).any():
+                cause = f"without {quoted(missing)}" if missing else "for these values"
+                yield Refusal(missing or names.tolist(), rows, f"the model gives no answer {cause}")
+
+
+def from_function(
+    curves: Curves,
+    X: Any,
+    *,
+    risk: Risk | None = None,
+    times: ArrayLike | None = None,
+    categories: Collection[str] = (),
+    follow_up: float | None = None,
+) -> SearchedModel:
+    """Any model that gives survival curves. It has no certificate, but `searched_range` and attacks work.
+
+    Args:
+        curves: ``curves(frame, times)`` gives the probability of no event, shape (rows, times). The frame
+            has the columns and types of `X`, and its missing values stay missing. The times rise.
+        X: Raw training rows, text included. They give `eps` its standard deviations, and categories their
+            levels. A row with another level is refused.
+        risk: ``risk(frame)`` gives a score for each row, higher for an earlier event. By default it is the
+            mean probability of the event by the `times`.
+        times: By default they are spread evenly up to `follow_up`. Without that, they are spread on a log
+            scale over all times from 0.001 to 131,072 at which the curves of `X` fall.
+        categories: Numeric columns that hold codes, and so change only from one to another.
+        follow_up: The longest time in training. Asking for a later one then warns.
+    """
+    reason = "a function can be called, but not looked into"
+    return _searched("from_function", reason, curves, X, risk, times, categories, follow_up)
+
+
+def fall_back(
+    importer: str,
+    reason: str,
+    curves: Curves,
+    X: Any,
+    *,
+    risk: Risk | None = None,
+    categories: Collection[str] = (),
+    follow_up: float | None = None,
+) -> SearchedModel:
+    """`from_function` for what an `importer` cannot certify, with a warning that gives the `reason`.
+
+    With a `risk`, the `curves` of a model that has none may raise `UnsupportedError` or `UndefinedError`.
+    """
+    model = _searched(importer, reason.rstrip("."), curves, X, risk, None, categories, follow_up)
+    warnings.warn(
+        f"{importer}: the model has no certificate: {model.why_uncertified}. It still predicts, and "
+        "searched_range gives what a search can reach.",
+        UncertifiedWarning,
+        stacklevel=3,
+    )
+    return model
+
+
+def _searched(
+    place: str,
+    reason: str,
+    curves: Curves,
+    X: Any,
+    risk: Risk | None,
+    times: ArrayLike | None,
+    categories: Collection[str],
+    follow_up: float | None,
+) -> SearchedModel:
+    if not callable(curves):
+        raise InputError(f"{place}: give a function curves(frame, times), not a {type(curves).__name__}.")
+    if follow_up is not None and not 0 < follow_up < np.inf:
+        raise InputError(f"{place}: follow_up must be a time above 0, not {follow_up!r}.")
+    X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
+    rows = RawRows(X, [categories] if isinstance(categories, str) else categories)
+    x = rows.preprocessor.transform(X)
+    chosen = np.arange(0, len(x), len(x) // _CHECKED_ROWS + 1)
+    x, original = x[chosen], X.iloc[chosen].copy() if isinstance(X, pd.DataFrame) else rows(x[chosen])
+    predictor = FunctionPredictor(place, rows, curves, risk, np.zeros(0))
+    if times is None and follow_up is not None:
+        times = np.linspace(0, follow_up, 33)[1:]
+    with suppress(*([] if risk is None else [UnsupportedError, UndefinedError])):
+        grid = _falling_times(predictor, x) if times is None else np.unique(as_times(times))
+        if not len(grid := grid[grid > 0]):
+            raise InputError(f"{place}: times must hold a time above 0.")
+        predictor = _checked(replace(predictor, risk_times=grid), x, original)
+    predictor.risk(torch.from_numpy(x))
+    state: dict[str, Any] = {"predictor": predictor, "reason": reason}
+    return SearchedModel().restore(rows.preprocessor, state, 0, follow_up and float(follow_up))
+
+
+def _falling_times(predictor: FunctionPredictor, x: Array) -> Array:
+    """Where the curves fall. A function may refuse some times, as scikit-survival's do after follow-up."""
+    with np.errstate(all="ignore"):
+        try:
+            times, survival = _ANY_SCALE, predictor.survival(predictor.rows(x), _ANY_SCALE)
+        except FunctionError as error:
+            answered = []
+            for time in _ANY_SCALE:
+                with suppress(FunctionError):
+                    predictor.survival(predictor.rows(x[:2]), np.array([time]))
+                    answered.append(time)
+            if not answered:
+                raise FunctionError(
+                    f"{error}. If it answers only at some times, name them with times=."
+                ) from error.__cause__
+            times = np.array(answered)
+            survival = predictor.survival(predictor.rows(x), times)
+    known = ~np.isnan(survival).all(axis=0)
+    falls = (np.diff(survival[:, known], axis=1, prepend=1) < -ROUNDING).any(axis=0)
+    return times[known][falls] if falls.any() else times[known.argmax() :][:1]
+
+
+def _checked(predictor: FunctionPredictor, x: Array, original: Any) -> FunctionPredictor:
+    """Refuse a function whose answer for a row varies, and find out whether its risk orders its curves."""
+    times = predictor.risk_times
+    survival = predictor.survival(original, times)
+    # Other numbers of rows and times show a transposed result, and one that depends on the batch.
+    some = np.arange(len(x))[::-2]
+    again = predictor.survival(predictor.rows(x[some]), times)
+    if not np.allclose(again, survival[some], rtol=0, atol=10 * ROUNDING, equal_nan=True):
+        raise InputError(
+            f"{predictor.place}: the same rows got other curves on a second call, by up to "
+            f"{np.nanmax(np.abs(again - survival[some])):.2g}. A row's curve must follow from its own cells: "
+            "not from chance, the index, or the other rows, as when a function standardises what it is given."
+        )
+    risk = predictor.risk_or_nan(x)
+    ordered = (np.diff(survival[risk.argsort()], axis=0) <= 1e-9).all()
+    return replace(predictor, ordered_by_risk=bool(ordered and len(np.unique(risk)) >= _ENOUGH_RISKS))
