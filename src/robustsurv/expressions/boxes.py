@@ -42,12 +42,10 @@ def changes_by_field(region: Region) -> list[list[Change]]:
     if (switches := region.switches) is None:
         return []
     free, paid, field = (each[0].numpy() for each in (switches.free, switches.paid, switches.field))
-    span, target = switches.span[0].numpy() > 0, switches.target[0].numpy()
     fields: dict[int, list[Change]] = {}
     for level in np.flatnonzero((free + paid).any(axis=0)):
         cost = np.select([free[:, level] > 0, paid[:, level] > 0], [0, 1], np.inf)
-        change = Change(np.flatnonzero(span[level]), target[level, span[level]], cost)
-        fields.setdefault(field[level], []).append(change)
+        fields.setdefault(field[level], []).append(Change(*switches.writes.written(level), cost))
     return list(fields.values())
 
 
