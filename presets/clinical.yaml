@@ -9,6 +9,8 @@ per_dataset:
       tolerance: {num_age: 1, num_wmi: 0.2}
       ranges: {num_wmi: [0, null]}
   stagec:
+    # Diploid and tetraploid tumours are those with g2 below and above 13%.
+    data: {drop: [fac_ploidy]}
     threat:
       tolerance: {num_age: 1, num_g2: 10%, num_gleason: 1}
       ranges: {num_g2: [0, 100]}
@@ -39,6 +41,8 @@ per_dataset:
     threat:
       tolerance: {num_agepill: 1}
   retinopathy:
+    # Juvenile or adult diabetes is a band of the age at diagnosis.
+    data: {drop: [fac_type]}
     threat:
       tolerance: {num_age: 1, num_risk: 1}
   LeukSurv:

@@ -14,6 +14,8 @@ from robustsurv.benchmark.paths import RESULTS
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.data.files.cohort import FileCohort
 from robustsurv.data.files.tolerances import DEFAULT_EPS
+from robustsurv.data.movable import movable_columns
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
 
@@ -45,15 +47,19 @@ def assessment_parameters(
 
 
 def check_splits(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
-    """Refuse a cohort that the split job would refuse."""
+    """Refuse a cohort that the split job would refuse, and tolerances that its training rows rule out."""
+    settings = parameters.settings(DATASET)
     rows = Cohort(cohort.features, cohort.outcomes, np.ones(len(cohort.patient)), cohort.patient)
     for seed in range(parameters.seeds):
         try:
-            part = assign_parts(rows, parameters.settings(DATASET).data.shares, seed)
+            part = assign_parts(rows, settings.data.shares, seed)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
             raise InputError(f'{path}: column "{name}" has too few values to learn from. Use --drop.')
+        if settings.threat.tolerance:
+            training = cohort.features[part == 0].drop(columns=list(settings.data.drop), errors="ignore")
+            movable_columns(settings.threat.unit(), Preprocessor().fit(training))
 
 
 def default_folder(file: Path) -> Path:

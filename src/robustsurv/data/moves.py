@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import labels, numbers
+from robustsurv.data.derived.pairs import check_tolerances
 from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, unknown
@@ -66,6 +67,7 @@ def encode_threat(
     positions = preprocessor.positions
     fixed = set(threat.fixed)
     fixed |= {name for twins in preprocessor.twins_.items() if fixed & set(twins) for name in twins}
+    check_tolerances(threat, preprocessor.derived_, fixed)
     movable = frame[list(positions)].notna().to_numpy() & [name not in fixed for name in positions]
     movable = movable[:, np.repeat(np.arange(len(positions)), [len(own) for own in positions.values()])]
     below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers, refuse_numbers_as_text
+from robustsurv.data.derived.pairs import Derived, find_derived
 from robustsurv.data.files.reading import Reading, from_json, readings_of, to_json
 from robustsurv.data.files.text import matches
 from robustsurv.data.neighbours import fill_gaps
@@ -49,6 +50,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     Attributes:
         readings_: The missing codes, recodes and units with which `read_cohort` read the training rows.
         ranges_: The values that each numeric column can plausibly take.
+        derived_: The columns that follow from a numeric one, such as its square, its log or its band.
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
@@ -81,6 +83,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         self.readings_: dict[str, Reading] = {n: r for n, r in readings_of(frame).items() if n in frame}
         self.ranges_ = Ranges.of(raw)
         self.twins_ = self._find_twins(frame, raw)
+        codes = {name: pd.factorize(frame[name])[0] for name in self.levels_}
+        self.derived_ = find_derived(self.numeric_, raw, codes, self.twins_)
         self.fill_ = np.nanmedian(raw, axis=0) if self.impute == "median" else np.nanmean(raw, axis=0)
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
         self.fill_ = self.fill_.clip(np.nanmin(raw, axis=0), np.nanmax(raw, axis=0))
@@ -164,7 +168,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What was learnt, as JSON content and arrays."""
-        learnt = ("columns", "named", "numeric", "levels", "commonest", "twins")
+        learnt = ("columns", "named", "numeric", "levels", "commonest", "twins", "derived")
         content = {"options": self.get_params(), "learnt": {n: getattr(self, f"{n}_") for n in learnt}}
         arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
         return content | {"readings": to_json(self.readings_)}, arrays | {"ranges": self.ranges_.stacked()}
@@ -174,6 +178,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         restored = cls(**content["options"])
         for name, value in {**content["learnt"], **arrays}.items():
             setattr(restored, f"{name}_", value)
+        restored.derived_ = [Derived(*pair) for pair in content["learnt"].get("derived", ())]
         restored.readings_ = from_json(content.get("readings", {}))
         restored.ranges_ = Ranges(*arrays["ranges"]) if "ranges" in arrays else restored._derived_ranges()
         return restored
