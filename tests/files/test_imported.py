@@ -1,15 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, PolynomialFeatures, RobustScaler, StandardScaler
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
-from sksurv.linear_model.coxph import BreslowEstimator
 from sksurv.util import Surv
 from torch import nn
 
-from robustsurv import Threat, from_sksurv, from_torch, load
+from robustsurv import Threat, from_sksurv, from_torch
 from robustsurv.errors import RobustSurvError
 
 TIMES = np.array([12.0, 40.0])
@@ -18,47 +16,6 @@ TIMES = np.array([12.0, 40.0])
 @pytest.fixture
 def data(frame):
     return frame[["age", "creatinine", "systolic"]], Surv.from_arrays(frame["died"], frame["months"])
-
-
-def network(activation, X):
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        inner = nn.Sequential(nn.Linear(8, 6, bias=False), activation(), nn.BatchNorm1d(6, affine=False))
-        layers = [nn.BatchNorm1d(3), nn.Linear(3, 8), activation(), nn.Dropout(), inner, nn.Linear(6, 1)]
-        built = nn.Sequential(*layers).double()
-        for _ in range(60):
-            built(torch.tensor(X.to_numpy()))
-    return built.eval()
-
-
-def output(built, rows):
-    return built(torch.tensor(np.asarray(rows))).detach().numpy().ravel()
-
-
-@pytest.mark.parametrize("activation", [nn.ReLU, lambda: nn.LeakyReLU(0.2)])
-def test_a_network_keeps_its_predictions_and_is_bounded(data, activation, tmp_path):
-    X, y = data
-    built = network(activation, X)
-    from_torch(built, X).save(tmp_path / "model")
-    model, risk = load(tmp_path / "model"), output(built, X)
-    np.testing.assert_allclose(model.predict(X), risk, atol=1e-9)
-    np.testing.assert_allclose(model.predict_survival(X, [0.5])[:, 0], np.exp(-0.5 * np.exp(risk)))
-    threat = Threat(tolerance={"age": 3, "creatinine": 0.2})
-    low, high = model.survival_bounds(X, [0.5], threat)
-    for move in np.random.default_rng(0).uniform(-1.5, 1.5, (20, 3)).clip(-1, 1) * [3, 0.2, 0]:
-        survival = np.exp(-0.5 * np.exp(output(built, X + move)))[:, None]
-        assert (low - 1e-9 <= survival).all() and (survival <= high + 1e-9).all()
-    scores = model.evaluate(X, y, threat, metrics=["concordance"]).set_index("attack")["value"]
-    assert scores["certified"] <= scores["strongest"] < scores["clean"]
-
-
-def test_outcomes_give_a_network_breslows_baseline(data):
-    X, y = data
-    built = network(nn.ReLU, X)
-    risk = output(built, X)
-    curves = BreslowEstimator().fit(risk, y["event"], y["time"]).get_survival_function(risk)
-    found = from_torch(built, X.to_numpy(), y).predict_survival(X.to_numpy(), TIMES)
-    np.testing.assert_allclose(found, [curve(TIMES) for curve in curves], atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -84,18 +41,6 @@ def test_a_cox_model_keeps_its_predictions_and_has_an_exact_band(data, estimator
 
 def test_what_cannot_be_bounded_is_refused_by_name(data):
     X, y = data
-    hooked = nn.Sequential(nn.Linear(3, 1))
-    hooked.register_forward_hook(lambda module, inputs, result: result + 1000)
-    for built, message in [
-        (nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)), r"network\[1\] is a Tanh"),
-        (nn.Sequential(nn.Dropout(), nn.Linear(3, 1)), "training mode"),
-        (nn.Sequential(nn.ReLU(), nn.LeakyReLU(), nn.Linear(3, 1)), "slopes"),
-        (nn.Linear(3, 2), "2 outputs"),
-        (nn.Linear(5, 1), "takes 5 columns"),
-        (hooked, "hooks"),
-    ]:
-        with pytest.raises(RobustSurvError, match=message):
-            from_torch(built, X)
     with pytest.raises(RobustSurvError, match="PolynomialFeatures"):
         from_sksurv(make_pipeline(PolynomialFeatures(), CoxPHSurvivalAnalysis()), X)
     with pytest.raises(RobustSurvError, match="cannot be fitted"):

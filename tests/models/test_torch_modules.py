@@ -16,6 +16,7 @@ from robustsurv.bounds.crown import crown
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import TorchModel
+from robustsurv.models.plugins.torch_network import FittedModule
 from robustsurv.randomness import seeded_globals
 from robustsurv.registry import DEFENCES
 
@@ -140,6 +141,25 @@ def test_it_has_gradients_but_no_bounds(X, y):
     for bounds in (model.survival_bounds, arms.survival_benefit_bounds):
         with pytest.raises(UnsupportedError, match="has no bounds"):
             bounds(X, [1], THREAT)
+
+
+def test_a_chain_of_known_layers_is_certified_and_any_other_module_says_why_not(X, y):
+    def chain(columns):
+        return nn.Sequential(nn.Linear(columns, 5), nn.SELU(), nn.BatchNorm1d(5), nn.Linear(5, 1), nn.Tanh())
+
+    X = X.assign(same=1.0)
+    model = TorchModel(module=chain, **SMALL).fit(X, y)
+    module, region = FittedModule(chain, model.state_), model.region(X, Threat(eps=0.1))
+    band, moves = model.band(region), torch.randn(30, *region.x.shape, generator=torch.Generator())
+    assert_allclose(model.predict(X), module(region.x).ravel(), atol=1e-9)
+    for move in moves.sign():
+        risk = module(region.x + move * region.radius).ravel().numpy()
+        assert (band.low.risk - 1e-10 <= risk).all() and (risk <= band.high.risk + 1e-10).all()
+    arms = CounterfactualModel(model).fit(X, y, np.arange(len(y)) % 2)
+    (low, high), benefit = arms.survival_benefit_bounds(X, [0.5], THREAT), arms.survival_benefit(X, [0.5])
+    assert (low <= benefit).all() and (benefit <= high).all() and (high - low).max() < 1
+    assert model.why_uncertified is None
+    assert 'the step "norm"' in TorchModel(module=Net, **SMALL).fit(X, y).why_uncertified
 
 
 def test_a_constant_column_is_ignored(X, y):

@@ -91,4 +91,4 @@ def _side_by_side(control: MLP, treated: MLP, used: Sequence[Array]) -> MLP:
     outputs = copies.new_tensor([[1, 0, -1], [0, 1, 1]])
     layers[0] = Layer(copies @ layers[0].weight, layers[0].bias)
     layers[-1] = Layer(layers[-1].weight @ outputs, layers[-1].bias @ outputs)
-    return MLP(layers, control.shared, control.slope)
+    return MLP(layers, control.shared, control.slope, control.activations)

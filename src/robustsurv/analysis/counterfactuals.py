@@ -205,7 +205,7 @@ class CounterfactualModel(BaseEstimator):
         if not (
             isinstance(control, Proportional)
             and isinstance(treated, Proportional)
-            and len(control.network.as_mlp().layers) == len(treated.network.as_mlp().layers)
+            and control.network.as_mlp().activates_like(treated.network.as_mlp())
         ):
             return separate_range(arms, regions, reading, bounder)
         region = Region.of(self.preprocessor_.transform(X), encode_threat(threat, self.preprocessor_, X))

@@ -1,42 +1,21 @@
 """Linear relaxation bounds: CROWN (Zhang et al., 2018) and CROWN-IBP (Zhang et al., 2020).
 
-Each LeakyReLU lies between two lines over its input's interval. Substituting those lines from the
+Each activation lies between two lines over its input's interval. Substituting those lines from the
 output back to the input leaves a linear function, whose maximum over the region is exact.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from robustsurv.bounds.ibp import ibp, layer_intervals, propagate
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.relaxations import Relaxation, enclose, relax
 from robustsurv.bounds.trainable import trainable_crown_ibp, trainable_crown_ibp_and_ibp, trains_on_box
 from robustsurv.networks.base import Network
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.memory import keep_freed_memory
 from robustsurv.networks.mlp import MLP, Layer
-
-
-class Relaxation(NamedTuple):
-    """``lower_slope * z <= activation(z) <= upper_slope * z + intercept``, as (stack, rows, 1, neurons)."""
-
-    lower_slope: Tensor
-    upper_slope: Tensor
-    intercept: Tensor
-
-
-def relax(interval: Interval, slope: float) -> Relaxation:
-    """The chord above, and below it the piece of the activation that leaves the smaller gap.
-
-    This is auto_LiRPA's rule. A stable neuron gets its own line twice, with no special case.
-    """
-    positive, negative = interval.upper.relu()[:, :, None], (-interval.lower).relu()[:, :, None]
-    half_width = positive.lerp(negative, 0.5).clamp(min=1e-18)  # the plain sum could overflow
-    steepening = (1 - slope) / 2 * positive / half_width
-    chord = steepening + slope
-    return Relaxation((chord.detach() - 0.5).sign_().clamp_(min=slope), chord, steepening * negative)
 
 
 def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], region: Region) -> Interval:
@@ -51,6 +30,8 @@ def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], 
     slopes, constant = torch.cat([-weight, weight], 2).mT[:, None], torch.cat([-bias, bias], 2)
     for (weight, bias), lines in zip(layers[-2::-1], relaxations[::-1], strict=True):
         rising = slopes.relu()
+        if lines.lower_intercept is not None:
+            constant = constant + ((slopes - rising) * lines.lower_intercept).sum(-1)
         slopes = torch.addcmul(rising * lines.upper_slope, slopes - rising, lines.lower_slope)
         constant = constant + torch.addcmul(rising * lines.intercept, slopes, bias[:, None]).sum(-1)
         slopes = torch.bmm(slopes.flatten(1, 2), weight.mT).unflatten(1, slopes.shape[1:3])
@@ -64,11 +45,14 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
     An end takes the mean of the two lines, plus or minus half their gap by the sign of the weight. So both
     ends' slopes come from two matrix products, and no row needs a matrix of neurons by neurons.
     """
-    lower_slope, upper_slope, intercept = (part.squeeze(2) for part in lines)
+    lower_slope, upper_slope, intercept = (part.squeeze(2) for part in lines[:3])
     gap, lift, magnitude = (upper_slope - lower_slope) / 2, intercept / 2, second.weight.abs()
     mean, z = lower_slope + gap, torch.baddbmm(first.bias, region.centre, first.weight)
-    middle = torch.baddbmm(second.bias, lift.addcmul(mean, z), second.weight)
-    spread = torch.bmm(lift.addcmul(gap, z), magnitude)
+    height, clearance = lift.addcmul(mean, z), lift.addcmul(gap, z)
+    if lines.lower_intercept is not None:
+        drop = lines.lower_intercept.squeeze(2) / 2
+        height, clearance = height + drop, clearance - drop
+    middle, spread = torch.baddbmm(second.bias, height, second.weight), torch.bmm(clearance, magnitude)
     inward = first.weight.mT.contiguous()[:, :, :, None]
     common, apart = (
         torch.bmm(rows, (inward * outward[:, :, None]).flatten(2)).unflatten(2, (inward.shape[2], -1)).mT
@@ -105,14 +89,23 @@ def _trainable(network: MLP, region: Region) -> bool:
 
 
 def _over_intervals(network: MLP, hidden: Sequence[Interval], region: Region) -> Interval:
-    return back_substitute(network.layers, [relax(interval, network.slope) for interval in hidden], region)
+    relaxations = [_lines(network, depth, interval) for depth, interval in enumerate(hidden)]
+    return back_substitute(network.layers, relaxations, region)
+
+
+def _lines(network: MLP, depth: int, interval: Interval) -> Relaxation:
+    """Around the activation that follows the layer at `depth`, from 0."""
+    if network.activations:
+        return enclose(interval, network.activations[depth])
+    return relax(interval, network.slope)
 
 
 def crown(network: MLP, region: Region) -> Interval:
     """A backward pass for every layer, exactly as auto_LiRPA's method "backward"."""
     relaxations: list[Relaxation] = []
     for depth in range(1, len(network.layers)):
-        relaxations.append(relax(back_substitute(network.layers[:depth], relaxations, region), network.slope))
+        interval = back_substitute(network.layers[:depth], relaxations, region)
+        relaxations.append(_lines(network, depth - 1, interval))
     return back_substitute(network.layers, relaxations, region)
 
 
@@ -120,8 +113,8 @@ def tight_intervals(network: MLP, region: Region) -> list[Interval]:
     """Bounds of every layer before its activation, each the tighter of CROWN's and the interval's."""
     intervals = [region.affine(network.layers[0])]
     relaxations: list[Relaxation] = []
-    for depth, layer in enumerate(network.layers[1:], start=2):
-        relaxations.append(relax(intervals[-1], network.slope))
-        backward = back_substitute(network.layers[:depth], relaxations, region)
-        intervals.append(backward.intersect(propagate(intervals[-1], layer, network.slope)))
+    for depth in range(1, len(network.layers)):
+        relaxations.append(_lines(network, depth - 1, intervals[-1]))
+        backward = back_substitute(network.layers[: depth + 1], relaxations, region)
+        intervals.append(backward.intersect(propagate(intervals[-1], network, depth)))
     return intervals

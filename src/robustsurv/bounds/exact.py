@@ -47,12 +47,16 @@ def exact_bounder(seconds: float) -> Bounder:
 def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
     """The range of every output over each row's region, never wider than `tightest`.
 
+    Only a network with one LeakyReLU throughout is searched. Any other gets `tightest`, and no row is solved.
+
     Args:
         seconds: The wall-clock time that one row may take, over all its outputs. A row that runs out of it
             keeps the best bound proved so far, which is sound but depends on the machine's speed.
     """
     _check(seconds)
     lower, upper = (end.clone() for end in tightest(network, region))
+    if network.activations:
+        return ExactRanges(Interval(lower, upper), torch.zeros_like(region.moves))
     hidden = tight_intervals(network, region)[:-1]
     widths = torch.cat([high - low for low, high in (*hidden, (lower, upper))], dim=2)
     finite = widths.isfinite().all(2)

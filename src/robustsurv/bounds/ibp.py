@@ -7,7 +7,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.bounds.trainable import trainable_ibp, trains_on_box
 from robustsurv.networks.base import Network
 from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP, Layer
+from robustsurv.networks.mlp import MLP
 
 
 def ibp(network: Network, region: Region) -> Interval:
@@ -21,14 +21,18 @@ def ibp(network: Network, region: Region) -> Interval:
 def layer_intervals(network: MLP, region: Region, depth: int) -> list[Interval]:
     """Bounds of the first `depth` layers' values before their activation."""
     intervals = [region.affine(layer) for layer in network.layers[: min(depth, 1)]]
-    for layer in network.layers[1:depth]:
-        intervals.append(propagate(intervals[-1], layer, network.slope))
+    for later in range(1, depth):
+        intervals.append(propagate(intervals[-1], network, later))
     return intervals
 
 
-def propagate(before: Interval, layer: Layer, slope: float) -> Interval:
-    """Push an interval through the activation and the next layer."""
-    lower, upper = leaky_relu(before.lower, slope), leaky_relu(before.upper, slope)
+def propagate(before: Interval, network: MLP, depth: int) -> Interval:
+    """Push an interval through an activation and the layer after it, which is at `depth`, from 0."""
+    layer = network.layers[depth]
+    if network.activations:
+        lower, upper = network.activations[depth - 1].image(before)
+    else:
+        lower, upper = leaky_relu(before.lower, network.slope), leaky_relu(before.upper, network.slope)
     middle = torch.baddbmm(layer.bias, upper + lower, layer.weight, alpha=0.5)
     spread = torch.bmm(upper - lower, layer.weight.abs() / 2)
     return Interval(middle - spread, middle + spread)

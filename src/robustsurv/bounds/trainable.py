@@ -17,9 +17,10 @@ from robustsurv.networks.mlp import MLP, Layer, affine, through_activation
 
 
 def trains_on_box(network: MLP, region: Region) -> bool:
-    """Whether gradients are wanted for the weights alone, and no category can change."""
+    """Whether gradients are wanted for a LeakyReLU network's weights alone, and no category can change."""
     fixed = not (region.x.requires_grad or region.below.requires_grad or region.above.requires_grad)
-    return network.layers[0].weight.requires_grad and fixed and region.switches is None
+    learns = network.layers[0].weight.requires_grad and not network.activations
+    return learns and fixed and region.switches is None
 
 
 def trainable_ibp(network: MLP, region: Region) -> Interval:

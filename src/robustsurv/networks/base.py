@@ -31,7 +31,7 @@ class Network(ABC):
 
     def as_mlp(self) -> "MLP":
         """The layers that bounds pass through."""
-        raise NoBoundsError("Bounds pass only through layers that are known to be affine or LeakyReLU.")
+        raise NoBoundsError("Bounds pass only through affine layers and known activations.")
 
     def member(self, index: int, inputs: int) -> dict[str, Array]:
         """One network of the stack as plain arrays, without the padding of its inputs."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, pad
 
+from robustsurv.networks.activations import Activation, from_array, to_array
 from robustsurv.networks.base import Network, NetworkLayout
 from robustsurv.outcomes import Array
 
@@ -44,11 +45,13 @@ class MLP(Network):
     """Affine layers with LeakyReLU between them. One layer alone is a linear model.
 
     `shared`, shape (stack, n), holds the parameters that no input affects, such as a Weibull shape.
+    A network from elsewhere may have `activations`, one for each hidden layer, in place of the LeakyReLU.
     """
 
     layers: Sequence[Layer]
     shared: Tensor
     slope: float = NEGATIVE_SLOPE
+    activations: tuple[Activation, ...] = ()
 
     has_bounds = True
 
@@ -59,13 +62,20 @@ class MLP(Network):
     def as_mlp(self) -> "MLP":
         return self
 
+    def activates_like(self, other: "MLP") -> bool:
+        """Whether both have the same activations, and as many."""
+        same = len(self.layers) == len(other.layers) and self.activations == other.activations
+        return same and (bool(self.activations) or self.slope == other.slope)
+
     def on_leaves(self) -> tuple["MLP", list[Tensor]]:
         layers = [Layer(*(view.detach().requires_grad_() for view in layer)) for layer in self.layers]
         network = replace(self, layers=layers, shared=self.shared.detach().requires_grad_())
         return network, [*network.tensors, network.shared] if self.shared.numel() else network.tensors
 
     def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """The gradient by `x` of a loss of the one output, given its gradient by that output. No autograd."""
+        """The gradient by `x` of a loss of the one output, given its gradient by that output."""
+        if self.activations:
+            return super().input_gradient(by_output, x)
         values, last = self._activations(x), self.layers[-1]
         gradient = last.weight.mT
         for layer, value in zip(self.layers[-2::-1], values[:0:-1], strict=True):
@@ -75,8 +85,9 @@ class MLP(Network):
     def _activations(self, x: Tensor) -> list[Tensor]:
         """What enters each layer."""
         values = [x]
-        for weight, bias in self.layers[:-1]:
-            values.append(leaky_relu_(torch.baddbmm(bias, values[-1], weight), self.slope))
+        for depth, (weight, bias) in enumerate(self.layers[:-1]):
+            z = torch.baddbmm(bias, values[-1], weight)
+            values.append(self.activations[depth](z) if self.activations else leaky_relu_(z, self.slope))
         return values
 
     @property
@@ -86,7 +97,7 @@ class MLP(Network):
 
     def detach(self) -> "MLP":
         layers = [Layer(weight.detach(), bias.detach()) for weight, bias in self.layers]
-        return MLP(layers, self.shared.detach(), self.slope)
+        return MLP(layers, self.shared.detach(), self.slope, self.activations)
 
     def member(self, index: int, inputs: int) -> dict[str, Array]:
         """One network of the stack as plain arrays, without the padding of its inputs."""
@@ -94,7 +105,8 @@ class MLP(Network):
         for depth, (weight, bias) in enumerate(self.layers):
             tensors[f"weight_{depth}"] = weight[index, :inputs] if depth == 0 else weight[index]
             tensors[f"bias_{depth}"] = bias[index, 0]
-        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        return arrays | ({"activations": to_array(self.activations)} if self.activations else {})
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "MLP":
@@ -105,7 +117,8 @@ class MLP(Network):
 
         depth = sum(name.startswith("weight_") for name in arrays)
         layers = [Layer(stacked(f"weight_{i}"), stacked(f"bias_{i}")[None]) for i in range(depth)]
-        return cls(layers, stacked("shared"))
+        activations = from_array(arrays["activations"]) if "activations" in arrays else ()
+        return cls(layers, stacked("shared"), float(arrays.get("slope", NEGATIVE_SLOPE)), activations)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,11 @@ from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale, training_device
 from robustsurv.models.plugins.defence_needs import needs_bounds
+from robustsurv.models.plugins.torch_layers import as_layers
 from robustsurv.models.plugins.torch_network import Factory, FittedModule, ModuleLayout
 from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
 from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.networks.base import NoBoundsError
 from robustsurv.networks.objective import Objective, Start
 from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
@@ -29,7 +31,8 @@ from robustsurv.signatures import Keywords, described, name_of, takes_arguments
 class TorchModel(NetworkModel):
     """``H(t | x) = H0(t) exp(g(x))``, with your own torch module for g. Risk is g.
 
-    It has gradients but no bounds, so it takes the defences and attacks that need only gradients.
+    It takes the defences that need only gradients. Once fitted, it has bounds if `from_torch` could certify
+    the module. If not, `why_uncertified` says why.
 
     Args:
         module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
@@ -69,7 +72,7 @@ class TorchModel(NetworkModel):
         if defence is not None and needs_bounds(defence, self._objective()):
             raise UnsupportedError(
                 f'{name}: the defence "{self.defence if isinstance(self.defence, str) else defence.name}" '
-                f"needs bounds, which do not pass through a torch module such as {name_of(self.module)}. "
+                "needs bounds, which do not pass through a torch module in training. "
                 'Use one that needs only gradients, such as "pgd", or a built-in network.'
             )
 
@@ -114,7 +117,18 @@ class TorchModel(NetworkModel):
 
     def _predictor(self, state: State) -> Proportional:
         baseline = step_baseline(state) if self.loss == "cox" else WeibullBaseline(time_scale(state))
-        return Proportional(FittedModule(self._factory(), state), baseline)
+        module = FittedModule(self._factory(), state)
+        self._obstacle: str | None = None
+        try:
+            return Proportional(as_layers(module), baseline)
+        except NoBoundsError as reason:
+            self._obstacle = str(reason)
+            return Proportional(module, baseline)
+
+    @property
+    def why_uncertified(self) -> str | None:
+        """What keeps the fitted module from having bounds, as a clause. None if it has them."""
+        return self._obstacle
 
     def _factory(self) -> Factory:
         assert self.module is not None

@@ -1,0 +1,127 @@
+"""Lines around each activation, and bounds of random networks against torch's own outputs."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from bounds.random_cases import BOUNDERS, ball, contains, doubles, random_region, sampled_outputs
+from scipy.spatial import ConvexHull
+from torch import nn
+
+from robustsurv.bounds.exact import exact_ranges
+from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.output import output_bounds, tightest
+from robustsurv.bounds.relaxations import enclose
+from robustsurv.networks.activations import Activation
+from robustsurv.networks.interval import Interval
+from robustsurv.networks.mlp import MLP
+from robustsurv.networks.tracing import traced_layers
+from robustsurv.randomness import seeded_globals
+
+KINDS = [
+    *map(Activation, ("tanh", "clip", "softplus")),
+    *(Activation("elu", alpha) for alpha in (1, 0.3, 0, 1.67, 20, -1)),
+    *(Activation("leaky_relu", slope) for slope in (0, 0.2, 3, -1)),
+]
+MODULES = {
+    "tanh": [nn.Tanh],
+    "sigmoid": [nn.Sigmoid],
+    "elu": [nn.ELU],
+    "steep elu": [partial(nn.ELU, 4.0), partial(nn.ELU, -0.5)],
+    "selu": [nn.SELU],
+    "relu6": [nn.ReLU6, partial(nn.Hardtanh, -0.5, 2)],
+    "softplus": [nn.Softplus, partial(nn.Softplus, 3)],
+    "mixed": [nn.ReLU, nn.Tanh, partial(nn.LeakyReLU, 2.0)],
+}
+
+
+def on_grid(activation, ends, count):
+    """Points of each interval, the activation there, and its two lines."""
+    lower, upper = doubles(ends).T
+    share = torch.linspace(0, 1, count, dtype=torch.float64)[:, None]
+    near_zero = (24 * share - 12).expand(-1, len(lower))
+    z = torch.cat([lower * (1 - share) + upper * share, near_zero]).clamp(lower, upper)
+    lines = [part[0, 0] for part in enclose(Interval(lower[None, None], upper[None, None]), activation)]
+    return z, activation(z), lines[0] * z + lines[3], lines[1] * z + lines[2]
+
+
+def random_pair(seed, kinds, widths):
+    """A torch network, and its layers."""
+    with seeded_globals(seed):
+        parts = []
+        for depth in range(1, len(widths)):
+            parts += [nn.Linear(widths[depth - 1], widths[depth]), kinds[depth % len(kinds)]()]
+            parts[-2].weight.data *= 3
+    module, columns = nn.Sequential(*parts[: -1 if seed % 2 else None]).double(), widths[0]
+    state = traced_layers(module, torch.zeros(8, columns).double(), np.eye(columns), np.zeros(columns))
+    return module.requires_grad_(False), MLP.from_arrays(state)
+
+
+@pytest.mark.parametrize("activation", KINDS, ids=str)
+def test_the_lines_enclose_huge_tiny_and_empty_intervals(activation):
+    sizes = (0, 5e-324, 1e-200, 1e-9, 0.3, 1, 2.5, 19, 41, 800, 1e15, 1e300)
+    ends = [(a, b) for a, b in product([*sizes, *(-size for size in sizes)], repeat=2) if a <= b]
+    ends += [(a, a + width) for a in (-30, -1, -1e-7, 0.5, 1 - 1e-7, 7) for width in (2e-16, 1e-12, 1e-6)]
+    z, value, below, above = on_grid(activation, ends, 301)
+    slack = 4e-16 * (1 + value.abs() + z.abs() * (activation.kind != "tanh"))
+    assert (below <= value + slack).all() and (value <= above + slack).all()
+    narrow = doubles(ends).diff()[:, 0] <= 1e-9
+    assert ((above - below)[:, narrow] <= 1e-7 * (1 + value[:, narrow].abs())).all()
+    lower, upper = activation.image(Interval(*doubles(ends).T))
+    np.testing.assert_allclose([lower, upper], [value.amin(0), value.amax(0)], atol=1e-14)
+
+
+@pytest.mark.parametrize("activation", KINDS, ids=str)
+def test_no_other_lines_leave_less_room(activation):
+    """The best lines meet the curve's convex hull at the middle."""
+    ends = np.sort(np.random.default_rng(0).normal(0, 3, (25, 2)), axis=1)
+    z, value, below, above = (each[:2001].numpy().T for each in on_grid(activation, ends, 2001))
+    for points, curve, gap in zip(z, value, (above - below)[:, 1000], strict=True):
+        faces = ConvexHull(np.c_[points, curve], qhull_options="QJ").equations
+        height = -(faces[:, 0] * points[1000] + faces[:, 2]) / faces[:, 1]
+        assert gap <= 1.01 * (height[faces[:, 1] > 0].min() - height[faces[:, 1] < 0].max()) + 5e-3
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_bounds_hold_at_sampled_points_and_corners(name):
+    corners = doubles(list(product((0, 1), repeat=3)))[:, None, None]
+    shapes = ([3, 6, 1], [3, 5, 4, 2], [3, 4, 4, 4, 1])
+    for seed, (widths, radius) in enumerate(product(shapes, (1e-6, 0.3, 20))):
+        module, network = random_pair(seed, MODULES[name], widths)
+        region = random_region(seed, 6, 3, radius)
+        at_corners = module(region.box.lower + corners * (region.below + region.above))
+        outputs = torch.cat([sampled_outputs(module, region, 150), at_corners])
+        for bounder in BOUNDERS.values():
+            # torch's softplus jumps by 2e-9 at its threshold.
+            slack = 1e-7 if name == "softplus" else 1e-11
+            assert contains(bounder(network, region), outputs.amin(0), outputs.amax(0), slack)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "elu", "selu", "softplus"])
+def test_bounds_are_close_to_the_true_range_and_far_inside_intervals(name):
+    module, network = random_pair(1, MODULES[name], [3, 16, 16, 1])
+    region = ball(random_region(0, 20, 3, 0).x, 0.05)
+    outputs = sampled_outputs(module, region)
+    width, loose = (
+        (upper - lower).sum() for lower, upper in (tightest(network, region), ibp(network, region))
+    )
+    assert width < 1.25 * (outputs.amax(0) - outputs.amin(0)).sum() and width < loose / 3
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_region_that_overflows_is_still_bounded(name):
+    module, network = random_pair(1, MODULES[name], [3, 5, 5, 1])
+    x = random_region(0, 4, 3, 0).x
+    outputs = sampled_outputs(module, ball(x, 1e6), 50)
+    for radius in (1e300, 1.7e308):
+        bounds = output_bounds(network, ball(x, radius), tightest)
+        assert contains(bounds, outputs.amin(0)[0], outputs.amax(0)[0])
+        assert name not in ("tanh", "sigmoid") or bounds.upper.isfinite().all()
+
+
+def test_the_exact_solver_does_not_take_a_tanh_for_a_relu():
+    network, region = random_pair(1, [nn.Tanh], [3, 4, 1])[1], random_region(0, 3, 3, 0.5)
+    bounds, solved = exact_ranges(network, region, 1)
+    assert not solved.any() and torch.equal(bounds.upper, tightest(network, region).upper)
