@@ -18,14 +18,16 @@ from robustsurv.predictors.base import Predictor, tensor
 _EFFORT = Effort(passes=3)
 # Random starts lead off a plateau that no single column can leave.
 _DRAWS = 8
+# The last pass stays within this share of each interval's half-width.
+_NEAR = 0.2
 
 
 def searched_survival(predictor: Predictor, region: Region, times: Array) -> tuple[Array, Array]:
     """The lowest and the highest survival at the inputs that were found, each (rows, times)."""
     at = tensor(times)
     low = high = predictor.forecast(region.x[0]).survival(times)
-    values = [partial(_hazard_at, predictor, time) for time in at.unique()]
-    for value in [predictor.risk] if predictor.ordered_by_risk else values:
+    values = [partial(_log_hazard, predictor, time) for time in at.unique()]
+    for value in [predictor.risk] if predictor.ordered_by_risk and len(values) > 1 else values:
         # Every input is read at every time, so that both ends fall as the curves do.
         for points in extreme_inputs(value, region, predictor.has_gradients):
             survival = predictor.forecast(points).survival(times)
@@ -60,14 +62,33 @@ def _both_ends(
         peaks[column], tops = np.hstack([side.highest(low, high) for side in (-profile, profile)])
         guess[:, column] = np.where(np.tile(low < high, 2), tops, guess[:, column])
     search.offer(guess)
+    generator = torch.Generator().manual_seed(seed)
     if gradients:
-        starts = [torch.from_numpy(search.point), random_corner(both, torch.Generator().manual_seed(seed))]
+        starts = [torch.from_numpy(search.point), random_corner(both, generator)]
         search.offer(climb(goal, both, starts).numpy())
     else:
         search.offer(*(rows.numpy() for rows in drawn_rows(both, _DRAWS, seed)))
     search.run(_EFFORT, 0, peaks)
+    # Where columns interact, a better place may lie two changes away, past worse ones. So the search starts
+    # again from the best of some random corners.
+    again = Search(goal, both, Best(search.point, np.full(2 * count, -np.inf)))
+    again.offer(*(random_corner(both, generator).numpy() for _ in range(_DRAWS)))
+    again.run(_EFFORT, _EFFORT.passes, peaks)
+    search.offer(again.point)
+    search.offer(_refined(search))
     return search.point.reshape(2, count, -1)
 
 
-def _hazard_at(predictor: Predictor, time: Tensor, x: Tensor) -> Tensor:
-    return predictor.cumulative_hazard(x, time[None])[:, 0]
+def _refined(search: Search) -> Array:
+    """A pass near each point closes in on a peak between an interval's ends."""
+    point, (low, high) = torch.from_numpy(search.point)[None], search.region.box
+    near = _NEAR * search.region.radius
+    around = Region(point, near.minimum(point - low), near.minimum(high - point))
+    closer = Search(search.goal, around, Best(search.point, search.value))
+    closer.run(Effort(passes=1), 1, {})
+    return closer.point.clip(search.low, search.high)
+
+
+def _log_hazard(predictor: Predictor, time: Tensor, x: Tensor) -> Tensor:
+    """On this scale the columns of most models add up, which their profiles rely on."""
+    return predictor.cumulative_hazard(x, time[None])[:, 0].clamp(1e-300, 1e300).log()

@@ -1,5 +1,6 @@
 """A user's function of raw rows as a `Predictor`, with checks of all that it returns."""
 
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -98,7 +99,11 @@ class FunctionPredictor(Predictor):
         except RobustSurvError:
             raise
         except Exception as error:
-            raise FunctionError(f"{self.place}: {name} raised {type(error).__name__}: {error}") from error
+            own = traceback.extract_tb(error.__traceback__)[1:2]
+            where = "".join(f" in {frame.filename}, line {frame.lineno}" for frame in own)
+            raise FunctionError(
+                f"{self.place}: {name} raised {type(error).__name__}{where}: {error}"
+            ) from error
         try:
             return np.array(given.detach().cpu().numpy() if isinstance(given, Tensor) else given, dtype=float)
         except (TypeError, ValueError):
