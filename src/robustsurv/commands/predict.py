@@ -16,7 +16,11 @@ from robustsurv.commands.options.files import (
 def add_parser(commands: Any) -> None:
     summary = "print each patient's survival with its guaranteed band, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
-    parser.add_argument("model", metavar="MODEL", type=Path, help="results/model, or a file from model.save")
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME",
+    )
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
     parser.add_argument(
         "--at",
@@ -24,8 +28,14 @@ def add_parser(commands: Any) -> None:
         type=float,
         action="extend",
         nargs="+",
-        required=True,
-        help="in the training unit",
+        default=[],
+        help="in the model's unit (default for an equation: its own times, or else its score)",
+    )
+    parser.add_argument(
+        "--threshold",
+        metavar="P",
+        type=float,
+        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it",
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
     parser.add_argument(
@@ -41,20 +51,22 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from robustsurv.assessment.model_source import open_model, prints_to_stderr
     from robustsurv.assessment.predict import predict_file
     from robustsurv.benchmark.summary.writing import write_csv
     from robustsurv.data.files.options import ReadingOptions
-    from robustsurv.models.saving.files import load
 
-    predictions = predict_file(
-        load(arguments.model),
-        arguments.file,
-        arguments.at,
-        id_column=arguments.id,
-        threat=threat_options(arguments),
-        reading=file_options(arguments, ReadingOptions.model_fields),
-        extrapolate=arguments.extrapolate,
-    )
+    with prints_to_stderr():
+        predictions = predict_file(
+            open_model(arguments.model),
+            arguments.file,
+            arguments.at,
+            id_column=arguments.id,
+            threat=threat_options(arguments),
+            reading=file_options(arguments, ReadingOptions.model_fields),
+            extrapolate=arguments.extrapolate,
+            threshold=arguments.threshold,
+        )
     print(*predictions.remarks, sep="\n", file=sys.stderr)
     write_csv(predictions.table, sys.stdout.buffer)  # type: ignore[arg-type]
     return 0 if predictions.complete else 1

@@ -24,6 +24,12 @@ from robustsurv.predictors.formula import FormulaHazard
 from robustsurv.threat import Threat
 
 
+class UndefinedNearbyError(InputError):
+    """A threat allows inputs at which the formula has no value. `found` says which."""
+
+    found: Refusal
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class FormulaModel(ImportedModel):
     """A Cox model that was fitted elsewhere, as a formula of the raw columns.
@@ -51,10 +57,12 @@ class FormulaModel(ImportedModel):
         """With a `scale`, a radius is being sought. A row that can be undefined is then just not proved."""
         region = super().region(X, threat, scale)
         if scale is None and (found := undefined_nearby(self.formula, region)):
-            raise InputError(
+            error = UndefinedNearbyError(
                 f"Threat: {found}. Give {' or '.join(found.columns)} a tolerance that "
                 'is a share, such as "10%", or a range of valid values.'
             )
+            error.found = found
+            raise error
         return region
 
     def _refusals(self, x: Array) -> list[Refusal]:

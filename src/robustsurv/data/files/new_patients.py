@@ -1,5 +1,6 @@
 """A file of patients to predict for, read as the model's training rows were."""
 
+import warnings
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -12,6 +13,7 @@ from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.text import at_rows, matches, quoted
 from robustsurv.data.files.values import DAYS
+from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 
@@ -50,20 +52,32 @@ def read_new_patients(
     ):
         id_column = assessed
     id_column = id_column and reader.find(id_column, "--id")
-    columns, remarks = {}, reader.remarks
-    for name, source in _sources(reader, fitted, id_column).items():
-        columns[name] = column = _column(reader, source, fitted.levels_.get(name))
-        if column.isna().any():
+    sources, remarks = _sources(reader, fitted, id_column), reader.remarks
+    columns = {name: _column(reader, source, fitted.levels_.get(name)) for name, source in sources.items()}
+    reader.stop_if_in_doubt()
+    features = mark_as_read(pd.DataFrame(columns), fitted.readings_)
+    gaps, cover = _answered_gaps(model, features), "band" if "bounds" in model.abilities else "search"
+    for name, source in sources.items():
+        if gaps[name].any():
+            treatment = model.when_missing(name)
             remarks.append(
-                f'Column "{source}" is missing in {at_rows(column.index[column.isna()])}. '
-                "The value is imputed, and the band does not cover that guess."
+                f'Column "{source}" is missing in {at_rows(gaps.index[gaps[name]])}. '
+                f"{treatment[0].upper()}{treatment[1:]}, and the {cover} does not cover that guess."
             )
         if (blank := reader.readings[source].recode.get("")) and (empty := reader.text(source).isna()).any():
             rows = at_rows(empty.index[empty])
             remarks.append(f'Column "{source}" is empty in {rows}, which is read as "{blank}".')
-    reader.stop_if_in_doubt()
     labels = reader.text(id_column) if id_column else reader.cells.index.to_series(name="row")
-    return NewPatients(mark_as_read(pd.DataFrame(columns), fitted.readings_), labels, remarks)
+    return NewPatients(features, labels, remarks)
+
+
+def _answered_gaps(model: Any, features: pd.DataFrame) -> pd.DataFrame:
+    """The missing cells of the rows that the model does not refuse."""
+    gaps = features.isna()
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        for found in model.refusals(features) if gaps.any(axis=None) else ():
+            gaps.loc[found.rows] = False
+    return gaps
 
 
 def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.region import Region
+from robustsurv.data.columns import label
 from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import GAP
@@ -86,6 +87,11 @@ class EquationModel(FormulaModel):
                 each.text for each in read if each.operation in ("column", "filled")
             }
         return [name for name in self.preprocessor_.numeric_ if name in names[True] - names[False]]
+
+    def when_missing(self, column: str) -> str:
+        if (fill := self.document.if_missing.get(column)) is None:
+            return "the equation gives no answer"
+        return f'the equation takes "{label(fill)}" instead'
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         if isinstance(threat, Threat) and threat.eps and not self.state_["has_rows"]:

@@ -16,7 +16,7 @@ from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, unlike_training
-from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -88,6 +88,15 @@ class FittedModel(Configurable):
     def refusals(self, X: Any) -> list[Refusal]:
         """The rows that the model has no answer for, as with a log of 0. Predicting them is an error."""
         return []
+
+    def when_missing(self, column: str) -> str:
+        """What becomes of a missing value of a column, as a clause, in a row that is not refused."""
+        fitted = self.preprocessor_
+        if column in fitted.commonest_ or (
+            column in fitted.numeric_ and fitted.fill_[fitted.numeric_.index(column)] != GAP
+        ):
+            return "the value is imputed"
+        return "the original model's own rule for a missing value applies"
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""

@@ -1,0 +1,140 @@
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from robustsurv.cli import main
+
+LINEAR = "risk: 0.05 * (age - 60) + 0.5 * (grade == 3)\nbaseline_survival: {5: 0.6}\n"
+LOG = "risk: 7 * log(marker)\n"
+CODE = """
+import os
+import numpy as np, pandas as pd, robustsurv
+from its_neighbour import SLOPE
+
+print("fitting")
+os.write(1, b"compiled code talks")
+
+def curves(rows, times):
+    print("called")
+    return np.exp(-np.outer(np.exp(SLOPE * np.log(rows["marker"])), times))
+
+model = robustsurv.from_function(curves, pd.DataFrame({"marker": [0.2, 1, 9]}))
+"""
+
+
+@pytest.fixture
+def predict(write, capfd, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def predict(model, rows, *options, name="score.yaml", ending=""):
+        status = main(["predict", f"{write(model, name)}{ending}", str(write(rows)), *options])
+        out, errors = capfd.readouterr()
+        return status, pd.read_csv(io.StringIO(out)) if out else None, errors
+
+    return predict
+
+
+def survival(age, grade):
+    return 0.6 ** np.exp(0.05 * (np.asarray(age) - 60) + 0.5 * (np.asarray(grade) == 3))
+
+
+def test_a_threshold_marks_each_patient_and_a_refused_row_stops_no_other(predict):
+    rows = "age,grade\n50,1\n66,1\n66,3\n,1\n"
+    status, table, errors = predict(
+        LINEAR, rows, "--tolerance", "age=2", "--threshold", "0.5", "--extrapolate"
+    )
+    assert list(table) == ["row", "survival_5", "low_5", "high_5", "side_5"] and status == 1
+    np.testing.assert_allclose(table["low_5"][:3], survival([52, 68, 68], [1, 1, 3]), atol=1e-6)
+    assert table["side_5"][:3].tolist() == ["provably below", "could cross", "provably above"]
+    assert table.iloc[3, 1:].isna().all() and 'row 5: "age" is missing' in errors and "imputed" not in errors
+    status, table, errors = predict(LINEAR + "if_missing: {age: 70}", rows, "--tolerance", "age=2")
+    assert table["survival_5"][3] == pytest.approx(survival(70, 1), abs=1e-6) and status == 0
+    assert 'The equation takes "70" instead' in errors
+
+
+def test_the_file_gives_deviations_but_not_what_is_plausible(predict):
+    rows = pd.DataFrame({"age": [*range(50, 70), 25_000], "grade": [3] * 20 + [1]})
+    status, table, errors = predict(LINEAR + "ranges: {age: [0, 120]}", rows)
+    usable = rows["age"].where(rows["age"] < 120).fillna(59.5)
+    error = 0.1 * usable.std(ddof=0)
+    np.testing.assert_allclose(table["high_5"][:20], survival(usable[:20] - error, 3), atol=2e-6)
+    assert status == 1 and table.iloc[20, 1:].isna().all() and "the equation's range, 0 to 120" in errors
+    assert "this file's" in errors and 'Taken as exact: "grade"' in errors
+    # Among so many, one odd value would be implausible to a model that was trained on them.
+    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [-99], "grade": 1}))[0] == 0
+
+
+def test_a_lone_patient_can_change_to_a_level_that_the_file_lacks(predict):
+    equation, options = 'risk: age + (sex == "f")', ["--tolerance", "age=0", "--category-changes", "1"]
+    _, table, _ = predict(equation, "age,sex\n2,f\n", *options)
+    assert table.iloc[0, 1:].tolist() == pytest.approx([3, 2, 3], abs=2e-5)
+    status, table, _ = predict(equation, "age,sex\n2,f\n2,m\n", *options)
+    assert status == 0 and table["score"].tolist() == [3, 2]
+
+
+def test_the_default_error_keeps_a_log_defined(predict):
+    marker = np.array([0.2, 0.3, *range(1, 40, 4)])
+    status, table, errors = predict(LOG, pd.DataFrame({"marker": marker}))
+    low, high = (7 * np.log(np.maximum(marker + way * 0.1 * marker.std(), 0.1)) for way in (-1, 1))
+    assert status == 0 and list(table) == ["row", "score", "low", "high"] and "kept at 0.1 or more" in errors
+    outwards = np.array([low - table["low"], table["high"] - high])
+    assert (outwards >= 0).all() and (outwards < 2e-4).all()
+    status, table, _ = predict("risk: sqrt(40 - marker)", pd.DataFrame({"marker": [*marker, 39.9]}))
+    assert status == 0 and table["low"].min() == pytest.approx(0.1**0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (LOG, [], "as in --tolerance marker=10%"),
+        (LOG, ["--tolerance", "marker=0.5"], 'in row 2, log(marker) needs a value above 0, but "marker" can'),
+        (LOG, ["--tolerance", "marker=1%", "--at", "5"], "Leave out --at"),
+        (LINEAR, ["--tolerance", "age=1", "--at", "3"], "only at 5"),
+        (LINEAR, ["--threshold", "50"], "give 0.5"),
+    ],
+)
+def test_what_cannot_be_answered_stops(predict, model, options, message):
+    status, table, errors = predict(model, "age,grade,marker\n50,1,0.4\n60,3,2\n", *options)
+    assert status == 2 and table is None and message in errors
+
+
+def test_own_code_gives_a_searched_range_and_prints_nothing_into_it(predict, write, tmp_path):
+    (tmp_path / "C:a.py:b").mkdir()
+    write("SLOPE = 2", "C:a.py:b/its_neighbour.py")
+    own, rows = {"name": "C:a.py:b/mine.py", "ending": ":model"}, "id,marker\na,0.2\nb,1\nc,\nd,3\n"
+    status, table, errors = predict(
+        CODE, rows, "--at", "1", "--tolerance", "marker=50%", "--threshold", "0.5", **own
+    )
+    assert list(table)[1:] == ["survival_1", "searched_low_1", "searched_high_1", "searched_side_1"]
+    np.testing.assert_allclose(table["searched_low_1"][:2], np.exp([-0.09, -2.25]), atol=1e-6)
+    marks = table["searched_side_1"].fillna("").tolist()
+    assert marks == ["below in search", "crosses in search", "", "above in search"] and status == 1
+    assert all(word in errors for word in ("fitting", "called", "compiled", "no certificate", "row 4"))
+    assert not any(word in errors for word in ("band", "bound", "guarantee", "provabl", "imputed"))
+    _, table, errors = predict(CODE, rows, "--at", "1", **own)
+    assert table["searched_high_1"][0] == pytest.approx(np.exp(-0.01), abs=1e-6) and "kept at 0.1" in errors
+    assert "as in --at 12 60" in predict(CODE, rows, **own)[2]
+
+
+@pytest.mark.parametrize(
+    ("code", "ending", "message"),
+    [
+        ("", "", "mine.py:model"),
+        ("if __name__ == '__main__': model = 1", ":model", 'unknown name "model"'),
+        ("x = 0\nmodel = 1 / x", ":model", "line 2, in <module>\n    model = 1 / x"),
+        ("model = (", ":model", "SyntaxError"),
+        ("raise SystemExit(0)", ":model", "stopped before"),
+        ("import robustsurv\nrobustsurv.Threat(eps=-1)", ":model", "line 2: Threat: eps"),
+        ("from robustsurv.models import Cox\nmodel = Cox()", ":model", "not fitted"),
+        ("def f(rows, times): ...", ":f", "imported = robustsurv.from_function(f, X)"),
+        ("from sksurv.tree import SurvivalTree\nm = SurvivalTree()", ":m", "robustsurv.from_sksurv(m, X)"),
+        ("m = type('Fitter', (), {'__module__': 'lifelines.fitters'})()", ":m", "from_lifelines(m, X)"),
+        ("model = 3", ":model", "not a fitted model"),
+    ],
+)
+def test_faults_of_own_code_are_explained(predict, code, ending, message):
+    status, _, errors = predict(code, "a\n1\n", "--at", "1", name="mine.py", ending=ending)
+    assert status == 2 and message in errors
