@@ -1,0 +1,150 @@
+"""What measurement error does to the risks and decisions of a cohort."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.assessment.decisions import checked_threshold, sides, survival_range
+from robustsurv.assessment.error_figures import Concordance, Crossings, ErrorEffects, Spread, Widths
+from robustsurv.assessment.error_measurements import Measurements
+from robustsurv.attacks.random_errors import drawn_rows
+from robustsurv.attacks.reach import searched_survival
+from robustsurv.attacks.reordering import least_concordant
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.splits import make_cohort
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.metrics.follow_up import FollowUp
+from robustsurv.metrics.joint import BUDGETS, joint_bound
+from robustsurv.metrics.pairs import Pairs
+from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.outcomes import Array, as_times
+from robustsurv.threat import Threat
+
+REPEATS = 20
+_ROWS_AT_ONCE = 10_000
+
+
+class _Risks(NamedTuple):
+    """Each row's probability of the event. `drawn` has the shape (repeats, rows)."""
+
+    recorded: Array
+    least: Array
+    most: Array
+    drawn: Array
+
+
+def error_effects(
+    model: FittedModel,
+    X: Any,
+    y: Any,
+    threat: Threat,
+    at: float,
+    threshold: float | None,
+    *,
+    seed: int = 0,
+    most_rows: int = 5000,
+) -> ErrorEffects:
+    """Who could cross a threshold, how wide the ranges of risk are, and what each measurement does.
+
+    Args:
+        X, y: The cohort. A row that the model refuses is an error.
+        at: The horizon, in the unit of the model and of `y`.
+        threshold: A probability of the event by then, or None.
+        seed: Of the random errors and of any sample.
+        most_rows: With more rows, each measurement is studied on a sample of so many. It also limits how
+            many of those that could cross a certified model's threshold are searched.
+    """
+    threshold, times = checked_threshold(threshold, "threshold"), as_times(at, "at")
+    if len(times) != 1 or times[0] == 0:
+        raise InputError(f"at must be one time after 0, not {at!r}.")
+    cohort, certified = make_cohort(X, y), "bounds" in model.abilities
+    # Its errors and warnings name places in the whole table.
+    model.encode(X), model.checked_times(times)
+    frame, follow_up = model.preprocessor_.read(X), FollowUp(cohort.outcomes, float(times[0]))
+    draws, sampling, ordering = np.random.default_rng(seed).spawn(3)
+    order = sampling.permutation(len(frame))
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        parts = [
+            _risks(model, frame.iloc[first : first + _ROWS_AT_ONCE], threat, times, draws)
+            for first in range(0, len(frame), _ROWS_AT_ONCE)
+        ]
+        risks = _Risks(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+        crossings = None
+        if threshold is not None:
+            crossings = _crossings(model, frame, threat, times, threshold, risks, order, most_rows)
+        sample = np.sort(order[:most_rows])
+        measurements = Measurements(model, frame.iloc[sample], follow_up[sample], threat, threshold)
+        return ErrorEffects(
+            certified=certified,
+            why_uncertified=model.why_uncertified,
+            at=follow_up.at,
+            threshold=threshold,
+            rows=len(frame),
+            repeats=REPEATS,
+            crossings=crossings,
+            concordance=_concordance(follow_up, risks, certified, ordering),
+            width=Widths.of(risks.least, risks.most),
+            sampled_rows=len(sample),
+            recorded=measurements.scenario(measurements.recorded),
+            measurements=tuple(measurements),
+        )
+
+
+def _risks(
+    model: FittedModel, rows: pd.DataFrame, threat: Threat, times: Array, generator: np.random.Generator
+) -> _Risks:
+    region = model.region(rows, threat)
+    inputs = [region.x[0]], drawn_rows(region, REPEATS, int(generator.integers(2**63)))
+    real = 1 - np.array([model.predictor_.forecast(x).survival(times)[:, 0] for some in inputs for x in some])
+    low, high = survival_range(model, region, times)
+    # A random error may go further than a search did, or than a bound by its last bit.
+    least, most = np.minimum(1 - high[:, 0], real.min(axis=0)), np.maximum(1 - low[:, 0], real.max(axis=0))
+    return _Risks(real[0], least, most, real[1:])
+
+
+def _crossings(
+    model: FittedModel,
+    frame: pd.DataFrame,
+    threat: Threat,
+    times: Array,
+    threshold: float,
+    risks: _Risks,
+    order: Array,
+    most_rows: int,
+) -> Crossings:
+    found, is_above = sides(risks.least, risks.most, threshold), risks.recorded >= threshold
+    by_chance = (risks.drawn >= threshold) != is_above
+    tried = order[found.could_cross[order]]
+    crossed = np.ones(len(tried), dtype=bool)
+    if "bounds" in model.abilities and len(tried):
+        tried = np.sort(tried[:most_rows])
+        low, high = searched_survival(model.predictor_, model.region(frame.iloc[tried], threat), times)
+        crossed = sides(1 - high[:, 0], 1 - low[:, 0], threshold).could_cross
+        crossed |= by_chance[:, tried].any(axis=0)
+    return Crossings(
+        *(int(each.sum()) for each in found),
+        could_rise=int((found.could_cross & ~is_above).sum()),
+        could_fall=int((found.could_cross & is_above).sum()),
+        searched=len(tried),
+        found=int(crossed.sum()),
+        random=Spread.of(by_chance.sum(axis=1)),
+    )
+
+
+def _concordance(
+    follow_up: FollowUp, risks: _Risks, certified: bool, generator: np.random.Generator
+) -> Concordance | None:
+    try:
+        pairs = Pairs(follow_up.outcomes)
+    except UndefinedError:
+        return None
+    recorded, *drawn = (pairs.count(risk).concordance() for risk in (risks.recorded, *risks.drawn))
+    if certified:
+        worst = joint_bound(pairs, risks.least, risks.most, BUDGETS["full"])
+    else:
+        reached = np.array([risks.recorded, risks.least, risks.most, *risks.drawn[:4]])
+        choice = least_concordant(pairs, reached, np.zeros(len(follow_up), dtype=int), generator)
+        worst = min(pairs.count(reached[choice, np.arange(len(choice))]).concordance(), *drawn)
+    return Concordance(recorded, Spread.of(np.array(drawn)), float(worst))

@@ -1,0 +1,171 @@
+"""What `error_effects` finds. Every figure sums up many rows, and every risk is that of the event by `at`."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from robustsurv.outcomes import Array
+
+
+@dataclass(frozen=True)
+class Widths:
+    """Of each row's highest risk less its lowest."""
+
+    median: float
+    percentile_90: float
+    widest: float
+
+    @classmethod
+    def of(cls, least: Array, most: Array) -> Self:
+        return cls(*np.quantile(most - least, [0.5, 0.9, 1]).tolist())
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A figure over the repeats of random errors."""
+
+    mean: float
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        lowest, highest = float(values.min()), float(values.max())
+        return cls(float(values.mean().clip(lowest, highest)), lowest, highest)
+
+
+@dataclass(frozen=True)
+class Crossings:
+    """Rows by their side of the threshold. The first three add up to all rows.
+
+    Attributes:
+        above, below: Stay there under every error; or, without a certificate, under all that search tried.
+        could_rise, could_fall: Those of `could_cross` that are below the threshold as recorded, and above.
+        searched: How many of `could_cross` a search tried. It is all of them unless they are very many.
+        found: How many of the `searched` really cross, at inputs that were found.
+        random: How many are on the other side under random errors.
+    """
+
+    above: int
+    below: int
+    could_cross: int
+    could_rise: int
+    could_fall: int
+    searched: int
+    found: int
+    random: Spread
+
+
+@dataclass(frozen=True)
+class Concordance:
+    """Harrell's, of the risks, with follow-up cut at the horizon.
+
+    Attributes:
+        worst: If errors knew every outcome. With a certificate none do worse; without, these were found.
+    """
+
+    recorded: float
+    random: Spread
+    worst: float
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The sampled rows after one change to all of them. A score that they cannot give is None.
+
+    Attributes:
+        mean_change, mean_absolute_change: Of the risk, from that as recorded.
+        observed_expected: The Kaplan-Meier risk over the `mean_risk`.
+        change_side, rise, fall: Rows that cross the threshold: in all, upwards and downwards.
+    """
+
+    mean_risk: float
+    mean_change: float
+    mean_absolute_change: float
+    observed_expected: float | None
+    concordance: float | None
+    change_side: int | None
+    rise: int | None
+    fall: int | None
+
+
+@dataclass(frozen=True)
+class Alone:
+    """The sampled rows if only one measurement is wrong."""
+
+    could_cross: int | None
+    width: Widths
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The sampled rows if nobody has one measurement.
+
+    Attributes:
+        treatment: What the model then does, as a clause such as "the value is imputed".
+        refused: For how many rows it has no answer. If for any, there is no `result`.
+    """
+
+    treatment: str
+    refused: int
+    result: Scenario | None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One column of the model. `alone` is None if the threat never moves it.
+
+    Attributes:
+        twin: A category that spells out this number, and so moves and goes missing with it.
+        tolerance: In the column's units, or as a share of the value if `relative`. None for a category.
+        bias_up, bias_down: Every recorded value is too high, or too low, by the tolerance, as far as its
+            valid range allows. None for a category or its twin.
+    """
+
+    column: str
+    kind: Literal["number", "category"]
+    twin: str | None
+    tolerance: float | None
+    relative: bool
+    alone: Alone | None
+    bias_up: Scenario | None
+    bias_down: Scenario | None
+    missing: Missing
+
+
+@dataclass(frozen=True)
+class ErrorEffects:
+    """What measurement error does to a cohort's risks and decisions.
+
+    Attributes:
+        certified: Whether the ranges are proofs. If not, search reached them, and `why_uncertified` says why.
+        rows: All of them count in `crossings`, `concordance` and `width`.
+        repeats: How often random errors were drawn for all rows.
+        crossings: None without a threshold, as is every other count of crossings.
+        concordance: None if no pair of rows is comparable.
+        sampled_rows: How many rows count in `recorded` and `measurements`. All, unless there are very many.
+        recorded: The sampled rows with no change, to compare each other `Scenario` with.
+    """
+
+    certified: bool
+    why_uncertified: str | None
+    at: float
+    threshold: float | None
+    rows: int
+    repeats: int
+    crossings: Crossings | None
+    concordance: Concordance | None
+    width: Widths
+    sampled_rows: int
+    recorded: Scenario
+    measurements: tuple[Measurement, ...]
+
+    @property
+    def could_cross(self) -> int | None:
+        return self.crossings.could_cross if self.crossings else None
+
+    def as_json(self) -> dict[str, Any]:
+        """Dictionaries, lists, text, finite numbers and None, under the fields' names and `could_cross`."""
+        plain = asdict(self)
+        return plain | {"measurements": list(plain["measurements"]), "could_cross": self.could_cross}
