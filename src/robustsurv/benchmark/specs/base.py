@@ -5,10 +5,12 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-# What a fitted model's `evaluate`, `certified_radius` and `score` import. So no edit to an attack retrains.
+# What a fitted model's `evaluate`, `certified_radius`, `searched_range` and `score` import.
+# So no edit to an attack retrains.
 _SCORING_METHODS = (
     "robustsurv.models.shared.evaluation",
     "robustsurv.models.shared.radius",
+    "robustsurv.models.shared.searching",
     "robustsurv.metrics.harrell",
 )
 

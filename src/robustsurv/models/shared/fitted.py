@@ -11,7 +11,6 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.attacks.reach import searched_survival
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
@@ -145,8 +144,9 @@ class FittedModel(Configurable):
 
         Real inputs give these values. Others that the search did not try may go further.
         """
-        region = self.region(X, threat)
-        return searched_survival(self.predictor_, region, self.checked_times(times))
+        from robustsurv.models.shared.searching import searched_range
+
+        return searched_range(self, X, times, threat)
 
     def band(self, region: Region, bounder: Bounder = tightest) -> Band:
         """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
