@@ -124,7 +124,9 @@ def _crossings(
         crossed = sides(1 - high[:, 0], 1 - low[:, 0], threshold).could_cross
         crossed |= by_chance[:, tried].any(axis=0)
     return Crossings(
-        *(int(each.sum()) for each in found),
+        above=int(found.above.sum()),
+        below=int(found.below.sum()),
+        could_cross=int(found.could_cross.sum()),
         could_rise=int((found.could_cross & ~is_above).sum()),
         could_fall=int((found.could_cross & is_above).sum()),
         searched=len(tried),

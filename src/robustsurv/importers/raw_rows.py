@@ -50,7 +50,7 @@ class RawRows:
             return frame.to_numpy(copy=True)
         if self._library.is_pandas():
             return frame
-        return nw.from_arrow(nw.from_native(frame), backend=self._library).to_native()  # type: ignore[arg-type]
+        return nw.from_arrow(nw.from_native(frame), backend=self._library).to_native()
 
 
 def _cells(column: pd.Series, levels: list[str]) -> pd.Series:

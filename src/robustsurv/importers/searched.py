@@ -84,22 +84,22 @@ class SearchedModel(ImportedModel):
         """Encoding keeps nothing of a new level, so the function cannot be given it."""
         positions = self.preprocessor_.positions
         for name, levels in self.preprocessor_.levels_.items():
-            if (rows := ~x[:, positions[name]].any(axis=1)).any():
+            if (rows := x[:, positions[name]].sum(axis=1) == 0).any():
                 yield Refusal([name], rows, f'"{name}" is none of the imported levels, {quoted(levels)}')
 
     def _unanswered(self, x: Array, asked: Array) -> Iterator[Refusal]:
         """If the function fails, each pattern of missing values is tried alone."""
         names = np.array(list(self.preprocessor_.positions))
         gaps = x[:, [own[0] for own in self.preprocessor_.positions.values()]] == GAP
-        risk, unsure = np.zeros(len(x)), False
+        risk, unsure, predictor = np.zeros(len(x)), False, self._predictor(self.state_)
         try:
-            risk[asked] = self.state_["predictor"].risk_or_nan(x[asked])
+            risk[asked] = predictor.risk_or_nan(x[asked])
         except FunctionError:
             unsure = True
         for pattern in np.unique(gaps[asked & (unsure | np.isnan(risk))], axis=0):
             rows, missing = asked & (gaps == pattern).all(axis=1), names[pattern].tolist()
             try:
-                risk[rows] = self.state_["predictor"].risk_or_nan(x[rows]) if unsure else risk[rows]
+                risk[rows] = predictor.risk_or_nan(x[rows]) if unsure else risk[rows]
             except FunctionError:
                 if not missing:
                     raise
