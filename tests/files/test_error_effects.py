@@ -156,7 +156,7 @@ def test_what_cannot_be_known_is_null(equation):
 
 @pytest.mark.parametrize("impute", ["mean", "knn"])
 def test_our_own_models_agree_with_their_public_methods(impute):
-    nodes = (X["marker"] // 2).astype(int)
+    nodes = pd.Series(X.index % 3)
     rows = X.assign(marker=X["marker"].where(X.index % 5 > 0), nodes=nodes, band=nodes.astype("category"))
     model = Cox(impute=impute).fit(rows, y)
     threat = Threat(tolerance={"age": 2, "marker": 0.3, "nodes": 1})
