@@ -11,12 +11,11 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.attacks.reach import searched_survival
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, unlike_training
-from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -89,6 +88,15 @@ class FittedModel(Configurable):
         """The rows that the model has no answer for, as with a log of 0. Predicting them is an error."""
         return []
 
+    def when_missing(self, column: str) -> str:
+        """What becomes of a missing value of a column, as a clause, in a row that is not refused."""
+        fitted = self.preprocessor_
+        if column in fitted.commonest_ or (
+            column in fitted.numeric_ and fitted.fill_[fitted.numeric_.index(column)] != GAP
+        ):
+            return "the value is imputed"
+        return "the original model's own rule for a missing value applies"
+
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
         if not isinstance(threat, Threat):
@@ -136,8 +144,9 @@ class FittedModel(Configurable):
 
         Real inputs give these values. Others that the search did not try may go further.
         """
-        region = self.region(X, threat)
-        return searched_survival(self.predictor_, region, self.checked_times(times))
+        from robustsurv.models.shared.searching import searched_range
+
+        return searched_range(self, X, times, threat)
 
     def band(self, region: Region, bounder: Bounder = tightest) -> Band:
         """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
