@@ -16,24 +16,3 @@ rule tables:
         login_jobs=1,
     run:
         session.execute(wildcards)
-
-
-rule recommend:
-    """The model to use, chosen on validation rows."""
-    input:
-        graph.if_damaged,
-        table=upstream("download", "table.parquet"),
-        splits=upstream("split", "splits.safetensors"),
-        models=upstream("train", "seed-{first}.safetensors"),
-        scores=upstream("sweep", "metrics.parquet"),
-    output:
-        model="results/store/recommend/summary.{key}/model",
-        reasons="results/store/recommend/summary.{key}/recommendation.json",
-        receipt="results/store/recommend/summary.{key}/receipt.json",
-    log:
-        "logs/recommend/summary.{key}.log",
-    localrule: True
-    resources:
-        login_jobs=1,
-    run:
-        session.execute(wildcards)

@@ -8,4 +8,4 @@ from robustsurv.data.files.cohort import read_cohort
 
 
 def run(spec: FileSpec, out: Path) -> None:
-    write_cohort(read_cohort(spec.file, **spec.options), out)
+    write_cohort(read_cohort(spec.file, **spec.options), spec.options, out)

@@ -1,18 +1,22 @@
-"""Choose a method by its validation scores, and save its first model with the threat that was assessed."""
+"""Choose a candidate and save its fit on all rows. Predict each fold by the winner of the other folds."""
 
 import json
 from pathlib import Path
 
-import pandas as pd
-
-from robustsurv.assessment.evidence import Evidence
-from robustsurv.assessment.recommend import assessed_model, choose
-from robustsurv.benchmark.specs.summaries import RecommendSpec
-from robustsurv.benchmark.stages.blocks import read_block
+from robustsurv.assessment.choice import choose
+from robustsurv.assessment.crossscore import RowScores
+from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.question import read_question
+from robustsurv.assessment.recommend import recommendation, write_held_out, write_winner
+from robustsurv.benchmark.specs.assessment import RecommendSpec
 
 
 def run(spec: RecommendSpec, out: Path) -> None:
-    scores = pd.concat(pd.read_parquet(folder / "metrics.parquet") for folder in spec.sweeps)
-    advice = choose(scores, spec, Evidence.of(read_block(spec.split)[0].split))
-    assessed_model(spec, advice["method"]).save(out / "model")
+    folds = Folds.read(spec.rows)
+    question = read_question(spec, folds.cohort)
+    scores = {each.fit.method: RowScores.read(each.scores) for each in spec.candidates}
+    choices = [choose(folds, unseen, scores, spec.methods, spec.reference) for unseen in folds.choices]
+    write_held_out(spec, question, folds, [choice.method for choice in choices[:-1]], out)
+    loadable = write_winner(spec, question, choices[-1].method, out)
+    advice = recommendation(spec, question, folds, scores, choices) | {"loadable": loadable}
     (out / "recommendation.json").write_text(json.dumps(advice, indent=1, allow_nan=False) + "\n")

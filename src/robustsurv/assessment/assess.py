@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.question import duration, horizon, time_unit
 from robustsurv.benchmark.parameters import overlay, parse_setting, validate
 from robustsurv.benchmark.paths import RESULTS
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.data.files.cohort import FileCohort
+from robustsurv.data.files.subgroups import read_subgroups
 from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
+from robustsurv.outcomes import Outcomes
 
 DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.
@@ -27,39 +31,59 @@ _PRIVATE = ("/data/store/", "/logs/", "/.snakemake/", "/results/store/", "/resul
 
 
 def assessment_parameters(
-    file: Mapping[str, Any], threat: Mapping[str, Any], settings: Sequence[str] = ()
+    file: Mapping[str, Any],
+    threat: Mapping[str, Any],
+    settings: Sequence[str] = (),
+    assessment: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """`file` is an entry of ``files``, `threat` the section of that name, and each setting ``KEY=VALUE``."""
+    """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``."""
     eps = 1.0 if threat.get("tolerance") else DEFAULT_EPS
+    robust = ["additive_separation"] if threat.get("tolerance") or threat.get("category_changes") else []
     parameters = {
         "datasets": [DATASET],
         "files": {DATASET: dict(file)},
-        "methods": ["cox", "baseline", "separation", "dsm", "kaplan_meier"],
-        "seeds": 5,
+        "methods": ["cox", "additive", *robust, "boosting", "kaplan_meier"],
+        "seeds": 1,
         "attacks": ["fgsm", "strongest", "certified"],
         "eps": [0, eps / 2, eps, 2 * eps],
         "metrics": ["concordance", "ibs", "nll"],
         "training": {"eps": eps},
         "threat": {"category_changes": 0, **threat},
+        "report": False,
         "recommend": True,
+        "assessment": dict(assessment or {}),
     }
     return reduce(overlay, map(parse_setting, settings), parameters)
 
 
-def check_splits(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
-    """Refuse a cohort that the split job would refuse, and tolerances that its training rows rule out."""
+def check_cohort(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
+    """Refuse what a job would: too few rows to divide, tolerances that they rule out, and bad subgroups."""
     settings = parameters.settings(DATASET)
     rows = Cohort(cohort.features, cohort.outcomes, np.ones(len(cohort.patient)), cohort.patient)
-    for seed in range(parameters.seeds):
-        try:
+    try:
+        for seed in range(parameters.seeds):
             part = assign_parts(rows, settings.data.shares, seed)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
-            raise InputError(f'{path}: column "{name}" has too few values to learn from. Use --drop.')
-        if settings.threat.tolerance:
-            training = cohort.features[part == 0].drop(columns=list(settings.data.drop), errors="ignore")
-            movable_columns(settings.threat.unit(), Preprocessor().fit(training))
+            for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
+                raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
+            if settings.threat.tolerance:
+                training = cohort.features[part == 0].drop(columns=list(settings.data.drop), errors="ignore")
+                movable_columns(settings.threat.unit(), Preprocessor().fit(training))
+        if parameters.recommend:
+            Folds.of(rows, parameters.assessment.folds)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if by := parameters.assessment.by:
+        read_subgroups(path, parameters.files[DATASET].model_dump(exclude={"path"}), by, cohort.row_numbers)
+
+
+def describe_horizon(cohort: FileCohort, parameters: Parameters) -> str:
+    """The unit and the horizon as the jobs will take them. Refuses what they would refuse."""
+    asked, divisor = parameters.assessment, parameters.settings(DATASET).data.time_divisor
+    unit = time_unit(asked.time_unit, cohort.outcome_columns, divisor)
+    at = horizon(asked.at, Outcomes(cohort.outcomes.time / divisor, cohort.outcomes.event), unit)
+    chosen = " (chosen from the follow-up; --at gives another)" if asked.at is None else ""
+    unknown = "" if unit else " The unit of time is not known: --time-unit names it."
+    return f'Outcome: "{cohort.outcome_columns["event"]}" by {duration(at, unit)}{chosen}.{unknown}'
 
 
 def default_folder(file: Path) -> Path:

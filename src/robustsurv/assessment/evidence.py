@@ -6,52 +6,47 @@ import numpy as np
 import pandas as pd
 from scipy.stats import permutation_test
 
-from robustsurv.data.splits import Split
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.splits import Cohort
 from robustsurv.outcomes import Array
 
 LEVEL = 0.01
-# Not two: several methods are tried, and a network chose its epoch on the rows that score it.
+# Not two: several methods are tried.
 STANDARD_ERRORS = 3
 _PERMUTATIONS = 1999
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a split's training and validation rows show.
+    """What the rows of a choice show.
 
     Attributes:
         p_value: Of `association`.
-        events: The validation patients with an event.
-        overlap: Validation rows per training row.
+        events: The patients with an event.
     """
 
     p_value: float
     events: int
-    overlap: float
 
     @classmethod
-    def of(cls, split: Split) -> "Evidence":
-        assert split.validation is not None
-        parts = split.train, split.validation
-        x = np.vstack([split.preprocessor.transform(part.frame) for part in parts])
-        columns = zip(
-            *((part.outcomes.time, part.outcomes.event, part.patient) for part in parts), strict=True
-        )
-        events = len(set(split.validation.patient[split.validation.outcomes.event]))
-        return cls(association(x, *map(np.concatenate, columns)), events, len(parts[1]) / len(parts[0]))
+    def of(cls, cohort: Cohort) -> "Evidence":
+        outcomes = cohort.outcomes
+        x = Preprocessor().fit(cohort.frame).transform(cohort.frame)
+        p_value = association(x, outcomes.time, outcomes.event, cohort.patient)
+        return cls(p_value, len(set(cohort.patient[outcomes.event])))
 
-    def variance_share(self, splits: int) -> float:
-        """The variance of a mean over overlapping splits, as a share of one split's (Nadeau and Bengio)."""
-        return 1 / splits + self.overlap
+    @property
+    def is_linked(self) -> bool:
+        return self.p_value <= LEVEL
 
-    def supports(self, concordance: pd.Series) -> bool:
-        """Whether a method with this validation concordance on each split has something to go on.
+    def supports(self, concordance: float) -> bool:
+        """Whether a method with this cross-validated concordance has something to go on.
 
         A method can prove itself where `association` sees nothing, as when only an interaction matters.
-        By chance, the concordance of n uncensored patients has a variance of about ``1 / (9 n)``.
+        By chance, the concordance of n uncensored patients has a variance of about ``1 / (9 n)``. That is
+        doubled here, since each of two folds helps to fit the model that scores the other.
         """
-        error = np.sqrt(self.variance_share(max(concordance.count(), 1)) / (9 * self.events))
-        return bool(self.p_value <= LEVEL or concordance.mean() > 0.5 + STANDARD_ERRORS * error)
+        return self.is_linked or bool(concordance > 0.5 + STANDARD_ERRORS * np.sqrt(2 / (9 * self.events)))
 
 
 def association(x: Array, time: Array, event: Array, patient: Array) -> float:

@@ -1,134 +1,107 @@
-"""Choosing a method by its validation scores."""
+"""What the ``recommend`` job writes: the winner, the held-out predictions, and the record of the choice."""
 
 import json
-from collections.abc import Sequence
+import math
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.evidence import LEVEL, Evidence
-from robustsurv.benchmark.specs.summaries import RecommendSpec
-from robustsurv.benchmark.stages.trained import open_model
-from robustsurv.data.threat_words import describe_threat
-from robustsurv.errors import UndefinedError
+from robustsurv.assessment.choice import Choice, nested_scores
+from robustsurv.assessment.crossscore import RowScores, choice_terms
+from robustsurv.assessment.folds import Folds, Unseen, model_name
+from robustsurv.assessment.question import Question
+from robustsurv.assessment.reasons import notes, reason
+from robustsurv.benchmark.paths import PRIVATE
+from robustsurv.benchmark.running.checksums import digest
+from robustsurv.benchmark.specs.assessment import RecommendSpec
+from robustsurv.benchmark.stages.trained import open_model_file
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.saving.files import load, write_model
+from robustsurv.signatures import name_of
 
-NOTHING_BEATS = "No model beats ignoring the inputs."
-
-
-def assessed_model(spec: RecommendSpec, method: str) -> SurvivalModel:
-    """The method's first model, with what `predict` needs to know of the assessment."""
-    candidate = next((each for each in spec.candidates if each.method == method), None)
-    if candidate is None:
-        raise UndefinedError(
-            f"{method} is the choice, but the job that trains its first seed did not finish."
-        )
-    model: Any = open_model(candidate, candidate.models, seed=0)
-    reading = spec.table / "reading.json"
-    file = json.loads(reading.read_bytes())["for_prediction"] if reading.exists() else {}
-    model.assessment_ = {"method": method, "threat": asdict(spec.threat), **file}
-    return model
+HELD_OUT, SUBGROUPS = PRIVATE / "held_out.parquet", PRIVATE / "subgroups.parquet"
 
 
-def choose(scores: pd.DataFrame, spec: RecommendSpec, evidence: Evidence) -> dict[str, Any]:
-    """The simplest method whose mean of clean and certified IBS is within a standard error of the best.
-
-    Only methods that `evidence` supports take part, and ignoring the inputs wins if none of them is that
-    close. The Brier score judges the probabilities that `predict` prints, so unlike concordance it cannot
-    be won by a model that ranks well and is badly calibrated.
-    """
-    order, eps = spec.methods, spec.eps
-    clean, certified = (_by_seed(scores, "ibs", size, spec) for size in (0, eps))
-    # A split on which no method has a score says nothing; a method must have one on all the others.
-    loss = ((clean + certified) / 2).dropna(how="all").dropna(axis=1)
-    if loss.empty:
-        why = next((note for note in scores["note"] if note), "its job did not finish.")
-        raise UndefinedError(
-            f"no method has a certified Brier score on the validation rows: {why} "
-            "The choice needs one that has, such as cox."
-        )
-    concordance = _by_seed(scores, "concordance", 0, spec)
-    # A defence can leave a constant too, as `omit` does if the error can move every column.
-    constant = ((concordance == 0.5) & np.isclose(clean, certified)).loc[loss.index].all()
-    flat = [m for m in loss if m in spec.featureless or constant[m]]
-    supported = [m for m in loss if m not in flat and evidence.supports(concordance[m])]
-    best = loss[supported + flat or list(loss)].mean().idxmin()
-    behind = loss.sub(loss[best], axis=0)
-    close = behind.mean() <= (behind.std() * evidence.variance_share(len(loss)) ** 0.5).fillna(0)
-    useful = [m for m in supported if close[m]]
-    method = (useful or flat or list(loss))[0]
-    figures = pd.DataFrame(
-        {
-            "clean_ibs": clean.loc[loss.index].mean(),
-            "certified_ibs": certified.loc[loss.index].mean(),
-            "clean_concordance": concordance.mean(),
-            "certified_concordance": _by_seed(scores, "concordance", eps, spec).mean(),
-        }
-    ).loc[loss.columns]
-    own = figures.loc[method]
-    scored = (
-        f"its integrated Brier score is {own['clean_ibs']:.3f} as recorded, and provably at most "
-        f"{own['certified_ibs']:.3f} under the measurement error."
-    )
-    if not useful:
-        cause = _nothing_beats(method, bool(flat), bool(supported), evidence)
-        reason = f"{NOTHING_BEATS} {cause} On validation rows {scored}"
-    elif method == best:
-        reason = f"On validation rows {scored} By the mean of the two, no method is shown to do better."
+def write_winner(spec: RecommendSpec, question: Question, method: str, out: Path) -> bool:
+    """Its fit on all rows, with what `predict` needs to know. Says whether `load` alone can open it."""
+    model: Any = _fitted(spec, method, ())
+    model.time_unit_ = question.time_unit
+    model.assessment_ = {"method": method, "threat": asdict(spec.threat), **question.for_prediction}
+    if model.needs_pickle:  # a pickle stays in the store, and `load` says so of this file
+        write_model(out / "model", model, {"model": name_of(model.estimator), "pickled": True}, {})
     else:
-        reason = (
-            f"On validation rows {scored} By the mean of the two, {best} is ahead by "
-            f"{behind[method].mean():.2g}, which is within one standard error, and {method} "
-            + ("tells patients apart." if best in flat else "is simpler.")
-        )
-    lacking = [m for m in order if m not in loss]
-    # Among methods that only fit noise, none is best.
-    exact = figures.loc[list(dict.fromkeys([method, *supported])), "clean_ibs"]
+        model.save(out / "model")
+    try:
+        load(out / "model")
+    except RobustSurvError:
+        return False
+    return True
+
+
+def write_held_out(
+    spec: RecommendSpec, question: Question, folds: Folds, winners: Sequence[str], out: Path
+) -> None:
+    """Each row's survival at the horizon, from its fold's winner as fitted without that fold."""
+    survival = np.empty(len(folds.fold))
+    for fold, method in enumerate(winners):
+        rows, model = folds.fold == fold, _fitted(spec, method, (fold,))
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            survival[rows] = model.predict_survival(folds.cohort.frame[rows], [question.horizon])[:, 0]
+    (out / PRIVATE).mkdir()
+    pd.DataFrame({"fold": folds.fold, "survival": survival}).to_parquet(out / HELD_OUT)
+    question.by.to_parquet(out / SUBGROUPS)
+
+
+def recommendation(
+    spec: RecommendSpec,
+    question: Question,
+    folds: Folds,
+    scores: Mapping[str, RowScores],
+    choices: Sequence[Choice],
+) -> dict[str, Any]:
+    """recommendation.json, which holds nothing of single patients. `choices` follow `Folds.choices`."""
+    choice, winners = choices[-1], [each.method for each in choices[:-1]]
+    nested = nested_scores(folds, scores, winners, spec.reference)
+    span = float(choice_terms(folds, ()).times[-1])
+    lacking = {
+        name: scores[name].note if name in scores else "Its job did not finish."
+        for name in spec.methods
+        if name not in choice.table.index
+    }
     return {
-        "method": method,
-        "beats_ignoring_inputs": bool(useful),
-        "reason": reason,
-        "notes": _notes(method, exact, lacking, len(loss), spec),
-        "association_p_value": evidence.p_value,
-        "validation": json.loads(figures.round(5).to_json(orient="index")),
+        "method": choice.method,
+        "beats_ignoring_inputs": choice.beats_ignoring_inputs,
+        "reason": reason(choice),
+        "notes": notes(choice, nested, winners, lacking, spec.threat, span, question.time_unit),
+        "decided_by": choice.decided_by,
+        "most_accurate": choice.most_accurate,
+        "most_robust": choice.most_robust,
+        "tied": choice.tied,
+        "reference": spec.reference,
+        "not_considered": lacking,
+        "association_p_value": choice.association_p_value,
+        "validation": json.loads(choice.table.to_json(orient="index", double_precision=8)),
+        "held_out": {name: None if math.isnan(v) else round(v, 8) for name, v in sorted(nested.items())},
+        "chosen_in_folds": winners,
+        "ibs_up_to": span,
+        "horizon": question.horizon,
+        "horizon_given": spec.at is not None,
+        "threshold": spec.threshold,
+        "time_unit": question.time_unit,
+        "outcome": question.for_prediction.get("outcome", {}),
+        "by": list(question.by),
+        # So that these bytes lead to one job of the store, and so to the right rows.
+        "made_from": digest(json.loads(spec.model_dump_json(exclude={"file"}))),
     }
 
 
-def _nothing_beats(method: str, flat: bool, supported: bool, evidence: Evidence) -> str:
-    if supported:
-        cause = (
-            "The inputs are related to the outcome, but on validation rows every model loses more to "
-            "overfitting and to the measurement error than it gains from them."
-        )
-    else:
-        cause = (
-            "These patients show no clear link between the inputs and the outcome "
-            f"(p = {evidence.p_value:.2g}, where {LEVEL} is needed), and no model ranks them clearly better "
-            "than chance. A weak link would take more patients to find."
-        )
-    if flat:
-        return f"{cause} The saved model is {method}, which gives every patient the same survival curve."
-    return f"{cause} The saved model is {method}, the simplest that was tried. Do not rely on it."
-
-
-def _by_seed(scores: pd.DataFrame, metric: str, eps: float, spec: RecommendSpec) -> pd.DataFrame:
-    cells = scores[(scores["metric"] == metric) & (scores["eps"] == eps)]
-    table = cells.pivot(index="seed", columns="method", values="value")
-    return table.reindex(index=range(spec.seeds), columns=spec.methods)
-
-
-def _notes(
-    method: str, exact: pd.Series, lacking: Sequence[str], splits: int, spec: RecommendSpec
-) -> list[str]:
-    notes = [describe_threat(spec.threat)]
-    if exact[method] - exact.min() >= 0.001:
-        notes.append(f"If the inputs were exact, {exact.idxmin()} would be best ({exact.min():.3f}).")
-    if lacking:
-        notes.append(f"Not considered, for lack of a validation score: {', '.join(lacking)}.")
-    return [
-        *notes,
-        f"The choice rests on the validation rows of {splits} split{'s' * (splits > 1)}, not on test scores.",
-        "The saved model is the first split's, fitted on that split's training rows.",
-    ]
+def _fitted(spec: RecommendSpec, method: str, unseen: Unseen) -> SurvivalModel:
+    candidate = next(each for each in spec.candidates if each.fit.method == method)
+    return open_model_file(candidate.fit, candidate.models / model_name(unseen))

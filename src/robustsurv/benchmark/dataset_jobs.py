@@ -182,16 +182,12 @@ class DatasetPlanner:
         return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=0.5)
 
     def _trained(self, train: Job[TrainSpec]) -> dict[str, Any]:
-        return trained_fields(train) | {
+        return {field: getattr(train.spec, field) for field in MethodSpec.model_fields} | {
+            "models": train.folder,
             "rows": self.parameters.scoring.rows,
             "threat": self.settings.threat.unit(),
             "eps": self.parameters.eps,
         }
-
-
-def trained_fields(train: Job[TrainSpec]) -> dict[str, Any]:
-    """What a later job needs in order to open this one's models."""
-    return {field: getattr(train.spec, field) for field in MethodSpec.model_fields} | {"models": train.folder}
 
 
 def existing_file(path: str, key: str) -> Path:

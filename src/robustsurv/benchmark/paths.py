@@ -1,5 +1,6 @@
 """Where the package keeps the workflow, and where a run keeps its work."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ SET_ASIDE = RESULTS / "set-aside"
 LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
+# In a summary's folder of the store: what is about single patients, and so is never published.
+PRIVATE = Path("private")
 
 
 class Summary(NamedTuple):
@@ -50,6 +53,12 @@ SUMMARIES = {
     "recommend": Summary(data=("model",), shown=("recommendation.json",)),
     "report": Summary(shown=("report.html",), folders=("figures",)),
 }
+
+
+def public(rule: str, files: Mapping[str, str]) -> dict[str, str]:
+    """Those of a summary's or a study's `files` that are published."""
+    hidden = f"{PRIVATE}/" if rule in SUMMARIES else ()
+    return {name: checksum for name, checksum in files.items() if not name.startswith(hidden)}
 
 
 def run_folder(results: Path) -> Path:

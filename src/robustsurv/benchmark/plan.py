@@ -1,11 +1,12 @@
 """From parameters to jobs. Nothing here imports a numeric library."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from robustsurv.benchmark.assessment_jobs import AssessmentPlanner
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, existing_file
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import study_folder
@@ -73,14 +74,14 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     facts = ask(_questions(parameters), project)
     planners = [DatasetPlanner(name, parameters, facts, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
-    validation = _validation_sweeps(planners[0], jobs) if parameters.recommend else []
+    assessor = AssessmentPlanner(parameters, project, jobs) if parameters.recommend else None
     studies = [_study(name, options) for name, options in parameters.studies.items()]
     present = {job: study_folder(results, job.name) for job in studies}
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}
-    summariser = SummaryPlanner(parameters, facts, project, jobs, validation, shown, folders)
-    scored = [*jobs, *(job for job in validation if job not in jobs)]
+    summariser = SummaryPlanner(parameters, facts, project, jobs, assessor, shown, folders)
+    scored = [*jobs, *(assessor.jobs if assessor else ())]
     return Plan(parameters, results, scored, studies, shown, summariser)
 
 
@@ -108,21 +109,6 @@ def _questions(parameters: Parameters) -> list[Question]:
             if is_plugin(each.source)
         ]
     return questions
-
-
-def _validation_sweeps(planner: DatasetPlanner, jobs: list[Job[Any]]) -> list[Job[Any]]:
-    """What a recommendation rests on."""
-    parameters = planner.parameters
-    changes = {
-        "attacks": ["certified"],
-        "eps": sorted({0.0, planner.settings.training.eps}),
-        "metrics": ["ibs", "concordance"],
-        "scoring": parameters.scoring.model_copy(update={"rows": "validation"}),
-    }
-    planner = replace(planner, parameters=parameters.model_copy(update=changes))
-    planned = {job.key: job for job in jobs}
-    sweeps = (planner.sweep(job) for job in jobs if job.rule == "train")
-    return [planned.get(sweep.key, sweep) for sweep in sweeps]
 
 
 def _study(name: str, options: dict[str, Any]) -> Job[StudySpec]:

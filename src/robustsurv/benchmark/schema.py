@@ -27,6 +27,7 @@ from robustsurv.benchmark.summary.names import check_result_names
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.shares import DEFAULT_SHARES
+from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
@@ -131,6 +132,16 @@ class ScoringRules(Section):
     exact_seconds: Positive | None = None
 
 
+class Assessment(Section):
+    """What `recommend` is asked. Only `folds` bears on what is trained."""
+
+    folds: Annotated[int, Field(ge=3, le=20, strict=True)] = 5
+    at: Positive | None = None
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    time_unit: Annotated[str, AfterValidator(as_unit)] | None = None
+    by: Annotated[list[str], AfterValidator(distinct)] = []
+
+
 class Settings(Section):
     """What `per_dataset` can override."""
 
@@ -163,6 +174,7 @@ class Parameters(Settings):
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     report: bool = True
     recommend: bool = False
+    assessment: Assessment = Assessment()
     scoring: ScoringRules = ScoringRules()
     select: Terms | None = Field(None, exclude_if=lambda terms: terms is None)
     files: dict[Name, File] = {}

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.dataset_jobs import trained_fields
+from robustsurv.benchmark.assessment_jobs import AssessmentPlanner
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PACKAGE, PUBLISHED
 from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.specs.summaries import Candidate, RecommendSpec, ReportSpec, SweepInput, TablesSpec
+from robustsurv.benchmark.specs.summaries import ReportSpec, SweepInput, TablesSpec
 from robustsurv.registry import METRICS
 
 Jobs = list[Job[Any]]
-# Models that a reader can follow term by term, simplest first. Trees train quickly, but are not among them.
-_READABLE = ("kaplan_meier", "cox", "additive")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class SummaryPlanner:
 
     Attributes:
         scored: The datasets' jobs.
-        validation: The sweeps of the validation rows.
+        assessor: Plans the recommendation, if one is asked for.
         studies: Finished studies for the report.
         study_folders: Those of which only the published files are at hand, as in a fresh clone.
     """
@@ -34,7 +32,7 @@ class SummaryPlanner:
     facts: Mapping[str, Facts]
     project: Path
     scored: Jobs
-    validation: Jobs
+    assessor: AssessmentPlanner | None
     studies: Jobs
     study_folders: Mapping[str, Path]
 
@@ -42,8 +40,7 @@ class SummaryPlanner:
         """Without the jobs that have these keys, the summaries say what is missing, and get other keys."""
         finished = [job for job in self.scored if job.key not in unfinished]
         jobs = [self._tables(finished)]
-        sweeps = [job for job in self.validation if job.key not in unfinished]
-        if choice := self._recommend(finished, sweeps):
+        if self.assessor and (choice := self.assessor.recommend(unfinished)):
             jobs.append(choice)
         if self.parameters.report:
             jobs.append(self._report([*finished, *(job for job in jobs if job.key not in unfinished)]))
@@ -110,26 +107,6 @@ class SummaryPlanner:
             for kind, own in words.items()
         }
 
-    def _recommend(self, finished: Jobs, sweeps: Jobs) -> Job[Any] | None:
-        first = [job for job in _of("train", self.scored) if 0 in job.spec.seeds]
-        trained = [job for job in first if job in finished]
-        if not (sweeps and trained):
-            return None
-        settings = self.parameters.settings(first[0].spec.dataset)
-        (split,) = first[0].inputs
-        spec = RecommendSpec(
-            table=split.spec.table,
-            split=split.folder,
-            sweeps=[job.folder for job in sweeps],
-            candidates=[Candidate(**trained_fields(job)) for job in trained],
-            methods=[job.spec.method for job in sorted(first, key=_complexity)],
-            featureless=[job.spec.method for job in first if job.spec.model == "kaplan_meier"],
-            seeds=self.parameters.seeds,
-            eps=settings.training.eps,
-            threat=settings.threat.unit().scaled(settings.training.eps),
-        )
-        return Job(spec, [*split.inputs, split, *trained, *sweeps], self.project, cost=0.5)
-
     def _report(self, finished: Jobs) -> Job[Any]:
         tables, choice, described = (_of(rule, finished) for rule in ("tables", "recommend", "describe"))
         folders = {job.name: job.folder for job in self.studies} | dict(self.study_folders)
@@ -150,14 +127,9 @@ def _of(rule: str, jobs: Jobs) -> Jobs:
     return [job for job in jobs if job.rule == rule]
 
 
-def _complexity(train: Job[Any]) -> tuple[int, float]:
-    model = train.spec.model
-    return _READABLE.index(model) if model in _READABLE else len(_READABLE), train.cost
-
-
 def _shown(parameters: Parameters) -> dict[str, Any]:
     """The parameters that bear on this run's scores, as the results record them."""
-    shown = parameters.model_dump(mode="json", exclude={"studies", "report", "recommend"})
+    shown = parameters.model_dump(mode="json", exclude={"studies", "report", "recommend", "assessment"})
     # Without their paths: moving a file changes no score, and a summary may be published.
     shown["files"] = {
         name: file.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)

@@ -1,9 +1,10 @@
 """``robustsurv assess``."""
 
 import json
+import math
 import shlex
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from robustsurv.commands.options.running import add_execution_options
 
 
 def add_parser(commands: Any) -> None:
-    summary = "compare models on your own cohort under measurement error, and recommend one"
+    summary = "choose and fit a model for your own cohort, and say how far it can be trusted"
     parser = commands.add_parser("assess", help=summary, description=summary.capitalize() + ".")
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
@@ -43,6 +44,24 @@ def add_parser(commands: Any) -> None:
     outcome.add_argument(
         "--repeats", choices=("keep", "drop"), help="rows that repeat an earlier one exactly"
     )
+    question = parser.add_argument_group("the question", "Changing these trains nothing again.")
+    question.add_argument(
+        "--at", metavar="TIME", type=_time, help="the horizon (default: a round, well-followed time)"
+    )
+    question.add_argument(
+        "--threshold",
+        metavar="P",
+        type=_probability,
+        help="the risk by then at which you would act, e.g. 0.2",
+    )
+    question.add_argument(
+        "--time-unit",
+        metavar="WORD",
+        help="of the file's times, e.g. months (default: as the column is named)",
+    )
+    question.add_argument(
+        "--by", metavar="COL", help="subgroups; the column need not be a feature", **several
+    )
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
@@ -58,7 +77,7 @@ def add_parser(commands: Any) -> None:
         "--dir", type=Path, help="receives data/ and results/ (default: FILE's stem-assessment)"
     )
     parser.add_argument(
-        "--set", metavar="KEY=VALUE", default=[], help="as for benchmark, e.g. seeds=10", **several
+        "--set", metavar="KEY=VALUE", default=[], help="as for benchmark, e.g. 'methods=[cox,rsf]'", **several
     )
     add_execution_options(parser)
     parser.set_defaults(run=run)
@@ -88,7 +107,7 @@ def run(arguments: Namespace) -> int:
 
 def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     """Read the file here as well, so that a mistake is reported before any job; and say how it was read."""
-    from robustsurv.assessment.assess import DATASET, assessment_parameters, check_splits
+    from robustsurv.assessment.assess import DATASET, assessment_parameters, check_cohort, describe_horizon
     from robustsurv.benchmark.parameters import validate
     from robustsurv.data.files.cohort import read_cohort
     from robustsurv.data.files.options import CohortOptions
@@ -97,7 +116,8 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     from robustsurv.data.threat_words import describe_threat
 
     file = {"path": str(arguments.file.absolute()), **file_options(arguments, CohortOptions.model_fields)}
-    parameters = assessment_parameters(file, threat_options(arguments), arguments.set)
+    asked = file_options(arguments, ("at", "threshold", "time_unit", "by"))
+    parameters = assessment_parameters(file, threat_options(arguments), arguments.set, asked)
     cohort = read_cohort(arguments.file, **validate(parameters).files[DATASET].model_dump(exclude={"path"}))
     numeric = list(cohort.features.select_dtypes("number"))
     categories = list(cohort.features.select_dtypes("category"))
@@ -105,7 +125,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
         parameters["threat"], cohort.features.columns, numeric, cohort.dropped
     )
     checked = validate(parameters)
-    check_splits(arguments.file, cohort, checked)
+    check_cohort(arguments.file, cohort, checked)
     settings = checked.settings(DATASET)
     left_out: dict[str, list[str]] = {}
     for name, reason in cohort.dropped.items():
@@ -113,6 +133,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     lines = [
         f"{arguments.file}: {len(cohort.patient):,} rows, {cohort.patient.max() + 1:,} patients, "
         f"{cohort.outcomes.event.sum():,} events.",
+        describe_horizon(cohort, checked),
         f"Numbers: {quoted(numeric, 30) or 'none'}.",
         f"Categories: {quoted(categories, 30) or 'none'}.",
         *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
@@ -129,6 +150,37 @@ def _conclude(results: Path) -> None:
         advice = json.loads((results / "recommendation.json").read_bytes())
         lead = f"Use {advice['method']}. " if advice["beats_ignoring_inputs"] else ""
         print(lead + advice["reason"], *advice["notes"], sep="\n")
-        print(f"\nTo predict: robustsurv predict {shlex.quote(str(results / 'model'))} FILE --at TIME")
+        print(f"\n{_how_to_predict(results, advice)}")
     report = results / "report.html"
     print(f"The report: {report.resolve()}" if report.exists() else f"Results are in {results.resolve()}")
+
+
+def _how_to_predict(results: Path, advice: dict[str, Any]) -> str:
+    from robustsurv.assessment.question import duration
+
+    if not advice["loadable"]:
+        return (
+            "This model needs your own code, so `robustsurv predict` cannot open its file. In Python it is "
+            f"robustsurv.assessment.assessed.read_assessed({str(results)!r}, plugins=True).model."
+        )
+    at, model = advice["horizon"], shlex.quote(str(results / "model"))
+    return f"To predict at {duration(at, advice['time_unit'])}: robustsurv predict {model} FILE --at {at:g}"
+
+
+def _time(text: str) -> float:
+    if not 0 < _number(text) < math.inf:
+        raise ArgumentTypeError(f"{text!r}: give a number above 0 in the file's unit of time, such as 60")
+    return float(text)
+
+
+def _probability(text: str) -> float:
+    if not 0 < _number(text) < 1:
+        raise ArgumentTypeError(f"{text!r}: give a probability between 0 and 1, such as 0.2 for 20%")
+    return float(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -89,6 +89,14 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
     return part[patient]
 
 
+def assign_folds(cohort: Cohort, folds: int, seed: int = 0) -> Array:
+    """The fold (0, 1, ...) of each row. Patients are shuffled and dealt in turn, the most events first."""
+    patient, events = _patients(cohort)
+    shuffled = np.random.default_rng(seed).permutation(len(events))
+    dealt = shuffled[np.argsort(-events[shuffled], kind="stable")]
+    return (dealt.argsort() % folds)[patient]
+
+
 def hold_out(cohort: Cohort, share: float, seed: int) -> Array:
     """Whether each row is held out to stop early on: `assign_parts`, but for any number of events.
 

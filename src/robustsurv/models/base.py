@@ -46,6 +46,7 @@ class SurvivalModel(FittedModel):
     Attributes:
         preprocessor_: Fitted on the training rows.
         follow_up_: The longest follow-up among the rows given to `fit`, or None if that is not known.
+        time_unit_: What its times count, such as ``"months"``. `fit` cannot know it, and leaves None.
         state_: Everything that was learnt.
         predictor_: The fitted model as a function of encoded rows.
         description: What reports say of it. By default the first paragraph of the class's docstring.
@@ -181,7 +182,7 @@ class SurvivalModel(FittedModel):
     ) -> Self:
         """Become the fitted model that these describe."""
         self.preprocessor_, self.state_, self.seed_, self.follow_up_ = preprocessor, state, seed, follow_up
-        self.predictor_ = self._predictor(state)
+        self.predictor_, self.time_unit_ = self._predictor(state), None
         self.n_features_in_ = len(preprocessor.columns_)
         self.feature_names_in_ = np.array(preprocessor.columns_, dtype=object)
         return self

@@ -1,4 +1,4 @@
-"""The linear proportional-hazards model, and the columns along which its likelihood has no maximum."""
+"""The linear proportional-hazards model."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,20 +7,24 @@ from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
-from scipy.optimize import linprog, minimize
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import DivergedError, InputError
+from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
+from robustsurv.models.shared.hazard_ratios import contrasts, hazard_ratios, standard_errors
 from robustsurv.models.shared.options import check_choice
+from robustsurv.models.shared.separation import separating_columns
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import Ties, partial_nll
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
@@ -29,10 +33,6 @@ from robustsurv.threat import Threat
 _SLIGHT_PENALTY = 0.01
 # A far value lies this many typical deviations out, and counts once it widens the spread this many times.
 _FAR, _INFLATED = 10, 5
-# A direction wins a comparison only by more than this.
-_TOLERANCE = 1e-6
-# A direction that separates with room to spare can lean a little on any column, which is not worth naming.
-_LEAST_SHARE = 0.05
 # The gradient per event at which a fit stops: one that only compares penalties, and the one that is kept.
 _ROUGH_GRADIENT, _FINAL_GRADIENT = 1e-5, 1e-9
 # The share of patients on which penalties are compared, if no validation rows are given.
@@ -80,6 +80,31 @@ class Cox(SurvivalModel):
         # Older files keep it among their options alone.
         return float(self.state_["alpha"]) if "alpha" in self.state_ else float(self._alphas()[0])
 
+    def effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Hazard ratios: of one more raw unit of each number, and of each level against the commonest.
+
+        The penalty draws each ratio towards 1 and narrows its interval, which is then Bayesian, given
+        `alpha_`. Without a penalty they are the usual Wald intervals. With unequal sample weights, or several
+        rows of one patient in `groups`, they rest on the sandwich variance. An omitted column has none.
+
+        Args:
+            level: Of the intervals.
+
+        Returns:
+            As `AdditiveCox.effects` does: `column`; `value`, which is the level or ``"per unit"``;
+            `hazard_ratio` with its `low` and `high`; and whether the row is the `reference` level.
+        """
+        check_is_fitted(self)
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        if "standard_errors" not in self.state_:
+            raise UnsupportedError(
+                "This Cox model was saved by an earlier version, which kept no standard errors. Fit it again "
+                "for intervals. Its coef_ holds the log hazard ratios."
+            )
+        coefficients, errors = self.state_["weight_0"][:, 0], self.state_["standard_errors"]
+        return hazard_ratios(self.preprocessor_, coefficients, errors, level)
+
     def check_options(self) -> None:
         super().check_options()
         name, alphas = type(self).__name__, self._alphas()
@@ -115,7 +140,20 @@ class Cox(SurvivalModel):
             if len(self._alphas()) > 1:
                 alpha = self._best_alpha(split, used, seed)
             fitted[used] = self._coefficients(split, used, alpha)
-        return with_baseline(linear_state(fitted), split, scale) | {"alpha": np.array(alpha, dtype=float)}
+        errors = self._standard_errors(split, used, fitted, alpha)
+        own = {"alpha": np.array(alpha, dtype=float), "standard_errors": errors}
+        return with_baseline(linear_state(fitted), split, scale) | own
+
+    def _standard_errors(self, split: Split, used: Array, fitted: Array, alpha: float) -> Array:
+        """Of the log hazard ratios in `effects`."""
+        changes = contrasts(split.preprocessor)[1]
+        if not used.any():
+            return np.full(changes.shape[0], np.nan)
+        x = split.x[:, used]
+        scale = _penalty_scale(x)  # in whose units every coefficient has the same penalty
+        scaled = csr_array(changes[:, used] / scale)
+        errors = standard_errors(scaled, x / scale, fitted[used] * scale, split.train, alpha, self.ties)
+        return np.where(abs(changes) @ ~used, np.nan, errors)
 
     def _best_alpha(self, split: Split, used: Array, seed: int) -> float:
         """Each fit starts from the last, whose penalty was larger. Of equally good ones the largest wins."""
@@ -197,39 +235,3 @@ def _penalty_scale(x: Array) -> Array:
     middle, reach = np.median(x, axis=0), _FAR * typical_deviation(x)
     whole, usual = x.std(axis=0), x.clip(middle - reach, middle + reach).std(axis=0)
     return np.divide(usual, whole, out=np.ones_like(whole), where=_INFLATED * usual < whole)
-
-
-def separating_columns(x: Array, outcomes: Outcomes) -> Array:
-    """The columns of every direction in which no event lies below a row of its risk set, and some above.
-
-    The likelihood rises for ever in such a direction, and in no other. Each linear program finds the
-    sparsest direction that wins a comparison which no earlier one has won.
-    """
-    gaps = _comparisons(x / typical_deviation(x), outcomes)
-    both_signs = np.hstack([gaps, -gaps])
-    found, level = np.zeros(x.shape[1], dtype=bool), np.ones(len(gaps), dtype=bool)
-    while level.any():
-        at_least = np.append(np.zeros(len(gaps)), 1)
-        rows = np.vstack([both_signs, both_signs[level].sum(axis=0)])
-        result = linprog(np.ones(rows.shape[1]), A_ub=-rows, b_ub=-at_least)
-        if not result.success:
-            break
-        direction = np.subtract(*np.split(result.x, 2))
-        direction /= np.abs(direction).max()
-        won = level & (gaps @ direction > _TOLERANCE)
-        if not won.any():
-            break
-        found |= np.abs(direction) > _LEAST_SHARE
-        level &= ~won
-    return np.flatnonzero(found)
-
-
-def _comparisons(x: Array, outcomes: Outcomes) -> Array:
-    """Event minus member of its risk set, scaled to at most 1. A chain of n such pairs implies all others."""
-    times, first = np.unique(outcomes.time[outcomes.event], return_index=True)
-    leaders = x[outcomes.event][first]
-    latest = np.searchsorted(times, outcomes.time, side="right") - 1
-    behind = leaders[latest] - x
-    gaps = np.vstack([leaders[:-1] - leaders[1:], behind[latest >= 0], -behind[outcomes.event]])
-    gaps = np.unique(gaps[gaps.any(axis=1)], axis=0)
-    return gaps / np.abs(gaps).max(axis=1, keepdims=True)

@@ -18,7 +18,7 @@ def pack(jobs: Iterable[Job[Any]], place: Callable[[Job[Any]], object]) -> dict[
     """
     chains: dict[Job[Any], list[Job[Any]]] = {}
     for job in jobs:
-        if job.rule in ("train", "sweep"):
+        if job.rule in ("train", "sweep", "crossfit", "crossscore"):
             train = job.inputs[-1]
             follows = train in chains and place(train) == place(job) and train.cost + job.cost <= GROUP_COST
             chains.setdefault(train if follows else job, []).append(job)

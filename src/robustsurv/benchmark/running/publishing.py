@@ -14,7 +14,7 @@ from secrets import token_hex
 from typing import Any
 
 from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
-from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES
+from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, public
 from robustsurv.benchmark.running.checksums import digest, file_checksum
 from robustsurv.benchmark.running.folders import files_under, remove
 from robustsurv.benchmark.running.terminal import say
@@ -40,16 +40,20 @@ class Publication:
         """The name of the file that stands for it."""
         return SUMMARIES[self.job.rule].main if self.job.rule in SUMMARIES else "study.json"
 
+    @property
+    def files(self) -> dict[str, str]:
+        """Their checksums by name. Only for a finished job, as are the methods below."""
+        return public(self.job.rule, self.job.files())
+
     def is_done(self) -> bool:
-        """For a finished job."""
-        return holds(self.folder, self.job.files())
+        return holds(self.folder, self.files)
 
     def publish(self) -> None:
-        publish(self.job.folder, self.job.files(), self.folder, self.places)
+        publish(self.job.folder, self.files, self.folder, self.places)
 
     def fill(self) -> None:
         """As `publish`, when its places have just been emptied."""
-        _fill(self.job.folder, self.job.files(), self.folder, self.places)
+        _fill(self.job.folder, self.files, self.folder, self.places)
 
 
 def summary_places(rule: str, results: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from robustsurv.benchmark.fields import Count, Section
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.running.groups import pack
+from robustsurv.benchmark.specs.assessment import CandidateSpec
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.errors import InputError
 
@@ -61,7 +62,7 @@ def read_site(project: Path) -> Site:
 
 def devices(job: Job[Any]) -> set[str]:
     """Where a job trains its networks. Any other job has no device."""
-    return set(job.spec.tried("device")) - {None} if job.rule == "train" else set()
+    return set(_method(job).tried("device")) - {None} if job.rule in ("train", "crossfit") else set()
 
 
 def uses_cuda(job: Job[Any]) -> bool:
@@ -72,8 +73,12 @@ def memory_mb(job: Job[Any]) -> float:
     """For the first attempt."""
     if job.rule == "study":
         return _STUDY_MB
-    forest = _forest_mb(job.spec, job.rows) if job.spec.model == "rsf" else 0
+    forest = _forest_mb(_method(job), job.rows) if _method(job).model == "rsf" else 0
     return _BASE_MB + _CUDA_MB * uses_cuda(job) + _MB_PER_ROW * job.rows + forest
+
+
+def _method(job: Job[Any]) -> MethodSpec:
+    return job.spec.fit if isinstance(job.spec, CandidateSpec) else job.spec
 
 
 def _forest_mb(spec: MethodSpec, rows: int) -> float:

@@ -18,7 +18,7 @@ from robustsurv.benchmark.running.request import Request
 from robustsurv.benchmark.running.terminal import JobError, say
 from robustsurv.errors import RobustSurvError
 
-_SUBMITTED = ("train", "sweep", "study")
+_SUBMITTED = ("train", "sweep", "crossfit", "crossscore", "study")
 
 
 class Session:

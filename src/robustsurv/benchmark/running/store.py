@@ -9,7 +9,15 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, RESULTS, SUMMARIES, study_folder
+from robustsurv.benchmark.paths import (
+    DATA_STORE,
+    LOGS,
+    RESULT_STORE,
+    RESULTS,
+    SUMMARIES,
+    public,
+    study_folder,
+)
 from robustsurv.benchmark.running import unrecorded
 from robustsurv.benchmark.running.costs import forget_seconds
 from robustsurv.benchmark.running.folders import files_under
@@ -37,11 +45,12 @@ def published(stored: dict[str, Path]) -> list[tuple[str, list[Path], list[Path]
         if folder.parents[1] == RESULT_STORE and rule in (*SUMMARIES, "study"):
             if (receipt := read_receipt(folder / RECEIPT)) is None:
                 continue
+            files = public(rule, receipt["files"])
             for results in (RESULTS, *RESULTS.iterdir()):
                 home = study_folder(results, receipt["name"]) if rule == "study" else results
-                if holds(home, receipt["files"]):
+                if holds(home, files):
                     places = [home] if rule == "study" else summary_places(rule, home)
-                    found.append((key, [home / name for name in receipt["files"]], places))
+                    found.append((key, [home / name for name in files], places))
     return found
 
 

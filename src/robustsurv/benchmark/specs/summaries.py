@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from robustsurv.benchmark.specs.base import Dependencies, MethodSpec, Spec
-from robustsurv.threat import Threat
+from robustsurv.benchmark.specs.base import Spec
 
 
 class SweepInput(BaseModel, frozen=True):
@@ -34,38 +33,6 @@ class TablesSpec(Spec):
     metrics: list[str]
     provenance: dict[str, Any]
     published: dict[str, str]
-
-
-class Candidate(MethodSpec):
-    """A method that may be recommended, with the `models` of its first block."""
-
-    models: Path
-
-
-class RecommendSpec(Spec):
-    """Choosing by the sweeps of the validation rows. It is given no test score.
-
-    Attributes:
-        methods: All of the run's, simplest first.
-        featureless: Those that ignore the inputs.
-        threat: At its full size, which is `eps`.
-    """
-
-    rule = "recommend"
-
-    table: Path
-    split: Path
-    sweeps: list[Path]
-    candidates: list[Candidate]
-    methods: list[str]
-    featureless: list[str]
-    seeds: int
-    eps: float
-    threat: Threat
-
-    @property
-    def dependencies(self) -> Dependencies:
-        return Dependencies("recommend", tuple(code for each in self.candidates for code in each.method_code))
 
 
 class ReportSpec(Spec):

@@ -40,6 +40,8 @@ class FileCohort:
         dropped: Each column that is no feature, with the reason.
         remarks: Sentences on whatever else was decided.
         rows_left_out: By `drop_incomplete`, `skip_rows` or `repeats`.
+        row_numbers: Each row's number in the file.
+        outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
     """
 
     features: pd.DataFrame
@@ -49,6 +51,8 @@ class FileCohort:
     dropped: dict[str, str]
     remarks: list[str]
     rows_left_out: int
+    row_numbers: Array
+    outcome_columns: dict[str, str]
 
 
 def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
@@ -83,7 +87,19 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
     left_out = reader.rows_left_out + int(copies.sum())
     numbered = pd.factorize(patient[~copies])[0]
-    return FileCohort(features, outcomes, numbered, id_column, dropped, reader.remarks, left_out)
+    roles = said.model_dump(include={"time", "event", "start", "end"}, exclude_none=True)
+    spelt = {role: reader.find(name, _OUTCOME) for role, name in roles.items() if name}
+    return FileCohort(
+        features,
+        outcomes,
+        numbered,
+        id_column,
+        dropped,
+        reader.remarks,
+        left_out,
+        rows.index.to_numpy(),
+        spelt,
+    )
 
 
 def _named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:

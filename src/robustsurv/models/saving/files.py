@@ -47,6 +47,8 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
         "follow_up": model.follow_up_,
         "saved_by": version("robustsurv"),
     }
+    if model.time_unit_ is not None:
+        content["time_unit"] = model.time_unit_
     if hasattr(model, "assessment_"):
         content["assessment"] = model.assessment_
     write_archive(path, "model", content, prefixed("preprocessing", arrays) | prefixed("state", state))
@@ -81,7 +83,9 @@ def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array]
         model.assessment_ = said = content["assessment"]
         follow_up = said.get("longest_follow_up", follow_up)
         preprocessor = preprocessor.with_readings(_assessed_readings(said, preprocessor.columns_))
-    return model.restore(preprocessor, state, content["seed"], follow_up)
+    model.restore(preprocessor, state, content["seed"], follow_up)
+    model.time_unit_ = content.get("time_unit")
+    return model
 
 
 def _registered_name(kind: type) -> str | None:

@@ -32,6 +32,7 @@ class FittedModel(Configurable):
     predictor_: Predictor
     state_: dict[str, Array]
     follow_up_: float | None
+    time_unit_: str | None = None
 
     @property
     def abilities(self) -> tuple[Ability, ...]:

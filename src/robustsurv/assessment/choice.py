@@ -1,0 +1,150 @@
+"""The rule that chooses a candidate, and the scores of following it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.assessment.crossscore import RowScores
+from robustsurv.assessment.evidence import Evidence
+from robustsurv.assessment.folds import Folds, Unseen
+from robustsurv.errors import UndefinedError
+from robustsurv.metrics.pairs import Pairs
+from robustsurv.outcomes import Array
+
+# The step of the rule that left one candidate; or why none was left.
+Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What one set of rows decides.
+
+    Attributes:
+        table: A row for each candidate that has scores, simplest first. `Assessed` describes the columns.
+        most_accurate: Among the candidates that beat ignoring the inputs. None if none does.
+        most_robust: Among those that tie with it. None if none of them has a certificate.
+        tied: The candidates that tie in accuracy, `method` and `most_accurate` included.
+    """
+
+    method: str
+    decided_by: Decider
+    most_accurate: str | None
+    most_robust: str | None
+    tied: list[str]
+    association_p_value: float
+    table: pd.DataFrame
+
+    @property
+    def beats_ignoring_inputs(self) -> bool:
+        return self.most_accurate is not None
+
+
+def choose(
+    folds: Folds, unseen: Unseen, scores: Mapping[str, RowScores], methods: Sequence[str], reference: str
+) -> Choice:
+    """By the rows outside the folds `unseen`, and by nothing else.
+
+    A candidate takes part if the evidence supports it, and its integrated Brier score is below that of the
+    `reference`, which ignores the inputs. Those within one paired standard error of the lowest score tie.
+    The same is then asked of their certified scores, and the first of the rest in `methods` wins. The Brier
+    score judges probabilities, so unlike concordance it cannot be won by a badly calibrated model.
+    """
+    rows, at = folds.without(unseen), folds.choices.index(unseen)
+    listed = [name for name in methods if name in scores and not scores[name].note]
+    if not listed:
+        why = next((each.note for each in scores.values() if each.note), "their jobs did not finish.")
+        raise UndefinedError(f"no method gives survival probabilities: {why} Add one that does, such as cox.")
+    names, patient = list(dict.fromkeys([reference, *listed])), folds.cohort.patient[rows]
+    clean, certified, risk = (
+        pd.DataFrame({name: getattr(scores[name], field)[at, rows] for name in names})
+        for field in ("clean", "certified", "risk")
+    )
+    table = pd.concat(
+        [
+            _means(clean, patient, "clean_ibs"),
+            _means(clean.rsub(clean[reference], axis=0), patient, "gain"),
+            _means(certified, patient, "certified_ibs"),
+        ],
+        axis=1,
+    ).assign(clean_concordance=_concordance(folds, rows, risk))
+    evidence = Evidence.of(folds.cohort[rows])
+    # A defence can leave a constant too, as `omit` does if the error can move every column.
+    flat = risk.groupby(folds.fold[rows]).nunique().min() == 1
+    table["verdict"] = np.select(
+        [flat, ~table["clean_concordance"].map(evidence.supports), table["gain"] <= 0],
+        ["ignores_inputs", "no_link", "no_gain"],
+        "less_accurate",
+    )
+    useful = list(table.index[table["verdict"] == "less_accurate"])
+    best, tied, table[["behind", "behind_se"]] = _ties(clean, useful, patient, "behind")
+    steadiest, steady, gaps = _ties(certified, tied, patient, "certified_behind")
+    table[list(gaps)], steady = gaps, steady or tied
+    table.loc[tied, "verdict"], table.loc[steady, "verdict"] = "less_robust", "less_simple"
+    decider: Decider
+    if steady:
+        method = steady[0]
+        decider = "accuracy" if len(tied) == 1 else "robustness" if len(steady) == 1 else "simplicity"
+        table.loc[method, "verdict"] = "chosen"
+    else:
+        method = next((name for name in listed if flat[name]), listed[0])
+        linked = evidence.is_linked or (table["verdict"] == "no_gain").any()
+        decider = "no_gain" if linked else "no_link"
+    return Choice(method, decider, best, steadiest, tied, evidence.p_value, table.rename_axis("method"))
+
+
+def nested_scores(
+    folds: Folds, scores: Mapping[str, RowScores], winners: Sequence[str], reference: str
+) -> dict[str, float]:
+    """Of the whole procedure: each fold is predicted by its own winner, which the other folds chose."""
+
+    def of_winners(field: str) -> Array:
+        by_winner = np.array([getattr(scores[name], field)[-1] for name in winners])
+        return by_winner[folds.fold, np.arange(len(folds.fold))]
+
+    clean, ignoring = of_winners("clean"), scores[reference].clean[-1]
+    losses = {"clean_ibs": clean, "gain": ignoring - clean, "certified_ibs": of_winners("certified")}
+    found = _means(pd.DataFrame(losses), folds.cohort.patient, "mean")
+    risk = pd.DataFrame({"risk": of_winners("risk")})
+    return {
+        **found["mean"],
+        **found["mean_se"].add_suffix("_se"),
+        "ignoring_inputs_ibs": float(ignoring.mean()),
+        "clean_concordance": _concordance(folds, folds.without(()), risk)["risk"],
+    }
+
+
+def _ties(
+    losses: pd.DataFrame, among: Sequence[str], patient: Array, label: str
+) -> tuple[str | None, list[str], pd.DataFrame]:
+    """The lowest of `among`, those of them within a standard error of it, and every column's gap to it."""
+    means = losses[list(among)].mean(skipna=False).dropna()
+    if means.empty:
+        return None, [], _means(losses * np.nan, patient, label)
+    best = str(means.idxmin())
+    gaps = _means(losses.sub(losses[best], axis=0), patient, label)
+    return best, [name for name in among if gaps.at[name, label] <= gaps.at[name, f"{label}_se"]], gaps
+
+
+def _means(values: pd.DataFrame, patient: Array, label: str) -> pd.DataFrame:
+    """Each column's mean over rows, and its standard error over patients."""
+    mean = values.mean(skipna=False)
+    by_patient = (values - mean).groupby(patient).sum()
+    error = np.sqrt((by_patient**2).sum()) / len(values)
+    return pd.DataFrame({label: mean, f"{label}_se": error.where(mean.notna())})
+
+
+def _concordance(folds: Folds, rows: Array, risk: pd.DataFrame) -> pd.Series:
+    """Harrell's, over the pairs within a fold. Two folds' risks come from two models, on two scales."""
+    fold, outcomes = folds.fold[rows], folds.cohort.outcomes[rows]
+    credit, comparable = pd.Series(0.0, risk.columns), 0
+    for own in (fold == k for k in np.unique(fold)):
+        with suppress(UndefinedError):  # a fold without a comparable pair
+            pairs = Pairs(outcomes[own])
+            count = pairs.comparable.sum()
+            credit += [count * pairs.count(risk[name].to_numpy()[own]).concordance() for name in risk]
+            comparable += count
+    return credit / comparable if comparable else credit * np.nan

@@ -1,0 +1,75 @@
+"""Fitting one candidate on some rows, with every choice of its own made within them."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+from sklearn.base import clone
+
+from robustsurv.analysis.selection import fit_best
+from robustsurv.assessment.folds import Folds, Unseen
+from robustsurv.benchmark.specs.assessment import CrossFitSpec
+from robustsurv.benchmark.specs.selection import SelectSpec
+from robustsurv.benchmark.specs.tune import CrossValidateSpec, TuneSpec
+from robustsurv.benchmark.stages.selection import select
+from robustsurv.benchmark.stages.train import candidates
+from robustsurv.benchmark.stages.tune import all_candidates
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.splits import Cohort, Split, hold_out
+from robustsurv.models.base import SurvivalModel
+
+_SEED = 0
+# Networks train this many at once. It is a block of the benchmark, whose memory a cluster's job asks for.
+_STACK = 5
+# The share of patients on which `select` compares a grid's entries.
+_SELECTING = 0.25
+# The options that limit an iterative fit.
+_LENGTHS = ("epochs", "n_estimators")
+
+
+def cross_fit(spec: CrossFitSpec, folds: Folds) -> Iterator[tuple[Unseen, SurvivalModel]]:
+    """Each of the folds' models, with the folds that it has not seen."""
+    for size in (2, 1, 0):  # a stack shares one schedule, which follows from the number of rows
+        alike = [unseen for unseen in folds.models if len(unseen) == size]
+        for first in range(0, len(alike), _STACK):
+            stack = alike[first : first + _STACK]
+            cohorts = [folds.cohort[folds.without(unseen)] for unseen in stack]
+            # A rare level or a far value is bound to lie among some held-out rows.
+            with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+                models = _fit(spec, cohorts)
+            yield from zip(stack, models, strict=True)
+
+
+def _fit(spec: CrossFitSpec, cohorts: Sequence[Cohort]) -> list[SurvivalModel]:
+    fit, seeds = spec.fit, (_SEED,) * len(cohorts)
+    entries = all_candidates(fit) if isinstance(fit, TuneSpec) else candidates(fit)
+    first = entries[0].set_params(impute=spec.impute, scale=spec.scale)
+    if isinstance(fit, SelectSpec):
+        splits = [_with_validation(first, cohort) for cohort in cohorts]
+        models = [search.model for search in select(fit.model_copy(update={"seeds": seeds}), splits)]
+    else:
+        splits = [first.fitting_split(cohort, _SEED) for cohort in cohorts]
+        if isinstance(fit, CrossValidateSpec):
+            entries = [entry.set_params(impute=spec.impute, scale=spec.scale) for entry in entries]
+            models = fit_best(entries, splits, seeds, fit.folds)[0]
+        else:
+            models = first.fit_splits(splits, seeds)
+    return [
+        model if split.validation is None else _refitted(model, cohort)
+        for model, split, cohort in zip(models, splits, cohorts, strict=True)
+    ]
+
+
+def _with_validation(model: SurvivalModel, cohort: Cohort) -> Split:
+    held = hold_out(cohort, _SELECTING, _SEED)
+    return model.fitting_split(cohort[~held], _SEED, cohort[held])
+
+
+def _refitted(model: SurvivalModel, cohort: Cohort) -> SurvivalModel:
+    """On the whole of `cohort`, of which `model` held some rows out: with its options, and for as long."""
+    again, options = clone(model), model.get_params(deep=False)
+    stops_early = "best_epoch" in model.state_
+    if stops_early:
+        again.set_params(**{name: int(model.state_["best_epoch"]) for name in _LENGTHS if name in options})
+    # Such a fit keeps its best epoch on the validation rows. Here those are the training rows.
+    split = again.fitting_split(cohort, _SEED, cohort if stops_early else None)
+    return again.fit_splits([split], [_SEED])[0]

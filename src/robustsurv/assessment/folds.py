@@ -1,0 +1,78 @@
+"""Nested cross-validation in which one model serves two folds.
+
+The choice for fold k is made on the other folds, each predicted by a model that saw neither it nor k. The
+model without j and k serves both the choice for k and that for j. So K folds take ``K (K + 1) / 2 + 1`` fits
+of each candidate, in place of ``K * K + 1``.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.benchmark.specs.assessment import FoldedTable
+from robustsurv.data.benchmark_cohort import benchmark_cohort
+from robustsurv.data.splits import Cohort, assign_folds
+from robustsurv.errors import InputError
+from robustsurv.outcomes import Array
+
+# The folds that a model, or a choice, does not see, in rising order.
+Unseen = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A cohort, and each row's `fold` from 0 to ``count - 1``."""
+
+    cohort: Cohort
+    fold: Array
+    count: int
+
+    @classmethod
+    def of(cls, cohort: Cohort, count: int) -> Self:
+        """Refuses a cohort in which some model would have nothing to learn from."""
+        folds = cls(cohort, assign_folds(cohort, count), count)
+        cases = len(set(cohort.patient[cohort.outcomes.event]))
+        if cases < 3 or folds.fold.max() + 1 < count:
+            raise InputError(
+                f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to choose a "
+                f"model on {count} folds. That takes {count} patients, and an event in 3."
+            )
+        filled = cohort.frame.notna().groupby(folds.fold).any().sum()
+        for name in filled.index[filled < 3]:
+            raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
+        return folds
+
+    @classmethod
+    def read(cls, rows: FoldedTable) -> Self:
+        own = rows.table / "features.parquet"
+        cohort = benchmark_cohort(
+            pd.read_parquet(rows.table / "table.parquet"),
+            pd.read_parquet(own) if own.exists() else None,
+            events=rows.events,
+            drop=rows.drop,
+            time_divisor=rows.time_divisor,
+            place="data.drop",
+        )
+        return cls.of(cohort, rows.folds)
+
+    @property
+    def choices(self) -> list[Unseen]:
+        """The choice for each fold in turn, and last the one on all rows."""
+        return [*((k,) for k in range(self.count)), ()]
+
+    @property
+    def models(self) -> list[Unseen]:
+        """Every fit that those choices need. Fits of like size follow each other."""
+        return [unseen for size in (2, 1, 0) for unseen in combinations(range(self.count), size)]
+
+    def without(self, unseen: Unseen) -> Array:
+        """Whether each row lies in another fold than these."""
+        return ~np.isin(self.fold, unseen)
+
+
+def model_name(unseen: Unseen) -> str:
+    """Its file in the folder of a ``crossfit`` job."""
+    return f"without-{'-'.join(map(str, unseen))}.safetensors" if unseen else "all.safetensors"

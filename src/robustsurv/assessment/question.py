@@ -1,0 +1,103 @@
+"""What an assessment is about: the outcome, the unit of its time, the horizon and the subgroups."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.benchmark.specs.assessment import RecommendSpec
+from robustsurv.data.files.subgroups import as_subgroups, read_subgroups
+from robustsurv.data.files.text import find_column
+from robustsurv.data.splits import Cohort
+from robustsurv.data.time_units import unit_in_name
+from robustsurv.errors import InputError
+from robustsurv.metrics.censoring import CensoringCurve
+from robustsurv.outcomes import Outcomes
+
+# At a default horizon, this share of the rows is still followed, and censoring has spared this share.
+_AT_RISK, _UNCENSORED = 0.2, 0.5
+_USUAL_HORIZONS = {
+    "hours": (1, 6, 12, 24, 48, 72, 168, 720),
+    "days": (1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1095, 1826, 3652),
+    "weeks": (1, 2, 4, 8, 12, 26, 52, 104, 156, 260, 520),
+    "months": (1, 3, 6, 12, 24, 36, 60, 120),
+    "years": (0.25, 0.5, 1, 2, 3, 5, 10),
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """`for_prediction` holds the file's `id` column and its `outcome`, and `by` a label for each row."""
+
+    horizon: float
+    time_unit: str | None
+    for_prediction: dict[str, Any]
+    by: pd.DataFrame
+
+
+def read_question(spec: RecommendSpec, cohort: Cohort) -> Question:
+    table = spec.rows.table
+    reading = table / "reading.json"
+    file = json.loads(reading.read_bytes())["for_prediction"] if reading.exists() else {}
+    unit = time_unit(spec.time_unit, file.get("outcome", {}), spec.rows.time_divisor)
+    if spec.file:
+        numbers = pd.read_parquet(table / "rows.parquet")["row"].to_numpy()
+        by = read_subgroups(spec.file, spec.options, spec.by, numbers)
+    else:
+        stored = pd.read_parquet(table / "table.parquet").drop(columns=["pid", "time", "event"])
+        names = [find_column(name, stored.columns, "assessment.by") for name in spec.by]
+        by = pd.DataFrame({name: as_subgroups(stored[name]) for name in names}, stored.index)
+    return Question(horizon(spec.at, cohort.outcomes, unit), unit, file, by.reset_index(drop=True))
+
+
+def time_unit(given: str | None, outcome: Mapping[str, Any], time_divisor: float = 1) -> str | None:
+    """The `given` unit, or else the one that the `outcome`'s columns show. They must not disagree."""
+    if time_divisor != 1:  # the times are no longer the file's
+        return given
+    shown = "days" if "start" in outcome else unit_in_name(outcome.get("time"))
+    if given and shown and given != shown:
+        source = "The time between two dates" if "start" in outcome else f'By its name, "{outcome["time"]}"'
+        raise InputError(
+            f"--time-unit {given}: {source} is in {shown}, and this option converts nothing. Leave it out "
+            f"and give --at in {shown}, or give the file a time column in {given} that is named so."
+        )
+    return given or shown
+
+
+def horizon(given: float | None, outcomes: Outcomes, unit: str | None) -> float:
+    """The `given` time, if the rows can speak of it. By default a round one at which many are followed."""
+    first, last = float(outcomes.time[outcomes.event].min()), float(outcomes.time.max())
+    if given is None:
+        return _round_horizon(outcomes, unit, first)
+    if not first <= given <= last:
+        cause = "nobody is followed so long" if given > last else "nobody has had the event by then"
+        raise InputError(
+            f"--at {given:g}: {cause}. The first event is at {duration(first, unit)}, and the longest "
+            f"follow-up is {duration(last, unit)}. Give a time between them, in the file's own unit, such "
+            f"as --at {_round_horizon(outcomes, unit, first):g}."
+        )
+    return given
+
+
+def duration(time: float, unit: str | None) -> str:
+    """Such as ``60 months``, ``1 year``, or ``time 60`` if the unit is not known."""
+    if unit is None:
+        return f"time {time:g}"
+    return f"{time:g} {unit[:-1] if time == 1 and unit in _USUAL_HORIZONS else unit}"
+
+
+def _round_horizon(outcomes: Outcomes, unit: str | None, first_event: float) -> float:
+    curve, in_order = CensoringCurve(outcomes), np.sort(outcomes.time)
+    powers = np.floor(np.log10(in_order[-1])) - np.arange(7)
+    plain = [float(f"{digit}e{power:.0f}") for digit in (1, 2, 3, 5) for power in powers]
+    for times in map(np.array, (_USUAL_HORIZONS.get(unit or "", ()), plain, curve.times)):
+        followed = 1 - np.searchsorted(in_order, times, side="right") / len(in_order)
+        good = (
+            (followed >= _AT_RISK) & (curve.at(times) >= _UNCENSORED) & (times >= first_event) & (times > 0)
+        )
+        if good.any():
+            return float(times[good].max())
+    return first_event or float(in_order[in_order > 0].min())

@@ -1,0 +1,92 @@
+"""A choice in sentences."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from robustsurv.assessment.choice import Choice
+from robustsurv.assessment.evidence import LEVEL
+from robustsurv.assessment.question import duration
+from robustsurv.data.threat_words import describe_threat
+from robustsurv.threat import Threat
+
+NOTHING_BEATS = "No model beats ignoring the inputs."
+
+
+def reason(choice: Choice) -> str:
+    """Why this method. It quotes no score, since those that chose it flatter it."""
+    if not choice.beats_ignoring_inputs:
+        return f"{NOTHING_BEATS} {_why_none(choice)}"
+    table, others = choice.table, _listed([name for name in choice.tied if name != choice.method])
+    if choice.decided_by == "accuracy":
+        if (table["verdict"] == "less_accurate").any():
+            return "In cross-validation it was the most accurate, by more than one standard error."
+        return "In cross-validation it was the only candidate that did better than ignoring the inputs."
+    tie = f"In cross-validation it tied in accuracy with {others}"
+    if choice.decided_by == "robustness":
+        if table.loc[choice.tied, "certified_ibs"].count() == 1:
+            return f"{tie}, and it alone has a proven limit to what measurement error can do."
+        return f"{tie}, and its worst case under measurement error is the best."
+    if choice.most_robust is None:
+        return f"{tie}. It is the simplest, and none has a proven limit to what measurement error can do."
+    level = _listed(list(table.index[table["verdict"] == "less_simple"]))
+    if level == others:
+        return f"{tie}, also under the worst measurement error, and it is the simplest."
+    return f"{tie}. Under the worst measurement error it still ties with {level}, and it is simpler."
+
+
+def notes(
+    choice: Choice,
+    nested: Mapping[str, float],
+    winners: Sequence[str],
+    lacking: Mapping[str, str],
+    threat: Threat,
+    span: float,
+    unit: str | None,
+) -> list[str]:
+    """`nested` holds the scores of the whole procedure, and `span` the time up to which they run."""
+    clean, worst, ignoring = (nested[name] for name in ("clean_ibs", "certified_ibs", "ignoring_inputs_ibs"))
+    scores = (
+        "On patients whom neither the fitting nor the choosing had seen, the Brier score (the squared error "
+        f"of the predicted risks, averaged up to {duration(float(f'{span:.3g}'), unit)}) is {clean:.3f}, "
+        f"against {ignoring:.3f} when the inputs are ignored."
+    )
+    if choice.beats_ignoring_inputs and not math.isnan(nested["clean_concordance"]):
+        scores += f" Concordance is {nested['clean_concordance']:.3f}, where chance gives 0.5."
+    found = [scores]
+    if choice.beats_ignoring_inputs:
+        if nested["gain"] < 2 * nested["gain_se"]:
+            found.append("So a gain over ignoring the inputs is not confirmed: the gap could be chance.")
+        limit = "A model without bounds took part, so no limit to what such errors can do is proven."
+        if not math.isnan(worst):
+            limit = f"Such errors cannot raise that Brier score above {math.ceil(1000 * worst) / 1000:.3f}."
+        found.append(f"{describe_threat(threat)} {limit}")
+    if others := [name for name in winners if name != choice.method]:
+        found.append(
+            f"Those scores include the choosing: {len(others)} of the {len(winners)} folds were predicted by "
+            f"{_listed(list(dict.fromkeys(others)), 'or')}, which the other folds chose."
+        )
+    found += [f"Not considered: {name}. {why}" for name, why in lacking.items()]
+    return [*found, "The saved model is fitted on all rows."]
+
+
+def _why_none(choice: Choice) -> str:
+    if (choice.table["verdict"] == "ignores_inputs").all():
+        cause = "No candidate made use of them."
+    elif choice.decided_by == "no_gain":
+        cause = (
+            "The inputs are related to the outcome, but in cross-validation no model's predicted risks were "
+            "more accurate than one curve for everybody."
+        )
+    else:
+        cause = (
+            "These patients show no clear link between the inputs and the outcome "
+            f"(p = {choice.association_p_value:.2g}, where {LEVEL} is needed), and no model ranks them "
+            "clearly better than chance. A weak link would take more patients to find."
+        )
+    if choice.table.at[choice.method, "verdict"] == "ignores_inputs":
+        return f"{cause} The saved model is {choice.method}, which gives every patient the same curve."
+    return f"{cause} The saved model is {choice.method}, the simplest that was tried. Do not rely on it."
+
+
+def _listed(names: Sequence[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
