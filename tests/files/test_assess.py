@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from robustsurv import Threat, load
 from robustsurv.assessment.assess import assessment_parameters
+from robustsurv.assessment.assessed import read_assessed
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.cli import main
@@ -23,20 +25,38 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capfd):
-    write(frame.rename(columns={"systolic": "time"}), "my cohort.csv")
-    small = ["--set", "methods=[cox,kaplan_meier]", "seeds=2", "--cores", "1"]
-    command = ["assess", "my cohort.csv", *OUTCOME, "--tolerance", "Creatinine=10%", *small]
+    frame = frame.rename(columns={"systolic": "time"}).assign(site=["Leeds", "York", None] * 40)
+    frame.loc[3, "months"] = np.nan
+    write(frame, "my cohort.csv")
+    small = ["--set", "methods=[cox]", "report=true", "--cores", "1"]
+    options = ["--tolerance", "Creatinine=10%", "--drop", "site", "--drop-incomplete", "--by", "Site", "age"]
+    command = ["assess", "my cohort.csv", *OUTCOME, *options, "--threshold", "0.3", *small]
     assert main(command) == 0, capfd.readouterr().err
-    results = Path("my cohort-assessment/results")
+    results, said = Path("my cohort-assessment/results"), capfd.readouterr()
     assert json.loads((results / "recommendation.json").read_text())["method"] == "cox"
     assert set(pd.read_parquet(results / "metrics.parquet")["attack"]) == {"fgsm", "strongest", "certified"}
-    assert "Use cox" in capfd.readouterr().out and "patient_id" in (results / "report.html").read_text(
-        "utf-8"
-    )
+    assert "Use cox" in said.out and 'Outcome: "died" by 60 months' in said.err
+    assert "patient_id" in (results / "report.html").read_text("utf-8")
     for path in (
         path for path in results.parent.rglob("*") if path.suffix in (".html", ".json", ".csv", ".md")
     ):
         assert b"P0007" not in path.read_bytes()
+    assert {path.parts[2] for path in results.rglob("private")} == {"store"}
+
+    assessed, kept = read_assessed(results.parent), frame.drop(index=3)
+    assert (
+        assessed.by["site"].astype(object).fillna("").tolist() == kept["site"].fillna("").str.lower().tolist()
+    )
+    assert assessed.by["age"].nunique() == 3 and "site" not in assessed.X
+    assert (assessed.horizon, assessed.threshold, assessed.rows_left_out) == (60, 0.3, 1)
+    assert assessed.outcome == assessed.model.assessment_["outcome"] == {"time": "months", "event": "died"}
+    assert assessed.model.time_unit_ == "months" and assessed.candidates.at["cox", "verdict"] == "chosen"
+    by_hand = clone(assessed.model).fit(assessed.X, assessed.y)
+    np.testing.assert_allclose(assessed.model.coef_, by_hand.coef_)
+    assert by_hand.time_unit_ is None
+    own = assessed.fold == 2
+    without = by_hand.fit(assessed.X[~own], assessed.y[~own]).predict_survival(assessed.X[own], [60])
+    np.testing.assert_allclose(assessed.held_out_survival[own], without[:, 0])
 
     new = pd.read_csv(examples / "new_patients.csv").rename(columns={"systolic": "time"})
     assert main(["predict", str(results / "model"), str(write(new, "new.csv")), "--at", "12", "60"]) == 0
@@ -61,6 +81,12 @@ def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capf
         (["--fixed", "patient_id"], "is no feature"),
         (["--start", "age"], "either as --time"),
         (["--drop", "died"], "cannot be both"),
+        (["--at", "1825"], "nobody is followed so long"),
+        (["--at", "0.001"], "nobody has had the event"),
+        (["--time-unit", "years"], '"months" is in months'),
+        (["--by", "sexx"], 'Did you mean "sex"'),
+        (["--by", "patient_id"], "has 120 values"),
+        (["--by", "died"], "part of the outcome"),
         (["--set", "sedes=2"], 'Did you mean "seeds"'),
     ],
 )
@@ -96,16 +122,32 @@ def test_a_file_is_keyed_by_its_content_alone(frame, write):
     assert not keys(plan(write(frame[1:])).benchmark) & before
 
 
-def test_the_recommendation_sees_no_test_score(frame, write):
-    (job,) = [job for job in plan(write(frame)).benchmark if job.rule == "recommend"]
-    sweeps = [source for source in job.inputs if source.rule == "sweep"]
-    assert len(sweeps) == 5 and {sweep.spec.rows for sweep in sweeps} == {"validation"}
+@pytest.mark.parametrize(
+    ("setting", "rules"),
+    [
+        ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend"}),
+        ("training.eps=0.2", {"sweep", "tables", "crossscore", "recommend"}),
+        ("seeds=2", {"split", "train", "sweep", "tables"}),
+    ],
+)
+def test_only_what_a_change_affects_runs_again(frame, write, setting, rules):
+    path = write(frame)
+    before = keys(plan(path).benchmark)
+    assert {job.rule for job in plan(path, setting).benchmark if job.key not in before} == rules
+
+
+def test_a_candidate_that_failed_is_left_out_of_the_choice(frame, write):
+    planned = plan(write(frame), "methods=[boosting,baseline,additive,cox]")
+    failed = [job for job in planned.scored if job.name == "cohort/additive"]
+    (spec,) = [job.spec for job in planned.summaries_without(failed) if job.rule == "recommend"]
+    assert spec.methods == ["cox", "additive", "boosting", "baseline"]
+    assert {each.fit.method for each in spec.candidates} == {"cox", "boosting", "baseline", "kaplan_meier"}
 
 
 def test_the_report_is_given_the_finished_studies(frame, write):
     Path("results/studies/shift").mkdir(parents=True)
     Path("results/studies/shift/study.json").write_text("{}")
-    report = plan(write(frame), "studies={shift: {}, support: {}}").benchmark[-1]
+    report = plan(write(frame), "report=true", "studies={shift: {}, support: {}}").benchmark[-1]
     assert list(report.given) == ["study/shift"]
 
 

@@ -91,11 +91,12 @@ def test_a_cohort_is_told_what_to_use_and_how_far_it_moves(description):
     run = made_up_run(datasets=["cohort"], methods=WITH_CONSTANT)
     advice = {"method": "cox", "reason": "It did best on the validation rows.", "notes": []}
     run = replace(run, descriptions={("cohort", "cox"): description}, recommendation=advice)
-    use, reason, movement, scores = answer(run)
+    use, reason, source, movement, scores = answer(run)
     assert (use, reason) == ("Use cox.", advice["reason"])
     assert f"{100 * description['bands'][1]['width']:.1f} percentage points wide" in movement
     assert f"Errors in {max(description['columns'], key=description['columns'].get)} matter most" in movement
-    assert "between 0.250 and 0.400" in scores
+    assert "between 0.250 and 0.400" in scores and "ahead" not in scores
+    assert "test rows. The choice rests on other scores." in source
 
 
 def test_tolerances_are_worded_in_their_own_units():

@@ -1,85 +1,133 @@
 """When a model is recommended, and when none is. Run with -s to see the rates."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from report.examples import made_up_run, simulated_block
-from scripts import run_script
+from report.examples import made_up_run
 
-from robustsurv import Threat
-from robustsurv.assessment.evidence import LEVEL, Evidence, association
-from robustsurv.assessment.recommend import choose
-from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.specs.summaries import Candidate, RecommendSpec
+from robustsurv.assessment.choice import choose, nested_scores
+from robustsurv.assessment.crossscore import RowScores
+from robustsurv.assessment.evidence import LEVEL, association
+from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.question import horizon, time_unit
+from robustsurv.assessment.reasons import reason
+from robustsurv.data.splits import Cohort
+from robustsurv.errors import InputError
+from robustsurv.outcomes import Outcomes
 from robustsurv.report.answer import answer
 
-LINKED, UNLINKED = (Evidence(p_value, events=25, overlap=1 / 3) for p_value in (0.001, 0.4))
-FLAT = [0.25, 0.25, 0.25]
+ROWS = 200
+TIME = np.arange(1.0, ROWS + 1)
+NOISE = np.random.default_rng(1).normal(size=ROWS)
 
 
-def made_up_scores(certified, concordance=None, folder=Path()):
-    rows = [
-        (method, seed, eps, metric, value, "")
-        for method, values in certified.items()
-        for seed, ibs in enumerate(values)
-        for eps in (0, 1)
-        for metric, value in (
-            ("ibs", ibs if eps else 0.2),
-            ("concordance", (concordance or {}).get(method, 0.55)),
-        )
-    ]
-    cox = Candidate(dataset="cohort", seeds=[0], method="cox", model="cox", split=folder, models=folder)
-    inputs = {"table": folder, "split": folder, "sweeps": [folder], "candidates": [cox]}
-    spec = RecommendSpec(
-        **inputs, eps=1, seeds=3, threat=Threat(eps=1), methods=list(certified), featureless=["flat"]
-    )
-    scores = pd.DataFrame(rows, columns=["method", "seed", "eps", "metric", "value", "note"])
-    return scores, spec
+def made_up_folds(x, patient=None, event=None):
+    outcomes = Outcomes(TIME, np.ones(ROWS, bool) if event is None else event)
+    patient = np.arange(ROWS) if patient is None else patient
+    return Folds.of(Cohort(pd.DataFrame({"x": x}), outcomes, np.ones(ROWS), patient), 4)
 
 
-@pytest.mark.parametrize(
-    ("cox", "net", "expected"),
-    [
-        ([0.30, 0.31, 0.30], [0.20, 0.21, 0.20], "net"),
-        ([0.22, 0.20, 0.20], [0.20, 0.21, 0.20], "cox"),
-        # Behind by 0.0133, where the plain standard error is 0.0120 and the corrected one 0.0170.
-        ([0.23, 0.19, 0.22], [0.20, 0.20, 0.20], "cox"),
-        ([0.30, 0.31, 0.30], [0.20, np.nan, 0.20], "flat"),
-        ([0.28, 0.23, 0.25], [0.30, 0.31, 0.30], "cox"),
-    ],
-)
-def test_the_simplest_method_near_the_best_is_chosen(cox, net, expected):
-    advice = choose(*made_up_scores({"flat": FLAT, "cox": cox, "net": net}), LINKED)
-    assert (advice["method"], advice["beats_ignoring_inputs"]) == (expected, expected != "flat")
+def made_up(clean, certified, risk=NOISE, spread=0.0):
+    """Against a candidate without `spread`, the paired standard error is ``spread / sqrt(ROWS)``."""
+    wobble = spread * (-1) ** np.arange(ROWS)
+    return RowScores(*(np.tile(each, (5, 1)) for each in (clean + wobble, certified + wobble, risk)))
+
+
+FLAT = made_up(0.25, 0.25, np.zeros(ROWS))
+LINKED, UNLINKED = made_up_folds(TIME), made_up_folds(NOISE)
+
+
+def chosen(folds, methods=None, **scores):
+    return choose(folds, (), {"flat": FLAT, **scores}, methods or ["flat", *scores], "flat")
 
 
 @pytest.mark.parametrize(
-    ("methods", "concordance", "expected", "beats"),
+    ("cox", "net", "expected", "words"),
     [
-        (["flat", "cox", "net"], 0.6, "flat", False),
-        (["flat", "cox", "net"], 0.7, "net", True),
-        (["cox", "net"], 0.6, "cox", False),
-        (["flat"], 0.6, "flat", False),
+        # One standard error is 0.00707.
+        ((0.208, 0.21), (0.2, 0.4), ("net", "accuracy"), "the most accurate"),
+        ((0.207, 0.21), (0.2, 0.4), ("cox", "robustness"), "its worst case"),
+        ((0.2, 0.4), (0.207, 0.21), ("net", "robustness"), "tied in accuracy with cox"),
+        ((0.207, 0.217), (0.2, 0.21), ("cox", "simplicity"), "the simplest"),
+        ((0.207, 0.4), (0.2, np.nan), ("cox", "robustness"), "it alone has a proven limit"),
+        ((0.208, 0.21), (0.2, np.nan), ("net", "accuracy"), "the most accurate"),
+        ((0.207, np.nan), (0.2, np.nan), ("cox", "simplicity"), "none has a proven limit"),
+        ((0.251, 0.26), (0.249, 0.4), ("net", "accuracy"), "the only candidate"),
+        ((0.251, 0.26), (0.26, 0.4), ("flat", "no_gain"), "No model beats"),
     ],
 )
-def test_without_a_link_a_better_brier_score_is_not_enough(methods, concordance, expected, beats):
-    certified = {"flat": FLAT, "cox": [0.24] * 3, "net": [0.2] * 3}
-    advice = choose(*made_up_scores({m: certified[m] for m in methods}, {"net": concordance}), UNLINKED)
-    assert (advice["method"], advice["beats_ignoring_inputs"]) == (expected, beats)
-    assert advice["reason"].startswith("No model beats ignoring the inputs.") != beats
-    assert not any("would be best" in note for note in advice["notes"])
+def test_accuracy_decides_and_robustness_breaks_ties(cox, net, expected, words):
+    choice = chosen(LINKED, cox=made_up(*cox, spread=0.1), net=made_up(*net))
+    assert (choice.method, choice.decided_by) == expected
+    assert choice.beats_ignoring_inputs == (choice.method != "flat") and words in reason(choice)
+
+
+def test_a_patients_rows_count_once_in_the_standard_error():
+    scores = {"cox": made_up(0.208, 0.21, spread=0.1), "net": made_up(0.2, 0.4)}
+    choice = chosen(made_up_folds(TIME, patient=np.arange(ROWS) % 100), **scores)
+    assert choice.table.at["cox", "behind_se"] == pytest.approx(0.1 / np.sqrt(100))
+    assert choice.method == "cox"
+
+
+@pytest.mark.parametrize(
+    ("methods", "risk", "expected"),
+    [
+        (["flat", "cox", "net"], NOISE, ("flat", False)),
+        (["flat", "cox", "net"], -TIME, ("net", True)),
+        (["cox", "net"], NOISE, ("cox", False)),
+        (["flat"], -TIME, ("flat", False)),
+    ],
+)
+def test_without_a_link_a_better_brier_score_is_not_enough(methods, risk, expected):
+    choice = chosen(UNLINKED, methods, cox=made_up(0.24, 0.24), net=made_up(0.2, 0.2, risk))
+    assert (choice.method, choice.beats_ignoring_inputs) == expected
+    assert ("Do not rely on it" in reason(choice)) == (choice.method == "cox")
+
+
+def test_a_defence_that_left_a_constant_does_not_beat_ignoring_the_inputs():
+    choice = chosen(LINKED, omitting=made_up(0.249, 0.249, np.zeros(ROWS)), cox=made_up(0.3, 0.3))
+    assert (choice.method, choice.beats_ignoring_inputs) == ("flat", False)
+
+
+def test_each_fold_is_scored_by_its_own_winner():
+    scores = {"flat": FLAT, "cox": made_up(0.21, 0.3, -TIME), "net": made_up(0.17, 0.5, TIME)}
+    nested = nested_scores(LINKED, scores, ["cox", "cox", "cox", "net"], "flat")
+    found = [nested[name] for name in ("clean_ibs", "gain", "certified_ibs", "clean_concordance")]
+    assert found == pytest.approx([0.2, 0.05, 0.35, 0.75])
 
 
 def test_the_report_opens_by_saying_that_no_model_is_of_use():
-    advice = choose(*made_up_scores({"flat": FLAT, "cox": [0.24] * 3}), UNLINKED)
+    advice = {"method": "flat", "beats_ignoring_inputs": False}
+    advice["reason"] = reason(chosen(UNLINKED, cox=made_up(0.24, 0.24)))
     first, cause = answer(replace(made_up_run(datasets=["cohort"]), recommendation=advice))
     assert first == "No model beats ignoring the inputs."
     assert "no clear link" in cause
+
+
+def test_folds_keep_patients_whole_and_share_out_the_events():
+    folds = made_up_folds(TIME, np.arange(ROWS) // 2, TIME % 10 == 0)
+    assert (folds.fold[::2] == folds.fold[1::2]).all()
+    assert np.bincount(folds.fold, folds.cohort.outcomes.event).tolist() == [5] * 4
+    with pytest.raises(InputError, match="2 of them with an event"):
+        made_up_folds(TIME, event=TIME <= 2)
+    with pytest.raises(InputError, match='"x" has too few values'):
+        made_up_folds(np.where(LINKED.fold < 2, TIME, np.nan))
+
+
+@pytest.mark.parametrize(
+    ("scale", "unit", "expected"),
+    [(0.4, "months", 36), (20, "days", 1826), (0.06, "years", 5), (20, None, 2000), (1e-3, "years", 0.1)],
+)
+def test_the_default_horizon_is_round_and_well_followed(scale, unit, expected):
+    assert horizon(None, Outcomes(scale * TIME, TIME % 4 == 1), unit) == expected
+
+
+def test_the_unit_is_known_only_while_the_times_are_the_files():
+    assert time_unit(None, {"start": "seen", "end": "left"}) == "days"
+    assert time_unit("cycles", {"time": "t"}) == "cycles"
+    assert time_unit(None, {"time": "os_days"}, time_divisor=365.25) is None
 
 
 def cohort(generator, kind, patients=200):
@@ -110,37 +158,3 @@ def test_noise_rarely_shows_a_link(kind):
 
 def test_a_modest_signal_shows_a_link():
     assert found("signal", 50) >= 0.8
-
-
-def test_the_stage_finds_the_link_in_a_block(tmp_path):
-    simulated_block(tmp_path)
-    scores, spec = made_up_scores({"flat": FLAT, "cox": [0.2] * 3}, folder=tmp_path)
-    scores.to_parquet(tmp_path / "metrics.parquet")
-    run_script(spec, tmp_path)
-    advice = json.loads((tmp_path / "recommendation.json").read_bytes())
-    assert (advice["method"], advice["association_p_value"]) == ("cox", 1 / 2000)
-
-
-def test_a_defence_that_left_a_constant_does_not_beat_ignoring_the_inputs():
-    certified = {"flat": [0.2] * 3, "omitting": [0.2] * 3, "cox": [0.3] * 3}
-    advice = choose(*made_up_scores(certified, {"omitting": 0.5}), LINKED)
-    assert (advice["method"], advice["beats_ignoring_inputs"]) == ("flat", False)
-    assert choose(*made_up_scores(certified), LINKED)["method"] == "omitting"
-
-
-def test_trees_are_not_simpler_than_cox_for_being_quick():
-    methods = ["boosting", "baseline", "additive", "cox", "kaplan_meier"]
-    parameters = Parameters(
-        datasets=["zinc"],
-        methods=methods,
-        seeds=1,
-        attacks=["certified"],
-        eps=[0, 0.5],
-        metrics=["ibs"],
-        recommend=True,
-        report=False,
-    )
-    (spec,) = [
-        job.spec for job in make_plan(parameters, Path("results")).summaries if job.rule == "recommend"
-    ]
-    assert spec.methods[:3] == ["kaplan_meier", "cox", "additive"]

@@ -6,12 +6,12 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.running.graph import Graph
 
 
-def test_the_report_reads_the_recommendation_and_that_reads_the_first_models(tmp_path, monkeypatch):
+def test_the_report_reads_the_recommendation_and_that_reads_each_candidates_fit(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["certified"], "metrics": ["ibs"]}
     plan = make_plan(validate(run | {"seeds": 2, "eps": [0, 0.5], "recommend": True}), Path("results"))
     graph, (_, choice, report) = Graph(plan, "benchmark"), plan.summaries
     read = graph.upstream("recommend", "recommendation.json")(SimpleNamespace(key=report.key))
     assert read == [str(choice.folder / "recommendation.json")]
-    (model,) = graph.upstream("train", "seed-{first}.safetensors")(SimpleNamespace(key=choice.key))
-    assert Path(model).name == "seed-0.safetensors"
+    models = graph.upstream("crossfit", "all.safetensors")(SimpleNamespace(key=choice.key))
+    assert [Path(model).parent.stem for model in models] == ["cox", "kaplan_meier"]

@@ -43,7 +43,9 @@ def assessment_parameters(
         "datasets": [DATASET],
         "files": {DATASET: dict(file)},
         "methods": ["cox", "additive", *robust, "boosting", "kaplan_meier"],
-        "seeds": 1,
+        # The choice fits each candidate 16 times, and this search is by far the slowest of them.
+        "per_method": {name: {"options": {"quick": True}} for name in robust},
+        "seeds": 1,  # of the benchmark's tables, which play no part in the choice
         "attacks": ["fgsm", "strongest", "certified"],
         "eps": [0, eps / 2, eps, 2 * eps],
         "metrics": ["concordance", "ibs", "nll"],

@@ -37,8 +37,8 @@ class Folds:
         cases = len(set(cohort.patient[cohort.outcomes.event]))
         if cases < 3 or folds.fold.max() + 1 < count:
             raise InputError(
-                f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to choose a "
-                f"model on {count} folds. That takes {count} patients, and an event in 3."
+                f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to "
+                f"choose a model on {count} folds. That takes {count} patients, and an event in 3."
             )
         filled = cohort.frame.notna().groupby(folds.fold).any().sum()
         for name in filled.index[filled < 3]:

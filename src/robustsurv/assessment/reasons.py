@@ -47,7 +47,7 @@ def notes(
     clean, worst, ignoring = (nested[name] for name in ("clean_ibs", "certified_ibs", "ignoring_inputs_ibs"))
     scores = (
         "On patients whom neither the fitting nor the choosing had seen, the Brier score (the squared error "
-        f"of the predicted risks, averaged up to {duration(float(f'{span:.3g}'), unit)}) is {clean:.3f}, "
+        f"of the predicted risks, averaged up to {duration(span, unit)}) is {clean:.3f}, "
         f"against {ignoring:.3f} when the inputs are ignored."
     )
     if choice.beats_ignoring_inputs and not math.isnan(nested["clean_concordance"]):

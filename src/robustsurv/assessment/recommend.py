@@ -69,7 +69,7 @@ def recommendation(
     """recommendation.json, which holds nothing of single patients. `choices` follow `Folds.choices`."""
     choice, winners = choices[-1], [each.method for each in choices[:-1]]
     nested = nested_scores(folds, scores, winners, spec.reference)
-    span = float(choice_terms(folds, ()).times[-1])
+    span = float(f"{choice_terms(folds, ()).times[-1]:.3g}")  # unrounded, it is one patient's time
     lacking = {
         name: scores[name].note if name in scores else "Its job did not finish."
         for name in spec.methods

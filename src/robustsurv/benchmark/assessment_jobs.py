@@ -27,7 +27,7 @@ _READABLE = (_NO_INPUTS, "cox", "additive")
 
 @dataclass(frozen=True)
 class AssessmentPlanner:
-    """`scored` holds the dataset's jobs of the benchmark, which say how it is read and each method trained."""
+    """`scored` holds the benchmark's jobs, which say how the dataset is read and each method trained."""
 
     parameters: Parameters
     project: Path

@@ -105,10 +105,14 @@ def _advice(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
         movement.append(
             f"Errors in {widths.index[0]} matter most: alone they give {widths.iloc[0]:.1f} points."
         )
-    scores = [_fall(run, figures, method, metric), _against_constant(run, method, metric)]
+    scores = [_fall(run, figures, method, metric)]
     if eps and not (band and band["eps"] == eps):
         scores.insert(0, f"Suppose that {allowed_error(run, eps)}.")
-    return [*opening, _join(*movement), _join(*scores)]
+    source = (
+        f"The figures here and in the tables come from fits to the benchmark's splits, on their "
+        f"{run.parameters['scoring']['rows']} rows. The choice rests on other scores."
+    )
+    return [*opening, source, _join(*movement), _join(*scores)]
 
 
 def _other_leaders(run: ReportedRun, figures: Standings, leader: str) -> list[str]:

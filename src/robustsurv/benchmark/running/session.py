@@ -157,8 +157,9 @@ class Session:
     def _withdraw(self, publications: list[Publication]) -> None:
         """However this run ends, no summary of other parameters or code is left to pass as its own."""
         renewed = {publication.job.rule for publication in publications}
-        if "tables" in renewed:  # what an earlier run built on them goes too
+        if "tables" in renewed:
             costs.withdraw_costs(self.request.results)
+        if renewed & {"tables", "recommend"}:  # what an earlier run built on them goes too
             current = {job.rule for job in self.graph.published}
             for rule in SUMMARIES.keys() - renewed - current:
                 withdraw(summary_places(rule, self.request.results), set_aside=False)

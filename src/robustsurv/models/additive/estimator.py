@@ -18,7 +18,7 @@ from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_baseline, with_baseline
-from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.models.shared.options import check_choice, check_flag, check_number
 from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 
@@ -43,6 +43,7 @@ class AdditiveCox(SurvivalModel):
         threat: What the defence trains against. By default ``Threat(eps=0.5)``.
         robust_weight: How much the defence values certified concordance beside clean, from 0 to 1.
             By default 0.19.
+        quick: The defence searches for its steps from one start and not from three.
 
     Example:
         >>> from robustsurv.data.simulation import simulate
@@ -55,12 +56,14 @@ class AdditiveCox(SurvivalModel):
     defence: Literal["separation"] | None = None
     threat: Threat | None = None
     robust_weight: float | None = None
+    quick: bool = False
 
     def check_options(self) -> None:
         super().check_options()
         name = type(self).__name__
         check_number(self, "shrinkage", least=1e-3)
         check_number(self, "robust_weight", most=1, optional=True)
+        check_flag(self, "quick")
         if self.defence is not None:
             check_choice(self, "defence", ("separation",))
         for option in ("threat", "robust_weight") if self.defence is None else ():
@@ -127,7 +130,7 @@ class AdditiveCox(SurvivalModel):
             state["standard_errors"] = np.concatenate(errors)
         else:
             weight = _ROBUST_WEIGHT if self.robust_weight is None else self.robust_weight
-            curves = fit_steps(split, curves, self.threat or Threat(eps=0.5), weight, seed)
+            curves = fit_steps(split, curves, self.threat or Threat(eps=0.5), weight, seed, self.quick)
         return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
 
     def _predictor(self, state: State) -> SumOfCurves:

@@ -26,7 +26,7 @@ _SEARCHED_ROWS = 2000
 _UNITS_PER_DEVIATION = 24
 _SWEEPS, _LEAST_GAIN = 8, 3e-5
 # The numbers' curves start flat, at half their height, and whole. Each start ends in another optimum.
-_STARTS = (0, 0.5, 1)
+_STARTS, _QUICK_START = (0, 0.5, 1), (0.5,)
 # With so many events, the smooth model's promises of clean concordance are believed by half.
 _HALF_BELIEVED = 150
 # The weight of the share of the smooth model's variance that is kept. Concordance alone is blind to heights.
@@ -98,7 +98,9 @@ class _Search:
         return np.dot(self.weights, scores) + _FAITHFULNESS * kept
 
 
-def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float, seed: int) -> Curves:
+def fit_steps(
+    split: Split, smooth: Curves, threat: Threat, robust_weight: float, seed: int, quick: bool
+) -> Curves:
     """Steps that maximise a mix of clean and certified concordance, as the `smooth` model expects them.
 
     They are then scaled to match its log-hazards, so that the survival curves stay calibrated.
@@ -124,7 +126,7 @@ def fit_steps(split: Split, smooth: Curves, threat: Threat, robust_weight: float
     events = train.outcomes.event.sum()
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
     search = _Search(found, proposers, risk / unit, expected, weights, threat.category_changes or 0)
-    _, values = max(map(search.run, _STARTS), key=lambda result: result[0])
+    _, values = max(map(search.run, _QUICK_START if quick else _STARTS), key=lambda result: result[0])
     stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
     # With so few bits, sums of its multiples are exact, and ties stay ties.
     slope = float(np.float16(np.divide(*_moments(stepped, risk, share)).clip(min=0)))

@@ -1,0 +1,76 @@
+"""Whether the scores that `assess` reports hold on new patients, for simulated cohorts.
+
+Usage: ``python benchmarks/honesty.py [COHORTS]``, with so many cohorts of each kind.
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from robustsurv import Threat
+from robustsurv.assessment.choice import choose, nested_scores
+from robustsurv.assessment.crossfit import cross_fit
+from robustsurv.assessment.crossscore import choice_terms, cross_score
+from robustsurv.assessment.folds import Folds
+from robustsurv.benchmark.specs.assessment import CrossFitSpec
+from robustsurv.benchmark.specs.train import TrainSpec
+from robustsurv.data.splits import Cohort, make_cohort
+from robustsurv.metrics.brier_score import integrated_brier
+from robustsurv.registry import METHODS
+
+PATIENTS, NEW_PATIENTS = 200, 4000
+STRENGTHS = {"noise": 0, "weak": 0.4, "strong": 1}
+CANDIDATES = ["kaplan_meier", "cox", "additive", "boosting"]
+
+
+def simulated(generator: np.random.Generator, rows: int, strength: float) -> Cohort:
+    """Of six columns, one acts along a line and one along a parabola."""
+    x = generator.normal(size=(rows, 6))
+    event = generator.exponential(np.exp(-strength * (0.7 * x[:, 0] + 0.3 * x[:, 1] ** 2)))
+    censoring = generator.uniform(0, 3, rows)
+    return make_cohort(x, pd.DataFrame({"time": np.minimum(event, censoring), "event": event <= censoring}))
+
+
+def fits(method: str, folds: Folds) -> dict:
+    own = METHODS[method]
+    fit = TrainSpec(dataset="", seeds=(0,), method=method, model=own.model, options=own.options, split=Path())
+    return dict(cross_fit(CrossFitSpec.model_construct(fit=fit, impute="mean", scale="standard"), folds))
+
+
+def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
+    """How far the reported scores, and those that made the choice, lie above the saved model's true ones."""
+    folds = Folds.of(simulated(generator, PATIENTS, strength), 5)
+    models = {method: fits(method, folds) for method in CANDIDATES}
+    scores = {method: cross_score(folds, models[method].__getitem__, Threat(eps=0.1)) for method in models}
+    *inner, choice = (choose(folds, unseen, scores, CANDIDATES, "kaplan_meier") for unseen in folds.choices)
+    reported = nested_scores(folds, scores, [each.method for each in inner], "kaplan_meier")
+    new, times = simulated(generator, NEW_PATIENTS, strength), choice_terms(folds, ()).times
+    saved, flat = models[choice.method][()], models["kaplan_meier"][()]
+    ibs, ignoring = (
+        integrated_brier(new.outcomes, new.outcomes, model.predict_survival(new.frame, times), times)
+        for model in (saved, flat)
+    )
+    true = {
+        "clean_ibs": ibs,
+        "gain": ignoring - ibs,
+        "clean_concordance": saved.score(new.frame, new.outcomes),
+    }
+    return {
+        "beats ignoring the inputs": choice.beats_ignoring_inputs,
+        **{f"true {name}": value for name, value in true.items()},
+        **{f"reported - true {name}": reported[name] - value for name, value in true.items()},
+        **{f"choosing - true {n}": choice.table.at[choice.method, n] - value for n, value in true.items()},
+        "interval covers true clean_ibs": abs(reported["clean_ibs"] - ibs) <= 1.96 * reported["clean_ibs_se"],
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    cohorts = int(sys.argv[1]) if sys.argv[1:] else 20
+    for seed, (kind, size) in enumerate(STRENGTHS.items()):
+        random = np.random.default_rng(seed)
+        found = pd.DataFrame([trial(random, size) for _ in range(cohorts)], dtype=float)
+        print(f"{kind}, {cohorts} cohorts\n{found.agg(['mean', 'sem']).T.round(4)}\n", flush=True)
