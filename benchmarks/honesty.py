@@ -45,7 +45,9 @@ def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
     folds = Folds.of(simulated(generator, PATIENTS, strength), 5)
     models = {method: fits(method, folds) for method in CANDIDATES}
     scores = {method: cross_score(folds, models[method].__getitem__, Threat(eps=0.1)) for method in models}
-    *inner, choice = (choose(folds, unseen, scores, CANDIDATES, "kaplan_meier") for unseen in folds.choices)
+    *inner, choice = (
+        choose(folds, unseen, scores, CANDIDATES, "kaplan_meier", ["boosting"]) for unseen in folds.choices
+    )
     reported = nested_scores(folds, scores, [each.method for each in inner], "kaplan_meier")
     new, times = simulated(generator, NEW_PATIENTS, strength), choice_terms(folds, ()).times
     saved, flat = models[choice.method][()], models["kaplan_meier"][()]

@@ -15,7 +15,10 @@ def run(spec: RecommendSpec, out: Path) -> None:
     folds = Folds.read(spec.rows)
     question = read_question(spec, folds.cohort)
     scores = {each.fit.method: RowScores.read(each.scores) for each in spec.candidates}
-    choices = [choose(folds, unseen, scores, spec.methods, spec.reference) for unseen in folds.choices]
+    choices = [
+        choose(folds, unseen, scores, spec.methods, spec.reference, spec.challengers)
+        for unseen in folds.choices
+    ]
     write_held_out(spec, question, folds, [choice.method for choice in choices[:-1]], out)
     loadable = write_winner(spec, question, choices[-1].method, out)
     advice = recommendation(spec, question, folds, scores, choices) | {"loadable": loadable}

@@ -6,6 +6,7 @@ import pytest
 from lifelines import CoxPHFitter
 
 from robustsurv import Threat, load
+from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.errors import UnsupportedError
 from robustsurv.models import AdditiveCox, Cox
 from robustsurv.models.shared.cox_loss import CoxLoss
@@ -60,6 +61,12 @@ def test_a_number_stored_twice_is_shown_once_and_an_omitted_one_has_no_interval(
     assert list(table.index) == ["per unit", "1", "2", "4"] and np.isnan(table.at["per unit", "low"])
     risk = pd.Series(model.predict(twice)).groupby(grade).mean()
     assert table.at["4", "hazard_ratio"] == pytest.approx(np.exp(risk[4] - risk[2]))
+
+
+def test_partial_dependence_finds_the_ratios_of_a_model_without_interactions():
+    model = AdditiveCox().fit(X, Y)
+    found, own = partial_dependence(model, X, 1.0), model.effects()
+    pd.testing.assert_frame_equal(*(t.drop(columns=["low", "high"]) for t in (found, own)), check_dtype=False)
 
 
 def test_a_saved_model_keeps_its_table_and_its_unit_and_an_old_one_says_what_it_lacks(tmp_path):

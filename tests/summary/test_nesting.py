@@ -96,6 +96,7 @@ def test_a_plug_in_without_bounds_can_be_the_only_candidate(table, tmp_path, mon
     assert assessed.method == "mine" and assessed.recommendation["beats_ignoring_inputs"]
     assert assessed.recommendation["held_out"]["certified_ibs"] is None
     assert assessed.model.time_unit_ == "years" and assessed.model.score(assessed.X, assessed.y) > 0.65
+    assert assessed.effects().groupby("column")["hazard_ratio"].max().round().to_dict()["other"] == 1
     assert b"rate_" not in (last.folder / "model").read_bytes()
     for opening in (lambda: load(last.folder / "model"), lambda: read_assessed(".").model):
         with pytest.raises(UnsupportedError):

@@ -64,6 +64,18 @@ def test_accuracy_decides_and_robustness_breaks_ties(cox, net, expected, words):
     assert choice.beats_ignoring_inputs == (choice.method != "flat") and words in reason(choice)
 
 
+@pytest.mark.parametrize(
+    ("ibs", "verdict"),
+    [(0.192, "chosen"), (0.193, "set_aside"), (0.207, "set_aside"), (0.208, "less_accurate")],
+)
+def test_a_challenger_must_be_clearly_more_accurate(ibs, verdict):
+    scores = {"flat": FLAT, "cox": made_up(0.2, 0.4), "trees": made_up(ibs, 0.21, spread=0.1)}
+    choice = choose(LINKED, (), scores, list(scores), "flat", ["trees"])
+    assert choice.table.at["trees", "verdict"] == verdict
+    assert ("easier to read" in reason(choice)) == (verdict == "set_aside")
+    assert choose(LINKED, (), scores, ["trees"], "flat", ["trees"]).method == "trees"
+
+
 def test_a_patients_rows_count_once_in_the_standard_error():
     scores = {"cox": made_up(0.208, 0.21, spread=0.1), "net": made_up(0.2, 0.4)}
     choice = chosen(made_up_folds(TIME, patient=np.arange(ROWS) % 100), **scores)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import pandas as pd
 
 from robustsurv.archive import read_archive
+from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.folds import Folds, model_name
 from robustsurv.assessment.recommend import HELD_OUT, SUBGROUPS
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
@@ -119,10 +120,15 @@ class Assessed:
             threat; and how far that is `certified_behind` the most robust candidate's. Each has its standard
             error over patients under ``_se``, paired for a difference. Then `clean_concordance`, and the
             `verdict`: the step at which the candidate left, which is one of `ignores_inputs`, `no_link`,
-            `no_gain`, `less_accurate`, `less_robust`, `less_simple` and `chosen`.
+            `no_gain`, `set_aside`, `less_accurate`, `less_robust`, `less_simple` and `chosen`.
         """
         table = pd.DataFrame.from_dict(self.recommendation["validation"], orient="index")
         return table.astype(dict.fromkeys(table.columns.drop("verdict"), float)).rename_axis("method")
+
+    def effects(self) -> pd.DataFrame:
+        """The model's own `effects`, or for a model without any, its `partial_dependence` at the horizon."""
+        own = getattr(self.model, "effects", None)
+        return own() if own else partial_dependence(self.model, self.X, self.horizon)
 
     @cached_property
     def model(self) -> SurvivalModel:

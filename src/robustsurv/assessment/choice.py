@@ -1,6 +1,6 @@
 """The rule that chooses a candidate, and the scores of following it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -25,7 +25,7 @@ class Choice:
 
     Attributes:
         table: A row for each candidate that has scores, simplest first. `Assessed` describes the columns.
-        most_accurate: Among the candidates that beat ignoring the inputs. None if none does.
+        most_accurate: Among the candidates that take part. None if none beats ignoring the inputs.
         most_robust: Among those that tie with it. None if none of them has a certificate.
         tied: The candidates that tie in accuracy, `method` and `most_accurate` included.
     """
@@ -44,7 +44,12 @@ class Choice:
 
 
 def choose(
-    folds: Folds, unseen: Unseen, scores: Mapping[str, RowScores], methods: Sequence[str], reference: str
+    folds: Folds,
+    unseen: Unseen,
+    scores: Mapping[str, RowScores],
+    methods: Sequence[str],
+    reference: str,
+    challengers: Collection[str] = (),
 ) -> Choice:
     """By the rows outside the folds `unseen`, and by nothing else.
 
@@ -52,6 +57,8 @@ def choose(
     `reference`, which ignores the inputs. Those within one paired standard error of the lowest score tie.
     The same is then asked of their certified scores, and the first of the rest in `methods` wins. The Brier
     score judges probabilities, so unlike concordance it cannot be won by a badly calibrated model.
+
+    One of the `challengers` is set aside if it only ties with the most accurate of the other candidates.
     """
     rows, at = folds.without(unseen), folds.choices.index(unseen)
     listed = [name for name in methods if name in scores and not scores[name].note]
@@ -80,6 +87,9 @@ def choose(
         "less_accurate",
     )
     useful = list(table.index[table["verdict"] == "less_accurate"])
+    lead = _ties(clean, [name for name in useful if name not in challengers], patient, "gap")[2]
+    aside = [n for n in useful if n in challengers and abs(lead.at[n, "gap"]) <= lead.at[n, "gap_se"]]
+    table.loc[aside, "verdict"], useful = "set_aside", [name for name in useful if name not in aside]
     best, tied, table[["behind", "behind_se"]] = _ties(clean, useful, patient, "behind")
     steadiest, steady, gaps = _ties(certified, tied, patient, "certified_behind")
     table[list(gaps)], steady = gaps, steady or tied

@@ -16,22 +16,12 @@ def reason(choice: Choice) -> str:
     """Why this method. It quotes no score, since those that chose it flatter it."""
     if not choice.beats_ignoring_inputs:
         return f"{NOTHING_BEATS} {_why_none(choice)}"
-    table, others = choice.table, _listed([name for name in choice.tied if name != choice.method])
-    if choice.decided_by == "accuracy":
-        if (table["verdict"] == "less_accurate").any():
-            return "In cross-validation it was the most accurate, by more than one standard error."
-        return "In cross-validation it was the only candidate that did better than ignoring the inputs."
-    tie = f"In cross-validation it tied in accuracy with {others}"
-    if choice.decided_by == "robustness":
-        if table.loc[choice.tied, "certified_ibs"].count() == 1:
-            return f"{tie}, and it alone has a proven limit to what measurement error can do."
-        return f"{tie}, and its worst case under measurement error is the best."
-    if choice.most_robust is None:
-        return f"{tie}. It is the simplest, and none has a proven limit to what measurement error can do."
-    level = _listed(list(table.index[table["verdict"] == "less_simple"]))
-    if level == others:
-        return f"{tie}, also under the worst measurement error, and it is the simplest."
-    return f"{tie}. Under the worst measurement error it still ties with {level}, and it is simpler."
+    if aside := _listed(list(choice.table.index[choice.table["verdict"] == "set_aside"])):
+        return (
+            f"In cross-validation {aside} was not clearly more accurate than models that are easier to read. "
+            f"Among those, {choice.method} {_why_this(choice)}"
+        )
+    return f"In cross-validation it {_why_this(choice)}"
 
 
 def notes(
@@ -62,11 +52,30 @@ def notes(
         found.append(f"{describe_threat(threat)} {limit}")
     if others := [name for name in winners if name != choice.method]:
         found.append(
-            f"Those scores include the choosing: {len(others)} of the {len(winners)} folds were predicted by "
-            f"{_listed(list(dict.fromkeys(others)), 'or')}, which the other folds chose."
+            f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, the other folds "
+            f"chose {_listed(list(dict.fromkeys(others)), 'or')}."
         )
     found += [f"Not considered: {name}. {why}" for name, why in lacking.items()]
     return [*found, "The saved model is fitted on all rows."]
+
+
+def _why_this(choice: Choice) -> str:
+    table, others = choice.table, _listed([name for name in choice.tied if name != choice.method])
+    if choice.decided_by == "accuracy":
+        if (table["verdict"] == "less_accurate").any():
+            return "was the most accurate, by more than one standard error."
+        return "was the only candidate that did better than ignoring the inputs."
+    tie = f"tied in accuracy with {others}"
+    if choice.decided_by == "robustness":
+        if table.loc[choice.tied, "certified_ibs"].count() == 1:
+            return f"{tie}, and it alone has a proven limit to what measurement error can do."
+        return f"{tie}, and its worst case under measurement error is the best."
+    if choice.most_robust is None:
+        return f"{tie}. It is the simplest, and none has a proven limit to what measurement error can do."
+    level = _listed(list(table.index[table["verdict"] == "less_simple"]))
+    if level == others:
+        return f"{tie}, also under the worst measurement error, and it is the simplest."
+    return f"{tie}. Under the worst measurement error it still ties with {level}, and it is simpler."
 
 
 def _why_none(choice: Choice) -> str:

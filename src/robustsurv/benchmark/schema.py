@@ -136,6 +136,7 @@ class Assessment(Section):
     """What `recommend` is asked. Only `folds` bears on what is trained."""
 
     folds: Annotated[int, Field(ge=3, le=20, strict=True)] = 5
+    challengers: list[str] = []
     at: Positive | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     time_unit: Annotated[str, AfterValidator(as_unit)] | None = None
@@ -214,6 +215,7 @@ class Parameters(Settings):
             if name not in METHODS and method.defence and not method.model:
                 raise InputError(f"per_method.{name}: name the model to defend, such as model: exponential.")
         check_names("method", self.methods, [*METHODS, *defined], "methods")
+        check_names("method", self.assessment.challengers, [*METHODS, *defined], "assessment.challengers")
         check_names("attack", self.attacks, [*ATTACKS, *self.per_attack], "attacks")
         check_names("metric", self.metrics, [*METRICS, *self.per_metric], "metrics")
         check_result_names(self.attacks, self.metrics)

@@ -72,7 +72,7 @@ class Candidate(BaseModel, frozen=True):
 
 
 class RecommendSpec(Spec):
-    """Choosing among the `candidates` whose jobs finished. `at` to `by` are the keys of ``assessment``.
+    """Choosing among the `candidates` whose jobs finished. `challengers` to `by` are keys of ``assessment``.
 
     Attributes:
         methods: Those that may be saved, simplest first, finished or not.
@@ -87,6 +87,7 @@ class RecommendSpec(Spec):
     methods: list[str]
     reference: str
     threat: Threat
+    challengers: list[str] = []
     at: float | None = None
     threshold: float | None = None
     time_unit: str | None = None
