@@ -14,6 +14,7 @@ from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.assessment.assessed import read_assessed
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.running.resources import Cluster
 from robustsurv.cli import main
 
 OUTCOME = ["--time", "months", "--event", "died"]
@@ -142,6 +143,15 @@ def test_a_candidate_that_failed_is_left_out_of_the_choice(frame, write):
     (spec,) = [job.spec for job in planned.summaries_without(failed) if job.rule == "recommend"]
     assert spec.methods == ["cox", "additive", "boosting", "baseline"]
     assert {each.fit.method for each in spec.candidates} == {"cox", "boosting", "baseline", "kaplan_meier"}
+
+
+def test_a_cluster_gives_a_gpu_only_to_the_fits_of_a_network(frame, write):
+    jobs = plan(write(frame), "methods=[baseline,rsf]", "device=cuda").scored
+    cluster, sent = Cluster(jobs, gpus=1), [job for job in jobs if job.rule.startswith("cross")]
+    assert [(job.rule, job.name) for job in sent if cluster.request(job)["gpu"]] == [
+        ("crossfit", "cohort/baseline")
+    ]
+    assert all(job in cluster.groups for job in sent)
 
 
 def test_the_report_is_given_the_finished_studies(frame, write):

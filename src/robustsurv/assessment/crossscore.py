@@ -65,7 +65,7 @@ def cross_score(folds: Folds, fitted: Callable[[Unseen], SurvivalModel], threat:
                 forecast = model.predictor_.forecast(region.x[0])
                 clean[at], risk[at] = among.sum() * _losses(own, forecast), forecast.risk
             except UnsupportedError as error:  # an outside estimator may give risks alone
-                return RowScores(*np.full((3, *clean.shape), np.nan), note=str(error))
+                return RowScores(clean * np.nan, certified * np.nan, risk * np.nan, str(error))
             if "bounds" in model.abilities:
                 certified[at] = among.sum() * _worst_losses(own, model.band(region))
     return RowScores(clean, certified, risk)

@@ -52,8 +52,8 @@ def notes(
         found.append(f"{describe_threat(threat)} {limit}")
     if others := [name for name in winners if name != choice.method]:
         found.append(
-            f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, the other folds "
-            f"chose {_listed(list(dict.fromkeys(others)), 'or')}."
+            f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, "
+            f"the other folds chose {_listed(list(dict.fromkeys(others)), 'or')}."
         )
     found += [f"Not considered: {name}. {why}" for name, why in lacking.items()]
     return [*found, "The saved model is fitted on all rows."]

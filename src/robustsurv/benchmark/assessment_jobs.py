@@ -56,9 +56,9 @@ class AssessmentPlanner:
             methods=methods,
             reference=self._reference,
             threat=self._threat,
+            file=given.get("file"),
             options=options,
             **asked.model_dump(exclude={"folds"}),
-            **given,
         )
         inputs = [self._table, *(job for pair in pairs.values() for job in pair)]
         return Job(spec, inputs, self.project, given=given, cost=1)
