@@ -107,7 +107,7 @@ def test_a_plug_in_without_bounds_can_be_the_only_candidate(table, tmp_path, mon
     "method",
     [
         "{model: boosting, options: {n_estimators: 20}}",
-        "{model: exponential, options: {epochs: 2}}",
+        "{model: exponential, defence: fgsm, options: {epochs: 3, ramp_length: 2, learning_rate: 0.1}}",
         "{model: cox, grid: {alpha: [1, 100]}, folds: 2}",
         "{model: cox, grid: {alpha: [1, 100]}, select: {metric: ibs}}",
     ],

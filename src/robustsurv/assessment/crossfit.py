@@ -69,7 +69,11 @@ def _refitted(model: SurvivalModel, cohort: Cohort) -> SurvivalModel:
     again, options = clone(model), model.get_params(deep=False)
     stops_early = "best_epoch" in model.state_
     if stops_early:
-        again.set_params(**{name: int(model.state_["best_epoch"]) for name in _LENGTHS if name in options})
+        length = int(model.state_["best_epoch"])
+        again.set_params(**{name: length for name in _LENGTHS if name in options})
+        if "ramp_length" in options:  # a defence's threat must reach its full size before the last epoch
+            start = min(options["ramp_start"], length - 1)
+            again.set_params(ramp_start=start, ramp_length=min(options["ramp_length"], length - 1 - start))
     # Such a fit keeps its best epoch on the validation rows. Here those are the training rows.
     split = again.fitting_split(cohort, _SEED, cohort if stops_early else None)
     return again.fit_splits([split], [_SEED])[0]
