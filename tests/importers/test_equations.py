@@ -38,7 +38,7 @@ def test_an_equation_answers_as_written_and_saves(tmp_path, encoding):
         np.testing.assert_array_equal(
             each.survival_bounds(X, [5], THREAT), model.survival_bounds(X, [5], THREAT)
         )
-        assert (each.description, each.codes) == ("Example score", ["grade"])
+        assert (each.description, each.time_unit_, each.codes) == ("Example score", "years", ["grade"])
 
 
 def test_it_answers_only_at_its_own_times_and_else_gives_bands_of_its_score():

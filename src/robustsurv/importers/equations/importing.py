@@ -15,6 +15,7 @@ from robustsurv.data.files.values import Values
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.ranges import Ranges
+from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError, unknown
 from robustsurv.expressions.domain import undefined_rows
 from robustsurv.expressions.expression import Expression, filled, level, number
@@ -57,6 +58,7 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
         "needed": np.array([name not in document.if_missing for name in preprocessor.positions]),
     }
     model = EquationModel().restore(preprocessor, state, 0)
+    model.time_unit_ = as_unit(document.time_unit) if document.time_unit else None
     if X is not None:
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             for found in undefined_rows(formula, preprocessor.transform(rows)):
