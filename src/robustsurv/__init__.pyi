@@ -6,6 +6,7 @@ from .data.files.cohort import read_cohort as read_cohort
 from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
 from .importers.equations.importing import from_equation as from_equation
+from .importers.lifelines_fitters.importing import from_lifelines as from_lifelines
 from .importers.pytorch import from_torch as from_torch
 from .importers.scikit_survival import from_sksurv as from_sksurv
 from .importers.searched import UncertifiedWarning as UncertifiedWarning

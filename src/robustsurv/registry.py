@@ -30,6 +30,8 @@ SAVED_MODELS = ESTIMATORS | {
     "imported": Entry("importers.base:ImportedModel"),
     "formula": Entry("importers.formula_model:FormulaModel"),
     "equation": Entry("importers.equations.model:EquationModel"),
+    "lifelines_cox": Entry("importers.lifelines_fitters.model:LifelinesCox"),
+    "lifelines_aft": Entry("importers.lifelines_fitters.model:LifelinesAFT"),
     "torch": Entry("models.plugins.torch_model:TorchModel"),
 }
 

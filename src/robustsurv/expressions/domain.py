@@ -12,7 +12,9 @@ from robustsurv.expressions.ranges import region_range
 from robustsurv.expressions.spans import Span, point
 from robustsurv.outcomes import Array
 
-_WORDS = {"log": "a log", "quotient": "a division", "power": "a power or root"}
+_WORDS = {"quotient": "a division", "power": "a power or root"}
+_WORDS |= dict.fromkeys(("log", "log2", "log10", "log1p"), "a log")
+_FAULTS = {"of 0 or more": "can fall below 0", "above -1": "can reach -1"}
 
 
 def undefined_rows(formula: Formula, x: Array) -> Iterator[Refusal]:
@@ -35,7 +37,7 @@ def undefined_nearby(formula: Formula, region: Region) -> Refusal | None:
         undefined = formula.operations[place].undefined
         rows = undefined(Span(lower[:, index], upper[:, index]))
         if rows.any() and (rows := rows & undefined(region_range(arguments, region, index))).any():
-            reach = "can fall below 0" if formula.operations[place].needs == "of 0 or more" else "can reach 0"
+            reach = _FAULTS.get(formula.operations[place].needs, "can reach 0")
             return _undefined(formula, place, rows, reach)
     return None
 

@@ -14,7 +14,7 @@ from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import InputError
 from robustsurv.expressions import operations
 from robustsurv.expressions.expression import Expression, in_order
-from robustsurv.expressions.piecewise import Piecewise
+from robustsurv.expressions.piecewise import Periodic, Piecewise
 from robustsurv.expressions.spans import ANYTHING, ONE, ZERO, Span
 from robustsurv.outcomes import Array
 
@@ -27,6 +27,10 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "quotient": operations.Quotient,
     "power": operations.Power,
     "log": operations.Log,
+    "log2": operations.Log2,
+    "log10": operations.Log10,
+    "log1p": operations.Log1p,
+    "expm1": operations.Expm1,
     "exp": operations.Exp,
     "abs": operations.Abs,
     "minimum": operations.Minimum,
@@ -37,6 +41,7 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "filled": operations.Filled,
     "missing": operations.Missing,
     "piecewise": Piecewise,
+    "periodic": Periodic,
 }
 # Blocks of 16,384 rows: each step's arrays stay in the cache, and Python's share stays small.
 _CELLS_PER_ROW = 16

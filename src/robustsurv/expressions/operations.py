@@ -142,6 +142,43 @@ class Log(Operation):
         return last.low <= 0
 
 
+class Log2(Log):
+    """It and the next three round as NumPy's own do, since a bin's edge may lie just on a value."""
+
+    function: Callable[[Any], Any] = np.log2
+
+    def value(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [super().slopes(*arguments)[0].times(point(self.function(np.e)))]
+
+
+class Log10(Log2):
+    function = np.log10
+
+
+class Log1p(Log):
+    needs = "above -1"
+
+    def value(self, *arguments: Any) -> Any:
+        return np.log1p(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return super().slopes(arguments[0].plus(ONE))
+
+    def undefined(self, last: Span) -> Any:
+        return last.low <= -1
+
+
+class Expm1(Operation):
+    def value(self, *arguments: Any) -> Any:
+        return np.expm1(*arguments)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [Exp().enclose(*arguments)]
+
+
 class Exp(Operation):
     def value(self, *arguments: Any) -> Any:
         return np.exp(*arguments)

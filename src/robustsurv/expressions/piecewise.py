@@ -63,6 +63,33 @@ class Piecewise(Operation):
         return np.unique(np.concatenate(turns))
 
 
+class Periodic(Operation):
+    """A `Piecewise` curve that repeats itself beyond its first and last break."""
+
+    def __init__(self, breaks: Any, coefficients: Any) -> None:
+        self.start, self.period = breaks[0], breaks[-1] - breaks[0]
+        # Wherever a span begins in the first period, two hold all that it reaches.
+        self.twice = Piecewise(np.append(breaks, np.add(breaks[1:], self.period)), np.tile(coefficients, 2))
+
+    def value(self, *arguments: Any) -> Any:
+        return self.twice.value(self._wrapped(arguments[0]))
+
+    def enclose(self, *arguments: Span) -> Span:
+        return self.twice.enclose(self._shifted(*arguments))
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return self.twice.slopes(self._shifted(*arguments))
+
+    def _wrapped(self, value: Any) -> Any:
+        return self.start + (np.clip(value, -_FAR, _FAR) - self.start) % self.period
+
+    def _shifted(self, span: Span) -> Span:
+        low, high = map(self._wrapped, span)
+        width = span.high - span.low
+        passes_end = high - low < width - self.period / 2
+        return Span(low, np.where(width >= self.period, low + self.period, high + self.period * passes_end))
+
+
 def _highest(places: Array, values: Array, span: Span) -> Array:
     """The highest of the `values` whose rising `places` lie in a span, its low end left out."""
     ends = np.searchsorted(places, np.stack(np.broadcast_arrays(*span), axis=-1), side="right")

@@ -120,6 +120,8 @@ def worst_case(band: Band, scoring: Scoring) -> float:
     else:
         intervals = scoring_intervals(scoring)
         most = band.high.cumulative_hazard(intervals.edges.copy())
+        # The exposure term counts from the first edge, where an imported curve may already have hazard.
+        most = np.hstack([band.low.cumulative_hazard(intervals.edges[:1].copy()), most[:, 1:]])
         losses = interval_nll(most, intervals, band.smallest_rise(intervals.edges.copy()))
     with np.errstate(over="ignore"):
         return float(losses.sum())

@@ -1,0 +1,1 @@
+"""The regression models of lifelines. Only a call of `from_lifelines` needs that library."""

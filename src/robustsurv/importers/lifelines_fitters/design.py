@@ -1,0 +1,169 @@
+"""A fitted design matrix times its coefficients, as one expression of the raw columns."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.expressions.expression import (
+    Expression,
+    constant,
+    equal,
+    level,
+    number,
+    piecewise,
+    total,
+)
+from robustsurv.importers.base import Uncertifiable
+from robustsurv.importers.lifelines_fitters.splines import orthogonal_basis, spline_basis
+from robustsurv.importers.lifelines_fitters.syntax import Reader
+from robustsurv.outcomes import Array
+
+_INTERCEPT = "Intercept"
+
+
+class Limit(NamedTuple):
+    """The original has no answer for a row whose `value` lies outside the bounds of the spline in `text`."""
+
+    value: Expression
+    low: float
+    high: float
+    text: str
+
+
+class _Basis(NamedTuple):
+    """A factor's columns, as weighted sums of its parts: levels, or a spline's curves.
+
+    Attributes:
+        combine: Gives the sum of the parts for these weights.
+        coding: Shape (parts, columns).
+    """
+
+    combine: Callable[[Array], Expression]
+    coding: Array
+    is_curve: bool = False
+
+
+class Design:
+    """Translates the linear predictors of one fitter.
+
+    Attributes:
+        limits: Of the splines that have been read, by their text.
+    """
+
+    def __init__(self, frame: pd.DataFrame, regressors: Any) -> None:
+        self.frame, self.regressors = frame, regressors
+        self.limits: dict[str, Limit] = {}
+
+    def predictor(self, parameter: str, coefficients: pd.Series, offset: float = 0.0) -> Expression:
+        spec = self.regressors.mappings[parameter]
+        if isinstance(spec, list):
+            added = _INTERCEPT if self.regressors.force_intercept else None
+            columns = [constant(1) if name == added else number(str(name)) for name in coefficients.index]
+            return total(columns, coefficients.to_numpy(), offset)
+        terms = []
+        for row in spec.structure:
+            # Cox's model drops the formula's intercept.
+            weights = coefficients.reindex(row.columns, fill_value=0).to_numpy()
+            bases = [[self._basis(spec, each) for each in term.factors] for term in row.scoped_terms]
+            shapes = [[basis.coding.shape[1] for basis in own] for own in bases]
+            ends = np.cumsum([prod(shape) for shape in shapes], dtype=int)
+            if sum(map(prod, shapes)) != len(weights):
+                raise Uncertifiable(f'the term "{row.term}" of its formula has columns of an unknown kind')
+            for term, own, shape, part in zip(
+                row.scoped_terms, bases, shapes, np.split(weights, ends), strict=False
+            ):
+                # The first factor's columns change fastest.
+                terms.append(_product(own, term.scale * part.reshape(shape, order="F")))
+        return total(terms, np.ones(len(terms)), offset)
+
+    def _basis(self, spec: Any, scoped: Any) -> _Basis:
+        reader = Reader(scoped.factor.factor, spec, self.frame)
+        node, text = reader.tree, reader.text
+        if contrasts := spec.encoder_state.get(text, (None, {}))[1].get("contrasts"):
+            indicators = _indicators(reader, contrasts.levels)
+            if len(indicators) == 1 and scoped.reduced:
+                return _Basis(partial(total, indicators), np.zeros((1, 0)))
+            return _Basis(
+                partial(total, indicators), contrasts.get_coding_matrix(scoped.reduced).to_numpy(float)
+            )
+        match node:
+            case ast.Call(func=ast.Name(id="bs" | "cr" | "cs" | "cc" as name), args=[inner, *_]):
+                return self._spline(reader, node, name, reader.rows(inner), scoped.reduced)
+            case ast.Call(func=ast.Name(id="poly"), args=[inner, *_]):
+                value = reader.rows(inner)
+                if not reader.option(node, "raw", 2, False):
+                    return _curves(piecewise, value, orthogonal_basis(reader.state(node)))
+                parts = [value**k for k in range(1, int(reader.option(node, "degree", 1, 1)) + 1)]
+            case _:
+                parts = [reader.rows(node)]
+        return _Basis(partial(total, parts), np.eye(len(parts)))
+
+    def _spline(self, reader: Reader, call: ast.Call, name: str, value: Expression, reduced: bool) -> _Basis:
+        state, options = reader.state(call), {}
+        beyond = extrapolation(reader, call, name)
+        if beyond in ("raise", "na"):
+            self.limits[reader.text] = Limit(value, state["lower_bound"], state["upper_bound"], reader.text)
+            # A tolerance that reaches past a bound then adds nothing to what the original can answer.
+            beyond = "clip"
+        if name == "bs":
+            options["degree"] = int(reader.option(call, "degree", 3, 3))
+            options["include_intercept"] = bool(
+                reader.option(call, "include_intercept", 4, False) and not reduced
+            )
+        form = _periodic if name == "cc" and beyond == "extend" else piecewise
+        return _curves(form, value, spline_basis(name, state, beyond, **options))
+
+
+def extrapolation(reader: Reader, call: ast.Call, name: str) -> str:
+    """What formulaic was told to do outside the bounds of the spline `name`."""
+    return reader.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
+
+
+def _periodic(value: Expression, breaks: Array, coefficients: Array) -> Expression:
+    return replace(piecewise(value, breaks, coefficients), operation="periodic")
+
+
+def _curves(form: Callable[..., Expression], value: Expression, basis: Any) -> _Basis:
+    """However many columns a spline has, it becomes one curve, whose range is exact."""
+    return _Basis(lambda weights: form(value, basis.x, basis.c @ weights), np.eye(basis.c.shape[-1]), True)
+
+
+def _indicators(reader: Reader, levels: Sequence[Any]) -> list[Expression]:
+    match reader.tree:
+        case ast.Call(func=ast.Name(id="C"), args=[inner, *_]):
+            value = reader.rows(inner)
+        case _:
+            value = reader.rows(reader.tree)
+    if value.operation == "number":
+        return [level(value.constants[0], each) for each in levels]
+    if reader.is_truth(value):
+        return [value if each else 1 - value for each in levels]
+    if any(isinstance(each, str) for each in levels):
+        reader.refuse(reader.tree)
+    return [equal(value, float(each)) for each in levels]
+
+
+def _product(bases: Sequence[_Basis], weights: Array) -> Expression:
+    """The weighted sum of all products of one column of each basis. A curve is summed innermost."""
+    for axis, basis in enumerate(bases):
+        weights = np.moveaxis(np.tensordot(basis.coding, weights, (1, axis)), 0, axis)
+    order = sorted(range(len(bases)), key=lambda axis: (bases[axis].is_curve, len(bases[axis].coding)))
+    return _nested([bases[axis] for axis in order], weights.transpose(order))
+
+
+def _nested(bases: Sequence[_Basis], weights: Array) -> Expression:
+    if not bases or not weights.any():
+        return constant(weights.sum())
+    if len(bases) == 1:
+        return bases[0].combine(weights)
+    terms = [
+        bases[0].combine(unit) * _nested(bases[1:], own)
+        for unit, own in zip(np.eye(len(weights)), weights, strict=True)
+    ]
+    return total(terms, np.ones(len(terms)))

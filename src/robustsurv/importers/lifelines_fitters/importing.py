@@ -1,0 +1,153 @@
+"""`from_lifelines`: restating a fitter, checking the copy, and falling back to search."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import as_frame, has_names, label
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError
+from robustsurv.expressions.expression import Expression, exp, in_order
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.base import Uncertifiable
+from robustsurv.importers.checking import check_copy, trial_rows
+from robustsurv.importers.formula_model import compiled
+from robustsurv.importers.lifelines_fitters.baselines import baseline_state
+from robustsurv.importers.lifelines_fitters.design import Design
+from robustsurv.importers.lifelines_fitters.model import LifelinesAFT, LifelinesCox, LifelinesModel
+from robustsurv.importers.lifelines_fitters.original import Original
+from robustsurv.importers.searched import fall_back
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.outcomes import Array
+from robustsurv.predictors.accelerated import FAMILIES
+
+_NAME = "from_lifelines"
+# Each fitter's family, its parameters of location and of shape, and the sign of the second in the log-shape.
+_ACCELERATED = {
+    "WeibullAFTFitter": ("weibull", "lambda_", "rho_", 1),
+    "LogNormalAFTFitter": ("lognormal", "mu_", "sigma_", -1),
+    "LogLogisticAFTFitter": ("loglogistic", "alpha_", "beta_", 1),
+}
+# The times at which curves are compared, as shares of the follow-up.
+_CHECKED_TIMES = np.array([1e-6, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5])
+
+
+def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
+    """A copy of a fitted regression model of lifelines, which takes the raw columns of its formula.
+
+    Cox's model and the Weibull, log-normal and log-logistic AFT models get a certificate. For Cox's,
+    `predict` gives the log of the partial hazard, and for the others minus the log of the median time.
+    Any other model, or a formula that has no bounds, gives a warning and a model that is only searched.
+
+    Args:
+        X: The training rows, text included. Columns that the fitter does not read are left out.
+    """
+    if not has_names(X):
+        raise InputError(f"{_NAME}: lifelines names its columns, so X must be a dataframe.")
+    frame = as_frame(X)
+    original = Original(fitter, frame)
+    frame = frame[original.columns]
+    if frame.dropna().empty:
+        raise InputError(
+            f"{_NAME}: each row of X lacks a value that the model reads. Give the training rows."
+        )
+    try:
+        if original.kind == "CoxPHFitter":
+            model = _cox(original, frame)
+        elif original.kind in _ACCELERATED:
+            model = _accelerated(original, frame)
+        else:
+            raise Uncertifiable(f"there are no bounds for a {type(fitter).__name__}")
+    except Uncertifiable as reason:
+        risk = _risk(original)
+        return fall_back(
+            _NAME,
+            str(reason),
+            lambda rows, times: original.curves(original.within_bounds(rows), times),
+            frame.dropna(),
+            risk=risk and (lambda rows: risk(original.within_bounds(rows))),
+            categories=original.categories,
+            follow_up=original.follow_up,
+        )
+    _check(model, original, frame)
+    return model
+
+
+def _cox(original: Original, frame: pd.DataFrame) -> LifelinesModel:
+    fitter, design = original.fitter, Design(frame, original.fitter.regressors)
+    if fitter.baseline_estimation_method == "breslow":
+        risk = design.predictor("beta_", fitter.params_, -float(fitter._norm_mean @ fitter.params_))
+        trained = fitter._predicted_partial_hazards_.index
+    else:
+        risk, trained = design.predictor("beta_", fitter.params_["beta_"]), fitter.weights.index
+    # Taken from the rows, since lifelines also keeps an empty baseline for a level that is only declared.
+    strata = trained.unique().tolist() if original.strata else [None]
+    levels = {
+        name: [s[k] if len(original.strata) > 1 else s for s in strata]
+        for k, name in enumerate(original.strata)
+    }
+    preprocessor, state = _compiled(original, design, [risk], levels, strata=original.strata)
+    state |= baseline_state(fitter, strata)
+    if levels:
+        places = [
+            [preprocessor.levels_[name].index(label(each)) for each in own] for name, own in levels.items()
+        ]
+        state["strata"] = np.column_stack(places)
+    return LifelinesCox().restore(preprocessor, state, 0, original.follow_up)
+
+
+def _accelerated(original: Original, frame: pd.DataFrame) -> LifelinesModel:
+    family, *parameters, sign = _ACCELERATED[original.kind]
+    design = Design(frame, original.fitter.regressors)
+    location, ancillary = (design.predictor(str(name), original.fitter.params_[name]) for name in parameters)
+    risk = -location - FAMILIES[family].median * exp(-sign * ancillary)
+    preprocessor, state = _compiled(original, design, [risk, location, sign * ancillary], {}, family=family)
+    return LifelinesAFT().restore(preprocessor, state, 0, original.follow_up)
+
+
+def _compiled(
+    original: Original,
+    design: Design,
+    outputs: Sequence[Expression],
+    levels: Mapping[str, Sequence[object]],
+    **details: Any,
+) -> tuple[Preprocessor, State]:
+    frame, limits = design.frame, list(design.limits.values())
+    minds_gaps = any(part.operation in ("filled", "missing") for part in in_order(outputs))
+    gaps = [name for name in frame if minds_gaps and original.answers_without(name, frame)]
+    preprocessor, formula = compiled(outputs, frame, keep=list(frame), gaps=gaps, levels=levels)
+    details |= {"limits": [(float(each.low), float(each.high), each.text) for each in limits]}
+    return preprocessor, {
+        "formula": formula.as_array(),
+        "limited": Formula.of([each.value for each in limits], preprocessor).as_array(),
+        "details": np.frombuffer(json.dumps(details).encode(), np.uint8).copy(),
+    }
+
+
+def _check(model: LifelinesModel, original: Original, frame: pd.DataFrame) -> None:
+    """Compare the copy with the original on the rows that both answer."""
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        imputed = [
+            name for name in frame if frame[name].hasnans and not original.answers_without(name, frame)
+        ]
+        frame = frame.dropna(subset=imputed)
+        refusals = model.refusals(frame)
+        if (refused := np.any([np.zeros(len(frame)), *(each.rows for each in refusals)], axis=0)).all():
+            raise InputError(f"{_NAME}: X: {refusals[0]}. Give the training rows.")
+        rows, times = trial_rows(model, frame[~refused]), _CHECKED_TIMES * original.follow_up
+        forecast = model.forecast(rows)
+    if risk := _risk(original):
+        check_copy(_NAME, "risks", forecast.risk, risk(rows))
+    check_copy(_NAME, "survival curves", forecast.survival(times), original.curves(rows, times))
+
+
+def _risk(original: Original) -> Callable[[pd.DataFrame], Array] | None:
+    """The original's own risk, where it has one."""
+    if original.kind in _ACCELERATED:
+        return lambda rows: -original.log_median(rows)
+    return original.log_partial_hazard if hasattr(original.fitter, "predict_log_partial_hazard") else None

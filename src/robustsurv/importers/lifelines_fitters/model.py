@@ -1,0 +1,102 @@
+"""The models that `from_lifelines` gives. They need neither lifelines nor formulaic."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from robustsurv.bounds.region import Region
+from robustsurv.data.new_rows import Refusal
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.models.base import State
+from robustsurv.outcomes import Array
+from robustsurv.predictors.accelerated import FAMILIES, AcceleratedFailure
+from robustsurv.predictors.base import Predictor
+from robustsurv.predictors.formula import FormulaHazard
+from robustsurv.predictors.strata import Strata
+from robustsurv.predictors.stratified import CurveBaseline, StratifiedHazard
+from robustsurv.threat import Threat
+
+# A value may pass a spline's bound by this share of the bounds' distance, since it is computed anew.
+_ROUNDING = 1e-12
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LifelinesModel(FormulaModel):
+    """A model that was fitted in lifelines.
+
+    Its state holds JSON as "details". If splines have no answer outside their bounds, "limited" is the
+    formula of their arguments, and the details give their "limits".
+    """
+
+    def _refusals(self, x: Array) -> list[Refusal]:
+        found = super()._refusals(x)
+        limited = Formula.from_array(self.state_["limited"])
+        for output, values, (low, high, text) in zip(
+            limited.outputs, limited(x).T, _details(self.state_)["limits"], strict=True
+        ):
+            slack = _ROUNDING * (high - low)
+            if (rows := np.isfinite(values) & ((values < low - slack) | (values > high + slack))).any():
+                steps = limited.of_steps([output]).steps
+                reason = (
+                    f"{text} has a value only from {low:g} to {high:g}, not at {values[rows][0]:g} "
+                    '(a spline that is fitted with extrapolation="clip" has one everywhere)'
+                )
+                columns = dict.fromkeys(step.text for step in steps if step.operation == "column")
+                found.append(Refusal(list(columns), rows, reason))
+        return found
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LifelinesCox(LifelinesModel):
+    """A Cox model that was fitted in lifelines."""
+
+    def _predictor(self, state: State) -> Predictor:
+        formula, names = Formula.from_array(state["formula"]), _details(state)["strata"]
+        coefficients = state["baseline_coefficients"]
+        curve = PPoly(coefficients if names else coefficients[..., 0], state["baseline_breaks"])
+        baseline = CurveBaseline(curve, bool(state["baseline_logarithmic"]))
+        if not names:
+            return FormulaHazard(formula, baseline)
+        fields = [self.preprocessor_.positions[name] for name in names]
+        return StratifiedHazard(formula, baseline, Strata(fields, state["strata"]))
+
+    @property
+    def strata(self) -> list[str]:
+        """The columns whose levels choose a row's baseline."""
+        return _details(self.state_)["strata"]
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
+        region = super().region(X, threat, scale)
+        return self._strata.narrowed(region) if self.strata else region
+
+    @property
+    def _strata(self) -> Strata:
+        return self.predictor_.strata  # type: ignore[attr-defined]
+
+    def _refusals(self, x: Array) -> list[Refusal]:
+        found = super()._refusals(x)
+        if self.strata and (rows := self._strata.of(x) < 0).any():
+            first, levels = x[rows.argmax()], self.preprocessor_.levels_
+            given = (
+                f'{name} "{levels[name][first[own].argmax()]}"' if first[own].any() else f"this {name}"
+                for name, own in zip(self.strata, self._strata.fields, strict=True)
+            )
+            reason = f"training had no stratum with {' and '.join(given)}, so it has no baseline"
+            found.append(Refusal(self.strata, rows, reason))
+        return found
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LifelinesAFT(LifelinesModel):
+    """An accelerated failure time model that was fitted in lifelines."""
+
+    def _predictor(self, state: State) -> Predictor:
+        return AcceleratedFailure(Formula.from_array(state["formula"]), FAMILIES[_details(state)["family"]])
+
+
+def _details(state: State) -> dict[str, Any]:
+    return json.loads(state["details"].tobytes())
