@@ -165,9 +165,9 @@ def of_kind(kind):
 @pytest.mark.parametrize(
     ("kind", "budget"), [*((kind, 1) for kind in KINDS), *(("strata", k) for k in (0, 2, 3))]
 )
-def test_each_kind_has_a_band_that_is_exact_unless_its_shape_varies(kind, budget):
+def test_each_kind_has_a_band_that_is_exact_or_nearly_if_its_shape_varies(kind, budget):
     excess = check_band(*of_kind(kind), some_moves(np.random.default_rng(0)), budget, rows=12)
-    assert excess < 1e-6 or "shapes" in kind
+    assert excess < (0.05 if "shapes" in kind else 1e-6)
 
 
 @pytest.mark.parametrize("kind", ["strata", "weibull", "lognormal", "weibull shapes", "loglogistic shapes"])
@@ -210,6 +210,21 @@ def test_a_stratum_that_training_never_had_is_refused_and_never_attacked_into():
     region = model.region(rows, Threat(category_changes=2)).only(model.preprocessor_.positions["site"])
     alone = model.region(rows, Threat(category_changes=1, fixed=["sex", "stage", "flag"]))
     np.testing.assert_allclose(*(model.band(each).high.survival(TIMES) for each in (region, alone)))
+
+
+def test_the_certified_likelihood_holds_for_a_baseline_that_starts_above_zero():
+    # lifelines carries the first event's hazard back to time 0. In stratum p that is nearly all of it.
+    rows = pd.DataFrame({"group": list("ppppqqqq"), "time": [1, 1, 1, 9, 2, 3, 9, 9.0]}).assign(
+        event=lambda d: d["time"] < 9
+    )
+    model = from_lifelines(CoxPHFitter().fit(rows, "time", "event", strata="group"), rows)
+    y, threat = rows[["time", "event"]], Threat(category_changes=1)
+    late = rows["time"] == 9
+    table = model.evaluate(
+        rows[late], y[late], threat, y_train=y, attacks=["strongest", "certified"], metrics=["nll"]
+    )
+    clean, attacked, certified = table["value"]
+    assert clean < attacked <= certified + 1e-9
 
 
 def test_a_spline_without_values_beyond_its_bounds_is_bounded_up_to_them():

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.expressions.formula import Formula
+from robustsurv.expressions.formula import Formula, Step
 from robustsurv.expressions.ranges import region_range
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
@@ -95,28 +96,53 @@ class AcceleratedFailure(Predictor):
         return Band(low, high, smallest_rise)
 
     def _band_of_shapes(self, region: Region, risks: tuple[Tensor, ...]) -> Band:
-        """Any location in a row's range is paired with any shape in its range. That covers the true pairs."""
-        (earliest, latest), (flattest, steepest) = (
-            map(tensor, region_range(self.formula, region, output)) for output in (1, 2)
-        )
+        """Location and shape move together, so z is bounded as one formula, at times that are powers of 2.
+
+        Each input's z is a line in log t. So the highest is convex and the lowest concave, and their chords
+        bound them in between.
+        """
+        flattest = _shape(tensor(region_range(self.formula, region, 2).low))[:, None]
+        hazard = self.family.cumulative_hazard
+
+        @cache
+        def at_power(power: int) -> Tensor:
+            ends = tensor(np.array(region_range(self._z_formula(power * math.log(2)), region)))
+            return ends.clamp(-_FAR, _FAR)
+
+        def z(end: int, times: Tensor) -> Tensor:
+            powers = times.clamp(_EARLIEST, 1 / _EARLIEST).log2()
+            found = flattest.new_empty(len(flattest), len(times))
+            for before in powers.floor().unique().int().tolist():
+                own = (powers.floor() == before) & (times > 0)
+                if own.any():
+                    first, last = (at_power(each)[end, :, None] for each in (before, before + 1))
+                    share = powers[own] - before
+                    found[:, own] = first * (1 - share) + last * share
+            return found.where(times > 0, -torch.inf)
 
         def least(times: Tensor) -> Tensor:
-            return torch.minimum(*(self._hazard(latest, each, times) for each in (flattest, steepest)))
+            return hazard(z(0, times))
 
         def most(times: Tensor) -> Tensor:
-            return torch.maximum(*(self._hazard(earliest, each, times) for each in (flattest, steepest)))
+            return hazard(z(1, times))
 
         def smallest_rise(times: Array) -> Array:
             # A convex curve rises least over the shortest step from the lowest start.
             edges = tensor(times)
-            log_edges, hazard = edges.clamp(min=_EARLIEST).log(), self.family.cumulative_hazard
-            start = torch.minimum(
-                *(_z(latest[:, None], each[:, None], log_edges[:-1]) for each in (flattest, steepest))
-            )
-            rise = hazard(start + _shape(flattest[:, None]) * log_edges.diff()) - hazard(start)
+            start = z(0, edges[:-1])
+            rise = hazard(start + flattest * edges.log().diff()) - hazard(start)
             return torch.fmax(rise, least(edges[1:]) - most(edges[:-1])).numpy()
 
         return Band(make_forecast(risks[0], least), make_forecast(risks[1], most), smallest_rise)
+
+    def _z_formula(self, log_time: float) -> Formula:
+        (_, location, log_shape), count = self.formula.outputs, len(self.formula.steps)
+        added = (
+            Step("exp", (log_shape,), ()),
+            Step("sum", (location,), (log_time, -1.0)),
+            Step("product", (count, count + 1), ()),
+        )
+        return Formula((*self.formula.steps, *added), (count + 2,))
 
     def _forecast(self, risk: Tensor, location: Tensor, log_shape: Tensor) -> Forecast:
         return make_forecast(

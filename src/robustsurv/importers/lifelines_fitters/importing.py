@@ -62,7 +62,7 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
         elif original.kind in _ACCELERATED:
             model = _accelerated(original, frame)
         else:
-            raise Uncertifiable(f"there are no bounds for a {type(fitter).__name__}")
+            raise Uncertifiable(f"there are no bounds for {type(fitter).__name__}")
     except Uncertifiable as reason:
         risk = _risk(original)
         return fall_back(
