@@ -86,7 +86,7 @@ def _cox(original: Original, frame: pd.DataFrame) -> LifelinesModel:
     else:
         risk, trained = design.predictor("beta_", fitter.params_["beta_"]), fitter.weights.index
     # Taken from the rows, since lifelines also keeps an empty baseline for a level that is only declared.
-    strata = trained.unique().tolist() if original.strata else [None]
+    strata: list[Any] = trained.unique().tolist() if original.strata else [None]
     levels = {
         name: [s[k] if len(original.strata) > 1 else s for s in strata]
         for k, name in enumerate(original.strata)
