@@ -45,7 +45,7 @@ def changes_by_field(region: Region) -> list[list[Change]]:
     fields: dict[int, list[Change]] = {}
     for level in np.flatnonzero((free + paid).any(axis=0)):
         cost = np.select([free[:, level] > 0, paid[:, level] > 0], [0, 1], np.inf)
-        fields.setdefault(field[level], []).append(Change(*switches.writes.written(level), cost))
+        fields.setdefault(field[level], []).append(Change(*switches.writes.written(int(level)), cost))
     return list(fields.values())
 
 
