@@ -11,6 +11,7 @@ from .importers.pytorch import from_torch as from_torch
 from .importers.scikit_survival import from_sksurv as from_sksurv
 from .importers.searched import UncertifiedWarning as UncertifiedWarning
 from .importers.searched import from_function as from_function
+from .importers.xgboost import from_xgboost as from_xgboost
 from .metrics.metric import Metric as Metric
 from .models.saving.files import load as load
 from .runs.opening import open_run as open_run

@@ -29,6 +29,7 @@ ESTIMATORS = MODELS | SEQUENCE_MODELS
 SAVED_MODELS = ESTIMATORS | {
     "imported": Entry("importers.base:ImportedModel"),
     "formula": Entry("importers.formula_model:FormulaModel"),
+    "pipeline": Entry("importers.pipelines.model:PipelineModel"),
     "equation": Entry("importers.equations.model:EquationModel"),
     "lifelines_cox": Entry("importers.lifelines_fitters.model:LifelinesCox"),
     "lifelines_aft": Entry("importers.lifelines_fitters.model:LifelinesAFT"),

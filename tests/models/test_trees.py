@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor
 
-from robustsurv.models.boosting.tree_sum import TreeSum
+from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees, exact_thresholds
 
 CUTS = np.arange(5.0)

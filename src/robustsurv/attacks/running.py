@@ -27,6 +27,8 @@ def run_attack(attack: Attack, trial: Trial, regions: Mapping[float, Region]) ->
     abilities = trial.predictor.abilities
     if lacking := [need for need in attack.needs if need not in abilities]:
         note = f"{attack.name} needs {' and '.join(lacking)}, which this model does not have."
+        if "bounds" in lacking and (reason := trial.predictor.why_no_bounds):
+            note += f" It has no certificate: {reason}."
         yield from [UnsupportedError(note)] * len(regions)
         return
     if "gradients" not in abilities:

@@ -1,5 +1,7 @@
 """A region in raw units, as boxes and the changes of category that can be written into them."""
 
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,8 @@ from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
 
 _DIGITS = 13
+# Each way to change categories gets a box of its own, unless there are more than this.
+_MOST_WAYS = 128
 
 
 class Change(NamedTuple):
@@ -57,3 +61,33 @@ def widened(lower: Array, upper: Array, changes: list[Change]) -> tuple[Array, A
         lower[written] = np.minimum(lower[written], change.values)
         upper[written] = np.maximum(upper[written], change.values)
     return lower, upper
+
+
+def ways_to_change(fields: Sequence[list[Change]], budget: int) -> Iterator[tuple[Change, ...]]:
+    """Every set of changes that some row might afford, with at most one from each field."""
+    yield ()
+    for index, changes in enumerate(fields):
+        for change in changes:
+            if (left := budget - int(change.cost.min())) >= 0:
+                yield from ((change, *rest) for rest in ways_to_change(fields[index + 1 :], left))
+
+
+def covering_boxes(region: Region, columns: Sequence[int]) -> Iterator[tuple[Array, Array, Array]]:
+    """Some rows with a box each, which together cover the region in these `columns`. The first has all rows.
+
+    There is one for every way to spend the budget of changes, or else one around all.
+    """
+    lower, upper = recorded_box(region)
+    fields = [changes for changes in changes_by_field(region) if np.isin(changes[0].columns, columns).any()]
+    budget = region.switches.budget if region.switches else 0
+    ways = list(islice(ways_to_change(fields, budget), _MOST_WAYS + 1))
+    if len(ways) > _MOST_WAYS:
+        yield np.arange(len(lower)), *widened(lower, upper, [change for each in fields for change in each])
+        return
+    for way in ways:
+        cost = sum((change.cost for change in way), np.zeros(len(lower)))
+        if len(rows := np.flatnonzero(cost <= budget)):
+            low, high = lower[rows], upper[rows]
+            for change in way:
+                low[:, change.columns] = high[:, change.columns] = change.values
+            yield rows, low, high

@@ -171,6 +171,13 @@ def piecewise(value: Expression, breaks: Sequence[float] | ArrayLike, coefficien
     return Expression("piecewise", (value,), (tuple(np.asarray(breaks, dtype=float).tolist()), rows))
 
 
+def steps(value: Expression, edges: ArrayLike, heights: ArrayLike) -> Expression:
+    """A step curve that takes its next height at each of the rising `edges`."""
+    inner = np.asarray(edges, dtype=float)
+    beyond = 1 + 2 * np.abs(inner).max(initial=0)
+    return piecewise(value, [-beyond, *inner, beyond], [np.asarray(heights)])
+
+
 def in_order(outputs: Iterable[Expression]) -> list[Expression]:
     """Every part of the `outputs` once, after its arguments. No recursion, since a sum may be long."""
     order: dict[Expression, None] = {}

@@ -1,6 +1,6 @@
 """The range of a formula over a region: terms that share nothing that moves are bounded apart, and added."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from robustsurv.bounds.region import Region
 from robustsurv.data.preprocessing import GAP
-from robustsurv.expressions.boxes import Change, changes_by_field, recorded_box, widened
+from robustsurv.expressions.boxes import Change, changes_by_field, recorded_box, ways_to_change, widened
 from robustsurv.expressions.formula import Formula, Step
 from robustsurv.expressions.spans import Span
 from robustsurv.expressions.subdivision import box_range
@@ -86,7 +86,7 @@ def _gains(
     part: Formula, fields: list[list[Change]], x: Array, lower: Array, upper: Array, budget: int
 ) -> Array:
     """How far one part can fall and rise for at most each number of changes."""
-    ways = list(islice(_ways(fields, budget), _MOST_COMBINATIONS + 1 if len(fields) > 1 else None))
+    ways = list(islice(ways_to_change(fields, budget), _MOST_COMBINATIONS + 1 if len(fields) > 1 else None))
     if len(fields) > 1 and len(ways) > _MOST_COMBINATIONS:
         (lower, upper), ways = (
             widened(lower, upper, [change for changes in fields for change in changes]),
@@ -107,15 +107,6 @@ def _gains(
         place = slice(None), cost[rows].astype(int), rows
         gains[place] = np.maximum(gains[place], [clean[rows] - low, high - clean[rows]])
     return np.maximum.accumulate(gains, axis=1)
-
-
-def _ways(fields: Sequence[list[Change]], budget: int) -> Iterator[tuple[Change, ...]]:
-    """Every set of changes that some row might afford, with at most one from each field."""
-    yield ()
-    for index, changes in enumerate(fields):
-        for change in changes:
-            if (left := budget - int(change.cost.min())) >= 0:
-                yield from ((change, *rest) for rest in _ways(fields[index + 1 :], left))
 
 
 def _best_share(first: Array, second: Array) -> Array:

@@ -35,6 +35,8 @@ class Predictor(ABC):
     has_gradients = True
     # Whether every row's curve follows from its risk, and falls as the risk rises.
     ordered_by_risk = False
+    # What keeps it from having bounds, as a clause, if that is known.
+    why_no_bounds = ""
 
     @property
     def has_bounds(self) -> bool:

@@ -27,18 +27,21 @@ class Trees:
     Attributes:
         roots: The first node of each tree.
         children: Shape (nodes, 2): left and right. A leaf is its own child, and has any valid feature.
+        missing_left: Whether a NaN goes left at each node. None for trees that never meet one.
     """
 
     roots: Array
     children: Array
     feature: Array
     threshold: Array
+    missing_left: Array | None = None
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array], *, single: bool = False, strict: bool = False) -> Self:
         """From arrays under the attributes' names. The options are those of `exact_thresholds`."""
         roots, children, feature = (arrays[name].astype(int) for name in ("roots", "children", "feature"))
-        return cls(roots, children, feature, exact_thresholds(arrays["threshold"], single, strict))
+        threshold = exact_thresholds(arrays["threshold"], single, strict)
+        return cls(roots, children, feature, threshold, arrays.get("missing_left"))
 
     @cached_property
     def is_leaf(self) -> Array:
@@ -83,6 +86,20 @@ class Trees:
         within = [np.searchsorted(cuts, x[:, column]) for column, cuts in enumerate(self.cuts)]
         return self.cells_before[:-1, None] + np.array(within)
 
+    def gaps(self, x: Array) -> Array | None:
+        """Where the rows `x` are missing, shape (features, rows). None if they are nowhere."""
+        if self.missing_left is None:
+            return None
+        gaps = np.isnan(x[:, : len(self.cuts)].T)
+        return gaps if gaps.any() else None
+
+    def route(self, gone: Array, nodes: Array, left: Array, right: Array) -> tuple[Array, Array]:
+        """Whether each side of the `nodes` can be taken, once the values that are `gone` go their own way."""
+        assert self.missing_left is not None
+        return np.where(gone, self.missing_left[nodes], left), np.where(
+            gone, ~self.missing_left[nodes], right
+        )
+
     def leaves(self, x: Array) -> Array:
         """The leaf of each row in each tree, shape (rows, trees)."""
         found = np.empty((len(x), len(self.roots)), dtype=np.int32)
@@ -91,13 +108,23 @@ class Trees:
             found[start : start + at_once] = self._descend(x[start : start + at_once]).T
         return found
 
+    @cached_property
+    def _missing_right(self) -> Array:
+        return np.equal(self.missing_left, False)
+
     def _descend(self, x: Array) -> Array:
         values, node = x.ravel(), np.repeat(self.roots, len(x))
         offset = np.tile(np.arange(len(x)) * x.shape[1], len(self.roots))
         reached, place = node, None
+        missing_right = (
+            None if self.missing_left is None or not np.isnan(values).any() else self._missing_right
+        )
         for depth in range(0, len(self.levels), _STEPS_AT_ONCE):
             for _ in self.levels[depth : depth + _STEPS_AT_ONCE]:
-                right = values.take(offset + self.feature.take(node)) > self.threshold.take(node)
+                value = values.take(offset + self.feature.take(node))
+                right = value > self.threshold.take(node)
+                if missing_right is not None:
+                    right |= np.isnan(value) & missing_right.take(node)
                 node = self.children.take(node + node + right)
             if place is None:
                 reached = node

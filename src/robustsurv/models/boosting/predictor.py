@@ -12,9 +12,9 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.switches import Switches
 from robustsurv.forecast import Band
-from robustsurv.models.boosting.tree_sum import TreeSum
 from robustsurv.outcomes import Array
 from robustsurv.predictors.proportional import ProportionalHazards, StepBaseline
+from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import enclosing_box
 
 # Each way to change categories is bounded on its own, unless there are more than this.

@@ -11,14 +11,17 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from robustsurv.archive import prefixed, under
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.importers.base import Uncertifiable
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.plugins.outside_copy import CopiedPredictor, copy_of
 from robustsurv.models.plugins.outside_predictor import OutsidePredictor
 from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, steps_of
 from robustsurv.outcomes import Array, Outcomes
-from robustsurv.predictors.base import tensor
+from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of
 
@@ -27,7 +30,9 @@ _CHECKED_ROWS = 500
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class OutsideModel(SurvivalModel):
-    """An estimator in scikit-survival's style, fitted on the encoded rows. It has no gradients or bounds.
+    """An estimator in scikit-survival's style, fitted on the encoded rows.
+
+    It has bounds if `from_sksurv` could certify it, and then predicts through that copy.
 
     Args:
         estimator: An instance, a class, or a function of keyword options that gives an instance.
@@ -45,6 +50,10 @@ class OutsideModel(SurvivalModel):
     @property
     def estimator_(self) -> Any:
         return self.state_["estimator"]
+
+    @property
+    def why_uncertified(self) -> str | None:
+        return getattr(getattr(self, "predictor_", None), "why_no_bounds", None) or super().why_uncertified
 
     def check_options(self) -> None:
         super().check_options()
@@ -132,13 +141,25 @@ class OutsideModel(SurvivalModel):
             "last": np.array(time.max()),
             "seed": np.array(seed),
         }
+        try:
+            with seeded_globals(seed):
+                return state | prefixed("copy", copy_of(estimator, split.x, columns))
+        except Uncertifiable as reason:
+            state["reason"] = np.frombuffer(str(reason).encode(), np.uint8).copy()
         some = tensor(split.x[:: len(y) // _CHECKED_ROWS + 1])
-        ordered = self._predictor(state | {"ordered": False}).curves_follow_risk(some)
+        ordered = _called(state | {"ordered": False}).curves_follow_risk(some)
         return state | {"ordered": np.array(ordered)}
 
-    def _predictor(self, state: dict[str, Any]) -> OutsidePredictor:
-        numbers = float(state["last"]), int(state["seed"]), bool(state["ordered"])
-        return OutsidePredictor(state["estimator"], state["columns"], *numbers)
+    def _predictor(self, state: dict[str, Any]) -> Predictor:
+        return CopiedPredictor.of(copied) if (copied := under("copy", state)) else _called(state)
+
+
+def _called(state: dict[str, Any]) -> OutsidePredictor:
+    numbers = float(state["last"]), int(state["seed"]), bool(state["ordered"])
+    predictor = OutsidePredictor(state["estimator"], state["columns"], *numbers)
+    if "reason" in state:
+        predictor.why_no_bounds = state["reason"].tobytes().decode()
+    return predictor
 
 
 def is_estimator(candidate: Any) -> bool:

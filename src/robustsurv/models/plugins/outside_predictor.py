@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn import config_context
-from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
+from robustsurv.models.plugins.pipelines import unwrapped
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
 from robustsurv.randomness import seeded_globals
@@ -38,7 +38,7 @@ class OutsidePredictor(Predictor):
     def __init__(self, estimator: Any, columns: Array, last: float, seed: int, ordered_by_risk: bool) -> None:
         self.estimator, self.columns, self.last, self.seed = estimator, columns, last, seed
         self.ordered_by_risk, self.name = ordered_by_risk, name_of(estimator)
-        self.transformers, self.final = _unwrapped(estimator)
+        self.transformers, self.final, _ = unwrapped(estimator)
         self.sign = 1 if _predicts_risks(self.final) else -1
 
     def risk(self, x: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ class OutsidePredictor(Predictor):
                 f"{name_of(self.final)}.predict_survival_function must give one function of time per row, or "
                 "an array with a column for each time in the estimator's unique_times_."
             )
-        return lambda times: self._call(_read, curves, times, self.last)
+        return lambda times: self._call(read_curves, curves, times, self.last)
 
     @cached_property
     def _times(self) -> Array:
@@ -138,7 +138,7 @@ def _steps(knots: Array, values: Array) -> Survival:
     return lambda times: values[:, (np.searchsorted(knots, times, side="right") - 1).clip(min=0)]
 
 
-def _read(curves: Sequence[Any], times: Array, last: float) -> Array:
+def read_curves(curves: Sequence[Any], times: Array, last: float) -> Array:
     """Each function at the times, within its domain if it states one. Before that, survival is 1."""
     survival = np.empty((len(curves), len(times)))
     for row, curve in zip(survival, curves, strict=True):
@@ -153,21 +153,8 @@ def _read(curves: Sequence[Any], times: Array, last: float) -> Array:
     return survival
 
 
-def _unwrapped(estimator: Any) -> tuple[list[Any], Any]:
-    """The transformers, and the estimator behind them. A search hands on `predict`, but not the curves."""
-    if hasattr(estimator, "best_estimator_") and not hasattr(estimator, "predict_survival_function"):
-        return _unwrapped(estimator.best_estimator_)
-    if isinstance(estimator, Pipeline):
-        later, final = _unwrapped(estimator[-1])
-        steps = [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]
-        return [*steps, *later], final
-    if type(estimator).__module__ == "sksurv.metrics":  # a wrapper that changes only `score`
-        return _unwrapped(estimator.estimator_)
-    return [], estimator
-
-
 def _predicts_risks(final: Any) -> bool:
     """False where `predict` gives times, which scikit-survival marks. A stack predicts as its last member."""
     if hasattr(final, "final_estimator_") and not hasattr(final, "_predict_risk_score"):
-        return _predicts_risks(_unwrapped(final.final_estimator_)[1])
+        return _predicts_risks(unwrapped(final.final_estimator_).final)
     return bool(getattr(final, "_predict_risk_score", True))

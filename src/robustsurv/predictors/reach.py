@@ -104,8 +104,14 @@ def _descend(trees: Trees, lower: Array, upper: Array) -> Array:
         right.append(np.packbits(np.ascontiguousarray(upper[:, column]) > ends, axis=1))
     passes = np.vstack(left), np.vstack(right)
     reached = np.full((len(trees.children), passes[0].shape[1]), 255, dtype=np.uint8)
+    # NaN has passed no comparison above.
+    gaps = None if (gone := trees.gaps(lower)) is None else np.packbits(gone, axis=1)
     for nodes in trees.levels:
         arrived, cell = reached.take(nodes, axis=0), trees.last_left[nodes]
         for side, passed in enumerate(passes):
-            reached[trees.children[nodes, side]] = arrived & passed.take(cell, axis=0)
+            taken = passed.take(cell, axis=0)
+            if gaps is not None and trees.missing_left is not None:
+                own = np.flatnonzero(trees.missing_left[nodes] != side)
+                taken[own] |= gaps[trees.feature[nodes[own]]]
+            reached[trees.children[nodes, side]] = arrived & taken
     return reached[trees.is_leaf]

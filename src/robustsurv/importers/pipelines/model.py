@@ -1,0 +1,65 @@
+"""The copy of a pipeline and its final model, as plain arrays."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from robustsurv.data.files.text import quoted
+from robustsurv.data.new_rows import Refusal
+from robustsurv.errors import UndefinedError
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.models.base import State
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.outcomes import Array
+from robustsurv.predictors.accelerated_trees import AcceleratedTrees
+from robustsurv.predictors.base import Predictor
+from robustsurv.predictors.formula import FormulaHazard
+from robustsurv.predictors.formula_trees import FormulaForest, TreeHazard, TreeScore
+from robustsurv.predictors.tree_sum import TreeSum
+from robustsurv.predictors.trees import Trees
+
+NO_BASELINE = (
+    "The model was imported without outcomes, so it gives a score and no probabilities. predict gives the "
+    "score, and risk_bounds its band. For curves, import it with from_xgboost(model, X, y)."
+)
+
+
+class NoBaseline:
+    def log_cumulative(self, times: Tensor) -> Tensor:
+        raise UndefinedError(NO_BASELINE)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PipelineModel(FormulaModel):
+    """A model that was fitted elsewhere, with the steps that prepare its raw columns."""
+
+    def _predictor(self, state: State) -> Predictor:
+        return copied_predictor(state)
+
+    @property
+    def formula(self) -> Formula:
+        return getattr(self.predictor_, "score", self.predictor_).formula  # type: ignore[union-attr]
+
+    def _refusals(self, x: Array) -> list[Refusal]:
+        found, levels, positions = [], self.preprocessor_.levels_, self.preprocessor_.positions
+        for name, is_closed in zip(levels, self.state_["closed"], strict=True):
+            if is_closed and (rows := ~x[:, positions[name]].any(axis=1)).any():
+                found.append(Refusal([name], rows, f'"{name}" is none of its levels, {quoted(levels[name])}'))
+        return found + super()._refusals(x)
+
+
+def copied_predictor(state: State) -> Predictor:
+    """The "formula" gives the log-hazard, or else the features of a forest or of a sum of trees."""
+    formula = Formula.from_array(state["formula"])
+    if "roots" not in state:
+        return FormulaHazard(formula, step_baseline(state))
+    trees = Trees.of(state)
+    if "leaf_risk" in state:
+        names = ("times", "leaf_risk", "step_leaf", "step_time", "step_survival")
+        return FormulaForest(formula, trees, *(state[name] for name in names))
+    additive = Formula.from_array(state["additive"]) if "additive" in state else None
+    score = TreeScore(formula, TreeSum(trees, state["leaf_value"]), additive)
+    if "noise" in state:
+        return AcceleratedTrees(score, state["noise"].tobytes().decode(), float(state["noise_scale"]))
+    return TreeHazard(score, step_baseline(state) if "baseline_times" in state else NoBaseline())

@@ -1,0 +1,153 @@
+"""A fitted estimator as a function of raw rows, and the making and checking of its copy."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import csr_matrix, issparse
+
+from robustsurv.data.columns import as_frame, has_names, numbers
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.errors import InputError
+from robustsurv.expressions.expression import Expression, columns_of, in_order
+from robustsurv.expressions.formula import Formula
+from robustsurv.importers.base import Uncertifiable
+from robustsurv.importers.checking import trial_rows
+from robustsurv.importers.formula_model import compiled
+from robustsurv.importers.pipelines.features import features
+from robustsurv.importers.pipelines.inputs import Inputs, Value
+from robustsurv.importers.pipelines.model import PipelineModel
+from robustsurv.importers.pipelines.trees import additive_form
+from robustsurv.models.base import State
+from robustsurv.models.plugins.pipelines import unwrapped
+from robustsurv.outcomes import Array
+
+Risk = Callable[[pd.DataFrame], Array]
+
+_ROWS_WITH_GAPS, _SHARE_MISSING = 100, 0.3
+
+
+class Original:
+    """An estimator with its training rows `X`.
+
+    Args:
+        names_of: Gives the names of the columns that the final step takes, or None.
+
+    Attributes:
+        frame: `X` in the estimator's order of columns.
+        transformers, final: Its steps, without the pipelines and searches around them.
+    """
+
+    def __init__(
+        self, importer: str, estimator: Any, X: Any, names_of: Callable[[Any], Any] = lambda final: None
+    ) -> None:
+        self.importer, self.estimator = importer, estimator
+        self.transformers, self.final, self.strangers = unwrapped(estimator)
+        first = next(iter(self.transformers), self.final)
+        self.names = getattr(first, "feature_names_in_", None if self.transformers else names_of(first))
+        X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
+        self.frame, self.named, self.sparse = as_frame(X), has_names(X), issparse(X)
+        if self.named and self.names is not None:
+            if lacking := [name for name in self.names if name not in self.frame]:
+                raise InputError(f"X lacks these columns of the original: {', '.join(map(repr, lacking))}.")
+            self.frame = self.frame[list(self.names)]
+        given = self.frame.shape[1]
+        wanted = getattr(first, "n_features_in_", given) if self.names is None else len(self.names)
+        if given != wanted:
+            raise InputError(f"{importer}: X has {given} columns, but the model takes {wanted}.")
+        self.inputs = Inputs(self.frame)
+
+    @property
+    def rows(self) -> Any:
+        """The `frame`, without names if `X` had none."""
+        return self.frame if self.named else self.frame.to_numpy()
+
+    def taken(self, rows: Any) -> Any:
+        """Rows as the estimator takes them. A copy, since a scaler with ``copy=False`` overwrites it."""
+        frame = as_frame(rows).copy()
+        if self.names is not None:
+            return frame.set_axis(self.names, axis=1)
+        return csr_matrix(frame.to_numpy(dtype=float)) if self.sparse else frame.to_numpy()
+
+    def transformed(self, rows: Any) -> Any:
+        """Rows as the final step takes them."""
+        rows = self.taken(rows)
+        for transformer in self.transformers:
+            rows = transformer.transform(rows)
+        return rows
+
+    def answered(self, risk: Risk) -> Array:
+        """The risks of the training rows, or an error if the estimator cannot take them."""
+        try:
+            return risk(self.frame)
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(
+                f"{self.importer}: the model cannot predict X. Fit it, and give X as it took it: {error}"
+            ) from error
+
+    def features(self) -> list[Value]:
+        """What reaches the final step."""
+        values: list[Value] = [self.inputs.recorded(name) for name in self.frame]
+        for transformer in self.transformers:
+            values = features(transformer, values, self.inputs)
+        if self.strangers:
+            raise Uncertifiable(f"{type(self.strangers[0]).__name__} may compute more than its steps do")
+        return values
+
+    def copy(
+        self, outputs: Sequence[Expression], state: State, risk: Risk, follow_up: float | None
+    ) -> tuple[PipelineModel, pd.DataFrame]:
+        """The model of this `state` on the `outputs`, and rows on which to compare it with the original."""
+        inputs, frame = self.inputs, self.frame.copy()
+        for name in inputs.taken - inputs.levels.keys():
+            frame[name] = numbers(frame[name])
+        gaps = self._gaps(frame, outputs, "missing_left" in state, risk)
+        preprocessor, formula = compiled(
+            outputs,
+            frame if self.named else frame.to_numpy(),
+            keep=inputs.taken,
+            gaps=gaps,
+            levels=inputs.levels,
+        )
+        # A category that is also a number has no value at a new level.
+        closed = inputs.closed | {p.constants[0] for p in in_order(outputs) if p.operation == "number"}
+        state = state | {
+            "formula": formula.as_array(),
+            "closed": np.array([name in closed for name in preprocessor.levels_], dtype=bool),
+        }
+        if "leaf_value" in state and (additive := additive_form(state, outputs)) is not None:
+            state["additive"] = Formula.of([additive], preprocessor).as_array()
+        model = PipelineModel().restore(preprocessor, state, 0, follow_up)
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            for found in model.refusals(frame):
+                raise Uncertifiable(f"in X, {found}")
+            rows = trial_rows(model, frame)
+            holed = self._without(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)
+            refused = np.any([np.zeros(len(holed)), *(each.rows for each in model.refusals(holed))], axis=0)
+        return model, pd.concat([rows, holed[~refused]], ignore_index=True) if gaps else rows
+
+    def _gaps(
+        self, frame: pd.DataFrame, outputs: Sequence[Expression], routed: bool, risk: Risk
+    ) -> list[str]:
+        """The columns that the original can do without. The copy imputes the others, as all our models do."""
+        handled = [part for part in in_order(outputs) if part.operation in ("filled", "missing")]
+        candidates = sorted(columns_of(outputs if routed else handled))
+
+        def answers(names: Sequence[str]) -> bool:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    return bool(np.isfinite(risk(self._without(frame.head(2), names, 1))).all())
+            except (ValueError, TypeError):
+                return False
+
+        return candidates if answers(candidates) else [name for name in candidates if answers([name])]
+
+    def _without(self, rows: pd.DataFrame, names: Sequence[str], share: float) -> pd.DataFrame:
+        rows, random = rows.copy(), np.random.default_rng(0)
+        for name in names:
+            cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
+            rows[name] = cells.mask(random.random(len(rows)) < share, self.inputs.recorded(name).gap)
+        return rows

@@ -1,0 +1,163 @@
+"""A fitted xgboost model with a survival objective, alone or at the end of a pipeline or a search."""
+
+import json
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import issparse
+
+from robustsurv.data.splits import make_cohort
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.importers.base import ImportedModel, Uncertifiable
+from robustsurv.importers.checking import check_copy
+from robustsurv.importers.pipelines.boosters import Splits, booster_trees
+from robustsurv.importers.pipelines.model import NO_BASELINE
+from robustsurv.importers.pipelines.original import Original
+from robustsurv.importers.searched import fall_back
+from robustsurv.models.base import State
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.networks.partial_likelihood import breslow
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.predictors.accelerated_trees import accelerated_hazard
+from robustsurv.predictors.base import tensor
+
+_EXACT_TYPES = ("Booster", "XGBModel", "XGBRegressor", "XGBRFRegressor")
+# xgboost adds its trees in float32, and the copy in float64.
+_TOLERANCE = 1e-4
+
+
+def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = None) -> ImportedModel:
+    """A copy of a model of the objective ``survival:cox`` or ``survival:aft``.
+
+    Its `predict` gives the log of the hazard ratio, or minus the log of the predicted time. If a step has
+    no bounds, it warns and gives a model without a certificate.
+
+    Args:
+        model: A `Booster` or an `XGBRegressor`, or a `Pipeline` or a fitted search that ends in one.
+        X: The training rows as `model` takes them. They name the columns, and give `eps` its unit.
+        y: Their outcomes, for Breslow's baseline. A Cox model without them has a score and no curves.
+        missing: For a `Booster`, the `missing` that its `DMatrix` was given. An `XGBRegressor` knows its own.
+    """
+    check_aligned(X=X, y=y)
+    original = Original("from_xgboost", model, X, lambda final: getattr(final, "feature_names", None))
+    boosted = _Boosted(original, missing)
+    risk, follow_up, curves = original.answered(boosted.risk), None, boosted.noise
+    if y is not None:
+        cohort = make_cohort(original.frame, as_outcomes(y))
+        outcomes, weight = cohort.outcomes, cohort.weight
+        if not outcomes.event.any():
+            raise InputError("from_xgboost: y has no events. Give the outcomes of the training rows.")
+        follow_up = float(outcomes.time.max())
+        if not curves:
+            positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
+            times, baseline = breslow(risk, positive, weight)
+            curves = {"baseline_times": times, "baseline_log_hazard": baseline}
+    try:
+        return boosted.certified_copy(curves, follow_up)
+    except Uncertifiable as reason:
+        return fall_back(
+            "from_xgboost",
+            str(reason),
+            lambda rows, times: _survival(curves, boosted.risk(rows), times),
+            original.rows,
+            risk=boosted.risk,
+            categories=list(original.inputs.levels),
+            follow_up=follow_up,
+        )
+
+
+class _Boosted:
+    """The final step of an `original`."""
+
+    def __init__(self, original: Original, missing: float | None) -> None:
+        self.original, final = original, original.final
+        self.is_wrapped = hasattr(final, "get_booster")
+        try:
+            self.booster = final.get_booster() if self.is_wrapped else final
+            self.learner = json.loads(self.booster.save_raw("json"))["learner"]
+        except (AttributeError, ValueError) as error:
+            raise InputError(
+                f"from_xgboost: this {type(final).__name__} is no fitted Booster or XGBRegressor."
+            ) from error
+        objective = self.learner["objective"]
+        if objective["name"] not in ("survival:cox", "survival:aft"):
+            raise UnsupportedError(
+                f'from_xgboost: the objective is "{objective["name"]}", not "survival:cox" or "survival:aft". '
+                "from_function takes any model that gives curves, without a certificate."
+            )
+        if self.is_wrapped and missing is not None:
+            raise InputError(f"from_xgboost: an {type(final).__name__} has its own missing. Leave it out.")
+        code = final.missing if self.is_wrapped else missing
+        self.code = np.nan if code is None else float(code)
+        self.noise: State = {}
+        if options := objective.get("aft_loss_param"):
+            self.noise = {
+                "noise": np.frombuffer(options["aft_loss_distribution"].encode(), np.uint8).copy(),
+                "noise_scale": np.array(float(options["aft_loss_distribution_scale"])),
+            }
+
+    def risk(self, rows: Any) -> Array:
+        rows = self.original.transformed(rows)
+        if self.is_wrapped:
+            margin = self.original.final.predict(rows, output_margin=True)
+        else:
+            # Here, so that this module opens without the optional library.
+            from xgboost import DMatrix
+
+            kinds = self.booster.feature_types if not isinstance(rows, pd.DataFrame) else None
+            table = DMatrix(rows, missing=self.code, feature_types=kinds, enable_categorical=True)
+            margin = self.booster.predict(table, output_margin=True, validate_features=False)
+        return np.asarray(margin, dtype=float) * (-1 if self.noise else 1)
+
+    def certified_copy(self, curves: State, follow_up: float | None) -> ImportedModel:
+        original, kind = self.original, type(self.original.final)
+        values, rows = original.features(), original.transformed(original.frame)
+        if issparse(rows) and (rows.data == 0).any():
+            raise Uncertifiable(
+                "xgboost is given a sparse matrix in which some zeros are numbers and others are missing. "
+                "Make the pipeline's output dense, and fit it again"
+            )
+        splits = Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
+        if not (kind.__module__.startswith("xgboost.") and kind.__name__ in _EXACT_TYPES):
+            raise Uncertifiable(f"{kind.__name__} may compute more than its trees do")
+        # An XGBRegressor predicts with the trees up to its best round, and a Booster with all.
+        best = self.booster.attr("best_iteration") if self.is_wrapped else None
+        state, outputs = booster_trees(self.learner, None if best is None else int(best) + 1, splits)
+        if self.noise:
+            state["leaf_value"] = -state["leaf_value"]
+        model, trial = original.copy(outputs, state | curves, self.risk, follow_up)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
+            check_copy("from_xgboost", "risks", model.predict(trial), self.risk(trial), _TOLERANCE)
+        return model
+
+    def _categories(self, rows: Any) -> dict[int, list[Any]]:
+        """The levels of each categorical feature, by their codes."""
+        places = [index for index, kind in enumerate(self.learner["feature_types"]) if kind == "c"]
+        if not isinstance(rows, pd.DataFrame):
+            codes = rows.toarray() if issparse(rows) else np.asarray(rows, dtype=float)
+            if places and (issparse(rows) or not np.isnan(self.code)):
+                raise Uncertifiable(
+                    "xgboost's own categories come in a sparse matrix, or with a missing code"
+                )
+            return {index: list(range(int(np.nanmax(codes[:, index])) + 1)) for index in places}
+        found = {index: list(rows.iloc[:, index].cat.categories) for index in places}
+        # From xgboost 3.1 on, a model knows the levels that it was trained with, and recodes others.
+        if places and hasattr(self.booster, "get_categories"):
+            stored = self.booster.get_categories(export_to_arrow=True).to_arrow()
+            found |= {index: own.to_pylist() for index, (_, own) in enumerate(stored) if own is not None}
+        return found
+
+
+def _survival(curves: State, risk: Array, times: Array) -> Array:
+    if not curves:
+        raise UndefinedError(NO_BASELINE)
+    if "noise" in curves:
+        noise, scale = curves["noise"].tobytes().decode(), float(curves["noise_scale"])
+        hazard = accelerated_hazard(noise, scale, tensor(risk), tensor(times))
+    else:
+        hazard = (tensor(risk)[:, None] + step_baseline(curves).log_cumulative(tensor(times))).exp()
+    return torch.exp(-hazard).numpy()

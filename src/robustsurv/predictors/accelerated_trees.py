@@ -1,0 +1,63 @@
+"""An accelerated failure time model whose location is a sum of trees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
+from robustsurv.forecast import Band, Forecast
+from robustsurv.outcomes import Array
+from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
+from robustsurv.predictors.formula_trees import TreeScore
+
+# ``-log P(Z > z)``. Each is convex, since the three densities are log-concave.
+NOISES: dict[str, Callable[[Tensor], Tensor]] = {
+    "normal": lambda z: 0 - torch.special.log_ndtr(-z),
+    "logistic": lambda z: torch.logaddexp(z, torch.zeros_like(z)),
+    "extreme": lambda z: z.clamp(max=LARGEST_LOG).exp(),
+}
+
+
+@dataclass(frozen=True)
+class AcceleratedTrees(Predictor):
+    """``log T = -risk + scale * Z``, where the `score` is the risk and Z is one of the `NOISES`."""
+
+    score: TreeScore
+    noise: str
+    scale: float
+
+    has_gradients = False
+    ordered_by_risk = True
+
+    def risk(self, x: Tensor) -> Tensor:
+        return self.score(x)
+
+    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        return self.hazard_at(self.risk(x), times)
+
+    def forecast(self, x: Tensor) -> Forecast:
+        return self._at_risk(self.risk(x))
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        """The cumulative hazard is convex in z, so between any two times it rises more at a higher risk."""
+        low, high = self.score.bounds(region)
+
+        def smallest_rise(edges: Array) -> Array:
+            return self.hazard_at(low, tensor(edges)).diff(dim=1).numpy()
+
+        is_proportional = self.noise == "extreme"
+        return Band(self._at_risk(low), self._at_risk(high), None if is_proportional else smallest_rise)
+
+    def hazard_at(self, risk: Tensor, times: Tensor) -> Tensor:
+        return accelerated_hazard(self.noise, self.scale, risk, times)
+
+    def _at_risk(self, risk: Tensor) -> Forecast:
+        return make_forecast(risk, lambda times: self.hazard_at(risk, times))
+
+
+def accelerated_hazard(noise: str, scale: float, risk: Tensor, times: Tensor) -> Tensor:
+    """The cumulative hazard, shape (rows, times)."""
+    return NOISES[noise]((times.log() + risk[:, None]) / scale)

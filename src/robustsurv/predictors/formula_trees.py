@@ -1,0 +1,119 @@
+"""Trees that split on the outputs of a formula, so that tolerances stay in the raw columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
+from robustsurv.expressions.boxes import covering_boxes
+from robustsurv.expressions.formula import Formula
+from robustsurv.expressions.ranges import region_range
+from robustsurv.forecast import Band
+from robustsurv.outcomes import Array
+from robustsurv.predictors.forest import MeanOfLeaves
+from robustsurv.predictors.proportional import Baseline, ProportionalHazards
+from robustsurv.predictors.reach import Reach
+from robustsurv.predictors.tree_sum import TreeSum
+from robustsurv.predictors.trees import Trees
+
+# An attack reads the curves at the same few sets of times, over and over.
+_KEPT_TABLES = 3
+
+
+@dataclass(frozen=True)
+class TreeScore:
+    """A sum of trees on the outputs of the `formula`.
+
+    Attributes:
+        additive: The same sum as one formula, if each tree follows from one column. Its bounds see that the
+            features of a column move together.
+    """
+
+    formula: Formula
+    total: TreeSum
+    additive: Formula | None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self.total(self.formula(x.detach().numpy())))
+
+    def bounds(self, region: Region) -> tuple[Tensor, Tensor]:
+        low, high = np.full(region.x.shape[1], np.inf), np.full(region.x.shape[1], -np.inf)
+        for rows, lower, upper in _feature_boxes(self.formula, region):
+            least, most = self.total.bounds(lower, upper)
+            low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
+        if self.additive is not None:
+            least, most = region_range(self.additive, region)
+            low, high = np.fmax(low, least), np.fmin(high, most)
+        return torch.from_numpy(low), torch.from_numpy(high)
+
+
+@dataclass(frozen=True)
+class TreeHazard(ProportionalHazards):
+    """The `score` is the log-hazard, and the risk."""
+
+    score: TreeScore
+    baseline: Baseline
+
+    has_gradients = False
+
+    def risk(self, x: Tensor) -> Tensor:
+        return self.score(x)
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        return Band(*map(self.at_risk, self.score.bounds(region)))
+
+
+@dataclass(frozen=True)
+class FormulaForest(MeanOfLeaves):
+    """A forest with thousands of times, of which each leaf's curve steps at a few.
+
+    Attributes:
+        step_leaf, step_time, step_survival: Each step's leaf, its place in `times`, and survival after it.
+    """
+
+    formula: Formula
+    trees: Trees
+    times: Array
+    risks: Array
+    step_leaf: Array
+    step_time: Array
+    step_survival: Array
+    _tables: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def leaf_risk(self) -> Array:
+        return self.risks[:, None]
+
+    def leaf_survival(self, steps: Array) -> Array:
+        if (table := self._tables.get(steps.tobytes())) is None:
+            width = len(steps) + 1
+            first = np.searchsorted(steps, np.arange(len(self.times)), side="right")[self.step_time]
+            cells = np.ones(len(self.risks) * width)
+            np.minimum.at(cells, self.step_leaf.astype(int) * width + first, self.step_survival)
+            table = np.minimum.accumulate(cells.reshape(-1, width)[:, :-1], axis=1)
+            if len(self._tables) >= _KEPT_TABLES:
+                self._tables.clear()
+            self._tables[steps.tobytes()] = table
+        return table
+
+    def features(self, x: Array) -> Array:
+        return self.formula(x)
+
+    def reach(self, region: Region) -> Reach:
+        boxes = _feature_boxes(self.formula, region)
+        _, lower, upper = next(boxes)
+        reach = Reach.of(self.trees, lower, upper)
+        for rows, *ends in boxes:
+            # The other rows keep a box that has been counted already.
+            lower[rows], upper[rows] = ends
+            np.bitwise_or(reach.bits, Reach.of(self.trees, lower, upper).bits, out=reach.bits)
+        return reach
+
+
+def _feature_boxes(formula: Formula, region: Region) -> Iterator[tuple[Array, Array, Array]]:
+    for rows, lower, upper in covering_boxes(region, formula.columns):
+        yield rows, *formula.enclose(lower, upper)
