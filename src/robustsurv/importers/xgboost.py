@@ -86,7 +86,7 @@ class _Boosted:
         objective = self.learner["objective"]
         if objective["name"] not in ("survival:cox", "survival:aft"):
             raise UnsupportedError(
-                f'from_xgboost: the objective is "{objective["name"]}", not "survival:cox" or "survival:aft". '
+                f"from_xgboost: the objective is {objective['name']}, not survival:cox or survival:aft. "
                 "from_function takes any model that gives curves, without a certificate."
             )
         if self.is_wrapped and missing is not None:

@@ -49,7 +49,7 @@ class Splits:
         return self._place((index, right), make)
 
     def of_number(self, index: int, missing_left: bool) -> int:
-        """A number that can move to a missing code is sent far off there, to the side of the missing values."""
+        """Where a number meets a code for a missing value, it is sent far off to that value's side."""
         if np.isnan(self.code) and not self.sparse:
             return self._place(index, lambda: self.inputs.number(self.values[index]))
 

@@ -1,4 +1,4 @@
-"""A `FunctionTransformer`, found out by calling its function on a table that writes down what is done to it."""
+"""A `FunctionTransformer`, read by calling its function on a table that notes what is done to it."""
 
 import operator
 from collections.abc import Callable
