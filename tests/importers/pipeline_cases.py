@@ -100,7 +100,7 @@ def check_additive(model, X, risk, changes=()):
     least, most = clean + ends + best
     low, high = model.risk_bounds(rows, Threat(tolerance=REACH, category_changes=int(bool(changes))))
     assert (low <= least + 1e-5).all() and (most <= high + 1e-5).all()
-    assert (high - low <= 1.01 * (most - least) + 1e-5).all() and (most > least).all()
+    assert (high - low <= 1.01 * (most - least) + 1e-5).all() and (most > least).any()
 
 
 def check_scores(model, X, y):

@@ -129,7 +129,7 @@ def test_searches_give_their_best_model(data):
 
 
 def test_a_cox_model_has_an_exact_band_and_keeps_a_column_without_weight(data):
-    X, y = data[0].assign(old=data[0].age > 60), data[1]
+    X, y = data[0].assign(old=data[0].index % 2 == 0), data[1]
     original = CoxnetSurvivalAnalysis(alphas=[0.1], fit_baseline_model=True).fit(X, y)
     assert original.coef_[3, 0] == 0 < original.coef_[1, 0]
     worse = curves_of(original, X.assign(dose=X.dose + 2))

@@ -1,5 +1,7 @@
 """Imported xgboost models, against xgboost's margins and the distributions of SciPy."""
 
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -19,14 +21,13 @@ from scipy import stats
 from scipy.sparse import csr_matrix
 from sklearn import preprocessing as p
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sksurv.linear_model.coxph import BreslowEstimator
 from xgboost import DMatrix, XGBRegressor, train
 
 from robustsurv import Threat, from_xgboost, load
-from robustsurv.benchmark.running.keys import covered_code
-from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.searched import UncertifiedWarning
 
@@ -130,6 +131,24 @@ def test_the_band_of_trees_on_single_columns_is_within_a_hundredth(depth):
     check_additive(from_xgboost(original.fit(X, signed(y)), X), X, margin(original), CATEGORIES)
 
 
+def test_deep_trees_on_monotone_features_of_one_moving_column_have_an_exact_band():
+    X, y = cohort(5, gaps=["dose"])
+    functions = (np.log, np.square, lambda x: 1 / x, np.negative)
+    numbers = make_union(
+        *map(p.FunctionTransformer, functions), make_pipeline(SimpleImputer(), p.RobustScaler())
+    )
+    steps = make_column_transformer((numbers, ["dose"]), remainder="passthrough")
+    X = X[NUMBERS]
+    original = make_pipeline(steps, cox(colsample_bynode=0.4, random_state=0)).fit(X, signed(y))
+    # Each feature rounds to float32 in its own way, which leaves slivers around a recorded value.
+    moves = np.add.outer(np.arange(-3, 4) / 10, np.linspace(-2e-7, 2e-7, 201)).ravel().clip(-0.3, 0.3)
+    moved = X.iloc[np.tile(np.arange(len(X)), len(moves))].copy()
+    moved["dose"] += np.repeat(moves, len(X))
+    real = margin(original)(moved).reshape(len(moves), -1)
+    found = from_xgboost(original, X).risk_bounds(X, Threat(tolerance={"dose": 0.3}))
+    np.testing.assert_allclose(found, [real.min(axis=0), real.max(axis=0)], atol=1e-5)
+
+
 def test_the_rounds_are_those_that_the_original_predicts_with():
     X, y = cohort()
     X, label = X[NUMBERS], signed(y)
@@ -186,7 +205,15 @@ def test_what_has_no_bounds_is_searched_and_mistakes_are_named():
         from_xgboost(cox(objective="reg:squarederror").fit(X, y["time"]), X)
 
 
-def test_a_saved_copy_needs_neither_library():
-    code = covered_code(Dependencies("train", (("model", "robustsurv.importers.pipelines.model:_"),)), None)
-    assert "robustsurv.predictors.formula_trees" in code.sources
-    assert not any(name.startswith(("xgboost", "sksurv")) for name in code.preloaded)
+def test_a_saved_copy_opens_without_the_libraries(tmp_path):
+    X, y = cohort()
+    model = from_xgboost(make_pipeline(encoded(), cox()).fit(X, signed(y)), X, y)
+    model.save(tmp_path / "model")
+    code = (
+        "import sys; sys.modules.update(xgboost=None, sksurv=None); import numpy, robustsurv; "
+        f"print(*robustsurv.load(sys.argv[1]).predict(numpy.array({X[:1].to_numpy().tolist()}, object)))"
+    )
+    assert (
+        float(subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"]))
+        == model.predict(X)[0]
+    )

@@ -102,7 +102,7 @@ def test_a_users_defence_gives_the_numbers_of_its_built_in_twin(finished):
     assert scores["defended"].notna().all() and scores["defended"].equals(scores["fgsm"])
 
 
-def test_an_outside_estimator_is_trained_on_encoded_rows_and_attacked_by_search(finished):
+def test_an_outside_estimator_is_trained_on_encoded_rows_attacked_and_certified(finished):
     with pytest.raises(RobustSurvError, match="plugins=True"):
         open_run(finished.folder).trained("stagec", "boosted").model  # noqa: B018
     trained = open_run(finished.folder, plugins=True).trained("stagec", "boosted", seed=1)

@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, Normalizer, StandardScaler
 from sksurv.ensemble import ComponentwiseGradientBoostingSurvivalAnalysis as Componentwise
 from sksurv.ensemble import ExtraSurvivalTrees
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis as Boosting
@@ -86,7 +86,7 @@ def test_risks_and_curves_are_the_estimators_own(estimator, X, y):
     assert_allclose(model.predict_survival(X, times), expected, atol=1e-12)
     start, end, beyond = model.forecast(X).survival(np.array([0, last, 9 * last])).T
     assert (start == 1).all() and (end == beyond).all()
-    assert model.abilities == () and not hasattr(estimator, "n_features_in_")
+    assert "bounds" in model.abilities and not hasattr(estimator, "n_features_in_")
 
 
 @pytest.mark.parametrize("estimator", RISKS_ONLY, ids=named)
@@ -105,14 +105,48 @@ def test_without_curves_only_ranks_are_scored_and_times_count_as_lower_risks(est
         select_model(estimator, {}, X, y, folds=2)
 
 
-def test_the_search_finds_a_linear_models_worst_case(X, y):
-    threat, options = Threat(eps=0.2), {"attacks": ["strongest"], "metrics": ["ibs", "nll"]}
-    found = (
-        build(CoxPHSurvivalAnalysis, {"alpha": 1, "ties": "efron"})
-        .fit(X, y)
-        .evaluate(X, y, threat, **options)
-    )
+class OwnCox(CoxPHSurvivalAnalysis):
+    pass
+
+
+@pytest.mark.parametrize(("kind", "attack"), [(OwnCox, "strongest"), (CoxPHSurvivalAnalysis, "certified")])
+def test_search_and_certificate_find_a_linear_models_worst_case(kind, attack, X, y):
+    threat, options = Threat(eps=0.2), {"attacks": [attack], "metrics": ["ibs", "nll"]}
+    found = build(kind, {"alpha": 1, "ties": "efron"}).fit(X, y).evaluate(X, y, threat, **options)
     assert_allclose(found.value, Cox(alpha=1).fit(X, y).evaluate(X, y, threat, **options).value, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [BOOSTING, TREES, make_pipeline(KBinsDiscretizer(6, encode="ordinal"), CoxPHSurvivalAnalysis(alpha=1))],
+    ids=named,
+)
+def test_no_encoded_input_leaves_the_band(estimator, X, y):
+    X = X.round(1)  # so that the ends of a tolerance meet the edges of bins
+    model, numbers = build(estimator, {}).fit(X, y), X.select_dtypes("float").columns
+    low, high = model.risk_bounds(X, Threat(tolerance=dict.fromkeys(numbers, 0.2), category_changes=1))
+    text = next(iter(model.preprocessor_.levels_))
+    for turn, shares in enumerate(np.random.default_rng(0).integers(-2, 3, (12, len(X), len(numbers)))):
+        moved = X.copy()
+        moved[numbers] = (X[numbers] + 0.1 * shares).round(1)
+        moved[text] = X[text].mask(X[text].notna(), X[text].dropna().iloc[turn])
+        risk = model.estimator_.predict(model.encode(moved).numpy())
+        assert (low - 1e-9 <= risk).all() and (risk <= high + 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "reason"),
+    [
+        (OwnCox(alpha=1), "OwnCox is not among the models"),
+        (make_pipeline(Normalizer(), BOOSTING), "Normalizer is not among the transformers"),
+        (CoxnetSurvivalAnalysis(alphas=[0.1]), "fit_baseline_model=True"),
+    ],
+)
+def test_what_has_no_certificate_says_why(estimator, reason, X, y):
+    model = build(estimator, {}).fit(X, y)
+    table = model.evaluate(X, y, Threat(eps=0.1), attacks=["certified"], metrics=["concordance"])
+    assert model.abilities == () and reason in model.why_uncertified and reason in table.note[1]
 
 
 def test_only_curves_that_follow_the_risk_are_said_to(X, y):

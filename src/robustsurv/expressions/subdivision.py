@@ -104,27 +104,27 @@ def _cut(boxes: _Boxes, doubt: Array) -> _Boxes:
     A jump is closed in on until it lies between two pieces. Pieces then hold equally many floats, which
     takes 32 cuts at most, also near 0.
     """
-    first, last = _as_count(boxes.low), _as_count(boxes.high)
+    first, last = as_count(boxes.low), as_count(boxes.high)
     stride = np.maximum(last // _PIECES - first // _PIECES, 1)
     urgency = np.where(np.isinf(doubt), 1e280 * stride, doubt)
     along = np.where(boxes.low < boxes.high, urgency, -1).argmax(axis=0), np.arange(len(boxes.goal))
     first, last, steps = first[along], last[along], np.arange(1, _PIECES)[:, None]
-    even = _as_count(boxes.low[along] * (1 - steps / _PIECES) + boxes.high[along] * (steps / _PIECES))
+    even = as_count(boxes.low[along] * (1 - steps / _PIECES) + boxes.high[along] * (steps / _PIECES))
     edges = np.sort(
         np.where(np.isinf(doubt[along]), first + stride[along] * steps, even).clip(first + 1, last), axis=0
     )
     starts, ends = np.vstack([first, edges]), np.vstack([edges - 1, last])
     piece, box = np.nonzero(starts <= ends)
     pieces, place = boxes.take(box), (along[0][box], np.arange(len(box)))
-    pieces.low[place], pieces.high[place] = _as_float(starts[piece, box]), _as_float(ends[piece, box])
+    pieces.low[place], pieces.high[place] = as_float(starts[piece, box]), as_float(ends[piece, box])
     return pieces
 
 
-def _as_count(values: Array) -> Array:
+def as_count(values: Array) -> Array:
     """Floats as integers in the same order, so that neighbours differ by 1."""
     bits = np.ascontiguousarray(values).view(np.int64)
     return np.where(bits < 0, _LEAST_INTEGER - bits, bits)
 
 
-def _as_float(counts: Array) -> Array:
+def as_float(counts: Array) -> Array:
     return np.where(counts < 0, _LEAST_INTEGER - counts, counts).view(float)

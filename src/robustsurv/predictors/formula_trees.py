@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from robustsurv.expressions.ranges import region_range
 from robustsurv.forecast import Band
 from robustsurv.outcomes import Array
 from robustsurv.predictors.forest import MeanOfLeaves
+from robustsurv.predictors.monotone_splits import Restated, restated
 from robustsurv.predictors.proportional import Baseline, ProportionalHazards
 from robustsurv.predictors.reach import Reach
 from robustsurv.predictors.tree_sum import TreeSum
@@ -42,13 +44,20 @@ class TreeScore:
 
     def bounds(self, region: Region) -> tuple[Tensor, Tensor]:
         low, high = np.full(region.x.shape[1], np.inf), np.full(region.x.shape[1], -np.inf)
-        for rows, lower, upper in _feature_boxes(self.formula, region):
-            least, most = self.total.bounds(lower, upper)
-            low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
+        for boxed, lower, upper in _feature_boxes(self._restated.formula, region):
+            holds = self._restated.holds(lower, upper)
+            for total, own in ((self._restated.total, holds), (self.total, ~holds)):
+                if len(rows := boxed[own]):
+                    least, most = total.bounds(lower[own], upper[own])
+                    low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
         if self.additive is not None:
             least, most = region_range(self.additive, region)
             low, high = np.fmax(low, least), np.fmin(high, most)
         return torch.from_numpy(low), torch.from_numpy(high)
+
+    @cached_property
+    def _restated(self) -> Restated:
+        return restated(self.formula, self.total)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 from robustsurv.expressions.expression import Expression
 from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines.inputs import Inputs, Value
-from robustsurv.importers.pipelines.trees import FAR, Nodes, joined
+from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.models.base import State
+from robustsurv.predictors.monotone_splits import FAR
 from robustsurv.predictors.trees import exact_thresholds
 
 

@@ -8,11 +8,9 @@ import numpy as np
 from robustsurv.expressions.expression import Expression, columns_of, constant, filled, steps, total
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
+from robustsurv.predictors.monotone_splits import FAR
 from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees, exact_thresholds
-
-# Beyond every measurement, and within what a step curve can tell apart.
-FAR = 1e29
 
 
 class Nodes(NamedTuple):
