@@ -39,6 +39,9 @@ bench: $(STAMP) ## Speed beside auto_LiRPA, a plain PyTorch loop, scikit-surviva
 bench-scale: $(STAMP) ## Time and memory up to a million rows and 1,000 columns, or: make bench-scale ARGS="10000 100000"
 	$(ONE_THREAD) .venv/bin/python benchmarks/scale.py $(ARGS)
 
+bench-importers: $(STAMP) ## Time to bound 10,000 patients under imported models
+	$(ONE_THREAD) .venv/bin/python benchmarks/importers.py $(ARGS)
+
 test: $(STAMP)
 	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser and not long"
 

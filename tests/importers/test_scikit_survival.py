@@ -183,6 +183,8 @@ def test_mistakes_are_named(data):
     ]:
         with pytest.raises(InputError, match=message):
             from_sksurv(original, rows)
+    with pytest.raises(UnsupportedError, match="cannot be fitted"):
+        from_sksurv(cox, X).fit(X, y)
     linear = cox.predict
     cox.predict = lambda rows: linear(rows) ** 2
     with pytest.raises(UnsupportedError, match="risks differ from the original's"):

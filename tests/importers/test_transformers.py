@@ -202,6 +202,13 @@ def test_another_step_falls_back_to_search_and_says_why(step, reason):
         model.risk_bounds(X, Threat(tolerance=REACH))
 
 
+def test_codes_that_are_encoded_only_after_scaling_fall_back():
+    X, y = cohort()
+    original = cox(make_pipeline(p.StandardScaler(), p.OneHotEncoder(**DENSE)), X[["grade"]], y)
+    with pytest.warns(UncertifiedWarning, match="refuses some values"):
+        from_sksurv(original, X)
+
+
 def test_a_log_that_can_reach_zero_is_named():
     X, y = cohort()
     model = from_sksurv(cox(on_dose(p.FunctionTransformer(np.log10)), X[NUMBERS], y), X)

@@ -15,7 +15,7 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 from workflow.project import Project, cells
 
-from robustsurv import load, open_run
+from robustsurv import Threat, load, open_run
 from robustsurv.cli import main
 from robustsurv.errors import RobustSurvError
 
@@ -116,6 +116,8 @@ def test_an_outside_estimator_is_trained_on_encoded_rows_attacked_and_certified(
     expected = concordance_index_censored(y["event"], y["time"], direct.predict(encode(X)))[0]
     assert scores[0, "concordance"] == pytest.approx(expected)
     assert scores[0.5, "concordance"] < expected and scores[0.5, "ibs"] > scores[0, "ibs"]
+    bound = trained.model.evaluate(X, y, Threat(eps=0.5), attacks=["certified"], metrics=["concordance"])
+    assert 0 < bound["value"][1] < expected
     with pytest.raises(RobustSurvError, match="pickle"):
         load(trained.folder / "seed-1.safetensors")
 

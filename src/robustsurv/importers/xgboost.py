@@ -1,7 +1,6 @@
 """A fitted xgboost model with a survival objective, alone or at the end of a pipeline or a search."""
 
 import json
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from robustsurv.data.splits import make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.base import ImportedModel, Uncertifiable
-from robustsurv.importers.checking import check_copy
 from robustsurv.importers.pipelines.boosters import Splits, booster_trees
 from robustsurv.importers.pipelines.model import NO_BASELINE
 from robustsurv.importers.pipelines.original import Original
@@ -129,10 +127,7 @@ class _Boosted:
         state, outputs = booster_trees(self.learner, None if best is None else int(best) + 1, splits)
         if self.noise:
             state["leaf_value"] = -state["leaf_value"]
-        model, trial = original.copy(outputs, state | curves, self.risk, follow_up)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
-            check_copy("from_xgboost", "risks", model.predict(trial), self.risk(trial), _TOLERANCE)
-        return model
+        return original.copy(outputs, state | curves, self.risk, follow_up, _TOLERANCE)[0]
 
     def _categories(self, rows: Any) -> dict[int, list[Any]]:
         """The levels of each categorical feature, by their codes."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.data.blocks import blocks
 from robustsurv.expressions.boxes import covering_boxes
 from robustsurv.expressions.formula import Formula
 from robustsurv.expressions.ranges import region_range
@@ -51,8 +52,10 @@ class TreeScore:
                     least, most = total.bounds(lower[own], upper[own])
                     low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
         if self.additive is not None:
-            least, most = region_range(self.additive, region)
-            low, high = np.fmax(low, least), np.fmin(high, most)
+            # Every step holds several arrays over all the pieces that a row's box is cut into.
+            for block in blocks(len(low), len(self.additive.steps)):
+                least, most = region_range(self.additive, region.rows(block))
+                low[block], high[block] = np.fmax(low[block], least), np.fmin(high[block], most)
         return torch.from_numpy(low), torch.from_numpy(high)
 
     @cached_property

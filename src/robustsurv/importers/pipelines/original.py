@@ -10,12 +10,11 @@ import torch
 from scipy.sparse import csr_matrix, issparse
 
 from robustsurv.data.columns import as_frame, has_names, numbers
-from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.errors import InputError
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.base import Uncertifiable
-from robustsurv.importers.checking import trial_rows
+from robustsurv.importers.checking import check_copy, trial_rows
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.pipelines.features import features
 from robustsurv.importers.pipelines.inputs import Inputs, Value
@@ -98,9 +97,14 @@ class Original:
         return values
 
     def copy(
-        self, outputs: Sequence[Expression], state: State, risk: Risk, follow_up: float | None
+        self,
+        outputs: Sequence[Expression],
+        state: State,
+        risk: Risk,
+        follow_up: float | None,
+        tolerance: float = 1e-6,
     ) -> tuple[PipelineModel, pd.DataFrame]:
-        """The model of this `state` on the `outputs`, and rows on which to compare it with the original."""
+        """The model of this `state` on the `outputs`, and the rows on which it has matched the `risk`."""
         inputs, frame = self.inputs, self.frame.copy()
         for name in inputs.taken - inputs.levels.keys():
             frame[name] = numbers(frame[name])
@@ -121,13 +125,25 @@ class Original:
         if "leaf_value" in state and (additive := additive_form(state, outputs)) is not None:
             state["additive"] = Formula.of([additive], preprocessor).as_array()
         model = PipelineModel().restore(preprocessor, state, 0, follow_up)
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-            for found in model.refusals(frame):
-                raise Uncertifiable(f"in X, {found}")
-            rows = trial_rows(model, frame)
-            holed = self._without(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)
-            refused = np.any([np.zeros(len(holed)), *(each.rows for each in model.refusals(holed))], axis=0)
-        return model, pd.concat([rows, holed[~refused]], ignore_index=True) if gaps else rows
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
+            rows = self._trial_rows(model, frame, gaps)
+            try:
+                expected = risk(rows)
+            except ValueError as error:
+                raise Uncertifiable("it refuses some values that lie between its training rows") from error
+            check_copy(self.importer, "risks", model.predict(rows), expected, tolerance)
+        return model, rows
+
+    def _trial_rows(self, model: PipelineModel, frame: pd.DataFrame, gaps: Sequence[str]) -> pd.DataFrame:
+        """Training rows, moved ones, and some with values missing."""
+        for found in model.refusals(frame):
+            raise Uncertifiable(f"in X, {found}")
+        rows = trial_rows(model, frame)
+        if not gaps:
+            return rows
+        holed = self._without(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)
+        refused = np.any([np.zeros(len(holed)), *(each.rows for each in model.refusals(holed))], axis=0)
+        return pd.concat([rows, holed[~refused]], ignore_index=True)
 
     def _gaps(
         self, frame: pd.DataFrame, outputs: Sequence[Expression], routed: bool, risk: Risk

@@ -37,7 +37,6 @@ def certified_copy(original: Original) -> PipelineModel:
     model, rows = original.copy(outputs, state, lambda rows: risks(original, rows), float(times[-1]))
     some, times = rows[:: len(rows) // _CHECKED_CURVES + 1], times[:: -(len(times) // _CHECKED_TIMES + 1)]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
-        check_copy(original.importer, "risks", model.predict(rows), risks(original, rows))
         copied = model.predict_survival(some, times)
         check_copy(original.importer, "survival curves", copied, survival(original, some, times))
     return model

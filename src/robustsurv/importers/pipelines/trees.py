@@ -12,6 +12,10 @@ from robustsurv.predictors.monotone_splits import FAR
 from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees, exact_thresholds
 
+# Trees that split on several features of one column are written out split by split. So many splits take
+# about 5 ms a row to bound, and the time grows faster than their number.
+_MOST_SPLITS = 300
+
 
 class Nodes(NamedTuple):
     """One tree, with its root first. A leaf's `left` is negative."""
@@ -47,11 +51,12 @@ def additive_form(state: State, features: Sequence[Expression]) -> Expression | 
     """A sum of trees as one expression, if each tree splits on one feature, or on those of one column."""
     whole = TreeSum(Trees.of(state), state["leaf_value"])
     trees, columns = whole.trees, [set(columns_of([each])) for each in features]
-    mixed, values = [], whole.values.copy()
+    mixed, written, values = [], 0, whole.values.copy()
     for root, end in zip(trees.roots, [*trees.roots[1:], len(trees.children)], strict=True):
         used = np.unique(trees.feature[root:end][~trees.is_leaf[root:end]])
         if len(used) > 1:
-            if len(set().union(*(columns[each] for each in used))) > 1:
+            written += (end - root) // 2
+            if written > _MOST_SPLITS or len(set().union(*(columns[each] for each in used))) > 1:
                 return None
             mixed.append(root)
             values[trees.leaves_before[root] : trees.leaves_before[end]] = 0

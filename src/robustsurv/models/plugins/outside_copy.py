@@ -30,9 +30,10 @@ def copy_of(estimator: Any, x: Array, columns: Array) -> State:
     """
     try:
         model = certified_copy(Original("The importer", estimator, x.take(columns, axis=1)))
+    except Uncertifiable:
+        raise
     except (UnsupportedError, InputError) as error:
-        differs = "differ from the original's" in str(error)
-        raise Uncertifiable("a copy of it predicts otherwise" if differs else str(error)) from error
+        raise Uncertifiable("it could not be copied so that the copy predicts as it does") from error
     if model.preprocessor_.levels_:
         raise Uncertifiable("it takes encoded columns as categories, so a moved value is none that it knows")
     state = dict(model.state_)
