@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild studies audit bench bench-scale test test-long test-cluster test-install test-browser lint
+.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables

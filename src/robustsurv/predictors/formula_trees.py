@@ -76,7 +76,8 @@ class TreeHazard(ProportionalHazards):
         return self.score(x)
 
     def band(self, region: Region, bounder: Bounder) -> Band:
-        return Band(*map(self.at_risk, self.score.bounds(region)))
+        low, high = self.score.bounds(region)
+        return Band(self.at_risk(low), self.at_risk(high))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Restated(NamedTuple):
     def holds(self, lower: Array, upper: Array) -> Array:
         """For each box of the formula's outputs."""
         own = slice(lower.shape[1] - len(self.floor), None)
-        return ~((lower[:, own] < self.floor) | (upper[:, own] > FAR)).any(axis=1)
+        return np.logical_not(((lower[:, own] < self.floor) | (upper[:, own] > FAR)).any(axis=1))
 
 
 def restated(formula: Formula, total: TreeSum) -> Restated:

@@ -110,7 +110,8 @@ class Trees:
 
     @cached_property
     def _missing_right(self) -> Array:
-        return np.equal(self.missing_left, False)
+        assert self.missing_left is not None
+        return ~self.missing_left
 
     def _descend(self, x: Array) -> Array:
         values, node = x.ravel(), np.repeat(self.roots, len(x))

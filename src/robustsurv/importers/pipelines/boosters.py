@@ -56,7 +56,7 @@ class Splits:
 
         def make() -> Expression:
             value = self.inputs.number(self.values[index])
-            stretches = [(np.nextafter(0, -1), 0.0)] if self.sparse else []
+            stretches: list[tuple[Any, Any]] = [(np.nextafter(0, -1), 0.0)] if self.sparse else []
             if not np.isnan(self.code):
                 code = np.array(np.float32(self.code), dtype=float)
                 stretches.append((exact_thresholds(code, True, True), exact_thresholds(code, True)))

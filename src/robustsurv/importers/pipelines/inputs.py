@@ -137,7 +137,7 @@ def _replaced(value: Expression, code: float, fill: float) -> Expression:
 
 
 def _weighted(indicators: Sequence[Expression], values: Array, other: float, gap: float) -> Expression:
-    (used,) = np.nonzero(values != other)
+    used = np.flatnonzero(values != other).tolist()
     # One term stays in any case, so that a missing value is passed on.
     result = (
         total([indicators[each] for each in used], values[used] - other, other)

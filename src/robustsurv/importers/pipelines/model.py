@@ -44,7 +44,7 @@ class PipelineModel(FormulaModel):
     def _refusals(self, x: Array) -> list[Refusal]:
         found, levels, positions = [], self.preprocessor_.levels_, self.preprocessor_.positions
         for name, is_closed in zip(levels, self.state_["closed"], strict=True):
-            if is_closed and (rows := ~x[:, positions[name]].any(axis=1)).any():
+            if is_closed and (rows := np.logical_not(x[:, positions[name]].any(axis=1))).any():
                 found.append(Refusal([name], rows, f'"{name}" is none of its levels, {quoted(levels[name])}'))
         return found + super()._refusals(x)
 
