@@ -1,24 +1,19 @@
 """An accelerated failure time model whose location is a sum of trees."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
+from robustsurv.predictors.accelerated import FAMILIES
+from robustsurv.predictors.base import Predictor, make_forecast, tensor
 from robustsurv.predictors.formula_trees import TreeScore
 
-# ``-log P(Z > z)``. Each is convex, since the three densities are log-concave.
-NOISES: dict[str, Callable[[Tensor], Tensor]] = {
-    "normal": lambda z: 0 - torch.special.log_ndtr(-z),
-    "logistic": lambda z: torch.logaddexp(z, torch.zeros_like(z)),
-    "extreme": lambda z: z.clamp(max=LARGEST_LOG).exp(),
-}
+# xgboost's names for the distribution of Z, and those of T.
+NOISES = {"normal": "lognormal", "logistic": "loglogistic", "extreme": "weibull"}
 
 
 @dataclass(frozen=True)
@@ -60,4 +55,4 @@ class AcceleratedTrees(Predictor):
 
 def accelerated_hazard(noise: str, scale: float, risk: Tensor, times: Tensor) -> Tensor:
     """The cumulative hazard, shape (rows, times)."""
-    return NOISES[noise]((times.log() + risk[:, None]) / scale)
+    return FAMILIES[NOISES[noise]].cumulative_hazard((times.log() + risk[:, None]) / scale)
