@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.commands.options.files import (
+    add_outcome_options,
     add_reading_options,
     add_threat_options,
     file_options,
@@ -22,28 +23,7 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser("assess", help=summary, description=summary.capitalize() + ".")
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
-    outcome = parser.add_argument_group("outcome")
-    outcome.add_argument("--time", metavar="COL", help="the follow-up time")
-    outcome.add_argument("--event", metavar="COL", required=True, help="0/1, true/false or yes/no")
-    outcome.add_argument(
-        "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
-    )
-    outcome.add_argument(
-        "--censor-value",
-        dest="censor_values",
-        metavar="CODE",
-        help="codes besides 0 that are censored",
-        **several,
-    )
-    outcome.add_argument("--start", metavar="COL", help="with --end, two dates in place of --time")
-    outcome.add_argument("--end", metavar="COL", help="the date of the event or of censoring")
-    outcome.add_argument("--date-format", metavar="FORMAT", help="e.g. %%d/%%m/%%Y")
-    outcome.add_argument(
-        "--drop-incomplete", action="store_true", help="leave out rows without a valid outcome"
-    )
-    outcome.add_argument(
-        "--repeats", choices=("keep", "drop"), help="rows that repeat an earlier one exactly"
-    )
+    add_outcome_options(parser)
     question = parser.add_argument_group("the question", "Changing these trains nothing again.")
     question.add_argument(
         "--at", metavar="TIME", type=_time, help="the horizon (default: a round, well-followed time)"

@@ -16,13 +16,17 @@ _LINES = re.compile(r"M-?[\d.]+ -?[\d.]+(?:L-?[\d.]+ -?[\d.]+){2,}")
 class Gallery:
     """For the page it shrinks matplotlib's SVG: styles become shared classes, and coordinates are rounded."""
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+    def __init__(self, folder: Path | None = None) -> None:
+        """Without a `folder`, the drawings are only in the page."""
+        if folder:
+            folder.mkdir(exist_ok=True)
         self.folder = folder
         self.classes: dict[str, str] = {}
         self.count = 0
 
     def save(self, drawing: Drawing) -> None:
+        if self.folder is None:
+            return
         path = self.folder / drawing.name
         path.parent.mkdir(exist_ok=True)
         path.write_text(drawing.svg, encoding="utf-8")

@@ -63,7 +63,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     """
     said = CohortOptions(**options)
     reader = Reader(path, said.outcome_columns, said)
-    named = _named_columns(reader, said)
+    named = named_columns(reader, said)
     rows = read_follow_up(reader, said)
     reader.leave_out(
         reader.cells.index.difference(rows.index), "a missing or negative time, or no event code"
@@ -71,8 +71,8 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
     id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
     features, dropped = _features(reader, said, named, id_column)
-    patient = _patients(reader, id_column, rows, named)
-    copies = _copies(reader, said, features, rows, dropped)
+    patient = number_patients(reader, id_column, rows, named)
+    copies = find_copies(reader, said, features, rows, dropped)
     rows, features = rows[~copies], features[~copies]
     outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
     # A time that was left out still shows which status column goes with it.
@@ -102,7 +102,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     )
 
 
-def _named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
+def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
     """The options that name each column."""
     named: dict[str, set[str]] = {}
     for option, names in {
@@ -164,7 +164,7 @@ def _feature(reader: Reader, name: str, role: set[str]) -> pd.Series:
     return levels
 
 
-def _patients(
+def number_patients(
     reader: Reader, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]
 ) -> pd.Series:
     """A number for each row's patient."""
@@ -210,7 +210,7 @@ def _ask_about_leaks(reader: Reader, leaks: dict[str, str], named: dict[str, set
             reader.ask(name, f"seems to give the outcome away: {why}.", choices)
 
 
-def _copies(
+def find_copies(
     reader: Reader, said: CohortOptions, features: pd.DataFrame, rows: pd.DataFrame, dropped: dict[str, str]
 ) -> pd.Series:
     """The rows to leave out because they repeat an earlier one in all but a number of their own."""

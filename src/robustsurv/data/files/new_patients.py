@@ -1,6 +1,7 @@
 """A file of patients to predict for, read as the model's training rows were."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -47,15 +48,10 @@ def read_new_patients(
     """Without `id_column`, the rows are labelled by the assessment's, if the file has it."""
     fitted = model.preprocessor_
     reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
-    if id_column is None and matches(
-        assessed := getattr(model, "assessment_", {}).get("id") or "", reader.names
-    ):
-        id_column = assessed
-    id_column = id_column and reader.find(id_column, "--id")
-    sources, remarks = _sources(reader, fitted, id_column), reader.remarks
-    columns = {name: _column(reader, source, fitted.levels_.get(name)) for name, source in sources.items()}
+    id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
+    sources, remarks = model_sources(reader, fitted, [id_column]), reader.remarks
+    features = model_columns(reader, fitted, sources)
     reader.stop_if_in_doubt()
-    features = mark_as_read(pd.DataFrame(columns), fitted.readings_)
     gaps, cover = _answered_gaps(model, features), "band" if "bounds" in model.abilities else "search"
     for name, source in sources.items():
         if gaps[name].any():
@@ -69,6 +65,18 @@ def read_new_patients(
             remarks.append(f'Column "{source}" is empty in {rows}, which is read as "{blank}".')
     labels = reader.text(id_column) if id_column else reader.cells.index.to_series(name="row")
     return NewPatients(features, labels, remarks)
+
+
+def assessed_id(reader: Reader, model: Any) -> str | None:
+    """The column that named the patient in the model's assessment, if the file has it."""
+    name = getattr(model, "assessment_", {}).get("id") or ""
+    return reader.find(name, "--id") if matches(name, reader.names) else None
+
+
+def model_columns(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> pd.DataFrame:
+    """The `sources`, under the model's names and with its levels."""
+    columns = {name: _column(reader, source, fitted.levels_.get(name)) for name, source in sources.items()}
+    return mark_as_read(pd.DataFrame(columns), fitted.readings_)
 
 
 def _answered_gaps(model: Any, features: pd.DataFrame) -> pd.DataFrame:
@@ -91,10 +99,10 @@ def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:
     return values.series(cell_numbers(reader, name))
 
 
-def _sources(reader: Reader, fitted: Preprocessor, id_column: str | None) -> dict[str, str]:
-    """The file's column for each of the model's."""
+def model_sources(reader: Reader, fitted: Preprocessor, others: Collection[str | None]) -> dict[str, str]:
+    """The file's column for each of the model's. Unnamed ones match by position, without the `others`."""
     if not fitted.named_:
-        names = [name for name in reader.names if name != id_column]
+        names = [name for name in reader.names if name not in others]
         if len(names) != len(fitted.columns_):
             raise InputError(
                 f"{reader.path}: the model was fitted on an array of {len(fitted.columns_)} unnamed "

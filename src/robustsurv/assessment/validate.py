@@ -1,0 +1,186 @@
+"""A fitted model's risks against the outcomes of a cohort."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from robustsurv.assessment import findings
+from robustsurv.assessment.decisions import checked_threshold
+from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.model_source import open_model
+from robustsurv.assessment.model_threat import model_threat
+from robustsurv.assessment.performance import performance
+from robustsurv.assessment.sample import FEWEST_PATIENTS
+from robustsurv.assessment.validate_rows import screen_rows
+from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
+from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.data.files.model_cohort import read_model_cohort
+from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.questions import as_flags
+from robustsurv.data.files.subgroups import as_subgroups
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError, unknown
+from robustsurv.importers.equations.model import EquationModel
+from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.outcomes import Array, Outcomes
+from robustsurv.threat import Threat
+
+_ROWS_AT_ONCE = 10_000
+
+
+def validate(
+    model: FittedModel | str | PathLike[str],
+    path: str | PathLike[str],
+    *,
+    at: float,
+    threshold: float | None = None,
+    by: Sequence[str] = (),
+    threat: Threat | Mapping[str, Any] | None = None,
+    time_unit: str | None = None,
+    model_time_unit: str | None = None,
+    drop_refused: bool = False,
+    extrapolate: bool = False,
+    cohort_name: str | None = None,
+    outcome_name: str | None = None,
+    **options: Any,
+) -> findings.Findings:
+    """What ``robustsurv validate`` finds. `write_validation` makes its two files of that.
+
+    Args:
+        model: A fitted model, or what the command takes as MODEL.
+        path: CSV, TSV, Parquet or xlsx.
+        at: The horizon, in the model's unit.
+        threshold: The probability of the event by then from which one would act.
+        by: Columns that make subgroups. A number with many values is cut into thirds.
+        threat: The measurement error, or some arguments of a `Threat` that change the model's own.
+        time_unit: Of the file's times, if it is not the model's.
+        model_time_unit: For a model that does not state its own.
+        drop_refused: Leave out the rows that the model has no answer for, or saw nothing like.
+        extrapolate: Score the rows that it saw nothing like.
+        cohort_name, outcome_name: For the report. By default, the names of the file and of the column.
+        options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the file.
+    """
+    path, said, threshold = Path(path), _checked(options), checked_threshold(threshold)
+    original, source = (
+        (open_model(model), Path(model)) if isinstance(model, str | PathLike) else (model, None)
+    )
+    _check_model(original)
+    unit = model_unit(original, model_time_unit)
+    check_horizon(original, at, unit, time_unit)
+    cohort = read_model_cohort(path, original, said, [by] if isinstance(by, str) else by)
+    clock = Clock.of(path, cohort.outcome_columns, unit, time_unit)
+    changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        # An equation learns its levels from the rows, so it can judge them only after this.
+        used, error, assumed = model_threat(original, cohort.features, changes)
+        screened = screen_rows(path, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)
+        X, rows = cohort.features[screened.kept], cohort.rows[screened.kept]
+        left_out = cohort.left_out | screened.left_out
+        _check_count(path, rows, left_out)
+        if screened.left_out:
+            used, error, assumed = model_threat(original, X, changes)
+        y, timing = clock.outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool), at)
+        risk = _risk(used, X, at)
+        clock.check_size(used, y, risk, at)
+        groups = {name: as_subgroups(column[screened.kept]) for name, column in cohort.by.items()}
+        measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
+        effects = error_effects(used, X, y, error, at, threshold)
+    return findings.Findings(
+        cohort=cohort_name or path.name,
+        model=_model_name(used, source),
+        outcome=outcome_name or findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes),
+        time_unit=clock.model_unit,
+        median_follow_up=findings.median_follow_up(y),
+        predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
+        "is an external validation only if none of these patients helped to build it.",
+        columns=findings.describe_columns(used, X),
+        left_out=left_out,
+        performance=measured,
+        error_effects=effects,
+        threat=error,
+        error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps"})),
+        cautions=tuple(_cautions(used, X, y, screened.extrapolated)),
+        remarks=(*cohort.remarks, *timing, *assumed),
+        provenance=_provenance(used, source, path, said),
+    )
+
+
+def _checked(options: Mapping[str, Any]) -> CohortOptions:
+    for name in options.keys() - CohortOptions.model_fields.keys():
+        raise InputError(f"validate: {unknown('option', name, CohortOptions.model_fields)}")
+    try:
+        return CohortOptions(**options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        own = first.get("ctx", {}).get("error")
+        raise InputError(str(own or f"{': '.join(map(str, first['loc']))}: {first['msg']}.")) from None
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, FittedModel) or not hasattr(model, "predictor_"):
+        raise InputError(
+            f"validate: this {type(model).__name__} is no fitted model. Fit one of robustsurv.models, or "
+            "import yours, as with robustsurv.from_function."
+        )
+    if "sequences" in model.abilities:
+        raise UnsupportedError(f"{type(model).__name__} takes visits, and validate takes one row at a time.")
+
+
+def _check_count(path: Path, rows: pd.DataFrame, left_out: Mapping[str, int]) -> None:
+    if (patients := rows["patient"].nunique()) < FEWEST_PATIENTS:
+        reasons = "".join(f" {reason}: {count:,} left out." for reason, count in left_out.items())
+        raise InputError(
+            f"{path}: {patients} patients can be scored, and {FEWEST_PATIENTS} are needed.{reasons}"
+        )
+
+
+def _risk(model: FittedModel, X: pd.DataFrame, at: float) -> Array:
+    parts = (X.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(X), _ROWS_AT_ONCE))
+    try:
+        return 1 - np.concatenate([model.predict_survival(part, [at])[:, 0] for part in parts])
+    except (UndefinedError, UnsupportedError) as error:
+        raise InputError(
+            f"The model gives no risk by --at {at:g}, so it cannot be validated. {error}"
+        ) from error
+
+
+def _cautions(model: FittedModel, X: pd.DataFrame, y: Outcomes, extrapolated: int) -> Iterator[str]:
+    fitted = model.preprocessor_
+    # A network is fitted on a part of its rows, so their extremes can be narrower. Its follow-up is of all.
+    if model.follow_up_ == y.time.max() and (y.time == model.follow_up_).sum() == 1 and fitted.numeric_:
+        raw = fitted.raw_numbers(fitted.read(X))
+        if all((raw == ends).any(axis=0).all() for ends in fitted.ranges_.seen):
+            yield "The model seems to have been fitted on some or all of these patients, which flatters it."
+    if extrapolated:
+        yield f"{extrapolated:,} of {len(X):,} rows are unlike any that the model saw, and were scored anyway."
+
+
+def _model_name(model: FittedModel, source: Path | None) -> str:
+    if isinstance(model, EquationModel):
+        return model.document.name
+    # Every assessment calls its file "model".
+    if hasattr(model, "assessment_") and (source is None or source.name == "model"):
+        return "The assessed model"
+    return source.name if source else type(model).__name__
+
+
+def _provenance(model: FittedModel, source: Path | None, path: Path, said: CohortOptions) -> dict[str, str]:
+    """Names without their folders, which can tell more than the reader is meant to know."""
+    about = model.document.source if isinstance(model, EquationModel) else getattr(model, "description", "")
+    file = source and (source if source.is_file() else Path(str(source).rpartition(":")[0]))
+    entries = {
+        "Model": about,
+        "Model file": file and f"{file.name}, SHA-256 {file_checksum(file)}",
+        "Cohort file": f"{path.name}, SHA-256 {file_checksum(path)}",
+        "Read with": as_flags(said.model_dump(exclude_defaults=True)),
+        "Software": f"robustsurv {version('robustsurv')}",
+    }
+    return {label: str(text) for label, text in entries.items() if text}

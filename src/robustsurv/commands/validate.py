@@ -1,0 +1,84 @@
+"""``robustsurv validate``."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from robustsurv.commands.options.files import (
+    add_outcome_options,
+    add_reading_options,
+    add_threat_options,
+    file_options,
+    threat_options,
+)
+
+_PASSED_ON = ("threshold", "by", "time_unit", "model_time_unit", "cohort_name", "outcome_name")
+
+
+def add_parser(commands: Any) -> None:
+    summary = "compare a model's risks with a cohort's outcomes, and write a report"
+    parser = commands.add_parser("validate", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument(
+        "model",
+        metavar="MODEL",
+        help="results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME",
+    )
+    parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
+    several: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COL", "default": []}
+    add_outcome_options(parser)
+    question = parser.add_argument_group("the question")
+    question.add_argument("--at", metavar="TIME", type=float, required=True, help="in the model's unit")
+    question.add_argument(
+        "--threshold", metavar="P", type=float, help="the risk by then at which you would act, e.g. 0.2"
+    )
+    question.add_argument("--by", help="subgroups; a number with many values is cut into thirds", **several)
+    question.add_argument("--time-unit", metavar="WORD", help="of the file's times (default: the model's)")
+    question.add_argument("--model-time-unit", metavar="WORD", help="for a model that does not state its own")
+    rows = parser.add_argument_group("rows that the model has no answer for, or saw nothing like")
+    rows.add_argument("--drop-refused", action="store_true", help="leave them out, and count them")
+    rows.add_argument("--extrapolate", action="store_true", help="score those that it saw nothing like")
+    columns = parser.add_argument_group("columns", "The model decides its inputs, and the rest are ignored.")
+    columns.add_argument("--id", metavar="COL", help="the patient, if some have several rows")
+    columns.add_argument("--category", dest="categories", help="read a --by column as levels", **several)
+    columns.add_argument("--number", dest="numbers", help="read a --by column as numbers", **several)
+    for flag in ("--drop", "--only", "--keep"):
+        columns.add_argument(flag, help="taken as for assess, but never needed", **several)
+    add_threat_options(
+        parser,
+        "By default what the model was assessed under, or else a tenth of each number's standard deviation.",
+    )
+    add_reading_options(parser)
+    report = parser.add_argument_group("the report")
+    report.add_argument(
+        "--dir",
+        type=Path,
+        default=Path("validation"),
+        help="receives report.html and validation.json (default: validation)",
+    )
+    report.add_argument("--cohort-name", metavar="TEXT", help="default: the file's name")
+    report.add_argument("--outcome-name", metavar="TEXT", help="e.g. 'recurrence or death'")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: Namespace) -> int:
+    from robustsurv.assessment.model_source import prints_to_stderr
+    from robustsurv.assessment.validate import validate
+    from robustsurv.data.files.options import CohortOptions
+    from robustsurv.report.cohort.folder import check_folder, write_validation
+    from robustsurv.report.cohort.opening import plain_summary
+
+    check_folder(arguments.dir)
+    with prints_to_stderr():
+        findings = validate(
+            arguments.model,
+            arguments.file,
+            at=arguments.at,
+            threat=threat_options(arguments),
+            drop_refused=arguments.drop_refused,
+            extrapolate=arguments.extrapolate,
+            **{name: getattr(arguments, name) for name in _PASSED_ON},
+            **file_options(arguments, CohortOptions.model_fields),
+        )
+    report = write_validation(findings, arguments.dir)
+    print(f"{plain_summary(findings)}\n\nThe report: {report.resolve()}")
+    return 0

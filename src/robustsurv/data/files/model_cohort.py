@@ -1,0 +1,165 @@
+"""A cohort for a fitted model: its columns read as for new patients, and the outcome as for training."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.files.cohort import find_copies, named_columns, number_patients
+from robustsurv.data.files.follow_up import read_follow_up
+from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.levels import read_levels
+from robustsurv.data.files.new_patients import assessed_id, model_columns, model_sources
+from robustsurv.data.files.numbers import read_numbers
+from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
+from robustsurv.data.files.text import quoted
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError
+
+
+@dataclass(frozen=True)
+class ModelCohort:
+    """Every table is indexed by the file's row numbers.
+
+    Attributes:
+        rows: `time` in the file's unit, `event`, and a number for the `patient`.
+        by: The columns that make subgroups, as numbers or as levels.
+        outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
+        event_codes: The cells that mean the event.
+        left_out: How many rows of the file are not here, by reason.
+        remarks: Sentences on how the file was read. They name no row.
+        typed: Gives the cells of one of the model's columns as they were typed.
+    """
+
+    features: pd.DataFrame
+    rows: pd.DataFrame
+    by: pd.DataFrame
+    outcome_columns: dict[str, str]
+    event_codes: list[str]
+    left_out: dict[str, int]
+    remarks: list[str]
+    typed: Callable[[str], pd.Series]
+
+
+def read_model_cohort(
+    path: str | PathLike[str], model: Any, said: CohortOptions, by: Sequence[str] = ()
+) -> ModelCohort:
+    """Columns that neither the model nor an option names raise no question."""
+    fitted = model.preprocessor_
+    reader = Reader(path, said.outcome_columns, said, fitted.readings_)
+    left_out, first_remark = {"They are no patients (--skip-row)": reader.rows_left_out}, len(reader.remarks)
+    named = named_columns(reader, said)
+    roles = said.model_dump(include={"time", "event", "start", "end"}, exclude_none=True)
+    outcome = {role: reader.find(name, f"--{role}") for role, name in roles.items() if name}
+    id_column = reader.find(said.id, "--id") if said.id else assessed_id(reader, model)
+    dropped = [name for name, options in named.items() if "--drop" in options]
+    sources = model_sources(reader, fitted, [id_column, *outcome.values(), *dropped])
+    _check_roles(reader, said, named, sources, outcome)
+
+    rows = read_follow_up(reader, said)
+    remarks, incomplete = reader.remarks[first_remark:], reader.cells.index.difference(rows.index)
+    left_out["The time is missing or negative, or the event is missing"] = len(incomplete)
+    reader.leave_out(incomplete, "no outcome")
+    others = [name for name in reader.names if name not in (*sources.values(), *outcome.values())]
+    id_column = id_column or patient_column(reader, [name for name in others if name not in dropped])
+    features = model_columns(reader, fitted, sources)
+    _ask_about_codes(reader, fitted, sources)
+    taken = dict.fromkeys(outcome.values(), "is part of the outcome") | {id_column: "names the patient"}
+    groups = _subgroup_columns(reader, by, named, taken, {sources[name]: features[name] for name in sources})
+    patient = number_patients(reader, id_column, rows, named)
+    copies = find_copies(reader, said, features, rows, _numbering(reader, others, id_column))
+    left_out["They repeat an earlier row"] = int(copies.sum())
+    reader.questions = list({question.seen: question for question in reader.questions}.values())
+    reader.stop_if_in_doubt()
+
+    if patient[~copies].duplicated().any():
+        remarks.append(f'Rows that share "{id_column}" count as one patient in the intervals.')
+    return ModelCohort(
+        features=features[~copies],
+        rows=rows[["time", "event"]].assign(patient=patient)[~copies],
+        by=groups[~copies],
+        outcome_columns=outcome,
+        event_codes=sorted(set(reader.text(outcome["event"])[rows["event"]].fillna(""))),
+        left_out={reason: count for reason, count in left_out.items() if count},
+        remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
+        typed=lambda name: reader.text(sources[name]).fillna(""),
+    )
+
+
+def _check_roles(
+    reader: Reader,
+    said: CohortOptions,
+    named: dict[str, set[str]],
+    sources: dict[str, str],
+    outcome: dict[str, str],
+) -> None:
+    for name in sources.values():
+        options = named.get(name, set())
+        if name in outcome.values():
+            raise InputError(
+                f'{reader.path}: "{name}" is an input of the model, so it cannot be the outcome.'
+            )
+        if "--drop" in options or (said.only and not options):
+            raise InputError(
+                f'{reader.path}: the model needs "{name}", which {"--only" if not options else "--drop"} '
+                "leaves out. Remove that option: columns that the model does not take are ignored anyway."
+            )
+
+
+def _ask_about_codes(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> None:
+    """An equation may have no plausible range that would show 999 to be a code. A whole cohort shows it."""
+    for name, ends in zip(fitted.numeric_, fitted.ranges_.plausible.T, strict=True):
+        if np.isinf(ends).all() and not any(asked.column == sources[name] for asked in reader.questions):
+            read_numbers(reader, sources[name])
+
+
+def _subgroup_columns(
+    reader: Reader,
+    by: Sequence[str],
+    named: dict[str, set[str]],
+    taken: dict[str | None, str],
+    inputs: dict[str, pd.Series],
+) -> pd.DataFrame:
+    columns = {}
+    for name in (reader.find(each, "--by") for each in by):
+        options = named.get(name, set())
+        if name in taken:
+            raise InputError(f'--by: "{name}" {taken[name]}. Name groups that are known at the start.')
+        if "--category" in options:
+            columns[name] = read_levels(reader, name)
+        elif name in inputs:
+            columns[name] = inputs[name]
+        elif "--number" in options or kind_of(reader.values(name)) == "numbers":
+            columns[name] = read_numbers(reader, name)
+        else:
+            columns[name] = read_levels(reader, name)
+    return pd.DataFrame(columns, reader.cells.index)
+
+
+def _numbering(reader: Reader, others: list[str], id_column: str | None) -> dict[str, str]:
+    """Why each unused column is no feature. A row's own number must not hide that it repeats another."""
+    questions, reasons = list(reader.questions), dict.fromkeys(others, "")
+    for name in others:
+        if name == id_column:
+            reasons[name] = IDENTIFIER
+        elif reader.values(name).counts.max() == 1:
+            reasons[name] = why_no_feature(reader, name, id_column, True) or ""
+    reader.questions = questions
+    return reasons
+
+
+def _recoded(reader: Reader, names: list[str]) -> list[str]:
+    """A recode can fill a gap, so the reader of the results is told how often one applied."""
+    remarks = []
+    for values in (reader.values(name) for name in names if reader.readings[name].recode):
+        changed = values.cells != values.typed
+        if count := values.counts[changed].sum():
+            remarks.append(
+                f'"{values.name}": {count:,} cells were recoded ({quoted(values.spelt(changed))}).'
+            )
+    return remarks

@@ -1,0 +1,1 @@
+"""The page for a cohort's reader: one model, one outcome, one horizon."""

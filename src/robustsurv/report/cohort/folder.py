@@ -1,0 +1,56 @@
+"""The two files of a validation."""
+
+import json
+from os import PathLike
+from pathlib import Path
+from uuid import uuid4
+
+from robustsurv.assessment.findings import Findings
+from robustsurv.errors import InputError
+from robustsurv.report.cohort.opening import opening
+from robustsurv.report.cohort.page import render_page
+
+FORMAT_VERSION = 1
+PAGE, RECORD = "report.html", "validation.json"
+_MAKER = "robustsurv validate"
+# What each file holds near its start, by which a later run knows that it may replace it.
+_MARKS = {PAGE: f"<!-- Made by {_MAKER} -->", RECORD: f'"made_by": "{_MAKER}"'}
+
+
+def check_folder(folder: Path) -> None:
+    """A validation replaces an earlier one, and nothing else."""
+    if blocking := next((each for each in (folder, *folder.parents) if each.is_file()), None):
+        raise InputError(f"{blocking} is a file, not a folder. Choose another --dir.")
+    for name, mark in _MARKS.items():
+        path = folder / name
+        if (path.exists() or path.is_symlink()) and mark.encode() not in _start(path):
+            raise InputError(f"{path} is not from an earlier validation. Move it, or choose another --dir.")
+
+
+def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
+    """Write ``report.html`` and ``validation.json``, and give the path of the first."""
+    folder = Path(directory)
+    check_folder(folder)
+    record = {"made_by": _MAKER, "format_version": FORMAT_VERSION, **findings.as_json()}
+    record["summary"] = {point.topic: f"{point.verdict} {point.evidence}" for point in opening(findings)}
+    texts = {
+        RECORD: json.dumps(record, indent=1, allow_nan=False) + "\n",
+        PAGE: f"{_MARKS[PAGE]}\n{render_page(findings)}",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        unfinished = folder / f".{uuid4().hex}.unfinished"
+        try:
+            # A file's name need not be valid Unicode.
+            unfinished.write_text(text, encoding="utf-8", errors="replace")
+            unfinished.replace(folder / name)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    return folder / PAGE
+
+
+def _start(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(200)

@@ -1,0 +1,228 @@
+"""The first screen, in plain words. A verdict rests on a whole interval, as the tables print it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from robustsurv.assessment.error_figures import Measurement
+from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.performance import Measures
+from robustsurv.benchmark.summary.writing import one_line, paragraph
+from robustsurv.report.cohort import words
+from robustsurv.report.cohort.words import counted, estimate, per_hundred, percent, ratio, side
+
+# The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
+_ENOUGH_EVENTS = 100
+_ERRORS_NAMED = 3
+_ERROR_SOURCES = {
+    "given": "Assumed errors",
+    "model": "Assumed errors, as saved with the model",
+    "default": "Assumed errors, which are only our default",
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One finding. `topic` is the id of the section that holds its numbers."""
+
+    topic: str
+    tone: Literal["good", "bad", "open"]
+    verdict: str
+    evidence: str
+
+
+def opening(findings: Findings) -> list[Point]:
+    measures = findings.performance
+    return [ranking(measures), accuracy(measures), calibration(measures), benefit(findings), errors(findings)]
+
+
+def subject(findings: Findings) -> str:
+    """Which risk is judged."""
+    by = "within" if findings.time_unit else "by"
+    unstated = "" if findings.time_unit else " (the unit was not stated)"
+    return f"The risk of {findings.outcome} {by} {words.horizon(findings)}{unstated}"
+
+
+def who(findings: Findings) -> str:
+    """Who was scored, and who was not."""
+    counts, noun = findings.performance.counts, words.noun(findings)
+    rows = "" if noun == "patients" else f" in {counts.rows:,} rows"
+    text = f"{counts.patients:,} patients{rows}, with {counted(counts.events, 'events')} by then"
+    text += ", which is few for a firm verdict." if counts.events < _ENOUGH_EVENTS else "."
+    if left_out := sum(findings.left_out.values()):
+        text += f" Left out: {left_out:,} of the file's {left_out + counts.rows:,} rows."
+    if missing := sum(column.missing for column in findings.columns):
+        text += f" The model made do without {counted(missing, 'missing values')}."
+    return text
+
+
+def plain_summary(findings: Findings) -> str:
+    """The first screen for a terminal, with what was left out and assumed."""
+    lines = [
+        ("", f"{findings.model} in {findings.cohort}. {subject(findings)}: {who(findings)}"),
+        *(("", caution) for caution in findings.cautions),
+        *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
+        *(("", f"{counted(n, 'rows')} left out. {reason}.") for reason, n in findings.left_out.items()),
+        ("", " ".join(["Brackets hold 95% intervals.", *findings.remarks])),
+    ]
+    return "\n".join(paragraph(one_line(text), indent) for indent, text in lines)
+
+
+def ranking(measures: Measures) -> Point:
+    score = measures.scores["concordance"]
+    if score.value is None:
+        return Point("ranking", "open", "Its ranking cannot be judged.", str(score.note))
+    evidence = (
+        f"Of two patients, the one with the earlier event gets the higher risk {percent(score.value)} "
+        f"of the time {words.interval(score, percent)}".rstrip()
+        + ". Chance gives 50%."
+    )
+    match side(score, 0.5, percent):
+        case "above":
+            return Point("ranking", "good", "It ranks patients better than chance.", evidence)
+        case "below":
+            return Point("ranking", "bad", "It ranks patients worse than chance.", evidence)
+    if score.low is None:
+        return Point("ranking", "open", "Its ranking has no interval to judge it by.", evidence)
+    return Point("ranking", "open", "It is not shown to rank patients better than chance.", evidence)
+
+
+def accuracy(measures: Measures) -> Point:
+    score, rival = measures.scores["scaled_brier"], "giving everyone the average risk"
+    if score.value is None:
+        return Point("accuracy", "open", "Its accuracy cannot be judged.", str(score.note))
+    if score.value >= 0:
+        evidence = f"It saves {estimate(score, percent)} of that guess's squared error."
+    else:
+        ends = (
+            ""
+            if score.low is None or score.high is None
+            else f" ({percent(-score.high)} to {percent(-score.low)})"
+        )
+        evidence = f"It adds {percent(-score.value)}{ends} to that guess's squared error."
+    match side(score, 0, percent):
+        case "above":
+            return Point("accuracy", "good", f"It beats {rival}.", evidence)
+        case "below":
+            return Point("accuracy", "bad", f"It is worse than {rival}.", evidence)
+    return Point("accuracy", "open", f"It is not shown to beat {rival}.", evidence)
+
+
+def calibration(measures: Measures) -> Point:
+    """The level of the risks comes first, then their spread, then any other departure of the curve."""
+    level, slope, gap = (measures.scores[name] for name in ("observed_expected", "calibration_slope", "ici"))
+    predicted, observed = measures.predicted_risk, measures.observed_risk.value
+    if level.value is None or predicted is None or observed is None:
+        return Point("calibration", "open", "The level of its risks cannot be judged.", str(level.note))
+    evidence = (
+        f"It predicts {percent(predicted)} on average, and {percent(observed)} was observed: "
+        f"{estimate(level, ratio)} times as much."
+    )
+    faults = [{"above": "too low", "below": "too high"}.get(side(level, 1, ratio))]
+    if side(slope, 0, ratio) == "below":
+        faults.append("in the wrong order")
+        evidence += " Higher predictions go with fewer events."
+    elif (spread := side(slope, 1, ratio)) != "unclear":
+        faults.append("too alike" if spread == "above" else "too extreme")
+        evidence += f" Patients differ {'more' if spread == 'above' else 'less'} than it says."
+    if not any(faults) and gap.value is not None and side(gap, 0, per_hundred) == "above":
+        faults.append("off in part of their range")
+        evidence += f" A risk misses by {per_hundred(gap.value)} points on average."
+    if any(faults):
+        return Point("calibration", "bad", f"Its risks are {', and '.join(filter(None, faults))}.", evidence)
+    return Point("calibration", "open", "Its risks are not clearly too high or too low.", evidence)
+
+
+def benefit(findings: Findings) -> Point:
+    measures = findings.performance
+    score, curve, shown = measures.scores["net_benefit"], measures.decision_curve, words.threshold(findings)
+    if score.value is None or measures.threshold not in curve.thresholds:
+        return Point(
+            "decisions", "open", "Its use for decisions cannot be judged.", str(score.note or curve.note)
+        )
+    everyone = curve.treat_all[curve.thresholds.index(measures.threshold)]
+    best, rival = (everyone, "treating everyone") if everyone > 1e-12 else (0.0, "treating nobody")
+    evidence = (
+        f"Net benefit per 100 {words.noun(findings)}: {estimate(score, per_hundred)}, against "
+        f"{per_hundred(round(everyone, 12))} for treating all and 0 for none."
+    )
+    if not measures.threshold_given:
+        evidence = f"No threshold was given, so the observed risk stands in. {evidence}"
+    lead = f"Treating from a risk of {shown}"
+    if per_hundred(round(score.value, 12)) == per_hundred(best):
+        return Point("decisions", "open", f"{lead} does no better than {rival}.", evidence)
+    match side(score, best, per_hundred), score.value > best:
+        case "above", _:
+            return Point("decisions", "good", f"{lead} beats treating all or none.", evidence)
+        case "below", _:
+            return Point("decisions", "bad", f"{lead} does worse than {rival}.", evidence)
+        case _, True:
+            return Point("decisions", "open", f"{lead} may beat treating all or none.", evidence)
+    return Point("decisions", "open", f"{lead} may do worse than {rival}.", evidence)
+
+
+def errors(findings: Findings) -> Point:
+    effects, noun = findings.error_effects, words.noun(findings)
+    if not (moving := _by_effect(findings)):
+        evidence = (
+            "The assumed errors move none of the model's inputs, so nobody was checked for misclassification."
+        )
+        return Point("errors", "open", "Measurement error was not examined.", evidence)
+    assumed, found = _assumed(findings, moving), effects.crossings
+    if found is None:
+        reach = "leave a risk uncertain by at most" if effects.certified else "were found to move a risk by"
+        evidence = (
+            f"Measurement errors {reach} {per_hundred(effects.width.median)} points in the median, and "
+            f"{per_hundred(effects.width.widest)} at the widest. {assumed}"
+        )
+        return Point("errors", "open", "Without a threshold, nobody is classified.", evidence)
+    across = f"across {words.threshold(findings)}"
+    if not found.could_cross and effects.certified:
+        verdict = f"No assumed error can move anyone {across}."
+        return Point("errors", "good", verdict, f"That is proved for all {effects.rows:,} {noun}. {assumed}")
+    if not found.could_cross:
+        evidence = f"That is no proof: errors that it did not try might. {assumed}"
+        return Point("errors", "open", f"A search found no error that moves anyone {across}.", evidence)
+    mean = found.random.mean
+    some = "none" if not mean else "fewer than 1" if mean < 1 else f"about {mean:,.0f}"
+    verdict = f"Random measurement errors move {some} of {effects.rows:,} {noun} {across}."
+    ways = f"{found.could_cross:,} ({found.could_rise:,} up, {found.could_fall:,} down)"
+    worst = f"The worst errors could move at most {ways}"
+    if not effects.certified:
+        worst = f"A search found errors that move {ways}, and there may be more"
+    return Point("errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed}")
+
+
+def subgroup_faults(findings: Findings, column: str) -> Iterator[tuple[str, Point]]:
+    """Each clear fault in a subgroup of that column, with the subgroup's label."""
+    for group in (each for each in findings.performance.subgroups if each.column == column):
+        for point in (ranking(group), accuracy(group), calibration(group)):
+            if point.tone == "bad":
+                yield words.label(group), point
+
+
+def _by_effect(findings: Findings) -> list[Measurement]:
+    """The measurements that can be wrong, from the one that matters most."""
+    moving = [each for each in findings.error_effects.measurements if each.alone]
+    return sorted(moving, key=_effect, reverse=True)
+
+
+def _effect(measurement: Measurement) -> tuple[int, float]:
+    alone = measurement.alone
+    return (alone.could_cross or 0, alone.width.percentile_90) if alone else (0, 0)
+
+
+def _culprit(moving: list[Measurement]) -> str:
+    leads = len(moving) > 1 and _effect(moving[0])[0] > _effect(moving[1])[0]
+    return f'"{moving[0].column}" matters most. ' if leads else ""
+
+
+def _assumed(findings: Findings, moving: list[Measurement]) -> str:
+    sizes = [
+        f"{each.column} {words.error_size(each)}" if each.kind == "number" else f"a wrong {each.column}"
+        for each in moving
+    ]
+    if len(sizes) > _ERRORS_NAMED + 1:
+        sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]
+    has_sizes = any(each.kind == "number" for each in moving)
+    return f"{_ERROR_SOURCES[findings.error_source if has_sizes else 'given']}: {words.listed(sizes)}."

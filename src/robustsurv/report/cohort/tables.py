@@ -1,0 +1,201 @@
+"""The page's tables, as text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
+from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.performance import Subgroup
+from robustsurv.assessment.sample import Score
+from robustsurv.report.cohort import words
+from robustsurv.report.cohort.words import NO_VALUE, Format, decimals, label, per_hundred, percent, ratio
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `naming` columns hold text, and the others numbers."""
+
+    head: list[str]
+    rows: list[list[Any]]
+    naming: int = 1
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [place >= self.naming for place in range(len(self.head))]
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    shown: Format
+    meaning: str
+
+
+MEASURES = {
+    "concordance": Measure(
+        "Concordance",
+        percent,
+        "Harrell's C: how often the patient with the earlier event has the higher risk. Chance is 50%.",
+    ),
+    "uno": Measure("Uno's C", percent, "The same, corrected for follow-up that ends early."),
+    "auc": Measure(
+        "AUC",
+        percent,
+        "How often a patient with the event has a higher risk than one without. Chance is 50%.",
+    ),
+    "brier": Measure("Brier score", decimals, "The mean squared error of the risks. Lower is better."),
+    "scaled_brier": Measure(
+        "Scaled Brier",
+        percent,
+        "The share of that error saved, against giving everyone the average risk. Below 0 is worse.",
+    ),
+    "observed_expected": Measure(
+        "Observed / expected", ratio, "Ideally 1. Above 1 the risks are too low, and below 1 too high."
+    ),
+    "calibration_slope": Measure(
+        "Calibration slope", ratio, "Ideally 1. Below 1 the risks are too extreme, and above 1 too alike."
+    ),
+    "ici": Measure(
+        "ICI", per_hundred, "The mean gap between predicted and observed risk, in percentage points."
+    ),
+    "e50": Measure("E50", per_hundred, "The median of that gap."),
+    "e90": Measure("E90", per_hundred, "The gap that nine in ten patients stay within."),
+    "net_benefit": Measure(
+        "Net benefit",
+        per_hundred,
+        "Per 100 patients: those treated who have the event, less those treated in vain, each weighted by "
+        "the odds of the threshold.",
+    ),
+}
+
+
+def cell(score: Score, shown: Format) -> Markup:
+    """The value, with its interval beneath."""
+    if score.value is None:
+        return Markup(NO_VALUE)
+    return Markup("{} <small>{}</small>").format(shown(score.value), words.interval(score, shown))
+
+
+def risk_groups(findings: Findings) -> Table:
+    rows = [
+        [place, f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
+        for place, group in enumerate(findings.performance.risk_groups, start=1)
+    ]
+    return Table(["Group", words.noun(findings).title(), "Predicted", "Observed"], rows)
+
+
+def net_benefits(findings: Findings) -> Table:
+    """At nine round thresholds, and at the report's own."""
+    curve, own = findings.performance.decision_curve, findings.performance.threshold
+    step, rows = findings.performance.histogram.edges[-1] / 10, []
+    for at, model, everyone in zip(curve.thresholds, curve.model, curve.treat_all, strict=True):
+        if at == own or abs(at / step - round(at / step)) < 1e-9:
+            label = Markup("<b>{}</b>").format(words.threshold(findings)) if at == own else f"{100 * at:g}%"
+            rows.append([label, _or_dash(model, per_hundred), per_hundred(round(everyone, 12)), "0"])
+    return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
+
+
+def tolerances(findings: Findings) -> Table:
+    effects = findings.error_effects
+
+    def row(name: Any, error: str, could_cross: int | None, width: Widths) -> list[Any]:
+        widths = map(per_hundred, (width.median, width.percentile_90, width.widest))
+        return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
+
+    rows = [row(Markup("<b>All together</b>"), "", effects.could_cross, effects.width)]
+    for each in effects.measurements:
+        if each.alone:
+            error = words.error_size(each) if each.kind == "number" else "another level"
+            rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
+    crossing = ["Could cross" if effects.certified else "Cross in search"] if effects.crossings else []
+    return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
+
+
+def biases(findings: Findings) -> Table:
+    rows = [
+        [each.column, words.error_size(each, sign), *_scenario(findings, result)]
+        for each in findings.error_effects.measurements
+        for sign, result in (("+", each.bias_up), ("-", each.bias_down))
+        if result
+    ]
+    return _scenarios(findings, "Bias", rows)
+
+
+def absences(findings: Findings) -> Table:
+    rows = []
+    for each in findings.error_effects.measurements:
+        treatment, refused = words.sentence(each.missing.treatment), each.missing.refused
+        if 0 < refused < findings.error_effects.sampled_rows:
+            treatment += f" for {words.counted(refused, words.noun(findings))}"
+        rows.append([_name(each), treatment, *_scenario(findings, each.missing.result)])
+    return _scenarios(findings, "Without it", rows)
+
+
+def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Iterator[Table]:
+    def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
+        return [cell(group.scores[name], MEASURES[name].shown) for name in names]
+
+    first = ("concordance", "uno", "auc", "brier", "scaled_brier")
+    rows = [[label(g), f"{g.counts.rows:,}", f"{g.counts.events:,}", *scores(g, first)] for g in groups]
+    yield Table([column, noun.title(), "Events", *(MEASURES[name].label for name in first)], rows)
+    second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
+    rows = [
+        [label(g), _or_dash(g.predicted_risk, percent), cell(g.observed_risk, percent), *scores(g, second)]
+        for g in groups
+    ]
+    yield Table([column, "Predicted", "Observed", *(MEASURES[name].label for name in second)], rows)
+
+
+def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
+    """Why a subgroup lacks a value or an interval."""
+    for group in groups:
+        scores = [group.observed_risk, *group.scores.values()]
+        if notes := dict.fromkeys(score.note for score in scores if score.note):
+            yield label(group), " ".join(notes)
+
+
+def left_out(findings: Findings) -> Table:
+    return Table(
+        ["Left out", "Rows"], [[reason, f"{count:,}"] for reason, count in findings.left_out.items()]
+    )
+
+
+def inputs(findings: Findings) -> Table:
+    total, rows = findings.performance.counts.rows, list[list[Any]]()
+    for column in findings.columns:
+        lines = [(level, f"{count:,} ({percent(count / total)})") for level, count in column.levels.items()]
+        if column.quartiles:
+            low, median, high = map(words.amount, column.quartiles)
+            lines.append(("median (quartiles)", f"{median} ({low} to {high})"))
+        if column.missing:
+            lines.append(
+                (f"missing: {column.treatment}", f"{column.missing:,} ({percent(column.missing / total)})")
+            )
+        rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
+    return Table(["Input", "", "In this cohort"], rows, 2)
+
+
+def _name(measurement: Measurement) -> str:
+    return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
+
+
+def _scenarios(findings: Findings, change: str, rows: list[list[Any]]) -> Table:
+    effects = findings.error_effects
+    head = ["Input", change, "Mean risk", "Observed / expected", "Concordance"]
+    recorded = [Markup("<b>As recorded</b>"), "", *_scenario(findings, effects.recorded)]
+    return Table(head + ["Change side"] * bool(effects.crossings), [recorded, *rows] if rows else [], 2)
+
+
+def _scenario(findings: Findings, result: Scenario | None) -> list[str]:
+    crosses = bool(findings.error_effects.crossings)
+    if result is None:
+        return [NO_VALUE] * (3 + crosses)
+    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, percent)]
+    return [percent(result.mean_risk), *scores, *([f"{result.change_side:,}"] if crosses else [])]
+
+
+def _or_dash(value: float | None, shown: Format) -> str:
+    return NO_VALUE if value is None else shown(value)

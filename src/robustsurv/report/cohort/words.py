@@ -1,0 +1,100 @@
+"""Numbers as the page writes them. A sentence and a table use the same function, and so the same digits."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from robustsurv.assessment.error_figures import Measurement
+from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.performance import Subgroup
+from robustsurv.assessment.question import duration
+from robustsurv.assessment.sample import Score
+
+Format = Callable[[float], str]
+Side = Literal["above", "below", "unclear"]
+NO_VALUE = "\N{EN DASH}"
+
+
+def decimals(value: float, places: int = 3) -> str:
+    return f"{value:z.{places}f}" if abs(value) < 1e4 else f"{value:.1e}"
+
+
+def ratio(value: float) -> str:
+    return decimals(value, 2)
+
+
+def per_hundred(value: float) -> str:
+    """With two digits at least, so that a rare event's risk is not 0.0."""
+    return decimals(100 * value, 2 if 0 < abs(value) < 0.00995 else 1)
+
+
+def percent(value: float) -> str:
+    return f"{per_hundred(value)}%"
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """In a column's own unit, whatever its size."""
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    digits = max(digits, len(f"{abs(value):.0f}"))
+    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
+
+
+def interval(score: Score, shown: Format) -> str:
+    """Such as ``(0.62 to 0.69)``. It is empty for a score without one."""
+    return "" if score.low is None or score.high is None else f"({shown(score.low)} to {shown(score.high)})"
+
+
+def estimate(score: Score, shown: Format) -> str:
+    return NO_VALUE if score.value is None else f"{shown(score.value)} {interval(score, shown)}".strip()
+
+
+def side(score: Score, reference: float, shown: Format) -> Side:
+    """Where the whole interval lies. An end that is printed as the `reference` does not exclude it."""
+    if score.low is not None and score.low > reference and shown(score.low) != shown(reference):
+        return "above"
+    if score.high is not None and score.high < reference and shown(score.high) != shown(reference):
+        return "below"
+    return "unclear"
+
+
+def noun(findings: Findings) -> str:
+    """What the counts count."""
+    counts = findings.performance.counts
+    return "patients" if counts.rows == counts.patients else "rows"
+
+
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural[:-1] if count == 1 else plural}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def horizon(findings: Findings) -> str:
+    """Such as ``5 years``."""
+    return duration(findings.performance.at, findings.time_unit)
+
+
+def threshold(findings: Findings) -> str:
+    """As the user gave it; or, if the observed risk stands in, as that is written."""
+    value = findings.performance.threshold
+    if value is None:
+        return NO_VALUE
+    return f"{100 * value:g}%" if findings.performance.threshold_given else percent(value)
+
+
+def error_size(measurement: Measurement, sign: str = "±") -> str:
+    """A number's tolerance, in its own unit or as a share."""
+    size = measurement.tolerance or 0
+    return f"{sign}{100 * size:g}%" if measurement.relative else f"{sign}{amount(size)}"
+
+
+def label(group: Subgroup) -> str:
+    return "(no value)" if group.label is None else group.label
+
+
+def sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]
