@@ -160,7 +160,7 @@ def _cautions(model: FittedModel, X: pd.DataFrame, y: Outcomes, extrapolated: in
         if all((raw == ends).any(axis=0).all() for ends in fitted.ranges_.seen):
             yield "The model seems to have been fitted on some or all of these patients, which flatters it."
     if extrapolated:
-        yield f"{extrapolated:,} of {len(X):,} rows are unlike any that the model saw, and were scored anyway."
+        yield f"{extrapolated:,} of {len(X):,} rows are unlike those the model saw, but were scored."
 
 
 def _model_name(model: FittedModel, source: Path | None) -> str:

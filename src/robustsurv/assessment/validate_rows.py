@@ -1,4 +1,4 @@
-"""The rows that a model has no answer for, or saw nothing like. They stop a validation until the user decides."""
+"""Rows that a model has no answer for, or saw nothing like. They stop a validation, unless told not to."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

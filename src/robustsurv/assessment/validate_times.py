@@ -68,7 +68,7 @@ class Clock:
         return cls(path, source, model_unit or unit, unit or model_unit, bool(model_unit), bool(unit))
 
     def outcomes(self, time: Array, event: Array, at: float) -> tuple[Outcomes, list[str]]:
-        """In the model's unit, with sentences on what was done. The rows must have something to say of `at`."""
+        """In the model's unit, with sentences on what was done. They must reach `at`, with an event."""
         if time.max() * (days_in(self.file_unit) or 0) > _LIFETIME_IN_DAYS:
             seen = f"{self._reaches(time.max())}, and nobody is followed for so many {self.file_unit}."
             possible = [unit for unit in _UNITS if time.max() * _days(unit) <= _LIFETIME_IN_DAYS]
@@ -89,7 +89,7 @@ class Clock:
         elif not self.model_stated:
             unit = f", which are in {self.file_unit}" if self.file_unit else ""
             remarks.append(
-                f"The model does not state its unit of time. It is taken to be that of the file's times{unit}."
+                f"The model states no unit of time, so it is taken to be that of the file's times{unit}."
             )
         first = scaled[event].min(initial=np.inf)
         if scaled.max() < at * (1 - SAME_TIME):
@@ -118,9 +118,9 @@ class Clock:
         if not (too_long or too_short) or max(observed, expected) * len(risk) < _FEWEST_EVENTS:
             return
         seen = (
-            f"{self._reaches(last)}, where the model's times reach {reach:g}. By {duration(at, self.model_unit)} "
-            f"the model expects the event in {expected:.1%} of the patients, and {observed:.1%} have it. "
-            "The two may count time in different units."
+            f"{self._reaches(last)}, where the model's times reach {reach:g}. By "
+            f"{duration(at, self.model_unit)} the model expects the event in {expected:.1%} of the patients, "
+            f"and {observed:.1%} have it. The two may count time in different units."
         )
         own = days_in(self.model_unit)
         if own and self.model_stated:
@@ -170,7 +170,7 @@ def check_horizon(model: FittedModel, at: float, unit: str | None, file_unit: st
         if not model.times:
             raise InputError(
                 "The equation has no baseline_survival, so it gives no risks to compare with the outcomes. "
-                "Add its published value, as in baseline_survival: {5: 0.80}. robustsurv predict gives the score."
+                "Add its published value, as in baseline_survival: {5: 0.80}. For the score, use predict."
             )
         if np.isclose(at, model.times, rtol=SAME_TIME, atol=0).any():
             return

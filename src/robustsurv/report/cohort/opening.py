@@ -1,12 +1,12 @@
 """The first screen, in plain words. A verdict rests on a whole interval, as the tables print it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from robustsurv.assessment.error_figures import Measurement
+from robustsurv.assessment.error_figures import ErrorEffects, Measurement
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
+from robustsurv.assessment.sample import Score
 from robustsurv.benchmark.summary.writing import one_line, paragraph
 from robustsurv.report.cohort import words
 from robustsurv.report.cohort.words import counted, estimate, per_hundred, percent, ratio, side
@@ -52,7 +52,8 @@ def who(findings: Findings) -> str:
     if left_out := sum(findings.left_out.values()):
         text += f" Left out: {left_out:,} of the file's {left_out + counts.rows:,} rows."
     if missing := sum(column.missing for column in findings.columns):
-        text += f" The model made do without {counted(missing, 'missing values')}."
+        imputed = all("imputed" in column.treatment for column in findings.columns if column.treatment)
+        text += f" Missing values{', all imputed' * imputed}: {missing:,}."
     return text
 
 
@@ -62,10 +63,11 @@ def plain_summary(findings: Findings) -> str:
         ("", f"{findings.model} in {findings.cohort}. {subject(findings)}: {who(findings)}"),
         *(("", caution) for caution in findings.cautions),
         *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
+        ("", about_subgroups(findings)),
         *(("", f"{counted(n, 'rows')} left out. {reason}.") for reason, n in findings.left_out.items()),
         ("", " ".join(["Brackets hold 95% intervals.", *findings.remarks])),
     ]
-    return "\n".join(paragraph(one_line(text), indent) for indent, text in lines)
+    return "\n".join(paragraph(one_line(text), indent) for indent, text in lines if text)
 
 
 def ranking(measures: Measures) -> Point:
@@ -94,12 +96,8 @@ def accuracy(measures: Measures) -> Point:
     if score.value >= 0:
         evidence = f"It saves {estimate(score, percent)} of that guess's squared error."
     else:
-        ends = (
-            ""
-            if score.low is None or score.high is None
-            else f" ({percent(-score.high)} to {percent(-score.low)})"
-        )
-        evidence = f"It adds {percent(-score.value)}{ends} to that guess's squared error."
+        added = Score(*(None if each is None else -each for each in (score.value, score.high, score.low)))
+        evidence = f"It adds {estimate(added, percent)} to that guess's squared error."
     match side(score, 0, percent):
         case "above":
             return Point("accuracy", "good", f"It beats {rival}.", evidence)
@@ -118,18 +116,18 @@ def calibration(measures: Measures) -> Point:
         f"It predicts {percent(predicted)} on average, and {percent(observed)} was observed: "
         f"{estimate(level, ratio)} times as much."
     )
-    faults = [{"above": "too low", "below": "too high"}.get(side(level, 1, ratio))]
+    wrong = [{"above": "too low", "below": "too high"}.get(side(level, 1, ratio))]
     if side(slope, 0, ratio) == "below":
-        faults.append("in the wrong order")
+        wrong.append("in the wrong order")
         evidence += " Higher predictions go with fewer events."
     elif (spread := side(slope, 1, ratio)) != "unclear":
-        faults.append("too alike" if spread == "above" else "too extreme")
+        wrong.append("too close to their average" if spread == "above" else "too extreme")
         evidence += f" Patients differ {'more' if spread == 'above' else 'less'} than it says."
-    if not any(faults) and gap.value is not None and side(gap, 0, per_hundred) == "above":
-        faults.append("off in part of their range")
-        evidence += f" A risk misses by {per_hundred(gap.value)} points on average."
-    if any(faults):
-        return Point("calibration", "bad", f"Its risks are {', and '.join(filter(None, faults))}.", evidence)
+    if not any(wrong) and gap.value is not None and side(gap, 0, per_hundred) == "above":
+        wrong.append(f"off by {per_hundred(gap.value)} points on average")
+        evidence += " The calibration curve departs from the ideal line."
+    if any(wrong):
+        return Point("calibration", "bad", f"Its risks are {', and '.join(filter(None, wrong))}.", evidence)
     return Point("calibration", "open", "Its risks are not clearly too high or too low.", evidence)
 
 
@@ -170,13 +168,8 @@ def errors(findings: Findings) -> Point:
         return Point("errors", "open", "Measurement error was not examined.", evidence)
     assumed, found = _assumed(findings, moving), effects.crossings
     if found is None:
-        reach = "leave a risk uncertain by at most" if effects.certified else "were found to move a risk by"
-        evidence = (
-            f"Measurement errors {reach} {per_hundred(effects.width.median)} points in the median, and "
-            f"{per_hundred(effects.width.widest)} at the widest. {assumed}"
-        )
-        return Point("errors", "open", "Without a threshold, nobody is classified.", evidence)
-    across = f"across {words.threshold(findings)}"
+        return Point("errors", "open", "With no threshold, nobody is classified.", _ranges(effects) + assumed)
+    across = f"across the {words.threshold(findings)} threshold"
     if not found.could_cross and effects.certified:
         verdict = f"No assumed error can move anyone {across}."
         return Point("errors", "good", verdict, f"That is proved for all {effects.rows:,} {noun}. {assumed}")
@@ -193,12 +186,28 @@ def errors(findings: Findings) -> Point:
     return Point("errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed}")
 
 
-def subgroup_faults(findings: Findings, column: str) -> Iterator[tuple[str, Point]]:
-    """Each clear fault in a subgroup of that column, with the subgroup's label."""
-    for group in (each for each in findings.performance.subgroups if each.column == column):
-        for point in (ranking(group), accuracy(group), calibration(group)):
-            if point.tone == "bad":
-                yield words.label(group), point
+def faults(group: Measures) -> list[Point]:
+    return [point for point in (ranking(group), accuracy(group), calibration(group)) if point.tone == "bad"]
+
+
+def about_subgroups(findings: Findings) -> str:
+    """Empty unless some have a clear fault."""
+    groups = findings.performance.subgroups
+    count = sum(bool(faults(group)) for group in groups)
+    return f"{count} of {len(groups)} subgroups show{'s' * (count == 1)} a clear fault." if count else ""
+
+
+def _ranges(effects: ErrorEffects) -> str:
+    width, ranks = effects.width, effects.concordance
+    random = (
+        f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
+        if ranks
+        else ""
+    )
+    return (
+        f"{random}{'At worst' if effects.certified else 'In a search'}, errors spread a typical patient's "
+        f"risk over {per_hundred(width.median)} points, and the widest over {per_hundred(width.widest)}. "
+    )
 
 
 def _by_effect(findings: Findings) -> list[Measurement]:

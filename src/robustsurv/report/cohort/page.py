@@ -33,7 +33,7 @@ def render_page(
         figures, subgroups = drawn("cohort", {"": measured}), list[dict[str, Any]]()
         for column, same in groupby(measured.subgroups, key=lambda group: group.column):
             groups = list(same)
-            parts: dict[str, Measures] = {words.label(group): group for group in groups}
+            parts: dict[str, Measures] = {words.titled(group): group for group in groups}
             subgroups.append({"column": column, "groups": groups, **drawn(f"by{len(subgroups)}", parts)})
     return (
         page_environment()

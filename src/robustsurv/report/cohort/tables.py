@@ -37,14 +37,14 @@ class Measure:
 MEASURES = {
     "concordance": Measure(
         "Concordance",
-        percent,
-        "Harrell's C: how often the patient with the earlier event has the higher risk. Chance is 50%.",
+        decimals,
+        "Harrell's C: how often the patient with the earlier event has the higher risk. Chance is 0.5.",
     ),
-    "uno": Measure("Uno's C", percent, "The same, corrected for follow-up that ends early."),
+    "uno": Measure("Uno's C", decimals, "The same, corrected for follow-up that ends early."),
     "auc": Measure(
         "AUC",
-        percent,
-        "How often a patient with the event has a higher risk than one without. Chance is 50%.",
+        decimals,
+        "How often a patient with the event has a higher risk than one without. Chance is 0.5.",
     ),
     "brier": Measure("Brier score", decimals, "The mean squared error of the risks. Lower is better."),
     "scaled_brier": Measure(
@@ -56,7 +56,9 @@ MEASURES = {
         "Observed / expected", ratio, "Ideally 1. Above 1 the risks are too low, and below 1 too high."
     ),
     "calibration_slope": Measure(
-        "Calibration slope", ratio, "Ideally 1. Below 1 the risks are too extreme, and above 1 too alike."
+        "Calibration slope",
+        ratio,
+        "Ideally 1. Below 1 the risks are too extreme, and above 1 too close to their average.",
     ),
     "ici": Measure(
         "ICI", per_hundred, "The mean gap between predicted and observed risk, in percentage points."
@@ -76,15 +78,16 @@ def cell(score: Score, shown: Format) -> Markup:
     """The value, with its interval beneath."""
     if score.value is None:
         return Markup(NO_VALUE)
-    return Markup("{} <small>{}</small>").format(shown(score.value), words.interval(score, shown))
+    # The blanks keep the tags out of the words by which a table is fitted to paper.
+    return Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
 
 
 def risk_groups(findings: Findings) -> Table:
     rows = [
-        [place, f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
-        for place, group in enumerate(findings.performance.risk_groups, start=1)
+        [f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
+        for group in findings.performance.risk_groups
     ]
-    return Table(["Group", words.noun(findings).title(), "Predicted", "Observed"], rows)
+    return Table([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
 
 
 def net_benefits(findings: Findings) -> Table:
@@ -105,12 +108,12 @@ def tolerances(findings: Findings) -> Table:
         widths = map(per_hundred, (width.median, width.percentile_90, width.widest))
         return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
 
-    rows = [row(Markup("<b>All together</b>"), "", effects.could_cross, effects.width)]
+    rows = [row(Markup("<b>All</b>"), "", effects.could_cross, effects.width)]
     for each in effects.measurements:
         if each.alone:
             error = words.error_size(each) if each.kind == "number" else "another level"
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
-    crossing = ["Could cross" if effects.certified else "Cross in search"] if effects.crossings else []
+    crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
     return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
 
 
@@ -121,17 +124,29 @@ def biases(findings: Findings) -> Table:
         for sign, result in (("+", each.bias_up), ("-", each.bias_down))
         if result
     ]
-    return _scenarios(findings, "Bias", rows)
+    return _scenarios(findings, ["Input", "Bias"], rows)
 
 
 def absences(findings: Findings) -> Table:
-    rows = []
+    """Of the inputs without which the model still has an answer for everyone."""
+    rows = [
+        [_name(each), *_scenario(findings, each.missing.result)]
+        for each in findings.error_effects.measurements
+        if each.missing.result
+    ]
+    return _scenarios(findings, ["Missing"], rows)
+
+
+def treatments(findings: Findings) -> Iterator[str]:
+    """What the model does without each input, in a sentence for all that it treats alike."""
+    alike: dict[str, list[str]] = {}
     for each in findings.error_effects.measurements:
-        treatment, refused = words.sentence(each.missing.treatment), each.missing.refused
+        treatment, refused = each.missing.treatment, each.missing.refused
         if 0 < refused < findings.error_effects.sampled_rows:
             treatment += f" for {words.counted(refused, words.noun(findings))}"
-        rows.append([_name(each), treatment, *_scenario(findings, each.missing.result)])
-    return _scenarios(findings, "Without it", rows)
+        alike.setdefault(treatment, []).append(each.column)
+    for treatment, names in alike.items():
+        yield f"Without {words.listed(names, 'or')}, {treatment}."
 
 
 def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Iterator[Table]:
@@ -182,19 +197,21 @@ def _name(measurement: Measurement) -> str:
     return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
 
 
-def _scenarios(findings: Findings, change: str, rows: list[list[Any]]) -> Table:
+def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> Table:
     effects = findings.error_effects
-    head = ["Input", change, "Mean risk", "Observed / expected", "Concordance"]
-    recorded = [Markup("<b>As recorded</b>"), "", *_scenario(findings, effects.recorded)]
-    return Table(head + ["Change side"] * bool(effects.crossings), [recorded, *rows] if rows else [], 2)
+    head = [*naming, "Mean risk", "O/E", "C", *["Change side"] * bool(effects.crossings)]
+    recorded = [
+        Markup("<b>As recorded</b>"),
+        *[""] * (len(naming) - 1),
+        *_scenario(findings, effects.recorded),
+    ]
+    return Table(head, [recorded, *rows] if rows else [], len(naming))
 
 
-def _scenario(findings: Findings, result: Scenario | None) -> list[str]:
-    crosses = bool(findings.error_effects.crossings)
-    if result is None:
-        return [NO_VALUE] * (3 + crosses)
-    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, percent)]
-    return [percent(result.mean_risk), *scores, *([f"{result.change_side:,}"] if crosses else [])]
+def _scenario(findings: Findings, result: Scenario) -> list[str]:
+    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, decimals)]
+    crossing = [f"{result.change_side:,}"] if findings.error_effects.crossings else []
+    return [percent(result.mean_risk), *scores, *crossing]
 
 
 def _or_dash(value: float | None, shown: Format) -> str:

@@ -43,7 +43,9 @@ def amount(value: float, digits: int = 3) -> str:
 
 def interval(score: Score, shown: Format) -> str:
     """Such as ``(0.62 to 0.69)``. It is empty for a score without one."""
-    return "" if score.low is None or score.high is None else f"({shown(score.low)} to {shown(score.high)})"
+    if score.low is None or score.high is None:
+        return ""
+    return f"({shown(score.low)} to {shown(score.high)})".replace("%", "")
 
 
 def estimate(score: Score, shown: Format) -> str:
@@ -69,8 +71,8 @@ def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural[:-1] if count == 1 else plural}"
 
 
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def horizon(findings: Findings) -> str:
@@ -96,5 +98,5 @@ def label(group: Subgroup) -> str:
     return "(no value)" if group.label is None else group.label
 
 
-def sentence(clause: str) -> str:
-    return clause[:1].upper() + clause[1:]
+def titled(group: Subgroup) -> str:
+    return f"{group.column}: {label(group)}"
