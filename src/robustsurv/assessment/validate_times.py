@@ -87,7 +87,7 @@ class Clock:
                     f"{duration(at, self.model_unit)}."
                 )
         elif not self.model_stated:
-            unit = f", which are in {self.file_unit}" if self.file_unit else ""
+            unit = f", which are in {self.file_unit}" if self.file_unit else ". Name it with --time-unit"
             remarks.append(
                 f"The model states no unit of time, so it is taken to be that of the file's times{unit}."
             )

@@ -24,9 +24,15 @@ def render_page(
     threshold = measured.threshold if measured.threshold_given else None
 
     def drawn(name: str, parts: dict[str, Measures]) -> dict[str, Any]:
+        """A part that is too small gets no tile, and a figure without tiles is None."""
+        grouped = {title: part for title, part in parts.items() if part.risk_groups}
+        curved = {title: part for title, part in parts.items() if part.decision_curve.thresholds}
         return {
-            "calibration": gallery.show(plots.calibration_plots(f"{name}-calibration.svg", parts, threshold)),
-            "decisions": gallery.show(plots.decision_curves(f"{name}-decisions.svg", parts, threshold)),
+            kind: gallery.show(draw(f"{name}-{kind}.svg", some, threshold)) if some else None
+            for kind, draw, some in (
+                ("calibration", plots.calibration_plots, grouped),
+                ("decisions", plots.decision_curves, curved),
+            )
         }
 
     with house_style():

@@ -20,16 +20,13 @@ _STRIP = 0.16
 
 
 def calibration_plots(name: str, parts: Mapping[str, Measures], threshold: float | None) -> Drawing:
-    """A tile for each of the `parts`, by title, on one scale. A lone part without a title is drawn large."""
+    """A tile for each of the `parts`, by title, on one scale. A lone one without a title is drawn large."""
     tops = [_highest_risk(part) for part in parts.values()]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, min(max([*tops, threshold or 0, 1e-3]), 1))
     frame = partial(_calibration_frame, ticks=ticks[ticks >= 0])
     sheet, margins = _sheet(parts)
     for title, part in parts.items():
         label = f"Observed against predicted risk. {title}".strip()
-        if not part.risk_groups:
-            sheet.blank(title, "Too few patients", margins, label)
-            continue
         with sheet.repeat(frame, title, margins, label) as axes:
             _draw_calibration(axes, part, ticks[-1], threshold)
             if not title:
@@ -39,16 +36,13 @@ def calibration_plots(name: str, parts: Mapping[str, Measures], threshold: float
 
 def decision_curves(name: str, parts: Mapping[str, Measures], threshold: float | None) -> Drawing:
     """As `calibration_plots`."""
-    curves = [part.decision_curve for part in parts.values() if part.decision_curve.thresholds]
-    top = max((value or 0 for curve in curves for value in (*curve.model, *curve.treat_all)), default=0)
-    end = max((part.histogram.edges[-1] for part in parts.values() if part.histogram.edges), default=1)
+    curves = [part.decision_curve for part in parts.values()]
+    top = max(value or 0 for curve in curves for value in (*curve.model, *curve.treat_all))
+    end = max(part.histogram.edges[-1] for part in parts.values())
     frame = partial(_decision_frame, end=end, top=max(top, 1e-3))
     sheet, margins = _sheet(parts)
     for title, part in parts.items():
         curve, label = part.decision_curve, f"Net benefit by threshold. {title}".strip()
-        if not curve.thresholds:
-            sheet.blank(title, "No curve: see the notes", margins, label)
-            continue
         with sheet.repeat(frame, title, margins, label) as axes:
             model = np.array(curve.model, dtype=float)
             axes.plot(curve.thresholds, model, color=BLUE, linewidth=2, label="By the model", zorder=3)

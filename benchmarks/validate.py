@@ -1,0 +1,69 @@
+"""CPU seconds of the whole ``robustsurv validate`` command, from its start to the written page.
+
+Usage: python benchmarks/validate.py [PATIENTS ...] [--models equation network forest]
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+from argparse import ArgumentParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sksurv.util import Surv
+
+from robustsurv.models import DeepCox, RandomSurvivalForest
+
+NUMBERS = [f"x{place}" for place in range(8)]
+EQUATION = (
+    "risk: 0.5 * x0 + 0.3 * x1 * x2 + 0.1 * (x3 ** 2 + x4 + x5 + x6 + x7) + 0.4 * (site == 'a') + sex\n"
+)
+FITTED = {"network": DeepCox, "forest": RandomSurvivalForest}
+
+
+def cohort(rows, seed):
+    generator = np.random.default_rng(seed)
+    frame = pd.DataFrame(generator.normal(size=(rows, len(NUMBERS))).round(3), columns=NUMBERS)
+    frame["site"], frame["sex"] = generator.choice(list("abcd"), rows), generator.integers(2, size=rows)
+    hazard = 0.1 * np.exp(0.5 * frame["x0"] + 0.3 * frame["x1"] * frame["x2"] + frame["sex"])
+    event, end = generator.exponential(1 / hazard), generator.uniform(1, 12, rows)
+    return frame.assign(time=np.minimum(event, end).round(3), died=(event <= end).astype(int))
+
+
+def saved(name, folder):
+    if name == "equation":
+        (path := folder / "equation.yaml").write_text(EQUATION + "baseline_survival: {5: 0.6}\n")
+        return path
+    rows = cohort(1000, seed=0)
+    y = Surv.from_arrays(rows.pop("died"), rows.pop("time"))
+    FITTED[name]().fit(rows, y).save(folder / name)
+    return folder / name
+
+
+def seconds(*arguments):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-m", "robustsurv", *arguments], check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("patients", nargs="*", type=int, default=[1000, 100_000])
+    parser.add_argument("--models", nargs="+", default=["equation", *FITTED], choices=["equation", *FITTED])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for name in arguments.models:
+            model, file = saved(name, folder), folder / "cohort.csv"
+            for rows in arguments.patients:
+                cohort(rows, seed=1).to_csv(file, index=False)
+                question = "--time time --event died --at 5 --threshold 0.5 --by site sex --extrapolate"
+                spent = seconds("validate", model, file, *question.split(), "--dir", folder / "out")
+                print(f"{name}, {rows:,} patients: {spent:.1f} CPU s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
