@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.errors import InputError, RobustSurvError, UndefinedError
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.raw_rows import RawRows
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor
@@ -96,7 +96,7 @@ class FunctionPredictor(Predictor):
     def _called(self, name: str, function: Callable[..., Any], *arguments: Any) -> Array:
         try:
             given = function(*arguments)
-        except RobustSurvError:
+        except (UndefinedError, UnsupportedError):  # it has no curves, which a caller may expect
             raise
         except Exception as error:
             own = traceback.extract_tb(error.__traceback__)[1:2]

@@ -9,6 +9,7 @@ from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.sample import Score
 from robustsurv.benchmark.summary.writing import one_line, paragraph
 from robustsurv.report.cohort import words
+from robustsurv.report.cohort.tables import treating_all
 from robustsurv.report.cohort.words import counted, estimate, per_hundred, percent, ratio, side
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
@@ -132,31 +133,33 @@ def calibration(measures: Measures) -> Point:
 
 
 def benefit(findings: Findings) -> Point:
+    """Against treating nobody, the model's interval decides. Against treating all, that policy's does.
+
+    The two differ only in the patients who are left untreated, so their difference is no less certain.
+    """
     measures = findings.performance
-    score, curve, shown = measures.scores["net_benefit"], measures.decision_curve, words.threshold(findings)
-    if score.value is None or measures.threshold not in curve.thresholds:
-        return Point(
-            "decisions", "open", "Its use for decisions cannot be judged.", str(score.note or curve.note)
-        )
-    everyone = curve.treat_all[curve.thresholds.index(measures.threshold)]
-    best, rival = (everyone, "treating everyone") if everyone > 1e-12 else (0.0, "treating nobody")
+    score, everyone = measures.scores["net_benefit"], treating_all(measures)
+    if score.value is None or everyone.value is None:
+        note = score.note or measures.observed_risk.note
+        return Point("decisions", "open", "Its use for decisions cannot be judged.", str(note))
     evidence = (
         f"Net benefit per 100 {words.noun(findings)}: {estimate(score, per_hundred)}, against "
-        f"{per_hundred(round(everyone, 12))} for treating all and 0 for none."
+        f"{estimate(everyone, per_hundred)} for treating all and 0 for none."
     )
     if not measures.threshold_given:
         evidence = f"No threshold was given, so the observed risk stands in. {evidence}"
-    lead = f"Treating from a risk of {shown}"
-    if per_hundred(round(score.value, 12)) == per_hundred(best):
+    lead, value = f"Treating from a risk of {words.threshold(findings)}", round(score.value, 12)
+    best, rival = (everyone.value, "treating everyone") if everyone.value > 0 else (0.0, "treating nobody")
+    if per_hundred(value) == per_hundred(best):
         return Point("decisions", "open", f"{lead} does no better than {rival}.", evidence)
-    match side(score, best, per_hundred), score.value > best:
-        case "above", _:
-            return Point("decisions", "good", f"{lead} beats treating all or none.", evidence)
-        case "below", _:
-            return Point("decisions", "bad", f"{lead} does worse than {rival}.", evidence)
-        case _, True:
-            return Point("decisions", "open", f"{lead} may beat treating all or none.", evidence)
-    return Point("decisions", "open", f"{lead} may do worse than {rival}.", evidence)
+    from_none, all_from_model = side(score, 0, per_hundred), side(everyone, value, per_hundred)
+    if from_none == "above" and all_from_model == "below":
+        return Point("decisions", "good", f"{lead} beats treating all or none.", evidence)
+    if from_none == "below" or all_from_model == "above":
+        rival = "treating nobody" if from_none == "below" else "treating everyone"
+        return Point("decisions", "bad", f"{lead} does worse than {rival}.", evidence)
+    chance = "may beat treating all or none" if value > best else f"may do worse than {rival}"
+    return Point("decisions", "open", f"{lead} {chance}.", evidence)
 
 
 def errors(findings: Findings) -> Point:

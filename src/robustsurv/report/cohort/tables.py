@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.performance import Subgroup
+from robustsurv.assessment.performance import Performance, Subgroup
 from robustsurv.assessment.sample import Score
 from robustsurv.report.cohort import words
 from robustsurv.report.cohort.words import NO_VALUE, Format, decimals, label, per_hundred, percent, ratio
@@ -90,14 +90,28 @@ def risk_groups(findings: Findings) -> Table:
     return Table([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
 
 
+def treating_all(measures: Performance) -> Score:
+    """The net benefit of that at the report's threshold, with the interval of the observed risk."""
+    risk, at = measures.observed_risk, measures.threshold
+    ends = (risk.value, risk.low, risk.high)
+    value, low, high = (
+        None if end is None or at is None else round((end - at) / (1 - at), 12) for end in ends
+    )
+    return Score(value, low, high)
+
+
 def net_benefits(findings: Findings) -> Table:
-    """At nine round thresholds, and at the report's own."""
-    curve, own = findings.performance.decision_curve, findings.performance.threshold
-    step, rows = findings.performance.histogram.edges[-1] / 10, []
+    """At nine round thresholds, and with intervals at the report's own."""
+    measures, rows = findings.performance, list[list[Any]]()
+    curve, step = measures.decision_curve, measures.histogram.edges[-1] / 10
     for at, model, everyone in zip(curve.thresholds, curve.model, curve.treat_all, strict=True):
-        if at == own or abs(at / step - round(at / step)) < 1e-9:
-            label = Markup("<b>{}</b>").format(words.threshold(findings)) if at == own else f"{100 * at:g}%"
-            rows.append([label, _or_dash(model, per_hundred), per_hundred(round(everyone, 12)), "0"])
+        if at == measures.threshold:
+            cells = [
+                cell(each, per_hundred) for each in (measures.scores["net_benefit"], treating_all(measures))
+            ]
+            rows.append([Markup("<b>{}</b>").format(words.threshold(findings)), *cells, "0"])
+        elif abs(at / step - round(at / step)) < 1e-9:
+            rows.append([f"{100 * at:g}%", _or_dash(model, per_hundred), per_hundred(everyone), "0"])
     return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 

@@ -26,7 +26,7 @@ def ratio(value: float) -> str:
 
 def per_hundred(value: float) -> str:
     """With two digits at least, so that a rare event's risk is not 0.0."""
-    return decimals(100 * value, 2 if 0 < abs(value) < 0.00995 else 1)
+    return decimals(100 * value, 2 if 1e-12 < abs(value) < 0.00995 else 1)
 
 
 def percent(value: float) -> str:

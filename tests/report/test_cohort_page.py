@@ -1,0 +1,173 @@
+"""The page for a cohort's reader: each sentence in each of its branches, and the page in Chromium."""
+
+import re
+from dataclasses import replace
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+from report.browser import PHONE, paper_faults, phone_faults, visit
+
+from robustsurv import from_equation, validate, write_validation
+from robustsurv.assessment.error_figures import Spread
+from robustsurv.assessment.performance import performance
+from robustsurv.assessment.sample import Score
+from robustsurv.outcomes import Outcomes
+from robustsurv.report.cohort import opening
+from robustsurv.report.cohort.page import render_page
+
+HOSTILE = "<script>$x^$</script>"
+EQUATION = {
+    "time_unit": "years",
+    "risk": "0.06 * (age - 60) + 0.3 * marker",
+    "baseline_survival": {5: 0.6},
+    "if_missing": {"marker": 0},
+}
+
+
+@pytest.fixture(scope="module")
+def rows():
+    generator = np.random.default_rng(1)
+    age, marker = generator.integers(40, 80, 500), generator.normal(size=500).round(2)
+    risk = 1 - 0.6 ** np.exp(0.06 * (age - 60) + 0.3 * marker)
+    event, end = generator.exponential(-5 / np.log1p(-risk)), generator.uniform(2, 12, 500)
+    site = ["tiny"] * 4 + [HOSTILE, "north"] * 248
+    columns = {"age": age, "marker": marker, "t": np.minimum(event, end), "died": 1 * (event < end)}
+    return pd.DataFrame(columns | {"risk": risk, HOSTILE: site})
+
+
+@pytest.fixture(scope="module")
+def findings(rows, tmp_path_factory):
+    path = tmp_path_factory.mktemp("cohort") / "cohort.csv"
+    rows.assign(age=rows["age"].mask(rows.index == 9), marker=rows["marker"].mask(rows.index == 8)).to_csv(
+        path
+    )
+    options = {"threshold": 0.3, "by": [HOSTILE], "drop_refused": True, "outcome_name": "death"}
+    return validate(
+        from_equation(EQUATION | {"name": HOSTILE}), path, time="t", event="died", at=5, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def page(findings, tmp_path_factory):
+    return write_validation(findings, tmp_path_factory.mktemp("page"))
+
+
+def text(html):
+    html = re.sub(r"<(style|script|svg)\b.*?</\1>", "", html, flags=re.DOTALL)
+    return " ".join(unescape(re.sub("<[^>]+>", " ", html)).split())
+
+
+def scored(findings, rows, risk, threshold=0.3):
+    outcomes = Outcomes(rows["t"].to_numpy(), rows["died"].to_numpy(bool))
+    return replace(findings, performance=performance(outcomes, risk, 5, threshold=threshold))
+
+
+def said(findings):
+    return " ".join(f"{point.verdict} {point.evidence}" for point in opening.opening(findings))
+
+
+def test_the_first_screen_is_plain_and_its_numbers_stand_below(findings, rows, page):
+    html = page.read_text()
+    first, rest = map(text, html.split("</header>"))
+    assert f"{HOSTILE} in cohort.csv The risk of death within 5 years. 499 patients" in first
+    assert "Left out: 1 of the file's 500 rows. Missing values: 1." in first
+    assert f"only our default: age ±{rows['age'].std(ddof=0) / 10:.3g} and marker ±0.1" in first
+    assert not re.search(r"\b(eps|fgsm|seed|baseline|threat|adversar\w+|Brier|concordance)\b", first)
+    ranking, *others = opening.opening(findings)
+    for share in re.findall(r"\d\d\.\d", ranking.evidence):
+        assert f"{float(share) / 100:.3f}" in rest
+    for number in re.findall(r"\d+(?:\.\d+)?", " ".join(point.evidence for point in others)):
+        assert re.search(rf"(?<![\d.]){re.escape(number)}(?!\.?\d)", rest), number
+    assert HOSTILE not in html and "$x^$" in html and "tiny: Too few patients: 4" in rest
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (
+            lambda p: p,
+            ["ranks patients better than chance", "It beats giving", "not clearly too high", "30% beats"],
+        ),
+        (lambda p: 1 - p, ["worse than chance", "It is worse than giving", "wrong order", "does worse than"]),
+        (lambda p: 1 - (1 - p) ** 2, ["Its risks are too high."]),
+        (lambda p: 1 - (1 - p) ** 0.1, ["Its risks are too low.", "does worse than treating everyone"]),
+        (lambda p: 0.45 + (p - 0.45) / 4, ["are too close to their average."]),
+        (lambda p: p**3 / (p**3 + (1 - p) ** 3), ["are too extreme."]),
+        (
+            lambda p: 0 * p + 0.45,
+            ["not shown to rank", "not shown to beat", "no better than treating everyone"],
+        ),
+    ],
+)
+def test_the_verdicts_name_the_fault_that_was_built_in(findings, rows, change, expected):
+    sentences = said(scored(findings, rows, change(rows["risk"].to_numpy())))
+    assert [part for part in expected if part not in sentences] == []
+
+
+def test_a_verdict_needs_the_whole_interval_as_it_is_printed(findings):
+    def verdict(point, **scores):
+        changed = replace(findings.performance, scores={**findings.performance.scores, **scores})
+        return point(replace(findings, performance=changed) if point is opening.benefit else changed).verdict
+
+    assert "not shown" in verdict(opening.ranking, concordance=Score(0.55, 0.5004, 0.6))
+    assert "no interval" in verdict(opening.ranking, concordance=Score(1.0, note="At the end."))
+    assert "off by 8.0 points" in verdict(opening.calibration, ici=Score(0.08, 0.02, 0.14))
+    assert "may beat" in verdict(opening.benefit, net_benefit=Score(0.2, -0.1, 0.3))
+    assert "worse than treating nobody" in verdict(opening.benefit, net_benefit=Score(-0.05, -0.1, -0.01))
+
+
+def test_treating_nobody_is_not_clearly_worse_than_a_rival_that_is_itself_uncertain(findings, rows):
+    observed, low = findings.performance.observed_risk.value, rows["risk"] / 10
+    assert "may do worse than treating everyone" in said(scored(findings, rows, low, observed - 0.01))
+    assert "does no better than treating nobody" in said(scored(findings, rows, low, observed + 0.1))
+
+
+def test_scores_that_the_rows_cannot_give_are_said_to_be_so(findings, rows):
+    few = pd.concat([rows[rows["died"] == 0].head(20), rows[(rows["died"] == 1) & (rows["t"] < 5)].head(2)])
+    shown = text(render_page(scored(findings, few, few["risk"])))
+    assert "2 events by then, which is few" in shown and "There is no decision curve. Too few" in shown
+    assert shown.count("cannot be judged. Too few patients have the event") == 3
+    assert not re.search(r"\b(None|nan)\b", shown)
+
+
+def test_without_a_threshold_nobody_is_classified(findings, rows):
+    effects = replace(findings.error_effects, threshold=None, crossings=None)
+    sentences = said(replace(scored(findings, rows, rows["risk"], None), error_effects=effects))
+    assert "the observed risk stands in" in sentences and "nobody is classified" in sentences
+    assert "across" not in sentences
+
+
+def test_only_a_certificate_is_called_a_proof(findings):
+    def changed(**changes):
+        return replace(findings, error_effects=replace(findings.error_effects, **changes))
+
+    found = findings.error_effects.crossings
+    point = opening.errors(findings)
+    assert f"about {found.random.mean:.0f} of 499" in point.verdict
+    assert f"at most {found.could_cross} ({found.could_rise} up" in point.evidence
+    searched = text(render_page(changed(certified=False, why_uncertified="it is a function")))
+    assert "and there may be more" in searched
+    assert not re.search("prov(ed|abl)|guarantee|at most|at worst|could cross", searched, re.IGNORECASE)
+
+    nobody = replace(found, could_cross=0, random=Spread(0, 0, 0))
+    assert "proved for all 499" in said(changed(crossings=nobody))
+    assert "That is no proof" in said(changed(crossings=nobody, certified=False))
+    assert "move none of 499" in said(changed(crossings=replace(found, random=Spread(0, 0, 0))))
+    still = tuple(replace(each, alone=None) for each in findings.error_effects.measurements)
+    unmoved = text(render_page(changed(crossings=nobody, measurements=still)))
+    assert "Measurement error was not examined" in unmoved and not re.search("[Pp]rov(ed|abl)", unmoved)
+
+
+@pytest.mark.browser
+def test_it_reads_on_a_phone_with_the_findings_on_the_first_screen(page, tmp_path):
+    assert phone_faults(page, tmp_path) == []
+    script = 'return page.querySelector(".points").getBoundingClientRect().bottom'
+    assert visit(page.as_uri(), PHONE, tmp_path, script)[0] < 700
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_it_prints_whole(page, tmp_path, paper):
+    assert paper_faults(page, tmp_path, paper) == []
