@@ -16,6 +16,7 @@ from robustsurv.assessment.sample import Score
 from robustsurv.outcomes import Outcomes
 from robustsurv.report.cohort import opening
 from robustsurv.report.cohort.page import render_page
+from robustsurv.report.pages import page_environment
 
 HOSTILE = "<script>$x^$</script>"
 EQUATION = {
@@ -129,7 +130,7 @@ def test_scores_that_the_rows_cannot_give_are_said_to_be_so(findings, rows):
     shown = text(render_page(scored(findings, few, few["risk"])))
     assert "2 events by then, which is few" in shown and "There is no decision curve. Too few" in shown
     assert shown.count("cannot be judged. Too few patients have the event") == 3
-    assert not re.search(r"\b(None|nan)\b", shown)
+    assert not re.search(r"\b(None|nan|Concordance is)\b", shown)
 
 
 def test_without_a_threshold_nobody_is_classified(findings, rows):
@@ -158,6 +159,13 @@ def test_only_a_certificate_is_called_a_proof(findings):
     still = tuple(replace(each, alone=None) for each in findings.error_effects.measurements)
     unmoved = text(render_page(changed(crossings=nobody, measurements=still)))
     assert "Measurement error was not examined" in unmoved and not re.search("[Pp]rov(ed|abl)", unmoved)
+
+
+def test_another_page_adds_the_model_before_the_methods_and_a_comparison_last(findings):
+    blocks = "{% block model %}{{ ratios }}{% endblock %}{% block last %}The rivals{% endblock %}"
+    template = page_environment().from_string('{% extends "cohort.html" %}' + blocks)
+    shown = text(render_page(findings, template, ratios="The ratios"))
+    assert "The ratios Who is in the cohort" in shown and shown.endswith("The rivals")
 
 
 @pytest.mark.browser

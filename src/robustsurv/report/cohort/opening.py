@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from robustsurv.assessment.error_figures import ErrorEffects, Measurement
+from robustsurv.assessment.error_figures import Measurement
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.sample import Score
@@ -97,7 +97,7 @@ def accuracy(measures: Measures) -> Point:
     if score.value >= 0:
         evidence = f"It saves {estimate(score, percent)} of that guess's squared error."
     else:
-        added = Score(*(None if each is None else -each for each in (score.value, score.high, score.low)))
+        added = Score(-score.value, score.high and -score.high, score.low and -score.low)
         evidence = f"It adds {estimate(added, percent)} to that guess's squared error."
     match side(score, 0, percent):
         case "above":
@@ -135,7 +135,8 @@ def calibration(measures: Measures) -> Point:
 def benefit(findings: Findings) -> Point:
     """Against treating nobody, the model's interval decides. Against treating all, that policy's does.
 
-    The two differ only in the patients who are left untreated, so their difference is no less certain.
+    The model differs from treating all in only some of the patients, so that interval is a cautious
+    stand-in for the one of their difference.
     """
     measures = findings.performance
     score, everyone = measures.scores["net_benefit"], treating_all(measures)
@@ -171,7 +172,9 @@ def errors(findings: Findings) -> Point:
         return Point("errors", "open", "Measurement error was not examined.", evidence)
     assumed, found = _assumed(findings, moving), effects.crossings
     if found is None:
-        return Point("errors", "open", "With no threshold, nobody is classified.", _ranges(effects) + assumed)
+        return Point(
+            "errors", "open", "With no threshold, nobody is classified.", _ranges(findings) + assumed
+        )
     across = f"across the {words.threshold(findings)} threshold"
     if not found.could_cross and effects.certified:
         verdict = f"No assumed error can move anyone {across}."
@@ -200,8 +203,9 @@ def about_subgroups(findings: Findings) -> str:
     return f"{count} of {len(groups)} subgroups show{'s' * (count == 1)} a clear fault." if count else ""
 
 
-def _ranges(effects: ErrorEffects) -> str:
-    width, ranks = effects.width, effects.concordance
+def _ranges(findings: Findings) -> str:
+    effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
+    width, ranks = effects.width, effects.concordance if judged else None
     random = (
         f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
         if ranks

@@ -3,6 +3,8 @@
 from itertools import groupby
 from typing import Any
 
+from jinja2 import Template
+
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
 from robustsurv.report.cohort import opening, plots, tables, words
@@ -12,7 +14,10 @@ from robustsurv.report.sheet import house_style
 
 
 def render_page(
-    findings: Findings, template: str = "cohort.html", gallery: Gallery | None = None, **context: Any
+    findings: Findings,
+    template: str | Template = "cohort.html",
+    gallery: Gallery | None = None,
+    **context: Any,
 ) -> str:
     """A self-contained page.
 

@@ -22,7 +22,8 @@ _STRIP = 0.16
 def calibration_plots(name: str, parts: Mapping[str, Measures], threshold: float | None) -> Drawing:
     """A tile for each of the `parts`, by title, on one scale. A lone one without a title is drawn large."""
     tops = [_highest_risk(part) for part in parts.values()]
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, min(max([*tops, threshold or 0, 1e-3]), 1))
+    top = min(max([*tops, threshold or 0, 1e-3]), 1)
+    ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top))
     frame = partial(_calibration_frame, ticks=ticks[ticks >= 0])
     sheet, margins = _sheet(parts)
     for title, part in parts.items():
