@@ -225,7 +225,8 @@ def test_a_function_gets_the_equations_figures_without_its_proof(run, rows):
     function = from_function(
         equation.predict_survival, rows[["age", "grade"]], times=[5], categories=["grade"]
     )
-    options = {"threshold": 0.4, "threat": {"tolerance": {"age": 2}}}
+    # At 0.4, the risk of age 60, the last bit would decide.
+    options = {"threshold": 0.41, "threat": {"tolerance": {"age": 2}}}
     proved, searched = run(rows, **options).error_effects, run(rows, function, **options).error_effects
     assert (proved.certified, searched.certified) == (True, False)
     assert searched.could_cross == proved.could_cross > 0
