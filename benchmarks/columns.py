@@ -38,7 +38,7 @@ def cohort(columns: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def repeated_curves(X: pd.DataFrame) -> AdditiveCox:
-    """The curves of a model of 20 columns, repeated across `X`. Fitting so many would take minutes."""
+    """The curves of a model of 20 columns, repeated across `X`."""
     small, half = AdditiveCox().fit(*cohort(20)), X.shape[1] // 2
     index = np.append(np.arange(half) % 10, 10 + np.arange(3 * half) % 30)
     curves = {name: array[index] for name, array in small.predictor_.curves.arrays().items()}

@@ -81,7 +81,8 @@ class AdditiveCox(SurvivalModel):
 
         Args:
             level: Of the intervals. They are Bayesian, given the learnt penalties. With unequal sample
-                weights they rest on the sandwich variance. Steps have none.
+                weights, or several rows of one patient in `groups`, they rest on the sandwich variance.
+                Steps have none.
 
         Returns:
             `column`; `value`, as text in the column's own units; `hazard_ratio` with its `low` and `high`;

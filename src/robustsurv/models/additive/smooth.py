@@ -1,17 +1,18 @@
 """Smooth curves by penalised likelihood, with each penalty learnt from the training rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+import pandas as pd
 
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curve, Curves
+from robustsurv.models.additive.posterior import Covariance, DensePosterior, Posterior
 from robustsurv.models.additive.splines import Bends
-from robustsurv.models.shared.cox_loss import CoxLoss, Expansion
+from robustsurv.models.additive.wide import WidePosterior
+from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import Array
 
 # The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a bend.
@@ -20,7 +21,9 @@ _FIRST_VARIANCES = np.array([0.3, 0.4, 0.07]) ** 2
 # How many coefficients' worth of evidence pull a term to its kind, and a kind to the first guess.
 # These and the guesses were chosen on validation rows of the ten default datasets, and hardly matter there.
 _TERM_POOLING, _KIND_POOLING = 8, 1
-_ROUNDS, _HALVINGS = 60, 40
+_ROUNDS = 60
+# With more coefficients, which some 60 numbers have, inverting the Hessian at every step takes too long.
+_MOST_DENSE = 300
 _VARIANCES_SETTLED, _SETTLED = 0.01, 1e-10
 
 
@@ -55,68 +58,57 @@ class Basis:
     def design(self, x: Array) -> Array:
         return np.hstack([x / self.unit, *(each.design(x[:, j]) for j, each in self.bends.items())])
 
+    def contrast(self, x: Array, reference: Array) -> tuple[Array, Array]:
+        """The coefficients in whose design the rows `x` differ from the `reference` row, and by how much."""
+        lines = np.flatnonzero((x != reference).any(axis=0))
+        places, parts = [lines], [(x[:, lines] - reference[lines]) / self.unit[lines]]
+        for j in filter(self.bends.__contains__, lines):
+            places.append(self._bend_places[j])
+            parts.append(self.bends[j].design(x[:, j]) - self.bends[j].design(reference[[j]]))
+        return np.concatenate(places), np.hstack(parts)
+
+    @cached_property
+    def _bend_places(self) -> dict[int, Array]:
+        terms = np.flatnonzero(self.kind == _BEND)
+        starts, ends = (np.searchsorted(self.term, terms, side) for side in ("left", "right"))
+        return dict(zip(self.bends, map(np.arange, starts, ends), strict=True))
+
     def curves(self, coefficients: Array) -> Curves:
         slopes = coefficients[: len(self.unit)] / self.unit
         curves = [Curve.line(slope) for slope in slopes]
-        for term, (j, each) in zip(np.flatnonzero(self.kind == _BEND), self.bends.items(), strict=True):
-            curves[j] = each.curve(slopes[j], coefficients[self.term == term])
+        for j, each in self.bends.items():
+            curves[j] = each.curve(slopes[j], coefficients[self._bend_places[j]])
         return Curves.of(curves)
 
-    def updated(self, variances: Array, fit: "_Posterior") -> Array:
+    def updated(self, variances: Array, fit: Posterior) -> Array:
         """Each term's squared size over its effective number of coefficients (Schall, 1991), pooled."""
         size = np.bincount(self.term, fit.mean**2)
-        count = np.bincount(self.term, 1 - np.diag(fit.covariance) / variances[self.term])
+        count = np.bincount(self.term, 1 - fit.variances / variances[self.term])
         of_kind = np.bincount(self.kind, size, 3) + _KIND_POOLING * _FIRST_VARIANCES
         of_kind /= np.bincount(self.kind, count, 3) + _KIND_POOLING
         return (size + _TERM_POOLING * of_kind[self.kind]) / (count + _TERM_POOLING)
 
 
 @dataclass(frozen=True)
-class _Posterior:
-    """Laplace's approximation, from the likelihood's `expansion` at the coefficients `at`."""
-
-    at: Array
-    expansion: Expansion
-    precision: Array
-
-    @cached_property
-    def covariance(self) -> Array:
-        return cho_solve(cho_factor(self.expansion.hessian + np.diag(self.precision)), np.eye(len(self.at)))
-
-    @cached_property
-    def mean(self) -> Array:
-        return self.at - self.covariance @ (self.expansion.gradient + self.precision * self.at)
-
-    @property
-    def loss(self) -> float:
-        return self.expansion.loss + float(self.precision @ self.at**2) / 2
-
-    # A step that is too long can underflow a risk set. Its loss is then no number, and it is halved.
-    @np.errstate(all="ignore")
-    def stepped(self, likelihood: Callable[[Array], Expansion]) -> "_Posterior":
-        """After a step of Newton's method, halved until the loss falls."""
-        for halvings in range(_HALVINGS):
-            at = self.at + (self.mean - self.at) / 2**halvings
-            moved = _Posterior(at, likelihood(at), self.precision)
-            if -np.inf < moved.loss <= self.loss * (1 + 1e-12) and np.isfinite(moved.expansion.hessian).all():
-                return moved
-        return self
-
-
-@dataclass(frozen=True)
 class SmoothFit:
+    """`patient` is each training row's, if the intervals need the sandwich variance."""
+
     basis: Basis
-    coefficients: Array
-    covariance: Array
+    posterior: Posterior
+    patient: Array | None
 
     @property
     def curves(self) -> Curves:
-        return self.basis.curves(self.coefficients)
+        return self.basis.curves(self.posterior.at)
 
     def standard_errors(self, x: Array, reference: Array) -> Array:
         """Of the log hazard ratios of the encoded rows `x` against the one `reference` row."""
-        contrast = self.basis.design(x) - self.basis.design(reference[None])
-        return np.sqrt(((contrast @ self.covariance) * contrast).sum(1).clip(min=0))
+        places, contrast = self.basis.contrast(x, reference)
+        return np.sqrt(((contrast @ self._covariance(places)) * contrast).sum(1).clip(min=0))
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return self.posterior.covariance(self.patient)
 
 
 def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
@@ -125,23 +117,21 @@ def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
     design = basis.design(split.x)
     design -= np.median(design, axis=0)
     loss = CoxLoss(train.outcomes, train.weight, "efron")
-    likelihood = partial(loss.expansion, design)
     variances, start = _FIRST_VARIANCES[basis.kind], np.zeros(len(basis.term))
-    fit = _Posterior(start, likelihood(start), 1 / variances[basis.term])
+    begin = WidePosterior.of if len(start) > _MOST_DENSE else DensePosterior.of
+    fit: Posterior = begin(loss, design, start, 1 / variances[basis.term])
     for _ in range(_ROUNDS):
-        fit = fit.stepped(likelihood)
+        fit = fit.stepped()
         before, variances = variances, basis.updated(variances, fit)
-        fit = _Posterior(fit.at, fit.expansion, 1 / variances[basis.term])
+        fit = fit.penalised(1 / variances[basis.term])
         if np.abs(np.log(variances / before)).max() < _VARIANCES_SETTLED:
             break
-    fit = _Posterior(fit.at, fit.expansion, shrinkage * fit.precision)
+    fit = fit.penalised(shrinkage * fit.precision)
     for _ in range(_ROUNDS):
-        before_step, fit = fit.loss, fit.stepped(likelihood)
+        before_step, fit = fit.loss, fit.stepped()
         if before_step - fit.loss < _SETTLED * (1 + before_step):
             break
-    covariance = fit.covariance
-    if np.ptp(train.weight) > 0:
-        # A row of weight 2 is not two patients, so the Hessian overstates what is known (Binder, 1992).
-        influences = loss.influences(design, fit.at)
-        covariance = covariance @ (influences.T @ influences + np.diag(fit.precision)) @ covariance
-    return SmoothFit(basis, fit.at, covariance)
+    # A row of weight 2 is not two patients, nor are two rows of one. The Hessian overstates what they show.
+    patient = pd.factorize(train.patient)[0]
+    independent = np.ptp(train.weight) == 0 and patient.max() + 1 == len(patient)
+    return SmoothFit(basis, fit, None if independent else patient)

@@ -7,6 +7,7 @@ ties exact and lets a candidate be scored by counting.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -61,18 +62,21 @@ class _Search:
         strongest_first = np.argsort([-p.mass @ p.target**2 for p in self.proposers], kind="stable")
         for _ in range(_SWEEPS):
             before = best
+            # Each row's largest falls and rises: among the variables after each, and among those so far.
+            earlier = np.zeros((self.changes, 2, len(self.smooth)), dtype=ends.dtype)
+            later = list(accumulate(ends[strongest_first[:0:-1], None, 3:], _largest, initial=earlier))
             for index in strongest_first:
-                rest = total - ends[index]
+                rest, others = total - ends[index], _largest(earlier, later.pop())
                 proposed = self.proposers[index](values[index], self.smooth - rest[0])
                 tried = np.column_stack([values[index], proposed])
                 own = self._ends(index, tried)
-                lower = own.lower + rest[1, :, None] - self._bought(own.fall, ends[:, 3], index)
-                upper = own.upper + rest[2, :, None] + self._bought(own.rise, ends[:, 4], index)
+                lower = own.lower + rest[1, :, None] - _bought(own.fall, others[:, 0])
+                upper = own.upper + rest[2, :, None] + _bought(own.rise, others[:, 1])
                 scores = self._objective(own.clean + rest[0, :, None], lower, upper)
                 chosen = scores.argmax() if scores.max() > scores[0] + _LEAST_GAIN else 0
                 best, values[index] = scores[chosen], tried[:, chosen]
                 ends[index] = [each[:, chosen] for each in own]
-                total = rest + ends[index]
+                total, earlier = rest + ends[index], _largest(earlier, ends[index, None, 3:])
             if best < before + _LEAST_GAIN:
                 break
         return best, values
@@ -82,14 +86,6 @@ class _Search:
         (negated, fall), (upper, rise) = reach.highest(-values), reach.highest(values)
         nothing = np.broadcast_to(np.int32(0), clean.shape)
         return _Ends(clean, -negated, upper, *(nothing if each is None else each for each in (fall, rise)))
-
-    def _bought(self, own: Array, gains: Array, index: int) -> Array | int:
-        """The sum of each row's largest `gains`, with the candidates' `own` in place of those at `index`."""
-        if not self.changes:
-            return 0
-        others = np.where(np.arange(len(gains))[:, None] == index, 0, gains)
-        largest = np.sort(others, axis=0)[-self.changes :, :, None]
-        return largest.sum(0, dtype=np.int32) + (own - largest[0]).clip(min=0)
 
     def _objective(self, clean: Array, lower: Array, upper: Array) -> Array:
         covariance, variance = _moments(clean, self.smooth, self.proposers[0].share)
@@ -125,7 +121,8 @@ def fit_steps(
         proposers.append(Proposer(variable.is_number, piece[rows], share, target))
     events = train.outcomes.event.sum()
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
-    search = _Search(found, proposers, risk / unit, expected, weights, threat.category_changes or 0)
+    changes = min(threat.category_changes or 0, len(found))
+    search = _Search(found, proposers, risk / unit, expected, weights, changes)
     _, values = max(map(search.run, _QUICK_START if quick else _STARTS), key=lambda result: result[0])
     stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
     # With so few bits, sums of its multiples are exact, and ties stay ties.
@@ -135,6 +132,18 @@ def fit_steps(
         for column, curve in zip(variable.columns, variable.curves(centred), strict=True):
             curves[column] = curve
     return Curves.of(curves)
+
+
+def _largest(kept: Array, more: Array) -> Array:
+    """As many as were `kept`, rising along the first axis."""
+    return np.sort(np.concatenate([kept, more]), axis=0)[len(more) :] if len(kept) else kept
+
+
+def _bought(own: Array, largest: Array) -> Array | int:
+    """The sum of each row's largest gains, among the candidates' `own` and the other variables' `largest`."""
+    if not len(largest):
+        return 0
+    return largest.sum(0, dtype=np.int32)[:, None] + (own - largest[0, :, None]).clip(min=0)
 
 
 def _piece_means(piece: Array, values: Array, weight: Array, variable: Variable) -> Array:

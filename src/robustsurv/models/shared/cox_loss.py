@@ -59,6 +59,14 @@ class CoxLoss:
         gradient = (expected - self.weight * self.event) @ design
         return Expansion(self(log_hazard), gradient, rows.T @ rows - means.T @ means)
 
+    def curvature(self, log_hazard: Array, vectors: Array) -> Array:
+        """The Hessian in the log-hazards times `vectors`, in their shape (rows, vectors)."""
+        hazard, denominator = self._terms(log_hazard)
+        share = self.mean_weight / denominator
+        means = self._sums(vectors, hazard).T / denominator
+        shared = np.column_stack([self._over_risk_sets(share * mean, self.passed) for mean in means])
+        return hazard[:, None] * (self._over_risk_sets(share, self.passed)[:, None] * vectors - shared)
+
     def influences(self, design: Array, coefficients: Array) -> Array:
         """Each row's part in the gradient, in the shape of `design`: minus its weighted score residual."""
         hazard, denominator = self._terms(design @ coefficients)
