@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 from report.examples import made_up_run
 
+from robustsurv import Threat
 from robustsurv.assessment.choice import choose, nested_scores
 from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.evidence import LEVEL, association
 from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.question import horizon, time_unit
-from robustsurv.assessment.reasons import reason
+from robustsurv.assessment.reasons import notes, reason
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
@@ -48,7 +49,7 @@ def chosen(folds, methods=None, **scores):
     [
         # One standard error is 0.00707.
         ((0.208, 0.21), (0.2, 0.4), ("net", "accuracy"), "the most accurate"),
-        ((0.207, 0.21), (0.2, 0.4), ("cox", "robustness"), "its worst case"),
+        ((0.207, 0.21), (0.2, 0.4), ("cox", "robustness"), "of those that tied, its worst case"),
         ((0.2, 0.4), (0.207, 0.21), ("net", "robustness"), "tied in accuracy with cox"),
         ((0.207, 0.217), (0.2, 0.21), ("cox", "simplicity"), "the simplest"),
         ((0.207, 0.4), (0.2, np.nan), ("cox", "robustness"), "it alone has a proven limit"),
@@ -101,6 +102,24 @@ def test_without_a_link_a_better_brier_score_is_not_enough(methods, risk, expect
 def test_a_defence_that_left_a_constant_does_not_beat_ignoring_the_inputs():
     choice = chosen(LINKED, omitting=made_up(0.249, 0.249, np.zeros(ROWS)), cox=made_up(0.3, 0.3))
     assert (choice.method, choice.beats_ignoring_inputs) == ("flat", False)
+
+
+def test_a_fold_without_a_carrier_of_the_only_marker_does_not_make_a_model_constant():
+    marker = 1.0 * ((TIME < 20) & (LINKED.fold != 0))
+    assert chosen(LINKED, cox=made_up(0.2, 0.2, marker)).method == "cox"
+    choice = chosen(LINKED, cox=made_up(0.24, 0.24), omitting=made_up(0.2, 0.2, marker))
+    assert choice.table.at["omitting", "verdict"] == "ignores_inputs"
+
+
+@pytest.mark.parametrize(("winner", "own_score"), [("cox", False), ("worse", False), ("better", True)])
+def test_the_notes_tell_a_rare_events_scores_apart_and_say_whose_they_are(winner, own_score):
+    scores = {"flat": made_up(0.0024, 0.0024, np.zeros(ROWS)), "cox": made_up(0.0021, 0.002201)}
+    choice, winners = choose(LINKED, (), scores, list(scores), "flat"), ["cox", "cox", "cox", winner]
+    scores |= {"worse": made_up(0.0022, 0.002201), "better": made_up(0.0017, 0.002201)}
+    nested = nested_scores(LINKED, scores, winners, "flat")
+    text = " ".join(notes(choice, nested, winners, {}, Threat(eps=0.1), 31557601, "seconds"))
+    assert "against 0.00240" in text and "above 0.00221." in text and "31557601 seconds" in text
+    assert ("With cox in every fold, the Brier score is 0.00210." in text) == own_score
 
 
 def test_each_fold_is_scored_by_its_own_winner():

@@ -79,8 +79,7 @@ def choose(
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
     evidence = Evidence.of(folds.cohort[rows])
-    # A defence can leave a constant too, as `omit` does if the error can move every column.
-    flat = risk.groupby(folds.fold[rows]).nunique().min() == 1
+    flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
         [flat, ~table["clean_concordance"].map(evidence.supports), table["gain"] <= 0],
         ["ignores_inputs", "no_link", "no_gain"],
@@ -125,6 +124,15 @@ def nested_scores(
         "ignoring_inputs_ibs": float(ignoring.mean()),
         "clean_concordance": _concordance(folds, folds.without(()), risk)["risk"],
     }
+
+
+def _ignores_inputs(risk: pd.DataFrame, fold: Array) -> pd.Series:
+    """A defence can leave a constant too, as `omit` does if the error can move every column.
+
+    A fold that no candidate tells apart shows nothing: it may just lack the few carriers of a rare marker.
+    """
+    varies = risk.groupby(fold).nunique() > 1
+    return ~(varies[varies.any(axis=1)].all() & varies.any())
 
 
 def _ties(

@@ -84,9 +84,10 @@ def horizon(given: float | None, outcomes: Outcomes, unit: str | None) -> float:
 
 def duration(time: float, unit: str | None) -> str:
     """Such as ``60 months``, ``1 year``, or ``time 60`` if the unit is not known."""
+    number = f"{time:g}" if time < 1e6 else f"{time:.0f}"
     if unit is None:
-        return f"time {time:g}"
-    return f"{time:g} {unit[:-1] if time == 1 and unit in _USUAL_HORIZONS else unit}"
+        return f"time {number}"
+    return f"{number} {unit[:-1] if time == 1 and unit in _USUAL_HORIZONS else unit}"
 
 
 def _round_horizon(outcomes: Outcomes, unit: str | None, first_event: float) -> float:

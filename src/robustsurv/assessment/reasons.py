@@ -35,28 +35,39 @@ def notes(
 ) -> list[str]:
     """`nested` holds the scores of the whole procedure, and `span` the time up to which they run."""
     clean, worst, ignoring = (nested[name] for name in ("clean_ibs", "certified_ibs", "ignoring_inputs_ibs"))
+    digits = _decimals(ignoring)
     scores = (
         "On patients whom neither the fitting nor the choosing had seen, the Brier score (the squared error "
-        f"of the predicted risks, averaged up to {duration(span, unit)}) is {clean:.3f}, "
-        f"against {ignoring:.3f} when the inputs are ignored."
+        f"of the predicted risks, averaged up to {duration(span, unit)}) is {clean:.{digits}f}, "
+        f"against {ignoring:.{digits}f} when the inputs are ignored."
     )
     if choice.beats_ignoring_inputs and not math.isnan(nested["clean_concordance"]):
-        scores += f" Concordance is {nested['clean_concordance']:.3f}, where chance gives 0.5."
+        concordance = nested["clean_concordance"]
+        scores += f" Concordance over the whole follow-up is {concordance:.3f}, where chance gives 0.5."
     found = [scores]
     if choice.beats_ignoring_inputs:
         if nested["gain"] < 2 * nested["gain_se"]:
             found.append("So a gain over ignoring the inputs is not confirmed: the gap could be chance.")
         limit = "A model without bounds took part, so no limit to what such errors can do is proven."
         if not math.isnan(worst):
-            limit = f"Such errors cannot raise that Brier score above {math.ceil(1000 * worst) / 1000:.3f}."
+            ceiling = math.ceil(worst * 10**digits) / 10**digits
+            limit = f"Such errors cannot raise that Brier score above {ceiling:.{digits}f}."
         found.append(f"{describe_threat(threat)} {limit}")
     if others := [name for name in winners if name != choice.method]:
         found.append(
             f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, "
             f"the other folds chose {_listed(list(dict.fromkeys(others)), 'or')}."
         )
+        # Otherwise the saved model would take the credit for what other candidates scored.
+        if round(own := choice.table.at[choice.method, "clean_ibs"], digits) > round(clean, digits):
+            found[-1] += f" With {choice.method} in every fold, the Brier score is {own:.{digits}f}."
     found += [f"Not considered: {name}. {why}" for name, why in lacking.items()]
     return [*found, "The saved model is fitted on all rows."]
+
+
+def _decimals(score: float) -> int:
+    """Enough for three digits. A rare event's Brier scores would all read 0.002."""
+    return max(3, 2 - math.floor(math.log10(score))) if score > 0 else 3
 
 
 def _why_this(choice: Choice) -> str:
@@ -64,14 +75,16 @@ def _why_this(choice: Choice) -> str:
     if choice.decided_by == "accuracy":
         if (table["verdict"] == "less_accurate").any():
             return "was the most accurate, by more than one standard error."
-        return "was the only candidate that did better than ignoring the inputs."
+        return "was the only candidate that was shown to do better than ignoring the inputs."
     tie = f"tied in accuracy with {others}"
     if choice.decided_by == "robustness":
         if table.loc[choice.tied, "certified_ibs"].count() == 1:
-            return f"{tie}, and it alone has a proven limit to what measurement error can do."
-        return f"{tie}, and its worst case under measurement error is the best."
+            return (
+                f"{tie}, and of those that tied it alone has a proven limit to what measurement error can do."
+            )
+        return f"{tie}, and of those that tied, its worst case under measurement error is the best."
     if choice.most_robust is None:
-        return f"{tie}. It is the simplest, and none has a proven limit to what measurement error can do."
+        return f"{tie}. It is the simplest of these, and none has a proven limit to what errors can do."
     level = _listed(list(table.index[table["verdict"] == "less_simple"]))
     if level == others:
         return f"{tie}, also under the worst measurement error, and it is the simplest."
