@@ -106,6 +106,9 @@ def test_random_errors_do_what_a_simulation_does(effects):
         np.mean([*map(concordance, drawn[:10])]), abs=0.004
     )
     opposed = concordance(np.where(y["event"] & (y["time"] < 2.5), LEAST, MOST))
+    assert effects.as_json()["concordance"]["worst_is"] == (
+        "proved bound" if effects.certified else "reached by search"
+    )
     assert opposed - 0.04 < effects.concordance.worst <= opposed < effects.concordance.random.lowest
 
 

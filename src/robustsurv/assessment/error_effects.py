@@ -149,4 +149,9 @@ def _concordance(
         reached = np.array([risks.recorded, risks.least, risks.most, *risks.drawn[:4]])
         choice = least_concordant(pairs, reached, np.zeros(len(follow_up), dtype=int), generator)
         worst = min(pairs.count(reached[choice, np.arange(len(choice))]).concordance(), *drawn)
-    return Concordance(recorded, Spread.of(np.array(drawn)), float(worst))
+    return Concordance(
+        recorded,
+        Spread.of(np.array(drawn)),
+        float(worst),
+        "proved bound" if certified else "reached by search",
+    )

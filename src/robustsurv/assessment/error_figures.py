@@ -62,12 +62,15 @@ class Concordance:
     """Harrell's, of the risks, with follow-up cut at the horizon.
 
     Attributes:
-        worst: If errors knew every outcome. With a certificate none do worse; without, these were found.
+        worst: If errors knew every outcome.
+        worst_is: A proved bound is a floor: no errors do worse, and none need do as badly. Round it down.
+            Without a certificate, `worst` is what a search reached, and other errors may do worse.
     """
 
     recorded: float
     random: Spread
     worst: float
+    worst_is: Literal["proved bound", "reached by search"]
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Measurements:
         with suppress(UndefinedError):
             self.pairs = Pairs(follow_up.outcomes)
         with suppress(UndefinedError):
+            follow_up.require_horizon()
             self.observed = follow_up.risk().value
 
     def __iter__(self) -> Iterator[Measurement]:
