@@ -168,7 +168,7 @@ def test_a_threshold_whose_treated_rows_all_leave_early_has_no_benefit(written):
         ("1c 2c 5c 6e", [0.4, 0.3, 0.2, 0.1], "Nobody has the event"),
         ("1e 2e 3c 3e", [0.4, 0.1, 0.2, 0.3], "Nobody is followed"),
         ("1e 2e 5c 6e", [0.3, 0.3, 0.3, 0.1 + 0.2], "same predicted risk"),
-        ("1e 2e 5c 6e", [0.3, 1, 0.2, 0], "exactly 0 or 1 in 2 of 4"),
+        ("1e 2e 5c 6e", [0, 1, 1, 0], "Every predicted risk is exactly 0 or 1"),
         ("1e 2e 5c 6e", [0.4, 0.3, 0.2, 0.1], "does not converge"),
     ],
 )

@@ -38,7 +38,8 @@ class Assessed:
         by: A category of labels for each ``--by`` column, with NaN where a value is missing.
         fold: The fold in which each row was held out.
         held_out_survival: The probability of no event by the `horizon`, from a model whose fitting and
-            choosing never saw the row's patient. Score these, and not the predictions of `model`.
+            choosing never saw the row's patient. Score these, and not the predictions of `model`; and give
+            `performance` the `fold` and the `patient`.
         dropped: Each column that is no feature, with the reason.
         rows_left_out: How many rows of the file are not here.
         remarks: Sentences on how the file was read, which say why those rows were left out.

@@ -76,6 +76,7 @@ def performance(
     *,
     threshold: float | None = None,
     patient: ArrayLike | None = None,
+    fold: ArrayLike | None = None,
     groups: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
 ) -> Performance:
@@ -89,13 +90,15 @@ def performance(
         at: The horizon, which some row's follow-up must reach.
         threshold: The risk from which one would treat. By default, the observed risk by `at`.
         patient: Each row's patient, if some have several rows. Intervals are over patients.
+        fold: Each row's fold, if the predictions are cross-validated. The concordances, the AUC and the slope
+            then compare rows within a fold only. Pooled, they are too low, even for a constant model.
         groups: For each column that makes subgroups, each row's label.
         seed: For the intervals of ICI, E50 and E90. Nothing else is random.
     """
     columns = {} if groups is None else dict(groups)
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
-    check_aligned(outcomes=outcomes, probability=probability, patient=patient, **named)
-    sample = _read(outcomes, probability, at, patient)
+    check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
+    sample = _read(outcomes, probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
     end = curves.axis_end(sample.probability, chosen)
 
@@ -135,34 +138,41 @@ def point_values(
     *,
     threshold: float | None = None,
     patient: ArrayLike | None = None,
+    fold: ArrayLike | None = None,
 ) -> dict[str, float | None]:
     """The values that `performance` gives for the named scores, without intervals or curves."""
     wanted = [names] if isinstance(names, str) else list(names)
     for name in wanted:
         if name not in SCORES:
             raise InputError(f"names: {unknown('score', name, SCORES)}")
-    check_aligned(outcomes=outcomes, probability=probability, patient=patient)
-    sample = _read(outcomes, probability, at, patient)
+    check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold)
+    sample = _read(outcomes, probability, at, patient, fold)
     chosen = _threshold(sample, threshold) if "net_benefit" in wanted else None
     return {name: point_value(sample, name, chosen) for name in wanted}
 
 
-def _read(outcomes: Any, probability: ArrayLike, at: float, patient: ArrayLike | None) -> Sample:
+def _read(
+    outcomes: Any, probability: ArrayLike, at: float, patient: ArrayLike | None, fold: ArrayLike | None
+) -> Sample:
     follow_up, predicted = read_predictions(as_outcomes(outcomes), probability, at)
     if follow_up.last < follow_up.at:
         raise InputError(
             f"The horizon, {follow_up.at:g}, lies past the last follow-up, {follow_up.last:.10g}. "
             "Choose an earlier one, in the unit of the cohort's times."
         )
-    if patient is None:
-        return Sample(follow_up, predicted, np.arange(len(predicted)))
-    codes = _by_row(patient, len(predicted), "patient").factorize()[0]
+    rows = len(predicted)
+    patients = np.arange(rows) if patient is None else _codes(patient, rows, "patient")
+    return Sample(follow_up, predicted, patients, None if fold is None else _codes(fold, rows, "fold"))
+
+
+def _codes(labels: ArrayLike, rows: int, name: str) -> Array:
+    codes = _by_row(labels, rows, name).factorize()[0]
     if (codes < 0).any():
         raise InputError(
-            f"patient is missing in {(codes < 0).sum()} of {len(codes)} rows (first at position "
-            f"{codes.argmin()}). Give every row its patient's id."
+            f"{name} is missing in {(codes < 0).sum()} of {len(codes)} rows (first at position "
+            f"{codes.argmin()}). Give every row its {name}'s id."
         )
-    return Sample(follow_up, predicted, codes)
+    return codes
 
 
 def _threshold(sample: Sample, given: float | None) -> float | None:

@@ -27,7 +27,7 @@ Range = Literal["any", "share", "positive", "up to 1"]
 
 @dataclass(frozen=True)
 class Score:
-    """A value and its 95% interval. Where any of them is None, `note` says why."""
+    """A value and its 95% interval. `note` says why any of them is None, or how the rows were read."""
 
     value: float | None = None
     low: float | None = None
@@ -40,15 +40,21 @@ class Score:
 
 @dataclass(frozen=True)
 class Sample:
-    """A cohort or a subgroup. `patient` numbers its patients from 0, without gaps."""
+    """A cohort or a subgroup. `patient` numbers its patients from 0, without gaps.
+
+    Attributes:
+        fold: Of each row, if the folds were predicted by different fits.
+    """
 
     follow_up: FollowUp
     probability: Array
     patient: Array
+    fold: Array | None = None
 
     def __getitem__(self, rows: Array) -> "Sample":
         patient = np.unique(self.patient[rows], return_inverse=True)[1]
-        return Sample(self.follow_up[rows], self.probability[rows], patient)
+        fold = None if self.fold is None else self.fold[rows]
+        return Sample(self.follow_up[rows], self.probability[rows], patient, fold)
 
     @cached_property
     def patients(self) -> int:
@@ -61,7 +67,7 @@ class Sample:
     @cached_property
     def curve(self) -> SmoothCurve:
         self.require(FEWEST_EVENTS_FOR_CURVE)
-        return SmoothCurve(self.follow_up, self.probability)
+        return SmoothCurve(self.follow_up, self.probability, self.fold)
 
     @property
     def quantile(self) -> float:

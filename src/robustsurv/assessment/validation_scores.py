@@ -1,6 +1,7 @@
 """The scores of a validation, with or without their intervals."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,11 +10,17 @@ from robustsurv.errors import UndefinedError
 from robustsurv.metrics.accuracy import estimate_brier, estimate_scaled_brier
 from robustsurv.metrics.decisions import estimate_benefit
 from robustsurv.metrics.discrimination import estimate_auc, estimate_harrell, estimate_uno
-from robustsurv.metrics.follow_up import Estimate, FollowUp
-from robustsurv.metrics.recalibration import estimate_ratio, estimate_slope, from_cloglog, summarise_errors
+from robustsurv.metrics.follow_up import Estimate
+from robustsurv.metrics.recalibration import (
+    estimate_ratio,
+    estimate_slope,
+    from_cloglog,
+    is_certain,
+    summarise_errors,
+)
 from robustsurv.outcomes import Array
 
-_SMOOTH: dict[str, tuple[Callable[[FollowUp, Array], Estimate], Range]] = {
+_SMOOTH: dict[str, tuple[Callable[..., Estimate], Range]] = {
     "concordance": (estimate_harrell, "share"),
     "uno": (estimate_uno, "share"),
     "auc": (estimate_auc, "share"),
@@ -22,6 +29,9 @@ _SMOOTH: dict[str, tuple[Callable[[FollowUp, Array], Estimate], Range]] = {
     "observed_expected": (estimate_ratio, "positive"),
     "calibration_slope": (estimate_slope, "any"),
 }
+# These compare rows with each other. A fit without a fold of many events predicts few, so a comparison across
+# folds would count against the model.
+_WITHIN_FOLDS = ("concordance", "uno", "auc", "calibration_slope")
 _CURVE_ERRORS = ("ici", "e50", "e90")
 SCORES = (*_SMOOTH, *_CURVE_ERRORS, "net_benefit")
 
@@ -37,6 +47,13 @@ def scores(sample: Sample, threshold: float | None, seed: int) -> dict[str, Scor
         found |= _curve_errors(sample, seed)
     except UndefinedError as error:
         found |= dict.fromkeys(_CURVE_ERRORS, Score(note=str(error)))
+    if certain := int(is_certain(sample.probability).sum()):
+        note = (
+            f"The predicted risk is exactly 0 or 1 in {certain:,} of {len(sample.probability):,} rows. The "
+            "calibration model takes that as half the lowest hazard of the others, or twice the highest."
+        )
+        for name in ("calibration_slope", *_CURVE_ERRORS):
+            found[name] = replace(found[name], note=found[name].note or note)
     return {name: found[name] for name in SCORES}
 
 
@@ -64,7 +81,8 @@ def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estim
     sample.require(1 if name == "observed_expected" else FEWEST_EVENTS)
     if name in _SMOOTH:
         estimate, values = _SMOOTH[name]
-        return estimate(sample.follow_up, sample.probability), values
+        within = {"fold": sample.fold} if name in _WITHIN_FOLDS else {}
+        return estimate(sample.follow_up, sample.probability, **within), values
     if threshold is None:
         raise UndefinedError("No threshold was given, and the observed risk cannot serve as one.")
     return estimate_benefit(sample.follow_up, sample.probability, threshold), "any"

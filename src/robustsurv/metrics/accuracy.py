@@ -23,9 +23,6 @@ def scaled_brier(y: Any, probability: ArrayLike, at: float) -> float:
 
     Raises:
         UndefinedError: Nobody has the event by `at`, or nobody reaches it without the event.
-
-    Reference: Kattan and Gerds (2018), The index of prediction accuracy, Diagnostic and Prognostic
-    Research 2.
     """
     return estimate_scaled_brier(*read_predictions(y, probability, at)).value
 

@@ -39,9 +39,6 @@ def net_benefit(y: Any, probability: ArrayLike, at: float, threshold: float) -> 
 
     Raises:
         UndefinedError: Nobody is followed to `at`, or the last treated row is censored before it.
-
-    Reference: Vickers et al. (2008), Extensions to decision curve analysis, BMC Medical Informatics and
-    Decision Making 8.
     """
     return estimate_benefit(*read_predictions(y, probability, at), as_threshold(threshold)).value
 

@@ -1,5 +1,7 @@
 """A Cox model on one or two columns, with each row's influence on the fit. It recalibrates predictions."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from robustsurv.errors import UndefinedError
@@ -41,20 +43,48 @@ class RiskSets:
         return self.event * means[self.step]
 
 
+class StratifiedSets:
+    """`RiskSets` whose rows come from one stratum each. The sets of one stratum follow each other."""
+
+    def __init__(self, outcomes: Outcomes, stratum: Array) -> None:
+        self.event = outcomes.event
+        self._rows = [np.flatnonzero(stratum == k) for k in np.unique(stratum[self.event])]
+        self._sets = [RiskSets(outcomes[rows]) for rows in self._rows]
+
+    def sum_rows(self, by_row: Array) -> Array:
+        return np.concatenate([s.sum_rows(by_row[r]) for r, s in zip(self._rows, self._sets, strict=True)])
+
+    def sum_sets(self, by_set: Array) -> Array:
+        return self._by_row(RiskSets.sum_sets, by_set)
+
+    def own_set(self, by_set: Array) -> Array:
+        return self._by_row(RiskSets.own_set, by_set)
+
+    def _by_row(self, method: Callable[[RiskSets, Array], Array], by_set: Array) -> Array:
+        found, first = np.zeros(len(self.event)), 0
+        for rows, sets in zip(self._rows, self._sets, strict=True):
+            found[rows] = method(sets, by_set[first : first + len(sets.set_step)])
+            first += len(sets.set_step)
+        return found
+
+
 class CoxFit:
     """The peak of the partial likelihood, by Newton's method. Raises `UndefinedError` if there is none.
 
     Args:
         outcomes: With at least one event.
         columns: Shape (columns, rows), each centred and of unit variance.
+        stratum: Of each row, if strata have baseline hazards of their own. The first of `parameters` then
+            means nothing.
 
     Attributes:
         parameters: The log of the cumulative hazard at the last event, where all columns are 0, and then
             the coefficients.
     """
 
-    def __init__(self, outcomes: Outcomes, columns: Array) -> None:
-        self._sets, self._columns = RiskSets(outcomes), columns
+    def __init__(self, outcomes: Outcomes, columns: Array, stratum: Array | None = None) -> None:
+        self._sets = RiskSets(outcomes) if stratum is None else StratifiedSets(outcomes, stratum)
+        self._columns = columns
         # A step that overflows gives a likelihood that is not finite, and is halved.
         with np.errstate(all="ignore"):
             coefficients = self._climb()

@@ -49,9 +49,12 @@ def calibration_slope(y: Any, probability: ArrayLike, at: float) -> float:
     Below 1, the predictions are too extreme. Tied times follow Efron's rule. The arguments are those of
     `observed_expected`.
 
+    A prediction of exactly 0 or 1 is infinite on that scale. It counts as half the lowest cumulative hazard
+    among the other predictions, or as twice the highest.
+
     Raises:
-        UndefinedError: Nobody has the event by `at` or is followed to it, the predictions are all equal,
-            one of them is exactly 0 or 1, or the fit does not converge.
+        UndefinedError: Nobody has the event by `at` or is followed to it, the predictions are all equal or
+            all exactly 0 or 1, or the fit does not converge.
     """
     return estimate_slope(*read_predictions(y, probability, at)).value
 
@@ -69,9 +72,6 @@ def calibration_curve(y: Any, probability: ArrayLike, at: float, points: ArrayLi
 
     Raises:
         UndefinedError: As for `calibration_slope`.
-
-    Reference: Austin, Harrell and van Klaveren (2020), Graphical calibration curves and the integrated
-    calibration index (ICI) for survival models, Statistics in Medicine 39.
     """
     follow_up, predicted = read_predictions(y, probability, at)
     curve = SmoothCurve(follow_up, predicted)
@@ -109,18 +109,20 @@ def estimate_ratio(follow_up: FollowUp, probability: Array) -> Estimate:
     return Estimate(ratio, lambda: (observed.influence() - ratio * on_expected) / expected)
 
 
-def estimate_slope(follow_up: FollowUp, probability: Array) -> Estimate:
-    score = _checked_scores(follow_up, probability)
+def estimate_slope(follow_up: FollowUp, probability: Array, fold: Array | None = None) -> Estimate:
+    """With a `fold` for each row, every fold has its own baseline hazard."""
+    score = _checked_scores(follow_up, probability, fold)[0]
     spread = score.std()
-    fit = CoxFit(follow_up.outcomes, (score[None] - score.mean()) / spread)
+    fit = CoxFit(follow_up.outcomes, (score[None] - score.mean()) / spread, fold)
     return Estimate(float(fit.parameters[1] / spread), lambda: fit.influence()[1] / spread)
 
 
 class SmoothCurve:
     """The fitted `calibration_curve`, which is ``from_cloglog(fit.parameters @ design(probability))``."""
 
-    def __init__(self, follow_up: FollowUp, probability: Array) -> None:
-        score = _checked_scores(follow_up, probability)
+    def __init__(self, follow_up: FollowUp, probability: Array, fold: Array | None = None) -> None:
+        """Folds are pooled. They only show whether any one model tells its rows apart."""
+        score, self._ends = _checked_scores(follow_up, probability, fold)
         self._knots = _knots(score)
         basis = self._basis(score)
         self._centre, self._spread = basis.mean(1, keepdims=True), basis.std(1, keepdims=True)
@@ -128,7 +130,7 @@ class SmoothCurve:
 
     def design(self, probability: Array) -> Array:
         """Shape (parameters, points)."""
-        columns = (self._basis(cloglog(probability)) - self._centre) / self._spread
+        columns = (self._basis(cloglog(probability).clip(*self._ends)) - self._centre) / self._spread
         return np.vstack([np.ones(len(probability)), columns])
 
     def observed(self, probability: Array) -> Array:
@@ -142,6 +144,7 @@ class SmoothCurve:
         return np.stack([score, np.array([last - middle, first - last, middle - first]) @ cubes])
 
 
+@np.errstate(divide="ignore")
 def cloglog(probability: Array) -> Array:
     return np.log(-np.log1p(-probability))
 
@@ -151,19 +154,38 @@ def from_cloglog(score: Array) -> Array:
     return -np.expm1(-np.exp(np.minimum(score, 10)))
 
 
-def _checked_scores(follow_up: FollowUp, probability: Array) -> Array:
+def is_certain(probability: Array) -> Array:
+    return (probability == 0) | (probability == 1)
+
+
+def _checked_scores(
+    follow_up: FollowUp, probability: Array, fold: Array | None
+) -> tuple[Array, tuple[float, float]]:
+    """Finite complementary log-logs, and the ends to which they were bounded."""
     follow_up.require_horizon()
     follow_up.require_events()
-    certain = (probability == 0) | (probability == 1)
-    if certain.any():
-        raise UndefinedError(
-            f"The predicted risk is exactly 0 or 1 in {certain.sum()} of {len(certain)} rows, which "
-            "is infinite on the scale of the calibration model."
-        )
-    score = cloglog(probability)
+    if is_certain(probability).all():
+        raise UndefinedError("Every predicted risk is exactly 0 or 1, so there is no slope or curve to fit.")
+    ends = _ends(probability)
+    score = cloglog(probability).clip(*ends)
     if np.ptp(score) < SAME_PREDICTION:
         raise UndefinedError("Everyone has the same predicted risk, so there is no slope or curve to fit.")
-    return score
+    if fold is not None and all(np.ptp(score[fold == k]) < SAME_PREDICTION for k in np.unique(fold)):
+        raise UndefinedError(
+            "Everyone in a fold has the same predicted risk, so there is no slope or curve to fit."
+        )
+    return score, ends
+
+
+def _ends(probability: Array) -> tuple[float, float]:
+    """The scores that stand for a risk of 0 and of 1. An end that no row has stays infinite.
+
+    A fixed bound such as 0.0001 would be no end for a rare event. For a common one it would lie so far out
+    that a single event there decides the slope.
+    """
+    others = cloglog(probability[~is_certain(probability)])
+    low, high = others.min() - np.log(2), others.max() + np.log(2)
+    return low if probability.min() == 0 else -np.inf, high if probability.max() == 1 else np.inf
 
 
 def _knots(score: Array) -> Array | None:
