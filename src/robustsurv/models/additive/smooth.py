@@ -62,7 +62,7 @@ class Basis:
         """The coefficients in whose design the rows `x` differ from the `reference` row, and by how much."""
         lines = np.flatnonzero((x != reference).any(axis=0))
         places, parts = [lines], [(x[:, lines] - reference[lines]) / self.unit[lines]]
-        for j in filter(self.bends.__contains__, lines):
+        for j in filter(self.bends.__contains__, map(int, lines)):
             places.append(self._bend_places[j])
             parts.append(self.bends[j].design(x[:, j]) - self.bends[j].design(reference[[j]]))
         return np.concatenate(places), np.hstack(parts)
