@@ -139,3 +139,34 @@ def test_gradients_are_those_of_the_formula():
     X = pd.DataFrame(np.random.default_rng(0).uniform(1, 4, (20, 2)), columns=list("ab"))
     model = from_equation({"risk": text})
     assert torch.autograd.gradcheck(model.predictor_.risk, model.encode(X).requires_grad_(), fast_mode=True)
+
+
+def test_bands_of_a_value_that_two_columns_give_never_add_up():
+    equation = {"let": {"bmi": "w / h ** 2"}, "risk": "0.2 * (25 <= bmi < 30) + 0.5 * (bmi >= 30)"}
+    X = pd.DataFrame({"w": [90, 76, 60, 82], "h": 1.73})
+    bounds = from_equation(equation).risk_bounds(X, Threat(tolerance={"w": 2, "h": 0.02}))
+    np.testing.assert_allclose(bounds, [[0.2, 0, 0, 0.2], [0.5, 0.2, 0, 0.2]], atol=1e-9)
+    bmi = number("w") / number("h") ** 2
+    risk = filled(1.0 * (bmi > 25) - 1.0 * (bmi > 30), 7)
+    bounds = ranges(risk, X.assign(w=[90, np.nan, 60, 82]), Threat(tolerance={"w": 2, "h": 0.02}), gaps=["w"])
+    np.testing.assert_allclose(bounds, [[0, 7, 0, 1], [1, 7, 0, 1]], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_input_leaves_the_band_of_an_equation_with_a_shared_part(seed):
+    random = np.random.default_rng(seed)
+    shared = f"{random_text(random, list('ab'), 1)} + a * b"
+    text = f"{random_text(random, list('uuc'), 2)} + 0.3 * (u > 0.2) - 0.1 * u * c"
+    X = pd.DataFrame(random.normal(size=(8, 3)).round(1), columns=list("abc"))
+    model = from_equation({"let": {"u": shared}, "risk": text})
+    low, high = model.risk_bounds(X, Threat(tolerance=dict.fromkeys(X, 0.5)))
+    moves = random.uniform(-0.7, 0.7, (1000, 3)).clip(-0.5, 0.5)
+    moved = {name: X[name].to_numpy() + moves[:, [j]] for j, name in enumerate(X)}
+    reached = by_numpy(text, moved | {"u": by_numpy(shared, moved)})
+    assert (low - 1e-9 <= reached).all() and (reached <= high + 1e-9).all()
+
+
+def test_a_curve_can_turn_far_beyond_a_short_last_piece():
+    curve = piecewise(number("x"), [-3, 0, 1e-5], [[0, -0.2], [0, 0], [0, 0], [0, 0], [0, 1], [0, 0]])
+    _, high = ranges(curve, pd.DataFrame({"x": [0.8]}), Threat(tolerance={"x": 0.5}))
+    np.testing.assert_allclose(high, 0.8)

@@ -114,10 +114,10 @@ class Formula:
     def of_steps(self, outputs: Iterable[int] | None = None) -> Self:
         """The formula that gives these steps' results, without the steps that they do not need."""
         outputs = self.outputs if outputs is None else tuple(outputs)
-        needed = set(outputs)
-        for place in reversed(range(len(self.steps))):
-            if place in needed:
-                needed.update(self.steps[place].arguments)
+        needed, waiting = set[int](), set(outputs)
+        while waiting:
+            needed |= waiting
+            waiting = {each for place in waiting for each in self.steps[place].arguments} - needed
         new = {old: place for place, old in enumerate(sorted(needed))}
         steps = (
             self.steps[old]._replace(arguments=tuple(new[a] for a in self.steps[old].arguments))

@@ -55,7 +55,10 @@ class Piecewise(Operation):
         """
         breaks, slope = self.curve.x, self._derivative.curve.c
         turns = [breaks[1:-1], np.nextafter(breaks[1:-1], -np.inf)]
-        for start, width, piece in zip(breaks, np.diff(breaks), slope.T, strict=False):
+        pieces = list(zip(breaks, np.diff(breaks), slope.T, strict=False))
+        # The outer pieces go on for ever, so a term that is negligible within them need not stay so.
+        pieces += [(start, np.ptp(breaks), piece) for start, _, piece in (pieces[0], pieces[-1])]
+        for start, width, piece in pieces:
             scaled = piece * width ** np.arange(len(piece))[::-1]
             # A leading coefficient that is mere rounding would spoil the other roots.
             clean = np.where(np.abs(scaled) > _ROUNDING * np.abs(scaled).max(), scaled, 0)

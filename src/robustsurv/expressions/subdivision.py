@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsurv.expressions.formula import Formula
+from robustsurv.expressions.formula import Formula, Step
 from robustsurv.expressions.spans import ZERO, Span, product
 from robustsurv.outcomes import Array
 
@@ -34,6 +34,7 @@ class _Boxes(NamedTuple):
         return _Boxes(self.goal[index], self.low[:, index], self.high[:, index])
 
 
+@np.errstate(all="ignore")
 def box_range(formula: Formula, lower: Array, upper: Array) -> Span:
     """Limits of the formula's one output. The boxes' ends have the shape (rows, `formula.columns`).
 
@@ -44,6 +45,8 @@ def box_range(formula: Formula, lower: Array, upper: Array) -> Span:
     if all(count == 1 or formula.sources[step].isdisjoint(moving) for step, count in uses.items()):
         spans = formula.spans(dict(zip(formula.columns, map(Span, lower.T, upper.T), strict=True)))
         low, high = np.broadcast_arrays(*spans[formula.outputs[0]], np.empty(len(lower)))[:2]
+    elif shared := _shared_part(formula, moving, uses):
+        return _range_through(formula, *shared, np.array([lower, upper]))
     else:
         # Measurements are rounded, so many rows have the same box.
         both = np.ascontiguousarray(np.hstack([lower, upper]))
@@ -53,6 +56,38 @@ def box_range(formula: Formula, lower: Array, upper: Array) -> Span:
             :, inverse
         ]
     return Span(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
+
+
+def _shared_part(formula: Formula, moving: list[int], uses: Counter[int]) -> tuple[int, Formula] | None:
+    """A step that is the only way of several moving columns to the output, as a body mass index may be.
+
+    It has no jumps, so it takes every value of its range, and can stand in for those columns. Cuts along it
+    then meet its thresholds, which cuts along its columns never do.
+
+    Returns:
+        The step, and the formula that reads it from a new last column.
+    """
+    for step in sorted((step for step, count in uses.items() if count > 1), reverse=True):
+        if len(own := formula.sources[step].intersection(moving)) < 2:
+            continue
+        stand_in = Step("column", (), (formula.columns[-1] + 1,))
+        steps = (*formula.steps[:step], stand_in, *formula.steps[step + 1 :])
+        if own.isdisjoint((rest := Formula(steps, formula.outputs).of_steps()).columns):
+            inner = formula.of_steps([step])
+            parts = zip(inner.operations, inner.sources, strict=True)
+            if all(operation.smooth or own.isdisjoint(columns) for operation, columns in parts):
+                return step, rest
+    return None
+
+
+def _range_through(formula: Formula, step: int, rest: Formula, ends: Array) -> Span:
+    """`box_range` by way of a `_shared_part`. The `ends` have the shape (2, rows, columns)."""
+    inner = formula.of_steps([step])
+    own = ends[:, :, np.searchsorted(formula.columns, inner.columns)]
+    rough = inner.spans(dict(zip(inner.columns, map(Span, own[0].T, own[1].T), strict=True)))[-1]
+    is_missing = np.isnan(rough.low) & np.isnan(rough.high)
+    ends = np.dstack([ends, np.where(is_missing, np.nan, box_range(inner, *own))])
+    return box_range(rest, *ends[:, :, np.searchsorted(formula.columns, rest.columns)])
 
 
 @np.errstate(all="ignore")
