@@ -52,7 +52,8 @@ def nearby(X, rows, reach, changes=(), edges=None, samples=24):
             point[:, j] = edge.clip(recorded[:, j] - size[j], recorded[:, j] + size[j])
             points.append(point)
     moved = pd.concat([rows] * len(points), ignore_index=True)
-    moved[names] = np.vstack(points)
+    # A code for a missing value is no measurement, and has no error.
+    moved[names] = np.vstack([np.where(recorded == -99, -99, point) for point in points])
     changed = (
         moved.assign(**{name: moved[name].mask(moved[name].notna(), level)})
         for name in changes

@@ -194,3 +194,22 @@ def test_the_shipped_mayo_score_is_nearly_what_lifelines_fits_on_its_trial():
     formula = "np.log(bili) + np.log(albumin) + age + np.log(protime) + edema"
     fitted = CoxPHFitter().fit(rows, "time", "died", formula=formula).predict_log_partial_hazard(rows)
     assert np.std(from_equation(EXAMPLES / "mayo.yaml").predict(rows) - fitted) < 0.1 * fitted.std()
+
+
+def test_a_threshold_meets_a_float32_value_as_it_was_written():
+    model = from_equation({"risk": "1 * (creatinine > 1.2) + 2 * (creatinine >= 0.7)"})
+    X = pd.DataFrame({"creatinine": np.array([1.2, 0.7, 1.1], np.float32)})
+    np.testing.assert_array_equal(model.predict(X), [2, 2, 2])
+    np.testing.assert_array_equal(model.risk_bounds(X, Threat(tolerance={"creatinine": 0.05}))[1], [3, 2, 2])
+    assert X["creatinine"].dtype == np.float32
+
+
+def test_a_patient_just_on_a_threshold_is_above_it():
+    model, X = from_equation({"risk": "1 * (age > 50) + 1 * (age > 70)"}), pd.DataFrame({"age": [53.0, 68.0]})
+    radius = model.certified_radius(X, 1, threat=Threat(tolerance={"age": 1}))
+    np.testing.assert_allclose(radius, [3, 4], atol=1e-3)
+
+
+def test_a_source_of_another_type_is_named():
+    with pytest.raises(InputError, match="not a bytes"):
+        from_equation(b"risk: age")

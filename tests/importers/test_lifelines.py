@@ -315,3 +315,13 @@ def test_a_fitter_that_predicts_otherwise_is_refused(monkeypatch):
     )
     with pytest.raises(UnsupportedError, match="survival curves differ"):
         from_lifelines(fitter, cohort())
+
+
+def test_a_threshold_that_float32_moves_is_only_searched():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"dose": random.choice([1.1, 1.2, 1.3], 60).astype(np.float32)})
+    table = rows.assign(time=random.exponential(size=60), event=1)
+    fitter = CoxPHFitter().fit(table, "time", "event", formula="I(dose > 1.2)")
+    with pytest.warns(UncertifiedWarning, match="other answers for float32 columns"):
+        model = from_lifelines(fitter, rows)
+    np.testing.assert_allclose(model.predict(rows), fitter.predict_log_partial_hazard(rows), atol=1e-6)

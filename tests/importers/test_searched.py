@@ -146,7 +146,7 @@ def test_rows_without_an_answer_are_refused(model):
             tuple(refusal.columns): refusal.rows.nonzero()[0].tolist() for refusal in each.refusals(rows)
         }
         assert found == {("sex",): [1], ("age",): [2], ("marker",): [3]}
-    with pytest.raises(InputError, match="none of the imported levels"):
+    with pytest.raises(InputError, match="none of its levels"):
         model.predict(rows[:2])
     with pytest.raises(InputError, match="only whole ones"):
         model.searched_range(X, [1], Threat(eps=0.1, category_changes=None))

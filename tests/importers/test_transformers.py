@@ -214,3 +214,35 @@ def test_a_log_that_can_reach_zero_is_named():
     model = from_sksurv(cox(on_dose(p.FunctionTransformer(np.log10)), X[NUMBERS], y), X)
     with pytest.raises(InputError, match='"dose" can reach 0'):
         model.risk_bounds(X, Threat(tolerance={"dose": 1}))
+
+
+@pytest.mark.parametrize(
+    ("column", "dtype", "step"),
+    [("dose", "float32", p.Binarizer(threshold=1.2)), ("age", "int8", p.FunctionTransformer(np.square))],
+)
+def test_a_model_that_depends_on_a_narrow_type_is_only_searched(column, dtype, step):
+    X, y = cohort()
+    X = X[[column]].astype(dtype)
+    original = cox(step, X, y)
+    with pytest.warns(UncertifiedWarning, match=f"other answers for {dtype} columns"):
+        model = from_sksurv(original, X)
+    np.testing.assert_allclose(model.predict(X), original.predict(X), atol=1e-6)
+
+
+def test_float32_is_certified_where_it_changes_no_answer():
+    X, y = cohort()
+    X = X[["dose"]].assign(grade=X["grade"] / 10).astype("float32")
+    steps = make_column_transformer((p.StandardScaler(), ["dose"]), (p.OneHotEncoder(**DENSE), ["grade"]))
+    original = cox(steps, X, y)
+    np.testing.assert_allclose(from_sksurv(original, X).predict(X), original.predict(X), atol=1e-5)
+
+
+def test_a_code_for_a_missing_value_has_no_error(tmp_path):
+    X, y = cohort(gaps=["dose"])
+    doses, X = X["dose"], X[["dose"]].fillna(-99)
+    from_sksurv(cox(SimpleImputer(missing_values=-99), X, y), X).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    low, high = model.risk_bounds(X, Threat(eps=0.1))
+    np.testing.assert_array_equal(low == high, doses.isna())
+    same = Threat(tolerance={"dose": 0.1 * doses.std(ddof=0)})
+    np.testing.assert_allclose([low, high], model.risk_bounds(X, same))

@@ -1,7 +1,7 @@
 """New rows as a fitted `Preprocessor` reads them, and those among them that are unlike its training rows."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -44,6 +44,21 @@ class Refusal(NamedTuple):
     def __str__(self) -> str:
         count = f"{self.rows.sum()} of {len(self.rows)} rows"
         return f"{count}, first at position {self.rows.argmax()}: {self.reason}"
+
+
+def refused(refusals: Iterable[Refusal], count: int) -> Array:
+    """Which of `count` rows any of the `refusals` marks."""
+    return np.any([np.zeros(count), *(each.rows for each in refusals)], axis=0)
+
+
+def without_level(fitted: "Preprocessor", x: Array, names: Iterable[str]) -> list[Refusal]:
+    """The unscaled encoded rows `x` that hold an unknown level of one of these categories."""
+    positions = fitted.positions
+    return [
+        Refusal([name], rows, f'"{name}" is none of its levels, {quoted(fitted.levels_[name])}')
+        for name in names
+        if (rows := np.logical_not(x[:, positions[name]].any(axis=1))).any()
+    ]
 
 
 def read_rows(fitted: "Preprocessor", frame: pd.DataFrame) -> pd.DataFrame:

@@ -14,6 +14,8 @@ from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 
+CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
+
 
 class Uncertifiable(UnsupportedError):
     """A part that bounds cannot pass. Its importer falls back to search, with this as the reason."""
@@ -30,4 +32,4 @@ class ImportedModel(SurvivalModel):
         network = replace(MLP.from_arrays(state), slope=float(state["slope"]))
         if "baseline_times" in state:
             return replace(step_predictor(state), network=network)
-        return Proportional(network, WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny)))
+        return Proportional(network, CONSTANT_HAZARD)

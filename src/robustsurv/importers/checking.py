@@ -1,6 +1,7 @@
 """An import compares its copy with the original, on the training rows and on moved ones."""
 
 import warnings
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robustsurv.data.columns import as_frame, numbers
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.errors import UnsupportedError
+from robustsurv.importers.base import Uncertifiable
 from robustsurv.models.base import SurvivalModel
+from robustsurv.outcomes import Array
 
 _MOST_ROWS = 500
 # A moved number goes up to this share of the way to another row's, so it stays among the training values.
 _FURTHEST = 0.5
+# What float32 may cost a smooth model.
+_SINGLE_ROUNDING = 1e-4
 
 
 def trial_rows(model: SurvivalModel, X: Any) -> pd.DataFrame:
@@ -32,9 +37,30 @@ def trial_rows(model: SurvivalModel, X: Any) -> pd.DataFrame:
             moved[name] = own + np.nan_to_num(numbers(other) - own) * random.uniform(0, _FURTHEST, len(kept))
         else:
             moved[name] = other
+    return pd.concat([kept, answered_rows(model, moved)], ignore_index=True)
+
+
+def answered_rows(model: SurvivalModel, rows: pd.DataFrame) -> pd.DataFrame:
+    """Those that the model does not refuse."""
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-        refused = np.any([np.zeros(len(moved)), *(found.rows for found in model.refusals(moved))], axis=0)
-    return pd.concat([kept, moved[~refused]], ignore_index=True)
+        return rows[~refused(model.refusals(rows), len(rows))]
+
+
+def check_types(answer: Callable[[pd.DataFrame], Array], frame: pd.DataFrame, names: Collection[str]) -> None:
+    """A copy computes in float64. So the original's `answer` must not depend on the types of these columns.
+
+    In float32 a value can round to the other side of a threshold, and a small integer's square overflows.
+    """
+    narrow = [name for name in names if frame[name].dtype.kind in "iuf" and frame[name].dtype != float]
+    if not narrow:
+        return
+    own, wide = answer(frame), answer(frame.assign(**{name: numbers(frame[name]) for name in narrow}))
+    if not np.allclose(own, wide, rtol=_SINGLE_ROUNDING, atol=_SINGLE_ROUNDING, equal_nan=True):
+        types = " and ".join(sorted({str(frame[name].dtype) for name in narrow}))
+        raise Uncertifiable(
+            f"it gives other answers for {types} columns than for the same values in float64. Convert them "
+            "with astype(float), and fit it again"
+        )
 
 
 def check_copy(

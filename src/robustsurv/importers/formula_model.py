@@ -45,17 +45,17 @@ class FormulaModel(ImportedModel):
         return self.predictor_.formula  # type: ignore[attr-defined]
 
     def refusals(self, X: Any) -> list[Refusal]:
-        return self._refusals(super().encode(X).numpy())
+        return self.encoded_refusals(super().encode(self._as_meant(X)).numpy())
 
     def encode(self, X: Any) -> torch.Tensor:
-        x = super().encode(X)
-        for found in self._refusals(x.numpy()):
+        x = super().encode(self._as_meant(X))
+        for found in self.encoded_refusals(x.numpy()):
             raise InputError(f"X: {found}. Mend those rows, or leave them out.")
         return x
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
         """With a `scale`, a radius is being sought. A row that can be undefined is then just not proved."""
-        region = super().region(X, threat, scale)
+        region = self._whole_region(self._as_meant(X), threat, scale)
         if scale is None and (found := undefined_nearby(self.formula, region)):
             error = UndefinedNearbyError(
                 f"Threat: {found}. Give {' or '.join(found.columns)} a tolerance that "
@@ -65,7 +65,15 @@ class FormulaModel(ImportedModel):
             raise error
         return region
 
-    def _refusals(self, x: Array) -> list[Refusal]:
+    def _as_meant(self, X: Any) -> Any:
+        """A subclass may read the rows in its own way."""
+        return X
+
+    def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
+        """The region, before it is checked for inputs without a value."""
+        return super().region(X, threat, scale)
+
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
         return list(undefined_rows(self.formula, x))
 
 

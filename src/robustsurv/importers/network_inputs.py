@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ _TOLERANCE = 2e-6
 # In standard deviations. A long step measures a slope precisely, and meets any clipping.
 _STEP, _MOVES = 64, (0.01, 1, 10, 1e4)
 _MOST_CODES, _MOST_VALUES, _MOVED_ROWS = 50, 1000, 128
+# An imputer may take one of these for a missing value, although no training row has it.
+_USUAL_CODES = (0, -1, -9, -99, -999, -9999, 9, 99, 999, 9999)
 _UNSEEN = "a level that no table has"
 
 
@@ -29,6 +32,7 @@ class RawTable:
     Attributes:
         frame: `X`, with text for column names.
         inputs: What the transform makes of it.
+        missing_codes: The numbers that it may take for a missing value.
     """
 
     def __init__(self, X: Any, transform: Any) -> None:
@@ -37,6 +41,9 @@ class RawTable:
             raise InputError(
                 f"from_torch: transform must be a fitted transformer or a function, not {transform!r}."
             )
+        options = transform.get_params() if hasattr(transform, "get_params") else {}
+        named = [code for name, code in options.items() if name.endswith("missing_values")]
+        self.missing_codes = [*_USUAL_CODES, *(c for c in named if isinstance(c, Real) and pd.notna(c))]
         self.frame, self.named = as_frame(X).reset_index(drop=True), has_names(X)
         self.names = X.columns if isinstance(X, pd.DataFrame) else self.frame.columns
         try:
@@ -135,7 +142,9 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
     gaps = table.frame.iloc[:_MOVED_ROWS].copy()
     for offset, name in enumerate(imputed):
         gaps[name] = gaps[name].mask((gaps.index + offset) % 3 == 0)
-    for frame in (table.frame, gaps, *(moved(table.frame, fitted, size) for size in _MOVES)):
+    coded = table.base.iloc[[0] * len(table.missing_codes)].reset_index(drop=True)
+    coded = coded.assign(**dict.fromkeys(fitted.numeric_, np.array(table.missing_codes, dtype=float)))
+    for frame in (table.frame, gaps, coded, *(moved(table.frame, fitted, size) for size in _MOVES)):
         x, found = encoded(recorded, frame), table.attempt(frame)
         if found is None and frame is gaps:
             continue

@@ -11,19 +11,17 @@ from torch import nn
 
 from robustsurv.data.columns import as_frame, has_names, is_numeric, numbers
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import make_cohort
-from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import ImportedModel
+from robustsurv.importers.base import CONSTANT_HAZARD, ImportedModel
+from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.network_inputs import RawTable, affine_inputs, encoded, moved
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.networks.base import NoBoundsError
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.networks.tracing import difference, evaluating_copy, traced_layers
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.base import rounded, tensor
 from robustsurv.randomness import seeded_globals
 
@@ -68,13 +66,17 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
             state = traced_layers(original.module, original.few_rows, weight, bias)
     except NoBoundsError as reason:
         risk = partial(_risk, table, original)
-        curves = partial(_curves, risk, _baseline(table.frame, y, original(table.inputs)))
+        baseline, follow_up = breslow_baseline("from_torch", table.frame, y, original(table.inputs))
+        curves = partial(_curves, risk, baseline)
         rows = table.frame[table.used] if table.named else table.frame.to_numpy()
-        return fall_back("from_torch", str(reason), curves, rows, risk=risk, categories=table.codes)
+        return fall_back(
+            "from_torch", str(reason), curves, rows, risk=risk, categories=table.codes, follow_up=follow_up
+        )
     _compare(MLP.from_arrays(state), fitted, table, original)
     copied = ImportedModel().restore(fitted, state, 0).predictor_
     log_hazard = rounded(copied.risk(tensor(encoded(fitted, table.frame))))
-    return ImportedModel().restore(fitted, state | _baseline(table.frame, y, log_hazard), 0)
+    baseline, follow_up = breslow_baseline("from_torch", table.frame, y, log_hazard)
+    return ImportedModel().restore(fitted, state | baseline, 0, follow_up)
 
 
 class _Original:
@@ -154,19 +156,4 @@ def _risk(table: RawTable, original: _Original, rows: Any) -> Array:
 
 
 def _curves(risk: Callable[[Any], Array], baseline: State, rows: Any, times: Array) -> Array:
-    log_cumulative = (
-        step_baseline(baseline).log_cumulative(tensor(times)) if baseline else tensor(times).log()
-    )
-    return (tensor(risk(rows))[:, None] + log_cumulative).exp().neg().exp().numpy()
-
-
-def _baseline(rows: pd.DataFrame, y: Any, risk: Array) -> State:
-    if y is None:
-        return {}
-    cohort = make_cohort(rows, as_outcomes(y))
-    if not cohort.outcomes.event.any():
-        raise InputError("from_torch: y has no events, so there is no baseline to estimate.")
-    outcomes, weight = cohort.outcomes, cohort.weight
-    positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
-    times, baseline = breslow(risk, positive, weight)
-    return {"baseline_times": times, "baseline_log_hazard": baseline}
+    return proportional_survival(step_baseline(baseline) if baseline else CONSTANT_HAZARD, risk(rows), times)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.bounds.region import Region
 from robustsurv.data.files.text import quoted
-from robustsurv.data.new_rows import Refusal
+from robustsurv.data.new_rows import Refusal, refused, without_level
 from robustsurv.data.preprocessing import GAP
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.base import ImportedModel
@@ -60,9 +60,11 @@ class SearchedModel(ImportedModel):
         return x
 
     def refusals(self, X: Any) -> list[Refusal]:
-        x = super().encode(X).numpy()
-        found = list(self._unseen(x))
-        asked = ~np.any([np.zeros(len(x)), *(each.rows for each in found)], axis=0)
+        return self.encoded_refusals(super().encode(X).numpy())
+
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        found = self._unseen(x)
+        asked = ~refused(found, len(x))
         return found + list(self._unanswered(x, asked))
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
@@ -80,12 +82,9 @@ class SearchedModel(ImportedModel):
         table.loc[uncertified, "note"] += f" It has no certificate: {self.why_uncertified}."
         return table
 
-    def _unseen(self, x: Array) -> Iterator[Refusal]:
+    def _unseen(self, x: Array) -> list[Refusal]:
         """Encoding keeps nothing of a new level, so the function cannot be given it."""
-        positions = self.preprocessor_.positions
-        for name, levels in self.preprocessor_.levels_.items():
-            if (rows := x[:, positions[name]].sum(axis=1) == 0).any():
-                yield Refusal([name], rows, f'"{name}" is none of the imported levels, {quoted(levels)}')
+        return without_level(self.preprocessor_, x, self.preprocessor_.levels_)
 
     def _unanswered(self, x: Array, asked: Array) -> Iterator[Refusal]:
         """If the function fails, each pattern of missing values is tried alone."""

@@ -5,21 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.sparse import issparse
 
-from robustsurv.data.splits import make_cohort
-from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.importers.base import ImportedModel, Uncertifiable
+from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.pipelines.boosters import Splits, booster_trees
-from robustsurv.importers.pipelines.model import NO_BASELINE
+from robustsurv.importers.pipelines.model import NoBaseline
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
-from robustsurv.networks.partial_likelihood import breslow
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.accelerated_trees import accelerated_hazard
 from robustsurv.predictors.base import tensor
 
@@ -43,17 +40,8 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
     check_aligned(X=X, y=y)
     original = Original("from_xgboost", model, X, lambda final: getattr(final, "feature_names", None))
     boosted = _Boosted(original, missing)
-    risk, follow_up, curves = original.answered(boosted.risk), None, boosted.noise
-    if y is not None:
-        cohort = make_cohort(original.frame, as_outcomes(y))
-        outcomes, weight = cohort.outcomes, cohort.weight
-        if not outcomes.event.any():
-            raise InputError("from_xgboost: y has no events. Give the outcomes of the training rows.")
-        follow_up = float(outcomes.time.max())
-        if not curves:
-            positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
-            times, baseline = breslow(risk, positive, weight)
-            curves = {"baseline_times": times, "baseline_log_hazard": baseline}
+    baseline, follow_up = breslow_baseline("from_xgboost", original.frame, y, original.answered(boosted.risk))
+    curves = boosted.noise or baseline
     try:
         return boosted.certified_copy(curves, follow_up)
     except Uncertifiable as reason:
@@ -148,11 +136,7 @@ class _Boosted:
 
 
 def _survival(curves: State, risk: Array, times: Array) -> Array:
-    if not curves:
-        raise UndefinedError(NO_BASELINE)
-    if "noise" in curves:
-        noise, scale = curves["noise"].tobytes().decode(), float(curves["noise_scale"])
-        hazard = accelerated_hazard(noise, scale, tensor(risk), tensor(times))
-    else:
-        hazard = (tensor(risk)[:, None] + step_baseline(curves).log_cumulative(tensor(times))).exp()
-    return torch.exp(-hazard).numpy()
+    if "noise" not in curves:
+        return proportional_survival(step_baseline(curves) if curves else NoBaseline(), risk, times)
+    noise, scale = curves["noise"].tobytes().decode(), float(curves["noise_scale"])
+    return accelerated_hazard(noise, scale, tensor(risk), tensor(times)).neg().exp().numpy()

@@ -34,6 +34,10 @@ class Document(BaseModel):
 
 def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> tuple[str, Document]:
     """How messages name the source, and its checked content."""
+    if not isinstance(source, str | PathLike | Mapping):
+        raise InputError(
+            f"from_equation: give a YAML file, its text or a mapping, not a {type(source).__name__}."
+        )
     is_text = isinstance(source, str) and ("\n" in source or ": " in source)
     place = "from_equation" if is_text or isinstance(source, Mapping) else str(source)
     if isinstance(source, Mapping):

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.region import Region
-from robustsurv.data.columns import label
-from robustsurv.data.files.text import quoted
-from robustsurv.data.new_rows import Refusal
+from robustsurv.data.columns import as_frame, has_names, label
+from robustsurv.data.new_rows import Refusal, refused, without_level
 from robustsurv.data.preprocessing import GAP
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.expressions.formula import Formula
@@ -103,21 +102,26 @@ class EquationModel(FormulaModel):
                 )
         return super().region(X, threat, scale)
 
-    def _refusals(self, x: Array) -> list[Refusal]:
-        found, levels = [], self.preprocessor_.levels_
+    def _as_meant(self, X: Any) -> Any:
+        """In float32, 1.2 is a little above 1.2. A threshold is meant for the number that was written."""
+        if not has_names(X):
+            return X
+        frame = as_frame(X)
+        for name, dtype in frame.dtypes.items():
+            if dtype.kind == "f" and dtype.itemsize == 4:
+                frame[name] = frame[name].to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+        return frame
+
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        closed = (name for name, own in self.preprocessor_.levels_.items() if OTHER_LEVEL not in own)
+        found = []
         needed = self.state_["needed"]
         for (name, columns), is_needed in zip(self.preprocessor_.positions.items(), needed, strict=True):
             if is_needed and (rows := x[:, columns[0]] == GAP).any():
                 reason = f'"{name}" is missing, and the equation has no if_missing value for it'
                 found.append(Refusal([name], rows, reason))
-            if (
-                OTHER_LEVEL not in levels.get(name, [OTHER_LEVEL])
-                and (rows := ~x[:, columns].any(axis=1)).any()
-            ):
-                found.append(Refusal([name], rows, f'"{name}" is none of its levels, {quoted(levels[name])}'))
-        found += super()._refusals(x)
-        explained = np.any([np.zeros(len(x)), *(each.rows for each in found)], axis=0)
-        if (rows := ~np.isfinite(self.formula(x)[:, 0]) & ~explained).any():
+        found += without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)
+        if (rows := ~np.isfinite(self.formula(x)[:, 0]) & ~refused(found, len(x))).any():
             found.append(Refusal(self.preprocessor_.numeric_, rows, "the score is too large to compute"))
         return found
 

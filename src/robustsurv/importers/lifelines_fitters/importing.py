@@ -15,7 +15,7 @@ from robustsurv.errors import InputError
 from robustsurv.expressions.expression import Expression, exp, in_order
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.base import Uncertifiable
-from robustsurv.importers.checking import check_copy, trial_rows
+from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.lifelines_fitters.baselines import baseline_state
 from robustsurv.importers.lifelines_fitters.design import Design
@@ -63,6 +63,7 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
             model = _accelerated(original, frame)
         else:
             raise Uncertifiable(f"there are no bounds for {type(fitter).__name__}")
+        _check(model, original, frame)
     except Uncertifiable as reason:
         risk = _risk(original)
         return fall_back(
@@ -74,7 +75,6 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
             categories=original.categories,
             follow_up=original.follow_up,
         )
-    _check(model, original, frame)
     return model
 
 
@@ -136,11 +136,11 @@ def _check(model: LifelinesModel, original: Original, frame: pd.DataFrame) -> No
             name for name in frame if frame[name].hasnans and not original.answers_without(name, frame)
         ]
         frame = frame.dropna(subset=imputed)
-        refusals = model.refusals(frame)
-        if (refused := np.any([np.zeros(len(frame)), *(each.rows for each in refusals)], axis=0)).all():
-            raise InputError(f"{_NAME}: X: {refusals[0]}. Give the training rows.")
-        rows, times = trial_rows(model, frame[~refused]), _CHECKED_TIMES * original.follow_up
+        if (answered := answered_rows(model, frame)).empty:
+            raise InputError(f"{_NAME}: X: {model.refusals(frame)[0]}. Give the training rows.")
+        rows, times = trial_rows(model, answered), _CHECKED_TIMES * original.follow_up
         forecast = model.forecast(rows)
+    check_types(lambda some: original.curves(some, times), answered, model.preprocessor_.numeric_)
     if risk := _risk(original):
         check_copy(_NAME, "risks", forecast.risk, risk(rows))
     check_copy(_NAME, "survival curves", forecast.survival(times), original.curves(rows, times))

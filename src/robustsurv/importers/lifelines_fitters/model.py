@@ -32,8 +32,8 @@ class LifelinesModel(FormulaModel):
     formula of their arguments, and the details give their "limits".
     """
 
-    def _refusals(self, x: Array) -> list[Refusal]:
-        found = super()._refusals(x)
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        found = super().encoded_refusals(x)
         limited = Formula.from_array(self.state_["limited"])
         for output, values, (low, high, text) in zip(
             limited.outputs, limited(x).T, _details(self.state_)["limits"], strict=True
@@ -77,8 +77,8 @@ class LifelinesCox(LifelinesModel):
     def _strata(self) -> Strata:
         return self.predictor_.strata  # type: ignore[attr-defined]
 
-    def _refusals(self, x: Array) -> list[Refusal]:
-        found = super()._refusals(x)
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        found = super().encoded_refusals(x)
         if self.strata and (rows := self._strata.of(x) < 0).any():
             first, levels = x[rows.argmax()], self.preprocessor_.levels_
             given = (

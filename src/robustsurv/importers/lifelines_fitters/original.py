@@ -119,7 +119,6 @@ class Original:
 
     def _given(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame[self.columns].reset_index(drop=True)
-        frame = frame.astype({name: float for name in frame if frame[name].dtype.kind == "f"})
         # lifelines looks for the baseline of every declared level, also of one that no row has.
         declared = [name for name in self.strata if isinstance(frame[name].dtype, pd.CategoricalDtype)]
         return frame.astype(dict.fromkeys(declared, object)).rename(columns=self._names)

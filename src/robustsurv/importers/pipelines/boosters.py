@@ -7,7 +7,7 @@ import numpy as np
 
 from robustsurv.expressions.expression import Expression
 from robustsurv.importers.base import Uncertifiable
-from robustsurv.importers.pipelines.inputs import Inputs, Value
+from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.models.base import State
 from robustsurv.predictors.monotone_splits import FAR
@@ -55,7 +55,10 @@ class Splits:
             return self._place(index, lambda: self.inputs.number(self.values[index]))
 
         def make() -> Expression:
-            value = self.inputs.number(self.values[index])
+            value = self.inputs.number(given := self.values[index])
+            # A code of 0 is mostly there to make a table sparse, so those zeros may be measurements.
+            if isinstance(given, Recorded) and np.nan_to_num(self.code):
+                self.inputs.codes.add((given.column, self.code))
             stretches: list[tuple[Any, Any]] = [(np.nextafter(0, -1), 0.0)] if self.sparse else []
             if not np.isnan(self.code):
                 code = np.array(np.float32(self.code), dtype=float)

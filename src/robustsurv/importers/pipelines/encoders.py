@@ -67,7 +67,7 @@ def _tabulated(step: Any, values: list[Value], inputs: Inputs, widths: list[int]
     for value, categories, width in zip(values, step.categories_, widths, strict=True):
         own = slice(len(found), len(found) + width)
         other = None if unknown is None else unknown[own]
-        found += inputs.looked_up(value, list(categories), table[: len(categories), own], other)
+        found += inputs.looked_up(value, categories.tolist(), table[: len(categories), own], other)
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import label
+from robustsurv.data.columns import label, labels
 from robustsurv.expressions.expression import (
     Expression,
     constant,
@@ -47,12 +47,14 @@ class Inputs:
         taken: The columns that reach a step, whatever weight they get in the end.
         levels: Those that are categories, with the levels that the original knows.
         closed: Those of them for which the original has no answer at another level.
+        codes: Pairs of a numeric column and a number, such as -99, that stands for a missing value in it.
     """
 
     frame: pd.DataFrame
     taken: set[str] = field(default_factory=set)
     levels: dict[str, set[str]] = field(default_factory=dict)
     closed: set[str] = field(default_factory=set)
+    codes: set[tuple[str, float]] = field(default_factory=set)
 
     def recorded(self, column: str) -> Recorded:
         cells = self.frame[column]
@@ -66,6 +68,7 @@ class Inputs:
         result = number(value.column)
         for code, fill in value.codes.items():
             result = _replaced(result, code, fill)
+            self.codes.add((value.column, float(code)))
         return result if pd.isna(value.gap) else filled(result, value.gap)
 
     def imputed(self, value: Value, code: Any, fill: Any) -> Value:
@@ -116,7 +119,7 @@ class Inputs:
         self.levels[column] = self.levels.get(column, set()) | known
         if closed:
             self.closed.add(column)
-            if strange := set(map(label, self.frame[column].dropna().unique())) - known:
+            if strange := set(labels(self.frame[column].dropna())) - known:
                 raise Uncertifiable(f'an encoder has no value for the level "{min(strange)}" of "{column}"')
 
     def _is_text(self, column: str) -> bool:

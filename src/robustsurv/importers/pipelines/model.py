@@ -1,12 +1,14 @@
 """The copy of a pipeline and its final model, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from robustsurv.data.files.text import quoted
-from robustsurv.data.new_rows import Refusal
+from robustsurv.bounds.region import Region
+from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.errors import UndefinedError
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
@@ -19,16 +21,15 @@ from robustsurv.predictors.formula import FormulaHazard
 from robustsurv.predictors.formula_trees import FormulaForest, TreeHazard, TreeScore
 from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees
-
-NO_BASELINE = (
-    "The model was imported without outcomes, so it gives a score and no probabilities. predict gives the "
-    "score, and risk_bounds its band. For curves, import it with from_xgboost(model, X, y)."
-)
+from robustsurv.threat import Threat
 
 
 class NoBaseline:
     def log_cumulative(self, times: Tensor) -> Tensor:
-        raise UndefinedError(NO_BASELINE)
+        raise UndefinedError(
+            "The model was imported without outcomes, so it gives a score and no probabilities. predict "
+            "gives the score, and risk_bounds its band. For curves, import it with from_xgboost(model, X, y)."
+        )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -42,12 +43,19 @@ class PipelineModel(FormulaModel):
     def formula(self) -> Formula:
         return getattr(self.predictor_, "score", self.predictor_).formula  # type: ignore[union-attr]
 
-    def _refusals(self, x: Array) -> list[Refusal]:
-        found, levels, positions = [], self.preprocessor_.levels_, self.preprocessor_.positions
-        for name, is_closed in zip(levels, self.state_["closed"], strict=True):
-            if is_closed and (rows := np.logical_not(x[:, positions[name]].any(axis=1))).any():
-                found.append(Refusal([name], rows, f'"{name}" is none of its levels, {quoted(levels[name])}'))
-        return found + super()._refusals(x)
+    def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
+        """A code for a missing value is no measurement, so it has no error."""
+        region = super()._whole_region(X, threat, scale)
+        coded = torch.zeros_like(region.x, dtype=torch.bool)
+        for column, code in self.state_["missing_codes"].tolist():
+            coded[..., int(column)] |= region.x[..., int(column)] == code
+        return replace(
+            region, below=region.below.masked_fill(coded, 0), above=region.above.masked_fill(coded, 0)
+        )
+
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        closed = compress(self.preprocessor_.levels_, self.state_["closed"])
+        return without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)
 
 
 def copied_predictor(state: State) -> Predictor:

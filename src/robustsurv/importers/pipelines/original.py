@@ -14,7 +14,7 @@ from robustsurv.errors import InputError
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.base import Uncertifiable
-from robustsurv.importers.checking import check_copy, trial_rows
+from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.pipelines.features import features
 from robustsurv.importers.pipelines.inputs import Inputs, Value
@@ -118,7 +118,13 @@ class Original:
         )
         # A category that is also a number has no value at a new level.
         closed = inputs.closed | {p.constants[0] for p in in_order(outputs) if p.operation == "number"}
+        codes = [(preprocessor.numeric_.index(n), c) for n, c in inputs.codes if n in preprocessor.numeric_]
+        for j in {j for j, _ in codes}:
+            values = numbers(frame[preprocessor.numeric_[j]])
+            values = values[~np.isin(values, [code for k, code in codes if k == j]) & ~np.isnan(values)]
+            preprocessor.deviation_[j] = values.std() if len(np.unique(values)) > 1 else 1
         state = state | {
+            "missing_codes": np.reshape(np.array(sorted(codes), dtype=float), (-1, 2)),
             "formula": formula.as_array(),
             "closed": np.array([name in closed for name in preprocessor.levels_], dtype=bool),
         }
@@ -128,6 +134,7 @@ class Original:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
             rows = self._trial_rows(model, frame, gaps)
             try:
+                check_types(risk, self.frame, preprocessor.numeric_)
                 expected = risk(rows)
             except ValueError as error:
                 raise Uncertifiable("it refuses some values that lie between its training rows") from error
@@ -142,8 +149,7 @@ class Original:
         if not gaps:
             return rows
         holed = self._without(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)
-        refused = np.any([np.zeros(len(holed)), *(each.rows for each in model.refusals(holed))], axis=0)
-        return pd.concat([rows, holed[~refused]], ignore_index=True)
+        return pd.concat([rows, answered_rows(model, holed)], ignore_index=True)
 
     def _gaps(
         self, frame: pd.DataFrame, outputs: Sequence[Expression], routed: bool, risk: Risk

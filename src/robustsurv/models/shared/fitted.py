@@ -89,6 +89,10 @@ class FittedModel(Configurable):
         """The rows that the model has no answer for, as with a log of 0. Predicting them is an error."""
         return []
 
+    def encoded_refusals(self, x: Array) -> list[Refusal]:
+        """`refusals` of rows that the preprocessor has encoded already."""
+        return []
+
     def when_missing(self, column: str) -> str:
         """What becomes of a missing value of a column, as a clause, in a row that is not refused."""
         fitted = self.preprocessor_
@@ -172,6 +176,7 @@ class FittedModel(Configurable):
 
         Args:
             threshold: On the scale of `predict`; or, with `time`, a probability of the event by then.
+                A patient who is just on it counts as above it.
             threat: What eps multiplies. By default ``Threat(eps=1)``, so that eps is in standard deviations.
             limit: The largest eps that is tried.
         """

@@ -30,7 +30,7 @@ def certified_radius(
     times = None if time is None else model.checked_times(time)
 
     def above(forecast: Forecast) -> Array:
-        return (forecast.risk if times is None else 1 - forecast.survival(times)[:, 0]) > threshold
+        return (forecast.risk if times is None else 1 - forecast.survival(times)[:, 0]) >= threshold
 
     side = above(model.forecast(X))
 
