@@ -133,8 +133,8 @@ class Measurements:
 
     def _missing(self, names: list[str], own: Tensor) -> Missing:
         frame = _without(self.frame, names)
-        if not (count := int(refused(self.model.refusals(frame), len(frame)).sum())):
-            x = self.model.encode(frame) if self.linked else self.blank.where(own, self.region.x[0])
+        x = self.model.encode(frame) if self.linked else self.blank.where(own, self.region.x[0])
+        if not (count := int(refused(self.model.encoded_refusals(x.numpy()), len(frame)).sum())):
             risk = np.full(len(frame), np.nan)
             # A function's risk may take a missing value that its curves do not.
             with suppress(FunctionError, UndefinedError):
