@@ -159,7 +159,7 @@ def test_without_any_score_the_job_fails_with_the_cause(block, tmp_path, monkeyp
     with pytest.raises(UndefinedError, match=r"validation rows of seed 1\. .*pair"):
         tune(split(tmp_path / "split", replace(ROWS, outcomes=no_events)), tmp_path, select=CERTIFIED)
     pretend(monkeypatch, None)
-    outside = {"model": "sksurv.tree:SurvivalTree", "grid": {"max_depth": [1, 2]}, "select": CERTIFIED}
+    outside = {"model": "sksurv.svm:FastSurvivalSVM", "grid": {"alpha": [1, 2]}, "select": CERTIFIED}
     with pytest.raises(UndefinedError, match=r"certified needs bounds.*per_method\.mine"):
         tune(block, tmp_path, methods=["mine"], per_method={"mine": outside})
 

@@ -73,7 +73,7 @@ def check_cohort(path: Path, cohort: FileCohort, parameters: Parameters) -> None
         if parameters.recommend:
             Folds.of(rows, parameters.assessment.folds)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {error.for_command_line()}") from None
     if by := parameters.assessment.by:
         read_subgroups(path, parameters.files[DATASET].model_dump(exclude={"path"}), by, cohort.row_numbers)
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from robustsurv.assessment.decisions import sides, survival_range
 from robustsurv.assessment.error_figures import Alone, Measurement, Missing, Scenario, Widths
-from robustsurv.assessment.model_threat import refused
 from robustsurv.bounds.region import Region
+from robustsurv.data.new_rows import refused
 from robustsurv.errors import UndefinedError
 from robustsurv.importers.function_predictor import FunctionError
 from robustsurv.metrics.follow_up import FollowUp

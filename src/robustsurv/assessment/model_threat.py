@@ -11,7 +11,7 @@ import pandas as pd
 from robustsurv.data.columns import label, numbers
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.files.tolerances import DEFAULT_EPS, match_threat
-from robustsurv.data.new_rows import ExtrapolationWarning, Refusal
+from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.importing import from_equation
@@ -60,11 +60,6 @@ def model_threat(
             "To choose its error, give --tolerance or --range."
         )
     return model, threat, [describe_threat(threat), *remarks]
-
-
-def refused(refusals: list[Refusal], rows: int) -> Array:
-    """Whether any of the `refusals` holds each row."""
-    return np.any([np.zeros(rows), *(each.rows for each in refusals)], axis=0)
 
 
 def with_rows(model: EquationModel, X: pd.DataFrame) -> EquationModel:

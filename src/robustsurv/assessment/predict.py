@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment.decisions import checked_threshold, sides, survival_range
-from robustsurv.assessment.model_threat import model_threat, refused
+from robustsurv.assessment.model_threat import model_threat
 from robustsurv.attacks.reach import extreme_inputs
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows
-from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, unlike_training
+from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused, unlike_training
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.function_predictor import FunctionError

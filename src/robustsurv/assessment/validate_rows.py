@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robustsurv.assessment.model_threat import refused
 from robustsurv.data.files.model_cohort import ModelCohort
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.new_rows import unlike_training
+from robustsurv.data.new_rows import refused, unlike_training
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Array
