@@ -57,3 +57,24 @@ rule recommend:
         login_jobs=1,
     run:
         session.execute(wildcards)
+
+
+rule findings:
+    """The page for the cohort's reader, and all that it shows as JSON."""
+    input:
+        graph.if_damaged,
+        table=upstream("download", "table.parquet"),
+        models=upstream("crossfit", "all.safetensors"),
+        model=upstream("recommend", "model"),
+        held_out=upstream("recommend", "private/held_out.parquet"),
+    output:
+        findings="results/store/findings/summary.{key}/findings.json",
+        page="results/store/findings/summary.{key}/" + PAGES["findings"],
+        receipt="results/store/findings/summary.{key}/receipt.json",
+    log:
+        "logs/findings/summary.{key}.log",
+    localrule: True
+    resources:
+        login_jobs=1,
+    run:
+        session.execute(wildcards)

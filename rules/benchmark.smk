@@ -16,7 +16,7 @@ except RobustSurvError as error:
     sys.exit(2)
 
 graph, RESULTS = session.graph, session.request.results.as_posix()
-upstream = graph.upstream
+upstream, PAGES = graph.upstream, graph.plan.parameters.pages
 BENCHMARK = graph.targets() if workflow.is_main_process else []
 
 

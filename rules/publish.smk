@@ -1,12 +1,13 @@
 # Summaries are keyed jobs like any other. These rules copy them to names that do not change.
 import os
 
-from robustsurv.benchmark.paths import SUMMARIES
+from robustsurv.benchmark.paths import summary_of
 
 
 def published(rule):
     """A summary's files. `snakemake --report` includes those for people once they are there."""
-    data, shown = ([f"{RESULTS}/{name}" for name in names] for names in (SUMMARIES[rule].data, SUMMARIES[rule].shown))
+    summary = summary_of(rule, PAGES.get(rule))
+    data, shown = ([f"{RESULTS}/{name}" for name in names] for names in (summary.data, summary.shown))
     current = any(job.rule == rule for job in graph.published)
     return data + [report(file, category=rule) if current else file for file in shown]
 
@@ -15,6 +16,7 @@ localrules:
     publish,
     publish_report,
     publish_model,
+    publish_findings,
     publish_study,
     other_file,
 
@@ -30,7 +32,7 @@ rule publish:
 
 
 rule publish_report:
-    """The page, with figures/."""
+    """The benchmark's page, with figures/."""
     input:
         graph.stored("report"),
     output:
@@ -47,6 +49,16 @@ rule publish_model:
         published("recommend"),
     run:
         session.publish("recommend", wildcards)
+
+
+rule publish_findings:
+    """The page for the cohort's reader."""
+    input:
+        graph.stored("findings"),
+    output:
+        published("findings"),
+    run:
+        session.publish("findings", wildcards)
 
 
 rule publish_study:
@@ -72,4 +84,4 @@ rule other_file:
             raise RobustSurvError(f"no job of these parameters writes {output[0]}.")
 
 
-ruleorder: download > split > train > sweep > describe > tables > crossfit > crossscore > recommend > report > study > publish_study > other_file
+ruleorder: download > split > train > sweep > describe > tables > crossfit > crossscore > recommend > findings > report > study > publish_study > other_file

@@ -18,7 +18,7 @@ rule describe:
 
 
 rule report:
-    """The page, with its figures in a folder beside it."""
+    """The benchmark's page, with its figures in a folder beside it."""
     input:
         graph.if_damaged,
         scores=upstream("tables", "metrics.parquet"),
@@ -26,7 +26,7 @@ rule report:
         recommendation=upstream("recommend", "recommendation.json"),
         studies=upstream("study", "study.json"),
     output:
-        page="results/store/report/summary.{key}/report.html",
+        page="results/store/report/summary.{key}/" + PAGES["report"],
         receipt="results/store/report/summary.{key}/receipt.json",
     log:
         "logs/report/summary.{key}.log",

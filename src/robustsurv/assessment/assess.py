@@ -53,7 +53,7 @@ def assessment_parameters(
         "threat": {"category_changes": 0, **threat},
         "report": False,
         "recommend": True,
-        "assessment": {"challengers": ["boosting"], **(assessment or {})},
+        "assessment": {"challengers": ["boosting"], "page": "report.html", **(assessment or {})},
     }
     return reduce(overlay, map(parse_setting, settings), parameters)
 

@@ -17,6 +17,7 @@ from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.specs.assessment import RecommendSpec
+from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
@@ -107,6 +108,11 @@ class Assessed:
     def method(self) -> str:
         """The candidate that was saved."""
         return self.recommendation["method"]
+
+    @property
+    def fits(self) -> dict[str, TrainSpec]:
+        """How each candidate was trained, by method."""
+        return {each.fit.method: each.fit for each in self._spec.candidates}
 
     @property
     def candidates(self) -> pd.DataFrame:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
+from robustsurv.assessment.development import Development
 from robustsurv.assessment.error_figures import ErrorEffects
 from robustsurv.assessment.performance import Performance
 from robustsurv.data.columns import label
@@ -53,6 +55,8 @@ class Findings:
         cautions: Sentences that nobody should miss. They stand above the findings.
         remarks: Other sentences on how the file was read and on what was assumed.
         provenance: Labelled texts, such as versions and checksums.
+        development: If the model was made from this cohort. Then `performance` is that of held-out
+            predictions, and `error_effects` are those of the saved model on its own training rows.
     """
 
     cohort: str
@@ -70,6 +74,7 @@ class Findings:
     cautions: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     provenance: Mapping[str, str] = field(default_factory=dict)
+    development: Development | None = None
 
     def as_json(self) -> dict[str, Any]:
         """The fields under their names, with those of `performance` and `could_cross` at the top."""
@@ -77,12 +82,22 @@ class Findings:
         return {
             "scores": measured.pop("scores"),
             "could_cross": self.error_effects.could_cross,
-            **{name: value for name, value in vars(self).items() if name != "performance"},
+            **{
+                name: value
+                for name, value in vars(self).items()
+                if name not in ("performance", "development")
+            },
             "columns": [asdict(column) for column in self.columns],
             "threat": asdict(self.threat) | {"ranges": _finite_ranges(self.threat)},
             "error_effects": self.error_effects.as_json(),
             **measured,
+            **({"development": asdict(self.development)} if self.development else {}),
         }
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        """The inverse of `as_json`. Other keys are ignored."""
+        return TypeAdapter(cls).validate_python({**record, "performance": record})
 
 
 def describe_columns(model: FittedModel, X: pd.DataFrame) -> tuple[Column, ...]:

@@ -1,4 +1,4 @@
-"""The jobs behind ``recommend: true``: two for each candidate, and the one that chooses."""
+"""The jobs behind ``recommend: true``: two for each candidate, the one that chooses, and the page."""
 
 import math
 from collections.abc import Collection
@@ -13,6 +13,7 @@ from robustsurv.benchmark.specs.assessment import (
     Candidate,
     CrossFitSpec,
     CrossScoreSpec,
+    FindingsSpec,
     FoldedTable,
     RecommendSpec,
 )
@@ -58,10 +59,26 @@ class AssessmentPlanner:
             threat=self._threat,
             file=given.get("file"),
             options=options,
-            **asked.model_dump(exclude={"folds"}),
+            **asked.model_dump(include=set(RecommendSpec.model_fields)),
         )
         inputs = [self._table, *(job for pair in pairs.values() for job in pair)]
         return Job(spec, inputs, self.project, given=given, cost=1)
+
+    def findings(self, choice: Job[RecommendSpec], templates: dict[str, str]) -> Job[FindingsSpec]:
+        """The page of that `choice`, from the `templates` with these checksums."""
+        asked, pages = self.parameters.assessment, self.parameters.pages
+        spec = FindingsSpec(
+            recommendation=choice.folder,
+            code=choice.spec.dependencies.named,
+            cohort_name=asked.cohort_name or self._split.dataset,
+            outcome_name=asked.outcome_name,
+            page=pages["findings"],
+            benchmark_page=pages["report"] if self.parameters.report else None,
+            templates=templates,
+        )
+        # A plug-in that only a pickle can hold is opened where it was fitted.
+        read = [job for job in choice.inputs if job.rule != "crossscore"]
+        return Job(spec, [*read, choice], self.project, cost=3)
 
     @cached_property
     def _trainings(self) -> list[Job[TrainSpec]]:

@@ -14,7 +14,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.benchmark.parameters import overlay, parse_setting, presets, read_parameters, read_yaml
-from robustsurv.benchmark.paths import DATA_STORE, RESULT_STORE, RESULTS, SET_ASIDE, SUMMARIES
+from robustsurv.benchmark.paths import DATA_STORE, PAGE_NAMES, RESULT_STORE, RESULTS, SET_ASIDE, SUMMARIES
 from robustsurv.errors import InputError
 
 _PIPELINE = Path("dvc.yaml")
@@ -24,6 +24,7 @@ _TAKEN = {
     SET_ASIDE.name,
     "audit",
     "studies",
+    *PAGE_NAMES,
     *(name for each in SUMMARIES.values() for name in each.names),
 }
 _COMMAND = re.compile(r"robustsurv benchmark --preset (\S+)$")

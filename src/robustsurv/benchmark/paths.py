@@ -19,6 +19,10 @@ SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
 # In a summary's folder of the store: what is about single patients, and so is never published.
 PRIVATE = Path("private")
+FINDINGS = "findings.json"
+# The cohort's page and the benchmark's. Whichever a run is for is report.html.
+_PAGE_BESIDE = {"cohort.html": "report.html", "report.html": "benchmark.html"}
+PAGE_NAMES = sorted({*_PAGE_BESIDE, *_PAGE_BESIDE.values()})
 
 
 class Summary(NamedTuple):
@@ -51,8 +55,19 @@ SUMMARIES = {
         folders=("plots", "tables"),
     ),
     "recommend": Summary(data=("model",), shown=("recommendation.json",)),
+    "findings": Summary(data=(FINDINGS,), shown=("cohort.html",)),
     "report": Summary(shown=("report.html",), folders=("figures",)),
 }
+
+
+def page_names(cohort_page: str) -> dict[str, str]:
+    """By rule, if the cohort's page has this name."""
+    return {"findings": cohort_page, "report": _PAGE_BESIDE[cohort_page]}
+
+
+def summary_of(rule: str, page: str | None = None) -> Summary:
+    """`page` names the page of a rule that writes one."""
+    return SUMMARIES[rule]._replace(shown=(page,)) if page in PAGE_NAMES else SUMMARIES[rule]
 
 
 def public(rule: str, files: Mapping[str, str]) -> dict[str, str]:

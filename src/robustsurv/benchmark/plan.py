@@ -42,7 +42,7 @@ class Plan:
         return self.summaries_without(())
 
     def summaries_without(self, unfinished: Collection[Job[Any]]) -> list[Job[Any]]:
-        """The tables, and the recommendation and the report if they are asked for."""
+        """The tables, and the recommendation and the pages if they are asked for."""
         return self.summariser.jobs({job.key for job in unfinished})
 
     @property

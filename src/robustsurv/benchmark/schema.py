@@ -20,6 +20,7 @@ from robustsurv.benchmark.fields import (
     distinct,
 )
 from robustsurv.benchmark.method_keys import CLEAN, MethodSettings, Terms
+from robustsurv.benchmark.paths import page_names
 from robustsurv.benchmark.plugin_names import name_plugins
 from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.scores import Choice
@@ -141,6 +142,9 @@ class Assessment(Section):
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     time_unit: Annotated[str, AfterValidator(as_unit)] | None = None
     by: Annotated[list[str], AfterValidator(distinct)] = []
+    cohort_name: str | None = None
+    outcome_name: str | None = None
+    page: Literal["cohort.html", "report.html"] = "cohort.html"
 
 
 class Settings(Section):
@@ -184,6 +188,11 @@ class Parameters(Settings):
     per_attack: dict[Name, AttackSettings] = {}
     per_metric: dict[Name, MetricSettings] = {}
     studies: dict[str, Annotated[dict[str, Any], AfterValidator(_absolute_file)]] = {}
+
+    @property
+    def pages(self) -> dict[str, str]:
+        """The name of each page, by the rule that writes it."""
+        return page_names(self.assessment.page if self.recommend else Assessment().page)
 
     @model_validator(mode="before")
     @classmethod

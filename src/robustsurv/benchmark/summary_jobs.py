@@ -1,4 +1,4 @@
-"""The jobs that sum a run up: the tables, the recommendation and the report."""
+"""The jobs that sum a run up: the tables, the recommendation and the pages."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -42,6 +42,8 @@ class SummaryPlanner:
         jobs = [self._tables(finished)]
         if self.assessor and (choice := self.assessor.recommend(unfinished)):
             jobs.append(choice)
+            if choice.key not in unfinished:
+                jobs.append(self.assessor.findings(choice, _templates()))
         if self.parameters.report:
             jobs.append(self._report([*finished, *(job for job in jobs if job.key not in unfinished)]))
         return jobs
@@ -116,7 +118,8 @@ class SummaryPlanner:
             recommends=self.parameters.recommend,
             recommendation=choice[0].folder if choice else None,
             studies={name: folders[name] for name in self.parameters.studies if name in folders},
-            templates=_checksums(PACKAGE / "report/templates", "*"),
+            templates=_templates(),
+            page=self.parameters.pages["report"],
         )
         given = {f"study/{name}": folder for name, folder in self.study_folders.items()}
         inputs = [*tables, *choice, *described, *self.studies]
@@ -142,6 +145,10 @@ def _shown(parameters: Parameters) -> dict[str, Any]:
             name: given[name].model_dump(mode="json", exclude_unset=True) for name in used if name in given
         }
     return {key: value for key, value in shown.items() if value or key not in ("per_attack", "per_metric")}
+
+
+def _templates() -> dict[str, str]:
+    return _checksums(PACKAGE / "report/templates", "*")
 
 
 def _checksums(folder: Path, pattern: str) -> dict[str, str]:

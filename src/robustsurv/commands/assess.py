@@ -42,6 +42,8 @@ def add_parser(commands: Any) -> None:
     question.add_argument(
         "--by", metavar="COL", help="subgroups; the column need not be a feature", **several
     )
+    question.add_argument("--cohort-name", metavar="TEXT", help="for the page (default: the file's name)")
+    question.add_argument("--outcome-name", metavar="TEXT", help="for the page, e.g. 'recurrence or death'")
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
@@ -81,7 +83,7 @@ def run(arguments: Namespace) -> int:
         on_start=lambda: claim_folder(folder, parameters),
     )
     if status == 0 and not arguments.dry_run:
-        _conclude(folder / RESULTS)
+        _conclude(folder / RESULTS, parameters)
     return status
 
 
@@ -96,7 +98,9 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     from robustsurv.data.threat_words import describe_threat
 
     file = {"path": str(arguments.file.absolute()), **file_options(arguments, CohortOptions.model_fields)}
-    asked = file_options(arguments, ("at", "threshold", "time_unit", "by"))
+    asked = file_options(arguments, ("at", "threshold", "time_unit", "by", "outcome_name"))
+    # A file's name need not be valid Unicode.
+    asked["cohort_name"] = (arguments.cohort_name or arguments.file.name).encode(errors="replace").decode()
     parameters = assessment_parameters(file, threat_options(arguments), arguments.set, asked)
     cohort = read_cohort(arguments.file, **validate(parameters).files[DATASET].model_dump(exclude={"path"}))
     numeric = list(cohort.features.select_dtypes("number"))
@@ -125,13 +129,15 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     return parameters
 
 
-def _conclude(results: Path) -> None:
-    if (results / "recommendation.json").exists():
-        advice = json.loads((results / "recommendation.json").read_bytes())
-        lead = f"Use {advice['method']}. " if advice["beats_ignoring_inputs"] else ""
-        print(lead + advice["reason"], *advice["notes"], sep="\n")
-        print(f"\n{_how_to_predict(results, advice)}")
-    report = results / "report.html"
+def _conclude(results: Path, parameters: dict[str, Any]) -> None:
+    from robustsurv.benchmark.parameters import validate
+    from robustsurv.benchmark.paths import FINDINGS
+
+    checked = validate(parameters)
+    if checked.recommend:
+        print(json.loads((results / FINDINGS).read_bytes())["printed"])
+        print(f"\n{_how_to_predict(results, json.loads((results / 'recommendation.json').read_bytes()))}")
+    report = results / checked.pages["findings" if checked.recommend else "report"]
     print(f"The report: {report.resolve()}" if report.exists() else f"Results are in {results.resolve()}")
 
 
@@ -144,7 +150,8 @@ def _how_to_predict(results: Path, advice: dict[str, Any]) -> str:
             f"robustsurv.assessment.assessed.read_assessed({str(results)!r}, plugins=True).model."
         )
     at, model = advice["horizon"], shlex.quote(str(results / "model"))
-    return f"To predict at {duration(at, advice['time_unit'])}: robustsurv predict {model} FILE --at {at:g}"
+    asked = f"--at {at:g}" + (f" --threshold {advice['threshold']:g}" if advice["threshold"] else "")
+    return f"To predict at {duration(at, advice['time_unit'])}: robustsurv predict {model} FILE {asked}"
 
 
 def _time(text: str) -> float:

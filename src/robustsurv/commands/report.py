@@ -8,7 +8,7 @@ from robustsurv.benchmark.paths import RESULTS
 
 
 def add_parser(commands: Any) -> None:
-    summary = "redraw a run's tables and report from its stored scores, without training"
+    summary = "redraw a run's tables and pages from its stored scores, without training"
     parser = commands.add_parser("report", help=summary, description=summary.capitalize() + ".")
     parser.add_argument(
         "results",

@@ -1,4 +1,4 @@
-"""The report stage: figures/ and report.html."""
+"""The report stage: figures/ and the benchmark's page."""
 
 import math
 from importlib.metadata import version
@@ -50,7 +50,7 @@ def report(spec: ReportSpec, out: Path) -> None:
         .get_template("page.html")
         .render(content, studies=studies, figure_styles=gallery.stylesheet(), version=version("robustsurv"))
     )
-    (out / "report.html").write_text(page, encoding="utf-8")
+    (out / spec.page).write_text(page, encoding="utf-8")
 
 
 def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""The tables and the report of stored scores, as today's code draws them."""
+"""The tables and the pages of stored scores, as today's code draws them."""
 
 import shutil
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from robustsurv.benchmark.paths import run_folder, study_folder
+from robustsurv.benchmark.paths import FINDINGS, page_names, run_folder, study_folder
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.lock import locked
 from robustsurv.benchmark.running.publishing import publish, summary_places
@@ -15,6 +15,7 @@ from robustsurv.benchmark.summary.results import Results
 from robustsurv.errors import InputError
 from robustsurv.registry import STUDIES
 from robustsurv.report.build import report
+from robustsurv.report.cohort.assessment import draw_assessment, read_record
 
 _SCORES = "metrics.parquet"
 
@@ -24,19 +25,28 @@ def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
     if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
     studies = {name: study_folder(results, name) for name in STUDIES}
+    record = read_record(results)
+    pages = page_names(record["page"]) if record else {"report": "report.html"}
     spec = ReportSpec(
+        page=pages["report"],
         tables=results,
         descriptions=descriptions,
         recommendation=results if (results / "recommendation.json").is_file() else None,
         studies={name: folder for name, folder in studies.items() if (folder / "study.json").is_file()},
     )
+    if record and record["page"] == "report.html" and not record["benchmark_page"]:
+        del pages["report"]  # an assessment has the benchmark's page only on request
     with TemporaryDirectory() as scratch:
-        drawn = {rule: Path(scratch, rule) for rule in ("tables", "report")}
+        drawn = {rule: Path(scratch, rule) for rule in ("tables", *pages)}
         for folder in drawn.values():
             folder.mkdir()
         write_summaries(Results.read(results / _SCORES), drawn["tables"])
         shutil.copyfile(results / _SCORES, drawn["tables"] / _SCORES)  # its bytes lead to the stored jobs
-        report(spec, drawn["report"])
+        if "report" in pages:
+            report(spec, drawn["report"])
+        if record:
+            shutil.copyfile(results / FINDINGS, drawn["findings"] / FINDINGS)
+            draw_assessment(record, drawn["findings"])
         out.mkdir(parents=True, exist_ok=True)
         kept = [_SCORES] if out.samefile(results) else []
         root = run_folder(out)
@@ -44,6 +54,8 @@ def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
             home = out.relative_to(root)
             for rule, folder in drawn.items():
                 names = [file.relative_to(folder).as_posix() for file in files_under(folder)]
-                places = [place for place in summary_places(rule, home) if place.name not in kept]
+                places = [
+                    each for each in summary_places(rule, home, pages.get(rule)) if each.name not in kept
+                ]
                 publish(folder, [name for name in names if name not in kept], home, places)
     return out / "report.html"

@@ -14,7 +14,7 @@ from secrets import token_hex
 from typing import Any
 
 from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
-from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, public
+from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, public, summary_of
 from robustsurv.benchmark.running.checksums import digest, file_checksum
 from robustsurv.benchmark.running.folders import files_under, remove
 from robustsurv.benchmark.running.terminal import say
@@ -33,12 +33,17 @@ class Publication:
     @property
     def places(self) -> list[Path]:
         """The files and folders that it fills."""
-        return summary_places(self.job.rule, self.folder) if self.job.rule in SUMMARIES else [self.folder]
+        rule = self.job.rule
+        return summary_places(rule, self.folder, self._page) if rule in SUMMARIES else [self.folder]
 
     @property
     def main(self) -> str:
         """The name of the file that stands for it."""
-        return SUMMARIES[self.job.rule].main if self.job.rule in SUMMARIES else "study.json"
+        return summary_of(self.job.rule, self._page).main if self.job.rule in SUMMARIES else "study.json"
+
+    @property
+    def _page(self) -> str | None:
+        return getattr(self.job.spec, "page", None)
 
     @property
     def files(self) -> dict[str, str]:
@@ -56,8 +61,8 @@ class Publication:
         _fill(self.job.folder, self.files, self.folder, self.places)
 
 
-def summary_places(rule: str, results: Path) -> list[Path]:
-    return [results / name for name in SUMMARIES[rule].names]
+def summary_places(rule: str, results: Path, page: str | None = None) -> list[Path]:
+    return [results / name for name in summary_of(rule, page).names]
 
 
 def publish(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job, Receipts
-from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
+from robustsurv.benchmark.paths import PAGE_NAMES, SCRATCH, SUMMARIES
 from robustsurv.benchmark.running import costs, launch, privacy, terminal, unrecorded
 from robustsurv.benchmark.running.graph import Graph
 from robustsurv.benchmark.running.lock import await_consent, locked
@@ -161,8 +161,10 @@ class Session:
             costs.withdraw_costs(self.request.results)
         if renewed & {"tables", "recommend"}:  # what an earlier run built on them goes too
             current = {job.rule for job in self.graph.published}
+            pages, results = self.graph.plan.parameters.pages, self.request.results
             for rule in SUMMARIES.keys() - renewed - current:
-                withdraw(summary_places(rule, self.request.results), set_aside=False)
+                withdraw(summary_places(rule, results, pages.get(rule)), set_aside=False)
+            withdraw([results / name for name in PAGE_NAMES if name not in pages.values()], set_aside=False)
         for publication in publications:
             withdraw(publication.places)
             if publication.job.rule == "study" and publication.job.given:

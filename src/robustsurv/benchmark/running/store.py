@@ -49,7 +49,8 @@ def published(stored: dict[str, Path]) -> list[tuple[str, list[Path], list[Path]
             for results in (RESULTS, *RESULTS.iterdir()):
                 home = study_folder(results, receipt["name"]) if rule == "study" else results
                 if holds(home, files):
-                    places = [home] if rule == "study" else summary_places(rule, home)
+                    page = receipt.get("parameters", {}).get("page")
+                    places = [home] if rule == "study" else summary_places(rule, home, page)
                     found.append((key, [home / name for name in files], places))
     return found
 

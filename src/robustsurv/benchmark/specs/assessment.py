@@ -99,3 +99,27 @@ class RecommendSpec(Spec):
     def dependencies(self) -> Dependencies:
         named = (code for each in self.candidates for code in each.fit.method_code)
         return Dependencies("recommend", tuple(named))
+
+
+class FindingsSpec(Spec):
+    """The cohort's page, from the folder of a `recommendation`.
+
+    Attributes:
+        code: What the candidates' models need in order to be opened.
+        page: Its file's name. It links to the `benchmark_page`, if the run has one.
+        templates: Their checksums.
+    """
+
+    rule = "findings"
+
+    recommendation: Path
+    code: tuple[tuple[str, str], ...]
+    cohort_name: str
+    outcome_name: str | None
+    page: str
+    benchmark_page: str | None
+    templates: dict[str, str]
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies("findings", self.code)

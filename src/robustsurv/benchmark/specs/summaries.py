@@ -46,3 +46,4 @@ class ReportSpec(Spec):
     recommendation: Path | None = None
     studies: dict[str, Path] = {}
     templates: dict[str, str] = {}
+    page: str = "report.html"

@@ -90,6 +90,13 @@ class AdditiveCox(SurvivalModel):
         """
         return self._effects(level).table()
 
+    def effect_curve(self, column: str, level: float = 0.95) -> pd.DataFrame:
+        """The points that `plot_curves` draws for one number: `value`, `hazard_ratio`, `low` and `high`."""
+        effects, numbers = self._effects(level), self.preprocessor_.numeric_
+        if column not in (drawn := [name for name in effects.names if name in numbers]):
+            raise InputError(f"effect_curve: {unknown('number', column, drawn)}")
+        return effects.curve(column)
+
     def plot_curves(
         self, columns: Sequence[str] | None = None, level: float = 0.95, figure: "Figure | None" = None
     ) -> "Figure":

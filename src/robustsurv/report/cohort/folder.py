@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from robustsurv.assessment.findings import Findings
 from robustsurv.errors import InputError
-from robustsurv.report.cohort.opening import opening
+from robustsurv.report.cohort.opening import summary
 from robustsurv.report.cohort.page import render_page
 
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
     folder = Path(directory)
     check_folder(folder)
     record = {"made_by": _MAKER, "format_version": FORMAT_VERSION, **findings.as_json()}
-    record["summary"] = {point.topic: f"{point.verdict} {point.evidence}" for point in opening(findings)}
+    record["summary"] = summary(findings)
     texts = {
         RECORD: json.dumps(record, indent=1, allow_nan=False) + "\n",
         PAGE: f"{_MARKS[PAGE]}\n{render_page(findings)}",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from robustsurv.assessment.development import Development
 from robustsurv.assessment.error_figures import Measurement
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
@@ -33,8 +34,47 @@ class Point:
 
 
 def opening(findings: Findings) -> list[Point]:
-    measures = findings.performance
+    measures, made = findings.performance, findings.development
+    if made and not made.beats_ignoring_inputs:
+        return no_model(findings, made)
     return [ranking(measures), accuracy(measures), calibration(measures), benefit(findings), errors(findings)]
+
+
+def summary(findings: Findings) -> dict[str, str]:
+    return {point.topic: f"{point.verdict} {point.evidence}" for point in opening(findings)}
+
+
+def title(findings: Findings) -> str:
+    made = findings.development
+    if made and not made.beats_ignoring_inputs:
+        return f"No model beats ignoring the inputs in {findings.cohort}"
+    return f"{findings.model} in {findings.cohort}"
+
+
+def basis(findings: Findings) -> str:
+    """Where the scores of an assessment come from. It is empty for a validation."""
+    if not findings.development or not findings.development.beats_ignoring_inputs:
+        return ""
+    return "Internal validation: each patient is scored by a model chosen and fitted without them."
+
+
+def no_model(findings: Findings, made: Development) -> list[Point]:
+    """The scores stay off this screen: they may be of models that only some held-out groups were given."""
+    cause = "These patients show no clear link between inputs and outcome. A weak one is not ruled out."
+    if all(each.verdict == "ignores_inputs" for each in made.candidates):
+        cause = "None of the methods that were tried made use of the inputs."
+    elif made.linked:
+        cause = "The inputs are related to the outcome, but no model's risks were more accurate for it."
+    first = Point("choice", "bad", "No model was shown to beat giving everyone the average risk.", cause)
+    if not made.constant:
+        evidence = "It is only the simplest of the methods that were tried."
+        return [first, Point("model", "bad", "Do not rely on the saved model.", evidence)]
+    risk = f"The observed risk is {estimate(findings.performance.observed_risk, percent)}."
+    return [
+        first,
+        Point("model", "open", "The saved model gives everyone the same risk.", risk),
+        Point("errors", "open", "It cannot tell who needs treatment.", "No measurement error changes that."),
+    ]
 
 
 def subject(findings: Findings) -> str:
@@ -60,13 +100,15 @@ def who(findings: Findings) -> str:
 
 def plain_summary(findings: Findings) -> str:
     """The first screen for a terminal, with what was left out and assumed."""
+    # `assess` says how it read the file before its first job.
+    remarks = (basis(findings),) if findings.development else findings.remarks
     lines = [
-        ("", f"{findings.model} in {findings.cohort}. {subject(findings)}: {who(findings)}"),
+        ("", f"{title(findings)}. {subject(findings)}: {who(findings)}"),
         *(("", caution) for caution in findings.cautions),
         *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
         ("", about_subgroups(findings)),
         *(("", f"{counted(n, 'rows')} left out. {reason}.") for reason, n in findings.left_out.items()),
-        ("", " ".join(["Brackets hold 95% intervals.", *findings.remarks])),
+        ("", " ".join(["Brackets hold 95% intervals.", *remarks]).strip()),
     ]
     return "\n".join(paragraph(one_line(text), indent) for indent, text in lines if text)
 
@@ -198,14 +240,17 @@ def faults(group: Measures) -> list[Point]:
 
 def about_subgroups(findings: Findings) -> str:
     """Empty unless some have a clear fault."""
-    groups = findings.performance.subgroups
+    groups, made = findings.performance.subgroups, findings.development
+    if made and not made.beats_ignoring_inputs:
+        return ""
     count = sum(bool(faults(group)) for group in groups)
     return f"{count} of {len(groups)} subgroups show{'s' * (count == 1)} a clear fault." if count else ""
 
 
 def _ranges(findings: Findings) -> str:
     effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
-    width, ranks = effects.width, effects.concordance if judged else None
+    # On its own training rows a model ranks too well.
+    width, ranks = effects.width, effects.concordance if judged and not findings.development else None
     random = (
         f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
         if ranks

@@ -213,7 +213,10 @@ def _name(measurement: Measurement) -> str:
 
 def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> Table:
     effects = findings.error_effects
-    head = [*naming, "Mean risk", "O/E", "C", *["Change side"] * bool(effects.crossings)]
+    sides = ["Change side"] * bool(effects.crossings)
+    if findings.development:
+        return Table([*naming, "Change in risk", "Change in O/E", "Change in C", *sides], rows, len(naming))
+    head = [*naming, "Mean risk", "O/E", "C", *sides]
     recorded = [
         Markup("<b>As recorded</b>"),
         *[""] * (len(naming) - 1),
@@ -223,9 +226,22 @@ def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> 
 
 
 def _scenario(findings: Findings, result: Scenario) -> list[str]:
-    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, decimals)]
+    """On a model's own training rows the scores flatter it, so there only their changes are shown."""
+    recorded = findings.error_effects.recorded
     crossing = [f"{result.change_side:,}"] if findings.error_effects.crossings else []
+    if findings.development:
+        return [
+            words.signed(result.mean_change, per_hundred),
+            _change(result.observed_expected, recorded.observed_expected, ratio),
+            _change(result.concordance, recorded.concordance, decimals),
+            *crossing,
+        ]
+    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, decimals)]
     return [percent(result.mean_risk), *scores, *crossing]
+
+
+def _change(after: float | None, before: float | None, shown: Format) -> str:
+    return NO_VALUE if after is None or before is None else words.signed(after - before, shown)
 
 
 def _or_dash(value: float | None, shown: Format) -> str:

@@ -29,6 +29,11 @@ def per_hundred(value: float) -> str:
     return decimals(100 * value, 2 if 1e-12 < abs(value) < 0.00995 else 1)
 
 
+def signed(value: float, shown: Format) -> str:
+    """A change. One that is written as zero has no sign."""
+    return f"+{shown(value)}" if value > 0 and shown(value).strip("0.") else shown(value)
+
+
 def percent(value: float) -> str:
     return f"{per_hundred(value)}%"
 

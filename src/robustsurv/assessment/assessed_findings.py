@@ -1,0 +1,154 @@
+"""The findings of an assessment. It scores the held-out predictions, never the saved model's."""
+
+import warnings
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.assessment import findings
+from robustsurv.assessment.assessed import Assessed
+from robustsurv.assessment.development import Development, Rival
+from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.model_effects import model_effects
+from robustsurv.assessment.performance import performance
+from robustsurv.data.files.text import quoted
+from robustsurv.data.files.tolerances import DEFAULT_EPS
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.registry import MODELS
+
+_NAMES = {
+    "cox": "Cox model",
+    "additive": "Cox model with smooth curves",
+    "boosting": "Boosted trees",
+    "rsf": "Random survival forest",
+    "kaplan_meier": "One risk for everyone",
+}
+_LEFT_OUT = "They lack a valid outcome, repeat another row or were skipped"
+# Risks that lie closer are the same but for rounding.
+_SAME = 1e-12
+
+
+def assessed_findings(
+    assessed: Assessed, cohort_name: str, outcome_name: str | None = None
+) -> findings.Findings:
+    """What the page of ``robustsurv assess`` shows. By default the outcome is named after its column."""
+    model, X, y = assessed.model, assessed.X, as_outcomes(assessed.y)
+    at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
+    risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
+    groups = {str(name): labels for name, labels in assessed.by.items()}
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        effects = error_effects(model, X, y, threat, at, threshold)
+        development = _development(assessed, constant_folds)
+    return findings.Findings(
+        cohort=cohort_name,
+        model=_name(assessed, assessed.method),
+        outcome=outcome_name or _outcome(assessed),
+        time_unit=assessed.time_unit,
+        median_follow_up=findings.median_follow_up(y),
+        predictions=" ".join(_predictions(development)),
+        columns=findings.describe_columns(model, X),
+        left_out={_LEFT_OUT: assessed.rows_left_out} if assessed.rows_left_out else {},
+        performance=performance(y, risk, at, threshold=threshold, patient=assessed.patient, groups=groups),
+        error_effects=effects,
+        threat=threat,
+        error_source="default" if threat.eps == DEFAULT_EPS and not threat.tolerance else "given",
+        cautions=tuple(_cautions(development)),
+        remarks=tuple(_remarks(assessed)),
+        provenance={"Software": f"robustsurv {version('robustsurv')}"},
+        development=development,
+    )
+
+
+def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
+    """The risks to score, and the number of folds whose model gives everyone the same one.
+
+    Such a model's risk is low just where its fold took many events away. Across folds that would pass for a
+    ranking in the wrong order, so these folds share their mean.
+    """
+    flat = [k for k in np.unique(fold) if np.ptp(risk[fold == k]) < _SAME]
+    rows = np.isin(fold, flat)
+    return (np.where(rows, risk[rows].mean(), risk) if flat else risk), len(flat)
+
+
+def _development(assessed: Assessed, constant_folds: int) -> Development:
+    record, model = assessed.recommendation, assessed.model
+    constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
+    form, effects = ("average", ()) if constant else model_effects(model, assessed.effects(), assessed.X)
+    scores = ("clean_ibs", "behind", "behind_se", "certified_ibs")
+    return Development(
+        method=assessed.method,
+        beats_ignoring_inputs=record["beats_ignoring_inputs"],
+        constant=constant,
+        linked=record["decided_by"] != "no_link",
+        form=form,
+        effects=effects,
+        reason=record["reason"],
+        candidates=tuple(
+            Rival(
+                method=str(method),
+                name=_name(assessed, str(method)),
+                **{name: None if pd.isna(row[name]) else float(row[name]) for name in scores},
+                verdict=row["verdict"],
+            )
+            for method, row in assessed.candidates.iterrows()
+        ),
+        chosen_in_folds=tuple(record["chosen_in_folds"]),
+        constant_folds=constant_folds,
+        held_out_ibs=record["held_out"]["clean_ibs"],
+        ignoring_inputs_ibs=record["held_out"]["ignoring_inputs_ibs"],
+        ibs_up_to=record["ibs_up_to"],
+        not_considered=record["not_considered"],
+    )
+
+
+def _name(assessed: Assessed, method: str) -> str:
+    fit = assessed.fits[method]
+    if fit.model not in MODELS:
+        return "Your own model"
+    if fit.model == "additive" and fit.tried("defence") == ["separation"]:
+        return "Cox model with flat steps"
+    return _NAMES.get(fit.model, "Neural network" if MODELS[fit.model].network else fit.model)
+
+
+def _outcome(assessed: Assessed) -> str:
+    if (column := assessed.outcome.get("event")) is None:
+        return "the event"
+    codes = assessed.outcome.get("event_values")
+    return findings.name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
+
+
+def _predictions(development: Development) -> Iterator[str]:
+    yield (
+        f"This is an internal validation. The patients were dealt into {len(development.chosen_in_folds)} "
+        "groups. For each group, a model was chosen and fitted on the other groups alone, and then gave this "
+        "group's risks. The scores, the calibration, the decision curve and any subgroups come from those "
+        "held-out risks, so they judge the whole way of building the model, on patients like these. The "
+        "saved model was then built in the same way from all patients."
+    )
+    if development.constant_folds > 1:
+        yield (
+            f"In {development.constant_folds} groups the model gave everyone one risk. These risks differ "
+            "only by who was held out, which would pass for a ranking, so their mean is scored."
+        )
+
+
+def _cautions(development: Development) -> Iterator[str]:
+    if development.beats_ignoring_inputs and (count := development.constant_folds):
+        yield (
+            f"The evidence for any model is thin: in {count} of {len(development.chosen_in_folds)} repeats "
+            "with some patients held out, none beat ignoring the inputs. The scores include those repeats."
+        )
+    if count := len(development.not_considered):
+        yield f"{count} of the methods that were asked for gave no scores. The last section says why."
+
+
+def _remarks(assessed: Assessed) -> Iterator[str]:
+    yield from assessed.remarks
+    for reason in dict.fromkeys(assessed.dropped.values()):
+        names = [name for name, own in assessed.dropped.items() if own == reason]
+        yield f"Left out {quoted(names, len(names))}: {reason.rstrip('.')}."
+    if not assessed.recommendation["horizon_given"]:
+        yield "The horizon was chosen from the length of the follow-up. --at gives another."

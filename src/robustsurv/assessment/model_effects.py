@@ -1,0 +1,98 @@
+"""A saved model's hazard ratios, for a reader: per a sensible amount, and the telling ones first."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.assessment.development import Curve, Effect, Form, Ratio
+from robustsurv.models.base import SurvivalModel
+from robustsurv.models.shared.hazard_ratios import PER_UNIT
+
+# With more inputs than this, only so many lead, and the page folds the rest away.
+LEADING = 12
+_FIGURES = ["hazard_ratio", "low", "high"]
+_CURVE_POINTS = 60
+
+
+def model_effects(
+    model: SurvivalModel, table: pd.DataFrame, X: pd.DataFrame
+) -> tuple[Form, tuple[Effect, ...]]:
+    """`table` is that of `Assessed.effects`, and `X` the rows of the fit."""
+    form, frame, effects = _form(model), model.preprocessor_.read(X), []
+    numbers = set(model.preprocessor_.numeric_)
+    parts = {str(name): rows for name, rows in table.groupby("column", sort=False)}
+    for name, rows in parts.items():
+        if name in numbers and list(rows["value"]) == [PER_UNIT]:
+            rows = _per_amount(rows, sensible_amount(frame[name]))
+        ratios = (
+            Ratio(str(label), *map(_finite, figures), bool(reference))
+            for label, *figures, reference in rows[["value", *_FIGURES, "reference"]].itertuples(index=False)
+        )
+        effects.append(Effect(name, False, tuple(ratios), None))
+    if len(effects) > LEADING:
+        effects.sort(key=_clearness, reverse=True)
+    for place, effect in enumerate(effects[:LEADING]):
+        drawn = effect.column in numbers and len(effect.ratios) > 1
+        curve = _curve(model, form, effect.column, parts[effect.column]) if drawn else None
+        effects[place] = replace(effect, leading=True, curve=curve)
+    return form, tuple(effects)
+
+
+def sensible_amount(column: pd.Series) -> float:
+    """The largest of 1, 2, 5, 10, 20 and so on, up or down, that the middle half of the values spans."""
+    values = column.dropna().to_numpy(float)
+    spread = float(np.ptp(np.quantile(values, [0.25, 0.75])) or values.std()) or 1
+    power = math.floor(math.log10(spread))
+    amounts = (float(f"{digit}e{power + shift}") for digit in (1, 2, 5) for shift in (0, 1))
+    amount = max(each for each in amounts if each <= spread * (1 + 1e-9))
+    return max(amount, 1) if (values == values.round()).all() else amount
+
+
+def _form(model: SurvivalModel) -> Form:
+    if hasattr(model, "effect_curve"):
+        return "steps" if getattr(model, "defence", None) == "separation" else "smooth"
+    return "linear" if hasattr(model, "effects") else "average"
+
+
+def _per_amount(rows: pd.DataFrame, amount: float) -> pd.DataFrame:
+    with np.errstate(over="ignore"):
+        return rows.assign(value=f"per {amount:g}", **{name: rows[name] ** amount for name in _FIGURES})
+
+
+def _clearness(effect: Effect) -> tuple[float, float]:
+    """How far from 1 an interval stays, and then how far a ratio lies, on the log scale."""
+
+    def distances(ratio: Ratio) -> tuple[float, float]:
+        value = ratio.value or 1
+        low, high = (math.log(end or value) for end in (ratio.low, ratio.high))
+        return max(low, -high, 0), abs(math.log(value))
+
+    return max(map(distances, effect.ratios))
+
+
+def _curve(model: SurvivalModel, form: Form, name: str, rows: pd.DataFrame) -> Curve | None:
+    if own := getattr(model, "effect_curve", None):
+        points = own(name)
+        if form == "steps":
+            ratio = points["hazard_ratio"]
+            points = points[(ratio != ratio.shift(1)) | (ratio != ratio.shift(-1))]
+        else:
+            # Densest at the low end, where the curve of a skewed amount bends most.
+            kept = np.linspace(0, 1, _CURVE_POINTS) ** 1.5 * (len(points) - 1)
+            points = points.iloc[np.unique(kept.round().astype(int))]
+    else:
+        points = rows.assign(value=pd.to_numeric(rows["value"], errors="coerce"))
+
+    def rounded(column: str) -> tuple[float, ...]:
+        values = points[column].to_numpy(float)
+        usable = np.isfinite(values).all() and (column == "value" or (values > 0).all())
+        return tuple(float(f"{value:.6g}") for value in values) if usable else ()
+
+    at, ratio, low, high = map(rounded, ["value", *_FIGURES])
+    return Curve(at, ratio, *((low, high) if low and high else ((), ()))) if at and ratio else None
+
+
+def _finite(ratio: float) -> float | None:
+    return float(ratio) if 0 < ratio < math.inf else None

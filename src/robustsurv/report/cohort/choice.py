@@ -1,0 +1,40 @@
+"""The comparison of the candidates, in plain words."""
+
+from markupsafe import Markup
+
+from robustsurv.assessment.development import Development, Rival
+from robustsurv.report.cohort.tables import Table
+from robustsurv.report.cohort.words import NO_VALUE, decimals
+
+_VERDICTS = {
+    "chosen": "Chosen",
+    "ignores_inputs": "Ignores the inputs",
+    "no_link": "No clear link to the outcome",
+    "no_gain": "No better than ignoring the inputs",
+    "set_aside": "Harder to read, and not clearly more accurate",
+    "less_accurate": "Less accurate",
+    "less_robust": "About as accurate, but worse or unproven under errors",
+    "less_simple": "About as good, but less simple",
+}
+
+
+def candidates(development: Development) -> Table:
+    def row(rival: Rival) -> list[object]:
+        name = Markup("<b>{}</b>").format(rival.name) if rival.method == development.method else rival.name
+        verdict = _VERDICTS.get(rival.verdict, rival.verdict.replace("_", " ").capitalize())
+        behind = NO_VALUE
+        if rival.behind is not None and rival.behind_se:
+            behind = Markup("{} <small> ±{} </small>").format(score(rival.behind), score(rival.behind_se))
+        return [
+            Markup("{} <small> <code> {} </code> {} </small>").format(name, rival.method, verdict),
+            score(rival.clean_ibs),
+            behind,
+            score(rival.certified_ibs),
+        ]
+
+    return Table(["Method", "Error", "Behind", "At worst"], [row(each) for each in development.candidates])
+
+
+def score(value: float | None) -> str:
+    """An integrated Brier score. Candidates often differ only in its fourth decimal."""
+    return NO_VALUE if value is None else decimals(value, 4)

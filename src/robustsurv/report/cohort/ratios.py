@@ -1,0 +1,81 @@
+"""The saved model's hazard ratios: a forest plot that is a table, and the curves of its numbers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from matplotlib.ticker import MaxNLocator
+
+from robustsurv.assessment.development import Development, Ratio
+from robustsurv.report.cohort.plots import BLUE
+from robustsurv.report.cohort.words import NO_VALUE, amount, ratio
+from robustsurv.report.palette import MUTED
+from robustsurv.report.sheet import Drawing, Sheet
+
+# The ends that an axis may have, and their inverses. A rare level's interval would squeeze all others.
+_ENDS = (1.25, 2, 4, 5, 10, 20)
+_TILE, _MARGINS = (204, 150), (36, 21, 12, 20)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A log scale from ``1 / end`` to `end`."""
+
+    end: float
+
+    @classmethod
+    def over(cls, values: Sequence[float | None]) -> Self:
+        reach = max((max(value, 1 / value) for value in values if value), default=1)
+        return cls(next((end for end in _ENDS if end >= reach), _ENDS[-1]))
+
+    @property
+    def ticks(self) -> list[float]:
+        return [1 / self.end, 1, self.end]
+
+    def place(self, value: float) -> float:
+        """In percent of the width. What lies beyond an end is drawn there."""
+        return round(min(max(50 + 50 * math.log(value, self.end), 0), 100), 1)
+
+
+def forest_axis(development: Development) -> Axis:
+    ratios = (each for effect in development.effects for each in effect.ratios)
+    return Axis.over([value for each in ratios for value in (each.value, each.low, each.high)])
+
+
+def written(each: Ratio) -> tuple[str, str]:
+    """The ratio, and what stands beside it."""
+    if each.reference:
+        return "1", "reference"
+    if each.value is None:
+        return NO_VALUE, ""
+    has_interval = each.low is not None and each.high is not None
+    return _ratio(each.value), f"({_ratio(each.low)} to {_ratio(each.high)})" if has_interval else ""
+
+
+def curves(development: Development) -> Drawing | None:
+    """A tile for each number that has a curve, on one scale."""
+    drawn = {effect.column: effect.curve for effect in development.effects if effect.curve}
+    if not drawn:
+        return None
+    axis = Axis.over([value for each in drawn.values() for value in (*each.ratio, *each.low, *each.high)])
+    ticks = sorted({*axis.ticks, *((0.5, 2) if axis.end >= 4 else ())})
+    sheet = Sheet("", len(drawn), size=_TILE)
+    for name, curve in drawn.items():
+        axes = sheet.panel(name, _MARGINS, f"Hazard ratio by {name}")
+        if curve.low:
+            low, high = ([math.log(value) for value in end] for end in (curve.low, curve.high))
+            axes.fill_between(curve.at, low, high, color=BLUE, alpha=0.16, linewidth=0)
+        axes.axhline(0, color=MUTED, linewidth=1, linestyle="--")
+        marker = "o" if development.form == "average" else ""
+        axes.plot(curve.at, list(map(math.log, curve.ratio)), color=BLUE, linewidth=2, marker=marker)
+        axes.set_yticks(list(map(math.log, ticks)), [f"{tick:g}" for tick in ticks])
+        axes.set_ylim(-1.05 * math.log(axis.end), 1.05 * math.log(axis.end))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(lambda value, _: amount(round(value, 12), 5))
+        axes.grid()
+    return sheet.finish("curves.svg")
+
+
+def _ratio(value: float | None) -> str:
+    return NO_VALUE if value is None else ratio(value) if value >= 0.1 else amount(value, 2)
