@@ -32,12 +32,16 @@ def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capf
     small = ["--set", "methods=[cox]", "report=true", "--cores", "1"]
     options = ["--tolerance", "Creatinine=10%", "--drop", "site", "--drop-incomplete", "--by", "Site", "age"]
     command = ["assess", "my cohort.csv", *OUTCOME, *options, "--threshold", "0.3", *small]
+    command += ["--outcome-name", "death"]
     assert main(command) == 0, capfd.readouterr().err
     results, said = Path("my cohort-assessment/results"), capfd.readouterr()
     assert json.loads((results / "recommendation.json").read_text())["method"] == "cox"
     assert set(pd.read_parquet(results / "metrics.parquet")["attack"]) == {"fgsm", "strongest", "certified"}
-    assert "Use cox" in said.out and 'Outcome: "died" by 60 months' in said.err
-    assert "patient_id" in (results / "report.html").read_text("utf-8")
+    assert said.out.startswith("Cox model in my cohort.csv. The risk of death within 60 months: 119 patients")
+    assert 'Outcome: "died" by 60 months' in said.err and "Brier" not in said.out
+    page = (results / "report.html").read_text("utf-8")
+    assert "patient_id" in page and 'href="benchmark.html"' in page and "1 of the file&#39;s 120 rows" in page
+    assert "Leaderboard" in (results / "benchmark.html").read_text("utf-8")
     for path in (
         path for path in results.parent.rglob("*") if path.suffix in (".html", ".json", ".csv", ".md")
     ):
@@ -126,8 +130,10 @@ def test_a_file_is_keyed_by_its_content_alone(frame, write):
 @pytest.mark.parametrize(
     ("setting", "rules"),
     [
-        ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend"}),
-        ("training.eps=0.2", {"sweep", "tables", "crossscore", "recommend"}),
+        ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend", "findings"}),
+        ("assessment={cohort_name: Leeds, outcome_name: death}", {"findings"}),
+        ("report=true", {"describe", "findings", "report"}),
+        ("training.eps=0.2", {"sweep", "tables", "crossscore", "recommend", "findings"}),
         ("seeds=2", {"split", "train", "sweep", "tables"}),
     ],
 )
@@ -167,7 +173,7 @@ def test_the_example_files_are_what_their_script_makes(examples, tmp_path):
         assert (tmp_path / name).read_bytes() == (examples / name).read_bytes()
 
 
-def test_a_refused_second_assessment_changes_nothing(frame, write, capfd):
+def test_the_page_is_redrawn_without_rows_and_a_refused_assessment_changes_nothing(frame, write, capfd):
     command = [
         "assess",
         str(write(frame)),
@@ -178,6 +184,12 @@ def test_a_refused_second_assessment_changes_nothing(frame, write, capfd):
         "report=false",
     ]
     assert main(command) == 0
+    page = Path("cohort-assessment/results/report.html")
+    drawn = page.read_bytes()
+    page.unlink()
+    shutil.rmtree("cohort-assessment/data")
+    assert main(["report", "cohort-assessment"]) == 0 and page.read_bytes() == drawn
+    assert [path.name for path in page.parent.glob("*.html")] == [page.name]
     recorded = Path("cohort-assessment/assessment.json")
     before = recorded.read_bytes()
     assert main([*command, "per_method.kaplan_meier.options.no_such=1"]) != 0

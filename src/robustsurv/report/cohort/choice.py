@@ -1,5 +1,7 @@
 """The comparison of the candidates, in plain words."""
 
+import math
+
 from markupsafe import Markup
 
 from robustsurv.assessment.development import Development, Rival
@@ -19,20 +21,23 @@ _VERDICTS = {
 
 
 def candidates(development: Development) -> Table:
+    ranked = development.beats_ignoring_inputs
+
     def row(rival: Rival) -> list[object]:
         name = Markup("<b>{}</b>").format(rival.name) if rival.method == development.method else rival.name
         verdict = _VERDICTS.get(rival.verdict, rival.verdict.replace("_", " ").capitalize())
-        behind = NO_VALUE
+        behind, limit = NO_VALUE, rival.certified_ibs
         if rival.behind is not None and rival.behind_se:
             behind = Markup("{} <small> ±{} </small>").format(score(rival.behind), score(rival.behind_se))
         return [
             Markup("{} <small> <code> {} </code> {} </small>").format(name, rival.method, verdict),
             score(rival.clean_ibs),
-            behind,
-            score(rival.certified_ibs),
+            *[behind] * ranked,
+            score(limit and math.ceil(1e4 * limit) / 1e4),
         ]
 
-    return Table(["Method", "Error", "Behind", "At worst"], [row(each) for each in development.candidates])
+    head = ["Method", "Error", *["Behind"] * ranked, "At worst"]
+    return Table(head, [row(each) for each in development.candidates])
 
 
 def score(value: float | None) -> str:

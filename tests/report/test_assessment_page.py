@@ -1,0 +1,159 @@
+"""The page of an assessment, from jobs that run in this process."""
+
+import json
+import re
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from report.browser import PHONE, paper_faults, phone_faults, visit
+from report.test_cohort_page import HOSTILE, text
+from scripts import run_jobs
+from sksurv.metrics import concordance_index_censored
+
+from robustsurv import Threat
+from robustsurv.assessment.assess import assessment_parameters
+from robustsurv.assessment.assessed import Assessed
+from robustsurv.assessment.assessed_findings import pooled_risk
+from robustsurv.assessment.dependence import partial_dependence
+from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.model_effects import LEADING, model_effects, sensible_amount
+from robustsurv.benchmark.parameters import validate
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.errors import InputError
+from robustsurv.models import AdditiveCox, BoostedTrees
+from robustsurv.report.cohort.assessment import read_record, write_assessment
+
+pytestmark = pytest.mark.xdist_group("assessment page")
+
+
+def assess(folder, strength):
+    """The last job's folder, and what it was made from. The telling number comes after many idle ones."""
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(generator.normal(size=(200, LEADING)).round(2)).add_prefix("idle_")
+    table["age"], table[HOSTILE] = generator.integers(40, 80, 200), generator.choice([HOSTILE, "b"], 200)
+    time = generator.exponential(4 * np.exp(-strength * (table["age"] - 60))).round(3) + 0.001
+    table.assign(years=time, died=1 * (generator.random(200) < 0.8)).to_csv(folder / "a.csv", index=False)
+    asked = {"folds": 3, "at": 2, "threshold": 0.4, "outcome_name": "death", "cohort_name": "Leeds"}
+    file = {"path": str(folder / "a.csv"), "time": "years", "event": "died"}
+    parameters = assessment_parameters(file, {"tolerance": {"age": 2}}, ["methods=[cox,kaplan_meier]"], asked)
+    with chdir(folder):
+        *_, choice, last = run_jobs(make_plan(validate(parameters), Path("results")).benchmark)
+    return folder / last.folder, Assessed.of_job(folder / choice.folder, folder)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    return assess(tmp_path_factory.mktemp("linked"), 0.08)
+
+
+def parts(folder):
+    return map(text, (folder / "report.html").read_text("utf-8").split("</header>"))
+
+
+def with_model(made, model, folder):
+    """The page with another model's section, from a record that has been through JSON."""
+    findings, X = Findings.from_json(read_record(made[0])), made[1].X[["age", "idle_0", HOSTILE]]
+    model.fit(X, made[1].y)
+    table = model.effects() if hasattr(model, "effects") else partial_dependence(model, X, 2)
+    form, effects = model_effects(model, table, X)
+    development = replace(findings.development, form=form, effects=effects)
+    write_assessment(replace(findings, development=development), folder, "report.html", None)
+    return effects
+
+
+def test_the_scores_are_of_held_out_risks_and_the_saved_models_are_nowhere(made):
+    folder, assessed = made
+    time, event = assessed.y["time"], assessed.y["event"]
+    held_out, flattering = (
+        concordance_index_censored(event & (time <= 2), time.clip(max=2), risk)[0]
+        for risk in (-assessed.held_out_survival, assessed.model.predict(assessed.X))
+    )
+    record, (first, rest) = read_record(folder), parts(folder)
+    assert record["scores"]["concordance"]["value"] == pytest.approx(held_out)
+    assert f"{100 * held_out:.1f}% of the time" in first and f"{held_out:.3f}" in rest
+    assert flattering > held_out + 0.01 and f"{flattering:.3f}" not in rest and "As recorded" not in rest
+    low, high = assessed.model.survival_bounds(assessed.X, [2], assessed.threat)
+    assert record["could_cross"] == ((low <= 0.6) & (high > 0.6)).sum() > 0
+    assert f"at most {record['could_cross']} (" in first
+    assert "Cox model in Leeds The risk of death within 2 years. 200 patients" in first
+    assert "Internal validation" in first and HOSTILE not in (folder / "report.html").read_text("utf-8")
+    assert not re.search(r"\b(eps|fgsm|seed|baseline|kaplan_meier|Brier)\b", first)
+    assert rest.rindex("Methods") < rest.rindex("How the model was chosen") and "benchmark" not in rest
+
+
+def test_a_ratio_is_per_a_round_amount_and_the_telling_input_leads(made):
+    folder, assessed = made
+    age = assessed.effects().set_index("column").loc["age", ["hazard_ratio", "low", "high"]]
+    amount, (_, rest) = sensible_amount(assessed.X["age"]), parts(folder)
+    assert "age per {:g} {:.2f} ({:.2f} to {:.2f})".format(amount, *age**amount) in rest
+    assert read_record(folder)["development"]["effects"][0]["column"] == "age"
+    assert "The other 2 inputs" in rest and rest.count("1 reference") == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "amount"),
+    [(range(40, 81), 20), ([0] * 9 + [1, 2], 1), (np.arange(9) / 100, 0.02), ([0.1, 0.1, 0.3, 0.3], 0.2)],
+)
+def test_a_sensible_amount_is_round_and_within_the_middle_half(values, amount):
+    assert sensible_amount(pd.Series(values)) == amount
+
+
+@pytest.mark.parametrize(
+    ("model", "words", "has_intervals"),
+    [
+        (AdditiveCox(), "has a smooth curve", True),
+        (AdditiveCox(defence="separation", threat=Threat(eps=0.1), quick=True), "flat steps", False),
+        (BoostedTrees(n_estimators=20), "these are its partial dependence", False),
+    ],
+)
+def test_each_kind_of_curve_is_drawn_and_called_what_it_is(made, tmp_path, model, words, has_intervals):
+    age = with_model(made, model, tmp_path)[0]
+    _, rest = parts(tmp_path)
+    assert words in rest and ("lines are 95% intervals" in rest) == bool(age.curve.low) == has_intervals
+    assert 'aria-label="Hazard ratio by age"' in (tmp_path / "report.html").read_text("utf-8")
+    patients = pd.DataFrame({"age": [45, 75], "idle_0": 0, HOSTILE: "b"})
+    drawn = np.diff(np.interp(patients["age"], age.curve.at, np.log(age.curve.ratio)))
+    assert drawn > 0.5 and not re.search(r"\b(None|nan)\b", rest)
+    if isinstance(model, AdditiveCox):
+        assert drawn == pytest.approx(np.diff(model.predict(patients)), abs=0.01)
+
+
+def test_on_noise_the_page_says_first_that_no_model_helps_and_finds_no_ranking(tmp_path):
+    folder, assessed = assess(tmp_path, 0)
+    record, (first, rest) = read_record(folder), parts(folder)
+    assert np.ptp(assessed.held_out_survival) > 0 and record["scores"]["concordance"]["value"] == 0.5
+    assert record["predicted_risk"] == pytest.approx(1 - assessed.held_out_survival.mean())
+    assert record["printed"].startswith("No model beats ignoring the inputs in Leeds.")
+    assert "Assessment No model beats ignoring the inputs" in first and "chance" not in first
+    assert "uses no input" in rest and "Provably" not in rest
+
+
+def test_only_the_folds_that_ignore_the_inputs_share_their_risk():
+    risk, count = pooled_risk(np.array([0.2, 0.2, 0.1, 0.7, 0.4, 0.4]), np.repeat([0, 1, 2], 2))
+    assert count == 2 and risk == pytest.approx([0.3, 0.3, 0.1, 0.7, 0.3, 0.3])
+
+
+@pytest.mark.parametrize("change", [{"page": "../x.html"}, {"benchmark_page": "x:y"}, {"scores": 1}])
+def test_a_damaged_record_is_not_drawn(made, tmp_path, change):
+    (tmp_path / "findings.json").write_text(json.dumps(read_record(made[0]) | change))
+    with pytest.raises(InputError, match="is damaged"):
+        read_record(tmp_path)
+
+
+@pytest.mark.browser
+def test_ratios_read_on_a_phone_and_print_whole_with_their_fold(made, tmp_path):
+    page = made[0] / "report.html"
+    assert phone_faults(page, tmp_path) == [] and paper_faults(page, tmp_path, "Letter", scripts=False) == []
+    script = 'return page.querySelector(".points").getBoundingClientRect().bottom'
+    assert visit(page.as_uri(), PHONE, tmp_path, script)[0] < 700
+
+
+@pytest.mark.browser
+def test_curves_read_on_a_phone_and_print_whole(made, tmp_path):
+    with_model(made, AdditiveCox(), tmp_path)
+    page = tmp_path / "report.html"
+    assert phone_faults(page, tmp_path) == [] and paper_faults(page, tmp_path) == []
