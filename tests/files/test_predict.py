@@ -70,6 +70,7 @@ def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
         ("age,stage,creatinine,diabetes\nold,I,1,no\n", [], '"old" in row 2'),
         ("age,stage,creatinine,diabetes\n70,I,1,no\n", ["-1"], "--at is negative"),
         ("age,stage,creatinine,diabetes\n70,I,1,no\n", ["--tolerance", "stage=1"], "is a category"),
+        ("age,stage,creatinine,diabetes\n70,I,1,no\n", ["--decimal", "x"], '"x" is no decimal mark'),
     ],
 )
 def test_bad_input_prints_no_table(predict, text, options, message):

@@ -17,7 +17,7 @@ from sksurv.metrics import concordance_index_censored
 from robustsurv import Threat
 from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.assessment.assessed import Assessed
-from robustsurv.assessment.assessed_findings import pooled_risk
+from robustsurv.assessment.assessed_findings import assessed_findings, pooled_risk
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING, model_effects, sensible_amount
@@ -26,6 +26,7 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees
 from robustsurv.report.cohort.assessment import read_record, write_assessment
+from robustsurv.report.cohort.page import render_page
 
 pytestmark = pytest.mark.xdist_group("assessment page")
 
@@ -68,10 +69,12 @@ def with_model(made, model, folder):
 def test_the_scores_are_of_held_out_risks_and_the_saved_models_are_nowhere(made):
     folder, assessed = made
     time, event = assessed.y["time"], assessed.y["event"]
-    held_out, flattering = (
-        concordance_index_censored(event & (time <= 2), time.clip(max=2), risk)[0]
-        for risk in (-assessed.held_out_survival, assessed.model.predict(assessed.X))
-    )
+
+    def pairs(risk, rows=slice(None)):
+        return concordance_index_censored((event & (time <= 2))[rows], time.clip(max=2)[rows], risk[rows])
+
+    right, wrong = np.sum([pairs(-assessed.held_out_survival, assessed.fold == k)[1:3] for k in range(3)], 0)
+    held_out, flattering = right / (right + wrong), pairs(assessed.model.predict(assessed.X))[0]
     record, (first, rest) = read_record(folder), parts(folder)
     assert record["scores"]["concordance"]["value"] == pytest.approx(held_out)
     assert f"{100 * held_out:.1f}% of the time" in first and f"{held_out:.3f}" in rest
@@ -96,7 +99,7 @@ def test_a_ratio_is_per_a_round_amount_and_the_telling_input_leads(made):
 
 @pytest.mark.parametrize(
     ("values", "amount"),
-    [(range(40, 81), 20), ([0] * 9 + [1, 2], 1), (np.arange(9) / 100, 0.02), ([0.1, 0.1, 0.3, 0.3], 0.2)],
+    [(range(40, 81), 20), ([0] * 900 + [*range(9)], 1), (np.arange(9) / 100, 0.02), ([1, 2, 4, 4], 1)],
 )
 def test_a_sensible_amount_is_round_and_within_the_middle_half(values, amount):
     assert sensible_amount(pd.Series(values)) == amount
@@ -130,6 +133,24 @@ def test_on_noise_the_page_says_first_that_no_model_helps_and_finds_no_ranking(t
     assert record["printed"].startswith("No model beats ignoring the inputs in Leeds.")
     assert "Assessment No model beats ignoring the inputs" in first and "chance" not in first
     assert "uses no input" in rest and "Provably" not in rest
+
+
+def test_the_first_screen_says_if_other_methods_lifted_the_scores(made):
+    def cautions(**changes):
+        return assessed_findings(replace(made[1], recommendation=record | changes), "Leeds").cautions
+
+    record = made[1].recommendation
+    better = record["held_out"] | {"clean_ibs": record["held_out"]["clean_ibs"] - 0.01}
+    (caution,) = cautions(chosen_in_folds=["cox", "boosting", "cox"], held_out=better)
+    assert "may flatter the saved model. For 1 of 3" in caution and not read_record(made[0])["cautions"]
+
+
+def test_long_tables_of_errors_start_with_what_matters_and_fold_the_rest(made):
+    findings = Findings.from_json(read_record(made[0]))
+    effects = replace(findings.error_effects, measurements=findings.error_effects.measurements * 3)
+    page = render_page(replace(findings, error_effects=effects, development=None))
+    assert re.search(r"As recorded[^a-z]* age ", text(page).partition("not measured at all")[2])
+    assert "<summary>The other 30 lines</summary>" in page
 
 
 def test_only_the_folds_that_ignore_the_inputs_share_their_risk():

@@ -1,12 +1,11 @@
 """The jobs of a recommendation, run in this process on a small table."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scripts import run_script
+from scripts import run_jobs
 
 from robustsurv import load
 from robustsurv.assessment.assess import assessment_parameters
@@ -16,7 +15,6 @@ from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.folds import Folds
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.publishing import Publication
 from robustsurv.errors import UnsupportedError
 
@@ -60,12 +58,7 @@ def planned(table, *settings):
 
 
 def run(jobs, rules=("download", "crossfit", "crossscore", "recommend")):
-    jobs = [job for job in jobs if job.rule in rules]
-    for job in jobs:
-        folder = run_script(job.spec, job.folder)
-        files = {f.relative_to(folder).as_posix(): file_checksum(f) for f in folder.rglob("*.*")}
-        job.receipt.write_text(json.dumps(job.record | {"folder": str(folder), "files": files}))
-    return jobs
+    return run_jobs(jobs, rules)
 
 
 def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
@@ -90,7 +83,9 @@ def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
 def test_a_plug_in_without_bounds_can_be_the_only_candidate(table, tmp_path, monkeypatch):
     Path("steep_lab.py").write_text(PLUGIN)
     monkeypatch.syspath_prepend(tmp_path)
-    last = run(planned(table, "methods=[mine]", 'per_method.mine.model="steep_lab:Steep"'))[-1]
+    *_, last, page = run_jobs(planned(table, "methods=[mine]", 'per_method.mine.model="steep_lab:Steep"'))
+    shown = (page.folder / "report.html").read_text("utf-8")
+    assert "Your own model" in shown and "no certificate" in shown and "partial dependence" in shown
     Publication(last, Path("results")).publish()
     assessed = read_assessed(".", plugins=True)
     assert assessed.method == "mine" and assessed.recommendation["beats_ignoring_inputs"]

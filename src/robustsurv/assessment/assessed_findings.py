@@ -29,6 +29,8 @@ _NAMES = {
 _LEFT_OUT = "They lack a valid outcome, repeat another row or were skipped"
 # Risks that lie closer are the same but for rounding.
 _SAME = 1e-12
+# A Brier score this many times another differs in about its third digit.
+_NOTICEABLE = 1.005
 
 
 def assessed_findings(
@@ -51,7 +53,9 @@ def assessed_findings(
         predictions=" ".join(_predictions(development)),
         columns=findings.describe_columns(model, X),
         left_out={_LEFT_OUT: assessed.rows_left_out} if assessed.rows_left_out else {},
-        performance=performance(y, risk, at, threshold=threshold, patient=assessed.patient, groups=groups),
+        performance=performance(
+            y, risk, at, threshold=threshold, patient=assessed.patient, fold=assessed.fold, groups=groups
+        ),
         error_effects=effects,
         threat=threat,
         error_source="default" if threat.eps == DEFAULT_EPS and not threat.tolerance else "given",
@@ -65,8 +69,8 @@ def assessed_findings(
 def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
     """The risks to score, and the number of folds whose model gives everyone the same one.
 
-    Such a model's risk is low just where its fold took many events away. Across folds that would pass for a
-    ranking in the wrong order, so these folds share their mean.
+    Such a model's risk is low just where its fold took many events away. The curves pool the folds, and would
+    show that as risks in the wrong order. So these folds share their mean.
     """
     flat = [k for k in np.unique(fold) if np.ptp(risk[fold == k]) < _SAME]
     rows = np.isin(fold, flat)
@@ -126,12 +130,13 @@ def _predictions(development: Development) -> Iterator[str]:
         "groups. For each group, a model was chosen and fitted on the other groups alone, and then gave this "
         "group's risks. The scores, the calibration, the decision curve and any subgroups come from those "
         "held-out risks, so they judge the whole way of building the model, on patients like these. The "
-        "saved model was then built in the same way from all patients."
+        "saved model was then built in the same way from all patients. The concordances, the AUC and "
+        "the calibration slope compare patients within a group only, since each group has its own model."
     )
     if development.constant_folds > 1:
         yield (
             f"In {development.constant_folds} groups the model gave everyone one risk. These risks differ "
-            "only by who was held out, which would pass for a ranking, so their mean is scored."
+            "only by who was held out, so their mean is scored."
         )
 
 
@@ -140,6 +145,13 @@ def _cautions(development: Development) -> Iterator[str]:
         yield (
             f"The evidence for any model is thin: in {count} of {len(development.chosen_in_folds)} repeats "
             "with some patients held out, none beat ignoring the inputs. The scores include those repeats."
+        )
+    others = sum(method != development.method for method in development.chosen_in_folds)
+    alone = next(each.clean_ibs for each in development.candidates if each.method == development.method)
+    if development.beats_ignoring_inputs and others and (alone or 0) > _NOTICEABLE * development.held_out_ibs:
+        yield (
+            f"The scores may flatter the saved model. For {others} of {len(development.chosen_in_folds)} "
+            "held-out groups another method was chosen, and this one alone was less accurate."
         )
     if count := len(development.not_considered):
         yield f"{count} of the methods that were asked for gave no scores. The last section says why."

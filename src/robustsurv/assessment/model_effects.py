@@ -14,6 +14,7 @@ from robustsurv.models.shared.hazard_ratios import PER_UNIT
 LEADING = 12
 _FIGURES = ["hazard_ratio", "low", "high"]
 _CURVE_POINTS = 60
+_FEW_VALUES = 6
 
 
 def model_effects(
@@ -27,8 +28,8 @@ def model_effects(
         if name in numbers and list(rows["value"]) == [PER_UNIT]:
             rows = _per_amount(rows, sensible_amount(frame[name]))
         ratios = (
-            Ratio(str(label), *map(_finite, figures), bool(reference))
-            for label, *figures, reference in rows[["value", *_FIGURES, "reference"]].itertuples(index=False)
+            Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
+            for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
         )
         effects.append(Effect(name, False, tuple(ratios), None))
     if len(effects) > LEADING:
@@ -41,8 +42,13 @@ def model_effects(
 
 
 def sensible_amount(column: pd.Series) -> float:
-    """The largest of 1, 2, 5, 10, 20 and so on, up or down, that the middle half of the values spans."""
+    """The largest of 1, 2, 5, 10, 20 and so on, up or down, that the middle half of the values spans.
+
+    A number with few values, such as a stage, goes by its smallest step.
+    """
     values = column.dropna().to_numpy(float)
+    if 1 < len(distinct := np.unique(values)) <= _FEW_VALUES:
+        return float(f"{np.diff(distinct).min():.6g}")
     spread = float(np.ptp(np.quantile(values, [0.25, 0.75])) or values.std()) or 1
     power = math.floor(math.log10(spread))
     amounts = (float(f"{digit}e{power + shift}") for digit in (1, 2, 5) for shift in (0, 1))

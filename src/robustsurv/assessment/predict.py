@@ -57,7 +57,7 @@ def predict_file(
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
     threshold = checked_threshold(threshold)
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-        patients = read_new_patients(path, model, id_column, ReadingOptions(**reading))
+        patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features
         model, error, remarks = model_threat(model, features, threat)
         refusals = model.refusals(features)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from robustsurv.assessment import findings
 from robustsurv.assessment.decisions import checked_threshold
@@ -27,7 +26,7 @@ from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import as_flags
 from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.new_rows import ExtrapolationWarning
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError, unknown
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes
@@ -68,7 +67,11 @@ def validate(
         cohort_name, outcome_name: For the report. By default, the names of the file and of the column.
         options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the file.
     """
-    path, said, threshold = Path(path), _checked(options), checked_threshold(threshold)
+    path, said, threshold = (
+        Path(path),
+        CohortOptions.checked(options, "validate"),
+        checked_threshold(threshold),
+    )
     original, source = (
         (open_model(model), Path(model)) if isinstance(model, str | PathLike) else (model, None)
     )
@@ -111,17 +114,6 @@ def validate(
         remarks=(*cohort.remarks, *timing, *assumed),
         provenance=_provenance(used, source, path, said),
     )
-
-
-def _checked(options: Mapping[str, Any]) -> CohortOptions:
-    for name in options.keys() - CohortOptions.model_fields.keys():
-        raise InputError(f"validate: {unknown('option', name, CohortOptions.model_fields)}")
-    try:
-        return CohortOptions(**options)
-    except ValidationError as error:
-        first = error.errors()[0]
-        own = first.get("ctx", {}).get("error")
-        raise InputError(str(own or f"{': '.join(map(str, first['loc']))}: {first['msg']}.")) from None
 
 
 def _check_model(model: Any) -> None:

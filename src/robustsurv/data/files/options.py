@@ -1,10 +1,11 @@
 """What a user can say about a file. Planning reads this, so it imports no numeric library."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, unknown
 
 
 def _listed(given: Any) -> Any:
@@ -40,6 +41,18 @@ class ReadingOptions(BaseModel):
     recode: dict[Text, dict[Text, Text]] = {}
     skip_rows: list[int] = []
     keep_rows: list[int] = []
+
+    @classmethod
+    def checked(cls, options: Mapping[str, Any], place: str) -> Self:
+        """From a user's options, of which a bad one is an `InputError`. `place` names the command."""
+        for name in options.keys() - cls.model_fields.keys():
+            raise InputError(f"{place}: {unknown('option', name, cls.model_fields)}")
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            own = first.get("ctx", {}).get("error")
+            raise InputError(str(own or f"{': '.join(map(str, first['loc']))}: {first['msg']}.")) from None
 
 
 class ColumnOptions(ReadingOptions):

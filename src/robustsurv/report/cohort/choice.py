@@ -21,7 +21,10 @@ _VERDICTS = {
 
 
 def candidates(development: Development) -> Table:
-    ranked = development.beats_ignoring_inputs
+    ranked, places = development.beats_ignoring_inputs, brier_places(development)
+
+    def score(value: float | None) -> str:
+        return NO_VALUE if value is None else decimals(value, places)
 
     def row(rival: Rival) -> list[object]:
         name = Markup("<b>{}</b>").format(rival.name) if rival.method == development.method else rival.name
@@ -33,13 +36,13 @@ def candidates(development: Development) -> Table:
             Markup("{} <small> <code> {} </code> {} </small>").format(name, rival.method, verdict),
             score(rival.clean_ibs),
             *[behind] * ranked,
-            score(limit and math.ceil(1e4 * limit) / 1e4),
+            score(limit and math.ceil(limit * 10**places) / 10**places),
         ]
 
     head = ["Method", "Error", *["Behind"] * ranked, "At worst"]
     return Table(head, [row(each) for each in development.candidates])
 
 
-def score(value: float | None) -> str:
-    """An integrated Brier score. Candidates often differ only in its fourth decimal."""
-    return NO_VALUE if value is None else decimals(value, 4)
+def brier_places(development: Development) -> int:
+    """Enough decimals for four digits. Candidates often differ only in the last of those."""
+    return 3 - math.floor(math.log10(development.ignoring_inputs_ibs or 0.1))

@@ -10,7 +10,7 @@ from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.sample import Score
 from robustsurv.benchmark.summary.writing import one_line, paragraph
 from robustsurv.report.cohort import words
-from robustsurv.report.cohort.tables import treating_all
+from robustsurv.report.cohort.tables import effect_alone, treating_all
 from robustsurv.report.cohort.words import counted, estimate, per_hundred, percent, ratio, side
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
@@ -265,16 +265,11 @@ def _ranges(findings: Findings) -> str:
 def _by_effect(findings: Findings) -> list[Measurement]:
     """The measurements that can be wrong, from the one that matters most."""
     moving = [each for each in findings.error_effects.measurements if each.alone]
-    return sorted(moving, key=_effect, reverse=True)
-
-
-def _effect(measurement: Measurement) -> tuple[int, float]:
-    alone = measurement.alone
-    return (alone.could_cross or 0, alone.width.percentile_90) if alone else (0, 0)
+    return sorted(moving, key=effect_alone, reverse=True)
 
 
 def _culprit(moving: list[Measurement]) -> str:
-    leads = len(moving) > 1 and _effect(moving[0])[0] > _effect(moving[1])[0]
+    leads = len(moving) > 1 and effect_alone(moving[0])[0] > effect_alone(moving[1])[0]
     return f'"{moving[0].column}" matters most. ' if leads else ""
 
 

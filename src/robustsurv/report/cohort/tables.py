@@ -1,13 +1,14 @@
 """The page's tables, as text."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from markupsafe import Markup
 
 from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.performance import Performance, Subgroup
 from robustsurv.assessment.sample import Score
 from robustsurv.report.cohort import words
@@ -25,6 +26,11 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [place >= self.naming for place in range(len(self.head))]
+
+    def folded(self) -> tuple["Table", "Table"]:
+        """The rows that are shown at once, and the rest of a long table."""
+        shown = LEADING + len(self.rows) % 2 if len(self.rows) > 2 * LEADING + 1 else len(self.rows)
+        return replace(self, rows=self.rows[:shown]), replace(self, rows=self.rows[shown:])
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,7 @@ def tolerances(findings: Findings) -> Table:
         return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
 
     rows = [row(Markup("<b>All</b>"), "", effects.could_cross, effects.width)]
-    for each in effects.measurements:
+    for each in _in_order(findings, effect_alone):
         if each.alone:
             error = words.error_size(each) if each.kind == "number" else "another level"
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
@@ -134,7 +140,7 @@ def tolerances(findings: Findings) -> Table:
 def biases(findings: Findings) -> Table:
     rows = [
         [each.column, words.error_size(each, sign), *_scenario(findings, result)]
-        for each in findings.error_effects.measurements
+        for each in _in_order(findings, lambda each: _shift(each.bias_up, each.bias_down))
         for sign, result in (("+", each.bias_up), ("-", each.bias_down))
         if result
     ]
@@ -145,7 +151,7 @@ def absences(findings: Findings) -> Table:
     """Of the inputs without which the model still has an answer for everyone."""
     rows = [
         [_name(each), *_scenario(findings, each.missing.result)]
-        for each in findings.error_effects.measurements
+        for each in _in_order(findings, lambda each: _shift(each.missing.result))
         if each.missing.result
     ]
     return _scenarios(findings, ["Missing"], rows)
@@ -205,6 +211,22 @@ def inputs(findings: Findings) -> Table:
             )
         rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
     return Table(["Input", "", "In this cohort"], rows, 2)
+
+
+def effect_alone(measurement: Measurement) -> tuple[int, float]:
+    """How much its error matters, as a key to sort by."""
+    alone = measurement.alone
+    return (alone.could_cross or 0, alone.width.percentile_90) if alone else (0, 0)
+
+
+def _shift(*results: Scenario | None) -> float:
+    return max((result.mean_absolute_change for result in results if result), default=0)
+
+
+def _in_order(findings: Findings, effect: Callable[[Measurement], Any]) -> Sequence[Measurement]:
+    """A few stay in the model's order. Many come from the largest effect, since a long table is folded."""
+    measurements = findings.error_effects.measurements
+    return sorted(measurements, key=effect, reverse=True) if len(measurements) > LEADING else measurements
 
 
 def _name(measurement: Measurement) -> str:
