@@ -166,7 +166,8 @@ def treatments(findings: Findings) -> Iterator[str]:
             treatment += f" for {words.counted(refused, words.noun(findings))}"
         alike.setdefault(treatment, []).append(each.column)
     for treatment, names in alike.items():
-        yield f"Without {words.listed(names, 'or')}, {treatment}."
+        many = len(alike) == 1 and len(names) > LEADING
+        yield f"Without {'any one of the inputs' if many else words.listed(names, 'or')}, {treatment}."
 
 
 def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Iterator[Table]:
