@@ -14,7 +14,7 @@ from robustsurv.assessment.error_figures import Spread
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Score
 from robustsurv.outcomes import Outcomes
-from robustsurv.report.cohort import opening
+from robustsurv.report.cohort import error_verdict, opening, verdicts
 from robustsurv.report.cohort.page import render_page
 from robustsurv.report.pages import page_environment
 
@@ -110,13 +110,13 @@ def test_the_verdicts_name_the_fault_that_was_built_in(findings, rows, change, e
 def test_a_verdict_needs_the_whole_interval_as_it_is_printed(findings):
     def verdict(point, **scores):
         changed = replace(findings.performance, scores={**findings.performance.scores, **scores})
-        return point(replace(findings, performance=changed) if point is opening.benefit else changed).verdict
+        return point(replace(findings, performance=changed) if point is verdicts.benefit else changed).verdict
 
-    assert "not shown" in verdict(opening.ranking, concordance=Score(0.55, 0.5004, 0.6))
-    assert "no interval" in verdict(opening.ranking, concordance=Score(1.0, note="At the end."))
-    assert "off by 8.0 points" in verdict(opening.calibration, ici=Score(0.08, 0.02, 0.14))
-    assert "may beat" in verdict(opening.benefit, net_benefit=Score(0.2, -0.1, 0.3))
-    assert "worse than treating nobody" in verdict(opening.benefit, net_benefit=Score(-0.05, -0.1, -0.01))
+    assert "not shown" in verdict(verdicts.ranking, concordance=Score(0.55, 0.5004, 0.6))
+    assert "no interval" in verdict(verdicts.ranking, concordance=Score(1.0, note="At the end."))
+    assert "off by 8.0 points" in verdict(verdicts.calibration, ici=Score(0.08, 0.02, 0.14))
+    assert "may beat" in verdict(verdicts.benefit, net_benefit=Score(0.2, -0.1, 0.3))
+    assert "worse than treating nobody" in verdict(verdicts.benefit, net_benefit=Score(-0.05, -0.1, -0.01))
 
 
 def test_treating_nobody_is_not_clearly_worse_than_a_rival_that_is_itself_uncertain(findings, rows):
@@ -145,7 +145,7 @@ def test_only_a_certificate_is_called_a_proof(findings):
         return replace(findings, error_effects=replace(findings.error_effects, **changes))
 
     found = findings.error_effects.crossings
-    point = opening.errors(findings)
+    point = error_verdict.errors(findings)
     assert f"about {found.random.mean:.0f} of 499" in point.verdict
     assert f"at most {found.could_cross} ({found.could_rise} up" in point.evidence
     searched = text(render_page(changed(certified=False, why_uncertified="it is a function")))

@@ -1,12 +1,11 @@
-"""The page's tables, as text."""
+"""The page's tables of scores and of the cohort, as text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from markupsafe import Markup
 
-from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.performance import Performance, Subgroup
@@ -117,57 +116,8 @@ def net_benefits(findings: Findings) -> Table:
             ]
             rows.append([Markup("<b>{}</b>").format(words.threshold(findings)), *cells, "0"])
         elif abs(at / step - round(at / step)) < 1e-9:
-            rows.append([f"{100 * at:g}%", _or_dash(model, per_hundred), per_hundred(everyone), "0"])
+            rows.append([f"{100 * at:g}%", words.or_dash(model, per_hundred), per_hundred(everyone), "0"])
     return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
-
-
-def tolerances(findings: Findings) -> Table:
-    effects = findings.error_effects
-
-    def row(name: Any, error: str, could_cross: int | None, width: Widths) -> list[Any]:
-        widths = map(per_hundred, (width.median, width.percentile_90, width.widest))
-        return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
-
-    rows = [row(Markup("<b>All</b>"), "", effects.could_cross, effects.width)]
-    for each in _in_order(findings, effect_alone):
-        if each.alone:
-            error = words.error_size(each) if each.kind == "number" else "another level"
-            rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
-    crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
-    return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
-
-
-def biases(findings: Findings) -> Table:
-    rows = [
-        [each.column, words.error_size(each, sign), *_scenario(findings, result)]
-        for each in _in_order(findings, lambda each: _shift(each.bias_up, each.bias_down))
-        for sign, result in (("+", each.bias_up), ("-", each.bias_down))
-        if result
-    ]
-    return _scenarios(findings, ["Input", "Bias"], rows)
-
-
-def absences(findings: Findings) -> Table:
-    """Of the inputs without which the model still has an answer for everyone."""
-    rows = [
-        [_name(each), *_scenario(findings, each.missing.result)]
-        for each in _in_order(findings, lambda each: _shift(each.missing.result))
-        if each.missing.result
-    ]
-    return _scenarios(findings, ["Missing"], rows)
-
-
-def treatments(findings: Findings) -> Iterator[str]:
-    """What the model does without each input, in a sentence for all that it treats alike."""
-    alike: dict[str, list[str]] = {}
-    for each in findings.error_effects.measurements:
-        treatment, refused = each.missing.treatment, each.missing.refused
-        if 0 < refused < findings.error_effects.sampled_rows:
-            treatment += f" for {words.counted(refused, words.noun(findings))}"
-        alike.setdefault(treatment, []).append(each.column)
-    for treatment, names in alike.items():
-        many = len(alike) == 1 and len(names) > LEADING
-        yield f"Without {'any one of the inputs' if many else words.listed(names, 'or')}, {treatment}."
 
 
 def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Iterator[Table]:
@@ -179,7 +129,12 @@ def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Itera
     yield Table([column, noun.title(), "Events", *(MEASURES[name].label for name in first)], rows)
     second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
     rows = [
-        [label(g), _or_dash(g.predicted_risk, percent), cell(g.observed_risk, percent), *scores(g, second)]
+        [
+            label(g),
+            words.or_dash(g.predicted_risk, percent),
+            cell(g.observed_risk, percent),
+            *scores(g, second),
+        ]
         for g in groups
     ]
     yield Table([column, "Predicted", "Observed", *(MEASURES[name].label for name in second)], rows)
@@ -212,60 +167,3 @@ def inputs(findings: Findings) -> Table:
             )
         rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
     return Table(["Input", "", "In this cohort"], rows, 2)
-
-
-def effect_alone(measurement: Measurement) -> tuple[int, float]:
-    """How much its error matters, as a key to sort by."""
-    alone = measurement.alone
-    return (alone.could_cross or 0, alone.width.percentile_90) if alone else (0, 0)
-
-
-def _shift(*results: Scenario | None) -> float:
-    return max((result.mean_absolute_change for result in results if result), default=0)
-
-
-def _in_order(findings: Findings, effect: Callable[[Measurement], Any]) -> Sequence[Measurement]:
-    """A few stay in the model's order. Many come from the largest effect, since a long table is folded."""
-    measurements = findings.error_effects.measurements
-    return sorted(measurements, key=effect, reverse=True) if len(measurements) > LEADING else measurements
-
-
-def _name(measurement: Measurement) -> str:
-    return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
-
-
-def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> Table:
-    effects = findings.error_effects
-    sides = ["Change side"] * bool(effects.crossings)
-    if findings.development:
-        return Table([*naming, "Change in risk", "Change in O/E", "Change in C", *sides], rows, len(naming))
-    head = [*naming, "Mean risk", "O/E", "C", *sides]
-    recorded = [
-        Markup("<b>As recorded</b>"),
-        *[""] * (len(naming) - 1),
-        *_scenario(findings, effects.recorded),
-    ]
-    return Table(head, [recorded, *rows] if rows else [], len(naming))
-
-
-def _scenario(findings: Findings, result: Scenario) -> list[str]:
-    """On a model's own training rows the scores flatter it, so there only their changes are shown."""
-    recorded = findings.error_effects.recorded
-    crossing = [f"{result.change_side:,}"] if findings.error_effects.crossings else []
-    if findings.development:
-        return [
-            words.signed(result.mean_change, per_hundred),
-            _change(result.observed_expected, recorded.observed_expected, ratio),
-            _change(result.concordance, recorded.concordance, decimals),
-            *crossing,
-        ]
-    scores = [_or_dash(result.observed_expected, ratio), _or_dash(result.concordance, decimals)]
-    return [percent(result.mean_risk), *scores, *crossing]
-
-
-def _change(after: float | None, before: float | None, shown: Format) -> str:
-    return NO_VALUE if after is None or before is None else words.signed(after - before, shown)
-
-
-def _or_dash(value: float | None, shown: Format) -> str:
-    return NO_VALUE if value is None else shown(value)

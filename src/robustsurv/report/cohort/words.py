@@ -57,6 +57,10 @@ def estimate(score: Score, shown: Format) -> str:
     return NO_VALUE if score.value is None else f"{shown(score.value)} {interval(score, shown)}".strip()
 
 
+def or_dash(value: float | None, shown: Format) -> str:
+    return NO_VALUE if value is None else shown(value)
+
+
 def side(score: Score, reference: float, shown: Format) -> Side:
     """Where the whole interval lies. An end that is printed as the `reference` does not exclude it."""
     if score.low is not None and score.low > reference and shown(score.low) != shown(reference):
