@@ -1,6 +1,7 @@
 # Recurrence or death within five years of surgery for breast cancer.
 # size: the tumour's, in mm. nodes: the number of positive lymph nodes. grade: 1, 2 or 3.
 name: Rotterdam model
+outcome: recurrence or death
 source: >-
   The model of McLernon et al. (Annals of Internal Medicine, 2023). These coefficients and the baseline
   are a refit on survival::rotterdam, which gives the paper's figures on survival::gbsg.

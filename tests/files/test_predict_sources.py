@@ -48,7 +48,7 @@ def test_a_threshold_marks_each_patient_and_a_refused_row_stops_no_other(predict
     )
     assert list(table) == ["row", "survival_5", "low_5", "high_5", "side_5"] and status == 1
     np.testing.assert_allclose(table["low_5"][:3], survival([52, 68, 68], [1, 1, 3]), atol=1e-6)
-    assert table["side_5"][:3].tolist() == ["provably below", "could cross", "provably above"]
+    assert table["side_5"][:3].tolist() == ["risk provably below", "risk could cross", "risk provably above"]
     assert table.iloc[3, 1:].isna().all() and 'row 5: "age" is missing' in errors and "imputed" not in errors
     status, table, errors = predict(LINEAR + "if_missing: {age: 70}", rows, "--tolerance", "age=2")
     assert table["survival_5"][3] == pytest.approx(survival(70, 1), abs=1e-6) and status == 0
@@ -111,7 +111,8 @@ def test_own_code_gives_a_searched_range_and_prints_nothing_into_it(predict, wri
     assert list(table)[1:] == ["survival_1", "searched_low_1", "searched_high_1", "searched_side_1"]
     np.testing.assert_allclose(table["searched_low_1"][:2], np.exp([-0.09, -2.25]), atol=1e-6)
     marks = table["searched_side_1"].fillna("").tolist()
-    assert marks == ["below in search", "crosses in search", "", "above in search"] and status == 1
+    assert marks == ["risk below in search", "risk crosses in search", "", "risk above in search"]
+    assert status == 1
     assert all(word in errors for word in ("fitting", "called", "compiled", "no certificate", "row 4"))
     assert not any(word in errors for word in ("band", "bound", "guarantee", "provabl", "imputed"))
     _, table, errors = predict(CODE, rows, "--at", "1", **own)

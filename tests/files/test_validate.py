@@ -213,6 +213,34 @@ def test_the_outcome_and_codes_raise_questions_and_other_columns_none(run, rows)
             run(changed)
 
 
+def test_an_equation_names_its_outcome_unless_the_user_does(run, rows):
+    model = from_equation(EQUATION | {"outcome": "death"})
+    found = run(rows, model)
+    assert found.outcome == "death" and '"died" = 1, taken to be the model' in found.remarks[0]
+    assert run(rows, model, outcome_name="relapse").outcome == "relapse"
+
+
+def test_bands_rise(run, rows):
+    rows = rows.assign(smoker=["Y", "N"] * 80, band=["5-20", "<5", ">100", "20-100"] * 40)
+    groups = run(rows, by=["smoker", "band"]).performance.subgroups
+    assert [group.label for group in groups] == ["no", "yes", "<5", "5-20", "20-100", ">100"]
+
+
+@pytest.mark.parametrize("risk", ["(grade == 3) + 2", "(grade == 3) - 2", "0.05 * (60 - age) - (grade == 3)"])
+def test_a_model_that_is_far_off_points_to_the_usual_slips(run, rows, risk):
+    slipped = from_equation(EQUATION | {"risk": risk})
+    (caution,) = run(rows, slipped, time_unit="years").cautions
+    assert 'Check that "died" = 1 means the event' in caution and not run(rows).cautions
+
+
+def test_an_equations_text_levels_get_advice_that_can_be_followed(run, rows):
+    with pytest.raises(InputError, match=r'"sex" holds text.* as in sex == "f"'):
+        from_equation({"risk": "(sex == 'f') + 2 * (sex == m)"})
+    model = from_equation(EQUATION | {"name": "Score", "risk": "(grade == 3) + (sex == 'f')"})
+    with pytest.raises(InputError, match=r"^Score: the equation asks .* levels: \{sex: \[f, \.\.\.\]\}"):
+        run(rows.assign(sex="m"), model)
+
+
 def test_a_patients_rows_count_once_in_the_intervals(run, rows):
     once = run(rows).performance
     twice = run(pd.concat([rows, rows]).assign(who=[*range(160)] * 2), id="who", repeats="keep").performance

@@ -20,11 +20,11 @@ from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.assessed_findings import assessed_findings, pooled_risk
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.model_effects import LEADING, model_effects, sensible_amount
+from robustsurv.assessment.model_effects import LEADING, model_effects, sensible_amount, shrinkage
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
-from robustsurv.models import AdditiveCox, BoostedTrees
+from robustsurv.models import AdditiveCox, BoostedTrees, Cox
 from robustsurv.report.cohort.assessment import read_record, write_assessment
 from robustsurv.report.cohort.page import render_page
 
@@ -37,6 +37,7 @@ def assess(folder, strength):
     table = pd.DataFrame(generator.normal(size=(200, LEADING)).round(2)).add_prefix("idle_")
     table["age"], table[HOSTILE] = generator.integers(40, 80, 200), generator.choice([HOSTILE, "b"], 200)
     time = generator.exponential(4 * np.exp(-strength * (table["age"] - 60))).round(3) + 0.001
+    table["idle_1"] = 1 * (table["idle_1"] > 0)
     table.assign(years=time, died=1 * (generator.random(200) < 0.8)).to_csv(folder / "a.csv", index=False)
     asked = {"folds": 3, "at": 2, "threshold": 0.4, "outcome_name": "death", "cohort_name": "Leeds"}
     file = {"path": str(folder / "a.csv"), "time": "years", "event": "died"}
@@ -94,7 +95,16 @@ def test_a_ratio_is_per_a_round_amount_and_the_telling_input_leads(made):
     amount, (_, rest) = sensible_amount(assessed.X["age"]), parts(folder)
     assert "age per {:g} {:.2f} ({:.2f} to {:.2f})".format(amount, *age**amount) in rest
     assert read_record(folder)["development"]["effects"][0]["column"] == "age"
-    assert "The other 2 inputs" in rest and rest.count("1 reference") == 1
+    assert "The other 2 inputs" in rest and rest.count(" 1 reference") == 2
+
+
+def test_the_page_says_by_how_much_the_ratios_are_shrunk(made):
+    X, y = made[1].X[["age"]], made[1].y
+    penalised, plain = Cox(alpha=100).fit(X, y), Cox(alpha=0).fit(X, y)
+    assert shrinkage(penalised, X, y) == pytest.approx(1 - penalised.coef_[0] / plain.coef_[0], abs=0.005)
+    assert shrinkage(Cox().fit(X, y), X, y) == 0
+    share = read_record(made[0])["development"]["shrinkage"]
+    assert re.search(f"These ratios are shrunk.* by about {share:.0%} on the log", list(parts(made[0]))[1])
 
 
 @pytest.mark.parametrize(

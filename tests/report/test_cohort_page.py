@@ -13,8 +13,9 @@ from robustsurv import from_equation, validate, write_validation
 from robustsurv.assessment.error_figures import Spread
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Score
+from robustsurv.metrics import decision_curve
 from robustsurv.outcomes import Outcomes
-from robustsurv.report.cohort import error_verdict, opening, verdicts
+from robustsurv.report.cohort import error_verdict, opening, tables, verdicts
 from robustsurv.report.cohort.page import render_page
 from robustsurv.report.pages import page_environment
 
@@ -123,6 +124,53 @@ def test_treating_nobody_is_not_clearly_worse_than_a_rival_that_is_itself_uncert
     observed, low = findings.performance.observed_risk.value, rows["risk"] / 10
     assert "may do worse than treating everyone" in said(scored(findings, rows, low, observed - 0.01))
     assert "does no better than treating nobody" in said(scored(findings, rows, low, observed + 0.1))
+
+
+def test_the_lead_over_treating_all_is_paired_as_a_jackknife_pairs_it(findings, rows):
+    rows = rows.head(150)
+    y, risk = Outcomes(rows["t"].to_numpy(), rows["died"].to_numpy(bool)), rows["risk"].to_numpy()
+
+    def difference(kept):
+        curve = decision_curve(y[kept], risk[kept], 5, [0.45])
+        return (curve.model - curve.treat_all).item()
+
+    lead = performance(y, risk, 5, threshold=0.45).lead_over_treating_all
+    error = np.std([difference(np.arange(150) != row) for row in range(150)]) * np.sqrt(149)
+    assert lead.value == pytest.approx(difference(np.ones(150, bool)))
+    assert (lead.high - lead.value) / 1.976 == pytest.approx(error, rel=0.08)
+
+
+def test_the_verdict_on_treating_all_follows_the_paired_interval(findings, rows):
+    close = scored(findings, rows, rows["risk"], 0.25)
+    own, everyone = close.performance.scores["net_benefit"], tables.treating_all(close.performance)
+    assert own.low < everyone and close.performance.lead_over_treating_all.low > 0
+    assert re.search("25% beats treating all or none.* The difference from treating all is", said(close))
+    spared = rows.index[rows["t"] > 5][:5]
+    assert "may beat" in said(scored(findings, rows, np.where(rows.index.isin(spared), 0.1, 0.5), 0.2))
+
+
+def test_the_first_screen_names_a_subgroup_with_its_fault(findings, rows):
+    y, ward = Outcomes(rows["t"].to_numpy(), rows["died"].to_numpy(bool)), rows.index % 2
+    risk = rows["risk"].mask(ward == 1, 1 - (1 - rows["risk"]) ** 0.5)
+    split = replace(findings, performance=performance(y, risk, 5, groups={"ward": ward}))
+    sentence = r"1 of 2 subgroups shows a clear fault\. Where ward is 1\b.*, its risks are too low\."
+    assert re.fullmatch(sentence, opening.about_subgroups(split))
+
+
+def test_random_errors_in_categories_are_explained_where_they_are_quoted(findings):
+    age, marker = findings.error_effects.measurements
+    levels = [replace(marker, column=name, kind="category", tolerance=None) for name in ("sex", "arm")]
+    effects = replace(findings.error_effects, measurements=(age, *levels))
+    changed = replace(findings, error_effects=effects, threat=replace(findings.threat, category_changes=1))
+    evidence = error_verdict.errors(changed).evidence
+    assert "up to 1 of 2 categories wrong" in evidence and "every patient it redraws 1 category" in evidence
+    assert "redraws" not in said(findings)
+
+
+def test_a_proved_concordance_is_a_floor_that_is_rounded_down(findings):
+    ranks = replace(findings.error_effects.concordance, worst=0.6129)
+    page = render_page(replace(findings, error_effects=replace(findings.error_effects, concordance=ranks)))
+    assert "provably cannot take it below 0.612." in text(page)
 
 
 def test_scores_that_the_rows_cannot_give_are_said_to_be_so(findings, rows):

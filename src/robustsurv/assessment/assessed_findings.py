@@ -11,8 +11,9 @@ from robustsurv.assessment import findings
 from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.development import Development, Rival
 from robustsurv.assessment.error_effects import error_effects
-from robustsurv.assessment.model_effects import model_effects
+from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
+from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
 from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.data.new_rows import ExtrapolationWarning
@@ -44,7 +45,7 @@ def assessed_findings(
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         effects = error_effects(model, X, y, threat, at, threshold)
         development = _development(assessed, constant_folds)
-    return findings.Findings(
+    found = findings.Findings(
         cohort=cohort_name,
         model=_name(assessed, assessed.method),
         outcome=outcome_name or _outcome(assessed),
@@ -64,6 +65,7 @@ def assessed_findings(
         provenance={"Software": f"robustsurv {version('robustsurv')}"},
         development=development,
     )
+    return with_shown_levels(found)
 
 
 def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
@@ -89,6 +91,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
         linked=record["decided_by"] != "no_link",
         form=form,
         effects=effects,
+        shrinkage=None if constant else shrinkage(model, assessed.X, assessed.y),
         reason=record["reason"],
         candidates=tuple(
             Rival(

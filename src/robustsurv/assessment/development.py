@@ -63,6 +63,7 @@ class Development:
         constant: Whether the saved model gives everyone the same risk.
         linked: Whether the inputs were shown to be related to the outcome.
         effects: Of the saved model, which is fitted on all rows. Its `form` says how to read them.
+        shrinkage: The share of a Cox model's log hazard ratios that its penalty takes away, on the whole.
         chosen_in_folds: The method that predicted each fold, as the other folds chose it.
         constant_folds: In how many folds that model gives everyone the same risk.
         held_out_ibs: Of those predictions, and so of the whole procedure. All such scores run to `ibs_up_to`.
@@ -75,6 +76,7 @@ class Development:
     linked: bool
     form: Form
     effects: tuple[Effect, ...]
+    shrinkage: float | None
     reason: str
     candidates: tuple[Rival, ...]
     chosen_in_folds: tuple[str, ...]

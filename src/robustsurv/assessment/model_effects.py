@@ -5,16 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from robustsurv.assessment.development import Curve, Effect, Form, Ratio
+from robustsurv.errors import DivergedError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cox import Cox
 from robustsurv.models.shared.hazard_ratios import PER_UNIT
+from robustsurv.outcomes import Array
 
 # With more inputs than this, only so many lead, and the page folds the rest away.
 LEADING = 12
 _FIGURES = ["hazard_ratio", "low", "high"]
 _CURVE_POINTS = 60
 _FEW_VALUES = 6
+# Enough to make a full set of levels fit, and too little to show in a ratio.
+_SLIGHT_PENALTY = 0.1
 
 
 def model_effects(
@@ -39,6 +45,19 @@ def model_effects(
         curve = _curve(model, form, effect.column, parts[effect.column]) if drawn else None
         effects[place] = replace(effect, leading=True, curve=curve)
     return form, tuple(effects)
+
+
+def shrinkage(model: SurvivalModel, X: pd.DataFrame, y: Array) -> float | None:
+    """For a Cox model, 1 less the slope of its scores on those of a fit with next to no penalty."""
+    if not isinstance(model, Cox):
+        return None
+    if model.alpha_ <= _SLIGHT_PENALTY:
+        return 0.0
+    try:
+        plain = clone(model).set_params(alpha=_SLIGHT_PENALTY).fit(X, y).predict(X)
+    except DivergedError:
+        return None
+    return float(np.clip(1 - np.polyfit(plain, model.predict(X), 1)[0], 0, 1))
 
 
 def sensible_amount(column: pd.Series) -> float:

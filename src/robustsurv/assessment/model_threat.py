@@ -66,7 +66,10 @@ def with_rows(model: EquationModel, X: pd.DataFrame) -> EquationModel:
     """The equation with the levels and standard deviations of `X`. What is plausible stays as it was."""
     fitted, document = model.preprocessor_, model.document.model_dump()
     rows = _plausible(model, X)
-    found = from_equation(document, rows)
+    try:
+        found = from_equation(document, rows)
+    except InputError as error:  # whoever ran a command never called that function
+        raise InputError(str(error).replace("from_equation", model.document.name, 1)) from None
     # A few rows may all have levels that the equation names. They could still change to one that it does not.
     unshown = {
         name: sorted({*levels, *(label(fill) for key, fill in document["if_missing"].items() if key == name)})

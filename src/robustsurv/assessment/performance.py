@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike
 
 from robustsurv.assessment import validation_curves as curves
 from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample, Score
-from robustsurv.assessment.validation_scores import SCORES, observed_risk, point_value, scores
+from robustsurv.assessment.validation_scores import (
+    SCORES,
+    lead_over_treating_all,
+    observed_risk,
+    point_value,
+    scores,
+)
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.decisions import as_threshold
 from robustsurv.metrics.follow_up import read_predictions
@@ -61,11 +67,13 @@ class Performance(Measures):
     Attributes:
         threshold: Where every net benefit was taken. If not `threshold_given`, it is the cohort's observed
             risk, or None where that is 0, 1 or unknown.
+        lead_over_treating_all: The model's net benefit there less that policy's, with a paired interval.
     """
 
     at: float
     threshold: float | None
     threshold_given: bool
+    lead_over_treating_all: Score
     subgroups: tuple[Subgroup, ...]
 
 
@@ -126,6 +134,7 @@ def performance(
         at=sample.follow_up.at,
         threshold=chosen,
         threshold_given=threshold is not None,
+        lead_over_treating_all=lead_over_treating_all(sample, chosen),
         subgroups=subgroups,
     )
 

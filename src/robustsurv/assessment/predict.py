@@ -24,9 +24,9 @@ from robustsurv.threat import Threat
 
 _DIGITS = 6
 _ROWS_AT_ONCE = 2000
-# In the order of `Sides`.
-_PROVED = ("provably above", "provably below", "could cross")
-_SEARCHED = ("above in search", "below in search", "crosses in search")
+# In the order of `Sides`. They stand beside a survival, which runs the other way.
+_PROVED = ("risk provably above", "risk provably below", "risk could cross")
+_SEARCHED = ("risk above in search", "risk below in search", "risk crosses in search")
 
 
 @dataclass(frozen=True)

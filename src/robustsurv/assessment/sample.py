@@ -91,11 +91,11 @@ class Sample:
         totals = np.array([np.bincount(self.patient, by_row) for by_row in influence])
         return totals @ totals.T * self.patients / (self.patients - 1)
 
-    def score_at_horizon(self, estimate: Estimate, values: Range) -> Score:
+    def score_at_horizon(self, estimate: Estimate, values: Range, least_error: float = 0) -> Score:
         """As `score`, for an estimate that rests on those who reach the horizon without the event."""
         found = len(np.unique(self.patient[self.follow_up.event_free]))
         if found >= FEWEST_FOLLOWED:
-            return self.score(estimate, values)
+            return self.score(estimate, values, least_error)
         note = (
             f"Too few patients reach the horizon without the event for an interval: {found}, where "
             f"{FEWEST_FOLLOWED} are needed."

@@ -16,8 +16,9 @@ from robustsurv.assessment.decisions import checked_threshold
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.model_source import open_model
 from robustsurv.assessment.model_threat import model_threat
-from robustsurv.assessment.performance import performance
+from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
+from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.assessment.validate_rows import screen_rows
 from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
 from robustsurv.benchmark.running.checksums import file_checksum
@@ -33,6 +34,8 @@ from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
 
 _ROWS_AT_ONCE = 10_000
+# A ratio of the observed to the predicted hazard, either way.
+_FAR_OFF = 3
 
 
 def validate(
@@ -64,7 +67,8 @@ def validate(
         model_time_unit: For a model that does not state its own.
         drop_refused: Leave out the rows that the model has no answer for, or saw nothing like.
         extrapolate: Score the rows that it saw nothing like.
-        cohort_name, outcome_name: For the report. By default, the names of the file and of the column.
+        cohort_name, outcome_name: For the report. By default, the file's name, and the outcome that the
+            model names, or else the column.
         options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the file.
     """
     path, said, threshold = (
@@ -96,10 +100,18 @@ def validate(
         groups = {name: as_subgroups(column[screened.kept]) for name, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
-    return findings.Findings(
+    column, own = (
+        findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes),
+        _own_outcome(used),
+    )
+    # Nothing shows that the file's event is the model's, so the reader is told.
+    taken = [f"The event is {column}, taken to be the model's outcome: {own}."] * bool(
+        own and not outcome_name
+    )
+    found = findings.Findings(
         cohort=cohort_name or path.name,
         model=_model_name(used, source),
-        outcome=outcome_name or findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes),
+        outcome=outcome_name or own or column,
         time_unit=clock.model_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
@@ -110,10 +122,11 @@ def validate(
         error_effects=effects,
         threat=error,
         error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps"})),
-        cautions=tuple(_cautions(used, X, y, screened.extrapolated)),
-        remarks=(*cohort.remarks, *timing, *assumed),
+        cautions=(*_cautions(used, X, y, screened.extrapolated), *_slips(measured, column)),
+        remarks=(*taken, *cohort.remarks, *timing, *assumed),
         provenance=_provenance(used, source, path, said),
     )
+    return with_shown_levels(found)
 
 
 def _check_model(model: Any) -> None:
@@ -153,6 +166,23 @@ def _cautions(model: FittedModel, X: pd.DataFrame, y: Outcomes, extrapolated: in
             yield "The model seems to have been fitted on some or all of these patients, which flatters it."
     if extrapolated:
         yield f"{extrapolated:,} of {len(X):,} rows are unlike those the model saw, but were scored."
+
+
+def _slips(measured: Performance, event: str) -> Iterator[str]:
+    """A model is seldom this wrong by itself."""
+    observed, expected = measured.observed_risk, 1 - (measured.predicted_risk or 0)
+    # A hazard that is some times another raises the survival to that power.
+    too_low = 1 - (observed.low or 0) < expected**_FAR_OFF
+    too_high = (1 - (observed.high or 1)) ** _FAR_OFF > expected
+    if too_low or too_high or (measured.scores["concordance"].high or 1) < 0.5:
+        yield (
+            f"The model is so far off that the cause may be a slip. Check that {event} means the event, that "
+            "times and inputs are in the model's units, and that the model is entered as it was made."
+        )
+
+
+def _own_outcome(model: FittedModel) -> str | None:
+    return model.document.outcome if isinstance(model, EquationModel) else None
 
 
 def _model_name(model: FittedModel, source: Path | None) -> str:

@@ -120,7 +120,8 @@ class Clock:
         seen = (
             f"{self._reaches(last)}, where the model's times reach {reach:g}. By "
             f"{duration(at, self.model_unit)} the model expects the event in {expected:.1%} of the patients, "
-            f"and {observed:.1%} have it. The two may count time in different units."
+            f"and {observed:.1%} have it. The two may count time in different units, or the event may be "
+            "coded the other way round (see --event-value)."
         )
         own = days_in(self.model_unit)
         if own and self.model_stated:

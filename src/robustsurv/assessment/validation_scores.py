@@ -8,7 +8,7 @@ import numpy as np
 from robustsurv.assessment.sample import FEWEST_EVENTS, LEVEL, Range, Sample, Score
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.accuracy import estimate_brier, estimate_scaled_brier
-from robustsurv.metrics.decisions import estimate_benefit
+from robustsurv.metrics.decisions import estimate_benefit, estimate_lead
 from robustsurv.metrics.discrimination import estimate_auc, estimate_harrell, estimate_uno
 from robustsurv.metrics.follow_up import Estimate
 from robustsurv.metrics.recalibration import (
@@ -34,6 +34,7 @@ _SMOOTH: dict[str, tuple[Callable[..., Estimate], Range]] = {
 _WITHIN_FOLDS = ("concordance", "uno", "auc", "calibration_slope")
 _CURVE_ERRORS = ("ici", "e50", "e90")
 SCORES = (*_SMOOTH, *_CURVE_ERRORS, "net_benefit")
+_NO_THRESHOLD = "No threshold was given, and the observed risk cannot serve as one."
 
 # The intervals of ICI, E50 and E90 read this many drawn curves, at this many quantiles of the predictions.
 DRAWS = 1000
@@ -76,6 +77,22 @@ def observed_risk(sample: Sample) -> Score:
         return Score(note=str(error))
 
 
+def lead_over_treating_all(sample: Sample, threshold: float | None) -> Score:
+    """The difference in net benefit. Both policies meet the same patients, so its interval is paired."""
+    try:
+        sample.require(FEWEST_EVENTS)
+        if threshold is None:
+            raise UndefinedError(_NO_THRESHOLD)
+        lead = estimate_lead(sample.follow_up, sample.probability, threshold)
+    except UndefinedError as error:
+        return Score(note=str(error))
+    # A few spared rows, none with the event, would seem to settle it. So the error is at least what it would
+    # be if their risk were the threshold, where the two policies are level.
+    spared = np.count_nonzero(sample.probability < threshold)
+    least_error = np.sqrt(spared * threshold / (1 - threshold)) / len(sample.probability)
+    return sample.score_at_horizon(lead, "any", least_error)
+
+
 def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estimate, Range]:
     # Two events where fifty were expected is a finding, and the ratio's interval holds for few events.
     sample.require(1 if name == "observed_expected" else FEWEST_EVENTS)
@@ -84,7 +101,7 @@ def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estim
         within = {"fold": sample.fold} if name in _WITHIN_FOLDS else {}
         return estimate(sample.follow_up, sample.probability, **within), values
     if threshold is None:
-        raise UndefinedError("No threshold was given, and the observed risk cannot serve as one.")
+        raise UndefinedError(_NO_THRESHOLD)
     return estimate_benefit(sample.follow_up, sample.probability, threshold), "any"
 
 

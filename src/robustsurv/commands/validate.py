@@ -56,7 +56,9 @@ def add_parser(commands: Any) -> None:
         help="receives report.html and validation.json (default: validation)",
     )
     report.add_argument("--cohort-name", metavar="TEXT", help="default: the file's name")
-    report.add_argument("--outcome-name", metavar="TEXT", help="e.g. 'recurrence or death'")
+    report.add_argument(
+        "--outcome-name", metavar="TEXT", help="e.g. 'recurrence or death' (default: as the model names it)"
+    )
     parser.set_defaults(run=run)
 
 

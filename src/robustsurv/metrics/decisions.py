@@ -88,6 +88,14 @@ def estimate_benefit(follow_up: FollowUp, probability: Array, threshold: float) 
     return Estimate(share * gain, influence)
 
 
+def estimate_lead(follow_up: FollowUp, probability: Array, threshold: float) -> Estimate:
+    """The model's net benefit less that of treating everyone, on the same rows."""
+    model, everyone = (
+        estimate_benefit(follow_up, risk, threshold) for risk in (probability, np.ones(len(probability)))
+    )
+    return Estimate(model.value - everyone.value, lambda: model.influence() - everyone.influence())
+
+
 def benefit_curve(follow_up: FollowUp, probability: Array, thresholds: Array) -> DecisionCurve:
     follow_up.require_horizon()
     # Each threshold's Kaplan-Meier curve sorts its rows, which is quick once they are in order.

@@ -112,6 +112,6 @@ def model_sources(reader: Reader, fitted: Preprocessor, others: Collection[str |
     if lacking := [name for name in fitted.columns_ if not matches(name, reader.names)]:
         raise InputError(
             f"{reader.path}: the model needs {quoted(lacking, 30)}, which the file lacks. "
-            "Add each, with empty cells where it is unknown."
+            "Rename the column that holds each, or add it, with empty cells where it is unknown."
         )
     return {name: reader.find(name, "the model") for name in fitted.columns_}

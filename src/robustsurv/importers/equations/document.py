@@ -23,6 +23,7 @@ class Document(BaseModel):
 
     name: str = "Equation"
     source: str = ""
+    outcome: str = ""
     time_unit: str | None = None
     let: dict[str, str] = {}
     risk: str
@@ -55,7 +56,10 @@ def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> tuple[str,
         )
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{place}: {': '.join(map(str, first['loc'][:2]))}: {first['msg']}.") from None
+        hint = " Give each time its probability of no event, as in {5: 0.80}." * (
+            first["loc"][0] == "baseline_survival"
+        )
+        raise InputError(f"{place}: {': '.join(map(str, first['loc'][:2]))}: {first['msg']}.{hint}") from None
     _check(place, document)
     return place, document
 

@@ -30,7 +30,8 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
 
     Args:
         source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
-            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name` and `source`.
+            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name`, `outcome`
+            and `source`.
         X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
             Tolerances in a column's own units need none.
     """
@@ -73,11 +74,13 @@ class _Columns:
 
     Attributes:
         named: Each column, with the levels that it is compared with.
+        numbers: Those that are used as numbers.
     """
 
     def __init__(self, document: Document, frame: pd.DataFrame | None) -> None:
         self.document, self.frame = document, frame
         self.named: dict[str, set[str]] = {}
+        self.numbers: set[str] = set()
 
     def read(self, name: str, wanted: str | None) -> Expression:
         if (
@@ -90,6 +93,17 @@ class _Columns:
         declared = list(map(label, self.document.levels.get(name, [])))
         if wanted is not None and declared and wanted not in declared:
             raise InputError(f'"{name}" has no level "{wanted}". Its levels are {quoted(declared)}.')
+        if wanted is None:
+            self.numbers.add(name)
+        written = [each for each in self.document.levels.get(name, []) if isinstance(each, str)]
+        texts = sorted(
+            each for each in {*self.named[name], *written} if np.isnan(pd.to_numeric(each, "coerce"))
+        )
+        if name in self.numbers and texts:
+            raise InputError(
+                f'"{name}" holds text, so it cannot be used as a number. Compare it with a level in quotes, '
+                f'as in {name} == "{texts[0]}".'
+            )
         value, fill = (
             number(name) if wanted is None else level(name, wanted),
             self.document.if_missing.get(name),
@@ -135,7 +149,8 @@ class _Columns:
         elif (absent := sorted(set(levels) - seen)) and (others := sorted(seen - set(levels))):
             raise InputError(
                 f'the equation asks whether "{name}" is {quoted(absent)}, but the rows have '
-                f"{quoted(others)}. Spell both alike, or list all of its levels under levels."
+                f"{quoted(others)}. Spell both alike. If they are different levels, list all that it can "
+                f"have in the equation, as in levels: {{{name}: [{', '.join(levels)}, ...]}}."
             )
         return column if column.notna().any() else pd.Series(levels[0], column.index)
 

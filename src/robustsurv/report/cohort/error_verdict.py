@@ -41,7 +41,17 @@ def errors(findings: Findings) -> Point:
     worst = f"The worst errors could move at most {ways}"
     if not effects.certified:
         worst = f"A search found errors that move {ways}, and there may be more"
-    return Point("errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed}")
+    return Point(
+        "errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed} {redrawn(findings)}".strip()
+    )
+
+
+def redrawn(findings: Findings) -> str:
+    """What random errors do to categories, which no reader would guess. Empty if none may be wrong."""
+    if not (count := min(findings.threat.category_changes or 0, len(_categories(findings)))):
+        return ""
+    drawn = "1 category, which is" if count == 1 else f"{count} categories, each"
+    return f'"Random" is harsh here: for every patient it redraws {drawn} then wrong at least half the time.'
 
 
 def _ranges(findings: Findings) -> str:
@@ -50,7 +60,8 @@ def _ranges(findings: Findings) -> str:
     width, ranks = effects.width, effects.concordance if judged and not findings.development else None
     random = (
         f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
-        if ranks
+        # With categories drawn anew, that figure would need more explaining than it is worth here.
+        if ranks and not redrawn(findings)
         else ""
     )
     return (
@@ -70,12 +81,23 @@ def _culprit(moving: list[Measurement]) -> str:
     return f'"{moving[0].column}" matters most. ' if leads else ""
 
 
+def _categories(findings: Findings) -> list[str]:
+    """Those that may be wrong."""
+    return [each.twin or each.column for each in _by_effect(findings) if each.kind == "category" or each.twin]
+
+
 def _assumed(findings: Findings, moving: list[Measurement]) -> str:
-    sizes = [
-        f"{each.column} {words.error_size(each)}" if each.kind == "number" else f"a wrong {each.column}"
-        for each in moving
-    ]
+    sizes = [f"{each.column} {words.error_size(each)}" for each in moving if each.kind == "number"]
+    source = findings.error_source if sizes else "given"
     if len(sizes) > _ERRORS_NAMED + 1:
         sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]
-    has_sizes = any(each.kind == "number" for each in moving)
-    return f"{_ERROR_SOURCES[findings.error_source if has_sizes else 'given']}: {words.listed(sizes)}."
+    categories, most = _categories(findings), findings.threat.category_changes or 0
+    if source == "default" and most and categories:  # which the user asked for
+        source, sizes = "given", [f"{words.listed(sizes)} (only our default),"]
+    if most and len(categories) == 1:
+        sizes.append(f"a wrong {categories[0]}")
+    elif most and categories:
+        sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
+    elif any(each.kind == "category" for each in moving):
+        sizes.append("the codes of the categories")
+    return f"{_ERROR_SOURCES[source]}: {words.listed(sizes)}."

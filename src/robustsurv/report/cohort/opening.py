@@ -10,6 +10,7 @@ from robustsurv.report.cohort.words import counted, estimate, percent
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
 _ENOUGH_EVENTS = 100
+_SUBGROUPS_NAMED = 3
 
 
 def opening(findings: Findings) -> list[Point]:
@@ -93,9 +94,18 @@ def plain_summary(findings: Findings) -> str:
 
 
 def about_subgroups(findings: Findings) -> str:
-    """Empty unless some have a clear fault."""
+    """Which have a clear fault, and what it is. Empty if none has."""
     groups, made = findings.performance.subgroups, findings.development
     if made and not made.beats_ignoring_inputs:
         return ""
-    count = sum(bool(faults(group)) for group in groups)
-    return f"{count} of {len(groups)} subgroups show{'s' * (count == 1)} a clear fault." if count else ""
+    if not (faulty := [group for group in groups if faults(group)]):
+        return ""
+    sentences = [f"{len(faulty)} of {len(groups)} subgroups show{'s' * (len(faulty) == 1)} a clear fault."]
+    for group in faulty[:_SUBGROUPS_NAMED]:
+        clauses = [point.verdict[0].lower() + point.verdict[1:-1] for point in faults(group)]
+        few = f" (only {counted(group.counts.events, 'events')})" * (group.counts.events < _ENOUGH_EVENTS)
+        value = "missing" if group.label is None else group.label
+        sentences.append(f"Where {group.column} is {value}{few}, {'; '.join(clauses)}.")
+    if others := len(faulty[_SUBGROUPS_NAMED:]):
+        sentences.append(f"The section on subgroups names {others} more.")
+    return " ".join(sentences)

@@ -7,7 +7,7 @@ from jinja2 import Template
 
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
-from robustsurv.report.cohort import error_tables, opening, plots, tables, verdicts, words
+from robustsurv.report.cohort import error_tables, error_verdict, opening, plots, tables, verdicts, words
 from robustsurv.report.gallery import Gallery
 from robustsurv.report.pages import page_environment
 from robustsurv.report.sheet import house_style
@@ -59,6 +59,7 @@ def render_page(
             figure_styles=gallery.stylesheet(),
             opening=opening,
             verdicts=verdicts,
+            error_verdict=error_verdict,
             tables=tables,
             error_tables=error_tables,
             words=words,

@@ -95,24 +95,21 @@ def risk_groups(findings: Findings) -> Table:
     return Table([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
 
 
-def treating_all(measures: Performance) -> Score:
-    """The net benefit of that at the report's threshold, with the interval of the observed risk."""
-    risk, at = measures.observed_risk, measures.threshold
-    ends = (risk.value, risk.low, risk.high)
-    value, low, high = (
-        None if end is None or at is None else round((end - at) / (1 - at), 12) for end in ends
-    )
-    return Score(value, low, high)
+def treating_all(measures: Performance) -> float | None:
+    """The net benefit of that at the report's threshold."""
+    risk, at = measures.observed_risk.value, measures.threshold
+    return None if risk is None or at is None else round((risk - at) / (1 - at), 12)
 
 
 def net_benefits(findings: Findings) -> Table:
-    """At nine round thresholds, and with intervals at the report's own."""
+    """At nine round thresholds, and with an interval at the report's own."""
     measures, rows = findings.performance, list[list[Any]]()
     curve, step = measures.decision_curve, measures.histogram.edges[-1] / 10
     for at, model, everyone in zip(curve.thresholds, curve.model, curve.treat_all, strict=True):
         if at == measures.threshold:
             cells = [
-                cell(each, per_hundred) for each in (measures.scores["net_benefit"], treating_all(measures))
+                cell(measures.scores["net_benefit"], per_hundred),
+                words.or_dash(treating_all(measures), per_hundred),
             ]
             rows.append([Markup("<b>{}</b>").format(words.threshold(findings)), *cells, "0"])
         elif abs(at / step - round(at / step)) < 1e-9:

@@ -83,34 +83,37 @@ def calibration(measures: Measures) -> Point:
 
 
 def benefit(findings: Findings) -> Point:
-    """Against treating nobody, the model's interval decides. Against treating all, that policy's does.
-
-    The model differs from treating all in only some of the patients, so that interval is a cautious
-    stand-in for the one of their difference.
-    """
+    """Against treating nobody, the model's interval decides. Against treating all, that of the difference."""
     measures = findings.performance
-    score, everyone = measures.scores["net_benefit"], treating_all(measures)
-    if score.value is None or everyone.value is None:
+    score, everyone, lead = (
+        measures.scores["net_benefit"],
+        treating_all(measures),
+        measures.lead_over_treating_all,
+    )
+    if score.value is None or everyone is None:
         note = score.note or measures.observed_risk.note
         return Point("decisions", "open", "Its use for decisions cannot be judged.", str(note))
     evidence = (
         f"Net benefit per 100 {words.noun(findings)}: {estimate(score, per_hundred)}, against "
-        f"{estimate(everyone, per_hundred)} for treating all and 0 for none."
+        f"{per_hundred(everyone)} for treating all and 0 for none."
     )
     if not measures.threshold_given:
         evidence = f"No threshold was given, so the observed risk stands in. {evidence}"
-    lead, value = f"Treating from a risk of {words.threshold(findings)}", round(score.value, 12)
-    best, rival = (everyone.value, "treating everyone") if everyone.value > 0 else (0.0, "treating nobody")
+    policy, value = f"Treating from a risk of {words.threshold(findings)}", round(score.value, 12)
+    best, rival = (everyone, "treating everyone") if everyone > 0 else (0.0, "treating nobody")
     if per_hundred(value) == per_hundred(best):
-        return Point("decisions", "open", f"{lead} does no better than {rival}.", evidence)
-    from_none, all_from_model = side(score, 0, per_hundred), side(everyone, value, per_hundred)
-    if from_none == "above" and all_from_model == "below":
-        return Point("decisions", "good", f"{lead} beats treating all or none.", evidence)
-    if from_none == "below" or all_from_model == "above":
+        return Point("decisions", "open", f"{policy} does no better than {rival}.", evidence)
+    from_none, from_all = side(score, 0, per_hundred), side(lead, 0, per_hundred)
+    # Where the figures above would suggest another verdict, the reader needs the interval that gives it.
+    if from_all != side(score, everyone, per_hundred):
+        evidence += f" The difference from treating all is {estimate(lead, per_hundred)}."
+    if from_none == from_all == "above":
+        return Point("decisions", "good", f"{policy} beats treating all or none.", evidence)
+    if "below" in (from_none, from_all):
         rival = "treating nobody" if from_none == "below" else "treating everyone"
-        return Point("decisions", "bad", f"{lead} does worse than {rival}.", evidence)
+        return Point("decisions", "bad", f"{policy} does worse than {rival}.", evidence)
     chance = "may beat treating all or none" if value > best else f"may do worse than {rival}"
-    return Point("decisions", "open", f"{lead} {chance}.", evidence)
+    return Point("decisions", "open", f"{policy} {chance}.", evidence)
 
 
 def faults(group: Measures) -> list[Point]:

@@ -1,0 +1,46 @@
+"""Levels for a reader. A model sorts "20-50" before "<=20"."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import groupby
+from typing import TypeVar
+
+from robustsurv.assessment.findings import Findings
+
+Item = TypeVar("Item")
+_BAND = re.compile(r"([<≤>≥]?)=? ?[(\[]?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
+_BESIDE_ITS_NUMBER = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
+
+
+def with_shown_levels(findings: Findings) -> Findings:
+    columns = tuple(
+        replace(each, levels={key: each.levels[key] for key in _rising(each.levels, str)})
+        for each in findings.columns
+    )
+    subgroups = tuple(
+        group
+        for _, groups in groupby(findings.performance.subgroups, lambda group: group.column)
+        for group in _rising(groups, lambda group: group.label)
+    )
+    if made := findings.development:
+        effects, counted = [], {each.name for each in columns if each.levels}
+        for effect in made.effects:
+            ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
+            effects.append(replace(effect, ratios=tuple(ratios)))
+        made = replace(made, effects=tuple(effects))
+    performance = replace(findings.performance, subgroups=subgroups)
+    return replace(findings, columns=columns, performance=performance, development=made)
+
+
+def _rising(items: Iterable[Item], label: Callable[[Item], str | None]) -> list[Item]:
+    """By the number with which each label starts, if all do. An item without a label comes last."""
+    items, places = list(items), []
+    for text in map(label, items):
+        if text is None:
+            places.append((float("inf"), 0))
+        elif band := _BAND.match(text):
+            places.append((float(band[2]), _BESIDE_ITS_NUMBER[band[1]]))
+        else:
+            return items
+    return [items[index] for index in sorted(range(len(items)), key=places.__getitem__)]
