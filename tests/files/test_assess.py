@@ -131,7 +131,8 @@ def test_a_file_is_keyed_by_its_content_alone(frame, write):
     ("setting", "rules"),
     [
         ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend", "findings"}),
-        ("assessment={cohort_name: Leeds, outcome_name: death}", {"findings"}),
+        ("assessment={cohort_name: Leeds}", {"findings"}),
+        ("assessment={outcome_name: death}", {"recommend", "findings"}),
         ("report=true", {"describe", "findings", "report"}),
         ("training.eps=0.2", {"sweep", "tables", "crossscore", "recommend", "findings"}),
         ("seeds=2", {"split", "train", "sweep", "tables"}),

@@ -220,10 +220,10 @@ def test_an_equation_names_its_outcome_unless_the_user_does(run, rows):
     assert run(rows, model, outcome_name="relapse").outcome == "relapse"
 
 
-def test_bands_rise(run, rows):
+def test_levels_keep_the_files_yes_and_no_and_bands_rise(run, rows):
     rows = rows.assign(smoker=["Y", "N"] * 80, band=["5-20", "<5", ">100", "20-100"] * 40)
     groups = run(rows, by=["smoker", "band"]).performance.subgroups
-    assert [group.label for group in groups] == ["no", "yes", "<5", "5-20", "20-100", ">100"]
+    assert [group.label for group in groups] == ["n", "y", "<5", "5-20", "20-100", ">100"]
 
 
 @pytest.mark.parametrize("risk", ["(grade == 3) + 2", "(grade == 3) - 2", "0.05 * (60 - age) - (grade == 3)"])

@@ -14,6 +14,7 @@ from report.test_cohort_page import HOSTILE, text
 from scripts import run_jobs
 from sksurv.metrics import concordance_index_censored
 
+import robustsurv
 from robustsurv import Threat
 from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.assessment.assessed import Assessed
@@ -40,6 +41,7 @@ def assess(folder, strength):
     table["idle_1"] = 1 * (table["idle_1"] > 0)
     table.assign(years=time, died=1 * (generator.random(200) < 0.8)).to_csv(folder / "a.csv", index=False)
     asked = {"folds": 3, "at": 2, "threshold": 0.4, "outcome_name": "death", "cohort_name": "Leeds"}
+    asked["by"] = ["idle_1"]
     file = {"path": str(folder / "a.csv"), "time": "years", "event": "died"}
     parameters = assessment_parameters(file, {"tolerance": {"age": 2}}, ["methods=[cox,kaplan_meier]"], asked)
     with chdir(folder):
@@ -96,6 +98,24 @@ def test_a_ratio_is_per_a_round_amount_and_the_telling_input_leads(made):
     assert "age per {:g} {:.2f} ({:.2f} to {:.2f})".format(amount, *age**amount) in rest
     assert read_record(folder)["development"]["effects"][0]["column"] == "age"
     assert "The other 2 inputs" in rest and rest.count(" 1 reference") == 2
+
+
+def test_a_column_of_0_and_1_is_shown_so_in_every_table(made):
+    record = read_record(made[0])
+    (effect,) = (each for each in record["development"]["effects"] if each["column"] == "idle_1")
+    (column,) = (each for each in record["columns"] if each["name"] == "idle_1")
+    for labelled in (effect["ratios"], record["subgroups"]):
+        assert sorted(each["label"] for each in labelled) == ["0", "1"]
+    assert column["levels"] == {
+        "0": (made[1].X["idle_1"] == "no").sum(),
+        "1": (made[1].X["idle_1"] == "yes").sum(),
+    }
+
+
+def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
+    path, options = made[1]._root / "a.csv", {"time": "years", "event": "died", "at": 2, "by": ["idle_1"]}
+    found = robustsurv.validate(made[1].model, path, **options)
+    assert found.outcome == "death" and [group.label for group in found.performance.subgroups] == ["0", "1"]
 
 
 def test_the_page_says_by_how_much_the_ratios_are_shrunk(made):

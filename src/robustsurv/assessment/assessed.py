@@ -44,6 +44,7 @@ class Assessed:
         dropped: Each column that is no feature, with the reason.
         rows_left_out: How many rows of the file are not here.
         remarks: Sentences on how the file was read, which say why those rows were left out.
+        spellings: For each category of yes and no, how the file writes those levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
             `event_values` and `censor_values`. Empty for a table of the catalogue.
@@ -60,6 +61,7 @@ class Assessed:
     dropped: dict[str, str]
     rows_left_out: int
     remarks: list[str]
+    spellings: dict[str, dict[str, str]]
     horizon: float
     threshold: float | None
     time_unit: str | None
@@ -95,6 +97,7 @@ class Assessed:
             dropped=reading.get("dropped", {}) | spec.rows.drop,
             rows_left_out=reading.get("rows_left_out", 0),
             remarks=reading.get("remarks", []),
+            spellings=reading.get("spellings", {}),
             threat=spec.threat,
             recommendation=record,
             **{name: record[name] for name in ("horizon", "threshold", "time_unit", "outcome")},

@@ -65,7 +65,7 @@ def assessed_findings(
         provenance={"Software": f"robustsurv {version('robustsurv')}"},
         development=development,
     )
-    return with_shown_levels(found)
+    return with_shown_levels(found, assessed.spellings)
 
 
 def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:

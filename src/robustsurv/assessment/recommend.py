@@ -34,6 +34,8 @@ def write_winner(spec: RecommendSpec, question: Question, method: str, out: Path
     model: Any = _fitted(spec, method, ())
     model.time_unit_ = question.time_unit
     model.assessment_ = {"method": method, "threat": asdict(spec.threat), **question.for_prediction}
+    if spec.outcome_name:
+        model.assessment_["outcome_name"] = spec.outcome_name
     if model.needs_pickle:  # a pickle stays in the store, and `load` says so of this file
         write_model(out / "model", model, {"model": name_of(model.estimator), "pickled": True}, {})
     else:

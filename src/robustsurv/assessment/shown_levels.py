@@ -1,7 +1,7 @@
-"""Levels for a reader. A model sorts "20-50" before "<=20"."""
+"""Levels for a reader. A model takes 0 and 1 as "no" and "yes", and sorts "20-50" before "<=20"."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
@@ -13,21 +13,27 @@ _BAND = re.compile(r"([<≤>≥]?)=? ?[(\[]?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 _BESIDE_ITS_NUMBER = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
 
 
-def with_shown_levels(findings: Findings) -> Findings:
+def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, str]]) -> Findings:
+    """`spellings` gives, by column, the file's word for a level."""
+
+    def spelt(column: str, level: str) -> str:
+        return spellings.get(column, {}).get(level, level)
+
     columns = tuple(
-        replace(each, levels={key: each.levels[key] for key in _rising(each.levels, str)})
+        replace(each, levels={spelt(each.name, key): each.levels[key] for key in _rising(each.levels, str)})
         for each in findings.columns
     )
     subgroups = tuple(
-        group
-        for _, groups in groupby(findings.performance.subgroups, lambda group: group.column)
+        replace(group, label=group.label and spelt(column, group.label))
+        for column, groups in groupby(findings.performance.subgroups, lambda group: group.column)
         for group in _rising(groups, lambda group: group.label)
     )
     if made := findings.development:
         effects, counted = [], {each.name for each in columns if each.levels}
         for effect in made.effects:
             ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
-            effects.append(replace(effect, ratios=tuple(ratios)))
+            named = (replace(ratio, label=spelt(effect.column, ratio.label)) for ratio in ratios)
+            effects.append(replace(effect, ratios=tuple(named)))
         made = replace(made, effects=tuple(effects))
     performance = replace(findings.performance, subgroups=subgroups)
     return replace(findings, columns=columns, performance=performance, development=made)

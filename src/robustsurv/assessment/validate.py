@@ -126,7 +126,7 @@ def validate(
         remarks=(*taken, *cohort.remarks, *timing, *assumed),
         provenance=_provenance(used, source, path, said),
     )
-    return with_shown_levels(found)
+    return with_shown_levels(found, cohort.spellings)
 
 
 def _check_model(model: Any) -> None:
@@ -182,7 +182,9 @@ def _slips(measured: Performance, event: str) -> Iterator[str]:
 
 
 def _own_outcome(model: FittedModel) -> str | None:
-    return model.document.outcome if isinstance(model, EquationModel) else None
+    if isinstance(model, EquationModel):
+        return model.document.outcome
+    return getattr(model, "assessment_", {}).get("outcome_name")
 
 
 def _model_name(model: FittedModel, source: Path | None) -> str:

@@ -43,7 +43,9 @@ def add_parser(commands: Any) -> None:
         "--by", metavar="COL", help="subgroups; the column need not be a feature", **several
     )
     question.add_argument("--cohort-name", metavar="TEXT", help="for the page (default: the file's name)")
-    question.add_argument("--outcome-name", metavar="TEXT", help="for the page, e.g. 'recurrence or death'")
+    question.add_argument(
+        "--outcome-name", metavar="TEXT", help="for the page and the model, e.g. 'recurrence or death'"
+    )
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)

@@ -91,6 +91,7 @@ class RecommendSpec(Spec):
     at: float | None = None
     threshold: float | None = None
     time_unit: str | None = None
+    outcome_name: str | None = None
     by: list[str] = []
     file: Path | None = None
     options: dict[str, Any] = {}

@@ -10,7 +10,7 @@ import pandas as pd
 from robustsurv.data.files.follow_up import check_one_row_per_follow_up, read_follow_up
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks import find_leaks
-from robustsurv.data.files.levels import read_levels
+from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
@@ -42,6 +42,7 @@ class FileCohort:
         rows_left_out: By `drop_incomplete`, `skip_rows` or `repeats`.
         row_numbers: Each row's number in the file.
         outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
+        spellings: For each category of yes and no, how the file writes those levels.
     """
 
     features: pd.DataFrame
@@ -53,6 +54,7 @@ class FileCohort:
     rows_left_out: int
     row_numbers: Array
     outcome_columns: dict[str, str]
+    spellings: dict[str, dict[str, str]]
 
 
 def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
@@ -84,6 +86,10 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
         reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
     if patient[~copies].duplicated().any():
         reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
+    categories = features.select_dtypes("category")
+    spellings = {
+        name: own for name in categories if (own := truth_spellings(reader.text(name), features[name]))
+    }
     features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
     left_out = reader.rows_left_out + int(copies.sum())
     numbered = pd.factorize(patient[~copies])[0]
@@ -99,6 +105,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
         left_out,
         rows.index.to_numpy(),
         spelt,
+        spellings,
     )
 
 

@@ -43,6 +43,17 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
     return values.series(levels).astype("category")
 
 
+def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
+    """For a column of yes and no, how the `typed` cells mostly write each of its `levels`, such as "1"."""
+    if pd.api.types.is_numeric_dtype(levels) or not all(
+        fold(each) in TRUTH for each in levels.dropna().unique()
+    ):
+        return {}
+    cells = typed.dropna().groupby(levels, observed=True)
+    commonest = {str(level): canonical_level(own.mode()[0]) for level, own in cells if len(own)}
+    return {level: cell for level, cell in commonest.items() if TRUTH.get(cell) == TRUTH[fold(level)]}
+
+
 def ask_about_hidden_levels(reader: Reader, name: str, distinct: int) -> bool:
     """Whether blanks or letter case may be levels of a column with `distinct` values. If so, this asks."""
     if distinct > FEW_LEVELS:

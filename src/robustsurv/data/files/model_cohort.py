@@ -11,7 +11,7 @@ import pandas as pd
 from robustsurv.data.files.cohort import find_copies, named_columns, number_patients
 from robustsurv.data.files.follow_up import read_follow_up
 from robustsurv.data.files.kinds import kind_of
-from robustsurv.data.files.levels import read_levels
+from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.new_patients import assessed_id, model_columns, model_sources
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
@@ -34,6 +34,7 @@ class ModelCohort:
         left_out: How many rows of the file are not here, by reason.
         remarks: Sentences on how the file was read. They name no row.
         typed: Gives the cells of one of the model's columns as they were typed.
+        spellings: For each input and each of `by`, how the file writes its levels, if they are yes and no.
     """
 
     features: pd.DataFrame
@@ -44,6 +45,7 @@ class ModelCohort:
     left_out: dict[str, int]
     remarks: list[str]
     typed: Callable[[str], pd.Series]
+    spellings: dict[str, dict[str, str]]
 
 
 def read_model_cohort(
@@ -88,6 +90,8 @@ def read_model_cohort(
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
+        spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
+        | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in fitted.levels_},
     )
 
 

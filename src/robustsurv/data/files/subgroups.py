@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.kinds import FEW_LEVELS, kind_of
-from robustsurv.data.files.levels import read_levels
+from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.reader import Reader
@@ -37,6 +37,8 @@ def read_subgroups(
             matches(each, [name]) for each in said.categories
         )
         column = read_levels(reader, name) if as_levels else read_numbers(reader, name, feature=True)
+        if as_levels:
+            column = column.cat.rename_categories(truth_spellings(reader.text(name), column))
         columns[name] = as_subgroups(column.rename(name))
     reader.stop_if_in_doubt()
     return pd.DataFrame(columns).reset_index(drop=True)
