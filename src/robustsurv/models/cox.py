@@ -20,7 +20,7 @@ from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
 from robustsurv.models.shared.hazard_ratios import contrasts, hazard_ratios, standard_errors
-from robustsurv.models.shared.options import check_choice
+from robustsurv.models.shared.options import check_choice, check_threat
 from robustsurv.models.shared.separation import separating_columns
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import Ties, partial_nll
@@ -118,10 +118,7 @@ class Cox(SurvivalModel):
             check_choice(self, "defence", ("omit",))
         elif self.threat is not None:
             raise InputError(f'{name}: a threat has no effect without a defence. Add defence="omit".')
-        if not isinstance(self.threat, Threat | None):
-            raise InputError(
-                f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."
-            )
+        check_threat(self, "threat")
 
     def _alphas(self) -> list[float]:
         given: Any = self.alpha.tolist() if isinstance(self.alpha, np.ndarray) else self.alpha

@@ -18,7 +18,7 @@ from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_baseline, with_baseline
-from robustsurv.models.shared.options import check_choice, check_flag, check_number
+from robustsurv.models.shared.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 
@@ -69,10 +69,7 @@ class AdditiveCox(SurvivalModel):
         for option in ("threat", "robust_weight") if self.defence is None else ():
             if getattr(self, option) is not None:
                 raise InputError(f'{name}: {option} has no effect without defence="separation".')
-        if not isinstance(self.threat, Threat | None):
-            raise InputError(
-                f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."
-            )
+        check_threat(self, "threat")
 
     def effects(self, level: float = 0.95) -> pd.DataFrame:
         """The whole model as hazard ratios, each against its column's median or commonest level.

@@ -10,7 +10,7 @@ import torch
 
 from robustsurv.errors import InputError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.shared.options import check_choice, check_flag, check_number
+from robustsurv.models.shared.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords
 from robustsurv.threat import Threat
@@ -106,10 +106,7 @@ class NetworkOptions(SurvivalModel):
             self._check_defence(self.defence)
         elif self.threat is not None:
             raise InputError(f'{name}: a threat has no effect without a defence, such as defence="sawar".')
-        if not isinstance(self.threat, Threat | None):
-            raise InputError(
-                f"{name}: threat must be a Threat, such as Threat(eps=0.5), not {self.threat!r}."
-            )
+        check_threat(self, "threat")
         check_choice(self, "checkpoint", ("objective", "published"))
         check_number(self, "epochs", least=1, whole=True)
         check_number(self, "batch_size", least=1, whole=True, optional=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 
 from robustsurv.errors import InputError, unknown
+from robustsurv.threat import Threat
 
 
 def check_number(
@@ -34,6 +35,14 @@ def check_flag(model: object, name: str) -> None:
     value = getattr(model, name)
     if value not in (True, False):
         raise InputError(f"{type(model).__name__}: {name} must be True or False, not {value!r}.")
+
+
+def check_threat(model: object, name: str) -> None:
+    value = getattr(model, name)
+    if not isinstance(value, Threat | None):
+        raise InputError(
+            f"{type(model).__name__}: {name} must be a Threat, such as Threat(eps=0.5), not {value!r}."
+        )
 
 
 def check_choice(model: object, name: str, valid: Collection[str]) -> None:
