@@ -152,7 +152,8 @@ def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
     field = _array(switches.field[member])[levels]
     program.at_most((np.unique(field)[:, None] == field) @ taken, 1)
     program.at_most(paid[None, levels] @ taken, switches.budget)
-    change = _array(switches.target[member])[levels] - x * _array(switches.span[member])[levels]
+    target, span = (_array(each[member])[levels] for each in (switches.writes.target, switches.writes.span))
+    change = target - x * span
     return program.widen(values) + float(switches.reach[member]) * change.T @ taken
 
 

@@ -36,15 +36,6 @@ class Switches:
         return self.writes.fields
 
     @property
-    def span(self) -> Tensor:
-        """This and `target` are square in the columns. `Writes.written` gives one level's part of both."""
-        return self.writes.span
-
-    @property
-    def target(self) -> Tensor:
-        return self.writes.target
-
-    @property
     def possible(self) -> Tensor:
         return (self.free + self.paid).sum(-1) > 0
 
