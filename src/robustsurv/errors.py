@@ -23,6 +23,10 @@ class UnsupportedError(RobustSurvError, TypeError):
     """A pairing that cannot work, such as a gradient attack on a forest."""
 
 
+class NoBoundsError(UnsupportedError):
+    """A part of a model that bounds cannot pass. An importer then falls back to search, and says why."""
+
+
 class DivergedError(RobustSurvError, ArithmeticError):
     """Training reached a loss that is not finite."""
 

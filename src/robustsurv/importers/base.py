@@ -1,4 +1,4 @@
-"""What the importers share: the model that they give, and the error of a part without bounds."""
+"""The model that the importers give."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +17,12 @@ from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
 
 
-class Uncertifiable(UnsupportedError):
-    """A part that bounds cannot pass. Its importer falls back to search, with this as the reason."""
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class ImportedModel(SurvivalModel):
-    """A proportional-hazards model that was fitted elsewhere, as `from_torch` and `from_sksurv` give it."""
+    """A model that was fitted elsewhere.
+
+    This class holds a network's log-hazard, as `from_torch` gives it. Subclasses hold other kinds.
+    """
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.data.columns import as_frame, numbers
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
-from robustsurv.errors import UnsupportedError
-from robustsurv.importers.base import Uncertifiable
+from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
 
@@ -57,7 +56,7 @@ def check_types(answer: Callable[[pd.DataFrame], Array], frame: pd.DataFrame, na
     own, wide = answer(frame), answer(frame.assign(**{name: numbers(frame[name]) for name in narrow}))
     if not np.allclose(own, wide, rtol=_SINGLE_ROUNDING, atol=_SINGLE_ROUNDING, equal_nan=True):
         types = " and ".join(sorted({str(frame[name].dtype) for name in narrow}))
-        raise Uncertifiable(
+        raise NoBoundsError(
             f"it gives other answers for {types} columns than for the same values in float64. Convert them "
             "with astype(float), and fit it again"
         )

@@ -12,8 +12,7 @@ from scipy.sparse import issparse
 
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError
-from robustsurv.networks.base import NoBoundsError
+from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.outcomes import Array
 
 # Leaves room for a transform that computes in float32.

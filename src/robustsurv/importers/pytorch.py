@@ -11,14 +11,13 @@ from torch import nn
 
 from robustsurv.data.columns import as_frame, has_names, is_numeric, numbers
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import CONSTANT_HAZARD, ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.network_inputs import RawTable, affine_inputs, encoded, moved
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
-from robustsurv.networks.base import NoBoundsError
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.tracing import difference, evaluating_copy, traced_layers
 from robustsurv.outcomes import Array, check_aligned

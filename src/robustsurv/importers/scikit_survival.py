@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from robustsurv.errors import InputError
-from robustsurv.importers.base import ImportedModel, Uncertifiable
+from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.survival_models import certified_copy, risks, survival, without_curves
 from robustsurv.importers.searched import fall_back
@@ -31,7 +31,7 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
     _warn_if_overwritten(original)
     try:
         return certified_copy(original)
-    except Uncertifiable as reason:
+    except NoBoundsError as reason:
         times = getattr(original.final, "unique_times_", None)
         return fall_back(
             "from_sksurv",

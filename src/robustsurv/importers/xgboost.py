@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import ImportedModel, Uncertifiable
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.pipelines.boosters import Splits, booster_trees
 from robustsurv.importers.pipelines.model import NoBaseline
@@ -44,7 +44,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
     curves = boosted.noise or baseline
     try:
         return boosted.certified_copy(curves, follow_up)
-    except Uncertifiable as reason:
+    except NoBoundsError as reason:
         return fall_back(
             "from_xgboost",
             str(reason),
@@ -103,13 +103,13 @@ class _Boosted:
         original, kind = self.original, type(self.original.final)
         values, rows = original.features(), original.transformed(original.frame)
         if issparse(rows) and (rows.data == 0).any():
-            raise Uncertifiable(
+            raise NoBoundsError(
                 "xgboost is given a sparse matrix in which some zeros are numbers and others are missing. "
                 "Make the pipeline's output dense, and fit it again"
             )
         splits = Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
         if not (kind.__module__.startswith("xgboost.") and kind.__name__ in _EXACT_TYPES):
-            raise Uncertifiable(f"{kind.__name__} may compute more than its trees do")
+            raise NoBoundsError(f"{kind.__name__} may compute more than its trees do")
         # An XGBRegressor predicts with the trees up to its best round, and a Booster with all.
         best = self.booster.attr("best_iteration") if self.is_wrapped else None
         state, outputs = booster_trees(self.learner, None if best is None else int(best) + 1, splits)
@@ -123,7 +123,7 @@ class _Boosted:
         if not isinstance(rows, pd.DataFrame):
             codes = rows.toarray() if issparse(rows) else np.asarray(rows, dtype=float)
             if places and (issparse(rows) or not np.isnan(self.code)):
-                raise Uncertifiable(
+                raise NoBoundsError(
                     "xgboost's own categories come in a sparse matrix, or with a missing code"
                 )
             return {index: list(range(int(np.nanmax(codes[:, index])) + 1)) for index in places}

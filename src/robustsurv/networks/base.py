@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from robustsurv.errors import UnsupportedError
+from robustsurv.errors import NoBoundsError
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import Array
 
 if TYPE_CHECKING:
     from robustsurv.networks.mlp import MLP
-
-
-class NoBoundsError(UnsupportedError):
-    """Bounds were asked of a network that they cannot pass through."""
 
 
 class Network(ABC):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.piecewise import Piecewise
 from robustsurv.expressions.spans import Span
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.lifelines_fitters.splines import through_pieces, with_ends
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
@@ -57,7 +57,7 @@ def _spline(fitter: Any, strata: Sequence[Any]) -> PPoly:
     # The likelihood's certificate across strata needs hazards of 0 or more.
     for own in np.moveaxis(curve.derivative().c, -1, 0) if len(strata) > 1 else ():
         if Piecewise(curve.x, own).enclose(Span(curve.x[:1], curve.x[-1:])).low[0] < 0:
-            raise Uncertifiable("a stratum's spline baseline has a negative hazard; fewer knots may mend it")
+            raise NoBoundsError("a stratum's spline baseline has a negative hazard; fewer knots may mend it")
     return curve
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import (
     Expression,
     constant,
@@ -19,7 +20,6 @@ from robustsurv.expressions.expression import (
     piecewise,
     total,
 )
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.lifelines_fitters.splines import orthogonal_basis, spline_basis
 from robustsurv.importers.lifelines_fitters.syntax import Reader
 from robustsurv.outcomes import Array
@@ -74,7 +74,7 @@ class Design:
             shapes = [[basis.coding.shape[1] for basis in own] for own in bases]
             ends = np.cumsum([prod(shape) for shape in shapes], dtype=int)
             if sum(map(prod, shapes)) != len(weights):
-                raise Uncertifiable(f'the term "{row.term}" of its formula has columns of an unknown kind')
+                raise NoBoundsError(f'the term "{row.term}" of its formula has columns of an unknown kind')
             for term, own, shape, part in zip(
                 row.scoped_terms, bases, shapes, np.split(weights, ends), strict=False
             ):

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
-from robustsurv.importers.base import Uncertifiable
+from robustsurv.errors import NoBoundsError
 
 
 class Factor:
@@ -56,4 +56,4 @@ class Factor:
         return self.text if node is self.tree else ast.unparse(node)
 
     def refuse(self, node: ast.expr) -> NoReturn:
-        raise Uncertifiable(f'its formula has "{self.spelt(node)}", for which there are no bounds')
+        raise NoBoundsError(f'its formula has "{self.spelt(node)}", for which there are no bounds')

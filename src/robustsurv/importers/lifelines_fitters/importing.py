@@ -11,10 +11,9 @@ import pandas as pd
 from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.expressions.expression import Expression, exp, in_order
 from robustsurv.expressions.formula import Formula
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.lifelines_fitters.baselines import baseline_state
@@ -62,9 +61,9 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
         elif original.kind in _ACCELERATED:
             model = _accelerated(original, frame)
         else:
-            raise Uncertifiable(f"there are no bounds for {type(fitter).__name__}")
+            raise NoBoundsError(f"there are no bounds for {type(fitter).__name__}")
         _check(model, original, frame)
-    except Uncertifiable as reason:
+    except NoBoundsError as reason:
         risk = _risk(original)
         return fall_back(
             _NAME,

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import Uncertifiable
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.lifelines_fitters.design import extrapolation
 from robustsurv.importers.lifelines_fitters.syntax import Reader
 from robustsurv.outcomes import Array
@@ -126,7 +125,7 @@ class Original:
 
 def _column(reader: Reader, node: ast.expr) -> list[str]:
     """The raw column that the node is, if it is one."""
-    with suppress(Uncertifiable):
+    with suppress(NoBoundsError):
         if (value := reader.rows(node)).operation == "number":
             return [value.constants[0]]
     return []

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.models.base import State
@@ -84,7 +84,7 @@ def booster_trees(
     """The first `rounds` of trees, whose sum is xgboost's margin, and the features that they split on."""
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
-        raise Uncertifiable(f'the booster "{booster["name"]}" is not among those that have bounds')
+        raise NoBoundsError(f'the booster "{booster["name"]}" is not among those that have bounds')
     model = booster.get("gbtree", booster)["model"]
     trees = model["trees"][: None if rounds is None else model["iteration_indptr"][rounds]]
     weights = booster.get("weight_drop", np.ones(len(trees)))

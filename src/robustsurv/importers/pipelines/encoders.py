@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.outcomes import Array
 
@@ -62,7 +62,7 @@ def _tabulated(step: Any, values: list[Value], inputs: Inputs, widths: list[int]
     refuses = getattr(step, "handle_unknown", "") == "error"
     unknown = None if refuses else _asked(step, list(map(_stranger, step.categories_)))[0]
     if table.shape[1] != sum(widths):
-        raise Uncertifiable(f"{type(step).__name__} gives other columns than its levels suggest")
+        raise NoBoundsError(f"{type(step).__name__} gives other columns than its levels suggest")
     found: list[Expression] = []
     for value, categories, width in zip(values, step.categories_, widths, strict=True):
         own = slice(len(found), len(found) + width)

@@ -13,8 +13,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 from sksurv.preprocessing import OneHotEncoder
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines import encoders, numeric
 from robustsurv.importers.pipelines.functions import function_transformer
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
@@ -25,7 +25,7 @@ def features(transformer: Any, values: list[Value], inputs: Inputs) -> list[Valu
     """What `transformer` makes of the `values`. Only exact types count, as a subclass can compute anything.
 
     Raises:
-        Uncertifiable: For any other transformer.
+        NoBoundsError: For any other transformer.
     """
     kind = type(transformer)
     if transformer is None or (kind is str and transformer == "passthrough"):
@@ -39,7 +39,7 @@ def features(transformer: Any, values: list[Value], inputs: Inputs) -> list[Valu
     if is_from(transformer, "sklearn.feature_selection") and hasattr(transformer, "get_support"):
         inputs.taken.update(value.column for value in values if isinstance(value, Recorded))
         return [values[index] for index in transformer.get_support(indices=True)]
-    raise Uncertifiable(f"{kind.__name__} is not among the transformers that have bounds")
+    raise NoBoundsError(f"{kind.__name__} is not among the transformers that have bounds")
 
 
 def _pipeline(pipeline: Any, values: list[Value], inputs: Inputs) -> list[Value]:
@@ -73,7 +73,7 @@ def _side_by_side(
         try:
             own, weight = features(step, values, inputs), (weights or {}).get(name)
             found += own if weight is None else [inputs.number(value) * float(weight) for value in own]
-        except Uncertifiable as failure:
+        except NoBoundsError as failure:
             failures.append(failure)
     if failures:
         raise failures[0]

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression, exp, log, maximum, minimum, sqrt
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 
 
@@ -78,7 +78,7 @@ def function_transformer(step: Any, values: list[Value], inputs: Inputs) -> list
         result = step.func(table, **(step.kw_args or {}))
     except Exception as error:  # the user's code, given something that it does not expect
         cause = str(error) if str(error).startswith("it ") else "it does more than arithmetic on each cell"
-        raise Uncertifiable(f"the function {name} of a FunctionTransformer has no bounds: {cause}") from error
+        raise NoBoundsError(f"the function {name} of a FunctionTransformer has no bounds: {cause}") from error
     if not isinstance(result, _Table):
-        raise Uncertifiable(f"the function {name} of a FunctionTransformer does not give a table")
+        raise NoBoundsError(f"the function {name} of a FunctionTransformer does not give a table")
     return values if result is table else result.columns_

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label, labels
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import (
     Expression,
     constant,
@@ -18,7 +19,6 @@ from robustsurv.expressions.expression import (
     number,
     total,
 )
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.outcomes import Array
 
 
@@ -106,12 +106,12 @@ class Inputs:
             self._note_category(value.column, set(map(label, rows)), bool(np.isnan(other).any()))
             indicators = [level(value.column, key) for key in rows]
         elif unknown is not None and np.isnan(unknown).any():
-            raise Uncertifiable("an encoder turns the unknown values of a computed column into NaN")
+            raise NoBoundsError("an encoder turns the unknown values of a computed column into NaN")
         else:
             indicators = [equal(value, float(key)) for key in rows]
         known = np.reshape(list(rows.values()), (len(rows), table.shape[1]))
         if not rows or np.isnan(known).any():
-            raise Uncertifiable("an encoder knows no level of a column, or turns one into NaN")
+            raise NoBoundsError("an encoder knows no level of a column, or turns one into NaN")
         return [_weighted(indicators, *each) for each in zip(known.T, np.nan_to_num(other), gap, strict=True)]
 
     def _note_category(self, column: str, known: set[str], closed: bool) -> None:
@@ -120,7 +120,7 @@ class Inputs:
         if closed:
             self.closed.add(column)
             if strange := set(labels(self.frame[column].dropna())) - known:
-                raise Uncertifiable(f'an encoder has no value for the level "{min(strange)}" of "{column}"')
+                raise NoBoundsError(f'an encoder has no value for the level "{min(strange)}" of "{column}"')
 
     def _is_text(self, column: str) -> bool:
         cells = self.frame[column]

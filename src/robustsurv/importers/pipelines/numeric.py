@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import (
     Expression,
     constant,
@@ -18,7 +19,6 @@ from robustsurv.expressions.expression import (
     steps,
     total,
 )
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.outcomes import Array
 from robustsurv.predictors.trees import exact_thresholds
 
@@ -89,7 +89,7 @@ def splines(step: Any, values: list[Expression]) -> list[Expression]:
     if (step.degree == 0 and step.extrapolation in ("constant", "linear")) or (
         step.degree == 1 and step.extrapolation == "linear" and len(values) > 1
     ):
-        raise Uncertifiable(
+        raise NoBoundsError(
             f'SplineTransformer extrapolates irregularly with degree={step.degree} and "{step.extrapolation}"'
         )
     found = []
@@ -108,7 +108,7 @@ def _pieces(spline: Any, extrapolation: str) -> tuple[Array, Array]:
     degree = spline.k
     knots = np.unique(spline.t[degree : len(spline.t) - degree])
     if len(knots) < 2:
-        raise Uncertifiable("SplineTransformer was fitted on a constant column")
+        raise NoBoundsError("SplineTransformer was fitted on a constant column")
     breaks = np.unique([*(knots[:-1, None] + np.diff(knots)[:, None] * _STARTS).ravel(), knots[-1]])
     at = np.array([spline(breaks, nu=order) / factorial(order) for order in range(degree, -1, -1)]).T
     if extrapolation not in ("constant", "linear"):

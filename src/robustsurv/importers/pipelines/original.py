@@ -10,10 +10,9 @@ import torch
 from scipy.sparse import csr_matrix, issparse
 
 from robustsurv.data.columns import as_frame, has_names, numbers
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.pipelines.features import features
@@ -93,7 +92,7 @@ class Original:
         for transformer in self.transformers:
             values = features(transformer, values, self.inputs)
         if self.strangers:
-            raise Uncertifiable(f"{type(self.strangers[0]).__name__} may compute more than its steps do")
+            raise NoBoundsError(f"{type(self.strangers[0]).__name__} may compute more than its steps do")
         return values
 
     def copy(
@@ -137,14 +136,14 @@ class Original:
                 check_types(risk, self.frame, preprocessor.numeric_)
                 expected = risk(rows)
             except ValueError as error:
-                raise Uncertifiable("it refuses some values that lie between its training rows") from error
+                raise NoBoundsError("it refuses some values that lie between its training rows") from error
             check_copy(self.importer, "risks", model.predict(rows), expected, tolerance)
         return model, rows
 
     def _trial_rows(self, model: PipelineModel, frame: pd.DataFrame, gaps: Sequence[str]) -> pd.DataFrame:
         """Training rows, moved ones, and some with values missing."""
         for found in model.refusals(frame):
-            raise Uncertifiable(f"in X, {found}")
+            raise NoBoundsError(f"in X, {found}")
         rows = trial_rows(model, frame)
         if not gaps:
             return rows

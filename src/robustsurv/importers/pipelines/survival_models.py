@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sksurv import ensemble, linear_model, tree
 
-from robustsurv.errors import UnsupportedError
+from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.expressions.expression import Expression, total
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.checking import check_copy
 from robustsurv.importers.pipelines.model import PipelineModel
 from robustsurv.importers.pipelines.original import Original
@@ -24,12 +23,12 @@ _CHECKED_CURVES, _CHECKED_TIMES = 50, 100
 
 
 def certified_copy(original: Original) -> PipelineModel:
-    """Raises `Uncertifiable` if a step has no bounds, and `UnsupportedError` if the copy differs."""
+    """Raises `NoBoundsError` if a step has no bounds, and `UnsupportedError` if the copy differs."""
     final, values = original.final, original.features()
     if type(final) not in _MODELS:
-        raise Uncertifiable(f"{type(final).__name__} is not among the models that have bounds")
+        raise NoBoundsError(f"{type(final).__name__} is not among the models that have bounds")
     if reason := without_curves(final):
-        raise Uncertifiable(reason)
+        raise NoBoundsError(reason)
     state, outputs = _MODELS[type(final)](final, [original.inputs.number(value) for value in values])
     if "leaf_risk" not in state:
         state |= _baseline(original)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from robustsurv.bounds.region import Region
+from robustsurv.errors import NoBoundsError
 from robustsurv.models.plugins.torch_network import ModuleLayout
-from robustsurv.networks.base import NoBoundsError
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.objective import Objective
 from robustsurv.randomness import seeded_globals

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.expressions.formula import Formula
 from robustsurv.forecast import Band, Forecast
-from robustsurv.importers.base import Uncertifiable
 from robustsurv.importers.pipelines.model import copied_predictor
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.survival_models import certified_copy
@@ -26,16 +25,16 @@ def copy_of(estimator: Any, x: Array, columns: Array) -> State:
     """The copy of an estimator that was fitted on these `columns` of the encoded rows `x`.
 
     Raises:
-        Uncertifiable: With the reason, if there is none.
+        NoBoundsError: With the reason, if there is none.
     """
     try:
         model = certified_copy(Original("The importer", estimator, x.take(columns, axis=1)))
-    except Uncertifiable:
+    except NoBoundsError:
         raise
     except (UnsupportedError, InputError) as error:
-        raise Uncertifiable("it could not be copied so that the copy predicts as it does") from error
+        raise NoBoundsError("it could not be copied so that the copy predicts as it does") from error
     if model.preprocessor_.levels_:
-        raise Uncertifiable("it takes encoded columns as categories, so a moved value is none that it knows")
+        raise NoBoundsError("it takes encoded columns as categories, so a moved value is none that it knows")
     state = dict(model.state_)
     for name in state.keys() & {"formula", "additive"}:
         formula = Formula.from_array(state[name])

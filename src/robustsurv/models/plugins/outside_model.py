@@ -14,8 +14,7 @@ from sklearn.pipeline import Pipeline
 from robustsurv.archive import prefixed, under
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import Uncertifiable
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.plugins.outside_copy import CopiedPredictor, copy_of
 from robustsurv.models.plugins.outside_predictor import OutsidePredictor
@@ -144,7 +143,7 @@ class OutsideModel(SurvivalModel):
         try:
             with seeded_globals(seed):
                 return state | prefixed("copy", copy_of(estimator, split.x, columns))
-        except Uncertifiable as reason:
+        except NoBoundsError as reason:
             state["reason"] = np.frombuffer(str(reason).encode(), np.uint8).copy()
         some = tensor(split.x[:: len(y) // _CHECKED_ROWS + 1])
         ordered = _called(state | {"ordered": False}).curves_follow_risk(some)

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
+from robustsurv.errors import NoBoundsError
 from robustsurv.models.plugins.torch_network import FittedModule
-from robustsurv.networks.base import NoBoundsError
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.tracing import difference, traced_layers
 from robustsurv.randomness import seeded_globals
