@@ -64,6 +64,16 @@ def _checksum(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def text_array(text: str) -> Array:
+    """Text as bytes, since a model's state holds only arrays."""
+    return np.frombuffer(text.encode(), np.uint8).copy()
+
+
+def array_text(array: Array) -> str:
+    """What `text_array` was given."""
+    return array.tobytes().decode()
+
+
 def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Name a group of arrays, so that several groups share one archive."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from robustsurv.archive import array_text, text_array
 from robustsurv.data.blocks import blocks
 from robustsurv.data.columns import label
 from robustsurv.data.preprocessing import GAP, Preprocessor
@@ -97,7 +98,7 @@ class Formula:
 
     @classmethod
     def from_array(cls, stored: Array) -> Self:
-        content = json.loads(stored.tobytes())
+        content = json.loads(array_text(stored))
         steps = tuple(Step(name, tuple(arguments), *rest) for name, arguments, *rest in content["steps"])
         if strange := {step.operation for step in steps} - OPERATIONS.keys():
             raise InputError(
@@ -107,9 +108,7 @@ class Formula:
 
     def as_array(self) -> Array:
         """JSON, as bytes that a model's state can hold."""
-        return np.frombuffer(
-            json.dumps({"steps": self.steps, "outputs": self.outputs}).encode(), np.uint8
-        ).copy()
+        return text_array(json.dumps({"steps": self.steps, "outputs": self.outputs}))
 
     def of_steps(self, outputs: Iterable[int] | None = None) -> Self:
         """The formula that gives these steps' results, without the steps that they do not need."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from robustsurv.archive import array_text, text_array
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
@@ -15,6 +16,7 @@ from robustsurv.importers.pipelines.model import NoBaseline
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
+from robustsurv.models.plugins.pipelines import is_from
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.accelerated_trees import accelerated_hazard
@@ -82,7 +84,7 @@ class _Boosted:
         self.noise: State = {}
         if options := objective.get("aft_loss_param"):
             self.noise = {
-                "noise": np.frombuffer(options["aft_loss_distribution"].encode(), np.uint8).copy(),
+                "noise": text_array(options["aft_loss_distribution"]),
                 "noise_scale": np.array(float(options["aft_loss_distribution_scale"])),
             }
 
@@ -108,7 +110,7 @@ class _Boosted:
                 "Make the pipeline's output dense, and fit it again"
             )
         splits = Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
-        if not (kind.__module__.startswith("xgboost.") and kind.__name__ in _EXACT_TYPES):
+        if not (is_from(original.final, "xgboost") and kind.__name__ in _EXACT_TYPES):
             raise NoBoundsError(f"{kind.__name__} may compute more than its trees do")
         # An XGBRegressor predicts with the trees up to its best round, and a Booster with all.
         best = self.booster.attr("best_iteration") if self.is_wrapped else None
@@ -138,5 +140,5 @@ class _Boosted:
 def _survival(curves: State, risk: Array, times: Array) -> Array:
     if "noise" not in curves:
         return proportional_survival(step_baseline(curves) if curves else NoBaseline(), risk, times)
-    noise, scale = curves["noise"].tobytes().decode(), float(curves["noise_scale"])
+    noise, scale = array_text(curves["noise"]), float(curves["noise_scale"])
     return accelerated_hazard(noise, scale, tensor(risk), tensor(times)).neg().exp().numpy()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.archive import text_array
 from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
@@ -124,7 +125,7 @@ def _compiled(
     return preprocessor, {
         "formula": formula.as_array(),
         "limited": Formula.of([each.value for each in limits], preprocessor).as_array(),
-        "details": np.frombuffer(json.dumps(details).encode(), np.uint8).copy(),
+        "details": text_array(json.dumps(details)),
     }
 
 

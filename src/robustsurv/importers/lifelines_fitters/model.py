@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
+from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import Refusal
 from robustsurv.expressions.formula import Formula
@@ -99,4 +100,4 @@ class LifelinesAFT(LifelinesModel):
 
 
 def _details(state: State) -> dict[str, Any]:
-    return json.loads(state["details"].tobytes())
+    return json.loads(array_text(state["details"]))

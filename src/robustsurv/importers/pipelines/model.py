@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.errors import UndefinedError
@@ -70,5 +71,5 @@ def copied_predictor(state: State) -> Predictor:
     additive = Formula.from_array(state["additive"]) if "additive" in state else None
     score = TreeScore(formula, TreeSum(trees, state["leaf_value"]), additive)
     if "noise" in state:
-        return AcceleratedTrees(score, state["noise"].tobytes().decode(), float(state["noise_scale"]))
+        return AcceleratedTrees(score, array_text(state["noise"]), float(state["noise_scale"]))
     return TreeHazard(score, step_baseline(state) if "baseline_times" in state else NoBaseline())

@@ -11,14 +11,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from robustsurv.archive import prefixed, under
+from robustsurv.archive import array_text, prefixed, text_array, under
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.plugins.outside_copy import CopiedPredictor, copy_of
 from robustsurv.models.plugins.outside_predictor import OutsidePredictor
-from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, steps_of
+from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, is_from, steps_of
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.randomness import seeded_globals
@@ -144,7 +144,7 @@ class OutsideModel(SurvivalModel):
             with seeded_globals(seed):
                 return state | prefixed("copy", copy_of(estimator, split.x, columns))
         except NoBoundsError as reason:
-            state["reason"] = np.frombuffer(str(reason).encode(), np.uint8).copy()
+            state["reason"] = text_array(str(reason))
         some = tensor(split.x[:: len(y) // _CHECKED_ROWS + 1])
         ordered = _called(state | {"ordered": False}).curves_follow_risk(some)
         return state | {"ordered": np.array(ordered)}
@@ -157,7 +157,7 @@ def _called(state: dict[str, Any]) -> OutsidePredictor:
     numbers = float(state["last"]), int(state["seed"]), bool(state["ordered"])
     predictor = OutsidePredictor(state["estimator"], state["columns"], *numbers)
     if "reason" in state:
-        predictor.why_no_bounds = state["reason"].tobytes().decode()
+        predictor.why_no_bounds = array_text(state["reason"])
     return predictor
 
 
@@ -240,7 +240,7 @@ def _weight_key(estimator: Any) -> str | None:
 def _needs_full_rank(estimator: Any) -> bool:
     """Cox's model without a penalty has no one solution on a column per level. Rounding would pick it."""
     *scalers, last = steps_of(estimator)
-    is_cox = type(last).__module__.startswith("sksurv.") and type(last).__name__ == "CoxPHSurvivalAnalysis"
+    is_cox = is_from(last, "sksurv") and type(last).__name__ == "CoxPHSurvivalAnalysis"
     return (
         is_cox and np.array_equal(last.alpha, 0) and all(isinstance(step, LINEAR_SCALERS) for step in scalers)
     )
