@@ -9,7 +9,8 @@ from torch import nn
 
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.plugins.outside_model import OutsideModel, called, is_estimator, is_instance
+from robustsurv.models.plugins.outside_building import called, is_estimator, is_instance
+from robustsurv.models.plugins.outside_model import OutsideModel
 from robustsurv.models.plugins.torch_model import TorchModel
 from robustsurv.models.shared.routing import configured
 from robustsurv.randomness import seeded_globals

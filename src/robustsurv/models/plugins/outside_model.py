@@ -1,14 +1,11 @@
 """Any estimator in scikit-survival's style, behind our preprocessing. `building.build` wraps one."""
 
-import copy
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from robustsurv.archive import array_text, prefixed, text_array, under
@@ -16,6 +13,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.plugins.outside_building import is_instance, options_of, unfitted
 from robustsurv.models.plugins.outside_copy import CopiedPredictor, copy_of
 from robustsurv.models.plugins.outside_predictor import OutsidePredictor
 from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, is_from, steps_of
@@ -78,7 +76,7 @@ class OutsideModel(SurvivalModel):
     def _parts(self) -> dict[str, Keywords]:
         """Open, as a pipeline's options depend on its steps. `check_options` refuses unknown ones."""
         source = self.estimator
-        present = _options(source) if is_instance(source) else Keywords.of(source).defaults
+        present = options_of(source) if is_instance(source) else Keywords.of(source).defaults
         return {
             "estimator": Keywords(name_of(source), {**present, **(self.estimator_options or {})}, (), True)
         }
@@ -87,24 +85,7 @@ class OutsideModel(SurvivalModel):
         self.estimator_options = {**(self.estimator_options or {}), **options}
 
     def _unfitted(self, seed: int) -> Any:
-        """A new estimator with the options, and with every `random_state` set from the seed."""
-        source, options = self.estimator, self.estimator_options or {}
-        with seeded_globals(seed):
-            made, rest = (source, options) if is_instance(source) else called(source, options, seed)
-        estimator, rest = _copy(made), {name: _copy(value) for name, value in rest.items()}
-        known = {} if is_instance(source) else Keywords.of(source).defaults
-        # Nested options may belong to a step that another option brings.
-        for some in ({name: value for name, value in rest.items() if "__" not in name}, rest):
-            Keywords(name_of(source), {**known, **_options(estimator)}).check_known(some)
-            _set(estimator, some)
-        seen: Counter[type] = Counter()
-        for part in _inside(estimator, set()):
-            if "random_state" in _options(part, deep=False):
-                # Members of one class, as in an ensemble, must not become copies of each other.
-                own = np.random.SeedSequence([seed, seen[type(part)]]).generate_state(1)[0]
-                _set(part, {"random_state": int(own) if seen[type(part)] else seed})
-                seen[type(part)] += 1
-        return estimator
+        return unfitted(self.estimator, self.estimator_options or {}, seed)
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[dict[str, Any]]:
         return [self._fit_one(split, int(seed)) for split, seed in zip(splits, seeds, strict=True)]
@@ -159,70 +140,6 @@ def _called(state: dict[str, Any]) -> OutsidePredictor:
     if "reason" in state:
         predictor.why_no_bounds = array_text(state["reason"])
     return predictor
-
-
-def is_estimator(candidate: Any) -> bool:
-    """Whether a class or an instance has `fit` and `predict`. A wrapper may hide the latter until fitted."""
-    return hasattr(candidate, "fit") and (
-        hasattr(type(candidate), "predict") or hasattr(candidate, "predict")
-    )
-
-
-def is_instance(candidate: Any) -> bool:
-    return is_estimator(candidate) and not isinstance(candidate, type)
-
-
-def called(function: Any, options: Mapping[str, Any], seed: int) -> tuple[Any, dict[str, Any]]:
-    """What a class or function gives for the options that it takes, and the other options."""
-    keywords = Keywords.of(function)
-    taken = {n: v for n, v in options.items() if n in keywords.names or (keywords.open and "__" not in n)}
-    if "random_state" in keywords.names:
-        taken["random_state"] = seed
-    if any(name not in taken for name in keywords.required):
-        keywords.check([name for name in options if "__" not in name] + list(taken))
-    try:
-        made = function(**taken)
-    except TypeError as error:
-        if not keywords.open:
-            raise
-        raise InputError(f"{keywords.owner}: unknown option among {', '.join(taken)}: {error}") from error
-    return made, {name: value for name, value in options.items() if name not in taken}
-
-
-def _follows_scikit_learn(part: Any) -> bool:
-    has_both = hasattr(part, "get_params") and hasattr(part, "set_params") and not isinstance(part, type)
-    return has_both and ("deep" in (keywords := Keywords.of(part.get_params)).names or keywords.open)
-
-
-def _copy(part: Any) -> Any:
-    return clone(part) if _follows_scikit_learn(part) else copy.deepcopy(part)
-
-
-def _options(part: Any, deep: bool = True) -> dict[str, Any]:
-    """Without scikit-learn's methods, an object's options are its public attributes."""
-    if _follows_scikit_learn(part):
-        return part.get_params(deep=deep)
-    return {name: value for name, value in getattr(part, "__dict__", {}).items() if not name.startswith("_")}
-
-
-def _set(part: Any, options: Mapping[str, Any]) -> None:
-    if _follows_scikit_learn(part):
-        part.set_params(**options)
-    else:
-        vars(part).update(options)
-
-
-def _inside(value: Any, seen: set[int]) -> Iterator[Any]:
-    """The estimators and the splitters in `value`, at any depth, and outer ones first."""
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _inside(item, seen)
-    elif isinstance(value, type) or id(value) in seen:
-        return
-    elif hasattr(value, "fit") or hasattr(value, "get_n_splits"):
-        seen.add(id(value))
-        yield value
-        yield from _inside(_options(value, deep=False), seen)
 
 
 def _weight_key(estimator: Any) -> str | None:
