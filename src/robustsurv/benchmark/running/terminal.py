@@ -52,8 +52,8 @@ def announce(jobs: Sequence[Job[Any]], listed: bool = False) -> None:
     say(f"{count(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
     for rule in dict.fromkeys(job.rule for job in jobs if listed):
         names = " ".join(job.name for job in jobs if job.rule == rule)
-        lines = textwrap.fill(names, 98, break_on_hyphens=False, break_long_words=False)
-        say(f"  {rule:10}{textwrap.indent(lines, ' ' * 12).lstrip()}")
+        lines = textwrap.fill(names, 97, break_on_hyphens=False, break_long_words=False)
+        say(f"  {rule:10} {textwrap.indent(lines, ' ' * 13).lstrip()}")
 
 
 def name_failures(failed: Sequence[Job[Any]], waiting: int) -> None:
