@@ -3,6 +3,7 @@
 import sys
 from functools import cache
 from itertools import product
+from types import SimpleNamespace
 
 import lifelines
 import numpy as np
@@ -305,6 +306,14 @@ def test_what_cannot_be_imported_is_named():
             from_lifelines(given, X)
     with pytest.raises(InputError, match="other curves on a second call"):
         fitted("I(a - a.mean())")
+
+
+@pytest.mark.parametrize("installed", [None, SimpleNamespace(__version__="0.6.6")])
+def test_a_missing_or_old_formulaic_is_named(installed, monkeypatch):
+    rows, (fitter, _) = cohort(), of_kind("weibull")
+    monkeypatch.setitem(sys.modules, "formulaic", installed)
+    with pytest.raises(UnsupportedError, match=r"formulaic 1.1 or later.*robustsurv\[lifelines\]"):
+        from_lifelines(fitter, rows)
 
 
 def test_a_fitter_that_predicts_otherwise_is_refused(monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from packaging.version import Version
 
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.lifelines_fitters.design import extrapolation
@@ -15,6 +16,7 @@ from robustsurv.importers.lifelines_fitters.syntax import Reader
 from robustsurv.outcomes import Array
 
 _PROBED_ROWS = 50
+_OLDEST_FORMULAIC = "1.1"
 
 
 class Original:
@@ -28,6 +30,7 @@ class Original:
 
     def __init__(self, fitter: Any, frame: pd.DataFrame) -> None:
         _check_fitter(fitter)
+        _check_formulaic()
         self.fitter = fitter
         self.kind = type(fitter).__name__ if type(fitter).__module__.startswith("lifelines.") else ""
         strata, mappings = getattr(fitter, "strata", None), fitter.regressors.mappings.values()
@@ -136,6 +139,19 @@ def _quietly() -> Iterator[None]:
     """What lifelines and formulaic warn of concerns rows that the user never gave."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
+
+
+def _check_formulaic() -> None:
+    """lifelines accepts much older releases than those whose formulas can be read here."""
+    with suppress(ImportError):
+        import formulaic
+
+        if Version(formulaic.__version__) >= Version(_OLDEST_FORMULAIC):
+            return
+    raise UnsupportedError(
+        f"from_lifelines: it needs formulaic {_OLDEST_FORMULAIC} or later. "
+        'Run pip install "robustsurv[lifelines]", and fit the model again.'
+    )
 
 
 def _check_fitter(fitter: Any) -> None:
