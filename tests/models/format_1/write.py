@@ -1,6 +1,7 @@
 """Add a small saved file, with its predictions, for each registered model that has none.
 
 Existing files are never written again: they stand for users' files, which every release must keep opening.
+The two imports were saved by version 0.1.0.
 """
 
 import json
