@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import ImportedModel, Uncertifiable
+from robustsurv.archive import array_text, text_array
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.pipelines.boosters import Splits, booster_trees
 from robustsurv.importers.pipelines.model import NoBaseline
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
+from robustsurv.models.plugins.pipelines import is_from
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.accelerated_trees import accelerated_hazard
@@ -44,7 +46,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
     curves = boosted.noise or baseline
     try:
         return boosted.certified_copy(curves, follow_up)
-    except Uncertifiable as reason:
+    except NoBoundsError as reason:
         return fall_back(
             "from_xgboost",
             str(reason),
@@ -82,7 +84,7 @@ class _Boosted:
         self.noise: State = {}
         if options := objective.get("aft_loss_param"):
             self.noise = {
-                "noise": np.frombuffer(options["aft_loss_distribution"].encode(), np.uint8).copy(),
+                "noise": text_array(options["aft_loss_distribution"]),
                 "noise_scale": np.array(float(options["aft_loss_distribution_scale"])),
             }
 
@@ -103,13 +105,13 @@ class _Boosted:
         original, kind = self.original, type(self.original.final)
         values, rows = original.features(), original.transformed(original.frame)
         if issparse(rows) and (rows.data == 0).any():
-            raise Uncertifiable(
+            raise NoBoundsError(
                 "xgboost is given a sparse matrix in which some zeros are numbers and others are missing. "
                 "Make the pipeline's output dense, and fit it again"
             )
         splits = Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
-        if not (kind.__module__.startswith("xgboost.") and kind.__name__ in _EXACT_TYPES):
-            raise Uncertifiable(f"{kind.__name__} may compute more than its trees do")
+        if not (is_from(original.final, "xgboost") and kind.__name__ in _EXACT_TYPES):
+            raise NoBoundsError(f"{kind.__name__} may compute more than its trees do")
         # An XGBRegressor predicts with the trees up to its best round, and a Booster with all.
         best = self.booster.attr("best_iteration") if self.is_wrapped else None
         state, outputs = booster_trees(self.learner, None if best is None else int(best) + 1, splits)
@@ -123,7 +125,7 @@ class _Boosted:
         if not isinstance(rows, pd.DataFrame):
             codes = rows.toarray() if issparse(rows) else np.asarray(rows, dtype=float)
             if places and (issparse(rows) or not np.isnan(self.code)):
-                raise Uncertifiable(
+                raise NoBoundsError(
                     "xgboost's own categories come in a sparse matrix, or with a missing code"
                 )
             return {index: list(range(int(np.nanmax(codes[:, index])) + 1)) for index in places}
@@ -138,5 +140,5 @@ class _Boosted:
 def _survival(curves: State, risk: Array, times: Array) -> Array:
     if "noise" not in curves:
         return proportional_survival(step_baseline(curves) if curves else NoBaseline(), risk, times)
-    noise, scale = curves["noise"].tobytes().decode(), float(curves["noise_scale"])
+    noise, scale = array_text(curves["noise"]), float(curves["noise_scale"])
     return accelerated_hazard(noise, scale, tensor(risk), tensor(times)).neg().exp().numpy()

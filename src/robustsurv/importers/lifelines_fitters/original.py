@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from packaging.version import Version
 
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.importers.base import Uncertifiable
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.lifelines_fitters.design import extrapolation
 from robustsurv.importers.lifelines_fitters.syntax import Reader
 from robustsurv.outcomes import Array
 
 _PROBED_ROWS = 50
+_OLDEST_FORMULAIC = "1.1"
 
 
 class Original:
@@ -29,6 +30,7 @@ class Original:
 
     def __init__(self, fitter: Any, frame: pd.DataFrame) -> None:
         _check_fitter(fitter)
+        _check_formulaic()
         self.fitter = fitter
         self.kind = type(fitter).__name__ if type(fitter).__module__.startswith("lifelines.") else ""
         strata, mappings = getattr(fitter, "strata", None), fitter.regressors.mappings.values()
@@ -126,7 +128,7 @@ class Original:
 
 def _column(reader: Reader, node: ast.expr) -> list[str]:
     """The raw column that the node is, if it is one."""
-    with suppress(Uncertifiable):
+    with suppress(NoBoundsError):
         if (value := reader.rows(node)).operation == "number":
             return [value.constants[0]]
     return []
@@ -137,6 +139,19 @@ def _quietly() -> Iterator[None]:
     """What lifelines and formulaic warn of concerns rows that the user never gave."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
+
+
+def _check_formulaic() -> None:
+    """lifelines accepts much older releases than those whose formulas can be read here."""
+    with suppress(ImportError):
+        import formulaic
+
+        if Version(formulaic.__version__) >= Version(_OLDEST_FORMULAIC):
+            return
+    raise UnsupportedError(
+        f"from_lifelines: it needs formulaic {_OLDEST_FORMULAIC} or later. "
+        'Run pip install "robustsurv[lifelines]", and fit the model again.'
+    )
 
 
 def _check_fitter(fitter: Any) -> None:
