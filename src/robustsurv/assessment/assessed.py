@@ -77,10 +77,6 @@ class Assessed:
     def of_job(cls, folder: Path, root: Path = Path(), plugins: bool = True) -> Self:
         """From a ``recommend`` job's folder in the store of the run in `root`, as a later job is given it."""
         record = json.loads((folder / _RECORD).read_bytes())
-        if "made_from" not in record:
-            raise InputError(
-                f"{root}: an earlier version made this assessment. Run `robustsurv assess` again."
-            )
         spec = RecommendSpec.model_validate(_whole(folder)["parameters"])
         table = root / spec.rows.table
         has_reading = "reading.json" in _whole(table)["files"]
@@ -168,6 +164,11 @@ def read_assessed(directory: str | os.PathLike[str], *, plugins: bool = False) -
     results = next((f for f in (Path(directory), Path(directory) / RESULTS) if (f / _RECORD).is_file()), None)
     if results is None:
         raise InputError(f"{directory} holds no {_RECORD}. Give the folder of a finished assessment.")
+    if "made_from" not in json.loads((results / _RECORD).read_bytes()):
+        raise InputError(
+            f"{directory}: an earlier version made this assessment, and kept no held-out predictions. "
+            "Run `robustsurv assess` again. Its model still opens with load, and its run with open_run."
+        )
     root, checksum = run_folder(results.absolute()), file_checksum(results / _RECORD)
     for path in sorted((root / RESULT_STORE / "recommend").glob(f"*/{RECEIPT}")):
         if (receipt := read_receipt(path)) and receipt["files"].get(_RECORD) == checksum:

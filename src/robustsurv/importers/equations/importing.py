@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.archive import text_array
 from robustsurv.data.columns import as_frame, has_names, label, labels
 from robustsurv.data.files.reading import PLAIN
 from robustsurv.data.files.text import matches, quoted
@@ -54,7 +55,7 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     preprocessor.ranges_ = _ranges(preprocessor, document, has_rows=X is not None)
     state = {
         "formula": formula.as_array(),
-        "document": np.frombuffer(document.model_dump_json().encode(), np.uint8).copy(),
+        "document": text_array(document.model_dump_json()),
         "has_rows": np.array(X is not None),
         "needed": np.array([name not in document.if_missing for name in preprocessor.positions]),
     }

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.new_rows import Refusal, refused, without_level
@@ -127,4 +128,4 @@ class EquationModel(FormulaModel):
 
 
 def _document(state: State) -> Document:
-    return Document.model_validate_json(state["document"].tobytes())
+    return Document.model_validate_json(array_text(state["document"]))
