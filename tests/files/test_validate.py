@@ -216,7 +216,7 @@ def test_the_outcome_and_codes_raise_questions_and_other_columns_none(run, rows)
 def test_an_equation_names_its_outcome_unless_the_user_does(run, rows):
     model = from_equation(EQUATION | {"outcome": "death"})
     found = run(rows, model)
-    assert found.outcome == "death" and '"died" = 1, taken to be the model' in found.remarks[0]
+    assert found.outcome == "death" and '"died" = 1 is taken to be the model' in found.remarks[0]
     assert run(rows, model, outcome_name="relapse").outcome == "relapse"
 
 

@@ -21,7 +21,13 @@ from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.assessed_findings import assessed_findings, pooled_risk
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.model_effects import LEADING, model_effects, sensible_amount, shrinkage
+from robustsurv.assessment.model_effects import (
+    LEADING,
+    model_effects,
+    sensible_amount,
+    short_labels,
+    shrinkage,
+)
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
@@ -208,3 +214,15 @@ def test_curves_read_on_a_phone_and_print_whole(made, tmp_path):
     with_model(made, AdditiveCox(), tmp_path)
     page = tmp_path / "report.html"
     assert phone_faults(page, tmp_path) == [] and paper_faults(page, tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("labels", "shown"),
+    [
+        (["33.4757", "41.94935", "68.4627"], ["33.5", "41.9", "68.5"]),
+        (["0.01", "0.02", "1200.4"], ["0.01", "0.02", "1200.4"]),
+        (["up to 3", "above 3"], ["up to 3", "above 3"]),
+    ],
+)
+def test_a_curves_points_are_named_by_few_digits(labels, shown):
+    assert short_labels(pd.Series(labels)) == shown

@@ -19,6 +19,7 @@ LEADING = 12
 _FIGURES = ["hazard_ratio", "low", "high"]
 _CURVE_POINTS = 60
 _FEW_VALUES = 6
+_MOST_DECIMALS = 15
 # Enough to make a full set of levels fit, and too little to show in a ratio.
 _SLIGHT_PENALTY = 0.1
 
@@ -33,6 +34,8 @@ def model_effects(
     for name, rows in parts.items():
         if name in numbers and list(rows["value"]) == [PER_UNIT]:
             rows = _per_amount(rows, sensible_amount(frame[name]))
+        elif name in numbers:
+            rows = rows.assign(value=short_labels(rows["value"]))
         ratios = (
             Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
             for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
@@ -73,6 +76,17 @@ def sensible_amount(column: pd.Series) -> float:
     amounts = (float(f"{digit}e{power + shift}") for digit in (1, 2, 5) for shift in (0, 1))
     amount = max(each for each in amounts if each <= spread * (1 + 1e-9))
     return max(amount, 1) if (values == values.round()).all() else amount
+
+
+def short_labels(labels: pd.Series) -> list[str]:
+    """Numbers to the few decimals that their spread needs. In full, a percentile is one patient's value."""
+    values = pd.to_numeric(labels, errors="coerce").to_numpy(float)
+    if not np.ptp(values) > 0:  # ranges in words, or one value
+        return list(labels)
+    decimals = max(2 - math.floor(math.log10(np.ptp(values))), 0)
+    while len(np.unique(values.round(decimals))) < len(np.unique(values)) and decimals < _MOST_DECIMALS:
+        decimals += 1
+    return [f"{value + 0:.10g}" for value in values.round(decimals)]
 
 
 def _form(model: SurvivalModel) -> Form:

@@ -105,9 +105,7 @@ def validate(
         _own_outcome(used),
     )
     # Nothing shows that the file's event is the model's, so the reader is told.
-    taken = [f"The event is {column}, taken to be the model's outcome: {own}."] * bool(
-        own and not outcome_name
-    )
+    taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
     found = findings.Findings(
         cohort=cohort_name or path.name,
         model=_model_name(used, source),
