@@ -139,3 +139,15 @@ def test_own_code_gives_a_searched_range_and_prints_nothing_into_it(predict, wri
 def test_faults_of_own_code_are_explained(predict, code, ending, message):
     status, _, errors = predict(code, "a\n1\n", "--at", "1", name="mine.py", ending=ending)
     assert status == 2 and message in errors
+
+
+@pytest.mark.parametrize(
+    ("levels", "option", "way_out"),
+    [
+        ("", "--category-changes=1", "levels: {grade: [1, 2, 3]}"),
+        ("levels: {grade: [1, 2, 3]}", "--tolerance=grade=1", "wrong with --category-changes 1."),
+    ],
+)
+def test_the_model_and_not_the_file_says_what_is_a_category(predict, levels, option, way_out):
+    status, _, errors = predict(LINEAR + levels, "age,grade\n50,1\n", "--at", "5", option)
+    assert status != 0 and way_out in errors

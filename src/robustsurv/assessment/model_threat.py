@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label, numbers
-from robustsurv.data.files.text import at_rows, quoted
+from robustsurv.data.files.text import at_rows, matches, quoted
 from robustsurv.data.files.tolerances import DEFAULT_EPS, match_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.data.threat_words import describe_threat
@@ -39,6 +39,7 @@ def model_threat(
         changes: Arguments of a `Threat` as a user typed them. Each replaces its part.
     """
     fitted, remarks = model.preprocessor_, list[str]()
+    _check_categories(model, changes)
     threat = _changed(model, match_threat(changes, fitted.columns_, fitted.numeric_, {}))
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         X = X[~refused(model.refusals(X), len(X))] if isinstance(model, FormulaModel) else X
@@ -88,6 +89,23 @@ def _plausible(model: EquationModel, X: pd.DataFrame) -> pd.DataFrame:
     raw = fitted.raw_numbers(rows) if fitted.numeric_ else np.zeros((len(rows), 0))
     kept = np.where(fitted.ranges_.implausible(raw), np.nan, raw)
     return rows.assign(**dict(zip(fitted.numeric_, kept.T, strict=True)))
+
+
+def _check_categories(model: FittedModel, changes: Mapping[str, Any]) -> None:
+    """Which columns are categories is the model's to say, so no option of the file is a way out."""
+    fitted = model.preprocessor_
+    if changes.get("category_changes") and not fitted.levels_:
+        way = "Give a code a --tolerance instead"
+        if isinstance(model, EquationModel):
+            name = (model.codes or fitted.numeric_)[0]
+            way = f"List a column's codes in the equation, as in levels: {{{name}: [1, 2, 3]}}"
+        raise InputError(f"--category-changes: the model takes every column as a number. {way}.")
+    for name in changes.get("tolerance", ()):
+        if matches(name, fitted.levels_) and not matches(name, fitted.numeric_):
+            raise InputError(
+                f'--tolerance: "{name}" is a category in the model, so it has no amount. Let categories '
+                "be wrong with --category-changes 1."
+            )
 
 
 def _changed(model: Any, changes: Mapping[str, Any]) -> Threat:
