@@ -23,11 +23,16 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any], arrays: Map
     arrays = {name: np.array(a, order="C") for name, a in arrays.items()}
     header = json.loads(json.dumps({"kind": kind, "format_version": FORMAT_VERSION, "content": content}))
     header["checksum"] = _checksum(header, arrays)
-    path.parent.mkdir(parents=True, exist_ok=True)
     # Not safetensors' own temporary file, which ignores the umask.
+    write_whole(path, save(arrays, {"robustsurv": json.dumps(header)}))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """The file appears at `path` whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{uuid4().hex}.unfinished")
     try:
-        unfinished.write_bytes(save(arrays, {"robustsurv": json.dumps(header)}))
+        unfinished.write_bytes(content)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -28,7 +28,6 @@ ESTIMATORS = MODELS | SEQUENCE_MODELS
 # Every kind that a model file may name. The others need a user's object, so `build` does not offer them.
 SAVED_MODELS = ESTIMATORS | {
     "imported": Entry("importers.base:ImportedModel"),
-    "formula": Entry("importers.formula_model:FormulaModel"),
     "pipeline": Entry("importers.pipelines.model:PipelineModel"),
     "equation": Entry("importers.equations.model:EquationModel"),
     "lifelines_cox": Entry("importers.lifelines_fitters.model:LifelinesCox"),

@@ -1,7 +1,7 @@
 """How wrong the inputs may be. One `Threat` serves training, attack and certificate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 
@@ -84,6 +84,14 @@ class Threat:
             tolerance[column] = f"{100 * amount * factor}%" if relative else amount * factor
         changes = self.category_changes if factor > 0 else 0
         return replace(self, eps=self.eps * factor, tolerance=tolerance, category_changes=changes)
+
+    def only(self, names: Collection[str], columns: Iterable[str]) -> "Threat":
+        """The threat under which, of all the `columns`, only these `names` may move."""
+        return replace(
+            self,
+            tolerance={name: amount for name, amount in self.tolerance.items() if name in names},
+            fixed=[name for name in columns if name not in names or name in self.fixed],
+        )
 
 
 def _is_size(value: object) -> bool:

@@ -12,7 +12,7 @@ from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.evidence import Evidence
 from robustsurv.assessment.folds import Folds, Unseen
 from robustsurv.errors import UndefinedError
-from robustsurv.metrics.pairs import Pairs
+from robustsurv.metrics.discrimination import pairs_by_fold
 from robustsurv.outcomes import Array
 
 # The step of the rule that left one candidate; or why none was left.
@@ -157,11 +157,9 @@ def _means(values: pd.DataFrame, patient: Array, label: str) -> pd.DataFrame:
 
 def _concordance(folds: Folds, rows: Array, risk: pd.DataFrame) -> pd.Series:
     """Harrell's, over the pairs within a fold. Two folds' risks come from two models, on two scales."""
-    fold, outcomes = folds.fold[rows], folds.cohort.outcomes[rows]
     credit, comparable = pd.Series(0.0, risk.columns), 0
-    for own in (fold == k for k in np.unique(fold)):
-        with suppress(UndefinedError):  # a fold without a comparable pair
-            pairs = Pairs(outcomes[own])
+    with suppress(UndefinedError):  # no fold has a comparable pair
+        for own, pairs in pairs_by_fold(folds.cohort.outcomes[rows], folds.fold[rows]):
             count = pairs.comparable.sum()
             credit += [count * pairs.count(risk[name].to_numpy()[own]).concordance() for name in risk]
             comparable += count

@@ -105,10 +105,8 @@ class Measurements:
         """In which only these columns are wrong. `own` marks their encoded ones."""
         whole, threat = self.region, self.threat
         if self.linked:
-            tolerance = {name: size for name, size in threat.tolerance.items() if name in names}
-            fixed = [name for name in self.frame if name not in names or name in threat.fixed]
             changes = threat.category_changes if set(names) & set(self.fitted.levels_) else 0
-            alone = replace(threat, tolerance=tolerance, fixed=fixed, category_changes=changes)
+            alone = replace(threat.only(names, self.frame), category_changes=changes)
             return self.model.region(self.frame, alone)
         switches = whole.switches
         switches = switches and replace(switches, free=switches.free * own, paid=switches.paid * own)
@@ -132,10 +130,12 @@ class Measurements:
         return self.scenario(self._risk(x))
 
     def _missing(self, names: list[str], own: Tensor) -> Missing:
-        frame = _without(self.frame, names)
-        x = self.model.encode(frame) if self.linked else self.blank.where(own, self.region.x[0])
-        if not (count := int(refused(self.model.encoded_refusals(x.numpy()), len(frame)).sum())):
-            risk = np.full(len(frame), np.nan)
+        if self.linked:
+            x = self.model.encode(_without(self.frame, names))
+        else:
+            x = self.blank.where(own, self.region.x[0])
+        if not (count := int(refused(self.model.encoded_refusals(x.numpy()), len(x)).sum())):
+            risk = np.full(len(x), np.nan)
             # A function's risk may take a missing value that its curves do not.
             with suppress(FunctionError, UndefinedError):
                 risk = self._risk(x)

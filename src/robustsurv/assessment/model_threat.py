@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label, numbers
-from robustsurv.data.files.text import at_rows, matches, quoted
-from robustsurv.data.files.tolerances import DEFAULT_EPS, match_threat
+from robustsurv.data.files.text import at_rows, quoted
+from robustsurv.data.files.tolerances import DEFAULT_EPS, Advice, match_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
@@ -39,8 +39,7 @@ def model_threat(
         changes: Arguments of a `Threat` as a user typed them. Each replaces its part.
     """
     fitted, remarks = model.preprocessor_, list[str]()
-    _check_categories(model, changes)
-    threat = _changed(model, match_threat(changes, fitted.columns_, fitted.numeric_, {}))
+    threat = _changed(model, match_threat(changes, fitted.columns_, fitted.numeric_, {}, _advice(model)))
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         X = X[~refused(model.refusals(X), len(X))] if isinstance(model, FormulaModel) else X
         if isinstance(model, EquationModel):
@@ -91,21 +90,15 @@ def _plausible(model: EquationModel, X: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**dict(zip(fitted.numeric_, kept.T, strict=True)))
 
 
-def _check_categories(model: FittedModel, changes: Mapping[str, Any]) -> None:
+def _advice(model: FittedModel) -> Advice:
     """Which columns are categories is the model's to say, so no option of the file is a way out."""
-    fitted = model.preprocessor_
-    if changes.get("category_changes") and not fitted.levels_:
-        way = "Give a code a --tolerance instead"
-        if isinstance(model, EquationModel):
-            name = (model.codes or fitted.numeric_)[0]
-            way = f"List a column's codes in the equation, as in levels: {{{name}: [1, 2, 3]}}"
-        raise InputError(f"--category-changes: the model takes every column as a number. {way}.")
-    for name in changes.get("tolerance", ()):
-        if matches(name, fitted.levels_) and not matches(name, fitted.numeric_):
-            raise InputError(
-                f'--tolerance: "{name}" is a category in the model, so it has no amount. Let categories '
-                "be wrong with --category-changes 1."
-            )
+    way = "Give a code a --tolerance instead"
+    if isinstance(model, EquationModel) and (names := model.codes or model.preprocessor_.numeric_):
+        way = f"List a column's codes in the equation, as in levels: {{{names[0]}: [1, 2, 3]}}"
+    return Advice(
+        "is a category in the model, so it has no amount. Let categories be wrong with --category-changes 1",
+        f"the model takes every column as a number. {way}",
+    )
 
 
 def _changed(model: Any, changes: Mapping[str, Any]) -> Threat:

@@ -15,7 +15,7 @@ from robustsurv.attacks.reach import extreme_inputs
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows
-from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused, unlike_training
+from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.function_predictor import FunctionError
@@ -112,13 +112,10 @@ def _unsupported(
 ) -> tuple[Array, list[str]]:
     """The predictions that no training data support, shape (rows, times), and why."""
     odd, doubts = np.zeros((len(features), 1 if at is None else len(at)), dtype=bool), []
-    for found in unlike_training(model.preprocessor_, features):
+    for found in model.unlike_columns(features):
         if (rows := found.rows & answered).any():
             odd[rows] = True
-            reason = found.reason
-            if isinstance(model, EquationModel) and (ends := model.document.ranges.get(found.column)):
-                reason = f"outside the equation's range, {ends[0]:g} to {ends[1]:g}"
-            doubts.append(f'Column "{found.column}", {at_rows(features.index[rows])}: {reason}.')
+            doubts.append(f'Column "{found.column}", {at_rows(features.index[rows])}: {found.reason}.')
     if (empty := features.isna().all(axis=1).to_numpy() & answered).any():
         odd[empty] = True
         doubts.append(f"Every value is missing in {at_rows(features.index[empty])}.")

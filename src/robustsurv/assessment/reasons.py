@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from robustsurv.assessment.choice import Choice
 from robustsurv.assessment.evidence import LEVEL
 from robustsurv.assessment.question import duration
+from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.threat import Threat
 
@@ -16,7 +17,7 @@ def reason(choice: Choice) -> str:
     """Why this method. It quotes no score, since those that chose it flatter it."""
     if not choice.beats_ignoring_inputs:
         return f"{NOTHING_BEATS} {_why_none(choice)}"
-    if aside := _listed(list(choice.table.index[choice.table["verdict"] == "set_aside"])):
+    if aside := listed(choice.table.index[choice.table["verdict"] == "set_aside"]):
         return (
             f"In cross-validation {aside} was not clearly more accurate than models that are easier to read. "
             f"Among those, {choice.method} {_why_this(choice)}"
@@ -56,7 +57,7 @@ def notes(
     if others := [name for name in winners if name != choice.method]:
         found.append(
             f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, "
-            f"the other folds chose {_listed(list(dict.fromkeys(others)), 'or')}."
+            f"the other folds chose {listed(dict.fromkeys(others), word='or')}."
         )
         # Otherwise the saved model would take the credit for what other candidates scored.
         if round(own := choice.table.at[choice.method, "clean_ibs"], digits) > round(clean, digits):
@@ -71,7 +72,7 @@ def _decimals(score: float) -> int:
 
 
 def _why_this(choice: Choice) -> str:
-    table, others = choice.table, _listed([name for name in choice.tied if name != choice.method])
+    table, others = choice.table, listed(name for name in choice.tied if name != choice.method)
     if choice.decided_by == "accuracy":
         if (table["verdict"] == "less_accurate").any():
             return "was the most accurate, by more than one standard error."
@@ -85,7 +86,7 @@ def _why_this(choice: Choice) -> str:
         return f"{tie}, and of those that tied, its worst case under measurement error is the best."
     if choice.most_robust is None:
         return f"{tie}. It is the simplest of these, and none has a proven limit to what errors can do."
-    level = _listed(list(table.index[table["verdict"] == "less_simple"]))
+    level = listed(table.index[table["verdict"] == "less_simple"])
     if level == others:
         return f"{tie}, also under the worst measurement error, and it is the simplest."
     return f"{tie}. Under the worst measurement error it still ties with {level}, and it is simpler."
@@ -108,7 +109,3 @@ def _why_none(choice: Choice) -> str:
     if choice.table.at[choice.method, "verdict"] == "ignores_inputs":
         return f"{cause} The saved model is {choice.method}, which gives every patient the same curve."
     return f"{cause} The saved model is {choice.method}, the simplest that was tried. Do not rely on it."
-
-
-def _listed(names: Sequence[str], word: str = "and") -> str:
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -9,8 +9,7 @@ import numpy as np
 from robustsurv.data.files.model_cohort import ModelCohort
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.new_rows import refused, unlike_training
-from robustsurv.importers.equations.model import EquationModel
+from robustsurv.data.new_rows import refused
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Array
 
@@ -66,12 +65,10 @@ def _faults(model: FittedModel, cohort: ModelCohort) -> Iterator[_Fault]:
         cause = f"without {quoted(found.columns)}" if gaps else f"for their {quoted(found.columns)}"
         yield _Fault(found.columns, found.rows, found.reason, f"The model has no answer {cause}", False)
     answered = ~refused(refusals, len(X))
-    for each in unlike_training(fitted, X):
+    for each in model.unlike_columns(X):
         if (rows := each.rows & answered).any():
             name, detail = each.column, each.reason
             what = "has a level that is new to the model" if name in fitted.levels_ else "is implausible"
-            if isinstance(model, EquationModel) and (ends := model.document.ranges.get(name)):
-                detail = f"outside the equation's range, {ends[0]:g} to {ends[1]:g}"
             yield _Fault([name], rows, f'column "{name}": {detail}', f'"{name}" {what}', True)
     if (empty := X.isna().all(axis=1).to_numpy() & answered).any():
         yield _Fault([], empty, "every input of the model is missing", "Every input is missing", True)

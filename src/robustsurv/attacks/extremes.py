@@ -1,6 +1,6 @@
 """Each row's lowest risk, highest risk and largest losses, followed from one region to the next."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from robustsurv.attacks.climbing import Goal, RowValue, climb, random_corner
 from robustsurv.attacks.coordinates import Best, Effort, Search, SignedTerms
-from robustsurv.attacks.profiles import Profile, column_profiles
+from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.writes import Terms
@@ -44,8 +44,7 @@ def find_extremes(trial: Trial, regions: Sequence[Region]) -> Iterator[Extremes]
     clean, risk = regions[0].x[0], trial.predictor.risk
     gradients, terms = "gradients" in trial.predictor.abilities, trial.predictor.terms
     losses, generator = _losses(trial, clean), torch.Generator().manual_seed(trial.seed)
-    rising = column_profiles(risk, regions[-1], np.random.default_rng(trial.seed), terms)
-    profiles = {column: -profile for column, profile in rising.items()}, rising
+    sides = both_sides(column_profiles(risk, regions[-1], np.random.default_rng(trial.seed), terms))
     # A gradient keeps every layer's values. A model without one may cost much for each call.
     parts = blocks(len(clean), 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
     found = [_at_clean(risk, losses, clean, rows) for rows in parts]
@@ -55,7 +54,7 @@ def find_extremes(trial: Trial, regions: Sequence[Region]) -> Iterator[Extremes]
         for rows, bests in zip(parts, found, strict=True):
             start = None if corner is None else corner[rows]
             block = _Block(region.rows(rows), smaller.rows(rows), start, turn, warm)
-            bests[0] = block.risks(risk, terms, bests[0], profiles)
+            bests[0] = block.risks(risk, terms, bests[0], sides)
             for index, loss in enumerate(losses, start=1):
                 bests[index] = block.loss(partial(_from_row, loss, rows.start), bests[index], bests[0].point)
         yield _gathered(found)
@@ -76,9 +75,7 @@ class _Block:
     turn: int
     warm: bool
 
-    def risks(
-        self, risk: RowValue, terms: Terms | None, last: Best, profiles: Sequence[Mapping[int, Profile]]
-    ) -> Best:
+    def risks(self, risk: RowValue, terms: Terms | None, last: Best, sides: Sides) -> Best:
         """The lowest, and then the highest. Each row comes twice, so that one call serves both."""
         count = self.region.x.shape[1]
 
@@ -88,11 +85,7 @@ class _Block:
 
         parts = None if terms is None else SignedTerms(terms, np.repeat([-1.0, 1.0], count))
         search = Search(goal, self.region.rows(torch.arange(count).repeat(2)), last, parts)
-        guess, peaks = last.point.copy(), {}
-        for column in profiles[0]:
-            low, high = search.low[:count, column], search.high[:count, column]
-            peaks[column], tops = np.hstack([side[column].highest(low, high) for side in profiles])
-            guess[:, column] = np.where(np.tile(low < high, 2), tops, guess[:, column])
+        guess, peaks = guessed_ends(sides, last.point, search.low, search.high)
         search.offer(self._stretched(last.point), guess)
         if self.corner is not None:
             starts = [torch.from_numpy(search.point), self.corner.repeat(2, 1)]

@@ -4,6 +4,7 @@ A step function can peak on a stretch too short for any one row's few tries to h
 work here. A profile is exact for an additive model, up to its grid, and a guess for any other.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,6 +54,27 @@ class Profile:
         return self.grid[tops], np.append(np.nan, self.grid[tops[order]])[
             np.maximum.accumulate(ranks, axis=1)
         ]
+
+
+# For each column, the profile upside down and as it is.
+Sides = Mapping[int, tuple[Profile, Profile]]
+
+
+def both_sides(profiles: Mapping[int, Profile]) -> Sides:
+    return {column: (-profile, profile) for column, profile in profiles.items()}
+
+
+def guessed_ends(sides: Sides, points: Array, low: Array, high: Array) -> tuple[Array, dict[int, Array]]:
+    """The `points` moved to where the profiles are lowest and highest, and each column's local peaks.
+
+    Each row comes twice in the `points` and in their limits: first for its lowest value, then its highest.
+    """
+    guess, peaks, count = points.copy(), {}, len(points) // 2
+    for column, both in sides.items():
+        start, end = low[:count, column], high[:count, column]
+        peaks[column], tops = np.hstack([side.highest(start, end) for side in both])
+        guess[:, column] = np.where(np.tile(start < end, 2), tops, guess[:, column])
+    return guess, peaks
 
 
 def column_profiles(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robustsurv.attacks.climbing import RowValue, climb, random_corner
 from robustsurv.attacks.coordinates import Best, Effort, Search
-from robustsurv.attacks.profiles import Profile, column_profiles
+from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS, blocks
@@ -37,16 +37,14 @@ def searched_survival(predictor: Predictor, region: Region, times: Array) -> tup
 
 def extreme_inputs(value: RowValue, region: Region, gradients: bool, seed: int = 0) -> tuple[Tensor, Tensor]:
     """Each row where its `value` is lowest, and where it is highest. A call of `value` serves many rows."""
-    profiles = column_profiles(value, region, np.random.default_rng(seed))
+    sides = both_sides(column_profiles(value, region, np.random.default_rng(seed)))
     parts = blocks(region.x.shape[1], 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
-    found = [_both_ends(value, region.rows(rows), profiles, gradients, seed) for rows in parts]
+    found = [_both_ends(value, region.rows(rows), sides, gradients, seed) for rows in parts]
     lowest, highest = torch.from_numpy(np.concatenate(found, axis=1))
     return lowest, highest
 
 
-def _both_ends(
-    value: RowValue, region: Region, profiles: dict[int, Profile], gradients: bool, seed: int
-) -> Array:
+def _both_ends(value: RowValue, region: Region, sides: Sides, gradients: bool, seed: int) -> Array:
     """Shape (2, rows, columns). Each row comes twice, so that one call serves both of its ends."""
     count, clean = region.x.shape[1], value(region.x[0])
 
@@ -56,11 +54,7 @@ def _both_ends(
 
     both = region.rows(torch.arange(count).repeat(2))
     search = Search(goal, both, Best(both.x[0].numpy(), torch.cat([-clean, clean]).double().numpy()))
-    guess, peaks = search.point.copy(), {}
-    for column, profile in profiles.items():
-        low, high = search.low[:count, column], search.high[:count, column]
-        peaks[column], tops = np.hstack([side.highest(low, high) for side in (-profile, profile)])
-        guess[:, column] = np.where(np.tile(low < high, 2), tops, guess[:, column])
+    guess, peaks = guessed_ends(sides, search.point, search.low, search.high)
     search.offer(guess)
     generator = torch.Generator().manual_seed(seed)
     if gradients:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.commands.options.files import (
+    add_model_argument,
     add_reading_options,
     add_threat_options,
     file_options,
@@ -16,11 +17,7 @@ from robustsurv.commands.options.files import (
 def add_parser(commands: Any) -> None:
     summary = "print each patient's survival with its guaranteed band, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
-    parser.add_argument(
-        "model",
-        metavar="MODEL",
-        help="results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME",
-    )
+    add_model_argument(parser)
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
     parser.add_argument(
         "--at",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.commands.options.files import (
+    add_model_argument,
     add_outcome_options,
     add_reading_options,
     add_threat_options,
@@ -18,11 +19,7 @@ _PASSED_ON = ("threshold", "by", "time_unit", "model_time_unit", "cohort_name", 
 def add_parser(commands: Any) -> None:
     summary = "compare a model's risks with a cohort's outcomes, and write a report"
     parser = commands.add_parser("validate", help=summary, description=summary.capitalize() + ".")
-    parser.add_argument(
-        "model",
-        metavar="MODEL",
-        help="results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME",
-    )
+    add_model_argument(parser)
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
     several: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COL", "default": []}
     add_outcome_options(parser)

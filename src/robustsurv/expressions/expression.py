@@ -50,13 +50,13 @@ class Expression:
         for factor, rest in ((self, other), (other, self)):
             if factor.operation == "constant":
                 return total([rest], factor.constants)
-        return self**2 if other is self else _apply("product", self, other)
+        return self**2 if other is self else applied("product", self, other)
 
     def __truediv__(self, other: "Operand") -> "Expression":
-        return _apply("quotient", self, other)
+        return applied("quotient", self, other)
 
     def __rtruediv__(self, other: "Operand") -> "Expression":
-        return _apply("quotient", other, self)
+        return applied("quotient", other, self)
 
     def __pow__(self, exponent: "Operand") -> "Expression":
         exponent = _lifted(exponent)
@@ -68,19 +68,19 @@ class Expression:
         return _lifted(base) ** self
 
     def __abs__(self) -> "Expression":
-        return _apply("abs", self)
+        return applied("abs", self)
 
     def __lt__(self, other: "Operand") -> "Expression":
-        return _apply("less", self, other)
+        return applied("less", self, other)
 
     def __le__(self, other: "Operand") -> "Expression":
-        return _apply("at_most", self, other)
+        return applied("at_most", self, other)
 
     def __gt__(self, other: "Operand") -> "Expression":
-        return _apply("less", other, self)
+        return applied("less", other, self)
 
     def __ge__(self, other: "Operand") -> "Expression":
-        return _apply("at_most", other, self)
+        return applied("at_most", other, self)
 
     def __bool__(self) -> bool:
         raise TypeError("An expression has no truth value until it meets rows.")
@@ -125,12 +125,17 @@ def total(terms: Iterable[Operand], weights: ArrayLike, offset: float = 0.0) -> 
     return Expression("sum", kept, (float(offset), *factors))
 
 
+def applied(operation: str, *arguments: Operand) -> Expression:
+    """One of the `OPERATIONS` that has no constants."""
+    return Expression(operation, tuple(map(_lifted, arguments)))
+
+
 def log(value: Operand) -> Expression:
-    return _apply("log", value)
+    return applied("log", value)
 
 
 def exp(value: Operand) -> Expression:
-    return _apply("exp", value)
+    return applied("exp", value)
 
 
 def sqrt(value: Operand) -> Expression:
@@ -138,15 +143,15 @@ def sqrt(value: Operand) -> Expression:
 
 
 def minimum(first: Operand, second: Operand) -> Expression:
-    return _apply("minimum", first, second)
+    return applied("minimum", first, second)
 
 
 def maximum(first: Operand, second: Operand) -> Expression:
-    return _apply("maximum", first, second)
+    return applied("maximum", first, second)
 
 
 def equal(first: Operand, second: Operand) -> Expression:
-    return _apply("equal", first, second)
+    return applied("equal", first, second)
 
 
 def filled(value: Expression, fill: float) -> Expression:
@@ -156,7 +161,7 @@ def filled(value: Expression, fill: float) -> Expression:
 
 def missing(value: Expression) -> Expression:
     """1 where `value` is missing, and 0 elsewhere."""
-    return _apply("missing", value)
+    return applied("missing", value)
 
 
 def piecewise(value: Expression, breaks: Sequence[float] | ArrayLike, coefficients: ArrayLike) -> Expression:
@@ -169,6 +174,11 @@ def piecewise(value: Expression, breaks: Sequence[float] | ArrayLike, coefficien
     """
     rows = tuple(map(tuple, np.asarray(coefficients, dtype=float).tolist()))
     return Expression("piecewise", (value,), (tuple(np.asarray(breaks, dtype=float).tolist()), rows))
+
+
+def periodic(value: Expression, breaks: Sequence[float] | ArrayLike, coefficients: ArrayLike) -> Expression:
+    """A `piecewise` curve that repeats beyond its first and last break."""
+    return replace(piecewise(value, breaks, coefficients), operation="periodic")
 
 
 def steps(value: Expression, edges: ArrayLike, heights: ArrayLike) -> Expression:
@@ -191,18 +201,11 @@ def in_order(outputs: Iterable[Expression]) -> list[Expression]:
     return list(order)
 
 
-def columns_of(outputs: Iterable[Expression]) -> dict[str, bool]:
-    """The raw columns that are used, each with whether it is asked for a level."""
-    used: dict[str, bool] = {}
-    for part in in_order(outputs):
-        if part.operation in ("number", "level"):
-            used[part.constants[0]] = used.get(part.constants[0], False) or part.operation == "level"
-    return used
+def columns_of(outputs: Iterable[Expression]) -> list[str]:
+    """The raw columns that are used, each once."""
+    leaves = (part for part in in_order(outputs) if part.operation in ("number", "level"))
+    return list(dict.fromkeys(part.constants[0] for part in leaves))
 
 
 def _lifted(value: Operand) -> Expression:
     return value if isinstance(value, Expression) else constant(value)
-
-
-def _apply(operation: str, *arguments: Operand) -> Expression:
-    return Expression(operation, tuple(map(_lifted, arguments)))

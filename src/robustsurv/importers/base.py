@@ -1,7 +1,7 @@
 """The model that the importers give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,7 +28,6 @@ class ImportedModel(SurvivalModel):
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")
 
     def _predictor(self, state: State) -> Predictor:
-        network = replace(MLP.from_arrays(state), slope=float(state["slope"]))
         if "baseline_times" in state:
-            return replace(step_predictor(state), network=network)
-        return Proportional(network, CONSTANT_HAZARD)
+            return step_predictor(state)
+        return Proportional(MLP.from_arrays(state), CONSTANT_HAZARD)

@@ -16,11 +16,7 @@ from robustsurv.expressions.domain import undefined_nearby, undefined_rows
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.base import ImportedModel
-from robustsurv.models.base import State
-from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.formula import FormulaHazard
 from robustsurv.threat import Threat
 
 
@@ -32,13 +28,10 @@ class UndefinedNearbyError(InputError):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class FormulaModel(ImportedModel):
-    """A Cox model that was fitted elsewhere, as a formula of the raw columns.
+    """A model that was fitted elsewhere, as a formula of the raw columns.
 
-    Its state holds the `Formula` as "formula". A subclass may make another predictor of the outputs.
+    Its state holds the `Formula` as "formula". Each subclass makes its own predictor of the outputs.
     """
-
-    def _predictor(self, state: State) -> Predictor:
-        return FormulaHazard(Formula.from_array(state["formula"]), step_baseline(state))
 
     @property
     def formula(self) -> Formula:

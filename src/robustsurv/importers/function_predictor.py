@@ -41,6 +41,7 @@ class FunctionPredictor(Predictor):
     own_risk: Risk | None
     risk_times: Array
     ordered_by_risk: bool = False
+    why_no_bounds: str = ""
 
     has_gradients = False
 

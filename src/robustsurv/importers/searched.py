@@ -43,10 +43,6 @@ class SearchedModel(ImportedModel):
     def _predictor(self, state: dict[str, Any]) -> FunctionPredictor:
         return state["predictor"]
 
-    @property
-    def why_uncertified(self) -> str:
-        return str(self.state_["reason"])
-
     def save(self, path: str | PathLike[str]) -> NoReturn:
         raise UnsupportedError(
             f"This model cannot be saved: it calls your own code ({self.why_uncertified}), and "
@@ -75,12 +71,6 @@ class SearchedModel(ImportedModel):
                 "takes only whole ones. Give category_changes=0, or 1 to let one be wrong."
             )
         return region
-
-    def evaluate(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        table = super().evaluate(*arguments, **options)
-        uncertified = table["note"].str.contains(" needs bounds")
-        table.loc[uncertified, "note"] += f" It has no certificate: {self.why_uncertified}."
-        return table
 
     def _unseen(self, x: Array) -> list[Refusal]:
         """Encoding keeps nothing of a new level, so the function cannot be given it."""
@@ -178,7 +168,7 @@ def _searched(
     x = rows.preprocessor.transform(X)
     chosen = np.arange(0, len(x), len(x) // _CHECKED_ROWS + 1)
     x, original = x[chosen], X.iloc[chosen].copy() if isinstance(X, pd.DataFrame) else rows(x[chosen])
-    predictor = FunctionPredictor(place, rows, curves, risk, np.zeros(0))
+    predictor = FunctionPredictor(place, rows, curves, risk, np.zeros(0), why_no_bounds=reason)
     if times is None and follow_up is not None:
         times = np.linspace(0, follow_up, 33)[1:]
     with suppress(*([] if risk is None else [UnsupportedError, UndefinedError])):
@@ -187,7 +177,7 @@ def _searched(
             raise InputError(f"{place}: times must hold a time above 0.")
         predictor = _checked(replace(predictor, risk_times=grid), x, original)
     predictor.risk(torch.from_numpy(x))
-    state: dict[str, Any] = {"predictor": predictor, "reason": reason}
+    state: dict[str, Any] = {"predictor": predictor}
     return SearchedModel().restore(rows.preprocessor, state, 0, follow_up and float(follow_up))
 
 

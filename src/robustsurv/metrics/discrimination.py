@@ -35,7 +35,7 @@ def _concordance(
     follow_up: FollowUp, outcomes: Outcomes, risk: Array, fold: Array | None, power: int
 ) -> Estimate:
     """Each pair counts by its earlier row's censoring weight to the given power."""
-    weight, parts = follow_up.weight**power, _pairs_by_fold(outcomes, fold)
+    weight, parts = follow_up.weight**power, pairs_by_fold(outcomes, fold)
     credit, comparable = np.zeros((2, len(risk)))
     for rows, pairs in parts:
         counts = pairs.count(risk[rows])
@@ -52,7 +52,7 @@ def _concordance(
     return Estimate(value, influence)
 
 
-def _pairs_by_fold(outcomes: Outcomes, fold: Array | None) -> list[tuple[Array, Pairs]]:
+def pairs_by_fold(outcomes: Outcomes, fold: Array | None) -> list[tuple[Array, Pairs]]:
     """The rows and the pairs of each fold that has some."""
     if fold is None:
         return [(np.arange(len(outcomes)), Pairs(outcomes))]

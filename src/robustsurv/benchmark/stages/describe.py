@@ -1,8 +1,6 @@
 """What the figures show of one method's first model: averages over rows on a fixed grid, never a row."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -103,7 +101,7 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
     )
     for names in dict.fromkeys(twins.get(name, (name,)) for name in free):
         if linked:
-            alone = model.region(frame, _only(threat, names, preprocessor.columns_))
+            alone = model.region(frame, threat.only(names, preprocessor.columns_))
         else:
             alone = region.only(np.concatenate([positions[name] for name in names]))
         if alone.moves.any():
@@ -111,14 +109,6 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
             width = band.low.survival(times) - band.high.survival(times)
             widths[" and ".join(names)] = round(float(width.mean()), 5)
     return widths
-
-
-def _only(threat: Threat, names: Sequence[str], columns: Sequence[str]) -> Threat:
-    return replace(
-        threat,
-        tolerance={name: amount for name, amount in threat.tolerance.items() if name in names},
-        fixed=[name for name in columns if name not in names or name in threat.fixed],
-    )
 
 
 def under_error(model: Any, frame: pd.DataFrame, times: Array, spec: DescribeSpec) -> dict[str, Any]:

@@ -88,12 +88,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Iterable[str], limit: int | None = None) -> str:
+def listed(names: Iterable[str], limit: int | None = None, word: str = "and") -> str:
     """``a, b and c``, with those beyond `limit` only counted."""
     names = list(names)
     if limit and len(names) > limit + 1:
         names = [*names[:limit], f"{len(names) - limit:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _where(noted: list[Block], blocks: list[Block]) -> str:

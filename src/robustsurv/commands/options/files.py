@@ -6,6 +6,11 @@ from typing import Any
 from robustsurv.errors import InputError
 
 
+def add_model_argument(parser: ArgumentParser) -> None:
+    sources = "results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME"
+    parser.add_argument("model", metavar="MODEL", help=sources)
+
+
 def add_outcome_options(parser: ArgumentParser) -> None:
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
     outcome = parser.add_argument_group("outcome")

@@ -93,8 +93,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
     left_out = reader.rows_left_out + int(copies.sum())
     numbered = pd.factorize(patient[~copies])[0]
-    roles = said.model_dump(include={"time", "event", "start", "end"}, exclude_none=True)
-    spelt = {role: reader.find(name, _OUTCOME) for role, name in roles.items() if name}
+    spelt = {role: reader.find(name, _OUTCOME) for role, name in said.outcome_roles.items()}
     return FileCohort(
         features,
         outcomes,

@@ -56,8 +56,7 @@ def read_model_cohort(
     reader = Reader(path, said.outcome_columns, said, fitted.readings_)
     left_out, first_remark = {"They are no patients (--skip-row)": reader.rows_left_out}, len(reader.remarks)
     named = named_columns(reader, said)
-    roles = said.model_dump(include={"time", "event", "start", "end"}, exclude_none=True)
-    outcome = {role: reader.find(name, f"--{role}") for role, name in roles.items() if name}
+    outcome = {role: reader.find(name, f"--{role}") for role, name in said.outcome_roles.items()}
     id_column = reader.find(said.id, "--id") if said.id else assessed_id(reader, model)
     dropped = [name for name, options in named.items() if "--drop" in options]
     sources = model_sources(reader, fitted, [id_column, *outcome.values(), *dropped])

@@ -88,3 +88,8 @@ class CohortOptions(ColumnOptions):
     @property
     def outcome_columns(self) -> list[str]:
         return [name for name in (self.time, self.start, self.end, self.event) if name]
+
+    @property
+    def outcome_roles(self) -> dict[str, str]:
+        roles = self.model_dump(include={"time", "event", "start", "end"})
+        return {role: name for role, name in roles.items() if name}

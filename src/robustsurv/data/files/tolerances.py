@@ -1,7 +1,7 @@
 """A threat whose columns are named as a user typed them."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustsurv.data.files.text import find_column, matches
 from robustsurv.errors import InputError
@@ -11,8 +11,26 @@ DEFAULT_EPS = 0.1
 _OPTIONS = {"tolerance": "--tolerance", "ranges": "--range", "fixed": "--fixed"}
 
 
+class Advice(NamedTuple):
+    """How to go on from asking for an amount of a category, and for changes where there is no category."""
+
+    no_amount: str
+    no_category: str
+
+
+_FOR_A_FILE = Advice(
+    "is a category, so it has no amount. Let categories be wrong with --category-changes 1, or assess it as "
+    "a number with --number",
+    "no column is a category. Name one with --category, or leave it out",
+)
+
+
 def match_threat(
-    threat: Mapping[str, Any], features: Collection[str], numeric: Collection[str], dropped: Mapping[str, str]
+    threat: Mapping[str, Any],
+    features: Collection[str],
+    numeric: Collection[str],
+    dropped: Mapping[str, str],
+    advice: Advice = _FOR_A_FILE,
 ) -> dict[str, Any]:
     """The arguments of a `Threat`, with each column spelt as `features` spells it."""
 
@@ -22,16 +40,11 @@ def match_threat(
             raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). See --keep.')
         name = find_column(name, features, option)
         if key != "fixed" and name not in numeric:
-            raise InputError(
-                f'{option}: "{name}" is a category, so it has no amount. Let categories be wrong with '
-                "--category-changes 1, or assess it as a number with --number."
-            )
+            raise InputError(f'{option}: "{name}" {advice.no_amount}.')
         return name
 
     if threat.get("category_changes") and len(numeric) == len(features):
-        raise InputError(
-            "--category-changes: no column is a category. Name one with --category, or leave it out."
-        )
+        raise InputError(f"--category-changes: {advice.no_category}.")
     matched = dict(threat)
     for key in _OPTIONS.keys() & threat.keys():
         names = [column(name, key) for name in threat[key]]

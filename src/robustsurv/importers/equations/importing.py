@@ -57,7 +57,6 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
         "formula": formula.as_array(),
         "document": text_array(document.model_dump_json()),
         "has_rows": np.array(X is not None),
-        "needed": np.array([name not in document.if_missing for name in preprocessor.positions]),
     }
     model = EquationModel().restore(preprocessor, state, 0)
     model.time_unit_ = as_unit(document.time_unit) if document.time_unit else None

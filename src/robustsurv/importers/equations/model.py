@@ -1,16 +1,18 @@
 """A published score as a model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label
-from robustsurv.data.new_rows import Refusal, refused, without_level
+from robustsurv.data.new_rows import Refusal, Unlike, refused, without_level
 from robustsurv.data.preprocessing import GAP
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.expressions.formula import Formula
@@ -88,6 +90,12 @@ class EquationModel(FormulaModel):
             }
         return [name for name in self.preprocessor_.numeric_ if name in names[True] - names[False]]
 
+    def unlike_columns(self, frame: pd.DataFrame) -> Iterator[Unlike]:
+        for found in super().unlike_columns(frame):
+            if ends := self.document.ranges.get(found.column):
+                found = found._replace(reason=f"outside the equation's range, {ends[0]:g} to {ends[1]:g}")
+            yield found
+
     def when_missing(self, column: str) -> str:
         if (fill := self.document.if_missing.get(column)) is None:
             return "the equation gives no answer"
@@ -115,10 +123,9 @@ class EquationModel(FormulaModel):
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         closed = (name for name, own in self.preprocessor_.levels_.items() if OTHER_LEVEL not in own)
-        found = []
-        needed = self.state_["needed"]
-        for (name, columns), is_needed in zip(self.preprocessor_.positions.items(), needed, strict=True):
-            if is_needed and (rows := x[:, columns[0]] == GAP).any():
+        found, if_missing = [], self.document.if_missing
+        for name, columns in self.preprocessor_.positions.items():
+            if name not in if_missing and (rows := x[:, columns[0]] == GAP).any():
                 reason = f'"{name}" is missing, and the equation has no if_missing value for it'
                 found.append(Refusal([name], rows, reason))
         found += without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)

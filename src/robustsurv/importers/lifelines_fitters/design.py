@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from robustsurv.expressions.expression import (
     equal,
     level,
     number,
+    periodic,
     piecewise,
     total,
 )
@@ -116,17 +116,13 @@ class Design:
             options["include_intercept"] = bool(
                 reader.option(call, "include_intercept", 4, False) and not reduced
             )
-        form = _periodic if name == "cc" and beyond == "extend" else piecewise
+        form = periodic if name == "cc" and beyond == "extend" else piecewise
         return _curves(form, value, spline_basis(name, state, beyond, **options))
 
 
 def extrapolation(reader: Reader, call: ast.Call, name: str) -> str:
     """What formulaic was told to do outside the bounds of the spline `name`."""
     return reader.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
-
-
-def _periodic(value: Expression, breaks: Array, coefficients: Array) -> Expression:
-    return replace(piecewise(value, breaks, coefficients), operation="periodic")
 
 
 def _curves(form: Callable[..., Expression], value: Expression, basis: Any) -> _Basis:

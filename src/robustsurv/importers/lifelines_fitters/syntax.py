@@ -14,11 +14,6 @@ from robustsurv.expressions import expression as build
 from robustsurv.expressions.expression import Expression, filled, level, number, total
 from robustsurv.importers.lifelines_fitters.factor import Factor
 
-
-def _applied(operation: str, value: Expression) -> Expression:
-    return Expression(operation, (value,))
-
-
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
 _LOGIC = {ast.BitAnd: "logical_and", ast.BitOr: "logical_or"}
 _COMPARISONS = {
@@ -31,7 +26,7 @@ _COMPARISONS = {
 }
 # By NumPy's names, with the number of arguments.
 _FUNCTIONS: dict[str, tuple[int, Callable[..., Expression]]] = {
-    **{name: (1, partial(_applied, name)) for name in ("log", "log2", "log10", "log1p", "exp", "expm1")},
+    **{name: (1, partial(build.applied, name)) for name in ("log", "log2", "log10", "log1p", "exp", "expm1")},
     "exp2": (1, lambda x: build.exp(x * np.log(2))),
     "sqrt": (1, build.sqrt),
     "square": (1, lambda x: x**2),

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -10,13 +11,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import Expression, exp, log, maximum, minimum, sqrt
+from robustsurv.expressions.expression import Expression, applied, exp, log, maximum, minimum, sqrt
 from robustsurv.importers.pipelines.inputs import Inputs, Value
-
-
-def _operation(name: str) -> Callable[[Expression], Expression]:
-    return lambda value: Expression(name, (value,))
-
 
 _UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
     np.add: operator.add,
@@ -34,7 +30,7 @@ _UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
     np.log: log,
     np.minimum: minimum,
     np.maximum: maximum,
-    **{ufunc: _operation(ufunc.__name__) for ufunc in (np.log1p, np.log2, np.log10, np.expm1)},
+    **{ufunc: partial(applied, ufunc.__name__) for ufunc in (np.log1p, np.log2, np.log10, np.expm1)},
 }
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import (
     Expression,
+    applied,
     constant,
     filled,
     log,
     maximum,
     minimum,
+    periodic,
     piecewise,
     steps,
     total,
@@ -72,7 +74,7 @@ def power(step: Any, values: list[Expression]) -> list[Expression]:
         if step.method == "box-cox":
             found.append(_box_cox(log(value), exponent))
         else:
-            above, below = (Expression("log1p", (maximum(each, 0),)) for each in (value, -value))
+            above, below = (applied("log1p", maximum(each, 0)) for each in (value, -value))
             found.append(_box_cox(above, exponent) - _box_cox(below, 2 - exponent))
     # scikit-learn keeps these means and deviations nowhere else.
     return standard_scaler(step._scaler, found) if step.standardize else found
@@ -92,13 +94,11 @@ def splines(step: Any, values: list[Expression]) -> list[Expression]:
         raise NoBoundsError(
             f'SplineTransformer extrapolates irregularly with degree={step.degree} and "{step.extrapolation}"'
         )
-    found = []
+    found, form = [], periodic if step.extrapolation == "periodic" else piecewise
     for value, spline in zip(values, step.bsplines_, strict=True):
         breaks, coefficients = _pieces(spline, step.extrapolation)
         for basis in coefficients[: None if step.include_bias else -1]:
-            curve = piecewise(value, breaks, basis)
-            if step.extrapolation == "periodic":
-                curve = Expression("periodic", curve.arguments, curve.constants)
+            curve = form(value, breaks, basis)
             found.append(filled(curve, 0) if getattr(step, "handle_missing", "") == "zeros" else curve)
     return found
 
@@ -125,7 +125,7 @@ def _pieces(spline: Any, extrapolation: str) -> tuple[Array, Array]:
 def _box_cox(logarithm: Expression, exponent: float) -> Expression:
     if abs(exponent) < np.spacing(1.0):
         return logarithm
-    return Expression("expm1", (float(exponent) * logarithm,)) / float(exponent)
+    return applied("expm1", float(exponent) * logarithm) / float(exponent)
 
 
 def _scaled(values: list[Expression], centres: Array | None, scales: Array | None) -> list[Expression]:

@@ -48,10 +48,6 @@ class OutsideModel(SurvivalModel):
     def estimator_(self) -> Any:
         return self.state_["estimator"]
 
-    @property
-    def why_uncertified(self) -> str | None:
-        return getattr(getattr(self, "predictor_", None), "why_no_bounds", None) or super().why_uncertified
-
     def check_options(self) -> None:
         super().check_options()
         self._unfitted(0)

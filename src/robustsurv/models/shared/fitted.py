@@ -1,7 +1,7 @@
 """What can be asked of any fitted model: predictions, bounds and scores."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
-from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, unlike_training
+from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
@@ -42,7 +42,10 @@ class FittedModel(Configurable):
     @property
     def why_uncertified(self) -> str | None:
         """What keeps the fitted model from having bounds, as a clause. None if it has them."""
-        return None if "bounds" in self.abilities else "its predictions can be asked for, but not bounded"
+        if "bounds" in self.abilities:
+            return None
+        known = hasattr(self, "predictor_") and self.predictor_.why_no_bounds
+        return known or "its predictions can be asked for, but not bounded"
 
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.
@@ -92,6 +95,10 @@ class FittedModel(Configurable):
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         """`refusals` of rows that the preprocessor has encoded already."""
         return []
+
+    def unlike_columns(self, frame: pd.DataFrame) -> Iterator[Unlike]:
+        """Each column that has values unlike the training rows'. The preprocessor has read the `frame`."""
+        return unlike_training(self.preprocessor_, frame)
 
     def when_missing(self, column: str) -> str:
         """What becomes of a missing value of a column, as a clause, in a row that is not refused."""

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
+from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.report.cohort import words
 from robustsurv.report.cohort.tables import Table
 from robustsurv.report.cohort.words import NO_VALUE, Format, decimals, or_dash, per_hundred, percent, ratio
@@ -59,7 +60,7 @@ def treatments(findings: Findings) -> Iterator[str]:
         alike.setdefault(treatment, []).append(each.column)
     for treatment, names in alike.items():
         many = len(alike) == 1 and len(names) > LEADING
-        yield f"Without {'any one of the inputs' if many else words.listed(names, 'or')}, {treatment}."
+        yield f"Without {'any one of the inputs' if many else listed(names, word='or')}, {treatment}."
 
 
 def effect_alone(measurement: Measurement) -> tuple[int, float]:

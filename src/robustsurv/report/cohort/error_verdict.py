@@ -2,6 +2,7 @@
 
 from robustsurv.assessment.error_figures import Measurement
 from robustsurv.assessment.findings import Findings
+from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.report.cohort import words
 from robustsurv.report.cohort.error_tables import effect_alone
 from robustsurv.report.cohort.verdicts import Point
@@ -93,11 +94,11 @@ def _assumed(findings: Findings, moving: list[Measurement]) -> str:
         sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]
     categories, most = _categories(findings), findings.threat.category_changes or 0
     if source == "default" and most and categories:  # which the user asked for
-        source, sizes = "given", [f"{words.listed(sizes)} (only our default),"]
+        source, sizes = "given", [f"{listed(sizes)} (only our default),"]
     if most and len(categories) == 1:
         sizes.append(f"a wrong {categories[0]}")
     elif most and categories:
         sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
     elif any(each.kind == "category" for each in moving):
         sizes.append("the codes of the categories")
-    return f"{_ERROR_SOURCES[source]}: {words.listed(sizes)}."
+    return f"{_ERROR_SOURCES[source]}: {listed(sizes)}."

@@ -3,8 +3,8 @@
 import json
 from os import PathLike
 from pathlib import Path
-from uuid import uuid4
 
+from robustsurv.archive import write_whole
 from robustsurv.assessment.findings import Findings
 from robustsurv.errors import InputError
 from robustsurv.report.cohort.opening import summary
@@ -37,15 +37,8 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
         RECORD: json.dumps(record, indent=1, allow_nan=False) + "\n",
         PAGE: f"{_MARKS[PAGE]}\n{render_page(findings)}",
     }
-    folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
-        unfinished = folder / f".{uuid4().hex}.unfinished"
-        try:
-            # A file's name need not be valid Unicode.
-            unfinished.write_text(text, encoding="utf-8", errors="replace")
-            unfinished.replace(folder / name)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        write_whole(folder / name, text.encode(errors="replace"))  # a file's name need not be valid Unicode
     return folder / PAGE
 
 

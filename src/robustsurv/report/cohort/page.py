@@ -7,6 +7,7 @@ from jinja2 import Template
 
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Measures
+from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.report.cohort import error_tables, error_verdict, opening, plots, tables, verdicts, words
 from robustsurv.report.gallery import Gallery
 from robustsurv.report.pages import page_environment
@@ -63,6 +64,7 @@ def render_page(
             tables=tables,
             error_tables=error_tables,
             words=words,
+            listed=listed,
             **context,
         )
     )

@@ -1,6 +1,6 @@
 """Numbers as the page writes them. A sentence and a table use the same function, and so the same digits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -78,10 +78,6 @@ def noun(findings: Findings) -> str:
 
 def counted(count: int, plural: str) -> str:
     return f"{count:,} {plural[:-1] if count == 1 else plural}"
-
-
-def listed(items: Sequence[str], last: str = "and") -> str:
-    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def horizon(findings: Findings) -> str:
