@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines import CoxPHFitter
 from sksurv.metrics import concordance_index_censored
 from sksurv.nonparametric import kaplan_meier_estimator
 
-from robustsurv import Threat, from_equation, from_function
+from robustsurv import Threat, from_equation, from_function, from_lifelines
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.errors import InputError
 from robustsurv.models import Cox
@@ -178,3 +179,16 @@ def test_our_own_models_agree_with_their_public_methods(impute):
         and sex.missing.treatment == "the value is imputed"
     )
     assert twins.twin == "band" and twins.missing.result.mean_risk == mean_risk(nodes=np.nan, band=None)
+
+
+def test_one_stratum_column_alone_reaches_as_far_however_many_changes_are_allowed():
+    # No woman is at site z. A man may still move there, although a second change would leave the strata.
+    rows = X[["age"]].assign(sex=list("ffmmm") * 60, site=list("xyxyz") * 60)
+    y_sites = y.assign(time=y["time"] / np.where(rows["site"] == "z", 5, 1))
+    fitter = CoxPHFitter().fit(rows.join(y_sites), "time", "event", strata=["sex", "site"])
+    model = from_lifelines(fitter, rows)
+    one, two = (
+        {each.column: each.alone for each in found.measurements}
+        for found in (error_effects(model, rows, y_sites, Threat(category_changes=k), 2, 0.5) for k in (1, 2))
+    )
+    assert one["site"].width.median > 0 and one == two

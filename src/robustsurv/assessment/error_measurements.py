@@ -55,8 +55,7 @@ class Measurements:
         twins = {number: category for category, number in self.fitted.twins_.items()}
         for name in (name for name in self.fitted.columns_ if name not in self.fitted.twins_):
             names = [name, twins[name]] if name in twins else [name]
-            own = torch.zeros(self.region.x.shape[2], dtype=torch.bool)
-            own[np.concatenate([self.positions[each] for each in names])] = True
+            own = np.concatenate([self.positions[each] for each in names])
             region, is_number = self._region(names, own), name in self.fitted.numeric_
             moves = bool(region.moves.any())
             tolerance, relative = self._tolerance(name) if is_number and moves else (None, False)
@@ -101,17 +100,13 @@ class Measurements:
             return self.threat.allowance(name)
         return float(self.threat.eps * self.fitted.deviation_[self.positions[name][0]]), False
 
-    def _region(self, names: list[str], own: Tensor) -> Region:
-        """In which only these columns are wrong. `own` marks their encoded ones."""
-        whole, threat = self.region, self.threat
-        if self.linked:
-            changes = threat.category_changes if set(names) & set(self.fitted.levels_) else 0
-            alone = replace(threat.only(names, self.frame), category_changes=changes)
-            return self.model.region(self.frame, alone)
-        switches = whole.switches
-        switches = switches and replace(switches, free=switches.free * own, paid=switches.paid * own)
-        switches = switches if switches and switches.possible.any() else None
-        return Region(whole.x, whole.below * own, whole.above * own, switches)
+    def _region(self, names: list[str], own: Array) -> Region:
+        """In which only these columns are wrong. `own` holds their encoded ones."""
+        if not self.linked:
+            return self.region.only(own)
+        changes = self.threat.category_changes if set(names) & set(self.fitted.levels_) else 0
+        alone = replace(self.threat.only(names, self.frame), category_changes=changes)
+        return self.model.region(self.frame, alone)
 
     def _alone(self, region: Region) -> Alone:
         low, high = survival_range(self.model, region, self.times)
@@ -129,11 +124,12 @@ class Measurements:
             x = self.model.encode(frame)
         return self.scenario(self._risk(x))
 
-    def _missing(self, names: list[str], own: Tensor) -> Missing:
+    def _missing(self, names: list[str], own: Array) -> Missing:
         if self.linked:
             x = self.model.encode(_without(self.frame, names))
         else:
-            x = self.blank.where(own, self.region.x[0])
+            x = self.region.x[0].clone()
+            x[:, own] = self.blank[:, own]
         if not (count := int(refused(self.model.encoded_refusals(x.numpy()), len(x)).sum())):
             risk = np.full(len(x), np.nan)
             # A function's risk may take a missing value that its curves do not.
