@@ -1,5 +1,23 @@
 import os
 
+import pytest
+
 # The tests run side by side, and the matrices are too small to gain from threads.
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
+
+from robustsurv.randomness import seeded_globals  # noqa: E402
+
+
+# torch's layers, pandas and other libraries draw from the global generators, which start anew in each
+# process. Seeded for each module's import and for each test, a test does the same in every run and order.
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    with seeded_globals(0):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    with seeded_globals(0):
+        return (yield)

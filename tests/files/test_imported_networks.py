@@ -80,6 +80,14 @@ def output(network, inputs):
     return network.eval()(torch.tensor(np.asarray(inputs)).float()).detach().numpy().ravel()
 
 
+def spectral():
+    """After one training pass. Until then its norm is a random guess, and its weights can be of any size."""
+    network = nn.utils.spectral_norm(nn.Linear(3, 1))
+    with torch.no_grad():
+        network(torch.zeros(1, 3))
+    return network
+
+
 def hooked(hook):
     network = nn.Linear(3, 1)
     network.register_forward_hook(hook)
@@ -132,7 +140,7 @@ SHARED = nn.ReLU6()
         Own(lambda m, x: -functional.linear(functional.selu(x), m.last.weight).flatten()),
         Own(lambda m, x: functional.softplus(x @ m.first.weight.T, 2) @ m.centre),
         nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(3, 1)), nn.Tanh(), nn.Flatten(0)),
-        nn.utils.spectral_norm(nn.Linear(3, 1)),
+        spectral(),
         hooked(lambda module, given, result: None),
     ],
 )
