@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from itertools import combinations
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -18,32 +19,109 @@ _ENTRY = "entry|enter|entered|start|begin|trunc|truncation|truncated"
 # The whole name of an entry time, or of the stop that makes `time` a start, without its separators.
 _INTERVAL_END = re.compile(f"(t|time|left|delayed)?({_ENTRY}|stop)(t|times?)?|t0|time[02]")
 _TIME_WORD = re.compile("t|at|of|to|study|times?|ages?|days?|weeks?|months?|years?")
+# A column with more codes than this is no list of causes. It is likelier to be the time.
+_MOST_CAUSES = 20
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Follow-up `time` (float64), and whether it ended in the `event` (bool) or was censored."""
+    """Follow-up `time` (float64), and whether it ended in the `event` (bool).
+
+    Attributes:
+        competing: Where causes compete, the code of the other cause that ended each row's follow-up, or 0.
+        cause: Then the code of the event. Both are None if there is one kind of event.
+    """
 
     time: Array
     event: Array
+    competing: Array | None = None
+    cause: int | None = None
+
+    @classmethod
+    def of_codes(cls, time: Array, codes: Array, cause: int) -> "Outcomes":
+        """From 0 for a censored row, and otherwise the code of its cause."""
+        return cls(time, codes == cause, np.where(codes == cause, 0, codes), cause)
+
+    @classmethod
+    def of_flags(cls, time: Array, event: Array, competes: Array | None) -> "Outcomes":
+        """The event becomes cause 1, and all that `competes` with it cause 2."""
+        return cls(time, event) if competes is None else cls(time, event, 2 * competes.astype(int), 1)
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: Any) -> "Outcomes":
-        return Outcomes(self.time[rows], self.event[rows])
+        competing = None if self.competing is None else self.competing[rows]
+        return Outcomes(self.time[rows], self.event[rows], competing, self.cause)
+
+    @property
+    def competes(self) -> Array:
+        """Whether another cause came first, so that the event can no longer happen."""
+        return np.zeros_like(self.event) if self.competing is None else self.competing > 0
+
+    @property
+    def ended(self) -> Array:
+        """Whether the row is not censored."""
+        return self.event if self.competing is None else self.event | self.competes
+
+    @property
+    def codes(self) -> Array:
+        """What a user's `event` column holds: the causes' codes, or booleans for one kind of event."""
+        return self.event if self.competing is None else self.event * self.cause + self.competing
+
+    @property
+    def event_time(self) -> Array:
+        """`time`, but infinite after a competing event: such a row stays free of the event for ever."""
+        return self.time if self.competing is None else np.where(self.competes, np.inf, self.time)
+
+    def cut(self, end: float) -> "Outcomes":
+        """As if follow-up had stopped at `end`."""
+        seen = self.time <= end
+        competing = None if self.competing is None else self.competing * seen
+        return Outcomes(self.time.clip(max=end), self.event & seen, competing, self.cause)
 
     def structured(self) -> Array:
-        """The same outcomes as a scikit-survival structured array."""
-        y = np.empty(len(self), dtype=[("event", bool), ("time", float)])
-        y["event"], y["time"] = self.event, self.time
+        """The same outcomes as a scikit-survival structured array. Causes keep their codes."""
+        y = np.empty(len(self), dtype=[("event", self.codes.dtype), ("time", float)])
+        y["event"], y["time"] = self.codes, self.time
         return y
 
 
-def as_outcomes(y: Any) -> Outcomes:
-    """Read a scikit-survival structured array, or any dataframe with `time` and `event`."""
+def as_outcomes(y: Any, cause: int | None = None) -> Outcomes:
+    """Read a scikit-survival structured array, or any dataframe with `time` and `event`.
+
+    With a `cause`, `event` may hold other causes' codes too. They compete with it.
+    """
+    if cause is None and isinstance(y, Outcomes):
+        return y
+    time, codes = read_codes(y)
+    if cause is not None:
+        return Outcomes.of_codes(time, codes, as_cause(cause))
+    if codes.max() > 1:
+        raise InputError(
+            f"y: event holds {count_codes(codes)}, where 0 and 1 are expected. If these are causes that "
+            "compete, fit robustsurv.models.CauseSpecific(model), and give a score its cause=. Otherwise say "
+            f"which codes are the event, e.g. event == {codes.max()}."
+        )
+    return Outcomes(time, codes == 1)
+
+
+def as_cause(cause: Any) -> int:
+    if isinstance(cause, bool) or not isinstance(cause, Integral) or cause < 1:
+        raise InputError(f"cause must be one of the event's codes, such as 1 or 2, not {cause!r}.")
+    return int(cause)
+
+
+def count_codes(codes: Array) -> str:
+    """Such as ``0 (12 rows), 1 (1 row)``."""
+    found = zip(*np.unique(codes, return_counts=True), strict=True)
+    return ", ".join(f"{code:g} ({count:,} row{'s' * (int(count) > 1)})" for code, count in found)
+
+
+def read_codes(y: Any) -> tuple[Array, Array]:
+    """Each row's time, and its code: 0 if it is censored, or else 1, 2, ... for its cause."""
     if isinstance(y, Outcomes):
-        return y
+        return y.time, y.codes.astype(int)
     if not isinstance(y, pd.DataFrame | np.ndarray):
         y = nw.from_native(y, pass_through=True)
         y = y.collect() if isinstance(y, nw.LazyFrame) else y
@@ -61,7 +139,7 @@ def as_outcomes(y: Any) -> Outcomes:
         )
     if len(time) == 0:
         raise InputError("y has no rows.")
-    return Outcomes(as_times(time, "y: time"), _as_events(event))
+    return as_times(time, "y: time"), _as_codes(event)
 
 
 def as_times(times: ArrayLike, name: str = "times") -> Array:
@@ -134,17 +212,22 @@ def _is_entry_time(words: list[str]) -> bool:
     return bool(entering) and all(word in entering or _TIME_WORD.fullmatch(word) for word in words)
 
 
-def _as_events(event: ArrayLike) -> Array:
+def _as_codes(event: ArrayLike) -> Array:
     codes = _as_numbers(event, "y: event")
     _refuse(np.isnan(codes), "y: event is missing")
-    other = ~np.isin(codes, (0, 1))
-    if other.any():
-        held = ", ".join(f"{code:g}" for code in np.unique(codes)[:8])
+    if ((codes == 0) | (codes == 1)).all():
+        return codes.astype(int)
+    if len(distinct := np.unique(codes)) > _MOST_CAUSES + 1:
         raise InputError(
-            f"y: event holds {held} ({other.sum()} rows are neither 0 nor 1). "
-            f"Say which codes are the event, e.g. event == {codes.max():g}."
+            f"y: event holds {len(distinct):,} different values, from {distinct[0]:g} to {distinct[-1]:g}. "
+            f"It takes 0 for a censored row, and the codes of at most {_MOST_CAUSES} causes."
         )
-    return codes == 1
+    if ((distinct < 0) | (distinct > 2**31) | (distinct != distinct.round())).any():
+        raise InputError(
+            f"y: event holds {count_codes(codes)}. Write 0 for a censored row, and 1 for the event, or "
+            "1, 2, ... for causes that compete."
+        )
+    return codes.astype(int)
 
 
 def _as_numbers(values: ArrayLike, name: str) -> Array:

@@ -88,6 +88,7 @@ METHODS = {
     **{name: Method("exponential", name) for name in DEFENCES},
     **{name: Method(name) for name in MODELS if name != "exponential"},
     "additive_separation": Method("additive", "separation"),
+    "aalen_johansen": Method("kaplan_meier"),  # as it is called where causes compete
     "cox": Method("cox", options=_PENALTIES),
     "cox_categories": Method("cox", "omit", _PENALTIES),
 }

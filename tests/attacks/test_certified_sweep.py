@@ -11,7 +11,7 @@ from robustsurv.attacks.trial import Trial
 from robustsurv.data.simulation import simulate
 from robustsurv.metrics.pairs import scoring_pairs
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.metrics.uno import pair_weights
+from robustsurv.metrics.uno import weighted_pairs
 from robustsurv.models import Cox
 
 TRAIN, TEST = simulate(250), simulate(150, random_state=1)
@@ -33,7 +33,7 @@ def test_the_headline_is_what_evaluate_gives_and_lies_close_to_the_attack(metric
     table = cox().evaluate(TEST.X, TEST.y, Threat(eps=0.3), y_train=TRAIN.y, metrics=[metric])
     found = table.set_index("attack")["value"]
     band, scoring = cox().band(cox().region(TEST.X, Threat(eps=0.3))), Scoring(TRAIN.y, TEST.y)
-    weight = pair_weights(scoring) if metric == "uno" else None
+    weight = weighted_pairs(scoring).weight if metric == "uno" else None
     pairwise = scoring_pairs(scoring).count(band.low.risk, band.high.risk).concordance(weight)
     assert 0 <= found["strongest"] - found["certified"] < (found["strongest"] - pairwise) / 3
     full = sweep([0, 0.1, 0.3, 0.5], "certified", metric)

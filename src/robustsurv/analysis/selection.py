@@ -22,7 +22,7 @@ from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.shared.building import build
-from robustsurv.outcomes import Array, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -53,6 +53,7 @@ def select_model(
     groups: ArrayLike | None = None,
     folds: int = 5,
     random_state: int = 0,
+    cause: int | None = None,
 ) -> Selection:
     """Fit the entry of `grid` whose out-of-fold curves have the lowest integrated Brier score.
 
@@ -64,12 +65,15 @@ def select_model(
         sample_weight: Weighs the rows in fitting and in scoring.
         groups: Each row's patient. A patient's rows share a fold, and are held out together inside it.
         random_state: Seeds the folds, and the models that are fitted on them.
+        cause: For `CauseSpecific`, the cause whose incidences are scored.
     """
     entries = _entries(grid)
     candidates = [build(model, entry) for entry in entries]
     for candidate in candidates:
         candidate.check_options()
-    cohort = make_cohort(X, y, sample_weight, groups)
+    if candidates[0].competing and cause is None:
+        raise InputError("select_model: say which cause's incidences are to be scored, as in cause=1.")
+    cohort = make_cohort(X, y, sample_weight, groups, cause=cause)
     losses = [_out_of_fold(candidate, [cohort], [random_state], folds)[0] for candidate in candidates]
     scores = pd.DataFrame(entries, index=range(len(entries)), dtype=object)
     scores[["ibs", "standard_error"]] = [_mean_and_error(loss, cohort) for loss in losses]
@@ -107,20 +111,21 @@ def fit_best(
     return [fitted[index] for index in range(len(splits))], scores
 
 
-def brier_scorer(y_train: Any) -> Callable[[Any, Any, Any], float]:
+def brier_scorer(y_train: Any, cause: int | None = None) -> Callable[[Any, Any, Any], float]:
     """A `scoring=` for scikit-learn: minus the integrated Brier score, of a model or of a `Pipeline`.
 
     `y_train`, the outcomes that the search is given, sets the horizon. A fold whose follow-up is
-    shorter is scored up to its own, for every candidate alike.
+    shorter is scored up to its own, for every candidate alike. With a `cause`, its incidences are scored.
     """
-    return partial(_minus_brier, y_train)
+    return partial(_minus_brier, y_train, cause)
 
 
-def _minus_brier(y_train: Any, model: Any, X: Any, y: Any) -> float:
+def _minus_brier(y_train: Any, cause: int | None, model: Any, X: Any, y: Any) -> float:
     if isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     check_aligned(X=X, y=y)
-    return -integrated_score(model.forecast(X), Scoring(as_outcomes(y_train), as_outcomes(y)))
+    scoring = Scoring(model.read_outcomes(y_train, cause), model.read_outcomes(y, cause))
+    return -integrated_score(model.for_cause(cause).forecast(X), scoring)
 
 
 def _entries(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
@@ -157,9 +162,8 @@ def _out_of_fold(
             terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))
             survival = np.empty(terms.weight.shape)
             for fold in range(folds):
-                survival[part == fold] = next(fitted).predict_survival(
-                    cohort.frame[part == fold], terms.times
-                )
+                own = next(fitted).for_cause(cohort.outcomes.cause)
+                survival[part == fold] = own.predict_survival(cohort.frame[part == fold], terms.times)
             losses.append(terms.row_losses(survival) * len(cohort))
     return losses
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.folds import Folds, check_competitors
 from robustsurv.assessment.question import duration, horizon, time_unit
 from robustsurv.benchmark.parameters import overlay, parse_setting, validate
 from robustsurv.benchmark.paths import RESULTS
@@ -21,7 +22,6 @@ from robustsurv.data.movable import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Outcomes
 
 DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.
@@ -39,16 +39,17 @@ def assessment_parameters(
     """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``."""
     eps = 1.0 if threat.get("tolerance") else DEFAULT_EPS
     robust = ["additive_separation"] if threat.get("tolerance") or threat.get("category_changes") else []
+    reference = "aalen_johansen" if file.get("competing_values") else "kaplan_meier"
     parameters = {
         "datasets": [DATASET],
         "files": {DATASET: dict(file)},
-        "methods": ["cox", "additive", *robust, "boosting", "kaplan_meier"],
+        "methods": ["cox", "additive", *robust, "boosting", reference],
         # The choice fits each candidate 16 times, and this search is by far the slowest of them.
         "per_method": {name: {"options": {"quick": True}} for name in robust},
         "seeds": 1,  # of the benchmark's tables, which play no part in the choice
         "attacks": ["fgsm", "strongest", "certified"],
         "eps": [0, eps / 2, eps, 2 * eps],
-        "metrics": ["concordance", "ibs", "nll"],
+        "metrics": ["concordance", "ibs", "auc" if file.get("competing_values") else "nll"],
         "training": {"eps": eps},
         "threat": {"category_changes": 0, **threat},
         "report": False,
@@ -63,6 +64,7 @@ def check_cohort(path: Path, cohort: FileCohort, parameters: Parameters) -> None
     settings = parameters.settings(DATASET)
     rows = Cohort(cohort.features, cohort.outcomes, np.ones(len(cohort.patient)), cohort.patient)
     try:
+        check_competitors(rows)
         for seed in range(parameters.seeds):
             part = assign_parts(rows, settings.data.shares, seed)
             for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
@@ -82,7 +84,7 @@ def describe_horizon(cohort: FileCohort, parameters: Parameters) -> str:
     """The unit and the horizon as the jobs will take them. Refuses what they would refuse."""
     asked, divisor = parameters.assessment, parameters.settings(DATASET).data.time_divisor
     unit = time_unit(asked.time_unit, cohort.outcome_columns, divisor)
-    at = horizon(asked.at, Outcomes(cohort.outcomes.time / divisor, cohort.outcomes.event), unit)
+    at = horizon(asked.at, replace(cohort.outcomes, time=cohort.outcomes.time / divisor), unit)
     chosen = " (chosen from the follow-up; --at gives another)" if asked.at is None else ""
     unknown = "" if unit else " The unit of time is not known: --time-unit names it."
     return f'Outcome: "{cohort.outcome_columns["event"]}" by {duration(at, unit)}{chosen}.{unknown}'

@@ -21,6 +21,7 @@ from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cause_specific import CauseSpecific
 from robustsurv.models.saving.files import load
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -35,6 +36,8 @@ class Assessed:
 
     Attributes:
         X, y: The features, and the outcomes as a scikit-survival structured array.
+        cause: 1 if causes compete, and otherwise None. Then `y` holds 1 for the event and 2 for all that
+            competes, and `model` is a `CauseSpecific`. Give scores this as their `cause`.
         patient: Rows of one patient share a number. It is not the file's identifier.
         by: A category of labels for each ``--by`` column, with NaN where a value is missing.
         fold: The fold in which each row was held out.
@@ -47,13 +50,15 @@ class Assessed:
         spellings: For each category of yes and no, how the file writes those levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
-            `event_values` and `censor_values`. Empty for a table of the catalogue.
+            `event_values`, `competing_values` and `censor_values`.
+            Empty for a table of the catalogue.
         threat: The errors that were assessed, at their full size.
         recommendation: The content of recommendation.json: the choice, and its reason as data.
     """
 
     X: pd.DataFrame
     y: Array
+    cause: int | None
     patient: Array
     by: pd.DataFrame
     fold: Array
@@ -86,6 +91,7 @@ class Assessed:
         return cls(
             X=cohort.frame,
             y=cohort.outcomes.structured(),
+            cause=cohort.outcomes.cause,
             patient=cohort.patient,
             by=pd.read_parquet(folder / SUBGROUPS).reindex(held_out.index).set_axis(cohort.frame.index),
             fold=held_out["fold"].to_numpy(),
@@ -131,10 +137,15 @@ class Assessed:
         table = pd.DataFrame.from_dict(self.recommendation["validation"], orient="index")
         return table.astype(dict.fromkeys(table.columns.drop("verdict"), float)).rename_axis("method")
 
-    def effects(self) -> pd.DataFrame:
-        """The model's own `effects`, or for a model without any, its `partial_dependence` at the horizon."""
-        own = getattr(self.model, "effects", None)
-        return own() if own else partial_dependence(self.model, self.X, self.horizon)
+    def hazard_model(self, cause: int = 1) -> SurvivalModel:
+        """The winner; or, if causes compete, its model of one cause's hazard."""
+        return self.model.estimators_[cause] if isinstance(self.model, CauseSpecific) else self.model
+
+    def effects(self, cause: int = 1) -> pd.DataFrame:
+        """The `hazard_model`'s own `effects`, or without any, its `partial_dependence` at the horizon."""
+        model = self.hazard_model(cause)
+        own = getattr(model, "effects", None)
+        return own() if own else partial_dependence(model, self.X, self.horizon)
 
     @cached_property
     def model(self) -> SurvivalModel:

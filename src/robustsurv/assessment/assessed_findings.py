@@ -9,7 +9,7 @@ import pandas as pd
 
 from robustsurv.assessment import findings
 from robustsurv.assessment.assessed import Assessed
-from robustsurv.assessment.development import Development, Rival
+from robustsurv.assessment.development import Development, Effect, Form, Rival
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
@@ -17,7 +17,7 @@ from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
 from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.data.new_rows import ExtrapolationWarning
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
 
 _NAMES = {
@@ -38,7 +38,11 @@ def assessed_findings(
     assessed: Assessed, cohort_name: str, outcome_name: str | None = None
 ) -> findings.Findings:
     """What the page of ``robustsurv assess`` shows. By default the outcome is named after its column."""
-    model, X, y = assessed.model, assessed.X, as_outcomes(assessed.y)
+    model, X, y = (
+        assessed.model.for_cause(assessed.cause),
+        assessed.X,
+        as_outcomes(assessed.y, assessed.cause),
+    )
     at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
     risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
     groups = {str(name): labels for name, labels in assessed.by.items()}
@@ -49,6 +53,7 @@ def assessed_findings(
         cohort=cohort_name,
         model=_name(assessed, assessed.method),
         outcome=outcome_name or _outcome(assessed),
+        competing=_competing(assessed),
         time_unit=assessed.time_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions=" ".join(_predictions(development)),
@@ -80,9 +85,16 @@ def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
 
 
 def _development(assessed: Assessed, constant_folds: int) -> Development:
-    record, model = assessed.recommendation, assessed.model
+    record, model = assessed.recommendation, assessed.model.for_cause(assessed.cause)
     constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
-    form, effects = ("average", ()) if constant else model_effects(model, assessed.effects(), assessed.X)
+
+    def effects_on(cause: int) -> tuple[Form, tuple[Effect, ...]]:
+        if constant or (cause > 1 and assessed.cause is None):
+            return "average", ()
+        return model_effects(assessed.hazard_model(cause), assessed.effects(cause), assessed.X)
+
+    form, effects = effects_on(1)
+    y = as_outcomes(assessed.y, assessed.cause)
     scores = ("clean_ibs", "behind", "behind_se", "certified_ibs")
     return Development(
         method=assessed.method,
@@ -91,7 +103,10 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
         linked=record["decided_by"] != "no_link",
         form=form,
         effects=effects,
-        shrinkage=None if constant else shrinkage(model, assessed.X, assessed.y),
+        shrinkage=None
+        if constant
+        else shrinkage(assessed.hazard_model(), assessed.X, Outcomes(y.time, y.event)),
+        competing_effects=effects_on(2)[1],
         reason=record["reason"],
         candidates=tuple(
             Rival(
@@ -125,6 +140,15 @@ def _outcome(assessed: Assessed) -> str:
         return "the event"
     codes = assessed.outcome.get("event_values")
     return findings.name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
+
+
+def _competing(assessed: Assessed) -> str | None:
+    if assessed.cause is None:
+        return None
+    codes = assessed.outcome.get("competing_values")
+    return (
+        findings.name_outcome(assessed.outcome["event"], list(map(str, codes))) if codes else "another cause"
+    )
 
 
 def _predictions(development: Development) -> Iterator[str]:

@@ -14,8 +14,10 @@ from robustsurv.benchmark.stages.selection import select
 from robustsurv.benchmark.stages.train import candidates
 from robustsurv.benchmark.stages.tune import all_candidates
 from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cause_specific import CauseSpecific
 
 _SEED = 0
 # Networks train this many at once. It is a block of the benchmark, whose memory a cluster's job asks for.
@@ -53,10 +55,17 @@ def _fit(spec: CrossFitSpec, cohorts: Sequence[Cohort]) -> list[SurvivalModel]:
             models = fit_best(entries, splits, seeds, fit.folds)[0]
         else:
             models = first.fit_splits(splits, seeds)
-    return [
-        model if split.validation is None else _refitted(model, cohort)
-        for model, split, cohort in zip(models, splits, cohorts, strict=True)
-    ]
+    return [_on_all_rows(*each) for each in zip(models, splits, cohorts, strict=True)]
+
+
+def _on_all_rows(model: SurvivalModel, split: Split, cohort: Cohort) -> SurvivalModel:
+    """`model` saw the `split` of `cohort`. Each cause of several has held out rows of its own, if any."""
+    if not isinstance(model, CauseSpecific):
+        return model if split.validation is None else _refitted(model, cohort)
+    if split.validation is None and not model.estimator.holds_out:
+        return model
+    shared, parts = model.fit_preprocessor(cohort), model.estimators_.items()
+    return model.of_estimators({k: _refitted(own, cohort.of_cause(k), shared) for k, own in parts}, cohort)
 
 
 def _with_validation(model: SurvivalModel, cohort: Cohort) -> Split:
@@ -64,7 +73,9 @@ def _with_validation(model: SurvivalModel, cohort: Cohort) -> Split:
     return model.fitting_split(cohort[~held], _SEED, cohort[held])
 
 
-def _refitted(model: SurvivalModel, cohort: Cohort) -> SurvivalModel:
+def _refitted(
+    model: SurvivalModel, cohort: Cohort, preprocessor: Preprocessor | None = None
+) -> SurvivalModel:
     """On the whole of `cohort`, of which `model` held some rows out: with its options, and for as long."""
     again, options = clone(model), model.get_params(deep=False)
     stops_early = "best_epoch" in model.state_
@@ -75,5 +86,5 @@ def _refitted(model: SurvivalModel, cohort: Cohort) -> SurvivalModel:
             start = min(options["ramp_start"], length - 1)
             again.set_params(ramp_start=start, ramp_length=min(options["ramp_length"], length - 1 - start))
     # Such a fit keeps its best epoch on the validation rows. Here those are the training rows.
-    split = again.fitting_split(cohort, _SEED, cohort if stops_early else None)
+    split = again.fitting_split(cohort, _SEED, cohort if stops_early else None, preprocessor=preprocessor)
     return again.fit_splits([split], [_SEED])[0]

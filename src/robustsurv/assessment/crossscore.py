@@ -54,7 +54,7 @@ def cross_score(folds: Folds, fitted: Callable[[Unseen], SurvivalModel], threat:
     clean, certified, risk = np.full((3, len(choices), len(cohort)), np.nan)
     terms = {choice: choice_terms(folds, choice) for choice in choices}
     for unseen in filter(None, folds.models):
-        model = fitted(unseen)
+        model = fitted(unseen).for_cause(cohort.outcomes.cause)
         for fold in unseen:
             choice = tuple(other for other in unseen if other != fold)
             rows, among = folds.fold == fold, folds.without(choice)

@@ -63,6 +63,7 @@ class Development:
         constant: Whether the saved model gives everyone the same risk.
         linked: Whether the inputs were shown to be related to the outcome.
         effects: Of the saved model, which is fitted on all rows. Its `form` says how to read them.
+        competing_effects: The same for the hazard of the competing event, if there is one.
         shrinkage: The share of a Cox model's log hazard ratios that its penalty takes away, on the whole.
         chosen_in_folds: The method that predicted each fold, as the other folds chose it.
         constant_folds: In how many folds that model gives everyone the same risk.
@@ -76,6 +77,7 @@ class Development:
     linked: bool
     form: Form
     effects: tuple[Effect, ...]
+    competing_effects: tuple[Effect, ...] = ()
     shrinkage: float | None
     reason: str
     candidates: tuple[Rival, ...]

@@ -45,6 +45,7 @@ def error_effects(
     *,
     seed: int = 0,
     most_rows: int = 5000,
+    cause: int | None = None,
 ) -> ErrorEffects:
     """Who could cross a threshold, how wide the ranges of risk are, and what each measurement does.
 
@@ -55,11 +56,13 @@ def error_effects(
         seed: Of the random errors and of any sample.
         most_rows: With more rows, each measurement is studied on a sample of so many. It also limits how
             many of those that could cross a certified model's threshold are searched.
+        cause: The code of the event, if `y` holds several. Every risk is then its incidence.
     """
     threshold, times = checked_threshold(threshold, "threshold"), as_times(at, "at")
     if len(times) != 1 or times[0] == 0:
         raise InputError(f"at must be one time after 0, not {at!r}.")
-    cohort, certified = make_cohort(X, y), "bounds" in model.abilities
+    cohort, certified = make_cohort(X, y, cause=cause), "bounds" in model.abilities
+    model = model.for_cause(cohort.outcomes.cause)
     # Its errors and warnings name places in the whole table.
     model.encode(X), model.checked_times(times)
     frame, follow_up = model.preprocessor_.read(X), FollowUp(cohort.outcomes, float(times[0]))

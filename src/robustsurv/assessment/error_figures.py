@@ -79,7 +79,7 @@ class Scenario:
 
     Attributes:
         mean_change, mean_absolute_change: Of the risk, from that as recorded.
-        observed_expected: The Kaplan-Meier risk over the `mean_risk`.
+        observed_expected: The observed risk over the `mean_risk`.
         change_side, rise, fall: Rows that cross the threshold: in all, upwards and downwards.
     """
 

@@ -21,7 +21,7 @@ class Evidence:
     """What the rows of a choice show.
 
     Attributes:
-        p_value: Of `association`.
+        p_value: Of `association`. With a competing event it is twice the lesser of two (Bonferroni).
         events: The patients with an event.
     """
 
@@ -32,7 +32,10 @@ class Evidence:
     def of(cls, cohort: Cohort) -> "Evidence":
         outcomes = cohort.outcomes
         x = Preprocessor().fit(cohort.frame).transform(cohort.frame)
-        p_value = association(x, outcomes.time, outcomes.event, cohort.patient)
+        # An input that bears on the competing event alone changes the incidence too.
+        kinds = [outcomes.event, outcomes.competes] if outcomes.competes.any() else [outcomes.event]
+        least = min(association(x, outcomes.time, each, cohort.patient) for each in kinds)
+        p_value = min(len(kinds) * least, 1.0)
         return cls(p_value, len(set(cohort.patient[outcomes.event])))
 
     @property

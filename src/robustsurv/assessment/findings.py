@@ -47,6 +47,7 @@ class Findings:
     Attributes:
         cohort, model: Their names, for the title.
         outcome: The event, as words that can follow "the risk of".
+        competing: What competes with it, in such words too. Every risk is then a cumulative incidence.
         time_unit: Of `performance.at` and `median_follow_up`, or None if it is not known.
         median_follow_up: By the reverse Kaplan-Meier curve, or None if that stays above a half.
         predictions: Sentences on how the scored risks came about.
@@ -62,6 +63,7 @@ class Findings:
     cohort: str
     model: str
     outcome: str
+    competing: str | None = None
     time_unit: str | None
     median_follow_up: float | None
     predictions: str

@@ -40,6 +40,7 @@ class Folds:
                 f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to "
                 f"choose a model on {count} folds. That takes {count} patients, and an event in 3."
             )
+        check_competitors(cohort)
         filled = cohort.frame.notna().groupby(folds.fold).any().sum()
         for name in filled.index[filled < 3]:
             raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
@@ -52,6 +53,7 @@ class Folds:
             pd.read_parquet(rows.table / "table.parquet"),
             pd.read_parquet(own) if own.exists() else None,
             events=rows.events,
+            competing=rows.competing,
             drop=rows.drop,
             time_divisor=rows.time_divisor,
             place="data.drop",
@@ -71,6 +73,18 @@ class Folds:
     def without(self, unseen: Unseen) -> Array:
         """Whether each row lies in another fold than these."""
         return ~np.isin(self.fold, unseen)
+
+
+def check_competitors(cohort: Cohort) -> None:
+    """Some models lack two folds, and each must still see a competing event."""
+    outcomes = cohort.outcomes
+    count = len(set(cohort.patient[outcomes.competes]) - set(cohort.patient[outcomes.event]))
+    if outcomes.competing is not None and count < 3:
+        raise InputError(
+            f"{count} patient{' has' if count == 1 else 's have'} a competing event, and a model of that "
+            "cause takes 3. So few change the risks little. Give --censor-value in place of "
+            "--competing-value."
+        )
 
 
 def model_name(unseen: Unseen) -> str:

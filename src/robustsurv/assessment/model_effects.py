@@ -12,7 +12,7 @@ from robustsurv.errors import DivergedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.models.shared.hazard_ratios import PER_UNIT
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Outcomes
 
 # With more inputs than this, only so many lead, and the page folds the rest away.
 LEADING = 12
@@ -50,7 +50,7 @@ def model_effects(
     return form, tuple(effects)
 
 
-def shrinkage(model: SurvivalModel, X: pd.DataFrame, y: Array) -> float | None:
+def shrinkage(model: SurvivalModel, X: pd.DataFrame, y: Outcomes) -> float | None:
     """For a Cox model, 1 less the slope of its scores on those of a fit with next to no penalty."""
     if not isinstance(model, Cox):
         return None

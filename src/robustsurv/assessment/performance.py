@@ -20,18 +20,19 @@ from robustsurv.assessment.validation_scores import (
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.decisions import as_threshold
 from robustsurv.metrics.follow_up import read_predictions
-from robustsurv.outcomes import Array, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Each row has the event by the horizon, is still followed there without it, or was censored earlier."""
+    """By the horizon, each row has had the event or a competing one, is still followed, or was censored."""
 
     rows: int
     patients: int
     events: int
     followed: int
     censored: int
+    competing: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def performance(
     fold: ArrayLike | None = None,
     groups: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
+    cause: int | None = None,
 ) -> Performance:
     """Discrimination, calibration and net benefit with follow-up cut at `at`, with 95% intervals.
 
@@ -102,20 +104,26 @@ def performance(
             then compare rows within a fold only. Pooled, they are too low, even for a constant model.
         groups: For each column that makes subgroups, each row's label.
         seed: For the intervals of ICI, E50 and E90. Nothing else is random.
+        cause: The code of the event, if `outcomes` holds several. `probability` is then its incidence.
     """
     columns = {} if groups is None else dict(groups)
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
-    sample = _read(outcomes, probability, at, patient, fold)
+    sample = _read(as_outcomes(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
     end = curves.axis_end(sample.probability, chosen)
 
     def measure(part: Sample) -> dict[str, Any]:
         rows, events = len(part.probability), int(part.follow_up.event.sum())
-        followed = int(part.follow_up.event_free.sum())
+        followed, competing = (
+            int(part.follow_up.event_free.sum()),
+            int(part.follow_up.outcomes.competes.sum()),
+        )
         return {
             "scores": scores(part, chosen, seed),
-            "counts": Counts(rows, part.patients, events, followed, rows - events - followed),
+            "counts": Counts(
+                rows, part.patients, events, followed, rows - events - followed - competing, competing
+            ),
             "observed_risk": observed_risk(part),
             "predicted_risk": float(part.probability.mean()) if part.patients >= FEWEST_PATIENTS else None,
             "calibration": curves.calibration(part),
@@ -148,6 +156,7 @@ def point_values(
     threshold: float | None = None,
     patient: ArrayLike | None = None,
     fold: ArrayLike | None = None,
+    cause: int | None = None,
 ) -> dict[str, float | None]:
     """The values that `performance` gives for the named scores, without intervals or curves."""
     wanted = [names] if isinstance(names, str) else list(names)
@@ -155,15 +164,15 @@ def point_values(
         if name not in SCORES:
             raise InputError(f"names: {unknown('score', name, SCORES)}")
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold)
-    sample = _read(outcomes, probability, at, patient, fold)
+    sample = _read(as_outcomes(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold) if "net_benefit" in wanted else None
     return {name: point_value(sample, name, chosen) for name in wanted}
 
 
 def _read(
-    outcomes: Any, probability: ArrayLike, at: float, patient: ArrayLike | None, fold: ArrayLike | None
+    outcomes: Outcomes, probability: ArrayLike, at: float, patient: ArrayLike | None, fold: ArrayLike | None
 ) -> Sample:
-    follow_up, predicted = read_predictions(as_outcomes(outcomes), probability, at)
+    follow_up, predicted = read_predictions(outcomes, probability, at)
     if follow_up.last < follow_up.at:
         raise InputError(
             f"The horizon, {follow_up.at:g}, lies past the last follow-up, {follow_up.last:.10g}. "

@@ -1,4 +1,4 @@
-"""Survival with its guaranteed band, or with its searched range, for a file of new patients."""
+"""Survival or incidences with a guaranteed band, or with a searched range, for a file of new patients."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.decisions import checked_threshold, sides, survival_range
+from robustsurv.assessment.decisions import checked_threshold, survival_range
+from robustsurv.assessment.model_causes import checked_cause
 from robustsurv.assessment.model_threat import model_threat
+from robustsurv.assessment.predicted_columns import Columns
 from robustsurv.attacks.reach import extreme_inputs
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
@@ -22,11 +24,7 @@ from robustsurv.importers.function_predictor import FunctionError
 from robustsurv.outcomes import Array, as_times
 from robustsurv.threat import Threat
 
-_DIGITS = 6
 _ROWS_AT_ONCE = 2000
-# In the order of `Sides`. They stand beside a survival, which runs the other way.
-_PROVED = ("risk provably above", "risk provably below", "risk could cross")
-_SEARCHED = ("risk above in search", "risk below in search", "risk crosses in search")
 
 
 @dataclass(frozen=True)
@@ -48,14 +46,16 @@ def predict_file(
     reading: Mapping[str, Any],
     extrapolate: bool = False,
     threshold: float | None = None,
+    cause: int | None = None,
 ) -> Predictions:
     """`threat` changes the model's own, and `reading` adds to how its training rows were read.
 
-    Without `times`, an equation answers at its own, and a model without curves gives its score.
+    Without `times`, an equation answers at its own, and a model without curves gives its score. A model of
+    competing causes gives incidences: of `cause`, or of the event that it was assessed for, or of all.
     """
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
-    threshold = checked_threshold(threshold)
+    threshold, cause = checked_threshold(threshold), checked_cause(model, cause)
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features
@@ -65,12 +65,13 @@ def predict_file(
         at = _times(model, features[answered], times, threshold)
         odd, doubts = _unsupported(model, features, at, answered)
         wanted = answered[:, None] & (~odd | extrapolate)
-        numbers, rows = np.full((3, *wanted.shape), np.nan), wanted.any(axis=1)
-        if rows.any():
-            columns = np.flatnonzero(wanted.any(axis=0))
-            found = _numbers(model, features[rows], None if at is None else at[columns], error)
-            numbers[:, np.flatnonzero(rows)[:, None], columns] = found
-    figures = dict(_columns(numbers, at, "bounds" in model.abilities, threshold))
+        columns = Columns(at, "bounds" in model.abilities, threshold)
+        if model.causes_:
+            shown = model.causes_ if cause is None else (cause,)
+            by_cause = {k: _wanted(model.for_cause(k), features, at, wanted, error) for k in shown}
+            figures = dict(columns.of_causes(by_cause, _wanted(model, features, at, wanted, None)[0]))
+        else:
+            figures = dict(columns.of_one_event(_wanted(model, features, at, wanted, error)))
     table = pd.concat([patients.labels.reset_index(drop=True), pd.DataFrame(figures)], axis=1)
     if doubts:
         count = f"{odd.any(axis=1).sum():,} of {len(odd):,} rows"
@@ -80,7 +81,12 @@ def predict_file(
             else f"{count} lack numbers, since the model saw nothing like them. Check the units and "
             "spellings (see --recode and --missing). To get numbers anyway, add --extrapolate."
         )
-    remarks += [*_about(model, at), *patients.remarks, *doubts, *_about_refusals(refusals, features.index)]
+    remarks += [
+        *_about(model, at, cause),
+        *patients.remarks,
+        *doubts,
+        *_about_refusals(refusals, features.index),
+    ]
     return Predictions(table, remarks, bool(wanted.all()))
 
 
@@ -125,11 +131,27 @@ def _unsupported(
     return odd, doubts
 
 
-def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat) -> Array:
-    """Survival or the score, then its lowest and its highest, shape (3, rows, times)."""
+def _wanted(
+    model: Any, features: pd.DataFrame, at: Array | None, wanted: Array, error: Threat | None
+) -> Array:
+    """`_numbers` for the rows and times that have a `wanted` cell, and NaN for the others."""
+    numbers, rows = np.full((3, *wanted.shape), np.nan), wanted.any(axis=1)
+    if rows.any():
+        columns = np.flatnonzero(wanted.any(axis=0))
+        found = _numbers(model, features[rows], None if at is None else at[columns], error)
+        numbers[:, np.flatnonzero(rows)[:, None], columns] = found
+    return numbers
+
+
+def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat | None) -> Array:
+    """Survival or the score, then its lowest and its highest under any `error`, shape (3, rows, times)."""
     parts, predictor = [], model.predictor_
     for first in range(0, len(features), _ROWS_AT_ONCE):
-        region = model.region(features.iloc[first : first + _ROWS_AT_ONCE], error)
+        rows = features.iloc[first : first + _ROWS_AT_ONCE]
+        if error is None:
+            parts.append([model.predict_survival(rows, at)] * 3)
+            continue
+        region = model.region(rows, error)
         recorded = predictor.forecast(region.x[0])
         if at is not None:
             parts.append([recorded.survival(at), *survival_range(model, region, at)])
@@ -143,30 +165,16 @@ def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat
     return np.concatenate(parts, axis=1)
 
 
-def _columns(
-    numbers: Array, at: Array | None, certified: bool, threshold: float | None
-) -> Iterator[tuple[str, Array]]:
-    endings = [""] if at is None else [f"_{np.format_float_positional(time, trim='-')}" for time in at]
-    prefix = "" if certified else "searched_"
-    for index, ending in enumerate(endings):
-        value, low, high = numbers[:, :, index]
-        yield ("score" if at is None else "survival") + ending, _rounded(value, np.round)
-        # A band is rounded outwards, so that what is printed is still a guarantee.
-        yield f"{prefix}low{ending}", _rounded(low, np.floor if certified else np.round)
-        yield f"{prefix}high{ending}", _rounded(high, np.ceil if certified else np.round)
-        if threshold is not None:
-            marks = np.select(sides(1 - high, 1 - low, threshold), _PROVED if certified else _SEARCHED, "")
-            yield f"{prefix}side{ending}", np.where(np.isnan(value), "", marks)
-
-
-def _rounded(values: Array, rounding: Any) -> Array:
-    """To no more digits than are printed."""
-    whole_digits = np.ceil(np.log10(np.maximum(np.abs(np.nan_to_num(values, posinf=1, neginf=1)), 1)))
-    steps = 10.0 ** (_DIGITS - whole_digits)
-    return rounding(values * steps) / steps
-
-
-def _about(model: Any, at: Array | None) -> Iterator[str]:
+def _about(model: Any, at: Array | None, cause: int | None) -> Iterator[str]:
+    if model.causes_:
+        event = "each cause" if cause is None else f"cause {cause}"
+        if cause == 1 and (said := getattr(model, "assessment_", {})):
+            event = said.get("outcome_name") or "the event"
+        yield (
+            f"Causes compete, so these are cumulative incidences: the probability of {event} by each time, "
+            "with its lowest and highest value within the error. event_free is the probability of no event "
+            "of any cause."
+        )
     if "bounds" not in model.abilities:
         yield (
             f"The model has no certificate: {model.why_uncertified}. So searched_low and searched_high are "

@@ -50,10 +50,13 @@ def write_winner(spec: RecommendSpec, question: Question, method: str, out: Path
 def write_held_out(
     spec: RecommendSpec, question: Question, folds: Folds, winners: Sequence[str], out: Path
 ) -> None:
-    """Each row's survival at the horizon, from its fold's winner as fitted without that fold."""
+    """Each row's chance of no event by the horizon, from its fold's winner as fitted without that fold."""
     survival = np.empty(len(folds.fold))
     for fold, method in enumerate(winners):
-        rows, model = folds.fold == fold, _fitted(spec, method, (fold,))
+        rows, model = (
+            folds.fold == fold,
+            _fitted(spec, method, (fold,)).for_cause(folds.cohort.outcomes.cause),
+        )
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             survival[rows] = model.predict_survival(folds.cohort.frame[rows], [question.horizon])[:, 0]
     (out / PRIVATE).mkdir()

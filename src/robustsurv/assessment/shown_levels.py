@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 
+from robustsurv.assessment.development import Effect
 from robustsurv.assessment.findings import Findings
 
 Item = TypeVar("Item")
@@ -28,13 +29,15 @@ def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, s
         for column, groups in groupby(findings.performance.subgroups, lambda group: group.column)
         for group in _rising(groups, lambda group: group.label)
     )
+    counted = {each.name for each in columns if each.levels}
+
+    def shown(effect: Effect) -> Effect:
+        ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
+        return replace(effect, ratios=tuple(replace(r, label=spelt(effect.column, r.label)) for r in ratios))
+
     if made := findings.development:
-        effects, counted = [], {each.name for each in columns if each.levels}
-        for effect in made.effects:
-            ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
-            named = (replace(ratio, label=spelt(effect.column, ratio.label)) for ratio in ratios)
-            effects.append(replace(effect, ratios=tuple(named)))
-        made = replace(made, effects=tuple(effects))
+        own, competing = (tuple(map(shown, each)) for each in (made.effects, made.competing_effects))
+        made = replace(made, effects=own, competing_effects=competing)
     performance = replace(findings.performance, subgroups=subgroups)
     return replace(findings, columns=columns, performance=performance, development=made)
 

@@ -14,6 +14,7 @@ import pandas as pd
 from robustsurv.assessment import findings
 from robustsurv.assessment.decisions import checked_threshold
 from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.model_causes import cause_cautions, model_cause
 from robustsurv.assessment.model_source import open_model
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.performance import Performance, performance
@@ -22,6 +23,7 @@ from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.assessment.validate_rows import screen_rows
 from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
 from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.data.files.follow_up import as_read
 from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import as_flags
@@ -44,6 +46,7 @@ def validate(
     *,
     at: float,
     threshold: float | None = None,
+    cause: int | None = None,
     by: Sequence[str] = (),
     threat: Threat | Mapping[str, Any] | None = None,
     time_unit: str | None = None,
@@ -61,6 +64,7 @@ def validate(
         path: CSV, TSV, Parquet or xlsx.
         at: The horizon, in the model's unit.
         threshold: The probability of the event by then from which one would act.
+        cause: Which of a `CauseSpecific` model's causes the file's event is, if the codes do not show it.
         by: Columns that make subgroups. A number with many values is cut into thirds.
         threat: The measurement error, or some arguments of a `Threat` that change the model's own.
         time_unit: Of the file's times, if it is not the model's.
@@ -83,6 +87,7 @@ def validate(
     unit = model_unit(original, model_time_unit)
     check_horizon(original, at, unit, time_unit)
     cohort = read_model_cohort(path, original, said, [by] if isinstance(by, str) else by)
+    cause = model_cause(path, original, cohort, said, cause)
     clock = Clock.of(path, cohort.outcome_columns, unit, time_unit)
     changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
@@ -94,22 +99,26 @@ def validate(
         _check_count(path, rows, left_out)
         if screened.left_out:
             used, error, assumed = model_threat(original, X, changes)
-        y, timing = clock.outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool), at)
+        name, used = _model_name(used, source), used.for_cause(cause)
+        y, timing = clock.outcomes(as_read(rows), at)
         risk = _risk(used, X, at)
         clock.check_size(used, y, risk, at)
-        groups = {name: as_subgroups(column[screened.kept]) for name, column in cohort.by.items()}
+        groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
-    column, own = (
-        findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes),
-        _own_outcome(used),
+    column, competing = (
+        findings.name_outcome(cohort.outcome_columns["event"], codes)
+        for codes in (cohort.event_codes, cohort.competing_codes)
     )
+    own = _own_outcome(used) if cause in (None, 1) else None
     # Nothing shows that the file's event is the model's, so the reader is told.
     taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
+    taken += [f"{column} is compared with the model's cause {cause}."] * bool(cause and not own)
     found = findings.Findings(
         cohort=cohort_name or path.name,
-        model=_model_name(used, source),
+        model=name,
         outcome=outcome_name or own or column,
+        competing=competing if cohort.competing_codes else None,
         time_unit=clock.model_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
@@ -120,7 +129,11 @@ def validate(
         error_effects=effects,
         threat=error,
         error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps"})),
-        cautions=(*_cautions(used, X, y, screened.extrapolated), *_slips(measured, column)),
+        cautions=(
+            *cause_cautions(used, cohort),
+            *_cautions(used, X, y, screened.extrapolated),
+            *_slips(measured, column),
+        ),
         remarks=(*taken, *cohort.remarks, *timing, *assumed),
         provenance=_provenance(used, source, path, said),
     )

@@ -1,7 +1,7 @@
 """A file's times in a model's unit, and the checks that both reach the horizon."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -67,8 +67,9 @@ class Clock:
                 raise DoubtError(path, [FileQuestion(None, seen, choices)])
         return cls(path, source, model_unit or unit, unit or model_unit, bool(model_unit), bool(unit))
 
-    def outcomes(self, time: Array, event: Array, at: float) -> tuple[Outcomes, list[str]]:
+    def outcomes(self, read: Outcomes, at: float) -> tuple[Outcomes, list[str]]:
         """In the model's unit, with sentences on what was done. They must reach `at`, with an event."""
+        time, event = read.time, read.event
         if time.max() * (days_in(self.file_unit) or 0) > _LIFETIME_IN_DAYS:
             seen = f"{self._reaches(time.max())}, and nobody is followed for so many {self.file_unit}."
             possible = [unit for unit in _UNITS if time.max() * _days(unit) <= _LIFETIME_IN_DAYS]
@@ -98,7 +99,7 @@ class Clock:
         if np.isfinite(first) and first > at * (1 + SAME_TIME):
             fault = f"nobody in {self.path} has the event before {duration(first, self.model_unit)}"
             raise InputError(f"--at {at:g}: {fault}. Choose a later time. {self._advice(at)}")
-        return Outcomes(scaled, event), remarks
+        return replace(read, time=scaled), remarks
 
     def check_size(self, model: FittedModel, outcomes: Outcomes, risk: Array, at: float) -> None:
         """Ask about units that nobody stated, if the times are of another size than the model's.

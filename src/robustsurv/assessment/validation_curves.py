@@ -8,7 +8,7 @@ import numpy as np
 from robustsurv.assessment.sample import FEWEST_EVENTS, FEWEST_PATIENTS, Sample, Score
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.decisions import benefit_curve
-from robustsurv.metrics.recalibration import from_cloglog
+from robustsurv.metrics.links import from_cloglog
 from robustsurv.outcomes import Array
 
 CURVE_POINTS = 50
@@ -31,7 +31,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class RiskGroup:
-    """Rows with similar predictions: the mean of those, and their Kaplan-Meier risk."""
+    """Rows with similar predictions: the mean of those, and their observed risk."""
 
     rows: int
     predicted: float

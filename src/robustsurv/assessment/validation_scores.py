@@ -11,10 +11,10 @@ from robustsurv.metrics.accuracy import estimate_brier, estimate_scaled_brier
 from robustsurv.metrics.decisions import estimate_benefit, estimate_lead
 from robustsurv.metrics.discrimination import estimate_auc, estimate_harrell, estimate_uno
 from robustsurv.metrics.follow_up import Estimate
+from robustsurv.metrics.links import from_cloglog
 from robustsurv.metrics.recalibration import (
     estimate_ratio,
     estimate_slope,
-    from_cloglog,
     is_certain,
     summarise_errors,
 )

@@ -150,7 +150,7 @@ def _brier_loss(trial: Trial, rows: Array) -> RowValue:
     terms = brier_terms(trial.scoring)
     some = terms.part(rows, slice(None, None, max(len(terms.times) // _BRIER_TIMES, 1)))
     times, weight, alive = map(tensor, (some.times, some.weight, some.alive))
-    return lambda x: (weight * (alive - torch.exp(-trial.predictor.cumulative_hazard(x, times))) ** 2).sum(1)
+    return lambda x: (weight * (alive - torch.exp(-trial.predictor.rough_hazard(x, times))) ** 2).sum(1)
 
 
 def _from_row(goal: Goal, first: int, rows: Array) -> RowValue:

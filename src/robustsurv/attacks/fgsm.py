@@ -53,11 +53,11 @@ def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
     after = np.searchsorted(grid, test.time).clip(max=len(grid) - 1)
     before = (after - 1).clip(min=0)
     nearest = torch.from_numpy(np.where(test.time - grid[before] < grid[after] - test.time, before, after))
-    times, time, event = map(tensor, (grid, test.time, test.event))
+    times, time, event = map(tensor, (grid, test.event_time, test.event))
 
     def sums(rows: slice, inputs: Tensor) -> Tensor:
         """Shape (2, times): over the events at each time, and over the rows followed beyond it."""
-        survival = torch.exp(-trial.predictor.cumulative_hazard(inputs, times))
+        survival = torch.exp(-trial.predictor.rough_hazard(inputs, times))
         own = survival.gather(1, nearest[rows, None])[:, 0].exp() * event[rows]
         later = (torch.exp(-survival) * (time[rows, None] > times)).sum(0)
         return torch.stack([torch.zeros_like(times).index_add(0, nearest[rows], own), later])

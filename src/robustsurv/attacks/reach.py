@@ -85,4 +85,4 @@ def _refined(search: Search) -> Array:
 
 def _log_hazard(predictor: Predictor, time: Tensor, x: Tensor) -> Tensor:
     """On this scale the columns of most models add up, which their profiles rely on."""
-    return predictor.cumulative_hazard(x, time[None])[:, 0].clamp(1e-300, 1e300).log()
+    return predictor.rough_hazard(x, time[None])[:, 0].clamp(1e-300, 1e300).log()

@@ -93,7 +93,7 @@ class _WithoutGradients:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "_predictor"), name)
-        if name not in ("risk", "cumulative_hazard", "density_nll", "forecast"):
+        if name not in ("risk", "cumulative_hazard", "rough_hazard", "density_nll", "forecast"):
             return found
 
         def guarded(x: Tensor, *others: Any, **named: Any) -> Any:

@@ -83,7 +83,7 @@ class Trial:
         edges, exposure, event = map(tensor, (intervals.edges, intervals.exposure, intervals.event))
 
         def loss(x: Tensor) -> Tensor:
-            rise = predictor.cumulative_hazard(x, edges).diff(dim=1)
+            rise = predictor.rough_hazard(x, edges).diff(dim=1)
             return (exposure * rise - event * rise.clamp(min=SMALLEST_RISE).log()).sum(1)
 
         return loss

@@ -118,7 +118,8 @@ class AssessmentPlanner:
         }
         if self._reference not in pairs:
             named = {"dataset": self._split.dataset, "method": self._reference, "model": _NO_INPUTS}
-            pairs[self._reference] = self._pair(TrainSpec.model_validate(named | apart), 0.1)
+            fit = TrainSpec.model_validate(named | apart | {"competing": bool(self._split.competing)})
+            pairs[self._reference] = self._pair(fit, 0.1)
         return pairs
 
     def _pair(self, fit: TrainSpec, cost: float) -> tuple[Job[CrossFitSpec], Job[CrossScoreSpec]]:

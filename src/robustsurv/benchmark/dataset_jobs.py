@@ -14,7 +14,7 @@ from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.schema import Parameters, Settings
 from robustsurv.benchmark.specs.base import MethodSpec
-from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, SplitSpec, TableSpec
+from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
 from robustsurv.benchmark.specs.scores import Choice, DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.selection import Criterion, SelectSpec
 from robustsurv.benchmark.specs.train import TrainSpec
@@ -47,8 +47,19 @@ class DatasetPlanner:
     def settings(self) -> Settings:
         return self.parameters.settings(self.dataset)
 
+    @property
+    def competing(self) -> bool:
+        if self.dataset in DATASETS:
+            return DATASETS[self.dataset].recipe is not None
+        return bool(self.parameters.files[self.dataset].competing_values)
+
     def jobs(self) -> Iterator[Job[Any]]:
         parameters = self.parameters
+        if self.competing and parameters.scoring.protocol == "published":
+            raise InputError(
+                f'parameters: scoring.protocol: causes compete in "{self.dataset}", and the published '
+                "protocol has no scores for that. Use the default one."
+            )
         yield (table := self._catalogue_table() if self.dataset in DATASETS else self._file_table())
         for first in range(0, parameters.seeds, SEEDS_PER_BLOCK):
             seeds = tuple(range(first, min(first + SEEDS_PER_BLOCK, parameters.seeds)))
@@ -70,6 +81,7 @@ class DatasetPlanner:
             headline_eps=self.settings.training.eps,
         )
         cost = 0.3 + _scoring_cost(spec.attacks, spec.model) * len(spec.eps) * _size(train)
+        cost *= 1 + 2 * self.competing
         if scoring.exact_seconds:
             scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
             cost += scoring.exact_seconds * scored * len(spec.eps)
@@ -82,9 +94,12 @@ class DatasetPlanner:
         spec = FileSpec(dataset=self.dataset, file=path, format=path.suffix.lower(), options=options)
         return Job(spec, given={"file": path}, rows=path.stat().st_size // _BYTES_PER_ROW, cost=0.5)
 
-    def _catalogue_table(self) -> Job[CatalogueSpec]:
+    def _catalogue_table(self) -> Job[Any]:
         dataset, parameters = self.dataset, self.parameters
         entry, published = DATASETS[dataset], self.settings.data.split == "published"
+        if entry.recipe:
+            made = RecipeSpec(dataset=dataset, checksum=entry.checksum, recipe=asdict(entry.recipe))
+            return Job(made, rows=entry.rows, cost=0.2)
         if not (published and parameters.scoring.protocol == "published"):
             sound_entry(dataset, "parameters: datasets: ")
         if not published and dataset not in parameters.per_dataset:
@@ -105,6 +120,7 @@ class DatasetPlanner:
             seeds=seeds,
             table=table.folder,
             events=entry.events if entry else (1,),
+            competing=(2,) if self.competing else (),
             drop=dict.fromkeys(data.drop, "named in data.drop")
             | (entry.removed if entry and data.drop_leaks else {}),
             published=_published_parts(self.dataset) if data.split == "published" else None,
@@ -141,9 +157,11 @@ class DatasetPlanner:
             model=model,
             options=options | method.options,
             grid=method.tried,
+            competing=self.competing,
         )
         defences = [] if takes_own else method.defences
         cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in defences), default=1)
+        cost *= 1 + self.competing
         if method.grid:
             spec, cost = self._tuned(spec, method, cost)
         return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost * _size(split))

@@ -26,6 +26,8 @@ def check_threats(parameters: Parameters) -> None:
 @cache
 def table_columns(dataset: str) -> tuple[str, ...]:
     """The features of a catalogue table. Loading it would import pandas, so its pickle is only scanned."""
+    if recipe := DATASETS[dataset].recipe:
+        return recipe.columns
     file = files("SurvSet").joinpath("resources", "pickles", f"{dataset}.pickle")
     texts = (text for _, text, _ in pickletools.genops(file.read_bytes()) if isinstance(text, str))
     return tuple(dict.fromkeys(text for text in texts if text.startswith((_NUMBER, _CATEGORY))))

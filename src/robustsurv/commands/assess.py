@@ -116,9 +116,10 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     left_out: dict[str, list[str]] = {}
     for name, reason in cohort.dropped.items():
         left_out.setdefault(reason, []).append(name)
+    competing = f", {count:,} competing events" if (count := cohort.outcomes.competes.sum()) else ""
     lines = [
         f"{arguments.file}: {len(cohort.patient):,} rows, {cohort.patient.max() + 1:,} patients, "
-        f"{cohort.outcomes.event.sum():,} events.",
+        f"{cohort.outcomes.event.sum():,} events{competing}.",
         describe_horizon(cohort, checked),
         f"Numbers: {quoted(numeric, 30) or 'none'}.",
         f"Categories: {quoted(categories, 30) or 'none'}.",

@@ -15,7 +15,7 @@ from robustsurv.commands.options.files import (
 
 
 def add_parser(commands: Any) -> None:
-    summary = "print each patient's survival with its guaranteed band, as CSV"
+    summary = "print each patient's survival or incidence with its guaranteed band, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
     add_model_argument(parser)
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
@@ -63,6 +63,7 @@ def run(arguments: Namespace) -> int:
             reading=file_options(arguments, ReadingOptions.model_fields),
             extrapolate=arguments.extrapolate,
             threshold=arguments.threshold,
+            cause=arguments.cause,
         )
     print(*predictions.remarks, sep="\n", file=sys.stderr)
     write_csv(predictions.table, sys.stdout.buffer)  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ from robustsurv.commands.options.files import (
     threat_options,
 )
 
-_PASSED_ON = ("threshold", "by", "time_unit", "model_time_unit", "cohort_name", "outcome_name")
+_PASSED_ON = ("threshold", "cause", "by", "time_unit", "model_time_unit", "cohort_name", "outcome_name")
 
 
 def add_parser(commands: Any) -> None:

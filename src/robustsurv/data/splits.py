@@ -1,7 +1,7 @@
 """Splitting patients into training, validation and test rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,6 +36,10 @@ class Cohort:
         columns = self.frame.iloc[rows], self.outcomes[rows], self.weight[rows], self.patient[rows]
         return Cohort(*columns, named=self.named)
 
+    def of_cause(self, cause: int) -> "Cohort":
+        """With one kind of event: this cause. Every other counts as censoring, as its hazard requires."""
+        return replace(self, outcomes=Outcomes(self.outcomes.time, self.outcomes.codes == cause))
+
 
 @dataclass(frozen=True)
 class Split:
@@ -59,11 +63,16 @@ class Split:
 
 
 def make_cohort(
-    X: Any, y: Any, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    X: Any,
+    y: Any,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    *,
+    cause: int | None = None,
 ) -> Cohort:
-    """The checked arguments of `fit`, without the rows of weight 0."""
+    """The checked arguments of `fit`, without the rows of weight 0. `cause` is as for `as_outcomes`."""
     check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-    frame, outcomes = as_frame(X), as_outcomes(y)
+    frame, outcomes = as_frame(X), as_outcomes(y, cause)
     patient = np.arange(len(frame)) if groups is None else np.asarray(groups)
     for name, rows in (("y", len(outcomes)), ("groups", len(patient))):
         if rows != len(frame):
@@ -77,16 +86,22 @@ def make_cohort(
 def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
     """The part (0, 1, ...) of each row. A patient's rows stay together.
 
-    Patients are stratified by their number of events, so every part has about the same event rate.
+    Patients are stratified by their number of events of each kind, so every part has about the same rates.
     """
-    patient, events = _patients(cohort)
-    part = _stratified(events, shares, seed)
-    if (np.bincount(part, events, minlength=len(shares)) == 0).any():
+    patient, strata = _patients(cohort)
+    part, outcomes = _stratified(strata, shares, seed)[patient], cohort.outcomes
+    named = "/".join(f"{100 * share:g}" for share in shares)
+    if (np.bincount(part, outcomes.event, minlength=len(shares)) == 0).any():
         raise InputError(
-            f"{len(events)} patients with {events.sum():g} events are too few to split "
-            f"{'/'.join(f'{100 * share:g}' for share in shares)} with an event in every part."
+            f"{len(strata)} patients with {outcomes.event.sum():g} events are too few to split {named} "
+            "with an event in every part."
         )
-    return part[patient]
+    if outcomes.competes.any() and not outcomes.competes[part == 0].any():
+        raise InputError(
+            f"{outcomes.competes.sum()} competing events are too few to split {named}: none is left to train "
+            "on. So few change an incidence little, and can be censored."
+        )
+    return part
 
 
 def assign_folds(cohort: Cohort, folds: int, seed: int = 0) -> Array:
@@ -110,20 +125,23 @@ def hold_out(cohort: Cohort, share: float, seed: int) -> Array:
         )
     held = _stratified(events, (1 - share, share), seed) == 1
     shuffled = np.random.default_rng(seed).permutation(len(events))
-    cases = shuffled[events[shuffled] > 0]
+    cases = shuffled[events[shuffled] >= 1]
     if not held[cases].any():
         held[cases[-1:]] = True
     if held[cases].all():
         held[cases[:1]] = False
     if not held.any():
-        held[shuffled[events[shuffled] == 0][0]] = True
+        held[shuffled[events[shuffled] < 1][0]] = True
     return held[patient]
 
 
 def _patients(cohort: Cohort) -> tuple[Array, Array]:
-    """Each row's patient, numbered from 0, and each patient's number of events."""
-    patient = pd.factorize(cohort.patient)[0]
-    return patient, np.bincount(patient, cohort.outcomes.event)
+    """Each row's patient, numbered from 0, and each patient's number of events.
+
+    A competing event adds a half, which sets its patient apart from those with an event and those without.
+    """
+    patient, outcomes = pd.factorize(cohort.patient)[0], cohort.outcomes
+    return patient, np.bincount(patient, outcomes.event) + (np.bincount(patient, outcomes.competes) > 0) / 2
 
 
 def _stratified(events: Array, shares: Sequence[float], seed: int) -> Array:

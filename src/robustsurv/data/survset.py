@@ -14,12 +14,16 @@ def load_survset(table: str, checksum: str | None = None) -> pd.DataFrame:
 
     `checksum` pins the content. A published split refers to rows by position, so even their order matters.
     """
-    frame = SurvLoader().load_dataset(table)["df"].reset_index(drop=True)
+    return checked(SurvLoader().load_dataset(table)["df"].reset_index(drop=True), "SurvSet", table, checksum)
+
+
+def checked(frame: pd.DataFrame, package: str, table: str, checksum: str | None) -> pd.DataFrame:
+    """A `package`'s `table` with its categories as text, unless its content has another `checksum`."""
     found = table_checksum(frame)
     if checksum is not None and found != checksum:
         raise InputError(
-            f'SurvSet\'s table "{table}" has the checksum {found}, but the catalogue expects {checksum}. '
-            "Install the version of SurvSet that robustsurv requires."
+            f'{package}\'s table "{table}" has the checksum {found}, but the catalogue expects {checksum}. '
+            f"Install the version of {package} in robustsurv's requirements.lock."
         )
     factors = frame.columns[frame.columns.str.startswith("fac_")]
     return frame.assign(

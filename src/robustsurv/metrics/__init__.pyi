@@ -12,6 +12,9 @@ from .decisions import net_benefit as net_benefit
 from .dynamic_auc import auc as auc
 from .dynamic_auc import mean_auc as mean_auc
 from .harrell import concordance as concordance
+from .incidence import aalen_johansen as aalen_johansen
+from .incidence import incidence_brier as incidence_brier
+from .incidence import integrated_incidence_brier as integrated_incidence_brier
 from .likelihood import nll as nll
 from .likelihood import nll_times as nll_times
 from .recalibration import calibration_curve as calibration_curve

@@ -9,8 +9,9 @@ from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
 from robustsurv.outcomes import Array
 
 
-def scaled_brier(y: Any, probability: ArrayLike, at: float) -> float:
-    """``1 - brier / (F * (1 - F))``, where F is the Kaplan-Meier risk by `at`.
+def scaled_brier(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> float:
+    """``1 - brier / (F * (1 - F))``, where F is the observed risk by `at`: Kaplan-Meier's, or for a `cause`
+    Aalen-Johansen's.
 
     The divisor is the Brier score of predicting F for everyone. So 1 is perfect, and a model below 0 does
     worse than that. The censoring weights are those of the scored rows.
@@ -20,11 +21,12 @@ def scaled_brier(y: Any, probability: ArrayLike, at: float) -> float:
             exactly `at` is free of the event.
         probability: Shape (rows,). Each row's predicted probability of the event by `at`.
         at: The horizon.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
     Raises:
         UndefinedError: Nobody has the event by `at`, or nobody reaches it without the event.
     """
-    return estimate_scaled_brier(*read_predictions(y, probability, at)).value
+    return estimate_scaled_brier(*read_predictions(y, probability, at, cause)).value
 
 
 def estimate_brier(follow_up: FollowUp, probability: Array) -> Estimate:
@@ -35,7 +37,7 @@ def estimate_brier(follow_up: FollowUp, probability: Array) -> Estimate:
 def estimate_scaled_brier(follow_up: FollowUp, probability: Array) -> Estimate:
     error, risk = estimate_brier(follow_up, probability), follow_up.risk()
     follow_up.require_events()
-    if not follow_up.event_free.any():
+    if not follow_up.spared.any():
         raise UndefinedError("Nobody reaches the horizon without the event, so there is nothing to predict.")
     null = risk.value * (1 - risk.value)
     ratio = error.value / null

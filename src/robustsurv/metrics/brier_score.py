@@ -33,12 +33,14 @@ class BrierTerms:
 
     Attributes:
         follow_up: Each row's time.
+        event: Whether that ended in the event. After a competing one, a row stays free of it.
         survivor_weights, event_weights: The censoring weights, of the shapes (times,) and (rows,).
         shares: Each time's part in the trapezoid rule, divided by the number of rows.
     """
 
     times: Array
     follow_up: Array
+    event: Array
     survivor_weights: Array
     event_weights: Array
     shares: Array
@@ -49,17 +51,19 @@ class BrierTerms:
 
     @cached_property
     def alive(self) -> Array:
-        """Shape (rows, times), as is `weight`. On many rows, take them from a `part`."""
-        return self.follow_up[:, None] > self.times
+        """Who has not had the event, shape (rows, times), as is `weight`. On many rows, take a `part`."""
+        return np.where(self.event, self.follow_up, np.inf)[:, None] > self.times
 
     @cached_property
     def weight(self) -> Array:
-        return np.where(self.alive, self.survivor_weights, self.event_weights[:, None]) * self.shares
+        followed = self.follow_up[:, None] > self.times
+        return np.where(followed, self.survivor_weights, self.event_weights[:, None]) * self.shares
 
     def part(self, rows: slice | Array = slice(None), times: slice = slice(None)) -> "BrierTerms":
         return BrierTerms(
             self.times[times],
             self.follow_up[rows],
+            self.event[rows],
             self.survivor_weights[times],
             self.event_weights[rows],
             self.shares[times],
@@ -129,13 +133,14 @@ def integrated_brier(
     return float(shares @ brier(y_train, y, survival, times, weights=weights))
 
 
-def brier_times(y_train: Any, y: Any = None) -> Array:
+def brier_times(y_train: Any, y: Any = None, *, cause: int | None = None) -> Array:
     """The default grid: 100 equal steps up to a horizon that both cohorts' follow-up supports.
 
     No censoring weight exceeds 10 on it. Where the events of `y` were recorded at fewer times than that,
     the grid is those times. Leave `y` out only to score the rows of `y_train` themselves.
+    `cause` is the code of the event, if the outcomes hold several.
     """
-    return default_grid(as_outcomes(y_train), as_outcomes(y_train if y is None else y))
+    return default_grid(as_outcomes(y_train, cause), as_outcomes(y_train if y is None else y, cause))
 
 
 @once_per_scoring
@@ -183,7 +188,7 @@ def _terms(train: Outcomes, test: Outcomes, times: Array, weights: EventWeights)
     require_follow_up(test, times.max(), "The Brier score")
     survivors = curve.survivor_weights(times)
     events = curve.event_weights(test, times.max(), weights)
-    return BrierTerms(times, test.time, survivors, events, np.full(len(times), 1 / len(test)))
+    return BrierTerms(times, test.time, test.event, survivors, events, np.full(len(times), 1 / len(test)))
 
 
 def _trapezoid_shares(times: Array) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_survival, scored_outcomes
+from robustsurv.metrics.checks import as_survival, require_one_kind, scored_outcomes
 from robustsurv.metrics.reading import group_positions, read_columns, reading_times
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.steps import Steps
@@ -131,6 +131,7 @@ def _read_shares(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, bin
     if not isinstance(bins, int | np.integer) or bins < 2:
         raise InputError(f"bins must be a whole number of at least 2, not {bins!r}.")
     test = scored_outcomes(y, survival=survival)
+    require_one_kind(test, "D-calibration")
     if not test.event.any():
         # Curves that stay at 1 would otherwise look perfectly calibrated.
         raise UndefinedError("D-calibration is undefined: no scored row has an event. Score more rows.")

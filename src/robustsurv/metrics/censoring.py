@@ -15,7 +15,8 @@ EventWeights = Literal["scored", "before", "at"]
 class CensoringCurve:
     """The reverse Kaplan-Meier estimate of G, which is flat after the last row.
 
-    At a shared time, events come first, so they are not at risk of being censored then.
+    At a shared time, events come first, so they are not at risk of being censored then. A competing
+    event is an event here, since it leaves nothing unknown.
 
     Attributes:
         times: The distinct follow-up times, ascending.
@@ -24,7 +25,7 @@ class CensoringCurve:
 
     def __init__(self, outcomes: Outcomes) -> None:
         self.times, group, leaving = np.unique(outcomes.time, return_inverse=True, return_counts=True)
-        censored = np.bincount(group, ~outcomes.event)
+        censored = np.bincount(group, ~outcomes.ended)
         at_risk = len(outcomes) - leaving.cumsum() + censored
         self.values = np.cumprod(1 - censored / np.maximum(at_risk, 1))
 
@@ -46,8 +47,8 @@ class CensoringCurve:
         return 1 / self.at(horizons)
 
     def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights) -> Array:
-        """``1 / G(T-)``, or ``1 / G(T)``, for events up to `horizon`, and 0 for other rows. Shape (rows,)."""
-        counted = outcomes.event & (outcomes.time <= horizon)
+        """``1 / G(T-)``, or ``1 / G(T)``, for events of any cause up to `horizon`, else 0. Shape (rows,)."""
+        counted = outcomes.ended & (outcomes.time <= horizon)
         times = outcomes.time[counted]
         uncensored = self.at(times) if weights == "at" else self.before(times)
         self._refuse_zeros(uncensored, times, "The event at")

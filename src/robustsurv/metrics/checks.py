@@ -5,17 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, UndefinedError
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 
 # How far a probability may stray outside [0, 1]: the rounding of a float32 sum.
 ROUNDING = 1e-6
 
 
-def scored_outcomes(y: Any, **by_row: Any) -> Outcomes:
+def scored_outcomes(y: Any, cause: int | None = None, **by_row: Any) -> Outcomes:
     """Read `y`, and refuse predictions whose index holds its labels in another order."""
     check_aligned(y=y, **by_row)
-    return as_outcomes(y)
+    return as_outcomes(y, cause)
+
+
+def require_one_kind(test: Outcomes, score: str) -> None:
+    """For a score that takes each curve as the whole distribution of a row's time."""
+    if test.competing is not None:
+        raise UndefinedError(
+            f"{score} has no form for one of several competing causes. Use the integrated Brier score."
+        )
 
 
 def as_predictions(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
@@ -42,11 +50,16 @@ def as_predictions(values: ArrayLike, shape: tuple[int, ...], name: str) -> Arra
 def as_survival(values: ArrayLike, shape: tuple[int, ...], y: Any = None) -> Array:
     """As `as_predictions`, for probabilities. Give the caller's `y` with what their function returned."""
     check_aligned(y=y, survival=values)
-    survival = as_predictions(values, shape, "survival")
-    low, high = survival.min(initial=1), survival.max(initial=0)
+    return as_probabilities(values, shape, "survival", "model.predict_survival(X, times)")
+
+
+def as_probabilities(values: ArrayLike, shape: tuple[int, ...], name: str, source: str) -> Array:
+    """As `as_predictions`, within [0, 1]. `source` is the call that would have given the right values."""
+    found = as_predictions(values, shape, name)
+    low, high = found.min(initial=1), found.max(initial=0)
     if low < -ROUNDING or high > 1 + ROUNDING:
         raise InputError(
-            f"survival runs from {survival.min():g} to {survival.max():g}, outside [0, 1]. "
-            "Pass probabilities, such as model.predict_survival(X, times), rather than risks."
+            f"{name} runs from {found.min():g} to {found.max():g}, outside [0, 1]. "
+            f"Pass probabilities, such as {source}, rather than risks."
         )
-    return np.clip(survival, 0, 1) if low < 0 or high > 1 else survival
+    return np.clip(found, 0, 1) if low < 0 or high > 1 else found

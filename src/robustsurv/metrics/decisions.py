@@ -25,38 +25,47 @@ class DecisionCurve:
     treat_none: Array
 
 
-def net_benefit(y: Any, probability: ArrayLike, at: float, threshold: float) -> float:
+def net_benefit(
+    y: Any, probability: ArrayLike, at: float, threshold: float, *, cause: int | None = None
+) -> float:
     """True positives per row, less false positives weighted by the odds of the threshold.
 
     Rows with ``probability >= threshold`` are treated. With their share P and their Kaplan-Meier risk F by
-    `at`, the net benefit is ``P * (F - (1 - F) * threshold / (1 - threshold))``.
+    `at`, the net benefit is ``P * (F - (1 - F) * threshold / (1 - threshold))``. For a `cause`,
+    F is Aalen-Johansen's.
 
     Args:
         y: Outcomes of the scored rows. An event at exactly `at` counts.
         probability: Shape (rows,). Each row's predicted probability of the event by `at`.
         at: The horizon.
         threshold: The risk from which one would treat, above 0 and below 1.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
     Raises:
         UndefinedError: Nobody is followed to `at`, or the last treated row is censored before it.
     """
-    return estimate_benefit(*read_predictions(y, probability, at), as_threshold(threshold)).value
+    return estimate_benefit(*read_predictions(y, probability, at, cause), as_threshold(threshold)).value
 
 
 def decision_curve(
-    y: Any, probability: ArrayLike, at: float, thresholds: ArrayLike | None = None
+    y: Any,
+    probability: ArrayLike,
+    at: float,
+    thresholds: ArrayLike | None = None,
+    *,
+    cause: int | None = None,
 ) -> DecisionCurve:
     """`net_benefit` at each threshold, beside that of treating everyone and of treating nobody.
 
     Args:
-        y, probability, at: As for `net_benefit`.
+        y, probability, at, cause: As for `net_benefit`.
         thresholds: In any order. By default 0.01, 0.02, ..., 0.99.
 
     Raises:
         UndefinedError: Nobody is followed to `at`.
     """
     grid = np.arange(1, 100) / 100 if thresholds is None else _as_thresholds(thresholds, "thresholds")
-    return benefit_curve(*read_predictions(y, probability, at), grid)
+    return benefit_curve(*read_predictions(y, probability, at, cause), grid)
 
 
 def as_threshold(threshold: float) -> float:

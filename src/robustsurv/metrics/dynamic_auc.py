@@ -5,22 +5,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.data.product_limit import kaplan_meier, step
+from robustsurv.data.product_limit import cumulative_incidence, step
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.censoring import EventWeights, censoring_curve
 from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
 from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.weighted_pairs import weight_below
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
 
 def auc(
-    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
+    y_train: Any,
+    y: Any,
+    risk: ArrayLike,
+    times: ArrayLike,
+    *,
+    weights: EventWeights = "scored",
+    cause: int | None = None,
 ) -> Array:
     """The chance that a row with an event by time t outranks one followed beyond t. One score per time.
 
-    Each event is weighted by ``1 / G(T-)``, and exact ties count a half.
+    Each event is weighted by ``1 / G(T-)``, and exact ties count a half. For a `cause`, the rows with a
+    competing event by t are among those to be outranked, also weighted by ``1 / G(T-)``.
 
     Args:
         y_train: Outcomes of the training rows; see `weights`.
@@ -29,6 +37,7 @@ def auc(
         times: In any order, repeats allowed. The scores come in the same order.
         weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
             `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
     Raises:
         UndefinedError: At one of the times G is zero, no event has come yet, or no row is left.
@@ -36,8 +45,8 @@ def auc(
     Reference: Uno et al. (2007), Evaluating prediction rules for t-year survivors with censored
     regression models, Journal of the American Statistical Association 102.
     """
-    test, horizons = scored_outcomes(y, risk=risk), as_times(times)
-    curve = censoring_curve(as_outcomes(y_train), test, weights)
+    test, horizons = scored_outcomes(y, cause, risk=risk), as_times(times)
+    curve = censoring_curve(as_outcomes(y_train, cause), test, weights)
     if len(horizons) == 0:
         raise InputError("times is empty. Give at least one horizon.")
     first, end = _scorable_range(test)
@@ -47,25 +56,31 @@ def auc(
             f"The AUC is undefined at {horizons[outside][0]:g}: it needs an event by then and a row "
             f"followed for longer. Use a horizon in the range [{first:g}, {end:g})."
         )
-    curve.require_follow_up(horizons)
     shape = (len(test),) if np.ndim(risk) < 2 else (len(test), len(horizons))
     table = as_predictions(risk, shape, "risk").reshape(len(test), -1)
     columns = np.broadcast_to(table, (len(test), len(horizons))).T
     weight = curve.event_weights(test, horizons.max(), weights)
-    return np.array([_area(test, weight, *column) for column in zip(columns, horizons, strict=True)])
+    parts = zip(columns, horizons, curve.survivor_weights(horizons), strict=True)
+    return np.array([_area(test, weight, *part) for part in parts])
 
 
 def mean_auc(
-    y_train: Any, y: Any, risk: ArrayLike, times: ArrayLike, *, weights: EventWeights = "scored"
+    y_train: Any,
+    y: Any,
+    risk: ArrayLike,
+    times: ArrayLike,
+    *,
+    weights: EventWeights = "scored",
+    cause: int | None = None,
 ) -> float:
-    """The mean of `auc`, each time weighted by the fall of `y`'s Kaplan-Meier curve since the one before.
+    """The mean of `auc`, each time weighted by the rise of `y`'s observed risk since the one before.
 
     The arguments are those of `auc`.
     """
-    areas = auc(y_train, y, risk, times, weights=weights)
+    areas = auc(y_train, y, risk, times, weights=weights, cause=cause)
     distinct, group, repeats = np.unique(as_times(times), return_inverse=True, return_counts=True)
-    falls = -np.diff(step(*kaplan_meier(as_outcomes(y)), distinct, before=1.0), prepend=1.0)
-    return float(np.average(areas, weights=(falls / repeats)[group]))
+    rises = np.diff(step(*cumulative_incidence(as_outcomes(y, cause)), distinct, before=0.0), prepend=0.0)
+    return float(np.average(areas, weights=(rises / repeats)[group]))
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
@@ -91,11 +106,10 @@ def _scorable_range(test: Outcomes) -> tuple[float, float]:
     return first, end
 
 
-def _area(test: Outcomes, weight: Array, risk: Array, horizon: float) -> float:
-    alive = test.time > horizon
-    controls = np.sort(risk[alive])
-    cases = np.flatnonzero(test.event & ~alive)
-    # Searching in ascending order stays in the cache, which matters on large inputs.
-    cases = cases[np.argsort(risk[cases])]
-    halves = controls.searchsorted(risk[cases], "left") + controls.searchsorted(risk[cases], "right")
-    return float(np.average(halves / (2 * len(controls)), weights=weight[cases]))
+def _area(test: Outcomes, ended_weight: Array, risk: Array, horizon: float, survivor_weight: float) -> float:
+    followed = test.time > horizon
+    cases, controls = test.event & ~followed, followed | test.competes
+    # Relative to those who are followed, whose sums then stay exact.
+    weight = np.where(followed, 1, ended_weight / survivor_weight)[controls]
+    shares = weight_below(risk[controls], weight, risk[cases]) / weight.sum()
+    return float(np.average(shares, weights=ended_weight[cases]))

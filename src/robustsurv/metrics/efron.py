@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from robustsurv.errors import UndefinedError
+from robustsurv.metrics.links import NO_CONVERGENCE
 from robustsurv.outcomes import Array, Outcomes
 
 MOST_STEPS = 50
@@ -119,10 +120,7 @@ class CoxFit:
             else:
                 break
             coefficients, best = coefficients + step, likelihood
-        raise UndefinedError(
-            "The calibration model does not converge. That happens when events are few, or when the "
-            "predictions set some patients apart perfectly."
-        )
+        raise UndefinedError(NO_CONVERGENCE)
 
     def _move_to(self, coefficients: Array) -> float:
         """Keep the hazards at `coefficients`, and give the log of the partial likelihood."""

@@ -1,7 +1,7 @@
 """Follow-up cut at one horizon, which the measures of a predicted probability share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,15 +37,17 @@ class FollowUp:
 
     Attributes:
         event: Who had the event by the horizon, shape (rows,).
-        event_free: Who is known to have reached the horizon without it.
+        event_free: Who is known to have reached the horizon without it, or any that competes.
+        spared: Who is known not to have had it by then: those, and any whose competing event came first.
     """
 
     def __init__(self, outcomes: Outcomes, at: float) -> None:
         time = np.where(np.abs(outcomes.time - at) <= SAME_TIME * at, at, outcomes.time)
-        self.at = at
-        self.event = outcomes.event & (time <= at)
-        self.event_free = ~self.event & (time >= at)
-        self.outcomes = Outcomes(np.where(self.event_free, np.nextafter(at, np.inf), time), self.event)
+        cut = replace(outcomes, time=time).cut(at)
+        self.at, self.event = at, cut.event
+        self.event_free = ~cut.ended & (time >= at)
+        self.spared = self.event_free | cut.competes
+        self.outcomes = replace(cut, time=np.where(self.event_free, np.nextafter(at, np.inf), time))
 
     def __len__(self) -> int:
         return len(self.event)
@@ -58,8 +60,8 @@ class FollowUp:
         return float(self.outcomes.time.max())
 
     def require_horizon(self) -> None:
-        """Raise `UndefinedError` unless some row reaches the horizon, or every row has the event."""
-        if self.last < self.at and not self.event.all():
+        """Raise `UndefinedError` unless some row reaches the horizon, or no row is censored."""
+        if self.last < self.at and not self.outcomes.ended.all():
             raise UndefinedError(
                 f"Nobody is followed to the horizon, {self.at:g}, so the risk by then is unknown. "
                 "Use an earlier horizon."
@@ -72,16 +74,17 @@ class FollowUp:
     @cached_property
     def weight(self) -> Array:
         """``1 / G(T-)`` for rows whose state at the horizon is known, and 0 for the others."""
-        return (self.event | self.event_free) / CensoringCurve(self.outcomes).before(self.outcomes.time)
+        return (self.event | self.spared) / CensoringCurve(self.outcomes).before(self.outcomes.time)
 
     def through_weights(self, slopes: Array) -> Array:
         """Each row's influence on a value by way of G, given its derivatives by the logs of `weight`."""
         _, step, leaving = np.unique(self.outcomes.time, return_inverse=True, return_counts=True)
-        censored, later = np.bincount(step, ~self.event), len(self) - leaving.cumsum()
+        ended = self.outcomes.ended
+        censored, later = np.bincount(step, ~ended), len(self) - leaving.cumsum()
         # A censoring raises the weight of every row that is followed for longer.
         rise = (slopes.sum() - np.bincount(step, slopes).cumsum()) / np.maximum(later, 1)
         expected = rise * censored / np.maximum(later + censored, 1)
-        return np.where(self.event, expected[step], rise[step]) - expected.cumsum()[step]
+        return np.where(ended, expected[step], rise[step]) - expected.cumsum()[step]
 
     def mean(self, values: Array) -> Estimate:
         """The mean that `values` would have without censoring. Rows censored early are not read."""
@@ -89,17 +92,19 @@ class FollowUp:
         return Estimate(float(parts.sum()), lambda: parts - parts.mean() + self.through_weights(parts))
 
     def risk(self) -> Estimate:
-        """The Kaplan-Meier risk by the horizon, which is the weighted share of events."""
-        at_last = self.outcomes.time == self.last
-        if self.event[at_last].all():
+        """The Kaplan-Meier or Aalen-Johansen risk by the horizon, which is the weighted share of events."""
+        if not self.outcomes.ended[self.outcomes.time == self.last].all():
+            self.require_horizon()
+        elif not self.spared.any():
             return Estimate(1.0, lambda: np.zeros(len(self)))
-        self.require_horizon()
         return self.mean(self.event)
 
 
-def read_predictions(y: Any, probability: ArrayLike, at: float) -> tuple[FollowUp, Array]:
+def read_predictions(
+    y: Any, probability: ArrayLike, at: float, cause: int | None = None
+) -> tuple[FollowUp, Array]:
     """Check the arguments that all measures at one horizon take."""
-    outcomes, horizons = scored_outcomes(y, probability=probability), as_times(at, "at")
+    outcomes, horizons = scored_outcomes(y, cause, probability=probability), as_times(at, "at")
     if len(horizons) != 1 or horizons[0] == 0:
         raise InputError(f"at must be one time after 0, not {at!r}.")
     values = as_predictions(probability, (len(outcomes),), "probability")

@@ -11,22 +11,27 @@ from robustsurv.metrics.pairs import Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
 
 
-def concordance(y: Any, risk: ArrayLike) -> float:
+def concordance(y: Any, risk: ArrayLike, *, cause: int | None = None) -> float:
     """The share of comparable pairs in which the earlier row has the higher risk.
 
     ``C = (concordant + tied / 2) / comparable``. Risks tie only when exactly equal. An event is
     comparable with a censoring at the same time, but not with another event at that time.
 
+    For a `cause` it is Wolbers' concordance: a row with a competing event never has this one, so it counts
+    as the later row against every event.
+
     Args:
         y: Outcomes of the scored rows.
         risk: Shape (rows,). Higher means an earlier event. It may be infinite, but not NaN.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
     Raises:
         UndefinedError: No pair is comparable.
 
-    Reference: Harrell et al. (1982), Evaluating the yield of medical tests, JAMA 247.
+    References: Harrell et al. (1982), Evaluating the yield of medical tests, JAMA 247. Wolbers et al. (2009),
+    Prognostic models with competing risks, Epidemiology 20.
     """
-    return Pairs(scored_outcomes(y, risk=risk)).count(risk).concordance()
+    return Pairs(scored_outcomes(y, cause, risk=risk)).count(risk).concordance()
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:

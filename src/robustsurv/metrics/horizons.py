@@ -15,13 +15,13 @@ SMALLEST_UNCENSORED = 0.1
 
 def end_of_follow_up(test: Outcomes) -> float:
     """The time after which the rows say nothing. Without censoring, every row's state is known for ever."""
-    return np.inf if test.event.all() else float(test.time.max())
+    return np.inf if test.ended.all() else float(test.time.max())
 
 
 def require_follow_up(test: Outcomes, horizon: float, score: str) -> None:
     """Raise `UndefinedError` unless the rows show who is free of the event at `horizon`."""
     end = end_of_follow_up(test)
-    if horizon > end or (horizon == end and not test.event[test.time == end].all()):
+    if horizon > end or (horizon == end and not test.ended[test.time == end].all()):
         raise UndefinedError(
             f"{score} is undefined at {horizon:g}: no scored row is followed beyond {end:g}. Use times in "
             f"the range [0, {end:g}), such as brier_times(y_train, y)."

@@ -48,9 +48,8 @@ def time_intervals(train: Outcomes, test: Outcomes) -> Intervals:
     # Counting the whole of an event's step as survived would favour curves with too little hazard.
     steps = Steps(train)
     middle = (steps.start(test.time).clip(min=0) + test.time) / 2
-    return place(
-        Outcomes(np.where(test.event & steps.shared(test.time), middle, test.time), test.event), edges
-    )
+    time = np.where(test.event & steps.shared(test.time), middle, test.event_time)
+    return place(Outcomes(time, test.event), edges)
 
 
 def interval_edges(train: Outcomes) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from robustsurv.data.blocks import blocks
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.checks import as_predictions, as_survival, scored_outcomes
+from robustsurv.metrics.checks import as_predictions, as_survival, require_one_kind, scored_outcomes
 from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, interval_edges, place, time_intervals
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
@@ -34,6 +34,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     Annals of Statistics 10.
     """
     train, test = as_outcomes(y_train), scored_outcomes(y, survival=survival)
+    require_one_kind(test, "The likelihood")
     intervals = time_intervals(train, test)
     edges = intervals.edges
     if callable(survival):
@@ -91,6 +92,7 @@ def scoring_intervals(scoring: Scoring) -> Intervals:
 
 def row_losses(forecast: Forecast, scoring: Scoring) -> Array:
     """Each test row's negative log-likelihood under the protocol, shape (rows,)."""
+    require_one_kind(scoring.test, "The likelihood")
     if scoring.protocol != "published":
         intervals = scoring_intervals(scoring)
         return interval_nll(forecast.cumulative_hazard(intervals.edges.copy()), intervals)
@@ -113,6 +115,7 @@ def worst_case(band: Band, scoring: Scoring) -> float:
 
     Otherwise the exposure term takes the most hazard, and the events' term the smallest rise.
     """
+    require_one_kind(scoring.test, "The likelihood")
     if band.smallest_rise is None:
         losses = np.maximum(row_losses(band.low, scoring), row_losses(band.high, scoring))
     elif scoring.protocol == "published":

@@ -3,6 +3,8 @@
 A pair is comparable if its earlier row had the event and its later row was followed for longer, or
 was censored at that same time. It is concordant if the earlier row has the higher risk. Ties are
 exact: a tolerance would make the count depend on the scale of the risks.
+
+A row with a competing event never has the event, so it is the later row of a pair with every event.
 """
 
 from dataclasses import dataclass
@@ -47,8 +49,8 @@ class Pairs:
     """
 
     def __init__(self, outcomes: Outcomes) -> None:
-        self.order = np.lexsort((outcomes.event, -outcomes.time))
-        time, event = outcomes.time[self.order], outcomes.event[self.order]
+        self.order = np.lexsort((outcomes.event, -outcomes.event_time))
+        time, event = outcomes.event_time[self.order], outcomes.event[self.order]
         # Events that share a time are not comparable, so each looks back from the first of them.
         starts = np.append(True, (time[1:] != time[:-1]) | (event[1:] != event[:-1]))
         partners = np.maximum.accumulate(starts * np.arange(len(time))) * event

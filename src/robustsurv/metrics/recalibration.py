@@ -10,6 +10,8 @@ from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.checks import as_predictions
 from robustsurv.metrics.efron import CoxFit
 from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
+from robustsurv.metrics.links import cloglog, from_cloglog
+from robustsurv.metrics.pseudo_values import PseudoValueFit
 from robustsurv.outcomes import Array
 
 KNOT_QUANTILES = (0.1, 0.5, 0.9)
@@ -26,13 +28,15 @@ class CalibrationIndex:
     e90: float
 
 
-def observed_expected(y: Any, probability: ArrayLike, at: float) -> float:
+def observed_expected(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> float:
     """The Kaplan-Meier risk by `at` over the mean predicted risk. Above 1, the model predicts too little.
 
     Args:
         y: Outcomes of the scored rows. An event at exactly `at` counts.
         probability: Shape (rows,). Each row's predicted probability of the event by `at`.
         at: The horizon.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it. The
+            observed risk is then Aalen-Johansen's.
 
     Raises:
         UndefinedError: Nobody is followed to `at`, or every prediction is 0.
@@ -40,14 +44,15 @@ def observed_expected(y: Any, probability: ArrayLike, at: float) -> float:
     Reference: McLernon et al. (2023), Assessing performance and clinical usefulness in prediction models
     with survival outcomes, Annals of Internal Medicine 176.
     """
-    return estimate_ratio(*read_predictions(y, probability, at)).value
+    return estimate_ratio(*read_predictions(y, probability, at, cause)).value
 
 
-def calibration_slope(y: Any, probability: ArrayLike, at: float) -> float:
+def calibration_slope(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> float:
     """The coefficient of ``log(-log(1 - probability))`` in a Cox model, with follow-up cut at `at`.
 
     Below 1, the predictions are too extreme. Tied times follow Efron's rule. The arguments are those of
-    `observed_expected`.
+    `observed_expected`. For a `cause`, a regression of Aalen-Johansen's pseudo-values takes the Cox model's
+    place, here and in the curve (van Geloven et al., 2022).
 
     A prediction of exactly 0 or 1 is infinite on that scale. It counts as half the lowest cumulative hazard
     among the other predictions, or as twice the highest.
@@ -56,10 +61,12 @@ def calibration_slope(y: Any, probability: ArrayLike, at: float) -> float:
         UndefinedError: Nobody has the event by `at` or is followed to it, the predictions are all equal or
             all exactly 0 or 1, or the fit does not converge.
     """
-    return estimate_slope(*read_predictions(y, probability, at)).value
+    return estimate_slope(*read_predictions(y, probability, at, cause)).value
 
 
-def calibration_curve(y: Any, probability: ArrayLike, at: float, points: ArrayLike | None = None) -> Array:
+def calibration_curve(
+    y: Any, probability: ArrayLike, at: float, points: ArrayLike | None = None, *, cause: int | None = None
+) -> Array:
     """The observed risk by `at` as a smooth function of the predicted risk, shape (points,).
 
     It is the risk under a Cox model on a restricted cubic spline of ``log(-log(1 - probability))``, with
@@ -67,13 +74,13 @@ def calibration_curve(y: Any, probability: ArrayLike, at: float, points: ArrayLi
     the distinct predictions. With only two of those, the spline is a line.
 
     Args:
-        y, probability, at: As for `observed_expected`.
+        y, probability, at, cause: As for `observed_expected`.
         points: The predicted risks at which to read the curve. By default, each row's own.
 
     Raises:
         UndefinedError: As for `calibration_slope`.
     """
-    follow_up, predicted = read_predictions(y, probability, at)
+    follow_up, predicted = read_predictions(y, probability, at, cause)
     curve = SmoothCurve(follow_up, predicted)
     if points is None:
         return curve.observed(predicted)
@@ -83,12 +90,12 @@ def calibration_curve(y: Any, probability: ArrayLike, at: float, points: ArrayLi
     return curve.observed(points)
 
 
-def ici(y: Any, probability: ArrayLike, at: float) -> CalibrationIndex:
+def ici(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> CalibrationIndex:
     """The integrated calibration index, ``mean |calibration_curve - probability|``, with E50 and E90.
 
     The arguments and errors are those of `calibration_slope`.
     """
-    follow_up, predicted = read_predictions(y, probability, at)
+    follow_up, predicted = read_predictions(y, probability, at, cause)
     errors = SmoothCurve(follow_up, predicted).observed(predicted) - predicted
     return CalibrationIndex(*summarise_errors(errors).tolist())
 
@@ -113,7 +120,7 @@ def estimate_slope(follow_up: FollowUp, probability: Array, fold: Array | None =
     """With a `fold` for each row, every fold has its own baseline hazard."""
     score = _checked_scores(follow_up, probability, fold)[0]
     spread = score.std()
-    fit = CoxFit(follow_up.outcomes, (score[None] - score.mean()) / spread, fold)
+    fit = _fit(follow_up, (score[None] - score.mean()) / spread, fold)
     return Estimate(float(fit.parameters[1] / spread), lambda: fit.influence()[1] / spread)
 
 
@@ -126,7 +133,7 @@ class SmoothCurve:
         self._knots = _knots(score)
         basis = self._basis(score)
         self._centre, self._spread = basis.mean(1, keepdims=True), basis.std(1, keepdims=True)
-        self.fit = CoxFit(follow_up.outcomes, self.design(probability)[1:])
+        self.fit = _fit(follow_up, self.design(probability)[1:])
 
     def design(self, probability: Array) -> Array:
         """Shape (parameters, points)."""
@@ -144,18 +151,14 @@ class SmoothCurve:
         return np.stack([score, np.array([last - middle, first - last, middle - first]) @ cubes])
 
 
-@np.errstate(divide="ignore")
-def cloglog(probability: Array) -> Array:
-    return np.log(-np.log1p(-probability))
-
-
-def from_cloglog(score: Array) -> Array:
-    # The risk has rounded to 1 long before the cap, which keeps `exp` from overflowing.
-    return -np.expm1(-np.exp(np.minimum(score, 10)))
-
-
 def is_certain(probability: Array) -> Array:
     return (probability == 0) | (probability == 1)
+
+
+def _fit(follow_up: FollowUp, columns: Array, fold: Array | None = None) -> CoxFit | PseudoValueFit:
+    if follow_up.outcomes.competing is None:
+        return CoxFit(follow_up.outcomes, columns, fold)
+    return PseudoValueFit(follow_up, columns, fold)
 
 
 def _checked_scores(

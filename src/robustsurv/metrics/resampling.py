@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.checks import scored_outcomes
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def bootstrap(
     Args:
         metric: Called as ``metric(y, prediction)`` with a structured array of outcomes. Bind other
             arguments with a lambda: ``lambda y, survival: brier(y_train, y, survival, times)``.
-        y: Outcomes of the scored rows.
+        y: Outcomes of the scored rows. Several causes reach the metric with their codes.
         prediction: An array whose first axis is the rows.
         groups: A label for each row, such as the patient. Whole groups are then drawn.
         n_resamples: How many resamples to draw.
@@ -63,7 +63,8 @@ def bootstrap(
             "prediction is a function, whose rows cannot be resampled. Pass its values instead: at "
             "nll_times(y_train), at antolini_times(y), or from own_time_survival(y, function)."
         )
-    outcomes = scored_outcomes(y, prediction=prediction, groups=groups).structured()
+    read = scored_outcomes(y, 1, prediction=prediction, groups=groups)
+    outcomes = (read if read.competes.any() else Outcomes(read.time, read.event)).structured()
     values = np.asarray(prediction)
     if values.shape[:1] != outcomes.shape:
         raise InputError(f"prediction has the shape {values.shape}, but y has {len(outcomes)} rows.")

@@ -10,12 +10,12 @@ from robustsurv.metrics.pairs import PairCounts, Pairs, scoring_pairs
 from robustsurv.metrics.scoring import Scoring
 
 
-def tied_pairs(y: Any, risk: ArrayLike) -> float:
-    """``tied / comparable`` for `risk` of the shape (rows,).
+def tied_pairs(y: Any, risk: ArrayLike, *, cause: int | None = None) -> float:
+    """``tied / comparable`` for `risk` of the shape (rows,). `cause` is as for `concordance`.
 
     A tie earns half a concordant pair, so this shows how much of a concordance comes from flat risks.
     """
-    return _share(Pairs(scored_outcomes(y, risk=risk)).count(risk))
+    return _share(Pairs(scored_outcomes(y, cause, risk=risk)).count(risk))
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:

@@ -8,19 +8,29 @@ from numpy.typing import ArrayLike
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.censoring import CensoringCurve, EventWeights, censoring_curve
-from robustsurv.metrics.checks import scored_outcomes
+from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_horizon, require_follow_up
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.memo import once_per_scoring
-from robustsurv.metrics.pairs import Pairs, scoring_pairs
+from robustsurv.metrics.pairs import Pairs
 from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.weighted_pairs import earlier_competitors
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
 
 def uno_concordance(
-    y_train: Any, y: Any, risk: ArrayLike, horizon: float | None = None, *, weights: EventWeights = "scored"
+    y_train: Any,
+    y: Any,
+    risk: ArrayLike,
+    horizon: float | None = None,
+    *,
+    weights: EventWeights = "scored",
+    cause: int | None = None,
 ) -> float:
     """Harrell's concordance with each pair weighted by ``1 / G(T-)^2`` at its earlier row's time T.
+
+    For a `cause`, an event is also compared with each competing event at an earlier time U, with the weight
+    ``1 / (G(T-) G(U-))`` (Wolbers et al., 2014).
 
     Args:
         y_train: Outcomes of the training rows; see `weights`.
@@ -29,6 +39,7 @@ def uno_concordance(
         horizon: Count only pairs with ``T < horizon``. Without one, a few late pairs can dominate.
         weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
             `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
     Raises:
         UndefinedError: The horizon lies past the scored rows' follow-up, no pair is comparable before
@@ -37,8 +48,8 @@ def uno_concordance(
     Reference: Uno et al. (2011), On the C-statistics for evaluating overall adequacy of risk prediction
     procedures with censored survival data, Statistics in Medicine 30.
     """
-    test = scored_outcomes(y, risk=risk)
-    curve = censoring_curve(as_outcomes(y_train), test, weights)
+    test = scored_outcomes(y, cause, risk=risk)
+    curve = censoring_curve(as_outcomes(y_train, cause), test, weights)
     last = np.inf
     if horizon is not None:
         horizons = as_times(horizon, "horizon")
@@ -48,39 +59,52 @@ def uno_concordance(
         require_follow_up(test, last, "Uno's concordance")
         if weights != "scored":
             curve.require_follow_up(horizons)
-    pairs = Pairs(test)
-    return pairs.count(risk).concordance(_weights(curve, test, pairs, last, weights))
+    weighted, risk = WeightedPairs(curve, test, last, weights), as_predictions(risk, (len(test),), "risk")
+    return weighted.pooled(weighted.pairs.count(risk).concordance(weighted.weight), risk, risk)
+
+
+class WeightedPairs:
+    """The `pairs` of an event up to `last` and a row followed for longer, with each event's `weight`."""
+
+    def __init__(self, curve: CensoringCurve, test: Outcomes, last: float, side: EventWeights) -> None:
+        self.test, self.pairs = test, Pairs(Outcomes(test.time, test.event))
+        # An event that is in no pair needs no weight, so it may lie where G is zero.
+        paired = Outcomes(test.time, self.pairs.comparable > 0)
+        self.weight = curve.event_weights(paired, last, side) ** 2
+        if not self.weight.any():
+            raise UndefinedError(
+                "Uno's concordance is undefined: no pair is comparable before the horizon. "
+                f"Use a horizon after {test.time[paired.event].min():g}."
+            )
+        self._ended = curve.event_weights(test, last, side) if test.competes.any() else None
+
+    def pooled(self, concordance: float, low: Array, high: Array) -> float:
+        """The `concordance` of those pairs, joined by the events' pairs with earlier competing events."""
+        if self._ended is None:
+            return concordance
+        more, events = earlier_competitors(self.test, self._ended, low, high), self.test.event
+        total = self.weight @ self.pairs.comparable
+        return float((concordance * total + more.credit[events].sum()) / (total + more.weight[events].sum()))
 
 
 @once_per_scoring
-def pair_weights(scoring: Scoring) -> Array:
-    """The weight of each test row's pairs, shape (rows,), for events up to the default horizon."""
+def weighted_pairs(scoring: Scoring) -> WeightedPairs:
+    """For events up to the default horizon."""
     train, test, published = scoring.train, scoring.test, scoring.protocol == "published"
     weights: EventWeights = "at" if published else "scored"
     last = default_horizon(train) if published else default_horizon(train, test)
-    weight = _weights(censoring_curve(train, test, weights), test, scoring_pairs(scoring), last, weights)
-    weight.flags.writeable = False
-    return weight
+    return WeightedPairs(censoring_curve(train, test, weights), test, last, weights)
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """Uno's concordance of the forecast's risks, up to and including the default horizon."""
-    return scoring_pairs(scoring).count(forecast.risk).concordance(pair_weights(scoring))
+    weighted, risk = weighted_pairs(scoring), forecast.risk
+    return weighted.pooled(weighted.pairs.count(risk).concordance(weighted.weight), risk, risk)
 
 
 def worst_case(band: Band, scoring: Scoring) -> float:
     """As for Harrell's concordance, since the weights do not depend on the risks."""
-    budget = BUDGETS[scoring.budget]
-    return joint_bound(scoring_pairs(scoring), band.low.risk, band.high.risk, budget, pair_weights(scoring))
-
-
-def _weights(curve: CensoringCurve, test: Outcomes, pairs: Pairs, last: float, side: EventWeights) -> Array:
-    # An event that is in no pair needs no weight, so it may lie where G is zero.
-    paired = Outcomes(test.time, pairs.comparable > 0)
-    weight = curve.event_weights(paired, last, side) ** 2
-    if not weight.any():
-        raise UndefinedError(
-            "Uno's concordance is undefined: no pair is comparable before the horizon. "
-            f"Use a horizon after {test.time[paired.event].min():g}."
-        )
-    return weight
+    weighted, ends = weighted_pairs(scoring), (band.low.risk, band.high.risk)
+    return weighted.pooled(
+        joint_bound(weighted.pairs, *ends, BUDGETS[scoring.budget], weighted.weight), *ends
+    )

@@ -1,5 +1,6 @@
 from .additive.estimator import AdditiveCox as AdditiveCox
 from .boosting.estimator import BoostedTrees as BoostedTrees
+from .cause_specific import CauseSpecific as CauseSpecific
 from .cox import Cox as Cox
 from .dcm.estimator import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox

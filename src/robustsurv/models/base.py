@@ -51,6 +51,7 @@ class SurvivalModel(FittedModel):
         predictor_: The fitted model as a function of encoded rows.
         description: What reports say of it. By default the first paragraph of the class's docstring.
         needs_pickle: Whether its state holds an object that arrays cannot.
+        competing: Whether it takes several causes, as `CauseSpecific` does.
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
@@ -59,6 +60,7 @@ class SurvivalModel(FittedModel):
 
     description: ClassVar[Any] = Description("A survival model.")
     needs_pickle: ClassVar[bool] = False
+    competing: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -74,6 +76,11 @@ class SurvivalModel(FittedModel):
     def _held_out_share(self) -> float:
         """The share of patients that `fit` holds out to stop early, if no validation rows are given."""
         return 0.0
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether a fit without validation rows keeps some patients out of its training rows."""
+        return self._held_out_share() > 0
 
     def _describe(self) -> str | None:
         """The description of this one model, where that is not its class's."""
@@ -143,7 +150,8 @@ class SurvivalModel(FittedModel):
             preprocessor: A fitted one that several splits share. By default it learns from the training rows.
         """
         name, train, held_out = type(self).__name__, cohort, None
-        if not cohort.outcomes.event.any():
+        self._check_causes(cohort)
+        if not cohort.outcomes.ended.any():
             raise InputError(f"{name}: y has no events, so there is nothing to learn.")
         if validation is None and (share := self._held_out_share()):
             held = hold_out(cohort if units is None else units, share, seed)
@@ -154,9 +162,16 @@ class SurvivalModel(FittedModel):
             held_out = replace(
                 validation, frame=preprocessor.select(validation.frame, named=validation.named)
             )
-            if not held_out.outcomes.event.any():
+            if not held_out.outcomes.ended.any():
                 raise InputError(f"{name}: the validation rows have no events to stop on.")
         return Split(train, held_out, preprocessor)
+
+    def _check_causes(self, cohort: Cohort) -> None:
+        if cohort.outcomes.competes.any() and not self.competing:
+            name = type(self).__name__
+            raise InputError(
+                f"{name} takes one kind of event, and causes compete. Use CauseSpecific({name}())."
+            )
 
     def fit_preprocessor(self, cohort: Cohort) -> Preprocessor:
         """A new one with this model's `impute` and `scale`, fitted on `cohort`."""
@@ -170,6 +185,8 @@ class SurvivalModel(FittedModel):
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[Self]:
         """One fitted copy per split and seed. Networks train them all at once."""
         self.check_options()
+        for split in splits:
+            self._check_causes(split.train)
         fitted = []
         for split, seed, state in zip(splits, seeds, self._fit(splits, seeds), strict=True):
             options = {"impute": split.preprocessor.impute, "scale": split.preprocessor.scale}

@@ -72,6 +72,11 @@ class Predictor(ABC):
         """The rising times between which every curve is flat. None if curves are smooth, or not known."""
         return None
 
+    @property
+    def ignores_inputs(self) -> bool:
+        """Whether all rows are known to get the same curve."""
+        return False
+
     @abstractmethod
     def risk(self, x: Tensor) -> Tensor:
         """Shape (rows,). Higher means an earlier event."""
@@ -79,6 +84,10 @@ class Predictor(ABC):
     @abstractmethod
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         """``-log S``, shape (rows, times)."""
+
+    def rough_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        """`cumulative_hazard`, or a cheaper likeness of it. It steers a search, and is never scored."""
+        return self.cumulative_hazard(x, times)
 
     def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
         """Each row's negative log-likelihood, shape (rows,)."""

@@ -104,6 +104,10 @@ class Proportional(ProportionalHazards):
     def has_bounds(self) -> bool:
         return super().has_bounds and self.network.has_bounds
 
+    @property
+    def ignores_inputs(self) -> bool:
+        return self.has_bounds and self.terms is not None and not self.network.as_mlp().layers[0].weight.any()
+
     def risk(self, x: Tensor) -> Tensor:
         return network_outputs(self.network, x)[:, 0]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.layouts import counted, listed
+from robustsurv.benchmark.summary.overview import competing_sentences
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.standings import Standings, constant_methods, score_words, standings
@@ -14,7 +15,7 @@ from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.wording import in_sentence
+from robustsurv.report.wording import curve_name, in_sentence
 
 UNDEFENDED = "baseline"
 
@@ -24,7 +25,7 @@ def answer(run: ReportedRun) -> list[str]:
     metric = headline_metrics(run)[0]
     figures = standings(run, metric, every_attack=True)
     paragraphs = _advice(run, metric, figures) if run.recommendation else _verdict(run, metric, figures)
-    return [paragraph for paragraph in paragraphs if paragraph]
+    return [paragraph for paragraph in [*paragraphs, *competing_sentences(run)] if paragraph]
 
 
 def max_hazard_check(run: ReportedRun) -> str:
@@ -96,9 +97,9 @@ def _advice(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
     movement = []
     if band:
         movement.append(
-            f"When {allowed_error(run, band['eps'])}, a patient's predicted survival stays inside a "
-            f"guaranteed band that is {100 * band['width']:.1f} percentage points wide, on average over "
-            f"patients and up to time {description['times'][-1]:g}."
+            f"When {allowed_error(run, band['eps'])}, a patient's predicted {curve_name(run, dataset)} stays "
+            f"inside a guaranteed band that is {100 * band['width']:.1f} percentage points wide, on average "
+            f"over patients and up to time {description['times'][-1]:g}."
         )
     if any((description.get("columns") or {}).values()):
         widths = column_widths(run, dataset)[method]

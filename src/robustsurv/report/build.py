@@ -89,7 +89,7 @@ def _frontier(run: ReportedRun, board: Standings, gallery: Gallery) -> dict[str,
 def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
     alone, widths = run.only([name]), columns.column_widths(run, name)
     if not widths.empty:
-        gallery.save(columns.column_figure(widths, name))
+        gallery.save(columns.column_figure(run, widths, name))
     scores = {
         metric: _scores(run, name, metric, gallery)
         | {"board": standings(alone, metric, every_attack=True) if len(run.datasets) > 1 else None}

@@ -5,7 +5,7 @@ import pandas as pd
 from robustsurv.report.palette import INK
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
-from robustsurv.report.wording import file_stem
+from robustsurv.report.wording import curve_name, file_stem
 
 SHOWN = 12
 
@@ -25,11 +25,11 @@ def column_widths(run: ReportedRun, dataset: str) -> pd.DataFrame:
     return table.loc[order.sort_values(ascending=False, kind="stable").index]
 
 
-def column_figure(table: pd.DataFrame, dataset: str) -> Drawing:
+def column_figure(run: ReportedRun, table: pd.DataFrame, dataset: str) -> Drawing:
     """The top of `column_widths` as a heat map."""
     table = table.head(SHOWN)
     rows, columns = table.shape
-    title = f"Band width when one column errs, in points of survival: {dataset}"
+    title = f"Band width when one column errs, in points of {curve_name(run, dataset)}: {dataset}"
     sheet = Sheet(title, 1, size=(190 + 44 * columns, 90 + 20 * rows))
     axes = sheet.panel("", margins=(180, 4, 10, 86))
     top = table.max(axis=None) or 1

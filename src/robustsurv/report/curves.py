@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from robustsurv.report.palette import INK, MUTED, Look
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
-from robustsurv.report.wording import file_stem
+from robustsurv.report.wording import curve_name, file_stem, observed_name
 
 Description = Mapping[str, Any]
 Legend = list[tuple[Artist, str]]
@@ -71,16 +71,19 @@ class View:
     own_legend: Callable[[list[float]], Legend]
     needs_bounds: bool
 
-    def legend(self, radii: list[float]) -> Legend:
+    def titled(self, run: ReportedRun, dataset: str | None = None) -> str:
+        return self.title.format(curve_name(run, dataset))
+
+    def legend(self, run: ReportedRun, dataset: str) -> Legend:
         return [
-            (Line2D([], [], color=INK, lw=1), "Kaplan-Meier (observed)"),
+            (Line2D([], [], color=INK, lw=1), f"{observed_name(run, dataset)} (observed)"),
             (Line2D([], [], color=MUTED, lw=2), "Mean prediction"),
-            *self.own_legend(radii),
+            *self.own_legend(run.band_radii(dataset)),
         ]
 
 
-BANDS = View("survival_bands", "Guaranteed survival bands", _bands, _bands_legend, True)
-SPREAD = View("survival_spread", "Spread of survival curves", _spread, _spread_legend, False)
+BANDS = View("survival_bands", "Guaranteed {} bands", _bands, _bands_legend, True)
+SPREAD = View("survival_spread", "Spread of {} curves", _spread, _spread_legend, False)
 MAX_HAZARD = View(
     "max_hazard_curves", "Population curves at maximum hazard", _max_hazard, _max_hazard_legend, True
 )
@@ -89,11 +92,12 @@ VIEWS = (BANDS, SPREAD, MAX_HAZARD)
 
 def curves(run: ReportedRun, dataset: str, view: View) -> Drawing:
     """One dataset, with a tile per method."""
-    sheet = Sheet(f"{view.title}: {dataset}", len(run.methods) + 1)
-    sheet.legend(view.legend(run.band_radii(dataset)))
+    sheet = Sheet(f"{view.titled(run, dataset)}: {dataset}", len(run.methods) + 1)
+    sheet.legend(view.legend(run, dataset))
+    labels = "Time", curve_name(run, dataset).capitalize()
     for method in run.methods:
         _curve_tile(
-            sheet, run, dataset, method, view, ("Time", "Survival"), label=f"{view.title} of {method}"
+            sheet, run, dataset, method, view, labels, label=f"{view.titled(run, dataset)} of {method}"
         )
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
@@ -103,12 +107,13 @@ def curve_grids(run: ReportedRun, view: View) -> Iterator[Drawing]:
     columns = len(run.methods) + 1
     for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
         datasets = run.datasets[first : first + _GRID_ROWS]
-        sheet = Sheet(f"{view.title} (survival against time)", columns * len(datasets), columns, (160, 118))
+        title = f"{view.titled(run)} ({curve_name(run)} against time)"
+        sheet = Sheet(title, columns * len(datasets), columns, (160, 118))
         for dataset in datasets:
             for column, method in enumerate(run.methods):
                 labels, left = (("", ""), 24) if column else (("", printable(dataset, 16)), 43)
                 _curve_tile(sheet, run, dataset, method, view, labels, margins=(left, 21, 9, 17))
-            sheet.legend(view.legend(run.band_radii(dataset)))
+            sheet.legend(view.legend(run, dataset))
         yield sheet.finish(f"{view.name}{f'_{page}' if first else ''}.svg")
 
 
@@ -117,10 +122,10 @@ def calibration(run: ReportedRun, dataset: str) -> Drawing:
     sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
 
     def prepare(axes: Axes) -> None:
-        start = _floor(run, dataset)
-        ticks = np.linspace(start, 1, 3)
-        axes.set(xlim=(start, 1), ylim=(start, 1), xticks=ticks, yticks=ticks)
-        axes.set(xlabel="Predicted survival", ylabel="Observed")
+        ends = _calibration_ends(run, dataset)
+        ticks = np.linspace(*ends, 3)
+        axes.set(xlim=ends, ylim=ends, xticks=ticks, yticks=ticks)
+        axes.set(xlabel=f"Predicted {curve_name(run, dataset)}", ylabel="Observed")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
 
@@ -140,16 +145,30 @@ def calibration(run: ReportedRun, dataset: str) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/calibration.svg")
 
 
-def _floor(run: ReportedRun, dataset: str) -> float:
-    """Where a dataset's calibration axes start. With rare events, every point lies near 1."""
-    lowest = min(
+def _calibration_ends(run: ReportedRun, dataset: str) -> tuple[float, float]:
+    """With rare events, every survival lies near 1, and every incidence near 0."""
+    values = [
         group[key]
         for description in run.described(dataset).values()
         for group in description["calibration"]["groups"]
-        for key in ("predicted", "estimate", "low")
+        for key in ("predicted", "estimate", "low", "high")
         if group[key] is not None
+    ]
+    if run.competes(dataset):
+        return 0, max(np.ceil(max(values) * 5) / 5, 0.2)
+    return min(np.floor(min(values) * 5) / 5, 0.8), 1
+
+
+def _top(run: ReportedRun, dataset: str) -> float:
+    """Where the axis of a dataset's curves ends. An incidence may stay far below 1."""
+    if not run.competes(dataset):
+        return 1
+    curves = (
+        curve
+        for own in run.described(dataset).values()
+        for curve in (*own["spread"], *(band["max_hazard"] for band in own.get("bands", ())))
     )
-    return min(np.floor(lowest * 5) / 5, 0.8)
+    return max(np.ceil(max(map(max, curves)) * 5) / 5, 0.2)
 
 
 def _why_blank(run: ReportedRun, dataset: str, method: str) -> str:
@@ -163,10 +182,11 @@ class _CurveFrame:
     """Equal ones share their axes."""
 
     end: float
+    top: float
     labels: tuple[str, str]
 
     def __call__(self, axes: Axes) -> None:
-        axes.set(xlim=(0, self.end), ylim=(0, 1.02), yticks=(0, 0.5, 1))
+        axes.set(xlim=(0, self.end), ylim=(0, 1.02 * self.top), yticks=(0, self.top / 2, self.top))
         axes.set(xlabel=self.labels[0], ylabel=self.labels[1])
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
         for axis in (axes.xaxis, axes.yaxis):
@@ -187,7 +207,7 @@ def _curve_tile(
         sheet.blank(method, _why_blank(run, dataset, method), **tile)
         return
     times, look = description["times"], run.looks[method]
-    with sheet.repeat(_CurveFrame(times[-1], labels), method, **tile) as axes:
+    with sheet.repeat(_CurveFrame(times[-1], _top(run, dataset), labels), method, **tile) as axes:
         view.draw(axes, description, look)
         axes.plot(times, description["mean"], color=look.colour, lw=2)
         axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)

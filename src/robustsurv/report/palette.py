@@ -45,6 +45,7 @@ _FIXED = {
     "rsf": Look("#117733", "p", dashed=True),
     "weibull": Look("#999933", "h", dashed=True),
     "kaplan_meier": Look("#808080", "d", dashed=True),
+    "aalen_johansen": Look("#606060", "d", dashed=True),
 }
 _SPARE_COLOURS = ("#CC6677", "#6699CC", "#EE3377", "#225555", "#997700")
 _SPARE_MARKERS = "sD^PXo"

@@ -11,6 +11,7 @@ import numpy as np
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_eps, headline_settings, recorded_settings
 from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.standings import WITHOUT_INPUTS
 from robustsurv.outcomes import Array
 from robustsurv.report.palette import Look, looks
 
@@ -66,7 +67,9 @@ class ReportedRun(Results):
     @property
     def constant(self) -> str | None:
         """The method that ignores the inputs: robust but of no use, so the bar for the others."""
-        return "kaplan_meier" if "kaplan_meier" in self.methods and self.as_built_in("kaplan_meier") else None
+        return next(
+            (name for name in WITHOUT_INPUTS if name in self.methods and self.as_built_in(name)), None
+        )
 
     def plugins(self, kind: str) -> Mapping[str, str]:
         """The descriptions of the user's own ``methods``, ``attacks`` or ``metrics``, by name."""

@@ -21,7 +21,7 @@ ATTACKS = {
 METRICS = {
     "concordance": "The share of comparable pairs of patients whose risks are in the right order. "
     "0.5 is a coin toss.",
-    "ibs": "The squared error of the predicted survival, averaged over time.",
+    "ibs": "The squared error of the predicted probabilities, averaged over time.",
     "nll": "How unlikely the outcomes are under the model, as a mean over the scored rows.",
 }
 METHODS = {
@@ -45,8 +45,23 @@ METHODS = {
     "boosting": "Gradient-boosted trees on Cox's partial likelihood.",
     "weibull": "A Weibull network with one shared shape.",
     "kaplan_meier": "One curve for everyone. It ignores the inputs, so no error can move it.",
+    "aalen_johansen": "One incidence for everyone. It ignores the inputs, so no error can move it.",
 }
 _UNDESCRIBED = "Defined by the parameters at the end of this page."
+
+
+def curve_name(run: ReportedRun, dataset: str | None = None) -> str:
+    """What the curves of one dataset, or of all, show."""
+    return _by_kind(run, dataset, "survival", "incidence")
+
+
+def observed_name(run: ReportedRun, dataset: str | None = None) -> str:
+    return _by_kind(run, dataset, "Kaplan-Meier", "Aalen-Johansen")
+
+
+def _by_kind(run: ReportedRun, dataset: str | None, *names: str) -> str:
+    kinds = {run.competes(each) for each in (run.datasets if dataset is None else [dataset])}
+    return " or ".join(names[kind] for kind in sorted(kinds))
 
 
 def method_meaning(run: ReportedRun, method: str) -> str:

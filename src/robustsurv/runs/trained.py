@@ -106,5 +106,5 @@ class Trained:
 
 
 def _part(cohort: Cohort) -> LabelledRows:
-    outcomes = {"time": cohort.outcomes.time, "event": cohort.outcomes.event}
+    outcomes = {"time": cohort.outcomes.time, "event": cohort.outcomes.codes}
     return LabelledRows(cohort.frame.copy(), pd.DataFrame(outcomes, cohort.frame.index))

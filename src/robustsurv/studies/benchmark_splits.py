@@ -8,11 +8,16 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.shares import DEFAULT_SHARES
 from robustsurv.data.splits import Cohort, Split, assign_parts
 from robustsurv.data.survset import load_survset, mend
+from robustsurv.errors import InputError
 
 
 def benchmark_splits(dataset: str, seeds: int) -> list[tuple[Split, Cohort]]:
     """Each seed's split and test rows."""
     entry = sound_entry(dataset)
+    if entry.recipe:
+        raise InputError(
+            f'Causes compete in "{dataset}", and this study takes tables with one kind of event.'
+        )
     table = mend(load_survset(dataset, entry.checksum), **asdict(entry.mends))
     cohort = benchmark_cohort(table, events=entry.events, drop=entry.removed)
     parts = [assign_parts(cohort, DEFAULT_SHARES, seed) for seed in range(seeds)]

@@ -17,6 +17,7 @@ class FoldedTable(BaseModel, frozen=True):
 
     table: Path
     events: tuple[int, ...]
+    competing: tuple[int, ...] = ()
     drop: dict[str, str]
     time_divisor: float
     folds: int

@@ -23,6 +23,17 @@ class CatalogueSpec(TableSpec):
     mends: dict[str, Any] | None
 
 
+class RecipeSpec(TableSpec):
+    """A catalogue table of competing causes. `recipe` holds the fields of a `Recipe`."""
+
+    checksum: str
+    recipe: dict[str, Any]
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies("competing_table")
+
+
 class FileSpec(TableSpec):
     """A user's table, with the options of `read_cohort`."""
 
@@ -40,6 +51,7 @@ class SplitSpec(BlockSpec):
 
     Attributes:
         events: The codes that count as the event.
+        competing: Those that compete with it.
         drop: Columns to leave out, each with the reason.
         published: Each row's part in the SAWAR paper's split, if that is used in place of `shares`.
     """
@@ -48,6 +60,7 @@ class SplitSpec(BlockSpec):
 
     table: Path
     events: tuple[int, ...]
+    competing: tuple[int, ...] = ()
     drop: dict[str, str]
     shares: tuple[float, float, float]
     published: str | None

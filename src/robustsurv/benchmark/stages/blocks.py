@@ -42,6 +42,8 @@ def write_block(
 ) -> None:
     cohort.frame.to_parquet(folder / "features.parquet")
     arrays = {"time": cohort.outcomes.time, "event": cohort.outcomes.event, "patient": cohort.patient}
+    if cohort.outcomes.competing is not None:
+        arrays["competes"] = cohort.outcomes.competes
     arrays["parts"] = np.array(parts, dtype=np.int8)
     contents = []
     for seed, preprocessor in zip(seeds, preprocessors, strict=True):
@@ -55,7 +57,8 @@ def write_block(
 def read_block(folder: Path) -> list[SeedSplit]:
     content, arrays = read_archive(folder / "splits.safetensors", "block of splits")
     frame = pd.read_parquet(folder / "features.parquet")
-    cohort = Cohort(frame, Outcomes(arrays["time"], arrays["event"]), np.ones(len(frame)), arrays["patient"])
+    outcomes = Outcomes.of_flags(arrays["time"], arrays["event"], arrays.get("competes"))
+    cohort = Cohort(frame, outcomes, np.ones(len(frame)), arrays["patient"])
     block = []
     for seed, part, learnt in zip(content["seeds"], arrays["parts"], content["preprocessors"], strict=True):
         preprocessor = Preprocessor.from_state(learnt, under(str(seed), arrays))

@@ -15,13 +15,17 @@ def write_cohort(cohort: FileCohort, options: Mapping[str, Any], out: Path) -> N
     outcomes = {
         "pid": cohort.patient,
         "time": cohort.outcomes.time,
-        "event": cohort.outcomes.event.astype(int),
+        "event": cohort.outcomes.codes.astype(int),
     }
     pd.DataFrame(outcomes).to_parquet(out / "table.parquet")
     # Apart from the outcomes, since a feature may itself be called "time". Its attributes hold the readings.
     cohort.features.to_parquet(out / "features.parquet")
     pd.DataFrame({"row": cohort.row_numbers}).to_parquet(out / "rows.parquet")
-    codes = {name: options[name] for name in ("event_values", "censor_values") if name in options}
+    codes = {
+        name: options[name]
+        for name in ("event_values", "competing_values", "censor_values")
+        if name in options
+    }
     reading = {
         "dropped": cohort.dropped,
         "remarks": cohort.remarks,

@@ -1,16 +1,18 @@
 """What the figures show of one method's first model: averages over rows on a fixed grid, never a row."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import CensoredData, ecdf
+from scipy.stats import CensoredData, ecdf, norm
 
 from robustsurv.benchmark.specs.scores import DescribeSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit
 from robustsurv.bounds.crown import crown
-from robustsurv.errors import UnsupportedError
+from robustsurv.errors import UndefinedError, UnsupportedError
+from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
@@ -21,10 +23,13 @@ COLUMN_ROWS = 64
 MOST_COLUMNS = 200
 RISK_GROUPS = 5
 SMALLEST_GROUP = 10
+_SURVIVALS = ("estimate", "low", "high", "mean", "spread", "predicted", "max_hazard")
 
 
-def describe(spec: DescribeSpec, model: SurvivalModel, member: SeedSplit) -> dict[str, Any]:
+def describe(spec: DescribeSpec, fitted: SurvivalModel, member: SeedSplit) -> dict[str, Any]:
+    """Its curves are of survival; or, where causes compete, of the event's incidence."""
     cohort = member.scored(spec.rows)
+    model = fitted.for_cause(cohort.outcomes.cause)
     times = time_grid(member.split.train.outcomes)
     place = {"dataset": spec.dataset, "method": spec.method, "seed": member.seed, "rows": len(cohort)}
     try:
@@ -43,7 +48,17 @@ def describe(spec: DescribeSpec, model: SurvivalModel, member: SeedSplit) -> dic
     }
     if "bounds" in model.abilities:
         description |= under_error(model, cohort.frame, times, spec)
-    return description
+    return description if cohort.outcomes.competing is None else _as_incidences(description)
+
+
+def _as_incidences(described: Any, key: str = "") -> Any:
+    """A description with 1 less each of its survivals. The ends of a range change places."""
+    if isinstance(described, dict) and key != "columns":
+        ends = {"low": "high", "high": "low"}
+        return {ends.get(name, name): _as_incidences(value, name) for name, value in described.items()}
+    if isinstance(described, list):
+        return [_as_incidences(each, key) for each in described]
+    return round(1 - described, 4) if key in _SURVIVALS and described is not None else described
 
 
 def time_grid(train: Outcomes) -> Array:
@@ -54,6 +69,8 @@ def time_grid(train: Outcomes) -> Array:
 
 def observed_survival(outcomes: Outcomes, times: Array) -> dict[str, list[float | None]]:
     """Kaplan-Meier with its 95% log-log interval. None where it is undefined, as after the follow-up."""
+    if outcomes.competing is not None:
+        return _observed_without_event(outcomes, times)
     curve = ecdf(CensoredData.right_censored(outcomes.time, ~outcomes.event)).sf
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no interval at 0 and 1
         interval = curve.confidence_interval(method="log-log")
@@ -65,6 +82,19 @@ def observed_survival(outcomes: Outcomes, times: Array) -> dict[str, list[float 
         "low": _listed(np.where(inside, interval.low.evaluate(times), np.nan)),
         "high": _listed(np.where(inside, interval.high.evaluate(times), np.nan)),
     }
+
+
+def _observed_without_event(outcomes: Outcomes, times: Array) -> dict[str, list[float | None]]:
+    """1 less the Aalen-Johansen estimate, with an interval of the same kind."""
+    found = np.full((3, len(times)), np.nan)
+    for column, time in enumerate(times):
+        with suppress(UndefinedError):
+            risk = FollowUp(outcomes, time).risk()
+            found[0, column] = spared = 1 - risk.value
+            if 0 < spared < 1:
+                reach = norm.ppf(0.975) * np.linalg.norm(risk.influence()) / (spared * np.log(spared))
+                found[1:, column] = spared ** np.exp([-reach, reach])
+    return dict(zip(("estimate", "low", "high"), map(_listed, found), strict=True))
 
 
 def calibration(outcomes: Outcomes, predicted: Array, time: float) -> list[dict[str, Any]]:

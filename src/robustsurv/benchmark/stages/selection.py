@@ -117,7 +117,8 @@ def _cells(spec: SelectSpec, model: SurvivalModel, split: Split, seed: int) -> d
     """By label. Each attack runs once, over its own eps and metrics."""
     rows = split.validation
     assert rows is not None
-    trial = Trial(model.predictor_, Scoring(split.train.outcomes, rows.outcomes, spec.protocol), seed=seed)
+    predictor = model.for_cause(rows.outcomes.cause).predictor_
+    trial = Trial(predictor, Scoring(split.train.outcomes, rows.outcomes, spec.protocol), seed=seed)
     groups: dict[str | None, list[Criterion]] = {}
     for each in spec.criteria:
         groups.setdefault(each.attack.name if each.attack else None, []).append(each)

@@ -11,7 +11,7 @@ import numpy as np
 from robustsurv.archive import read_archive, under
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.saving.files import load, restored, write_model
+from robustsurv.models.saving.files import estimator_of, load, restored, write_model
 from robustsurv.models.saving.options import decode, encode, is_whole
 from robustsurv.models.shared.building import build
 from robustsurv.signatures import Keywords, name_of
@@ -24,10 +24,11 @@ def store_model(model: SurvivalModel, path: str | PathLike[str]) -> None:
         return
     import cloudpickle  # which takes lambdas and local classes too
 
-    state, options = dict(model.state_), model.get_params(deep=False)
+    state, options = dict(model.state_), estimator_of(model).get_params(deep=False)
     name = name_of(options.pop("estimator"))
     try:
-        state["estimator"] = np.frombuffer(cloudpickle.dumps(state["estimator"], protocol=5), np.uint8)
+        for key in _pickled(state):
+            state[key] = np.frombuffer(cloudpickle.dumps(state[key], protocol=5), np.uint8)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise UnsupportedError(
             f"The fitted {name} cannot be pickled, so it cannot be stored for scoring: {error}. "
@@ -60,8 +61,13 @@ def stored_model(
     if not model.needs_pickle:
         raise InputError(f"{path}: it holds a {content['model']}, not a {name_of(source)}.")
     state: dict[str, Any] = under("state", arrays)
-    state["estimator"] = pickle.loads(state["estimator"].tobytes())
+    state |= {key: pickle.loads(state[key].tobytes()) for key in _pickled(state)}
     return restored(model.set_params(**saved), content, arrays, state)
+
+
+def _pickled(state: Mapping[str, Any]) -> list[str]:
+    """The keys of the fitted estimator, or of each cause's."""
+    return [key for key in state if key.rpartition("/")[2] == "estimator"]
 
 
 def _code(source: Any, options: Mapping[str, Any], content: Mapping[str, Any]) -> Any:

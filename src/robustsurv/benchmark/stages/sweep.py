@@ -21,8 +21,9 @@ _SMALL_EPS = 0.1
 def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFrame:
     cohort = member.scored(spec.rows)
     scoring = Scoring(member.split.train.outcomes, cohort.outcomes, spec.protocol)
+    predictor = model.for_cause(cohort.outcomes.cause).predictor_
     cells = sweep_trial(
-        Trial(model.predictor_, scoring, bounder=_bounder(spec.exact_seconds), seed=member.seed),
+        Trial(predictor, scoring, bounder=_bounder(spec.exact_seconds), seed=member.seed),
         {eps: model.region(cohort.frame, spec.threat.scaled(eps)) for eps in spec.eps},
         [as_attack(resolve(each.source), each.options, each.name) for each in spec.attacks],
         [as_metric(resolve(each.source), each.options, each.name) for each in spec.metrics],

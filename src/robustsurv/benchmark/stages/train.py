@@ -11,6 +11,7 @@ from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cause_specific import CauseSpecific
 from robustsurv.models.shared.building import build
 
 # Options of a model that the split decides, with the parameter that sets each.
@@ -24,7 +25,8 @@ def candidates(spec: TrainSpec) -> list[SurvivalModel]:
         options = resolved_options(spec.options | entry)
         if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
             options.pop("threat", None)
-        models.append(build(resolve(spec.model), options))
+        model = build(resolve(spec.model), options)
+        models.append(CauseSpecific(model) if spec.competing else model)
     return models
 
 
@@ -43,9 +45,11 @@ def check_method(spec: TrainSpec) -> None:
 def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out: Path) -> None:
     for member, model in zip(block, models, strict=True):
         store_model(model, out / model_file(member.seed))
-        if "best_epoch" in model.state_:
-            best, epochs = model.state_["best_epoch"], len(model.state_["validation_loss"])
-            print(f"seed {member.seed}: kept epoch {best} of {epochs}")
+        by_cause = model.estimators_ if isinstance(model, CauseSpecific) else {0: model}
+        for cause, fitted in by_cause.items():
+            if "best_epoch" in fitted.state_:
+                best, epochs = fitted.state_["best_epoch"], len(fitted.state_["validation_loss"])
+                print(f"seed {member.seed}{f', cause {cause}' * bool(cause)}: kept epoch {best} of {epochs}")
 
 
 def grid_entries(spec: TrainSpec) -> list[dict[str, Any]]:

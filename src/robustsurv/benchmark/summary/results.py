@@ -90,6 +90,10 @@ class Results:
     def datasets(self) -> list[str]:
         return list(self.parameters["datasets"])
 
+    def competes(self, dataset: str) -> bool:
+        """Whether another cause competes with the dataset's event, so that its incidence was scored."""
+        return "competing_events" in self.provenance.get("datasets", {}).get(dataset, {})
+
     @property
     def methods(self) -> list[str]:
         return list(self.parameters["methods"])

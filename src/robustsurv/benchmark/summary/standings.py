@@ -13,6 +13,8 @@ from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.ranks import complete_block, rank_rows, tied
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting
 
+WITHOUT_INPUTS = ("kaplan_meier", "aalen_johansen")
+
 
 @dataclass(frozen=True, eq=False)
 class Standings:
@@ -79,7 +81,7 @@ def standings(
     if len(scored) and len(lacking):
         by = f", in order of {spare}" if spare and len(lacking) > 1 else ""
         notes.append(f"Listed last, with no {leading}{by}: {listed(order[len(scored) :])}.")
-    if flat := [method for method in constant_methods(results) if method != "kaplan_meier"]:
+    if flat := [method for method in constant_methods(results) if method not in WITHOUT_INPUTS]:
         notes.append(
             f"Like a model that ignores the inputs, with concordance 0.5 throughout: {listed(flat)}."
         )

@@ -9,15 +9,30 @@ from robustsurv.errors import InputError
 def add_model_argument(parser: ArgumentParser) -> None:
     sources = "results/model, a file from model.save, an equation (.yaml), or FILE.py:NAME"
     parser.add_argument("model", metavar="MODEL", help=sources)
+    parser.add_argument(
+        "--cause",
+        metavar="N",
+        type=int,
+        help="of a model of competing causes, by the model's own code (default: the event that was assessed)",
+    )
 
 
 def add_outcome_options(parser: ArgumentParser) -> None:
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
     outcome = parser.add_argument_group("outcome")
     outcome.add_argument("--time", metavar="COL", help="the follow-up time")
-    outcome.add_argument("--event", metavar="COL", required=True, help="0/1, true/false or yes/no")
+    outcome.add_argument(
+        "--event", metavar="COL", required=True, help="0/1, true/false, yes/no, or codes that you name"
+    )
     outcome.add_argument(
         "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
+    )
+    outcome.add_argument(
+        "--competing-value",
+        dest="competing_values",
+        metavar="CODE",
+        help="codes after which the event cannot happen, such as an earlier death",
+        **several,
     )
     outcome.add_argument(
         "--censor-value",

@@ -4,6 +4,7 @@ docs/datasets.md has the rule that selects them. The outcomes and the reasons ar
 """
 
 from robustsurv.data.catalogue.cancers import CANCERS
+from robustsurv.data.catalogue.competing import COMPETING
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.catalogue.entry import Dataset
 from robustsurv.data.catalogue.faulty import FAULTY
@@ -11,7 +12,7 @@ from robustsurv.data.catalogue.others import OTHERS
 from robustsurv.errors import InputError
 
 SOUND = DEVELOPMENT | CANCERS | OTHERS
-DATASETS = SOUND | FAULTY
+DATASETS = SOUND | FAULTY | COMPETING
 
 
 def sound_entry(name: str, place: str = "") -> Dataset:

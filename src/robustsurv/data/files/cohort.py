@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.follow_up import check_one_row_per_follow_up, read_follow_up
+from robustsurv.data.files.follow_up import as_read, check_one_row_per_follow_up, read_follow_up
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks import find_leaks
 from robustsurv.data.files.levels import read_levels, truth_spellings
@@ -35,6 +35,7 @@ class FileCohort:
     Attributes:
         features: Floats and categories, with NaN where a value is missing. A model that is fitted on them
             learns how they were read, and reads new rows in the same way.
+        outcomes: With `competing_values`, the event is cause 1, and all that competes is cause 2.
         patient: Rows of one patient share a number.
         id_column: The column that `patient` came from.
         dropped: Each column that is no feature, with the reason.
@@ -76,7 +77,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     patient = number_patients(reader, id_column, rows, named)
     copies = find_copies(reader, said, features, rows, dropped)
     rows, features = rows[~copies], features[~copies]
-    outcomes = Outcomes(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
+    outcomes = as_read(rows)
     # A time that was left out still shows which status column goes with it.
     witnesses = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
     leaks = find_leaks(features.join(witnesses), outcomes)

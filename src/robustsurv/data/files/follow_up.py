@@ -13,10 +13,11 @@ from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
+from robustsurv.outcomes import Outcomes
 
 
 def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
-    """`time` and `event`, and `start` if dates were given, for the rows that have them."""
+    """`time` and `event` for the rows that have them, and `start` and `competes` if the options name any."""
     event_column = reader.find(options.event, "--event")
     if options.time:
         name = reader.find(options.time, "--time")
@@ -48,9 +49,15 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
     if not rows["time"].any():
         reader.stop_if_in_doubt()
         raise InputError(f"{reader.path}: no row has both an event code and a follow-up above 0 in {source}.")
-    event = read_events(reader, codes[rows.index], options.event_values, options.censor_values)
-    _refuse_selective_gaps(reader, no_time, codes, codes[rows.index][event], source)
-    return rows.assign(event=event)
+    events = read_events(reader, codes[rows.index], options)
+    _refuse_selective_gaps(reader, no_time, codes, codes[rows.index][events.any(axis=1)], source)
+    return rows.assign(**events)
+
+
+def as_read(rows: pd.DataFrame) -> Outcomes:
+    """The outcomes in what `read_follow_up` gave."""
+    competes = rows["competes"].to_numpy(bool) if "competes" in rows else None
+    return Outcomes.of_flags(rows["time"].to_numpy(float), rows["event"].to_numpy(bool), competes)
 
 
 def check_one_row_per_follow_up(

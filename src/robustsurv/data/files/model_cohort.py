@@ -27,10 +27,10 @@ class ModelCohort:
     """Every table is indexed by the file's row numbers.
 
     Attributes:
-        rows: `time` in the file's unit, `event`, and a number for the `patient`.
+        rows: `time` in the file's unit, `event`, any that `competes`, and a number for the `patient`.
         by: The columns that make subgroups, as numbers or as levels.
         outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
-        event_codes: The cells that mean the event.
+        event_codes, competing_codes: The cells that mean the event, and one that competes with it.
         left_out: How many rows of the file are not here, by reason.
         remarks: Sentences on how the file was read. They name no row.
         typed: Gives the cells of one of the model's columns as they were typed.
@@ -42,6 +42,7 @@ class ModelCohort:
     by: pd.DataFrame
     outcome_columns: dict[str, str]
     event_codes: list[str]
+    competing_codes: list[str]
     left_out: dict[str, int]
     remarks: list[str]
     typed: Callable[[str], pd.Series]
@@ -80,12 +81,14 @@ def read_model_cohort(
 
     if patient[~copies].duplicated().any():
         remarks.append(f'Rows that share "{id_column}" count as one patient in the intervals.')
+    cells = reader.text(outcome["event"]).fillna("")
     return ModelCohort(
         features=features[~copies],
-        rows=rows[["time", "event"]].assign(patient=patient)[~copies],
+        rows=rows.drop(columns="start", errors="ignore").assign(patient=patient)[~copies],
         by=groups[~copies],
         outcome_columns=outcome,
-        event_codes=sorted(set(reader.text(outcome["event"])[rows["event"]].fillna(""))),
+        event_codes=sorted(set(cells[rows["event"]])),
+        competing_codes=sorted(set(cells[rows["competes"]])) if "competes" in rows else [],
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),

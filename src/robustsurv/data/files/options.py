@@ -59,6 +59,7 @@ class ColumnOptions(ReadingOptions):
     """Which codes are the event, which rows count, and what each other column is."""
 
     event_values: list[Text] = []
+    competing_values: list[Text] = []
     censor_values: list[Text] = []
     id: Text | None = None
     drop: list[Text] = []

@@ -17,6 +17,7 @@ _FLAGS = {
     "categories": "--category",
     "numbers": "--number",
     "event_values": "--event-value",
+    "competing_values": "--competing-value",
     "censor_values": "--censor-value",
     "skip_rows": "--skip-row",
     "keep_rows": "--keep-row",

@@ -102,9 +102,9 @@ class RecurrentModel(NetworkModel):
     def evaluate(self, X: Any, y: Any, threat: Threat, **options: Any) -> NoReturn:
         self._refuse_threats("has no bounds or attacks")
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, cause: int | None = None) -> float:
         """Harrell's concordance of the remaining times, over all visits."""
-        return super().score(X, remaining_outcomes(X, y, str(self.id_column), str(self.visit_column)))
+        return super().score(X, remaining_outcomes(X, y, str(self.id_column), str(self.visit_column)), cause)
 
     def _visits(self, X: Any) -> Visits:
         return Visits.of(X, str(self.id_column), str(self.visit_column))

@@ -24,7 +24,8 @@ from robustsurv.threat import Threat
 
 def save(model: Any, path: str | PathLike[str]) -> None:
     """Write a fitted model: its name, options, preprocessing, state and `assessment_`."""
-    kind = type(model)
+    estimator = estimator_of(model)
+    kind = type(estimator)
     for name, value in model.state_.items():
         if np.asarray(value).dtype.kind not in "biuf":
             raise UnsupportedError(
@@ -32,9 +33,14 @@ def save(model: Any, path: str | PathLike[str]) -> None:
                 "holds only arrays of numbers. Return those from _fit, and make the object in _predictor."
             )
     registered = _registered_name(kind)
-    options = {name: encode(value) for name, value in model._options_to_save().items()}
+    options = {name: encode(value) for name, value in estimator._options_to_save().items()}
     content = {"model": registered or kind.__name__, "subclass": registered is None, "options": options}
     write_model(Path(path), model, content, model.state_)
+
+
+def estimator_of(model: Any) -> Any:
+    """What a file names. For `CauseSpecific` that is its estimator, and the state shows the causes."""
+    return model.estimator if model.competing else model
 
 
 def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mapping[str, Array]) -> None:
@@ -47,6 +53,8 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
         "follow_up": model.follow_up_,
         "saved_by": version("robustsurv"),
     }
+    if model.competing:
+        content["competing"] = True
     if model.time_unit_ is not None:
         content["time_unit"] = model.time_unit_
     if hasattr(model, "assessment_"):
@@ -68,6 +76,8 @@ def load(path: str | PathLike[str], model: Any = None) -> Any:
             f"{path}: this file of a benchmark's job store holds a pickled {content['model']}, and load runs "
             "no pickle. Open the model through its run, or fit the estimator again."
         )
+    if getattr(model, "competing", False) and not isinstance(model, type):
+        model = model.estimator
     try:
         return restored(_unfitted(content, model), content, arrays, under("state", arrays))
     except InputError as error:
@@ -78,6 +88,10 @@ def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array]
     """`model`, fitted as what `write_model` wrote."""
     preprocessor = Preprocessor.from_state(content["preprocessing"], under("preprocessing", arrays))
     follow_up = content.get("follow_up")
+    if content.get("competing"):
+        from robustsurv.models.cause_specific import CauseSpecific  # which imports this module
+
+        model = CauseSpecific(model)
     if "assessment" in content:
         # Format 1 kept an assessment's follow-up, missing codes and recodes for the command line alone.
         model.assessment_ = said = content["assessment"]

@@ -20,7 +20,7 @@ from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.models.shared.configurable import Configurable
-from robustsurv.outcomes import Array, as_times, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
 
@@ -33,6 +33,8 @@ class FittedModel(Configurable):
     state_: dict[str, Array]
     follow_up_: float | None
     time_unit_: str | None = None
+    # The codes of the causes that it tells apart. Empty for a model of one kind of event.
+    causes_: tuple[int, ...] = ()
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
@@ -62,6 +64,17 @@ class FittedModel(Configurable):
         return pd.DataFrame(
             {"epoch": epoch, "training_loss": training, "validation_loss": validation, "kept": kept}
         )
+
+    def for_cause(self, cause: int | None) -> "FittedModel":
+        """The model as attacks and scores of one `cause` read it: its survival is 1 less that incidence.
+
+        A model of one kind of event has no other curve, so it stays as it is.
+        """
+        return self
+
+    def read_outcomes(self, y: Any, cause: int | None) -> Outcomes:
+        """The outcomes by which ``for_cause(cause)`` is scored."""
+        return as_outcomes(y, cause)
 
     def encode(self, X: Any) -> torch.Tensor:
         """The rows as `predictor_` takes them."""
@@ -199,8 +212,9 @@ class FittedModel(Configurable):
         *,
         y_train: Any = None,
         attacks: Sequence[Any] = ("fgsm", "strongest", "certified"),
-        metrics: Sequence[Any] = ("concordance", "ibs", "nll"),
+        metrics: Sequence[Any] | None = None,
         bounder: Bounder = tightest,
+        cause: int | None = None,
     ) -> pd.DataFrame:
         """Clean, attacked and certified scores, in the columns attack, metric, value and note.
 
@@ -210,15 +224,22 @@ class FittedModel(Configurable):
 
         Args:
             attacks: Each a registered name, an `Attack`, or the function of one.
-            metrics: Each a registered name, or a `Metric`.
+            metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, without a
+                `cause`, nll.
+            cause: The code of the event, if `y` holds several causes. The others then compete with it.
         """
         from robustsurv.models.shared.evaluation import evaluate
 
-        return evaluate(self, X, y, threat, y_train, attacks, metrics, bounder)
+        check_aligned(X=X, y=y)
+        if metrics is None:
+            metrics = ("concordance", "ibs", "nll") if cause is None else ("concordance", "ibs")
+        train = None if y_train is None else self.read_outcomes(y_train, cause)
+        test = self.read_outcomes(y, cause)
+        return evaluate(self.for_cause(cause), X, test, threat, train, attacks, metrics, bounder)
 
-    def score(self, X: Any, y: Any) -> float:
-        """Harrell's concordance."""
+    def score(self, X: Any, y: Any, cause: int | None = None) -> float:
+        """Harrell's concordance, or Wolbers' for one `cause` of several."""
         from robustsurv.metrics.harrell import concordance
 
         check_aligned(X=X, y=y)
-        return concordance(y, self.predict(X))
+        return concordance(self.read_outcomes(y, cause), self.for_cause(cause).predict(X))

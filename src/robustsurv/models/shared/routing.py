@@ -13,6 +13,9 @@ from robustsurv.threat import Threat
 
 def configured(model: SurvivalModel | type[SurvivalModel], options: Mapping[str, Any]) -> SurvivalModel:
     """A new model of this class, or a copy of this one, with options as YAML holds them."""
+    if not isinstance(model, type) and model.competing:
+        wrapper, inner = clone(model), {name.removeprefix("estimator__"): v for name, v in options.items()}
+        return wrapper.set_params(estimator=configured(inner.pop("estimator", wrapper.estimator), inner))
     kind: Any = model if isinstance(model, type) else type(model)
     names = kind._get_param_names()
     own = {name: _typed(kind, name, value) for name, value in options.items() if name in names}

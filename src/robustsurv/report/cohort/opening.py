@@ -61,7 +61,9 @@ def subject(findings: Findings) -> str:
     """Which risk is judged."""
     by = "within" if findings.time_unit else "by"
     unstated = "" if findings.time_unit else " (the unit was not stated)"
-    return f"The risk of {findings.outcome} {by} {words.horizon(findings)}{unstated}"
+    risk = "The risk (cumulative incidence)" if findings.competing else "The risk"
+    competing = f", with {findings.competing} as a competing event" if findings.competing else ""
+    return f"{risk} of {findings.outcome} {by} {words.horizon(findings)}{unstated}{competing}"
 
 
 def who(findings: Findings) -> str:
@@ -70,6 +72,8 @@ def who(findings: Findings) -> str:
     rows = "" if noun == "patients" else f" in {counts.rows:,} rows"
     text = f"{counts.patients:,} patients{rows}, with {counted(counts.events, 'events')} by then"
     text += ", which is few for a firm verdict." if counts.events < _ENOUGH_EVENTS else "."
+    if findings.competing:
+        text += f" In {counts.competing:,} the competing event came first."
     if left_out := sum(findings.left_out.values()):
         text += f" Left out: {left_out:,} of the file's {left_out + counts.rows:,} rows."
     if missing := sum(column.missing for column in findings.columns):

@@ -39,7 +39,8 @@ class Axis:
 
 
 def forest_axis(development: Development) -> Axis:
-    ratios = (each for effect in development.effects for each in effect.ratios)
+    effects = (*development.effects, *development.competing_effects)
+    ratios = (each for effect in effects for each in effect.ratios)
     return Axis.over([value for each in ratios for value in (each.value, each.low, each.high)])
 
 

@@ -79,6 +79,25 @@ MEASURES = {
 }
 
 
+_WITH_COMPETING = {
+    "concordance": replace(
+        MEASURES["concordance"],
+        meaning="Wolbers' C: how often the patient with the earlier event has the higher risk. One whose "
+        "competing event came first counts as never having it. Chance is 0.5.",
+    ),
+    "uno": replace(MEASURES["uno"], label="Weighted C"),
+    "auc": replace(
+        MEASURES["auc"],
+        meaning="How often a patient with the event has a higher risk than one without, who may have had the "
+        "competing event. Chance is 0.5.",
+    ),
+}
+
+
+def named_measures(findings: Findings) -> dict[str, Measure]:
+    return MEASURES | _WITH_COMPETING if findings.competing else MEASURES
+
+
 def cell(score: Score, shown: Format) -> Markup:
     """The value, with its interval beneath."""
     if score.value is None:
@@ -117,13 +136,15 @@ def net_benefits(findings: Findings) -> Table:
     return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 
-def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Iterator[Table]:
+def subgroup_tables(findings: Findings, column: str, groups: Sequence[Subgroup]) -> Iterator[Table]:
+    named, noun = named_measures(findings), words.noun(findings)
+
     def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
         return [cell(group.scores[name], MEASURES[name].shown) for name in names]
 
     first = ("concordance", "uno", "auc", "brier", "scaled_brier")
     rows = [[label(g), f"{g.counts.rows:,}", f"{g.counts.events:,}", *scores(g, first)] for g in groups]
-    yield Table([column, noun.title(), "Events", *(MEASURES[name].label for name in first)], rows)
+    yield Table([column, noun.title(), "Events", *(named[name].label for name in first)], rows)
     second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
     rows = [
         [
@@ -134,7 +155,7 @@ def subgroup_tables(column: str, groups: Sequence[Subgroup], noun: str) -> Itera
         ]
         for g in groups
     ]
-    yield Table([column, "Predicted", "Observed", *(MEASURES[name].label for name in second)], rows)
+    yield Table([column, "Predicted", "Observed", *(named[name].label for name in second)], rows)
 
 
 def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,19 @@ from robustsurv.outcomes import Outcomes
 
 def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
     """Each column that gives the outcome away, with the evidence, in the table's order."""
+    kinds = {"": outcomes.event}
+    if outcomes.competes.any():
+        kinds |= {", counting any cause as the event": outcomes.ended}
+        kinds |= {", taking the competing event as the event": outcomes.competes}
+    found: dict[str, str] = {}
+    for words, event in kinds.items():
+        found = {
+            name: why + words for name, why in _leaks(features, Outcomes(outcomes.time, event)).items()
+        } | found
+    return {name: found[name] for name in features if name in found}
+
+
+def _leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
     check = SingleColumns(outcomes, features.shape[1])
     found, numbers = {}, {}
     for name, column in features.items():
@@ -22,4 +35,4 @@ def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
             numbers[name] = np.where(np.isfinite(values), values, np.nan)
     found |= other_endpoints(features, numbers, outcomes)
     found |= leaking_sums({name: values for name, values in numbers.items() if name not in found}, outcomes)
-    return {name: found[name] for name in features if name in found}
+    return found

@@ -1,0 +1,58 @@
+"""Which of a model's causes a file's event is, and whether the two agree on what competes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from robustsurv.assessment.findings import name_outcome
+from robustsurv.data.files.model_cohort import ModelCohort
+from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.questions import DoubtError, FileQuestion
+from robustsurv.errors import InputError
+from robustsurv.models.shared.fitted import FittedModel
+
+
+def checked_cause(model: FittedModel, given: int | None) -> int | None:
+    """The cause that ``--cause`` names, or else the event of an assessed model. None if neither says."""
+    if given is None:
+        return 1 if model.causes_ and hasattr(model, "assessment_") else None
+    if given not in model.causes_:
+        has = f"the causes {' and '.join(map(str, model.causes_))}" if model.causes_ else "one kind of event"
+        raise InputError(
+            f"--cause {given}: the model has {has}. Leave the option out, or give one of its own."
+        )
+    return given
+
+
+def model_cause(
+    path: Path, model: FittedModel, cohort: ModelCohort, said: CohortOptions, given: int | None
+) -> int | None:
+    """None for a model of one kind of event. Otherwise the file's codes serve if they are the model's."""
+    cause, column = checked_cause(model, given), cohort.outcome_columns["event"]
+    if len(model.causes_) > 1 and not (cohort.competing_codes or said.censor_values):
+        raise InputError(
+            f'{path}: the model gives incidences under competing events, but no code of "{column}" competes. '
+            "If such events are censored in the file, its risks would look too low. Give them a code of "
+            "their own, and name it with --competing-value. If nobody had one, add --censor-value with the "
+            "code of the censored rows."
+        )
+    if cause is not None or not model.causes_:
+        return cause
+    own, codes = set(map(str, model.causes_)), cohort.event_codes
+    if len(codes) == 1 and {*codes, *cohort.competing_codes} == own:
+        return int(codes[0])
+    if len(own) == 1:
+        return model.causes_[0]
+    event = name_outcome(column, codes)
+    seen = f"The model has {len(own)} causes, and the file's codes do not show which of them {event} is."
+    choices = {f"it is the model's cause {each}": {"cause": each} for each in model.causes_}
+    raise DoubtError(path, [FileQuestion(None, seen, choices, ranked=False)])
+
+
+def cause_cautions(model: FittedModel, cohort: ModelCohort) -> Iterator[str]:
+    if cohort.competing_codes and not model.causes_:
+        yield (
+            "The model has one kind of event, and its risks are read as incidences. That is right for a "
+            "Fine-Gray model. One that was fitted with the competing events censored overstates them."
+        )
+    elif len(model.causes_) > 1 and not cohort.competing_codes:
+        yield "The model allows for competing events, and this cohort records none."

@@ -1,0 +1,70 @@
+"""The observed incidence of one of several competing causes, and the squared error of predicted ones."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from robustsurv.data.product_limit import cumulative_incidence, step
+from robustsurv.errors import UndefinedError
+from robustsurv.metrics.brier_score import brier, integrated_brier
+from robustsurv.metrics.checks import as_probabilities, scored_outcomes
+from robustsurv.metrics.horizons import end_of_follow_up
+from robustsurv.outcomes import Array, Outcomes, as_cause, as_outcomes, as_times
+
+
+def aalen_johansen(y: Any, times: ArrayLike, *, cause: int) -> Array:
+    """The observed share of rows that have had `cause` by each time, shape (times,).
+
+    Args:
+        y: Outcomes whose `event` holds 0 for a censored row, and otherwise the code of its cause.
+        times: In any order.
+        cause: The code of the event.
+
+    Raises:
+        UndefinedError: One of the times lies past the rows' follow-up.
+
+    Reference: Aalen and Johansen (1978), An empirical transition matrix for non-homogeneous Markov chains
+    based on censored observations, Scandinavian Journal of Statistics 5.
+    """
+    outcomes, times = as_outcomes(y, as_cause(cause)), as_times(times)
+    if (times > (end := end_of_follow_up(outcomes))).any():
+        raise UndefinedError(
+            f"The incidence at {times.max():g} is unknown: no row is followed beyond {end:g}."
+        )
+    return step(*cumulative_incidence(outcomes), times, before=0.0)
+
+
+def incidence_brier(y: Any, incidence: ArrayLike, times: ArrayLike, *, cause: int) -> Array:
+    """The weighted mean squared error of a cause's predicted incidences F, one score per time.
+
+    At time t a row adds ``(1 - F(t))^2 / G(T-)`` if it had this cause at ``T <= t``, ``F(t)^2 / G(T-)`` if
+    it had another, ``F(t)^2 / G(t)`` if it is followed beyond t, and nothing if it was censored by then.
+    The censoring curve G is that of these rows.
+
+    Args:
+        y, times, cause: As for `aalen_johansen`.
+        incidence: Shape (rows, times), such as ``model.predict_incidence(X, times, cause)``.
+
+    Raises:
+        UndefinedError: One of the times lies past the rows' follow-up.
+
+    Reference: van Geloven et al. (2022), Validation of prediction models in the presence of competing
+    risks, BMJ 377.
+    """
+    return brier(*_as_survival(y, incidence, times, cause), times)
+
+
+def integrated_incidence_brier(y: Any, incidence: ArrayLike, times: ArrayLike, *, cause: int) -> float:
+    """The mean of `incidence_brier` from the first time to the last, by the trapezoid rule.
+
+    The arguments are those of `incidence_brier`. `brier_times` gives the benchmark's grid.
+    """
+    return integrated_brier(*_as_survival(y, incidence, times, cause), times)
+
+
+def _as_survival(
+    y: Any, incidence: ArrayLike, times: ArrayLike, cause: int
+) -> tuple[Outcomes, Outcomes, Array]:
+    test = scored_outcomes(y, as_cause(cause), incidence=incidence)
+    shape, source = (len(test), len(as_times(times))), "model.predict_incidence(X, times, cause)"
+    return test, test, 1 - as_probabilities(incidence, shape, "incidence", source)

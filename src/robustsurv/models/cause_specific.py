@@ -1,0 +1,257 @@
+"""Competing risks: one model for each cause."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.archive import prefixed, under
+from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.splits import Cohort, Split, make_cohort
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import DivergedError, InputError
+from robustsurv.forecast import Forecast
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.outcomes import Array, Outcomes, as_cause, as_outcomes, read_codes
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.causes import AnyCause, OneCause
+from robustsurv.predictors.incidence import choose_knots
+from robustsurv.signatures import name_of
+from robustsurv.threat import Threat
+
+
+def _of_the_estimator(name: str) -> Any:
+    return property(lambda model: getattr(model.estimator, name))
+
+
+class CauseSpecific(SurvivalModel):
+    """Competing risks, by one copy of an estimator for each cause, fitted with the other causes censored.
+
+    ``y["event"]`` holds 0 for a censored row, and 1, 2, ... for the causes. Overall survival is
+    ``exp(-sum of H_k)``, and each of its falls is shared among the causes in proportion to the rises of their
+    cumulative hazards H_k. So the incidences and overall survival add up to 1.
+
+    A method that is given no `cause` speaks of overall survival, and so of an event of any cause.
+
+    Args:
+        estimator: Any of our models for one row per patient, defended or not. Its `impute`, `scale` and
+            `random_state` serve all causes.
+
+    Attributes:
+        causes_: The codes that the training rows held, without 0.
+        estimators_: The fitted model of each cause's hazard, by its code. Its `effects` are cause-specific
+            hazard ratios. Its own curves pretend that nothing competes, and so overstate every risk.
+    """
+
+    competing = True
+    impute, scale, random_state, needs_pickle = map(
+        _of_the_estimator, ("impute", "scale", "random_state", "needs_pickle")
+    )
+
+    def __init__(self, estimator: SurvivalModel) -> None:
+        self.estimator = estimator
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return ["estimator"]
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options in place. ``estimator__alpha`` reaches the estimator, and so does plain `alpha`."""
+        self.estimator = options.pop("estimator", self.estimator)
+        if options:
+            self._check_estimator()
+            inner = {name.removeprefix("estimator__"): value for name, value in options.items()}
+            self.estimator = clone(self.estimator).set_params(**inner)
+        return self
+
+    def check_options(self) -> None:
+        self._check_estimator()
+        self.estimator.check_options()
+
+    def predict_incidence(self, X: Any, times: ArrayLike, cause: int) -> Array:
+        """The probability of having had `cause` by each time, shape (rows, times)."""
+        return _as_incidence(self.for_cause(as_cause(cause)).forecast(X), self.checked_times(times))
+
+    def incidence_bounds(
+        self, X: Any, times: ArrayLike, threat: Threat, cause: int, bounder: Bounder = tightest
+    ) -> tuple[Array, Array]:
+        """No input inside `threat` gives `cause` a lower or a higher incidence. Each is (rows, times)."""
+        model = self.for_cause(as_cause(cause))
+        band, times = model.band(model.region(X, threat), bounder), self.checked_times(times)
+        return _as_incidence(band.low, times), _as_incidence(band.high, times)
+
+    def searched_incidence(self, X: Any, times: ArrayLike, threat: Threat, cause: int) -> tuple[Array, Array]:
+        """The lowest and highest incidence that a search reaches. Other inputs may go further."""
+        low, high = self.for_cause(as_cause(cause)).searched_range(X, times, threat)
+        return 1 - high, 1 - low
+
+    def predict(self, X: Any, cause: int | None = None) -> Array:
+        """Risk, shape (rows,): the mean incidence up to the time by which 90% of such events had happened."""
+        return self.for_cause(cause).forecast(X).risk
+
+    def risk_bounds(
+        self, X: Any, threat: Threat, bounder: Bounder = tightest, *, cause: int | None = None
+    ) -> tuple[Array, Array]:
+        """No input inside `threat` gives a lower or a higher value of `predict`. Each is (rows,)."""
+        return FittedModel.risk_bounds(self.for_cause(cause), X, threat, bounder)
+
+    def certified_radius(
+        self, X: Any, threshold: float, *, cause: int | None = None, **options: Any
+    ) -> Array:
+        """As for any model. With a `cause` and a `time`, the threshold is an incidence of that cause."""
+        return FittedModel.certified_radius(self.for_cause(cause), X, threshold, **options)
+
+    def training_curve(self) -> pd.DataFrame:
+        """That of each cause's model in turn, with a column `cause`."""
+        check_is_fitted(self)
+        curves = (each.training_curve().assign(cause=cause) for cause, each in self.estimators_.items())
+        return pd.concat(curves, ignore_index=True)
+
+    def for_cause(self, cause: int | None) -> FittedModel:
+        check_is_fitted(self)
+        if cause is None:
+            return self
+        if as_cause(cause) not in self.causes_:
+            raise InputError(
+                f"The model has no cause {cause}: its training rows held events of "
+                f"{' and '.join(map(str, self.causes_))} only."
+            )
+        own, predictors = self.causes_.index(cause), [each.predictor_ for each in self.estimators_.values()]
+        horizon, knots = float(self.state_["horizons"][1 + own]), tensor(self.state_["knots"])
+        return _CauseView(self, OneCause(predictors, horizon, own, knots))
+
+    def read_outcomes(self, y: Any, cause: int | None) -> Outcomes:
+        if cause is not None:
+            return as_outcomes(y, cause)
+        time, codes = read_codes(y)
+        return Outcomes(time, codes > 0)
+
+    def of_estimators(self, estimators: Mapping[int, SurvivalModel], cohort: Cohort) -> Self:
+        """A fitted copy around other models of the causes. They share a preprocessor, and saw `cohort`."""
+        first = next(iter(estimators.values()))
+        state = _state(estimators, cohort)
+        return clone(self).restore(first.preprocessor_, state, first.seed_, first.follow_up_)
+
+    def restore(
+        self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
+    ) -> Self:
+        self.causes_ = tuple(state["causes"].tolist())
+        self.estimators_ = {
+            cause: clone(self.estimator).restore(preprocessor, under(str(cause), state), seed, follow_up)
+            for cause in self.causes_
+        }
+        return super().restore(preprocessor, state, seed, follow_up)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        check_is_fitted(self)
+        if self.needs_pickle:  # the estimator says why it cannot
+            self.estimators_[self.causes_[0]].save(path)
+        super().save(path)
+
+    def _predictor(self, state: State) -> AnyCause:
+        return AnyCause([each.predictor_ for each in self.estimators_.values()], float(state["horizons"][0]))
+
+    def _describe(self) -> str:
+        return f"One model for each competing cause. {self.estimator.description}"
+
+    def _check_estimator(self) -> None:
+        given = self.estimator
+        if isinstance(given, type):
+            problem = f"the class {given.__name__}. Give an instance: CauseSpecific({given.__name__}())"
+        elif not isinstance(given, SurvivalModel):
+            problem = f"a {name_of(given)}. robustsurv.models.build makes one of an outside estimator"
+        elif given.competing or "sequences" in given.abilities:
+            problem = f"a {name_of(given)}, which is no model of one event and one row per patient"
+        else:
+            return
+        raise InputError(f"CauseSpecific takes one of robustsurv.models, such as Cox(), and not {problem}.")
+
+    def _split_arguments(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: tuple[Any, ...] | None, seed: int
+    ) -> Split:
+        codes = read_codes(y)[1]
+        cohort = make_cohort(X, y, sample_weight, groups, cause=1)
+        causes = _causes(cohort)
+        for cause in set(codes.tolist()) - {0, *causes}:
+            raise InputError(f"CauseSpecific: every event of cause {cause} has the weight 0. Give one more.")
+        held = None if validation is None else make_cohort(*validation, cause=1)
+        for cause in set(causes) - set(_causes(held)) if held is not None else ():
+            raise InputError(
+                f"CauseSpecific: the validation rows have no events of cause {cause} to stop on. Add some, "
+                "or leave validation out."
+            )
+        return self.fitting_split(cohort, seed, held)
+
+    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        fitted: list[dict[int, SurvivalModel]] = [{} for _ in splits]
+        for cause in sorted({cause for split in splits for cause in _causes(split.train)}):
+            members = [k for k, split in enumerate(splits) if cause in _causes(split.train)]
+            fewest = min(int((splits[k].train.outcomes.codes == cause).sum()) for k in members)
+            with _naming(cause, fewest), warnings.catch_warnings():
+                if any(splits[k].validation is None for k in members):  # training rows are held out instead
+                    warnings.simplefilter("ignore", ExtrapolationWarning)
+                own = [self._split_of(cause, splits[k], seeds[k]) for k in members]
+                models = self.estimator.fit_splits(own, [seeds[k] for k in members])
+            for k, model in zip(members, models, strict=True):
+                fitted[k][cause] = model
+        return [_state(models, split.train) for models, split in zip(fitted, splits, strict=True)]
+
+    def _split_of(self, cause: int, split: Split, seed: int) -> Split:
+        """Validation rows without this cause cannot stop its fit, so it then holds out rows of its own."""
+        held = split.validation and split.validation.of_cause(cause)
+        held = held if held and held.outcomes.event.any() else None
+        return self.estimator.fitting_split(
+            split.train.of_cause(cause), seed, held, preprocessor=split.preprocessor
+        )
+
+
+class _CauseView(FittedModel):
+    """What `for_cause` gives."""
+
+    def __init__(self, model: CauseSpecific, predictor: OneCause) -> None:
+        shared = {name: value for name, value in vars(model).items() if name.endswith("_")}
+        self.__dict__.update(shared, predictor_=predictor, description=model.description)
+
+    def fit(self, X: Any, y: Any) -> None:
+        raise InputError("This is a view of one cause. Fit its CauseSpecific instead.")
+
+
+def _as_incidence(forecast: Forecast, times: Array) -> Array:
+    return 0 - np.expm1(-forecast.cumulative_hazard(times))
+
+
+def _causes(cohort: Cohort) -> list[int]:
+    return np.setdiff1d(cohort.outcomes.codes.astype(int), 0).tolist()
+
+
+def _state(models: Mapping[int, SurvivalModel], train: Cohort) -> State:
+    """The first of the horizons is that of any event, and then comes each cause's."""
+    outcomes = train.outcomes
+    events = [Outcomes(outcomes.time, outcomes.ended), *(train.of_cause(cause).outcomes for cause in models)]
+    state = {
+        "causes": np.array(list(models)),
+        "horizons": np.array([TimeScale.of(each, train.weight).horizon(each) for each in events]),
+        "knots": choose_knots([each.predictor_ for each in models.values()], outcomes.time[outcomes.ended]),
+    }
+    for cause, model in models.items():
+        state |= prefixed(str(cause), model.state_)
+    return state
+
+
+@contextmanager
+def _naming(cause: int, events: int) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, DivergedError) as error:
+        place = f"Cause {cause}, with {events:,} event{'s' * (events > 1)} to learn from"
+        raise type(error)(f"{place}: {error}") from error.__cause__ or error
