@@ -6,4 +6,4 @@ datasets: [
 methods: [aalen_johansen, cox, additive, additive_separation, dsm, baseline, sawar]
 attacks: [random, strongest, certified]
 eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5]
-metrics: [concordance, ibs, auc]
+metrics: [concordance, ibs]

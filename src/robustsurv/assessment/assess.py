@@ -39,7 +39,8 @@ def assessment_parameters(
     """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``."""
     eps = 1.0 if threat.get("tolerance") else DEFAULT_EPS
     robust = ["additive_separation"] if threat.get("tolerance") or threat.get("category_changes") else []
-    reference = "aalen_johansen" if file.get("competing_values") else "kaplan_meier"
+    competing = file.get("competing_values") or file.get("competing_event")
+    reference = "aalen_johansen" if competing else "kaplan_meier"
     parameters = {
         "datasets": [DATASET],
         "files": {DATASET: dict(file)},
@@ -49,7 +50,7 @@ def assessment_parameters(
         "seeds": 1,  # of the benchmark's tables, which play no part in the choice
         "attacks": ["fgsm", "strongest", "certified"],
         "eps": [0, eps / 2, eps, 2 * eps],
-        "metrics": ["concordance", "ibs", "auc" if file.get("competing_values") else "nll"],
+        "metrics": ["concordance", "ibs", *([] if competing else ["nll"])],
         "training": {"eps": eps},
         "threat": {"category_changes": 0, **threat},
         "report": False,

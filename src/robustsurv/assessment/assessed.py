@@ -47,6 +47,7 @@ class Assessed:
         dropped: Each column that is no feature, with the reason.
         rows_left_out: How many rows of the file are not here.
         remarks: Sentences on how the file was read, which say why those rows were left out.
+        cautions: Those that nobody should miss.
         spellings: For each category of yes and no, how the file writes those levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
@@ -66,6 +67,7 @@ class Assessed:
     dropped: dict[str, str]
     rows_left_out: int
     remarks: list[str]
+    cautions: list[str]
     spellings: dict[str, dict[str, str]]
     horizon: float
     threshold: float | None
@@ -99,6 +101,7 @@ class Assessed:
             dropped=reading.get("dropped", {}) | spec.rows.drop,
             rows_left_out=reading.get("rows_left_out", 0),
             remarks=reading.get("remarks", []),
+            cautions=reading.get("cautions", []),
             spellings=reading.get("spellings", {}),
             threat=spec.threat,
             recommendation=record,

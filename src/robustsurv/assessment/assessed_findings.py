@@ -53,7 +53,9 @@ def assessed_findings(
         cohort=cohort_name,
         model=_name(assessed, assessed.method),
         outcome=outcome_name or _outcome(assessed),
-        competing=_competing(assessed),
+        competing=findings.name_competing(assessed.outcome, assessed.outcome.get("competing_values", ()))
+        if assessed.cause
+        else None,
         time_unit=assessed.time_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions=" ".join(_predictions(development)),
@@ -65,7 +67,7 @@ def assessed_findings(
         error_effects=effects,
         threat=threat,
         error_source="default" if threat.eps == DEFAULT_EPS and not threat.tolerance else "given",
-        cautions=tuple(_cautions(development)),
+        cautions=(*assessed.cautions, *_cautions(development)),
         remarks=tuple(_remarks(assessed)),
         provenance={"Software": f"robustsurv {version('robustsurv')}"},
         development=development,
@@ -140,15 +142,6 @@ def _outcome(assessed: Assessed) -> str:
         return "the event"
     codes = assessed.outcome.get("event_values")
     return findings.name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
-
-
-def _competing(assessed: Assessed) -> str | None:
-    if assessed.cause is None:
-        return None
-    codes = assessed.outcome.get("competing_values")
-    return (
-        findings.name_outcome(assessed.outcome["event"], list(map(str, codes))) if codes else "another cause"
-    )
 
 
 def _predictions(development: Development) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What the page for a cohort's reader shows. Every figure sums up many rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
@@ -140,6 +140,13 @@ def error_source(threat: Threat, given: bool) -> ErrorSource:
 def name_outcome(column: str, codes: list[str]) -> str:
     """For an event that the user gave no name, such as ``"status" = 2``."""
     return f'"{column}" = {" or ".join(code or "empty" for code in codes)}'
+
+
+def name_competing(columns: Mapping[str, str], codes: Sequence[str]) -> str:
+    """From the outcome's `columns` by role, and the `codes` that compete in the event's own."""
+    names = [name_outcome(columns["event"], list(map(str, codes)))] if codes else []
+    names += [f'"{columns["competing_event"]}"'] if "competing_event" in columns else []
+    return " or ".join(names) or "another cause"
 
 
 def _finite_ranges(threat: Threat) -> dict[str, list[float | None]]:

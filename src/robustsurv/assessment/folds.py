@@ -82,8 +82,8 @@ def check_competitors(cohort: Cohort) -> None:
     if outcomes.competing is not None and count < 3:
         raise InputError(
             f"{count} patient{' has' if count == 1 else 's have'} a competing event, and a model of that "
-            "cause takes 3. So few change the risks little. Give --censor-value in place of "
-            "--competing-value."
+            "cause takes 3. So few change the risks little. Censor them instead: give "
+            "--censor-value for --competing-value, or leave out --competing-event."
         )
 
 

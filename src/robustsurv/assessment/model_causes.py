@@ -28,17 +28,17 @@ def model_cause(
 ) -> int | None:
     """None for a model of one kind of event. Otherwise the file's codes serve if they are the model's."""
     cause, column = checked_cause(model, given), cohort.outcome_columns["event"]
-    if len(model.causes_) > 1 and not (cohort.competing_codes or said.censor_values):
+    if len(model.causes_) > 1 and not (said.competing or said.censor_values):
         raise InputError(
-            f'{path}: the model gives incidences under competing events, but no code of "{column}" competes. '
-            "If such events are censored in the file, its risks would look too low. Give them a code of "
-            "their own, and name it with --competing-value. If nobody had one, add --censor-value with the "
-            "code of the censored rows."
+            f"{path}: the model gives incidences under competing events, but nothing in the file is said to "
+            "compete. If such events were censored, the model's risks would look too low. Name them with "
+            "--competing-value CODE, or with --competing-event COL. If nobody had one, say so with "
+            f'--censor-value and the code that "{column}" has in the censored rows.'
         )
     if cause is not None or not model.causes_:
         return cause
     own, codes = set(map(str, model.causes_)), cohort.event_codes
-    if len(codes) == 1 and {*codes, *cohort.competing_codes} == own:
+    if len(codes) == 1 and not said.competing_event and {*codes, *said.competing_values} == own:
         return int(codes[0])
     if len(own) == 1:
         return model.causes_[0]
@@ -48,11 +48,11 @@ def model_cause(
     raise DoubtError(path, [FileQuestion(None, seen, choices, ranked=False)])
 
 
-def cause_cautions(model: FittedModel, cohort: ModelCohort) -> Iterator[str]:
-    if cohort.competing_codes and not model.causes_:
+def cause_cautions(model: FittedModel, said: CohortOptions) -> Iterator[str]:
+    if said.competing and not model.causes_:
         yield (
             "The model has one kind of event, and its risks are read as incidences. That is right for a "
             "Fine-Gray model. One that was fitted with the competing events censored overstates them."
         )
-    elif len(model.causes_) > 1 and not cohort.competing_codes:
+    elif len(model.causes_) > 1 and not said.competing:
         yield "The model allows for competing events, and this cohort records none."

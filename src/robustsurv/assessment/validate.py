@@ -106,10 +106,7 @@ def validate(
         groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
-    column, competing = (
-        findings.name_outcome(cohort.outcome_columns["event"], codes)
-        for codes in (cohort.event_codes, cohort.competing_codes)
-    )
+    column = findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes)
     own = _own_outcome(used) if cause in (None, 1) else None
     # Nothing shows that the file's event is the model's, so the reader is told.
     taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
@@ -118,7 +115,9 @@ def validate(
         cohort=cohort_name or path.name,
         model=name,
         outcome=outcome_name or own or column,
-        competing=competing if cohort.competing_codes else None,
+        competing=findings.name_competing(cohort.outcome_columns, said.competing_values)
+        if said.competing
+        else None,
         time_unit=clock.model_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
@@ -130,7 +129,7 @@ def validate(
         threat=error,
         error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps"})),
         cautions=(
-            *cause_cautions(used, cohort),
+            *cause_cautions(used, said),
             *_cautions(used, X, y, screened.extrapolated),
             *_slips(measured, column),
         ),

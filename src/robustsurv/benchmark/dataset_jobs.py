@@ -51,7 +51,7 @@ class DatasetPlanner:
     def competing(self) -> bool:
         if self.dataset in DATASETS:
             return DATASETS[self.dataset].recipe is not None
-        return bool(self.parameters.files[self.dataset].competing_values)
+        return self.parameters.files[self.dataset].competing
 
     def jobs(self) -> Iterator[Job[Any]]:
         parameters = self.parameters

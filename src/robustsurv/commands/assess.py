@@ -125,6 +125,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
         f"Categories: {quoted(categories, 30) or 'none'}.",
         *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
         *cohort.remarks,
+        *cohort.cautions,
         ("" if settings.threat.tolerance else "No --tolerance was given. ")
         + describe_threat(settings.threat.unit().scaled(settings.training.eps)),
     ]

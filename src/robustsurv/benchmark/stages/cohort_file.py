@@ -29,6 +29,7 @@ def write_cohort(cohort: FileCohort, options: Mapping[str, Any], out: Path) -> N
     reading = {
         "dropped": cohort.dropped,
         "remarks": cohort.remarks,
+        "cautions": cohort.cautions,
         "spellings": cohort.spellings,
         "rows_left_out": cohort.rows_left_out,
         "for_prediction": {"id": cohort.id_column, "outcome": cohort.outcome_columns | codes},

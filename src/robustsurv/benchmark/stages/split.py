@@ -75,7 +75,7 @@ def notes(
         "columns": cohort.frame.shape[1],
         "rows_left_out": left_out + reading.get("rows_left_out", 0),
         "dropped": reading.get("dropped", {}) | spec.drop,
-        "remarks": reading.get("remarks", []),
+        "remarks": reading.get("cautions", []) + reading.get("remarks", []),
         "imputed": {name: int(count) for name, count in cohort.frame.isna().sum().items() if count},
         "rows_with_unseen_levels": {
             seed: _unseen(cohort, part, fitted)

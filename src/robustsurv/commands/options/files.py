@@ -34,6 +34,7 @@ def add_outcome_options(parser: ArgumentParser) -> None:
         help="codes after which the event cannot happen, such as an earlier death",
         **several,
     )
+    outcome.add_argument("--competing-event", metavar="COL", help="or a 0/1 column that marks such an event")
     outcome.add_argument(
         "--censor-value",
         dest="censor_values",

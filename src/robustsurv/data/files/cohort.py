@@ -9,11 +9,12 @@ import pandas as pd
 
 from robustsurv.data.files.follow_up import as_read, check_one_row_per_follow_up, read_follow_up
 from robustsurv.data.files.kinds import kind_of
-from robustsurv.data.files.leaks import find_leaks
+from robustsurv.data.files.leaks import find_competitors, find_leaks
 from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.questions import Answer, as_flags
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import IDENTIFIER, ROW_INDEX, patient_column, settles_patient, why_no_feature
@@ -44,6 +45,7 @@ class FileCohort:
         row_numbers: Each row's number in the file.
         outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
         spellings: For each category of yes and no, how the file writes those levels.
+        cautions: Sentences on what may make the results wrong.
     """
 
     features: pd.DataFrame
@@ -56,6 +58,7 @@ class FileCohort:
     row_numbers: Array
     outcome_columns: dict[str, str]
     spellings: dict[str, dict[str, str]]
+    cautions: list[str]
 
 
 def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
@@ -80,8 +83,10 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     outcomes = as_read(rows)
     # A time that was left out still shows which status column goes with it.
     witnesses = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
-    leaks = find_leaks(features.join(witnesses), outcomes)
-    _ask_about_leaks(reader, {name: why for name, why in leaks.items() if name in features}, named)
+    leaks = find_leaks(suspects := features.join(witnesses), outcomes)
+    settled = said.competing or said.censor_values
+    rivals = {} if settled else find_competitors(suspects[list(leaks)], outcomes)
+    _ask_about_leaks(reader, {name: why for name, why in leaks.items() if name in features}, named, rivals)
     reader.stop_if_in_doubt()
     if not said.time:
         reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
@@ -106,6 +111,11 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
         rows.index.to_numpy(),
         spelt,
         spellings,
+        [
+            f'{count:,} rows are censored just when they have "{name}". If that prevents the event, as a '
+            f"death does, the risks here are too high: give {as_flags({'competing_event': name})}."
+            for name, count in rivals.items()
+        ],
     )
 
 
@@ -124,7 +134,7 @@ def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
         for name in names:
             named.setdefault(reader.find(name, option), set()).add(option)
     if sum(_OUTCOME in options for options in named.values()) < len(said.outcome_columns):
-        raise InputError(f"{reader.path}: the follow-up and the event must be different columns.")
+        raise InputError(f"{reader.path}: the follow-up and each event must be different columns.")
     for name, options in named.items():
         roles = options - {"--only"} if "--drop" in options else options
         # A column that was given a type can still turn out to be a leak, and be dropped.
@@ -203,18 +213,24 @@ def _rough_numbers(reader: Reader, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(numbers, reader.cells.index)
 
 
-def _ask_about_leaks(reader: Reader, leaks: dict[str, str], named: dict[str, set[str]]) -> None:
+def _ask_about_leaks(
+    reader: Reader, leaks: dict[str, str], named: dict[str, set[str]], rivals: dict[str, int]
+) -> None:
     for name, why in leaks.items():
         if "--keep" in named.get(name, ()):
             reader.remarks.append(f'"{name}" was kept by name, although {why}.')
         else:
             # Its cells matter only if it stays.
             reader.questions = [question for question in reader.questions if question.column != name]
-            choices = {
+            choices: dict[str, Answer] = {
                 "it is known only later": {"drop": [name]},
                 "it is known at the start": {"keep": [name]},
             }
-            reader.ask(name, f"seems to give the outcome away: {why}.", choices)
+            seen = f"seems to give the outcome away: {why}."
+            if name in rivals:
+                seen += f" {rivals[name]:,} rows are censored just when they have it."
+                choices = {"it prevents the event, as a death does": {"competing_event": name}} | choices
+            reader.ask(name, seen, choices)
 
 
 def find_copies(

@@ -33,10 +33,7 @@ def read_events(reader: Reader, codes: pd.Series, said: ColumnOptions) -> pd.Dat
     yes, rivals, no = _named_codes(place, held, said)
     named = bool(yes or rivals or no)
     spelt = reader.text(name)[codes.index]
-    # The label of "1:DECEASED" settles what a name such as "vital status" leaves open.
-    labels = " ".join(fold(cell).partition(":")[2] for cell in spelt[codes == "1"].unique()).strip()
-    inverted = bool(NOTHING_HAPPENED.search(labels) if labels else _INVERTED.search(fold(name)))
-    several = len(held) > 2 or bool(rivals)
+    inverted, several = may_be_inverted(reader, codes), len(held) > 2 or bool(rivals)
     if not named and held <= {"0", "1"} and not inverted:
         yes = {"1"}
     if yes or (several and not inverted):
@@ -58,6 +55,14 @@ def read_events(reader: Reader, codes: pd.Series, said: ColumnOptions) -> pd.Dat
         reader.remarks.append(f"The event is {event}.{competes} Censored: {censored}.")
     found = pd.DataFrame({"event": codes.isin(yes)})
     return found.assign(competes=codes.isin(rivals)) if rivals else found
+
+
+def may_be_inverted(reader: Reader, codes: pd.Series) -> bool:
+    """Whether the code 1 may well mean that nothing happened."""
+    ones = reader.text(str(codes.name))[codes.index[codes == "1"]].dropna().unique()
+    # The label of "1:DECEASED" settles what a name such as "vital status" leaves open.
+    labels = " ".join(fold(cell).partition(":")[2] for cell in ones).strip()
+    return bool(NOTHING_HAPPENED.search(labels) if labels else _INVERTED.search(fold(codes.name)))
 
 
 def _named_codes(place: str, held: set[str], said: ColumnOptions) -> list[set[str]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.dates import read_dates
-from robustsurv.data.files.events import event_codes, read_events
+from robustsurv.data.files.events import event_codes, may_be_inverted, read_events
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
@@ -40,17 +40,33 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         f"{source} is negative": rows["time"] < 0,
         f'column "{event_column}" is missing': codes.isna(),
     }
+    known, rival = codes.notna(), None
+    if options.competing_event:
+        rival = _competing_column(reader, reader.find(options.competing_event, "--competing-event"))
+        problems[f'column "{rival.name}" is missing'] = rival.isna()
+        known &= rival.notna()
     found = [f"{problem} in {at_rows(rows.index[bad])}" for problem, bad in problems.items() if bad.any()]
     if found and not options.drop_incomplete:
         seen = "; ".join(found)
         choices = {"the file cannot be corrected, leave such rows out": {"drop_incomplete": True}}
         reader.ask(None, f"{seen[0].upper()}{seen[1:]}.", choices)
-    rows = rows[(rows["time"] >= 0) & codes.notna()]
+    rows = rows[(rows["time"] >= 0) & known]
     if not rows["time"].any():
         reader.stop_if_in_doubt()
         raise InputError(f"{reader.path}: no row has both an event code and a follow-up above 0 in {source}.")
     events = read_events(reader, codes[rows.index], options)
     _refuse_selective_gaps(reader, no_time, codes, codes[rows.index][events.any(axis=1)], source)
+    if rival is not None:
+        events["competes"] = events.get("competes", False) | (rival[rows.index].eq("1") & ~events["event"])
+        if not events["competes"].any():
+            raise InputError(
+                f'{reader.path}: column "{rival.name}" marks no row without the event, so nothing competes. '
+                "Leave --competing-event out."
+            )
+        reader.remarks.append(
+            f'"{rival.name}" competes with the event. Where a row has both, the event is taken to have come '
+            "first."
+        )
     return rows.assign(**events)
 
 
@@ -91,6 +107,18 @@ def check_one_row_per_follow_up(
                 "another ends). Keep one row per patient, with the baseline values and the whole follow-up. "
                 "For visits over time, see RecurrentCox in robustsurv.models."
             )
+
+
+def _competing_column(reader: Reader, name: str) -> pd.Series:
+    """Its codes "0" and "1", or None."""
+    codes = _with_ticks(reader, event_codes(reader, name))
+    if set(codes.dropna()) - {"0", "1"} or may_be_inverted(reader, codes):
+        raise InputError(
+            f'{reader.path}: column "{name}" holds {quoted(sorted(set(reader.text(name).dropna())))}. '
+            "--competing-event takes a column in which 1 or yes plainly means that the competing event "
+            "happened. Rename or --recode it, or give such rows a --competing-value in the event's column."
+        )
+    return codes
 
 
 def _date_cells(reader: Reader, name: str) -> pd.Series:

@@ -30,7 +30,7 @@ class ModelCohort:
         rows: `time` in the file's unit, `event`, any that `competes`, and a number for the `patient`.
         by: The columns that make subgroups, as numbers or as levels.
         outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
-        event_codes, competing_codes: The cells that mean the event, and one that competes with it.
+        event_codes: The cells that mean the event.
         left_out: How many rows of the file are not here, by reason.
         remarks: Sentences on how the file was read. They name no row.
         typed: Gives the cells of one of the model's columns as they were typed.
@@ -42,7 +42,6 @@ class ModelCohort:
     by: pd.DataFrame
     outcome_columns: dict[str, str]
     event_codes: list[str]
-    competing_codes: list[str]
     left_out: dict[str, int]
     remarks: list[str]
     typed: Callable[[str], pd.Series]
@@ -57,7 +56,9 @@ def read_model_cohort(
     reader = Reader(path, said.outcome_columns, said, fitted.readings_)
     left_out, first_remark = {"They are no patients (--skip-row)": reader.rows_left_out}, len(reader.remarks)
     named = named_columns(reader, said)
-    outcome = {role: reader.find(name, f"--{role}") for role, name in said.outcome_roles.items()}
+    outcome = {
+        role: reader.find(name, f"--{role}".replace("_", "-")) for role, name in said.outcome_roles.items()
+    }
     id_column = reader.find(said.id, "--id") if said.id else assessed_id(reader, model)
     dropped = [name for name, options in named.items() if "--drop" in options]
     sources = model_sources(reader, fitted, [id_column, *outcome.values(), *dropped])
@@ -88,7 +89,6 @@ def read_model_cohort(
         by=groups[~copies],
         outcome_columns=outcome,
         event_codes=sorted(set(cells[rows["event"]])),
-        competing_codes=sorted(set(cells[rows["competes"]])) if "competes" in rows else [],
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),

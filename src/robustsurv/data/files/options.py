@@ -71,9 +71,13 @@ class ColumnOptions(ReadingOptions):
 
 
 class CohortOptions(ColumnOptions):
-    """Follow-up is either `time`, or the days from `start` to `end`."""
+    """Follow-up is either `time`, or the days from `start` to `end`.
+
+    What competes with the event has codes in its column, or a yes-or-no column of its own, or both.
+    """
 
     event: Text
+    competing_event: Text | None = None
     time: Text | None = None
     start: Text | None = None
     end: Text | None = None
@@ -87,10 +91,14 @@ class CohortOptions(ColumnOptions):
         return self
 
     @property
+    def competing(self) -> bool:
+        return bool(self.competing_values or self.competing_event)
+
+    @property
     def outcome_columns(self) -> list[str]:
-        return [name for name in (self.time, self.start, self.end, self.event) if name]
+        return [name for name in (self.time, self.start, self.end, self.event, self.competing_event) if name]
 
     @property
     def outcome_roles(self) -> dict[str, str]:
-        roles = self.model_dump(include={"time", "event", "start", "end"})
+        roles = self.model_dump(include={"time", "event", "competing_event", "start", "end"})
         return {role: name for role, name in roles.items() if name}

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import is_numeric
-from robustsurv.data.files.leaks.endpoints import other_endpoints
+from robustsurv.data.files.leaks.endpoints import censored_by, other_endpoints
 from robustsurv.data.files.leaks.single import SingleColumns
 from robustsurv.data.files.leaks.sums import leaking_sums
-from robustsurv.outcomes import Outcomes
+from robustsurv.outcomes import Array, Outcomes
 
 
 def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
@@ -24,15 +24,19 @@ def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
     return {name: found[name] for name in features if name in found}
 
 
+def find_competitors(leaks: pd.DataFrame, outcomes: Outcomes) -> dict[str, int]:
+    """Those of the leaking columns that mark an event which ends the follow-up, with the rows it censors."""
+    return censored_by(leaks, _numbers(leaks), outcomes)
+
+
 def _leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
-    check = SingleColumns(outcomes, features.shape[1])
-    found, numbers = {}, {}
-    for name, column in features.items():
-        if evidence := next(check.evidence(column), None):
-            found[name] = evidence
-        if is_numeric(column):
-            values = column.to_numpy(float, na_value=np.nan)
-            numbers[name] = np.where(np.isfinite(values), values, np.nan)
+    check, numbers = SingleColumns(outcomes, features.shape[1]), _numbers(features)
+    found = {name: why for name, column in features.items() if (why := next(check.evidence(column), None))}
     found |= other_endpoints(features, numbers, outcomes)
     found |= leaking_sums({name: values for name, values in numbers.items() if name not in found}, outcomes)
     return found
+
+
+def _numbers(features: pd.DataFrame) -> dict[str, Array]:
+    columns = {name: c.to_numpy(float, na_value=np.nan) for name, c in features.items() if is_numeric(c)}
+    return {name: np.where(np.isfinite(values), values, np.nan) for name, values in columns.items()}

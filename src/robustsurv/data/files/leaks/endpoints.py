@@ -19,6 +19,8 @@ STRAY_SHARE = 0.03
 # Without a telling name, a status column must match the other event this well, or without exception.
 STATUS_MATCH = 0.5
 STATUS_LEVELS = 4
+# An event that censors fewer of the rows than this hardly changes a risk.
+CENSORING_SHARE = 0.02
 
 # Hours, days, weeks, months and years. A month of 30.4 or 30.5 days is within _SLACK of the mean month.
 _DAYS = np.array([1 / 24, 1, 7, 30, 365.25 / 12, 365.25])
@@ -27,24 +29,48 @@ _SLACK = 0.0025
 # Units are chosen on this many rows.
 _SAMPLE = 200
 _ROLE_WORDS = re.compile(r"time|months?|days?|years?|weeks?|status|stat|event|censor(ed)?|[\W_]")
+_DEATH = re.compile("death|dead|died|deceased")
 
 
 @dataclass(frozen=True)
 class _Endpoint:
-    """`apart` marks the rows in which the column is known, and is not the follow-up time."""
+    """`apart` marks the rows in which the column is known, and is not the follow-up time.
+
+    It `outlasts` the follow-up if it is later in those rows, as the time of death is after a relapse.
+    """
 
     evidence: str
     apart: Array
+    outlasts: bool
 
 
 def other_endpoints(
     features: pd.DataFrame, numbers: Mapping[str, Array], outcomes: Outcomes
 ) -> dict[str, str]:
     """The columns of `numbers` that are times in the follow-up, and the status columns of those."""
-    follow_up = _FollowUp(outcomes, len(numbers))
-    times = {name: endpoint for name, values in numbers.items() if (endpoint := follow_up.compare(values))}
+    times = _times(numbers, outcomes)
     found = {name: endpoint.evidence for name, endpoint in times.items()}
-    return found | _statuses(features, times, outcomes.event) if times else found
+    return found | {
+        status: f'it is the status that goes with "{time}", which is a time in the follow-up'
+        for status, time in _statuses(features, times, outcomes.event).items()
+    }
+
+
+def censored_by(features: pd.DataFrame, numbers: Mapping[str, Array], outcomes: Outcomes) -> dict[str, int]:
+    """The status columns of events at which many rows are censored, as at a death, with how many are."""
+    times, censored, found = _times(numbers, outcomes), ~outcomes.ended, {}
+    for status, time in _statuses(features, times, outcomes.event).items():
+        at_the_end = ~times[time].apart & ~np.isnan(numbers[time])
+        count = int((features[status].isin([1, "yes"]).to_numpy() & censored & at_the_end).sum())
+        # A column that marks every censored row is just the censoring.
+        if max(FEWEST_ROWS, CENSORING_SHARE * len(censored)) <= count < censored.sum():
+            found[status] = count
+    return found
+
+
+def _times(numbers: Mapping[str, Array], outcomes: Outcomes) -> dict[str, _Endpoint]:
+    follow_up = _FollowUp(outcomes, len(numbers))
+    return {name: endpoint for name, values in numbers.items() if (endpoint := follow_up.compare(values))}
 
 
 class _FollowUp:
@@ -80,7 +106,8 @@ class _FollowUp:
                 apart = np.zeros(len(self.time), bool)
                 apart[rows[~same]] = True
                 unit = f"divided by {1 / factor:.4g}, " if factor < 1 else f"multiplied by {factor:.4g}, "
-                return _Endpoint(evidence if factor == 1 else unit + evidence, apart)
+                outlasts = (high < time).sum() < STRAY_SHARE * (low > time).sum()
+                return _Endpoint(evidence if factor == 1 else unit + evidence, apart, bool(outlasts))
         return None
 
     def _equals(self, rows: Array, low: Array, high: Array, same: Array) -> str | None:
@@ -140,6 +167,8 @@ def _rounding(values: Array) -> float:
 
 def _statuses(features: pd.DataFrame, times: Mapping[str, _Endpoint], event: Array) -> dict[str, str]:
     """For each time, the column of few levels that is named like it, or else that best tells its event."""
+    if not times:
+        return {}
     coded = {name: pd.factorize(column) for name, column in features.items()}
     few = {name: codes for name, (codes, levels) in coded.items() if 2 <= len(levels) <= STATUS_LEVELS}
     chance = beyond_chance(len(few))
@@ -147,6 +176,8 @@ def _statuses(features: pd.DataFrame, times: Mapping[str, _Endpoint], event: Arr
     for time, endpoint in times.items():
         for status, codes in few.items():
             named = _stem(status) == _stem(time) != ""
+            # Deaths follow the event in some rows and precede it in others, so they match no pattern.
+            named |= endpoint.outlasts and bool(_DEATH.fullmatch(_stem(status)))
             # A copy of the follow-up has no event of its own.
             own_event = endpoint.apart.sum() >= FEWEST_ROWS / 2
             patterns = (endpoint.apart, endpoint.apart | event) if own_event else ()
@@ -157,10 +188,7 @@ def _statuses(features: pd.DataFrame, times: Mapping[str, _Endpoint], event: Arr
     for _, _, time, status in sorted(pairs, reverse=True):
         if status not in found and time not in found.values():
             found[status] = time
-    return {
-        status: f'it is the status that goes with "{time}", which is a time in the follow-up'
-        for status, time in found.items()
-    }
+    return found
 
 
 def _stem(name: str) -> str:
