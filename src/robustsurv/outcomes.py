@@ -99,7 +99,7 @@ def as_outcomes(y: Any, cause: int | None = None) -> Outcomes:
         return Outcomes.of_codes(time, codes, as_cause(cause))
     if codes.max() > 1:
         raise InputError(
-            f"y: event holds {count_codes(codes)}, where 0 and 1 are expected. If these are causes that "
+            f"y: event holds {_counted(codes)}, where 0 and 1 are expected. If these are causes that "
             "compete, fit robustsurv.models.CauseSpecific(model), and give a score its cause=. Otherwise say "
             f"which codes are the event, e.g. event == {codes.max()}."
         )
@@ -110,12 +110,6 @@ def as_cause(cause: Any) -> int:
     if isinstance(cause, bool) or not isinstance(cause, Integral) or cause < 1:
         raise InputError(f"cause must be one of the event's codes, such as 1 or 2, not {cause!r}.")
     return int(cause)
-
-
-def count_codes(codes: Array) -> str:
-    """Such as ``0 (12 rows), 1 (1 row)``."""
-    found = zip(*np.unique(codes, return_counts=True), strict=True)
-    return ", ".join(f"{code:g} ({count:,} row{'s' * (int(count) > 1)})" for code, count in found)
 
 
 def read_codes(y: Any) -> tuple[Array, Array]:
@@ -224,10 +218,15 @@ def _as_codes(event: ArrayLike) -> Array:
         )
     if ((distinct < 0) | (distinct > 2**31) | (distinct != distinct.round())).any():
         raise InputError(
-            f"y: event holds {count_codes(codes)}. Write 0 for a censored row, and 1 for the event, or "
+            f"y: event holds {_counted(codes)}. Write 0 for a censored row, and 1 for the event, or "
             "1, 2, ... for causes that compete."
         )
     return codes.astype(int)
+
+
+def _counted(codes: Array) -> str:
+    distinct, counts = np.unique(codes, return_counts=True)
+    return f"{', '.join(f'{code:g}' for code in distinct)} (in {', '.join(map(str, counts))} rows)"
 
 
 def _as_numbers(values: ArrayLike, name: str) -> Array:

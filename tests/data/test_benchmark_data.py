@@ -13,7 +13,7 @@ from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.data.catalogue import DATASETS, SOUND
+from robustsurv.data.catalogue import COMPETING, DATASETS, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.survset import load_survset
@@ -56,7 +56,7 @@ def test_the_catalogue_holds_the_tables_that_the_rule_selects():
         encoded = pd.get_dummies(frame.drop(columns=["pid", "time", "event"])).shape[1]
         if (frame["event"] > 0).sum() >= 50 and encoded <= 200:
             selected.add(name)
-    assert selected == {*DATASETS, *REPEATS}
+    assert selected == {*DATASETS, *REPEATS} - set(COMPETING)
     assert set(REPEATS.values()) <= set(DATASETS)
     assert not set(REPEATS) & set(DATASETS)
 
@@ -64,6 +64,7 @@ def test_the_catalogue_holds_the_tables_that_the_rule_selects():
 def test_the_presets_hold_the_development_tables_and_all_tables():
     assert read_parameters(WORKFLOW, None)["datasets"] == list(DEVELOPMENT)
     assert read_parameters(WORKFLOW, "wide")["datasets"] == list(SOUND)
+    assert read_parameters(WORKFLOW, "competing")["datasets"] == list(COMPETING)
 
 
 def test_the_docs_name_every_table_and_every_removed_column():
@@ -92,6 +93,25 @@ def test_every_row_is_in_one_stratified_part_and_every_patient_too(dataset, wide
     assert not set(DATASETS[dataset].removed) & set(first.test.frame)
     assert not first.test.frame.index.equals(second.test.frame.index)
     np.testing.assert_allclose(first.split.x.mean(0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "events", "competing"),
+    [
+        ("mgus2", 115, 860),
+        ("pbc_competing", 161, 25),
+        ("Melanoma_competing", 57, 14),
+        ("follic_competing", 272, 76),
+        ("prostateSurvival_competing", 799, 3240),
+        ("flchain_competing", 745, 1424),
+    ],
+)
+def test_every_part_of_a_competing_table_has_its_share_of_each_cause(dataset, events, competing, tmp_path):
+    for member in block(dataset, tmp_path, "competing"):
+        parts = [each.outcomes for each in (member.split.train, member.split.validation, member.test)]
+        counts = np.array([[len(each), each.event.sum(), each.competes.sum()] for each in parts])
+        assert counts.sum(0).tolist() == [DATASETS[dataset].rows, events, competing]
+        np.testing.assert_allclose(counts, np.outer([0.6, 0.2, 0.2], counts.sum(0)), atol=1)
 
 
 @pytest.mark.parametrize("dataset", DEVELOPMENT)

@@ -107,14 +107,15 @@ def test_an_event_column_that_may_be_inverted_is_asked_about(asked, read, frame,
     assert_array_equal(read(inverted, event=name, event_values=[codes[0]]).outcomes.event, 1 - frame["died"])
 
 
-def test_every_code_but_0_must_be_accounted_for(asked, read, frame):
+def test_every_code_but_0_must_be_accounted_for(read, frame):
     words = frame.assign(died=frame["died"].map({0: "alive", 1: "dead"}))
     words.loc[words.index[words["died"] == "dead"][:3], "died"] = "Deceased"
-    assert_array_equal(asked(words, event_values=["dead"])[1].outcomes.event, frame["died"])
+    with pytest.raises(DoubtError, match='If the event is also "Deceased", and "alive" is censored'):
+        read(words, event_values=["dead"])
+    said = {"event_values": ["dead", "Deceased"], "censor_values": ["alive"]}
+    assert_array_equal(read(words, **said).outcomes.event, frame["died"])
     three = coded(frame.assign(died=2 * frame["died"]), "died", 1)
-    error, cohort = asked(three, event_values=[2])
-    assert error.likeliest == {"censor_values": ["1"]}
-    assert_array_equal(cohort.outcomes.event, three["died"] == 2)
+    assert_array_equal(read(three, event_values=[2], censor_values=[1]).outcomes.event, three["died"] == 2)
     assert_array_equal(read(three, event_values=[1, 2]).outcomes.event, three["died"] > 0)
     with pytest.raises(InputError, match="cannot be both"):
         read(three, event_values=[2], censor_values=[2])

@@ -100,7 +100,7 @@ def test_a_missing_value_changes_no_other_row(fitted, X):
 
 def test_bad_outcomes_are_refused(name, quick, X, y):
     frame = pd.DataFrame(y)
-    with pytest.raises(InputError, match="0, 1, 2"):
+    with pytest.raises(InputError, match=r"0, 1, 2 \(in 54, 53, 53 rows\).*CauseSpecific"):
         quick(name).fit(X, frame.assign(event=np.arange(len(y)) % 3))
     with pytest.raises(InputError, match="no events"):
         quick(name).fit(X, frame.assign(event=False))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from sklearn.base import clone
 
@@ -17,7 +18,6 @@ from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.cause_specific import CauseSpecific
 
 _SEED = 0
 # Networks train this many at once. It is a block of the benchmark, whose memory a cluster's job asks for.
@@ -58,9 +58,9 @@ def _fit(spec: CrossFitSpec, cohorts: Sequence[Cohort]) -> list[SurvivalModel]:
     return [_on_all_rows(*each) for each in zip(models, splits, cohorts, strict=True)]
 
 
-def _on_all_rows(model: SurvivalModel, split: Split, cohort: Cohort) -> SurvivalModel:
+def _on_all_rows(model: Any, split: Split, cohort: Cohort) -> SurvivalModel:
     """`model` saw the `split` of `cohort`. Each cause of several has held out rows of its own, if any."""
-    if not isinstance(model, CauseSpecific):
+    if not model.competing:
         return model if split.validation is None else _refitted(model, cohort)
     if split.validation is None and not model.estimator.holds_out:
         return model

@@ -38,7 +38,7 @@ def estimate_auc(follow_up: FollowUp, risk: Array, fold: Array | None = None) ->
     )
     if not (total := comparable[case].sum()):
         raise UndefinedError(_NO_PAIRS)
-    value = min(float(credit[case].sum() / total), 1.0)
+    value = float(credit[case].sum() / total)
     surplus = (credit - value * comparable) / total
     return Estimate(value, lambda: surplus + follow_up.through_weights(surplus))
 

@@ -12,7 +12,7 @@ from robustsurv.metrics.censoring import EventWeights, censoring_curve
 from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.metrics.weighted_pairs import weight_below
+from robustsurv.metrics.weighted_pairs import share_below
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
 
 
@@ -111,5 +111,5 @@ def _area(test: Outcomes, ended_weight: Array, risk: Array, horizon: float, surv
     cases, controls = test.event & ~followed, followed | test.competes
     # Relative to those who are followed, whose sums then stay exact.
     weight = np.where(followed, 1, ended_weight / survivor_weight)[controls]
-    shares = weight_below(risk[controls], weight, risk[cases]) / weight.sum()
+    shares = share_below(risk[controls], weight, risk[cases])
     return float(np.average(shares, weights=ended_weight[cases]))

@@ -17,10 +17,11 @@ class PairSums:
 
 def case_control_pairs(case: Array, control: Array, weight: Array, risk: Array) -> PairSums:
     """Every case against every control. Each pair counts for both of its rows."""
-    credit = np.zeros(len(risk))
-    credit[case] = weight_below(risk[control], weight[control], risk[case])
-    credit[control] = weight_below(-risk[case], weight[case], -risk[control])
-    return PairSums(weight * credit, weight * (case * weight[control].sum() + control * weight[case].sum()))
+    share, total = np.zeros(len(risk)), weight * (case * weight[control].sum() + control * weight[case].sum())
+    if total.any():
+        share[case] = share_below(risk[control], weight[control], risk[case])
+        share[control] = share_below(-risk[case], weight[case], -risk[control])
+    return PairSums(share * total, total)
 
 
 def earlier_competitors(outcomes: Outcomes, weight: Array, low: Array, high: Array) -> PairSums:
@@ -63,10 +64,10 @@ def weight_above(ranks: Array, weight: Array, lengths: Array, queries: Array) ->
     return total
 
 
-def weight_below(values: Array, weight: Array, queries: Array) -> Array:
-    """For each query, the weight of the `values` below it, with half for a tie."""
+def share_below(values: Array, weight: Array, queries: Array) -> Array:
+    """For each query, the weighted share of the `values` below it, with half for a tie."""
     order, asked = values.argsort(), queries.argsort()
     values, running, found = values[order], np.append(0, weight[order].cumsum()), np.empty(len(queries))
     # Searching in ascending order stays in the cache, which matters on large inputs.
     found[asked] = sum(running[values.searchsorted(queries[asked], side)] for side in ("left", "right")) / 2
-    return found
+    return found / running[-1]

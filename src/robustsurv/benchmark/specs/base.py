@@ -79,12 +79,14 @@ class MethodSpec(BlockSpec):
         model: A registered name, or ``module:name``.
         options: The model's, as YAML holds them.
         grid: The values to try, by option.
+        competing: Whether causes compete, so that the model is fitted for each, inside `CauseSpecific`.
     """
 
     method: str
     model: str
     options: dict[str, Any] = {}
     grid: dict[str, list[Any]] = {}
+    competing: bool = False
     split: Path
 
     @property
@@ -102,8 +104,6 @@ class MethodSpec(BlockSpec):
 
     @property
     def unused(self) -> tuple[str, ...]:
-        return (
-            _SCORING_METHODS
-            if is_plugin(self.model)
-            else (*_SCORING_METHODS, "robustsurv.models.plugins.objects")
-        )
+        objects = () if is_plugin(self.model) else ("robustsurv.models.plugins.objects",)
+        causes = () if self.competing else ("robustsurv.models.cause_specific",)
+        return (*_SCORING_METHODS, *objects, *causes)

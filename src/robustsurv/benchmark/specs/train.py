@@ -7,11 +7,7 @@ _CHECKED = {"device", "defence", "threat"}
 
 
 class TrainSpec(MethodSpec):
-    """If causes are `competing`, the model is fitted for each of them, inside `CauseSpecific`."""
-
     rule = "train"
-
-    competing: bool = False
 
     @property
     def dependencies(self) -> Dependencies:

@@ -11,7 +11,6 @@ from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.cause_specific import CauseSpecific
 from robustsurv.models.shared.building import build
 
 # Options of a model that the split decides, with the parameter that sets each.
@@ -25,9 +24,13 @@ def candidates(spec: TrainSpec) -> list[SurvivalModel]:
         options = resolved_options(spec.options | entry)
         if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
             options.pop("threat", None)
-        model = build(resolve(spec.model), options)
-        models.append(CauseSpecific(model) if spec.competing else model)
-    return models
+        models.append(build(resolve(spec.model), options))
+    if not spec.competing:
+        return models
+    # Here, so that a dataset with one kind of event needs none of that code.
+    from robustsurv.models.cause_specific import CauseSpecific
+
+    return [model if model.competing else CauseSpecific(model) for model in models]
 
 
 def check_method(spec: TrainSpec) -> None:
@@ -45,8 +48,7 @@ def check_method(spec: TrainSpec) -> None:
 def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out: Path) -> None:
     for member, model in zip(block, models, strict=True):
         store_model(model, out / model_file(member.seed))
-        by_cause = model.estimators_ if isinstance(model, CauseSpecific) else {0: model}
-        for cause, fitted in by_cause.items():
+        for cause, fitted in getattr(model, "estimators_", {0: model}).items():
             if "best_epoch" in fitted.state_:
                 best, epochs = fitted.state_["best_epoch"], len(fitted.state_["validation_loss"])
                 print(f"seed {member.seed}{f', cause {cause}' * bool(cause)}: kept epoch {best} of {epochs}")
