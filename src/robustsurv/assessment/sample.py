@@ -20,6 +20,7 @@ FEWEST_EVENTS = 5
 FEWEST_EVENTS_FOR_CURVE = 10
 # Patients who reach the horizon without the event. Fewer do not show how such patients vary.
 FEWEST_FOLLOWED = 5
+SETTLED = 0.9
 
 # The values that a score can take. Its interval is symmetric on a scale that has no ends.
 Range = Literal["any", "share", "positive", "up to 1"]
@@ -93,8 +94,12 @@ class Sample:
 
     def score_at_horizon(self, estimate: Estimate, values: Range, least_error: float = 0) -> Score:
         """As `score`, for an estimate that rests on those who reach the horizon without the event."""
-        found = len(np.unique(self.patient[self.follow_up.event_free]))
-        if found >= FEWEST_FOLLOWED:
+        follow_up = self.follow_up
+        found = len(np.unique(self.patient[follow_up.event_free]))
+        # Where nearly all have one cause or another by then, those with a competing event stand in.
+        others = len(np.unique(self.patient[follow_up.outcomes.competes]))
+        settled = others >= FEWEST_FOLLOWED and follow_up.mean(follow_up.outcomes.ended).value >= SETTLED
+        if found >= FEWEST_FOLLOWED or settled:
             return self.score(estimate, values, least_error)
         note = (
             f"Too few patients reach the horizon without the event for an interval: {found}, where "
