@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint
+.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs lock
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -63,7 +63,20 @@ lint: $(STAMP)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-$(STAMP): requirements.lock $(RENEW)
+docs: $(STAMP) ## The documentation site, in docs/site. A warning is an error
+	rm -rf docs/site docs/reference/generated
+	.venv/bin/sphinx-build --quiet --fail-on-warning docs docs/site
+
+# The CUDA packages are recorded only from an environment that has them.
+FREEZE := .venv/bin/python -m pip freeze --all --exclude-editable --exclude pip | sed 's/+.*//'
+CUDA := '^(cuda-|nvidia-|triton==)'
+lock: ## Record the versions that .venv holds now
+	{ grep -E '^(#|-c )' requirements.lock; $(FREEZE) | grep -vE $(CUDA); } > .venv/renewed.lock
+	mv .venv/renewed.lock requirements.lock
+	if { grep '^#' requirements-cuda.lock; $(FREEZE) | grep -E $(CUDA); } > .venv/renewed.lock; \
+	then mv .venv/renewed.lock requirements-cuda.lock; fi
+
+$(STAMP): requirements.lock $(wildcard requirements-cuda.lock) $(RENEW)
 ifdef RENEW
 	$(if $(WANTED),,$(error $(PYTHON) is not Python 3.11 or later. Name one that is: make PYTHON=python3.11))
 	rm -rf .venv
