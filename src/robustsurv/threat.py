@@ -16,8 +16,8 @@ class Threat:
 
     Args:
         eps: Every numeric column moves by up to `eps` training standard deviations.
-        tolerance: Named numeric columns move by an amount in their own units (``2``) or by a share of
-            their value (``"10%"``). It overrides `eps` for those columns.
+        tolerance: Named numeric columns move by an amount in their own units (``2``) or by a share of their
+            value (``"10%"``). It overrides `eps` for those columns.
         ranges: The lowest and highest valid value of numeric columns; None leaves an end open.
         fixed: Columns that never move.
         category_changes: Up to this many categorical fields of a row change to another level seen in
@@ -25,6 +25,16 @@ class Threat:
             also moves the 0/1 columns of categories, to values that no patient has.
 
     Outside the paper's ball, a variable that is stored both as a number and as a category moves as one.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> Threat(eps=0.1).keeps_categories_valid  # every number, by a tenth of its standard deviation
+        True
+        >>> threat = Threat(tolerance={"age": 2, "creatinine": "10%"}, ranges={"age": (18, None)})
+        >>> threat.scaled(2).tolerance
+        {'age': 4.0, 'creatinine': '20.0%'}
+        >>> threat.only(["age"], ["age", "creatinine"]).fixed
+        ('creatinine',)
     """
 
     eps: float = 0.0
@@ -77,7 +87,14 @@ class Threat:
         return (amount / 100 if relative else amount), relative
 
     def scaled(self, factor: float) -> "Threat":
-        """The threat with `eps` and every tolerance multiplied. At 0 nothing moves, not even a category."""
+        """The threat with `eps` and every tolerance multiplied. At 0 nothing moves, not even a category.
+
+        Args:
+            factor: The multiplier, 0 or more.
+
+        Returns:
+            A new `Threat`.
+        """
         tolerance: dict[str, float | str] = {}
         for column in self.tolerance:
             amount, relative = self.allowance(column)
@@ -86,7 +103,15 @@ class Threat:
         return replace(self, eps=self.eps * factor, tolerance=tolerance, category_changes=changes)
 
     def only(self, names: Collection[str], columns: Iterable[str]) -> "Threat":
-        """The threat under which, of all the `columns`, only these `names` may move."""
+        """The threat under which, of all the `columns`, only these `names` may move.
+
+        Args:
+            names: The columns that keep their errors.
+            columns: All of the model's columns.
+
+        Returns:
+            A new `Threat`, in which the other columns are fixed.
+        """
         return replace(
             self,
             tolerance={name: amount for name, amount in self.tolerance.items() if name in names},

@@ -14,9 +14,21 @@ from robustsurv.outcomes import Array, as_times
 
 @dataclass(frozen=True)
 class ArmCurve:
-    """A step curve: `survival` and its pointwise band hold from each of `times` on.
+    """One arm's step curve, as `survival_curves` gives it.
 
-    `times` run from 0 to the arm's last follow-up. `follow_up` holds its patients' times, rising.
+    Attributes:
+        times: From 0 to the arm's last follow-up.
+        survival: The curve's height from each of `times` on.
+        low, high: Its pointwise band.
+        follow_up: The times of the arm's patients, rising.
+
+    Example:
+        >>> from robustsurv.analysis import survival_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> _, drug = survival_curves(cohort.y, cohort.treated, n_resamples=20)
+        >>> print(drug.at_risk([0])[0] == cohort.treated.sum())
+        True
     """
 
     times: Array
@@ -26,7 +38,14 @@ class ArmCurve:
     follow_up: Array
 
     def at_risk(self, times: ArrayLike) -> Array:
-        """The number of patients, unweighted, who are still followed at each time."""
+        """The number of patients, unweighted, who are still followed at each time.
+
+        Args:
+            times: In any order.
+
+        Returns:
+            Counts, shape (times,).
+        """
         return len(self.follow_up) - np.searchsorted(self.follow_up, as_times(times))
 
 
@@ -40,7 +59,31 @@ def survival_curves(
     covariates: Any = None,
     level: float = 0.95,
 ) -> tuple[ArmCurve, ArmCurve]:
-    """The controls' curve and the treated's. The arguments are those of `treatment_effect`."""
+    """Each arm's Kaplan-Meier curve, as it is or weighted, with a pointwise bootstrap band.
+
+    Weights and intervals follow the rules of `treatment_effect`.
+
+    Args:
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        treated: 1 or True for the treated, and 0 or False for controls.
+        propensity: Each patient's chance of treatment, taken as known.
+        n_resamples: How often the cohort is drawn again, with replacement.
+        random_state: Seeds everything that is random.
+        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the treatment is
+            fitted to the cohort and to every resample.
+        level: The interval's coverage.
+
+    Returns:
+        An `ArmCurve` for the controls, and one for the treated.
+
+    Example:
+        >>> from robustsurv.analysis import survival_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> control, drug = survival_curves(cohort.y, cohort.treated, covariates=cohort.X, n_resamples=20)
+        >>> print(control.survival[0], drug.survival[0])
+        1.0 1.0
+    """
     check_bootstrap(n_resamples, level)
     arms = Arms(y, treated, propensity, covariates)
     sets = RiskSets(arms.outcomes, arms.treated)

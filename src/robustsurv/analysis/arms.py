@@ -20,7 +20,20 @@ LEAST_EFFECTIVE_SHARE = 0.1
 
 
 class OverlapWarning(UserWarning):
-    """A few patients carry most of an arm's weight."""
+    """The groups that are compared have too few patients alike.
+
+    A few patients carry most of the weight, or a patient is unlike everyone in one arm or domain.
+
+    Example:
+        >>> import warnings
+        >>> from robustsurv.analysis import OverlapWarning, importance_weights
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> drawn = simulate_shift(400, shift=5)
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     weights = importance_weights(drawn.source.X, drawn.target.X)
+        >>> caught[0].category is OverlapWarning
+        True
+    """
 
 
 class Arms:

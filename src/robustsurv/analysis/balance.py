@@ -25,13 +25,21 @@ BALANCED = 0.1
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """`treated`, `propensity` and `weight` have one value per patient, in the order given.
+    """What `propensity_diagnostics` found. Aim for standardised differences below 0.1.
 
     Attributes:
-        overlap: For each arm: its patients, their effective number, their range of propensities, how
-            many lie outside the other arm's range, and the largest share of the arm's weight.
+        treated, propensity, weight: One value per patient, in the order given.
+        overlap: For each arm: its patients, their effective number, their range of propensities, how many lie
+            outside the other arm's range, and the largest share of the arm's weight.
         balance: For each numeric column and each level: the treated mean minus the control mean, `unadjusted`
             and `adjusted`, over the root of the two arms' mean unweighted variance.
+
+    Example:
+        >>> from robustsurv.analysis import propensity_diagnostics
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> list(propensity_diagnostics(cohort.treated, cohort.X).balance)
+        ['covariate', 'unadjusted', 'adjusted']
     """
 
     treated: Array
@@ -44,7 +52,25 @@ class Diagnostics:
 def propensity_diagnostics(
     treated: ArrayLike, covariates: Any, propensity: ArrayLike | None = None
 ) -> Diagnostics:
-    """Check the given propensities, or else those that `treatment_effect` would fit to `covariates`."""
+    """Whether weighting can work: do the arms overlap, and do the weights make them alike?
+
+    Args:
+        treated: 1 or True for the treated, and 0 or False for controls.
+        covariates: The baseline columns whose balance is measured.
+        propensity: Each patient's chance of treatment. By default, what `treatment_effect` would fit to
+            `covariates`.
+
+    Returns:
+        `Diagnostics`, with the tables ``overlap`` and ``balance``.
+
+    Example:
+        >>> from robustsurv.analysis import propensity_diagnostics
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> balance = propensity_diagnostics(cohort.treated, cohort.X).balance
+        >>> print(balance["adjusted"].abs().max() < balance["unadjusted"].abs().max())
+        True
+    """
     check_aligned(treated=treated, covariates=covariates, propensity=propensity)
     arm = as_treated(treated)
     encoded = as_covariates(covariates, arm)

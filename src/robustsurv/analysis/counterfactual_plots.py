@@ -30,9 +30,25 @@ def plot_counterfactual_curves(
     """The rows' mean curve under each treatment, over the difference. Give one row for one patient.
 
     Args:
+        model: A fitted `CounterfactualModel`.
+        X: The patients' raw columns, as a model's ``fit`` takes them.
         horizon: By default, as long as both arms were followed.
         threat: Shades the guaranteed range of the difference.
         observed: Kaplan-Meier curves from `survival_curves`, to draw beside the model's.
+        arms: The names of the control arm and of the treated arm.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.analysis import CounterfactualModel, plot_counterfactual_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate_confounded(300, confounding=0)
+        >>> model = CounterfactualModel(Cox()).fit(cohort.X, cohort.y, cohort.treated)
+        >>> figure = plot_counterfactual_curves(model, cohort.X[:1], 365, threat=Threat(eps=0.1))
     """
     times = np.linspace(0, model.follow_up_ if horizon is None else horizon, _POINTS)
     curves = model.average_survival(X, times)
@@ -72,6 +88,24 @@ def plot_benefit(
     """Every patient's RMST benefit in rising order, with its guaranteed range under `threat`.
 
     With more than 800 patients, neighbours share a bar, which covers all their ranges.
+
+    Args:
+        model: A fitted `CounterfactualModel`.
+        X: The patients' raw columns, as a model's ``fit`` takes them.
+        horizon: In the unit of `y`, and within both arms' follow-up.
+        threat: How wrong the inputs may be, as a `Threat`.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import CounterfactualModel, plot_benefit
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate_confounded(300, confounding=0)
+        >>> model = CounterfactualModel(Cox()).fit(cohort.X, cohort.y, cohort.treated)
+        >>> figure = plot_benefit(model, cohort.X, 365)
     """
     benefit = model.rmst_benefit(X, horizon)
     order, edges = benefit.argsort(kind="stable"), np.linspace(0, 100, len(benefit) + 1)

@@ -40,7 +40,22 @@ _MARGIN = 0.5
 
 
 class ByArm(NamedTuple):
-    """One result under each treatment."""
+    """One result under each treatment.
+
+    Attributes:
+        control: The result if the patients were not treated.
+        treated: The result if they were.
+
+    Example:
+        >>> from robustsurv.analysis import CounterfactualModel
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate_confounded(300, confounding=0)
+        >>> model = CounterfactualModel(Cox()).fit(cohort.X, cohort.y, cohort.treated)
+        >>> both = model.rmst(cohort.X, horizon=365)
+        >>> both.control.shape, both.treated.shape
+        ((300,), (300,))
+    """
 
     control: Array
     treated: Array
@@ -53,15 +68,46 @@ class CounterfactualModel(BaseEstimator):
     Preprocessing is learnt from the whole cohort, so that an imputed value, a standard deviation and the
     levels of a category mean the same in both arms. A benefit is treated minus control.
 
+    The results are causal only if the covariates cover every common cause of treatment and outcome, both arms
+    have patients like the one in question, and the models are right. An arm's model ignores a column that
+    never varied in that arm. An `OverlapWarning` names a column in which a patient has a level that one arm
+    never had, or a number outside that arm's range by more than half of it. For columns taken together, use
+    `propensity_diagnostics`. A time beyond `follow_up_` raises `UndefinedError`.
+
+    The bounds on a benefit speak of the two fitted models. They are no confidence intervals, and leave out
+    the models' sampling error. For Cox, Deep Cox, exponential or Weibull models with equally many layers,
+    they use that one input feeds both arms, by also bounding the log hazard ratio. Otherwise they take each
+    arm at its own extreme, which is sound but much wider.
+
     Args:
         model: Any static estimator of `robustsurv.models`. Its `random_state` also seeds the folds.
-        treated_model: Another estimator for the treated.
+        treated_model: Another estimator for the treated, with the same ``impute`` and ``scale``.
         grid, folds: Each arm takes the options that cross-validate best on it; see `select_model`.
 
     Attributes:
         models_: The controls' fitted model and the treated's.
         scores_: With a grid, each arm's candidates, best first. Otherwise None.
         follow_up_: The latest time at which both arms were still followed.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv import Threat
+        >>> from robustsurv.analysis import CounterfactualModel
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate_confounded(300, confounding=0)
+        >>> model = CounterfactualModel(Cox()).fit(cohort.X, cohort.y, cohort.treated)
+        >>> X = cohort.X[:5]
+        >>> control, drug = model.predict_survival(X, [180, 365])
+        >>> np.allclose(model.survival_benefit(X, [180, 365]), drug - control)
+        True
+        >>> model.average_survival(X, [180, 365]).treated.shape, model.rmst(X, 365).treated.shape
+        ((2,), (5,))
+        >>> threat, gain = Threat(tolerance={"severity": 0.2}), model.rmst_benefit(X, 365)
+        >>> low, high = model.rmst_benefit_bounds(X, 365, threat)
+        >>> print(((low <= gain) & (gain <= high)).all())
+        True
+        >>> low, high = model.survival_benefit_bounds(X, [365], threat)
     """
 
     model: SurvivalModel
@@ -79,7 +125,22 @@ class CounterfactualModel(BaseEstimator):
         *,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """`treated` is 1 or True for the treated. The rest is as in a model's `fit`."""
+        """Fit one model to each arm.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per
+                patient.
+            treated: 1 or True for the treated, and 0 or False for controls.
+            sample_weight: One weight per row.
+            groups: Each row's patient. A patient's rows share a fold, and are held out together.
+
+        Returns:
+            The model itself, fitted.
+
+        Raises:
+            UndefinedError: An arm has no events.
+        """
         models = self._checked_models()
         check_aligned(X=X, y=y, treated=treated, sample_weight=sample_weight, groups=groups)
         cohort, arm = make_cohort(X, y, sample_weight, groups), as_treated(treated)
@@ -101,39 +162,103 @@ class CounterfactualModel(BaseEstimator):
         return self
 
     def predict_survival(self, X: Any, times: ArrayLike) -> ByArm:
-        """Each patient's survival under each treatment, shape (rows, times)."""
+        """Each patient's survival under each treatment.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            times: In the unit of `y`, and within both arms' follow-up.
+
+        Returns:
+            `ByArm`, whose ``control`` and ``treated`` have the shape (rows, times).
+        """
         return self._read(X, self._survival(times))
 
     def average_survival(self, X: Any, times: ArrayLike, sample_weight: ArrayLike | None = None) -> ByArm:
-        """The survival of the rows as a whole if all had one treatment, shape (times,)."""
+        """The survival of the rows as a whole, if nobody were treated and if everybody were.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            times: In the unit of `y`, and within both arms' follow-up.
+            sample_weight: One weight per row.
+
+        Returns:
+            `ByArm`, whose ``control`` and ``treated`` have the shape (times,).
+        """
         check_aligned(X=X, sample_weight=sample_weight)
         weight = as_weights(sample_weight, len(as_frame(X)))
         return ByArm(*(np.average(each, 0, weight) for each in self._read(X, self._survival(times))))
 
     def rmst(self, X: Any, horizon: float) -> ByArm:
-        """Each patient's restricted mean survival time under each treatment, shape (rows,)."""
+        """Each patient's restricted mean survival time under each treatment.
+
+        Step curves are integrated exactly. Smooth curves take the midpoint rule on 1,000 steps, whose error
+        is at most ``horizon / 2000``.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            horizon: In the unit of `y`, and within both arms' follow-up.
+
+        Returns:
+            `ByArm`, whose ``control`` and ``treated`` have the shape (rows,).
+        """
         return ByArm(*(each[:, 0] for each in self._read(X, self._rmst(horizon))))
 
     def survival_benefit(self, X: Any, times: ArrayLike) -> Array:
-        """How much the treatment raises the chance of survival, shape (rows, times)."""
+        """How much the treatment raises each patient's chance of survival.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            times: In the unit of `y`, and within both arms' follow-up.
+
+        Returns:
+            Treated minus control, shape (rows, times).
+        """
         control, treated = self._read(X, self._survival(times))
         return treated - control
 
     def rmst_benefit(self, X: Any, horizon: float) -> Array:
-        """The time gained up to `horizon`, shape (rows,)."""
+        """The time that each patient gains by the treatment, up to `horizon`.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            horizon: In the unit of `y`, and within both arms' follow-up.
+
+        Returns:
+            Treated minus control, shape (rows,).
+        """
         control, treated = self._read(X, self._rmst(horizon))
         return (treated - control)[:, 0]
 
     def survival_benefit_bounds(
         self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest
     ) -> tuple[Array, Array]:
-        """No input inside `threat` has a `survival_benefit` outside these ends, each (rows, times)."""
+        """No input inside `threat` has a `survival_benefit` outside these ends.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            times: In the unit of `y`, and within both arms' follow-up.
+            threat: How wrong the inputs may be, as a `Threat`.
+            bounder: How a network's outputs are bounded, as in `SurvivalModel.survival_bounds`.
+
+        Returns:
+            ``(low, high)``, each of the shape (rows, times).
+        """
         return self._range(X, self._survival(times), threat, bounder)
 
     def rmst_benefit_bounds(
         self, X: Any, horizon: float, threat: Threat, bounder: Bounder = tightest
     ) -> tuple[Array, Array]:
-        """No input inside `threat` has an `rmst_benefit` outside these ends, each (rows,)."""
+        """No input inside `threat` has an `rmst_benefit` outside these ends.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            horizon: In the unit of `y`, and within both arms' follow-up.
+            threat: How wrong the inputs may be, as a `Threat`.
+            bounder: How a network's outputs are bounded, as in `SurvivalModel.survival_bounds`.
+
+        Returns:
+            ``(low, high)``, each of the shape (rows,).
+        """
         low, high = self._range(X, self._rmst(horizon), threat, bounder)
         return low[:, 0], high[:, 0]
 

@@ -24,7 +24,26 @@ from robustsurv.analysis.effects import Effect
 def plot_survival_curves(
     curves: Sequence[ArmCurve], arms: Sequence[str] = ARMS, figure: Figure | None = None
 ) -> Figure:
-    """The result of `survival_curves`: both curves with their bands, over the numbers at risk."""
+    """The result of `survival_curves`: both curves with their bands, over the numbers at risk.
+
+    The numbers at risk count patients, and not weights. Here and in the other plots, a curve of more than 200
+    steps is drawn with fewer corners, to within a thousandth of its own width and height.
+
+    Args:
+        curves: The controls' `ArmCurve` and the treated's.
+        arms: The names of the control arm and of the treated arm.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import plot_survival_curves, survival_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> curves = survival_curves(cohort.y, cohort.treated, n_resamples=20)
+        >>> plot_survival_curves(curves, arms=("Usual care", "Drug")).savefig("curves.svg")
+    """
     figure = canvas(figure, 6.4, 4.2)
     axes, table = figure.subplots(2, 1, sharex=True, height_ratios=(7, 1))
     end = max(curve.times[-1] for curve in curves)
@@ -50,6 +69,20 @@ def plot_effects(effects: Mapping[str, Mapping[str, Effect]], figure: Figure | N
     """One panel per measure, from named results of `treatment_effects`, such as unadjusted and adjusted.
 
     Each shows the resamples as a histogram, over the estimate and its interval.
+
+    Args:
+        effects: Results of `treatment_effects`, by the label that each gets.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import plot_effects, treatment_effects
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> effects = treatment_effects(cohort.y, cohort.treated, ["rmst"], horizon=365, n_resamples=20)
+        >>> figure = plot_effects({"Unadjusted": effects})
     """
     measures = {name: effect for result in effects.values() for name, effect in result.items()}
     figure = canvas(figure, 1 + 2.3 * len(measures), 1.2 + 0.8 * len(effects))
@@ -79,7 +112,22 @@ def plot_effects(effects: Mapping[str, Mapping[str, Effect]], figure: Figure | N
 def plot_overlap(
     diagnostics: Diagnostics, arms: Sequence[str] = ARMS, figure: Figure | None = None
 ) -> Figure:
-    """The propensities of the treated above the axis, and of the controls below it."""
+    """The propensities of the treated above the axis, and of the controls below it.
+
+    Args:
+        diagnostics: The result of `propensity_diagnostics`.
+        arms: The names of the control arm and of the treated arm.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import plot_overlap, propensity_diagnostics
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> figure = plot_overlap(propensity_diagnostics(cohort.treated, cohort.X))
+    """
     figure = canvas(figure, 6.4, 3.2)
     axes, edges = figure.subplots(), np.linspace(0, 1, 41)
     for arm, colour in enumerate(ARM_COLOURS):
@@ -94,7 +142,21 @@ def plot_overlap(
 
 
 def plot_balance(diagnostics: Diagnostics, figure: Figure | None = None) -> Figure:
-    """Each covariate's standardised difference before and after weighting, the largest first."""
+    """Each covariate's standardised difference before and after weighting, the largest first.
+
+    Args:
+        diagnostics: The result of `propensity_diagnostics`.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import plot_balance, propensity_diagnostics
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> figure = plot_balance(propensity_diagnostics(cohort.treated, cohort.X))
+    """
     balance = diagnostics.balance.sort_values("unadjusted", key=abs)
     figure = canvas(figure, 6.4, 1.3 + 0.22 * len(balance))
     axes, rows = figure.subplots(), np.arange(len(balance))

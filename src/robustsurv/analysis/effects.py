@@ -21,11 +21,23 @@ class Effect:
     """Treated minus control, or treated over control for the hazard ratio.
 
     Attributes:
+        label: The measure in words.
+        estimate: The effect in the cohort itself.
         low, high: The percentile interval. An end that follow-up cannot place is infinite.
         control, treated: The measure in each arm. NaN for the hazard ratio.
         null: The value that means no effect.
+        level: The interval's coverage.
+        adjusted: Whether the arms were weighted.
         n_undefined: How many resamples gave no finite estimate.
         resamples: The effect in each resample. NaN where it has none.
+
+    Example:
+        >>> from robustsurv.analysis import treatment_effect
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> effect = treatment_effect(cohort.y, cohort.treated, "hazard_ratio", n_resamples=20)
+        >>> effect.null, effect.adjusted, effect.resamples.shape
+        (1.0, False, (20,))
     """
 
     label: str
@@ -62,17 +74,61 @@ def treatment_effect(
 ) -> Effect:
     """Compare the arms as they are, or as if the whole cohort had had each treatment.
 
+    **Measures.** RMST is the area under an arm's Kaplan-Meier curve up to the horizon. Risk and survival at
+    the horizon include the events at it. The hazard ratio is from a Cox fit of the arm alone, with Efron's
+    ties.
+
+    **Adjustment.** With a propensity p, the treated weigh ``1 / p`` and controls ``1 / (1 - p)``. The weights
+    are neither stabilised nor clipped. If a given p was itself estimated, the interval tends to be too wide.
+    Covariates are imputed and one-hot encoded once, and enter linearly, so add logarithms, squares or
+    products as columns. The result is causal only if the covariates were known before the treatment was
+    chosen, and cover every common cause of treatment and outcome. Censoring must be unrelated to the outcome
+    within each arm. Weights that leave an arm under a tenth of its size raise an `OverlapWarning`.
+
+    **The interval** holds the central `level` of the resamples, and does not depend on the order of the rows.
+    It widens where resamples cannot show the uncertainty:
+
+    - A resample may lack every patient of an arm who was followed to the horizon. That curve could then stay
+      flat or fall to 0, and each end of the interval takes the worse case. ``resamples`` holds the flat one.
+    - An arm without an event by the horizon has survival 1 in every resample. With a warning, the interval
+      lets it fall to the exact binomial (Clopper-Pearson) bound for no event among the patients followed that
+      long.
+    - A resample without a finite value is never dropped. It counts as infinite on its side, or against both
+      ends if it has no side. A warning reports such resamples, and once they fill a tail, that end is
+      infinite, or 0 for a ratio.
+
     Args:
         y: A scikit-survival structured array, or a DataFrame with `time` and `event`. One row per patient.
         treated: 1 or True for the treated, 0 or False for controls.
-        measure: ``"rmst"`` up to `horizon`; ``"risk"`` or ``"survival"`` at it; ``"time_at_risk"``, the
-            first time at which `risk` is reached; or ``"hazard_ratio"``, always over all follow-up.
+        measure: ``"rmst"`` up to `horizon`; ``"risk"`` or ``"survival"`` at it; ``"time_at_risk"``, the first
+            time at which `risk` is reached; or ``"hazard_ratio"``, always over all follow-up.
         horizon: In the unit of `y`, and within both arms' follow-up.
         propensity: Each patient's chance of treatment, taken as known.
         n_resamples: How often the cohort is drawn again, with replacement.
-        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the
-            treatment is fitted to the cohort and to every resample.
+        random_state: Seeds everything that is random.
+        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the treatment is
+            fitted to the cohort and to every resample.
+        risk: The probability of the event for ``"time_at_risk"``.
         level: The interval's coverage.
+
+    Returns:
+        An `Effect`, with its ``estimate`` and the interval from ``low`` to ``high``.
+
+    Raises:
+        InputError: There is one arm only, or a given propensity is not between 0 and 1, or a fitted one lies
+            within 1e-5 of either. The message then names the column.
+        UndefinedError: An arm has no events, is not followed to the horizon, or never reaches the risk. The
+            message gives the latest usable horizon or the highest usable risk.
+
+    Example:
+        >>> from robustsurv.analysis import treatment_effect
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(1000)
+        >>> y, treated = cohort.y, cohort.treated
+        >>> plain = treatment_effect(y, treated, "rmst", 365, n_resamples=20)
+        >>> adjusted = treatment_effect(y, treated, "rmst", 365, covariates=cohort.X, n_resamples=20)
+        >>> plain.estimate < adjusted.estimate  # sicker patients were treated more often
+        True
     """
     check_bootstrap(n_resamples, level)
     measures = _measures([measure], horizon, risk)
@@ -94,7 +150,31 @@ def treatment_effects(
     risk: float = 0.5,
     level: float = 0.95,
 ) -> dict[str, Effect]:
-    """`treatment_effect` for several measures, which share the resamples and their propensity fits."""
+    """`treatment_effect` for several measures, which share the resamples and their propensity fits.
+
+    Args:
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        treated: 1 or True for the treated, and 0 or False for controls.
+        measures: Any of the measures of `treatment_effect`.
+        horizon: In the unit of `y`, and within both arms' follow-up.
+        propensity: Each patient's chance of treatment, taken as known.
+        n_resamples: How often the cohort is drawn again, with replacement.
+        random_state: Seeds everything that is random.
+        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the treatment is
+            fitted to the cohort and to every resample.
+        risk: The probability of the event for ``"time_at_risk"``.
+        level: The interval's coverage.
+
+    Returns:
+        An `Effect` for each measure, by its name.
+
+    Example:
+        >>> from robustsurv.analysis import treatment_effects
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> list(treatment_effects(cohort.y, cohort.treated, horizon=365, n_resamples=20))
+        ['hazard_ratio', 'rmst', 'risk']
+    """
     check_bootstrap(n_resamples, level)
     chosen = _measures([measures] if isinstance(measures, str) else measures, horizon, risk)
     return _effects(Arms(y, treated, propensity, covariates), chosen, n_resamples, level, random_state)

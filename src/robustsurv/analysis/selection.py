@@ -34,8 +34,17 @@ class Selection:
     Attributes:
         model: The best candidate, fitted on all rows.
         options: Its entry of the grid.
-        scores: One row per candidate, best first: its options, `ibs`, and that score's `standard_error`
-            over patients.
+        scores: One row per candidate, best first: its options, `ibs`, and that score's `standard_error` over
+            patients.
+
+    Example:
+        >>> from robustsurv.analysis import select_model
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> selection = select_model(Cox(), {"alpha": [1, 1e6]}, cohort.X, cohort.y, folds=2)
+        >>> list(selection.scores)
+        ['alpha', 'ibs', 'standard_error']
     """
 
     model: SurvivalModel
@@ -59,13 +68,30 @@ def select_model(
 
     All candidates meet the same folds, times and censoring weights. Preprocessing is fitted in each fold.
 
+    scikit-learn's ``GridSearchCV`` works too, with `brier_scorer`. It does not pass ``groups`` on to ``fit``,
+    so use this function for a network on repeated patients.
+
     Args:
         model: A model of ours, an estimator in scikit-survival's style, or anything else that `build` takes.
         grid: Lists of values by option, as in `GridSearchCV`. Names reach their owners as in `build`.
+        X: The patients' raw columns, as a model's ``fit`` takes them.
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array.
         sample_weight: Weighs the rows in fitting and in scoring.
         groups: Each row's patient. A patient's rows share a fold, and are held out together inside it.
+        folds: The number of folds, 2 or more.
         random_state: Seeds the folds, and the models that are fitted on them.
         cause: For `CauseSpecific`, the cause whose incidences are scored.
+
+    Returns:
+        A `Selection`, whose ``model`` is the best candidate, fitted on all rows.
+
+    Example:
+        >>> from robustsurv.analysis import select_model
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> select_model(Cox(), {"alpha": [1, 1e6]}, cohort.X, cohort.y, folds=2).options
+        {'alpha': 1}
     """
     entries = _entries(grid)
     candidates = [build(model, entry) for entry in entries]
@@ -114,8 +140,23 @@ def fit_best(
 def brier_scorer(y_train: Any, cause: int | None = None) -> Callable[[Any, Any, Any], float]:
     """A `scoring=` for scikit-learn: minus the integrated Brier score, of a model or of a `Pipeline`.
 
-    `y_train`, the outcomes that the search is given, sets the horizon. A fold whose follow-up is
-    shorter is scored up to its own, for every candidate alike. With a `cause`, its incidences are scored.
+    Args:
+        y_train: The outcomes that the search is given, which set the horizon. A fold whose follow-up is
+            shorter is scored up to its own, for every candidate alike.
+        cause: For `CauseSpecific`, the cause whose incidences are scored.
+
+    Returns:
+        A function ``scorer(model, X, y)``, for which higher is better.
+
+    Example:
+        >>> from sklearn.model_selection import GridSearchCV
+        >>> from robustsurv.analysis import brier_scorer
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> search = GridSearchCV(Cox(), {"alpha": [1, 1e6]}, scoring=brier_scorer(cohort.y), cv=2)
+        >>> search.fit(cohort.X, cohort.y).best_params_
+        {'alpha': 1}
     """
     return partial(_minus_brier, y_train, cause)
 

@@ -39,10 +39,19 @@ class ImportanceWeights:
     """What `importance_weights` found. Our models take it as a `sample_weight`.
 
     Attributes:
-        log_ratio, target_log_ratio: The log of the target's density over the source's, at each source row
-            and at each target row, in the order given.
+        tempering: The power to which the ratios are raised.
         auc: How well the classifier tells the domains apart, out of fold. 0.5 means that it found no shift.
+        log_ratio, target_log_ratio: The log of the target's density over the source's, at each source row and
+            at each target row, in the order given.
         gaps: Each source row minus the target's mean, by encoded column, in standard deviations of all rows.
+
+    Example:
+        >>> from robustsurv.analysis import importance_weights
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> drawn = simulate_shift(600, shift=0.5)
+        >>> weights = importance_weights(drawn.source.X, drawn.target.X)
+        >>> round(weights.tempered(0).effective_size) == len(drawn.source.X)
+        True
     """
 
     tempering: float
@@ -61,7 +70,10 @@ class ImportanceWeights:
 
     @property
     def effective_size(self) -> float:
-        """How many equally weighted rows the source is worth."""
+        """How many equally weighted rows the source is worth.
+
+        It is Kish's measure: the squared sum of the weights over the sum of their squares.
+        """
         return effective_size(self.weights)
 
     @property
@@ -77,7 +89,14 @@ class ImportanceWeights:
         return pd.DataFrame({"covariate": self.gaps.columns, **means})
 
     def tempered(self, tempering: float) -> "ImportanceWeights":
-        """The same ratios under another power."""
+        """The same ratios under another power.
+
+        Args:
+            tempering: From 0, for equal weights, to 1, for the whole correction.
+
+        Returns:
+            New `ImportanceWeights`. Nothing is fitted again.
+        """
         return replace(self, tempering=tempering)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -98,14 +117,42 @@ def importance_weights(
 
     A row's odds come from a classifier that has not seen it, since a flexible one would recognise it.
 
+    Weights assume that the outcome and the censoring depend on the covariates alike in both domains, so they
+    cannot correct an effect of the domain itself.
+
+    The default classifier is fitted twice: to the columns, and to their normal scores (ranks mapped to a
+    normal distribution) with the squares of those. The second sees a shift in spread, and is not upset by a
+    far value. It is taken if its out-of-fold likelihood is better by three standard errors. Neither sees a
+    shift that lies only in how columns go together, which needs a `classifier` of trees.
+
+    An `OverlapWarning` is raised if over 10% of the target rows have higher odds than every source row, or if
+    the weights leave the source under a tenth of its size.
+
     Args:
         X_source, X_target: Raw columns. Those of the source are used.
         tempering: The power of the odds, from 0 (equal weights) to 1 (the whole correction).
         classifier: Any of scikit-learn's with `predict_proba`. It gets imputed, encoded and standardised
-            columns. By default a ridge logistic regression on the columns, or, where that is clearly
-            worse, on their normal scores and the squares of those.
+            columns. By default a ridge logistic regression on the columns, or, where that is clearly worse,
+            on their normal scores and the squares of those.
+        folds: The number of folds in which the classifier is cross-fitted.
         groups: Each source row's patient. A patient's rows share a fold.
         random_state: Seeds the folds, and a classifier that has no seed.
+
+    Returns:
+        `ImportanceWeights`, which also serve as the ``sample_weight`` of a model's ``fit``.
+
+    Raises:
+        InputError: The target lacks a column, has no value in it, or stores it as another type.
+        UndefinedError: 90% or more of the target rows have higher odds than every source row, as when a
+            column marks the domain.
+
+    Example:
+        >>> from robustsurv.analysis import importance_weights
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> drawn = simulate_shift(600, shift=0.5)
+        >>> weights = importance_weights(drawn.source.X, drawn.target.X)
+        >>> weights.auc > 0.5, weights.effective_size < len(drawn.source.X)
+        (True, True)
     """
     _check_tempering(tempering)
     check_aligned(X_source=X_source, groups=groups)
@@ -138,12 +185,32 @@ def fit_weighted(
 ) -> Any:
     """A copy of `model`, fitted with the weights in its loss, or on rows drawn in proportion to them.
 
+    A draw is systematic: each row comes as often as its weight asks, rounded up or down. Copies count as rows
+    for a ridge penalty or a forest's leaf size, so prefer weighting where a model has it. Recurrent models
+    cannot be resampled.
+
     Args:
         model: One of ours, a `Pipeline`, or any estimator in scikit-survival's style.
-        resample: Draws this many times the number of rows, with repeats. That adds noise, but it also
-            serves a model that takes no `sample_weight`.
+        X: The patients' raw columns, as a model's ``fit`` takes them.
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        weights: The result of `importance_weights`, or one number per row.
+        resample: Draws this many times the number of rows, with repeats. That adds noise, but it also serves
+            a model that takes no `sample_weight`.
         groups: Each row's patient. A patient's rows, and a row's copies, are held out together.
         random_state: Seeds the draw.
+
+    Returns:
+        The fitted copy.
+
+    Example:
+        >>> from robustsurv.analysis import fit_weighted, importance_weights
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> from robustsurv.models import Cox
+        >>> drawn = simulate_shift(600, shift=0.5)
+        >>> weights = importance_weights(drawn.source.X, drawn.target.X)
+        >>> model = fit_weighted(Cox(), drawn.source.X, drawn.source.y, weights.tempered(0.5))
+        >>> model.score(drawn.target.X, drawn.target.y) > 0.6
+        True
     """
     last, prefix = model, ""
     while isinstance(last, Pipeline):

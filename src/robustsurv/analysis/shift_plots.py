@@ -10,7 +10,22 @@ _MOST_COVARIATES = 12
 
 
 def plot_importance_weights(weights: ImportanceWeights, figure: Figure | None = None) -> Figure:
-    """How the domains overlap, what tempering costs, and the covariates that differ most."""
+    """How the domains overlap, what tempering costs, and the covariates that differ most.
+
+    Args:
+        weights: The result of `importance_weights`.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import importance_weights, plot_importance_weights
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> drawn = simulate_shift(600, shift=0.5)
+        >>> weights = importance_weights(drawn.source.X, drawn.target.X)
+        >>> figure = plot_importance_weights(weights)
+    """
     figure = canvas(figure, 10, 3.6)
     overlap, cost, balance = figure.subplots(1, 3)
     plain, weighted = ADJUSTMENT_COLOURS

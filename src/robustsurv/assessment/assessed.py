@@ -174,6 +174,21 @@ def read_assessed(directory: str | os.PathLike[str], *, plugins: bool = False) -
     Args:
         directory: The assessment's folder, or a results folder.
         plugins: Whether a plug-in's model may be opened, as for `open_run`.
+
+    Returns:
+        An `Assessed`, with the saved ``model``, the ``candidates`` that it was chosen from, the cohort's rows
+        and their ``held_out_survival``.
+
+    Raises:
+        InputError: The folder holds no finished assessment.
+
+    Example:
+        >>> from robustsurv.assessment.assessed import read_assessed
+        >>> assessed = read_assessed("cohort-assessment")  # doctest: +SKIP
+        >>> print(assessed.candidates, assessed.effects())  # doctest: +SKIP
+        >>> read_assessed("elsewhere")
+        Traceback (most recent call last):
+        robustsurv.errors.InputError: elsewhere holds no recommendation.json. ...
     """
     results = next((f for f in (Path(directory), Path(directory) / RESULTS) if (f / _RECORD).is_file()), None)
     if results is None:

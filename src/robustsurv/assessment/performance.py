@@ -69,6 +69,12 @@ class Performance(Measures):
         threshold: Where every net benefit was taken. If not `threshold_given`, it is the cohort's observed
             risk, or None where that is 0, 1 or unknown.
         lead_over_treating_all: The model's net benefit there less that policy's, with a paired interval.
+        subgroups: The same measures for each subgroup, with its ``column`` and ``label``.
+        scores: A `Score` for each name.
+        counts: The ``rows``, ``patients`` and ``events``, and how many were ``followed`` to the horizon,
+            ``censored`` or had a ``competing`` event.
+        observed_risk: The observed probability of the event by the horizon, as a `Score`.
+        predicted_risk: The mean prediction.
     """
 
     at: float
@@ -94,17 +100,53 @@ def performance(
 
     A score that these rows cannot give is None, with a note.
 
+    A score that these rows cannot give is None, and its ``note`` says why:
+
+    - Anything but the counts needs 10 patients.
+    - Observed over expected needs 1 patient with the event, the calibration curve and its errors 10, and the
+      other scores 5.
+    - Every score but Harrell's concordance needs a row that is followed to `at`, or no censoring.
+    - The intervals of the observed risk, the AUC, both Brier scores and net benefit need 5 patients who reach
+      `at` without the event.
+    - The slope, the calibration curve and its errors need predictions that differ and are not all exactly 0
+      or 1, and a fit that converges. Their notes count the predictions of exactly 0 or 1.
+
+    The intervals come from each row's influence on a score, summed within each patient (the infinitesimal
+    jackknife). They allow for the estimated censoring weights, and take the model and the threshold as fixed.
+    Observed over expected has at least the Poisson error that papers report, which is wide when events are
+    common. The intervals of ICI, E50 and E90 come from 1,000 curves drawn about the fitted one, and can reach
+    0.
+
     Args:
-        outcomes: Of the scored rows.
+        outcomes: A dataframe with `time` and `event`, or a scikit-survival structured array.
         probability: Shape (rows,). Each row's predicted probability of the event by `at`.
         at: The horizon, which some row's follow-up must reach.
         threshold: The risk from which one would treat. By default, the observed risk by `at`.
         patient: Each row's patient, if some have several rows. Intervals are over patients.
         fold: Each row's fold, if the predictions are cross-validated. The concordances, the AUC and the slope
-            then compare rows within a fold only. Pooled, they are too low, even for a constant model.
-        groups: For each column that makes subgroups, each row's label.
+            then compare rows within a fold only. Pooled, they are too low, even for a constant model. A model
+            that was fitted without a fold of many events predicts too few for it. The other scores and the
+            calibration curve pool the rows.
+        groups: For each column that makes subgroups, each row's label. Rows without a label form a subgroup
+            of their own.
         seed: For the intervals of ICI, E50 and E90. Nothing else is random.
         cause: The code of the event, if `outcomes` holds several. `probability` is then its incidence.
+
+    Returns:
+        A `Performance`. Its ``scores`` maps each name to a `Score` with ``value``, ``low``, ``high`` and
+        ``note``, and each of its ``subgroups`` has the same.
+
+    Example:
+        >>> from robustsurv.assessment.performance import performance
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(400)
+        >>> probability = 1 - cohort.survival([1])[:, 0]
+        >>> result = performance(cohort.y, probability, at=1, groups={"arm": cohort.X["arm"]})
+        >>> list(result.scores)
+        ['concordance', 'uno', 'auc', 'brier', 'scaled_brier', 'observed_expected',
+         'calibration_slope', 'ici', 'e50', 'e90', 'net_benefit']
+        >>> [subgroup.label for subgroup in result.subgroups]
+        ['a', 'b']
     """
     columns = {} if groups is None else dict(groups)
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
@@ -158,7 +200,25 @@ def point_values(
     fold: ArrayLike | None = None,
     cause: int | None = None,
 ) -> dict[str, float | None]:
-    """The values that `performance` gives for the named scores, without intervals or curves."""
+    """The values that `performance` gives for the named scores, without intervals or curves.
+
+    Args:
+        outcomes, probability, at: As for `performance`.
+        names: The scores that are wanted. By default all.
+        threshold, patient, fold, cause: As for `performance`.
+
+    Returns:
+        Each score's value by name, or None where the rows cannot give it.
+
+    Example:
+        >>> from robustsurv.assessment.performance import point_values
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(2000)
+        >>> probability = 1 - cohort.survival([1])[:, 0]  # the true probabilities
+        >>> values = point_values(cohort.y, probability, 1, ["observed_expected"])
+        >>> round(values["observed_expected"], 1)
+        1.0
+    """
     wanted = [names] if isinstance(names, str) else list(names)
     for name in wanted:
         if name not in SCORES:

@@ -71,9 +71,24 @@ def validate(
         model_time_unit: For a model that does not state its own.
         drop_refused: Leave out the rows that the model has no answer for, or saw nothing like.
         extrapolate: Score the rows that it saw nothing like.
-        cohort_name, outcome_name: For the report. By default, the file's name, and the outcome that the
-            model names, or else the column.
+        cohort_name, outcome_name: For the report. By default, the file's name, and the outcome that the model
+            names, or else the column.
         options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the file.
+
+    Returns:
+        `Findings`. Its ``performance`` holds the scores, and ``as_json()`` gives everything as plain values.
+
+    Example:
+        >>> from robustsurv import Threat, from_equation, validate
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> table.to_csv("cohort.csv", index=False)
+        >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
+        >>> threat = Threat(tolerance={"x0": 0.1})
+        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1, threat=threat)
+        >>> findings.performance.scores["concordance"].low > 0.5
+        True
     """
     path, said, threshold = (
         Path(path),

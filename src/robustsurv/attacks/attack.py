@@ -30,10 +30,6 @@ class Attack:
     Args:
         run: ``run(trial, region, **options)`` gives the attacked rows, a tensor or an array of the shape
             (rows, encoded columns). `trial` is a `Trial`, and `region` a `RowRegion`.
-
-            To carry work from one eps to the next, write a generator ``run(trial, regions, **options)``.
-            It gets every `Region`, the smallest first, and yields once for each: the attacked rows, or
-            ``trial.scores(forecast)``, or any other function from a `Metric` to its value.
         kind: ``"real"`` scores inputs inside the threat. Its rows are checked, and no certificate may be
             better than its scores. ``"certificate"`` bounds all such inputs. ``"other"`` promises neither.
         needs: Any of ``"gradients"``, ``"bounds"`` and ``"density"``. A model without them gets result rows
@@ -41,6 +37,19 @@ class Attack:
         options: Values for the keyword parameters of `run`.
         name: What result rows call it. By default the name of `run`.
         description: By default the first paragraph of the docstring of `run`.
+
+    Example:
+        >>> from robustsurv import Attack, Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> def upwards(trial, region):
+        ...     return region.high
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> attack = Attack(upwards, name="all too high")
+        >>> scores = model.evaluate(cohort.X, cohort.y, Threat(eps=0.1), attacks=[attack], metrics=["ibs"])
+        >>> scores["attack"].tolist()
+        ['clean', 'all too high']
     """
 
     run: Callable[..., Any]
@@ -98,8 +107,16 @@ def as_attack(source: object, options: Mapping[str, Any] | None = None, name: st
         options: Added to its own options, and overriding them.
         name: Replaces its name.
 
+    Returns:
+        An `Attack`.
+
     Raises:
         InputError: `source` is no attack, or an option is unknown or missing.
+
+    Example:
+        >>> from robustsurv.attacks.attack import as_attack
+        >>> as_attack("fgsm").needs
+        ('gradients',)
     """
     if isinstance(source, str):
         entry = look_up("attack", source, ATTACKS)

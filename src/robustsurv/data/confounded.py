@@ -56,11 +56,24 @@ def simulate_confounded(
     log_hazard_ratio: float = -0.5,
     random_state: int | np.random.Generator | None = 0,
 ) -> ConfoundedCohort:
-    """Weibull proportional hazards, a logistic choice of treatment, and uniform censoring up to day 1,500.
+    """Draw an observational study, in which sicker patients are treated more often and the treatment helps.
+
+    Hazards are Weibull and proportional, the choice of treatment is logistic, and censoring is uniform up to
+    day 1,500.
 
     Args:
+        rows: The number of patients.
         confounding: Scales the covariates' effect on the choice of treatment. 0 is a randomised trial.
         log_hazard_ratio: The treatment's effect on one patient. The marginal hazard ratio lies nearer 1.
+        random_state: Seeds the draw.
+
+    Returns:
+        A `ConfoundedCohort`, with ``X``, ``y``, ``treated`` and the truth behind them.
+
+    Example:
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> list(simulate_confounded(100).X)
+        ['age', 'severity', 'comorbid', 'marker', 'access']
     """
     generator = np.random.default_rng(random_state)
     x = generator.normal(size=(rows, len(COLUMNS)))

@@ -41,16 +41,32 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     category takes the commonest training level. An unseen level belongs to none of the known ones.
     It raises an `ExtrapolationWarning`, and so does a number outside its column's plausible range.
 
+    Text, booleans and pandas categories count as categories. Names and levels are matched as in a file, so
+    ``"II "`` is ``"ii"``, and 1 is ``"yes"``. The warning for an unseen level is the subclass
+    `UnseenCategoryWarning`.
+
     Args:
-        impute: Fills a missing number by the training mean or median, or (``"knn"``) by the mean of
-            the five nearest training rows. The last keeps the training numbers, also in a saved model.
-        scale: Every encoded column is standardised, or mapped to [0, 1] on the training rows.
+        impute: Fills a missing number by the training ``"mean"`` or ``"median"``, or (``"knn"``) by the mean
+            of the five nearest training rows and any that tie with the fifth. The last keeps the training
+            numbers, so treat a saved model as patient data.
+        scale: ``"standard"`` standardises every encoded column, and ``"minmax"`` maps it to [0, 1] on the
+            training rows.
         levels: ``"declared"`` also gives a column to each unused level of a pandas category.
 
     Attributes:
         readings_: The missing codes, recodes and units with which `read_cohort` read the training rows.
         ranges_: The values that each numeric column can plausibly take.
         derived_: The columns that follow from a numeric one, such as its square, its log or its band.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv import Preprocessor
+        >>> X = pd.DataFrame({"age": [40, None, 60], "sex": ["f", "m", "f"]})
+        >>> preprocessor = Preprocessor(scale="minmax").fit(X)
+        >>> preprocessor.get_feature_names_out().tolist()
+        ['age', 'sex=f', 'sex=m']
+        >>> preprocessor.transform(X).tolist()
+        [[0.0, 1.0, 0.0], [0.5, 0.0, 1.0], [1.0, 1.0, 0.0]]
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
@@ -58,10 +74,15 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     levels: Literal["seen", "declared"] = "seen"
 
     def fit(self, X: Any, y: Any = None, *, named: bool = True) -> Self:
-        """Learn from the training rows `X`. `y` is ignored.
+        """Learn the columns, their levels, and how to fill and scale them.
 
         Args:
+            X: The training rows: a dataframe, an array or a sparse matrix.
+            y: Ignored.
             named: False for a frame that was made from an array, so that later columns match by position.
+
+        Returns:
+            The preprocessor itself.
         """
         for option, valid in CHOICES.items():
             if getattr(self, option) not in valid:
@@ -99,7 +120,15 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Array:
-        """Shape (rows, encoded columns). Columns are matched by name, and others are ignored."""
+        """Encode rows as the training rows were encoded.
+
+        Args:
+            X: Raw rows. Columns are matched by name, others are ignored, and a missing one is named in the
+                error.
+
+        Returns:
+            Shape (rows, encoded columns).
+        """
         frame = self.read(X)
         for found in unlike_training(self, frame):
             where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
@@ -111,6 +140,14 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         return read_rows(self, self.select(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the encoded columns.
+
+        Args:
+            input_features: Ignored. scikit-learn passes it.
+
+        Returns:
+            An array with each number's name, and then ``column=level`` for each level.
+        """
         check_is_fitted(self)
         indicators = [f"{name}={level}" for name, levels in self.levels_.items() for level in levels]
         return np.array(self.numeric_ + indicators, dtype=object)

@@ -48,14 +48,27 @@ def simulate_responders(
     log_hazard_ratios: tuple[float, float] = (0.5, -1.0),
     random_state: int | np.random.Generator | None = 0,
 ) -> ResponderTrial:
-    """Half are treated, at random. Censoring is uniform up to day 2,000.
+    """Draw a randomised trial whose treatment helps one subgroup and harms everyone else.
 
-    `x0` and `x1` are normal around the centre of the patient's baseline group. The other columns are
-    uniform from -2 to 2, so half of the patients benefit, and no straight line finds them better than
-    chance. `x0` to `x3` shift the hazard, differently in each baseline group. `x4` to `x7` never matter.
+    Half are treated, at random, and censoring is uniform up to day 2,000. There are three baseline groups,
+    whose curves cross. `x0` and `x1` are normal around the centre of the patient's baseline group. The other
+    columns are uniform from -2 to 2. The half with ``|x2| + |x3| > 2`` benefit, and no straight line finds
+    them better than chance. `x0` to `x3` shift the hazard, differently in each baseline group. `x4` to `x7`
+    never matter.
 
     Args:
+        rows: The number of patients.
         log_hazard_ratios: The treatment's effect outside the subgroup, and inside it.
+        random_state: Seeds the draw.
+
+    Returns:
+        A `ResponderTrial`, with ``X``, ``y``, ``treated``, and who truly ``benefits``.
+
+    Example:
+        >>> from robustsurv.data.responders import simulate_responders
+        >>> trial = simulate_responders(100)
+        >>> trial.X.shape, trial.benefits.shape
+        ((100, 8), (100,))
     """
     generator = np.random.default_rng(random_state)
     group = generator.integers(len(_CENTRES), size=rows)

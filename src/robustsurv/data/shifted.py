@@ -23,6 +23,21 @@ def simulate_shift(rows: int = 2000, *, shift: float = 1.25, random_state: int |
 
     A patient's log-odds of being in the target is ``shift * x1``. The log-hazard holds ``|x1|``, so it
     mostly falls with `x1` in the source and rises in the target, and a linear model is wrong in both.
+
+    Args:
+        rows: The number of patients.
+        shift: How strongly `x1` parts the domains. At 0 they are alike.
+        random_state: Seeds the draw.
+
+    Returns:
+        `ShiftedCohorts`, with a `Simulation` each as ``source`` and ``target``, and the true density
+        ``ratio``.
+
+    Example:
+        >>> from robustsurv.data.shifted import simulate_shift
+        >>> drawn = simulate_shift(400)
+        >>> print(drawn.source.X["x1"].mean() < 0 < drawn.target.X["x1"].mean())
+        True
     """
     cohort = simulate(rows, "weibull", linear=False, random_state=random_state)
     log_odds = shift * cohort.X["x1"].to_numpy()

@@ -77,10 +77,21 @@ def simulate(
     """Draw a cohort. Censoring is uniform from 0 to 4, whatever the features.
 
     Args:
-        kind: "exponential", "weibull" (shape 2) and "gompertz" have proportional hazards with the
-            log-hazard g. "lognormal" has the median ``exp(-g)``. In "mixture", `x2` sets the chance of
-            an early Weibull group against a late one, and g acts within both.
+        rows: The number of patients.
+        kind: "exponential", "weibull" (shape 2) and "gompertz" have proportional hazards with the log-hazard
+            g. "lognormal" has the median ``exp(-g)``. In "mixture", `x2` sets the chance of an early Weibull
+            group against a late one, and g acts within both.
         linear: g is ``0.8 x0 - 0.5 x1 + 0.5 [arm = b]``. Otherwise ``|x1| - 0.8`` replaces the second term.
+        random_state: Seeds the draw.
+
+    Returns:
+        A `Simulation`, with the features ``X``, the outcomes ``y`` and the true curves ``survival(times)``.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(100, "mixture")
+        >>> list(cohort.X), cohort.survival([0.5, 1]).shape
+        (['x0', 'x1', 'x2', 'x3', 'arm'], (100, 2))
     """
     if kind not in KINDS:
         raise InputError(f"simulate: {unknown('kind', kind, KINDS)}")

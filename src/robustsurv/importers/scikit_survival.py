@@ -18,11 +18,54 @@ from robustsurv.models.plugins.pipelines import LINEAR_SCALERS
 def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
     """A copy of a fitted Cox model, boosting model or forest, with the steps that prepare its columns.
 
-    If a step has no bounds, it warns and gives a model without a certificate.
+    These parts of scikit-survival and scikit-learn have a certificate:
+
+    - The linear models ``CoxPHSurvivalAnalysis``, ``CoxnetSurvivalAnalysis`` at its last alpha, and
+      ``ComponentwiseGradientBoostingSurvivalAnalysis``.
+    - The trees ``GradientBoostingSurvivalAnalysis``, ``SurvivalTree``, ``RandomSurvivalForest`` and
+      ``ExtraSurvivalTrees``.
+    - ``Pipeline``, ``ColumnTransformer``, ``FeatureUnion``, ``FrozenEstimator``, and grid, randomised and
+      halving searches.
+    - ``SimpleImputer``, ``MissingIndicator``, both libraries' ``OneHotEncoder``, ``OrdinalEncoder`` and
+      ``TargetEncoder``.
+    - The standard, min-max, max-abs and robust scalers, ``SplineTransformer``, ``KBinsDiscretizer``,
+      ``Binarizer``, ``PolynomialFeatures``, ``PowerTransformer``, ``PCA`` and feature selectors.
+    - A ``FunctionTransformer`` that does arithmetic on each cell, with NumPy's logs, ``exp``, ``expm1``,
+      ``sqrt``, ``square``, ``abs``, ``minimum``, ``maximum`` and ``clip``.
+
+    Any other step, and any subclass of these, raises an `UncertifiedWarning` that names it, and gives a model
+    that is only searched. A model without survival curves is refused. The copy reads rows as follows:
+
+    - Columns match by name if the original was fitted with names. One that an encoder reads is a category,
+      even if it holds numbers. Every other column is a number, even a boolean.
+    - Missing values go as in the original. Where that would refuse one, the copy fills in the training mean
+      or the commonest level. A code that the original reads as missing, such as -99, has no error.
+    - A new level is encoded as the original encodes it. If that has no value for it, the row is refused.
+    - Before the first training time the copy's survival is 1, where scikit-survival repeats its first value.
+      A spline with ``extrapolation="error"`` goes on beyond its knots.
+
+    The import never changes `X`. A scaler with ``copy=False`` overwrites the rows that it is fitted on, so
+    fit it on a copy. Rows that are already scaled raise a warning.
 
     Args:
-        estimator: The model, or a `Pipeline` or a fitted search that ends in it.
+        estimator: The model, or a `Pipeline`, a fitted search or a scorer wrapper that ends in it.
         X: The training rows as `estimator` takes them. They name the columns, and give `eps` its unit.
+
+    Returns:
+        A fitted model with the methods of `SurvivalModel`. Tolerances are in the units of `X`.
+
+    Example:
+        >>> import numpy as np
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.preprocessing import StandardScaler
+        >>> from sksurv.linear_model import CoxPHSurvivalAnalysis
+        >>> from robustsurv import from_sksurv
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> X = cohort.X[["x0", "x1"]]
+        >>> pipeline = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis()).fit(X, cohort.y)
+        >>> np.allclose(from_sksurv(pipeline, X).predict(X), pipeline.predict(X))
+        True
     """
     original = Original("from_sksurv", estimator, X)
     original.answered(partial(risks, original))

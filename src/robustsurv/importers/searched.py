@@ -31,7 +31,19 @@ _ANY_SCALE = 2 ** np.arange(-10, 17.5, 0.5)
 
 
 class UncertifiedWarning(UserWarning):
-    """An importer met a part that it cannot bound, and gave a model without a certificate."""
+    """An importer met a part that it cannot bound, and gave a model without a certificate.
+
+    Example:
+        >>> import warnings
+        >>> from torch import nn
+        >>> from robustsurv import UncertifiedWarning, from_torch
+        >>> from robustsurv.data.simulation import simulate
+        >>> network = nn.Sequential(nn.Linear(2, 4), nn.GELU(), nn.Linear(4, 1))
+        >>> with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
+        ...     model = from_torch(network, simulate(50).X[["x0", "x1"]])
+        >>> "bounds" in model.abilities
+        False
+    """
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -110,8 +122,8 @@ def from_function(
     """Any model that gives survival curves. It has no certificate, but `searched_range` and attacks work.
 
     Args:
-        curves: ``curves(frame, times)`` gives the probability of no event, shape (rows, times). The frame
-            has the columns and types of `X`, and its missing values stay missing. The times rise.
+        curves: ``curves(frame, times)`` gives the probability of no event, shape (rows, times). The frame has
+            the columns and types of `X`, and its missing values stay missing. The times rise.
         X: Raw training rows, text included. They give `eps` its standard deviations, and categories their
             levels. A row with another level is refused.
         risk: ``risk(frame)`` gives a score for each row, higher for an earlier event. By default it is the
@@ -120,6 +132,20 @@ def from_function(
             scale over all times from 0.001 to 131,072 at which the curves of `X` fall.
         categories: Numeric columns that hold codes, and so change only from one to another.
         follow_up: The longest time in training. Asking for a later one then warns.
+
+    Returns:
+        A fitted model with the methods of `SurvivalModel`, except those that need bounds. It cannot be saved.
+
+    Example:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from robustsurv import Threat, from_function
+        >>> def curves(frame, times):
+        ...     return np.exp(-np.outer(frame["age"] / 600, times))
+        >>> X = pd.DataFrame({"age": [50.0, 60.0, 70.0]})
+        >>> low, high = from_function(curves, X).searched_range(X[1:2], [1], Threat(tolerance={"age": 6}))
+        >>> print(low.round(3), high.round(3))
+        [[0.896]] [[0.914]]
     """
     reason = "a function can be called, but not looked into"
     return _searched("from_function", reason, curves, X, risk, times, categories, follow_up)

@@ -33,11 +33,36 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
     Its `predict` gives the log of the hazard ratio, or minus the log of the predicted time. If a step has
     no bounds, it warns and gives a model without a certificate.
 
+    Importing needs the extra ``xgboost``, and opening a saved import does not. The pipelines and searches are
+    those of `from_sksurv`. An ``aft`` model's curves follow its own normal, logistic or extreme distribution.
+    Dart, xgboost's own categories and its routes for missing values are certified, and ``gblinear`` is only
+    searched.
+
+    As in xgboost, an ``XGBRegressor`` stops at its best round, a ``Booster`` uses every tree, and a 0 in a
+    sparse matrix is missing. A code that stands for a missing value has no error, except ``missing=0``. The
+    copy adds its trees in float64, and its bounds are for that sum. It must match xgboost's float32 sum to
+    1e-4.
+
     Args:
         model: A `Booster` or an `XGBRegressor`, or a `Pipeline` or a fitted search that ends in one.
         X: The training rows as `model` takes them. They name the columns, and give `eps` its unit.
         y: Their outcomes, for Breslow's baseline. A Cox model without them has a score and no curves.
         missing: For a `Booster`, the `missing` that its `DMatrix` was given. An `XGBRegressor` knows its own.
+
+    Returns:
+        A fitted model with the methods of `SurvivalModel`.
+
+    Example:
+        >>> import numpy as np
+        >>> from xgboost import XGBRegressor
+        >>> from robustsurv import from_xgboost
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> X, y = cohort.X[["x0", "x1"]], cohort.y
+        >>> signed = np.where(y["event"], y["time"], -y["time"])  # xgboost's form of censoring
+        >>> trees = XGBRegressor(objective="survival:cox", n_estimators=5, max_depth=2).fit(X, signed)
+        >>> from_xgboost(trees, X, y).predict_survival(X, [1]).shape
+        (200, 1)
     """
     check_aligned(X=X, y=y)
     original = Original("from_xgboost", model, X, lambda final: getattr(final, "feature_names", None))

@@ -23,13 +23,26 @@ def antolini_concordance(
     Each pair is compared at the first of `times` at or after ``T_i``, or at the last if there is none.
     The score is exact when `times` holds every event time.
 
+    Curves may cross. They are read in blocks of 16 MB. This score has no certificate.
+
     Args:
         y: Outcomes of the scored rows.
         survival: Shape (rows, times), or a function from times to that.
         times: In any order. Needed with an array. For a function the default is `antolini_times`.
 
+    Returns:
+        A share from 0 to 1. Chance gives 0.5.
+
     Reference: Antolini, Boracchi and Biganzoli (2005), A time-dependent discrimination index for
     survival data, Statistics in Medicine 24.
+
+    Example:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import antolini_concordance
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> antolini_concordance(y, lambda times: np.exp(-np.outer([4, 1, 3, 2], times)))
+        0.6
     """
     test = scored_outcomes(y, survival=survival)
     pairs, rows = Pairs(test), len(test)
@@ -48,7 +61,23 @@ def antolini_concordance(
 
 
 def antolini_times(y: Any) -> Array:
-    """The distinct event times, or quantiles of them once rows times event times exceeds 20 million."""
+    """The distinct event times, or quantiles of them once rows times event times exceeds 20 million.
+
+    Up to 4,472 rows, that is always every event time. There are at least 200 quantiles.
+
+    Args:
+        y: Outcomes of the scored rows.
+
+    Returns:
+        The times at which `antolini_concordance` reads the curves, rising.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import antolini_times
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> antolini_times(y)
+        array([1., 2., 4.])
+    """
     test = as_outcomes(y)
     return reading_times(test.time[test.event], len(test))
 

@@ -97,6 +97,16 @@ def brier(
     At time t a row adds ``S(t)^2 / G(T-)`` if its event came at ``T <= t``, ``(1 - S(t))^2 / G(t)`` if
     it is followed beyond t, and nothing if it was censored by then.
 
+    The *censoring curve* ``G(t)`` is the reverse Kaplan-Meier estimate of the chance of being uncensored
+    after t, and ``G(T-)`` is its value just before T. Dividing by it makes up for the censored rows, if
+    censoring is independent of both the event and the features. The training rows' curve is right only where
+    both cohorts were censored alike.
+
+    No score reads a curve past the last scored time, unless no scored row is censored. Curves describe the
+    times as recorded, so ``S(3)`` is the chance of no event recorded at 3 or earlier. To score curves of
+    exact times on rounded ones, first move each time to the end of its step: add 1 to completed months, and a
+    half to the nearest month.
+
     Args:
         y_train: Outcomes of the training rows; see `weights`.
         y: Outcomes of the scored rows.
@@ -105,11 +115,22 @@ def brier(
         weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
             `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
 
+    Returns:
+        The mean over rows at each time, shape (times,). Lower is better.
+
     Raises:
         UndefinedError: One of the times lies past the scored rows' follow-up, or G is zero there.
 
     Reference: Graf et al. (1999), Assessment and comparison of prognostic classification schemes for
     survival data, Statistics in Medicine 18.
+
+    Example:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import brier
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> brier(y, y, np.full((4, 2), 0.5), [1, 2])
+        array([0.25, 0.25])
     """
     terms = _terms(as_outcomes(y_train), scored_outcomes(y, survival=survival), as_times(times), weights)
     survival, scores = as_survival(survival, terms.shape), np.zeros(len(terms.times))
@@ -125,7 +146,27 @@ def integrated_brier(
 ) -> float:
     """The mean of `brier` from the first time to the last, by the trapezoid rule.
 
-    The arguments are those of `brier`. `brier_times` gives the benchmark's grid.
+    The benchmark's ``ibs`` uses the grid of `brier_times`. The published protocol takes scikit-survival's
+    score on 1,000 points across the test times, with G from the training and test rows.
+
+    Args:
+        y_train: Outcomes of the training rows; see `weights`.
+        y: Outcomes of the scored rows.
+        survival: Shape (rows, times).
+        times: At least two different ones, in any order.
+        weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
+            `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
+
+    Returns:
+        One score. Lower is better.
+
+    Example:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import integrated_brier
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> integrated_brier(y, y, np.full((4, 2), 0.5), [1, 2])
+        0.25
     """
     if len(np.unique(as_times(times))) < 2:
         raise InputError("times must hold two different values to integrate over. For one time, use brier.")
@@ -136,9 +177,24 @@ def integrated_brier(
 def brier_times(y_train: Any, y: Any = None, *, cause: int | None = None) -> Array:
     """The default grid: 100 equal steps up to a horizon that both cohorts' follow-up supports.
 
-    No censoring weight exceeds 10 on it. Where the events of `y` were recorded at fewer times than that,
-    the grid is those times. Leave `y` out only to score the rows of `y_train` themselves.
-    `cause` is the code of the event, if the outcomes hold several.
+    A cohort's *horizon* is its latest time that is at most the 90th percentile of its follow-up and has
+    ``G >= 0.1``, so no censoring weight up to it exceeds 10. The grid ends at the earlier of the two cohorts'
+    horizons, so models that are scored on one split share it. Where most scored events share their time and
+    the grid would be finer than their steps, it is their times up to the horizon, and the horizon itself.
+
+    Args:
+        y_train: Outcomes of the training rows.
+        y: Outcomes of the scored rows. Leave it out only to score the rows of `y_train` themselves.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        The times, rising.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import brier_times
+        >>> brier_times(simulate(200).y, simulate(100, random_state=1).y).shape
+        (100,)
     """
     return default_grid(as_outcomes(y_train, cause), as_outcomes(y_train if y is None else y, cause))
 

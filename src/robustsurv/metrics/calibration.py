@@ -35,14 +35,32 @@ def d_calibration(y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike, *,
     An event falls in the bin of its survival. One that shares its time with another is spread evenly over
     its curve's fall since the event time before. A row censored at survival s is spread evenly over [0, s].
 
+    If the curves are right, each row's survival at its own time is uniform on [0, 1]. Where times are
+    recorded in steps, a censored row's s is read at its step's start. The benchmark's published protocol
+    reads every row at its own time, and spreads no event.
+
+    For a miscalibrated model the statistic grows with the number of rows, so compare it within one test set.
+    Kaplan-Meier is well calibrated without ranking anyone, so read this score beside a concordance.
+
     Args:
         y: Outcomes of the scored rows.
-        survival: A function from times to survival of the shape (rows, times), or what
-            `own_time_survival` reads from it.
+        survival: A function from times to survival of the shape (rows, times), or what `own_time_survival`
+            reads from it.
         bins: The number of equal bins on [0, 1].
+
+    Returns:
+        The statistic, 0 or more.
 
     Reference: Haider et al. (2020), Effective ways to build and evaluate individual survival
     distributions, Journal of Machine Learning Research 21.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import d_calibration
+        >>> cohort = simulate(500)
+        >>> too_hopeful = d_calibration(cohort.y, lambda times: cohort.survival(times) ** 0.5)
+        >>> d_calibration(cohort.y, cohort.survival) < too_hopeful
+        True
     """
     return _chi_square(_read_shares(y, survival, bins).sum(axis=0))
 
@@ -58,6 +76,26 @@ def d_calibration_test(
 
     Reference: Satterthwaite (1946), An approximate distribution of estimates of variance components,
     Biometrics Bulletin 2.
+
+    True curves are rejected about 5% of the time at the 5% level, also with coarse times or with four rows in
+    five censored.
+
+    Args:
+        y: Outcomes of the scored rows.
+        survival: A function from times to survival of the shape (rows, times), or what `own_time_survival`
+            reads from it.
+        bins: The number of equal bins on [0, 1].
+
+    Returns:
+        An object with the ``statistic``, the ``p_value``, and the ``histogram`` of rows from the bin at 0 to
+        the bin at 1.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import d_calibration_test
+        >>> cohort = simulate(500)
+        >>> d_calibration_test(cohort.y, lambda times: cohort.survival(times) ** 0.5).p_value < 0.01
+        True
     """
     # Imported here because SciPy is slow to load, and nothing else in the metrics needs it.
     from scipy.special import chdtrc
@@ -82,6 +120,20 @@ def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
     survival at the end and at the start of the step in which the row's time was recorded.
 
     Once rows times distinct times exceeds 20 million, it interpolates between quantiles of the times.
+
+    Args:
+        y: Outcomes of the scored rows.
+        survival: A function from times to survival of the shape (rows, times).
+
+    Returns:
+        An array that `d_calibration` takes in place of the function, and that `bootstrap` can resample.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import own_time_survival
+        >>> cohort = simulate(200)
+        >>> own_time_survival(cohort.y, cohort.survival).shape
+        (200,)
     """
     test = as_outcomes(y)
     steps = Steps(test)

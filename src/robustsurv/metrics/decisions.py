@@ -41,8 +41,18 @@ def net_benefit(
         threshold: The risk from which one would treat, above 0 and below 1.
         cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
+    Returns:
+        The net benefit. Treating nobody gives 0, and perfect predictions give the cohort's observed risk.
+
     Raises:
         UndefinedError: Nobody is followed to `at`, or the last treated row is censored before it.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import net_benefit
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> round(net_benefit(y, [0.9, 0.8, 0.7, 0.1], at=2, threshold=0.5), 2)
+        0.25
     """
     return estimate_benefit(*read_predictions(y, probability, at, cause), as_threshold(threshold)).value
 
@@ -58,11 +68,26 @@ def decision_curve(
     """`net_benefit` at each threshold, beside that of treating everyone and of treating nobody.
 
     Args:
-        y, probability, at, cause: As for `net_benefit`.
+        y: Outcomes of the scored rows.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon. An event at exactly this time counts.
         thresholds: In any order. By default 0.01, 0.02, ..., 0.99.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        An object with the arrays ``thresholds``, ``model``, ``treat_all`` and ``treat_none``. ``model`` is
+        NaN where the last treated row is censored before `at`.
 
     Raises:
         UndefinedError: Nobody is followed to `at`.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import decision_curve
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> curve = decision_curve(y, [0.9, 0.8, 0.7, 0.1], at=2, thresholds=[0.5, 0.75])
+        >>> curve.model.round(2), curve.treat_all.round(2)
+        (array([0.25, 0.5 ]), array([ 0., -1.]))
     """
     grid = np.arange(1, 100) / 100 if thresholds is None else _as_thresholds(thresholds, "thresholds")
     return benefit_curve(*read_predictions(y, probability, at, cause), grid)

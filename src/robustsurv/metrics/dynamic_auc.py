@@ -30,6 +30,8 @@ def auc(
     Each event is weighted by ``1 / G(T-)``, and exact ties count a half. For a `cause`, the rows with a
     competing event by t are among those to be outranked, also weighted by ``1 / G(T-)``.
 
+    G is the censoring curve of `brier`. This score has no certificate.
+
     Args:
         y_train: Outcomes of the training rows; see `weights`.
         y: Outcomes of the scored rows.
@@ -39,11 +41,21 @@ def auc(
             `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
         cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
+    Returns:
+        Shape (times,). Chance gives 0.5.
+
     Raises:
         UndefinedError: At one of the times G is zero, no event has come yet, or no row is left.
 
     Reference: Uno et al. (2007), Evaluating prediction rules for t-year survivors with censored
     regression models, Journal of the American Statistical Association 102.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import auc
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> auc(y, y, [4, 1, 3, 2], [1, 2])
+        array([1. , 0.5])
     """
     test, horizons = scored_outcomes(y, cause, risk=risk), as_times(times)
     curve = censoring_curve(as_outcomes(y_train, cause), test, weights)
@@ -75,7 +87,28 @@ def mean_auc(
 ) -> float:
     """The mean of `auc`, each time weighted by the rise of `y`'s observed risk since the one before.
 
-    The arguments are those of `auc`.
+    The benchmark's ``auc`` scores the cumulative hazard at those of `brier_times` that have an earlier test
+    event and a later test row. The published protocol takes 100 equal steps to the training rows' horizon,
+    with ``weights="at"``.
+
+    Args:
+        y_train: Outcomes of the training rows; see `weights`.
+        y: Outcomes of the scored rows.
+        risk: Shape (rows,), or (rows, times) if it changes with time.
+        times: In any order, repeats allowed.
+        weights: By default the censoring curve G is that of the scored rows. ``"before"`` takes it from
+            `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        One score from 0 to 1.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import mean_auc
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> round(mean_auc(y, y, [4, 1, 3, 2], [1, 2]), 2)
+        0.75
     """
     areas = auc(y_train, y, risk, times, weights=weights, cause=cause)
     distinct, group, repeats = np.unique(as_times(times), return_inverse=True, return_counts=True)

@@ -24,14 +24,30 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     no density and has no time unit. It is infinite if a row enters an interval in which its curve is zero.
     Intervals that end after the scored rows' follow-up are left out.
 
+    Step curves have no density, which is why the curves are read at the edges of the intervals of
+    `nll_times`. If follow-up ends within the first, it is the one interval. Rows that outlast the last edge
+    count as censored there. An event at a time that training events share counts as followed to the middle of
+    their step. An event where the curve is flat costs ``-log 1e-12``, about 28. The benchmark's published
+    protocol uses the model's own density instead, and so cannot score step curves.
+
     Args:
         y_train: Outcomes whose events cut the intervals, each of which holds an equal share of them.
         y: Outcomes of the scored rows.
         survival: A function from times to survival of the shape (rows, times), such as
             ``lambda times: model.predict_survival(X, times)``, or its value at ``nll_times(y_train)``.
 
+    Returns:
+        The sum over rows. Lower is better.
+
     Reference: Friedman (1982), Piecewise exponential models for survival data with covariates,
     Annals of Statistics 10.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import nll
+        >>> train, test = simulate(200), simulate(200, random_state=1)
+        >>> nll(train.y, test.y, test.survival) < nll(train.y, test.y, train.survival)
+        True
     """
     train, test = as_outcomes(y_train), scored_outcomes(y, survival=survival)
     require_one_kind(test, "The likelihood")
@@ -53,7 +69,22 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
 
 
 def nll_times(y_train: Any) -> Array:
-    """The times at which `nll` reads each curve: the edges of its intervals, starting at 0."""
+    """The times at which `nll` reads each curve: the edges of its intervals, starting at 0.
+
+    There are up to ten intervals, which hold equal shares of the first 95% of the training events.
+
+    Args:
+        y_train: Outcomes of the training rows.
+
+    Returns:
+        The edges, rising.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import nll_times
+        >>> nll_times(simulate(500).y).shape
+        (11,)
+    """
     return interval_edges(as_outcomes(y_train))
 
 

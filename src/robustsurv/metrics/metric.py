@@ -33,21 +33,52 @@ _SUM_ROUNDING = 1e-5
 class Metric:
     """A score of a forecast. It works wherever a metric's name does.
 
+    The functions of `robustsurv.metrics` take ``scoring.test`` as `y` and ``scoring.train`` as `y_train`. A
+    score of NaN gives a note, and a result that is not one number raises `InputError`. Two metrics with one
+    name are refused.
+
+    Without `row_losses`, ``strongest`` tries only a few sets of inputs, and can stay far from the worst case.
+    In the benchmark, a ranked metric's certified score at each eps is the best `worst_case` at that eps or a
+    larger one.
+
     Args:
         score: ``score(forecast, scoring, **options)`` gives one number. `forecast` has `risk` and
             ``survival(times)``. `scoring` has the outcomes `train` and `test`, each with `time` and `event`.
             Where there is no value, raise `UndefinedError`; its message becomes the result row's note.
         higher_is_better: True or False; or None for a score that describes a model and does not rank it.
         label: What tables and figures call it. By default its name.
-        worst_case: ``worst_case(band, scoring, **options)`` gives a score that no forecast between
-            `band.low` and `band.high` is worse than. The attack `certified` needs it.
+        worst_case: ``worst_case(band, scoring, **options)`` gives a score that no forecast between `band.low`
+            and `band.high` is worse than. The attack `certified` needs it.
         row_losses: ``row_losses(forecast, scoring, **options)`` gives each row's part of the score, shape
-            (rows,). The parts add up to the score, and each depends on its own row's forecast alone.
-            With it, `strongest` picks the worst input for each row.
+            (rows,). The parts add up to the score, and each depends on its own row's forecast alone. With it,
+            `strongest` picks the worst input for each row.
         options: Values for the keyword parameters of `score`. The other two functions get the same ones,
             defaults included.
         name: What result rows call it. By default the name of `score`.
         description: By default the first paragraph of the docstring of `score`.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv import Metric, Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> def parts(forecast, scoring, time=1.0):
+        ...     test, survival = scoring.test, forecast.survival([time])[:, 0]
+        ...     dead, alive = test.event & (test.time <= time), test.time > time
+        ...     return (dead * survival**2 + alive * (1 - survival) ** 2) / len(test)
+        >>> def error(forecast, scoring, time=1.0):
+        ...     return parts(forecast, scoring, time).sum()
+        >>> def farther_end(band, scoring, time):
+        ...     return np.maximum(parts(band.low, scoring, time), parts(band.high, scoring, time)).sum()
+        >>> metric = Metric(error, higher_is_better=False, row_losses=parts, worst_case=farther_end)
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> scores = model.evaluate(
+        ...     cohort.X, cohort.y, Threat(eps=0.1), attacks=["certified"], metrics=[metric]
+        ... )
+        >>> clean, certified = scores["value"]
+        >>> clean < certified
+        True
     """
 
     score: Callable[..., float]
@@ -92,7 +123,31 @@ class Metric:
         return float(self._run("score", _own_copy(forecast), scoring))
 
     def certify(self, band: Band, scoring: Scoring) -> float:
-        """`worst_case` with this metric's options. Without one, it raises `UnsupportedError`."""
+        """`worst_case` with this metric's options. Without one, it raises `UnsupportedError`.
+
+        Args:
+            band: A `Band` of forecasts.
+            scoring: The `Scoring` of the same rows.
+
+        Returns:
+            A score that no forecast inside the band is worse than.
+
+        Example:
+            >>> from robustsurv import Metric
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.forecast import Band
+            >>> from robustsurv.metrics.scoring import Scoring
+            >>> from robustsurv.models import Cox
+            >>> def highest(forecast, scoring):
+            ...     return forecast.risk.max()
+            >>> metric = Metric(highest, higher_is_better=False, worst_case=lambda b, s: highest(b.high, s))
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> forecast = model.forecast(cohort.X)
+            >>> worst = metric.certify(Band(forecast, forecast), Scoring(cohort.y, cohort.y))
+            >>> print(worst == forecast.risk.max())
+            True
+        """
         if self.worst_case is None:
             advice = "" if self.built_in else " Give its Metric a worst_case."
             raise UnsupportedError(f"{self.label} has no certificate.{advice}")

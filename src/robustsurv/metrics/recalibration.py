@@ -38,11 +38,21 @@ def observed_expected(y: Any, probability: ArrayLike, at: float, *, cause: int |
         cause: The code of the event, if `y` holds several causes. The others then compete with it. The
             observed risk is then Aalen-Johansen's.
 
+    Returns:
+        The ratio, which is ideally 1.
+
     Raises:
         UndefinedError: Nobody is followed to `at`, or every prediction is 0.
 
     Reference: McLernon et al. (2023), Assessing performance and clinical usefulness in prediction models
     with survival outcomes, Annals of Internal Medicine 176.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import observed_expected
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> round(observed_expected(y, [0.4, 0.3, 0.2, 0.1], at=2), 2)
+        2.0
     """
     return estimate_ratio(*read_predictions(y, probability, at, cause)).value
 
@@ -50,16 +60,33 @@ def observed_expected(y: Any, probability: ArrayLike, at: float, *, cause: int |
 def calibration_slope(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> float:
     """The coefficient of ``log(-log(1 - probability))`` in a Cox model, with follow-up cut at `at`.
 
-    Below 1, the predictions are too extreme. Tied times follow Efron's rule. The arguments are those of
-    `observed_expected`. For a `cause`, a regression of Aalen-Johansen's pseudo-values takes the Cox model's
-    place, here and in the curve (van Geloven et al., 2022).
+    Below 1, the predictions are too extreme. Tied times follow Efron's rule. For a `cause`, a regression of
+    Aalen-Johansen's pseudo-values takes the Cox model's place, here and in the curve (van Geloven et al.,
+    2022).
 
-    A prediction of exactly 0 or 1 is infinite on that scale. It counts as half the lowest cumulative hazard
-    among the other predictions, or as twice the highest.
+    A prediction of exactly 0 or 1, as forests give, is infinite on that scale. It counts as half the lowest
+    cumulative hazard among the other predictions, or as twice the highest.
+
+    Args:
+        y: Outcomes of the scored rows.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon. An event at exactly this time counts.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        The slope, which is ideally 1.
 
     Raises:
         UndefinedError: Nobody has the event by `at` or is followed to it, the predictions are all equal or
             all exactly 0 or 1, or the fit does not converge.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import calibration_slope
+        >>> cohort = simulate(2000)
+        >>> probability = 1 - cohort.survival([1])[:, 0]  # the true probabilities
+        >>> 0.9 < calibration_slope(cohort.y, probability, at=1) < 1.1
+        True
     """
     return estimate_slope(*read_predictions(y, probability, at, cause)).value
 
@@ -74,11 +101,25 @@ def calibration_curve(
     the distinct predictions. With only two of those, the spline is a line.
 
     Args:
-        y, probability, at, cause: As for `observed_expected`.
+        y: Outcomes of the scored rows.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon. An event at exactly this time counts.
         points: The predicted risks at which to read the curve. By default, each row's own.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        The observed risk at each point. Ideally it equals the point.
 
     Raises:
         UndefinedError: As for `calibration_slope`.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import calibration_curve
+        >>> cohort = simulate(2000)
+        >>> probability = 1 - cohort.survival([1])[:, 0]  # the true probabilities
+        >>> calibration_curve(cohort.y, probability, at=1, points=[0.2, 0.5, 0.8]).round(1)
+        array([0.2, 0.5, 0.8])
     """
     follow_up, predicted = read_predictions(y, probability, at, cause)
     curve = SmoothCurve(follow_up, predicted)
@@ -93,7 +134,26 @@ def calibration_curve(
 def ici(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> CalibrationIndex:
     """The integrated calibration index, ``mean |calibration_curve - probability|``, with E50 and E90.
 
-    The arguments and errors are those of `calibration_slope`.
+    Args:
+        y: Outcomes of the scored rows.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon. An event at exactly this time counts.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        An object with the mean (``ici``), the median (``e50``) and the 90th percentile (``e90``) of the rows'
+        errors. Each is ideally 0.
+
+    Raises:
+        UndefinedError: As for `calibration_slope`.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import ici
+        >>> cohort = simulate(2000)
+        >>> probability = 1 - cohort.survival([1])[:, 0]  # the true probabilities
+        >>> ici(cohort.y, probability, at=1).ici < ici(cohort.y, probability / 2, at=1).ici
+        True
     """
     follow_up, predicted = read_predictions(y, probability, at, cause)
     errors = SmoothCurve(follow_up, predicted).observed(predicted) - predicted

@@ -42,17 +42,37 @@ def bootstrap(
     The model and the training rows stay fixed, so the interval covers the choice of scored rows only.
     Resamples on which the metric is undefined are counted in the result and raise a warning.
 
+    Censoring weights are estimated again on each resample. To compare two models, score their difference on
+    the same resamples, as in the example. Resampling inflates D-calibration's statistic, so test calibration
+    with `d_calibration_test` instead.
+
     Args:
-        metric: Called as ``metric(y, prediction)`` with a structured array of outcomes. Bind other
-            arguments with a lambda: ``lambda y, survival: brier(y_train, y, survival, times)``.
+        metric: Called as ``metric(y, prediction)`` with a structured array of outcomes. Bind other arguments
+            with a lambda: ``lambda y, survival: brier(y_train, y, survival, times)``.
         y: Outcomes of the scored rows. Several causes reach the metric with their codes.
-        prediction: An array whose first axis is the rows.
+        prediction: An array whose first axis is the rows. Where a metric takes a function, pass its values at
+            `nll_times` or `antolini_times`, or `own_time_survival` of it.
         groups: A label for each row, such as the patient. Whole groups are then drawn.
         n_resamples: How many resamples to draw.
         level: The interval's coverage.
         random_state: A seed or a generator.
 
+    Returns:
+        An object with the ``estimate`` on all rows and its interval from ``low`` to ``high``, which are
+        arrays for a metric with one score per time. ``n_undefined`` of its ``n_resamples`` had no value.
+
     Reference: Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapter 13.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.metrics import bootstrap, concordance
+        >>> cohort = simulate(200)
+        >>> def lead(y, risks):
+        ...     return concordance(y, risks[:, 0]) - concordance(y, risks[:, 1])
+        >>> both = np.column_stack([cohort.risk, cohort.X["x3"]])  # the true risk, and noise
+        >>> bootstrap(lead, cohort.y, both, n_resamples=50).low > 0
+        True
     """
     if not isinstance(n_resamples, int | np.integer) or n_resamples < 2:
         raise InputError(f"n_resamples must be a whole number of at least 2, not {n_resamples!r}.")

@@ -11,9 +11,24 @@ from robustsurv.metrics.scoring import Scoring
 
 
 def tied_pairs(y: Any, risk: ArrayLike, *, cause: int | None = None) -> float:
-    """``tied / comparable`` for `risk` of the shape (rows,). `cause` is as for `concordance`.
+    """The share of comparable pairs whose risks are exactly equal.
 
     A tie earns half a concordant pair, so this shows how much of a concordance comes from flat risks.
+
+    Args:
+        y: Outcomes of the scored rows.
+        risk: Shape (rows,). Higher means an earlier event.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        A share from 0 to 1.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import tied_pairs
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> tied_pairs(y, [2, 2, 1, 1])
+        0.2
     """
     return _share(Pairs(scored_outcomes(y, cause, risk=risk)).count(risk))
 

@@ -32,6 +32,10 @@ def uno_concordance(
     For a `cause`, an event is also compared with each competing event at an earlier time U, with the weight
     ``1 / (G(T-) G(U-))`` (Wolbers et al., 2014).
 
+    ``G(T-)`` is the chance of being uncensored just before T; see `brier`. The benchmark and ``evaluate``
+    count events up to and including the horizon of `brier_times`. The published protocol stops at the
+    training rows' horizon, with ``weights="at"``.
+
     Args:
         y_train: Outcomes of the training rows; see `weights`.
         y: Outcomes of the scored rows.
@@ -41,12 +45,22 @@ def uno_concordance(
             `y_train`. So does ``"at"``, which also weights an event by ``G(T)``, as scikit-survival does.
         cause: The code of the event, if `y` holds several causes. The others then compete with it.
 
+    Returns:
+        A share from 0 to 1. Chance gives 0.5.
+
     Raises:
         UndefinedError: The horizon lies past the scored rows' follow-up, no pair is comparable before
             it, or G is zero where it is needed.
 
     Reference: Uno et al. (2011), On the C-statistics for evaluating overall adequacy of risk prediction
     procedures with censored survival data, Statistics in Medicine 30.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import uno_concordance
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> uno_concordance(y, y, [4, 1, 3, 2], horizon=3)
+        0.6
     """
     test = scored_outcomes(y, cause, risk=risk)
     curve = censoring_curve(as_outcomes(y_train, cause), test, weights)

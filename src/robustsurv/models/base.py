@@ -37,10 +37,21 @@ class Description:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SurvivalModel(FittedModel):
-    """A subclass learns a `State` of plain arrays in `_fit`, and reads it as a `Predictor` in `_predictor`.
+    """The base of every model: a scikit-learn estimator that carries its own preprocessing.
+
+    Survival at time 0 is 1, and curves never rise. A training time of 0 is read as half the smallest positive
+    time. After the last training event, a step curve stays flat, and a fitted distribution goes on. No data
+    support either beyond `follow_up_`, so a later time raises an `ExtrapolationWarning`.
+
+    A subclass learns a dictionary of plain arrays in ``_fit``, and reads it as a ``Predictor`` in
+    ``_predictor``. It needs no registering to be fitted, evaluated, certified, searched and saved. Its
+    options are its dataclass fields and the arguments of its ``__init__``, which must keep each under its own
+    name. A predictor of your own gives ``risk`` and ``cumulative_hazard``, and has bounds if it also gives
+    ``band``. If autograd cannot follow it, set its ``has_gradients = False``.
 
     Args:
-        impute, scale: See `Preprocessor`.
+        impute: How a missing number is filled: ``"mean"``, ``"median"`` or ``"knn"``. See `Preprocessor`.
+        scale: How the encoded columns are scaled: ``"standard"`` or ``"minmax"``.
         random_state: Seeds everything that is random. None draws a fresh seed, kept as `seed_`.
 
     Attributes:
@@ -52,6 +63,25 @@ class SurvivalModel(FittedModel):
         description: What reports say of it. By default the first paragraph of the class's docstring.
         needs_pickle: Whether its state holds an object that arrays cannot.
         competing: Whether it takes several causes, as `CauseSpecific` does.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> from robustsurv.models.base import SurvivalModel
+        >>> cohort, new = simulate(200), simulate(3, random_state=1)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> isinstance(model, SurvivalModel), model.abilities
+        (True, ('gradients', 'bounds'))
+        >>> model.predict(new.X).shape, model.predict_survival(new.X, [0.5, 1]).shape
+        ((3,), (3, 2))
+        >>> model.score(cohort.X, cohort.y) > 0.7
+        True
+        >>> model.encode(new.X).shape  # four numbers, and the two levels of a category
+        torch.Size([3, 6])
+        >>> model.forecast(new.X).survival([1]).shape
+        (3, 1)
+        >>> model.set_params(alpha=10).get_params()["alpha"]
+        10
     """
 
     impute: Literal["mean", "median", "knn"] = "mean"
@@ -109,12 +139,24 @@ class SurvivalModel(FittedModel):
     ) -> Self:
         """Fit the preprocessing and the model.
 
+        A model that stops early holds out some patients, among them one with an event. If only one has an
+        event, that patient is trained on. With a handful of events a network overfits, so prefer `Cox` or
+        `KaplanMeier`.
+
         Args:
-            X: A DataFrame of raw columns, or an array.
-            y: A scikit-survival structured array, or a DataFrame with `time` and `event`.
-            sample_weight: One weight per row. Rows of weight 0 are ignored.
+            X: A dataframe of raw columns (pandas, polars, Arrow or any other that narwhals reads), an array
+                or a sparse matrix. Text, booleans and pandas categories become categories.
+            y: A scikit-survival structured array, or a DataFrame with `time` and `event`. Delayed entry is
+                not supported, so a column such as ``entry`` or ``start`` is refused.
+            sample_weight: One weight per row. Rows of weight 0 are ignored. For Kaplan-Meier, and for Cox
+                with Breslow's ties and no penalty, a whole weight equals repeating the row. Networks and
+                boosted trees weigh their loss, and the forest its bootstrap samples. Preprocessing is
+                unweighted.
             groups: Each row's patient. A patient's rows are held out together.
             validation: ``(X, y)`` or ``(X, y, sample_weight)`` to stop early on, instead of rows held out.
+
+        Returns:
+            The model itself, fitted.
         """
         self.check_options()
         seed = self._seed()
@@ -205,6 +247,27 @@ class SurvivalModel(FittedModel):
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model with its columns and preprocessing to one file, for `robustsurv.load`."""
+        """Write the model with its columns and preprocessing to one file, for `robustsurv.load`.
+
+        The file is safetensors with JSON inside. It holds the options, the columns with their ranges and how
+        they were read, the preprocessing, the arrays, a format version and a checksum. It holds no code. Step
+        curves keep the training event times, and ``impute="knn"`` keeps the training rows' numbers.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            UnsupportedError: The model is an outside estimator, or an import without a certificate.
+
+        Example:
+            >>> from robustsurv import load
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> model.save("cox.model")
+            >>> load("cox.model").predict(cohort.X).shape
+            (200,)
+        """
         check_is_fitted(self)
         save(self, path)

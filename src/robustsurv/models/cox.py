@@ -50,16 +50,43 @@ class Cox(SurvivalModel):
     The fit is scikit-survival's `CoxPHSurvivalAnalysis` on the encoded columns, with sample weights,
     which that class lacks.
 
+    The penalty acts on standardised coefficients. Where a few far values widen a column's spread more than
+    five times, it uses the spread with those values clipped. The model's bounds are exact.
+
+    Under ``defence="omit"`` the certified scores are the clean ones, and the price is whatever the omitted
+    columns knew. The benchmark's ``cox_categories`` is that model. The threat decides what is left out:
+
+    - ``eps`` leaves out every number that is not ``fixed``, and ``tolerance`` the numbers that it names.
+    - ``category_changes`` of 1 or more, or None with an ``eps``, also leaves out the categories that are not
+      ``fixed``.
+    - A variable that is stored both as a number and as a category loses both columns.
+    - With ``impute="knn"``, one number that moves takes all numbers out, since a gap is filled from the
+      others.
+
+    The benchmark's ``cox`` and ``cox_categories`` choose `alpha` among 0.1, 1, 3, 10, 30, 100, 300 and 1000,
+    unless ``per_method`` gives it. A method that you define with ``model: cox`` starts from the default here.
+
     Args:
-        alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared
-            coefficients. It makes a full set of category levels, and a rare level, fit. Below 0.01, a
-            coefficient that the data would make infinite raises a `SeparationWarning`. Of a sequence, the
-            value with the best partial likelihood on the validation rows is taken. Without such rows, a
-            quarter of the patients is held out for that choice, and the model is then fitted on all.
-        ties: The rule for events at the same time.
+        alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared coefficients.
+            It makes a full set of category levels, and a rare level, fit. Below 0.01, a coefficient that the
+            data would make infinite raises a `SeparationWarning`. Of a sequence, the value with the best
+            partial likelihood on the validation rows is taken. Without such rows, a quarter of the patients
+            is held out for that choice, and the model is then fitted on all.
+        ties: The rule for events at the same time: ``"efron"`` or ``"breslow"``.
         defence: ``"omit"`` gives the coefficient 0 to every column that `threat` can move in any row. So no
             error inside the threat changes a prediction. If every column can move, all rows get one curve.
         threat: What the defence guards against. By default ``Threat(eps=0.5)``, which moves the numbers.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> Cox(alpha=[0.1, 1e6]).fit(cohort.X, cohort.y).alpha_
+        0.1
+        >>> steady = Cox(defence="omit", threat=Threat(tolerance={"x0": 0.1})).fit(cohort.X, cohort.y)
+        >>> print(steady.coef_[0])  # of x0
+        0.0
     """
 
     alpha: float | Sequence[float] = 0.1
@@ -88,11 +115,23 @@ class Cox(SurvivalModel):
         rows of one patient in `groups`, they rest on the sandwich variance. An omitted column has none.
 
         Args:
-            level: Of the intervals.
+            level: The intervals' coverage.
 
         Returns:
             As `AdditiveCox.effects` does: `column`; `value`, which is the level or ``"per unit"``;
             `hazard_ratio` with its `low` and `high`; and whether the row is the `reference` level.
+
+        Raises:
+            UnsupportedError: The model was saved by version 0.1.0, which kept no standard errors. Fit it
+                again.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> model.effects()["column"].tolist()
+            ['x0', 'x1', 'x2', 'x3', 'arm', 'arm']
         """
         check_is_fitted(self)
         if not 0 < level < 1:

@@ -17,10 +17,22 @@ class ExponentialNet(NetworkModel):
     The loss of a batch is the negative log-likelihood plus a ranking term, as in Potter, Maxenti and
     Everett, "Robust Survival Analysis with Adversarial Regularization". Risk is g.
 
+    The benchmark calls it ``baseline``, and a defence's name stands there for this network trained with that
+    defence.
+
     Args:
         ranking_weight: The ranking term's weight, times the batch size. 0 leaves the likelihood alone.
 
     See `NetworkOptions` for the other options.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import ExponentialNet
+        >>> cohort = simulate(200)
+        >>> model = ExponentialNet(defence="sawar", threat=Threat(eps=0.2), epochs=4, ramp_length=2)
+        >>> model.fit(cohort.X, cohort.y).abilities
+        ('gradients', 'bounds', 'density')
     """
 
     ranking_weight: float = 1.0

@@ -20,6 +20,14 @@ class KaplanMeier(SurvivalModel):
     """The product-limit estimate (Kaplan and Meier, 1958). Every risk is 0.
 
     It ignores `X`, so no error in `X` can move it: the floor that a robust model has to beat.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.models import KaplanMeier
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> X = pd.DataFrame({"age": [70, 65, 60, 55]})
+        >>> KaplanMeier().fit(X, y).predict_survival(X[:1], [1, 2]).round(2)
+        array([[0.75, 0.5 ]])
     """
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:

@@ -18,7 +18,20 @@ from robustsurv.predictors.proportional import Proportional, StepBaseline
 
 
 def linear_state(coefficients: Array) -> State:
-    """A linear log-hazard, as a network of one layer."""
+    """A linear log-hazard, as a network of one layer.
+
+    Args:
+        coefficients: One for each encoded column.
+
+    Returns:
+        The arrays of that network, for `with_baseline`.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv.models.semiparametric import linear_state
+        >>> linear_state(np.array([0.8, -0.5]))["weight_0"].shape
+        (2, 1)
+    """
     return {"weight_0": coefficients[:, None], "bias_0": np.zeros(1), "shared": np.zeros(0)}
 
 
@@ -39,7 +52,36 @@ def check_partial_likelihood(model: Any) -> None:
 
 
 def with_baseline(state: State, split: Split, scale: TimeScale, log_hazard: Tensor | None = None) -> State:
-    """Add Breslow's baseline, from the training rows' `log_hazard`. By default the state's MLP gives that."""
+    """Add Breslow's baseline to a model's state, in a subclass's ``_fit``.
+
+    Args:
+        state: The arrays that were learnt, such as `linear_state` gives.
+        split: One of the splits that ``_fit`` is given. Its ``train`` holds the training rows, and ``x``
+            their encoded columns.
+        scale: The `TimeScale` of those rows.
+        log_hazard: One for each training row. By default the state's network gives it.
+
+    Returns:
+        A new state, which `step_predictor` reads.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.data.timescale import TimeScale
+        >>> from robustsurv.models.base import SurvivalModel
+        >>> from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
+        >>> class FirstColumn(SurvivalModel):
+        ...     def _fit(self, splits, seeds):
+        ...         return [self._fit_one(split) for split in splits]
+        ...     def _fit_one(self, split):
+        ...         scale = TimeScale.of(split.train.outcomes, split.train.weight)
+        ...         return with_baseline(linear_state(np.eye(split.x.shape[1])[0]), split, scale)
+        ...     def _predictor(self, state):
+        ...         return step_predictor(state)
+        >>> cohort = simulate(200)
+        >>> FirstColumn().fit(cohort.X, cohort.y).predict_survival(cohort.X, [1]).shape
+        (200, 1)
+    """
     if log_hazard is None:
         log_hazard = MLP.from_arrays(state)(tensor(split.x)[None])
     outcomes = Outcomes(scale.positive(split.train.outcomes.time), split.train.outcomes.event)
@@ -52,4 +94,21 @@ def step_baseline(state: State) -> StepBaseline:
 
 
 def step_predictor(state: State) -> Proportional:
+    """Proportional hazards with a step baseline, for a subclass's ``_predictor``.
+
+    Args:
+        state: A network's arrays with a baseline, as `with_baseline` gives them.
+
+    Returns:
+        A predictor with gradients and bounds.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> from robustsurv.models.semiparametric import step_predictor
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> step_predictor(model.state_).abilities
+        ('gradients', 'bounds')
+    """
     return Proportional(MLP.from_arrays(state), step_baseline(state))

@@ -50,6 +50,13 @@ class WeibullNet(NetworkModel):
         ranking_weight: As in `ExponentialNet`. By default the loss is the likelihood alone.
 
     See `NetworkOptions` for the other options.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import WeibullNet
+        >>> cohort = simulate(200, "weibull")  # whose hazard rises with time
+        >>> WeibullNet(hidden=(16,), epochs=3).fit(cohort.X, cohort.y).shape_ > 1
+        True
     """
 
     ranking_weight: float = 0.0

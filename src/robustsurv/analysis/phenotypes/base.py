@@ -23,12 +23,40 @@ class Phenotyper(BaseEstimator):
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each group, shape (rows, groups), in the order of `classes_`."""
+        """Each patient's probability of each group, from their features alone.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+
+        Returns:
+            Shape (rows, groups), in the order of ``classes_``.
+
+        Example:
+            >>> from robustsurv.analysis import IntersectionalPhenotyper
+            >>> from robustsurv.data.simulation import simulate
+            >>> cohort = simulate(200)
+            >>> IntersectionalPhenotyper(["arm"]).fit(cohort.X).predict_proba(cohort.X[:3]).shape
+            (3, 3)
+        """
         check_is_fitted(self, "classes_")
         return self._membership(X)
 
     def predict(self, X: Any) -> Array:
-        """Each patient's likeliest group, shape (rows,)."""
+        """Each patient's likeliest group, from their features alone.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+
+        Returns:
+            Labels from ``classes_``, shape (rows,).
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv.analysis import IntersectionalPhenotyper
+            >>> X = pd.DataFrame({"age": [40, 50, 60, 70]})
+            >>> IntersectionalPhenotyper(["age"]).fit(X).predict(X).tolist()
+            ['age <= 50', 'age <= 50', 'age > 50', 'age > 50']
+        """
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 

@@ -60,11 +60,28 @@ class ClusteringPhenotyper(Phenotyper):
 
     Probabilities are the Gaussian mixture's posterior, or else a softmax of minus the distances.
 
+    Kernel PCA and the hierarchy keep the rows that they learn from, so treat a pickle of them as patient
+    data.
+
     Args:
+        n_groups: The number of clusters.
+        method: ``"gaussian_mixture"``, with diagonal covariances; ``"kmeans"``; or ``"hierarchical"``, with
+            Ward's linkage, where a cluster is as far as its nearest member.
+        reduction: ``"pca"``, ``"kernel_pca"`` with a Gaussian kernel, or None.
         dimensions: What the reduction keeps, if there are that many encoded columns.
         scale_levels: Whether the levels of a category are standardised too. As 0 and 1 they weigh less.
         max_rows: Kernel PCA and the hierarchy learn from a random sample of at most this many rows, since
             their memory grows with its square. They assign all rows.
+        random_state: Seeds everything that is random.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv.analysis import ClusteringPhenotyper
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> phenotyper = ClusteringPhenotyper(n_groups=2, method="kmeans").fit(cohort.X)
+        >>> np.unique(phenotyper.predict(cohort.X))
+        array([0, 1])
     """
 
     n_groups: int = 3
@@ -76,6 +93,15 @@ class ClusteringPhenotyper(Phenotyper):
     random_state: int | None = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the preprocessing, the reduction and the clusters.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            y: Ignored.
+
+        Returns:
+            The phenotyper itself, fitted.
+        """
         self._check_options()
         self.preprocessor_ = Preprocessor().fit(X)
         if not self.scale_levels:

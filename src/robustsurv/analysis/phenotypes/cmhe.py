@@ -24,18 +24,39 @@ class CMHEPhenotyper(Phenotyper):
     In baseline group k and response group m, the hazard under treatment a is
     ``h0_k(t) exp(g_k(x) + a w_m)``. One MLP gives g and the gates of both kinds of group.
 
+    CMHE stands for Cox mixtures with heterogeneous effects. It is fitted as `DeepCoxMixtures` is. It can
+    return groups even if everyone responds alike, so confirm a group by its `treatment_effect` among patients
+    whom it has not seen.
+
     Args:
         n_groups: The number of response groups.
         baseline_groups: Hazards need be proportional only within each of these.
-        n_fits: Predictions are the mean of this many fits, since EM's result depends on its start. They
-            train at once, and each holds out other rows to choose its epoch.
-
-    See `NetworkOptions` for the other options.
+        n_fits: Predictions are the mean of this many fits, since EM's result depends on its start. They train
+            at once, and each holds out other rows to choose its epoch.
+        hidden: The widths of the hidden layers.
+        epochs: The most epochs that run.
+        batch_size, patience: By default they follow from the number of rows.
+        learning_rate: Adam's.
+        weight_decay: Decoupled from the gradient, as in AdamW.
+        random_state: Seeds everything that is random.
 
     Attributes:
         hazard_ratios_: ``exp(w)``, the geometric mean over the fits. They differ even if all respond alike.
+            They describe latent groups, have no interval, and are biased where the gates are unsure.
         fits_: Each has `under(treated)`, a fitted `DeepCoxMixtures` that can be bounded and saved.
         follow_up_: The latest time at which both arms were still followed.
+
+    See `NetworkOptions` for the other options.
+
+    Example:
+        >>> from robustsurv.analysis import CMHEPhenotyper
+        >>> from robustsurv.data.responders import simulate_responders
+        >>> trial = simulate_responders(300)
+        >>> phenotyper = CMHEPhenotyper(n_fits=1, epochs=2).fit(trial.X, trial.y, trial.treated)
+        >>> phenotyper.predict_proba(trial.X).shape
+        (300, 2)
+        >>> phenotyper.predict_survival(trial.X, [365], treated=True).shape
+        (300, 1)
     """
 
     n_groups: int = 2
@@ -50,7 +71,18 @@ class CMHEPhenotyper(Phenotyper):
     random_state: int | None = 0
 
     def fit(self, X: Any, y: Any, treated: ArrayLike) -> Self:
-        """`X` holds what was known before the treatment, and not the treatment itself."""
+        """Learn the baseline groups and the response groups.
+
+        Args:
+            X: What was known before the treatment, and not the treatment itself. Outside a randomised trial,
+                it must cover every common cause of treatment and outcome.
+            y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per
+                patient.
+            treated: 1 or True for the treated, and 0 or False for controls.
+
+        Returns:
+            The phenotyper itself, fitted.
+        """
         trainer = self._trainer()
         cohort = TreatedCohort(**vars(make_cohort(X, y)), treated=checked_treatment(X, y, treated))
         seeds = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits).tolist()
@@ -61,7 +93,16 @@ class CMHEPhenotyper(Phenotyper):
         return self
 
     def predict_survival(self, X: Any, times: ArrayLike, treated: bool) -> Array:
-        """Each patient's survival if all were treated, or if none were: shape (rows, times)."""
+        """Each patient's survival if all were treated, or if none were.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            times: In the unit of `y`, and within both arms' follow-up.
+            treated: One value for all patients.
+
+        Returns:
+            The mean over the fits, shape (rows, times).
+        """
         check_is_fitted(self, "classes_")
         if np.ndim(treated) or treated not in (0, 1):
             raise InputError("CMHEPhenotyper: treated must be one value for all patients, True or False.")

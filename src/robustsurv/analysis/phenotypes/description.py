@@ -23,6 +23,24 @@ def describe_phenotypes(X: Any, y: Any, groups: ArrayLike, times: ArrayLike = ()
     The rows are the counts, the Kaplan-Meier median and survival at `times`, each number's mean and
     standard deviation, and each level's share. Those are of the known values, and the share that is
     missing has a row of its own. NaN marks what a group's data cannot tell, such as a median never reached.
+
+    Args:
+        X: The patients' raw columns, as a model's ``fit`` takes them.
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        groups: One label per row, such as a phenotyper's ``predict`` gives. A pandas ``Categorical`` sets
+            their order.
+        times: The times at which each group's survival is given.
+
+    Returns:
+        A dataframe with the column ``"All"``, and then one for each group.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.analysis import describe_phenotypes
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> X = pd.DataFrame({"age": [70, 60, 50, 40]})
+        >>> describe_phenotypes(X, y, ["old", "old", "young", "young"]).loc["age", "mean"].to_dict()
+        {'All': 55.0, 'old': 65.0, 'young': 45.0}
     """
     check_aligned(X=X, y=y, groups=groups)
     frame, outcomes, times = as_frame(X), as_outcomes(y), as_times(times)

@@ -32,12 +32,28 @@ class IntersectionalPhenotyper(Phenotyper):
 
     Attributes:
         cuts_: The cuts of each binned column, in its own unit.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.analysis import IntersectionalPhenotyper
+        >>> X = pd.DataFrame({"age": [40, 50, 60, 70], "sex": ["f", "f", "f", "m"]})
+        >>> IntersectionalPhenotyper(["age", "sex"]).fit(X).classes_.tolist()
+        ['age <= 50, sex = f', 'age > 50, sex = f', 'age > 50, sex = m', 'other']
     """
 
     columns: Sequence[str]
     quantiles: Sequence[float] = (0.5,)
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the cuts, and the combinations that occur.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+            y: Ignored.
+
+        Returns:
+            The phenotyper itself, fitted.
+        """
         quantiles = as_times(self.quantiles, "IntersectionalPhenotyper: quantiles")
         if (quantiles > 1).any() or not (inner := quantiles[(quantiles > 0) & (quantiles < 1)]).size:
             raise InputError(

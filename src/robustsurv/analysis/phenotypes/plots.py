@@ -23,6 +23,23 @@ def plot_phenotypes(y: Any, groups: ArrayLike, figure: Figure | None = None) -> 
     """Each group's curve with its pointwise 95% band, beside that of all patients, over the numbers at risk.
 
     The bands are Greenwood's, on the log-log scale. They take the groups as given.
+
+    It tells up to 24 groups apart.
+
+    Args:
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        groups: One label per row, such as a phenotyper's ``predict`` gives. A pandas ``Categorical`` sets
+            their order.
+        figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> from robustsurv.analysis import plot_phenotypes
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> figure = plot_phenotypes(cohort.y, cohort.X["arm"])
     """
     check_aligned(y=y, groups=groups)
     outcomes = as_outcomes(y)

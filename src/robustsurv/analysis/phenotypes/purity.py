@@ -25,13 +25,26 @@ def phenotype_purity(
     The curves always come from `y`, and the censoring weights from the scored rows. In sample, more groups
     nearly always score better, so judge a grouping on held-out patients.
 
+    A group whose follow-up ends before a time keeps a flat curve, and a held-out patient in a group without
+    training patients gets the curve of all. Both raise a warning.
+
     Args:
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
         groups: One label per row of `y`, such as a phenotyper's `predict`.
+        times: The horizons, each above 0 and within follow-up.
         held_out: ``(y, groups)`` of patients whom the phenotyper has not seen.
 
     Returns:
         The columns `sample` ("in sample" or "held out"), `measure` ("instantaneous" at the time, or
         "integrated" from 0 to it), `time`, `grouped` and `no_grouping`.
+
+    Example:
+        >>> from robustsurv.analysis import phenotype_purity
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> purity = phenotype_purity(cohort.y, cohort.risk > 0, [1])
+        >>> purity["measure"].tolist(), (purity["grouped"] < purity["no_grouping"]).tolist()
+        (['instantaneous', 'integrated'], [True, True])
     """
     check_aligned(y=y, groups=groups)
     train, times = as_outcomes(y), as_times(times)

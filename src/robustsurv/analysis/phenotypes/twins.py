@@ -29,14 +29,28 @@ class VirtualTwinsPhenotyper(Phenotyper):
     A model per arm gives each training patient's gain in restricted mean survival time, and a forest learns
     that gain from the features. A group's probability is the share of trees that put the patient in it.
 
+    The trees are extremely randomised, and their share is not calibrated. The method can return groups even
+    if everyone responds alike, so confirm a group by its `treatment_effect` among patients whom it has not
+    seen.
+
     Args:
         horizon: The end of the restricted mean, in the unit of `y` and within both arms' follow-up.
         model: Any static estimator of `robustsurv.models`. By default a `DeepCox` that trains briefly.
         threshold: The gain, in the unit of `y`, that counts as a benefit.
         n_fits: The gains are averaged over this many fits, with seeds drawn from `random_state`.
+        random_state: Seeds everything that is random.
 
     Attributes:
         twins_: The fitted `CounterfactualModel`s.
+
+    Example:
+        >>> from robustsurv.analysis import VirtualTwinsPhenotyper
+        >>> from robustsurv.data.responders import simulate_responders
+        >>> from robustsurv.models import Cox
+        >>> trial = simulate_responders(200)
+        >>> twins = VirtualTwinsPhenotyper(365, Cox(), n_fits=1).fit(trial.X, trial.y, trial.treated)
+        >>> twins.predict_benefit(trial.X).shape
+        (200,)
     """
 
     horizon: float
@@ -47,7 +61,18 @@ class VirtualTwinsPhenotyper(Phenotyper):
     random_state: int | None = 0
 
     def fit(self, X: Any, y: Any, treated: ArrayLike) -> Self:
-        """`X` holds what was known before the treatment, and not the treatment itself."""
+        """Fit the twins, and then the forest that learns their gains.
+
+        Args:
+            X: What was known before the treatment, and not the treatment itself. Outside a randomised trial,
+                it must cover every common cause of treatment and outcome.
+            y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per
+                patient.
+            treated: 1 or True for the treated, and 0 or False for controls.
+
+        Returns:
+            The phenotyper itself, fitted.
+        """
         model = self._checked_model()
         arm = checked_treatment(X, y, treated)
         *seeds, seed = np.random.default_rng(self.random_state).integers(2**32, size=self.n_fits + 1).tolist()
@@ -64,7 +89,14 @@ class VirtualTwinsPhenotyper(Phenotyper):
         return self
 
     def predict_benefit(self, X: Any) -> Array:
-        """The time that each patient gains up to the horizon, shape (rows,)."""
+        """The time that each patient gains up to the horizon, as the forest predicts it.
+
+        Args:
+            X: The patients' raw columns, as a model's ``fit`` takes them.
+
+        Returns:
+            Shape (rows,), in the unit of `y`.
+        """
         check_is_fitted(self, "classes_")
         return self.forest_.predict(self.preprocessor_.transform(X))
 

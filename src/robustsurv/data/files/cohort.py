@@ -62,10 +62,44 @@ class FileCohort:
 
 
 def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
-    """Read a CSV, TSV, Parquet or xlsx file. `options` are those of `CohortOptions`.
+    """Read a cohort's file, with the checks and the decisions of ``robustsurv assess``.
+
+    The options are the command's, as keywords. Columns are named as in the file's header.
+
+    - ``event`` names the column of the event, and is required. Follow-up is either the column ``time``, or
+      the days between the date columns ``start`` and ``end``, perhaps with a ``date_format``.
+    - ``event_values``, ``competing_values`` and ``censor_values`` list the codes of each kind.
+      ``competing_event`` names a yes-or-no column of a competing event.
+    - ``id`` names the patient's column. ``drop`` lists columns to leave out, ``keep`` doubtful ones to use,
+      and ``only`` the only features. ``categories`` and ``numbers`` set columns' types.
+    - ``drop_incomplete=True`` leaves out the rows without a valid outcome. ``repeats`` is ``"keep"`` or
+      ``"drop"``, for rows that repeat an earlier one. ``skip_rows`` and ``keep_rows`` list row numbers.
+    - ``encoding`` is a text file's, and ``sheet`` a workbook's. ``decimal`` gives the decimal mark,
+      ``missing`` the codes of a missing value, and ``real`` the values that only look like such codes. Each
+      of those three holds for all columns, or for some, as in ``{"age": 999}``. ``recode`` reads cells as
+      something else, as in ``{"crp": {"<0.1": 0.05}}``.
+
+    Args:
+        path: A CSV, TSV, Parquet or xlsx file.
+        options: As listed above.
+
+    Returns:
+        A `FileCohort`, whose ``features``, ``outcomes`` and ``patient`` go to a model's ``fit``.
 
     Raises:
         DoubtError: Where the file can be read in two ways. It lists each doubt, and what settles it.
+
+    Example:
+        >>> from robustsurv import read_cohort
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> table.to_csv("cohort.csv", index=False)
+        >>> read = read_cohort("cohort.csv", time="years", event="died", drop=["x3"])
+        >>> list(read.features)
+        ['x0', 'x1', 'x2', 'arm']
+        >>> model = Cox().fit(read.features, read.outcomes, groups=read.patient)
     """
     said = CohortOptions(**options)
     reader = Reader(path, said.outcome_columns, said)

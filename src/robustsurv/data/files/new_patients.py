@@ -33,11 +33,21 @@ def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.D
 
     Args:
         path: CSV, TSV, Parquet or xlsx. Columns that the model does not take are left out.
-        model: Its missing codes, recodes, units and levels apply.
-        options: Those of `ReadingOptions`, which add to the model's.
+        model: A fitted model. Its missing codes, recodes, units and levels apply.
+        options: How cells become values, as in `read_table`. They add to the model's.
 
     Returns:
         The model's columns, indexed by the file's row numbers.
+
+    Example:
+        >>> from robustsurv import read_patients
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> cohort.X[:3].assign(ward="north").to_csv("new.csv", index=False)
+        >>> list(read_patients("new.csv", model))
+        ['x0', 'x1', 'x2', 'x3', 'arm']
     """
     return read_new_patients(path, model, None, ReadingOptions(**options)).features
 

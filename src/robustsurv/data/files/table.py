@@ -19,11 +19,23 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = (), **opti
     Numbers are floats, anything else is a category of lower-case text, and missing values are NaN.
 
     Args:
+        path: A CSV, TSV, Parquet or xlsx file.
         expected: Columns that the file must have. They locate the header, and keep this spelling.
-        options: Those of `ReadingOptions`.
+        options: How cells become values, as in `read_cohort`: ``encoding``, ``sheet``, ``decimal``,
+            ``missing``, ``real``, ``recode``, ``skip_rows`` and ``keep_rows``.
+
+    Returns:
+        A pandas dataframe. The checks on outcomes and on leaks, which `read_cohort` makes, are left out.
 
     Raises:
         DoubtError: Where cells can be read in two ways.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.data.files.table import read_table
+        >>> pd.DataFrame({"age": [61, 999, 70], "sex": ["F", "m", "f"]}).to_csv("table.csv", index=False)
+        >>> read_table("table.csv", missing={"age": 999})["age"].tolist()
+        [61.0, nan, 70.0]
     """
     reader = Reader(path, expected, ReadingOptions(**options))
     spelling = {name: name for name in reader.names} | {reader.find(n, "the header"): n for n in expected}

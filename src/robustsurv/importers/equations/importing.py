@@ -29,12 +29,43 @@ from robustsurv.importers.formula_model import compiled
 def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None) -> EquationModel:
     """A published score, with a certificate. Its text is parsed, and never run.
 
+    Survival is ``baseline_survival ** exp(risk)``, so subtract the paper's mean score in ``risk`` if it
+    centres that. The model answers only at its own times. Only ``risk`` is required among the keys:
+
+    - ``risk`` is the score, and ``let`` names parts of it, in order.
+    - ``baseline_survival`` gives, for each time, the probability of no event at a score of 0. ``time_unit``
+      says what those times count.
+    - ``levels`` lists all the values of a column, which makes it a category. Give it for codes and for text,
+      or else the smallest error takes a grade off 3, and levels are learnt from the rows.
+    - ``ranges`` gives a number's lowest and highest plausible value, which catches a file in other units.
+    - ``if_missing`` gives the value that stands in for a gap. Without it, a row with a gap is refused.
+    - ``name``, ``source`` and ``outcome`` are words for reports.
+
+    A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``exp``, ``sqrt`` and ``abs``.
+    Comparisons give 0 or 1: ``20 < size <= 50``, ``stage in (3, 4)`` and ``sex == "f"``, joined by ``and``,
+    ``or`` and ``not``. A name may have dots, and any other odd name goes in backticks. An equation may have
+    50,000 bytes, and 5,000 numbers, names and operations, nested up to 50 deep. A log, root or division that
+    is undefined for a row, or that a tolerance can make undefined, is named with its rows. A tolerance
+    includes its ends, so a size of 22 with a tolerance of 2 can fall into ``size <= 20``.
+
     Args:
         source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
-            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name`, `outcome`
-            and `source`.
+            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name`, `outcome` and
+            `source`.
         X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
             Tolerances in a column's own units need none.
+
+    Returns:
+        A fitted model with the methods of `SurvivalModel`. Without a baseline it has risks and no curves.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv import Threat, from_equation
+        >>> model = from_equation({"risk": "0.03 * (age - 60)", "baseline_survival": {5: 0.9}})
+        >>> patient = pd.DataFrame({"age": [60]})
+        >>> low, high = model.survival_bounds(patient, [5], Threat(tolerance={"age": 2}))
+        >>> print(low.round(3), high.round(3))
+        [[0.894]] [[0.906]]
     """
     place, document = read_document(source)
     if X is not None and not has_names(X):

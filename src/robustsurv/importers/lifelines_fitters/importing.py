@@ -44,8 +44,66 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
     `predict` gives the log of the partial hazard, and for the others minus the log of the median time.
     Any other model, or a formula that has no bounds, gives a warning and a model that is only searched.
 
+    Importing needs the extra ``lifelines``, and opening a saved import does not. ``CoxPHFitter`` may have a
+    Breslow, spline or piecewise baseline, and strata. The accelerated failure time (AFT) models may have
+    ``ancillary``. Univariate and time-varying fitters are refused. The risk of a model that is only searched
+    is its partial hazard if it has one, and otherwise the mean probability of the event over follow-up.
+    Penalties, weights, clusters and late entry make no difference to the import.
+
+    **A formula** has a certificate if it holds only these:
+
+    - Arithmetic in ``I(...)`` or ``{...}``: ``+ - * / **``, comparisons, ``&``, ``|`` and ``~``.
+    - ``log``, ``log2``, ``log10``, ``exp``, ``exp2`` and ``abs``; NumPy's also, and its ``log1p``, ``expm1``,
+      ``sqrt``, ``square``, ``power``, ``minimum``, ``maximum``, ``clip``, ``where``, ``digitize`` and
+      ``isnan``.
+    - The methods ``.clip``, ``.between``, ``.isin``, ``.isna`` and ``.fillna``.
+    - The fitted transforms ``center``, ``scale``, ``standardize``, ``poly``, ``bs``, ``cr``, ``cs`` and
+      ``cc``.
+    - Text, booleans, pandas categories, ``C(code)`` and ``C(x > 2)``, with any contrast.
+    - Interactions of any order, names in backticks or ``Q("...")``, and no intercept.
+
+    ``x - x.mean()`` is refused, since a patient's prediction would depend on the other rows; use
+    ``center(x)``. lifelines does not know ``pd.cut`` in a formula. Write ``C(np.digitize(x, [20, 50]))``, so
+    that a tolerance on x reaches its bands.
+
+    **Curves** are lifelines' own. Its Breslow baseline runs in straight lines between the training times, and
+    is level before the first and after the last. So survival at time 0 is below 1 if the first time is an
+    event. With ``ancillary``, bands are computed at times that are powers of 2 and joined by safe lines, so
+    they can be a little wider than the true range, and take longer.
+
+    **Splines.** By default ``bs`` has no value outside the training range, and a patient recorded there is
+    refused. A tolerance that reaches there covers every value that lifelines answers, with the spline held at
+    its bound. To certify beyond, fit with wider bounds or with ``extrapolation="extend"``. A model that is
+    only searched holds such a column at the bound.
+
+    **Strata** are categories. ``category_changes`` can move a patient to another stratum, at one change for
+    each column, and the band covers that. A combination that training never had is refused, and no change
+    leads into it. With two changes or more, attacks may pass over a stratum next to such a gap, which the
+    band still covers. The partial hazard ignores the stratum, so concordance does too. A stratified spline
+    baseline with a negative hazard has no certificate.
+
+    **A missing value** is treated as the formula treats it, if it does: ``I(x > 2)`` is false. Where
+    lifelines gives no answer, it is imputed by the training mean or the commonest level.
+
     Args:
+        fitter: A fitted regression model of lifelines.
         X: The training rows, text included. Columns that the fitter does not read are left out.
+
+    Returns:
+        A fitted model with the methods of `SurvivalModel`. Its ``why_uncertified`` is None if it has a
+        certificate.
+
+    Example:
+        >>> from lifelines import CoxPHFitter
+        >>> from robustsurv import Threat, from_lifelines
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> fitter = CoxPHFitter().fit(table, "years", "died", formula="x0 + abs(x1) + arm")
+        >>> model = from_lifelines(fitter, table)
+        >>> low, high = model.survival_bounds(table, [1], Threat(tolerance={"x1": "10%"}))
+        >>> low.shape
+        (200, 1)
     """
     if not has_names(X):
         raise InputError(f"{_NAME}: lifelines names its columns, so X must be a dataframe.")

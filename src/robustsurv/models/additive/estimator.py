@@ -37,19 +37,61 @@ class AdditiveCox(SurvivalModel):
     Risk is the sum. Undefended, a curve is a cubic spline that shrinks to a straight line where the data say
     no more, and goes on straight beyond the training rows. It learns from the training rows alone.
 
+    **Smooth curves.** A curve is a straight line plus a bend, whose knots lie at the number's sextiles. A
+    number with fewer than four values gets no bend. Lines, levels and bends each have a normal prior around
+    0. Its variance is learnt by Schall's approximation to the marginal likelihood, and pooled among terms of
+    the same kind. Intervals come from the posterior given those variances, so they are centred on the shrunk
+    effects. A row counts as one patient whatever its weight, so repeat the rows that stand for several.
+
+    **Steps.** Errors reorder patients whose risks are close. Two patients on the same plateau tie whatever
+    their errors, and a tie keeps half of its pair. The defence therefore looks for a few steps that keep most
+    of the smooth model's order:
+
+    - It fits the smooth model, which gives the chance that one patient has the event before another.
+    - It searches for steps, one variable at a time. Each candidate is scored by the clean and the certified
+      concordance that those chances imply on up to 2,000 rows, which is far less noisy than the observed
+      pairs. With few events, clean gains count for less.
+    - It scales the steps to the smooth log-hazards and refits the baseline, which keeps the curves
+      calibrated.
+
+    Cuts lie between observed values, or just out of reach of a value that many patients share. A value on a
+    cut belongs to the plateau below it, and the bounds take an error that ends exactly on a cut to cross it.
+    The settings were chosen on the training and validation rows of the ten default datasets.
+
+    **Limits.**
+
+    - There are no interactions, and hazards are proportional.
+    - Steps have no intervals, and are no estimates of effects. A flat number may well matter: it only costs
+      more certified pairs than it gains, and a related category may carry some of its effect.
+    - A patient near a cut has a wide band. Steps have no gradient, so ``fgsm`` gives no score.
+    - Fitting holds a matrix of the rows by the encoded columns, with about four more columns for each number.
+      Above 300 such columns, it solves by conjugate gradients and learns the penalties from random probes.
+      That keeps its time about proportional to the columns, and moves a hazard ratio by up to about 2% of its
+      interval's width.
+
     Args:
         shrinkage: Multiplies the penalties that it learns. More makes every effect smaller and straighter.
         defence: ``"separation"`` turns the curves into flat steps, which `threat` can hardly reorder.
         threat: What the defence trains against. By default ``Threat(eps=0.5)``.
-        robust_weight: How much the defence values certified concordance beside clean, from 0 to 1.
-            By default 0.19.
-        quick: The defence searches for its steps from one start and not from three.
+        robust_weight: How much the defence values certified concordance beside clean, from 0 to 1. By default
+            0.19.
+        quick: The defence searches for its steps from one start and not from three, in about a third of the
+            time. ``robustsurv assess`` sets it.
 
     Example:
+        >>> from robustsurv import Threat
         >>> from robustsurv.data.simulation import simulate
-        >>> cohort = simulate(300)
-        >>> list(AdditiveCox().fit(cohort.X, cohort.y).effects())
+        >>> from robustsurv.models import AdditiveCox
+        >>> cohort = simulate(200)
+        >>> smooth = AdditiveCox().fit(cohort.X, cohort.y)
+        >>> list(smooth.effects())
         ['column', 'value', 'hazard_ratio', 'low', 'high', 'reference']
+        >>> list(smooth.effect_curve("x0"))
+        ['value', 'hazard_ratio', 'low', 'high']
+        >>> figure = smooth.plot_curves(["x0"])
+        >>> steps = AdditiveCox(defence="separation", threat=Threat(eps=0.2), quick=True)
+        >>> steps.fit(cohort.X, cohort.y).abilities
+        ('bounds',)
     """
 
     shrinkage: float = 1.0
@@ -76,10 +118,12 @@ class AdditiveCox(SurvivalModel):
 
         A smooth curve is read at five percentiles of the training rows. Steps get a row for each plateau.
 
+        The percentiles and the reference patient ignore the sample weights.
+
         Args:
             level: Of the intervals. They are Bayesian, given the learnt penalties. With unequal sample
-                weights, or several rows of one patient in `groups`, they rest on the sandwich variance.
-                Steps have none.
+                weights, or several rows of one patient in `groups`, they rest on the sandwich variance. Steps
+                have none.
 
         Returns:
             `column`; `value`, as text in the column's own units; `hazard_ratio` with its `low` and `high`;
@@ -88,7 +132,15 @@ class AdditiveCox(SurvivalModel):
         return self._effects(level).table()
 
     def effect_curve(self, column: str, level: float = 0.95) -> pd.DataFrame:
-        """The points that `plot_curves` draws for one number: `value`, `hazard_ratio`, `low` and `high`."""
+        """The points that `plot_curves` draws for one number.
+
+        Args:
+            column: The name of a numeric column.
+            level: The intervals' coverage.
+
+        Returns:
+            A dataframe with the columns ``value``, ``hazard_ratio``, ``low`` and ``high``.
+        """
         effects, numbers = self._effects(level), self.preprocessor_.numeric_
         if column not in (drawn := [name for name in effects.names if name in numbers]):
             raise InputError(f"effect_curve: {unknown('number', column, drawn)}")
@@ -103,6 +155,9 @@ class AdditiveCox(SurvivalModel):
             columns: By default all.
             level: Of the intervals, as in `effects`.
             figure: To draw in, such as ``plt.figure()``. By default a new one that pyplot does not know.
+
+        Returns:
+            The Matplotlib figure. Its ``savefig`` writes it to a file.
         """
         from robustsurv.models.additive.plots import plot_effects  # matplotlib is slow to import
 

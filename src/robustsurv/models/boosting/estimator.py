@@ -30,6 +30,17 @@ class BoostedTrees(SurvivalModel):
 
     LightGBM grows the trees, on one thread. The baseline is Breslow's, and risk is g.
 
+    Each tree is a Newton step on the partial likelihood. A split lies midway between two neighbouring
+    training values, at up to 254 places per column. A seed always gives the same model, and the saved model
+    predicts without LightGBM. Trees have no gradients, so ``fgsm`` does not apply.
+
+    To bound a patient's risk, each tree is assigned to the first column on which that patient could go either
+    way. The trees of one column are added before that column's best and worst value are taken. Below a split
+    on a second such column, a tree counts with its best or worst reachable leaf. So the bounds are exact for
+    ``max_depth=1``, for a single tree, and where only one number moves. Each allowed change of categories is
+    bounded on its own. If there are more than 128, they are treated as in `RandomSurvivalForest`, and so is a
+    category that follows a moving number.
+
     Args:
         n_estimators: The most trees. Those up to the best partial likelihood on the validation rows are kept.
         learning_rate: The share of each tree's Newton step that is taken.
@@ -39,10 +50,20 @@ class BoostedTrees(SurvivalModel):
         max_features: The share of the encoded columns that each split chooses from.
         random_thresholds: Whether a split tries one random threshold per column. That makes g smoother.
         alpha: The ridge penalty on the leaves' values.
-        ties: The rule for events at the same time.
+        ties: The rule for events at the same time: ``"efron"`` or ``"breslow"``.
         patience: Growing ends after so many trees without a better validation loss.
-        validation_share: The share of patients that is held out for this, if no validation rows are given.
-            At 0 all rows are then trained on, and every tree is kept.
+        validation_share: The share of patients that is held out for this, if no validation rows are given. At
+            0 all rows are then trained on, and every tree is kept.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import BoostedTrees
+        >>> cohort = simulate(200)
+        >>> model = BoostedTrees(n_estimators=10, max_depth=1).fit(cohort.X, cohort.y)
+        >>> low, high = model.risk_bounds(cohort.X, Threat(eps=0.1, category_changes=1))
+        >>> print((low <= high).all())
+        True
     """
 
     n_estimators: int = 1000

@@ -19,10 +19,24 @@ class DeepCoxMixtures(ShrunkNetwork, MixtureModel):
 
     One MLP gives the gates and each component's log-hazard. Risk is minus the restricted mean survival time.
 
+    Survival is the sum over components k of ``gate_k exp(-H0_k(t) exp(g_k(x)))``. In expectation-maximisation
+    (EM), each batch takes a gradient step under the present posterior, and each epoch refits the baselines. A
+    baseline hazard is constant on up to 24 pieces of time with equal shares of the events, about eight or
+    more each. After the last event, each component keeps the hazard of its last piece.
+
     Args:
-        smoothing: How far the baselines are smoothed, in pieces of time; see `Baselines.refitted`.
+        smoothing: The width, in pieces, of the kernel that smooths each baseline's ratio to the pooled
+            hazard.
 
     See `MixtureModel`, `ShrunkNetwork` and `NetworkOptions` for the other options.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import DeepCoxMixtures
+        >>> cohort = simulate(200, "mixture")
+        >>> model = DeepCoxMixtures(components=2, epochs=3).fit(cohort.X, cohort.y)
+        >>> model.predict_survival(cohort.X, [0.5, 1]).shape
+        (200, 2)
     """
 
     shrinkage: float = 2.0

@@ -21,12 +21,24 @@ class DeepSurvivalMachines(MixtureModel):
     One MLP gives the gates and each component's shape and scale, as offsets from a fit without
     covariates. Risk is minus the restricted mean survival time.
 
+    A *gate* is a patient's probability of belonging to a component. The restricted mean is taken as a share
+    of the time by which 90% of the training events have happened. Shapes stay between 0.08 and 12, so that no
+    component collapses onto a tied time.
+
     Args:
-        distribution: The components' family.
-        loss: The likelihood, or its lower bound by Jensen's inequality.
+        distribution: The components' family: ``"weibull"`` or ``"lognormal"``.
+        loss: ``"likelihood"``, or its ``"lower_bound"`` by Jensen's inequality.
         discount: The weight of a censored row beside an event's. Below 1 it biases survival downwards.
 
     See `MixtureModel` and `NetworkOptions` for the other options.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import DeepSurvivalMachines
+        >>> cohort = simulate(200, "mixture")
+        >>> model = DeepSurvivalMachines(components=2, distribution="lognormal", epochs=3)
+        >>> model.fit(cohort.X, cohort.y).predict_survival(cohort.X, [0.5, 1]).shape
+        (200, 2)
     """
 
     hidden: Sequence[int] = (200,)

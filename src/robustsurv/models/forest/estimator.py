@@ -23,10 +23,25 @@ class RandomSurvivalForest(SurvivalModel):
 
     Risk is minus the restricted mean survival time. Sample weights act on each tree's bootstrap sample.
 
+    The bounds take each tree's best and worst reachable leaf. They treat a change of category as freeing
+    every indicator of the columns that may change, which is sound but loose. Trees have no gradients, so
+    ``fgsm`` does not apply.
+
     Args:
-        n_estimators, max_depth, max_features: As in scikit-survival. Features are encoded columns.
+        n_estimators: The number of trees.
+        max_depth: The most splits from a root to a leaf. None sets no limit.
         min_samples_leaf: By default a quarter of the square root of the rows, and at least 5.
-        time_points: Curves step at no more than this many times, which bounds the memory; see `coarsen`.
+        max_features: How many encoded columns each split chooses from: ``"sqrt"``, ``"log2"``, a count, a
+            share, or None for all.
+        time_points: With up to this many distinct event times, the curves equal scikit-survival's. With more,
+            each event first moves up to the next of this many quantiles, which bounds the memory.
+
+    Example:
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import RandomSurvivalForest
+        >>> cohort = simulate(200)
+        >>> RandomSurvivalForest(n_estimators=5, max_depth=3).fit(cohort.X, cohort.y).abilities
+        ('bounds',)
     """
 
     n_estimators: int = 100

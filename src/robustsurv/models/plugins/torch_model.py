@@ -33,14 +33,32 @@ class TorchModel(NetworkModel):
     It takes the defences that need only gradients. Once fitted, it has bounds if `from_torch` could certify
     the module. If not, `why_uncertified` says why.
 
+    Dropout follows the seed, and is off in validation, attacks and prediction. Only a batch's clean rows
+    update buffers such as batch norm's statistics, and the kept epoch's buffers are the ones stored. A batch
+    of one row runs in eval mode. Frozen parameters stay as they are. Seeds train one after another, so five
+    take five times as long as one. A saved model opens with ``load(path, model=YourModule)``.
+
     Args:
         module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
             columns, and maps (rows, columns) to one log-hazard per row: (rows,) or (rows, 1).
         module_options: Its keyword arguments. `set_params` reaches each, as in ``module__width``.
-        loss: "cox" trains as `DeepCox` does, with `ties`, and takes Breslow's baseline. "exponential"
-            trains as `ExponentialNet` does, with `ranking_weight`, and has a constant hazard.
+        loss: "cox" trains as `DeepCox` does, with `ties`, and takes Breslow's baseline. "exponential" trains
+            as `ExponentialNet` does, with `ranking_weight`, and has a constant hazard.
+        ties: For the Cox loss, the rule for events at the same time: ``"efron"`` or ``"breslow"``.
+        ranking_weight: For the exponential loss, as in `ExponentialNet`.
 
     See `NetworkOptions` for the other options, except `hidden`.
+
+    Example:
+        >>> from torch import nn
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import TorchModel
+        >>> def net(columns, width=16):
+        ...     return nn.Sequential(nn.Linear(columns, width), nn.Tanh(), nn.Linear(width, 1))
+        >>> cohort = simulate(200)
+        >>> model = TorchModel(module=net, epochs=2).set_params(module__width=8)
+        >>> model.fit(cohort.X, cohort.y).abilities
+        ('gradients', 'bounds')
     """
 
     module: Callable[..., nn.Module] | None = None

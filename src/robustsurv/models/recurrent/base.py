@@ -42,9 +42,11 @@ class RecurrentModel(NetworkModel):
 
     Args:
         id_column, visit_column: The columns of `X` that hold the patient and the time of the visit.
-        cell: The recurrent cell, as in `torch.nn`.
+        cell: The recurrent cell: ``"rnn"``, ``"lstm"`` or ``"gru"``, as in ``torch.nn``.
         hidden: The widths of the recurrent layers.
-        batch_size: In patients.
+        batch_size: The number of patients in a batch.
+        defence, threat: Must be None, since these models take no defence.
+        clip_validation, zero_constant_columns: Has no effect here.
 
     See `NetworkOptions` for the other options. Those of defences are refused, and `clip_validation` and
     `zero_constant_columns` have no effect.
@@ -100,6 +102,14 @@ class RecurrentModel(NetworkModel):
         self._refuse_threats("has no bounds or attacks")
 
     def evaluate(self, X: Any, y: Any, threat: Threat, **options: Any) -> NoReturn:
+        """Always raises `UnsupportedError`: a `Threat` describes one row, and not a patient's history.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            y: Their outcomes: a dataframe with `time` and `event`, or a scikit-survival structured array.
+            threat: How wrong the inputs may be, as a `Threat`.
+            options: Ignored.
+        """
         self._refuse_threats("has no bounds or attacks")
 
     def score(self, X: Any, y: Any, cause: int | None = None) -> float:

@@ -65,10 +65,28 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
 def load(path: str | PathLike[str], model: Any = None) -> Any:
     """The fitted model that `save` wrote. It predicts on the CPU, wherever it was trained.
 
+    Loading runs no pickle, and never imports a module that a file names. A built-in model needs only its
+    path, even if it was trained with a defence of your own, and so does a certified import. Files of earlier
+    releases keep opening. A file of a newer format is refused, and so is a damaged one, except that format 1
+    has no checksum.
+
     Args:
         path: The file.
         model: For a model with code of your own, that code: your subclass, or a `TorchModel`'s module. If
             other options hold code too, an instance that has them. All else comes from the file.
+
+    Returns:
+        The fitted model.
+
+    Example:
+        >>> from robustsurv import load
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> model.save("cox.model")
+        >>> print((load("cox.model").predict(cohort.X) == model.predict(cohort.X)).all())
+        True
     """
     content, arrays = read_archive(Path(path), "model")
     if content.get("pickled"):

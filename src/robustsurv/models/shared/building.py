@@ -12,6 +12,26 @@ from robustsurv.registry import ESTIMATORS
 def build(model: Any, options: Mapping[str, Any] | None = None) -> SurvivalModel:
     """An unfitted model. The user's object is left as it is.
 
+    An *outside estimator* is one in scikit-survival's style, with ``fit(X, y)`` and ``predict(X)``. A
+    ``Pipeline`` and a ``GridSearchCV`` count too. It is given encoded rows, takes no defence, and cannot be
+    saved. Its fitted copy is ``estimator_``.
+
+    - After fitting, it goes through `from_sksurv`. If every step has bounds, the model predicts through that
+      checked copy and is certified. Otherwise it is called as it is and attacked by search, and
+      ``why_uncertified`` gives the reason. Only a linear Cox model has gradients.
+    - Curves come from ``predict_survival_function``. They are 1 at time 0, and flat after the last training
+      time. Without that method, the scores that need curves are NaN with the reason.
+    - Risk is ``predict``. Where scikit-survival marks that as a time, as for ``IPCRidge``, its sign is
+      turned.
+    - Every ``random_state`` in it is set from the model's own. The global generators of Python, NumPy and
+      torch are seeded while it runs and put back afterwards, so fit such models side by side in processes,
+      and not in threads.
+    - Weights that differ between rows go to ``fit`` as ``sample_weight``. An estimator without that argument
+      refuses them.
+    - ``CoxPHSurvivalAnalysis`` with ``alpha=0`` has no unique fit on a column per level. Alone or after
+      scalers, it is given the columns without the redundant ones, so each category's first level is its
+      reference.
+
     Args:
         model: A registered name; a `SurvivalModel` subclass or instance; an `nn.Module` subclass; the class
             or an instance of an estimator in scikit-survival's style; or a function of keyword options that
@@ -20,6 +40,19 @@ def build(model: Any, options: Mapping[str, Any] | None = None) -> SurvivalModel
         options: A plain name reaches the model, or else the defence or the module that has it. ``defence__x``
             and ``module__x`` reach theirs in any case. An outside estimator gets all, except `random_state`,
             which seeds it.
+
+    Returns:
+        A `SurvivalModel` that is ready for ``fit``.
+
+    Example:
+        >>> from sksurv.tree import SurvivalTree
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import build
+        >>> build("cox", {"alpha": 10})
+        Cox(alpha=10)
+        >>> cohort = simulate(200)
+        >>> "bounds" in build(SurvivalTree, {"max_depth": 2}).fit(cohort.X, cohort.y).abilities
+        True
     """
     if isinstance(model, str):
         return configured(look_up("model", model, ESTIMATORS).load(), options or {})

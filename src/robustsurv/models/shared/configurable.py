@@ -46,7 +46,14 @@ class Configurable(BaseEstimator):
         raise NotImplementedError
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options by name. `deep` adds those of the parts, such as ``defence__steps``."""
+        """The options by name, as scikit-learn reads them.
+
+        Args:
+            deep: Whether to add the options of the model's parts, such as ``defence__steps``.
+
+        Returns:
+            A dictionary from each option's name to its value.
+        """
         for name in self._get_param_names():
             if not hasattr(self, name):
                 raise InputError(
@@ -59,7 +66,14 @@ class Configurable(BaseEstimator):
         return options
 
     def set_params(self, **options: Any) -> Self:
-        """Change options in place, and give the model back."""
+        """Change options in place. They take effect at the next `fit`.
+
+        Args:
+            options: New values by name. ``defence__steps`` reaches the option ``steps`` of the defence.
+
+        Returns:
+            The model itself.
+        """
         own = {name: value for name, value in options.items() if "__" not in name}
         Keywords(type(self).__name__, self.get_params(deep=False)).check_known(own)
         self._derive(own)

@@ -38,7 +38,11 @@ class FittedModel(Configurable):
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
-        """What the fitted model can do."""
+        """Which of ``"gradients"``, ``"bounds"`` and ``"density"`` the fitted model has.
+
+        Gradients allow attacks such as ``fgsm``, bounds allow certificates, and a density allows the exact
+        likelihood. A model of repeated visits has only ``"sequences"``.
+        """
         return self.predictor_.abilities if hasattr(self, "predictor_") else ()
 
     @property
@@ -52,9 +56,18 @@ class FittedModel(Configurable):
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.
 
+        For boosted trees, an epoch is one tree.
+
         Returns:
             `epoch`, from 1; `training_loss` and `validation_loss`, each a sum over its rows; and whether the
             epoch was `kept`. A file that holds no training loss gives NaN.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import ExponentialNet
+            >>> cohort = simulate(200)
+            >>> ExponentialNet(epochs=3).fit(cohort.X, cohort.y).training_curve()["epoch"].tolist()
+            [1, 2, 3]
         """
         check_is_fitted(self)
         validation = np.asarray(self.state_.get("validation_loss", ()), dtype=float)
@@ -69,6 +82,23 @@ class FittedModel(Configurable):
         """The model as attacks and scores of one `cause` read it: its survival is 1 less that incidence.
 
         A model of one kind of event has no other curve, so it stays as it is.
+
+        Args:
+            cause: The code of one cause, or None for an event of any cause.
+
+        Returns:
+            A fitted model that shares this one's state.
+
+        Example:
+            >>> import numpy as np
+            >>> import pandas as pd
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import CauseSpecific, KaplanMeier
+            >>> cohort = simulate(200)
+            >>> y = pd.DataFrame({"time": cohort.y["time"], "event": np.arange(200) % 3})
+            >>> model = CauseSpecific(KaplanMeier()).fit(cohort.X, y)
+            >>> model.for_cause(2).predict_survival(cohort.X, [1]).shape
+            (200, 1)
         """
         return self
 
@@ -77,7 +107,14 @@ class FittedModel(Configurable):
         return as_outcomes(y, cause)
 
     def encode(self, X: Any) -> torch.Tensor:
-        """The rows as `predictor_` takes them."""
+        """The rows as `predictor_` takes them.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            A float64 tensor of the shape (rows, encoded columns).
+        """
         check_is_fitted(self)
         return torch.from_numpy(self.preprocessor_.transform(X))
 
@@ -92,9 +129,20 @@ class FittedModel(Configurable):
     def unlike_training(self, X: Any) -> pd.DataFrame:
         """Which cells are unlike the training rows': an implausible number, or an unseen level.
 
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
         Returns:
             A boolean for each row of `X` and training column. ``robustsurv predict`` gives no number
             to a row with any.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> model.unlike_training(cohort.X[:2].assign(x0=[0, 1000]))["x0"].tolist()
+            [False, True]
         """
         check_is_fitted(self)
         frame = self.preprocessor_.read(X)
@@ -102,7 +150,22 @@ class FittedModel(Configurable):
         return pd.DataFrame({name: found.get(name, False) for name in frame}, frame.index)
 
     def refusals(self, X: Any) -> list[Refusal]:
-        """The rows that the model has no answer for, as with a log of 0. Predicting them is an error."""
+        """The rows that the model has no answer for, as with a log of 0. Predicting them is an error.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            One entry for each reason, whose ``rows`` marks the rows. Only an imported model has any.
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import from_equation
+            >>> model = from_equation({"risk": "log(bilirubin)"})
+            >>> (found,) = model.refusals(pd.DataFrame({"bilirubin": [1.2, 0.0]}))
+            >>> found.rows.tolist()
+            [False, True]
+        """
         return []
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
@@ -129,20 +192,57 @@ class FittedModel(Configurable):
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
 
     def forecast(self, X: Any) -> Forecast:
-        """Risks and whole curves in one object."""
+        """Risks and whole curves in one object.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            A `Forecast`, with ``risk`` and ``survival(times)``.
+        """
         x = self.encode(X)
         return self.predictor_.forecast(x)
 
     def predict(self, X: Any) -> Array:
-        """Risk, shape (rows,). Higher means an earlier event."""
+        """One score per patient, for ranking. Higher means an earlier event.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            The risks, shape (rows,). Each model's page says what its risk is.
+        """
         return self.forecast(X).risk
 
     def predict_survival(self, X: Any, times: ArrayLike) -> Array:
-        """Survival probabilities, shape (rows, times), with the columns in the order given."""
+        """Each patient's probability of no event by each time.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            times: In the unit of the training outcomes, and in any order.
+
+        Returns:
+            Shape (rows, times), with the columns in the order given.
+        """
         return self.forecast(X).survival(self.checked_times(times))
 
     def predict_survival_function(self, X: Any) -> Array:
-        """One function of time per row, as scikit-survival's scorers and pipelines expect."""
+        """One function of time per row, as scikit-survival's scorers and pipelines expect.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            An array of functions, shape (rows,). Each maps times to survival probabilities.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> model.predict_survival_function(cohort.X)[0]([0.5, 1]).shape
+            (2,)
+        """
         forecast = self.forecast(X)
         curves = lru_cache(maxsize=1)(lambda times: forecast.survival(np.array(times)))
 
@@ -154,20 +254,83 @@ class FittedModel(Configurable):
     def survival_bounds(
         self, X: Any, times: ArrayLike, threat: Threat, bounder: Bounder = tightest
     ) -> tuple[Array, Array]:
-        """The lowest and highest survival that any input inside `threat` can give, each (rows, times)."""
+        """Each patient's guaranteed band: no input inside `threat` gives a survival outside it.
+
+        The band may be wider than the true range, and `searched_range` narrower.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            times: In the unit of the training outcomes, and in any order.
+            threat: How wrong the inputs may be, as a `Threat`.
+            bounder: How a network's outputs are bounded. The default takes the tightest of the fast bounds,
+                and `exact_bounder` gives a slower and tighter one.
+
+        Returns:
+            ``(low, high)``, each of the shape (rows, times).
+
+        Raises:
+            UnsupportedError: The model has no bounds, and `why_uncertified` says why.
+
+        Example:
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> low, high = model.survival_bounds(cohort.X, [1], Threat(tolerance={"x0": 0.1}))
+            >>> survival = model.predict_survival(cohort.X, [1])
+            >>> print(((low <= survival) & (survival <= high)).all())
+            True
+        """
         region = self.region(X, threat)
         band, times = self.band(region, bounder), self.checked_times(times)
         return band.high.survival(times), band.low.survival(times)
 
     def risk_bounds(self, X: Any, threat: Threat, bounder: Bounder = tightest) -> tuple[Array, Array]:
-        """The lowest and highest value of `predict` that any input inside `threat` can give, each (rows,)."""
+        """The guaranteed band of `predict`: no input inside `threat` gives a risk outside it.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            threat: How wrong the inputs may be, as a `Threat`.
+            bounder: How a network's outputs are bounded. The default takes the tightest of the fast bounds,
+                and `exact_bounder` gives a slower and tighter one.
+
+        Returns:
+            ``(low, high)``, each of the shape (rows,).
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import Threat, from_equation
+            >>> model = from_equation({"risk": "0.5 * age"})
+            >>> low, high = model.risk_bounds(pd.DataFrame({"age": [60]}), Threat(tolerance={"age": 2}))
+            >>> print(low.round(6), high.round(6))
+            [29.] [31.]
+        """
         band = self.band(self.region(X, threat), bounder)
         return band.low.risk, band.high.risk
 
     def searched_range(self, X: Any, times: ArrayLike, threat: Threat) -> tuple[Array, Array]:
-        """The lowest and highest survival that a search reaches inside `threat`, each (rows, times).
+        """The lowest and highest survival that a search reaches inside `threat`. It needs no bounds.
 
         Real inputs give these values. Others that the search did not try may go further.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            times: In the unit of the training outcomes, and in any order.
+            threat: How wrong the inputs may be, as a `Threat`.
+
+        Returns:
+            ``(low, high)``, each of the shape (rows, times).
+
+        Example:
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> low, high = model.searched_range(cohort.X[:5], [1], Threat(eps=0.1))
+            >>> print((low < high).all())
+            True
         """
         from robustsurv.models.shared.searching import searched_range
 
@@ -192,13 +355,26 @@ class FittedModel(Configurable):
         threat: Threat | None = None,
         limit: float = 4,
     ) -> Array:
-        """The largest eps at which each patient provably stays on their side of a threshold, shape (rows,).
+        """The largest eps at which each patient provably stays on their side of a threshold.
 
         Args:
-            threshold: On the scale of `predict`; or, with `time`, a probability of the event by then.
-                A patient who is just on it counts as above it.
+            X: The patients' raw columns, as in `fit`.
+            threshold: On the scale of `predict`; or, with `time`, a probability of the event by then. A
+                patient who is just on it counts as above it.
+            time: The horizon, if the threshold is a probability.
             threat: What eps multiplies. By default ``Threat(eps=1)``, so that eps is in standard deviations.
             limit: The largest eps that is tried.
+
+        Returns:
+            Shape (rows,), found by bisection to within ``limit / 65536``. Below 1, the patient is not proved
+            to stay on their side under `threat` itself.
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import Threat, from_equation
+            >>> model, patients = from_equation({"risk": "age"}), pd.DataFrame({"age": [59, 64]})
+            >>> model.certified_radius(patients, 60, threat=Threat(tolerance={"age": 2})).round(2)
+            array([0.5, 2. ])
         """
         from robustsurv.models.shared.radius import certified_radius
 
@@ -216,17 +392,40 @@ class FittedModel(Configurable):
         bounder: Bounder = tightest,
         cause: int | None = None,
     ) -> pd.DataFrame:
-        """Clean, attacked and certified scores, in the columns attack, metric, value and note.
+        """Score the model on the rows as they are, under attack, and in the proved worst case.
 
-        The scored rows give the censoring weights, and no score reaches past their follow-up or the
-        training rows'. `y_train` also keeps the horizon where many training rows were still followed,
-        and cuts the likelihood's intervals.
+        The scored rows give the censoring weights, and no score reaches past their follow-up or the training
+        rows'.
 
         Args:
+            X: The patients' raw columns, as in `fit`.
+            y: Their outcomes: a dataframe with `time` and `event`, or a scikit-survival structured array.
+            threat: How wrong the inputs may be, as a `Threat`.
+            y_train: The training outcomes. They keep the horizon where many training rows were still
+                followed, and cut the likelihood's intervals.
             attacks: Each a registered name, an `Attack`, or the function of one.
             metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, without a
                 `cause`, nll.
+            bounder: How a network's outputs are bounded. The default takes the tightest of the fast bounds,
+                and `exact_bounder` gives a slower and tighter one.
             cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+        Returns:
+            A dataframe with the columns ``attack``, ``metric``, ``value`` and ``note``. The attack
+            ``"clean"`` stands for the rows as they are. A score that cannot be had is NaN, and its note says
+            why.
+
+        Example:
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> scores = model.evaluate(
+            ...     cohort.X, cohort.y, Threat(eps=0.1), attacks=["fgsm", "certified"], metrics=["ibs"]
+            ... )
+            >>> scores["attack"].tolist()
+            ['clean', 'fgsm', 'certified']
         """
         from robustsurv.models.shared.evaluation import evaluate
 
@@ -238,7 +437,16 @@ class FittedModel(Configurable):
         return evaluate(self.for_cause(cause), X, test, threat, train, attacks, metrics, bounder)
 
     def score(self, X: Any, y: Any, cause: int | None = None) -> float:
-        """Harrell's concordance, or Wolbers' for one `cause` of several."""
+        """Harrell's concordance, or Wolbers' for one `cause` of several.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            y: Their outcomes: a dataframe with `time` and `event`, or a scikit-survival structured array.
+            cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+        Returns:
+            The share of comparable pairs that the risks put in the right order. Chance gives 0.5.
+        """
         from robustsurv.metrics.harrell import concordance
 
         check_aligned(X=X, y=y)

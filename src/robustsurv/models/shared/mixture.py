@@ -29,7 +29,22 @@ class MixtureModel(NetworkModel):
         check_number(self, "components", least=1, whole=True)
 
     def predict_groups(self, X: Any) -> Array:
-        """The probability of each latent group, shape (rows, components)."""
+        """Each patient's probability of belonging to each component, from their features alone.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+
+        Returns:
+            Shape (rows, components). Each row adds up to 1.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import DeepSurvivalMachines
+            >>> cohort = simulate(200, "mixture")
+            >>> model = DeepSurvivalMachines(components=2, epochs=2).fit(cohort.X, cohort.y)
+            >>> model.predict_groups(cohort.X).shape
+            (200, 2)
+        """
         x = self.encode(X)
         return cast(Mixture, self.predictor_).membership(x).numpy()
 
