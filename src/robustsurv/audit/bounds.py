@@ -1,4 +1,9 @@
-"""Our IBP, CROWN-IBP and CROWN bounds of the benchmark's networks, against auto_LiRPA's."""
+"""Our IBP, CROWN-IBP and CROWN bounds of the benchmark's networks, against auto_LiRPA's.
+
+auto_LiRPA gets each network's saved weights and each row's box at every eps, and works in float64. That
+leaves out changes of category and `tightest`, which tests/bounds/ checks against enumeration and exact
+ranges.
+"""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence

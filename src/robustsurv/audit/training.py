@@ -1,4 +1,12 @@
-"""SAWAR as published, trained in auto_LiRPA's environment, beside ours. Our scoring judges both."""
+"""SAWAR as published, trained in auto_LiRPA's environment, beside ours. Our scoring judges both.
+
+The paper relaxes the whole loss with auto_LiRPA. The `paper` preset takes the same bound of the likelihood,
+and a tighter one of the ranking term, in closed form. On the reference network, the bound of
+audit/train_sawar.py equals the authors' to 1e-12 at eps 0.5 and 1, and is 0.08% lower at eps 0.05.
+
+The still tighter bound that `sawar` takes outside that preset is no substitute here, since a looser bound is
+a stronger penalty at the same weight.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence

@@ -2,6 +2,10 @@
 
 Every variable is scaled into [-1, 1] and every constraint by its neuron's width. The solver's absolute
 tolerances then mean the same at any radius.
+
+HiGHS solves it through SciPy, with one binary for each unstable neuron and each possible change of category.
+A row that runs out of time keeps the solver's dual bound, or the linear relaxation's if the search found no
+feasible point. A mixture gets the exact range of each output alone, so its band is sound but not exact.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""What each method's training cost. No two rebuilds agree on it, so it stays out of all that DVC records."""
+"""What each method's training cost. No two rebuilds agree on it, so it stays out of all that DVC records.
+
+A job's time is that of its whole process, with loading, any grid search and saving. Times are kept under
+.snakemake/ and in the logs, and either is enough. A job that came by ``dvc pull`` has none.
+"""
 
 import csv
 import re

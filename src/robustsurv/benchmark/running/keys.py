@@ -1,4 +1,10 @@
-"""The code that a job's key covers: every local module that it can import, and every library's version."""
+"""The code that a job's key covers: every local module that it can import, and every library's version.
+
+Modules count by their syntax trees, so another Python release can change a key. A few libraries that cannot
+change a number, such as tqdm, are left out. For a plug-in, all that its libraries require counts too. One
+that was installed from a folder, a wheel file or git counts by its files' checksums, and an editable install
+as local code.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
