@@ -1,5 +1,6 @@
 """The catalogue and the split stage, on the real tables."""
 
+import runpy
 from functools import cache
 from pathlib import Path
 
@@ -68,7 +69,9 @@ def test_the_presets_hold_the_development_tables_and_all_tables():
 
 
 def test_the_docs_name_every_table_and_every_removed_column():
-    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "reference/datasets.md").read_text()
+    assert page == runpy.run_path(str(docs / "pictures.py"))["catalogue"](), "Run docs/pictures.py."
     assert all(f"`{name}`" in page for name in SurvLoader().df_ds["ds"])
     for name, entry in DATASETS.items():
         (row,) = (line for line in page.splitlines() if line.startswith(f"| [`{name}`]({entry.source})"))

@@ -1,0 +1,190 @@
+"""Write the manual's pictures and its catalogue of datasets, from the code and the results that git holds.
+
+Run as ``python docs/pictures.py``. It trains nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from SurvSet.data import SurvLoader
+
+from robustsurv.benchmark.parameters import read_parameters, validate
+from robustsurv.benchmark.plan import make_plan
+from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, SOUND
+from robustsurv.data.catalogue.entry import Dataset, Mends
+from robustsurv.data.competing_tables import load_competing
+from robustsurv.data.survset import load_survset, mend
+from robustsurv.report.labels import Label, label_points
+from robustsurv.report.palette import MUTED, RULE, looks
+from robustsurv.report.sheet import as_svg, house_style
+from robustsurv.studies import tradeoff
+
+DOCS = Path(__file__).resolve().parent
+RESULTS = DOCS.parent / "results"
+PARAMETERS = validate(read_parameters(DOCS.parent))
+
+
+def stages() -> Figure:
+    """The default plan's rules from left to right, without the arrows that other arrows imply."""
+    inputs = defaultdict(set)
+    for job in make_plan(PARAMETERS, Path("results")).benchmark:
+        if job.rule != "study":
+            inputs[job.rule] |= {each.rule for each in job.inputs} - {"study"}
+    before, depth = {}, {}
+    for rule in TopologicalSorter(inputs).static_order():
+        before[rule] = inputs[rule].union(*(before[each] for each in inputs[rule]))
+        depth[rule] = max((depth[each] + 1 for each in inputs[rule]), default=0)
+    # Of the rules at one depth, the one that more rules wait for stays in the top row.
+    order = sorted(inputs, key=lambda rule: (-sum(rule in each for each in before.values()), rule))
+    rows = {rule: [each for each in order if depth[each] == depth[rule]].index(rule) for rule in order}
+
+    figure = Figure(figsize=(7.5, 0.65 * (max(rows.values()) + 1)))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, max(depth.values()) + 0.5))
+    axes.set_ylim(max(rows.values()) + 0.5, -0.5)
+    axes.set_axis_off()
+    frame = {"boxstyle": "round,pad=0.6", "facecolor": RULE, "edgecolor": MUTED}
+    boxes = {
+        rule: axes.text(depth[rule], rows[rule], rule, ha="center", va="center", size=10, bbox=frame)
+        for rule in order
+    }
+    for rule in order:
+        for source in sorted(inputs[rule].difference(*(before[each] for each in inputs[rule]))):
+            arrow = {"arrowstyle": "-|>", "color": MUTED}
+            arrow |= {"patchA": boxes[source].get_bbox_patch(), "patchB": boxes[rule].get_bbox_patch()}
+            axes.annotate("", boxes[rule].get_position(), boxes[source].get_position(), arrowprops=arrow)
+    return figure
+
+
+def leaderboard() -> Figure:
+    """Each method's clean concordance against its certified average."""
+    board = pd.read_csv(RESULTS / "tables/leaderboard.csv").query("metric == 'concordance'")
+    clean, average = (
+        board[board["attack"] == attack].set_index("method")["mean"]
+        for attack in ("clean", "certified average")
+    )
+    # Kaplan-Meier is the line of chance. As a point, it would squeeze all others into one corner.
+    average = average.drop("kaplan_meier").dropna()
+    figure = Figure(figsize=(7, 4.2))
+    axes = figure.add_axes((0.1, 0.11, 0.88, 0.86))
+    labels = []
+    for method, look in looks(list(average.index)).items():
+        point = clean[method], average[method]
+        axes.plot(*point, look.marker, color=look.colour, ms=10 if look.marker == "*" else 7)
+        labels.append(Label(method, point, look.colour))
+    axes.margins(0.15, 0.08)
+    chance = [[edge, 0.5] for edge in axes.get_xlim()]
+    axes.axhline(0.5, color=MUTED, linewidth=0.8, linestyle=":")
+    axes.annotate(" chance", chance[0], va="bottom", color=MUTED)
+    axes.set_xlabel("Concordance without errors")
+    axes.set_ylabel(f"Certified concordance, averaged over eps 0 to {PARAMETERS.training.eps:g}")
+    axes.grid()
+    label_points(axes, labels, [pd.DataFrame(chance).to_numpy()])
+    return figure
+
+
+def price_of_a_certificate() -> Figure:
+    """The figure of the study `tradeoff`, which git does not keep, from the scores that it does."""
+    scores = pd.read_csv(RESULTS / "studies/tradeoff/scores.csv")
+    means = scores.groupby(["method", "robust_weight"], sort=False)[["clean", "certified"]].mean()
+    return tradeoff._plot(means.reset_index(), tradeoff.Options(**PARAMETERS.studies["tradeoff"]))
+
+
+PICTURES = {"dag.svg": stages, "leaderboard.svg": leaderboard, "tradeoff.svg": price_of_a_certificate}
+
+
+def catalogue() -> str:
+    """The page reference/datasets.md."""
+    held_out = {name: SOUND[name] for name in sorted(SOUND.keys() - DEVELOPMENT, key=str.lower)}
+    mended = [(f"`{name}`", _mends(entry.mends)) for name, entry in SOUND.items() if entry.mends != Mends()]
+    faults = [(_link(name, entry), entry.fault) for name, entry in FAULTY.items()]
+    sections = {
+        "Development tables": _tables(DEVELOPMENT),
+        "Held-out tables": _tables(held_out),
+        "Tables with competing risks": _tables(COMPETING),
+        "Mends": _markdown(("Table", "Change to SurvSet's table"), mended),
+        "Tables with a fault": _markdown(("Table", "Fault"), faults),
+        "Other tables of SurvSet": _markdown(("Why they are left out", "Tables"), _left_out()),
+    }
+    opening = (
+        "# Catalogue of datasets\n\n"
+        "<!-- Written by docs/pictures.py from src/robustsurv/data/catalogue. Do not edit. -->\n\n"
+        "[Datasets](../datasets.md) explains how these tables were chosen and prepared. Each name links to\n"
+        "the source, which credits the people who collected the data. The descriptions of the events and\n"
+        'the reasons for removing columns are model-labelled. "Inputs" counts the columns that remain.\n'
+    )
+    return opening + "".join(f"\n## {heading}\n\n{table}" for heading, table in sections.items())
+
+
+def _tables(entries: Mapping[str, Dataset]) -> str:
+    rows = []
+    for name, entry in entries.items():
+        table = load_competing(entry.recipe) if entry.recipe else load_survset(name)
+        table = mend(table, **asdict(entry.mends))
+        events = table["event"].isin(entry.events).sum()
+        inputs = len(table.columns.difference(["pid", "time", "event", *entry.removed]))
+        removed = "; ".join(f"{_names(columns)}: {why}" for why, columns in _by_value(entry.removed).items())
+        rows.append((_link(name, entry), f"{len(table):,}", f"{events:,}", inputs, entry.outcome, removed))
+    return _markdown(("Table", "Rows", "Events", "Inputs", "Event", "Removed"), rows)
+
+
+def _mends(mends: Mends) -> str:
+    changes = [
+        f"{f'`{code}`' if code != '' else 'A blank'} is a missing value in {_names(columns)}"
+        for code, columns in _by_value(mends.missing).items()
+    ]
+    if mends.merged:
+        changes.append(f"{len(mends.merged)} rows that SurvSet dropped as duplicates are restored")
+    if mends.impossible:
+        changes.append(f"Left out for an impossible time: `pid` {', '.join(map(str, mends.impossible))}")
+    if mends.entry:
+        changes.append(f"Time counts from `{mends.entry}`")
+    return ". ".join(changes)
+
+
+def _left_out() -> list[tuple[str, str]]:
+    reasons = {}
+    for name, varies in SurvLoader().df_ds.set_index("ds")["is_td"].drop([*SOUND, *FAULTY]).items():
+        if varies:
+            reasons[name] = "Inputs vary over time"
+            continue
+        table = load_survset(name)
+        if pd.get_dummies(table.drop(columns=["pid", "time", "event"])).shape[1] > 200:
+            reasons[name] = "More than 200 encoded columns"
+        elif (table["event"] > 0).sum() < 50:
+            reasons[name] = "Fewer than 50 events"
+        else:  # tests/data/test_benchmark_data.py holds the catalogue to this
+            reasons[name] = "Patients shared with a table above"
+    return [(why, _names(sorted(names, key=str.lower))) for why, names in sorted(_by_value(reasons).items())]
+
+
+def _by_value(mapping: Mapping) -> dict:
+    keys = defaultdict(list)
+    for key, value in mapping.items():
+        keys[value].append(key)
+    return keys
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _link(name: str, entry: Dataset) -> str:
+    return f"[`{name}`]({entry.source})"
+
+
+def _markdown(header: tuple[str, ...], rows: list[tuple]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
+
+
+if __name__ == "__main__":
+    with house_style():
+        for file, draw in PICTURES.items():
+            (DOCS / file).write_text(as_svg(draw(), file))
+    (DOCS / "reference").mkdir(exist_ok=True)
+    (DOCS / "reference/datasets.md").write_text(catalogue())
