@@ -45,9 +45,14 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
     category. Without `transform`, every column counts as a number, so list one-hot columns in the threat's
     ``fixed``.
 
+    On DeepSurv networks of 32 and 32 units, trained on ``survival::rotterdam`` with each of seven
+    activations, the five-year band was 6% to 16% wider than the range that search reached. The tolerances
+    were 1 year of age, 1 node, and 10% of each receptor.
+
     Args:
-        network: A module whose `forward` is a chain of Linear, BatchNorm1d, Dropout and activations: ReLU,
-            LeakyReLU, ReLU6, Hardtanh, Tanh, Sigmoid, ELU, SELU or Softplus, as modules or as functions.
+        network: A module whose `forward` is a chain of Linear, BatchNorm1d, Dropout, Identity and
+            activations: ReLU, LeakyReLU, ReLU6, Hardtanh, Tanh, Sigmoid, ELU, SELU or Softplus, as modules
+            or as functions.
         X: The training rows. They name the columns, and give tolerances and `eps` their units.
         y: Their outcomes, for a network trained on Cox's partial likelihood: survival then uses Breslow's
             baseline. Without it the hazard is constant, ``S(t | x) = exp(-t exp(g(x)))``.

@@ -34,7 +34,8 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
       ``sqrt``, ``square``, ``abs``, ``minimum``, ``maximum`` and ``clip``.
 
     Any other step, and any subclass of these, raises an `UncertifiedWarning` that names it, and gives a model
-    that is only searched. A model without survival curves is refused. The copy reads rows as follows:
+    that is only searched. A model without survival curves is refused, and the error names the option that
+    gives it some, such as ``fit_baseline_model``. The copy reads rows as follows:
 
     - Columns match by name if the original was fitted with names. One that an encoder reads is a category,
       even if it holds numbers. Every other column is a number, even a boolean.

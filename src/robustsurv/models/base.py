@@ -49,6 +49,8 @@ class SurvivalModel(FittedModel):
     name. A predictor of your own gives ``risk`` and ``cumulative_hazard``, and has bounds if it also gives
     ``band``. If autograd cannot follow it, set its ``has_gradients = False``.
 
+    A subclass of a network can also change its loss, by overriding ``_objective``.
+
     Args:
         impute: How a missing number is filled: ``"mean"``, ``"median"`` or ``"knn"``. See `Preprocessor`.
         scale: How the encoded columns are scaled: ``"standard"`` or ``"minmax"``.
@@ -186,10 +188,23 @@ class SurvivalModel(FittedModel):
         """The rows as `fit` divides and preprocesses them, for `fit_splits`.
 
         Args:
+            cohort: The rows, from ``robustsurv.data.splits.make_cohort(X, y)``.
             seed: Picks the patients that are held out, if the model stops early.
             validation: Rows to stop early on, instead.
             units: The same rows, with other patients and events to hold out by.
             preprocessor: A fitted one that several splits share. By default it learns from the training rows.
+
+        Returns:
+            A split, with the rows ``train`` and ``validation``, and a fitted ``preprocessor``.
+
+        Example:
+            >>> from robustsurv.data.splits import make_cohort
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import ExponentialNet
+            >>> drawn = simulate(200)
+            >>> split = ExponentialNet().fitting_split(make_cohort(drawn.X, drawn.y), seed=0)
+            >>> len(split.train), len(split.validation)
+            (170, 30)
         """
         name, train, held_out = type(self).__name__, cohort, None
         self._check_causes(cohort)
@@ -225,7 +240,24 @@ class SurvivalModel(FittedModel):
         )
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[Self]:
-        """One fitted copy per split and seed. Networks train them all at once."""
+        """One fitted copy per split and seed. Networks train them all at once.
+
+        Args:
+            splits: Rows that are divided and preprocessed, as `fitting_split` gives them.
+            seeds: One for each split.
+
+        Returns:
+            A list of fitted models. This one stays as it is.
+
+        Example:
+            >>> from robustsurv.data.splits import make_cohort
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import ExponentialNet
+            >>> drawn, model = simulate(200), ExponentialNet(epochs=2)
+            >>> splits = [model.fitting_split(make_cohort(drawn.X, drawn.y), seed) for seed in (0, 1)]
+            >>> [fitted.seed_ for fitted in model.fit_splits(splits, [0, 1])]
+            [0, 1]
+        """
         self.check_options()
         for split in splits:
             self._check_causes(split.train)

@@ -45,8 +45,9 @@ class SeparationWarning(RuntimeWarning):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Cox(SurvivalModel):
-    """``H(t | x) = H0(t) exp(b . x)``, with Breslow's baseline (Cox, 1972). Risk is ``b . x``.
+    """The linear proportional-hazards model (Cox, 1972).
 
+    ``H(t | x) = H0(t) exp(b . x)``, with Breslow's baseline. Risk is ``b . x``.
     The fit is scikit-survival's `CoxPHSurvivalAnalysis` on the encoded columns, with sample weights,
     which that class lacks.
 

@@ -44,7 +44,9 @@ class WeibullLoss(ExponentialLoss):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class WeibullNet(NetworkModel):
-    """``S(t | x) = exp(-t ** shape * exp(g(x)))``, with an MLP for g and one shape for all. Risk is g.
+    """A proportional-hazards network whose hazard may rise or fall with time.
+
+    ``S(t | x) = exp(-t ** shape * exp(g(x)))``, with an MLP for g and one shape for all. Risk is g.
 
     Args:
         ranking_weight: As in `ExponentialNet`. By default the loss is the likelihood alone.

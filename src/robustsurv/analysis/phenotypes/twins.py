@@ -41,7 +41,7 @@ class VirtualTwinsPhenotyper(Phenotyper):
         random_state: Seeds everything that is random.
 
     Attributes:
-        twins_: The fitted `CounterfactualModel`s.
+        twins_: The fitted `CounterfactualModel` of each seed.
 
     Example:
         >>> from robustsurv.analysis import VirtualTwinsPhenotyper

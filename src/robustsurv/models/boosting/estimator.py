@@ -26,8 +26,9 @@ _SMALLEST_SAMPLE = 30
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class BoostedTrees(SurvivalModel):
-    """``H(t | x) = H0(t) exp(g(x))``, where g is a sum of trees boosted on Cox's partial likelihood.
+    """Proportional hazards from gradient-boosted trees.
 
+    ``H(t | x) = H0(t) exp(g(x))``, where g is a sum of trees boosted on Cox's partial likelihood.
     LightGBM grows the trees, on one thread. The baseline is Breslow's, and risk is g.
 
     Each tree is a Newton step on the partial likelihood. A split lies midway between two neighbouring

@@ -28,7 +28,9 @@ from robustsurv.signatures import Keywords, described, name_of, takes_arguments
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class TorchModel(NetworkModel):
-    """``H(t | x) = H0(t) exp(g(x))``, with your own torch module for g. Risk is g.
+    """Proportional hazards from a torch module of your own.
+
+    ``H(t | x) = H0(t) exp(g(x))``, with your own torch module for g. Risk is g.
 
     It takes the defences that need only gradients. Once fitted, it has bounds if `from_torch` could certify
     the module. If not, `why_uncertified` says why.

@@ -89,6 +89,7 @@ class RecurrentModel(NetworkModel):
         return self._train(self._schedule(len(np.unique(split.train.patient))), splits, seeds)
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> NoReturn:
+        """Always raises `UnsupportedError`: these models take a table of visits, through `fit`."""
         raise UnsupportedError(f"{type(self).__name__} takes a long table, not static splits. Call fit.")
 
     def encode(self, X: Any) -> torch.Tensor:
@@ -99,6 +100,7 @@ class RecurrentModel(NetworkModel):
         return visits.in_given_order(self._states(self.state_, inputs, visits.patient))
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> NoReturn:
+        """Always raises `UnsupportedError`: a `Threat` describes one row, and not a patient's history."""
         self._refuse_threats("has no bounds or attacks")
 
     def evaluate(self, X: Any, y: Any, threat: Threat, **options: Any) -> NoReturn:

@@ -15,8 +15,9 @@ from robustsurv.predictors.proportional import Proportional
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class RecurrentCox(RecurrentModel):
-    """``H(t | history) = H0(t) exp(g(history))``, with t counted from the visit. Risk is g.
+    """Proportional hazards from a patient's history of visits.
 
+    ``H(t | history) = H0(t) exp(g(history))``, with t counted from the visit. Risk is g.
     The loss is the partial likelihood of the remaining times of all visits, and `H0` is Breslow's.
 
     `X` has one row per visit, in any order, and every column but the id is a feature. Each feature must be

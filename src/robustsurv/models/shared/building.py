@@ -10,7 +10,7 @@ from robustsurv.registry import ESTIMATORS
 
 
 def build(model: Any, options: Mapping[str, Any] | None = None) -> SurvivalModel:
-    """An unfitted model. The user's object is left as it is.
+    """An unfitted model, from a name or from an object of your own, which is left as it is.
 
     An *outside estimator* is one in scikit-survival's style, with ``fit(X, y)`` and ``predict(X)``. A
     ``Pipeline`` and a ``GridSearchCV`` count too. It is given encoded rows, takes no defence, and cannot be

@@ -186,7 +186,26 @@ class FittedModel(Configurable):
         return "the original model's own rule for a missing value applies"
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        """The encoded inputs that the rows might really have had. `scale` multiplies a row's tolerances."""
+        """The encoded inputs that the rows might really have had.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            threat: How wrong the inputs may be, as a `Threat`.
+            scale: One number per row, which multiplies its tolerances.
+
+        Returns:
+            A region, as bounds such as `exact_ranges` take it. Its ``x`` holds the clean rows, and ``box``
+            the ``lower`` and ``upper`` ends of their moves, each of the shape (1, rows, encoded columns).
+
+        Example:
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox().fit(cohort.X, cohort.y)
+            >>> model.region(cohort.X, Threat(eps=0.1)).box.lower.shape
+            torch.Size([1, 200, 6])
+        """
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
