@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor
 
+from robustsurv.predictors import leaf_masks
 from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees, exact_thresholds
 
@@ -47,7 +48,7 @@ def test_scikit_learns_boosted_trees_fit_the_same_arrays():
     assert_allclose(ours(new), theirs.predict(new), atol=1e-12, rtol=0)
 
 
-def random_trees(seed, features):
+def random_trees(seed, features, depth=4):
     """One tree for each list of `features`. Paths may contradict themselves, and a tree may be one leaf."""
     generator, nodes = np.random.default_rng(seed), []
 
@@ -58,10 +59,20 @@ def random_trees(seed, features):
             nodes[index][:2] = add(depth - 1, own), add(depth - 1, own)
         return index
 
-    roots = np.array([add(4, own) for own in features])
+    roots = np.array([add(depth, own) for own in features])
     table = np.array(nodes)
     trees = Trees(roots, table[:, :2].astype(int), table[:, 2].astype(int), table[:, 3])
     return TreeSum(trees, generator.normal(size=trees.is_leaf.sum()))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_masks_find_the_leaves_that_a_descent_does(seed, monkeypatch):
+    monkeypatch.setattr(leaf_masks, "_WORDS_PER_STEP", 100)
+    trees = random_trees(seed, [[0, 1, 2]] * 8, depth=9).trees
+    masks, x = leaf_masks.LeafMasks.of(trees), np.array(list(product(np.arange(-1, 10) / 2, repeat=3)))
+    assert len(masks.first_leaf) > 8
+    assert_array_equal(masks.leaves(x), trees.leaves(x))
+    assert masks.leaves(x[:0]).shape == (0, 8)
 
 
 def boxes(seed):

@@ -57,13 +57,19 @@ class Moves:
     levels: LevelMoves | None
 
 
-@np.errstate(over="ignore")
 def encode_threat(
     threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
 ) -> Moves:
     """The moves that `threat` allows the raw rows of `frame`. `scale` multiplies each row's tolerances."""
+    return moves_of(threat, preprocessor, preprocessor.read(frame), scale)
+
+
+@np.errstate(over="ignore")
+def moves_of(
+    threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
+) -> Moves:
+    """`encode_threat` for a `frame` that the preprocessor has read already."""
     _check_names(threat, preprocessor)
-    frame = preprocessor.read(frame)
     positions = preprocessor.positions
     fixed = set(threat.fixed)
     fixed |= {name for twins in preprocessor.twins_.items() if fixed & set(twins) for name in twins}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
+from robustsurv.predictors.leaf_masks import LeafMasks
 from robustsurv.predictors.reach import Reach
 from robustsurv.predictors.trees import Trees, enclosing_box
 
@@ -75,9 +76,15 @@ class MeanOfLeaves(Predictor):
 
         return Band(low, high, smallest_rise)
 
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return LeafMasks.of(self.trees)
+
     def _pool(self, x: Tensor) -> Pool:
         # SciPy adds a row's entries in their order. That is `Reach`'s, so rounding cannot cross a bound.
-        leaves, trees = self.trees.leaves(self.features(x.detach().numpy())).ravel(), len(self.trees.roots)
+        features, trees = self.features(x.detach().numpy()), len(self.trees.roots)
+        finder = self.trees if self._masks is None or np.isnan(features).any() else self._masks
+        leaves = finder.leaves(features).ravel()
         starts = np.arange(0, len(leaves) + 1, trees)
         reached = csr_array((np.ones(len(leaves)), leaves, starts), shape=(len(x), len(self.leaf_risk)))
         return lambda values: reached @ values / trees

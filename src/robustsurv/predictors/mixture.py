@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ Curves = Callable[[slice, Tensor], Tensor]
 RISK_GRID_POINTS = 32
 # Far beyond where any curve saturates, yet small enough that no sum of two loses its digits.
 _LARGEST_OUTPUT = 1e6
+# exp is slow below this logarithm. Terms that are raised to it add nothing to a total above the second.
+_LEAST_LOG, _LEAST_TOTAL = -600.0, 1e-240
 
 
 def risk_grid(horizon: float) -> Tensor:
@@ -91,11 +93,11 @@ class Mixture(Predictor):
 
         def least(rows: slice, times: Tensor) -> Tensor:
             highest = self.log_survival_bounds(output(rows), times).upper
-            return _hazard(highest_log_mixture(gates(rows), highest), times)
+            return _hazard(_extreme_mixture(gates(rows), highest, highest=True), times)
 
         def most(rows: slice, times: Tensor) -> Tensor:
             lowest = self.log_survival_bounds(output(rows), times).lower
-            return _hazard(lowest_log_mixture(gates(rows), lowest), times)
+            return _hazard(_extreme_mixture(gates(rows), lowest, highest=False), times)
 
         def rise(rows: slice, edges: Tensor) -> Tensor:
             # A mixture's hazard is a mean of its components' hazards, so it is at least their least.
@@ -112,7 +114,7 @@ class Mixture(Predictor):
         gates, output = self.outputs(x)
         log_gates = gates.mT.log_softmax(0).mT[:, None]
         return lambda rows, times: _hazard(
-            torch.logsumexp(self.log_survival(output[rows], times) + log_gates[rows], -1), times
+            _log_total(self.log_survival(output[rows], times) + log_gates[rows]), times
         )
 
     def _read(self, curves: Curves, length: int, times: Tensor) -> Tensor:
@@ -131,6 +133,28 @@ def _rows_last(output: Tensor) -> Tensor:
     Results inherit that layout, so arithmetic runs along the many rows rather than the few components.
     """
     return output.clamp(-_LARGEST_OUTPUT, _LARGEST_OUTPUT).mT.contiguous().mT
+
+
+def _log_total(logs: Tensor) -> Tensor:
+    """``logsumexp`` over the last axis, for terms up to 0. Its shift is needed only where all underflow."""
+    total = logs.clamp(min=_LEAST_LOG).exp().sum(-1)
+    if (lost := total < _LEAST_TOTAL).any():
+        return total.log().masked_scatter(lost, logs[lost].logsumexp(-1))
+    return total.log()
+
+
+def _extreme_mixture(gates: Interval, logs: Tensor, highest: bool) -> Tensor:
+    """`highest_log_mixture` or `lowest_log_mixture`, with one exponential for all of their candidates."""
+    top = gates.upper.amax(-1, keepdim=True)
+    if not (gates.lower - top).min() > _LEAST_LOG / 2:
+        return (highest_log_mixture if highest else lowest_log_mixture)(gates, logs)
+    least, most = ((end - top).exp() for end in gates)
+    shift = logs.amax(-1, keepdim=True).clamp(min=-1e300)
+    values = (logs - shift).clamp(min=_LEAST_LOG).exp()
+    # A component takes its upper gate just if it lies beyond the extreme, so each is tried as the last such.
+    beyond, better = (torch.ge, torch.maximum) if highest else (torch.le, torch.minimum)
+    weights = (torch.where(beyond(values, edge), most, least) for edge in values.split(1, dim=-1))
+    return reduce(better, ((each * values).sum(-1) / each.sum(-1) for each in weights)).log() + shift[..., 0]
 
 
 def _hazard(log_survival: Tensor, times: Tensor) -> Tensor:

@@ -22,9 +22,10 @@ def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFr
     cohort = member.scored(spec.rows)
     scoring = Scoring(member.split.train.outcomes, cohort.outcomes, spec.protocol)
     predictor = model.for_cause(cohort.outcomes.cause).predictor_
+    regions = model.regions(cohort.frame, [spec.threat.scaled(eps) for eps in spec.eps])
     cells = sweep_trial(
         Trial(predictor, scoring, bounder=_bounder(spec.exact_seconds), seed=member.seed),
-        {eps: model.region(cohort.frame, spec.threat.scaled(eps)) for eps in spec.eps},
+        dict(zip(spec.eps, regions, strict=True)),
         [as_attack(resolve(each.source), each.options, each.name) for each in spec.attacks],
         [as_metric(resolve(each.source), each.options, each.name) for each in spec.metrics],
         headline_eps=(spec.headline_eps, _SMALL_EPS),

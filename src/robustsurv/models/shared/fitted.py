@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.moves import encode_threat
+from robustsurv.data.moves import encode_threat, moves_of
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.entries import Ability
@@ -127,6 +127,13 @@ class FittedModel(Configurable):
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
+
+    def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
+        """A `region` for each threat. The rows are read only once, unless a subclass makes its own regions."""
+        if type(self).region is not FittedModel.region:
+            return [self.region(X, threat) for threat in threats]
+        x, frame = self.encode(X).numpy(), self.preprocessor_.read(X)
+        return [Region.of(x.copy(), moves_of(threat, self.preprocessor_, frame)) for threat in threats]
 
     def forecast(self, X: Any) -> Forecast:
         """Risks and whole curves in one object."""
