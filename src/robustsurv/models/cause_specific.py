@@ -51,6 +51,18 @@ class CauseSpecific(SurvivalModel):
         causes_: The codes that the training rows held, without 0.
         estimators_: The fitted model of each cause's hazard, by its code. Its `effects` are cause-specific
             hazard ratios. Its own curves pretend that nothing competes, and so overstate every risk.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv import Threat
+        >>> from robustsurv.models import CauseSpecific, Cox
+        >>> X = pd.DataFrame({"age": [50, 81, 62, 77, 55, 70, 66, 59]})
+        >>> y = pd.DataFrame({"time": [9, 1, 4, 2, 6, 3, 8, 5], "event": [0, 2, 1, 2, 1, 1, 2, 0]})
+        >>> model = CauseSpecific(Cox(alpha=1)).fit(X, y)
+        >>> risk = model.predict_incidence(X, [5], cause=1)
+        >>> low, high = model.incidence_bounds(X, [5], Threat(tolerance={"age": 1}), cause=1)
+        >>> bool(((low <= risk) & (risk <= high)).all())
+        True
     """
 
     competing = True
@@ -66,7 +78,14 @@ class CauseSpecific(SurvivalModel):
         return ["estimator"]
 
     def set_params(self, **options: Any) -> Self:
-        """Change options in place. ``estimator__alpha`` reaches the estimator, and so does plain `alpha`."""
+        """Change options in place. The estimator that you gave stays as it is, and a copy is changed.
+
+        Args:
+            **options: `estimator`, or one of its options, as ``estimator__alpha`` or as plain ``alpha``.
+
+        Returns:
+            This model.
+        """
         self.estimator = options.pop("estimator", self.estimator)
         if options:
             self._check_estimator()
@@ -79,40 +98,99 @@ class CauseSpecific(SurvivalModel):
         self.estimator.check_options()
 
     def predict_incidence(self, X: Any, times: ArrayLike, cause: int) -> Array:
-        """The probability of having had `cause` by each time, shape (rows, times)."""
+        """The probability of having had one cause by each time: its cumulative incidence.
+
+        Args:
+            X: Raw rows, with the training columns.
+            times: In the unit of the training times, in any order.
+            cause: One of `causes_`.
+
+        Returns:
+            Shape (rows, times).
+        """
         return _as_incidence(self.for_cause(as_cause(cause)).forecast(X), self.checked_times(times))
 
     def incidence_bounds(
         self, X: Any, times: ArrayLike, threat: Threat, cause: int, bounder: Bounder = tightest
     ) -> tuple[Array, Array]:
-        """No input inside `threat` gives `cause` a lower or a higher incidence. Each is (rows, times)."""
+        """Each row's guaranteed band: no input inside the threat gives an incidence outside it.
+
+        The low end takes the cause's lowest hazard with every other's highest, and the high end the reverse.
+        No one input need do both, so the band is wider than the true range if a column bears on two causes.
+
+        Args:
+            X, times, cause: As for `predict_incidence`.
+            threat: How wrong the inputs may be.
+            bounder: What bounds a network's outputs.
+
+        Returns:
+            The low and the high end, each of the shape (rows, times).
+        """
         model = self.for_cause(as_cause(cause))
         band, times = model.band(model.region(X, threat), bounder), self.checked_times(times)
         return _as_incidence(band.low, times), _as_incidence(band.high, times)
 
     def searched_incidence(self, X: Any, times: ArrayLike, threat: Threat, cause: int) -> tuple[Array, Array]:
-        """The lowest and highest incidence that a search reaches. Other inputs may go further."""
+        """The range of incidences that a search reaches with real inputs. Others may go further.
+
+        Args:
+            X, times, threat, cause: As for `incidence_bounds`.
+
+        Returns:
+            The lowest and the highest that were found, each of the shape (rows, times).
+        """
         low, high = self.for_cause(as_cause(cause)).searched_range(X, times, threat)
         return 1 - high, 1 - low
 
     def predict(self, X: Any, cause: int | None = None) -> Array:
-        """Risk, shape (rows,): the mean incidence up to the time by which 90% of such events had happened."""
+        """A risk to rank rows by: the mean incidence up to the time by which 90% of such events had happened.
+
+        It reads the hazards at 32 equal steps up to then, which makes it quick enough for attacks.
+
+        Args:
+            X: Raw rows, with the training columns.
+            cause: One of `causes_`, or None for an event of any cause.
+
+        Returns:
+            Shape (rows,).
+        """
         return self.for_cause(cause).forecast(X).risk
 
     def risk_bounds(
         self, X: Any, threat: Threat, bounder: Bounder = tightest, *, cause: int | None = None
     ) -> tuple[Array, Array]:
-        """No input inside `threat` gives a lower or a higher value of `predict`. Each is (rows,)."""
+        """No input inside the threat gives a value of `predict` outside these.
+
+        Args:
+            X, cause: As for `predict`.
+            threat, bounder: As for `incidence_bounds`.
+
+        Returns:
+            The low and the high end, each of the shape (rows,).
+        """
         return FittedModel.risk_bounds(self.for_cause(cause), X, threat, bounder)
 
     def certified_radius(
         self, X: Any, threshold: float, *, cause: int | None = None, **options: Any
     ) -> Array:
-        """As for any model. With a `cause` and a `time`, the threshold is an incidence of that cause."""
+        """The largest eps at which each row provably stays on its side of a threshold.
+
+        Args:
+            X, cause: As for `predict`.
+            threshold: On the scale of `predict`; or, with `time`, an incidence by then.
+            **options: `time`, `threat` and `limit`, as for any other model.
+
+        Returns:
+            Shape (rows,).
+        """
         return FittedModel.certified_radius(self.for_cause(cause), X, threshold, **options)
 
     def training_curve(self) -> pd.DataFrame:
-        """That of each cause's model in turn, with a column `cause`."""
+        """The losses by epoch of each cause's model in turn.
+
+        Returns:
+            The table that any other model gives, with a column `cause`.
+        """
         check_is_fitted(self)
         curves = (each.training_curve().assign(cause=cause) for cause, each in self.estimators_.items())
         return pd.concat(curves, ignore_index=True)

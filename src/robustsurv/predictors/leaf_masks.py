@@ -20,7 +20,7 @@ _WORDS_PER_STEP = 8
 
 @dataclass(frozen=True)
 class LeafMasks:
-    """`masks` has the shape (cells, words). No two trees share a word, whose lowest bit is its `first_leaf`."""
+    """`masks` has the shape (cells, words). A word holds leaves of one tree, from its `first_leaf` on."""
 
     trees: Trees
     masks: Array

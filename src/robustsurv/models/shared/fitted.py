@@ -129,7 +129,7 @@ class FittedModel(Configurable):
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
 
     def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
-        """A `region` for each threat. The rows are read only once, unless a subclass makes its own regions."""
+        """A `region` for each threat. The rows are read once, unless a subclass makes its own regions."""
         if type(self).region is not FittedModel.region:
             return [self.region(X, threat) for threat in threats]
         x, frame = self.encode(X).numpy(), self.preprocessor_.read(X)
