@@ -4,16 +4,18 @@ import re
 from dataclasses import dataclass
 from itertools import combinations
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, UndefinedError
 
 Array = NDArray[Any]
+# The code of one of several causes, "any" for them all as one event, or None for a model's own choice.
+Cause = int | Literal["any"] | None
 
 _ENTRY = "entry|enter|entered|start|begin|trunc|truncation|truncated"
 # The whole name of an entry time, or of the stop that makes `time` a start, without its separators.
@@ -92,7 +94,7 @@ def as_outcomes(y: Any, cause: int | None = None) -> Outcomes:
 
     With a `cause`, `event` may hold other causes' codes too. They compete with it.
     """
-    if cause is None and isinstance(y, Outcomes):
+    if cause is None and isinstance(y, Outcomes) and y.competing is None:
         return y
     time, codes = read_codes(y)
     if cause is not None:
@@ -100,10 +102,21 @@ def as_outcomes(y: Any, cause: int | None = None) -> Outcomes:
     if codes.max() > 1:
         raise InputError(
             f"y: event holds {_counted(codes)}, where 0 and 1 are expected. If these are causes that "
-            "compete, fit robustsurv.models.CauseSpecific(model), and give a score its cause=. Otherwise say "
-            f"which codes are the event, e.g. event == {codes.max()}."
+            "compete, fit robustsurv.models.CauseSpecific(model), and give a score its cause=. The analyses "
+            "take one kind of event. To make one, say which codes it has, e.g. event > 0 or "
+            f"event == {codes.max()}."
         )
     return Outcomes(time, codes == 1)
+
+
+def as_scored(y: Any, cause: int | None = None) -> Outcomes:
+    """`as_outcomes` for code that allows for competing causes. `Outcomes` then keep their own event."""
+    if cause is None and isinstance(y, Outcomes):
+        return y
+    outcomes = as_outcomes(y, cause)
+    if cause is not None and not outcomes.event.any() and outcomes.competes.any():
+        raise UndefinedError(f"No row has the cause {cause}: y's event holds {_counted(outcomes.codes)}.")
+    return outcomes
 
 
 def as_cause(cause: Any) -> int:

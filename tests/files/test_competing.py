@@ -15,6 +15,7 @@ from report.test_cohort_page import text
 from sklearn.base import clone
 
 from robustsurv import Threat
+from robustsurv.analysis import survival_curves
 from robustsurv.assessment.assessed import read_assessed
 from robustsurv.cli import main
 from robustsurv.data.files.questions import DoubtError
@@ -89,9 +90,33 @@ def test_codes_words_and_a_column_of_its_own_give_the_same_outcomes(read, asked)
 def test_a_censored_death_is_pointed_out(read):
     said = {"time": "ptime", "event": "pstat", "drop": ["futime", "death"]}
     (caution,) = read(RAW, **said).cautions
-    assert "860 rows" in caution and "--competing-event death" in caution
+    assert "860 of the censored rows" in caution and "--competing-event death" in caution
     assert not read(RAW, **said, censor_values=[0]).cautions
     assert not read(RAW, time="futime", event="death", drop=["ptime", "pstat"]).cautions
+
+
+def test_a_death_is_no_input_even_without_its_time(read):
+    with pytest.raises(DoubtError, match="--competing-event death"):
+        read(RAW.drop(columns="futime"), time="ptime", event="pstat")
+
+
+def test_without_a_0_each_code_is_offered_as_the_censored_one(read):
+    for said, answer in [({}, "--event-value 2 "), ({"event_values": [2]}, "")]:
+        with pytest.raises(DoubtError, match=f":  {answer}--competing-value 3 --censor-value 1\n"):
+            read(CODED.assign(died=CODED["died"] + 1), **said)
+
+
+def test_an_analysis_refuses_outcomes_that_compete(read):
+    cohort = read(CODED, event_values=[1], competing_values=[2])
+    with pytest.raises(InputError, match="The analyses take one kind of event"):
+        survival_curves(cohort.outcomes, cohort.features["sex"] == "m")
+
+
+def test_a_model_that_was_fitted_on_a_file_keeps_its_event(read):
+    cohort = read(CODED, event_values=[2], competing_values=[1])
+    CauseSpecific(Cox()).fit(cohort.features, cohort.outcomes).save("model")
+    found = validated("model", "cohort.csv", *OUTCOME[:4], "--event-value", 2, "--competing-value", 1)
+    assert found["predicted_risk"] == pytest.approx(found["observed_risk"]["value"], abs=0.03)
 
 
 def test_a_column_that_gives_the_competing_event_away_is_a_leak(read):
@@ -173,6 +198,8 @@ def test_a_model_that_censored_the_deaths_is_shown_to_overstate(write):
     found = validated("model", write(CODED), *OUTCOME)
     assert found["predicted_risk"] > 0.2 and found["scores"]["observed_expected"]["high"] < 0.6
     assert any("overstates" in caution for caution in found["cautions"])
+    found = validated("model", write(RAW), "--time", "ptime", "--event", "pstat")
+    assert any("--competing-event death" in caution for caution in found["cautions"])
 
 
 @pytest.mark.browser

@@ -180,7 +180,7 @@ def test_codes_need_a_cause_and_a_cause_needs_events():
         metrics.concordance(y, risk)
     with pytest.raises(InputError, match="cause must be"):
         metrics.concordance(y, risk, cause=0)
-    with pytest.raises(UndefinedError, match="no row has an event"):
+    with pytest.raises(UndefinedError, match="No row has the cause 4"):
         metrics.concordance(y, risk, cause=4)
     with pytest.raises(InputError, match="incidence runs from"):
         metrics.incidence_brier(y, 9 * risk, [3], cause=1)

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import cumulative_incidence_competing_risks
+from sksurv.svm import FastSurvivalSVM
 
 from robustsurv import Threat, load
 from robustsurv.analysis.selection import brier_scorer, select_model
@@ -20,6 +21,7 @@ from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.metrics import brier_times, concordance, integrated_incidence_brier
 from robustsurv.models import CauseSpecific, Cox, ExponentialNet, KaplanMeier, RecurrentCox, build
+from robustsurv.models.cause_specific import SharedTimesWarning
 from robustsurv.predictors import incidence
 from robustsurv.registry import MODELS
 
@@ -89,7 +91,7 @@ def test_attacks_stay_above_their_certificates(model):
     assert ranking["clean"] == concordance(y, model.predict(rows, 2), cause=2)
     own = integrated_incidence_brier(y, model.predict_incidence(rows, times, 2), times, cause=2)
     assert error["clean"] == pytest.approx(own)
-    overall = model.evaluate(rows, y, THREAT, attacks=["strongest", "certified"])
+    overall = model.evaluate(rows, y, THREAT, attacks=["strongest", "certified"], cause="any")
     assert overall["value"].notna().all() and set(overall["metric"]) == {"concordance", "ibs", "nll"}
 
 
@@ -181,6 +183,28 @@ def test_the_codes_the_order_and_whole_weights_change_nothing():
     assert_allclose(*(each.predict_incidence(X, TIMES, 1) for each in (weighted, repeated)), atol=1e-7)
 
 
+def test_the_default_cause_is_the_first():
+    model = fitted("cox")
+    assert_array_equal(model.predict(X), model.predict(X, 1))
+    assert model.score(X, Y) == model.score(X, Y, 1) != model.score(X, Y, "any")
+    assert_allclose(
+        model.predict_incidence(X, TIMES, "any"), 1 - model.predict_survival(X, TIMES), atol=1e-12
+    )
+    assert "Cox" in repr(model.for_cause(2))
+
+
+def test_a_smooth_incidence_keeps_rising_where_events_are_few():
+    table = mgus2()
+    X, grid = table[["age", "sex", "hgb", "mspike"]], np.linspace(0, 800, 401)
+    model = CauseSpecific(build("dsm")).fit(X, table[["time", "event"]])
+    assert np.diff(model.predict_incidence(X, grid, 1)).min() > -1e-6
+
+
+def test_times_that_the_causes_often_share_are_pointed_out():
+    with pytest.warns(SharedTimesWarning, match="too low"):
+        CauseSpecific(Cox()).fit(X, Y.assign(time=np.ceil(Y["time"])))
+
+
 def test_with_one_cause_it_is_its_estimator():
     y = Y.assign(event=Y["event"] > 0)
     found = CauseSpecific(Cox()).fit(X, y).predict_incidence(X, TIMES, 1)
@@ -247,6 +271,8 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(InputError, match=message):
             CauseSpecific(Cox()).fit(X, y)
+    with pytest.raises(UnsupportedError, match="needs each cause's survival curves"):
+        CauseSpecific(build(FastSurvivalSVM)).fit(X, Y)
     with pytest.raises(InputError, match="every event of cause 2 has the weight 0"):
         CauseSpecific(Cox()).fit(X, Y, Y["event"] != 2)
     with pytest.raises(InputError, match="validation rows have no events of cause 2"):

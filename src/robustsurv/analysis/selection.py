@@ -22,7 +22,7 @@ from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.shared.building import build
-from robustsurv.outcomes import Array, check_aligned
+from robustsurv.outcomes import Array, as_scored, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -65,14 +65,14 @@ def select_model(
         sample_weight: Weighs the rows in fitting and in scoring.
         groups: Each row's patient. A patient's rows share a fold, and are held out together inside it.
         random_state: Seeds the folds, and the models that are fitted on them.
-        cause: For `CauseSpecific`, the cause whose incidences are scored.
+        cause: For `CauseSpecific`, the cause whose incidences are scored; by default 1.
     """
     entries = _entries(grid)
     candidates = [build(model, entry) for entry in entries]
     for candidate in candidates:
         candidate.check_options()
-    if candidates[0].competing and cause is None:
-        raise InputError("select_model: say which cause's incidences are to be scored, as in cause=1.")
+    if candidates[0].competing:
+        cause = as_scored(y, 1 if cause is None else cause).cause
     cohort = make_cohort(X, y, sample_weight, groups, cause=cause)
     losses = [_out_of_fold(candidate, [cohort], [random_state], folds)[0] for candidate in candidates]
     scores = pd.DataFrame(entries, index=range(len(entries)), dtype=object)

@@ -19,7 +19,7 @@ from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.pairs import Pairs
 from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.outcomes import Array, as_times
+from robustsurv.outcomes import Array, as_scored, as_times
 from robustsurv.threat import Threat
 
 REPEATS = 20
@@ -61,7 +61,7 @@ def error_effects(
     threshold, times = checked_threshold(threshold, "threshold"), as_times(at, "at")
     if len(times) != 1 or times[0] == 0:
         raise InputError(f"at must be one time after 0, not {at!r}.")
-    cohort, certified = make_cohort(X, y, cause=cause), "bounds" in model.abilities
+    cohort, certified = make_cohort(X, y, cause=as_scored(y, cause).cause), "bounds" in model.abilities
     model = model.for_cause(cohort.outcomes.cause)
     # Its errors and warnings name places in the whole table.
     model.encode(X), model.checked_times(times)

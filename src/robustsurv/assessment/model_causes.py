@@ -12,9 +12,9 @@ from robustsurv.models.shared.fitted import FittedModel
 
 
 def checked_cause(model: FittedModel, given: int | None) -> int | None:
-    """The cause that ``--cause`` names, or else the event of an assessed model. None if neither says."""
+    """The cause that ``--cause`` names, or else the event of a model that was fitted on a read file."""
     if given is None:
-        return 1 if model.causes_ and hasattr(model, "assessment_") else None
+        return 1 if not getattr(model, "has_own_codes", True) else None
     if given not in model.causes_:
         has = f"the causes {' and '.join(map(str, model.causes_))}" if model.causes_ else "one kind of event"
         raise InputError(
@@ -48,11 +48,15 @@ def model_cause(
     raise DoubtError(path, [FileQuestion(None, seen, choices, ranked=False)])
 
 
-def cause_cautions(model: FittedModel, said: CohortOptions) -> Iterator[str]:
+def cause_cautions(model: FittedModel, cohort: ModelCohort, said: CohortOptions) -> Iterator[str]:
     if said.competing and not model.causes_:
         yield (
             "The model has one kind of event, and its risks are read as incidences. That is right for a "
             "Fine-Gray model. One that was fitted with the competing events censored overstates them."
         )
-    elif len(model.causes_) > 1 and not said.competing:
-        yield "The model allows for competing events, and this cohort records none."
+    elif len(model.causes_) > 1 and (not said.competing or cohort.censored_codes > 1):
+        yield (
+            "The model allows for competing events. If any of the censored rows had one, the observed risks "
+            "are too high."
+        )
+    yield from cohort.cautions

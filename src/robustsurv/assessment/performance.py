@@ -20,7 +20,7 @@ from robustsurv.assessment.validation_scores import (
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.decisions import as_threshold
 from robustsurv.metrics.follow_up import read_predictions
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_scored, check_aligned
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def performance(
     columns = {} if groups is None else dict(groups)
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
-    sample = _read(as_outcomes(outcomes, cause), probability, at, patient, fold)
+    sample = _read(as_scored(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
     end = curves.axis_end(sample.probability, chosen)
 
@@ -164,7 +164,7 @@ def point_values(
         if name not in SCORES:
             raise InputError(f"names: {unknown('score', name, SCORES)}")
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold)
-    sample = _read(as_outcomes(outcomes, cause), probability, at, patient, fold)
+    sample = _read(as_scored(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold) if "net_benefit" in wanted else None
     return {name: point_value(sample, name, chosen) for name in wanted}
 

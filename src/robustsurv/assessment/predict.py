@@ -168,8 +168,9 @@ def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat
 def _about(model: Any, at: Array | None, cause: int | None) -> Iterator[str]:
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
-        if cause == 1 and (said := getattr(model, "assessment_", {})):
-            event = said.get("outcome_name") or "the event"
+        if cause is not None and not model.has_own_codes:
+            own = getattr(model, "assessment_", {}).get("outcome_name") or "the event"
+            event = own if cause == 1 else "the competing event"
         yield (
             f"Causes compete, so these are cumulative incidences: the probability of {event} by each time, "
             "with its lowest and highest value within the error. event_free is the probability of no event "

@@ -129,7 +129,7 @@ def validate(
         threat=error,
         error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps"})),
         cautions=(
-            *cause_cautions(used, said),
+            *cause_cautions(original, cohort, said),
             *_cautions(used, X, y, screened.extrapolated),
             *_slips(measured, column),
         ),

@@ -90,7 +90,7 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
     """
     patient, strata = _patients(cohort)
     part, outcomes = _stratified(strata, shares, seed)[patient], cohort.outcomes
-    named = "/".join(f"{100 * share:g}" for share in shares)
+    named = "/".join(f"{100 * share:.3g}" for share in shares)
     if (np.bincount(part, outcomes.event, minlength=len(shares)) == 0).any():
         raise InputError(
             f"{len(strata)} patients with {outcomes.event.sum():g} events are too few to split {named} "
@@ -98,8 +98,8 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
         )
     if outcomes.competes.any() and not outcomes.competes[part == 0].any():
         raise InputError(
-            f"{outcomes.competes.sum()} competing events are too few to split {named}: none is left to train "
-            "on. So few change an incidence little, and can be censored."
+            f"A split of {named} leaves no competing event to train on, of {outcomes.competes.sum()} in all. "
+            "So few change an incidence little, and can be censored."
         )
     return part
 

@@ -12,7 +12,7 @@ from robustsurv.metrics.checks import as_predictions, as_survival, scored_outcom
 from robustsurv.metrics.pairs import Pairs, count_in_prefixes, scoring_pairs
 from robustsurv.metrics.reading import group_positions, read_columns, reading_times
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
 
 
 def antolini_concordance(
@@ -49,7 +49,7 @@ def antolini_concordance(
 
 def antolini_times(y: Any) -> Array:
     """The distinct event times, or quantiles of them once rows times event times exceeds 20 million."""
-    test = as_outcomes(y)
+    test = as_scored(y)
     return reading_times(test.time[test.event], len(test))
 
 

@@ -16,7 +16,7 @@ from robustsurv.metrics.checks import as_survival, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, require_follow_up
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
 
 PUBLISHED_GRID_POINTS = 1000
 # The published grid stops this fraction short of the last test time, which scikit-survival refuses.
@@ -111,7 +111,7 @@ def brier(
     Reference: Graf et al. (1999), Assessment and comparison of prognostic classification schemes for
     survival data, Statistics in Medicine 18.
     """
-    terms = _terms(as_outcomes(y_train), scored_outcomes(y, survival=survival), as_times(times), weights)
+    terms = _terms(as_scored(y_train), scored_outcomes(y, survival=survival), as_times(times), weights)
     survival, scores = as_survival(survival, terms.shape), np.zeros(len(terms.times))
     for rows in blocks(*terms.shape):
         part = terms.part(rows)
@@ -140,7 +140,7 @@ def brier_times(y_train: Any, y: Any = None, *, cause: int | None = None) -> Arr
     the grid is those times. Leave `y` out only to score the rows of `y_train` themselves.
     `cause` is the code of the event, if the outcomes hold several.
     """
-    return default_grid(as_outcomes(y_train, cause), as_outcomes(y_train if y is None else y, cause))
+    return default_grid(as_scored(y_train, cause), as_scored(y_train if y is None else y, cause))
 
 
 @once_per_scoring

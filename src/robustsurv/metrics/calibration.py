@@ -13,7 +13,7 @@ from robustsurv.metrics.checks import as_survival, require_one_kind, scored_outc
 from robustsurv.metrics.reading import group_positions, read_columns, reading_times
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.steps import Steps
-from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.outcomes import Array, Outcomes, as_scored
 
 BINS = 10
 # A bootstrap resample of exact times seldom holds one row more often than this.
@@ -83,7 +83,7 @@ def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
 
     Once rows times distinct times exceeds 20 million, it interpolates between quantiles of the times.
     """
-    test = as_outcomes(y)
+    test = as_scored(y)
     steps = Steps(test)
     spread, start = test.event & steps.shared(test.time), steps.start(test.time)
     if not spread.any():

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_scored, check_aligned
 
 # How far a probability may stray outside [0, 1]: the rounding of a float32 sum.
 ROUNDING = 1e-6
@@ -15,7 +15,7 @@ ROUNDING = 1e-6
 def scored_outcomes(y: Any, cause: int | None = None, **by_row: Any) -> Outcomes:
     """Read `y`, and refuse predictions whose index holds its labels in another order."""
     check_aligned(y=y, **by_row)
-    return as_outcomes(y, cause)
+    return as_scored(y, cause)
 
 
 def require_one_kind(test: Outcomes, score: str) -> None:

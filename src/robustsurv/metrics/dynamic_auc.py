@@ -13,7 +13,7 @@ from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.weighted_pairs import share_below
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
 
 
 def auc(
@@ -46,7 +46,7 @@ def auc(
     regression models, Journal of the American Statistical Association 102.
     """
     test, horizons = scored_outcomes(y, cause, risk=risk), as_times(times)
-    curve = censoring_curve(as_outcomes(y_train, cause), test, weights)
+    curve = censoring_curve(as_scored(y_train, cause), test, weights)
     if len(horizons) == 0:
         raise InputError("times is empty. Give at least one horizon.")
     first, end = _scorable_range(test)
@@ -79,7 +79,7 @@ def mean_auc(
     """
     areas = auc(y_train, y, risk, times, weights=weights, cause=cause)
     distinct, group, repeats = np.unique(as_times(times), return_inverse=True, return_counts=True)
-    rises = np.diff(step(*cumulative_incidence(as_outcomes(y, cause)), distinct, before=0.0), prepend=0.0)
+    rises = np.diff(step(*cumulative_incidence(as_scored(y, cause)), distinct, before=0.0), prepend=0.0)
     return float(np.average(areas, weights=(rises / repeats)[group]))
 
 

@@ -9,7 +9,7 @@ from robustsurv.errors import UndefinedError
 from robustsurv.metrics.brier_score import brier, integrated_brier
 from robustsurv.metrics.checks import as_probabilities, scored_outcomes
 from robustsurv.metrics.horizons import end_of_follow_up
-from robustsurv.outcomes import Array, Outcomes, as_cause, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_cause, as_scored, as_times
 
 
 def aalen_johansen(y: Any, times: ArrayLike, *, cause: int) -> Array:
@@ -26,7 +26,7 @@ def aalen_johansen(y: Any, times: ArrayLike, *, cause: int) -> Array:
     Reference: Aalen and Johansen (1978), An empirical transition matrix for non-homogeneous Markov chains
     based on censored observations, Scandinavian Journal of Statistics 5.
     """
-    outcomes, times = as_outcomes(y, as_cause(cause)), as_times(times)
+    outcomes, times = as_scored(y, as_cause(cause)), as_times(times)
     if (times > (end := end_of_follow_up(outcomes))).any():
         raise UndefinedError(
             f"The incidence at {times.max():g} is unknown: no row is followed beyond {end:g}."

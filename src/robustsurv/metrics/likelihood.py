@@ -13,7 +13,7 @@ from robustsurv.metrics.checks import as_predictions, as_survival, require_one_k
 from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, interval_edges, place, time_intervals
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array, as_scored
 
 
 def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike) -> float:
@@ -33,7 +33,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
     Reference: Friedman (1982), Piecewise exponential models for survival data with covariates,
     Annals of Statistics 10.
     """
-    train, test = as_outcomes(y_train), scored_outcomes(y, survival=survival)
+    train, test = as_scored(y_train), scored_outcomes(y, survival=survival)
     require_one_kind(test, "The likelihood")
     intervals = time_intervals(train, test)
     edges = intervals.edges
@@ -54,7 +54,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
 
 def nll_times(y_train: Any) -> Array:
     """The times at which `nll` reads each curve: the edges of its intervals, starting at 0."""
-    return interval_edges(as_outcomes(y_train))
+    return interval_edges(as_scored(y_train))
 
 
 def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None = None) -> Array:

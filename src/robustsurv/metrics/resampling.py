@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics.checks import scored_outcomes
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ def bootstrap(
             "prediction is a function, whose rows cannot be resampled. Pass its values instead: at "
             "nll_times(y_train), at antolini_times(y), or from own_time_survival(y, function)."
         )
-    read = scored_outcomes(y, 1, prediction=prediction, groups=groups)
+    check_aligned(y=y, prediction=prediction, groups=groups)
+    read = as_outcomes(y, 1)
     outcomes = (read if read.competes.any() else Outcomes(read.time, read.event)).structured()
     values = np.asarray(prediction)
     if values.shape[:1] != outcomes.shape:

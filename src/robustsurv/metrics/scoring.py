@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.outcomes import Array, Outcomes, as_scored
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Scoring:
     def __post_init__(self) -> None:
         # Every metric and attack of a sweep shares these, and `memo` keeps what follows from them.
         for part in ("train", "test"):
-            outcomes = as_outcomes(getattr(self, part))
+            outcomes = as_scored(getattr(self, part))
             competing = None if outcomes.competing is None else _read_only(outcomes.competing)
             locked = Outcomes(
                 _read_only(outcomes.time), _read_only(outcomes.event), competing, outcomes.cause

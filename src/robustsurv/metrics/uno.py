@@ -15,7 +15,7 @@ from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.pairs import Pairs
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.weighted_pairs import earlier_competitors
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times
+from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
 
 
 def uno_concordance(
@@ -49,7 +49,7 @@ def uno_concordance(
     procedures with censored survival data, Statistics in Medicine 30.
     """
     test = scored_outcomes(y, cause, risk=risk)
-    curve = censoring_curve(as_outcomes(y_train, cause), test, weights)
+    curve = censoring_curve(as_scored(y_train, cause), test, weights)
     last = np.inf
     if horizon is not None:
         horizons = as_times(horizon, "horizon")

@@ -169,9 +169,7 @@ class SurvivalModel(FittedModel):
     def _check_causes(self, cohort: Cohort) -> None:
         if cohort.outcomes.competes.any() and not self.competing:
             name = type(self).__name__
-            raise InputError(
-                f"{name} takes one kind of event, and causes compete. Use CauseSpecific({name}())."
-            )
+            raise InputError(f"{name} takes one kind of event, and causes compete. Put it in CauseSpecific.")
 
     def fit_preprocessor(self, cohort: Cohort) -> Preprocessor:
         """A new one with this model's `impute` and `scale`, fitted on `cohort`."""

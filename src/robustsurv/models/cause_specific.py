@@ -16,18 +16,26 @@ from robustsurv.archive import prefixed, under
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.splits import Cohort, Split, make_cohort
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import DivergedError, InputError
+from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.outcomes import Array, Outcomes, as_cause, as_outcomes, read_codes
-from robustsurv.predictors.base import tensor
+from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
+from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause
 from robustsurv.predictors.incidence import choose_knots
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
+
+# Of overall survival, as a probability.
+_NOTICEABLE_GAP = 0.01
+
+
+class SharedTimesWarning(UserWarning):
+    """Times are so coarse that each cause's risk sets hold many rows which another cause has just taken."""
 
 
 def _of_the_estimator(name: str) -> Any:
@@ -41,7 +49,8 @@ class CauseSpecific(SurvivalModel):
     ``exp(-sum of H_k)``, and each of its falls is shared among the causes in proportion to the rises of their
     cumulative hazards H_k. So the incidences and overall survival add up to 1.
 
-    A method that is given no `cause` speaks of overall survival, and so of an event of any cause.
+    A method's `cause` is by default the lowest code, and ``"any"`` makes one event of them all. The methods
+    for survival always speak of overall survival, which is the probability of no event of any cause.
 
     Args:
         estimator: Any of our models for one row per patient, defended or not. Its `impute`, `scale` and
@@ -97,21 +106,51 @@ class CauseSpecific(SurvivalModel):
         self._check_estimator()
         self.estimator.check_options()
 
-    def predict_incidence(self, X: Any, times: ArrayLike, cause: int) -> Array:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        validation: tuple[Any, ...] | None = None,
+    ) -> Self:
+        """Fit the preprocessing, which all causes share, and then each cause's model.
+
+        Args:
+            X, sample_weight, groups, validation: As for any other model.
+            y: A DataFrame or a structured array with `time`, and with the codes in `event`.
+
+        Returns:
+            This model.
+
+        Warns:
+            SharedTimesWarning: Causes share their times so often that the incidences come out too low.
+        """
+        super().fit(X, y, sample_weight, groups=groups, validation=validation)
+        self.state_["own_codes"] = np.array(not isinstance(y, Outcomes))
+        return self
+
+    @property
+    def has_own_codes(self) -> bool:
+        """False if it was fitted on a file as we read it, whose event became cause 1 whatever its code."""
+        return bool(self.state_.get("own_codes", False))
+
+    def predict_incidence(self, X: Any, times: ArrayLike, cause: Cause = None) -> Array:
         """The probability of having had one cause by each time: its cumulative incidence.
 
         Args:
             X: Raw rows, with the training columns.
             times: In the unit of the training times, in any order.
-            cause: One of `causes_`.
+            cause: One of `causes_`, by default the first.
 
         Returns:
             Shape (rows, times).
         """
-        return _as_incidence(self.for_cause(as_cause(cause)).forecast(X), self.checked_times(times))
+        return _as_incidence(self.for_cause(cause).forecast(X), self.checked_times(times))
 
     def incidence_bounds(
-        self, X: Any, times: ArrayLike, threat: Threat, cause: int, bounder: Bounder = tightest
+        self, X: Any, times: ArrayLike, threat: Threat, cause: Cause = None, bounder: Bounder = tightest
     ) -> tuple[Array, Array]:
         """Each row's guaranteed band: no input inside the threat gives an incidence outside it.
 
@@ -126,11 +165,13 @@ class CauseSpecific(SurvivalModel):
         Returns:
             The low and the high end, each of the shape (rows, times).
         """
-        model = self.for_cause(as_cause(cause))
+        model = self.for_cause(cause)
         band, times = model.band(model.region(X, threat), bounder), self.checked_times(times)
         return _as_incidence(band.low, times), _as_incidence(band.high, times)
 
-    def searched_incidence(self, X: Any, times: ArrayLike, threat: Threat, cause: int) -> tuple[Array, Array]:
+    def searched_incidence(
+        self, X: Any, times: ArrayLike, threat: Threat, cause: Cause = None
+    ) -> tuple[Array, Array]:
         """The range of incidences that a search reaches with real inputs. Others may go further.
 
         Args:
@@ -139,17 +180,17 @@ class CauseSpecific(SurvivalModel):
         Returns:
             The lowest and the highest that were found, each of the shape (rows, times).
         """
-        low, high = self.for_cause(as_cause(cause)).searched_range(X, times, threat)
+        low, high = self.for_cause(cause).searched_range(X, times, threat)
         return 1 - high, 1 - low
 
-    def predict(self, X: Any, cause: int | None = None) -> Array:
+    def predict(self, X: Any, cause: Cause = None) -> Array:
         """A risk to rank rows by: the mean incidence up to the time by which 90% of such events had happened.
 
         It reads the hazards at 32 equal steps up to then, which makes it quick enough for attacks.
 
         Args:
             X: Raw rows, with the training columns.
-            cause: One of `causes_`, or None for an event of any cause.
+            cause: One of `causes_`, by default the first; or ``"any"``.
 
         Returns:
             Shape (rows,).
@@ -157,7 +198,7 @@ class CauseSpecific(SurvivalModel):
         return self.for_cause(cause).forecast(X).risk
 
     def risk_bounds(
-        self, X: Any, threat: Threat, bounder: Bounder = tightest, *, cause: int | None = None
+        self, X: Any, threat: Threat, bounder: Bounder = tightest, *, cause: Cause = None
     ) -> tuple[Array, Array]:
         """No input inside the threat gives a value of `predict` outside these.
 
@@ -170,9 +211,7 @@ class CauseSpecific(SurvivalModel):
         """
         return FittedModel.risk_bounds(self.for_cause(cause), X, threat, bounder)
 
-    def certified_radius(
-        self, X: Any, threshold: float, *, cause: int | None = None, **options: Any
-    ) -> Array:
+    def certified_radius(self, X: Any, threshold: float, *, cause: Cause = None, **options: Any) -> Array:
         """The largest eps at which each row provably stays on its side of a threshold.
 
         Args:
@@ -195,10 +234,11 @@ class CauseSpecific(SurvivalModel):
         curves = (each.training_curve().assign(cause=cause) for cause, each in self.estimators_.items())
         return pd.concat(curves, ignore_index=True)
 
-    def for_cause(self, cause: int | None) -> FittedModel:
+    def for_cause(self, cause: Cause) -> FittedModel:
         check_is_fitted(self)
-        if cause is None:
-            return self
+        if cause == "any":
+            return _CauseView(self, self.predictor_)
+        cause = self.causes_[0] if cause is None else cause
         if as_cause(cause) not in self.causes_:
             raise InputError(
                 f"The model has no cause {cause}: its training rows held events of "
@@ -207,12 +247,6 @@ class CauseSpecific(SurvivalModel):
         own, predictors = self.causes_.index(cause), [each.predictor_ for each in self.estimators_.values()]
         horizon, knots = float(self.state_["horizons"][1 + own]), tensor(self.state_["knots"])
         return _CauseView(self, OneCause(predictors, horizon, own, knots))
-
-    def read_outcomes(self, y: Any, cause: int | None) -> Outcomes:
-        if cause is not None:
-            return as_outcomes(y, cause)
-        time, codes = read_codes(y)
-        return Outcomes(time, codes > 0)
 
     def of_estimators(self, estimators: Mapping[int, SurvivalModel], cohort: Cohort) -> Self:
         """A fitted copy around other models of the causes. They share a preprocessor, and saw `cohort`."""
@@ -240,7 +274,7 @@ class CauseSpecific(SurvivalModel):
         return AnyCause([each.predictor_ for each in self.estimators_.values()], float(state["horizons"][0]))
 
     def _describe(self) -> str:
-        return f"One model for each competing cause. {self.estimator.description}"
+        return f"Competing risks, by one {type(self.estimator).__name__} model for the hazard of each cause."
 
     def _check_estimator(self) -> None:
         given = self.estimator
@@ -271,6 +305,8 @@ class CauseSpecific(SurvivalModel):
         return self.fitting_split(cohort, seed, held)
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        for split in splits:
+            _check_shared_times(split.train)
         fitted: list[dict[int, SurvivalModel]] = [{} for _ in splits]
         for cause in sorted({cause for split in splits for cause in _causes(split.train)}):
             members = [k for k, split in enumerate(splits) if cause in _causes(split.train)]
@@ -280,6 +316,7 @@ class CauseSpecific(SurvivalModel):
                     warnings.simplefilter("ignore", ExtrapolationWarning)
                 own = [self._split_of(cause, splits[k], seeds[k]) for k in members]
                 models = self.estimator.fit_splits(own, [seeds[k] for k in members])
+                _require_curves(models[0], own[0])
             for k, model in zip(members, models, strict=True):
                 fitted[k][cause] = model
         return [_state(models, split.train) for models, split in zip(fitted, splits, strict=True)]
@@ -294,11 +331,12 @@ class CauseSpecific(SurvivalModel):
 
 
 class _CauseView(FittedModel):
-    """What `for_cause` gives."""
+    """What `for_cause` gives: a model of one kind of event."""
 
-    def __init__(self, model: CauseSpecific, predictor: OneCause) -> None:
+    def __init__(self, model: CauseSpecific, predictor: Predictor) -> None:
         shared = {name: value for name, value in vars(model).items() if name.endswith("_")}
-        self.__dict__.update(shared, predictor_=predictor, description=model.description)
+        self.__dict__.update(shared, model=model, predictor=predictor, predictor_=predictor)
+        self.causes_, self.description = (), model.description
 
     def fit(self, X: Any, y: Any) -> None:
         raise InputError("This is a view of one cause. Fit its CauseSpecific instead.")
@@ -312,6 +350,29 @@ def _causes(cohort: Cohort) -> list[int]:
     return np.setdiff1d(cohort.outcomes.codes.astype(int), 0).tolist()
 
 
+def _check_shared_times(train: Cohort) -> None:
+    outcomes = train.outcomes
+    times, together = kaplan_meier(Outcomes(outcomes.time, outcomes.ended), train.weight)
+    curves = (kaplan_meier(train.of_cause(cause).outcomes, train.weight) for cause in _causes(train))
+    apart = np.prod([step(*curve, times, before=1.0) for curve in curves], axis=0)
+    # The last few rows make large steps, whether or not times are coarse.
+    early = times <= np.quantile(outcomes.time[outcomes.ended], 0.9)
+    if (gap := (apart - together)[early].max()) > _NOTICEABLE_GAP:
+        warnings.warn(
+            f"CauseSpecific: different causes often share a time. That leaves the incidences together about "
+            f"{gap:.3f} too low. Give finer times, such as days in place of years.",
+            SharedTimesWarning,
+            stacklevel=5,
+        )
+
+
+def _require_curves(model: SurvivalModel, split: Split) -> None:
+    try:
+        model.predictor_.cumulative_hazard(tensor(split.x[:1]), tensor(np.array([split.follow_up])))
+    except UnsupportedError as error:
+        raise UnsupportedError(f"An incidence needs each cause's survival curves. {error}") from error
+
+
 def _state(models: Mapping[int, SurvivalModel], train: Cohort) -> State:
     """The first of the horizons is that of any event, and then comes each cause's."""
     outcomes = train.outcomes
@@ -319,7 +380,7 @@ def _state(models: Mapping[int, SurvivalModel], train: Cohort) -> State:
     state = {
         "causes": np.array(list(models)),
         "horizons": np.array([TimeScale.of(each, train.weight).horizon(each) for each in events]),
-        "knots": choose_knots([each.predictor_ for each in models.values()], outcomes.time[outcomes.ended]),
+        "knots": choose_knots([each.predictor_ for each in models.values()], outcomes),
     }
     for cause, model in models.items():
         state |= prefixed(str(cause), model.state_)

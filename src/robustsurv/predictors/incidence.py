@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from robustsurv.data.blocks import blocks
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import Predictor
 
 # Maps times to every row's cumulative hazard, shape (rows, times).
@@ -19,9 +19,9 @@ Hazard = Callable[[Tensor], Tensor]
 
 # It bounds the work for each row. Beyond it, step curves are read at only some of their steps.
 MOST_KNOTS = 2048
-_QUANTILES = 48
-# Powers of 2 of the median event time, so that hazards are also followed before and after the data.
-_POWERS = np.arange(-12.0, 9)
+_STEPS = 40
+# Powers of 2 of the first and of the last time, so that hazards are also followed outside the data.
+_BEFORE, _AFTER = np.arange(-4.0, 0), np.arange(1, 81) / 16
 # Survival is 0 long before this, and a difference of two such hazards is not NaN.
 _LARGEST_HAZARD = 1e100
 # A smaller rise shares out nothing, and dividing by its square keeps gradients finite.
@@ -57,16 +57,19 @@ def incidence_on_grid(own: Tensor, others: Tensor) -> Tensor:
     return _share(*(pad(each[:, :-1], (1, 0)) for each in hazards), *hazards).cumsum(1).clamp(max=1)
 
 
-def choose_knots(predictors: Sequence[Predictor], event_times: Array) -> Array:
+def choose_knots(predictors: Sequence[Predictor], train: Outcomes) -> Array:
     """For step curves, the ends of the stretches in which one cause alone rises. That loses nothing.
 
-    Smooth curves are read at quantiles of the `event_times`.
+    Smooth curves are read at quantiles of the event times, at equal steps of the follow-up, and at powers.
     """
     steps = [each.step_times for each in predictors]
     known = [each for each in steps if each is not None]
     if len(known) < len(steps):
-        times = event_times[event_times > 0] if event_times.any() else np.ones(1)
-        return np.union1d(np.quantile(times, np.linspace(0, 1, _QUANTILES)), np.median(times) * 2**_POWERS)
+        last = train.time.max()
+        times = np.append(train.time[train.ended & (train.time > 0)], last)
+        shares = np.linspace(0, 1, _STEPS + 1)
+        parts = times.min() * 2**_BEFORE, np.quantile(times, shares), last * shares[1:], last * 2**_AFTER
+        return np.unique(np.concatenate(parts))
     times = np.unique(np.concatenate(known))
     rising = np.array([np.isin(times, each) for each in known])
     goes_on = (rising[:, :-1] == rising[:, 1:]).all(0) & (rising[:, 1:].sum(0) == 1)

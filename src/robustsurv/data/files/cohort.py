@@ -111,12 +111,17 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
         rows.index.to_numpy(),
         spelt,
         spellings,
-        [
-            f'{count:,} rows are censored just when they have "{name}". If that prevents the event, as a '
-            f"death does, the risks here are too high: give {as_flags({'competing_event': name})}."
-            for name, count in rivals.items()
-        ],
+        censoring_cautions(rivals),
     )
+
+
+def censoring_cautions(competitors: dict[str, int]) -> list[str]:
+    """About what `find_competitors` gave."""
+    return [
+        f'{count:,} of the censored rows have "{name}". If that prevents the event, as a death does, the '
+        f"observed risks here are too high: give {as_flags({'competing_event': name})}."
+        for name, count in competitors.items()
+    ]
 
 
 def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
@@ -228,7 +233,7 @@ def _ask_about_leaks(
             }
             seen = f"seems to give the outcome away: {why}."
             if name in rivals:
-                seen += f" {rivals[name]:,} rows are censored just when they have it."
+                seen += f" {rivals[name]:,} of the censored rows have it."
                 choices = {"it prevents the event, as a death does": {"competing_event": name}} | choices
             reader.ask(name, seen, choices)
 

@@ -51,7 +51,7 @@ def ask_about_codes(
         "event, such as an earlier death, prevents the event. After censoring the event can still happen, "
         "unseen. Censoring a competing event overstates the risk."
     )
-    ways = list(_ways(unsaid, counts, has_event))
+    ways = sorted(_ways(unsaid, counts, has_event), key=lambda way: not way[1])
     answers = dict(_worded([list(spelt[side]) for side in way], has_event) for way in ways)
     if unknown := [f"{name}={spelt[code]}" for code in unsaid if code.strip("-9") == ""]:
         answers["the nines stand for an unknown outcome"] = {"missing": unknown, "drop_incomplete": True}
@@ -70,27 +70,24 @@ def _likeliest_of_two(unsaid: list[str], inverted: bool) -> tuple[str, bool]:
 def _ways(unsaid: list[str], counts: pd.Series, has_event: bool) -> Iterator[tuple[list[str], ...]]:
     """Some ways to divide the codes into the event's, the competing and the censored."""
     quiet = [code for code in unsaid if re.search(_NOT_FOLLOWED, code)]
-    if (
-        not quiet
-        and "0" not in counts
-        and len(unsaid) > 2 - has_event
-        and len(unsaid) + has_event == len(counts)
-    ):
-        quiet = [str(counts[unsaid].idxmax())]
-    if not has_event and quiet == unsaid:
-        quiet = []
+    quiet = quiet if has_event or quiet != unsaid else []
+    candidates = [quiet]
+    if not quiet and "0" not in counts and len(unsaid) + has_event == len(counts):
+        # Nothing shows which code is the censored one, so each is offered.
+        candidates = [[code] for code in unsaid[:_MOST_OFFERED]]
 
     def without(codes: Iterable[str], *left_out: str) -> list[str]:
         return [code for code in codes if code not in left_out]
 
-    rest = without(unsaid, *quiet)
-    for event in [[]] if has_event else ([code] for code in rest[:_MOST_OFFERED]):
-        yield event, without(rest, *event), quiet
-        yield event, [], without(unsaid, *event)
+    for censored in candidates:
+        rest = without(unsaid, *censored)
+        for event in [[]] if has_event else ([code] for code in rest[:_MOST_OFFERED]):
+            yield event, without(rest, *event), censored
+            yield event, [], without(unsaid, *event)
+        if rest:
+            yield rest, [], censored
     if has_event:
         yield [], unsaid, []
-    if rest:
-        yield rest, [], quiet
 
 
 def _worded(way: list[list[str]], has_event: bool) -> tuple[str, Answer]:

@@ -64,8 +64,8 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
                 "Leave --competing-event out."
             )
         reader.remarks.append(
-            f'"{rival.name}" competes with the event. Where a row has both, the event is taken to have come '
-            "first."
+            f'"{rival.name}" competes with the event. It is taken to have come at the end of the follow-up, '
+            "or after the event in a row that has both."
         )
     return rows.assign(**events)
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.cohort import find_copies, named_columns, number_patients
-from robustsurv.data.files.follow_up import read_follow_up
+from robustsurv.data.files.cohort import censoring_cautions, find_copies, named_columns, number_patients
+from robustsurv.data.files.events import event_codes
+from robustsurv.data.files.follow_up import as_read, read_follow_up
 from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.leaks import find_competitors
+from robustsurv.data.files.leaks.endpoints import names_a_death
 from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.new_patients import assessed_id, model_columns, model_sources
 from robustsurv.data.files.numbers import read_numbers
@@ -31,6 +34,8 @@ class ModelCohort:
         by: The columns that make subgroups, as numbers or as levels.
         outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
         event_codes: The cells that mean the event.
+        censored_codes: How many different codes the censored rows have.
+        cautions: Sentences on what may make the results wrong.
         left_out: How many rows of the file are not here, by reason.
         remarks: Sentences on how the file was read. They name no row.
         typed: Gives the cells of one of the model's columns as they were typed.
@@ -42,6 +47,8 @@ class ModelCohort:
     by: pd.DataFrame
     outcome_columns: dict[str, str]
     event_codes: list[str]
+    censored_codes: int
+    cautions: list[str]
     left_out: dict[str, int]
     remarks: list[str]
     typed: Callable[[str], pd.Series]
@@ -89,12 +96,20 @@ def read_model_cohort(
         by=groups[~copies],
         outcome_columns=outcome,
         event_codes=sorted(set(cells[rows["event"]])),
+        censored_codes=event_codes(reader, outcome["event"])[~as_read(rows).ended].nunique(),
+        cautions=[] if said.competing or said.censor_values else _about_deaths(reader, others, rows),
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
         spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
         | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in fitted.levels_},
     )
+
+
+def _about_deaths(reader: Reader, others: list[str], rows: pd.DataFrame) -> list[str]:
+    deaths = {name: event_codes(reader, name) for name in others if names_a_death(name)}
+    marks = pd.DataFrame({name: 1.0 * codes.eq("1") for name, codes in deaths.items()}, rows.index)
+    return censoring_cautions(find_competitors(marks, as_read(rows))) if deaths else []
 
 
 def _check_roles(

@@ -22,7 +22,7 @@ from robustsurv.models.network import NetworkModel
 from robustsurv.models.recurrent.network import CELLS, Encoder, RecurrentLayout
 from robustsurv.models.shared.options import check_choice
 from robustsurv.networks.objective import Start
-from robustsurv.outcomes import Array, Outcomes, check_aligned
+from robustsurv.outcomes import Array, Cause, Outcomes, check_aligned
 from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 from robustsurv.training.rows import Rows
@@ -102,7 +102,7 @@ class RecurrentModel(NetworkModel):
     def evaluate(self, X: Any, y: Any, threat: Threat, **options: Any) -> NoReturn:
         self._refuse_threats("has no bounds or attacks")
 
-    def score(self, X: Any, y: Any, cause: int | None = None) -> float:
+    def score(self, X: Any, y: Any, cause: Cause = None) -> float:
         """Harrell's concordance of the remaining times, over all visits."""
         return super().score(X, remaining_outcomes(X, y, str(self.id_column), str(self.visit_column)), cause)
 

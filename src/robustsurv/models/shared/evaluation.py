@@ -29,7 +29,7 @@ def evaluate(
 ) -> pd.DataFrame:
     """See `FittedModel.evaluate`."""
     attacks, metrics = as_attacks(attacks), as_metrics(metrics)
-    region, test = model.region(X, threat), make_cohort(X, y).outcomes
+    region, test = model.region(X, threat), make_cohort(X, y, cause=y.cause).outcomes
     if train is None:
         train = test if model.follow_up_ is None else test.cut(model.follow_up_)
     trial = Trial(model.predictor_, Scoring(train, test), bounder=bounder)

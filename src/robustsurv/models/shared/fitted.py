@@ -20,7 +20,7 @@ from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.models.shared.configurable import Configurable
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
+from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
 
@@ -65,16 +65,19 @@ class FittedModel(Configurable):
             {"epoch": epoch, "training_loss": training, "validation_loss": validation, "kept": kept}
         )
 
-    def for_cause(self, cause: int | None) -> "FittedModel":
+    def for_cause(self, cause: Cause) -> "FittedModel":
         """The model as attacks and scores of one `cause` read it: its survival is 1 less that incidence.
 
         A model of one kind of event has no other curve, so it stays as it is.
         """
         return self
 
-    def read_outcomes(self, y: Any, cause: int | None) -> Outcomes:
+    def read_outcomes(self, y: Any, cause: Cause) -> Outcomes:
         """The outcomes by which ``for_cause(cause)`` is scored."""
-        return as_outcomes(y, cause)
+        if cause == "any":
+            time, codes = read_codes(y)
+            return Outcomes(time, codes > 0)
+        return as_scored(y, self.causes_[0] if cause is None and self.causes_ else cause)
 
     def encode(self, X: Any) -> torch.Tensor:
         """The rows as `predictor_` takes them."""
@@ -221,7 +224,7 @@ class FittedModel(Configurable):
         attacks: Sequence[Any] = ("fgsm", "strongest", "certified"),
         metrics: Sequence[Any] | None = None,
         bounder: Bounder = tightest,
-        cause: int | None = None,
+        cause: Cause = None,
     ) -> pd.DataFrame:
         """Clean, attacked and certified scores, in the columns attack, metric, value and note.
 
@@ -231,20 +234,22 @@ class FittedModel(Configurable):
 
         Args:
             attacks: Each a registered name, an `Attack`, or the function of one.
-            metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, without a
-                `cause`, nll.
+            metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, unless
+                causes compete, nll.
             cause: The code of the event, if `y` holds several causes. The others then compete with it.
+                `CauseSpecific` takes its first by default, and ``"any"`` makes one event of them all. Another
+                model's curve is read as an incidence, which it overstates if its fit censored the others.
         """
         from robustsurv.models.shared.evaluation import evaluate
 
         check_aligned(X=X, y=y)
-        if metrics is None:
-            metrics = ("concordance", "ibs", "nll") if cause is None else ("concordance", "ibs")
         train = None if y_train is None else self.read_outcomes(y_train, cause)
         test = self.read_outcomes(y, cause)
+        if metrics is None:
+            metrics = ("concordance", "ibs", "nll") if test.cause is None else ("concordance", "ibs")
         return evaluate(self.for_cause(cause), X, test, threat, train, attacks, metrics, bounder)
 
-    def score(self, X: Any, y: Any, cause: int | None = None) -> float:
+    def score(self, X: Any, y: Any, cause: Cause = None) -> float:
         """Harrell's concordance, or Wolbers' for one `cause` of several."""
         from robustsurv.metrics.harrell import concordance
 

@@ -34,14 +34,10 @@ _DEATH = re.compile("death|dead|died|deceased")
 
 @dataclass(frozen=True)
 class _Endpoint:
-    """`apart` marks the rows in which the column is known, and is not the follow-up time.
-
-    It `outlasts` the follow-up if it is later in those rows, as the time of death is after a relapse.
-    """
+    """`apart` marks the rows in which the column is known, and is not the follow-up time."""
 
     evidence: str
     apart: Array
-    outlasts: bool
 
 
 def other_endpoints(
@@ -50,6 +46,10 @@ def other_endpoints(
     """The columns of `numbers` that are times in the follow-up, and the status columns of those."""
     times = _times(numbers, outcomes)
     found = {name: endpoint.evidence for name, endpoint in times.items()}
+    # Deaths follow the event in some rows and precede it in others, so they match no pattern.
+    found |= dict.fromkeys(
+        _deaths(features), "by its name it records a death, which is not known at the start"
+    )
     return found | {
         status: f'it is the status that goes with "{time}", which is a time in the follow-up'
         for status, time in _statuses(features, times, outcomes.event).items()
@@ -58,14 +58,23 @@ def other_endpoints(
 
 def censored_by(features: pd.DataFrame, numbers: Mapping[str, Array], outcomes: Outcomes) -> dict[str, int]:
     """The status columns of events at which many rows are censored, as at a death, with how many are."""
-    times, censored, found = _times(numbers, outcomes), ~outcomes.ended, {}
-    for status, time in _statuses(features, times, outcomes.event).items():
-        at_the_end = ~times[time].apart & ~np.isnan(numbers[time])
-        count = int((features[status].isin([1, "yes"]).to_numpy() & censored & at_the_end).sum())
-        # A column that marks every censored row is just the censoring.
-        if max(FEWEST_ROWS, CENSORING_SHARE * len(censored)) <= count < censored.sum():
-            found[status] = count
-    return found
+    times, censored = _times(numbers, outcomes), ~outcomes.ended
+    at_the_end = dict.fromkeys(_deaths(features), censored) | {
+        status: censored & ~times[time].apart & ~np.isnan(numbers[time])
+        for status, time in _statuses(features, times, outcomes.event).items()
+    }
+    counts = {name: int(features[name].isin([1, "yes"])[rows].sum()) for name, rows in at_the_end.items()}
+    # A column that marks every censored row is just the censoring.
+    fewest = max(FEWEST_ROWS, CENSORING_SHARE * len(censored))
+    return {name: count for name, count in counts.items() if fewest <= count < censored.sum()}
+
+
+def names_a_death(name: str) -> bool:
+    return bool(_DEATH.fullmatch(_stem(name)))
+
+
+def _deaths(features: pd.DataFrame) -> list[str]:
+    return [name for name, column in features.items() if names_a_death(name) and column.nunique() == 2]
 
 
 def _times(numbers: Mapping[str, Array], outcomes: Outcomes) -> dict[str, _Endpoint]:
@@ -106,8 +115,7 @@ class _FollowUp:
                 apart = np.zeros(len(self.time), bool)
                 apart[rows[~same]] = True
                 unit = f"divided by {1 / factor:.4g}, " if factor < 1 else f"multiplied by {factor:.4g}, "
-                outlasts = (high < time).sum() < STRAY_SHARE * (low > time).sum()
-                return _Endpoint(evidence if factor == 1 else unit + evidence, apart, bool(outlasts))
+                return _Endpoint(evidence if factor == 1 else unit + evidence, apart)
         return None
 
     def _equals(self, rows: Array, low: Array, high: Array, same: Array) -> str | None:
@@ -176,8 +184,6 @@ def _statuses(features: pd.DataFrame, times: Mapping[str, _Endpoint], event: Arr
     for time, endpoint in times.items():
         for status, codes in few.items():
             named = _stem(status) == _stem(time) != ""
-            # Deaths follow the event in some rows and precede it in others, so they match no pattern.
-            named |= endpoint.outlasts and bool(_DEATH.fullmatch(_stem(status)))
             # A copy of the follow-up has no event of its own.
             own_event = endpoint.apart.sum() >= FEWEST_ROWS / 2
             patterns = (endpoint.apart, endpoint.apart | event) if own_event else ()
