@@ -11,8 +11,8 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 # Public only because other modules of the package call them. The reference leaves them out.
 INTERNAL = {
     "SurvivalModel": "check_options fit_preprocessor holds_out restore",
-    "FittedModel": "band checked_times encoded_refusals read_outcomes unlike_columns when_missing",
-    "CauseSpecific": "impute needs_pickle of_estimators random_state scale",
+    "FittedModel": "band checked_times encoded_refusals read_outcomes regions unlike_columns when_missing",
+    "CauseSpecific": "has_own_codes impute needs_pickle of_estimators random_state scale",
     "Preprocessor": (
         "as_recorded from_state positions raw_numbers read select state with_divisor with_readings"
     ),

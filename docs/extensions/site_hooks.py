@@ -76,7 +76,7 @@ def add_inherited(app, what, name, target, options, lines) -> None:
         if described:
             block = "".join(f"    {key}: {value}\n" for key, value in described.items())
             text = re.sub(rf"(?m)^{title}:\n(?:(?: .*)?\n)*", "", text)
-            place = re.search(r"(?m)^(Attributes|Returns|Raises|Example):$|\Z", text).start()
+            place = re.search(r"(?m)^(Attributes|Returns|Raises|Warns|Example):$|\Z", text).start()
             text = f"{text[:place]}\n{title}:\n{block}\n{text[place:]}"
     if member and not section(text, "Returns"):
         result = next(filter(None, (section(each, "Returns") for each in docstrings(owner, member))), "")

@@ -13,7 +13,7 @@ from robustsurv.metrics.checks import as_predictions, as_survival, require_one_k
 from robustsurv.metrics.intervals import SMALLEST_RISE, Intervals, interval_edges, place, time_intervals
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.outcomes import Array, as_outcomes
+from robustsurv.outcomes import Array, as_scored
 
 
 def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike) -> float:
@@ -49,7 +49,7 @@ def nll(y_train: Any, y: Any, survival: Callable[[Array], ArrayLike] | ArrayLike
         >>> nll(train.y, test.y, test.survival) < nll(train.y, test.y, train.survival)
         True
     """
-    train, test = as_outcomes(y_train), scored_outcomes(y, survival=survival)
+    train, test = as_scored(y_train), scored_outcomes(y, survival=survival)
     require_one_kind(test, "The likelihood")
     intervals = time_intervals(train, test)
     edges = intervals.edges
@@ -85,7 +85,7 @@ def nll_times(y_train: Any) -> Array:
         >>> nll_times(simulate(500).y).shape
         (11,)
     """
-    return interval_edges(as_outcomes(y_train))
+    return interval_edges(as_scored(y_train))
 
 
 def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None = None) -> Array:

@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.moves import encode_threat
+from robustsurv.data.moves import encode_threat, moves_of
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.models.shared.configurable import Configurable
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
+from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
 
@@ -78,13 +78,13 @@ class FittedModel(Configurable):
             {"epoch": epoch, "training_loss": training, "validation_loss": validation, "kept": kept}
         )
 
-    def for_cause(self, cause: int | None) -> "FittedModel":
+    def for_cause(self, cause: Cause) -> "FittedModel":
         """The model as attacks and scores of one `cause` read it: its survival is 1 less that incidence.
 
         A model of one kind of event has no other curve, so it stays as it is.
 
         Args:
-            cause: The code of one cause, or None for an event of any cause.
+            cause: The code of one cause, ``"any"`` for them all as one event, or None for the first.
 
         Returns:
             A fitted model that shares this one's state.
@@ -102,9 +102,12 @@ class FittedModel(Configurable):
         """
         return self
 
-    def read_outcomes(self, y: Any, cause: int | None) -> Outcomes:
+    def read_outcomes(self, y: Any, cause: Cause) -> Outcomes:
         """The outcomes by which ``for_cause(cause)`` is scored."""
-        return as_outcomes(y, cause)
+        if cause == "any":
+            time, codes = read_codes(y)
+            return Outcomes(time, codes > 0)
+        return as_scored(y, self.causes_[0] if cause is None and self.causes_ else cause)
 
     def encode(self, X: Any) -> torch.Tensor:
         """The rows as `predictor_` takes them.
@@ -209,6 +212,13 @@ class FittedModel(Configurable):
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
         return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
+
+    def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
+        """A `region` for each threat. The rows are read once, unless a subclass makes its own regions."""
+        if type(self).region is not FittedModel.region:
+            return [self.region(X, threat) for threat in threats]
+        x, frame = self.encode(X).numpy(), self.preprocessor_.read(X)
+        return [Region.of(x.copy(), moves_of(threat, self.preprocessor_, frame)) for threat in threats]
 
     def forecast(self, X: Any) -> Forecast:
         """Risks and whole curves in one object.
@@ -409,7 +419,7 @@ class FittedModel(Configurable):
         attacks: Sequence[Any] = ("fgsm", "strongest", "certified"),
         metrics: Sequence[Any] | None = None,
         bounder: Bounder = tightest,
-        cause: int | None = None,
+        cause: Cause = None,
     ) -> pd.DataFrame:
         """Score the model on the rows as they are, under attack, and in the proved worst case.
 
@@ -423,11 +433,13 @@ class FittedModel(Configurable):
             y_train: The training outcomes. They keep the horizon where many training rows were still
                 followed, and cut the likelihood's intervals.
             attacks: Each a registered name, an `Attack`, or the function of one.
-            metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, without a
-                `cause`, nll.
+            metrics: Each a registered name, or a `Metric`. By default concordance, ibs and, unless
+                causes compete, nll.
             bounder: How a network's outputs are bounded. The default takes the tightest of the fast bounds,
                 and `exact_bounder` gives a slower and tighter one.
             cause: The code of the event, if `y` holds several causes. The others then compete with it.
+                `CauseSpecific` takes its first by default, and ``"any"`` makes one event of them all. Another
+                model's curve is read as an incidence, which it overstates if its fit censored the others.
 
         Returns:
             A dataframe with the columns ``attack``, ``metric``, ``value`` and ``note``. The attack
@@ -449,13 +461,13 @@ class FittedModel(Configurable):
         from robustsurv.models.shared.evaluation import evaluate
 
         check_aligned(X=X, y=y)
-        if metrics is None:
-            metrics = ("concordance", "ibs", "nll") if cause is None else ("concordance", "ibs")
         train = None if y_train is None else self.read_outcomes(y_train, cause)
         test = self.read_outcomes(y, cause)
+        if metrics is None:
+            metrics = ("concordance", "ibs", "nll") if test.cause is None else ("concordance", "ibs")
         return evaluate(self.for_cause(cause), X, test, threat, train, attacks, metrics, bounder)
 
-    def score(self, X: Any, y: Any, cause: int | None = None) -> float:
+    def score(self, X: Any, y: Any, cause: Cause = None) -> float:
         """Harrell's concordance, or Wolbers' for one `cause` of several.
 
         Args:
