@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs lock
+.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs pictures lock
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -66,6 +66,9 @@ lint: $(STAMP)
 docs: $(STAMP) ## The documentation site, in docs/site. A warning is an error
 	rm -rf docs/site docs/reference/generated
 	.venv/bin/sphinx-build --quiet --fail-on-warning docs docs/site
+
+pictures: $(STAMP) ## The manual's pictures and its table of datasets, from the results
+	.venv/bin/python docs/pictures.py
 
 # The CUDA packages are recorded only from an environment that has them.
 FREEZE := .venv/bin/python -m pip freeze --all --exclude-editable --exclude pip | sed 's/+.*//'

@@ -48,7 +48,7 @@ scoring:
 per_dataset: {} # e.g. {zinc: {training: {epochs: 100}}}
 per_method: {} # e.g. {dsm_pgd: {model: dsm, defence: pgd}}
 
-# What `make studies` runs, each with its options (docs/studies.md).
+# What `make studies` runs, each with its options (docs/analysis.md).
 studies:
   support: {}
   longitudinal: {}

@@ -1,4 +1,4 @@
-# The SAWAR paper's protocol on its published split, faults included (docs/protocols.md).
+# The SAWAR paper's protocol on its published split, faults included (docs/findings.md).
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv]
 methods: [baseline, noise, fgsm, pgd, sawar]
 attacks: [fgsm, max_hazard]

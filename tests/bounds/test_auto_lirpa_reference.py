@@ -67,6 +67,6 @@ def test_the_chord_is_auto_lirpas_bound_on_the_likelihood(case):
         Interval(*(e[..., 0] for e in BOUNDERS[name](NETWORK, region))) for name in ("crown_ibp", "ibp")
     )
     ours = chord_nll(inner, outer, TIME, EVENT).sum().item()
-    # At the smallest radius auto_LiRPA's is 0.1% looser; docs/audit.md notes the same of the whole loss.
+    # At the smallest radius auto_LiRPA's is 0.1% looser; `audit.training` notes the same of the whole loss.
     assert ours == pytest.approx(case["nll_upper_sum"], rel=1e-3 if case["eps"] < 0.1 else 1e-10)
     assert ours >= worst_nll(inner, TIME, EVENT).sum()

@@ -1,4 +1,4 @@
-"""Scores that no inputs inside the threat can make worse. docs/certificates.md has the proofs."""
+"""Scores that no inputs inside the threat can make worse. `robustsurv.bounds` has the proofs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The joint bound's iterated form: each pair chooses where to cut the risks. See docs/joint-bound.md.
+"""The joint bound's iterated form: each pair chooses where to cut the risks. See `robustsurv.bounds`.
 
 For any cut, ``[earlier risk above it] - [later risk above it]`` is at most a pair's credit, and so is
 any mean of these. That splits the count into one term per row, and each can be minimised alone. The rounds

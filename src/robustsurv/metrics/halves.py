@@ -1,4 +1,4 @@
-"""The joint bound's cheap form: each row of a pair answers for half of it. See docs/joint-bound.md."""
+"""The joint bound's cheap form: each row of a pair answers for half of it. See `robustsurv.bounds`."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A certificate of concordance that gives each row one risk in all its pairs. See docs/joint-bound.md."""
+"""A certificate of concordance that gives each row one risk in all its pairs. See `robustsurv.bounds`."""
 
 import math
 from typing import NamedTuple

@@ -159,16 +159,12 @@ def exact_thresholds(threshold: Array, single: bool = False, strict: bool = Fals
         return np.where(middle.astype(np.float32) > last, np.nextafter(middle, -np.inf), middle)
 
 
-def enclosing_box(region: Region, levels: Array | None = None) -> tuple[Array, Array]:
-    """The lowest and highest value of each column in each row's region, both (rows, columns).
-
-    Args:
-        levels: Shape (rows, columns). The levels that a row may change to. By default all that are allowed.
-    """
+def enclosing_box(region: Region) -> tuple[Array, Array]:
+    """The lowest and highest value of each column in each row's region, both (rows, columns)."""
     x = region.x[0].numpy()
     lower, upper = (end[0].numpy().copy() for end in region.box)
     if (switches := region.switches) is not None:
-        levels = (switches.free + switches.paid)[0].numpy() > 0 if levels is None else levels
+        levels = (switches.free + switches.paid)[0].numpy() > 0
         for level in np.flatnonzero(levels.any(axis=0)).tolist():
             columns, values = switches.writes.written(level)
             written = np.ix_(levels[:, level], columns)

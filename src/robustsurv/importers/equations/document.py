@@ -17,7 +17,7 @@ Level = str | bool | FiniteFloat
 
 
 class Document(BaseModel):
-    """docs/equations.md describes each key."""
+    """docs/imported.md describes each key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
