@@ -41,6 +41,14 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_scores_of_an_incidence_do_not_pass_for_those_of_a_censored_cause():
+    old, new = made_up(), made_up()
+    notes = {"rows": 100, "patients": 100, "events": 40, "competing_events": 30}
+    new.provenance["datasets"]["a"] = notes
+    lost = between(old, new).lost
+    assert {each.dataset for each in lost} == {"a"} and "causes compete" in lost[0].reason
+
+
 def test_p_value_is_that_of_the_corrected_paired_test():
     shape = {"datasets": ["a"], "methods": ["sawar"], "eps": [0.0], "metrics": ["concordance"]}
     old, new = np.array([0.7, 0.6, 0.65, 0.72, 0.68]), np.array([0.66, 0.58, 0.6, 0.69, 0.63])

@@ -133,6 +133,10 @@ def _lost(old: Snapshot, new: Snapshot) -> Iterator[Lost]:
             if reason := _not_run(new, setting, metric, dataset, method):
                 yield Lost(setting, metric, method, dataset, reason)
                 continue
+            if before.competes(dataset) != after.competes(dataset):
+                reason = "causes compete in only one of the runs, so its scores measure something else"
+                yield Lost(setting, metric, method, dataset, reason)
+                continue
             at = after.datasets.index(dataset), after.methods.index(method)
             seeds = zip(
                 had[row, column],
