@@ -3,6 +3,7 @@ rule tables:
     input:
         graph.if_damaged,
         notes=upstream("split", "notes.json"),
+        used=upstream("train", "used.json"),
         scores=upstream("sweep", "metrics.parquet"),
     output:
         scores="results/store/tables/summary.{key}/metrics.parquet",

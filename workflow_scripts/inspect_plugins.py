@@ -3,6 +3,7 @@
 Usage: ``python inspect_plugins.py PROJECT ANSWER < QUESTIONS``
 """
 
+import inspect
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ from robustsurv.errors import RobustSurvError
 from robustsurv.metrics.metric import as_metric
 from robustsurv.models.network import NetworkModel
 from robustsurv.models.shared.building import build
+from robustsurv.signatures import description_of
 from robustsurv.training.step import Defence
 
 
@@ -32,7 +34,9 @@ def facts(kind: str, source: str, options: dict[str, Any]) -> dict[str, Any]:
     model = build(found, resolved_options(options))
     network = isinstance(model, NetworkModel)
     defended = isinstance(model, NetworkModel) and model.defence is not None
-    return {"description": model.description, "network": network, "defended": defended}
+    # A function that sets up one of our models says what is special about it.
+    own = description_of(found) if inspect.isfunction(getattr(found, "func", found)) else ""
+    return {"description": own or model.description, "network": network, "defended": defended}
 
 
 def main(project: str, answer: str) -> None:

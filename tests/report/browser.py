@@ -15,7 +15,7 @@ from collections import Counter
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --enable-logging=stderr --allow-file-access-from-files "
-    "--hide-scrollbars --no-pdf-header-footer"
+    "--hide-scrollbars --no-pdf-header-footer --virtual-time-budget=60000"
 )
 PHONE = 360
 # The least size of letters in pixels: of the text, and inside a drawing.
@@ -45,8 +45,9 @@ return faults;
 # The page's own texts, each row of a table as one; and the cells of a wide table that its printed parts lack.
 _TEXTS = """
 const blocks = "h1, h2, h3, h4, p, li, dt, dd, pre, summary, figcaption, caption, thead th, tbody tr";
+const unprinted = "nav, .on-screen" + (scripts ? "" : ", [data-scope]");
 const texts = [...page.querySelectorAll(blocks)]
-  .filter((block) => !block.closest("nav, .on-screen") && !block.querySelector(blocks))
+  .filter((block) => !block.closest(unprinted) && !block.querySelector(blocks))
   .map((block) => block.textContent);
 const cells = (table) => [...table.rows]
   .flatMap((row) => [...row.cells].map((cell) => `${row.rowIndex}: ${cell.textContent}`));
@@ -59,7 +60,7 @@ return [texts, lost];
 
 
 def chromium(folder, *arguments):
-    return _run(
+    return run_program(
         "chromium",
         *FLAGS.split(),
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
@@ -69,11 +70,14 @@ def chromium(folder, *arguments):
 
 
 def visit(address, width, folder, script):
-    """What `script` returns of the document `page`; and the console's messages, such as a blocked request."""
+    """What `script` returns of the document `page`; and the console's messages, such as a blocked request.
+
+    The script starts once the page has unpacked its figures, and may use ``await``.
+    """
     (folder / "frame.html").write_text(
-        f"<!doctype html><meta charset=utf-8><script>const probe = (page, width) => {{{script}}};"
-        'onload = () => document.querySelector("output").textContent = '
-        f"JSON.stringify(probe(frames[0].document, {width}))</script><output></output>"
+        f"<!doctype html><meta charset=utf-8><script>const probe = async (page, width) => {{{script}}};"
+        'onload = async () => { await frames[0].ready; document.querySelector("output").textContent = '
+        f"JSON.stringify(await probe(frames[0].document, {width})) }}</script><output></output>"
         f'<iframe src="{address}" width={width} height=800></iframe>'
     )
     done = chromium(folder, "--dump-dom", (folder / "frame.html").as_uri())
@@ -105,12 +109,17 @@ def printed(file, folder, paper="A4", scripts=True):
 
 def paper_faults(file, folder, paper="A4", scripts=True):
     """Each heading, paragraph and table row, folded or hidden too, of which the PDF has too few copies."""
-    (texts, lost), _ = visit(file.as_uri(), 1280, folder, _TEXTS)
+    (texts, lost), _ = visit(file.as_uri(), 1280, folder, f"const scripts = {json.dumps(scripts)};{_TEXTS}")
     assert texts, f"{file} has no text."
     width, height = (side - 2 * EDGE for side in PAPERS[paper])
     area = f"-raw -x {EDGE} -y {EDGE} -W {width} -H {height}".split()
-    found = _letters(_run("pdftotext", *area, printed(file, folder, paper, scripts), "-").stdout)
+    found = _letters(pdf_text(printed(file, folder, paper, scripts), *area))
     return lost + [text for text, count in Counter(map(_letters, texts)).items() if found.count(text) < count]
+
+
+def pdf_text(pdf, *options):
+    """Each page ends in a form feed."""
+    return run_program("pdftotext", *options, pdf, "-").stdout
 
 
 def _letters(text):
@@ -118,6 +127,6 @@ def _letters(text):
     return "".join(filter(str.isprintable, "".join(unicodedata.normalize("NFKC", text).split())))
 
 
-def _run(program, *arguments):
-    assert shutil.which(program), f"These tests need {program} on PATH: Debian's chromium and poppler-utils."
+def run_program(program, *arguments):
+    assert shutil.which(program), f"These tests need {program} on PATH. .ci/run names Debian's packages."
     return subprocess.run([program, *arguments], capture_output=True, text=True, check=True)

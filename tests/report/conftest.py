@@ -21,4 +21,14 @@ def page(tmp_path_factory, description):
     folder = tmp_path_factory.mktemp("page")
     run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
     inputs = write_inputs(folder, run, description) | {"study/levels": write_study(folder / "study")}
-    return Page(inputs, folder / "out")
+    page = Page(inputs, folder / "out")
+    page.inputs = inputs
+    return page
+
+
+@pytest.fixture(scope="session")
+def packed_page(tmp_path_factory, page):
+    """The same, as if it were so large that all but its first figures are compressed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("robustsurv.report.build.PLAIN_FIGURES", 20_000)
+        return Page(page.inputs, tmp_path_factory.mktemp("packed"))

@@ -1,9 +1,12 @@
 """The benchmark's page in headless Chromium: on a laptop, on a phone and on paper."""
 
 import pytest
-from report.browser import PHONE, paper_faults, phone_faults, visit
+from report.browser import PHONE, paper_faults, pdf_text, phone_faults, visit
 from report.examples import HOSTILE
 
+from robustsurv.benchmark.summary.leaderboard import leaderboard
+from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.writing import number
 from robustsurv.report.pages import page_environment
 
 pytestmark = pytest.mark.browser
@@ -34,12 +37,12 @@ return { views, requests, hash: page.location.hash };
 
 
 @pytest.mark.parametrize("width", [PHONE, 1280])
-def test_the_switches_work_offline_and_nothing_overflows(page, tmp_path, width):
-    seen, console = visit((page.folder / "report.html").as_uri(), width, tmp_path, PROBE)
+def test_the_switches_work_offline_and_nothing_overflows(packed_page, tmp_path, width):
+    seen, console = visit((packed_page.folder / "report.html").as_uri(), width, tmp_path, PROBE)
     assert (console, seen["requests"]) == ([], [])
     choices = [[dataset, metric] for dataset in ("zinc", HOSTILE) for metric in ("concordance", "nll")]
     assert [view["choice"] for view in seen["views"]] == [choices[0], *choices]
-    assert seen["hash"].endswith("&metric=nll")
+    assert seen["hash"].endswith("&metric=nll&eps=0.5")
     for view in seen["views"]:
         dataset, metric = view["choice"]
         label = {"concordance": "Concordance", "nll": "Negative log-likelihood per row"}[metric]
@@ -57,13 +60,87 @@ def test_an_address_chooses_the_view_and_a_fault_would_be_seen(page, tmp_path):
     assert any("logo.png" in message for message in console)
 
 
-def test_the_page_reads_on_a_phone(page, tmp_path):
-    assert phone_faults(page.folder / "report.html", tmp_path) == []
+def test_compressed_figures_become_those_of_a_small_page(page, packed_page, tmp_path):
+    script = """return [[...page.querySelectorAll(".tiles")].map((tiles) => tiles.innerHTML),
+      [...page.images].map((image) => [image.naturalWidth, image.alt])];"""
+    plain, unpacked = (
+        visit((p.folder / "report.html").as_uri(), 1280, tmp_path, script) for p in (page, packed_page)
+    )
+    assert "needs JavaScript. It is also the file figures/zinc/calibration.svg" in packed_page.text
+    assert "It is also the file" not in page.text
+    assert plain == unpacked and plain[0][1] == [[1500, "A wide figure."]]
+
+
+def test_every_eps_can_be_read_as_numbers(page, tmp_path):
+    script = """const [datasets, metrics, eps] = page.querySelectorAll("select"), seen = {};
+    [datasets.selectedIndex, metrics.value] = [1, "nll"];
+    for (const { value } of eps.options) {
+      eps.value = value;
+      eps.dispatchEvent(new Event("change"));
+      seen[value] = [...page.querySelectorAll("#by-eps table")].map((table) => [...table.rows].slice(1).map(
+        (row) => [...row.cells].slice(1).map((cell) => [cell.textContent, cell.className === "best"])));
+    }
+    return [seen, [...page.querySelectorAll("#by-eps h3")].map((title) => title.textContent)];"""
+    (seen, titles), _ = visit((page.folder / "report.html").as_uri(), 1280, tmp_path, script)
+    run = Results.read(page.inputs["tables"] / "metrics.parquet")
+    assert sorted(map(float, seen)) == run.eps
+    assert titles[1] == f"Negative log-likelihood per row at eps 0.5, on {HOSTILE}"
+    for eps, tables in seen.items():
+        for table, own in zip(tables, (run, run.only([HOSTILE])), strict=True):
+            for attack, cells in zip(run.attacks, zip(*table, strict=True), strict=True):
+                board = leaderboard(own, Setting(attack, float(eps)), "nll").set_index("method")
+                means = board.loc[run.methods, ["mean", "low", "high"]]
+                texts = ["{} {}\xa0to {}".format(*map(number, row)) for row in means.to_numpy()]
+                best = means["mean"] < means["mean"].max()
+                assert list(cells) == list(map(list, zip(texts, best, strict=True)))
+
+
+def test_the_choice_survives_a_link_a_reload_and_back(page, tmp_path):
+    script = """const frame = document.querySelector("iframe"), view = frames[0], seen = [];
+    const all = (selector) => [...view.document.querySelectorAll(selector)];
+    const title = () => all("#by-eps h3")[0].textContent;
+    const look = () => seen.push([...all("select").map(({ value }) => value), title()]);
+    const after = (target, event, act) => new Promise((done) => {
+      target.addEventListener(event, () => setTimeout(done), { once: true });
+      act();
+    });
+    look();
+    ["", "nll", "0.1"].forEach((value, at) => {
+      const select = all("select")[at];
+      select.value = value || select.options[1].value;
+      select.dispatchEvent(new Event("change"));
+    });
+    all("nav a").find((link) => link.text === "Calibration").click();
+    look();
+    const [link, top] = [view.location.href, all("#calibration")[0].getBoundingClientRect().top];
+    await after(frame, "load", () => view.location.reload());
+    await view.ready;
+    look();
+    for (let step = 0; step < 4; step++) {
+      await after(view, "hashchange", () => view.history.back());
+      look();
+    }
+    return { seen, link, top };"""
+    found, console = visit((page.folder / "report.html").as_uri(), 1280, tmp_path, script)
+    first, last = ["zinc", "concordance", "0.5"], [HOSTILE, "nll", "0.1"]
+    expected = [first, last, last, last, [HOSTILE, "nll", "0.5"], [HOSTILE, "concordance", "0.5"], first]
+    assert (console, [seen[:3] for seen in found["seen"]]) == ([], expected)
+    assert all(f"at eps {eps}," in title for *_, eps, title in found["seen"])
+
+    script = """return [[...page.querySelectorAll("select")].map(({ value }) => value),
+      page.getElementById("calibration").getBoundingClientRect().top];"""
+    (choice, top), _ = visit(found["link"], 1280, tmp_path, script)
+    assert choice == last and 0 <= top < 100 and 0 <= found["top"] < 100
+
+
+def test_the_page_reads_on_a_phone(packed_page, tmp_path):
+    assert phone_faults(packed_page.folder / "report.html", tmp_path) == []
 
 
 @pytest.mark.parametrize(("paper", "scripts"), [("A4", False), ("Letter", True)])
-def test_the_page_prints_whole(page, tmp_path, paper, scripts):
-    assert paper_faults(page.folder / "report.html", tmp_path, paper, scripts) == []
+def test_the_page_prints_whole(packed_page, tmp_path, paper, scripts):
+    assert paper_faults(packed_page.folder / "report.html", tmp_path, paper, scripts) == []
+    assert ("It is also the file" in pdf_text(tmp_path / f"{paper}.pdf")) != scripts
 
 
 def test_the_base_serves_another_page_and_the_checks_see_its_faults(tmp_path):

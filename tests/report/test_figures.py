@@ -16,6 +16,7 @@ from robustsurv.report.frontier import Frontier
 from robustsurv.report.gallery import Gallery
 from robustsurv.report.labels import Label, label_points
 from robustsurv.report.sheet import Sheet, house_style
+from robustsurv.report.strokes import shade
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.5, 0), (0.9, 0.02), (0.5, 0.15)])
@@ -53,7 +54,7 @@ def test_a_tile_that_shares_its_axes_is_moved_to_its_own_place_and_keeps_its_lin
             with sheet.repeat(prepare, "tile", (0, 20, 0, 0)) as axes:
                 axes.plot(*line.T, color=colour)
         drawing = sheet.finish("one.svg")
-    groups = ElementTree.fromstring(drawing.svg).findall(".//{*}g[@transform]")
+    groups = ElementTree.fromstring(drawing.files["one.svg"]).findall(".//{*}g[@transform]")
     moved = {group.get("transform"): re.search("#00000.", group[0].get("style"))[0] for group in groups}
     assert moved == {"translate(100 0)": "#000002", "translate(0 120)": "#000003"}
 
@@ -62,3 +63,13 @@ def test_a_tile_that_shares_its_axes_is_moved_to_its_own_place_and_keeps_its_lin
     (steps,) = set(re.findall(r'd="M(0 56l[^"]*)"', page))
     drawn = np.array(re.findall(r"-?[\d.]+", steps), dtype=float).reshape(-1, 2).cumsum(axis=0)
     np.testing.assert_allclose(drawn, line * (100, -100) + (0, 146), atol=0.051)
+
+
+def test_a_shade_has_the_outline_of_fill_between_gaps_included():
+    x, low, high = np.arange(6), [0, 1, np.nan, 1, 2, 3], [5, 6, 7, 8, 9, np.nan]
+    axes = Figure().add_subplot()
+    shade(axes, x, low, high, "red", 0.5)
+    expected = axes.fill_between(x, low, high).get_paths()
+    assert len(axes.patches) == len(expected) == 2
+    for patch, path in zip(axes.patches, expected, strict=True):
+        assert set(map(tuple, patch.get_xy())) == set(map(tuple, path.vertices))

@@ -80,6 +80,15 @@ def test_notes_and_studies_are_shown(page):
         assert text in page.text
 
 
+def test_provenance_states_what_was_used_and_no_null_in_its_place(tmp_path, description, page):
+    used = {"epochs": 300, "batch_size": {"a": 16, "b": 64}, "epoch_kept": {"a": {"0": 30, "1": 9}, "b": 7}}
+    run = made_up_run(**SMALL | {"datasets": ["a", "b"]})
+    text = Page(write_inputs(tmp_path, run, description, used={"cox": used}), tmp_path / "out").text
+    assert "cox epochs: 300 Dataset batch_size epoch_kept a 16 9 to 30 b 64 7" in text
+    assert "epochs: null" not in text and "did not record" not in text
+    assert "epochs: null" not in page.text and "did not record the values" in page.text
+
+
 def test_a_study_whose_figures_are_not_at_hand_keeps_its_tables(tmp_path, page):
     folder = write_study(tmp_path / "study")
     (folder / "wide.svg").unlink()

@@ -10,7 +10,7 @@ from summary.runs import noisy
 
 from robustsurv.report.answer import answer
 from robustsurv.report.sweeps import ScoreAxis
-from robustsurv.report.wording import METHODS, method_meaning
+from robustsurv.report.wording import METHODS, attack_meaning, method_meaning, metric_meaning
 
 LABEL = "AUC gain <b> & 5% | $x_1$"
 PLUGINS = {
@@ -73,6 +73,15 @@ def test_a_built_in_name_with_another_meaning_loses_its_description(settings):
     run = made_up_run(per_method={"baseline": settings, "cox": {"options": {"alpha": 1}}})
     assert method_meaning(run, "baseline") != METHODS["baseline"]
     assert method_meaning(run, "cox") == METHODS["cox"]
+
+
+def test_a_plug_in_without_a_docstring_does_not_get_the_words_of_its_namesake():
+    run = made_up_run()
+    run = replace(
+        run, provenance=run.provenance | {"plugins": {"attacks": {"fgsm": ""}, "metrics": {"nll": ""}}}
+    )
+    assert attack_meaning(run, "fgsm").startswith("Defined by the parameters")
+    assert metric_meaning(run, "nll") == ""
 
 
 def test_only_our_kaplan_meier_is_said_to_ignore_the_inputs():

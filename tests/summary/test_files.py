@@ -85,6 +85,9 @@ def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path, monkeypatch):
                 f"dataset == {spec.dataset!r} and method == {spec.method!r} and seed in {spec.seeds}"
             )
             rows.to_parquet(source.folder / "metrics.parquet")
+        elif source.rule == "train":
+            used = {seed: {"epochs": 3, "epoch_kept": seed // 6} for seed in spec.seeds}
+            (source.folder / "used.json").write_text(json.dumps(used))
         else:
             notes = {"dataset": spec.dataset, "rows_with_unseen_levels": dict.fromkeys(spec.seeds, 0)}
             (source.folder / "notes.json").write_text(json.dumps(notes))
@@ -99,6 +102,9 @@ def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path, monkeypatch):
     assert all(
         len(notes["rows_with_unseen_levels"]) == 7 for notes in results.provenance["datasets"].values()
     )
+    kept = {str(seed): seed // 6 for seed in range(7)}
+    cox = {"epoch_kept": {"stagec": kept}, "epochs": 3}
+    assert results.provenance["used"].get("cox") == (cox if failed == "zinc/cox" else None)
     assert pd.read_csv(out / "ranks.csv")["note"].str.contains("did not finish").all()
     assert "did not finish" in (out / "summary.md").read_text()
     assert strict_json(out / "metrics.json")["ibs"]["clean"]["cox"] is None

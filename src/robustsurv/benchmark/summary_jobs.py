@@ -11,7 +11,7 @@ from robustsurv.benchmark.paths import PACKAGE, PUBLISHED
 from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.specs.summaries import ReportSpec, SweepInput, TablesSpec
+from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, TablesSpec
 from robustsurv.registry import METRICS
 
 Jobs = list[Job[Any]]
@@ -50,27 +50,22 @@ class SummaryPlanner:
 
     def _tables(self, finished: Jobs) -> Job[Any]:
         parameters, kept = self.parameters, set(finished)
-        sweeps = [
-            SweepInput(
-                name=job.name,
-                folder=job.folder if job in kept else None,
-                **job.spec.model_dump(include={"dataset", "method", "seeds"}),
-            )
-            for job in _of("sweep", self.scored)
-        ]
+
+        def described(job: Job[Any]) -> MethodInput:
+            fields = job.spec.model_dump(include={"dataset", "method", "seeds"})
+            return MethodInput(name=job.name, folder=job.folder if job in kept else None, **fields)
+
         spec = TablesSpec(
             splits=[job.folder for job in _of("split", finished)],
-            sweeps=sweeps,
+            trainings=list(map(described, _of("train", finished))),
+            sweeps=list(map(described, _of("sweep", self.scored))),
             attacks=parameters.attacks,
             eps=parameters.eps,
             metrics=parameters.metrics,
             provenance=self._provenance(),
             published=_checksums(PUBLISHED, "*.csv"),
         )
-        # A model whose sweep failed is an input too, so that `open_run` finds it.
-        swept = {source for job in _of("sweep", finished) for source in job.inputs}
-        unswept = [job for job in _of("train", finished) if job not in swept]
-        return Job(spec, [*_of("split", finished), *_of("sweep", finished), *unswept], cost=2)
+        return Job(spec, [job for rule in ("split", "train", "sweep") for job in _of(rule, finished)], cost=2)
 
     def _provenance(self) -> dict[str, Any]:
         scored = [job for job in self.scored if job.rule != "describe"]
@@ -91,9 +86,8 @@ class SummaryPlanner:
 
     def _plugins(self) -> dict[str, dict[str, str]]:
         def described(*keys: str) -> str | None:
-            found = [
-                facts.description for place, facts in self.facts.items() if place.partition(" ")[0] in keys
-            ]
+            places = [place for key in keys for place in self.facts if place.partition(" ")[0] == key]
+            found = [self.facts[place].description for place in places]
             return " ".join(filter(None, found)) if found else None
 
         parameters = self.parameters
@@ -133,6 +127,8 @@ def _of(rule: str, jobs: Jobs) -> Jobs:
 def _shown(parameters: Parameters) -> dict[str, Any]:
     """The parameters that bear on this run's scores, as the results record them."""
     shown = parameters.model_dump(mode="json", exclude={"studies", "report", "recommend", "assessment"})
+    # What is left to each model has no one value. The training jobs record those that were used.
+    shown["training"] = parameters.training.model_dump(mode="json", exclude_none=True)
     # Without their paths: moving a file changes no score, and a summary may be published.
     shown["files"] = {
         name: file.model_dump(mode="json", exclude={"path"}, exclude_defaults=True)

@@ -1,50 +1,63 @@
 """The report stage: figures/ and the benchmark's page."""
 
+import gc
+import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jinja2 import Environment
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
-from robustsurv.benchmark.summary.headline import headline_metrics
+from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted, listed
 from robustsurv.benchmark.summary.missing import inapplicable_sentences
 from robustsurv.benchmark.summary.published import comparison, error_table
+from robustsurv.benchmark.summary.results import eps_text
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
 from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
-from robustsurv.benchmark.summary.writing import MISSING, number
-from robustsurv.report import columns, curves, gaps, wording
+from robustsurv.report import columns, gaps, wording
 from robustsurv.report.answer import answer, max_hazard_check
-from robustsurv.report.differences import diagrams
-from robustsurv.report.frontier import Frontier
-from robustsurv.report.gallery import Gallery
+from robustsurv.report.by_eps import figure, tables_by_eps
+from robustsurv.report.figures import draw_figures
+from robustsurv.report.gallery import Gallery, packed
 from robustsurv.report.pages import page_environment
+from robustsurv.report.provenance import stated_parameters, used_tables
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import house_style
 from robustsurv.report.studies import read_study
-from robustsurv.report.sweeps import Sweep
+
+# The bytes of figures that the page shows even without JavaScript. Compressed, the rest take a fifth.
+PLAIN_FIGURES = 600_000
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A figure is thousands of small objects, which Python's collector would otherwise scan many times."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def report(spec: ReportSpec, out: Path) -> None:
     """If an input's job did not finish, the page says so before anything else."""
-    gallery = Gallery(out / "figures")
+    gallery = Gallery(out / "figures", PLAIN_FIGURES)
     content: dict[str, Any] = {
         "run": None,
         "failures": ["The tables were not written, so there are no scores."],
     }
     if spec.tables:
-        run = ReportedRun.gather(spec)
-        with house_style():
-            for view in (curves.SPREAD, curves.MAX_HAZARD):
-                for grid in curves.curve_grids(run, view):
-                    gallery.save(grid)
-            content = _content(run, gallery)
+        content = _content(ReportedRun.gather(spec), gallery)
     if spec.recommends and not spec.recommendation:
         content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
-    studies = [read_study(name, folder) for name, folder in spec.studies.items()]
+    studies = [read_study(name, folder, gallery) for name, folder in spec.studies.items()]
     page = (
         _environment()
         .get_template("page.html")
@@ -53,68 +66,55 @@ def report(spec: ReportSpec, out: Path) -> None:
     (out / spec.page).write_text(page, encoding="utf-8")
 
 
+@_rare_collections()
+def write_pdfs(spec: ReportSpec, out: Path) -> None:
+    """The figures once more, as PDF files beside those that `report` writes."""
+    run, gallery = ReportedRun.gather(spec), Gallery(out / "figures")
+    with house_style("pdf"):
+        draw_figures(run, _boards(run), gallery.save, gallery.save)
+
+
 def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
-    ranked = run.ranked_metrics if len(run.methods) > 1 else []
-    published = run.parameters["data"]["split"] == "published"
-    boards = {metric: standings(run, metric, every_attack=True) for metric in run.metrics}
-    return {
+    published, boards = run.parameters["data"]["split"] == "published", _boards(run)
+    with house_style():
+        figures = draw_figures(run, boards, gallery.show, gallery.save)
+    alone = {name: run.only([name]) for name in run.datasets} if len(run.datasets) > 1 else {}
+    by_eps = {
+        "all": tables_by_eps(run),
+        "datasets": {name: tables_by_eps(own) for name, own in alone.items()},
+    }
+    return figures | {
         "run": run,
         "first_metric": headline_metrics(run)[0],
+        "first_eps": headline_eps(run),
         "failures": gaps.failures(run),
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
         "boards": boards,
-        "frontiers": {metric: _frontier(run, board, gallery) for metric, board in boards.items()},
-        "overall": {
-            metric: _scores(run, None, metric, gallery) for metric in run.metrics if len(run.datasets) > 1
-        },
-        "diagrams": {metric: gallery.show(diagrams(run, metric)) for metric in ranked},
-        "datasets": [_dataset(run, name, gallery) for name in run.datasets],
+        "by_eps": packed(json.dumps(by_eps, separators=(",", ":")).encode()),
+        "datasets": [_dataset(run, name, alone.get(name)) | own for name, own in figures["drawn"].items()],
         "inapplicable": inapplicable_sentences(run),
         "skipped": gaps.skipped_scores(run),
         "against_paper": error_table(run, comparison(run)) if published else None,
-        "parameters": yaml.safe_dump(
-            run.parameters, sort_keys=False, default_flow_style=None, allow_unicode=True
-        ),
+        "parameters": stated_parameters(run),
+        "used": used_tables(run),
     }
 
 
-def _frontier(run: ReportedRun, board: Standings, gallery: Gallery) -> dict[str, Any] | None:
-    frontier = Frontier(run, board)
-    return (
-        {"tiles": gallery.show(frontier.drawing()), "undrawn": frontier.undrawn} if frontier.views else None
-    )
+def _boards(run: ReportedRun) -> dict[str, Standings]:
+    return {metric: standings(run, metric, every_attack=True) for metric in run.metrics}
 
 
-def _dataset(run: ReportedRun, name: str, gallery: Gallery) -> dict[str, Any]:
-    alone, widths = run.only([name]), columns.column_widths(run, name)
-    if not widths.empty:
-        gallery.save(columns.column_figure(run, widths, name))
-    scores = {
-        metric: _scores(run, name, metric, gallery)
-        | {"board": standings(alone, metric, every_attack=True) if len(run.datasets) > 1 else None}
-        for metric in run.metrics
-    }
+def _dataset(run: ReportedRun, name: str, alone: ReportedRun | None) -> dict[str, Any]:
+    """`alone` is the run of this dataset, if there are others."""
     described = list(run.described(name).values())
     return {
         "name": name,
         "notes": run.provenance["datasets"].get(name),
         "changes": gaps.data_changes(run, name),
-        "scores": scores,
+        "boards": _boards(alone) if alone else {},
         "sample": next((own for own in described if "bands" in own), described[0] if described else None),
-        "curves": {view.name: gallery.show(curves.curves(run, name, view)) for view in curves.VIEWS},
         "without_curves": run.without_curves(name),
-        "calibration": gallery.show(curves.calibration(run, name)),
-        "widths": widths,
-    }
-
-
-def _scores(run: ReportedRun, dataset: str | None, metric: str, gallery: Gallery) -> dict[str, Any]:
-    sweep = Sweep(run, dataset, metric)
-    return {
-        "brackets": gallery.show(sweep.brackets()) if run.has_bracket(metric) else None,
-        "comparison": gallery.show(sweep.comparison()),
-        "scale": sweep.scale,
     }
 
 
@@ -130,10 +130,6 @@ def _environment() -> Environment:
         eps_meaning=eps_meaning,
         threat_meaning=threat_meaning,
     )
-    environment.filters.update(number=_figure)
+    environment.filters.update(number=figure, eps_text=eps_text)
     environment.tests["finite"] = math.isfinite
     return environment
-
-
-def _figure(value: float) -> str:
-    return MISSING if math.isnan(value) else number(value).replace("inf", "∞")

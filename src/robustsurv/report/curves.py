@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from robustsurv.report.palette import INK, MUTED, Look
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
+from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import curve_name, file_stem, observed_name
 
 Description = Mapping[str, Any]
@@ -27,19 +28,18 @@ _GRID_ROWS = 10
 
 
 def _spread(axes: Axes, description: Description, look: Look) -> None:
-    axes.fill_between(description["times"], *description["spread"], color=look.colour, alpha=0.3, lw=0)
+    low, high = description["spread"]
+    shade(axes, description["times"], low, high, look.colour, 0.3)
 
 
 def _bands(axes: Axes, description: Description, look: Look) -> None:
     for band in description.get("bands", ()):
-        axes.fill_between(
-            description["times"], band["low"], band["high"], color=look.colour, alpha=_SHADE, lw=0
-        )
+        shade(axes, description["times"], band["low"], band["high"], look.colour, _SHADE)
 
 
 def _max_hazard(axes: Axes, description: Description, look: Look) -> None:
     for band, dashes in zip(description.get("bands", ()), _DASHES, strict=False):
-        axes.plot(description["times"], band["max_hazard"], color=look.colour, dashes=dashes, lw=1.2)
+        line(axes, description["times"], band["max_hazard"], color=look.colour, dashes=dashes, lw=1.2)
 
 
 def _spread_legend(radii: list[float]) -> Legend:
@@ -139,7 +139,7 @@ def calibration(run: ReportedRun, dataset: str) -> Drawing:
             for key in ("predicted", "estimate", "low", "high")
         )
         with sheet.repeat(prepare, method, label=f"Calibration of {method}") as axes:
-            axes.plot([0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
+            line(axes, [0, 1], [0, 1], color=MUTED, lw=0.8, dashes=(3, 3))
             axes.vlines(predicted, low, high, color=look.colour, lw=1.2)
             axes.plot(predicted, observed, look.marker, color=look.colour, markersize=6.5, clip_on=False)
     return sheet.finish(f"{file_stem(dataset)}/calibration.svg")
@@ -209,5 +209,5 @@ def _curve_tile(
     times, look = description["times"], run.looks[method]
     with sheet.repeat(_CurveFrame(times[-1], _top(run, dataset), labels), method, **tile) as axes:
         view.draw(axes, description, look)
-        axes.plot(times, description["mean"], color=look.colour, lw=2)
-        axes.plot(times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)
+        line(axes, times, description["mean"], color=look.colour, lw=2)
+        line(axes, times, np.array(description["kaplan_meier"]["estimate"], dtype=float), **_OBSERVED)

@@ -15,7 +15,7 @@ from robustsurv.benchmark.summary.standings import leading_setting
 from robustsurv.report.palette import INK, MUTED
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
-from robustsurv.report.wording import file_stem
+from robustsurv.report.wording import file_stem, setting_stem, setting_title
 
 _ROW = 14  # points between two names
 _BAR = 5.5  # and between two bars
@@ -72,8 +72,7 @@ def diagrams(run: ReportedRun, metric: str) -> Drawing:
     depth = 12 + _BAR * bars + _ROW * math.ceil(len(run.methods) / 2)
     sheet = Sheet(f"{run.label(metric)}: mean ranks", len(rankings), 2, (400, depth + 58))
     for setting, ranking in rankings.items():
-        start = f"{run.eps[0]:g} to " if setting.averaged else ""
-        title = f"{setting.attack}, eps {start}{setting.eps:g}" if setting.eps else "clean"
+        title = setting_title(run, setting)
         axes = sheet.panel("", (130, 48, 130, 10), f"Mean ranks, {title}: {', '.join(ranking.ranks)}")
         for text, rise, style in (
             (title, 35, {"weight": "bold", "size": 10}),
@@ -84,7 +83,8 @@ def diagrams(run: ReportedRun, metric: str) -> Drawing:
             _diagram(axes, run, ranking, depth, 16 + _BAR * bars)
         else:
             leave_blank(axes, "No score")
-    return sheet.finish(f"critical_difference_{file_stem(metric)}.svg")
+    alone = dict(enumerate(map(setting_stem, rankings)))
+    return sheet.finish(f"critical_difference_{file_stem(metric)}.svg", alone)
 
 
 def _paired_p_value(run: ReportedRun, block: Block, first: str, second: str) -> float:

@@ -13,7 +13,7 @@ from robustsurv.report.palette import MUTED
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.sweeps import ScoreAxis
-from robustsurv.report.wording import file_stem
+from robustsurv.report.wording import file_stem, setting_stem, setting_title
 
 _SIZE = (370, 310)
 # A tile has room for this many names. With more, it grows.
@@ -46,12 +46,12 @@ class Frontier:
         size = round(_SIZE[0] * growth), round(_SIZE[1] * growth)
         sheet = Sheet(f"{label}: clean, and with errors", len(self.views), size=size)
         for setting, points in self.views.items():
-            start = f"{run.eps[0]:g} to " if setting.averaged else ""
-            title = f"{setting.attack}, eps {start}{setting.eps:g}"
+            title = setting_title(run, setting)
             axes = sheet.panel(title, (46, 21, 9, 33), f"{label} of every method: clean against {title}")
             axes.set(xlabel=printable(f"{label}, clean", 60), ylabel=printable(setting.attack, 50))
             self._draw(axes, points)
-        return sheet.finish(f"leaderboard_{file_stem(self.metric)}.svg")
+        alone = dict(enumerate(map(setting_stem, self.views)))
+        return sheet.finish(f"leaderboard_{file_stem(self.metric)}.svg", alone)
 
     def _points(self, setting: Setting) -> pd.DataFrame:
         """Both means are over the same datasets."""

@@ -1,20 +1,22 @@
-"""A matplotlib figure made of equal tiles: one SVG file, whose tiles the page lays out to fit the screen."""
+"""A matplotlib figure made of equal tiles: an SVG whose tiles the page lays out, or PDFs for a paper."""
 
 import hashlib
 import io
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Any, Literal
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from robustsurv.report.palette import INK, MUTED, RULE
 
@@ -29,6 +31,7 @@ _TITLE_LETTER = 6.2
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "text.parse_math": False,
     "text.color": INK,
     "font.size": 9,
@@ -67,17 +70,21 @@ class Tile:
 
 @dataclass(frozen=True)
 class Drawing:
-    """`name` is the file's path under ``figures/``."""
+    """`name` is the SVG's path under ``figures/``. `files` holds that file, or else the PDFs, by path."""
 
     name: str
-    svg: str
+    files: dict[str, bytes]
     tiles: list[Tile]
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    """Draw inside this, so that no matplotlibrc changes the output and a ``$`` in a name stays a ``$``."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+def house_style(form: Literal["svg", "pdf"] = "svg") -> Iterator[None]:
+    """Draw inside this, so that no matplotlibrc changes the output and a ``$`` in a name stays a ``$``.
+
+    Args:
+        form: What a `Sheet` becomes.
+    """
+    with matplotlib.style.context(["default", _STYLE, {"savefig.format": form}]), warnings.catch_warnings():
         # The text stays text in the SVG, so the viewer's fonts supply what matplotlib's lack.
         warnings.filterwarnings("ignore", message="Glyph .* missing from font")
         yield
@@ -100,8 +107,10 @@ class Sheet:
         self.height = HEADING + math.ceil(count / self.columns) * size[1]
         self.figure = Figure(figsize=(self.width / POINTS, self.height / POINTS), dpi=POINTS)
         FigureCanvasSVG(self.figure)
-        self._text(6, 16, printable(title), size=11, weight="bold")
         self.tiles: list[Tile] = []
+        self._pdf = matplotlib.rcParams["savefig.format"] == "pdf"
+        self._tile_of: dict[Artist, int] = {}
+        self._text(6, 16, printable(title), size=11, weight="bold")
         self._frames: dict[Callable[[Axes], None], tuple[Axes, Box]] = {}
         self._copies: list[tuple[Axes, str]] = []
         self._shifts: list[str] = []
@@ -120,6 +129,10 @@ class Sheet:
         moves there what was drawn inside this block.
         """
         box = self._titled(title, margins, label)
+        if self._pdf:  # which cannot be edited afterwards
+            prepare(axes := self._axes(box, margins))
+            yield axes
+            return
         if prepare not in self._frames:
             self._frames[prepare] = self._axes(box, margins), box
             prepare(self._frames[prepare][0])
@@ -143,7 +156,7 @@ class Sheet:
         """A legend as the next tile."""
         left, top, _, height = self._next("Legend: " + "; ".join(text for _, text in entries))
         columns = math.ceil(len(entries) / (height // 12))
-        self.figure.legend(
+        legend = self.figure.legend(
             [handle for handle, _ in entries],
             [printable(text, 34 if columns == 1 else 19) for _, text in entries],
             loc="center left",
@@ -155,8 +168,28 @@ class Sheet:
             handlelength=2.4,
             fontsize=9 if columns == 1 else 8,
         )
+        self._tile_of[legend] = len(self.tiles) - 1
 
-    def finish(self, name: str) -> Drawing:
+    def finish(self, name: str, alone: Mapping[int, str] | None = None) -> Drawing:
+        """`alone` names, by position, the tiles that are figures by themselves. Each gets a PDF too."""
+        if not self._pdf:
+            return Drawing(name, {name: self._svg(name).encode()}, self.tiles)
+        stem = PurePosixPath(name).with_suffix("")
+        files = {f"{stem}.pdf": as_pdf(self.figure)}
+        files |= {f"{stem}/{own}.pdf": self._alone(index) for index, own in (alone or {}).items()}
+        return Drawing(name, files, self.tiles)
+
+    def _alone(self, index: int) -> bytes:
+        """One tile, with any legend to its right."""
+        left, top, width, height = self.tiles[index].box
+        for artist, tile in self._tile_of.items():
+            artist.set_visible(tile == index or isinstance(artist, Legend))
+            if isinstance(artist, Legend):
+                place = (left + width) / self.width, 1 - (top + height / 2) / self.height
+                artist.set_bbox_to_anchor(place, self.figure.transFigure)
+        return as_pdf(self.figure, cropped=True)
+
+    def _svg(self, name: str) -> str:
         prefix = f"{FRAME}{hashlib.sha256(name.encode()).hexdigest()[:8]}-"
         ids: dict[Artist, str] = {}
         copies = []
@@ -170,7 +203,7 @@ class Sheet:
             as_svg(self.figure, name),
         )
         # Before the first axes, so that they lie under every line.
-        return Drawing(name, svg.replace('<g id="axes_1">', "".join(copies) + '<g id="axes_1">'), self.tiles)
+        return svg.replace('<g id="axes_1">', "".join(copies) + '<g id="axes_1">')
 
     def _titled(self, title: str, margins: Margins, label: str) -> Box:
         box = self._next(label or title)
@@ -182,7 +215,8 @@ class Sheet:
         return box
 
     def _text(self, left: float, top: float, text: str, **style: Any) -> None:
-        self.figure.text(left / self.width, 1 - top / self.height, text, **style)
+        drawn = self.figure.text(left / self.width, 1 - top / self.height, text, **style)
+        self._tile_of[drawn] = len(self.tiles) - 1
 
     def _axes(self, box: Box, margins: Margins) -> Axes:
         left, top = box[0] + margins[0], box[1] + margins[1]
@@ -190,6 +224,7 @@ class Sheet:
         axes = self.figure.add_axes(
             (left / self.width, 1 - (top + height) / self.height, width / self.width, height / self.height)
         )
+        self._tile_of[axes] = len(self.tiles) - 1
         # Fixed places spare matplotlib from measuring every tick.
         axes.xaxis.set_label_coords(0.5, -17 / height)
         axes.yaxis.set_label_coords(-30 / width, 0.5)
@@ -208,6 +243,14 @@ def as_svg(figure: Figure, name: str) -> str:
     with matplotlib.rc_context({"svg.hashsalt": name}):
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
+
+
+def as_pdf(figure: Figure, cropped: bool = False) -> bytes:
+    """The same bytes in every run. A `cropped` page holds what is drawn, and no more."""
+    content = io.BytesIO()
+    box = "tight" if cropped else None
+    figure.savefig(content, format="pdf", bbox_inches=box, pad_inches=0.03, metadata={"CreationDate": None})
+    return content.getvalue()
 
 
 def leave_blank(axes: Axes, reason: str) -> None:

@@ -1,18 +1,18 @@
 """A study's folder, read as a section of the page."""
 
 import json
-from base64 import b64encode
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from robustsurv.benchmark.summary.writing import MISSING, number
+from robustsurv.report.gallery import Gallery
 
 SHOWN_ROWS = 60
 
 
-def read_study(name: str, folder: Path) -> dict[str, Any]:
+def read_study(name: str, folder: Path, gallery: Gallery) -> dict[str, Any]:
     """Git keeps a study's tables and not its figures, so a fresh clone lacks those. They are `undrawn`."""
     study = json.loads((folder / "study.json").read_bytes())
     figures = study.get("figures", [])
@@ -22,12 +22,12 @@ def read_study(name: str, folder: Path) -> dict[str, Any]:
         "title": study["title"],
         "text": study.get("text", []),
         "tables": [entry | _table(folder / entry["file"]) for entry in study.get("tables", [])],
-        # As images, their ids and styles cannot clash with the page's.
         "figures": [
             entry
             | {
-                "source": "data:image/svg+xml;base64,"
-                + b64encode((folder / entry["file"]).read_bytes()).decode()
+                "image": gallery.image(
+                    (folder / entry["file"]).read_bytes(), entry["caption"], f"studies/{name}/{entry['file']}"
+                )
             }
             for entry in drawn
         ],

@@ -16,6 +16,7 @@ from robustsurv.outcomes import Array
 from robustsurv.report.palette import MUTED, Look
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sheet import Drawing, Sheet, printable
+from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import file_stem
 
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.
@@ -102,8 +103,9 @@ class Sweep:
                 self._prepare, attack, label=f"{self.label} of every method under {attack}"
             ) as axes:
                 for place, (look, values) in enumerate(zip(run.looks.values(), lines, strict=True)):
-                    axes.plot(run.eps, values, **look.line, lw=1.2, ms=5, markevery=_marked(values, place))
-        return sheet.finish(f"{self.folder}score_{file_stem(self.metric)}.svg")
+                    line(axes, run.eps, values, **look.line, lw=1.2, ms=5, markevery=_marked(values, place))
+        alone = dict(enumerate(map(file_stem, run.attacks), start=1))
+        return sheet.finish(f"{self.folder}score_{file_stem(self.metric)}.svg", alone)
 
     def brackets(self) -> Drawing:
         """A tile per method, shaded where its true worst case lies."""
@@ -138,11 +140,11 @@ def _marked(values: Array, place: int) -> list[int]:
 
 
 def _bracket(axes: Axes, eps: list[float], lines: dict[str, Array], look: Look) -> None:
-    axes.fill_between(eps, lines["strongest"], lines["certified"], color=look.colour, alpha=_SHADE, lw=0)
+    shade(axes, eps, lines["strongest"], lines["certified"], look.colour, _SHADE)
     for values, stroke in zip(lines.values(), _strokes(lines).values(), strict=True):
         # A lone score has no line to show it.
         marker = look.marker if np.isfinite(values).sum() == 1 else ""
-        axes.plot(eps, values, color=look.colour, marker=marker, **stroke)
+        line(axes, eps, values, color=look.colour, marker=marker, **stroke)
 
 
 def _strokes(attacks: Iterable[str]) -> dict[str, dict[str, Any]]:

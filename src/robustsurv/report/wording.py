@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from robustsurv.benchmark.summary.results import Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.report.run import ReportedRun
 
@@ -70,12 +71,12 @@ def method_meaning(run: ReportedRun, method: str) -> str:
 
 
 def attack_meaning(run: ReportedRun, attack: str) -> str:
-    return run.plugins("attacks").get(attack) or ATTACKS.get(attack, _UNDESCRIBED)
+    return run.plugins("attacks").get(attack, ATTACKS.get(attack)) or _UNDESCRIBED
 
 
 def metric_meaning(run: ReportedRun, metric: str) -> str:
     """Empty for a metric that its label has to explain."""
-    return run.plugins("metrics").get(metric) or METRICS.get(metric, "")
+    return run.plugins("metrics").get(metric, METRICS.get(metric, ""))
 
 
 def in_sentence(run: ReportedRun, metric: str) -> str:
@@ -91,6 +92,19 @@ def split_at_methods(run: ReportedRun, text: str) -> list[str]:
     """Every second piece is a method's name, which needs marking, as some are also common words."""
     names = "|".join(map(re.escape, sorted(run.methods, key=len, reverse=True)))
     return re.split(rf"(?<![\w-])({names})(?![\w-]| attack)", text)
+
+
+def setting_title(results: Results, setting: Setting) -> str:
+    start = f"{results.eps[0]:g} to " if setting.averaged else ""
+    return f"{setting.attack}, eps {start}{setting.eps:g}" if setting.eps else "clean"
+
+
+def setting_stem(setting: Setting) -> str:
+    """Such as ``certified_average`` or ``certified_0.5``."""
+    attack = file_stem(setting.averaged or setting.attack)
+    if setting.averaged:
+        return f"{attack}_average"
+    return f"{attack}_{eps_text(setting.eps)}" if setting.eps else attack
 
 
 def file_stem(name: str) -> str:

@@ -30,6 +30,18 @@ def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False)
         folder: A results folder, such as ``results`` or ``results/paper``, or a folder that holds one.
         plugins: Whether a plug-in's model may be opened. That imports the module which the run names,
             and may unpickle its state, so allow it only for runs that you trust.
+
+    Returns:
+        The run. Its files are read when they are first needed.
+
+    Raises:
+        InputError: The folder holds no run's scores.
+
+    Example:
+        ```py
+        run = open_run("results")
+        print(run.scores.head())
+        ```
     """
     for results in (Path(folder), Path(folder) / RESULTS):
         if (results / "metrics.parquet").is_file():
@@ -39,26 +51,64 @@ def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False)
 
 @dataclass(frozen=True)
 class Run:
-    """What `open_run` gives. It shows what was stored, whatever the code and parameters are now."""
+    """What `open_run` gives. It shows what was stored, whatever the code and parameters are now.
+
+    Args:
+        folder: The results folder, as an absolute path.
+        plugins: Whether a plug-in's model may be opened.
+
+    Example:
+        ```py
+        run = open_run("results")
+        model = run.trained("stagec", "baseline").model
+        ```
+    """
 
     folder: Path
     plugins: bool = False
 
     @cached_property
     def results(self) -> Results:
-        """The scores as `robustsurv.benchmark.summary` takes them."""
+        """The scores as `robustsurv.benchmark.summary` takes them.
+
+        Returns:
+            The scores, with the run's `parameters` and `provenance`.
+
+        Example:
+            ```py
+            print(open_run("results").results.methods)
+            ```
+        """
         return Results.read(self.folder / "metrics.parquet")
 
     @property
     def scores(self) -> pd.DataFrame:
-        """A row for each dataset, method, seed, attack, eps and metric."""
+        """Every score of the run.
+
+        Returns:
+            A row for each `dataset`, `method`, `seed`, `attack`, `eps` and `metric`. It holds the `value`,
+            or NaN and a `note` that says why.
+
+        Example:
+            ```py
+            scores = open_run("results").scores.query("eps == 0 and metric == 'concordance'")
+            print(scores.groupby("method")["value"].mean())
+            ```
+        """
         return self.results.scores
 
     @property
     def costs(self) -> pd.DataFrame:
-        """What training cost, with a row per method: `models`, `timed`, `cpu_seconds` and `per_model`.
+        """What training cost.
 
-        The seconds are NaN unless all of a method's models were timed, which happens where they are trained.
+        Returns:
+            A row per `method`, with `models`, `timed`, `cpu_seconds` and `per_model`. The seconds are NaN
+            unless all of its models were timed, which happens where they are trained.
+
+        Example:
+            ```py
+            print(open_run("results").costs.sort_values("per_model"))
+            ```
         """
         results = self.results
         jobs = (self._stored[key].relative_to(self._root) for key in self._ancestors if key in self._stored)
@@ -68,7 +118,25 @@ class Run:
         return costs.astype({"cpu_seconds": float, "per_model": float})
 
     def trained(self, dataset: str, method: str, seed: int = 0) -> Trained:
-        """One model of the run, with its rows, its training curve and its tuning scores."""
+        """One model of the run, with its rows, its training curve and its tuning scores.
+
+        Args:
+            dataset: One of the run's datasets.
+            method: One of its methods.
+            seed: From 0. Each seed has its own split.
+
+        Returns:
+            The stored model and what went into it.
+
+        Raises:
+            InputError: The run has no such model, or its store is not at hand.
+
+        Example:
+            ```py
+            trained = open_run("results").trained("stagec", "baseline", seed=0)
+            risks = trained.model.predict(trained.test.X)
+            ```
+        """
         parameters = self.results.parameters
         for kind, name in (("dataset", dataset), ("method", method)):
             if name not in parameters[f"{kind}s"]:
@@ -87,19 +155,25 @@ class Run:
             f"failed, or was pruned. {_WAY_OUT}"
         )
 
-    def redraw(self, out: str | os.PathLike[str] | None = None) -> Path:
+    def redraw(self, out: str | os.PathLike[str] | None = None, *, pdf: bool = False) -> Path:
         """Write the tables and the report anew from the stored scores. Nothing is trained or attacked.
 
         Args:
             out: The folder to write to. By default the run's own.
+            pdf: Whether to write each figure as PDF too, into ``figures/``.
 
         Returns:
             The path of the report.
+
+        Example:
+            ```py
+            page = open_run("results").redraw("draft")
+            ```
         """
         inputs = [self._receipt(key)["inputs"].values() for key in self._stored if self._is_report(key)]
         folders = [self._stored[key] for key in max(inputs, key=len, default=()) if key in self._stored]
         described = [folder for folder in folders if (folder / "description.json").is_file()]
-        return redraw(self.folder, described, self.folder if out is None else Path(out).absolute())
+        return redraw(self.folder, described, self.folder if out is None else Path(out).absolute(), pdf)
 
     @property
     def _root(self) -> Path:

@@ -14,13 +14,13 @@ from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.errors import InputError
 from robustsurv.registry import STUDIES
-from robustsurv.report.build import report
+from robustsurv.report.build import report, write_pdfs
 from robustsurv.report.cohort.assessment import draw_assessment, read_record
 
 _SCORES = "metrics.parquet"
 
 
-def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
+def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False) -> Path:
     """Both folders are absolute. Nothing in `out` changes until everything is drawn."""
     if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
@@ -34,7 +34,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
         recommendation=results if (results / "recommendation.json").is_file() else None,
         studies={name: folder for name, folder in studies.items() if (folder / "study.json").is_file()},
     )
-    if record and record["page"] == "report.html" and not record["benchmark_page"]:
+    if record and record["page"] == "report.html" and not (record["benchmark_page"] or pdf):
         del pages["report"]  # an assessment has the benchmark's page only on request
     with TemporaryDirectory() as scratch:
         drawn = {rule: Path(scratch, rule) for rule in ("tables", *pages)}
@@ -44,6 +44,8 @@ def redraw(results: Path, descriptions: list[Path], out: Path) -> Path:
         shutil.copyfile(results / _SCORES, drawn["tables"] / _SCORES)  # its bytes lead to the stored jobs
         if "report" in pages:
             report(spec, drawn["report"])
+        if pdf:
+            write_pdfs(spec, drawn["report"])
         if record:
             shutil.copyfile(results / FINDINGS, drawn["findings"] / FINDINGS)
             draw_assessment(record, drawn["findings"])

@@ -29,7 +29,19 @@ class LabelledRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    """One dataset, method and seed. Each attribute is read when it is first used."""
+    """One dataset, method and seed. Each attribute is read when it is first used.
+
+    `Run.trained` makes it. The examples below go on from this one.
+
+    Attributes:
+        folder: Where the job store keeps the model.
+        seed: That of the split and of the training.
+
+    Example:
+        ```py
+        trained = open_run("results").trained("stagec", "baseline", seed=0)
+        ```
+    """
 
     folder: Path
     split_folder: Path = field(repr=False)
@@ -39,7 +51,16 @@ class Trained:
 
     @cached_property
     def model(self) -> SurvivalModel:
-        """The fitted estimator that the run scored."""
+        """The fitted estimator that the run scored.
+
+        Returns:
+            The model, on the CPU. A plug-in's needs ``open_run(..., plugins=True)``.
+
+        Example:
+            ```py
+            risks = trained.model.predict(trained.test.X)
+            ```
+        """
         # Not validated, since an earlier release's receipt has other fields.
         method = MethodSpec.model_construct(**self.receipt["parameters"])
         if is_plugin(method.model) and not self.plugins:
@@ -57,35 +78,78 @@ class Trained:
 
     @property
     def train(self) -> LabelledRows:
+        """The rows that the model was fitted on.
+
+        Returns:
+            Their raw columns `X`, and `y` with `time` and `event`.
+
+        Example:
+            ```py
+            X, y = trained.train
+            ```
+        """
         return _part(self._split.split.train)
 
     @property
     def validation(self) -> LabelledRows:
-        """The rows that chose a network's epoch, and under `select` the entry of the grid."""
+        """The rows that chose a network's epoch, and under `select` the entry of the grid.
+
+        Returns:
+            `X` and `y`, as `train` gives them.
+
+        Example:
+            ```py
+            X, y = trained.validation
+            ```
+        """
         return _part(self._split.scored("validation"))
 
     @property
     def test(self) -> LabelledRows:
+        """The rows that played no part in training.
+
+        Returns:
+            `X` and `y`, as `train` gives them.
+
+        Example:
+            ```py
+            print(trained.model.score(*trained.test))
+            ```
+        """
         return _part(self._split.test)
 
     @property
     def curve(self) -> pd.DataFrame:
-        """The validation loss by epoch, and which epoch was kept. Empty for a model without epochs."""
+        """How the losses fell in training.
+
+        Returns:
+            A row per `epoch`: `training_loss`, `validation_loss` and whether it was `kept`. Empty for a
+            model without epochs.
+
+        Example:
+            ```py
+            print(trained.curve.query("kept"))
+            ```
+        """
         return self.model.training_curve()
 
     @property
     def tuning(self) -> pd.DataFrame:
-        """A row for each entry of the grid: its options, its scores, and whether it was `chosen`.
+        """How each entry of the method's grid scored.
 
-        Under `select` the scores are each term's, their mix `score`, and a `note` on any that is missing.
-        Otherwise there is the cross-validated `ibs`. Empty for a method without a grid.
+        Returns:
+            A row for each entry: its options, its scores, and whether it was `chosen`. Under `select` the
+            scores are each term's, their mix `score`, and a `note` on any that is missing. Otherwise there
+            is the cross-validated `ibs`. Empty for a method without a grid.
+
+        Example:
+            ```py
+            print(trained.tuning)
+            ```
         """
-        path = self.folder / TUNING_FILE
-        if not path.exists():
-            if self.receipt["parameters"].get("grid"):
-                raise UnsupportedError("this run kept its tuning scores only in the training job's log.")
+        rows = tuning_records(self)
+        if not rows:
             return pd.DataFrame(columns=["ibs", "chosen"])
-        rows = [row for row in json.loads(path.read_bytes()) if row["seed"] == self.seed]
         options = pd.DataFrame([row["options"] for row in rows])
         scores = pd.DataFrame(rows).drop(columns=["seed", "options"])
         return options.join(scores, lsuffix="_option")
@@ -103,6 +167,16 @@ class Trained:
             for name, file in files.items()
             if file and read_source(Path(file), name).meaning != theirs[name]
         ]
+
+
+def tuning_records(trained: Trained) -> list[dict[str, Any]]:
+    """The rows of `Trained.tuning` as they are stored, where an entry's `options` keep their types."""
+    path = trained.folder / TUNING_FILE
+    if not path.exists():
+        if trained.receipt["parameters"].get("grid"):
+            raise UnsupportedError("this run kept its tuning scores only in the training job's log.")
+        return []
+    return [row for row in json.loads(path.read_bytes()) if row["seed"] == trained.seed]
 
 
 def _part(cohort: Cohort) -> LabelledRows:

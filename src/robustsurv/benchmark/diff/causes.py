@@ -29,7 +29,7 @@ def changed_inputs(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Cause
         trees = [side[kind] for side in sides]
         if kind != "parameter":
             trees = [{name: tree[name] for name in trees[0] if name in trees[1]} for tree in trees]
-        before, after = (dict(_leaves(tree)) for tree in trees)
+        before, after = (dict(leaves(tree)) for tree in trees)
         causes += [
             Cause(kind, name, *_shown(before.get(name, _ABSENT), after.get(name, _ABSENT)))
             for name in before | after
@@ -114,10 +114,11 @@ def _first(names: list[str], everything: bool) -> str:
     return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED} more"
 
 
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that is no mapping, with its dotted key."""
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from robustsurv.benchmark.specs.base import Spec
 
 
-class SweepInput(BaseModel, frozen=True):
+class MethodInput(BaseModel, frozen=True):
     name: str
     dataset: str
     method: str
@@ -20,6 +20,7 @@ class TablesSpec(Spec):
     """Every score of a run.
 
     Attributes:
+        trainings: The training jobs that finished.
         provenance: What is known of the run before it starts, as docs/results.md describes it.
         published: The checksum of each of the SAWAR paper's tables.
     """
@@ -27,7 +28,8 @@ class TablesSpec(Spec):
     rule = "tables"
 
     splits: list[Path]
-    sweeps: list[SweepInput]
+    trainings: list[MethodInput] = []
+    sweeps: list[MethodInput]
     attacks: list[str]
     eps: list[float]
     metrics: list[str]

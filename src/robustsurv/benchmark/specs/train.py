@@ -4,6 +4,8 @@ from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
 
 # Options that the planner sets itself, from keys that are already checked.
 _CHECKED = {"device", "defence", "threat"}
+# Beside the models: for each seed, the values that the options really had.
+USED_FILE = "used.json"
 
 
 class TrainSpec(MethodSpec):

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from robustsurv.benchmark.specs.summaries import TablesSpec
+from robustsurv.benchmark.specs.train import USED_FILE
 from robustsurv.benchmark.summary.headline import (
     average_settings,
     headline_figures,
@@ -25,6 +26,7 @@ from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranke
 from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
 from robustsurv.benchmark.summary.significance import friedman, posthoc
 from robustsurv.benchmark.summary.standings_tables import write_leaderboard
+from robustsurv.benchmark.summary.used import gathered
 from robustsurv.benchmark.summary.writing import write_csv
 
 UNFINISHED = "its job did not finish."
@@ -105,5 +107,15 @@ def _provenance(spec: TablesSpec) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **spec.provenance,
         "datasets": datasets,
+        "used": _used(spec),
         "unfinished": unfinished,
     }
+
+
+def _used(spec: TablesSpec) -> dict[str, Any]:
+    found: dict[str, dict[str, dict[str, Any]]] = {}
+    for job in spec.trainings:
+        assert job.folder is not None
+        by_seed = json.loads((job.folder / USED_FILE).read_bytes())
+        found.setdefault(job.method, {}).setdefault(job.dataset, {}).update(by_seed)
+    return {method: gathered(own) for method, own in found.items()}

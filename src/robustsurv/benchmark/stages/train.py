@@ -1,14 +1,16 @@
 """The models that a training job fits, and what it keeps of them."""
 
+import json
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.specs.train import TrainSpec
+from robustsurv.benchmark.specs.train import USED_FILE, TrainSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit, model_file
 from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
+from robustsurv.benchmark.stages.used_options import used_options
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.shared.building import build
@@ -46,12 +48,15 @@ def check_method(spec: TrainSpec) -> None:
 
 
 def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out: Path) -> None:
+    used = {}
     for member, model in zip(block, models, strict=True):
+        used[member.seed] = used_options(model, len(member.split.train))
         store_model(model, out / model_file(member.seed))
         for cause, fitted in getattr(model, "estimators_", {0: model}).items():
             if "best_epoch" in fitted.state_:
                 best, epochs = fitted.state_["best_epoch"], len(fitted.state_["validation_loss"])
                 print(f"seed {member.seed}{f', cause {cause}' * bool(cause)}: kept epoch {best} of {epochs}")
+    (out / USED_FILE).write_text(json.dumps(used, indent=1))
 
 
 def grid_entries(spec: TrainSpec) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.summary.noise import combined, over_seeds
-from robustsurv.benchmark.summary.ranks import complete_block
+from robustsurv.benchmark.summary.ranks import Block, Floats, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.benchmark.summary.scales import scale_of
 
@@ -17,15 +17,19 @@ def leaderboard(results: Results, setting: Setting, metric: str, level: float = 
     is given per row. A method that was left out comes last, with NaN.
     """
     block = complete_block(results, setting, metric)
-    ranks = block.mean_ranks
-    overlaps = [results.overlap(dataset) for dataset in block.datasets]
-    rows = []
-    for method in results.methods:
-        figures: tuple[float, ...] = (np.nan,) * 3
-        if block.datasets and method in block.methods:
-            scores = block.values[:, block.methods.index(method)]
-            estimate = combined(list(map(over_seeds, scores, overlaps)))
-            figures = (estimate.mean, *np.clip(estimate.interval(level), *scale_of(metric).limits(scores)))
-        rows.append((method, *figures, ranks.get(method, np.nan), len(block.datasets), block.note))
+    ranks, figures = block.mean_ranks, {}
+    if block.datasets:
+        figures = dict(zip(block.methods, means_with_intervals(results, block, level).T, strict=True))
+    rows = [
+        (name, *figures.get(name, [np.nan] * 3), ranks.get(name, np.nan), len(block.datasets), block.note)
+        for name in results.methods
+    ]
     board = pd.DataFrame(rows, columns=["method", "mean", "low", "high", "rank", "datasets", "note"])
     return board.sort_values("rank", kind="stable", ignore_index=True)
+
+
+def means_with_intervals(results: Results, block: Block, level: float = 0.95) -> Floats:
+    """The means, the lower ends and the upper ends, of shape (3, methods). The block must have a dataset."""
+    estimate = combined(list(map(over_seeds, block.values, map(results.overlap, block.datasets))))
+    limits = scale_of(block.metric).limits(block.values, axis=(0, 2))
+    return np.array([estimate.mean, *np.clip(estimate.interval(level), *limits)])

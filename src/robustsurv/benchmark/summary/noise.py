@@ -1,7 +1,7 @@
 """How uncertain a mean over seeds is, when the seeds' splits overlap."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,13 +9,13 @@ from scipy.special import stdtr, stdtrit
 
 
 class Estimate(NamedTuple):
-    """A mean with its standard error, which is NaN where the seeds cannot tell it."""
+    """A mean with its standard error, which is NaN where the seeds cannot tell it. Or arrays of them."""
 
-    mean: float
-    error: float
-    degrees_of_freedom: float
+    mean: Any
+    error: Any
+    degrees_of_freedom: Any
 
-    def interval(self, level: float = 0.95) -> tuple[float, float]:
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         half = self.error * stdtrit(self.degrees_of_freedom, (1 + level) / 2)
         return self.mean - half, self.mean + half
 
@@ -28,34 +28,29 @@ class Estimate(NamedTuple):
 
 
 def over_seeds(values: NDArray[np.float64], overlap: float) -> Estimate:
-    """The mean of one dataset's J values, with variance ``(1 / J + overlap) s^2``.
+    """The mean of one dataset's J values along the last axis, with variance ``(1 / J + overlap) s^2``.
 
     `overlap` is test rows per training row (Nadeau and Bengio, Inference for the Generalization Error, 2003).
     """
-    count = len(values)
-    if count < 2 or not np.isfinite(values).all():
-        return Estimate(float(values.mean()), np.nan, np.nan)
-    with np.errstate(over="ignore"):
-        error = np.sqrt((1 / count + overlap) * values.var(ddof=1))
-    return Estimate(float(values.mean()), float(error), count - 1)
+    count = values.shape[-1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = values.mean(axis=-1)
+        variance = ((values - mean[..., None]) ** 2).sum(axis=-1) / (count - 1)
+    return Estimate(mean, np.sqrt((1 / count + overlap) * variance), np.full_like(mean, count - 1)[()])
 
 
-def combined(estimates: Sequence[Estimate], weights: Sequence[float] | None = None) -> Estimate:
-    """A weighted sum of independent estimates (by default their mean), by Welch and Satterthwaite."""
-    mean, error, freedom = np.array(estimates, dtype=float).T
-    weight = np.full(len(mean), 1 / len(mean)) if weights is None else np.array(weights)
-    total = float(weight @ mean)
-    if not np.isfinite(error).all():
-        return Estimate(total, np.nan, np.nan)
-    scale = error.max()
-    if scale == 0:
-        return Estimate(total, 0.0, float(freedom.sum()))
-    variance = (weight * error / scale) ** 2
-    return Estimate(
-        total,
-        float(scale * variance.sum() ** 0.5),
-        float(variance.sum() ** 2 / (variance**2 / freedom).sum()),
-    )
+def combined(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of independent estimates, by Welch and Satterthwaite."""
+    mean, error, freedom = np.array(estimates, dtype=float).swapaxes(0, 1)
+    scale = error.max(axis=0)
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        variance = (error / scale / len(mean)) ** 2
+        total = variance.sum(axis=0)
+        return Estimate(
+            mean.mean(axis=0),
+            np.where(scale == 0, 0, scale * total**0.5)[()],
+            np.where(scale == 0, freedom.sum(axis=0), total**2 / (variance**2 / freedom).sum(axis=0))[()],
+        )
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """Which values each metric can take, and on which scale two of them are compared."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,12 +33,13 @@ class Scale:
                 return replace(self, unit=float(sizes.mean()))
         return self
 
-    def limits(self, scores: ArrayLike) -> tuple[float, float]:
+    def limits(self, scores: ArrayLike, axis: tuple[int, ...] | None = None) -> tuple[Any, Any]:
         """The range of the metric, unless `scores` show it to be wider, as a density's likelihood can."""
         if not self.known:
             return -np.inf, np.inf
         scores = np.asarray(scores)
-        return -np.inf if (scores < 0).any() else 0, 1 if self.share and not (scores > 1).any() else np.inf
+        below, above = (scores < 0).any(axis), (scores > 1).any(axis) | (not self.share)
+        return np.where(below, -np.inf, 0)[()], np.where(above, np.inf, 1)[()]
 
     def compressed(self, scores: ArrayLike) -> NDArray[np.float64]:
         """A share as it is, and a logarithm of anything else, with infinity as the largest number.

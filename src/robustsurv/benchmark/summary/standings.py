@@ -1,8 +1,11 @@
 """The leaderboard of one metric: which scores it shows, and in which order it lists the methods."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from typing import Any
 
 import pandas as pd
 
@@ -36,16 +39,23 @@ class Standings:
     def methods(self) -> list[str]:
         return list(self.columns[self.leading].index)
 
+    @cached_property
+    def cells(self) -> dict[Setting, dict[str, dict[str, Any]]]:
+        """`columns` by setting and method."""
+        return {setting: column.to_dict("index") for setting, column in self.columns.items()}
+
     def mean(self, setting: Setting, method: str) -> float:
-        return float(self.columns[setting].at[method, "mean"])
+        return float(self.cells[setting][method]["mean"])
 
     def best(self, setting: Setting, among: Iterable[str] | None = None) -> list[str]:
         """Those that share the best mean. Nobody, if the metric has no better direction."""
-        means = self.columns[setting]["mean"].loc[self.methods if among is None else list(among)].dropna()
+        means = {name: self.mean(setting, name) for name in (self.methods if among is None else among)}
+        means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
         higher = self.results.higher_is_better(self.metric)
-        if higher is None:
+        if higher is None or not means:
             return []
-        return list(means.index[tied(means, means.max() if higher else means.min())])
+        scores = list(means.values())
+        return list(compress(means, tied(scores, max(scores) if higher else min(scores))))
 
     @cached_property
     def standing_out(self) -> dict[Setting, list[str]]:

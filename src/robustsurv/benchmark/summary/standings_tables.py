@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from robustsurv.benchmark.summary.latex_page import leaderboard_page
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_text
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, standings
@@ -14,12 +15,13 @@ from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, markdown
 
 
 def write_leaderboard(results: Results, folder: Path) -> None:
-    """leaderboard.csv and leaderboard.md, for every metric."""
+    """leaderboard.csv and leaderboard.md, for every metric, and leaderboard.tex."""
     boards = [standings(results, metric) for metric in results.metrics]
     write_csv(long_form(boards), folder / "leaderboard.csv")
     parts = ["# Leaderboard", markdown_paragraph(threat_meaning(results))]
     parts += [table.markdown(WIDTH) for board in boards for table in standings_tables(board)]
     (folder / "leaderboard.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    (folder / "leaderboard.tex").write_text(leaderboard_page(boards), encoding="utf-8")
 
 
 def long_form(boards: Iterable[Standings]) -> pd.DataFrame:

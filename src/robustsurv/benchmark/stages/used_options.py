@@ -1,0 +1,59 @@
+"""The values that a fitted model's options really had, with those that it took from the data."""
+
+import math
+from dataclasses import asdict
+from numbers import Integral, Real
+from typing import Any
+
+from robustsurv.models.base import SurvivalModel
+
+# The run's parameters state these, or the benchmark's splits make them idle.
+_OF_THE_RUN = ("impute", "scale", "random_state", "device", "validation_share")
+
+
+def used_options(model: SurvivalModel, rows: int) -> dict[str, Any]:
+    """Numbers, truth values, words and lists of them, by option. An option that is off has no entry.
+
+    Args:
+        rows: How many it was trained on.
+    """
+    causes = getattr(model, "estimators_", None)
+    if causes is None:
+        return _own(model, rows)
+    first, *others = (_own(each, rows) for each in causes.values())
+    for cause, own in zip(list(causes)[1:], others, strict=True):
+        first |= {f"{name} (cause {cause})": value for name, value in own.items() if value != first.get(name)}
+    return first
+
+
+def _own(model: Any, rows: int) -> dict[str, Any]:
+    options, state = model.get_params(), model.state_
+    # What a fit chose for an option, such as one of Cox's penalties, is in its state under that name.
+    options |= {name: state[name].item() for name in options if getattr(state.get(name), "shape", None) == ()}
+    # By its state and not its class, so that no other model's job depends on the training loop.
+    if "best_epoch" in state:
+        options |= asdict(model._schedule(rows))
+        if defence := model._defence():
+            name = model.defence if isinstance(model.defence, str) else defence.name
+            options |= {"defence": name, "robust_weight": defence.weight}
+        options |= {
+            "time_unit": float(f"{state['time_scale'][0]:.6g}"),
+            "epochs_run": len(state["validation_loss"]),
+            "epoch_kept": int(state["best_epoch"]),
+        }
+    plain = {name: _plain(value) for name, value in options.items() if name not in _OF_THE_RUN}
+    return {name: value for name, value in plain.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it, or None."""
+    if isinstance(value, list | tuple):
+        items = [_plain(item) for item in value]
+        return None if None in items else items
+    if isinstance(value, bool | str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value) if math.isfinite(value) else str(value)
+    return None

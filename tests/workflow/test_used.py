@@ -1,0 +1,71 @@
+"""What a run says of its models: the values that they used, their docstrings, and their grids."""
+
+import json
+
+import numpy as np
+import pytest
+
+from robustsurv import open_run
+from robustsurv.runs.swept import swept
+from robustsurv.runs.variants import View
+from robustsurv.training.schedule import default_batch_size
+
+pytestmark = pytest.mark.xdist_group("workflow")
+
+LAB = '''
+from robustsurv.models import Cox, ExponentialNet
+
+
+class Net(ExponentialNet):
+    """My network.
+
+    Not this paragraph.
+    """
+
+
+def ridge():
+    """Cox with a heavy penalty."""
+    return Cox(alpha=100)
+
+
+def twice(step):
+    """Two steps of attack."""
+    return step.loss(step.attack(steps=2))
+'''
+
+
+def test_provenance_has_each_datasets_own_values_and_no_null(built):
+    run = open_run(built.folder)
+    provenance = json.loads((built / "results/provenance.json").read_text())
+    used = provenance["used"]["baseline"]
+    assert "null" not in json.dumps([provenance["used"], provenance["parameters"]["training"]])
+    assert (used["epochs"], used["hidden"]) == (2, [50, 50])
+    for dataset in run.results.datasets:
+        trained = run.trained(dataset, "baseline", seed=3)
+        assert used["batch_size"][dataset] == default_batch_size(len(trained.train.X))
+        assert used["learning_rate"] == trained.model.usual_rate
+        assert used["time_unit"][dataset]["3"] == pytest.approx(trained.model.state_["time_scale"][0], 1e-5)
+        alpha = provenance["used"]["cox"]["alpha"]
+        for key in (dataset, "3"):
+            alpha = alpha[key] if isinstance(alpha, dict) else alpha
+        assert alpha == run.trained(dataset, "cox", seed=3).model.state_["alpha"]
+
+
+def test_plug_ins_speak_for_themselves_and_a_grid_is_plotted(project):
+    (project / "lab.py").write_text(LAB)
+    per_method = {
+        "net": {"model": "lab:Net", "defence": "lab:twice", "options": {"ramp_length": 1}},
+        "ridge": {"model": "lab:ridge"},
+        "cox": {"grid": {"alpha": [1, 1000]}},
+    }
+    project.change(datasets=["stagec"], seeds=2, methods=list(per_method), per_method=per_method)
+    project.benchmark()
+    run = open_run(project.folder)
+    assert run.results.provenance["plugins"]["methods"] == {
+        "net": "My network. Two steps of attack.",
+        "ridge": "Cox with a heavy penalty.",
+    }
+    assert run.results.provenance["used"]["net"]["defence"] == "twice"
+    tuning = np.mean([run.trained("stagec", "cox", seed).tuning[["alpha", "ibs"]] for seed in (0, 1)], axis=0)
+    (line,) = swept([run], "alpha", View()).figure().axes[0].lines
+    np.testing.assert_allclose(line.get_xydata(), tuning)
