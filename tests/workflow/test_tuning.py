@@ -112,7 +112,7 @@ def test_other_test_rows_change_nothing(block, tmp_path):
         tune(each, tmp_path / f"{i}", select=select)[0].folder for i, each in enumerate((block, other))
     )
     first, second = ({file.name: file.read_bytes() for file in folder.iterdir()} for folder in folders)
-    assert len(first) == 3 and first == second
+    assert len(first) == 4 and first == second
 
 
 def test_a_sweep_of_the_validation_rows_repeats_the_score_that_chose(block, tmp_path):

@@ -3,9 +3,14 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from robustsurv import open_run
+from robustsurv.benchmark.stages.used_options import used_options
+from robustsurv.models import CauseSpecific, Cox
+from robustsurv.models.shared.building import build
+from robustsurv.registry import MODELS
 from robustsurv.runs.swept import swept
 from robustsurv.runs.variants import View
 from robustsurv.training.schedule import default_batch_size
@@ -32,6 +37,30 @@ def twice(step):
     """Two steps of attack."""
     return step.loss(step.attack(steps=2))
 '''
+
+
+def cohort(causes=1):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.normal(size=(160, 2)), columns=["a", "b"])
+    time = generator.exponential(np.exp(X["a"]))
+    return X, pd.DataFrame({"time": time, "event": generator.integers(causes + 1, size=160)})
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_says_what_it_used(name):
+    network = MODELS[name].network
+    model = build(name, {"epochs": 2, "ramp_length": 1, "defence": "noise"} if network else {}).fit(*cohort())
+    used = json.loads(json.dumps(used_options(model, 160), allow_nan=False))
+    assert None not in used.values() and "random_state" not in used
+    if network:
+        assert {"batch_size", "patience", "learning_rate", "robust_weight", "time_unit"} < used.keys()
+        assert (used["defence"], used["epochs_run"]) == ("noise", 2)
+
+
+def test_a_later_cause_is_named_where_it_differs():
+    model = CauseSpecific(Cox(alpha=[0.1, 1e4])).fit(*cohort(causes=2))
+    model.estimators_[1].state_["alpha"], model.estimators_[2].state_["alpha"] = np.array(0.1), np.array(1e4)
+    assert used_options(model, 160) == {"alpha": 0.1, "ties": "efron", "alpha (cause 2)": 1e4}
 
 
 def test_provenance_has_each_datasets_own_values_and_no_null(built):

@@ -30,17 +30,14 @@ def _own(model: Any, rows: int) -> dict[str, Any]:
     options, state = model.get_params(), model.state_
     # What a fit chose for an option, such as one of Cox's penalties, is in its state under that name.
     options |= {name: state[name].item() for name in options if getattr(state.get(name), "shape", None) == ()}
-    # By its state and not its class, so that no other model's job depends on the training loop.
     if "best_epoch" in state:
-        options |= asdict(model._schedule(rows))
+        options |= {"epochs_run": len(state["validation_loss"]), "epoch_kept": int(state["best_epoch"])}
+    # A network is not known by its class, or every model's job would depend on the training loop.
+    if hasattr(model, "_schedule") and hasattr(model, "_defence"):
+        options |= asdict(model._schedule(rows)) | {"time_unit": float(f"{state['time_scale'][0]:.6g}")}
         if defence := model._defence():
             name = model.defence if isinstance(model.defence, str) else defence.name
             options |= {"defence": name, "robust_weight": defence.weight}
-        options |= {
-            "time_unit": float(f"{state['time_scale'][0]:.6g}"),
-            "epochs_run": len(state["validation_loss"]),
-            "epoch_kept": int(state["best_epoch"]),
-        }
     plain = {name: _plain(value) for name, value in options.items() if name not in _OF_THE_RUN}
     return {name: value for name, value in plain.items() if value is not None}
 

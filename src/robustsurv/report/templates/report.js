@@ -24,6 +24,14 @@ async function unpackFigure(place) {
   }
 }
 
+function scoreCell(best, mean, ...interval) {
+  const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+  const cell = element("td", mean);
+  cell.classList.toggle("best", Boolean(best));
+  if (interval.length) cell.append(" ", element("small", interval.join("\u00a0to ")));
+  return cell;
+}
+
 function fill(part) {
   const { dataset, metric, eps } = choice();
   const own = part.dataset.scope === "dataset";
@@ -32,14 +40,13 @@ function fill(part) {
   const scope = own || !Object.hasOwn(scores.datasets, dataset) ? `on ${dataset}` : "as the mean over datasets";
   part.querySelector("h3").textContent = `${label} at eps ${eps}, ${scope}`;
   part.querySelector("p").textContent = notes.join(" ");
-  [...part.querySelector("tbody").rows].forEach((row, method) => {
-    row.replaceChildren(row.cells[0]);
-    for (const [best, mean, ...interval] of columns.map((column) => column[method])) {
-      const cell = Object.assign(row.insertCell(), { className: best ? "best" : "", textContent: mean });
-      const small = Object.assign(document.createElement("small"), { textContent: interval.join("\u00a0to ") });
-      if (interval.length) cell.append(" ", small);
-    }
-  });
+  // Paper may have the table in several parts.
+  for (const table of part.querySelectorAll("table")) {
+    const shown = [...table.querySelectorAll("[data-attack]")].map((head) => columns[head.dataset.attack]);
+    [...table.tBodies[0].rows].forEach((row, method) => {
+      row.replaceChildren(row.cells[0], ...shown.map((column) => scoreCell(...column[method])));
+    });
+  }
   part.hidden = false;
 }
 
