@@ -77,7 +77,8 @@ def test_every_eps_can_be_read_as_numbers(page, tmp_path):
     for (const { value } of eps.options) {
       eps.value = value;
       eps.dispatchEvent(new Event("change"));
-      seen[value] = [...page.querySelectorAll("#by-eps h3 + div > table")].map((table) => [...table.rows].slice(1).map(
+      const tables = [...page.querySelectorAll("#by-eps h3 + div > table")];
+      seen[value] = tables.map((table) => [...table.rows].slice(1).map(
         (row) => [...row.cells].slice(1).map((cell) => [cell.textContent, cell.className === "best"])));
     }
     return [seen, [...page.querySelectorAll("#by-eps h3")].map((title) => title.textContent)];"""

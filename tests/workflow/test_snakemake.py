@@ -45,7 +45,7 @@ def test_the_graph_the_summary_and_the_report_show_everything_and_change_nothing
     rules = re.findall(r'label = "(\w+)', drawn)
     assert {rule: rules.count(rule) for rule in rules} == RULES
     assert "dataset: stagec" in drawn and "method: cox" in drawn
-    assert project.run("snakemake", "--rulegraph").count("->") == 8
+    assert project.run("snakemake", "--rulegraph").count("->") == 9
     rows = [line.split("\t") for line in project.run("snakemake", "--summary").splitlines() if "\t" in line]
     assert {(row[-2], row[-1]) for row in rows[1:]} == {
         ("missing", "update pending") if state == "fresh" else ("ok", "no update")

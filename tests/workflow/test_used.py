@@ -18,6 +18,7 @@ from robustsurv.training.schedule import default_batch_size
 pytestmark = pytest.mark.xdist_group("workflow")
 
 LAB = '''
+from robustsurv import Metric
 from robustsurv.models import Cox, ExponentialNet
 
 
@@ -36,6 +37,19 @@ def ridge():
 def twice(step):
     """Two steps of attack."""
     return step.loss(step.attack(steps=2))
+
+
+def lower(trial, region):
+    """Moves every number down."""
+    return region.low
+
+
+def _mean_risk(forecast, scoring):
+    """The mean of the risks."""
+    return forecast.risk.mean()
+
+
+mean_risk = Metric(_mean_risk, higher_is_better=True, label="Mean risk")
 '''
 
 
@@ -88,11 +102,13 @@ def test_plug_ins_speak_for_themselves_and_a_grid_is_plotted(project):
         "cox": {"grid": {"alpha": [1, 1000]}},
     }
     project.change(datasets=["stagec"], seeds=2, methods=list(per_method), per_method=per_method)
+    project.change(attacks=["lab:lower"], metrics=["ibs", "lab:mean_risk"])
     project.benchmark()
     run = open_run(project.folder)
-    assert run.results.provenance["plugins"]["methods"] == {
-        "net": "My network. Two steps of attack.",
-        "ridge": "Cox with a heavy penalty.",
+    assert run.results.provenance["plugins"] == {
+        "methods": {"net": "My network. Two steps of attack.", "ridge": "Cox with a heavy penalty."},
+        "attacks": {"lower": "Moves every number down."},
+        "metrics": {"mean_risk": "The mean of the risks."},
     }
     assert run.results.provenance["used"]["net"]["defence"] == "twice"
     tuning = np.mean([run.trained("stagec", "cox", seed).tuning[["alpha", "ibs"]] for seed in (0, 1)], axis=0)

@@ -76,7 +76,8 @@ class Swept:
         places = {value_text(v): v if numeric else at for at, v in enumerate(numbers if numeric else values)}
         figure = Figure(layout="constrained")
         columns = 2 if len(scores) == 4 else min(len(scores), 3)
-        rows, entries = math.ceil(len(scores) / columns), {}
+        rows = math.ceil(len(scores) / columns)
+        entries: dict[str, Any] = {}
         for index, score in enumerate(scores, start=1):
             axes = figure.add_subplot(rows, columns, index, title=printable(score, 40))
             axes.set(xlabel=printable(self.parameter, 50), ylabel=printable(self.label, 40))
@@ -87,7 +88,7 @@ class Swept:
                 own = [p for p in self.points if (p.score, p.line) == (score, line) and math.isfinite(p.mean)]
                 entries |= _draw(axes, sorted(own, key=lambda p: _order(p.value)), shifted, look, numeric)
         names = [printable(name, 70) for name in entries]
-        figure.legend(entries.values(), names, loc="outside right center")
+        figure.legend(list(entries.values()), names, loc="outside right upper")
         figure.supxlabel(printable(self.caption), size=9, color=MUTED, x=0.01, ha="left")
         width = 3.2 * columns + 0.6 + 0.07 * max(map(len, names), default=0)
         figure.set_size_inches(width, max(2.7 * rows + 0.3, 0.2 * len(names) + 0.5))
@@ -138,7 +139,7 @@ def _draw(
         x = [places[value_text(point.value)] for point in placed]
         mean, low, high = np.array([point[3:] for point in placed], dtype=float).T
         axes.vlines(x, low, high, color=look.colour, alpha=0.45, lw=1)
-        style = {"color": look.colour, "marker": look.marker, "ms": 5, "linestyle": "-" if joined else ""}
+        style: dict[str, Any] = look.line | {"ms": 5, "linestyle": "-" if joined else ""}
         (entries[placed[0].line],) = axes.plot(x, mean, **style)
     for point in points:
         if point not in placed:

@@ -138,7 +138,7 @@ def _ascii(text: str) -> str:
 
 
 def _letter(found: re.Match[str]) -> str:
-    letter, *marks = unicodedata.normalize("NFD", found[0])
+    letter, *marks = list(unicodedata.normalize("NFD", found[0]))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"(U+{ord(found[0]):04X})"
