@@ -54,7 +54,7 @@ test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
 test-install: $(STAMP)
 	$(PYTEST) -m install tests/install
 
-test-browser: $(STAMP) ## Needs Chromium and pdftotext
+test-browser: $(STAMP) ## Needs Chromium, pdftotext and pdflatex
 	$(PYTEST) -m browser
 
 lint: $(STAMP)

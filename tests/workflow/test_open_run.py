@@ -84,6 +84,6 @@ def test_a_redrawn_copy_leaves_the_run_as_it_is(project, built, tmp_path):
 
 def test_the_manuals_example_runs(built, monkeypatch, capsys):
     monkeypatch.chdir(built.folder)
-    (example,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/runs.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)
     exec(example, {})
     assert "validation_loss" in capsys.readouterr().out

@@ -17,7 +17,8 @@ ATTACKS = {
     "It is the typical case, and says nothing about the worst.",
     "fgsm": "One step along the gradient of the loss. The inputs are real, but it can miss far worse ones.",
     "max_hazard": "Every patient's hazard at its upper bound, which the SAWAR paper calls the worst case. "
-    "No real input need reach it, and it is no worst case for a ranking: raising everyone keeps the order.",
+    "No real input need reach it, and it is no worst case for a ranking: raising everyone keeps the order. "
+    "The hazard of any competing event is put at its lower bound.",
 }
 METRICS = {
     "concordance": "The share of comparable pairs of patients whose risks are in the right order. "

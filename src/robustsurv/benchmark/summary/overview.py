@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from robustsurv.benchmark.summary.headline import headline_metrics, recorded_settings
-from robustsurv.benchmark.summary.layouts import counted, listed, rank_table
+from robustsurv.benchmark.summary.layouts import counted, rank_table
 from robustsurv.benchmark.summary.missing import inapplicable_sentences, missing_sentences
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import Results
@@ -24,7 +24,7 @@ def overview(results: Results, against_paper: Table | None = None, held_out: Seq
     parts = [f"# Results: {', '.join(counted(count, noun) for noun, count in counts.items())}"]
     if results.parameters["scoring"]["rows"] == "validation":
         parts.append(markdown_paragraph(_ON_VALIDATION))
-    parts += map(markdown_paragraph, [*competing_sentences(results), *missing_sentences(results)])
+    parts += map(markdown_paragraph, missing_sentences(results))
     leaders = standings_tables(standings(results, headline_metrics(results)[0]))
     parts += ["## Leaderboard", markdown_paragraph(threat_meaning(results))]
     parts += [table.markdown(WIDTH) for table in leaders]
@@ -47,17 +47,6 @@ def overview(results: Results, against_paper: Table | None = None, held_out: Seq
         "Every metric, attack and eps, the scores of each dataset and the pairwise tests are in tables/."
     )
     return "\n\n".join(parts) + "\n"
-
-
-def competing_sentences(results: Results) -> list[str]:
-    """What the scores mean where causes compete. Empty if they do nowhere."""
-    if not (names := [name for name in results.datasets if results.competes(name)]):
-        return []
-    where = "every dataset" if len(names) == len(results.datasets) > 1 else listed(names, 6)
-    return [
-        f"Another cause competes with the event in {where}. There each method is fitted once for each cause, "
-        "and scored on the event's cumulative incidence. Concordance is Wolbers'."
-    ]
 
 
 def _test(results: Results) -> str:

@@ -66,13 +66,21 @@ def eps_meaning(run: Results, dataset: str) -> str:
 
 
 def threat_meaning(run: Results) -> str:
-    """As `eps_meaning`, for all datasets at once."""
+    """As `eps_meaning`, for all datasets at once, and with the `competing_sentences`."""
     meanings = {eps_meaning(run, dataset) for dataset in run.datasets}
-    return (
-        meanings.pop()
-        if len(meanings) == 1
-        else "The threat differs between datasets, as the run's parameters say."
-    )
+    differs = "The threat differs between datasets, as the run's parameters say."
+    return " ".join([meanings.pop() if len(meanings) == 1 else differs, *competing_sentences(run)])
+
+
+def competing_sentences(results: Results) -> list[str]:
+    """What the scores mean where causes compete. Empty if they do nowhere."""
+    if not (names := [name for name in results.datasets if results.competes(name)]):
+        return []
+    where = "every dataset" if len(names) == len(results.datasets) > 1 else listed(names, 6)
+    return [
+        f"Another cause competes with the event in {where}. There each method is fitted once for each cause, "
+        "and scored on the event's cumulative incidence. Concordance is Wolbers'."
+    ]
 
 
 def threat_differences(old: Results, new: Results) -> list[str]:

@@ -191,6 +191,7 @@ class AdditiveCox(SurvivalModel):
         else:
             weight = _ROBUST_WEIGHT if self.robust_weight is None else self.robust_weight
             curves = fit_steps(split, curves, self.threat or Threat(eps=0.5), weight, seed, self.quick)
+            state["robust_weight"] = np.array(weight, dtype=float)
         return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
 
     def _predictor(self, state: State) -> SumOfCurves:

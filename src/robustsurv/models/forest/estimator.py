@@ -87,7 +87,8 @@ class RandomSurvivalForest(SurvivalModel):
         )
         weight = train.weight / train.weight.mean() if np.ptp(train.weight) else None
         forest.fit(split.x, coarsen(outcomes, self.time_points).structured(), sample_weight=weight)
-        return _as_arrays(forest) | {"horizon": np.array(scale.horizon(train.outcomes))}
+        own = {"horizon": scale.horizon(train.outcomes), "min_samples_leaf": forest.min_samples_leaf}
+        return _as_arrays(forest) | {name: np.array(value) for name, value in own.items()}
 
     def _predictor(self, state: State) -> Forest:
         trees = Trees.of(state, single=True)
