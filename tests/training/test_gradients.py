@@ -1,21 +1,26 @@
 """Every gradient that is written out by hand, against autograd on the plain formulas in float64."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pytest
 import torch
 from bounds.random_cases import random_network, random_region
 
 from robustsurv.attacks.search import ascend, input_gradient
-from robustsurv.bounds.crown import back_substitute, crown_ibp, relax
+from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp, relax
 from robustsurv.bounds.ibp import ibp, layer_intervals
 from robustsurv.models.weibull import WeibullLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import Layout
+from robustsurv.networks.objective import Objective
 from robustsurv.networks.parametric import ExponentialLoss, ranking, worst_nll
+from robustsurv.networks.partial_likelihood import PartialLikelihood, partial_nll
+from robustsurv.networks.passes import Pass
+from robustsurv.registry import DEFENCES
 from robustsurv.training.gradient import Differentiable
-from robustsurv.training.step import Step
+from robustsurv.training.step import Defence, Step
 
 STACK, ROWS = 3, 40
 WIDTHS = [(4, 1), (4, 7, 1), (4, 7, 6, 1), (4, 7, 6, 5, 1), (4, 7, 6, 3)]
@@ -51,6 +56,8 @@ def test_the_trainable_bounds(widths, radius, slope):
     hidden = layer_intervals(network, region, len(network.layers) - 1)
     plain = back_substitute(network.layers, [relax(interval, slope) for interval in hidden], region)
     assert_same_with_gradients(crown_ibp(network, region), plain, inputs)
+    both = [end for bound in crown_ibp_and_ibp(network, region) for end in bound]
+    assert_same_with_gradients(both, [*crown_ibp(network, region), *ibp(network, region)], inputs)
 
 
 @pytest.mark.parametrize("bounder", [ibp, crown_ibp])
@@ -89,19 +96,93 @@ def test_the_loss_and_its_bound(objective):
         torch.testing.assert_close(losses(), expected, rtol=1e-10, atol=1e-10)
 
 
-@pytest.mark.parametrize("objective", LOSSES)
+@dataclass(frozen=True)
+class Defined(Objective):
+    """The same losses by their plain formulas, with no closed form."""
+
+    of: Objective
+
+    @property
+    def has_clock(self):
+        return self.of.has_clock
+
+    def clock(self, shared, batch):
+        return self.of.clock(shared, batch)
+
+    def loss(self, output, shared, batch):
+        return self.worst_loss(Interval(output, output), shared, batch)
+
+    def worst_loss(self, output, shared, batch):
+        if self.has_clock:
+            return by_definition(self.of, *output, shared, batch)
+        return partial_nll(output.lower[..., 0], output.upper[..., 0], batch, self.of.ties)
+
+
+def steps(widths, objective, radius=0.5):
+    """A step of training with its `Differentiable`, and the same by definition with its flat parameters."""
+    layout = Layout(widths, shared=int(isinstance(objective, WeibullLoss)))
+    shapes = layout.initial(widths[0], torch.zeros(1), torch.zeros(layout.shared), torch.Generator())
+    parameters = (normal(4, STACK, len(shapes)) / 3).requires_grad_()
+    model, region = Differentiable(layout, parameters), random_region(0, ROWS, widths[0], radius, STACK)
+    noise = partial(normal, 5, *region.x.shape)
+    # A region that asks for a gradient takes the plain bounds.
+    plain = replace(region, below=region.below.clone().requires_grad_())
+    return (
+        (Step(model.network(), objective, tied_and_weighted_batch(), region, noise), model),
+        (Step(layout(parameters), Defined(objective), tied_and_weighted_batch(), plain, noise), parameters),
+    )
+
+
+def own_mixture(step):
+    """It changes terms in place, and meets again what the written-out passes have used."""
+    attacked, bound = step.attack(steps=2), step.bound_loss(crown_ibp)
+    bound *= 2
+    plain = layer_intervals(step.network, step.region, len(step.network.layers))[-1]
+    own = (step.network(attacked) * step.region.box.lower).sum((1, 2))
+    pairs = (step.batch.pairs.weight * step.network(attacked).mT).sum((1, 2)) / ROWS
+    return torch.maximum(bound, step.loss(attacked)).square() / ROWS + step.worst_loss(plain) + own + pairs
+
+
+@pytest.mark.parametrize("objective", [*LOSSES, PartialLikelihood(), PartialLikelihood("breslow")])
+@pytest.mark.parametrize("widths", WIDTHS[:-1])
+@pytest.mark.parametrize("defence", [*DEFENCES, own_mixture])
+def test_a_step_of_every_defence(defence, widths, objective):
+    (step, model), (defined, parameters) = steps(widths, objective, radius=0.1)
+    found, expected = ([each.loss(each.region.x), Defence.of(defence).loss(each)] for each in (step, defined))
+    torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
+    by_autograd = torch.autograd.grad((0.7 * expected[0] + 0.3 * expected[1]).sum(), parameters)[0]
+    torch.testing.assert_close(
+        model.gradient((0.7, found[0]), (0.3, found[1])), by_autograd, rtol=1e-9, atol=1e-9
+    )
+    with torch.no_grad():
+        validated = Defence.of(defence).loss(replace(step))
+    torch.testing.assert_close(validated, expected[1], rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("objective", [*LOSSES, PartialLikelihood()])
 @pytest.mark.parametrize("widths", WIDTHS[:-1])
 def test_the_attacks_input_gradient(widths, objective):
-    network = replace(random_network(0, widths, STACK), shared=normal(3, STACK, 1) / 20)
-    batch, region = tied_and_weighted_batch(), random_region(0, ROWS, widths[0], 0.5, STACK)
+    (step, _), (defined, _) = steps(widths, objective)
+    way = Pass(step.network, step.region.x)
+    with torch.no_grad():
+        found = way.by_input(step.losses.form.gradient(*way.ends))
+    expected = input_gradient(defined.loss, step.region.x)
+    torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
+    torch.testing.assert_close(input_gradient(step.loss, step.region.x), expected, rtol=1e-10, atol=1e-10)
+    torch.testing.assert_close(step.attack(steps=10), ascend(defined.loss, step.region, 10))
 
-    def loss(x):
-        return by_definition(objective, network(x), network(x), network.shared, batch)
 
-    found = network.input_gradient(objective.output_gradient(network.shared, batch), region.x)
-    torch.testing.assert_close(found, input_gradient(loss, region.x), rtol=1e-10, atol=1e-10)
-    attacked = Step(network, objective, batch, region, None).attack(steps=10)
-    torch.testing.assert_close(attacked, ascend(loss, region, 10))
+@pytest.mark.parametrize("kind", [ExponentialLoss, PartialLikelihood])
+def test_a_subclass_trains_on_its_own_loss(kind):
+    class Doubled(kind):
+        def loss(self, output, shared, batch):
+            return 2 * super().loss(output, shared, batch)
+
+    gradients = []
+    for objective in (kind(), Doubled()):
+        (step, model), _ = steps(WIDTHS[2], objective)
+        gradients.append(model.gradient((1, step.loss(step.region.x))))
+    torch.testing.assert_close(2 * gradients[0], gradients[1])
 
 
 @pytest.mark.parametrize("shared", [0, 2])
@@ -115,5 +196,5 @@ def test_the_flat_gradient_follows_parameters_that_change_in_place(shared):
 
     for _ in range(2):
         expected = torch.autograd.grad(loss(layout(parameters)).sum(), parameters)[0]
-        torch.testing.assert_close(model.gradient(loss(model.network())), expected)
+        torch.testing.assert_close(model.gradient((1, loss(model.network()))), expected)
         parameters.detach().sub_(0.01 * expected)

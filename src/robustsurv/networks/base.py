@@ -1,7 +1,6 @@
 """What the training loop, the defences and the bounds may ask of any kind of network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
@@ -44,13 +43,6 @@ class Network(ABC):
     def on_leaves(self) -> tuple["Network", list[Tensor]] | None:
         """The same network on new leaves of autograd that share its memory, and those leaves, if it can."""
         return None
-
-    def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """The gradient by `x` of a loss of the one output, given its gradient by that output."""
-        with torch.enable_grad():
-            x = x.detach().requires_grad_()
-            output = self.detach()(x)
-        return torch.autograd.grad(output, x, by_output(output.detach()))[0]
 
 
 class NetworkLayout(ABC):

@@ -45,9 +45,16 @@ class BatchRiskSets:
         """The sum of `values` over each row's risk set."""
         return _running(values).gather(1, self.end)
 
-    def tied(self, values: Tensor) -> Tensor:
-        """The sum of `values` over the rows that share each row's time."""
-        sums = _running(values)
+    def up_to(self, values: Tensor) -> Tensor:
+        """The sum of `values` over the rows whose risk sets hold each row."""
+        return _remaining(values).gather(1, self.first)
+
+    def tied(self, values: Tensor, backwards: bool = False) -> Tensor:
+        """The sum of `values` over the rows that share each row's time.
+
+        It is a difference of running sums. `backwards` suits values that are largest at the latest times.
+        """
+        sums = -_remaining(values) if backwards else _running(values)
         return sums.gather(1, self.end) - sums.gather(1, self.first)
 
 
@@ -82,9 +89,15 @@ class Batch:
         if earlier is None:
             earlier = self.event.argsort(dim=1, descending=True, stable=True)
         time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
-        later = (self.time.unsqueeze(1) - time.unsqueeze(2)).sign_().relu_()
-        return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))
+        gap = self.time.unsqueeze(1) - time.unsqueeze(2)
+        # The later row's weight where the gap is positive, and else 0, in one pass.
+        later = torch.ops.aten.threshold_backward.default(self.weight.unsqueeze(1), gap, 0)
+        return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)))
 
 
 def _running(values: Tensor) -> Tensor:
     return pad(values.cumsum(1), (1, 0))
+
+
+def _remaining(values: Tensor) -> Tensor:
+    return _running(values.flip(1)).flip(1)

@@ -4,108 +4,138 @@ Autograd would record some forty small operations, and pass a dozen times over t
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from robustsurv.networks.batch import Batch
+from robustsurv.networks.objective import ClosedForm
 
 # The pairs take powers of two, which cost half as much as those of e.
 _LOG2_E = math.log2(math.e)
 # Survival below exp(-40) is zero to the loss, and smaller numbers only slow the processor down.
 _LEAST_EXPONENT = -40 * _LOG2_E
+# A chord over a narrower interval of log-hazards would have a slope made of rounding.
+NARROWEST_CHORD = 1e-6
 
 
-class ClosedForm:
-    """The loss of one batch as a function of log-hazards. Nothing here is for autograd to follow.
-
-    `clock` is the baseline's cumulative hazard at each row's time, shape (stack, rows).
-    """
+class SawarForm(ClosedForm):
+    """`clock` is the baseline's cumulative hazard at each row's time, shape (stack, rows)."""
 
     def __init__(self, clock: Tensor, batch: Batch, ranking_weight: float) -> None:
-        self.batch, self.exposure = batch, clock * batch.weight
+        self.batch, self.exposure = batch, (clock * batch.weight).unsqueeze(1)
+        self.events = batch.event_weight.unsqueeze(1)
         self.pair_weight = ranking_weight / clock.shape[1]
         if self.pair_weight:
-            self.earlier = batch.pairs.earlier
+            self.pairs, self.earlier = batch.pairs.weight, batch.pairs.earlier.unsqueeze(1)
             # log2 S(t_i | x) is this times the hazard at x.
-            self.decay = clock.gather(1, self.earlier).mul_(-_LOG2_E)
-            self.decay_column = self.decay.unsqueeze(2)
+            self.decay = clock.unsqueeze(1).gather(2, self.earlier).mul_(-_LOG2_E)
+            # A Python number would be made a tensor at each use.
+            self.log2_e, self.scale = (clock.new_full((), n) for n in (_LOG2_E, self.pair_weight / _LOG2_E))
+            self.decay_column = self.decay.mT
 
     def gradient(self, output: Tensor) -> Tensor:
-        """Of the loss at `output`, shape (stack, rows, 1), without the loss itself."""
-        hazard = output.squeeze(2).exp()
-        slope = (self.exposure * hazard).sub_(self.batch.event_weight)
+        hazard = output.exp()
+        slope = (self.exposure * hazard).sub_(self.events)
         if self.pair_weight:
-            self._ranking(hazard, hazard, (slope, slope), None)
-        return slope.unsqueeze(2)
+            self._ranking(hazard, hazard, [slope], None)
+        return slope
 
     def evaluate(
-        self, ends: list[Tensor], differentiate: bool, by_clock: bool
-    ) -> tuple[Tensor, list[Tensor], Tensor | None]:
-        """The loss at one log-hazard, or its worst between two; its gradient by each; and by the clock."""
-        events = self.batch.event_weight
+        self, ends: Sequence[Tensor], differentiate: bool, by_clock: Tensor | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The gradient by the clock is written to `by_clock`, if that is given."""
         hazards = [end.exp() for end in ends]
-        expected = [self.exposure * hazard for hazard in hazards]
-        rows = [term.addcmul(events, end, value=-1) for term, end in zip(expected, ends, strict=True)]
-        total = (rows[0] if len(ends) == 1 else torch.maximum(*rows)).sum(1)
-        slopes, clock_slope = [term.sub_(events) for term in expected] if differentiate else [], None
+        rows, slopes = self._likelihood(ends, hazards, differentiate)
         if slopes and len(ends) == 2:
-            upper_is_worse = (rows[1] - rows[0]).sign_().lerp_(torch.ones_like(events), 0.5)
+            upper_is_worse = _step(rows[1] - rows[0])
             slopes[0].addcmul_(slopes[0], upper_is_worse, value=-1)
             slopes[1].mul_(upper_is_worse)
-        if by_clock:
+        if by_clock is not None:
             worst = hazards[0] if len(ends) == 1 else torch.lerp(hazards[0], hazards[1], upper_is_worse)
-            clock_slope = worst * self.batch.weight
+            torch.mul(worst, self.batch.weight.unsqueeze(1), out=by_clock)
+        likelihood = rows[0] if len(ends) == 1 else torch.maximum(*rows)
+        return self._total(likelihood, hazards, slopes, by_clock), slopes
+
+    def chord(self, ends: Sequence[Tensor], differentiate: bool) -> tuple[Tensor, list[Tensor]]:
+        """As `evaluate` on the first two `ends`, taking the likelihood's chord over the other two."""
+        hazards, (lower, upper, first, last) = [end.exp() for end in ends], ends
+        (start, end), slopes = self._likelihood(ends[2:], hazards[2:], differentiate)
+        width = (last - first).clamp_(min=NARROWEST_CHORD)
+        slope = end.sub_(start).div_(width)
+        rises = _step(slope.clone())
+        reach = lower.lerp(upper, rises).sub_(first)
+        if slopes:
+            along, by_upper = reach / width, slope * rises
+            by_first, by_last = slopes[0].sub_(slope), slopes[1].sub_(slope).mul_(along)
+            slopes = [slope - by_upper, by_upper, by_first.addcmul_(by_first, along, value=-1), by_last]
+        return self._total(start.addcmul_(slope, reach), hazards[:2], slopes[:2], None), slopes
+
+    def _likelihood(
+        self, ends: Sequence[Tensor], hazards: Sequence[Tensor], differentiate: bool
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Each row's weighted `nll` at each end, and its slope there."""
+        expected = [self.exposure * hazard for hazard in hazards]
+        rows = [term.addcmul(self.events, end, value=-1) for term, end in zip(expected, ends, strict=True)]
+        return rows, [term.sub_(self.events) for term in expected] if differentiate else []
+
+    def _total(
+        self, likelihood: Tensor, hazards: Sequence[Tensor], slopes: Sequence[Tensor], by_clock: Tensor | None
+    ) -> Tensor:
+        total = likelihood.sum((1, 2))
         if self.pair_weight:
-            targets = (slopes[0], slopes[-1]) if slopes else None
-            terms = self._ranking(hazards[0], hazards[-1], targets, clock_slope)
-            total.add_(terms.sum(1), alpha=self.pair_weight)
-        return total, slopes, clock_slope
+            terms = self._ranking(hazards[0], hazards[-1], slopes, by_clock)
+            total.add_(terms.sum((1, 2)), alpha=self.pair_weight)
+        return total
 
     def _ranking(
-        self, earlier: Tensor, later: Tensor, slopes: tuple[Tensor, Tensor] | None, clock_slope: Tensor | None
+        self, earlier: Tensor, later: Tensor, slopes: Sequence[Tensor], by_clock: Tensor | None
     ) -> Tensor:
         """Each event's sum over its pairs, given the rows' hazards as the earlier and as the later one.
 
-        The weighted gradients by both log-hazards are added to `slopes`, and by the clock to `clock_slope`.
+        The weighted gradients by both log-hazards are added to the first and the last of any `slopes`.
         """
-        hazard = earlier.gather(1, self.earlier)
+        hazard = earlier.gather(2, self.earlier)
         exponent = self.decay * hazard
         own = exponent.exp2()
-        other = (self.decay_column * later.unsqueeze(1)).clamp_(min=_LEAST_EXPONENT).exp2_()
-        terms = torch.sub((own * _LOG2_E).unsqueeze(2), other, alpha=_LOG2_E).exp2_()
-        sums = terms.mul_(self.batch.pairs.weight).sum(2)
-        if slopes is None:
+        other = (self.decay_column * later).clamp_(min=_LEAST_EXPONENT).exp2_()
+        terms = torch.sub((own * self.log2_e).mT, other, alpha=_LOG2_E).exp2_()
+        sums = terms.mul_(self.pairs).sum(2).unsqueeze(1)
+        if not slopes:
             return sums
-        own, other, scale = own.mul_(sums), other.mul_(terms), self.pair_weight / _LOG2_E
-        if clock_slope is not None:
-            by_clock = (other * later.unsqueeze(1)).sum(2).addcmul_(own, hazard, value=-1)
-            clock_slope.scatter_add_(1, self.earlier, by_clock.mul_(self.pair_weight))
-        slopes[0].scatter_add_(1, self.earlier, own.mul_(exponent).mul_(scale))
-        slopes[1].addcmul_(torch.bmm(self.decay_column.mT, other).squeeze(1), later, value=-scale)
+        own, other = own.mul_(sums), other.mul_(terms)
+        if by_clock is not None:
+            each = (other * later).sum(2).unsqueeze(1).addcmul_(own, hazard, value=-1)
+            by_clock.scatter_add_(2, self.earlier, each.mul_(self.pair_weight))
+        slopes[0].scatter_add_(2, self.earlier, own.mul_(exponent).mul_(self.scale))
+        slopes[-1].addcmul_(torch.bmm(self.decay, other), later, value=-self.pair_weight / _LOG2_E)
         return sums
+
+
+def _step(values: Tensor) -> Tensor:
+    """In place: 1 above 0, 0 below, and a half at 0, as autograd shares out the gradient of a maximum."""
+    return values.sign_().lerp_(torch.ones_like(values), 0.5)
 
 
 def closed_form_loss(clock: Tensor, batch: Batch, ranking_weight: float, *ends: Tensor) -> Tensor:
     """The loss at one output, or its largest value between a lower and an upper one. Autograd follows it."""
     if torch.is_grad_enabled():
         return _Loss.apply(clock, batch, ranking_weight, *ends)
-    return ClosedForm(clock, batch, ranking_weight).evaluate([end.squeeze(2) for end in ends], False, False)[
-        0
-    ]
+    return SawarForm(clock, batch, ranking_weight).evaluate([end.mT for end in ends], False)[0]
 
 
 class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, clock: Tensor, batch: Batch, ranking_weight: float, *ends: Tensor) -> Tensor:
-        total, context.slopes, context.clock_slope = ClosedForm(clock, batch, ranking_weight).evaluate(
-            [end.squeeze(2) for end in ends], True, context.needs_input_grad[0]
-        )
+        context.by_clock = torch.empty_like(clock).unsqueeze(1) if context.needs_input_grad[0] else None
+        form = SawarForm(clock, batch, ranking_weight)
+        total, context.slopes = form.evaluate([end.mT for end in ends], True, context.by_clock)
         return total
 
     @staticmethod
     def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
-        by_total = by_total.unsqueeze(1)
-        by_clock = None if context.clock_slope is None else context.clock_slope * by_total
-        return by_clock, None, None, *((slope * by_total).unsqueeze(2) for slope in context.slopes)
+        by_total = by_total.view(-1, 1, 1)
+        by_clock = None if context.by_clock is None else (context.by_clock * by_total).squeeze(1)
+        return by_clock, None, None, *((slope * by_total).mT for slope in context.slopes)

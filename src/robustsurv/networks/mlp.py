@@ -1,7 +1,8 @@
 """Many small networks at once. The first axis of every tensor counts the networks of the stack."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,20 +25,11 @@ class Layer(NamedTuple):
     bias: Tensor
 
 
-def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``x @ weight + bias`` for a stack.
-
-    A single column avoids BLAS, which is slow there, and rounds a stack of one otherwise than a larger one.
-    """
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A single column avoids BLAS, which is slow there, and rounds a stack of one otherwise than others."""
     if weight.shape[-1] > 1:
-        return torch.bmm(x, weight) if bias is None else torch.baddbmm(bias, x, weight)
-    product = (x * weight.mT).sum(-1, keepdim=True)
-    return product if bias is None else product + bias
-
-
-def through_activation(gradient: Tensor, value: Tensor, slope: float) -> Tensor:
-    """Carry a gradient back through a LeakyReLU. `value` is its input or its output: the sign is the same."""
-    return torch.ops.aten.leaky_relu_backward.default(gradient, value, slope, False)
+        return torch.baddbmm(bias, x, weight)
+    return (x * weight.mT).sum(-1, keepdim=True) + bias
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,10 @@ class MLP(Network):
 
     def __call__(self, x: Tensor) -> Tensor:
         """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
-        return affine(self._activations(x)[-1], *self.layers[-1])
+        for depth, (weight, bias) in enumerate(self.layers[:-1]):
+            z = torch.baddbmm(bias, x, weight)
+            x = self.activations[depth](z) if self.activations else leaky_relu_(z, self.slope)
+        return _affine(x, *self.layers[-1])
 
     def as_mlp(self) -> "MLP":
         return self
@@ -72,28 +67,15 @@ class MLP(Network):
         network = replace(self, layers=layers, shared=self.shared.detach().requires_grad_())
         return network, [*network.tensors, network.shared] if self.shared.numel() else network.tensors
 
-    def input_gradient(self, by_output: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """The gradient by `x` of a loss of the one output, given its gradient by that output."""
-        if self.activations:
-            return super().input_gradient(by_output, x)
-        values, last = self._activations(x), self.layers[-1]
-        gradient = last.weight.mT
-        for layer, value in zip(self.layers[-2::-1], values[:0:-1], strict=True):
-            gradient = torch.bmm(through_activation(gradient, value, self.slope), layer.weight.mT)
-        return gradient * by_output(affine(values[-1], *last))
-
-    def _activations(self, x: Tensor) -> list[Tensor]:
-        """What enters each layer."""
-        values = [x]
-        for depth, (weight, bias) in enumerate(self.layers[:-1]):
-            z = torch.baddbmm(bias, values[-1], weight)
-            values.append(self.activations[depth](z) if self.activations else leaky_relu_(z, self.slope))
-        return values
-
     @property
     def tensors(self) -> list[Tensor]:
         """Each layer's weight and bias, in order."""
         return [tensor for layer in self.layers for tensor in layer]
+
+    @cached_property
+    def transposed(self) -> list[Layer]:
+        """Views of the layers for values that have the rows last. No gradient passes through them."""
+        return [Layer(weight.detach().mT, bias.detach().mT) for weight, bias in self.layers]
 
     def detach(self) -> "MLP":
         layers = [Layer(weight.detach(), bias.detach()) for weight, bias in self.layers]

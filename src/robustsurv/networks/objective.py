@@ -1,7 +1,7 @@
 """What a family of networks tells the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,6 +17,21 @@ class Start(NamedTuple):
 
     offset: Tensor
     shared: Tensor
+
+
+class ClosedForm(ABC):
+    """One batch's loss of the one output, with its gradient written out. Autograd follows none of it.
+
+    Outputs, and gradients by them, have the shape (stack, 1, rows).
+    """
+
+    @abstractmethod
+    def evaluate(self, ends: Sequence[Tensor], differentiate: bool) -> tuple[Tensor, list[Tensor]]:
+        """The loss at one output, or its worst between two; and, if asked, its gradient by each."""
+
+    def gradient(self, output: Tensor) -> Tensor:
+        """Of the loss at `output`."""
+        return self.evaluate([output], True)[1][0]
 
 
 class Objective(ABC):
@@ -46,9 +61,13 @@ class Objective(ABC):
         """The baseline's cumulative hazard, and its log-hazard, at each row's time. See `has_clock`."""
         raise NotImplementedError
 
-    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor] | None:
-        """The gradient of `loss` as a function of the one output, where that has a closed form. Else None."""
+    def closed_form(self, shared: Tensor, batch: Batch) -> ClosedForm | None:
+        """`loss` and `worst_loss` with their gradients by the one output, if those are written out."""
         return None
+
+    def _has_losses_of(self, kind: "type[Objective]") -> bool:
+        """A subclass's own loss has another gradient than the closed form that it inherits."""
+        return type(self).loss is kind.loss and type(self).worst_loss is kind.worst_loss
 
     def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
         """Bounds of a score that orders rows as the model's risk does, shape (stack, rows).

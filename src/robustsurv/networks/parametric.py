@@ -3,14 +3,13 @@
 `nll`, `worst_nll` and `ranking` define it. Training computes the same with `closed_form`, which is faster.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from robustsurv.networks.batch import Batch
-from robustsurv.networks.closed_form import ClosedForm, closed_form_loss
+from robustsurv.networks.closed_form import SawarForm, closed_form_loss
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective
 
@@ -55,10 +54,10 @@ class ExponentialLoss(Objective):
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         return self._total(shared, batch, *output)
 
-    def output_gradient(self, shared: Tensor, batch: Batch) -> Callable[[Tensor], Tensor] | None:
-        if type(self).loss is not ExponentialLoss.loss:  # a subclass's own loss has another gradient
+    def closed_form(self, shared: Tensor, batch: Batch) -> SawarForm | None:
+        if not self._has_losses_of(ExponentialLoss):
             return None
-        return ClosedForm(self.clock(shared, batch)[0], batch, self.ranking_weight).gradient
+        return SawarForm(self.clock(shared, batch)[0], batch, self.ranking_weight)
 
     def _total(self, shared: Tensor, batch: Batch, *ends: Tensor) -> Tensor:
         clock, baseline = self.clock(shared, batch)

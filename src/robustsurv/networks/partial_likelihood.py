@@ -1,5 +1,6 @@
 """Cox's partial likelihood and Breslow's baseline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,10 +10,11 @@ from torch import Tensor
 
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
-from robustsurv.networks.objective import Objective
+from robustsurv.networks.objective import ClosedForm, Objective
 from robustsurv.outcomes import Array, Outcomes
 
 Ties = Literal["efron", "breslow"]
+_LEAST_RISK = 1e-300
 
 
 def partial_nll(
@@ -40,8 +42,33 @@ def partial_nll(
     risk_set = torch.ones_like(hazard) if in_logs else sets.at_risk(hazard)
     if ties == "efron":
         risk_set = risk_set - sets.passed * sets.tied(event * hazard)
-    denominator = sets.mean_weight * (risk_set.clamp(min=1e-300).log() + shift)
+    denominator = sets.mean_weight * (risk_set.clamp(min=_LEAST_RISK).log() + shift)
     return (event * (denominator - weight * own.gather(1, order))).sum(1).to(own.dtype)
+
+
+class _PartialForm(ClosedForm):
+    """`partial_nll`, whose two log-hazards are the first and the last of the ends."""
+
+    def __init__(self, batch: Batch, ties: Ties) -> None:
+        self.sets, self.efron = batch.risk_sets, ties == "efron"
+        self.events, self.terms = batch.event_weight.unsqueeze(1), self.sets.event * self.sets.mean_weight
+
+    def evaluate(self, ends: Sequence[Tensor], differentiate: bool) -> tuple[Tensor, list[Tensor]]:
+        sets, shift = self.sets, ends[-1].amax(2).double()
+        hazard = (ends[-1].squeeze(1).gather(1, sets.order) - shift).exp_().mul_(sets.weight)
+        risk_set, of_events = sets.at_risk(hazard), sets.event * hazard
+        if self.efron:
+            risk_set.addcmul_(sets.passed, sets.tied(of_events), value=-1)
+        denominators = risk_set.clamp_(min=_LEAST_RISK).log().add_(shift).mul_(self.terms).sum(1)
+        total = (denominators - (self.events.double() * ends[0]).sum((1, 2))).to(self.events.dtype)
+        if not differentiate:
+            return total, []
+        share = self.terms / risk_set
+        expected = hazard.mul_(sets.up_to(share))
+        if self.efron:
+            expected.addcmul_(of_events, sets.tied(share.mul_(sets.passed), backwards=True), value=-1)
+        by_risk = torch.empty_like(expected).scatter_(1, sets.order, expected).unsqueeze(1).to(total.dtype)
+        return total, [by_risk.sub_(self.events)] if len(ends) == 1 else [-self.events, by_risk]
 
 
 @dataclass(frozen=True)
@@ -55,6 +82,9 @@ class PartialLikelihood(Objective):
 
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         return partial_nll(output.lower[..., 0], output.upper[..., 0], batch, self.ties)
+
+    def closed_form(self, shared: Tensor, batch: Batch) -> ClosedForm | None:
+        return _PartialForm(batch, self.ties) if self._has_losses_of(PartialLikelihood) else None
 
 
 def breslow(log_hazard: Array, outcomes: Outcomes, weight: Array) -> tuple[Array, Array]:

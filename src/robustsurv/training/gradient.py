@@ -1,11 +1,12 @@
 """The gradient of a loss by a stack's flat parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from robustsurv.networks.base import Network, NetworkLayout
+from robustsurv.training.losses import Term
 
 
 class Differentiable:
@@ -20,11 +21,29 @@ class Differentiable:
         self.network: Callable[[], Network] = lambda: layout(parameters)
         self.leaves = [parameters]
         self.ones = parameters.new_ones(len(parameters))
-        if cut := layout(parameters.detach()).on_leaves():
-            network, self.leaves = cut
-            self.network = lambda: network
+        self._cut = layout(parameters.detach())
+        if cut := self._cut.on_leaves():
+            self._cut, self.leaves = cut
+            self.network = lambda: cut[0]
 
-    def gradient(self, loss: Tensor) -> Tensor:
-        """Of each network's own `loss`, in the shape of the parameters."""
-        pieces = torch.autograd.grad(loss, self.leaves, self.ones, materialize_grads=True)
-        return torch.cat([piece.reshape(len(loss), -1) for piece in pieces], 1)
+    def gradient(self, *parts: tuple[float, Tensor]) -> Tensor:
+        """Of the sum of ``share * loss``, for each network's own losses. In the shape of the parameters."""
+        found, followed = [], []
+        for share, loss in parts:
+            if (term := Term.of(loss)) and term.way.network is self._cut:
+                found.append((share, term.gradient().flat()))
+            elif loss.requires_grad or not (found or followed):  # a defence's loss may be a constant
+                followed.append((share, loss))
+        if followed:
+            total = _weighted_sum(followed)
+            pieces = torch.autograd.grad(total, self.leaves, self.ones, materialize_grads=True)
+            found.append((1, torch.cat([piece.reshape(len(total), -1) for piece in pieces], 1)))
+        return _weighted_sum(found)
+
+
+def _weighted_sum(parts: Sequence[tuple[float, Tensor]]) -> Tensor:
+    (share, total), *rest = parts
+    total = total if share == 1 else share * total
+    for share, part in rest:
+        total = total.add(part, alpha=share)
+    return total

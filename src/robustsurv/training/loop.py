@@ -18,6 +18,7 @@ from robustsurv.networks.objective import Objective
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints
 from robustsurv.training.gradient import Differentiable
+from robustsurv.training.losses import Losses
 from robustsurv.training.rows import Stack
 from robustsurv.training.schedule import Schedule
 from robustsurv.training.step import Defence, Step, stacked_normal
@@ -45,7 +46,7 @@ class Training:
         parameters = initial.to(train.device)
         decayed = torch.ones_like(parameters)
         self.layout(decayed).shared.zero_()
-        optimiser = Adam(parameters, self.schedule.weight_decay, decayed)
+        optimiser = Adam(parameters, self.schedule.weight_decay, decayed, self.schedule.averaging)
         checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
         shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
         noise, rest = self._generators(stream=2), self
@@ -54,7 +55,7 @@ class Training:
             loss, summed = rest._train_epoch(optimiser, epoch, train, shuffles, noise)
             rest._refuse(~np.isfinite(loss + summed), f"diverged at epoch {epoch + 1}")
             checkpoints.note_training(loss)
-            checkpoints.update(optimiser.parameters, rest._validate(optimiser.parameters, train, validation))
+            checkpoints.update(optimiser.averaged, rest._validate(optimiser.averaged, train, validation))
             if (checkpoints.epoch == epoch).any():
                 self.layout.checkpoint()
             going = np.flatnonzero(checkpoints.running[members])
@@ -79,43 +80,45 @@ class Training:
         """Each seed's summed loss, and the sum of its parameters, which shows whether they are finite."""
         parameters = optimiser.parameters
         batches = np.ceil(train.sizes / self.schedule.batch_size)
+        everyone = int(batches.min())
         done = np.arange(1, batches.max() + 1)[:, None]
         factors = optimiser.epoch(done <= batches, self.schedule.rate(epoch))
         ramp = self.schedule.ramp(epoch + done / batches)
         shares = torch.from_numpy(ramp[..., None, None]).to(parameters)
         total = torch.zeros(len(parameters), device=train.device)
         model = Differentiable(self.layout, parameters)
-        for index, (x, batch, region) in enumerate(train.batches(self.schedule.batch_size, shuffles)):
-            if epoch < self.schedule.ramp_start:
-                region = None
-            elif region is not None and epoch < self.schedule.ramp_end:
+        dealt = train.batches(self.schedule.batch_size, shuffles, epoch >= self.schedule.ramp_start)
+        for index, (x, batch, region) in enumerate(dealt):
+            if region is not None and epoch < self.schedule.ramp_end:
                 region = region.scaled(shares[index])
             # A seed that sits this step out must not use up its own random numbers.
-            streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
-            loss = self._loss(
+            streams = noise
+            if index >= everyone:
+                streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
+            parts = self._losses(
                 model.network().on(batch, training=True), x, batch, region, train.widths, streams
             )
-            optimiser.step(model.gradient(loss), next(factors))
-            total += loss.detach()
-            del loss  # with its graph, so that the next step reuses memory that is still in the cache
+            optimiser.step(model.gradient(*parts), next(factors))
+            _add(total, parts)
+            del parts  # with their graphs, so that the next step reuses memory that is still in the cache
         return torch.stack([total, parameters.sum(1)]).cpu().numpy()
 
     @torch.no_grad()
     def _validate(self, parameters: Tensor, train: Stack, validation: Stack) -> Any:
         network = self.layout(parameters)
         self.objective.refresh(lambda: network(train.x), network.shared, train.outcomes)
-        # The same batches and noise at every epoch, or luck would pick the checkpoint. They are shuffled,
-        # as a table that is sorted by time would leave a batch few comparable pairs.
-        shuffles = [np.random.default_rng([seed, 4]) for seed in self.seeds]
-        noise = self._generators(stream=3)
+        # The same batches and noise at every epoch, or luck would pick the checkpoint.
+        defended = self.defence is not None and self.schedule.checkpoint != "published"
+        noise = self._generators(stream=3) if defended else []
         total = torch.zeros(len(parameters), device=train.device)
-        for x, batch, region in validation.batches(self.schedule.batch_size, shuffles):
-            if self.schedule.checkpoint == "published":
-                region = None
-            total += self._loss(network.on(batch, training=False), x, batch, region, validation.widths, noise)
+        for x, batch, region in validation.same_batches(self.schedule.batch_size, self.seeds, defended):
+            _add(
+                total,
+                self._losses(network.on(batch, training=False), x, batch, region, validation.widths, noise),
+            )
         return total.cpu().numpy()
 
-    def _loss(
+    def _losses(
         self,
         network: Network,
         x: Tensor,
@@ -123,12 +126,12 @@ class Training:
         region: Region | None,
         widths: Sequence[int],
         noise: Sequence[torch.Generator],
-    ) -> Tensor:
-        clean = self.objective.loss(network(x), network.shared, batch)
+    ) -> list[tuple[float, Tensor]]:
+        """The clean loss and any robust one, each with its share of the objective."""
         if self.defence is None or region is None:
-            return clean
+            return [(1, Losses(network, self.objective, batch).at(x))]
         step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
-        return clean.lerp(self.defence.loss(step), self.defence.weight)
+        return [(1 - self.defence.weight, step.loss(x)), (self.defence.weight, self.defence.loss(step))]
 
     def _generators(self, stream: int) -> list[torch.Generator]:
         return [seeded_generator(seed, stream) for seed in self.seeds]
@@ -140,6 +143,11 @@ class Training:
                 f"Lower the learning rate (now {self.schedule.learning_rate:g})"
                 f"{' or the threat' if self.defence else ''}."
             )
+
+
+def _add(total: Tensor, parts: Sequence[tuple[float, Tensor]]) -> None:
+    for share, loss in parts:
+        total.add_(loss.detach(), alpha=share)
 
 
 def seeded_generator(seed: int, stream: int) -> torch.Generator:

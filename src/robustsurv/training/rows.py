@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -16,6 +16,10 @@ from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import LevelWrites, Moves
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import Array, Outcomes
+
+Dealt = tuple[Tensor, Batch, Region | None]
+# A batch that is kept also keeps its array of pairs. This many take 16 MB.
+_MOST_KEPT_PAIRS = 2**22
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Stack:
             censored[: len(rows.x)] = ~rows.outcomes.event.reshape(len(rows.x), -1).any(1)
         self.columns = [self.x, self.outcomes.time, self.outcomes.event, self.outcomes.weight]
         self.switches: Switches | None = None
+        self._kept: list[Dealt] = []
         moves = [rows.moves for rows in splits if rows.moves is not None]
         if moves:
             self.columns += [self._pad([m.below for m in moves]), self._pad([m.above for m in moves])]
@@ -59,7 +64,7 @@ class Stack:
         """These splits alone, padded as before."""
         chosen, index = copy.copy(self), torch.from_numpy(members).to(self.device)
         chosen.sizes, chosen.widths = self.sizes[members], [self.widths[member] for member in members]
-        chosen.censored = self.censored[members]
+        chosen.censored, chosen._kept = self.censored[members], []
         chosen.columns = [column[index] for column in self.columns]
         chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
         if self.switches is not None:
@@ -70,9 +75,9 @@ class Stack:
         return chosen
 
     def batches(
-        self, size: int, generators: Sequence[np.random.Generator]
-    ) -> Iterator[tuple[Tensor, Batch, Region | None]]:
-        """One pass over the rows, shuffled by each seed's own generator."""
+        self, size: int, generators: Sequence[np.random.Generator], regions: bool = True
+    ) -> Iterator[Dealt]:
+        """One pass over the rows, shuffled by each seed's own generator. Regions cost time to deal."""
         steps = math.ceil(self.sizes.max() / size)
         order = np.full((len(self.sizes), steps * size), self.length - 1)
         for member, rows in enumerate(self.sizes):
@@ -80,11 +85,26 @@ class Stack:
         order += self.length * np.arange(len(order))[:, None]
         order = order.reshape(-1, steps, size).swapaxes(0, 1)
         index = torch.from_numpy(order.flatten()).to(self.device)
-        dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in self.columns]
+        columns = self.columns if regions else self.columns[:4]
+        dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in columns]
         for earlier, x, time, event, weight, *moves in zip(self._events(order), *dealt, strict=True):
-            switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
-            region = Region(x, moves[0], moves[1], switches) if moves else None
+            region = None
+            if moves:
+                switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
+                region = Region(x, moves[0], moves[1], switches)
             yield x, Batch(time, event, weight, earlier), region
+
+    def same_batches(self, size: int, seeds: Sequence[int], regions: bool) -> Iterable[Dealt]:
+        """The same at every call, for which the arguments must stay the same too.
+
+        They are shuffled, as a table that is sorted by time would leave a batch few comparable pairs.
+        """
+        if not self._kept:
+            batches = self.batches(size, [np.random.default_rng([seed, 4]) for seed in seeds], regions)
+            if len(self.sizes) * self.length * size > _MOST_KEPT_PAIRS:
+                return batches
+            self._kept = list(batches)
+        return self._kept
 
     def _events(self, order: Array) -> list[Tensor]:
         """The positions of each batch's event rows. The host counts them, so that no device is waited for."""

@@ -32,6 +32,7 @@ class Schedule:
             without a new low. ``"published"`` runs every epoch and follows the SAWAR paper: the clean
             validation loss averaged over five epochs, only after the ramp for a defended model.
         rate_decay: After the ramp, the rate falls by this share every tenth of the run.
+        averaging: The weights that are validated and kept are a moving average over about this long.
     """
 
     epochs: int
@@ -43,6 +44,7 @@ class Schedule:
     patience: int
     checkpoint: Checkpoint
     rate_decay: float = 0.0
+    averaging: float = 0.0
 
     @property
     def ramp_end(self) -> int:

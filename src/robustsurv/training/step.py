@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.search import ascend, follow
+from robustsurv.bounds.crown import crown_ibp
+from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.region import Region
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError
@@ -19,6 +20,7 @@ from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords, description_of, name_of, takes_arguments
+from robustsurv.training.losses import Losses
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,30 @@ class Step:
     region: Region
     normal: Callable[[], Tensor]
 
+    @cached_property
+    def losses(self) -> Losses:
+        """What the losses of this batch share."""
+        return Losses(self.network, self.objective, self.batch)
+
     def loss(self, x: Tensor) -> Tensor:
         """The model's loss with the inputs `x` in place of the batch's own, shape (stack,)."""
-        return self.objective.loss(self.network(x), self.network.shared, self.batch)
+        return self.losses.at(x)
 
     def worst_loss(self, output: Interval) -> Tensor:
         """An upper bound of the loss over an interval of outputs, shape (stack,)."""
         return self.objective.worst_loss(output, self.network.shared, self.batch)
 
+    def bound_loss(self, bounder: Callable[[Network, Region], Interval]) -> Tensor:
+        """``worst_loss(bounder(network, region))``. It is faster for `ibp` and `crown_ibp`."""
+        if bounder in (ibp, crown_ibp):
+            found = self.losses.bound(self.region, crown=bounder is crown_ibp, ibp=bounder is ibp)
+            if found is not None:
+                return found
+        return self.worst_loss(bounder(self.network, self.region))
+
     def attack(self, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
-        with torch.no_grad():
-            if by_output := self.objective.output_gradient(self.network.shared, self.batch):
-                return follow(partial(self.network.input_gradient, by_output), self.region, steps)
-        frozen = self.network.detach()
-        return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), self.region, steps)
+        return self.losses.attack(self.region, steps)
 
 
 @dataclass(frozen=True)

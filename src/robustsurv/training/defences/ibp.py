@@ -8,7 +8,7 @@ from robustsurv.training.step import Defence, Step
 
 def robust_loss(step: Step) -> Tensor:
     """The loss's interval bound."""
-    return step.worst_loss(ibp(step.network, step.region))
+    return step.bound_loss(ibp)
 
 
 # The weight and the rate were chosen on validation rows, as for `separation`.

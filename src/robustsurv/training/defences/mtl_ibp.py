@@ -10,7 +10,7 @@ BOUND_SHARE = 0.5
 
 def robust_loss(step: Step) -> Tensor:
     """The mean of the loss after one signed gradient step and of its interval bound."""
-    attacked, bound = step.loss(step.attack(steps=1)), step.worst_loss(ibp(step.network, step.region))
+    attacked, bound = step.loss(step.attack(steps=1)), step.bound_loss(ibp)
     return (1 - BOUND_SHARE) * attacked + BOUND_SHARE * bound
 
 

@@ -12,7 +12,7 @@ from robustsurv.training.step import Defence, Step
 
 def robust_loss(step: Step) -> Tensor:
     """The loss's CROWN-IBP bound."""
-    return step.worst_loss(crown_ibp(step.network, step.region))
+    return step.bound_loss(crown_ibp)
 
 
 sawar = Defence(robust_loss)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.crown import crown_ibp, crown_ibp_and_ibp
+from robustsurv.networks.closed_form import NARROWEST_CHORD, SawarForm
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.parametric import nll, worst_nll
 from robustsurv.training.step import Defence, Step
@@ -16,7 +17,7 @@ from robustsurv.training.step import Defence, Step
 def chord_nll(inner: Interval, outer: Interval, clock: Tensor, event: Tensor) -> Tensor:
     """The largest value over `inner` of the likelihood's chord over `outer`. Both hold the log-hazard."""
     start, end = nll(outer.lower, clock, event), nll(outer.upper, clock, event)
-    slope = (end - start) / (outer.upper - outer.lower).clamp(min=1e-6)
+    slope = (end - start) / (outer.upper - outer.lower).clamp(min=NARROWEST_CHORD)
     return start + torch.maximum(slope * (inner.lower - outer.lower), slope * (inner.upper - outer.lower))
 
 
@@ -27,7 +28,11 @@ def robust_loss(step: Step) -> Tensor:
     """
     network, batch = step.network, step.batch
     if not step.objective.has_clock:
-        return step.worst_loss(crown_ibp(network, step.region))
+        return step.bound_loss(crown_ibp)
+    if isinstance(form := step.losses.form, SawarForm):
+        found = step.losses.bound(step.region, crown=True, ibp=True, evaluate=form.chord)
+        if found is not None:
+            return found
     bounds = crown_ibp_and_ibp(network, step.region)
     bound = step.worst_loss(bounds[0])
     inner, outer = (Interval(*(end[..., 0] for end in ends)) for ends in bounds)

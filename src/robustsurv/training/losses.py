@@ -1,0 +1,122 @@
+"""The losses of one batch. Where network and objective allow it, their gradients are written out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robustsurv.attacks.search import ascend, follow
+from robustsurv.bounds.region import Region
+from robustsurv.bounds.trainable import BoundsPass, is_fixed_box
+from robustsurv.networks.base import Network
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.mlp import MLP
+from robustsurv.networks.objective import Objective
+from robustsurv.networks.passes import Gradient, Pass
+
+Evaluate = Callable[[Sequence[Tensor], bool], tuple[Tensor, list[Tensor]]]
+
+
+class Term:
+    """A loss of a batch, from the weights to its `total`, with the way back written out."""
+
+    def __init__(self, way: Pass | BoundsPass, evaluate: Evaluate, differentiate: bool) -> None:
+        self.way = way
+        self.total, self.slopes = evaluate(way.ends, differentiate)
+
+    @staticmethod
+    def of(loss: Tensor) -> "Term | None":
+        """The term that `loss` is, if nothing has been done to it since."""
+        return getattr(loss.grad_fn, "term", None)
+
+    def gradient(self) -> Gradient:
+        with _unwatched(self.total):
+            return self.way.backward(self.slopes)
+
+
+class Losses:
+    """Each has the shape (stack,), and autograd can follow it.
+
+    Attributes:
+        mlp: The network, if a `Pass` can go through it.
+        form: The objective's closed form, if it has one and there is an `mlp`.
+    """
+
+    def __init__(self, network: Network, objective: Objective, batch: Batch) -> None:
+        self.network, self.objective, self.batch = network, objective, batch
+        self.mlp = network if type(network) is MLP and not network.activations else None
+        self.form = self.mlp and objective.closed_form(network.shared.detach(), batch)
+        self._latest: tuple[Tensor, Term | None] | None = None
+
+    def at(self, x: Tensor) -> Tensor:
+        """The loss with the inputs `x`."""
+        if not (self.mlp and self.form) or x.requires_grad or self.mlp.shared.numel():
+            return self.objective.loss(self.network(x), self.network.shared, self.batch)
+        loss = _loss(self.mlp, partial(Pass, self.mlp, x), self.form.evaluate)
+        self._latest = x, Term.of(loss)
+        return loss
+
+    def bound(
+        self, region: Region, crown: bool, ibp: bool, evaluate: Evaluate | None = None
+    ) -> Tensor | None:
+        """The worst loss over the ends of a `BoundsPass`, or what `evaluate` makes of them.
+
+        None where that is not written out.
+        """
+        if not (self.mlp and self.form and is_fixed_box(region)) or self.mlp.shared.numel():
+            return None
+        way = partial(BoundsPass, self.mlp, region.centre, region.radius, crown, ibp)
+        return _loss(self.mlp, way, evaluate or self.form.evaluate)
+
+    def attack(self, region: Region, steps: int) -> Tensor:
+        """The inputs after `steps` signed steps up the loss."""
+        mlp, form = self.mlp, self.form
+        if not (mlp and form):
+            frozen = self.network.detach()
+            return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), region, steps)
+        known, term = self._latest or (None, None)
+
+        def gradient(x: Tensor) -> Tensor:
+            # An attack starts at the clean rows, whose loss has just been taken.
+            if x is known and term and isinstance(term.way, Pass):
+                return term.way.by_input(*term.slopes)
+            way = Pass(mlp, x)
+            return way.by_input(form.gradient(*way.ends))
+
+        _ = region.radius, region.box  # the region keeps them, as switches keep their tables
+        with torch.no_grad() if region.switches else _unwatched(region.x):
+            found = follow(gradient, region, steps)
+        return found.detach().clone()
+
+
+def _unwatched(on: Tensor) -> AbstractContextManager[Any]:
+    """Inference mode makes each small operation cheaper, which counts on a CPU.
+
+    Autograd refuses the tensors of that mode, so whatever a defence may meet again is made before it or
+    copied after it.
+    """
+    return torch.inference_mode() if on.is_cpu else torch.no_grad()
+
+
+def _loss(network: MLP, way: Callable[[], Pass | BoundsPass], evaluate: Evaluate) -> Tensor:
+    differentiate = torch.is_grad_enabled()
+    with _unwatched(network.shared):
+        term = Term(way(), evaluate, differentiate)
+    return _Followed.apply(term, *network.tensors) if differentiate else term.total.clone()
+
+
+class _Followed(torch.autograd.Function):
+    """A `Term` as one step of autograd, so that a defence may do with it what it likes."""
+
+    @staticmethod
+    def forward(context: Any, term: Term, *_: Tensor) -> Tensor:
+        context.term = term
+        return term.total.clone()
+
+    @staticmethod
+    def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
+        by_total = by_total.view(-1, 1, 1)
+        return None, *(tensor * by_total for tensor in context.term.gradient().tensors())
