@@ -10,6 +10,7 @@ from bounds.random_cases import random_network, random_region
 from robustsurv.attacks.search import ascend, input_gradient
 from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp, relax
 from robustsurv.bounds.ibp import ibp, layer_intervals
+from robustsurv.bounds.region import Region
 from robustsurv.models.weibull import WeibullLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
@@ -118,12 +119,15 @@ class Defined(Objective):
         return partial_nll(output.lower[..., 0], output.upper[..., 0], batch, self.of.ties)
 
 
-def steps(widths, objective, radius=0.5):
+def steps(widths, objective, radius=0.5, ball=False):
     """A step of training with its `Differentiable`, and the same by definition with its flat parameters."""
     layout = Layout(widths, shared=int(isinstance(objective, WeibullLoss)))
     shapes = layout.initial(widths[0], torch.zeros(1), torch.zeros(layout.shared), torch.Generator())
     parameters = (normal(4, STACK, len(shapes)) / 3).requires_grad_()
     model, region = Differentiable(layout, parameters), random_region(0, ROWS, widths[0], radius, STACK)
+    if ball:
+        same = region.below[:, :1].expand_as(region.x)
+        region = Region(region.x, same, same)
     noise = partial(normal, 5, *region.x.shape)
     # A region that asks for a gradient takes the plain bounds.
     plain = replace(region, below=region.below.clone().requires_grad_())
@@ -146,8 +150,9 @@ def own_mixture(step):
 @pytest.mark.parametrize("objective", [*LOSSES, PartialLikelihood(), PartialLikelihood("breslow")])
 @pytest.mark.parametrize("widths", WIDTHS[:-1])
 @pytest.mark.parametrize("defence", [*DEFENCES, own_mixture])
-def test_a_step_of_every_defence(defence, widths, objective):
-    (step, model), (defined, parameters) = steps(widths, objective, radius=0.1)
+@pytest.mark.parametrize("ball", [False, True])
+def test_a_step_of_every_defence(ball, defence, widths, objective):
+    (step, model), (defined, parameters) = steps(widths, objective, 0.1, ball)
     found, expected = ([each.loss(each.region.x), Defence.of(defence).loss(each)] for each in (step, defined))
     torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
     by_autograd = torch.autograd.grad((0.7 * expected[0] + 0.3 * expected[1]).sum(), parameters)[0]

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 
 from robustsurv import Preprocessor, Threat
 from robustsurv.data.simulation import simulate
@@ -10,8 +11,10 @@ from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.metrics.metric import as_metric
 from robustsurv.metrics.pairs import Pairs
-from robustsurv.models import ExponentialNet
+from robustsurv.models import DeepCox, ExponentialNet
+from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.registry import DEFENCES
+from robustsurv.training import rows as dealing
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints
 from robustsurv.training.schedule import Schedule
@@ -76,6 +79,49 @@ def test_adam_is_pytorchs_also_for_a_seed_that_sits_steps_out():
                 theirs[member].grad = gradient[member]
                 references[member].step()
     torch.testing.assert_close(ours, torch.stack(theirs).detach(), rtol=1e-10, atol=1e-12)
+
+
+def test_averaged_weights_are_a_mean_and_then_forget_at_each_seeds_own_pace():
+    parameters, active = torch.zeros(2, 1, dtype=torch.float64), np.array([[True, True], [True, False]])
+    optimiser, expected, seen = (
+        Adam(parameters, 0, torch.ones_like(parameters), averaging=2),
+        [0, 0],
+        [[], []],
+    )
+    for _ in range(4):
+        for taking_part, factors in zip(active, optimiser.epoch(active, 0.1), strict=True):
+            optimiser.step(torch.ones_like(parameters), factors)
+            for member in np.flatnonzero(taking_part):
+                own, span = seen[member], 2 * active[:, member].sum()
+                own.append(parameters[member].item())
+                moved = expected[member] + (own[-1] - expected[member]) / span
+                expected[member] = np.mean(own) if len(own) <= span else moved
+        np.testing.assert_allclose(optimiser.averaged[:, 0], expected)
+
+
+def test_deep_cox_keeps_the_weights_that_it_validated():
+    own = split(200, ["x0", "x1", "arm"])
+    model = DeepCox(hidden=(8,), batch_size=50, epochs=6, clip_validation=False)
+    (fitted,), (last,) = (m.fit_splits([own], [0]) for m in (model, clone(model).set_params(averaging=0)))
+    rows = own.validation
+    loss = CoxLoss(rows.outcomes, rows.weight, "efron")(fitted.predict(rows.frame))
+    assert loss == pytest.approx(fitted.state_["validation_loss"].min(), rel=1e-5)
+    np.testing.assert_array_equal(fitted.state_["training_loss"], last.state_["training_loss"])
+    assert not np.allclose(fitted.predict(rows.frame), last.predict(rows.frame))
+
+
+@pytest.mark.parametrize("defence", [None, *DEFENCES])
+@pytest.mark.parametrize("kind", [DeepCox, ExponentialNet])
+def test_what_is_kept_or_shared_between_rows_changes_nothing(kind, defence, monkeypatch):
+    splits = [split(130, ["x0", "x1", "x2"]), split(70, ["x0", "x1"])]
+    model = kind(defence=defence, hidden=(8, 8), epochs=3, ramp_length=1, batch_size=16)
+    usual = model.fit_splits(splits, [0, 1])
+    monkeypatch.setattr(dealing, "_MOST_KEPT_PAIRS", 0)
+    monkeypatch.setattr(dealing, "_is_ball", lambda moves: False)
+    for one, other in zip(usual, model.fit_splits(splits, [0, 1]), strict=True):
+        np.testing.assert_allclose(*(m.state_["validation_loss"] for m in (one, other)), rtol=1e-5)
+        # The partial likelihood leaves the level of the risks to rounding.
+        assert np.ptp(one.predict(COHORT.X) - other.predict(COHORT.X)) < 1e-4
 
 
 def test_the_published_ramp_and_rate():

@@ -87,6 +87,7 @@ def test_a_defence_may_draw_from_the_global_generators():
         ({"defence__steps": 2}, "unknown option"),
         ({"defence": lambda step, size: 0}, "Set defence__size"),
         ({"defence": lambda step: attacked(step).mean()}, "one loss per seed"),
+        ({"averaging": -1}, "averaging"),
         ({"clip_validation": "no"}, "True or False"),
     ],
 )
@@ -134,6 +135,21 @@ def test_an_earlier_file_says_how_it_was_trained(checkpoint, implied, tmp_path):
     loaded = robustsurv.load(path)
     assert loaded.get_params() == options | dict(zip(names, implied, strict=True))
     assert_allclose(loaded.training_curve().validation_loss, model.state_["validation_loss"])
+
+
+def test_an_earlier_deep_cox_was_trained_without_averaging(tmp_path):
+    model = DeepCox(averaging=0, **SMALL).fit(X, Y)
+    model.save(tmp_path / "model")
+    content, arrays = read_archive(tmp_path / "model", "model")
+    del content["subclass"]
+    options = {name: value for name, value in model.get_params().items() if name != "averaging"}
+    write_archive(tmp_path / "model", "model", content | {"options": options}, arrays)
+    assert robustsurv.load(tmp_path / "model").get_params() == model.get_params()
+
+
+def test_a_constant_robust_loss_leaves_the_clean_one():
+    model = ExponentialNet(defence=lambda step: step.region.x.new_zeros(1), **SMALL)
+    assert_allclose(risks(model), risks(ExponentialNet(**SMALL)), atol=1e-5)
 
 
 def test_a_defence_describes_itself():

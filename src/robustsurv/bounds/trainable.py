@@ -17,6 +17,8 @@ from robustsurv.networks.interval import Interval
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.passes import Gradient, product, through_activation_
 
+_Pair = tuple[Tensor, Tensor]
+
 
 def is_fixed_box(region: Region) -> bool:
     """Whether no category can change, and no gradient is wanted for the region."""
@@ -74,7 +76,7 @@ class _Lines:
 
     def __init__(self, stage: _Stage, slope: float, after: Tensor) -> None:
         """`after` is the derivative of each end by the activations' outputs."""
-        self.zero, half, level = (after.new_full((), value) for value in (0, 0.5, (1 + slope) / 2))
+        half, level = after.new_full((), 0.5), after.new_full((), (1 + slope) / 2)
         self.spread = stage.spread.clamp(min=1e-18)
         self.tilt = (stage.middle / self.spread).clamp_(-1, 1)
         self.sag = torch.addcmul(half, self.tilt, self.tilt, value=-0.5)
@@ -86,14 +88,15 @@ class _Lines:
         self.slopes = steep.round().clamp_(min=slope).lerp(steep, self.chord)
         self.before = self.slopes * after
 
-    def by_stage(self, by_chord: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradients of the stage's middle and spread, through the chords that each end reads at `z`."""
+    def by_stage(self, by_chord: Tensor, z: Tensor, others: _Pair | None) -> _Pair:
+        """The gradients of the stage's middle and spread: `others`, and those through the chords at `z`."""
         (pull, other), (at, other_at) = (self.rising * by_chord).unbind(2), z.unbind(2)
-        by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull + other
-        by_middle = torch.addcdiv(self.zero, by_slope, self.spread, value=0.5, out=by_slope)
-        by_middle.addcmul_(self.tilt, by_lift, value=-1)
-        through_activation_(by_middle, self.lift, 0)  # a stable neuron has no chord
-        return by_middle, by_lift.mul_(self.sag).addcmul_(self.tilt, by_middle, value=-1)
+        by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull.add_(other)
+        twice = by_slope.div_(self.spread).addcmul_(self.tilt, by_lift, value=-2)  # the middle's gradient
+        through_activation_(twice, self.lift, 0)  # a stable neuron has no chord
+        by_spread = others[1].addcmul_(by_lift, self.sag) if others else by_lift * self.sag
+        by_spread.addcmul_(self.tilt, twice, value=-0.5)
+        return others[0].add_(twice, alpha=0.5) if others else twice.mul_(0.5), by_spread
 
 
 class BoundsPass:
@@ -107,11 +110,13 @@ class BoundsPass:
     """
 
     def __init__(self, network: MLP, centre: Tensor, radius: Tensor, crown: bool, ibp: bool) -> None:
-        """`centre` and `radius` are the box's, shape (stack, rows, columns)."""
+        """`centre` and `radius` are the box's, shape (stack, rows, columns). All rows may share a radius."""
         self.network, self.crown, self.ibp = network, crown, ibp
         self.stages: list[_Stage] = []
-        ends, box = None, (centre.mT, radius.mT)
-        centre, radius = box
+        ends, centre, radius = None, centre.mT, radius.mT
+        if crown:  # it finds the box's corners element by element
+            centre, radius = centre.contiguous(), radius.contiguous()
+        box = centre, radius
         for weight, bias in network.transposed if ibp else network.transposed[:-1]:
             if self.stages:
                 *_, middle, spread = self.stages[-1]
@@ -133,18 +138,18 @@ class BoundsPass:
             by_stage = by_ends[-1] + by_ends[-2], by_ends[-1] - by_ends[-2]
         if self.crown:
             gradient.add(len(self.lines), self.entering[-1], torch.cat(list(by_ends[:2]), 2))
-            by_output = torch.stack([-by_ends[0], by_ends[1]], 2)
+            by_output = torch.cat([-by_ends[0], by_ends[1]], 1).unsqueeze(1)
             by_chord = by_output * (1 - network.slope)
         for depth, stage in reversed(list(enumerate(self.stages))):
             if self.crown and depth < len(self.lines):
                 lines = self.lines[depth]
                 gradient.add(depth, self.entering[depth], (lines.before * by_output).flatten(2))
-                own = lines.by_stage(by_chord, self.values[depth])
-                by_stage = (own[0].add_(by_stage[0]), own[1].add_(by_stage[1])) if by_stage else own
+                by_stage = lines.by_stage(by_chord, self.values[depth], by_stage)
             assert by_stage is not None
             (by_middle, by_spread), weight = by_stage, network.layers[depth].weight
             gradient.add(depth, stage.centre, by_middle)
-            gradient.weights[depth].addcmul_(product(stage.radius, by_spread.mT), weight.sign())
+            by_magnitude = product(stage.radius, by_spread.sum_to_size(stage.spread.shape).mT)
+            gradient.weights[depth].addcmul_(by_magnitude, weight.sign())
             if stage.ends is not None:
                 by_centre = product(weight, by_middle)
                 by_upper = product(stage.magnitude.mT, by_spread).lerp_(by_centre, 0.5)
@@ -158,13 +163,13 @@ class BoundsPass:
         network, (stack, _, rows) = self.network, centre.shape
         *hidden, last = network.layers
         both = stack, -1, 2, rows
-        after = torch.stack([-last.weight, last.weight], 2)
+        after = torch.cat([-last.weight, last.weight], 2).unsqueeze(3)
         self.lines: list[_Lines] = []
         for stage, layer in reversed(list(zip(self.stages, hidden, strict=False))):
             self.lines.insert(0, _Lines(stage, network.slope, after))
             after = product(layer.weight, self.lines[0].before.flatten(2)).view(both)
-        centre, radius = (part.contiguous().unsqueeze(2) for part in (centre, radius))
-        self.entering, self.values = [torch.addcmul(centre, after.sign_(), radius).flatten(2)], []
+        corner = torch.addcmul(centre.unsqueeze(2), after.sign_(), radius.unsqueeze(2))
+        self.entering, self.values = [corner.flatten(2)], []
         for (weight, bias), lines in zip(network.transposed, self.lines, strict=False):
             self.values.append(product(weight, self.entering[-1], bias).view(both))
             x = lines.slopes.mul_(self.values[-1])

@@ -1,12 +1,12 @@
 """The outcomes of a batch, with what the losses derive from them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 
 class BatchPairs(NamedTuple):
@@ -21,7 +21,7 @@ class BatchPairs(NamedTuple):
     weight: Tensor
 
 
-class BatchRiskSets:
+class BatchRiskSets(NamedTuple):
     """The rows of a batch, latest first. So a risk set is a prefix, and never a difference of large sums.
 
     Attributes:
@@ -32,14 +32,25 @@ class BatchRiskSets:
         mean_weight: Of the events at a row's time.
     """
 
-    def __init__(self, batch: "Batch") -> None:
-        time, self.order = torch.sort(-batch.time, dim=1, stable=True)
-        self.weight = batch.weight.gather(1, self.order).double()
-        self.event = batch.event.gather(1, self.order).double() * self.weight.sign()
-        self.first, self.end = torch.searchsorted(time, time), torch.searchsorted(time, time, right=True)
-        count, before = self.tied(self.event).clamp(min=1), _running(self.event)
-        self.passed = self.event * (before[:, :-1] - before.gather(1, self.first)) / count
-        self.mean_weight = self.tied(self.event * self.weight) / count
+    order: Tensor
+    weight: Tensor
+    event: Tensor
+    first: Tensor
+    end: Tensor
+    passed: Tensor
+    mean_weight: Tensor
+
+    @classmethod
+    def of(cls, batch: "Batch") -> "BatchRiskSets":
+        time, order = torch.sort(-batch.time, dim=1, stable=True)
+        weight = batch.weight.gather(1, order).double()
+        event = batch.event.gather(1, order).double() * weight.sign()
+        first, end = torch.searchsorted(time, time), torch.searchsorted(time, time, right=True)
+        before = _running(event)
+        count = _between(before, first, end).clamp(min=1)
+        passed = event * (before[:, :-1] - before.gather(1, first)) / count
+        mean_weight = _between(_running(event * weight), first, end) / count
+        return cls(order, weight, event, first, end, passed, mean_weight)
 
     def at_risk(self, values: Tensor) -> Tensor:
         """The sum of `values` over each row's risk set."""
@@ -54,21 +65,24 @@ class BatchRiskSets:
 
         It is a difference of running sums. `backwards` suits values that are largest at the latest times.
         """
-        sums = -_remaining(values) if backwards else _running(values)
-        return sums.gather(1, self.end) - sums.gather(1, self.first)
+        if backwards:
+            return _between(_remaining(values), self.end, self.first)
+        return _between(_running(values), self.first, self.end)
 
 
 @dataclass(frozen=True)
 class Batch:
     """`time`, `event` (0 or 1) and `weight`, each of the shape (stack, rows). Padding has weight 0.
 
-    `earlier` is that of `BatchPairs`, for a caller that has worked it out for many batches at once.
+    `earlier` is that of `BatchPairs`, and `sets` gives the `risk_sets`. Both are for a caller that works them
+    out for many batches at once.
     """
 
     time: Tensor
     event: Tensor
     weight: Tensor
     earlier: Tensor | None = None
+    sets: Callable[[], BatchRiskSets] | None = field(default=None, kw_only=True)
 
     @cached_property
     def log_time(self) -> Tensor:
@@ -80,7 +94,7 @@ class Batch:
 
     @cached_property
     def risk_sets(self) -> BatchRiskSets:
-        return BatchRiskSets(self)
+        return self.sets() if self.sets else BatchRiskSets.of(self)
 
     @cached_property
     def pairs(self) -> BatchPairs:
@@ -89,14 +103,17 @@ class Batch:
         if earlier is None:
             earlier = self.event.argsort(dim=1, descending=True, stable=True)
         time, weight = self.time.gather(1, earlier), self.event_weight.gather(1, earlier)
-        gap = self.time.unsqueeze(1) - time.unsqueeze(2)
-        # The later row's weight where the gap is positive, and else 0, in one pass.
-        later = torch.ops.aten.threshold_backward.default(self.weight.unsqueeze(1), gap, 0)
-        return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)))
+        later = self.weight.new_empty(*earlier.shape, self.time.shape[1])
+        torch.gt(self.time.unsqueeze(1), time.unsqueeze(2), out=later)  # as numbers, in one pass
+        return BatchPairs(earlier, later.mul_(weight.unsqueeze(2)).mul_(self.weight.unsqueeze(1)))
+
+
+def _between(sums: Tensor, start: Tensor, stop: Tensor) -> Tensor:
+    return sums.gather(1, stop) - sums.gather(1, start)
 
 
 def _running(values: Tensor) -> Tensor:
-    return pad(values.cumsum(1), (1, 0))
+    return torch.constant_pad_nd(values.cumsum(1), (1, 0))
 
 
 def _remaining(values: Tensor) -> Tensor:

@@ -50,7 +50,8 @@ class SawarForm(ClosedForm):
         hazards = [end.exp() for end in ends]
         rows, slopes = self._likelihood(ends, hazards, differentiate)
         if slopes and len(ends) == 2:
-            upper_is_worse = _step(rows[1] - rows[0])
+            # A half where they tie, as autograd shares out the gradient of a maximum.
+            upper_is_worse = (rows[1] - rows[0]).sign_().lerp_(torch.ones_like(self.events), 0.5)
             slopes[0].addcmul_(slopes[0], upper_is_worse, value=-1)
             slopes[1].mul_(upper_is_worse)
         if by_clock is not None:
@@ -65,10 +66,9 @@ class SawarForm(ClosedForm):
         (start, end), slopes = self._likelihood(ends[2:], hazards[2:], differentiate)
         width = (last - first).clamp_(min=NARROWEST_CHORD)
         slope = end.sub_(start).div_(width)
-        rises = _step(slope.clone())
-        reach = lower.lerp(upper, rises).sub_(first)
+        reach = torch.where(slope > 0, upper, lower).sub_(first)
         if slopes:
-            along, by_upper = reach / width, slope * rises
+            along, by_upper = reach / width, slope.relu()
             by_first, by_last = slopes[0].sub_(slope), slopes[1].sub_(slope).mul_(along)
             slopes = [slope - by_upper, by_upper, by_first.addcmul_(by_first, along, value=-1), by_last]
         return self._total(start.addcmul_(slope, reach), hazards[:2], slopes[:2], None), slopes
@@ -112,11 +112,6 @@ class SawarForm(ClosedForm):
         slopes[0].scatter_add_(2, self.earlier, own.mul_(exponent).mul_(self.scale))
         slopes[-1].addcmul_(torch.bmm(self.decay, other), later, value=-self.pair_weight / _LOG2_E)
         return sums
-
-
-def _step(values: Tensor) -> Tensor:
-    """In place: 1 above 0, 0 below, and a half at 0, as autograd shares out the gradient of a maximum."""
-    return values.sign_().lerp_(torch.ones_like(values), 0.5)
 
 
 def closed_form_loss(clock: Tensor, batch: Batch, ranking_weight: float, *ends: Tensor) -> Tensor:

@@ -67,7 +67,8 @@ class Objective(ABC):
 
     def _has_losses_of(self, kind: "type[Objective]") -> bool:
         """A subclass's own loss has another gradient than the closed form that it inherits."""
-        return type(self).loss is kind.loss and type(self).worst_loss is kind.worst_loss
+        names = "loss", "worst_loss", "risk_bounds"
+        return all(getattr(type(self), name) is getattr(kind, name) for name in names)
 
     def risk_bounds(self, output: Interval, shared: Tensor, batch: Batch) -> Interval:
         """Bounds of a score that orders rows as the model's risk does, shape (stack, rows).

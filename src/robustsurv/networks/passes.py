@@ -23,13 +23,10 @@ def through_activation_(gradient: Tensor, value: Tensor, slope: float) -> Tensor
 def product(left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
     """``start + left @ right`` for a stack.
 
-    A vector avoids BLAS, which is slow there, and rounds a stack of one otherwise than a larger one.
+    One column avoids BLAS, which is slow there, and rounds a stack of one otherwise than a larger one.
     """
-    _, rows, inner = left.shape
-    if inner == 1:
+    if left.shape[2] == 1:
         found = left * right
-    elif rows == 1:
-        found = (right * left.mT).sum(1, keepdim=True)
     elif right.shape[2] == 1:
         found = (left * right.mT).sum(2, keepdim=True)
     else:
@@ -84,8 +81,8 @@ class Pass:
         return gradient
 
     def by_input(self, by_output: Tensor) -> Tensor:
-        """A loss's gradient by `x`, given that by the outputs."""
-        return product(self._by_values(by_output)[0].mT, self.network.transposed[0].weight)
+        """A loss's gradient by `x`, given that by the outputs. In memory its rows come last."""
+        return product(self.network.layers[0].weight, self._by_values(by_output)[0]).mT
 
     def _by_values(self, by_output: Tensor) -> list[Tensor]:
         """The gradient by each layer's values. It is kept, as an attack and the weights both need it."""

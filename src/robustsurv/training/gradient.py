@@ -28,7 +28,8 @@ class Differentiable:
 
     def gradient(self, *parts: tuple[float, Tensor]) -> Tensor:
         """Of the sum of ``share * loss``, for each network's own losses. In the shape of the parameters."""
-        found, followed = [], []
+        found: list[tuple[float, Tensor]] = []
+        followed: list[tuple[float, Tensor]] = []
         for share, loss in parts:
             if (term := Term.of(loss)) and term.way.network is self._cut:
                 found.append((share, term.gradient().flat()))
@@ -43,6 +44,8 @@ class Differentiable:
 
 def _weighted_sum(parts: Sequence[tuple[float, Tensor]]) -> Tensor:
     (share, total), *rest = parts
+    if len(rest) == 1 and share == 1 - rest[0][0]:  # the usual case, in one operation
+        return total.lerp(rest[0][1], rest[0][0])
     total = total if share == 1 else share * total
     for share, part in rest:
         total = total.add(part, alpha=share)

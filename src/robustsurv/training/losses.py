@@ -14,7 +14,7 @@ from robustsurv.bounds.trainable import BoundsPass, is_fixed_box
 from robustsurv.networks.base import Network
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.objective import Objective
+from robustsurv.networks.objective import ClosedForm, Objective
 from robustsurv.networks.passes import Gradient, Pass
 
 Evaluate = Callable[[Sequence[Tensor], bool], tuple[Tensor, list[Tensor]]]
@@ -48,7 +48,7 @@ class Losses:
     def __init__(self, network: Network, objective: Objective, batch: Batch) -> None:
         self.network, self.objective, self.batch = network, objective, batch
         self.mlp = network if type(network) is MLP and not network.activations else None
-        self.form = self.mlp and objective.closed_form(network.shared.detach(), batch)
+        self.form = objective.closed_form(network.shared.detach(), batch) if self.mlp else None
         self._latest: tuple[Tensor, Term | None] | None = None
 
     def at(self, x: Tensor) -> Tensor:
@@ -59,17 +59,24 @@ class Losses:
         self._latest = x, Term.of(loss)
         return loss
 
-    def bound(
-        self, region: Region, crown: bool, ibp: bool, evaluate: Evaluate | None = None
-    ) -> Tensor | None:
-        """The worst loss over the ends of a `BoundsPass`, or what `evaluate` makes of them.
+    def form_on(self, region: Region) -> ClosedForm | None:
+        """The `form`, if `bound` can take this region."""
+        return self.form if is_fixed_box(region) and not self.network.shared.numel() else None
 
-        None where that is not written out.
-        """
-        if not (self.mlp and self.form and is_fixed_box(region)) or self.mlp.shared.numel():
-            return None
-        way = partial(BoundsPass, self.mlp, region.centre, region.radius, crown, ibp)
-        return _loss(self.mlp, way, evaluate or self.form.evaluate)
+    def bound(
+        self, regions: Sequence[Region], evaluate: Evaluate, crown: bool = False, ibp: bool = False
+    ) -> Tensor:
+        """What `evaluate` makes of the ends of a `BoundsPass`, with one region's rows after another's."""
+        assert self.mlp is not None
+        first = regions[0]
+        if len(regions) > 1:
+            centre = torch.cat([each.centre for each in regions], 1)
+            radius = torch.cat([each.radius for each in regions], 1)
+        elif first.below is first.above and first.below.stride(1) == 0:  # one radius serves all rows
+            centre, radius = first.x, first.below[:, :1]
+        else:
+            centre, radius = first.centre, first.radius
+        return _loss(self.mlp, partial(BoundsPass, self.mlp, centre, radius, crown, ibp), evaluate)
 
     def attack(self, region: Region, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
@@ -86,10 +93,15 @@ class Losses:
             way = Pass(mlp, x)
             return way.by_input(form.gradient(*way.ends))
 
-        _ = region.radius, region.box  # the region keeps them, as switches keep their tables
-        with torch.no_grad() if region.switches else _unwatched(region.x):
-            found = follow(gradient, region, steps)
-        return found.detach().clone()
+        if region.switches:
+            with torch.no_grad():
+                return follow(gradient, region, steps)
+        with _unwatched(region.x):
+            # A region of its own, as it keeps what it works out. It is laid out as the gradients are.
+            x, below, above = (part.mT.contiguous().mT for part in (region.x, region.below, region.above))
+            known = x if known is region.x else None
+            found = follow(gradient, Region(x, below, above), steps)
+        return found.clone()
 
 
 def _unwatched(on: Tensor) -> AbstractContextManager[Any]:

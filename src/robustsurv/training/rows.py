@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from operator import attrgetter
 
 import numpy as np
@@ -14,7 +15,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.bounds.switches import Switches
 from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import LevelWrites, Moves
-from robustsurv.networks.batch import Batch
+from robustsurv.networks.batch import Batch, BatchRiskSets
 from robustsurv.outcomes import Array, Outcomes
 
 Dealt = tuple[Tensor, Batch, Region | None]
@@ -54,7 +55,11 @@ class Stack:
         self.switches: Switches | None = None
         self._kept: list[Dealt] = []
         moves = [rows.moves for rows in splits if rows.moves is not None]
-        if moves:
+        # Where all rows move alike and as far either way, one row stands for them, and nothing is dealt.
+        self.ball: Tensor | None = None
+        if moves and all(map(_is_ball, moves)):
+            self.ball = self._pad([m.below[:1] for m in moves], length=1)
+        elif moves:
             self.columns += [self._pad([m.below for m in moves]), self._pad([m.above for m in moves])]
         if any(m.levels for m in moves):
             self.switches = self._stack_switches(moves)
@@ -67,6 +72,8 @@ class Stack:
         chosen.censored, chosen._kept = self.censored[members], []
         chosen.columns = [column[index] for column in self.columns]
         chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
+        if self.ball is not None:
+            chosen.ball = self.ball[index]
         if self.switches is not None:
             free, paid = chosen.columns[-2:]
             chosen.switches = replace(
@@ -87,12 +94,16 @@ class Stack:
         index = torch.from_numpy(order.flatten()).to(self.device)
         columns = self.columns if regions else self.columns[:4]
         dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in columns]
-        for earlier, x, time, event, weight, *moves in zip(self._events(order), *dealt, strict=True):
+        events, sets = self._events(order), cache(partial(_risk_sets, *dealt[1:4]))
+        radius = self.ball.expand_as(dealt[0][0]) if regions and self.ball is not None else None
+        for step, (x, time, event, weight, *moves) in enumerate(zip(*dealt, strict=True)):
             region = None
-            if moves:
+            if radius is not None:
+                region = Region(x, radius, radius)
+            elif moves:
                 switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
                 region = Region(x, moves[0], moves[1], switches)
-            yield x, Batch(time, event, weight, earlier), region
+            yield x, Batch(time, event, weight, events[step], sets=partial(_at_step, sets, step)), region
 
     def same_batches(self, size: int, seeds: Sequence[int], regions: bool) -> Iterable[Dealt]:
         """The same at every call, for which the arguments must stay the same too.
@@ -134,3 +145,17 @@ class Stack:
         writes = Writes(**tables, fields=int(tables["field"].max()) + 1)
         budget = max(m.levels.budget for m in moves if m.levels)
         return Switches(free, paid, writes, budget, free.new_ones(1, 1, 1))
+
+
+def _is_ball(moves: Moves) -> bool:
+    return not moves.levels and all((side == moves.below[:1]).all() for side in (moves.below, moves.above))
+
+
+def _risk_sets(*outcomes: Tensor) -> list[BatchRiskSets]:
+    """Of all of an epoch's batches at once, from outcomes of the shape (steps, stack, rows)."""
+    whole = BatchRiskSets.of(Batch(*(column.flatten(0, 1) for column in outcomes)))
+    return list(map(BatchRiskSets, *(part.split(outcomes[0].shape[1]) for part in whole)))
+
+
+def _at_step(sets: Callable[[], list[BatchRiskSets]], step: int) -> BatchRiskSets:
+    return sets()[step]

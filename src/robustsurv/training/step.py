@@ -43,7 +43,7 @@ class Step:
 
     @cached_property
     def losses(self) -> Losses:
-        """What the losses of this batch share."""
+        """What the losses of this batch share. The built-in defences write their gradients out with it."""
         return Losses(self.network, self.objective, self.batch)
 
     def loss(self, x: Tensor) -> Tensor:
@@ -55,11 +55,9 @@ class Step:
         return self.objective.worst_loss(output, self.network.shared, self.batch)
 
     def bound_loss(self, bounder: Callable[[Network, Region], Interval]) -> Tensor:
-        """``worst_loss(bounder(network, region))``. It is faster for `ibp` and `crown_ibp`."""
-        if bounder in (ibp, crown_ibp):
-            found = self.losses.bound(self.region, crown=bounder is crown_ibp, ibp=bounder is ibp)
-            if found is not None:
-                return found
+        """The same as ``worst_loss(bounder(network, region))``, and faster for `ibp` and `crown_ibp`."""
+        if bounder in (ibp, crown_ibp) and (form := self.losses.form_on(self.region)):
+            return self.losses.bound([self.region], form.evaluate, bounder is crown_ibp, bounder is ibp)
         return self.worst_loss(bounder(self.network, self.region))
 
     def attack(self, steps: int) -> Tensor:
@@ -69,14 +67,35 @@ class Step:
 
 @dataclass(frozen=True)
 class Defence:
-    """Training minimises ``(1 - weight) * clean loss + weight * robust loss``.
+    """A way to train a network against errors in its inputs.
+
+    Training minimises ``(1 - weight) * clean loss + weight * robust loss``, and a defence supplies the
+    robust loss of one batch. Give it to a network as ``defence=``.
 
     Args:
         robust_loss: Maps a `Step` to one loss per seed, shape (stack,). Its keyword parameters are the
             defence's options, which a model's `set_params` reaches as in ``defence__steps``.
-        weight, learning_rate: Defaults, which a model's `robust_weight` and `learning_rate` override.
-        options: Values for those keyword parameters.
+        weight: The robust loss's share of the objective, from 0 to 1. A model's `robust_weight` overrides it.
+        learning_rate: Adam's rate with this defence, or None for the model's usual one. A model's own
+            `learning_rate` overrides it.
+        options: Values for the keyword parameters of `robust_loss`.
         description: What reports say of it. By default the first paragraph of the docstring of `robust_loss`.
+
+    Raises:
+        InputError: `robust_loss` is no function of one `Step`, it lacks one of the `options`, or a number
+            is out of range.
+
+    Example:
+        >>> from robustsurv import Defence
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import ExponentialNet
+        >>> def attacked(step, steps=3):
+        ...     return step.loss(step.attack(steps))
+        >>> defence = Defence(attacked, weight=0.5, options={"steps": 2})
+        >>> cohort = simulate(100)
+        >>> model = ExponentialNet(defence=defence, epochs=2, ramp_length=1).fit(cohort.X, cohort.y)
+        >>> model.get_params()["defence__steps"]
+        2
     """
 
     robust_loss: Callable[..., Tensor]

@@ -23,25 +23,44 @@ _ONCE_PUBLISHED = {"rate_decay": 0.01, "clip_validation": False, "zero_constant_
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NetworkOptions(SurvivalModel):
-    """The options that every `NetworkModel` takes.
+    """The options that every network takes, beside those of `SurvivalModel`.
 
     Args:
-        hidden: The widths of the hidden layers, each followed by a LeakyReLU.
-        defence: A name in `registry.DEFENCES`, a `Defence`, its bare function, or None for clean training.
-        threat: What the defence trains against. By default ``Threat(eps=0.5)``.
-        robust_weight: The robust loss's share of the objective. By default the defence's own.
-        epochs: The most epochs that run.
-        batch_size, patience: By default they follow from the number of rows; see `training.schedule`.
+        hidden: The widths of the hidden layers, each followed by a LeakyReLU. Empty for a linear model.
+        defence: How to train against errors in the inputs: a name such as ``"pgd"`` or ``"sawar"``, a
+            `Defence`, or its bare function. None trains on the recorded inputs alone.
+        threat: The errors that the defence trains against. By default ``Threat(eps=0.5)``.
+        robust_weight: The robust loss's share of the objective, from 0 to 1. By default the defence's own.
+        epochs: The most passes over the training rows.
+        batch_size: The rows of one step. By default a power of two near an eighth of the rows, from 16 to
+            128, and up to 1,024 for very large cohorts.
+        patience: Training stops after this many epochs without a better validation loss. By default those
+            that make about 400 steps, from 5 to 50.
         learning_rate: Adam's. By default the defence's own, or else the class's `usual_rate`.
         rate_decay: After the ramp, the rate falls by this share every tenth of the epochs.
-        weight_decay: Decoupled from the gradient, as in AdamW.
-        ramp_start, ramp_length: The threat grows from nothing to its full size over these epochs.
-        checkpoint: Which epoch is kept; see `Schedule`.
-        validation_share: The share of patients held out to choose that epoch.
+        weight_decay: Shrinks the weights at each step, apart from the gradient, as in AdamW.
+        ramp_start: The epochs of clean training before the threat starts to grow.
+        ramp_length: The epochs over which the threat grows from nothing to its full size.
+        checkpoint: Which epoch is kept. ``"objective"`` takes the one whose own objective, at the full
+            threat, is lowest on the validation rows. ``"published"`` is the SAWAR paper's rule: every epoch
+            runs, and the clean validation loss is averaged over five of them.
+        validation_share: The share of patients held out to choose that epoch, unless `fit` is given
+            ``validation=``.
         clip_validation: Whether their values are clipped to the training rows' range for that choice.
         zero_constant_columns: Whether the fitted model ignores a column that never varied in training.
         time_unit: Times are divided by this. By default it is the training rows' follow-up per event.
-        device: Where to train: "cpu", "cuda" or "cuda:N". A fitted model predicts on the CPU.
+        device: Where to train: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. A fitted model predicts on the CPU.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import ExponentialNet
+        >>> cohort = simulate(100)
+        >>> model = ExponentialNet(
+        ...     hidden=(16,), defence="sawar", threat=Threat(eps=0.2), epochs=4, ramp_length=2
+        ... ).fit(cohort.X, cohort.y)
+        >>> len(model.training_curve())
+        4
     """
 
     hidden: Sequence[int] = (50, 50)

@@ -29,10 +29,8 @@ def robust_loss(step: Step) -> Tensor:
     network, batch = step.network, step.batch
     if not step.objective.has_clock:
         return step.bound_loss(crown_ibp)
-    if isinstance(form := step.losses.form, SawarForm):
-        found = step.losses.bound(step.region, crown=True, ibp=True, evaluate=form.chord)
-        if found is not None:
-            return found
+    if isinstance(form := step.losses.form_on(step.region), SawarForm):
+        return step.losses.bound([step.region], form.chord, crown=True, ibp=True)
     bounds = crown_ibp_and_ibp(network, step.region)
     bound = step.worst_loss(bounds[0])
     inner, outer = (Interval(*(end[..., 0] for end in ends)) for ends in bounds)

@@ -4,12 +4,16 @@ A bound on the likelihood rewards narrow intervals, which a flat model has too. 
 if its intervals are narrow *beside the gap between them*, and this loss asks for exactly that.
 """
 
+from collections.abc import Sequence
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from robustsurv.bounds.ibp import ibp
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
+from robustsurv.networks.objective import ClosedForm
 from robustsurv.training.step import Defence, Step
 
 # All chosen on validation rows of the ten default datasets.
@@ -17,6 +21,8 @@ SOFTNESS = 0.2
 FULL_WEIGHT = 1.5
 NEAR_SHARE, NEAR_WEIGHT = 0.2, 8.0
 BOUND_WEIGHT = 0.8
+
+_LEAST_VARIANCE = 1e-6
 
 
 def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
@@ -30,9 +36,39 @@ def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
         batch.weight / batch.weight.sum(1, keepdim=True).clamp(min=1e-9),
     )
     variance = (share * (middle - (share * middle).sum(1, keepdim=True)) ** 2).sum(1, keepdim=True)
-    scale, pairs = SOFTNESS * (variance + 1e-6).sqrt(), batch.pairs
+    scale, pairs = SOFTNESS * (variance + _LEAST_VARIANCE).sqrt(), batch.pairs
     overlap = (risk.upper / scale)[:, None, :] - (risk.lower / scale).gather(1, pairs.earlier)[:, :, None]
     return (pairs.weight * torch.sigmoid(overlap)).sum((1, 2)) / pairs.weight.sum((1, 2)).clamp(min=1e-9)
+
+
+def _written_out(
+    form: ClosedForm, batch: Batch, ends: Sequence[Tensor], differentiate: bool
+) -> tuple[Tensor, list[Tensor]]:
+    """`robust_loss` with its gradient, from `ends` with the full threat's rows and then the near one's."""
+    pairs, (lower, upper) = batch.pairs, (end.view(len(end), 2, -1) for end in ends)
+    bound, by_bound = form.evaluate([lower[:, :1], upper[:, :1]], differentiate)
+    share = (batch.weight / batch.weight.sum(1, keepdim=True).clamp(min=1e-9)).unsqueeze(1)
+    middle = lower.lerp(upper, 0.5)
+    mean = (share * middle).sum(2, keepdim=True)
+    deviation = share * middle.sub_(mean)
+    variance = (deviation * middle).sum(2, keepdim=True).add_(_LEAST_VARIANCE)
+    scale, earlier = variance.sqrt().mul_(SOFTNESS), pairs.earlier.unsqueeze(1).expand(-1, 2, -1)
+    low, high = (lower - mean).div_(scale), (upper - mean).div_(scale)
+    overlap = (high.unsqueeze(2) - low.gather(2, earlier).unsqueeze(3)).sigmoid_()
+    counted = overlap * pairs.weight.unsqueeze(1)
+    each = batch.event_weight.sum(1) / pairs.weight.sum(2).sum(1).clamp(min=1e-9)
+    weight = torch.stack([each * FULL_WEIGHT, each * NEAR_WEIGHT], 1)
+    total = (counted.sum(3).sum(2) * weight).sum(1).add_(bound, alpha=BOUND_WEIGHT)
+    if not differentiate:
+        return total, []
+    slope = counted.addcmul_(counted, overlap, value=-1)
+    by_low, by_high = torch.zeros_like(low).scatter_add_(2, earlier, slope.sum(3).neg_()), slope.sum(2)
+    # Each end also moves the scale, through the variance of the middles.
+    stretch = (by_low * low).addcmul_(by_high, high).sum(2, keepdim=True).mul_(scale / variance)
+    slopes = [by_end.addcmul_(deviation, stretch, value=-0.5) for by_end in (by_low, by_high)]
+    for by_end, more in zip(slopes, by_bound, strict=True):
+        by_end.mul_(weight.unsqueeze(2) / scale)[:, :1].add_(more, alpha=BOUND_WEIGHT)
+    return total, [by_end.view_as(ends[0]) for by_end in slopes]
 
 
 def robust_loss(step: Step) -> Tensor:
@@ -42,9 +78,12 @@ def robust_loss(step: Step) -> Tensor:
     smaller errors' certificates. The loss's interval bound joins in because the sigmoid has no
     gradient while all intervals still overlap.
     """
-    network, batch = step.network, step.batch
-    full = ibp(network, step.region)
-    near = ibp(network, step.region.scaled(step.region.x.new_full((1, 1, 1), NEAR_SHARE)))
+    network, batch, region = step.network, step.batch, step.region
+    smaller = region.scaled(region.x.new_full((1, 1, 1), NEAR_SHARE))
+    if form := step.losses.form_on(region):
+        _ = batch.pairs  # made here, so that autograd can use them too
+        return step.losses.bound([region, smaller], partial(_written_out, form, batch), ibp=True)
+    full, near = ibp(network, region), ibp(network, smaller)
     shares = [
         uncertified_share(step.objective.risk_bounds(o, network.shared, batch), batch) for o in (full, near)
     ]
