@@ -41,10 +41,18 @@ def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
     return (pairs.weight * torch.sigmoid(overlap)).sum((1, 2)) / pairs.weight.sum((1, 2)).clamp(min=1e-9)
 
 
-def _written_out(
+def separation_loss(step: Step, full: Interval, near: Interval) -> Tensor:
+    """From the outputs' bounds under the full threat and under the small part of it."""
+    shared, batch = step.network.shared, step.batch
+    shares = [uncertified_share(step.objective.risk_bounds(o, shared, batch), batch) for o in (full, near)]
+    pairs = FULL_WEIGHT * shares[0] + NEAR_WEIGHT * shares[1]
+    return batch.event_weight.sum(1) * pairs + BOUND_WEIGHT * step.worst_loss(full)
+
+
+def written_out(
     form: ClosedForm, batch: Batch, ends: Sequence[Tensor], differentiate: bool
 ) -> tuple[Tensor, list[Tensor]]:
-    """`robust_loss` with its gradient, from `ends` with the full threat's rows and then the near one's."""
+    """`separation_loss` with its gradient. The `ends` hold the rows of `full` and then those of `near`."""
     pairs, (lower, upper) = batch.pairs, (end.view(len(end), 2, -1) for end in ends)
     bound, by_bound = form.evaluate([lower[:, :1], upper[:, :1]], differentiate)
     share = (batch.weight / batch.weight.sum(1, keepdim=True).clamp(min=1e-9)).unsqueeze(1)
@@ -82,13 +90,8 @@ def robust_loss(step: Step) -> Tensor:
     smaller = region.scaled(region.x.new_full((1, 1, 1), NEAR_SHARE))
     if form := step.losses.form_on(region):
         _ = batch.pairs  # made here, so that autograd can use them too
-        return step.losses.bound([region, smaller], partial(_written_out, form, batch), ibp=True)
-    full, near = ibp(network, region), ibp(network, smaller)
-    shares = [
-        uncertified_share(step.objective.risk_bounds(o, network.shared, batch), batch) for o in (full, near)
-    ]
-    pairs = FULL_WEIGHT * shares[0] + NEAR_WEIGHT * shares[1]
-    return (batch.event * batch.weight).sum(1) * pairs + BOUND_WEIGHT * step.worst_loss(full)
+        return step.losses.bound([region, smaller], partial(written_out, form, batch), ibp=True)
+    return separation_loss(step, ibp(network, region), ibp(network, smaller))
 
 
 # Most weights have to travel all the way to zero, which takes the usual rate too long.
