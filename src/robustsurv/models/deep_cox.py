@@ -23,7 +23,7 @@ class DeepCox(ShrunkNetwork):
     The cumulative hazard is ``H(t | x) = H0(t) exp(g(x))``, where g is an MLP and is the risk. The loss is
     the partial likelihood within each batch. Breslow's baseline H0 comes from all training rows.
 
-    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.002, and `patience` is
+    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.003, and `patience` is
     half the usual one, but at least 5.
 
     Args:
@@ -42,8 +42,8 @@ class DeepCox(ShrunkNetwork):
         (200, 2)
     """
 
-    usual_rate: ClassVar[float] = 2e-3
-    shrinkage: float = 2.0
+    usual_rate: ClassVar[float] = 3e-3
+    shrinkage: float = 1.5
     ties: Ties = "efron"
     averaging: float = 2.0
 

@@ -67,7 +67,7 @@ class Adam:
         self.mean.lerp_(gradient, factors.first)
         self.square.lerp_(gradient * gradient, factors.second)
         if self.weight_decay:
-            self.parameters.sub_(self.parameters * self.decayed * factors.shrink)
+            self.parameters.addcmul_(self.parameters, self.decayed * factors.shrink, value=-1)
         # The floor spares the processor denormal numbers, and lies far below epsilon.
         root = self.square.clamp_(min=1e-30).sqrt().add_(factors.epsilon)
         self.parameters.addcdiv_(self.mean * factors.size, root, value=-1)
