@@ -152,6 +152,18 @@ def test_a_constant_robust_loss_leaves_the_clean_one():
     assert_allclose(risks(model), risks(ExponentialNet(**SMALL)), atol=1e-5)
 
 
+@pytest.mark.parametrize("scale", [None, 2])
+def test_inputs_that_change_after_their_loss_was_taken_are_refused(scale):
+    def overwriting(step):
+        x = step.attack(steps=1)
+        loss = step.loss(x)
+        x += 1
+        return loss if scale is None else scale * loss
+
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        ExponentialNet(defence=overwriting, **SMALL).fit(X, Y)
+
+
 def test_a_defence_describes_itself():
     def one_step(step):
         """The loss after

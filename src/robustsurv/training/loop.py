@@ -112,10 +112,8 @@ class Training:
         noise = self._generators(stream=3) if defended else []
         total = torch.zeros(len(parameters), device=train.device)
         for x, batch, region in validation.same_batches(self.schedule.batch_size, self.seeds, defended):
-            _add(
-                total,
-                self._losses(network.on(batch, training=False), x, batch, region, validation.widths, noise),
-            )
+            on_batch = network.on(batch, training=False)
+            _add(total, self._losses(on_batch, x, batch, region, validation.widths, noise))
         return total.cpu().numpy()
 
     def _losses(

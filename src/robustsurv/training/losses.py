@@ -30,7 +30,8 @@ class Term:
     @staticmethod
     def of(loss: Tensor) -> "Term | None":
         """The term that `loss` is, if nothing has been done to it since."""
-        return getattr(loss.grad_fn, "term", None)
+        step = loss.grad_fn
+        return _Followed.term_of(step) if hasattr(step, "term") else None
 
     def gradient(self) -> Gradient:
         with _unwatched(self.total):
@@ -55,7 +56,7 @@ class Losses:
         """The loss with the inputs `x`."""
         if not (self.mlp and self.form) or x.requires_grad or self.mlp.shared.numel():
             return self.objective.loss(self.network(x), self.network.shared, self.batch)
-        loss = _loss(self.mlp, partial(Pass, self.mlp, x), self.form.evaluate)
+        loss = _loss(self.mlp, partial(Pass, self.mlp, x), self.form.evaluate, x)
         self._latest = x, Term.of(loss)
         return loss
 
@@ -76,7 +77,7 @@ class Losses:
             centre, radius = first.x, first.below[:, :1]
         else:
             centre, radius = first.centre, first.radius
-        return _loss(self.mlp, partial(BoundsPass, self.mlp, centre, radius, crown, ibp), evaluate)
+        return _loss(self.mlp, partial(BoundsPass, self.mlp, centre, radius, crown, ibp), evaluate, centre)
 
     def attack(self, region: Region, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
@@ -113,22 +114,28 @@ def _unwatched(on: Tensor) -> AbstractContextManager[Any]:
     return torch.inference_mode() if on.is_cpu else torch.no_grad()
 
 
-def _loss(network: MLP, way: Callable[[], Pass | BoundsPass], evaluate: Evaluate) -> Tensor:
+def _loss(network: MLP, way: Callable[[], Pass | BoundsPass], evaluate: Evaluate, x: Tensor) -> Tensor:
     differentiate = torch.is_grad_enabled()
     with _unwatched(network.shared):
         term = Term(way(), evaluate, differentiate)
-    return _Followed.apply(term, *network.tensors) if differentiate else term.total.clone()
+    return _Followed.apply(term, x, *network.tensors) if differentiate else term.total.clone()
 
 
 class _Followed(torch.autograd.Function):
     """A `Term` as one step of autograd, so that a defence may do with it what it likes."""
 
     @staticmethod
-    def forward(context: Any, term: Term, *_: Tensor) -> Tensor:
+    def forward(context: Any, term: Term, x: Tensor, *_: Tensor) -> Tensor:
         context.term = term
+        context.save_for_backward(x)
         return term.total.clone()
 
     @staticmethod
     def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
         by_total = by_total.view(-1, 1, 1)
-        return None, *(tensor * by_total for tensor in context.term.gradient().tensors())
+        return None, None, *(part * by_total for part in _Followed.term_of(context).gradient().tensors())
+
+    @staticmethod
+    def term_of(context: Any) -> Term:
+        _ = context.saved_tensors  # autograd refuses here if the inputs have been changed in place
+        return context.term
