@@ -13,6 +13,7 @@ from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.training.schedule import Schedule, default_patience
 
+_FULL_BATCH = 128
 _LEAST_PATIENCE = 5
 
 
@@ -23,8 +24,8 @@ class DeepCox(ShrunkNetwork):
     The cumulative hazard is ``H(t | x) = H0(t) exp(g(x))``, where g is an MLP and is the risk. The loss is
     the partial likelihood within each batch. Breslow's baseline H0 comes from all training rows.
 
-    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.003, and `patience` is
-    half the usual one, but at least 5.
+    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.003 from a batch of 128
+    rows, and in proportion below. By default `patience` is half the usual one, but at least 5.
 
     Args:
         hidden: The widths of the hidden layers, each followed by a LeakyReLU.
@@ -56,6 +57,10 @@ class DeepCox(ShrunkNetwork):
     def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
         """A file that does not name `averaging` was trained without it."""
         return super()._options_from_file({"averaging": 0.0} | options)
+
+    def _usual_rate_at(self, batch_size: int) -> float:
+        """A small cohort has small, noisy batches, on which the full rate overfits."""
+        return self.usual_rate * min(batch_size / _FULL_BATCH, 1)
 
     def _schedule(self, rows: int) -> Schedule:
         schedule = super()._schedule(rows)

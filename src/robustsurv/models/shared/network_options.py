@@ -36,7 +36,7 @@ class NetworkOptions(SurvivalModel):
             128, and up to 1,024 for very large cohorts.
         patience: Training stops after this many epochs without a better validation loss. By default those
             that make about 400 steps, from 5 to 50.
-        learning_rate: Adam's. By default the defence's own, or else the class's `usual_rate`.
+        learning_rate: Adam's. By default the defence's own, or else 0.001, except for `DeepCox`.
         rate_decay: After the ramp, the rate falls by this share every tenth of the epochs.
         weight_decay: Shrinks the weights at each step, apart from the gradient, as in AdamW.
         ramp_start: The epochs of clean training before the threat starts to grow.
@@ -83,6 +83,9 @@ class NetworkOptions(SurvivalModel):
     device: str = "cpu"
 
     usual_rate: ClassVar[float] = 1e-3
+
+    def _usual_rate_at(self, batch_size: int) -> float:
+        return self.usual_rate
 
     def _held_out_share(self) -> float:
         return self.validation_share
@@ -166,7 +169,7 @@ class NetworkOptions(SurvivalModel):
             batch_size=batch_size,
             learning_rate=self.learning_rate
             or (defence.learning_rate if defence else None)
-            or self.usual_rate,
+            or self._usual_rate_at(batch_size),
             weight_decay=self.weight_decay,
             ramp_start=self.ramp_start,
             ramp_length=self.ramp_length,
