@@ -2,8 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from operator import attrgetter
 
 import numpy as np
@@ -14,8 +15,12 @@ from robustsurv.bounds.region import Region
 from robustsurv.bounds.switches import Switches
 from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import LevelWrites, Moves
-from robustsurv.networks.batch import Batch
+from robustsurv.networks.batch import Batch, BatchRiskSets
 from robustsurv.outcomes import Array, Outcomes
+
+Dealt = tuple[Tensor, Batch, Region | None]
+# A batch that is kept also keeps its array of pairs. This many take 16 MB.
+_MOST_KEPT_PAIRS = 2**22
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,13 @@ class Stack:
             censored[: len(rows.x)] = ~rows.outcomes.event.reshape(len(rows.x), -1).any(1)
         self.columns = [self.x, self.outcomes.time, self.outcomes.event, self.outcomes.weight]
         self.switches: Switches | None = None
+        self._kept: list[Dealt] = []
         moves = [rows.moves for rows in splits if rows.moves is not None]
-        if moves:
+        # Where all rows move alike and as far either way, one row stands for them, and nothing is dealt.
+        self.ball: Tensor | None = None
+        if moves and all(map(_is_ball, moves)):
+            self.ball = self._pad([m.below[:1] for m in moves], length=1)
+        elif moves:
             self.columns += [self._pad([m.below for m in moves]), self._pad([m.above for m in moves])]
         if any(m.levels for m in moves):
             self.switches = self._stack_switches(moves)
@@ -59,9 +69,11 @@ class Stack:
         """These splits alone, padded as before."""
         chosen, index = copy.copy(self), torch.from_numpy(members).to(self.device)
         chosen.sizes, chosen.widths = self.sizes[members], [self.widths[member] for member in members]
-        chosen.censored = self.censored[members]
+        chosen.censored, chosen._kept = self.censored[members], []
         chosen.columns = [column[index] for column in self.columns]
         chosen.x, chosen.outcomes = chosen.columns[0], Batch(*chosen.columns[1:4])
+        if self.ball is not None:
+            chosen.ball = self.ball[index]
         if self.switches is not None:
             free, paid = chosen.columns[-2:]
             chosen.switches = replace(
@@ -70,9 +82,9 @@ class Stack:
         return chosen
 
     def batches(
-        self, size: int, generators: Sequence[np.random.Generator]
-    ) -> Iterator[tuple[Tensor, Batch, Region | None]]:
-        """One pass over the rows, shuffled by each seed's own generator."""
+        self, size: int, generators: Sequence[np.random.Generator], regions: bool = True
+    ) -> Iterator[Dealt]:
+        """One pass over the rows, shuffled by each seed's own generator. Regions cost time to deal."""
         steps = math.ceil(self.sizes.max() / size)
         order = np.full((len(self.sizes), steps * size), self.length - 1)
         for member, rows in enumerate(self.sizes):
@@ -80,11 +92,30 @@ class Stack:
         order += self.length * np.arange(len(order))[:, None]
         order = order.reshape(-1, steps, size).swapaxes(0, 1)
         index = torch.from_numpy(order.flatten()).to(self.device)
-        dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in self.columns]
-        for earlier, x, time, event, weight, *moves in zip(self._events(order), *dealt, strict=True):
-            switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
-            region = Region(x, moves[0], moves[1], switches) if moves else None
-            yield x, Batch(time, event, weight, earlier), region
+        columns = self.columns if regions else self.columns[:4]
+        dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in columns]
+        events, sets = self._events(order), cache(partial(_risk_sets, *dealt[1:4]))
+        radius = self.ball.expand_as(dealt[0][0]) if regions and self.ball is not None else None
+        for step, (x, time, event, weight, *moves) in enumerate(zip(*dealt, strict=True)):
+            region = None
+            if radius is not None:
+                region = Region(x, radius, radius)
+            elif moves:
+                switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
+                region = Region(x, moves[0], moves[1], switches)
+            yield x, Batch(time, event, weight, events[step], sets=partial(_at_step, sets, step)), region
+
+    def same_batches(self, size: int, seeds: Sequence[int], regions: bool) -> Iterable[Dealt]:
+        """The same at every call, for which the arguments must stay the same too.
+
+        They are shuffled, as a table that is sorted by time would leave a batch few comparable pairs.
+        """
+        if not self._kept:
+            batches = self.batches(size, [np.random.default_rng([seed, 4]) for seed in seeds], regions)
+            if len(self.sizes) * self.length * size > _MOST_KEPT_PAIRS:
+                return batches
+            self._kept = list(batches)
+        return self._kept
 
     def _events(self, order: Array) -> list[Tensor]:
         """The positions of each batch's event rows. The host counts them, so that no device is waited for."""
@@ -114,3 +145,17 @@ class Stack:
         writes = Writes(**tables, fields=int(tables["field"].max()) + 1)
         budget = max(m.levels.budget for m in moves if m.levels)
         return Switches(free, paid, writes, budget, free.new_ones(1, 1, 1))
+
+
+def _is_ball(moves: Moves) -> bool:
+    return not moves.levels and all((side == moves.below[:1]).all() for side in (moves.below, moves.above))
+
+
+def _risk_sets(*outcomes: Tensor) -> list[BatchRiskSets]:
+    """Of all of an epoch's batches at once, from outcomes of the shape (steps, stack, rows)."""
+    whole = BatchRiskSets.of(Batch(*(column.flatten(0, 1) for column in outcomes)))
+    return list(map(BatchRiskSets, *(part.split(outcomes[0].shape[1]) for part in whole)))
+
+
+def _at_step(sets: Callable[[], list[BatchRiskSets]], step: int) -> BatchRiskSets:
+    return sets()[step]

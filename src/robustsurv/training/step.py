@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.search import ascend, follow
+from robustsurv.bounds.crown import crown_ibp
+from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.region import Region
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError
@@ -19,6 +20,7 @@ from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import Objective
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords, description_of, name_of, takes_arguments
+from robustsurv.training.losses import Losses
 
 
 @dataclass(frozen=True)
@@ -39,33 +41,61 @@ class Step:
     region: Region
     normal: Callable[[], Tensor]
 
+    @cached_property
+    def losses(self) -> Losses:
+        """What the losses of this batch share. The built-in defences write their gradients out with it."""
+        return Losses(self.network, self.objective, self.batch)
+
     def loss(self, x: Tensor) -> Tensor:
         """The model's loss with the inputs `x` in place of the batch's own, shape (stack,)."""
-        return self.objective.loss(self.network(x), self.network.shared, self.batch)
+        return self.losses.at(x)
 
     def worst_loss(self, output: Interval) -> Tensor:
         """An upper bound of the loss over an interval of outputs, shape (stack,)."""
         return self.objective.worst_loss(output, self.network.shared, self.batch)
 
+    def bound_loss(self, bounder: Callable[[Network, Region], Interval]) -> Tensor:
+        """The same as ``worst_loss(bounder(network, region))``, and faster for `ibp` and `crown_ibp`."""
+        if bounder in (ibp, crown_ibp) and (form := self.losses.form_on(self.region)):
+            return self.losses.bound([self.region], form.evaluate, bounder is crown_ibp, bounder is ibp)
+        return self.worst_loss(bounder(self.network, self.region))
+
     def attack(self, steps: int) -> Tensor:
         """The inputs after `steps` signed steps up the loss."""
-        with torch.no_grad():
-            if by_output := self.objective.output_gradient(self.network.shared, self.batch):
-                return follow(partial(self.network.input_gradient, by_output), self.region, steps)
-        frozen = self.network.detach()
-        return ascend(lambda x: self.objective.loss(frozen(x), frozen.shared, self.batch), self.region, steps)
+        return self.losses.attack(self.region, steps)
 
 
 @dataclass(frozen=True)
 class Defence:
-    """Training minimises ``(1 - weight) * clean loss + weight * robust loss``.
+    """A way to train a network against errors in its inputs.
+
+    Training minimises ``(1 - weight) * clean loss + weight * robust loss``, and a defence supplies the
+    robust loss of one batch. Give it to a network as ``defence=``.
 
     Args:
         robust_loss: Maps a `Step` to one loss per seed, shape (stack,). Its keyword parameters are the
             defence's options, which a model's `set_params` reaches as in ``defence__steps``.
-        weight, learning_rate: Defaults, which a model's `robust_weight` and `learning_rate` override.
-        options: Values for those keyword parameters.
+        weight: The robust loss's share of the objective, from 0 to 1. A model's `robust_weight` overrides it.
+        learning_rate: Adam's rate with this defence, or None for the model's usual one. A model's own
+            `learning_rate` overrides it.
+        options: Values for the keyword parameters of `robust_loss`.
         description: What reports say of it. By default the first paragraph of the docstring of `robust_loss`.
+
+    Raises:
+        InputError: `robust_loss` is no function of one `Step`, it lacks one of the `options`, or a number
+            is out of range.
+
+    Example:
+        >>> from robustsurv import Defence
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import ExponentialNet
+        >>> def attacked(step, steps=3):
+        ...     return step.loss(step.attack(steps))
+        >>> defence = Defence(attacked, weight=0.5, options={"steps": 2})
+        >>> cohort = simulate(100)
+        >>> model = ExponentialNet(defence=defence, epochs=2, ramp_length=1).fit(cohort.X, cohort.y)
+        >>> model.get_params()["defence__steps"]
+        2
     """
 
     robust_loss: Callable[..., Tensor]
