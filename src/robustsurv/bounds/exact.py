@@ -42,7 +42,26 @@ class ExactRanges(NamedTuple):
 
 
 def exact_bounder(seconds: float) -> Bounder:
-    """A bounder that searches each row for up to `seconds`, as `exact_ranges` does."""
+    """A bounder that searches each row for up to `seconds`, as `exact_ranges` does.
+
+    Args:
+        seconds: The wall-clock time that one row may take.
+
+    Returns:
+        A function to give as the ``bounder`` of a model's `SurvivalModel.risk_bounds` and its like.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.bounds.exact import exact_bounder
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import DeepCox
+        >>> cohort, threat = simulate(200), Threat(eps=0.2)
+        >>> model = DeepCox(hidden=(4,), epochs=2).fit(cohort.X, cohort.y)
+        >>> _, fast = model.risk_bounds(cohort.X[:2], threat)
+        >>> _, exact = model.risk_bounds(cohort.X[:2], threat, bounder=exact_bounder(seconds=1))
+        >>> print((exact <= fast).all())
+        True
+    """
     _check(seconds)
     return lambda network, region: exact_ranges(network, region, seconds).bounds
 
@@ -54,8 +73,25 @@ def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
     Only a network with one LeakyReLU throughout is searched. Any other gets `tightest`, and no row is solved.
 
     Args:
+        network: A fitted network, such as ``model.predictor_.network``.
+        region: The rows' possible inputs, from ``model.region(X, threat)``.
         seconds: The wall-clock time that one row may take, over all its outputs. A row that runs out of it
             keeps the best bound proved so far, which is sound but depends on the machine's speed.
+
+    Returns:
+        An object whose ``bounds`` have a ``lower`` and an ``upper`` end of the shape (1, rows, outputs), and
+        whose ``solved`` marks the rows for which they are exact.
+
+    Example:
+        >>> from robustsurv import Threat
+        >>> from robustsurv.bounds.exact import exact_ranges
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import DeepCox
+        >>> cohort = simulate(200)
+        >>> model = DeepCox(hidden=(4,), epochs=2).fit(cohort.X, cohort.y)
+        >>> region = model.region(cohort.X[:2], Threat(eps=0.2))
+        >>> exact_ranges(model.predictor_.network, region, seconds=1).bounds.lower.shape
+        torch.Size([1, 2, 1])
     """
     _check(seconds)
     lower, upper = (end.clone() for end in tightest(network, region))

@@ -179,6 +179,19 @@ class CauseSpecific(SurvivalModel):
 
         Returns:
             The lowest and the highest that were found, each of the shape (rows, times).
+
+        Example:
+            >>> import numpy as np
+            >>> import pandas as pd
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import CauseSpecific, Cox
+            >>> cohort = simulate(200)
+            >>> y = pd.DataFrame({"time": cohort.y["time"], "event": np.arange(200) % 3})
+            >>> model = CauseSpecific(Cox()).fit(cohort.X, y)
+            >>> low, high = model.searched_incidence(cohort.X[:3], [1], Threat(eps=0.1), cause=1)
+            >>> print((low < high).all())
+            True
         """
         low, high = self.for_cause(cause).searched_range(X, times, threat)
         return 1 - high, 1 - low

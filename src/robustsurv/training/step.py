@@ -33,6 +33,15 @@ class Step:
         batch: The rows' `time`, `event` and `weight`. Rows of weight 0 are padding.
         region: The clean inputs `x`, and how far they may move. It is already scaled by the ramp.
         normal: Draws standard normal numbers in the shape of the inputs, from each seed's own stream.
+
+    Example:
+        >>> from robustsurv import Step
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import DeepCox
+        >>> def shifted(step: Step):
+        ...     return step.loss(step.attack(steps=1) + 0.01 * step.normal())
+        >>> cohort = simulate(200)
+        >>> model = DeepCox(defence=shifted, epochs=2, ramp_length=1).fit(cohort.X, cohort.y)
     """
 
     network: Network
@@ -47,21 +56,67 @@ class Step:
         return Losses(self.network, self.objective, self.batch)
 
     def loss(self, x: Tensor) -> Tensor:
-        """The model's loss with the inputs `x` in place of the batch's own, shape (stack,)."""
+        """The model's loss with the inputs `x` in place of the batch's own, shape (stack,).
+
+        Args:
+            x: Encoded inputs, shape (stack, rows, columns).
+
+        Returns:
+            One loss per seed.
+        """
         return self.losses.at(x)
 
     def worst_loss(self, output: Interval) -> Tensor:
-        """An upper bound of the loss over an interval of outputs, shape (stack,)."""
+        """An upper bound of the loss over an interval of outputs, shape (stack,).
+
+        Args:
+            output: The ``lower`` and ``upper`` ends of the network's outputs, such as ``ibp`` gives.
+
+        Returns:
+            One loss per seed.
+
+        Example:
+            >>> from robustsurv.bounds.ibp import ibp
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import DeepCox
+            >>> def intervals(step):
+            ...     return step.worst_loss(ibp(step.network, step.region))
+            >>> cohort = simulate(200)
+            >>> model = DeepCox(defence=intervals, epochs=2, ramp_length=1).fit(cohort.X, cohort.y)
+        """
         return self.objective.worst_loss(output, self.network.shared, self.batch)
 
     def bound_loss(self, bounder: Callable[[Network, Region], Interval]) -> Tensor:
-        """The same as ``worst_loss(bounder(network, region))``, and faster for `ibp` and `crown_ibp`."""
+        """The same as ``worst_loss(bounder(network, region))``, and faster for `ibp` and `crown_ibp`.
+
+        Args:
+            bounder: A function of the network and the region that bounds the outputs, such as ``ibp``.
+
+        Returns:
+            One loss per seed, shape (stack,).
+
+        Example:
+            >>> from robustsurv.bounds.ibp import ibp
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import DeepCox
+            >>> cohort = simulate(200)
+            >>> model = DeepCox(defence=lambda step: step.bound_loss(ibp), epochs=2, ramp_length=1)
+            >>> model.fit(cohort.X, cohort.y).predict(cohort.X).shape
+            (200,)
+        """
         if bounder in (ibp, crown_ibp) and (form := self.losses.form_on(self.region)):
             return self.losses.bound([self.region], form.evaluate, bounder is crown_ibp, bounder is ibp)
         return self.worst_loss(bounder(self.network, self.region))
 
     def attack(self, steps: int) -> Tensor:
-        """The inputs after `steps` signed steps up the loss."""
+        """The inputs after `steps` signed steps up the loss.
+
+        Args:
+            steps: The number of gradient steps.
+
+        Returns:
+            Inputs inside the region, shape (stack, rows, columns).
+        """
         return self.losses.attack(self.region, steps)
 
 

@@ -28,7 +28,26 @@ def check_folder(folder: Path) -> None:
 
 
 def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
-    """Write ``report.html`` and ``validation.json``, and give the path of the first."""
+    """Write ``report.html`` and ``validation.json``, and give the path of the first.
+
+    Args:
+        findings: The result of `validate`.
+        directory: The folder to write to. Only an earlier validation's files are replaced.
+
+    Returns:
+        The path of ``report.html``.
+
+    Example:
+        >>> from robustsurv import from_equation, validate, write_validation
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> table.to_csv("cohort.csv", index=False)
+        >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
+        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1)
+        >>> write_validation(findings, "validation").name
+        'report.html'
+    """
     folder = Path(directory)
     check_folder(folder)
     record = {"made_by": _MAKER, "format_version": FORMAT_VERSION, **findings.as_json()}
