@@ -99,15 +99,9 @@ def test_averaged_weights_are_a_mean_and_then_forget_at_each_seeds_own_pace():
         np.testing.assert_allclose(optimiser.averaged[:, 0], expected)
 
 
-@pytest.mark.parametrize(("batch_size", "rate"), [(32, 0.00075), (128, 0.003), (256, 0.003)])
-def test_deep_coxs_rate_follows_a_small_batch(batch_size, rate):
-    models = (DeepCox(batch_size=batch_size, epochs=2, learning_rate=given) for given in (None, rate))
-    np.testing.assert_array_equal(*(model.fit(COHORT.X, COHORT.y).predict(COHORT.X) for model in models))
-
-
 def test_deep_cox_keeps_the_weights_that_it_validated():
     own = split(200, ["x0", "x1", "arm"])
-    model = DeepCox(hidden=(8,), batch_size=50, epochs=6, clip_validation=False)
+    model = DeepCox(hidden=(8,), batch_size=50, epochs=6, clip_validation=False, averaging=2)
     (fitted,), (last,) = (m.fit_splits([own], [0]) for m in (model, clone(model).set_params(averaging=0)))
     rows = own.validation
     loss = CoxLoss(rows.outcomes, rows.weight, "efron")(fitted.predict(rows.frame))

@@ -1,7 +1,7 @@
 """Cox's model with a network for the log-hazard."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
@@ -11,10 +11,7 @@ from robustsurv.models.shared.options import check_number
 from robustsurv.models.shared.shrinkage import ShrunkNetwork
 from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
 from robustsurv.predictors.proportional import Proportional
-from robustsurv.training.schedule import Schedule, default_patience
-
-_FULL_BATCH = 128
-_LEAST_PATIENCE = 5
+from robustsurv.training.schedule import Schedule
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -24,8 +21,9 @@ class DeepCox(ShrunkNetwork):
     The cumulative hazard is ``H(t | x) = H0(t) exp(g(x))``, where g is an MLP and is the risk. The loss is
     the partial likelihood within each batch. Breslow's baseline H0 comes from all training rows.
 
-    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.003 from a batch of 128
-    rows, and in proportion below. By default `patience` is half the usual one, but at least 5.
+    It also takes every option of `NetworkOptions`. By default `learning_rate` is 0.0005, and `patience` is
+    twice the usual one. On thousands of rows, ``averaging=2, learning_rate=0.003, shrinkage=1.5, patience=5``
+    is about as accurate in a third of the time.
 
     Args:
         hidden: The widths of the hidden layers, each followed by a LeakyReLU.
@@ -43,30 +41,17 @@ class DeepCox(ShrunkNetwork):
         (200, 2)
     """
 
-    usual_rate: ClassVar[float] = 3e-3
-    shrinkage: float = 1.5
+    usual_rate: ClassVar[float] = 5e-4
     ties: Ties = "efron"
-    averaging: float = 2.0
+    averaging: float = 0.0
 
     def check_options(self) -> None:
         super().check_options()
         check_partial_likelihood(self)
         check_number(self, "averaging")
 
-    @classmethod
-    def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """A file that does not name `averaging` was trained without it."""
-        return super()._options_from_file({"averaging": 0.0} | options)
-
-    def _usual_rate_at(self, batch_size: int) -> float:
-        """A small cohort has small, noisy batches, on which the full rate overfits."""
-        return self.usual_rate * min(batch_size / _FULL_BATCH, 1)
-
     def _schedule(self, rows: int) -> Schedule:
-        schedule = super()._schedule(rows)
-        # Averaged weights have a smooth validation loss, so a rise is soon known to be no accident.
-        patience = max(round(default_patience(rows, schedule.batch_size) / 2), _LEAST_PATIENCE)
-        return replace(schedule, averaging=self.averaging, patience=self.patience or patience)
+        return replace(super()._schedule(rows), averaging=self.averaging)
 
     def _objective(self) -> PartialLikelihood:
         return PartialLikelihood(self.ties)

@@ -84,9 +84,6 @@ class NetworkOptions(SurvivalModel):
 
     usual_rate: ClassVar[float] = 1e-3
 
-    def _usual_rate_at(self, batch_size: int) -> float:
-        return self.usual_rate
-
     def _held_out_share(self) -> float:
         return self.validation_share
 
@@ -169,7 +166,7 @@ class NetworkOptions(SurvivalModel):
             batch_size=batch_size,
             learning_rate=self.learning_rate
             or (defence.learning_rate if defence else None)
-            or self._usual_rate_at(batch_size),
+            or self.usual_rate,
             weight_decay=self.weight_decay,
             ramp_start=self.ramp_start,
             ramp_length=self.ramp_length,
