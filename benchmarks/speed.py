@@ -1,6 +1,6 @@
 """Time training, bounds and metrics beside other implementations, in one run on one thread.
 
-Run as ``make bench``. docs/performance.md explains the tables.
+Run as ``make bench``. docs/performance.md gives the method and the main figures.
 """
 
 import argparse

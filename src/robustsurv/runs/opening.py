@@ -38,10 +38,11 @@ def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False)
         InputError: The folder holds no run's scores.
 
     Example:
-        ```py
-        run = open_run("results")
-        print(run.scores.head())
-        ```
+        >>> from robustsurv import open_run
+        >>> open_run("results").scores.head()  # doctest: +SKIP
+        >>> open_run("elsewhere")
+        Traceback (most recent call last):
+        robustsurv.errors.InputError: elsewhere holds no metrics.parquet. ...
     """
     for results in (Path(folder), Path(folder) / RESULTS):
         if (results / "metrics.parquet").is_file():
