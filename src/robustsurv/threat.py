@@ -64,6 +64,11 @@ class Threat:
         """False for the paper's ball, in which a patient can be a little less male."""
         return self.eps == 0 or self.category_changes is not None
 
+    @property
+    def allows_error(self) -> bool:
+        """Whether any recorded value may be wrong. Ranges and fixed columns only limit errors."""
+        return bool(self.eps or self.category_changes or any(self.allowance(c)[0] for c in self.tolerance))
+
     def allowance(self, column: str) -> tuple[float, bool]:
         """A column's tolerance as a number, and whether it is a share of the value."""
         given = self.tolerance[column]

@@ -15,7 +15,6 @@ from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
-from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
@@ -56,6 +55,7 @@ def assessed_findings(
         competing=findings.name_competing(assessed.outcome, assessed.outcome.get("competing_values", ()))
         if assessed.cause
         else None,
+        entry=assessed.outcome.get("entry"),
         time_unit=assessed.time_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions=" ".join(_predictions(development)),
@@ -66,7 +66,7 @@ def assessed_findings(
         ),
         error_effects=effects,
         threat=threat,
-        error_source="default" if threat.eps == DEFAULT_EPS and not threat.tolerance else "given",
+        error_source=findings.error_source(threat, given=True),
         cautions=(*assessed.cautions, *_cautions(development)),
         remarks=tuple(_remarks(assessed)),
         provenance={"Software": f"robustsurv {version('robustsurv')}"},

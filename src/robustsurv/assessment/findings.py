@@ -12,7 +12,6 @@ from robustsurv.assessment.development import Development
 from robustsurv.assessment.error_figures import ErrorEffects
 from robustsurv.assessment.performance import Performance
 from robustsurv.data.columns import label
-from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
@@ -22,7 +21,8 @@ from robustsurv.threat import Threat
 _FEW_VALUES = 5
 _UNSEEN = "(new to the model)"
 
-ErrorSource = Literal["given", "model", "default"]
+# Only files of version 0.2.0 hold "default", for sizes that nobody stated.
+ErrorSource = Literal["given", "model", "none", "default"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Findings:
         cohort, model: Their names, for the title.
         outcome: The event, as words that can follow "the risk of".
         competing: What competes with it, in such words too. Every risk is then a cumulative incidence.
+        entry: The column that holds the time of entry, if every time was counted from there.
         time_unit: Of `performance.at` and `median_follow_up`, or None if it is not known.
         median_follow_up: By the reverse Kaplan-Meier curve, or None if that stays above a half.
         predictions: Sentences on how the scored risks came about.
@@ -64,6 +65,7 @@ class Findings:
     model: str
     outcome: str
     competing: str | None = None
+    entry: str | None = None
     time_unit: str | None
     median_follow_up: float | None
     predictions: str
@@ -131,10 +133,10 @@ def median_follow_up(outcomes: Outcomes) -> float | None:
 
 
 def error_source(threat: Threat, given: bool) -> ErrorSource:
-    """`given` says whether the user named the sizes now. A model may carry what was only the default."""
-    if given:
-        return "given"
-    return "default" if threat.eps == DEFAULT_EPS and not threat.tolerance else "model"
+    """`given` says whether the user named the errors now, and not when the model was made."""
+    if not threat.allows_error:
+        return "none"
+    return "given" if given else "model"
 
 
 def name_outcome(column: str, codes: list[str]) -> str:

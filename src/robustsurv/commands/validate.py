@@ -40,10 +40,7 @@ def add_parser(commands: Any) -> None:
     columns.add_argument("--number", dest="numbers", help="read a --by column as numbers", **several)
     for flag in ("--drop", "--only", "--keep"):
         columns.add_argument(flag, help="taken as for assess, but never needed", **several)
-    add_threat_options(
-        parser,
-        "By default what the model was assessed under, or else a tenth of each number's standard deviation.",
-    )
+    add_threat_options(parser, "By default, what was stated for the model. Each option replaces its part.")
     add_reading_options(parser)
     report = parser.add_argument_group("the report")
     report.add_argument(

@@ -53,6 +53,11 @@ class FittedModel(Configurable):
         known = hasattr(self, "predictor_") and self.predictor_.why_no_bounds
         return known or "its predictions can be asked for, but not bounded"
 
+    @property
+    def delayed_entry(self) -> bool:
+        """Whether its time starts before follow-up does, as age does. Only an import's can."""
+        return bool(getattr(self, "state_", {}).get("delayed_entry", False))
+
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.
 
