@@ -12,13 +12,17 @@ Limits = tuple[float | None, float | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Threat:
-    """The inputs that each row might really have had. An imputed value has no error of its own.
+    """The inputs that each row might really have had.
+
+    A score keeps an imputed value as it is, while a patient's band spans what that value may be.
 
     Args:
-        eps: Every numeric column moves by up to `eps` training standard deviations.
+        eps: Every numeric column moves by up to `eps` training standard deviations. A column of two values,
+            such as 0 and 1, is a category instead, unless it has a tolerance.
         tolerance: Named numeric columns move by an amount in their own units (``2``) or by a share of their
             value (``"10%"``). It overrides `eps` for those columns.
-        ranges: The lowest and highest valid value of numeric columns; None leaves an end open.
+        ranges: The lowest and highest valid value of numeric columns; None leaves an end open. Errors
+            stay inside, and so does a missing value.
         fixed: Columns that never move.
         category_changes: Up to this many categorical fields of a row change to another level seen in
             training. 0 keeps every category as it is. None asks for the SAWAR paper's ball, in which `eps`

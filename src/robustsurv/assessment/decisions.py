@@ -3,10 +3,10 @@
 from numbers import Real
 from typing import NamedTuple
 
-from robustsurv.attacks.reach import searched_survival
-from robustsurv.bounds.region import Region
+from robustsurv.bounds.output import tightest
 from robustsurv.errors import InputError
 from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.shared.patient_bands import Ends, searched_ends, survival_ends
 from robustsurv.outcomes import Array
 
 
@@ -36,9 +36,8 @@ def checked_threshold(threshold: float | None, name: str = "--threshold") -> flo
     raise InputError(f"{name} is a probability of the event, above 0 and below 1, not {shown}.{hint}")
 
 
-def survival_range(model: FittedModel, region: Region, times: Array) -> tuple[Array, Array]:
+def survival_range(model: FittedModel, times: Array) -> Ends:
     """The lowest and highest survival, each (rows, times): proved if the model has bounds, else searched."""
-    if "bounds" not in model.abilities:
-        return searched_survival(model.predictor_, region, times)
-    band = model.band(region)
-    return band.high.survival(times), band.low.survival(times)
+    return (
+        survival_ends(model, times, tightest) if "bounds" in model.abilities else searched_ends(model, times)
+    )

@@ -1,16 +1,28 @@
 """What measurement error does to the risks and decisions of a cohort."""
 
 import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from robustsurv.assessment.decisions import checked_threshold, sides, survival_range
-from robustsurv.assessment.error_figures import Concordance, Crossings, ErrorEffects, Spread, Widths
+from robustsurv.assessment.error_figures import (
+    MARGIN_SHARES,
+    Concordance,
+    Crossings,
+    ErrorEffects,
+    Margin,
+    Measurement,
+    Spread,
+    Widths,
+)
 from robustsurv.assessment.error_measurements import Measurements
+from robustsurv.assessment.margins import Margins
 from robustsurv.attacks.random_errors import drawn_rows
-from robustsurv.attacks.reach import searched_survival
 from robustsurv.attacks.reordering import least_concordant
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.splits import make_cohort
@@ -19,19 +31,27 @@ from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.pairs import Pairs
 from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.shared.patient_bands import over_blanks, patient_range, searched_ends
 from robustsurv.outcomes import Array, as_scored, as_times
 from robustsurv.threat import Threat
 
 REPEATS = 20
 _ROWS_AT_ONCE = 10_000
+# A margin takes some forty predictions for each row and column.
+_MARGIN_ROWS, _MARGIN_COLUMNS = 1000, 30
 
 
 class _Risks(NamedTuple):
-    """Each row's probability of the event. `drawn` has the shape (repeats, rows)."""
+    """Each row's probability of the event. `drawn` has the shape (repeats, rows).
+
+    `least` and `most` are a patient's band, and the pair with ``imputed`` takes missing values as the model does.
+    """
 
     recorded: Array
     least: Array
     most: Array
+    least_imputed: Array
+    most_imputed: Array
     drawn: Array
 
 
@@ -48,6 +68,8 @@ def error_effects(
     cause: int | None = None,
 ) -> ErrorEffects:
     """Who could cross a threshold, how wide the ranges of risk are, and what each measurement does.
+
+    If the threat allows no error, nothing is proved, and each measurement gets its `Margin` instead.
 
     Args:
         X, y: The cohort. A row that the model refuses is an error.
@@ -69,6 +91,26 @@ def error_effects(
     draws, sampling, ordering = np.random.default_rng(seed).spawn(3)
     order = sampling.permutation(len(frame))
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        sample = np.sort(order[:most_rows])
+        measurements = Measurements(model, frame.iloc[sample], follow_up[sample], threat, threshold)
+        effects = ErrorEffects(
+            certified=certified,
+            why_uncertified=model.why_uncertified,
+            at=follow_up.at,
+            threshold=threshold,
+            rows=len(frame),
+            repeats=REPEATS,
+            crossings=None,
+            concordance=None,
+            width=None,
+            sampled_rows=len(sample),
+            recorded=measurements.scenario(measurements.recorded),
+            measurements=tuple(measurements),
+        )
+        if not threat.allows_error:
+            rows = frame.iloc[np.sort(order[: min(most_rows, _MARGIN_ROWS)])]
+            margins = Margins(model, rows, threat, follow_up.at, threshold)
+            return replace(effects, measurements=tuple(_with_margins(effects.measurements, margins)))
         parts = [
             _risks(model, frame.iloc[first : first + _ROWS_AT_ONCE], threat, times, draws)
             for first in range(0, len(frame), _ROWS_AT_ONCE)
@@ -77,34 +119,51 @@ def error_effects(
         crossings = None
         if threshold is not None:
             crossings = _crossings(model, frame, threat, times, threshold, risks, order, most_rows)
-        sample = np.sort(order[:most_rows])
-        measurements = Measurements(model, frame.iloc[sample], follow_up[sample], threat, threshold)
-        return ErrorEffects(
-            certified=certified,
-            why_uncertified=model.why_uncertified,
-            at=follow_up.at,
-            threshold=threshold,
-            rows=len(frame),
-            repeats=REPEATS,
-            crossings=crossings,
-            concordance=_concordance(follow_up, risks, certified, ordering),
-            width=Widths.of(risks.least, risks.most),
-            sampled_rows=len(sample),
-            recorded=measurements.scenario(measurements.recorded),
-            measurements=tuple(measurements),
+        concordance = _concordance(follow_up, risks, certified, ordering)
+        return replace(
+            effects, crossings=crossings, concordance=concordance, width=Widths.of(risks.least, risks.most)
         )
+
+
+def _with_margins(measurements: Sequence[Measurement], margins: Margins) -> Iterator[Measurement]:
+    """Of many columns, those get one whose absence changes the risks most."""
+
+    def effect(each: Measurement) -> float:
+        return each.missing.result.mean_absolute_change if each.missing.result else np.inf
+
+    alone, fitted, rows = set(margins.columns), margins.model.preprocessor_, len(margins.frame)
+    leading = sorted((each for each in measurements if each.column in alone), key=effect, reverse=True)
+    searched = {each.column for each in leading[:_MARGIN_COLUMNS]}
+    for each in measurements:
+        name, margin = each.column, None
+        if name in searched and margins.is_category(name):
+            margin = Margin(rows, int(margins.of_category(name).any(axis=1).sum()), (), None)
+        elif name in searched:
+            errors = np.nan_to_num(np.abs(margins.of_number(name)), nan=np.inf)
+            ends = np.quantile(errors, MARGIN_SHARES, method="inverted_cdf").tolist()
+            sizes = tuple(size if size < np.inf else None for size in ends)
+            deviations = sizes[0] and sizes[0] / float(fitted.deviation_[fitted.positions[name][0]])
+            margin = Margin(rows, int(np.isfinite(errors).sum()), sizes, deviations)
+        yield replace(each, margin=margin)
 
 
 def _risks(
     model: FittedModel, rows: pd.DataFrame, threat: Threat, times: Array, generator: np.random.Generator
 ) -> _Risks:
-    region = model.region(rows, threat)
-    inputs = [region.x[0]], drawn_rows(region, REPEATS, int(generator.integers(2**63)))
+    region, fitted, ends = model.region(rows, threat), model.preprocessor_, survival_range(model, times)
+    steps = np.where(np.isin(fitted.get_feature_names_out(), fitted.schema_.whole), 1 / fitted.divisor_, 0)
+    inputs = (
+        [region.x[0]],
+        drawn_rows(region, REPEATS, int(generator.integers(2**63)), torch.from_numpy(steps)),
+    )
     real = 1 - np.array([model.predictor_.forecast(x).survival(times)[:, 0] for some in inputs for x in some])
-    low, high = survival_range(model, region, times)
+    low, high = ends(region)
     # A random error may go further than a search did, or than a bound by its last bit.
     least, most = np.minimum(1 - high[:, 0], real.min(axis=0)), np.maximum(1 - low[:, 0], real.max(axis=0))
-    return _Risks(real[0], least, most, real[1:])
+    low, high = over_blanks(model, rows, threat, ends, (low, high))
+    return _Risks(
+        real[0], np.minimum(1 - high[:, 0], least), np.maximum(1 - low[:, 0], most), least, most, real[1:]
+    )
 
 
 def _crossings(
@@ -117,24 +176,29 @@ def _crossings(
     order: Array,
     most_rows: int,
 ) -> Crossings:
-    found, is_above = sides(risks.least, risks.most, threshold), risks.recorded >= threshold
+    in_band, is_above = sides(risks.least, risks.most, threshold).could_cross, risks.recorded >= threshold
     by_chance = (risks.drawn >= threshold) != is_above
-    tried = order[found.could_cross[order]]
+    could_cross, tried = in_band, order[in_band[order]]
     crossed = np.ones(len(tried), dtype=bool)
+    if "bounds" in model.abilities:
+        could_cross = in_band | ~model.missing_spans(frame, threat)["covered"].to_numpy()
     if "bounds" in model.abilities and len(tried):
         tried = np.sort(tried[:most_rows])
-        low, high = searched_survival(model.predictor_, model.region(frame.iloc[tried], threat), times)
+        low, high = patient_range(model, frame.iloc[tried], threat, searched_ends(model, times))
         crossed = sides(1 - high[:, 0], 1 - low[:, 0], threshold).could_cross
         crossed |= by_chance[:, tried].any(axis=0)
+    by_errors = sides(risks.least_imputed, risks.most_imputed, threshold).could_cross
     return Crossings(
-        above=int(found.above.sum()),
-        below=int(found.below.sum()),
-        could_cross=int(found.could_cross.sum()),
-        could_rise=int((found.could_cross & ~is_above).sum()),
-        could_fall=int((found.could_cross & is_above).sum()),
+        above=int((~could_cross & is_above).sum()),
+        below=int((~could_cross & ~is_above).sum()),
+        could_cross=int(could_cross.sum()),
+        could_rise=int((could_cross & ~is_above).sum()),
+        could_fall=int((could_cross & is_above).sum()),
         searched=len(tried),
         found=int(crossed.sum()),
         random=Spread.of(by_chance.sum(axis=1)),
+        through_missing=int((could_cross & ~by_errors).sum()),
+        beyond_training=int((could_cross & ~in_band).sum()),
     )
 
 
@@ -147,9 +211,9 @@ def _concordance(
         return None
     recorded, *drawn = (pairs.count(risk).concordance() for risk in (risks.recorded, *risks.drawn))
     if certified:
-        worst = joint_bound(pairs, risks.least, risks.most, BUDGETS["full"])
+        worst = joint_bound(pairs, risks.least_imputed, risks.most_imputed, BUDGETS["full"])
     else:
-        reached = np.array([risks.recorded, risks.least, risks.most, *risks.drawn[:4]])
+        reached = np.array([risks.recorded, risks.least_imputed, risks.most_imputed, *risks.drawn[:4]])
         choice = least_concordant(pairs, reached, np.zeros(len(follow_up), dtype=int), generator)
         worst = min(pairs.count(reached[choice, np.arange(len(choice))]).concordance(), *drawn)
     return Concordance(

@@ -7,6 +7,8 @@ import numpy as np
 
 from robustsurv.outcomes import Array
 
+MARGIN_SHARES = (0.05, 0.1, 0.25)
+
 
 @dataclass(frozen=True)
 class Widths:
@@ -41,10 +43,14 @@ class Crossings:
 
     Attributes:
         above, below: Stay there under every error; or, without a certificate, under all that search tried.
+            That includes whatever their missing values may be.
         could_rise, could_fall: Those of `could_cross` that are below the threshold as recorded, and above.
         searched: How many of `could_cross` a search tried. It is all of them unless they are very many.
         found: How many of the `searched` really cross, at inputs that were found.
-        random: How many are on the other side under random errors.
+        random: How many are on the other side under random errors, which leave imputed values as they are.
+        through_missing: Those of `could_cross` that would not if their imputed values were right.
+        beyond_training: Those of `through_missing` that stay on their side over the training range of what is
+            missing. With no range stated, that is no proof.
     """
 
     above: int
@@ -55,6 +61,8 @@ class Crossings:
     searched: int
     found: int
     random: Spread
+    through_missing: int = 0
+    beyond_training: int = 0
 
 
 @dataclass(frozen=True)
@@ -116,6 +124,26 @@ class Missing:
 
 
 @dataclass(frozen=True)
+class Margin:
+    """How large an error in one measurement alone changes decisions, as far as a search found.
+
+    Without a threshold, a decision is taken to change if the risk moves by 5 percentage points.
+
+    Attributes:
+        rows: How many were searched. All, unless there are very many.
+        changed: For how many of them some plausible value, or another level, changes the decision.
+        sizes: For each of `MARGIN_SHARES`, the error in the column's unit that can change it for that share of
+            the rows, or None if no plausible error does. Empty for a category.
+        deviations: The first of `sizes` in standard deviations, by which inputs can be compared.
+    """
+
+    rows: int
+    changed: int
+    sizes: tuple[float | None, ...]
+    deviations: float | None
+
+
+@dataclass(frozen=True)
 class Measurement:
     """One column of the model. `alone` is None if the threat never moves it.
 
@@ -124,6 +152,7 @@ class Measurement:
         tolerance: In the column's units, or as a share of the value if `relative`. None for a category.
         bias_up, bias_down: Every recorded value is too high, or too low, by the tolerance, as far as its
             valid range allows. None for a category or its twin.
+        margin: If no error was stated. None also for a column that cannot be wrong alone, or matters little.
     """
 
     column: str
@@ -135,6 +164,7 @@ class Measurement:
     bias_up: Scenario | None
     bias_down: Scenario | None
     missing: Missing
+    margin: Margin | None = None
 
 
 @dataclass(frozen=True)
@@ -146,7 +176,9 @@ class ErrorEffects:
         rows: All of them count in `crossings`, `concordance` and `width`.
         repeats: How often random errors were drawn for all rows.
         crossings: None without a threshold, as is every other count of crossings.
-        concordance: None if no pair of rows is comparable.
+        concordance: None if no pair of rows is comparable. It takes imputed values as they are.
+        width: Of the patients' bands, which span their missing values. If no error was stated, it is None, and
+            so are `crossings` and `concordance`. The `measurements` then have margins.
         sampled_rows: How many rows count in `recorded` and `measurements`. All, unless there are very many.
         recorded: The sampled rows with no change, to compare each other `Scenario` with.
     """
@@ -159,7 +191,7 @@ class ErrorEffects:
     repeats: int
     crossings: Crossings | None
     concordance: Concordance | None
-    width: Widths
+    width: Widths | None
     sampled_rows: int
     recorded: Scenario
     measurements: tuple[Measurement, ...]

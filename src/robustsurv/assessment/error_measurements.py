@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from torch import Tensor
 from robustsurv.assessment.decisions import sides, survival_range
 from robustsurv.assessment.error_figures import Alone, Measurement, Missing, Scenario, Widths
 from robustsurv.bounds.region import Region
+from robustsurv.data.moves import two_valued_categories
 from robustsurv.data.new_rows import refused
 from robustsurv.errors import UndefinedError
 from robustsurv.importers.function_predictor import FunctionError
@@ -52,11 +52,12 @@ class Measurements:
             self.observed = follow_up.risk().value
 
     def __iter__(self) -> Iterator[Measurement]:
-        twins = {number: category for category, number in self.fitted.twins_.items()}
-        for name in (name for name in self.fitted.columns_ if name not in self.fitted.twins_):
+        twins = {number: category for category, number in self.fitted.schema_.twins.items()}
+        flags = two_valued_categories(self.threat, self.fitted.schema_)
+        for name in (name for name in self.fitted.columns_ if name not in self.fitted.schema_.twins):
             names = [name, twins[name]] if name in twins else [name]
             own = np.concatenate([self.positions[each] for each in names])
-            region, is_number = self._region(names, own), name in self.fitted.numeric_
+            region, is_number = self._region(names, own), name in self.fitted.numeric_ and name not in flags
             moves = bool(region.moves.any())
             tolerance, relative = self._tolerance(name) if is_number and moves else (None, False)
             biased = is_number and moves and name not in twins
@@ -104,12 +105,10 @@ class Measurements:
         """In which only these columns are wrong. `own` holds their encoded ones."""
         if not self.linked:
             return self.region.only(own)
-        changes = self.threat.category_changes if set(names) & set(self.fitted.levels_) else 0
-        alone = replace(self.threat.only(names, self.frame), category_changes=changes)
-        return self.model.region(self.frame, alone)
+        return self.model.region(self.frame, self.threat.only(names, self.frame))
 
     def _alone(self, region: Region) -> Alone:
-        low, high = survival_range(self.model, region, self.times)
+        low, high = survival_range(self.model, self.times)(region)
         least, most = np.minimum(1 - high[:, 0], self.recorded), np.maximum(1 - low[:, 0], self.recorded)
         if self.threshold is None:
             return Alone(None, Widths.of(least, most))

@@ -1,8 +1,10 @@
 """Survival or incidences with a guaranteed band, or with a searched range, for a file of new patients."""
 
+import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +12,22 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment.decisions import checked_threshold, survival_range
+from robustsurv.assessment.margins import Margins
 from robustsurv.assessment.model_causes import checked_cause
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.predicted_columns import Columns
 from robustsurv.attacks.reach import extreme_inputs
+from robustsurv.bounds.output import tightest
+from robustsurv.bounds.region import Region
+from robustsurv.data.blanks import blank_span
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
-from robustsurv.data.files.text import at_rows
+from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.function_predictor import FunctionError
+from robustsurv.models.shared.patient_bands import Ends, over_blanks, risk_ends
 from robustsurv.outcomes import Array, as_times
 from robustsurv.threat import Threat
 
@@ -52,6 +59,7 @@ def predict_file(
 
     Without `times`, an equation answers at its own, and a model without curves gives its score. A model of
     competing causes gives incidences: of `cause`, or of the event that it was assessed for, or of all.
+    If no error is stated, nothing is proved, and a `threshold` gives the error in each input that crosses it.
     """
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
@@ -59,19 +67,28 @@ def predict_file(
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features
-        model, error, remarks = model_threat(model, features, threat)
+        model, error, remarks = model_threat(path, model, features, threat)
         refusals = model.refusals(features)
         answered = ~refused(refusals, len(features))
         at = _times(model, features[answered], times, threshold)
         odd, doubts = _unsupported(model, features, at, answered)
         wanted = answered[:, None] & (~odd | extrapolate)
-        columns = Columns(at, "bounds" in model.abilities, threshold)
+        spans = model.missing_spans(features, error)
+        spans["missing"] = spans["missing"].where(wanted.any(axis=1), "")
+        columns = Columns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
+        shown = (model.causes_ or (None,)) if cause is None else (cause,)
+        by_cause = {k: _wanted(model.for_cause(k), features, at, wanted, error) for k in shown}
         if model.causes_:
-            shown = model.causes_ if cause is None else (cause,)
-            by_cause = {k: _wanted(model.for_cause(k), features, at, wanted, error) for k in shown}
             figures = dict(columns.of_causes(by_cause, _wanted(model, features, at, wanted, None)[0]))
         else:
-            figures = dict(columns.of_one_event(_wanted(model, features, at, wanted, error)))
+            figures = dict(columns.of_one_event(by_cause[None]))
+        if at is not None and threshold is not None and not error.allows_error:
+            for (index, time), k in product(enumerate(at), shown):
+                rows, ending = wanted[:, index], columns.ending(index, k, len(shown))
+                margins = Margins(model.for_cause(k), features[rows], error, time, threshold)
+                figures |= {f"{name}_to_cross{ending}": cells for name, cells in _margins(margins, rows)}
+        if spans["missing"].any():
+            figures["missing"] = spans["missing"].to_numpy()
     table = pd.concat([patients.labels.reset_index(drop=True), pd.DataFrame(figures)], axis=1)
     if doubts:
         count = f"{odd.any(axis=1).sum():,} of {len(odd):,} rows"
@@ -82,8 +99,9 @@ def predict_file(
             "spellings (see --recode and --missing). To get numbers anyway, add --extrapolate."
         )
     remarks += [
-        *_about(model, at, cause),
+        *_about(model, at, cause, error, threshold),
         *patients.remarks,
+        *_about_blanks(model, features[wanted.any(axis=1)], error),
         *doubts,
         *_about_refusals(refusals, features.index),
     ]
@@ -145,27 +163,61 @@ def _wanted(
 
 def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat | None) -> Array:
     """Survival or the score, then its lowest and its highest under any `error`, shape (3, rows, times)."""
-    parts, predictor = [], model.predictor_
+    parts = []
     for first in range(0, len(features), _ROWS_AT_ONCE):
         rows = features.iloc[first : first + _ROWS_AT_ONCE]
         if error is None:
             parts.append([model.predict_survival(rows, at)] * 3)
             continue
-        region = model.region(rows, error)
-        recorded = predictor.forecast(region.x[0])
-        if at is not None:
-            parts.append([recorded.survival(at), *survival_range(model, region, at)])
-            continue
-        if "bounds" in model.abilities:
-            band = model.band(region)
-            ends = [band.low, band.high]
-        else:
-            ends = [*map(predictor.forecast, extreme_inputs(predictor.risk, region, predictor.has_gradients))]
-        parts.append([each.risk[:, None] for each in (recorded, *ends)])
+        recorded = model.forecast(rows)
+        value = recorded.risk if at is None else recorded.survival(at)
+        ends = _score_range(model) if at is None else survival_range(model, at)
+        within = ends(model.region(rows, error)) if error.allows_error else (value, value)
+        parts.append(
+            [each.reshape(len(rows), -1) for each in (value, *over_blanks(model, rows, error, ends, within))]
+        )
     return np.concatenate(parts, axis=1)
 
 
-def _about(model: Any, at: Array | None, cause: int | None) -> Iterator[str]:
+def _score_range(model: Any) -> Ends:
+    if "bounds" in model.abilities:
+        return risk_ends(model, tightest)
+
+    def searched(region: Region) -> tuple[Array, Array]:
+        predictor = model.predictor_
+        lowest, highest = extreme_inputs(predictor.risk, region, predictor.has_gradients)
+        return predictor.forecast(lowest).risk, predictor.forecast(highest).risk
+
+    return searched
+
+
+def _margins(margins: Margins, rows: Array) -> Iterator[tuple[str, Array]]:
+    """For each input, a cell for every row of the file. Only the marked `rows` are those of `margins`."""
+    for name in margins.columns:
+        is_category = margins.is_category(name)
+        cells = np.full(len(rows), "", dtype=object) if is_category else np.full(len(rows), np.nan)
+        if rows.any() and is_category:
+            found = margins.of_category(name)
+            cells[rows] = [" or ".join(found.columns[marks]) for marks in found.to_numpy()]
+        elif rows.any():
+            cells[rows] = margins.of_number(name)
+        yield name, cells
+
+
+def _about(
+    model: Any, at: Array | None, cause: int | None, error: Threat, threshold: float | None
+) -> Iterator[str]:
+    if not error.allows_error:
+        yield "So nothing is proved. For a band, state your errors with --tolerance or --category-changes."
+        if threshold is None:
+            yield "With --threshold, it says how large an error in each input would change a decision."
+        else:
+            yield (
+                "Each to_cross column gives the smallest error in that input alone, or the other levels, that a "
+                "search found to take the risk across the threshold. It is empty if no plausible value does."
+            )
+        if threshold is not None and model.schema_.linked:
+            yield f"{quoted(sorted(model.schema_.linked))} follow from each other, so none can be wrong alone."
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
         if cause is not None and not model.has_own_codes:
@@ -173,10 +225,9 @@ def _about(model: Any, at: Array | None, cause: int | None) -> Iterator[str]:
             event = own if cause == 1 else "the competing event"
         yield (
             f"Causes compete, so these are cumulative incidences: the probability of {event} by each time, "
-            "with its lowest and highest value within the error. event_free is the probability of no event "
-            "of any cause."
+            "with any band around it. event_free is the probability of no event of any cause."
         )
-    if "bounds" not in model.abilities:
+    if "bounds" not in model.abilities and error.allows_error:
         yield (
             f"The model has no certificate: {model.why_uncertified}. So searched_low and searched_high are "
             "what a search reached within the error, and other inputs may go further."
@@ -185,6 +236,20 @@ def _about(model: Any, at: Array | None, cause: int | None) -> Iterator[str]:
         yield "The model gives a score and no probabilities. A higher score means an earlier event."
     elif isinstance(model, EquationModel) and model.document.time_unit:
         yield f"Times are in {model.document.time_unit}."
+
+
+def _about_blanks(model: Any, rows: pd.DataFrame, error: Threat) -> Iterator[str]:
+    if rows.empty:
+        return
+    blank, cover = model.recorded(rows).isna(), "band" if "bounds" in model.abilities else "search"
+    for name in blank.columns[blank.any()]:
+        span, treatment = blank_span(name, model.schema_, error), model.when_missing(name)
+        proves = error.allows_error and cover == "band"
+        way = f" That proves nothing, unless you state its range: --range {shlex.quote(f'{name}=LOW:HIGH')}."
+        yield (
+            f'Column "{name}" is missing in {at_rows(rows.index[blank[name]])}. {treatment[0].upper()}'
+            f"{treatment[1:]}, and the {cover} spans {span}.{way * (proves and not span.complete)}"
+        )
 
 
 def _about_refusals(refusals: list[Refusal], index: pd.Index) -> Iterator[str]:

@@ -107,13 +107,13 @@ def validate(
     changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         # An equation learns its levels from the rows, so it can judge them only after this.
-        used, error, assumed = model_threat(original, cohort.features, changes)
+        used, error, assumed = model_threat(path, original, cohort.features, changes)
         screened = screen_rows(path, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)
         X, rows = cohort.features[screened.kept], cohort.rows[screened.kept]
         left_out = cohort.left_out | screened.left_out
         _check_count(path, rows, left_out)
         if screened.left_out:
-            used, error, assumed = model_threat(original, X, changes)
+            used, error, assumed = model_threat(path, original, X, changes)
         name, used = _model_name(used, source), used.for_cause(cause)
         y, timing = clock.outcomes(as_read(rows), at)
         risk = _risk(used, X, at)
@@ -142,7 +142,9 @@ def validate(
         performance=measured,
         error_effects=effects,
         threat=error,
-        error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
+        error_source=findings.error_source(
+            error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})
+        ),
         cautions=(
             *cause_cautions(original, cohort, said),
             *_cautions(used, X, y, screened.extrapolated),

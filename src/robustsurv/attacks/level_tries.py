@@ -1,6 +1,7 @@
 """The changes of category that a coordinate search tries."""
 
 import numpy as np
+import torch
 
 from robustsurv.bounds.switches import Switches
 from robustsurv.outcomes import Array
@@ -20,6 +21,7 @@ class LevelTries:
         self.x, self.point, self.budget, self.writes = x, point, switches.budget, switches.writes
         self.free, self.paid = switches.free[0].numpy() > 0, switches.paid[0].numpy() > 0
         self.field, self.owner = self.writes.field[0].numpy(), self.writes.owner[0].numpy()
+        self.falls = self.writes.falls(torch.from_numpy(x)[None])[0].numpy()
         # The last column is that of `_NONE`.
         self.gains = None if gains is None else np.pad(gains, ((0, 0), (0, 1)))
         self.bought = np.full((len(x), min(self.budget, switches.fields)), _NONE)
@@ -64,7 +66,7 @@ class LevelTries:
 
     def _holds(self, rows: Array, levels: Array) -> Array:
         point, x = self.point[rows, levels], self.x[rows, levels]
-        return (point > x) & ~np.isclose(point, x)
+        return ((point > x) | self.falls[rows, levels]) & ~np.isclose(point, x)
 
     def _points(self, rows: Array, undone: Array, *taken: Array) -> Array:
         points, writes = self.point[rows], self.writes
@@ -77,7 +79,7 @@ class LevelTries:
             which, level = np.flatnonzero(levels != _NONE), levels[levels != _NONE]
             points[which] = np.where(self._span(level), absent, points[which])
             points[which, twin[level]] = twin_value[level]
-            points[which, level] = present[level]
+            points[which, level] = np.where(self.falls[rows[which], level], absent[level], present[level])
         return points
 
     def _span(self, levels: Array) -> Array:

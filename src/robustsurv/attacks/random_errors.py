@@ -19,6 +19,8 @@ from robustsurv.metrics.metric import Metric
 
 # By default, pairs of draws are added until they hold this many rows, or there are this many pairs.
 _ROWS_WANTED, _MOST_PAIRS = 500, 4
+# Scaling may leave a tolerance of one step a last bit short of it.
+_STEP_ROUNDING = 1e-9
 
 
 def random_errors(trial: Trial, regions: Sequence[Region], draws: int | None = None) -> Iterator[Scores]:
@@ -40,22 +42,36 @@ def random_errors(trial: Trial, regions: Sequence[Region], draws: int | None = N
         yield partial(_mean_score, trial, forecasts)
 
 
-def drawn_rows(region: Region, draws: int, seed: int) -> Iterator[Tensor]:
+def drawn_rows(region: Region, draws: int, seed: int, steps: Tensor | None = None) -> Iterator[Tensor]:
     """Rows with each value uniform in its interval.
 
     Every second draw mirrors the one before, which cancels most of the chance in their mean.
+
+    Args:
+        steps: For each column, the size of a whole step, or 0. A value whose interval allows one moves by
+            whole steps, with each number of them equally likely.
     """
     shape, switches = region.x.shape[1:], region.switches
     for draw in range(draws):
         generator, sign = np.random.default_rng([seed, draw // 2]), (-1) ** draw
         position = torch.from_numpy(sign * generator.uniform(-1, 1, shape))
         rows = region.centre.addcmul(position, region.radius).clamp_(*region.box)[0]
+        if steps is not None:
+            rows = _in_whole_steps(region, position, steps, rows)
         if switches is not None:
             lots = torch.from_numpy(sign * generator.uniform(-1, 1, (len(rows), 2 * switches.fields)))
             # A level's own column has no interval, so its position is free to serve as its lot.
             taken = _drawn_levels(switches, position, *lots.chunk(2, dim=1))
             rows = switches.writes.into(rows[None], taken[None])[0]
         yield rows
+
+
+def _in_whole_steps(region: Region, position: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
+    """The `rows`, with the step at each `position` from -1 to 1 wherever there is more than one."""
+    down, up = ((side[0] / steps + _STEP_ROUNDING).floor() for side in (region.below, region.above))
+    taken = ((position + 1) / 2 * (down + up + 1)).floor() - down
+    moved = (region.x + taken * steps).clamp(*region.box)[0]
+    return moved.where((steps > 0) & (down + up >= 1) & (down + up).isfinite(), rows)
 
 
 def _drawn_levels(

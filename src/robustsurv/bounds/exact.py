@@ -192,8 +192,12 @@ def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
     field = _array(switches.field[member])[levels]
     program.at_most((np.unique(field)[:, None] == field) @ taken, 1)
     program.at_most(paid[None, levels] @ taken, switches.budget)
-    target, span = (_array(each[member])[levels] for each in (switches.writes.target, switches.writes.span))
-    change = target - x * span
+    writes, recorded = (
+        switches.writes.members(torch.tensor([member])),
+        region.x[member, row].expand(1, len(levels), -1),
+    )
+    each = torch.eye(len(x), dtype=recorded.dtype)[None, levels]
+    change = _array(writes.into(recorded, each)[0]) - x
     return program.widen(values) + float(switches.reach[member]) * change.T @ taken
 
 

@@ -39,8 +39,10 @@ def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
         field = owner * (narrowed(writes.field) > 0)
         twin = torch.arange(len(kept) + neurons)[None]
         twin[:, : len(kept)] = torch.searchsorted(kept, writes.twin[:, kept])
-        present, absent, twin_value = map(narrowed, (writes.present, writes.absent, writes.twin_value))
-        writes = Writes(field, owner, present, absent, twin, twin_value, len(numbers))
+        tables = {
+            name: narrowed(getattr(writes, name)) for name in ("present", "absent", "twin_value", "flips")
+        }
+        writes = Writes(field=field, owner=owner, twin=twin, fields=len(numbers), **tables)
         switches = replace(
             switches, free=narrowed(switches.free), paid=narrowed(switches.paid), writes=writes
         )

@@ -53,7 +53,7 @@ class Switches:
     def best(self, x: Tensor, gradient: Tensor) -> Tensor:
         """The rows `x`, at their recorded levels, with the changes that reach the `gain` of `gradient`."""
         taken = self.choose(self.writes.change(x, gradient[:, :, None])[:, :, 0])
-        return x + self.reach * (self.writes.values(taken) - x * self.writes.covered(taken))
+        return x + self.reach * (self.writes.values(x, taken) - x * self.writes.covered(taken))
 
     def choose(self, gains: Tensor) -> Tensor:
         """1 for the levels whose `gains` add up to the most. Both are (stack, rows, columns)."""

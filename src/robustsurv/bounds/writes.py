@@ -29,6 +29,7 @@ class Writes:
     absent: Tensor
     twin: Tensor
     twin_value: Tensor
+    flips: Tensor
     fields: int
 
     @classmethod
@@ -51,6 +52,21 @@ class Writes:
 
     def change(self, x: Tensor, slopes: Tensor) -> Tensor:
         """What each level adds to linear functions, whose `slopes` are (stack, rows or 1, n, columns)."""
+        change = self._change_to_present(x, slopes)
+        if not self.has_flips:
+            return change
+        return change + slopes * (self.falls(x) * (self.absent - self.present)[:, None])[:, :, None]
+
+    def falls(self, x: Tensor) -> Tensor:
+        """The cells of the recorded rows `x` in which a two-valued number flips from `present` to `absent`."""
+        nearer = (x - self.present[:, None]).abs() < (x - self.absent[:, None]).abs()
+        return nearer & (self.flips[:, None] > 0)
+
+    @cached_property
+    def has_flips(self) -> bool:
+        return bool(self.flips.any())
+
+    def _change_to_present(self, x: Tensor, slopes: Tensor) -> Tensor:
         if x.shape[2] <= _NARROW:
             written = torch.einsum("srnc,slc->srnl", slopes, self.target)
             return written - torch.einsum("srnc,slc->srnl", slopes * x[:, :, None], self.span)
@@ -70,19 +86,21 @@ class Writes:
             levels.new_zeros(*levels.shape[:2], self.fields).scatter_add_(2, field, levels).gather(2, owner)
         )
 
-    def values(self, taken: Tensor) -> Tensor:
-        """What the levels that are `taken`, at most one of a field, write into the `covered` cells."""
+    def values(self, x: Tensor, taken: Tensor) -> Tensor:
+        """What the levels that are `taken`, at most one of a field, write into the `covered` cells of `x`."""
         if taken.shape[2] <= _NARROW:
-            return taken @ self.target
-        values = self.present[:, None].where(taken > 0, self.covered(taken) * self.absent[:, None])
-        return values.scatter_add_(2, self.twin[:, None].expand_as(taken), taken * self.twin_value[:, None])
+            values = taken @ self.target
+        else:
+            values = self.present[:, None].where(taken > 0, self.covered(taken) * self.absent[:, None])
+            values.scatter_add_(2, self.twin[:, None].expand_as(taken), taken * self.twin_value[:, None])
+        return self.absent[:, None].where(self.falls(x) & (taken > 0), values) if self.has_flips else values
 
     def into(self, rows: Tensor, taken: Tensor) -> Tensor:
-        """The `rows` at the levels that are `taken`."""
-        return self.values(taken).where(self.covered(taken) > 0, rows)
+        """The `rows`, which are at their recorded levels, at those that are `taken`."""
+        return self.values(rows, taken).where(self.covered(taken) > 0, rows)
 
     def written(self, level: int) -> tuple[Array, Array]:
-        """The columns that one level overwrites, and its values there. For a stack of one."""
+        """The columns that one level overwrites, and its values there unless it `falls`. For a stack of one."""
         columns = self.columns_by_field[int(self.field[0, level])]
         values = self.absent[0].numpy()[columns]
         values[columns == int(self.twin[0, level])] = float(self.twin_value[0, level])

@@ -15,7 +15,7 @@ from robustsurv.commands.options.files import (
 
 
 def add_parser(commands: Any) -> None:
-    summary = "print each patient's survival or incidence with its guaranteed band, as CSV"
+    summary = "print each patient's survival or incidence with its band under your errors, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
     add_model_argument(parser)
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
@@ -32,7 +32,7 @@ def add_parser(commands: Any) -> None:
         "--threshold",
         metavar="P",
         type=float,
-        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it",
+        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it, or what error would take them across",
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
     parser.add_argument(
@@ -41,7 +41,7 @@ def add_parser(commands: Any) -> None:
         help="give numbers even for rows and times unlike the training data",
     )
     add_threat_options(
-        parser, "By default, what the model was assessed under. Each option replaces its part."
+        parser, "By default, what was stated for the model, if anything. Each option replaces its part."
     )
     add_reading_options(parser)
     parser.set_defaults(run=run)

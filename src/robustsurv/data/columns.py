@@ -1,5 +1,6 @@
 """Reading the columns of `X` as numbers and as category levels."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -62,6 +63,11 @@ def numbers(column: pd.Series) -> Array:
     # R's NA is a signalling NaN, which makes `np.nanmin` and `np.nanmax` skip the values before it.
     values[np.isnan(values)] = np.nan
     return values
+
+
+def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
+    """The `numbers` of these columns, shape (rows, names)."""
+    return np.array([numbers(frame[name]) for name in names]).reshape(-1, len(frame)).T
 
 
 def labels(column: pd.Series) -> Array:

@@ -15,7 +15,7 @@ def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
     moves = encode_threat(threat, preprocessor, _probes(preprocessor))
     movable: Array = np.maximum(moves.below, moves.above).max(axis=0) > 0
     numbers, positions = len(preprocessor.numeric_), preprocessor.positions
-    for category, number in preprocessor.twins_.items():
+    for category, number in preprocessor.schema_.twins.items():
         # However little the number moves, it may lie close enough to another level.
         movable[positions[category]] |= movable[positions[number]]
     if (levels := moves.levels) is not None:
@@ -33,8 +33,10 @@ def _probes(preprocessor: Preprocessor) -> pd.DataFrame:
     to any that is allowed. Without a level, a number that has a twin moves freely.
     """
     columns: dict[str, list] = {name: [1.0, 2.0, 1.0, 2.0] for name in preprocessor.numeric_}
+    for name, ends in preprocessor.schema_.two_valued.items():
+        columns[name] = [*ends] * 2
     for name, levels in preprocessor.levels_.items():
         columns[name] = [levels[0], levels[-1], None, None]
-    for category, number in preprocessor.twins_.items():
+    for category, number in preprocessor.schema_.twins.items():
         columns[number][:2] = pd.to_numeric(columns[category][:2], errors="coerce")
     return mark_as_read(pd.DataFrame(columns)[preprocessor.columns_], preprocessor.readings_)

@@ -1,15 +1,18 @@
 """A `Threat`, translated into the encoded columns of one table."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.blanks import blank_span
 from robustsurv.data.columns import labels, numbers
 from robustsurv.data.derived.pairs import check_tolerances
 from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.schema import Schema, level_numbers
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -23,6 +26,8 @@ class LevelWrites(NamedTuple):
         owner: The field whose change overwrites column j. Unlike `field`, it also marks a field's twin.
         present, absent: Column j when level j is taken, and when another of its field is. 0 for a number.
         twin, twin_value: The numeric column that follows level j, and its value. Without one, j and 0.
+        flips: 1 for a two-valued number, which is a field of one column. Its `present` and `absent` are its
+            two values, and taking it writes the one that the row does not have.
     """
 
     field: Array
@@ -31,6 +36,7 @@ class LevelWrites(NamedTuple):
     absent: Array
     twin: Array
     twin_value: Array
+    flips: Array
 
 
 @dataclass(frozen=True)
@@ -66,31 +72,50 @@ def encode_threat(
 
 @np.errstate(over="ignore")
 def moves_of(
-    threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
+    threat: Threat,
+    preprocessor: Preprocessor,
+    frame: pd.DataFrame,
+    scale: Array | None = None,
+    blank: pd.DataFrame | None = None,
 ) -> Moves:
-    """`encode_threat` for a `frame` that the preprocessor has read already."""
-    _check_names(threat, preprocessor)
+    """`encode_threat` for a `frame` that the preprocessor has read already.
+
+    `blank` marks the cells that only stand in for a missing value. Each can take all of its `blank_span`.
+    """
+    _check_names(threat, preprocessor.schema_)
     positions = preprocessor.positions
     fixed = set(threat.fixed)
-    fixed |= {name for twins in preprocessor.twins_.items() if fixed & set(twins) for name in twins}
+    fixed |= {name for twins in preprocessor.schema_.twins.items() if fixed & set(twins) for name in twins}
     check_tolerances(threat, preprocessor.derived_, fixed)
+    _check_dummies(threat, preprocessor.schema_, fixed)
     movable = frame[list(positions)].notna().to_numpy() & [name not in fixed for name in positions]
     movable = movable[:, np.repeat(np.arange(len(positions)), [len(own) for own in positions.values()])]
     below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)
+    stepwise = np.tile(np.arange(movable.shape[1]) >= len(preprocessor.numeric_), (len(frame), 1))
+    for name, ends in two_valued_categories(threat, preprocessor.schema_).items():
+        (j,), values = positions[name], numbers(frame[name])
+        stepwise[:, j] = np.isin(values, ends)
+        # A third value has no level to change from. It moves as a number, and can then become either.
+        reached = (ends[0], ends[1]) if threat.category_changes else (values, values)
+        below[:, j] = np.where(stepwise[:, j], 0, np.maximum(below[:, j], values - reached[0]))
+        above[:, j] = np.where(stepwise[:, j], 0, np.maximum(above[:, j], reached[1] - values))
     below, above = np.where(movable, below, 0), np.where(movable, above, 0)
     reach, levels = np.maximum(below, above), None
     if threat.keeps_categories_valid:
-        levels = _level_moves(threat, preprocessor, frame, movable, (below, above))
-        stepwise = np.tile(np.arange(movable.shape[1]) >= len(preprocessor.numeric_), (len(frame), 1))
-        for category, number in preprocessor.twins_.items():
+        levels = _level_moves(threat, preprocessor, frame, movable, (below, above), blank)
+        for category, number in preprocessor.schema_.twins.items():
             # A number whose category is missing has no level to follow, and moves freely.
             stepwise[:, positions[number][0]] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
+    if blank is not None:
+        _span_blanks(threat, preprocessor, frame, blank, (below, above))
     if len(preprocessor.neighbours_):
         # A value that is filled from the nearest rows changes when other rows become the nearest.
         raw = preprocessor.raw_numbers(frame)
         if threat.category_changes:
-            reach[:, [positions[number][0] for number in preprocessor.twins_.values()]] = np.inf
+            reach[:, [positions[number][0] for number in preprocessor.schema_.twins.values()]] = np.inf
+        if levels is not None:
+            reach[levels.paid & (levels.writes.flips > 0)] = np.inf
         falls, rises = fill_range(raw, preprocessor.neighbours_, preprocessor.fill_, reach[:, : raw.shape[1]])
         below[:, : raw.shape[1]] += falls
         above[:, : raw.shape[1]] += rises
@@ -100,21 +125,39 @@ def moves_of(
     )
 
 
-def _check_names(threat: Threat, preprocessor: Preprocessor) -> None:
-    if threat.category_changes and not preprocessor.levels_:
+def two_valued_categories(threat: Threat, schema: Schema) -> dict[str, tuple[float, float]]:
+    """The two-valued numbers that the threat takes for categories, with their values."""
+    if not threat.keeps_categories_valid:
+        return {}
+    return {name: ends for name, ends in schema.two_valued.items() if name not in threat.tolerance}
+
+
+def _check_names(threat: Threat, schema: Schema) -> None:
+    if threat.category_changes and not schema.has_categories:
         raise InputError(
             "Threat: category_changes is set, but no column is categorical. "
-            'A code such as 0/1 is read as a number, unless it is converted with astype("category").'
+            'Codes such as 1, 2 and 3 are read as a number, unless they are converted with astype("category").'
         )
-    known = set(preprocessor.columns_)
+    known = set(schema.columns)
     for name in (*threat.tolerance, *threat.ranges, *threat.fixed):
         if name not in known:
-            raise InputError(f"Threat: {unknown('column', name, preprocessor.columns_)}")
+            raise InputError(f"Threat: {unknown('column', name, schema.columns)}")
     for name in (*threat.tolerance, *threat.ranges):
-        if name in preprocessor.levels_:
+        if name in schema.levels:
             raise InputError(
                 f'Threat: "{name}" is categorical, so it has no tolerance or range. Use category_changes.'
             )
+
+
+def _check_dummies(threat: Threat, schema: Schema, fixed: Collection[str]) -> None:
+    changing = two_valued_categories(threat, schema).keys() - set(fixed) if threat.category_changes else set()
+    for first, second in (pair for pair in schema.dummies if set(pair) <= changing):
+        names = sorted({name for pair in schema.dummies for name in pair} & changing)
+        raise InputError(
+            f'Threat: "{first}" and "{second}" are never both 1 in the training rows, like the indicators of '
+            "one category. A wrong level changes two of those at once, so the bounds would miss it. Fit on the "
+            f"category itself, or take these columns as exact by listing them as fixed: {', '.join(names)}."
+        )
 
 
 def _distances(
@@ -142,6 +185,29 @@ def _distances(
     return below, above
 
 
+def _span_blanks(
+    threat: Threat,
+    preprocessor: Preprocessor,
+    frame: pd.DataFrame,
+    blank: pd.DataFrame,
+    distances: tuple[Array, Array],
+) -> None:
+    """Let each stand-in reach the ends of its span. Outside the ball, a category changes level instead."""
+    (below, above), positions = distances, preprocessor.positions
+    for name in blank.columns[blank.any()]:
+        span, rows = blank_span(name, preprocessor.schema_, threat), blank[name].to_numpy()
+        if span.levels and threat.keeps_categories_valid:
+            continue
+        if name in preprocessor.levels_:
+            values = 1.0 * (labels(frame[name])[rows, None] == np.array(span.levels, dtype=object))
+            low, high = 0.0, 1.0
+        else:
+            values = numbers(frame[name])[rows, None]
+            low, high = np.sort(level_numbers(span.levels))[[0, -1]] if span.levels else span.ends
+        cells = np.ix_(rows, positions[name])
+        below[cells], above[cells] = values - low, high - values
+
+
 def _valid_range(threat: Threat, name: str) -> tuple[float, float]:
     low, high = threat.ranges.get(name, (None, None))
     return -np.inf if low is None else low, np.inf if high is None else high
@@ -153,8 +219,9 @@ def _level_moves(
     frame: pd.DataFrame,
     movable: Array,
     distances: tuple[Array, Array],
+    blank: pd.DataFrame | None,
 ) -> LevelMoves | None:
-    if not (threat.category_changes or preprocessor.twins_):
+    if not (threat.category_changes or preprocessor.schema_.twins or blank is not None):
         return None
     positions, width = preprocessor.positions, movable.shape[1]
     field, owner = np.zeros((2, width), dtype=np.int64)
@@ -168,19 +235,31 @@ def _level_moves(
         own = positions[name]
         field[own] = owner[own] = index
         allowed[:, own] = movable[:, own] & (labels(frame[name])[:, None] != np.array(levels, dtype=object))
-        if name in preprocessor.twins_:
+        if name in preprocessor.schema_.twins:
             # The number follows the level, and a level within the number's tolerance costs no change.
-            (twin,) = positions[preprocessor.twins_[name]]
-            value = pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float)
+            (twin,) = positions[preprocessor.schema_.twins[name]]
+            value = level_numbers(levels)
             owner[twin], twins[own], twin_value[own] = index, twin, encoded(np.nan_to_num(value), twin)
-            low, high = _valid_range(threat, preprocessor.twins_[name])
+            low, high = _valid_range(threat, preprocessor.schema_.twins[name])
             allowed[:, own] &= movable[:, [twin]] & (low <= value) & (value <= high)
-            shift = value - numbers(frame[preprocessor.twins_[name]])[:, None]
+            shift = value - numbers(frame[preprocessor.schema_.twins[name]])[:, None]
             reach = np.where(shift < 0, distances[0][:, [twin]], distances[1][:, [twin]])
             free[:, own] = allowed[:, own] & (np.abs(shift) <= reach * (1 + 1e-9))
+    present, absent = (np.where(field > 0, encoded(value), 0) for value in (1, 0))
+    flips, two_valued = np.zeros(width), two_valued_categories(threat, preprocessor.schema_)
+    for index, (name, ends) in enumerate(two_valued.items(), start=len(preprocessor.levels_) + 1):
+        (j,), values, (low, high) = positions[name], numbers(frame[name]), _valid_range(threat, name)
+        field[j], owner[j], flips[j] = index, index, 1
+        absent[j], present[j] = encoded(np.array(ends), j)
+        other = np.where(values == ends[0], ends[1], ends[0])
+        allowed[:, j] = movable[:, j] & np.isin(values, ends) & (low <= other) & (other <= high)
+    if blank is not None:
+        for name in (*preprocessor.levels_, *two_valued):
+            levels = np.array(preprocessor.levels_.get(name, [None]), dtype=object)
+            free[:, positions[name]] |= blank[[name]].to_numpy() & (labels(frame[name])[:, None] != levels)
     budget = threat.category_changes or 0
     paid = allowed & ~free & (budget > 0)
     if not (free | paid).any():
         return None
-    present, absent = (np.where(field > 0, encoded(value), 0) for value in (1, 0))
-    return LevelMoves(free, paid, LevelWrites(field, owner, present, absent, twins, twin_value), budget)
+    writes = LevelWrites(field, owner, present, absent, twins, twin_value, flips)
+    return LevelMoves(free, paid, writes, budget)

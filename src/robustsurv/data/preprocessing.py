@@ -1,9 +1,9 @@
 """Imputing, one-hot encoding and scaling, all learnt from training rows."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,13 +11,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers, refuse_numbers_as_text
-from robustsurv.data.derived.pairs import Derived, find_derived
-from robustsurv.data.files.reading import Reading, from_json, readings_of, to_json
+from robustsurv.data.columns import as_frame, has_names, labels, number_table
+from robustsurv.data.derived.pairs import Derived
+from robustsurv.data.files.reading import Reading
 from robustsurv.data.files.text import matches
 from robustsurv.data.neighbours import fill_gaps
 from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
 from robustsurv.data.ranges import Ranges
+from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 
@@ -54,9 +55,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         levels: ``"declared"`` also gives a column to each unused level of a pandas category.
 
     Attributes:
-        readings_: The missing codes, recodes and units with which `read_cohort` read the training rows.
-        ranges_: The values that each numeric column can plausibly take.
-        derived_: The columns that follow from a numeric one, such as its square, its log or its band.
+        schema_: The `Schema`: which columns are categories, whole numbers or computed from others, and what
+            is plausible. Its ``readings``, ``ranges`` and ``derived`` are also `readings_`, `ranges_` and
+            `derived_`.
 
     Example:
         >>> import pandas as pd
@@ -88,29 +89,14 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             if getattr(self, option) not in valid:
                 raise InputError(f"Preprocessor: {unknown(option, getattr(self, option), valid)}")
         frame = as_frame(X)
-        if frame.shape[1] == 0:
-            raise InputError("X has no columns. For a curve without features, give it one constant column.")
-        self.columns_: list[str] = list(frame.columns)
-        self.named_ = named and has_names(X)
-        self.numeric_ = [name for name in self.columns_ if is_numeric(frame[name])]
-        self.levels_: dict[str, list[str]] = {}
-        self.commonest_: dict[str, str] = {}
-        for name in self.columns_:
-            if frame[name].isna().all():
-                raise InputError(f'X: column "{name}" has no value in the training rows. Drop it.')
-            if name not in self.numeric_:
-                self._learn_levels(frame[name])
+        self.schema_ = Schema.of(frame, named=named and has_names(X), unused_levels=self.levels == "declared")
+        self.commonest_ = {name: _commonest(frame[name]) for name in self.levels_}
         raw = self.raw_numbers(frame)
-        self.readings_: dict[str, Reading] = {n: r for n, r in readings_of(frame).items() if n in frame}
-        self.ranges_ = Ranges.of(raw)
-        self.twins_ = self._find_twins(frame, raw)
-        codes = {name: pd.factorize(frame[name])[0] for name in self.levels_}
-        self.derived_ = find_derived(self.numeric_, raw, codes, self.twins_)
         self.fill_ = np.nanmedian(raw, axis=0) if self.impute == "median" else np.nanmean(raw, axis=0)
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
-        self.fill_ = self.fill_.clip(np.nanmin(raw, axis=0), np.nanmax(raw, axis=0))
+        self.fill_ = self.fill_.clip(*self.schema_.extremes)
         self.neighbours_ = np.ascontiguousarray(raw if self.impute == "knn" else raw[:0])
-        encoded = self._encode(frame)
+        encoded = self._unscaled(frame)
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
         if self.scale == "standard":
@@ -118,6 +104,41 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         else:
             self.offset_, self.divisor_ = encoded.min(axis=0), np.where(constant, 1, np.ptp(encoded, axis=0))
         return self
+
+    @property
+    def columns_(self) -> list[str]:
+        """The raw columns."""
+        return self.schema_.columns
+
+    @property
+    def named_(self) -> bool:
+        """Whether they are matched by name."""
+        return self.schema_.named
+
+    @property
+    def numeric_(self) -> list[str]:
+        """Those that are encoded as one number each."""
+        return self.schema_.numbers
+
+    @property
+    def levels_(self) -> dict[str, list[str]]:
+        """The others, with the levels that are encoded."""
+        return self.schema_.levels
+
+    @property
+    def readings_(self) -> dict[str, Reading]:
+        """The missing codes, recodes and units with which `read_cohort` read the training rows."""
+        return self.schema_.readings
+
+    @property
+    def ranges_(self) -> Ranges:
+        """The values that each numeric column can plausibly take."""
+        return self.schema_.ranges
+
+    @property
+    def derived_(self) -> list[Derived]:
+        """The columns that follow from others, such as a square, a log or a ratio."""
+        return self.schema_.derived
 
     def transform(self, X: Any) -> Array:
         """Encode rows as the training rows were encoded.
@@ -133,7 +154,11 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         for found in unlike_training(self, frame):
             where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
             warnings.warn(f'column "{found.column}": {where}: {found.reason}.', found.warning, stacklevel=3)
-        return (self._encode(frame) - self.offset_) / self.divisor_
+        return self.encode(frame)
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """`transform` for rows that it has `read` already, without warnings."""
+        return (self._unscaled(frame) - self.offset_) / self.divisor_
 
     def read(self, X: Any) -> pd.DataFrame:
         """The training columns of `X` as numbers and training levels, however their cells are spelt."""
@@ -168,7 +193,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def raw_numbers(self, frame: pd.DataFrame) -> Array:
         """The numeric columns in their own units, with NaN where a value is missing."""
-        return np.array([numbers(frame[name]) for name in self.numeric_]).reshape(-1, len(frame)).T
+        return number_table(frame, self.numeric_)
 
     @property
     def positions(self) -> dict[str, Array]:
@@ -197,66 +222,41 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         other.divisor_ = divisor
         return other
 
-    def with_readings(self, readings: Mapping[str, Reading]) -> Self:
-        """A copy that reads these columns' cells so."""
+    def with_schema(self, **changes: Any) -> Self:
+        """A copy whose schema has these other fields. They must leave the encoding as it is."""
         other = copy(self)
-        other.readings_ = {**self.readings_, **readings}
+        other.schema_ = replace(self.schema_, **changes)
         return other
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """What was learnt, as JSON content and arrays."""
-        learnt = ("columns", "named", "numeric", "levels", "commonest", "twins", "derived")
-        content = {"options": self.get_params(), "learnt": {n: getattr(self, f"{n}_") for n in learnt}}
-        arrays = {name: getattr(self, f"{name}_") for name in _ARRAYS}
-        return content | {"readings": to_json(self.readings_)}, arrays | {"ranges": self.ranges_.stacked()}
+        content, arrays = self.schema_.state()
+        content["learnt"]["commonest"] = self.commonest_
+        return content | {"options": self.get_params()}, arrays | {n: getattr(self, f"{n}_") for n in _ARRAYS}
 
     @classmethod
     def from_state(cls, content: dict[str, Any], arrays: dict[str, Array]) -> Self:
         restored = cls(**content["options"])
-        for name, value in {**content["learnt"], **arrays}.items():
-            setattr(restored, f"{name}_", value)
-        restored.derived_ = [Derived(*pair) for pair in content["learnt"].get("derived", ())]
-        restored.readings_ = from_json(content.get("readings", {}))
-        restored.ranges_ = Ranges(*arrays["ranges"]) if "ranges" in arrays else restored._derived_ranges()
+        restored.commonest_ = content["learnt"]["commonest"]
+        for name in _ARRAYS:
+            setattr(restored, f"{name}_", arrays[name])
+        if "ranges" not in arrays:
+            arrays = arrays | {"ranges": restored._estimated_ranges().stacked()}
+        restored.schema_ = Schema.from_state(content, arrays)
         return restored
 
-    def _derived_ranges(self) -> Ranges:
+    def _estimated_ranges(self) -> Ranges:
         """Format 1 kept no ranges, but its scaling and imputing tell something of them."""
         if len(self.neighbours_):
             return Ranges.of(self.neighbours_)
         offset, divisor, deviation = (
-            a[: len(self.numeric_)] for a in (self.offset_, self.divisor_, self.deviation_)
+            a[: len(self.fill_)] for a in (self.offset_, self.divisor_, self.deviation_)
         )
         if self.scale == "minmax":
             return Ranges.from_moments(self.fill_, deviation, np.array([offset, offset + divisor]))
         return Ranges.from_moments(offset, deviation)
 
-    def _learn_levels(self, column: pd.Series) -> None:
-        seen, counts = np.unique(labels(column.dropna()), return_counts=True)
-        if not isinstance(column.dtype, pd.CategoricalDtype):
-            refuse_numbers_as_text(column.name, seen)
-        self.commonest_[column.name] = seen[counts.argmax()]
-        if self.levels == "declared" and isinstance(column.dtype, pd.CategoricalDtype):
-            seen = labels(column.cat.categories.to_series())
-        self.levels_[column.name] = sorted(set(seen))
-
-    def _find_twins(self, frame: pd.DataFrame, raw: Array) -> dict[str, str]:
-        """Each categorical column whose levels spell out a numeric column, with that column."""
-
-        def key(values: Array) -> bytes:  # NaN and zero have several spellings in bits
-            return np.where(np.isnan(values), np.nan, values + 0.0).tobytes()
-
-        unclaimed: dict[bytes, list[str]] = {}
-        for number, values in zip(self.numeric_, raw.T, strict=True):
-            if np.nanmin(values) < np.nanmax(values):
-                unclaimed.setdefault(key(values), []).append(number)
-        twins: dict[str, str] = {}
-        for name in self.levels_:
-            if same := unclaimed.get(key(pd.to_numeric(labels(frame[name]), errors="coerce").astype(float))):
-                twins[name] = same.pop(0)
-        return twins
-
-    def _encode(self, frame: pd.DataFrame) -> Array:
+    def _unscaled(self, frame: pd.DataFrame) -> Array:
         blocks = [self._impute(self.raw_numbers(frame))]
         for name, levels in self.levels_.items():
             missing = frame[name].isna().to_numpy()
@@ -269,3 +269,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         if self.impute == "knn" and np.isnan(raw).any():
             return fill_gaps(raw, self.neighbours_, self.fill_)
         return np.where(np.isnan(raw), self.fill_, raw)
+
+
+def _commonest(column: pd.Series) -> str:
+    seen, counts = np.unique(labels(column.dropna()), return_counts=True)
+    return seen[counts.argmax()]

@@ -65,6 +65,10 @@ class Ranges:
         """Shape (3, 2, columns). ``Ranges(*stacked)`` undoes it."""
         return np.array(astuple(self))
 
+    def with_zeros(self) -> Array:
+        """The training values' ends, as far as these ranges show them. For a model that kept no others."""
+        return np.array([np.where(self.plausible[0] == 0, 0, self.seen[0]), self.seen[1]])
+
     def implausible(self, raw: Array) -> Array:
         """Whether each value is outside its column's plausible range, shape (rows, columns)."""
         slack = 1e-6 * np.abs(self.plausible).max(axis=0, initial=0)  # for values that went through float32

@@ -16,7 +16,7 @@ def describe_threat(threat: Threat) -> str:
     if changes := threat.category_changes:
         parts.append(f"up to {changes} of a patient's categories")
     if not parts:
-        return "No input is taken to be wrong."
+        return "No measurement error was stated."
     staying = [f'"{name}"' for name in threat.fixed]
     if not threat.eps:
         staying.append("other numbers" if threat.tolerance else "numbers")

@@ -46,10 +46,15 @@ def changes_by_field(region: Region) -> list[list[Change]]:
     if (switches := region.switches) is None:
         return []
     free, paid, field = (each[0].numpy() for each in (switches.free, switches.paid, switches.field))
+    falls, absent = switches.writes.falls(region.x)[0].numpy(), switches.writes.absent[0].numpy()
     fields: dict[int, list[Change]] = {}
     for level in np.flatnonzero((free + paid).any(axis=0)):
         cost = np.select([free[:, level] > 0, paid[:, level] > 0], [0, 1], np.inf)
-        fields.setdefault(field[level], []).append(Change(*switches.writes.written(int(level)), cost))
+        columns, values = switches.writes.written(int(level))
+        # A two-valued number has a change to each of its values, for the rows that have the other.
+        for rows, own in ((~falls[:, level], values), (falls[:, level], absent[[level]])):
+            if np.isfinite(cost[rows]).any():
+                fields.setdefault(field[level], []).append(Change(columns, own, np.where(rows, cost, np.inf)))
     return list(fields.values())
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from robustsurv.bounds.region import Region
+from robustsurv.expressions.boxes import changes_by_field, widened
 from robustsurv.outcomes import Array
 from robustsurv.predictors.padding import padded
 
@@ -162,12 +163,6 @@ def exact_thresholds(threshold: Array, single: bool = False, strict: bool = Fals
 def enclosing_box(region: Region) -> tuple[Array, Array]:
     """The lowest and highest value of each column in each row's region, both (rows, columns)."""
     x = region.x[0].numpy()
-    lower, upper = (end[0].numpy().copy() for end in region.box)
-    if (switches := region.switches) is not None:
-        levels = (switches.free + switches.paid)[0].numpy() > 0
-        for level in np.flatnonzero(levels.any(axis=0)).tolist():
-            columns, values = switches.writes.written(level)
-            written = np.ix_(levels[:, level], columns)
-            lower[written] = np.minimum(lower[written], values)
-            upper[written] = np.maximum(upper[written], values)
-    return padded(x, lower, upper)
+    lower, upper = (end[0].numpy() for end in region.box)
+    changes = [change for field in changes_by_field(region) for change in field]
+    return padded(x, *widened(lower, upper, changes))

@@ -119,11 +119,12 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
     preprocessor = model.preprocessor_
     free = [name for name in preprocessor.columns_ if name not in threat.fixed]
     if threat.eps == 0:
-        free = [name for name in free if name in threat.tolerance or name in preprocessor.levels_]
+        moving = {*threat.tolerance, *preprocessor.levels_, *preprocessor.schema_.two_valued}
+        free = [name for name in free if name in moving]
     if len(free) > MOST_COLUMNS:
         return None
     # A variable that is stored both as a number and as a category is fixed if either column is.
-    twins = {name: pair for pair in preprocessor.twins_.items() for name in pair}
+    twins = {name: pair for pair in preprocessor.schema_.twins.items() for name in pair}
     positions, region, widths = preprocessor.positions, model.region(frame, threat), {}
     # A gap that is filled from the nearest rows moves with the row's other columns.
     linked = len(preprocessor.neighbours_) and preprocessor.read(frame)[preprocessor.numeric_].isna().any(

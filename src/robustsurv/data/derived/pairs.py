@@ -1,6 +1,6 @@
 """The derived columns of a table, and the tolerances that they rule out.
 
-A tolerance would move one column of a pair and leave the other, so its bounds would hold for no real patient.
+A tolerance would move one such column and leave the others, so its bounds would hold for no real patient.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustsurv.data.derived.combinations import PRODUCT, SUM, find_combinations
 from robustsurv.data.derived.evidence import MOST_BANDS, evidence, evidence_of_faulty_band
 from robustsurv.data.derived.relations import BAND, UNNAMED, relation
 from robustsurv.data.derived.screens import band_sources, curve_sources
@@ -25,7 +26,7 @@ _LEAST_ODDS = 1e9
 
 
 class Derived(NamedTuple):
-    """`column` is `relation` of `source`, as in "the log" or "a band"."""
+    """`column` is `relation` of `source`, as in "the log" or "a band". A sum or product has one for each source."""
 
     column: str
     relation: str
@@ -33,46 +34,75 @@ class Derived(NamedTuple):
 
 
 class DerivedColumnError(InputError):
-    """A tolerance names a column that another one follows from, or follows."""
+    """A tolerance names a column that others follow from, or that follows from them."""
 
-    def __init__(self, named: str, pairs: Sequence[Derived]) -> None:
-        super().__init__(named, pairs)
-        self.named, self.pairs = named, pairs
-        self.derived = list(dict.fromkeys(pair.column for pair in pairs))
-        self.partners = [pair.source if pair.column == named else pair.column for pair in pairs]
+    def __init__(self, named: str, groups: Sequence[Sequence[Derived]], moved: Collection[str] = ()) -> None:
+        """Each of the `groups` is one relation. `moved` are the columns that have a tolerance."""
+        super().__init__(named, groups, moved)
+        self.named, self.groups = named, groups
+        # Advice must not take away a column that keeps its tolerance, so it names those whose tolerance goes.
+        spare = [[name for name in _members(group) if name not in moved] for group in groups]
+        spare = [
+            own or [n for n in _members(g) if n != named][:1] for own, g in zip(spare, groups, strict=True)
+        ]
+        self.unwanted = list(dict.fromkeys(own[0] for own in spare))
+        self.partners = list(dict.fromkeys(name for own in spare for name in own))
+        self.released = [name for name in self.partners if name in moved]
 
     def __str__(self) -> str:
-        drop = " and ".join(f'"{name}"' for name in self.derived)
-        return self._message("Threat", f"Fit without {drop}", f"add fixed={self.partners!r}")
+        return self._message(
+            "Threat", f"Fit without {_quoted(self.unwanted)}", f"add fixed={self.partners!r}"
+        )
 
     def for_command_line(self) -> str:
-        drop = f"Assess with --drop {shlex.join(self.derived)}"
+        drop = f"Assess with --drop {shlex.join(self.unwanted)}"
         return self._message("--tolerance", drop, f"add --fixed {shlex.join(self.partners)}")
 
     def _message(self, place: str, drop: str, fix: str) -> str:
-        facts = ", and ".join(f'"{p.column}" is {p.relation} of "{p.source}"' for p in self.pairs)
+        facts = ", and ".join(
+            f'"{g[0].column}" is {g[0].relation} of {_quoted(_members(g)[1:])}' for g in self.groups
+        )
+        release = f", and give {_quoted(self.released)} no tolerance" * bool(self.released)
         return (
             f'{place}: in the training rows {facts}. The tolerance would move "{self.named}" alone, which no '
-            f"real error does, so the bounds would be wrong. {drop}: the additive model bends by itself. "
-            "Or let the model compute its terms from the raw column: fit with a formula for from_lifelines, "
-            "or with a Pipeline for from_sksurv, or write it out for from_equation. "
-            f"To move it alone all the same, {fix}."
+            f"real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
+            "itself. Or let the model compute its terms from the raw column: fit with a formula for "
+            "from_lifelines, or with a Pipeline for from_sksurv, or write it out for from_equation. "
+            f"To move it alone all the same, {fix}{release}."
         )
 
 
-def check_tolerances(threat: Threat, pairs: Sequence[Derived], fixed: Collection[str]) -> None:
-    """Refuse a tolerance on one column of a pair, unless the other is among the `fixed` ones."""
-    for name in threat.tolerance:
-        own = [p for p in pairs if name in (p.column, p.source) and not {p.column, p.source} & set(fixed)]
-        if own and threat.allowance(name)[0] > 0:
-            raise DerivedColumnError(name, own)
+def check_tolerances(threat: Threat, derived: Sequence[Derived], fixed: Collection[str]) -> None:
+    """Refuse a tolerance on a column of a relation, unless the others that have none are all `fixed`."""
+    relations: dict[tuple[str, ...], list[Derived]] = {}
+    for each in derived:
+        relations.setdefault(each[:2] if each.relation in (SUM, PRODUCT) else each, []).append(each)
+    moved = [name for name in threat.tolerance if threat.allowance(name)[0] > 0 and name not in fixed]
+
+    def is_settled(group: list[Derived]) -> bool:
+        still = set(_members(group)) - set(moved)
+        return bool(still) and still <= set(fixed)
+
+    for name in moved:
+        if own := [
+            group for group in relations.values() if name in _members(group) and not is_settled(group)
+        ]:
+            raise DerivedColumnError(name, own, moved)
+
+
+def _members(group: Sequence[Derived]) -> list[str]:
+    return [group[0].column, *(each.source for each in group)]
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return " and ".join(f'"{name}"' for name in names)
 
 
 @np.errstate(all="ignore")
 def find_derived(
     numeric: Sequence[str], raw: Array, codes: Mapping[str, Array], twins: Mapping[str, str]
 ) -> list[Derived]:
-    """The pairs among a table's columns.
+    """The columns of a table that follow from others.
 
     Args:
         numeric, raw: The names and values of the numbers, shape (rows, numbers), with NaN for gaps.
@@ -112,4 +142,9 @@ def find_derived(
             continue
         if words != UNNAMED or key not in found:
             found[key] = Derived(names[target], words, names[source])
-    return list(found.values())
+    combined = [
+        Derived(names[members[-1]], words, names[source])
+        for members, words in find_combinations(table[: len(numeric)], found)
+        for source in members[:-1]
+    ]
+    return [*found.values(), *combined]

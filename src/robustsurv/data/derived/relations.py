@@ -36,7 +36,7 @@ def _fits(x: Array, y: Array) -> Iterator[tuple[str, float]]:
     """Each form that gives `y`, scaled and shifted, to within rounding. With its relative error."""
     values = len(np.unique(x))
     # If equal values of the source go with different ones, it was rounded afterwards.
-    step_x, step_y = _last_digit(x) * (len(np.unique(x + 1j * y)) > values), _last_digit(y)
+    step_x, step_y = last_digit(x) * (len(np.unique(x + 1j * y)) > values), last_digit(y)
     for name, form in _FORMS.items():
         terms, nudged = np.column_stack(form(x)), np.column_stack(form(x + step_x))
         if values < terms.shape[1] + 2 or not np.isfinite(terms.std() + nudged.std() + y.std()):
@@ -49,7 +49,7 @@ def _fits(x: Array, y: Array) -> Iterator[tuple[str, float]]:
             yield name, float(error.std() / y.std())
 
 
-def _last_digit(values: Array) -> float:
+def last_digit(values: Array) -> float:
     """The unit of the last decimal that is stored, or 0 if there are many."""
     whole = (d for d in range(7) if np.allclose(values, values.round(d), rtol=1e-7, atol=0))
     return 10.0 ** -next(whole, math.inf)

@@ -39,8 +39,12 @@ def match_threat(
     numeric: Collection[str],
     dropped: Mapping[str, str],
     advice: Advice = _FOR_A_FILE,
+    has_categories: bool = False,
 ) -> dict[str, Any]:
-    """The arguments of a `Threat`, with each column spelt as `features` spells it."""
+    """The arguments of a `Threat`, with each column spelt as `features` spells it.
+
+    `has_categories` says that some can change although all features are `numeric`, as a 0/1 column can.
+    """
 
     def column(name: str, key: str) -> str:
         option = _OPTIONS[key]
@@ -51,7 +55,7 @@ def match_threat(
             raise InputError(f'{option}: "{name}" {advice.no_amount}.')
         return name
 
-    if threat.get("category_changes") and len(numeric) == len(features):
+    if threat.get("category_changes") and len(numeric) == len(features) and not has_categories:
         raise InputError(f"--category-changes: {advice.no_category}.")
     matched = dict(threat)
     for key in _OPTIONS.keys() & threat.keys():

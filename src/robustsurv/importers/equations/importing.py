@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.archive import text_array
-from robustsurv.data.columns import as_frame, has_names, label, labels
+from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.files.reading import PLAIN
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.files.values import Values
@@ -21,7 +21,8 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.expressions.domain import undefined_rows
 from robustsurv.expressions.expression import Expression, filled, level, number
 from robustsurv.importers.equations.document import Document, read_document
-from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel
+from robustsurv.importers.equations.doubts import OTHER_LEVEL, check_levels
+from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.equations.parsing import Parser
 from robustsurv.importers.formula_model import compiled
 
@@ -35,9 +36,11 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     - ``risk`` is the score, and ``let`` names parts of it, in order.
     - ``baseline_survival`` gives, for each time, the probability of no event at a score of 0. ``time_unit``
       says what those times count.
-    - ``levels`` lists all the values of a column, which makes it a category. Give it for codes and for text,
-      or else the smallest error takes a grade off 3, and levels are learnt from the rows.
+    - ``levels`` lists all the values of a column, which makes it a category. Give it for codes and for text.
+      Without it, text may have only one level that the equation does not name, and a threat that changes
+      categories is refused if a number may be a code.
     - ``ranges`` gives a number's lowest and highest plausible value, which catches a file in other units.
+      A patient's band spans it where the value is missing.
     - ``if_missing`` gives the value that stands in for a gap. Without it, a row with a gap is refused.
     - ``name``, ``source`` and ``outcome`` are words for reports.
 
@@ -83,7 +86,7 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     preprocessor, formula = compiled([risk], rows, keep=list(rows), gaps=list(rows), levels=levels)
-    preprocessor.ranges_ = _ranges(preprocessor, document, has_rows=X is not None)
+    preprocessor = _with_ranges(preprocessor, document, has_rows=X is not None)
     state = {
         "formula": formula.as_array(),
         "document": text_array(document.model_dump_json()),
@@ -174,22 +177,24 @@ class _Columns:
             return column if column.notna().any() else pd.Series(1.0, column.index)
         values = Values(column, PLAIN)
         column = values.series(values.known_levels(levels))
-        seen = set(labels(column.dropna()))
         if name in self.document.levels:
             column = column.where(column.isin(levels))
-        elif (absent := sorted(set(levels) - seen)) and (others := sorted(seen - set(levels))):
-            raise InputError(
-                f'the equation asks whether "{name}" is {quoted(absent)}, but the rows have '
-                f"{quoted(others)}. Spell both alike. If they are different levels, list all that it can "
-                f"have in the equation, as in levels: {{{name}: [{', '.join(levels)}, ...]}}."
-            )
+        else:
+            check_levels(name, levels, column, whole_table=True)
         return column if column.notna().any() else pd.Series(levels[0], column.index)
 
 
-def _ranges(preprocessor: Preprocessor, document: Document, has_rows: bool) -> Ranges:
-    """The equation's own ranges, and else the rows'. With neither, every value is plausible."""
-    stacked = preprocessor.ranges_.stacked()
-    for j, name in enumerate(preprocessor.numeric_):
+def _with_ranges(preprocessor: Preprocessor, document: Document, has_rows: bool) -> Preprocessor:
+    """The equation's own ranges, and else the rows'. With neither, every value is plausible and possible."""
+    schema = preprocessor.schema_
+    stacked, extremes = schema.ranges.stacked(), schema.extremes.copy()
+    for j, name in enumerate(schema.numbers):
         if name in document.ranges or not has_rows:
-            stacked[:, :, j] = document.ranges.get(name, (-np.inf, np.inf))
-    return Ranges(*stacked)
+            stacked[:, :, j] = extremes[:, j] = document.ranges.get(name, (-np.inf, np.inf))
+    two_valued = {
+        name: ends for name, ends in schema.two_valued.items() if document.ranges.get(name, ends) == ends
+    }
+    whole = schema.whole if has_rows else []
+    return preprocessor.with_schema(
+        ranges=Ranges(*stacked), extremes=extremes, two_valued=two_valued, whole=whole
+    )

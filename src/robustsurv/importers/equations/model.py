@@ -1,8 +1,9 @@
 """A published score as a model."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,22 @@ from torch import Tensor
 
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
-from robustsurv.data.columns import as_frame, has_names, label
-from robustsurv.data.new_rows import Refusal, Unlike, refused, without_level
-from robustsurv.data.preprocessing import GAP
+from robustsurv.data.columns import as_frame, has_names, label, numbers
+from robustsurv.data.derived.pairs import check_tolerances
+from robustsurv.data.files.codes import suspected_codes
+from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refused, without_level
+from robustsurv.data.preprocessing import GAP, Preprocessor
+from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.equations.document import Document
+from robustsurv.importers.equations.doubts import OTHER_LEVEL, check_codes, check_levels
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.formula import FormulaHazard
 from robustsurv.threat import Threat
-
-# Stands for every level that an equation does not name, where nothing says which there are.
-OTHER_LEVEL = "(any other)"
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class EquationModel(FormulaModel):
             Formula.from_array(state["formula"]), PublishedBaseline(tensor(times), tensor(survival))
         )
 
+    def restore(
+        self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
+    ) -> Self:
+        stated = preprocessor.with_schema(stated_ranges=_document(state).ranges)
+        return super().restore(stated, state, seed, follow_up)
+
     def _describe(self) -> str | None:
         return self.document.name if hasattr(self, "state_") else None
 
@@ -72,6 +80,11 @@ class EquationModel(FormulaModel):
     def document(self) -> Document:
         """The equation as it was written."""
         return _document(self.state_)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it was imported with rows, which its schema then describes."""
+        return bool(self.state_["has_rows"])
 
     @property
     def times(self) -> list[float]:
@@ -101,15 +114,58 @@ class EquationModel(FormulaModel):
             return "the equation gives no answer"
         return f'the equation takes "{label(fill)}" instead'
 
+    def encode(self, X: Any) -> Tensor:
+        if not self.has_rows:
+            frame = self.recorded(X)
+            self.check_levels(frame, whole_table=False)
+            self._warn_of_codes(frame)
+        return super().encode(X)
+
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        if isinstance(threat, Threat) and threat.eps and not self.state_["has_rows"]:
+        if not isinstance(threat, Threat):
+            return super().region(X, threat, scale)
+        if threat.eps and not self.has_rows:
             given = {*threat.tolerance, *threat.fixed}
             if not threat.keeps_categories_valid or set(self.preprocessor_.numeric_) - given:
                 raise InputError(
                     "Threat: eps is in standard deviations, and this equation came without rows. Give "
                     "tolerances in the columns' own units, or import it with from_equation(path, X)."
                 )
+        self.check_codes(X, threat)
+        if (
+            threat.tolerance
+            and not self.has_rows
+            and (frame := self.recorded(X).dropna(axis=1, how="all")).size
+        ):
+            check_tolerances(threat, Schema.of(frame).derived, threat.fixed)
         return super().region(X, threat, scale)
+
+    def check_levels(self, frame: pd.DataFrame, whole_table: bool) -> None:
+        """Refuse rows, as they were read, in which text that the equation does not list is in doubt."""
+        for name, levels in self.schema_.levels.items():
+            if OTHER_LEVEL in levels:
+                check_levels(name, levels, frame[name], whole_table)
+
+    def check_codes(self, X: Any, threat: Threat) -> None:
+        """Refuse changes of category if a number may be a code. Its own rows show that, or else `X` does."""
+        if not threat.category_changes:
+            return
+        schema = self.schema_
+        settled = {*threat.tolerance, *threat.fixed, *schema.two_valued}
+        undeclared = [name for name in schema.numbers if name not in settled]
+        if self.has_rows:
+            constant = np.where(schema.extremes[0] == schema.extremes[1], schema.extremes[0], np.nan)
+            frame = pd.DataFrame([constant], columns=schema.numbers)
+        else:
+            frame = self.recorded(X)
+        check_codes(frame, undeclared, self.codes, schema.stated_ranges)
+
+    def _warn_of_codes(self, frame: pd.DataFrame) -> None:
+        """With no range to go by, only the other rows show that an age of 999 is none."""
+        for name in (name for name in self.schema_.numbers if name not in self.schema_.stated_ranges):
+            if codes := suspected_codes(*np.unique(numbers(frame[name].dropna()), return_counts=True)):
+                message = f'column "{name}": {codes[0]:g} stands out, and may be a code for a missing value.'
+                warnings.warn(message, ExtrapolationWarning, stacklevel=4)
 
     def _as_meant(self, X: Any) -> Any:
         """In float32, 1.2 is a little above 1.2. A threshold is meant for the number that was written."""

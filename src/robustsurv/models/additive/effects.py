@@ -40,7 +40,7 @@ class Probes:
         ]
         row = (np.append(np.zeros(len(learnt.numeric_)), indicators) - learnt.offset_) / learnt.divisor_
         row[: len(learnt.numeric_)] = self.percentiles[_MEDIAN]
-        for name in learnt.twins_:
+        for name in learnt.schema_.twins:
             self._write_twin(row[None], name, [learnt.commonest_[name]])
         return row
 
@@ -49,14 +49,14 @@ class Probes:
         """By raw column: a row per percentile, or per level. A number's twin category stands for both."""
         learnt, rows = self.preprocessor, {}
         for j, name in enumerate(learnt.numeric_):
-            if name not in learnt.twins_.values():
+            if name not in learnt.schema_.twins.values():
                 rows[name] = self.with_number(j, self.percentiles[:, j])
         positions = learnt.positions
         for name in learnt.levels_:
             own = positions[name]
             rows[name] = np.tile(self.reference, (len(own), 1))
             rows[name][:, own] = (np.eye(len(own)) - learnt.offset_[own]) / learnt.divisor_[own]
-            if name in learnt.twins_:
+            if name in learnt.schema_.twins:
                 self._write_twin(rows[name], name, learnt.levels_[name])
         return {name: rows[name] for name in learnt.columns_ if name in rows}
 
@@ -67,7 +67,7 @@ class Probes:
 
     def _write_twin(self, rows: Array, category: str, levels: list[str]) -> None:
         learnt = self.preprocessor
-        j = learnt.numeric_.index(learnt.twins_[category])
+        j = learnt.numeric_.index(learnt.schema_.twins[category])
         values = np.nan_to_num(pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float))
         rows[:, j] = (values - learnt.offset_[j]) / learnt.divisor_[j]
 

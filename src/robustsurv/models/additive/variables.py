@@ -83,7 +83,7 @@ class Variable:
 
 def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
     """Of the encoded rows `x`, which can make these `moves`."""
-    twins, positions = preprocessor.twins_, preprocessor.positions
+    twins, positions = preprocessor.schema_.twins, preprocessor.positions
     following = set(twins.values())
     found = [_number(x, j, moves) for j, name in enumerate(preprocessor.numeric_) if name not in following]
     halfway = (0.5 - preprocessor.offset_) / preprocessor.divisor_
@@ -102,7 +102,10 @@ def _number(x: Array, column: int, moves: Moves) -> Variable:
     cuts = _cuts(values, *ends)
     pieces = np.arange(len(cuts) + 1)
     first, last = np.searchsorted(cuts, padded(values, *ends))[..., None]
-    return Variable(True, np.array([column]), cuts, Reach.of((first <= pieces) & (pieces <= last)))
+    paid = None
+    if moves.levels is not None and moves.levels.writes.flips[column]:
+        paid = np.repeat(moves.levels.paid[:, [column]], len(pieces), axis=1)
+    return Variable(True, np.array([column]), cuts, Reach.of((first <= pieces) & (pieces <= last), paid))
 
 
 def _cuts(values: Array, lowest: Array, highest: Array) -> Array:

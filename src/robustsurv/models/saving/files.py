@@ -114,7 +114,8 @@ def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array]
         # Format 1 kept an assessment's follow-up, missing codes and recodes for the command line alone.
         model.assessment_ = said = content["assessment"]
         follow_up = said.get("longest_follow_up", follow_up)
-        preprocessor = preprocessor.with_readings(_assessed_readings(said, preprocessor.columns_))
+        readings = preprocessor.readings_ | _assessed_readings(said, preprocessor.columns_)
+        preprocessor = preprocessor.with_schema(readings=readings)
     model.restore(preprocessor, state, content["seed"], follow_up)
     model.time_unit_ = content.get("time_unit")
     return model

@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
+from robustsurv.data.blanks import SpanningThreat, blank_cells, with_stand_ins
 from robustsurv.data.moves import encode_threat, moves_of
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
+from robustsurv.data.schema import Schema
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -35,6 +37,11 @@ class FittedModel(Configurable):
     time_unit_: str | None = None
     # The codes of the causes that it tells apart. Empty for a model of one kind of event.
     causes_: tuple[int, ...] = ()
+
+    @property
+    def schema_(self) -> Schema:
+        """Which columns are categories, whole numbers or computed from others, and what is plausible."""
+        return self.preprocessor_.schema_
 
     @property
     def abilities(self) -> tuple[Ability, ...]:
@@ -126,6 +133,10 @@ class FittedModel(Configurable):
         check_is_fitted(self)
         return torch.from_numpy(self.preprocessor_.transform(X))
 
+    def recorded(self, X: Any) -> pd.DataFrame:
+        """The training columns of `X` as the model reads them, with NaN wherever it takes a value as missing."""
+        return self.preprocessor_.read(X)
+
     def checked_times(self, times: ArrayLike) -> Array:
         """`times` as an array. One beyond the training follow-up raises an `ExtrapolationWarning`."""
         times = as_times(times)
@@ -194,7 +205,7 @@ class FittedModel(Configurable):
         return "the original model's own rule for a missing value applies"
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        """The encoded inputs that the rows might really have had.
+        """The encoded inputs that the rows might really have had. An imputed value stays as it is.
 
         Args:
             X: The patients' raw columns, as in `fit`.
@@ -216,7 +227,12 @@ class FittedModel(Configurable):
         """
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
-        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
+        fitted = self.preprocessor_
+        if not isinstance(threat, SpanningThreat):
+            return Region.of(self.encode(X).numpy(), encode_threat(threat, fitted, X, scale))
+        frame = self.recorded(X)
+        filled, blank = with_stand_ins(frame, self.schema_, threat), blank_cells(frame, self.schema_)
+        return Region.of(fitted.encode(filled), moves_of(threat, fitted, filled, scale, blank))
 
     def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
         """A `region` for each threat. The rows are read once, unless a subclass makes its own regions."""
@@ -290,7 +306,8 @@ class FittedModel(Configurable):
     ) -> tuple[Array, Array]:
         """Each patient's guaranteed band: no input inside `threat` gives a survival outside it.
 
-        The band may be wider than the true range, and `searched_range` narrower.
+        The band may be wider than the true range, and `searched_range` narrower. It also spans each missing
+        value: all its levels, or its range in `threat`, or else its training range. See `missing_spans`.
 
         Args:
             X: The patients' raw columns, as in `fit`.
@@ -316,12 +333,14 @@ class FittedModel(Configurable):
             >>> print(((low <= survival) & (survival <= high)).all())
             True
         """
-        region = self.region(X, threat)
-        band, times = self.band(region, bounder), self.checked_times(times)
-        return band.high.survival(times), band.low.survival(times)
+        from robustsurv.models.shared.patient_bands import patient_range, survival_ends
+
+        return patient_range(self, X, threat, survival_ends(self, self.checked_times(times), bounder))
 
     def risk_bounds(self, X: Any, threat: Threat, bounder: Bounder = tightest) -> tuple[Array, Array]:
         """The guaranteed band of `predict`: no input inside `threat` gives a risk outside it.
+
+        It spans missing values, as `survival_bounds` does.
 
         Args:
             X: The patients' raw columns, as in `fit`.
@@ -340,13 +359,39 @@ class FittedModel(Configurable):
             >>> print(low.round(6), high.round(6))
             [29.] [31.]
         """
-        band = self.band(self.region(X, threat), bounder)
-        return band.low.risk, band.high.risk
+        from robustsurv.models.shared.patient_bands import patient_range, risk_ends
+
+        return patient_range(self, X, threat, risk_ends(self, bounder))
+
+    def missing_spans(self, X: Any, threat: Threat) -> pd.DataFrame:
+        """What each patient's band takes their missing values to be.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            threat: How wrong the inputs may be, as a `Threat`. Its ``ranges`` count here.
+
+        Returns:
+            A row for each of `X`. ``missing`` names each blank with its span, and is empty without any.
+            ``covered`` is False if some span is only a training range. The real value may lie beyond that, so
+            such a band proves nothing.
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import Threat, from_equation
+            >>> model = from_equation({"risk": "age", "if_missing": {"age": 60}})
+            >>> patients = pd.DataFrame({"age": [50, None]})
+            >>> model.missing_spans(patients, Threat(ranges={"age": (18, 100)}))["missing"].tolist()
+            ['', 'age: 18 to 100 (stated range)']
+        """
+        from robustsurv.models.shared.patient_bands import missing_spans
+
+        return missing_spans(self, X, threat)
 
     def searched_range(self, X: Any, times: ArrayLike, threat: Threat) -> tuple[Array, Array]:
         """The lowest and highest survival that a search reaches inside `threat`. It needs no bounds.
 
-        Real inputs give these values. Others that the search did not try may go further.
+        Real inputs give these values. Others that the search did not try may go further. It tries what
+        missing values may be too, over the spans of `survival_bounds`.
 
         Args:
             X: The patients' raw columns, as in `fit`.
@@ -366,9 +411,9 @@ class FittedModel(Configurable):
             >>> print((low < high).all())
             True
         """
-        from robustsurv.models.shared.searching import searched_range
+        from robustsurv.models.shared.patient_bands import patient_range, searched_ends
 
-        return searched_range(self, X, times, threat)
+        return patient_range(self, X, threat, searched_ends(self, self.checked_times(times)))
 
     def band(self, region: Region, bounder: Bounder = tightest) -> Band:
         """The forecasts with the least and the most hazard over a `region`, for a model that has bounds."""
@@ -401,7 +446,8 @@ class FittedModel(Configurable):
 
         Returns:
             Shape (rows,), found by bisection to within ``limit / 65536``. Below 1, the patient is not proved
-            to stay on their side under `threat` itself.
+            to stay on their side under `threat` itself. It is 0 if a missing value can take them across, or
+            is a number without a stated range.
 
         Example:
             >>> import pandas as pd
@@ -410,9 +456,9 @@ class FittedModel(Configurable):
             >>> model.certified_radius(patients, 60, threat=Threat(tolerance={"age": 2})).round(2)
             array([0.5, 2. ])
         """
-        from robustsurv.models.shared.radius import certified_radius
+        from robustsurv.models.shared.patient_bands import certified_radius
 
-        return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit)
+        return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit, tightest)
 
     def evaluate(
         self,

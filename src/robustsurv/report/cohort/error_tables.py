@@ -1,11 +1,12 @@
 """The page's tables of measurement error: each input's tolerance, its bias and its absence."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from robustsurv.assessment.error_figures import Measurement, Scenario, Widths
+from robustsurv.assessment.error_figures import MARGIN_SHARES, Margin, Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.benchmark.summary.layouts import listed
@@ -21,13 +22,35 @@ def tolerances(findings: Findings) -> Table:
         widths = map(per_hundred, (width.median, width.percentile_90, width.widest))
         return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
 
-    rows = [row(Markup("<b>All</b>"), "", effects.could_cross, effects.width)]
+    assert effects.width is not None
+    blanks = ", and missing values" * any(column.missing for column in findings.columns)
+    rows = [row(Markup("<b>All</b>{}").format(blanks), "", effects.could_cross, effects.width)]
     for each in _in_order(findings, effect_alone):
         if each.alone:
             error = words.error_size(each) if each.kind == "number" else "another level"
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
     crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
     return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
+
+
+def margins(findings: Findings) -> Table:
+    """The numbers first, from the one whose smallest errors count."""
+    rows = []
+    for each, margin in by_margin(findings):
+        sizes = [or_dash(size, words.amount) for size in margin.sizes] or [""] * len(MARGIN_SHARES)
+        rows.append(
+            [_name(each), "amount" if margin.sizes else "another level", *sizes, f"{margin.changed:,}"]
+        )
+    shares = [f"For 1 in {1 / share:.0f}" for share in MARGIN_SHARES]
+    return Table(["Input", "Error", *shares, "At any size"], rows, 2)
+
+
+def by_margin(findings: Findings) -> list[tuple[Measurement, Margin]]:
+    """The measurements that have one. Numbers come by their error in standard deviations, then the rest."""
+    found = [(each, each.margin) for each in findings.error_effects.measurements if each.margin]
+    return sorted(
+        found, key=lambda pair: (not pair[1].sizes, pair[1].deviations or math.inf, -pair[1].changed)
+    )
 
 
 def biases(findings: Findings) -> Table:
@@ -85,7 +108,7 @@ def _name(measurement: Measurement) -> str:
 
 def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> Table:
     effects = findings.error_effects
-    sides = ["Change side"] * bool(effects.crossings)
+    sides = ["Change side"] * (effects.threshold is not None)
     if findings.development:
         return Table([*naming, "Change in risk", "Change in O/E", "Change in C", *sides], rows, len(naming))
     head = [*naming, "Mean risk", "O/E", "C", *sides]
@@ -100,7 +123,7 @@ def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> 
 def _scenario(findings: Findings, result: Scenario) -> list[str]:
     """On a model's own training rows the scores flatter it, so there only their changes are shown."""
     recorded = findings.error_effects.recorded
-    crossing = [f"{result.change_side:,}"] if findings.error_effects.crossings else []
+    crossing = [f"{result.change_side:,}"] if result.change_side is not None else []
     if findings.development:
         return [
             words.signed(result.mean_change, per_hundred),

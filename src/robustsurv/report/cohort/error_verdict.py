@@ -1,23 +1,29 @@
 """What measurement error does to decisions, in plain words."""
 
-from robustsurv.assessment.error_figures import Measurement
+from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.margins import NOTABLE_CHANGE
 from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.report.cohort import words
-from robustsurv.report.cohort.error_tables import effect_alone
+from robustsurv.report.cohort.error_tables import by_margin, effect_alone
 from robustsurv.report.cohort.verdicts import Point
 from robustsurv.report.cohort.words import per_hundred, percent
 
 _ERRORS_NAMED = 3
+_NONE_STATED = "No measurement error was stated, so nothing is proved."
 _ERROR_SOURCES = {
     "given": "Assumed errors",
     "model": "Assumed errors, as saved with the model",
-    "default": "Assumed errors, which are only our default",
 }
 
 
 def errors(findings: Findings) -> Point:
     effects, noun = findings.error_effects, words.noun(findings)
+    if findings.error_source == "default":
+        evidence = "An earlier version assumed errors that nobody stated. Run the command again."
+        return Point("errors", "open", _NONE_STATED, evidence)
+    if findings.error_source == "none":
+        return Point("errors", "open", _NONE_STATED, _margins(findings))
     if not (moving := _by_effect(findings)):
         evidence = (
             "The assumed errors move none of the model's inputs, so nobody was checked for misclassification."
@@ -41,10 +47,35 @@ def errors(findings: Findings) -> Point:
     ways = f"{found.could_cross:,} ({found.could_rise:,} up, {found.could_fall:,} down)"
     worst = f"The worst errors could move at most {ways}"
     if not effects.certified:
-        worst = f"A search found errors that move {ways}, and there may be more"
+        worst = f"A search, which can miss some, found errors that move {ways}"
+    if found.through_missing:
+        worst = f"{worst}, {found.through_missing:,} of them through a missing value"
     return Point(
         "errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed} {redrawn(findings)}".strip()
     )
+
+
+def margin_effect(findings: Findings, whom: str) -> str:
+    """What an error of a margin's size does."""
+    if findings.error_effects.threshold is None:
+        return f"change the risk of {whom} by {100 * NOTABLE_CHANGE:g} points"
+    return f"move {whom} across the {words.threshold(findings)} threshold"
+
+
+def _margins(findings: Findings) -> str:
+    found, noun, way = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
+    sizes = [f'{words.amount(m.sizes[0])} in "{each.column}"' for each, m in found if m.sizes and m.sizes[0]]
+    if sizes:
+        others = f", and so could {listed(sizes[1:_ERRORS_NAMED], word='or')}" * (len(sizes) > 1)
+        whom = f"1 in {1 / MARGIN_SHARES[0]:.0f} {noun}"
+        return f"An error of {sizes[0]} alone could {margin_effect(findings, whom)}{others}. {way}"
+    if not any(margin.changed for _, margin in found):
+        tried = f"A search found no error in one input that would {margin_effect(findings, 'anyone')}. "
+        return tried * bool(found) + way
+    each, margin = max(found, key=lambda pair: pair[1].changed)
+    whom = f"{margin.changed:,} of {margin.rows:,} {noun}"
+    way = way if margin.sizes else "State your errors with --category-changes or --tolerance."
+    return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {way}'
 
 
 def redrawn(findings: Findings) -> str:
@@ -57,6 +88,7 @@ def redrawn(findings: Findings) -> str:
 
 def _ranges(findings: Findings) -> str:
     effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
+    assert effects.width is not None
     # On its own training rows a model ranks too well.
     width, ranks = effects.width, effects.concordance if judged and not findings.development else None
     random = (
@@ -65,8 +97,9 @@ def _ranges(findings: Findings) -> str:
         if ranks and not redrawn(findings)
         else ""
     )
+    blanks = " and missing values" * any(column.missing for column in findings.columns)
     return (
-        f"{random}{'At worst' if effects.certified else 'In a search'}, errors spread a typical patient's "
+        f"{random}{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical patient's "
         f"risk over {per_hundred(width.median)} points, and the widest over {per_hundred(width.widest)}. "
     )
 
@@ -89,16 +122,13 @@ def _categories(findings: Findings) -> list[str]:
 
 def _assumed(findings: Findings, moving: list[Measurement]) -> str:
     sizes = [f"{each.column} {words.error_size(each)}" for each in moving if each.kind == "number"]
-    source = findings.error_source if sizes else "given"
     if len(sizes) > _ERRORS_NAMED + 1:
         sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]
     categories, most = _categories(findings), findings.threat.category_changes or 0
-    if source == "default" and most and categories:  # which the user asked for
-        source, sizes = "given", [f"{listed(sizes)} (only our default),"]
     if most and len(categories) == 1:
         sizes.append(f"a wrong {categories[0]}")
     elif most and categories:
         sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
     elif any(each.kind == "category" for each in moving):
         sizes.append("the codes of the categories")
-    return f"{_ERROR_SOURCES[source]}: {listed(sizes)}."
+    return f"{_ERROR_SOURCES[findings.error_source]}: {listed(sizes)}."
