@@ -36,7 +36,8 @@ def test_the_band_holds_when_the_neighbours_change(seed):
         moved = new.assign(age=new["age"] + step[0], pressure=new["pressure"] * (1 + 0.03 * step[1]))
         survival = model.predict_survival(moved, [0.3])
         assert (low <= survival + 1e-12).all() and (survival <= high + 1e-12).all()
-    assert_allclose(*model.survival_bounds(new, [0.3], Threat()))
+    band = model.band(model.region(new, Threat()))
+    assert_allclose(band.low.risk, band.high.risk)
 
 
 def test_neither_saving_nor_the_batch_nor_the_training_order_changes_a_filled_value(tmp_path):

@@ -44,7 +44,7 @@ _MARGIN_ROWS, _MARGIN_COLUMNS = 1000, 30
 class _Risks(NamedTuple):
     """Each row's probability of the event. `drawn` has the shape (repeats, rows).
 
-    `least` and `most` are a patient's band, and the pair with ``imputed`` takes missing values as the model does.
+    `least` and `most` are a patient's band. The other pair takes missing values as the model does.
     """
 
     recorded: Array

@@ -132,8 +132,8 @@ class Margin:
     Attributes:
         rows: How many were searched. All, unless there are very many.
         changed: For how many of them some plausible value, or another level, changes the decision.
-        sizes: For each of `MARGIN_SHARES`, the error in the column's unit that can change it for that share of
-            the rows, or None if no plausible error does. Empty for a category.
+        sizes: For each of `MARGIN_SHARES`, the error in the column's unit that can change it for that share
+            of the rows, or None if no plausible error does. Empty for a category.
         deviations: The first of `sizes` in standard deviations, by which inputs can be compared.
     """
 
@@ -177,8 +177,8 @@ class ErrorEffects:
         repeats: How often random errors were drawn for all rows.
         crossings: None without a threshold, as is every other count of crossings.
         concordance: None if no pair of rows is comparable. It takes imputed values as they are.
-        width: Of the patients' bands, which span their missing values. If no error was stated, it is None, and
-            so are `crossings` and `concordance`. The `measurements` then have margins.
+        width: Of the patients' bands, which span their missing values. If no error was stated, it is None,
+            and so are `crossings` and `concordance`. The `measurements` then have margins.
         sampled_rows: How many rows count in `recorded` and `measurements`. All, unless there are very many.
         recorded: The sampled rows with no change, to compare each other `Scenario` with.
     """

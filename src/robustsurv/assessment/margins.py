@@ -137,7 +137,7 @@ class Margins:
 
 
 def _first_change(changes: Callable[[Array, Array], Array], reach: Array) -> Array:
-    """The smallest size up to each `reach` at which ``changes(places, sizes)`` was found true, or infinity."""
+    """The smallest size up to each `reach` at which ``changes(places, sizes)`` held, or infinity."""
     places = np.flatnonzero(reach > 0)
     tried = np.outer(reach[places], _TRIED)
     found = changes(places.repeat(len(_TRIED)), tried.ravel()).reshape(tried.shape)

@@ -213,11 +213,12 @@ def _about(
             yield "With --threshold, it says how large an error in each input would change a decision."
         else:
             yield (
-                "Each to_cross column gives the smallest error in that input alone, or the other levels, that a "
-                "search found to take the risk across the threshold. It is empty if no plausible value does."
+                "Each to_cross column gives the smallest error in that input alone, or the other levels, "
+                "that a search found to take the risk across the threshold. It is empty if it found none "
+                "among plausible values."
             )
-        if threshold is not None and model.schema_.linked:
-            yield f"{quoted(sorted(model.schema_.linked))} follow from each other, so none can be wrong alone."
+        if threshold is not None and (linked := sorted(model.schema_.linked)):
+            yield f"{quoted(linked)} follow from each other, so none can be wrong alone."
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
         if cause is not None and not model.has_own_codes:

@@ -58,7 +58,7 @@ class Writes:
         return change + slopes * (self.falls(x) * (self.absent - self.present)[:, None])[:, :, None]
 
     def falls(self, x: Tensor) -> Tensor:
-        """The cells of the recorded rows `x` in which a two-valued number flips from `present` to `absent`."""
+        """The cells of the recorded rows `x` in which a flip goes from `present` to `absent`."""
         nearer = (x - self.present[:, None]).abs() < (x - self.absent[:, None]).abs()
         return nearer & (self.flips[:, None] > 0)
 
@@ -100,7 +100,7 @@ class Writes:
         return self.values(rows, taken).where(self.covered(taken) > 0, rows)
 
     def written(self, level: int) -> tuple[Array, Array]:
-        """The columns that one level overwrites, and its values there unless it `falls`. For a stack of one."""
+        """For a stack of one: the columns that a level overwrites, and its values unless it `falls`."""
         columns = self.columns_by_field[int(self.field[0, level])]
         values = self.absent[0].numpy()[columns]
         values[columns == int(self.twin[0, level])] = float(self.twin_value[0, level])

@@ -32,7 +32,8 @@ def add_parser(commands: Any) -> None:
         "--threshold",
         metavar="P",
         type=float,
-        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it, or what error would take them across",
+        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it, or with no "
+        "error stated, what error would take them across",
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
     parser.add_argument(

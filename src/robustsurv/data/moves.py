@@ -136,7 +136,7 @@ def _check_names(threat: Threat, schema: Schema) -> None:
     if threat.category_changes and not schema.has_categories:
         raise InputError(
             "Threat: category_changes is set, but no column is categorical. "
-            'Codes such as 1, 2 and 3 are read as a number, unless they are converted with astype("category").'
+            'Codes such as 1, 2 and 3 are read as a number, unless you convert them with astype("category").'
         )
     known = set(schema.columns)
     for name in (*threat.tolerance, *threat.ranges, *threat.fixed):
@@ -155,8 +155,8 @@ def _check_dummies(threat: Threat, schema: Schema, fixed: Collection[str]) -> No
         names = sorted({name for pair in schema.dummies for name in pair} & changing)
         raise InputError(
             f'Threat: "{first}" and "{second}" are never both 1 in the training rows, like the indicators of '
-            "one category. A wrong level changes two of those at once, so the bounds would miss it. Fit on the "
-            f"category itself, or take these columns as exact by listing them as fixed: {', '.join(names)}."
+            "one category. A wrong level changes two of those at once, so the bounds would miss it. Fit on "
+            f"the category itself, or take these as exact by listing them as fixed: {', '.join(names)}."
         )
 
 

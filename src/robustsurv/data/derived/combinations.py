@@ -11,13 +11,11 @@ from robustsurv.data.derived.relations import last_digit
 from robustsurv.outcomes import Array
 
 SUM, PRODUCT = "a sum or difference", "a product or ratio"
-_SCREENED_ROWS, _FEWEST_ROWS = 96, 15
+_SCREENED_ROWS, _FEWEST_ROWS = 256, 15
 # Of three columns in one plane, some two have a correlation of at least a half. A sample may show less.
-_CORRELATION = 0.35
-# A wide table's screen keeps this many pairs, or two for each column, and tries so many cells at once.
-_MOST_PAIRS, _CELLS = 300, 500_000
-# What may be left of a column, as a share of its standard deviation: in the screen, and after rounding.
-_SCREENED, _UNEXPLAINED = 0.3, 0.12
+_CORRELATION, _MOST_PAIRS = 0.2, 400
+# What may be left of a column: of its variance in the screen, and of its standard deviation in the end.
+_SCREENED, _UNEXPLAINED = 0.15, 0.12
 # The share of rows that may be mistyped.
 _MISTAKES = 0.04
 # So many rows would have both of two unrelated flags.
@@ -32,23 +30,27 @@ def find_combinations(table: Array, pairs: Collection[frozenset[int]]) -> Iterat
         table: The numbers, shape (columns, rows), with the rows shuffled and NaN for gaps.
         pairs: Columns of which one follows from the other alone. No set holds both.
     """
-    if len(table) < 3:
-        return
     known = set(pairs)
-    logs = np.log(np.where(table > 0, table, np.nan))
-    for words, values in ((SUM, table), (PRODUCT, logs)):
-        for members in sorted({*_screened_threes(values), *_larger_set(values)}, key=lambda m: (len(m), m)):
-            if any(each <= set(members) for each in known):
+    # A flag gives no rounding to judge a relation by, and rare ones would fill the screen.
+    varied = np.flatnonzero((np.diff(np.sort(table, axis=1), axis=1) > 0).sum(axis=1) > 1)
+    if len(varied) < 3:
+        return
+    table = table[varied]
+    for words, values in ((SUM, table), (PRODUCT, np.log(np.where(table > 0, table, np.nan)))):
+        values = _without_outliers(values)
+        for members in map(list, dict.fromkeys([*_screened_threes(values), *_larger_set(values)])):
+            rows, columns = np.flatnonzero(~np.isnan(values[members]).any(axis=0)), varied[members].tolist()
+            if len(rows) < _FEWEST_ROWS + 2 * len(members):
                 continue
-            rows = ~np.isnan(values[list(members)]).any(axis=0)
-            raw = table[list(members)][:, rows]
-            if rows.sum() < _FEWEST_ROWS + 2 * len(members):
+            if any(each <= set(columns) for each in known):
                 continue
+            raw = table[np.ix_(members, rows)]
             rounding = np.array([last_digit(own) / 2 for own in raw])[:, None]
-            rounding = rounding / raw if words == PRODUCT else np.broadcast_to(rounding, raw.shape)
-            if _holds(values[list(members)][:, rows], rounding):
-                known.add(frozenset(members))
-                yield list(members), words
+            if _holds(
+                values[np.ix_(members, rows)], rounding / (raw if words == PRODUCT else np.ones_like(raw))
+            ):
+                known.add(frozenset(columns))
+                yield columns, words
 
 
 def find_dummies(names: Sequence[str], flags: Array) -> list[tuple[str, str]]:
@@ -60,29 +62,48 @@ def find_dummies(names: Sequence[str], flags: Array) -> list[tuple[str, str]]:
     return [(names[apart[:, j].argmax()], names[j]) for j in np.flatnonzero(apart.any(axis=0))]
 
 
+def _without_outliers(values: Array) -> Array:
+    """One slipped decimal point would hide a relation from every correlation."""
+    ordered, counts = np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1, keepdims=True)
+    low, high = (np.take_along_axis(ordered, (counts * share).astype(int), axis=1) for share in (0.1, 0.9))
+    far = (values < 3 * low - 2 * high) | (values > 3 * high - 2 * low)
+    return np.where(far & (low < high), np.nan, values)
+
+
 def _screened_threes(values: Array) -> Iterator[tuple[int, ...]]:
-    """For each pair of related columns, any third that the two nearly give in the fullest few rows."""
+    """For the most closely related pairs of columns, the third that they give best, if they nearly do."""
     sample = values[:, np.argsort(np.isnan(values).sum(axis=0), kind="stable")[:_SCREENED_ROWS]]
-    known = ~np.isnan(sample)
-    sample = np.where(known, sample - np.nansum(sample, axis=1, keepdims=True) / known.sum(1)[:, None], 0)
-    unit = np.nan_to_num(sample / np.linalg.norm(sample, axis=1, keepdims=True)).astype(np.float32)
-    related = unit @ unit.T
-    first, second = np.nonzero(np.triu((np.abs(related) > _CORRELATION) & (np.abs(related) < 0.99999), 1))
-    closest = np.argsort(-np.abs(related[first, second]), kind="stable")[: max(_MOST_PAIRS, 2 * len(unit))]
-    for part in np.array_split(closest, 1 + len(closest) * len(unit) // _CELLS):
-        one, other, between = related[first[part]], related[second[part]], related[first[part], second[part]]
-        # What is left of each third column, and then of the pair's own difference, which may be slight.
-        partial = (other - between[:, None] * one) ** 2 / (1 - between**2)[:, None]
-        left = np.nan_to_num((1 - one**2 - partial) / (1 - np.maximum(one**2, other**2)), nan=1, posinf=1)
-        left[np.maximum(one**2, other**2) > 0.99998] = 1
-        for at, third in zip(*np.nonzero(left < _SCREENED**2), strict=True):
-            yield tuple(sorted(map(int, (first[part[at]], second[part[at]], third))))
+    known = 1.0 * ~np.isnan(sample)
+    z = np.nan_to_num(sample - np.nansum(sample, axis=1, keepdims=True) / known.sum(axis=1, keepdims=True))
+    z = np.nan_to_num(z / np.linalg.norm(z, axis=1, keepdims=True))
+    single = z.astype(np.float32)
+    related = np.triu(np.abs(single @ single.T), 1).ravel()
+    closest = np.flatnonzero(related > _CORRELATION)
+    if len(closest) > _MOST_PAIRS:
+        closest = closest[np.argpartition(-related[closest], _MOST_PAIRS)[:_MOST_PAIRS]]
+    first, second = np.divmod(np.sort(closest), len(z))
+    # Each figure has the shape (pairs, thirds), and comes from the rows in which all three are known.
+    both = known[first] * known[second]
+    x, y, count = z[first] * both, z[second] * both, both @ known.T
+    sum_x, sum_y, sum_z = x @ known.T, y @ known.T, both @ z.T
+    xx, yy, xy = (
+        (a * b) @ known.T - one * other / count
+        for a, b, one, other in ((x, x, sum_x, sum_x), (y, y, sum_y, sum_y), (x, y, sum_x, sum_y))
+    )
+    xz, yz = x @ z.T - sum_x * sum_z / count, y @ z.T - sum_y * sum_z / count
+    zz = both @ (z**2).T - sum_z**2 / count
+    left = zz - xz**2 / xx - (yz - xy * xz / xx) ** 2 / (yy - xy**2 / xx)
+    # Against what the closer of the two leaves alone, since two near copies explain any third one.
+    alone = zz - np.maximum(xz**2 / xx, yz**2 / yy)
+    left = np.where((alone > 1e-9 * zz) & (count > _FEWEST_ROWS) & np.isfinite(left), left / alone, 1)
+    for at in np.flatnonzero(left.min(axis=1, initial=1) < _SCREENED):
+        yield tuple(sorted(map(int, (first[at], second[at], left[at].argmin()))))
 
 
 def _larger_set(values: Array) -> Iterator[tuple[int, ...]]:
     """Where complete rows far outnumber the columns, each column with the earlier ones that give it."""
     columns = np.flatnonzero(np.isnan(values).mean(axis=1) < 0.2)
-    whole = values[columns][:, ~np.isnan(values[columns]).any(axis=0)][:, : 20 * _SCREENED_ROWS]
+    whole = values[columns][:, ~np.isnan(values[columns]).any(axis=0)][:, : 8 * _SCREENED_ROWS]
     if whole.shape[1] < 3 * len(columns) + _FEWEST_ROWS:
         return
     columns, whole = columns[whole.std(axis=1) > 0], whole[whole.std(axis=1) > 0]

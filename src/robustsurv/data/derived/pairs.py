@@ -26,7 +26,7 @@ _LEAST_ODDS = 1e9
 
 
 class Derived(NamedTuple):
-    """`column` is `relation` of `source`, as in "the log" or "a band". A sum or product has one for each source."""
+    """`column` is `relation` of `source`, as in "the log". A sum or product has one for each source."""
 
     column: str
     relation: str
@@ -91,7 +91,7 @@ def check_tolerances(threat: Threat, derived: Sequence[Derived], fixed: Collecti
 
 
 def _members(group: Sequence[Derived]) -> list[str]:
-    return [group[0].column, *(each.source for each in group)]
+    return list(dict.fromkeys([group[0].column, *(each.source for each in group)]))
 
 
 def _quoted(names: Sequence[str]) -> str:

@@ -70,9 +70,10 @@ def check_codes(
     codes: Collection[str],
     ranges: Mapping[str, Collection[float]],
 ) -> None:
-    """Refuse changes of category while one of the `undeclared` numbers may be a category that they would miss.
+    """Refuse changes of category while one of the `undeclared` numbers may be a category.
 
-    That is one of the `codes`, or one with at most two whole values, which are the ends of any of its `ranges`.
+    That is one of the `codes`, or one with at most two whole values. If it has one of the `ranges`, they must
+    be its ends.
     """
     for name in undeclared:
         values = np.unique(numbers(frame[name].dropna()))
@@ -80,9 +81,9 @@ def check_codes(
         if name in codes or (is_flag and np.isin(values, list(ranges.get(name, values))).all()):
             shown = ", ".join(map(label, values)) if len(values) > 1 and name in codes else "0, 1"
             raise InputError(
-                f'Threat: a category may be wrong, and the equation does not say whether "{name}" is one. If it '
-                f"is, list its codes there, as in levels: {{{name}: [{shown}]}}. If it is a measurement, give it "
-                "a tolerance, or list it as fixed."
+                f'Threat: a category may be wrong, and the equation does not say whether "{name}" is one. '
+                f"If it is, list its codes there, as in levels: {{{name}: [{shown}]}}. If it is a "
+                "measurement, give it a tolerance, or list it as fixed."
             )
 
 

@@ -29,6 +29,9 @@ from robustsurv.predictors.base import tensor
 from robustsurv.predictors.formula import FormulaHazard
 from robustsurv.threat import Threat
 
+# Among fewer values, an ordinary one can stand out.
+_FEWEST_TO_COMPARE = 20
+
 
 @dataclass(frozen=True)
 class PublishedBaseline:
@@ -163,7 +166,10 @@ class EquationModel(FormulaModel):
     def _warn_of_codes(self, frame: pd.DataFrame) -> None:
         """With no range to go by, only the other rows show that an age of 999 is none."""
         for name in (name for name in self.schema_.numbers if name not in self.schema_.stated_ranges):
-            if codes := suspected_codes(*np.unique(numbers(frame[name].dropna()), return_counts=True)):
+            values = numbers(frame[name].dropna())
+            if len(values) >= _FEWEST_TO_COMPARE and (
+                codes := suspected_codes(*np.unique(values, return_counts=True))
+            ):
                 message = f'column "{name}": {codes[0]:g} stands out, and may be a code for a missing value.'
                 warnings.warn(message, ExtrapolationWarning, stacklevel=4)
 

@@ -134,7 +134,7 @@ class FittedModel(Configurable):
         return torch.from_numpy(self.preprocessor_.transform(X))
 
     def recorded(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X` as the model reads them, with NaN wherever it takes a value as missing."""
+        """The training columns of `X` as the model reads them, with NaN for what it takes as missing."""
         return self.preprocessor_.read(X)
 
     def checked_times(self, times: ArrayLike) -> Array:

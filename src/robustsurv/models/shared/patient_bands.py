@@ -1,4 +1,4 @@
-"""How far each patient's prediction can move: within the threat, and over what their missing values may be."""
+"""How far each patient's prediction can move: within the threat, and over what a missing value may be."""
 
 import math
 from collections.abc import Callable, Iterator

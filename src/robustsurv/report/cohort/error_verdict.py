@@ -20,7 +20,9 @@ _ERROR_SOURCES = {
 def errors(findings: Findings) -> Point:
     effects, noun = findings.error_effects, words.noun(findings)
     if findings.error_source == "default":
-        evidence = "An earlier version assumed errors that nobody stated. Run the command again."
+        evidence = "An earlier version assumed a tenth of each number's standard deviation."
+        if effects.crossings:
+            evidence += f" Errors of that size could move {effects.could_cross:,} of {effects.rows:,} {noun}."
         return Point("errors", "open", _NONE_STATED, evidence)
     if findings.error_source == "none":
         return Point("errors", "open", _NONE_STATED, _margins(findings))
@@ -99,8 +101,9 @@ def _ranges(findings: Findings) -> str:
     )
     blanks = " and missing values" * any(column.missing for column in findings.columns)
     return (
-        f"{random}{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical patient's "
-        f"risk over {per_hundred(width.median)} points, and the widest over {per_hundred(width.widest)}. "
+        f"{random}{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical "
+        f"patient's risk over {per_hundred(width.median)} points, and the widest over "
+        f"{per_hundred(width.widest)}. "
     )
 
 
