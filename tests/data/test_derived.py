@@ -1,12 +1,15 @@
-"""Columns that follow from another, and the tolerances that they rule out."""
+"""Columns that follow from others, and the tolerances that they rule out."""
+
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.interpolate import BSpline
 
-from robustsurv import Preprocessor, Threat, load
+from robustsurv import Preprocessor, Threat, from_equation, load
 from robustsurv.cli import main
+from robustsurv.data.derived.pairs import DerivedColumnError
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError
@@ -82,6 +85,57 @@ def test_columns_that_are_only_related_are_no_pairs():
         # Never both above 0, which also is a monotone relation.
         columns |= {"cigars": smokes * random.exponential(size=rows), "quit": ~smokes * random.random(rows)}
         assert pairs(pd.DataFrame(columns)) == []
+
+
+COMBINED = {
+    "body mass index": ("product", lambda a, b, c: (a / (b / 100) ** 2).round(1)),
+    "ratio": ("product", lambda a, b, c: a / b),
+    "product": ("product", lambda a, b, c: a * b),
+    "difference": ("sum", lambda a, b, c: b - a),
+    "weighted mean": ("sum", lambda a, b, c: ((a + 2 * b) / 3).round()),
+}
+
+
+def measured(rows, seed=0):
+    random = np.random.default_rng(seed)
+    height = random.normal(170, 9, rows)
+    columns = {"weight": 0.7 * height + random.normal(-43, 12, rows), "height": height}
+    return pd.DataFrame(columns | {"pressure": 0.3 * height + random.normal(80, 15, rows)}).round()
+
+
+@pytest.mark.parametrize(("kind", "form"), COMBINED.values(), ids=COMBINED)
+def test_a_column_of_two_others_is_found_also_with_gaps_and_a_slip(kind, form):
+    for rows, gaps in ((40, 0), (500, 0.25)):
+        frame = measured(rows)
+        assert pairs(frame) == []
+        frame["made"] = form(*frame.to_numpy().T)
+        frame.loc[3, "weight"] *= 10
+        found = pairs(frame.mask(np.random.default_rng(1).random(frame.shape) < gaps))
+        assert {(each.column, each.source) for each in found} == {("made", "weight"), ("made", "height")}
+        assert rows < 100 or kind in found[0].relation
+
+
+def test_a_total_of_several_items_is_found():
+    items = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (200, 4))).add_prefix("item")
+    found = pairs(items.assign(total=items.iloc[:, :3].sum(axis=1)))
+    assert [each.source for each in found] == ["item0", "item1", "item2"]
+
+
+def test_a_tolerance_on_a_part_is_refused_with_advice_that_is_accepted():
+    frame, y = measured(200).assign(bmi=lambda t: t["weight"] / t["height"] ** 2), simulate(200).y
+    models = Cox().fit(frame, y), from_equation({"risk": "0.1 * weight + 0.01 * height - 900 * bmi"})
+    for model, moved in product(
+        models, (["weight"], ["bmi"], ["weight", "height"], ["weight", "height", "bmi"])
+    ):
+        tolerance = dict.fromkeys(moved, "1%")
+        with pytest.raises(DerivedColumnError, match="product or ratio") as raised:
+            model.risk_bounds(frame, Threat(tolerance=tolerance))
+        advice = raised.value
+        kept = {name: size for name, size in tolerance.items() if name not in advice.released}
+        model.risk_bounds(frame, Threat(tolerance=kept, fixed=advice.partners))
+        Cox().fit(frame.drop(columns=advice.unwanted), y).risk_bounds(frame, Threat(tolerance=kept))
+    with pytest.raises(DerivedColumnError):
+        models[0].risk_bounds(frame, Threat(tolerance={"weight": 3}, fixed=["height"]))
 
 
 def test_a_named_tolerance_stops_until_the_partner_is_fixed(tmp_path):

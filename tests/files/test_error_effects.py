@@ -170,7 +170,8 @@ def test_our_own_models_agree_with_their_public_methods(impute):
         return pytest.approx(1 - model.predict_survival(rows.assign(**changes), [5]).mean())
 
     for found in (age, twins):
-        low, high = model.survival_bounds(rows, [5], Threat(tolerance={found.column: found.tolerance}))
+        band = model.band(model.region(rows, Threat(tolerance={found.column: found.tolerance})))
+        low, high = band.high.survival([5]), band.low.survival([5])
         assert found.alone.width.percentile_90 == pytest.approx(np.quantile(high - low, 0.9))
     assert age.bias_up.mean_risk == mean_risk(age=rows["age"] + 2)
     assert age.missing.result.mean_risk == mean_risk(age=np.nan)

@@ -71,12 +71,12 @@ AWKWARD = {
 def test_python_and_the_command_line_agree(train, predict, write, frame, columns, options):
     path = write(frame.assign(**columns))
     cohort, model = train(path, **options)
-    status, table, _ = predict(frame.assign(**columns))
+    status, table, _ = predict(frame.assign(**columns), "--tolerance", "creatinine=10%")
     assert status == 0
     with warnings.catch_warnings(action="error"):
         for X in (pd.read_csv(path), read_patients(path, model), cohort.features):
             assert_allclose(model.predict_survival(X, [36])[:, 0], table["survival_36"], atol=1e-6)
-            low, _ = model.survival_bounds(X, [36], Threat(eps=0.1, category_changes=0))
+            low, _ = model.survival_bounds(X, [36], Threat(tolerance={"creatinine": "10%"}))
             assert_allclose(low[:, 0], table["low_36"], atol=1e-6)
 
 

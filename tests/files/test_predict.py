@@ -59,8 +59,8 @@ def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
     del model.assessment_["longest_follow_up"]
     wider, _ = predict(text, "--at", "60", "--category-changes", "1")
     exact, _ = predict(text, "--at", "60", "--fixed", "age")
-    assert wider["low_60"][0] < stored["low_60"][0] < exact["low_60"][0]
-    assert exact["low_60"][0] == pytest.approx(exact["survival_60"][0], abs=2e-6)
+    assert wider["low_60"][0] < stored["low_60"][0] < exact["survival_60"][0]
+    assert exact["low_60"].isna().all()
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 import io
+import shlex
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from robustsurv import from_equation
 from robustsurv.cli import main
+from robustsurv.errors import InputError
 
 LINEAR = "risk: 0.05 * (age - 60) + 0.5 * (grade == 3)\nbaseline_survival: {5: 0.6}\n"
 LOG = "risk: 7 * log(marker)\n"
@@ -55,16 +58,29 @@ def test_a_threshold_marks_each_patient_and_a_refused_row_stops_no_other(predict
     assert 'The equation takes "70" instead' in errors
 
 
-def test_the_file_gives_deviations_but_not_what_is_plausible(predict):
+def test_the_file_says_nothing_of_what_is_plausible(predict):
     rows = pd.DataFrame({"age": [*range(50, 70), 25_000], "grade": [3] * 20 + [1]})
     status, table, errors = predict(LINEAR + "ranges: {age: [0, 120]}", rows)
-    usable = rows["age"].where(rows["age"] < 120).fillna(59.5)
-    error = 0.1 * usable.std(ddof=0)
-    np.testing.assert_allclose(table["high_5"][:20], survival(usable[:20] - error, 3), atol=2e-6)
     assert status == 1 and table.iloc[20, 1:].isna().all() and "the equation's range, 0 to 120" in errors
-    assert "this file's" in errors and 'Taken as exact: "grade"' in errors
     # Among so many, one odd value would be implausible to a model that was trained on them.
-    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [-99], "grade": 1}))[0] == 0
+    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [12.5], "grade": 1}))[0] == 0
+
+
+@pytest.mark.parametrize("cells", [["f", "m", "female", "unknown"], ["f", "unknown"], ["m"], ["f", "m", "w"]])
+def test_text_that_an_equation_does_not_list_is_a_question_whose_answers_work(predict, cells):
+    equation, rows = (
+        'risk: other * (sex == "f")\nif_missing: {sex: f}',
+        pd.DataFrame({"sex": cells, "other": 1}),
+    )
+    status, _, errors = predict(equation, rows)
+    answers = [shlex.split(line.split(":  ")[1]) for line in errors.splitlines() if line.startswith("  If")]
+    assert status == 2 and "1 question" in errors and answers
+    scores = [predict(equation, rows, *answer)[1]["score"].tolist() for answer in answers]
+    assert scores[0] == [cell in ("f", "female", "unknown") for cell in cells]
+    assert scores[-1] == [cell == "f" for cell in cells]
+    if len(cells) > 1:
+        with pytest.raises(InputError, match=r"levels: \{sex"):
+            from_equation(equation).predict(rows)
 
 
 def test_a_lone_patient_can_change_to_a_level_that_the_file_lacks(predict):
@@ -75,21 +91,15 @@ def test_a_lone_patient_can_change_to_a_level_that_the_file_lacks(predict):
     assert status == 0 and table["score"].tolist() == [3, 2]
 
 
-def test_the_default_error_keeps_a_log_defined(predict):
-    marker = np.array([0.2, 0.3, *range(1, 40, 4)])
-    status, table, errors = predict(LOG, pd.DataFrame({"marker": marker}))
-    low, high = (7 * np.log(np.maximum(marker + way * 0.1 * marker.std(), 0.1)) for way in (-1, 1))
-    assert status == 0 and list(table) == ["row", "score", "low", "high"] and "kept at 0.1 or more" in errors
-    outwards = np.array([low - table["low"], table["high"] - high])
-    assert (outwards >= 0).all() and (outwards < 2e-4).all()
-    status, table, _ = predict("risk: sqrt(40 - marker)", pd.DataFrame({"marker": [*marker, 39.9]}))
-    assert status == 0 and table["low"].min() == pytest.approx(0.1**0.5, abs=1e-4)
+def test_no_error_is_invented_for_a_score(predict):
+    status, table, errors = predict(LOG, pd.DataFrame({"marker": [0.2, 3]}))
+    assert status == 0 and list(table) == ["row", "score", "low", "high"] and "nothing is proved" in errors
+    assert table[["low", "high"]].isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        (LOG, [], "as in --tolerance marker=10%"),
         (LOG, ["--tolerance", "marker=0.5"], 'in row 2, log(marker) needs a value above 0, but "marker" can'),
         (LOG, ["--tolerance", "marker=1%", "--at", "5"], "Leave out --at"),
         (LINEAR, ["--tolerance", "age=1", "--at", "3"], "only at 5"),
@@ -115,8 +125,6 @@ def test_own_code_gives_a_searched_range_and_prints_nothing_into_it(predict, wri
     assert status == 1
     assert all(word in errors for word in ("fitting", "called", "compiled", "no certificate", "row 4"))
     assert not any(word in errors for word in ("band", "bound", "guarantee", "provabl", "imputed"))
-    _, table, errors = predict(CODE, rows, "--at", "1", **own)
-    assert table["searched_high_1"][0] == pytest.approx(np.exp(-0.01), abs=1e-6) and "kept at 0.1" in errors
     assert "as in --at 12 60" in predict(CODE, rows, **own)[2]
 
 

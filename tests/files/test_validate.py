@@ -203,7 +203,7 @@ def test_the_outcome_and_codes_raise_questions_and_other_columns_none(run, rows)
     found = run(others, by=["weight", "grade"], threat=Threat(tolerance={"age": 1}))
     labels = [group.label for group in found.performance.subgroups]
     assert labels == ["up to 14", "above 14, up to 32", "above 32", "1", "2", "3"]
-    assert (found.outcome, found.error_source, run(rows).error_source) == ('"died" = 1', "given", "default")
+    assert (found.outcome, found.error_source, run(rows).error_source) == ('"died" = 1', "given", "none")
     for changed, message in (
         (rows.assign(died=rows["died"].mask(rows.index < 9, 2)), "--event-value"),
         (rows.assign(age=rows["age"].mask(rows.index < 3, 999)), "--missing age=999"),
@@ -237,7 +237,7 @@ def test_an_equations_text_levels_get_advice_that_can_be_followed(run, rows):
     with pytest.raises(InputError, match=r'"sex" holds text.* as in sex == "f"'):
         from_equation({"risk": "(sex == 'f') + 2 * (sex == m)"})
     model = from_equation(EQUATION | {"name": "Score", "risk": "(grade == 3) + (sex == 'f')"})
-    with pytest.raises(InputError, match=r"^Score: the equation asks .* levels: \{sex: \[f, \.\.\.\]\}"):
+    with pytest.raises(InputError, match=r"The equation asks .* levels: \{sex: \[f, \.\.\.\]\}"):
         run(rows.assign(sex="m"), model)
 
 

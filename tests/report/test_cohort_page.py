@@ -46,6 +46,7 @@ def findings(rows, tmp_path_factory):
         path
     )
     options = {"threshold": 0.3, "by": [HOSTILE], "drop_refused": True, "outcome_name": "death"}
+    options["threat"] = {"tolerance": {"age": 1.5, "marker": 0.1}}
     return validate(
         from_equation(EQUATION | {"name": HOSTILE}), path, time="t", event="died", at=5, **options
     )
@@ -75,7 +76,7 @@ def test_the_first_screen_is_plain_and_its_numbers_stand_below(findings, rows, p
     first, rest = map(text, html.split("</header>"))
     assert f"{HOSTILE} in cohort.csv The risk of death within 5 years. 499 patients" in first
     assert "Left out: 1 of the file's 500 rows. Missing values: 1." in first
-    assert f"only our default: age ±{rows['age'].std(ddof=0) / 10:.3g} and marker ±0.1" in first
+    assert "Assumed errors: age ±1.5 and marker ±0.1" in first
     assert not re.search(r"\b(eps|fgsm|seed|baseline|threat|adversar\w+|Brier|concordance)\b", first)
     ranking, *others = opening.opening(findings)
     for share in re.findall(r"\d\d\.\d", ranking.evidence):
@@ -197,7 +198,7 @@ def test_only_a_certificate_is_called_a_proof(findings):
     assert f"about {found.random.mean:.0f} of 499" in point.verdict
     assert f"at most {found.could_cross} ({found.could_rise} up" in point.evidence
     searched = text(render_page(changed(certified=False, why_uncertified="it is a function")))
-    assert "and there may be more" in searched
+    assert "which can miss some" in searched
     assert not re.search("prov(ed|abl)|guarantee|at most|at worst|could cross", searched, re.IGNORECASE)
 
     nobody = replace(found, could_cross=0, random=Spread(0, 0, 0))
@@ -207,6 +208,12 @@ def test_only_a_certificate_is_called_a_proof(findings):
     still = tuple(replace(each, alone=None) for each in findings.error_effects.measurements)
     unmoved = text(render_page(changed(crossings=nobody, measurements=still)))
     assert "Measurement error was not examined" in unmoved and not re.search("[Pp]rov(ed|abl)", unmoved)
+
+
+def test_what_an_earlier_version_assumed_is_shown_but_proves_nothing(findings):
+    shown = text(render_page(replace(findings, error_source="default")))
+    assert f"could move {findings.error_effects.could_cross} of 499" in shown and "Stay below 30%" in shown
+    assert not re.search("provabl|are proved", shown, re.IGNORECASE)
 
 
 def test_another_page_adds_the_model_before_the_methods_and_a_comparison_last(findings):

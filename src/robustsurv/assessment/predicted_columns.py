@@ -70,9 +70,7 @@ class Columns:
         value, low, high = numbers
         yield name + ending, _rounded(value, np.round)
         if not self.stated:
-            if not (blank := self.spans["missing"].to_numpy() != "").any():
-                return
-            low, high = np.where(blank, [low, high], np.nan)
+            low, high = np.where(self.spans["missing"].to_numpy() != "", [low, high], np.nan)
         # A band is rounded outwards, so that what is printed is still a guarantee.
         yield f"{self._prefix}low{ending}", _rounded(low, np.floor if self.certified else np.round)
         yield f"{self._prefix}high{ending}", _rounded(high, np.ceil if self.certified else np.round)

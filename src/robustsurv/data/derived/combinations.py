@@ -15,7 +15,7 @@ _SCREENED_ROWS, _FEWEST_ROWS = 256, 15
 # Of three columns in one plane, some two have a correlation of at least a half. A sample may show less.
 _CORRELATION, _MOST_PAIRS = 0.2, 400
 # What may be left of a column: of its variance in the screen, and of its standard deviation in the end.
-_SCREENED, _UNEXPLAINED = 0.15, 0.12
+_SCREENED, _UNEXPLAINED = 0.3, 0.12
 # The share of rows that may be mistyped.
 _MISTAKES = 0.04
 # So many rows would have both of two unrelated flags.
