@@ -11,6 +11,7 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from xgboost import XGBRegressor
 
 from robustsurv import Threat, from_equation, from_function, from_lifelines, from_sksurv, from_xgboost
+from robustsurv.analysis import CounterfactualModel
 from robustsurv.data.simulation import simulate
 from robustsurv.models import CauseSpecific, Cox
 
@@ -111,6 +112,11 @@ def test_incidences_span_it_too():
     outcomes = pd.DataFrame({"time": y["time"], "event": np.arange(160) % 3})
     model = CauseSpecific(Cox()).fit(X, outcomes)
     assert inside(model.incidence_bounds(blanked(X), TIMES, THREAT, 2), model.predict_incidence(X, TIMES, 2))
+
+
+def test_a_treatments_benefit_spans_it_too():
+    both = CounterfactualModel(Cox()).fit(X, y, np.arange(160) % 2)
+    assert inside(both.rmst_benefit_bounds(blanked(X), 0.5, THREAT), both.rmst_benefit(X, 0.5))
 
 
 def test_scores_keep_the_imputed_values():

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from models.format_2 import write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsurv
@@ -14,7 +15,7 @@ from robustsurv.errors import InputError
 from robustsurv.models import Cox
 
 TIMES = [0, 0.1, 1, 3]
-FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(name) for name in ("format_1", "format_2"))
 
 
 def test_a_loaded_model_is_the_same_and_runs_no_pickle(fitted, X, tmp_path, monkeypatch):
@@ -61,6 +62,17 @@ def test_files_of_format_1_keep_their_predictions(path):
     model, X, expected = robustsurv.load(path), pd.DataFrame(stored["X"]), stored["models"][path.stem]
     assert_allclose(model.predict(X), expected["risk"], atol=1e-8)
     assert_allclose(model.predict_survival(X, stored["times"]), expected["survival"], atol=1e-8)
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_2.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_files_of_format_2_keep_their_predictions_and_their_types(path, tmp_path):
+    robustsurv.load(path).save(tmp_path / "again")
+    expected, X = json.loads((FORMAT_2 / "expected.json").read_text())[path.stem], pd.DataFrame(write.ROWS)
+    for model in map(robustsurv.load, (path, tmp_path / "again")):
+        found = model.predict_survival(X, write.TIMES), *model.survival_bounds(X, write.TIMES, write.THREAT)
+        assert_allclose(found, expected, atol=1e-8)
+        low, high = model.risk_bounds(X.assign(x0=np.nan), Threat())
+        assert (low < model.predict(X)).all() and (model.predict(X) < high).all()
 
 
 def test_every_model_has_a_stored_file(name):

@@ -25,8 +25,9 @@ from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, s
 from robustsurv.analysis.selection import Grid, select_model
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
+from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.columns import as_frame
-from robustsurv.data.moves import encode_threat
+from robustsurv.data.moves import encode_threat, spanning_moves
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
@@ -318,7 +319,16 @@ class CounterfactualModel(BaseEstimator):
         return ByArm(*(reading(model.predictor_, model.forecast(X)) for model in self.models_))
 
     def _range(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
+        """Over the threat, and over what each missing value may be."""
         self._warn_of_poor_overlap(X)
+        low, high = self._range_in(X, reading, threat, bounder)
+        blank = self.preprocessor_.read(X).isna().any(axis=1).to_numpy()
+        if blank.any():
+            lowest, highest = self._range_in(X, reading, SpanningThreat(**vars(threat)), bounder)
+            low[blank], high[blank] = np.minimum(low, lowest)[blank], np.maximum(high, highest)[blank]
+        return low, high
+
+    def _range_in(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
         regions = [model.region(X, threat) for model in self.models_]
         for arm, model in zip(ARMS, self.models_, strict=True):
             if "bounds" not in model.abilities:
@@ -333,7 +343,11 @@ class CounterfactualModel(BaseEstimator):
             and control.network.as_mlp().activates_like(treated.network.as_mlp())
         ):
             return separate_range(arms, regions, reading, bounder)
-        region = Region.of(self.preprocessor_.transform(X), encode_threat(threat, self.preprocessor_, X))
+        pooled = self.preprocessor_
+        if isinstance(threat, SpanningThreat):
+            region = Region.of(*spanning_moves(threat, pooled, pooled.read(X)))
+        else:
+            region = Region.of(pooled.transform(X), encode_threat(threat, pooled, X))
         used = [low < high for low, high in self.ranges_]
         return joint_range(control, treated, used, region, reading, bounder)
 

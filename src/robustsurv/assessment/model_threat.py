@@ -71,7 +71,8 @@ def _changed(threat: Threat, changes: Mapping[str, Any]) -> Threat:
     if "tolerance" in changes:
         stored |= {"eps": 0, "fixed": [name for name in threat.fixed if name not in changes["tolerance"]]}
     kept = {name: size for name, size in threat.tolerance.items() if name not in changes.get("fixed", ())}
-    return Threat(**stored | {"tolerance": kept} | dict(changes))
+    stored["tolerance"] = kept
+    return Threat(**stored | dict(changes))
 
 
 def _advice(model: FittedModel) -> Advice:

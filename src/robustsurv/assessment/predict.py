@@ -76,7 +76,7 @@ def predict_file(
         spans = model.missing_spans(features, error)
         spans["missing"] = spans["missing"].where(wanted.any(axis=1), "")
         columns = Columns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
-        shown = (model.causes_ or (None,)) if cause is None else (cause,)
+        shown: Sequence[Any] = (model.causes_ or (None,)) if cause is None else (cause,)
         by_cause = {k: _wanted(model.for_cause(k), features, at, wanted, error) for k in shown}
         if model.causes_:
             figures = dict(columns.of_causes(by_cause, _wanted(model, features, at, wanted, None)[0]))

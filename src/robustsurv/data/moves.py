@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.blanks import blank_span
+from robustsurv.data.blanks import blank_cells, blank_span, with_stand_ins
 from robustsurv.data.columns import labels, numbers
 from robustsurv.data.derived.pairs import check_tolerances
 from robustsurv.data.neighbours import fill_range
@@ -68,6 +68,17 @@ def encode_threat(
 ) -> Moves:
     """The moves that `threat` allows the raw rows of `frame`. `scale` multiplies each row's tolerances."""
     return moves_of(threat, preprocessor, preprocessor.read(frame), scale)
+
+
+def spanning_moves(
+    threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
+) -> tuple[Array, Moves]:
+    """Rows that were read, encoded with a stand-in for each missing value, and moves that span those too."""
+    schema = preprocessor.schema_
+    filled = with_stand_ins(frame, schema, threat)
+    return preprocessor.encode(filled), moves_of(
+        threat, preprocessor, filled, scale, blank_cells(frame, schema)
+    )
 
 
 @np.errstate(over="ignore")
@@ -255,8 +266,8 @@ def _level_moves(
         allowed[:, j] = movable[:, j] & np.isin(values, ends) & (low <= other) & (other <= high)
     if blank is not None:
         for name in (*preprocessor.levels_, *two_valued):
-            levels = np.array(preprocessor.levels_.get(name, [None]), dtype=object)
-            free[:, positions[name]] |= blank[[name]].to_numpy() & (labels(frame[name])[:, None] != levels)
+            others = labels(frame[name])[:, None] != np.array(preprocessor.levels_.get(name, [None]), object)
+            free[:, positions[name]] |= blank[[name]].to_numpy() & others
     budget = threat.category_changes or 0
     paid = allowed & ~free & (budget > 0)
     if not (free | paid).any():

@@ -44,11 +44,9 @@ def find_combinations(table: Array, pairs: Collection[frozenset[int]]) -> Iterat
                 continue
             if any(each <= set(columns) for each in known):
                 continue
-            raw = table[np.ix_(members, rows)]
+            raw = table[members][:, rows]
             rounding = np.array([last_digit(own) / 2 for own in raw])[:, None]
-            if _holds(
-                values[np.ix_(members, rows)], rounding / (raw if words == PRODUCT else np.ones_like(raw))
-            ):
+            if _holds(values[members][:, rows], rounding / (raw if words == PRODUCT else np.ones_like(raw))):
                 known.add(frozenset(columns))
                 yield columns, words
 
@@ -59,7 +57,7 @@ def find_dummies(names: Sequence[str], flags: Array) -> list[tuple[str, str]]:
     among = ones.T @ known
     expected = among * among.T / (known.T @ known).clip(min=1)
     apart = np.triu((ones.T @ ones == 0) & (expected >= _EXPECTED_OVERLAP))
-    return [(names[apart[:, j].argmax()], names[j]) for j in np.flatnonzero(apart.any(axis=0))]
+    return [(names[int(own.argmax())], name) for name, own in zip(names, apart.T, strict=True) if own.any()]
 
 
 def _without_outliers(values: Array) -> Array:

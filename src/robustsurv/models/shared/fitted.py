@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.blanks import SpanningThreat, blank_cells, with_stand_ins
-from robustsurv.data.moves import encode_threat, moves_of
+from robustsurv.data.blanks import SpanningThreat
+from robustsurv.data.moves import encode_threat, moves_of, spanning_moves
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.data.schema import Schema
@@ -227,12 +227,9 @@ class FittedModel(Configurable):
         """
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
-        fitted = self.preprocessor_
-        if not isinstance(threat, SpanningThreat):
-            return Region.of(self.encode(X).numpy(), encode_threat(threat, fitted, X, scale))
-        frame = self.recorded(X)
-        filled, blank = with_stand_ins(frame, self.schema_, threat), blank_cells(frame, self.schema_)
-        return Region.of(fitted.encode(filled), moves_of(threat, fitted, filled, scale, blank))
+        if isinstance(threat, SpanningThreat):
+            return Region.of(*spanning_moves(threat, self.preprocessor_, self.recorded(X), scale))
+        return Region.of(self.encode(X).numpy(), encode_threat(threat, self.preprocessor_, X, scale))
 
     def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
         """A `region` for each threat. The rows are read once, unless a subclass makes its own regions."""
@@ -411,7 +408,8 @@ class FittedModel(Configurable):
             >>> print((low < high).all())
             True
         """
-        from robustsurv.models.shared.patient_bands import patient_range, searched_ends
+        from robustsurv.models.shared.patient_bands import patient_range
+        from robustsurv.models.shared.searching import searched_ends
 
         return patient_range(self, X, threat, searched_ends(self, self.checked_times(times)))
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from robustsurv.attacks.reach import searched_survival
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import SpanningThreat, blank_cells, blank_span
@@ -64,10 +63,6 @@ def risk_ends(model: FittedModel, bounder: Bounder) -> Ends:
         return _or_widest(band.low.risk, band.high.risk, -np.inf, np.inf)
 
     return ends
-
-
-def searched_ends(model: FittedModel, times: Array) -> Ends:
-    return lambda region: searched_survival(model.predictor_, region, times)
 
 
 def _or_widest(low: Array, high: Array, lowest: float, highest: float) -> tuple[Array, Array]:
