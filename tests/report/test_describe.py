@@ -97,5 +97,6 @@ def test_a_columns_width_is_that_of_a_threat_that_fixes_all_others(block, impute
     assert len(widths) == 3
     for label, width in widths.items():
         others = [name for name in frame if name not in label.split(" and ")]
-        low, high = model.survival_bounds(frame, times, Threat(eps=0.5, category_changes=1, fixed=others))
+        band = model.band(model.region(frame, Threat(eps=0.5, category_changes=1, fixed=others)))
+        low, high = band.high.survival(times), band.low.survival(times)
         assert width == pytest.approx((high - low).mean(), abs=1e-5)
