@@ -11,7 +11,9 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 # Public only because other modules of the package call them. The reference leaves them out.
 INTERNAL = {
     "SurvivalModel": "check_options fit_preprocessor holds_out restore",
-    "FittedModel": "band checked_times encoded_refusals read_outcomes recorded regions unlike_columns when_missing",
+    "FittedModel": (
+        "band checked_times encoded_refusals read_outcomes recorded regions unlike_columns when_missing"
+    ),
     "CauseSpecific": "has_own_codes impute needs_pickle of_estimators random_state scale",
     "Preprocessor": (
         "as_recorded encode from_state positions raw_numbers read select state with_divisor with_schema"
