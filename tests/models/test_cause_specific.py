@@ -21,7 +21,6 @@ from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.metrics import brier_times, concordance, integrated_incidence_brier
 from robustsurv.models import CauseSpecific, Cox, ExponentialNet, KaplanMeier, RecurrentCox, build
-from robustsurv.models.cause_specific import SharedTimesWarning
 from robustsurv.predictors import incidence
 from robustsurv.registry import MODELS
 
@@ -198,11 +197,6 @@ def test_a_smooth_incidence_keeps_rising_where_events_are_few():
     X, grid = table[["age", "sex", "hgb", "mspike"]], np.linspace(0, 800, 401)
     model = CauseSpecific(build("dsm")).fit(X, table[["time", "event"]])
     assert np.diff(model.predict_incidence(X, grid, 1)).min() > -1e-6
-
-
-def test_times_that_the_causes_often_share_are_pointed_out():
-    with pytest.warns(SharedTimesWarning, match="too low"):
-        CauseSpecific(Cox()).fit(X, Y.assign(time=np.ceil(Y["time"])))
 
 
 def test_with_one_cause_it_is_its_estimator():

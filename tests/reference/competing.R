@@ -8,7 +8,8 @@ d$status <- ifelse(d$pstat == 1, 1, 2 * d$death)
 d$risk <- 1 - exp(-exp(-2.2 + 0.9 * d$mspike - 0.025 * d$age))
 at <- 120.5
 
-figures <- function(d) {
+# stype 1 is Aalen and Johansen's product, and 2 the exponential of the hazards.
+figures <- function(d, stype) {
   scores <- riskRegression::Score(
     list(own = matrix(d$risk)), Hist(time, status) ~ 1, data = d, times = at, cause = 1, summary = "ipa"
   )
@@ -25,7 +26,7 @@ figures <- function(d) {
   )
   treated <- summary(survfit(Surv(time, state) ~ 1, data = d[d$risk >= 0.08, ]), times = at)$pstate[2]
   cox <- coxph(Surv(time, state) ~ age + mspike, data = d, id = id, ties = "breslow")
-  curves <- summary(survfit(cox, newdata = d[1:4, ]), times = c(12, at, 240))
+  curves <- summary(survfit(cox, newdata = d[1:4, ], stype = stype), times = c(12, at, 240))
   d$never <- ifelse(d$status == 2, 1e6, d$time)
   list(
     observed = observed$pstate[2], observed_error = observed$std.err[2],
@@ -42,7 +43,7 @@ figures <- function(d) {
 }
 
 found <- list(
-  tied = figures(transform(d, time = ptime)),
-  untied = figures(transform(d, time = ptime + id / 1e4))
+  tied = figures(transform(d, time = ptime), stype = 1),
+  untied = figures(transform(d, time = ptime + id / 1e4), stype = 2)
 )
 jsonlite::write_json(found, "competing.json", auto_unbox = TRUE, digits = 10, pretty = TRUE)

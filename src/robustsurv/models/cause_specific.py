@@ -16,7 +16,6 @@ from robustsurv.archive import prefixed, under
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.splits import Cohort, Split, make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
@@ -27,15 +26,13 @@ from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause
 from robustsurv.predictors.incidence import choose_knots
+from robustsurv.predictors.ties import Knots, choose_ties, shared_steps
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
 
-# Of overall survival, as a probability.
-_NOTICEABLE_GAP = 0.01
-
 
 class SharedTimesWarning(UserWarning):
-    """Times are so coarse that each cause's risk sets hold many rows which another cause has just taken."""
+    """Never raised, since tied causes get Aalen-Johansen's estimate. A filter may still name it."""
 
 
 def _of_the_estimator(name: str) -> Any:
@@ -47,7 +44,8 @@ class CauseSpecific(SurvivalModel):
 
     ``y["event"]`` holds 0 for a censored row, and 1, 2, ... for the causes. Overall survival is
     ``exp(-sum of H_k)``, and each of its falls is shared among the causes in proportion to the rises of their
-    cumulative hazards H_k. So the incidences and overall survival add up to 1.
+    cumulative hazards H_k. Where step curves meet tied events, the causes' chances add up instead, as in
+    Aalen and Johansen's estimate. Either way the incidences and overall survival add up to 1.
 
     A method's `cause` is by default the lowest code, and ``"any"`` makes one event of them all. The methods
     for survival always speak of overall survival, which is the probability of no event of any cause.
@@ -123,9 +121,6 @@ class CauseSpecific(SurvivalModel):
 
         Returns:
             This model.
-
-        Warns:
-            SharedTimesWarning: Causes share their times so often that the incidences come out too low.
         """
         super().fit(X, y, sample_weight, groups=groups, validation=validation)
         self.state_["own_codes"] = np.array(not isinstance(y, Outcomes))
@@ -199,7 +194,8 @@ class CauseSpecific(SurvivalModel):
     def predict(self, X: Any, cause: Cause = None) -> Array:
         """A risk to rank rows by: the mean incidence up to the time by which 90% of such events had happened.
 
-        It reads the hazards at 32 equal steps up to then, which makes it quick enough for attacks.
+        It reads the hazards at 32 equal steps up to then, and ignores ties. That makes it quick enough for
+        attacks.
 
         Args:
             X: Raw rows, with the training columns.
@@ -258,8 +254,11 @@ class CauseSpecific(SurvivalModel):
                 f"{' and '.join(map(str, self.causes_))} only."
             )
         own, predictors = self.causes_.index(cause), [each.predictor_ for each in self.estimators_.values()]
-        horizon, knots = float(self.state_["horizons"][1 + own]), tensor(self.state_["knots"])
-        return _CauseView(self, OneCause(predictors, horizon, own, knots))
+        knots = Knots.of(predictors, self.state_["knots"], _ties(predictors, self.state_))
+        first = predictors.pop(own)
+        return _CauseView(
+            self, OneCause([first, *predictors], float(self.state_["horizons"][1 + own]), knots)
+        )
 
     def of_estimators(self, estimators: Mapping[int, SurvivalModel], cohort: Cohort) -> Self:
         """A fitted copy around other models of the causes. They share a preprocessor, and saw `cohort`."""
@@ -284,7 +283,9 @@ class CauseSpecific(SurvivalModel):
         super().save(path)
 
     def _predictor(self, state: State) -> AnyCause:
-        return AnyCause([each.predictor_ for each in self.estimators_.values()], float(state["horizons"][0]))
+        predictors = [each.predictor_ for each in self.estimators_.values()]
+        knots = Knots.of(predictors, np.zeros(0), _ties(predictors, state))
+        return AnyCause(predictors, float(state["horizons"][0]), knots)
 
     def _describe(self) -> str:
         return f"Competing risks, by one {type(self.estimator).__name__} model for the hazard of each cause."
@@ -318,8 +319,6 @@ class CauseSpecific(SurvivalModel):
         return self.fitting_split(cohort, seed, held)
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        for split in splits:
-            _check_shared_times(split.train)
         fitted: list[dict[int, SurvivalModel]] = [{} for _ in splits]
         for cause in sorted({cause for split in splits for cause in _causes(split.train)}):
             members = [k for k, split in enumerate(splits) if cause in _causes(split.train)]
@@ -363,20 +362,8 @@ def _causes(cohort: Cohort) -> list[int]:
     return np.setdiff1d(cohort.outcomes.codes.astype(int), 0).tolist()
 
 
-def _check_shared_times(train: Cohort) -> None:
-    outcomes = train.outcomes
-    times, together = kaplan_meier(Outcomes(outcomes.time, outcomes.ended), train.weight)
-    curves = (kaplan_meier(train.of_cause(cause).outcomes, train.weight) for cause in _causes(train))
-    apart = np.prod([step(*curve, times, before=1.0) for curve in curves], axis=0)
-    # The last few rows make large steps, whether or not times are coarse.
-    early = times <= np.quantile(outcomes.time[outcomes.ended], 0.9)
-    if (gap := (apart - together)[early].max()) > _NOTICEABLE_GAP:
-        warnings.warn(
-            f"CauseSpecific: different causes often share a time. That leaves the incidences together about "
-            f"{gap:.3f} too low. Give finer times, such as days in place of years.",
-            SharedTimesWarning,
-            stacklevel=5,
-        )
+def _ties(predictors: Sequence[Predictor], state: State) -> Array:
+    return state["ties"] if "ties" in state else shared_steps(predictors)  # version 0.2.0 kept none
 
 
 def _require_curves(model: SurvivalModel, split: Split) -> None:
@@ -388,12 +375,13 @@ def _require_curves(model: SurvivalModel, split: Split) -> None:
 
 def _state(models: Mapping[int, SurvivalModel], train: Cohort) -> State:
     """The first of the horizons is that of any event, and then comes each cause's."""
-    outcomes = train.outcomes
+    outcomes, predictors = train.outcomes, [each.predictor_ for each in models.values()]
     events = [Outcomes(outcomes.time, outcomes.ended), *(train.of_cause(cause).outcomes for cause in models)]
     state = {
         "causes": np.array(list(models)),
         "horizons": np.array([TimeScale.of(each, train.weight).horizon(each) for each in events]),
-        "knots": choose_knots([each.predictor_ for each in models.values()], outcomes),
+        "knots": choose_knots(predictors, outcomes),
+        "ties": choose_ties(predictors, outcomes, train.weight),
     }
     for cause, model in models.items():
         state |= prefixed(str(cause), model.state_)

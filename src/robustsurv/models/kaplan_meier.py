@@ -1,7 +1,7 @@
 """One curve for everybody."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from robustsurv.data.product_limit import kaplan_meier
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.semiparametric import linear_state, step_predictor
+from robustsurv.models.semiparametric import linear_state, step_baseline, step_predictor
 from robustsurv.outcomes import Outcomes
 from robustsurv.predictors.base import LEAST_SURVIVAL
 from robustsurv.predictors.proportional import Proportional
@@ -42,4 +42,4 @@ class KaplanMeier(SurvivalModel):
         return states
 
     def _predictor(self, state: State) -> Proportional:
-        return step_predictor(state)
+        return replace(step_predictor(state), baseline=replace(step_baseline(state), product_limit=True))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,6 +23,13 @@ RISK_DECIMALS = 10
 LARGEST_LOG = 700.0
 # A step curve may reach 0. A finite hazard keeps that from turning gradients into NaN.
 LEAST_SURVIVAL = 1e-300
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandOfRises(Band):
+    """`largest_rise` is as `smallest_rise`, but from above. It tightens an incidence's band at tied times."""
+
+    largest_rise: Callable[[Array], Array]
 
 
 class Predictor(ABC):
@@ -71,6 +79,15 @@ class Predictor(ABC):
     def step_times(self) -> Array | None:
         """The rising times between which every curve is flat. None if curves are smooth, or not known."""
         return None
+
+    @property
+    def steps_are_chances(self) -> bool:
+        """Whether a step of the cumulative hazard estimates the share of those at risk who have the event.
+
+        Breslow's does, and only proportional hazards may say so. Otherwise that share is the one by which
+        survival falls, as in Kaplan and Meier's curve. The two differ where many events are tied.
+        """
+        return False
 
     @property
     def ignores_inputs(self) -> bool:

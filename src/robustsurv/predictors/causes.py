@@ -13,9 +13,10 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import Predictor, make_forecast, tensor
-from robustsurv.predictors.incidence import Hazard, incidence, incidence_on_grid
+from robustsurv.predictors.base import BandOfRises, Predictor, make_forecast, tensor
+from robustsurv.predictors.incidence import Hazard, incidence, incidence_on_grid, rises_of
 from robustsurv.predictors.mixture import RISK_GRID_POINTS
+from robustsurv.predictors.ties import Knots, Rises
 
 # A search steers by hazards at this many equal steps, and at the times that it asks about.
 _ROUGH_STEPS = 8
@@ -23,14 +24,20 @@ _ROUGH_STEPS = 8
 
 @dataclass(frozen=True)
 class Causes(Predictor):
-    """Risk is the mean share that has had the event, over equal steps up to `horizon`."""
+    """Risk is the mean share that has had the event, over equal steps up to `horizon`.
+
+    It reads the hazards at those steps alone, and so takes no notice of ties.
+    """
 
     predictors: Sequence[Predictor]
     horizon: float
+    knots: Knots
 
     @abstractmethod
-    def combined(self, hazards: Sequence[Hazard], rows: int, times: Tensor) -> Tensor:
-        """The cumulative hazard of the event, from each cause's own."""
+    def combined(
+        self, hazards: Sequence[Hazard], rows: int, times: Tensor, at_ties: Rises | None = None
+    ) -> Tensor:
+        """The cumulative hazard of the event, from each cause's own. `at_ties` is as for `incidence`."""
 
     @abstractmethod
     def on_grid(self, hazards: Sequence[Hazard], grid: Tensor) -> Tensor:
@@ -64,9 +71,9 @@ class Causes(Predictor):
             return Forecast(one.risk.repeat(len(x)), lambda at: one.cumulative_hazard(at).repeat(len(x), 0))
         return self._joined([each.forecast(x) for each in self.predictors])
 
-    def _joined(self, forecasts: Sequence[Forecast]) -> Forecast:
-        hazards = [partial(_read, each) for each in forecasts]
-        return make_forecast(self._risk(hazards), partial(self.combined, hazards, len(forecasts[0].risk)))
+    def _joined(self, forecasts: Sequence[Forecast], at_ties: Rises | None = None) -> Forecast:
+        hazards, rows = [partial(_read, each) for each in forecasts], len(forecasts[0].risk)
+        return make_forecast(self._risk(hazards), partial(self.combined, hazards, rows, at_ties=at_ties))
 
     def _hazards(self, x: Tensor) -> list[Hazard]:
         return [partial(each.cumulative_hazard, x) for each in self.predictors]
@@ -81,43 +88,46 @@ class Causes(Predictor):
 
 @dataclass(frozen=True)
 class AnyCause(Causes):
-    """Overall survival: the hazards add up."""
+    """Overall survival: the hazards add up, and tied steps add their excess."""
 
-    def combined(self, hazards: Sequence[Hazard], rows: int, times: Tensor) -> Tensor:
-        return _total(hazards, times)
+    def combined(
+        self, hazards: Sequence[Hazard], rows: int, times: Tensor, at_ties: Rises | None = None
+    ) -> Tensor:
+        return _total(hazards, times) + self.knots.excess(at_ties or partial(rises_of, hazards), rows, times)
 
     def on_grid(self, hazards: Sequence[Hazard], grid: Tensor) -> Tensor:
         return -torch.expm1(-_total(hazards, grid))
 
+    def rough_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        return _total(self._hazards(x), times)
+
     def band(self, region: Region, bounder: Bounder) -> Band:
+        if self.ignores_inputs:
+            same = self.forecast(region.x[0])
+            return Band(same, same)
         bands = [each.band(region, bounder) for each in self.predictors]
+        least, most = partial(_smallest_rises, bands), partial(_largest_rises, bands)
+        low = self._joined([each.low for each in bands], least)
+        high = self._joined([each.high for each in bands], most)
 
-        def smallest_rise(edges: Array) -> Array:
-            # Under proportional hazards, the lowest curve also rises least.
-            rises = (
-                each.smallest_rise(edges)
-                if each.smallest_rise
-                else np.diff(each.low.cumulative_hazard(edges))
-                for each in bands
-            )
-            return np.sum(list(rises), axis=0)
+        def smallest_rise(times: Array) -> Array:
+            edges = tensor(times)
+            return sum(least(edges), self.knots.excess(least, len(low.risk), edges).diff()).numpy()
 
-        low, high = self._joined([each.low for each in bands]), self._joined([each.high for each in bands])
         return Band(low, high, smallest_rise)
 
 
 @dataclass(frozen=True)
 class OneCause(Causes):
-    """Its survival is 1 less the incidence of the cause at the position `own`, and need not fall to 0."""
+    """Its survival is 1 less the incidence of the first cause, and need not fall to 0."""
 
-    own: int
-    knots: Tensor
-
-    def combined(self, hazards: Sequence[Hazard], rows: int, times: Tensor) -> Tensor:
-        return _as_hazard(incidence(*self._both(hazards), rows, self.knots, times))
+    def combined(
+        self, hazards: Sequence[Hazard], rows: int, times: Tensor, at_ties: Rises | None = None
+    ) -> Tensor:
+        return _as_hazard(incidence(hazards, rows, self.knots, times, at_ties))
 
     def on_grid(self, hazards: Sequence[Hazard], grid: Tensor) -> Tensor:
-        return incidence_on_grid(*(hazard(grid) for hazard in self._both(hazards)))
+        return incidence_on_grid(hazards, grid)
 
     def rough_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         more = _steps(float(times.max()), _ROUGH_STEPS)
@@ -125,18 +135,41 @@ class OneCause(Causes):
         return _as_hazard(self.on_grid(self._hazards(x), grid)[:, place[: len(times)]])
 
     def band(self, region: Region, bounder: Bounder) -> Band:
-        """The incidence is lowest where its own hazard is lowest and every other is highest."""
+        """The incidence is lowest where its own hazard is lowest and every other is highest.
+
+        That holds at tied steps too, under proportional hazards or with one competing cause. Otherwise a tied
+        step takes the largest rises for the low end, and the smallest for the high end.
+        """
         if self.ignores_inputs:
             same = self.forecast(region.x[0])
             return Band(same, same, _no_rise(len(same.risk)))
-        bands = [each.band(region, bounder) for each in self.predictors]
-        low = self._joined([each.low if k == self.own else each.high for k, each in enumerate(bands)])
-        high = self._joined([each.high if k == self.own else each.low for k, each in enumerate(bands)])
+        own, *others = bands = [each.band(region, bounder) for each in self.predictors]
+        least = most = None
+        if len(others) > 1 and any(each.smallest_rise for each in bands):
+            least, most = partial(_smallest_rises, bands), partial(_largest_rises, bands)
+        low = self._joined([own.low, *(each.high for each in others)], most)
+        high = self._joined([own.high, *(each.low for each in others)], least)
         return Band(low, high, _no_rise(len(low.risk)))
 
-    def _both(self, hazards: Sequence[Hazard]) -> tuple[Hazard, Hazard]:
-        own, others = hazards[self.own], [each for k, each in enumerate(hazards) if k != self.own]
-        return own, partial(_total, others) if others else lambda times: torch.zeros_like(own(times))
+
+def _smallest_rises(bands: Sequence[Band], edges: Tensor) -> list[Tensor]:
+    def smallest(band: Band) -> Tensor:
+        if band.smallest_rise is None:  # under proportional hazards, the lowest curve also rises least
+            return rises_of([partial(_read, band.low)], edges)[0]
+        return tensor(band.smallest_rise(edges.numpy().copy())).clamp(min=0)
+
+    return list(map(smallest, bands))
+
+
+def _largest_rises(bands: Sequence[Band], edges: Tensor) -> list[Tensor]:
+    def largest(band: Band) -> Tensor:
+        if band.smallest_rise is None:
+            return rises_of([partial(_read, band.high)], edges)[0]
+        if isinstance(band, BandOfRises):
+            return tensor(band.largest_rise(edges.numpy().copy()))
+        return (_read(band.high, edges[1:]) - _read(band.low, edges[:-1])).nan_to_num(torch.inf)
+
+    return list(map(largest, bands))
 
 
 def _total(hazards: Sequence[Hazard], times: Tensor) -> Tensor:

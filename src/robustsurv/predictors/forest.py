@@ -13,7 +13,7 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
+from robustsurv.predictors.base import LEAST_SURVIVAL, BandOfRises, Predictor, rounded
 from robustsurv.predictors.leaf_masks import LeafMasks
 from robustsurv.predictors.reach import Reach
 from robustsurv.predictors.trees import Trees, enclosing_box
@@ -68,13 +68,14 @@ class MeanOfLeaves(Predictor):
         reach = self.reach(region)
         low, high = self._forecast(reach.lowest, reach.highest), self._forecast(reach.highest, reach.lowest)
 
-        def smallest_rise(edges: Array) -> Array:
+        def rise(of_drop: Pool, of_survival: Pool, edges: Array) -> Array:
             # The rise is log(1 + drop / survival after the drop).
             curves = self.leaf_survival(self._steps(edges))
-            after = reach.highest(curves[:, 1:])
-            return _hazard(after) - _hazard(after + reach.lowest(-np.diff(curves)))
+            after = of_survival(curves[:, 1:])
+            return _hazard(after) - _hazard(after + of_drop(-np.diff(curves)))
 
-        return Band(low, high, smallest_rise)
+        smallest_rise = partial(rise, reach.lowest, reach.highest)
+        return BandOfRises(low, high, smallest_rise, largest_rise=partial(rise, reach.highest, reach.lowest))
 
     @cached_property
     def _masks(self) -> LeafMasks | None:

@@ -1,6 +1,7 @@
 """A cause's cumulative incidence, from the cumulative hazards of all causes. See docs/competing.md.
 
 Between two knots, survival's fall is shared among the causes in proportion to the rises of their hazards.
+At a step with tied events, each cause takes its own chance.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from robustsurv.data.blocks import blocks
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import Predictor
+from robustsurv.predictors.ties import Knots, Rises, rising_at, step_times
 
 # Maps times to every row's cumulative hazard, shape (rows, times).
 Hazard = Callable[[Tensor], Tensor]
@@ -26,35 +27,52 @@ _BEFORE, _AFTER = np.arange(-4.0, 0), np.arange(1, 81) / 16
 _LARGEST_HAZARD = 1e100
 # A smaller rise shares out nothing, and dividing by its square keeps gradients finite.
 _SMALLEST_RISE = 1e-150
-# However many rows there are, a model is asked about at least this many knots at a time.
-_FEWEST_KNOTS = 8
 
 
-def incidence(own: Hazard, others: Hazard, rows: int, knots: Tensor, times: Tensor) -> Tensor:
-    """Shape (rows, times). It rises with `own` at any time, and falls with `others`.
+def incidence(
+    hazards: Sequence[Hazard], rows: int, knots: Knots, times: Tensor, at_ties: Rises | None = None
+) -> Tensor:
+    """Of the first of the causes, shape (rows, times).
 
     Each time is reached in one step from the last knot up to it, so it does not depend on the other times.
+
+    Args:
+        at_ties: Bounds that stand for the hazards' own rises where a tied step adds up the causes' chances.
     """
-    place = torch.searchsorted(knots, times.contiguous(), right=True)
-    knots = knots[: int(place.max()) if len(times) else 0]
-    # The two hazards and the incidence: at the latest knot so far, and at the knot before each time.
-    latest = [torch.zeros(rows, 1, dtype=torch.float64)] * 3
+    knots, place = knots.up_to(times)
+    # Each hazard, the ties' excess and the incidence: at the latest knot, and at the one before each time.
+    latest = [torch.zeros(rows, 1, dtype=torch.float64)] * (len(hazards) + 2)
     before = [each.expand(rows, len(times)).clone() for each in latest]
-    for part in blocks(len(knots), min(4 * rows, 2**18 // _FEWEST_KNOTS)) if len(knots) else ():
-        hazards = [_read(hazard, knots[part]) for hazard in (own, others)]
-        starts = [torch.cat([last, each[:, :-1]], 1) for last, each in zip(latest, hazards, strict=False)]
-        values = [*hazards, latest[2] + _share(*starts, *hazards).cumsum(1)]
+    for part, tied in knots.parts(rows):
+        ends = [_read(hazard, knots.times[part]) for hazard in hazards]
+        starts = [torch.cat([last, each[:, :-1]], 1) for last, each in zip(latest, ends, strict=False)]
+        rises = [(end - start).clamp(min=0) for start, end in zip(starts, ends, strict=True)]
+        excess = latest[-2].expand_as(ends[0])
+        passed = sum(starts, excess)
+        if len(tied):
+            chance, added = _with_ties(knots, tied, rises, at_ties(knots.edges(part)) if at_ties else rises)
+            passed, excess = passed + pad(added[:, :-1], (1, 0)), excess + added
+        else:
+            chance = _chance(rises)
+        values = [*ends, excess, latest[-1] + (torch.exp(-passed) * chance).cumsum(1)]
         asked = ((place > part.start) & (place <= part.stop)).nonzero()[:, 0]
         for kept, value in zip(before, values, strict=True):
             kept[:, asked] = value[:, place[asked] - 1 - part.start]
         latest = [value[:, -1:] for value in values]
-    return (before[2] + _share(before[0], before[1], _read(own, times), _read(others, times))).clamp(max=1)
+    *starts, excess, found = before
+    rises = [(_read(each, times) - start).clamp(min=0) for each, start in zip(hazards, starts, strict=True)]
+    return (found + torch.exp(-sum(starts, excess)) * _chance(rises)).clamp(max=1)
 
 
-def incidence_on_grid(own: Tensor, others: Tensor) -> Tensor:
-    """The same from the hazards at rising times, each (rows, times), which are then the only knots."""
-    hazards = [each.clamp(max=_LARGEST_HAZARD) for each in (own, others)]
-    return _share(*(pad(each[:, :-1], (1, 0)) for each in hazards), *hazards).cumsum(1).clamp(max=1)
+def incidence_on_grid(hazards: Sequence[Hazard], grid: Tensor) -> Tensor:
+    """The same with these rising times as the only knots, none of them tied."""
+    values = [pad(_read(hazard, grid), (1, 0)) for hazard in hazards]
+    chance = _chance([each.diff().clamp(min=0) for each in values])
+    return (torch.exp(-sum(values[1:], values[0])[:, :-1]) * chance).cumsum(1).clamp(max=1)
+
+
+def rises_of(hazards: Sequence[Hazard], edges: Tensor) -> list[Tensor]:
+    return [_read(hazard, edges).diff().clamp(min=0) for hazard in hazards]
 
 
 def choose_knots(predictors: Sequence[Predictor], train: Outcomes) -> Array:
@@ -62,16 +80,13 @@ def choose_knots(predictors: Sequence[Predictor], train: Outcomes) -> Array:
 
     Smooth curves are read at quantiles of the event times, at equal steps of the follow-up, and at powers.
     """
-    steps = [each.step_times for each in predictors]
-    known = [each for each in steps if each is not None]
-    if len(known) < len(steps):
+    if (times := step_times(predictors)) is None:
         last = train.time.max()
         times = np.append(train.time[train.ended & (train.time > 0)], last)
         shares = np.linspace(0, 1, _STEPS + 1)
         parts = times.min() * 2**_BEFORE, np.quantile(times, shares), last * shares[1:], last * 2**_AFTER
         return np.unique(np.concatenate(parts))
-    times = np.unique(np.concatenate(known))
-    rising = np.array([np.isin(times, each) for each in known])
+    rising = rising_at(times, predictors)
     goes_on = (rising[:, :-1] == rising[:, 1:]).all(0) & (rising[:, 1:].sum(0) == 1)
     knots = times[np.append(~goes_on, True)[: len(times)]]
     if len(knots) <= MOST_KNOTS or all(each.ignores_inputs for each in predictors):
@@ -86,7 +101,21 @@ def _read(hazard: Hazard, times: Tensor) -> Tensor:
     return hazard(times).clamp(max=_LARGEST_HAZARD)
 
 
-def _share(own_start: Tensor, others_start: Tensor, own_end: Tensor, others_end: Tensor) -> Tensor:
-    own = (own_end - own_start).clamp(min=0)
-    rise = (own + (others_end - others_start).clamp(min=0)).clamp(min=_SMALLEST_RISE)
-    return torch.exp(-own_start - others_start) * torch.expm1(-rise) * (-own / rise)
+def _with_ties(
+    knots: Knots, tied: Tensor, rises: Sequence[Tensor], bounds: Sequence[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """`_chance` where the steps at the positions `tied` are ties, and the excess hazard up to each step."""
+    everywhere = len(tied) == rises[0].shape[1]  # as with coarse times, which then need no copies
+    own, *bounds = (each if everywhere else each.index_select(1, tied) for each in (rises[0], *bounds))
+    total, added = knots.step(bounds)
+    chance = knots.chance(own) / total.clamp(min=1)
+    if not everywhere:
+        chance = _chance(rises).index_copy(1, tied, chance)
+        added = torch.zeros_like(chance).index_copy_(1, tied, added)
+    return chance, added.cumsum(1)
+
+
+def _chance(rises: Sequence[Tensor]) -> Tensor:
+    """Of the first cause between two knots, among those who reach the first of them."""
+    total = sum(rises[1:], rises[0]).clamp(min=_SMALLEST_RISE)
+    return torch.expm1(-total) * (-rises[0] / total)

@@ -25,10 +25,14 @@ class Baseline(Protocol):
 
 @dataclass(frozen=True)
 class StepBaseline:
-    """``log H0`` from each of the rising `times` on. It stays flat after the last."""
+    """``log H0`` from each of the rising `times` on. It stays flat after the last.
+
+    It is Breslow's estimate, unless it comes from a `product_limit` curve.
+    """
 
     times: Tensor
     log_hazard: Tensor
+    product_limit: bool = False
 
     def log_cumulative(self, times: Tensor) -> Tensor:
         steps = torch.searchsorted(self.times, times.contiguous(), right=True)
@@ -65,6 +69,10 @@ class ProportionalHazards(Predictor):
     @property
     def step_times(self) -> Array | None:
         return self.baseline.times.numpy() if isinstance(self.baseline, StepBaseline) else None
+
+    @property
+    def steps_are_chances(self) -> bool:
+        return isinstance(self.baseline, StepBaseline) and not self.baseline.product_limit
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         return self._cumulative_hazard(self.risk(x), times)
