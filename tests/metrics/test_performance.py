@@ -18,7 +18,7 @@ PUBLISHED = {
     "concordance": ("0.652", 0.620, 0.685),
     "uno": ("0.64", 0.60, 0.67),
     "auc": ("0.68", 0.62, 0.73),
-    "observed_expected": ("1.017", 0.906, 1.143),
+    "observed_expected": ("1.017",),  # the published interval has the wider Poisson form
     "calibration_slope": ("1.056", 0.816, 1.297),
     "ici": ("0.030",),
     "e50": ("0.026",),

@@ -98,8 +98,6 @@ def performance(
 ) -> Performance:
     """Discrimination, calibration and net benefit with follow-up cut at `at`, with 95% intervals.
 
-    A score that these rows cannot give is None, with a note.
-
     A score that these rows cannot give is None, and its ``note`` says why:
 
     - Anything but the counts needs 10 patients.
@@ -113,9 +111,9 @@ def performance(
 
     The intervals come from each row's influence on a score, summed within each patient (the infinitesimal
     jackknife). They allow for the estimated censoring weights, and take the model and the threshold as fixed.
-    Observed over expected has at least the Poisson error that papers report, which is wide when events are
-    common. The intervals of ICI, E50 and E90 come from 1,000 curves drawn about the fitted one, and can reach
-    0.
+    For the observed risk that is Greenwood's variance, or Aalen and Johansen's where causes compete. Observed
+    over expected rests on the same. The intervals of ICI, E50 and E90 come from 1,000 curves drawn about the
+    fitted one, and can reach 0.
 
     Args:
         outcomes: A dataframe with `time` and `event`, or a scikit-survival structured array.

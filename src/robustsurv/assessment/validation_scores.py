@@ -114,10 +114,18 @@ def _score(sample: Sample, name: str, threshold: float | None) -> Score:
         return sample.score_at_horizon(estimate, values)
     if name != "observed_expected":
         return sample.score(estimate, values)
-    # Papers give this ratio a Poisson error, ``1 / sqrt(events)`` on the log scale. That is too small under
-    # heavy censoring, so it is only the floor.
+    return sample.score(estimate, values, _least_ratio_error(sample, estimate.value))
+
+
+def _least_ratio_error(sample: Sample, ratio: float) -> float:
+    """Greenwood's variance vanishes where few or none are seen to escape the event.
+
+    So the interval leaves room for three more such patients, as the rule of three does. That room is kept
+    within the Poisson error, since where events are rare it is they that are few.
+    """
     events = sample.events_by_patient
-    return sample.score(estimate, values, estimate.value * float(np.linalg.norm(events) / events.sum()))
+    three = 3 * sample.follow_up.weight.max() / sample.patients / sample.probability.mean()
+    return float(min(three / sample.quantile, ratio * np.linalg.norm(events) / events.sum()))
 
 
 def _error_sizes(sample: Sample) -> Array:
