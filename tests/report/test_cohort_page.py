@@ -30,7 +30,7 @@ EQUATION = {
 
 @pytest.fixture(scope="module")
 def rows():
-    generator = np.random.default_rng(1)
+    generator = np.random.default_rng(2)
     age, marker = generator.integers(40, 80, 500), generator.normal(size=500).round(2)
     risk = 1 - 0.6 ** np.exp(0.06 * (age - 60) + 0.3 * marker)
     event, end = generator.exponential(-5 / np.log1p(-risk)), generator.uniform(2, 12, 500)
@@ -149,6 +149,14 @@ def test_the_verdict_on_treating_all_follows_the_paired_interval(findings, rows)
     assert "may beat" in said(scored(findings, rows, np.where(rows.index.isin(spared), 0.1, 0.5), 0.2))
 
 
+def test_without_a_threshold_the_decision_curve_stays_and_is_not_judged(findings, rows):
+    changed = scored(findings, rows, rows["risk"], None)
+    shown = text(render_page(changed))
+    assert "so there is no verdict on this" in shown and "Threshold By the model Treat all" in shown
+    for words in (shown, opening.plain_summary(changed), str(opening.summary(changed))):
+        assert not re.search("Treating from|differs from that of treating all", words)
+
+
 def test_the_first_screen_names_a_subgroup_with_its_fault(findings, rows):
     y, ward = Outcomes(rows["t"].to_numpy(), rows["died"].to_numpy(bool)), rows.index % 2
     risk = rows["risk"].mask(ward == 1, 1 - (1 - rows["risk"]) ** 0.5)
@@ -184,7 +192,7 @@ def test_scores_that_the_rows_cannot_give_are_said_to_be_so(findings, rows):
 def test_without_a_threshold_nobody_is_classified(findings, rows):
     effects = replace(findings.error_effects, threshold=None, crossings=None)
     sentences = said(replace(scored(findings, rows, rows["risk"], None), error_effects=effects))
-    assert "the observed risk stands in" in sentences and "nobody is classified" in sentences
+    assert "Treating from" not in sentences and "nobody is classified" in sentences
     assert "across" not in sentences
 
 

@@ -10,6 +10,9 @@ from robustsurv.report.cohort import words
 from robustsurv.report.cohort.tables import treating_all
 from robustsurv.report.cohort.words import estimate, per_hundred, percent, ratio, side
 
+# At the observed risk, treating all and treating none both score 0, so almost any model would seem to help.
+_NO_THRESHOLD = "No threshold was given."
+
 
 @dataclass(frozen=True)
 class Point:
@@ -90,15 +93,13 @@ def benefit(findings: Findings) -> Point:
         treating_all(measures),
         measures.lead_over_treating_all,
     )
-    if score.value is None or everyone is None:
-        note = score.note or measures.observed_risk.note
+    if not measures.threshold_given or score.value is None or everyone is None:
+        note = (score.note or measures.observed_risk.note) if measures.threshold_given else _NO_THRESHOLD
         return Point("decisions", "open", "Its use for decisions cannot be judged.", str(note))
     evidence = (
         f"Net benefit per 100 {words.noun(findings)}: {estimate(score, per_hundred)}, against "
         f"{per_hundred(everyone)} for treating all and 0 for none."
     )
-    if not measures.threshold_given:
-        evidence = f"No threshold was given, so the observed risk stands in. {evidence}"
     policy, value = f"Treating from a risk of {words.threshold(findings)}", round(score.value, 12)
     best, rival = (everyone, "treating everyone") if everyone > 0 else (0.0, "treating nobody")
     if per_hundred(value) == per_hundred(best):
