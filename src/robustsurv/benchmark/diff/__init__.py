@@ -14,7 +14,9 @@ The test:
    The printed intervals are not corrected.
 
 The leaderboard's average is shown, but is no part of the verdict. If the threat differs, attacked and
-certified scores answer different questions, so only clean or missing scores can be a regression.
+certified scores answer different questions, so only clean or missing scores can be a regression. If the lists
+of eps differ, the same goes for `strongest`, `certified` and a user's attacks, whose scores can depend on the
+whole list. A fall of theirs beyond the tolerance then makes the verdict inconclusive.
 
 The margins of the verdict, for concordance or IBS and then for NLL, each clean and attacked::
 

@@ -18,6 +18,9 @@ from robustsurv.benchmark.summary.threats import threat_differences
 TOLERANCE = 0.001
 # Single datasets can fail the gate too, so their tests add to its false alarms.
 _DATASET_LEVEL = 0.02
+# These treat each eps on its own. `strongest` searches on from the smaller ones, and surveys the largest. A
+# certificate takes the best of the larger ones'. A user's attack may do either.
+_EACH_EPS_ALONE = ("fgsm", "max_hazard", "random")
 
 
 class Lost(NamedTuple):
@@ -36,6 +39,7 @@ class Comparison:
 
     Attributes:
         other_threat: The keys of `threat` in which the runs differ.
+        other_eps: If the runs list other eps, the attacks whose score at one eps can depend on that list.
         averages: Those of the leaderboard, or None if the runs share none. They are no part of the gate.
     """
 
@@ -50,6 +54,7 @@ class Comparison:
     by_dataset: list[Move]
     others: list[Move]
     other_threat: list[str]
+    other_eps: list[str]
     averages: list[Move] | None
 
     @property
@@ -65,8 +70,16 @@ class Comparison:
         return [move for move in means + alone if move.verdict == "cannot tell"]
 
     @property
+    def fell_with_other_eps(self) -> list[Move]:
+        """Headline scores of single datasets whose fall may come from the list of eps alone."""
+        higher = self.old.results.higher_is_better
+        affected = (move for move in self.by_dataset if move.setting.attack in self.other_eps)
+        return [m for m in affected if m.change.mean * (-1 if higher(m.metric) else 1) > self.tolerance]
+
+    @property
     def inconclusive(self) -> bool:
-        return not self.regressed and bool(self.doubtful or self.other_threat or not self.figures)
+        open_questions = self.doubtful or self.other_threat or self.fell_with_other_eps or not self.figures
+        return not self.regressed and bool(open_questions)
 
 
 def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Comparison:
@@ -75,14 +88,21 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
     metrics = [metric for metric in old.results.metrics if metric in new.results.metrics]
     settings = [setting for setting in old.settings if setting in new.settings]
     sides = _counted_alike(old.results, new.results)
-    other_threat = threat_differences(*sides)
+    other_threat, other_eps = threat_differences(*sides), _depending_on_other_eps(*sides)
+
+    def paired(setting: Setting, metric: str) -> Pair:
+        comparable = setting.eps == 0 or not (
+            other_threat or (setting.averaged or setting.attack) in other_eps
+        )
+        return Pair(*sides, setting, metric, comparable)
+
     headline: list[Pair] = []
     others: list[Pair] = []
     for setting, metric in product(settings, metrics):
         leads = setting in leading and metric in old.results.ranked_metrics
-        (headline if leads else others).append(Pair(*sides, setting, metric, not other_threat))
+        (headline if leads else others).append(paired(setting, metric))
     averages = [
-        Pair(*sides, setting, metric, not other_threat)
+        paired(setting, metric)
         for setting, metric in product(_shared_averages(old, new), metrics)
         if metric in old.results.ranked_metrics
     ]
@@ -100,10 +120,19 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
         ),
         others=judged([move for pair in others for move in pair.means()], tolerance),
         other_threat=other_threat,
+        other_eps=other_eps,
         averages=judged([move for pair in averages for move in pair.means()], tolerance)
         if averages
         else None,
     )
+
+
+def _depending_on_other_eps(old: Results, new: Results) -> list[str]:
+    if set(old.eps) - {0} == set(new.eps) - {0}:
+        return []
+    own = new.parameters.get("per_attack", {})
+    sources = {name: own.get(name, {}).get("attack") or name for name in new.attacks if name in old.attacks}
+    return [name for name, source in sources.items() if source not in _EACH_EPS_ALONE]
 
 
 def _shared_averages(old: Snapshot, new: Snapshot) -> list[Setting]:

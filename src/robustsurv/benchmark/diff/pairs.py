@@ -60,14 +60,14 @@ class Collapse(NamedTuple):
 class Pair:
     """One setting and metric, on the datasets, methods and seeds that both runs have.
 
-    Without the `same_threat`, an attacked score can change, but it gets neither better nor worse.
+    Unless the scores are `comparable`, they can change, but they get neither better nor worse.
     """
 
     def __init__(
-        self, old: Results, new: Results, setting: Setting, metric: str, same_threat: bool = True
+        self, old: Results, new: Results, setting: Setting, metric: str, comparable: bool = True
     ) -> None:
         self.setting, self.metric = setting, metric
-        self.direction = old.higher_is_better(metric) if same_threat or setting.eps == 0 else None
+        self.direction = old.higher_is_better(metric) if comparable else None
         self.scale = scale_of(metric)
         self.datasets = [name for name in old.datasets if name in new.datasets]
         self.methods = [name for name in old.methods if name in new.methods]

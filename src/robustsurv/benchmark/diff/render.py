@@ -49,8 +49,9 @@ def conclusion(comparison: Comparison) -> str:
         found = f"{len(moves)} of {figures} moved, and one seed on one dataset gives no measure of the noise."
     else:
         found = f"{len(moves)} of {figures} moved. Beyond the noise, {worse} got worse and {better} better."
-    if comparison.other_threat and (changed := sum(move.verdict == "changed" for move in moves)):
-        found += f" Under the other threat, {changed} changed."
+    if changed := sum(move.verdict == "changed" for move in moves):
+        other = "Under the other threat" if comparison.other_threat else "With the other list of eps"
+        found += f" {other}, {changed} changed."
     if alone := sum(move.verdict == "worse" for move in comparison.by_dataset):
         found += f" On single datasets, {alone} got worse."
     if collapsed := sum(len(collapse.seeds) for collapse in comparison.collapses):
@@ -59,6 +60,8 @@ def conclusion(comparison: Comparison) -> str:
         found += f" {counted(len(comparison.lost), 'headline score')} went missing."
     if comparison.other_threat:
         found = f"The threat differs, so only the clean scores can be judged. {found}"
+    elif comparison.fell_with_other_eps:
+        found += f" Scores of {listed(comparison.other_eps)} cannot be judged, since the lists of eps differ."
     if comparison.regressed:
         return f"Regression. {found}"
     if comparison.doubtful:
@@ -103,6 +106,12 @@ def _basis(comparison: Comparison) -> Iterator[str]:
         yield (
             f"The threats differ in {listed(comparison.other_threat)}.{both} So the attacked and certified "
             "scores answer different questions, and their moves say nothing about the models."
+        )
+    if comparison.other_eps:
+        yield (
+            f"The runs list different eps. The score of {listed(comparison.other_eps)} at one eps can depend "
+            "on which other eps are listed, so it can move although the models are the same. Such moves are "
+            "not judged. Give both runs the same eps to judge them."
         )
     if comparison.averages is None and all(average_settings(side.results) for side in (old, new)):
         lacking = [side.name for side in (old, new) if not side.averages]
