@@ -147,7 +147,7 @@ class DatasetPlanner:
             options["device"] = self.parameters.device
         if method.defences:
             options["defence"] = method.defence
-        if defended:
+        if defended or facts.takes_threat:
             options["threat"] = asdict(settings.threat.unit().scaled(settings.training.eps))
         spec = TrainSpec(
             dataset=self.dataset,

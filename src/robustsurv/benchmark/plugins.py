@@ -32,12 +32,14 @@ class Facts(BaseModel, frozen=True):
     Attributes:
         network: Whether a model takes a defence and the options under ``training``.
         defended: Whether it has a defence unless it is told otherwise.
+        takes_threat: Whether it asks for the dataset's threat, also where the parameters name no defence.
         label, higher_is_better: A metric's.
     """
 
     description: str
     network: bool = False
     defended: bool = False
+    takes_threat: bool = False
     label: str = ""
     higher_is_better: bool | None = None
 
