@@ -11,6 +11,9 @@ import torch
 from competing_cohort import mgus2, simulate
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 
 from robustsurv import Threat, load
@@ -87,6 +90,13 @@ def test_around_cox_it_is_the_product_of_breslows_steps_which_never_take_more_th
     for cause, own in enumerate(steps, 1):
         expected = np.cumsum(np.c_[np.ones(len(X)), survival[:, :-1]] * own, axis=1)
         assert_allclose(model.predict_incidence(X, years[1:], cause), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("steps", [[], [FunctionTransformer(lambda x: x[:, ::-1])]], ids=["copied", "called"])
+def test_an_outside_cox_model_has_the_same_incidences(steps):
+    model = CauseSpecific(build(make_pipeline(*steps, CoxPHSurvivalAnalysis(0.1, ties="efron")))).fit(X, Y)
+    assert ("bounds" in model.abilities) == (not steps)
+    assert_allclose(*(each.predict_incidence(X, TIMES[2:], 1) for each in (model, fitted("cox"))), atol=2e-3)
 
 
 @pytest.mark.parametrize("kind", KINDS)

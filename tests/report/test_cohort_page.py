@@ -154,6 +154,7 @@ def test_without_a_threshold_the_decision_curve_stays_and_is_not_judged(findings
     changed = scored(findings, rows, rows["risk"], None)
     shown = text(render_page(changed))
     assert "so there is no verdict on this" in shown and "Threshold By the model Treat all" in shown
+    assert "decisions" not in opening.summary(changed) and "decisions" in opening.summary(findings)
     for words in (shown, opening.plain_summary(changed), str(opening.summary(changed))):
         assert not re.search("Treating from|differs from that of treating all", words)
 

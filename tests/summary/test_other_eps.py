@@ -1,11 +1,12 @@
 """Comparing runs that list different eps."""
 
 import pytest
-from summary.runs import made_up, noisy
+from summary.runs import made_up, noisy, written
 
 from robustsurv.benchmark.diff.compare import compare
 from robustsurv.benchmark.diff.render import render
 from robustsurv.benchmark.diff.sources import Snapshot
+from robustsurv.cli import main
 
 RUN = {"attacks": ["strongest", "certified", "fgsm"], "metrics": ["concordance"], "methods": ["cox"]}
 
@@ -26,6 +27,13 @@ def test_a_fall_that_the_list_can_cause_is_no_regression_and_no_pass(attack):
     assert "seeds are too few" not in text and "threat" not in text
     found, text = compared(-0.0044, where, eps=(0.0, 0.1, 0.3, 0.5))
     assert found.regressed and "other eps are listed" not in text
+
+
+def test_the_gate_names_the_list_as_the_cause(tmp_path, capsys):
+    found = compared(-0.0044, "eps > 0", attacks=["strongest"])[0]
+    folders = [str(written(side.results, tmp_path / side.name)) for side in (found.old, found.new)]
+    assert main(["diff", *folders, "--fail-on-regression"]) == 2
+    assert "with the same eps" in " ".join(capsys.readouterr().err.split())
 
 
 def test_a_rise_is_not_called_better():

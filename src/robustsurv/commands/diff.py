@@ -19,7 +19,7 @@ def add_parser(commands: Any) -> None:
         "--fail-on-regression",
         action="store_true",
         help="exit with 1 if a headline figure got worse, collapsed or went missing, "
-        "and with 2 if the seeds are too few to tell, or the threat differs",
+        "and with 2 if the seeds are too few to tell, or the threat or the list of eps differs",
     )
     parser.add_argument(
         "--tolerance",
@@ -55,6 +55,11 @@ def run(arguments: Namespace) -> int:
         raise UndefinedError(
             "--fail-on-regression is inconclusive: the threat differs, so attacked scores do not compare. "
             "Run both sides under one threat."
+        )
+    if comparison.inconclusive and comparison.fell_with_other_eps:
+        raise UndefinedError(
+            "--fail-on-regression is inconclusive: scores fell that depend on the list of eps, and the "
+            "lists differ. Run both sides with the same eps."
         )
     if comparison.inconclusive:
         raise UndefinedError(

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.archive import prefixed, under
 from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, make_cohort
@@ -22,6 +23,7 @@ from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.shared.patient_bands import patient_range
 from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause
@@ -151,6 +153,7 @@ class CauseSpecific(SurvivalModel):
 
         The low end takes the cause's lowest hazard with every other's highest, and the high end the reverse.
         No one input need do both, so the band is wider than the true range if a column bears on two causes.
+        It spans missing values, as `survival_bounds` does.
 
         Args:
             X, times, cause: As for `predict_incidence`.
@@ -160,9 +163,13 @@ class CauseSpecific(SurvivalModel):
         Returns:
             The low and the high end, each of the shape (rows, times).
         """
-        model = self.for_cause(cause)
-        band, times = model.band(model.region(X, threat), bounder), self.checked_times(times)
-        return _as_incidence(band.low, times), _as_incidence(band.high, times)
+        model, times = self.for_cause(cause), self.checked_times(times)
+
+        def ends(region: Region) -> tuple[Array, Array]:
+            band = model.band(region, bounder)
+            return _as_incidence(band.low, times), _as_incidence(band.high, times)
+
+        return patient_range(model, X, threat, ends)
 
     def searched_incidence(
         self, X: Any, times: ArrayLike, threat: Threat, cause: Cause = None

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-# What a fitted model's `evaluate`, `certified_radius`, `searched_range` and `score` import.
+# What a fitted model's `evaluate`, `searched_range` and `score` import.
 # So no edit to an attack retrains.
 _SCORING_METHODS = (
     "robustsurv.models.shared.evaluation",
-    "robustsurv.models.shared.radius",
     "robustsurv.models.shared.searching",
     "robustsurv.metrics.harrell",
 )

@@ -73,6 +73,10 @@ class CopiedPredictor(Predictor):
     def step_times(self) -> Array | None:
         return self.copy.step_times
 
+    @property
+    def steps_are_chances(self) -> bool:
+        return self.copy.steps_are_chances
+
     def risk(self, x: Tensor) -> Tensor:
         return self.copy.risk(x)
 

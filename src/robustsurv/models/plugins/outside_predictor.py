@@ -41,6 +41,17 @@ class OutsidePredictor(Predictor):
         self.transformers, self.final, _ = unwrapped(estimator)
         self.sign = 1 if _predicts_risks(self.final) else -1
 
+    @property
+    def step_times(self) -> Array | None:
+        # The curves have their first value from time 0 on.
+        has_steps = hasattr(self.final, "predict_survival_function") and self._as_array
+        return np.append(np.finfo(float).tiny, self._times[1:]) if has_steps else None
+
+    @property
+    def steps_are_chances(self) -> bool:
+        """scikit-survival's proportional-hazards models keep Breslow's baseline under these names."""
+        return any(getattr(self.final, name, None) for name in ("_baseline_model", "_baseline_models"))
+
     def risk(self, x: Tensor) -> Tensor:
         if len(x) == 0:
             return x.new_zeros(0)

@@ -17,7 +17,8 @@ def opening(findings: Findings) -> list[Point]:
     measures, made = findings.performance, findings.development
     if made and not made.beats_ignoring_inputs:
         return no_model(findings, made)
-    return [ranking(measures), accuracy(measures), calibration(measures), benefit(findings), errors(findings)]
+    decisions = [benefit(findings)] if measures.threshold_given else []
+    return [ranking(measures), accuracy(measures), calibration(measures), *decisions, errors(findings)]
 
 
 def summary(findings: Findings) -> dict[str, str]:
