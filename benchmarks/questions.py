@@ -14,7 +14,7 @@ from leaks import R_TABLES
 
 from robustsurv import Preprocessor, read_cohort
 from robustsurv.data.catalogue import SOUND
-from robustsurv.data.files.questions import DoubtError
+from robustsurv.data.files.questions import DoubtError, merged
 from robustsurv.data.survset import load_survset
 
 
@@ -52,7 +52,8 @@ if __name__ == "__main__":
                 questions = [each.seen for each in error.questions if "outcome away" not in each.seen]
                 print(*(f"{name}: {seen}\n" for seen in questions), sep="", end="")
                 asked += bool(questions)
-                cohort = read_cohort(path, time="time", event="event", **error.likeliest)
+                answers = merged(each.likeliest or [*each.choices.values()][-1] for each in error.questions)
+                cohort = read_cohort(path, time="time", event="event", **answers)
             refused.append((name, refused_share(cohort.features)))
     shares = pd.Series([share for _, share in refused], [name for name, _ in refused])
     print(f"{asked} of {len(shares)} tables get a question that is not about a leak.")

@@ -20,7 +20,8 @@ Cause = int | Literal["any"] | None
 _ENTRY = "entry|enter|entered|start|begin|trunc|truncation|truncated"
 # The whole name of an entry time, or of the stop that makes `time` a start, without its separators.
 _INTERVAL_END = re.compile(f"(t|time|left|delayed)?({_ENTRY}|stop)(t|times?)?|t0|time[02]")
-_TIME_WORD = re.compile("t|at|of|to|study|times?|ages?|days?|weeks?|months?|years?")
+_TIME_WORD = "t|at|of|to|study|times?|ages?|days?|weeks?|months?|years?"
+_ENTRY_NAME = re.compile(f"({_TIME_WORD}|left|delayed)*({_ENTRY})({_TIME_WORD}|{_ENTRY})*|(t|time)0")
 # A column with more codes than this is no list of causes. It is likelier to be the time.
 _MOST_CAUSES = 20
 
@@ -189,6 +190,19 @@ def check_aligned(**tables: Any) -> None:
             )
 
 
+def name_words(name: Any) -> list[str]:
+    """The words of a column's name, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+
+
+def names_entry(name: Any) -> bool:
+    """Whether it is a name for the time of entry, such as `entry`, `ageentry` or `time_in`."""
+    words = name_words(name)
+    others = [word for word in words if not re.fullmatch(_TIME_WORD, word)]
+    short = bool(others) and set(others) <= {"in", "left", "delay"}
+    return short or bool(_ENTRY_NAME.fullmatch("".join(words)))
+
+
 def _disagree(left: pd.Index, right: pd.Index) -> bool:
     """Labels that only overlap prove nothing: the folds of a renumbered table do so by chance."""
     left, right = left.to_flat_index(), right.to_flat_index()
@@ -198,9 +212,8 @@ def _disagree(left: pd.Index, right: pd.Index) -> bool:
 def _refuse_delayed_entry(y: Any, names: list[Any]) -> None:
     """A plain name such as `entry` is enough. One such as `age_in` must also hold times up to `time`."""
     for name in names:
-        words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
-        entry = bool(_INTERVAL_END.fullmatch("".join(words)))
-        if not entry and "time" in names and _is_entry_time(words):
+        entry = bool(_INTERVAL_END.fullmatch("".join(name_words(name))))
+        if not entry and "time" in names and names_entry(name):
             values, time = np.asarray(y[name]), as_times(y["time"], "y: time")
             entry = values.dtype.kind in "iuf" and not (
                 np.isin(values, (0, 1)).all() or (values > time).any()
@@ -208,15 +221,11 @@ def _refuse_delayed_entry(y: Any, names: list[Any]) -> None:
         if entry:
             raise InputError(
                 f'y has the column "{name}", but delayed entry is not supported: every patient counts as at '
-                "risk from time 0, which would overstate survival. Measure time from entry, or, if all enter "
-                'at 0, give only "time" and "event". For several intervals per patient, see '
-                "robustsurv.data.visits.from_start_stop."
+                "risk from time 0, which would overstate survival. Count time from entry: subtract the entry "
+                'from the time, move it to X, and give only "time" and "event". For a file, '
+                "read_cohort(..., entry=COLUMN) does that. If all enter at 0, leave the column out. For "
+                "several intervals per patient, see robustsurv.data.visits.from_start_stop."
             )
-
-
-def _is_entry_time(words: list[str]) -> bool:
-    entering = [word for word in words if re.fullmatch(f"{_ENTRY}|in|left|delay", word)]
-    return bool(entering) and all(word in entering or _TIME_WORD.fullmatch(word) for word in words)
 
 
 def _as_codes(event: ArrayLike) -> Array:

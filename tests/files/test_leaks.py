@@ -220,3 +220,18 @@ def test_empty_and_constant_columns_and_a_single_time_are_no_trouble(rows):
     features = pd.DataFrame({"empty": np.nan, "constant": 1.0, "x": np.arange(rows) % 17.0})
     for time in (np.ones(rows), 1.0 + np.arange(rows) * 7 % 5):
         assert find_leaks(features.assign(copy=features["x"]), Outcomes(time, np.ones(rows, bool))) == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_only_a_few_of_one_outcome_have_is_found(seed):
+    generator, x, outcomes = simulated(1500, seed)
+    few, cause = generator.random(len(x)) < 0.1, generator.choice(["heart", "tumour"], len(x))
+    leaks = {
+        "blank": np.where(few & outcomes.event, cause, None),
+        "word": np.where(few & outcomes.event, cause, "none"),
+        "code": np.where(few & outcomes.event, generator.integers(1, 5, len(x)), 0),
+        "survivors": np.where(few & ~outcomes.event, x, np.nan),
+        "Cause of death": np.where(few, cause, None),
+    }
+    honest = {"rare": np.where(few, cause, None), "father's cause of death": cause, "strong": few & (x > 0)}
+    assert list(find_leaks(pd.DataFrame(leaks | honest), outcomes)) == list(leaks)

@@ -19,6 +19,7 @@ from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.trained import open_model_file
+from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
@@ -51,9 +52,10 @@ class Assessed:
         spellings: For each category of yes and no, how the file writes those levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
-            `event_values`, `competing_values` and `censor_values`.
+            `entry`, from which the times then count, `event_values`, `competing_values`, `censor_values`
+            and `where`.
             Empty for a table of the catalogue.
-        threat: The errors that were assessed, at their full size.
+        threat: The errors that the user stated, at their full size.
         recommendation: The content of recommendation.json: the choice, and its reason as data.
     """
 
@@ -103,7 +105,7 @@ class Assessed:
             remarks=reading.get("remarks", []),
             cautions=reading.get("cautions", []),
             spellings=reading.get("spellings", {}),
-            threat=spec.threat,
+            threat=stated_threat(spec.threat, record),
             recommendation=record,
             **{name: record[name] for name in ("horizon", "threshold", "time_unit", "outcome")},
             _spec=spec,

@@ -50,7 +50,8 @@ def read_question(spec: RecommendSpec, cohort: Cohort) -> Question:
         stored = pd.read_parquet(table / "table.parquet").drop(columns=["pid", "time", "event"])
         names = [find_column(name, stored.columns, "assessment.by") for name in spec.by]
         by = pd.DataFrame({name: as_subgroups(stored[name]) for name in names}, stored.index)
-    return Question(horizon(spec.at, cohort.outcomes, unit), unit, file, by.reset_index(drop=True))
+    at = horizon(spec.at, cohort.outcomes, unit, file.get("outcome", {}).get("entry"))
+    return Question(at, unit, file, by.reset_index(drop=True))
 
 
 def time_unit(given: str | None, outcome: Mapping[str, Any], time_divisor: float = 1) -> str | None:
@@ -67,13 +68,14 @@ def time_unit(given: str | None, outcome: Mapping[str, Any], time_divisor: float
     return given or shown
 
 
-def horizon(given: float | None, outcomes: Outcomes, unit: str | None) -> float:
+def horizon(given: float | None, outcomes: Outcomes, unit: str | None, entry: str | None = None) -> float:
     """The `given` time, if the rows can speak of it. By default a round one at which many are followed."""
     first, last = float(outcomes.time[outcomes.event].min()), float(outcomes.time.max())
     if given is None:
         return _round_horizon(outcomes, unit, first)
     if not first <= given <= last:
         cause = "nobody is followed so long" if given > last else "nobody has had the event by then"
+        cause += f' (time counts from "{entry}")' if entry else ""
         raise InputError(
             f"--at {given:g}: {cause}. The first event is at {duration(first, unit)}, and the longest "
             f"follow-up is {duration(last, unit)}. Give a time between them, in the file's own unit, such "

@@ -62,7 +62,7 @@ def validate(
     Args:
         model: A fitted model, or what the command takes as MODEL.
         path: CSV, TSV, Parquet or xlsx.
-        at: The horizon, in the model's unit.
+        at: The horizon, in the model's unit. With `entry`, it counts from there, as the model's time must.
         threshold: The probability of the event by then from which one would act.
         cause: Which of a `CauseSpecific` model's causes the file's event is, if the codes do not show it.
         by: Columns that make subgroups. A number with many values is cut into thirds.
@@ -133,6 +133,7 @@ def validate(
         competing=findings.name_competing(cohort.outcome_columns, said.competing_values)
         if said.competing
         else None,
+        entry=cohort.outcome_columns.get("entry"),
         time_unit=clock.model_unit,
         median_follow_up=findings.median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
@@ -142,7 +143,9 @@ def validate(
         performance=measured,
         error_effects=effects,
         threat=error,
-        error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
+        error_source=findings.error_source(
+            error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})
+        ),
         cautions=(
             *cause_cautions(original, cohort, said),
             *_cautions(used, X, y, screened.extrapolated),
@@ -162,6 +165,13 @@ def _check_model(model: Any) -> None:
         )
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} takes visits, and validate takes one row at a time.")
+    if model.delayed_entry:
+        raise InputError(
+            "validate: the model was fitted with delayed entry, so its clock does not start at entry: its "
+            "risks run from time 0, before anyone was followed. The observed risks here run from entry, and "
+            "--entry does not change the model's. Fit it again on the time since entry, without entry_col "
+            "and with the entry value as an input. Then validate that model with --entry."
+        )
 
 
 def _check_count(path: Path, rows: pd.DataFrame, left_out: Mapping[str, int]) -> None:

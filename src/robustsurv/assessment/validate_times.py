@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from robustsurv.assessment.question import duration
+from robustsurv.data.files.model_cohort import assessed_outcome
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.time_units import as_unit, days_in, unit_in_name
 from robustsurv.errors import InputError, UndefinedError
@@ -39,12 +40,15 @@ class Clock:
     file_unit: str | None
     model_stated: bool
     file_stated: bool
+    from_entry: bool
 
     @classmethod
     def of(cls, path: Path, columns: Mapping[str, str], model_unit: str | None, given: str | None) -> Self:
         """`columns` are the outcome's, by role, and `given` is ``--time-unit``."""
         if "time" in columns:
             source, shown = f'column "{columns["time"]}"', unit_in_name(columns["time"])
+            if "entry" in columns:
+                source = f'the time from "{columns["entry"]}" to "{columns["time"]}"'
         else:
             source, shown = f'the time from "{columns["start"]}" to "{columns["end"]}"', "days"
         given = None if given is None else as_unit(given)
@@ -65,7 +69,8 @@ class Clock:
                 seen = f"By its name, {source} is in {unit}, but the model's times are in {model_unit}."
                 choices = {f"it is in {unit}, and --at in {model_unit}": {"time_unit": unit}}
                 raise DoubtError(path, [FileQuestion(None, seen, choices)])
-        return cls(path, source, model_unit or unit, unit or model_unit, bool(model_unit), bool(unit))
+        stated = bool(model_unit), bool(unit)
+        return cls(path, source, model_unit or unit, unit or model_unit, *stated, "entry" in columns)
 
     def outcomes(self, read: Outcomes, at: float) -> tuple[Outcomes, list[str]]:
         """In the model's unit, with sentences on what was done. They must reach `at`, with an event."""
@@ -95,6 +100,7 @@ class Clock:
         first = scaled[event].min(initial=np.inf)
         if scaled.max() < at * (1 - SAME_TIME):
             fault = f"nobody in {self.path} is followed beyond {duration(scaled.max(), self.model_unit)}"
+            fault += " from entry" * self.from_entry
             raise InputError(f"--at {at:g}: {fault}. Choose an earlier time. {self._advice(at)}")
         if np.isfinite(first) and first > at * (1 + SAME_TIME):
             fault = f"nobody in {self.path} has the event before {duration(first, self.model_unit)}"
@@ -183,6 +189,8 @@ def check_horizon(model: FittedModel, at: float, unit: str | None, file_unit: st
         meant = meant if meant <= model.follow_up_ else at
     else:
         return
+    if entry := assessed_outcome(model).get("entry"):
+        fault += f' from their entry ("{entry}")'
     hint = f": for {duration(at, file_unit and as_unit(file_unit))}, give --at {meant:.4g}" * (meant != at)
     raise InputError(f"--at {at:g}: {fault}. --at is in the model's unit, whatever the file's is{hint}.")
 

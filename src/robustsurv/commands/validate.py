@@ -39,7 +39,7 @@ def add_parser(commands: Any) -> None:
     columns.add_argument("--category", dest="categories", help="read a --by column as levels", **several)
     columns.add_argument("--number", dest="numbers", help="read a --by column as numbers", **several)
     for flag in ("--drop", "--only", "--keep"):
-        columns.add_argument(flag, help="taken as for assess, but never needed", **several)
+        columns.add_argument(flag, help="as for assess; needed only to answer a question", **several)
     add_threat_options(parser, "By default, what was stated for the model. Each option replaces its part.")
     add_reading_options(parser)
     report = parser.add_argument_group("the report")

@@ -23,7 +23,7 @@ def write_cohort(cohort: FileCohort, options: Mapping[str, Any], out: Path) -> N
     pd.DataFrame({"row": cohort.row_numbers}).to_parquet(out / "rows.parquet")
     codes = {
         name: options[name]
-        for name in ("event_values", "competing_values", "censor_values")
+        for name in ("event_values", "competing_values", "censor_values", "where")
         if name in options
     }
     reading = {

@@ -42,9 +42,17 @@ def add_outcome_options(parser: ArgumentParser) -> None:
         help="codes besides 0 that are censored",
         **several,
     )
+    outcome.add_argument(
+        "--entry",
+        metavar="COL",
+        help="the value of --time at which follow-up began, e.g. the age at entry; --at counts from there",
+    )
     outcome.add_argument("--start", metavar="COL", help="with --end, two dates in place of --time")
     outcome.add_argument("--end", metavar="COL", help="the date of the event or of censoring")
     outcome.add_argument("--date-format", metavar="FORMAT", help="e.g. %%d/%%m/%%Y")
+    outcome.add_argument(
+        "--where", metavar="COL=VALUE", help="use only such rows, e.g. of one kind of event", **several
+    )
     outcome.add_argument(
         "--drop-incomplete", action="store_true", help="leave out rows without a valid outcome"
     )

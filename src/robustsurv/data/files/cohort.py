@@ -1,5 +1,6 @@
 """From a user's file to checked features, outcomes and patients, in one step that asks all its questions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -7,21 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.follow_up import as_read, check_one_row_per_follow_up, read_follow_up
+from robustsurv.data.files.entry import Entry, ask_about_entry, durations, since
+from robustsurv.data.files.event_kinds import ask_about_event_kinds, keep_rows_where
+from robustsurv.data.files.events import event_codes
+from robustsurv.data.files.follow_up import as_read, check_one_row_per_follow_up, may_compete, read_follow_up
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks import find_competitors, find_leaks
 from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.questions import Answer, as_flags
+from robustsurv.data.files.questions import Answer, as_flags, merged
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
-from robustsurv.data.files.roles import IDENTIFIER, ROW_INDEX, patient_column, settles_patient, why_no_feature
+from robustsurv.data.files.roles import (
+    IDENTIFIER,
+    IN_DOUBT,
+    ROW_INDEX,
+    patient_column,
+    settles_patient,
+    why_no_feature,
+    withdraw_questions,
+)
 from robustsurv.data.files.rows import repeated_rows
+from robustsurv.data.files.subgroups import ask_if_codes
 from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, names_entry
 
 _OUTCOME = "the outcome"
 _PATIENT = "the patient's identifier"
@@ -41,9 +54,9 @@ class FileCohort:
         id_column: The column that `patient` came from.
         dropped: Each column that is no feature, with the reason.
         remarks: Sentences on whatever else was decided.
-        rows_left_out: By `drop_incomplete`, `skip_rows` or `repeats`.
+        rows_left_out: By `drop_incomplete`, `skip_rows`, `where` or `repeats`.
         row_numbers: Each row's number in the file.
-        outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
+        outcome_columns: By role (`time`, `event`, `start`, `end`, `entry`), as the file spells them.
         spellings: For each category of yes and no, how the file writes those levels.
         cautions: Sentences on what may make the results wrong.
     """
@@ -61,13 +74,16 @@ class FileCohort:
     cautions: list[str]
 
 
-def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
+def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options: Any) -> FileCohort:
     """Read a cohort's file, with the checks and the decisions of ``robustsurv assess``.
 
     The options are the command's, as keywords. Columns are named as in the file's header.
 
     - ``event`` names the column of the event, and is required. Follow-up is either the column ``time``, or
       the days between the date columns ``start`` and ``end``, perhaps with a ``date_format``.
+    - ``entry`` names the value of ``time`` at which follow-up began, such as the age at entry. The outcomes'
+      times then count from there, and the column stays a feature.
+    - ``where`` keeps only some rows, as in ``{"etype": 2}``.
     - ``event_values``, ``competing_values`` and ``censor_values`` list the codes of each kind.
       ``competing_event`` names a yes-or-no column of a competing event.
     - ``id`` names the patient's column. ``drop`` lists columns to leave out, ``keep`` doubtful ones to use,
@@ -81,6 +97,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
 
     Args:
         path: A CSV, TSV, Parquet or xlsx file.
+        by: Columns that will make subgroups. One whose numbers may be codes raises a question.
         options: As listed above.
 
     Returns:
@@ -104,23 +121,29 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     said = CohortOptions(**options)
     reader = Reader(path, said.outcome_columns, said)
     named = named_columns(reader, said)
+    keep_rows_where(reader, said.where)
     rows = read_follow_up(reader, said)
-    reader.leave_out(
-        reader.cells.index.difference(rows.index), "a missing or negative time, or no event code"
+    invalid = (
+        "a missing or negative time, "
+        + "an entry that is so or comes after it, " * bool(said.entry)
+        + "or no event code"
     )
+    reader.leave_out(reader.cells.index.difference(rows.index), invalid)
     free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
     id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
-    features, dropped = _features(reader, said, named, id_column)
+    spelt = {role: reader.find(name, _OUTCOME) for role, name in said.outcome_roles.items()}
+    features, dropped = _features(reader, said, named, id_column, spelt.get("entry"), rows)
     patient = number_patients(reader, id_column, rows, named)
     copies = find_copies(reader, said, features, rows, dropped)
     rows, features = rows[~copies], features[~copies]
     outcomes = as_read(rows)
-    # A time that was left out still shows which status column goes with it.
-    witnesses = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
-    leaks = find_leaks(suspects := features.join(witnesses), outcomes)
-    settled = said.competing or said.censor_values
-    rivals = {} if settled else find_competitors(suspects[list(leaks)], outcomes)
-    _ask_about_leaks(reader, {name: why for name, why in leaks.items() if name in features}, named, rivals)
+    groups = [name for name in (reader.find(each, "--by") for each in by) if name not in spelt.values()]
+    for name, numbers in _rough_numbers(reader, [name for name in groups if name != id_column]).items():
+        ask_if_codes(reader, said, numbers, is_input=name in features)
+    cautions = ask_about_event_kinds(reader, named, features, rows["time"], patient[~copies])
+    unused = unused_numbers(reader, dropped, rows)
+    entry, from_zero = ask_about_entry(reader, said, named, features, unused, rows["time"])
+    rivals = _check_leaks(reader, said, named, features, dropped, rows, entry)
     reader.stop_if_in_doubt()
     if not said.time:
         reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
@@ -133,7 +156,6 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
     features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
     left_out = reader.rows_left_out + int(copies.sum())
     numbered = pd.factorize(patient[~copies])[0]
-    spelt = {role: reader.find(name, _OUTCOME) for role, name in said.outcome_roles.items()}
     return FileCohort(
         features,
         outcomes,
@@ -145,7 +167,7 @@ def read_cohort(path: str | PathLike[str], **options: Any) -> FileCohort:
         rows.index.to_numpy(),
         spelt,
         spellings,
-        censoring_cautions(rivals),
+        [*cautions, *from_zero, *censoring_cautions(rivals)],
     )
 
 
@@ -184,20 +206,36 @@ def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
 
 
 def _features(
-    reader: Reader, said: CohortOptions, named: dict[str, set[str]], id_column: str | None
+    reader: Reader,
+    said: CohortOptions,
+    named: dict[str, set[str]],
+    id_column: str | None,
+    entry: str | None,
+    rows: pd.DataFrame,
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The features, and why each other column is none."""
     columns, dropped, known = {}, {}, bool(said.id) or settles_patient(reader, id_column)
-    for name in (name for name in reader.names if _OUTCOME not in named.get(name, ())):
+    others = [name for name in reader.names if _OUTCOME not in named.get(name, ())]
+    lengths = durations(_rough_numbers(reader, others), rows["time"]) if entry else {}
+    for name in others:
         role = named.get(name, set())
         if role & {"--id", "--drop"}:
             dropped[name] = _PATIENT if "--id" in role else _BY_NAME
         elif said.only and not role:
             dropped[name] = _NOT_NAMED
+        elif name == entry and "--category" not in role and rows["entry"].nunique() > 1:
+            columns[name] = rows["entry"]
+        elif name in lengths and "--keep" not in role:
+            dropped[name] = "the time since entry, which is the outcome"
         elif role <= {"--only"} and (reason := why_no_feature(reader, name, id_column, known)):
             dropped[name] = reason
         else:
             columns[name] = _feature(reader, name, role)
+    reader.remarks += [
+        f'"{name}" gives the same follow-up, except in {at_rows(wrong)}, where the difference is used.'
+        for name, wrong in lengths.items()
+        if len(wrong)
+    ]
     if not columns:
         reader.stop_if_in_doubt()
         why = "; ".join(f'"{name}": {reason}' for name, reason in list(dropped.items())[:10])
@@ -252,6 +290,48 @@ def _rough_numbers(reader: Reader, names: list[str]) -> pd.DataFrame:
     return pd.DataFrame(numbers, reader.cells.index)
 
 
+def unused_numbers(reader: Reader, dropped: dict[str, str], rows: pd.DataFrame) -> pd.DataFrame:
+    """Sorted by time, a row's number stays below it, as an entry does. So only a name speaks for such."""
+    names = [name for name, why in dropped.items() if why not in _NUMBERING or names_entry(name)]
+    return _rough_numbers(reader, names).loc[rows.index]
+
+
+def _check_leaks(
+    reader: Reader,
+    said: CohortOptions,
+    named: dict[str, set[str]],
+    features: pd.DataFrame,
+    dropped: dict[str, str],
+    rows: pd.DataFrame,
+    entry: Entry | None,
+) -> dict[str, int]:
+    """Ask about the leaks, as they will be if a likely `entry` is one. Gives what `find_competitors` does."""
+    # A time that was left out still shows which status column goes with it.
+    left_out = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
+    # An answer can make an input of a doubtful column, and should not lead to one more question.
+    labels = {each.column for each in reader.questions if any("id" in how for how in each.choices.values())}
+    doubtful = [name for name in dropped if dropped[name] == IN_DOUBT and name not in labels]
+    levels = {each.name: each.series(each.levels()) for each in map(reader.values, doubtful)}
+    suspects = features.join(
+        [left_out, pd.DataFrame(levels | dict(_rough_numbers(reader, doubtful)), rows.index)]
+    )
+    if entry and entry.likely:
+        rows = rows.assign(entry=entry.values, time=since(entry.values, rows["time"]))
+        rows = rows[rows["time"] >= 0]
+        suspects = suspects.loc[rows.index]
+    outcomes = as_read(rows)
+    leaks = find_leaks(suspects, outcomes, rows["entry"].to_numpy() if "entry" in rows else None)
+    settled = [entry.name, *entry.durations] if entry else []
+    for name in [*settled, *([reader.find(said.entry, "--entry")] if said.entry else [])]:
+        leaks.pop(name, None)
+    rivals = {} if said.competing or said.censor_values else find_competitors(suspects[list(leaks)], outcomes)
+    rivals = {name: count for name, count in rivals.items() if may_compete(reader, name)}
+    _ask_about_leaks(
+        reader, {name: why for name, why in leaks.items() if name not in left_out}, named, rivals
+    )
+    return rivals
+
+
 def _ask_about_leaks(
     reader: Reader, leaks: dict[str, str], named: dict[str, set[str]], rivals: dict[str, int]
 ) -> None:
@@ -259,16 +339,18 @@ def _ask_about_leaks(
         if "--keep" in named.get(name, ()):
             reader.remarks.append(f'"{name}" was kept by name, although {why}.')
         else:
-            # Its cells matter only if it stays.
-            reader.questions = [question for question in reader.questions if question.column != name]
+            kept, cells = withdraw_questions(reader, name)
             choices: dict[str, Answer] = {
                 "it is known only later": {"drop": [name]},
-                "it is known at the start": {"keep": [name]},
+                f"it is known at the start{kept}": merged([{"keep": [name]}, cells]),
             }
             seen = f"seems to give the outcome away: {why}."
             if name in rivals:
                 seen += f" {rivals[name]:,} of the censored rows have it."
-                choices = {"it prevents the event, as a death does": {"competing_event": name}} | choices
+                competes: dict[str, Any] = {"competing_event": name}
+                if event_codes(reader, name).isna().any():
+                    competes["drop_incomplete"] = True
+                choices = {"it prevents the event, as a death does": competes} | choices
             reader.ask(name, seen, choices)
 
 

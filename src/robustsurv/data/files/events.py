@@ -21,7 +21,7 @@ _MOST_CODES = 20
 def event_codes(reader: Reader, name: str) -> pd.Series:
     """Each row's code, or None. Every spelling of yes is "1", and of no "0"."""
     values = reader.values(name)
-    return values.series(np.array([*map(_code, values.cells)], dtype=object)).where(
+    return values.series(np.array([*map(event_code, values.cells)], dtype=object)).where(
         values.stated[values.codes]
     )
 
@@ -68,9 +68,9 @@ def may_be_inverted(reader: Reader, codes: pd.Series) -> bool:
 def _named_codes(place: str, held: set[str], said: ColumnOptions) -> list[set[str]]:
     """Those of the event, those that compete, and those that are censored."""
     given = {
-        "an --event-value": set(map(_code, said.event_values)),
-        "a --competing-value": set(map(_code, said.competing_values)),
-        "a --censor-value": set(map(_code, said.censor_values)),
+        "an --event-value": set(map(event_code, said.event_values)),
+        "a --competing-value": set(map(event_code, said.competing_values)),
+        "a --censor-value": set(map(event_code, said.censor_values)),
     }
     for first, second in combinations(given, 2):
         if both := sorted(given[first] & given[second]):
@@ -85,7 +85,7 @@ def _named_codes(place: str, held: set[str], said: ColumnOptions) -> list[set[st
     return list(given.values())
 
 
-def _code(cell: object) -> str:
+def event_code(cell: object) -> str:
     # cBioPortal writes "1:DECEASED" and "0:LIVING".
     numbered = re.fullmatch(r"(\d+) ?: ?\D.*", fold(cell))
     code = tidy(code_key(numbered[1] if numbered else cell))

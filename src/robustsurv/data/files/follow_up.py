@@ -1,12 +1,15 @@
 """Each row's follow-up time and event."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.dates import read_dates
-from robustsurv.data.files.events import event_codes, may_be_inverted, read_events
+from robustsurv.data.files.entry import read_entry, since
+from robustsurv.data.files.event_questions import NOTHING_HAPPENED
+from robustsurv.data.files.events import event_code, event_codes, may_be_inverted, read_events
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
@@ -15,9 +18,14 @@ from robustsurv.data.files.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
 
+_NEARLY_ALL = 0.9
+
 
 def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
-    """`time` and `event` for the rows that have them, and `start` and `competes` if the options name any."""
+    """`time` and `event` for the rows that have them, and `start`, `entry` and `competes` if they are named.
+
+    The time counts from any entry.
+    """
     event_column = reader.find(options.event, "--event")
     if options.time:
         name = reader.find(options.time, "--time")
@@ -26,6 +34,8 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         rows, source = pd.DataFrame({"time": read_numbers(reader, name, follow_up=True)}), f'column "{name}"'
         values = reader.values(name)
         no_time = pd.Series(~values.stated[values.codes], rows.index)
+        # A word may be asked about, but no answer turns it into a time.
+        blank = no_time | values.series(values.where(lambda word: not any(map(str.isdigit, word))))
     else:
         names = [reader.find(str(options.start), "--start"), reader.find(str(options.end), "--end")]
         start, end = read_dates(
@@ -34,13 +44,25 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         day = pd.Timedelta(days=1)
         rows = pd.DataFrame({"time": (end - start) / day, "start": (start - start.min()) / day})
         source, no_time = f'the time from "{names[0]}" to "{names[1]}"', rows["time"].isna()
+        blank = no_time
     codes = _with_ticks(reader, event_codes(reader, event_column))
     problems = {
         f"{source} is missing": no_time,
         f"{source} is negative": rows["time"] < 0,
         f'column "{event_column}" is missing': codes.isna(),
     }
-    known, rival = codes.notna(), None
+    known, rival = codes.notna() & (rows["time"] >= 0), None
+    timeless = blank | (rows["time"] <= 0)
+    # Before the codes are read, since they are read from the rows that have a time.
+    _refuse_selective_gaps(reader, timeless, codes, _whole_outcomes(timeless, codes, options), source)
+    if options.time and _whole_outcomes(rows["time"].isna(), codes, options).sum() > 2:
+        _keep_coded_times(reader, name)
+    if options.entry:
+        outcome = [reader.find(each, "the outcome") for each in options.outcome_columns]
+        entry = rows["entry"] = read_entry(reader, options.entry, name, outcome)
+        problems |= _entry_problems(reader, entry, rows["time"], name)
+        rows["time"], source = since(entry, rows["time"]), f'the time from "{entry.name}" to "{name}"'
+        known &= (entry >= 0) & (rows["time"] >= 0)
     if options.competing_event:
         rival = _competing_column(reader, reader.find(options.competing_event, "--competing-event"))
         problems[f'column "{rival.name}" is missing'] = rival.isna()
@@ -50,12 +72,19 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         seen = "; ".join(found)
         choices = {"the file cannot be corrected, leave such rows out": {"drop_incomplete": True}}
         reader.ask(None, f"{seen[0].upper()}{seen[1:]}.", choices)
-    rows = rows[(rows["time"] >= 0) & known]
+    rows = rows[known]
     if not rows["time"].any():
         reader.stop_if_in_doubt()
         raise InputError(f"{reader.path}: no row has both an event code and a follow-up above 0 in {source}.")
     events = read_events(reader, codes[rows.index], options)
-    _refuse_selective_gaps(reader, no_time, codes, codes[rows.index][events.any(axis=1)], source)
+    censored = codes.notna() & ~codes.isin(set(codes[rows.index][events.any(axis=1)]))
+    _refuse_selective_gaps(reader, timeless, codes, censored, source)
+    if options.entry:
+        at_once = int(rows["time"].eq(0).sum())
+        reader.remarks.append(
+            f'Time counts from entry: follow-up is "{name}" less "{entry.name}", and so is every horizon.'
+            + f" Rows that end at their entry, and stay with a follow-up of 0: {at_once:,}." * bool(at_once)
+        )
     if rival is not None:
         events["competes"] = events.get("competes", False) | (rival[rows.index].eq("1") & ~events["event"])
         if not events["competes"].any():
@@ -109,10 +138,34 @@ def check_one_row_per_follow_up(
             )
 
 
+def may_compete(reader: Reader, name: str) -> bool:
+    """Whether ``--competing-event`` takes the column."""
+    return _marks_plainly(reader, event_codes(reader, name))
+
+
+def _marks_plainly(reader: Reader, codes: pd.Series) -> bool:
+    return set(codes.dropna()) <= {"0", "1"} and not may_be_inverted(reader, codes)
+
+
+def _entry_problems(reader: Reader, entry: pd.Series, time: pd.Series, name: str) -> dict[str, pd.Series]:
+    values, early = reader.values(str(entry.name)), time < entry
+    if early.mean() > 0.5:
+        raise InputError(
+            f'{reader.path}: --entry: "{entry.name}" is above "{name}" in {early.sum():,} of {len(early):,} '
+            f'rows. If "{name}" already counts from entry, leave --entry out. Otherwise give both on one '
+            "scale, such as the ages at entry and at the end."
+        )
+    return {
+        f'column "{entry.name}" is missing': values.series(~values.stated),
+        f'column "{entry.name}" is negative': entry < 0,
+        f'column "{name}" ends before the entry "{entry.name}"': early,
+    }
+
+
 def _competing_column(reader: Reader, name: str) -> pd.Series:
     """Its codes "0" and "1", or None."""
     codes = _with_ticks(reader, event_codes(reader, name))
-    if set(codes.dropna()) - {"0", "1"} or may_be_inverted(reader, codes):
+    if not _marks_plainly(reader, codes):
         raise InputError(
             f'{reader.path}: column "{name}" holds {quoted(sorted(set(reader.text(name).dropna())))}. '
             "--competing-event takes a column in which 1 or yes plainly means that the competing event "
@@ -151,13 +204,44 @@ def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
     return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)
 
 
+def _whole_outcomes(timeless: pd.Series, codes: pd.Series, options: CohortOptions) -> pd.Series:
+    """The rows of the codes that have no time, if those were named, or leave only one code."""
+    lacks = timeless.groupby(codes).mean() > _NEARLY_ALL
+    named = lacks.index.isin([*map(event_code, [*options.event_values, *options.censor_values])])
+    return codes.isin(lacks.index[lacks if (~lacks).sum() == 1 else lacks & named & ~lacks.all()])
+
+
+def _keep_coded_times(reader: Reader, name: str) -> None:
+    """Where all of one outcome have a time such as 9999, leaving those rows out is no answer."""
+    for at, question in enumerate(reader.questions):
+        choices = {why: answer for why, answer in question.choices.items() if "missing" not in answer}
+        if question.column == name and len(choices) < len(question.choices):
+            seen = (
+                " These are nearly all rows of one outcome. If that is no time, give them their last contact."
+            )
+            reader.questions[at] = replace(question, seen=question.seen + seen, choices=choices, ranked=False)
+
+
 def _refuse_selective_gaps(
-    reader: Reader, no_time: pd.Series, codes: pd.Series, events: pd.Series, source: str
+    reader: Reader, timeless: pd.Series, codes: pd.Series, outcome: pd.Series, source: str
 ) -> None:
     """A date of death is empty for the living, and a cohort without them would all die."""
-    censored = codes.notna() & ~codes.isin(set(events))
-    if (no_time & censored).sum() > max(2, 0.9 * censored.sum()):
-        raise InputError(
-            f"{reader.path}: {source} is missing in nearly every row without the event "
-            f"({at_rows(codes.index[no_time & censored])}). Give them the time of their last contact."
-        )
+    gaps, name = timeless & outcome, str(codes.name)
+    if gaps.sum() <= max(2, _NEARLY_ALL * outcome.sum()):
+        return
+    cells = sorted(set(reader.text(name)[gaps].fillna("")))
+    zero = codes[gaps].eq("0").all() and not may_be_inverted(reader, codes)
+    living = zero or all(NOTHING_HAPPENED.search(fold(cell)) for cell in cells)
+    others = {other: reader.values(other) for other in reader.measured}
+    filled = {other: values.series(values.numeric) for other, values in others.items()}
+    fillers = [
+        other for other, has in filled.items() if has[gaps].mean() > _NEARLY_ALL > has[~gaps].mean() + 0.4
+    ]
+    who = "the living, or those without the event," if living else "the rows of one outcome"
+    raise InputError(
+        f'{reader.path}: {who} have no time: {source} has none where "{name}" is {quoted(cells)} '
+        f"({at_rows(codes.index[gaps])}). Leaving them out would make every risk wrong. In the file, give "
+        "each row the time of its event, or else of its last contact."
+        + f" {quoted(fillers)} may hold that for these rows."
+        * bool(fillers)
+    )

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.cohort import censoring_cautions, find_copies, named_columns, number_patients
+from robustsurv.data.columns import is_numeric
+from robustsurv.data.files.cohort import (
+    censoring_cautions,
+    find_copies,
+    named_columns,
+    number_patients,
+    unused_numbers,
+)
+from robustsurv.data.files.entry import ask_about_entry
+from robustsurv.data.files.event_kinds import ask_about_event_kinds, keep_rows_where
 from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, read_follow_up
 from robustsurv.data.files.kinds import kind_of
@@ -20,7 +29,8 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
-from robustsurv.data.files.text import quoted
+from robustsurv.data.files.subgroups import ask_if_codes
+from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 
@@ -30,9 +40,10 @@ class ModelCohort:
     """Every table is indexed by the file's row numbers.
 
     Attributes:
-        rows: `time` in the file's unit, `event`, any that `competes`, and a number for the `patient`.
+        rows: `time` in the file's unit and from any entry, `event`, any that `competes`, and a number for
+            the `patient`.
         by: The columns that make subgroups, as numbers or as levels.
-        outcome_columns: By role (`time`, `event`, `start`, `end`), as the file spells them.
+        outcome_columns: By role (`time`, `event`, `start`, `end`, `entry`), as the file spells them.
         event_codes: The cells that mean the event.
         censored_codes: How many different codes the censored rows have.
         cautions: Sentences on what may make the results wrong.
@@ -58,14 +69,18 @@ class ModelCohort:
 def read_model_cohort(
     path: str | PathLike[str], model: Any, said: CohortOptions, by: Sequence[str] = ()
 ) -> ModelCohort:
-    """Columns that neither the model nor an option names raise no question."""
+    """Columns that neither the model nor an option names raise no question on their cells."""
     fitted = model.preprocessor_
     reader = Reader(path, said.outcome_columns, said, fitted.readings_)
-    left_out, first_remark = {"They are no patients (--skip-row)": reader.rows_left_out}, len(reader.remarks)
+    left_out = {"They are no patients (--skip-row)": reader.rows_left_out}
+    left_out |= keep_rows_where(reader, said.where)
+    first_remark = len(reader.remarks)
     named = named_columns(reader, said)
-    outcome = {
+    spelt = {
         role: reader.find(name, f"--{role}".replace("_", "-")) for role, name in said.outcome_roles.items()
     }
+    # The entry is known at the start, so it can be an input, or make subgroups.
+    outcome = {role: name for role, name in spelt.items() if role != "entry"}
     id_column = reader.find(said.id, "--id") if said.id else assessed_id(reader, model)
     dropped = [name for name, options in named.items() if "--drop" in options]
     sources = model_sources(reader, fitted, [id_column, *outcome.values(), *dropped])
@@ -73,37 +88,60 @@ def read_model_cohort(
 
     rows = read_follow_up(reader, said)
     remarks, incomplete = reader.remarks[first_remark:], reader.cells.index.difference(rows.index)
-    left_out["The time is missing or negative, or the event is missing"] = len(incomplete)
+    invalid = "The time is missing or negative" + ", the entry is so or comes after it" * bool(said.entry)
+    left_out[f"{invalid}, or the event is missing"] = len(incomplete)
     reader.leave_out(incomplete, "no outcome")
     others = [name for name in reader.names if name not in (*sources.values(), *outcome.values())]
     id_column = id_column or patient_column(reader, [name for name in others if name not in dropped])
     features = model_columns(reader, fitted, sources)
     _ask_about_codes(reader, fitted, sources)
     taken = dict.fromkeys(outcome.values(), "is part of the outcome") | {id_column: "names the patient"}
-    groups = _subgroup_columns(reader, by, named, taken, {sources[name]: features[name] for name in sources})
+    inputs = pd.DataFrame({sources[name]: features[name] for name in sources})
+    groups = _subgroup_columns(reader, said, by, named, taken, inputs)
     patient = number_patients(reader, id_column, rows, named)
-    copies = find_copies(reader, said, features, rows, _numbering(reader, others, id_column))
+    unused = _numbering(reader, others, id_column)
+    copies = find_copies(reader, said, features, rows, unused)
     left_out["They repeat an earlier row"] = int(copies.sum())
-    reader.questions = list({question.seen: question for question in reader.questions}.values())
+    cautions = ask_about_event_kinds(reader, named, inputs, rows["time"][~copies], patient[~copies])
+    made_with, numbers = assessed_outcome(model), unused_numbers(reader, unused, rows)
+    cautions += ask_about_entry(reader, said, named, inputs, numbers, rows["time"], made_with)[1]
+    # A column with two roles is read twice, and only the first answers allow for its role in the outcome.
+    first = {question.seen: question for question in reversed(reader.questions)}
+    reader.questions = [question for question in reader.questions if first[question.seen] is question]
     reader.stop_if_in_doubt()
 
     if patient[~copies].duplicated().any():
         remarks.append(f'Rows that share "{id_column}" count as one patient in the intervals.')
+    if said.entry and "entry" not in made_with:
+        taken_so = "The model's time is taken to count from entry too."
+        if matches(made_with.get("time", ""), [outcome["time"]]):
+            cautions.append(
+                f'{taken_so} It was made from "{outcome["time"]}" without --entry, so check that.'
+            )
+        else:
+            remarks.append(taken_so)
+    if not (said.competing or said.censor_values):
+        cautions += _about_deaths(reader, others, rows)
     cells = reader.text(outcome["event"]).fillna("")
     return ModelCohort(
         features=features[~copies],
-        rows=rows.drop(columns="start", errors="ignore").assign(patient=patient)[~copies],
+        rows=rows.drop(columns=["start", "entry"], errors="ignore").assign(patient=patient)[~copies],
         by=groups[~copies],
-        outcome_columns=outcome,
+        outcome_columns=spelt,
         event_codes=sorted(set(cells[rows["event"]])),
         censored_codes=event_codes(reader, outcome["event"])[~as_read(rows).ended].nunique(),
-        cautions=[] if said.competing or said.censor_values else _about_deaths(reader, others, rows),
+        cautions=cautions,
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
         spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
         | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in fitted.levels_},
     )
+
+
+def assessed_outcome(model: Any) -> dict[str, Any]:
+    """The outcome's columns by role, where the model was assessed. It is empty for any other model."""
+    return getattr(model, "assessment_", {}).get("outcome", {})
 
 
 def _about_deaths(reader: Reader, others: list[str], rows: pd.DataFrame) -> list[str]:
@@ -141,10 +179,11 @@ def _ask_about_codes(reader: Reader, fitted: Preprocessor, sources: dict[str, st
 
 def _subgroup_columns(
     reader: Reader,
+    said: CohortOptions,
     by: Sequence[str],
     named: dict[str, set[str]],
     taken: dict[str | None, str],
-    inputs: dict[str, pd.Series],
+    inputs: pd.DataFrame,
 ) -> pd.DataFrame:
     columns = {}
     for name in (reader.find(each, "--by") for each in by):
@@ -159,6 +198,8 @@ def _subgroup_columns(
             columns[name] = read_numbers(reader, name)
         else:
             columns[name] = read_levels(reader, name)
+        if is_numeric(columns[name]):
+            ask_if_codes(reader, said, columns[name].rename(name), is_input=False)
     return pd.DataFrame(columns, reader.cells.index)
 
 

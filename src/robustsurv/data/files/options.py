@@ -22,6 +22,12 @@ def _marks(given: list[str]) -> list[str]:
     return given
 
 
+def _conditions(given: list[str]) -> list[str]:
+    for text in (text for text in given if "=" not in text):
+        raise InputError(f'--where: "{text}" names no value. Give COL=VALUE, such as etype=2.')
+    return given
+
+
 # YAML reads 2 as a number and yes as true, but these options name the text of a cell.
 Text = Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)]
 # Each entry is TEXT for every column, or COL=TEXT for one.
@@ -61,6 +67,8 @@ class ColumnOptions(ReadingOptions):
     event_values: list[Text] = []
     competing_values: list[Text] = []
     censor_values: list[Text] = []
+    entry: Text | None = None
+    where: Annotated[ByColumn, AfterValidator(_conditions)] = []
     id: Text | None = None
     drop: list[Text] = []
     keep: list[Text] = []
@@ -71,7 +79,7 @@ class ColumnOptions(ReadingOptions):
 
 
 class CohortOptions(ColumnOptions):
-    """Follow-up is either `time`, or the days from `start` to `end`.
+    """Follow-up is either `time`, less any `entry`, or the days from `start` to `end`.
 
     What competes with the event has codes in its column, or a yes-or-no column of its own, or both.
     """
@@ -88,6 +96,8 @@ class CohortOptions(ColumnOptions):
     def _one_follow_up(self) -> Self:
         if [bool(self.time), bool(self.start), bool(self.end)] not in ([1, 0, 0], [0, 1, 1]):
             raise InputError("give the follow-up either as --time, or as the two dates --start and --end.")
+        if self.entry and not self.time:
+            raise InputError("--entry goes with --time. With two dates, give the date of entry as --start.")
         return self
 
     @property
@@ -100,5 +110,5 @@ class CohortOptions(ColumnOptions):
 
     @property
     def outcome_roles(self) -> dict[str, str]:
-        roles = self.model_dump(include={"time", "event", "competing_event", "start", "end"})
+        roles = self.model_dump(include={"time", "event", "competing_event", "start", "end", "entry"})
         return {role: name for role, name in roles.items() if name}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from robustsurv.data.files.cells import UNNAMED
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.levels import ask_about_hidden_levels
 from robustsurv.data.files.limits import LIMITS
-from robustsurv.data.files.questions import Answer
+from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.text import quoted
+from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.files.values import Values
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, name_words
 
 IDENTIFIER = "an identifier"
 ROW_INDEX = "a saved row index"
@@ -25,27 +26,49 @@ _FEWEST_VALUES = 10
 
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|participant|person|record|case|study)"
 _PATIENT_NAME = re.compile(rf"p?id|mrn|patient|subject|participant|{_PERSON} ?(id|no|nr|num|number|code|key)")
+# These may as well number a row, a matched set or a trial.
+_VAGUE_NAME = re.compile("id$|record|case|study")
 _IDENTIFIER_WORDS = {"id", "identifier", "uuid", "guid", "mrn", "ssn", "barcode", "accession", "phone"}
 _INDEX_NAMES = {"index", "row", "rownames", "row names", "row number", "x", "obs", "level 0"}
 _TEXT_WORDS = {"name", "surname", "initials", "address", "email", "note", "notes", "comment", "comments"}
 
 
 def patient_column(reader: Reader, names: Collection[str]) -> str | None:
-    """The column among `names` whose name says that it is the patient. Content alone never does."""
+    """The column among `names` whose name says that it is the patient. Content alone never does.
+
+    This asks where two such columns group the rows differently, and their names do not decide.
+    """
     candidates = {}
-    for name in (name for name in names if _PATIENT_NAME.fullmatch(" ".join(_words(name)))):
+    for name in (name for name in names if _PATIENT_NAME.fullmatch(" ".join(name_words(name)))):
         distinct, filled = _spread(reader.values(name))
         # A "study_id" may number the patients, or the trials that they come from.
-        fewest = filled / 2 if _words(name)[0].startswith("study") else min(_MANY, len(reader.cells) / 10)
+        fewest = filled / 2 if name_words(name)[0].startswith("study") else min(_MANY, len(reader.cells) / 10)
         if distinct >= max(fewest, 3) and 2 * filled > len(reader.cells):
             # One that repeats comes first, so that a number per visit does not hide the patient's.
             candidates[name] = (distinct == filled, distinct)
-    return min(candidates, key=lambda name: candidates[name], default=None)
+    if not candidates:
+        return None
+    first, *others = sorted(candidates, key=lambda name: candidates[name])
+    finer = [name for name in others if candidates[name][1] > candidates[first][1]]
+    plain = [name for name in (first, *finer) if not _VAGUE_NAME.match(" ".join(name_words(name)))]
+    if candidates[first][0] or not finer or plain == [first]:
+        return first
+    # A matched set is numbered after one of its patients.
+    group, own = (values.series(values.levels()) for values in map(reader.values, (first, finer[0])))
+    ranked = [*finer, first] if (group == own).sum() > candidates[first][1] / 2 else [first, *finer]
+    ranked.sort(key=lambda name: name not in plain)
+    _ask_about_patient(reader, ranked)
+    return ranked[0]
+
+
+def names_an_identifier(name: str) -> bool:
+    words = name_words(name)
+    return bool(_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words))
 
 
 def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known: bool) -> str | None:
     """The reason to leave a column out, or None. Where it could be either, this asks and gives IN_DOUBT."""
-    values, words = reader.values(name), _words(name)
+    values, words = reader.values(name), name_words(name)
     (distinct, filled), kind = _spread(values), kind_of(values)
     if distinct == 0:
         return "empty"
@@ -61,7 +84,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known
         return "dates"
     many = distinct >= max(_MANY, filled / 20) or distinct >= max(_FEWEST_VALUES, filled / 2)
     reason: str | None
-    if distinct > 2 and (_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words)):
+    if distinct > 2 and names_an_identifier(name):
         reason = IDENTIFIER
     elif kind == "numbers":
         reason = _counter(values.plain[values.codes], " ".join(words), many)
@@ -69,7 +92,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known
         reason = _label(values, bool(_TEXT_WORDS.intersection(words)), many, distinct == filled)
     # A label that repeats may be the patient, whose rows must then stay together.
     repeats = reason in (IDENTIFIER, IN_DOUBT) and many and distinct < filled and name != patient
-    may_be_patient = repeats and not patient_known
+    may_be_patient = repeats and not patient_known and 2 * filled > len(reader.cells)
     if (
         reason == IN_DOUBT
         and kind == "text"
@@ -88,7 +111,40 @@ def settles_patient(reader: Reader, patient: str | None) -> bool:
     if patient is None:
         return False
     distinct, filled = _spread(reader.values(patient))
-    return distinct < filled or _words(patient)[0] not in ("id", "record")
+    asked = any(question.column == patient for question in reader.questions)
+    return asked or distinct < filled or name_words(patient)[0] not in ("id", "record")
+
+
+def withdraw_questions(reader: Reader, name: str) -> tuple[str, Answer]:
+    """Make way for a question on whether a column stays. Its cells matter only if it does.
+
+    Returns:
+        A clause on the likeliest reading of the cells, and the options for it, to go with an answer that
+        keeps the column.
+    """
+    own = [question for question in reader.questions if question.column == name]
+    reader.questions = [question for question in reader.questions if question.column != name]
+    clause, answers = "", []
+    for question in own:
+        staying = (each for each in question.choices.items() if not each[1].keys() & {"drop", "id"})
+        for meaning, answer in islice(staying, 1):
+            seen = question.seen.removeprefix(f'Column "{name}" ').rstrip(".")
+            clause, answers = f"{clause}, and {meaning} (it {seen})", [*answers, answer]
+    return clause, merged(answers)
+
+
+def _ask_about_patient(reader: Reader, names: list[str]) -> None:
+    spreads = {name: _spread(reader.values(name)) for name in names}
+    choices: dict[str, Answer] = {
+        # --id takes no column with a gap, so such a one is named by leaving out its rivals.
+        f'the patient is "{name}"': {"id": name}
+        if filled == len(reader.cells)
+        else {"drop": [other for other in names if other != name]}
+        for name, (_, filled) in spreads.items()
+    }
+    others = " and ".join(f'"{name}" has {spreads[name][0]:,}' for name in names[1:])
+    seen = f"has {spreads[names[0]][0]:,} different values in {len(reader.cells):,} rows, and {others}."
+    reader.ask(names[0], f"{seen} By its name, each could be the patient.", choices)
 
 
 def _spread(values: Values) -> tuple[int, int]:
@@ -96,10 +152,6 @@ def _spread(values: Values) -> tuple[int, int]:
     plain = values.filled & ~np.isnan(values.plain)
     words = values.words[values.filled & ~plain]
     return len(np.unique(values.plain[plain])) + len(set(words)), values.counts[values.filled].sum()
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _counter(numbers: Array, name: str, many: bool) -> str | None:
@@ -152,6 +204,10 @@ def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patien
     choices: dict[str, Answer] = {}
     if _has_pairs(values):
         seen += " To use such pairs of numbers, give each its own column."
+        may_be_patient = False
+    elif may_be_patient and filled < len(reader.cells):
+        seen += f" If it is the patient, fill in {at_rows(values.rows(values.gaps))} of the file."
+        may_be_patient = False
     elif may_be_patient and filled < 5 * distinct and not any("id" in q.likeliest for q in reader.questions):
         choices["it is the patient"] = {"id": name}
     if numbers and not named:
@@ -159,6 +215,6 @@ def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patien
     choices["it is not needed"] = {"drop": [name]}
     if distinct <= LIMITS["levels"] and not numbers:
         choices["each value is a level"] = {"categories": [name]}
-    if may_be_patient and not _has_pairs(values):
+    if may_be_patient:
         choices["it is the patient"] = {"id": name}
     reader.ask(name, seen, choices)

@@ -1,5 +1,6 @@
 """The columns by which a cohort's results are broken down. They need not be features."""
 
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -11,14 +12,23 @@ from robustsurv.data.files.kinds import FEW_LEVELS, kind_of
 from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.roles import names_an_identifier
 from robustsurv.data.files.text import matches
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, name_words
 
 MOST_GROUPS = 50
 # Labels are shown to readers, and one that only so few rows share on average could name a patient.
 _FEWEST_ROWS = 10
+_CODE_NAME = re.compile(
+    r"\b(inst(itut\w*)?|site|cent(er|re)|ctr|hosp(ital)?|clinic|ward|practice|region|country|county|district|"
+    r"state|surgeon|provider|cluster|batch|diagnosis|histology|id|code)( ?(id|no|nr|number|code))?$"
+)
+_AMOUNT_NAME = re.compile(
+    r"age\b|\b(age|(year|month|week|day|score|size|weight|count|dose|n|to|at|since|per)s?\b)"
+)
 
 
 def read_subgroups(
@@ -39,14 +49,42 @@ def read_subgroups(
         column = read_levels(reader, name) if as_levels else read_numbers(reader, name, feature=True)
         if as_levels:
             column = column.cat.rename_categories(truth_spellings(reader.text(name), column))
+        elif ask_if_codes(reader, said, column, is_input=False):
+            continue
         columns[name] = as_subgroups(column.rename(name))
     reader.stop_if_in_doubt()
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
+def ask_if_codes(reader: Reader, said: CohortOptions, column: pd.Series, *, is_input: bool) -> bool:
+    """Whether the numbers of a ``--by`` column may be codes, as of hospitals. If so, this asks.
+
+    A few codes make a group each anyway, so they matter only if it `is_input` of a model to be fitted.
+    """
+    name, numbers, most = str(column.name), column.dropna().to_numpy(float), _most_groups(len(column))
+    count, words = len(np.unique(numbers)), " ".join(name_words(name))
+    if count <= (2 if is_input else min(FEW_LEVELS, most)) or (numbers % 1).any() or numbers.min() < 0:
+        return False
+    if _AMOUNT_NAME.search(words) or any(matches(each, [name]) for each in (*said.numbers, *said.categories)):
+        return False
+    if not (_CODE_NAME.search(words) or (FEW_LEVELS < count <= most and _unordered(numbers))):
+        return False
+    seen = f"has {count:,} whole numbers from {numbers.min():.0f} to {numbers.max():.0f}, which may be codes."
+    # To give a column a type also makes it an input.
+    unused = names_an_identifier(name) or said.only
+    unused = unused and not any(matches(each, [name]) for each in (*said.only, *said.keep, *said.drop))
+    stays_out = {"drop": [name]} if unused and not is_input else {}
+    choices: dict[str, Answer] = {"each is a group, such as a hospital": {"categories": [name]} | stays_out}
+    if count > most:
+        seen, choices = f"{seen} If so, group them in the file: these rows allow {most} groups.", {}
+    choices["it is an amount"] = {"numbers": [name]} | stays_out
+    reader.ask(name, seen, choices, ranked=count <= most)
+    return True
+
+
 def as_subgroups(column: pd.Series) -> pd.Series:
     """A category of text, with NaN where a value is missing. A number with many values is cut into thirds."""
-    count, most = column.nunique(), min(MOST_GROUPS, max(len(column) // _FEWEST_ROWS, 2))
+    count, most = column.nunique(), _most_groups(len(column))
     if count < 2:
         raise InputError(f'--by: "{column.name}" has fewer than two values, so it divides no one.')
     if not pd.api.types.is_numeric_dtype(column):
@@ -68,3 +106,21 @@ def as_subgroups(column: pd.Series) -> pd.Series:
         labels = [", ".join(filter(None, pair)) for pair in zip(starts, ends, strict=True)]
     codes = np.where(column.isna(), -1, np.searchsorted(cuts, column.to_numpy(float)))
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), column.index, name=column.name)
+
+
+def _most_groups(rows: int) -> int:
+    return min(MOST_GROUPS, max(rows // _FEWEST_ROWS, 2))
+
+
+def _unordered(numbers: Array) -> bool:
+    """A measurement's values grow rarer away from its usual ones, or heap on round ones. Codes do neither."""
+    if (numbers % 5 == 0).mean() > 0.5:
+        return False
+    low, span = numbers.min(), np.ptp(numbers)
+    if low % 100 == 1 and (numbers > low + 0.75 * span).mean() > 0.12 < (numbers < low + 0.25 * span).mean():
+        return True
+    steps = (numbers - low).astype(int)
+    counts = np.bincount(np.minimum(steps // np.gcd.reduce(steps), 10_000))
+    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    # The rows that it would take to fill the dips between the peaks, beyond those that chance makes.
+    return bool((peaks - 2 * np.sqrt(peaks) - counts).clip(0).sum() > 0.4 * len(numbers))

@@ -10,17 +10,19 @@ from robustsurv.data.files.leaks.sums import leaking_sums
 from robustsurv.outcomes import Array, Outcomes
 
 
-def find_leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
-    """Each column that gives the outcome away, with the evidence, in the table's order."""
+def find_leaks(features: pd.DataFrame, outcomes: Outcomes, entry: Array | None = None) -> dict[str, str]:
+    """Each column that gives the outcome away, with the evidence, in the table's order.
+
+    `entry` holds what was subtracted from the file's times, if anything was.
+    """
     kinds = {"": outcomes.event}
     if outcomes.competes.any():
         kinds |= {", counting any cause as the event": outcomes.ended}
         kinds |= {", taking the competing event as the event": outcomes.competes}
     found: dict[str, str] = {}
     for words, event in kinds.items():
-        found = {
-            name: why + words for name, why in _leaks(features, Outcomes(outcomes.time, event)).items()
-        } | found
+        leaks = _leaks(features, Outcomes(outcomes.time, event), entry)
+        found = {name: why + words for name, why in leaks.items()} | found
     return {name: found[name] for name in features if name in found}
 
 
@@ -29,10 +31,10 @@ def find_competitors(leaks: pd.DataFrame, outcomes: Outcomes) -> dict[str, int]:
     return censored_by(leaks, _numbers(leaks), outcomes)
 
 
-def _leaks(features: pd.DataFrame, outcomes: Outcomes) -> dict[str, str]:
+def _leaks(features: pd.DataFrame, outcomes: Outcomes, entry: Array | None) -> dict[str, str]:
     check, numbers = SingleColumns(outcomes, features.shape[1]), _numbers(features)
     found = {name: why for name, column in features.items() if (why := next(check.evidence(column), None))}
-    found |= other_endpoints(features, numbers, outcomes)
+    found |= other_endpoints(features, numbers, outcomes, entry)
     found |= leaking_sums({name: values for name, values in numbers.items() if name not in found}, outcomes)
     return found
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ _SLACK = 0.0025
 _SAMPLE = 200
 _ROLE_WORDS = re.compile(r"time|months?|days?|years?|weeks?|status|stat|event|censor(ed)?|[\W_]")
 _DEATH = re.compile("death|dead|died|deceased")
+_CAUSE_OF_DEATH = re.compile(
+    "(primary|underlying|main|patient)?((cause|reason)(of|for)?death|death(cause|reason))"
+)
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,23 @@ class _Endpoint:
 
 
 def other_endpoints(
-    features: pd.DataFrame, numbers: Mapping[str, Array], outcomes: Outcomes
+    features: pd.DataFrame, numbers: Mapping[str, Array], outcomes: Outcomes, entry: Array | None
 ) -> dict[str, str]:
-    """The columns of `numbers` that are times in the follow-up, and the status columns of those."""
+    """The columns of `numbers` that are times in the follow-up, and the status columns of those.
+
+    Where follow-up counts from an `entry`, such a time may not, as with the age at relapse.
+    """
     times = _times(numbers, outcomes)
+    if entry is not None:
+        later = _times({name: values - entry for name, values in numbers.items()}, outcomes)
+        times |= {
+            name: replace(each, evidence=f"counted from entry, {each.evidence}")
+            for name, each in later.items()
+        }
     found = {name: endpoint.evidence for name, endpoint in times.items()}
     # Deaths follow the event in some rows and precede it in others, so they match no pattern.
-    found |= dict.fromkeys(
-        _deaths(features), "by its name it records a death, which is not known at the start"
-    )
+    deaths = [*_deaths(features), *(name for name in features if _CAUSE_OF_DEATH.fullmatch(_stem(name)))]
+    found |= dict.fromkeys(deaths, "by its name it records a death, which is not known at the start")
     return found | {
         status: f'it is the status that goes with "{time}", which is a time in the follow-up'
         for status, time in _statuses(features, times, outcomes.event).items()
@@ -125,7 +136,7 @@ class _FollowUp:
             if equal.sum() <= EQUAL_SHARE * group.sum():
                 continue
             distinct = min(len(np.unique(each[equal])) for each in (time, low))
-            shuffled = group.sum() - sum(_crossings(np.sort(time[group]), low[group], high[group]))
+            shuffled = group.sum() - sum(crossings(np.sort(time[group]), low[group], high[group]))
             if distinct >= FEWEST_ROWS and equal.sum() > 2 * shuffled + self.chance * np.sqrt(shuffled):
                 return f"it equals the follow-up time in {equal.sum()} of {group.sum()} {called}"
         return None
@@ -135,7 +146,7 @@ class _FollowUp:
         strictness = 1 if factor == 1 else 2
         # By chance, none of n expected crossings happens with probability exp(-n).
         needed = strictness * max(self.chance**2 / 2, SHUFFLED_SHARE * len(time))
-        above, below = _crossings(self.rising, low, high)
+        above, below = crossings(self.rising, low, high)
         sides = [("above", (low > time).sum(), above)]
         # A strong predictor can stay above the longest times, but it does not crowd up to them.
         if (low < 1.25 * time).sum() > max(needed, 0.1 * len(time)):
@@ -158,7 +169,7 @@ def _likely_factors(above: Array, below: Array) -> list[float]:
     return list(dict.fromkeys(likely))
 
 
-def _crossings(rising: Array, low: Array, high: Array) -> tuple[float, float]:
+def crossings(rising: Array, low: Array, high: Array) -> tuple[float, float]:
     """How many values would lie above the time, and how many below, if they were dealt out at random."""
     above = np.searchsorted(rising, np.sort(low), "left").sum()
     below = (len(rising) - np.searchsorted(rising, np.sort(high), "right")).sum()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from robustsurv.data.columns import is_numeric
 from robustsurv.data.files.leaks.association import FEWEST_ROWS, beyond_chance, correlation, follows_time, phi
+from robustsurv.data.files.leaks.endpoints import STRAY_SHARE
 from robustsurv.outcomes import Array, Outcomes
 
 # The correlation of a yes-or-no pattern with the outcome's own.
@@ -44,6 +45,14 @@ class SingleColumns:
         yield from self._same_pattern(missing, "whether it is missing")
         if (gap := self._recording_gap(missing)) is not None:
             yield f"it is recorded for {gap[0]:.0%} of the rows with the event and {gap[1]:.0%} of the others"
+        for side, told in ((self.event, "with"), (~self.event, "without")):
+            if self._only_among(~missing, side):
+                yield f"it is recorded in {_counted(~missing, side, told)}"
+        # "None" or 0 can stand where a cause of death is left empty.
+        codes = pd.factorize(column)[0] + 1
+        unusual = codes != np.bincount(codes[~self.event], minlength=1).argmax()
+        if self._only_among(unusual, self.event) and not self._come_early(unusual):
+            yield f"it departs from its usual value in {_counted(unusual, self.event, 'with')}"
 
     def _separates_events(self, values: Array) -> Iterator[str]:
         """Some threshold marks the events, or a code at one end of the values does, such as -1."""
@@ -83,6 +92,20 @@ class SingleColumns:
                 whole = outcome is self.event and match[-1] > SAME_PATTERN
                 yield f"{subject} tells who {told}{'' if whole else ' early'} (correlation {match.max():.2f})"
 
+    def _only_among(self, pattern: Array, side: Array) -> bool:
+        """Whether the pattern keeps to one side of the outcome, however little of that side it covers."""
+        count, share = pattern.sum(), side.mean()
+        if count < FEWEST_ROWS / 2 or not 0 < share < 1:
+            return False
+        # By chance, all of them lie on that side with probability share ** count.
+        surplus = count + self.chance**2 / 2 / np.log(share)
+        return bool((pattern & ~side).sum() < STRAY_SHARE * surplus * (1 - share))
+
+    def _come_early(self, pattern: Array) -> bool:
+        """A grave finding can leave nobody without the event too, but its events come before the others."""
+        events = self.event.sum()
+        return bool(correlation(pattern[self.event], np.arange(events)) * np.sqrt(events) < -3)
+
     def _is_same(self, match: float, rows: int) -> bool:
         return match > SAME_PATTERN and match * np.sqrt(rows) > self.chance
 
@@ -92,3 +115,8 @@ class SingleColumns:
             return None
         shares = 1 - missing[self.event].mean(), 1 - missing[~self.event].mean()
         return shares if abs(shares[0] - shares[1]) > RECORDING_GAP else None
+
+
+def _counted(pattern: Array, side: Array, told: str) -> str:
+    others = f"{(pattern & ~side).sum() or 'none'} of the {(~side).sum()} others"
+    return f"{(pattern & side).sum()} of the {side.sum()} rows {told} the event, and in {others}"
