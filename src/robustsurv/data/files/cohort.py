@@ -123,11 +123,7 @@ def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options:
     named = named_columns(reader, said)
     keep_rows_where(reader, said.where)
     rows = read_follow_up(reader, said)
-    invalid = (
-        "a missing or negative time, "
-        + "an entry that is so or comes after it, " * bool(said.entry)
-        + "or no event code"
-    )
+    invalid = f"a missing or negative time, {'no valid entry, ' * bool(said.entry)}or no event code"
     reader.leave_out(reader.cells.index.difference(rows.index), invalid)
     free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
     id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)

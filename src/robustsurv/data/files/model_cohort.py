@@ -88,7 +88,7 @@ def read_model_cohort(
 
     rows = read_follow_up(reader, said)
     remarks, incomplete = reader.remarks[first_remark:], reader.cells.index.difference(rows.index)
-    invalid = "The time is missing or negative" + ", the entry is so or comes after it" * bool(said.entry)
+    invalid = "The time is missing or negative" + ", the entry is not valid" * bool(said.entry)
     left_out[f"{invalid}, or the event is missing"] = len(incomplete)
     reader.leave_out(incomplete, "no outcome")
     others = [name for name in reader.names if name not in (*sources.values(), *outcome.values())]
@@ -199,7 +199,7 @@ def _subgroup_columns(
         else:
             columns[name] = read_levels(reader, name)
         if is_numeric(columns[name]):
-            ask_if_codes(reader, said, columns[name].rename(name), is_input=False)
+            ask_if_codes(reader, said, columns[name].rename(name), fitted=True)
     return pd.DataFrame(columns, reader.cells.index)
 
 

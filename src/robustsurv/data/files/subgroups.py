@@ -49,17 +49,21 @@ def read_subgroups(
         column = read_levels(reader, name) if as_levels else read_numbers(reader, name, feature=True)
         if as_levels:
             column = column.cat.rename_categories(truth_spellings(reader.text(name), column))
-        elif ask_if_codes(reader, said, column, is_input=False):
+        elif ask_if_codes(reader, said, column):
             continue
         columns[name] = as_subgroups(column.rename(name))
     reader.stop_if_in_doubt()
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
-def ask_if_codes(reader: Reader, said: CohortOptions, column: pd.Series, *, is_input: bool) -> bool:
+def ask_if_codes(
+    reader: Reader, said: CohortOptions, column: pd.Series, *, is_input: bool = False, fitted: bool = False
+) -> bool:
     """Whether the numbers of a ``--by`` column may be codes, as of hospitals. If so, this asks.
 
-    A few codes make a group each anyway, so they matter only if it `is_input` of a model to be fitted.
+    Args:
+        is_input: Whether a model will be fitted on it. Otherwise a few codes do no harm, as each is a group.
+        fitted: Whether the model's inputs are settled, so that no answer adds to them.
     """
     name, numbers, most = str(column.name), column.dropna().to_numpy(float), _most_groups(len(column))
     count, words = len(np.unique(numbers)), " ".join(name_words(name))
@@ -73,7 +77,7 @@ def ask_if_codes(reader: Reader, said: CohortOptions, column: pd.Series, *, is_i
     # To give a column a type also makes it an input.
     unused = names_an_identifier(name) or said.only
     unused = unused and not any(matches(each, [name]) for each in (*said.only, *said.keep, *said.drop))
-    stays_out = {"drop": [name]} if unused and not is_input else {}
+    stays_out = {"drop": [name]} if unused and not (is_input or fitted) else {}
     choices: dict[str, Answer] = {"each is a group, such as a hospital": {"categories": [name]} | stays_out}
     if count > most:
         seen, choices = f"{seen} If so, group them in the file: these rows allow {most} groups.", {}
