@@ -77,7 +77,7 @@ def test_an_entry_is_found_by_its_name_or_its_values(read, frame, name, time, lo
     assert bool(raised.value.likeliest) == ranked
 
 
-@pytest.mark.parametrize("name", ["age_at_entry", "ageentry", "age_at_diagnosis", "baseline_age"])
+@pytest.mark.parametrize("name", ["age_at_entry", "ageentry", "age_at_diagnosis", "baseline_age", "left"])
 @pytest.mark.parametrize(("factor", "shortest"), [(1 / 12, 0), (1, 0), (30, 0), (30, 365)])
 def test_a_baseline_age_beside_a_follow_up_is_an_input(read, frame, name, factor, shortest):
     table = frame.rename(columns={"age": name}).assign(months=frame["months"] * factor + shortest)

@@ -170,8 +170,10 @@ def _entries(
         if (distinct := len(np.unique(values))) < 2 or np.isin(values, (0, 1)).all():
             continue
         shuffled, named = crossings(np.sort(ends), values, values)[0], names_entry(name)
-        # An age at entry is below nearly every follow-up in days, just as a shuffled one is.
-        if named and _names_an_age(name) and not _names_an_age(time_name):
+        # An age at entry is below nearly every follow-up in days, just as a shuffled one is. So may be
+        # the "left" eye's acuity, or a "delay" in treatment.
+        vague = name_words(name) in (["left"], ["delay"])
+        if named and (vague or (_names_an_age(name) and not _names_an_age(time_name))):
             named = above < (shuffled - FEWEST_ROWS / 2) / 4
         # The time of a later event is empty in those who have none, or equals their follow-up.
         everyone = below >= _MOST * len(time) and distinct >= FEWEST_ROWS

@@ -124,7 +124,7 @@ def withdraw_questions(reader: Reader, name: str) -> tuple[str, Answer]:
     """
     own = [question for question in reader.questions if question.column == name]
     reader.questions = [question for question in reader.questions if question.column != name]
-    clause, answers = "", []
+    clause, answers = "", list[Answer]()
     for question in own:
         staying = (each for each in question.choices.items() if not each[1].keys() & {"drop", "id"})
         for meaning, answer in islice(staying, 1):

@@ -75,7 +75,7 @@ def ask_if_codes(
         return False
     seen = f"has {count:,} whole numbers from {numbers.min():.0f} to {numbers.max():.0f}, which may be codes."
     # To give a column a type also makes it an input.
-    unused = names_an_identifier(name) or said.only
+    unused = names_an_identifier(name) or bool(said.only)
     unused = unused and not any(matches(each, [name]) for each in (*said.only, *said.keep, *said.drop))
     stays_out = {"drop": [name]} if unused and not (is_input or fitted) else {}
     choices: dict[str, Answer] = {"each is a group, such as a hospital": {"categories": [name]} | stays_out}
