@@ -156,6 +156,12 @@ def test_validate_scores_the_time_since_entry(write, channing, model, tmp_path, 
     assert_allclose(record["observed_risk"]["value"], truth, rtol=1e-5)
 
 
+def test_validate_refuses_an_entry_for_a_model_that_was_assessed_without_it(write, channing, model):
+    model.assessment_ = {"threat": {}, "outcome": AGES}
+    with pytest.raises(InputError, match="does not count from entry"):
+        validate(model, write(channing), entry="ageentry", at=60, **AGES)
+
+
 def test_validate_asks_about_an_entry_that_the_model_does_not_take(write, channing):
     model = from_equation({"risk": "0.3 * (2 - gender)", "baseline_survival": {60: 0.8}})
     with pytest.raises(DoubtError, match=r"(?s)--entry ageentry.*--drop ageentry"):

@@ -148,8 +148,8 @@ class SurvivalModel(FittedModel):
         Args:
             X: A dataframe of raw columns (pandas, polars, Arrow or any other that narwhals reads), an array
                 or a sparse matrix. Text, booleans and pandas categories become categories.
-            y: A scikit-survival structured array, or a DataFrame with `time` and `event`. Delayed entry is
-                not supported, so a column such as ``entry`` or ``start`` is refused.
+            y: A scikit-survival structured array, or a DataFrame with `time` and `event`. Time counts from
+                entry, so a column such as ``entry`` or ``start`` is refused.
             sample_weight: One weight per row. Rows of weight 0 are ignored. For Kaplan-Meier, and for Cox
                 with Breslow's ties and no penalty, a whole weight equals repeating the row. Networks and
                 boosted trees weigh their loss, and the forest its bootstrap samples. Preprocessing is

@@ -114,7 +114,13 @@ def read_model_cohort(
         remarks.append(f'Rows that share "{id_column}" count as one patient in the intervals.')
     if said.entry and "entry" not in made_with:
         taken_so = "The model's time is taken to count from entry too."
-        if matches(made_with.get("time", ""), [outcome["time"]]):
+        same_time = matches(made_with.get("time", ""), [outcome["time"]])
+        if same_time and spelt["entry"] in sources.values():
+            raise InputError(
+                f'--entry: the model was made from "{outcome["time"]}" as it stands, with "{spelt["entry"]}" as '
+                f"an input, so its time does not count from entry. Assess again with --entry."
+            )
+        if same_time:
             cautions.append(
                 f'{taken_so} It was made from "{outcome["time"]}" without --entry, so check that.'
             )
