@@ -117,8 +117,8 @@ def read_model_cohort(
         same_time = matches(made_with.get("time", ""), [outcome["time"]])
         if same_time and spelt["entry"] in sources.values():
             raise InputError(
-                f'--entry: the model was made from "{outcome["time"]}" as it stands, with "{spelt["entry"]}" as '
-                f"an input, so its time does not count from entry. Assess again with --entry."
+                f'--entry: the model was made from "{outcome["time"]}" as it stands, with the input '
+                f'"{spelt["entry"]}", so its time does not count from entry. Assess again with --entry.'
             )
         if same_time:
             cautions.append(
