@@ -29,13 +29,21 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any], arrays: Map
 
 def write_whole(path: Path, content: bytes) -> None:
     """The file appears at `path` whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{uuid4().hex}.unfinished")
+    write_together({path: content})
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all are written, so a full disk leaves the earlier ones."""
+    drafts = {path: path.with_name(f".{uuid4().hex}.unfinished") for path in files}
     try:
-        unfinished.write_bytes(content)
-        unfinished.replace(path)
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(files[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
     finally:
-        unfinished.unlink(missing_ok=True)
+        for draft in filter(Path.exists, drafts.values()):
+            draft.unlink()
 
 
 def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.archive import write_whole
 from robustsurv.assessment.folds import Folds, check_competitors
 from robustsurv.assessment.question import duration, horizon, time_unit
 from robustsurv.benchmark.parameters import overlay, parse_setting, validate
-from robustsurv.benchmark.paths import RESULTS
+from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.data.files.cohort import FileCohort
 from robustsurv.data.files.subgroups import read_subgroups
-from robustsurv.data.files.tolerances import DEFAULT_EPS
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
+from robustsurv.threat import Threat
 
 DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.
@@ -36,28 +37,59 @@ def assessment_parameters(
     settings: Sequence[str] = (),
     assessment: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``."""
-    eps = 1.0 if threat.get("tolerance") else DEFAULT_EPS
-    robust = ["additive_separation"] if threat.get("tolerance") or threat.get("category_changes") else []
+    """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``.
+
+    An input may be wrong only by a tolerance, a change of category, or a ``training.eps`` among the settings.
+    """
     competing = file.get("competing_values") or file.get("competing_event")
     reference = "aalen_johansen" if competing else "kaplan_meier"
-    parameters = {
+    defended = ["additive_separation"] if Threat(**threat).allows_error else []
+    exact = {
         "datasets": [DATASET],
         "files": {DATASET: dict(file)},
-        "methods": ["cox", "additive", *robust, "boosting", reference],
+        "methods": ["cox", "additive", *defended, "boosting", reference],
         # The choice fits each candidate 16 times, and this search is by far the slowest of them.
-        "per_method": {name: {"options": {"quick": True}} for name in robust},
+        "per_method": {name: {"options": {"quick": True}} for name in defended},
         "seeds": 1,  # of the benchmark's tables, which play no part in the choice
-        "attacks": ["fgsm", "strongest", "certified"],
-        "eps": [0, eps / 2, eps, 2 * eps],
+        "attacks": ["random"],  # the tables need one, and at eps 0 it gives the clean scores
+        "eps": [0],
         "metrics": ["concordance", "ibs", *([] if competing else ["nll"])],
-        "training": {"eps": eps},
+        "training": {"eps": 0},
         "threat": {"category_changes": 0, **threat},
         "report": False,
         "recommend": True,
         "assessment": {"challengers": ["boosting"], "page": "report.html", **(assessment or {})},
     }
-    return reduce(overlay, map(parse_setting, settings), parameters)
+    changes = list(map(parse_setting, settings))
+    stated = validate(reduce(overlay, changes, exact))
+    return reduce(overlay, [_error_defaults(stated), *changes], exact)
+
+
+def _error_defaults(stated: Parameters) -> dict[str, Any]:
+    """The sizes and attacks that follow from what was `stated`."""
+    settings = stated.settings(DATASET)
+    threat, eps = settings.threat, settings.training.eps
+    attacked: dict[str, Any] = {"attacks": ["fgsm", "strongest", "certified"]}
+    if not eps and threat.tolerance and threat.unit().allows_error:
+        eps = 1.0
+    if eps:
+        return attacked | {"eps": [0, eps / 2, eps, 2 * eps], "training": {"eps": eps}}
+    if threat.category_changes:  # which are the same at any eps above 0
+        return attacked | {"eps": [0, 1], "training": {"eps": 1}, "threat": {"exact_numbers": True}}
+    return attacked if any(stated.eps) else {}
+
+
+def check_defences(parameters: Parameters) -> None:
+    """Refuse a defended method that has no error to be trained against."""
+    if parameters.settings(DATASET).full_threat.allows_error:
+        return
+    for name in parameters.methods:
+        method = parameters.method(name)
+        if method.defences and "threat" not in method.options | method.tried:
+            raise InputError(
+                f'methods: "{name}" is trained against measurement error, and none was stated. Say how wrong '
+                "the inputs may be with --tolerance COL=AMOUNT or --category-changes N, or leave it out."
+            )
 
 
 def check_cohort(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
@@ -88,7 +120,9 @@ def describe_horizon(cohort: FileCohort, parameters: Parameters) -> str:
     at = horizon(asked.at, replace(cohort.outcomes, time=cohort.outcomes.time / divisor), unit)
     chosen = " (chosen from the follow-up; --at gives another)" if asked.at is None else ""
     unknown = "" if unit else " The unit of time is not known: --time-unit names it."
-    return f'Outcome: "{cohort.outcome_columns["event"]}" by {duration(at, unit)}{chosen}.{unknown}'
+    columns = cohort.outcome_columns
+    since = f' from entry ("{columns["entry"]}")' if "entry" in columns else ""
+    return f'Outcome: "{columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unknown}'
 
 
 def default_folder(file: Path) -> Path:
@@ -108,6 +142,12 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{results} holds results that are no assessment's. Choose another --dir.")
 
 
+def holds_assessment(folder: Path) -> bool:
+    """Whether an earlier assessment's results lie there. They stay until all new ones are made."""
+    summaries = (folder / RESULTS / summary.main for summary in SUMMARIES.values())
+    return (folder / PARAMETERS_FILE).exists() and any(map(Path.exists, summaries))
+
+
 def claim_folder(folder: Path, parameters: Mapping[str, Any]) -> None:
     """Mark the folder as an assessment's, and keep its patients' rows out of git."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -118,7 +158,13 @@ def claim_folder(folder: Path, parameters: Mapping[str, Any]) -> None:
         if missing and present and not present.endswith(b"\n"):
             ignored.write(b"\n")
         ignored.writelines(pattern + b"\n" for pattern in missing)
+    if not holds_assessment(folder):
+        write_whole(folder / PARAMETERS_FILE, parameters_text(parameters).encode())
+
+
+def parameters_text(parameters: Mapping[str, Any]) -> str:
+    """The content of `PARAMETERS_FILE`."""
     shown = validate(parameters).model_dump(mode="json", exclude_unset=True)
     for file in shown["files"].values():
         file["path"] = Path(file["path"]).name
-    (folder / PARAMETERS_FILE).write_text(json.dumps(shown, indent=1) + "\n")
+    return json.dumps(shown, indent=1) + "\n"

@@ -6,15 +6,17 @@ from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from robustsurv.assessment import findings
 from robustsurv.assessment.assessed import Assessed
-from robustsurv.assessment.development import Development, Effect, Form, Rival
+from robustsurv.assessment.development import Development, Effect, Form, OwnScores, Rival
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
+from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
@@ -29,8 +31,6 @@ _NAMES = {
 _LEFT_OUT = "They lack a valid outcome, repeat another row or were skipped"
 # Risks that lie closer are the same but for rounding.
 _SAME = 1e-12
-# A Brier score this many times another differs in about its third digit.
-_NOTICEABLE = 1.005
 
 
 def assessed_findings(
@@ -42,7 +42,8 @@ def assessed_findings(
         assessed.X,
         as_outcomes(assessed.y, assessed.cause),
     )
-    at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
+    at, threshold = assessed.horizon, assessed.threshold
+    threat = stated_threat(assessed.threat, assessed.recommendation)
     risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
     groups = {str(name): labels for name, labels in assessed.by.items()}
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
@@ -120,6 +121,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
             for method, row in assessed.candidates.iterrows()
         ),
         chosen_in_folds=tuple(record["chosen_in_folds"]),
+        alone=TypeAdapter(OwnScores | None).validate_python(record.get("saved_method_alone")),
         constant_folds=constant_folds,
         held_out_ibs=record["held_out"]["clean_ibs"],
         ignoring_inputs_ibs=record["held_out"]["ignoring_inputs_ibs"],
@@ -150,7 +152,7 @@ def _predictions(development: Development) -> Iterator[str]:
         "groups. For each group, a model was chosen and fitted on the other groups alone, and then gave this "
         "group's risks. The scores, the calibration, the decision curve and any subgroups come from those "
         "held-out risks, so they judge the whole way of building the model, on patients like these. The "
-        "saved model was then built in the same way from all patients. The concordances, the AUC and "
+        "saved model was then chosen and fitted on all patients. The concordances, the AUC and "
         "the calibration slope compare patients within a group only, since each group has its own model."
     )
     if development.constant_folds > 1:
@@ -161,18 +163,6 @@ def _predictions(development: Development) -> Iterator[str]:
 
 
 def _cautions(development: Development) -> Iterator[str]:
-    if development.beats_ignoring_inputs and (count := development.constant_folds):
-        yield (
-            f"The evidence for any model is thin: in {count} of {len(development.chosen_in_folds)} repeats "
-            "with some patients held out, none beat ignoring the inputs. The scores include those repeats."
-        )
-    others = sum(method != development.method for method in development.chosen_in_folds)
-    alone = next(each.clean_ibs for each in development.candidates if each.method == development.method)
-    if development.beats_ignoring_inputs and others and (alone or 0) > _NOTICEABLE * development.held_out_ibs:
-        yield (
-            f"The scores may flatter the saved model. For {others} of {len(development.chosen_in_folds)} "
-            "held-out groups another method was chosen, and this one alone was less accurate."
-        )
     if count := len(development.not_considered):
         yield f"{count} of the methods that were asked for gave no scores. The last section says why."
 

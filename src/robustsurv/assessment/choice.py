@@ -16,7 +16,8 @@ from robustsurv.metrics.discrimination import pairs_by_fold
 from robustsurv.outcomes import Array
 
 # The step of the rule that left one candidate; or why none was left.
-Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain"]
+Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]
+_OUT_OF_THE_RUNNING = ("ignores_inputs", "no_link", "no_gain", "unsupported")
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,43 @@ class Choice:
     most_accurate: str | None
     most_robust: str | None
     tied: list[str]
-    association_p_value: float
+    evidence: Evidence
     table: pd.DataFrame
 
     @property
     def beats_ignoring_inputs(self) -> bool:
         return self.most_accurate is not None
+
+
+def choose_all(
+    folds: Folds,
+    scores: Mapping[str, RowScores],
+    methods: Sequence[str],
+    reference: str,
+    challengers: Collection[str] = (),
+) -> list[Choice]:
+    """What `choose` gives for each of `Folds.choices`. The last is saved, so the folds must support it.
+
+    Its winner is set against the simpler candidates that are still in the running, and against ignoring the
+    inputs, without each fold in turn. Unless it wins in most, it leaves, and the rest are compared again.
+    A fold's own choice takes no such step, which would let its outcomes bear on its predictions.
+    """
+    *inner, saved = (choose(folds, each, scores, methods, reference, challengers) for each in folds.choices)
+    unsupported: list[str] = []
+    while saved.beats_ignoring_inputs:
+        running = saved.table.index[~saved.table["verdict"].isin(_OUT_OF_THE_RUNNING)]
+        rivals = [name for name in methods[: methods.index(saved.method) + 1] if name in running]
+        repeats = (
+            choose(folds, (fold,), scores, rivals, reference, challengers, evidence=own.evidence)
+            for fold, own in enumerate(inner)
+        )
+        if 2 * sum(each.beats_ignoring_inputs and each.method == saved.method for each in repeats) > len(
+            inner
+        ):
+            break
+        unsupported.append(saved.method)
+        saved = choose(folds, (), scores, methods, reference, challengers, unsupported, saved.evidence)
+    return [*inner, saved]
 
 
 def choose(
@@ -50,15 +82,18 @@ def choose(
     methods: Sequence[str],
     reference: str,
     challengers: Collection[str] = (),
+    unsupported: Collection[str] = (),
+    evidence: Evidence | None = None,
 ) -> Choice:
     """By the rows outside the folds `unseen`, and by nothing else.
 
     A candidate takes part if the evidence supports it, and its integrated Brier score is below that of the
     `reference`, which ignores the inputs. Those within one paired standard error of the lowest score tie.
-    The same is then asked of their certified scores, and the first of the rest in `methods` wins. The Brier
-    score judges probabilities, so unlike concordance it cannot be won by a badly calibrated model.
+    The same is then asked of their certified scores, if there are any, and the first of the rest in `methods`
+    wins. The Brier score judges probabilities, so unlike concordance a badly calibrated model cannot win it.
 
     One of the `challengers` is set aside if it only ties with the most accurate of the other candidates.
+    The `unsupported` take no part. `evidence` saves testing these rows a second time.
     """
     rows, at = folds.without(unseen), folds.choices.index(unseen)
     listed = [name for name in methods if name in scores and not scores[name].note]
@@ -78,11 +113,16 @@ def choose(
         ],
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
-    evidence = Evidence.of(folds.cohort[rows])
+    evidence = evidence or Evidence.of(folds.cohort[rows])
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
-        [flat, ~table["clean_concordance"].map(evidence.supports), table["gain"] <= 0],
-        ["ignores_inputs", "no_link", "no_gain"],
+        [
+            flat,
+            ~table["clean_concordance"].map(evidence.supports),
+            table["gain"] <= 0,
+            table.index.isin(unsupported),
+        ],
+        _OUT_OF_THE_RUNNING,
         "less_accurate",
     )
     useful = list(table.index[table["verdict"] == "less_accurate"])
@@ -101,8 +141,8 @@ def choose(
     else:
         method = next((name for name in listed if flat[name]), listed[0])
         linked = evidence.is_linked or (table["verdict"] == "no_gain").any()
-        decider = "no_gain" if linked else "no_link"
-    return Choice(method, decider, best, steadiest, tied, evidence.p_value, table.rename_axis("method"))
+        decider = "unsupported" if unsupported else "no_gain" if linked else "no_link"
+    return Choice(method, decider, best, steadiest, tied, evidence, table.rename_axis("method"))
 
 
 def nested_scores(

@@ -29,7 +29,8 @@ class RowScores:
     Attributes:
         clean: The row's integrated Brier score, from a model that saw neither its fold nor the choice's.
             The times and the censoring weights come from the choice's rows alone.
-        certified: The highest that errors inside the threat can make that. NaN for a model without bounds.
+        certified: The highest that errors inside the threat can make that. NaN for a model without bounds,
+            and under a threat that allows no error.
         note: Why `clean` is NaN throughout, if it is.
     """
 
@@ -66,7 +67,7 @@ def cross_score(folds: Folds, fitted: Callable[[Unseen], SurvivalModel], threat:
                 clean[at], risk[at] = among.sum() * _losses(own, forecast), forecast.risk
             except UnsupportedError as error:  # an outside estimator may give risks alone
                 return RowScores(clean * np.nan, certified * np.nan, risk * np.nan, str(error))
-            if "bounds" in model.abilities:
+            if threat.allows_error and "bounds" in model.abilities:
                 certified[at] = among.sum() * _worst_losses(own, model.band(region))
     return RowScores(clean, certified, risk)
 

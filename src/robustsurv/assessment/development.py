@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from robustsurv.assessment.sample import Score
+
 # How a model's inputs are shown: straight lines, smooth curves, flat steps, or partial dependence.
 Form = Literal["linear", "smooth", "steps", "average"]
 
@@ -55,6 +57,14 @@ class Rival:
     verdict: str
 
 
+@dataclass(frozen=True)
+class OwnScores:
+    """Of the saved method, fitted without each fold. The same rows chose it, so they can flatter it."""
+
+    scores: dict[str, Score]
+    predicted_risk: float | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Development:
     """A model that was chosen and fitted on the cohort that scores it.
@@ -66,6 +76,7 @@ class Development:
         competing_effects: The same for the hazard of the competing event, if there is one.
         shrinkage: The share of a Cox model's log hazard ratios that its penalty takes away, on the whole.
         chosen_in_folds: The method that predicted each fold, as the other folds chose it.
+        alone: The saved method's own scores, if those of the procedure come partly from other methods.
         constant_folds: In how many folds that model gives everyone the same risk.
         held_out_ibs: Of those predictions, and so of the whole procedure. All such scores run to `ibs_up_to`.
         not_considered: The methods without scores, with the reason.
@@ -82,8 +93,14 @@ class Development:
     reason: str
     candidates: tuple[Rival, ...]
     chosen_in_folds: tuple[str, ...]
+    alone: OwnScores | None = None
     constant_folds: int
     held_out_ibs: float
     ignoring_inputs_ibs: float
     ibs_up_to: float
     not_considered: dict[str, str]
+
+    @property
+    def other_winners(self) -> list[str]:
+        """Those of `chosen_in_folds` that are not the saved method."""
+        return [method for method in self.chosen_in_folds if method != self.method]

@@ -11,18 +11,22 @@ from robustsurv.data.threat_words import describe_threat
 from robustsurv.threat import Threat
 
 NOTHING_BEATS = "No model beats ignoring the inputs."
+_NOT_REPEATED = "did not hold in most repeats with some patients left out"
 
 
-def reason(choice: Choice) -> str:
+def reason(choice: Choice, allows_error: bool = True) -> str:
     """Why this method. It quotes no score, since those that chose it flatter it."""
     if not choice.beats_ignoring_inputs:
         return f"{NOTHING_BEATS} {_why_none(choice)}"
-    if aside := listed(choice.table.index[choice.table["verdict"] == "set_aside"]):
-        return (
-            f"In cross-validation {aside} was not clearly more accurate than models that are easier to read. "
-            f"Among those, {choice.method} {_why_this(choice)}"
-        )
-    return f"In cross-validation it {_why_this(choice)}"
+    first = []
+    if unsupported := _judged(choice, "unsupported"):
+        first.append(f"the lead of {unsupported} over simpler models {_NOT_REPEATED}")
+    if aside := _judged(choice, "set_aside"):
+        first.append(f"{aside} was not clearly more accurate than models that are easier to read")
+    why = _why_this(choice, allows_error)
+    if first:
+        return f"In cross-validation {', and '.join(first)}. Among the rest, {choice.method} {why}"
+    return f"In cross-validation it {why}"
 
 
 def notes(
@@ -53,7 +57,7 @@ def notes(
         if not math.isnan(worst):
             ceiling = math.ceil(worst * 10**digits) / 10**digits
             limit = f"Such errors cannot raise that Brier score above {ceiling:.{digits}f}."
-        found.append(f"{describe_threat(threat)} {limit}")
+        found.append(describe_threat(threat) + f" {limit}" * threat.allows_error)
     if others := [name for name in winners if name != choice.method]:
         found.append(
             f"Those scores include the choosing: for {len(others)} of the {len(winners)} folds, "
@@ -71,13 +75,19 @@ def _decimals(score: float) -> int:
     return max(3, 2 - math.floor(math.log10(score))) if score > 0 else 3
 
 
-def _why_this(choice: Choice) -> str:
+def _judged(choice: Choice, verdict: str) -> str:
+    return listed(choice.table.index[choice.table["verdict"] == verdict])
+
+
+def _why_this(choice: Choice, allows_error: bool) -> str:
     table, others = choice.table, listed(name for name in choice.tied if name != choice.method)
     if choice.decided_by == "accuracy":
         if (table["verdict"] == "less_accurate").any():
             return "was the most accurate, by more than one standard error."
         return "was the only candidate that was shown to do better than ignoring the inputs."
     tie = f"tied in accuracy with {others}"
+    if not allows_error:
+        return f"{tie}, and it is the simplest."
     if choice.decided_by == "robustness":
         if table.loc[choice.tied, "certified_ibs"].count() == 1:
             return (
@@ -86,7 +96,7 @@ def _why_this(choice: Choice) -> str:
         return f"{tie}, and of those that tied, its worst case under measurement error is the best."
     if choice.most_robust is None:
         return f"{tie}. It is the simplest of these, and none has a proven limit to what errors can do."
-    level = listed(table.index[table["verdict"] == "less_simple"])
+    level = _judged(choice, "less_simple")
     if level == others:
         return f"{tie}, also under the worst measurement error, and it is the simplest."
     return f"{tie}. Under the worst measurement error it still ties with {level}, and it is simpler."
@@ -95,6 +105,11 @@ def _why_this(choice: Choice) -> str:
 def _why_none(choice: Choice) -> str:
     if (choice.table["verdict"] == "ignores_inputs").all():
         cause = "No candidate made use of them."
+    elif choice.decided_by == "unsupported":
+        cause = (
+            f"On all patients {_judged(choice, 'unsupported')} seemed to, but that {_NOT_REPEATED}. "
+            "A gain this weak would take more patients to confirm."
+        )
     elif choice.decided_by == "no_gain":
         cause = (
             "The inputs are related to the outcome, but in cross-validation no model's predicted risks were "
@@ -103,7 +118,7 @@ def _why_none(choice: Choice) -> str:
     else:
         cause = (
             "These patients show no clear link between the inputs and the outcome "
-            f"(p = {choice.association_p_value:.2g}, where {LEVEL} is needed), and no model ranks them "
+            f"(p = {choice.evidence.p_value:.2g}, where {LEVEL} is needed), and no model ranks them "
             "clearly better than chance. A weak link would take more patients to find."
         )
     if choice.table.at[choice.method, "verdict"] == "ignores_inputs":

@@ -99,8 +99,7 @@ class AssessmentPlanner:
 
     @property
     def _threat(self) -> Threat:
-        settings = self.parameters.settings(self._split.dataset)
-        return settings.threat.unit().scaled(settings.training.eps)
+        return self.parameters.settings(self._split.dataset).full_threat
 
     @cached_property
     def _reference(self) -> str:

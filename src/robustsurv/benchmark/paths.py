@@ -17,6 +17,8 @@ SET_ASIDE = RESULTS / "set-aside"
 LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
+# Unfinished files. Each run starts by emptying it.
+WORK = SCRATCH / "work"
 # In a summary's folder of the store: what is about single patients, and so is never published.
 PRIVATE = Path("private")
 FINDINGS = "findings.json"

@@ -110,16 +110,18 @@ class TrainingOptions(Section):
 
 
 class ThreatShape(Section):
-    """What eps scales: standard deviations of every number, or else the tolerances given."""
+    """What eps scales: the tolerances given, or else every number's standard deviation, unless exact."""
 
     tolerance: dict[str, float | str] = {}
     ranges: dict[str, tuple[float | None, float | None]] = {}
     fixed: list[str] = []
     category_changes: Annotated[int, Field(ge=0)] | None = 0
+    exact_numbers: bool = Field(False, exclude_if=lambda exact: not exact)
 
     def unit(self) -> Threat:
         """The threat at eps 1."""
-        return Threat(eps=0.0 if self.tolerance else 1.0, **self.model_dump())
+        eps = 0.0 if self.tolerance or self.exact_numbers else 1.0
+        return Threat(eps=eps, **self.model_dump(exclude={"exact_numbers"}))
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
@@ -153,6 +155,11 @@ class Settings(Section):
     data: Data = Data()
     training: TrainingOptions = TrainingOptions()
     threat: ThreatShape = ThreatShape()
+
+    @property
+    def full_threat(self) -> Threat:
+        """The threat at the training eps."""
+        return self.threat.unit().scaled(self.training.eps)
 
 
 class AttackSettings(Section):

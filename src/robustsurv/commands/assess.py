@@ -17,6 +17,8 @@ from robustsurv.commands.options.files import (
 )
 from robustsurv.commands.options.running import add_execution_options
 
+_HOW_TO_STATE = "If one may be, say so with --tolerance or --category-changes."
+
 
 def add_parser(commands: Any) -> None:
     summary = "choose and fit a model for your own cohort, and say how far it can be trusted"
@@ -53,9 +55,7 @@ def add_parser(commands: Any) -> None:
     columns.add_argument("--keep", metavar="COL", help="use one that looks like a leak or an id", **several)
     columns.add_argument("--category", dest="categories", metavar="COL", help="read it as levels", **several)
     columns.add_argument("--number", dest="numbers", metavar="COL", help="read it as numbers", **several)
-    add_threat_options(
-        parser, "By default numbers move by a tenth of their standard deviation; categories stay."
-    )
+    add_threat_options(parser, "Only --tolerance and --category-changes state an error. None is assumed.")
     add_reading_options(parser)
     parser.add_argument(
         "--dir", type=Path, help="receives data/ and results/ (default: FILE's stem-assessment)"
@@ -68,13 +68,13 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.assessment.assess import check_folder, claim_folder, default_folder
+    from robustsurv.assessment import assess
     from robustsurv.benchmark.paths import RESULTS
     from robustsurv.benchmark.running.workflow import run_workflow
 
-    folder = arguments.dir or default_folder(arguments.file)
-    check_folder(folder)
-    parameters = _checked_parameters(arguments)
+    folder = arguments.dir or assess.default_folder(arguments.file)
+    assess.check_folder(folder)
+    parameters, replaces = _checked_parameters(arguments), assess.holds_assessment(folder)
     status = run_workflow(
         parameters,
         folder,
@@ -82,8 +82,11 @@ def run(arguments: Namespace) -> int:
         profile=arguments.profile,
         cores=arguments.cores,
         dry_run=arguments.dry_run,
-        on_start=lambda: claim_folder(folder, parameters),
+        on_start=lambda: assess.claim_folder(folder, parameters),
+        at_end={assess.PARAMETERS_FILE: assess.parameters_text(parameters)} if replaces else None,
     )
+    if status != 0 and replaces:
+        print(f"{folder} still holds the earlier assessment, unchanged.", file=sys.stderr)
     if status == 0 and not arguments.dry_run:
         _conclude(folder / RESULTS, parameters)
     return status
@@ -91,7 +94,13 @@ def run(arguments: Namespace) -> int:
 
 def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     """Read the file here as well, so that a mistake is reported before any job; and say how it was read."""
-    from robustsurv.assessment.assess import DATASET, assessment_parameters, check_cohort, describe_horizon
+    from robustsurv.assessment.assess import (
+        DATASET,
+        assessment_parameters,
+        check_cohort,
+        check_defences,
+        describe_horizon,
+    )
     from robustsurv.benchmark.parameters import validate
     from robustsurv.data.files.cohort import read_cohort
     from robustsurv.data.files.options import CohortOptions
@@ -112,7 +121,8 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     )
     checked = validate(parameters)
     check_cohort(arguments.file, cohort, checked)
-    settings = checked.settings(DATASET)
+    check_defences(checked)
+    threat = checked.settings(DATASET).full_threat
     left_out: dict[str, list[str]] = {}
     for name, reason in cohort.dropped.items():
         left_out.setdefault(reason, []).append(name)
@@ -126,8 +136,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
         *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
         *cohort.remarks,
         *cohort.cautions,
-        ("" if settings.threat.tolerance else "No --tolerance was given. ")
-        + describe_threat(settings.threat.unit().scaled(settings.training.eps)),
+        describe_threat(threat) + ("" if threat.allows_error else f" {_HOW_TO_STATE}"),
     ]
     print("\n".join(lines), file=sys.stderr, flush=True)
     return parameters

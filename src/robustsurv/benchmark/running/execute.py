@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_type_hints
 
 from robustsurv.benchmark.job import Receipts
-from robustsurv.benchmark.paths import SCRATCH, import_folders
+from robustsurv.benchmark.paths import WORK, import_folders
 from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.costs import note_seconds
 from robustsurv.benchmark.running.folders import remove
@@ -42,8 +42,8 @@ def run_job(order: Order) -> None:
     guard = Guard(order)
     script, spec = _load(order)
     guard.check()
-    (SCRATCH / "work").mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=SCRATCH / "work") as name:
+    WORK.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=WORK) as name:
         scratch = Path(name)
         script["run"](spec, scratch)
         guard.check()

@@ -1,4 +1,4 @@
-"""Listing and removing files without following links."""
+"""Listing, moving and removing files without following links."""
 
 import os
 import shutil
@@ -11,6 +11,24 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def remove_empty(place: Path) -> None:
+    """Remove the folders at and under `place` that hold no file."""
+    if _is_folder(place):
+        for child in list(place.iterdir()):
+            remove_empty(child)
+        if not any(place.iterdir()):
+            place.rmdir()
+
+
+def move_into(source: Path, target: Path) -> None:
+    """Merge one folder into another. A file takes the place of its namesake in one step."""
+    for child in sorted(source.iterdir()):
+        if child.is_dir() and (target / child.name).is_dir():
+            move_into(child, target / child.name)
+        else:
+            shutil.move(child, target / child.name)
 
 
 def files_under(place: Path) -> list[Path]:

@@ -29,10 +29,11 @@ InputFunction = Callable[[Any], list[str]]
 class Graph:
     """On a cluster's node it is not `surveyed`: the submitting process has decided what runs."""
 
-    def __init__(self, plan: Plan, goal: str) -> None:
+    def __init__(self, plan: Plan, goal: str, publishes: bool = True) -> None:
         self.plan, self.wanted = plan, plan.goal(goal)
         self.jobs = {job.key: job for job in plan.jobs}
-        self.publications = {job: Publication(job, folder) for job, folder in plan.destinations.items()}
+        destinations = plan.destinations if publishes else {}
+        self.publications = {job: Publication(job, folder) for job, folder in destinations.items()}
         self.finished: set[Job[Any]] = set()
         self.outdated: set[Job[Any]] = set()
         self.published: set[Job[Any]] = set()

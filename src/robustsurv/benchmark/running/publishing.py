@@ -7,20 +7,35 @@ Paths are relative to the folder of a run.
 import os
 import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
-from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, public, summary_of
+from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, WORK, public, summary_of
 from robustsurv.benchmark.running.checksums import digest, file_checksum
-from robustsurv.benchmark.running.folders import files_under, remove
+from robustsurv.benchmark.running.folders import files_under, move_into, remove_empty
 from robustsurv.benchmark.running.terminal import say
 
 # What was published, by path. Receipts do not suffice, since they are pruned.
 _NOTES = SCRATCH / "published"
+
+
+class Copy(NamedTuple):
+    """The files of `source` with these `names`, which belong in `folder` and fill its `places`."""
+
+    source: Path
+    names: Collection[str]
+    folder: Path
+    places: Sequence[Path]
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in self.names]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +68,12 @@ class Publication:
     def is_done(self) -> bool:
         return holds(self.folder, self.files)
 
-    def publish(self) -> None:
-        publish(self.job.folder, self.files, self.folder, self.places)
+    @property
+    def copy(self) -> Copy:
+        return Copy(self.job.folder, self.files, self.folder, self.places)
 
-    def fill(self) -> None:
-        """As `publish`, when its places have just been emptied."""
-        _fill(self.job.folder, self.files, self.folder, self.places)
+    def publish(self) -> None:
+        publish_together([self.copy])
 
 
 def summary_places(rule: str, results: Path, page: str | None = None) -> list[Path]:
@@ -66,16 +81,39 @@ def summary_places(rule: str, results: Path, page: str | None = None) -> list[Pa
 
 
 def publish(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
-    """Empty `places`, and fill them with these files of `source`."""
-    withdraw(places)
-    _fill(source, names, folder, places)
+    """Replace what lies at `places` by these files of `source`."""
+    publish_together([Copy(source, names, folder, places)])
 
 
-def _fill(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
-    remember([folder / name for name in names], places)
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / name, folder / name)
+def publish_together(
+    copies: Sequence[Copy], texts: Mapping[str, str] | None = None, clear: Callable[[], None] = lambda: None
+) -> None:
+    """Nothing changes until every file is drafted. What follows only renames and deletes, so needs no space.
+
+    Args:
+        texts: Further files of the set, by their names in the folder of the run.
+        clear: Removes what else goes with the earlier files.
+    """
+
+    def replace() -> None:
+        clear()
+        for copy in copies:
+            withdraw(copy.places, keep=set(copy.files))
+        move_into(draft, Path())
+        for copy in copies:
+            remember(copy.files, copy.places)
+
+    WORK.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=WORK) as name:
+        draft = Path(name)
+        for copy in copies:
+            for source, file in zip(copy.names, copy.files, strict=True):
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(copy.source / source, draft / file)
+        for file_name, text in (texts or {}).items():
+            (draft / file_name).write_text(text, encoding="utf-8")
+        with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches the main thread alone, which waits for this one
+            pool.submit(replace).result()
 
 
 def remember(files: Iterable[Path], places: Sequence[Path]) -> None:
@@ -84,22 +122,25 @@ def remember(files: Iterable[Path], places: Sequence[Path]) -> None:
     _note(places).write_text("\n".join(file.as_posix() for file in files), encoding="utf-8")
 
 
-def withdraw(places: Sequence[Path], set_aside: bool = True) -> None:
-    """Delete what a run wrote at `places`, or git holds unchanged. Move the rest away, if `set_aside`."""
+def withdraw(places: Sequence[Path], set_aside: bool = True, keep: Set[Path] = frozenset()) -> None:
+    """Delete what a run wrote at `places`, or git holds unchanged. Move the rest away, if `set_aside`.
+
+    The files to `keep` are about to be overwritten, so they are not deleted first.
+    """
     files = {file for place in places for file in files_under(place)}
     others = _of_no_run(files, places)
     if others and set_aside:
-        refuge = SET_ASIDE / token_hex(4)
-        for file in (moved := others - _tracked(places)):
+        refuge, others = SET_ASIDE / token_hex(4), others - _tracked(places)
+        for file in others:
             (refuge / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, refuge / file)
-        if moved:
+        if others:
             say(f"Files that no run wrote lay where its results go. They are now in {refuge.resolve()}")
-    for file in files - others:
+    for file in files - others - keep:
         file.unlink()
     for place in places:
         if set_aside or (files and not files_under(place)):
-            remove(place)
+            remove_empty(place)
     _note(places).unlink(missing_ok=True)
 
 

@@ -20,6 +20,7 @@ class Request(BaseModel):
     Attributes:
         results: Where the summaries go, within the folder of the run.
         project: The folder in which the command was given, which holds the plug-ins and the profiles.
+        publishes: Whether Snakemake fills `results`. If not, it leaves that folder's summaries as they are.
     """
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
@@ -28,6 +29,7 @@ class Request(BaseModel):
     results: Path
     goal: str
     project: Path
+    publishes: bool = True
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any], results: Path, goal: str = "benchmark") -> Self:

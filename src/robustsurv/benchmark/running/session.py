@@ -2,18 +2,18 @@
 
 import shutil
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job, Receipts
-from robustsurv.benchmark.paths import PAGE_NAMES, SCRATCH, SUMMARIES
+from robustsurv.benchmark.paths import PAGE_NAMES, SUMMARIES, WORK
 from robustsurv.benchmark.running import costs, launch, privacy, terminal, unrecorded
 from robustsurv.benchmark.running.graph import Graph
 from robustsurv.benchmark.running.lock import await_consent, locked
 from robustsurv.benchmark.running.progress import Progress
-from robustsurv.benchmark.running.publishing import Publication, summary_places, withdraw
+from robustsurv.benchmark.running.publishing import Publication, publish_together, summary_places, withdraw
 from robustsurv.benchmark.running.request import Request
 from robustsurv.benchmark.running.terminal import JobError, say
 from robustsurv.errors import RobustSurvError
@@ -42,7 +42,7 @@ class Session:
                 unrecorded.restore()
             except RobustSurvError as error:  # a graph or a summary can still be shown
                 self._busy = error
-        self.graph = Graph(request.plan(), request.goal)
+        self.graph = Graph(request.plan(), request.goal, request.publishes)
         if main:
             self.graph.survey()
 
@@ -83,10 +83,13 @@ class Session:
             privacy.hide_cohorts(parameters)
         signal.signal(signal.SIGINT, self._interrupt)
         launch.prepare(self.jobs)
-        shutil.rmtree(SCRATCH / "work", ignore_errors=True)
+        shutil.rmtree(WORK, ignore_errors=True)
         privacy.hide_work(parameters, self.request.results)
         unrecorded.hide([job.folder for job in self.jobs])
-        self._withdraw([graph.publications[job] for job in self.publishing])
+        # However this run ends, no summary of other parameters or code is left to pass as its own.
+        self._make_way([graph.publications[job] for job in self.publishing])
+        for job in self.publishing:
+            withdraw(graph.publications[job].places)
         for job in self.jobs:
             job.log.unlink(missing_ok=True)  # or an old error could pass as this run's
             if job not in graph.finished:
@@ -106,15 +109,15 @@ class Session:
         """Hours may have passed since its places were emptied, so a user's file can lie there again."""
         self.graph.publications[self.graph.summary(rule, wildcards)].publish()
 
-    def publish_all(self) -> None:
-        """When no job has to run."""
-        terminal.announce([])
+    def publish_all(self, texts: Mapping[str, str] | None = None) -> list[Publication]:
+        """Once no job has to run: what is not yet published, as one set with the files of these `texts`."""
         if publications := self.graph.unpublished:
             privacy.hide_work(self.graph.plan.parameters, self.request.results)
-            self._withdraw(publications)
-            for publication in publications:
-                publication.fill()
-            say(f"Copied from the store: {', '.join(dict.fromkeys(each.job.rule for each in publications))}.")
+        if publications or texts:
+            publish_together(
+                [each.copy for each in publications], texts, lambda: self._make_way(publications)
+            )
+        return publications
 
     def write_costs(self) -> None:
         """Once the benchmark is done."""
@@ -154,8 +157,8 @@ class Session:
         if failed:
             terminal.name_failures(failed, len(waiting))
 
-    def _withdraw(self, publications: list[Publication]) -> None:
-        """However this run ends, no summary of other parameters or code is left to pass as its own."""
+    def _make_way(self, publications: list[Publication]) -> None:
+        """Withdraw what these outdate and do not replace."""
         renewed = {publication.job.rule for publication in publications}
         if "tables" in renewed:
             costs.withdraw_costs(self.request.results)
@@ -166,7 +169,6 @@ class Session:
                 withdraw(summary_places(rule, results, pages.get(rule)), set_aside=False)
             withdraw([results / name for name in PAGE_NAMES if name not in pages.values()], set_aside=False)
         for publication in publications:
-            withdraw(publication.places)
             if publication.job.rule == "study" and publication.job.given:
                 privacy.untrack(publication.folder)
 

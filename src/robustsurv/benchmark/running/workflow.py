@@ -19,7 +19,8 @@ from robustsurv.benchmark.running.environment import python_environment
 from robustsurv.benchmark.running.lock import locked
 from robustsurv.benchmark.running.request import Request
 from robustsurv.benchmark.running.session import Session
-from robustsurv.errors import InputError, unknown
+from robustsurv.benchmark.running.terminal import announce, say
+from robustsurv.errors import InputError, RobustSurvError, unknown
 
 _QUIET = ("rules", "progress", "host", "reason")
 
@@ -34,11 +35,15 @@ def run_workflow(
     cores: int | None = None,
     dry_run: bool = False,
     on_start: Callable[[], None] | None = None,
+    at_end: Mapping[str, str] | None = None,
 ) -> int:
     """Bring `goal` up to date in `folder`, with its summaries in `folder / results`; give the exit status.
 
     `on_start` is called under the folder's lock, once every check has passed and before any result changes.
     It is called when nothing is missing too, but never for a dry run or a refused one.
+
+    With `at_end`, the earlier summaries stay until every job has succeeded. They are then replaced as one
+    set, with these texts, by their files' names in `folder`.
     """
     on_start = on_start or (lambda: None)
     request = Request.of(parameters, results, goal)
@@ -56,12 +61,14 @@ def run_workflow(
             session = Session(request, lock=False)
         if not session.graph.pending:  # Snakemake takes seconds to find the same
             on_start()
+            announce([])
             with chdir(folder):
-                session.publish_all()
+                if copied := dict.fromkeys(each.job.rule for each in session.publish_all(at_end)):
+                    say(f"Copied from the store: {', '.join(copied)}.")
                 if goal == "benchmark":
                     session.write_costs()
             return 0
-        text = request.model_dump_json()
+        text = request.model_copy(update={"publishes": at_end is None}).model_dump_json()
         request_file = SCRATCH / f"request-{digest(text)}.json"
         (folder / request_file).write_text(text, encoding="utf-8")
     options += ["--config", f"request={request_file}"]
@@ -71,6 +78,12 @@ def run_workflow(
             session.graph.survey()
         if session.graph.pending:
             status = _snakemake(folder, options, lambda: None)
+    if status == 0 and at_end is not None:
+        with locked(folder), chdir(folder):
+            session.graph.survey()
+            if session.graph.pending:
+                raise RobustSurvError("a file or the code changed after this run was planned. Run it again.")
+            session.publish_all(at_end)
     if status == 0 and goal == "benchmark":
         with chdir(folder):
             session.write_costs()

@@ -4,8 +4,9 @@ import math
 
 from markupsafe import Markup
 
-from robustsurv.assessment.development import Development, Rival
-from robustsurv.report.cohort.tables import Table
+from robustsurv.assessment.development import Development, OwnScores, Rival
+from robustsurv.assessment.findings import Findings
+from robustsurv.report.cohort.tables import Table, cell, named_measures
 from robustsurv.report.cohort.words import NO_VALUE, decimals
 
 _VERDICTS = {
@@ -13,14 +14,21 @@ _VERDICTS = {
     "ignores_inputs": "Ignores the inputs",
     "no_link": "No clear link to the outcome",
     "no_gain": "No better than ignoring the inputs",
+    "unsupported": "Its lead did not hold with some patients left out",
     "set_aside": "Harder to read, and not clearly more accurate",
     "less_accurate": "Less accurate",
     "less_robust": "About as accurate, but worse or unproven under errors",
     "less_simple": "About as good, but less simple",
 }
+_COMPARED = ("concordance", "scaled_brier", "observed_expected", "calibration_slope")
 
 
-def candidates(development: Development) -> Table:
+def shows_worst_case(findings: Findings) -> bool:
+    """Version 0.2.0 stored one even for an error that nobody had stated."""
+    return findings.error_source not in ("none", "default")
+
+
+def candidates(development: Development, worst_case: bool) -> Table:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
     def score(value: float | None) -> str:
@@ -36,11 +44,20 @@ def candidates(development: Development) -> Table:
             Markup("{} <small> <code> {} </code> {} </small>").format(name, rival.method, verdict),
             score(rival.clean_ibs),
             *[behind] * ranked,
-            score(limit and math.ceil(limit * 10**places) / 10**places),
+            *[score(limit and math.ceil(limit * 10**places) / 10**places)] * worst_case,
         ]
 
-    head = ["Method", "Error", *["Behind"] * ranked, "At worst"]
+    head = ["Method", "Error", *["Behind"] * ranked, *["At worst"] * worst_case]
     return Table(head, [row(each) for each in development.candidates])
+
+
+def own_scores(findings: Findings, alone: OwnScores) -> Table:
+    """The saved method's beside the procedure's."""
+    measures, both = named_measures(findings), (findings.performance.scores, alone.scores)
+    rows = [
+        [measures[name].label, *(cell(s[name], measures[name].shown) for s in both)] for name in _COMPARED
+    ]
+    return Table(["Score", "The procedure", "The saved method"], rows)
 
 
 def brier_places(development: Development) -> int:

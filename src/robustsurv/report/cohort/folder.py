@@ -4,7 +4,7 @@ import json
 from os import PathLike
 from pathlib import Path
 
-from robustsurv.archive import write_whole
+from robustsurv.archive import write_together
 from robustsurv.assessment.findings import Findings
 from robustsurv.errors import InputError
 from robustsurv.report.cohort.opening import summary
@@ -56,8 +56,8 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
         RECORD: json.dumps(record, indent=1, allow_nan=False) + "\n",
         PAGE: f"{_MARKS[PAGE]}\n{render_page(findings)}",
     }
-    for name, text in texts.items():
-        write_whole(folder / name, text.encode(errors="replace"))  # a file's name need not be valid Unicode
+    # A file's name need not be valid Unicode.
+    write_together({folder / name: text.encode(errors="replace") for name, text in texts.items()})
     return folder / PAGE
 
 

@@ -1,5 +1,8 @@
 """The first screen: the question, who was scored, and the verdicts."""
 
+import re
+from dataclasses import replace
+
 from robustsurv.assessment.development import Development
 from robustsurv.assessment.findings import Findings
 from robustsurv.benchmark.summary.writing import one_line, paragraph
@@ -17,7 +20,24 @@ def opening(findings: Findings) -> list[Point]:
     measures, made = findings.performance, findings.development
     if made and not made.beats_ignoring_inputs:
         return no_model(findings, made)
-    return [ranking(measures), accuracy(measures), calibration(measures), benefit(findings), errors(findings)]
+    scored = [_attributed(judge(measures), made) for judge in (ranking, accuracy, calibration)]
+    if made and made.alone:
+        # Other methods' calibration says nothing of the saved one's. Their ranking and accuracy stay, since
+        # the choice flatters its own.
+        own = calibration(replace(measures, **vars(made.alone)))
+        scored[-1] = _said_of("The saved method", own)
+    return [*scored, benefit(findings), errors(findings)]
+
+
+def _attributed(point: Point, made: Development | None) -> Point:
+    """The saved model gets no credit or blame for scores that come partly from other methods."""
+    return _said_of("The procedure", point) if made and made.other_winners else point
+
+
+def _said_of(subject: str, point: Point) -> Point:
+    verdict = re.sub(r"\b[Ii]ts\b", f"{subject.lower()}'s", point.verdict, count=1)
+    verdict = re.sub(r"^It\b", subject, verdict)
+    return replace(point, verdict=verdict[0].upper() + verdict[1:])
 
 
 def summary(findings: Findings) -> dict[str, str]:
@@ -33,9 +53,16 @@ def title(findings: Findings) -> str:
 
 def basis(findings: Findings) -> str:
     """Where the scores of an assessment come from. It is empty for a validation."""
-    if not findings.development or not findings.development.beats_ignoring_inputs:
+    made = findings.development
+    if not made or not made.beats_ignoring_inputs:
         return ""
-    return "Internal validation: each patient is scored by a model chosen and fitted without them."
+    text = "Internal validation: each patient is scored by a model chosen and fitted without them."
+    if made.other_winners:
+        text += (
+            f" For {len(made.other_winners)} of {len(made.chosen_in_folds)} groups of patients that was "
+            "another method, so the scores and the net benefit judge this procedure, not the saved model."
+        )
+    return text
 
 
 def no_model(findings: Findings, made: Development) -> list[Point]:
@@ -43,6 +70,8 @@ def no_model(findings: Findings, made: Development) -> list[Point]:
     cause = "These patients show no clear link between inputs and outcome. A weak one is not ruled out."
     if all(each.verdict == "ignores_inputs" for each in made.candidates):
         cause = "None of the methods that were tried made use of the inputs."
+    elif any(each.verdict == "unsupported" for each in made.candidates):
+        cause = "One seemed to on all patients, but that did not hold in most repeats with some left out."
     elif made.linked:
         cause = "The inputs are related to the outcome, but no model's risks were more accurate for it."
     first = Point("choice", "bad", "No model was shown to beat giving everyone the average risk.", cause)
@@ -86,9 +115,10 @@ def who(findings: Findings) -> str:
 def plain_summary(findings: Findings) -> str:
     """The first screen for a terminal, with what was left out and assumed."""
     # `assess` says how it read the file before its first job.
-    remarks = (basis(findings),) if findings.development else findings.remarks
+    remarks = () if findings.development else findings.remarks
     lines = [
         ("", f"{title(findings)}. {subject(findings)}: {who(findings)}"),
+        ("", basis(findings)),
         *(("", caution) for caution in findings.cautions),
         *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
         ("", about_subgroups(findings)),
@@ -107,7 +137,8 @@ def about_subgroups(findings: Findings) -> str:
         return ""
     sentences = [f"{len(faulty)} of {len(groups)} subgroups show{'s' * (len(faulty) == 1)} a clear fault."]
     for group in faulty[:_SUBGROUPS_NAMED]:
-        clauses = [point.verdict[0].lower() + point.verdict[1:-1] for point in faults(group)]
+        verdicts = [_attributed(point, made).verdict for point in faults(group)]
+        clauses = [verdict[0].lower() + verdict[1:-1] for verdict in verdicts]
         few = f" (only {counted(group.counts.events, 'events')})" * (group.counts.events < _ENOUGH_EVENTS)
         value = "missing" if group.label is None else group.label
         sentences.append(f"Where {group.column} is {value}{few}, {'; '.join(clauses)}.")
