@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv import Threat
-from robustsurv.assessment.choice import choose, nested_scores
+from robustsurv.assessment.choice import choose, choose_all, nested_scores
 from robustsurv.assessment.crossfit import cross_fit
 from robustsurv.assessment.crossscore import choice_terms, cross_score
 from robustsurv.assessment.folds import Folds
@@ -44,16 +44,15 @@ def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
     """How far the reported scores, and those that made the choice, lie above the saved model's true ones."""
     folds = Folds.of(simulated(generator, PATIENTS, strength), 5)
     models = {method: fits(method, folds) for method in CANDIDATES}
-    scores = {method: cross_score(folds, models[method].__getitem__, Threat(eps=0.1)) for method in models}
-    *inner, choice = (
-        choose(folds, unseen, scores, CANDIDATES, "kaplan_meier", ["boosting"]) for unseen in folds.choices
-    )
+    scores = {method: cross_score(folds, models[method].__getitem__, Threat()) for method in models}
+    *inner, choice = choose_all(folds, scores, CANDIDATES, "kaplan_meier", ["boosting"])
+    unchecked = choose(folds, (), scores, CANDIDATES, "kaplan_meier", ["boosting"]).method
     reported = nested_scores(folds, scores, [each.method for each in inner], "kaplan_meier")
     new, times = simulated(generator, NEW_PATIENTS, strength), choice_terms(folds, ()).times
     saved, flat = models[choice.method][()], models["kaplan_meier"][()]
-    ibs, ignoring = (
+    ibs, ignoring, overruled = (
         integrated_brier(new.outcomes, new.outcomes, model.predict_survival(new.frame, times), times)
-        for model in (saved, flat)
+        for model in (saved, flat, models[unchecked][()])
     )
     true = {
         "clean_ibs": ibs,
@@ -62,6 +61,9 @@ def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
     }
     return {
         "beats ignoring the inputs": choice.beats_ignoring_inputs,
+        "the folds overrule the choice on all rows": unchecked != choice.method,
+        "true gain from that": overruled - ibs,
+        "some fold chose another method": any(each.method != choice.method for each in inner),
         **{f"true {name}": value for name, value in true.items()},
         **{f"reported - true {name}": reported[name] - value for name, value in true.items()},
         **{f"choosing - true {n}": choice.table.at[choice.method, n] - value for n, value in true.items()},

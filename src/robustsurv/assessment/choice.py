@@ -17,7 +17,6 @@ from robustsurv.outcomes import Array
 
 # The step of the rule that left one candidate; or why none was left.
 Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]
-_OUT_OF_THE_RUNNING = ("ignores_inputs", "no_link", "no_gain", "unsupported")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Choice:
     most_accurate: str | None
     most_robust: str | None
     tied: list[str]
-    evidence: Evidence
+    association_p_value: float
     table: pd.DataFrame
 
     @property
@@ -53,26 +52,24 @@ def choose_all(
 ) -> list[Choice]:
     """What `choose` gives for each of `Folds.choices`. The last is saved, so the folds must support it.
 
-    Its winner is set against the simpler candidates that are still in the running, and against ignoring the
-    inputs, without each fold in turn. Unless it wins in most, it leaves, and the rest are compared again.
     A fold's own choice takes no such step, which would let its outcomes bear on its predictions.
     """
     *inner, saved = (choose(folds, each, scores, methods, reference, challengers) for each in folds.choices)
-    unsupported: list[str] = []
-    while saved.beats_ignoring_inputs:
-        running = saved.table.index[~saved.table["verdict"].isin(_OUT_OF_THE_RUNNING)]
-        rivals = [name for name in methods[: methods.index(saved.method) + 1] if name in running]
-        repeats = (
-            choose(folds, (fold,), scores, rivals, reference, challengers, evidence=own.evidence)
-            for fold, own in enumerate(inner)
-        )
-        if 2 * sum(each.beats_ignoring_inputs and each.method == saved.method for each in repeats) > len(
-            inner
-        ):
-            break
-        unsupported.append(saved.method)
-        saved = choose(folds, (), scores, methods, reference, challengers, unsupported, saved.evidence)
+    unsupported = _unsupported(inner, methods)
+    if saved.beats_ignoring_inputs and saved.method in unsupported:
+        saved = choose(folds, (), scores, methods, reference, challengers, unsupported)
     return [*inner, saved]
+
+
+def _unsupported(inner: Sequence[Choice], methods: Sequence[str]) -> list[str]:
+    """Most folds chose something simpler than these; or none chose them, and some chose a simpler model."""
+    votes = [methods.index(each.method) for each in inner if each.beats_ignoring_inputs]
+    return [
+        name
+        for place, name in enumerate(methods)
+        if 2 * sum(vote >= place for vote in votes) <= len(inner)
+        or (place not in votes and min(votes) < place)
+    ]
 
 
 def choose(
@@ -83,7 +80,6 @@ def choose(
     reference: str,
     challengers: Collection[str] = (),
     unsupported: Collection[str] = (),
-    evidence: Evidence | None = None,
 ) -> Choice:
     """By the rows outside the folds `unseen`, and by nothing else.
 
@@ -93,7 +89,7 @@ def choose(
     wins. The Brier score judges probabilities, so unlike concordance a badly calibrated model cannot win it.
 
     One of the `challengers` is set aside if it only ties with the most accurate of the other candidates.
-    The `unsupported` take no part. `evidence` saves testing these rows a second time.
+    The `unsupported` take no part.
     """
     rows, at = folds.without(unseen), folds.choices.index(unseen)
     listed = [name for name in methods if name in scores and not scores[name].note]
@@ -113,7 +109,7 @@ def choose(
         ],
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
-    evidence = evidence or Evidence.of(folds.cohort[rows])
+    evidence = Evidence.of(folds.cohort[rows])
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
         [
@@ -122,7 +118,7 @@ def choose(
             table["gain"] <= 0,
             table.index.isin(unsupported),
         ],
-        _OUT_OF_THE_RUNNING,
+        ["ignores_inputs", "no_link", "no_gain", "unsupported"],
         "less_accurate",
     )
     useful = list(table.index[table["verdict"] == "less_accurate"])
@@ -142,7 +138,7 @@ def choose(
         method = next((name for name in listed if flat[name]), listed[0])
         linked = evidence.is_linked or (table["verdict"] == "no_gain").any()
         decider = "unsupported" if unsupported else "no_gain" if linked else "no_link"
-    return Choice(method, decider, best, steadiest, tied, evidence, table.rename_axis("method"))
+    return Choice(method, decider, best, steadiest, tied, evidence.p_value, table.rename_axis("method"))
 
 
 def nested_scores(

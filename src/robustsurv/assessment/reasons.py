@@ -11,7 +11,7 @@ from robustsurv.data.threat_words import describe_threat
 from robustsurv.threat import Threat
 
 NOTHING_BEATS = "No model beats ignoring the inputs."
-_NOT_REPEATED = "did not hold in most repeats with some patients left out"
+_REPEATS = "repeats of the choice with some patients left out"
 
 
 def reason(choice: Choice, allows_error: bool = True) -> str:
@@ -20,12 +20,12 @@ def reason(choice: Choice, allows_error: bool = True) -> str:
         return f"{NOTHING_BEATS} {_why_none(choice)}"
     first = []
     if unsupported := _judged(choice, "unsupported"):
-        first.append(f"the lead of {unsupported} over simpler models {_NOT_REPEATED}")
+        first.append(f"{_REPEATS} favoured a simpler model than {unsupported}")
     if aside := _judged(choice, "set_aside"):
         first.append(f"{aside} was not clearly more accurate than models that are easier to read")
     why = _why_this(choice, allows_error)
     if first:
-        return f"In cross-validation {', and '.join(first)}. Among the rest, {choice.method} {why}"
+        return f"In cross-validation, {', and '.join(first)}. Among the rest, {choice.method} {why}"
     return f"In cross-validation it {why}"
 
 
@@ -107,7 +107,7 @@ def _why_none(choice: Choice) -> str:
         cause = "No candidate made use of them."
     elif choice.decided_by == "unsupported":
         cause = (
-            f"On all patients {_judged(choice, 'unsupported')} seemed to, but that {_NOT_REPEATED}. "
+            f"On all patients {_judged(choice, 'unsupported')} seemed to, but {_REPEATS} did not agree. "
             "A gain this weak would take more patients to confirm."
         )
     elif choice.decided_by == "no_gain":
@@ -118,7 +118,7 @@ def _why_none(choice: Choice) -> str:
     else:
         cause = (
             "These patients show no clear link between the inputs and the outcome "
-            f"(p = {choice.evidence.p_value:.2g}, where {LEVEL} is needed), and no model ranks them "
+            f"(p = {choice.association_p_value:.2g}, where {LEVEL} is needed), and no model ranks them "
             "clearly better than chance. A weak link would take more patients to find."
         )
     if choice.table.at[choice.method, "verdict"] == "ignores_inputs":

@@ -95,7 +95,7 @@ def recommendation(
         "tied": choice.tied,
         "reference": spec.reference,
         "not_considered": lacking,
-        "association_p_value": choice.evidence.p_value,
+        "association_p_value": choice.association_p_value,
         "validation": json.loads(choice.table.to_json(orient="index", double_precision=8)),
         "held_out": {name: None if math.isnan(v) else round(v, 8) for name, v in sorted(nested.items())},
         "chosen_in_folds": winners,

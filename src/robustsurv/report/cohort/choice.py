@@ -14,7 +14,7 @@ _VERDICTS = {
     "ignores_inputs": "Ignores the inputs",
     "no_link": "No clear link to the outcome",
     "no_gain": "No better than ignoring the inputs",
-    "unsupported": "Its lead did not hold with some patients left out",
+    "unsupported": "With some patients left out, the choice was simpler",
     "set_aside": "Harder to read, and not clearly more accurate",
     "less_accurate": "Less accurate",
     "less_robust": "About as accurate, but worse or unproven under errors",

@@ -71,7 +71,7 @@ def no_model(findings: Findings, made: Development) -> list[Point]:
     if all(each.verdict == "ignores_inputs" for each in made.candidates):
         cause = "None of the methods that were tried made use of the inputs."
     elif any(each.verdict == "unsupported" for each in made.candidates):
-        cause = "One seemed to on all patients, but that did not hold in most repeats with some left out."
+        cause = "One seemed to on all patients, but repeats of the choice with some left out did not agree."
     elif made.linked:
         cause = "The inputs are related to the outcome, but no model's risks were more accurate for it."
     first = Point("choice", "bad", "No model was shown to beat giving everyone the average risk.", cause)
