@@ -1,7 +1,9 @@
 import io
 import json
+import re
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from sklearn.base import clone
 
 from robustsurv import Threat, load
-from robustsurv.assessment.assess import assessment_parameters
+from robustsurv.assessment.assess import assessment_parameters, describe_horizon
 from robustsurv.assessment.assessed import read_assessed
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
@@ -92,6 +94,8 @@ def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capf
         (["--by", "sexx"], 'Did you mean "sex"'),
         (["--by", "patient_id"], "has 120 values"),
         (["--by", "died"], "part of the outcome"),
+        (["--set", "methods=[cox,sawar]"], '"sawar" is trained against measurement error, and none was'),
+        (["--fixed", "age", "--set", "methods=[additive_separation]"], "with --tolerance COL=AMOUNT"),
         (["--set", "sedes=2"], 'Did you mean "seeds"'),
     ],
 )
@@ -100,9 +104,51 @@ def test_mistakes_are_reported_before_any_job(frame, write, capsys, options, mes
     assert message in capsys.readouterr().err and not Path("cohort-assessment").exists()
 
 
-def test_the_default_threat_is_stated(frame, write, capsys):
-    assert main(["assess", str(write(frame)), *OUTCOME, "--dry-run"]) == 0
-    assert "0.1 of its standard deviation. Taken as exact: categories" in capsys.readouterr().err
+def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, capsys):
+    assert main(["assess", str(write(frame)), *OUTCOME, "--range", "age=18:", "--dry-run"]) == 0
+    said = capsys.readouterr().err
+    assert "say so with --tolerance or --category-changes" in said and "standard deviation" not in said
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "expected"),
+    [
+        ({}, ["report=true", "seeds=5"], Threat()),
+        (
+            {"ranges": {"age": [18, None]}, "fixed": ["sex"]},
+            [],
+            Threat(ranges={"age": (18, None)}, fixed=["sex"]),
+        ),
+        ({"tolerance": {"age": 0}}, [], Threat(tolerance={"age": 0})),
+        ({"category_changes": 1}, [], Threat(category_changes=1)),
+        ({}, ["threat.category_changes=2"], Threat(category_changes=2)),
+        ({"tolerance": {"age": 2}}, [], Threat(tolerance={"age": 2})),
+        ({}, ["threat.tolerance.age=2"], Threat(tolerance={"age": 2})),
+        ({"tolerance": {"age": 2}}, ["training.eps=2"], Threat(tolerance={"age": 4})),
+        ({}, ["training.eps=0.1"], Threat(eps=0.1)),
+        ({}, ["per_dataset.cohort.training.eps=0.3"], Threat(eps=0.3)),
+        ({"category_changes": 1}, ["training.eps=0.3"], Threat(eps=0.3, category_changes=1)),
+    ],
+)
+def test_every_job_has_the_error_that_was_stated_and_no_other(frame, write, options, settings, expected):
+    file = {"path": str(write(frame)), "time": "months", "event": "died"}
+    parameters = validate(assessment_parameters(file, options, settings))
+    assert parameters.settings("cohort").full_threat == expected
+    specs = [job.spec for job in make_plan(parameters, Path("results")).benchmark]
+    assert all(spec.threat == expected for spec in specs if spec.rule in ("crossscore", "recommend"))
+    for spec in (spec for spec in specs if spec.rule == "sweep"):
+        assert spec.threat.scaled(spec.headline_eps) == expected and spec.headline_eps in spec.eps
+        widest = spec.threat.scaled(max(spec.eps))
+        assert (widest.allows_error, bool(widest.eps)) == (expected.allows_error, bool(expected.eps))
+        assert ("certified" in [attack.name for attack in spec.attacks]) == expected.allows_error
+
+
+def test_the_horizon_is_said_to_count_from_entry(frame, read):
+    cohort = read(frame)
+    parameters = validate(assessment_parameters({"path": "a.csv", "time": "months", "event": "died"}, {}))
+    assert "entry" not in describe_horizon(cohort, parameters)
+    late = replace(cohort, outcome_columns=cohort.outcome_columns | {"entry": "age"})
+    assert 'by 60 months from entry ("age")' in describe_horizon(late, parameters)
 
 
 def test_a_benchmarks_results_are_never_overwritten(frame, write, capsys):
@@ -187,6 +233,9 @@ def test_the_page_is_redrawn_without_rows_and_a_refused_assessment_changes_nothi
     assert main(command) == 0
     page = Path("cohort-assessment/results/report.html")
     drawn = page.read_bytes()
+    for path in (path for path in page.parent.rglob("*.*") if "store" not in path.parts):
+        assert "certified" not in path.name
+        assert not re.search(rb"standard deviation|worst case", path.read_bytes()), path
     page.unlink()
     shutil.rmtree("cohort-assessment/data")
     assert main(["report", "cohort-assessment"]) == 0 and page.read_bytes() == drawn

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from full_disk import files_up_to
 from report.browser import PHONE, paper_faults, phone_faults, visit
 from report.test_cohort_page import HOSTILE, text
+from scipy.special import expit, logit
 from scripts import run_jobs
 from sksurv.metrics import concordance_index_censored
 
@@ -19,8 +21,11 @@ from robustsurv import Threat
 from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.assessed_findings import assessed_findings, pooled_risk
+from robustsurv.assessment.choice import choose_all
+from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.model_effects import (
     LEADING,
     model_effects,
@@ -28,11 +33,13 @@ from robustsurv.assessment.model_effects import (
     short_labels,
     shrinkage,
 )
+from robustsurv.assessment.question import read_question
+from robustsurv.assessment.recommend import recommendation
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox
-from robustsurv.report.cohort.assessment import read_record, write_assessment
+from robustsurv.report.cohort.assessment import draw_assessment, read_record, write_assessment
 from robustsurv.report.cohort.page import render_page
 
 pytestmark = pytest.mark.xdist_group("assessment page")
@@ -124,6 +131,16 @@ def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
     assert found.outcome == "death" and [group.label for group in found.performance.subgroups] == ["0", "1"]
 
 
+def test_a_full_disk_leaves_both_files_of_the_earlier_validation(made, tmp_path):
+    findings = replace(Findings.from_json(read_record(made[0])), development=None)
+    robustsurv.write_validation(findings, tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    smaller, larger = sorted(map(len, before.values()))
+    with files_up_to((smaller + larger) // 2), pytest.raises(OSError, match="too large"):
+        robustsurv.write_validation(replace(findings, cohort="York"), tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_the_page_says_by_how_much_the_ratios_are_shrunk(made):
     X, y = made[1].X[["age"]], made[1].y
     penalised, plain = Cox(alpha=100).fit(X, y), Cox(alpha=0).fit(X, y)
@@ -171,14 +188,45 @@ def test_on_noise_the_page_says_first_that_no_model_helps_and_finds_no_ranking(t
     assert "uses no input" in rest and "Provably" not in rest
 
 
-def test_the_first_screen_says_if_other_methods_lifted_the_scores(made):
-    def cautions(**changes):
-        return assessed_findings(replace(made[1], recommendation=record | changes), "Leeds").cautions
+def test_other_methods_scores_are_not_put_down_to_the_saved_model(made, tmp_path):
+    """Here another method's risks are far too extreme, and the saved one's own are those of `made`."""
+    assessed, own = made[1], read_record(made[0])
+    alone = {name: own[name] for name in ("scores", "predicted_risk")}
+    mixed = assessed.recommendation | {"chosen_in_folds": ["cox", "boosting", "boosting"]}
+    extreme = expit(4 * logit(assessed.held_out_survival))
+    found = assessed_findings(
+        replace(assessed, held_out_survival=extreme, recommendation=mixed | {"saved_method_alone": alone}),
+        "Leeds",
+    )
+    assert found.performance.scores["calibration_slope"].high < 1 and not found.cautions
+    write_assessment(found, tmp_path, "report.html", None)
+    record, (first, rest) = read_record(tmp_path), parts(tmp_path)
+    assert record["summary"]["calibration"] == own["summary"]["calibration"].replace(
+        "Its", "The saved method's"
+    )
+    assert "For 2 of 3 groups" in first and "The procedure ranks patients better" in first
+    assert "Where idle_1 is 0" in first and not re.search(r"\b(It ranks|It beats|It is|[Ii]ts risks)", first)
+    assert "The procedure The saved method" in rest and "procedure" not in own["printed"]
 
-    record = made[1].recommendation
-    better = record["held_out"] | {"clean_ibs": record["held_out"]["clean_ibs"] - 0.01}
-    (caution,) = cautions(chosen_in_folds=["cox", "boosting", "cox"], held_out=better)
-    assert "may flatter the saved model. For 1 of 3" in caution and not read_record(made[0])["cautions"]
+    del record["development"]["alone"]  # as version 0.2.0 wrote it
+    draw_assessment(record | {"error_source": "default"}, tmp_path)
+    first, old = parts(tmp_path)
+    assert re.search("The procedure.s risks are[a-z, ]* too extreme", first)
+    assert "At worst: a proved" in rest and "At worst: a proved" not in old
+
+
+def test_the_saved_methods_own_scores_are_of_its_fits_without_each_fold(made):
+    assessed = made[1]
+    with chdir(assessed._root):
+        spec = assessed._spec.model_copy(update={"by": []})
+        folds = Folds.read(spec.rows)
+        scores = {each.fit.method: RowScores.read(each.scores) for each in spec.candidates}
+        choices = choose_all(folds, scores, spec.methods, spec.reference)
+        choices[0] = replace(choices[0], method="kaplan_meier")
+        record = recommendation(spec, read_question(spec, folds.cohort), folds, scores, choices)
+    assert assessed.recommendation["saved_method_alone"] is None
+    for name, score in read_record(made[0])["scores"].items():
+        assert record["saved_method_alone"]["scores"][name]["value"] == pytest.approx(score["value"])
 
 
 def test_long_tables_of_errors_start_with_what_matters_and_fold_the_rest(made):

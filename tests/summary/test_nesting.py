@@ -1,5 +1,7 @@
 """The jobs of a recommendation, run in this process on a small table."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,7 @@ import pandas as pd
 import pytest
 from scripts import run_jobs
 
-from robustsurv import load
+from robustsurv import Threat, load
 from robustsurv.assessment.assess import assessment_parameters
 from robustsurv.assessment.assessed import read_assessed
 from robustsurv.assessment.crossfit import cross_fit
@@ -16,6 +18,7 @@ from robustsurv.assessment.folds import Folds
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.running.publishing import Publication
+from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import UnsupportedError
 
 PLUGIN = '''
@@ -63,7 +66,7 @@ def run(jobs, rules=("download", "crossfit", "crossscore", "recommend")):
 
 def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
     def assess(rows):
-        jobs = run(planned(rows, "methods=[cox,additive]"))
+        jobs = run(planned(rows, "methods=[cox,additive]", "training.eps=0.1"))
         Publication(jobs[-1], Path("results")).publish()
         return read_assessed("."), [RowScores.read(job.folder) for job in jobs if job.rule == "crossscore"]
 
@@ -78,12 +81,29 @@ def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
         )
         assert np.isnan(first.clean[0, own]).all() and (first.certified[-1] >= first.clean[-1] - 1e-12).all()
     assert not Path("results/private").exists()
+    for record in (after.recommendation, after.model.assessment_):
+        assert stated_threat(after.threat, record) == Threat(eps=0.1)
+
+
+def test_without_a_stated_error_nothing_is_certified_or_said_of_one(table):
+    *jobs, choice, page = run_jobs(planned(table, "methods=[cox,twin]", "per_method.twin.model=cox"))
+    assert all(
+        np.isnan(RowScores.read(job.folder).certified).all() for job in jobs if job.rule == "crossscore"
+    )
+    record = json.loads((choice.folder / "recommendation.json").read_bytes())
+    assert record["decided_by"] == "simplicity" and record["held_out"]["certified_ibs"] is None
+    assert not Threat(**load(choice.folder / "model").assessment_["threat"]).allows_error
+    section = (page.folder / "report.html").read_text("utf-8").partition('id="choice"')[2]
+    for text in (record["reason"], *record["notes"], section):
+        assert text and not re.search("prove|worst|robust|certif|deviation", text)
 
 
 def test_a_plug_in_without_bounds_can_be_the_only_candidate(table, tmp_path, monkeypatch):
     Path("steep_lab.py").write_text(PLUGIN)
     monkeypatch.syspath_prepend(tmp_path)
-    *_, last, page = run_jobs(planned(table, "methods=[mine]", 'per_method.mine.model="steep_lab:Steep"'))
+    *_, last, page = run_jobs(
+        planned(table, "methods=[mine]", 'per_method.mine.model="steep_lab:Steep"', "training.eps=0.1")
+    )
     shown = (page.folder / "report.html").read_text("utf-8")
     assert "Your own model" in shown and "no certificate" in shown and "partial dependence" in shown
     Publication(last, Path("results")).publish()
@@ -108,7 +128,7 @@ def test_a_plug_in_without_bounds_can_be_the_only_candidate(table, tmp_path, mon
     ],
 )
 def test_a_method_that_holds_rows_out_ends_with_a_fit_on_all(table, method):
-    jobs = planned(table, "methods=[mine]", f"per_method.mine={method}")
+    jobs = planned(table, "methods=[mine]", f"per_method.mine={method}", "training.eps=0.1")
     run(jobs, ["download"])
     spec = next(job.spec for job in jobs if job.rule == "crossfit")
     spec = type(spec).model_validate_json(spec.model_dump_json())  # as a job's process gets it

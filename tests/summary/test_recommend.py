@@ -8,7 +8,7 @@ import pytest
 from report.examples import made_up_run
 
 from robustsurv import Threat
-from robustsurv.assessment.choice import choose, nested_scores
+from robustsurv.assessment.choice import choose, choose_all, nested_scores
 from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.evidence import LEVEL, association
 from robustsurv.assessment.folds import Folds
@@ -75,6 +75,40 @@ def test_a_challenger_must_be_clearly_more_accurate(ibs, verdict):
     assert choice.table.at["trees", "verdict"] == verdict
     assert ("easier to read" in reason(choice)) == (verdict == "set_aside")
     assert choose(LINKED, (), scores, ["trees"], "flat", ["trees"]).method == "trees"
+
+
+def preferring(winners):
+    """Scores on which each of `Folds.choices` has a clear winner, and the simpler of the others is next."""
+    scores = {"flat": FLAT}
+    for name, usual in (("cox", 0.2), ("curves", 0.21), ("trees", 0.22)):
+        clean = [{name: 0.1, "flat": 0.3}.get(winner, usual) for winner in winners]
+        scores[name] = replace(made_up(0, np.nan), clean=np.outer(clean, np.ones(ROWS)))
+    return scores
+
+
+@pytest.mark.parametrize(
+    ("in_folds", "on_all_rows", "saved"),
+    [
+        ("cox cox curves flat", "trees", "cox"),
+        ("cox cox curves curves", "curves", "cox"),
+        ("cox curves curves trees", "curves", "curves"),
+        ("cox trees trees trees", "curves", "cox"),
+        ("trees trees trees trees", "curves", "curves"),
+        ("cox trees trees trees", "trees", "trees"),
+        ("flat curves curves trees", "cox", "cox"),
+        ("flat flat cox trees", "cox", "flat"),
+        ("flat flat flat flat", "trees", "flat"),
+        ("cox cox cox cox", "flat", "flat"),
+    ],
+)
+def test_a_method_that_the_folds_do_not_support_is_not_saved_over_a_simpler_one(in_folds, on_all_rows, saved):
+    scores = preferring([*in_folds.split(), on_all_rows])
+    *inner, choice = choose_all(LINKED, scores, list(scores), "flat")
+    assert [each.method for each in inner] == in_folds.split()
+    assert (choice.method, choice.beats_ignoring_inputs) == (saved, saved != "flat")
+    overruled = saved != on_all_rows
+    assert (choice.table.at[on_all_rows, "verdict"] == "unsupported") == overruled
+    assert ("with some patients left out" in reason(choice, allows_error=False)) == overruled
 
 
 def test_a_patients_rows_count_once_in_the_standard_error():

@@ -1,14 +1,18 @@
 """A run deletes what runs wrote, and never a user's own file."""
 
 import json
+import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
+from full_disk import files_up_to
 
 from robustsurv.benchmark.running import store
 from robustsurv.benchmark.running.checksums import file_checksum
-from robustsurv.benchmark.running.publishing import publish, summary_places, withdraw
+from robustsurv.benchmark.running.publishing import Copy, publish, publish_together, summary_places, withdraw
 
 FIGURES = Path("results/figures")
 PLACES = summary_places("report", Path("results"))
@@ -93,3 +97,42 @@ def test_a_summary_that_is_not_renewed_leaves_the_users_files_in_place():
     write(FIGURES / "mine.png")
     withdraw(PLACES, set_aside=False)
     assert contents("results") == {"figures/mine.png": "text"}
+
+
+def two_summaries(word, figure):
+    """A page with a figure, and after them a larger model."""
+    files = {"report.html": word, figure: word, "model": 100 * word}
+    for name, text in files.items():
+        write(Path(word, name), text)
+    page = Copy(Path(word), ["report.html", figure], Path("results"), PLACES)
+    return [
+        page,
+        Copy(Path(word), ["model"], Path("results"), summary_places("recommend", Path("results"))),
+    ], files
+
+
+def test_a_full_disk_leaves_the_whole_of_the_earlier_set():
+    (old, before), (new, after) = (
+        two_summaries("old", "figures/a/x.svg"),
+        two_summaries("new", "figures/y.svg"),
+    )
+    publish_together(old, {"made.json": "old"})
+    with files_up_to(200), pytest.raises(OSError, match="too large"):
+        publish_together(new, {"made.json": "new"}, pytest.fail)
+    assert contents("results") == before and Path("made.json").read_text() == "old"
+    publish_together(new, {"made.json": "new"})
+    assert contents("results") == after and Path("made.json").read_text() == "new"
+    assert not (FIGURES / "a").exists()
+
+
+def test_ctrl_c_waits_for_a_replacement_that_has_begun():
+    def interrupt():
+        time.sleep(0.05)
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.05)
+
+    publish_together(two_summaries("old", "figures/x.svg")[0])
+    new, after = two_summaries("new", "figures/y.svg")
+    with pytest.raises(KeyboardInterrupt):
+        publish_together(new, clear=interrupt)
+    assert contents("results") == after

@@ -8,7 +8,9 @@ import time
 
 import psutil
 import pytest
-from workflow.project import PATIENCE, cells
+from workflow.project import PATIENCE, ROOT, Project, cells, copy_checkout
+
+from robustsurv.assessment.assessed import read_assessed
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("workflow")]
 
@@ -146,3 +148,39 @@ def test_a_users_files_among_the_results_survive(project, built):
     assert kept.read_text() == "mine" and str(kept.parents[2]) in project.said
     assert (project / "results/model").read_text() == "also mine"
     assert project.files("results/tables") == built.files("results/tables")
+
+
+def test_an_assessment_stays_whole_until_a_second_one_is(tmp_path):
+    copy_checkout(tmp_path / "project")
+    project = Project(tmp_path / "project")
+    project.append("benchmark/running/execute.py", PAUSE)
+    assess = ["robustsurv", "assess", ROOT / "examples/cohort.csv", "--time", "months", "--event", "died"]
+    assess += ["--dir", ".", "--cores", "1", "--set", "methods=[cox]", "assessment.folds=3"]
+    second = [*assess, "--at", "24", "--tolerance", "age=1"]
+
+    def published():
+        return (
+            project.summaries(),
+            (project / "assessment.json").read_text(),
+            read_assessed(project.folder).horizon,
+        )
+
+    project.run(*assess, "--at", "12")
+    before = published()
+    for ending in (signal.SIGINT, signal.SIGKILL):
+        process, children = start_and_pause(project, *second)
+        os.killpg(process.pid, ending)
+        process.communicate(timeout=PATIENCE)
+        assert_all_end(children)
+        assert published() == before
+    (project / "pause").unlink()
+    wild = "per_method.wild={model: exponential, options: {learning_rate: 1e30}}"
+    said = project.run(*second, "--set", "methods=[cox,wild]", wild, status=1)
+    assert "still holds the earlier assessment" in said and published() == before
+    project.run("robustsurv", "predict", "results/model", ROOT / "examples/new_patients.csv", "--at", "12")
+
+    project.run(*second)
+    files, parameters, horizon = published()
+    assert horizon == 24 and '"age": 1' in parameters and "results/tables/ranks_random.md" not in files
+    assert files["results/model"] != before[0]["results/model"]
+    assert "0 jobs to run" in project.run(*assess, "--at", "12") and published() == before

@@ -60,7 +60,7 @@ def basis(findings: Findings) -> str:
     if made.other_winners:
         text += (
             f" For {len(made.other_winners)} of {len(made.chosen_in_folds)} groups of patients that was "
-            "another method, so the scores and the net benefit judge this procedure, not the saved model."
+            "not the saved method, so the ranking, accuracy and net benefit are those of this procedure."
         )
     return text
 
