@@ -116,7 +116,7 @@ class ThreatShape(Section):
     ranges: dict[str, tuple[float | None, float | None]] = {}
     fixed: list[str] = []
     category_changes: Annotated[int, Field(ge=0)] | None = 0
-    exact_numbers: bool = Field(False, exclude_if=lambda exact: not exact)
+    exact_numbers: bool = Field(default=False, exclude_if=lambda exact: not exact)
 
     def unit(self) -> Threat:
         """The threat at eps 1."""
