@@ -16,7 +16,7 @@ from robustsurv.metrics.discrimination import pairs_by_fold
 from robustsurv.outcomes import Array
 
 # The step of the rule that left one candidate; or why none was left.
-Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain"]
+Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,35 @@ class Choice:
         return self.most_accurate is not None
 
 
+def choose_all(
+    folds: Folds,
+    scores: Mapping[str, RowScores],
+    methods: Sequence[str],
+    reference: str,
+    challengers: Collection[str] = (),
+) -> list[Choice]:
+    """What `choose` gives for each of `Folds.choices`. The last is saved, so the folds must support it.
+
+    A fold's own choice takes no such step, which would let its outcomes bear on its predictions.
+    """
+    *inner, saved = (choose(folds, each, scores, methods, reference, challengers) for each in folds.choices)
+    unsupported = _unsupported(inner, methods)
+    if saved.beats_ignoring_inputs and saved.method in unsupported:
+        saved = choose(folds, (), scores, methods, reference, challengers, unsupported)
+    return [*inner, saved]
+
+
+def _unsupported(inner: Sequence[Choice], methods: Sequence[str]) -> list[str]:
+    """Most folds chose something simpler than these; or none chose them, and some chose a simpler model."""
+    votes = [methods.index(each.method) for each in inner if each.beats_ignoring_inputs]
+    return [
+        name
+        for place, name in enumerate(methods)
+        if 2 * sum(vote >= place for vote in votes) <= len(inner)
+        or (place not in votes and min(votes) < place)
+    ]
+
+
 def choose(
     folds: Folds,
     unseen: Unseen,
@@ -50,15 +79,17 @@ def choose(
     methods: Sequence[str],
     reference: str,
     challengers: Collection[str] = (),
+    unsupported: Collection[str] = (),
 ) -> Choice:
     """By the rows outside the folds `unseen`, and by nothing else.
 
     A candidate takes part if the evidence supports it, and its integrated Brier score is below that of the
     `reference`, which ignores the inputs. Those within one paired standard error of the lowest score tie.
-    The same is then asked of their certified scores, and the first of the rest in `methods` wins. The Brier
-    score judges probabilities, so unlike concordance it cannot be won by a badly calibrated model.
+    The same is then asked of their certified scores, if there are any, and the first of the rest in `methods`
+    wins. The Brier score judges probabilities, so unlike concordance a badly calibrated model cannot win it.
 
     One of the `challengers` is set aside if it only ties with the most accurate of the other candidates.
+    The `unsupported` take no part.
     """
     rows, at = folds.without(unseen), folds.choices.index(unseen)
     listed = [name for name in methods if name in scores and not scores[name].note]
@@ -81,8 +112,13 @@ def choose(
     evidence = Evidence.of(folds.cohort[rows])
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
-        [flat, ~table["clean_concordance"].map(evidence.supports), table["gain"] <= 0],
-        ["ignores_inputs", "no_link", "no_gain"],
+        [
+            flat,
+            ~table["clean_concordance"].map(evidence.supports),
+            table["gain"] <= 0,
+            table.index.isin(unsupported),
+        ],
+        ["ignores_inputs", "no_link", "no_gain", "unsupported"],
         "less_accurate",
     )
     useful = list(table.index[table["verdict"] == "less_accurate"])
@@ -101,7 +137,7 @@ def choose(
     else:
         method = next((name for name in listed if flat[name]), listed[0])
         linked = evidence.is_linked or (table["verdict"] == "no_gain").any()
-        decider = "no_gain" if linked else "no_link"
+        decider = "unsupported" if unsupported else "no_gain" if linked else "no_link"
     return Choice(method, decider, best, steadiest, tied, evidence.p_value, table.rename_axis("method"))
 
 

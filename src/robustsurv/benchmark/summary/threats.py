@@ -1,18 +1,20 @@
 """A run's threat in plain words."""
 
+from robustsurv.benchmark.schema import ThreatShape
 from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.benchmark.summary.results import Results
-from robustsurv.threat import Threat
 
 _NAMED_TOLERANCES = 6
 
 
 def eps_unit(run: Results, dataset: str) -> str:
-    return "multiples of the tolerance" if run.threat(dataset)["tolerance"] else "standard deviations"
+    return "standard deviations" if _moves_every_number(run, dataset) else "multiples of the tolerance"
 
 
 def error_size(run: Results, eps: float) -> str:
     """An eps in words that need no definition, if all datasets share them."""
+    if any(run.threat(dataset).get("exact_numbers") for dataset in run.datasets):
+        return f"eps {eps:g}"
     by_tolerance = {bool(run.threat(dataset)["tolerance"]) for dataset in run.datasets}
     if len(by_tolerance) > 1:
         return f"eps {eps:g}"
@@ -26,7 +28,9 @@ def allowed_error(run: Results, eps: float) -> str:
     threats = [run.threat(dataset) for dataset in run.datasets]
     if any(threat != threats[0] for threat in threats):
         return f"the inputs may be wrong by each dataset's own allowance at eps {eps:g}"
-    threat = Threat(**threats[0]).scaled(eps)
+    threat = ThreatShape(**threats[0]).unit().scaled(eps)
+    if threats[0].get("exact_numbers") and not threat.tolerance:
+        return f"{threat.category_changes or 'none'} of a patient's categories may be wrong"
     amounts = []
     for column in threat.tolerance:
         amount, relative = threat.allowance(column)
@@ -48,17 +52,22 @@ def allowed_error(run: Results, eps: float) -> str:
 
 
 def eps_meaning(run: Results, dataset: str) -> str:
+    if not any(run.eps):
+        return "Every input is scored as it was recorded."
     threat = run.threat(dataset)
     changes = threat["category_changes"]
     if threat["tolerance"]:
         meaning = (
             "eps is a multiple of the stated tolerances, so 1 is as stated. Other numbers stay as recorded."
         )
+    elif threat.get("exact_numbers"):
+        meaning = "Numbers stay as recorded."
     else:
         meaning = "eps is how far each number may move, in standard deviations of the training rows."
     if changes:
-        meaning += f" Up to {changes} of a patient's categories may change too."
-    elif changes is None and not threat["tolerance"]:
+        when = "at any eps above 0" if threat.get("exact_numbers") else "too"
+        meaning += f" Up to {changes} of a patient's categories may change {when}."
+    elif changes is None and _moves_every_number(run, dataset):
         meaning += " As in the SAWAR paper, the 0/1 columns of categories move in the same way."
     else:
         meaning += " Categories stay as recorded."
@@ -89,9 +98,14 @@ def threat_differences(old: Results, new: Results) -> list[str]:
     return list(dict.fromkeys(key for was, now in pairs for key in was if was[key] != now[key]))
 
 
+def _moves_every_number(run: Results, dataset: str) -> bool:
+    return bool(ThreatShape(**run.threat(dataset)).unit().eps)
+
+
 def _unit(run: Results, dataset: str) -> dict[str, object]:
-    threat = Threat(**run.threat(dataset))
+    threat = ThreatShape(**run.threat(dataset)).unit()
     return {
+        "exact_numbers": not (threat.eps or threat.tolerance),
         "tolerance": {column: threat.allowance(column) for column in threat.tolerance},
         "ranges": threat.ranges,
         "fixed": set(threat.fixed),
