@@ -14,8 +14,8 @@ from safetensors.numpy import save
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
-# Format 2 adds the checksum.
-FORMAT_VERSION = 2
+# Format 2 adds the checksum, and format 3 the types of a model's columns.
+FORMAT_VERSION = 3
 
 
 def write_archive(path: Path, kind: str, content: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

@@ -117,12 +117,12 @@ def describe_horizon(cohort: FileCohort, parameters: Parameters) -> str:
     """The unit and the horizon as the jobs will take them. Refuses what they would refuse."""
     asked, divisor = parameters.assessment, parameters.settings(DATASET).data.time_divisor
     unit = time_unit(asked.time_unit, cohort.outcome_columns, divisor)
-    at = horizon(asked.at, replace(cohort.outcomes, time=cohort.outcomes.time / divisor), unit)
+    entry = cohort.outcome_columns.get("entry")
+    at = horizon(asked.at, replace(cohort.outcomes, time=cohort.outcomes.time / divisor), unit, entry)
     chosen = " (chosen from the follow-up; --at gives another)" if asked.at is None else ""
     unknown = "" if unit else " The unit of time is not known: --time-unit names it."
-    columns = cohort.outcome_columns
-    since = f' from entry ("{columns["entry"]}")' if "entry" in columns else ""
-    return f'Outcome: "{columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unknown}'
+    since = f' from entry ("{entry}")' if entry else ""
+    return f'Outcome: "{cohort.outcome_columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unknown}'
 
 
 def default_folder(file: Path) -> Path:

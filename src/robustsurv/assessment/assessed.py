@@ -137,7 +137,8 @@ class Assessed:
             threat; and how far that is `certified_behind` the most robust candidate's. Each has its standard
             error over patients under ``_se``, paired for a difference. Then `clean_concordance`, and the
             `verdict`: the step at which the candidate left, which is one of `ignores_inputs`, `no_link`,
-            `no_gain`, `set_aside`, `less_accurate`, `less_robust`, `less_simple` and `chosen`.
+            `no_gain`, `unsupported`, `set_aside`, `less_accurate`, `less_robust`, `less_simple` and `chosen`.
+            With no error stated, the certified scores are NaN.
         """
         table = pd.DataFrame.from_dict(self.recommendation["validation"], orient="index")
         return table.astype(dict.fromkeys(table.columns.drop("verdict"), float)).rename_axis("method")

@@ -16,7 +16,6 @@ from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
-from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
@@ -28,7 +27,7 @@ _NAMES = {
     "rsf": "Random survival forest",
     "kaplan_meier": "One risk for everyone",
 }
-_LEFT_OUT = "They lack a valid outcome, repeat another row or were skipped"
+_LEFT_OUT = "They lack a valid outcome, repeat another row, were skipped or fail --where"
 # Risks that lie closer are the same but for rounding.
 _SAME = 1e-12
 
@@ -42,8 +41,7 @@ def assessed_findings(
         assessed.X,
         as_outcomes(assessed.y, assessed.cause),
     )
-    at, threshold = assessed.horizon, assessed.threshold
-    threat = stated_threat(assessed.threat, assessed.recommendation)
+    at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
     risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
     groups = {str(name): labels for name, labels in assessed.by.items()}
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
@@ -143,7 +141,8 @@ def _outcome(assessed: Assessed) -> str:
     if (column := assessed.outcome.get("event")) is None:
         return "the event"
     codes = assessed.outcome.get("event_values")
-    return findings.name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
+    name = findings.name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
+    return f"{name} (where {', '.join(where)})" if (where := assessed.outcome.get("where")) else name
 
 
 def _predictions(development: Development) -> Iterator[str]:

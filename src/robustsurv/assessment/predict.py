@@ -20,6 +20,7 @@ from robustsurv.attacks.reach import extreme_inputs
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import blank_span
+from robustsurv.data.files.model_cohort import assessed_outcome
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows, quoted
@@ -219,6 +220,8 @@ def _about(
             )
         if threshold is not None and (linked := sorted(model.schema_.linked)):
             yield f"{quoted(linked)} follow from each other, so none can be wrong alone."
+    if entry := assessed_outcome(model).get("entry"):
+        yield f'Times count from each patient\'s entry, which is their "{entry}".'
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
         if cause is not None and not model.has_own_codes:

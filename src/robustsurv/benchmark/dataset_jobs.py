@@ -148,7 +148,7 @@ class DatasetPlanner:
         if method.defences:
             options["defence"] = method.defence
         if defended or facts.takes_threat:
-            options["threat"] = asdict(settings.threat.unit().scaled(settings.training.eps))
+            options["threat"] = asdict(settings.full_threat)
         spec = TrainSpec(
             dataset=self.dataset,
             seeds=split.spec.seeds,

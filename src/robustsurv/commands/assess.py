@@ -17,7 +17,7 @@ from robustsurv.commands.options.files import (
 )
 from robustsurv.commands.options.running import add_execution_options
 
-_HOW_TO_STATE = "If one may be, say so with --tolerance or --category-changes."
+_HOW_TO_STATE = "State yours with --tolerance or --category-changes."
 
 
 def add_parser(commands: Any) -> None:
@@ -113,7 +113,9 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     # A file's name need not be valid Unicode.
     asked["cohort_name"] = (arguments.cohort_name or arguments.file.name).encode(errors="replace").decode()
     parameters = assessment_parameters(file, threat_options(arguments), arguments.set, asked)
-    cohort = read_cohort(arguments.file, **validate(parameters).files[DATASET].model_dump(exclude={"path"}))
+    unmatched = validate(parameters)
+    options = unmatched.files[DATASET].model_dump(exclude={"path"})
+    cohort = read_cohort(arguments.file, by=unmatched.assessment.by, **options)
     numeric = list(cohort.features.select_dtypes("number"))
     categories = list(cohort.features.select_dtypes("category"))
     parameters["threat"] = match_threat(
@@ -164,7 +166,8 @@ def _how_to_predict(results: Path, advice: dict[str, Any]) -> str:
         )
     at, model = advice["horizon"], shlex.quote(str(results / "model"))
     asked = f"--at {at:g}" + (f" --threshold {advice['threshold']:g}" if advice["threshold"] else "")
-    return f"To predict at {duration(at, advice['time_unit'])}: robustsurv predict {model} FILE {asked}"
+    when = duration(at, advice["time_unit"]) + " from entry" * ("entry" in advice["outcome"])
+    return f"To predict at {when}: robustsurv predict {model} FILE {asked}"
 
 
 def _time(text: str) -> float:

@@ -9,7 +9,7 @@ from robustsurv.errors import InputError
 from robustsurv.threat import Threat
 
 # Version 0.2.0 moved numbers by this many standard deviations if no tolerance was given.
-DEFAULT_EPS = 0.1
+_ASSUMED_EPS = 0.1
 _OPTIONS = {"tolerance": "--tolerance", "ranges": "--range", "fixed": "--fixed"}
 
 
@@ -29,7 +29,7 @@ _FOR_A_FILE = Advice(
 
 def stated_threat(stored: Threat, record: Mapping[str, Any]) -> Threat:
     """What the user stated of an assessment's threat. `record` is its `assessment_` or recommendation."""
-    assumed = not record.get("threat_is_stated") and stored.eps == DEFAULT_EPS and not stored.tolerance
+    assumed = not record.get("threat_is_stated") and stored.eps == _ASSUMED_EPS and not stored.tolerance
     return replace(stored, eps=0) if assumed else stored
 
 

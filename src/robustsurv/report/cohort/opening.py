@@ -93,7 +93,7 @@ def subject(findings: Findings) -> str:
     unstated = "" if findings.time_unit else " (the unit was not stated)"
     risk = "The risk (cumulative incidence)" if findings.competing else "The risk"
     competing = f", with {findings.competing} as a competing event" if findings.competing else ""
-    since = f' from entry ("{findings.entry}")' if findings.entry else ""
+    since = f' ("{findings.entry}")' if findings.entry else ""
     return f"{risk} of {findings.outcome} {by} {words.horizon(findings)}{since}{unstated}{competing}"
 
 

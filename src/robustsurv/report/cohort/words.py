@@ -82,7 +82,7 @@ def counted(count: int, plural: str) -> str:
 
 def horizon(findings: Findings) -> str:
     """Such as ``5 years``."""
-    return duration(findings.performance.at, findings.time_unit)
+    return duration(findings.performance.at, findings.time_unit) + " from entry" * bool(findings.entry)
 
 
 def threshold(findings: Findings) -> str:
