@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from robustsurv.data.files.dates import looks_like_date
+from robustsurv.data.files.spelling import TRUTH
 from robustsurv.data.files.values import Values
 
 Kind = Literal["numbers", "dates", "text"]
@@ -18,6 +19,9 @@ def kind_of(values: Values) -> Kind:
         return "text"
     counts, units = values.counts * values.stated, values.amounts[1]
     numbers = values.numeric & (units == "")
+    truth = values.where(TRUTH.__contains__) & values.stated
+    if truth.any() and np.isin(values.plain[values.stated & ~truth], (0, 1)).all():
+        return "text"  # yes and no, in part written as 1 and 0
     with_unit = values.numeric & (units == commonest_unit(values))
     # A few amounts beside words, as in "5 mg" and "placebo" or "3a" and "3b", are levels.
     if with_unit.sum() > (FEW_LEVELS if (values.stated & ~numbers & ~with_unit).any() else 2):

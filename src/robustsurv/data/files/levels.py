@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.kinds import FEW_LEVELS
+from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.spelling import DASHES, TRUTH, canonical_level, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
@@ -55,27 +56,34 @@ def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
 
 
 def ask_about_hidden_levels(reader: Reader, name: str, distinct: int) -> bool:
-    """Whether blanks or letter case may be levels of a column with `distinct` values. If so, this asks."""
+    """Whether blanks or letter case may be levels of a column with `distinct` values.
+
+    If so, this asks, and the column is read with those levels from here on.
+    """
     if distinct > FEW_LEVELS:
         return False
     values = reader.values(name)
-    filled, gaps = values.counts[values.filled].sum(), values.counts[values.gaps].sum()
+    filled, gaps = values.counts[values.filled].sum(), values.counts[values.unsaid_gaps].sum()
     spellings, drop = values.spelt(values.filled), {"it is not needed": {"drop": [name]}}
     common = values.spelt(values.filled & (values.counts >= max(10, filled / 10)) & ~values.numeric)
     cased = common if distinct == 1 else [cell for cell in common if _GENOTYPE.fullmatch(cell)]
     if min(filled, gaps) >= FEWEST_CELLS and (distinct == 1 or _TICKS.issuperset(map(fold, spellings))):
-        empty = values.spelt(values.gaps)
+        empty = values.spelt(values.unsaid_gaps)
         changes = dict.fromkeys(empty, "no") | dict.fromkeys(spellings, "yes")
         if TRUTH.get(canonical_level(spellings[0])) == "no":
             changes = dict.fromkeys(empty, "yes")
         seen = f"has only {quoted(spellings)} ({filled:,} rows) and {quoted(empty)} ({gaps:,} rows)."
-        reader.ask(name, seen, {"these are yes and no": {"recode": {name: changes}}} | drop)
+        choices: dict[str, Answer] = {"these are yes and no": {"recode": {name: changes}}}
+        # Beside a "no", words such as "not available" hardly mean yes.
+        doubtful = "no" not in changes.values() and any(map(str.isalpha, "".join(empty)))
+        reader.ask(name, seen, drop | choices if doubtful else choices | drop)
     elif len(cased) > len(set(map(fold, cased))) and not values.reading.recode:
         changes = {cell: f"{cell} ({number})" for number, cell in enumerate(cased, start=1)}
         seen = f"has {quoted(cased)}, which differ only in case."
         reader.ask(name, seen, {"they are different levels": {"recode": {name: changes}}} | drop)
     else:
         return False
+    reader.decide(name, recode=values.reading.recode | changes)
     return True
 
 
@@ -97,9 +105,8 @@ def note_what_pandas_loses(reader: Reader, name: str) -> None:
 
 def _ask_about_gaps(reader: Reader, values: Values, spellings: list[str]) -> None:
     """A dash or NA is doubted unless the file's numbers use it too. Beside EU and APAC, NA always is."""
-    unsaid = values.gaps & ~values.among(values.reading.missing)
     for word in ("na", "null", *sorted(DASHES)):
-        cells = unsaid & values.where(word.__eq__)
+        cells = values.unsaid_gaps & values.where(word.__eq__)
         if values.counts[cells].sum() < FEWEST_CELLS:
             continue
         unusual = word not in reader.gap_spellings and (

@@ -1,22 +1,25 @@
 """A file of patients to predict for, read as the model's training rows were."""
 
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.numbers import cell_numbers
+from robustsurv.data.files.numbers import cell_numbers, numbers_without_codes
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
+from robustsurv.data.files.roles import _PATIENT_NAME, _spread, _words
 from robustsurv.data.files.text import at_rows, matches, quoted
 from robustsurv.data.files.values import DAYS
-from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
+
+# Among fewer patients, an age of 88 or a count of 9 often stands apart by chance.
+_FEWEST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -55,21 +58,15 @@ def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.D
 def read_new_patients(
     path: str | PathLike[str], model: Any, id_column: str | None, options: ReadingOptions
 ) -> NewPatients:
-    """Without `id_column`, the rows are labelled by the assessment's, if the file has it."""
+    """Without `id_column`, the rows are labelled by the assessment's, or else by a column with such a name."""
     fitted = model.preprocessor_
     reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
     id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
+    id_column = id_column or _identifier(reader, fitted)
     sources, remarks = model_sources(reader, fitted, [id_column]), reader.remarks
     features = model_columns(reader, fitted, sources)
     reader.stop_if_in_doubt()
-    gaps, cover = _answered_gaps(model, features), "band" if "bounds" in model.abilities else "search"
-    for name, source in sources.items():
-        if gaps[name].any():
-            treatment = model.when_missing(name)
-            remarks.append(
-                f'Column "{source}" is missing in {at_rows(gaps.index[gaps[name]])}. '
-                f"{treatment[0].upper()}{treatment[1:]}, and the {cover} does not cover that guess."
-            )
+    for source in sources.values():
         if (blank := reader.readings[source].recode.get("")) and (empty := reader.text(source).isna()).any():
             rows = at_rows(empty.index[empty])
             remarks.append(f'Column "{source}" is empty in {rows}, which is read as "{blank}".')
@@ -83,22 +80,35 @@ def assessed_id(reader: Reader, model: Any) -> str | None:
     return reader.find(name, "--id") if matches(name, reader.names) else None
 
 
+def _identifier(reader: Reader, fitted: Preprocessor) -> str | None:
+    """Of the other columns that are named like a patient's identifier, the one that tells most rows apart."""
+    if not fitted.named_ and len(reader.names) <= len(fitted.columns_):
+        return None
+    inputs = {found for name in fitted.columns_ for found in matches(name, reader.names)}
+    candidates, rows = {}, len(reader.cells)
+    for name in (name for name in reader.names if name not in inputs):
+        words = _words(name)
+        patient = _PATIENT_NAME.fullmatch(" ".join(words)) is not None
+        if patient or words[-1:] in (["id"], ["identifier"]):
+            distinct, filled = _spread(reader.values(name))
+            # A patient may have several rows. A "study_id" or a "site_id" that repeats names no patient.
+            if distinct == rows or (patient and 2 * filled > rows and not words[0].startswith("study")):
+                candidates[name] = (distinct, patient, words != ["id"])
+    return max(candidates, key=lambda name: candidates[name], default=None)
+
+
 def model_columns(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> pd.DataFrame:
     """The `sources`, under the model's names and with its levels."""
-    columns = {name: _column(reader, source, fitted.levels_.get(name)) for name, source in sources.items()}
+    # An equation may have no plausible range that would show 999 to be a code. The other rows show it.
+    bounded = dict(zip(fitted.numeric_, np.isfinite(fitted.ranges_.plausible).any(axis=0), strict=True))
+    columns = {
+        name: _column(reader, source, fitted.levels_.get(name), bounded.get(name, True))
+        for name, source in sources.items()
+    }
     return mark_as_read(pd.DataFrame(columns), fitted.readings_)
 
 
-def _answered_gaps(model: Any, features: pd.DataFrame) -> pd.DataFrame:
-    """The missing cells of the rows that the model does not refuse."""
-    gaps = features.isna()
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
-        for found in model.refusals(features) if gaps.any(axis=None) else ():
-            gaps.loc[found.rows] = False
-    return gaps
-
-
-def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:
+def _column(reader: Reader, name: str, levels: list[str] | None, bounded: bool) -> pd.Series:
     values = reader.values(name)
     if levels is not None:
         return values.series(values.known_levels(levels))
@@ -106,7 +116,9 @@ def _column(reader: Reader, name: str, levels: list[str] | None) -> pd.Series:
         raise InputError(
             f'{reader.path}: column "{name}" holds durations, but the model takes a plain number.'
         )
-    return values.series(cell_numbers(reader, name))
+    if bounded:
+        return values.series(cell_numbers(reader, name))
+    return values.series(numbers_without_codes(reader, name, fewest=_FEWEST_ROWS))
 
 
 def model_sources(reader: Reader, fitted: Preprocessor, others: Collection[str | None]) -> dict[str, str]:

@@ -1,16 +1,17 @@
 """A column of a file as numbers, with a question wherever a cell could mean something else."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.kinds import FEW_LEVELS, commonest_unit
-from robustsurv.data.files.levels import COMMON, note_what_pandas_loses
+from robustsurv.data.files.levels import COMMON, ask_about_hidden_levels, note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.spelling import DASHES, code_key
+from robustsurv.data.files.spelling import DASHES, NINES, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
 from robustsurv.data.files.values import DAYS, Values
 from robustsurv.outcomes import Array
@@ -27,27 +28,46 @@ def read_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature:
     values = reader.values(name)
     unit = commonest_unit(values)
     with_unit = values.numeric & (values.amounts[1] == unit)
-    if values.durations or 2 * values.counts[with_unit].sum() > values.counts[values.numeric].sum():
+    without = values.numeric & ~with_unit & ~values.recoded
+    if values.durations or values.counts[with_unit].sum() > values.counts[without].sum():
         values = reader.decide(name, unit=DAYS if values.durations else unit)
     if values.reading.unit:
         reader.remarks.append(f'"{name}" is read as numbers, in the unit "{values.reading.unit}".')
-    values = _ask_about_erased(reader, values, follow_up)
-    numbers = cell_numbers(reader, name, follow_up=follow_up, feature=feature)
-    if feature:
-        _ask_about_dashes(reader, values)
-    codes = _ask_about_codes(reader, values, numbers, follow_up)
+    numbers = numbers_without_codes(reader, name, follow_up=follow_up, feature=feature)
+    values = reader.values(name)
     if values.two_way.any() and not (values.marks or values.reading.decimal) and reader.marks == {","}:
         reader.decide(name, decimal=",")  # the other columns showed it, and a later file may lack them
     note_what_pandas_loses(reader, name)
-    return values.series(np.where(np.isin(numbers, codes), np.nan, numbers))
+    return values.series(numbers)
+
+
+def numbers_without_codes(
+    reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False, fewest: int = 0
+) -> Array:
+    """`cell_numbers`, after asking about the values that may be codes for a missing one. Those are NaN.
+
+    Among fewer than `fewest` numbers, only codes as plain as 999 and -99 are asked about.
+    """
+    _ask_about_erased(reader, reader.values(name), follow_up)
+    numbers, values = cell_numbers(reader, name, follow_up=follow_up, feature=feature), reader.values(name)
+    codes = _ask_about_codes(reader, values, numbers, follow_up, fewest)
+    numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    if feature:
+        _ask_about_dashes(reader, values, numbers)
+        _ask_about_ticks(reader, values, numbers)
+    return numbers
 
 
 def cell_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False) -> Array:
     """The number in each distinct cell of a column whose unit and codes are decided."""
+    mark = _decimal_mark(reader, reader.values(name))
     values = reader.values(name)
-    numbers, words = values.numbers(_decimal_mark(reader, values))
+    numbers, words = values.numbers(mark)
     if words.any():
-        _ask_about_words(reader, values, words, follow_up, feature)
+        likely = _ask_about_words(reader, values, words, follow_up, feature)
+        # Other questions depend on these cells, and are to be asked in this run too.
+        recoded = replace(values.reading, recode=values.reading.recode | likely)
+        numbers = Values(reader.cells[name], recoded).numbers(mark)[0]
     return numbers
 
 
@@ -73,6 +93,7 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
             f"{seen}, and elsewhere a decimal point.",
             {"both are decimal marks": {"decimal": [f"{name}=,"]}},
         )
+        reader.decide(name, decimal=",")
     elif values.marks or not doubtful.any():
         seen += (
             ", beside far larger whole numbers. If thousands were read as fractions, export the file again."
@@ -87,7 +108,9 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
 
 def _may_be_thousands(values: Values) -> bool:
     """Whether three decimals stand beside far larger whole numbers, as 1.754 does beside 888."""
-    numbers = np.repeat(values.either[values.numeric], values.counts[values.numeric])
+    cells = values.numeric & np.isin(values.amounts[1], ["", values.reading.unit])
+    numbers = np.repeat(values.either[cells], values.counts[cells])
+    numbers = numbers[(numbers % 1 > 0) | ((numbers >= 0) & ~np.isin(numbers, NINES))]  # those may be codes
     fractions, whole = numbers[numbers % 1 > 0], numbers[numbers % 1 == 0]
     if not (len(fractions) and len(whole)) or fractions.min() < 1 or numbers.max() >= 1000:
         return False
@@ -95,28 +118,34 @@ def _may_be_thousands(values: Values) -> bool:
     return decimals == [False, True] and np.median(whole) >= max(100, 10 * np.median(fractions))
 
 
-def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bool, feature: bool) -> None:
-    if any(question.column == values.name for question in reader.questions):
-        words = words & ~values.numeric  # the question on the decimal mark covers these
-    name = values.name
+def _ask_about_words(
+    reader: Reader, values: Values, words: Array, follow_up: bool, feature: bool
+) -> dict[str, str]:
+    """Gives the number that is offered for each word that has one."""
+    name, offered = values.name, dict[str, str]()
     others: dict[str, Answer] = {}
     if feature:
         others = {"the column holds levels": {"categories": [name]}, "it is not needed": {"drop": [name]}}
     limits = words & values.where(lambda word: _LIMIT.fullmatch(word) is not None)
+    if follow_up:
+        limits &= ~values.where(lambda word: "-" in word)
+    limits &= ~values.recoded
     nothing = words & values.where(lambda word: _NOTHING.fullmatch(word) is not None)
     for group in (limits, nothing, words & ~limits & ~nothing):
         if not (cells := values.spelt(group)):
             continue
         choices: dict[str, Answer] = {}
         if group is limits:
-            numbers = {cell: _LIMIT.sub(r"\g<number>", fold(cell)) for cell in cells}
+            offered |= (numbers := {cell: _LIMIT.sub(r"\g<number>", fold(cell)) for cell in cells})
             choices["that stands for the number in it (or give another)"] = {"recode": {name: numbers}}
         elif group is nothing:
-            choices["that stands for 0 (or give another number)"] = {
-                "recode": {name: dict.fromkeys(cells, "0")}
-            }
-        # A word for "missing" is one in every column, but a number or "none" is not.
-        anywhere = not (choices or any(map(str.isdigit, "".join(cells))) or "=" in "".join(cells))
+            offered |= (numbers := dict.fromkeys(cells, "0"))
+            choices["that stands for 0 (or give another number)"] = {"recode": {name: numbers}}
+        elif values.recoded[group].any():  # --missing applies after --recode
+            cells = list(dict.fromkeys(map(tidy, values.cells[group])))
+        # A word for "missing" is one in every column, but a number, "none" or another column's level is not.
+        anywhere = not (choices or re.search(r"[\d=]", "".join(cells)))
+        anywhere = anywhere and reader.meaningful_words.isdisjoint(map(code_key, cells))
         missing = {"missing": [cell if anywhere else f"{name}={cell}" for cell in cells]}
         choices["the value is missing"] = missing | {"drop_incomplete": True} if follow_up else missing
         choices = choices if len(cells) <= _MOST_LISTED else {}
@@ -124,7 +153,7 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
             feature
             and values.stated.sum() <= FEW_LEVELS
             and values.counts[words].sum() > 2
-            and cells[0][0] not in "<>"
+            and not cells[0].startswith(("<", ">"))
         )
         if feature and not as_levels:
             others = dict(reversed(others.items()))
@@ -132,14 +161,26 @@ def _ask_about_words(reader: Reader, values: Values, words: Array, follow_up: bo
         if (group & values.numeric).any():
             seen += " If that is another unit, convert it in the file."
         reader.ask(name, seen, {**others, **choices, **others} if as_levels else choices | others)
+    return offered
 
 
-def _ask_about_codes(reader: Reader, values: Values, numbers: Array, follow_up: bool) -> list[float]:
+def _ask_about_codes(
+    reader: Reader, values: Values, numbers: Array, follow_up: bool, fewest: int
+) -> list[float]:
     """The values that are taken for codes until the user says."""
-    known = ~np.isnan(numbers)
-    suspects = suspected_codes(numbers[known], values.counts[known], follow_up) if known.any() else []
+    # A word that has been given a number for now may yet turn out to be missing.
+    known, written = ~np.isnan(numbers), ~np.isnan(numbers) & values.numeric
+    suspects = {
+        code
+        for cells in ([known] if (known == written).all() else [known, written])
+        if cells.any()
+        for code in suspected_codes(numbers[cells], values.counts[cells], follow_up)
+    }
+    suspects &= set(numbers[written])
+    if values.counts[known].sum() < fewest:
+        suspects = {code for code in suspects if abs(code) in NINES and code != 99}
     vouched = set(map(code_key, [*values.reading.real, *values.reading.recode.values()]))
-    if codes := [code for code in suspects if code not in vouched]:
+    if codes := sorted(suspects - vouched):
         rest, listed = numbers[known & ~np.isin(numbers, codes)], ", ".join(map(tidy, codes))
         seen = f"has {listed} in {at_rows(values.rows(np.isin(numbers, codes)))}, apart from its other values"
         choices = _code_or_real(values.name, codes, follow_up)
@@ -147,10 +188,10 @@ def _ask_about_codes(reader: Reader, values: Values, numbers: Array, follow_up: 
     return codes
 
 
-def _ask_about_dashes(reader: Reader, values: Values) -> None:
+def _ask_about_dashes(reader: Reader, values: Values, numbers: Array) -> None:
     """Beside the grades 1, 2 and 3 of a test, a common dash is its 0."""
-    dashes = values.where(DASHES.__contains__) & values.gaps & ~values.among(values.reading.missing)
-    if values.counts[dashes].sum() > COMMON * len(values.index) and values.stated.sum() <= FEW_LEVELS:
+    dashes = values.where(DASHES.__contains__) & values.unsaid_gaps
+    if values.counts[dashes].sum() > COMMON * len(values.index) and np.isfinite(numbers).sum() <= FEW_LEVELS:
         name, cells = values.name, values.spelt(dashes)
         choices: dict[str, Answer] = {
             "that stands for 0": {"recode": {name: dict.fromkeys(cells, "0")}},
@@ -160,7 +201,16 @@ def _ask_about_dashes(reader: Reader, values: Values) -> None:
             reader.ask(name, f"has {quoted(cells)} in {at_rows(values.rows(dashes))}, and no 0.", choices)
 
 
-def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values:
+def _ask_about_ticks(reader: Reader, values: Values, numbers: Array) -> None:
+    """Without its doubtful words, a column may be left with one number and blanks."""
+    kept = np.isfinite(numbers) & values.numeric
+    alone = set(numbers[kept]) in ({0}, {1}) or len(set(numbers[np.isfinite(numbers)])) == kept.sum() == 1
+    if alone and (words := values.spelt(values.stated & ~kept)):
+        reader.decide(values.name, missing=[*values.reading.missing, *words])
+        ask_about_hidden_levels(reader, values.name, 1)
+
+
+def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> None:
     """A code for every column can be an ordinary value of one, as 99 is of a blood pressure."""
     name, rest = values.name, values.either[values.numeric]
     codes = [code_key(entry) for entry in values.reading.missing]
@@ -174,7 +224,6 @@ def _ask_about_erased(reader: Reader, values: Values, follow_up: bool) -> Values
                     name, f"{seen} from among its other values ({rest.min():g} to {rest.max():g}).", choices
                 )
                 values = reader.decide(name, real=[*values.reading.real, tidy(code)])
-    return values
 
 
 def _code_or_real(name: str, codes: list[float], follow_up: bool) -> dict[str, Answer]:

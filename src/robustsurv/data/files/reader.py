@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from robustsurv.data.files.cells import read_cells
-from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.kinds import commonest_unit, kind_of
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.reading import PLAIN, Reading
-from robustsurv.data.files.rows import odd_rows
+from robustsurv.data.files.rows import REPEATED_HEADER, odd_rows
+from robustsurv.data.files.spelling import code_key
 from robustsurv.data.files.text import at_rows, find_column, matches, tidy
 from robustsurv.data.files.values import Values
 from robustsurv.errors import InputError
@@ -39,6 +40,7 @@ class Reader:
         cells = read_cells(self.path, expected, options)
         self.cells, self.separator = cells.frame, cells.separator
         self.names = dict.fromkeys(self.cells.columns)
+        self.expected = [found for name in expected for found in matches(name, self.names)]
         self.questions: list[FileQuestion] = []
         self.remarks: list[str] = []
         self.rows_left_out = 0
@@ -48,7 +50,9 @@ class Reader:
             raise InputError(f"{self.path}: --skip-row: the table has no {at_rows(absent)}.")
         self.leave_out(sorted(set(options.skip_rows)), "being no patient")
         for row, seen in odd_rows([self.values(name) for name in self.names], options.keep_rows).items():
-            choices = {"it is no patient": {"skip_rows": [row]}, "it is one": {"keep_rows": [row]}}
+            choices = {"it is no patient": {"skip_rows": [row]}}
+            if not seen.startswith(REPEATED_HEADER) and self._has_a_number(row):
+                choices["it is one"] = {"keep_rows": [row]}
             self.ask(None, f"Row {row} {seen}.", choices)
         self.leave_out(
             [question.likeliest["skip_rows"][0] for question in self.questions], "being no patient"
@@ -97,12 +101,25 @@ class Reader:
 
     @cached_property
     def marks(self) -> set[str]:
-        return set().union(*(self.values(name).marks for name in self.measured))
+        """The decimal marks that the file proves. A workbook's percentages get their point from us."""
+        columns = map(self.values, self.measured)
+        return set().union(*(each.marks for each in columns if self.separator or commonest_unit(each) != "%"))
 
     @cached_property
     def gap_spellings(self) -> set[str]:
         columns = map(self.values, self.measured)
         return {word for values in columns for word in values.words[values.gaps & (values.counts > 0)]}
+
+    @cached_property
+    def meaningful_words(self) -> set[str | float]:
+        """The `code_key` of each word that may be a level, or that stands in an `expected` column."""
+        columns = map(self.values, {*self.expected, *(self.names.keys() - self.measured)})
+        return {code_key(word) for values in columns for word in values.words[values.filled] if word}
+
+    def _has_a_number(self, row: int) -> bool:
+        """Whether a row has a digit in any of the `expected` columns of numbers, if there are such."""
+        cells = [tidy(self.cells.at[row, name]) for name in self.expected if kind_of(self.values(name)) == "numbers"]
+        return not cells or any(map(str.isdigit, "".join(cells)))
 
     def _readings(self, learnt: Mapping[str, Reading]) -> dict[str, Reading]:
         readings = dict.fromkeys(self.names, PLAIN)
@@ -122,7 +139,7 @@ class Reader:
         """Each entry of an option, with the columns that it is about. Those about one column come last."""
         for entry in sorted(getattr(self.options, option), key=lambda entry: "=" in entry):
             splits = [(entry[:at], entry[at + 1 :]) for at, letter in enumerate(entry) if letter == "="]
-            named = [(name, text) for name, text in splits if matches(name, self.names)]
+            named = [(name, text) for name, text in reversed(splits) if matches(name, self.names)]
             if (
                 not named
                 and splits

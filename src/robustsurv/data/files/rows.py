@@ -10,6 +10,7 @@ from robustsurv.data.files.text import fold, quoted, tidy
 from robustsurv.data.files.values import Values
 from robustsurv.outcomes import Array
 
+REPEATED_HEADER = "repeats the header"
 # Units stand in the first rows, and summaries in the last.
 _FIRST, _LAST = 3, 8
 _SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median", "min", "max"}
@@ -41,7 +42,7 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
         (labelled & blank) | named | no_text | (fractions > 1) | most(list(map(_towers, numbers)), numbers)
     )
     signs = {
-        "repeats the header": most([_spells_its_name(values) for values in columns], columns),
+        REPEATED_HEADER: most([_spells_its_name(values) for values in columns], columns),
         "has words where the other rows have numbers": edge
         & most([_rare((values.stated & ~values.numeric)[values.codes]) for values in numbers], numbers),
         "seems to sum up the other rows": (edge & sums_up)

@@ -33,6 +33,7 @@ class Values:
     Attributes:
         typed: The cells as they came. The last stands for those that are None or NaN.
         cells: The same after recoding, with durations in days.
+        recoded: Which of them the reading's `recode` names.
         plain: The value of each cell that Python reads as a number, which most are; NaN for the others.
     """
 
@@ -47,9 +48,12 @@ class Values:
         self.durations = len(distinct) > 0 and isinstance(self.typed[0], timedelta)
         if self.durations:
             self.cells = _each(lambda c: c / timedelta(1) if isinstance(c, timedelta) else c, self.cells)
+        self.recoded = np.zeros(len(self.cells), dtype=bool)
         if reading.recode:
             changes = {_recode_key(old): new for old, new in reading.recode.items()}
-            self.cells = _each(lambda cell: changes.get(_recode_key(cell), cell), self.cells)
+            new = _each(lambda cell: changes.get(_recode_key(cell)), self.cells)
+            self.recoded = pd.notna(new)
+            self.cells = np.where(self.recoded, new, self.cells)
         self.plain = _plain_numbers(self.cells)
 
     def rows(self, chosen: Array) -> pd.Index:
@@ -82,6 +86,11 @@ class Values:
         beside_signs &= not self.where(lambda word: word.startswith("neg")).any()
         usual = self.where((MISSING - DASHES if beside_signs else MISSING).__contains__)
         return (usual | self.among(self.reading.missing)) & ~self.among(self.reading.real)
+
+    @cached_property
+    def unsaid_gaps(self) -> Array:
+        """The cells that are missing by their spelling alone, and not because the user said so."""
+        return self.gaps & ~self.among(self.reading.missing)
 
     @cached_property
     def filled(self) -> Array:
@@ -121,6 +130,8 @@ class Values:
         # Only a point before exactly three digits can group thousands.
         grouping = (point >= 0) & (np.strings.str_len(text) - point == 4)
         under[","][plain[grouping]] = [as_number(cell, ",") for cell in text[grouping]]
+        for mark, other in (".,", ",."):  # whoever recodes a cell as 0.05 says nothing of the file's mark
+            under[mark] = np.where(self.recoded & np.isnan(under[mark]), under[other], under[mark])
         return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
 
     @cached_property
@@ -160,7 +171,7 @@ class Values:
         if (known := numbers[(units != "") & ~np.isnan(numbers)]).size > 2:
             # 0.42 beside "42%" is on another scale, but 40 is not.
             apart = (numbers < known.min() / 3) | (numbers > 3 * known.max())
-            numbers[apart & (units == "") & (numbers != 0)] = np.nan
+            numbers[apart & (units == "") & (numbers != 0) & ~self.recoded] = np.nan
         return numbers, self.stated & np.isnan(numbers)
 
     def levels(self) -> Array:

@@ -1,6 +1,7 @@
 """A Parquet file's columns, with the types that it gives them."""
 
 import base64
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +13,14 @@ import pyarrow.parquet as pq
 from robustsurv.data.files.cells.damage import refusing_damage
 from robustsurv.data.files.cells.header import column_names
 from robustsurv.data.files.limits import check_limit, check_shape
-from robustsurv.data.files.text import quoted
+from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.errors import InputError
 
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 
-def read_parquet(path: Path) -> pd.DataFrame:
-    """Decimals become numbers, and dictionaries become categories. Durations stay durations."""
+
+def read_parquet(path: Path, encoding: str) -> pd.DataFrame:
+    """Decimals become numbers, bytes text, and dictionaries categories. Durations stay durations."""
     with refusing_damage(path, "Parquet"), pq.ParquetFile(path, page_checksum_verification=True) as file:
         metadata = file.metadata
         if nested := [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]:
@@ -31,7 +34,31 @@ def read_parquet(path: Path) -> pd.DataFrame:
         names = column_names(path, [name for name, _ in columns], len(columns))
         frame = pa.table([values for _, values in columns], names).to_pandas()
     frame.index = pd.RangeIndex(1, len(frame) + 1)
+    for name, (_, values) in zip(names, columns, strict=True):
+        if _holds_bytes(values.type):
+            frame[name] = _as_text(path, frame[name], encoding)
     return frame.dropna(how="all")
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.types.is_fixed_size_binary(kind) or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def _as_text(path: Path, column: pd.Series, encoding: str) -> pd.Series:
+    """Impala, old versions of Spark and tables from SAS store text without saying that it is text."""
+    distinct, text = column.dropna().unique(), {}
+    for cell in distinct:
+        try:
+            text[cell] = cell.decode(encoding)
+        except (UnicodeError, LookupError):
+            if any(map(_CONTROL.search, distinct)):  # no text in any encoding, such as a hashed identifier
+                return column.map(bytes.hex, na_action="ignore")
+            raise InputError(
+                f'{path}: column "{column.name}" cannot be read as {encoding} text, first in '
+                f"{at_rows(column.index[column.isin([cell])][:1])}. Name its encoding, e.g. --encoding cp1252."
+            ) from None
+    return column.map(text)
 
 
 def _dictionaries(metadata: pq.FileMetaData) -> set[str]:

@@ -1,9 +1,12 @@
 """The table on a sheet of an xlsx workbook. A cell that only looks empty is refused, with its address."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -26,6 +29,10 @@ from robustsurv.errors import InputError, unknown
 _MISSING = ("#N/A", "#NULL!")
 _ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#GETTING_DATA"}
 _ROW, _FORMULA, _VALUE, _MERGED = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "f", "v", "mergeCell"))
+# How a workbook writes a control character, a blank or an underscore. A name such as dose_x1000_mg stays.
+_ESCAPE = re.compile(r"_x00([01][0-9A-Fa-f]|20|5[Ff])_")
+# The parts of a number format that are printed as they stand, or that give a colour, a locale or a width.
+_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')
 
 # A row and a column, counted from 1.
 Place = tuple[int, int]
@@ -49,7 +56,10 @@ class _Markup:
 
 
 def read_workbook(path: Path, keys: set[str], title: str | None) -> pd.DataFrame:
-    """Cells keep the workbook's types: numbers, text, truth values, dates and durations."""
+    """Cells keep the workbook's types: numbers, text, truth values, dates and durations.
+
+    A number that is shown as a percentage becomes text such as "22%", as it does when the sheet is saved as CSV.
+    """
     with refusing_damage(path, "an xlsx workbook"), warnings.catch_warnings(), ZipFile(path) as archive:
         warnings.filterwarnings("ignore", module="openpyxl")  # about what it would lose in saving the book
         check_limit(path, "megabytes", sum(member.file_size for member in archive.infolist()) / 1e6)
@@ -104,9 +114,26 @@ def _sheet(path: Path, book: Any, keys: set[str], title: str | None) -> Any:
 def _rows(sheet: Any) -> Iterator[Row]:
     """The rows that hold something, each up to its last filled cell."""
     sheet.reset_dimensions()  # some programs record too small a range, which would lose rows
-    for number, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
-        if width := filled_width(cells):
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if width := filled_width(cells := [_as_shown(cell) for cell in row]):
             yield number, cells[:width]
+
+
+def _as_shown(cell: Any) -> Any:
+    value = cell.value
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value)
+    if type(value) in (int, float) and _is_percentage(cell.number_format):
+        # In floats, 100 times 0.07 is not 7. Excel keeps 15 digits.
+        percent = f"{Decimal(f'{value:.15g}').scaleb(2):f}"
+        # With exactly three decimals, the point could group thousands.
+        return percent + ("0%" if percent[-4:-3] == "." else "%")
+    return value
+
+
+@cache
+def _is_percentage(number_format: str) -> bool:
+    return "%" in _LITERAL.sub("", number_format)
 
 
 def _markup(source: IO[bytes]) -> _Markup:

@@ -1,0 +1,58 @@
+"""Formats that people try and that are not read. As text, they would seem to have a wrong header or encoding."""
+
+import re
+from pathlib import Path
+
+from robustsurv.errors import InputError
+
+# In bytes. Comments may come before an ARFF file's first keyword.
+START = 100_000
+
+_READ = "CSV, TSV, Parquet or xlsx"
+_EXPORT, _UNPACK = f"Export the table as {_READ}.", f"Unpack it, and give the {_READ} file inside."
+# A format's name, its suffixes, how its files start, and the way out. The first that fits is named.
+_FORMATS: list[tuple[str, str, bytes | None, str]] = [
+    ("an ARFF file, from Weka or OpenML", ".arff", rb"(?i)\s*+(%.*+\s*+)*+@relation\s", _EXPORT),
+    ("a SAS transport (XPORT) file", ".xpt .xport", rb"HEADER RECORD\*{7}LIB|\*\*COMPRESSED\*\*", _EXPORT),
+    ("a SAS data set (sas7bdat)", ".sas7bdat", rb"\x00{12}\xc2\xea\x81\x60", _EXPORT),
+    ("an SPSS data file", ".sav .zsav .por", rb"\$FL[23]@|(?s:.{40})ASCII SPSS PORT FILE", _EXPORT),
+    ("a Stata data file", ".dta", rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", _EXPORT),
+    ("an R data file (RData or rds)", ".rdata .rda .rds", rb"RD[ABX][23]\n|X\n\x00\x00\x00", _EXPORT),
+    ("a MATLAB data file", ".mat", rb"MATLAB \d\.\d MAT-file", _EXPORT),
+    ("an HDF5 file", ".h5 .hdf5", rb"\x89HDF", _EXPORT),
+    ("an Arrow (Feather) file", ".feather .arrow", rb"ARROW1\x00\x00|FEA1\x00", _EXPORT),
+    ("a Python pickle", ".pkl .pickle", rb"\x80[\x02-\x05]", _EXPORT),
+    ("an SQLite database", ".sqlite", rb"SQLite format 3\x00", _EXPORT),
+    ("an Access database", ".mdb .accdb", rb"\x00\x01\x00\x00Standard (Jet|ACE) DB", _EXPORT),
+    ("a JSON file", ".json .jsonl .ndjson", rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:|\s*\[\s*\[', _EXPORT),
+    ("an XML or HTML file", ".xml .html .htm", rb"(?i)\s*<(\?xml|!doctype|html|table)\b", _EXPORT),
+    ("a PDF document", ".pdf", rb"%PDF-", _EXPORT),
+    ("a Word document", ".doc .docx", None, _EXPORT),
+    ("an Apple Numbers spreadsheet", ".numbers", None, _EXPORT),
+    ("an OpenDocument spreadsheet (ods)", ".ods .fods", rb"(?s)PK.{28}mimetype.*?opendocument", _EXPORT),
+    ("a binary Excel workbook (xlsb)", ".xlsb", None, _EXPORT),
+    ("an old Excel workbook (xls)", ".xls", None, _EXPORT),
+    (
+        "a workbook with a password, or an old .xls workbook under another name",
+        "",
+        rb"\xd0\xcf\x11\xe0",
+        "Save it as xlsx without a password, or as CSV.",
+    ),
+    ("a compressed file (gzip)", ".gz .tgz", rb"\x1f\x8b", _UNPACK),
+    ("a compressed file (bzip2)", ".bz2", rb"BZh\d1AY&SY", _UNPACK),
+    ("a compressed file (xz)", ".xz", rb"\xfd7zXZ", _UNPACK),
+    ("a compressed file (Zstandard)", ".zst", rb"\x28\xb5\x2f\xfd", _UNPACK),
+    ("a zip archive", ".zip", None, _UNPACK),
+    ("a 7z archive", ".7z", rb"7z\xbc\xaf", _UNPACK),
+    ("a RAR archive", ".rar", rb"Rar!\x1a", _UNPACK),
+    ("a tar archive", ".tar", rb"(?s).{257}ustar[\x00 ]", _UNPACK),
+]
+
+
+def refuse_other_formats(path: Path, start: bytes) -> None:
+    """The suffix comes first, since it tells more: R's files, for one, are compressed with gzip."""
+    start = start.removeprefix(b"\xef\xbb\xbf")
+    by_suffix = [(name, way) for name, suffixes, _, way in _FORMATS if path.suffix.lower() in suffixes.split()]
+    by_start = [(name, way) for name, _, pattern, way in _FORMATS if pattern and re.match(pattern, start)]
+    for name, way_out in by_suffix or by_start:
+        raise InputError(f"{path}: this is {name}, which is not read. {way_out}")
