@@ -27,17 +27,65 @@ SCREENING = ("drop_refused", "extrapolate")
 OUTCOME = ("months", "died")
 NAMES = ["lab", "offset", "Blood Group", "it's; $(x)", "-delta", "a=b", "größe (cm)", "50%", "no.", "@home"]
 GAPS = ["", "", "NA", "-", "--", ".", "null", "[Not Available]", "?", "n/a", "\N{EN DASH}"]
-WORDS = ["<0.1", ">100", "<=5", "85+", "< -2", "none", "ND", "refused", "-x", "1-2", "a=b", "3 g", "yes", "1,5"]
+WORDS = [
+    "<0.1",
+    ">100",
+    "<=5",
+    "85+",
+    "< -2",
+    "none",
+    "ND",
+    "refused",
+    "-x",
+    "1-2",
+    "a=b",
+    "3 g",
+    "yes",
+    "1,5",
+]
 CODES = ["999", "-99", "-1", "9999", "99", "99.9", "-9", "777"]
 FEW = [
-    *(["0"], ["1"], ["5"], ["x"], ["no"], ["yes"], ["-1"], ["0.0"], ["FALSE"], ["+"], ["male"], ["x", "X", "1"]),
-    *(["0", "1"], ["1", "2"], ["1", "2", "3"], ["0", "1", "9"], ["1", "2", "3", "98", "99"], ["1+", "2+", "3+"]),
-    *(["EU", "APAC"], ["weak", "strong"], ["AA", "Aa", "aa"], ["A", "a"], ["1", "2", "3a", "3b"], ["no", "yes"]),
+    *(
+        ["0"],
+        ["1"],
+        ["5"],
+        ["x"],
+        ["no"],
+        ["yes"],
+        ["-1"],
+        ["0.0"],
+        ["FALSE"],
+        ["+"],
+        ["male"],
+        ["x", "X", "1"],
+    ),
+    *(
+        ["0", "1"],
+        ["1", "2"],
+        ["1", "2", "3"],
+        ["0", "1", "9"],
+        ["1", "2", "3", "98", "99"],
+        ["1+", "2+", "3+"],
+    ),
+    *(
+        ["EU", "APAC"],
+        ["weak", "strong"],
+        ["AA", "Aa", "aa"],
+        ["A", "a"],
+        ["1", "2", "3a", "3b"],
+        ["no", "yes"],
+    ),
 ]
 EVENTS = [
     *(["1", "2"], ["alive", "dead"], ["A", "B"], ["", "x"], ["", "1"], ["0", ""], ["-", "yes"], ["-1", "1"]),
     *(["0", "1", "2"], ["1", "2", "3"], ["0", "1", "9"], ["0", "1", "-9"], ["alive", "dead", "transplant"]),
-    *(["0:LIVING", "1:DECEASED"], ["no", "yes", "lost"], ["0", "2"], ["1", "2", "99"], ["", "dead", "relapse"]),
+    *(
+        ["0:LIVING", "1:DECEASED"],
+        ["no", "yes", "lost"],
+        ["0", "2"],
+        ["1", "2", "99"],
+        ["", "dead", "relapse"],
+    ),
 ]
 
 
@@ -204,7 +252,9 @@ def faults(run, error):
 @cache
 def models():
     rows = plain_table(np.random.default_rng(0)).assign(dose=np.arange(ROWS) + 20, group=["eu", "apac"] * 30)
-    fitted = Cox().fit(rows[["age", "dose", "group"]], pd.DataFrame({"time": rows["months"], "event": rows["died"]}))
+    fitted = Cox().fit(
+        rows[["age", "dose", "group"]], pd.DataFrame({"time": rows["months"], "event": rows["died"]})
+    )
     return [fitted, from_equation({"risk": "0.02 * age + 0.01 * dose", "baseline_survival": {1: 0.9}})]
 
 

@@ -13,6 +13,7 @@ from openpyxl import Workbook
 from robustsurv.data.files.cells import read_cells
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.table import read_table
 from robustsurv.errors import InputError
 
 SHEET = "xl/worksheets/sheet1.xml"
@@ -262,3 +263,93 @@ def test_a_saved_index_is_a_column_only_if_it_is_named(tmp_path, index):
     assert list(cells(path)) == ["months"]
     frame.rename_axis("id").to_parquet(path)
     assert cells(path)["id"].tolist() == index.tolist()
+
+
+def test_a_workbook_with_escapes_and_percentages_reads_as_its_csv(text, tmp_path):
+    workbook = Workbook()
+    workbook.active.append(["sex_x000D_", "dose_x1000_mg", "ef", "note"])
+    rows = [("male_x000D_\n", 0.22, "0%"), ("male", 0.07, "0.0%;[Red]-0.0%"), ("_x000d_", 0.28125, "0.000%")]
+    for sex, share, shown in [
+        *rows,
+        ("female_x0009_", 1, "0%"),
+        ("female", 35, '0"%"'),
+        ("male", 41, r"0\%"),
+    ]:
+        workbook.active.append([sex, 0.5, share, "a_x005F_x000D_"])
+        workbook.active.cell(workbook.active.max_row, 2).number_format = "0.0_%"
+        workbook.active.cell(workbook.active.max_row, 3).number_format = shown
+    workbook.save(tmp_path / "a.xlsx")
+    shown = ["male,22%", "male,7%", ",28.125%", "female,100%", "female,35%", "male,41%"]
+    lines = [line.replace(",", ",0.5,") + ",a_x000D_" for line in shown]
+    table = read_table(tmp_path / "a.xlsx")
+    assert table["ef"].tolist() == [22, 7, 28.125, 100, 35, 41]
+    pd.testing.assert_frame_equal(table, read_table(text("\n".join(["sex,dose_x1000_mg,ef,note", *lines]))))
+
+
+def test_a_workbooks_percentage_does_not_settle_the_decimal_mark_of_its_text(tmp_path):
+    workbook = Workbook()
+    for row in (["ef", "dose"], [0.225, "1,500"], [0.315, "2,250"], [0.4, "3,125"]):
+        workbook.active.append(row)
+        workbook.active.cell(workbook.active.max_row, 1).number_format = "0.0%"
+    workbook.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="--decimal dose=,"):
+        read_table(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary(7), "dictionary"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_parquet_text_that_is_stored_as_bytes_is_text(tmp_path, kind, encoding):
+    site = [None if name is None else name.encode(encoding).ljust(7) for name in ("Bern", None, "Zürich")]
+    site = pa.array(site).dictionary_encode() if kind == "dictionary" else pa.array(site, kind)
+    hashed = [b"\x01\xff", b"\x02\xfe", b"ab"]
+    pq.write_table(pa.table({"site": site, "age": [b"61", b"70", b""], "id": hashed}), tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet", encoding=encoding)
+    assert table["site"].dropna().to_dict() == {0: "bern", 2: "zürich"}
+    assert table["age"].dropna().tolist() == [61, 70] and table["id"].nunique() == 3
+    if encoding != "utf-8":
+        with pytest.raises(InputError, match=r'"site".*first in row 3\..*--encoding'):
+            cells(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "name"),
+    [
+        (".arff", b"% A cohort, in days\n\n@RELATION demo\n@attribute months numeric\n@data\n3\n", "ARFF"),
+        (".xpt", b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!" + b"0" * 30 + b"\xff", "SAS transport"),
+        (".sas7bdat", bytes(12) + bytes.fromhex("c2ea8160b31411cf"), "SAS data set"),
+        (".sav", b"$FL2@(#) IBM SPSS STATISTICS", "SPSS"),
+        (".RData", b"RDX3\nX\n\0\0\0\3", "R data"),
+        (
+            ".ods",
+            b"PK\3\4" + bytes(26) + b"mimetypeapplication/vnd.oasis.opendocument.spreadsheet",
+            "OpenDoc",
+        ),
+        (".dta", lambda table, path: table.to_stata(path), "Stata"),
+        (".dta", lambda table, path: table.to_stata(path, version=118), "Stata"),
+        (".json", lambda table, path: table.to_json(path, indent=1), "JSON"),
+        (".jsonl", lambda table, path: table.to_json(path, orient="records", lines=True), "JSON"),
+        (".feather", lambda table, path: table.to_feather(path), "Feather"),
+        (".pkl", lambda table, path: table.to_pickle(path), "pickle"),
+        (".html", lambda table, path: table.to_html(path), "HTML"),
+        *(
+            (f".csv{end}", pd.DataFrame.to_csv, "Unpack it|unpack it")
+            for end in (".gz", ".bz2", ".xz", ".zip")
+        ),
+    ],
+)
+def test_another_format_is_named_whatever_the_file_is_called(tmp_path, suffix, content, name):
+    path = tmp_path / f"a{suffix}"
+    content(pd.DataFrame({"months": [3, 4], "died": 1}), path) if callable(content) else path.write_bytes(
+        content
+    )
+    (tmp_path / "b.csv").write_bytes(path.read_bytes())
+    for each in (path, tmp_path / "b.csv"):
+        with pytest.raises(InputError, match=rf"^\S+: this is .*({name})"):
+            cells(each)
+
+
+@pytest.mark.parametrize(
+    "first", ["% responders", "@relations", "[id]", "{x}", "<5 years", "PAR1", "X", "BZh"]
+)
+def test_a_header_is_not_taken_for_another_format(text, first):
+    assert list(cells(text(f"{first},months,died\n1,3,1\n"))) == [first, "months", "died"]

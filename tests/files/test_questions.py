@@ -343,3 +343,40 @@ def test_clean_public_tables_are_hardly_ever_asked_about(read):
         except DoubtError:
             asked.append(name)
     assert len(asked) <= 0.05 * len(SOUND), asked
+
+
+@pytest.mark.parametrize("zero", ["0", "0.0", "no", "FALSE"])
+def test_blanks_beside_a_zero_can_be_the_yes(asked, read, frame, zero):
+    table = coded(frame.assign(offset=zero), "offset", "")
+    for cohort in (asked(table)[1], read(table, recode={"offset": {"": "yes"}})):
+        assert_array_equal(cohort.features["offset"], np.where(table["offset"] == "", "yes", "no"))
+
+
+@pytest.mark.parametrize("value", ["0", "1", "x", "5"])
+@pytest.mark.parametrize("missing", ["[Not Available]", "nodes=[not available]"])
+def test_what_is_declared_missing_is_not_offered_as_a_level(asked, read, frame, value, missing):
+    table = coded(frame.assign(nodes=value), "nodes", "[Not Available]", every=4)
+    assert read(table, missing=[missing]).dropped["nodes"] == "has only one value"
+    kept = read(table, missing=[missing], keep=["nodes"]).features["nodes"]
+    assert_array_equal(kept.isna(), table["nodes"] != value)
+    table.loc[frame.index % 4 == 0, "nodes"] = ""
+    error, cohort = asked(table, missing=[missing])
+    assert "Not Available" not in str(error) and cohort.features["nodes"].isna().sum() == ROWS / 4
+
+
+def test_the_answer_about_one_columns_word_spares_the_same_level_of_another(asked, frame):
+    _, cohort = asked(coded(frame, "age", "A").assign(blood=["A", "B", "AB"] * 40))
+    assert cohort.features["age"].isna().sum() == 8 and cohort.features["blood"].notna().all()
+
+
+def test_a_recoded_number_needs_neither_the_files_decimal_mark_nor_its_unit(read, frame):
+    table = coded(frame.assign(ef=[f"{n},5%" for n in range(ROWS)]), "ef", "<0,1%")
+    assert read(table, recode={"ef": {"<0,1%": 0.05}}).features["ef"][2:5].tolist() == [2.5, 0.05, 4.5]
+
+
+def test_a_word_that_was_recoded_to_another_can_be_called_missing(read, frame):
+    table, said = coded(frame, "age", "<18"), {"recode": {"age": {"<18": "child"}}}
+    with pytest.raises(DoubtError) as raised:
+        read(table, **said)
+    answer = raised.value.questions[0].choices["the value is missing"]
+    assert read(table, **said, **answer).features["age"].isna().sum() == 8

@@ -1,5 +1,6 @@
 """A file of patients to predict for, read as the model's training rows were."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from os import PathLike
@@ -12,8 +13,8 @@ from robustsurv.data.files.numbers import cell_numbers, numbers_without_codes
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
-from robustsurv.data.files.roles import _PATIENT_NAME, _spread, _words
-from robustsurv.data.files.text import at_rows, matches, quoted
+from robustsurv.data.files.roles import _PATIENT_NAME
+from robustsurv.data.files.text import at_rows, fold, matches, quoted
 from robustsurv.data.files.values import DAYS
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
@@ -58,7 +59,7 @@ def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.D
 def read_new_patients(
     path: str | PathLike[str], model: Any, id_column: str | None, options: ReadingOptions
 ) -> NewPatients:
-    """Without `id_column`, the rows are labelled by the assessment's, or else by a column with such a name."""
+    """Without `id_column`, the rows are labelled by the assessment's, or else by any identifier."""
     fitted = model.preprocessor_
     reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
     id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
@@ -87,10 +88,10 @@ def _identifier(reader: Reader, fitted: Preprocessor) -> str | None:
     inputs = {found for name in fitted.columns_ for found in matches(name, reader.names)}
     candidates, rows = {}, len(reader.cells)
     for name in (name for name in reader.names if name not in inputs):
-        words = _words(name)
+        words = re.findall(r"[^\W_]+", fold(name))
         patient = _PATIENT_NAME.fullmatch(" ".join(words)) is not None
         if patient or words[-1:] in (["id"], ["identifier"]):
-            distinct, filled = _spread(reader.values(name))
+            distinct, filled = reader.text(name).agg(["nunique", "count"])
             # A patient may have several rows. A "study_id" or a "site_id" that repeats names no patient.
             if distinct == rows or (patient and 2 * filled > rows and not words[0].startswith("study")):
                 candidates[name] = (distinct, patient, words != ["id"])

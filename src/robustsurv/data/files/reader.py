@@ -118,7 +118,11 @@ class Reader:
 
     def _has_a_number(self, row: int) -> bool:
         """Whether a row has a digit in any of the `expected` columns of numbers, if there are such."""
-        cells = [tidy(self.cells.at[row, name]) for name in self.expected if kind_of(self.values(name)) == "numbers"]
+        cells = [
+            tidy(self.cells.at[row, name])
+            for name in self.expected
+            if kind_of(self.values(name)) == "numbers"
+        ]
         return not cells or any(map(str.isdigit, "".join(cells)))
 
     def _readings(self, learnt: Mapping[str, Reading]) -> dict[str, Reading]:

@@ -1,4 +1,4 @@
-"""Formats that people try and that are not read. As text, they would seem to have a wrong header or encoding."""
+"""Formats that are not read. Taken for text, they would seem to have a wrong header or encoding."""
 
 import re
 from pathlib import Path
@@ -52,7 +52,9 @@ _FORMATS: list[tuple[str, str, bytes | None, str]] = [
 def refuse_other_formats(path: Path, start: bytes) -> None:
     """The suffix comes first, since it tells more: R's files, for one, are compressed with gzip."""
     start = start.removeprefix(b"\xef\xbb\xbf")
-    by_suffix = [(name, way) for name, suffixes, _, way in _FORMATS if path.suffix.lower() in suffixes.split()]
+    by_suffix = [
+        (name, way) for name, suffixes, _, way in _FORMATS if path.suffix.lower() in suffixes.split()
+    ]
     by_start = [(name, way) for name, _, pattern, way in _FORMATS if pattern and re.match(pattern, start)]
     for name, way_out in by_suffix or by_start:
         raise InputError(f"{path}: this is {name}, which is not read. {way_out}")

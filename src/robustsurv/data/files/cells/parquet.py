@@ -56,7 +56,8 @@ def _as_text(path: Path, column: pd.Series, encoding: str) -> pd.Series:
                 return column.map(bytes.hex, na_action="ignore")
             raise InputError(
                 f'{path}: column "{column.name}" cannot be read as {encoding} text, first in '
-                f"{at_rows(column.index[column.isin([cell])][:1])}. Name its encoding, e.g. --encoding cp1252."
+                f"{at_rows(column.index[column.isin([cell])][:1])}. "
+                "Name its encoding, e.g. --encoding cp1252."
             ) from None
     return column.map(text)
 

@@ -58,7 +58,7 @@ class _Markup:
 def read_workbook(path: Path, keys: set[str], title: str | None) -> pd.DataFrame:
     """Cells keep the workbook's types: numbers, text, truth values, dates and durations.
 
-    A number that is shown as a percentage becomes text such as "22%", as it does when the sheet is saved as CSV.
+    A number that is shown as a percentage becomes text such as "22%", as it does in the sheet's CSV.
     """
     with refusing_damage(path, "an xlsx workbook"), warnings.catch_warnings(), ZipFile(path) as archive:
         warnings.filterwarnings("ignore", module="openpyxl")  # about what it would lose in saving the book
