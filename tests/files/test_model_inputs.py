@@ -99,7 +99,7 @@ def test_a_row_unlike_the_training_rows_gets_no_number(train, predict, whole, co
     new.loc[2, column] = value
     status, table, errors = predict(new)
     assert status == 1 and f'Column "{column}", row 4:' in errors and "--extrapolate" in errors
-    assert_array_equal(table.drop(columns="row").isna().all(axis=1), [False, False, True, False])
+    assert_array_equal(table.drop(columns="patient_id").isna().all(axis=1), [False, False, True, False])
     assert model.unlike_training(new).stack().loc[lambda odd: odd].index.tolist() == [(2, column)]
     with pytest.warns(ExtrapolationWarning, match=column):
         survival = model.predict_survival(new, [36])[:, 0]

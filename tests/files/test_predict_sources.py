@@ -64,7 +64,7 @@ def test_the_file_gives_deviations_but_not_what_is_plausible(predict):
     assert status == 1 and table.iloc[20, 1:].isna().all() and "the equation's range, 0 to 120" in errors
     assert "this file's" in errors and 'Taken as exact: "grade"' in errors
     # Among so many, one odd value would be implausible to a model that was trained on them.
-    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [-99], "grade": 1}))[0] == 0
+    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [-99], "grade": 1}), "--real=-99")[0] == 0
 
 
 def test_a_lone_patient_can_change_to_a_level_that_the_file_lacks(predict):
