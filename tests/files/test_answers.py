@@ -201,7 +201,8 @@ class Run:
 
 def subject(question):
     """What a question is about, apart from the cells, rows and counts that it quotes."""
-    return question.column, re.sub(r'"[^"]*"|-?\d[\d,.]*|\b(rows?|and|more)\b|\W', "", question.seen)
+    first_sentence = re.sub(r'"[^"]*"', "", question.seen).split(". ")[0]
+    return question.column, re.sub(r"\b(rows?|and|more)\b|[\W\d]", "", first_sentence)
 
 
 def printed_answers(error):

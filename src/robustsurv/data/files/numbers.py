@@ -205,7 +205,7 @@ def _ask_about_ticks(reader: Reader, values: Values, numbers: Array) -> None:
     """Without its doubtful words, a column may be left with one number and blanks."""
     kept = np.isfinite(numbers) & values.numeric
     alone = set(numbers[kept]) in ({0}, {1}) or len(set(numbers[np.isfinite(numbers)])) == kept.sum() == 1
-    if alone and (words := values.spelt(values.stated & ~kept)):
+    if alone and (kept == values.numeric).all() and (words := values.spelt(values.stated & ~kept)):
         reader.decide(values.name, missing=[*values.reading.missing, *words])
         ask_about_hidden_levels(reader, values.name, 1)
 
