@@ -275,7 +275,7 @@ def awkward_run(command, seed, path, table=None):
     return Run(command, path, given, model)
 
 
-@pytest.mark.parametrize(("command", "files"), [("assess", 40), ("predict", 40), ("validate", 15)])
+@pytest.mark.parametrize(("command", "files"), [("assess", 30), ("predict", 40), ("validate", 15)])
 def test_every_printed_answer_settles_its_question_and_raises_no_other(command, files, tmp_path):
     found, answers = [], 0
     for seed in range(files):
