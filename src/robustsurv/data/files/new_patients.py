@@ -101,7 +101,8 @@ def _identifier(reader: Reader, fitted: Preprocessor) -> str | None:
 def model_columns(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> pd.DataFrame:
     """The `sources`, under the model's names and with its levels."""
     # An equation may have no plausible range that would show 999 to be a code. The other rows show it.
-    bounded = dict(zip(fitted.numeric_, np.isfinite(fitted.ranges_.plausible).any(axis=0), strict=True))
+    ends = dict(zip(fitted.numeric_, fitted.ranges_.plausible.T, strict=True))
+    bounded = {name: bool(np.isfinite(own).any()) for name, own in ends.items()}
     columns = {
         name: _column(reader, source, fitted.levels_.get(name), bounded.get(name, True))
         for name, source in sources.items()
