@@ -63,7 +63,7 @@ def test_the_file_says_nothing_of_what_is_plausible(predict):
     status, table, errors = predict(LINEAR + "ranges: {age: [0, 120]}", rows)
     assert status == 1 and table.iloc[20, 1:].isna().all() and "the equation's range, 0 to 120" in errors
     # Among so many, one odd value would be implausible to a model that was trained on them.
-    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [12.5], "grade": 1}))[0] == 0
+    assert predict(LINEAR, pd.DataFrame({"age": [60, 61] * 200 + [-99], "grade": 1}), "--real=-99")[0] == 0
 
 
 @pytest.mark.parametrize("cells", [["f", "m", "female", "unknown"], ["f", "unknown"], ["m"], ["f", "m", "w"]])

@@ -53,8 +53,12 @@ def ask_about_codes(
     )
     ways = sorted(_ways(unsaid, counts, has_event), key=lambda way: not way[1])
     answers = dict(_worded([list(spelt[side]) for side in way], has_event) for way in ways)
-    if unknown := [f"{name}={spelt[code]}" for code in unsaid if code.strip("-9") == ""]:
-        answers["the nines stand for an unknown outcome"] = {"missing": unknown, "drop_incomplete": True}
+    if nines := [code for code in unsaid if code.strip("-9") == ""]:
+        unknown = {"missing": [f"{name}={spelt[code]}" for code in nines], "drop_incomplete": True}
+        for way in _ways([code for code in unsaid if code not in nines], counts.drop(nines), has_event):
+            meaning, answer = _worded([list(spelt[side]) for side in way], has_event)
+            meaning = ", and ".join(filter(None, ["the nines stand for an unknown outcome", meaning]))
+            answers[meaning] = {**answer, **unknown}
     reader.ask(name, seen, answers, False)
     return set(ways[0][0])
 

@@ -13,6 +13,7 @@ from robustsurv.data.files.events import event_code, event_codes, may_be_inverte
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
@@ -190,17 +191,14 @@ def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
     blanks, ticks = values.spelt(unsaid), values.spelt(values.stated)
     other = "1" if codes.eq("0").any() else "0"
     changes = dict.fromkeys(blanks, other) | (dict.fromkeys(ticks, "1") if other == "0" else {})
-    reader.ask(
-        name,
-        f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unsaid))}.",
-        {
-            f"an empty cell stands for {other}": {"recode": {name: changes}},
-            "the outcome is unknown there": {
-                "missing": [f"{name}={b}" for b in blanks],
-                "drop_incomplete": True,
-            },
-        },
-    )
+    choices: dict[str, Answer] = {f"an empty cell stands for {other}": {"recode": {name: changes}}}
+    if other == "0":  # beside a 0, no event would be left
+        choices["the outcome is unknown there"] = {
+            "missing": [f"{name}={blank}" for blank in blanks],
+            "recode": {name: dict.fromkeys(ticks, "1")},
+            "drop_incomplete": True,
+        }
+    reader.ask(name, f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unsaid))}.", choices)
     return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)
 
 

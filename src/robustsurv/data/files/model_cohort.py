@@ -1,7 +1,8 @@
 """A cohort for a fitted model: its columns read as for new patients, and the outcome as for training."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -31,7 +32,7 @@ from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
 from robustsurv.data.files.subgroups import ask_if_codes
 from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.errors import InputError
 
 
@@ -94,7 +95,6 @@ def read_model_cohort(
     others = [name for name in reader.names if name not in (*sources.values(), *outcome.values())]
     id_column = id_column or patient_column(reader, [name for name in others if name not in dropped])
     features = model_columns(reader, fitted, sources)
-    _ask_about_codes(reader, fitted, sources)
     taken = dict.fromkeys(outcome.values(), "is part of the outcome") | {id_column: "names the patient"}
     inputs = pd.DataFrame({sources[name]: features[name] for name in sources})
     groups = _subgroup_columns(reader, said, by, named, taken, inputs)
@@ -108,6 +108,8 @@ def read_model_cohort(
     # A column with two roles is read twice, and only the first answers allow for its role in the outcome.
     first = {question.seen: question for question in reversed(reader.questions)}
     reader.questions = [question for question in reader.questions if first[question.seen] is question]
+    if reader.questions:
+        _offer_to_drop_refused(reader, model, features, sources)
     reader.stop_if_in_doubt()
 
     if patient[~copies].duplicated().any():
@@ -176,11 +178,20 @@ def _check_roles(
             )
 
 
-def _ask_about_codes(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> None:
-    """An equation may have no plausible range that would show 999 to be a code. A whole cohort shows it."""
-    for name, ends in zip(fitted.numeric_, fitted.ranges_.plausible.T, strict=True):
-        if np.isinf(ends).all() and not any(asked.column == sources[name] for asked in reader.questions):
-            read_numbers(reader, sources[name])
+def _offer_to_drop_refused(
+    reader: Reader, model: Any, features: pd.DataFrame, sources: dict[str, str]
+) -> None:
+    """Where the model has no answer for a missing input, an answer that makes one also leaves its row out."""
+    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        blank = model.refusals(features[:1].mask(np.ones((1, len(sources)), dtype=bool)))
+    needed = {sources[found.columns[0]] for found in blank if len(found.columns) == 1}
+    for at, question in enumerate(reader.questions):
+        if question.column in needed:
+            choices = {
+                meaning: {**answer, "drop_refused": True} if "missing" in answer else answer
+                for meaning, answer in question.choices.items()
+            }
+            reader.questions[at] = replace(question, choices=choices)
 
 
 def _subgroup_columns(

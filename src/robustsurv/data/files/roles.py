@@ -8,8 +8,9 @@ import numpy as np
 
 from robustsurv.data.files.cells import UNNAMED
 from robustsurv.data.files.kinds import kind_of
-from robustsurv.data.files.levels import ask_about_hidden_levels
+from robustsurv.data.files.levels import ask_about_hidden_levels, read_levels
 from robustsurv.data.files.limits import LIMITS
+from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import at_rows, quoted
@@ -25,7 +26,7 @@ _MANY = 20
 _FEWEST_VALUES = 10
 
 _PERSON = r"(patient|pat|pt|subject|subj|usubj|participant|person|record|case|study)"
-_PATIENT_NAME = re.compile(rf"p?id|mrn|patient|subject|participant|{_PERSON} ?(id|no|nr|num|number|code|key)")
+PATIENT_NAME = re.compile(rf"p?id|mrn|patient|subject|participant|{_PERSON} ?(id|no|nr|num|number|code|key)")
 # These may as well number a row, a matched set or a trial.
 _VAGUE_NAME = re.compile("id$|record|case|study")
 _IDENTIFIER_WORDS = {"id", "identifier", "uuid", "guid", "mrn", "ssn", "barcode", "accession", "phone"}
@@ -39,7 +40,7 @@ def patient_column(reader: Reader, names: Collection[str]) -> str | None:
     This asks where two such columns group the rows differently, and their names do not decide.
     """
     candidates = {}
-    for name in (name for name in names if _PATIENT_NAME.fullmatch(" ".join(name_words(name)))):
+    for name in (name for name in names if PATIENT_NAME.fullmatch(" ".join(name_words(name)))):
         distinct, filled = _spread(reader.values(name))
         # A "study_id" may number the patients, or the trials that they come from.
         fewest = filled / 2 if name_words(name)[0].startswith("study") else min(_MANY, len(reader.cells) / 10)
@@ -63,7 +64,7 @@ def patient_column(reader: Reader, names: Collection[str]) -> str | None:
 
 def names_an_identifier(name: str) -> bool:
     words = name_words(name)
-    return bool(_PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words))
+    return bool(PATIENT_NAME.fullmatch(" ".join(words)) or _IDENTIFIER_WORDS.intersection(words))
 
 
 def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known: bool) -> str | None:
@@ -75,7 +76,7 @@ def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known
     if name.startswith(UNNAMED):
         return ROW_INDEX if distinct == len(reader.cells) else "has no name"
     if ask_about_hidden_levels(reader, name, distinct):
-        return IN_DOUBT
+        return None  # read with those levels, it may raise other questions
     if distinct == 1:
         return CONSTANT
     if filled < min(_FEWEST_VALUES, len(reader.cells) / 2):
@@ -218,3 +219,8 @@ def _ask_about_role(reader: Reader, values: Values, numbers: bool, may_be_patien
     if may_be_patient:
         choices["it is the patient"] = {"id": name}
     reader.ask(name, seen, choices)
+    # If the column stays, its cells raise their own questions.
+    if "it is a measurement" in choices:
+        read_numbers(reader, name)
+    elif "each value is a level" in choices:
+        read_levels(reader, name)
