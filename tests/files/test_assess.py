@@ -107,7 +107,7 @@ def test_mistakes_are_reported_before_any_job(frame, write, capsys, options, mes
 def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, capsys):
     assert main(["assess", str(write(frame)), *OUTCOME, "--range", "age=18:", "--dry-run"]) == 0
     said = capsys.readouterr().err
-    assert "say so with --tolerance or --category-changes" in said and "standard deviation" not in said
+    assert "State yours with --tolerance or --category-changes" in said and "standard deviation" not in said
 
 
 @pytest.mark.parametrize(
