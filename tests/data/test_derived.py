@@ -90,6 +90,7 @@ def test_columns_that_are_only_related_are_no_pairs():
 COMBINED = {
     "body mass index": ("product", lambda a, b, c: (a / (b / 100) ** 2).round(1)),
     "ratio": ("product", lambda a, b, c: a / b),
+    "change in percent": ("product", lambda a, b, c: (100 * (b - a) / b).round(1)),
     "product": ("product", lambda a, b, c: a * b),
     "difference": ("sum", lambda a, b, c: b - a),
     "weighted mean": ("sum", lambda a, b, c: ((a + 2 * b) / 3).round()),
@@ -113,6 +114,13 @@ def test_a_column_of_two_others_is_found_also_with_gaps_and_a_slip(kind, form):
         found = pairs(frame.mask(np.random.default_rng(1).random(frame.shape) < gaps))
         assert {(each.column, each.source) for each in found} == {("made", "weight"), ("made", "height")}
         assert rows < 100 or kind in found[0].relation
+
+
+def test_a_sum_of_short_scales_and_a_product_with_a_flag_are_found():
+    frame = measured(200).assign(t=np.arange(200) % 3 + 1, n=np.arange(200) // 70, old=np.arange(200) % 2)
+    assert {each.source for each in pairs(frame.assign(z=frame["t"] + frame["n"]))} == {"t", "n"}
+    found = pairs(frame.assign(z=(frame["weight"] - 70.5) * frame["old"]))
+    assert {each.source for each in found if each.column == "z"} == {"weight", "old"}
 
 
 def test_a_total_of_several_items_is_found():

@@ -61,6 +61,14 @@ def test_predict_gives_the_closed_form_and_proves_nothing(predict):
     assert ((table["site_to_cross_1"] == "arm or lung") == leaves_leg).all()
 
 
+def test_an_equations_codes_and_flags_move_by_whole_steps(predict):
+    model = from_equation({"risk": "(grade == 3) + smoker - 0.5", "baseline_survival": {1: 0.5}})
+    table, _ = predict(model, pd.DataFrame({"grade": [1, 2, 3], "smoker": [0, 1, 0]}), "--threshold", "0.5")
+    assert_allclose(
+        table[["grade_to_cross_1", "smoker_to_cross_1"]].abs(), [[2, 1], [np.nan, 0], [1, np.nan]]
+    )
+
+
 def test_each_error_really_crosses_for_trees_too():
     model = BoostedTrees(n_estimators=30).fit(X, y)
     errors = Margins(model, model.recorded(X), Threat(), 1, 0.5).of_number("nodes")
@@ -75,6 +83,7 @@ def test_a_column_that_others_follow_gets_no_error_of_its_own(predict):
     rows = X.assign(logged=np.log(X["marker"]))
     table, printed = predict(Cox().fit(rows, y), rows[:3], "--threshold", "0.5")
     assert "nodes_to_cross_1" in table and "marker_to_cross_1" not in table and "follow from each" in printed
+    assert error_effects(Cox().fit(rows, y), rows, y, Threat(), 1, 0.5).linked == ("marker", "logged")
 
 
 @pytest.mark.parametrize(("more", "proves"), [({}, False), ({"threat_is_stated": True}, True)])

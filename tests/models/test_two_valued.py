@@ -126,13 +126,53 @@ def test_a_third_value_can_become_either():
     assert_allclose([low, high], np.sort([model.predict(rows.assign(smoker=v)) for v in (0, 1)], axis=0))
 
 
-def test_the_indicators_of_one_category_cannot_change_one_at_a_time():
-    stage = pd.get_dummies(pd.Series(np.arange(160) % 3), prefix="stage", drop_first=True, dtype=int)
-    model = Cox().fit(rows := X.join(stage), y)
-    with pytest.raises(InputError, match=r"never both 1.*as fixed: stage_1, stage_2"):
+def indicators(stage, **options):
+    return pd.get_dummies(pd.Categorical(stage, range(3)), prefix="stage", **options)
+
+
+CODINGS = {
+    "numbers": lambda stage: indicators(stage, drop_first=True, dtype=int),
+    "booleans": indicators,
+    "unnamed words": lambda stage: (
+        indicators(stage).set_axis(list("abc"), axis=1).map({True: "yes", False: "no"}.get)
+    ),
+    "a stage and its group": lambda stage: pd.DataFrame(
+        {"stage": stage.astype(str), "late": 1 * (stage > 0)}
+    ),
+}
+
+
+@pytest.mark.parametrize("coding", CODINGS.values(), ids=CODINGS)
+def test_one_change_covers_all_the_columns_of_one_variable(coding):
+    stage = np.digitize(COHORT.X["x1"], [0, 0.8])
+    model = Cox().fit(rows := X[["x0"]].join(coding(stage)), y)
+    low, high = model.risk_bounds(rows, Threat(category_changes=1))
+    for level in range(3):
+        risk = model.predict(X[["x0"]].join(coding(np.full(160, level))))
+        assert (low <= risk + 1e-9).all() and (risk <= high + 1e-9).all()
+    assert Cox().fit(X, y).schema_.coupled == {}
+
+
+@pytest.mark.parametrize("as_words", [False, True])
+@pytest.mark.parametrize("made", ["x0 * smoker", "smoker + sex + (dose > 0)"])
+def test_a_change_is_refused_where_a_number_is_computed_from_the_category(made, as_words):
+    rows = X.assign(
+        made=X.eval(made), smoker=X["smoker"].map({0: "no", 1: "yes"}) if as_words else X["smoker"]
+    )
+    model = Cox().fit(rows, y)
+    with pytest.raises(InputError, match=r'"made" is a .*"smoker"'):
         model.risk_bounds(rows, Threat(category_changes=1))
-    low, high = model.risk_bounds(rows, Threat(category_changes=1, fixed=list(stage)))
-    assert (low < high).all()
+    assert np.ptp(model.risk_bounds(rows, Threat(category_changes=1, fixed=list(FLAGS))), axis=0).max() < 1e-9
+
+
+def test_an_equations_advice_lists_the_codes_that_it_tests_and_spares_a_lone_age():
+    equation, threat = {"risk": "(grade == 3) + 0.1 * age"}, Threat(category_changes=1)
+    rows = pd.DataFrame({"grade": [1, 2], "age": 50})
+    with pytest.raises(InputError, match=r"levels: \{grade: \[1, 2, 3\]\}"):
+        from_equation(equation).risk_bounds(rows, threat)
+    assert_allclose(
+        from_equation(equation | {"levels": {"grade": [1, 2, 3]}}).risk_bounds(rows, threat)[1], 6
+    )
 
 
 @pytest.mark.parametrize("rows", [X, X[:1], X[X["smoker"] == 0]], ids=["both", "one patient", "one value"])

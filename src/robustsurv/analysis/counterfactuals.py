@@ -25,7 +25,7 @@ from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, s
 from robustsurv.analysis.selection import Grid, select_model
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.blanks import SpanningThreat
+from robustsurv.data.blanks import SpanningThreat, spanning_rows
 from robustsurv.data.columns import as_frame
 from robustsurv.data.moves import encode_threat, spanning_moves
 from robustsurv.data.preprocessing import Preprocessor
@@ -322,7 +322,7 @@ class CounterfactualModel(BaseEstimator):
         """Over the threat, and over what each missing value may be."""
         self._warn_of_poor_overlap(X)
         low, high = self._range_in(X, reading, threat, bounder)
-        blank = self.preprocessor_.read(X).isna().any(axis=1).to_numpy()
+        blank = spanning_rows(self.preprocessor_.read(X), self.preprocessor_.schema_, threat)
         if blank.any():
             lowest, highest = self._range_in(X, reading, SpanningThreat(**vars(threat)), bounder)
             low[blank], high[blank] = np.minimum(low, lowest)[blank], np.maximum(high, highest)[blank]

@@ -38,7 +38,7 @@ from robustsurv.threat import Threat
 
 REPEATS = 20
 _ROWS_AT_ONCE = 10_000
-# A margin takes some forty predictions for each row and column.
+# A margin takes some seventy predictions for each row and column.
 _MARGIN_ROWS, _MARGIN_COLUMNS = 1000, 30
 
 
@@ -111,7 +111,10 @@ def error_effects(
         if not threat.allows_error:
             rows = frame.iloc[np.sort(order[: min(most_rows, _MARGIN_ROWS)])]
             margins = Margins(model, rows, threat, follow_up.at, threshold)
-            return replace(effects, measurements=tuple(_with_margins(effects.measurements, margins)))
+            linked = tuple(name for name in frame if name in model.schema_.linked)
+            return replace(
+                effects, measurements=tuple(_with_margins(effects.measurements, margins)), linked=linked
+            )
         parts = [
             _risks(model, frame.iloc[first : first + _ROWS_AT_ONCE], threat, times, draws)
             for first in range(0, len(frame), _ROWS_AT_ONCE)
@@ -198,7 +201,7 @@ def _crossings(
         searched=len(tried),
         found=int(crossed.sum()),
         random=Spread.of(by_chance.sum(axis=1)),
-        through_missing=int((could_cross & ~by_errors).sum()),
+        through_missing=int((could_cross & ~by_errors & frame.isna().any(axis=1)).sum()),
         beyond_training=int((could_cross & ~in_band).sum()),
     )
 

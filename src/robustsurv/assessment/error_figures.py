@@ -181,6 +181,7 @@ class ErrorEffects:
             and so are `crossings` and `concordance`. The `measurements` then have margins.
         sampled_rows: How many rows count in `recorded` and `measurements`. All, unless there are very many.
         recorded: The sampled rows with no change, to compare each other `Scenario` with.
+        linked: If no error was stated, the columns that have no margin because they follow from each other.
     """
 
     certified: bool
@@ -195,6 +196,7 @@ class ErrorEffects:
     sampled_rows: int
     recorded: Scenario
     measurements: tuple[Measurement, ...]
+    linked: tuple[str, ...] = ()
 
     @property
     def could_cross(self) -> int | None:

@@ -17,8 +17,8 @@ from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
 # Shares of the way to the end of a number's range. They are closest where errors are small.
-_TRIED = (np.arange(1, 17) / 16) ** 2
-_HALVINGS, _DIGITS = 12, 3
+_TRIED = np.union1d(2 ** np.arange(-11, 0, 0.5), np.arange(1, 11) / 10)
+_HALVINGS, _DIGITS = 10, 3
 # A whole number that spans no more is a scale such as a stage, and has no values beyond its training range.
 _SHORT_SCALE = 10
 # Without any range, an error is tried up to this many times the value.

@@ -1,8 +1,9 @@
 """The measurement error that was stated for a model, and the model as it applies to a file's rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from robustsurv.data.columns import label
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.files.tolerances import Advice, match_threat, stated_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
+from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.doubts import OTHER_LEVEL, UnlistedLevelsError
@@ -56,7 +58,18 @@ def model_threat(
                 model = _with_rows(model, X)
             if len(X):
                 _check_defined(model, X, threat)
-    return model, threat, [describe_threat(threat), *remarks]
+    return model, threat, [describe_threat(threat), *remarks, *_about_flags(model.schema_, threat)]
+
+
+def _about_flags(schema: Schema, threat: Threat) -> Iterator[str]:
+    """An earlier version kept 0/1 columns as numbers, and rows that show one value leave no other way."""
+    settled = {*threat.tolerance, *threat.fixed, *schema.two_valued, *schema.twins.values()}
+    like_flags = compress(schema.numbers, np.isin(schema.ranges.plausible, (0, 1)).all(axis=0))
+    if threat.category_changes and (names := [name for name in like_flags if name not in settled]):
+        yield (
+            f"The model holds {quoted(names)} as numbers, so no change of category covers them. Give each a "
+            "--tolerance of 1, or fit or import the model again on rows that show both values."
+        )
 
 
 def _stated(model: Any) -> Threat:
@@ -103,9 +116,12 @@ def _with_rows(model: EquationModel, X: pd.DataFrame) -> EquationModel:
         found = from_equation(document, rows)
     except InputError as error:  # whoever ran a command never called that function
         raise InputError(str(error).replace("from_equation", model.document.name, 1)) from None
-    whole = [name for name in found.schema_.whole if rows[name].count() >= FEWEST_VALUES]
+    whole = [
+        name for name in found.schema_.whole if name in model.codes or rows[name].count() >= FEWEST_VALUES
+    ]
+    flags = {name: ends for name, ends in found.schema_.two_valued.items() if ends == (0, 1)}
     found.preprocessor_ = found.preprocessor_.with_schema(
-        ranges=own.ranges, extremes=own.extremes, two_valued=own.two_valued, dummies=own.dummies, whole=whole
+        ranges=own.ranges, extremes=own.extremes, two_valued=flags, coupled=own.coupled, whole=whole
     )
     return found
 

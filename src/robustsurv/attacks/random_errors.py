@@ -49,7 +49,7 @@ def drawn_rows(region: Region, draws: int, seed: int, steps: Tensor | None = Non
 
     Args:
         steps: For each column, the size of a whole step, or 0. A value whose interval allows one moves by
-            whole steps, with each number of them equally likely.
+            whole steps, with each number of them equally likely, and stops at the end of its valid range.
     """
     shape, switches = region.x.shape[1:], region.switches
     for draw in range(draws):
@@ -69,7 +69,8 @@ def drawn_rows(region: Region, draws: int, seed: int, steps: Tensor | None = Non
 def _in_whole_steps(region: Region, position: Tensor, steps: Tensor, rows: Tensor) -> Tensor:
     """The `rows`, with the step at each `position` from -1 to 1 wherever there is more than one."""
     down, up = ((side[0] / steps + _STEP_ROUNDING).floor() for side in (region.below, region.above))
-    taken = ((position + 1) / 2 * (down + up + 1)).floor() - down
+    most = down.maximum(up)
+    taken = (((position + 1) / 2 * (2 * most + 1)).floor() - most).clamp(-down, up)
     moved = (region.x + taken * steps).clamp(*region.box)[0]
     return moved.where((steps > 0) & (down + up >= 1) & (down + up).isfinite(), rows)
 

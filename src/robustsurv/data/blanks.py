@@ -7,12 +7,21 @@ import pandas as pd
 
 from robustsurv.data.columns import label, numbers
 from robustsurv.data.schema import Schema, level_numbers
+from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpanningThreat(Threat):
-    """A threat under which each missing value also takes all of its `blank_span`."""
+    """A threat as a patient's band takes it: each missing value also takes all of its `blank_span`.
+
+    One change of category then covers the columns that are coupled with it too.
+    """
+
+
+def spanning_rows(frame: pd.DataFrame, schema: Schema, threat: Threat) -> Array:
+    """Which of the rows, as they were read, reach further under the `SpanningThreat`."""
+    return frame.isna().any(axis=1).to_numpy() | bool(threat.category_changes and schema.coupled)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A `Threat`, translated into the encoded columns of one table."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from robustsurv.data.blanks import blank_cells, blank_span, with_stand_ins
 from robustsurv.data.columns import labels, numbers
-from robustsurv.data.derived.pairs import check_tolerances
+from robustsurv.data.derived.pairs import check_relations
 from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Schema, level_numbers
@@ -91,14 +90,15 @@ def moves_of(
 ) -> Moves:
     """`encode_threat` for a `frame` that the preprocessor has read already.
 
-    `blank` marks the cells that only stand in for a missing value. Each can take all of its `blank_span`.
+    For a patient's band, `blank` marks the cells that only stand in for a missing value. Each can take all of
+    its `blank_span`, and coupled categories change together.
     """
     _check_names(threat, preprocessor.schema_)
     positions = preprocessor.positions
     fixed = set(threat.fixed)
     fixed |= {name for twins in preprocessor.schema_.twins.items() if fixed & set(twins) for name in twins}
-    check_tolerances(threat, preprocessor.derived_, fixed)
-    _check_dummies(threat, preprocessor.schema_, fixed)
+    categories = [*preprocessor.levels_, *two_valued_categories(threat, preprocessor.schema_)]
+    check_relations(threat, preprocessor.derived_, fixed, categories)
     movable = frame[list(positions)].notna().to_numpy() & [name not in fixed for name in positions]
     movable = movable[:, np.repeat(np.arange(len(positions)), [len(own) for own in positions.values()])]
     below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)
@@ -158,17 +158,6 @@ def _check_names(threat: Threat, schema: Schema) -> None:
             raise InputError(
                 f'Threat: "{name}" is categorical, so it has no tolerance or range. Use category_changes.'
             )
-
-
-def _check_dummies(threat: Threat, schema: Schema, fixed: Collection[str]) -> None:
-    changing = two_valued_categories(threat, schema).keys() - set(fixed) if threat.category_changes else set()
-    for first, second in (pair for pair in schema.dummies if set(pair) <= changing):
-        names = sorted({name for pair in schema.dummies for name in pair} & changing)
-        raise InputError(
-            f'Threat: "{first}" and "{second}" are never both 1 in the training rows, like the indicators of '
-            "one category. A wrong level changes two of those at once, so the bounds would miss it. Fit on "
-            f"the category itself, or take these as exact by listing them as fixed: {', '.join(names)}."
-        )
 
 
 def _distances(
@@ -264,6 +253,13 @@ def _level_moves(
         absent[j], present[j] = encoded(np.array(ends), j)
         other = np.where(values == ends[0], ends[1], ends[0])
         allowed[:, j] = movable[:, j] & np.isin(values, ends) & (low <= other) & (other <= high)
+    coupled = preprocessor.schema_.coupled if blank is not None and threat.category_changes else {}
+    for name, levels in coupled.items():
+        if name in two_valued:  # where a flip leaves the value that the row has
+            follows = (labels(frame[name])[:, None] != np.array(levels, object)).any(axis=1, keepdims=True)
+        else:
+            follows = np.isin(preprocessor.levels_.get(name, [None]), levels)
+        free[:, positions[name]] |= allowed[:, positions[name]] & follows
     if blank is not None:
         for name in (*preprocessor.levels_, *two_valued):
             others = labels(frame[name])[:, None] != np.array(preprocessor.levels_.get(name, [None]), object)

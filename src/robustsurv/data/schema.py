@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import is_numeric, labels, number_table, refuse_numbers_as_text
-from robustsurv.data.derived.combinations import find_dummies
+from robustsurv.data.derived.categories import find_coupled
 from robustsurv.data.derived.pairs import Derived, find_derived
 from robustsurv.data.files.reading import Reading, from_json, readings_of, to_json
 from robustsurv.data.ranges import Ranges
@@ -31,7 +32,8 @@ class Schema:
         whole: The numbers that are always whole.
         twins: Each category whose levels spell out a number, with that number. The two move as one.
         derived: The columns that follow from others, such as a log, a band or a body mass index.
-        dummies: Pairs of 0/1 numbers that are never both 1, like the indicators of one category.
+        coupled: The categories that change together, as the indicators of one variable do. Each has the
+            levels that it may take at no cost in a patient's band, where a threat changes categories.
         extremes: The lowest and highest training value of each number, shape (2, numbers).
         ranges: The values that each number can plausibly take.
         stated_ranges: The ranges that the model's author gave, as an equation does.
@@ -53,7 +55,7 @@ class Schema:
     whole: list[str]
     twins: dict[str, str]
     derived: list[Derived]
-    dummies: list[tuple[str, str]]
+    coupled: dict[str, list[str]]
     extremes: Array
     ranges: Ranges
     stated_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -77,6 +79,7 @@ class Schema:
         flags = (extremes[0] == 0) & (extremes[1] == 1)
         two &= (flags | ((~gaps).sum(axis=0) > 2)) & ~np.isin(numeric, list(twins.values()))
         codes = {name: pd.factorize(frame[name])[0] for name in levels}
+        stepwise = {*levels, *compress(numeric, two)}
         return cls(
             columns=list(frame.columns),
             named=named,
@@ -85,7 +88,7 @@ class Schema:
             whole=[numeric[j] for j in np.flatnonzero(((raw == raw.round()) | gaps).all(axis=0))],
             twins=twins,
             derived=find_derived(numeric, raw, codes, twins),
-            dummies=find_dummies([numeric[j] for j in np.flatnonzero(two & flags)], raw[:, two & flags]),
+            coupled=find_coupled({name: labels(frame[name]) for name in frame if name in stepwise}),
             extremes=extremes,
             ranges=Ranges.of(raw),
             readings={name: reading for name, reading in readings_of(frame).items() if name in frame},
@@ -104,7 +107,7 @@ class Schema:
     @cached_property
     def linked(self) -> set[str]:
         """The columns that cannot be wrong alone, since they follow from others or others from them."""
-        return {name for each in self.derived for name in (each.column, each.source)}.union(*self.dummies)
+        return {name for each in self.derived for name in (each.column, each.source)}.union(self.coupled)
 
     def stated_limits(self, name: str, threat: Threat) -> tuple[float, float]:
         """A number's range by the threat, or else by the model's author. An end that is open is infinite."""
@@ -115,7 +118,7 @@ class Schema:
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """As JSON content and arrays. The stated ranges are the model's to keep."""
-        plain = ("columns", "named", "levels", "two_valued", "whole", "twins", "derived", "dummies")
+        plain = ("columns", "named", "levels", "two_valued", "whole", "twins", "derived", "coupled")
         learnt = {name: getattr(self, name) for name in plain}
         content = {"learnt": learnt, "readings": to_json(self.readings)}
         return content, {"ranges": self.ranges.stacked(), "extremes": self.extremes}
@@ -129,7 +132,7 @@ class Schema:
             two_valued={name: tuple(ends) for name, ends in learnt.get("two_valued", {}).items()},
             whole=learnt.get("whole", []),
             derived=[Derived(*each) for each in learnt.get("derived", ())],
-            dummies=[tuple(pair) for pair in learnt.get("dummies", ())],
+            coupled=learnt.get("coupled", {}),
             extremes=arrays.get("extremes", ranges.with_zeros()),
             ranges=ranges,
             readings=from_json(content.get("readings", {})),

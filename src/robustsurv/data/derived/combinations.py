@@ -1,9 +1,11 @@
-"""Columns that are computed from several others: sums, differences, products and ratios, and dummies.
+"""Columns that are computed from several others: sums, differences, products and ratios.
 
 A product of powers, such as a body mass index, is a sum on the log scale. So one linear test finds both.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterator
+from itertools import permutations
 
 import numpy as np
 
@@ -18,8 +20,8 @@ _CORRELATION, _MOST_PAIRS = 0.2, 400
 _SCREENED, _UNEXPLAINED = 0.3, 0.12
 # The share of rows that may be mistyped.
 _MISTAKES = 0.04
-# So many rows would have both of two unrelated flags.
-_EXPECTED_OVERLAP = 12
+# A flag with fewer rows in one level fits a relation by chance.
+_FEWEST_MARKED = 5
 
 
 @np.errstate(all="ignore")
@@ -27,37 +29,70 @@ def find_combinations(table: Array, pairs: Collection[frozenset[int]]) -> Iterat
     """Each set of three or more columns that follow from each other, with the relation in words.
 
     Args:
-        table: The numbers, shape (columns, rows), with the rows shuffled and NaN for gaps.
+        table: The numbers and the codes of two-level categories, shape (columns, rows), with the rows
+            shuffled and NaN for gaps.
         pairs: Columns of which one follows from the other alone. No set holds both.
     """
-    known = set(pairs)
-    # A flag gives no rounding to judge a relation by, and rare ones would fill the screen.
-    varied = np.flatnonzero((np.diff(np.sort(table, axis=1), axis=1) > 0).sum(axis=1) > 1)
-    if len(varied) < 3:
+    distinct = 1 + (np.diff(np.sort(table, axis=1), axis=1) > 0).sum(axis=1)
+    ends = (table == end.reduce(table, axis=1, keepdims=True) for end in (np.fmin, np.fmax))
+    used = np.flatnonzero(
+        (distinct > 2) | (np.min([each.sum(axis=1) for each in ends], axis=0) >= _FEWEST_MARKED)
+    )
+    used = used[distinct[used] > 1]
+    if len(used) < 2:
         return
-    table = table[varied]
-    for words, values in ((SUM, table), (PRODUCT, np.log(np.where(table > 0, table, np.nan)))):
-        values = _without_outliers(values)
+    table, is_flag, known = table[used], distinct[used] == 2, set(pairs)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # about rows that are all gaps
+        products = list(_interactions(table, is_flag))
+    yield from ((used[members].tolist(), PRODUCT) for members in products)
+    positive = np.where((table > 0) & ~is_flag[:, None], table, np.nan)
+    for words, values in ((SUM, _without_outliers(table)), (PRODUCT, _without_outliers(np.log(positive)))):
         for members in map(list, dict.fromkeys([*_screened_threes(values), *_larger_set(values)])):
-            rows, columns = np.flatnonzero(~np.isnan(values[members]).any(axis=0)), varied[members].tolist()
-            if len(rows) < _FEWEST_ROWS + 2 * len(members):
+            rows, columns = np.flatnonzero(~np.isnan(values[members]).any(axis=0)), used[members].tolist()
+            if len(rows) < _FEWEST_ROWS + 2 * len(members) or is_flag[members].all():
                 continue
             if any(each <= set(columns) for each in known):
                 continue
             raw = table[members][:, rows]
-            rounding = np.array([last_digit(own) / 2 for own in raw])[:, None]
-            if _holds(values[members][:, rows], rounding / (raw if words == PRODUCT else np.ones_like(raw))):
+            rounding = np.array([last_digit(own) / 2 for own in raw])[:, None] * ~is_flag[members, None]
+            holds = _holds(
+                values[members][:, rows], rounding / (raw if words == PRODUCT else np.ones_like(raw))
+            )
+            if holds or (words == SUM and len(members) == 3 and _is_shifted_ratio(raw, rounding)):
                 known.add(frozenset(columns))
-                yield columns, words
+                # The last is named as the result, and that is no flag.
+                yield (
+                    [columns[j] for j in np.argsort(~is_flag[members], kind="stable")],
+                    words if holds else PRODUCT,
+                )
 
 
-def find_dummies(names: Sequence[str], flags: Array) -> list[tuple[str, str]]:
-    """Each of the 0/1 columns `flags` (rows, columns) that excludes an earlier one, with the first such."""
-    ones, known = (flags == 1).astype(np.float32), (~np.isnan(flags)).astype(np.float32)
-    among = ones.T @ known
-    expected = among * among.T / (known.T @ known).clip(min=1)
-    apart = np.triu((ones.T @ ones == 0) & (expected >= _EXPECTED_OVERLAP))
-    return [(names[int(own.argmax())], name) for name, own in zip(names, apart.T, strict=True) if own.any()]
+def _interactions(table: Array, is_flag: Array) -> Iterator[list[int]]:
+    """Each number that is another in some rows and 0 in the rest, after any flag for those and the other."""
+    sample = table[:, : 2 * _SCREENED_ROWS]
+    zeros, others = (sample == 0).sum(axis=1), (np.abs(sample) > 0).sum(axis=1)
+    for product in np.flatnonzero(~is_flag & (zeros >= _FEWEST_MARKED) & (others >= _FEWEST_ROWS)).tolist():
+        marked, unmarked = np.abs(sample[product]) > 0, sample[product] == 0
+        own, values = sample[product, marked], sample[:, marked]
+        # The other may have been centred.
+        close = np.nanstd(values - own, axis=1) < 1e-3 * own.std()
+        close &= (~np.isnan(values)).sum(axis=1) >= _FEWEST_ROWS
+        for source in np.flatnonzero(close & (np.nanstd(sample[:, unmarked], axis=1) > 0)).tolist():
+            splits = (
+                is_flag & (np.nanstd(values, axis=1) == 0) & (np.nanstd(sample[:, unmarked], axis=1) == 0)
+            )
+            yield [*np.flatnonzero(splits)[:1].tolist(), source, product]
+
+
+def _is_shifted_ratio(raw: Array, rounding: Array) -> bool:
+    """Whether one of three columns is the others' ratio, scaled and shifted, as a change in percent is."""
+    for result, above, below in permutations(range(3)):
+        ratio = raw[above] / raw[below]
+        if np.isfinite(ratio).all() and abs(np.corrcoef(raw[result], ratio)[0, 1]) > 1 - _UNEXPLAINED**2:
+            blur = (rounding[above] + rounding[below] * np.abs(ratio)) / np.abs(raw[below])
+            if _holds(np.array([raw[result], ratio]), np.array([rounding[result] + 0 * blur, blur])):
+                return True
+    return False
 
 
 def _without_outliers(values: Array) -> Array:
@@ -117,8 +152,10 @@ def _larger_set(values: Array) -> Iterator[tuple[int, ...]]:
 
 def _holds(values: Array, rounding: Array) -> bool:
     """Whether some weighted sum of the columns is constant but for their `rounding`, and needs them all."""
-    if min(len(np.unique(own)) for own in values) < 2 or len(np.unique(values, axis=1).T) < _FEWEST_ROWS:
+    if (patterns := len(np.unique(values, axis=1).T)) <= len(values):
         return False
+    # Short scales have few patterns, and any sum comes within their rounding. So it must be exact.
+    rounding = rounding * (patterns >= _FEWEST_ROWS)
     kept = np.ones(values.shape[1], dtype=bool)
     for _ in range(3):
         spread = values[:, kept].std(axis=1, keepdims=True)
@@ -132,7 +169,8 @@ def _holds(values: Array, rounding: Array) -> bool:
     size = np.sqrt(np.mean(error[kept] ** 2))
     # Without any one of the columns, the others must come nowhere near a constant sum.
     without = (
-        np.linalg.eigvalsh(np.cov(np.delete(standard[:, kept], j, axis=0)))[0] for j in range(len(values))
+        np.linalg.eigvalsh(np.atleast_2d(np.cov(np.delete(standard[:, kept], j, axis=0))))[0]
+        for j in range(len(values))
     )
     return bool(
         (error <= allowed)[kept].all()

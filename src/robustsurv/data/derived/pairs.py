@@ -59,12 +59,10 @@ class DerivedColumnError(InputError):
         return self._message("--tolerance", drop, f"add --fixed {shlex.join(self.partners)}")
 
     def _message(self, place: str, drop: str, fix: str) -> str:
-        facts = ", and ".join(
-            f'"{g[0].column}" is {g[0].relation} of {_quoted(_members(g)[1:])}' for g in self.groups
-        )
+        facts = ", and ".join(map(_fact, self.groups))
         release = f", and give {_quoted(self.released)} no tolerance" * bool(self.released)
         return (
-            f'{place}: in the training rows {facts}. The tolerance would move "{self.named}" alone, which no '
+            f'{place}: in the rows, {facts}. The tolerance would move "{self.named}" on its own, which no '
             f"real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
             "itself. Or let the model compute its terms from the raw column: fit with a formula for "
             "from_lifelines, or with a Pipeline for from_sksurv, or write it out for from_equation. "
@@ -72,8 +70,13 @@ class DerivedColumnError(InputError):
         )
 
 
-def check_tolerances(threat: Threat, derived: Sequence[Derived], fixed: Collection[str]) -> None:
-    """Refuse a tolerance on a column of a relation, unless the others that have none are all `fixed`."""
+def check_relations(
+    threat: Threat, derived: Sequence[Derived], fixed: Collection[str], categories: Collection[str]
+) -> None:
+    """Refuse an error in a column of a relation, unless the others that have none are all `fixed`.
+
+    A wrong level of one of the `categories` counts if a number is computed from that category.
+    """
     relations: dict[tuple[str, ...], list[Derived]] = {}
     for each in derived:
         relations.setdefault(each[:2] if each.relation in (SUM, PRODUCT) else each, []).append(each)
@@ -84,10 +87,20 @@ def check_tolerances(threat: Threat, derived: Sequence[Derived], fixed: Collecti
         return bool(still) and still <= set(fixed)
 
     for name in moved:
-        if own := [
-            group for group in relations.values() if name in _members(group) and not is_settled(group)
-        ]:
+        if own := [g for g in relations.values() if name in _members(g) and not is_settled(g)]:
             raise DerivedColumnError(name, own, moved)
+    changing = set(categories) - set(fixed) if threat.category_changes else set()
+    for group in (group for group in relations.values() if group[0].column not in fixed):
+        if names := [name for name in _members(group)[1:] if name in changing]:
+            raise InputError(
+                f"Threat: in the rows, {_fact(group)}. A wrong {_quoted(names[:1])} would change both, so "
+                f'the bounds would be wrong. Fit without "{group[0].column}", or let a formula compute it, '
+                f"or list {_quoted(names)} as fixed."
+            )
+
+
+def _fact(group: Sequence[Derived]) -> str:
+    return f'"{group[0].column}" is {group[0].relation} of {_quoted(_members(group)[1:])}'
 
 
 def _members(group: Sequence[Derived]) -> list[str]:
@@ -142,9 +155,10 @@ def find_derived(
             continue
         if words != UNNAMED or key not in found:
             found[key] = Derived(names[target], words, names[source])
+    table[len(numeric) :][distinct[len(numeric) :] > 2] = np.nan
     combined = [
         Derived(names[members[-1]], words, names[source])
-        for members, words in find_combinations(table[: len(numeric)], found)
+        for members, words in find_combinations(table, found)
         for source in members[:-1]
     ]
     return [*found.values(), *combined]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label, numbers
@@ -15,6 +14,8 @@ from robustsurv.errors import InputError
 # Stands for every level that an equation does not name, where nothing says which there are.
 OTHER_LEVEL = "(any other)"
 _MOST_RECODES = 12
+# In fewer rows, only these values suggest codes. Any one patient's age is a column with one value.
+_FEWEST_ROWS, _USUAL_CODES = 10, {0, 1, 2, 9}
 
 
 class UnlistedLevelsError(InputError):
@@ -67,22 +68,24 @@ def check_levels(name: str, named: Collection[str], column: pd.Series, whole_tab
 def check_codes(
     frame: pd.DataFrame,
     undeclared: Collection[str],
-    codes: Collection[str],
+    codes: Mapping[str, set[float]],
     ranges: Mapping[str, Collection[float]],
 ) -> None:
     """Refuse changes of category while one of the `undeclared` numbers may be a category.
 
-    That is one of the `codes`, or one with at most two whole values. If it has one of the `ranges`, they must
-    be its ends.
+    That is one of the `codes`, or one whose values look like a flag's. If it has one of the `ranges`, they
+    must be its ends.
     """
     for name in undeclared:
-        values = np.unique(numbers(frame[name].dropna()))
-        is_flag = 0 < len(values) <= 2 and (values == values.round()).all()
-        if name in codes or (is_flag and np.isin(values, list(ranges.get(name, values))).all()):
-            shown = ", ".join(map(label, values)) if len(values) > 1 and name in codes else "0, 1"
+        cells = numbers(frame[name].dropna())
+        values = set(cells.tolist())
+        is_flag = values <= _USUAL_CODES or (len(values) <= 2 and len(cells) >= _FEWEST_ROWS)
+        if name in codes or (values and is_flag and values <= set(ranges.get(name, values))):
+            shown = values | codes.get(name, set())
+            listed = ", ".join(map(label, sorted(shown if len(shown) > 1 else shown | {0, 1})))
             raise InputError(
                 f'Threat: a category may be wrong, and the equation does not say whether "{name}" is one. '
-                f"If it is, list its codes there, as in levels: {{{name}: [{shown}]}}. If it is a "
+                f"If it is, list all its codes there, as in levels: {{{name}: [{listed}]}}. If it is a "
                 "measurement, give it a tolerance, or list it as fixed."
             )
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, numbers
-from robustsurv.data.derived.pairs import check_tolerances
+from robustsurv.data.derived.pairs import check_relations
 from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
@@ -97,14 +97,23 @@ class EquationModel(FormulaModel):
     @property
     def codes(self) -> list[str]:
         """The numeric columns that are only ever tested for equality, as in ``grade == 3``."""
+        return list(self._tested_values)
+
+    @property
+    def _tested_values(self) -> dict[str, set[float]]:
         steps = self.formula.steps
-        names: dict[bool, set[str]] = {True: set(), False: {steps[self.formula.outputs[0]].text}}
+        tested: dict[str, set[float]] = {}
+        amounts = {steps[self.formula.outputs[0]].text}
         for step in (step for step in steps if step.operation != "filled"):
-            read = (steps[each] for each in step.arguments)
-            names[step.operation == "equal"] |= {
-                each.text for each in read if each.operation in ("column", "filled")
-            }
-        return [name for name in self.preprocessor_.numeric_ if name in names[True] - names[False]]
+            read = [steps[each] for each in step.arguments]
+            for name in (each.text for each in read if each.operation in ("column", "filled")):
+                if step.operation == "equal":
+                    tested.setdefault(name, set()).update(
+                        c.constants[0] for c in read if c.operation == "constant"
+                    )
+                else:
+                    amounts.add(name)
+        return {name: tested[name] for name in self.schema_.numbers if name in tested.keys() - amounts}
 
     def unlike_columns(self, frame: pd.DataFrame) -> Iterator[Unlike]:
         for found in super().unlike_columns(frame):
@@ -140,7 +149,7 @@ class EquationModel(FormulaModel):
             and not self.has_rows
             and (frame := self.recorded(X).dropna(axis=1, how="all")).size
         ):
-            check_tolerances(threat, Schema.of(frame).derived, threat.fixed)
+            check_relations(threat, Schema.of(frame).derived, threat.fixed, self.schema_.levels)
         return super().region(X, threat, scale)
 
     def check_levels(self, frame: pd.DataFrame, whole_table: bool) -> None:
@@ -161,7 +170,7 @@ class EquationModel(FormulaModel):
             frame = pd.DataFrame([constant], columns=schema.numbers)
         else:
             frame = self.recorded(X)
-        check_codes(frame, undeclared, self.codes, schema.stated_ranges)
+        check_codes(frame, undeclared, self._tested_values, schema.stated_ranges)
 
     def _warn_of_codes(self, frame: pd.DataFrame) -> None:
         """With no range to go by, only the other rows show that an age of 999 is none."""

@@ -10,7 +10,7 @@ import torch
 
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.data.blanks import SpanningThreat, blank_cells, blank_span
+from robustsurv.data.blanks import SpanningThreat, blank_cells, blank_span, spanning_rows
 from robustsurv.errors import InputError
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Array
@@ -37,8 +37,8 @@ def over_blanks(
     found: tuple[Array, Array],
     scale: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Widens what was `found` with the missing values fixed."""
-    rows = model.recorded(X).isna().any(axis=1).to_numpy()
+    """Widens what was `found` in the `region` of the threat itself, where missing values are fixed."""
+    rows = spanning_rows(model.recorded(X), model.schema_, threat)
     if not rows.any():
         return found
     # With a scale, a formula that has no value somewhere in a span gives an infinite band, and no error.

@@ -4,6 +4,7 @@ from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.margins import NOTABLE_CHANGE
 from robustsurv.benchmark.summary.layouts import listed
+from robustsurv.data.files.text import quoted
 from robustsurv.report.cohort import words
 from robustsurv.report.cohort.error_tables import by_margin, effect_alone
 from robustsurv.report.cohort.verdicts import Point
@@ -66,6 +67,8 @@ def margin_effect(findings: Findings, whom: str) -> str:
 
 def _margins(findings: Findings) -> str:
     found, noun, way = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
+    if linked := findings.error_effects.linked:
+        way = f"{quoted(linked, 4)} follow from each other, so their errors were not searched. {way}"
     sizes = [f'{words.amount(m.sizes[0])} in "{each.column}"' for each, m in found if m.sizes and m.sizes[0]]
     if sizes:
         others = f", and so could {listed(sizes[1:_ERRORS_NAMED], word='or')}" * (len(sizes) > 1)
@@ -76,7 +79,7 @@ def _margins(findings: Findings) -> str:
         return tried * bool(found) + way
     each, margin = max(found, key=lambda pair: pair[1].changed)
     whom = f"{margin.changed:,} of {margin.rows:,} {noun}"
-    way = way if margin.sizes else "State your errors with --category-changes or --tolerance."
+    way = way if margin.sizes else way.replace("--tolerance", "--category-changes or --tolerance")
     return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {way}'
 
 
