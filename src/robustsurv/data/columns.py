@@ -67,6 +67,13 @@ def numbers(column: pd.Series) -> Array:
 
 def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     """The `numbers` of these columns, shape (rows, names)."""
+    chosen = frame[list(names)]
+    # A wide table of plain numbers takes one step, where column by column takes seconds.
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in chosen.dtypes):
+        table = np.array(chosen.to_numpy(dtype=float), order="F")
+        if not np.isinf(table).any():
+            table[np.isnan(table)] = np.nan  # as in `numbers`
+            return table
     return np.array([numbers(frame[name]) for name in names]).reshape(-1, len(frame)).T
 
 
