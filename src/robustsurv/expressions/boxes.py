@@ -36,9 +36,14 @@ def recorded_box(region: Region) -> tuple[Array, Array]:
     ends = []
     for end, outer in zip(region.box, (np.fmin, np.fmax), strict=True):
         exact = end[0].numpy().clip(-largest, largest)
-        unit = 10.0 ** (_DIGITS - np.ceil(np.log10(np.maximum(np.abs(x), np.abs(exact)))))
-        ends.append(np.where(exact == x, x, outer(exact, np.round(exact * unit) / unit)))
+        ends.append(np.where(exact == x, x, outer(exact, as_decimals(x, exact, _DIGITS))))
     return ends[0], ends[1]
+
+
+def as_decimals(x: Array, end: Array, digits: int) -> Array:
+    """The `end` of a move from `x`, rounded to so many digits of the larger of the two."""
+    unit = 10.0 ** (digits - np.ceil(np.log10(np.maximum(np.abs(x), np.abs(end)))))
+    return np.round(end * unit) / unit
 
 
 def changes_by_field(region: Region) -> list[list[Change]]:

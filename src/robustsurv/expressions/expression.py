@@ -176,9 +176,11 @@ def piecewise(value: Expression, breaks: Sequence[float] | ArrayLike, coefficien
     return Expression("piecewise", (value,), (tuple(np.asarray(breaks, dtype=float).tolist()), rows))
 
 
-def periodic(value: Expression, breaks: Sequence[float] | ArrayLike, coefficients: ArrayLike) -> Expression:
-    """A `piecewise` curve that repeats beyond its first and last break."""
-    return replace(piecewise(value, breaks, coefficients), operation="periodic")
+def periodic(
+    value: Expression, breaks: Sequence[float] | ArrayLike, coefficients: ArrayLike, *last: float
+) -> Expression:
+    """A `piecewise` curve that repeats beyond its first and last break. `last` is as in `Periodic`."""
+    return Expression("periodic", (value,), (*piecewise(value, breaks, coefficients).constants, *last))
 
 
 def steps(value: Expression, edges: ArrayLike, heights: ArrayLike) -> Expression:

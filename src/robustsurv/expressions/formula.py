@@ -43,6 +43,8 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "missing": operations.Missing,
     "piecewise": Piecewise,
     "periodic": Periodic,
+    "single": operations.Single,
+    "blurred": operations.Blurred,
 }
 # Blocks of 16,384 rows: each step's arrays stay in the cache, and Python's share stays small.
 _CELLS_PER_ROW = 16
@@ -141,6 +143,23 @@ class Formula:
             own = step.constants if step.operation == "column" else ()
             found.append(frozenset(own).union(*(found[each] for each in step.arguments)))
         return found
+
+    @cached_property
+    def is_blurred(self) -> bool:
+        """Whether the original's value can differ from its own, even at one point."""
+        return any(step.operation == "blurred" for step in self.steps)
+
+    @cached_property
+    def variants(self) -> list["Formula"]:
+        """Itself and then, if it rounds to float32, the same without that. Bounds cover both.
+
+        An original that was fitted on float32 columns also takes float64 ones, and then computes in those.
+        """
+        steps = tuple(
+            step._replace(operation="sum", constants=(0.0, 1.0)) if step.operation == "single" else step
+            for step in self.steps
+        )
+        return [self] if steps == self.steps else [self, Formula(steps, self.outputs)]
 
     def __call__(self, x: Array) -> Array:
         """Maps (rows, encoded columns) to (rows, outputs). A missing or undefined result is not finite."""

@@ -261,6 +261,30 @@ class Filled(Operation):
         return [ONE]
 
 
+class Single(Operation):
+    """Rounding to float32."""
+
+    def value(self, *arguments: Any) -> Any:
+        return np.asarray(arguments[0], dtype=np.float32).astype(float)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [Span(0.0, np.inf)]
+
+
+class Blurred(Operation):
+    """Its argument, which is known only to within a share of itself and an amount. Spans cover both."""
+
+    def value(self, *arguments: Any) -> Any:
+        return arguments[0]
+
+    def enclose(self, *arguments: Span) -> Span:
+        ((low, high),), (share, amount) = arguments, self.constants
+        return Span(low * (1 - share * np.sign(low)) - amount, high * (1 + share * np.sign(high)) + amount)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        return [Span(1 - self.constants[0], 1 + self.constants[0])]
+
+
 class Missing(Operation):
     smooth = False
 

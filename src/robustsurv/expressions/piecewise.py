@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import PPoly
 
 from robustsurv.expressions.operations import Operation
-from robustsurv.expressions.spans import Span
+from robustsurv.expressions.spans import ANYTHING, Span, point
 from robustsurv.outcomes import Array
 
 # Pieces that meet to within this share of the curve's size differ by rounding, and do not jump.
@@ -36,11 +36,20 @@ class Piecewise(Operation):
 
     def slopes(self, *arguments: Span) -> Sequence[Span]:
         (span,) = arguments
-        breaks, slope = self.curve.x[1:-1], self._derivative.enclose(span)
-        after, before = self.curve(breaks), self.curve(np.nextafter(breaks, -np.inf))
-        least = _ROUNDING * np.abs(self.curve(self.curve.x)).max()
-        rises, falls = (_highest(breaks, jump, span) > least for jump in (after - before, before - after))
+        slope = self._derivative.enclose(span)
+        rises, falls = (_highest(self.curve.x[1:-1], sign * self._jumps, span) > 0 for sign in (1, -1))
         return [Span(np.where(falls, -np.inf, slope.low), np.where(rises, np.inf, slope.high))]
+
+    @property
+    def has_jumps(self) -> bool:
+        return bool(self._jumps.any())
+
+    @cached_property
+    def _jumps(self) -> Array:
+        """At each inner break."""
+        breaks = self.curve.x[1:-1]
+        jumps = self.curve(breaks) - self.curve(np.nextafter(breaks, -np.inf))
+        return np.where(np.abs(jumps) > _ROUNDING * np.abs(self.curve(self.curve.x)).max(), jumps, 0)
 
     @cached_property
     def _derivative(self) -> "Piecewise":
@@ -67,21 +76,36 @@ class Piecewise(Operation):
 
 
 class Periodic(Operation):
-    """A `Piecewise` curve that repeats itself beyond its first and last break."""
+    """A `Piecewise` curve that repeats itself beyond its first and last break.
 
-    def __init__(self, breaks: Any, coefficients: Any) -> None:
-        self.start, self.period = breaks[0], breaks[-1] - breaks[0]
+    Args:
+        last: Its value on the last break, if that is not the first one's. Rounding takes some numbers there
+            that lie just before the start of a period.
+    """
+
+    def __init__(self, breaks: Any, coefficients: Any, last: float | None = None) -> None:
+        self.start, self.end, self.period, self.last = breaks[0], breaks[-1], breaks[-1] - breaks[0], last
         # Wherever a span begins in the first period, two hold all that it reaches.
         self.twice = Piecewise(np.append(breaks, np.add(breaks[1:], self.period)), np.tile(coefficients, 2))
+        self.has_jumps = last is not None or self.twice.has_jumps
 
     def value(self, *arguments: Any) -> Any:
-        return self.twice.value(self._wrapped(arguments[0]))
+        wrapped = self._wrapped(arguments[0])
+        value = self.twice.value(wrapped)
+        return value if self.last is None else np.where(wrapped >= self.end, self.last, value)
 
     def enclose(self, *arguments: Span) -> Span:
-        return self.twice.enclose(self._shifted(*arguments))
+        span = self._shifted(*arguments)
+        found = self.twice.enclose(span)
+        if self.last is None:
+            return found
+        with_last = Span(np.minimum(found.low, self.last), np.maximum(found.high, self.last))
+        found = found.unless(span.high >= self.end, with_last)
+        return found.unless(np.equal(*arguments[0]), point(self.value(arguments[0].low)))
 
     def slopes(self, *arguments: Span) -> Sequence[Span]:
-        return self.twice.slopes(self._shifted(*arguments))
+        span = self._shifted(*arguments)
+        return [self.twice.slopes(span)[0].unless(self.last is not None and span.high >= self.end, ANYTHING)]
 
     def _wrapped(self, value: Any) -> Any:
         return self.start + (np.clip(value, -_FAR, _FAR) - self.start) % self.period

@@ -20,14 +20,19 @@ _MOST_COMBINATIONS = 256
 _PADDING = 1e-13
 
 
-@np.errstate(all="ignore")
 def region_range(formula: Formula, region: Region, output: int = 0) -> Span:
     """The lowest and the highest value of an output for each row of the region.
 
     For a sum of curves of single columns, each end is within `subdivision.GAP_SHARE` of the true range's
     width. A row whose value can be undefined gets infinite limits.
     """
-    formula = formula.of_steps([formula.outputs[output]])
+    variants = formula.of_steps([formula.outputs[output]]).variants
+    lows, highs = zip(*(_range(variant, region) for variant in variants), strict=True)
+    return Span(np.min(lows, axis=0), np.max(highs, axis=0))
+
+
+@np.errstate(all="ignore")
+def _range(formula: Formula, region: Region) -> Span:
     x, (lower, upper), fields = region.x[0].numpy(), recorded_box(region), changes_by_field(region)
     budget = min(region.switches.budget, len(fields)) if region.switches else 0
     # How far the value can fall and rise for at most each number of changes, shape (2, budget + 1, rows).
@@ -70,9 +75,10 @@ def _independent_parts(
     for columns in [*owned, *moved.values()]:
         for j in columns[1:]:
             linked.merge(columns[0], j)
-    parts: dict[int, list[int]] = {}
-    for step in (step for step in weights if moved[step]):
-        parts.setdefault(linked[moved[step][0]], []).append(step)
+    # The terms in which nothing moves count too, as the part None, if their values are not known exactly.
+    parts: dict[int | None, list[int]] = {}
+    for step in (step for step in weights if moved[step] or formula.is_blurred):
+        parts.setdefault(linked[moved[step][0]] if moved[step] else None, []).append(step)
     for root, terms in parts.items():
         added = Step("sum", tuple(terms), (0.0, *(weights[term] for term in terms)))
         part = Formula((*formula.steps, added), (len(formula.steps),)).of_steps()

@@ -5,12 +5,13 @@ that is proved lies next to a value that is reached. Wherever the cutting stops,
 """
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from robustsurv.expressions.formula import Formula, Step
-from robustsurv.expressions.spans import ZERO, Span, product
+from robustsurv.expressions.spans import ZERO, Span, point, product
 from robustsurv.outcomes import Array
 
 # Each end is settled once it is within this share of the range that has been reached.
@@ -62,13 +63,15 @@ def _shared_part(formula: Formula, moving: list[int], uses: Counter[int]) -> tup
     """A step that is the only way of several moving columns to the output, as a body mass index may be.
 
     It has no jumps, so it takes every value of its range, and can stand in for those columns. Cuts along it
-    then meet its thresholds, which cuts along its columns never do.
+    then meet its thresholds, which cuts along its columns never do. A value that has been rounded to float32
+    stands in even for one column, since its slope says nothing.
 
     Returns:
         The step, and the formula that reads it from a new last column.
     """
     for step in sorted((step for step, count in uses.items() if count > 1), reverse=True):
-        if len(own := formula.sources[step].intersection(moving)) < 2:
+        own = formula.sources[step].intersection(moving)
+        if len(own) < (1 if formula.steps[step].operation == "single" else 2):
             continue
         stand_in = Step("column", (), (formula.columns[-1] + 1,))
         steps = (*formula.steps[:step], stand_in, *formula.steps[step + 1 :])
@@ -125,7 +128,11 @@ def _examine(
     low = np.where(least >= 0, boxes.high, boxes.low)
     high = np.where(most <= 0, low, boxes.high)
     middle = (low / 2 + high / 2).clip(low, high)
-    value = sign * formula.values(dict(zip(columns, middle, strict=True)))[output]
+    if formula.is_blurred:
+        at_middle = formula.spans(dict(zip(columns, map(point, middle), strict=True)))[output]
+        value = np.where(sign > 0, at_middle.high, -at_middle.low)
+    else:
+        value = sign * formula.values(dict(zip(columns, middle, strict=True)))[output]
     value = np.where(np.isnan(value), np.inf, value)
     rise = np.maximum(product(most, high - middle), product(least, low - middle))
     doubt = np.where(low < high, np.where(np.isnan(rise), np.inf, rise), 0)
@@ -153,6 +160,19 @@ def _cut(boxes: _Boxes, doubt: Array) -> _Boxes:
     pieces, place = boxes.take(box), (along[0][box], np.arange(len(box)))
     pieces.low[place], pieces.high[place] = as_float(starts[piece, box]), as_float(ends[piece, box])
     return pieces
+
+
+def last_before(has_crossed: Callable[[Array], Array], before: Array, after: Array) -> Array:
+    """Between each pair of floats, one that has not crossed while the next has. The ends are not tried."""
+    before, after = as_count(before), as_count(after)
+    while (is_open := before + 1 < after).any():
+        middle = before // 2 + after // 2 + (before & after & 1)
+        crossed = has_crossed(as_float(middle))
+        before, after = (
+            np.where(is_open & ~crossed, middle, before),
+            np.where(is_open & crossed, middle, after),
+        )
+    return as_float(before)
 
 
 def as_count(values: Array) -> Array:

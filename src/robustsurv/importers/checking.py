@@ -1,42 +1,90 @@
-"""An import compares its copy with the original, on the training rows and on moved ones."""
+"""An import compares its copy with the original: on training rows, past their ends, and on every cut.
+
+It does so in float64, and again in the table's own number types.
+"""
 
 import warnings
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+import torch
 
-from robustsurv.data.columns import as_frame, numbers
+from robustsurv.bounds.region import Region
+from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.errors import NoBoundsError, UnsupportedError
+from robustsurv.forecast import Forecast
+from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.importers.number_types import narrow_types, other_in_type
+from robustsurv.importers.probes import Probe, ends_of, on_cuts, past_ends, probed_rows
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
+from robustsurv.predictors.trees import Trees
 
 _MOST_ROWS = 500
 # A moved number goes up to this share of the way to another row's, so it stays among the training values.
 _FURTHEST = 0.5
-# What float32 may cost a smooth model.
+_ROWS_WITH_GAPS, _SHARE_MISSING = 100, 0.3
+# A forest takes far longer to predict than a sum of trees.
+_MOST_SPLITS, _MOST_SPLITS_OF_A_FOREST = 4000, 500
+# What float32 may cost a smooth model. More than that is a jump.
 _SINGLE_ROUNDING = 1e-4
 
 
-def trial_rows(model: SurvivalModel, X: Any) -> pd.DataFrame:
-    """Training rows, and as many moved ones, with all the columns of `X` and its own types of level.
+class Answer(NamedTuple):
+    """One kind of prediction, such as "risks", and how to get it from the original and from a copy.
 
-    A moved row takes its categories from other rows. One that the model has no answer for is left out.
+    Attributes:
+        tolerance: They may differ by this times 1 + their size.
+        most_rows: It is compared on so many rows at most.
     """
-    frame, random = as_frame(X), np.random.default_rng(0)
-    kept = frame.iloc[np.sort(random.permutation(len(frame))[:_MOST_ROWS])].reset_index(drop=True)
-    moved, preprocessor = kept.copy(), model.preprocessor_
-    for name in preprocessor.columns_:
-        other = frame[name].iloc[random.integers(len(frame), size=len(kept))].reset_index(drop=True)
-        if name in preprocessor.numeric_:
-            own = numbers(kept[name])
-            moved[name] = own + np.nan_to_num(numbers(other) - own) * random.uniform(0, _FURTHEST, len(kept))
-        else:
-            moved[name] = other
-    return pd.concat([kept, answered_rows(model, moved)], ignore_index=True)
+
+    name: str
+    of_original: Callable[[pd.DataFrame], Array]
+    of_copy: Callable[[Forecast], Array] = lambda forecast: forecast.risk
+    tolerance: float = 1e-6
+    most_rows: int = 2**31
+
+
+def check_copy(
+    importer: str,
+    model: FormulaModel,
+    frame: pd.DataFrame,
+    answers: Sequence[Answer],
+    *,
+    gaps: dict[str, object] | None = None,
+    takes: Callable[[Array], Array] | None = None,
+) -> None:
+    """Make sure that the copy predicts as the original does, and that its bands hold the original.
+
+    Args:
+        frame: Training rows, all of which the model answers, in their own types.
+        gaps: The columns that the original can do without, each with what a missing cell holds.
+        takes: Says which encoded rows the original answers, if those are fewer than the model's.
+
+    Raises:
+        UnsupportedError: The original is not what its parts say, on rows such as those of training.
+        NoBoundsError: It is, but it differs elsewhere, in another number type, or by rounding at a cut.
+    """
+    # Neither library's warnings concern rows that the user gave.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        check = _Check(importer, model, frame, takes)
+        wide = check.kept.assign(**{name: numbers(check.kept[name]) for name in check.names})
+        usual = pd.concat([wide, _moved(wide, check.names, model.preprocessor_.columns_)], ignore_index=True)
+        usual = pd.concat([usual, with_gaps(wide.head(_ROWS_WITH_GAPS), gaps or {}, _SHARE_MISSING)])
+        check.compare(answers, usual, is_usual=True)
+        check.compare(answers, check.kept, is_recorded=True)
+        formulas = model.formula.variants
+        trees = Trees.of(model.state_) if "roots" in model.state_ else None
+        most = _MOST_SPLITS_OF_A_FOREST if "leaf_risk" in model.state_ else _MOST_SPLITS
+        x, ends = model.encode(check.kept).numpy(), list(past_ends(check.grids, len(wide)))
+        cuts = [list(on_cuts(formula, trees, x, check.grids, most)) for formula in formulas]
+        check.probe(answers, wide, [*ends, *cuts[-1]])
+        if narrow_types(frame, check.names):
+            check.probe(answers, check.kept, [*ends, *cuts[0]])
 
 
 def answered_rows(model: SurvivalModel, rows: pd.DataFrame) -> pd.DataFrame:
@@ -45,31 +93,110 @@ def answered_rows(model: SurvivalModel, rows: pd.DataFrame) -> pd.DataFrame:
         return rows[~refused(model.refusals(rows), len(rows))]
 
 
-def check_types(answer: Callable[[pd.DataFrame], Array], frame: pd.DataFrame, names: Collection[str]) -> None:
-    """A copy computes in float64. So the original's `answer` must not depend on the types of these columns.
-
-    In float32 a value can round to the other side of a threshold, and a small integer's square overflows.
-    """
-    narrow = [name for name in names if frame[name].dtype.kind in "iuf" and frame[name].dtype != float]
-    if not narrow:
-        return
-    own, wide = answer(frame), answer(frame.assign(**{name: numbers(frame[name]) for name in narrow}))
-    if not np.allclose(own, wide, rtol=_SINGLE_ROUNDING, atol=_SINGLE_ROUNDING, equal_nan=True):
-        types = " and ".join(sorted({str(frame[name].dtype) for name in narrow}))
-        raise NoBoundsError(
-            f"it gives other answers for {types} columns than for the same values in float64. Convert them "
-            "with astype(float), and fit it again"
-        )
+def with_gaps(rows: pd.DataFrame, gaps: dict[str, object], share: float) -> pd.DataFrame:
+    """The rows, with this `share` of some columns' cells replaced by their `gaps`."""
+    rows, random = rows.copy(), np.random.default_rng(0)
+    for name, gap in gaps.items():
+        cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
+        rows[name] = cells.mask(random.random(len(rows)) < share, gap)
+    return rows
 
 
-def check_copy(
-    importer: str, what: str, copied: ArrayLike, original: ArrayLike, tolerance: float = 1e-6
-) -> None:
-    """Refuse a copy whose `what`, such as "risks", differ by more than `tolerance` times 1 + their size."""
-    copied, original = np.asarray(copied, dtype=float), np.asarray(original, dtype=float)
-    if not (close := np.isclose(copied, original, rtol=tolerance, atol=tolerance)).all():
-        raise UnsupportedError(
-            f"{importer}: the copy's {what} differ from the original's, by up to "
-            f"{np.abs(copied - original)[~close].max():.2g}. Give X as the original took it, and leave the "
-            "original's methods as they are. from_function takes any model, without a certificate."
-        )
+def _moved(rows: pd.DataFrame, numeric: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
+    """Each row with its numbers moved towards those of other rows, and with other rows' categories."""
+    columns, random = dict(rows.items()), np.random.default_rng(0)
+    for name in names:
+        other = rows[name].iloc[random.integers(len(rows), size=len(rows))].set_axis(rows.index)
+        if name in numeric:
+            other = rows[name] + (other - rows[name]).fillna(0) * random.uniform(0, _FURTHEST, len(rows))
+        columns[name] = other
+    return pd.DataFrame(columns)
+
+
+class _Check:
+    """Its `names` are the numeric columns, its `grids` run along them, and `kept` are some training rows."""
+
+    def __init__(
+        self, importer: str, model: FormulaModel, frame: pd.DataFrame, takes: Callable[[Array], Array] | None
+    ) -> None:
+        self.takes = takes or (lambda x: np.ones(len(x), dtype=bool))
+        self.importer, self.model, self.names = importer, model, model.preprocessor_.numeric_
+        self.grids = ends_of(frame, self.names)
+        chosen = np.sort(np.random.default_rng(0).permutation(len(frame))[:_MOST_ROWS])
+        self.kept = frame.iloc[chosen].reset_index(drop=True)
+
+    def probe(self, answers: Sequence[Answer], base: pd.DataFrame, probes: Sequence[Probe]) -> None:
+        """An original may refuse what lies past an end. A band then has nothing to hold there."""
+        if not probes:
+            return
+        rows = probed_rows(base, self.names, probes)
+        try:
+            self.compare(answers, rows)
+        except _RefusedError:
+            for j, own in rows.groupby(level=0):
+                (low, high), values = np.nanquantile(numbers(base[self.names[j]]), [0, 1]), own[self.names[j]]
+                self.compare(answers, own[values.between(low, high)])
+                for beyond in (values < low, values > high):
+                    with suppress(_RefusedError):
+                        self.compare(answers, own[beyond])
+
+    def compare(
+        self, answers: Sequence[Answer], rows: pd.DataFrame, is_usual: bool = False, is_recorded: bool = False
+    ) -> None:
+        """The band of each row, without any error, must hold the original's answers.
+
+        Args:
+            is_usual: The rows are float64, and like those of training.
+            is_recorded: They are training rows in their own types, so the prediction itself must match.
+        """
+        if not len(rows) or not len(rows := answered_rows(self.model, rows)):
+            return
+        x = self.model.encode(rows)
+        if not (taken := self.takes(x.numpy())).any():
+            return
+        rows, x = rows[taken], x[taken]
+        for answer in answers:
+            some = slice(None, None, len(rows) // answer.most_rows + 1)
+            try:
+                expected = np.asarray(answer.of_original(rows[some].reset_index(drop=True)), dtype=float)
+            except ValueError as error:
+                raise _RefusedError("it refuses some values that lie between its training rows") from error
+            found = answer.of_copy(self.model.predictor_.forecast(x[some]))
+            found, expected = found.reshape(len(found), -1), expected.reshape(len(found), -1)
+            # Far from the training rows, the original may overflow.
+            expected = expected if is_usual else np.where(np.isfinite(expected), expected, found)
+            differs = ~np.isclose(found, expected, rtol=answer.tolerance, atol=answer.tolerance).all(axis=1)
+            if not differs.any():
+                continue
+            found, expected, points = found[differs], expected[differs], x[some][differs][None]
+            band = self.model.band(Region(points, torch.zeros_like(points), torch.zeros_like(points)))
+            ends = np.array([answer.of_copy(end).reshape(found.shape) for end in (band.low, band.high)])
+            nearest = expected.clip(ends.min(axis=0), ends.max(axis=0))
+            escapes = ~np.isclose(nearest, expected, rtol=answer.tolerance, atol=answer.tolerance).all(axis=1)
+            if escapes.any():
+                gap = f"by up to {np.abs(found - expected)[escapes].max():.2g}"
+                raise self._fault(answer.name, gap, rows[some][differs][escapes], is_usual, is_recorded)
+            if is_recorded and not np.allclose(found, expected, _SINGLE_ROUNDING, _SINGLE_ROUNDING):
+                raise NoBoundsError(
+                    "some training rows lie on a threshold after a step whose last bit cannot be copied, "
+                    "such as a power transform, or a log in float32"
+                    + ". Convert the columns with astype(float), and fit it again"
+                    * bool(narrow_types(rows, self.names))
+                )
+
+    def _fault(self, what: str, gap: str, rows: pd.DataFrame, is_usual: bool, is_recorded: bool) -> Exception:
+        if is_usual:
+            return UnsupportedError(
+                f"{self.importer}: the copy's {what} differ from the original's, {gap}. Give X as the "
+                "original took it, and leave the original's methods as they are. from_function takes any "
+                "model, without a certificate."
+            )
+        name = "" if is_recorded else self.names[rows.index[0]]
+        place = name and f' where "{name}" is {rows[name].iloc[0]:.17g}'
+        if types := narrow_types(rows, self.names):
+            return other_in_type(types, place)
+        return NoBoundsError(f"its {what} differ from those of a copy{place}, {gap}")
+
+
+class _RefusedError(NoBoundsError):
+    """The original has no answer for some of the rows."""

@@ -13,6 +13,8 @@ from scipy.sparse import issparse
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.importers.number_types import narrow_types, other_in_type
+from robustsurv.importers.probes import ends_of, past_ends, probed_rows
 from robustsurv.outcomes import Array
 
 # Leaves room for a transform that computes in float32.
@@ -143,13 +145,23 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
         gaps[name] = gaps[name].mask((gaps.index + offset) % 3 == 0)
     coded = table.base.iloc[[0] * len(table.missing_codes)].reset_index(drop=True)
     coded = coded.assign(**dict.fromkeys(fitted.numeric_, np.array(table.missing_codes, dtype=float)))
-    for frame in (table.frame, gaps, coded, *(moved(table.frame, fitted, size) for size in _MOVES)):
+    wide = table.frame.assign(**{name: numbers(table.frame[name]) for name in fitted.numeric_})
+    ends = list(past_ends(ends_of(wide, fitted.numeric_), len(wide)))
+    beyond, own = ([probed_rows(each, fitted.numeric_, ends)] if ends else [] for each in (wide, table.frame))
+    doubles = [wide, *beyond, coded, *(moved(table.frame, fitted, size) for size in _MOVES)]
+    for place, frame in enumerate([*doubles, table.frame, gaps, *own]):
         x, found = encoded(recorded, frame), table.attempt(frame)
         if found is None and frame is gaps:
             continue
         if found is None:
             raise NoBoundsError("the transform refuses moved values, or gives them no finite result")
         if (wrong := np.abs(x @ weight + bias - found) > _TOLERANCE * _size(x, weight, bias)).any():
+            if (
+                place >= len(doubles)
+                and frame is not gaps
+                and (types := narrow_types(frame, fitted.numeric_))
+            ):
+                raise other_in_type(types)
             raise _not_affine(f"the network's input {wrong.any(axis=0).argmax()}")
     return fitted, fitted.divisor_[:, None] * weight, bias + fitted.offset_ @ weight
 

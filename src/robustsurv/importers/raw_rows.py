@@ -10,6 +10,7 @@ import pandas as pd
 from robustsurv.data.columns import as_frame, has_names, labels
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import InputError, unknown
+from robustsurv.importers.number_types import typed
 from robustsurv.outcomes import Array
 
 
@@ -44,7 +45,7 @@ class RawRows:
                 codes = np.where(block[:, 0] == GAP, block.shape[1], block.argmax(axis=1))
                 columns[name] = self._cells[name].reindex(codes).reset_index(drop=True)
             else:
-                columns[name] = _typed(np.where(block[:, 0] == GAP, np.nan, block[:, 0]), self._types[name])
+                columns[name] = typed(np.where(block[:, 0] == GAP, np.nan, block[:, 0]), self._types[name])
         frame = pd.DataFrame(columns).set_axis(self._names, axis=1)
         if self._library is None:
             return frame.to_numpy(copy=True)
@@ -58,14 +59,3 @@ def _cells(column: pd.Series, levels: list[str]) -> pd.Series:
     codes = pd.Index(levels, dtype=object).get_indexer(labels(column))
     first = np.unique(np.where(codes < 0, len(levels), codes), return_index=True)[1]
     return column.iloc[first].reset_index(drop=True)
-
-
-def _typed(values: Array, dtype: Any) -> pd.Series:
-    """In the column's own type, if that can hold them."""
-    column = pd.Series(values)
-    if dtype.kind in "iu":
-        known = values if isinstance(dtype, np.dtype) else values[~np.isnan(values)]
-        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
-        if not ((known == known.round()) & (limits.min <= known) & (known <= limits.max)).all():
-            return column
-    return column.astype(dtype) if dtype.kind in "iuf" else column

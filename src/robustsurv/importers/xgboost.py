@@ -1,6 +1,9 @@
 """A fitted xgboost model with a survival objective, alone or at the end of a pipeline or a search."""
 
 import json
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from robustsurv.archive import array_text, text_array
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
+from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.boosters import Splits, booster_trees
 from robustsurv.importers.pipelines.model import NoBaseline
 from robustsurv.importers.pipelines.original import Original
@@ -23,8 +27,6 @@ from robustsurv.predictors.accelerated_trees import accelerated_hazard
 from robustsurv.predictors.base import tensor
 
 _EXACT_TYPES = ("Booster", "XGBModel", "XGBRegressor", "XGBRFRegressor")
-# xgboost adds its trees in float32, and the copy in float64.
-_TOLERANCE = 1e-4
 
 
 def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = None) -> ImportedModel:
@@ -40,8 +42,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
 
     As in xgboost, an ``XGBRegressor`` stops at its best round, a ``Booster`` uses every tree, and a 0 in a
     sparse matrix is missing. A code that stands for a missing value has no error, except ``missing=0``. The
-    copy adds its trees in float64, and its bounds are for that sum. It must match xgboost's float32 sum to
-    1e-4.
+    copy adds its trees in float64, and its bands are padded by what xgboost's float32 sum can lose.
 
     Args:
         model: A `Booster` or an `XGBRegressor`, or a `Pipeline` or a fitted search that ends in one.
@@ -142,7 +143,8 @@ class _Boosted:
         state, outputs = booster_trees(self.learner, None if best is None else int(best) + 1, splits)
         if self.noise:
             state["leaf_value"] = -state["leaf_value"]
-        return original.copy(outputs, state | curves, self.risk, follow_up, _TOLERANCE)[0]
+        risks = Answer("risks", self.risk, tolerance=max(float(state["rounding"]), 1e-6))
+        return original.copy(outputs, state | curves, [risks], follow_up)
 
     def _categories(self, rows: Any) -> dict[int, list[Any]]:
         """The levels of each categorical feature, by their codes."""
@@ -156,10 +158,38 @@ class _Boosted:
             return {index: list(range(int(np.nanmax(codes[:, index])) + 1)) for index in places}
         found = {index: list(rows.iloc[:, index].cat.categories) for index in places}
         # From xgboost 3.1 on, a model knows the levels that it was trained with, and recodes others.
-        if places and hasattr(self.booster, "get_categories"):
-            stored = self.booster.get_categories(export_to_arrow=True).to_arrow()
-            found |= {index: own.to_pylist() for index, (_, own) in enumerate(stored) if own is not None}
+        booster = self.learner["gradient_booster"]
+        stored = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc") if places else None
+        for index in places if stored else ():
+            found[index] = _trained_levels(stored[index], found[index], rows.columns[index])
         return found
+
+
+def _trained_levels(stored: dict[str, Any], given: list[Any], column: str) -> list[Any]:
+    """The levels that a model has `stored` for a column, whose levels in X are those `given`."""
+    if "offsets" not in stored:
+        return stored["values"]
+    names = _cut(bytes(byte % 256 for byte in stored["values"]), stored["offsets"])
+    with suppress(UnicodeDecodeError):
+        if set(given) <= set(levels := [name.decode() for name in names]):
+            return levels
+    # xgboost 3.1 and 3.2 count each name's characters, and then cut all names' bytes by those counts.
+    given = list(map(str, given))
+    if names != _cut("".join(given).encode(), np.cumsum([0, *map(len, given)])):
+        raise NoBoundsError(
+            f'the levels of "{column}" are not those that xgboost has stored. Give X with the categories of '
+            "training, in their order"
+        )
+    if len(set(names)) < len(names):
+        raise NoBoundsError(
+            f'xgboost has stored the names of some levels of "{column}" in part, and confuses them. Give '
+            "them names in ASCII or use xgboost 3.4, and fit it again"
+        )
+    return given
+
+
+def _cut(text: bytes, offsets: Iterable[int]) -> list[bytes]:
+    return [text[start:end] for start, end in pairwise(offsets)]
 
 
 def _survival(curves: State, risk: Array, times: Array) -> Array:

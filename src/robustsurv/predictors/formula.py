@@ -46,7 +46,7 @@ class _Outputs(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor, None]:
-        formula, x = context.formula, context.saved_tensors[0].detach().numpy()
+        formula, x = context.formula.variants[-1], context.saved_tensors[0].detach().numpy()
         spans = formula.spans({j: point(column) for j, column in formula.read(x).items()})
         slopes, gradient = formula.slopes(spans, formula.columns), np.zeros_like(x)
         for output, weight in zip(formula.outputs, outer[0].numpy().T, strict=True):

@@ -34,33 +34,37 @@ class TreeScore:
     Attributes:
         additive: The same sum as one formula, if each tree follows from one column. Its bounds see that the
             features of a column move together.
+        rounding: How far the original's own sum can lie from the exact one. A row that can move is padded.
     """
 
     formula: Formula
     total: TreeSum
     additive: Formula | None
+    rounding: float = 0.0
 
     def __call__(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.total(self.formula(x.detach().numpy())))
 
     def bounds(self, region: Region) -> tuple[Tensor, Tensor]:
         low, high = np.full(region.x.shape[1], np.inf), np.full(region.x.shape[1], -np.inf)
-        for boxed, lower, upper in _feature_boxes(self._restated.formula, region):
-            holds = self._restated.holds(lower, upper)
-            for total, own in ((self._restated.total, holds), (self.total, ~holds)):
-                if len(rows := boxed[own]):
-                    least, most = total.bounds(lower[own], upper[own])
-                    low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
+        for variant in self._restated:
+            for boxed, lower, upper in _feature_boxes(variant.formula, region):
+                holds = variant.holds(lower, upper)
+                for total, own in ((variant.total, holds), (self.total, ~holds)):
+                    if len(rows := boxed[own]):
+                        least, most = total.bounds(lower[own], upper[own])
+                        low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
         if self.additive is not None:
             # Every step holds several arrays over all the pieces that a row's box is cut into.
             for block in blocks(len(low), len(self.additive.steps)):
                 least, most = region_range(self.additive, region.rows(block))
                 low[block], high[block] = np.fmax(low[block], least), np.fmin(high[block], most)
-        return torch.from_numpy(low), torch.from_numpy(high)
+        padding = self.rounding * region.moves[0].numpy()
+        return torch.from_numpy(low - padding), torch.from_numpy(high + padding)
 
     @cached_property
-    def _restated(self) -> Restated:
-        return restated(self.formula, self.total)
+    def _restated(self) -> list[Restated]:
+        return [restated(variant, self.total) for variant in self.formula.variants]
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ class FormulaForest(MeanOfLeaves):
         return self.formula(x)
 
     def reach(self, region: Region) -> Reach:
-        boxes = _feature_boxes(self.formula, region)
+        boxes = (box for variant in self.formula.variants for box in _feature_boxes(variant, region))
         _, lower, upper = next(boxes)
         reach = Reach.of(self.trees, lower, upper)
         for rows, *ends in boxes:

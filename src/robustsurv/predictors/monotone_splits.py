@@ -11,7 +11,7 @@ import numpy as np
 
 from robustsurv.expressions.formula import Formula
 from robustsurv.expressions.spans import ZERO, Span
-from robustsurv.expressions.subdivision import as_count, as_float
+from robustsurv.expressions.subdivision import last_before
 from robustsurv.outcomes import Array
 from robustsurv.predictors.tree_sum import TreeSum
 
@@ -45,7 +45,8 @@ def restated(formula: Formula, total: TreeSum) -> Restated:
     for index, output in enumerate(formula.outputs):
         if len(source := formula.sources[output]) != 1 or uses[source] == 1:
             continue
-        if not (found := _direction(part := formula.of_steps([output]))):
+        part = formula.of_steps([output])
+        if part.is_blurred or not (found := _direction(part)):
             continue
         (floor, rises), (column,) = found, source
         floors[column] = max(floors.get(column, floor), floor)
@@ -77,16 +78,8 @@ def _direction(part: Formula) -> tuple[float, bool] | None:
 
 def _last_before(part: Formula, thresholds: Array, floor: float, rises: bool) -> Array:
     """The largest value of the column at which the feature has not yet crossed each threshold."""
-    before, after = (as_count(np.full(len(thresholds), end)) for end in (floor, FAR))
-    before, after = before - 1, after + 1
-    while (is_open := before + 1 < after).any():
-        middle = before // 2 + after // 2 + (before & after & 1)
-        crossed = (_values(part, as_float(middle)) > thresholds) == rises
-        before, after = (
-            np.where(is_open & ~crossed, middle, before),
-            np.where(is_open & crossed, middle, after),
-        )
-    return as_float(before)
+    before, after = np.full((2, len(thresholds)), np.nextafter([[floor], [FAR]], [[-np.inf], [np.inf]]))
+    return last_before(lambda column: (_values(part, column) > thresholds) == rises, before, after)
 
 
 def _values(part: Formula, column: Array) -> Array:

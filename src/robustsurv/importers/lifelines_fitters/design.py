@@ -14,17 +14,22 @@ from robustsurv.expressions.expression import (
     Expression,
     constant,
     equal,
+    in_order,
     level,
     number,
     periodic,
     piecewise,
     total,
 )
-from robustsurv.importers.lifelines_fitters.splines import orthogonal_basis, spline_basis
+from robustsurv.expressions.rounding import SINGLE, blurred, in_single
+from robustsurv.importers.lifelines_fitters.splines import is_periodic, orthogonal_basis, spline_basis
 from robustsurv.importers.lifelines_fitters.syntax import Reader
+from robustsurv.importers.number_types import is_single
 from robustsurv.outcomes import Array
 
 _INTERCEPT = "Intercept"
+# formulaic computes the splines of a float32 partly in that type, and loses up to so many last places.
+_SPLINE_PLACES = 8
 
 
 class Limit(NamedTuple):
@@ -86,7 +91,7 @@ class Design:
         reader = Reader(scoped.factor.factor, spec, self.frame)
         node, text = reader.tree, reader.text
         if contrasts := spec.encoder_state.get(text, (None, {}))[1].get("contrasts"):
-            indicators = _indicators(reader, contrasts.levels)
+            indicators = self._rounded(_indicators(reader, contrasts.levels))
             if len(indicators) == 1 and scoped.reduced:
                 return _Basis(partial(total, indicators), np.zeros((1, 0)))
             return _Basis(
@@ -94,19 +99,25 @@ class Design:
             )
         match node:
             case ast.Call(func=ast.Name(id="bs" | "cr" | "cs" | "cc" as name), args=[inner, *_]):
-                return self._spline(reader, node, name, reader.rows(inner), scoped.reduced)
+                return self._spline(reader, node, name, *self._rounded([reader.rows(inner)]), scoped.reduced)
             case ast.Call(func=ast.Name(id="poly"), args=[inner, *_]):
                 value = reader.rows(inner)
                 if not reader.option(node, "raw", 2, False):
-                    return _curves(piecewise, value, orthogonal_basis(reader.state(node)))
+                    return _curves(piecewise, *self._rounded([value]), orthogonal_basis(reader.state(node)))
                 parts = [value**k for k in range(1, int(reader.option(node, "degree", 1, 1)) + 1)]
             case _:
                 parts = [reader.rows(node)]
-        return _Basis(partial(total, parts), np.eye(len(parts)))
+        return _Basis(partial(total, self._rounded(parts)), np.eye(len(parts)))
+
+    def _rounded(self, parts: list[Expression]) -> list[Expression]:
+        """As they are computed from columns of the frame's own types."""
+        columns = (each for each in in_order(parts) if each.operation == "number")
+        return in_single(parts, [each for each in columns if is_single(self.frame[each.constants[0]].dtype)])
 
     def _spline(self, reader: Reader, call: ast.Call, name: str, value: Expression, reduced: bool) -> _Basis:
         state, options = reader.state(call), {}
         beyond = extrapolation(reader, call, name)
+        rounding = _SPLINE_PLACES * SINGLE * (value.operation == "single")
         if beyond in ("raise", "na"):
             self.limits[reader.text] = Limit(value, state["lower_bound"], state["upper_bound"], reader.text)
             # A tolerance that reaches past a bound then adds nothing to what the original can answer.
@@ -116,8 +127,8 @@ class Design:
             options["include_intercept"] = bool(
                 reader.option(call, "include_intercept", 4, False) and not reduced
             )
-        form = periodic if name == "cc" and beyond == "extend" else piecewise
-        return _curves(form, value, spline_basis(name, state, beyond, **options))
+        form = periodic if is_periodic(state, beyond) else piecewise
+        return _curves(form, value, spline_basis(name, state, beyond, **options), rounding)
 
 
 def extrapolation(reader: Reader, call: ast.Call, name: str) -> str:
@@ -125,9 +136,18 @@ def extrapolation(reader: Reader, call: ast.Call, name: str) -> str:
     return reader.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
 
 
-def _curves(form: Callable[..., Expression], value: Expression, basis: Any) -> _Basis:
-    """However many columns a spline has, it becomes one curve, whose range is exact."""
-    return _Basis(lambda weights: form(value, basis.x, basis.c @ weights), np.eye(basis.c.shape[-1]), True)
+def _curves(form: Callable[..., Expression], value: Expression, basis: Any, rounding: float = 0) -> _Basis:
+    """However many columns a spline has, it becomes one curve, whose range is exact.
+
+    Args:
+        rounding: How far off the original's columns can be.
+    """
+
+    def combine(weights: Array) -> Expression:
+        curve = form(value, basis.x, basis.c @ weights)
+        return blurred(curve, rounding, rounding * np.abs(weights).sum()) if rounding else curve
+
+    return _Basis(combine, np.eye(basis.c.shape[-1]), True)
 
 
 def _indicators(reader: Reader, levels: Sequence[Any]) -> list[Expression]:

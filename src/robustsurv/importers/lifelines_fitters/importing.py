@@ -15,12 +15,14 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.expressions.expression import Expression, exp, in_order
 from robustsurv.expressions.formula import Formula
-from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
+from robustsurv.expressions.rounding import smoothed
+from robustsurv.importers.checking import Answer, answered_rows, check_copy
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.lifelines_fitters.baselines import baseline_state
 from robustsurv.importers.lifelines_fitters.design import Design
 from robustsurv.importers.lifelines_fitters.model import LifelinesAFT, LifelinesCox, LifelinesModel
 from robustsurv.importers.lifelines_fitters.original import Original
+from robustsurv.importers.number_types import single_columns
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array
@@ -48,7 +50,8 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
     Breslow, spline or piecewise baseline, and strata. The accelerated failure time (AFT) models may have
     ``ancillary``. Univariate and time-varying fitters are refused. The risk of a model that is only searched
     is its partial hazard if it has one, and otherwise the mean probability of the event over follow-up.
-    Penalties, weights, clusters and late entry make no difference to the import.
+    Penalties, weights and clusters make no difference to the import. A fit with ``entry_col`` has
+    ``delayed_entry``, unless every entry is 0. Its curves are lifelines' own, and ``validate`` refuses it.
 
     **A formula** has a certificate if it holds only these:
 
@@ -109,22 +112,20 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
         raise InputError(f"{_NAME}: lifelines names its columns, so X must be a dataframe.")
     frame = as_frame(X)
     original = Original(fitter, frame)
-    frame = frame[original.columns]
+    is_delayed, frame = original.has_delayed_entry(frame), frame[original.columns]
     if frame.dropna().empty:
         raise InputError(
             f"{_NAME}: each row of X lacks a value that the model reads. Give the training rows."
         )
+    model: SurvivalModel
     try:
-        if original.kind == "CoxPHFitter":
-            model = _cox(original, frame)
-        elif original.kind in _ACCELERATED:
-            model = _accelerated(original, frame)
-        else:
+        if original.kind != "CoxPHFitter" and original.kind not in _ACCELERATED:
             raise NoBoundsError(f"there are no bounds for {type(fitter).__name__}")
-        _check(model, original, frame)
+        model = copy = (_accelerated if original.kind in _ACCELERATED else _cox)(original, frame)
+        _check(copy, original, frame)
     except NoBoundsError as reason:
         risk = _risk(original)
-        return fall_back(
+        model = fall_back(
             _NAME,
             str(reason),
             lambda rows, times: original.curves(original.within_bounds(rows), times),
@@ -133,6 +134,8 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
             categories=original.categories,
             follow_up=original.follow_up,
         )
+    if is_delayed:
+        model.state_["delayed_entry"] = np.array(True)
     return model
 
 
@@ -178,11 +181,12 @@ def _compiled(
     frame, limits = design.frame, list(design.limits.values())
     minds_gaps = any(part.operation in ("filled", "missing") for part in in_order(outputs))
     gaps = [name for name in frame if minds_gaps and original.answers_without(name, frame)]
-    preprocessor, formula = compiled(outputs, frame, keep=list(frame), gaps=gaps, levels=levels)
+    preprocessor, formula = compiled(smoothed(outputs), frame, keep=list(frame), gaps=gaps, levels=levels)
     details |= {"limits": [(float(each.low), float(each.high), each.text) for each in limits]}
     return preprocessor, {
         "formula": formula.as_array(),
         "limited": Formula.of([each.value for each in limits], preprocessor).as_array(),
+        **single_columns(frame, preprocessor),
         "details": text_array(json.dumps(details)),
     }
 
@@ -196,12 +200,14 @@ def _check(model: LifelinesModel, original: Original, frame: pd.DataFrame) -> No
         frame = frame.dropna(subset=imputed)
         if (answered := answered_rows(model, frame)).empty:
             raise InputError(f"{_NAME}: X: {model.refusals(frame)[0]}. Give the training rows.")
-        rows, times = trial_rows(model, answered), _CHECKED_TIMES * original.follow_up
-        forecast = model.forecast(rows)
-    check_types(lambda some: original.curves(some, times), answered, model.preprocessor_.numeric_)
-    if risk := _risk(original):
-        check_copy(_NAME, "risks", forecast.risk, risk(rows))
-    check_copy(_NAME, "survival curves", forecast.survival(times), original.curves(rows, times))
+    times, risk = _CHECKED_TIMES * original.follow_up, _risk(original)
+    curves = Answer(
+        "survival curves",
+        lambda rows: original.curves(rows, times),
+        lambda forecast: forecast.survival(times),
+    )
+    answers = [Answer("risks", risk), curves] if risk else [curves]
+    check_copy(_NAME, model, answered, answers, takes=model.is_within_limits)
 
 
 def _risk(original: Original) -> Callable[[pd.DataFrame], Array] | None:

@@ -12,6 +12,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import Refusal
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.accelerated import FAMILIES, AcceleratedFailure
@@ -33,14 +34,17 @@ class LifelinesModel(FormulaModel):
     formula of their arguments, and the details give their "limits".
     """
 
+    def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
+        return with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
+
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         found = super().encoded_refusals(x)
-        limited = Formula.from_array(self.state_["limited"])
-        for output, values, (low, high, text) in zip(
-            limited.outputs, limited(x).T, _details(self.state_)["limits"], strict=True
+        limited, ends = self._limited(x)
+        for output, (least, most), values, (low, high, text) in zip(
+            limited.outputs, ends, limited(x).T, _details(self.state_)["limits"], strict=True
         ):
             slack = _ROUNDING * (high - low)
-            if (rows := np.isfinite(values) & ((values < low - slack) | (values > high + slack))).any():
+            if (rows := np.isfinite(values) & ((most < low - slack) | (least > high + slack))).any():
                 steps = limited.of_steps([output]).steps
                 reason = (
                     f"{text} has a value only from {low:g} to {high:g}, not at {values[rows][0]:g} "
@@ -49,6 +53,21 @@ class LifelinesModel(FormulaModel):
                 columns = dict.fromkeys(step.text for step in steps if step.operation == "column")
                 found.append(Refusal(list(columns), rows, reason))
         return found
+
+    def is_within_limits(self, x: Array) -> Array:
+        """The rows that lie within every spline's bounds, however the original rounds."""
+        within = np.ones(len(x), dtype=bool)
+        for (least, most), (low, high, _) in zip(
+            self._limited(x)[1], _details(self.state_)["limits"], strict=True
+        ):
+            within &= ~((least < low) | (most > high))
+        return within
+
+    def _limited(self, x: Array) -> tuple[Formula, Array]:
+        """The formula, and the least and the most that rounding makes of it, shape (outputs, 2, rows)."""
+        limited = Formula.from_array(self.state_["limited"])
+        least, most = zip(*(variant.enclose(x, x) for variant in limited.variants), strict=True)
+        return limited, np.array([np.min(least, axis=0), np.max(most, axis=0)]).transpose(2, 0, 1)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

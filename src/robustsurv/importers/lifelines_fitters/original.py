@@ -54,6 +54,13 @@ class Original:
         times = np.concatenate([np.asarray(each, dtype=float) for each in ends])
         return float(times[np.isfinite(times)].max())
 
+    def has_delayed_entry(self, frame: pd.DataFrame) -> bool:
+        """Whether any follow-up began after time 0. Breslow's fitter keeps only the name of that column."""
+        if (name := getattr(self.fitter, "entry_col", None)) is None:
+            return False
+        entries = getattr(self.fitter, "entry", frame.get(str(name)))
+        return entries is None or bool((np.asarray(entries, dtype=float) > 0).any())
+
     def curves(self, frame: pd.DataFrame, times: Array) -> Array:
         """Survival, shape (rows, times)."""
         distinct, places = np.unique(times, return_inverse=True)

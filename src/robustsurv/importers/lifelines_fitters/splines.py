@@ -34,6 +34,11 @@ def with_ends(knots: Any) -> Array:
     return np.array([knots[0] - np.ptp(knots), *knots, knots[-1] + np.ptp(knots)])
 
 
+def is_periodic(state: Mapping[str, Any], beyond: str) -> bool:
+    """Each of "cr", "cs" and "cc" takes the option ``cyclic``, so only its state tells."""
+    return bool(state.get("cyclic")) and beyond == "extend"
+
+
 def spline_basis(name: str, state: Mapping[str, Any], beyond: str, **options: Any) -> PPoly:
     """The fitted basis of "bs", "cr", "cs" or "cc". One that repeats itself is given for one period.
 
@@ -47,7 +52,7 @@ def spline_basis(name: str, state: Mapping[str, Any], beyond: str, **options: An
         return np.column_stack(list(found.values()))
 
     breaks = with_ends(state["knots"])
-    if name == "cc" and beyond == "extend":
+    if is_periodic(state, beyond):
         return through_pieces(columns, breaks[1:-1], 3)
     # The upper bound is a piece of its own: it still counts as inside, and repeated knots may jump there.
     breaks = np.insert(breaks, -1, np.nextafter(breaks[-2], np.inf))

@@ -12,6 +12,7 @@ import pandas as pd
 from robustsurv.data.columns import is_numeric
 from robustsurv.expressions import expression as build
 from robustsurv.expressions.expression import Expression, filled, level, number, total
+from robustsurv.expressions.rounding import double
 from robustsurv.importers.lifelines_fitters.factor import Factor
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
@@ -150,7 +151,9 @@ class Reader(Factor):
                 sides = self._compare(operator.ge, value, low), self._compare(operator.le, value, high)
                 return self._truth(build.minimum(*sides))
             case "digitize", [Expression() as value, [_, *_] as edges] if edges == sorted(edges):
-                return filled(total([value >= edge for edge in edges], np.ones(len(edges))), len(edges))
+                return filled(
+                    total([value >= double(edge) for edge in edges], np.ones(len(edges))), len(edges)
+                )
         return self._apply(name, values, call)
 
     def _apply(self, name: str, values: list[Any], node: ast.expr) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression
+from robustsurv.expressions.rounding import SINGLE
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.models.base import State
@@ -87,7 +88,8 @@ def booster_trees(
         raise NoBoundsError(f'the booster "{booster["name"]}" is not among those that have bounds')
     model = booster.get("gbtree", booster)["model"]
     trees = model["trees"][: None if rounds is None else model["iteration_indptr"][rounds]]
-    weights = booster.get("weight_drop", np.ones(len(trees)))
+    # Dart's weights lie beside the model up to xgboost 3.2, and inside it in 3.4.
+    weights = booster.get("weight_drop") or model.get("weight_drop") or np.ones(len(trees))
     # Both objectives store the start as a time or a hazard ratio. It becomes a tree of one leaf.
     start = np.log(np.float32(learner["learner_model_param"]["base_score"].strip("[]")), dtype=float)
     nodes, values = [Nodes(*np.full((5, 1), -1))], [np.array([start])]
@@ -95,7 +97,12 @@ def booster_trees(
         nodes.append(_nodes(tree, splits))
         values.append(weight * nodes[-1].threshold[nodes[-1].left < 0])
     state, features = joined(nodes, splits.features, strict=True)
-    return state | {"leaf_value": np.concatenate(values)}, features
+    # xgboost adds in float32, where each partial sum can be off by half a last place. Dart also adds the
+    # start to each tree, and takes it off again.
+    largest = np.array([np.abs(each).max() for each in values])
+    sizes = largest.cumsum().sum() + 2 * largest.sum() + 1
+    sizes += 2 * abs(start) * len(trees) * (booster["name"] == "dart" or "weight_drop" in model)
+    return state | {"leaf_value": np.concatenate(values), "rounding": np.array(SINGLE / 2 * sizes)}, features
 
 
 def _nodes(tree: Mapping[str, Any], splits: Splits) -> Nodes:

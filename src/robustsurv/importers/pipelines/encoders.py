@@ -13,10 +13,12 @@ from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.outcomes import Array
 
 
-def simple_imputer(step: Any, values: list[Value], inputs: Inputs) -> list[Value]:
+def simple_imputer(step: Any, values: list[Value], inputs: Inputs, singles: Array) -> list[Value]:
+    """`singles` says which of its outputs are float32."""
+    fills = step.statistics_.astype(np.float32).astype(float) if singles.all() else step.statistics_
     imputed = [
         inputs.imputed(value, step.missing_values, fill)
-        for value, fill in zip(values, step.statistics_, strict=True)
+        for value, fill in zip(values, fills, strict=True)
         if not pd.isna(fill)  # a column that had no value is dropped
     ]
     return [*imputed, *(missing_indicator(step.indicator_, values, inputs) if step.add_indicator else ())]
@@ -58,9 +60,9 @@ def survival_one_hot(step: Any, values: list[Value], inputs: Inputs) -> list[Val
 def _tabulated(step: Any, values: list[Value], inputs: Inputs, widths: list[int]) -> list[Expression]:
     """The encoder is asked what it makes of each level, so none of its options needs restating."""
     longest = max(map(len, step.categories_))
-    table = _asked(step, [np.resize(categories, longest) for categories in step.categories_])
+    table = asked(step, [np.resize(categories, longest) for categories in step.categories_])
     refuses = getattr(step, "handle_unknown", "") == "error"
-    unknown = None if refuses else _asked(step, list(map(_stranger, step.categories_)))[0]
+    unknown = None if refuses else asked(step, list(map(_stranger, step.categories_)))[0]
     if table.shape[1] != sum(widths):
         raise NoBoundsError(f"{type(step).__name__} gives other columns than its levels suggest")
     found: list[Expression] = []
@@ -79,7 +81,8 @@ def _stranger(categories: Array) -> Array:
     return np.array(["?" + max(map(str, known), key=len, default="")], dtype=object)
 
 
-def _asked(step: Any, columns: list[Array]) -> Array:
+def asked(step: Any, columns: list[Array]) -> Array:
+    """What a transformer makes of these columns."""
     names = getattr(step, "feature_names_in_", range(len(columns)))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a level is unknown
         result = step.transform(pd.DataFrame(dict(zip(names, columns, strict=True))))

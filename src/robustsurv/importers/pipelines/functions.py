@@ -12,7 +12,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression, applied, exp, log, maximum, minimum, sqrt
+from robustsurv.expressions.rounding import in_single
 from robustsurv.importers.pipelines.inputs import Inputs, Value
+from robustsurv.outcomes import Array
 
 _UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
     np.add: operator.add,
@@ -65,7 +67,8 @@ class _Table(NDArrayOperatorsMixin):
         raise TypeError("it branches on the values")
 
 
-def function_transformer(step: Any, values: list[Value], inputs: Inputs) -> list[Any]:
+def function_transformer(step: Any, values: list[Value], inputs: Inputs, singles: Array) -> list[Any]:
+    """`singles` says which of its outputs are float32."""
     if step.func is None:
         return values
     name = getattr(step.func, "__name__", type(step.func).__name__)
@@ -77,4 +80,9 @@ def function_transformer(step: Any, values: list[Value], inputs: Inputs) -> list
         raise NoBoundsError(f"the function {name} of a FunctionTransformer has no bounds: {cause}") from error
     if not isinstance(result, _Table):
         raise NoBoundsError(f"the function {name} of a FunctionTransformer does not give a table")
-    return values if result is table else result.columns_
+    if result is table:
+        return values
+    return [
+        in_single([output], [given])[0] if is_single else output
+        for given, output, is_single in zip(table.columns_, result.columns_, singles, strict=True)
+    ]

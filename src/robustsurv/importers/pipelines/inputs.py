@@ -19,6 +19,8 @@ from robustsurv.expressions.expression import (
     number,
     total,
 )
+from robustsurv.expressions.rounding import single
+from robustsurv.importers.number_types import is_single
 from robustsurv.outcomes import Array
 
 
@@ -66,6 +68,7 @@ class Inputs:
             return value
         self.taken.add(value.column)
         result = number(value.column)
+        result = single(result) if is_single(self.frame[value.column].dtype) else result
         for code, fill in value.codes.items():
             result = _replaced(result, code, fill)
             self.codes.add((value.column, float(code)))
@@ -86,7 +89,7 @@ class Inputs:
             table = np.append(np.zeros(len(known)), 1)[:, None]
             (result,) = self.looked_up(value, [*known, code], table, np.zeros(1))
             return result if _matches(value.gap, code) or not pd.isna(value.gap) else constant(0)
-        return missing(self.number(value)) if pd.isna(code) else equal(self.number(value), code)
+        return missing(self.number(value)) if pd.isna(code) else _is_code(self.number(value), code)
 
     def looked_up(
         self, value: Value, categories: Sequence[Any], table: Array, unknown: Array | None
@@ -135,8 +138,12 @@ def _matches(cell: Any, code: Any) -> bool:
 
 
 def _replaced(value: Expression, code: float, fill: float) -> Expression:
-    is_code = equal(value, float(code))
+    is_code = _is_code(value, code)
     return value * (1 - is_code) + float(fill) * is_code
+
+
+def _is_code(value: Expression, code: float) -> Expression:
+    return equal(value, single(constant(code)) if value.operation == "single" else float(code))
 
 
 def _weighted(indicators: Sequence[Expression], values: Array, other: float, gap: float) -> Expression:

@@ -13,6 +13,7 @@ from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.errors import UndefinedError
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
+from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
@@ -46,7 +47,7 @@ class PipelineModel(FormulaModel):
 
     def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
         """A code for a missing value is no measurement, so it has no error."""
-        region = super()._whole_region(X, threat, scale)
+        region = with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
         coded = torch.zeros_like(region.x, dtype=torch.bool)
         for column, code in self.state_["missing_codes"].tolist():
             coded[..., int(column)] |= region.x[..., int(column)] == code
@@ -69,7 +70,7 @@ def copied_predictor(state: State) -> Predictor:
         names = ("times", "leaf_risk", "step_leaf", "step_time", "step_survival")
         return FormulaForest(formula, trees, *(state[name] for name in names))
     additive = Formula.from_array(state["additive"]) if "additive" in state else None
-    score = TreeScore(formula, TreeSum(trees, state["leaf_value"]), additive)
+    score = TreeScore(formula, TreeSum(trees, state["leaf_value"]), additive, float(state.get("rounding", 0)))
     if "noise" in state:
         return AcceleratedTrees(score, array_text(state["noise"]), float(state["noise_scale"]))
     return TreeHazard(score, step_baseline(state) if "baseline_times" in state else NoBaseline())

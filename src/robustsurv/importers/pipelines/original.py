@@ -13,9 +13,11 @@ from robustsurv.data.columns import as_frame, has_names, numbers
 from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
-from robustsurv.importers.checking import answered_rows, check_copy, check_types, trial_rows
+from robustsurv.expressions.rounding import smoothed
+from robustsurv.importers.checking import Answer, check_copy, with_gaps
 from robustsurv.importers.formula_model import compiled
-from robustsurv.importers.pipelines.features import features
+from robustsurv.importers.number_types import single_columns
+from robustsurv.importers.pipelines.features import in_turn
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.importers.pipelines.model import PipelineModel
 from robustsurv.importers.pipelines.trees import additive_form
@@ -24,8 +26,6 @@ from robustsurv.models.plugins.pipelines import unwrapped
 from robustsurv.outcomes import Array
 
 Risk = Callable[[pd.DataFrame], Array]
-
-_ROWS_WITH_GAPS, _SHARE_MISSING = 100, 0.3
 
 
 class Original:
@@ -68,7 +68,7 @@ class Original:
         frame = as_frame(rows).copy()
         if self.names is not None:
             return frame.set_axis(self.names, axis=1)
-        return csr_matrix(frame.to_numpy(dtype=float)) if self.sparse else frame.to_numpy()
+        return csr_matrix(frame.to_numpy()) if self.sparse else frame.to_numpy()
 
     def transformed(self, rows: Any) -> Any:
         """Rows as the final step takes them."""
@@ -89,25 +89,21 @@ class Original:
     def features(self) -> list[Value]:
         """What reaches the final step."""
         values: list[Value] = [self.inputs.recorded(name) for name in self.frame]
-        for transformer in self.transformers:
-            values = features(transformer, values, self.inputs)
+        with warnings.catch_warnings(action="ignore"):  # it has given them for all rows already
+            values = in_turn(self.transformers, values, self.inputs, self.taken(self.frame.head(2)))
         if self.strangers:
             raise NoBoundsError(f"{type(self.strangers[0]).__name__} may compute more than its steps do")
         return values
 
     def copy(
-        self,
-        outputs: Sequence[Expression],
-        state: State,
-        risk: Risk,
-        follow_up: float | None,
-        tolerance: float = 1e-6,
-    ) -> tuple[PipelineModel, pd.DataFrame]:
-        """The model of this `state` on the `outputs`, and the rows on which it has matched the `risk`."""
+        self, outputs: Sequence[Expression], state: State, answers: Sequence[Answer], follow_up: float | None
+    ) -> PipelineModel:
+        """The model of this `state` on the `outputs`, once it has matched the `answers`, the risks first."""
         inputs, frame = self.inputs, self.frame.copy()
         for name in inputs.taken - inputs.levels.keys():
             frame[name] = numbers(frame[name])
-        gaps = self._gaps(frame, outputs, "missing_left" in state, risk)
+        outputs = outputs if "roots" in state else smoothed(outputs)
+        gaps = self._gaps(frame, outputs, "missing_left" in state, answers[0].of_original)
         preprocessor, formula = compiled(
             outputs,
             frame if self.named else frame.to_numpy(),
@@ -122,7 +118,8 @@ class Original:
             values = numbers(frame[preprocessor.numeric_[j]])
             values = values[~np.isin(values, [code for k, code in codes if k == j]) & ~np.isnan(values)]
             preprocessor.deviation_[j] = values.std() if len(np.unique(values)) > 1 else 1
-        state = state | {
+        state = state | single_columns(self.frame, preprocessor)
+        state |= {
             "missing_codes": np.reshape(np.array(sorted(codes), dtype=float), (-1, 2)),
             "formula": formula.as_array(),
             "closed": np.array([name in closed for name in preprocessor.levels_], dtype=bool),
@@ -130,25 +127,12 @@ class Original:
         if "leaf_value" in state and (additive := additive_form(state, outputs)) is not None:
             state["additive"] = Formula.of([additive], preprocessor).as_array()
         model = PipelineModel().restore(preprocessor, state, 0, follow_up)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
-            rows = self._trial_rows(model, frame, gaps)
-            try:
-                check_types(risk, self.frame, preprocessor.numeric_)
-                expected = risk(rows)
-            except ValueError as error:
-                raise NoBoundsError("it refuses some values that lie between its training rows") from error
-            check_copy(self.importer, "risks", model.predict(rows), expected, tolerance)
-        return model, rows
-
-    def _trial_rows(self, model: PipelineModel, frame: pd.DataFrame, gaps: Sequence[str]) -> pd.DataFrame:
-        """Training rows, moved ones, and some with values missing."""
-        for found in model.refusals(frame):
-            raise NoBoundsError(f"in X, {found}")
-        rows = trial_rows(model, frame)
-        if not gaps:
-            return rows
-        holed = self._without(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)
-        return pd.concat([rows, answered_rows(model, holed)], ignore_index=True)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that it has seen
+            for found in model.refusals(frame):
+                raise NoBoundsError(f"in X, {found}")
+        own_types = {name: column for name, column in self.frame.items() if column.dtype.kind in "iuf"}
+        check_copy(self.importer, model, frame.assign(**own_types), answers, gaps=self._cells(gaps))
+        return model
 
     def _gaps(
         self, frame: pd.DataFrame, outputs: Sequence[Expression], routed: bool, risk: Risk
@@ -160,15 +144,12 @@ class Original:
         def answers(names: Sequence[str]) -> bool:
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return bool(np.isfinite(risk(self._without(frame.head(2), names, 1))).all())
+                    return bool(np.isfinite(risk(with_gaps(frame.head(2), self._cells(names), 1))).all())
             except (ValueError, TypeError):
                 return False
 
         return candidates if answers(candidates) else [name for name in candidates if answers([name])]
 
-    def _without(self, rows: pd.DataFrame, names: Sequence[str], share: float) -> pd.DataFrame:
-        rows, random = rows.copy(), np.random.default_rng(0)
-        for name in names:
-            cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
-            rows[name] = cells.mask(random.random(len(rows)) < share, self.inputs.recorded(name).gap)
-        return rows
+    def _cells(self, names: Sequence[str]) -> dict[str, object]:
+        """What a missing cell holds in each of these columns."""
+        return {name: self.inputs.recorded(name).gap for name in names}

@@ -1,7 +1,7 @@
 """The models of scikit-survival that have bounds."""
 
-import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sksurv import ensemble, linear_model, tree
 
 from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.expressions.expression import Expression, total
-from robustsurv.importers.checking import check_copy
+from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.model import PipelineModel
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.trees import Nodes, joined
@@ -33,12 +33,16 @@ def certified_copy(original: Original) -> PipelineModel:
     if "leaf_risk" not in state:
         state |= _baseline(original)
     times = np.asarray(final.unique_times_, dtype=float)
-    model, rows = original.copy(outputs, state, lambda rows: risks(original, rows), float(times[-1]))
-    some, times = rows[:: len(rows) // _CHECKED_CURVES + 1], times[:: -(len(times) // _CHECKED_TIMES + 1)]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that we made up
-        copied = model.predict_survival(some, times)
-        check_copy(original.importer, "survival curves", copied, survival(original, some, times))
-    return model
+    some = times[:: -(len(times) // _CHECKED_TIMES + 1)]
+    curves = Answer(
+        "survival curves",
+        lambda rows: survival(original, rows, some),
+        lambda forecast: forecast.survival(some),
+        most_rows=_CHECKED_CURVES,
+    )
+    return original.copy(
+        outputs, state, [Answer("risks", partial(risks, original)), curves], float(times[-1])
+    )
 
 
 def without_curves(final: Any) -> str | None:

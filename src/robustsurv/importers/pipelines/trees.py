@@ -44,7 +44,9 @@ def joined(
         "threshold": exact_thresholds(np.where(splits, nodes.threshold, 0), single=True, strict=strict),
         "missing_left": nodes.missing_left.astype(bool),
     }
-    return state, [features[index] for index in used] or [constant(0)]
+    # The thresholds already allow for a last rounding to float32.
+    unrounded = [each.arguments[0] if each.operation == "single" else each for each in features]
+    return state, [unrounded[index] for index in used] or [constant(0)]
 
 
 def additive_form(state: State, features: Sequence[Expression]) -> Expression | None:
