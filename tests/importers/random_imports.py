@@ -22,6 +22,7 @@ from robustsurv.models.plugins.outside_model import OutsideModel
 
 NUMBERS = ["age", "nodes", "dose"]
 TYPES = ["float64", "float32", "int64"]
+MIXED = {"age": "float32", "nodes": "int16", "dose": "float32"}
 WAYS = ["constant", "linear", "continue", "periodic", "error"]
 
 
@@ -45,7 +46,9 @@ def table(random, dtype, rows=70):
     )
     risk = np.sin(X.age / 4) + np.log(X.nodes) - X.dose / 2
     X = X.assign(dose=(X.dose * 10).round()) if "int" in dtype.lower() else X
-    X = X.astype(dtype).assign(site=pd.Categorical(random.choice(["arm", "fuß", "leg"], rows)))
+    X = X.astype(MIXED if dtype == "mixed" else dtype).assign(
+        site=pd.Categorical(random.choice(["arm", "fuß", "leg"], rows))
+    )
     time = 0.01 + random.exponential(np.exp(-risk - (X.site == "fuß")))
     return X, Surv.from_arrays(random.random(rows) < 0.85, time)
 
@@ -158,11 +161,11 @@ def pipeline_case(random, dtype, transformer, final):
 
 
 def plug_in_case(random, dtype, transformer, final):
-    """Its estimator takes encoded rows."""
+    """Its estimator takes encoded rows, which are float64 whatever the table holds."""
     X, y = table(random, dtype)
     estimator = make_pipeline(TRANSFORMERS[transformer](random), FINALS[final](random))
-    model = OutsideModel(estimator=estimator).fit(X[NUMBERS], y)
-    return Case(model, lambda rows: model.estimator_.predict(model.encode(rows).numpy()), X[NUMBERS])
+    model, X = OutsideModel(estimator=estimator).fit(X[NUMBERS], y), X[NUMBERS].astype(float)
+    return Case(model, lambda rows: model.estimator_.predict(model.encode(rows).numpy()), X)
 
 
 def lifelines_case(random, dtype, term):

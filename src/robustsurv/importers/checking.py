@@ -18,7 +18,7 @@ from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.importers.formula_model import FormulaModel
-from robustsurv.importers.number_types import narrow_types, other_in_type
+from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.importers.probes import Probe, ends_of, on_cuts, past_ends, probed_rows
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
@@ -72,7 +72,7 @@ def check_copy(
     # Neither library's warnings concern rows that the user gave.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         check = _Check(importer, model, frame, takes)
-        wide = check.kept.assign(**{name: numbers(check.kept[name]) for name in check.names})
+        wide = in_double(check.kept, check.names)
         usual = pd.concat([wide, _moved(wide, check.names, model.preprocessor_.columns_)], ignore_index=True)
         usual = pd.concat([usual, with_gaps(wide.head(_ROWS_WITH_GAPS), gaps or {}, _SHARE_MISSING)])
         check.compare(answers, usual, is_usual=True)
@@ -178,8 +178,8 @@ class _Check:
                 raise self._fault(answer.name, gap, rows[some][differs][escapes], is_usual, is_recorded)
             if is_recorded and not np.allclose(found, expected, _SINGLE_ROUNDING, _SINGLE_ROUNDING):
                 raise NoBoundsError(
-                    "some training rows lie on a threshold after a step whose last bit cannot be copied, "
-                    "such as a power transform, or a log in float32"
+                    "its answers for some training rows depend on rounding that cannot be copied, such as "
+                    "that of a power transform, or of a log in float32, before a threshold"
                     + ". Convert the columns with astype(float), and fit it again"
                     * bool(narrow_types(rows, self.names))
                 )

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
-from robustsurv.importers.number_types import narrow_types, other_in_type
+from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.importers.probes import ends_of, past_ends, probed_rows
 from robustsurv.outcomes import Array
 
@@ -145,7 +145,7 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
         gaps[name] = gaps[name].mask((gaps.index + offset) % 3 == 0)
     coded = table.base.iloc[[0] * len(table.missing_codes)].reset_index(drop=True)
     coded = coded.assign(**dict.fromkeys(fitted.numeric_, np.array(table.missing_codes, dtype=float)))
-    wide = table.frame.assign(**{name: numbers(table.frame[name]) for name in fitted.numeric_})
+    wide = in_double(table.frame, fitted.numeric_)
     ends = list(past_ends(ends_of(wide, fitted.numeric_), len(wide)))
     beyond, own = ([probed_rows(each, fitted.numeric_, ends)] if ends else [] for each in (wide, table.frame))
     doubles = [wide, *beyond, coded, *(moved(table.frame, fitted, size) for size in _MOVES)]

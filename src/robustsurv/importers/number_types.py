@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from robustsurv.bounds.region import Region
+from robustsurv.data.columns import numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.boxes import as_decimals
+from robustsurv.expressions.rounding import SINGLE
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -26,6 +27,12 @@ def plain_type(dtype: Any) -> Any:
 
 def is_single(dtype: Any) -> bool:
     return bool(dtype.kind == "f" and plain_type(dtype) == np.float32)
+
+
+def in_double(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """With these columns as float64."""
+    columns = {name: numbers(column) if name in names else column for name, column in frame.items()}
+    return pd.DataFrame(columns, frame.index)
 
 
 def narrow_types(frame: pd.DataFrame, names: Sequence[str]) -> str:
@@ -81,13 +88,17 @@ def with_rounded_ends(region: Region, threat: Threat, model: SurvivalModel) -> R
     below, above = region.below.clone(), region.above.clone()
     for j in np.flatnonzero(model.state_.get("is_single", ())):
         x, name = region.x[..., j].numpy(), model.preprocessor_.numeric_[j]
-        for reach, sign in ((below, -1), (above, 1)):
-            step = sign * reach[..., j].numpy()
-            ends = [as_decimals(x, x + step, _SINGLE_DIGITS), np.float32(x) + np.float32(step)]
+        for reach, sign, limit in zip(
+            (below, above), (-1, 1), threat.ranges.get(name, (None, None)), strict=True
+        ):
+            size = reach[..., j].numpy()
+            end = x + sign * size
+            decimal = as_decimals(x, end, _SINGLE_DIGITS)
+            ends = [np.where(abs(decimal - end) <= SINGLE * abs(x), decimal, end)]
+            ends.append(np.float32(x) + np.float32(sign * size))
             if name in threat.tolerance and threat.allowance(name)[1]:
-                ends.append(np.float32(x) * np.float32(1 + step / x))
-            furthest = np.fmax.reduce([sign * step, *(sign * (end - x) for end in ends)])
-            reach[..., j] = torch.from_numpy(
-                np.where((step != 0) & np.isfinite(furthest), furthest, sign * step)
-            )
+                ends.append(np.float32(x) * np.float32(end / x))
+            furthest = np.fmax.reduce([sign * (each - x) for each in ends])
+            furthest = furthest if limit is None else np.minimum(furthest, sign * (limit - x))
+            np.maximum(size, furthest, out=size, where=(size > 0) & np.isfinite(furthest))
     return replace(region, below=below, above=above)

@@ -15,6 +15,7 @@ from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import CONSTANT_HAZARD, ImportedModel
 from robustsurv.importers.baseline import breslow_baseline, proportional_survival
 from robustsurv.importers.network_inputs import RawTable, affine_inputs, encoded, moved
+from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
@@ -40,10 +41,10 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
     A skip connection, GELU, or a log in `transform` has no certificate.
 
     The copy computes in float64, and its bounds are for that. It is compared with the original on `X` and on
-    moved rows, and a mismatch is refused. `transform` is measured and not read: it must be linear on `X` and
-    on rows moved by 0.01 to 10,000 standard deviations. A numeric code that it one-hot encodes becomes a
-    category. Without `transform`, every column counts as a number, so list one-hot columns in the threat's
-    ``fixed``.
+    moved rows, and a mismatch is refused. `transform` is measured and not read: it must be linear on `X`, past
+    each column's ends in its own number type, and on rows moved by 0.01 to 10,000 standard deviations. A
+    numeric code that it one-hot encodes becomes a category. Without `transform`, every column counts as a
+    number, so list one-hot columns in the threat's ``fixed``.
 
     On DeepSurv networks of 32 and 32 units, trained on ``survival::rotterdam`` with each of seven
     activations, the five-year band was 6% to 16% wider than the range that search reached. The tolerances
@@ -92,6 +93,7 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
             fitted, weight, bias = affine_inputs(table)
         with seeded_globals(0):
             state = traced_layers(original.module, original.few_rows, weight, bias)
+        _compare(MLP.from_arrays(state), fitted, table, original)
     except NoBoundsError as reason:
         risk = partial(_risk, table, original)
         baseline, follow_up = breslow_baseline("from_torch", table.frame, y, original(table.inputs))
@@ -100,7 +102,6 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
         return fall_back(
             "from_torch", str(reason), curves, rows, risk=risk, categories=table.codes, follow_up=follow_up
         )
-    _compare(MLP.from_arrays(state), fitted, table, original)
     copied = ImportedModel().restore(fitted, state, 0).predictor_
     log_hazard = rounded(copied.risk(tensor(encoded(fitted, table.frame))))
     baseline, follow_up = breslow_baseline("from_torch", table.frame, y, log_hazard)
@@ -168,15 +169,21 @@ def _numbers(X: Any) -> pd.DataFrame | Array:
 
 
 def _compare(copy: MLP, fitted: Preprocessor, table: RawTable, original: _Original) -> None:
-    for size in (0, *_MOVES):
-        rows = moved(table.frame, fitted, size) if size else table.frame
+    def gap_on(rows: pd.DataFrame) -> float:
         found = copy(torch.from_numpy(encoded(fitted, rows))[None]).numpy().ravel()
-        if gap := difference(found, original(table(rows)), original.dtype):
+        return difference(found, original(table(rows)), original.dtype)
+
+    for size in (0, *_MOVES):
+        if gap := gap_on(
+            moved(table.frame, fitted, size) if size else in_double(table.frame, fitted.numeric_)
+        ):
             raise UnsupportedError(
                 f"from_torch: on {'moved rows' if size else 'X'}, the network's output differs from that of "
                 f"its layers by up to {gap:.2g}. Remove any hooks that change values in place, or import it "
                 "with from_function, which gives no certificate."
             )
+    if (types := narrow_types(table.frame, fitted.numeric_)) and gap_on(table.frame):
+        raise other_in_type(types)
 
 
 def _risk(table: RawTable, original: _Original, rows: Any) -> Array:

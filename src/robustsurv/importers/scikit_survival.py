@@ -44,6 +44,8 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
     - A new level is encoded as the original encodes it. If that has no value for it, the row is refused.
     - Before the first training time the copy's survival is 1, where scikit-survival repeats its first value.
       A spline with ``extrapolation="error"`` goes on beyond its knots.
+    - A float32 column is rounded as in the original, whatever type later rows have. A band holds the
+      original's answers both for float32 rows and for float64 ones.
 
     The import never changes `X`. A scaler with ``copy=False`` overwrites the rows that it is fitted on, so
     fit it on a copy. Rows that are already scaled raise a warning.

@@ -56,9 +56,8 @@ class Original:
 
     def has_delayed_entry(self, frame: pd.DataFrame) -> bool:
         """Whether any follow-up began after time 0. Breslow's fitter keeps only the name of that column."""
-        if (name := getattr(self.fitter, "entry_col", None)) is None:
-            return False
-        entries = getattr(self.fitter, "entry", frame.get(str(name)))
+        name = getattr(self.fitter, "entry_col", None)
+        entries = getattr(self.fitter, "entry", 0 if name is None else frame.get(str(name)))
         return entries is None or bool((np.asarray(entries, dtype=float) > 0).any())
 
     def curves(self, frame: pd.DataFrame, times: Array) -> Array:

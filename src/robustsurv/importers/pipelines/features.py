@@ -16,7 +16,7 @@ from sksurv.preprocessing import OneHotEncoder
 
 from robustsurv.data.columns import as_frame
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import Expression
+from robustsurv.expressions.expression import Expression, constant
 from robustsurv.expressions.rounding import in_single, single
 from robustsurv.importers.number_types import is_single
 from robustsurv.importers.pipelines import encoders, numeric
@@ -49,10 +49,11 @@ def features(transformer: Any, values: list[Value], inputs: Inputs, rows: Any) -
         curves = numeric.splines(transformer, [inputs.number(value) for value in values])
         return list(map(single, curves) if _singles(transformer, rows).all() else curves)
     if kind in _OF_NUMBERS:
-        given = [inputs.number(value) for value in values]
+        given, is_narrow = [inputs.number(value) for value in values], _singles(transformer, rows).all()
+        given = list(map(single, given)) if is_narrow else given
         is_sparse = issparse(rows) and kind in _SPARSE_SCALERS
         found = (numeric.sparse_scaler if is_sparse else _OF_NUMBERS[kind])(transformer, given)
-        return list(in_single(found, given) if _singles(transformer, rows).all() else found)
+        return list(in_single(found, given) if is_narrow else found)
     if is_from(transformer, "sklearn.model_selection") and hasattr(transformer, "best_estimator_"):
         return features(transformer.best_estimator_, values, inputs, rows)
     if is_from(transformer, "sklearn.feature_selection") and hasattr(transformer, "get_support"):
@@ -109,7 +110,9 @@ def _side_by_side(
             found += own
             continue
         for value, is_narrow in zip(map(inputs.number, own), _singles(step, rows), strict=True):
-            found += in_single([value * float(weight)], [value]) if is_narrow else [value * float(weight)]
+            found.append(
+                single(single(value) * single(constant(weight))) if is_narrow else value * float(weight)
+            )
     if failures:
         raise failures[0]
     return found

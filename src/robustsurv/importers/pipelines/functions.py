@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from robustsurv.errors import NoBoundsError
 from robustsurv.expressions.expression import Expression, applied, exp, log, maximum, minimum, sqrt
-from robustsurv.expressions.rounding import in_single
+from robustsurv.expressions.rounding import in_single, single
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.outcomes import Array
 
@@ -72,7 +72,10 @@ def function_transformer(step: Any, values: list[Value], inputs: Inputs, singles
     if step.func is None:
         return values
     name = getattr(step.func, "__name__", type(step.func).__name__)
-    table = _Table([inputs.number(value) for value in values])
+    given = [inputs.number(value) for value in values]
+    # Their numbers differ only for a function that has no bounds.
+    narrow = {each: single(each) for each, is_narrow in zip(given, singles, strict=False) if is_narrow}
+    table = _Table([narrow.get(each, each) for each in given])
     try:
         result = step.func(table, **(step.kw_args or {}))
     except Exception as error:  # the user's code, given something that it does not expect
@@ -80,9 +83,4 @@ def function_transformer(step: Any, values: list[Value], inputs: Inputs, singles
         raise NoBoundsError(f"the function {name} of a FunctionTransformer has no bounds: {cause}") from error
     if not isinstance(result, _Table):
         raise NoBoundsError(f"the function {name} of a FunctionTransformer does not give a table")
-    if result is table:
-        return values
-    return [
-        in_single([output], [given])[0] if is_single else output
-        for given, output, is_single in zip(table.columns_, result.columns_, singles, strict=True)
-    ]
+    return values if result is table else in_single(result.columns_, narrow.values())
