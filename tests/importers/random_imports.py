@@ -12,7 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sksurv import ensemble, linear_model, tree
 from sksurv.util import Surv
 from xgboost import XGBRegressor
@@ -61,7 +61,7 @@ def spline(way):
     def make(random):
         degree = int(random.integers(way == "constant", 4))
         return p.SplineTransformer(
-            degree + int(random.integers(2, 6)),
+            degree + int(random.integers(3, 7)),
             degree,
             knots=pick(random, "quantile", "quantile", "uniform"),
             extrapolation=way,
@@ -95,11 +95,10 @@ TRANSFORMERS = {
     "components": lambda random: make_pipeline(scaler(random), PCA(2, whiten=pick(random, True, False))),
     "arithmetic": lambda random: p.FunctionTransformer(lambda x: np.sqrt(abs(x / 10 - 0.2)) * 0.7),
     "log": lambda random: p.FunctionTransformer(pick(random, np.log, np.log1p, np.log10)),
-    "imputed": lambda random: make_pipeline(
-        SimpleImputer(missing_values=pick(random, np.nan, 3), add_indicator=True), scaler(random)
-    ),
-    "weighted": lambda random: make_union(
-        scaler(random), VarianceThreshold(), transformer_weights={"variancethreshold": 0.3}
+    "imputed": lambda random: make_pipeline(SimpleImputer(add_indicator=True), scaler(random)),
+    "coded": lambda random: make_pipeline(SimpleImputer(missing_values=3), scaler(random)),
+    "weighted": lambda random: FeatureUnion(
+        [("a", scaler(random)), ("b", VarianceThreshold())], transformer_weights={"b": 0.3}
     ),
 }
 FINALS = {
@@ -126,17 +125,19 @@ FINALS = {
         **pick(random, {}, {"tree_method": "exact"}, {"booster": "dart", "rate_drop": 0.3}),
     ),
 }
+# It has no value outside the training range.
+BOUNDED = "bs({x}, df=6)"
 TERMS = [
     "{x} + I({x} ** 2 / 10) + {x}:site",
     "np.log({x}) + np.sqrt({x})",
-    "I({x} > 1.7) + I({x} >= 2.1) + I({x} <= 50) + I({x} == 2) + {x}",
-    "C(np.digitize({x}, [1.7, 2.1, 20, 50]))",
-    "np.where({x} / 10 > 0.2, np.minimum({x}, 50), 0.1) + {x}.between(1.9, 45)",
+    "I({x} > {low}) + I({x} >= {high}) + I({x} == {low}) + {x}",
+    "C(np.digitize({x}, [{low}, {high}]))",
+    "np.where({x} / 10 > {low} / 10, np.minimum({x}, {high}), 0.1) + {x}.between({low}, {high})",
     "center({x}) + I(scale({x}) > 0.1) + poly({x}, 2)",
-    "bs({x}, df=6)",
+    BOUNDED,
     "bs({x}, df=6, extrapolation='extend')",
     "bs({x}, df=5, degree=1, extrapolation='zero')",
-    "bs(np.log({x}), df=5, degree=2, extrapolation='clip')",
+    "bs(np.log({x}), df=3, degree=2, extrapolation='clip')",
     "cr({x}, df=3, constraints='center')",
     "cr({x}, df=3, cyclic=True)",
     "cc({x}, df=2, constraints='center')",
@@ -146,6 +147,10 @@ TERMS = [
 
 def pipeline_case(random, dtype, transformer, final):
     X, y = table(random, dtype)
+    if X["dose"].dtype.kind == "f" and (
+        transformer == "imputed" or (transformer, final) == ("robust", "xgboost")
+    ):
+        X["dose"] = X["dose"].mask(random.random(len(X)) < 0.2)
     step, last = TRANSFORMERS[transformer](random), FINALS[final](random)
     if pick(random, True, False):
         text = pick(random, p.OneHotEncoder(sparse_output=False), p.OrdinalEncoder(dtype=np.float32))
@@ -171,7 +176,8 @@ def plug_in_case(random, dtype, transformer, final):
 def lifelines_case(random, dtype, term):
     X, y = table(random, dtype)
     first, *others = random.permutation(NUMBERS)
-    formula = " + ".join([term.format(x=first), *others])
+    low, high = np.unique(X[first].to_numpy(float))[[1, -3]].round(1)
+    formula = " + ".join([term.format(x=first, low=low, high=high), *others])
     kind = pick(random, lifelines.CoxPHFitter, lifelines.CoxPHFitter, lifelines.LogNormalAFTFitter)
     fitter = kind(penalizer=0.1).fit(X.assign(t=y["time"], e=y["event"]), "t", "e", formula=formula)
 

@@ -326,11 +326,35 @@ def test_a_fitter_that_predicts_otherwise_is_refused(monkeypatch):
         from_lifelines(fitter, cohort())
 
 
-def test_a_threshold_that_float32_moves_is_only_searched():
+def test_a_threshold_that_float32_moves_is_copied():
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"dose": random.choice([1.1, 1.2, 1.3], 60).astype(np.float32)})
     table = rows.assign(time=random.exponential(size=60), event=1)
     fitter = CoxPHFitter().fit(table, "time", "event", formula="I(dose > 1.2)")
-    with pytest.warns(UncertifiedWarning, match="other answers for float32 columns"):
-        model = from_lifelines(fitter, rows)
+    model = from_lifelines(fitter, rows)
+    assert model.why_uncertified is None
     np.testing.assert_allclose(model.predict(rows), fitter.predict_log_partial_hazard(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        CoxPHFitter,
+        lambda: CoxPHFitter(baseline_estimation_method="spline", n_baseline_knots=2),
+        lambda: LogNormalAFTFitter(penalizer=0.1),
+    ],
+)
+@pytest.mark.parametrize("share", [0, 0.5, None])
+def test_delayed_entry_is_kept_through_a_file(make, share, tmp_path):
+    rows = cohort().assign(start=cohort()["time"] * (share or 0))
+    entry = {} if share is None else {"entry_col": "start"}
+    from_lifelines(make().fit(rows, "time", "event", formula="a", **entry), rows).save(tmp_path / "model")
+    assert load(tmp_path / "model").delayed_entry == bool(share)
+
+
+@pytest.mark.parametrize("formula", ["a", "np.sin(a)"])
+def test_delayed_entry_is_known_without_its_column_and_without_a_certificate(formula):
+    rows = cohort().assign(start=cohort()["time"] / 2)
+    fitter = CoxPHFitter().fit(rows, "time", "event", formula=formula, entry_col="start")
+    model = from_lifelines(fitter, rows[["a"]])
+    assert model.delayed_entry and (model.why_uncertified is None) == (formula == "a")

@@ -216,17 +216,21 @@ def test_a_log_that_can_reach_zero_is_named():
         model.risk_bounds(X, Threat(tolerance={"dose": 1}))
 
 
-@pytest.mark.parametrize(
-    ("column", "dtype", "step"),
-    [("dose", "float32", p.Binarizer(threshold=1.2)), ("age", "int8", p.FunctionTransformer(np.square))],
-)
-def test_a_model_that_depends_on_a_narrow_type_is_only_searched(column, dtype, step):
+def test_a_model_whose_small_integers_overflow_is_only_searched():
     X, y = cohort()
-    X = X[[column]].astype(dtype)
-    original = cox(step, X, y)
-    with pytest.warns(UncertifiedWarning, match=f"other answers for {dtype} columns"):
+    X = X[["age"]].astype("int8")
+    original = cox(p.FunctionTransformer(np.square), X, y)
+    with pytest.warns(UncertifiedWarning, match="other answers for int8 columns"):
         model = from_sksurv(original, X)
     np.testing.assert_allclose(model.predict(X), original.predict(X), atol=1e-6)
+
+
+def test_a_threshold_that_float32_moves_is_copied():
+    X, y = cohort()
+    X = X[["dose"]].astype("float32")
+    original = cox(p.Binarizer(threshold=1.2), X, y)
+    assert (original.predict(X) != original.predict(X.astype(float))).any()
+    np.testing.assert_allclose(from_sksurv(original, X).predict(X), original.predict(X), atol=1e-9)
 
 
 def test_float32_is_certified_where_it_changes_no_answer():

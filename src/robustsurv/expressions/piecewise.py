@@ -114,7 +114,9 @@ class Periodic(Operation):
         low, high = map(self._wrapped, span)
         width = span.high - span.low
         passes_end = high - low < width - self.period / 2
-        return Span(low, np.where(width >= self.period, low + self.period, high + self.period * passes_end))
+        # The start and a period can round to less than the end.
+        high = np.where(passes_end, np.maximum(high + self.period, self.end), high)
+        return Span(low, np.where(width >= self.period, self.end + self.period, high))
 
 
 def _highest(places: Array, values: Array, span: Span) -> Array:

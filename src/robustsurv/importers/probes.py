@@ -21,6 +21,8 @@ _BEYOND = np.array([1e-3, 0.1, 1, 4])
 _GRID = np.linspace(0, 1, 33)
 # In an interaction, one row may hide a cut.
 _ROWS_PER_CUT = 3
+# The neighbours of 0 are taken this far from it, so that scaling them does not underflow.
+_LEAST = 1e-30
 _MOST_CELLS = 2**22
 _TWO_SIDED = ("less", "at_most", "equal", "minimum", "maximum")
 
@@ -133,4 +135,5 @@ def _crossings(part: Formula, at: Array, x: Array, rows: Array, column: int, gri
     rises = is_above[cuts, cell + 1]
     before = last_before(lambda points: (value(cuts, points) > at[cuts]) == rises, grid[cell], grid[cell + 1])
     values = np.append(before, np.nextafter(before, np.inf))
+    values = np.sign(values) * np.maximum(np.abs(values), _LEAST)
     return Probe(column, np.tile(rows[cuts], 2), values, np.arange(len(values)) >= len(cuts))

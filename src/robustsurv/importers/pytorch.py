@@ -41,9 +41,9 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
     A skip connection, GELU, or a log in `transform` has no certificate.
 
     The copy computes in float64, and its bounds are for that. It is compared with the original on `X` and on
-    moved rows, and a mismatch is refused. `transform` is measured and not read: it must be linear on `X`, past
-    each column's ends in its own number type, and on rows moved by 0.01 to 10,000 standard deviations. A
-    numeric code that it one-hot encodes becomes a category. Without `transform`, every column counts as a
+    moved rows, and a mismatch is refused. `transform` is measured and not read: it must be linear on `X`,
+    past each column's ends in its own number type, and on rows moved by 0.01 to 10,000 standard deviations.
+    A numeric code that it one-hot encodes becomes a category. Without `transform`, every column counts as a
     number, so list one-hot columns in the threat's ``fixed``.
 
     On DeepSurv networks of 32 and 32 units, trained on ``survival::rotterdam`` with each of seven
