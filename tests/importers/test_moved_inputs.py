@@ -247,3 +247,13 @@ def test_dart_is_copied_wherever_its_weights_are_stored(monkeypatch):
     np.testing.assert_allclose(
         from_xgboost(original, X).predict(X), original.predict(X, output_margin=True), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("offset", [-32, 9])
+def test_curves_are_the_originals_where_its_baseline_rounds_to_zero_or_one(offset):
+    X, y = cases.table(np.random.default_rng(0), "float64")
+    X = X[["nodes"]]
+    X = X - offset / CoxPHSurvivalAnalysis().fit(X, y).coef_[0]
+    original, times = CoxPHSurvivalAnalysis().fit(X, y), np.quantile(y["time"], [0.1, 0.5, 0.9])
+    expected = [curve(times) for curve in original.predict_survival_function(X)]
+    np.testing.assert_allclose(from_sksurv(original, X).predict_survival(X, times), expected, atol=1e-9)

@@ -20,6 +20,8 @@ from robustsurv.outcomes import Array
 Copy = tuple[State, list[Expression]]
 
 _CHECKED_CURVES, _CHECKED_TIMES = 50, 100
+# A cumulative hazard that leaves no survival at any risk, and is still finite.
+_NO_SURVIVAL = 1e200
 
 
 def certified_copy(original: Original) -> PipelineModel:
@@ -79,7 +81,9 @@ def _baseline(original: Original) -> State:
     row = original.transformed(original.frame.head(1))
     (hazard,) = original.final.predict_cumulative_hazard_function(row)
     with np.errstate(divide="ignore"):
-        log_baseline = np.log(hazard.y) + np.log(hazard.a) - original.final.predict(row)[0]
+        # Its curves are powers of the baseline's survival, which can round to 0 or 1 where risks are extreme.
+        cumulative = np.minimum(0 - np.log(np.exp(-hazard.y)), _NO_SURVIVAL)
+        log_baseline = np.log(cumulative) + np.log(hazard.a) - original.final.predict(row)[0]
     return {"baseline_times": np.array(hazard.x, dtype=float), "baseline_log_hazard": log_baseline}
 
 
