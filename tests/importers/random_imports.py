@@ -244,5 +244,6 @@ def escapes(random, case, tolerances=(0.1, 0.3, 0.5, 1, 2, "10%"), floor=None, i
         whole = recorded + np.trunc(moved - recorded)
         own[name] = pd.Series(whole if X[name].dtype.kind in "iu" else moved).astype(X[name].dtype)
     real = np.array([risk(own), risk(wide)], dtype=float).reshape(-1, len(rows))
-    margin = slack * (1 + abs(real))
+    # A row that cannot move has the copy's own prediction, without the padding for xgboost's float32 sum.
+    margin = slack * (1 + abs(real)) + (low == high) * model.state_.get("rounding", 0)
     return int(((real < low - margin) | (real > high + margin)).sum()), real.size

@@ -7,4 +7,6 @@ and the limit holds wherever it stops. `ranges` tries up to 256 combinations of 
 
 Trees on formulas are looser. Features that only rise or fall with one column, such as a dose and its log,
 move as one, but a spline's basis functions and principal components are bounded each on its own.
+
+`rounding` restates an original's float32 arithmetic, and pads the steps whose last bit is not known.
 """

@@ -28,7 +28,7 @@ from robustsurv.importers.number_types import is_single
 from robustsurv.outcomes import Array
 
 _INTERCEPT = "Intercept"
-# formulaic computes the splines of a float32 partly in that type, and loses up to so many last places.
+# The last places that the rest of a spline's recurrence can lose.
 _SPLINE_PLACES = 8
 
 
@@ -117,7 +117,10 @@ class Design:
     def _spline(self, reader: Reader, call: ast.Call, name: str, value: Expression, reduced: bool) -> _Basis:
         state, options = reader.state(call), {}
         beyond = extrapolation(reader, call, name)
-        rounding = _SPLINE_PLACES * SINGLE * (value.operation == "single")
+        # formulaic takes a float32's distances from the knots in that type, and divides them by their gaps.
+        knots = np.unique(state["knots"])
+        places = _SPLINE_PLACES + np.abs(knots).max() / np.diff(knots).min()
+        rounding = places * SINGLE if value.operation == "single" else 0
         if beyond in ("raise", "na"):
             self.limits[reader.text] = Limit(value, state["lower_bound"], state["upper_bound"], reader.text)
             # A tolerance that reaches past a bound then adds nothing to what the original can answer.
