@@ -92,12 +92,12 @@ def with_rounded_ends(region: Region, threat: Threat, model: SurvivalModel) -> R
             (below, above), (-1, 1), threat.ranges.get(name, (None, None)), strict=True
         ):
             size = reach[..., j].numpy()
-            end = x + sign * size
+            end, single = x + sign * size, x.astype(np.float32)
             decimal = as_decimals(x, end, _SINGLE_DIGITS)
             ends = [np.where(abs(decimal - end) <= SINGLE * abs(x), decimal, end)]
-            ends.append(np.float32(x) + np.float32(sign * size))
+            ends.append(single + (sign * size).astype(np.float32))
             if name in threat.tolerance and threat.allowance(name)[1]:
-                ends.append(np.float32(x) * np.float32(end / x))
+                ends.append(single * (end / x).astype(np.float32))
             furthest = np.fmax.reduce([sign * (each - x) for each in ends])
             furthest = furthest if limit is None else np.minimum(furthest, sign * (limit - x))
             np.maximum(size, furthest, out=size, where=(size > 0) & np.isfinite(furthest))

@@ -159,7 +159,7 @@ class _Boosted:
         found = {index: list(rows.iloc[:, index].cat.categories) for index in places}
         # From xgboost 3.1 on, a model knows the levels that it was trained with, and recodes others.
         booster = self.learner["gradient_booster"]
-        stored = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc") if places else None
+        stored = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc", [])
         for index in places if stored else ():
             found[index] = _trained_levels(stored[index], found[index], rows.columns[index])
         return found

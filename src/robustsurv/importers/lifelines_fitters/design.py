@@ -99,11 +99,13 @@ class Design:
             )
         match node:
             case ast.Call(func=ast.Name(id="bs" | "cr" | "cs" | "cc" as name), args=[inner, *_]):
-                return self._spline(reader, node, name, *self._rounded([reader.rows(inner)]), scoped.reduced)
+                return self._spline(
+                    reader, node, name, self._rounded([reader.rows(inner)])[0], scoped.reduced
+                )
             case ast.Call(func=ast.Name(id="poly"), args=[inner, *_]):
                 value = reader.rows(inner)
                 if not reader.option(node, "raw", 2, False):
-                    return _curves(piecewise, *self._rounded([value]), orthogonal_basis(reader.state(node)))
+                    return _curves(piecewise, self._rounded([value])[0], orthogonal_basis(reader.state(node)))
                 parts = [value**k for k in range(1, int(reader.option(node, "degree", 1, 1)) + 1)]
             case _:
                 parts = [reader.rows(node)]

@@ -132,7 +132,7 @@ def _pieces(step: Any, index: int) -> tuple[Array, Array]:
     spline, degree = step.bsplines_[index], step.degree
     knots = np.unique(spline.t[degree : len(spline.t) - degree])
     if len(knots) < 2:
-        raise NoBoundsError("SplineTransformer has one knot only for a column that is constant, or nearly")
+        raise NoBoundsError("SplineTransformer was fitted on a constant column")
     inner = np.unique([*(knots[:-1, None] + np.diff(knots)[:, None] * _STARTS).ravel(), knots[-1]])
     below, above, width = np.nextafter(knots[0], -np.inf), np.nextafter(knots[-1], np.inf), np.ptp(knots)
     starts, is_linear = np.array([below, *inner, above]), step.extrapolation == "linear"
