@@ -142,9 +142,7 @@ def validate(
         performance=measured,
         error_effects=effects,
         threat=error,
-        error_source=findings.error_source(
-            error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})
-        ),
+        error_source=findings.error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
         cautions=(
             *cause_cautions(original, cohort, said),
             *_cautions(used, X, y, screened.extrapolated),

@@ -73,10 +73,13 @@ def check_copy(
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         check = _Check(importer, model, frame, takes)
         wide = in_double(check.kept, check.names)
-        usual = pd.concat([wide, _moved(wide, check.names, model.preprocessor_.columns_)], ignore_index=True)
-        usual = pd.concat([usual, with_gaps(wide.head(_ROWS_WITH_GAPS), gaps or {}, _SHARE_MISSING)])
-        check.compare(answers, usual, is_usual=True)
-        check.compare(answers, check.kept, is_recorded=True)
+        moved = _moved(wide, check.names, model.preprocessor_.columns_)
+        check.compare(
+            answers, _and_gaps(pd.concat([wide, moved], ignore_index=True), gaps or {}), is_usual=True
+        )
+        # With a gap, a column of integers is no longer of its own type.
+        own = {name: gap for name, gap in (gaps or {}).items() if frame[name].dtype.kind == "f"}
+        check.compare(answers, _and_gaps(check.kept, own), is_recorded=True)
         formulas = model.formula.variants
         trees = Trees.of(model.state_) if "roots" in model.state_ else None
         most = _MOST_SPLITS_OF_A_FOREST if "leaf_risk" in model.state_ else _MOST_SPLITS
@@ -100,6 +103,10 @@ def with_gaps(rows: pd.DataFrame, gaps: dict[str, object], share: float) -> pd.D
         cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
         rows[name] = cells.mask(random.random(len(rows)) < share, gap)
     return rows
+
+
+def _and_gaps(rows: pd.DataFrame, gaps: dict[str, object]) -> pd.DataFrame:
+    return pd.concat([rows, with_gaps(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)]) if gaps else rows
 
 
 def _moved(rows: pd.DataFrame, numeric: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
@@ -177,11 +184,11 @@ class _Check:
                 gap = f"by up to {np.abs(found - expected)[escapes].max():.2g}"
                 raise self._fault(answer.name, gap, rows[some][differs][escapes], is_usual, is_recorded)
             if is_recorded and not np.allclose(found, expected, _SINGLE_ROUNDING, _SINGLE_ROUNDING):
+                advice = ". Convert the columns with astype(float), and fit it again"
                 raise NoBoundsError(
                     "its answers for some training rows depend on rounding that cannot be copied, such as "
                     "that of a power transform, or of a log in float32, before a threshold"
-                    + ". Convert the columns with astype(float), and fit it again"
-                    * bool(narrow_types(rows, self.names))
+                    + (advice if narrow_types(rows, self.names) else "")
                 )
 
     def _fault(self, what: str, gap: str, rows: pd.DataFrame, is_usual: bool, is_recorded: bool) -> Exception:

@@ -148,19 +148,16 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
     wide = in_double(table.frame, fitted.numeric_)
     ends = list(past_ends(ends_of(wide, fitted.numeric_), len(wide)))
     beyond, own = ([probed_rows(each, fitted.numeric_, ends)] if ends else [] for each in (wide, table.frame))
-    doubles = [wide, *beyond, coded, *(moved(table.frame, fitted, size) for size in _MOVES)]
-    for place, frame in enumerate([*doubles, table.frame, gaps, *own]):
+    far = [moved(table.frame, fitted, size) for size in _MOVES]
+    # Those in float64 come first, so what fails only later does so for its number type.
+    for frame in (wide, *beyond, coded, *far, table.frame, *own, gaps):
         x, found = encoded(recorded, frame), table.attempt(frame)
         if found is None and frame is gaps:
             continue
         if found is None:
             raise NoBoundsError("the transform refuses moved values, or gives them no finite result")
         if (wrong := np.abs(x @ weight + bias - found) > _TOLERANCE * _size(x, weight, bias)).any():
-            if (
-                place >= len(doubles)
-                and frame is not gaps
-                and (types := narrow_types(frame, fitted.numeric_))
-            ):
+            if frame is not gaps and (types := narrow_types(frame, fitted.numeric_)):
                 raise other_in_type(types)
             raise _not_affine(f"the network's input {wrong.any(axis=0).argmax()}")
     return fitted, fitted.divisor_[:, None] * weight, bias + fitted.offset_ @ weight

@@ -23,6 +23,8 @@ _GRID = np.linspace(0, 1, 33)
 _ROWS_PER_CUT = 3
 # The neighbours of 0 are taken this far from it, so that scaling them does not underflow.
 _LEAST = 1e-30
+# A cut may lie far outside the training values, as a code for a missing value does.
+_FURTHEST = 1e9
 _MOST_CELLS = 2**22
 _TWO_SIDED = ("less", "at_most", "equal", "minimum", "maximum")
 
@@ -124,6 +126,7 @@ def _splits(formula: Formula, trees: Trees, x: Array, most: int) -> Iterator[tup
 
 def _crossings(part: Formula, at: Array, x: Array, rows: Array, column: int, grid: Array) -> Probe:
     """Where each row's value passes its own number of `at`, as one column runs along its `grid`."""
+    grid = np.unique([*grid, -_FURTHEST, -_LEAST, _LEAST, _FURTHEST])
     recorded = {j: values[rows] for j, values in part.read(x).items()}
 
     def value(cuts: Array, points: Array) -> Array:
