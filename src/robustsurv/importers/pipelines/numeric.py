@@ -28,7 +28,8 @@ from robustsurv.predictors.trees import exact_thresholds
 
 # Where a spline's pieces begin between two knots. A basis function dies away towards a knot, and a tree
 # may split on its tiny values there. A polynomial that began far off would give those as rounding.
-_STARTS = 1 - 2.0 ** np.array([0, -7, -14])
+# The last two are for a recorded value that misses a knot by the rounding of a float32, or of a float64.
+_STARTS = 1 - 2.0 ** np.array([0, -7, -14, -21, -42])
 # How far off a piece can be, as a share and as an amount. Within one, a cubic falls by a factor of 2**21.
 _SPLINE_ROUNDING = (2.0**24 * DOUBLE, 16 * DOUBLE)
 
