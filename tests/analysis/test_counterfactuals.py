@@ -125,7 +125,8 @@ def test_the_arms_share_standard_deviations_and_imputed_values():
     assert np.allclose(model.rmst_benefit_bounds(row, 365, threat), model.rmst_benefit_bounds(row, 365, same))
     missing, filled = row.assign(age=np.nan), row.assign(age=spread.age.mean())
     assert np.allclose(model.rmst(missing, 365), model.rmst(filled, 365))
-    assert np.allclose(model.rmst_benefit_bounds(missing, 365, threat), model.rmst_benefit(missing, 365))
+    at_the_mean = Threat(ranges={"age": (spread.age.mean(),) * 2})
+    assert np.allclose(model.rmst_benefit_bounds(missing, 365, at_the_mean), model.rmst_benefit(missing, 365))
 
 
 @pytest.mark.parametrize("name", ["cox", "deep_cox", "dsm"])

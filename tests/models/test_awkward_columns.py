@@ -58,7 +58,8 @@ def test_a_number_still_moves_where_its_category_twin_is_missing():
     score = X["x0"].round().clip(-1, 1)
     model = Cox().fit(X.assign(x0=score, grade=score.astype("category")), y)
     row = X[:1].assign(x0=0.0, grade=np.nan)
-    low, high = model.survival_bounds(row, [1], Threat(tolerance={"x0": 1}))
+    band = model.band(model.region(row, Threat(tolerance={"x0": 1})))
+    low, high = band.high.survival([1]), band.low.survival([1])
     moved = model.predict_survival(pd.concat([row.assign(x0=1.0), row.assign(x0=-1.0)]), [1])
     np.testing.assert_allclose([low.item(), high.item()], moved[:, 0])
 

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from lifelines import CoxPHFitter
 from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from xgboost import XGBRegressor
 
-from robustsurv import Threat, from_equation, from_function, from_lifelines, from_sksurv, from_xgboost
+from robustsurv import Threat, from_equation, from_function, from_lifelines, from_sksurv, from_xgboost, load
 from robustsurv.analysis import CounterfactualModel
 from robustsurv.data.simulation import simulate
 from robustsurv.models import CauseSpecific, Cox
@@ -84,6 +86,22 @@ def test_imports_hold_the_real_values_however_they_treat_a_gap():
     threat = Threat(ranges=dict.fromkeys(["x0", "x1", "x2"], (-5, 5)))
     for model in (from_xgboost(trees, gaps, y), from_sksurv(pipeline, gaps), from_lifelines(fitter, numbers)):
         assert inside(model.risk_bounds(gaps, threat), model.predict(numbers), model.predict(gaps))
+
+
+def test_an_originals_own_code_for_a_missing_value_is_spanned(tmp_path):
+    real = X[["x0", "x3", "arm"]]
+    coded = blanked(real).fillna({"x0": -99, "x3": -99, "arm": "?"})
+    text = make_pipeline(
+        SimpleImputer(missing_values="?", strategy="most_frequent"), OneHotEncoder(drop="first")
+    )
+    steps = make_column_transformer((text, ["arm"]), remainder=SimpleImputer(missing_values=-99))
+    from_sksurv(make_pipeline(steps, CoxPHSurvivalAnalysis(alpha=1)).fit(coded, y), coded).save(
+        tmp_path / "m"
+    )
+    model, threat = load(tmp_path / "m"), Threat(ranges={"x0": (-5, 5)})
+    assert inside(model.risk_bounds(coded, threat), model.predict(real), model.predict(coded))
+    assert (model.missing_spans(coded, Threat())["covered"] == (coded["x0"] != -99)).all()
+    assert model.schema_.two_valued == {"x3": (0, 1)} and model.schema_.extremes.min() > -5
 
 
 def test_a_function_is_searched_over_the_span():

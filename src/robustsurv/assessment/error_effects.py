@@ -201,7 +201,7 @@ def _crossings(
         searched=len(tried),
         found=int(crossed.sum()),
         random=Spread.of(by_chance.sum(axis=1)),
-        through_missing=int((could_cross & ~by_errors & frame.isna().any(axis=1)).sum()),
+        through_missing=int((could_cross & ~by_errors & model.recorded(frame).isna().any(axis=1)).sum()),
         beyond_training=int((could_cross & ~in_band).sum()),
     )
 

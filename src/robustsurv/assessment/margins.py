@@ -56,7 +56,7 @@ class Margins:
 
     def of_number(self, name: str) -> Array:
         """Each row's smallest signed error, rounded up to three digits or a whole number. NaN for none."""
-        fitted, values = self.model.preprocessor_, numbers(self.frame[name])
+        fitted, values = self.model.preprocessor_, numbers(self._known[name])
         (j,), is_whole = fitted.positions[name], name in fitted.schema_.whole
         rows = np.tile(np.flatnonzero(~np.isnan(values)), 2)
         sign = np.repeat([-1.0, 1.0], len(rows) // 2)
@@ -90,11 +90,15 @@ class Margins:
         else:
             levels = [f"{value:g}" for value in schema.two_valued[name]]
             columns, written = fitted.positions[name], np.array(schema.two_valued[name])[:, None]
-        rows = np.flatnonzero(self.frame[name].notna())
+        rows = np.flatnonzero(self._known[name].notna())
         found = np.zeros((len(self.frame), len(levels)), dtype=bool)
         for k, values in enumerate((written - fitted.offset_[columns]) / fitted.divisor_[columns]):
             found[rows, k] = self._changed(rows, columns, np.tile(values, (len(rows), 1)))
         return pd.DataFrame(found, columns=levels)
+
+    @cached_property
+    def _known(self) -> pd.DataFrame:
+        return self.model.recorded(self.frame)
 
     @cached_property
     def _x(self) -> Array:

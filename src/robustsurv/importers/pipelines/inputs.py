@@ -49,14 +49,14 @@ class Inputs:
         taken: The columns that reach a step, whatever weight they get in the end.
         levels: Those that are categories, with the levels that the original knows.
         closed: Those of them for which the original has no answer at another level.
-        codes: Pairs of a numeric column and a number, such as -99, that stands for a missing value in it.
+        codes: Pairs of a column and a value, such as -99 or "?", that stands for a missing value in it.
     """
 
     frame: pd.DataFrame
     taken: set[str] = field(default_factory=set)
     levels: dict[str, set[str]] = field(default_factory=dict)
     closed: set[str] = field(default_factory=set)
-    codes: set[tuple[str, float]] = field(default_factory=set)
+    codes: set[tuple[str, Any]] = field(default_factory=set)
 
     def recorded(self, column: str) -> Recorded:
         cells = self.frame[column]
@@ -106,6 +106,7 @@ class Inputs:
         if isinstance(value, Recorded):
             gap = gap if pd.isna(value.gap) else rows.get(value.gap, other)
             rows |= {code: rows.get(fill, other) for code, fill in value.codes.items()}
+            self.codes |= {(value.column, code) for code in value.codes}
             self._note_category(value.column, set(map(label, rows)), bool(np.isnan(other).any()))
             indicators = [level(value.column, key) for key in rows]
         elif unknown is not None and np.isnan(unknown).any():

@@ -4,12 +4,16 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
+from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.new_rows import Refusal, without_level
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import UndefinedError
 from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
@@ -45,9 +49,15 @@ class PipelineModel(FormulaModel):
     def formula(self) -> Formula:
         return getattr(self.predictor_, "score", self.predictor_).formula  # type: ignore[union-attr]
 
+    def recorded(self, X: Any) -> pd.DataFrame:
+        """The original's own code for a missing value is one."""
+        return without_codes(super().recorded(X), self.preprocessor_, self.state_["missing_codes"])
+
     def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
         """A code for a missing value is no measurement, so it has no error."""
         region = with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
+        if isinstance(threat, SpanningThreat):  # where every code has given way to a stand-in
+            return region
         coded = torch.zeros_like(region.x, dtype=torch.bool)
         for column, code in self.state_["missing_codes"].tolist():
             coded[..., int(column)] |= region.x[..., int(column)] == code
@@ -58,6 +68,17 @@ class PipelineModel(FormulaModel):
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         closed = compress(self.preprocessor_.levels_, self.state_["closed"])
         return without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)
+
+
+def without_codes(frame: pd.DataFrame, preprocessor: Preprocessor, codes: Array) -> pd.DataFrame:
+    """Rows that were read, with NaN for each of the `codes`: an encoded column, and its value for a gap."""
+    if not len(codes):
+        return frame
+    x, frame = preprocessor.encode(frame), frame.copy()
+    for name, own in preprocessor.positions.items():
+        for column, code in codes[np.isin(codes[:, 0], own)].tolist():
+            frame[name] = frame[name].mask(x[:, int(column)] == code)
+    return frame
 
 
 def copied_predictor(state: State) -> Predictor:

@@ -1,7 +1,7 @@
 """A fitted estimator as a function of raw rows, and the making and checking of its copy."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 import torch
 from scipy.sparse import csr_matrix, issparse
 
-from robustsurv.data.columns import as_frame, has_names, numbers
+from robustsurv.data.columns import as_frame, has_names, label, numbers
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.expressions.expression import Expression, columns_of, in_order
 from robustsurv.expressions.formula import Formula
@@ -19,7 +21,7 @@ from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.number_types import single_columns
 from robustsurv.importers.pipelines.features import in_turn
 from robustsurv.importers.pipelines.inputs import Inputs, Value
-from robustsurv.importers.pipelines.model import PipelineModel
+from robustsurv.importers.pipelines.model import PipelineModel, without_codes
 from robustsurv.importers.pipelines.trees import additive_form
 from robustsurv.models.base import State
 from robustsurv.models.plugins.pipelines import unwrapped
@@ -113,14 +115,11 @@ class Original:
         )
         # A category that is also a number has no value at a new level.
         closed = inputs.closed | {p.constants[0] for p in in_order(outputs) if p.operation == "number"}
-        codes = [(preprocessor.numeric_.index(n), c) for n, c in inputs.codes if n in preprocessor.numeric_]
-        for j in {j for j, _ in codes}:
-            values = numbers(frame[preprocessor.numeric_[j]])
-            values = values[~np.isin(values, [code for k, code in codes if k == j]) & ~np.isnan(values)]
-            preprocessor.deviation_[j] = values.std() if len(np.unique(values)) > 1 else 1
+        codes = _encoded_codes(inputs.codes, preprocessor)
+        preprocessor = _without_codes(preprocessor, frame, codes)
         state = state | single_columns(self.frame, preprocessor)
         state |= {
-            "missing_codes": np.reshape(np.array(sorted(codes), dtype=float), (-1, 2)),
+            "missing_codes": codes,
             "formula": formula.as_array(),
             "closed": np.array([name in closed for name in preprocessor.levels_], dtype=bool),
         }
@@ -153,3 +152,30 @@ class Original:
     def _cells(self, names: Sequence[str]) -> dict[str, object]:
         """What a missing cell holds in each of these columns."""
         return {name: self.inputs.recorded(name).gap for name in names}
+
+
+def _encoded_codes(codes: Collection[tuple[str, Any]], preprocessor: Preprocessor) -> Array:
+    """Each code for a missing value as an encoded column and the value that it has there, shape (codes, 2)."""
+    positions, levels = preprocessor.positions, preprocessor.levels_
+    found = {(positions[name][0], float(code)) for name, code in codes if name in preprocessor.numeric_}
+    found |= {
+        (positions[name][levels[name].index(label(code))], 1.0)
+        for name, code in codes
+        if label(code) in levels.get(name, ())
+    }
+    return np.reshape(np.array(sorted(found), dtype=float), (-1, 2))
+
+
+def _without_codes(preprocessor: Preprocessor, frame: pd.DataFrame, codes: Array) -> Preprocessor:
+    """With the types and standard deviations of the numbers that are no codes. A code stays plausible."""
+    if not len(codes):
+        return preprocessor
+    rows = preprocessor.read(frame)
+    real = without_codes(rows, preprocessor, codes)[preprocessor.numeric_]
+    rows = rows.assign(**{name: own for name, own in real.items() if own.notna().any()})
+    for j in {int(j) for j in codes[:, 0] if j < len(preprocessor.numeric_)}:
+        values = rows[preprocessor.numeric_[j]].dropna()
+        preprocessor.deviation_[j] = values.std(ddof=0) if values.nunique() > 1 else 1
+    learnt = Schema.of(rows.astype(dict.fromkeys(preprocessor.levels_, "category")))
+    kept = ("two_valued", "whole", "derived", "coupled", "extremes")
+    return preprocessor.with_schema(**{name: getattr(learnt, name) for name in kept})
