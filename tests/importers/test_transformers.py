@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from importers.pipeline_cases import CATEGORIES, NUMBERS, REACH, check_additive, check_band, cohort
+from importers.pipeline_cases import (
+    CATEGORIES,
+    NUMBERS,
+    REACH,
+    check_additive,
+    check_band,
+    cohort,
+    with_gaps_fixed,
+)
 from sklearn import preprocessing as p
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
@@ -170,7 +178,7 @@ def test_an_array_with_text_is_taken_by_position():
     transformer = make_column_transformer((p.OneHotEncoder(**DENSE), [3, 4]), remainder=SimpleImputer())
     original = cox(transformer, X.to_numpy(), y)
     model = from_sksurv(original, X.to_numpy())
-    low, high = model.risk_bounds(X.to_numpy(), Threat(tolerance={"1": 0.2}))
+    low, high = with_gaps_fixed(model, X.to_numpy(), Threat(tolerance={"1": 0.2}))
     np.testing.assert_allclose(high - low, 0.4 * abs(original[-1].coef_[8]), atol=1e-9)
 
 
@@ -246,7 +254,7 @@ def test_a_code_for_a_missing_value_has_no_error(tmp_path):
     doses, X = X["dose"], X[["dose"]].fillna(-99)
     from_sksurv(cox(SimpleImputer(missing_values=-99), X, y), X).save(tmp_path / "model")
     model = load(tmp_path / "model")
-    low, high = model.risk_bounds(X, Threat(eps=0.1))
+    low, high = with_gaps_fixed(model, X, Threat(eps=0.1))
     np.testing.assert_array_equal(low == high, doses.isna())
     same = Threat(tolerance={"dose": 0.1 * doses.std(ddof=0)})
-    np.testing.assert_allclose([low, high], model.risk_bounds(X, same))
+    np.testing.assert_allclose([low, high], with_gaps_fixed(model, X, same))

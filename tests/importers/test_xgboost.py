@@ -16,6 +16,7 @@ from importers.pipeline_cases import (
     check_scores,
     cohort,
     nearby,
+    with_gaps_fixed,
 )
 from scipy import stats
 from scipy.sparse import csr_matrix
@@ -145,7 +146,7 @@ def test_deep_trees_on_monotone_features_of_one_moving_column_have_an_exact_band
     moved = X.iloc[np.tile(np.arange(len(X)), len(moves))].copy()
     moved["dose"] += np.repeat(moves, len(X))
     real = margin(original)(moved).reshape(len(moves), -1)
-    found = from_xgboost(original, X).risk_bounds(X, Threat(tolerance={"dose": 0.3}))
+    found = with_gaps_fixed(from_xgboost(original, X), X, Threat(tolerance={"dose": 0.3}))
     np.testing.assert_allclose(found, [real.min(axis=0), real.max(axis=0)], atol=1e-5)
 
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +63,8 @@ def model_threat(
 def _about_flags(schema: Schema, threat: Threat) -> Iterator[str]:
     """An earlier version kept 0/1 columns as numbers, and rows that show one value leave no other way."""
     settled = {*threat.tolerance, *threat.fixed, *schema.two_valued, *schema.twins.values()}
-    like_flags = compress(schema.numbers, np.isin(schema.ranges.plausible, (0, 1)).all(axis=0))
+    ends = zip(schema.numbers, schema.ranges.plausible.T.tolist(), strict=True)
+    like_flags = [name for name, own in ends if set(own) <= {0, 1}]
     if threat.category_changes and (names := [name for name in like_flags if name not in settled]):
         yield (
             f"The model holds {quoted(names)} as numbers, so no change of category covers them. Give each a "

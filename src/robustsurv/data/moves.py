@@ -258,7 +258,7 @@ def _level_moves(
         if name in two_valued:  # where a flip leaves the value that the row has
             follows = (labels(frame[name])[:, None] != np.array(levels, object)).any(axis=1, keepdims=True)
         else:
-            follows = np.isin(preprocessor.levels_.get(name, [None]), levels)
+            follows = np.isin(preprocessor.levels_.get(name, [""]), levels)
         free[:, positions[name]] |= allowed[:, positions[name]] & follows
     if blank is not None:
         for name in (*preprocessor.levels_, *two_valued):

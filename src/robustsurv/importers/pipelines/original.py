@@ -155,7 +155,7 @@ class Original:
 
 
 def _encoded_codes(codes: Collection[tuple[str, Any]], preprocessor: Preprocessor) -> Array:
-    """Each code for a missing value as an encoded column and the value that it has there, shape (codes, 2)."""
+    """Each code for a missing value as an encoded column and its value there, shape (codes, 2)."""
     positions, levels = preprocessor.positions, preprocessor.levels_
     found = {(positions[name][0], float(code)) for name, code in codes if name in preprocessor.numeric_}
     found |= {
