@@ -104,6 +104,14 @@ def test_mistakes_are_reported_before_any_job(frame, write, capsys, options, mes
     assert message in capsys.readouterr().err and not Path("cohort-assessment").exists()
 
 
+def test_a_column_of_two_numbers_is_a_number_if_it_has_a_tolerance(frame, write, capsys):
+    path = write(frame.assign(smoker=frame.index % 2, dose=2.5 + 5 * (frame.index % 3 == 0)))
+    command = ["assess", str(path), *OUTCOME, "--dry-run", "--tolerance", "SMOKER=0.2", "dose=1"]
+    assert main(command) == 0
+    assert re.search(r'Numbers: .*"smoker" and "dose"', capsys.readouterr().err)
+    assert main([*command, "--category", "smoker"]) == 2 and "is a category" in capsys.readouterr().err
+
+
 def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, capsys):
     assert main(["assess", str(write(frame)), *OUTCOME, "--range", "age=18:", "--dry-run"]) == 0
     said = capsys.readouterr().err

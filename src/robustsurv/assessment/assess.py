@@ -18,8 +18,10 @@ from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.data.files.cohort import FileCohort
 from robustsurv.data.files.subgroups import read_subgroups
+from robustsurv.data.files.text import matches
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
 from robustsurv.threat import Threat
@@ -77,6 +79,20 @@ def _error_defaults(stated: Parameters) -> dict[str, Any]:
     if threat.category_changes:  # which are the same at any eps above 0
         return attacked | {"eps": [0, 1], "training": {"eps": 1}, "threat": {"exact_numbers": True}}
     return attacked if any(stated.eps) else {}
+
+
+def flags_with_tolerance(cohort: FileCohort, parameters: Parameters) -> list[str]:
+    """The columns of two numbers that are no categories after all, since they were given a tolerance."""
+    declared, found = parameters.files[DATASET].categories, []
+    categories = cohort.features.select_dtypes("category")
+    for typed in parameters.threat.tolerance:
+        for name in (name for name in matches(typed, categories.columns) if not matches(name, declared)):
+            levels = [
+                cohort.spellings.get(name, {}).get(each, each) for each in categories[name].cat.categories
+            ]
+            if len(levels) == 2 and np.isfinite(level_numbers(levels)).all():
+                found.append(name)
+    return found
 
 
 def check_defences(parameters: Parameters) -> None:

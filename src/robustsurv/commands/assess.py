@@ -100,6 +100,7 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
         check_cohort,
         check_defences,
         describe_horizon,
+        flags_with_tolerance,
     )
     from robustsurv.benchmark.parameters import validate
     from robustsurv.data.files.cohort import read_cohort
@@ -116,6 +117,9 @@ def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
     unmatched = validate(parameters)
     options = unmatched.files[DATASET].model_dump(exclude={"path"})
     cohort = read_cohort(arguments.file, by=unmatched.assessment.by, **options)
+    if flags := flags_with_tolerance(cohort, unmatched):
+        options["numbers"] = parameters["files"][DATASET]["numbers"] = [*options["numbers"], *flags]
+        cohort = read_cohort(arguments.file, by=unmatched.assessment.by, **options)
     numeric = list(cohort.features.select_dtypes("number"))
     categories = list(cohort.features.select_dtypes("category"))
     parameters["threat"] = match_threat(
