@@ -1,4 +1,4 @@
-# Every target builds .venv from requirements.lock first, if the lock file is newer than it.
+# Every target builds .venv from requirements.lock first, if that or pyproject.toml is newer than it.
 PYTHON ?= python3
 STAMP := .venv/.installed
 OUTER_PATH := $(PATH)
@@ -79,7 +79,7 @@ lock: ## Record the versions that .venv holds now
 	if { grep '^#' requirements-cuda.lock; $(FREEZE) | grep -E $(CUDA); } > .venv/renewed.lock; \
 	then mv .venv/renewed.lock requirements-cuda.lock; fi
 
-$(STAMP): requirements.lock $(wildcard requirements-cuda.lock) $(RENEW)
+$(STAMP): requirements.lock $(wildcard pyproject.toml requirements-cuda.lock) $(RENEW)
 ifdef RENEW
 	$(if $(WANTED),,$(error $(PYTHON) is not Python 3.11 or later. Name one that is: make PYTHON=python3.11))
 	rm -rf .venv

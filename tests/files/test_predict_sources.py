@@ -91,6 +91,11 @@ def test_a_lone_patient_can_change_to_a_level_that_the_file_lacks(predict):
     assert status == 0 and table["score"].tolist() == [3, 2]
 
 
+def test_an_equation_without_levels_asks_about_its_flag(predict):
+    status, _, errors = predict("risk: age + smoker", "age,smoker\n50,0\n60,1\n", "--category-changes", "1")
+    assert status == 2 and "levels: {smoker: [0, 1]}" in errors
+
+
 def test_no_error_is_invented_for_a_score(predict):
     status, table, errors = predict(LOG, pd.DataFrame({"marker": [0.2, 3]}))
     assert status == 0 and list(table) == ["row", "score", "low", "high"] and "nothing is proved" in errors

@@ -213,3 +213,10 @@ def test_a_patient_just_on_a_threshold_is_above_it():
 def test_a_source_of_another_type_is_named():
     with pytest.raises(InputError, match="not a bytes"):
         from_equation(b"risk: age")
+
+
+def test_a_column_may_have_many_codes():
+    model = from_equation({"risk": "age + (region == 7)", "levels": {"region": list(range(30))}})
+    rows = pd.DataFrame({"age": np.arange(30) % 4 + 50.5, "region": range(30)})
+    low, high = model.risk_bounds(rows, Threat(tolerance={"age": 1}))
+    np.testing.assert_allclose(high - low, 2)

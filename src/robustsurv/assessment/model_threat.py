@@ -41,7 +41,9 @@ def model_threat(
         changes: Arguments of a `Threat` as a user typed them. Each replaces its part.
     """
     schema, remarks = model.schema_, list[str]()
-    typed = match_threat(changes, schema.columns, schema.numbers, {}, _advice(model), schema.has_categories)
+    typed = match_threat(
+        changes, schema.columns, schema.numbers, {}, _advice(model, X), schema.has_categories
+    )
     threat = _changed(_stated(model), typed)
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         if isinstance(model, FormulaModel):
@@ -88,11 +90,13 @@ def _changed(threat: Threat, changes: Mapping[str, Any]) -> Threat:
     return Threat(**stored | dict(changes))
 
 
-def _advice(model: FittedModel) -> Advice:
+def _advice(model: FittedModel, X: pd.DataFrame) -> Advice:
     """Which columns are categories is the model's to say, so no option of the file is a way out."""
     way = "Give a code a --tolerance instead"
-    if isinstance(model, EquationModel) and (names := model.codes or model.schema_.numbers):
-        way = f"List a column's codes in the equation, as in levels: {{{names[0]}: [1, 2, 3]}}"
+    if isinstance(model, EquationModel) and (numbers := model.schema_.numbers):
+        flags = [f"{name}: [0, 1]" for name in numbers if X[name].dropna().isin([0, 1]).all()]
+        examples = [*(f"{name}: [1, 2, 3]" for name in model.codes), *flags, "COLUMN: [1, 2, 3]"]
+        way = f"List all of a column's codes in the equation, as in levels: {{{examples[0]}}}"
     return Advice(
         "is a category in the model, so it has no amount. Let categories be wrong with --category-changes 1",
         f"the model takes every column as a number. {way}",

@@ -144,12 +144,10 @@ class EquationModel(FormulaModel):
                     "tolerances in the columns' own units, or import it with from_equation(path, X)."
                 )
         self.check_codes(X, threat)
-        if (
-            threat.tolerance
-            and not self.has_rows
-            and (frame := self.recorded(X).dropna(axis=1, how="all")).size
-        ):
-            check_relations(threat, Schema.of(frame).derived, threat.fixed, self.schema_.levels)
+        if threat.tolerance and not self.has_rows:
+            levels = self.schema_.levels
+            frame = self.recorded(X).astype(dict.fromkeys(levels, "category")).dropna(axis=1, how="all")
+            check_relations(threat, Schema.of(frame).derived if frame.size else [], threat.fixed, levels)
         return super().region(X, threat, scale)
 
     def check_levels(self, frame: pd.DataFrame, whole_table: bool) -> None:
