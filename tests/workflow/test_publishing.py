@@ -125,7 +125,11 @@ def test_a_full_disk_leaves_the_whole_of_the_earlier_set():
     assert not (FIGURES / "a").exists()
 
 
-def test_ctrl_c_waits_for_a_replacement_that_has_begun():
+def test_ctrl_c_waits_for_a_replacement_that_has_begun(request):
+    # A shell starts a background job with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt():
         time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGINT)

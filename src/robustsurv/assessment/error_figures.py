@@ -1,5 +1,6 @@
 """What `error_effects` finds. Every figure sums up many rows, and every risk is that of the event by `at`."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
@@ -204,5 +205,4 @@ class ErrorEffects:
 
     def as_json(self) -> dict[str, Any]:
         """Dictionaries, lists, text, finite numbers and None, under the fields' names and `could_cross`."""
-        plain = asdict(self)
-        return plain | {"measurements": list(plain["measurements"]), "could_cross": self.could_cross}
+        return json.loads(json.dumps(asdict(self))) | {"could_cross": self.could_cross}
