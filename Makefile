@@ -45,7 +45,7 @@ bench-importers: $(STAMP) ## Time to bound 10,000 patients under imported models
 test: $(STAMP)
 	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser and not long"
 
-test-long: $(STAMP) ## Plain Snakemake, and runs that are killed or damaged
+test-long: $(STAMP) ## Plain Snakemake, clones and rebuilds, and runs that are killed or damaged
 	$(PYTEST) -n 2 --dist loadgroup -m long tests/workflow
 
 test-cluster: $(STAMP) ## Needs root, for Debian's Slurm

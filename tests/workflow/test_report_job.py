@@ -2,7 +2,7 @@
 
 import pytest
 
-pytestmark = pytest.mark.xdist_group("versions")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("versions")]
 
 REPORT = """
 from robustsurv.benchmark.specs.summaries import ReportSpec

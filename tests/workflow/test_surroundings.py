@@ -18,6 +18,7 @@ def test_a_long_tmpdir_works(project, built, tmp_path, depth):
     assert project.files() == built.files()
 
 
+@pytest.mark.long
 def test_every_file_follows_the_umask(project):
     (project / "out/results/tables").mkdir(parents=True)
     (project / "out/results/tables/mine.txt").touch()
