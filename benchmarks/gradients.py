@@ -18,7 +18,6 @@ from robustsurv.bounds.ibp import ibp, layer_intervals
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.relaxations import relax
 from robustsurv.bounds.trainable import BoundsPass
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.closed_form import SawarForm
 from robustsurv.networks.interval import Interval
@@ -28,6 +27,7 @@ from robustsurv.networks.parametric import ExponentialLoss, nll, ranking, worst_
 from robustsurv.networks.partial_likelihood import PartialLikelihood, partial_nll
 from robustsurv.networks.passes import Pass
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.cox import CoxLoss
 from robustsurv.training.defences.sawar_chord import chord_nll
 from robustsurv.training.defences.separation import separation_loss, written_out
 from robustsurv.training.losses import Evaluate

@@ -4,8 +4,8 @@ import json
 import runpy
 
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.folders import files_under
+from robustsurv.checksums import file_checksum
 
 ASSESSING = ("download", "crossfit", "crossscore", "recommend", "findings")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from robustsurv.report.sheet import as_svg, house_style
+from robustsurv.pages.sheet import as_svg, house_style
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

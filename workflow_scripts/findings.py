@@ -4,8 +4,8 @@ from pathlib import Path
 
 from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.assessed_findings import assessed_findings
+from robustsurv.assessment.page.assessment import write_assessment
 from robustsurv.benchmark.specs.assessment import FindingsSpec
-from robustsurv.report.cohort.assessment import write_assessment
 
 
 def run(spec: FindingsSpec, out: Path) -> None:

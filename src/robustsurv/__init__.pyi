@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import metrics as metrics
 from . import models as models
+from .assessment.page.folder import write_validation as write_validation
 from .assessment.validate import validate as validate
 from .attacks.attack import Attack as Attack
 from .data.files.cohort import read_cohort as read_cohort
@@ -15,7 +16,6 @@ from .importers.searched import from_function as from_function
 from .importers.xgboost import from_xgboost as from_xgboost
 from .metrics.metric import Metric as Metric
 from .models.saving.files import load as load
-from .report.cohort.folder import write_validation as write_validation
 from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
 from .training.step import Defence as Defence

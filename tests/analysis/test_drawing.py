@@ -8,7 +8,7 @@ from robustsurv.analysis.drawing import outline
 from robustsurv.analysis.phenotypes.plots import plot_phenotypes
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.models import Cox
-from robustsurv.report.sheet import as_svg, house_style
+from robustsurv.pages.sheet import as_svg, house_style
 from robustsurv.threat import Threat
 
 

@@ -14,7 +14,7 @@ from robustsurv.analysis.phenotypes.intersectional import IntersectionalPhenotyp
 from robustsurv.analysis.phenotypes.plots import plot_phenotypes
 from robustsurv.analysis.phenotypes.purity import phenotype_purity
 from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
-from robustsurv.data.preprocessing import UnseenCategoryWarning
+from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.cox import Cox

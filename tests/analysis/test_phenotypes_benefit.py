@@ -11,7 +11,6 @@ import robustsurv
 from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
 from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
 from robustsurv.data.confounded import simulate_confounded
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.responders import simulate_responders
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
@@ -20,6 +19,7 @@ from robustsurv.models.cmhe.trainer import TreatedCohort
 from robustsurv.models.cox import Cox
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival.risk_sets import kaplan_meier, step
 from robustsurv.training.loop import Training
 
 TRAIN, TEST = simulate_responders(3000, random_state=50), simulate_responders(1000, random_state=51)

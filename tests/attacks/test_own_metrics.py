@@ -14,13 +14,13 @@ from robustsurv.data.simulation import simulate
 from robustsurv.errors import CertificateError, InputError, UndefinedError
 from robustsurv.metrics import brier_score as built_in_brier
 from robustsurv.metrics import harrell
-from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.metric import as_metric
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import Cox, RandomSurvivalForest
 from robustsurv.outcomes import Outcomes
 from robustsurv.registry import ATTACKS, METRICS
+from robustsurv.survival.censoring import CensoringCurve
 
 TRAIN, TEST = simulate(250, "weibull"), simulate(60, "weibull", random_state=1)
 THREAT = Threat(eps=0.2, category_changes=1)

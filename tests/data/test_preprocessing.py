@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from robustsurv import Preprocessor
-from robustsurv.data.preprocessing import UnseenCategoryWarning
+from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.errors import InputError
 
 

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from robustsurv import Threat, from_equation, validate
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.margins import Margins
+from robustsurv.assessment.page.opening import plain_summary
+from robustsurv.assessment.page.page import render_page
 from robustsurv.cli import main
 from robustsurv.models import BoostedTrees, Cox
-from robustsurv.report.cohort.opening import plain_summary
-from robustsurv.report.cohort.page import render_page
 
 random = np.random.default_rng(3)
 X = pd.DataFrame(

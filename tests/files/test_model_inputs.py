@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robustsurv import Preprocessor, Threat, load, read_patients
 from robustsurv.cli import main
 from robustsurv.data.catalogue import SOUND
-from robustsurv.data.preprocessing import ExtrapolationWarning
+from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.survset import load_survset
 from robustsurv.models import Cox
 

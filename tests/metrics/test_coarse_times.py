@@ -5,13 +5,13 @@ import pytest
 from scipy.stats import chisquare
 
 from robustsurv import Threat, metrics
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError
 from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import RandomSurvivalForest
 from robustsurv.outcomes import Outcomes
 from robustsurv.registry import METRICS
+from robustsurv.survival.risk_sets import kaplan_meier, step
 
 VISITS = np.array([3, 6, 12, 24, 48, 1000])
 RECORDS = {"exact": lambda t: t, "whole": np.ceil, "visits": lambda t: VISITS[np.searchsorted(VISITS, t)]}

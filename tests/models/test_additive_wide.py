@@ -8,8 +8,8 @@ from robustsurv.models import AdditiveCox
 from robustsurv.models.additive import smooth
 from robustsurv.models.additive.posterior import DensePosterior
 from robustsurv.models.additive.wide import WidePosterior
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival.cox import CoxLoss
 
 
 def cohort(rows, columns):

@@ -16,11 +16,11 @@ from robustsurv.errors import DivergedError
 from robustsurv.models import BoostedTrees
 from robustsurv.models.boosting import estimator
 from robustsurv.models.boosting.growing import boost, cut_points, in_cells
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes
 from robustsurv.predictors.base import tensor
+from robustsurv.survival.cox import CoxLoss
 
 ALL_ROWS = {"validation_share": 0, "learning_rate": 0.3, "min_samples_leaf": 3}
 

@@ -9,8 +9,8 @@ from robustsurv import Threat, load
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.errors import UnsupportedError
 from robustsurv.models import AdditiveCox, Cox
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival.cox import CoxLoss
 
 GENERATOR, ROWS = np.random.default_rng(0), 200
 X = pd.DataFrame(

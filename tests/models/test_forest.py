@@ -9,12 +9,12 @@ from sksurv import ensemble
 
 from robustsurv import Threat
 from robustsurv.bounds.output import tightest
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
 from robustsurv.models.forest.estimator import coarsen
 from robustsurv.outcomes import as_outcomes
 from robustsurv.predictors import reach
+from robustsurv.survival.risk_sets import kaplan_meier, step
 
 OPTIONS = {"n_estimators": 6, "min_samples_leaf": 4, "random_state": 3}
 

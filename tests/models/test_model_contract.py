@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from robustsurv import Preprocessor, Threat, metrics
-from robustsurv.data.preprocessing import UnseenCategoryWarning
+from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.outcomes import as_outcomes
 

@@ -8,10 +8,10 @@ from summary.runs import made_up
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.standings import standings
 from robustsurv.benchmark.summary.threats import allowed_error
+from robustsurv.pages.palette import looks
 from robustsurv.registry import METHODS
 from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.differences import Ranking, compare
-from robustsurv.report.palette import looks
 from robustsurv.report.sweeps import ScoreAxis
 from robustsurv.report.wording import file_stem
 

@@ -33,14 +33,14 @@ from robustsurv.assessment.model_effects import (
     short_labels,
     shrinkage,
 )
+from robustsurv.assessment.page.assessment import draw_assessment, read_record, write_assessment
+from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.question import read_question
 from robustsurv.assessment.recommend import recommendation
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox
-from robustsurv.report.cohort.assessment import draw_assessment, read_record, write_assessment
-from robustsurv.report.cohort.page import render_page
 
 pytestmark = pytest.mark.xdist_group("assessment page")
 

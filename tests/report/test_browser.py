@@ -4,10 +4,11 @@ import pytest
 from report.browser import PHONE, paper_faults, pdf_text, phone_faults, visit
 from report.examples import HOSTILE
 
+from robustsurv.assessment.page.page import TEMPLATES
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Results, Setting
-from robustsurv.benchmark.summary.writing import number
-from robustsurv.report.pages import page_environment
+from robustsurv.pages.frame import page_environment
+from robustsurv.pages.tables import number
 
 pytestmark = pytest.mark.browser
 
@@ -160,6 +161,8 @@ def test_the_base_serves_another_page_and_the_checks_see_its_faults(tmp_path):
     {% endblock %}"""
     head, row = [f"name_{index}" for index in range(61)], ["w" * 200, *range(10**6, 10**6 + 60)]
     file = tmp_path / "other.html"
-    file.write_text(page_environment().from_string(source).render(head=head, row=row, wide="wide" * 60))
+    file.write_text(
+        page_environment(TEMPLATES).from_string(source).render(head=head, row=row, wide="wide" * 60)
+    )
     assert paper_faults(file, tmp_path) == ["wide" * 60, "Gone"]
     assert phone_faults(file, tmp_path) == [f"cut off: {'wide' * 15}", "not shown: Gone", "9.0 px: Tiny"]

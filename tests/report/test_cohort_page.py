@@ -11,13 +11,13 @@ from report.browser import PHONE, paper_faults, phone_faults, visit
 
 from robustsurv import from_equation, validate, write_validation
 from robustsurv.assessment.error_figures import Spread
+from robustsurv.assessment.page import error_verdict, opening, tables, verdicts
+from robustsurv.assessment.page.page import TEMPLATES, render_page
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Score
 from robustsurv.metrics import decision_curve
 from robustsurv.outcomes import Outcomes
-from robustsurv.report.cohort import error_verdict, opening, tables, verdicts
-from robustsurv.report.cohort.page import render_page
-from robustsurv.report.pages import page_environment
+from robustsurv.pages.frame import page_environment
 
 HOSTILE = "<script>$x^$</script>"
 EQUATION = {
@@ -227,7 +227,7 @@ def test_what_an_earlier_version_assumed_is_shown_but_proves_nothing(findings):
 
 def test_another_page_adds_the_model_before_the_methods_and_a_comparison_last(findings):
     blocks = "{% block model %}{{ ratios }}{% endblock %}{% block last %}The rivals{% endblock %}"
-    template = page_environment().from_string('{% extends "cohort.html" %}' + blocks)
+    template = page_environment(TEMPLATES).from_string('{% extends "cohort.html" %}' + blocks)
     shown = text(render_page(findings, template, ratios="The ratios"))
     assert "The ratios Who is in the cohort" in shown and shown.endswith("The rivals")
 

@@ -12,10 +12,10 @@ from matplotlib.text import Text
 from report.examples import falling, made_up_run
 
 from robustsurv.benchmark.summary.standings import standings
+from robustsurv.pages.gallery import Gallery
+from robustsurv.pages.sheet import Sheet, house_style
 from robustsurv.report.frontier import Frontier
-from robustsurv.report.gallery import Gallery
 from robustsurv.report.labels import Label, label_points
-from robustsurv.report.sheet import Sheet, house_style
 from robustsurv.report.strokes import shade
 
 

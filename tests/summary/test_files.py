@@ -14,7 +14,7 @@ from robustsurv.benchmark.summary.headline import read_headline, recorded_settin
 from robustsurv.benchmark.summary.overview import overview
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.results import COLUMNS, Results
-from robustsurv.benchmark.summary.writing import Table
+from robustsurv.pages.tables import Table
 from robustsurv.registry import METRICS
 
 ALWAYS = [

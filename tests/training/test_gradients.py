@@ -8,9 +8,10 @@ import torch
 from bounds.random_cases import random_network, random_region
 
 from robustsurv.attacks.search import ascend, input_gradient
-from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp, relax
+from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp
 from robustsurv.bounds.ibp import ibp, layer_intervals
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.relaxations import relax
 from robustsurv.models.weibull import WeibullLoss
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval

@@ -12,8 +12,8 @@ from robustsurv.errors import DivergedError, InputError
 from robustsurv.metrics.metric import as_metric
 from robustsurv.metrics.pairs import Pairs
 from robustsurv.models import DeepCox, ExponentialNet
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.registry import DEFENCES
+from robustsurv.survival.cox import CoxLoss
 from robustsurv.training import rows as dealing
 from robustsurv.training.adam import Adam
 from robustsurv.training.checkpoint import Checkpoints

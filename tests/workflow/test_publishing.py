@@ -11,8 +11,8 @@ import pytest
 from full_disk import files_up_to
 
 from robustsurv.benchmark.running import store
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.publishing import Copy, publish, publish_together, summary_places, withdraw
+from robustsurv.checksums import file_checksum
 
 FIGURES = Path("results/figures")
 PLACES = summary_places("report", Path("results"))

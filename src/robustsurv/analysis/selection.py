@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from robustsurv.data.preprocessing import ExtrapolationWarning
+from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.brier_score import brier_terms

@@ -15,10 +15,10 @@ from robustsurv.assessment.folds import Folds, model_name
 from robustsurv.assessment.recommend import HELD_OUT, SUBGROUPS
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.trained import open_model_file
+from robustsurv.checksums import file_checksum
 from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel

@@ -9,6 +9,7 @@ from scipy.stats import permutation_test
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort
 from robustsurv.outcomes import Array
+from robustsurv.survival.risk_sets import RiskSets
 
 LEVEL = 0.01
 # Not two: several methods are tried.
@@ -58,9 +59,10 @@ def association(x: Array, time: Array, event: Array, patient: Array) -> float:
     Each column's ranks are correlated with the log-rank scores, over patients. The statistic is the sum of
     the correlations' fourth powers, which one strong column can raise as well as many weak ones.
     """
-    _, at, leaving = np.unique(time, return_inverse=True, return_counts=True)
-    cumulative_hazard = np.cumsum(np.bincount(at, event) / leaving[::-1].cumsum()[::-1])
-    scores = pd.Series(event - cumulative_hazard[at]).groupby(patient).sum().to_numpy()
+    sets = RiskSets(time)
+    scores = (
+        pd.Series(event - sets.held_in(sets.ending(event) / sets.at_risk())).groupby(patient).sum().to_numpy()
+    )
     ranks = pd.DataFrame(x).groupby(patient).mean().round(10).rank()
     standard = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
     test = permutation_test(

@@ -12,9 +12,9 @@ from robustsurv.assessment.development import Development
 from robustsurv.assessment.error_figures import ErrorEffects
 from robustsurv.assessment.performance import Performance
 from robustsurv.data.columns import label
-from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.models.shared.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.censoring import CensoringCurve
 from robustsurv.threat import Threat
 
 # A number with no more values than this is counted by value, as a category is.

@@ -14,8 +14,8 @@ from robustsurv.data.files.text import find_column
 from robustsurv.data.splits import Cohort
 from robustsurv.data.time_units import unit_in_name
 from robustsurv.errors import InputError
-from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.censoring import CensoringCurve
 
 # At a default horizon, this share of the rows is still followed, and censoring has spared this share.
 _AT_RISK, _UNCENSORED = 0.2, 0.5

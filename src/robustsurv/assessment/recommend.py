@@ -19,9 +19,9 @@ from robustsurv.assessment.performance import performance
 from robustsurv.assessment.question import Question
 from robustsurv.assessment.reasons import notes, reason
 from robustsurv.benchmark.paths import PRIVATE
-from robustsurv.benchmark.running.checksums import digest
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.stages.trained import open_model_file
+from robustsurv.checksums import digest
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel

@@ -22,7 +22,7 @@ from robustsurv.assessment.sample import FEWEST_PATIENTS
 from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.assessment.validate_rows import screen_rows
 from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
-from robustsurv.benchmark.running.checksums import file_checksum
+from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
 from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
-from robustsurv.benchmark.running.checksums import digest, file_checksum
 from robustsurv.benchmark.running.terminal import say
+from robustsurv.checksums import digest, file_checksum
 from robustsurv.errors import InputError, RobustSurvError
 
 SCRIPTS = WORKFLOW / "audit"

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.audit.auditor import Auditor
-from robustsurv.benchmark.running.checksums import digest
 from robustsurv.benchmark.specs.scores import SweepSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
 from robustsurv.benchmark.stages.sweep import sweep
 from robustsurv.benchmark.stages.trained import open_model
+from robustsurv.checksums import digest
 from robustsurv.errors import InputError
 from robustsurv.models.network import time_scale
 from robustsurv.outcomes import Array

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
-from robustsurv.benchmark.running.checksums import content_checksum, digest, file_checksum
 from robustsurv.benchmark.running.keys import Code, covered_code
 from robustsurv.benchmark.specs.base import Spec
+from robustsurv.checksums import content_checksum, digest, file_checksum
 
 RECEIPT = "receipt.json"
 FORMAT_VERSION = 1

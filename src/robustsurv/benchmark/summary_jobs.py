@@ -9,9 +9,9 @@ from robustsurv.benchmark.assessment_jobs import AssessmentPlanner
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PACKAGE, PUBLISHED
 from robustsurv.benchmark.plugins import Facts
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, TablesSpec
+from robustsurv.checksums import file_checksum
 from robustsurv.registry import METRICS
 
 Jobs = list[Job[Any]]
@@ -144,7 +144,7 @@ def _shown(parameters: Parameters) -> dict[str, Any]:
 
 
 def _templates() -> dict[str, str]:
-    return _checksums(PACKAGE / "report/templates", "*")
+    return _checksums(PACKAGE, "**/templates/*")
 
 
 def _checksums(folder: Path, pattern: str) -> dict[str, str]:

@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
 
     from robustsurv.audit.bounds import audit_bounds
     from robustsurv.audit.training import audit_training
-    from robustsurv.data.preprocessing import UnseenCategoryWarning
+    from robustsurv.data.new_rows import UnseenCategoryWarning
 
     with chdir(folder):
         sweeps = [job.spec for job in request.plan().benchmark if job.rule == "sweep"]

@@ -51,8 +51,8 @@ def add_parser(commands: Any) -> None:
 def run(arguments: Namespace) -> int:
     from robustsurv.assessment.model_source import open_model, prints_to_stderr
     from robustsurv.assessment.predict import predict_file
-    from robustsurv.benchmark.summary.writing import write_csv
     from robustsurv.data.files.options import ReadingOptions
+    from robustsurv.pages.tables import write_csv
 
     with prints_to_stderr():
         predictions = predict_file(

@@ -58,10 +58,10 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.assessment.model_source import prints_to_stderr
+    from robustsurv.assessment.page.folder import check_folder, write_validation
+    from robustsurv.assessment.page.opening import plain_summary
     from robustsurv.assessment.validate import validate
     from robustsurv.data.files.options import CohortOptions
-    from robustsurv.report.cohort.folder import check_folder, write_validation
-    from robustsurv.report.cohort.opening import plain_summary
 
     check_folder(arguments.dir)
     with prints_to_stderr():

@@ -8,10 +8,10 @@ from robustsurv.data.splits import make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State
-from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Baseline
+from robustsurv.survival.risk_sets import breslow
 
 
 def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from robustsurv.data.blocks import BLOCK_CELLS, blocks
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.censoring import EventWeights, censoring_curve
 from robustsurv.metrics.checks import as_survival, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, require_follow_up
 from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
+from robustsurv.survival.censoring import EventWeights, censoring_curve
 
 PUBLISHED_GRID_POINTS = 1000
 # The published grid stops this fraction short of the last test time, which scikit-survival refuses.

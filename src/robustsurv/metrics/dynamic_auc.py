@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.data.product_limit import cumulative_incidence, step
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.censoring import EventWeights, censoring_curve
 from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.weighted_pairs import share_below
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
+from robustsurv.survival.censoring import EventWeights, censoring_curve
+from robustsurv.survival.risk_sets import cumulative_incidence, step
 
 
 def auc(

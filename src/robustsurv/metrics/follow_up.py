@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.metrics.checks import ROUNDING, as_predictions, scored_outcomes
 from robustsurv.outcomes import Array, Outcomes, as_times
+from robustsurv.survival.censoring import CensoringCurve
 
 # A time this close to the horizon, relative to it, is the horizon: a change of unit rounds the last digits.
 SAME_TIME = 1e-9

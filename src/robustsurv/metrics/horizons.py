@@ -3,9 +3,9 @@
 import numpy as np
 
 from robustsurv.errors import UndefinedError
-from robustsurv.metrics.censoring import CensoringCurve
 from robustsurv.metrics.steps import Steps
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.censoring import CensoringCurve
 
 GRID_POINTS = 100
 FOLLOW_UP_QUANTILE = 0.9

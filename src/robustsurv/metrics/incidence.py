@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from robustsurv.data.product_limit import cumulative_incidence, step
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.brier_score import brier, integrated_brier
 from robustsurv.metrics.checks import as_probabilities, scored_outcomes
 from robustsurv.metrics.horizons import end_of_follow_up
 from robustsurv.outcomes import Array, Outcomes, as_cause, as_scored, as_times
+from robustsurv.survival.risk_sets import cumulative_incidence, step
 
 
 def aalen_johansen(y: Any, times: ArrayLike, *, cause: int) -> Array:

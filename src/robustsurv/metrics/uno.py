@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.censoring import CensoringCurve, EventWeights, censoring_curve
 from robustsurv.metrics.checks import as_predictions, scored_outcomes
 from robustsurv.metrics.horizons import default_horizon, require_follow_up
 from robustsurv.metrics.joint import BUDGETS, joint_bound
@@ -16,6 +15,7 @@ from robustsurv.metrics.pairs import Pairs
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.metrics.weighted_pairs import earlier_competitors
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
+from robustsurv.survival.censoring import CensoringCurve, EventWeights, censoring_curve
 
 
 def uno_concordance(

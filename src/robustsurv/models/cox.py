@@ -23,10 +23,11 @@ from robustsurv.models.shared.hazard_ratios import contrasts, hazard_ratios, sta
 from robustsurv.models.shared.options import check_choice, check_threat
 from robustsurv.models.shared.separation import separating_columns
 from robustsurv.networks.batch import Batch
-from robustsurv.networks.partial_likelihood import Ties, partial_nll
+from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.cox import Ties
 from robustsurv.threat import Threat
 
 # A smaller penalty is as good as none: it leaves a separating column's coefficient arbitrary.

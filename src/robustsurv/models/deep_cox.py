@@ -9,8 +9,9 @@ from robustsurv.models.base import State
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
 from robustsurv.models.shared.options import check_number
 from robustsurv.models.shared.shrinkage import ShrunkNetwork
-from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
+from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.cox import Ties
 from robustsurv.training.schedule import Schedule
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustsurv.data.product_limit import kaplan_meier
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State, SurvivalModel
@@ -13,6 +12,7 @@ from robustsurv.models.semiparametric import linear_state, step_baseline, step_p
 from robustsurv.outcomes import Outcomes
 from robustsurv.predictors.base import LEAST_SURVIVAL
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.risk_sets import kaplan_meier
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -11,10 +11,10 @@ from robustsurv.errors import InputError
 from robustsurv.models.base import State
 from robustsurv.models.shared.options import check_choice
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, StepBaseline
+from robustsurv.survival.risk_sets import breslow
 
 
 def linear_state(coefficients: Array) -> State:

@@ -1,19 +1,16 @@
-"""Cox's partial likelihood and Breslow's baseline."""
+"""Cox's partial likelihood in torch, for a stack of networks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.interval import Interval
 from robustsurv.networks.objective import ClosedForm, Objective
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.cox import Ties
 
-Ties = Literal["efron", "breslow"]
 _LEAST_RISK = 1e-300
 
 
@@ -85,15 +82,3 @@ class PartialLikelihood(Objective):
 
     def closed_form(self, shared: Tensor, batch: Batch) -> ClosedForm | None:
         return _PartialForm(batch, self.ties) if self._has_losses_of(PartialLikelihood) else None
-
-
-def breslow(log_hazard: Array, outcomes: Outcomes, weight: Array) -> tuple[Array, Array]:
-    """The distinct event times, and the log of the baseline's cumulative hazard from each of them on."""
-    times, group = np.unique(outcomes.time, return_inverse=True)
-    events = np.bincount(group, weight * outcomes.event)
-    leaving = np.full(len(times), -np.inf)
-    with np.errstate(divide="ignore"):
-        np.logaddexp.at(leaving, group, np.log(weight) + log_hazard)
-    at_risk = np.logaddexp.accumulate(leaving[::-1])[::-1]
-    steps = events > 0
-    return times[steps], np.logaddexp.accumulate(np.log(events[steps]) - at_risk[steps])

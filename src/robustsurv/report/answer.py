@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
-from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.standings import Standings, constant_methods, score_words, standings
 from robustsurv.benchmark.summary.threats import allowed_error, competing_sentences, error_size
-from robustsurv.benchmark.summary.writing import number
+from robustsurv.pages.tables import number
 from robustsurv.report.columns import column_widths
 from robustsurv.report.differences import compare
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.wording import curve_name, in_sentence
+from robustsurv.wording import counted, listed
 
 UNDEFENDED = "baseline"
 

@@ -13,22 +13,23 @@ from jinja2 import Environment
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
-from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted, listed
+from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.missing import inapplicable_sentences
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.results import eps_text
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
 from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
+from robustsurv.pages.frame import page_environment
+from robustsurv.pages.gallery import Gallery, packed
+from robustsurv.pages.sheet import house_style
 from robustsurv.report import columns, gaps, wording
 from robustsurv.report.answer import answer, max_hazard_check
 from robustsurv.report.by_eps import figure, tables_by_eps
 from robustsurv.report.figures import draw_figures
-from robustsurv.report.gallery import Gallery, packed
-from robustsurv.report.pages import page_environment
 from robustsurv.report.provenance import stated_parameters, used_tables
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import house_style
 from robustsurv.report.studies import read_study
+from robustsurv.wording import counted, listed
 
 # The bytes of figures that the page shows even without JavaScript. Compressed, the rest take a fifth.
 PLAIN_FIGURES = 600_000
@@ -119,7 +120,7 @@ def _dataset(run: ReportedRun, name: str, alone: ReportedRun | None) -> dict[str
 
 
 def _environment() -> Environment:
-    environment = page_environment()
+    environment = page_environment(Path(__file__).parent / "templates")
     environment.globals.update(
         words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
     )

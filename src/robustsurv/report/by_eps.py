@@ -7,7 +7,7 @@ from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.leaderboard import means_with_intervals
 from robustsurv.benchmark.summary.ranks import Block, complete_block, tied
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
-from robustsurv.benchmark.summary.writing import MISSING, number
+from robustsurv.pages.tables import MISSING, number
 
 
 def figure(value: float) -> str:

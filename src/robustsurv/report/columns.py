@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from robustsurv.report.palette import INK
+from robustsurv.pages.palette import INK
+from robustsurv.pages.sheet import Drawing, Sheet, printable
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.wording import curve_name, file_stem
 
 SHOWN = 12

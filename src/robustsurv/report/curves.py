@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from robustsurv.report.palette import INK, MUTED, Look
+from robustsurv.pages.palette import INK, MUTED, Look
+from robustsurv.pages.sheet import Drawing, Sheet, printable
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import curve_name, file_stem, observed_name
 

@@ -12,9 +12,9 @@ from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, friedman
 from robustsurv.benchmark.summary.standings import leading_setting
-from robustsurv.report.palette import INK, MUTED
+from robustsurv.pages.palette import INK, MUTED
+from robustsurv.pages.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.wording import file_stem, setting_stem, setting_title
 
 _ROW = 14  # points between two names

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from robustsurv.benchmark.summary.standings import Standings
+from robustsurv.pages.sheet import Drawing
 from robustsurv.report import columns, curves
 from robustsurv.report.differences import diagrams
 from robustsurv.report.frontier import Frontier
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing
 from robustsurv.report.sweeps import Sweep
 
 Keep = Callable[[Drawing], Any]

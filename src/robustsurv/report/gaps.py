@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.report.run import ReportedRun
+from robustsurv.wording import counted, listed
 
 _NAMED_COLUMNS = 30
 

@@ -12,7 +12,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from robustsurv.outcomes import Array
-from robustsurv.report.palette import INK
+from robustsurv.pages.palette import INK
 
 # All sizes are in points.
 _MARKER, _PAD = 4.5, 1.5

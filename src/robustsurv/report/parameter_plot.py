@@ -11,10 +11,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robustsurv.benchmark.summary.writing import Table
 from robustsurv.errors import InputError
-from robustsurv.report.palette import MUTED, Look, looks
-from robustsurv.report.sheet import as_pdf, as_svg, house_style, printable
+from robustsurv.pages.palette import MUTED, Look, looks
+from robustsurv.pages.sheet import as_pdf, as_svg, house_style, printable
+from robustsurv.pages.tables import Table
 
 DEFAULT = "default"
 _FORMS = (".pdf", ".svg", ".png")

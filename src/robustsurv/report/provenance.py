@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from robustsurv.benchmark.summary.results import Results
-from robustsurv.benchmark.summary.writing import MISSING
+from robustsurv.pages.tables import MISSING
 
 
 def stated_parameters(results: Results) -> str:

@@ -13,7 +13,7 @@ from robustsurv.benchmark.summary.headline import headline_eps, headline_setting
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.benchmark.summary.standings import WITHOUT_INPUTS
 from robustsurv.outcomes import Array
-from robustsurv.report.palette import Look, looks
+from robustsurv.pages.palette import Look, looks
 
 
 @dataclass(frozen=True, eq=False)

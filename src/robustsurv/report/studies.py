@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from robustsurv.benchmark.summary.writing import MISSING, number
-from robustsurv.report.gallery import Gallery
+from robustsurv.pages.gallery import Gallery
+from robustsurv.pages.tables import MISSING, number
 
 SHOWN_ROWS = 60
 

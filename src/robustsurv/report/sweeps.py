@@ -13,9 +13,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from robustsurv.benchmark.summary.threats import eps_unit
 from robustsurv.outcomes import Array
-from robustsurv.report.palette import MUTED, Look
+from robustsurv.pages.palette import MUTED, Look
+from robustsurv.pages.sheet import Drawing, Sheet, printable
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sheet import Drawing, Sheet, printable
 from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import file_stem
 

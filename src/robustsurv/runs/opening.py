@@ -12,10 +12,10 @@ import pandas as pd
 from robustsurv.benchmark.job import RECEIPT, Receipts, holds
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.running import store
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.costs import training_costs
 from robustsurv.benchmark.stages.blocks import model_file
 from robustsurv.benchmark.summary.results import Results
+from robustsurv.checksums import file_checksum
 from robustsurv.errors import InputError, unknown
 from robustsurv.runs.redrawing import redraw
 from robustsurv.runs.trained import Trained

@@ -5,6 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from robustsurv.assessment.page.assessment import draw_assessment, read_record
 from robustsurv.benchmark.paths import FINDINGS, page_names, run_folder, study_folder
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.lock import locked
@@ -15,7 +16,6 @@ from robustsurv.benchmark.summary.results import Results
 from robustsurv.errors import InputError
 from robustsurv.registry import STUDIES
 from robustsurv.report.build import report, write_pdfs
-from robustsurv.report.cohort.assessment import draw_assessment, read_record
 
 _SCORES = "metrics.parquet"
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
 from robustsurv.report.parameter_plot import DEFAULT, Point, Swept, value_text
@@ -18,6 +17,7 @@ from robustsurv.runs.variants import (
     shared_datasets,
     shown_metric,
 )
+from robustsurv.wording import counted, listed
 
 
 def swept(runs: Sequence[Run], parameter: str, view: View, grid: bool = False) -> Swept:

@@ -22,7 +22,7 @@ from robustsurv.benchmark.fields import Count
 from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks

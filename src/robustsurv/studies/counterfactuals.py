@@ -18,7 +18,7 @@ from robustsurv.analysis.effects import percentile_interval, treatment_effects
 from robustsurv.benchmark.fields import Count, Size
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.cohorts import StudyCohort, load_cohort
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import ModelOptions, remarks

@@ -16,7 +16,7 @@ from robustsurv.analysis.risk_sets import Resamples, RiskSets
 from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.outcomes import as_outcomes
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.findings import Findings
 
 HORIZON, RISK = 365, 0.5

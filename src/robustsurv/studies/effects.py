@@ -14,7 +14,7 @@ from robustsurv.analysis.effect_plots import plot_balance, plot_effects, plot_ov
 from robustsurv.analysis.effects import Effect, treatment_effects
 from robustsurv.benchmark.fields import Count
 from robustsurv.errors import UndefinedError
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.findings import Findings
 

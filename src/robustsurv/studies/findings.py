@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from robustsurv.benchmark.summary.writing import write_csv
-from robustsurv.report.sheet import as_svg
+from robustsurv.pages.sheet import as_svg
+from robustsurv.pages.tables import write_csv
 
 
 class Findings:

@@ -20,7 +20,7 @@ from robustsurv.models.dsm.estimator import DeepSurvivalMachines
 from robustsurv.models.kaplan_meier import KaplanMeier
 from robustsurv.models.recurrent.cox import RecurrentCox
 from robustsurv.models.recurrent.dsm import RecurrentSurvivalMachines
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.findings import Findings
 
 Cell = Literal["rnn", "lstm", "gru"]

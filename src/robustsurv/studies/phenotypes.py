@@ -23,7 +23,7 @@ from robustsurv.errors import InputError
 from robustsurv.metrics.horizons import default_horizon
 from robustsurv.models.dcm.estimator import DeepCoxMixtures
 from robustsurv.models.dsm.estimator import DeepSurvivalMachines
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks
 from robustsurv.studies.support import support_parts

@@ -23,7 +23,7 @@ from robustsurv.metrics.resampling import bootstrap
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Array
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.sheet import house_style
 from robustsurv.studies.cohorts import StudyCohort, load_cohort
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import ModelOptions, remarks

@@ -12,10 +12,10 @@ from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_n
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.models.exponential import ExponentialNet
+from robustsurv.pages.palette import MUTED, RULE, looks
+from robustsurv.pages.sheet import house_style
 from robustsurv.registry import DEFENCES
 from robustsurv.report.labels import Label, label_points
-from robustsurv.report.palette import MUTED, RULE, looks
-from robustsurv.report.sheet import house_style
 from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.findings import Findings
 from robustsurv.threat import Threat

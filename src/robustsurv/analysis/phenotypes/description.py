@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.data.columns import as_frame, is_numeric, labels, numbers
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
+from robustsurv.survival.risk_sets import kaplan_meier, step
 
 # A product of fractions can miss one half by rounding.
 _HALF = 0.5 + 1e-12

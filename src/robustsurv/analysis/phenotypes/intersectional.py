@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.phenotypes.base import Phenotyper
 from robustsurv.data.columns import as_frame, is_numeric, labels, numbers
-from robustsurv.data.preprocessing import UnseenCategoryWarning
+from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array, as_times
 

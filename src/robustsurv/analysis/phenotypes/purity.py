@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from robustsurv.analysis.phenotypes.base import as_groups, group_name
 from robustsurv.analysis.phenotypes.description import has_curve_at
-from robustsurv.data.product_limit import kaplan_meier, step
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.brier_score import brier, integrated_brier
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_times, check_aligned
+from robustsurv.survival.risk_sets import kaplan_meier, step
 
 _STEPS = 200
 

@@ -11,10 +11,10 @@ from robustsurv.benchmark.diff.compare import Comparison, Lost
 from robustsurv.benchmark.diff.moves import Move
 from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse
 from robustsurv.benchmark.summary.headline import average_settings, headline_eps
-from robustsurv.benchmark.summary.layouts import counted, listed
 from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
 from robustsurv.benchmark.summary.threats import allowed_error
-from robustsurv.benchmark.summary.writing import MISSING, Table, escape_markdown, number, one_line, paragraph
+from robustsurv.pages.tables import MISSING, Table, escape_markdown, number
+from robustsurv.wording import counted, listed, one_line, paragraph
 
 _ROWS = 12
 # A heading and what stands under it.

@@ -17,12 +17,12 @@ from typing import Any, get_type_hints
 
 from robustsurv.benchmark.job import Receipts
 from robustsurv.benchmark.paths import WORK, import_folders
-from robustsurv.benchmark.running.checksums import file_checksum
 from robustsurv.benchmark.running.costs import note_seconds
 from robustsurv.benchmark.running.folders import remove
 from robustsurv.benchmark.running.guard import Guard
 from robustsurv.benchmark.running.order import Order
 from robustsurv.benchmark.running.sources import drop_bytecode
+from robustsurv.checksums import file_checksum
 from robustsurv.errors import InputError, RobustSurvError
 
 

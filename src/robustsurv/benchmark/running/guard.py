@@ -9,7 +9,6 @@ from types import CodeType, FrameType
 from typing import Any
 
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, PACKAGE, RESULT_STORE, SCRATCH, WORKFLOW
-from robustsurv.benchmark.running.checksums import content_checksum, file_checksum
 from robustsurv.benchmark.running.libraries import (
     INSTALL_FOLDERS,
     is_installed,
@@ -18,6 +17,7 @@ from robustsurv.benchmark.running.libraries import (
 )
 from robustsurv.benchmark.running.order import Order
 from robustsurv.benchmark.running.sources import read_source
+from robustsurv.checksums import content_checksum, file_checksum
 from robustsurv.errors import RobustSurvError
 
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from robustsurv.benchmark.running.checksums import digest
+from robustsurv.checksums import digest
 
 # These cannot change a number. Every other distribution is taken to.
 _HARMLESS = {

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, WORK, public, summary_of
-from robustsurv.benchmark.running.checksums import digest, file_checksum
 from robustsurv.benchmark.running.folders import files_under, move_into, remove_empty
 from robustsurv.benchmark.running.terminal import say
+from robustsurv.checksums import digest, file_checksum
 
 # What was published, by path. Receipts do not suffice, since they are pruned.
 _NOTES = SCRATCH / "published"

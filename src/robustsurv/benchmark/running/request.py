@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from robustsurv.benchmark.parameters import overlay, read_parameters, validate
 from robustsurv.benchmark.paths import RESULTS
 from robustsurv.benchmark.plan import GOALS, Plan, make_plan
-from robustsurv.benchmark.running.checksums import digest
+from robustsurv.checksums import digest
 from robustsurv.errors import InputError, unknown
 
 

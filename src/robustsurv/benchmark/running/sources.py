@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustsurv.benchmark.paths import PACKAGE, WORKFLOW, import_folders
-from robustsurv.benchmark.running.checksums import digest
+from robustsurv.checksums import digest
 from robustsurv.errors import InputError
 
 _HOMES = {"robustsurv": PACKAGE.parent, "workflow_scripts": WORKFLOW}

@@ -14,12 +14,12 @@ from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 from robustsurv.benchmark.running import privacy, unrecorded
-from robustsurv.benchmark.running.checksums import digest
 from robustsurv.benchmark.running.environment import python_environment
 from robustsurv.benchmark.running.lock import locked
 from robustsurv.benchmark.running.request import Request
 from robustsurv.benchmark.running.session import Session
 from robustsurv.benchmark.running.terminal import announce, say
+from robustsurv.checksums import digest
 from robustsurv.errors import InputError, RobustSurvError, unknown
 
 _QUIET = ("rules", "progress", "host", "reason")

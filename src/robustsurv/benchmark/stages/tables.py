@@ -27,7 +27,7 @@ from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Result
 from robustsurv.benchmark.summary.significance import friedman, posthoc
 from robustsurv.benchmark.summary.standings_tables import write_leaderboard
 from robustsurv.benchmark.summary.used import gathered
-from robustsurv.benchmark.summary.writing import write_csv
+from robustsurv.pages.tables import write_csv
 
 UNFINISHED = "its job did not finish."
 

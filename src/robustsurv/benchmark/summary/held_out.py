@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from robustsurv.benchmark.summary.headline import headline_metrics
-from robustsurv.benchmark.summary.layouts import counted
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.benchmark.summary.standings import leading_setting, standings
 from robustsurv.benchmark.summary.standings_tables import long_form, standings_tables
 from robustsurv.benchmark.summary.threats import threat_meaning
-from robustsurv.benchmark.summary.writing import WIDTH, Table, markdown_paragraph, write_csv
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.catalogue.faulty import FAULTY
+from robustsurv.pages.tables import Table, markdown_paragraph, write_csv
+from robustsurv.wording import WIDTH, counted
 
 # A run may also hold the table that a development table replaces, on which the methods were tuned too.
 _TUNED_ON = {*DEVELOPMENT, *(name for name, entry in FAULTY.items() if entry.replacement in DEVELOPMENT)}

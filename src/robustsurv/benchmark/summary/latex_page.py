@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from string import Template
 
 from robustsurv.benchmark.summary.headline import headline_settings
-from robustsurv.benchmark.summary.layouts import DIRECTIONS, counted, listed
+from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.results import Setting, eps_text
 from robustsurv.benchmark.summary.standings import Standings, order_sentence
 from robustsurv.benchmark.summary.threats import threat_meaning
-from robustsurv.benchmark.summary.writing import escape_latex, number
+from robustsurv.pages.tables import escape_latex, number
+from robustsurv.wording import counted, listed
 
 # The lines that a page holds in readable type, and those that a table takes beside its methods.
 _LINES, _BESIDE = 80, 6

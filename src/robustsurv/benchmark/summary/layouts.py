@@ -8,7 +8,8 @@ import pandas as pd
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
-from robustsurv.benchmark.summary.writing import Table
+from robustsurv.pages.tables import Table
+from robustsurv.wording import counted
 
 DIRECTIONS = {True: "higher is better", False: "lower is better", None: "not ranked"}
 CHANGE = ("baseline", "sawar")
@@ -82,18 +83,6 @@ def left_out(blocks: Iterable[Block]) -> list[str]:
         if block.note:
             places.setdefault(block.note, []).append(block)
     return [_where(noted, blocks) + note for note, noted in places.items()]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Iterable[str], limit: int | None = None, word: str = "and") -> str:
-    """``a, b and c``, with those beyond `limit` only counted."""
-    names = list(names)
-    if limit and len(names) > limit + 1:
-        names = [*names[:limit], f"{len(names) - limit:,} more"]
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _where(noted: list[Block], blocks: list[Block]) -> str:

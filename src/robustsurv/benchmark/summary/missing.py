@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from robustsurv.benchmark.summary.layouts import listed
 from robustsurv.benchmark.summary.results import Results
+from robustsurv.wording import listed
 
 # The note that a sweep writes for them, in this release and in earlier ones.
 _INAPPLICABLE = r" needs (.+), which this model does not have\.$"

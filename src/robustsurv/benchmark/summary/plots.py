@@ -8,7 +8,7 @@ import pandas as pd
 from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import Results, Setting
-from robustsurv.benchmark.summary.writing import write_csv
+from robustsurv.pages.tables import write_csv
 
 
 def write_plots(results: Results, folder: Path) -> None:

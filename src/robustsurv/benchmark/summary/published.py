@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.paths import PUBLISHED
-from robustsurv.benchmark.summary.layouts import counted, left_out
+from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
-from robustsurv.benchmark.summary.writing import MISSING, Table, number, write_csv
+from robustsurv.pages.tables import MISSING, Table, number, write_csv
+from robustsurv.wording import counted
 
 _SHOWN_EPS = (0.0, 0.5)
 _CELL = ["attack", "eps", "metric"]

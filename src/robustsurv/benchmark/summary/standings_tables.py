@@ -11,7 +11,8 @@ from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_text
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, standings
 from robustsurv.benchmark.summary.threats import threat_meaning
-from robustsurv.benchmark.summary.writing import MISSING, WIDTH, Table, markdown_paragraph, number, write_csv
+from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, write_csv
+from robustsurv.wording import WIDTH
 
 
 def write_leaderboard(results: Results, folder: Path) -> None:

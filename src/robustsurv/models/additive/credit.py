@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csc_array
 
-from robustsurv.networks.partial_likelihood import breslow
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.risk_sets import breslow
 
 # The follow-up is represented by so many times, each of which stands for an equal share of the pairs.
 _TIMES = 3

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 
-from robustsurv.models.shared.cox_loss import CoxLoss, Expansion
 from robustsurv.outcomes import Array
+from robustsurv.survival.cox import CoxLoss, Expansion
 
 _HALVINGS = 40
 

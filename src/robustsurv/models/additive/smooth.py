@@ -12,8 +12,8 @@ from robustsurv.models.additive.curves import Curve, Curves
 from robustsurv.models.additive.posterior import Covariance, DensePosterior, Posterior
 from robustsurv.models.additive.splines import Bends
 from robustsurv.models.additive.wide import WidePosterior
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import Array
+from robustsurv.survival.cox import CoxLoss
 
 # The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a bend.
 _LINE, _LEVEL, _BEND = range(3)

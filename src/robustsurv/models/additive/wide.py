@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from robustsurv.models.additive.posterior import Covariance, DensePosterior, Posterior, summed
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import Array
+from robustsurv.survival.cox import CoxLoss
 
 # A term's variance is pooled with its kind's, so the noise of so few probes hardly changes it.
 _PROBES = 16

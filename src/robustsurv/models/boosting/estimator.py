@@ -12,13 +12,12 @@ from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.boosting.growing import Rows, as_arrays, boost, cut_points, in_cells
 from robustsurv.models.boosting.predictor import BoostedHazard
 from robustsurv.models.semiparametric import step_baseline, with_baseline
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.models.shared.options import check_choice, check_flag, check_number
-from robustsurv.networks.partial_likelihood import Ties
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.tree_sum import TreeSum
 from robustsurv.predictors.trees import Trees
+from robustsurv.survival.cox import CoxLoss, Ties
 
 # LightGBM draws each row on its own, and fails if it draws none.
 _SMALLEST_SAMPLE = 30

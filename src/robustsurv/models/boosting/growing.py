@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustsurv.errors import DivergedError, UnsupportedError
-from robustsurv.models.shared.cox_loss import CoxLoss
 from robustsurv.outcomes import Array
+from robustsurv.survival.cox import CoxLoss
 
 _MOST_CELLS = 255
 _FIXED = {

@@ -19,11 +19,12 @@ from robustsurv.models.semiparametric import check_partial_likelihood, step_base
 from robustsurv.models.shared.options import check_choice, check_number
 from robustsurv.networks.objective import Objective, Start
 from robustsurv.networks.parametric import ExponentialLoss
-from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
+from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of, takes_arguments
+from robustsurv.survival.cox import Ties
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

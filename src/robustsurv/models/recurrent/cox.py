@@ -9,8 +9,9 @@ from robustsurv.models.recurrent.base import RecurrentModel
 from robustsurv.models.recurrent.network import EveryVisit
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
 from robustsurv.networks.mlp import MLP
-from robustsurv.networks.partial_likelihood import PartialLikelihood, Ties
+from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.cox import Ties
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -8,9 +8,8 @@ from scipy.sparse import csr_array
 
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort
-from robustsurv.models.shared.cox_loss import CoxLoss
-from robustsurv.networks.partial_likelihood import Ties
 from robustsurv.outcomes import Array
+from robustsurv.survival.cox import CoxLoss, Ties
 
 PER_UNIT = "per unit"
 # A direction with less than this share of the largest information has none but rounding.

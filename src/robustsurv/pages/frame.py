@@ -1,6 +1,9 @@
-"""Cutting a table that is wider than a sheet of paper into parts that each fit."""
+"""What every page can use in its templates, and the cutting of tables that are wider than paper."""
 
 from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 # In ems of a printed table's type, as base.css sets them: the room on A4, a cell's padding and its limit.
 _ROOM, _PADDING, _WIDEST = 63, 0.8, 14
@@ -30,3 +33,16 @@ def parts_on_paper(rows: Sequence[Sequence[object]], naming: int = 1) -> list[li
 def _width(cells: Sequence[object]) -> float:
     letters = max((len(word) for cell in cells for word in str(cell).split()), default=0)
     return min(letters * _LETTER + _PADDING, _WIDEST)
+
+
+def page_environment(templates: Path) -> Environment:
+    """Each of the `templates` extends ``base.html``, and takes tables and figures from ``elements.html``."""
+    environment = Environment(
+        loader=FileSystemLoader([templates, Path(__file__).parent / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(parts_on_paper=parts_on_paper)
+    return environment

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from robustsurv.assessment.development import Development
 from robustsurv.assessment.findings import Findings
-from robustsurv.benchmark.summary.writing import one_line, paragraph
-from robustsurv.report.cohort import words
-from robustsurv.report.cohort.error_verdict import errors
-from robustsurv.report.cohort.verdicts import Point, accuracy, benefit, calibration, faults, ranking
-from robustsurv.report.cohort.words import counted, estimate, percent
+from robustsurv.assessment.page import words
+from robustsurv.assessment.page.error_verdict import errors
+from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, faults, ranking
+from robustsurv.assessment.page.words import counted, estimate, percent
+from robustsurv.wording import one_line, paragraph
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
 _ENOUGH_EVENTS = 100

@@ -1,17 +1,20 @@
 """The page as one HTML text."""
 
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Template
 
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.page import error_tables, error_verdict, opening, plots, tables, verdicts, words
 from robustsurv.assessment.performance import Measures
-from robustsurv.benchmark.summary.layouts import listed
-from robustsurv.report.cohort import error_tables, error_verdict, opening, plots, tables, verdicts, words
-from robustsurv.report.gallery import Gallery
-from robustsurv.report.pages import page_environment
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.frame import page_environment
+from robustsurv.pages.gallery import Gallery
+from robustsurv.pages.sheet import house_style
+from robustsurv.wording import listed
+
+TEMPLATES = Path(__file__).parent / "templates"
 
 
 def render_page(
@@ -48,7 +51,7 @@ def render_page(
             parts: dict[str, Measures] = {words.titled(group): group for group in groups}
             subgroups.append({"column": column, "groups": groups, **drawn(f"by{len(subgroups)}", parts)})
     return (
-        page_environment()
+        page_environment(TEMPLATES)
         .get_template(template)
         .render(
             findings=findings,

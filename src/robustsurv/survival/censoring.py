@@ -6,6 +6,7 @@ import numpy as np
 
 from robustsurv.errors import InputError, UndefinedError, unknown
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.risk_sets import RiskSets
 
 # Whose censoring curve weights the scored rows, and where an event reads it: their own just before the
 # event, or that of the training rows just "before" or "at" it.
@@ -24,10 +25,10 @@ class CensoringCurve:
     """
 
     def __init__(self, outcomes: Outcomes) -> None:
-        self.times, group, leaving = np.unique(outcomes.time, return_inverse=True, return_counts=True)
-        censored = np.bincount(group, ~outcomes.ended)
-        at_risk = len(outcomes) - leaving.cumsum() + censored
-        self.values = np.cumprod(1 - censored / np.maximum(at_risk, 1))
+        sets = RiskSets(outcomes.time)
+        at_risk = sets.at_risk() - sets.ending(outcomes.ended)
+        self.times = sets.times
+        self.values = np.cumprod(1 - sets.ending(~outcomes.ended) / np.maximum(at_risk, 1))
 
     def at(self, times: Array) -> Array:
         """``G(t)``."""

@@ -3,12 +3,12 @@
 from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.margins import NOTABLE_CHANGE
-from robustsurv.benchmark.summary.layouts import listed
+from robustsurv.assessment.page import words
+from robustsurv.assessment.page.error_tables import by_margin, effect_alone
+from robustsurv.assessment.page.verdicts import Point
+from robustsurv.assessment.page.words import per_hundred, percent
 from robustsurv.data.files.text import quoted
-from robustsurv.report.cohort import words
-from robustsurv.report.cohort.error_tables import by_margin, effect_alone
-from robustsurv.report.cohort.verdicts import Point
-from robustsurv.report.cohort.words import per_hundred, percent
+from robustsurv.wording import listed
 
 _ERRORS_NAMED = 3
 _NONE_STATED = "No measurement error was stated, so nothing is proved."

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from robustsurv.archive import write_together
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.page.opening import summary
+from robustsurv.assessment.page.page import render_page
 from robustsurv.errors import InputError
-from robustsurv.report.cohort.opening import summary
-from robustsurv.report.cohort.page import render_page
 
 FORMAT_VERSION = 1
 PAGE, RECORD = "report.html", "validation.json"

@@ -18,7 +18,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from robustsurv.report.palette import INK, MUTED, RULE
+from robustsurv.pages.palette import INK, MUTED, RULE
 
 POINTS = 72  # per inch; every size here is in points, as in SVG
 HEADING = 26

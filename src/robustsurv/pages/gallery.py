@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from robustsurv.report.sheet import FRAME, Drawing
+from robustsurv.pages.sheet import FRAME, Drawing
 
 _GEOMETRY = ("d", "x", "y", "width", "height", "transform")
 _LONG_NUMBER = re.compile(r"-?\d+\.\d{2,}")

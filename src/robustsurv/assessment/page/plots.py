@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from robustsurv.assessment.performance import Measures
-from robustsurv.report.palette import INK, MUTED
-from robustsurv.report.sheet import Drawing, Sheet
+from robustsurv.pages.palette import INK, MUTED
+from robustsurv.pages.sheet import Drawing, Sheet
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#9aa3ad"
 # In points. The large one just fits a phone.

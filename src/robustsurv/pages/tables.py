@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-WIDTH = 110
+from robustsurv.wording import WIDTH, one_line, paragraph
+
 MISSING = "-"
 # An underscore inside a word is no emphasis, and leaving it alone keeps names readable in a terminal.
 _MARKDOWN = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
@@ -37,24 +38,12 @@ def number(value: float) -> str:
     return f"{value:.{3 if size < 10 else 1 if size < 1000 else 0}f}"
 
 
-def one_line(text: str) -> str:
-    """Without line breaks or the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
-
-
 def escape_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
 
 
 def escape_latex(text: str) -> str:
     return one_line(text).translate(_LATEX)
-
-
-def paragraph(text: str, indent: str = "") -> str:
-    """Wrapped for a terminal. `indent` starts the first line, such as a bullet."""
-    return textwrap.fill(
-        text, WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
-    )
 
 
 def markdown_paragraph(text: str, indent: str = "") -> str:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.page import words
+from robustsurv.assessment.page.tables import treating_all
+from robustsurv.assessment.page.words import estimate, per_hundred, percent, ratio, side
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.sample import Score
-from robustsurv.report.cohort import words
-from robustsurv.report.cohort.tables import treating_all
-from robustsurv.report.cohort.words import estimate, per_hundred, percent, ratio, side
 
 # At the observed risk, treating all and treating none both score 0, so almost any model would seem to help.
 _NO_THRESHOLD = "No threshold was given."

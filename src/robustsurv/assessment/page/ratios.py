@@ -8,10 +8,10 @@ from typing import Self
 from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.development import Development, Ratio
-from robustsurv.report.cohort.plots import BLUE
-from robustsurv.report.cohort.words import NO_VALUE, amount, ratio
-from robustsurv.report.palette import MUTED
-from robustsurv.report.sheet import Drawing, Sheet
+from robustsurv.assessment.page.plots import BLUE
+from robustsurv.assessment.page.words import NO_VALUE, amount, ratio
+from robustsurv.pages.palette import MUTED
+from robustsurv.pages.sheet import Drawing, Sheet
 
 # The ends that an axis may have, and their inverses. A rare level's interval would squeeze all others.
 _ENDS = (1.25, 2, 4, 5, 10, 20)

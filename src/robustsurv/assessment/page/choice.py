@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from robustsurv.assessment.development import Development, OwnScores, Rival
 from robustsurv.assessment.findings import Findings
-from robustsurv.report.cohort.tables import Table, cell, named_measures
-from robustsurv.report.cohort.words import NO_VALUE, decimals
+from robustsurv.assessment.page.tables import Table, cell, named_measures
+from robustsurv.assessment.page.words import NO_VALUE, decimals
 
 _VERDICTS = {
     "chosen": "Chosen",

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.page import choice, ratios
+from robustsurv.assessment.page.opening import plain_summary, summary
+from robustsurv.assessment.page.page import render_page
 from robustsurv.benchmark.paths import FINDINGS, page_names
 from robustsurv.errors import InputError
-from robustsurv.report.cohort import choice, ratios
-from robustsurv.report.cohort.opening import plain_summary, summary
-from robustsurv.report.cohort.page import render_page
-from robustsurv.report.gallery import Gallery
-from robustsurv.report.sheet import house_style
+from robustsurv.pages.gallery import Gallery
+from robustsurv.pages.sheet import house_style
 
 FORMAT_VERSION = 1
 

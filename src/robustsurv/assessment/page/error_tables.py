@@ -9,10 +9,10 @@ from markupsafe import Markup
 from robustsurv.assessment.error_figures import MARGIN_SHARES, Margin, Measurement, Scenario, Widths
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
-from robustsurv.benchmark.summary.layouts import listed
-from robustsurv.report.cohort import words
-from robustsurv.report.cohort.tables import Table
-from robustsurv.report.cohort.words import NO_VALUE, Format, decimals, or_dash, per_hundred, percent, ratio
+from robustsurv.assessment.page import words
+from robustsurv.assessment.page.tables import Table
+from robustsurv.assessment.page.words import NO_VALUE, Format, decimals, or_dash, per_hundred, percent, ratio
+from robustsurv.wording import listed
 
 
 def tolerances(findings: Findings) -> Table:

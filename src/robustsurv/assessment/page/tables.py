@@ -8,10 +8,10 @@ from markupsafe import Markup
 
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
+from robustsurv.assessment.page import words
+from robustsurv.assessment.page.words import NO_VALUE, Format, decimals, label, per_hundred, percent, ratio
 from robustsurv.assessment.performance import Performance, Subgroup
 from robustsurv.assessment.sample import Score
-from robustsurv.report.cohort import words
-from robustsurv.report.cohort.words import NO_VALUE, Format, decimals, label, per_hundred, percent, ratio
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,31 @@
+"""Lists, counts and paragraphs, as messages and pages write them."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+WIDTH = 110
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], limit: int | None = None, word: str = "and") -> str:
+    """``a, b and c``, with those beyond `limit` only counted."""
+    names = list(names)
+    if limit and len(names) > limit + 1:
+        names = [*names[:limit], f"{len(names) - limit:,} more"]
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def one_line(text: str) -> str:
+    """Without line breaks or the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Wrapped for a terminal. `indent` starts the first line, such as a bullet."""
+    return textwrap.fill(
+        text, WIDTH, initial_indent=indent, subsequent_indent=" " * len(indent), break_on_hyphens=False
+    )
