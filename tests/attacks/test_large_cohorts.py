@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from robustsurv import Threat
-from robustsurv.attacks.climbing import climb, random_corner
 from robustsurv.attacks.fgsm import loss_gradient, ranking_gradient
+from robustsurv.attacks.row_search import climb, random_corner
 from robustsurv.attacks.trial import Trial
 from robustsurv.data import blocks
 from robustsurv.data.simulation import simulate

@@ -10,8 +10,8 @@ import torch
 
 from robustsurv import Threat
 from robustsurv.attacks.extremes import find_extremes
-from robustsurv.attacks.piling import least_calibrated
 from robustsurv.attacks.row_region import RowRegion
+from robustsurv.attacks.strongest import least_calibrated
 from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.output import tightest

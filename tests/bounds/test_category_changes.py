@@ -10,8 +10,8 @@ import pytest
 import torch
 from bounds.random_cases import BOUNDERS, contains, random_network
 
+from robustsurv.attacks.ascent import ascend
 from robustsurv.attacks.row_region import RowRegion
-from robustsurv.attacks.search import ascend
 from robustsurv.bounds import folding, writes
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.region import Region

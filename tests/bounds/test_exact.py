@@ -15,7 +15,7 @@ from bounds.random_cases import (
 )
 from scipy.optimize import milp
 
-from robustsurv.attacks.search import ascend
+from robustsurv.attacks.ascent import ascend
 from robustsurv.bounds import exact
 from robustsurv.bounds.exact import exact_bounder, exact_ranges
 from robustsurv.bounds.output import output_bounds, tightest

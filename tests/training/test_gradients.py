@@ -7,7 +7,7 @@ import pytest
 import torch
 from bounds.random_cases import random_network, random_region
 
-from robustsurv.attacks.search import ascend, input_gradient
+from robustsurv.attacks.ascent import ascend, input_gradient
 from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp
 from robustsurv.bounds.ibp import ibp, layer_intervals
 from robustsurv.bounds.region import Region

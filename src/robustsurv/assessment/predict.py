@@ -16,7 +16,7 @@ from robustsurv.assessment.margins import Margins
 from robustsurv.assessment.model_causes import checked_cause
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.predicted_columns import Columns
-from robustsurv.attacks.reach import extreme_inputs
+from robustsurv.attacks.ranges import extreme_inputs
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import blank_span

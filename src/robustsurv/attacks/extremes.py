@@ -11,9 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.climbing import Goal, RowValue, climb, random_corner
-from robustsurv.attacks.coordinates import Best, Effort, Search, SignedTerms
+from robustsurv.attacks.ascent import RowValue
 from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
+from robustsurv.attacks.row_search import (
+    Best,
+    CoordinateSearch,
+    Effort,
+    Goal,
+    SignedTerms,
+    climb,
+    random_corner,
+)
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.writes import Terms
@@ -84,7 +92,7 @@ class _Block:
             return lambda x: sign * risk(x)
 
         parts = None if terms is None else SignedTerms(terms, np.repeat([-1.0, 1.0], count))
-        search = Search(goal, self.region.rows(torch.arange(count).repeat(2)), last, parts)
+        search = CoordinateSearch(goal, self.region.rows(torch.arange(count).repeat(2)), last, parts)
         guess, peaks = guessed_ends(sides, last.point, search.low, search.high)
         search.offer(self._stretched(last.point), guess)
         if self.corner is not None:
@@ -97,7 +105,7 @@ class _Block:
 
     def loss(self, goal: Goal, last: Best, extremes: Array) -> Best:
         """A loss is mostly largest at or near one of the risk's `extremes`."""
-        search = Search(goal, self.region, last)
+        search = CoordinateSearch(goal, self.region, last)
         search.offer(self._stretched(last.point), *np.split(extremes, 2))
         if self.corner is not None:
             search.offer(climb(goal, self.region, [torch.from_numpy(search.point)]).numpy())

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.climbing import RowValue
-from robustsurv.attacks.search import input_gradient
+from robustsurv.attacks.ascent import RowValue, input_gradient
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS, blocks

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from robustsurv.attacks.climbing import RowValue
+from robustsurv.attacks.ascent import RowValue
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.writes import Terms
 from robustsurv.outcomes import Array

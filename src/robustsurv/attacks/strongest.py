@@ -1,6 +1,6 @@
 """The worst scores that we can reach with real inputs, chosen for each metric."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,24 +10,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.between import points_between
 from robustsurv.attacks.extremes import Extremes, find_extremes
 from robustsurv.attacks.fgsm import fgsm_points
-from robustsurv.attacks.piling import least_calibrated
 from robustsurv.attacks.reordering import least_concordant, pulled_both_ways
 from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
+from robustsurv.metrics.calibration import BINS, bin_shares, row_stretches, scored_survival
 from robustsurv.metrics.calibration import score as calibration_score
 from robustsurv.metrics.harrell import score as harrell_score
 from robustsurv.metrics.metric import Metric
 from robustsurv.metrics.pairs import scoring_pairs
+from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import rounded
 
 # The events are cut into early and late at the edges of so many equal shares.
 _CUTS = 10
+# So many points are tried on the line between a row's extremes, and so many off it.
+_BLENDS, _MIXTURES = 7, 8
+_CALIBRATION_ROUNDS = 10
 
 
 def strongest(trial: Trial, regions: Sequence[Region]) -> Iterator[Scores]:
@@ -162,3 +165,64 @@ class _Candidates:
         low, high = (each.points for each in self.ends)
         rugged = "gradients" not in self.trial.predictor.abilities
         return points_between(low, high, self.region, rugged, self.trial.seed)
+
+
+def points_between(low: Tensor, high: Tensor, region: Region, rugged: bool, seed: int) -> Iterator[Tensor]:
+    """Points on the line from `low` to `high`, and for a `rugged` model also off it.
+
+    Along that line a step function takes few values, and in no order. So the others take some numbers from
+    each end, and draw one anew.
+    """
+    (least, most), numbers = (end[0] for end in region.box), region.radius[0] > 0
+
+    def whole(point: Tensor, share: float) -> Tensor:
+        # Only the box is convex. Categories come from the nearer end, whole.
+        return point.clamp(least, most).where(numbers, low if share < 0.5 else high)
+
+    for share in _shares(_BLENDS):
+        yield whole(torch.lerp(low, high, share), share)
+    if not rugged:
+        return
+    generator, differs = np.random.default_rng(seed), numbers & (low != high)
+    for share in _shares(_MIXTURES):
+        lots = torch.from_numpy(generator.random(low.shape)).where(differs, 2)
+        # Each row puts the numbers in which its ends differ in a random order, and turns at one of them.
+        turn = lots.sort(1).values.gather(1, (share * differs.sum(1, keepdim=True)).long())
+        position = torch.from_numpy(generator.uniform(-1, 1, (len(low), 1)))
+        drawn = region.centre[0].addcmul(position, region.radius[0])
+        yield whole(drawn.where(differs & (lots == turn), high.where(lots < turn, low)), share)
+
+
+def _shares(count: int) -> list[float]:
+    return [step / (count + 1) for step in range(1, count + 1)]
+
+
+def least_calibrated(scoring: Scoring, forecasts: Iterable[Forecast]) -> Array:
+    """Each row's choice among the `forecasts`.
+
+    The statistic is convex in the histogram, so it rises when every row at once moves towards the fullest
+    bins. That is repeated from a start in each bin, and in all the bins below or above each edge.
+    """
+    own = np.array([scored_survival(each, scoring) for each in forecasts])
+    low, width = row_stretches(scoring.test, own[:, :, 0], own[:, :, 1])
+    rows, edges = np.arange(len(scoring.test)), np.arange(BINS + 1) / BINS
+    own_bin = np.searchsorted(edges[1:-1], low, "right")
+
+    def reply(weights: Array) -> Array:
+        area = np.append(0, weights.cumsum()) / BINS
+        covered = np.interp(low + width, edges, area) - np.interp(low, edges, area)
+        return np.divide(covered, width, out=weights[own_bin], where=width > 1e-9).argmax(0)
+
+    def histogram(choice: Array) -> Array:
+        return bin_shares(low[choice, rows], width[choice, rows], BINS).sum(0)
+
+    def settled(weights: Array) -> Array:
+        choice = reply(weights)
+        for _ in range(_CALIBRATION_ROUNDS):
+            before, choice = choice, reply(histogram(choice))
+            if (choice == before).all():
+                break
+        return choice
+
+    starts = np.vstack([np.eye(BINS), np.tri(BINS)[1:-1], 1 - np.tri(BINS)[:-2]])
+    return max(map(settled, starts), key=lambda choice: (histogram(choice) ** 2).sum())

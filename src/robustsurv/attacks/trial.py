@@ -9,8 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from robustsurv.attacks.climbing import RowValue
-from robustsurv.attacks.search import input_gradient
+from robustsurv.attacks.ascent import RowValue, input_gradient
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Forecast

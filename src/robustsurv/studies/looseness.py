@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from pydantic import Field, model_validator
 
-from robustsurv.attacks.climbing import by_gradient, random_corner
+from robustsurv.attacks.row_search import by_gradient, random_corner
 from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_names
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.exact import exact_ranges

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.search import ascend, follow
+from robustsurv.attacks.ascent import ascend, follow
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trainable import BoundsPass, is_fixed_box
 from robustsurv.networks.base import Network

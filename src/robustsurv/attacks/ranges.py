@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.attacks.climbing import RowValue, climb, random_corner
-from robustsurv.attacks.coordinates import Best, Effort, Search
+from robustsurv.attacks.ascent import RowValue
 from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
 from robustsurv.attacks.random_errors import drawn_rows
+from robustsurv.attacks.row_search import Best, CoordinateSearch, Effort, climb, random_corner
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.outcomes import Array
@@ -53,7 +53,9 @@ def _both_ends(value: RowValue, region: Region, sides: Sides, gradients: bool, s
         return lambda x: sign * value(x)
 
     both = region.rows(torch.arange(count).repeat(2))
-    search = Search(goal, both, Best(both.x[0].numpy(), torch.cat([-clean, clean]).double().numpy()))
+    search = CoordinateSearch(
+        goal, both, Best(both.x[0].numpy(), torch.cat([-clean, clean]).double().numpy())
+    )
     guess, peaks = guessed_ends(sides, search.point, search.low, search.high)
     search.offer(guess)
     generator = torch.Generator().manual_seed(seed)
@@ -65,7 +67,7 @@ def _both_ends(value: RowValue, region: Region, sides: Sides, gradients: bool, s
     search.run(_EFFORT, 0, peaks)
     # Where columns interact, a better place may lie two changes away, past worse ones. So the search starts
     # again from the best of some random corners.
-    again = Search(goal, both, Best(search.point, np.full(2 * count, -np.inf)))
+    again = CoordinateSearch(goal, both, Best(search.point, np.full(2 * count, -np.inf)))
     again.offer(*(random_corner(both, generator).numpy() for _ in range(_DRAWS)))
     again.run(_EFFORT, _EFFORT.passes, peaks)
     search.offer(again.point)
@@ -73,12 +75,12 @@ def _both_ends(value: RowValue, region: Region, sides: Sides, gradients: bool, s
     return search.point.reshape(2, count, -1)
 
 
-def _refined(search: Search) -> Array:
+def _refined(search: CoordinateSearch) -> Array:
     """A pass near each point closes in on a peak between an interval's ends."""
     point, (low, high) = torch.from_numpy(search.point)[None], search.region.box
     near = _NEAR * search.region.radius
     around = Region(point, near.minimum(point - low), near.minimum(high - point))
-    closer = Search(search.goal, around, Best(search.point, search.value))
+    closer = CoordinateSearch(search.goal, around, Best(search.point, search.value))
     closer.run(Effort(passes=1), 1, {})
     return closer.point.clip(search.low, search.high)
 

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from robustsurv.bounds.region import Region
 
+# Maps rows (rows, columns) to one value per row.
+RowValue = Callable[[Tensor], Tensor]
+
 
 def input_gradient(loss: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """The gradient of the summed loss with respect to `x`."""
