@@ -13,7 +13,7 @@ from robustsurv import Threat
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError
 from robustsurv.models import network
-from robustsurv.models.shared.building import build
+from robustsurv.models.building import build
 from robustsurv.registry import DEFENCES, ESTIMATORS, MODELS
 
 NETWORKS = [name for name, entry in ESTIMATORS.items() if entry.network]

@@ -16,8 +16,8 @@ from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.errors import RobustSurvError
 from robustsurv.metrics.metric import as_metric
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.building import build
 from robustsurv.models.network import NetworkModel
-from robustsurv.models.shared.building import build
 from robustsurv.signatures import Keywords, description_of
 from robustsurv.threat import Threat
 from robustsurv.training.step import Defence

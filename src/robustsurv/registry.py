@@ -8,11 +8,11 @@ from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEnt
 MODELS = {
     "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
     "cox": ModelEntry("models.cox:Cox", cost=0.8, own_defences=("omit",)),
-    "dsm": ModelEntry("models.dsm.estimator:DeepSurvivalMachines", network=True, cost=2),
+    "dsm": ModelEntry("models.dsm:DeepSurvivalMachines", network=True, cost=2),
     "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
-    "dcm": ModelEntry("models.dcm.estimator:DeepCoxMixtures", network=True, cost=3),
-    "rsf": ModelEntry("models.forest.estimator:RandomSurvivalForest", cost=2),
-    "boosting": ModelEntry("models.boosting.estimator:BoostedTrees", cost=0.5),
+    "dcm": ModelEntry("models.dcm:DeepCoxMixtures", network=True, cost=3),
+    "rsf": ModelEntry("models.forest:RandomSurvivalForest", cost=2),
+    "boosting": ModelEntry("models.boosting:BoostedTrees", cost=0.5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
     "additive": ModelEntry("models.additive.estimator:AdditiveCox", own_defences=("separation",)),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
@@ -20,8 +20,8 @@ MODELS = {
 
 # Models of visits over time. They take a long table, so they are no methods of the static benchmark.
 SEQUENCE_MODELS = {
-    "recurrent_cox": ModelEntry("models.recurrent.cox:RecurrentCox", network=True),
-    "recurrent_dsm": ModelEntry("models.recurrent.dsm:RecurrentSurvivalMachines", network=True),
+    "recurrent_cox": ModelEntry("models.recurrent:RecurrentCox", network=True),
+    "recurrent_dsm": ModelEntry("models.recurrent:RecurrentSurvivalMachines", network=True),
 }
 ESTIMATORS = MODELS | SEQUENCE_MODELS
 

@@ -18,7 +18,7 @@ from robustsurv.analysis.counterfactuals import CounterfactualModel
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models import Cox, DeepCox, KaplanMeier, WeibullNet
-from robustsurv.models.recurrent.cox import RecurrentCox
+from robustsurv.models.recurrent import RecurrentCox
 from robustsurv.registry import MODELS
 
 TIMES = [365, 100, 700]

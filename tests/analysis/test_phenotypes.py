@@ -18,8 +18,8 @@ from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.cox import Cox
-from robustsurv.models.dcm.estimator import DeepCoxMixtures
-from robustsurv.models.dsm.estimator import DeepSurvivalMachines
+from robustsurv.models.dcm import DeepCoxMixtures
+from robustsurv.models.dsm import DeepSurvivalMachines
 
 TRAIN, TEST = simulate(600, "mixture"), simulate(300, "mixture", random_state=1)
 

@@ -14,8 +14,7 @@ from robustsurv.data.confounded import simulate_confounded
 from robustsurv.data.responders import simulate_responders
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.models.cmhe.loss import HeterogeneousEffectsLoss
-from robustsurv.models.cmhe.trainer import TreatedCohort
+from robustsurv.models.cmhe import HeterogeneousEffectsLoss, TreatedCohort
 from robustsurv.models.cox import Cox
 from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import as_outcomes

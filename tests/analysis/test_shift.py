@@ -13,7 +13,7 @@ from robustsurv.analysis.shift import fit_weighted, importance_weights
 from robustsurv.data.shifted import simulate_shift
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models import Cox, ExponentialNet
-from robustsurv.models.recurrent.cox import RecurrentCox
+from robustsurv.models.recurrent import RecurrentCox
 
 DRAWN = simulate_shift(600)
 X, Y, TARGET = DRAWN.source.X, DRAWN.source.y, DRAWN.target.X

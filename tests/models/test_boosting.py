@@ -13,9 +13,8 @@ from sksurv.linear_model.coxph import BreslowEstimator
 from robustsurv import Threat
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import DivergedError
-from robustsurv.models import BoostedTrees
-from robustsurv.models.boosting import estimator
-from robustsurv.models.boosting.growing import boost, cut_points, in_cells
+from robustsurv.models import BoostedTrees, boosting
+from robustsurv.models.boosting import boost, cut_points, in_cells
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes
@@ -45,7 +44,7 @@ def test_the_derivatives_are_autograds_with_weights_and_ties(ties):
 @pytest.mark.parametrize("options", [{}, {"max_depth": 5, "random_thresholds": True, "scale": "minmax"}])
 def test_the_risks_are_lightgbms_also_at_thresholds(monkeypatch, options):
     grown, cohort = [], simulate(600, linear=False)
-    monkeypatch.setattr(estimator, "boost", lambda *given: grown.append(boost(*given)) or grown[0])
+    monkeypatch.setattr(boosting, "boost", lambda *given: grown.append(boost(*given)) or grown[0])
     model = BoostedTrees(n_estimators=40, **ALL_ROWS, **options).fit(cohort.X, cohort.y)
     x = model.encode(cohort.X).numpy()
     cuts, on = [cut_points(column) for column in x.T], model.state_["threshold"]

@@ -19,8 +19,8 @@ from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import Cox, DeepCox, TorchModel
+from robustsurv.models.building import build
 from robustsurv.models.network import NetworkModel
-from robustsurv.models.shared.building import build
 
 SMALL = {"epochs": 2, "ramp_length": 1, "batch_size": 64}
 PIPELINE = Pipeline(

@@ -9,7 +9,8 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.registry import METHODS, MODELS
 
 SCORES = {"attacks": ["fgsm", "strongest", "certified"], "metrics": ["concordance"], "eps": [0, 0.1]}
-COMMON = {"base", "network", "semiparametric", "shared", "saving"}
+COMMON = {"base", "building", "fitted", "hazard_ratios", "mixture", "network", "options", "saving"}
+COMMON |= {"patient_bands", "semiparametric", "separation"}
 FOR_STORED_READINGS = {"reading", "spelling", "text", "values"}
 
 

@@ -11,7 +11,7 @@ from robustsurv import Threat
 from robustsurv.bounds.output import tightest
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
-from robustsurv.models.forest.estimator import coarsen
+from robustsurv.models.forest import coarsen
 from robustsurv.outcomes import as_outcomes
 from robustsurv.predictors import reach
 from robustsurv.survival.risk_sets import kaplan_meier, step

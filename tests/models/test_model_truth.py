@@ -13,7 +13,7 @@ from sksurv.linear_model.coxph import BreslowEstimator
 from robustsurv import Threat
 from robustsurv.data.simulation import KINDS, simulate
 from robustsurv.models import Cox, KaplanMeier
-from robustsurv.models.dcm.baselines import Baselines
+from robustsurv.models.dcm import Baselines
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import as_outcomes

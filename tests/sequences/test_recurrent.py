@@ -10,8 +10,7 @@ from robustsurv import Threat, metrics
 from robustsurv.data.visits import Visits, remaining_outcomes
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import Cox
-from robustsurv.models.recurrent.base import RecurrentModel
-from robustsurv.models.recurrent.network import CELLS
+from robustsurv.models.recurrent import CELLS, RecurrentModel
 from robustsurv.registry import SEQUENCE_MODELS
 
 TIMES = [3.0, 0.0, 8.0]

@@ -100,7 +100,7 @@ def test_nothing_runs_after_changes_that_cannot_matter(project, built):
     project.append("training/loop.py", "# A comment.")
     model = project / "src/robustsurv/models/cox.py"
     model.write_text(model.read_text().replace('"""', '"""Reworded. ', 1))
-    project.append("models/dsm/estimator.py", "NOT_IN_THE_PLAN = 1")
+    project.append("models/dsm.py", "NOT_IN_THE_PLAN = 1")
     project.append("metrics/uno.py", "NOT_IN_THE_PLAN = 1")
     project.append("registry.py", 'METHODS["twin"] = Method("cox")')
     project.change(per_dataset={"zinc": {"training": {"epochs": 1}}}, eps=[0.5, 0.0])

@@ -9,7 +9,7 @@ import pytest
 from robustsurv import open_run
 from robustsurv.benchmark.stages.used_options import used_options
 from robustsurv.models import CauseSpecific, Cox
-from robustsurv.models.shared.building import build
+from robustsurv.models.building import build
 from robustsurv.registry import MODELS
 from robustsurv.runs.swept import swept
 from robustsurv.runs.variants import View

@@ -21,7 +21,7 @@ from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.shared.building import build
+from robustsurv.models.building import build
 from robustsurv.outcomes import Array, as_scored, check_aligned
 
 Grid = Mapping[str, Sequence[Any]]

@@ -23,7 +23,7 @@ from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
-from robustsurv.models.saving.files import load
+from robustsurv.models.saving import load
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 

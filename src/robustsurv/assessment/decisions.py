@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from robustsurv.bounds.output import tightest
 from robustsurv.errors import InputError
-from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.models.shared.patient_bands import Ends, survival_ends
-from robustsurv.models.shared.searching import searched_ends
+from robustsurv.models.evaluation import searched_ends
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.patient_bands import Ends, survival_ends
 from robustsurv.outcomes import Array
 
 

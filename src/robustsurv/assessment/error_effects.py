@@ -30,9 +30,9 @@ from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.pairs import Pairs
-from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.models.shared.patient_bands import over_blanks, patient_range
-from robustsurv.models.shared.searching import searched_ends
+from robustsurv.models.evaluation import searched_ends
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.patient_bands import over_blanks, patient_range
 from robustsurv.outcomes import Array, as_scored, as_times
 from robustsurv.threat import Threat
 

@@ -17,7 +17,7 @@ from robustsurv.errors import UndefinedError
 from robustsurv.importers.function_predictor import FunctionError
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.pairs import Pairs
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 

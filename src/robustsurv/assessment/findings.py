@@ -12,7 +12,7 @@ from robustsurv.assessment.development import Development
 from robustsurv.assessment.error_figures import ErrorEffects
 from robustsurv.assessment.performance import Performance
 from robustsurv.data.columns import label
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
 from robustsurv.survival.censoring import CensoringCurve
 from robustsurv.threat import Threat

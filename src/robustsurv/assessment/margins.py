@@ -12,7 +12,7 @@ from robustsurv.data.blocks import blocks
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import refused
 from robustsurv.data.schema import level_numbers
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 

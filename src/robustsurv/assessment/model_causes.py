@@ -8,7 +8,7 @@ from robustsurv.data.files.model_cohort import ModelCohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import DoubtError, FileQuestion
 from robustsurv.errors import InputError
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 
 
 def checked_cause(model: FittedModel, given: int | None) -> int | None:

@@ -20,8 +20,8 @@ from robustsurv.importers.equations.doubts import OTHER_LEVEL, UnlistedLevelsErr
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.formula_model import FormulaModel, UndefinedNearbyError
-from robustsurv.models.saving.files import estimator_of
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.saving import estimator_of
 from robustsurv.threat import Threat
 
 # With fewer values, a standard deviation is too often off by half, and a measurement whole by chance.

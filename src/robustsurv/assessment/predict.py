@@ -28,7 +28,7 @@ from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.function_predictor import FunctionError
-from robustsurv.models.shared.patient_bands import Ends, over_blanks, risk_ends
+from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends
 from robustsurv.outcomes import Array, as_times
 from robustsurv.threat import Threat
 

@@ -25,7 +25,7 @@ from robustsurv.checksums import digest
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.saving.files import load, write_model
+from robustsurv.models.saving import load, write_model
 from robustsurv.outcomes import Array
 from robustsurv.signatures import name_of
 

@@ -31,7 +31,7 @@ from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
 

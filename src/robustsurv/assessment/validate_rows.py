@@ -10,7 +10,7 @@ from robustsurv.data.files.model_cohort import ModelCohort
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import refused
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array
 
 _MOST_CELLS = 5

@@ -14,7 +14,7 @@ from robustsurv.data.time_units import as_unit, days_in, unit_in_name
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.metrics.follow_up import SAME_TIME, FollowUp
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes
 
 _UNITS = ("days", "weeks", "months", "years")

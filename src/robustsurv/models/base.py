@@ -1,4 +1,4 @@
-"""What every estimator shares: fitting and saving. `shared.fitted` holds what a fitted one can do."""
+"""What every estimator shares: fitting and saving. `fitted.py` holds what a fitted one can do."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out, make_cohort
 from robustsurv.errors import InputError
-from robustsurv.models.saving.files import save
-from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.options import check_number
+from robustsurv.models.saving import save
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor
 from robustsurv.signatures import described

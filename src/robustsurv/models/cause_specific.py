@@ -22,8 +22,8 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.models.shared.patient_bands import patient_range
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.patient_bands import patient_range
 from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause

@@ -18,10 +18,10 @@ from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.hazard_ratios import contrasts, hazard_ratios, standard_errors
+from robustsurv.models.options import check_choice, check_threat
 from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
-from robustsurv.models.shared.hazard_ratios import contrasts, hazard_ratios, standard_errors
-from robustsurv.models.shared.options import check_choice, check_threat
-from robustsurv.models.shared.separation import separating_columns
+from robustsurv.models.separation import separating_columns
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Array

@@ -6,9 +6,9 @@ from typing import ClassVar
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
+from robustsurv.models.network import ShrunkNetwork
+from robustsurv.models.options import check_number
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
-from robustsurv.models.shared.options import check_number
-from robustsurv.models.shared.shrinkage import ShrunkNetwork
 from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.survival.cox import Ties

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.options import check_number
 from robustsurv.networks.mlp import MLP
 from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline

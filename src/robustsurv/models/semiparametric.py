@@ -9,7 +9,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State
-from robustsurv.models.shared.options import check_choice
+from robustsurv.models.options import check_choice
 from robustsurv.networks.mlp import MLP
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.options import check_number
 from robustsurv.networks.batch import Batch
 from robustsurv.networks.distributions import DISTRIBUTIONS, fit_marginal, log_shape
 from robustsurv.networks.mlp import MLP

@@ -16,10 +16,9 @@ from robustsurv.metrics.brier_score import brier_times, integrated_brier
 from robustsurv.metrics.harrell import concordance
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
-from robustsurv.models.dsm.estimator import DeepSurvivalMachines
+from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.kaplan_meier import KaplanMeier
-from robustsurv.models.recurrent.cox import RecurrentCox
-from robustsurv.models.recurrent.dsm import RecurrentSurvivalMachines
+from robustsurv.models.recurrent import RecurrentCox, RecurrentSurvivalMachines
 from robustsurv.pages.sheet import house_style
 from robustsurv.studies.findings import Findings
 

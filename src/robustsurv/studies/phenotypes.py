@@ -21,8 +21,8 @@ from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.horizons import default_horizon
-from robustsurv.models.dcm.estimator import DeepCoxMixtures
-from robustsurv.models.dsm.estimator import DeepSurvivalMachines
+from robustsurv.models.dcm import DeepCoxMixtures
+from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.pages.sheet import house_style
 from robustsurv.studies.findings import Findings
 from robustsurv.studies.modelled import remarks

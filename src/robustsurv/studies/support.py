@@ -13,10 +13,10 @@ from robustsurv.metrics.brier_score import brier
 from robustsurv.metrics.uno import uno_concordance
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
-from robustsurv.models.dcm.estimator import DeepCoxMixtures
+from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.deep_cox import DeepCox
-from robustsurv.models.dsm.estimator import DeepSurvivalMachines
-from robustsurv.models.forest.estimator import RandomSurvivalForest
+from robustsurv.models.dsm import DeepSurvivalMachines
+from robustsurv.models.forest import RandomSurvivalForest
 from robustsurv.studies.findings import Findings
 
 HORIZONS = (14, 58, 252)

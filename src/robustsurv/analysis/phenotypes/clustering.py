@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 from robustsurv.analysis.phenotypes.base import Phenotyper
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.models.options import check_choice, check_number
 from robustsurv.outcomes import Array
 
 _STARTS = 5

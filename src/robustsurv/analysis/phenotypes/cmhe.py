@@ -12,8 +12,8 @@ from robustsurv.analysis.arms import check_follow_up, shared_follow_up
 from robustsurv.analysis.phenotypes.base import Phenotyper, checked_treatment
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError
-from robustsurv.models.cmhe.trainer import HeterogeneousEffectsTrainer, TreatedCohort
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.cmhe import HeterogeneousEffectsTrainer, TreatedCohort
+from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array, as_times
 
 

@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from robustsurv.analysis.phenotypes.base import Phenotyper
 from robustsurv.errors import UnsupportedError
-from robustsurv.models.dcm.estimator import DeepCoxMixtures
-from robustsurv.models.shared.mixture import MixtureModel
+from robustsurv.models.dcm import DeepCoxMixtures
+from robustsurv.models.mixture import MixtureModel
 from robustsurv.outcomes import Array
 
 

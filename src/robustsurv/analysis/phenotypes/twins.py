@@ -15,7 +15,7 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.deep_cox import DeepCox
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array
 
 _TREES = 100

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict
 # What a fitted model's `evaluate`, `searched_range` and `score` import.
 # So no edit to an attack retrains.
 _SCORING_METHODS = (
-    "robustsurv.models.shared.evaluation",
-    "robustsurv.models.shared.searching",
+    "robustsurv.models.evaluation",
+    "robustsurv.models.evaluation",
     "robustsurv.metrics.harrell",
 )
 

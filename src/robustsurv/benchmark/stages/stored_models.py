@@ -11,9 +11,8 @@ import numpy as np
 from robustsurv.archive import read_archive, under
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.saving.files import estimator_of, load, restored, write_model
-from robustsurv.models.saving.options import decode, encode, is_whole
-from robustsurv.models.shared.building import build
+from robustsurv.models.building import build
+from robustsurv.models.saving import decode, encode, estimator_of, is_whole, load, restored, write_model
 from robustsurv.signatures import Keywords, name_of
 
 

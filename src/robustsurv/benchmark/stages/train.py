@@ -13,7 +13,7 @@ from robustsurv.benchmark.stages.stored_models import store_model
 from robustsurv.benchmark.stages.used_options import used_options
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.shared.building import build
+from robustsurv.models.building import build
 
 # Options of a model that the split decides, with the parameter that sets each.
 _OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}

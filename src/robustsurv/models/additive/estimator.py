@@ -17,8 +17,8 @@ from robustsurv.models.additive.predictor import SumOfCurves
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.models.semiparametric import step_baseline, with_baseline
-from robustsurv.models.shared.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 

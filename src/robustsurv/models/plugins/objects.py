@@ -9,10 +9,10 @@ from torch import nn
 
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.building import configured
 from robustsurv.models.plugins.outside_building import called, is_estimator, is_instance
 from robustsurv.models.plugins.outside_model import OutsideModel
 from robustsurv.models.plugins.torch_model import TorchModel
-from robustsurv.models.shared.routing import configured
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, name_of
 from robustsurv.threat import Threat

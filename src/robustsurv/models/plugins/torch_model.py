@@ -12,11 +12,11 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale, training_device
+from robustsurv.models.options import check_choice, check_number
 from robustsurv.models.plugins.defence_needs import needs_bounds
 from robustsurv.models.plugins.torch_layers import as_layers
 from robustsurv.models.plugins.torch_network import Factory, FittedModule, ModuleLayout
 from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
-from robustsurv.models.shared.options import check_choice, check_number
 from robustsurv.networks.objective import Objective, Start
 from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.networks.partial_likelihood import PartialLikelihood

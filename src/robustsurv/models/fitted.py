@@ -21,7 +21,7 @@ from robustsurv.data.schema import Schema
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.models.shared.configurable import Configurable
+from robustsurv.models.options import Configurable
 from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
@@ -330,7 +330,7 @@ class FittedModel(Configurable):
             >>> print(((low <= survival) & (survival <= high)).all())
             True
         """
-        from robustsurv.models.shared.patient_bands import patient_range, survival_ends
+        from robustsurv.models.patient_bands import patient_range, survival_ends
 
         return patient_range(self, X, threat, survival_ends(self, self.checked_times(times), bounder))
 
@@ -356,7 +356,7 @@ class FittedModel(Configurable):
             >>> print(low.round(6), high.round(6))
             [29.] [31.]
         """
-        from robustsurv.models.shared.patient_bands import patient_range, risk_ends
+        from robustsurv.models.patient_bands import patient_range, risk_ends
 
         return patient_range(self, X, threat, risk_ends(self, bounder))
 
@@ -380,7 +380,7 @@ class FittedModel(Configurable):
             >>> model.missing_spans(patients, Threat(ranges={"age": (18, 100)}))["missing"].tolist()
             ['', 'age: 18 to 100 (stated range)']
         """
-        from robustsurv.models.shared.patient_bands import missing_spans
+        from robustsurv.models.patient_bands import missing_spans
 
         return missing_spans(self, X, threat)
 
@@ -408,8 +408,8 @@ class FittedModel(Configurable):
             >>> print((low < high).all())
             True
         """
-        from robustsurv.models.shared.patient_bands import patient_range
-        from robustsurv.models.shared.searching import searched_ends
+        from robustsurv.models.evaluation import searched_ends
+        from robustsurv.models.patient_bands import patient_range
 
         return patient_range(self, X, threat, searched_ends(self, self.checked_times(times)))
 
@@ -454,7 +454,7 @@ class FittedModel(Configurable):
             >>> model.certified_radius(patients, 60, threat=Threat(tolerance={"age": 2})).round(2)
             array([0.5, 2. ])
         """
-        from robustsurv.models.shared.patient_bands import certified_radius
+        from robustsurv.models.patient_bands import certified_radius
 
         return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit, tightest)
 
@@ -507,7 +507,7 @@ class FittedModel(Configurable):
             >>> scores["attack"].tolist()
             ['clean', 'fgsm', 'certified']
         """
-        from robustsurv.models.shared.evaluation import evaluate
+        from robustsurv.models.evaluation import evaluate
 
         check_aligned(X=X, y=y)
         train = None if y_train is None else self.read_outcomes(y_train, cause)

@@ -1,13 +1,16 @@
-"""scikit-learn's `get_params`, `set_params` and `clone`, for any subclass and for a model's parts."""
+"""A model's options: scikit-learn's `get_params`, `set_params` and `clone`, and checks worded alike."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
 
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, unknown
 from robustsurv.signatures import Keywords
+from robustsurv.threat import Threat
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -111,3 +114,46 @@ def _same(first: Any, second: Any) -> bool:
         return first is second or bool(first == second)
     except (ValueError, RuntimeError):  # arrays and tensors compare by element
         return False
+
+
+def check_number(
+    model: object,
+    name: str,
+    *,
+    least: float = 0,
+    most: float = math.inf,
+    whole: bool = False,
+    optional: bool = False,
+) -> None:
+    """Refuse an option that is not a finite number from `least` to `most`."""
+    value = getattr(model, name)
+    if value is None and optional:
+        return
+    if not (
+        isinstance(value, Integral if whole else Real)
+        and math.isfinite(value)
+        and least <= float(value) <= most
+    ):
+        span = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{type(model).__name__}: {name} must be {kind}, {span}, not {value!r}.")
+
+
+def check_flag(model: object, name: str) -> None:
+    value = getattr(model, name)
+    if value not in (True, False):
+        raise InputError(f"{type(model).__name__}: {name} must be True or False, not {value!r}.")
+
+
+def check_threat(model: object, name: str) -> None:
+    value = getattr(model, name)
+    if not isinstance(value, Threat | None):
+        raise InputError(
+            f"{type(model).__name__}: {name} must be a Threat, such as Threat(eps=0.5), not {value!r}."
+        )
+
+
+def check_choice(model: object, name: str, valid: Collection[str]) -> None:
+    value = getattr(model, name)
+    if not isinstance(value, str) or value not in valid:
+        raise InputError(f"{type(model).__name__}: {unknown(name, value, valid)}")

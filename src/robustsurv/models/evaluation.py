@@ -1,4 +1,4 @@
-"""Attacking and certifying one fitted model from Python."""
+"""Attacking and searching one fitted model. It stands apart so that no edit to an attack retrains a model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,14 +6,16 @@ from typing import Any
 import pandas as pd
 
 from robustsurv.attacks.attack import as_attacks
+from robustsurv.attacks.ranges import searched_survival
 from robustsurv.attacks.sweep import AttackLike, Cell, MetricLike, clean_cells, sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.bounds.output import Bounder
 from robustsurv.data.splits import make_cohort
 from robustsurv.metrics.metric import as_metrics
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models.shared.fitted import FittedModel
-from robustsurv.outcomes import Outcomes
+from robustsurv.models.fitted import FittedModel
+from robustsurv.models.patient_bands import Ends
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
 
 
@@ -35,3 +37,7 @@ def evaluate(
     trial = Trial(model.predictor_, Scoring(train, test), bounder=bounder)
     cells = clean_cells(trial, region, metrics) + sweep_trial(trial, {1: region}, attacks, metrics)
     return pd.DataFrame(cells, columns=Cell._fields).drop(columns="eps")
+
+
+def searched_ends(model: FittedModel, times: Array) -> Ends:
+    return lambda region: searched_survival(model.predictor_, region, times)

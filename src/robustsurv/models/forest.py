@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
@@ -11,10 +12,32 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.forest.predictor import Forest
-from robustsurv.models.shared.options import check_choice, check_number
+from robustsurv.models.options import check_choice, check_number
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.predictors.forest import MeanOfLeaves
 from robustsurv.predictors.trees import Trees
+
+
+@dataclass(frozen=True)
+class Forest(MeanOfLeaves):
+    """Risk is minus the restricted mean survival time, as a share of the `horizon`.
+
+    Attributes:
+        curves: Shape (leaves, 1 + times). Each leaf's survival before the first time, and from each on.
+    """
+
+    trees: Trees
+    times: Array
+    curves: Array
+    horizon: float
+
+    @cached_property
+    def leaf_risk(self) -> Array:
+        lengths = np.diff(np.minimum([0, *self.times, np.inf], self.horizon))
+        return -(self.curves @ lengths[:, None]) / self.horizon
+
+    def leaf_survival(self, steps: Array) -> Array:
+        return self.curves.take(steps, axis=1)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

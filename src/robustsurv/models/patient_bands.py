@@ -12,7 +12,7 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import SpanningThreat, blank_cells, blank_span, spanning_rows
 from robustsurv.errors import InputError
-from robustsurv.models.shared.fitted import FittedModel
+from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 

@@ -9,7 +9,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel
-from robustsurv.models.shared.options import check_number
+from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array
 from robustsurv.predictors.mixture import Mixture
 

@@ -1,1 +1,0 @@
-"""Gradient-boosted trees on Cox's partial likelihood, with their bounds."""

@@ -1,1 +1,0 @@
-"""Cox mixtures with heterogeneous effects, which extend `dcm` by a treatment."""

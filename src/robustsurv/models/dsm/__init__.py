@@ -1,1 +1,0 @@
-"""Deep Survival Machines: a mixture of Weibull or log-normal distributions."""

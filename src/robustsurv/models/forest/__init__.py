@@ -1,1 +1,0 @@
-"""The random survival forest, with its bounds."""

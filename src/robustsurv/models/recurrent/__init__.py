@@ -1,1 +1,0 @@
-"""Models of a patient's visits over time."""

@@ -1,1 +1,0 @@
-"""Writing a fitted model to one file, and opening it again."""

@@ -1,1 +1,0 @@
-"""The parts that several families of models are made of."""
