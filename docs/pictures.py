@@ -19,9 +19,9 @@ from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, SOUND
 from robustsurv.data.catalogue.entry import Dataset, Mends
 from robustsurv.data.competing_tables import load_competing
 from robustsurv.data.survset import load_survset, mend
+from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.palette import MUTED, RULE, looks
 from robustsurv.pages.sheet import as_svg, house_style
-from robustsurv.report.labels import Label, label_points
 from robustsurv.studies import tradeoff
 
 DOCS = Path(__file__).resolve().parent

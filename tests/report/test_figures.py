@@ -13,10 +13,9 @@ from report.examples import falling, made_up_run
 
 from robustsurv.benchmark.summary.standings import standings
 from robustsurv.pages.gallery import Gallery
-from robustsurv.pages.sheet import Sheet, house_style
+from robustsurv.pages.labels import Label, label_points
+from robustsurv.pages.sheet import Sheet, house_style, shade
 from robustsurv.report.frontier import Frontier
-from robustsurv.report.labels import Label, label_points
-from robustsurv.report.strokes import shade
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.5, 0), (0.9, 0.02), (0.5, 0.15)])

@@ -9,8 +9,8 @@ from report.examples import HOSTILE, falling, made_up_run, report_spec, write_in
 from summary.runs import made_up, noisy
 
 from robustsurv.benchmark.summary.leaderboard import leaderboard
+from robustsurv.benchmark.summary.leaderboard_files import write_leaderboard
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.benchmark.summary.standings_tables import write_leaderboard
 from robustsurv.report.build import write_pdfs
 
 BRACKET = ["strongest", "certified"]

@@ -7,7 +7,7 @@ import pandas as pd
 from summary.runs import made_up, noisy, written
 
 from robustsurv import Threat
-from robustsurv.benchmark.summary.missing import lacking_ability
+from robustsurv.benchmark.summary.results import lacking_ability
 from robustsurv.models import RandomSurvivalForest
 
 NOTE = "fgsm needs gradients, which this model does not have."

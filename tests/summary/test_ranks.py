@@ -9,10 +9,9 @@ from summary.runs import made_up, noisy
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.summary.layouts import change_table
 from robustsurv.benchmark.summary.leaderboard import leaderboard
-from robustsurv.benchmark.summary.noise import holm
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, rank_rows
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.benchmark.summary.significance import critical_difference, friedman, posthoc, wilcoxon
+from robustsurv.benchmark.summary.significance import critical_difference, friedman, holm, posthoc, wilcoxon
 
 CELL = Setting("fgsm", 0.5), "ibs"
 

@@ -12,11 +12,15 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
+from numpy.typing import ArrayLike
 
 from robustsurv.pages.palette import INK, MUTED, RULE
 
@@ -256,3 +260,16 @@ def as_pdf(figure: Figure, cropped: bool = False) -> bytes:
 def leave_blank(axes: Axes, reason: str) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)
     axes.text(0.5, 0.5, reason, ha="center", va="center", color=MUTED, transform=axes.transAxes)
+
+
+def line(axes: Axes, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
+    """As `Axes.plot`."""
+    axes.add_artist(Line2D(x, y, **style))
+
+
+def shade(axes: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str, alpha: float) -> None:
+    """As `Axes.fill_between`, with a gap where either edge is missing."""
+    edges = np.array([x, low, high], dtype=float).T
+    for stretch in np.ma.clump_unmasked(np.ma.masked_invalid(edges.sum(axis=1))):
+        outline = np.concatenate([edges[stretch, :2], edges[stretch, ::2][::-1]])
+        axes.add_artist(Polygon(outline, facecolor=colour, edgecolor="none", alpha=alpha))

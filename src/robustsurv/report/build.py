@@ -3,7 +3,7 @@
 import gc
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -14,25 +14,26 @@ from jinja2 import Environment
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
-from robustsurv.benchmark.summary.missing import inapplicable_sentences
 from robustsurv.benchmark.summary.published import comparison, error_table
-from robustsurv.benchmark.summary.results import eps_text
+from robustsurv.benchmark.summary.results import eps_text, inapplicable_sentences
 from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
 from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
 from robustsurv.pages.frame import page_environment
 from robustsurv.pages.gallery import Gallery, packed
-from robustsurv.pages.sheet import house_style
-from robustsurv.report import columns, gaps, wording
+from robustsurv.pages.sheet import Drawing, house_style
+from robustsurv.report import columns, curves, wording
 from robustsurv.report.answer import answer, max_hazard_check
-from robustsurv.report.by_eps import figure, tables_by_eps
-from robustsurv.report.figures import draw_figures
-from robustsurv.report.provenance import stated_parameters, used_tables
+from robustsurv.report.differences import diagrams
+from robustsurv.report.frontier import Frontier
+from robustsurv.report.record import data_changes, failures, skipped_scores, stated_parameters, used_tables
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.studies import read_study
+from robustsurv.report.sweeps import Sweep
+from robustsurv.report.tables import figure, read_study, tables_by_eps
 from robustsurv.wording import counted, listed
 
 # The bytes of figures that the page shows even without JavaScript. Compressed, the rest take a fifth.
 PLAIN_FIGURES = 600_000
+Keep = Callable[[Drawing], Any]
 
 
 @contextmanager
@@ -88,14 +89,14 @@ def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
         "run": run,
         "first_metric": headline_metrics(run)[0],
         "first_eps": headline_eps(run),
-        "failures": gaps.failures(run),
+        "failures": failures(run),
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
         "boards": boards,
         "by_eps": packed(json.dumps(by_eps, separators=(",", ":")).encode()),
         "datasets": [_dataset(run, name, alone.get(name)) | own for name, own in figures["drawn"].items()],
         "inapplicable": inapplicable_sentences(run),
-        "skipped": gaps.skipped_scores(run),
+        "skipped": skipped_scores(run),
         "against_paper": error_table(run, comparison(run)) if published else None,
         "parameters": stated_parameters(run),
         "used": used_tables(run),
@@ -112,7 +113,7 @@ def _dataset(run: ReportedRun, name: str, alone: ReportedRun | None) -> dict[str
     return {
         "name": name,
         "notes": run.provenance["datasets"].get(name),
-        "changes": gaps.data_changes(run, name),
+        "changes": data_changes(run, name),
         "boards": _boards(alone) if alone else {},
         "sample": next((own for own in described if "bands" in own), described[0] if described else None),
         "without_curves": run.without_curves(name),
@@ -134,3 +135,45 @@ def _environment() -> Environment:
     environment.filters.update(number=figure, eps_text=eps_text)
     environment.tests["finite"] = math.isfinite
     return environment
+
+
+def draw_figures(run: ReportedRun, boards: dict[str, Standings], show: Keep, save: Keep) -> dict[str, Any]:
+    """What `show` made of each figure of the page. `save` is given those that are only files."""
+    ranked = run.ranked_metrics if len(run.methods) > 1 else []
+    for view in (curves.SPREAD, curves.MAX_HAZARD):
+        for grid in curves.curve_grids(run, view):
+            save(grid)
+    return {
+        "frontiers": {metric: _frontier(run, board, show) for metric, board in boards.items()},
+        "diagrams": {metric: show(diagrams(run, metric)) for metric in ranked},
+        "drawn": {name: _dataset_figures(run, name, show, save) for name in run.datasets},
+        "overall": {
+            metric: _scores(run, None, metric, show) for metric in run.metrics if len(run.datasets) > 1
+        },
+    }
+
+
+def _frontier(run: ReportedRun, board: Standings, show: Keep) -> dict[str, Any] | None:
+    frontier = Frontier(run, board)
+    return {"tiles": show(frontier.drawing()), "undrawn": frontier.undrawn} if frontier.views else None
+
+
+def _dataset_figures(run: ReportedRun, name: str, show: Keep, save: Keep) -> dict[str, Any]:
+    widths = columns.column_widths(run, name)
+    if not widths.empty:
+        save(columns.column_figure(run, widths, name))
+    return {
+        "scores": {metric: _scores(run, name, metric, show) for metric in run.metrics},
+        "calibration": show(curves.calibration(run, name)),
+        "curves": {view.name: show(curves.curves(run, name, view)) for view in curves.VIEWS},
+        "widths": widths,
+    }
+
+
+def _scores(run: ReportedRun, dataset: str | None, metric: str, show: Keep) -> dict[str, Any]:
+    sweep = Sweep(run, dataset, metric)
+    return {
+        "brackets": show(sweep.brackets()) if run.has_bracket(metric) else None,
+        "comparison": show(sweep.comparison()),
+        "scale": sweep.scale,
+    }

@@ -12,9 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from robustsurv.pages.palette import INK, MUTED, Look
-from robustsurv.pages.sheet import Drawing, Sheet, printable
+from robustsurv.pages.sheet import Drawing, Sheet, line, printable, shade
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import curve_name, file_stem, observed_name
 
 Description = Mapping[str, Any]
@@ -62,7 +61,7 @@ def _max_hazard_legend(radii: list[float]) -> Legend:
 
 
 @dataclass(frozen=True)
-class View:
+class CurveView:
     """Something drawn around a method's mean curve and Kaplan-Meier."""
 
     name: str
@@ -82,15 +81,15 @@ class View:
         ]
 
 
-BANDS = View("survival_bands", "Guaranteed {} bands", _bands, _bands_legend, True)
-SPREAD = View("survival_spread", "Spread of {} curves", _spread, _spread_legend, False)
-MAX_HAZARD = View(
+BANDS = CurveView("survival_bands", "Guaranteed {} bands", _bands, _bands_legend, True)
+SPREAD = CurveView("survival_spread", "Spread of {} curves", _spread, _spread_legend, False)
+MAX_HAZARD = CurveView(
     "max_hazard_curves", "Population curves at maximum hazard", _max_hazard, _max_hazard_legend, True
 )
 VIEWS = (BANDS, SPREAD, MAX_HAZARD)
 
 
-def curves(run: ReportedRun, dataset: str, view: View) -> Drawing:
+def curves(run: ReportedRun, dataset: str, view: CurveView) -> Drawing:
     """One dataset, with a tile per method."""
     sheet = Sheet(f"{view.titled(run, dataset)}: {dataset}", len(run.methods) + 1)
     sheet.legend(view.legend(run, dataset))
@@ -102,7 +101,7 @@ def curves(run: ReportedRun, dataset: str, view: View) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
 
-def curve_grids(run: ReportedRun, view: View) -> Iterator[Drawing]:
+def curve_grids(run: ReportedRun, view: CurveView) -> Iterator[Drawing]:
     """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
     columns = len(run.methods) + 1
     for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
@@ -198,7 +197,7 @@ def _curve_tile(
     run: ReportedRun,
     dataset: str,
     method: str,
-    view: View,
+    view: CurveView,
     labels: tuple[str, str],
     **tile: Any,
 ) -> None:

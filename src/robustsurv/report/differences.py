@@ -6,11 +6,10 @@ from itertools import combinations
 
 from matplotlib.axes import Axes
 
-from robustsurv.benchmark.summary.noise import combined, holm, over_seeds
 from robustsurv.benchmark.summary.ranks import Block, complete_block
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
-from robustsurv.benchmark.summary.significance import LEVEL, friedman
+from robustsurv.benchmark.summary.significance import LEVEL, combined, friedman, holm, over_seeds
 from robustsurv.benchmark.summary.standings import leading_setting
 from robustsurv.pages.palette import INK, MUTED
 from robustsurv.pages.sheet import Drawing, Sheet, leave_blank, printable

@@ -8,9 +8,9 @@ from robustsurv.benchmark.summary.headline import headline_eps
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import CLEAN, Setting
 from robustsurv.benchmark.summary.standings import Standings
+from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.palette import MUTED
 from robustsurv.pages.sheet import Drawing, Sheet, printable
-from robustsurv.report.labels import Label, label_points
 from robustsurv.report.run import ReportedRun
 from robustsurv.report.sweeps import ScoreAxis
 from robustsurv.report.wording import file_stem, setting_stem, setting_title

@@ -22,7 +22,7 @@ _LOG_FROM_RATIO = 20
 _MOST_TICKS = 8
 
 
-class Point(NamedTuple):
+class PlottedScore(NamedTuple):
     """One `score` of one `line`, at one `value` of the parameter."""
 
     score: str
@@ -38,7 +38,7 @@ class Swept:
     """`label` names the metric, and `caption` what the means are over."""
 
     parameter: str
-    points: list[Point]
+    points: list[PlottedScore]
     label: str
     caption: str
 
@@ -131,7 +131,7 @@ def _lay_out(axes: Axes, places: dict[str, float], numeric: bool) -> None:
 
 
 def _draw(
-    axes: Axes, points: list[Point], places: dict[str, float], look: Look, joined: bool
+    axes: Axes, points: list[PlottedScore], places: dict[str, float], look: Look, joined: bool
 ) -> dict[str, Any]:
     """The legend's entries."""
     entries: dict[str, Any] = {}

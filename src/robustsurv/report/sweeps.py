@@ -14,9 +14,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from robustsurv.benchmark.summary.threats import eps_unit
 from robustsurv.outcomes import Array
 from robustsurv.pages.palette import MUTED, Look
-from robustsurv.pages.sheet import Drawing, Sheet, printable
+from robustsurv.pages.sheet import Drawing, Sheet, line, printable, shade
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.strokes import line, shade
 from robustsurv.report.wording import file_stem
 
 # An attacked likelihood can reach 1e30 or infinity, which would flatten every other line.

@@ -6,7 +6,7 @@ from typing import Any
 
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
-from robustsurv.report.parameter_plot import DEFAULT, Point, Swept, value_text
+from robustsurv.report.parameter_plot import DEFAULT, PlottedScore, Swept, value_text
 from robustsurv.runs.opening import Run
 from robustsurv.runs.variants import (
     Variant,
@@ -97,7 +97,7 @@ def _value(variant: Variant, key: str) -> Any:
     return variant.settings.get(key, variant.used.get(key, DEFAULT))
 
 
-def _points(variants: Iterable[Variant], key: str) -> Iterator[Point]:
+def _points(variants: Iterable[Variant], key: str) -> Iterator[PlottedScore]:
     """Members of a family share a line only if they agree in everything else."""
     for name, family in _families(variants).items():
         others = _varied(family)
@@ -111,10 +111,10 @@ def _points(variants: Iterable[Variant], key: str) -> Iterator[Point]:
             if (place := (line, json.dumps(value))) not in seen:
                 seen.add(place)
                 for title, score in variant.scores().items():
-                    yield Point(title, line, value, score.mean, *score.interval())
+                    yield PlottedScore(title, line, value, score.mean, *score.interval())
 
 
-def _clipped(point: Point, metric: str) -> Point:
+def _clipped(point: PlottedScore, metric: str) -> PlottedScore:
     """As in the leaderboard, an interval ends where the metric's range does."""
     lowest, highest = scale_of(metric).limits(point.mean)
     return point._replace(low=max(point.low, lowest), high=min(point.high, highest))

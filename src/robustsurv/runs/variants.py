@@ -8,8 +8,8 @@ import numpy as np
 
 from robustsurv.benchmark.diff.causes import leaves
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
-from robustsurv.benchmark.summary.noise import Estimate, combined, over_seeds
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting
+from robustsurv.benchmark.summary.significance import MeanOverSeeds, combined, over_seeds
 from robustsurv.benchmark.summary.standings import leading_setting
 from robustsurv.errors import InputError, unknown
 from robustsurv.registry import METHODS
@@ -47,7 +47,7 @@ class Variant:
     family: str
     settings: Mapping[str, Any]
     used: Mapping[str, Any]
-    scores: Callable[[], dict[str, Estimate]]
+    scores: Callable[[], dict[str, MeanOverSeeds]]
 
 
 def of_runs(runs: Sequence[Run], view: View) -> Iterator[Variant]:
@@ -155,7 +155,7 @@ def _shown(every: Sequence[Results], view: View) -> tuple[str, dict[str, Setting
 
 def _scorer(
     results: Results, method: str, datasets: list[str], metric: str, shown: Mapping[str, Setting]
-) -> Callable[[], dict[str, Estimate]]:
+) -> Callable[[], dict[str, MeanOverSeeds]]:
     place = [results.datasets.index(name) for name in datasets], results.methods.index(method)
     return lambda: {
         title: _mean(results, datasets, results.comparable(setting, metric)[place])
@@ -163,7 +163,7 @@ def _scorer(
     }
 
 
-def _mean(results: Results, datasets: list[str], values: Any) -> Estimate:
+def _mean(results: Results, datasets: list[str], values: Any) -> MeanOverSeeds:
     """Of scores by dataset and seed. It is NaN if any is missing."""
     return combined(list(map(over_seeds, np.array(values, dtype=float), map(results.overlap, datasets))))
 

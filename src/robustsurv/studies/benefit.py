@@ -23,9 +23,8 @@ from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
-from robustsurv.studies.findings import Findings
-from robustsurv.studies.modelled import remarks
+from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort, remarks
+from robustsurv.studies.folder import StudyFolder
 
 _TRIAL_HORIZON = 365
 _GROUPS = ("Less benefit", "More benefit")
@@ -45,9 +44,9 @@ class Options(TreatmentOptions):
 
 
 def run(out: Path, options: Options) -> None:
-    cohort, findings = load_cohort(options), Findings(out)
-    text = [*_trials(findings, options), cohort.note, *_cohort(findings, cohort, options)]
-    findings.finish(f"Who benefits: simulated trials and {cohort.name}", text)
+    cohort, folder = load_cohort(options), StudyFolder(out)
+    text = [*_trials(folder, options), cohort.note, *_cohort(folder, cohort, options)]
+    folder.finish(f"Who benefits: simulated trials and {cohort.name}", text)
 
 
 def _phenotypers(horizon: float, seed: int) -> dict[str, Any]:
@@ -57,7 +56,7 @@ def _phenotypers(horizon: float, seed: int) -> dict[str, Any]:
     }
 
 
-def _trials(findings: Findings, options: Options) -> Iterator[str]:
+def _trials(folder: StudyFolder, options: Options) -> Iterator[str]:
     rows, held_out, chances = [], options.patients // 2, {}
     for seed in range(options.seeds):
         generator = np.random.default_rng(seed)
@@ -68,12 +67,12 @@ def _trials(findings: Findings, options: Options) -> Iterator[str]:
             rows.append((name, seed, roc_auc_score(test.benefits, chances[name]), accuracy))
     table = pd.DataFrame(rows, columns=["phenotyper", "seed", "auc", "accuracy"])
     table = table.sort_values(["phenotyper", "seed"])
-    findings.table(
+    folder.table(
         "trials", table.round(4), "How well the simulated subgroup is found among held-out patients."
     )
     with house_style():
         caption = "The last trial's held-out patients. Those outside the diamond truly benefit."
-        findings.figure("border", _plot_border(test.X, chances), caption)
+        folder.figure("border", _plot_border(test.X, chances), caption)
     yield (
         f"Each simulated trial has {options.patients:,} patients to learn from and {held_out:,} held out. "
         "The treatment helps the half with |x2| + |x3| > 2, and harms the others."
@@ -94,7 +93,7 @@ def _plot_border(X: pd.DataFrame, chances: dict[str, Array]) -> Figure:
     return figure
 
 
-def _cohort(findings: Findings, cohort: StudyCohort, options: Options) -> Iterator[str]:
+def _cohort(folder: StudyFolder, cohort: StudyCohort, options: Options) -> Iterator[str]:
     yield (
         f"Each of {options.folds} folds is assigned by phenotypers fitted to the others. Within each group, "
         "the arms are then compared with inverse-propensity weights from the whole cohort."
@@ -118,9 +117,9 @@ def _cohort(findings: Findings, cohort: StudyCohort, options: Options) -> Iterat
         drawn |= {f"{name}: {group.lower()}": {"rmst": effect} for group, effect in effects.items()}
         table = describe_phenotypes(cohort.X, cohort.y, groups, [cohort.horizon])
         file = f"groups_{name.lower().replace(' ', '_')}"
-        findings.table(file, table.reset_index(), f"{name}: the groups of {cohort.name}, both arms together.")
+        folder.table(file, table.reset_index(), f"{name}: the groups of {cohort.name}, both arms together.")
     caption = f"Treated ({cohort.arms[1]}) minus control in each group: RMST to {cohort.horizon:g}"
-    findings.table(
+    folder.table(
         "effects",
         pd.DataFrame(rows, columns=_COLUMNS),
         f"{caption}, with 95% intervals. They take the groups as given, and are too narrow where the "
@@ -128,7 +127,7 @@ def _cohort(findings: Findings, cohort: StudyCohort, options: Options) -> Iterat
     )
     if drawn:
         with house_style():
-            findings.figure("effects", plot_effects(drawn, Figure(figsize=(6.4, 3.6))), f"{caption}.")
+            folder.figure("effects", plot_effects(drawn, Figure(figsize=(6.4, 3.6))), f"{caption}.")
 
 
 def _out_of_fold(phenotyper: Any, cohort: StudyCohort, folds: int) -> Array:

@@ -1,14 +1,17 @@
-"""The observational cohort that a study runs on: Rotterdam's breast cancer table, or the user's file."""
+"""The observational cohort that a study runs on, Rotterdam's or the user's, and the model fitted to it."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, field_validator, model_validator
 
-from robustsurv.benchmark.fields import Names, Positive, Section
+from robustsurv.benchmark.fields import Names, Positive, Section, check_names
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.roles import CONSTANT
@@ -16,7 +19,9 @@ from robustsurv.data.files.spelling import TRUTH, canonical_level
 from robustsurv.data.files.text import find_column, fold, matches
 from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError, unknown
+from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
+from robustsurv.registry import MODELS
 
 _FIRST_YEAR = 1986
 _SIZES = {"<=20mm": "up to 20 mm", ">20-50mmm": "20 to 50 mm", ">50mm": "over 50 mm"}
@@ -155,3 +160,31 @@ def _arms(treatment: pd.Series, treated_value: object) -> tuple[Array, tuple[str
     levels.remove(chosen)
     arms = f"{treatment.name} = {levels[0]}", f"{treatment.name} = {chosen}"
     return (treatment == chosen).to_numpy(), arms
+
+
+class ModelOptions(TreatmentOptions):
+    """The options of `TreatmentOptions`, a `model` of the registry, and that model's `options`."""
+
+    model: str = "cox"
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    @field_validator("model")
+    @classmethod
+    def _known_model(cls, name: str) -> str:
+        check_names("model", [name], MODELS)
+        return name
+
+    def estimator(self) -> SurvivalModel:
+        model = MODELS[self.model].load()()
+        check_names("option", self.options, model.get_params(), "options")
+        return model.set_params(**self.options)
+
+
+@contextmanager
+def remarks() -> Iterator[list[str]]:
+    """On leaving, the list holds each distinct warning. They bear on the result, so reports show them."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield messages
+    messages += dict.fromkeys(str(warning.message) for warning in caught)

@@ -19,9 +19,8 @@ from robustsurv.benchmark.fields import Count, Size
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.cohorts import StudyCohort, load_cohort
-from robustsurv.studies.findings import Findings
-from robustsurv.studies.modelled import ModelOptions, remarks
+from robustsurv.studies.cohorts import ModelOptions, StudyCohort, load_cohort, remarks
+from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat
 
 _MEASURES = {"survival": "Survival at {:g}", "rmst": "RMST to {:g}"}
@@ -45,7 +44,7 @@ class Options(ModelOptions):
 
 
 def run(out: Path, options: Options) -> None:
-    cohort, findings = load_cohort(options), Findings(out)
+    cohort, folder = load_cohort(options), StudyFolder(out)
     X, horizon = cohort.X, cohort.horizon
     threat = Threat(eps=options.eps, tolerance=options.tolerance)
     default = _COX_GRID if options.model == "cox" and "alpha" not in options.options else None
@@ -56,36 +55,36 @@ def run(out: Path, options: Options) -> None:
         benefit = model.rmst_benefit(X, horizon)
         low, high = model.rmst_benefit_bounds(X, horizon, threat)
         effects = compare(model, cohort, options.resamples)
-        findings.table(
+        folder.table(
             "effects",
             effects,
             f"Treated ({cohort.arms[1]}) minus control, with 95% intervals from {options.resamples:,} "
             "resamples. Kaplan-Meier takes the arms as they are; the regression averages over everyone.",
         )
         if model.scores_ is not None:
-            findings.table("selection", model.scores_, "Each arm's cross-validated scores, best first.")
+            folder.table("selection", model.scores_, "Each arm's cross-validated scores, best first.")
         patients = pd.DataFrame({"rmst_benefit": benefit, "low": low, "high": high})
-        findings.table("benefit", by_tenth(patients))
+        folder.table("benefit", by_tenth(patients))
         observed = survival_curves(cohort.y, cohort.treated, n_resamples=2)
         median = X.iloc[[benefit.argsort(kind="stable")[len(X) // 2]]]
         with house_style():
-            findings.figure(
+            folder.figure(
                 "curves",
                 plot_counterfactual_curves(model, X, horizon, observed=observed, arms=cohort.arms),
                 "The whole cohort's predicted survival under each treatment, beside the arms as observed.",
             )
-            findings.figure(
+            folder.figure(
                 "benefit",
                 plot_benefit(model, X, horizon, threat=threat),
                 "Each patient's predicted gain in RMST, and its guaranteed range if the inputs are wrong.",
             )
-            findings.figure(
+            folder.figure(
                 "patient",
                 plot_counterfactual_curves(model, median, horizon, threat=threat, arms=cohort.arms),
                 "The patient with the median benefit.",
             )
     text = [cohort.note, *_sentences(cohort, options, effects, patients), *warned]
-    findings.finish(f"Counterfactual survival: {cohort.name}", text)
+    folder.finish(f"Counterfactual survival: {cohort.name}", text)
 
 
 def compare(model: CounterfactualModel, cohort: StudyCohort, resamples: int) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.outcomes import as_outcomes
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.findings import Findings
+from robustsurv.studies.folder import StudyFolder
 
 HORIZON, RISK = 365, 0.5
 MEASURES = {
@@ -41,18 +41,18 @@ def run(out: Path, options: Options) -> None:
     truth = true_effects(options.population)
     intervals = pd.DataFrame(row for seed in range(options.cohorts) for row in one_cohort(seed, options))
     summary = summarise(intervals, truth)
-    findings = Findings(out)
-    findings.table("intervals", intervals)
-    findings.table(
+    folder = StudyFolder(out)
+    folder.table("intervals", intervals)
+    folder.table(
         "coverage",
         summary,
         "The share of 95% intervals that hold the truth, and its Monte Carlo standard error. Bias is the "
         "mean estimate less the truth. The last column counts cohorts with a resample of no finite value.",
     )
     with house_style():
-        findings.figure("coverage", draw(intervals, summary), "The estimates of all cohorts, and the truth.")
+        folder.figure("coverage", draw(intervals, summary), "The estimates of all cohorts, and the truth.")
     adjusted, unadjusted = (summary[summary["analysis"] == a]["coverage"] for a in ("adjusted", "unadjusted"))
-    findings.finish(
+    folder.finish(
         "Coverage of the intervals of treatment effects",
         [
             f"Each of {options.cohorts:,} simulated cohorts has {options.patients:,} patients, of whom the "

@@ -16,7 +16,7 @@ from robustsurv.benchmark.fields import Count
 from robustsurv.errors import UndefinedError
 from robustsurv.pages.sheet import house_style
 from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
-from robustsurv.studies.findings import Findings
+from robustsurv.studies.folder import StudyFolder
 
 _AT_HORIZON = ("hazard_ratio", "rmst", "risk")
 
@@ -43,24 +43,24 @@ def run(out: Path, options: Options) -> None:
             )
         remarks += [f"{name}: {remark}" for remark in (*undefined, *(w.message for w in caught))]
 
-    findings = Findings(out)
-    findings.table(
+    folder = StudyFolder(out)
+    folder.table(
         "effects",
         effects_table(effects),
         f"Treated ({cohort.arms[1]}) against control, with 95% intervals from {options.resamples:,} "
         "resamples. The propensity model is fitted again to each.",
     )
-    findings.table("overlap", diagnostics.overlap, "The arms' propensities, and what the weights cost.")
-    findings.table("balance", diagnostics.balance, "Standardised differences, treated minus control.")
+    folder.table("overlap", diagnostics.overlap, "The arms' propensities, and what the weights cost.")
+    folder.table("balance", diagnostics.balance, "Standardised differences, treated minus control.")
     with house_style():
-        findings.figure("effects", plot_effects(effects), "Each effect's resamples, estimate and interval.")
+        folder.figure("effects", plot_effects(effects), "Each effect's resamples, estimate and interval.")
         for name, pair in curves.items():
             caption = f"{name} Kaplan-Meier curves, with pointwise 95% bands."
-            findings.figure(f"curves_{name.lower()}", plot_survival_curves(pair, cohort.arms), caption)
-        findings.figure("overlap", plot_overlap(diagnostics, cohort.arms), "The fitted chance of treatment.")
-        findings.figure("balance", plot_balance(diagnostics), "Covariate balance before and after weighting.")
+            folder.figure(f"curves_{name.lower()}", plot_survival_curves(pair, cohort.arms), caption)
+        folder.figure("overlap", plot_overlap(diagnostics, cohort.arms), "The fitted chance of treatment.")
+        folder.figure("balance", plot_balance(diagnostics), "Covariate balance before and after weighting.")
     text = [cohort.note, *_sentences(cohort, effects, diagnostics), *dict.fromkeys(remarks)]
-    findings.finish(f"Treatment effects: {cohort.name}", text)
+    folder.finish(f"Treatment effects: {cohort.name}", text)
 
 
 def estimate(cohort: StudyCohort, covariates: Any, options: Options) -> tuple[dict[str, Effect], list[str]]:

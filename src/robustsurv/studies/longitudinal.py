@@ -20,7 +20,7 @@ from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.kaplan_meier import KaplanMeier
 from robustsurv.models.recurrent import RecurrentCox, RecurrentSurvivalMachines
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.findings import Findings
+from robustsurv.studies.folder import StudyFolder
 
 Cell = Literal["rnn", "lstm", "gru"]
 METRICS = {"concordance": "Concordance (higher is better)", "ibs": "Integrated Brier score (lower is better)"}
@@ -63,9 +63,9 @@ def run(out: Path, options: Options) -> None:
         rows += [{"dataset": name, **row} for row in score_folds(X, y, options)]
     scores = pd.DataFrame(rows)
     summary = summarise(scores)
-    findings = Findings(out)
-    findings.table("splits", scores)
-    findings.table(
+    folder = StudyFolder(out)
+    folder.table("splits", scores)
+    folder.table(
         "scores",
         summary,
         f"Means over {options.splits} folds of patients. Each visit of a test patient predicts the time that "
@@ -73,8 +73,8 @@ def run(out: Path, options: Options) -> None:
         "the folds, which share training patients, so it is a rough guide.",
     )
     with house_style():
-        findings.figure("scores", draw(scores), "Each fold (small dots) and their mean (large dots).")
-    findings.finish("Time-varying covariates", text + list(_verdicts(summary)))
+        folder.figure("scores", draw(scores), "Each fold (small dots) and their mean (large dots).")
+    folder.finish("Time-varying covariates", text + list(_verdicts(summary)))
 
 
 def score_folds(X: pd.DataFrame, y: pd.DataFrame, options: Options) -> Iterator[dict[str, Any]]:

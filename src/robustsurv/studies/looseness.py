@@ -19,7 +19,7 @@ from robustsurv.models.exponential import ExponentialNet
 from robustsurv.networks.mlp import MLP
 from robustsurv.registry import DEFENCES
 from robustsurv.studies.benchmark_splits import benchmark_splits
-from robustsurv.studies.findings import Findings
+from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat
 
 BOUNDERS = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown, "tightest": tightest}
@@ -54,16 +54,16 @@ def run(out: Path, options: Options) -> None:
             measured.append(rows.assign(method=method, eps=eps, row=sample.index))
     widths = pd.concat(measured).set_index(["method", "eps", "row"]).reset_index()
     summary = summarise(widths)
-    findings = Findings(out)
-    findings.table("widths", widths)
-    findings.table(
+    folder = StudyFolder(out)
+    folder.table("widths", widths)
+    folder.table(
         "looseness",
         summary,
         "Median width of each bound, and of the range that PGD reaches, as a multiple of the solver's range. "
         "Where rows are unsolved, the exact range lies between PGD's and the solver's, so the bounds are "
         "looser than shown. Which rows are solved in time depends on the machine.",
     )
-    findings.finish("How loose the bounds are", _text(summary, len(sample), options))
+    folder.finish("How loose the bounds are", _text(summary, len(sample), options))
 
 
 def measure(network: MLP, region: Region, seconds: float) -> pd.DataFrame:

@@ -24,8 +24,8 @@ from robustsurv.metrics.horizons import default_horizon
 from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.findings import Findings
-from robustsurv.studies.modelled import remarks
+from robustsurv.studies.cohorts import remarks
+from robustsurv.studies.folder import StudyFolder
 from robustsurv.studies.support import support_parts
 
 NO_GROUPING = "No grouping"
@@ -79,7 +79,7 @@ class Population(NamedTuple):
 
 
 def run(out: Path, options: Options) -> None:
-    population, findings = _population(options), Findings(out)
+    population, folder = _population(options), StudyFolder(out)
     whole, times = population.cohort, population.times
     part = assign_parts(whole, (1 - _HELD_OUT, _HELD_OUT), seed=0)
     train, test = whole[part == 0], whole[part == 1]
@@ -96,11 +96,11 @@ def run(out: Path, options: Options) -> None:
             warned_of.setdefault(warning, []).append(name)
         if short := _SHOWN.get(name):
             table = describe_phenotypes(whole.frame, whole.outcomes, groups, times).reset_index()
-            findings.table(f"groups_{short}", table, "DCM's groups, described." if name == "DCM" else None)
+            folder.table(f"groups_{short}", table, "DCM's groups, described." if name == "DCM" else None)
             with house_style():
                 caption = f"{name}: each group's Kaplan-Meier curve, in sample, with a pointwise 95% band."
                 try:
-                    findings.figure(f"curves_{short}", plot_phenotypes(whole.outcomes, groups), caption)
+                    folder.figure(f"curves_{short}", plot_phenotypes(whole.outcomes, groups), caption)
                 except InputError as error:  # too many combinations to draw must not cost the tables
                     text.append(f"{name} has no figure: {error}")
     text += [f"{'; '.join(names)}: {warning}" for warning, names in warned_of.items()]
@@ -109,15 +109,15 @@ def run(out: Path, options: Options) -> None:
     tables = _tabulate(in_sample, PAPER if as_paper else {}), _tabulate(held_out, {})
     caption = "Purity: the Brier score of one Kaplan-Meier curve per group, lower is better. "
     paper = " Rows marked paper are from Nagpal et al. (2022), and are not measured here." * as_paper
-    findings.table("purity", tables[0].round(4), f"{caption}In sample, on all {len(whole):,} rows.{paper}")
-    findings.table(
+    folder.table("purity", tables[0].round(4), f"{caption}In sample, on all {len(whole):,} rows.{paper}")
+    folder.table(
         "held_out",
         tables[1].round(4),
         f"{caption}Groups and curves from {len(train):,} rows, scored on the other {len(test):,}.",
     )
-    findings.listed["tables"].sort(key=lambda table: table["file"].startswith("groups"))
+    folder.listed["tables"].sort(key=lambda table: table["file"].startswith("groups"))
     sentences = _sentences(*tables, times[-1], as_paper)
-    findings.finish(f"Phenotypes: {population.name}", [*population.notes, *sentences, *text])
+    folder.finish(f"Phenotypes: {population.name}", [*population.notes, *sentences, *text])
 
 
 def _population(options: Options) -> Population:

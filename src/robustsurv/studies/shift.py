@@ -24,9 +24,8 @@ from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
-from robustsurv.studies.cohorts import StudyCohort, load_cohort
-from robustsurv.studies.findings import Findings
-from robustsurv.studies.modelled import ModelOptions, remarks
+from robustsurv.studies.cohorts import ModelOptions, StudyCohort, load_cohort, remarks
+from robustsurv.studies.folder import StudyFolder
 
 METHODS = ("unweighted", "weighted", "tempered", "resampled")
 # With a horizon of five years, these are the paper's one, two and five.
@@ -55,7 +54,7 @@ class Options(ModelOptions):
 
 
 def run(out: Path, options: Options) -> None:
-    cohort, findings = load_cohort(options), Findings(out)
+    cohort, folder = load_cohort(options), StudyFolder(out)
     tables, text = [], []
     for code, (source, target) in enumerate((cohort.arms, cohort.arms[::-1])):
         in_source = cohort.treated == code
@@ -67,18 +66,18 @@ def run(out: Path, options: Options) -> None:
         text += [f"{direction}: {remark}" for remark in (_verdict(table, weights), *warned)]
         with house_style():
             caption = f"{direction}: the weights from the first half of the target."
-            findings.figure(f"weights_{code}", plot_importance_weights(weights[0]), caption)
+            folder.figure(f"weights_{code}", plot_importance_weights(weights[0]), caption)
     scores, by_seed = pd.concat(tables, ignore_index=True), simulation(options)
     simulated = summarise(by_seed)
-    findings.table("transfer", scores)
-    findings.table(
+    folder.table("transfer", scores)
+    folder.table(
         "transfer_at_horizon",
         scores[scores["time"] == cohort.horizon].drop(columns="time"),
         f"Scores at {cohort.horizon:g} in the other group, and their change from the unweighted model, with "
         f"95% intervals from {options.resamples:,} resamples of the scored rows. The models stay fixed.",
     )
-    findings.table("simulation_seeds", by_seed)
-    findings.table(
+    folder.table("simulation_seeds", by_seed)
+    folder.table(
         "simulation",
         simulated,
         "Simulated shift: the integrated Brier score of Cox on new target rows, and its change from the "
@@ -86,7 +85,7 @@ def run(out: Path, options: Options) -> None:
     )
     with house_style():
         caption = "Each score's change from the unweighted model, with its 95% interval."
-        findings.figure("transfer", plot_changes(scores), caption)
+        folder.figure("transfer", plot_changes(scores), caption)
     method = (
         f'The model "{options.model}" is fitted to one group and scored on the other. Weights come from the '
         'covariates of half of the target, the other half is scored, and the halves swap. "Tempered" raises '
@@ -97,7 +96,7 @@ def run(out: Path, options: Options) -> None:
         "Weights correct a shift in the covariates only, not an effect of the group itself on the outcome."
     )
     sentences = [cohort.note, method, *text, limit, *_simulation_sentences(simulated, options.seeds)]
-    findings.finish(f"Domain shift: {cohort.name}", sentences)
+    folder.finish(f"Domain shift: {cohort.name}", sentences)
 
 
 def fit_all(

@@ -12,12 +12,12 @@ from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_n
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.models.exponential import ExponentialNet
+from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.palette import MUTED, RULE, looks
 from robustsurv.pages.sheet import house_style
 from robustsurv.registry import DEFENCES
-from robustsurv.report.labels import Label, label_points
 from robustsurv.studies.benchmark_splits import benchmark_splits
-from robustsurv.studies.findings import Findings
+from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat
 
 
@@ -53,12 +53,12 @@ def run(out: Path, options: Options) -> None:
         scores.groupby(["method", "robust_weight"], sort=False)[["clean", "certified"]].mean().reset_index()
     )
     baseline, best = means.iloc[0], means.loc[means["certified"].idxmax()]
-    findings = Findings(out)
-    findings.table("scores", scores)
-    findings.table("tradeoff", means.round(3), "Mean concordance on validation rows.")
+    folder = StudyFolder(out)
+    folder.table("scores", scores)
+    folder.table("tradeoff", means.round(3), "Mean concordance on validation rows.")
     with house_style():
-        findings.figure("tradeoff", _plot(means, options), "Each point is labelled with its robust weight.")
-    findings.finish(
+        folder.figure("tradeoff", _plot(means, options), "Each point is labelled with its robust weight.")
+    folder.finish(
         "Clean against certified concordance",
         [
             f"Means over {', '.join(options.datasets)} and {options.seeds} seeds, at eps {options.eps:g}.",

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsurv.benchmark.diff.moves import Move, judged
-from robustsurv.benchmark.diff.pairs import Collapse, Pair
+from robustsurv.benchmark.diff.pairs import Collapse, Move, Pair, judged
 from robustsurv.benchmark.diff.sources import Snapshot
-from robustsurv.benchmark.summary.averages import average_weights
 from robustsurv.benchmark.summary.headline import headline_settings
-from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.results import Results, Setting, average_weights
 from robustsurv.benchmark.summary.threats import threat_differences
 
 TOLERANCE = 0.001

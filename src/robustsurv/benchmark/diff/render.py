@@ -8,8 +8,7 @@ import pandas as pd
 
 from robustsurv.benchmark.diff.causes import changed_code, changed_inputs, changed_libraries
 from robustsurv.benchmark.diff.compare import Comparison, Lost
-from robustsurv.benchmark.diff.moves import Move
-from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse
+from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse, Move
 from robustsurv.benchmark.summary.headline import average_settings, headline_eps
 from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
 from robustsurv.benchmark.summary.threats import allowed_error

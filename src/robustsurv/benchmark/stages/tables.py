@@ -16,16 +16,15 @@ from robustsurv.benchmark.summary.headline import (
     headline_figures,
     headline_settings,
     headline_table,
+    write_plots,
 )
-from robustsurv.benchmark.summary.held_out import write_held_out
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
+from robustsurv.benchmark.summary.leaderboard_files import write_held_out, write_leaderboard
 from robustsurv.benchmark.summary.overview import overview
-from robustsurv.benchmark.summary.plots import write_plots
 from robustsurv.benchmark.summary.published import write_comparison
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
 from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
 from robustsurv.benchmark.summary.significance import friedman, posthoc
-from robustsurv.benchmark.summary.standings_tables import write_leaderboard
 from robustsurv.benchmark.summary.used import gathered
 from robustsurv.pages.tables import write_csv
 

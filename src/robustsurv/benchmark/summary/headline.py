@@ -3,16 +3,25 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from robustsurv.benchmark.summary.averages import average_end
-from robustsurv.benchmark.summary.missing import missing_counts
-from robustsurv.benchmark.summary.results import CLEAN, COLUMNS, Results, Setting, eps_text
+from robustsurv.benchmark.summary.ranks import complete_block
+from robustsurv.benchmark.summary.results import (
+    CLEAN,
+    COLUMNS,
+    Results,
+    Setting,
+    average_end,
+    eps_text,
+    missing_counts,
+)
 from robustsurv.benchmark.summary.scales import scale_of
+from robustsurv.pages.tables import write_csv
 
 _SMALL_EPS = 0.1
 _ROW_KEYS = ["dataset", "method", "metric", "seed"]
@@ -139,3 +148,22 @@ def _figure_name(results: Results, setting: Setting) -> str:
     if setting.averaged:
         return f"{setting.averaged}@{eps_text(results.eps[0])}-{eps_text(setting.eps)}"
     return f"{setting.attack}@{eps_text(setting.eps)}" if setting.eps else CLEAN
+
+
+def write_plots(results: Results, folder: Path) -> None:
+    """The first ranked metric against eps, under the headline attacks: its mean, and its mean rank."""
+    metric = headline_metrics(results)[0]
+    rows = []
+    for attack in results.headline_attacks or results.attacks:
+        for eps in results.eps:
+            setting = Setting(attack, eps)
+            means = results.comparable(setting, metric).mean(axis=(0, 2))
+            ranks = complete_block(results, setting, metric).mean_ranks
+            rows += [
+                (metric, attack, method, eps, mean, ranks.get(method, np.nan))
+                for method, mean in zip(results.methods, means, strict=True)
+            ]
+    curves = pd.DataFrame(rows, columns=["metric", "attack", "method", "eps", "score", "rank"])
+    for name, other in (("score", "rank"), ("rank", "score")):
+        # A blank would be drawn as zero.
+        write_csv(curves[np.isfinite(curves[name])].drop(columns=other), folder / f"{name}.csv")

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.summary.noise import combined, over_seeds
 from robustsurv.benchmark.summary.ranks import Block, Floats, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.benchmark.summary.scales import scale_of
+from robustsurv.benchmark.summary.significance import combined, over_seeds
 
 
 def leaderboard(results: Results, setting: Setting, metric: str, level: float = 0.95) -> pd.DataFrame:

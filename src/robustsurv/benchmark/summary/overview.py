@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from robustsurv.benchmark.summary.headline import headline_metrics, recorded_settings
 from robustsurv.benchmark.summary.layouts import rank_table
-from robustsurv.benchmark.summary.missing import inapplicable_sentences, missing_sentences
+from robustsurv.benchmark.summary.leaderboard_files import standings_tables
 from robustsurv.benchmark.summary.ranks import complete_block
-from robustsurv.benchmark.summary.results import Results
+from robustsurv.benchmark.summary.results import Results, inapplicable_sentences, missing_sentences
 from robustsurv.benchmark.summary.significance import friedman
 from robustsurv.benchmark.summary.standings import leading_setting, standings
-from robustsurv.benchmark.summary.standings_tables import standings_tables
 from robustsurv.benchmark.summary.threats import threat_meaning
 from robustsurv.pages.tables import Table, markdown_paragraph
 from robustsurv.wording import WIDTH, counted

@@ -1,7 +1,7 @@
 """The scores of one run, with the record of what produced them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from pathlib import Path
@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from robustsurv.benchmark.summary.averages import average_weights
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
+from robustsurv.wording import listed
 
 FORMAT_VERSION = 1
 KEYS = ["dataset", "method", "seed", "attack", "eps", "metric"]
@@ -27,6 +27,9 @@ _TYPICAL = "random"
 # No attack's own name has a space.
 _AVERAGE = " average"
 _METADATA_KEY = b"robustsurv"
+# The note that a sweep writes for them, in this release and in earlier ones.
+_INAPPLICABLE = r" needs (.+), which this model does not have\.$"
+_NAMED = 4
 
 
 class Setting(NamedTuple):
@@ -247,3 +250,66 @@ def check_format(provenance: Any, place: str) -> None:
             f"{place} is in result format {version}, and this robustsurv reads up to format "
             f"{FORMAT_VERSION}. Upgrade robustsurv to read it."
         )
+
+
+def average_end(grid: Sequence[float], training_eps: float) -> float | None:
+    """Where the average ends, or None if the rising `grid` leaves it no width. It starts at ``grid[0]``."""
+    end = min(training_eps or next((eps for eps in grid if eps > 0), 0), grid[-1])
+    return float(end) if end > grid[0] else None
+
+
+def average_weights(grid: Sequence[float], end: float) -> dict[float, float]:
+    """The share of each eps that has one. Between two of them, the curve is a straight line."""
+    knots = [*(eps for eps in grid if eps < end), end]
+    areas = [np.trapezoid(np.interp(knots, grid, alone), knots) for alone in np.eye(len(grid))]
+    return {eps: float(area) / (end - grid[0]) for eps, area in zip(grid, areas, strict=True) if area > 0}
+
+
+def average_caveats(grid: Sequence[float], training_eps: float) -> list[str]:
+    """Each way in which the average is not simply that from 0 to the training eps."""
+    end = average_end(grid, training_eps)
+    if end is None:
+        lack = f"The eps grid has no range below the training eps, {training_eps:g}, to average over."
+        return [lack] if grid[-1] > 0 else []
+    caveats = []
+    if grid[0] > 0:
+        caveats.append(f"The eps grid lacks 0, so the average starts at {grid[0]:g}.")
+    if end < training_eps:
+        caveats.append(f"The eps grid ends at {end:g}, short of the training eps, {training_eps:g}.")
+    elif end > training_eps:
+        caveats.append("The training eps is 0, so the average runs to the next eps of the grid.")
+    elif end not in grid:
+        *_, below, above = average_weights(grid, end)
+        caveats.append(f"The score at eps {end:g} is interpolated between {below:g} and {above:g}.")
+    return caveats
+
+
+def lacking_ability(scores: pd.DataFrame) -> pd.Series:
+    """For each score, what the attack needs and the model lacks, such as ``gradients``; or else NaN."""
+    return scores["note"].astype(str).str.extract(_INAPPLICABLE, expand=False)
+
+
+def missing_counts(results: Results) -> dict[str, int]:
+    """For metrics.json. Together they count every score without a value."""
+    inapplicable = lacking_ability(results.scores[results.scores["value"].isna()]).notna()
+    return {"missing_scores": int((~inapplicable).sum()), "inapplicable_scores": int(inapplicable.sum())}
+
+
+def missing_sentences(results: Results) -> list[str]:
+    """How many scores are missing that should be there. Empty if none is."""
+    empty = results.scores[results.scores["value"].isna()]
+    missing = empty[lacking_ability(empty).isna()]
+    if missing.empty:
+        return []
+    methods, attacks = (listed(missing[key].unique(), _NAMED) for key in ("method", "attack"))
+    count = f"{len(missing)} of {len(results.scores)} scores are missing"
+    return [f"{count}, of {methods} under {attacks}. metrics.parquet says why."]
+
+
+def inapplicable_sentences(results: Results) -> list[str]:
+    """One for each attack that some method cannot take."""
+    empty = results.scores[results.scores["value"].isna()]
+    return [
+        f"The {attack} attack needs {ability}, so it does not apply to {listed(cells['method'].unique())}."
+        for (attack, ability), cells in empty.groupby([empty["attack"], lacking_ability(empty)], sort=False)
+    ]

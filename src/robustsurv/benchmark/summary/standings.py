@@ -9,12 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from robustsurv.benchmark.summary.averages import average_caveats
 from robustsurv.benchmark.summary.headline import headline_eps, ordering_settings, recorded_eps
 from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.ranks import complete_block, rank_rows, tied
-from robustsurv.benchmark.summary.results import CLEAN, Results, Setting
+from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, average_caveats
 from robustsurv.wording import listed
 
 WITHOUT_INPUTS = ("kaplan_meier", "aalen_johansen")

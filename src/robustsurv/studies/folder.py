@@ -10,7 +10,7 @@ from robustsurv.pages.sheet import as_svg
 from robustsurv.pages.tables import write_csv
 
 
-class Findings:
+class StudyFolder:
     """Writes each table and figure at once. Those with a caption are also listed for the report."""
 
     def __init__(self, out: Path) -> None:
