@@ -4,10 +4,10 @@ from pathlib import Path
 
 from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.assessed_findings import assessed_findings
-from robustsurv.assessment.page.assessment import write_assessment
+from robustsurv.assessment.page.folder import write_report
 from robustsurv.benchmark.specs.assessment import FindingsSpec
 
 
 def run(spec: FindingsSpec, out: Path) -> None:
     findings = assessed_findings(Assessed.of_job(spec.recommendation), spec.cohort_name, spec.outcome_name)
-    write_assessment(findings, out, spec.page, spec.benchmark_page)
+    write_report(findings, out, spec.page, spec.benchmark_page)

@@ -5,10 +5,19 @@ import textwrap
 from collections.abc import Iterable
 
 WIDTH = 110
+_PLURAL_UNITS = ("hours", "days", "weeks", "months", "years")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(time: float, unit: str | None) -> str:
+    """Such as ``60 months``, ``1 year``, or ``time 60`` if the unit is not known."""
+    number = f"{time:g}" if time < 1e6 else f"{time:.0f}"
+    if unit is None:
+        return f"time {number}"
+    return f"{number} {unit[:-1] if time == 1 and unit in _PLURAL_UNITS else unit}"
 
 
 def listed(names: Iterable[str], limit: int | None = None, word: str = "and") -> str:

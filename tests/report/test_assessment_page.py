@@ -33,7 +33,7 @@ from robustsurv.assessment.model_effects import (
     short_labels,
     shrinkage,
 )
-from robustsurv.assessment.page.assessment import draw_assessment, read_record, write_assessment
+from robustsurv.assessment.page.folder import read_record, redraw_page, write_report
 from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.question import read_question
 from robustsurv.assessment.recommend import recommendation
@@ -78,7 +78,7 @@ def with_model(made, model, folder):
     table = model.effects() if hasattr(model, "effects") else partial_dependence(model, X, 2)
     form, effects = model_effects(model, table, X)
     development = replace(findings.development, form=form, effects=effects)
-    write_assessment(replace(findings, development=development), folder, "report.html", None)
+    write_report(replace(findings, development=development), folder, "report.html", None)
     return effects
 
 
@@ -123,6 +123,11 @@ def test_a_column_of_0_and_1_is_shown_so_in_every_table(made):
         "0": (made[1].X["idle_1"] == "no").sum(),
         "1": (made[1].X["idle_1"] == "yes").sum(),
     }
+
+
+def test_the_page_adds_the_model_before_the_methods_and_the_choice_last(made):
+    sections = re.findall(r'<h2 id="(\w+)"', (made[0] / "report.html").read_text("utf-8"))
+    assert sections[-4:] == ["model", "cohort", "methods", "choice"]
 
 
 def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
@@ -199,7 +204,7 @@ def test_other_methods_scores_are_not_put_down_to_the_saved_model(made, tmp_path
         "Leeds",
     )
     assert found.performance.scores["calibration_slope"].high < 1 and not found.cautions
-    write_assessment(found, tmp_path, "report.html", None)
+    write_report(found, tmp_path, "report.html", None)
     record, (first, rest) = read_record(tmp_path), parts(tmp_path)
     assert record["summary"]["calibration"] == own["summary"]["calibration"].replace(
         "Its", "The saved method's"
@@ -209,7 +214,7 @@ def test_other_methods_scores_are_not_put_down_to_the_saved_model(made, tmp_path
     assert "The procedure The saved method" in rest and "procedure" not in own["printed"]
 
     del record["development"]["alone"]  # as version 0.2.0 wrote it
-    draw_assessment(record | {"error_source": "default"}, tmp_path)
+    redraw_page(record | {"error_source": "default"}, tmp_path)
     first, old = parts(tmp_path)
     assert re.search("The procedure.s risks are[a-z, ]* too extreme", first)
     assert "At worst: a proved" in rest and "At worst: a proved" not in old

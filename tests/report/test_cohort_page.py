@@ -1,8 +1,10 @@
 """The page for a cohort's reader: each sentence in each of its branches, and the page in Chromium."""
 
+import json
 import re
 from dataclasses import replace
 from html import unescape
+from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -11,13 +13,13 @@ from report.browser import PHONE, paper_faults, phone_faults, visit
 
 from robustsurv import from_equation, validate, write_validation
 from robustsurv.assessment.error_figures import Spread
+from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page import error_verdict, opening, tables, verdicts
-from robustsurv.assessment.page.page import TEMPLATES, render_page
+from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Score
 from robustsurv.metrics import decision_curve
 from robustsurv.outcomes import Outcomes
-from robustsurv.pages.frame import page_environment
 
 HOSTILE = "<script>$x^$</script>"
 EQUATION = {
@@ -225,11 +227,31 @@ def test_what_an_earlier_version_assumed_is_shown_but_proves_nothing(findings):
     assert not re.search("provabl|are proved", shown, re.IGNORECASE)
 
 
-def test_another_page_adds_the_model_before_the_methods_and_a_comparison_last(findings):
-    blocks = "{% block model %}{{ ratios }}{% endblock %}{% block last %}The rivals{% endblock %}"
-    template = page_environment(TEMPLATES).from_string('{% extends "cohort.html" %}' + blocks)
-    shown = text(render_page(findings, template, ratios="The ratios"))
-    assert "The ratios Who is in the cohort" in shown and shown.endswith("The rivals")
+def test_findings_print_as_their_first_screen(findings):
+    assert repr(findings) == str(findings) == opening.plain_summary(findings)
+    assert repr(findings).count("\n") < 30 and "It ranks patients better than chance." in repr(findings)
+    score = findings.performance.scores["auc"]
+    assert re.search(
+        rf"auc +{score.value:.3f} +{score.low:.3f} +{score.high:.3f}", repr(findings.performance)
+    )
+    assert f"<td>{score.low:.3f}</td>" in findings.performance._repr_html_()
+
+
+def test_a_notebook_gets_no_style_sheet_or_script_and_a_users_text_stays_text(findings):
+    tags, words, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = words.append
+    parser.feed(replace(findings, cautions=(HOSTILE,), cohort='"><img>')._repr_html_())
+    assert {tag for tag, _ in tags} == {"div", "p", "b", "br", "details", "summary", "iframe"}
+    assert f'{HOSTILE} in "><img>' in words and HOSTILE in words and "mathjax_ignore" in tags[0][1]["class"]
+    frame = tags[-1][1]
+    assert frame["sandbox"] == "" and HOSTILE not in frame["srcdoc"]
+    assert "Calibration: are the risks right?" in frame["srcdoc"]
+
+
+def test_the_written_record_opens_as_the_same_findings(findings, page):
+    opened = Findings.from_json(json.loads(page.with_name("validation.json").read_bytes()))
+    assert opened == findings and repr(opened) == repr(findings)
 
 
 @pytest.mark.browser

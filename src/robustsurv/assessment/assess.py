@@ -12,7 +12,7 @@ import pandas as pd
 
 from robustsurv.archive import write_whole
 from robustsurv.assessment.folds import Folds, check_competitors
-from robustsurv.assessment.question import duration, horizon, time_unit
+from robustsurv.assessment.question import horizon, time_unit
 from robustsurv.benchmark.parameters import overlay, parse_setting, validate
 from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.schema import Parameters
@@ -25,6 +25,7 @@ from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
 from robustsurv.threat import Threat
+from robustsurv.wording import duration
 
 DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.

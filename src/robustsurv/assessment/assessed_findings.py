@@ -12,9 +12,9 @@ from robustsurv.assessment import findings
 from robustsurv.assessment.assessed import Assessed
 from robustsurv.assessment.development import Development, Effect, Form, OwnScores, Rival
 from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.findings import with_shown_levels
 from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
-from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import ExtrapolationWarning
 from robustsurv.outcomes import Array, Outcomes, as_outcomes

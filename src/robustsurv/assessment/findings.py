@@ -1,16 +1,21 @@
-"""What the page for a cohort's reader shows. Every figure sums up many rows."""
+"""What a validation or an assessment finds, and the parts of it that both put together in the same way."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
-from robustsurv.assessment.development import Development
-from robustsurv.assessment.error_figures import ErrorEffects
-from robustsurv.assessment.performance import Performance
+from robustsurv.assessment.development import Effect
+from robustsurv.assessment.page.folder import ASSESSMENT, VALIDATION, check_report_folder, write_report
+from robustsurv.assessment.page.opening import plain_summary
+from robustsurv.assessment.page.page import notebook_html
+from robustsurv.assessment.report_data import Column, ErrorSource, ReportData
 from robustsurv.data.columns import label
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
@@ -21,28 +26,16 @@ from robustsurv.threat import Threat
 _FEW_VALUES = 5
 _UNSEEN = "(new to the model)"
 
-# Only files of version 0.2.0 hold "default", for sizes that nobody stated.
-ErrorSource = Literal["given", "model", "none", "default"]
+Item = TypeVar("Item")
+_BAND = re.compile(r"([<≤>≥]?)=? ?[(\[]?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
+_BESIDE_ITS_NUMBER = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
 
 
-@dataclass(frozen=True)
-class Column:
-    """One input of the model in the cohort. It has either `quartiles` or a count for each of its `levels`.
-
-    Attributes:
-        treatment: What became of the `missing` values, as a clause. None if there are none.
-    """
-
-    name: str
-    quartiles: tuple[float, float, float] | None
-    levels: Mapping[str, int]
-    missing: int
-    treatment: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Findings:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Findings(ReportData):
     """How one model's risks fare in one cohort.
+
+    It prints as the first screen of its report, and a notebook shows the whole report.
 
     Attributes:
         cohort, model: Their names, for the title.
@@ -61,47 +54,36 @@ class Findings:
             predictions, and `error_effects` are those of the saved model on its own training rows.
     """
 
-    cohort: str
-    model: str
-    outcome: str
-    competing: str | None = None
-    entry: str | None = None
-    time_unit: str | None
-    median_follow_up: float | None
-    predictions: str
-    columns: tuple[Column, ...]
-    left_out: Mapping[str, int]
-    performance: Performance
-    error_effects: ErrorEffects
-    threat: Threat
-    error_source: ErrorSource
-    cautions: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
-    provenance: Mapping[str, str] = field(default_factory=dict)
-    development: Development | None = None
+    def __repr__(self) -> str:
+        return plain_summary(self)
 
-    def as_json(self) -> dict[str, Any]:
-        """The fields under their names, with those of `performance` and `could_cross` at the top."""
-        measured = self.performance.as_json()
-        return {
-            "scores": measured.pop("scores"),
-            "could_cross": self.error_effects.could_cross,
-            **{
-                name: value
-                for name, value in vars(self).items()
-                if name not in ("performance", "development")
-            },
-            "columns": [asdict(column) for column in self.columns],
-            "threat": asdict(self.threat) | {"ranges": _finite_ranges(self.threat)},
-            "error_effects": self.error_effects.as_json(),
-            **measured,
-            **({"development": asdict(self.development)} if self.development else {}),
-        }
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> Self:
-        """The inverse of `as_json`. Other keys are ignored."""
-        return TypeAdapter(cls).validate_python({**record, "performance": record})
+
+def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
+    """Write ``report.html`` and ``validation.json``, and give the path of the first.
+
+    Args:
+        findings: The result of `validate`.
+        directory: The folder to write to. Only an earlier validation's files are replaced.
+
+    Returns:
+        The path of ``report.html``.
+
+    Example:
+        >>> from robustsurv import from_equation, validate, write_validation
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> table.to_csv("cohort.csv", index=False)
+        >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
+        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1)
+        >>> write_validation(findings, "validation").name
+        'report.html'
+    """
+    check_report_folder(Path(directory), ASSESSMENT if findings.development else VALIDATION)
+    return write_report(findings, Path(directory))
 
 
 def describe_columns(model: FittedModel, X: pd.DataFrame) -> tuple[Column, ...]:
@@ -151,9 +133,46 @@ def name_competing(columns: Mapping[str, str], codes: Sequence[str]) -> str:
     return " or ".join(names) or "another cause"
 
 
-def _finite_ranges(threat: Threat) -> dict[str, list[float | None]]:
-    """JSON has no infinity, and an open end is None."""
-    return {
-        name: [end if end is not None and np.isfinite(end) else None for end in ends]
-        for name, ends in threat.ranges.items()
-    }
+def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, str]]) -> Findings:
+    """Levels for a reader. A model takes 0 and 1 as "no" and "yes", and sorts "20-50" before "<=20".
+
+    Args:
+        spellings: By column, the file's word for a level.
+    """
+
+    def spelt(column: str, level: str) -> str:
+        return spellings.get(column, {}).get(level, level)
+
+    columns = tuple(
+        replace(each, levels={spelt(each.name, key): each.levels[key] for key in _rising(each.levels, str)})
+        for each in findings.columns
+    )
+    subgroups = tuple(
+        replace(group, label=group.label and spelt(column, group.label))
+        for column, groups in groupby(findings.performance.subgroups, lambda group: group.column)
+        for group in _rising(groups, lambda group: group.label)
+    )
+    counted = {each.name for each in columns if each.levels}
+
+    def shown(effect: Effect) -> Effect:
+        ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
+        return replace(effect, ratios=tuple(replace(r, label=spelt(effect.column, r.label)) for r in ratios))
+
+    if made := findings.development:
+        own, competing = (tuple(map(shown, each)) for each in (made.effects, made.competing_effects))
+        made = replace(made, effects=own, competing_effects=competing)
+    performance = replace(findings.performance, subgroups=subgroups)
+    return replace(findings, columns=columns, performance=performance, development=made)
+
+
+def _rising(items: Iterable[Item], label: Callable[[Item], str | None]) -> list[Item]:
+    """By the number with which each label starts, if all do. An item without a label comes last."""
+    items, places = list(items), []
+    for text in map(label, items):
+        if text is None:
+            places.append((float("inf"), 0))
+        elif band := _BAND.match(text):
+            places.append((float(band[2]), _BESIDE_ITS_NUMBER[band[1]]))
+        else:
+            return items
+    return [items[index] for index in sorted(range(len(items)), key=places.__getitem__)]

@@ -21,6 +21,7 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.decisions import as_threshold
 from robustsurv.metrics.follow_up import read_predictions
 from robustsurv.outcomes import Array, Outcomes, as_scored, check_aligned
+from robustsurv.wording import counted
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class Subgroup(Measures):
     label: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Performance(Measures):
-    """The whole cohort's measures, and its subgroups'.
+    """The whole cohort's measures, and its subgroups'. It prints as a table of the cohort's scores.
 
     Attributes:
         threshold: Where every net benefit was taken. If not `threshold_given`, it is the cohort's observed
@@ -82,6 +83,21 @@ class Performance(Measures):
     threshold_given: bool
     lead_over_treating_all: Score
     subgroups: tuple[Subgroup, ...]
+
+    def __repr__(self) -> str:
+        return f"{self._heading()}\n{self._table().to_string(float_format='{:.3f}'.format, na_rep='')}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self._heading()}</p>\n{self._table().to_html(float_format='{:.3f}'.format, na_rep='')}"
+
+    def _heading(self) -> str:
+        who = f"{counted(self.counts.patients, 'patient')} with {counted(self.counts.events, 'event')}"
+        parts = f", and {counted(len(self.subgroups), 'subgroup')}" * bool(self.subgroups)
+        return f"Scores by time {self.at:g} with 95% intervals, of {who}{parts}"
+
+    def _table(self) -> pd.DataFrame:
+        rows = {name: (score.value, score.low, score.high) for name, score in self.scores.items()}
+        return pd.DataFrame(list(rows.values()), list(rows), ["value", "low", "high"], dtype=float)
 
 
 def performance(

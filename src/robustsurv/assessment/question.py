@@ -16,6 +16,7 @@ from robustsurv.data.time_units import unit_in_name
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
 from robustsurv.survival.censoring import CensoringCurve
+from robustsurv.wording import duration
 
 # At a default horizon, this share of the rows is still followed, and censoring has spared this share.
 _AT_RISK, _UNCENSORED = 0.2, 0.5
@@ -82,14 +83,6 @@ def horizon(given: float | None, outcomes: Outcomes, unit: str | None, entry: st
             f"as --at {_round_horizon(outcomes, unit, first):g}."
         )
     return given
-
-
-def duration(time: float, unit: str | None) -> str:
-    """Such as ``60 months``, ``1 year``, or ``time 60`` if the unit is not known."""
-    number = f"{time:g}" if time < 1e6 else f"{time:.0f}"
-    if unit is None:
-        return f"time {number}"
-    return f"{number} {unit[:-1] if time == 1 and unit in _USUAL_HORIZONS else unit}"
 
 
 def _round_horizon(outcomes: Outcomes, unit: str | None, first_event: float) -> float:

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from robustsurv.assessment.choice import Choice
 from robustsurv.assessment.evidence import LEVEL
-from robustsurv.assessment.question import duration
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.threat import Threat
-from robustsurv.wording import listed
+from robustsurv.wording import duration, listed
 
 NOTHING_BEATS = "No model beats ignoring the inputs."
 _REPEATS = "repeats of the choice with some patients left out"

@@ -14,12 +14,12 @@ import pandas as pd
 from robustsurv.assessment import findings
 from robustsurv.assessment.decisions import checked_threshold
 from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.findings import with_shown_levels
 from robustsurv.assessment.model_causes import cause_cautions, model_cause
 from robustsurv.assessment.model_source import open_model
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
-from robustsurv.assessment.shown_levels import with_shown_levels
 from robustsurv.assessment.validate_rows import screen_rows
 from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
 from robustsurv.checksums import file_checksum

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from robustsurv.assessment.question import duration
 from robustsurv.data.files.model_cohort import assessed_outcome
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.time_units import as_unit, days_in, unit_in_name
@@ -16,6 +15,7 @@ from robustsurv.importers.equations.model import EquationModel
 from robustsurv.metrics.follow_up import SAME_TIME, FollowUp
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.wording import duration
 
 _UNITS = ("days", "weeks", "months", "years")
 _LIFETIME_IN_DAYS = 125 * 365.25

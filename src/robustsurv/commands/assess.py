@@ -161,7 +161,7 @@ def _conclude(results: Path, parameters: dict[str, Any]) -> None:
 
 
 def _how_to_predict(results: Path, advice: dict[str, Any]) -> str:
-    from robustsurv.assessment.question import duration
+    from robustsurv.wording import duration
 
     if not advice["loadable"]:
         return (

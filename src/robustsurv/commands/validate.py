@@ -58,12 +58,11 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.assessment.model_source import prints_to_stderr
-    from robustsurv.assessment.page.folder import check_folder, write_validation
-    from robustsurv.assessment.page.opening import plain_summary
+    from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
     from robustsurv.assessment.validate import validate
     from robustsurv.data.files.options import CohortOptions
 
-    check_folder(arguments.dir)
+    check_report_folder(arguments.dir, VALIDATION)
     with prints_to_stderr():
         findings = validate(
             arguments.model,
@@ -75,6 +74,6 @@ def run(arguments: Namespace) -> int:
             **{name: getattr(arguments, name) for name in _PASSED_ON},
             **file_options(arguments, CohortOptions.model_fields),
         )
-    report = write_validation(findings, arguments.dir)
-    print(f"{plain_summary(findings)}\n\nThe report: {report.resolve()}")
+    report = write_report(findings, arguments.dir)
+    print(f"{findings}\n\nThe report: {report.resolve()}")
     return 0

@@ -5,7 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from robustsurv.assessment.page.assessment import draw_assessment, read_record
+from robustsurv.assessment.page.folder import read_record, redraw_page
 from robustsurv.benchmark.paths import FINDINGS, page_names, run_folder, study_folder
 from robustsurv.benchmark.running.folders import files_under
 from robustsurv.benchmark.running.lock import locked
@@ -48,7 +48,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
             write_pdfs(spec, drawn["report"])
         if record:
             shutil.copyfile(results / FINDINGS, drawn["findings"] / FINDINGS)
-            draw_assessment(record, drawn["findings"])
+            redraw_page(record, drawn["findings"])
         out.mkdir(parents=True, exist_ok=True)
         kept = [_SCORES] if out.samefile(results) else []
         root = run_folder(out)

@@ -5,9 +5,9 @@ import math
 from markupsafe import Markup
 
 from robustsurv.assessment.development import Development, OwnScores, Rival
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page.tables import Table, cell, named_measures
 from robustsurv.assessment.page.words import NO_VALUE, decimals
+from robustsurv.assessment.report_data import ReportData
 
 _VERDICTS = {
     "chosen": "Chosen",
@@ -23,7 +23,7 @@ _VERDICTS = {
 _COMPARED = ("concordance", "scaled_brier", "observed_expected", "calibration_slope")
 
 
-def shows_worst_case(findings: Findings) -> bool:
+def shows_worst_case(findings: ReportData) -> bool:
     """Version 0.2.0 stored one even for an error that nobody had stated."""
     return findings.error_source not in ("none", "default")
 
@@ -51,7 +51,7 @@ def candidates(development: Development, worst_case: bool) -> Table:
     return Table(head, [row(each) for each in development.candidates])
 
 
-def own_scores(findings: Findings, alone: OwnScores) -> Table:
+def own_scores(findings: ReportData, alone: OwnScores) -> Table:
     """The saved method's beside the procedure's."""
     measures, both = named_measures(findings), (findings.performance.scores, alone.scores)
     rows = [

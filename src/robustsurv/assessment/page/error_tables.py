@@ -7,15 +7,15 @@ from typing import Any
 from markupsafe import Markup
 
 from robustsurv.assessment.error_figures import MARGIN_SHARES, Margin, Measurement, Scenario, Widths
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.tables import Table
 from robustsurv.assessment.page.words import NO_VALUE, Format, decimals, or_dash, per_hundred, percent, ratio
-from robustsurv.wording import listed
+from robustsurv.assessment.report_data import ReportData
+from robustsurv.wording import counted, listed
 
 
-def tolerances(findings: Findings) -> Table:
+def tolerances(findings: ReportData) -> Table:
     effects = findings.error_effects
 
     def row(name: Any, error: str, could_cross: int | None, width: Widths) -> list[Any]:
@@ -33,7 +33,7 @@ def tolerances(findings: Findings) -> Table:
     return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
 
 
-def margins(findings: Findings) -> Table:
+def margins(findings: ReportData) -> Table:
     """The numbers first, from the one whose smallest errors count."""
     rows = []
     for each, margin in by_margin(findings):
@@ -45,7 +45,7 @@ def margins(findings: Findings) -> Table:
     return Table(["Input", "Error", *shares, "At any size"], rows, 2)
 
 
-def by_margin(findings: Findings) -> list[tuple[Measurement, Margin]]:
+def by_margin(findings: ReportData) -> list[tuple[Measurement, Margin]]:
     """The measurements that have one. Numbers come by their error in standard deviations, then the rest."""
     found = [(each, each.margin) for each in findings.error_effects.measurements if each.margin]
     return sorted(
@@ -53,7 +53,7 @@ def by_margin(findings: Findings) -> list[tuple[Measurement, Margin]]:
     )
 
 
-def biases(findings: Findings) -> Table:
+def biases(findings: ReportData) -> Table:
     rows = [
         [each.column, words.error_size(each, sign), *_scenario(findings, result)]
         for each in _in_order(findings, lambda each: _shift(each.bias_up, each.bias_down))
@@ -63,7 +63,7 @@ def biases(findings: Findings) -> Table:
     return _scenarios(findings, ["Input", "Bias"], rows)
 
 
-def absences(findings: Findings) -> Table:
+def absences(findings: ReportData) -> Table:
     """Of the inputs without which the model still has an answer for everyone."""
     rows = [
         [_name(each), *_scenario(findings, each.missing.result)]
@@ -73,13 +73,13 @@ def absences(findings: Findings) -> Table:
     return _scenarios(findings, ["Missing"], rows)
 
 
-def treatments(findings: Findings) -> Iterator[str]:
+def treatments(findings: ReportData) -> Iterator[str]:
     """What the model does without each input, in a sentence for all that it treats alike."""
     alike: dict[str, list[str]] = {}
     for each in findings.error_effects.measurements:
         treatment, refused = each.missing.treatment, each.missing.refused
         if 0 < refused < findings.error_effects.sampled_rows:
-            treatment += f" for {words.counted(refused, words.noun(findings))}"
+            treatment += f" for {counted(refused, words.noun(findings).removesuffix('s'))}"
         alike.setdefault(treatment, []).append(each.column)
     for treatment, names in alike.items():
         many = len(alike) == 1 and len(names) > LEADING
@@ -96,7 +96,7 @@ def _shift(*results: Scenario | None) -> float:
     return max((result.mean_absolute_change for result in results if result), default=0)
 
 
-def _in_order(findings: Findings, effect: Callable[[Measurement], Any]) -> Sequence[Measurement]:
+def _in_order(findings: ReportData, effect: Callable[[Measurement], Any]) -> Sequence[Measurement]:
     """A few stay in the model's order. Many come from the largest effect, since a long table is folded."""
     measurements = findings.error_effects.measurements
     return sorted(measurements, key=effect, reverse=True) if len(measurements) > LEADING else measurements
@@ -106,7 +106,7 @@ def _name(measurement: Measurement) -> str:
     return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
 
 
-def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> Table:
+def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -> Table:
     effects = findings.error_effects
     sides = ["Change side"] * (effects.threshold is not None)
     if findings.development:
@@ -120,7 +120,7 @@ def _scenarios(findings: Findings, naming: list[str], rows: list[list[Any]]) -> 
     return Table(head, [recorded, *rows] if rows else [], len(naming))
 
 
-def _scenario(findings: Findings, result: Scenario) -> list[str]:
+def _scenario(findings: ReportData, result: Scenario) -> list[str]:
     """On a model's own training rows the scores flatter it, so there only their changes are shown."""
     recorded = findings.error_effects.recorded
     crossing = [f"{result.change_side:,}"] if result.change_side is not None else []

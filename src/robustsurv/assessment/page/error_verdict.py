@@ -1,12 +1,12 @@
 """What measurement error does to decisions, in plain words."""
 
 from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.margins import NOTABLE_CHANGE
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.error_tables import by_margin, effect_alone
 from robustsurv.assessment.page.verdicts import Point
 from robustsurv.assessment.page.words import per_hundred, percent
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.data.files.text import quoted
 from robustsurv.wording import listed
 
@@ -18,7 +18,7 @@ _ERROR_SOURCES = {
 }
 
 
-def errors(findings: Findings) -> Point:
+def errors(findings: ReportData) -> Point:
     effects, noun = findings.error_effects, words.noun(findings)
     if findings.error_source == "default":
         evidence = "An earlier version assumed a tenth of each number's standard deviation."
@@ -58,14 +58,14 @@ def errors(findings: Findings) -> Point:
     )
 
 
-def margin_effect(findings: Findings, whom: str) -> str:
+def margin_effect(findings: ReportData, whom: str) -> str:
     """What an error of a margin's size does."""
     if findings.error_effects.threshold is None:
         return f"change the risk of {whom} by {100 * NOTABLE_CHANGE:g} points"
     return f"move {whom} across the {words.threshold(findings)} threshold"
 
 
-def _margins(findings: Findings) -> str:
+def _margins(findings: ReportData) -> str:
     found, noun, way = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
     if linked := findings.error_effects.linked:
         way = f"{quoted(linked, 4)} follow from each other, so their errors were not searched. {way}"
@@ -83,7 +83,7 @@ def _margins(findings: Findings) -> str:
     return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {way}'
 
 
-def redrawn(findings: Findings) -> str:
+def redrawn(findings: ReportData) -> str:
     """What random errors do to categories, which no reader would guess. Empty if none may be wrong."""
     if not (count := min(findings.threat.category_changes or 0, len(_categories(findings)))):
         return ""
@@ -91,7 +91,7 @@ def redrawn(findings: Findings) -> str:
     return f'"Random" is harsh here: for every patient it redraws {drawn} then wrong at least half the time.'
 
 
-def _ranges(findings: Findings) -> str:
+def _ranges(findings: ReportData) -> str:
     effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
     assert effects.width is not None
     # On its own training rows a model ranks too well.
@@ -110,7 +110,7 @@ def _ranges(findings: Findings) -> str:
     )
 
 
-def _by_effect(findings: Findings) -> list[Measurement]:
+def _by_effect(findings: ReportData) -> list[Measurement]:
     """The measurements that can be wrong, from the one that matters most."""
     moving = [each for each in findings.error_effects.measurements if each.alone]
     return sorted(moving, key=effect_alone, reverse=True)
@@ -121,12 +121,12 @@ def _culprit(moving: list[Measurement]) -> str:
     return f'"{moving[0].column}" matters most. ' if leads else ""
 
 
-def _categories(findings: Findings) -> list[str]:
+def _categories(findings: ReportData) -> list[str]:
     """Those that may be wrong."""
     return [each.twin or each.column for each in _by_effect(findings) if each.kind == "category" or each.twin]
 
 
-def _assumed(findings: Findings, moving: list[Measurement]) -> str:
+def _assumed(findings: ReportData, moving: list[Measurement]) -> str:
     sizes = [f"{each.column} {words.error_size(each)}" for each in moving if each.kind == "number"]
     if len(sizes) > _ERRORS_NAMED + 1:
         sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]

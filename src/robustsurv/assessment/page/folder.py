@@ -1,64 +1,102 @@
-"""The two files of a validation."""
+"""The two files of a validation or an assessment: the findings as JSON, and the page drawn from them."""
 
 import json
-from os import PathLike
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from robustsurv.archive import write_together
-from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.page.opening import summary
+from robustsurv.assessment.page.opening import plain_summary, summary
 from robustsurv.assessment.page.page import render_page
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.errors import InputError
 
 FORMAT_VERSION = 1
-PAGE, RECORD = "report.html", "validation.json"
-_MAKER = "robustsurv validate"
-# What each file holds near its start, by which a later run knows that it may replace it.
-_MARKS = {PAGE: f"<!-- Made by {_MAKER} -->", RECORD: f'"made_by": "{_MAKER}"'}
+PAGE = "report.html"
+# By the name of a cohort's page, the name that it leaves to a benchmark's page in the same folder.
+_PAGE_BESIDE = {PAGE: "benchmark.html", "cohort.html": PAGE}
 
 
-def check_folder(folder: Path) -> None:
-    """A validation replaces an earlier one, and nothing else."""
+class ReportKind(NamedTuple):
+    """`maker` stands near the start of both files, so that a later run knows that it may replace them."""
+
+    name: str
+    maker: str
+    record: str
+
+    @property
+    def page_mark(self) -> str:
+        return f"<!-- Made by {self.maker} -->"
+
+
+VALIDATION = ReportKind("validation", "robustsurv validate", "validation.json")
+ASSESSMENT = ReportKind("assessment", "robustsurv assess", "findings.json")
+
+
+def check_report_folder(folder: Path, kind: ReportKind) -> None:
+    """A report replaces an earlier one of its `kind`, and nothing else."""
     if blocking := next((each for each in (folder, *folder.parents) if each.is_file()), None):
         raise InputError(f"{blocking} is a file, not a folder. Choose another --dir.")
-    for name, mark in _MARKS.items():
-        path = folder / name
+    record_mark = f'"made_by": "{kind.maker}"'
+    # In version 0.2.0, only the record of an assessment had a mark.
+    if kind == ASSESSMENT and record_mark.encode() in _start(folder / kind.record):
+        return
+    for path, mark in ((folder / PAGE, kind.page_mark), (folder / kind.record, record_mark)):
         if (path.exists() or path.is_symlink()) and mark.encode() not in _start(path):
-            raise InputError(f"{path} is not from an earlier validation. Move it, or choose another --dir.")
+            raise InputError(f"{path} is not from an earlier {kind.name}. Move it, or choose another --dir.")
 
 
-def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
-    """Write ``report.html`` and ``validation.json``, and give the path of the first.
+def write_report(
+    findings: ReportData,
+    folder: Path,
+    page: str = PAGE,
+    benchmark_page: str | None = None,
+    beside: Mapping[str, bytes] | None = None,
+) -> Path:
+    """Write the record and the page, and give the page's path. No file is replaced until all are written.
 
     Args:
-        findings: The result of `validate`.
-        directory: The folder to write to. Only an earlier validation's files are replaced.
-
-    Returns:
-        The path of ``report.html``.
-
-    Example:
-        >>> from robustsurv import from_equation, validate, write_validation
-        >>> from robustsurv.data.simulation import simulate
-        >>> cohort = simulate(200)
-        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
-        >>> table.to_csv("cohort.csv", index=False)
-        >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
-        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1)
-        >>> write_validation(findings, "validation").name
-        'report.html'
+        page, benchmark_page: The names of an assessment's page, and of any that it is to link to.
+        beside: Other files to write with them, by their paths from the `folder`.
     """
-    folder = Path(directory)
-    check_folder(folder)
-    record = {"made_by": _MAKER, "format_version": FORMAT_VERSION, **findings.as_json()}
+    kind = ASSESSMENT if findings.development else VALIDATION
+    record = {"made_by": kind.maker, "format_version": FORMAT_VERSION, **findings.as_json()}
     record["summary"] = summary(findings)
-    texts = {
-        RECORD: json.dumps(record, indent=1, allow_nan=False) + "\n",
-        PAGE: f"{_MARKS[PAGE]}\n{render_page(findings)}",
+    if kind == ASSESSMENT:
+        record |= {"printed": plain_summary(findings), "page": page, "benchmark_page": benchmark_page}
+    files = {
+        kind.record: (json.dumps(record, indent=1, allow_nan=False) + "\n").encode(),
+        page: _page_file(findings, benchmark_page),
+        **(beside or {}),
     }
+    write_together({folder / name: content for name, content in files.items()})
+    return folder / page
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """That of the assessment in a results folder, if it holds one."""
+    if not (path := folder / ASSESSMENT.record).is_file():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        beside = _PAGE_BESIDE[record["page"]]
+        if record["format_version"] == FORMAT_VERSION and record["benchmark_page"] in (None, beside):
+            ReportData.from_json(record)
+            return record
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{path} is damaged, or from another version. Run the command that made it again.")
+
+
+def redraw_page(record: Mapping[str, Any], folder: Path) -> None:
+    """The page of an assessment from its `record` alone, as today's code draws it."""
+    (folder / record["page"]).write_bytes(_page_file(ReportData.from_json(record), record["benchmark_page"]))
+
+
+def _page_file(findings: ReportData, benchmark_page: str | None) -> bytes:
+    kind = ASSESSMENT if findings.development else VALIDATION
     # A file's name need not be valid Unicode.
-    write_together({folder / name: text.encode(errors="replace") for name, text in texts.items()})
-    return folder / PAGE
+    return f"{kind.page_mark}\n{render_page(findings, benchmark_page)}".encode(errors="replace")
 
 
 def _start(path: Path) -> bytes:

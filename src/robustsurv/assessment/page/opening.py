@@ -4,19 +4,19 @@ import re
 from dataclasses import replace
 
 from robustsurv.assessment.development import Development
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.error_verdict import errors
 from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, faults, ranking
-from robustsurv.assessment.page.words import counted, estimate, percent
-from robustsurv.wording import one_line, paragraph
+from robustsurv.assessment.page.words import estimate, percent
+from robustsurv.assessment.report_data import ReportData
+from robustsurv.wording import counted, one_line, paragraph
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
 _ENOUGH_EVENTS = 100
 _SUBGROUPS_NAMED = 3
 
 
-def opening(findings: Findings) -> list[Point]:
+def opening(findings: ReportData) -> list[Point]:
     measures, made = findings.performance, findings.development
     if made and not made.beats_ignoring_inputs:
         return no_model(findings, made)
@@ -41,18 +41,18 @@ def _said_of(subject: str, point: Point) -> Point:
     return replace(point, verdict=verdict[0].upper() + verdict[1:])
 
 
-def summary(findings: Findings) -> dict[str, str]:
+def summary(findings: ReportData) -> dict[str, str]:
     return {point.topic: f"{point.verdict} {point.evidence}" for point in opening(findings)}
 
 
-def title(findings: Findings) -> str:
+def title(findings: ReportData) -> str:
     made = findings.development
     if made and not made.beats_ignoring_inputs:
         return f"No model beats ignoring the inputs in {findings.cohort}"
     return f"{findings.model} in {findings.cohort}"
 
 
-def basis(findings: Findings) -> str:
+def basis(findings: ReportData) -> str:
     """Where the scores of an assessment come from. It is empty for a validation."""
     made = findings.development
     if not made or not made.beats_ignoring_inputs:
@@ -66,7 +66,7 @@ def basis(findings: Findings) -> str:
     return text
 
 
-def no_model(findings: Findings, made: Development) -> list[Point]:
+def no_model(findings: ReportData, made: Development) -> list[Point]:
     """The scores stay off this screen: they may be of models that only some held-out groups were given."""
     cause = "These patients show no clear link between inputs and outcome. A weak one is not ruled out."
     if all(each.verdict == "ignores_inputs" for each in made.candidates):
@@ -87,7 +87,7 @@ def no_model(findings: Findings, made: Development) -> list[Point]:
     ]
 
 
-def subject(findings: Findings) -> str:
+def subject(findings: ReportData) -> str:
     """Which risk is judged."""
     by = "within" if findings.time_unit else "by"
     unstated = "" if findings.time_unit else " (the unit was not stated)"
@@ -97,11 +97,11 @@ def subject(findings: Findings) -> str:
     return f"{risk} of {findings.outcome} {by} {words.horizon(findings)}{since}{unstated}{competing}"
 
 
-def who(findings: Findings) -> str:
+def who(findings: ReportData) -> str:
     """Who was scored, and who was not."""
     counts, noun = findings.performance.counts, words.noun(findings)
     rows = "" if noun == "patients" else f" in {counts.rows:,} rows"
-    text = f"{counts.patients:,} patients{rows}, with {counted(counts.events, 'events')} by then"
+    text = f"{counts.patients:,} patients{rows}, with {counted(counts.events, 'event')} by then"
     text += ", which is few for a firm verdict." if counts.events < _ENOUGH_EVENTS else "."
     if findings.competing:
         text += f" In {counts.competing:,} the competing event came first."
@@ -113,7 +113,7 @@ def who(findings: Findings) -> str:
     return text
 
 
-def plain_summary(findings: Findings) -> str:
+def plain_summary(findings: ReportData) -> str:
     """The first screen for a terminal, with what was left out and assumed."""
     # `assess` says how it read the file before its first job.
     remarks = () if findings.development else findings.remarks
@@ -123,13 +123,13 @@ def plain_summary(findings: Findings) -> str:
         *(("", caution) for caution in findings.cautions),
         *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
         ("", about_subgroups(findings)),
-        *(("", f"{counted(n, 'rows')} left out. {reason}.") for reason, n in findings.left_out.items()),
+        *(("", f"{counted(n, 'row')} left out. {reason}.") for reason, n in findings.left_out.items()),
         ("", " ".join(["Brackets hold 95% intervals.", *remarks]).strip()),
     ]
     return "\n".join(paragraph(one_line(text), indent) for indent, text in lines if text)
 
 
-def about_subgroups(findings: Findings) -> str:
+def about_subgroups(findings: ReportData) -> str:
     """Which have a clear fault, and what it is. Empty if none has."""
     groups, made = findings.performance.subgroups, findings.development
     if made and not made.beats_ignoring_inputs:
@@ -140,7 +140,7 @@ def about_subgroups(findings: Findings) -> str:
     for group in faulty[:_SUBGROUPS_NAMED]:
         verdicts = [_attributed(point, made).verdict for point in faults(group)]
         clauses = [verdict[0].lower() + verdict[1:-1] for verdict in verdicts]
-        few = f" (only {counted(group.counts.events, 'events')})" * (group.counts.events < _ENOUGH_EVENTS)
+        few = f" (only {counted(group.counts.events, 'event')})" * (group.counts.events < _ENOUGH_EVENTS)
         value = "missing" if group.label is None else group.label
         sentences.append(f"Where {group.column} is {value}{few}, {'; '.join(clauses)}.")
     if others := len(faulty[_SUBGROUPS_NAMED:]):

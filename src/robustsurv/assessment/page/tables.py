@@ -6,11 +6,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.words import NO_VALUE, Format, decimals, label, per_hundred, percent, ratio
 from robustsurv.assessment.performance import Performance, Subgroup
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
 
 
@@ -94,7 +94,7 @@ _WITH_COMPETING = {
 }
 
 
-def named_measures(findings: Findings) -> dict[str, Measure]:
+def named_measures(findings: ReportData) -> dict[str, Measure]:
     return MEASURES | _WITH_COMPETING if findings.competing else MEASURES
 
 
@@ -106,7 +106,7 @@ def cell(score: Score, shown: Format) -> Markup:
     return Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
 
 
-def risk_groups(findings: Findings) -> Table:
+def risk_groups(findings: ReportData) -> Table:
     rows = [
         [f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
         for group in findings.performance.risk_groups
@@ -120,7 +120,7 @@ def treating_all(measures: Performance) -> float | None:
     return None if risk is None or at is None else round((risk - at) / (1 - at), 12)
 
 
-def net_benefits(findings: Findings) -> Table:
+def net_benefits(findings: ReportData) -> Table:
     """At nine round thresholds, and with an interval at the report's own."""
     measures, rows = findings.performance, list[list[Any]]()
     curve, step = measures.decision_curve, measures.histogram.edges[-1] / 10
@@ -136,7 +136,7 @@ def net_benefits(findings: Findings) -> Table:
     return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 
-def subgroup_tables(findings: Findings, column: str, groups: Sequence[Subgroup]) -> Iterator[Table]:
+def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup]) -> Iterator[Table]:
     named, noun = named_measures(findings), words.noun(findings)
 
     def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
@@ -166,13 +166,13 @@ def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
             yield label(group), " ".join(notes)
 
 
-def left_out(findings: Findings) -> Table:
+def left_out(findings: ReportData) -> Table:
     return Table(
         ["Left out", "Rows"], [[reason, f"{count:,}"] for reason, count in findings.left_out.items()]
     )
 
 
-def inputs(findings: Findings) -> Table:
+def inputs(findings: ReportData) -> Table:
     total, rows = findings.performance.counts.rows, list[list[Any]]()
     for column in findings.columns:
         lines = [(level, f"{count:,} ({percent(count / total)})") for level, count in column.levels.items()]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.tables import treating_all
 from robustsurv.assessment.page.words import estimate, per_hundred, percent, ratio, side
 from robustsurv.assessment.performance import Measures
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
 
 # At the observed risk, treating all and treating none both score 0, so almost any model would seem to help.
@@ -85,7 +85,7 @@ def calibration(measures: Measures) -> Point:
     return Point("calibration", "open", "Its risks are not clearly too high or too low.", evidence)
 
 
-def benefit(findings: Findings) -> Point:
+def benefit(findings: ReportData) -> Point:
     """Against treating nobody, the model's interval decides. Against treating all, that of the difference."""
     measures = findings.performance
     score, everyone, lead = (

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from robustsurv.assessment.error_figures import Measurement
-from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.performance import Subgroup
-from robustsurv.assessment.question import duration
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
+from robustsurv.wording import duration
 
 Format = Callable[[float], str]
 Side = Literal["above", "below", "unclear"]
@@ -70,22 +70,18 @@ def side(score: Score, reference: float, shown: Format) -> Side:
     return "unclear"
 
 
-def noun(findings: Findings) -> str:
+def noun(findings: ReportData) -> str:
     """What the counts count."""
     counts = findings.performance.counts
     return "patients" if counts.rows == counts.patients else "rows"
 
 
-def counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural[:-1] if count == 1 else plural}"
-
-
-def horizon(findings: Findings) -> str:
+def horizon(findings: ReportData) -> str:
     """Such as ``5 years``."""
     return duration(findings.performance.at, findings.time_unit) + " from entry" * bool(findings.entry)
 
 
-def threshold(findings: Findings) -> str:
+def threshold(findings: ReportData) -> str:
     """As the user gave it; or, if the observed risk stands in, as that is written."""
     value = findings.performance.threshold
     if value is None:
