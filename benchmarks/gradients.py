@@ -13,24 +13,20 @@ import torch
 from timing import cpu_seconds, hardware, print_table
 from torch import Tensor
 
-from robustsurv.bounds.crown import back_substitute, crown_ibp
+from robustsurv.bounds.crown import back_substitute, crown_ibp, relax
 from robustsurv.bounds.ibp import ibp, layer_intervals
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP, Layout, keep_freed_memory
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.relaxations import relax
-from robustsurv.bounds.trainable import BoundsPass
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.closed_form import SawarForm
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.memory import keep_freed_memory
-from robustsurv.networks.mlp import MLP, Layout
-from robustsurv.networks.parametric import ExponentialLoss, nll, ranking, worst_nll
-from robustsurv.networks.partial_likelihood import PartialLikelihood, partial_nll
-from robustsurv.networks.passes import Pass
+from robustsurv.bounds.trainable import BoundsPass, Pass
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.training.defences.sawar_chord import chord_nll
 from robustsurv.training.defences.separation import separation_loss, written_out
 from robustsurv.training.losses import Evaluate
+from robustsurv.training.parametric import ExponentialLoss, SawarForm, nll, ranking, worst_nll
+from robustsurv.training.partial_likelihood import PartialLikelihood, partial_nll
 from robustsurv.training.step import Step
 
 SEEDS, COLUMNS, BATCH_SIZES = 5, 20, (16, 128)

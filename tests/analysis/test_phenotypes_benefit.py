@@ -16,8 +16,8 @@ from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.models.cmhe import HeterogeneousEffectsLoss, TreatedCohort
 from robustsurv.models.cox import Cox
-from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.risk_sets import kaplan_meier, step
 from robustsurv.training.loop import Training
 

@@ -10,11 +10,11 @@ import torch
 from robustsurv import Threat
 from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import tightest
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import CertificateError
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import as_outcomes
 from robustsurv.registry import ATTACKS, METRICS, MODELS
 

@@ -6,9 +6,9 @@ import torch
 
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.network import MLP, Layer
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
-from robustsurv.networks.mlp import MLP, Layer
 
 BOUNDERS = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown, "tightest": tightest}
 

@@ -10,13 +10,12 @@ from bounds.random_cases import BOUNDERS, ball, contains, doubles, random_region
 from scipy.spatial import ConvexHull
 from torch import nn
 
+from robustsurv.bounds.crown import enclose
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.intervals import Activation, Interval
+from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import output_bounds, tightest
-from robustsurv.bounds.relaxations import enclose
-from robustsurv.networks.activations import Activation
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 from robustsurv.networks.tracing import traced_layers
 from robustsurv.randomness import seeded_globals
 

@@ -9,10 +9,10 @@ import torch
 from bounds.random_cases import BOUNDERS, ball, doubles, network_of
 
 from robustsurv.bounds.crown import crown, crown_ibp
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.parametric import ExponentialLoss, nll, ranking, worst_nll
+from robustsurv.bounds.intervals import Interval
+from robustsurv.survival.batch import Batch
 from robustsurv.training.defences.sawar_chord import chord_nll
+from robustsurv.training.parametric import ExponentialLoss, nll, ranking, worst_nll
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/auto_lirpa_bounds.json").read_bytes())
 NETWORK = network_of(*((np.transpose(layer["weight"]), layer["bias"]) for layer in REFERENCE["layers"]))

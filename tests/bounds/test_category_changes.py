@@ -12,7 +12,7 @@ from bounds.random_cases import BOUNDERS, contains, random_network
 
 from robustsurv.attacks.ascent import ascend
 from robustsurv.attacks.row_region import RowRegion
-from robustsurv.bounds import folding, writes
+from robustsurv.bounds import categories, output
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
@@ -50,7 +50,7 @@ def preprocessor(request):
 def either_way(request, monkeypatch):
     """A wide table sums by field where a narrow one multiplies by a square matrix."""
     if request.param == "wide":
-        monkeypatch.setattr(writes, "_NARROW", 0)
+        monkeypatch.setattr(categories, "_NARROW", 0)
 
 
 def possible_rows(row, threat):
@@ -133,9 +133,9 @@ def test_folding_the_still_columns_changes_no_bound(preprocessor, names, monkeyp
     fixed = replace(threat, fixed=[name for name in ROWS if name not in names])
     x = preprocessor.transform(ROWS)
     whole, alone = (Region.of(x, encode_threat(each, preprocessor, ROWS)) for each in (threat, fixed))
-    monkeypatch.setattr(folding, "_FEWEST", 1)
+    monkeypatch.setattr(output, "_FEWEST_FOLDED", 1)
     network = random_network(0, (x.shape[1], 3, 4, 2))
-    narrow = folding.folded(network, whole.only(np.concatenate([preprocessor.positions[n] for n in names])))
+    narrow = output.folded(network, whole.only(np.concatenate([preprocessor.positions[n] for n in names])))
     assert narrow[1].x.shape[2] < x.shape[1]
     for bounder in BOUNDERS.values():
         torch.testing.assert_close(bounder(*narrow), bounder(network, alone), rtol=0, atol=1e-12)

@@ -13,9 +13,9 @@ from bounds.random_cases import (
 
 from robustsurv.bounds.exact import exact_bounder
 from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.network import MLP, Layer
 from robustsurv.bounds.output import output_bounds, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.networks.mlp import MLP, Layer
 
 SHAPES = [(4, 2), (3, 9, 1), (5, 8, 6, 3), (2, 6, 7, 5, 2)]
 WITH_EXACT = BOUNDERS | {"exact": exact_bounder(60)}

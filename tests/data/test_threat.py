@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import Preprocessor, Threat
-from robustsurv.bounds.writes import Writes
+from robustsurv.bounds.categories import Writes
 from robustsurv.data.moves import encode_threat
 from robustsurv.errors import InputError
 

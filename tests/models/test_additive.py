@@ -15,10 +15,10 @@ from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, Cox
 from robustsurv.models.additive.credit import ExpectedConcordance
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import CoxLoss
+from robustsurv.training.partial_likelihood import partial_nll
 
 THREAT = Threat(eps=0.5)
 SITES = {"a": 0.0, "b": 0.6, "c": -0.5}

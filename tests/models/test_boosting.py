@@ -15,11 +15,11 @@ from robustsurv.data.simulation import simulate
 from robustsurv.errors import DivergedError
 from robustsurv.models import BoostedTrees, boosting
 from robustsurv.models.boosting import boost, cut_points, in_cells
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Outcomes, as_outcomes
 from robustsurv.predictors.base import tensor
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import CoxLoss
+from robustsurv.training.partial_likelihood import partial_nll
 
 ALL_ROWS = {"validation_share": 0, "learning_rate": 0.3, "min_samples_leaf": 3}
 

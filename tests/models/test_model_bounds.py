@@ -6,13 +6,13 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustsurv import Preprocessor, Threat
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import tightest
 from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import as_outcomes
 from robustsurv.registry import DEFENCES, MODELS
+from robustsurv.survival.batch import Batch
 
 EDGES = np.array([0, 0.05, 0.2, 0.5, 1, 2, 5, 1e4])
 NETWORKS = [(name, {}) for name, entry in MODELS.items() if entry.network] + [

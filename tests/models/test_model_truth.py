@@ -14,10 +14,10 @@ from robustsurv import Threat
 from robustsurv.data.simulation import KINDS, simulate
 from robustsurv.models import Cox, KaplanMeier
 from robustsurv.models.dcm import Baselines
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import as_outcomes
 from robustsurv.registry import MODELS
+from robustsurv.survival.batch import Batch
+from robustsurv.training.partial_likelihood import partial_nll
 
 TIMES = np.linspace(0.1, 2, 20)
 

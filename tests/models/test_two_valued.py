@@ -14,7 +14,7 @@ from torch import nn
 from robustsurv import Threat, from_equation, from_function, from_lifelines, from_sksurv, from_torch, load
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.attacks.row_region import RowRegion
-from robustsurv.bounds import writes
+from robustsurv.bounds import categories
 from robustsurv.bounds.exact import exact_bounder
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError
@@ -61,7 +61,7 @@ def test_every_model_holds_the_flipped_patients_and_its_attacks_stay_inside(quic
 @pytest.mark.parametrize("narrow", [0, 128])
 @pytest.mark.parametrize("changes", [1, 2, 5])
 def test_a_linear_band_and_the_search_are_exact(changes, narrow, monkeypatch):
-    monkeypatch.setattr(writes, "_NARROW", narrow)
+    monkeypatch.setattr(categories, "_NARROW", narrow)
     model, threat = Cox().fit(X, y), Threat(category_changes=changes)
     for found in (model.survival_bounds(X, TIMES, threat), model.searched_range(X, TIMES, threat)):
         assert_allclose(found, reached(model, min(changes, 3)), atol=1e-9)

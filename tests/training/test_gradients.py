@@ -8,20 +8,19 @@ import torch
 from bounds.random_cases import random_network, random_region
 
 from robustsurv.attacks.ascent import ascend, input_gradient
-from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp
+from robustsurv.bounds.crown import back_substitute, crown_ibp, crown_ibp_and_ibp, relax
 from robustsurv.bounds.ibp import ibp, layer_intervals
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import Layout
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.relaxations import relax
+from robustsurv.bounds.trainable import Pass
 from robustsurv.models.weibull import WeibullLoss
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import Layout
-from robustsurv.networks.objective import Objective
-from robustsurv.networks.parametric import ExponentialLoss, ranking, worst_nll
-from robustsurv.networks.partial_likelihood import PartialLikelihood, partial_nll
-from robustsurv.networks.passes import Pass
 from robustsurv.registry import DEFENCES
-from robustsurv.training.gradient import Differentiable
+from robustsurv.survival.batch import Batch
+from robustsurv.training.losses import Differentiable
+from robustsurv.training.objective import Objective
+from robustsurv.training.parametric import ExponentialLoss, ranking, worst_nll
+from robustsurv.training.partial_likelihood import PartialLikelihood, partial_nll
 from robustsurv.training.step import Defence, Step
 
 STACK, ROWS = 3, 40

@@ -16,8 +16,7 @@ from robustsurv.registry import DEFENCES
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.training import rows as dealing
 from robustsurv.training.adam import Adam
-from robustsurv.training.checkpoint import Checkpoints
-from robustsurv.training.schedule import Schedule
+from robustsurv.training.schedule import Checkpoints, Schedule
 
 COHORT = simulate(400, "exponential")
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.parametric import ExponentialLoss, ranking
+from robustsurv.bounds.intervals import Interval
+from robustsurv.survival.batch import Batch
+from robustsurv.training.parametric import ExponentialLoss, ranking
 
 NOTHING_SHARED = torch.zeros(2, 0)
 

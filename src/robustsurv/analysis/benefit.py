@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from robustsurv.bounds.network import MLP, Layer
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Forecast
-from robustsurv.networks.mlp import MLP, Layer
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.proportional import Proportional

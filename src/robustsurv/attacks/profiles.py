@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from robustsurv.attacks.ascent import RowValue
+from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.writes import Terms
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import RISK_DECIMALS
 

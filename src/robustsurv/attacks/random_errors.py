@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from robustsurv.attacks.trial import Scores, Trial
+from robustsurv.bounds.categories import Switches
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.switches import Switches
 from robustsurv.errors import InputError
 from robustsurv.forecast import Forecast
 from robustsurv.metrics.metric import Metric

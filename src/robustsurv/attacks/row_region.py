@@ -8,8 +8,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from robustsurv.bounds.categories import Switches
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.switches import Switches
 from robustsurv.errors import InputError
 
 # How far a value may stray, as a share of 1 plus its size: the rounding of an attack that works in float32.

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from robustsurv.attacks.ascent import RowValue
+from robustsurv.bounds.categories import Switches, Terms
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.switches import Switches
-from robustsurv.bounds.writes import Terms
 from robustsurv.outcomes import Array
 
 # Gives the `RowValue` of the rows at some positions. A loss needs them to look up the rows' outcomes.

@@ -6,7 +6,7 @@ Linear functions. The maximum of ``a . x`` over a box is ``a . centre + |a| . ra
 independent, so k changes add the k largest of the fields' best gains. This is exact, and so are Cox's bounds.
 
 Networks. Over its input's interval a LeakyReLU lies below its chord and above either of its two pieces, and
-`relaxations` finds such lines for smooth activations. Substituting them from the output back to the input
+`crown.enclose` finds such lines for smooth activations. Substituting them from the output back to the input
 leaves a linear function (`crown`). Each layer keeps the tighter of that and interval arithmetic (`ibp`).
 
 Proportional hazards. ``S(t) = exp(-H0(t) exp(g))`` falls with g, so bounds ``l <= g <= u`` give the band.

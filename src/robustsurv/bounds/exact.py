@@ -19,11 +19,11 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from torch import Tensor
 
 from robustsurv.bounds.crown import tight_intervals
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 from robustsurv.outcomes import Array
 
 # The loosest of HiGHS's tolerances. A bound is widened as if every variable were off by this much.

@@ -3,11 +3,10 @@
 import torch
 from torch.nn.functional import leaky_relu
 
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP, Network
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trainable import trainable_ibp, trains_on_box
-from robustsurv.networks.base import Network
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 
 
 def ibp(network: Network, region: Region) -> Interval:

@@ -1,17 +1,18 @@
 """Bounding one fitted network over many rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
+from robustsurv.bounds.categories import Writes
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
-from robustsurv.bounds.folding import folded
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP, Layer, Network, network_outputs
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import blocks
-from robustsurv.networks.base import Network
-from robustsurv.networks.blocks import network_outputs
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 
 Bounder = Callable[[MLP, Region], Interval]
 
@@ -19,6 +20,8 @@ Bounder = Callable[[MLP, Region], Interval]
 _FEWEST_CELLS, _MOST_CELLS = 512, 4096
 # Well above the rounding error of float64 sums, and far below anything that matters.
 _PADDING = 1e-12
+# Fewer columns are not worth folding.
+_FEWEST_FOLDED = 128
 
 
 def tightest(network: MLP, region: Region) -> Interval:
@@ -50,3 +53,43 @@ def _cells_each(network: MLP) -> int:
     cells = [inputs * width for width in widths[1:2]]
     cells += [2 * width * max(inputs, *widths) for width in widths[2:]]
     return min(max([_FEWEST_CELLS, *cells]), _MOST_CELLS)
+
+
+def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
+    """The same outputs over a narrower region, for a stack of one. A bound's cost grows with the columns.
+
+    The still columns give way to what they add to each neuron of the first layer. An identity passes that on.
+    """
+    (weight, bias), switches = network.layers[0], region.switches
+    _, columns, neurons = weight.shape
+    if columns < _FEWEST_FOLDED:
+        return network, region
+    moving = (region.below[0] > 0).any(0) | (region.above[0] > 0).any(0)
+    if switches is not None:
+        moving |= switches.writes.covered((switches.free + switches.paid).sum(1, keepdim=True))[0, 0] > 0
+    (kept,) = moving.nonzero(as_tuple=True)
+    if columns - len(kept) < max(_FEWEST_FOLDED, 2 * neurons):
+        return network, region
+
+    def narrowed(table: Tensor) -> Tensor:
+        return pad(table[..., kept], (0, neurons))
+
+    if switches is not None:
+        writes = switches.writes
+        numbers, owner = narrowed(writes.owner).unique(return_inverse=True)
+        field = owner * (narrowed(writes.field) > 0)
+        twin = torch.arange(len(kept) + neurons)[None]
+        twin[:, : len(kept)] = torch.searchsorted(kept, writes.twin[:, kept])
+        tables = {
+            name: narrowed(getattr(writes, name)) for name in ("present", "absent", "twin_value", "flips")
+        }
+        writes = Writes(field=field, owner=owner, twin=twin, fields=len(numbers), **tables)
+        switches = replace(
+            switches, free=narrowed(switches.free), paid=narrowed(switches.paid), writes=writes
+        )
+    x = torch.cat([region.x[..., kept], region.x @ weight.masked_fill(moving[:, None], 0)], 2)
+    first = Layer(torch.cat([weight[:, kept], torch.eye(neurons, dtype=weight.dtype)[None]], 1), bias)
+    return (
+        replace(network, layers=[first, *network.layers[1:]]),
+        Region(x, narrowed(region.below), narrowed(region.above), switches),
+    )

@@ -6,10 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.switches import Switches
+from robustsurv.bounds.categories import Switches
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import Layer
 from robustsurv.data.moves import Moves
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import Layer
 from robustsurv.outcomes import Array
 
 

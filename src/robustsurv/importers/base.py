@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robustsurv.bounds.network import MLP
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_predictor
-from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 

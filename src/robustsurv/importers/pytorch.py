@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import nn
 
+from robustsurv.bounds.network import MLP
 from robustsurv.data.columns import as_frame, has_names, is_numeric, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
@@ -19,7 +20,6 @@ from robustsurv.importers.number_types import in_double, narrow_types, other_in_
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
-from robustsurv.networks.mlp import MLP
 from robustsurv.networks.tracing import difference, evaluating_copy, traced_layers
 from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.base import rounded, tensor

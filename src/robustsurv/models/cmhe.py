@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP, Layout
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
@@ -26,11 +28,9 @@ from robustsurv.models.dcm import (
     cox_log_likelihood,
 )
 from robustsurv.models.network import NetworkModel
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP, Layout
-from robustsurv.networks.objective import Objective, Start
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.batch import Batch
+from robustsurv.training.objective import Objective, Start
 from robustsurv.training.rows import Rows
 
 # Each response group gets this many events at a hazard ratio of 1, so that an empty one stays finite.

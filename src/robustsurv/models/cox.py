@@ -22,13 +22,13 @@ from robustsurv.models.hazard_ratios import contrasts, hazard_ratios, standard_e
 from robustsurv.models.options import check_choice, check_threat
 from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
 from robustsurv.models.separation import separating_columns
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.partial_likelihood import partial_nll
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import Ties
 from robustsurv.threat import Threat
+from robustsurv.training.partial_likelihood import partial_nll
 
 # A smaller penalty is as good as none: it leaves a separating column's coefficient arbitrary.
 _SLIGHT_PENALTY = 0.01

@@ -14,19 +14,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.mixtures import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
+from robustsurv.bounds.network import MLP
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.mixture import MixtureModel
 from robustsurv.models.network import ShrunkNetwork, time_scale
 from robustsurv.models.options import check_number
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.distributions import DISTRIBUTIONS
-from robustsurv.networks.gates import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
-from robustsurv.networks.objective import Objective, Start
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.mixture import Mixture
+from robustsurv.survival.batch import Batch
+from robustsurv.training.distributions import DISTRIBUTIONS
+from robustsurv.training.objective import Objective, Start
 
 PIECES = 24
 _LEAST_EVENTS_PER_PIECE = 8

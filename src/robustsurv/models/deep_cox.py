@@ -9,9 +9,9 @@ from robustsurv.models.base import State
 from robustsurv.models.network import ShrunkNetwork
 from robustsurv.models.options import check_number
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
-from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.survival.cox import Ties
+from robustsurv.training.partial_likelihood import PartialLikelihood
 from robustsurv.training.schedule import Schedule
 
 

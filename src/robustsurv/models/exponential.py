@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from robustsurv.bounds.network import MLP
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
-from robustsurv.networks.mlp import MLP
-from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.training.parametric import ExponentialLoss
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -9,21 +9,20 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from robustsurv.bounds.network import Layout, NetworkLayout
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
-from robustsurv.networks.base import NetworkLayout
-from robustsurv.networks.mlp import Layout
-from robustsurv.networks.objective import Objective, Start
 from robustsurv.outcomes import Outcomes
 from robustsurv.randomness import seeded_globals, watch_globals
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords
 from robustsurv.threat import Threat
 from robustsurv.training.loop import Training, seeded_generator
+from robustsurv.training.objective import Objective, Start
 from robustsurv.training.rows import Rows, Stack
 from robustsurv.training.schedule import Checkpoint, Schedule, default_batch_size, default_patience
 from robustsurv.training.step import AbsentLoss, Defence

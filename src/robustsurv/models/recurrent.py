@@ -14,6 +14,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from robustsurv.archive import prefixed, under
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import MLP, Layout, Network, NetworkLayout
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
@@ -25,17 +27,14 @@ from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.network import NetworkModel
 from robustsurv.models.options import check_choice
 from robustsurv.models.semiparametric import check_partial_likelihood, step_predictor, with_baseline
-from robustsurv.networks.base import Network, NetworkLayout
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP, Layout
-from robustsurv.networks.objective import Objective, Start
-from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.outcomes import Array, Cause, Outcomes, check_aligned
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import Ties
 from robustsurv.threat import Threat
+from robustsurv.training.objective import Objective, Start
+from robustsurv.training.partial_likelihood import PartialLikelihood
 from robustsurv.training.rows import Rows
 
 CELLS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from robustsurv.bounds.network import MLP
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State
 from robustsurv.models.options import check_choice
-from robustsurv.networks.mlp import MLP
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, StepBaseline

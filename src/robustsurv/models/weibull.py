@@ -6,17 +6,17 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from robustsurv.bounds.network import MLP
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.distributions import DISTRIBUTIONS, fit_marginal, log_shape
-from robustsurv.networks.mlp import MLP
-from robustsurv.networks.objective import Start
-from robustsurv.networks.parametric import ExponentialLoss
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.survival.batch import Batch
+from robustsurv.training.distributions import DISTRIBUTIONS, fit_marginal, log_shape
+from robustsurv.training.objective import Start
+from robustsurv.training.parametric import ExponentialLoss
 
 # Adam moves a parameter by about the learning rate a step. An output has hundreds of parameters and the
 # shape has one, so without this it would still be on its way when the network starts to overfit.

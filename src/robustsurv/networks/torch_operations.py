@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import type_before_parametrizations
 
+from robustsurv.bounds.intervals import Activation, Kind
 from robustsurv.errors import NoBoundsError
-from robustsurv.networks.activations import Activation, Kind
 from robustsurv.outcomes import Array
 
 # Klambauer et al. (2017), to the digits that torch has.

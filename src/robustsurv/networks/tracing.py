@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
+from robustsurv.bounds.intervals import to_array
 from robustsurv.errors import NoBoundsError
-from robustsurv.networks.activations import to_array
 from robustsurv.networks.torch_operations import Chain, add_module
 from robustsurv.outcomes import Array
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.writes import Terms
 from robustsurv.entries import Ability
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast

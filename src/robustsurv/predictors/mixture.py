@@ -8,13 +8,12 @@ from functools import partial, reduce
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.mixtures import highest_log_mixture, lowest_log_mixture
+from robustsurv.bounds.network import MLP, by_rows, network_outputs
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
-from robustsurv.networks.blocks import by_rows, network_outputs
-from robustsurv.networks.gates import highest_log_mixture, lowest_log_mixture
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import Predictor, make_forecast, tensor
 
 # Maps a block of rows, and times, to values of the shape (rows in the block, times).

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from robustsurv.bounds.categories import Terms
+from robustsurv.bounds.network import Network, network_outputs
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.writes import Terms
 from robustsurv.data.timescale import TimeScale
 from robustsurv.forecast import Band, Forecast
-from robustsurv.networks.base import Network
-from robustsurv.networks.blocks import network_outputs
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
 

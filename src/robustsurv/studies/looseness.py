@@ -12,11 +12,11 @@ from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_n
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
-from robustsurv.networks.mlp import MLP
 from robustsurv.registry import DEFENCES
 from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.folder import StudyFolder

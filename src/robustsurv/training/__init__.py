@@ -1,1 +1,1 @@
-"""The one training loop, its schedule and the defences."""
+"""The one training loop, its schedule, the networks' losses and the defences."""

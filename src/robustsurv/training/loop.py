@@ -9,18 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.network import Network, NetworkLayout, keep_freed_memory
 from robustsurv.bounds.region import Region
 from robustsurv.errors import DivergedError
-from robustsurv.networks.base import Network, NetworkLayout
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.memory import keep_freed_memory
-from robustsurv.networks.objective import Objective
+from robustsurv.survival.batch import Batch
 from robustsurv.training.adam import Adam
-from robustsurv.training.checkpoint import Checkpoints
-from robustsurv.training.gradient import Differentiable
-from robustsurv.training.losses import Losses
+from robustsurv.training.losses import Differentiable, Losses
+from robustsurv.training.objective import Objective
 from robustsurv.training.rows import Stack
-from robustsurv.training.schedule import Schedule
+from robustsurv.training.schedule import Checkpoints, Schedule
 from robustsurv.training.step import Defence, Step, stacked_normal
 
 

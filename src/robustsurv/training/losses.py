@@ -1,4 +1,4 @@
-"""The losses of one batch. Where network and objective allow it, their gradients are written out."""
+"""The losses of one batch and their gradient, which is written out where network and objective allow it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,33 +9,31 @@ import torch
 from torch import Tensor
 
 from robustsurv.attacks.ascent import ascend, follow
+from robustsurv.bounds.network import MLP, Network, NetworkLayout
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.trainable import BoundsPass, is_fixed_box
-from robustsurv.networks.base import Network
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.mlp import MLP
-from robustsurv.networks.objective import ClosedForm, Objective
-from robustsurv.networks.passes import Gradient, Pass
+from robustsurv.bounds.trainable import BoundsPass, Gradient, Pass, is_fixed_box
+from robustsurv.survival.batch import Batch
+from robustsurv.training.objective import ClosedForm, Objective
 
 Evaluate = Callable[[Sequence[Tensor], bool], tuple[Tensor, list[Tensor]]]
 
 
-class Term:
+class LossTerm:
     """A loss of a batch, from the weights to its `total`, with the way back written out."""
 
-    def __init__(self, way: Pass | BoundsPass, evaluate: Evaluate, differentiate: bool) -> None:
-        self.way = way
-        self.total, self.slopes = evaluate(way.ends, differentiate)
+    def __init__(self, forward: Pass | BoundsPass, evaluate: Evaluate, differentiate: bool) -> None:
+        self.forward = forward
+        self.total, self.slopes = evaluate(forward.ends, differentiate)
 
     @staticmethod
-    def of(loss: Tensor) -> "Term | None":
+    def of(loss: Tensor) -> "LossTerm | None":
         """The term that `loss` is, if nothing has been done to it since."""
         step = loss.grad_fn
         return _Followed.term_of(step) if hasattr(step, "term") else None
 
     def gradient(self) -> Gradient:
         with _unwatched(self.total):
-            return self.way.backward(self.slopes)
+            return self.forward.backward(self.slopes)
 
 
 class Losses:
@@ -50,14 +48,14 @@ class Losses:
         self.network, self.objective, self.batch = network, objective, batch
         self.mlp = network if type(network) is MLP and not network.activations else None
         self.form = objective.closed_form(network.shared.detach(), batch) if self.mlp else None
-        self._latest: tuple[Tensor, Term | None] | None = None
+        self._latest: tuple[Tensor, LossTerm | None] | None = None
 
     def at(self, x: Tensor) -> Tensor:
         """The loss with the inputs `x`."""
         if not (self.mlp and self.form) or x.requires_grad or self.mlp.shared.numel():
             return self.objective.loss(self.network(x), self.network.shared, self.batch)
         loss = _loss(self.mlp, partial(Pass, self.mlp, x), self.form.evaluate, x)
-        self._latest = x, Term.of(loss)
+        self._latest = x, LossTerm.of(loss)
         return loss
 
     def form_on(self, region: Region) -> ClosedForm | None:
@@ -89,10 +87,10 @@ class Losses:
 
         def gradient(x: Tensor) -> Tensor:
             # An attack starts at the clean rows, whose loss has just been taken.
-            if x is known and term and isinstance(term.way, Pass):
-                return term.way.by_input(*term.slopes)
-            way = Pass(mlp, x)
-            return way.by_input(form.gradient(*way.ends))
+            if x is known and term and isinstance(term.forward, Pass):
+                return term.forward.by_input(*term.slopes)
+            forward = Pass(mlp, x)
+            return forward.by_input(form.gradient(*forward.ends))
 
         if region.switches:
             with torch.no_grad():
@@ -114,18 +112,18 @@ def _unwatched(on: Tensor) -> AbstractContextManager[Any]:
     return torch.inference_mode() if on.is_cpu else torch.no_grad()
 
 
-def _loss(network: MLP, way: Callable[[], Pass | BoundsPass], evaluate: Evaluate, x: Tensor) -> Tensor:
+def _loss(network: MLP, forward: Callable[[], Pass | BoundsPass], evaluate: Evaluate, x: Tensor) -> Tensor:
     differentiate = torch.is_grad_enabled()
     with _unwatched(network.shared):
-        term = Term(way(), evaluate, differentiate)
+        term = LossTerm(forward(), evaluate, differentiate)
     return _Followed.apply(term, x, *network.tensors) if differentiate else term.total.clone()
 
 
 class _Followed(torch.autograd.Function):
-    """A `Term` as one step of autograd, so that a defence may do with it what it likes."""
+    """A `LossTerm` as one step of autograd, so that a defence may do with it what it likes."""
 
     @staticmethod
-    def forward(context: Any, term: Term, x: Tensor, *_: Tensor) -> Tensor:
+    def forward(context: Any, term: LossTerm, x: Tensor, *_: Tensor) -> Tensor:
         context.term = term
         context.save_for_backward(x)
         return term.total.clone()
@@ -136,6 +134,49 @@ class _Followed(torch.autograd.Function):
         return None, None, *(part * by_total for part in _Followed.term_of(context).gradient().tensors())
 
     @staticmethod
-    def term_of(context: Any) -> Term:
+    def term_of(context: Any) -> LossTerm:
         _ = context.saved_tensors  # autograd refuses here if the inputs have been changed in place
         return context.term
+
+
+class Differentiable:
+    """Reads flat parameters, which the optimiser changes in place, as a network that autograd follows.
+
+    A network that can is cut out of them once, as leaves that share their memory, which spares every step a
+    graph of views. Any other is read anew at each step.
+    """
+
+    def __init__(self, layout: NetworkLayout, parameters: Tensor) -> None:
+        parameters = parameters.detach().requires_grad_()
+        self.network: Callable[[], Network] = lambda: layout(parameters)
+        self.leaves = [parameters]
+        self.ones = parameters.new_ones(len(parameters))
+        self._cut = layout(parameters.detach())
+        if cut := self._cut.on_leaves():
+            self._cut, self.leaves = cut
+            self.network = lambda: cut[0]
+
+    def gradient(self, *parts: tuple[float, Tensor]) -> Tensor:
+        """Of the sum of ``share * loss``, for each network's own losses. In the shape of the parameters."""
+        found: list[tuple[float, Tensor]] = []
+        followed: list[tuple[float, Tensor]] = []
+        for share, loss in parts:
+            if (term := LossTerm.of(loss)) and term.forward.network is self._cut:
+                found.append((share, term.gradient().flat()))
+            elif loss.requires_grad or not (found or followed):  # a defence's loss may be a constant
+                followed.append((share, loss))
+        if followed:
+            total = _weighted_sum(followed)
+            pieces = torch.autograd.grad(total, self.leaves, self.ones, materialize_grads=True)
+            found.append((1, torch.cat([piece.reshape(len(total), -1) for piece in pieces], 1)))
+        return _weighted_sum(found)
+
+
+def _weighted_sum(parts: Sequence[tuple[float, Tensor]]) -> Tensor:
+    (share, total), *rest = parts
+    if len(rest) == 1 and share == 1 - rest[0][0]:  # the usual case, in one operation
+        return total.lerp(rest[0][1], rest[0][0])
+    total = total if share == 1 else share * total
+    for share, part in rest:
+        total = total.add(part, alpha=share)
+    return total

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.categories import Switches, Writes
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.switches import Switches
-from robustsurv.bounds.writes import Writes
 from robustsurv.data.moves import LevelWrites, Moves
-from robustsurv.networks.batch import Batch, BatchRiskSets
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.batch import Batch, BatchRiskSets
 
 Dealt = tuple[Tensor, Batch, Region | None]
 # A batch that is kept also keeps its array of pairs. This many take 16 MB.

@@ -11,16 +11,16 @@ from torch import Tensor
 
 from robustsurv.bounds.crown import crown_ibp
 from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import Network
 from robustsurv.bounds.region import Region
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError
-from robustsurv.networks.base import Network
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.objective import Objective
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords, description_of, name_of, takes_arguments
+from robustsurv.survival.batch import Batch
 from robustsurv.training.losses import Losses
+from robustsurv.training.objective import Objective
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.region import Region
-from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.padding import padded

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.categories import Terms
+from robustsurv.bounds.network import by_rows
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.writes import Terms
 from robustsurv.data.blocks import blocks
 from robustsurv.forecast import Band
 from robustsurv.models.additive.curves import Curves
-from robustsurv.networks.blocks import by_rows
 from robustsurv.predictors.proportional import ProportionalHazards, StepBaseline
 
 # The temporary arrays that evaluating a curve holds for each cell.

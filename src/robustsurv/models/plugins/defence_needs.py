@@ -9,9 +9,9 @@ from torch import nn
 from robustsurv.bounds.region import Region
 from robustsurv.errors import NoBoundsError
 from robustsurv.models.plugins.torch_network import ModuleLayout
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.objective import Objective
 from robustsurv.randomness import seeded_globals
+from robustsurv.survival.batch import Batch
+from robustsurv.training.objective import Objective
 from robustsurv.training.step import Defence, Step, stacked_normal
 
 _ROWS, _COLUMNS = 8, 32

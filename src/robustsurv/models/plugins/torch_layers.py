@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from robustsurv.bounds.network import MLP
 from robustsurv.errors import NoBoundsError
 from robustsurv.models.plugins.torch_network import FittedModule
-from robustsurv.networks.mlp import MLP
 from robustsurv.networks.tracing import difference, traced_layers
 from robustsurv.randomness import seeded_globals
 

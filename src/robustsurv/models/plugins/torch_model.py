@@ -17,14 +17,14 @@ from robustsurv.models.plugins.defence_needs import needs_bounds
 from robustsurv.models.plugins.torch_layers import as_layers
 from robustsurv.models.plugins.torch_network import Factory, FittedModule, ModuleLayout
 from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
-from robustsurv.networks.objective import Objective, Start
-from robustsurv.networks.parametric import ExponentialLoss
-from robustsurv.networks.partial_likelihood import PartialLikelihood
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of, takes_arguments
 from robustsurv.survival.cox import Ties
+from robustsurv.training.objective import Objective, Start
+from robustsurv.training.parametric import ExponentialLoss
+from robustsurv.training.partial_likelihood import PartialLikelihood
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

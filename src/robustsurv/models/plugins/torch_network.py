@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from robustsurv.archive import prefixed, under
+from robustsurv.bounds.network import Network, NetworkLayout
 from robustsurv.errors import InputError
-from robustsurv.networks.base import Network, NetworkLayout
-from robustsurv.networks.batch import Batch
 from robustsurv.outcomes import Array
 from robustsurv.randomness import seeded_globals, seeded_torch
 from robustsurv.signatures import name_of
+from robustsurv.survival.batch import Batch
 
 # Maps the number of encoded columns to a new module.
 Factory = Callable[[int], Any]

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.crown import crown_ibp, crown_ibp_and_ibp
-from robustsurv.networks.closed_form import NARROWEST_CHORD, SawarForm
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.parametric import nll, worst_nll
+from robustsurv.bounds.intervals import Interval
+from robustsurv.training.parametric import NARROWEST_CHORD, SawarForm, nll, worst_nll
 from robustsurv.training.step import Defence, Step
 
 

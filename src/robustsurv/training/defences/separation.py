@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.ibp import ibp
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.objective import ClosedForm
+from robustsurv.bounds.intervals import Interval
+from robustsurv.survival.batch import Batch
+from robustsurv.training.objective import ClosedForm
 from robustsurv.training.step import Defence, Step
 
 # All chosen on validation rows of the ten default datasets.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
+from robustsurv.bounds.intervals import Interval
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.batch import Batch
 
 
 class Start(NamedTuple):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
-from robustsurv.networks.objective import ClosedForm, Objective
+from robustsurv.bounds.intervals import Interval
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import Ties
+from robustsurv.training.objective import ClosedForm, Objective
 
 _LEAST_RISK = 1e-300
 

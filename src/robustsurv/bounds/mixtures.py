@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.interval import Interval
+from robustsurv.bounds.intervals import Interval
+from robustsurv.survival.batch import Batch
 
 
 def log_mixture(gates: Tensor, log_values: Tensor) -> Tensor:

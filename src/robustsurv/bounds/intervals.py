@@ -1,8 +1,11 @@
-"""The activations that bounds pass through. Scaled and shifted, they also give sigmoid, SELU and ReLU6."""
+"""Intervals, and the activations that they pass through.
+
+Scaled and shifted, these activations also give sigmoid, SELU and ReLU6.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -10,12 +13,28 @@ from torch import Tensor
 from torch.nn import functional
 
 from robustsurv.errors import InputError
-from robustsurv.networks.interval import Interval
 from robustsurv.outcomes import Array
 
 Kind = Literal["leaky_relu", "tanh", "elu", "clip", "softplus"]
 # A saved network names a kind by its position, so a new one goes last.
 _KINDS: tuple[Kind, ...] = ("leaky_relu", "tanh", "elu", "clip", "softplus")
+
+
+class Interval(NamedTuple):
+    lower: Tensor
+    upper: Tensor
+
+    def intersect(self, other: "Interval") -> "Interval":
+        """The tighter end on each side. An end that overflowed to NaN yields to the other."""
+        return Interval(torch.fmax(self.lower, other.lower), torch.fmin(self.upper, other.upper))
+
+    def times(self, other: "Interval") -> "Interval":
+        """The range of a product, whose extremes lie at the corners."""
+        a, b, c, d = (mine * theirs for mine in self for theirs in other)
+        return Interval(
+            torch.minimum(torch.minimum(a, b), torch.minimum(c, d)),
+            torch.maximum(torch.maximum(a, b), torch.maximum(c, d)),
+        )
 
 
 @dataclass(frozen=True)

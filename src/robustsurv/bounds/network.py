@@ -1,8 +1,12 @@
-"""Many small networks at once. The first axis of every tensor counts the networks of the stack."""
+"""Stacks of networks: what training and bounds may ask of any, and the perceptron that bounds pass through.
 
-from collections.abc import Mapping, Sequence
+The first axis of every tensor counts the networks of the stack.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,11 +15,62 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, pad
 
-from robustsurv.networks.activations import Activation, from_array, to_array
-from robustsurv.networks.base import Network, NetworkLayout
+from robustsurv.bounds.intervals import Activation, from_array, to_array
+from robustsurv.data.blocks import NETWORK_CELLS, blocks
+from robustsurv.errors import NoBoundsError
 from robustsurv.outcomes import Array
+from robustsurv.survival.batch import Batch
 
 NEGATIVE_SLOPE = 0.01
+
+
+class Network(ABC):
+    """A stack of networks. `shared`, shape (stack, n), holds the parameters that no input affects."""
+
+    shared: Tensor
+    has_bounds = False
+
+    @abstractmethod
+    def __call__(self, x: Tensor) -> Tensor:
+        """Maps (stack, rows, inputs) to (stack, rows, outputs)."""
+
+    def as_mlp(self) -> "MLP":
+        """The layers that bounds pass through."""
+        raise NoBoundsError("Bounds pass only through affine layers and known activations.")
+
+    def member(self, index: int, inputs: int) -> dict[str, Array]:
+        """One network of the stack as plain arrays, without the padding of its inputs."""
+        raise NotImplementedError
+
+    def detach(self) -> "Network":
+        """The function that an attack climbs. No gradient reaches the parameters through it."""
+        raise NotImplementedError
+
+    def on(self, batch: Batch, training: bool) -> "Network":
+        """The network for one batch of training or of validation. Most are the same for all."""
+        return self
+
+    def on_leaves(self) -> tuple["Network", list[Tensor]] | None:
+        """The same network on new leaves of autograd that share its memory, and those leaves, if it can."""
+        return None
+
+
+class NetworkLayout(ABC):
+    """Reads one flat row of parameters per network as a `Network`, so an optimiser step is few operations."""
+
+    @abstractmethod
+    def __call__(self, parameters: Tensor) -> Network: ...
+
+    @abstractmethod
+    def initial(self, inputs: int, offset: Tensor, shared: Tensor, generator: torch.Generator) -> Tensor:
+        """One network's parameters, drawn from `generator`, with `offset` added to its output."""
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """This epoch is a seed's best so far. Keep whatever is learnt outside the flat parameters."""
+
+    def ignoring_constants(self, member: dict[str, Array], x: Array) -> dict[str, Array]:
+        """A trained `member` that does not react to the columns which are constant in its training rows."""
+        return member
 
 
 class Layer(NamedTuple):
@@ -138,3 +193,32 @@ class Layout(NetworkLayout):
         weight = member["weight_0"].copy()
         weight[np.ptp(x, axis=0) == 0] = 0
         return member | {"weight_0": weight}
+
+
+def by_rows(function: Callable[[slice], Tensor], rows: int, cells_each: int = NETWORK_CELLS) -> Tensor:
+    """``function(slice(0, rows))``, for a function that treats each row on its own."""
+    first, *rest = blocks(rows, cells_each)
+    part = function(first)
+    if not rest:
+        return part
+    # Filled in place, since concatenating would hold the result twice.
+    whole = part.new_empty(rows, *part.shape[1:])
+    whole[first] = part
+    for block in rest:
+        whole[block] = function(block)
+    return whole
+
+
+def network_outputs(network: Network, x: Tensor) -> Tensor:
+    """Maps (rows, inputs) to (rows, outputs), for a stack of one."""
+    return by_rows(lambda rows: network(x[None, rows])[0], len(x))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Make glibc keep freed memory for reuse. Page faults otherwise take up to half of a loop's time.
+
+    It keeps twice the largest block of up to 32 MB that it has freed (see mallopt(3)). This block is
+    never written to, so it costs nothing, and with another allocator it does nothing.
+    """
+    torch.empty(30_000_000, dtype=torch.uint8)
