@@ -47,34 +47,6 @@ def ranking(earlier: Tensor, later: Tensor, clock: Tensor, batch: Batch) -> Tens
     return (pairs.weight * torch.exp(own[:, :, None] - other)).sum((1, 2))
 
 
-@dataclass(frozen=True)
-class ExponentialLoss(Objective):
-    """The network's one output is a constant log-hazard. The ranking term has the weight 1 / batch size."""
-
-    ranking_weight: float = 1.0
-
-    has_clock = True
-
-    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        return batch.time, 0.0
-
-    def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor:
-        return self._total(shared, batch, output)
-
-    def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
-        return self._total(shared, batch, *output)
-
-    def closed_form(self, shared: Tensor, batch: Batch) -> SawarForm | None:
-        if not self._has_losses_of(ExponentialLoss):
-            return None
-        return SawarForm(self.clock(shared, batch)[0], batch, self.ranking_weight)
-
-    def _total(self, shared: Tensor, batch: Batch, *ends: Tensor) -> Tensor:
-        clock, baseline = self.clock(shared, batch)
-        total = closed_form_loss(clock, batch, self.ranking_weight, *ends)
-        return total - (batch.event_weight * baseline).sum(1) if isinstance(baseline, Tensor) else total
-
-
 class SawarForm(ClosedForm):
     """`clock` is the baseline's cumulative hazard at each row's time, shape (stack, rows)."""
 
@@ -188,3 +160,31 @@ class _Loss(torch.autograd.Function):
         by_total = by_total.view(-1, 1, 1)
         by_clock = None if context.by_clock is None else (context.by_clock * by_total).squeeze(1)
         return by_clock, None, None, *((slope * by_total).mT for slope in context.slopes)
+
+
+@dataclass(frozen=True)
+class ExponentialLoss(Objective):
+    """The network's one output is a constant log-hazard. The ranking term has the weight 1 / batch size."""
+
+    ranking_weight: float = 1.0
+
+    has_clock = True
+
+    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        return batch.time, 0.0
+
+    def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor:
+        return self._total(shared, batch, output)
+
+    def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
+        return self._total(shared, batch, *output)
+
+    def closed_form(self, shared: Tensor, batch: Batch) -> SawarForm | None:
+        if not self._has_losses_of(ExponentialLoss):
+            return None
+        return SawarForm(self.clock(shared, batch)[0], batch, self.ranking_weight)
+
+    def _total(self, shared: Tensor, batch: Batch, *ends: Tensor) -> Tensor:
+        clock, baseline = self.clock(shared, batch)
+        total = closed_form_loss(clock, batch, self.ranking_weight, *ends)
+        return total - (batch.event_weight * baseline).sum(1) if isinstance(baseline, Tensor) else total
