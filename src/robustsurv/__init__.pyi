@@ -9,7 +9,7 @@ from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
 from .importers.equations.importing import from_equation as from_equation
 from .importers.lifelines_fitters.importing import from_lifelines as from_lifelines
-from .importers.pytorch import from_torch as from_torch
+from .importers.networks.importing import from_torch as from_torch
 from .importers.scikit_survival import from_sksurv as from_sksurv
 from .importers.searched import UncertifiedWarning as UncertifiedWarning
 from .importers.searched import from_function as from_function

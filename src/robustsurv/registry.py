@@ -32,8 +32,11 @@ SAVED_MODELS = ESTIMATORS | {
     "equation": Entry("importers.equations.model:EquationModel"),
     "lifelines_cox": Entry("importers.lifelines_fitters.model:LifelinesCox"),
     "lifelines_aft": Entry("importers.lifelines_fitters.model:LifelinesAFT"),
-    "torch": Entry("models.plugins.torch_model:TorchModel"),
+    "torch": Entry("importers.networks.model:TorchModel"),
 }
+
+# Makes a model of a user's own estimator, module or function, for `build`.
+PLUGIN_BUILDER = Entry("importers.plugins.objects:from_object")
 
 DEFENCES = {
     "noise": Entry("training.defences.noise:noise", cost=2),

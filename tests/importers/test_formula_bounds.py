@@ -9,11 +9,11 @@ import torch
 from scipy.interpolate import CubicSpline, PPoly
 
 from robustsurv import Threat, from_equation
+from robustsurv.bounds.formulas.expression import filled, level, missing, number, piecewise, total
+from robustsurv.bounds.formulas.formula import Formula
+from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
-from robustsurv.expressions.expression import filled, level, missing, number, piecewise, total
-from robustsurv.expressions.formula import Formula
-from robustsurv.expressions.ranges import region_range
 from robustsurv.importers.formula_model import compiled
 
 NUMPY = {"min": np.minimum, "max": np.maximum, "log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}

@@ -18,10 +18,10 @@ from sksurv.util import Surv
 from xgboost import XGBRegressor
 
 from robustsurv import Threat, from_lifelines, from_sksurv, from_torch, from_xgboost, load
-from robustsurv.expressions.piecewise import Periodic
-from robustsurv.expressions.spans import Span
+from robustsurv.bounds.formulas.operations import Span
+from robustsurv.bounds.formulas.piecewise import Periodic
 from robustsurv.importers import xgboost
-from robustsurv.importers.lifelines_fitters import design, splines
+from robustsurv.importers.lifelines_fitters import design
 from robustsurv.importers.pipelines import features, trees
 from robustsurv.importers.searched import UncertifiedWarning
 
@@ -161,8 +161,7 @@ def test_a_cyclic_spline_repeats_past_the_oldest_age(gbsg):
 
 
 def test_a_copy_that_is_wrong_only_past_an_end_gets_no_certificate(gbsg, monkeypatch):
-    for module in (design, splines):
-        monkeypatch.setattr(module, "is_periodic", lambda state, beyond: False)
+    monkeypatch.setattr(design, "is_periodic", lambda state, beyond: False)
     with pytest.warns(UncertifiedWarning, match='differ from those of a copy where "age" is'):
         from_lifelines(*cyclic(gbsg))
 

@@ -18,7 +18,8 @@ from robustsurv.analysis.selection import fit_best
 from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.models import Cox, DeepCox, TorchModel
+from robustsurv.importers.networks.model import TorchModel
+from robustsurv.models import Cox, DeepCox
 from robustsurv.models.building import build
 from robustsurv.models.network import NetworkModel
 

@@ -15,8 +15,8 @@ from robustsurv.analysis import CounterfactualModel, select_model
 from robustsurv.bounds.crown import crown
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.models import TorchModel
-from robustsurv.models.plugins.torch_network import FittedModule
+from robustsurv.importers.networks.model import TorchModel
+from robustsurv.importers.networks.module import FittedModule
 from robustsurv.randomness import seeded_globals
 from robustsurv.registry import DEFENCES
 

@@ -141,7 +141,12 @@ def test_training_is_keyed_on_no_attack_metric_catalogue_or_other_model():
 def test_only_a_plug_in_trains_again_after_an_edit_to_an_importer_and_nothing_after_one_to_a_page():
     jobs = make_plan(validate(TINY), Path("results")).benchmark
     scoring = [job for job in jobs if job.rule in ("split", "train", "sweep")]
-    apart = ("robustsurv.importers", "robustsurv.expressions", "robustsurv.assessment", "robustsurv.report")
+    apart = (
+        "robustsurv.importers",
+        "robustsurv.bounds.formulas",
+        "robustsurv.assessment",
+        "robustsurv.report",
+    )
     assert scoring and not [name for job in scoring for name in job.code.sources if name.startswith(apart)]
     spec = next(job.spec for job in scoring if job.rule == "train")
     outside = spec.model_copy(update={"model": "sksurv.ensemble:RandomSurvivalForest"})

@@ -16,9 +16,8 @@ from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
-from robustsurv.importers.equations.doubts import OTHER_LEVEL, UnlistedLevelsError
 from robustsurv.importers.equations.importing import from_equation
-from robustsurv.importers.equations.model import EquationModel
+from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, UnlistedLevelsError
 from robustsurv.importers.formula_model import FormulaModel, UndefinedNearbyError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.saving import estimator_of

@@ -19,7 +19,7 @@ trying each rank finds it. Risk is minus the restricted mean of the curve, so th
 Forests. A tree can reach only the leaves whose cells meet the row's box. The mean over trees of their lowest
 and highest curves bounds the forest. `RandomSurvivalForest` covers changes of category by a box around them.
 
-Formulas of imported models are bounded in `robustsurv.expressions`.
+Formulas of imported models are bounded in `robustsurv.bounds.formulas`.
 
 Brier score. ``(alive - S)^2`` is monotone in S on [0, 1], so each row at each time takes the farther end of
 its band.

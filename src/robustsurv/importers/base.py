@@ -2,17 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
-
 from robustsurv.bounds.network import MLP
 from robustsurv.data.splits import Split
+from robustsurv.data.splits import make_cohort
 from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError
 from robustsurv.errors import UnsupportedError
-from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.base import State
+from robustsurv.models.base import SurvivalModel
 from robustsurv.models.semiparametric import step_predictor
+from robustsurv.outcomes import Array
+from robustsurv.outcomes import Outcomes
+from robustsurv.outcomes import as_outcomes
 from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.proportional import Baseline
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.proportional import WeibullBaseline
+from robustsurv.survival.risk_sets import breslow
+from typing import Any
+import numpy as np
+import pandas as pd
 
 CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
 
@@ -31,3 +41,21 @@ class ImportedModel(SurvivalModel):
         if "baseline_times" in state:
             return step_predictor(state)
         return Proportional(MLP.from_arrays(state), CONSTANT_HAZARD)
+
+
+def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:
+    """The state of a step baseline, and the longest follow-up. Without outcomes `y` there is neither."""
+    if y is None:
+        return {}, None
+    cohort = make_cohort(rows, as_outcomes(y))
+    outcomes, weight = cohort.outcomes, cohort.weight
+    if not outcomes.event.any():
+        raise InputError(f"{importer}: y has no events. Give the outcomes of the training rows.")
+    positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
+    times, baseline = breslow(risk, positive, weight)
+    return {"baseline_times": times, "baseline_log_hazard": baseline}, float(outcomes.time.max())
+
+
+def proportional_survival(baseline: Baseline, risk: Array, times: Array) -> Array:
+    """Shape (rows, times)."""
+    return (tensor(risk)[:, None] + baseline.log_cumulative(tensor(times))).exp().neg().exp().numpy()

@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 import torch
 
+from robustsurv.bounds.formulas.expression import Expression, columns_of, in_order
+from robustsurv.bounds.formulas.formula import Formula
+from robustsurv.bounds.formulas.ranges import undefined_nearby, undefined_rows
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, labels
 from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.expressions.domain import undefined_nearby, undefined_rows
-from robustsurv.expressions.expression import Expression, columns_of, in_order
-from robustsurv.expressions.formula import Formula
 from robustsurv.importers.base import ImportedModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat

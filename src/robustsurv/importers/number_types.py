@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.bounds.boxes import as_decimals
+from robustsurv.bounds.formulas.expression import SINGLE
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.boxes import as_decimals
-from robustsurv.expressions.rounding import SINGLE
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat

@@ -1,18 +1,31 @@
 """A fitted model of scikit-survival, alone or at the end of a pipeline or a search."""
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sksurv import ensemble, linear_model, tree
 
-from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.bounds.formulas.expression import Expression, total
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel
+from robustsurv.importers.checking import Answer
+from robustsurv.importers.pipelines.model import PipelineModel
 from robustsurv.importers.pipelines.original import Original
-from robustsurv.importers.pipelines.survival_models import certified_copy, risks, survival, without_curves
+from robustsurv.importers.pipelines.trees import Nodes, joined
+from robustsurv.importers.plugins.outside_predictor import read_curves
+from robustsurv.importers.plugins.pipelines import LINEAR_SCALERS
 from robustsurv.importers.searched import fall_back
-from robustsurv.models.plugins.pipelines import LINEAR_SCALERS
+from robustsurv.models.base import State
+from robustsurv.outcomes import Array
+
+Copy = tuple[State, list[Expression]]
+_CHECKED_CURVES, _CHECKED_TIMES = 50, 100
+# A cumulative hazard that leaves no survival at any risk, and is still finite.
+_NO_SURVIVAL = 1e200
 
 
 def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
@@ -106,3 +119,120 @@ def _warn_if_overwritten(original: Original) -> None:
             RuntimeWarning,
             stacklevel=3,
         )
+
+
+def certified_copy(original: Original) -> PipelineModel:
+    """Raises `NoBoundsError` if a step has no bounds, and `UnsupportedError` if the copy differs."""
+    final, values = original.final, original.features()
+    if type(final) not in _MODELS:
+        raise NoBoundsError(f"{type(final).__name__} is not among the models that have bounds")
+    if reason := without_curves(final):
+        raise NoBoundsError(reason)
+    state, outputs = _MODELS[type(final)](final, [original.inputs.number(value) for value in values])
+    if "leaf_risk" not in state:
+        state |= _baseline(original)
+    times = np.asarray(final.unique_times_, dtype=float)
+    some = times[:: -(len(times) // _CHECKED_TIMES + 1)]
+    curves = Answer(
+        "survival curves",
+        lambda rows: survival(original, rows, some),
+        lambda forecast: forecast.survival(some),
+        most_rows=_CHECKED_CURVES,
+    )
+    return original.copy(
+        outputs, state, [Answer("risks", partial(risks, original)), curves], float(times[-1])
+    )
+
+
+def without_curves(final: Any) -> str | None:
+    """Why a model has no survival curves, if it has none."""
+    name = type(final).__name__
+    if not hasattr(final, "predict_survival_function"):
+        return f"{name} has no survival curves"
+    for option, needed in (("fit_baseline_model", True), ("low_memory", False), ("loss", "coxph")):
+        if isinstance(final, tuple(_MODELS)) and getattr(final, option, needed) != needed:
+            return f"this {name} has no survival curves. Fit it with {option}={needed!r}"
+    return None
+
+
+def risks(original: Original, rows: Any) -> Array:
+    return np.asarray(original.estimator.predict(original.taken(rows)), dtype=float)
+
+
+def survival(original: Original, rows: Any, times: Array) -> Array:
+    """The original's curves, which are 1 before their first time and flat after their last."""
+    if original.strangers and hasattr(original.estimator, "predict_survival_function"):
+        curves = original.estimator.predict_survival_function(original.taken(rows))
+    else:
+        curves = original.final.predict_survival_function(original.transformed(rows))
+    if np.ndim(curves) != 1 or not all(map(callable, curves)):
+        raise UnsupportedError(
+            f"{original.importer}: predict_survival_function must give one function of time per row. "
+            "from_function takes curves as an array."
+        )
+    first = np.array([getattr(curve, "x", [0])[0] for curve in curves])
+    return np.where(times < first[:, None], 1, read_curves(curves, times, np.inf))
+
+
+def _baseline(original: Original) -> State:
+    row = original.transformed(original.frame.head(1))
+    (hazard,) = original.final.predict_cumulative_hazard_function(row)
+    with np.errstate(divide="ignore"):
+        # Its curves are powers of the baseline's survival, which can round to 0 or 1 where risks are extreme.
+        cumulative = np.minimum(0 - np.log(np.exp(-hazard.y)), _NO_SURVIVAL)
+        log_baseline = np.log(cumulative) + np.log(hazard.a) - original.final.predict(row)[0]
+    return {"baseline_times": np.array(hazard.x, dtype=float), "baseline_log_hazard": log_baseline}
+
+
+def _cox(model: Any, features: Sequence[Expression]) -> Copy:
+    return {}, [total(features, model.coef_)]
+
+
+def _coxnet(model: Any, features: Sequence[Expression]) -> Copy:
+    return {}, [total(features, model.coef_[:, -1], -model.offset_[-1])]
+
+
+def _componentwise(model: Any, features: Sequence[Expression]) -> Copy:
+    return {}, [total(features, model.coef_[1:], model.coef_[0])]
+
+
+def _boosting(model: Any, features: Sequence[Expression]) -> Copy:
+    trees = [each.tree_ for each in model.estimators_[:, 0]]
+    # Dropout leaves each tree with a weight, which scikit-survival keeps nowhere else.
+    weights = model.learning_rate * getattr(model, "_scale", np.ones(len(trees)))
+    state, used = joined(list(map(_nodes, trees)), features)
+    values = [w * each.value[each.children_left < 0, 0, 0] for w, each in zip(weights, trees, strict=False)]
+    return state | {"leaf_value": np.concatenate(values)}, used
+
+
+def _forest(model: Any, features: Sequence[Expression]) -> Copy:
+    """Of each leaf's curve only the few steps are kept. The original holds it at every training time."""
+    trees = [each.tree_ for each in getattr(model, "estimators_", [model])]
+    state, used = joined(list(map(_nodes, trees)), features)
+    parts, leaves = [], 0
+    for each in trees:
+        hazard, curves = (each.value[each.children_left < 0, :, which] for which in (0, 1))
+        leaf, time = np.nonzero(np.diff(curves, prepend=1))
+        parts.append((hazard[:, model.is_event_time_].sum(axis=1), leaf + leaves, time, curves[leaf, time]))
+        leaves += len(curves)
+    risk, leaf, time, after = map(np.concatenate, zip(*parts, strict=True))
+    steps = {"step_leaf": leaf.astype(np.int32), "step_time": time.astype(np.int32), "step_survival": after}
+    return state | steps | {"leaf_risk": risk, "times": np.array(model.unique_times_, dtype=float)}, used
+
+
+def _nodes(each: Any) -> Nodes:
+    return Nodes(
+        each.children_left, each.children_right, each.feature, each.threshold, each.missing_go_to_left
+    )
+
+
+_MODELS = {
+    linear_model.CoxPHSurvivalAnalysis: _cox,
+    linear_model.CoxnetSurvivalAnalysis: _coxnet,
+    ensemble.ComponentwiseGradientBoostingSurvivalAnalysis: _componentwise,
+    ensemble.GradientBoostingSurvivalAnalysis: _boosting,
+    ensemble.RandomSurvivalForest: _forest,
+    ensemble.ExtraSurvivalTrees: _forest,
+    tree.SurvivalTree: _forest,
+    tree.ExtraSurvivalTree: _forest,
+}

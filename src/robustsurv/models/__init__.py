@@ -1,5 +1,19 @@
 """Estimators with the interface of scikit-learn and scikit-survival."""
 
+from typing import Any
+
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from robustsurv.registry import SAVED_MODELS
+
+_own, _, _own_names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = sorted([*_own_names, "TorchModel"])  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> Any:
+    # It wraps a user's code, so it stands in `importers`, above this package.
+    return SAVED_MODELS["torch"].load() if name == "TorchModel" else _own(name)
+
+
+def __dir__() -> list[str]:
+    return __all__.copy()

@@ -1,3 +1,5 @@
+import robustsurv.importers.networks.model
+
 from .additive.estimator import AdditiveCox as AdditiveCox
 from .boosting import BoostedTrees as BoostedTrees
 from .building import build as build
@@ -9,7 +11,8 @@ from .dsm import DeepSurvivalMachines as DeepSurvivalMachines
 from .exponential import ExponentialNet as ExponentialNet
 from .forest import RandomSurvivalForest as RandomSurvivalForest
 from .kaplan_meier import KaplanMeier as KaplanMeier
-from .plugins.torch_model import TorchModel as TorchModel
 from .recurrent import RecurrentCox as RecurrentCox
 from .recurrent import RecurrentSurvivalMachines as RecurrentSurvivalMachines
 from .weibull import WeibullNet as WeibullNet
+
+TorchModel = robustsurv.importers.networks.model.TorchModel

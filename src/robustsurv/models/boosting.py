@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.boxes import covering_boxes
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, UnsupportedError
-from robustsurv.expressions.boxes import covering_boxes
 from robustsurv.forecast import Band
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.base import SurvivalModel
-from robustsurv.registry import ESTIMATORS
+from robustsurv.registry import ESTIMATORS, PLUGIN_BUILDER
 from robustsurv.signatures import Keywords
 from robustsurv.threat import Threat
 
@@ -60,10 +60,8 @@ def build(model: Any, options: Mapping[str, Any] | None = None) -> SurvivalModel
     """
     if isinstance(model, str):
         return configured(look_up("model", model, ESTIMATORS).load(), options or {})
-    # Here, so that a built-in model needs none of the code for users' objects.
-    from robustsurv.models.plugins.objects import from_object
-
-    return from_object(model, options or {})
+    # By name, so that a built-in model needs none of the code for users' objects.
+    return PLUGIN_BUILDER.load()(model, options or {})
 
 
 def configured(model: SurvivalModel | type[SurvivalModel], options: Mapping[str, Any]) -> SurvivalModel:

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.formulas.formula import Formula, Step
+from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.expressions.formula import Formula, Step
-from robustsurv.expressions.ranges import region_range
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.formulas.formula import Formula
+from robustsurv.bounds.formulas.operations import point
+from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.expressions.formula import Formula
-from robustsurv.expressions.ranges import region_range
-from robustsurv.expressions.spans import point
 from robustsurv.forecast import Band
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Baseline, ProportionalHazards

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.boxes import covering_boxes
+from robustsurv.bounds.formulas.formula import Formula
+from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import blocks
-from robustsurv.expressions.boxes import covering_boxes
-from robustsurv.expressions.formula import Formula
-from robustsurv.expressions.ranges import region_range
 from robustsurv.forecast import Band
 from robustsurv.outcomes import Array
 from robustsurv.predictors.forest import MeanOfLeaves

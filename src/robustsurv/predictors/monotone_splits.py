@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsurv.expressions.formula import Formula
-from robustsurv.expressions.spans import ZERO, Span
-from robustsurv.expressions.subdivision import last_before
+from robustsurv.bounds.formulas.formula import Formula
+from robustsurv.bounds.formulas.operations import ZERO, Span
+from robustsurv.bounds.formulas.ranges import last_before
 from robustsurv.outcomes import Array
 from robustsurv.predictors.tree_sum import TreeSum
 

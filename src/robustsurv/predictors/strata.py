@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.boxes import changes_by_field
 from robustsurv.bounds.region import Region
-from robustsurv.expressions.boxes import changes_by_field
 from robustsurv.outcomes import Array
 
 

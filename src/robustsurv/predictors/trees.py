@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from robustsurv.bounds.boxes import changes_by_field, widened
 from robustsurv.bounds.region import Region
-from robustsurv.expressions.boxes import changes_by_field, widened
 from robustsurv.outcomes import Array
 from robustsurv.predictors.padding import padded
 

@@ -17,7 +17,7 @@ from robustsurv.benchmark.running.libraries import is_installed, versions_behind
 from robustsurv.benchmark.running.sources import Import, SourceFile, is_ours, locate, read_source
 from robustsurv.benchmark.specs.base import Dependencies, is_plugin
 from robustsurv.entries import Entry, look_up
-from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, STUDIES
+from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, PLUGIN_BUILDER, STUDIES
 
 # A key holds the entries that its job uses in place of this file, so that a new line there reruns nothing.
 REGISTRY = "robustsurv.registry"
@@ -62,6 +62,8 @@ def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
     if REGISTRY in theirs:
         entries |= {(k, name): e for k in _KINDS.keys() - {"study"} for name, e in _KINDS[k].items()}
     roots = [f"workflow_scripts.{dependencies.script}", *(entry.module for entry in entries.values())]
+    if REGISTRY in theirs or any(kind == "model" and is_plugin(name) for kind, name in dependencies.named):
+        roots.append(PLUGIN_BUILDER.module)
     reached = _reach(roots, unused=() if REGISTRY in theirs else dependencies.unused) | theirs
     sources = {name: source for name, source in sorted(reached.items()) if source and name != REGISTRY}
     tops = {name.partition(".")[0] for name in reached}

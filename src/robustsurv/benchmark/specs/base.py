@@ -103,6 +103,5 @@ class MethodSpec(BlockSpec):
 
     @property
     def unused(self) -> tuple[str, ...]:
-        objects = () if is_plugin(self.model) else ("robustsurv.models.plugins.objects",)
         causes = () if self.competing else ("robustsurv.models.cause_specific",)
-        return (*_SCORING_METHODS, *objects, *causes)
+        return (*_SCORING_METHODS, *causes)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.archive import text_array
+from robustsurv.bounds.formulas.expression import Expression, filled, level, number
+from robustsurv.bounds.formulas.ranges import undefined_rows
 from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.files.reading import PLAIN
 from robustsurv.data.files.text import matches, quoted
@@ -18,12 +20,8 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.ranges import Ranges
 from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError, unknown
-from robustsurv.expressions.domain import undefined_rows
-from robustsurv.expressions.expression import Expression, filled, level, number
-from robustsurv.importers.equations.document import Document, read_document
-from robustsurv.importers.equations.doubts import OTHER_LEVEL, check_levels
-from robustsurv.importers.equations.model import EquationModel
-from robustsurv.importers.equations.parsing import Parser
+from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, check_levels
+from robustsurv.importers.equations.parsing import Document, Parser, read_document
 from robustsurv.importers.formula_model import compiled
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.interpolate import PPoly
 
 from robustsurv.archive import array_text
+from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import Refusal
-from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from robustsurv.bounds.formulas.expression import Expression
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import Expression
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.outcomes import Array
 

@@ -14,15 +14,14 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 from sksurv.preprocessing import OneHotEncoder
 
+from robustsurv.bounds.formulas.expression import Expression, constant, in_single, single
 from robustsurv.data.columns import as_frame
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import Expression, constant
-from robustsurv.expressions.rounding import in_single, single
 from robustsurv.importers.number_types import is_single
 from robustsurv.importers.pipelines import encoders, numeric
 from robustsurv.importers.pipelines.functions import function_transformer
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
-from robustsurv.models.plugins.pipelines import is_from, steps_of
+from robustsurv.importers.plugins.pipelines import is_from, steps_of
 from robustsurv.outcomes import Array
 
 

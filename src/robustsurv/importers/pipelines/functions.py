@@ -10,9 +10,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from robustsurv.bounds.formulas.expression import (
+    Expression,
+    applied,
+    exp,
+    in_single,
+    log,
+    maximum,
+    minimum,
+    single,
+    sqrt,
+)
 from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import Expression, applied, exp, log, maximum, minimum, sqrt
-from robustsurv.expressions.rounding import in_single, single
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.outcomes import Array
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import label, labels
-from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import (
+from robustsurv.bounds.formulas.expression import (
     Expression,
     constant,
     equal,
@@ -17,9 +15,11 @@ from robustsurv.expressions.expression import (
     level,
     missing,
     number,
+    single,
     total,
 )
-from robustsurv.expressions.rounding import single
+from robustsurv.data.columns import label, labels
+from robustsurv.errors import NoBoundsError
 from robustsurv.importers.number_types import is_single
 from robustsurv.outcomes import Array
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
+from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import UndefinedError
-from robustsurv.expressions.formula import Formula
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State

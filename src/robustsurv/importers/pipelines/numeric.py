@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from robustsurv.errors import NoBoundsError
-from robustsurv.expressions.expression import (
+from robustsurv.bounds.formulas.expression import (
+    DOUBLE,
+    LAST_PLACES,
     Expression,
     applied,
+    blurred,
     constant,
+    double,
     filled,
     log,
     maximum,
@@ -21,7 +24,7 @@ from robustsurv.expressions.expression import (
     steps,
     total,
 )
-from robustsurv.expressions.rounding import DOUBLE, LAST_PLACES, blurred, double
+from robustsurv.errors import NoBoundsError
 from robustsurv.importers.pipelines.encoders import asked
 from robustsurv.outcomes import Array
 from robustsurv.predictors.trees import exact_thresholds

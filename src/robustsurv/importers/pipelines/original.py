@@ -9,13 +9,12 @@ import pandas as pd
 import torch
 from scipy.sparse import csr_matrix, issparse
 
+from robustsurv.bounds.formulas.expression import Expression, columns_of, in_order, smoothed
+from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.data.columns import as_frame, has_names, label, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError, NoBoundsError
-from robustsurv.expressions.expression import Expression, columns_of, in_order
-from robustsurv.expressions.formula import Formula
-from robustsurv.expressions.rounding import smoothed
 from robustsurv.importers.checking import Answer, check_copy, with_gaps
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.number_types import single_columns
@@ -23,8 +22,8 @@ from robustsurv.importers.pipelines.features import in_turn
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.importers.pipelines.model import PipelineModel, without_codes
 from robustsurv.importers.pipelines.trees import additive_form
+from robustsurv.importers.plugins.pipelines import unwrapped
 from robustsurv.models.base import State
-from robustsurv.models.plugins.pipelines import unwrapped
 from robustsurv.outcomes import Array
 
 Risk = Callable[[pd.DataFrame], Array]

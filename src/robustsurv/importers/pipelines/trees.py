@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsurv.expressions.expression import Expression, columns_of, constant, filled, steps, total
+from robustsurv.bounds.formulas.expression import Expression, columns_of, constant, filled, steps, total
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.monotone_splits import FAR

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 from torch import nn
 
 from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.importers.networks.model import TorchModel
+from robustsurv.importers.plugins.outside_building import called, is_estimator, is_instance
+from robustsurv.importers.plugins.outside_model import OutsideModel
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import configured
-from robustsurv.models.plugins.outside_building import called, is_estimator, is_instance
-from robustsurv.models.plugins.outside_model import OutsideModel
-from robustsurv.models.plugins.torch_model import TorchModel
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, name_of
 from robustsurv.threat import Threat

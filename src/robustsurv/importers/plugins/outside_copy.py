@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
-from robustsurv.expressions.formula import Formula
 from robustsurv.forecast import Band, Forecast
 from robustsurv.importers.pipelines.model import copied_predictor
 from robustsurv.importers.pipelines.original import Original
-from robustsurv.importers.pipelines.survival_models import certified_copy
+from robustsurv.importers.scikit_survival import certified_copy
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor

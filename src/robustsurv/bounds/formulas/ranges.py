@@ -1,19 +1,25 @@
-"""The range of a formula over each row's box, by branch and bound.
-
-Interval arithmetic alone lets each use of a column take its own value. So boxes are cut up, until the limit
-that is proved lies next to a value that is reached. Wherever the cutting stops, the limit is sound.
-"""
+"""The range of a formula over a region: terms that share nothing that moves are bounded apart, and added."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
-from robustsurv.expressions.formula import Formula, Step
-from robustsurv.expressions.spans import ZERO, Span, point, product
+from robustsurv.bounds.boxes import Change, changes_by_field, recorded_box, ways_to_change, widened
+from robustsurv.bounds.formulas.formula import Formula, Step
+from robustsurv.bounds.formulas.operations import ZERO, Span, point, product
+from robustsurv.bounds.region import Region
+from robustsurv.data.new_rows import Refusal
+from robustsurv.data.preprocessing import GAP
 from robustsurv.outcomes import Array
 
+# Categories that interact are tried in each combination, unless there are more than this.
+_MOST_COMBINATIONS = 256
+# Covers the rounding of a sum that is taken in another order, as a share of its terms' sizes.
+_PADDING = 1e-13
 # Each end is settled once it is within this share of the range that has been reached.
 GAP_SHARE = 0.002
 _ROUNDING = 1e-13
@@ -22,6 +28,111 @@ _PIECES = 4
 _MOST_BOXES_ALONG_ONE, _MOST_BOXES = 4096, 400
 _ROWS_AT_ONCE = 2048
 _LEAST_INTEGER = np.iinfo(np.int64).min
+_WORDS = {"quotient": "a division", "power": "a power or root"}
+_FAULTS = {"of 0 or more": "can fall below 0", "above -1": "can reach -1"}
+
+
+def region_range(formula: Formula, region: Region, output: int = 0) -> Span:
+    """The lowest and the highest value of an output for each row of the region.
+
+    For a sum of curves of single columns, each end is within `subdivision.GAP_SHARE` of the true range's
+    width. A row whose value can be undefined gets infinite limits.
+    """
+    variants = formula.of_steps([formula.outputs[output]]).variants
+    lows, highs = zip(*(_range(variant, region) for variant in variants), strict=True)
+    return Span(np.min(lows, axis=0), np.max(highs, axis=0))
+
+
+@np.errstate(all="ignore")
+def _range(formula: Formula, region: Region) -> Span:
+    x, (lower, upper), fields = region.x[0].numpy(), recorded_box(region), changes_by_field(region)
+    budget = min(region.switches.budget, len(fields)) if region.switches else 0
+    # How far the value can fall and rise for at most each number of changes, shape (2, budget + 1, rows).
+    gains = np.zeros((2, budget + 1, len(x)))
+    for part, own in _independent_parts(formula, np.flatnonzero((lower < upper).any(axis=0)), fields):
+        gains = _best_share(gains, _gains(part, own, x, lower, upper, budget))
+    fall, rise = np.where(np.isnan(gains[:, -1]), np.inf, gains[:, -1])
+    values = formula.values(formula.read(x))
+    size = 1 + sum(np.abs(weight * values[step]) for step, weight in _terms(formula).items())
+    clean = values[formula.outputs[0]]
+    padding = np.where(fall + rise > 0, _PADDING * size, 0)
+    return Span(clean - fall * (1 + _PADDING) - padding, clean + rise * (1 + _PADDING) + padding)
+
+
+def _terms(formula: Formula) -> dict[int, float]:
+    """The one output as a weighted sum of steps that are no sums themselves, a constant aside."""
+    weights = {formula.outputs[0]: 1.0}
+    for place, step in reversed(list(enumerate(formula.steps))):
+        divisor = formula.steps[step.arguments[1]] if step.operation == "quotient" else None
+        if step.operation == "sum":
+            factors = step.constants[1:]
+        elif divisor and divisor.operation == "constant" and divisor.constants[0]:
+            factors = [1 / divisor.constants[0]]
+        else:
+            continue
+        if weight := weights.pop(place, 0):
+            for argument, factor in zip(step.arguments, factors, strict=False):
+                weights[argument] = weights.get(argument, 0) + weight * factor
+    return {step: weight for step, weight in weights.items() if weight}
+
+
+def _independent_parts(
+    formula: Formula, moving: Array, fields: list[list[Change]]
+) -> Iterator[tuple[Formula, list[list[Change]]]]:
+    """Sums of terms that share nothing that moves with each other, each with the fields that it reads."""
+    owned = [changes[0].columns.tolist() for changes in fields]
+    linked = DisjointSet([*moving.tolist(), *(j for columns in owned for j in columns)])
+    weights = _terms(formula)
+    moved = {step: [j for j in formula.sources[step] if j in linked] for step in weights}
+    for columns in [*owned, *moved.values()]:
+        for j in columns[1:]:
+            linked.merge(columns[0], j)
+    # The terms in which nothing moves count too, as the part None, if their values are not known exactly.
+    parts: dict[int | None, list[int]] = {}
+    for step in (step for step in weights if moved[step] or formula.is_blurred):
+        parts.setdefault(linked[moved[step][0]] if moved[step] else None, []).append(step)
+    for root, terms in parts.items():
+        added = Step("sum", tuple(terms), (0.0, *(weights[term] for term in terms)))
+        part = Formula((*formula.steps, added), (len(formula.steps),)).of_steps()
+        yield (
+            part,
+            [changes for changes, columns in zip(fields, owned, strict=True) if linked[columns[0]] == root],
+        )
+
+
+def _gains(
+    part: Formula, fields: list[list[Change]], x: Array, lower: Array, upper: Array, budget: int
+) -> Array:
+    """How far one part can fall and rise for at most each number of changes."""
+    ways = list(islice(ways_to_change(fields, budget), _MOST_COMBINATIONS + 1 if len(fields) > 1 else None))
+    if len(fields) > 1 and len(ways) > _MOST_COMBINATIONS:
+        (lower, upper), ways = (
+            widened(lower, upper, [change for changes in fields for change in changes]),
+            [()],
+        )
+    clean, gains = part(x)[:, 0], np.zeros((2, budget + 1, len(x)))
+    box = np.array([lower[:, part.columns], upper[:, part.columns]])
+    box[box == GAP] = np.nan
+    for way in ways:
+        cost = sum((change.cost for change in way), np.zeros(len(x)))
+        if not len(rows := np.flatnonzero(cost <= budget)):
+            continue
+        changed = box[:, rows]
+        for change in way:
+            _, read, written = np.intersect1d(part.columns, change.columns, return_indices=True)
+            changed[:, :, read] = change.values[written]
+        low, high = box_range(part, *changed)
+        place = slice(None), cost[rows].astype(int), rows
+        gains[place] = np.maximum(gains[place], [clean[rows] - low, high - clean[rows]])
+    return np.maximum.accumulate(gains, axis=1)
+
+
+def _best_share(first: Array, second: Array) -> Array:
+    """The gains of two parts together, with each number of changes shared between them at best."""
+    best = first + second[:, :1]
+    for spent in range(1, first.shape[1]):
+        best[:, spent:] = np.maximum(best[:, spent:], first[:, :-spent] + second[:, spent, None])
+    return best
 
 
 class _Boxes(NamedTuple):
@@ -183,3 +294,47 @@ def as_count(values: Array) -> Array:
 
 def as_float(counts: Array) -> Array:
     return np.where(counts < 0, _LEAST_INTEGER - counts, counts).view(float)
+
+
+_WORDS |= dict.fromkeys(("log", "log2", "log10", "log1p"), "a log")
+
+
+def undefined_rows(formula: Formula, x: Array) -> Iterator[Refusal]:
+    """Steps such as a log of 0. What is undefined only because an earlier step is, is not named again."""
+    values = formula.values(formula.read(x))
+    for place in _restricted(formula):
+        argument = np.broadcast_to(values[formula.steps[place].arguments[-1]], len(x))
+        if (rows := formula.operations[place].undefined(point(argument)) & np.isfinite(argument)).any():
+            yield _undefined(formula, place, rows, f"is {argument[rows][0]:g}")
+
+
+def undefined_nearby(formula: Formula, region: Region) -> Refusal | None:
+    """The first step that some input of the region can make undefined."""
+    if not (restricted := _restricted(formula)):
+        return None
+    arguments = formula.of_steps(formula.steps[place].arguments[-1] for place in restricted)
+    changes = [change for field in changes_by_field(region) for change in field]
+    lower, upper = arguments.enclose(*widened(*recorded_box(region), changes))
+    for index, place in enumerate(restricted):
+        undefined = formula.operations[place].undefined
+        rows = undefined(Span(lower[:, index], upper[:, index]))
+        if rows.any() and (rows := rows & undefined(region_range(arguments, region, index))).any():
+            reach = _FAULTS.get(formula.operations[place].needs, "can reach 0")
+            return _undefined(formula, place, rows, reach)
+    return None
+
+
+def _restricted(formula: Formula) -> list[int]:
+    return [place for place, operation in enumerate(formula.operations) if operation.needs]
+
+
+def _undefined(formula: Formula, place: int, rows: Array, fault: str) -> Refusal:
+    step = formula.steps[place]
+    read = formula.of_steps(step.arguments[-1:]).steps
+    columns = list(dict.fromkeys(each.text for each in read if each.operation == "column"))
+    source = f"a value from {', '.join(columns)}" if columns else "the value"
+    value = f'"{read[-1].text}"' if read[-1].text else source
+    needs = formula.operations[place].needs
+    return Refusal(
+        columns, rows, f"{step.text or _WORDS[step.operation]} needs a value {needs}, but {value} {fault}"
+    )

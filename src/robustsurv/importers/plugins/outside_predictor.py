@@ -11,7 +11,7 @@ from torch import Tensor
 
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
-from robustsurv.models.plugins.pipelines import unwrapped
+from robustsurv.importers.plugins.pipelines import unwrapped
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
 from robustsurv.randomness import seeded_globals

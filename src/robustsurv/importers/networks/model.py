@@ -1,30 +1,60 @@
-"""A user's torch module as the log-hazard of a proportional-hazards model."""
+"""Finding out what a defence asks of a network, by trying it on a small batch."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Literal
-
-from torch import nn
-
+from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.errors import InputError
+from robustsurv.errors import NoBoundsError
+from robustsurv.errors import UnsupportedError
+from robustsurv.importers.networks.module import Factory
+from robustsurv.importers.networks.module import FittedModule
+from robustsurv.importers.networks.module import ModuleLayout
+from robustsurv.importers.networks.tracing import difference
+from robustsurv.importers.networks.tracing import traced_layers
 from robustsurv.models.base import State
-from robustsurv.models.network import NetworkModel, time_scale, training_device
-from robustsurv.models.options import check_choice, check_number
-from robustsurv.models.plugins.defence_needs import needs_bounds
-from robustsurv.models.plugins.torch_layers import as_layers
-from robustsurv.models.plugins.torch_network import Factory, FittedModule, ModuleLayout
-from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
+from robustsurv.models.network import NetworkModel
+from robustsurv.models.network import time_scale
+from robustsurv.models.network import training_device
+from robustsurv.models.options import check_choice
+from robustsurv.models.options import check_number
+from robustsurv.models.semiparametric import check_partial_likelihood
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.models.semiparametric import with_baseline
+from robustsurv.networks.batch import Batch
+from robustsurv.networks.mlp import MLP
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.proportional import WeibullBaseline
 from robustsurv.randomness import seeded_globals
-from robustsurv.signatures import Keywords, described, name_of, takes_arguments
+from robustsurv.signatures import Keywords
+from robustsurv.signatures import described
+from robustsurv.signatures import name_of
+from robustsurv.signatures import takes_arguments
 from robustsurv.survival.cox import Ties
-from robustsurv.training.objective import Objective, Start
+from robustsurv.training.objective import Objective
+from robustsurv.training.objective import Start
 from robustsurv.training.parametric import ExponentialLoss
 from robustsurv.training.partial_likelihood import PartialLikelihood
+from robustsurv.training.step import Defence
+from robustsurv.training.step import Step
+from robustsurv.training.step import stacked_normal
+from torch import nn
+from typing import Any
+from typing import ClassVar
+from typing import Literal
+import numpy as np
+import torch
+
+# Encoded columns are scaled, so these are about as many standard deviations.
+_SIZES = (0.1, 1, 10)
+_ROWS, _COLUMNS = 8, 32
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -153,3 +183,35 @@ class TorchModel(NetworkModel):
     def _factory(self) -> Factory:
         assert self.module is not None
         return partial(self.module, **(self.module_options or {}))
+
+
+def as_layers(fitted: FittedModule) -> MLP:
+    """A network that gives the same outputs. Raises `NoBoundsError` if none can be read from the module."""
+    held = fitted.held_at.numpy()
+    rows = torch.randn(1, 128, len(held), generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    with seeded_globals(0):
+        state = traced_layers(
+            fitted.module, rows[0, :8].to(fitted.dtype), np.diag(np.isnan(held) * 1.0), np.nan_to_num(held)
+        )
+    network = MLP.from_arrays(state)
+    for size in _SIZES:
+        if gap := difference(network(size * rows).numpy(), fitted(size * rows).numpy(), fitted.dtype):
+            raise NoBoundsError(f"its output differs from that of its layers by up to {gap:.2g}")
+    return network
+
+
+def needs_bounds(defence: Defence, objective: Objective) -> bool:
+    """Whether it bounds the network, or reads its layers. So a defence need not declare that."""
+    generator = torch.Generator().manual_seed(0)
+    layout = ModuleLayout(partial(nn.Linear, out_features=1), torch.device("cpu"))
+    network = layout(layout.initial(_COLUMNS, torch.zeros(1), torch.zeros(0), generator)[None])
+    x, ones = torch.randn(1, _ROWS, _COLUMNS, generator=generator), torch.ones(1, _ROWS)
+    region = Region(x, torch.full_like(x, 0.1), torch.full_like(x, 0.1))
+    normal = partial(stacked_normal, x, [_COLUMNS], [generator])
+    # Any other failure may be due to these made-up rows. If it is not, training raises it.
+    with suppress(Exception), seeded_globals(0):
+        try:
+            defence.loss(Step(network, objective, Batch(ones.cumsum(1), ones, ones), region, normal))
+        except NoBoundsError:
+            return True
+    return False

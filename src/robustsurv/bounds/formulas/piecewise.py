@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PPoly
 
-from robustsurv.expressions.operations import Operation
-from robustsurv.expressions.spans import ANYTHING, Span, point
+from robustsurv.bounds.formulas.operations import ANYTHING, Operation, Span, point
 from robustsurv.outcomes import Array
 
 # Pieces that meet to within this share of the curve's size differ by rounding, and do not jump.

@@ -12,11 +12,11 @@ from robustsurv.archive import array_text, prefixed, text_array, under
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.plugins.outside_building import is_instance, options_of, unfitted
+from robustsurv.importers.plugins.outside_copy import CopiedPredictor, copy_of
+from robustsurv.importers.plugins.outside_predictor import OutsidePredictor
+from robustsurv.importers.plugins.pipelines import LINEAR_SCALERS, is_from, steps_of
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.plugins.outside_building import is_instance, options_of, unfitted
-from robustsurv.models.plugins.outside_copy import CopiedPredictor, copy_of
-from robustsurv.models.plugins.outside_predictor import OutsidePredictor
-from robustsurv.models.plugins.pipelines import LINEAR_SCALERS, is_from, steps_of
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.randomness import seeded_globals

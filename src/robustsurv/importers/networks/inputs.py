@@ -13,8 +13,8 @@ from scipy.sparse import issparse
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.importers.checking import ends_of, past_ends, probed_rows
 from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
-from robustsurv.importers.probes import ends_of, past_ends, probed_rows
 from robustsurv.outcomes import Array
 
 # Leaves room for a transform that computes in float32.

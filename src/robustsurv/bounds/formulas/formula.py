@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from robustsurv.archive import array_text, text_array
+from robustsurv.bounds.formulas import operations
+from robustsurv.bounds.formulas.expression import Expression, in_order
+from robustsurv.bounds.formulas.operations import ANYTHING, ONE, ZERO, Span
+from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise
 from robustsurv.data.blocks import blocks
 from robustsurv.data.columns import label
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.expressions import operations
-from robustsurv.expressions.expression import Expression, in_order
-from robustsurv.expressions.piecewise import Periodic, Piecewise
-from robustsurv.expressions.spans import ANYTHING, ONE, ZERO, Span
 from robustsurv.outcomes import Array
 
 # A saved model names these, so each keeps its name and its meaning.
