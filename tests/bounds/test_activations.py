@@ -1,28 +1,23 @@
 """Lines around each activation, and bounds of random networks against torch's own outputs."""
 
-from bounds.random_cases import BOUNDERS
-from bounds.random_cases import ball
-from bounds.random_cases import contains
-from bounds.random_cases import doubles
-from bounds.random_cases import random_region
-from bounds.random_cases import sampled_outputs
 from functools import partial
 from itertools import product
-from robustsurv.bounds.crown import enclose
-from robustsurv.bounds.exact import exact_ranges
-from robustsurv.bounds.ibp import ibp
-from robustsurv.bounds.intervals import Activation
-from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import MLP
-from robustsurv.bounds.output import output_bounds
-from robustsurv.bounds.output import tightest
-from robustsurv.importers.networks.tracing import traced_layers
-from robustsurv.randomness import seeded_globals
-from scipy.spatial import ConvexHull
-from torch import nn
+
 import numpy as np
 import pytest
 import torch
+from bounds.random_cases import BOUNDERS, ball, contains, doubles, random_region, sampled_outputs
+from scipy.spatial import ConvexHull
+from torch import nn
+
+from robustsurv.bounds.crown import enclose
+from robustsurv.bounds.exact import exact_ranges
+from robustsurv.bounds.ibp import ibp
+from robustsurv.bounds.intervals import Activation, Interval
+from robustsurv.bounds.network import MLP
+from robustsurv.bounds.output import output_bounds, tightest
+from robustsurv.importers.networks.tracing import traced_layers
+from robustsurv.randomness import seeded_globals
 
 KINDS = [
     *map(Activation, ("tanh", "clip", "softplus")),

@@ -2,27 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from robustsurv.bounds.network import MLP
-from robustsurv.data.splits import Split
-from robustsurv.data.splits import make_cohort
-from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError
-from robustsurv.errors import UnsupportedError
-from robustsurv.models.base import State
-from robustsurv.models.base import SurvivalModel
-from robustsurv.models.semiparametric import step_predictor
-from robustsurv.outcomes import Array
-from robustsurv.outcomes import Outcomes
-from robustsurv.outcomes import as_outcomes
-from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Baseline
-from robustsurv.predictors.proportional import Proportional
-from robustsurv.predictors.proportional import WeibullBaseline
-from robustsurv.survival.risk_sets import breslow
 from typing import Any
+
 import numpy as np
 import pandas as pd
+
+from robustsurv.bounds.network import MLP
+from robustsurv.data.splits import Split, make_cohort
+from robustsurv.data.timescale import TimeScale
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.semiparametric import step_predictor
+from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.proportional import Baseline, Proportional, WeibullBaseline
+from robustsurv.survival.risk_sets import breslow
 
 CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
 

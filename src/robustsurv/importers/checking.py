@@ -61,6 +61,19 @@ class Answer(NamedTuple):
     most_rows: int = 2**31
 
 
+class Probe(NamedTuple):
+    """Some `rows` of a table, each with one of the `values` in an encoded `column`.
+
+    Attributes:
+        upwards: Whether a value must be rounded up or down, to stay on its side in a narrower type.
+    """
+
+    column: int
+    rows: Array
+    values: Array
+    upwards: Array
+
+
 def check_copy(
     importer: str,
     model: FormulaModel,
@@ -221,19 +234,6 @@ class _Check:
 
 class _RefusedError(NoBoundsError):
     """The original has no answer for some of the rows."""
-
-
-class Probe(NamedTuple):
-    """Some `rows` of a table, each with one of the `values` in an encoded `column`.
-
-    Attributes:
-        upwards: Whether a value must be rounded up or down, to stay on its side in a narrower type.
-    """
-
-    column: int
-    rows: Array
-    values: Array
-    upwards: Array
 
 
 def ends_of(frame: pd.DataFrame, names: Sequence[str]) -> list[Array]:

@@ -7,7 +7,7 @@ import lazy_loader
 from robustsurv.registry import SAVED_MODELS
 
 _own, _, _own_names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = sorted([*_own_names, "TorchModel"])  # noqa: PLE0605
+__all__ = sorted([*_own_names, "TorchModel"])
 
 
 def __getattr__(name: str) -> Any:

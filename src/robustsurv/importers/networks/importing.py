@@ -2,42 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
-from robustsurv.bounds.network import MLP
-from robustsurv.data.columns import as_frame
-from robustsurv.data.columns import has_names
-from robustsurv.data.columns import is_numeric
-from robustsurv.data.columns import numbers
-from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError
-from robustsurv.errors import NoBoundsError
-from robustsurv.errors import UnsupportedError
-from robustsurv.importers.base import CONSTANT_HAZARD
-from robustsurv.importers.base import ImportedModel
-from robustsurv.importers.base import breslow_baseline
-from robustsurv.importers.base import proportional_survival
-from robustsurv.importers.networks.inputs import RawTable
-from robustsurv.importers.networks.inputs import affine_inputs
-from robustsurv.importers.networks.inputs import encoded
-from robustsurv.importers.networks.inputs import moved
-from robustsurv.importers.networks.tracing import difference
-from robustsurv.importers.networks.tracing import evaluating_copy
-from robustsurv.importers.networks.tracing import traced_layers
-from robustsurv.importers.number_types import in_double
-from robustsurv.importers.number_types import narrow_types
-from robustsurv.importers.number_types import other_in_type
-from robustsurv.importers.searched import fall_back
-from robustsurv.models.base import State
-from robustsurv.models.semiparametric import step_baseline
-from robustsurv.outcomes import Array
-from robustsurv.outcomes import check_aligned
-from robustsurv.predictors.base import rounded
-from robustsurv.predictors.base import tensor
-from robustsurv.randomness import seeded_globals
-from torch import nn
 from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
+
+from robustsurv.bounds.network import MLP
+from robustsurv.data.columns import as_frame, has_names, is_numeric, numbers
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.base import CONSTANT_HAZARD, ImportedModel, breslow_baseline, proportional_survival
+from robustsurv.importers.networks.inputs import RawTable, affine_inputs, encoded, moved
+from robustsurv.importers.networks.tracing import difference, evaluating_copy, traced_layers
+from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
+from robustsurv.importers.searched import fall_back
+from robustsurv.models.base import State
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.outcomes import Array, check_aligned
+from robustsurv.predictors.base import rounded, tensor
+from robustsurv.randomness import seeded_globals
 
 # In standard deviations.
 _MOVES = (0.1, 1, 10)

@@ -1,56 +1,36 @@
 """Finding out what a defence asks of a network, by trying it on a small batch."""
 
-from collections.abc import Callable
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import nn
+
+from robustsurv.bounds.network import MLP
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError
-from robustsurv.errors import NoBoundsError
-from robustsurv.errors import UnsupportedError
-from robustsurv.importers.networks.module import Factory
-from robustsurv.importers.networks.module import FittedModule
-from robustsurv.importers.networks.module import ModuleLayout
-from robustsurv.importers.networks.tracing import difference
-from robustsurv.importers.networks.tracing import traced_layers
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.networks.module import Factory, FittedModule, ModuleLayout
+from robustsurv.importers.networks.tracing import difference, traced_layers
 from robustsurv.models.base import State
-from robustsurv.models.network import NetworkModel
-from robustsurv.models.network import time_scale
-from robustsurv.models.network import training_device
-from robustsurv.models.options import check_choice
-from robustsurv.models.options import check_number
-from robustsurv.models.semiparametric import check_partial_likelihood
-from robustsurv.models.semiparametric import step_baseline
-from robustsurv.models.semiparametric import with_baseline
-from robustsurv.networks.batch import Batch
-from robustsurv.networks.mlp import MLP
+from robustsurv.models.network import NetworkModel, time_scale, training_device
+from robustsurv.models.options import check_choice, check_number
+from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional
-from robustsurv.predictors.proportional import WeibullBaseline
+from robustsurv.predictors.proportional import Proportional, WeibullBaseline
 from robustsurv.randomness import seeded_globals
-from robustsurv.signatures import Keywords
-from robustsurv.signatures import described
-from robustsurv.signatures import name_of
-from robustsurv.signatures import takes_arguments
+from robustsurv.signatures import Keywords, described, name_of, takes_arguments
+from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import Ties
-from robustsurv.training.objective import Objective
-from robustsurv.training.objective import Start
+from robustsurv.training.objective import Objective, Start
 from robustsurv.training.parametric import ExponentialLoss
 from robustsurv.training.partial_likelihood import PartialLikelihood
-from robustsurv.training.step import Defence
-from robustsurv.training.step import Step
-from robustsurv.training.step import stacked_normal
-from torch import nn
-from typing import Any
-from typing import ClassVar
-from typing import Literal
-import numpy as np
-import torch
+from robustsurv.training.step import Defence, Step, stacked_normal
 
 # Encoded columns are scaled, so these are about as many standard deviations.
 _SIZES = (0.1, 1, 10)

@@ -1,20 +1,18 @@
 """What torch's modules and functions do to each row, as affine maps and activations."""
 
-from collections.abc import Callable
-from robustsurv.bounds.intervals import to_array
-from robustsurv.errors import NoBoundsError
-from robustsurv.networks.activations import Activation
-from robustsurv.networks.activations import Kind
-from robustsurv.outcomes import Array
-from torch import Tensor
-from torch import fx
-from torch import nn
-from torch.nn.utils.parametrize import type_before_parametrizations
-from typing import Any
 import copy
 import inspect
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import torch
+from torch import Tensor, fx, nn
+from torch.nn.utils.parametrize import type_before_parametrizations
+
+from robustsurv.bounds.intervals import Activation, Kind, to_array
+from robustsurv.errors import NoBoundsError
+from robustsurv.outcomes import Array
 
 _OTHER_NAMES = {"truediv": "div", "mm": "matmul", "alpha_dropout": "dropout"}
 _SIZES = {"size", "dim", "getattr"}
@@ -93,100 +91,6 @@ def _without_hooks(module: nn.Module, rows: Tensor) -> nn.Module:
     for _, hooks in tables:
         hooks.clear()
     return module
-
-
-class _Reader(fx.Interpreter):
-    """Runs the graph, and adds each step that the rows take to a chain.
-
-    Every step must take the result of the one before. That also rules out changes in place to other values.
-    """
-
-    def __init__(self, graph: fx.GraphModule, chain: Chain, rows: int) -> None:
-        super().__init__(graph, garbage_collect_values=False)
-        self.extra_traceback = False
-        self.chain, self.rows = chain, rows
-        self.steps: list[fx.Node] = []
-        self.sizes: set[fx.Node] = set()
-
-    def run_node(self, n: fx.Node) -> Any:
-        result = super().run_node(n)
-        taken = [node for node in n.all_input_nodes if node in self.steps]
-        if n.op == "placeholder":
-            self.steps.append(n)
-        elif not taken:
-            if self.sizes.intersection(n.all_input_nodes):
-                self.sizes.add(n)
-        elif self._name(n) in _SIZES and not isinstance(result, Tensor):
-            self.sizes.add(n)
-        else:
-            try:
-                self._follow(n, taken, result)
-            except NoBoundsError as error:
-                place = f"{n.target} ({self._name(n)})" if n.op == "call_module" else f'"{self._name(n)}"'
-                raise NoBoundsError(f"the step {place} {error}") from None
-            self.steps.append(n)
-        return result
-
-    def _follow(self, node: fx.Node, taken: list[fx.Node], result: Any) -> None:
-        last, name = self.steps[-1], self._name(node)
-        if taken != [last]:
-            raise NoBoundsError("uses an earlier value again, as a skip connection or a second branch does")
-        if node.op == "output":
-            return
-        before = self.env[last]
-        if not (
-            isinstance(result, Tensor) and result.shape[:1] == (self.rows,) and result.dtype in _TOLERANCES
-        ):
-            raise NoBoundsError("does not give numbers row by row")
-        if name in _RESHAPES | _COPIES:
-            # A list of indices can reorder or repeat, and a slice can stop at a row.
-            index = node.args[1] if name == "getitem" else ()
-            parts = index if isinstance(index, tuple) else (index,)
-            if result.numel() != before.numel() or any(
-                p not in (slice(None), ..., 0, -1, None) for p in parts
-            ):
-                raise NoBoundsError("picks among the values")
-        elif before.ndim > 2:
-            raise NoBoundsError("works on more than rows and columns")
-        elif node.op == "call_module":
-            add_module(self.chain, self.submodules[str(node.target)])
-        else:
-            self._add_function(node, name)
-
-    def _add_function(self, node: fx.Node, name: str) -> None:
-        name, last = _OTHER_NAMES.get(name, name), self.steps[-1]
-        if name.startswith("_") or name not in vars(Chain):
-            raise NoBoundsError("has no known bounds")
-        if self.sizes.intersection(node.all_input_nodes):
-            raise NoBoundsError("computes with the size of the batch")
-        given = [*node.args, *node.kwargs.values()]
-        position = given.index(last)
-        swapped = position == 1 and len(node.args) == 2 and name in ("add", "sub", "mul")
-        if given.count(last) > 1 or not node.args or not (position == 0 or swapped):
-            raise NoBoundsError("has no known bounds")
-        arguments, options = self.fetch_args_kwargs_from_env(node)
-        if swapped and name == "sub":
-            self.chain.neg()
-            name = "add"
-        method = getattr(self.chain, name)
-        try:
-            bound = inspect.signature(method).bind(
-                *arguments[:position], *arguments[position + 1 :], **options
-            )
-        except TypeError:
-            raise NoBoundsError("has an option without known bounds") from None
-        method(*bound.args, **bound.kwargs)
-
-    def _name(self, node: fx.Node) -> str:
-        """The module's class, or the function without the mark of working in place."""
-        if node.op == "call_module":
-            return type(self.submodules[str(node.target)]).__name__
-        if isinstance(node.target, str):
-            return node.target.removesuffix("_")
-        package = (node.target.__module__ or "torch").partition(".")[0]
-        # `fx.wrap` leaves a user's function whole, whatever it is called.
-        prefix = "" if package in ("torch", "_operator", "builtins") else f"{package}."
-        return prefix + node.target.__name__.removesuffix("_")
 
 
 class Chain:
@@ -323,3 +227,97 @@ def _array(values: Any) -> Array:
     if isinstance(values, Tensor):
         return values.detach().to("cpu", torch.float64, copy=True).numpy()
     return np.asarray(values, dtype=float)
+
+
+class _Reader(fx.Interpreter):
+    """Runs the graph, and adds each step that the rows take to a chain.
+
+    Every step must take the result of the one before. That also rules out changes in place to other values.
+    """
+
+    def __init__(self, graph: fx.GraphModule, chain: Chain, rows: int) -> None:
+        super().__init__(graph, garbage_collect_values=False)
+        self.extra_traceback = False
+        self.chain, self.rows = chain, rows
+        self.steps: list[fx.Node] = []
+        self.sizes: set[fx.Node] = set()
+
+    def run_node(self, n: fx.Node) -> Any:
+        result = super().run_node(n)
+        taken = [node for node in n.all_input_nodes if node in self.steps]
+        if n.op == "placeholder":
+            self.steps.append(n)
+        elif not taken:
+            if self.sizes.intersection(n.all_input_nodes):
+                self.sizes.add(n)
+        elif self._name(n) in _SIZES and not isinstance(result, Tensor):
+            self.sizes.add(n)
+        else:
+            try:
+                self._follow(n, taken, result)
+            except NoBoundsError as error:
+                place = f"{n.target} ({self._name(n)})" if n.op == "call_module" else f'"{self._name(n)}"'
+                raise NoBoundsError(f"the step {place} {error}") from None
+            self.steps.append(n)
+        return result
+
+    def _follow(self, node: fx.Node, taken: list[fx.Node], result: Any) -> None:
+        last, name = self.steps[-1], self._name(node)
+        if taken != [last]:
+            raise NoBoundsError("uses an earlier value again, as a skip connection or a second branch does")
+        if node.op == "output":
+            return
+        before = self.env[last]
+        if not (
+            isinstance(result, Tensor) and result.shape[:1] == (self.rows,) and result.dtype in _TOLERANCES
+        ):
+            raise NoBoundsError("does not give numbers row by row")
+        if name in _RESHAPES | _COPIES:
+            # A list of indices can reorder or repeat, and a slice can stop at a row.
+            index = node.args[1] if name == "getitem" else ()
+            parts = index if isinstance(index, tuple) else (index,)
+            if result.numel() != before.numel() or any(
+                p not in (slice(None), ..., 0, -1, None) for p in parts
+            ):
+                raise NoBoundsError("picks among the values")
+        elif before.ndim > 2:
+            raise NoBoundsError("works on more than rows and columns")
+        elif node.op == "call_module":
+            add_module(self.chain, self.submodules[str(node.target)])
+        else:
+            self._add_function(node, name)
+
+    def _add_function(self, node: fx.Node, name: str) -> None:
+        name, last = _OTHER_NAMES.get(name, name), self.steps[-1]
+        if name.startswith("_") or name not in vars(Chain):
+            raise NoBoundsError("has no known bounds")
+        if self.sizes.intersection(node.all_input_nodes):
+            raise NoBoundsError("computes with the size of the batch")
+        given = [*node.args, *node.kwargs.values()]
+        position = given.index(last)
+        swapped = position == 1 and len(node.args) == 2 and name in ("add", "sub", "mul")
+        if given.count(last) > 1 or not node.args or not (position == 0 or swapped):
+            raise NoBoundsError("has no known bounds")
+        arguments, options = self.fetch_args_kwargs_from_env(node)
+        if swapped and name == "sub":
+            self.chain.neg()
+            name = "add"
+        method = getattr(self.chain, name)
+        try:
+            bound = inspect.signature(method).bind(
+                *arguments[:position], *arguments[position + 1 :], **options
+            )
+        except TypeError:
+            raise NoBoundsError("has an option without known bounds") from None
+        method(*bound.args, **bound.kwargs)
+
+    def _name(self, node: fx.Node) -> str:
+        """The module's class, or the function without the mark of working in place."""
+        if node.op == "call_module":
+            return type(self.submodules[str(node.target)]).__name__
+        if isinstance(node.target, str):
+            return node.target.removesuffix("_")
+        package = (node.target.__module__ or "torch").partition(".")[0]
+        # `fx.wrap` leaves a user's function whole, whatever it is called.
+        prefix = "" if package in ("torch", "_operator", "builtins") else f"{package}."
+        return prefix + node.target.__name__.removesuffix("_")
