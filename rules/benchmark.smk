@@ -2,8 +2,8 @@
 # `session.execute` runs the rule's script from workflow_scripts/ in a process of its own. See docs/workflow.md.
 import sys
 
-from robustsurv.benchmark.running.request import Request
-from robustsurv.benchmark.running.session import Session
+from robustsurv.benchmark.engine.session import Request
+from robustsurv.benchmark.engine.session import Session
 from robustsurv.errors import RobustSurvError
 
 try:

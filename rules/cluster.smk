@@ -1,7 +1,7 @@
 # What jobs ask of Slurm. A local run ignores it. See docs/cluster.md.
 from pathlib import Path
 
-from robustsurv.benchmark.running.resources import Cluster, check_paths, read_site
+from robustsurv.benchmark.engine.cluster import Cluster, check_paths, read_site
 
 cluster = Cluster()
 on_node = not workflow.is_main_process
@@ -19,7 +19,7 @@ if "login_jobs" in workflow.global_resources or on_node:
     if on_node:
         workflow.register_resource("turn", 1)
     else:
-        from robustsurv.benchmark.running.slurm import follow_through_squeue
+        from robustsurv.benchmark.engine.slurm import follow_through_squeue
 
         follow_through_squeue()
 

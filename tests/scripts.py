@@ -3,8 +3,8 @@
 import json
 import runpy
 
+from robustsurv.benchmark.engine.store import files_under
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.running.folders import files_under
 from robustsurv.checksums import file_checksum
 
 ASSESSING = ("download", "crossfit", "crossscore", "recommend", "findings")

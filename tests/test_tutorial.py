@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scripts import run_jobs
 
+from robustsurv.benchmark.engine import workflow
+from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running import workflow
-from robustsurv.benchmark.running.publishing import Publication
 from robustsurv.cli import main
 
 ROOT = Path(__file__).parents[1]

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from robustsurv.benchmark.running.slurm import check_active_jobs
+from robustsurv.benchmark.engine.slurm import check_active_jobs
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from robustsurv.benchmark.engine.cluster import GROUP_COST, Cluster, Site, check_paths, memory_mb, read_site
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running.groups import GROUP_COST
-from robustsurv.benchmark.running.resources import Cluster, Site, check_paths, memory_mb, read_site
 from robustsurv.errors import InputError
 from robustsurv.registry import METHODS, MODELS
 

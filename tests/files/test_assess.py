@@ -14,9 +14,9 @@ from sklearn.base import clone
 from robustsurv import Threat, load
 from robustsurv.assessment.assess import assessment_parameters, describe_horizon
 from robustsurv.assessment.assessed import read_assessed
+from robustsurv.benchmark.engine.cluster import Cluster
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running.resources import Cluster
 from robustsurv.cli import main
 
 OUTCOME = ["--time", "months", "--event", "died"]

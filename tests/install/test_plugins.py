@@ -201,7 +201,7 @@ def test_what_no_key_foresees_is_not_left_stale(lab):
 def test_a_job_ends_without_waiting_for_the_workers_that_it_started():
     script = """
 import multiprocessing, time
-from robustsurv.benchmark.running.launch import _leaving_no_child
+from robustsurv.benchmark.engine.launch import _leaving_no_child
 worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(3600,))
 _leaving_no_child(lambda _: worker.start(), None)
 worker.join()

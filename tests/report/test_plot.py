@@ -9,8 +9,7 @@ from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.cli import main
 from robustsurv.errors import InputError
-from robustsurv.runs.swept import swept
-from robustsurv.runs.variants import View
+from robustsurv.runs.swept import View, swept
 
 WEIGHTS = {"sawar": 0.1, "light": 0.01, "heavy": 0.9, "deep": 0.9}
 

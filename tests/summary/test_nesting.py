@@ -15,9 +15,9 @@ from robustsurv.assessment.assessed import read_assessed
 from robustsurv.assessment.crossfit import cross_fit
 from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.folds import Folds
+from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running.publishing import Publication
 from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import UnsupportedError
 

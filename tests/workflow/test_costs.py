@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import open_run
-from robustsurv.benchmark.running.costs import Cost, cost_table, note_seconds, training_costs, write_costs
+from robustsurv.benchmark.engine.costs import Cost, cost_table, note_seconds, training_costs, write_costs
 
 pytestmark = pytest.mark.xdist_group("workflow")
 

@@ -1,9 +1,9 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+from robustsurv.benchmark.engine.graph import Graph
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running.graph import Graph
 
 
 def test_the_report_reads_the_recommendation_and_that_reads_each_candidates_fit(tmp_path, monkeypatch):

@@ -10,17 +10,16 @@ import pytest
 from workflow.project import TINY
 
 from robustsurv import registry
+from robustsurv.benchmark import keys
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.running import keys, libraries, sources
 from robustsurv.benchmark.specs.base import Dependencies
 
 
 def forget():
     invalidate_caches()
-    for module in (keys, libraries, sources):
-        for cached in vars(module).values():
-            getattr(cached, "cache_clear", lambda: None)()
+    for cached in vars(keys).values():
+        getattr(cached, "cache_clear", lambda: None)()
 
 
 @pytest.fixture

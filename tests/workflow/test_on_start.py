@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from workflow.project import TINY
 
-from robustsurv.benchmark.running.lock import locked
-from robustsurv.benchmark.running.workflow import run_workflow
+from robustsurv.benchmark.engine.processes import locked
+from robustsurv.benchmark.engine.workflow import run_workflow
 from robustsurv.errors import RobustSurvError
 
 SMALLEST = TINY | {"datasets": ["stagec"], "methods": ["kaplan_meier"], "seeds": 1}

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from workflow.project import ROOT, TINY, Project
 
+from robustsurv.benchmark.engine import privacy
 from robustsurv.benchmark.parameters import validate
-from robustsurv.benchmark.running import privacy
 
 INIT = (sys.executable, "-m", "robustsurv", "init")
 FILE = {"time": "months", "event": "died", "id": "patient_id"}

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from full_disk import files_up_to
 
-from robustsurv.benchmark.running import store
-from robustsurv.benchmark.running.publishing import Copy, publish, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine import prune
+from robustsurv.benchmark.engine.publishing import Copy, publish, publish_together, summary_places, withdraw
 from robustsurv.checksums import file_checksum
 
 FIGURES = Path("results/figures")
@@ -87,7 +87,7 @@ def test_a_pulled_summary_is_known_also_after_pruning(pruned):
     receipt = {"rule": "report", "name": "summary", "inputs": {}, "folder": "results", "files": files}
     write(f"results/store/report/summary.{'0' * 16}/receipt.json", json.dumps(receipt))
     if pruned:
-        store.discard(store.all_but(()))
+        prune.discard(prune.all_but(()))
     withdraw(PLACES)
     assert [name for name in contents("results") if pruned or not name.startswith("store/")] == []
 

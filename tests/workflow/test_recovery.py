@@ -75,7 +75,7 @@ def test_a_failed_write_leaves_no_result(project, built):
 
 
 def test_a_run_survives_being_killed_in_every_way(project, built):
-    project.append("benchmark/running/execute.py", PAUSE)
+    project.append("benchmark/engine/execute.py", PAUSE)
     project.run("robustsurv", "prune", "--all")
 
     process, children = start_and_pause(project, "dvc", "repro")
@@ -107,7 +107,7 @@ def test_a_run_survives_being_killed_in_every_way(project, built):
 
 
 def test_a_job_whose_code_changes_under_it_keeps_no_result(project):
-    project.append("benchmark/running/execute.py", PAUSE)
+    project.append("benchmark/engine/execute.py", PAUSE)
     for receipt in project.folder.glob("results/store/sweep/stagec/*/*/receipt.json"):
         receipt.unlink()
     process, _ = start_and_pause(project, "robustsurv", "benchmark", "--cores", "1")
@@ -153,7 +153,7 @@ def test_a_users_files_among_the_results_survive(project, built):
 def test_an_assessment_stays_whole_until_a_second_one_is(tmp_path):
     copy_checkout(tmp_path / "project")
     project = Project(tmp_path / "project")
-    project.append("benchmark/running/execute.py", PAUSE)
+    project.append("benchmark/engine/execute.py", PAUSE)
     assess = ["robustsurv", "assess", ROOT / "examples/cohort.csv", "--time", "months", "--event", "died"]
     assess += ["--dir", ".", "--cores", "1", "--set", "methods=[cox]", "assessment.folds=3"]
     second = [*assess, "--at", "24", "--tolerance", "age=1"]

@@ -31,7 +31,7 @@ def run_job(order):
 def test_the_report_is_renewed_after_a_failed_job_and_after_a_study(project):
     (project / "workflow_scripts/report.py").write_text(REPORT)
     (project / "src/robustsurv/studies/shift.py").write_text(STUDY)
-    project.append("benchmark/running/execute.py", FAULT)
+    project.append("benchmark/engine/execute.py", FAULT)
     project.change(datasets=["stagec"], methods=["cox"], report=True, studies={"shift": {}, "effects": {}})
     project.one("results/store/sweep/stagec/cox/*/receipt.json").unlink()
     page = project / "results/report.html"

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from robustsurv import Threat
+from robustsurv.benchmark.dataset_jobs import table_columns
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.threat_columns import table_columns
 from robustsurv.data.catalogue import SOUND
 from robustsurv.data.columns import is_numeric
 from robustsurv.data.survset import load_survset

@@ -7,12 +7,11 @@ import pandas as pd
 import pytest
 
 from robustsurv import open_run
-from robustsurv.benchmark.stages.used_options import used_options
+from robustsurv.benchmark.stages.train import used_options
 from robustsurv.models import CauseSpecific, Cox
 from robustsurv.models.building import build
 from robustsurv.registry import MODELS
-from robustsurv.runs.swept import swept
-from robustsurv.runs.variants import View
+from robustsurv.runs.swept import View, swept
 from robustsurv.training.schedule import default_batch_size
 
 pytestmark = pytest.mark.xdist_group("workflow")

@@ -76,7 +76,7 @@ def test_make_rebuild_starts_from_nothing(project, built):
 
 
 def test_an_experiment_in_its_own_folder_runs_its_own_code(project, built):
-    project.append("benchmark/running/terminal.py", 'print("planned by", __file__)')
+    project.append("benchmark/engine/terminal.py", 'print("planned by", __file__)')
     said = project.run("dvc", "exp", "run", "--temp", "--name", "fewer", "-S", "methods=[cox]")
     assert f"planned by {project / '.dvc/tmp/exps'}" in said and f"planned by {project / 'src'}" not in said
     assert "1 job to run: 1 tables." in said

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from robustsurv.benchmark.engine.terminal import say
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
-from robustsurv.benchmark.running.terminal import say
 from robustsurv.checksums import digest, file_checksum
 from robustsurv.errors import InputError, RobustSurvError
 

@@ -1,18 +1,19 @@
-"""The jobs of one dataset, from its table to its scores."""
+"""The jobs of one dataset, from its table to its scores, and whether the threat fits its columns."""
 
 import json
 import math
+import pickletools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.method_keys import MethodSettings, Term
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plugins import Facts
-from robustsurv.benchmark.schema import Parameters, Settings
+from robustsurv.benchmark.schema import MethodSettings, Parameters, Settings, Term
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
 from robustsurv.benchmark.specs.scores import Choice, DescribeSpec, SweepSpec
@@ -21,7 +22,7 @@ from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.specs.tune import CrossValidateSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.entries import Entry
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, unknown
 from robustsurv.registry import ATTACKS, DEFENCES, MODELS
 from robustsurv.threat import Threat
 
@@ -32,6 +33,8 @@ _DEFENCE_OPTIONS = ("robust_weight", "ramp_start", "ramp_length")
 _BYTES_PER_ROW = 80
 # Nothing is known of a plug-in's speed, so it counts as our slowest.
 _PLUGIN_COST = 18
+# SurvSet's prefixes of a number and of a category.
+_NUMBER, _CATEGORY = "num_", "fac_"
 
 
 @dataclass(frozen=True)
@@ -238,3 +241,45 @@ def _scoring_cost(attacks: Iterable[Choice], model: str) -> float:
 def _size(job: Job[Any]) -> float:
     """Rough seconds for the job's seeds of a plain network."""
     return (0.4 + job.rows / 5000) * (1 + len(job.spec.seeds) / 3)
+
+
+def check_threats(parameters: Parameters) -> None:
+    """One line for each dataset at fault. Planning does not open a user's file, so its jobs check that."""
+    problems = []
+    for dataset in (name for name in parameters.datasets if name in DATASETS):
+        if problem := next(_problems(dataset, parameters.settings(dataset)), None):
+            problems.append(f"parameters of {dataset}: {problem}")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+@cache
+def table_columns(dataset: str) -> tuple[str, ...]:
+    """The features of a catalogue table. Loading it would import pandas, so its pickle is only scanned."""
+    if recipe := DATASETS[dataset].recipe:
+        return recipe.columns
+    file = files("SurvSet").joinpath("resources", "pickles", f"{dataset}.pickle")
+    texts = (text for _, text, _ in pickletools.genops(file.read_bytes()) if isinstance(text, str))
+    return tuple(dict.fromkeys(text for text in texts if text.startswith((_NUMBER, _CATEGORY))))
+
+
+def _problems(dataset: str, settings: Settings) -> Iterator[str]:
+    threat, data = settings.threat, settings.data
+    named = [(key, name) for key in ("tolerance", "ranges", "fixed") for name in getattr(threat, key)]
+    if not (named or threat.category_changes):
+        return
+    dropped = dict.fromkeys(data.drop, "data.drop")
+    dropped |= dict.fromkeys(DATASETS[dataset].removed if data.drop_leaks else (), "data.drop_leaks")
+    columns = [name for name in table_columns(dataset) if name not in dropped]
+    for key, name in named:
+        if name in dropped:
+            yield f'threat.{key}: {dropped[name]} removes "{name}". Leave it out of the threat.'
+        elif name not in columns:
+            yield f"threat.{key}: {unknown('column', name, columns)} per_dataset gives each table its threat."
+        elif key != "fixed" and name.startswith(_CATEGORY):
+            yield f'threat.{key}: "{name}" is categorical, so it has no amount. Use threat.category_changes.'
+    if threat.category_changes and not any(name.startswith(_CATEGORY) for name in columns):
+        yield (
+            "threat.category_changes is set, but no column is categorical. Leave the dataset out, or set "
+            f"per_dataset.{dataset}.threat.category_changes=0."
+        )

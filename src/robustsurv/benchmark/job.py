@@ -7,8 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from robustsurv.benchmark.keys import Code, covered_code
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
-from robustsurv.benchmark.running.keys import Code, covered_code
 from robustsurv.benchmark.specs.base import Spec
 from robustsurv.checksums import content_checksum, digest, file_checksum
 

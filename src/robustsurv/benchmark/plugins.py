@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from robustsurv.benchmark.engine.processes import python_environment
+from robustsurv.benchmark.keys import covered_code, drop_bytecode
 from robustsurv.benchmark.paths import PACKAGE, SCRATCH
-from robustsurv.benchmark.running.environment import python_environment
-from robustsurv.benchmark.running.keys import covered_code
-from robustsurv.benchmark.running.sources import drop_bytecode
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError

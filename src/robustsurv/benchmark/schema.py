@@ -5,7 +5,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from robustsurv.benchmark.fields import (
     Count,
@@ -19,9 +19,7 @@ from robustsurv.benchmark.fields import (
     check_plugin,
     distinct,
 )
-from robustsurv.benchmark.method_keys import CLEAN, MethodSettings, Terms
 from robustsurv.benchmark.paths import page_names
-from robustsurv.benchmark.plugin_names import name_plugins
 from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.scores import Choice
 from robustsurv.benchmark.summary.names import check_result_names
@@ -32,6 +30,140 @@ from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS, STUDIES
 from robustsurv.threat import Threat
+
+CLEAN = "clean"
+Grid = dict[str, list[Any]]
+
+
+class Term(Section):
+    """One score of the validation rows, and its weight in the choice."""
+
+    attack: str = CLEAN
+    eps: Size = 0
+    metric: str
+    weight: Positive = 1
+
+    @property
+    def label(self) -> str:
+        """Its name among the tuning scores. At eps 0 every attack gives the clean score."""
+        return f"{self.attack}_{self.metric}_{self.eps:g}" if self.eps else f"{CLEAN}_{self.metric}"
+
+    def check_ranked(self, higher_is_better: bool | None, place: str) -> None:
+        """Refuse it if its metric has no direction."""
+        if higher_is_better is None:
+            raise InputError(
+                f'{place}: "{self.metric}" describes a model and does not rank it, so it cannot choose one. '
+                "Select on a metric with a direction, such as concordance."
+            )
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if self.attack == CLEAN and self.eps:
+            raise InputError(f"eps {self.eps:g} needs an attack, such as attack: certified.")
+        if self.attack != CLEAN and "eps" not in self.model_fields_set:
+            raise InputError(f'say at which eps "{self.attack}" is scored, such as eps: 0.5.')
+        return self
+
+
+def _as_terms(given: Any) -> Any:
+    terms = given if isinstance(given, list) else [given]
+    if not (terms and all(isinstance(term, dict | Term) for term in terms)):
+        raise InputError(
+            "give a term such as {attack: certified, eps: 0.5, metric: concordance}, or a list of terms; "
+            f"not {given!r}."
+        )
+    return terms
+
+
+def _each_once(terms: list[Term]) -> list[Term]:
+    distinct([term.label for term in terms])
+    return terms
+
+
+Terms = Annotated[list[Term], BeforeValidator(_as_terms), AfterValidator(_each_once)]
+
+
+def _check_grids(given: Any) -> Any:
+    """In our own words, since pydantic would complain once for each form that a grid can take."""
+    for grid in given if isinstance(given, list) else [given]:
+        if not (isinstance(grid, dict) and all(isinstance(option, str) for option in grid)):
+            raise InputError(
+                f"give values by option, such as {{alpha: [0.1, 10]}}, or a list of those; not {grid!r}."
+            )
+        for option, values in grid.items():
+            if not (isinstance(values, list | tuple) and values):
+                example = "" if isinstance(values, list | tuple) else f", as in {option}: [{values}]"
+                raise InputError(f'"{option}" needs a list of one or more values{example}.')
+    return given
+
+
+class MethodSettings(Section):
+    """Changes a registered method, or (with `model`) defines a new one."""
+
+    model: str | None = None
+    defence: str | None = None
+    options: dict[str, Any] = {}
+    grid: Annotated[Grid | list[Grid], BeforeValidator(_check_grids)] = {}
+    folds: Annotated[int, Field(ge=2)] = 3
+    select: Terms | None = None
+
+    @property
+    def grids(self) -> list[Grid]:
+        """Its entries are the combinations of each of these in turn. Empty if nothing is tuned."""
+        return self.grid if isinstance(self.grid, list) else [self.grid] * bool(self.grid)
+
+    @property
+    def tried(self) -> Grid:
+        """By each option that a grid names, the values that the parameters give it in any entry."""
+        fixed = {"defence": self.defence} | self.options
+        tried: Grid = {option: [] for grid in self.grids for option in grid}
+        for option, values in tried.items():
+            for grid in self.grids:
+                given = grid.get(option, [fixed[option]] if option in fixed else [])
+                values += [value for value in given if value not in values]
+        return tried
+
+    @property
+    def defences(self) -> list[str]:
+        """Every defence that it tries."""
+        named = self.tried.get("defence", [self.options.get("defence", self.defence)])
+        return [str(name) for name in named if name is not None]
+
+
+def name_plugins(given: dict[str, Any], kind: str) -> dict[str, Any]:
+    """``attacks: ["lab:jitter"]`` is short for ``attacks: [jitter]`` with an entry in `per_attack`.
+
+    The same goes for metrics, and for the terms of `select`. What is malformed is left for the schema.
+    """
+    if not isinstance(given.get(f"per_{kind}", {}), dict):
+        return given
+    own = dict(given.get(f"per_{kind}", {}))
+
+    def named(source: Any, place: str) -> Any:
+        if not (isinstance(source, str) and is_plugin(source)):
+            return source
+        name = check_plugin(source, f"{place}: ").partition(":")[2]
+        own[name] = {kind: source} | (own[name] if isinstance(own.get(name), dict) else {})
+        if own[name][kind] != source:
+            raise InputError(f'{place}: two are called "{name}". Name one under per_{kind}.')
+        return name
+
+    def in_select(section: Any, place: str) -> Any:
+        if not (isinstance(section, dict) and isinstance(terms := section.get("select"), dict | list)):
+            return section
+        renamed = [
+            term | {kind: named(term[kind], place)} if isinstance(term, dict) and kind in term else term
+            for term in (terms if isinstance(terms, list) else [terms])
+        ]
+        return section | {"select": renamed}
+
+    if isinstance(listed := given.get(f"{kind}s"), list):
+        given = given | {f"{kind}s": [named(source, f"{kind}s") for source in listed]}
+    given = in_select(given, "select")
+    if isinstance(methods := given.get("per_method"), dict):
+        methods = {name: in_select(keys, f"per_method.{name}.select") for name, keys in methods.items()}
+        given = given | {"per_method": methods}
+    return given | {f"per_{kind}": own} if own else given
 
 
 def _check_source(kind: str, source: str, registered: Collection[str], key: str) -> None:

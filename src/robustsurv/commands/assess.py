@@ -69,8 +69,8 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.assessment import assess
+    from robustsurv.benchmark.engine.workflow import run_workflow
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.running.workflow import run_workflow
 
     folder = arguments.dir or assess.default_folder(arguments.file)
     assess.check_folder(folder)

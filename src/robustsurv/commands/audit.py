@@ -42,10 +42,10 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.audit.auditor import Auditor
+    from robustsurv.benchmark.engine.processes import locked
+    from robustsurv.benchmark.engine.session import Request, results_folder
+    from robustsurv.benchmark.engine.workflow import run_workflow
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.running.lock import locked
-    from robustsurv.benchmark.running.request import Request, results_folder
-    from robustsurv.benchmark.running.workflow import run_workflow
 
     parameters, folder = _parameters(arguments), arguments.dir or Path()
     tables = RESULTS if arguments.dir else results_folder(arguments.preset, arguments.set)

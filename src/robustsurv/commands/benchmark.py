@@ -23,8 +23,8 @@ def add_parser(commands: Any) -> None:
 
 
 def benchmark(arguments: Namespace) -> int:
-    from robustsurv.benchmark.running.costs import cost_table
-    from robustsurv.benchmark.running.workflow import show_to_dvc
+    from robustsurv.benchmark.engine.costs import cost_table
+    from robustsurv.benchmark.engine.workflow import show_to_dvc
 
     if arguments.name is None:
         (parameters, folder, tables), on_start = _read(arguments), None
@@ -44,9 +44,9 @@ def benchmark(arguments: Namespace) -> int:
 
 
 def studies(arguments: Namespace) -> int:
+    from robustsurv.benchmark.engine.workflow import pending_jobs
     from robustsurv.benchmark.fields import check_names
     from robustsurv.benchmark.parameters import validate
-    from robustsurv.benchmark.running.workflow import pending_jobs
     from robustsurv.registry import STUDIES
 
     parameters, folder, tables = _read(arguments)
@@ -64,9 +64,9 @@ def studies(arguments: Namespace) -> int:
 
 def _read(arguments: Namespace) -> tuple[dict[str, Any], Path, Path]:
     """The parameters, the folder of the run, and the summaries' folder inside it."""
+    from robustsurv.benchmark.engine.session import results_folder
     from robustsurv.benchmark.parameters import read_parameters
     from robustsurv.benchmark.paths import RESULTS
-    from robustsurv.benchmark.running.request import results_folder
 
     parameters = read_parameters(Path(), arguments.preset, arguments.set)
     tables = RESULTS if arguments.dir else results_folder(arguments.preset, arguments.set)
@@ -94,8 +94,8 @@ def _run(
     goal: str,
     on_start: Callable[[], None] | None = None,
 ) -> int:
-    from robustsurv.benchmark.running.lock import end_with
-    from robustsurv.benchmark.running.workflow import run_workflow
+    from robustsurv.benchmark.engine.processes import end_with
+    from robustsurv.benchmark.engine.workflow import run_workflow
 
     if "DVC_STAGE" in os.environ:
         end_with(os.getppid())
@@ -105,7 +105,7 @@ def _run(
 
 def _stand_in_for_report(results: Path) -> None:
     """DVC insists on every output in dvc.yaml, also under ``report: false``."""
-    from robustsurv.benchmark.running.publishing import remember, summary_places
+    from robustsurv.benchmark.engine.publishing import remember, summary_places
 
     names = ("report.html", "figures/none.txt")
     if files := [results / name for name in names if not (results / name.partition("/")[0]).exists()]:

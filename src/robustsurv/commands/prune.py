@@ -27,13 +27,13 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    from robustsurv.benchmark.engine import prune, store
+    from robustsurv.benchmark.engine.processes import locked
+    from robustsurv.benchmark.engine.session import results_folder
+    from robustsurv.benchmark.engine.terminal import count
     from robustsurv.benchmark.named import named_runs
     from robustsurv.benchmark.parameters import read_parameters, validate
     from robustsurv.benchmark.plan import make_plan
-    from robustsurv.benchmark.running import store, unrecorded
-    from robustsurv.benchmark.running.lock import locked
-    from robustsurv.benchmark.running.request import results_folder
-    from robustsurv.benchmark.running.terminal import count
 
     if not arguments.dir.is_dir():
         raise InputError(f"--dir {arguments.dir}: there is no such folder.")
@@ -46,16 +46,16 @@ def run(arguments: Namespace) -> int:
             for preset, parameters in wanted.items()
         ]
         kept = {job.key for plan in plans for job in plan.jobs}
-        unrecorded.restore()
-        stored = store.stored_jobs()
+        store.restore()
+        stored = prune.stored_jobs()
         if not (arguments.strict or arguments.all):
-            kept |= store.behind((key for key, *_ in store.published(stored)), stored)
-        old, paths = stored.keys() - kept, store.all_but(kept)
-        megabytes = store.size(paths) / 1e6
+            kept |= prune.behind((key for key, *_ in prune.published(stored)), stored)
+        old, paths = stored.keys() - kept, prune.all_but(kept)
+        megabytes = prune.size(paths) / 1e6
         for path in () if arguments.all and not arguments.dry_run else paths:
             print(path)
         if not arguments.dry_run:
-            store.discard(paths)
+            prune.discard(paths)
     verb = "Would remove" if arguments.dry_run else "Removed"
     print(f"{verb} {count(len(old), 'job')} ({megabytes:.1f} MB), leaving {len(stored) - len(old):,}.")
     return 0

@@ -1,26 +1,36 @@
-"""A results folder, with the stored jobs that it was made from."""
+"""A results folder with the stored jobs that it was made from, and its pages as today's code draws them."""
 
 import os
+import shutil
 from contextlib import chdir
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
+from robustsurv.assessment.page.folder import read_record, redraw_page
+from robustsurv.benchmark.engine import prune
+from robustsurv.benchmark.engine.costs import training_costs
+from robustsurv.benchmark.engine.processes import locked
+from robustsurv.benchmark.engine.publishing import publish, summary_places
+from robustsurv.benchmark.engine.store import files_under
 from robustsurv.benchmark.job import RECEIPT, Receipts, holds
-from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
-from robustsurv.benchmark.running import store
-from robustsurv.benchmark.running.costs import training_costs
+from robustsurv.benchmark.paths import FINDINGS, RESULT_STORE, RESULTS, page_names, run_folder, study_folder
+from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.stages.blocks import model_file
+from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.checksums import file_checksum
 from robustsurv.errors import InputError, unknown
-from robustsurv.runs.redrawing import redraw
+from robustsurv.registry import STUDIES
+from robustsurv.report.build import report, write_pdfs
 from robustsurv.runs.trained import Trained
 
 _WAY_OUT = "Run `dvc pull`, or the command that made these results."
+_SCORES = "metrics.parquet"
 
 
 def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False) -> "Run":
@@ -187,7 +197,7 @@ class Run:
     @cached_property
     def _stored(self) -> dict[str, Path]:
         with chdir(self._root):
-            return {key: self._root / folder for key, folder in store.stored_jobs().items()}
+            return {key: self._root / folder for key, folder in prune.stored_jobs().items()}
 
     @cached_property
     def _tables(self) -> set[str]:
@@ -202,7 +212,7 @@ class Run:
 
     @cached_property
     def _ancestors(self) -> list[str]:
-        return sorted(store.behind(self._tables, self._stored))
+        return sorted(prune.behind(self._tables, self._stored))
 
     def _check_scored(self, key: str) -> None:
         now = self._receipts.outcome(self._stored[key] / RECEIPT)
@@ -228,3 +238,46 @@ class Run:
         if not holds(self._stored[key], files):
             raise InputError(f"{self._stored[key]} has a missing or damaged file. {_WAY_OUT}")
         return self._stored[key]
+
+
+def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False) -> Path:
+    """Both folders are absolute. Nothing in `out` changes until everything is drawn."""
+    if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
+        raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
+    studies = {name: study_folder(results, name) for name in STUDIES}
+    record = read_record(results)
+    pages = page_names(record["page"]) if record else {"report": "report.html"}
+    spec = ReportSpec(
+        page=pages["report"],
+        tables=results,
+        descriptions=descriptions,
+        recommendation=results if (results / "recommendation.json").is_file() else None,
+        studies={name: folder for name, folder in studies.items() if (folder / "study.json").is_file()},
+    )
+    if record and record["page"] == "report.html" and not (record["benchmark_page"] or pdf):
+        del pages["report"]  # an assessment has the benchmark's page only on request
+    with TemporaryDirectory() as scratch:
+        drawn = {rule: Path(scratch, rule) for rule in ("tables", *pages)}
+        for folder in drawn.values():
+            folder.mkdir()
+        write_summaries(Results.read(results / _SCORES), drawn["tables"])
+        shutil.copyfile(results / _SCORES, drawn["tables"] / _SCORES)  # its bytes lead to the stored jobs
+        if "report" in pages:
+            report(spec, drawn["report"])
+        if pdf:
+            write_pdfs(spec, drawn["report"])
+        if record:
+            shutil.copyfile(results / FINDINGS, drawn["findings"] / FINDINGS)
+            redraw_page(record, drawn["findings"])
+        out.mkdir(parents=True, exist_ok=True)
+        kept = [_SCORES] if out.samefile(results) else []
+        root = run_folder(out)
+        with locked(root), chdir(root):
+            home = out.relative_to(root)
+            for rule, folder in drawn.items():
+                names = [file.relative_to(folder).as_posix() for file in files_under(folder)]
+                places = [
+                    each for each in summary_places(rule, home, pages.get(rule)) if each.name not in kept
+                ]
+                publish(folder, [name for name in names if name not in kept], home, places)
+    return out / "report.html"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from robustsurv.benchmark.running.sources import is_ours, read_source
+from robustsurv.benchmark.keys import is_ours, read_source
 from robustsurv.benchmark.specs.base import MethodSpec, is_plugin
 from robustsurv.benchmark.specs.tune import TUNING_FILE
 from robustsurv.benchmark.stages.blocks import SeedSplit, read_block

@@ -1,8 +1,11 @@
 """The models that a training job fits, and what it keeps of them."""
 
 import json
+import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from itertools import product
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +13,14 @@ from robustsurv.benchmark.specs.train import USED_FILE, TrainSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit, model_file
 from robustsurv.benchmark.stages.importing import resolve, resolved_options
 from robustsurv.benchmark.stages.stored_models import store_model
-from robustsurv.benchmark.stages.used_options import used_options
 from robustsurv.errors import InputError, RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import build
 
 # Options of a model that the split decides, with the parameter that sets each.
 _OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}
+# The run's parameters state these, or the benchmark's splits make them idle.
+_OF_THE_RUN = ("impute", "scale", "random_state", "device", "validation_share")
 
 
 def candidates(spec: TrainSpec) -> list[SurvivalModel]:
@@ -63,3 +67,48 @@ def grid_entries(spec: TrainSpec) -> list[dict[str, Any]]:
     """Every combination of the grid's values, in the order of `candidates`."""
     grid = dict(sorted(spec.grid.items()))
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def used_options(model: SurvivalModel, rows: int) -> dict[str, Any]:
+    """Numbers, truth values, words and lists of them, by option. An option that is off has no entry.
+
+    Args:
+        rows: How many it was trained on.
+    """
+    causes = getattr(model, "estimators_", None)
+    if causes is None:
+        return _own(model, rows)
+    first, *others = (_own(each, rows) for each in causes.values())
+    for cause, own in zip(list(causes)[1:], others, strict=True):
+        first |= {f"{name} (cause {cause})": value for name, value in own.items() if value != first.get(name)}
+    return first
+
+
+def _own(model: Any, rows: int) -> dict[str, Any]:
+    options, state = model.get_params(), model.state_
+    # What a fit chose for an option, such as one of Cox's penalties, is in its state under that name.
+    options |= {name: state[name].item() for name in options if getattr(state.get(name), "shape", None) == ()}
+    if "best_epoch" in state:
+        options |= {"epochs_run": len(state["validation_loss"]), "epoch_kept": int(state["best_epoch"])}
+    # A network is not known by its class, or every model's job would depend on the training loop.
+    if hasattr(model, "_schedule") and hasattr(model, "_defence"):
+        options |= asdict(model._schedule(rows)) | {"time_unit": float(f"{state['time_scale'][0]:.6g}")}
+        if defence := model._defence():
+            name = model.defence if isinstance(model.defence, str) else defence.name
+            options |= {"defence": name, "robust_weight": defence.weight}
+    plain = {name: _plain(value) for name, value in options.items() if name not in _OF_THE_RUN}
+    return {name: value for name, value in plain.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it, or None."""
+    if isinstance(value, list | tuple):
+        items = [_plain(item) for item in value]
+        return None if None in items else items
+    if isinstance(value, bool | str):
+        return value
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        return float(value) if math.isfinite(value) else str(value)
+    return None

@@ -14,11 +14,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from robustsurv.benchmark.engine.publishing import Publication
+from robustsurv.benchmark.engine.store import files_under
 from robustsurv.benchmark.job import Job, Receipts
 from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
 from robustsurv.benchmark.plan import Plan
-from robustsurv.benchmark.running.folders import files_under
-from robustsurv.benchmark.running.publishing import Publication
 from robustsurv.errors import RobustSurvError
 
 OUT_OF_DATE = SCRATCH / "out-of-date"

@@ -1,26 +1,73 @@
-"""A result may carry a key only if it was made from what the key describes."""
+"""Inside a job's process: run its script in a scratch folder, move the files into place, write the receipt.
 
+Usage: ``python -m robustsurv.benchmark.engine.execute ORDER``
+
+A script defines ``run(spec, out)``, which writes files into the folder `out`. It may define ``check(spec)``,
+which refuses bad options before any job starts.
+"""
+
+import json
 import os
+import runpy
+import shutil
 import sys
 import sysconfig
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, get_type_hints
 
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, PACKAGE, RESULT_STORE, SCRATCH, WORKFLOW
-from robustsurv.benchmark.running.libraries import (
+from pydantic import BaseModel, ConfigDict
+
+from robustsurv.benchmark.engine.costs import note_seconds
+from robustsurv.benchmark.engine.store import remove
+from robustsurv.benchmark.job import Receipts
+from robustsurv.benchmark.keys import (
     INSTALL_FOLDERS,
+    drop_bytecode,
     is_installed,
     library_version,
+    read_source,
     versions_behind,
 )
-from robustsurv.benchmark.running.order import Order
-from robustsurv.benchmark.running.sources import read_source
+from robustsurv.benchmark.paths import (
+    DATA_STORE,
+    LOGS,
+    PACKAGE,
+    RESULT_STORE,
+    SCRATCH,
+    WORK,
+    WORKFLOW,
+    import_folders,
+)
 from robustsurv.checksums import content_checksum, file_checksum
-from robustsurv.errors import RobustSurvError
+from robustsurv.errors import InputError, RobustSurvError
 
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
+
+
+class Order(BaseModel):
+    """A planned job, as its own process needs it.
+
+    Attributes:
+        record: What its key is the hash of.
+        files: The module and the checksum of each source file, as the planner read them.
+        inputs: The receipts of the jobs that it reads, by key.
+        project: Where its plug-ins are, if it has any.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    script: Path
+    spec: dict[str, Any]
+    record: dict[str, Any]
+    files: dict[str, tuple[str, str]]
+    inputs: dict[str, Path]
+    given: dict[str, Path]
+    project: Path | None
+    folder: Path
+    receipt: Path
 
 
 class Guard:
@@ -136,3 +183,60 @@ def _module_files(names: set[str]) -> dict[Path, str]:
     """The name of each of these loaded modules, by its file."""
     files = ((getattr(sys.modules.get(name), "__dict__", {}).get("__file__"), name) for name in names)
     return {Path(file).resolve(): name for file, name in files if isinstance(file, str)}
+
+
+def main(order_file: str | Path) -> None:
+    try:
+        run_job(Order.model_validate_json(Path(order_file).read_bytes()))
+    except RobustSurvError as error:
+        sys.exit(f"error: {error}")
+    except SystemExit as ending:
+        sys.exit(f"error: its code called sys.exit({ending.code!r}).")
+    print(f"finished in {time.process_time():.1f} CPU seconds")
+
+
+def run_job(order: Order) -> None:
+    """A failure at any point leaves no receipt, so a half-written result never passes as finished."""
+    made_from = {key: Receipts().outcome(receipt) for key, receipt in order.inputs.items()}
+    guard = Guard(order)
+    script, spec = _load(order)
+    guard.check()
+    WORK.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=WORK) as name:
+        scratch = Path(name)
+        script["run"](spec, scratch)
+        guard.check()
+        paths = sorted(path for path in scratch.rglob("*") if path.is_file())
+        files = {path.relative_to(scratch).as_posix(): file_checksum(path) for path in paths}
+        order.folder.mkdir(parents=True, exist_ok=True)
+        for made in list(scratch.iterdir()):
+            remove(order.folder / made.name)
+            shutil.move(made, order.folder / made.name)
+        content = order.record | {"folder": order.folder.as_posix(), "files": files}
+        content |= {"made_from": made_from, "opened": guard.opened}
+        (scratch / "receipt").write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
+        if order.record["rule"] == "train":
+            note_seconds(order.folder, time.process_time())
+        shutil.move(scratch / "receipt", order.receipt)
+
+
+def check_options(orders: list[Order]) -> None:
+    """Only a model or a study knows its own options, so they are imported just when one is set."""
+    for order in orders:
+        script, spec = _load(order)
+        try:
+            script["check"](spec)
+        except RobustSurvError as error:  # as the plain class, which can cross to another process
+            raise InputError(str(error)) from None
+
+
+def _load(order: Order) -> tuple[dict[str, Any], Any]:
+    if order.project:
+        sys.path[:0] = import_folders(order.project)
+        drop_bytecode({module: Path(file) for file, (module, _) in order.files.items()})
+    script = runpy.run_path(str(order.script))
+    return script, get_type_hints(script["run"])["spec"].model_validate(order.spec)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

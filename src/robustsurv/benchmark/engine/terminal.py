@@ -3,16 +3,29 @@
 import logging
 import sys
 import textwrap
+import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+
+from tqdm import tqdm
 
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import SNAKEMAKE_LOG
 from robustsurv.errors import RobustSurvError
 
 _SNAKEMAKE = logging.getLogger("snakemake.logging")
+# The Slurm plugin's warnings that ask nothing of the user.
+_HARMLESS = (
+    "No SLURM account given",
+    "No account was given",
+    "Unable to guess SLURM account",
+    "Proceeding without account validation",
+    "may cause 'squeue' to miss",
+)
+_FORMAT = "{desc} ({percentage:.0f}% of the work) in {elapsed}"
+_SECONDS_BETWEEN_LINES = 15
 
 
 class JobError(RobustSurvError):
@@ -24,14 +37,6 @@ _SAID_AT_THE_END = (
     "Exiting because a job execution failed",
     "At least one job did not complete successfully",
     "--keep-incomplete mode is set",
-)
-# The Slurm plugin's warnings that ask nothing of the user.
-_HARMLESS = (
-    "No SLURM account given",
-    "No account was given",
-    "Unable to guess SLURM account",
-    "Proceeding without account validation",
-    "may cause 'squeue' to miss",
 )
 
 
@@ -92,3 +97,31 @@ def _divert(record: logging.LogRecord) -> bool:
         text in message for text in _SAID_AT_THE_END + _HARMLESS
     )
     return news or _SNAKEMAKE.isEnabledFor(logging.DEBUG)
+
+
+class Progress(threading.Thread):
+    """One line that a terminal redraws. A file or a pipe gets a new line now and then."""
+
+    def __init__(self, jobs: Sequence[Job[Any]]) -> None:
+        super().__init__(daemon=True)
+        self.jobs, self.stopped = jobs, threading.Event()
+
+    def run(self) -> None:
+        live = sys.stderr.isatty()
+        total = sum(job.cost for job in self.jobs)
+        with tqdm(total=total, bar_format=_FORMAT, smoothing=0, delay=1 if live else float("inf")) as meter:
+            over = False
+            while not over:
+                over = self.stopped.wait(1 if live else _SECONDS_BETWEEN_LINES)
+                finished = [job for job in self.jobs if job.receipt.exists()]
+                work = sum(job.cost for job in finished)
+                meter.desc = f"{len(finished)} of {len(self.jobs)} jobs done"
+                # The first, small jobs say little about the rest.
+                meter.bar_format = _FORMAT + ", about {remaining} left" * (0.02 < work / total < 1)
+                meter.update(work - meter.n)
+                if not live:
+                    say(str(meter))
+
+    def stop(self) -> None:
+        self.stopped.set()
+        self.join()

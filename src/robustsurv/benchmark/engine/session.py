@@ -1,24 +1,79 @@
 """One run of the workflow, from the Snakefile's first line to its last job."""
 
+import json
 import shutil
 import signal
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from pydantic import BaseModel, ConfigDict
+
+from robustsurv.benchmark.engine import costs, launch, privacy, store, terminal
+from robustsurv.benchmark.engine.graph import Graph
+from robustsurv.benchmark.engine.processes import await_consent, locked
+from robustsurv.benchmark.engine.publishing import Publication, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine.terminal import JobError, Progress, say
 from robustsurv.benchmark.job import Job, Receipts
-from robustsurv.benchmark.paths import PAGE_NAMES, SUMMARIES, WORK
-from robustsurv.benchmark.running import costs, launch, privacy, terminal, unrecorded
-from robustsurv.benchmark.running.graph import Graph
-from robustsurv.benchmark.running.lock import await_consent, locked
-from robustsurv.benchmark.running.progress import Progress
-from robustsurv.benchmark.running.publishing import Publication, publish_together, summary_places, withdraw
-from robustsurv.benchmark.running.request import Request
-from robustsurv.benchmark.running.terminal import JobError, say
-from robustsurv.errors import RobustSurvError
+from robustsurv.benchmark.parameters import overlay, read_parameters, validate
+from robustsurv.benchmark.paths import PAGE_NAMES, RESULTS, SUMMARIES, WORK
+from robustsurv.benchmark.plan import GOALS, Plan, make_plan
+from robustsurv.checksums import digest
+from robustsurv.errors import InputError, RobustSurvError, unknown
 
 _SUBMITTED = ("train", "sweep", "crossfit", "crossscore", "study")
+
+
+class Request(BaseModel):
+    """The parameters, with what to make of them.
+
+    Attributes:
+        results: Where the summaries go, within the folder of the run.
+        project: The folder in which the command was given, which holds the plug-ins and the profiles.
+        publishes: Whether Snakemake fills `results`. If not, it leaves that folder's summaries as they are.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    parameters: dict[str, Any]
+    results: Path
+    goal: str
+    project: Path
+    publishes: bool = True
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any], results: Path, goal: str = "benchmark") -> Self:
+        """In the project's folder, to which the paths among the parameters are relative."""
+        if goal not in GOALS:
+            raise InputError(unknown("goal", goal, GOALS))
+        checked = validate(parameters).model_dump(exclude_unset=True)
+        return cls(parameters=checked, results=results, goal=goal, project=Path.cwd())
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """What Snakemake's `config` asks for.
+
+        That is either ``request=FILE`` from the ``robustsurv`` command, or else changes to params.yaml,
+        with ``preset=NAME`` and ``goal=studies`` allowed among them.
+        """
+        if "request" in config:
+            return cls.model_validate_json(Path(config["request"]).read_bytes())
+        changes = json.loads(json.dumps(config))
+        preset, goal = changes.pop("preset", None), changes.pop("goal", "benchmark")
+        return cls.of(
+            overlay(read_parameters(Path(), preset), changes), results_folder(preset, changes), goal
+        )
+
+    def plan(self) -> Plan:
+        """In the folder of the run."""
+        return make_plan(validate(self.parameters), self.results, self.project)
+
+
+def results_folder(preset: str | None, changes: Any) -> Path:
+    """Only the unmodified params.yaml writes to ``results/`` itself."""
+    name = "-".join(filter(None, [preset, f"set-{digest(changes)[:6]}" if changes else None]))
+    return RESULTS / name
 
 
 class Session:
@@ -39,7 +94,7 @@ class Session:
         if main and lock:
             try:
                 self._held.enter_context(locked(Path()))
-                unrecorded.restore()
+                store.restore()
             except RobustSurvError as error:  # a graph or a summary can still be shown
                 self._busy = error
         self.graph = Graph(request.plan(), request.goal, request.publishes)
@@ -85,7 +140,7 @@ class Session:
         launch.prepare(self.jobs)
         shutil.rmtree(WORK, ignore_errors=True)
         privacy.hide_work(parameters, self.request.results)
-        unrecorded.hide([job.folder for job in self.jobs])
+        store.hide([job.folder for job in self.jobs])
         # However this run ends, no summary of other parameters or code is left to pass as its own.
         self._make_way([graph.publications[job] for job in self.publishing])
         for job in self.publishing:
@@ -153,7 +208,7 @@ class Session:
                 if job.rule == rule and _can_run(job):
                     waiting.discard((job.rule, job.name))
                     failed += [] if self._write_summary(job) else [job]
-        unrecorded.make_spares()
+        store.make_spares()
         if failed:
             terminal.name_failures(failed, len(waiting))
 
@@ -173,7 +228,7 @@ class Session:
                 privacy.untrack(publication.folder)
 
     def _write_summary(self, job: Job[Any]) -> bool:
-        unrecorded.hide([job.folder])
+        store.hide([job.folder])
         if not (job.is_done() or launch.launch(job)):
             return False
         Publication(job, self.request.results).publish()
@@ -193,7 +248,7 @@ class Session:
     def _end(self) -> None:
         if self._progress:
             self._progress.stop()
-        unrecorded.make_spares()
+        store.make_spares()
 
     def _interrupt(self, *_: Any) -> None:
         self._interrupted = True

@@ -1,9 +1,13 @@
-"""What each job asks of a cluster, and on which partition. None of it enters a job's key."""
+"""What each job asks of a cluster, on which partition, and in which group. None of it enters a job's key.
+
+A dataset's short jobs are packed into groups, so that the queue sees a few longer ones.
+"""
 
 import math
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +19,13 @@ from ruamel.yaml import YAML, YAMLError
 from robustsurv.benchmark.fields import Count, Section
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.running.groups import pack
 from robustsurv.benchmark.specs.assessment import CandidateSpec
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.errors import InputError
 
+# In the planner's rough seconds. About this much work makes the wait for a node worth while.
+GROUP_COST = 60
 SETTINGS_FILE = Path("profiles/cluster.yaml")
-
 # Two Snakemake processes and the numeric libraries, with room for PyTorch's larger CUDA build.
 _BASE_MB = 2000
 _CUDA_MB = 4000
@@ -32,6 +36,34 @@ _BYTES_PER_LEAF_AND_TIME = 64
 _STARTUP_MINUTES = 10
 # `Job.cost` is rough, and nodes are shared. A generous limit costs little, and a tight one the whole job.
 _SLACK = 20
+
+
+def pack(jobs: Iterable[Job[Any]], place: Callable[[Job[Any]], object]) -> dict[str, list[Job[Any]]]:
+    """The groups by name. Jobs share one only if `place` is the same for them.
+
+    A sweep stays with its training if both fit. Otherwise it joins only other such sweeps, or two groups
+    could wait for each other.
+    """
+    chains: dict[Job[Any], list[Job[Any]]] = {}
+    for job in jobs:
+        if job.rule in ("train", "sweep", "crossfit", "crossscore"):
+            train = job.inputs[-1]
+            follows = train in chains and place(train) == place(job) and train.cost + job.cost <= GROUP_COST
+            chains.setdefault(train if follows else job, []).append(job)
+    bins: dict[tuple[str, object], list[list[Job[Any]]]] = defaultdict(list)
+    for chain in sorted(chains.values(), key=_cost, reverse=True):
+        own = bins[chain[0].spec.dataset, (place(chain[0]), chain[0].rule)]
+        fitting = next((group for group in own if _cost(group) + _cost(chain) <= GROUP_COST), None)
+        if fitting is None:
+            own.append(list(chain))
+        else:
+            fitting += chain
+    groups = (group for own in bins.values() for group in own)
+    return {f"{group[0].spec.dataset}-{number}": group for number, group in enumerate(groups)}
+
+
+def _cost(jobs: list[Job[Any]]) -> float:
+    return sum(job.cost for job in jobs)
 
 
 class Site(Section):

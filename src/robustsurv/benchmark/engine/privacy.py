@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from robustsurv.benchmark.engine.terminal import say
 from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, SCRATCH, SET_ASIDE, WORKFLOW
-from robustsurv.benchmark.running.terminal import say
 from robustsurv.benchmark.schema import Parameters
 
 

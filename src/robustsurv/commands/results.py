@@ -1,4 +1,4 @@
-"""``robustsurv diff``."""
+"""``robustsurv report``, ``plot`` and ``diff``: the commands that read finished runs."""
 
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
@@ -9,6 +9,81 @@ from robustsurv.errors import InputError, UndefinedError
 
 
 def add_parser(commands: Any) -> None:
+    _add_report(commands)
+    _add_plot(commands)
+    _add_diff(commands)
+
+
+def _add_report(commands: Any) -> None:
+    summary = "redraw a run's tables and pages from its stored scores, without training"
+    parser = commands.add_parser("report", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument(
+        "results",
+        metavar="RESULTS",
+        type=Path,
+        nargs="?",
+        default=RESULTS,
+        help="a results folder, or a --dir folder (default: results)",
+    )
+    parser.add_argument("--out", metavar="DIR", type=Path, help="write there, and leave the run as it is")
+    parser.add_argument("--pdf", action="store_true", help="also write each figure as PDF, into figures/")
+    parser.set_defaults(run=report)
+
+
+def report(arguments: Namespace) -> int:
+    from robustsurv.runs.opening import open_run
+
+    page = open_run(arguments.results).redraw(arguments.out, pdf=arguments.pdf)
+    print(f"The report: {page}")
+    if arguments.pdf:
+        print(f"The PDFs: {page.with_name('figures')}")
+    return 0
+
+
+def _add_plot(commands: Any) -> None:
+    summary = "plot the score against a parameter that a grid, some methods or several runs vary"
+    parser = commands.add_parser("plot", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument(
+        "parameter",
+        metavar="PARAMETER",
+        help="a model's option, such as weight_decay, or for several runs a key such as training.eps",
+    )
+    parser.add_argument(
+        "results",
+        metavar="RESULTS",
+        type=Path,
+        nargs="*",
+        default=[RESULTS],
+        help="one or more results folders (default: results)",
+    )
+    parser.add_argument("--metric", help="default: the leaderboard's first")
+    parser.add_argument("--attack", help="shown beside the clean score (default: as the leaderboard sorts)")
+    parser.add_argument("--eps", type=float, help="that attack's eps (default: the first run's training eps)")
+    parser.add_argument("--datasets", metavar="NAME", nargs="+", default=[], help="average over only these")
+    parser.add_argument("--methods", metavar="NAME", nargs="+", default=[], help="draw only these")
+    parser.add_argument(
+        "--grid", action="store_true", help="show the grids' tuning scores, even if methods differ in it too"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="a .pdf, .svg or .png file (default: PARAMETER.pdf)"
+    )
+    parser.set_defaults(run=plot)
+
+
+def plot(arguments: Namespace) -> int:
+    from robustsurv.runs.opening import open_run
+    from robustsurv.runs.swept import View, swept
+
+    view = View(arguments.metric, arguments.attack, arguments.eps, arguments.datasets, arguments.methods)
+    runs = [open_run(folder) for folder in arguments.results]
+    found = swept(runs, arguments.parameter, view, arguments.grid)
+    out = arguments.out or Path(f"{arguments.parameter.replace('/', '_')}.pdf")
+    found.save(out)
+    print(f"{found.table().text()}\n\nThe plot: {out}")
+    return 0
+
+
+def _add_diff(commands: Any) -> None:
     summary = "say what changed between two runs, and whether it exceeds the noise between seeds"
     parser = commands.add_parser("diff", help=summary, description=summary.capitalize() + ".")
     parser.add_argument("old", metavar="OLD", help="a git revision, a --dir folder or a results folder")
@@ -34,10 +109,10 @@ def add_parser(commands: Any) -> None:
         default=RESULTS,
         help="where the tables lie within each revision or folder, e.g. results/paper (default: results)",
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=diff)
 
 
-def run(arguments: Namespace) -> int:
+def diff(arguments: Namespace) -> int:
     from robustsurv.benchmark.diff.compare import TOLERANCE, compare
     from robustsurv.benchmark.diff.render import render
     from robustsurv.benchmark.diff.sources import open_snapshot

@@ -8,6 +8,10 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from robustsurv.benchmark.engine import store
+from robustsurv.benchmark.engine.costs import forget_seconds
+from robustsurv.benchmark.engine.publishing import remember, summary_places
+from robustsurv.benchmark.engine.store import files_under
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import (
     DATA_STORE,
@@ -18,10 +22,6 @@ from robustsurv.benchmark.paths import (
     public,
     study_folder,
 )
-from robustsurv.benchmark.running import unrecorded
-from robustsurv.benchmark.running.costs import forget_seconds
-from robustsurv.benchmark.running.folders import files_under
-from robustsurv.benchmark.running.publishing import remember, summary_places
 
 _ROOTS = (DATA_STORE, RESULT_STORE, LOGS)
 _NOT_OURS = (OSError, ValueError, KeyError, TypeError)
@@ -90,7 +90,7 @@ def discard(paths: Collection[Path]) -> None:
         remember(files, places)
     files = [file for path in paths for file in files_under(path)]
     jobs = [file.parent for file in files if file.name == RECEIPT]
-    unrecorded.release(jobs)
+    store.release(jobs)
     for job in jobs:
         forget_seconds(job)
     for file in sorted(files, key=lambda file: file.name == RECEIPT):  # receipts last: they name the rest

@@ -1,4 +1,4 @@
-"""One run per folder, and none that outlives the command that started it."""
+"""The processes of a run: their environment, one run per folder, and none that outlives its command."""
 
 import os
 import socket
@@ -12,6 +12,18 @@ from filelock import FileLock, Timeout
 
 from robustsurv.benchmark.paths import SCRATCH
 from robustsurv.errors import RobustSurvError
+
+
+def python_environment(*first: Path) -> dict[str, str]:
+    """Ours, such that the process imports the same code in any folder, and nothing from that folder.
+
+    The `first` folders go before those of PYTHONPATH.
+    """
+    environment = {**os.environ, "PYTHONSAFEPATH": "1"}
+    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    if paths := [*first, *map(Path, given)]:
+        environment["PYTHONPATH"] = os.pathsep.join(str(path.resolve()) for path in paths)
+    return environment
 
 
 @contextmanager

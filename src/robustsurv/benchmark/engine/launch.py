@@ -21,10 +21,10 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from robustsurv.benchmark.engine import execute
+from robustsurv.benchmark.engine.execute import Order
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.running import execute
-from robustsurv.benchmark.running.order import Order
 
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from robustsurv.benchmark.engine.publishing import withdraw
 from robustsurv.benchmark.paths import LOGS, RESULT_STORE, SCRATCH
-from robustsurv.benchmark.running.publishing import withdraw
 
 COST_FILE = "cost.csv"
 _NOTES = SCRATCH / "cpu-seconds"

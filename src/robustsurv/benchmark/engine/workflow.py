@@ -10,15 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from robustsurv.benchmark.engine import privacy, store
+from robustsurv.benchmark.engine.processes import locked, python_environment
+from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.terminal import announce, say
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
-from robustsurv.benchmark.running import privacy, unrecorded
-from robustsurv.benchmark.running.environment import python_environment
-from robustsurv.benchmark.running.lock import locked
-from robustsurv.benchmark.running.request import Request
-from robustsurv.benchmark.running.session import Session
-from robustsurv.benchmark.running.terminal import announce, say
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError, RobustSurvError, unknown
 
@@ -57,7 +55,7 @@ def run_workflow(
     privacy.hide_cohorts(validate(parameters))
     with locked(folder):
         with chdir(folder):
-            unrecorded.restore()
+            store.restore()
             session = Session(request, lock=False)
         if not session.graph.pending:  # Snakemake takes seconds to find the same
             on_start()
@@ -101,13 +99,13 @@ def show_to_dvc(parameters: Mapping[str, Any], folder: Path, results: Path) -> N
     """Let DVC record the benchmark's jobs, whichever run made them."""
     request = Request.of(parameters, results)
     with locked(folder), chdir(folder):
-        unrecorded.release(job.folder for job in request.plan().benchmark)
+        store.release(job.folder for job in request.plan().benchmark)
 
 
 def _snakemake(folder: Path, options: list[str], on_start: Callable[[], None]) -> int:
     """The last checks are Snakemake's. It says over a socket that they have passed, and awaits the answer."""
     ours, theirs = socket.socketpair()
-    command = [sys.executable, "-m", "robustsurv.benchmark.running.driver", str(os.getpid())]
+    command = [sys.executable, "-m", "robustsurv.benchmark.engine.driver", str(os.getpid())]
     command += [
         "--snakefile",
         str(WORKFLOW / "Snakefile"),

@@ -1,14 +1,14 @@
 """Snakemake as ``robustsurv`` starts it: quiet from its first line, and gone as soon as the command is.
 
-Usage: ``python -m robustsurv.benchmark.running.driver PARENT_PID SNAKEMAKE_ARGUMENT ...``
+Usage: ``python -m robustsurv.benchmark.engine.driver PARENT_PID SNAKEMAKE_ARGUMENT ...``
 """
 
 import io
 import sys
 from contextlib import redirect_stderr
 
-from robustsurv.benchmark.running.lock import end_with
-from robustsurv.benchmark.running.terminal import hush_snakemake, say
+from robustsurv.benchmark.engine.processes import end_with
+from robustsurv.benchmark.engine.terminal import hush_snakemake, say
 
 
 def main(parent: str, *argv: str) -> int:

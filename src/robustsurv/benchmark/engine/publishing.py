@@ -15,10 +15,10 @@ from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from robustsurv.benchmark.engine.store import files_under, move_into, remove_empty
+from robustsurv.benchmark.engine.terminal import say
 from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, WORK, public, summary_of
-from robustsurv.benchmark.running.folders import files_under, move_into, remove_empty
-from robustsurv.benchmark.running.terminal import say
 from robustsurv.checksums import digest, file_checksum
 
 # What was published, by path. Receipts do not suffice, since they are pruned.
