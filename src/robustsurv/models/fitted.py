@@ -65,6 +65,26 @@ class FittedModel(Configurable):
         """Whether its time starts before follow-up does, as age does. Only an import's can."""
         return bool(getattr(self, "state_", {}).get("delayed_entry", False))
 
+    @property
+    def risk_times(self) -> list[float] | None:
+        """The only times at which it gives a risk, as with a published equation. None if any time will do."""
+        return None
+
+    @property
+    def title(self) -> str | None:
+        """The name that its authors gave it, if any."""
+        return None
+
+    @property
+    def provenance(self) -> str | None:
+        """Where it comes from, as a report says it."""
+        return getattr(self, "description", None)
+
+    @property
+    def outcome_name(self) -> str | None:
+        """The event that it predicts, in words, if that was stated."""
+        return getattr(self, "assessment_", {}).get("outcome_name")
+
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.
 

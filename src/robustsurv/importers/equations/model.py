@@ -103,6 +103,22 @@ class EquationModel(FormulaModel):
         return sorted(self.document.baseline_survival)
 
     @property
+    def risk_times(self) -> list[float]:
+        return self.times
+
+    @property
+    def title(self) -> str:
+        return self.document.name
+
+    @property
+    def provenance(self) -> str | None:
+        return self.document.source
+
+    @property
+    def outcome_name(self) -> str | None:
+        return self.document.outcome
+
+    @property
     def codes(self) -> list[str]:
         """The numeric columns that are only ever tested for equality, as in ``grade == 3``."""
         return list(self._tested_values)
