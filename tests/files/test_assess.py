@@ -56,7 +56,7 @@ def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capf
     )
     assert assessed.by["age"].nunique() == 3 and "site" not in assessed.X
     assert (assessed.horizon, assessed.threshold, assessed.rows_left_out) == (60, 0.3, 1)
-    assert assessed.outcome == assessed.model.assessment_["outcome"] == {"time": "months", "event": "died"}
+    assert assessed.outcome == assessed.model.assessment_.outcome == {"time": "months", "event": "died"}
     assert assessed.model.time_unit_ == "months" and assessed.candidates.at["cox", "verdict"] == "chosen"
     by_hand = clone(assessed.model).fit(assessed.X, assessed.y)
     np.testing.assert_allclose(assessed.model.coef_, by_hand.coef_)

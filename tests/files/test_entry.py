@@ -13,6 +13,7 @@ from lifelines import KaplanMeierFitter
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustsurv import from_equation, validate
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.benchmark.specs.data import FileSpec
 from robustsurv.cli import main
 from robustsurv.data.files.questions import DoubtError
@@ -157,7 +158,7 @@ def test_validate_scores_the_time_since_entry(write, channing, model, tmp_path, 
 
 
 def test_validate_refuses_an_entry_for_a_model_that_was_assessed_without_it(write, channing, model):
-    model.assessment_ = {"threat": {}, "outcome": AGES}
+    model.assessment_ = AssessmentRecord(outcome=AGES)
     with pytest.raises(InputError, match="does not count from entry"):
         validate(model, write(channing), entry="ageentry", at=60, **AGES)
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -89,7 +90,7 @@ def test_a_column_that_others_follow_gets_no_error_of_its_own(predict):
 @pytest.mark.parametrize(("more", "proves"), [({}, False), ({"threat_is_stated": True}, True)])
 def test_the_earlier_default_counts_as_none(predict, more, proves):
     model = Cox().fit(X, y)
-    model.assessment_ = {"threat": vars(Threat(eps=0.1)), **more}
+    model.assessment_ = SimpleNamespace(as_json=lambda: {"threat": vars(Threat(eps=0.1)), **more})
     assert ("provably" in predict(model, X[:20], "--threshold", "0.5")[1]) == proves
 
 

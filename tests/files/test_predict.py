@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -44,19 +45,20 @@ def test_names_and_levels_are_matched_as_in_training(model, predict):
 
 def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
     threat = {"eps": 0, "tolerance": {"age": 5}, "ranges": {}, "fixed": [], "category_changes": 0}
-    model.assessment_ = {
+    format_1 = {
         "threat": threat,
         "id": "code",
         "missing": [],
         "recode": {"creatinine": {"<0.5": "0.4"}},
     }
+    model.assessment_ = SimpleNamespace(as_json=lambda: format_1)
     text = "Code,creatinine,stage,diabetes,age\nA,<0.5,I,no,70\n"
     stored, errors = predict(text, "--at", "60")
     assert stored["Code"][0] == "A" and '"age" by up to 5' in errors
-    model.assessment_["longest_follow_up"] = 50
+    format_1["longest_follow_up"] = 50
     late, errors = predict(text, "--at", "12", "60")
     assert "beyond 50" in errors and late["survival_60"].isna().all() and late["survival_12"].notna().all()
-    del model.assessment_["longest_follow_up"]
+    del format_1["longest_follow_up"]
     wider, _ = predict(text, "--at", "60", "--category-changes", "1")
     exact, _ = predict(text, "--at", "60", "--fixed", "age")
     assert wider["low_60"][0] < stored["low_60"][0] < exact["survival_60"][0]

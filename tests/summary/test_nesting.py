@@ -15,10 +15,10 @@ from robustsurv.assessment.assessed import read_assessed
 from robustsurv.assessment.crossfit import cross_fit
 from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.folds import Folds
+from robustsurv.assessment_record import stated_threat
 from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import UnsupportedError
 
 PLUGIN = '''
@@ -81,8 +81,9 @@ def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
         )
         assert np.isnan(first.clean[0, own]).all() and (first.certified[-1] >= first.clean[-1] - 1e-12).all()
     assert not Path("results/private").exists()
-    for record in (after.recommendation, after.model.assessment_):
-        assert stated_threat(after.threat, record) == Threat(eps=0.1)
+    assert (
+        stated_threat(after.threat, after.recommendation) == after.model.assessment_.threat == Threat(eps=0.1)
+    )
 
 
 def test_without_a_stated_error_nothing_is_certified_or_said_of_one(table):
@@ -92,7 +93,7 @@ def test_without_a_stated_error_nothing_is_certified_or_said_of_one(table):
     )
     record = json.loads((choice.folder / "recommendation.json").read_bytes())
     assert record["decided_by"] == "simplicity" and record["held_out"]["certified_ibs"] is None
-    assert not Threat(**load(choice.folder / "model").assessment_["threat"]).allows_error
+    assert not load(choice.folder / "model").assessment_.threat.allows_error
     section = (page.folder / "report.html").read_text("utf-8").partition('id="choice"')[2]
     for text in (record["reason"], *record["notes"], section):
         assert text and not re.search("prove|worst|robust|certif|deviation", text)

@@ -13,13 +13,13 @@ from robustsurv.archive import read_archive
 from robustsurv.assessment.dependence import partial_dependence
 from robustsurv.assessment.folds import Folds, model_name
 from robustsurv.assessment.recommend import HELD_OUT, SUBGROUPS
+from robustsurv.assessment_record import AssessmentRecord, stated_threat
 from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.checksums import file_checksum
-from robustsurv.data.files.tolerances import stated_threat
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
@@ -167,7 +167,9 @@ class Assessed:
         _whole(self._root / winner.models)
         model: Any = open_model_file(winner.fit, self._root / winner.models / model_name(()))
         model.time_unit_ = self.time_unit
-        model.assessment_ = read_archive(self._folder / "model", "model")[0]["assessment"]
+        model.assessment_ = AssessmentRecord.from_json(
+            read_archive(self._folder / "model", "model")[0]["assessment"]
+        )
         return model
 
 

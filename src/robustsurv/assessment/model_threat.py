@@ -11,7 +11,7 @@ import pandas as pd
 
 from robustsurv.data.columns import label
 from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.files.tolerances import Advice, match_threat, stated_threat
+from robustsurv.data.files.tolerances import Advice, match_threat
 from robustsurv.data.new_rows import ExtrapolationWarning, refused
 from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
@@ -75,7 +75,7 @@ def _about_flags(schema: Schema, threat: Threat) -> Iterator[str]:
 
 def _stated(model: Any) -> Threat:
     if hasattr(model, "assessment_"):
-        return stated_threat(Threat(**model.assessment_["threat"]), model.assessment_)
+        return model.assessment_.threat
     own = getattr(estimator_of(model), "threat", None)
     return own if isinstance(own, Threat) else Threat()
 

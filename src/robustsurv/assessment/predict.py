@@ -16,6 +16,7 @@ from robustsurv.assessment.margins import Margins
 from robustsurv.assessment.model_causes import checked_cause
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.predicted_columns import Columns
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.attacks.ranges import extreme_inputs
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
@@ -225,7 +226,7 @@ def _about(
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
         if cause is not None and not model.has_own_codes:
-            own = getattr(model, "assessment_", {}).get("outcome_name") or "the event"
+            own = AssessmentRecord.of(model).outcome_name or "the event"
             event = own if cause == 1 else "the competing event"
         yield (
             f"Causes compete, so these are cumulative incidences: the probability of {event} by each time, "

@@ -18,6 +18,7 @@ from robustsurv.assessment.folds import Folds, Unseen, model_name
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.question import Question
 from robustsurv.assessment.reasons import notes, reason
+from robustsurv.assessment_record import STATED, AssessmentRecord
 from robustsurv.benchmark.paths import PRIVATE
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.stages.trained import open_model_file
@@ -30,22 +31,15 @@ from robustsurv.outcomes import Array
 from robustsurv.signatures import name_of
 
 HELD_OUT, SUBGROUPS = PRIVATE / "held_out.parquet", PRIVATE / "subgroups.parquet"
-# Without this, `stated_threat` takes an eps of 0.1 for the one that version 0.2.0 assumed.
-_STATED = {"threat_is_stated": True}
 
 
 def write_winner(spec: RecommendSpec, question: Question, method: str, out: Path) -> bool:
     """Its fit on all rows, with what `predict` needs to know. Says whether `load` alone can open it."""
     model: Any = _fitted(spec, method, ())
     model.time_unit_ = question.time_unit
-    model.assessment_ = {
-        "method": method,
-        "threat": asdict(spec.threat),
-        **_STATED,
-        **question.for_prediction,
-    }
-    if spec.outcome_name:
-        model.assessment_["outcome_name"] = spec.outcome_name
+    model.assessment_ = AssessmentRecord(
+        method=method, threat=spec.threat, outcome_name=spec.outcome_name, **question.for_prediction
+    )
     if model.needs_pickle:  # a pickle stays in the store, and `load` says so of this file
         write_model(out / "model", model, {"model": name_of(model.estimator), "pickled": True}, {})
     else:
@@ -100,7 +94,7 @@ def recommendation(
         "held_out": {name: None if math.isnan(v) else round(v, 8) for name, v in sorted(nested.items())},
         "chosen_in_folds": winners,
         "saved_method_alone": _alone(spec, question, folds, choice.method) if mixed else None,
-        **_STATED,
+        **STATED,
         "ibs_up_to": span,
         "horizon": question.horizon,
         "horizon_given": spec.at is not None,

@@ -22,6 +22,7 @@ from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
 from robustsurv.assessment.validate_rows import screen_rows
 from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
 from robustsurv.data.files.model_cohort import read_model_cohort
@@ -219,7 +220,7 @@ def _slips(measured: Performance, event: str) -> Iterator[str]:
 def _own_outcome(model: FittedModel) -> str | None:
     if isinstance(model, EquationModel):
         return model.document.outcome
-    return getattr(model, "assessment_", {}).get("outcome_name")
+    return AssessmentRecord.of(model).outcome_name
 
 
 def _model_name(model: FittedModel, source: Path | None) -> str:

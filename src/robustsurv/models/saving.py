@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from robustsurv.archive import prefixed, read_archive, under, write_archive
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.files.reading import Reading
 from robustsurv.data.files.text import matches
 from robustsurv.data.preprocessing import Preprocessor
@@ -64,7 +65,7 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
     if model.time_unit_ is not None:
         content["time_unit"] = model.time_unit_
     if hasattr(model, "assessment_"):
-        content["assessment"] = model.assessment_
+        content["assessment"] = model.assessment_.as_json()
     write_archive(path, "model", content, prefixed("preprocessing", arrays) | prefixed("state", state))
 
 
@@ -118,9 +119,10 @@ def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array]
         model = CauseSpecific(model)
     if "assessment" in content:
         # Format 1 kept an assessment's follow-up, missing codes and recodes for the command line alone.
-        model.assessment_ = said = content["assessment"]
-        follow_up = said.get("longest_follow_up", follow_up)
-        readings = preprocessor.readings_ | _assessed_readings(said, preprocessor.columns_)
+        stored = content["assessment"]
+        model.assessment_ = AssessmentRecord.from_json(stored)
+        follow_up = stored.get("longest_follow_up", follow_up)
+        readings = preprocessor.readings_ | _assessed_readings(stored, preprocessor.columns_)
         preprocessor = preprocessor.with_schema(readings=readings)
     model.restore(preprocessor, state, content["seed"], follow_up)
     model.time_unit_ = content.get("time_unit")

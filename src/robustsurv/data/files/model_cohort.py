@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.columns import is_numeric
 from robustsurv.data.files.cohort import (
     censoring_cautions,
@@ -149,7 +150,7 @@ def read_model_cohort(
 
 def assessed_outcome(model: Any) -> dict[str, Any]:
     """The outcome's columns by role, where the model was assessed. It is empty for any other model."""
-    return getattr(model, "assessment_", {}).get("outcome", {})
+    return AssessmentRecord.of(model).outcome
 
 
 def _about_deaths(reader: Reader, others: list[str], rows: pd.DataFrame) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.files.numbers import cell_numbers, numbers_without_codes
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
@@ -77,7 +78,7 @@ def read_new_patients(
 
 def assessed_id(reader: Reader, model: Any) -> str | None:
     """The column that named the patient in the model's assessment, if the file has it."""
-    name = getattr(model, "assessment_", {}).get("id") or ""
+    name = AssessmentRecord.of(model).id or ""
     return reader.find(name, "--id") if matches(name, reader.names) else None
 
 

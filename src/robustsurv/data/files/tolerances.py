@@ -1,15 +1,11 @@
 """A threat whose columns are named as a user typed them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from robustsurv.data.files.text import find_column, matches
 from robustsurv.errors import InputError
-from robustsurv.threat import Threat
 
-# Version 0.2.0 moved numbers by this many standard deviations if no tolerance was given.
-_ASSUMED_EPS = 0.1
 _OPTIONS = {"tolerance": "--tolerance", "ranges": "--range", "fixed": "--fixed"}
 
 
@@ -25,12 +21,6 @@ _FOR_A_FILE = Advice(
     "a number with --number",
     "no column is a category. Name one with --category, or leave it out",
 )
-
-
-def stated_threat(stored: Threat, record: Mapping[str, Any]) -> Threat:
-    """What the user stated of an assessment's threat. `record` is its `assessment_` or recommendation."""
-    assumed = not record.get("threat_is_stated") and stored.eps == _ASSUMED_EPS and not stored.tolerance
-    return replace(stored, eps=0) if assumed else stored
 
 
 def match_threat(
