@@ -1,5 +1,6 @@
 """Right-censored outcomes, and the checks that every entry point applies to them."""
 
+from numbers import Real
 import re
 from dataclasses import dataclass
 from itertools import combinations
@@ -158,6 +159,32 @@ def as_times(times: ArrayLike, name: str = "times") -> Array:
     _refuse(~np.isfinite(values), f"{name} is missing or infinite")
     _refuse(values < 0, f"{name} is negative")
     return values
+
+
+def as_thresholds(thresholds: ArrayLike, name: str = "each of thresholds") -> Array:
+    """Probabilities of the event from which one would act, as a flat array."""
+    rule = "a probability of the event, above 0 and below 1"
+    try:
+        values = np.array(thresholds, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is {rule}, such as 0.2 for 20%, not {thresholds!r}.") from None
+    for value in values[~((values > 0) & (values < 1))]:
+        hint = f" For {value:g}%, give {value / 100:g}." * bool(1 <= value < 100)
+        raise InputError(f"{name} is {rule}, not {value:g}.{hint}")
+    return values
+
+
+def as_threshold(threshold: float, name: str = "threshold") -> float:
+    """One of `as_thresholds`."""
+    if len(values := as_thresholds(threshold, name)) != 1:
+        raise InputError(f"{name} must be one probability, not {len(values)}. See decision_curve.")
+    return float(values[0])
+
+
+def check_level(level: float) -> None:
+    """Of a confidence interval."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def as_weights(sample_weight: ArrayLike | None, rows: int) -> Array:

@@ -54,7 +54,7 @@ def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
     model.assessment_ = SimpleNamespace(as_json=lambda: format_1)
     text = "Code,creatinine,stage,diabetes,age\nA,<0.5,I,no,70\n"
     stored, errors = predict(text, "--at", "60")
-    assert stored["Code"][0] == "A" and '"age" by up to 5' in errors
+    assert stored["Code"][0] == "A" and "age ±5" in errors
     format_1["longest_follow_up"] = 50
     late, errors = predict(text, "--at", "12", "60")
     assert "beyond 50" in errors and late["survival_60"].isna().all() and late["survival_12"].notna().all()

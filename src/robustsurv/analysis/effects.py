@@ -1,5 +1,6 @@
 """Marginal treatment effects on a censored outcome, with bootstrap intervals."""
 
+from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -183,8 +184,7 @@ def treatment_effects(
 def check_bootstrap(n_resamples: int, level: float) -> None:
     if not (isinstance(n_resamples, Integral) and n_resamples >= 2):
         raise InputError(f"n_resamples must be a whole number, 2 or more, not {n_resamples!r}.")
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must be a number between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
 
 
 def percentile_interval(resamples: Array, level: float, least: float, most: float) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Choosing a model's options by the cross-validated integrated Brier score."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -195,9 +196,8 @@ def _out_of_fold(
         for fold in range(folds)
     ]
     losses = []
-    with warnings.catch_warnings():
-        # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
-        warnings.simplefilter("ignore", ExtrapolationWarning)
+    # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
+    with ignoring_extrapolation():
         fitted = iter(model.fit_splits(splits, [seed for seed in seeds for _ in range(folds)]))
         for cohort, part in zip(cohorts, parts, strict=True):
             terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))

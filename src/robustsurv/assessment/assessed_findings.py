@@ -1,5 +1,6 @@
 """The findings of an assessment. It scores the held-out predictions, never the saved model's."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -44,7 +45,7 @@ def assessed_findings(
     at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
     risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
     groups = {str(name): labels for name, labels in assessed.by.items()}
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         effects = error_effects(model, X, y, threat, at, threshold)
         development = _development(assessed, constant_folds)
     found = findings.Findings(

@@ -1,5 +1,6 @@
 """Fitting one candidate on some rows, with every choice of its own made within them."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,7 +37,7 @@ def cross_fit(spec: CrossFitSpec, folds: Folds) -> Iterator[tuple[Unseen, Surviv
             stack = alike[first : first + _STACK]
             cohorts = [folds.cohort[folds.without(unseen)] for unseen in stack]
             # A rare level or a far value is bound to lie among some held-out rows.
-            with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            with ignoring_extrapolation():
                 models = _fit(spec, cohorts)
             yield from zip(stack, models, strict=True)
 

@@ -1,5 +1,6 @@
 """One candidate's loss on each row, for each of the choices that the row takes part in."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def cross_score(folds: Folds, fitted: Callable[[Unseen], SurvivalModel], threat:
             choice = tuple(other for other in unseen if other != fold)
             rows, among = folds.fold == fold, folds.without(choice)
             own, at = terms[choice].part(rows[among]), (choices.index(choice), rows)
-            with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            with ignoring_extrapolation():
                 region = model.region(cohort.frame[rows], threat)
             try:
                 forecast = model.predictor_.forecast(region.x[0])

@@ -25,18 +25,6 @@ def sides(least: Array, most: Array, threshold: float) -> Sides:
     return Sides(above, below, ~above & ~below)
 
 
-def checked_threshold(threshold: float | None, name: str = "--threshold") -> float | None:
-    """A probability of the event, or None."""
-    if threshold is None:
-        return None
-    is_number = isinstance(threshold, Real)
-    if is_number and 0 < threshold < 1:
-        return float(threshold)
-    hint = f" For {threshold:g}%, give {threshold / 100:g}." if is_number and 1 <= threshold < 100 else ""
-    shown = f"{threshold:g}" if is_number else repr(threshold)
-    raise InputError(f"{name} is a probability of the event, above 0 and below 1, not {shown}.{hint}")
-
-
 def survival_range(model: FittedModel, times: Array) -> Ends:
     """The lowest and highest survival, each (rows, times): proved if the model has bounds, else searched."""
     return (

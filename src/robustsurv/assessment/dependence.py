@@ -1,5 +1,6 @@
 """What a model without a table of its own does with each column, on average over patients."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 
 import numpy as np
@@ -34,7 +35,7 @@ def partial_dependence(model: SurvivalModel, X: pd.DataFrame, horizon: float) ->
             labels = [f"{value:.7g}" for value in values]
         rows = pd.concat([sample] * len(values), ignore_index=True)
         rows[name] = values.repeat(len(sample))
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        with ignoring_extrapolation():
             hazard = model.forecast(rows).cumulative_hazard(np.array([horizon]))
         mean = np.log(hazard.clip(*_HAZARDS)).reshape(len(values), -1).mean(1)
         ratios = {"hazard_ratio": np.exp(mean - mean[values == reference]), "low": np.nan, "high": np.nan}

@@ -1,5 +1,7 @@
 """What measurement error does to the risks and decisions of a cohort."""
 
+from robustsurv.outcomes import as_threshold
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from robustsurv.assessment.decisions import checked_threshold, sides, survival_range
+from robustsurv.assessment.decisions import sides, survival_range
 from robustsurv.assessment.error_figures import (
     MARGIN_SHARES,
     Concordance,
@@ -81,7 +83,7 @@ def error_effects(
             many of those that could cross a certified model's threshold are searched.
         cause: The code of the event, if `y` holds several. Every risk is then its incidence.
     """
-    threshold, times = checked_threshold(threshold, "threshold"), as_times(at, "at")
+    threshold, times = None if threshold is None else as_threshold(threshold), as_times(at, "at")
     if len(times) != 1 or times[0] == 0:
         raise InputError(f"at must be one time after 0, not {at!r}.")
     cohort, certified = make_cohort(X, y, cause=as_scored(y, cause).cause), "bounds" in model.abilities
@@ -91,7 +93,7 @@ def error_effects(
     frame, follow_up = model.preprocessor_.read(X), FollowUp(cohort.outcomes, float(times[0]))
     draws, sampling, ordering = np.random.default_rng(seed).spawn(3)
     order = sampling.permutation(len(frame))
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         sample = np.sort(order[:most_rows])
         measurements = Measurements(model, frame.iloc[sample], follow_up[sample], threat, threshold)
         effects = ErrorEffects(

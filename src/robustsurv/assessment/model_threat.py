@@ -1,5 +1,6 @@
 """The measurement error that was stated for a model, and the model as it applies to a file's rows."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
@@ -44,7 +45,7 @@ def model_threat(
         changes, schema.columns, schema.numbers, {}, _advice(model, X), schema.has_categories
     )
     threat = _changed(_stated(model), typed)
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         if isinstance(model, FormulaModel):
             if isinstance(model, EquationModel) and not model.has_rows:
                 try:

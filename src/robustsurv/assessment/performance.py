@@ -18,9 +18,8 @@ from robustsurv.assessment.validation_scores import (
     scores,
 )
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.decisions import as_threshold
 from robustsurv.metrics.follow_up import read_predictions
-from robustsurv.outcomes import Array, Outcomes, as_scored, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_scored, as_threshold, check_aligned
 from robustsurv.wording import counted
 
 

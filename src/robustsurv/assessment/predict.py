@@ -1,5 +1,7 @@
 """Survival or incidences with a guaranteed band, or with a searched range, for a file of new patients."""
 
+from robustsurv.outcomes import as_threshold
+from robustsurv.data.new_rows import ignoring_extrapolation
 import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.decisions import checked_threshold, survival_range
+from robustsurv.assessment.decisions import survival_range
 from robustsurv.assessment.margins import Margins
 from robustsurv.assessment.model_causes import checked_cause
 from robustsurv.assessment.model_threat import model_threat
@@ -65,8 +67,8 @@ def predict_file(
     """
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
-    threshold, cause = checked_threshold(threshold), checked_cause(model, cause)
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    threshold, cause = None if threshold is None else as_threshold(threshold, "--threshold"), checked_cause(model, cause)
+    with ignoring_extrapolation():
         patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features
         model, error, remarks = model_threat(path, model, features, threat)

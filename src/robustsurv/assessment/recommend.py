@@ -1,5 +1,6 @@
 """What the ``recommend`` job writes: the winner, the held-out predictions, and the record of the choice."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import json
 import math
 import warnings
@@ -115,7 +116,7 @@ def _held_out(spec: RecommendSpec, question: Question, folds: Folds, methods: Se
             folds.fold == fold,
             _fitted(spec, method, (fold,)).for_cause(folds.cohort.outcomes.cause),
         )
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        with ignoring_extrapolation():
             survival[rows] = model.predict_survival(folds.cohort.frame[rows], [question.horizon])[:, 0]
     return survival
 

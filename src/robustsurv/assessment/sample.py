@@ -1,5 +1,6 @@
 """The rows that are scored together, and 95% intervals over their patients."""
 
+from robustsurv.survival.variance import patient_covariance
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -89,8 +90,7 @@ class Sample:
 
     def covariance(self, influence: Array) -> Array:
         """Of estimates whose `influence` has the shape (estimates, rows)."""
-        totals = np.array([np.bincount(self.patient, by_row) for by_row in influence])
-        return totals @ totals.T * self.patients / (self.patients - 1)
+        return patient_covariance(influence.T, self.patient) * self.patients / (self.patients - 1)
 
     def score_at_horizon(self, estimate: Estimate, values: Range, least_error: float = 0) -> Score:
         """As `score`, for an estimate that rests on those who reach the horizon without the event."""

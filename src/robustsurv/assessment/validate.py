@@ -1,5 +1,7 @@
 """A fitted model's risks against the outcomes of a cohort."""
 
+from robustsurv.outcomes import as_threshold
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -12,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment import findings
-from robustsurv.assessment.decisions import checked_threshold
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.findings import with_shown_levels
 from robustsurv.assessment.model_causes import cause_cautions, model_cause
@@ -94,7 +95,7 @@ def validate(
     path, said, threshold = (
         Path(path),
         CohortOptions.checked(options, "validate"),
-        checked_threshold(threshold),
+        None if threshold is None else as_threshold(threshold, "--threshold"),
     )
     original, source = (
         (open_model(model), Path(model)) if isinstance(model, str | PathLike) else (model, None)
@@ -106,7 +107,7 @@ def validate(
     cause = model_cause(path, original, cohort, said, cause)
     clock = Clock.of(path, cohort.outcome_columns, unit, time_unit)
     changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         # An equation learns its levels from the rows, so it can judge them only after this.
         used, error, assumed = model_threat(path, original, cohort.features, changes)
         screened = screen_rows(path, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)

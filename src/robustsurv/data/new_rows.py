@@ -1,6 +1,8 @@
 """New rows as a fitted `Preprocessor` reads them, and those among them that are unlike its training rows."""
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +25,11 @@ class ExtrapolationWarning(UserWarning):
 
 class UnseenCategoryWarning(ExtrapolationWarning):
     """A category level that the training rows did not have."""
+
+
+def ignoring_extrapolation(when: bool = True) -> AbstractContextManager[object]:
+    """For rows that were screened already, or that are the user's own training rows, held out."""
+    return warnings.catch_warnings(action="ignore", category=ExtrapolationWarning) if when else nullcontext()
 
 
 class Unlike(NamedTuple):

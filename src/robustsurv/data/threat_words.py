@@ -1,26 +1,50 @@
 """A threat in plain words."""
 
+from robustsurv.wording import listed
 from robustsurv.threat import Threat
 
 
 def describe_threat(threat: Threat) -> str:
-    """One sentence on what may be wrong, and by how much."""
-    parts = []
-    for name in threat.tolerance:
-        amount, relative = threat.allowance(name)
-        parts.append(f'"{name}" by up to {100 * amount:g}%' if relative else f'"{name}" by up to {amount:g}')
-    if threat.eps:
-        columns = "numeric" if threat.keeps_categories_valid else "encoded"
-        other = "other " if parts else ""
-        parts.append(f"every {other}{columns} column by up to {threat.eps:g} of its standard deviation")
-    if changes := threat.category_changes:
-        parts.append(f"up to {changes} of a patient's categories")
-    if not parts:
+    """Sentences on what may be wrong, by how much, and what may not."""
+    if not (threat.tolerance or threat.allows_error):
         return "No measurement error was stated."
-    staying = [f'"{name}"' for name in threat.fixed]
+    exact = [f'"{name}"' for name in threat.fixed] if threat.tolerance or not threat.eps else []
     if not threat.eps:
-        staying.append("other numbers" if threat.tolerance else "numbers")
-    if threat.keeps_categories_valid and not changes:
-        staying.append("categories")
-    rest = f" Taken as exact: {', '.join(staying)}." if staying else ""
-    return f"Taken to be possibly wrong: {'; '.join(parts)}.{rest}"
+        exact.append("other numbers" if threat.tolerance else "numbers")
+    if threat.tolerance and threat.keeps_categories_valid and not threat.category_changes:
+        exact.append("categories")
+    rest = f" Taken as exact: {', '.join(exact)}." if exact else ""
+    return f"It is assumed that {describe_errors(threat)}.{rest}"
+
+
+def describe_errors(threat: Threat, size: str | None = None, limit: int | None = None) -> str:
+    """What may be wrong, as a clause.
+
+    Args:
+        size: Other words for the size of the errors, such as ``2 times the stated tolerances``.
+        limit: Columns beyond so many are only counted.
+    """
+    changes, deviations = threat.category_changes, describe_eps(threat.eps)
+    columns = "number" if threat.keeps_categories_valid else "input"
+    if threat.tolerance:
+        amounts = (f"{name} {describe_tolerance(*threat.allowance(name))}" for name in threat.tolerance)
+        clause = f"the inputs may be wrong by {size or 'the stated tolerances'} ({listed(amounts, limit)})"
+        clause += f", every other {columns} by {deviations}" * bool(threat.eps)
+    elif threat.eps:
+        clause = f"every {columns} may be wrong by {size or deviations}"
+        clause += f" (but not {listed(threat.fixed, limit)})" * bool(threat.fixed)
+    else:
+        return f"{changes or 'none'} of a patient's categories may be wrong"
+    if changes:
+        return f"{clause} and so may {changes} of a patient's categories"
+    if not threat.keeps_categories_valid:
+        return f"{clause}, even the 0/1 columns of categories (the SAWAR paper's ball)"
+    return clause if threat.tolerance else f"{clause} and categories stay as recorded"
+
+
+def describe_eps(eps: float) -> str:
+    return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
+
+
+def describe_tolerance(amount: float, relative: bool) -> str:
+    return f"±{100 * amount:g}%" if relative else f"±{amount:g}"

@@ -3,6 +3,7 @@
 It does so in float64, and again in the table's own number types.
 """
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -117,7 +118,7 @@ def check_copy(
 
 def answered_rows(model: SurvivalModel, rows: pd.DataFrame) -> pd.DataFrame:
     """Those that the model does not refuse."""
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         return rows[~refused(model.refusals(rows), len(rows))]
 
 

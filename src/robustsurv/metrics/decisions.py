@@ -1,5 +1,6 @@
 """Net benefit: what acting on a model's predictions gains, at the threshold that a clinician chooses."""
 
+from robustsurv.outcomes import as_threshold, as_thresholds
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -89,15 +90,10 @@ def decision_curve(
         >>> curve.model.round(2), curve.treat_all.round(2)
         (array([0.25, 0.5 ]), array([ 0., -1.]))
     """
-    grid = np.arange(1, 100) / 100 if thresholds is None else _as_thresholds(thresholds, "thresholds")
+    grid = np.arange(1, 100) / 100 if thresholds is None else as_thresholds(thresholds)
     return benefit_curve(*read_predictions(y, probability, at, cause), grid)
 
 
-def as_threshold(threshold: float) -> float:
-    values = _as_thresholds(threshold, "threshold")
-    if len(values) != 1:
-        raise InputError(f"threshold must be one probability, not {len(values)}. See decision_curve.")
-    return float(values[0])
 
 
 def estimate_benefit(follow_up: FollowUp, probability: Array, threshold: float) -> Estimate:
@@ -143,12 +139,3 @@ def benefit_curve(follow_up: FollowUp, probability: Array, thresholds: Array) ->
     return DecisionCurve(thresholds, model, treat_all, np.zeros(len(thresholds)))
 
 
-def _as_thresholds(thresholds: ArrayLike, name: str) -> Array:
-    try:
-        values = np.array(thresholds, dtype=float).ravel()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers only, such as 0.2 for 20%: {error}") from error
-    outside = values[~((values > 0) & (values < 1))]
-    if len(outside):
-        raise InputError(f"{name} must lie above 0 and below 1, such as 0.2 for 20%, not {outside[0]:g}.")
-    return values

@@ -1,5 +1,6 @@
 """Percentile bootstrap intervals for any metric."""
 
+from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -75,8 +76,7 @@ def bootstrap(
     """
     if not isinstance(n_resamples, int | np.integer) or n_resamples < 2:
         raise InputError(f"n_resamples must be a whole number of at least 2, not {n_resamples!r}.")
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     if callable(prediction):
         raise InputError(
             "prediction is a function, whose rows cannot be resampled. Pass its values instead: at "

@@ -1,5 +1,6 @@
 """What every estimator shares: fitting and saving. `fitted.py` holds what a fitted one can do."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -163,9 +164,8 @@ class SurvivalModel(FittedModel):
         self.check_options()
         seed = self._seed()
         split = self._split_arguments(X, y, sample_weight, groups, validation, seed)
-        with warnings.catch_warnings():
-            if validation is None:  # the rows that were held out are the user's training rows
-                warnings.simplefilter("ignore", ExtrapolationWarning)
+        # Without validation rows, some of the user's training rows are held out.
+        with ignoring_extrapolation(when=validation is None):
             (state,) = self._fit([split], [seed])
         return self.restore(split.preprocessor, state, seed, split.follow_up)
 

@@ -1,5 +1,6 @@
 """Competing risks: one model for each cause."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -330,9 +331,8 @@ class CauseSpecific(SurvivalModel):
         for cause in sorted({cause for split in splits for cause in _causes(split.train)}):
             members = [k for k, split in enumerate(splits) if cause in _causes(split.train)]
             fewest = min(int((splits[k].train.outcomes.codes == cause).sum()) for k in members)
-            with _naming(cause, fewest), warnings.catch_warnings():
-                if any(splits[k].validation is None for k in members):  # training rows are held out instead
-                    warnings.simplefilter("ignore", ExtrapolationWarning)
+            holds_out_training_rows = any(splits[k].validation is None for k in members)
+            with _naming(cause, fewest), ignoring_extrapolation(when=holds_out_training_rows):
                 own = [self._split_of(cause, splits[k], seeds[k]) for k in members]
                 models = self.estimator.fit_splits(own, [seeds[k] for k in members])
                 _require_curves(models[0], own[0])

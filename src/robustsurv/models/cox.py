@@ -1,5 +1,6 @@
 """The linear proportional-hazards model."""
 
+from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -136,8 +137,7 @@ class Cox(SurvivalModel):
             ['x0', 'x1', 'x2', 'x3', 'arm', 'arm']
         """
         check_is_fitted(self)
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         if "standard_errors" not in self.state_:
             raise UnsupportedError(
                 "This Cox model was saved by an earlier version, which kept no standard errors. Fit it again "

@@ -1,5 +1,6 @@
 """A run's threat in plain words."""
 
+from robustsurv.data.threat_words import describe_eps, describe_errors
 from robustsurv.benchmark.schema import ThreatShape
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.wording import listed
@@ -20,7 +21,7 @@ def error_size(run: Results, eps: float) -> str:
         return f"eps {eps:g}"
     if by_tolerance.pop():
         return "the stated tolerances" if eps == 1 else f"{eps:g} times the stated tolerances"
-    return f"{eps:g} standard deviation{'' if eps == 1 else 's'}"
+    return describe_eps(eps)
 
 
 def allowed_error(run: Results, eps: float) -> str:
@@ -29,26 +30,7 @@ def allowed_error(run: Results, eps: float) -> str:
     if any(threat != threats[0] for threat in threats):
         return f"the inputs may be wrong by each dataset's own allowance at eps {eps:g}"
     threat = ThreatShape(**threats[0]).unit().scaled(eps)
-    if threats[0].get("exact_numbers") and not threat.tolerance:
-        return f"{threat.category_changes or 'none'} of a patient's categories may be wrong"
-    amounts = []
-    for column in threat.tolerance:
-        amount, relative = threat.allowance(column)
-        amounts.append(
-            f"{column} ±{100 * amount:.3g}%" if relative else f"{column} ±{float(f'{amount:.3g}'):g}"
-        )
-    if amounts:
-        clause = f"the inputs may be wrong by {error_size(run, eps)} ({listed(amounts, _NAMED_TOLERANCES)})"
-    else:
-        inputs = "every input" if threat.category_changes is None else "every number"
-        clause = f"{inputs} may be wrong by {error_size(run, eps)}"
-        clause += f" (but not {listed(threat.fixed, _NAMED_TOLERANCES)})" if threat.fixed else ""
-    if changes := threat.category_changes:
-        clause += f" and so may {changes} of a patient's categories"
-    elif not amounts:
-        ball = ", even the 0/1 columns of categories (the SAWAR paper's ball)"
-        clause += ball if changes is None else " and categories stay as recorded"
-    return clause
+    return describe_errors(threat, error_size(run, eps), _NAMED_TOLERANCES)
 
 
 def eps_meaning(run: Results, dataset: str) -> str:

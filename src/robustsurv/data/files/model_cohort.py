@@ -1,5 +1,6 @@
 """A cohort for a fitted model: its columns read as for new patients, and the outcome as for training."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -183,7 +184,7 @@ def _offer_to_drop_refused(
     reader: Reader, model: Any, features: pd.DataFrame, sources: dict[str, str]
 ) -> None:
     """Where the model has no answer for a missing input, an answer that makes one also leaves its row out."""
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         blank = model.refusals(features[:1].mask(np.ones((1, len(sources)), dtype=bool)))
     needed = {sources[found.columns[0]] for found in blank if len(found.columns) == 1}
     for at, question in enumerate(reader.questions):

@@ -1,5 +1,6 @@
 """`from_equation`: matching an equation's names and levels with a table's."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Mapping
 from os import PathLike
@@ -93,7 +94,7 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     model = EquationModel().restore(preprocessor, state, 0)
     model.time_unit_ = as_unit(document.time_unit) if document.time_unit else None
     if X is not None:
-        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+        with ignoring_extrapolation():
             for found in undefined_rows(formula, preprocessor.transform(rows)):
                 raise InputError(
                     f"{place}: X: {found}. Mend those rows or the equation, or leave the rows out."

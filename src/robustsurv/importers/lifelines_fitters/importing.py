@@ -1,5 +1,6 @@
 """`from_lifelines`: restating a fitter, checking the copy, and falling back to search."""
 
+from robustsurv.data.new_rows import ignoring_extrapolation
 import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -194,7 +195,7 @@ def _compiled(
 
 def _check(model: LifelinesModel, original: Original, frame: pd.DataFrame) -> None:
     """Compare the copy with the original on the rows that both answer."""
-    with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+    with ignoring_extrapolation():
         imputed = [
             name for name in frame if frame[name].hasnans and not original.answers_without(name, frame)
         ]

@@ -1,5 +1,6 @@
 """The additive proportional-hazards model."""
 
+from robustsurv.outcomes import check_level
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -171,8 +172,7 @@ class AdditiveCox(SurvivalModel):
 
     def _effects(self, level: float) -> Effects:
         check_is_fitted(self)
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         probes = Probes(self.preprocessor_, self.state_["percentiles"])
         return Effects(Curves.from_arrays(self.state_), probes, self.state_.get("standard_errors"), level)
 
