@@ -1,10 +1,9 @@
 """Right-censored outcomes, and the checks that every entry point applies to them."""
 
-from numbers import Real
 import re
 from dataclasses import dataclass
 from itertools import combinations
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw

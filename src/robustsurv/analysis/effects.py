@@ -1,10 +1,9 @@
 """Marginal treatment effects on a censored outcome, with bootstrap intervals."""
 
-from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from robustsurv.analysis.arms import Arms
 from robustsurv.analysis.effect_measures import MEASURES, Measure
 from robustsurv.analysis.risk_sets import Resamples, RiskSets
 from robustsurv.errors import InputError, unknown
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, check_level
 
 
 @dataclass(frozen=True)

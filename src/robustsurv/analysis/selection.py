@@ -1,7 +1,5 @@
 """Choosing a model's options by the cross-validated integrated Brier score."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.splits import Cohort, Split, assign_parts, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.metrics.brier_score import brier_terms

@@ -1,7 +1,5 @@
 """The findings of an assessment. It scores the held-out predictions, never the saved model's."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -17,7 +15,7 @@ from robustsurv.assessment.findings import with_shown_levels
 from robustsurv.assessment.model_effects import model_effects, shrinkage
 from robustsurv.assessment.performance import performance
 from robustsurv.data.files.text import quoted
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
 

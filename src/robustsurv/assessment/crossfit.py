@@ -1,7 +1,5 @@
 """Fitting one candidate on some rows, with every choice of its own made within them."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +13,7 @@ from robustsurv.benchmark.specs.tune import CrossValidateSpec, TuneSpec
 from robustsurv.benchmark.stages.selection import select
 from robustsurv.benchmark.stages.train import candidates
 from robustsurv.benchmark.stages.tune import all_candidates
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.models.base import SurvivalModel

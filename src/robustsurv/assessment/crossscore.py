@@ -1,7 +1,5 @@
 """One candidate's loss on each row, for each of the choices that the row takes part in."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 
 from robustsurv.archive import read_archive, write_archive
 from robustsurv.assessment.folds import Folds, Unseen
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.brier_score import BrierTerms, brier_terms

@@ -1,10 +1,8 @@
 """Which side of a threshold a patient is on, wherever the error puts the inputs."""
 
-from numbers import Real
 from typing import NamedTuple
 
 from robustsurv.bounds.output import tightest
-from robustsurv.errors import InputError
 from robustsurv.models.evaluation import searched_ends
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, survival_ends

@@ -1,12 +1,9 @@
 """What a model without a table of its own does with each column, on average over patients."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
-
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.models.base import SurvivalModel
 
 _PERCENTILES = (5, 25, 50, 75, 95)

@@ -1,8 +1,5 @@
 """What measurement error does to the risks and decisions of a cohort."""
 
-from robustsurv.outcomes import as_threshold
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,7 +23,7 @@ from robustsurv.assessment.error_measurements import Measurements
 from robustsurv.assessment.margins import Margins
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.attacks.reordering import least_concordant
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.follow_up import FollowUp
@@ -35,7 +32,7 @@ from robustsurv.metrics.pairs import Pairs
 from robustsurv.models.evaluation import searched_ends
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import over_blanks, patient_range
-from robustsurv.outcomes import Array, as_scored, as_times
+from robustsurv.outcomes import Array, as_scored, as_threshold, as_times
 from robustsurv.threat import Threat
 
 REPEATS = 20

@@ -1,7 +1,5 @@
 """The measurement error that was stated for a model, and the model as it applies to a file's rows."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,7 +11,7 @@ import pandas as pd
 from robustsurv.data.columns import label
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.files.tolerances import Advice, match_threat
-from robustsurv.data.new_rows import ExtrapolationWarning, refused
+from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError

@@ -1,9 +1,6 @@
 """Survival or incidences with a guaranteed band, or with a searched range, for a file of new patients."""
 
-from robustsurv.outcomes import as_threshold
-from robustsurv.data.new_rows import ignoring_extrapolation
 import shlex
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -27,12 +24,12 @@ from robustsurv.data.files.model_cohort import assessed_outcome
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, refused
+from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.function_predictor import FunctionError
 from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends
-from robustsurv.outcomes import Array, as_times
+from robustsurv.outcomes import Array, as_threshold, as_times
 from robustsurv.threat import Threat
 
 _ROWS_AT_ONCE = 2000
@@ -67,7 +64,10 @@ def predict_file(
     """
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
-    threshold, cause = None if threshold is None else as_threshold(threshold, "--threshold"), checked_cause(model, cause)
+    threshold, cause = (
+        None if threshold is None else as_threshold(threshold, "--threshold"),
+        checked_cause(model, cause),
+    )
     with ignoring_extrapolation():
         patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features

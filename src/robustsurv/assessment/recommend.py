@@ -1,9 +1,7 @@
 """What the ``recommend`` job writes: the winner, the held-out predictions, and the record of the choice."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
 import json
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -24,7 +22,7 @@ from robustsurv.benchmark.paths import PRIVATE
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.checksums import digest
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.saving import load, write_model

@@ -1,6 +1,5 @@
 """The rows that are scored together, and 95% intervals over their patients."""
 
-from robustsurv.survival.variance import patient_covariance
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,6 +11,7 @@ from robustsurv.errors import UndefinedError
 from robustsurv.metrics.follow_up import Estimate, FollowUp
 from robustsurv.metrics.recalibration import SmoothCurve
 from robustsurv.outcomes import Array
+from robustsurv.survival.variance import patient_covariance
 
 LEVEL = 0.95
 # With fewer, a figure says more about single patients than about the model.

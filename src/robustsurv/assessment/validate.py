@@ -1,8 +1,5 @@
 """A fitted model's risks against the outcomes of a cohort."""
 
-from robustsurv.outcomes import as_threshold
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
@@ -30,11 +27,11 @@ from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import as_flags
 from robustsurv.data.files.subgroups import as_subgroups
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.models.fitted import FittedModel
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array, Outcomes, as_threshold
 from robustsurv.threat import Threat
 
 _ROWS_AT_ONCE = 10_000

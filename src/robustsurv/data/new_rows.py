@@ -1,9 +1,8 @@
 """New rows as a fitted `Preprocessor` reads them, and those among them that are unlike its training rows."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
-import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

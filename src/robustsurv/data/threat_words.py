@@ -1,7 +1,7 @@
 """A threat in plain words."""
 
-from robustsurv.wording import listed
 from robustsurv.threat import Threat
+from robustsurv.wording import listed
 
 
 def describe_threat(threat: Threat) -> str:
@@ -34,7 +34,7 @@ def describe_errors(threat: Threat, size: str | None = None, limit: int | None =
         clause = f"every {columns} may be wrong by {size or deviations}"
         clause += f" (but not {listed(threat.fixed, limit)})" * bool(threat.fixed)
     else:
-        return f"{changes or 'none'} of a patient's categories may be wrong"
+        return f"{changes} of a patient's categories may be wrong" if changes else "no input may be wrong"
     if changes:
         return f"{clause} and so may {changes} of a patient's categories"
     if not threat.keeps_categories_valid:

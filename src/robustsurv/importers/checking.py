@@ -3,7 +3,6 @@
 It does so in float64, and again in the table's own number types.
 """
 
-from robustsurv.data.new_rows import ignoring_extrapolation
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +16,7 @@ from robustsurv.bounds.formulas.formula import Formula, Step
 from robustsurv.bounds.formulas.ranges import last_before
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
-from robustsurv.data.new_rows import ExtrapolationWarning, refused
+from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.importers.formula_model import FormulaModel

@@ -1,6 +1,5 @@
 """Net benefit: what acting on a model's predictions gains, at the threshold that a clinician chooses."""
 
-from robustsurv.outcomes import as_threshold, as_thresholds
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.errors import InputError, UndefinedError
+from robustsurv.errors import UndefinedError
 from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, as_threshold, as_thresholds
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,6 @@ def decision_curve(
     return benefit_curve(*read_predictions(y, probability, at, cause), grid)
 
 
-
-
 def estimate_benefit(follow_up: FollowUp, probability: Array, threshold: float) -> Estimate:
     follow_up.require_horizon()
     treated = probability >= threshold
@@ -137,5 +134,3 @@ def benefit_curve(follow_up: FollowUp, probability: Array, thresholds: Array) ->
             model[place] = estimate_benefit(follow_up, probability, threshold).value
     treat_all = (follow_up.risk().value - thresholds) / (1 - thresholds)
     return DecisionCurve(thresholds, model, treat_all, np.zeros(len(thresholds)))
-
-

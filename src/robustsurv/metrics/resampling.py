@@ -1,6 +1,5 @@
 """Percentile bootstrap intervals for any metric."""
 
-from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned
+from robustsurv.outcomes import Array, Outcomes, as_outcomes, check_aligned, check_level
 
 
 @dataclass(frozen=True)

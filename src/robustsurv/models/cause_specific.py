@@ -1,7 +1,5 @@
 """Competing risks: one model for each cause."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -16,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.archive import prefixed, under
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, make_cohort
 from robustsurv.data.timescale import TimeScale

@@ -1,6 +1,5 @@
 """The linear proportional-hazards model."""
 
-from robustsurv.outcomes import check_level
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from robustsurv.models.hazard_ratios import contrasts, hazard_ratios, standard_e
 from robustsurv.models.options import check_choice, check_threat
 from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
 from robustsurv.models.separation import separating_columns
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, check_level
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.survival.batch import Batch

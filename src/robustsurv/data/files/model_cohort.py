@@ -1,7 +1,5 @@
 """A cohort for a fitted model: its columns read as for new patients, and the outcome as for training."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -34,7 +32,7 @@ from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
 from robustsurv.data.files.subgroups import ask_if_codes
 from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import InputError
 
 

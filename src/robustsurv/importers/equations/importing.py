@@ -1,7 +1,5 @@
 """`from_equation`: matching an equation's names and levels with a table's."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
-import warnings
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -16,7 +14,7 @@ from robustsurv.data.columns import as_frame, has_names, label
 from robustsurv.data.files.reading import PLAIN
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.files.values import Values
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.ranges import Ranges
 from robustsurv.data.time_units import as_unit

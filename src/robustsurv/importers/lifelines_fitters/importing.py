@@ -1,8 +1,6 @@
 """`from_lifelines`: restating a fitter, checking the copy, and falling back to search."""
 
-from robustsurv.data.new_rows import ignoring_extrapolation
 import json
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +14,7 @@ from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import Span
 from robustsurv.bounds.formulas.piecewise import Piecewise
 from robustsurv.data.columns import as_frame, has_names, label
-from robustsurv.data.new_rows import ExtrapolationWarning
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.importers.checking import Answer, answered_rows, check_copy

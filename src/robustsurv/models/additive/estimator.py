@@ -1,6 +1,5 @@
 """The additive proportional-hazards model."""
 
-from robustsurv.outcomes import check_level
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -20,6 +19,7 @@ from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.models.semiparametric import step_baseline, with_baseline
+from robustsurv.outcomes import check_level
 from robustsurv.predictors.base import tensor
 from robustsurv.threat import Threat
 
