@@ -41,7 +41,7 @@ def repeated_curves(X: pd.DataFrame) -> AdditiveCox:
     """The curves of a model of 20 columns, repeated across `X`."""
     small, half = AdditiveCox().fit(*cohort(20)), X.shape[1] // 2
     index = np.append(np.arange(half) % 10, 10 + np.arange(3 * half) % 30)
-    curves = {name: array[index] for name, array in small.predictor_.curves.arrays().items()}
+    curves = {name: array[index] for name, array in small.predictor_.score.curves.arrays().items()}
     curves["powers"] *= (10 / half) ** 0.5  # so that the risks spread as before
     return AdditiveCox().restore(Preprocessor().fit(X), small.state_ | curves, seed=0)
 

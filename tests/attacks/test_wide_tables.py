@@ -62,5 +62,5 @@ def test_a_network_and_a_subclass_with_its_own_risk_have_no_terms():
 
     linear = Cox().fit(X, Y).predictor_
     assert linear.terms is not None
-    assert Bent(linear.network, linear.baseline).terms is None
+    assert Bent(linear.score, linear.baseline).terms is None
     assert ExponentialNet(epochs=1).fit(X, Y).predictor_.terms is None

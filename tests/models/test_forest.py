@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sksurv import ensemble
 
 from robustsurv import Threat
+from robustsurv.bounds import forests
 from robustsurv.bounds.output import tightest
 from robustsurv.data.simulation import simulate
 from robustsurv.models import RandomSurvivalForest
 from robustsurv.models.forest import coarsen
 from robustsurv.outcomes import as_outcomes
-from robustsurv.predictors import reach
 from robustsurv.survival.risk_sets import kaplan_meier, step
 
 OPTIONS = {"n_estimators": 6, "min_samples_leaf": 4, "random_state": 3}
@@ -69,13 +69,13 @@ def test_one_trees_band_is_exact(X, y):
 
 @pytest.mark.parametrize(("pairs", "kept"), [(8, 0), (16, 3000), (48, 10**6)])
 def test_extremes_do_not_depend_on_the_blocks(monkeypatch, pairs, kept):
-    monkeypatch.setattr(reach, "_PAIRS_AT_ONCE", pairs)
-    monkeypatch.setattr(reach, "_KEPT_LEAVES", kept)
+    monkeypatch.setattr(forests, "_PAIRS_PER_BLOCK", pairs)
+    monkeypatch.setattr(forests, "_KEPT_LEAVES", kept)
     generator, edges = np.random.default_rng(0), np.array([0, 1300, 1301, 1400])
     values = generator.normal(size=(1400, 3))
     reached = generator.random((1400, 21)) < np.geomspace(1e-4, 1, 21)
     reached[[700, 1300, 1350]] = True
-    found = reach.Reach(np.packbits(reached, axis=1), 21, edges)
+    found = forests.ReachedLeaves(np.packbits(reached, axis=1), 21, edges)
     masked = np.split(np.where(reached[:, :, None], values[:, None], np.nan), edges[1:-1])
     assert_array_equal(found.highest(values), sum(np.nanmax(tree, axis=0) for tree in masked) / 3)
     assert_array_equal(found.lowest(values), sum(np.nanmin(tree, axis=0) for tree in masked) / 3)
@@ -96,5 +96,5 @@ def test_memory_does_not_grow_with_the_distinct_times(tmp_path):
     tracemalloc.stop()
     model.save(tmp_path / "forest")
     # A curve on every distinct time would take 60 MB for these leaves alone.
-    assert peak < 30e6 and model.predictor_.curves.shape[1] <= 129
+    assert peak < 30e6 and len(model.predictor_.times) <= 128
     assert (tmp_path / "forest").stat().st_size < 1e6

@@ -173,7 +173,7 @@ def test_an_inherited_band_does_not_certify_another_risk(X, y):
             return super().risk(x) ** 2
 
     parent = Cox().fit(X, y).predictor_
-    assert "bounds" in parent.abilities and "bounds" not in Squared(parent.network, parent.baseline).abilities
+    assert "bounds" in parent.abilities and "bounds" not in Squared(parent.score, parent.baseline).abilities
 
 
 def test_descriptions():

@@ -20,7 +20,7 @@ from robustsurv import Threat, load
 from robustsurv.forecast import Band
 from robustsurv.models import CauseSpecific, Cox, KaplanMeier, build
 from robustsurv.models.base import SurvivalModel
-from robustsurv.predictors import ties
+from robustsurv.predictors import incidence
 from robustsurv.predictors.base import Predictor, make_forecast, tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore::robustsurv.data.new_rows.ExtrapolationWarning")
@@ -70,7 +70,7 @@ def test_without_information_it_is_aalen_johansen(estimator, name):
 
 
 def test_ties_among_fine_times_and_weights_keep_kaplan_meier_exact(monkeypatch):
-    monkeypatch.setattr(ties, "MOST_TIES", 1)
+    monkeypatch.setattr(incidence, "MOST_TIES", 1)
     y, weight = COHORT.y.assign(time=COHORT.y["time"].round(3) + 0.001), 1 + np.arange(len(X)) % 7 // 6
     whole = y.loc[y.index.repeat(weight)]
     times, known = cumulative_incidence_competing_risks(whole["event"].to_numpy(), whole["time"].to_numpy())

@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor
 
-from robustsurv.predictors import leaf_masks
-from robustsurv.predictors.tree_sum import TreeSum
-from robustsurv.predictors.trees import Trees, exact_thresholds
+from robustsurv.bounds import forests
+from robustsurv.bounds.trees import Trees, TreeSum, exact_thresholds
 
 CUTS = np.arange(5.0)
 
@@ -67,9 +66,9 @@ def random_trees(seed, features, depth=4):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_masks_find_the_leaves_that_a_descent_does(seed, monkeypatch):
-    monkeypatch.setattr(leaf_masks, "_WORDS_PER_STEP", 100)
+    monkeypatch.setattr(forests, "_WORDS_PER_STEP", 100)
     trees = random_trees(seed, [[0, 1, 2]] * 8, depth=9).trees
-    masks, x = leaf_masks.LeafMasks.of(trees), np.array(list(product(np.arange(-1, 10) / 2, repeat=3)))
+    masks, x = forests.LeafMasks.of(trees), np.array(list(product(np.arange(-1, 10) / 2, repeat=3)))
     assert len(masks.first_leaf) > 8
     assert_array_equal(masks.leaves(x), trees.leaves(x))
     assert masks.leaves(x[:0]).shape == (0, 8)

@@ -33,7 +33,7 @@ from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, as_times, as_weights, check_aligned
-from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.proportional import NetworkScore, Proportional
 from robustsurv.threat import Threat
 
 # A value is unlike an arm's once it lies outside their range by this share of the range.
@@ -340,6 +340,7 @@ class CounterfactualModel(BaseEstimator):
         if not (
             isinstance(control, Proportional)
             and isinstance(treated, Proportional)
+            and all(isinstance(arm.score, NetworkScore) for arm in (control, treated))
             and control.network.as_mlp().activates_like(treated.network.as_mlp())
         ):
             return separate_range(arms, regions, reading, bounder)

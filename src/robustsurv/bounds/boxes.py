@@ -12,6 +12,7 @@ from robustsurv.outcomes import Array
 _DIGITS = 13
 # Each way to change categories gets a box of its own, unless there are more than this.
 _MOST_WAYS = 128
+_PADDING = 1e-12
 
 
 class Change(NamedTuple):
@@ -101,3 +102,14 @@ def covering_boxes(region: Region, columns: Sequence[int]) -> Iterator[tuple[Arr
             for change in way:
                 low[:, change.columns] = high[:, change.columns] = change.values
             yield rows, low, high
+
+
+@np.errstate(over="ignore")
+def padded(x: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """The intervals around `x`, a little wider wherever they have a width.
+
+    A moved input that is encoded anew can differ in its last bits from the end of its region, and a step
+    may lie just there.
+    """
+    padding = np.where(upper > lower, _PADDING * (1 + np.abs(x)), 0)
+    return lower - padding - _PADDING * (x - lower), upper + padding + _PADDING * (upper - x)

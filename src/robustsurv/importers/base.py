@@ -15,7 +15,7 @@ from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_predictor
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.predictors.base import Predictor, tensor
-from robustsurv.predictors.proportional import Baseline, Proportional, WeibullBaseline
+from robustsurv.predictors.proportional import Baseline, NetworkScore, Proportional, WeibullBaseline
 from robustsurv.survival.risk_sets import breslow
 
 CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
@@ -34,7 +34,7 @@ class ImportedModel(SurvivalModel):
     def _predictor(self, state: State) -> Predictor:
         if "baseline_times" in state:
             return step_predictor(state)
-        return Proportional(MLP.from_arrays(state), CONSTANT_HAZARD)
+        return Proportional(NetworkScore(MLP.from_arrays(state)), CONSTANT_HAZARD)
 
 
 def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:

@@ -15,6 +15,7 @@ import torch
 from robustsurv.bounds.formulas.formula import Formula, Step
 from robustsurv.bounds.formulas.ranges import last_before
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.trees import Trees
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.errors import NoBoundsError, UnsupportedError
@@ -23,7 +24,6 @@ from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.importers.number_types import in_double, narrow_types, next_in_type, other_in_type, typed
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
-from robustsurv.predictors.trees import Trees
 
 _MOST_ROWS = 500
 # A moved number goes up to this share of the way to another row's, so it stays among the training values.

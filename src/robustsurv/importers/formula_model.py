@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -16,6 +16,7 @@ from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 from robustsurv.importers.base import ImportedModel
+from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
@@ -33,9 +34,11 @@ class FormulaModel(ImportedModel):
     Its state holds the `Formula` as "formula". Each subclass makes its own predictor of the outputs.
     """
 
-    @property
-    def formula(self) -> Formula:
-        return self.predictor_.formula  # type: ignore[attr-defined]
+    def restore(
+        self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
+    ) -> Self:
+        self.formula = Formula.from_array(state["formula"])
+        return super().restore(preprocessor, state, seed, follow_up)
 
     def refusals(self, X: Any) -> list[Refusal]:
         return self.encoded_refusals(super().encode(self._as_meant(X)).numpy())

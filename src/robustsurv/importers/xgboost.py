@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from robustsurv.archive import array_text, text_array
+from robustsurv.archive import text_array
+from robustsurv.bounds.formula_trees import FAR
 from robustsurv.bounds.formulas.expression import SINGLE, Expression
+from robustsurv.bounds.trees import exact_thresholds
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel, breslow_baseline, proportional_survival
 from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
-from robustsurv.importers.pipelines.model import NoBaseline
+from robustsurv.importers.pipelines.model import NoBaseline, noise_of
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.importers.plugins.pipelines import is_from
@@ -24,10 +26,7 @@ from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, check_aligned
-from robustsurv.predictors.accelerated_trees import accelerated_hazard
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.monotone_splits import FAR
-from robustsurv.predictors.trees import exact_thresholds
 
 _EXACT_TYPES = ("Booster", "XGBModel", "XGBRegressor", "XGBRFRegressor")
 
@@ -198,8 +197,8 @@ def _cut(text: bytes, offsets: Iterable[int]) -> list[bytes]:
 def _survival(curves: State, risk: Array, times: Array) -> Array:
     if "noise" not in curves:
         return proportional_survival(step_baseline(curves) if curves else NoBaseline(), risk, times)
-    noise, scale = array_text(curves["noise"]), float(curves["noise_scale"])
-    return accelerated_hazard(noise, scale, tensor(risk), tensor(times)).neg().exp().numpy()
+    family, log_shape = noise_of(curves)
+    return family.hazard(-tensor(risk), log_shape, tensor(times)).neg().exp().numpy()
 
 
 class Splits:

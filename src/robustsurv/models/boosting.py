@@ -5,25 +5,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from robustsurv.bounds.boxes import covering_boxes
-from robustsurv.bounds.output import Bounder
-from robustsurv.bounds.region import Region
+from robustsurv.bounds.trees import Trees, TreeSum
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, UnsupportedError
-from robustsurv.forecast import Band
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number
 from robustsurv.models.semiparametric import step_baseline, with_baseline
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.padding import padded
-from robustsurv.predictors.proportional import ProportionalHazards, StepBaseline
-from robustsurv.predictors.tree_sum import TreeSum
-from robustsurv.predictors.trees import Trees
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.trees import TreeScore
 from robustsurv.survival.cox import CoxLoss, Ties
 
 _MOST_CELLS = 255
@@ -45,29 +38,7 @@ _FIXED = {
 _SMALLEST_SAMPLE = 30
 
 
-@dataclass(frozen=True)
-class BoostedHazard(ProportionalHazards):
-    """``H(t | x) = H0(t) exp(g(x))``, with the `log_hazard` g as the risk."""
-
-    log_hazard: TreeSum
-    baseline: StepBaseline
-
-    has_gradients = False
-
-    def risk(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self.log_hazard(x.detach().numpy()))
-
-    def band(self, region: Region, bounder: Bounder) -> Band:
-        """The widest of `TreeSum.bounds` over boxes that cover the region."""
-        low, high = np.full(region.x.shape[1], np.inf), np.full(region.x.shape[1], -np.inf)
-        x = region.x[0].numpy()
-        for rows, lower, upper in covering_boxes(region, range(x.shape[1])):
-            least, most = self.log_hazard.bounds(*padded(x[rows], lower, upper))
-            low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
-        return Band(self.at_risk(torch.from_numpy(low)), self.at_risk(torch.from_numpy(high)))
-
-
-class Rows(NamedTuple):
+class BinnedRows(NamedTuple):
     """Rows as LightGBM is given them, and their loss."""
 
     x: Array
@@ -96,7 +67,7 @@ def in_cells(x: Array, cuts: list[Array]) -> Array:
 
 
 def boost(
-    train: Rows, validation: Rows | None, options: Mapping[str, Any], rounds: int, patience: int
+    train: BinnedRows, validation: BinnedRows | None, options: Mapping[str, Any], rounds: int, patience: int
 ) -> tuple[Any, Array]:
     """LightGBM's booster, and the training and validation loss after each of its trees, shape (trees, 2).
 
@@ -244,8 +215,8 @@ class BoostedTrees(SurvivalModel):
         return with_baseline(state, split, scale, tensor(_tree_sum(state)(split.x)))
 
     def _grow(self, split: Split, cuts: list[Array], seed: int) -> State:
-        def rows(cohort: Cohort, x: Array) -> Rows:
-            return Rows(in_cells(x, cuts), CoxLoss(cohort.outcomes, cohort.weight, self.ties))
+        def rows(cohort: Cohort, x: Array) -> BinnedRows:
+            return BinnedRows(in_cells(x, cuts), CoxLoss(cohort.outcomes, cohort.weight, self.ties))
 
         held = split.validation
         validation = None if held is None else rows(held, split.preprocessor.transform(held.frame))
@@ -282,8 +253,8 @@ class BoostedTrees(SurvivalModel):
             "seed": int(np.random.default_rng(seed).integers(2**31)),
         }
 
-    def _predictor(self, state: State) -> BoostedHazard:
-        return BoostedHazard(_tree_sum(state), step_baseline(state))
+    def _predictor(self, state: State) -> Proportional:
+        return Proportional(TreeScore(_tree_sum(state)), step_baseline(state))
 
 
 def _tree_sum(state: State) -> TreeSum:

@@ -26,8 +26,7 @@ from robustsurv.models.patient_bands import patient_range
 from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause
-from robustsurv.predictors.incidence import choose_knots
-from robustsurv.predictors.ties import Knots, choose_ties, shared_steps
+from robustsurv.predictors.incidence import Knots, choose_knots, choose_ties, shared_steps
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
 

@@ -6,7 +6,7 @@ from robustsurv.bounds.network import MLP
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
-from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.predictors.proportional import NetworkScore, Proportional, WeibullBaseline
 from robustsurv.training.parametric import ExponentialLoss
 
 
@@ -45,4 +45,4 @@ class ExponentialNet(NetworkModel):
         return ExponentialLoss(self.ranking_weight)
 
     def _predictor(self, state: State) -> Proportional:
-        return Proportional(MLP.from_arrays(state), WeibullBaseline(time_scale(state)))
+        return Proportional(NetworkScore(MLP.from_arrays(state)), WeibullBaseline(time_scale(state)))

@@ -2,42 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
+from robustsurv.bounds.forests import EncodedFeatures
+from robustsurv.bounds.trees import Trees
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_number
 from robustsurv.outcomes import Array, Outcomes
-from robustsurv.predictors.forest import MeanOfLeaves
-from robustsurv.predictors.trees import Trees
-
-
-@dataclass(frozen=True)
-class Forest(MeanOfLeaves):
-    """Risk is minus the restricted mean survival time, as a share of the `horizon`.
-
-    Attributes:
-        curves: Shape (leaves, 1 + times). Each leaf's survival before the first time, and from each on.
-    """
-
-    trees: Trees
-    times: Array
-    curves: Array
-    horizon: float
-
-    @cached_property
-    def leaf_risk(self) -> Array:
-        lengths = np.diff(np.minimum([0, *self.times, np.inf], self.horizon))
-        return -(self.curves @ lengths[:, None]) / self.horizon
-
-    def leaf_survival(self, steps: Array) -> Array:
-        return self.curves.take(steps, axis=1)
+from robustsurv.predictors.trees import Forest, LeafCurves
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -114,11 +93,12 @@ class RandomSurvivalForest(SurvivalModel):
         return _as_arrays(forest) | {name: np.array(value) for name, value in own.items()}
 
     def _predictor(self, state: State) -> Forest:
-        trees = Trees.of(state, single=True)
-        curves = np.ones((trees.is_leaf.sum(), 1 + len(state["times"])))
-        curves[state["step_leaf"], 1 + state["step_time"]] = state["step_survival"]
-        np.minimum.accumulate(curves, axis=1, out=curves)
-        return Forest(trees, state["times"], curves, float(state["horizon"]))
+        trees, times, horizon = Trees.of(state, single=True), state["times"], float(state["horizon"])
+        # The times are few, so every curve is held whole.
+        curves = LeafCurves.of(trees, state)(np.arange(1 + len(times)))
+        lengths = np.diff(np.minimum([0, *times, np.inf], horizon))
+        risk = -(curves @ lengths[:, None]) / horizon
+        return Forest(EncodedFeatures(), trees, times, risk, partial(np.take, curves, axis=1))
 
 
 def coarsen(outcomes: Outcomes, points: int) -> Outcomes:

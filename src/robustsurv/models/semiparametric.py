@@ -13,7 +13,7 @@ from robustsurv.models.base import State
 from robustsurv.models.options import check_choice
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional, StepBaseline
+from robustsurv.predictors.proportional import NetworkScore, Proportional, StepBaseline
 from robustsurv.survival.risk_sets import breslow
 
 
@@ -111,4 +111,4 @@ def step_predictor(state: State) -> Proportional:
         >>> step_predictor(model.state_).abilities
         ('gradients', 'bounds')
     """
-    return Proportional(MLP.from_arrays(state), step_baseline(state))
+    return Proportional(NetworkScore(MLP.from_arrays(state)), step_baseline(state))

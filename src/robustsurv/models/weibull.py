@@ -12,7 +12,7 @@ from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.predictors.proportional import NetworkScore, Proportional, WeibullBaseline
 from robustsurv.survival.batch import Batch
 from robustsurv.training.distributions import DISTRIBUTIONS, fit_marginal, log_shape
 from robustsurv.training.objective import Start
@@ -77,7 +77,9 @@ class WeibullNet(NetworkModel):
         return WeibullLoss(self.ranking_weight)
 
     def _predictor(self, state: State) -> Proportional:
-        return Proportional(MLP.from_arrays(state), WeibullBaseline(time_scale(state), _shape(state)))
+        return Proportional(
+            NetworkScore(MLP.from_arrays(state)), WeibullBaseline(time_scale(state), _shape(state))
+        )
 
 
 def _shape(state: State) -> float:

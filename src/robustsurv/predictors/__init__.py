@@ -1,1 +1,1 @@
-"""Fitted models as functions of encoded rows: what attacks and certificates work on."""
+"""Fitted models as functions of encoded rows. Most are a score, such as a network, and a link to curves."""

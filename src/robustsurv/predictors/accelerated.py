@@ -16,8 +16,8 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
-from robustsurv.predictors.formula import formula_outputs
+from robustsurv.predictors.base import LARGEST_LOG, Linked, Predictor, make_forecast, tensor
+from robustsurv.predictors.formula import FormulaScore
 
 # Every curve has saturated long before this, and a product of two such numbers is still finite.
 _FAR = 1e50
@@ -25,11 +25,22 @@ _EARLIEST = 1e-100
 
 
 class Family(NamedTuple):
-    """The distribution of z. Its cumulative hazard is convex, which `smallest_rise` relies on."""
+    """The distribution of z. Its cumulative hazard is convex, which the smallest rises rely on."""
 
     cumulative_hazard: Callable[[Tensor], Tensor]
     log_density: Callable[[Tensor], Tensor]
     median: float
+
+    def hazard(self, location: Tensor, log_shape: Tensor, times: Tensor) -> Tensor:
+        """The cumulative hazard, shape (rows, times)."""
+        z = _z(location[:, None], log_shape[..., None], times.clamp(min=_EARLIEST).log())
+        return self.cumulative_hazard(z).where(times > 0, 0)
+
+    def nll(self, location: Tensor, log_shape: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        log_time = time.clamp(min=_EARLIEST).log()
+        z = _z(location, log_shape, log_time)
+        of_event = log_time - log_shape - self.log_density(z)
+        return of_event.where(event > 0, self.cumulative_hazard(z))
 
 
 def _exp(z: Tensor) -> Tensor:
@@ -51,57 +62,72 @@ FAMILIES = {
 
 
 @dataclass(frozen=True)
-class AcceleratedFailure(Predictor):
-    """The formula gives the risk (minus the log of the median time), the location and the log-shape."""
+class Accelerated(Linked):
+    """All rows have one shape, and the location is minus the score, less the `offset`.
 
-    formula: Formula
+    Attributes:
+        has_density: Whether the exact likelihood is offered.
+    """
+
+    family: Family
+    log_shape: Tensor
+    offset: float = 0.0
+    has_density: bool = False
+
+    def hazard_at(self, risk: Tensor, times: Tensor) -> Tensor:
+        return self.family.hazard(-risk - self.offset, self.log_shape, times)
+
+    def nll_at(self, risk: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        return self.family.nll(-risk - self.offset, self.log_shape, time, event)
+
+    def _smallest_rise(self, lowest: Tensor) -> Callable[[Array], Array] | None:
+        """The cumulative hazard is convex in z, so between any two times it rises more at a higher risk."""
+        if self.family is FAMILIES["weibull"]:  # with one shape, its hazards are proportional
+            return None
+        return lambda edges: self.hazard_at(lowest, tensor(edges)).diff(dim=1).numpy()
+
+
+def accelerated(formula: Formula, family: Family) -> Predictor:
+    """The formula gives the risk (minus the log of the median time), the location and the log-shape."""
+    if formula.sources[formula.outputs[2]]:
+        return VaryingShape(FormulaScore(formula), family)
+    log_shape = tensor(formula.of_steps(formula.outputs[2:])(np.zeros((1, 0))))[0, 0]
+    offset = float(family.median / log_shape.exp())
+    return Accelerated(FormulaScore(formula), family, log_shape, offset, has_density=True)
+
+
+@dataclass(frozen=True)
+class VaryingShape(Predictor):
+    """Each row has a shape of its own, so curves can cross. The formula is as for `accelerated`."""
+
+    score: FormulaScore
     family: Family
 
     has_density = True
 
-    @property
-    def ordered_by_risk(self) -> bool:  # type: ignore[override]
-        """Whether all rows have one shape."""
-        return not self.formula.sources[self.formula.outputs[2]]
-
     def risk(self, x: Tensor) -> Tensor:
-        return formula_outputs(self.formula, x)[:, 0]
+        return self.score(x)
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
-        _, location, log_shape = formula_outputs(self.formula, x).T
-        return self._hazard(location, log_shape, times)
+        _, location, log_shape = self.score.outputs(x).T
+        return self.family.hazard(location, log_shape, times)
 
     def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
-        _, location, log_shape = formula_outputs(self.formula, x).T
-        return self._nll(location, log_shape, time, event)
+        _, location, log_shape = self.score.outputs(x).T
+        return self.family.nll(location, log_shape, time, event)
 
     def forecast(self, x: Tensor) -> Forecast:
-        return self._forecast(*formula_outputs(self.formula, x).T)
+        risk, *own = self.score.outputs(x).T
+        return make_forecast(risk, partial(self.family.hazard, *own), partial(self.family.nll, *own))
 
     def band(self, region: Region, bounder: Bounder) -> Band:
-        risks = tuple(map(tensor, region_range(self.formula, region)))
-        if not self.ordered_by_risk:
-            return self._band_of_shapes(region, risks)
-        log_shape = formula_outputs(self.formula, region.x[0])[:, 2]
-        low, high = (
-            self._forecast(risk, -risk - self.family.median / log_shape.exp(), log_shape) for risk in risks
-        )
-        if self.family is FAMILIES["weibull"]:
-            return Band(low, high)  # with one shape, its hazards are proportional
-
-        def smallest_rise(edges: Array) -> Array:
-            least = low.cumulative_hazard(edges)
-            return least[:, 1:] - least[:, :-1]
-
-        return Band(low, high, smallest_rise)
-
-    def _band_of_shapes(self, region: Region, risks: tuple[Tensor, ...]) -> Band:
         """Location and shape move together, so z is bounded as one formula, at times that are powers of 2.
 
         Each input's z is a line in log t. So the highest is convex and the lowest concave, and their chords
         bound them in between.
         """
-        flattest = _shape(tensor(region_range(self.formula, region, 2).low))[:, None]
+        risks = self.score.bounds(region, bounder)
+        flattest = _shape(tensor(region_range(self.score.formula, region, 2).low))[:, None]
         hazard = self.family.cumulative_hazard
 
         @cache
@@ -133,31 +159,17 @@ class AcceleratedFailure(Predictor):
             rise = hazard(start + flattest * edges.log().diff()) - hazard(start)
             return torch.fmax(rise, least(edges[1:]) - most(edges[:-1])).numpy()
 
-        return Band(make_forecast(risks[0], least), make_forecast(risks[1], most), smallest_rise)
+        return Band(make_forecast(risks.lower, least), make_forecast(risks.upper, most), smallest_rise)
 
     def _z_formula(self, log_time: float) -> Formula:
-        (_, location, log_shape), count = self.formula.outputs, len(self.formula.steps)
+        formula = self.score.formula
+        (_, location, log_shape), count = formula.outputs, len(formula.steps)
         added = (
             Step("exp", (log_shape,), ()),
             Step("sum", (location,), (log_time, -1.0)),
             Step("product", (count, count + 1), ()),
         )
-        return Formula((*self.formula.steps, *added), (count + 2,))
-
-    def _forecast(self, risk: Tensor, location: Tensor, log_shape: Tensor) -> Forecast:
-        return make_forecast(
-            risk, partial(self._hazard, location, log_shape), partial(self._nll, location, log_shape)
-        )
-
-    def _hazard(self, location: Tensor, log_shape: Tensor, times: Tensor) -> Tensor:
-        z = _z(location[:, None], log_shape[:, None], times.clamp(min=_EARLIEST).log())
-        return self.family.cumulative_hazard(z).where(times > 0, 0)
-
-    def _nll(self, location: Tensor, log_shape: Tensor, time: Tensor, event: Tensor) -> Tensor:
-        log_time = time.clamp(min=_EARLIEST).log()
-        z = _z(location, log_shape, log_time)
-        of_event = log_time - log_shape - self.family.log_density(z)
-        return of_event.where(event > 0, self.family.cumulative_hazard(z))
+        return Formula((*formula.steps, *added), (count + 2,))
 
 
 def _shape(log_shape: Tensor) -> Tensor:

@@ -1,14 +1,20 @@
-"""The interface of a fitted model on encoded rows."""
+"""The interface of a fitted model on encoded rows.
+
+Most predictors have two parts. A `Score` maps each row to one number, and a region to that number's range. A
+link, which is a `Linked` predictor, maps the number to a survival curve. Any score goes with any link.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from robustsurv.bounds.categories import Terms
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.entries import Ability
@@ -120,6 +126,87 @@ class Predictor(ABC):
             lambda times: self.cumulative_hazard(x, times),
             (lambda time, event: self.density_nll(x, time, event)) if self.has_density else None,
         )
+
+
+class Score(ABC):
+    """One number for each encoded row. Higher means an earlier event."""
+
+    has_gradients = True
+    has_bounds = True
+    # Whether it is known to be the same for all rows.
+    is_constant = False
+
+    @abstractmethod
+    def __call__(self, x: Tensor) -> Tensor:
+        """Shape (rows,)."""
+
+    @abstractmethod
+    def bounds(self, region: Region, bounder: Bounder) -> Interval:
+        """Limits of the score over each row's region, shape (rows,). Only a network needs the `bounder`."""
+
+    @property
+    def terms(self) -> Terms | None:
+        """As `Predictor.terms`."""
+        return None
+
+
+@dataclass(frozen=True)
+class Linked(Predictor):
+    """The `score` is the risk, and a subclass links it to a curve that falls as the risk rises."""
+
+    score: Score
+
+    ordered_by_risk = True
+
+    @abstractmethod
+    def hazard_at(self, risk: Tensor, times: Tensor) -> Tensor:
+        """The cumulative hazard of rows with these risks, shape (rows, times)."""
+
+    @abstractmethod
+    def nll_at(self, risk: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        """Their negative log-likelihood, shape (rows,). It is asked for only if there is a density."""
+
+    @abstractmethod
+    def _smallest_rise(self, lowest: Tensor) -> Callable[[Array], Array] | None:
+        """That of a `Band`, from its lowest risks."""
+
+    @property
+    def has_gradients(self) -> bool:  # type: ignore[override]
+        return self.score.has_gradients
+
+    @property
+    def has_bounds(self) -> bool:
+        return super().has_bounds and self.score.has_bounds
+
+    @property
+    def ignores_inputs(self) -> bool:
+        return self.has_bounds and self.terms is not None and self.score.is_constant
+
+    def _terms(self) -> Terms | None:
+        return self.score.terms
+
+    def risk(self, x: Tensor) -> Tensor:
+        return self.score(x)
+
+    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        return self.hazard_at(self.risk(x), times)
+
+    def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        if not self.has_density:
+            return super().density_nll(x, time, event)
+        return self.nll_at(self.risk(x), time, event)
+
+    def forecast(self, x: Tensor) -> Forecast:
+        return self.at_risk(self.risk(x))
+
+    def at_risk(self, risk: Tensor) -> Forecast:
+        """The forecast for rows with these risks."""
+        density_nll = partial(self.nll_at, risk) if self.has_density else None
+        return make_forecast(risk, partial(self.hazard_at, risk), density_nll)
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        low, high = self.score.bounds(region, bounder)
+        return Band(self.at_risk(low), self.at_risk(high), self._smallest_rise(low))
 
 
 def tensor(array: Array) -> Tensor:

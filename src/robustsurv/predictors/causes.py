@@ -14,9 +14,8 @@ from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import BandOfRises, Predictor, make_forecast, tensor
-from robustsurv.predictors.incidence import Hazard, incidence, incidence_on_grid, rises_of
+from robustsurv.predictors.incidence import Hazard, Knots, Rises, incidence, incidence_on_grid, rises_of
 from robustsurv.predictors.mixture import RISK_GRID_POINTS
-from robustsurv.predictors.ties import Knots, Rises
 
 # A search steers by hazards at this many equal steps, and at the times that it asks about.
 _ROUGH_STEPS = 8

@@ -1,4 +1,4 @@
-"""Proportional hazards whose log-hazard is a formula of the raw columns."""
+"""A formula of the raw columns as a score, which is what most imported models have."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,31 +10,27 @@ from torch import Tensor
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import point
 from robustsurv.bounds.formulas.ranges import region_range
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.forecast import Band
-from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Baseline, ProportionalHazards
+from robustsurv.predictors.base import Score, tensor
 
 
 @dataclass(frozen=True)
-class FormulaHazard(ProportionalHazards):
-    """The formula has one output: the log-hazard, which is also the risk."""
+class FormulaScore(Score):
+    """The formula's first output."""
 
     formula: Formula
-    baseline: Baseline
 
-    def risk(self, x: Tensor) -> Tensor:
-        return formula_outputs(self.formula, x)[:, 0]
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.outputs(x)[:, 0]
 
-    def band(self, region: Region, bounder: Bounder) -> Band:
-        low, high = region_range(self.formula, region)
-        return Band(self.at_risk(tensor(low)), self.at_risk(tensor(high)))
+    def outputs(self, x: Tensor) -> Tensor:
+        """Maps (rows, encoded columns) to (rows, outputs), with gradients. Those of a step curve are 0."""
+        return _Outputs.apply(x, self.formula)
 
-
-def formula_outputs(formula: Formula, x: Tensor) -> Tensor:
-    """Maps (rows, encoded columns) to (rows, outputs), with gradients. Those of a step curve are 0."""
-    return _Outputs.apply(x, formula)
+    def bounds(self, region: Region, bounder: Bounder) -> Interval:
+        return Interval(*map(tensor, region_range(self.formula, region)))
 
 
 class _Outputs(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""Proportional hazards: ``H(t | x) = H0(t) exp(g(x))``, with the log-hazard g as the risk."""
+"""Proportional hazards, ``H(t | x) = H0(t) exp(g(x))``: the link, its baselines, and a network as g."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from robustsurv.bounds.categories import Terms
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import Network, network_outputs
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.data.timescale import TimeScale
-from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast
+from robustsurv.predictors.base import LARGEST_LOG, Linked, Score
 
 
 class Baseline(Protocol):
@@ -54,12 +54,45 @@ class WeibullBaseline:
         return log_cumulative.exp() - event * (log_cumulative + torch.log(self.shape / time))
 
 
-class ProportionalHazards(Predictor):
-    """A subclass gives the `baseline`, the log-hazard as its `risk`, and a `band` by `at_risk`."""
+@dataclass(frozen=True)
+class NetworkScore(Score):
+    """A network's one output. Cox's model is a network of one layer, and Kaplan-Meier's weights are 0."""
+
+    network: Network
+
+    @property
+    def has_bounds(self) -> bool:  # type: ignore[override]
+        return self.network.has_bounds
+
+    @property
+    def is_constant(self) -> bool:  # type: ignore[override]
+        return self.terms is not None and not self.network.as_mlp().layers[0].weight.any()
+
+    @property
+    def terms(self) -> Terms | None:
+        if not self.network.has_bounds or len(layers := self.network.as_mlp().layers) > 1:
+            return None
+        return lambda columns, values: values * layers[0].weight[0, columns, 0]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return network_outputs(self.network, x)[:, 0]
+
+    def bounds(self, region: Region, bounder: Bounder) -> Interval:
+        return Interval(*(end[:, 0] for end in output_bounds(self.network, region, bounder)))
+
+
+@dataclass(frozen=True)
+class Proportional(Linked):
+    """The score is the log-hazard g."""
 
     baseline: Baseline
 
-    ordered_by_risk = True
+    @property
+    def network(self) -> Network:
+        """The network that gives the score. Another kind of score has no such attribute."""
+        if not isinstance(self.score, NetworkScore):
+            raise AttributeError(f"This model's log-hazard is a {type(self.score).__name__}, and no network.")
+        return self.score.network
 
     @property
     def has_density(self) -> bool:  # type: ignore[override]
@@ -73,56 +106,13 @@ class ProportionalHazards(Predictor):
     def steps_are_chances(self) -> bool:
         return isinstance(self.baseline, StepBaseline) and not self.baseline.product_limit
 
-    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
-        return self._cumulative_hazard(self.risk(x), times)
+    def hazard_at(self, risk: Tensor, times: Tensor) -> Tensor:
+        # A finite risk keeps the hazard at 0 where the baseline's is, also for an infinite bound.
+        return (risk.clamp(max=1e300)[:, None] + self.baseline.log_cumulative(times)).exp_()
 
-    def density_nll(self, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
-        if isinstance(self.baseline, WeibullBaseline):
-            return self.baseline.nll(self.risk(x), time, event)
-        return super().density_nll(x, time, event)
+    def nll_at(self, risk: Tensor, time: Tensor, event: Tensor) -> Tensor:
+        assert isinstance(self.baseline, WeibullBaseline)
+        return self.baseline.nll(risk, time, event)
 
-    def forecast(self, x: Tensor) -> Forecast:
-        return self.at_risk(self.risk(x))
-
-    def at_risk(self, g: Tensor) -> Forecast:
-        """The forecast for rows with the log-hazards `g`."""
-        baseline = self.baseline
-        return make_forecast(
-            g,
-            lambda times: self._cumulative_hazard(g, times),
-            (lambda time, event: baseline.nll(g, time, event))
-            if isinstance(baseline, WeibullBaseline)
-            else None,
-        )
-
-    def _cumulative_hazard(self, g: Tensor, times: Tensor) -> Tensor:
-        # A finite g keeps the hazard at 0 where the baseline's is, also for an infinite bound.
-        return (g.clamp(max=1e300)[:, None] + self.baseline.log_cumulative(times)).exp_()
-
-
-@dataclass(frozen=True)
-class Proportional(ProportionalHazards):
-    """The exponential and Weibull networks, Cox and Deep Cox; and, with zero weights, Kaplan-Meier."""
-
-    network: Network
-    baseline: StepBaseline | WeibullBaseline
-
-    @property
-    def has_bounds(self) -> bool:
-        return super().has_bounds and self.network.has_bounds
-
-    @property
-    def ignores_inputs(self) -> bool:
-        return self.has_bounds and self.terms is not None and not self.network.as_mlp().layers[0].weight.any()
-
-    def risk(self, x: Tensor) -> Tensor:
-        return network_outputs(self.network, x)[:, 0]
-
-    def _terms(self) -> Terms | None:
-        if not self.network.has_bounds or len(layers := self.network.as_mlp().layers) > 1:
-            return None
-        return lambda columns, values: values * layers[0].weight[0, columns, 0]
-
-    def band(self, region: Region, bounder: Bounder) -> Band:
-        lower, upper = output_bounds(self.network, region, bounder)
-        return Band(self.at_risk(lower[:, 0]), self.at_risk(upper[:, 0]))
+    def _smallest_rise(self, lowest: Tensor) -> None:
+        return None

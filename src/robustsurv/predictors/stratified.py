@@ -9,15 +9,13 @@ import torch
 from scipy.interpolate import PPoly
 from torch import Tensor
 
-from robustsurv.bounds.formulas.formula import Formula
-from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.strata import Strata
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
-from robustsurv.predictors.formula import formula_outputs
-from robustsurv.predictors.strata import Strata
+from robustsurv.predictors.formula import FormulaScore
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,15 @@ class CurveBaseline:
 
 
 @dataclass(frozen=True)
-class StratifiedHazard(Predictor):
-    """The formula's one output is the log-hazard g, and the risk. It orders curves only within a stratum."""
+class Stratified(Predictor):
+    """The score is the log-hazard g, and the risk. It orders curves only within a stratum."""
 
-    formula: Formula
+    score: FormulaScore
     baseline: CurveBaseline
     strata: Strata
 
     def risk(self, x: Tensor) -> Tensor:
-        return formula_outputs(self.formula, x)[:, 0]
+        return self.score(x)
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         return self._hazard(self.risk(x), self.strata.of(x.detach().numpy()), times)
@@ -60,11 +58,11 @@ class StratifiedHazard(Predictor):
     def band(self, region: Region, bounder: Bounder) -> Band:
         """Changes that take a row to another stratum are not left for its other categories."""
         region = self.strata.whole(region)
-        costs = self.strata.costs(region, self.formula.columns)
+        costs = self.strata.costs(region, self.score.formula.columns)
         reachable = np.isfinite(costs)
         spent = np.where(reachable, costs, 0).astype(int)
-        ranges = [region_range(self.formula, _after(region, each)) for each in range(spent.max() + 1)]
-        lows, highs = (tensor(np.array(ends)) for ends in zip(*ranges, strict=True))
+        ranges = [self.score.bounds(_after(region, each), bounder) for each in range(spent.max() + 1)]
+        lows, highs = map(torch.stack, zip(*ranges, strict=True))
         if (reachable.sum(axis=1) == 1).all():
             own = reachable.argmax(axis=1)
             return Band(self._forecast(lows[0], own), self._forecast(highs[0], own))

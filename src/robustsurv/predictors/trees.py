@@ -1,168 +1,173 @@
-"""Decision trees as plain arrays, whichever library grew them, and the boxes in which they are bounded."""
+"""Trees as a predictor: their sum as a score, or a forest's mean of one Kaplan-Meier curve per tree."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Protocol, Self
 
 import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
 
-from robustsurv.bounds.boxes import changes_by_field, widened
+from robustsurv.bounds.forests import LeafMasks, ReachedLeaves
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.trees import Trees
+from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.padding import padded
+from robustsurv.predictors.base import LEAST_SURVIVAL, BandOfRises, Predictor, Score, rounded
 
-# So many (row, tree) pairs descend together, which keeps their arrays in the cache.
-_PAIRS_AT_ONCE = 2**15
-# Setting aside the pairs that have arrived costs about as much as a step, so it waits for this many.
-_STEPS_AT_ONCE = 3
+# Maps values per leaf, shape (leaves, k), to their mean over trees, shape (rows, k).
+Pool = Callable[[Array], Array]
+
+# The leaves' curves are read at so many (leaf, time) cells at once: 64 MB.
+_CELLS_AT_ONCE = 2**23
+# An attack reads the curves at the same few sets of times, over and over.
+_KEPT_TABLES = 3
+
+
+class TreeTotal(Protocol):
+    """A sum of trees, on the encoded columns or on features of them."""
+
+    def __call__(self, x: Array) -> Array: ...
+
+    def over(self, region: Region) -> tuple[Array, Array]: ...
+
+
+class SplitFeatures(Protocol):
+    """What a forest splits on: its value for encoded rows, and boxes of it that cover a region."""
+
+    def __call__(self, x: Array) -> Array: ...
+
+    def boxes(self, region: Region) -> Iterator[tuple[Array, Array, Array]]: ...
 
 
 @dataclass(frozen=True)
-class Trees:
-    """The nodes of all trees, tree after tree. Leaves are numbered in the same order.
+class TreeScore(Score):
+    total: TreeTotal
 
-    A row goes left if its `feature` is at most the `threshold`, in float64. `exact_thresholds` restates the
-    other libraries' rules so.
+    has_gradients = False
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self.total(x.detach().numpy()))
+
+    def bounds(self, region: Region, bounder: Bounder) -> Interval:
+        return Interval(*map(torch.from_numpy, self.total.over(region)))
+
+
+@dataclass(frozen=True)
+class LeafCurves:
+    """The curves of so many `leaves`. There may be thousands of `times`, of which each steps at a few.
 
     Attributes:
-        roots: The first node of each tree.
-        children: Shape (nodes, 2): left and right. A leaf is its own child, and has any valid feature.
-        missing_left: Whether a NaN goes left at each node. None for trees that never meet one.
+        step_leaf, step_time, step_survival: Each step's leaf, its place among the times, and survival after.
     """
 
-    roots: Array
-    children: Array
-    feature: Array
-    threshold: Array
-    missing_left: Array | None = None
+    leaves: int
+    times: int
+    step_leaf: Array
+    step_time: Array
+    step_survival: Array
+    _tables: dict[bytes, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Array], *, single: bool = False, strict: bool = False) -> Self:
-        """From arrays under the attributes' names. The options are those of `exact_thresholds`."""
-        roots, children, feature = (arrays[name].astype(int) for name in ("roots", "children", "feature"))
-        threshold = exact_thresholds(arrays["threshold"], single, strict)
-        return cls(roots, children, feature, threshold, arrays.get("missing_left"))
+    def of(cls, trees: Trees, arrays: Mapping[str, Array]) -> Self:
+        """From the rising "times", and arrays under the names of the steps."""
+        steps = (arrays[name] for name in ("step_leaf", "step_time", "step_survival"))
+        return cls(trees.is_leaf.sum(), len(arrays["times"]), *steps)
 
-    @cached_property
-    def is_leaf(self) -> Array:
-        return self.children[:, 0] == np.arange(len(self.children))
-
-    @cached_property
-    def leaves_before(self) -> Array:
-        """For each node, and one past the last: the number of leaves before it, so a leaf's own number."""
-        return np.append(0, self.is_leaf.cumsum())
-
-    @cached_property
-    def levels(self) -> list[Array]:
-        """The nodes that split, depth by depth."""
-        levels, nodes = [], self.roots
-        while len(nodes := nodes[~self.is_leaf[nodes]]):
-            levels.append(nodes)
-            nodes = self.children[nodes].ravel()
-        return levels
-
-    @cached_property
-    def cuts(self) -> list[Array]:
-        """Each feature's distinct thresholds, rising. They cut it into cells, one more than themselves."""
-        feature, threshold = self.feature[~self.is_leaf], self.threshold[~self.is_leaf]
-        return [np.unique(threshold[feature == column]) for column in range(self.feature.max() + 1)]
-
-    @cached_property
-    def cells_before(self) -> Array:
-        """Cells are numbered feature after feature. Each feature's first, and one past the last."""
-        return np.cumsum([0, *(len(cuts) + 1 for cuts in self.cuts)])
-
-    @cached_property
-    def last_left(self) -> Array:
-        """For each node that splits, the highest cell that goes left."""
-        cell = self.cells_before[self.feature]
-        for column, cuts in enumerate(self.cuts):
-            own = self.feature == column
-            cell[own] += np.searchsorted(cuts, self.threshold[own])
-        return cell
-
-    def cells(self, x: Array) -> Array:
-        """The cell of each value of the rows `x`, shape (features, rows)."""
-        within = [np.searchsorted(cuts, x[:, column]) for column, cuts in enumerate(self.cuts)]
-        return self.cells_before[:-1, None] + np.array(within)
-
-    def gaps(self, x: Array) -> Array | None:
-        """Where the rows `x` are missing, shape (features, rows). None if they are nowhere."""
-        if self.missing_left is None:
-            return None
-        gaps = np.isnan(x[:, : len(self.cuts)].T)
-        return gaps if gaps.any() else None
-
-    def route(self, gone: Array, nodes: Array, left: Array, right: Array) -> tuple[Array, Array]:
-        """Whether each side of the `nodes` can be taken, once the values that are `gone` go their own way."""
-        assert self.missing_left is not None
-        return np.where(gone, self.missing_left[nodes], left), np.where(
-            gone, ~self.missing_left[nodes], right
-        )
-
-    def leaves(self, x: Array) -> Array:
-        """The leaf of each row in each tree, shape (rows, trees)."""
-        found = np.empty((len(x), len(self.roots)), dtype=np.int32)
-        at_once = max(_PAIRS_AT_ONCE // len(self.roots), 1)
-        for start in range(0, len(x), at_once):
-            found[start : start + at_once] = self._descend(x[start : start + at_once]).T
-        return found
-
-    @cached_property
-    def _missing_right(self) -> Array:
-        assert self.missing_left is not None
-        return ~self.missing_left
-
-    def _descend(self, x: Array) -> Array:
-        values, node = x.ravel(), np.repeat(self.roots, len(x))
-        offset = np.tile(np.arange(len(x)) * x.shape[1], len(self.roots))
-        reached, place = node, None
-        missing_right = (
-            None if self.missing_left is None or not np.isnan(values).any() else self._missing_right
-        )
-        for depth in range(0, len(self.levels), _STEPS_AT_ONCE):
-            for _ in self.levels[depth : depth + _STEPS_AT_ONCE]:
-                value = values.take(offset + self.feature.take(node))
-                right = value > self.threshold.take(node)
-                if missing_right is not None:
-                    right |= np.isnan(value) & missing_right.take(node)
-                node = self.children.take(node + node + right)
-            if place is None:
-                reached = node
-            else:
-                reached[place] = node
-            going = np.flatnonzero(~self.is_leaf.take(node))
-            if not len(going):
-                break
-            node, offset, place = node[going], offset[going], going if place is None else place[going]
-        return self.leaves_before.take(reached).reshape(len(self.roots), -1)
+    def __call__(self, steps: Array) -> Array:
+        """As `Forest.leaf_survival`."""
+        if (table := self._tables.get(steps.tobytes())) is None:
+            first = np.searchsorted(steps, np.arange(self.times), side="right")[self.step_time]
+            width = len(steps) + 1
+            cells = np.ones(self.leaves * width)
+            np.minimum.at(cells, self.step_leaf.astype(int) * width + first, self.step_survival)
+            table = np.minimum.accumulate(cells.reshape(-1, width)[:, :-1], axis=1)
+            if len(self._tables) >= _KEPT_TABLES:
+                self._tables.clear()
+            self._tables[steps.tobytes()] = table
+        return table
 
 
-def exact_thresholds(threshold: Array, single: bool = False, strict: bool = False) -> Array:
-    """The largest float64 input that goes left at each threshold.
+@dataclass(frozen=True)
+class Forest(Predictor):
+    """Risk and survival are the means over the trees of what a row's leaves hold.
 
-    Args:
-        single: The library rounds inputs to float32 first, as scikit-learn and xgboost do.
-        strict: It goes left below the threshold, as xgboost does, and not also at it.
+    Attributes:
+        times: The rising times at which curves step.
+        leaf_risk: Shape (leaves, 1).
+        leaf_survival: Maps counts of `times` that have passed, which never fall, to (leaves, counts).
     """
-    threshold = np.asarray(threshold, dtype=float)
-    if strict:
-        threshold = np.nextafter(threshold, -np.inf)
-    if not single:
-        return threshold
-    with np.errstate(over="ignore"):
-        last = threshold.astype(np.float32)
-        last = np.where(last > threshold, np.nextafter(last, np.float32(-np.inf)), last)
-        # Rounding treats infinity as the next power of two.
-        ends = (end.astype(float).clip(-(2.0**128), 2.0**128) for end in (last, np.nextafter(last, np.inf)))
-        middle = np.where(last == np.inf, np.inf, sum(ends) / 2)
-        return np.where(middle.astype(np.float32) > last, np.nextafter(middle, -np.inf), middle)
+
+    features: SplitFeatures
+    trees: Trees
+    times: Array
+    leaf_risk: Array
+    leaf_survival: Callable[[Array], Array]
+
+    has_gradients = False
+
+    @property
+    def step_times(self) -> Array:
+        return self.times
+
+    def risk(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self._pool(x)(self.leaf_risk)[:, 0])
+
+    def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
+        return torch.from_numpy(self._cumulative_hazard(self._pool(x), times.numpy()))
+
+    def forecast(self, x: Tensor) -> Forecast:
+        pool = self._pool(x)
+        return self._forecast(pool, pool)
+
+    def band(self, region: Region, bounder: Bounder) -> Band:
+        """Exact for each tree. The forest's is looser: one input need not reach every tree's extreme."""
+        leaves = ReachedLeaves.of(self.trees, self.features.boxes(region))
+        low, high = (
+            self._forecast(leaves.lowest, leaves.highest),
+            self._forecast(leaves.highest, leaves.lowest),
+        )
+
+        def rise(of_drop: Pool, of_survival: Pool, edges: Array) -> Array:
+            # The rise is log(1 + drop / survival after the drop).
+            curves = self.leaf_survival(self._steps(edges))
+            after = of_survival(curves[:, 1:])
+            return _hazard(after) - _hazard(after + of_drop(-np.diff(curves)))
+
+        smallest_rise = partial(rise, leaves.lowest, leaves.highest)
+        return BandOfRises(
+            low, high, smallest_rise, largest_rise=partial(rise, leaves.highest, leaves.lowest)
+        )
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return LeafMasks.of(self.trees)
+
+    def _pool(self, x: Tensor) -> Pool:
+        # SciPy adds a row's entries in their order. The bounds do too, so rounding cannot cross a bound.
+        features, trees = self.features(x.detach().numpy()), len(self.trees.roots)
+        finder = self.trees if self._masks is None or np.isnan(features).any() else self._masks
+        leaves = finder.leaves(features).ravel()
+        starts = np.arange(0, len(leaves) + 1, trees)
+        reached = csr_array((np.ones(len(leaves)), leaves, starts), shape=(len(x), len(self.leaf_risk)))
+        return lambda values: reached @ values / trees
+
+    def _forecast(self, risk: Pool, survival: Pool) -> Forecast:
+        risks = rounded(torch.from_numpy(risk(self.leaf_risk)[:, 0]))
+        return Forecast(risks, partial(self._cumulative_hazard, survival))
+
+    def _cumulative_hazard(self, pool: Pool, times: Array) -> Array:
+        steps, column = np.unique(self._steps(times), return_inverse=True)
+        parts = np.array_split(steps, 1 + len(steps) * len(self.leaf_risk) // _CELLS_AT_ONCE)
+        return _hazard(np.hstack([pool(self.leaf_survival(part)) for part in parts]))[:, column]
+
+    def _steps(self, times: Array) -> Array:
+        return np.searchsorted(self.times, times, side="right")
 
 
-def enclosing_box(region: Region) -> tuple[Array, Array]:
-    """The lowest and highest value of each column in each row's region, both (rows, columns)."""
-    x = region.x[0].numpy()
-    lower, upper = (end[0].numpy() for end in region.box)
-    changes = [change for field in changes_by_field(region) for change in field]
-    return padded(x, *widened(lower, upper, changes))
+def _hazard(survival: Array) -> Array:
+    return 0 - np.log(np.maximum(survival, LEAST_SURVIVAL))

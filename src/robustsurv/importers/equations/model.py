@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
-from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, numbers
 from robustsurv.data.derived.pairs import check_relations
@@ -29,7 +28,8 @@ from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.formula import FormulaHazard
+from robustsurv.predictors.formula import FormulaScore
+from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
 
 # Among fewer values, an ordinary one can stand out.
@@ -72,11 +72,9 @@ class PublishedBaseline:
 class EquationModel(FormulaModel):
     """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``."""
 
-    def _predictor(self, state: State) -> FormulaHazard:
+    def _predictor(self, state: State) -> Proportional:
         times, survival = np.reshape(sorted(_document(state).baseline_survival.items()), (-1, 2)).T
-        return FormulaHazard(
-            Formula.from_array(state["formula"]), PublishedBaseline(tensor(times), tensor(survival))
-        )
+        return Proportional(FormulaScore(self.formula), PublishedBaseline(tensor(times), tensor(survival)))
 
     def restore(
         self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None

@@ -10,16 +10,17 @@ from scipy.interpolate import PPoly
 from robustsurv.archive import array_text
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.strata import Strata
 from robustsurv.data.new_rows import Refusal
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
-from robustsurv.predictors.accelerated import FAMILIES, AcceleratedFailure
+from robustsurv.predictors.accelerated import FAMILIES, accelerated
 from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.formula import FormulaHazard
-from robustsurv.predictors.strata import Strata
-from robustsurv.predictors.stratified import CurveBaseline, StratifiedHazard
+from robustsurv.predictors.formula import FormulaScore
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.stratified import CurveBaseline, Stratified
 from robustsurv.threat import Threat
 
 # A value may pass a spline's bound by this share of the bounds' distance, since it is computed anew.
@@ -75,14 +76,14 @@ class LifelinesCox(LifelinesModel):
     """A Cox model that was fitted in lifelines."""
 
     def _predictor(self, state: State) -> Predictor:
-        formula, names = Formula.from_array(state["formula"]), _details(state)["strata"]
+        score, names = FormulaScore(self.formula), _details(state)["strata"]
         coefficients = state["baseline_coefficients"]
         curve = PPoly(coefficients if names else coefficients[..., 0], state["baseline_breaks"])
         baseline = CurveBaseline(curve, bool(state["baseline_logarithmic"]))
         if not names:
-            return FormulaHazard(formula, baseline)
+            return Proportional(score, baseline)
         fields = [self.preprocessor_.positions[name] for name in names]
-        return StratifiedHazard(formula, baseline, Strata(fields, state["strata"]))
+        return Stratified(score, baseline, Strata(fields, state["strata"]))
 
     @property
     def strata(self) -> list[str]:
@@ -115,7 +116,7 @@ class LifelinesAFT(LifelinesModel):
     """An accelerated failure time model that was fitted in lifelines."""
 
     def _predictor(self, state: State) -> Predictor:
-        return AcceleratedFailure(Formula.from_array(state["formula"]), FAMILIES[_details(state)["family"]])
+        return accelerated(self.formula, FAMILIES[_details(state)["family"]])
 
 
 def _details(state: State) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from robustsurv.models.network import NetworkModel, time_scale, training_device
 from robustsurv.models.options import check_choice, check_number
 from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional, WeibullBaseline
+from robustsurv.predictors.proportional import NetworkScore, Proportional, WeibullBaseline
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of, takes_arguments
 from robustsurv.survival.batch import Batch
@@ -150,10 +150,10 @@ class TorchModel(NetworkModel):
         module = FittedModule(self._factory(), state)
         self._obstacle: str | None = None
         try:
-            return Proportional(as_layers(module), baseline)
+            return Proportional(NetworkScore(as_layers(module)), baseline)
         except NoBoundsError as reason:
             self._obstacle = str(reason)
-            return Proportional(module, baseline)
+            return Proportional(NetworkScore(module), baseline)
 
     @property
     def why_uncertified(self) -> str | None:

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
+from robustsurv.bounds.formula_trees import FormulaFeatures, FormulaTreeSum
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.trees import Trees, TreeSum
 from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.data.preprocessing import Preprocessor
@@ -21,13 +23,15 @@ from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
-from robustsurv.predictors.accelerated_trees import AcceleratedTrees
-from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.formula import FormulaHazard
-from robustsurv.predictors.formula_trees import FormulaForest, TreeHazard, TreeScore
-from robustsurv.predictors.tree_sum import TreeSum
-from robustsurv.predictors.trees import Trees
+from robustsurv.predictors.accelerated import FAMILIES, Accelerated, Family
+from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.formula import FormulaScore
+from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.trees import Forest, LeafCurves, TreeScore
 from robustsurv.threat import Threat
+
+# xgboost's names for the distribution of Z, and those of T.
+_NOISES = {"normal": "lognormal", "logistic": "loglogistic", "extreme": "weibull"}
 
 
 class NoBaseline:
@@ -44,10 +48,6 @@ class PipelineModel(FormulaModel):
 
     def _predictor(self, state: State) -> Predictor:
         return copied_predictor(state)
-
-    @property
-    def formula(self) -> Formula:
-        return getattr(self.predictor_, "score", self.predictor_).formula  # type: ignore[union-attr]
 
     def recorded(self, X: Any) -> pd.DataFrame:
         """The original's own code for a missing value is one."""
@@ -85,13 +85,19 @@ def copied_predictor(state: State) -> Predictor:
     """The "formula" gives the log-hazard, or else the features of a forest or of a sum of trees."""
     formula = Formula.from_array(state["formula"])
     if "roots" not in state:
-        return FormulaHazard(formula, step_baseline(state))
+        return Proportional(FormulaScore(formula), step_baseline(state))
     trees = Trees.of(state)
     if "leaf_risk" in state:
-        names = ("times", "leaf_risk", "step_leaf", "step_time", "step_survival")
-        return FormulaForest(formula, trees, *(state[name] for name in names))
+        risk = state["leaf_risk"][:, None]
+        return Forest(FormulaFeatures(formula), trees, state["times"], risk, LeafCurves.of(trees, state))
     additive = Formula.from_array(state["additive"]) if "additive" in state else None
-    score = TreeScore(formula, TreeSum(trees, state["leaf_value"]), additive, float(state.get("rounding", 0)))
+    total, rounding = TreeSum(trees, state["leaf_value"]), float(state.get("rounding", 0))
+    score = TreeScore(FormulaTreeSum(formula, total, additive, rounding))
     if "noise" in state:
-        return AcceleratedTrees(score, array_text(state["noise"]), float(state["noise_scale"]))
-    return TreeHazard(score, step_baseline(state) if "baseline_times" in state else NoBaseline())
+        return Accelerated(score, *noise_of(state))
+    return Proportional(score, step_baseline(state) if "baseline_times" in state else NoBaseline())
+
+
+def noise_of(state: State) -> tuple[Family, Tensor]:
+    """The family and the log-shape of xgboost's ``log T = -risk + scale * Z``."""
+    return FAMILIES[_NOISES[array_text(state["noise"])]], -tensor(state["noise_scale"]).log()

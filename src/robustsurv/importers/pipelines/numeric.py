@@ -24,10 +24,10 @@ from robustsurv.bounds.formulas.expression import (
     steps,
     total,
 )
+from robustsurv.bounds.trees import exact_thresholds
 from robustsurv.errors import NoBoundsError
 from robustsurv.importers.pipelines.encoders import asked
 from robustsurv.outcomes import Array
-from robustsurv.predictors.trees import exact_thresholds
 
 # Where a spline's pieces begin between two knots. A basis function dies away towards a knot, and a tree
 # may split on its tiny values there. A polynomial that began far off would give those as rounding.

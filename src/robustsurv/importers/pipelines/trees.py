@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustsurv.bounds.formula_trees import FAR
 from robustsurv.bounds.formulas.expression import Expression, columns_of, constant, filled, steps, total
+from robustsurv.bounds.trees import Trees, TreeSum, exact_thresholds
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
-from robustsurv.predictors.monotone_splits import FAR
-from robustsurv.predictors.tree_sum import TreeSum
-from robustsurv.predictors.trees import Trees, exact_thresholds
 
 # Trees that split on several features of one column are written out split by split. So many splits take
 # about 5 ms a row to bound, and the time grows faster than their number.

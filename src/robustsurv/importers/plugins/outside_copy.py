@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.boxes import padded
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -18,7 +19,6 @@ from robustsurv.importers.scikit_survival import certified_copy
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor
-from robustsurv.predictors.padding import padded
 
 
 def copy_of(estimator: Any, x: Array, columns: Array) -> State:

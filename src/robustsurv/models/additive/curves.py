@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.bounds.boxes import padded
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.padding import padded
 
 # Inputs are cut off here, so that an overflowed one meets no slope of 0.
 _FARTHEST = 1e150

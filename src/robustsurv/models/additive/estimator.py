@@ -13,7 +13,7 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.additive.curves import Curves
 from robustsurv.models.additive.effects import PERCENTILES, Effects, Probes
-from robustsurv.models.additive.predictor import SumOfCurves
+from robustsurv.models.additive.predictor import CurveScore
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
@@ -21,6 +21,7 @@ from robustsurv.models.options import check_choice, check_flag, check_number, ch
 from robustsurv.models.semiparametric import step_baseline, with_baseline
 from robustsurv.outcomes import check_level
 from robustsurv.predictors.base import tensor
+from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
 
 if TYPE_CHECKING:
@@ -194,5 +195,5 @@ class AdditiveCox(SurvivalModel):
             state["robust_weight"] = np.array(weight, dtype=float)
         return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
 
-    def _predictor(self, state: State) -> SumOfCurves:
-        return SumOfCurves(Curves.from_arrays(state), step_baseline(state))
+    def _predictor(self, state: State) -> Proportional:
+        return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))

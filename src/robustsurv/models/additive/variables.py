@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from robustsurv.bounds.boxes import padded
 from robustsurv.data.moves import Moves
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.models.additive.curves import Curve
 from robustsurv.outcomes import Array
-from robustsurv.predictors.padding import padded
 
 # A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
 _MOST_PIECES = 30

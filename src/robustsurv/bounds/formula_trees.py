@@ -1,19 +1,25 @@
-"""Splits on rising or falling features of one column, restated as splits on that column.
+"""Trees that split on the outputs of a formula, so that tolerances stay in the raw columns.
 
-Bounds then see that a dose and its log move as one, also across trees.
+Splits on rising or falling features of one column are restated as splits on that column. Bounds then see that
+a dose and its log move as one, also across trees.
 """
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from robustsurv.bounds.boxes import covering_boxes
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import ZERO, Span
-from robustsurv.bounds.formulas.ranges import last_before
+from robustsurv.bounds.formulas.ranges import last_before, region_range
+from robustsurv.bounds.region import Region
+from robustsurv.bounds.trees import TreeSum, widest
+from robustsurv.data.blocks import blocks
 from robustsurv.outcomes import Array
-from robustsurv.predictors.tree_sum import TreeSum
 
 # Beyond every measurement, and within what a step curve can tell apart.
 FAR = 1e29
@@ -21,7 +27,69 @@ FAR = 1e29
 _FLOORS = (-FAR, 0.0, 1 / FAR)
 
 
-class Restated(NamedTuple):
+@dataclass(frozen=True)
+class FormulaFeatures:
+    """What a forest splits on: the outputs of the `formula`."""
+
+    formula: Formula
+
+    def __call__(self, x: Array) -> Array:
+        return self.formula(x)
+
+    def boxes(self, region: Region) -> Iterator[tuple[Array, Array, Array]]:
+        """Some rows with a box of features each, which together cover the region. The first has all rows."""
+        for variant in self.formula.variants:
+            yield from _feature_boxes(variant, region)
+
+
+@dataclass(frozen=True)
+class FormulaTreeSum:
+    """A sum of trees on the outputs of the `formula`.
+
+    Attributes:
+        additive: The same sum as one formula, if each tree follows from one column. Its bounds see that the
+            features of a column move together.
+        rounding: How far the original's own sum can lie from the exact one. A row that can move is padded.
+    """
+
+    formula: Formula
+    total: TreeSum
+    additive: Formula | None
+    rounding: float = 0.0
+
+    def __call__(self, x: Array) -> Array:
+        return self.total(self.formula(x))
+
+    def over(self, region: Region) -> tuple[Array, Array]:
+        """Limits of the sum over each row's region."""
+        low, high = widest(region.x.shape[1], self._ranges(region))
+        if self.additive is not None:
+            # Every step holds several arrays over all the pieces that a row's box is cut into.
+            for block in blocks(len(low), len(self.additive.steps)):
+                least, most = region_range(self.additive, region.rows(block))
+                low[block], high[block] = np.fmax(low[block], least), np.fmin(high[block], most)
+        padding = self.rounding * region.moves[0].numpy()
+        return low - padding, high + padding
+
+    def _ranges(self, region: Region) -> Iterator[tuple[Array, Array, Array]]:
+        for variant in self._variants:
+            for rows, lower, upper in _feature_boxes(variant.formula, region):
+                holds = variant.holds(lower, upper)
+                for total, own in ((variant.total, holds), (self.total, ~holds)):
+                    if own.any():
+                        yield rows[own], *total.bounds(lower[own], upper[own])
+
+    @cached_property
+    def _variants(self) -> list["_Restated"]:
+        return [_restated(variant, self.total) for variant in self.formula.variants]
+
+
+def _feature_boxes(formula: Formula, region: Region) -> Iterator[tuple[Array, Array, Array]]:
+    for rows, lower, upper in covering_boxes(region, formula.columns):
+        yield rows, *formula.enclose(lower, upper)
+
+
+class _Restated(NamedTuple):
     """The `formula` gives the old features, and then some columns.
 
     The `total` is the old one wherever each of those lies between its `floor` and `FAR`, or is missing.
@@ -37,7 +105,7 @@ class Restated(NamedTuple):
         return np.logical_not(((lower[:, own] < self.floor) | (upper[:, own] > FAR)).any(axis=1))
 
 
-def restated(formula: Formula, total: TreeSum) -> Restated:
+def _restated(formula: Formula, total: TreeSum) -> _Restated:
     old, floors = total.trees, dict[int, float]()
     feature, threshold, children = old.feature.copy(), old.threshold.copy(), old.children.copy()
     missing_left = np.zeros(len(feature), bool) if old.missing_left is None else old.missing_left.copy()
@@ -58,7 +126,7 @@ def restated(formula: Formula, total: TreeSum) -> Restated:
         missing_left[nodes], children[nodes] = gap_left == rises, children[nodes, :: 1 if rises else -1]
     places = {step.constants[0]: at for at, step in enumerate(formula.steps) if step.operation == "column"}
     trees = replace(old, feature=feature, threshold=threshold, children=children, missing_left=missing_left)
-    return Restated(
+    return _Restated(
         Formula(formula.steps, (*formula.outputs, *(places[column] for column in floors))),
         TreeSum(trees, total.leaf_value),
         np.array(list(floors.values())),
