@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robustsurv import Threat, from_equation, validate
+from robustsurv.assessment.decisions import Margins
 from robustsurv.assessment.error_effects import error_effects
-from robustsurv.assessment.margins import Margins
 from robustsurv.assessment.page.opening import plain_summary
 from robustsurv.assessment.page.page import render_page
 from robustsurv.cli import main

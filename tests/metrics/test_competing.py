@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 
 from robustsurv import metrics
+from robustsurv.assessment.measures import SCORES
 from robustsurv.assessment.performance import performance, point_values
-from robustsurv.assessment.validation_scores import SCORES
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.metric import as_metric

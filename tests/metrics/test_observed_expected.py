@@ -5,9 +5,9 @@ import pytest
 from lifelines import AalenJohansenFitter
 from scipy.stats import t as student
 
+from robustsurv.assessment.measures import _score
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Sample
-from robustsurv.assessment.validation_scores import _score
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.outcomes import Outcomes
 

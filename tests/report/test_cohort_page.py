@@ -14,7 +14,7 @@ from report.browser import PHONE, paper_faults, phone_faults, visit
 from robustsurv import from_equation, validate, write_validation
 from robustsurv.assessment.error_figures import Spread
 from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.page import error_verdict, opening, tables, verdicts
+from robustsurv.assessment.page import opening, tables, verdicts
 from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.sample import Score
@@ -174,7 +174,7 @@ def test_random_errors_in_categories_are_explained_where_they_are_quoted(finding
     levels = [replace(marker, column=name, kind="category", tolerance=None) for name in ("sex", "arm")]
     effects = replace(findings.error_effects, measurements=(age, *levels))
     changed = replace(findings, error_effects=effects, threat=replace(findings.threat, category_changes=1))
-    evidence = error_verdict.errors(changed).evidence
+    evidence = verdicts.errors(changed).evidence
     assert "up to 1 of 2 categories wrong" in evidence and "every patient it redraws 1 category" in evidence
     assert "redraws" not in said(findings)
 
@@ -205,7 +205,7 @@ def test_only_a_certificate_is_called_a_proof(findings):
         return replace(findings, error_effects=replace(findings.error_effects, **changes))
 
     found = findings.error_effects.crossings
-    point = error_verdict.errors(findings)
+    point = verdicts.errors(findings)
     assert f"about {found.random.mean:.0f} of 499" in point.verdict
     assert f"at most {found.could_cross} ({found.could_rise} up" in point.evidence
     searched = text(render_page(changed(certified=False, why_uncertified="it is a function")))

@@ -1,12 +1,34 @@
-"""Which side of a threshold a patient is on, wherever the error puts the inputs."""
+"""Which side of a threshold a patient is on under an error, and how large an error would change that."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+import torch
+
 from robustsurv.bounds.output import tightest
+from robustsurv.data.blocks import blocks
+from robustsurv.data.columns import numbers
+from robustsurv.data.new_rows import refused
+from robustsurv.data.schema import level_numbers
 from robustsurv.models.evaluation import searched_ends
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, survival_ends
 from robustsurv.outcomes import Array
+from robustsurv.threat import Threat
+
+# Shares of the way to the end of a number's range. They are closest where errors are small.
+_TRIED = np.union1d(2 ** np.arange(-11, 0, 0.5), np.arange(1, 11) / 10)
+_HALVINGS, _DIGITS = 10, 3
+# A whole number that spans no more is a scale such as a stage, and has no values beyond its training range.
+_SHORT_SCALE = 10
+# Without any range, an error is tried up to this many times the value.
+_OPEN_REACH = 10
+# With no threshold, what counts is a change of the risk by this much.
+NOTABLE_CHANGE = 0.05
 
 
 class Sides(NamedTuple):
@@ -28,3 +50,133 @@ def survival_range(model: FittedModel, times: Array) -> Ends:
     return (
         survival_ends(model, times, tightest) if "bounds" in model.abilities else searched_ends(model, times)
     )
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Searches one input at a time. Each error that it gives was tried, and a smaller one may exist.
+
+    Attributes:
+        frame: The rows as the model has read them.
+        threat: Its ranges limit the search, and its fixed columns are left out.
+        threshold: A probability of the event by `at`, or None for a `NOTABLE_CHANGE`.
+    """
+
+    model: FittedModel
+    frame: pd.DataFrame
+    threat: Threat
+    at: float
+    threshold: float | None
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that can be wrong alone. A number stands for a category that spells it out."""
+        schema = self.model.schema_
+        left_out = {*schema.linked, *schema.twins, *self.threat.fixed}
+        return [name for name in schema.columns if name not in left_out]
+
+    def is_category(self, name: str) -> bool:
+        schema = self.model.schema_
+        return name in schema.levels or name in schema.two_valued or name in schema.twins.values()
+
+    def of_number(self, name: str) -> Array:
+        """Each row's smallest signed error, rounded up to three digits or a whole number. NaN for none."""
+        fitted, values = self.model.preprocessor_, numbers(self._known[name])
+        (j,), is_whole = fitted.positions[name], name in fitted.schema_.whole
+        rows = np.tile(np.flatnonzero(~np.isnan(values)), 2)
+        sign = np.repeat([-1.0, 1.0], len(rows) // 2)
+        reach = (sign * (np.where(sign < 0, *self._limits(name, values[rows])) - values[rows])).clip(min=0)
+        reach, snapped = (np.floor(reach), np.ceil) if is_whole else (reach, np.asarray)
+
+        def changes(some: Array, sizes: Array) -> Array:
+            moved = (values[rows[some]] + sign[some] * snapped(sizes) - fitted.offset_[j]) / fitted.divisor_[
+                j
+            ]
+            return self._changed(rows[some], np.array([j]), moved[:, None])
+
+        sizes = np.full((2, len(values)), np.inf)
+        sizes[(sign > 0).astype(int), rows] = snapped(_first_change(changes, reach))
+        least = sizes.min(axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            unit = 1.0 if is_whole else 10.0 ** (np.floor(np.log10(least)) + 1 - _DIGITS)
+            shown = np.array([float(f"{size:.12g}") for size in np.ceil(least / unit) * unit])
+        return np.where(np.isfinite(least), np.where(sizes[0] < sizes[1], -shown, shown), np.nan)
+
+    def of_category(self, name: str) -> pd.DataFrame:
+        """For each row and level, whether taking that level changes the decision."""
+        fitted, schema = self.model.preprocessor_, self.model.schema_
+        category = next((each for each, number in schema.twins.items() if number == name), name)
+        if category in schema.levels:
+            levels = schema.levels[category]
+            columns, written = fitted.positions[category], np.eye(len(levels))
+            if category != name:
+                columns = np.append(columns, fitted.positions[name])
+                written = np.column_stack([written, level_numbers(levels)])
+        else:
+            levels = [f"{value:g}" for value in schema.two_valued[name]]
+            columns, written = fitted.positions[name], np.array(schema.two_valued[name])[:, None]
+        rows = np.flatnonzero(self._known[name].notna())
+        found = np.zeros((len(self.frame), len(levels)), dtype=bool)
+        for k, values in enumerate((written - fitted.offset_[columns]) / fitted.divisor_[columns]):
+            found[rows, k] = self._changed(rows, columns, np.tile(values, (len(rows), 1)))
+        return pd.DataFrame(found, columns=levels)
+
+    @cached_property
+    def _known(self) -> pd.DataFrame:
+        return self.model.recorded(self.frame)
+
+    @cached_property
+    def _x(self) -> Array:
+        return self.model.encode(self.frame).numpy()
+
+    @cached_property
+    def _recorded(self) -> Array:
+        return self._risk(self._x)
+
+    def _risk(self, x: Array) -> Array:
+        risk, answered = np.full(len(x), np.nan), ~refused(self.model.encoded_refusals(x), len(x))
+        if answered.any():
+            forecast = self.model.predictor_.forecast(torch.from_numpy(x[answered]))
+            risk[answered] = 1 - forecast.survival([self.at])[:, 0]
+        return risk
+
+    def _changed(self, rows: Array, columns: Array, values: Array) -> Array:
+        """Whether these encoded `values` change each row's decision. One without an answer does not."""
+        risk, recorded = np.empty(len(rows)), self._recorded[rows]
+        for part in blocks(len(rows), self._x.shape[1]) if len(rows) else ():
+            x = self._x[rows[part]]
+            x[:, columns] = values[part]
+            risk[part] = self._risk(x)
+        if self.threshold is None:
+            return np.abs(risk - recorded) >= NOTABLE_CHANGE
+        return np.where(recorded >= self.threshold, risk < self.threshold, risk >= self.threshold)
+
+    def _limits(self, name: str, values: Array) -> Array:
+        """The ends of the search for each value: the stated range, else the plausible one."""
+        schema = self.model.schema_
+        j = schema.numbers.index(name)
+        is_scale = name in schema.whole and np.ptp(schema.extremes[:, j]) <= _SHORT_SCALE
+        learnt = (schema.extremes if is_scale else schema.ranges.plausible)[:, j]
+        stated, reach = (
+            np.array(schema.stated_limits(name, self.threat)),
+            _OPEN_REACH * np.abs(values).clip(min=1),
+        )
+        ends = np.where(np.isfinite(stated), stated, learnt)[:, None]
+        return np.where(np.isfinite(ends), ends, [np.where(values >= 0, 0, values - reach), values + reach])
+
+
+def _first_change(changes: Callable[[Array, Array], Array], reach: Array) -> Array:
+    """The smallest size up to each `reach` at which ``changes(places, sizes)`` held, or infinity."""
+    places = np.flatnonzero(reach > 0)
+    tried = np.outer(reach[places], _TRIED)
+    found = changes(places.repeat(len(_TRIED)), tried.ravel()).reshape(tried.shape)
+    some, first = found.any(axis=1), found.argmax(axis=1)
+    places, first = places[some], first[some]
+    safe, unsafe = reach[places] * np.append(0, _TRIED)[first], reach[places] * _TRIED[first]
+    for _ in range(_HALVINGS):
+        middle = (safe + unsafe) / 2
+        changed = changes(places, middle)
+        safe, unsafe = np.where(changed, safe, middle), np.where(changed, middle, unsafe)
+    sizes = np.full(len(reach), np.inf)
+    sizes[places] = unsafe
+    return sizes

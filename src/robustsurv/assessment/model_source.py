@@ -42,6 +42,18 @@ def open_model(source: str | PathLike[str]) -> FittedModel:
     return from_equation(path) if path.suffix.lower() in (".yaml", ".yml") else load(path)
 
 
+def checked_cause(model: FittedModel, given: int | None) -> int | None:
+    """The cause that ``--cause`` names, or else the event of a model that was fitted on a read file."""
+    if given is None:
+        return 1 if not getattr(model, "has_own_codes", True) else None
+    if given not in model.causes_:
+        has = f"the causes {' and '.join(map(str, model.causes_))}" if model.causes_ else "one kind of event"
+        raise InputError(
+            f"--cause {given}: the model has {has}. Leave the option out, or give one of its own."
+        )
+    return given
+
+
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
     """Keeps what a user's code prints out of a command's output, also from compiled code or a subprocess."""

@@ -8,15 +8,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from robustsurv.assessment import validation_curves as curves
-from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample, Score
-from robustsurv.assessment.validation_scores import (
+from robustsurv.assessment.measures import (
     SCORES,
+    Calibration,
+    Decisions,
+    Histogram,
+    RiskGroup,
+    axis_end,
+    calibration,
+    decisions,
+    histogram,
     lead_over_treating_all,
     observed_risk,
     point_value,
+    risk_groups,
     scores,
 )
+from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample, Score
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.follow_up import read_predictions
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_threshold, check_aligned
@@ -43,10 +51,10 @@ class Measures:
     counts: Counts
     observed_risk: Score
     predicted_risk: float | None
-    calibration: curves.Calibration
-    risk_groups: tuple[curves.RiskGroup, ...]
-    histogram: curves.Histogram
-    decision_curve: curves.Decisions
+    calibration: Calibration
+    risk_groups: tuple[RiskGroup, ...]
+    histogram: Histogram
+    decision_curve: Decisions
 
     def as_json(self) -> dict[str, Any]:
         """Plain dictionaries, lists, text, finite numbers and None, under the names of the fields."""
@@ -166,7 +174,7 @@ def performance(
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
     sample = _read(as_scored(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
-    end = curves.axis_end(sample.probability, chosen)
+    end = axis_end(sample.probability, chosen)
 
     def measure(part: Sample) -> dict[str, Any]:
         rows, events = len(part.probability), int(part.follow_up.event.sum())
@@ -181,10 +189,10 @@ def performance(
             ),
             "observed_risk": observed_risk(part),
             "predicted_risk": float(part.probability.mean()) if part.patients >= FEWEST_PATIENTS else None,
-            "calibration": curves.calibration(part),
-            "risk_groups": curves.risk_groups(part),
-            "histogram": curves.histogram(part, end),
-            "decision_curve": curves.decisions(part, end, chosen),
+            "calibration": calibration(part),
+            "risk_groups": risk_groups(part),
+            "histogram": histogram(part, end),
+            "decision_curve": decisions(part, end, chosen),
         }
 
     subgroups = tuple(

@@ -1,7 +1,7 @@
 """A fitted model's risks against the outcomes of a cohort."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -10,24 +10,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment import findings
 from robustsurv.assessment.error_effects import error_effects
-from robustsurv.assessment.findings import with_shown_levels
-from robustsurv.assessment.model_causes import cause_cautions, model_cause
-from robustsurv.assessment.model_source import open_model
+from robustsurv.assessment.findings import (
+    Findings,
+    describe_columns,
+    error_source,
+    median_follow_up,
+    name_competing,
+    name_outcome,
+    with_shown_levels,
+)
+from robustsurv.assessment.model_source import checked_cause, open_model
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
-from robustsurv.assessment.validate_rows import screen_rows
-from robustsurv.assessment.validate_times import Clock, check_horizon, model_unit
+from robustsurv.assessment.units import Clock, check_horizon, model_unit
 from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
-from robustsurv.data.files.model_cohort import read_model_cohort
+from robustsurv.data.files.model_cohort import ModelCohort, read_model_cohort
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.questions import as_flags
+from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion, as_flags
 from robustsurv.data.files.subgroups import as_subgroups
-from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.data.files.text import at_rows, quoted
+from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.models.fitted import FittedModel
@@ -37,6 +43,7 @@ from robustsurv.threat import Threat
 _ROWS_AT_ONCE = 10_000
 # A ratio of the observed to the predicted hazard, either way.
 _FAR_OFF = 3
+_MOST_CELLS = 5
 
 
 def validate(
@@ -55,7 +62,7 @@ def validate(
     cohort_name: str | None = None,
     outcome_name: str | None = None,
     **options: Any,
-) -> findings.Findings:
+) -> Findings:
     """What ``robustsurv validate`` finds. `write_validation` makes its two files of that.
 
     Args:
@@ -120,31 +127,27 @@ def validate(
         groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
-    column = findings.name_outcome(cohort.outcome_columns["event"], cohort.event_codes)
+    column = name_outcome(cohort.outcome_columns["event"], cohort.event_codes)
     own = _own_outcome(used) if cause in (None, 1) else None
     # Nothing shows that the file's event is the model's, so the reader is told.
     taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
     taken += [f"{column} is compared with the model's cause {cause}."] * bool(cause and not own)
-    found = findings.Findings(
+    found = Findings(
         cohort=cohort_name or path.name,
         model=name,
         outcome=outcome_name or own or column,
-        competing=findings.name_competing(cohort.outcome_columns, said.competing_values)
-        if said.competing
-        else None,
+        competing=name_competing(cohort.outcome_columns, said.competing_values) if said.competing else None,
         entry=cohort.outcome_columns.get("entry"),
         time_unit=clock.model_unit,
-        median_follow_up=findings.median_follow_up(y),
+        median_follow_up=median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
         "is an external validation only if none of these patients helped to build it.",
-        columns=findings.describe_columns(used, X),
+        columns=describe_columns(used, X),
         left_out=left_out,
         performance=measured,
         error_effects=effects,
         threat=error,
-        error_source=findings.error_source(
-            error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})
-        ),
+        error_source=error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
         cautions=(
             *cause_cautions(original, cohort, said),
             *_cautions(used, X, y, screened.extrapolated),
@@ -242,3 +245,126 @@ def _provenance(model: FittedModel, source: Path | None, path: Path, said: Cohor
         "Software": f"robustsurv {version('robustsurv')}",
     }
     return {label: str(text) for label, text in entries.items() if text}
+
+
+def model_cause(
+    path: Path, model: FittedModel, cohort: ModelCohort, said: CohortOptions, given: int | None
+) -> int | None:
+    """None for a model of one kind of event. Otherwise the file's codes serve if they are the model's."""
+    cause, column = checked_cause(model, given), cohort.outcome_columns["event"]
+    if len(model.causes_) > 1 and not (said.competing or said.censor_values):
+        raise InputError(
+            f"{path}: the model gives incidences under competing events, but nothing in the file is said to "
+            "compete. If such events were censored, the model's risks would look too low. Name them with "
+            "--competing-value CODE, or with --competing-event COL. If nobody had one, say so with "
+            f'--censor-value and the code that "{column}" has in the censored rows.'
+        )
+    if cause is not None or not model.causes_:
+        return cause
+    own, codes = set(map(str, model.causes_)), cohort.event_codes
+    if len(codes) == 1 and not said.competing_event and {*codes, *said.competing_values} == own:
+        return int(codes[0])
+    if len(own) == 1:
+        return model.causes_[0]
+    event = name_outcome(column, codes)
+    seen = f"The model has {len(own)} causes, and the file's codes do not show which of them {event} is."
+    choices = {f"it is the model's cause {each}": {"cause": each} for each in model.causes_}
+    raise DoubtError(path, [FileQuestion(None, seen, choices, ranked=False)])
+
+
+def cause_cautions(model: FittedModel, cohort: ModelCohort, said: CohortOptions) -> Iterator[str]:
+    if said.competing and not model.causes_:
+        yield (
+            "The model has one kind of event, and its risks are read as incidences. That is right for a "
+            "Fine-Gray model. One that was fitted with the competing events censored overstates them."
+        )
+    elif len(model.causes_) > 1 and (not said.competing or cohort.censored_codes > 1):
+        yield (
+            "The model allows for competing events. If any of the censored rows had one, the observed risks "
+            "are too high."
+        )
+    yield from cohort.cautions
+
+
+@dataclass(frozen=True)
+class Screened:
+    """Which rows are `kept`, how many are `left_out` by reason, and how many kept ones are `extrapolated`."""
+
+    kept: Array
+    left_out: dict[str, int]
+    extrapolated: int
+
+
+@dataclass(frozen=True)
+class _Fault:
+    """`detail` may quote a cell, and is for the terminal. `reason` does not, and is for the page."""
+
+    columns: list[str]
+    rows: Array
+    detail: str
+    reason: str
+    answered: bool
+
+
+def screen_rows(
+    path: Path, model: FittedModel, cohort: ModelCohort, *, drop_refused: bool, extrapolate: bool
+) -> Screened:
+    """A row that is left out counts once, under its first reason.
+
+    Raises:
+        DoubtError: Lists every fault that the two options do not settle.
+    """
+    faults = list(_faults(model, cohort))
+    unsettled = [fault for fault in faults if not (fault.answered and extrapolate)]
+    if unsettled and not drop_refused:
+        raise DoubtError(path, [_question(model, cohort, fault) for fault in unsettled])
+    kept, left_out = np.ones(len(cohort.rows), dtype=bool), dict[str, int]()
+    for fault in unsettled:
+        if count := int((fault.rows & kept).sum()):
+            left_out[fault.reason] = left_out.get(fault.reason, 0) + count
+        kept &= ~fault.rows
+    odd = np.any([np.zeros_like(kept), *(fault.rows for fault in faults)], axis=0)
+    return Screened(kept, left_out, int((odd & kept).sum()))
+
+
+def _faults(model: FittedModel, cohort: ModelCohort) -> Iterator[_Fault]:
+    X, fitted = cohort.features, model.preprocessor_
+    refusals = model.refusals(X)
+    for found in refusals:
+        gaps = X[found.columns][found.rows].isna().any(axis=1).all()
+        cause = f"without {quoted(found.columns)}" if gaps else f"for their {quoted(found.columns)}"
+        yield _Fault(found.columns, found.rows, found.reason, f"The model has no answer {cause}", False)
+    answered = ~refused(refusals, len(X))
+    for each in model.unlike_columns(X):
+        if (rows := each.rows & answered).any():
+            name, detail = each.column, each.reason
+            what = "has a level that is new to the model" if name in fitted.levels_ else "is implausible"
+            yield _Fault([name], rows, f'column "{name}": {detail}', f'"{name}" {what}', True)
+    if (empty := X.isna().all(axis=1).to_numpy() & answered).any():
+        yield _Fault([], empty, "every input of the model is missing", "Every input is missing", True)
+
+
+def _question(model: FittedModel, cohort: ModelCohort, fault: _Fault) -> FileQuestion:
+    rows, choices = cohort.features.index[fault.rows], dict[str, Answer]()
+    lead = "The model saw nothing like" if fault.answered else "The model has no answer for"
+    seen = f"{lead} {len(rows):,} of {len(fault.rows):,} rows ({at_rows(rows)}): {fault.detail}."
+    name = fault.columns[0] if len(fault.columns) == 1 else None
+    if name is not None:
+        typed = cohort.typed(name)
+        source, cells = str(typed.name), typed[rows].value_counts().index.tolist()
+        is_level, gaps = name in model.preprocessor_.levels_, cohort.features[name][rows].isna().all()
+        if not gaps and not fault.answered:
+            seen += f" The file has {quoted(cells)}."
+        if is_level or len(cells) <= _MOST_CELLS:
+            new = "LEVEL" if is_level else "NUMBER"
+            meaning = "the cell stands for a known value" if gaps else "the model spells that otherwise"
+            meaning = meaning if is_level or gaps else "you know the right number"
+            choices[meaning] = {"recode": {source: dict.fromkeys(cells[:_MOST_CELLS], new)}}
+        else:
+            seen += " If the column is in another unit than the model's, convert it in the file."
+        if not gaps and len(cells) <= _MOST_CELLS:
+            choices["that is a code for a missing value"] = {"missing": [f"{source}={c}" for c in cells]}
+    if fault.answered:
+        choices["the values are right, and the model is to be judged on them"] = {"extrapolate": True}
+    choices["such rows are to be left out, and counted in the report"] = {"drop_refused": True}
+    return FileQuestion(name, seen, choices, ranked=False)

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from robustsurv.assessment.development import Development
 from robustsurv.assessment.page import words
-from robustsurv.assessment.page.error_verdict import errors
-from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, faults, ranking
+from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, errors, faults, ranking
 from robustsurv.assessment.page.words import estimate, percent
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.wording import counted, one_line, paragraph

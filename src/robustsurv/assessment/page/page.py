@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Template
 
-from robustsurv.assessment.page import error_tables, error_verdict, opening, tables, verdicts, words
+from robustsurv.assessment.page import opening, tables, verdicts, words
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.frame import page_environment
@@ -72,9 +72,7 @@ def _template(name: str) -> Template:
     environment.globals.update(
         opening=opening,
         verdicts=verdicts,
-        error_verdict=error_verdict,
         tables=tables,
-        error_tables=error_tables,
         words=words,
         listed=listed,
         counted=counted,

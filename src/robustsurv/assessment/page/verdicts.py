@@ -1,17 +1,30 @@
-"""What the scores show, in plain words. A verdict rests on a whole interval, as the tables print it."""
+"""What the scores show and what measurement error does to decisions, in plain words.
+
+A verdict rests on a whole interval, as the tables print it.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from robustsurv.assessment.decisions import NOTABLE_CHANGE
+from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
 from robustsurv.assessment.page import words
-from robustsurv.assessment.page.tables import treating_all
+from robustsurv.assessment.page.tables import by_margin, effect_alone, treating_all
 from robustsurv.assessment.page.words import estimate, per_hundred, percent, ratio, side
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
+from robustsurv.data.files.text import quoted
+from robustsurv.wording import listed
 
 # At the observed risk, treating all and treating none both score 0, so almost any model would seem to help.
 _NO_THRESHOLD = "No threshold was given."
+_ERRORS_NAMED = 3
+_NONE_STATED = "No measurement error was stated, so nothing is proved."
+_ERROR_SOURCES = {
+    "given": "Assumed errors",
+    "model": "Assumed errors, as saved with the model",
+}
 
 
 @dataclass(frozen=True)
@@ -119,3 +132,125 @@ def benefit(findings: ReportData) -> Point:
 
 def faults(group: Measures) -> list[Point]:
     return [point for point in (ranking(group), accuracy(group), calibration(group)) if point.tone == "bad"]
+
+
+def errors(findings: ReportData) -> Point:
+    effects, noun = findings.error_effects, words.noun(findings)
+    if findings.error_source == "default":
+        evidence = "An earlier version assumed a tenth of each number's standard deviation."
+        if effects.crossings:
+            evidence += f" Errors of that size could move {effects.could_cross:,} of {effects.rows:,} {noun}."
+        return Point("errors", "open", _NONE_STATED, evidence)
+    if findings.error_source == "none":
+        return Point("errors", "open", _NONE_STATED, _margins(findings))
+    if not (moving := _by_effect(findings)):
+        evidence = (
+            "The assumed errors move none of the model's inputs, so nobody was checked for misclassification."
+        )
+        return Point("errors", "open", "Measurement error was not examined.", evidence)
+    assumed, found = _assumed(findings, moving), effects.crossings
+    if found is None:
+        return Point(
+            "errors", "open", "With no threshold, nobody is classified.", _ranges(findings) + assumed
+        )
+    across = f"across the {words.threshold(findings)} threshold"
+    if not found.could_cross and effects.certified:
+        verdict = f"No assumed error can move anyone {across}."
+        return Point("errors", "good", verdict, f"That is proved for all {effects.rows:,} {noun}. {assumed}")
+    if not found.could_cross:
+        evidence = f"That is no proof: errors that it did not try might. {assumed}"
+        return Point("errors", "open", f"A search found no error that moves anyone {across}.", evidence)
+    mean = found.random.mean
+    some = "none" if not mean else "fewer than 1" if mean < 1 else f"about {mean:,.0f}"
+    verdict = f"Random measurement errors move {some} of {effects.rows:,} {noun} {across}."
+    ways = f"{found.could_cross:,} ({found.could_rise:,} up, {found.could_fall:,} down)"
+    worst = f"The worst errors could move at most {ways}"
+    if not effects.certified:
+        worst = f"A search, which can miss some, found errors that move {ways}"
+    if found.through_missing:
+        worst = f"{worst}, {found.through_missing:,} of them through a missing value"
+    return Point(
+        "errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed} {redrawn(findings)}".strip()
+    )
+
+
+def margin_effect(findings: ReportData, whom: str) -> str:
+    """What an error of a margin's size does."""
+    if findings.error_effects.threshold is None:
+        return f"change the risk of {whom} by {100 * NOTABLE_CHANGE:g} points"
+    return f"move {whom} across the {words.threshold(findings)} threshold"
+
+
+def _margins(findings: ReportData) -> str:
+    found, noun, way = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
+    if linked := findings.error_effects.linked:
+        way = f"{quoted(linked, 4)} follow from each other, so their errors were not searched. {way}"
+    sizes = [f'{words.amount(m.sizes[0])} in "{each.column}"' for each, m in found if m.sizes and m.sizes[0]]
+    if sizes:
+        others = f", and so could {listed(sizes[1:_ERRORS_NAMED], word='or')}" * (len(sizes) > 1)
+        whom = f"1 in {1 / MARGIN_SHARES[0]:.0f} {noun}"
+        return f"An error of {sizes[0]} alone could {margin_effect(findings, whom)}{others}. {way}"
+    if not any(margin.changed for _, margin in found):
+        tried = f"A search found no error in one input that would {margin_effect(findings, 'anyone')}. "
+        return tried * bool(found) + way
+    each, margin = max(found, key=lambda pair: pair[1].changed)
+    whom = f"{margin.changed:,} of {margin.rows:,} {noun}"
+    way = way if margin.sizes else way.replace("--tolerance", "--category-changes or --tolerance")
+    return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {way}'
+
+
+def redrawn(findings: ReportData) -> str:
+    """What random errors do to categories, which no reader would guess. Empty if none may be wrong."""
+    if not (count := min(findings.threat.category_changes or 0, len(_categories(findings)))):
+        return ""
+    drawn = "1 category, which is" if count == 1 else f"{count} categories, each"
+    return f'"Random" is harsh here: for every patient it redraws {drawn} then wrong at least half the time.'
+
+
+def _ranges(findings: ReportData) -> str:
+    effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
+    assert effects.width is not None
+    # On its own training rows a model ranks too well.
+    width, ranks = effects.width, effects.concordance if judged and not findings.development else None
+    random = (
+        f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
+        # With categories drawn anew, that figure would need more explaining than it is worth here.
+        if ranks and not redrawn(findings)
+        else ""
+    )
+    blanks = " and missing values" * any(column.missing for column in findings.columns)
+    return (
+        f"{random}{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical "
+        f"patient's risk over {per_hundred(width.median)} points, and the widest over "
+        f"{per_hundred(width.widest)}. "
+    )
+
+
+def _by_effect(findings: ReportData) -> list[Measurement]:
+    """The measurements that can be wrong, from the one that matters most."""
+    moving = [each for each in findings.error_effects.measurements if each.alone]
+    return sorted(moving, key=effect_alone, reverse=True)
+
+
+def _culprit(moving: list[Measurement]) -> str:
+    leads = len(moving) > 1 and effect_alone(moving[0])[0] > effect_alone(moving[1])[0]
+    return f'"{moving[0].column}" matters most. ' if leads else ""
+
+
+def _categories(findings: ReportData) -> list[str]:
+    """Those that may be wrong."""
+    return [each.twin or each.column for each in _by_effect(findings) if each.kind == "category" or each.twin]
+
+
+def _assumed(findings: ReportData, moving: list[Measurement]) -> str:
+    sizes = [f"{each.column} {words.error_size(each)}" for each in moving if each.kind == "number"]
+    if len(sizes) > _ERRORS_NAMED + 1:
+        sizes[_ERRORS_NAMED:] = [f"{len(sizes) - _ERRORS_NAMED} more"]
+    categories, most = _categories(findings), findings.threat.category_changes or 0
+    if most and len(categories) == 1:
+        sizes.append(f"a wrong {categories[0]}")
+    elif most and categories:
+        sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
+    elif any(each.kind == "category" for each in moving):
+        sizes.append("the codes of the categories")
+    return f"{_ERROR_SOURCES[findings.error_source]}: {listed(sizes)}."
