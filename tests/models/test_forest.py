@@ -49,7 +49,7 @@ def test_the_time_grid_barely_moves_a_curve():
 
 def test_risk_is_minus_the_restricted_mean(X, y):
     model = RandomSurvivalForest(**OPTIONS).fit(X, y)
-    times = np.linspace(0, model.predictor_.horizon, 5000)
+    times = np.linspace(0, model.state_["horizon"], 5000)
     assert_allclose(model.predict(X), -model.predict_survival(X, times).mean(1), atol=3e-4)
 
 
