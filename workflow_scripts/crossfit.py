@@ -5,7 +5,7 @@ from pathlib import Path
 from robustsurv.assessment.crossfit import cross_fit
 from robustsurv.assessment.folds import Folds, model_name
 from robustsurv.benchmark.specs.assessment import CrossFitSpec
-from robustsurv.benchmark.stages.stored_models import store_model
+from robustsurv.methods.candidates import store_model
 
 
 def run(spec: CrossFitSpec, out: Path) -> None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from robustsurv.benchmark.fields import validated
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.registry import STUDIES
+from robustsurv.sections import validated
 
 
 def check(spec: StudySpec) -> None:

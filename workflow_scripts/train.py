@@ -4,11 +4,12 @@ from pathlib import Path
 
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.benchmark.stages.train import candidates, check_method, store_block
+from robustsurv.benchmark.stages.train import store_block
+from robustsurv.methods.candidates import candidates, check_method
 
 
 def check(spec: TrainSpec) -> None:
-    check_method(spec)
+    check_method(spec, f"{spec.dataset}/{spec.method}")
 
 
 def run(spec: TrainSpec, out: Path) -> None:

@@ -1,21 +1,26 @@
-"""Cross-validate a grid within each seed's training rows, train the best entry, and keep every score."""
+"""Train each seed's best entry of a method's grids, and keep every entry's scores."""
 
+import json
 from pathlib import Path
 
-from robustsurv.analysis.selection import fit_best
-from robustsurv.benchmark.specs.tune import CrossValidateSpec
+from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
 from robustsurv.benchmark.stages.blocks import read_block
 from robustsurv.benchmark.stages.train import store_block
-from robustsurv.benchmark.stages.tune import all_candidates, check_grids, store_tuning
+from robustsurv.methods.candidates import candidates
+from robustsurv.methods.fitting import check_training, tune
 
 
-def check(spec: CrossValidateSpec) -> None:
-    check_grids(spec)
+def check(spec: TrainSpec) -> None:
+    check_training(spec, f"{spec.dataset}/{spec.method}")
 
 
-def run(spec: CrossValidateSpec, out: Path) -> None:
+def run(spec: TrainSpec, out: Path) -> None:
     block = read_block(spec.split)
-    models, scores = fit_best(all_candidates(spec), [each.split for each in block], spec.seeds, spec.folds)
-    by_seed = [[{"ibs": score} for score in column] for column in scores.T.tolist()]
-    store_tuning(spec, by_seed, scores.argmin(axis=0).tolist(), out)
-    store_block(block, models, out)
+    searches = tune(spec, candidates(spec), [member.split for member in block], spec.seeds)
+    rows = [
+        {"seed": seed, "options": entry, **record, "chosen": place == found.chosen}
+        for seed, found in zip(spec.seeds, searches, strict=True)
+        for place, (entry, record) in enumerate(zip(spec.entries, found.records, strict=True))
+    ]
+    (out / TUNING_FILE).write_text(json.dumps(rows, indent=1))
+    store_block(block, [found.model for found in searches], out)

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from scripts import run_script
 
-from robustsurv.benchmark.fields import validated
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
@@ -15,6 +14,7 @@ from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.catalogue.entry import Mends
 from robustsurv.data.survset import load_survset
 from robustsurv.errors import InputError
+from robustsurv.sections import validated
 from robustsurv.studies import looseness, tradeoff
 from robustsurv.studies.benchmark_splits import benchmark_splits
 

@@ -15,10 +15,10 @@ from torch import nn
 import robustsurv
 from robustsurv import Preprocessor, Threat
 from robustsurv.analysis.selection import fit_best
-from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.importers.networks.model import TorchModel
+from robustsurv.methods.candidates import store_model, stored_model
 from robustsurv.models import Cox, DeepCox
 from robustsurv.models.building import build
 from robustsurv.models.network import NetworkModel
@@ -154,5 +154,5 @@ def test_candidates_need_not_be_comparable(X, y):
     cohort = make_cohort(X, y)
     split = Split(cohort, None, Preprocessor().fit(X))
     candidates = [build(CoxPHSurvivalAnalysis, {"alpha": np.full(split.x.shape[1], a)}) for a in (1e5, 1.0)]
-    (model,), scores = fit_best(candidates, [split], [0], 2)
-    assert scores[1, 0] < scores[0, 0] and (model.estimator_.alpha == 1).all()
+    (found,) = fit_best(candidates, [split], [0], 2)
+    assert found.records[1]["ibs"] < found.records[0]["ibs"] and (found.model.estimator_.alpha == 1).all()

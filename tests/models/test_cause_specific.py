@@ -17,8 +17,8 @@ from sksurv.svm import FastSurvivalSVM
 
 from robustsurv import Threat, load
 from robustsurv.analysis.selection import brier_scorer, select_model
-from robustsurv.benchmark.stages.stored_models import store_model, stored_model
 from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.methods.candidates import store_model, stored_model
 from robustsurv.metrics import brier_times, concordance, integrated_incidence_brier
 from robustsurv.models import CauseSpecific, Cox, ExponentialNet, KaplanMeier, RecurrentCox, build
 from robustsurv.predictors import incidence

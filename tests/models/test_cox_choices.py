@@ -13,10 +13,10 @@ import robustsurv
 from robustsurv import Preprocessor, Threat
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.stages.train import candidates
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.simulation import simulate
+from robustsurv.methods.candidates import candidates
 from robustsurv.models import Cox
 
 ALPHAS = [100, 0.1, 10, 1e4]

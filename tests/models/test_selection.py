@@ -41,7 +41,9 @@ def test_networks_are_selected_with_weights(quick, X, y):
 def test_fit_best_chooses_for_each_split_from_its_training_rows(X, y, capsys):
     real, noise = make_cohort(X, y), make_cohort(np.random.default_rng(0).normal(size=(len(y), 30)), y)
     splits = [Split(cohort, None, Preprocessor().fit(cohort.frame)) for cohort in (noise, real)]
-    models, scores = fit_best([Cox(alpha=1), Cox(alpha=1e5)], splits, [7, 8], 3)
+    searches = fit_best([Cox(alpha=1), Cox(alpha=1e5)], splits, [7, 8], 3)
+    models = [found.model for found in searches]
+    scores = np.transpose([[record["ibs"] for record in found.records] for found in searches])
     assert [(model.alpha, model.seed_) for model in models] == [(1e5, 7), (1, 8)]
     assert scores.argmin(axis=0).tolist() == [1, 0] and capsys.readouterr().out == ""
     alone = select_model(Cox(), {"alpha": [1, 1e5]}, X, y, folds=3, random_state=8)

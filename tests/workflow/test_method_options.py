@@ -1,13 +1,14 @@
 import pytest
 
 from robustsurv.benchmark.parameters import validate
-from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.benchmark.stages.train import check_method
 from robustsurv.errors import InputError
+from robustsurv.methods.candidates import check_method
+from robustsurv.methods.definition import MethodDefinition, Tuning
 
 
-def check(model, **given):
-    check_method(TrainSpec(dataset="zinc", seeds=[0], method="mine", split="unused", model=model, **given))
+def check(model, grid=None, **given):
+    tuning = grid and Tuning(grids=[grid])
+    check_method(MethodDefinition(method="mine", model=model, tuning=tuning, **given), "zinc/mine")
 
 
 def test_a_grid_may_compare_a_defence_with_none():

@@ -10,8 +10,7 @@ from competing_cohort import simulate
 from robustsurv import Threat
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.stages.stored_models import store_model, stored_model
-from robustsurv.benchmark.stages.train import candidates
+from robustsurv.methods.candidates import candidates, store_model, stored_model
 
 MODULE = """
 from dataclasses import dataclass

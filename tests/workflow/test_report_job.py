@@ -12,7 +12,7 @@ def run(spec: ReportSpec, out):
     (out / "report.html").write_text(studies + (spec.tables / "summary.md").read_text())
 """
 STUDY = """
-from robustsurv.benchmark.fields import Section as Options
+from robustsurv.sections import Section as Options
 
 def run(out, options):
     (out / "study.json").write_text("{}")

@@ -15,14 +15,14 @@ from robustsurv import Threat, registry
 from robustsurv.benchmark import plan
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.plugins import Facts
 from robustsurv.benchmark.stages.blocks import write_block
-from robustsurv.benchmark.stages.selection import check_criteria
-from robustsurv.benchmark.stages.tune import all_candidates, all_entries, check_grids
 from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import make_cohort
 from robustsurv.entries import Method
 from robustsurv.errors import DivergedError, InputError, UndefinedError
+from robustsurv.methods.candidates import candidates
+from robustsurv.methods.fitting import check_training
+from robustsurv.methods.settings import PluginTraits
 from robustsurv.models import Cox
 from robustsurv.outcomes import Outcomes
 from robustsurv.runs.trained import Trained
@@ -72,7 +72,7 @@ def tune(block, out, **changes):
 
 def pretend(monkeypatch, higher_is_better):
     """Asking a plug-in about itself takes a process of its own, which tests/install covers."""
-    facts = Facts(description="", higher_is_better=higher_is_better)
+    facts = PluginTraits(description="", higher_is_better=higher_is_better)
     monkeypatch.setattr(plan, "ask", lambda questions, project: {each.place: facts for each in questions})
 
 
@@ -227,7 +227,7 @@ def test_only_a_job_that_selects_is_keyed_on_its_attacks_and_metrics():
 def test_a_defence_in_any_grid_is_keyed_and_gets_the_threat():
     job = planned(methods=["fgsm"], per_method={"fgsm": {"grid": [{}, {"defence": [None, "pgd"]}]}})
     assert {"defence fgsm", "defence pgd"} <= job.code.entries.keys()
-    tried = [(model.defence, model.threat) for model in all_candidates(job.spec)]
+    tried = [(model.defence, model.threat) for model in candidates(job.spec)]
     assert tried == [("fgsm", Threat(eps=0.5)), (None, None), ("pgd", Threat(eps=0.5))]
 
 
@@ -273,16 +273,16 @@ def test_what_cannot_be_selected_is_refused_before_any_job():
     with pytest.raises(InputError, match="folds has no effect"):
         validate(BASE | {"select": CERTIFIED, "per_method": {"cox": {"grid": {"alpha": [1]}, "folds": 3}}})
     with pytest.raises(InputError, match='"d_calibration" has no certificate'):
-        check_criteria(planned(select=CERTIFIED | {"metric": "d_calibration"}).spec)
+        check_training(planned(select=CERTIFIED | {"metric": "d_calibration"}).spec, "zinc/cox")
     with pytest.raises(InputError, match='Did you mean "alpha"'):
-        check_grids(planned(per_method={"cox": {"grid": [{}, {"alpah": [1]}]}}).spec)
+        check_training(planned(per_method={"cox": {"grid": [{}, {"alpah": [1]}]}}).spec, "zinc/cox")
 
 
 def test_a_methods_registered_options_yield_to_the_users(monkeypatch):
     monkeypatch.setitem(registry.METHODS, "cox", Method("cox", options={"alpha": 7, "ties": "breslow"}))
     assert planned(per_method={}).spec.options == {"alpha": 7, "ties": "breslow"}
     own = {"options": {"ties": "efron"}, "grid": [{}, {"alpha": [2]}]}
-    tried = [(model.alpha, model.ties) for model in all_candidates(planned(per_method={"cox": own}).spec)]
+    tried = [(model.alpha, model.ties) for model in candidates(planned(per_method={"cox": own}).spec)]
     assert tried == [(7, "efron"), (2, "efron")]
 
 
@@ -296,8 +296,8 @@ def test_the_tuned_preset_gives_every_method_four_trials_and_the_leaderboards_ob
     specs = [job.spec for job in jobs if job.rule == "train" and job.spec.method != "kaplan_meier"]
     assert len(specs) == len(parameters.methods) - 1
     for spec in specs:
-        check_grids(spec)
-        assert all_entries(spec)[0] == {} and len(all_entries(spec)) == 4
-        assert len({repr(model.get_params()) for model in all_candidates(spec)}) == 4
-        weighed = {each.label: each.weight for each in spec.criteria}
+        check_training(spec, "zinc/cox")
+        assert spec.entries[0] == {} and len(spec.entries) == 4
+        assert len({repr(model.get_params()) for model in candidates(spec)}) == 4
+        weighed = {each.label: each.weight for each in spec.tuning.criteria}
         assert weighed == pytest.approx(dict(zip(labels, weights, strict=True)))

@@ -1,10 +1,11 @@
-"""Choosing a model's options by the cross-validated integrated Brier score."""
+"""Choosing among a model's options: one search, whose usual judge is the cross-validated Brier score."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import build
-from robustsurv.outcomes import Array, as_scored, check_aligned
+from robustsurv.outcomes import as_scored, check_aligned
+from robustsurv.survival.variance import mean_and_error
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -49,6 +51,49 @@ class Selection:
     model: SurvivalModel
     options: dict[str, Any]
     scores: pd.DataFrame
+
+
+class Judgement(NamedTuple):
+    """One candidate on one set of rows.
+
+    Attributes:
+        merit: Higher is better. None if it has no score there.
+        record: The scores to keep, by name.
+        model: Its fit on those rows, if judging it made one.
+    """
+
+    merit: float | None
+    record: dict[str, Any]
+    model: Any = None
+
+
+@dataclass
+class Search:
+    """The candidates so far on one set of rows. Only the best model is held, as a forest can fill the memory.
+
+    Attributes:
+        records: Each candidate's.
+        chosen, model, merit: The position, the fit and the merit of the first candidate with the highest.
+    """
+
+    records: list[dict[str, Any]] = field(default_factory=list)
+    chosen: int = 0
+    model: Any = None
+    merit: float = -math.inf
+
+
+def search(
+    candidates: Sequence[SurvivalModel], judge: Callable[[SurvivalModel], Sequence[Judgement]]
+) -> list[Search]:
+    """The best candidate for each set of rows. `judge` takes all the sets at once, so networks can stack."""
+    searches: list[Search] = []
+    for place, judgements in enumerate(map(judge, candidates)):
+        searches = searches or [Search() for _ in judgements]
+        for found, (merit, record, model) in zip(searches, judgements, strict=True):
+            found.records.append(record)
+            if merit is not None and merit > found.merit:
+                found.chosen, found.model, found.merit = place, model, merit
+    return searches
 
 
 def select_model(
@@ -99,41 +144,39 @@ def select_model(
     if candidates[0].competing:
         cause = as_scored(y, 1 if cause is None else cause).cause
     cohort = make_cohort(X, y, sample_weight, groups, cause=cause)
-    losses = [_out_of_fold(candidate, [cohort], [random_state], folds)[0] for candidate in candidates]
-    scores = pd.DataFrame(entries, index=range(len(entries)), dtype=object)
-    scores[["ibs", "standard_error"]] = [_mean_and_error(loss, cohort) for loss in losses]
-    scores = scores.sort_values("ibs", kind="stable")
-    best = scores.index[0]
-    fitted = candidates[best].fit(X, y, sample_weight, groups=groups)
-    return Selection(fitted, entries[best], scores.reset_index(drop=True))
+    (found,) = search(candidates, partial(_cross_validated, [cohort], [random_state], folds))
+    options = pd.DataFrame(entries, index=range(len(entries)), dtype=object)
+    scores = options.assign(**pd.DataFrame(found.records)).sort_values(
+        "ibs", kind="stable", ignore_index=True
+    )
+    fitted = candidates[found.chosen].fit(X, y, sample_weight, groups=groups)
+    return Selection(fitted, entries[found.chosen], scores)
 
 
 def fit_best(
     candidates: Sequence[SurvivalModel], splits: Sequence[Split], seeds: Sequence[int], folds: int
-) -> tuple[list[SurvivalModel], Array]:
+) -> list[Search]:
     """For each split, the candidate that cross-validates best on its training rows, fitted on it.
 
-    A split's validation rows only stop the last fit early.
-
-    Returns:
-        A model per split, and the cross-validated integrated Brier scores, shape (candidates, splits).
+    A split's validation rows only stop the last fit early. Each record holds the candidate's `ibs`.
     """
     for name in ("impute", "scale", "random_state"):
         if len({getattr(candidate, name) for candidate in candidates}) > 1:
             raise InputError(f'grid: "{name}" belongs to the split, which all methods share. Remove it.')
     shared = {"impute": splits[0].preprocessor.impute, "scale": splits[0].preprocessor.scale}
     cohorts = [split.train for split in splits]
-    scores = np.empty((len(candidates), len(splits)))
-    for index, candidate in enumerate(candidates):
-        losses = _out_of_fold(clone(candidate).set_params(**shared), cohorts, seeds, folds)
-        scores[index] = [_mean_and_error(*pair)[0] for pair in zip(losses, cohorts, strict=True)]
-    best = scores.argmin(axis=0)
-    fitted: dict[int, SurvivalModel] = {}
-    for index, candidate in enumerate(candidates):
-        if members := np.flatnonzero(best == index).tolist():
+
+    def judge(candidate: SurvivalModel) -> list[Judgement]:
+        judgements = _cross_validated(cohorts, seeds, folds, clone(candidate).set_params(**shared))
+        return [Judgement(merit, {"ibs": record["ibs"]}) for merit, record, _ in judgements]
+
+    searches = search(candidates, judge)
+    for place, candidate in enumerate(candidates):
+        if members := [i for i, found in enumerate(searches) if found.chosen == place]:
             models = candidate.fit_splits([splits[i] for i in members], [seeds[i] for i in members])
-            fitted.update(zip(members, models, strict=True))
-    return [fitted[index] for index in range(len(splits))], scores
+            for member, model in zip(members, models, strict=True):
+                searches[member].model = model
+    return searches
 
 
 def brier_scorer(y_train: Any, cause: int | None = None) -> Callable[[Any, Any, Any], float]:
@@ -178,10 +221,10 @@ def _entries(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
     return entries
 
 
-def _out_of_fold(
-    model: SurvivalModel, cohorts: Sequence[Cohort], seeds: Sequence[int], folds: int
-) -> list[Array]:
-    """Each cohort's losses by row, from the model that did not see the row. All folds train as one stack."""
+def _cross_validated(
+    cohorts: Sequence[Cohort], seeds: Sequence[int], folds: int, model: SurvivalModel
+) -> list[Judgement]:
+    """On each cohort, by each row's loss under the fit that did not see it. All folds train as one stack."""
     if not isinstance(folds, Integral) or folds < 2:
         raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
     try:
@@ -193,7 +236,7 @@ def _out_of_fold(
         for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
         for fold in range(folds)
     ]
-    losses = []
+    judgements = []
     # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
     with ignoring_extrapolation():
         fitted = iter(model.fit_splits(splits, [seed for seed in seeds for _ in range(folds)]))
@@ -203,12 +246,7 @@ def _out_of_fold(
             for fold in range(folds):
                 own = next(fitted).for_cause(cohort.outcomes.cause)
                 survival[part == fold] = own.predict_survival(cohort.frame[part == fold], terms.times)
-            losses.append(terms.row_losses(survival) * len(cohort))
-    return losses
-
-
-def _mean_and_error(losses: Array, cohort: Cohort) -> tuple[float, float]:
-    share = cohort.weight / cohort.weight.sum()
-    mean = share @ losses
-    by_patient = np.bincount(pd.factorize(cohort.patient)[0], share * (losses - mean))
-    return float(mean), float(np.linalg.norm(by_patient))
+            losses = terms.row_losses(survival) * len(cohort)
+            ibs, error = map(float, mean_and_error(losses, cohort.patient, cohort.weight))
+            judgements.append(Judgement(-ibs, {"ibs": ibs, "standard_error": error}))
+    return judgements

@@ -13,7 +13,7 @@ import pandas as pd
 from robustsurv.archive import write_whole
 from robustsurv.assessment.folds import Folds, check_competitors
 from robustsurv.assessment.question import horizon, time_unit
-from robustsurv.benchmark.parameters import overlay, parse_setting, validate
+from robustsurv.benchmark.parameters import parse_setting, validate
 from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.data.files.cohort import FileCohort
@@ -24,6 +24,7 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort, assign_parts
 from robustsurv.errors import InputError
+from robustsurv.sections import overlay
 from robustsurv.threat import Threat
 from robustsurv.wording import duration
 

@@ -18,9 +18,9 @@ from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
 from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.checksums import file_checksum
 from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.methods.candidates import open_stored
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
 from robustsurv.models.saving import load
@@ -165,7 +165,7 @@ class Assessed:
                 "If you trust the run, use read_assessed(..., plugins=True)."
             )
         _whole(self._root / winner.models)
-        model: Any = open_model_file(winner.fit, self._root / winner.models / model_name(()))
+        model: Any = open_stored(winner.fit, self._root / winner.models / model_name(()))
         model.time_unit_ = self.time_unit
         model.assessment_ = AssessmentRecord.from_json(
             read_archive(self._folder / "model", "model")[0]["assessment"]

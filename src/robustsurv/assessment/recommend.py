@@ -20,10 +20,10 @@ from robustsurv.assessment.reasons import notes, reason
 from robustsurv.assessment_record import STATED, AssessmentRecord
 from robustsurv.benchmark.paths import PRIVATE
 from robustsurv.benchmark.specs.assessment import RecommendSpec
-from robustsurv.benchmark.stages.trained import open_model_file
 from robustsurv.checksums import digest
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import RobustSurvError
+from robustsurv.methods.candidates import open_stored
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.saving import load, write_model
 from robustsurv.outcomes import Array
@@ -135,4 +135,4 @@ def _alone(spec: RecommendSpec, question: Question, folds: Folds, method: str) -
 
 def _fitted(spec: RecommendSpec, method: str, unseen: Unseen) -> SurvivalModel:
     candidate = next(each for each in spec.candidates if each.fit.method == method)
-    return open_model_file(candidate.fit, candidate.models / model_name(unseen))
+    return open_stored(candidate.fit, candidate.models / model_name(unseen))

@@ -1,9 +1,8 @@
 """The jobs of one dataset, from its table to its scores, and whether the threat fits its columns."""
 
 import json
-import math
 import pickletools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from importlib.resources import files
@@ -12,38 +11,31 @@ from typing import Any
 
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PUBLISHED
-from robustsurv.benchmark.plugins import Facts
-from robustsurv.benchmark.schema import MethodSettings, Parameters, Settings, Term
+from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
-from robustsurv.benchmark.specs.scores import Choice, DescribeSpec, SweepSpec
-from robustsurv.benchmark.specs.selection import Criterion, SelectSpec
+from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.benchmark.specs.tune import CrossValidateSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
-from robustsurv.entries import Entry
 from robustsurv.errors import InputError, unknown
-from robustsurv.registry import ATTACKS, DEFENCES, MODELS
-from robustsurv.threat import Threat
+from robustsurv.methods.definition import scoring_cost
+from robustsurv.methods.settings import PluginTraits, Settings
 
 # Seeds train in fixed blocks, so that more seeds leave the finished blocks as they are.
 SEEDS_PER_BLOCK = 5
-_DEFENCE_OPTIONS = ("robust_weight", "ramp_start", "ramp_length")
 # Planning does not open a user's file, so its size stands in for its number of rows.
 _BYTES_PER_ROW = 80
-# Nothing is known of a plug-in's speed, so it counts as our slowest.
-_PLUGIN_COST = 18
 # SurvSet's prefixes of a number and of a category.
 _NUMBER, _CATEGORY = "num_", "fac_"
 
 
 @dataclass(frozen=True)
 class DatasetPlanner:
-    """`facts` describes each plug-in, by its key in the parameters."""
+    """`traits` describes each plug-in, by its key in the parameters."""
 
     dataset: str
     parameters: Parameters
-    facts: Mapping[str, Facts]
+    traits: Mapping[str, PluginTraits]
     project: Path
 
     @cached_property
@@ -83,7 +75,7 @@ class DatasetPlanner:
             exact_seconds=scoring.exact_seconds,
             headline_eps=self.settings.training.eps,
         )
-        cost = 0.3 + _scoring_cost(spec.attacks, spec.model) * len(spec.eps) * _size(train)
+        cost = 0.3 + scoring_cost(spec.attacks, spec.model) * len(spec.eps) * _size(train)
         cost *= 1 + 2 * self.competing
         if scoring.exact_seconds:
             scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
@@ -132,71 +124,9 @@ class DatasetPlanner:
         return Job(spec, [table], rows=table.rows, cost=0.3)
 
     def _train(self, name: str, split: Job[SplitSpec]) -> Job[TrainSpec]:
-        method, settings = self.parameters.method(name), self.settings
-        model = str(method.model)
-        facts = self.facts.get(f"per_method.{name}.model") or Facts(
-            description="", network=MODELS[model].network
-        )
-        takes_own = model in MODELS and bool(MODELS[model].own_defences)
-        if method.defences and not (facts.network or takes_own):
-            raise InputError(
-                f"parameters: per_method.{name}: {model} is not a network, so it takes no defence."
-            )
-        defended = bool(method.defences) or facts.defended
-        options: dict[str, Any] = {}
-        if facts.network:
-            unused = {"eps"} if defended else {"eps", *_DEFENCE_OPTIONS}
-            options = settings.training.model_dump(exclude_none=True, exclude=unused)
-            options["device"] = self.parameters.device
-        if method.defences:
-            options["defence"] = method.defence
-        if defended or facts.takes_threat:
-            options["threat"] = asdict(settings.full_threat)
-        spec = TrainSpec(
-            dataset=self.dataset,
-            seeds=split.spec.seeds,
-            method=name,
-            split=split.folder,
-            model=model,
-            options=options | method.options,
-            grid=method.tried,
-            competing=self.competing,
-        )
-        defences = [] if takes_own else method.defences
-        cost = _cost(model, MODELS) * max((_cost(each, DEFENCES) for each in defences), default=1)
-        cost *= 1 + self.competing
-        if method.grid:
-            spec, cost = self._tuned(spec, method, cost)
-        return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + cost * _size(split))
-
-    def _tuned(self, plain: TrainSpec, method: MethodSettings, fit_cost: float) -> tuple[TrainSpec, float]:
-        """The spec that searches the method's grid, and what all its entries cost."""
-        entries = sum(math.prod(map(len, grid.values())) for grid in method.grids)
-        if not method.select:
-            folded = CrossValidateSpec(**dict(plain), grids=method.grids, folds=method.folds)
-            return folded, entries * method.folds * fit_cost
-        criteria = [self._criterion(term) for term in method.select]
-        attacks = [each.attack for each in criteria if each.attack]
-        spec = SelectSpec(
-            **dict(plain),
-            grids=method.grids,
-            criteria=criteria,
-            # So that another threat does not repeat a choice by clean scores.
-            threat=self.settings.threat.unit() if attacks else Threat(),
-            protocol=self.parameters.scoring.protocol,
-        )
-        return spec, entries * (fit_cost + _scoring_cost(attacks, plain.model))
-
-    def _criterion(self, term: Term) -> Criterion:
-        if facts := self.facts.get(f"per_metric.{term.metric}"):
-            term.check_ranked(facts.higher_is_better, "parameters: select")
-        return Criterion(
-            attack=self.parameters.choice("attack", term.attack) if term.eps else None,
-            metric=self.parameters.choice("metric", term.metric),
-            label=term.label,
-            eps=term.eps,
-            weight=term.weight,
-        )
+        method = self.parameters.definition(name, self.settings, self.traits, self.competing)
+        spec = TrainSpec(dataset=self.dataset, seeds=split.spec.seeds, split=split.folder, **dict(method))
+        return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + method.cost * _size(split))
 
     def _describe(self, train: Job[TrainSpec]) -> Job[DescribeSpec]:
         spec = DescribeSpec(**self._trained(train), training_eps=self.settings.training.eps)
@@ -225,17 +155,6 @@ def _published_parts(dataset: str) -> str:
             "Leave it out, or run the paper's tables with --preset paper."
         )
     return published[dataset]
-
-
-def _cost(source: str, entries: Mapping[str, Entry]) -> float:
-    return entries[source].cost if source in entries else _PLUGIN_COST
-
-
-def _scoring_cost(attacks: Iterable[Choice], model: str) -> float:
-    """Of one eps for each attack, beside the fit of a plain network."""
-    # Only search attacks a model from outside, and that takes many more predictions.
-    slowness = 1 if model in MODELS else _PLUGIN_COST
-    return slowness * sum(_cost(attack.source, ATTACKS) for attack in attacks) / 50
 
 
 def _size(job: Job[Any]) -> float:

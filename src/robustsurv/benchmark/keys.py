@@ -24,10 +24,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from robustsurv.benchmark.paths import PACKAGE, WORKFLOW, import_folders
-from robustsurv.benchmark.specs.base import Dependencies, is_plugin
+from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.checksums import digest
 from robustsurv.entries import Entry, look_up
 from robustsurv.errors import InputError
+from robustsurv.methods.definition import is_plugin
 from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, PLUGIN_BUILDER, STUDIES
 
 _HOMES = {"robustsurv": PACKAGE.parent, "workflow_scripts": WORKFLOW}

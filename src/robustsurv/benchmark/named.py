@@ -13,9 +13,10 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from robustsurv.benchmark.parameters import overlay, parse_setting, presets, read_parameters, read_yaml
+from robustsurv.benchmark.parameters import parse_setting, presets, read_parameters, read_yaml
 from robustsurv.benchmark.paths import DATA_STORE, PAGE_NAMES, RESULT_STORE, RESULTS, SET_ASIDE, SUMMARIES
 from robustsurv.errors import InputError
+from robustsurv.sections import overlay
 
 _PIPELINE = Path("dvc.yaml")
 _HEADER = "# A named run: what `robustsurv benchmark --name` changed in params.yaml.\n"

@@ -8,10 +8,10 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
-from robustsurv.benchmark.fields import validated
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.schema import Parameters
 from robustsurv.errors import InputError, unknown
+from robustsurv.sections import overlay, validated
 
 
 def read_parameters(project: Path, preset: str | None = None, settings: Sequence[str] = ()) -> dict[str, Any]:
@@ -28,15 +28,6 @@ def read_parameters(project: Path, preset: str | None = None, settings: Sequence
 def presets(project: Path) -> dict[str, Path]:
     """The package's and the project's, by name."""
     return {path.stem: path for root in (WORKFLOW, project) for path in sorted(root.glob("presets/*.yaml"))}
-
-
-def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key. Anything else, a list or an empty mapping too, replaces what was there."""
-    merged = dict(base)
-    for key, value in changes.items():
-        both = value and isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = overlay(merged[key], value) if both else value
-    return merged
 
 
 def validate(given: Mapping[str, Any]) -> Parameters:

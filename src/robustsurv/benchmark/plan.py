@@ -10,12 +10,12 @@ from robustsurv.benchmark.assessment_jobs import AssessmentPlanner
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, check_threats, existing_file
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PACKAGE, PUBLISHED, study_folder
-from robustsurv.benchmark.plugins import Facts, Question, ask
+from robustsurv.benchmark.plugins import ask
 from robustsurv.benchmark.schema import Parameters
-from robustsurv.benchmark.specs.base import is_plugin
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, TablesSpec
 from robustsurv.checksums import file_checksum
+from robustsurv.methods.settings import PluginTraits
 from robustsurv.registry import METRICS, STUDIES
 
 Jobs = list[Job[Any]]
@@ -34,7 +34,7 @@ class SummaryPlanner:
     """
 
     parameters: Parameters
-    facts: Mapping[str, Facts]
+    traits: Mapping[str, PluginTraits]
     project: Path
     scored: Jobs
     assessor: AssessmentPlanner | None
@@ -76,7 +76,7 @@ class SummaryPlanner:
         scored = [job for job in self.scored if job.rule != "describe"]
         codes = {id(job.code): job.code for job in scored}.values()
         metrics: dict[str, Any] = {
-            name: self.facts.get(f"per_metric.{name}") or METRICS[name] for name in self.parameters.metrics
+            name: self.traits.get(f"per_metric.{name}") or METRICS[name] for name in self.parameters.metrics
         }
         provenance = {
             "parameters": _shown(self.parameters),
@@ -87,12 +87,12 @@ class SummaryPlanner:
             "libraries": dict(sorted(item for code in codes for item in code.libraries.items())),
             "code": dict(sorted(item for code in codes for item in code.meanings.items())),
         }
-        return provenance | ({"plugins": self._plugins()} if self.facts else {})
+        return provenance | ({"plugins": self._plugins()} if self.traits else {})
 
     def _plugins(self) -> dict[str, dict[str, str]]:
         def described(*keys: str) -> str | None:
-            places = [place for key in keys for place in self.facts if place.partition(" ")[0] == key]
-            found = [self.facts[place].description for place in places]
+            places = [place for key in keys for place in self.traits if place.partition(" ")[0] == key]
+            found = [self.traits[place].description for place in places]
             return " ".join(filter(None, found)) if found else None
 
         parameters = self.parameters
@@ -206,8 +206,8 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
     project = project or Path.cwd()
     check_threats(parameters)
-    facts = ask(_questions(parameters), project)
-    planners = [DatasetPlanner(name, parameters, facts, project) for name in parameters.datasets]
+    traits = ask(parameters.plugin_uses(parameters.attacks, parameters.metrics), project)
+    planners = [DatasetPlanner(name, parameters, traits, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
     assessor = AssessmentPlanner(parameters, project, jobs) if parameters.recommend else None
     studies = [_study(name, options) for name, options in parameters.studies.items()]
@@ -215,35 +215,9 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}
-    summariser = SummaryPlanner(parameters, facts, project, jobs, assessor, shown, folders)
+    summariser = SummaryPlanner(parameters, traits, project, jobs, assessor, shown, folders)
     scored = [*jobs, *(assessor.jobs if assessor else ())]
     return Plan(parameters, results, scored, studies, shown, summariser)
-
-
-def _questions(parameters: Parameters) -> list[Question]:
-    questions = []
-    for name in parameters.methods:
-        method, place = parameters.method(name), f"per_method.{name}"
-        defences = filter(is_plugin, method.defences)
-        questions += [
-            Question(place=f"{place}.defence ({each})", kind="defence", source=each) for each in defences
-        ]
-        if is_plugin(str(method.model)):
-            first = {option: values[0] for grid in method.grids[:1] for option, values in grid.items()}
-            options = method.options | first
-            options |= {"defence": method.defences[0]} if method.defences else {}
-            questions.append(
-                Question(place=f"{place}.model", kind="model", source=str(method.model), options=options)
-            )
-    terms = [term for name in parameters.methods for term in parameters.method(name).select or ()]
-    for kind in ("attack", "metric"):
-        names = dict.fromkeys([*getattr(parameters, f"{kind}s"), *(getattr(term, kind) for term in terms)])
-        questions += [
-            Question(place=f"per_{kind}.{each.name}", kind=kind, source=each.source, options=each.options)
-            for each in (parameters.choice(kind, name) for name in names)
-            if is_plugin(each.source)
-        ]
-    return questions
 
 
 def _study(name: str, options: dict[str, Any]) -> Job[StudySpec]:

@@ -4,9 +4,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
-
-from pydantic import BaseModel
 
 from robustsurv.benchmark.engine.processes import python_environment
 from robustsurv.benchmark.keys import covered_code, drop_bytecode
@@ -14,37 +11,11 @@ from robustsurv.benchmark.paths import PACKAGE, SCRATCH
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError
+from robustsurv.methods.settings import PluginTraits, PluginUse
 
 
-class Question(BaseModel, frozen=True):
-    """`place` is the key of params.yaml that names it."""
-
-    place: str
-    kind: str
-    source: str
-    options: dict[str, Any] = {}
-
-
-class Facts(BaseModel, frozen=True):
-    """A plug-in, in its own words.
-
-    Attributes:
-        network: Whether a model takes a defence and the options under ``training``.
-        defended: Whether it has a defence unless it is told otherwise.
-        takes_threat: Whether it asks for the dataset's threat, also where the parameters name no defence.
-        label, higher_is_better: A metric's.
-    """
-
-    description: str
-    network: bool = False
-    defended: bool = False
-    takes_threat: bool = False
-    label: str = ""
-    higher_is_better: bool | None = None
-
-
-def ask(questions: list[Question], project: Path) -> dict[str, Facts]:
-    """The facts by place. Raises an `InputError` for a plug-in that cannot be imported or used."""
+def ask(questions: list[PluginUse], project: Path) -> dict[str, PluginTraits]:
+    """The traits by place. Raises an `InputError` for a plug-in that cannot be imported or used."""
     if not questions:
         return {}
     code = covered_code(
@@ -58,7 +29,7 @@ def ask(questions: list[Question], project: Path) -> dict[str, Facts]:
         answer.parent.mkdir(parents=True, exist_ok=True)
         drop_bytecode({name: source.path for name, source in code.sources.items()})
         _inspect(code.sources["workflow_scripts.inspect_plugins"].path, asked, project, answer)
-    return {place: Facts(**facts) for place, facts in json.loads(answer.read_bytes()).items()}
+    return {place: PluginTraits(**traits) for place, traits in json.loads(answer.read_bytes()).items()}
 
 
 def _inspect(script: Path, asked: str, project: Path, answer: Path) -> None:

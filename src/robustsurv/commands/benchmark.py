@@ -45,9 +45,9 @@ def benchmark(arguments: Namespace) -> int:
 
 def studies(arguments: Namespace) -> int:
     from robustsurv.benchmark.engine.workflow import pending_jobs
-    from robustsurv.benchmark.fields import check_names
     from robustsurv.benchmark.parameters import validate
     from robustsurv.registry import STUDIES
+    from robustsurv.sections import check_names
 
     parameters, folder, tables = _read(arguments)
     check_names("study", arguments.names, STUDIES)

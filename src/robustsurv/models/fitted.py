@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import SpanningThreat
@@ -83,7 +84,7 @@ class FittedModel(Configurable):
     @property
     def outcome_name(self) -> str | None:
         """The event that it predicts, in words, if that was stated."""
-        return getattr(self, "assessment_", {}).get("outcome_name")
+        return AssessmentRecord.of(self).outcome_name
 
     def training_curve(self) -> pd.DataFrame:
         """One row per epoch that ran, or none for a model without epochs.

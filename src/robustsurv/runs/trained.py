@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from robustsurv.benchmark.keys import is_ours, read_source
-from robustsurv.benchmark.specs.base import MethodSpec, is_plugin
-from robustsurv.benchmark.specs.tune import TUNING_FILE
+from robustsurv.benchmark.specs.base import MethodSpec
+from robustsurv.benchmark.specs.train import TUNING_FILE
 from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
 from robustsurv.benchmark.stages.trained import open_model
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import UnsupportedError
+from robustsurv.methods.definition import is_plugin
 from robustsurv.models.base import SurvivalModel
 
 

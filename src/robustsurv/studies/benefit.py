@@ -18,11 +18,11 @@ from robustsurv.analysis.effects import Effect, percentile_interval, treatment_e
 from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
 from robustsurv.analysis.phenotypes.description import describe_phenotypes
 from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
-from robustsurv.benchmark.fields import Count
 from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count
 from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort, remarks
 from robustsurv.studies.folder import StudyFolder
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
-from robustsurv.benchmark.fields import Names, Positive, Section, check_names
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.roles import CONSTANT
@@ -22,6 +21,7 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
 from robustsurv.registry import MODELS
+from robustsurv.sections import Names, Positive, Section, check_names
 
 _FIRST_YEAR = 1986
 _SIZES = {"<=20mm": "up to 20 mm", ">20-50mmm": "20 to 50 mm", ">50mm": "over 50 mm"}

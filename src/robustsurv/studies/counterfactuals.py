@@ -15,10 +15,10 @@ from robustsurv.analysis.arms import OverlapWarning
 from robustsurv.analysis.counterfactual_plots import plot_benefit, plot_counterfactual_curves
 from robustsurv.analysis.counterfactuals import CounterfactualModel
 from robustsurv.analysis.effects import percentile_interval, treatment_effects
-from robustsurv.benchmark.fields import Count, Size
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count, Size
 from robustsurv.studies.cohorts import ModelOptions, StudyCohort, load_cohort, remarks
 from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat

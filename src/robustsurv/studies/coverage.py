@@ -13,10 +13,10 @@ from pydantic import Field
 from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS
 from robustsurv.analysis.effects import treatment_effects
 from robustsurv.analysis.risk_sets import Resamples, RiskSets
-from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.outcomes import as_outcomes
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count, Section
 from robustsurv.studies.folder import StudyFolder
 
 HORIZON, RISK = 365, 0.5

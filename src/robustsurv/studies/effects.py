@@ -12,9 +12,9 @@ from robustsurv.analysis.arm_curves import survival_curves
 from robustsurv.analysis.balance import BALANCED, Diagnostics, propensity_diagnostics
 from robustsurv.analysis.effect_plots import plot_balance, plot_effects, plot_overlap, plot_survival_curves
 from robustsurv.analysis.effects import Effect, treatment_effects
-from robustsurv.benchmark.fields import Count
 from robustsurv.errors import UndefinedError
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count
 from robustsurv.studies.cohorts import StudyCohort, TreatmentOptions, load_cohort
 from robustsurv.studies.folder import StudyFolder
 

@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.visits import Visits, assign_patients, load_aids, load_pbc
 from robustsurv.metrics.brier_score import brier_times, integrated_brier
 from robustsurv.metrics.harrell import concordance
@@ -20,6 +19,7 @@ from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.kaplan_meier import KaplanMeier
 from robustsurv.models.recurrent import RecurrentCox, RecurrentSurvivalMachines
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count, Section
 from robustsurv.studies.folder import StudyFolder
 
 Cell = Literal["rnn", "lstm", "gru"]

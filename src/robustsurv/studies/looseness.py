@@ -8,7 +8,6 @@ import torch
 from pydantic import Field, model_validator
 
 from robustsurv.attacks.row_search import by_gradient, random_corner
-from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_names
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
@@ -18,6 +17,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.models.exponential import ExponentialNet
 from robustsurv.registry import DEFENCES
+from robustsurv.sections import Count, Names, Positive, Section, check_names
 from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat

@@ -15,7 +15,6 @@ from robustsurv.analysis.phenotypes.intersectional import IntersectionalPhenotyp
 from robustsurv.analysis.phenotypes.plots import plot_phenotypes
 from robustsurv.analysis.phenotypes.purity import phenotype_purity
 from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
-from robustsurv.benchmark.fields import Count, Names, Positive, Section
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort
@@ -24,6 +23,7 @@ from robustsurv.metrics.horizons import default_horizon
 from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count, Names, Positive, Section
 from robustsurv.studies.cohorts import remarks
 from robustsurv.studies.folder import StudyFolder
 from robustsurv.studies.support import support_parts

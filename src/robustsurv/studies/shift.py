@@ -14,7 +14,6 @@ from scipy.stats import t as student
 
 from robustsurv.analysis.shift import ImportanceWeights, fit_weighted, importance_weights
 from robustsurv.analysis.shift_plots import plot_importance_weights
-from robustsurv.benchmark.fields import Count, Positive
 from robustsurv.data.shifted import simulate_shift
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.brier_score import brier, brier_times, integrated_brier
@@ -24,6 +23,7 @@ from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style
+from robustsurv.sections import Count, Positive
 from robustsurv.studies.cohorts import ModelOptions, StudyCohort, load_cohort, remarks
 from robustsurv.studies.folder import StudyFolder
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from robustsurv.benchmark.fields import Count, Section
 from robustsurv.data.survset import load_survset
 from robustsurv.metrics.brier_score import brier
 from robustsurv.metrics.uno import uno_concordance
@@ -17,6 +16,7 @@ from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.deep_cox import DeepCox
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.forest import RandomSurvivalForest
+from robustsurv.sections import Count, Section
 from robustsurv.studies.folder import StudyFolder
 
 HORIZONS = (14, 58, 252)

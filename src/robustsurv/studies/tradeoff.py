@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field, model_validator
 
-from robustsurv.benchmark.fields import Count, Names, Positive, Section, check_names
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.models.exponential import ExponentialNet
@@ -16,6 +15,7 @@ from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.palette import MUTED, RULE, looks
 from robustsurv.pages.sheet import house_style
 from robustsurv.registry import DEFENCES
+from robustsurv.sections import Count, Names, Positive, Section, check_names
 from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.studies.folder import StudyFolder
 from robustsurv.threat import Threat

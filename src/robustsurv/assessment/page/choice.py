@@ -28,7 +28,7 @@ def shows_worst_case(findings: ReportData) -> bool:
     return findings.error_source not in ("none", "default")
 
 
-def candidates(development: Development, worst_case: bool) -> Table:
+def rivals_table(development: Development, worst_case: bool) -> Table:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
     def score(value: float | None) -> str:

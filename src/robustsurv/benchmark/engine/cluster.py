@@ -16,12 +16,12 @@ from typing import Any
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from robustsurv.benchmark.fields import Count, Section
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.specs.assessment import CandidateSpec
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.errors import InputError
+from robustsurv.sections import Count, Section
 
 # In the planner's rough seconds. About this much work makes the wait for a node worth while.
 GROUP_COST = 60

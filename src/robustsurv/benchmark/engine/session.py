@@ -16,11 +16,12 @@ from robustsurv.benchmark.engine.processes import await_consent, locked
 from robustsurv.benchmark.engine.publishing import Publication, publish_together, summary_places, withdraw
 from robustsurv.benchmark.engine.terminal import JobError, Progress, say
 from robustsurv.benchmark.job import Job, Receipts
-from robustsurv.benchmark.parameters import overlay, read_parameters, validate
+from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import PAGE_NAMES, RESULTS, SUMMARIES, WORK
 from robustsurv.benchmark.plan import GOALS, Plan, make_plan
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError, RobustSurvError, unknown
+from robustsurv.sections import overlay
 
 _SUBMITTED = ("train", "sweep", "crossfit", "crossscore", "study")
 

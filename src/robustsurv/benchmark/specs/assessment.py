@@ -6,9 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from robustsurv.benchmark.specs.base import Dependencies, Spec
-from robustsurv.benchmark.specs.selection import SelectSpec
 from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.benchmark.specs.tune import CrossValidateSpec
 from robustsurv.threat import Threat
 
 
@@ -27,7 +25,7 @@ class CandidateSpec(Spec):
     """A job on one method. `fit` says how it is trained; its seeds and split play no part."""
 
     rows: FoldedTable
-    fit: SelectSpec | CrossValidateSpec | TrainSpec
+    fit: TrainSpec
 
     @property
     def dataset(self) -> str:
@@ -61,13 +59,13 @@ class CrossScoreSpec(CandidateSpec):
 
     @property
     def dependencies(self) -> Dependencies:
-        return Dependencies("crossscore", self.fit.method_code, self.fit.unused)
+        return Dependencies("crossscore", self.fit.model_code, self.fit.unused)
 
 
 class Candidate(BaseModel, frozen=True):
     """A method with the folders of its two jobs."""
 
-    fit: SelectSpec | CrossValidateSpec | TrainSpec
+    fit: TrainSpec
     models: Path
     scores: Path
 
@@ -99,7 +97,7 @@ class RecommendSpec(Spec):
 
     @property
     def dependencies(self) -> Dependencies:
-        named = (code for each in self.candidates for code in each.fit.method_code)
+        named = (code for each in self.candidates for code in each.fit.model_code)
         return Dependencies("recommend", tuple(named))
 
 

@@ -1,9 +1,11 @@
 """What all specs share."""
 
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
+
+from robustsurv.methods.definition import MethodDefinition, is_plugin
 
 # What a fitted model's `evaluate`, `searched_range` and `score` import.
 # So no edit to an attack retrains.
@@ -12,11 +14,6 @@ _SCORING_METHODS = (
     "robustsurv.models.evaluation",
     "robustsurv.metrics.harrell",
 )
-
-
-def is_plugin(source: str) -> bool:
-    """Whether this is a user's ``module:name``, and not a registered name."""
-    return ":" in source
 
 
 class Dependencies(NamedTuple):
@@ -71,35 +68,14 @@ class BlockSpec(Spec):
         return f"{self.seeds[0]}-{self.seeds[-1]}"
 
 
-class MethodSpec(BlockSpec):
-    """A job on one method's models of a block.
+class MethodSpec(MethodDefinition, BlockSpec):
+    """A job on one method's models of a block."""
 
-    Attributes:
-        model: A registered name, or ``module:name``.
-        options: The model's, as YAML holds them.
-        grid: The values to try, by option.
-        competing: Whether causes compete, so that the model is fitted for each, inside `CauseSpecific`.
-    """
-
-    method: str
-    model: str
-    options: dict[str, Any] = {}
-    grid: dict[str, list[Any]] = {}
-    competing: bool = False
     split: Path
 
     @property
     def name(self) -> str:
         return f"{self.dataset}/{self.method}/{self.block}"
-
-    def tried(self, option: str, default: Any = None) -> list[Any]:
-        """The values that an option takes: those of the grid, or the one."""
-        return self.grid.get(option, [self.options.get(option, default)])
-
-    @property
-    def method_code(self) -> tuple[tuple[str, str], ...]:
-        defences = (("defence", name) for name in self.tried("defence") if name is not None)
-        return (("model", self.model), *defences)
 
     @property
     def unused(self) -> tuple[str, ...]:

@@ -1,20 +1,11 @@
 """The jobs that score and describe trained models."""
 
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel
+from typing import Literal
 
 from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
+from robustsurv.methods.definition import Named
 from robustsurv.threat import Threat
-
-
-class Choice(BaseModel, frozen=True):
-    """An attack or a metric. `source` is its registered name, or ``module:name``."""
-
-    name: str
-    source: str
-    options: dict[str, Any] = {}
 
 
 class TrainedSpec(MethodSpec):
@@ -31,8 +22,8 @@ class SweepSpec(TrainedSpec):
 
     rule = "sweep"
 
-    attacks: list[Choice]
-    metrics: list[Choice]
+    attacks: list[Named]
+    metrics: list[Named]
     protocol: Literal["default", "published"]
     exact_seconds: float | None
     headline_eps: float
@@ -40,7 +31,7 @@ class SweepSpec(TrainedSpec):
     @property
     def dependencies(self) -> Dependencies:
         named = (
-            *self.method_code,
+            *self.model_code,
             *(("attack", attack.source) for attack in self.attacks),
             *(("metric", metric.source) for metric in self.metrics),
         )
@@ -59,4 +50,4 @@ class DescribeSpec(TrainedSpec):
 
     @property
     def dependencies(self) -> Dependencies:
-        return Dependencies("describe", self.method_code, self.unused)
+        return Dependencies("describe", self.model_code, self.unused)

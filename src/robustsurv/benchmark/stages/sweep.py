@@ -7,8 +7,8 @@ from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.benchmark.specs.scores import SweepSpec
 from robustsurv.benchmark.stages.blocks import SeedSplit
-from robustsurv.benchmark.stages.importing import resolve
 from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.methods.candidates import resolve
 from robustsurv.metrics.metric import as_metric
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel

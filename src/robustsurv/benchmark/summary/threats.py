@@ -1,8 +1,8 @@
 """A run's threat in plain words."""
 
-from robustsurv.benchmark.schema import ThreatShape
 from robustsurv.benchmark.summary.results import Results
 from robustsurv.data.threat_words import describe_eps, describe_errors
+from robustsurv.methods.settings import ThreatShape
 from robustsurv.wording import listed
 
 _NAMED_TOLERANCES = 6

@@ -1,7 +1,12 @@
-"""Models in the job store. It is the one place where an outside estimator's fitted state is pickled."""
+"""A method's unfitted models, and the files of its fitted ones.
+
+Those files are the one place where an outside estimator's fitted state is pickled.
+"""
 
 import pickle
+import traceback
 from collections.abc import Mapping
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,11 +14,71 @@ from typing import Any
 import numpy as np
 
 from robustsurv.archive import read_archive, under
-from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.errors import InputError, RobustSurvError, UnsupportedError, unknown
+from robustsurv.methods.definition import MethodDefinition, is_plugin
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import build
 from robustsurv.models.saving import decode, encode, estimator_of, is_whole, load, restored, write_model
 from robustsurv.signatures import Keywords, name_of
+
+# Options of a model that the split decides, with the parameter that sets each.
+_OF_THE_SPLIT = {"impute": "data.impute", "scale": "data.scale", "random_state": "seeds"}
+
+
+def resolve(source: Any) -> Any:
+    """A plug-in's object. A registered name, or None, stays as it is."""
+    if not isinstance(source, str) or not is_plugin(source):
+        return source
+    module, _, name = source.partition(":")
+    try:
+        found = import_module(module)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise InputError(
+                f'there is no module "{module}", in the project\'s folder or in the environment.'
+            ) from None
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f" at {frame.filename}, line {frame.lineno}" for frame in frames if frame.name == "<module>"]
+        raise InputError(
+            f"importing {module} failed{''.join(lines[-1:])}: {type(error).__name__}: {error}"
+        ) from error
+    if not hasattr(found, name):
+        public = [each for each in dir(found) if not each.startswith("_")]
+        raise InputError(f"{getattr(found, '__file__', module)}: {unknown('name', name, public)}")
+    return getattr(found, name)
+
+
+def resolved_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A model's options, with its defence's object in place of ``module:name``."""
+    return options | {"defence": resolve(options["defence"])} if "defence" in options else options
+
+
+def candidates(method: MethodDefinition) -> list[SurvivalModel]:
+    """An unfitted model for each of the method's entries."""
+    models = []
+    for entry in method.entries:
+        options = resolved_options(method.options | entry)
+        if "defence" in options and options["defence"] is None:  # as in a grid of [null, pgd]
+            options.pop("threat", None)
+        models.append(build(resolve(method.model), options))
+    if not method.competing:
+        return models
+    # Here, so that a dataset with one kind of event needs none of that code.
+    from robustsurv.models.cause_specific import CauseSpecific
+
+    return [model if model.competing else CauseSpecific(model) for model in models]
+
+
+def check_method(method: MethodDefinition, place: str) -> None:
+    """Refuse its options without training. `place` names it in the error."""
+    try:
+        for name, parameter in _OF_THE_SPLIT.items():
+            if any(name in options for options in (method.options, *method.entries)):
+                raise InputError(f"{name} is the same for every method. Set {parameter} instead.")
+        for model in candidates(method):
+            model.check_options()
+    except RobustSurvError as error:
+        raise InputError(f"parameters of {place}: {error}") from None
 
 
 def store_model(model: SurvivalModel, path: str | PathLike[str]) -> None:
@@ -35,6 +100,11 @@ def store_model(model: SurvivalModel, path: str | PathLike[str]) -> None:
         ) from error
     content = {"model": name, "pickled": True, "options": encode(options)}
     write_model(Path(path), model, content, state)
+
+
+def open_stored(method: MethodDefinition, path: Path) -> SurvivalModel:
+    """A plug-in's code is that which the `method` names, never any that the file does."""
+    return stored_model(path, resolve(method.model), method.options)
 
 
 def stored_model(

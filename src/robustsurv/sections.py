@@ -1,4 +1,4 @@
-"""What parameters are made of, in params.yaml and in a study's options."""
+"""What settings are made of: those of params.yaml, of a study and of an assessment."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
@@ -75,3 +75,12 @@ def _describe(problem: Any, under: Sequence[str]) -> str:
     else:
         message = f"{problem['msg']}, not {given!r}."
     return f"{key}: {message}" if key else message
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key. Anything else, a list or an empty mapping too, replaces what was there."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both = value and isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = overlay(merged[key], value) if both else value
+    return merged
