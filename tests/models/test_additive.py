@@ -64,10 +64,10 @@ def test_the_likelihoods_derivatives_are_autograds():
         g = (torch.tensor(x) @ coefficients)[None]
         return partial_nll(g, g, batch)[0]
 
-    found, point = CoxLoss(outcomes, weight, "efron").expansion(x, at), torch.tensor(at)
-    assert found.loss == pytest.approx(loss(point).item())
-    np.testing.assert_allclose(found.gradient, torch.autograd.functional.jacobian(loss, point))
-    np.testing.assert_allclose(found.hessian, torch.autograd.functional.hessian(loss, point))
+    found, point = CoxLoss(outcomes, weight, "efron"), torch.tensor(at)
+    assert found(x @ at) == pytest.approx(loss(point).item())
+    np.testing.assert_allclose(found.gradient(x @ at)[1] @ x, torch.autograd.functional.jacobian(loss, point))
+    np.testing.assert_allclose(found.hessian(x @ at, x), torch.autograd.functional.hessian(loss, point))
 
 
 def test_it_finds_a_bend_and_keeps_a_line_straight():
@@ -269,13 +269,13 @@ def test_the_rows_influences_are_the_gradients_derivatives_in_their_weights():
     outcomes = Outcomes(rng.integers(1, 8, 30).astype(float), rng.random(30) < 0.6)
 
     def gradient(weight):
-        return CoxLoss(outcomes, weight, "breslow").expansion(x, at).gradient * weight.mean()
+        return CoxLoss(outcomes, weight, "breslow").gradient(x @ at)[1] @ x * weight.mean()
 
     slopes = [(gradient(weight * (1 + h)) - gradient(weight * (1 - h))) / 2e-5 for h in 1e-5 * np.eye(30)]
-    found = CoxLoss(outcomes, weight, "breslow").influences(x, at)
+    found = CoxLoss(outcomes, weight, "breslow").influences(x @ at, x)
     np.testing.assert_allclose(found * weight.mean(), slopes, atol=1e-7)
     efron = CoxLoss(outcomes, weight, "efron")
-    np.testing.assert_allclose(efron.influences(x, at).sum(0), efron.expansion(x, at).gradient)
+    np.testing.assert_allclose(efron.influences(x @ at, x).sum(0), efron.gradient(x @ at)[1] @ x)
 
 
 def test_a_declared_level_without_rows_takes_nothing_from_its_neighbour_in_the_alphabet():

@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 
 from robustsurv.models import AdditiveCox
-from robustsurv.models.additive import smooth
-from robustsurv.models.additive.posterior import DensePosterior
-from robustsurv.models.additive.wide import WidePosterior
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival import solver
 from robustsurv.survival.cox import CoxLoss
 
 
@@ -24,22 +22,22 @@ def log_ratios(model):
     return np.log(model.effects()[["hazard_ratio", "low", "high"]].to_numpy())
 
 
-@pytest.mark.parametrize("rows", [80, 400])
-def test_a_wide_fit_is_close_to_the_one_that_inverts_the_hessian(rows, monkeypatch):
+@pytest.mark.parametrize(("rows", "most"), [(80, 1e-5), (400, 0.03)])
+def test_a_wide_fit_is_close_to_the_one_that_inverts_the_hessian(rows, most, monkeypatch):
     X, y = cohort(rows, 65)
     wide = log_ratios(AdditiveCox().fit(X, y))
-    monkeypatch.setattr(smooth, "_MOST_DENSE", np.inf)
-    assert 0 < np.abs(wide - log_ratios(AdditiveCox().fit(X, y))).max() < 0.03
+    monkeypatch.setattr(solver, "_MOST_DENSE", np.inf)
+    assert 0 < np.abs(wide - log_ratios(AdditiveCox().fit(X, y))).max() < most
 
 
 @pytest.mark.parametrize("patient", [None, np.arange(30) // 2])
 def test_the_covariance_of_more_coefficients_than_rows_is_exact(patient):
     X, y = cohort(30, 60)
     weight, precision = np.linspace(1, 2, 30), np.linspace(5, 50, 60)
-    arguments = CoxLoss(as_outcomes(y), weight, "efron"), X.iloc[:, :60].to_numpy(), 1 / precision, precision
+    arguments = CoxLoss(as_outcomes(y), weight, "efron"), X.iloc[:, :60].to_numpy(), precision, 1 / precision
     places = np.array([0, 7, 59])
     wide, dense = (
-        each.of(*arguments).covariance(patient)(places) for each in (WidePosterior, DensePosterior)
+        each(*arguments).covariance(patient)(places) for each in (solver.IterativeNewton, solver.Newton)
     )
     np.testing.assert_allclose(wide, dense, atol=1e-12)
 

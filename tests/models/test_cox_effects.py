@@ -47,7 +47,7 @@ def test_with_more_columns_than_rows_they_invert_the_penalised_information():
     wide, y = pd.DataFrame(np.random.default_rng(1).normal(size=(20, 30))).add_prefix("x"), Y[:20]
     model = Cox(alpha=5).fit(wide, y)
     loss = CoxLoss(as_outcomes(y), np.ones(20), "efron")
-    information = loss.expansion(wide.to_numpy(), model.coef_).hessian + 5 * np.diag(wide.var(ddof=0))
+    information = loss.hessian(wide.to_numpy() @ model.coef_, wide.to_numpy()) + 5 * np.diag(wide.var(ddof=0))
     table = model.effects()
     errors = np.log(table["high"] / table["hazard_ratio"]) / 1.959964
     np.testing.assert_allclose(errors, np.sqrt(np.diag(np.linalg.inv(information))), rtol=1e-5)

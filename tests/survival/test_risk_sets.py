@@ -60,7 +60,5 @@ def test_the_loss_and_its_derivatives_are_exact_however_far_apart_the_hazards_li
     assert loss.gradient(log_hazard)[1] == pytest.approx(gradient, abs=1e-9)
     assert loss.derivatives(log_hazard)[1] == pytest.approx(hessian.diagonal(), abs=1e-9)
     assert loss.curvature(log_hazard, design) == pytest.approx(hessian @ design, abs=1e-9)
-    assert loss.expansion(design, coefficients).hessian == pytest.approx(
-        design.T @ hessian @ design, abs=1e-8
-    )
-    assert loss.influences(design, coefficients).sum(0) == pytest.approx(gradient @ design, abs=1e-9)
+    assert loss.hessian(log_hazard, design) == pytest.approx(design.T @ hessian @ design, abs=1e-8)
+    assert loss.influences(log_hazard, design).sum(0) == pytest.approx(gradient @ design, abs=1e-9)

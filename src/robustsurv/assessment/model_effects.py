@@ -10,8 +10,7 @@ from sklearn.base import clone
 from robustsurv.assessment.development import Curve, Effect, Form, Ratio
 from robustsurv.errors import DivergedError
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.cox import Cox
-from robustsurv.models.hazard_ratios import PER_UNIT
+from robustsurv.models.cox import PER_UNIT, Cox
 from robustsurv.outcomes import Outcomes
 
 # With more inputs than this, only so many lead, and the page folds the rest away.

@@ -8,15 +8,19 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.checks import as_predictions
-from robustsurv.metrics.efron import CoxFit
 from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
-from robustsurv.metrics.links import cloglog, from_cloglog
+from robustsurv.metrics.links import NO_CONVERGENCE, cloglog, from_cloglog
 from robustsurv.metrics.pseudo_values import PseudoValueFit
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes
+from robustsurv.survival.cox import CoxLoss
+from robustsurv.survival.solver import Newton
 
 KNOT_QUANTILES = (0.1, 0.5, 0.9)
 # Complementary log-logs that lie closer than this differ by rounding alone.
 SAME_PREDICTION = 1e-6
+# On standardised columns and per event: the gradient at which a fit stops, and the information below which
+# the likelihood has no peak. Where it has none, both fall towards 0 together.
+_FINAL_GRADIENT, _FLAT = 1e-12, 1e-10
 
 
 @dataclass(frozen=True)
@@ -209,6 +213,35 @@ class SmoothCurve:
         first, middle, last = self._knots
         cubes = np.maximum(score - self._knots[:, None], 0) ** 3
         return np.stack([score, np.array([last - middle, first - last, middle - first]) @ cubes])
+
+
+class CoxFit:
+    """The peak of the partial likelihood, under Efron's rule. Raises `UndefinedError` if there is none.
+
+    Args:
+        outcomes: With at least one event.
+        columns: Shape (columns, rows), each centred and of unit variance.
+        stratum: Of each row, if strata have baseline hazards of their own. The first of `parameters` then
+            means nothing.
+
+    Attributes:
+        parameters: The log of the cumulative hazard at the last event, where all columns are 0, and then
+            the coefficients.
+    """
+
+    def __init__(self, outcomes: Outcomes, columns: Array, stratum: Array | None = None) -> None:
+        loss = CoxLoss(outcomes, np.ones(len(outcomes)), "efron", stratum)
+        self._fit = fit = Newton(loss, np.ascontiguousarray(columns.T), np.zeros(len(columns)))
+        if not fit.converge(_FINAL_GRADIENT) or np.linalg.eigvalsh(fit.hessian)[0] < _FLAT * loss.events:
+            raise UndefinedError(NO_CONVERGENCE)
+        baseline, self._by_weight, self._by_coefficient = loss.baseline(fit.log_hazard, fit.design)
+        self.parameters = np.append(baseline, fit.coefficients)
+
+    def influence(self) -> Array:
+        """The derivatives of `parameters` by each row's weight, shape (parameters, rows)."""
+        fit = self._fit
+        on_coefficients = -fit.solve(fit.likelihood.influences(fit.log_hazard, fit.design).T)
+        return np.vstack([self._by_weight + self._by_coefficient @ on_coefficients, on_coefficients])
 
 
 def is_certain(probability: Array) -> Array:

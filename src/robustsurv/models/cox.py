@@ -8,27 +8,24 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.optimize import minimize
+from scipy.optimize import linprog
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.movable import movable_columns
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.hazard_ratios import contrasts, hazard_ratios, standard_errors
 from robustsurv.models.options import check_choice, check_threat
-from robustsurv.models.semiparametric import linear_state, step_predictor, typical_deviation, with_baseline
-from robustsurv.models.separation import separating_columns
-from robustsurv.outcomes import Array, check_level
-from robustsurv.predictors.base import tensor
+from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
+from robustsurv.outcomes import Array, Outcomes, check_level
 from robustsurv.predictors.proportional import Proportional
-from robustsurv.survival.batch import Batch
-from robustsurv.survival.cox import Ties
+from robustsurv.survival.cox import CoxLoss, Ties, hazard_ratios
+from robustsurv.survival.solver import RidgeCox
+from robustsurv.survival.variance import sandwich_patients
 from robustsurv.threat import Threat
-from robustsurv.training.partial_likelihood import partial_nll
 
 # A smaller penalty is as good as none: it leaves a separating column's coefficient arbitrary.
 _SLIGHT_PENALTY = 0.01
@@ -38,6 +35,12 @@ _FAR, _INFLATED = 10, 5
 _ROUGH_GRADIENT, _FINAL_GRADIENT = 1e-5, 1e-9
 # The share of patients on which penalties are compared, if no validation rows are given.
 _HELD_OUT = 0.25
+# A separating direction wins a comparison only by more than this.
+_WON_BY = 1e-6
+# A direction that separates with room to spare can lean a little on any column, which is not worth naming.
+_LEAST_SHARE = 0.05
+
+PER_UNIT = "per unit"
 
 
 class SeparationWarning(RuntimeWarning):
@@ -142,8 +145,9 @@ class Cox(SurvivalModel):
                 "This Cox model was saved by an earlier version, which kept no standard errors. Fit it again "
                 "for intervals. Its coef_ holds the log hazard ratios."
             )
-        coefficients, errors = self.state_["weight_0"][:, 0], self.state_["standard_errors"]
-        return hazard_ratios(self.preprocessor_, coefficients, errors, level)
+        labels, changes = _contrasts(self.preprocessor_)
+        ratios = hazard_ratios(changes @ self.state_["weight_0"][:, 0], self.state_["standard_errors"], level)
+        return labels[["column", "value"]].assign(**ratios, reference=labels["reference"])
 
     def check_options(self) -> None:
         super().check_options()
@@ -168,51 +172,49 @@ class Cox(SurvivalModel):
         return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
 
     def _fit_one(self, split: Split, seed: int) -> State:
-        train, fitted = split.train, np.zeros(split.x.shape[1])
+        train, fitted, changes = split.train, np.zeros(split.x.shape[1]), _contrasts(split.preprocessor)[1]
         scale, used = TimeScale.of(train.outcomes, train.weight), np.ones(len(fitted), dtype=bool)
         if self.defence is not None:
             used = ~movable_columns(self.threat or Threat(eps=0.5), split.preprocessor)
-        alpha = max(self._alphas())
+        alpha, errors = max(self._alphas()), np.full(changes.shape[0], np.nan)
         if used.any():
             if len(self._alphas()) > 1:
                 alpha = self._best_alpha(split, used, seed)
-            fitted[used] = self._coefficients(split, used, alpha)
-        errors = self._standard_errors(split, used, fitted, alpha)
+            ridge, unit = self._ridge(split.x.compress(used, axis=1), train)
+            fitted[used] = ridge.fit(alpha, _FINAL_GRADIENT) / unit
+            self._check_peak(split, used, alpha, ridge.gradient * unit)
+            patient = sandwich_patients(train.patient, train.weight)
+            errors = ridge.standard_errors(csr_array(changes[:, used] / unit), patient)
+            errors[abs(changes) @ ~used > 0] = np.nan
         own = {"alpha": np.array(alpha, dtype=float), "standard_errors": errors}
         return with_baseline(linear_state(fitted), split, scale) | own
 
-    def _standard_errors(self, split: Split, used: Array, fitted: Array, alpha: float) -> Array:
-        """Of the log hazard ratios in `effects`."""
-        changes = contrasts(split.preprocessor)[1]
-        if not used.any():
-            return np.full(changes.shape[0], np.nan)
-        x = split.x[:, used]
-        scale = _penalty_scale(x)  # in whose units every coefficient has the same penalty
-        scaled = csr_array(changes[:, used] / scale)
-        errors = standard_errors(scaled, x / scale, fitted[used] * scale, split.train, alpha, self.ties)
-        return np.where(abs(changes) @ ~used, np.nan, errors)
+    def _ridge(self, x: Array, rows: Cohort) -> tuple[RidgeCox, Array]:
+        """The solver, and the unit of each column in it. There every coefficient has the same penalty."""
+        centred, typical = _centred(x)
+        unit = _penalty_unit(centred, typical)
+        centred /= unit
+        return RidgeCox(CoxLoss(rows.outcomes, rows.weight, self.ties), centred), unit
 
     def _best_alpha(self, split: Split, used: Array, seed: int) -> float:
         """Each fit starts from the last, whose penalty was larger. Of equally good ones the largest wins."""
-        train, validation, x = split.train, split.validation, split.x[:, used]
+        train, validation, x = split.train, split.validation, split.x.compress(used, axis=1)
         if validation is None:
             held = hold_out(train, _HELD_OUT, seed)
             train, validation, x, others = train[~held], train[held], x[~held], x[held]
         else:
             others = split.preprocessor.transform(validation.frame)[:, used]
+        ridge, unit = self._ridge(x, train)
         # Otherwise one mistyped value among the validation rows would ask for the largest penalty.
-        judge = _Likelihood(others.clip(x.min(axis=0), x.max(axis=0)), validation, self.ties)
-        likelihood, fitted, losses = _Likelihood(x, train, self.ties), np.zeros(x.shape[1]), {}
-        for alpha in sorted(self._alphas(), reverse=True):
-            fitted = likelihood.maximum(alpha, fitted, _ROUGH_GRADIENT)[0]
-            losses[alpha] = judge.nll(tensor(fitted)).item()
-        return min(losses, key=losses.__getitem__)
+        others = others.clip(x.min(axis=0), x.max(axis=0)) / unit
+        loss = CoxLoss(validation.outcomes, validation.weight, self.ties)
+        falling = sorted(self._alphas(), reverse=True)
+        return min(falling, key=lambda alpha: loss(others @ ridge.fit(alpha, _ROUGH_GRADIENT)))
 
-    def _coefficients(self, split: Split, used: Array, alpha: float) -> Array:
-        x = split.x.compress(used, axis=1)
-        likelihood = _Likelihood(x, split.train, self.ties)
-        fitted, gradient = likelihood.maximum(alpha, np.zeros(x.shape[1]), _FINAL_GRADIENT)
-        if alpha < _SLIGHT_PENALTY and len(columns := separating_columns(x, split.train.outcomes)):
+    def _check_peak(self, split: Split, used: Array, alpha: float, gradient: Array) -> None:
+        """Warn if the likelihood has none, and refuse a fit that has not reached it."""
+        outcomes = split.train.outcomes
+        if alpha < _SLIGHT_PENALTY and len(columns := _separating_columns(split.x[:, used], outcomes)):
             names = split.preprocessor.get_feature_names_out()[used][columns]
             named = ", ".join(f'"{name}"' for name in names)
             warnings.warn(
@@ -223,52 +225,99 @@ class Cox(SurvivalModel):
                 SeparationWarning,
                 stacklevel=5,
             )
-        elif not np.abs(gradient).max() < 1e-5:
+        elif not np.abs(gradient).max() < _ROUGH_GRADIENT:
             raise DivergedError(f"Cox did not converge. Raise alpha (now {alpha:g}).")
-        return fitted
 
     def _predictor(self, state: State) -> Proportional:
         return step_predictor(state)
 
 
-class _Likelihood:
-    """The partial likelihood of a cohort with the encoded rows `x`, as a function of the coefficients."""
+def _contrasts(learnt: Preprocessor) -> tuple[pd.DataFrame, csr_array]:
+    """Each ratio's `column`, `value` and `reference`, and the change of the encoded row that it stands for.
 
-    def __init__(self, x: Array, rows: Cohort, ties: Ties) -> None:
-        self.x, self.rows, self.ties = tensor(x), rows, ties
-        self.batch = Batch(*(tensor(c)[None] for c in (rows.outcomes.time, rows.outcomes.event, rows.weight)))
-        self.penalised, self.typical = tensor(_penalty_scale(x)), typical_deviation(x).clip(max=1)
-
-    def nll(self, coefficients: torch.Tensor) -> torch.Tensor:
-        g = (self.x @ coefficients)[None]
-        return partial_nll(g, g, self.batch, self.ties, in_logs=True)[0]
-
-    def maximum(self, alpha: float, start: Array, tolerance: float) -> tuple[Array, Array]:
-        """The coefficients under a penalty, and the gradient per event that is left there."""
-        ridge = alpha * self.rows.weight.mean()  # so that only the weights' ratios matter
-        events = self.rows.weight @ self.rows.outcomes.event
-
-        def objective(values: Array, unit: Array) -> tuple[float, Array]:
-            coefficients = tensor(values / unit).requires_grad_()
-            loss = (
-                self.nll(coefficients) + ridge / 2 * (self.penalised * coefficients).square().sum()
-            ) / events
-            return loss.item(), torch.autograd.grad(loss, coefficients)[0].numpy() / unit
-
-        fitted, options = start, {"maxiter": 5000, "maxcor": 50, "ftol": 0, "gtol": tolerance}
-        # One far value squeezes the rest of its standardised column, and the gradient with it. So the search
-        # goes on in units of the typical row.
-        for unit in (np.ones_like(start), self.typical):
-            result = minimize(objective, fitted * unit, (unit,), "L-BFGS-B", jac=True, options=options)
-            fitted = result.x / unit
-        return fitted, result.jac * unit
+    A number rises by one unit. A category goes from its commonest level to each level. A number's twin
+    category stands for both.
+    """
+    labels, steps, positions = [], list[dict[int, float]](), learnt.positions
+    for name in (name for name in learnt.columns_ if name not in learnt.schema_.twins.values()):
+        if name not in learnt.levels_:
+            labels.append((name, PER_UNIT, False))
+            steps.append({positions[name][0]: 1})
+            continue
+        place, common = dict(zip(learnt.levels_[name], positions[name], strict=True)), learnt.commonest_[name]
+        for level in place:
+            labels.append((name, level, level == common))
+            steps.append({} if level == common else {place[level]: 1, place[common]: -1})
+            if name in learnt.schema_.twins:
+                values = np.nan_to_num(pd.to_numeric([level, common], errors="coerce"))
+                steps[-1][positions[learnt.schema_.twins[name]][0]] = values[0] - values[1]
+    columns = np.array([column for step in steps for column in step], dtype=int)
+    sizes = np.array([size for step in steps for size in step.values()]) / learnt.divisor_[columns]
+    starts = np.cumsum([0, *map(len, steps)])
+    matrix = csr_array((sizes, columns, starts), shape=(len(steps), len(learnt.divisor_)))
+    return pd.DataFrame(labels, columns=["column", "value", "reference"]), matrix
 
 
-def _penalty_scale(x: Array) -> Array:
+def _centred(x: Array) -> tuple[Array, Array]:
+    """The columns less their medians, and each one's median size among the rows where it is not 0, or 1."""
+    ordered = x.T.copy()
+    ordered.sort()
+    median = _medians(ordered, 0)
+    sizes = np.abs(np.subtract(ordered, median[:, None], out=ordered), out=ordered)
+    sizes.sort()
+    typical = _medians(sizes, (sizes[:, :-1] == 0).sum(axis=1))
+    return x - median, np.where(typical > 0, typical, 1)
+
+
+def _medians(ordered: Array, first: Array | int) -> Array:
+    """Of each sorted row, from its `first` place on."""
+    rows, ends = np.arange(len(ordered)), first + ordered.shape[1] - 1
+    return (ordered[rows, ends // 2] + ordered[rows, (ends + 1) // 2]) / 2
+
+
+def _penalty_unit(centred: Array, typical: Array) -> Array:
     """1, unless a few far values make up a column's spread: then the share of it that the other rows have.
 
     The penalty grows with the square of a column's spread, so one such value would erase its effect.
     """
-    middle, reach = np.median(x, axis=0), _FAR * typical_deviation(x)
-    whole, usual = x.std(axis=0), x.clip(middle - reach, middle + reach).std(axis=0)
-    return np.divide(usual, whole, out=np.ones_like(whole), where=_INFLATED * usual < whole)
+    unit, reach = np.ones(len(typical)), _FAR * typical
+    far = (np.abs(centred) > reach).any(axis=0)
+    whole, usual = centred[:, far].std(axis=0), centred[:, far].clip(-reach[far], reach[far]).std(axis=0)
+    unit[far] = np.where(_INFLATED * usual < whole, usual / whole, 1)
+    return unit
+
+
+def _separating_columns(x: Array, outcomes: Outcomes) -> Array:
+    """The columns of every direction in which no event lies below a row of its risk set, and some above.
+
+    The likelihood rises for ever in such a direction, and in no other. Each linear program finds the
+    sparsest direction that wins a comparison which no earlier one has won.
+    """
+    gaps = _comparisons(x / _centred(x)[1], outcomes)
+    both_signs = np.hstack([gaps, -gaps])
+    found, level = np.zeros(x.shape[1], dtype=bool), np.ones(len(gaps), dtype=bool)
+    while level.any():
+        at_least = np.append(np.zeros(len(gaps)), 1)
+        rows = np.vstack([both_signs, both_signs[level].sum(axis=0)])
+        result = linprog(np.ones(rows.shape[1]), A_ub=-rows, b_ub=-at_least)
+        if not result.success:
+            break
+        direction = np.subtract(*np.split(result.x, 2))
+        direction /= np.abs(direction).max()
+        won = level & (gaps @ direction > _WON_BY)
+        if not won.any():
+            break
+        found |= np.abs(direction) > _LEAST_SHARE
+        level &= ~won
+    return np.flatnonzero(found)
+
+
+def _comparisons(x: Array, outcomes: Outcomes) -> Array:
+    """Event minus member of its risk set, scaled to at most 1. A chain of n such pairs implies all others."""
+    times, first = np.unique(outcomes.time[outcomes.event], return_index=True)
+    leaders = x[outcomes.event][first]
+    latest = np.searchsorted(times, outcomes.time, side="right") - 1
+    behind = leaders[latest] - x
+    gaps = np.vstack([leaders[:-1] - leaders[1:], behind[latest >= 0], -behind[outcomes.event]])
+    gaps = np.unique(gaps[gaps.any(axis=1)], axis=0)
+    return gaps / np.abs(gaps).max(axis=1, keepdims=True)

@@ -35,12 +35,6 @@ def linear_state(coefficients: Array) -> State:
     return {"weight_0": coefficients[:, None], "bias_0": np.zeros(1), "shared": np.zeros(0)}
 
 
-def typical_deviation(x: Array) -> Array:
-    """Each column's median distance from its median, among the rows that differ from it. 1 if none does."""
-    distances = np.abs(x - np.median(x, axis=0)).T
-    return np.array([np.median(column[column > 0]) if column.any() else 1.0 for column in distances])
-
-
 def check_partial_likelihood(model: Any) -> None:
     """Refuse the `ties` and the `batch_size` that a network cannot train on the partial likelihood with."""
     check_choice(model, "ties", ("efron", "breslow"))

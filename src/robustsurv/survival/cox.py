@@ -1,5 +1,6 @@
 """Cox's partial likelihood with its first two derivatives, in linear time after one sort."""
 
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,20 +13,16 @@ Ties = Literal["efron", "breslow"]
 _ONE_UNIT = 100
 
 
-class Expansion(NamedTuple):
-    """A loss, with its gradient and Hessian in the coefficients."""
-
-    loss: float
-    gradient: Array
-    hessian: Array
-
-
 class _Hazards(NamedTuple):
-    """Each row's weighted hazard and each event's denominator, in the unit of its risk set."""
+    """Each row's weighted hazard with the log of its unit, and each event's denominator.
+
+    Both are in the unit of their risk set. `log_unit` gives each set's, or is None if all share one.
+    """
 
     by_row: Array
+    log_row_unit: Array | float
     denominator: Array
-    log_unit: Array
+    log_unit: Array | None
 
 
 class CoxLoss:
@@ -35,18 +32,30 @@ class CoxLoss:
     0) has the risk set less l / d of the tied events under Efron's rule, and the whole risk set under
     Breslow's. Only the weights' ratios count. Each `stratum` has a baseline of its own. The sums stay exact
     however far apart the log-hazards lie.
+
+    A `design` has the shape (rows, columns), and stands for the derivatives of the log-hazards by a model's
+    coefficients.
+
+    Attributes:
+        events: Their total weight, where the mean row weighs 1.
     """
 
     def __init__(
         self, outcomes: Outcomes, weight: Array, ties: Ties = "efron", stratum: Array | None = None
     ) -> None:
-        self.weight, self.event = weight / weight.mean(), outcomes.event
-        self.sets = RiskSets(outcomes.time, stratum)
-        self.event_set = np.sort(self.sets.last[self.event])
-        self.tied = self.sets.ending(self.event)[self.event_set]
-        before = np.arange(len(self.tied)) - np.searchsorted(self.event_set, self.event_set)
-        self.passed = before / self.tied if ties == "efron" else np.zeros(len(self.tied))
-        self.mean_weight = self.sets.ending(self.event, self.weight)[self.event_set] / self.tied
+        self._weight, self._event = weight / weight.mean(), outcomes.event
+        self._observed = self._weight * self._event
+        self.events = float(self._observed.sum())
+        # Rows that leave between two events are at risk of the same ones, so they can share a set.
+        times, place = np.unique(outcomes.time, return_inverse=True)
+        events_passed = np.cumsum(np.bincount(place, self._event, len(times)) > 0)
+        self._sets = RiskSets(events_passed[place], stratum)
+        self._event_set = np.sort(self._sets.last[self._event])
+        self._tied = self._sets.ending(self._event)[self._event_set]
+        before = np.arange(len(self._tied)) - np.searchsorted(self._event_set, self._event_set)
+        self._passed = before / self._tied if ties == "efron" else np.zeros(len(self._tied))
+        self._needs_efron = bool(self._passed.any())
+        self._mean_weight = self._sets.ending(self._observed)[self._event_set] / self._tied
 
     def __call__(self, log_hazard: Array) -> float:
         return self._loss(log_hazard, self._hazards(log_hazard))
@@ -54,25 +63,33 @@ class CoxLoss:
     def gradient(self, log_hazard: Array) -> tuple[float, Array]:
         """The loss, and its gradient."""
         hazards = self._hazards(log_hazard)
-        return self._loss(log_hazard, hazards), self._expected(hazards) - self.weight * self.event
+        return self._loss(log_hazard, hazards), self._expected(hazards) - self._observed
 
     def derivatives(self, log_hazard: Array) -> tuple[Array, Array]:
         """The gradient, and the diagonal of the Hessian."""
         hazards = self._hazards(log_hazard)
-        expected, share = self._expected(hazards), self.mean_weight / hazards.denominator**2
-        squares = hazards.by_row**2 * self._held_in(share, 1 - (1 - self.passed) ** 2, 2 * hazards.log_unit)
-        return expected - self.weight * self.event, (expected - squares).clip(min=0)
+        expected, share = self._expected(hazards), self._mean_weight / hazards.denominator**2
+        log_unit = None if hazards.log_unit is None else 2 * hazards.log_unit
+        squares = hazards.by_row**2 * self._held_in(share, 1 - (1 - self._passed) ** 2, log_unit)
+        return expected - self._observed, np.maximum(expected - squares, 0)
 
-    def expansion(self, design: Array, coefficients: Array) -> Expansion:
-        """For the log-hazards ``design @ coefficients``, as Newton's method needs it."""
-        log_hazard = design @ coefficients
+    def hessian(self, log_hazard: Array, design: Array) -> Array:
+        """In the coefficients: the sum over the events of the design's covariance within the risk set."""
         hazards = self._hazards(log_hazard)
-        expected = self._expected(hazards)
-        # The Hessian is the sum over events of the design's covariance within the risk set.
-        means = self._means(design, hazards) * np.sqrt(self.mean_weight)[:, None]
-        rows = design * np.sqrt(expected.clip(min=0))[:, None]
-        gradient = (expected - self.weight * self.event) @ design
-        return Expansion(self._loss(log_hazard, hazards), gradient, rows.T @ rows - means.T @ means)
+        rows = design * np.sqrt(np.maximum(self._expected(hazards), 0))[:, None]
+        share = self._mean_weight / hazards.denominator**2
+        sums, total = self._sets.at_risk(design, hazards.by_row, hazards.log_unit), self._by_set(share)
+        hessian = rows.T @ rows
+        if self._needs_efron:
+            # Tied events differ only in how many have passed. The mean and spread of that stand for them all.
+            passed = self._by_set(share * self._passed) / np.where(total > 0, total, 1)
+            spread = self._by_set(share * (self._passed - passed[self._event_set]) ** 2)
+            tied = self._sets.ending(design, hazards.by_row * self._event)
+            sums -= passed[:, None] * tied
+            tied = tied[spread > 0] * np.sqrt(spread[spread > 0])[:, None]
+            hessian -= tied.T @ tied
+        sums *= np.sqrt(total)[:, None]
+        return hessian - sums.T @ sums
 
     def curvature(self, log_hazard: Array, vectors: Array) -> Array:
         """The Hessian in the log-hazards times `vectors`, in their shape (rows, vectors)."""
@@ -80,44 +97,73 @@ class CoxLoss:
         shared = np.column_stack([self._expected(hazards, mean) for mean in self._means(vectors, hazards).T])
         return self._expected(hazards)[:, None] * vectors - shared
 
-    def influences(self, design: Array, coefficients: Array) -> Array:
+    def influences(self, log_hazard: Array, design: Array) -> Array:
         """Each row's part in the gradient, in the shape of `design`: minus its weighted score residual."""
-        hazards = self._hazards(design @ coefficients)
-        expected, found = self._expected(hazards), np.empty_like(design)
-        for j, mean in enumerate(self._means(design, hazards).T):
-            own_mean = np.bincount(self.event_set, mean / self.tied, len(self.sets))[self.sets.last]
-            observed = self.weight * self.event * (design[:, j] - own_mean)
-            found[:, j] = design[:, j] * expected - self._expected(hazards, mean) - observed
-        return found
+        hazards = self._hazards(log_hazard)
+        of_means = np.column_stack([self._residuals(hazards, m) for m in self._means(design, hazards).T])
+        return design * (self._expected(hazards) - self._observed)[:, None] + of_means
+
+    def baseline(self, log_hazard: Array, design: Array) -> tuple[float, Array, Array]:
+        """The log of the cumulative hazard at the last event, for a log-hazard of 0 and without strata.
+
+        Returns:
+            That, its derivatives by the log of each row's weight, and those by the coefficients.
+        """
+        hazards = self._hazards(log_hazard)
+        log_unit = hazards.log_row_unit if hazards.log_unit is None else hazards.log_unit[self._event_set]
+        log_jumps = np.log(self._mean_weight / hazards.denominator) - log_unit
+        total = np.logaddexp.reduce(log_jumps)
+        shares = np.exp(log_jumps - total)
+        by_weight = self._residuals(hazards, shares / self._mean_weight)
+        return float(total), by_weight, -shares @ self._means(design, hazards)
 
     def _hazards(self, log_hazard: Array) -> _Hazards:
-        sets, highest = self.sets, log_hazard.max()
-        if highest - log_hazard.min() > _ONE_UNIT:
+        sets, log_row_unit, log_unit = self._sets, log_hazard.max(), None
+        if log_row_unit - log_hazard.min() > _ONE_UNIT:
             log_unit = _ONE_UNIT * np.ceil(sets.log_at_risk(log_hazard) / _ONE_UNIT)
-        else:
-            log_unit = np.full(len(sets), highest)
-        hazard = self.weight * np.exp(log_hazard - log_unit[sets.last])
-        at_risk, tied = sets.at_risk(hazard, log_unit=log_unit), sets.ending(hazard, self.event)
-        return _Hazards(hazard, at_risk[self.event_set] - self.passed * tied[self.event_set], log_unit)
+            log_row_unit = log_unit[sets.last]
+        hazard = self._weight * np.exp(log_hazard - log_row_unit)
+        denominator = sets.at_risk(hazard, log_unit=log_unit)[self._event_set]
+        if self._needs_efron:
+            denominator -= self._passed * sets.ending(hazard, self._event)[self._event_set]
+        return _Hazards(hazard, log_row_unit, denominator, log_unit)
 
     def _loss(self, log_hazard: Array, hazards: _Hazards) -> float:
-        own = (self.weight * self.event) @ (log_hazard - hazards.log_unit[self.sets.last])
-        return float(self.mean_weight @ np.log(hazards.denominator) - own)
+        own = self._observed @ (log_hazard - hazards.log_row_unit)
+        return float(self._mean_weight @ np.log(hazards.denominator) - own)
 
     def _expected(self, hazards: _Hazards, by_event: Array | float = 1) -> Array:
         """Each row's expected weight of events, with each event multiplied by `by_event`."""
-        share = self.mean_weight / hazards.denominator * by_event
-        return hazards.by_row * self._held_in(share, self.passed, hazards.log_unit)
+        share = self._mean_weight / hazards.denominator * by_event
+        return hazards.by_row * self._held_in(share, self._passed, hazards.log_unit)
+
+    def _residuals(self, hazards: _Hazards, by_event: Array) -> Array:
+        """Each row's observed less its expected weight of events, each multiplied by `by_event`."""
+        own = self._by_set(by_event / self._tied)[self._sets.last]
+        return self._observed * own - self._expected(hazards, by_event)
 
     def _means(self, design: Array, hazards: _Hazards) -> Array:
         """For each event, the mean of `design` over the hazards in its denominator."""
-        at_risk = self.sets.at_risk(design, hazards.by_row, hazards.log_unit)[self.event_set]
-        tied = self.sets.ending(design, hazards.by_row * self.event)[self.event_set]
-        return (at_risk - self.passed[:, None] * tied) / hazards.denominator[:, None]
+        sums = self._sets.at_risk(design, hazards.by_row, hazards.log_unit)[self._event_set]
+        if self._needs_efron:
+            tied = self._sets.ending(design, hazards.by_row * self._event)
+            sums -= self._passed[:, None] * tied[self._event_set]
+        return sums / hazards.denominator[:, None]
 
-    def _held_in(self, by_event: Array, absent: Array, log_unit: Array) -> Array:
+    def _held_in(self, by_event: Array, absent: Array, log_unit: Array | None) -> Array:
         """Each row's sum over the events up to its time. A tied event lacks the share `absent` of each."""
-        whole, lacking = (
-            np.bincount(self.event_set, v, len(self.sets)) for v in (by_event, by_event * absent)
-        )
-        return self.sets.held_in(whole, log_unit) - self.event * lacking[self.sets.last]
+        sums = self._sets.held_in(self._by_set(by_event), log_unit)
+        if self._needs_efron:
+            sums -= self._event * self._by_set(by_event * absent)[self._sets.last]
+        return sums
+
+    def _by_set(self, by_event: Array) -> Array:
+        return np.bincount(self._event_set, by_event, len(self._sets))
+
+
+@np.errstate(over="ignore")
+def hazard_ratios(log_ratio: Array, errors: Array | float, level: float) -> dict[str, Array]:
+    """The `hazard_ratio`, with the `low` and `high` end of its interval at this `level`."""
+    margin = NormalDist().inv_cdf((1 + level) / 2) * errors
+    low, high = np.exp(log_ratio - margin), np.exp(log_ratio + margin)
+    return {"hazard_ratio": np.exp(log_ratio), "low": low, "high": high}

@@ -30,7 +30,7 @@ class RiskSets:
             cells, self.last = np.unique(cell, return_inverse=True)
             self._strata, place = np.divmod(cells, len(self.times))
             self.times = self.times[place]
-        self._starts = np.flatnonzero(np.diff(self._strata)) + 1
+        self._runs_of_strata = self._runs(np.diff(self._strata))
 
     def __len__(self) -> int:
         return len(self.times)
@@ -47,37 +47,40 @@ class RiskSets:
     ) -> Array:
         """For each set, the sum over its rows. Without values, their number."""
         sums = self.ending(by_row, weight)
-        for start, stop in reversed(self._runs(log_unit)):
+        for start, stop in reversed(self._runs_of_units(log_unit)):
             run = sums[start:stop][::-1]
             if stop < len(self) and (carried := self._carried(stop, log_unit)):
                 run[0] += carried * sums[stop]
-            np.cumsum(run, axis=0, out=run)
+            np.add.accumulate(run, out=run)
         return sums
 
     def log_at_risk(self, log_by_row: Array) -> Array:
         """The log of `at_risk`, from the logs of the values, however far apart they lie."""
         sums = np.full(len(self), -np.inf)
         np.logaddexp.at(sums, self.last, log_by_row)
-        for start, stop in self._runs():
+        for start, stop in self._runs_of_strata:
             sums[start:stop] = np.logaddexp.accumulate(sums[start:stop][::-1])[::-1]
         return sums
 
     def held_in(self, by_set: Array, log_unit: Array | None = None) -> Array:
         """For each row, the sum over the sets that hold it. With a `log_unit`, values are per that unit."""
         sums = np.array(by_set, dtype=float)
-        for start, stop in self._runs(log_unit):
+        for start, stop in self._runs_of_units(log_unit):
             run = sums[start:stop]
             if start and (carried := self._carried(start, log_unit)):
                 run[0] += carried * sums[start - 1]
-            np.cumsum(run, axis=0, out=run)
+            np.add.accumulate(run, out=run)
         return sums[self.last]
 
-    def _runs(self, log_unit: Array | None = None) -> list[tuple[int, int]]:
+    def _runs(self, changes: Array) -> list[tuple[int, int]]:
+        """The ranges of sets between the `changes` from one set to the next."""
+        return list(pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(self)]))
+
+    def _runs_of_units(self, log_unit: Array | None) -> list[tuple[int, int]]:
         """The ranges of sets that share a stratum and a unit."""
-        starts = self._starts
-        if log_unit is not None:
-            starts = np.union1d(starts, np.flatnonzero(np.diff(log_unit)) + 1)
-        return list(pairwise([0, *starts, len(self)]))
+        if log_unit is None:
+            return self._runs_of_strata
+        return self._runs(np.logical_or(np.diff(self._strata), np.diff(log_unit)))
 
     def _carried(self, start: int, log_unit: Array | None) -> float:
         """The factor on a sum that passes between the run that begins at `start` and the one before."""

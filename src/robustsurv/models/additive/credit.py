@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from robustsurv.outcomes import Array, Outcomes
-from robustsurv.survival.risk_sets import breslow
+from robustsurv.survival.risk_sets import RiskSets, breslow
 
 # The follow-up is represented by so many times, each of which stands for an equal share of the pairs.
 _TIMES = 3
@@ -32,12 +32,11 @@ class ExpectedConcordance:
     @classmethod
     def of(cls, log_hazard: Array, outcomes: Outcomes, weight: Array, rows: Array) -> Self:
         """For two or more `rows`, by a model with this `log_hazard` of all training rows."""
-        times, baseline = breslow(log_hazard, outcomes, weight)
-        order = outcomes.time.argsort()
-        at_risk = weight[order][::-1].cumsum()[::-1][np.searchsorted(outcomes.time[order], times)]
-        events = np.bincount(np.searchsorted(times, outcomes.time[outcomes.event]), weight[outcomes.event])
+        sets, baseline = RiskSets(outcomes.time), breslow(log_hazard, outcomes, weight)[1]
+        events = sets.ending(outcomes.event, weight)
+        pairs = (events * sets.at_risk(weight))[events > 0]
         middles = (np.arange(_TIMES) + 0.5) / _TIMES
-        chosen = np.quantile(baseline, middles, weights=events * at_risk, method="inverted_cdf")
+        chosen = np.quantile(baseline, middles, weights=pairs, method="inverted_cdf")
         hazard = np.exp((log_hazard[rows, None] + chosen).clip(*_LOG_HAZARDS))
         later = weight[rows, None] * np.exp(-hazard)
         earlier = hazard * later

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.models.additive.curves import Curves
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
+from robustsurv.survival.cox import hazard_ratios
 
 # A model keeps these percentiles of each number, and the standard error of its curve there.
 PERCENTILES = np.array([0, 1, *range(5, 100, 5), 99, 100])
@@ -19,11 +20,22 @@ _TABULATED = np.isin(PERCENTILES, (5, 25, 50, 75, 95))
 _PLOTTED_POINTS = 200
 
 
-@dataclass(frozen=True)
-class Probes:
-    """Encoded rows that differ from a reference patient in one variable.
+class Variation(NamedTuple):
+    """Values of one variable's encoded `columns`, shape (values, columns)."""
 
-    That patient has each number's median and each category's commonest level.
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of_number(cls, column: int, values: Array) -> "Variation":
+        return cls(np.array([column]), values[:, None])
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """A reference patient, and patients who differ from that one in one variable.
+
+    The reference has each number's median and each category's commonest level.
 
     Attributes:
         percentiles: Encoded, shape (percentiles, numbers).
@@ -34,50 +46,44 @@ class Probes:
 
     @cached_property
     def reference(self) -> Array:
+        """The encoded row."""
         learnt = self.preprocessor
-        indicators = [
-            level == learnt.commonest_[name] for name, own in learnt.levels_.items() for level in own
-        ]
-        row = (np.append(np.zeros(len(learnt.numeric_)), indicators) - learnt.offset_) / learnt.divisor_
+        row = np.empty(len(learnt.divisor_))
         row[: len(learnt.numeric_)] = self.percentiles[_MEDIAN]
-        for name in learnt.schema_.twins:
-            self._write_twin(row[None], name, [learnt.commonest_[name]])
+        for name, levels in learnt.levels_.items():
+            columns, values = self.variations[name]
+            row[columns] = values[levels.index(learnt.commonest_[name])]
         return row
 
     @cached_property
-    def rows(self) -> dict[str, Array]:
-        """By raw column: a row per percentile, or per level. A number's twin category stands for both."""
-        learnt, rows = self.preprocessor, {}
-        for j, name in enumerate(learnt.numeric_):
-            if name not in learnt.schema_.twins.values():
-                rows[name] = self.with_number(j, self.percentiles[:, j])
-        positions = learnt.positions
-        for name in learnt.levels_:
-            own = positions[name]
-            rows[name] = np.tile(self.reference, (len(own), 1))
-            rows[name][:, own] = (np.eye(len(own)) - learnt.offset_[own]) / learnt.divisor_[own]
-            if name in learnt.schema_.twins:
-                self._write_twin(rows[name], name, learnt.levels_[name])
-        return {name: rows[name] for name in learnt.columns_ if name in rows}
-
-    def with_number(self, column: int, values: Array) -> Array:
-        rows = np.tile(self.reference, (len(values), 1))
-        rows[:, column] = values
-        return rows
-
-    def _write_twin(self, rows: Array, category: str, levels: list[str]) -> None:
-        learnt = self.preprocessor
-        j = learnt.numeric_.index(learnt.schema_.twins[category])
-        values = np.nan_to_num(pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float))
-        rows[:, j] = (values - learnt.offset_[j]) / learnt.divisor_[j]
+    def variations(self) -> dict[str, Variation]:
+        """By raw column: its percentiles, or its levels. A number's twin category stands for both."""
+        learnt, twins, positions = (
+            self.preprocessor,
+            self.preprocessor.schema_.twins,
+            self.preprocessor.positions,
+        )
+        found = {
+            name: Variation.of_number(j, self.percentiles[:, j])
+            for j, name in enumerate(learnt.numeric_)
+            if name not in twins.values()
+        }
+        for name, levels in learnt.levels_.items():
+            columns, values = positions[name], np.eye(len(levels))
+            if name in twins:
+                numbers = pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float)
+                columns = np.append(columns, positions[twins[name]])
+                values = np.column_stack([values, np.nan_to_num(numbers)])
+            found[name] = Variation(columns, (values - learnt.offset_[columns]) / learnt.divisor_[columns])
+        return {name: found[name] for name in learnt.columns_ if name in found}
 
 
 @dataclass(frozen=True)
 class Effects:
-    """`errors` are those of the log hazard ratios at all of the probes' rows in turn, or None for steps."""
+    """`errors` are those of the log hazard ratios of all variations in turn, or None for steps."""
 
     curves: Curves
-    probes: Probes
+    comparisons: Comparisons
     errors: Array | None
     level: float
 
@@ -90,15 +96,15 @@ class Effects:
 
     @property
     def names(self) -> list[str]:
-        return list(self.probes.rows)
+        return list(self.comparisons.variations)
 
     def is_category(self, name: str) -> bool:
-        return name in self.probes.preprocessor.levels_
+        return name in self.comparisons.preprocessor.levels_
 
     def levels(self, name: str) -> pd.DataFrame:
-        learnt = self.probes.preprocessor
+        learnt = self.comparisons.preprocessor
         levels = np.array(learnt.levels_[name], dtype=object)
-        ratios = self._ratios(self.probes.rows[name], self._errors[name])
+        ratios = self._ratios(self.comparisons.variations[name], self._errors[name])
         return pd.DataFrame({"value": levels, **ratios, "reference": levels == learnt.commonest_[name]})
 
     def curve(self, name: str) -> pd.DataFrame:
@@ -108,7 +114,7 @@ class Effects:
         knots = knots if self.curves.are_steps else knots[(low < knots) & (knots < high)]
         x = np.concatenate([np.linspace(low, high, _PLOTTED_POINTS), knots, np.nextafter(knots, np.inf)])
         x = np.union1d(x, percentiles[_MEDIAN])
-        ratios = self._ratios(self.probes.with_number(j, x), np.interp(x, percentiles, self._errors[name]))
+        ratios = self._ratios(Variation.of_number(j, x), np.interp(x, percentiles, self._errors[name]))
         return pd.DataFrame({"value": self._raw(j, x), **ratios})
 
     def deciles(self, name: str) -> Array:
@@ -118,13 +124,13 @@ class Effects:
     def _number(self, name: str) -> pd.DataFrame:
         j, percentiles, knots = self._place(name)
         if self.curves.are_steps:
-            ratios = self._ratios(self.probes.with_number(j, np.append(knots, np.inf)), np.nan)
+            ratios = self._ratios(Variation.of_number(j, np.append(knots, np.inf)), np.nan)
             reference = np.arange(len(knots) + 1) == np.searchsorted(knots, percentiles[_MEDIAN])
             return pd.DataFrame({"value": _ranges(self._raw(j, knots)), **ratios, "reference": reference})
         # A number with few values, such as a 0/1 code, shows them all.
         kept = np.flatnonzero(_TABULATED | (len(set(percentiles)) <= _TABULATED.sum()))
         kept = kept[np.unique(percentiles[kept], return_index=True)[1]]
-        ratios = self._ratios(self.probes.rows[name][kept], self._errors[name][kept])
+        ratios = self._ratios(Variation.of_number(j, percentiles[kept]), self._errors[name][kept])
         labels = [_written(value) for value in self._raw(j, percentiles[kept])]
         return pd.DataFrame(
             {"value": labels, **ratios, "reference": percentiles[kept] == percentiles[_MEDIAN]}
@@ -132,31 +138,25 @@ class Effects:
 
     def _place(self, name: str) -> tuple[int, Array, Array]:
         """A number's encoded column, with its percentiles and its curve's knots."""
-        j = self.probes.preprocessor.numeric_.index(name)
+        j = int(self.comparisons.variations[name].columns[0])
         knots = self.curves.knots[j].numpy()
-        return j, self.probes.percentiles[:, j], knots[np.isfinite(knots)]
+        return j, self.comparisons.percentiles[:, j], knots[np.isfinite(knots)]
 
     def _raw(self, column: int, x: Array) -> Array:
-        learnt = self.probes.preprocessor
+        learnt = self.comparisons.preprocessor
         # Encoding leaves an error in the last bits, which would turn a 0 into 1e-17.
         return (
             np.round(x + learnt.offset_[column] / learnt.divisor_[column], 12) * learnt.divisor_[column] + 0.0
         )
 
-    def _ratios(self, rows: Array, errors: Array | float) -> dict[str, Array]:
-        log_ratio = (
-            (self.curves(tensor(rows)) - self.curves(tensor(self.probes.reference[None]))).sum(1).numpy()
-        )
-        margin = NormalDist().inv_cdf((1 + self.level) / 2) * errors
-        return {
-            "hazard_ratio": np.exp(log_ratio),
-            "low": np.exp(log_ratio - margin),
-            "high": np.exp(log_ratio + margin),
-        }
+    def _ratios(self, variation: Variation, errors: Array | float) -> dict[str, Array]:
+        columns, values = variation
+        terms = self.curves.terms(columns, tensor(np.vstack([values, self.comparisons.reference[columns]])))
+        return hazard_ratios((terms[:-1] - terms[-1]).sum(1).numpy(), errors, self.level)
 
     @cached_property
     def _errors(self) -> dict[str, Array]:
-        ends = np.cumsum([len(rows) for rows in self.probes.rows.values()])
+        ends = np.cumsum([len(each.values) for each in self.comparisons.variations.values()])
         errors = np.full(ends[-1], np.nan) if self.errors is None else self.errors
         return dict(zip(self.names, np.split(errors, ends[:-1]), strict=True))
 

@@ -2,27 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-
-import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_is_fitted
-
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, unknown
+from robustsurv.errors import InputError
+from robustsurv.errors import unknown
 from robustsurv.models.additive.curves import Curves
-from robustsurv.models.additive.effects import PERCENTILES, Effects, Probes
+from robustsurv.models.additive.effects import Comparisons
+from robustsurv.models.additive.effects import Effects
+from robustsurv.models.additive.effects import PERCENTILES
 from robustsurv.models.additive.predictor import CurveScore
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
-from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
-from robustsurv.models.semiparametric import step_baseline, with_baseline
+from robustsurv.models.base import State
+from robustsurv.models.base import SurvivalModel
+from robustsurv.models.options import check_choice
+from robustsurv.models.options import check_flag
+from robustsurv.models.options import check_number
+from robustsurv.models.options import check_threat
+from robustsurv.models.semiparametric import step_baseline
+from robustsurv.models.semiparametric import with_baseline
 from robustsurv.outcomes import check_level
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
+from sklearn.utils.validation import check_is_fitted
+from typing import Literal
+from typing import TYPE_CHECKING
+import numpy as np
+import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,8 +74,9 @@ class AdditiveCox(SurvivalModel):
       more certified pairs than it gains, and a related category may carry some of its effect.
     - A patient near a cut has a wide band. Steps have no gradient, so ``fgsm`` gives no score.
     - Fitting holds a matrix of the rows by the encoded columns, with about four more columns for each number.
-      Above 300 such columns, it solves by conjugate gradients and learns the penalties from random probes.
-      That keeps its time about proportional to the columns, and moves a hazard ratio by up to about 2% of its
+      Above 300 such columns, its time stays about proportional to them. A table of up to 600 rows with half
+      as many columns again is solved exactly, in matrices of rows by rows. Any other is solved by conjugate
+      gradients, with penalties learnt from random probes. That moves a hazard ratio by up to about 2% of its
       interval's width.
 
     Args:
@@ -174,8 +182,7 @@ class AdditiveCox(SurvivalModel):
     def _effects(self, level: float) -> Effects:
         check_is_fitted(self)
         check_level(level)
-        probes = Probes(self.preprocessor_, self.state_["percentiles"])
-        return Effects(Curves.from_arrays(self.state_), probes, self.state_.get("standard_errors"), level)
+        compared = Comparisons(self.preprocessor_, self.state_["percentiles"])
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
@@ -186,8 +193,10 @@ class AdditiveCox(SurvivalModel):
         state = {"percentiles": np.percentile(numbers, PERCENTILES, axis=0, method="inverted_cdf")}
         curves = smooth.curves
         if self.defence is None:
-            probes = Probes(split.preprocessor, state["percentiles"])
-            errors = [smooth.standard_errors(rows, probes.reference) for rows in probes.rows.values()]
+            compared = Comparisons(split.preprocessor, state["percentiles"])
+            errors = [
+                smooth.standard_errors(*each, compared.reference) for each in compared.variations.values()
+            ]
             state["standard_errors"] = np.concatenate(errors)
         else:
             weight = _ROBUST_WEIGHT if self.robust_weight is None else self.robust_weight

@@ -1,35 +1,116 @@
 """Smooth curves by penalised likelihood, with each penalty learnt from the training rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
+from scipy.interpolate import BSpline, PPoly
 
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curve, Curves
-from robustsurv.models.additive.posterior import Covariance, DensePosterior, Posterior
-from robustsurv.models.additive.splines import Bends
-from robustsurv.models.additive.wide import WidePosterior
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
+from robustsurv.survival.solver import Covariance, Newton, newton
+from robustsurv.survival.variance import sandwich_patients
 
-# The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a bend.
-_LINE, _LEVEL, _BEND = range(3)
+_DEGREE = 3
+_INTERVALS = 6
+# A number with fewer distinct values gets a line.
+_FEWEST_VALUES = 4
+# A spline's coefficients are correlated over this share of the rows. Chosen on validation rows of the ten
+# default datasets.
+_CORRELATED_OVER = 0.35
+# Shapes with less than this share of the first one's variance are left out.
+_LEAST_VARIANCE = 1e-3
+# The first guess at the size of a log hazard ratio: per standard deviation, of a level, and of a spline.
+_LINE, _LEVEL, _SPLINE = range(3)
 _FIRST_VARIANCES = np.array([0.3, 0.4, 0.07]) ** 2
 # How many coefficients' worth of evidence pull a term to its kind, and a kind to the first guess.
 # These and the guesses were chosen on validation rows of the ten default datasets, and hardly matter there.
 _TERM_POOLING, _KIND_POOLING = 8, 1
 _ROUNDS = 60
-# With more coefficients, which some 60 numbers have, inverting the Hessian at every step takes too long.
-_MOST_DENSE = 300
-_VARIANCES_SETTLED, _SETTLED = 0.01, 1e-10
+_VARIANCES_SETTLED, _FINAL_GRADIENT = 0.01, 1e-7
+
+
+@dataclass(frozen=True)
+class SplineBasis:
+    """The shapes by which a number's curve can bend away from a straight line, all equally likely a priori.
+
+    They combine cubic B-splines with knots at the quantiles. Their coefficients follow a Gaussian process in
+    the quantile, not in the value, so a skewed number bends where its rows are. Each shape levels off towards
+    the outer knots, and is flat beyond.
+
+    Attributes:
+        knots: Distinct and rising.
+        shapes: All of them as one spline, with a value for each.
+    """
+
+    knots: Array
+    shapes: BSpline
+
+    @classmethod
+    def of_columns(cls, x: Array) -> dict[int, Self]:
+        """For each column that has enough values to show a bend."""
+        ordered = np.sort(x.T.copy())
+        quantiles = np.quantile(ordered, np.linspace(0, 1, _INTERVALS + 1), axis=1, method="inverted_cdf")
+        found = {}
+        for j in np.flatnonzero(np.count_nonzero(np.diff(ordered), axis=1) + 1 >= _FEWEST_VALUES).tolist():
+            knots = np.unique(quantiles[:, j])
+            if len(knots) < _FEWEST_VALUES:  # most rows share one value
+                knots = np.unique(np.quantile(np.unique(ordered[j]), np.linspace(0, 1, _FEWEST_VALUES)))
+            padded = knots.take(np.arange(-_DEGREE, len(knots) + _DEGREE), mode="clip")
+            found[j] = cls(knots, BSpline.construct_fast(padded, _shapes(len(knots)), _DEGREE))
+        return found
+
+    def __len__(self) -> int:
+        return self.shapes.c.shape[1]
+
+    def design(self, values: Array) -> Array:
+        """Each shape at `values`, shape (values, shapes)."""
+        return self.shapes(values.clip(self.knots[0], self.knots[-1]))
+
+    def curve(self, slope: float, amounts: Array) -> Curve:
+        """``slope * x`` plus so much of each shape."""
+
+        def powers(x: Array) -> Array:
+            derivatives = np.array([self.shapes(x, order) for order in range(_DEGREE + 1)]) @ amounts
+            derivatives[0] += slope * x
+            derivatives[1] += slope
+            return derivatives.T / (1, 1, 2, 6)
+
+        knots, cubics = self.knots, powers(self.knots)
+        # A knot at each turning point makes every piece monotone.
+        if len(turns := _turning_points(knots, cubics[:-1])):
+            knots = np.union1d(knots, turns)
+            cubics = powers(knots)
+        cubics = cubics.take(np.arange(-1, len(knots)), axis=0, mode="clip")
+        cubics[[0, -1], 1:] = slope, 0, 0
+        return Curve(knots, np.append(knots[0], knots), cubics)
+
+
+@cache
+def _shapes(knots: int) -> Array:
+    """Each shape's coefficients on so many knots, shape (B-splines, shapes)."""
+    # The two coefficients at each end are equal, which makes the slope there 0.
+    place = np.pad(np.linspace(0, 1, knots), 1, mode="edge")
+    kernel = np.exp(-0.5 * ((place[:, None] - place) / _CORRELATED_OVER) ** 2)
+    centring = np.eye(len(place)) - 1 / len(place)
+    variances, vectors = np.linalg.eigh(centring @ kernel @ centring)
+    kept = variances > _LEAST_VARIANCE * variances.max()
+    return np.ascontiguousarray(vectors[:, kept] * np.sqrt(variances[kept] * len(place) / variances.sum()))
+
+
+def _turning_points(knots: Array, cubics: Array) -> Array:
+    """Where the cubics between the `knots` have the slope 0."""
+    slopes = cubics.T[:0:-1, :] * np.array([[3], [2], [1]])
+    turns = PPoly.construct_fast(np.ascontiguousarray(slopes), knots).roots(extrapolate=False)
+    return turns[np.isfinite(turns)]
 
 
 @dataclass(frozen=True)
 class Basis:
-    """A line for each encoded column, then the `bends` of each number that has some.
+    """A line for each encoded column, then the `splines` of each number that has some.
 
     Attributes:
         unit: Of each line, in encoded units: a number's standard deviation, or a level's step from 0 to 1.
@@ -38,52 +119,56 @@ class Basis:
     """
 
     unit: Array
-    bends: dict[int, Bends]
+    splines: dict[int, SplineBasis]
     term: Array
     kind: Array
 
     @classmethod
     def of(cls, split: Split) -> Self:
         learnt, numbers = split.preprocessor, len(split.preprocessor.numeric_)
-        bends = {j: found for j in range(numbers) if (found := Bends.of(split.x[:, j]))}
+        splines = SplineBasis.of_columns(split.x[:, :numbers])
         unit = np.where(np.arange(split.x.shape[1]) < numbers, learnt.deviation_, 1) / learnt.divisor_
-        sizes = [
-            [1] * numbers,
-            list(map(len, learnt.levels_.values())),
-            [b.shapes.shape[1] for b in bends.values()],
-        ]
-        kind = np.repeat([_LINE, _LEVEL, _BEND], list(map(len, sizes)))
-        return cls(unit, bends, np.repeat(np.arange(len(kind)), [n for each in sizes for n in each]), kind)
+        sizes = [[1] * numbers, list(map(len, learnt.levels_.values())), list(map(len, splines.values()))]
+        kind = np.repeat([_LINE, _LEVEL, _SPLINE], list(map(len, sizes)))
+        return cls(unit, splines, np.repeat(np.arange(len(kind)), [n for each in sizes for n in each]), kind)
 
     def design(self, x: Array) -> Array:
-        return np.hstack([x / self.unit, *(each.design(x[:, j]) for j, each in self.bends.items())])
+        """Of the encoded rows `x`, less each of its columns' middle value."""
+        columns = np.vstack(
+            [(x / self.unit).T, *(each.design(x[:, j]).T for j, each in self.splines.items())]
+        )
+        columns = np.ascontiguousarray(columns)
+        return np.subtract(columns.T, np.sort(columns)[:, len(x) // 2], order="C")
 
-    def contrast(self, x: Array, reference: Array) -> tuple[Array, Array]:
-        """The coefficients in whose design the rows `x` differ from the `reference` row, and by how much."""
-        lines = np.flatnonzero((x != reference).any(axis=0))
-        places, parts = [lines], [(x[:, lines] - reference[lines]) / self.unit[lines]]
-        for j in filter(self.bends.__contains__, map(int, lines)):
-            places.append(self._bend_places[j])
-            parts.append(self.bends[j].design(x[:, j]) - self.bends[j].design(reference[[j]]))
+    def contrast(self, columns: Array, values: Array, reference: Array) -> tuple[Array, Array]:
+        """The coefficients of some encoded `columns`, and their design at `values` less that at `reference`."""
+        places, parts = [columns], [(values - reference) / self.unit[columns]]
+        for k, j in enumerate(columns.tolist()):
+            if j in self.splines:
+                design = self.splines[j].design(np.append(values[:, k], reference[k]))
+                places.append(self._spline_places[j])
+                parts.append(design[:-1] - design[-1])
         return np.concatenate(places), np.hstack(parts)
 
     @cached_property
-    def _bend_places(self) -> dict[int, Array]:
-        terms = np.flatnonzero(self.kind == _BEND)
+    def _spline_places(self) -> dict[int, Array]:
+        terms = np.flatnonzero(self.kind == _SPLINE)
         starts, ends = (np.searchsorted(self.term, terms, side) for side in ("left", "right"))
-        return dict(zip(self.bends, map(np.arange, starts, ends), strict=True))
+        return dict(zip(self.splines, map(np.arange, starts, ends), strict=True))
 
     def curves(self, coefficients: Array) -> Curves:
-        slopes = coefficients[: len(self.unit)] / self.unit
-        curves = [Curve.line(slope) for slope in slopes]
-        for j, each in self.bends.items():
-            curves[j] = each.curve(slopes[j], coefficients[self._bend_places[j]])
-        return Curves.of(curves)
+        slopes, places = coefficients[: len(self.unit)] / self.unit, self._spline_places
+        return Curves.of(
+            [
+                self.splines[j].curve(slope, coefficients[places[j]]) if j in places else Curve.line(slope)
+                for j, slope in enumerate(slopes)
+            ]
+        )
 
-    def updated(self, variances: Array, fit: Posterior) -> Array:
+    def updated(self, variances: Array, fit: Newton) -> Array:
         """Each term's squared size over its effective number of coefficients (Schall, 1991), pooled."""
-        size = np.bincount(self.term, fit.mean**2)
-        count = np.bincount(self.term, 1 - fit.variances / variances[self.term])
+        size = np.bincount(self.term, fit.target**2)
+        count = np.bincount(self.term, 1 - fit.variances() / variances[self.term])
         of_kind = np.bincount(self.kind, size, 3) + _KIND_POOLING * _FIRST_VARIANCES
         of_kind /= np.bincount(self.kind, count, 3) + _KIND_POOLING
         return (size + _TERM_POOLING * of_kind[self.kind]) / (count + _TERM_POOLING)
@@ -94,17 +179,17 @@ class SmoothFit:
     """`patient` is each training row's, if the intervals need the sandwich variance."""
 
     basis: Basis
-    posterior: Posterior
+    posterior: Newton
     patient: Array | None
 
     @property
     def curves(self) -> Curves:
-        return self.basis.curves(self.posterior.at)
+        return self.basis.curves(self.posterior.coefficients)
 
-    def standard_errors(self, x: Array, reference: Array) -> Array:
-        """Of the log hazard ratios of the encoded rows `x` against the one `reference` row."""
-        places, contrast = self.basis.contrast(x, reference)
-        return np.sqrt(((contrast @ self._covariance(places)) * contrast).sum(1).clip(min=0))
+    def standard_errors(self, columns: Array, values: Array, reference: Array) -> Array:
+        """Of the log hazard ratios of the encoded `reference` row, with `values` in some of its `columns`."""
+        places, contrast = self.basis.contrast(columns, values, reference[columns])
+        return np.sqrt(np.maximum(((contrast @ self._covariance(places)) * contrast).sum(1), 0))
 
     @cached_property
     def _covariance(self) -> Covariance:
@@ -114,24 +199,15 @@ class SmoothFit:
 def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
     """Every coefficient has a normal prior, whose learnt variance is then divided by `shrinkage`."""
     basis, train = Basis.of(split), split.train
-    design = basis.design(split.x)
-    design -= np.median(design, axis=0)
-    loss = CoxLoss(train.outcomes, train.weight, "efron")
-    variances, start = _FIRST_VARIANCES[basis.kind], np.zeros(len(basis.term))
-    begin = WidePosterior.of if len(start) > _MOST_DENSE else DensePosterior.of
-    fit: Posterior = begin(loss, design, start, 1 / variances[basis.term])
+    loss, design = CoxLoss(train.outcomes, train.weight, "efron"), basis.design(split.x)
+    variances = _FIRST_VARIANCES[basis.kind]
+    fit = newton(loss, design, 1 / variances[basis.term], rough=True)
     for _ in range(_ROUNDS):
-        fit = fit.stepped()
+        fit.step()
         before, variances = variances, basis.updated(variances, fit)
-        fit = fit.penalised(1 / variances[basis.term])
+        fit.penalise(1 / variances[basis.term])
         if np.abs(np.log(variances / before)).max() < _VARIANCES_SETTLED:
             break
-    fit = fit.penalised(shrinkage * fit.precision)
-    for _ in range(_ROUNDS):
-        before_step, fit = fit.loss, fit.stepped()
-        if before_step - fit.loss < _SETTLED * (1 + before_step):
-            break
-    # A row of weight 2 is not two patients, nor are two rows of one. The Hessian overstates what they show.
-    patient = pd.factorize(train.patient)[0]
-    independent = np.ptp(train.weight) == 0 and patient.max() + 1 == len(patient)
-    return SmoothFit(basis, fit, None if independent else patient)
+    fit = newton(loss, design, shrinkage * fit.precision, fit.coefficients)
+    fit.converge(_FINAL_GRADIENT)
+    return SmoothFit(basis, fit, sandwich_patients(train.patient, train.weight))
