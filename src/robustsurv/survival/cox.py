@@ -112,7 +112,7 @@ class CoxLoss:
         hazards = self._hazards(log_hazard)
         log_unit = hazards.log_row_unit if hazards.log_unit is None else hazards.log_unit[self._event_set]
         log_jumps = np.log(self._mean_weight / hazards.denominator) - log_unit
-        total = np.logaddexp.reduce(log_jumps)
+        total = log_jumps.max() + np.log(np.exp(log_jumps - log_jumps.max()).sum())
         shares = np.exp(log_jumps - total)
         by_weight = self._residuals(hazards, shares / self._mean_weight)
         return float(total), by_weight, -shares @ self._means(design, hazards)

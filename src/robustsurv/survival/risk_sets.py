@@ -7,6 +7,9 @@ from scipy.sparse import csc_array
 
 from robustsurv.outcomes import Array, Outcomes
 
+# So many columns are summed one by one sooner than a sparse matrix is built.
+_FEW_COLUMNS = 2
+
 
 class RiskSets:
     """One risk set for each distinct time: the rows that were followed at least that long.
@@ -39,6 +42,8 @@ class RiskSets:
         """For each set, the sum over the rows that end at its time. Without values, their number."""
         if by_row is None or by_row.ndim == 1:
             return np.bincount(self.last, by_row if weight is None else by_row * weight, len(self))
+        if by_row.shape[1] <= _FEW_COLUMNS:
+            return np.column_stack([self.ending(column, weight) for column in by_row.T])
         weight = np.ones(len(by_row)) if weight is None else weight
         return csc_array((weight, self.last, np.arange(len(by_row) + 1))) @ by_row
 

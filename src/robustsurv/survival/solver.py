@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, get_blas_funcs, lu_factor, lu_solve, pinvh, qr
+from scipy.linalg import LinAlgError, cho_factor, cho_solve, get_blas_funcs, lu_factor, lu_solve, qr
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
@@ -136,7 +136,9 @@ class Newton:
         if self.precision.min() > _NO_INFORMATION * penalised.max():
             with suppress(LinAlgError):
                 return partial(cho_solve, cho_factor(penalised), check_finite=False)
-        return partial(np.matmul, pinvh(penalised, rtol=_NO_INFORMATION))
+        information, axes = np.linalg.eigh(penalised)
+        known = information > _NO_INFORMATION * np.abs(information).max()
+        return partial(np.matmul, (axes[:, known] / information[known]) @ axes[:, known].T)
 
 
 class RowNewton(Newton):

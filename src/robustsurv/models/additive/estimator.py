@@ -2,34 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError
-from robustsurv.errors import unknown
+from robustsurv.errors import InputError, unknown
 from robustsurv.models.additive.curves import Curves
-from robustsurv.models.additive.effects import Comparisons
-from robustsurv.models.additive.effects import Effects
-from robustsurv.models.additive.effects import PERCENTILES
+from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
 from robustsurv.models.additive.predictor import CurveScore
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
-from robustsurv.models.base import State
-from robustsurv.models.base import SurvivalModel
-from robustsurv.models.options import check_choice
-from robustsurv.models.options import check_flag
-from robustsurv.models.options import check_number
-from robustsurv.models.options import check_threat
-from robustsurv.models.semiparametric import step_baseline
-from robustsurv.models.semiparametric import with_baseline
+from robustsurv.models.base import State, SurvivalModel
+from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
+from robustsurv.models.semiparametric import step_baseline, with_baseline
 from robustsurv.outcomes import check_level
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
-from sklearn.utils.validation import check_is_fitted
-from typing import Literal
-from typing import TYPE_CHECKING
-import numpy as np
-import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -183,6 +176,7 @@ class AdditiveCox(SurvivalModel):
         check_is_fitted(self)
         check_level(level)
         compared = Comparisons(self.preprocessor_, self.state_["percentiles"])
+        return Effects(Curves.from_arrays(self.state_), compared, self.state_.get("standard_errors"), level)
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]

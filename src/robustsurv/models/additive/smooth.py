@@ -141,7 +141,7 @@ class Basis:
         return np.subtract(columns.T, np.sort(columns)[:, len(x) // 2], order="C")
 
     def contrast(self, columns: Array, values: Array, reference: Array) -> tuple[Array, Array]:
-        """The coefficients of some encoded `columns`, and their design at `values` less that at `reference`."""
+        """The coefficients of some encoded `columns`, and their design at `values` less the reference's."""
         places, parts = [columns], [(values - reference) / self.unit[columns]]
         for k, j in enumerate(columns.tolist()):
             if j in self.splines:
