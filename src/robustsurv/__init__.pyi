@@ -15,7 +15,7 @@ from .importers.searched import UncertifiedWarning as UncertifiedWarning
 from .importers.searched import from_function as from_function
 from .importers.xgboost import from_xgboost as from_xgboost
 from .metrics.metric import Metric as Metric
-from .models.saving import load as load
+from .models.loading import load as load
 from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
 from .training.step import Defence as Defence

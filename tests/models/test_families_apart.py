@@ -9,8 +9,8 @@ from robustsurv.benchmark.plan import make_plan
 from robustsurv.registry import METHODS, MODELS
 
 SCORES = {"attacks": ["fgsm", "strongest", "certified"], "metrics": ["concordance"], "eps": [0, 0.1]}
-COMMON = {"base", "building", "fitted", "hazard_ratios", "mixture", "network", "options", "saving"}
-COMMON |= {"patient_bands", "semiparametric", "separation"}
+COMMON = {"base", "building", "fitted", "loading", "options", "patient_bands", "saving"}
+COMMON |= {"mixture", "network", "semiparametric"}
 FOR_STORED_READINGS = {"reading", "spelling", "text", "values"}
 
 
@@ -28,6 +28,6 @@ def test_training_is_keyed_on_its_own_family_alone(method):
 
     assert inside("models") - COMMON == {entry.module.split(".")[2]}
     assert bool(inside("training")) == entry.network
-    assert inside("attacks") <= {"search"}  # the ascent that defences share with attacks
+    assert inside("attacks") <= {"ascent"}  # which defences share with attacks
     assert inside("data.files") <= FOR_STORED_READINGS
     assert not inside("metrics") | inside("importers") | inside("analysis")

@@ -23,7 +23,7 @@ from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.methods.candidates import open_stored
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
-from robustsurv.models.saving import load
+from robustsurv.models.loading import load
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 

@@ -13,7 +13,7 @@ from typing import Any
 from robustsurv.errors import InputError, RobustSurvError, unknown
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.models.fitted import FittedModel
-from robustsurv.models.saving import load
+from robustsurv.models.loading import load
 
 # The file's own name could replace a module that is in use, as xgboost.py would.
 _MODULE = "robustsurv_user_model"

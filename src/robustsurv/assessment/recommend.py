@@ -25,7 +25,8 @@ from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import RobustSurvError
 from robustsurv.methods.candidates import open_stored
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.saving import load, write_model
+from robustsurv.models.loading import load
+from robustsurv.models.saving import write_model
 from robustsurv.outcomes import Array
 from robustsurv.signatures import name_of
 

@@ -22,7 +22,7 @@ from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.output import output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError
-from robustsurv.models.saving import load
+from robustsurv.models.loading import load
 from robustsurv.outcomes import Array
 from robustsurv.registry import MODELS
 

@@ -18,7 +18,8 @@ from robustsurv.errors import InputError, RobustSurvError, UnsupportedError, unk
 from robustsurv.methods.definition import MethodDefinition, is_plugin
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import build
-from robustsurv.models.saving import decode, encode, estimator_of, is_whole, load, restored, write_model
+from robustsurv.models.loading import load, restored
+from robustsurv.models.saving import decode, encode, estimator_of, is_whole, write_model
 from robustsurv.signatures import Keywords, name_of
 
 # Options of a model that the split decides, with the parameter that sets each.

@@ -29,6 +29,7 @@ from robustsurv.predictors.causes import AnyCause, OneCause
 from robustsurv.predictors.incidence import Knots, choose_knots, choose_ties, shared_steps
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
+from robustsurv.wording import counted
 
 
 class SharedTimesWarning(UserWarning):
@@ -209,7 +210,7 @@ class CauseSpecific(SurvivalModel):
         Returns:
             Shape (rows,).
         """
-        return self.for_cause(cause).forecast(X).risk
+        return self.for_cause(cause).predict(X)
 
     def risk_bounds(
         self, X: Any, threat: Threat, bounder: Bounder = tightest, *, cause: Cause = None
@@ -223,7 +224,7 @@ class CauseSpecific(SurvivalModel):
         Returns:
             The low and the high end, each of the shape (rows,).
         """
-        return FittedModel.risk_bounds(self.for_cause(cause), X, threat, bounder)
+        return self.for_cause(cause).risk_bounds(X, threat, bounder)
 
     def certified_radius(self, X: Any, threshold: float, *, cause: Cause = None, **options: Any) -> Array:
         """The largest eps at which each row provably stays on its side of a threshold.
@@ -236,7 +237,7 @@ class CauseSpecific(SurvivalModel):
         Returns:
             Shape (rows,).
         """
-        return FittedModel.certified_radius(self.for_cause(cause), X, threshold, **options)
+        return self.for_cause(cause).certified_radius(X, threshold, **options)
 
     def training_curve(self) -> pd.DataFrame:
         """The losses by epoch of each cause's model in turn.
@@ -397,5 +398,5 @@ def _naming(cause: int, events: int) -> Iterator[None]:
     try:
         yield
     except (InputError, DivergedError) as error:
-        place = f"Cause {cause}, with {events:,} event{'s' * (events > 1)} to learn from"
+        place = f"Cause {cause}, with {counted(events, 'event')} to learn from"
         raise type(error)(f"{place}: {error}") from error.__cause__ or error

@@ -1,5 +1,6 @@
 """What can be asked of any fitted model: predictions, bounds and scores."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
@@ -23,6 +24,13 @@ from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.models.options import Configurable
+from robustsurv.models.patient_bands import (
+    largest_proved,
+    patient_range,
+    risk_ends,
+    spans_of_blanks,
+    survival_ends,
+)
 from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
@@ -351,8 +359,6 @@ class FittedModel(Configurable):
             >>> print(((low <= survival) & (survival <= high)).all())
             True
         """
-        from robustsurv.models.patient_bands import patient_range, survival_ends
-
         return patient_range(self, X, threat, survival_ends(self, self.checked_times(times), bounder))
 
     def risk_bounds(self, X: Any, threat: Threat, bounder: Bounder = tightest) -> tuple[Array, Array]:
@@ -377,8 +383,6 @@ class FittedModel(Configurable):
             >>> print(low.round(6), high.round(6))
             [29.] [31.]
         """
-        from robustsurv.models.patient_bands import patient_range, risk_ends
-
         return patient_range(self, X, threat, risk_ends(self, bounder))
 
     def missing_spans(self, X: Any, threat: Threat) -> pd.DataFrame:
@@ -401,9 +405,7 @@ class FittedModel(Configurable):
             >>> model.missing_spans(patients, Threat(ranges={"age": (18, 100)}))["missing"].tolist()
             ['', 'age: 18 to 100 (stated range)']
         """
-        from robustsurv.models.patient_bands import missing_spans
-
-        return missing_spans(self, X, threat)
+        return spans_of_blanks(self.recorded(X), self.schema_, threat)
 
     def searched_range(self, X: Any, times: ArrayLike, threat: Threat) -> tuple[Array, Array]:
         """The lowest and highest survival that a search reaches inside `threat`. It needs no bounds.
@@ -430,7 +432,6 @@ class FittedModel(Configurable):
             True
         """
         from robustsurv.models.evaluation import searched_ends
-        from robustsurv.models.patient_bands import patient_range
 
         return patient_range(self, X, threat, searched_ends(self, self.checked_times(times)))
 
@@ -475,9 +476,24 @@ class FittedModel(Configurable):
             >>> model.certified_radius(patients, 60, threat=Threat(tolerance={"age": 2})).round(2)
             array([0.5, 2. ])
         """
-        from robustsurv.models.patient_bands import certified_radius
+        if not (0 <= threshold <= 1 if time is not None else math.isfinite(threshold)):
+            kind = "a probability from 0 to 1" if time is not None else "a finite risk"
+            raise InputError(f"threshold must be {kind}, not {threshold!r}.")
+        if not 0 < limit < math.inf:
+            raise InputError(f"limit must be a finite number above 0, not {limit!r}.")
 
-        return certified_radius(self, X, threshold, time, threat or Threat(eps=1), limit, tightest)
+        threat = threat or Threat(eps=1)
+        times = None if time is None else self.checked_times(time)
+        ends = risk_ends(self, tightest) if times is None else survival_ends(self, times, tightest)
+        side = (self.predict(X) if times is None else 1 - self.forecast(X).survival(times)[:, 0]) >= threshold
+
+        def proved(eps: Array) -> Array:
+            low, high = patient_range(self, X, threat, ends, eps)
+            least, most = (low, high) if times is None else (1 - high[:, 0], 1 - low[:, 0])
+            return np.where(side, least >= threshold, most < threshold)
+
+        radius = largest_proved(proved, len(side), limit)
+        return np.where(self.missing_spans(X, threat)["covered"], radius, 0)
 
     def evaluate(
         self,
@@ -535,7 +551,8 @@ class FittedModel(Configurable):
         test = self.read_outcomes(y, cause)
         if metrics is None:
             metrics = ("concordance", "ibs", "nll") if test.cause is None else ("concordance", "ibs")
-        return evaluate(self.for_cause(cause), X, test, threat, train, attacks, metrics, bounder)
+        model = self.for_cause(cause)
+        return evaluate(model, X, test, threat, train, self.follow_up_, attacks, metrics, bounder)
 
     def score(self, X: Any, y: Any, cause: Cause = None) -> float:
         """Harrell's concordance, or Wolbers' for one `cause` of several.

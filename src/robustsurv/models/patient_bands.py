@@ -1,8 +1,7 @@
 """How far each patient's prediction can move: within the threat, and over what a missing value may be."""
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,10 @@ import torch
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import SpanningThreat, blank_cells, blank_span, spanning_rows
-from robustsurv.errors import InputError
-from robustsurv.models.fitted import FittedModel
+from robustsurv.data.schema import Schema
+from robustsurv.forecast import Band
 from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
 
 _HALVINGS = 16
@@ -22,15 +22,30 @@ _HALVINGS = 16
 Ends = Callable[[Region], tuple[Array, Array]]
 
 
+class Banded(Protocol):
+    """What a patient's band asks of a `FittedModel`."""
+
+    predictor_: Predictor
+
+    @property
+    def schema_(self) -> Schema: ...
+
+    def recorded(self, X: Any) -> pd.DataFrame: ...
+
+    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region: ...
+
+    def band(self, region: Region, bounder: Bounder) -> Band: ...
+
+
 def patient_range(
-    model: FittedModel, X: Any, threat: Threat, ends: Ends, scale: Array | None = None
+    model: Banded, X: Any, threat: Threat, ends: Ends, scale: Array | None = None
 ) -> tuple[Array, Array]:
     """The `ends` over the threat, with each missing value as the model takes it and anywhere in its span."""
     return over_blanks(model, X, threat, ends, ends(model.region(X, threat, scale)), scale)
 
 
 def over_blanks(
-    model: FittedModel,
+    model: Banded,
     X: Any,
     threat: Threat,
     ends: Ends,
@@ -38,18 +53,38 @@ def over_blanks(
     scale: Array | None = None,
 ) -> tuple[Array, Array]:
     """Widens what was `found` in the `region` of the threat itself, where missing values are fixed."""
-    rows = spanning_rows(model.recorded(X), model.schema_, threat)
+
+    def spanned(spanning: Threat, rows: Array) -> tuple[Array, Array]:
+        # With a scale, a formula that has no value somewhere in a span gives an infinite band, and no error.
+        region = model.region(X, spanning, np.ones(len(rows)) if scale is None else scale)
+        return ends(region.rows(torch.from_numpy(np.flatnonzero(rows))))
+
+    return with_spans(model.recorded(X), model.schema_, threat, found, spanned)
+
+
+def with_spans(
+    frame: pd.DataFrame,
+    schema: Schema,
+    threat: Threat,
+    found: tuple[Array, Array],
+    spanned: Callable[[Threat, Array], tuple[Array, Array]],
+) -> tuple[Array, Array]:
+    """The ends that were `found` under a threat, widened for the rows that reach further once blanks span.
+
+    Args:
+        frame: The rows as they were read.
+        spanned: Maps the `SpanningThreat` and a mask of those rows to the ends of those rows alone.
+    """
+    rows = spanning_rows(frame, schema, threat)
     if not rows.any():
         return found
-    # With a scale, a formula that has no value somewhere in a span gives an infinite band, and no error.
-    spanned = model.region(X, SpanningThreat(**vars(threat)), np.ones(len(rows)) if scale is None else scale)
     low, high = (np.array(end) for end in found)
-    lowest, highest = ends(spanned.rows(torch.from_numpy(np.flatnonzero(rows))))
+    lowest, highest = spanned(SpanningThreat(**vars(threat)), rows)
     low[rows], high[rows] = np.minimum(low[rows], lowest), np.maximum(high[rows], highest)
     return low, high
 
 
-def survival_ends(model: FittedModel, times: Array, bounder: Bounder) -> Ends:
+def survival_ends(model: Banded, times: Array, bounder: Bounder) -> Ends:
     def ends(region: Region) -> tuple[Array, Array]:
         band = model.band(region, bounder)
         return _or_widest(band.high.survival(times), band.low.survival(times), 0, 1)
@@ -57,7 +92,7 @@ def survival_ends(model: FittedModel, times: Array, bounder: Bounder) -> Ends:
     return ends
 
 
-def risk_ends(model: FittedModel, bounder: Bounder) -> Ends:
+def risk_ends(model: Banded, bounder: Bounder) -> Ends:
     def ends(region: Region) -> tuple[Array, Array]:
         band = model.band(region, bounder)
         return _or_widest(band.low.risk, band.high.risk, -np.inf, np.inf)
@@ -70,10 +105,10 @@ def _or_widest(low: Array, high: Array, lowest: float, highest: float) -> tuple[
     return np.where(np.isnan(low), lowest, low), np.where(np.isnan(high), highest, high)
 
 
-def missing_spans(model: FittedModel, X: Any, threat: Threat) -> pd.DataFrame:
-    """See `FittedModel.missing_spans`."""
-    blank = blank_cells(model.recorded(X), model.schema_).drop(columns=list(model.schema_.twins))
-    spans = {name: blank_span(name, model.schema_, threat) for name in blank.columns[blank.any()]}
+def spans_of_blanks(frame: pd.DataFrame, schema: Schema, threat: Threat) -> pd.DataFrame:
+    """The table of `FittedModel.missing_spans`, for rows that were read."""
+    blank = blank_cells(frame, schema).drop(columns=list(schema.twins))
+    spans = {name: blank_span(name, schema, threat) for name in blank.columns[blank.any()]}
 
     def named(marks: Array) -> Iterator[str]:
         return (f"{name}: {span}" for (name, span), mark in zip(spans.items(), marks, strict=True) if mark)
@@ -85,38 +120,15 @@ def missing_spans(model: FittedModel, X: Any, threat: Threat) -> pd.DataFrame:
     return pd.DataFrame({"missing": words, "covered": covered}, blank.index)
 
 
-def certified_radius(
-    model: FittedModel,
-    X: Any,
-    threshold: float,
-    time: float | None,
-    threat: Threat,
-    limit: float,
-    bounder: Bounder,
-) -> Array:
-    """See `FittedModel.certified_radius`. Bisection by row, to within ``limit / 65536``.
+def largest_proved(proved: Callable[[Array], Array], rows: int, limit: float) -> Array:
+    """For each row, the largest eps up to `limit` that is `proved`, by bisection to within ``limit / 65536``.
 
     Every radius returned has itself been proved, so the result holds even where bounds are not monotone.
     """
-    if not (0 <= threshold <= 1 if time is not None else math.isfinite(threshold)):
-        kind = "a probability from 0 to 1" if time is not None else "a finite risk"
-        raise InputError(f"threshold must be {kind}, not {threshold!r}.")
-    if not 0 < limit < math.inf:
-        raise InputError(f"limit must be a finite number above 0, not {limit!r}.")
-
-    times = None if time is None else model.checked_times(time)
-    ends = risk_ends(model, bounder) if times is None else survival_ends(model, times, bounder)
-    side = (model.predict(X) if times is None else 1 - model.forecast(X).survival(times)[:, 0]) >= threshold
-
-    def proved(eps: Array) -> Array:
-        low, high = patient_range(model, X, threat, ends, eps)
-        least, most = (low, high) if times is None else (1 - high[:, 0], 1 - low[:, 0])
-        return np.where(side, least >= threshold, most < threshold)
-
-    unsafe = np.full(len(side), float(limit))
+    unsafe = np.full(rows, float(limit))
     safe = np.where(proved(unsafe), unsafe, 0)
     for _ in range(_HALVINGS):
         middle = (safe + unsafe) / 2
         holds = proved(middle)
         safe, unsafe = np.where(holds, middle, safe), np.where(holds, unsafe, middle)
-    return np.where(missing_spans(model, X, threat)["covered"], safe, 0)
+    return safe

@@ -11,7 +11,6 @@ from robustsurv.methods.definition import MethodDefinition, is_plugin
 # So no edit to an attack retrains.
 _SCORING_METHODS = (
     "robustsurv.models.evaluation",
-    "robustsurv.models.evaluation",
     "robustsurv.metrics.harrell",
 )
 
