@@ -5,10 +5,8 @@ rule crossfit:
         node_settings,
         table=upstream("download", "table.parquet"),
     output:
-        model="results/store/crossfit/{dataset}/{method}.{key}/all.safetensors",
-        receipt="results/store/crossfit/{dataset}/{method}.{key}/receipt.json",
-    log:
-        "logs/crossfit/{dataset}/{method}.{key}.log",
+        model="results/{store}/crossfit/{dataset}/{method}.{key}/all.safetensors",
+        receipt="results/{store}/crossfit/{dataset}/{method}.{key}/receipt.json",
     group:
         short_jobs
     resources:
@@ -25,10 +23,8 @@ rule crossscore:
         table=upstream("download", "table.parquet"),
         model=upstream("crossfit", "all.safetensors"),
     output:
-        scores="results/store/crossscore/{dataset}/{method}.{key}/scores.safetensors",
-        receipt="results/store/crossscore/{dataset}/{method}.{key}/receipt.json",
-    log:
-        "logs/crossscore/{dataset}/{method}.{key}.log",
+        scores="results/{store}/crossscore/{dataset}/{method}.{key}/scores.safetensors",
+        receipt="results/{store}/crossscore/{dataset}/{method}.{key}/receipt.json",
     group:
         short_jobs
     resources:
@@ -46,12 +42,10 @@ rule recommend:
         models=upstream("crossfit", "all.safetensors"),
         scores=upstream("crossscore", "scores.safetensors"),
     output:
-        model="results/store/recommend/summary.{key}/model",
-        reasons="results/store/recommend/summary.{key}/recommendation.json",
-        held_out="results/store/recommend/summary.{key}/private/held_out.parquet",
-        receipt="results/store/recommend/summary.{key}/receipt.json",
-    log:
-        "logs/recommend/summary.{key}.log",
+        model="results/{store}/recommend/summary.{key}/model",
+        reasons="results/{store}/recommend/summary.{key}/recommendation.json",
+        held_out="results/{store}/recommend/summary.{key}/private/held_out.parquet",
+        receipt="results/{store}/recommend/summary.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,
@@ -68,11 +62,9 @@ rule findings:
         model=upstream("recommend", "model"),
         held_out=upstream("recommend", "private/held_out.parquet"),
     output:
-        findings="results/store/findings/summary.{key}/findings.json",
-        page="results/store/findings/summary.{key}/" + PAGES["findings"],
-        receipt="results/store/findings/summary.{key}/receipt.json",
-    log:
-        "logs/findings/summary.{key}.log",
+        findings="results/{store}/findings/summary.{key}/findings.json",
+        page="results/{store}/findings/summary.{key}/" + PAGES["findings"],
+        receipt="results/{store}/findings/summary.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,

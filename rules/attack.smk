@@ -7,10 +7,8 @@ rule sweep:
         splits=upstream("split", "splits.safetensors"),
         model=upstream("train", "seed-{first}.safetensors"),
     output:
-        scores="results/store/sweep/{dataset}/{method}/{first}-{last}.{key}/metrics.parquet",
-        receipt="results/store/sweep/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
-    log:
-        "logs/sweep/{dataset}/{method}/{first}-{last}.{key}.log",
+        scores="results/{store}/sweep/{dataset}/{method}/{first}-{last}.{key}/metrics.parquet",
+        receipt="results/{store}/sweep/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     group:
         short_jobs
     resources:

@@ -1,5 +1,6 @@
 # A job's folder holds a key of all that it depends on. Its receipt comes last, and lists every file it wrote.
-# `session.execute` runs the rule's script from workflow_scripts/ in a process of its own. See docs/workflow.md.
+# `session.execute` runs the rule's script from workflow_scripts/ in a process of its own, which writes
+# logs/RULE/NAME.KEY.log whichever store the job is in. See docs/workflow.md.
 import sys
 
 from robustsurv.benchmark.engine.session import Request

@@ -4,10 +4,8 @@ rule download:
         graph.if_damaged,
         file=graph.own_file,
     output:
-        table="data/store/download/{dataset}.{key}/table.parquet",
-        receipt="data/store/download/{dataset}.{key}/receipt.json",
-    log:
-        "logs/download/{dataset}.{key}.log",
+        table="data/{store}/download/{dataset}.{key}/table.parquet",
+        receipt="data/{store}/download/{dataset}.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,
@@ -21,12 +19,10 @@ rule split:
         graph.if_damaged,
         table=upstream("download", "table.parquet"),
     output:
-        features="data/store/split/{dataset}/{first}-{last}.{key}/features.parquet",
-        splits="data/store/split/{dataset}/{first}-{last}.{key}/splits.safetensors",
-        notes="data/store/split/{dataset}/{first}-{last}.{key}/notes.json",
-        receipt="data/store/split/{dataset}/{first}-{last}.{key}/receipt.json",
-    log:
-        "logs/split/{dataset}/{first}-{last}.{key}.log",
+        features="data/{store}/split/{dataset}/{first}-{last}.{key}/features.parquet",
+        splits="data/{store}/split/{dataset}/{first}-{last}.{key}/splits.safetensors",
+        notes="data/{store}/split/{dataset}/{first}-{last}.{key}/notes.json",
+        receipt="data/{store}/split/{dataset}/{first}-{last}.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,

@@ -6,10 +6,8 @@ rule describe:
         splits=upstream("split", "splits.safetensors"),
         model=upstream("train", "seed-{first}.safetensors"),
     output:
-        curves="results/store/describe/{dataset}/{method}.{key}/description.json",
-        receipt="results/store/describe/{dataset}/{method}.{key}/receipt.json",
-    log:
-        "logs/describe/{dataset}/{method}.{key}.log",
+        curves="results/{store}/describe/{dataset}/{method}.{key}/description.json",
+        receipt="results/{store}/describe/{dataset}/{method}.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,
@@ -26,10 +24,8 @@ rule report:
         recommendation=upstream("recommend", "recommendation.json"),
         studies=upstream("study", "study.json"),
     output:
-        page="results/store/report/summary.{key}/" + PAGES["report"],
-        receipt="results/store/report/summary.{key}/receipt.json",
-    log:
-        "logs/report/summary.{key}.log",
+        page="results/{store}/report/summary.{key}/" + PAGES["report"],
+        receipt="results/{store}/report/summary.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,

@@ -4,10 +4,8 @@ rule study:
         graph.if_damaged,
         file=graph.own_file,
     output:
-        findings="results/store/study/{study}.{key}/study.json",
-        receipt="results/store/study/{study}.{key}/receipt.json",
-    log:
-        "logs/study/{study}.{key}.log",
+        findings="results/{store}/study/{study}.{key}/study.json",
+        receipt="results/{store}/study/{study}.{key}/receipt.json",
     resources:
         **cluster.resources(graph.job),
     run:

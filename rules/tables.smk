@@ -6,12 +6,10 @@ rule tables:
         used=upstream("train", "used.json"),
         scores=upstream("sweep", "metrics.parquet"),
     output:
-        scores="results/store/tables/summary.{key}/metrics.parquet",
-        ranks="results/store/tables/summary.{key}/ranks.csv",
-        summary="results/store/tables/summary.{key}/summary.md",
-        receipt="results/store/tables/summary.{key}/receipt.json",
-    log:
-        "logs/tables/summary.{key}.log",
+        scores="results/{store}/tables/summary.{key}/metrics.parquet",
+        ranks="results/{store}/tables/summary.{key}/ranks.csv",
+        summary="results/{store}/tables/summary.{key}/summary.md",
+        receipt="results/{store}/tables/summary.{key}/receipt.json",
     localrule: True
     resources:
         login_jobs=1,

@@ -6,11 +6,9 @@ rule train:
         features=upstream("split", "features.parquet"),
         splits=upstream("split", "splits.safetensors"),
     output:
-        model="results/store/train/{dataset}/{method}/{first}-{last}.{key}/seed-{first}.safetensors",
-        used="results/store/train/{dataset}/{method}/{first}-{last}.{key}/used.json",
-        receipt="results/store/train/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
-    log:
-        "logs/train/{dataset}/{method}/{first}-{last}.{key}.log",
+        model="results/{store}/train/{dataset}/{method}/{first}-{last}.{key}/seed-{first}.safetensors",
+        used="results/{store}/train/{dataset}/{method}/{first}-{last}.{key}/used.json",
+        receipt="results/{store}/train/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     group:
         short_jobs
     resources:

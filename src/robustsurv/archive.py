@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -13,6 +12,7 @@ from safetensors.numpy import save
 
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
+from robustsurv.writing import write_whole
 
 # Format 2 adds the checksum, and format 3 the types of a model's columns.
 FORMAT_VERSION = 3
@@ -25,25 +25,6 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any], arrays: Map
     header["checksum"] = _checksum(header, arrays)
     # Not safetensors' own temporary file, which ignores the umask.
     write_whole(path, save(arrays, {"robustsurv": json.dumps(header)}))
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """The file appears at `path` whole, or not at all."""
-    write_together({path: content})
-
-
-def write_together(files: Mapping[Path, bytes]) -> None:
-    """No file is replaced until all are written, so a full disk leaves the earlier ones."""
-    drafts = {path: path.with_name(f".{uuid4().hex}.unfinished") for path in files}
-    try:
-        for path, draft in drafts.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(files[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in filter(Path.exists, drafts.values()):
-            draft.unlink()
 
 
 def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -103,12 +103,17 @@ class Project:
         return scores.set_index(["dataset", "method", "seed", "attack", "eps", "metric"]).sort_index()
 
     def files(self, *folders):
-        """The checksum of every file in these folders: by default, all that a run must reproduce."""
+        """The checksum of every file in these folders: by default, all that a run must reproduce.
+
+        A job has the same name whether or not DVC has recorded it.
+        """
         paths = (path for name in folders or ("data", "results") for path in (self / name).rglob("*"))
         return {
-            str(path.relative_to(self.folder)): hashlib.sha256(path.read_bytes()).hexdigest()
+            str(path.relative_to(self.folder)).replace("/unrecorded/", "/store/"): hashlib.sha256(
+                path.read_bytes()
+            ).hexdigest()
             for path in paths
-            if path.is_file() and path.name not in (".dvcignore", "cost.csv")
+            if path.is_file() and path.name != "cost.csv"
         }
 
     def summaries(self):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from workflow.project import TINY
 
-from robustsurv.benchmark.engine.processes import locked
+from robustsurv.benchmark.engine.store import locked
 from robustsurv.benchmark.engine.workflow import run_workflow
 from robustsurv.errors import RobustSurvError
 

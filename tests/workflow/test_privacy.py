@@ -80,7 +80,8 @@ def test_a_listed_table_and_the_work_on_it_stay_out_of_any_repository(own, monke
         privacy.hide_cohorts(validate(TINY | listed))
         privacy.hide_work(validate(TINY | listed), Path("results"))
         rules.append((own / ".gitignore").read_text())
-    write(own, "data/store/rows", "results/store/rows", "results/model", "logs/error", ".snakemake/request")
+    write(own, *(f"{top}/{store}/rows" for top in ("data", "results") for store in ("store", "unrecorded")))
+    write(own, "results/model", "logs/error", ".snakemake/request")
     assert {name for name in added(own) if not name.endswith(".gitignore")} == {"notes.txt"}
     assert rules[0] == rules[1]
 

@@ -99,8 +99,9 @@ def test_a_run_survives_being_killed_in_every_way(project, built):
     assert_all_end(children)
 
     (project / "pause").unlink()
-    finished = {str(path.parent.with_suffix("")) for path in project.folder.glob("*/store/**/receipt.json")}
-    finished = {name.partition("/store/")[2] for name in finished}
+    assert not list(project.folder.glob("*/store/**/receipt.json")), "DVC could delete them there"
+    receipts = project.folder.glob("*/unrecorded/**/receipt.json")
+    finished = {str(path.parent.with_suffix("")).partition("/unrecorded/")[2] for path in receipts}
     assert finished and not finished & cells("sweep")
     assert project.jobs_of("dvc", "repro") == built.jobs - finished
     assert project.files() == built.files()

@@ -139,12 +139,12 @@ def test_a_narrower_run_deletes_nothing_and_prune_only_what_it_is_told(project, 
     before = project.files()
     assert "Would remove 0 jobs" in project.run("robustsurv", "prune", "--dry-run", "--keep", "both")
     said = project.run("robustsurv", "prune", "--dry-run", "--strict", "--keep", "both")
-    assert "Would remove 1 job " in said and "results/store/tables/summary." in said
+    assert "Would remove 1 job " in said and "results/unrecorded/tables/summary." in said
     assert "Would remove 8 jobs" in project.run("robustsurv", "prune", "--dry-run", "--strict")
     assert project.files() == before
     said = project.run("robustsurv", "prune")
     assert "Removed 3 jobs" in said and said.count("stagec/baseline/0-4.") == 2
-    assert not list(project.folder.glob("results/store/*/stagec/baseline"))
+    assert not list(project.folder.glob("results/*/*/stagec/baseline"))
     assert project.benchmark(*narrower) == set()
     project.run("robustsurv", "prune", "--all")
-    assert list(project.files("data/store", "results/store")) == ["results/store/notes.txt"]
+    assert [name for name in project.files() if "/store/" in name] == ["results/store/notes.txt"]

@@ -59,16 +59,18 @@ def test_the_graph_the_summary_and_the_report_show_everything_and_change_nothing
 def test_until_stops_and_any_file_can_be_asked_for(fresh, built):
     jobs = fresh.jobs_of("snakemake", "--until", "train")
     assert jobs == built.jobs - cells("sweep") and not (fresh / "results/metrics.parquet").exists()
-    model = fresh.one("results/store/train/stagec/cox/*/seed-3.safetensors")
+    model = fresh.one("results/unrecorded/train/stagec/cox/*/seed-3.safetensors")
     model.unlink()
     assert fresh.jobs_of("snakemake", str(model.relative_to(fresh.folder))) == {"train/stagec/cox/0-4"}
     with (fresh / "Snakefile").open("a") as file:
         file.write(OWN_RULE)
     assert fresh.jobs_of("snakemake", "mine.md") == cells("sweep")
-    assert "mine starts" in fresh.said and "/store/sweep/" in (fresh / "results/.dvcignore").read_text()
+    assert "mine starts" in fresh.said and not (fresh / "results/store").exists()
     assert (fresh / "mine.md").read_text() == (built / "results/tables/ranks_fgsm.md").read_text()
     assert made(fresh) == made(built)
     assert "no job of these parameters writes" in fresh.run("snakemake", "results/tables/none.md", status=1)
+    misplaced = str(model.with_name("used.json").relative_to(fresh.folder)).replace("unrecorded", "store")
+    assert "belong in results/unrecorded/train" in fresh.run("snakemake", misplaced, status=1)
 
 
 def test_forcerun_reaches_everything_downstream_and_gives_the_same_bytes(project, built):

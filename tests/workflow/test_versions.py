@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from workflow.project import Project, cells
+from workflow.project import TINY, Project, cells
 
 pytestmark = pytest.mark.xdist_group("versions")
 
@@ -122,6 +122,7 @@ def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
     for commit, options in (("later~", ()), ("later", ("--force",))):
         project.run("git", "checkout", "--quiet", commit)
         project.run("dvc", "checkout", *options)
+        assert all((job / "receipt.json").exists() for job in project.folder.glob("results/store/tables/*"))
         assert project.jobs_of("dvc", "repro") == project.benchmark(*trial) == set()
         assert project.run("git", "status", "--porcelain") == ""
     assert project.files() == everything
@@ -146,7 +147,16 @@ def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
 def test_a_named_run_is_versioned_like_the_default(project, built, tmp_path):
     naming = ("--name", "fewer", "--set", "methods=[cox]", "seeds=1")
     assert project.benchmark(*naming) > cells("train sweep", methods=["cox"], seeds="0-0")
+    # If the stage's last command fails, DVC records nothing, and so is handed nothing.
+    preset, stored = (project / "presets/fewer.yaml").read_text(), project.files("results/store")
+    (project / "presets/fewer.yaml").write_text("seeds: 0")
+    project.change(methods=["cox"])
+    assert project.jobs_of("dvc", "repro", status=255) == {"tables/summary"}
+    assert project.files("results/store") == stored
+    (project / "presets/fewer.yaml").write_text(preset)
+    project.change(methods=TINY["methods"])
     assert project.jobs_of("dvc", "repro") == project.benchmark("--name", "fewer") == set()
+    assert "Removed 1 job " in project.run("robustsurv", "prune")
     project.run("dvc", "remote", "add", "--default", "lab", str(tmp_path / "remote"))
     project.run("dvc", "push")
     project.commit()

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.archive import write_whole
 from robustsurv.assessment.folds import Folds, check_competitors
 from robustsurv.assessment.question import horizon, time_unit
 from robustsurv.benchmark.parameters import parse_setting, validate
@@ -27,6 +26,7 @@ from robustsurv.errors import InputError
 from robustsurv.sections import overlay
 from robustsurv.threat import Threat
 from robustsurv.wording import duration
+from robustsurv.writing import write_whole
 
 DATASET = "cohort"
 # Marks a folder as an assessment's, and says how it was made.

@@ -1,14 +1,14 @@
 """One job of the workflow, and the receipt that proves it finished."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from robustsurv.benchmark.keys import Code, covered_code
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE
+from robustsurv.benchmark.paths import DATA_STORE, LOGS, PIPELINE, RESULT_STORE, UNRECORDED, in_store
 from robustsurv.benchmark.specs.base import Spec
 from robustsurv.checksums import content_checksum, digest, file_checksum
 
@@ -16,6 +16,8 @@ RECEIPT = "receipt.json"
 FORMAT_VERSION = 1
 
 _Spec = TypeVar("_Spec", bound=Spec, covariant=True)
+# `read_receipt`, which a look at many jobs caches.
+ReceiptReader = Callable[[Path], dict[str, Any] | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +58,15 @@ class Job(Generic[_Spec]):
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        """Everything that the result depends on."""
+        """Everything that the result depends on. Whether an input is recorded yet plays no part."""
+        parameters = self.spec.model_dump_json(exclude=set(self.given))
+        for job in self.inputs:
+            parameters = parameters.replace(job.folder.as_posix(), job.recorded_folder.as_posix())
         return {
             "format_version": FORMAT_VERSION,
             "rule": self.rule,
             "name": self.name,
-            "parameters": json.loads(self.spec.model_dump_json(exclude=set(self.given))),
+            "parameters": json.loads(parameters),
             "inputs": {f"{job.rule}/{job.name}": job.key for job in self.inputs},
             "given": {role: content_checksum(path) for role, path in self.given.items()},
             "code": self.code.meanings,
@@ -74,9 +79,15 @@ class Job(Generic[_Spec]):
         return digest(self.record)
 
     @cached_property
-    def folder(self) -> Path:
+    def recorded_folder(self) -> Path:
         store = DATA_STORE if self.rule in ("download", "split") else RESULT_STORE
         return store / self.rule / f"{self.name}.{self.key}"
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where its files are, or will be. Ask in the folder of the run."""
+        waits = PIPELINE.exists() and not self.recorded_folder.exists()
+        return in_store(UNRECORDED, self.recorded_folder) if waits else self.recorded_folder
 
     @property
     def receipt(self) -> Path:
@@ -91,34 +102,22 @@ class Job(Generic[_Spec]):
         """The checksum of each file that it wrote, by name. Only for a finished job."""
         return json.loads(self.receipt.read_bytes())["files"]
 
-    def is_done(self, receipts: "Receipts | None" = None) -> bool:
+    def is_done(self, read: ReceiptReader | None = None) -> bool:
         """Whether the receipt and every file that it lists are there and whole."""
-        receipt = (receipts or Receipts()).read(self.receipt)
+        receipt = (read or read_receipt)(self.receipt)
         return receipt is not None and holds(self.folder, receipt["files"])
 
-    def is_outdated(self, receipts: "Receipts") -> bool:
+    def is_outdated(self, read: ReceiptReader) -> bool:
         """Whether something that no key can foresee has changed since it ran.
 
         An input may have been made again with other bytes, or a file that a plug-in opened may differ.
         """
-        receipt = receipts.read(self.receipt) or {}
+        receipt = read(self.receipt) or {}
         if not holds(self.project or Path(), receipt.get("opened", {})):
             return True
         was = receipt.get("made_from", {})
-        outcomes = {job.key: receipts.outcome(job.receipt) for job in self.inputs}
+        outcomes = {job.key: outcome(read(job.receipt)) for job in self.inputs}
         return any(now and was.get(key, now) != now for key, now in outcomes.items())
-
-
-class Receipts:
-    """Reads each receipt once, so it serves for one look at the stores."""
-
-    def __init__(self) -> None:
-        self.read = cache(read_receipt)
-
-    def outcome(self, receipt: Path) -> str | None:
-        """A hash of all that a job wrote, or None if it has not finished."""
-        content = self.read(receipt)
-        return digest(content["files"]) if content else None
 
 
 def read_receipt(path: Path) -> dict[str, Any] | None:
@@ -129,6 +128,11 @@ def read_receipt(path: Path) -> dict[str, Any] | None:
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return receipt if whole else None
+
+
+def outcome(receipt: Mapping[str, Any] | None) -> str | None:
+    """A hash of all that a job wrote, or None if it has not finished."""
+    return digest(receipt["files"]) if receipt else None
 
 
 def holds(folder: Path, files: Mapping[str, str]) -> bool:

@@ -14,14 +14,24 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.benchmark.parameters import parse_setting, presets, read_parameters, read_yaml
-from robustsurv.benchmark.paths import DATA_STORE, PAGE_NAMES, RESULT_STORE, RESULTS, SET_ASIDE, SUMMARIES
+from robustsurv.benchmark.paths import (
+    DATA_STORE,
+    PAGE_NAMES,
+    PIPELINE,
+    RECORDED,
+    RESULT_STORE,
+    RESULTS,
+    SET_ASIDE,
+    SUMMARIES,
+    UNRECORDED,
+)
 from robustsurv.errors import InputError
 from robustsurv.sections import overlay
 
-_PIPELINE = Path("dvc.yaml")
 _HEADER = "# A named run: what `robustsurv benchmark --name` changed in params.yaml.\n"
 _TAKEN = {
-    RESULT_STORE.name,
+    RECORDED,
+    UNRECORDED,
     SET_ASIDE.name,
     "audit",
     "studies",
@@ -33,7 +43,7 @@ _COMMAND = re.compile(r"robustsurv benchmark --preset (\S+)$")
 
 def named_runs() -> list[str]:
     """Those that dvc.yaml versions."""
-    stage = read_yaml(_PIPELINE).get("stages", {}).get("benchmark", {}) if _PIPELINE.exists() else {}
+    stage = read_yaml(PIPELINE).get("stages", {}).get("benchmark", {}) if PIPELINE.exists() else {}
     return [found[1] for command in _commands(stage) if (found := _COMMAND.search(command))]
 
 
@@ -96,7 +106,7 @@ def _extend_stage(name: str) -> list[str]:
                 own = (RESULTS / name / Path(path).name).as_posix()
                 stage[section].append({own: deepcopy(options)})
                 in_git += [] if options.get("cache", True) else [own]
-    editor.dump(pipeline, _PIPELINE)
+    editor.dump(pipeline, PIPELINE)
     return in_git
 
 
@@ -115,7 +125,7 @@ def _pipeline() -> tuple[YAML, Any]:
     editor.indent(mapping=2, sequence=4, offset=2)
     editor.width = 200
     try:
-        pipeline = editor.load(_PIPELINE)
+        pipeline = editor.load(PIPELINE)
         if _commands(pipeline["stages"]["benchmark"])[0].endswith("robustsurv benchmark"):
             return editor, pipeline
     except (OSError, YAMLError, LookupError, TypeError):

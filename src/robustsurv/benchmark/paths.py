@@ -10,9 +10,12 @@ WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.
 PUBLISHED = PACKAGE / "published"
 
 # Relative to the folder of a run.
-DATA_STORE = Path("data/store")
-RESULT_STORE = Path("results/store")
+PIPELINE = Path("dvc.yaml")
 RESULTS = Path("results")
+# DVC owns the two stores. Beside each, a folder with dvc.yaml keeps the jobs that it has not recorded.
+RECORDED, UNRECORDED = "store", "unrecorded"
+DATA_STORE, RESULT_STORE = Path("data", RECORDED), RESULTS / RECORDED
+STORES = (DATA_STORE.with_name(UNRECORDED), RESULT_STORE.with_name(UNRECORDED), DATA_STORE, RESULT_STORE)
 SET_ASIDE = RESULTS / "set-aside"
 LOGS = Path("logs")
 SNAKEMAKE_LOG = LOGS / "snakemake.log"
@@ -76,6 +79,11 @@ def public(rule: str, files: Mapping[str, str]) -> dict[str, str]:
     """Those of a summary's or a study's `files` that are published."""
     hidden = f"{PRIVATE}/" if rule in SUMMARIES else ()
     return {name: checksum for name, checksum in files.items() if not name.startswith(hidden)}
+
+
+def in_store(name: str, folder: Path) -> Path:
+    """Where a job's `folder` lies if it is `RECORDED`, or `UNRECORDED`."""
+    return Path(folder.parts[0], name, *folder.parts[2:])
 
 
 def run_folder(results: Path) -> Path:

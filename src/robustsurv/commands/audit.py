@@ -42,8 +42,8 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.audit.auditor import Auditor
-    from robustsurv.benchmark.engine.processes import locked
     from robustsurv.benchmark.engine.session import Request, results_folder
+    from robustsurv.benchmark.engine.store import locked
     from robustsurv.benchmark.engine.workflow import run_workflow
     from robustsurv.benchmark.paths import RESULTS
 

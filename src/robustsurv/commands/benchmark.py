@@ -24,7 +24,6 @@ def add_parser(commands: Any) -> None:
 
 def benchmark(arguments: Namespace) -> int:
     from robustsurv.benchmark.engine.costs import cost_table
-    from robustsurv.benchmark.engine.workflow import show_to_dvc
 
     if arguments.name is None:
         (parameters, folder, tables), on_start = _read(arguments), None
@@ -33,8 +32,7 @@ def benchmark(arguments: Namespace) -> int:
     status = _run(arguments, parameters, folder, tables, "benchmark", on_start)
     if status == 0 and not arguments.dry_run:
         if "DVC_STAGE" in os.environ:
-            show_to_dvc(parameters, folder, tables)
-            _stand_in_for_report(folder / tables)
+            _record(arguments)
         print((folder / tables / "summary.md").read_text(encoding="utf-8"))
         print(cost_table(folder / tables), end="\n\n")
         print(f"Results are in {(folder / tables).resolve()}")
@@ -103,13 +101,14 @@ def _run(
     return run_workflow(parameters, folder, tables, goal=goal, on_start=on_start, **options)
 
 
-def _stand_in_for_report(results: Path) -> None:
-    """DVC insists on every output in dvc.yaml, also under ``report: false``."""
-    from robustsurv.benchmark.engine.publishing import remember, summary_places
+def _record(arguments: Namespace) -> None:
+    """DVC records nothing unless every command of the stage succeeds. So the last hands over all runs."""
+    from robustsurv.benchmark.engine.workflow import record_with_dvc
+    from robustsurv.benchmark.named import named_runs
 
-    names = ("report.html", "figures/none.txt")
-    if files := [results / name for name in names if not (results / name.partition("/")[0]).exists()]:
-        remember(files, summary_places("report", results))
-        for file in files:
-            file.parent.mkdir(exist_ok=True)
-            file.write_text("This run has no report. Set report: true in params.yaml.\n")
+    presets, own = [None, *named_runs()], arguments.name or arguments.preset
+    if arguments.set or arguments.dir or own not in presets:  # a command that the user wrote
+        record_with_dvc(*(_read_named(arguments)[:3] if arguments.name else _read(arguments)))
+    elif own == presets[-1]:
+        for preset in presets:
+            record_with_dvc(*_read(Namespace(preset=preset, set=[], dir=None)))

@@ -27,13 +27,14 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.benchmark.engine import prune, store
-    from robustsurv.benchmark.engine.processes import locked
+    from robustsurv.benchmark.engine import prune
+    from robustsurv.benchmark.engine.publishing import published
     from robustsurv.benchmark.engine.session import results_folder
-    from robustsurv.benchmark.engine.terminal import count
+    from robustsurv.benchmark.engine.store import locked, stored_jobs, with_ancestors
     from robustsurv.benchmark.named import named_runs
     from robustsurv.benchmark.parameters import read_parameters, validate
     from robustsurv.benchmark.plan import make_plan
+    from robustsurv.wording import counted
 
     if not arguments.dir.is_dir():
         raise InputError(f"--dir {arguments.dir}: there is no such folder.")
@@ -46,10 +47,9 @@ def run(arguments: Namespace) -> int:
             for preset, parameters in wanted.items()
         ]
         kept = {job.key for plan in plans for job in plan.jobs}
-        store.restore()
-        stored = prune.stored_jobs()
+        stored = {job.key: job for job in stored_jobs()}
         if not (arguments.strict or arguments.all):
-            kept |= prune.behind((key for key, *_ in prune.published(stored)), stored)
+            kept |= with_ancestors((key for key, _ in published()), stored)
         old, paths = stored.keys() - kept, prune.all_but(kept)
         megabytes = prune.size(paths) / 1e6
         for path in () if arguments.all and not arguments.dry_run else paths:
@@ -57,5 +57,5 @@ def run(arguments: Namespace) -> int:
         if not arguments.dry_run:
             prune.discard(paths)
     verb = "Would remove" if arguments.dry_run else "Removed"
-    print(f"{verb} {count(len(old), 'job')} ({megabytes:.1f} MB), leaving {len(stored) - len(old):,}.")
+    print(f"{verb} {counted(len(old), 'job')} ({megabytes:.1f} MB), leaving {len(stored) - len(old):,}.")
     return 0

@@ -7,18 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
 from robustsurv.assessment.page.folder import read_record, redraw_page
-from robustsurv.benchmark.engine import prune
 from robustsurv.benchmark.engine.costs import training_costs
-from robustsurv.benchmark.engine.processes import locked
 from robustsurv.benchmark.engine.publishing import publish, summary_places
-from robustsurv.benchmark.engine.store import files_under
-from robustsurv.benchmark.job import RECEIPT, Receipts, holds
-from robustsurv.benchmark.paths import FINDINGS, RESULT_STORE, RESULTS, page_names, run_folder, study_folder
+from robustsurv.benchmark.engine.store import StoredJob, files_under, locked, stored_jobs, with_ancestors
+from robustsurv.benchmark.job import holds, outcome
+from robustsurv.benchmark.paths import FINDINGS, RESULTS, page_names, run_folder, study_folder
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.stages.blocks import model_file
 from robustsurv.benchmark.stages.tables import write_summaries
@@ -29,8 +26,8 @@ from robustsurv.registry import STUDIES
 from robustsurv.report.build import report, write_pdfs
 from robustsurv.runs.trained import Trained
 
-_WAY_OUT = "Run `dvc pull`, or the command that made these results."
 _SCORES = "metrics.parquet"
+_WAY_OUT = "Run `dvc pull`, or the command that made these results."
 
 
 def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False) -> "Run":
@@ -55,7 +52,7 @@ def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False)
         robustsurv.errors.InputError: elsewhere holds no metrics.parquet. ...
     """
     for results in (Path(folder), Path(folder) / RESULTS):
-        if (results / "metrics.parquet").is_file():
+        if (results / _SCORES).is_file():
             return Run(results.absolute(), plugins)
     raise InputError(f"{folder} holds no metrics.parquet. Give a results folder. {_WAY_OUT}")
 
@@ -90,7 +87,7 @@ class Run:
             print(open_run("results").results.methods)
             ```
         """
-        return Results.read(self.folder / "metrics.parquet")
+        return Results.read(self.folder / _SCORES)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -122,8 +119,7 @@ class Run:
             ```
         """
         results = self.results
-        jobs = (self._stored[key].relative_to(self._root) for key in self._ancestors if key in self._stored)
-        trained = [job for job in jobs if job.is_relative_to(RESULT_STORE / "train")]
+        trained = [job.folder for job in self._ancestors if job.rule == "train"]
         models = len(results.datasets) * len(results.seeds)
         costs = pd.DataFrame(training_costs(results.methods, models, trained, self._root))
         return costs.astype({"cpu_seconds": float, "per_model": float})
@@ -154,13 +150,12 @@ class Run:
                 raise InputError(f"{self.folder}: {unknown(kind, name, parameters[f'{kind}s'])}")
         if seed not in range(parameters["seeds"]):
             raise InputError(f"{self.folder}: the seeds are 0 to {parameters['seeds'] - 1}, not {seed!r}.")
-        home = self._root / RESULT_STORE / "train" / dataset / method
-        for key in self._ancestors:
-            job = self._stored.get(key)
-            if job and job.parent == home and model_file(seed) in self._receipt(key)["files"]:
-                self._check_scored(key)
-                (split,) = self._receipt(key)["inputs"].values()
-                return Trained(self._whole(key), self._whole(split), self._receipt(key), seed, self.plugins)
+        for job in self._ancestors:
+            of_method = job.rule == "train" and job.receipt["name"].startswith(f"{dataset}/{method}/")
+            if of_method and model_file(seed) in job.receipt["files"]:
+                self._check_scored(job)
+                (split,) = job.receipt["inputs"].values()
+                return Trained(self._whole(job.key), self._whole(split), job.receipt, seed, self.plugins)
         raise InputError(
             f"{self.folder}: the store has no model of {method} on {dataset} with seed {seed}. Its job "
             f"failed, or was pruned. {_WAY_OUT}"
@@ -181,8 +176,9 @@ class Run:
             page = open_run("results").redraw("draft")
             ```
         """
-        inputs = [self._receipt(key)["inputs"].values() for key in self._stored if self._is_report(key)]
-        folders = [self._stored[key] for key in max(inputs, key=len, default=()) if key in self._stored]
+        read = (job.receipt["inputs"].values() for job in self._stored.values() if job.rule == "report")
+        inputs = max((keys for keys in read if not self._tables.isdisjoint(keys)), key=len, default=())
+        folders = [self._root / self._stored[key].folder for key in inputs if key in self._stored]
         described = [folder for folder in folders if (folder / "description.json").is_file()]
         return redraw(self.folder, described, self.folder if out is None else Path(out).absolute(), pdf)
 
@@ -191,53 +187,36 @@ class Run:
         return run_folder(self.folder)
 
     @cached_property
-    def _receipts(self) -> Receipts:
-        return Receipts()
-
-    @cached_property
-    def _stored(self) -> dict[str, Path]:
-        with chdir(self._root):
-            return {key: self._root / folder for key, folder in prune.stored_jobs().items()}
+    def _stored(self) -> dict[str, StoredJob]:
+        return {job.key: job for job in stored_jobs(self._root)}
 
     @cached_property
     def _tables(self) -> set[str]:
         """The keys of the jobs that wrote these very scores."""
-        checksum = file_checksum(self.folder / "metrics.parquet")
-        keys = (
-            key
-            for key, folder in self._stored.items()
-            if folder.parent == self._root / RESULT_STORE / "tables"
-        )
-        return {key for key in keys if self._receipt(key)["files"].get("metrics.parquet") == checksum}
+        checksum = file_checksum(self.folder / _SCORES)
+        jobs = (job for job in self._stored.values() if job.rule == "tables")
+        return {job.key for job in jobs if job.receipt["files"].get(_SCORES) == checksum}
 
     @cached_property
-    def _ancestors(self) -> list[str]:
-        return sorted(prune.behind(self._tables, self._stored))
+    def _ancestors(self) -> list[StoredJob]:
+        keys = with_ancestors(self._tables, self._stored) & self._stored.keys()
+        return [self._stored[key] for key in sorted(keys)]
 
-    def _check_scored(self, key: str) -> None:
-        now = self._receipts.outcome(self._stored[key] / RECEIPT)
-        for later in set(self._ancestors) & self._stored.keys():
-            if self._receipt(later).get("made_from", {}).get(key, now) != now:
-                raise InputError(
-                    f"{self._stored[key]} was trained again after these scores were made, and came out "
-                    "otherwise. Run the benchmark again."
-                )
-
-    def _is_report(self, key: str) -> bool:
-        of_rule = self._stored[key].parent == self._root / RESULT_STORE / "report"
-        return of_rule and not self._tables.isdisjoint(self._receipt(key)["inputs"].values())
-
-    def _receipt(self, key: str) -> dict[str, Any]:
-        receipt = self._receipts.read(self._stored[key] / RECEIPT) if key in self._stored else None
-        if receipt is None:
-            raise InputError(f"{self.folder}: the job with the key {key} is not in the store. {_WAY_OUT}")
-        return receipt
+    def _check_scored(self, job: StoredJob) -> None:
+        now = outcome(job.receipt)
+        if any(later.receipt.get("made_from", {}).get(job.key, now) != now for later in self._ancestors):
+            raise InputError(
+                f"{self._root / job.folder} was trained again after these scores were made, and came out "
+                "otherwise. Run the benchmark again."
+            )
 
     def _whole(self, key: str) -> Path:
-        files = self._receipt(key)["files"]
-        if not holds(self._stored[key], files):
-            raise InputError(f"{self._stored[key]} has a missing or damaged file. {_WAY_OUT}")
-        return self._stored[key]
+        if key not in self._stored:
+            raise InputError(f"{self.folder}: the job with the key {key} is not in the store. {_WAY_OUT}")
+        folder = self._root / self._stored[key].folder
+        if not holds(folder, self._stored[key].receipt["files"]):
+            raise InputError(f"{folder} has a missing or damaged file. {_WAY_OUT}")
+        return folder
 
 
 def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False) -> Path:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from robustsurv.archive import write_together
 from robustsurv.assessment.page.opening import plain_summary, summary
 from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.errors import InputError
+from robustsurv.writing import write_together
 
 FORMAT_VERSION = 1
 PAGE = "report.html"

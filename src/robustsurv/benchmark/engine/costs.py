@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robustsurv.benchmark.engine.publishing import withdraw
-from robustsurv.benchmark.paths import LOGS, RESULT_STORE, SCRATCH
+from robustsurv.benchmark.engine.store import key_of
+from robustsurv.benchmark.paths import LOGS, SCRATCH
 
 COST_FILE = "cost.csv"
 _NOTES = SCRATCH / "cpu-seconds"
@@ -48,7 +49,7 @@ def training_costs(methods: Sequence[str], models: int, folders: Iterable[Path],
         folders: Those of the finished training jobs, relative to `root`, the folder of the run.
     """
     timed, total = dict.fromkeys(methods, 0), dict.fromkeys(methods, 0.0)
-    for folder in {folder.with_suffix(""): folder for folder in folders}.values():
+    for folder in {folder.with_suffix("").parts[2:]: folder for folder in folders}.values():
         if (seconds := _seconds(folder, root)) is not None:
             first, last = map(int, folder.stem.split("-"))
             timed[folder.parent.name] += last - first + 1
@@ -111,15 +112,13 @@ def _shown(seconds: str) -> str:
 
 
 def _note(folder: Path) -> Path:
-    return _NOTES / folder.suffix.lstrip(".")
+    return _NOTES / key_of(folder)
 
 
 def _seconds(folder: Path, root: Path) -> float | None:
     with suppress(OSError, ValueError):
         return float((root / _note(folder)).read_text())
     with suppress(OSError):  # without .snakemake/, or for a job of an earlier version, the log still says it
-        if found := _LOG_ENDING.search(
-            (root / LOGS / f"{folder.relative_to(RESULT_STORE)}.log").read_bytes()
-        ):
+        if found := _LOG_ENDING.search((root / LOGS / f"{Path(*folder.parts[2:])}.log").read_bytes()):
             return float(found[1])
     return None

@@ -1,9 +1,9 @@
-"""Inside a job's process: run its script in a scratch folder, move the files into place, write the receipt.
+"""Inside a job's process: run its script under guard, move the files into place, and write the receipt.
 
-Usage: ``python -m robustsurv.benchmark.engine.execute ORDER``
+Usage: ``python -m robustsurv.benchmark.engine.execute FILE``, where FILE holds a `JobDescription`.
 
-A script defines ``run(spec, out)``, which writes files into the folder `out`. It may define ``check(spec)``,
-which refuses bad options before any job starts.
+A script defines ``run(spec, out)``, which writes files into the scratch folder `out`. It may define
+``check(spec)``, which refuses bad options before any job starts.
 """
 
 import json
@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict
 
 from robustsurv.benchmark.engine.costs import note_seconds
 from robustsurv.benchmark.engine.store import remove
-from robustsurv.benchmark.job import Receipts
+from robustsurv.benchmark.job import outcome, read_receipt
 from robustsurv.benchmark.keys import (
     INSTALL_FOLDERS,
     drop_bytecode,
@@ -32,14 +32,15 @@ from robustsurv.benchmark.keys import (
     versions_behind,
 )
 from robustsurv.benchmark.paths import (
-    DATA_STORE,
     LOGS,
     PACKAGE,
-    RESULT_STORE,
+    RECORDED,
     SCRATCH,
+    STORES,
     WORK,
     WORKFLOW,
     import_folders,
+    in_store,
 )
 from robustsurv.checksums import content_checksum, file_checksum
 from robustsurv.errors import InputError, RobustSurvError
@@ -47,8 +48,8 @@ from robustsurv.errors import InputError, RobustSurvError
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 
 
-class Order(BaseModel):
-    """A planned job, as its own process needs it.
+class JobDescription(BaseModel):
+    """A planned job, as its process needs it. It lies beside the log, so that the job can be run again alone.
 
     Attributes:
         record: What its key is the hash of.
@@ -71,16 +72,18 @@ class Order(BaseModel):
 
 
 class Guard:
-    """Watches a job's process, from before its script is loaded.
+    """A result may carry a key only if it was made from what the key describes.
+
+    The guard watches a job's process for that, from before its script is loaded.
 
     Attributes:
         opened: The checksum of each other file in the project's folder that a job with plug-ins has read,
             such as their settings or weights. No key can foresee these, so the receipt lists them.
     """
 
-    def __init__(self, order: Order) -> None:
-        self.order, self.began = order, time.time()
-        self.covered = {Path(file).resolve() for file in order.files}
+    def __init__(self, job: JobDescription) -> None:
+        self.job, self.began = job, time.time()
+        self.covered = {Path(file).resolve() for file in job.files}
         self.known = {*self.covered, PACKAGE / "registry.py"}
         self.preloaded = set(sys.modules)
         self.importers: dict[str, str] = {}
@@ -115,11 +118,11 @@ class Guard:
             and code.co_filename.endswith(".py")
         ):
             self.importers[code.co_filename] = _importer(sys._getframe(1))
-        elif event == "open" and self.order.project and isinstance(arguments[0], str | bytes | os.PathLike):
+        elif event == "open" and self.job.project and isinstance(arguments[0], str | bytes | os.PathLike):
             self._note_file(os.path.abspath(os.fsdecode(arguments[0])), arguments[2])  # noqa: PTH100
 
     def _note_file(self, name: str, flags: int) -> None:
-        project, file, first = self.order.project, Path(name), name not in self._seen
+        project, file, first = self.job.project, Path(name), name not in self._seen
         if project is None or not file.is_relative_to(project):
             return
         self._seen.add(name)
@@ -132,7 +135,7 @@ class Guard:
         ours = [
             PACKAGE,
             WORKFLOW / "workflow_scripts",
-            *map(Path.absolute, (DATA_STORE, RESULT_STORE, LOGS, SCRATCH)),
+            *map(Path.absolute, (*STORES, LOGS, SCRATCH)),
         ]
         installed = INSTALL_FOLDERS.intersection(file.parts) or file.is_relative_to(sys.prefix)
         code = file.resolve() in self.covered or file.suffix == ".pyc"
@@ -140,12 +143,12 @@ class Guard:
         return not (installed or code or metadata or any(map(file.is_relative_to, ours)))
 
     def _changed(self) -> list[str]:
-        order, record = self.order, self.order.record
+        job, record = self.job, self.job.record
         changed = [name for name, was in record["libraries"].items() if library_version(name) != was]
         changed += [
-            str(path) for role, path in order.given.items() if content_checksum(path) != record["given"][role]
+            str(path) for role, path in job.given.items() if content_checksum(path) != record["given"][role]
         ]
-        for file, (module, checksum) in order.files.items():
+        for file, (module, checksum) in job.files.items():
             if file_checksum(Path(file)) != checksum:  # but a new comment is no change
                 read_source.cache_clear()
                 if read_source(Path(file), module).meaning != record["code"][module]:
@@ -157,7 +160,7 @@ class Guard:
             return True
         if INSTALL_FOLDERS.intersection(file.parts) or file.is_relative_to(_STANDARD) or not file.is_file():
             return False
-        if file.stat().st_mtime >= self.began and not file.is_relative_to(self.order.project or PACKAGE):
+        if file.stat().st_mtime >= self.began and not file.is_relative_to(self.job.project or PACKAGE):
             return False  # code that a library has just generated
         return not (
             module and is_installed(module.partition(".")[0], Path(vars(sys.modules[module])["__file__"]))
@@ -165,9 +168,9 @@ class Guard:
 
     def _is_unkeyed(self, module: str | None, importer: str | None) -> bool:
         """Whether it belongs to a library outside the key, which a plug-in loaded by its name."""
-        if not (self.order.project and module and importer and Path(importer).resolve() in self.covered):
+        if not (self.job.project and module and importer and Path(importer).resolve() in self.covered):
             return False
-        return not versions_behind(module.partition(".")[0]).keys() <= self.order.record["libraries"].keys()
+        return not versions_behind(module.partition(".")[0]).keys() <= self.job.record["libraries"].keys()
 
 
 def _importer(frame: FrameType) -> str:
@@ -185,9 +188,9 @@ def _module_files(names: set[str]) -> dict[Path, str]:
     return {Path(file).resolve(): name for file, name in files if isinstance(file, str)}
 
 
-def main(order_file: str | Path) -> None:
+def main(description_file: str | Path) -> None:
     try:
-        run_job(Order.model_validate_json(Path(order_file).read_bytes()))
+        run_job(JobDescription.model_validate_json(Path(description_file).read_bytes()))
     except RobustSurvError as error:
         sys.exit(f"error: {error}")
     except SystemExit as ending:
@@ -195,11 +198,11 @@ def main(order_file: str | Path) -> None:
     print(f"finished in {time.process_time():.1f} CPU seconds")
 
 
-def run_job(order: Order) -> None:
+def run_job(job: JobDescription) -> None:
     """A failure at any point leaves no receipt, so a half-written result never passes as finished."""
-    made_from = {key: Receipts().outcome(receipt) for key, receipt in order.inputs.items()}
-    guard = Guard(order)
-    script, spec = _load(order)
+    made_from = {key: outcome(read_receipt(receipt)) for key, receipt in job.inputs.items()}
+    guard = Guard(job)
+    script, spec = _load(job)
     guard.check()
     WORK.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=WORK) as name:
@@ -208,34 +211,34 @@ def run_job(order: Order) -> None:
         guard.check()
         paths = sorted(path for path in scratch.rglob("*") if path.is_file())
         files = {path.relative_to(scratch).as_posix(): file_checksum(path) for path in paths}
-        order.folder.mkdir(parents=True, exist_ok=True)
+        job.folder.mkdir(parents=True, exist_ok=True)
         for made in list(scratch.iterdir()):
-            remove(order.folder / made.name)
-            shutil.move(made, order.folder / made.name)
-        content = order.record | {"folder": order.folder.as_posix(), "files": files}
+            remove(job.folder / made.name)
+            shutil.move(made, job.folder / made.name)
+        content = job.record | {"folder": in_store(RECORDED, job.folder).as_posix(), "files": files}
         content |= {"made_from": made_from, "opened": guard.opened}
         (scratch / "receipt").write_text(json.dumps(content, indent=1, sort_keys=True) + "\n")
-        if order.record["rule"] == "train":
-            note_seconds(order.folder, time.process_time())
-        shutil.move(scratch / "receipt", order.receipt)
+        if job.record["rule"] == "train":
+            note_seconds(job.folder, time.process_time())
+        shutil.move(scratch / "receipt", job.receipt)
 
 
-def check_options(orders: list[Order]) -> None:
+def check_options(jobs: list[JobDescription]) -> None:
     """Only a model or a study knows its own options, so they are imported just when one is set."""
-    for order in orders:
-        script, spec = _load(order)
+    for job in jobs:
+        script, spec = _load(job)
         try:
             script["check"](spec)
         except RobustSurvError as error:  # as the plain class, which can cross to another process
             raise InputError(str(error)) from None
 
 
-def _load(order: Order) -> tuple[dict[str, Any], Any]:
-    if order.project:
-        sys.path[:0] = import_folders(order.project)
-        drop_bytecode({module: Path(file) for file, (module, _) in order.files.items()})
-    script = runpy.run_path(str(order.script))
-    return script, get_type_hints(script["run"])["spec"].model_validate(order.spec)
+def _load(job: JobDescription) -> tuple[dict[str, Any], Any]:
+    if job.project:
+        sys.path[:0] = import_folders(job.project)
+        drop_bytecode({module: Path(file) for file, (module, _) in job.files.items()})
+    script = runpy.run_path(str(job.script))
+    return script, get_type_hints(script["run"])["spec"].model_validate(job.spec)
 
 
 if __name__ == "__main__":

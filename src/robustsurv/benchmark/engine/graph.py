@@ -10,14 +10,14 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.engine.store import files_under
-from robustsurv.benchmark.job import Job, Receipts
-from robustsurv.benchmark.paths import SCRATCH, SUMMARIES
+from robustsurv.benchmark.job import Job, read_receipt
+from robustsurv.benchmark.paths import RECORDED, SCRATCH, SUMMARIES, UNRECORDED
 from robustsurv.benchmark.plan import Plan
 from robustsurv.errors import RobustSurvError
 
@@ -42,11 +42,11 @@ class Graph:
     def survey(self) -> None:
         """Check every file against its checksum."""
         self.finished, self.outdated = set(), set()
-        receipts = Receipts()
+        read = cache(read_receipt)
         for job in self.plan.jobs:
-            if job.is_outdated(receipts) or not self.outdated.isdisjoint(job.inputs):
+            if job.is_outdated(read) or not self.outdated.isdisjoint(job.inputs):
                 self.outdated.add(job)
-            elif job.is_done(receipts):
+            elif job.is_done(read):
                 self.finished.add(job)
         self.published = {
             job for job, each in self.publications.items() if job in self.finished and each.is_done()
@@ -119,6 +119,8 @@ class Graph:
 
     def if_damaged(self, wildcards: Any) -> list[str]:
         job = self.job(wildcards)
+        if wildcards.store != job.folder.parts[1]:
+            raise RobustSurvError(f"the files of {job.rule} {job.name} belong in {job.folder}.")
         damaged = self.surveyed and job not in self.finished and files_under(job.folder)
         return [str(OUT_OF_DATE)] if damaged else []
 
@@ -144,7 +146,7 @@ class Graph:
         """A pattern for the files that no rule names, since only their job knows how many there are."""
         folders = "|".join(name for summary in SUMMARIES.values() for name in summary.folders)
         published = rf"{re.escape(self.plan.results.as_posix())}/(?:{folders}|studies/[^/]+)"
-        return rf"(?:{published}|(?:data|results)/store/.+\.[0-9a-f]+)/.+"
+        return rf"(?:{published}|(?:data|results)/(?:{RECORDED}|{UNRECORDED})/.+\.[0-9a-f]+)/.+"
 
     def maker(self, wildcards: Any) -> list[str]:
         """The declared output of the job that also writes the file `wildcards.file`."""

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.engine import execute
-from robustsurv.benchmark.engine.execute import Order
+from robustsurv.benchmark.engine.execute import JobDescription
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
 
@@ -50,11 +50,11 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
 def check_options(jobs: Collection[Job[Any]]) -> None:
     """Let each job's script refuse its options, in a fork, where the slow imports are already made."""
     with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=_end_with_parent) as pool:
-        pool.submit(_leaving_no_child, execute.check_options, [order_for(job) for job in jobs]).result()
+        pool.submit(_leaving_no_child, execute.check_options, [described(job) for job in jobs]).result()
 
 
-def order_for(job: Job[Any]) -> Order:
-    return Order(
+def described(job: Job[Any]) -> JobDescription:
+    return JobDescription(
         script=WORKFLOW / "workflow_scripts" / f"{job.spec.dependencies.script}.py",
         spec=json.loads(job.spec.model_dump_json()),
         record=job.record,
@@ -69,10 +69,10 @@ def order_for(job: Job[Any]) -> Order:
 
 def launch(job: Job[Any]) -> bool:
     """Run a job, and say whether it succeeded."""
-    order_file = job.log.with_suffix(".json")
-    order_file.parent.mkdir(parents=True, exist_ok=True)
-    order_file.write_text(order_for(job).model_dump_json(), encoding="utf-8")
-    process = _FORKS.Process(target=_run, args=(order_file, job.log))
+    description_file = job.log.with_suffix(".json")
+    description_file.parent.mkdir(parents=True, exist_ok=True)
+    description_file.write_text(described(job).model_dump_json(), encoding="utf-8")
+    process = _FORKS.Process(target=_run, args=(description_file, job.log))
     with _START:
         process.start()
     _RUNNING.add(process)
@@ -102,15 +102,15 @@ def _place_socket() -> None:
         tempfile.tempdir = usual
 
 
-def _run(order_file: Path, log: Path) -> None:
+def _run(description_file: Path, log: Path) -> None:
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
     # Line by line, so that the cause of a failure is the log's last line.
     sys.stdout = sys.stderr
     _end_with_parent()
-    print(shlex.join(["python", "-P", "-m", execute.__name__, str(order_file)]))
-    _leaving_no_child(execute.main, order_file)
+    print(shlex.join(["python", "-P", "-m", execute.__name__, str(description_file)]))
+    _leaving_no_child(execute.main, description_file)
 
 
 def _leaving_no_child(function: Callable[[Any], None], argument: Any) -> None:

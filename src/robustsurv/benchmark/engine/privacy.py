@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from robustsurv.benchmark.engine.terminal import say
-from robustsurv.benchmark.paths import DATA_STORE, LOGS, RESULT_STORE, SCRATCH, SET_ASIDE, WORKFLOW
+from robustsurv.benchmark.paths import LOGS, SCRATCH, SET_ASIDE, STORES, WORKFLOW
 from robustsurv.benchmark.schema import Parameters
 
 
@@ -32,7 +32,7 @@ def hide_cohorts(parameters: Parameters) -> None:
 def hide_work(parameters: Parameters, tables: Path) -> None:
     """In the folder of a run on the user's tables: the same for what holds their rows, cells or times."""
     if own_files(parameters):
-        for place in (DATA_STORE, RESULT_STORE, LOGS, SCRATCH.parent, SET_ASIDE, tables / "model"):
+        for place in (*STORES, LOGS, SCRATCH.parent, SET_ASIDE, tables / "model"):
             _ignore(Path(), place)
 
 

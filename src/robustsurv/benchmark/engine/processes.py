@@ -1,17 +1,10 @@
-"""The processes of a run: their environment, one run per folder, and none that outlives its command."""
+"""The processes of a run: their environment, and that none outlives the command that started it."""
 
 import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
-
-from robustsurv.benchmark.paths import SCRATCH
-from robustsurv.errors import RobustSurvError
 
 
 def python_environment(*first: Path) -> dict[str, str]:
@@ -24,22 +17,6 @@ def python_environment(*first: Path) -> dict[str, str]:
     if paths := [*first, *map(Path, given)]:
         environment["PYTHONPATH"] = os.pathsep.join(str(path.resolve()) for path in paths)
     return environment
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder. The operating system frees this lock even after ``kill -9``."""
-    lock = FileLock(folder / SCRATCH / "lock", thread_local=False)
-    try:
-        lock.acquire(timeout=1)  # a run that was just killed needs a moment to let go
-    except Timeout:
-        raise RobustSurvError(
-            f"another run is working in {folder.resolve()}. Wait for it, or give this one its own --dir."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def await_consent(channel: int) -> None:

@@ -7,19 +7,27 @@ Paths are relative to the folder of a run.
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from robustsurv.benchmark.engine.store import files_under, move_into, remove_empty
+from robustsurv.benchmark.engine.store import StoredJob, files_under, remove_empty, stored_jobs
 from robustsurv.benchmark.engine.terminal import say
-from robustsurv.benchmark.job import RECEIPT, Job, holds, read_receipt
-from robustsurv.benchmark.paths import RESULT_STORE, SCRATCH, SET_ASIDE, SUMMARIES, WORK, public, summary_of
+from robustsurv.benchmark.job import Job, holds
+from robustsurv.benchmark.paths import (
+    RESULTS,
+    SCRATCH,
+    SET_ASIDE,
+    SUMMARIES,
+    WORK,
+    public,
+    study_folder,
+    summary_of,
+)
 from robustsurv.checksums import digest, file_checksum
+from robustsurv.writing import write_together
 
 # What was published, by path. Receipts do not suffice, since they are pruned.
 _NOTES = SCRATCH / "published"
@@ -47,9 +55,7 @@ class Publication:
 
     @property
     def places(self) -> list[Path]:
-        """The files and folders that it fills."""
-        rule = self.job.rule
-        return summary_places(rule, self.folder, self._page) if rule in SUMMARIES else [self.folder]
+        return summary_places(self.job.rule, self.folder, self._page)
 
     @property
     def main(self) -> str:
@@ -76,8 +82,9 @@ class Publication:
         publish_together([self.copy])
 
 
-def summary_places(rule: str, results: Path, page: str | None = None) -> list[Path]:
-    return [results / name for name in summary_of(rule, page).names]
+def summary_places(rule: str, folder: Path, page: str | None = None) -> list[Path]:
+    """The files and folders that a summary fills in `folder`. A study fills all of it."""
+    return [folder] if rule == "study" else [folder / name for name in summary_of(rule, page).names]
 
 
 def publish(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
@@ -95,25 +102,38 @@ def publish_together(
         clear: Removes what else goes with the earlier files.
     """
 
-    def replace() -> None:
+    def make_way() -> None:
         clear()
         for copy in copies:
             withdraw(copy.places, keep=set(copy.files))
-        move_into(draft, Path())
+
+    def note() -> None:
         for copy in copies:
             remember(copy.files, copy.places)
 
-    WORK.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=WORK) as name:
-        draft = Path(name)
-        for copy in copies:
-            for source, file in zip(copy.names, copy.files, strict=True):
-                (draft / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(copy.source / source, draft / file)
-        for file_name, text in (texts or {}).items():
-            (draft / file_name).write_text(text, encoding="utf-8")
-        with ThreadPoolExecutor(1) as pool:  # Ctrl-C reaches the main thread alone, which waits for this one
-            pool.submit(replace).result()
+    files: dict[Path, bytes | Path] = {c.folder / name: c.source / name for c in copies for name in c.names}
+    files |= {Path(name): text.encode() for name, text in (texts or {}).items()}
+    write_together(files, drafts_in=WORK, before=make_way, after=note)
+
+
+def stand_in_for_report(results: Path) -> None:
+    """DVC insists on every output in dvc.yaml, also under ``report: false``."""
+    report = SUMMARIES["report"]
+    files = [results / name for name in report.shown if not (results / name).exists()]
+    files += [results / name / "none.txt" for name in report.folders if not (results / name).exists()]
+    if files:
+        remember(files, summary_places("report", results))
+        write_together(dict.fromkeys(files, b"This run has no report. Set report: true in params.yaml.\n"))
+
+
+def published() -> Iterator[tuple[str, Copy]]:
+    """Each stored summary or study that lies whole in a results folder, with its key."""
+    for job in _stored_summaries():
+        files, page = public(job.rule, job.receipt["files"]), job.receipt.get("parameters", {}).get("page")
+        for results in (RESULTS, *RESULTS.iterdir()):
+            home = study_folder(results, job.receipt["name"]) if job.rule == "study" else results
+            if holds(home, files):
+                yield job.key, Copy(job.folder, files, home, summary_places(job.rule, home, page))
 
 
 def remember(files: Iterable[Path], places: Sequence[Path]) -> None:
@@ -149,11 +169,17 @@ def _of_no_run(files: set[Path], places: Sequence[Path]) -> set[Path]:
     others = files - set(map(Path, note.read_text("utf-8", "replace").splitlines() if note.exists() else ()))
     if not others:
         return others
-    # Files that came with ``dvc pull`` or ``dvc checkout`` have no note, but the store holds their twins.
-    paths = (path for rule in (*SUMMARIES, "study") for path in (RESULT_STORE / rule).glob(f"*/{RECEIPT}"))
-    receipts = filter(None, map(read_receipt, paths))
-    stored = {(Path(name).name, checksum) for each in receipts for name, checksum in each["files"].items()}
+    # Files that came with ``dvc pull`` or ``dvc checkout`` have no note, but the store holds their copies.
+    stored = {
+        (Path(name).name, checksum)
+        for job in _stored_summaries()
+        for name, checksum in job.receipt["files"].items()
+    }
     return {file for file in others if file.is_symlink() or (file.name, file_checksum(file)) not in stored}
+
+
+def _stored_summaries() -> list[StoredJob]:
+    return [job for rule in (*SUMMARIES, "study") for job in stored_jobs(rule=rule)]
 
 
 def _note(places: Sequence[Path]) -> Path:

@@ -5,17 +5,19 @@ import shutil
 import signal
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from robustsurv.benchmark.engine import costs, launch, privacy, store, terminal
+from robustsurv.benchmark.engine import costs, launch, privacy, terminal
 from robustsurv.benchmark.engine.graph import Graph
-from robustsurv.benchmark.engine.processes import await_consent, locked
+from robustsurv.benchmark.engine.processes import await_consent
 from robustsurv.benchmark.engine.publishing import Publication, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine.store import locked
 from robustsurv.benchmark.engine.terminal import JobError, Progress, say
-from robustsurv.benchmark.job import Job, Receipts
+from robustsurv.benchmark.job import Job, read_receipt
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import PAGE_NAMES, RESULTS, SUMMARIES, WORK
 from robustsurv.benchmark.plan import GOALS, Plan, make_plan
@@ -95,7 +97,6 @@ class Session:
         if main and lock:
             try:
                 self._held.enter_context(locked(Path()))
-                store.restore()
             except RobustSurvError as error:  # a graph or a summary can still be shown
                 self._busy = error
         self.graph = Graph(request.plan(), request.goal, request.publishes)
@@ -141,7 +142,6 @@ class Session:
         launch.prepare(self.jobs)
         shutil.rmtree(WORK, ignore_errors=True)
         privacy.hide_work(parameters, self.request.results)
-        store.hide([job.folder for job in self.jobs])
         # However this run ends, no summary of other parameters or code is left to pass as its own.
         self._make_way([graph.publications[job] for job in self.publishing])
         for job in self.publishing:
@@ -185,21 +185,21 @@ class Session:
         )
 
     def succeeded(self) -> None:
-        self._end()
-        receipts = Receipts()
-        if self._progress is None and any(job.is_outdated(receipts) for job in self.graph.finished):
+        self._stop_progress()
+        read = cache(read_receipt)
+        if self._progress is None and any(job.is_outdated(read) for job in self.graph.finished):
             say("A job gave other bytes than before, so what follows it is out of date. Run again.")
 
     def failed(self) -> None:
         """Name every job that failed, and write the summaries with those cells marked as missing."""
         if self._interrupted:
-            self._end()
+            self._stop_progress()
             say("Interrupted. Finished jobs are kept, and the next run does only what is missing.")
             return
         for job in self.jobs:  # to Snakemake, every job of a failed group has failed
             if job.rule not in _SUBMITTED and not job.log.exists() and _can_run(job):
                 launch.launch(job)
-        self._end()
+        self._stop_progress()
         unfinished = [job for job in self.jobs if not job.receipt.exists()]
         failed = [job for job in unfinished if _can_run(job)]
         waiting = {(job.rule, job.name) for job in unfinished if job not in failed}
@@ -209,7 +209,6 @@ class Session:
                 if job.rule == rule and _can_run(job):
                     waiting.discard((job.rule, job.name))
                     failed += [] if self._write_summary(job) else [job]
-        store.make_spares()
         if failed:
             terminal.name_failures(failed, len(waiting))
 
@@ -229,7 +228,6 @@ class Session:
                 privacy.untrack(publication.folder)
 
     def _write_summary(self, job: Job[Any]) -> bool:
-        store.hide([job.folder])
         if not (job.is_done() or launch.launch(job)):
             return False
         Publication(job, self.request.results).publish()
@@ -246,10 +244,9 @@ class Session:
             [job for job in graph.publications if Path(graph.main_file(job)) in outputs],
         )
 
-    def _end(self) -> None:
+    def _stop_progress(self) -> None:
         if self._progress:
             self._progress.stop()
-        store.make_spares()
 
     def _interrupt(self, *_: Any) -> None:
         self._interrupted = True

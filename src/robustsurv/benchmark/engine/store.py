@@ -1,22 +1,132 @@
-"""Keeping the jobs that DVC has not recorded, such as a ``--set`` run's, safe from ``dvc checkout``.
+"""The stores of a run's folder: holding them, finding their jobs, and handing jobs over to DVC.
 
-DVC makes a store match dvc.lock, so these jobs are hidden from it in a .dvcignore beside the store. When its
-cache lacks the version that is asked for, it deletes the whole store, hidden jobs too. So each also has a
-spare, made of hard links. Paths are relative to the folder of a run.
+``dvc checkout`` makes data/store and results/store match dvc.lock, and deletes them whole if its cache lacks
+that version. So in a folder with dvc.yaml, a job is made in unrecorded/ beside its store, which DVC does not
+know. It moves into the store only at the end of ``dvc repro``, when DVC is about to record it.
 """
 
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from robustsurv.benchmark.job import RECEIPT
-from robustsurv.benchmark.paths import DATA_STORE, RESULT_STORE, SCRATCH
+from filelock import FileLock, Timeout
 
-_STORES = (DATA_STORE, RESULT_STORE)
-_SPARES = SCRATCH / "spare"
-_OUR_LINE = re.compile(r"/store/.+\.[0-9a-f]{16}/")
+from robustsurv.benchmark.job import RECEIPT, Job, read_receipt
+from robustsurv.benchmark.paths import DATA_STORE, RESULT_STORE, SCRATCH, STORES, UNRECORDED, in_store
+from robustsurv.errors import RobustSurvError
+from robustsurv.writing import write_whole
+
+_KEY = r"\.[0-9a-f]{16}"
+_HARD_LINKS = SCRATCH / "spare"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder. The operating system frees this lock even after ``kill -9``."""
+    lock = FileLock(folder / SCRATCH / "lock", thread_local=False)
+    try:
+        lock.acquire(timeout=1)  # a run that was just killed needs a moment to let go
+    except Timeout:
+        raise RobustSurvError(
+            f"another run is working in {folder.resolve()}. Wait for it, or give this one its own --dir."
+        ) from None
+    try:
+        _move_hidden_jobs(folder)
+        yield
+    finally:
+        lock.release()
+
+
+class StoredJob(NamedTuple):
+    """A finished job of any parameters or version. Its `folder` is relative to that of the run."""
+
+    folder: Path
+    receipt: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return key_of(self.folder)
+
+    @property
+    def rule(self) -> str:
+        return self.receipt["rule"]
+
+
+def stored_jobs(root: Path = Path(), rule: str = "") -> list[StoredJob]:
+    """Those of the run in `root`, or only those of one `rule`. A recorded job follows any unrecorded copy.
+
+    A name proves nothing. A folder is a job's only if it holds a receipt that belongs in this very place.
+    """
+    return [
+        StoredJob(path.parent.relative_to(root), receipt)
+        for store in STORES
+        for path in sorted((root / store / rule).rglob(RECEIPT))
+        if (receipt := read_receipt(path)) and is_place_of(receipt, path.parent.relative_to(root / store))
+    ]
+
+
+def with_ancestors(keys: Iterable[str], stored: Mapping[str, StoredJob]) -> set[str]:
+    """These keys, and those of every job that their jobs were made from."""
+    waiting, found = list(keys), set()
+    while waiting:
+        key = waiting.pop()
+        if key not in found:
+            found.add(key)
+            waiting += stored[key].receipt["inputs"].values() if key in stored else ()
+    return found
+
+
+def key_of(folder: Path) -> str:
+    return folder.suffix.lstrip(".")
+
+
+def is_place_of(record: Mapping[str, Any], path: Path) -> bool:
+    """Whether a `path` within a store or the logs has the rule and the name of this record, and a key."""
+    return bool(re.fullmatch(re.escape(f"{record['rule']}/{record['name']}") + _KEY, path.as_posix()))
+
+
+def hand_to_dvc(jobs: Iterable[Job[Any]]) -> None:
+    """In the folder of the run: move these finished jobs into the stores that DVC records."""
+    for job in jobs:
+        _move(job.folder, job.recorded_folder)
+    for store in (DATA_STORE, RESULT_STORE):
+        remove_empty(store.with_name(UNRECORDED))
+
+
+def _move_hidden_jobs(root: Path) -> None:
+    """Earlier versions left unrecorded jobs in DVC's stores, listed in a .dvcignore, and hard links to them.
+
+    Left so, they could never be recorded, and pruning would not free their space.
+    """
+    for store in (DATA_STORE, RESULT_STORE):
+        rules = root / store.with_name(".dvcignore")
+        lines = rules.read_text(encoding="utf-8").splitlines() if rules.exists() else []
+        if hidden := [line for line in lines if re.fullmatch(f"/store/.+{_KEY}/", line)]:
+            for folder in (store.parent / line.strip("/") for line in hidden):
+                for source in (folder, _HARD_LINKS / key_of(folder)):
+                    _move(root / source, root / in_store(UNRECORDED, folder))
+            if others := [f"{line}\n" for line in lines if line not in hidden]:
+                write_whole(rules, "".join(others).encode())
+            else:
+                rules.unlink()
+    remove(root / _HARD_LINKS)
+
+
+def _move(source: Path, target: Path) -> None:
+    if source.is_dir() and not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+
+
+def files_under(place: Path) -> list[Path]:
+    """A link counts as a file, here and below."""
+    if _is_folder(place):
+        return [file for child in place.iterdir() for file in files_under(child)]
+    return [place] if os.path.lexists(place) else []
 
 
 def remove(path: Path) -> None:
@@ -36,95 +146,5 @@ def remove_empty(place: Path) -> None:
             place.rmdir()
 
 
-def move_into(source: Path, target: Path) -> None:
-    """Merge one folder into another. A file takes the place of its namesake in one step."""
-    for child in sorted(source.iterdir()):
-        if child.is_dir() and (target / child.name).is_dir():
-            move_into(child, target / child.name)
-        else:
-            shutil.move(child, target / child.name)
-
-
-def files_under(place: Path) -> list[Path]:
-    """A link counts as a file."""
-    if _is_folder(place):
-        return [file for child in place.iterdir() for file in files_under(child)]
-    return [place] if os.path.lexists(place) else []
-
-
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
-
-
-def hide(folders: Collection[Path]) -> None:
-    """Before these jobs run. One that is only being mended stays as it is, recorded or not."""
-    if Path("dvc.yaml").exists():
-        _list(_hidden() | {folder for folder in folders if not folder.exists()})
-        for folder in folders:
-            remove(_spare(folder))
-
-
-def release(folders: Iterable[Path]) -> None:
-    """These jobs are about to be recorded, or have been pruned."""
-    _list(_hidden() - set(folders))
-    make_spares()
-
-
-def make_spares() -> None:
-    """Leave a spare of each finished hidden job, and of no other."""
-    wanted = {_spare(folder): folder for folder in _hidden()}
-    for spare in set(_SPARES.glob("*")) - wanted.keys():
-        remove(spare)
-    for spare, folder in wanted.items():
-        _duplicate(folder, spare)
-
-
-def restore() -> None:
-    """Put back the hidden jobs of a store that DVC deleted."""
-    for folder in _hidden():
-        _duplicate(_spare(folder), folder)
-    make_spares()  # a killed run made none
-
-
-def _spare(folder: Path) -> Path:
-    return _SPARES / folder.suffix.lstrip(".")
-
-
-def _duplicate(source: Path, target: Path) -> None:
-    if (source / RECEIPT).exists() and not target.exists():
-        shutil.copytree(source, target, symlinks=True, copy_function=_link)
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # such as a store on another disk
-        shutil.copy(source, target)
-
-
-def _hidden() -> set[Path]:
-    return {
-        store.parent / line.strip("/")
-        for store in _STORES
-        for line in _lines(store)
-        if _OUR_LINE.fullmatch(line)
-    }
-
-
-def _list(folders: set[Path]) -> None:
-    for store in _STORES:
-        lines = [line for line in _lines(store) if not _OUR_LINE.fullmatch(line)]
-        lines += sorted(f"/{f.relative_to(store.parent).as_posix()}/" for f in folders if store in f.parents)
-        file = store.with_name(".dvcignore")
-        if not lines:
-            file.unlink(missing_ok=True)
-        elif lines != _lines(store):
-            file.parent.mkdir(exist_ok=True)
-            draft = file.with_name(".dvcignore.new")  # a full disk must not cost the list
-            draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
-            draft.replace(file)
-
-
-def _lines(store: Path) -> list[str]:
-    file = store.with_name(".dvcignore")
-    return file.read_text(encoding="utf-8").splitlines() if file.exists() else []

@@ -1,4 +1,4 @@
-"""What a run tells the user. Snakemake's own chatter goes to a file."""
+"""What a run tells the user: its jobs, its progress and its failures. Snakemake's chatter goes to a file."""
 
 import logging
 import sys
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import SNAKEMAKE_LOG
 from robustsurv.errors import RobustSurvError
+from robustsurv.wording import counted
 
 _SNAKEMAKE = logging.getLogger("snakemake.logging")
 # The Slurm plugin's warnings that ask nothing of the user.
@@ -44,17 +45,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def by_rule(jobs: Sequence[Job[Any]]) -> str:
     return ", ".join(f"{number} {rule}" for rule, number in Counter(job.rule for job in jobs).items())
 
 
 def announce(jobs: Sequence[Job[Any]], listed: bool = False) -> None:
     """Say how many jobs will run, and if `listed`, which."""
-    say(f"{count(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
+    say(f"{counted(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
     for rule in dict.fromkeys(job.rule for job in jobs if listed):
         names = " ".join(job.name for job in jobs if job.rule == rule)
         lines = textwrap.fill(names, 97, break_on_hyphens=False, break_long_words=False)
@@ -63,7 +60,7 @@ def announce(jobs: Sequence[Job[Any]], listed: bool = False) -> None:
 
 def name_failures(failed: Sequence[Job[Any]], waiting: int) -> None:
     others = f", and {waiting} more could not run" if waiting else ""
-    say(f"\n{count(len(failed), 'job')} failed{others}:")
+    say(f"\n{counted(len(failed), 'job')} failed{others}:")
     for job in failed:
         log = job.log if job.log.exists() else SNAKEMAKE_LOG
         say(f"  {job.rule} {job.name}: {cause(job)}\n    log: {log.resolve()}")
@@ -100,7 +97,10 @@ def _divert(record: logging.LogRecord) -> bool:
 
 
 class Progress(threading.Thread):
-    """One line that a terminal redraws. A file or a pipe gets a new line now and then."""
+    """One line that a terminal redraws. A file or a pipe gets a new line now and then.
+
+    It watches for receipts, so it works the same locally and on a cluster.
+    """
 
     def __init__(self, jobs: Sequence[Job[Any]]) -> None:
         super().__init__(daemon=True)

@@ -10,9 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from robustsurv.benchmark.engine import privacy, store
-from robustsurv.benchmark.engine.processes import locked, python_environment
+from robustsurv.benchmark.engine import privacy
+from robustsurv.benchmark.engine.processes import python_environment
+from robustsurv.benchmark.engine.publishing import stand_in_for_report
 from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.store import hand_to_dvc, locked
 from robustsurv.benchmark.engine.terminal import announce, say
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.parameters import validate
@@ -55,7 +57,6 @@ def run_workflow(
     privacy.hide_cohorts(validate(parameters))
     with locked(folder):
         with chdir(folder):
-            store.restore()
             session = Session(request, lock=False)
         if not session.graph.pending:  # Snakemake takes seconds to find the same
             on_start()
@@ -95,11 +96,12 @@ def pending_jobs(parameters: Mapping[str, Any], folder: Path, results: Path) -> 
         return Session(request, lock=False).graph.pending
 
 
-def show_to_dvc(parameters: Mapping[str, Any], folder: Path, results: Path) -> None:
-    """Let DVC record the benchmark's jobs, whichever run made them."""
+def record_with_dvc(parameters: Mapping[str, Any], folder: Path, results: Path) -> None:
+    """Let DVC record the finished benchmark's jobs, whichever run made them."""
     request = Request.of(parameters, results)
     with locked(folder), chdir(folder):
-        store.release(job.folder for job in request.plan().benchmark)
+        hand_to_dvc(request.plan().benchmark)
+        stand_in_for_report(results)
 
 
 def _snakemake(folder: Path, options: list[str], on_start: Callable[[], None]) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,11 @@ from robustsurv.benchmark.summary.published import write_comparison
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
 from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
 from robustsurv.benchmark.summary.significance import friedman, posthoc
-from robustsurv.benchmark.summary.used import gathered
 from robustsurv.pages.tables import write_csv
 
 UNFINISHED = "its job did not finish."
+# Where only some of a method's models have an option, as after a grid of [null, 3], the others' is this.
+_UNSET = "none"
 
 
 def collect(spec: TablesSpec) -> Results:
@@ -117,4 +119,26 @@ def _used(spec: TablesSpec) -> dict[str, Any]:
         assert job.folder is not None
         by_seed = json.loads((job.folder / USED_FILE).read_bytes())
         found.setdefault(job.method, {}).setdefault(job.dataset, {}).update(by_seed)
-    return {method: gathered(own) for method, own in found.items()}
+    return {method: _gathered(own) for method, own in found.items()}
+
+
+def _gathered(found: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> dict[str, Any]:
+    """From one method's options by dataset and seed.
+
+    Returns:
+        By option, its value. Where datasets differ, that is a mapping by dataset. Where a dataset's seeds
+        differ, its value is in turn a mapping by seed.
+    """
+    used: dict[str, Any] = {}
+    for option in sorted({name for seeds in found.values() for own in seeds.values() for name in own}):
+        by_dataset = {
+            dataset: _one_or_each({seed: own.get(option, _UNSET) for seed, own in seeds.items()})
+            for dataset, seeds in found.items()
+        }
+        used[option] = _one_or_each(by_dataset)
+    return used
+
+
+def _one_or_each(values: dict[str, Any]) -> Any:
+    first = next(iter(values.values()))
+    return first if not isinstance(first, dict) and all(each == first for each in values.values()) else values
