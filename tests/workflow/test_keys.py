@@ -55,6 +55,12 @@ def test_names_that_load_on_first_use_are_followed(statement, reached, covered):
     assert f"robustsurv.{reached}" in covered({"lab.py": statement}).sources
 
 
+def test_a_stub_that_leads_back_to_itself_is_followed_once(covered):
+    files = {"lab.py": "import tools", "tools/__init__.py": "", "tools/part.py": ""}
+    stub = "import tools.part\nfrom . import defined_here"
+    assert "tools.part" in covered(files | {"tools/__init__.pyi": stub}).sources
+
+
 def test_every_local_module_is_followed_and_no_other(covered):
     files = {
         "lab/__init__.py": "from . import near\nimport json",

@@ -18,11 +18,11 @@ import pandas as pd
 
 from robustsurv.audit.auditor import Auditor
 from robustsurv.benchmark.specs.scores import SweepSpec
-from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
+from robustsurv.benchmark.stages.blocks import SeedSplit, model_file, read_block
 from robustsurv.benchmark.stages.sweep import sweep
-from robustsurv.benchmark.stages.trained import open_model
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError
+from robustsurv.methods.candidates import open_stored
 from robustsurv.models.network import time_scale
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -45,7 +45,7 @@ def audit_training(sweeps: Sequence[SweepSpec], auditor: Auditor, out: Path) -> 
     scores, twins = [], []
     for spec in sweeps:
         for member in read_block(auditor.folder / spec.split):
-            model = open_model(spec, auditor.folder / spec.models, member.seed)
+            model = open_stored(spec, auditor.folder / spec.models / model_file(member.seed))
             scores.append(sweep(spec, model, member))
             if spec.method == "sawar":
                 twins.append((spec, member, model, _ask(model, member, auditor)))

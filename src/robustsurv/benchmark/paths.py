@@ -1,5 +1,6 @@
 """Where the package keeps the workflow, and where a run keeps its work."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -101,3 +102,11 @@ def study_folder(results: Path, name: str) -> Path:
 def import_folders(project: Path) -> list[str]:
     """Where plug-ins are looked for, before the environment."""
     return [str(project), str(project / "src")]
+
+
+def python_environment() -> dict[str, str]:
+    """For a process that we start: it imports this copy of the package, and nothing from its own folder."""
+    checkout = [PACKAGE.parent] if PACKAGE.parent.name == "src" else []
+    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    paths = dict.fromkeys(str(path.resolve()) for path in (*checkout, *map(Path, given)))
+    return {**os.environ, "PYTHONSAFEPATH": "1"} | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})

@@ -5,9 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from robustsurv.benchmark.engine.processes import python_environment
 from robustsurv.benchmark.keys import covered_code, drop_bytecode
-from robustsurv.benchmark.paths import PACKAGE, SCRATCH
+from robustsurv.benchmark.paths import SCRATCH, python_environment
 from robustsurv.benchmark.specs.base import Dependencies
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError
@@ -33,15 +32,8 @@ def ask(questions: list[PluginUse], project: Path) -> dict[str, PluginTraits]:
 
 
 def _inspect(script: Path, asked: str, project: Path, answer: Path) -> None:
-    # This copy of the package, whatever a relative PYTHONPATH means in the folder of the run.
-    checkout = [PACKAGE.parent] if PACKAGE.parent.name == "src" else []
-    ended = subprocess.run(
-        [sys.executable, script, project, answer],
-        input=asked,
-        capture_output=True,
-        text=True,
-        env=python_environment(*checkout),
-    )
+    command = [sys.executable, str(script), str(project), str(answer)]
+    ended = subprocess.run(command, input=asked, capture_output=True, text=True, env=python_environment())
     if not answer.exists():
         _, ours, message = ended.stderr.rpartition("error: parameters: ")
         raise InputError(

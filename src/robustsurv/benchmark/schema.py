@@ -1,12 +1,13 @@
 """The keys of params.yaml and their valid values. docs/parameters.md explains them."""
 
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from robustsurv.benchmark.paths import page_names
-from robustsurv.benchmark.summary.names import check_result_names
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.time_units import as_unit
@@ -14,15 +15,7 @@ from robustsurv.errors import InputError
 from robustsurv.methods.definition import Named
 from robustsurv.methods.settings import MethodParameters, Settings
 from robustsurv.registry import ATTACKS, METRICS, STUDIES
-from robustsurv.sections import (
-    Name,
-    Names,
-    Positive,
-    Section,
-    Size,
-    check_names,
-    distinct,
-)
+from robustsurv.sections import Name, Names, Positive, Section, Size, check_names, distinct
 
 
 def _absolute(path: str) -> str:
@@ -96,3 +89,27 @@ class Parameters(MethodParameters):
     def chosen(self, kind: str) -> list[Named]:
         """The run's attacks or metrics."""
         return [self.named(kind, name) for name in getattr(self, f"{kind}s")]
+
+
+def check_result_names(attacks: Sequence[str], metrics: Sequence[str]) -> None:
+    """Refuse names under which one result would overwrite another, also where file names ignore case."""
+    for key, names, taken, meaning in (
+        ("attacks", attacks, "clean", "the scores without an attack"),
+        ("metrics", metrics, "missing_scores", "the count of gaps in metrics.json"),
+        ("metrics", metrics, "inapplicable_scores", "a count in metrics.json"),
+    ):
+        if taken in names:
+            raise InputError(f'{key}: "{taken}" already stands for {meaning}. Give yours another name.')
+    tables = [
+        ("held_out", "the table of held-out datasets"),
+        ("paper_comparison", "the comparison with the paper"),
+        *((f"ranks_{attack}", f'the ranks under "{attack}"') for attack in attacks),
+        *((f"{m}_{a}", f'the scores of "{m}" under "{a}"') for m, a in product(metrics, attacks)),
+    ]
+    owners: dict[str, str] = {}
+    for name, table in tables:
+        if (owner := owners.setdefault(name.lower(), table)) != table:
+            raise InputError(
+                f"attacks and metrics: {owner} and {table} would share the file tables/{name}.csv. "
+                "Give your attack or metric another name."
+            )

@@ -92,7 +92,7 @@ def _run(
     goal: str,
     on_start: Callable[[], None] | None = None,
 ) -> int:
-    from robustsurv.benchmark.engine.processes import end_with
+    from robustsurv.benchmark.engine.driver import end_with
     from robustsurv.benchmark.engine.workflow import run_workflow
 
     if "DVC_STAGE" in os.environ:

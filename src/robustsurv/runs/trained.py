@@ -13,10 +13,10 @@ import pandas as pd
 from robustsurv.benchmark.keys import is_ours, read_source
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.train import TUNING_FILE
-from robustsurv.benchmark.stages.blocks import SeedSplit, read_block
-from robustsurv.benchmark.stages.trained import open_model
+from robustsurv.benchmark.stages.blocks import SeedSplit, model_file, read_block
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import UnsupportedError
+from robustsurv.methods.candidates import open_stored
 from robustsurv.methods.definition import is_plugin
 from robustsurv.models.base import SurvivalModel
 
@@ -69,7 +69,7 @@ class Trained:
                 f"this model is the plug-in {method.model}, and opening it runs code that the run names. "
                 "If you trust the run, use open_run(..., plugins=True)."
             )
-        model = open_model(method, self.folder, self.seed)
+        model = open_stored(method, self.folder / model_file(self.seed))
         if is_plugin(method.model) and (edited := self._edited_modules()):
             message = (
                 f"{', '.join(edited)} changed after this model was trained, so it may predict otherwise."

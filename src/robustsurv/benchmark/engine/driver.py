@@ -4,10 +4,12 @@ Usage: ``python -m robustsurv.benchmark.engine.driver PARENT_PID SNAKEMAKE_ARGUM
 """
 
 import io
+import os
 import sys
+import threading
+import time
 from contextlib import redirect_stderr
 
-from robustsurv.benchmark.engine.processes import end_with
 from robustsurv.benchmark.engine.terminal import hush_snakemake, say
 
 
@@ -24,6 +26,17 @@ def main(parent: str, *argv: str) -> int:
         say(said.getvalue().strip().rpartition("\n")[2])
         return 2
     return 0 if args_to_api(arguments, parser) else 1
+
+
+def end_with(parent: int) -> None:
+    """Exit once the process `parent` is gone. An unseen orphan would keep the folder locked."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 if __name__ == "__main__":

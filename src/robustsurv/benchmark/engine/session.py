@@ -1,8 +1,10 @@
 """One run of the workflow, from the Snakefile's first line to its last job."""
 
 import json
+import os
 import shutil
 import signal
+import socket
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cache
@@ -13,7 +15,6 @@ from pydantic import BaseModel, ConfigDict
 
 from robustsurv.benchmark.engine import costs, launch, privacy, terminal
 from robustsurv.benchmark.engine.graph import Graph
-from robustsurv.benchmark.engine.processes import await_consent
 from robustsurv.benchmark.engine.publishing import Publication, publish_together, summary_places, withdraw
 from robustsurv.benchmark.engine.store import locked
 from robustsurv.benchmark.engine.terminal import JobError, Progress, say
@@ -134,7 +135,7 @@ class Session:
                 "Ask for the studies first, and for the report in a second call."
             )
         if channel is not None:
-            await_consent(channel)
+            _await_consent(channel)
             self.announce(self.jobs)
         else:
             privacy.hide_cohorts(parameters)
@@ -252,6 +253,14 @@ class Session:
         self._interrupted = True
         launch.stop_all()
         raise KeyboardInterrupt
+
+
+def _await_consent(channel: int) -> None:
+    """Tell the command that started this process that the run is about to begin. Exit unless it answers."""
+    with socket.socket(fileno=channel) as command:
+        command.send(b".")
+        if not command.recv(1):
+            os._exit(2)
 
 
 def _can_run(job: Job[Any]) -> bool:

@@ -11,14 +11,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from robustsurv.benchmark.engine import privacy
-from robustsurv.benchmark.engine.processes import python_environment
 from robustsurv.benchmark.engine.publishing import stand_in_for_report
 from robustsurv.benchmark.engine.session import Request, Session
 from robustsurv.benchmark.engine.store import hand_to_dvc, locked
 from robustsurv.benchmark.engine.terminal import announce, say
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.parameters import validate
-from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
+from robustsurv.benchmark.paths import SCRATCH, WORKFLOW, python_environment
 from robustsurv.checksums import digest
 from robustsurv.errors import InputError, RobustSurvError, unknown
 

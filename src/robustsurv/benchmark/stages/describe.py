@@ -90,10 +90,10 @@ def _observed_without_event(outcomes: Outcomes, times: Array) -> dict[str, list[
     for column, time in enumerate(times):
         with suppress(UndefinedError):
             risk = FollowUp(outcomes, time).risk()
-            found[0, column] = spared = 1 - risk.value
-            if 0 < spared < 1:
-                reach = norm.ppf(0.975) * np.linalg.norm(risk.influence()) / (spared * np.log(spared))
-                found[1:, column] = spared ** np.exp([-reach, reach])
+            found[0, column] = survival = 1 - risk.value
+            if 0 < survival < 1:
+                reach = norm.ppf(0.975) * np.linalg.norm(risk.influence()) / (survival * np.log(survival))
+                found[1:, column] = survival ** np.exp([-reach, reach])
     return dict(zip(("estimate", "low", "high"), map(_listed, found), strict=True))
 
 
