@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from models.format_2 import write
+from models.format_3.write import figures
 from numpy.testing import assert_allclose, assert_array_equal
 
 import robustsurv
@@ -15,7 +16,7 @@ from robustsurv.errors import InputError
 from robustsurv.models import Cox
 
 TIMES = [0, 0.1, 1, 3]
-FORMAT_1, FORMAT_2 = (Path(__file__).with_name(name) for name in ("format_1", "format_2"))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).with_name(f"format_{number}") for number in (1, 2, 3))
 
 
 def test_a_loaded_model_is_the_same_and_runs_no_pickle(fitted, X, tmp_path, monkeypatch):
@@ -73,6 +74,13 @@ def test_files_of_format_2_keep_their_predictions_and_their_types(path, tmp_path
         assert_allclose(found, expected, atol=1e-8)
         low, high = model.risk_bounds(X.assign(x0=np.nan), Threat())
         assert (low < model.predict(X)).all() and (model.predict(X) < high).all()
+
+
+@pytest.mark.parametrize("path", sorted(FORMAT_3.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_files_of_format_3_keep_their_bands_and_can_be_pickled(path):
+    model, expected = robustsurv.load(path), json.loads((FORMAT_3 / "expected.json").read_text())[path.stem]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(figures(each), expected, atol=1e-8)
 
 
 def test_every_model_has_a_stored_file(name):

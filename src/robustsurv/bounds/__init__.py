@@ -18,6 +18,7 @@ trying each rank finds it. Risk is minus the restricted mean of the curve, so th
 
 Forests. A tree can reach only the leaves whose cells meet the row's box. The mean over trees of their lowest
 and highest curves bounds the forest. `RandomSurvivalForest` covers changes of category by a box around them.
+A sum of trees is bounded feature by feature, as `trees.TreeSum.bounds` explains.
 
 Formulas of imported models are bounded in `robustsurv.bounds.formulas`.
 

@@ -42,11 +42,13 @@ class SurvivalModel(FittedModel):
     time. After the last training event, a step curve stays flat, and a fitted distribution goes on. No data
     support either beyond `follow_up_`, so a later time raises an `ExtrapolationWarning`.
 
-    A subclass learns a dictionary of plain arrays in ``_fit``, and reads it as a ``Predictor`` in
-    ``_predictor``. It needs no registering to be fitted, evaluated, certified, searched and saved. Its
-    options are its dataclass fields and the arguments of its ``__init__``, which must keep each under its own
-    name. A predictor of your own gives ``risk`` and ``cumulative_hazard``, and has bounds if it also gives
-    ``band``. If autograd cannot follow it, set its ``has_gradients = False``.
+    A subclass learns a dictionary of plain arrays in ``_fit_one``, or one for each of several splits in
+    ``_fit``, and reads it as a ``Predictor`` in ``_predictor``.
+
+    It needs no registering to be fitted, evaluated, certified, searched and saved. Its options are its
+    dataclass fields and the arguments of its ``__init__``, which must keep each under its own name. A
+    predictor of your own gives ``risk`` and ``cumulative_hazard``, and has bounds if it also gives ``band``.
+    If autograd cannot follow it, set its ``has_gradients = False``.
 
     A subclass of a network can also change its loss, by overriding ``_objective``.
 
@@ -99,7 +101,10 @@ class SurvivalModel(FittedModel):
             cls.description = Description(described(cls))
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        raise NotImplementedError
+        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
+
+    def _fit_one(self, split: Split, seed: int) -> State:
+        raise NotImplementedError(f"{type(self).__name__} must define _fit_one or _fit.")
 
     def _predictor(self, state: State) -> Predictor:
         raise NotImplementedError

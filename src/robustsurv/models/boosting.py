@@ -1,6 +1,6 @@
 """Gradient-boosted trees on Cox's partial likelihood: grown by LightGBM, and kept as plain arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -204,9 +204,6 @@ class BoostedTrees(SurvivalModel):
 
     def _held_out_share(self) -> float:
         return self.validation_share
-
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
 
     def _fit_one(self, split: Split, seed: int) -> State:
         scale = TimeScale.of(split.train.outcomes, split.train.weight)

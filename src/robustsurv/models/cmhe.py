@@ -27,7 +27,7 @@ from robustsurv.models.dcm import (
     DeepCoxMixtures,
     cox_log_likelihood,
 )
-from robustsurv.models.network import NetworkModel
+from robustsurv.models.mixture import MixtureModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.survival.batch import Batch
 from robustsurv.training.objective import Objective, Start
@@ -158,10 +158,9 @@ class HeterogeneousEffects:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class HeterogeneousEffectsTrainer(NetworkModel):
+class HeterogeneousEffectsTrainer(MixtureModel):
     """Lends CMHE the options and the loop of the other networks. It is no estimator: call `train`."""
 
-    components: int = 3
     responses: int = 2
     smoothing: float = DeepCoxMixtures.smoothing
 
@@ -185,6 +184,3 @@ class HeterogeneousEffectsTrainer(NetworkModel):
         assert isinstance(cohort, TreatedCohort)
         rows = super()._rows(cohort, split, scale)
         return replace(rows, x=np.column_stack([cohort.treated, rows.x]))
-
-    def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
-        return state | {"horizon": np.array(scale.horizon(split.train.outcomes))}

@@ -1,6 +1,5 @@
 """The random survival forest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -64,9 +63,6 @@ class RandomSurvivalForest(SurvivalModel):
             check_number(self, "max_features", least=1, whole=True)
         else:
             check_number(self, "max_features", least=1e-6, most=1, optional=True)
-
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
 
     def _fit_one(self, split: Split, seed: int) -> State:
         # Loading and predicting need no scikit-survival, which is slow to import.

@@ -1,6 +1,5 @@
 """One curve for everybody."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,16 +29,13 @@ class KaplanMeier(SurvivalModel):
         array([[0.75, 0.5 ]])
     """
 
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        states = []
-        for split in splits:
-            train = split.train
-            time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
-            times, survival = kaplan_meier(Outcomes(time, train.outcomes.event), train.weight)
-            log_hazard = np.log(-np.log(np.maximum(survival, LEAST_SURVIVAL)))
-            baseline = {"baseline_times": times, "baseline_log_hazard": log_hazard}
-            states.append(linear_state(np.zeros(split.x.shape[1])) | baseline)
-        return states
+    def _fit_one(self, split: Split, seed: int) -> State:
+        train = split.train
+        time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
+        times, survival = kaplan_meier(Outcomes(time, train.outcomes.event), train.weight)
+        log_hazard = np.log(-np.log(np.maximum(survival, LEAST_SURVIVAL)))
+        baseline = {"baseline_times": times, "baseline_log_hazard": log_hazard}
+        return linear_state(np.zeros(split.x.shape[1])) | baseline
 
     def _predictor(self, state: State) -> Proportional:
         return replace(step_predictor(state), baseline=replace(step_baseline(state), product_limit=True))

@@ -144,10 +144,10 @@ def _with_code(kind: Any, options: Mapping[str, Any], given: Any) -> dict[str, A
     return found
 
 
-def _assessed_readings(said: Mapping[str, Any], columns: list[str]) -> dict[str, Reading]:
+def _assessed_readings(stored: Mapping[str, Any], columns: list[str]) -> dict[str, Reading]:
     recode = {
-        found: cells for name, cells in said.get("recode", {}).items() for found in matches(name, columns)
+        found: cells for name, cells in stored.get("recode", {}).items() for found in matches(name, columns)
     }
-    if not (recode or said.get("missing")):
+    if not (recode or stored.get("missing")):
         return {}
-    return {name: Reading(missing=said.get("missing", []), recode=recode.get(name, {})) for name in columns}
+    return {name: Reading(missing=stored.get("missing", []), recode=recode.get(name, {})) for name in columns}

@@ -29,6 +29,7 @@ from robustsurv.training.step import AbsentLoss, Defence
 
 # What checkpoint="published" once implied, as files from then were trained.
 _ONCE_PUBLISHED = {"rate_decay": 0.01, "clip_validation": False, "zero_constant_columns": False}
+# The width from which a `ShrunkNetwork` takes all of its shrinkage.
 _FULL_WIDTH = 200
 _LONGEST_PATIENCE = 50
 

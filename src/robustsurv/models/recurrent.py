@@ -139,8 +139,8 @@ class RecurrentModel(NetworkModel):
     `times` count from each row's own visit. The visit time, and the time since the visit before, are
     features too. A missing value is the patient's latest earlier one, or else imputed from training rows.
 
-    In `fit`, `y` gives each row its patient's end of follow-up on the clock of the visits, and the event. A
-    visit of weight 0 still informs the later ones. Whole patients are held out to stop early, or the larger
+    In `fit`, `y` gives each row its patient's end of follow-up counted as the visit times are, and the event.
+    A visit of weight 0 still informs the later ones. Whole patients are held out to stop early, or the larger
     units that `groups` names. `validation` must hold other patients.
 
     Args:
@@ -273,8 +273,8 @@ class RecurrentCox(RecurrentModel):
     The loss is the partial likelihood of the remaining times of all visits, and `H0` is Breslow's.
 
     `X` has one row per visit, in any order, and every column but the id is a feature. Each feature must be
-    known at its visit. `y` gives each row its patient's end of follow-up, on the clock of the visits, and the
-    event. Predictions come in the order of the rows, and their times count from each row's own visit. To
+    known at its visit. `y` gives each row its patient's end of follow-up, counted as the visit times are, and
+    the event. Predictions come in the order of the rows, and their times count from each row's own visit. To
     predict at a new visit, pass it together with the patient's earlier ones, since a model keeps no history
     between calls.
 

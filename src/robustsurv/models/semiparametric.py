@@ -46,11 +46,11 @@ def check_partial_likelihood(model: Any) -> None:
 
 
 def with_baseline(state: State, split: Split, scale: TimeScale, log_hazard: Tensor | None = None) -> State:
-    """Add Breslow's baseline to a model's state, in a subclass's ``_fit``.
+    """Add Breslow's baseline to a model's state, in a subclass's ``_fit_one`` or ``_fit``.
 
     Args:
         state: The arrays that were learnt, such as `linear_state` gives.
-        split: One of the splits that ``_fit`` is given. Its ``train`` holds the training rows, and ``x``
+        split: The split that is being fitted. Its ``train`` holds the training rows, and ``x``
             their encoded columns.
         scale: The `TimeScale` of those rows.
         log_hazard: One for each training row. By default the state's network gives it.
@@ -65,9 +65,7 @@ def with_baseline(state: State, split: Split, scale: TimeScale, log_hazard: Tens
         >>> from robustsurv.models.base import SurvivalModel
         >>> from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
         >>> class FirstColumn(SurvivalModel):
-        ...     def _fit(self, splits, seeds):
-        ...         return [self._fit_one(split) for split in splits]
-        ...     def _fit_one(self, split):
+        ...     def _fit_one(self, split, seed):
         ...         scale = TimeScale.of(split.train.outcomes, split.train.weight)
         ...         return with_baseline(linear_state(np.eye(split.x.shape[1])[0]), split, scale)
         ...     def _predictor(self, state):

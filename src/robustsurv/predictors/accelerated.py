@@ -24,7 +24,7 @@ _FAR = 1e50
 _EARLIEST = 1e-100
 
 
-class Family(NamedTuple):
+class LogTimeFamily(NamedTuple):
     """The distribution of z. Its cumulative hazard is convex, which the smallest rises rely on."""
 
     cumulative_hazard: Callable[[Tensor], Tensor]
@@ -47,17 +47,31 @@ def _exp(z: Tensor) -> Tensor:
     return z.clamp(max=LARGEST_LOG).exp()
 
 
+def _extreme_log_density(z: Tensor) -> Tensor:
+    return z - _exp(z)
+
+
+def _normal_hazard(z: Tensor) -> Tensor:
+    return -torch.special.log_ndtr(-z)
+
+
+def _normal_log_density(z: Tensor) -> Tensor:
+    return -(z * z + math.log(2 * math.pi)) / 2
+
+
 def _softplus(z: Tensor) -> Tensor:
     return -torch.nn.functional.logsigmoid(-z)
 
 
-# A saved model names these.
+def _logistic_log_density(z: Tensor) -> Tensor:
+    return z - 2 * _softplus(z)
+
+
+# A saved model names these. Their functions have names, so that a model can be pickled.
 FAMILIES = {
-    "weibull": Family(_exp, lambda z: z - _exp(z), math.log(math.log(2))),
-    "lognormal": Family(
-        lambda z: -torch.special.log_ndtr(-z), lambda z: -(z * z + math.log(2 * math.pi)) / 2, 0.0
-    ),
-    "loglogistic": Family(_softplus, lambda z: z - 2 * _softplus(z), 0.0),
+    "weibull": LogTimeFamily(_exp, _extreme_log_density, math.log(math.log(2))),
+    "lognormal": LogTimeFamily(_normal_hazard, _normal_log_density, 0.0),
+    "loglogistic": LogTimeFamily(_softplus, _logistic_log_density, 0.0),
 }
 
 
@@ -69,7 +83,7 @@ class Accelerated(Linked):
         has_density: Whether the exact likelihood is offered.
     """
 
-    family: Family
+    family: LogTimeFamily
     log_shape: Tensor
     offset: float = 0.0
     has_density: bool = False
@@ -82,12 +96,12 @@ class Accelerated(Linked):
 
     def _smallest_rise(self, lowest: Tensor) -> Callable[[Array], Array] | None:
         """The cumulative hazard is convex in z, so between any two times it rises more at a higher risk."""
-        if self.family is FAMILIES["weibull"]:  # with one shape, its hazards are proportional
+        if self.family == FAMILIES["weibull"]:  # with one shape, its hazards are proportional
             return None
         return lambda edges: self.hazard_at(lowest, tensor(edges)).diff(dim=1).numpy()
 
 
-def accelerated(formula: Formula, family: Family) -> Predictor:
+def accelerated(formula: Formula, family: LogTimeFamily) -> Predictor:
     """The formula gives the risk (minus the log of the median time), the location and the log-shape."""
     if formula.sources[formula.outputs[2]]:
         return VaryingShape(FormulaScore(formula), family)
@@ -101,7 +115,7 @@ class VaryingShape(Predictor):
     """Each row has a shape of its own, so curves can cross. The formula is as for `accelerated`."""
 
     score: FormulaScore
-    family: Family
+    family: LogTimeFamily
 
     has_density = True
 

@@ -1,7 +1,7 @@
 """The interface of a fitted model on encoded rows.
 
-Most predictors have two parts. A `Score` maps each row to one number, and a region to that number's range. A
-link, which is a `Linked` predictor, maps the number to a survival curve. Any score goes with any link.
+Most predictors have two parts. A `RiskScore` maps each row to a number, and a region to that number's range.
+A link, which is a `Linked` predictor, maps the number to a survival curve. Any score goes with any such link.
 """
 
 from abc import ABC, abstractmethod
@@ -128,7 +128,7 @@ class Predictor(ABC):
         )
 
 
-class Score(ABC):
+class RiskScore(ABC):
     """One number for each encoded row. Higher means an earlier event."""
 
     has_gradients = True
@@ -154,7 +154,7 @@ class Score(ABC):
 class Linked(Predictor):
     """The `score` is the risk, and a subclass links it to a curve that falls as the risk rises."""
 
-    score: Score
+    score: RiskScore
 
     ordered_by_risk = True
 

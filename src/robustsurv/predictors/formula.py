@@ -13,11 +13,11 @@ from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.predictors.base import Score, tensor
+from robustsurv.predictors.base import RiskScore, tensor
 
 
 @dataclass(frozen=True)
-class FormulaScore(Score):
+class FormulaScore(RiskScore):
     """The formula's first output."""
 
     formula: Formula

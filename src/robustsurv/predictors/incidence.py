@@ -19,6 +19,8 @@ from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, tensor
 from robustsurv.survival.risk_sets import RiskSets
 
+# Maps times to every row's cumulative hazard, shape (rows, times).
+Hazard = Callable[[Tensor], Tensor]
 # Maps k + 1 rising times to the rises of each cause's cumulative hazard between them, each (rows, k).
 Rises = Callable[[Tensor], list[Tensor]]
 
@@ -28,8 +30,7 @@ MOST_TIES = 1024
 _LEAST_LEFT = 2.0**-53
 # However many rows there are, a model is asked about at least this many knots at a time.
 _FEWEST_KNOTS = 8
-# Maps times to every row's cumulative hazard, shape (rows, times).
-Hazard = Callable[[Tensor], Tensor]
+
 # It bounds the work for each row. Beyond it, step curves are read at only some of their steps.
 MOST_KNOTS = 2048
 _STEPS = 40

@@ -17,7 +17,7 @@ from robustsurv.forecast import Band, Forecast
 from robustsurv.predictors.base import Predictor, make_forecast, tensor
 
 # Maps a block of rows, and times, to values of the shape (rows in the block, times).
-Curves = Callable[[slice, Tensor], Tensor]
+HazardsByBlock = Callable[[slice, Tensor], Tensor]
 
 RISK_GRID_POINTS = 32
 # Far beyond where any curve saturates, yet small enough that no sum of two loses its digits.
@@ -108,7 +108,7 @@ class Mixture(Predictor):
         )
         return Band(low, high, lambda edges: self._read(rise, length, tensor(edges)).numpy())
 
-    def _curves(self, x: Tensor) -> Curves:
+    def _curves(self, x: Tensor) -> HazardsByBlock:
         """The cumulative hazards of `x`. The network runs once, however often they are read."""
         gates, output = self.outputs(x)
         log_gates = gates.mT.log_softmax(0).mT[:, None]
@@ -116,10 +116,10 @@ class Mixture(Predictor):
             _log_total(self.log_survival(output[rows], times) + log_gates[rows]), times
         )
 
-    def _read(self, curves: Curves, length: int, times: Tensor) -> Tensor:
+    def _read(self, curves: HazardsByBlock, length: int, times: Tensor) -> Tensor:
         return by_rows(lambda rows: curves(rows, times), length, len(times) * self.components)
 
-    def _risk(self, hazards: Curves, length: int) -> Tensor:
+    def _risk(self, hazards: HazardsByBlock, length: int) -> Tensor:
         grid = risk_grid(self.horizon)
         return by_rows(
             lambda rows: restricted_mean_risk(hazards(rows, grid)), length, len(grid) * self.components

@@ -14,7 +14,7 @@ from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.data.timescale import TimeScale
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LARGEST_LOG, Linked, Score
+from robustsurv.predictors.base import LARGEST_LOG, Linked, RiskScore
 
 
 class Baseline(Protocol):
@@ -55,7 +55,7 @@ class WeibullBaseline:
 
 
 @dataclass(frozen=True)
-class NetworkScore(Score):
+class NetworkScore(RiskScore):
     """A network's one output. Cox's model is a network of one layer, and Kaplan-Meier's weights are 0."""
 
     network: Network

@@ -17,7 +17,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LEAST_SURVIVAL, BandOfRises, Predictor, Score, rounded
+from robustsurv.predictors.base import LEAST_SURVIVAL, BandOfRises, Predictor, RiskScore, rounded
 
 # Maps values per leaf, shape (leaves, k), to their mean over trees, shape (rows, k).
 Pool = Callable[[Array], Array]
@@ -45,7 +45,7 @@ class SplitFeatures(Protocol):
 
 
 @dataclass(frozen=True)
-class TreeScore(Score):
+class TreeScore(RiskScore):
     total: TreeTotal
 
     has_gradients = False
@@ -126,11 +126,8 @@ class Forest(Predictor):
 
     def band(self, region: Region, bounder: Bounder) -> Band:
         """Exact for each tree. The forest's is looser: one input need not reach every tree's extreme."""
-        leaves = ReachedLeaves.of(self.trees, self.features.boxes(region))
-        low, high = (
-            self._forecast(leaves.lowest, leaves.highest),
-            self._forecast(leaves.highest, leaves.lowest),
-        )
+        reached = ReachedLeaves.of(self.trees, self.features.boxes(region))
+        lowest, highest = reached.lowest, reached.highest
 
         def rise(of_drop: Pool, of_survival: Pool, edges: Array) -> Array:
             # The rise is log(1 + drop / survival after the drop).
@@ -138,10 +135,9 @@ class Forest(Predictor):
             after = of_survival(curves[:, 1:])
             return _hazard(after) - _hazard(after + of_drop(-np.diff(curves)))
 
-        smallest_rise = partial(rise, leaves.lowest, leaves.highest)
-        return BandOfRises(
-            low, high, smallest_rise, largest_rise=partial(rise, leaves.highest, leaves.lowest)
-        )
+        low, high = self._forecast(lowest, highest), self._forecast(highest, lowest)
+        smallest_rise = partial(rise, lowest, highest)
+        return BandOfRises(low, high, smallest_rise, largest_rise=partial(rise, highest, lowest))
 
     @cached_property
     def _masks(self) -> LeafMasks | None:

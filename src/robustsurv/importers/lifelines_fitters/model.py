@@ -104,7 +104,7 @@ class LifelinesCox(LifelinesModel):
             first, levels = x[rows.argmax()], self.preprocessor_.levels_
             given = (
                 f'{name} "{levels[name][first[own].argmax()]}"' if first[own].any() else f"this {name}"
-                for name, own in zip(self.strata, self._strata.fields, strict=True)
+                for name, own in zip(self.strata, self._strata.indicators, strict=True)
             )
             reason = f"training had no stratum with {' and '.join(given)}, so it has no baseline"
             found.append(Refusal(self.strata, rows, reason))

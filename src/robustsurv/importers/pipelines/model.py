@@ -23,7 +23,7 @@ from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
-from robustsurv.predictors.accelerated import FAMILIES, Accelerated, Family
+from robustsurv.predictors.accelerated import FAMILIES, Accelerated, LogTimeFamily
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.formula import FormulaScore
 from robustsurv.predictors.proportional import Proportional
@@ -98,6 +98,6 @@ def copied_predictor(state: State) -> Predictor:
     return Proportional(score, step_baseline(state) if "baseline_times" in state else NoBaseline())
 
 
-def noise_of(state: State) -> tuple[Family, Tensor]:
+def noise_of(state: State) -> tuple[LogTimeFamily, Tensor]:
     """The family and the log-shape of xgboost's ``log T = -risk + scale * Z``."""
     return FAMILIES[_NOISES[array_text(state["noise"])]], -tensor(state["noise_scale"]).log()

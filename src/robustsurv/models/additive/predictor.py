@@ -12,14 +12,14 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.blocks import blocks
 from robustsurv.models.additive.curves import Curves
-from robustsurv.predictors.base import Score
+from robustsurv.predictors.base import RiskScore
 
 # The temporary arrays that evaluating a curve holds for each cell.
 _CELLS_PER_COLUMN = 4
 
 
 @dataclass(frozen=True)
-class CurveScore(Score):
+class CurveScore(RiskScore):
     """Its bounds are exact: some input of the region reaches each end, or comes as near as one likes."""
 
     curves: Curves
