@@ -14,7 +14,7 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, Cox
-from robustsurv.models.additive.credit import ExpectedConcordance
+from robustsurv.models.additive.steps import ExpectedConcordance
 from robustsurv.outcomes import Outcomes, as_outcomes
 from robustsurv.survival.batch import Batch
 from robustsurv.survival.cox import CoxLoss

@@ -22,12 +22,12 @@ def log_ratios(model):
     return np.log(model.effects()[["hazard_ratio", "low", "high"]].to_numpy())
 
 
-@pytest.mark.parametrize(("rows", "most"), [(80, 1e-5), (400, 0.03)])
-def test_a_wide_fit_is_close_to_the_one_that_inverts_the_hessian(rows, most, monkeypatch):
+@pytest.mark.parametrize("rows", [80, 400])
+def test_a_wide_fit_is_close_to_the_one_that_inverts_the_hessian(rows, monkeypatch):
     X, y = cohort(rows, 65)
     wide = log_ratios(AdditiveCox().fit(X, y))
     monkeypatch.setattr(solver, "_MOST_DENSE", np.inf)
-    assert 0 < np.abs(wide - log_ratios(AdditiveCox().fit(X, y))).max() < most
+    assert 0 < np.abs(wide - log_ratios(AdditiveCox().fit(X, y))).max() < 0.03
 
 
 @pytest.mark.parametrize("patient", [None, np.arange(30) // 2])

@@ -21,6 +21,8 @@ SAME_PREDICTION = 1e-6
 # On standardised columns and per event: the gradient at which a fit stops, and the information below which
 # the likelihood has no peak. Where it has none, both fall towards 0 together.
 _FINAL_GRADIENT, _FLAT = 1e-12, 1e-10
+# A fit whose hazards no float can hold has set some patients apart, even if it has a peak.
+_LOG_LARGEST = np.log(np.finfo(float).max)
 
 
 @dataclass(frozen=True)
@@ -232,7 +234,8 @@ class CoxFit:
     def __init__(self, outcomes: Outcomes, columns: Array, stratum: Array | None = None) -> None:
         loss = CoxLoss(outcomes, np.ones(len(outcomes)), "efron", stratum)
         self._fit = fit = Newton(loss, np.ascontiguousarray(columns.T), np.zeros(len(columns)))
-        if not fit.converge(_FINAL_GRADIENT) or np.linalg.eigvalsh(fit.hessian)[0] < _FLAT * loss.events:
+        peaked = fit.converge(_FINAL_GRADIENT) and np.linalg.eigvalsh(fit.hessian)[0] >= _FLAT * loss.events
+        if not peaked or np.abs(fit.log_hazard[outcomes.event]).max() > _LOG_LARGEST:
             raise UndefinedError(NO_CONVERGENCE)
         baseline, self._by_weight, self._by_coefficient = loss.baseline(fit.log_hazard, fit.design)
         self.parameters = np.append(baseline, fit.coefficients)

@@ -1,5 +1,7 @@
 """Smooth curves by penalised likelihood, with each penalty learnt from the training rows."""
 
+import math
+from collections import deque
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Self
@@ -11,7 +13,7 @@ from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curve, Curves
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
-from robustsurv.survival.solver import Covariance, Newton, newton
+from robustsurv.survival.solver import Covariance, Newton, RowNewton, newton
 from robustsurv.survival.variance import sandwich_patients
 
 _DEGREE = 3
@@ -30,7 +32,12 @@ _FIRST_VARIANCES = np.array([0.3, 0.4, 0.07]) ** 2
 # These and the guesses were chosen on validation rows of the ten default datasets, and hardly matter there.
 _TERM_POOLING, _KIND_POOLING = 8, 1
 _ROUNDS = 60
-_VARIANCES_SETTLED, _FINAL_GRADIENT = 0.01, 1e-7
+# Changes of the log variances in a round.
+_VARIANCES_SETTLED, _VARIANCES_CREEP = 0.01, 0.3
+_EXTRAPOLATED_ROUNDS = 4
+# A wide table's priors start with at most this variance of a row's log-hazard.
+_WIDE_START = 4
+_FINAL_GRADIENT = 1e-7
 
 
 @dataclass(frozen=True)
@@ -72,16 +79,16 @@ class SplineBasis:
 
     def curve(self, slope: float, amounts: Array) -> Curve:
         """``slope * x`` plus so much of each shape."""
+        knots, spline = self.knots, BSpline.construct_fast(self.shapes.t, self.shapes.c @ amounts, _DEGREE)
 
         def powers(x: Array) -> Array:
-            derivatives = np.array([self.shapes(x, order) for order in range(_DEGREE + 1)]) @ amounts
-            derivatives[0] += slope * x
-            derivatives[1] += slope
-            return derivatives.T / (1, 1, 2, 6)
+            return np.array(
+                [spline(x) + slope * x, spline(x, 1) + slope, spline(x, 2) / 2, spline(x, 3) / 6]
+            ).T
 
-        knots, cubics = self.knots, powers(self.knots)
+        cubics = powers(knots)
         # A knot at each turning point makes every piece monotone.
-        if len(turns := _turning_points(knots, cubics[:-1])):
+        if turns := _turning_points(knots, cubics):
             knots = np.union1d(knots, turns)
             cubics = powers(knots)
         cubics = cubics.take(np.arange(-1, len(knots)), axis=0, mode="clip")
@@ -101,11 +108,10 @@ def _shapes(knots: int) -> Array:
     return np.ascontiguousarray(vectors[:, kept] * np.sqrt(variances[kept] * len(place) / variances.sum()))
 
 
-def _turning_points(knots: Array, cubics: Array) -> Array:
-    """Where the cubics between the `knots` have the slope 0."""
-    slopes = cubics.T[:0:-1, :] * np.array([[3], [2], [1]])
-    turns = PPoly.construct_fast(np.ascontiguousarray(slopes), knots).roots(extrapolate=False)
-    return turns[np.isfinite(turns)]
+def _turning_points(knots: Array, cubics: Array) -> list[float]:
+    """Where the cubics that start at the `knots` have the slope 0 before the next one."""
+    slopes = np.ascontiguousarray((cubics[:-1, :0:-1] * (3, 2, 1)).T)
+    return list(filter(math.isfinite, PPoly.construct_fast(slopes, knots).roots(extrapolate=False)))
 
 
 @dataclass(frozen=True)
@@ -200,14 +206,34 @@ def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
     """Every coefficient has a normal prior, whose learnt variance is then divided by `shrinkage`."""
     basis, train = Basis.of(split), split.train
     loss, design = CoxLoss(train.outcomes, train.weight, "efron"), basis.design(split.x)
-    variances = _FIRST_VARIANCES[basis.kind]
-    fit = newton(loss, design, 1 / variances[basis.term], rough=True)
+    learnt = newton(loss, design, 1 / _FIRST_VARIANCES[basis.kind[basis.term]], rough=True)
+    _learn_variances(basis, learnt)
+    fit = newton(loss, design, shrinkage * learnt.precision, learnt.coefficients)
+    fit.converge(_FINAL_GRADIENT)
+    return SmoothFit(basis, fit, sandwich_patients(train.patient, train.weight))
+
+
+def _learn_variances(basis: Basis, fit: Newton) -> None:
+    """Take turns at a step of the `fit` and at new variances for its priors, until those settle.
+
+    With more coefficients than rows, the first guess is far too large, and the variances creep towards their
+    end. So they start smaller there, and each round extrapolates from the last few.
+    """
+    variances, wide = _FIRST_VARIANCES[basis.kind], isinstance(fit, RowNewton)
+    if wide:
+        expected = np.einsum("ij,ij->j", fit.design, fit.design) @ variances[basis.term] / len(fit.design)
+        variances = variances * _WIDE_START / max(expected, _WIDE_START)
+        fit.penalise(1 / variances[basis.term])
+    recent = deque[tuple[Array, Array]](maxlen=_EXTRAPOLATED_ROUNDS)
     for _ in range(_ROUNDS):
         fit.step()
         before, variances = variances, basis.updated(variances, fit)
+        change = np.log(variances / before)
+        if wide and _VARIANCES_SETTLED <= np.abs(change).max() < _VARIANCES_CREEP:
+            recent.append((np.log(variances), change))
+            # Anderson (1965): the mix of the recent rounds whose changes cancel best.
+            moves, changes = np.diff(np.array(recent), axis=0).transpose(1, 2, 0)
+            variances = variances / np.exp((moves @ np.linalg.lstsq(changes, change)[0]).clip(-1, 1))
         fit.penalise(1 / variances[basis.term])
-        if np.abs(np.log(variances / before)).max() < _VARIANCES_SETTLED:
+        if np.abs(change).max() < _VARIANCES_SETTLED:
             break
-    fit = newton(loss, design, shrinkage * fit.precision, fit.coefficients)
-    fit.converge(_FINAL_GRADIENT)
-    return SmoothFit(basis, fit, sandwich_patients(train.patient, train.weight))

@@ -7,21 +7,26 @@ ties exact and lets a candidate be scored by counting.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.credit import ExpectedConcordance
 from robustsurv.models.additive.curves import Curve, Curves
-from robustsurv.models.additive.proposals import Proposer
-from robustsurv.models.additive.variables import Variable, variables
-from robustsurv.outcomes import Array
+from robustsurv.models.additive.variables import Proposer, Variable, variables
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
+from robustsurv.survival.risk_sets import RiskSets, breslow
 from robustsurv.threat import Threat
 
+# The follow-up is represented by so many times, each of which stands for an equal share of the pairs.
+_TIMES = 3
+# Keeps both a row's cumulative hazard and its survival above 0.
+_LOG_HAZARDS = -30, 3
 # All chosen on validation rows of the ten default datasets.
 _SEARCHED_ROWS = 2000
 _UNITS_PER_DEVIATION = 24
@@ -32,6 +37,83 @@ _STARTS, _QUICK_START = (0, 0.5, 1), (0.5,)
 _HALF_BELIEVED = 150
 # The weight of the share of the smooth model's variance that is kept. Concordance alone is blind to heights.
 _FAITHFULNESS = 0.004
+# Added to the variance of the steps, which may all be flat.
+_LEAST_VARIANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class ExpectedConcordance:
+    """Row i is the earlier of a comparable pair with row j in proportion to ``earlier[i] @ later[j]``.
+
+    That is the chance that i has its event at some time while j is still at risk. Counting these chances,
+    and not the pairs that happened to be observed, leaves a search little noise to fit.
+
+    Attributes:
+        earlier, later: Shape (rows, times).
+    """
+
+    earlier: Array
+    later: Array
+
+    @classmethod
+    def of(cls, log_hazard: Array, outcomes: Outcomes, weight: Array, rows: Array) -> Self:
+        """For two or more `rows`, by a model with this `log_hazard` of all training rows."""
+        sets, baseline = RiskSets(outcomes.time), breslow(log_hazard, outcomes, weight)[1]
+        events = sets.ending(outcomes.event, weight)
+        pairs = (events * sets.at_risk(weight))[events > 0]
+        middles = (np.arange(_TIMES) + 0.5) / _TIMES
+        chosen = np.quantile(baseline, middles, weights=pairs, method="inverted_cdf")
+        hazard = np.exp((log_hazard[rows, None] + chosen).clip(*_LOG_HAZARDS))
+        later = weight[rows, None] * np.exp(-hazard)
+        earlier = hazard * later
+        pairs = earlier.sum(0) * later.sum(0) - (earlier * later).sum(0)
+        return cls(earlier / (_TIMES * pairs), later)
+
+    @property
+    def shares(self) -> Array:
+        """Each row's part in the pairs, as either member. They add up to 1."""
+        parts = self.earlier @ self.later.sum(0) + self.later @ self.earlier.sum(0)
+        return parts / parts.sum()
+
+    def __call__(self, lower: Array, upper: Array | None = None) -> Array:
+        """The pairwise certificate of whole-numbered bounds: from (rows, candidates) to (candidates,).
+
+        Without `upper`, it is the concordance of the risks `lower`.
+        """
+        least = lower.min()
+        size = int((lower if upper is None else upper).max() - least) + 1
+        if upper is None:
+            own, other = np.split(_totals(lower, self._both, least, size), 2, axis=2)
+            with_itself = self._with_itself.sum()
+        else:
+            own, other = _totals(lower, self.earlier, least, size), _totals(upper, self.later, least, size)
+            tied = lower == upper
+            with_itself = self._with_itself @ tied if tied.any() else 0
+        # A row makes no pair with itself.
+        return np.einsum("cvt,cvt->c", own, other.cumsum(1) - other / 2) - with_itself / 2
+
+    @cached_property
+    def _both(self) -> Array:
+        return np.hstack([self.earlier, self.later])
+
+    @cached_property
+    def _with_itself(self) -> Array:
+        return (self.earlier * self.later).sum(1)
+
+
+def _totals(values: Array, weights: Array, least: int, size: int) -> Array:
+    """The sum of the rows' `weights` at each of `size` values from `least`, shape (candidates, values, times)."""
+    rows, count = values.shape
+    cells = (values + (np.arange(count, dtype=values.dtype) * size - least)).ravel()
+    starts = np.arange(rows + 1, dtype=cells.dtype) * count
+    members = csc_array((_ones(len(cells).bit_length())[: len(cells)], cells, starts), (count * size, rows))
+    return (members @ weights).reshape(count, size, -1)
+
+
+@cache
+def _ones(bits: int) -> Array:
+    """Making them anew would take a tenth of the search's time."""
+    return np.ones(2**bits)
 
 
 class _Ends(NamedTuple):
@@ -70,9 +152,11 @@ class _Search:
                 proposed = self.proposers[index](values[index], self.smooth - rest[0])
                 tried = np.column_stack([values[index], proposed])
                 own = self._ends(index, tried)
-                lower = own.lower + rest[1, :, None] - _bought(own.fall, others[:, 0])
-                upper = own.upper + rest[2, :, None] + _bought(own.rise, others[:, 1])
-                scores = self._objective(own.clean + rest[0, :, None], lower, upper)
+                lower = own.lower + (rest[1, :, None] - _by_changes(own.fall, others[:, 0]))
+                upper = own.upper + (rest[2, :, None] + _by_changes(own.rise, others[:, 1]))
+                concordances = self.expected(own.clean + rest[0, :, None]), self.expected(lower, upper)
+                kept = self._variance_kept(self.proposers[index], tried, rest[0])
+                scores = np.dot(self.weights, concordances) + _FAITHFULNESS * kept
                 chosen = scores.argmax() if scores.max() > scores[0] + _LEAST_GAIN else 0
                 best, values[index] = scores[chosen], tried[:, chosen]
                 ends[index] = [each[:, chosen] for each in own]
@@ -82,16 +166,23 @@ class _Search:
         return best, values
 
     def _ends(self, index: int, values: Array) -> _Ends:
-        reach, clean = self.variables[index].reach, values[self.proposers[index].piece]
-        (negated, fall), (upper, rise) = reach.highest(-values), reach.highest(values)
+        reachable, clean = self.variables[index].reachable, values.take(self.proposers[index].piece, axis=0)
         nothing = np.broadcast_to(np.int32(0), clean.shape)
+        if reachable.is_own_piece:
+            return _Ends(clean, clean, clean, nothing, nothing)
+        (negated, fall), (upper, rise) = reachable.highest(-values), reachable.highest(values)
         return _Ends(clean, -negated, upper, *(nothing if each is None else each for each in (fall, rise)))
 
-    def _objective(self, clean: Array, lower: Array, upper: Array) -> Array:
-        covariance, variance = _moments(clean, self.smooth, self.proposers[0].share)
-        kept = (covariance / _UNITS_PER_DEVIATION) ** 2 / variance
-        scores = self.expected(clean, clean), self.expected(lower, upper)
-        return np.dot(self.weights, scores) + _FAITHFULNESS * kept
+    def _variance_kept(self, own: Proposer, values: Array, rest: Array) -> Array:
+        """The share of the smooth model's variance that each candidate's `values` keep, added to the `rest`."""
+        share, rest = own.share, rest - own.share @ rest
+        mass, with_smooth, with_rest = (
+            np.bincount(own.piece, share * by, len(values)) for by in (1, self.smooth, rest)
+        )
+        values = values - mass @ values
+        covariance = with_smooth @ values + (share * self.smooth) @ rest
+        variance = mass @ values**2 + 2 * with_rest @ values + share @ rest**2
+        return (covariance / _UNITS_PER_DEVIATION) ** 2 / (variance + _LEAST_VARIANCE)
 
 
 def fit_steps(
@@ -125,8 +216,9 @@ def fit_steps(
     search = _Search(found, proposers, risk / unit, expected, weights, changes)
     _, values = max(map(search.run, _QUICK_START if quick else _STARTS), key=lambda result: result[0])
     stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
+    stepped = stepped - share @ stepped
     # With so few bits, sums of its multiples are exact, and ties stay ties.
-    slope = float(np.float16(np.divide(*_moments(stepped, risk, share)).clip(min=0)))
+    slope = float(np.float16(max((share * risk) @ stepped / (share @ stepped**2 + _LEAST_VARIANCE), 0)))
     for variable, proposer, own in zip(found, proposers, values, strict=True):
         centred = slope * (own - np.round(proposer.mass @ own))
         for column, curve in zip(variable.columns, variable.curves(centred), strict=True):
@@ -139,7 +231,7 @@ def _largest(kept: Array, more: Array) -> Array:
     return np.sort(np.concatenate([kept, more]), axis=0)[len(more) :] if len(kept) else kept
 
 
-def _bought(own: Array, largest: Array) -> Array | int:
+def _by_changes(own: Array, largest: Array) -> Array | int:
     """The sum of each row's largest gains, among the candidates' `own` and the other variables' `largest`."""
     if not len(largest):
         return 0
@@ -152,9 +244,3 @@ def _piece_means(piece: Array, values: Array, weight: Array, variable: Variable)
     held = np.flatnonzero(mass)
     means = np.interp(np.arange(len(mass)), held, np.bincount(piece, weight * values)[held] / mass[held])
     return means if variable.is_number else np.where(mass > 0, means, 0)
-
-
-def _moments(risks: Array, centred: Array, share: Array) -> tuple[Array, Array]:
-    """The covariance of `risks` with the `centred` values, and their variance, which is never 0."""
-    risks = risks - share @ risks
-    return (share * centred) @ risks, share @ risks**2 + 1e-9

@@ -1,7 +1,8 @@
-"""Each raw variable as a few pieces, with the pieces that each row's errors can reach."""
+"""Each raw variable as a few pieces: those that each row's errors can reach, and the values to try for them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -18,34 +19,55 @@ _TAILS = np.array([0.01, 0.025])
 _CLEARANCE = 1e-6
 # A new value exactly halfway between two observed ones stays below their cut, however its encoding rounds.
 _ABOVE_HALFWAY = 1e-13
-_BEYOND = np.iinfo(np.int32).max // 2
+# Candidates: the target so many times, also in so many steps; the present values so many times, or plus these.
+_FRESH_SCALES = (0.25, 0.5, 1.0)
+_FRESH_STEPS = (2, 3, 4, 6, 10)
+_RESCALES = (0.6, 0.8, 1.25)
+_NUDGES = (-3, -1, 1, 3)
+# More levels or plateaus than this are not nudged one by one.
+_MOST_NUDGED = 8
+# A level of so many rows takes over half of what the other variables leave out.
+_HALF_TRUSTED = 5
 
 
-class Reach(NamedTuple):
+@dataclass(frozen=True)
+class ReachablePieces:
     """Rows that reach the same pieces share a pattern.
 
     Attributes:
         pattern: Shape (rows,).
-        free, paid: Shape (patterns, pieces). Which are reached at no cost, and with one change of category.
+        uncounted, counted: Shape (patterns, pieces). Which are reached without a change of category that
+            counts, and with one.
     """
 
     pattern: Array
-    free: Array
-    paid: Array | None
+    uncounted: Array
+    counted: Array | None
 
     @classmethod
-    def of(cls, free: Array, paid: Array | None = None) -> Self:
-        packed = np.packbits(free if paid is None else np.hstack([free, paid]), axis=1)
-        _, first, pattern = np.unique(packed, return_index=True, return_inverse=True, axis=0)
-        return cls(pattern, free[first], None if paid is None or not paid.any() else (free | paid)[first])
+    def of(cls, uncounted: Array, counted: Array | None = None) -> Self:
+        packed = np.packbits(uncounted if counted is None else np.hstack([uncounted, counted]), axis=1)
+        whole_rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+        _, first, pattern = np.unique(whole_rows, return_index=True, return_inverse=True)
+        more = None if counted is None or not counted.any() else (uncounted | counted)[first]
+        return cls(pattern, uncounted[first], more)
+
+    @cached_property
+    def is_own_piece(self) -> bool:
+        """Whether no error takes any row to another piece."""
+        return self.counted is None and bool((self.uncounted.sum(1) == 1).all())
 
     def highest(self, values: Array) -> tuple[Array, Array | None]:
-        """For `values` (pieces, candidates): each row's highest free one, and what a change would add."""
-        free = np.where(self.free[..., None], values, -_BEYOND).max(1)
-        if self.paid is None:
-            return free[self.pattern], None
-        paid = np.where(self.paid[..., None], values, -_BEYOND).max(1)
-        return free[self.pattern], (paid - free)[self.pattern]
+        """For `values` (pieces, candidates): each row's highest without a change, and what one would add."""
+        highest = _highest(self.uncounted, values)
+        gain = None if self.counted is None else _highest(self.counted, values) - highest
+        return highest.take(self.pattern, axis=0), None if gain is None else gain.take(self.pattern, axis=0)
+
+
+def _highest(reached: Array, values: Array) -> Array:
+    """For each pattern, which reaches at least one piece."""
+    pattern, piece = np.nonzero(reached)
+    return np.maximum.reduceat(values[piece], np.searchsorted(pattern, np.arange(len(reached))))
 
 
 @dataclass(frozen=True)
@@ -60,7 +82,7 @@ class Variable:
     is_number: bool
     columns: Array
     cuts: Array
-    reach: Reach
+    reachable: ReachablePieces
 
     @property
     def pieces(self) -> int:
@@ -90,8 +112,8 @@ def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variab
     for name in preprocessor.levels_:
         own = positions[name]
         columns = np.append(own, positions[twins[name]]) if name in twins else own
-        reach = _levels_reached(x[:, own] - halfway[own], own, moves)
-        found.append(Variable(False, columns, halfway[own], reach))
+        reachable = _levels_reached(x[:, own] - halfway[own], own, moves)
+        found.append(Variable(False, columns, halfway[own], reachable))
     return found
 
 
@@ -102,10 +124,12 @@ def _number(x: Array, column: int, moves: Moves) -> Variable:
     cuts = _cuts(values, *ends)
     pieces = np.arange(len(cuts) + 1)
     first, last = np.searchsorted(cuts, padded(values, *ends))[..., None]
-    paid = None
+    counted = None
     if moves.levels is not None and moves.levels.writes.flips[column]:
-        paid = np.repeat(moves.levels.paid[:, [column]], len(pieces), axis=1)
-    return Variable(True, np.array([column]), cuts, Reach.of((first <= pieces) & (pieces <= last), paid))
+        counted = np.repeat(moves.levels.paid[:, [column]], len(pieces), axis=1)
+    return Variable(
+        True, np.array([column]), cuts, ReachablePieces.of((first <= pieces) & (pieces <= last), counted)
+    )
 
 
 def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
@@ -125,10 +149,84 @@ def _cuts(values: Array, lowest: Array, highest: Array) -> Array:
     return np.unique(cuts[(distinct[0] < cuts) & (cuts < distinct[-1])])
 
 
-def _levels_reached(offset: Array, columns: Array, moves: Moves) -> Reach:
+def _levels_reached(offset: Array, columns: Array, moves: Moves) -> ReachablePieces:
     # In the paper's ball, an indicator that can pass halfway is taken to reach any level.
     crosses = np.where(offset > 0, moves.below[:, columns], moves.above[:, columns]) >= np.abs(offset)
-    free = (offset > 0) | crosses.any(1, keepdims=True)
+    uncounted = (offset > 0) | crosses.any(1, keepdims=True)
     if moves.levels is None:
-        return Reach.of(free)
-    return Reach.of(free | moves.levels.free[:, columns], moves.levels.paid[:, columns])
+        return ReachablePieces.of(uncounted)
+    return ReachablePieces.of(uncounted | moves.levels.free[:, columns], moves.levels.paid[:, columns])
+
+
+@dataclass(frozen=True)
+class Proposer:
+    """The values that the search for steps tries next for one variable.
+
+    Values have the shape (pieces,), and candidates the shape (pieces, candidates).
+
+    Attributes:
+        piece, share: Of each of the searched rows.
+        target: The smooth model's mean over each piece, centred.
+    """
+
+    is_number: bool
+    piece: Array
+    share: Array
+    target: Array
+
+    @cached_property
+    def mass(self) -> Array:
+        """Each piece's share of the rows, and never 0."""
+        return np.bincount(self.piece, self.share, len(self.target)) + 1e-9
+
+    def __call__(self, values: Array, missing: Array) -> Array:
+        """Whole numbers, without repeats. `missing` is each row's smooth risk less its other variables'."""
+        centred = values - self.mass @ values
+        found = [np.outer(self.target, (0, *_FRESH_SCALES, 1.5)), np.outer(centred, _RESCALES)]
+        plateau = np.append(0, np.diff(values) != 0).cumsum() if self.is_number else np.arange(len(values))
+        if plateau[-1] < _MOST_NUDGED:
+            found.append(values[:, None] + _multiples(np.eye(plateau[-1] + 1)[plateau], _NUDGES))
+        if not self.is_number:
+            found.append(np.outer(self._standing_in(missing), (0.5, 1, 1.5)))
+        elif len(values) > 1:
+            found += [_multiples(self._coarse, _FRESH_SCALES), *self._edits(values, plateau)]
+        whole = np.hstack(found).round().astype(np.int32)
+        # A shift of all values changes no order.
+        places = {shifted.tobytes(): k for k, shifted in enumerate((whole - whole[0]).T)}
+        return whole[:, list(places.values())]
+
+    def _standing_in(self, missing: Array) -> Array:
+        """A category that goes with a flattened number can carry some of that number's effect."""
+        count = np.bincount(self.piece, minlength=len(self.target))
+        centred = self.share * (missing - self.share @ missing)
+        means = np.bincount(self.piece, centred, len(self.target)) / self.mass
+        return self.target + (means - self.target) * count / (count + _HALF_TRUSTED)
+
+    @cached_property
+    def _coarse(self) -> Array:
+        """The target in a few steps of about equal height."""
+        height = (self.target - self.target.min()) / (np.ptp(self.target) * (1 + 1e-9) or 1)
+        groups = [(height * count).astype(int) for count in _FRESH_STEPS]
+        sums = [(np.bincount(g, self.mass * self.target)[g], np.bincount(g, self.mass)[g]) for g in groups]
+        return np.divide(*np.transpose(sums, (1, 2, 0)))
+
+    def _edits(self, values: Array, plateau: Array) -> list[Array]:
+        """A step is added, halved, taken away or moved. Candidate c acts at the cut after piece c."""
+        is_left = np.arange(len(values))[:, None] <= np.arange(len(values) - 1)
+        # The rest of the plateau on either side of each cut.
+        left = is_left & (plateau[:, None] == plateau[:-1])
+        right = ~is_left & (plateau[:, None] == plateau[1:])
+        below, above, weighted = self.mass @ left, self.mass @ right, self.mass * self.target
+        unit_step = (right * below - left * above) / (below + above)
+        rise, step = weighted @ right / above - weighted @ left / below, np.diff(values)
+        present, heights = values[:, None], values[np.append(0, np.flatnonzero(step) + 1)]
+        return [
+            present + unit_step * np.where(step == 0, rise, -step),
+            present + unit_step * (0.4 * rise - step / 2),
+            np.where(left, heights.take(plateau[:-1] - 1, mode="clip"), present),
+            np.where(right, heights.take(plateau[1:] + 1, mode="clip"), present),
+        ]
+
+
+def _multiples(candidates: Array, factors: tuple[float, ...]) -> Array:
+    return (candidates[..., None] * factors).reshape(len(candidates), -1)
