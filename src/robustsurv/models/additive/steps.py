@@ -102,7 +102,7 @@ class ExpectedConcordance:
 
 
 def _totals(values: Array, weights: Array, least: int, size: int) -> Array:
-    """The sum of the rows' `weights` at each of `size` values from `least`, shape (candidates, values, times)."""
+    """The rows' `weights` summed at `size` values from the `least`, shape (candidates, values, times)."""
     rows, count = values.shape
     cells = (values + (np.arange(count, dtype=values.dtype) * size - least)).ravel()
     starts = np.arange(rows + 1, dtype=cells.dtype) * count
@@ -174,7 +174,7 @@ class _Search:
         return _Ends(clean, -negated, upper, *(nothing if each is None else each for each in (fall, rise)))
 
     def _variance_kept(self, own: Proposer, values: Array, rest: Array) -> Array:
-        """The share of the smooth model's variance that each candidate's `values` keep, added to the `rest`."""
+        """The share of the smooth model's variance that each candidate keeps, with the `rest` added."""
         share, rest = own.share, rest - own.share @ rest
         mass, with_smooth, with_rest = (
             np.bincount(own.piece, share * by, len(values)) for by in (1, self.smooth, rest)

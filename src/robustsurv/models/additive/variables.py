@@ -1,4 +1,4 @@
-"""Each raw variable as a few pieces: those that each row's errors can reach, and the values to try for them."""
+"""Each raw variable as a few pieces: those that a row's errors can reach, and the values to try for them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ _TAILS = np.array([0.01, 0.025])
 _CLEARANCE = 1e-6
 # A new value exactly halfway between two observed ones stays below their cut, however its encoding rounds.
 _ABOVE_HALFWAY = 1e-13
-# Candidates: the target so many times, also in so many steps; the present values so many times, or plus these.
+# Candidates: multiples of the target, also in so many steps; and the present values times or plus these.
 _FRESH_SCALES = (0.25, 0.5, 1.0)
 _FRESH_STEPS = (2, 3, 4, 6, 10)
 _RESCALES = (0.6, 0.8, 1.25)
