@@ -6,7 +6,7 @@ from robustsurv import Threat
 from robustsurv.attacks.fgsm import loss_gradient, ranking_gradient
 from robustsurv.attacks.row_search import climb, random_corner
 from robustsurv.attacks.trial import Trial
-from robustsurv.data import blocks
+from robustsurv.blocks import blocks
 from robustsurv.data.simulation import simulate
 from robustsurv.metrics import brier_score, reading
 from robustsurv.metrics.scoring import Scoring

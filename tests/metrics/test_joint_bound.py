@@ -140,7 +140,7 @@ def test_halves_equal_their_definition_in_blocks_of_any_size(wide, monkeypatch):
     order = pairs.order
     given = risk_cells(lower[order], upper[order], 128), pairs.comparable[order], paired.max(1)[order]
     assert halves.gain_by_halves(*given) == pytest.approx(expected) != 0
-    monkeypatch.setattr("robustsurv.data.blocks.BLOCK_CELLS", 200)
+    monkeypatch.setattr("robustsurv.blocks.BLOCK_CELLS", 200)
     assert halves.gain_by_halves(*given) == pytest.approx(expected)
 
 

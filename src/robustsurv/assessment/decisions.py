@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.output import tightest
-from robustsurv.data.blocks import blocks
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import refused
 from robustsurv.data.schema import level_numbers

@@ -23,9 +23,9 @@ from robustsurv.attacks.row_search import (
     random_corner,
 )
 from robustsurv.attacks.trial import Trial
+from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.metrics.brier_score import brier_terms
 from robustsurv.outcomes import Array

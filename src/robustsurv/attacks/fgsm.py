@@ -8,9 +8,9 @@ from torch import Tensor
 
 from robustsurv.attacks.ascent import RowValue, input_gradient
 from robustsurv.attacks.trial import Scores, Trial
+from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.network import by_rows
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.metrics.reading import reading_times
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor

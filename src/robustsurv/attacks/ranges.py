@@ -10,8 +10,8 @@ from robustsurv.attacks.ascent import RowValue
 from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.attacks.row_search import Best, CoordinateSearch, Effort, climb, random_corner
+from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor, tensor
 

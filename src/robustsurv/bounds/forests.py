@@ -10,10 +10,10 @@ from typing import Literal, Self
 import numpy as np
 import torch
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.boxes import changes_by_field, padded, widened
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
-from robustsurv.data.blocks import blocks
 from robustsurv.outcomes import Array
 
 _MOST_WORDS = 2**22

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.boxes import covering_boxes
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import ZERO, Span
 from robustsurv.bounds.formulas.ranges import last_before, region_range
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import TreeSum, widest
-from robustsurv.data.blocks import blocks
 from robustsurv.outcomes import Array
 
 # Beyond every measurement, and within what a step curve can tell apart.

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, pad
 
+from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.intervals import Activation, from_array, to_array
-from robustsurv.data.blocks import NETWORK_CELLS, blocks
 from robustsurv.errors import NoBoundsError
 from robustsurv.outcomes import Array
 from robustsurv.survival.batch import Batch

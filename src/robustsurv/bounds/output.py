@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.categories import Writes
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Layer, Network, network_outputs
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import blocks
 
 Bounder = Callable[[MLP, Region], Interval]
 

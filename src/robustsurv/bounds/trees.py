@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.boxes import covering_boxes, padded
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import blocks
 from robustsurv.outcomes import Array
 
 # So many (row, tree) pairs descend together, which keeps their arrays in the cache.

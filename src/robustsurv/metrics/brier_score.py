@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.data.blocks import BLOCK_CELLS, blocks
+from robustsurv.blocks import BLOCK_CELLS, blocks
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.checks import as_survival, scored_outcomes

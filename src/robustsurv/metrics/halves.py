@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robustsurv.data.blocks import blocks
+from robustsurv.blocks import blocks
 from robustsurv.metrics.cells import RiskCells
 from robustsurv.outcomes import Array
 

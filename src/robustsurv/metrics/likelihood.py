@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.data.blocks import blocks
+from robustsurv.blocks import blocks
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics.checks import as_predictions, as_survival, require_one_kind, scored_outcomes

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustsurv.data.blocks import blocks
+from robustsurv.blocks import blocks
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.checks import as_predictions
 from robustsurv.metrics.memo import once_per_scoring

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from robustsurv.data.blocks import BLOCK_CELLS, blocks
+from robustsurv.blocks import BLOCK_CELLS, blocks
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, tensor
 from robustsurv.survival.risk_sets import RiskSets

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from robustsurv.archive import array_text, text_array
+from robustsurv.blocks import blocks
 from robustsurv.bounds.formulas import operations
 from robustsurv.bounds.formulas.expression import Expression, in_order
 from robustsurv.bounds.formulas.operations import ANYTHING, ONE, ZERO, Span
 from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise
-from robustsurv.data.blocks import blocks
 from robustsurv.data.columns import label
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import InputError

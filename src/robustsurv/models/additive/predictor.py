@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import by_rows
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
-from robustsurv.data.blocks import blocks
 from robustsurv.models.additive.curves import Curves
 from robustsurv.predictors.base import RiskScore
 
