@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
-from robustsurv.data.files.cells import read_cells
+from robustsurv.data.files.cells.any import read_cells
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.table import read_table
 from robustsurv.errors import InputError
 
@@ -20,7 +21,7 @@ SHEET = "xl/worksheets/sheet1.xml"
 
 
 def cells(path, expected=("months", "died"), **options):
-    return read_cells(path, expected, ReadingOptions(**options)).frame
+    return read_cells(Source(path), expected, ReadingOptions(**options)).frame
 
 
 @pytest.fixture

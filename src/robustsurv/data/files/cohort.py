@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.questions import Answer, as_flags, merged
+from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import (
@@ -31,6 +30,7 @@ from robustsurv.data.files.roles import (
     withdraw_questions,
 )
 from robustsurv.data.files.rows import repeated_rows
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import ask_if_codes
 from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
@@ -55,7 +55,7 @@ class FileCohort:
         dropped: Each column that is no feature, with the reason.
         remarks: Sentences on whatever else was decided.
         rows_left_out: By `drop_incomplete`, `skip_rows`, `where` or `repeats`.
-        row_numbers: Each row's number in the file.
+        row_numbers: Each row's number in the file, or its position in the dataframe.
         outcome_columns: By role (`time`, `event`, `start`, `end`, `entry`), as the file spells them.
         spellings: For each category of yes and no, how the file writes those levels.
         cautions: Sentences on what may make the results wrong.
@@ -74,8 +74,8 @@ class FileCohort:
     cautions: list[str]
 
 
-def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options: Any) -> FileCohort:
-    """Read a cohort's file, with the checks and the decisions of ``robustsurv assess``.
+def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCohort:
+    """Read a cohort from a file or a dataframe, with the checks and the decisions of ``robustsurv assess``.
 
     The options are the command's, as keywords. Columns are named as in the file's header.
 
@@ -96,7 +96,8 @@ def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options:
       something else, as in ``{"crp": {"<0.1": 0.05}}``.
 
     Args:
-        path: A CSV, TSV, Parquet or xlsx file.
+        path: A CSV, TSV, Parquet or xlsx file, or any dataframe that narwhals reads, such as one of pandas,
+            polars or Arrow. A dataframe's rows are numbered by position, from 0. It is never changed.
         by: Columns that will make subgroups. One whose numbers may be codes raises a question.
         options: As listed above.
 
@@ -118,8 +119,18 @@ def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options:
         ['x0', 'x1', 'x2', 'arm']
         >>> model = Cox().fit(read.features, read.outcomes, groups=read.patient)
     """
-    said = CohortOptions(**options)
-    reader = Reader(path, said.outcome_columns, said)
+    source = Source.of(path)
+    with source.wording_errors():
+        return _read_cohort(source, CohortOptions.checked(options, "read_cohort"), column_list(by))
+
+
+def column_list(names: Any) -> list[str]:
+    """One column or several, as text."""
+    return [str(name) for name in (names if pd.api.types.is_list_like(names) else [names])]
+
+
+def _read_cohort(source: Source, said: CohortOptions, by: Sequence[str]) -> FileCohort:
+    reader = Reader(source, said.outcome_columns, said)
     named = named_columns(reader, said)
     keep_rows_where(reader, said.where)
     rows = read_follow_up(reader, said)
@@ -158,20 +169,20 @@ def read_cohort(path: str | PathLike[str], *, by: Sequence[str] = (), **options:
         numbered,
         id_column,
         dropped,
-        reader.remarks,
+        list(map(source.worded, reader.remarks)),
         left_out,
         rows.index.to_numpy(),
         spelt,
         spellings,
-        [*cautions, *from_zero, *censoring_cautions(rivals)],
+        [*cautions, *from_zero, *censoring_cautions(reader, rivals)],
     )
 
 
-def censoring_cautions(competitors: dict[str, int]) -> list[str]:
+def censoring_cautions(reader: Reader, competitors: dict[str, int]) -> list[str]:
     """About what `find_competitors` gave."""
     return [
         f'{count:,} of the censored rows have "{name}". If that prevents the event, as a death does, the '
-        f"observed risks here are too high: give {as_flags({'competing_event': name})}."
+        f"observed risks here are too high: give {reader.source.as_options({'competing_event': name})}."
         for name, count in competitors.items()
     ]
 
@@ -191,13 +202,15 @@ def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
         for name in names:
             named.setdefault(reader.find(name, option), set()).add(option)
     if sum(_OUTCOME in options for options in named.values()) < len(said.outcome_columns):
-        raise InputError(f"{reader.path}: the follow-up and each event must be different columns.")
+        raise InputError(f"{reader.source}: the follow-up and each event must be different columns.")
     for name, options in named.items():
         roles = options - {"--only"} if "--drop" in options else options
         # A column that was given a type can still turn out to be a leak, and be dropped.
         roles = roles - {"--category", "--number"} if "--drop" in options else roles
         if {"--category", "--number"} <= roles or (len(roles) > 1 and roles & {_OUTCOME, "--id", "--drop"}):
-            raise InputError(f'{reader.path}: column "{name}" cannot be both {" and ".join(sorted(roles))}.')
+            raise InputError(
+                f'{reader.source}: column "{name}" cannot be both {" and ".join(sorted(roles))}.'
+            )
     return named
 
 
@@ -235,7 +248,7 @@ def _features(
     if not columns:
         reader.stop_if_in_doubt()
         why = "; ".join(f'"{name}": {reason}' for name, reason in list(dropped.items())[:10])
-        raise InputError(f"{reader.path}: no column is left to predict from{f' ({why})' if why else ''}.")
+        raise InputError(f"{reader.source}: no column is left to predict from{f' ({why})' if why else ''}.")
     return pd.DataFrame(columns), dropped
 
 
@@ -264,7 +277,7 @@ def number_patients(
     ids, values = reader.text(id_column).str.lower(), reader.values(id_column)
     if ids.isna().any() and "--id" in named.get(id_column, ()):
         raise InputError(
-            f'{reader.path}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
+            f'{reader.source}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
             "Give every row its patient."
         )
     if "--id" not in named.get(id_column, ()) and values.counts[values.gaps].max() > 1:

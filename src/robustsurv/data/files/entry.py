@@ -16,7 +16,7 @@ from robustsurv.data.files.leaks.association import FEWEST_ROWS, beyond_chance
 from robustsurv.data.files.leaks.endpoints import SHUFFLED_SHARE, STRAY_SHARE, crossings
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.questions import Answer, as_flags, merged
+from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import withdraw_questions
 from robustsurv.data.files.text import matches
@@ -46,7 +46,7 @@ class Entry:
 def read_entry(reader: Reader, given: str, time: str, outcome: Collection[str]) -> pd.Series:
     """The column that ``--entry`` names, which must be on the scale of the column `time`."""
     name = reader.find(given, "--entry")
-    place, units = f'{reader.path}: --entry: "{name}"', (unit_in_name(name), unit_in_name(time))
+    place, units = f'{reader.source}: --entry: "{name}"', (unit_in_name(name), unit_in_name(time))
     if name in outcome:
         raise InputError(f'{place} is part of the outcome. Name the value of "{time}" at the start.')
     if (kind := kind_of(reader.values(name))) != "numbers":
@@ -115,7 +115,7 @@ def ask_about_entry(
     if named.get(name, set()) & {"--keep", "--drop"}:
         if entry.likely:
             warning = f'"{name}" may be the time of entry, but time counts from 0. If follow-up began only '
-            warning += f"then, the risks here are too low: give {as_flags({'entry': name})}."
+            warning += f"then, the risks here are too low: give {reader.source.as_options({'entry': name})}."
             return None, [warning]
         return None, []
     lengths = {} if model is not None else durations(numbers, since(entry.values, time))

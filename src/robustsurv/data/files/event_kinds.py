@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.kinds import FEW_LEVELS
-from robustsurv.data.files.questions import Answer, as_flags
+from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.errors import InputError
@@ -34,7 +34,7 @@ def keep_rows_where(reader: Reader, conditions: Sequence[str]) -> dict[str, int]
         values = reader.values(name)
         for value in (value for value in given if not values.spelt(values.among([value]))):
             held = quoted(values.spelt(values.filled))
-            raise InputError(f'{reader.path}: --where: "{name}" has no "{value}", only {held}.')
+            raise InputError(f'{reader.source}: --where: "{name}" has no "{value}", only {held}.')
         others, chosen = values.rows(~values.among(given)), " or ".join(f'"{value}"' for value in given)
         reader.leave_out(others, f'another "{name}" than {chosen}')
         left_out[f'Their "{name}" is not {chosen} (--where)'] = len(others)
@@ -66,7 +66,8 @@ def ask_about_event_kinds(
         "event, such as recurrence and death, one risk for all rows mixes them."
     )
     if named.get(name, set()) & {"--keep", "--drop"}:
-        return [f'"{name}" {seen} To take one kind, give {as_flags({"where": [f"{name}={kinds[-1]}"]})}.']
+        option = reader.source.as_options({"where": [f"{name}={kinds[-1]}"]})
+        return [f'"{name}" {seen} To take one kind, give {option}.']
     answers["all rows are about the same event"] = {"keep" if name in inputs else "drop": [name]}
     reader.ask(name, seen, answers, ranked=False)
     return []

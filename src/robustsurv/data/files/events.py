@@ -29,7 +29,7 @@ def event_codes(reader: Reader, name: str) -> pd.Series:
 def read_events(reader: Reader, codes: pd.Series, said: ColumnOptions) -> pd.DataFrame:
     """Whether each row had the `event`, given the codes that the user named; and any that `competes`."""
     name, held = str(codes.name), set(codes)
-    place = f'{reader.path}: column "{name}"'
+    place = f'{reader.source}: column "{name}"'
     yes, rivals, no = _named_codes(place, held, said)
     named = bool(yes or rivals or no)
     spelt = reader.text(name)[codes.index]

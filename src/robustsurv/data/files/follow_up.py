@@ -31,7 +31,9 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
     if options.time:
         name = reader.find(options.time, "--time")
         if kind_of(reader.values(name)) == "dates":
-            raise InputError(f'{reader.path}: column "{name}" holds dates. Name two with --start and --end.')
+            raise InputError(
+                f'{reader.source}: column "{name}" holds dates. Name two with --start and --end.'
+            )
         rows, source = pd.DataFrame({"time": read_numbers(reader, name, follow_up=True)}), f'column "{name}"'
         values = reader.values(name)
         no_time = pd.Series(~values.stated[values.codes], rows.index)
@@ -40,7 +42,7 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
     else:
         names = [reader.find(str(options.start), "--start"), reader.find(str(options.end), "--end")]
         start, end = read_dates(
-            str(reader.path), [_date_cells(reader, n) for n in names], options.date_format
+            str(reader.source), [_date_cells(reader, n) for n in names], options.date_format
         )
         day = pd.Timedelta(days=1)
         rows = pd.DataFrame({"time": (end - start) / day, "start": (start - start.min()) / day})
@@ -76,7 +78,9 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
     rows = rows[known]
     if not rows["time"].any():
         reader.stop_if_in_doubt()
-        raise InputError(f"{reader.path}: no row has both an event code and a follow-up above 0 in {source}.")
+        raise InputError(
+            f"{reader.source}: no row has both an event code and a follow-up above 0 in {source}."
+        )
     events = read_events(reader, codes[rows.index], options)
     censored = codes.notna() & ~codes.isin(set(codes[rows.index][events.any(axis=1)]))
     _refuse_selective_gaps(reader, timeless, codes, censored, source)
@@ -90,8 +94,8 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
         events["competes"] = events.get("competes", False) | (rival[rows.index].eq("1") & ~events["event"])
         if not events["competes"].any():
             raise InputError(
-                f'{reader.path}: column "{rival.name}" marks no row without the event, so nothing competes. '
-                "Leave --competing-event out."
+                f'{reader.source}: column "{rival.name}" marks no row without the event, so nothing '
+                "competes. Leave --competing-event out."
             )
         reader.remarks.append(
             f'"{rival.name}" competes with the event. It is taken to have come at the end of the follow-up, '
@@ -132,7 +136,7 @@ def check_one_row_per_follow_up(
         continued = starts.isin(stops)
         if np.sum(continued) > 0.8 * later_rows:
             raise InputError(
-                f'{reader.path}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
+                f'{reader.source}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
                 f"periods with start and stop times ({at_rows(rows.index[lasting][continued])} begin where "
                 "another ends). Keep one row per patient, with the baseline values and the whole follow-up. "
                 "For visits over time, see RecurrentCox in robustsurv.models."
@@ -152,9 +156,9 @@ def _entry_problems(reader: Reader, entry: pd.Series, time: pd.Series, name: str
     values, early = reader.values(str(entry.name)), time < entry
     if early.mean() > 0.5:
         raise InputError(
-            f'{reader.path}: --entry: "{entry.name}" is above "{name}" in {early.sum():,} of {len(early):,} '
-            f'rows. If "{name}" already counts from entry, leave --entry out. Otherwise give both on one '
-            "scale, such as the ages at entry and at the end."
+            f'{reader.source}: --entry: "{entry.name}" is above "{name}" in {early.sum():,} of '
+            f'{len(early):,} rows. If "{name}" already counts from entry, leave --entry out. Otherwise give '
+            "both on one scale, such as the ages at entry and at the end."
         )
     return {
         f'column "{entry.name}" is missing': values.series(~values.stated),
@@ -168,7 +172,7 @@ def _competing_column(reader: Reader, name: str) -> pd.Series:
     codes = _with_ticks(reader, event_codes(reader, name))
     if not _marks_plainly(reader, codes):
         raise InputError(
-            f'{reader.path}: column "{name}" holds {quoted(sorted(set(reader.text(name).dropna())))}. '
+            f'{reader.source}: column "{name}" holds {quoted(sorted(set(reader.text(name).dropna())))}. '
             "--competing-event takes a column in which 1 or yes plainly means that the competing event "
             "happened. Rename or --recode it, or give such rows a --competing-value in the event's column."
         )
@@ -237,7 +241,7 @@ def _refuse_selective_gaps(
     ]
     who = "the living, or those without the event," if living else "the rows of one outcome"
     raise InputError(
-        f'{reader.path}: {who} have no time: {source} has none where "{name}" is {quoted(cells)} '
+        f'{reader.source}: {who} have no time: {source} has none where "{name}" is {quoted(cells)} '
         f"({at_rows(codes.index[gaps])}). Leaving them out would make every risk wrong. In the file, give "
         "each row the time of its event, or else of its last contact."
         + f" {quoted(fillers)} may hold that for these rows."

@@ -1,7 +1,5 @@
 """The largest files that are read. Each limit is checked before the work that it bounds."""
 
-from pathlib import Path
-
 from robustsurv.errors import InputError
 
 LIMITS = {
@@ -13,14 +11,14 @@ LIMITS = {
 }
 
 
-def check_limit(path: Path, unit: str, count: float) -> None:
+def check_limit(place: object, unit: str, count: float) -> None:
     if count > LIMITS[unit]:
         raise InputError(
-            f"{path}: the table has more than {LIMITS[unit]:,} {unit}, which is the limit. "
+            f"{place}: the table has more than {LIMITS[unit]:,} {unit}, which is the limit. "
             "Export a sample of the patients, or fewer columns."
         )
 
 
-def check_shape(path: Path, rows: int, columns: int) -> None:
+def check_shape(place: object, rows: int, columns: int) -> None:
     for unit, count in (("rows", rows), ("columns", columns), ("cells", rows * columns)):
-        check_limit(path, unit, count)
+        check_limit(place, unit, count)

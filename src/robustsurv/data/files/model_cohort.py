@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.columns import is_numeric
 from robustsurv.data.files.cohort import (
     censoring_cautions,
+    column_list,
     find_copies,
     named_columns,
     number_patients,
@@ -30,6 +30,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import ask_if_codes
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
@@ -67,12 +68,16 @@ class ModelCohort:
     spellings: dict[str, dict[str, str]]
 
 
-def read_model_cohort(
-    path: str | PathLike[str], model: Any, said: CohortOptions, by: Sequence[str] = ()
-) -> ModelCohort:
+def read_model_cohort(path: Any, model: Any, said: CohortOptions, by: Sequence[str] = ()) -> ModelCohort:
     """Columns that neither the model nor an option names raise no question on their cells."""
+    source = Source.of(path)
+    with source.wording_errors():
+        return _read_model_cohort(source, model, said, column_list(by))
+
+
+def _read_model_cohort(source: Source, model: Any, said: CohortOptions, by: Sequence[str]) -> ModelCohort:
     fitted = model.preprocessor_
-    reader = Reader(path, said.outcome_columns, said, fitted.readings_)
+    reader = Reader(source, said.outcome_columns, said, fitted.readings_)
     left_out = {"They are no patients (--skip-row)": reader.rows_left_out}
     left_out |= keep_rows_where(reader, said.where)
     first_remark = len(reader.remarks)
@@ -138,8 +143,8 @@ def read_model_cohort(
         outcome_columns=spelt,
         event_codes=sorted(set(cells[rows["event"]])),
         censored_codes=event_codes(reader, outcome["event"])[~as_read(rows).ended].nunique(),
-        cautions=cautions,
-        left_out={reason: count for reason, count in left_out.items() if count},
+        cautions=list(map(source.worded, cautions)),
+        left_out={source.worded(reason): count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
         spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
@@ -155,7 +160,7 @@ def assessed_outcome(model: Any) -> dict[str, Any]:
 def _about_deaths(reader: Reader, others: list[str], rows: pd.DataFrame) -> list[str]:
     deaths = {name: event_codes(reader, name) for name in others if names_a_death(name)}
     marks = pd.DataFrame({name: 1.0 * codes.eq("1") for name, codes in deaths.items()}, rows.index)
-    return censoring_cautions(find_competitors(marks, as_read(rows))) if deaths else []
+    return censoring_cautions(reader, find_competitors(marks, as_read(rows))) if deaths else []
 
 
 def _check_roles(
@@ -169,11 +174,11 @@ def _check_roles(
         options = named.get(name, set())
         if name in outcome.values():
             raise InputError(
-                f'{reader.path}: "{name}" is an input of the model, so it cannot be the outcome.'
+                f'{reader.source}: "{name}" is an input of the model, so it cannot be the outcome.'
             )
         if "--drop" in options or (said.only and not options):
             raise InputError(
-                f'{reader.path}: the model needs "{name}", which {"--only" if not options else "--drop"} '
+                f'{reader.source}: the model needs "{name}", which {"--only" if not options else "--drop"} '
                 "leaves out. Remove that option: columns that the model does not take are ignored anyway."
             )
 

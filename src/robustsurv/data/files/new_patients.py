@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import PATIENT_NAME
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import at_rows, matches, quoted
 from robustsurv.data.files.values import DAYS
 from robustsurv.data.preprocessing import Preprocessor
@@ -33,16 +33,17 @@ class NewPatients:
     remarks: list[str]
 
 
-def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.DataFrame:
+def read_patients(path: Any, model: Any, **options: Any) -> pd.DataFrame:
     """A file's rows for a fitted model, exactly as ``robustsurv predict`` reads them.
 
     Args:
-        path: CSV, TSV, Parquet or xlsx. Columns that the model does not take are left out.
+        path: CSV, TSV, Parquet or xlsx, or any dataframe. Columns that the model does not take are left out.
         model: A fitted model. Its missing codes, recodes, units and levels apply.
         options: How cells become values, as in `read_table`. They add to the model's.
 
     Returns:
-        The model's columns, indexed by the file's row numbers.
+        The model's columns, indexed by the file's row numbers. A pandas dataframe keeps its index, and any
+        other is indexed by position.
 
     Example:
         >>> from robustsurv import read_patients
@@ -54,15 +55,18 @@ def read_patients(path: str | PathLike[str], model: Any, **options: Any) -> pd.D
         >>> list(read_patients("new.csv", model))
         ['x0', 'x1', 'x2', 'x3', 'arm']
     """
-    return read_new_patients(path, model, None, ReadingOptions(**options)).features
+    source = Source.of(path)
+    with source.wording_errors():
+        rows = read_new_patients(
+            source, model, None, ReadingOptions.checked(options, "read_patients")
+        ).features
+    return rows if source.index is None else rows.set_axis(source.index[rows.index])
 
 
-def read_new_patients(
-    path: str | PathLike[str], model: Any, id_column: str | None, options: ReadingOptions
-) -> NewPatients:
+def read_new_patients(path: Any, model: Any, id_column: str | None, options: ReadingOptions) -> NewPatients:
     """Without `id_column`, the rows are labelled by the assessment's, or else by any identifier."""
     fitted = model.preprocessor_
-    reader = Reader(path, fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
+    reader = Reader(Source.of(path), fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
     id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
     id_column = id_column or _identifier(reader, fitted)
     sources, remarks = model_sources(reader, fitted, [id_column]), reader.remarks
@@ -117,7 +121,7 @@ def _column(reader: Reader, name: str, levels: list[str] | None, bounded: bool) 
         return values.series(values.known_levels(levels))
     if values.durations and values.reading.unit != DAYS:
         raise InputError(
-            f'{reader.path}: column "{name}" holds durations, but the model takes a plain number.'
+            f'{reader.source}: column "{name}" holds durations, but the model takes a plain number.'
         )
     if bounded:
         return values.series(cell_numbers(reader, name))
@@ -130,13 +134,13 @@ def model_sources(reader: Reader, fitted: Preprocessor, others: Collection[str |
         names = [name for name in reader.names if name not in others]
         if len(names) != len(fitted.columns_):
             raise InputError(
-                f"{reader.path}: the model was fitted on an array of {len(fitted.columns_)} unnamed "
+                f"{reader.source}: the model was fitted on an array of {len(fitted.columns_)} unnamed "
                 f"columns, but the file has {len(names)}. Give just those, in order, and name any other --id."
             )
         return dict(zip(fitted.columns_, names, strict=True))
     if lacking := [name for name in fitted.columns_ if not matches(name, reader.names)]:
         raise InputError(
-            f"{reader.path}: the model needs {quoted(lacking, 30)}, which the file lacks. "
+            f"{reader.source}: the model needs {quoted(lacking, 30)}, which the file lacks. "
             "Rename the column that holds each, or add it, with empty cells where it is unknown."
         )
     return {name: reader.find(name, "the model") for name in fitted.columns_}

@@ -1,6 +1,7 @@
 """What a user can say about a file. Planning reads this, so it imports no numeric library."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -12,7 +13,11 @@ def _listed(given: Any) -> Any:
     """``{age: [999, -9]}`` is short for ``["age=999", "age=-9"]``, and a lone value for a list of it."""
     if isinstance(given, dict):
         return [f"{name}={value}" for name, values in given.items() for value in _listed(values)]
-    return [] if given is None else [given] if isinstance(given, str | int | float) else given
+    return [] if given is None else _one_or_more(given)
+
+
+def _one_or_more(given: Any) -> Any:
+    return [given] if isinstance(given, str | Real) else given
 
 
 def _marks(given: list[str]) -> list[str]:
@@ -29,9 +34,10 @@ def _conditions(given: list[str]) -> list[str]:
 
 
 # YAML reads 2 as a number and yes as true, but these options name the text of a cell.
-Text = Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, int | float) else given)]
+Text = Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, Real) else given)]
 # Each entry is TEXT for every column, or COL=TEXT for one.
 ByColumn = Annotated[list[Text], BeforeValidator(_listed)]
+Texts = Annotated[list[Text], BeforeValidator(_one_or_more)]
 
 
 class ReadingOptions(BaseModel):
@@ -64,16 +70,16 @@ class ReadingOptions(BaseModel):
 class ColumnOptions(ReadingOptions):
     """Which codes are the event, which rows count, and what each other column is."""
 
-    event_values: list[Text] = []
-    competing_values: list[Text] = []
-    censor_values: list[Text] = []
+    event_values: Texts = []
+    competing_values: Texts = []
+    censor_values: Texts = []
     entry: Text | None = None
     where: Annotated[ByColumn, AfterValidator(_conditions)] = []
     id: Text | None = None
-    drop: list[Text] = []
-    keep: list[Text] = []
-    categories: list[Text] = []
-    numbers: list[Text] = []
+    drop: Texts = []
+    keep: Texts = []
+    categories: Texts = []
+    numbers: Texts = []
     drop_incomplete: bool = False
     repeats: Literal["keep", "drop"] | None = None
 
@@ -90,7 +96,7 @@ class CohortOptions(ColumnOptions):
     start: Text | None = None
     end: Text | None = None
     date_format: str | None = None
-    only: list[Text] = []
+    only: Texts = []
 
     @model_validator(mode="after")
     def _one_follow_up(self) -> Self:

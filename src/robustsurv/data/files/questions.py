@@ -1,6 +1,7 @@
 """What the reader asks where a file can be read in two ways, with the options that answer it."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,17 @@ _FLAGS = {
     "censor_values": "--censor-value",
     "skip_rows": "--skip-row",
     "keep_rows": "--keep-row",
+    "ranges": "--range",
 }
+_KEYWORDS = {flag: keyword for keyword, flag in _FLAGS.items()}
+_SWITCHES = ("drop_incomplete", "drop_refused", "extrapolate")
+# Text in double quotes is the user's own, and stays.
+_ABOUT_A_FILE = re.compile(
+    r""""[^"]*"|\b(?P<the>[Tt]he) file\b"""
+    r"|(?<![\w-])(?P<flag>--[a-z]+(-[a-z]+)*)( (?P<value>\d[\d.e+]*(?<=\d)|'[^']*'|cp1252))?(?P<colon>:?)"
+)
+
+DATAFRAME = "the dataframe"
 
 
 @dataclass(frozen=True)
@@ -42,11 +53,13 @@ class FileQuestion:
 
 
 class DoubtError(InputError):
-    """A file that can be read in more than one way. It lists every doubt at once."""
+    """A table that can be read in more than one way. It lists every doubt at once."""
 
-    def __init__(self, path: Path, questions: Sequence[FileQuestion]) -> None:
-        super().__init__(path, questions)
-        self.path, self.questions = path, questions
+    def __init__(self, source: Any, questions: Sequence[FileQuestion]) -> None:
+        """`source` is a `Source` or a path. For a dataframe, `path` is None, and the answers are keywords."""
+        self.path: Path | None = getattr(source, "path", source)
+        self.questions = questions
+        super().__init__(self.path, questions)
 
     @property
     def likeliest(self) -> dict[str, Any]:
@@ -55,21 +68,26 @@ class DoubtError(InputError):
 
     def for_command_line(self) -> str:
         count = len(self.questions)
-        lines = [f"{self.path}: {count} question{'s' * (count > 1)} about how to read it."]
+        spell, word = (as_flags, str) if self.path else (as_keywords, in_keywords)
+        lines = [f"{self.path or DATAFRAME}: {count} question{'s' * (count > 1)} about how to read it."]
         for question in self.questions:
-            lines += ["", question.seen]
-            lines += [f"  If {meaning}:  {as_flags(answer)}" for meaning, answer in question.choices.items()]
+            lines += ["", word(question.seen)]
+            lines += [
+                f"  If {word(meaning)}:  {spell(answer)}" for meaning, answer in question.choices.items()
+            ]
         if count > 1 and self.likeliest:
             unranked = [question.column for question in self.questions if not question.ranked]
             rest = f", with your own choice for {quoted(unranked)}" if unranked else ""
             lines += [
                 "",
                 f"If the first choice is right each time, add{rest}:",
-                f"  {as_flags(self.likeliest)}",
+                f"  {spell(self.likeliest)}",
             ]
         return "\n".join(lines)
 
     def __str__(self) -> str:
+        if not self.path:
+            return self.for_command_line()
         keys = json.dumps(self.likeliest, ensure_ascii=False)
         as_keys = f"\n\nIn params.yaml or Python, the first choices are: {keys}" if self.likeliest else ""
         return self.for_command_line() + as_keys
@@ -93,6 +111,25 @@ def merged(answers: Iterable[Answer]) -> dict[str, Any]:
 def as_flags(answer: Answer) -> str:
     """An answer as text to paste into a shell."""
     return " ".join(map(shlex.quote, _arguments(answer)))
+
+
+def as_keywords(answer: Answer) -> str:
+    """An answer as text to paste into a call."""
+    return ", ".join(f"{key}={given!r}" for key, given in answer.items())
+
+
+def in_keywords(text: str) -> str:
+    """A sentence about a file and the command's flags, as one about a dataframe and keywords."""
+
+    def reworded(found: re.Match[str]) -> str:
+        if not found["flag"]:
+            return f"{found['the']} dataframe" if found["the"] else found[0]
+        keyword = _KEYWORDS.get(found["flag"], found["flag"][2:].replace("-", "_"))
+        if value := found["value"] or "True" * (keyword in _SWITCHES):
+            return f"{keyword}={repr(value) if keyword == 'encoding' else value}{found['colon']}"
+        return f"`{keyword}`{found['colon']}"
+
+    return _ABOUT_A_FILE.sub(reworded, text)
 
 
 def _arguments(answer: Answer) -> Iterator[str]:

@@ -3,18 +3,17 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from robustsurv.data.files.cells import read_cells
+from robustsurv.data.files.cells.any import read_cells
 from robustsurv.data.files.kinds import commonest_unit, kind_of
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
-from robustsurv.data.files.reading import PLAIN, Reading
+from robustsurv.data.files.reading import PLAIN, Reading, still_to_apply
 from robustsurv.data.files.rows import REPEATED_HEADER, odd_rows
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.spelling import code_key
 from robustsurv.data.files.text import at_rows, find_column, matches, tidy
 from robustsurv.data.files.values import Values
@@ -22,7 +21,7 @@ from robustsurv.errors import InputError
 
 
 class Reader:
-    """The cells of a file. Every Series is indexed by the file's row numbers.
+    """The cells of a table. Every Series is indexed by a file's row numbers, or a dataframe's positions.
 
     A doubtful column is given in its likeliest reading, so that reading can go on and gather every
     question. Nothing may be used until `stop_if_in_doubt` has passed.
@@ -30,36 +29,36 @@ class Reader:
 
     def __init__(
         self,
-        path: str | PathLike[str],
+        source: Source,
         expected: Collection[str],
         options: ReadingOptions,
         learnt: Mapping[str, Reading] | None = None,
     ) -> None:
         """`learnt` holds a model's readings, which the options add to."""
-        self.path, self.options = Path(path), options
-        cells = read_cells(self.path, expected, options)
+        self.source, self.options = source, options
+        cells = read_cells(self.source, expected, options)
         self.cells, self.separator = cells.frame, cells.separator
         self.names = dict.fromkeys(self.cells.columns)
         self.expected = [found for name in expected for found in matches(name, self.names)]
         self.questions: list[FileQuestion] = []
         self.remarks: list[str] = []
         self.rows_left_out = 0
-        self.readings = self._readings(learnt or {})
+        self.readings = self._readings(still_to_apply(learnt or {}, self.cells))
         self._values: dict[str, Values] = {}
         if absent := sorted(set(options.skip_rows) - set(self.cells.index)):
-            raise InputError(f"{self.path}: --skip-row: the table has no {at_rows(absent)}.")
+            raise InputError(f"{self.source}: --skip-row: the table lacks {self._at(absent)}.")
         self.leave_out(sorted(set(options.skip_rows)), "being no patient")
         for row, seen in odd_rows([self.values(name) for name in self.names], options.keep_rows).items():
             choices = {"it is no patient": {"skip_rows": [row]}}
             if not seen.startswith(REPEATED_HEADER) and self._has_a_number(row):
                 choices["it is one"] = {"keep_rows": [row]}
-            self.ask(None, f"Row {row} {seen}.", choices)
+            self.ask(None, f"{self._at([row]).capitalize()} {seen}.", choices)
         self.leave_out(
             [question.likeliest["skip_rows"][0] for question in self.questions], "being no patient"
         )
 
     def find(self, name: str, option: str) -> str:
-        return find_column(name, self.names, f"{self.path}: {option}")
+        return find_column(name, self.names, f"{self.source}: {option}")
 
     def values(self, name: str) -> Values:
         if name not in self._values or self._values[name].reading != self.readings[name]:
@@ -83,7 +82,7 @@ class Reader:
             self.cells, self._values = self.cells.drop(index=rows), {}
             if self.cells.empty:
                 self.stop_if_in_doubt()
-                raise InputError(f"{self.path}: no row is left.")
+                raise InputError(f"{self.source}: no row is left.")
 
     def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer], ranked: bool = True) -> None:
         self.questions.append(
@@ -92,7 +91,7 @@ class Reader:
 
     def stop_if_in_doubt(self) -> None:
         if self.questions:
-            raise DoubtError(self.path, self.questions)
+            raise DoubtError(self.source, self.questions)
 
     @cached_property
     def measured(self) -> list[str]:
@@ -115,6 +114,9 @@ class Reader:
         """The `code_key` of each word that may be a level, or that stands in an `expected` column."""
         columns = map(self.values, {*self.expected, *(self.names.keys() - self.measured)})
         return {code_key(word) for values in columns for word in values.words[values.filled] if word}
+
+    def _at(self, rows: Sequence[int]) -> str:
+        return at_rows(pd.Index(rows, name=self.cells.index.name))
 
     def _has_a_number(self, row: int) -> bool:
         """Whether a row has a digit in any of the `expected` columns of numbers, if there are such."""

@@ -51,3 +51,9 @@ def mark_as_read(frame: pd.DataFrame, readings: Mapping[str, Reading]) -> pd.Dat
 
 def readings_of(frame: pd.DataFrame) -> dict[str, Reading]:
     return from_json(json.loads(frame.attrs.get(_ATTRIBUTE, "{}")))
+
+
+def still_to_apply(readings: Mapping[str, Reading], frame: pd.DataFrame) -> dict[str, Reading]:
+    """Those of a model's `readings` that `frame` has not been read with already."""
+    done = readings_of(frame)
+    return {name: reading for name, reading in readings.items() if done.get(name) != reading}

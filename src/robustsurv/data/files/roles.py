@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from robustsurv.data.files.cells import UNNAMED
+from robustsurv.data.files.cells.header import UNNAMED
 from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.levels import ask_about_hidden_levels, read_levels
 from robustsurv.data.files.limits import LIMITS

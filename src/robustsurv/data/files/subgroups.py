@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import names_an_identifier
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import matches
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, name_words
@@ -32,11 +32,18 @@ _AMOUNT_NAME = re.compile(
 
 
 def read_subgroups(
-    path: str | PathLike[str], options: Mapping[str, Any], by: Sequence[str], row_numbers: Array
+    path: Any, options: Mapping[str, Any], by: Sequence[str], row_numbers: Array
 ) -> pd.DataFrame:
     """`as_subgroups` of each column `by`, for a `FileCohort` with these `options` and `row_numbers`."""
-    said = CohortOptions(**options)
-    reader, columns = Reader(path, said.outcome_columns, said), {}
+    source = Source.of(path)
+    with source.wording_errors():
+        return _read_subgroups(source, CohortOptions(**options), by, row_numbers)
+
+
+def _read_subgroups(
+    source: Source, said: CohortOptions, by: Sequence[str], row_numbers: Array
+) -> pd.DataFrame:
+    reader, columns = Reader(source, said.outcome_columns, said), {}
     reader.leave_out(reader.cells.index.difference(row_numbers), "being outside the cohort")
     for name in (reader.find(each, "--by") for each in by):
         if any(matches(each, [name]) for each in said.outcome_columns):

@@ -1,7 +1,6 @@
 """Any table as a clean DataFrame."""
 
 from collections.abc import Collection
-from os import PathLike
 from typing import Any
 
 import pandas as pd
@@ -11,15 +10,16 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.reading import mark_as_read
+from robustsurv.data.files.source import Source
 
 
-def read_table(path: str | PathLike[str], expected: Collection[str] = (), **options: Any) -> pd.DataFrame:
+def read_table(path: Any, expected: Collection[str] = (), **options: Any) -> pd.DataFrame:
     """A CSV, TSV, Parquet or xlsx file as a clean DataFrame.
 
     Numbers are floats, anything else is a category of lower-case text, and missing values are NaN.
 
     Args:
-        path: A CSV, TSV, Parquet or xlsx file.
+        path: A CSV, TSV, Parquet or xlsx file, or any dataframe.
         expected: Columns that the file must have. They locate the header, and keep this spelling.
         options: How cells become values, as in `read_cohort`: ``encoding``, ``sheet``, ``decimal``,
             ``missing``, ``real``, ``recode``, ``skip_rows`` and ``keep_rows``.
@@ -37,13 +37,15 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = (), **opti
         >>> read_table("table.csv", missing={"age": 999})["age"].tolist()
         [61.0, nan, 70.0]
     """
-    reader = Reader(path, expected, ReadingOptions(**options))
-    spelling = {name: name for name in reader.names} | {reader.find(n, "the header"): n for n in expected}
-    measured = set(reader.measured)
-    columns = {
-        spelling[name]: read_numbers(reader, name) if name in measured else read_levels(reader, name)
-        for name in reader.names
-    }
-    reader.stop_if_in_doubt()
+    source = Source.of(path)
+    with source.wording_errors():
+        reader = Reader(source, expected, ReadingOptions.checked(options, "read_table"))
+        spelling = {name: name for name in reader.names} | {reader.find(n, "the header"): n for n in expected}
+        measured = set(reader.measured)
+        columns = {
+            spelling[name]: read_numbers(reader, name) if name in measured else read_levels(reader, name)
+            for name in reader.names
+        }
+        reader.stop_if_in_doubt()
     readings = {spelling[name]: reading for name, reading in reader.readings.items()}
     return mark_as_read(pd.DataFrame(columns).reset_index(drop=True), readings)

@@ -6,6 +6,9 @@ from numbers import Real
 
 from robustsurv.errors import InputError, unknown
 
+# The name of an index that counts a dataframe's rows from 0. They may have other labels of their own.
+POSITION = "position"
+
 
 def tidy(cell: object) -> str:
     """A cell as text, without padding. A whole number has no decimals, as in `columns.labels`."""
@@ -49,8 +52,11 @@ def quoted(values: Collection[object], most: int = 6) -> str:
 
 
 def at_rows(rows: Collection[int]) -> str:
-    """Row numbers as an editor or a spreadsheet shows them, for a message."""
-    return f"row{'s' * (len(rows) != 1)} {_some([str(row) for row in list(rows)[:5]], len(rows))}"
+    """For a message: row numbers as an editor or a spreadsheet shows them, or a dataframe's positions."""
+    plural, numbers = "s" * (len(rows) != 1), _some([str(row) for row in list(rows)[:5]], len(rows))
+    if getattr(rows, "name", None) == POSITION:
+        return f"the row{plural} at position{plural} {numbers}"
+    return f"row{plural} {numbers}"
 
 
 def _some(shown: list[str], total: int) -> str:

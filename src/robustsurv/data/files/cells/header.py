@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from robustsurv.data.files.text import fold, name_key, quoted, tidy
@@ -38,13 +37,13 @@ def find_header(top: Sequence[Row], keys: set[str]) -> tuple[int, int]:
     return position, fit(position)[0]
 
 
-def column_names(path: Path, header: Sequence[Any], width: int) -> list[str]:
+def column_names(place: object, header: Sequence[Any], width: int) -> list[str]:
     names = [
         f"{UNNAMED} {position}" if is_blank(cell) or fold(cell).startswith("unnamed: ") else tidy(cell)
         for position, cell in enumerate([*header, *[None] * width][:width], start=1)
     ]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path}: more than one column is called {quoted(twice)}. Give each its own name.")
+        raise InputError(f"{place}: more than one column is called {quoted(twice)}. Give each its own name.")
     return names
 
 

@@ -1,0 +1,77 @@
+"""Where a table comes from: a file or a dataframe. Messages about each use the words of its caller."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from robustsurv.checksums import file_checksum
+from robustsurv.data.columns import has_names
+from robustsurv.data.files.cells.typed import frame_cells
+from robustsurv.data.files.questions import DATAFRAME, Answer, DoubtError, as_flags, as_keywords, in_keywords
+from robustsurv.errors import InputError
+
+
+class Source:
+    """A file or a dataframe. As text it is the path, or "the dataframe", to start a message with.
+
+    Attributes:
+        path: None for a dataframe.
+        cells: A dataframe's cells in pandas, indexed by position. They are only ever read.
+        index: The index of a pandas dataframe.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self.path = Path(table) if isinstance(table, str | PathLike) else None
+        if self.path is None and not has_names(table):
+            raise InputError(
+                "Give the path of a file, or a dataframe with named columns, such as one of pandas, polars "
+                f"or Arrow. This is of the type {type(table).__name__}."
+            )
+        self.cells = None if self.path else frame_cells(table)
+        self.index = table.index if isinstance(table, pd.DataFrame) else None
+
+    @classmethod
+    def of(cls, table: Any) -> "Source":
+        """Of a path, a dataframe or a `Source`. A lazy dataframe is collected here, once."""
+        return table if isinstance(table, Source) else cls(table)
+
+    def __str__(self) -> str:
+        return str(self.path or DATAFRAME)
+
+    @property
+    def name(self) -> str:
+        """For a reader of the results: without the folder, and in valid Unicode."""
+        return self.path.name.encode(errors="replace").decode() if self.path else "dataframe"
+
+    @cached_property
+    def checksum(self) -> str:
+        """The SHA-256 of a file's bytes, or of a dataframe's names, types and cells."""
+        if self.cells is None:
+            return file_checksum(Path(str(self)))
+        columns = repr([(name, str(dtype)) for name, dtype in self.cells.dtypes.items()])
+        cells = pd.util.hash_pandas_object(self.cells, index=False).to_numpy("<u8")
+        return hashlib.sha256(columns.encode(errors="replace") + cells.tobytes()).hexdigest()
+
+    def as_options(self, answer: Answer) -> str:
+        """Options as flags for a file, and as keywords for a dataframe."""
+        return as_flags(answer) if self.path else as_keywords(answer)
+
+    def worded(self, text: str) -> str:
+        """A sentence about a file and flags, as one about a dataframe and keywords if this is one."""
+        return text if self.path else in_keywords(text)
+
+    @contextmanager
+    def wording_errors(self) -> Iterator[None]:
+        """Inside this, the message of every `InputError` is `worded`."""
+        try:
+            yield
+        except InputError as error:
+            if not isinstance(error, DoubtError):
+                error.args = (self.worded(str(error)),)
+            raise
