@@ -18,7 +18,7 @@ from sksurv.util import Surv
 from xgboost import XGBRegressor
 
 from robustsurv import Threat, from_lifelines, from_sksurv, from_torch, from_xgboost
-from robustsurv.importers.plugins.outside_model import OutsideModel
+from robustsurv.importers.plugins.estimator import OutsideModel
 
 NUMBERS = ["age", "nodes", "dose"]
 TYPES = ["float64", "float32", "int64"]

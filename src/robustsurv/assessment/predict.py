@@ -25,7 +25,7 @@ from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.equations.model import EquationModel
-from robustsurv.importers.function_predictor import FunctionError
+from robustsurv.importers.outside import FunctionError
 from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends
 from robustsurv.outcomes import Array, as_threshold, as_times
 from robustsurv.threat import Threat

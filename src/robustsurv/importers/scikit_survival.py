@@ -1,4 +1,4 @@
-"""A fitted model of scikit-survival, alone or at the end of a pipeline or a search."""
+"""`from_sksurv`: a fitted model of scikit-survival, alone or at the end of a pipeline or a search."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,11 +13,10 @@ from robustsurv.bounds.formulas.expression import Expression, total
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.checking import Answer
+from robustsurv.importers.pipelines.features import LINEAR_SCALERS
 from robustsurv.importers.pipelines.model import PipelineModel
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.trees import Nodes, joined
-from robustsurv.importers.plugins.outside_predictor import read_curves
-from robustsurv.importers.plugins.pipelines import LINEAR_SCALERS
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
@@ -161,7 +160,7 @@ def risks(original: Original, rows: Any) -> Array:
 
 def survival(original: Original, rows: Any, times: Array) -> Array:
     """The original's curves, which are 1 before their first time and flat after their last."""
-    if original.strangers and hasattr(original.estimator, "predict_survival_function"):
+    if original.unknown_wrappers and hasattr(original.estimator, "predict_survival_function"):
         curves = original.estimator.predict_survival_function(original.taken(rows))
     else:
         curves = original.final.predict_survival_function(original.transformed(rows))
@@ -172,6 +171,21 @@ def survival(original: Original, rows: Any, times: Array) -> Array:
         )
     first = np.array([getattr(curve, "x", [0])[0] for curve in curves])
     return np.where(times < first[:, None], 1, read_curves(curves, times, np.inf))
+
+
+def read_curves(curves: Sequence[Any], times: Array, last: float) -> Array:
+    """Each function at the times, within its domain if it states one. Before that, survival is 1."""
+    survival = np.empty((len(curves), len(times)))
+    for row, curve in zip(survival, curves, strict=True):
+        knots = getattr(curve, "x", (0, last))
+        start, end = getattr(curve, "domain", (knots[0], knots[-1]))
+        inside = times.clip(start, min(end, last))
+        try:
+            row[:] = curve(inside)
+        except (TypeError, ValueError):  # it takes one time at a time
+            row[:] = [curve(time) for time in inside]
+        row[times < start] = 1
+    return survival
 
 
 def _baseline(original: Original) -> State:

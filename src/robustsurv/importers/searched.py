@@ -1,28 +1,43 @@
-"""Models that can only be called. Search moves their inputs, and nothing about them is certified."""
+"""`from_function`, which other importers fall back on. Its models are searched, and never certified."""
 
+import copy
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, NoReturn
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 
 from robustsurv.bounds.region import Region
+from robustsurv.data.columns import as_frame, has_names, labels
 from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import Refusal, refused, without_level
-from robustsurv.data.preprocessing import GAP
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.data.preprocessing import GAP, Preprocessor
+from robustsurv.errors import InputError, UndefinedError, UnsupportedError, unknown
 from robustsurv.importers.base import ImportedModel
-from robustsurv.importers.function_predictor import ROUNDING, Curves, FunctionError, FunctionPredictor, Risk
-from robustsurv.importers.raw_rows import RawRows
+from robustsurv.importers.number_types import typed
+from robustsurv.importers.outside import (
+    FunctionError,
+    OutsidePredictor,
+    Risk,
+    Survival,
+    curves_follow_risk,
+    without_tensor,
+)
 from robustsurv.outcomes import Array, as_times
 from robustsurv.threat import Threat
 
+Curves = Callable[[Any, Array], Any]
+
+# Leaves room for a function that works in float32.
+_ROUNDING = 1e-5
 _CHECKED_ROWS = 200
 # Fewer different risks than this say too little of whether curves can cross.
 _ENOUGH_RISKS = 20
@@ -52,7 +67,7 @@ class SearchedModel(ImportedModel):
 
     needs_pickle: ClassVar[bool] = True
 
-    def _predictor(self, state: dict[str, Any]) -> FunctionPredictor:
+    def _predictor(self, state: dict[str, Any]) -> OutsidePredictor:
         return state["predictor"]
 
     def save(self, path: str | PathLike[str]) -> NoReturn:
@@ -63,7 +78,7 @@ class SearchedModel(ImportedModel):
 
     def encode(self, X: Any) -> torch.Tensor:
         x = super().encode(X)
-        for found in self._unseen(x.numpy()):
+        for found in self._new_levels(x.numpy()):
             raise InputError(f"X: {found}. Recode those rows, or import the model with rows that have it.")
         return x
 
@@ -71,7 +86,7 @@ class SearchedModel(ImportedModel):
         return self.encoded_refusals(super().encode(X).numpy())
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
-        found = self._unseen(x)
+        found = self._new_levels(x)
         asked = ~refused(found, len(x))
         return found + list(self._unanswered(x, asked))
 
@@ -84,7 +99,7 @@ class SearchedModel(ImportedModel):
             )
         return region
 
-    def _unseen(self, x: Array) -> list[Refusal]:
+    def _new_levels(self, x: Array) -> list[Refusal]:
         """Encoding keeps nothing of a new level, so the function cannot be given it."""
         return without_level(self.preprocessor_, x, self.preprocessor_.levels_)
 
@@ -189,12 +204,21 @@ def _searched(
         raise InputError(f"{place}: give a function curves(frame, times), not a {type(curves).__name__}.")
     if follow_up is not None and not 0 < follow_up < np.inf:
         raise InputError(f"{place}: follow_up must be a time above 0, not {follow_up!r}.")
-    X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
-    rows = RawRows(X, [categories] if isinstance(categories, str) else categories)
+    X = without_tensor(X)
+    rows = _RawRows(X, [categories] if isinstance(categories, str) else categories)
     x = rows.preprocessor.transform(X)
     chosen = np.arange(0, len(x), len(x) // _CHECKED_ROWS + 1)
     x, original = x[chosen], X.iloc[chosen].copy() if isinstance(X, pd.DataFrame) else rows(x[chosen])
-    predictor = FunctionPredictor(place, rows, curves, risk, np.zeros(0), why_no_bounds=reason)
+    predictor = OutsidePredictor(
+        place=place,
+        risk_name="risk(frame)",
+        curves_name="curves(frame, times)",
+        table=rows,
+        own_risk=risk,
+        curves=partial(_at_any_times, curves),
+        rounding=_ROUNDING,
+        why_no_bounds=reason,
+    )
     if times is None and follow_up is not None:
         times = np.linspace(0, follow_up, 33)[1:]
     with suppress(*([] if risk is None else [UnsupportedError, UndefinedError])):
@@ -207,41 +231,93 @@ def _searched(
     return SearchedModel().restore(rows.preprocessor, state, 0, follow_up and float(follow_up))
 
 
-def _falling_times(predictor: FunctionPredictor, x: Array) -> Array:
+def _at_any_times(curves: Curves, table: Any) -> Survival:
+    """Each call gets a copy of the table, which the function may change."""
+    return lambda times: curves(copy.deepcopy(table), times)
+
+
+def _falling_times(predictor: OutsidePredictor, x: Array) -> Array:
     """Where the curves fall. A function may refuse some times, as scikit-survival's do after follow-up."""
     with np.errstate(all="ignore"):
         try:
-            times, survival = _ANY_SCALE, predictor.survival(predictor.rows(x), _ANY_SCALE)
+            times, survival = _ANY_SCALE, predictor.survival(predictor.table(x))(_ANY_SCALE)
         except FunctionError as error:
             answered = []
             for time in _ANY_SCALE:
                 with suppress(FunctionError):
-                    predictor.survival(predictor.rows(x[:2]), np.array([time]))
+                    predictor.survival(predictor.table(x[:2]))(np.array([time]))
                     answered.append(time)
             if not answered:
                 raise FunctionError(
                     f"{error}. If it answers only at some times, name them with times=."
                 ) from error.__cause__
             times = np.array(answered)
-            survival = predictor.survival(predictor.rows(x), times)
+            survival = predictor.survival(predictor.table(x))(times)
     known = ~np.isnan(survival).all(axis=0)
-    falls = (np.diff(survival[:, known], axis=1, prepend=1) < -ROUNDING).any(axis=0)
+    falls = (np.diff(survival[:, known], axis=1, prepend=1) < -_ROUNDING).any(axis=0)
     return times[known][falls] if falls.any() else times[known.argmax() :][:1]
 
 
-def _checked(predictor: FunctionPredictor, x: Array, original: Any) -> FunctionPredictor:
+def _checked(predictor: OutsidePredictor, x: Array, original: Any) -> OutsidePredictor:
     """Refuse a function whose answer for a row varies, and find out whether its risk orders its curves."""
     times = predictor.risk_times
-    survival = predictor.survival(original, times)
+    survival = predictor.survival(original)(times)
     # Other numbers of rows and times show a transposed result, and one that depends on the batch.
     some = np.arange(len(x))[::-2]
-    again = predictor.survival(predictor.rows(x[some]), times)
-    if not np.allclose(again, survival[some], rtol=0, atol=10 * ROUNDING, equal_nan=True):
+    again = predictor.survival(predictor.table(x[some]))(times)
+    if not np.allclose(again, survival[some], rtol=0, atol=10 * _ROUNDING, equal_nan=True):
         raise InputError(
             f"{predictor.place}: the same rows got other curves on a second call, by up to "
             f"{np.nanmax(np.abs(again - survival[some])):.2g}. A row's curve must follow from its own cells: "
             "not from chance, the index, or the other rows, as when a function standardises what it is given."
         )
     risk = predictor.risk_or_nan(x)
-    ordered = (np.diff(survival[risk.argsort()], axis=0) <= 1e-9).all()
-    return replace(predictor, ordered_by_risk=bool(ordered and len(np.unique(risk)) >= _ENOUGH_RISKS))
+    ordered = curves_follow_risk(risk, survival) and len(np.unique(risk)) >= _ENOUGH_RISKS
+    return replace(predictor, ordered_by_risk=ordered)
+
+
+class _RawRows:
+    """Maps encoded rows to a table of `X`'s kind, with its column order, types and missing values.
+
+    A column of integers becomes one of floats where a value has moved between two of them.
+
+    Args:
+        categories: Numeric columns that hold codes, and so change only from one to another.
+
+    Attributes:
+        preprocessor: Encodes rows without scaling or imputing anything.
+    """
+
+    def __init__(self, X: Any, categories: Collection[str] = ()) -> None:
+        frame = as_frame(X).reset_index(drop=True)
+        for name in set(map(str, categories)) - set(frame):
+            raise InputError(f"categories: {unknown('column', name, frame.columns)}")
+        coded = frame.astype(dict.fromkeys(map(str, categories), "category"))
+        self.preprocessor = Preprocessor().fit(coded, named=has_names(X)).as_recorded(frame.columns)
+        self._names = X.columns if isinstance(X, pd.DataFrame) else frame.columns
+        self._types = frame.dtypes
+        self._cells = {name: _cells(frame[name], own) for name, own in self.preprocessor.levels_.items()}
+        self._library = nw.from_native(X).implementation if has_names(X) else None
+
+    def __call__(self, x: Array) -> Any:
+        positions, columns = self.preprocessor.positions, {}
+        for name in self.preprocessor.columns_:
+            block = x[:, positions[name]]
+            if name in self._cells:
+                codes = np.where(block[:, 0] == GAP, block.shape[1], block.argmax(axis=1))
+                columns[name] = self._cells[name].reindex(codes).reset_index(drop=True)
+            else:
+                columns[name] = typed(np.where(block[:, 0] == GAP, np.nan, block[:, 0]), self._types[name])
+        frame = pd.DataFrame(columns).set_axis(self._names, axis=1)
+        if self._library is None:
+            return frame.to_numpy(copy=True)
+        if self._library.is_pandas():
+            return frame
+        return nw.from_arrow(nw.from_native(frame), backend=self._library).to_native()
+
+
+def _cells(column: pd.Series, levels: list[str]) -> pd.Series:
+    """A cell of each level, and then a missing one if there is any: None and NaN differ to an encoder."""
+    codes = pd.Index(levels, dtype=object).get_indexer(labels(column))
+    first = np.unique(np.where(codes < 0, len(levels), codes), return_index=True)[1]
+    return column.iloc[first].reset_index(drop=True)

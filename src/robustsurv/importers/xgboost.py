@@ -17,11 +17,11 @@ from robustsurv.bounds.trees import exact_thresholds
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import ImportedModel, breslow_baseline, proportional_survival
 from robustsurv.importers.checking import Answer
+from robustsurv.importers.pipelines.features import is_from
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
 from robustsurv.importers.pipelines.model import NoBaseline, noise_of
 from robustsurv.importers.pipelines.original import Original
 from robustsurv.importers.pipelines.trees import Nodes, joined
-from robustsurv.importers.plugins.pipelines import is_from
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline

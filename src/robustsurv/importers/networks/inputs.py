@@ -208,8 +208,8 @@ def _levels(table: RawTable, fitted: Preprocessor, name: str, gap: Array | None)
         fitted.commonest_[name] = levels[same[0]] if len(same) else ""
         if not len(same):
             return found - gap
-    stranger = _distinct(column)[-1] + 0.37 if name in table.codes else _UNSEEN
-    unseen = table.varying(name, [stranger])
+    new_level = _distinct(column)[-1] + 0.37 if name in table.codes else _UNSEEN
+    unseen = table.varying(name, [new_level])
     return found - (fitted.offset_[fitted.positions[name]] @ found if unseen is None else unseen)
 
 

@@ -1,28 +1,112 @@
-"""The columns that a fitted transformer gives, as expressions of the raw ones."""
+"""The steps of a pipeline, and the columns that each fitted transformer gives, as expressions.
 
+A `FunctionTransformer` is read by calling its function on a table that notes what is done to it.
+"""
+
+import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy.sparse import issparse
 from sklearn import impute, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils import _safe_indexing
 from sksurv.preprocessing import OneHotEncoder
 
-from robustsurv.bounds.formulas.expression import Expression, constant, in_single, single
+from robustsurv.bounds.formulas.expression import (
+    Expression,
+    applied,
+    constant,
+    exp,
+    in_single,
+    log,
+    maximum,
+    minimum,
+    single,
+    sqrt,
+)
 from robustsurv.data.columns import as_frame
 from robustsurv.errors import NoBoundsError
 from robustsurv.importers.number_types import is_single
-from robustsurv.importers.pipelines import encoders, numeric
-from robustsurv.importers.pipelines.functions import function_transformer
-from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
-from robustsurv.importers.plugins.pipelines import is_from, steps_of
+from robustsurv.importers.pipelines import numeric
+from robustsurv.importers.pipelines.inputs import (
+    Inputs,
+    Recorded,
+    Value,
+    coded,
+    missing_indicator,
+    one_hot,
+    simple_imputer,
+    survival_one_hot,
+)
 from robustsurv.outcomes import Array
+
+LINEAR_SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+_UFUNCS: dict[np.ufunc, Callable[..., Expression]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.power: operator.pow,
+    np.negative: operator.neg,
+    np.absolute: abs,
+    np.fabs: abs,
+    np.square: lambda value: value**2,
+    np.reciprocal: lambda value: 1 / value,
+    np.sqrt: sqrt,
+    np.exp: exp,
+    np.log: log,
+    np.minimum: minimum,
+    np.maximum: maximum,
+    **{ufunc: partial(applied, ufunc.__name__) for ufunc in (np.log1p, np.log2, np.log10, np.expm1)},
+}
+
+
+class PipelineParts(NamedTuple):
+    """`unknown_wrappers` are pipelines and searches that are not scikit-learn's own, and may do more."""
+
+    transformers: list[Any]
+    final: Any
+    unknown_wrappers: list[Any]
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """A pipeline's steps without their names. Any other estimator is its one step."""
+    return [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
+
+
+def is_from(estimator: Any, package: str) -> bool:
+    """Whether its own class, and not merely a parent, is defined in this package or module."""
+    return f"{type(estimator).__module__}.".startswith(f"{package}.")
+
+
+def unwrapped(estimator: Any) -> PipelineParts:
+    """The transformers, and the estimator behind them. A search hands on `predict`, but not the curves."""
+    steps: list[Any] = []
+    if hasattr(estimator, "best_estimator_") and not hasattr(estimator, "predict_survival_function"):
+        inner, is_known = estimator.best_estimator_, is_from(estimator, "sklearn.model_selection")
+    elif isinstance(estimator, Pipeline):
+        *steps, inner = steps_of(estimator)
+        is_known = type(estimator) is Pipeline
+    elif is_from(estimator, "sksurv.metrics"):  # a wrapper that changes only `score`
+        inner, is_known = getattr(estimator, "estimator_", estimator.estimator), True
+    else:
+        return PipelineParts([], estimator, [])
+    later, final, unknown_wrappers = unwrapped(inner)
+    transformers = [step for step in steps if hasattr(step, "transform")]
+    return PipelineParts(
+        [*transformers, *later], final, unknown_wrappers if is_known else [estimator, *unknown_wrappers]
+    )
 
 
 def features(transformer: Any, values: list[Value], inputs: Inputs, rows: Any) -> list[Value]:
@@ -117,6 +201,56 @@ def _side_by_side(
     return found
 
 
+@dataclass(frozen=True, eq=False)
+class _Table(NDArrayOperatorsMixin):
+    """It allows arithmetic on every cell alike. It has no values, so nothing can depend on them."""
+
+    columns_: list[Expression]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> "_Table":
+        if method != "__call__" or options or ufunc not in _UFUNCS:
+            raise TypeError(f"it uses numpy.{ufunc.__name__}")
+        if not all(isinstance(each, _Table | Real) for each in arguments):
+            raise TypeError(f"it gives numpy.{ufunc.__name__} more than a plain number")
+        sides = (
+            each.columns_ if isinstance(each, _Table) else [float(each)] * len(self.columns_)
+            for each in arguments
+        )
+        return _Table(list(map(_UFUNCS[ufunc], *sides)))
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> "_Table":
+        if function is not np.clip or options or len(arguments) != 3:
+            raise TypeError(f"it uses numpy.{function.__name__}")
+        table, low, high = arguments
+        table = table if low is None else np.maximum(table, low)
+        return table if high is None else np.minimum(table, high)
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("it reads the values")
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("it branches on the values")
+
+
+def _function_transformer(step: Any, values: list[Value], inputs: Inputs, singles: Array) -> list[Any]:
+    """`singles` says which of its outputs are float32."""
+    if step.func is None:
+        return values
+    name = getattr(step.func, "__name__", type(step.func).__name__)
+    given = [inputs.number(value) for value in values]
+    # Their numbers differ only for a function that has no bounds.
+    narrow = {each: single(each) for each, is_narrow in zip(given, singles, strict=False) if is_narrow}
+    table = _Table([narrow.get(each, each) for each in given])
+    try:
+        result = step.func(table, **(step.kw_args or {}))
+    except Exception as error:  # the user's code, given something that it does not expect
+        cause = str(error) if str(error).startswith("it ") else "it does more than arithmetic on each cell"
+        raise NoBoundsError(f"the function {name} of a FunctionTransformer has no bounds: {cause}") from error
+    if not isinstance(result, _Table):
+        raise NoBoundsError(f"the function {name} of a FunctionTransformer does not give a table")
+    return values if result is table else in_single(result.columns_, narrow.values())
+
+
 _OF_NUMBERS: dict[type, Callable[[Any, list[Expression]], list[Expression]]] = {
     preprocessing.StandardScaler: numeric.standard_scaler,
     preprocessing.MinMaxScaler: numeric.min_max_scaler,
@@ -128,21 +262,29 @@ _OF_NUMBERS: dict[type, Callable[[Any, list[Expression]], list[Expression]]] = {
     preprocessing.PowerTransformer: numeric.power,
     PCA: numeric.principal_components,
 }
+
+
 _SPARSE_SCALERS = (preprocessing.StandardScaler, preprocessing.MaxAbsScaler, preprocessing.RobustScaler)
+
+
 _OF_STEPS: dict[type, Callable[[Any, list[Value], Inputs, Any], list[Value]]] = {
     Pipeline: lambda pipeline, *rest: in_turn(steps_of(pipeline), *rest),
     ColumnTransformer: _columns,
     FeatureUnion: _union,
     FrozenEstimator: lambda frozen, *rest: features(frozen.estimator, *rest),
 }
+
+
 _OF_TYPED_VALUES: dict[type, Callable[[Any, list[Value], Inputs, Array], list[Value]]] = {
-    impute.SimpleImputer: encoders.simple_imputer,
-    preprocessing.FunctionTransformer: function_transformer,
+    impute.SimpleImputer: simple_imputer,
+    preprocessing.FunctionTransformer: _function_transformer,
 }
+
+
 _OF_VALUES: dict[type, Callable[[Any, list[Value], Inputs], Iterable[Value]]] = {
-    impute.MissingIndicator: encoders.missing_indicator,
-    preprocessing.OneHotEncoder: encoders.one_hot,
-    preprocessing.OrdinalEncoder: encoders.coded,
-    preprocessing.TargetEncoder: encoders.coded,
-    OneHotEncoder: encoders.survival_one_hot,
+    impute.MissingIndicator: missing_indicator,
+    preprocessing.OneHotEncoder: one_hot,
+    preprocessing.OrdinalEncoder: coded,
+    preprocessing.TargetEncoder: coded,
+    OneHotEncoder: survival_one_hot,
 }

@@ -26,7 +26,7 @@ from robustsurv.bounds.formulas.expression import (
 )
 from robustsurv.bounds.trees import exact_thresholds
 from robustsurv.errors import NoBoundsError
-from robustsurv.importers.pipelines.encoders import asked
+from robustsurv.importers.pipelines.inputs import asked
 from robustsurv.outcomes import Array
 
 # Where a spline's pieces begin between two knots. A basis function dies away towards a knot, and a tree

@@ -18,11 +18,10 @@ from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.importers.checking import Answer, check_copy, with_gaps
 from robustsurv.importers.formula_model import compiled
 from robustsurv.importers.number_types import single_columns
-from robustsurv.importers.pipelines.features import in_turn
+from robustsurv.importers.pipelines.features import in_turn, unwrapped
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.importers.pipelines.model import PipelineModel, without_codes
 from robustsurv.importers.pipelines.trees import additive_form
-from robustsurv.importers.plugins.pipelines import unwrapped
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 
@@ -44,7 +43,7 @@ class Original:
         self, importer: str, estimator: Any, X: Any, names_of: Callable[[Any], Any] = lambda final: None
     ) -> None:
         self.importer, self.estimator = importer, estimator
-        self.transformers, self.final, self.strangers = unwrapped(estimator)
+        self.transformers, self.final, self.unknown_wrappers = unwrapped(estimator)
         first = next(iter(self.transformers), self.final)
         self.names = getattr(first, "feature_names_in_", None if self.transformers else names_of(first))
         X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
@@ -92,8 +91,10 @@ class Original:
         values: list[Value] = [self.inputs.recorded(name) for name in self.frame]
         with warnings.catch_warnings(action="ignore"):  # it has given them for all rows already
             values = in_turn(self.transformers, values, self.inputs, self.taken(self.frame.head(2)))
-        if self.strangers:
-            raise NoBoundsError(f"{type(self.strangers[0]).__name__} may compute more than its steps do")
+        if self.unknown_wrappers:
+            raise NoBoundsError(
+                f"{type(self.unknown_wrappers[0]).__name__} may compute more than its steps do"
+            )
         return values
 
     def copy(

@@ -1,1 +1,1 @@
-"""A user's estimator or torch module as a model of ours. No built-in model imports this folder."""
+"""A user's estimator, module or function as a model to fit. No built-in model imports this folder."""

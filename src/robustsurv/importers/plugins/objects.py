@@ -1,4 +1,4 @@
-"""Telling what kind of model a user's object is, for `shared.building`."""
+"""Telling what kind of model a user's object is, for `models.build`."""
 
 import inspect
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from torch import nn
 
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.importers.networks.model import TorchModel
-from robustsurv.importers.plugins.outside_building import called, is_estimator, is_instance
-from robustsurv.importers.plugins.outside_model import OutsideModel
+from robustsurv.importers.plugins.construction import called, is_estimator, is_instance
+from robustsurv.importers.plugins.estimator import OutsideModel
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import configured
 from robustsurv.randomness import seeded_globals
@@ -20,7 +20,7 @@ from robustsurv.training.step import Defence
 
 
 def from_object(source: Any, options: Mapping[str, Any]) -> SurvivalModel:
-    """See `building.build`."""
+    """See `models.build`."""
     if issubclass(_class(source), SurvivalModel):
         return configured(source, options)
     if is_estimator(source):

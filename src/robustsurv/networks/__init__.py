@@ -1,1 +1,0 @@
-"""Networks that train many seeds at once, and their losses."""
