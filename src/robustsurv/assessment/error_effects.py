@@ -31,7 +31,7 @@ from robustsurv.data.moves import two_valued_categories
 from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.data.splits import make_cohort
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.importers.function_predictor import FunctionError
+from robustsurv.importers.outside import FunctionError
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.metrics.pairs import Pairs

@@ -1,6 +1,8 @@
-"""The model that the importers give."""
+"""The model that the importers give, and the steps that they share."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.bounds.network import MLP
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, UnsupportedError
@@ -35,6 +38,25 @@ class ImportedModel(SurvivalModel):
         if "baseline_times" in state:
             return step_predictor(state)
         return Proportional(NetworkScore(MLP.from_arrays(state)), CONSTANT_HAZARD)
+
+
+def check_has_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """Refuse training rows without some of the columns that the original reads."""
+    if lacking := [name for name in dict.fromkeys(names) if name not in frame]:
+        raise InputError(f"X lacks these columns of the original: {', '.join(map(repr, lacking))}.")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For made-up rows. No warning about them concerns rows that the user gave."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
+
+
+@quietly()
+def encoded(preprocessor: Preprocessor, rows: pd.DataFrame) -> Array:
+    """`transform` for made-up rows, without its search for values that are unlike those of training."""
+    return preprocessor.encode(preprocessor.read(rows))
 
 
 def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:

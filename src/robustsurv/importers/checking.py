@@ -1,12 +1,12 @@
 """An import compares its copy with the original: on training rows, past their ends, and on every cut.
 
-It does so in float64, and again in the table's own number types.
+A cut is a threshold, a knot, a bin's edge or a kink. It is found in the raw column by bisection. The
+comparison is made in float64, and again in the table's own number types.
 """
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,12 @@ from robustsurv.bounds.formulas.ranges import last_before
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
 from robustsurv.data.columns import numbers
-from robustsurv.data.new_rows import ignoring_extrapolation, refused
+from robustsurv.data.new_rows import refused
 from robustsurv.errors import NoBoundsError, UnsupportedError
 from robustsurv.forecast import Forecast
+from robustsurv.importers.base import encoded, quietly
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.importers.number_types import in_double, narrow_types, next_in_type, other_in_type, typed
-from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array
 
 _MOST_ROWS = 500
@@ -60,6 +60,18 @@ class Answer(NamedTuple):
     tolerance: float = 1e-6
     most_rows: int = 2**31
 
+    @classmethod
+    def curves(
+        cls, of_original: Callable[[pd.DataFrame, Array], Array], times: Array, **options: Any
+    ) -> "Answer":
+        """Survival at these times."""
+        return cls(
+            "survival curves",
+            lambda rows: of_original(rows, times),
+            lambda forecast: forecast.survival(times),
+            **options,
+        )
+
 
 class Probe(NamedTuple):
     """Some `rows` of a table, each with one of the `values` in an encoded `column`.
@@ -94,8 +106,7 @@ def check_copy(
         UnsupportedError: The original is not what its parts say, on rows such as those of training.
         NoBoundsError: It is, but it differs elsewhere, in another number type, or by rounding at a cut.
     """
-    # Neither library's warnings concern rows that the user gave.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with quietly():
         check = _Check(importer, model, frame, takes)
         wide = in_double(check.kept, check.names)
         moved = _moved(wide, check.names, model.preprocessor_.columns_)
@@ -108,43 +119,11 @@ def check_copy(
         formulas = model.formula.variants
         trees = Trees.of(model.state_) if "roots" in model.state_ else None
         most = _MOST_SPLITS_OF_A_FOREST if "leaf_risk" in model.state_ else _MOST_SPLITS
-        x, ends = model.encode(check.kept).numpy(), list(past_ends(check.grids, len(wide)))
+        x, ends = encoded(model.preprocessor_, check.kept), list(past_ends(check.grids, len(wide)))
         cuts = [list(on_cuts(formula, trees, x, check.grids, most)) for formula in formulas]
         check.probe(answers, wide, [*ends, *cuts[-1]])
         if narrow_types(frame, check.names):
             check.probe(answers, check.kept, [*ends, *cuts[0]])
-
-
-def answered_rows(model: SurvivalModel, rows: pd.DataFrame) -> pd.DataFrame:
-    """Those that the model does not refuse."""
-    with ignoring_extrapolation():
-        return rows[~refused(model.refusals(rows), len(rows))]
-
-
-def with_gaps(rows: pd.DataFrame, gaps: dict[str, object], share: float) -> pd.DataFrame:
-    """The rows, with this `share` of some columns' cells replaced by their `gaps`."""
-    rows, random = rows.copy(), np.random.default_rng(0)
-    for name, gap in gaps.items():
-        cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
-        rows[name] = cells.mask(random.random(len(rows)) < share, gap)
-    return rows
-
-
-def _and_gaps(rows: pd.DataFrame, gaps: dict[str, object]) -> pd.DataFrame:
-    return pd.concat([rows, with_gaps(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)]) if gaps else rows
-
-
-def _moved(rows: pd.DataFrame, numeric: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
-    """Each row with its numbers moved towards those of other rows, and with other rows' categories."""
-    columns, random = dict(rows.items()), np.random.default_rng(0)
-    for name in names:
-        other = rows[name].iloc[random.integers(len(rows), size=len(rows))].set_axis(rows.index)
-        if name in numeric:
-            other = rows[name] + (other - rows[name]).fillna(0) * random.uniform(
-                0, _FURTHEST_SHARE, len(rows)
-            )
-        columns[name] = other
-    return pd.DataFrame(columns)
 
 
 class _Check:
@@ -183,12 +162,12 @@ class _Check:
             is_usual: The rows are float64, and like those of training.
             is_recorded: They are training rows in their own types, so the prediction itself must match.
         """
-        if not len(rows) or not len(rows := answered_rows(self.model, rows)):
+        if not len(rows):
             return
-        x = self.model.encode(rows)
-        if not (taken := self.takes(x.numpy())).any():
+        read = encoded(self.model.preprocessor_, rows)
+        if not (taken := ~refused(self.model.encoded_refusals(read), len(rows)) & self.takes(read)).any():
             return
-        rows, x = rows[taken], x[taken]
+        rows, x = rows[taken], torch.from_numpy(read[taken])
         for answer in answers:
             some = slice(None, None, len(rows) // answer.most_rows + 1)
             try:
@@ -234,6 +213,32 @@ class _Check:
 
 class _RefusedError(NoBoundsError):
     """The original has no answer for some of the rows."""
+
+
+def with_gaps(rows: pd.DataFrame, gaps: dict[str, object], share: float) -> pd.DataFrame:
+    """The rows, with this `share` of some columns' cells replaced by their `gaps`."""
+    rows, random = rows.copy(), np.random.default_rng(0)
+    for name, gap in gaps.items():
+        cells = rows[name].astype(float) if rows[name].dtype == bool else rows[name]
+        rows[name] = cells.mask(random.random(len(rows)) < share, gap)
+    return rows
+
+
+def _and_gaps(rows: pd.DataFrame, gaps: dict[str, object]) -> pd.DataFrame:
+    return pd.concat([rows, with_gaps(rows.head(_ROWS_WITH_GAPS), gaps, _SHARE_MISSING)]) if gaps else rows
+
+
+def _moved(rows: pd.DataFrame, numeric: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
+    """Each row with its numbers moved towards those of other rows, and with other rows' categories."""
+    columns, random = dict(rows.items()), np.random.default_rng(0)
+    for name in names:
+        other = rows[name].iloc[random.integers(len(rows), size=len(rows))].set_axis(rows.index)
+        if name in numeric:
+            other = rows[name] + (other - rows[name]).fillna(0) * random.uniform(
+                0, _FURTHEST_SHARE, len(rows)
+            )
+        columns[name] = other
+    return pd.DataFrame(columns)
 
 
 def ends_of(frame: pd.DataFrame, names: Sequence[str]) -> list[Array]:

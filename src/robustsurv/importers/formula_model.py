@@ -1,13 +1,15 @@
 """Imported models that read raw columns through a formula."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 
-from robustsurv.bounds.formulas.expression import Expression, columns_of, in_order
+from robustsurv.bounds.boxes import as_decimals
+from robustsurv.bounds.formulas.expression import SINGLE, Expression, columns_of, in_order
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.ranges import undefined_nearby, undefined_rows
 from robustsurv.bounds.region import Region
@@ -15,10 +17,13 @@ from robustsurv.data.columns import as_frame, has_names, label, labels
 from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
-from robustsurv.importers.base import ImportedModel
+from robustsurv.importers.base import ImportedModel, check_has_columns
+from robustsurv.importers.number_types import is_single
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
+
+_SINGLE_DIGITS = 6
 
 
 class UndefinedNearbyError(InputError):
@@ -67,7 +72,7 @@ class FormulaModel(ImportedModel):
 
     def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
         """The region, before it is checked for inputs without a value."""
-        return super().region(X, threat, scale)
+        return _with_rounded_ends(super().region(X, threat, scale), threat, self)
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         return list(undefined_rows(self.formula, x))
@@ -89,10 +94,7 @@ def compiled(
         levels: Further categorical columns, or further levels than `X` and the outputs name.
     """
     frame, used = as_frame(X), columns_of(outputs)
-    if lacking := [name for name in (*used, *keep) if name not in frame]:
-        raise InputError(
-            f"X lacks these columns of the original: {', '.join(map(repr, dict.fromkeys(lacking)))}."
-        )
+    check_has_columns(frame, [*used, *keep])
     named = {name: set(map(label, own)) for name, own in (levels or {}).items()}
     for part in in_order(outputs):
         if part.operation == "level":
@@ -105,3 +107,35 @@ def compiled(
             frame[name] = pd.Categorical(given, sorted(named.get(name, set()) | set(given) - {None}))
     preprocessor = Preprocessor(levels="declared").fit(frame, named=has_names(X)).as_recorded(gaps)
     return preprocessor, Formula.of(outputs, preprocessor)
+
+
+def single_columns(frame: pd.DataFrame, preprocessor: Preprocessor) -> State:
+    """The part of a model's state that says which numbers were float32."""
+    return {
+        "is_single": np.array([is_single(frame[name].dtype) for name in preprocessor.numeric_], dtype=bool)
+    }
+
+
+@np.errstate(all="ignore")
+def _with_rounded_ends(region: Region, threat: Threat, model: FormulaModel) -> Region:
+    """A float32 column's tolerance ends where a user takes it to end, whichever way that is worked out.
+
+    The value may be the decimal that it stands for, and the tolerance or its share may be a float32 too.
+    """
+    below, above = region.below.clone(), region.above.clone()
+    for j in np.flatnonzero(model.state_.get("is_single", ())):
+        x, name = region.x[..., j].numpy(), model.preprocessor_.numeric_[j]
+        for reach, sign, limit in zip(
+            (below, above), (-1, 1), threat.ranges.get(name, (None, None)), strict=True
+        ):
+            size = reach[..., j].numpy()
+            end, single = x + sign * size, x.astype(np.float32)
+            decimal = as_decimals(x, end, _SINGLE_DIGITS)
+            ends = [np.where(abs(decimal - end) <= SINGLE * abs(x), decimal, end)]
+            ends.append(single + (sign * size).astype(np.float32))
+            if name in threat.tolerance and threat.allowance(name)[1]:
+                ends.append(single * (end / x).astype(np.float32))
+            furthest = np.fmax.reduce([sign * (each - x) for each in ends])
+            furthest = furthest if limit is None else np.minimum(furthest, sign * (limit - x))
+            np.maximum(size, furthest, out=size, where=(size > 0) & np.isfinite(furthest))
+    return replace(region, below=below, above=above)

@@ -1,23 +1,14 @@
 """Tables whose numbers are not float64."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.bounds.boxes import as_decimals
-from robustsurv.bounds.formulas.expression import SINGLE
-from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
-from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import NoBoundsError
-from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array
-from robustsurv.threat import Threat
-
-_SINGLE_DIGITS = 6
 
 
 def plain_type(dtype: Any) -> Any:
@@ -70,35 +61,3 @@ def next_in_type(values: Array, dtype: Any, upwards: Array) -> Array:
     near, outwards = values.astype(kind), np.where(upwards, np.inf, -np.inf).astype(kind)
     near = np.where(np.where(upwards, near < values, near > values), np.nextafter(near, outwards), near)
     return near.clip(np.finfo(kind).min, np.finfo(kind).max).astype(float)
-
-
-def single_columns(frame: pd.DataFrame, preprocessor: Preprocessor) -> State:
-    """What `with_rounded_ends` needs to find in a model's state."""
-    return {
-        "is_single": np.array([is_single(frame[name].dtype) for name in preprocessor.numeric_], dtype=bool)
-    }
-
-
-@np.errstate(all="ignore")
-def with_rounded_ends(region: Region, threat: Threat, model: SurvivalModel) -> Region:
-    """A float32 column's tolerance ends where a user takes it to end, whichever way that is worked out.
-
-    The value may be the decimal that it stands for, and the tolerance or its share may be a float32 too.
-    """
-    below, above = region.below.clone(), region.above.clone()
-    for j in np.flatnonzero(model.state_.get("is_single", ())):
-        x, name = region.x[..., j].numpy(), model.preprocessor_.numeric_[j]
-        for reach, sign, limit in zip(
-            (below, above), (-1, 1), threat.ranges.get(name, (None, None)), strict=True
-        ):
-            size = reach[..., j].numpy()
-            end, single = x + sign * size, x.astype(np.float32)
-            decimal = as_decimals(x, end, _SINGLE_DIGITS)
-            ends = [np.where(abs(decimal - end) <= SINGLE * abs(x), decimal, end)]
-            ends.append(single + (sign * size).astype(np.float32))
-            if name in threat.tolerance and threat.allowance(name)[1]:
-                ends.append(single * (end / x).astype(np.float32))
-            furthest = np.fmax.reduce([sign * (each - x) for each in ends])
-            furthest = furthest if limit is None else np.minimum(furthest, sign * (limit - x))
-            np.maximum(size, furthest, out=size, where=(size > 0) & np.isfinite(furthest))
-    return replace(region, below=below, above=above)

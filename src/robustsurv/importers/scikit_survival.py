@@ -15,7 +15,7 @@ from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.features import LINEAR_SCALERS
 from robustsurv.importers.pipelines.model import PipelineModel
-from robustsurv.importers.pipelines.original import Original
+from robustsurv.importers.pipelines.original import OriginalPipeline
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
@@ -82,9 +82,9 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
         >>> np.allclose(from_sksurv(pipeline, X).predict(X), pipeline.predict(X))
         True
     """
-    original = Original("from_sksurv", estimator, X)
-    original.answered(partial(risks, original))
-    if reason := without_curves(original.final):
+    original = OriginalPipeline("from_sksurv", estimator, X)
+    original.answered(partial(_risks, original))
+    if reason := _without_curves(original.final):
         raise InputError(f"from_sksurv: {reason}.")
     _warn_if_overwritten(original)
     try:
@@ -94,15 +94,15 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
         return fall_back(
             "from_sksurv",
             str(reason),
-            partial(survival, original),
+            partial(_survival, original),
             original.rows,
-            risk=partial(risks, original),
+            risk=partial(_risks, original),
             categories=list(original.inputs.levels),
             follow_up=None if times is None else float(times[-1]),
         )
 
 
-def _warn_if_overwritten(original: Original) -> None:
+def _warn_if_overwritten(original: OriginalPipeline) -> None:
     """Rows that a new scaler would leave alone, and the fitted one would not, have been through it."""
     scaler = next(iter(original.transformers), None)
     if not isinstance(scaler, LINEAR_SCALERS) or scaler.copy or original.sparse:
@@ -120,30 +120,25 @@ def _warn_if_overwritten(original: Original) -> None:
         )
 
 
-def certified_copy(original: Original) -> PipelineModel:
+def certified_copy(original: OriginalPipeline) -> PipelineModel:
     """Raises `NoBoundsError` if a step has no bounds, and `UnsupportedError` if the copy differs."""
     final, values = original.final, original.features()
     if type(final) not in _MODELS:
         raise NoBoundsError(f"{type(final).__name__} is not among the models that have bounds")
-    if reason := without_curves(final):
+    if reason := _without_curves(final):
         raise NoBoundsError(reason)
     state, outputs = _MODELS[type(final)](final, [original.inputs.number(value) for value in values])
     if "leaf_risk" not in state:
         state |= _baseline(original)
     times = np.asarray(final.unique_times_, dtype=float)
     some = times[:: -(len(times) // _CHECKED_TIMES + 1)]
-    curves = Answer(
-        "survival curves",
-        lambda rows: survival(original, rows, some),
-        lambda forecast: forecast.survival(some),
-        most_rows=_CHECKED_CURVES,
-    )
+    curves = Answer.curves(partial(_survival, original), some, most_rows=_CHECKED_CURVES)
     return original.copy(
-        outputs, state, [Answer("risks", partial(risks, original)), curves], float(times[-1])
+        outputs, state, [Answer("risks", partial(_risks, original)), curves], float(times[-1])
     )
 
 
-def without_curves(final: Any) -> str | None:
+def _without_curves(final: Any) -> str | None:
     """Why a model has no survival curves, if it has none."""
     name = type(final).__name__
     if not hasattr(final, "predict_survival_function"):
@@ -154,11 +149,11 @@ def without_curves(final: Any) -> str | None:
     return None
 
 
-def risks(original: Original, rows: Any) -> Array:
+def _risks(original: OriginalPipeline, rows: Any) -> Array:
     return np.asarray(original.estimator.predict(original.taken(rows)), dtype=float)
 
 
-def survival(original: Original, rows: Any, times: Array) -> Array:
+def _survival(original: OriginalPipeline, rows: Any, times: Array) -> Array:
     """The original's curves, which are 1 before their first time and flat after their last."""
     if original.unknown_wrappers and hasattr(original.estimator, "predict_survival_function"):
         curves = original.estimator.predict_survival_function(original.taken(rows))
@@ -188,7 +183,7 @@ def read_curves(curves: Sequence[Any], times: Array, last: float) -> Array:
     return survival
 
 
-def _baseline(original: Original) -> State:
+def _baseline(original: OriginalPipeline) -> State:
     row = original.transformed(original.frame.head(1))
     (hazard,) = original.final.predict_cumulative_hazard_function(row)
     with np.errstate(divide="ignore"):

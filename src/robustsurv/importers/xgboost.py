@@ -1,4 +1,4 @@
-"""A fitted xgboost model with a survival objective, alone or at the end of a pipeline or a search."""
+"""`from_xgboost`: a fitted model with a survival objective, whose trees are read from xgboost's JSON."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.features import is_from
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
 from robustsurv.importers.pipelines.model import NoBaseline, noise_of
-from robustsurv.importers.pipelines.original import Original
+from robustsurv.importers.pipelines.original import OriginalPipeline
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
@@ -68,7 +68,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
         (200, 1)
     """
     check_aligned(X=X, y=y)
-    original = Original("from_xgboost", model, X, lambda final: getattr(final, "feature_names", None))
+    original = OriginalPipeline("from_xgboost", model, X, lambda final: getattr(final, "feature_names", None))
     boosted = _Boosted(original, missing)
     baseline, follow_up = breslow_baseline("from_xgboost", original.frame, y, original.answered(boosted.risk))
     curves = boosted.noise or baseline
@@ -89,7 +89,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
 class _Boosted:
     """The final step of an `original`."""
 
-    def __init__(self, original: Original, missing: float | None) -> None:
+    def __init__(self, original: OriginalPipeline, missing: float | None) -> None:
         self.original, final = original, original.final
         self.is_wrapped = hasattr(final, "get_booster")
         try:
@@ -137,7 +137,7 @@ class _Boosted:
                 "xgboost is given a sparse matrix in which some zeros are numbers and others are missing. "
                 "Make the pipeline's output dense, and fit it again"
             )
-        splits = Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
+        splits = _Splits(values, original.inputs, self._categories(rows), self.code, issparse(rows))
         if not (is_from(original.final, "xgboost") and kind.__name__ in _EXACT_TYPES):
             raise NoBoundsError(f"{kind.__name__} may compute more than its trees do")
         # An XGBRegressor predicts with the trees up to its best round, and a Booster with all.
@@ -201,7 +201,7 @@ def _survival(curves: State, risk: Array, times: Array) -> Array:
     return family.hazard(-tensor(risk), log_shape, tensor(times)).neg().exp().numpy()
 
 
-class Splits:
+class _Splits:
     """Restates each split as a threshold on one of the `features`, which grow as splits need them.
 
     Args:
@@ -266,7 +266,7 @@ class Splits:
 
 
 def booster_trees(
-    learner: Mapping[str, Any], rounds: int | None, splits: Splits
+    learner: Mapping[str, Any], rounds: int | None, splits: _Splits
 ) -> tuple[State, list[Expression]]:
     """The first `rounds` of trees, whose sum is xgboost's margin, and the features that they split on."""
     booster = learner["gradient_booster"]
@@ -291,7 +291,7 @@ def booster_trees(
     return state | {"leaf_value": np.concatenate(values), "rounding": np.array(SINGLE / 2 * sizes)}, features
 
 
-def _nodes(tree: Mapping[str, Any], splits: Splits) -> Nodes:
+def _nodes(tree: Mapping[str, Any], splits: _Splits) -> Nodes:
     """A leaf's value stands in place of its threshold."""
     left, feature = np.array(tree["left_children"]), np.array(tree["split_indices"])
     threshold = np.array(tree["split_conditions"], dtype=np.float32).astype(float)

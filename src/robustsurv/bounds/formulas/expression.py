@@ -1,6 +1,9 @@
 """Arithmetic on raw columns, written down rather than done: ``0.87 * log(number("bilirubin"))``.
 
 An importer restates a model so. `Formula` then evaluates and bounds it.
+
+Where the original's rounding is known to the last bit, `single` repeats it, so that a threshold lies where
+the original's lies. Where it is not, `blurred` says how far off a value can be, and bounds cover that.
 """
 
 from collections.abc import Collection, Iterable, Sequence

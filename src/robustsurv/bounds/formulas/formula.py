@@ -40,7 +40,7 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "at_most": operations.AtMost,
     "equal": operations.Equal,
     "filled": operations.Filled,
-    "missing": operations.Missing,
+    "missing": operations.IsMissing,
     "piecewise": Piecewise,
     "periodic": Periodic,
     "single": operations.Single,

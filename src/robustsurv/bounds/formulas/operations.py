@@ -1,4 +1,7 @@
-"""What each operation gives at points and over spans, and how fast it can change there."""
+"""What each operation gives at points and over spans, and how fast it can change there.
+
+A `Span` is an interval of arrays. NaN at both ends is a missing value, and an end may be infinite.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -336,7 +339,7 @@ class Blurred(Operation):
         return [Span(1 - self.constants[0], 1 + self.constants[0])]
 
 
-class Missing(Operation):
+class IsMissing(Operation):
     smooth = False
 
     def value(self, *arguments: Any) -> Any:

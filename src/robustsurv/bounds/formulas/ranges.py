@@ -1,4 +1,9 @@
-"""The range of a formula over a region: terms that share nothing that moves are bounded apart, and added."""
+"""The range of a formula over a region, and the rows for which it has no value there.
+
+Terms that share nothing that moves are bounded apart, and added. Within a term, interval arithmetic alone
+lets each use of a column take its own value. So boxes are cut up, until the limit that is proved lies next to
+a value that is reached. Wherever the cutting stops, the limit is sound.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,7 +26,7 @@ _MOST_COMBINATIONS = 256
 # Covers the rounding of a sum that is taken in another order, as a share of its terms' sizes.
 _PADDING = 1e-13
 # Each end is settled once it is within this share of the range that has been reached.
-GAP_SHARE = 0.002
+_GAP_SHARE = 0.002
 _ROUNDING = 1e-13
 _PIECES = 4
 # The boxes that one end of one row may take. Closing in on a jump takes about 110.
@@ -35,8 +40,8 @@ _FAULTS = {"of 0 or more": "can fall below 0", "above -1": "can reach -1"}
 def region_range(formula: Formula, region: Region, output: int = 0) -> Span:
     """The lowest and the highest value of an output for each row of the region.
 
-    For a sum of curves of single columns, each end is within `subdivision.GAP_SHARE` of the true range's
-    width. A row whose value can be undefined gets infinite limits.
+    For a sum of curves of single columns, each end is within `_GAP_SHARE` of the true range's width.
+    A row whose value can be undefined gets infinite limits.
     """
     variants = formula.of_steps([formula.outputs[output]]).variants
     lows, highs = zip(*(_range(variant, region) for variant in variants), strict=True)
@@ -121,7 +126,7 @@ def _gains(
         for change in way:
             _, read, written = np.intersect1d(part.columns, change.columns, return_indices=True)
             changed[:, :, read] = change.values[written]
-        low, high = box_range(part, *changed)
+        low, high = _box_range(part, *changed)
         place = slice(None), cost[rows].astype(int), rows
         gains[place] = np.maximum(gains[place], [clean[rows] - low, high - clean[rows]])
     return np.maximum.accumulate(gains, axis=1)
@@ -147,7 +152,7 @@ class _Boxes(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def box_range(formula: Formula, lower: Array, upper: Array) -> Span:
+def _box_range(formula: Formula, lower: Array, upper: Array) -> Span:
     """Limits of the formula's one output. The boxes' ends have the shape (rows, `formula.columns`).
 
     A row whose value can be undefined gets infinite limits.
@@ -195,13 +200,13 @@ def _shared_part(formula: Formula, moving: list[int], uses: Counter[int]) -> tup
 
 
 def _range_through(formula: Formula, step: int, rest: Formula, ends: Array) -> Span:
-    """`box_range` by way of a `_shared_part`. The `ends` have the shape (2, rows, columns)."""
+    """`_box_range` by way of a `_shared_part`. The `ends` have the shape (2, rows, columns)."""
     inner = formula.of_steps([step])
     own = ends[:, :, np.searchsorted(formula.columns, inner.columns)]
     rough = inner.spans(dict(zip(inner.columns, map(Span, own[0].T, own[1].T), strict=True)))[-1]
     is_missing = np.isnan(rough.low) & np.isnan(rough.high)
-    ends = np.dstack([ends, np.where(is_missing, np.nan, box_range(inner, *own))])
-    return box_range(rest, *ends[:, :, np.searchsorted(formula.columns, rest.columns)])
+    ends = np.dstack([ends, np.where(is_missing, np.nan, _box_range(inner, *own))])
+    return _box_range(rest, *ends[:, :, np.searchsorted(formula.columns, rest.columns)])
 
 
 @np.errstate(all="ignore")
@@ -214,7 +219,7 @@ def _search(formula: Formula, moving: list[int], lower: Array, upper: Array) -> 
     while len(boxes.goal):
         boxes, value, limit, doubt = _examine(formula, moving, boxes, np.where(boxes.goal < rows, 1.0, -1.0))
         np.maximum.at(reached, boxes.goal, value)
-        slack = GAP_SHARE * np.tile(reached[:rows] + reached[rows:], 2).clip(0) + _ROUNDING * np.abs(reached)
+        slack = _GAP_SHARE * np.tile(reached[:rows] + reached[rows:], 2).clip(0) + _ROUNDING * np.abs(reached)
         is_open = (limit > (reached + slack)[boxes.goal]) & (boxes.low < boxes.high).any(axis=0)
         spent += _PIECES * np.bincount(boxes.goal[is_open], minlength=2 * rows)
         is_open &= spent[boxes.goal] <= most
@@ -257,42 +262,42 @@ def _cut(boxes: _Boxes, doubt: Array) -> _Boxes:
     A jump is closed in on until it lies between two pieces. Pieces then hold equally many floats, which
     takes 32 cuts at most, also near 0.
     """
-    first, last = as_count(boxes.low), as_count(boxes.high)
+    first, last = _as_count(boxes.low), _as_count(boxes.high)
     stride = np.maximum(last // _PIECES - first // _PIECES, 1)
     urgency = np.where(np.isinf(doubt), 1e280 * stride, doubt)
     along = np.where(boxes.low < boxes.high, urgency, -1).argmax(axis=0), np.arange(len(boxes.goal))
     first, last, steps = first[along], last[along], np.arange(1, _PIECES)[:, None]
-    even = as_count(boxes.low[along] * (1 - steps / _PIECES) + boxes.high[along] * (steps / _PIECES))
+    even = _as_count(boxes.low[along] * (1 - steps / _PIECES) + boxes.high[along] * (steps / _PIECES))
     edges = np.sort(
         np.where(np.isinf(doubt[along]), first + stride[along] * steps, even).clip(first + 1, last), axis=0
     )
     starts, ends = np.vstack([first, edges]), np.vstack([edges - 1, last])
     piece, box = np.nonzero(starts <= ends)
     pieces, place = boxes.take(box), (along[0][box], np.arange(len(box)))
-    pieces.low[place], pieces.high[place] = as_float(starts[piece, box]), as_float(ends[piece, box])
+    pieces.low[place], pieces.high[place] = _as_float(starts[piece, box]), _as_float(ends[piece, box])
     return pieces
 
 
 def last_before(has_crossed: Callable[[Array], Array], before: Array, after: Array) -> Array:
     """Between each pair of floats, one that has not crossed while the next has. The ends are not tried."""
-    before, after = as_count(before), as_count(after)
+    before, after = _as_count(before), _as_count(after)
     while (is_open := before + 1 < after).any():
         middle = before // 2 + after // 2 + (before & after & 1)
-        crossed = has_crossed(as_float(middle))
+        crossed = has_crossed(_as_float(middle))
         before, after = (
             np.where(is_open & ~crossed, middle, before),
             np.where(is_open & crossed, middle, after),
         )
-    return as_float(before)
+    return _as_float(before)
 
 
-def as_count(values: Array) -> Array:
+def _as_count(values: Array) -> Array:
     """Floats as integers in the same order, so that neighbours differ by 1."""
     bits = np.ascontiguousarray(values).view(np.int64)
     return np.where(bits < 0, _LEAST_INTEGER - bits, bits)
 
 
-def as_float(counts: Array) -> Array:
+def _as_float(counts: Array) -> Array:
     return np.where(counts < 0, _LEAST_INTEGER - counts, counts).view(float)
 
 

@@ -1,4 +1,4 @@
-"""A published score as a model."""
+"""A published score as a model, with checks of the rows where it does not say what a column can hold."""
 
 import warnings
 from collections.abc import Collection, Iterator, Mapping
@@ -190,7 +190,7 @@ class EquationModel(FormulaModel):
             frame = pd.DataFrame([constant], columns=schema.numbers)
         else:
             frame = self.recorded(X)
-        check_codes(frame, undeclared, self._tested_values, schema.stated_ranges)
+        _check_codes(frame, undeclared, self._tested_values, schema.stated_ranges)
 
     def _warn_of_codes(self, frame: pd.DataFrame) -> None:
         """With no range to go by, only the other rows show that an age of 999 is none."""
@@ -250,12 +250,12 @@ class UnlistedLevelsError(InputError):
         unknown = [cell for cell in self.others if _means_unknown(cell)]
         if len(self.others) <= _MOST_RECODES:
             rest = dict.fromkeys((c for c in self.others if c not in (*meant, *unknown)), OTHER_LEVEL)
-            said = [f'"{cell}" is "{level}"' for cell, level in meant.items()]
-            said += [f"{quoted(unknown)} is a missing value"] * bool(unknown)
-            if said:
-                said += [f"{quoted(rest)} is another level"] * bool(rest)
+            meanings = [f'"{cell}" is "{level}"' for cell, level in meant.items()]
+            meanings += [f"{quoted(unknown)} is a missing value"] * bool(unknown)
+            if meanings:
+                meanings += [f"{quoted(rest)} is another level"] * bool(rest)
                 answer = {"recode": {name: meant | rest}, "missing": [f"{name}={cell}" for cell in unknown]}
-                choices[", and ".join(said)] = answer
+                choices[", and ".join(meanings)] = answer
             apart = {"recode": {name: dict.fromkeys(self.others, OTHER_LEVEL)}}
             choices[f"they all differ from {quoted(self.named)}"] = apart
         seen = f"{str(self)[0].upper()}{str(self)[1:]}"
@@ -276,7 +276,7 @@ def check_levels(name: str, named: Collection[str], column: pd.Series, whole_tab
         raise UnlistedLevelsError(name, named, others)
 
 
-def check_codes(
+def _check_codes(
     frame: pd.DataFrame,
     undeclared: Collection[str],
     codes: Mapping[str, set[float]],

@@ -1,4 +1,7 @@
-"""Reading an equation's text. Python's parser gives the tree; only the forms named here are followed."""
+"""Reading an equation: what its YAML may hold, and the text of its formulas.
+
+Python's parser gives a formula's tree, and only the forms named here are followed.
+"""
 
 import ast
 import math
@@ -30,10 +33,10 @@ from robustsurv.bounds.formulas.expression import (
 from robustsurv.bounds.formulas.formula import OPERATIONS
 from robustsurv.errors import InputError, unknown
 
-MOST_BYTES = 50_000
+_MOST_BYTES = 50_000
 
 Level = str | bool | FiniteFloat
-MOST_PARTS, MOST_DEPTH = 5000, 50
+_MOST_PARTS, _MOST_DEPTH = 5000, 50
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: operator.pow}
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _OF_ONE: dict[str, Callable[[Expression], Expression]] = {"log": log, "exp": exp, "sqrt": sqrt, "abs": abs}
@@ -90,14 +93,14 @@ def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> tuple[str,
             first["loc"][0] == "baseline_survival"
         )
         raise InputError(f"{place}: {': '.join(map(str, first['loc'][:2]))}: {first['msg']}.{hint}") from None
-    _check(place, document)
+    _check_document(place, document)
     return place, document
 
 
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(MOST_BYTES + 1)
+            return file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read as an equation: {error.strerror}.") from None
 
@@ -114,11 +117,11 @@ def _load(place: str, text: bytes) -> Any:
 
 
 def _check_size(place: str, size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"{place}: an equation may have {MOST_BYTES:,} bytes at most.")
+    if size > _MOST_BYTES:
+        raise InputError(f"{place}: an equation may have {_MOST_BYTES:,} bytes at most.")
 
 
-def _check(place: str, document: Document) -> None:
+def _check_document(place: str, document: Document) -> None:
     _check_size(place, len(document.risk) + sum(map(len, document.let.values())))
     for (early, before), (late, after) in pairwise(sorted(document.baseline_survival.items())):
         if after > before:
@@ -160,14 +163,14 @@ class Parser:
         except (RecursionError, MemoryError, ValueError):
             self._fail("it is too long or too deeply nested to read. Split it with let.")
         self._parts += sum(isinstance(node, ast.expr) for node in ast.walk(tree))
-        if self._parts > MOST_PARTS:
-            self._fail(f"an equation may have {MOST_PARTS:,} numbers, names and operations at most.")
+        if self._parts > _MOST_PARTS:
+            self._fail(f"an equation may have {_MOST_PARTS:,} numbers, names and operations at most.")
         self._plain = plain
         return self._read(tree.body, 0)
 
     def _read(self, node: ast.expr, depth: int) -> Expression:
-        if depth > MOST_DEPTH:
-            self._fail(f"it is nested more than {MOST_DEPTH} deep. Split it with let.")
+        if depth > _MOST_DEPTH:
+            self._fail(f"it is nested more than {_MOST_DEPTH} deep. Split it with let.")
         if (name := self._name(node)) is not None:
             return self.defined[name] if name in self.defined else self._leaf(name, None)
         found = self._form(node, lambda inner: self._read(inner, depth + 1))

@@ -1,4 +1,7 @@
-"""A fitted design matrix times its coefficients, as one expression of the raw columns."""
+"""A fitted design matrix times its coefficients, as one expression of the raw columns.
+
+formulaic's spline and polynomial bases become piecewise polynomials, with a last axis for their columns.
+"""
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +29,7 @@ from robustsurv.bounds.formulas.expression import (
     total,
 )
 from robustsurv.errors import NoBoundsError
-from robustsurv.importers.lifelines_fitters.syntax import Reader
+from robustsurv.importers.lifelines_fitters.syntax import Factor
 from robustsurv.importers.number_types import is_single
 from robustsurv.outcomes import Array
 
@@ -36,7 +39,7 @@ _SPLINE_PLACES = 8
 _ROUNDING = 1e-13
 
 
-class Limit(NamedTuple):
+class _Limit(NamedTuple):
     """The original has no answer for a row whose `value` lies outside the bounds of the spline in `text`."""
 
     value: Expression
@@ -67,7 +70,7 @@ class Design:
 
     def __init__(self, frame: pd.DataFrame, regressors: Any) -> None:
         self.frame, self.regressors = frame, regressors
-        self.limits: dict[str, Limit] = {}
+        self.limits: dict[str, _Limit] = {}
 
     def predictor(self, parameter: str, coefficients: pd.Series, offset: float = 0.0) -> Expression:
         spec = self.regressors.mappings[parameter]
@@ -92,10 +95,10 @@ class Design:
         return total(terms, np.ones(len(terms)), offset)
 
     def _basis(self, spec: Any, scoped: Any) -> _Basis:
-        reader = Reader(scoped.factor.factor, spec, self.frame)
-        node, text = reader.tree, reader.text
+        factor = Factor(scoped.factor.factor, spec, self.frame)
+        node, text = factor.tree, factor.text
         if contrasts := spec.encoder_state.get(text, (None, {}))[1].get("contrasts"):
-            indicators = self._rounded(_indicators(reader, contrasts.levels))
+            indicators = self._rounded(_indicators(factor, contrasts.levels))
             if len(indicators) == 1 and scoped.reduced:
                 return _Basis(partial(total, indicators), np.zeros((1, 0)))
             return _Basis(
@@ -104,15 +107,17 @@ class Design:
         match node:
             case ast.Call(func=ast.Name(id="bs" | "cr" | "cs" | "cc" as name), args=[inner, *_]):
                 return self._spline(
-                    reader, node, name, self._rounded([reader.rows(inner)])[0], scoped.reduced
+                    factor, node, name, self._rounded([factor.rows(inner)])[0], scoped.reduced
                 )
             case ast.Call(func=ast.Name(id="poly"), args=[inner, *_]):
-                value = reader.rows(inner)
-                if not reader.option(node, "raw", 2, False):
-                    return _curves(piecewise, self._rounded([value])[0], orthogonal_basis(reader.state(node)))
-                parts = [value**k for k in range(1, int(reader.option(node, "degree", 1, 1)) + 1)]
+                value = factor.rows(inner)
+                if not factor.option(node, "raw", 2, False):
+                    return _curves(
+                        piecewise, self._rounded([value])[0], _orthogonal_basis(factor.state(node))
+                    )
+                parts = [value**k for k in range(1, int(factor.option(node, "degree", 1, 1)) + 1)]
             case _:
-                parts = [reader.rows(node)]
+                parts = [factor.rows(node)]
         return _Basis(partial(total, self._rounded(parts)), np.eye(len(parts)))
 
     def _rounded(self, parts: list[Expression]) -> list[Expression]:
@@ -120,29 +125,29 @@ class Design:
         columns = (each for each in in_order(parts) if each.operation == "number")
         return in_single(parts, [each for each in columns if is_single(self.frame[each.constants[0]].dtype)])
 
-    def _spline(self, reader: Reader, call: ast.Call, name: str, value: Expression, reduced: bool) -> _Basis:
-        state, options = reader.state(call), {}
-        beyond = extrapolation(reader, call, name)
+    def _spline(self, factor: Factor, call: ast.Call, name: str, value: Expression, reduced: bool) -> _Basis:
+        state, options = factor.state(call), {}
+        beyond = extrapolation(factor, call, name)
         # formulaic takes a float32's distances from the knots in that type, and divides them by their gaps.
         knots = np.unique(state["knots"])
         places = _SPLINE_PLACES + np.abs(knots).max() / np.diff(knots).min()
         rounding = places * SINGLE if value.operation == "single" else 0
         if beyond in ("raise", "na"):
-            self.limits[reader.text] = Limit(value, state["lower_bound"], state["upper_bound"], reader.text)
+            self.limits[factor.text] = _Limit(value, state["lower_bound"], state["upper_bound"], factor.text)
             # A tolerance that reaches past a bound then adds nothing to what the original can answer.
             beyond = "clip"
         if name == "bs":
-            options["degree"] = int(reader.option(call, "degree", 3, 3))
+            options["degree"] = int(factor.option(call, "degree", 3, 3))
             options["include_intercept"] = bool(
-                reader.option(call, "include_intercept", 4, False) and not reduced
+                factor.option(call, "include_intercept", 4, False) and not reduced
             )
         form = periodic if is_periodic(state, beyond) else piecewise
-        return _curves(form, value, spline_basis(name, state, beyond, **options), rounding)
+        return _curves(form, value, _spline_basis(name, state, beyond, **options), rounding)
 
 
-def extrapolation(reader: Reader, call: ast.Call, name: str) -> str:
+def extrapolation(factor: Factor, call: ast.Call, name: str) -> str:
     """What formulaic was told to do outside the bounds of the spline `name`."""
-    return reader.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
+    return factor.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
 
 
 def _curves(form: Callable[..., Expression], value: Expression, basis: Any, rounding: float = 0) -> _Basis:
@@ -159,18 +164,18 @@ def _curves(form: Callable[..., Expression], value: Expression, basis: Any, roun
     return _Basis(combine, np.eye(basis.c.shape[-1]), True)
 
 
-def _indicators(reader: Reader, levels: Sequence[Any]) -> list[Expression]:
-    match reader.tree:
+def _indicators(factor: Factor, levels: Sequence[Any]) -> list[Expression]:
+    match factor.tree:
         case ast.Call(func=ast.Name(id="C"), args=[inner, *_]):
-            value = reader.rows(inner)
+            value = factor.rows(inner)
         case _:
-            value = reader.rows(reader.tree)
+            value = factor.rows(factor.tree)
     if value.operation == "number":
         return [level(value.constants[0], each) for each in levels]
-    if reader.is_truth(value):
+    if factor.is_truth(value):
         return [value if each else 1 - value for each in levels]
     if any(isinstance(each, str) for each in levels):
-        reader.refuse(reader.tree)
+        factor.refuse(factor.tree)
     return [equal(value, float(each)) for each in levels]
 
 
@@ -221,7 +226,7 @@ def is_periodic(state: Mapping[str, Any], beyond: str) -> bool:
     return bool(state.get("cyclic")) and beyond == "extend"
 
 
-def spline_basis(name: str, state: Mapping[str, Any], beyond: str, **options: Any) -> PPoly:
+def _spline_basis(name: str, state: Mapping[str, Any], beyond: str, **options: Any) -> PPoly:
     """The fitted basis of "bs", "cr", "cs" or "cc". One that repeats itself is given for one period.
 
     Args:
@@ -241,7 +246,7 @@ def spline_basis(name: str, state: Mapping[str, Any], beyond: str, **options: An
     return through_pieces(columns, breaks, options.get("degree", 3))
 
 
-def orthogonal_basis(state: Mapping[str, Any]) -> PPoly:
+def _orthogonal_basis(state: Mapping[str, Any]) -> PPoly:
     """The polynomials of "poly", by their three-term recurrence."""
     centres, norms = state["alpha"], state["norms2"]
     degree, start = len(centres), centres[0]

@@ -14,15 +14,15 @@ from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import Span
 from robustsurv.bounds.formulas.piecewise import Piecewise
 from robustsurv.data.columns import as_frame, has_names, label
-from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.data.new_rows import refused
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
-from robustsurv.importers.checking import Answer, answered_rows, check_copy
-from robustsurv.importers.formula_model import compiled
+from robustsurv.importers.base import encoded
+from robustsurv.importers.checking import Answer, check_copy
+from robustsurv.importers.formula_model import compiled, single_columns
 from robustsurv.importers.lifelines_fitters.design import Design, through_pieces, with_ends
 from robustsurv.importers.lifelines_fitters.model import LifelinesAFT, LifelinesCox, LifelinesModel
-from robustsurv.importers.lifelines_fitters.original import Original
-from robustsurv.importers.number_types import single_columns
+from robustsurv.importers.lifelines_fitters.original import OriginalFitter
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array
@@ -111,7 +111,7 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
     if not has_names(X):
         raise InputError(f"{_NAME}: lifelines names its columns, so X must be a dataframe.")
     frame = as_frame(X)
-    original = Original(fitter, frame)
+    original = OriginalFitter(fitter, frame)
     is_delayed, frame = original.has_delayed_entry(frame), frame[original.columns]
     if frame.dropna().empty:
         raise InputError(
@@ -139,7 +139,7 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
     return model
 
 
-def _cox(original: Original, frame: pd.DataFrame) -> LifelinesModel:
+def _cox(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesModel:
     fitter, design = original.fitter, Design(frame, original.fitter.regressors)
     if fitter.baseline_estimation_method == "breslow":
         risk = design.predictor("beta_", fitter.params_, -float(fitter._norm_mean @ fitter.params_))
@@ -153,7 +153,7 @@ def _cox(original: Original, frame: pd.DataFrame) -> LifelinesModel:
         for k, name in enumerate(original.strata)
     }
     preprocessor, state = _compiled(original, design, [risk], levels, strata=original.strata)
-    state |= baseline_state(fitter, strata)
+    state |= _baseline_state(fitter, strata)
     if levels:
         places = [
             [preprocessor.levels_[name].index(label(each)) for each in own] for name, own in levels.items()
@@ -162,7 +162,7 @@ def _cox(original: Original, frame: pd.DataFrame) -> LifelinesModel:
     return LifelinesCox().restore(preprocessor, state, 0, original.follow_up)
 
 
-def _accelerated(original: Original, frame: pd.DataFrame) -> LifelinesModel:
+def _accelerated(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesModel:
     family, *parameters, sign = _ACCELERATED[original.kind]
     design = Design(frame, original.fitter.regressors)
     location, ancillary = (design.predictor(str(name), original.fitter.params_[name]) for name in parameters)
@@ -172,7 +172,7 @@ def _accelerated(original: Original, frame: pd.DataFrame) -> LifelinesModel:
 
 
 def _compiled(
-    original: Original,
+    original: OriginalFitter,
     design: Design,
     outputs: Sequence[Expression],
     levels: Mapping[str, Sequence[object]],
@@ -191,36 +191,31 @@ def _compiled(
     }
 
 
-def _check(model: LifelinesModel, original: Original, frame: pd.DataFrame) -> None:
+def _check(model: LifelinesModel, original: OriginalFitter, frame: pd.DataFrame) -> None:
     """Compare the copy with the original on the rows that both answer."""
-    with ignoring_extrapolation():
-        imputed = [
-            name for name in frame if frame[name].hasnans and not original.answers_without(name, frame)
-        ]
-        frame = frame.dropna(subset=imputed)
-        if (answered := answered_rows(model, frame)).empty:
-            raise InputError(f"{_NAME}: X: {model.refusals(frame)[0]}. Give the training rows.")
-    times, risk = _CHECKED_TIMES * original.follow_up, _risk(original)
-    curves = Answer(
-        "survival curves",
-        lambda rows: original.curves(rows, times),
-        lambda forecast: forecast.survival(times),
-    )
+    imputed = [name for name in frame if frame[name].hasnans and not original.answers_without(name, frame)]
+    frame = frame.dropna(subset=imputed)
+    refusals = model.encoded_refusals(encoded(model.preprocessor_, frame))
+    if (answered := frame[~refused(refusals, len(frame))]).empty:
+        raise InputError(f"{_NAME}: X: {refusals[0]}. Give the training rows.")
+    curves, risk = Answer.curves(original.curves, _CHECKED_TIMES * original.follow_up), _risk(original)
     answers = [Answer("risks", risk), curves] if risk else [curves]
     check_copy(_NAME, model, answered, answers, takes=model.is_within_limits)
 
 
-def _risk(original: Original) -> Callable[[pd.DataFrame], Array] | None:
+def _risk(original: OriginalFitter) -> Callable[[pd.DataFrame], Array] | None:
     """The original's own risk, where it has one."""
     if original.kind in _ACCELERATED:
         return lambda rows: -original.log_median(rows)
     return original.log_partial_hazard if hasattr(original.fitter, "predict_log_partial_hazard") else None
 
 
-def baseline_state(fitter: Any, strata: Sequence[Any]) -> State:
-    """One curve for each of the `strata`, as lifelines names them. Without strata, give ``[None]``."""
+def _baseline_state(fitter: Any, strata: Sequence[Any]) -> State:
+    """A `CoxPHFitter`'s baseline in each of the `strata`, as lifelines names them, or else in ``[None]``."""
     method = fitter.baseline_estimation_method
-    curve = {"breslow": _breslow, "piecewise": _piecewise, "spline": _spline}[method](fitter, strata)
+    curve = {"breslow": _breslow_baseline, "piecewise": _piecewise_baseline, "spline": _spline_baseline}[
+        method
+    ](fitter, strata)
     return {
         "baseline_breaks": curve.x,
         "baseline_coefficients": np.ascontiguousarray(curve.c),
@@ -228,7 +223,7 @@ def baseline_state(fitter: Any, strata: Sequence[Any]) -> State:
     }
 
 
-def _breslow(fitter: Any, strata: Sequence[Any]) -> PPoly:
+def _breslow_baseline(fitter: Any, strata: Sequence[Any]) -> PPoly:
     """lifelines draws lines between the training times, and is level before the first and after the last."""
     table = fitter.baseline_cumulative_hazard_
     if fitter.strata is not None:
@@ -238,22 +233,22 @@ def _breslow(fitter: Any, strata: Sequence[Any]) -> PPoly:
     return PPoly(np.array([np.diff(values, axis=0) / np.diff(breaks)[:, None], values[:-1]]), breaks)
 
 
-def _piecewise(fitter: Any, strata: Sequence[Any]) -> PPoly:
+def _piecewise_baseline(fitter: Any, strata: Sequence[Any]) -> PPoly:
     starts = np.array([0, *fitter.breakpoints], dtype=float)
     later = _parameters(fitter, strata, "log_lambda", range(2, len(starts) + 1))
     hazards = np.exp(np.pad(later, ((1, 0), (0, 0))))
     return PPoly(hazards[None], np.append(starts, starts[-1] + 1)).antiderivative()
 
 
-def _spline(fitter: Any, strata: Sequence[Any]) -> PPoly:
+def _spline_baseline(fitter: Any, strata: Sequence[Any]) -> PPoly:
     """Royston and Parmar's natural spline of the log of time."""
     # The outer fitter keeps the knots that it was given, and the inner one those that it used.
     knots, count = np.log(fitter._model.knots), fitter.n_baseline_knots
     weights = _parameters(fitter, strata, "phi", range(1, count + 1))
 
     def log_cumulative(points: Array) -> Array:
-        bends = [fitter.basis(points, knot, knots[0], knots[-1]) for knot in knots[1:count]]
-        return np.column_stack([points, *bends]) @ weights
+        basis = [fitter.basis(points, knot, knots[0], knots[-1]) for knot in knots[1:count]]
+        return np.column_stack([points, *basis]) @ weights
 
     curve = through_pieces(log_cumulative, with_ends(knots), 3)
     curve.c[:2, [0, -1]] = 0

@@ -13,7 +13,6 @@ from robustsurv.bounds.region import Region
 from robustsurv.bounds.strata import Strata
 from robustsurv.data.new_rows import Refusal
 from robustsurv.importers.formula_model import FormulaModel
-from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.accelerated import FAMILIES, accelerated
@@ -34,9 +33,6 @@ class LifelinesModel(FormulaModel):
     Its state holds JSON as "details". If splines have no answer outside their bounds, "limited" is the
     formula of their arguments, and the details give their "limits".
     """
-
-    def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
-        return with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         found = super().encoded_refusals(x)

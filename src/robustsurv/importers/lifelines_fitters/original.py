@@ -1,9 +1,7 @@
 """A fitted lifelines model, asked through its own methods."""
 
 import ast
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,15 +9,16 @@ import pandas as pd
 from packaging.version import Version
 
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.base import check_has_columns, quietly
 from robustsurv.importers.lifelines_fitters.design import extrapolation
-from robustsurv.importers.lifelines_fitters.syntax import Reader
+from robustsurv.importers.lifelines_fitters.syntax import Factor
 from robustsurv.outcomes import Array
 
 _PROBED_ROWS = 50
 _OLDEST_FORMULAIC = "1.1"
 
 
-class Original:
+class OriginalFitter:
     """Its methods take frames whose columns are named by text.
 
     Attributes:
@@ -39,11 +38,10 @@ class Original:
         self._specs = [each for each in mappings if not isinstance(each, list)]
         added = "Intercept" if fitter.regressors.force_intercept else None
         names += [name for each in mappings if isinstance(each, list) for name in each if name != added]
-        self._factors = [Reader(each, spec, frame) for spec in self._specs for each in sorted(spec.factors)]
+        self._factors = [Factor(each, spec, frame) for spec in self._specs for each in sorted(spec.factors)]
         names += [name for factor in self._factors for name in factor.columns]
         self._names = {str(name): name for name in names}
-        if lacking := sorted(self._names.keys() - set(frame)):
-            raise InputError(f"X lacks these columns of the original: {', '.join(map(repr, lacking))}.")
+        check_has_columns(frame, sorted(self._names))
         if not names:
             raise UnsupportedError("from_lifelines: this model reads no column, so no error can change it.")
         self.columns = [name for name in frame if name in self._names]
@@ -94,7 +92,7 @@ class Original:
         rows = self._given(
             pd.concat([rows, rows.assign(**{name: rows[name].where(np.zeros(len(rows), bool))})])
         )
-        with _quietly(), suppress(FormulaicError, TypeError, ValueError):
+        with quietly(), suppress(FormulaicError, TypeError, ValueError):
             return name not in self.strata and all(
                 len(s.get_model_matrix(rows)) == len(rows) for s in self._specs
             )
@@ -104,25 +102,25 @@ class Original:
     def categories(self) -> list[str]:
         """The columns that it takes as categories."""
         found = list(self.strata)
-        for reader in self._factors:
-            match reader.tree:
+        for factor in self._factors:
+            match factor.tree:
                 case ast.Call(func=ast.Name(id="C"), args=[inner, *_]):
-                    found += _column(reader, inner)
+                    found += _column(factor, inner)
         return list(dict.fromkeys(found))
 
     def within_bounds(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The rows, with each column held within the bounds outside which a spline of it has no value."""
-        for reader in self._factors:
-            match call := reader.tree:
+        for factor in self._factors:
+            match call := factor.tree:
                 case ast.Call(func=ast.Name(id="bs" | "cr" | "cs" | "cc" as spline), args=[inner, *_]):
-                    for name in _column(reader, inner):
-                        if extrapolation(reader, call, spline) in ("raise", "na"):
-                            ends = (reader.state(call)[end] for end in ("lower_bound", "upper_bound"))
+                    for name in _column(factor, inner):
+                        if extrapolation(factor, call, spline) in ("raise", "na"):
+                            ends = (factor.state(call)[end] for end in ("lower_bound", "upper_bound"))
                             frame = frame.assign(**{name: frame[name].clip(*ends)})
         return frame
 
     def _asked(self, method: str, frame: pd.DataFrame, **options: Any) -> Any:
-        with _quietly():
+        with quietly():
             return getattr(self.fitter, method)(self._given(frame), **options)
 
     def _given(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -132,19 +130,12 @@ class Original:
         return frame.astype(dict.fromkeys(declared, object)).rename(columns=self._names)
 
 
-def _column(reader: Reader, node: ast.expr) -> list[str]:
+def _column(factor: Factor, node: ast.expr) -> list[str]:
     """The raw column that the node is, if it is one."""
     with suppress(NoBoundsError):
-        if (value := reader.rows(node)).operation == "number":
+        if (value := factor.rows(node)).operation == "number":
             return [value.constants[0]]
     return []
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What lifelines and formulaic warn of concerns rows that the user never gave."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        yield
 
 
 def _check_formulaic() -> None:

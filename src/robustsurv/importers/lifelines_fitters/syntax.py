@@ -1,4 +1,7 @@
-"""What NumPy and pandas make of the Python in a factor, as an expression of the raw columns."""
+"""A factor of a fitted formula, such as ``np.log(bili)``, as an expression of the raw columns.
+
+Its Python is parsed and never run. Each part is restated as NumPy and pandas compute it.
+"""
 
 import ast
 import builtins
@@ -54,6 +57,8 @@ _RESTRICTED = {"log": 0, "log2": 0, "log10": 0, "log1p": 0, "sqrt": 0, "power": 
 class Factor:
     """Made from formulaic's factor and its fitted model spec.
 
+    A value that it reads is an `Expression` of the rows, or a plain number, text or list.
+
     Attributes:
         tree: A plain column is given as ``Q("name")``, which means the same.
         aliases: The column behind each name that stands for one in backticks.
@@ -69,6 +74,9 @@ class Factor:
         else:
             plain = sanitize_variable_names(self.text, {}, self.aliases)
         self.tree = ast.parse(plain, mode="eval").body
+        self._truths: set[Expression] = set()
+        # 1 where the branch of `np.where` that is being read is taken.
+        self._taken: Expression | None = None
 
     @property
     def columns(self) -> set[str]:
@@ -99,16 +107,6 @@ class Factor:
 
     def refuse(self, node: ast.expr) -> NoReturn:
         raise NoBoundsError(f'its formula has "{self.spelt(node)}", for which there are no bounds')
-
-
-class Reader(Factor):
-    """Reads one factor. A value is an `Expression` of the rows, or a plain number, text or list."""
-
-    def __init__(self, factor: Any, spec: Any, frame: pd.DataFrame) -> None:
-        super().__init__(factor, spec, frame)
-        self._truths: set[Expression] = set()
-        # 1 where the branch of `np.where` that is being read is taken.
-        self._taken: Expression | None = None
 
     def read(self, node: ast.expr) -> Any:
         match node:

@@ -1,6 +1,5 @@
 """A user's transform from raw rows to a network's inputs, measured as an affine map of encoded columns."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
@@ -13,6 +12,7 @@ from scipy.sparse import issparse
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.importers.base import encoded, quietly
 from robustsurv.importers.checking import ends_of, past_ends, probed_rows
 from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.outcomes import Array
@@ -72,8 +72,7 @@ class RawTable:
     def attempt(self, frame: pd.DataFrame) -> Array | None:
         """The inputs for made-up rows, or None if the transform refuses them."""
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with quietly():
                 found = self(frame)
         except Exception:  # noqa: BLE001 (a refusal can be any error, and is an answer)
             return None
@@ -139,7 +138,7 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
         effects.append((_slope if name in fitted.numeric_ else _levels)(table, fitted, name, gap))
         imputed += [name] * (gap is not None)
     weight, recorded = np.vstack(effects), fitted.as_recorded()
-    bias = table(table.base)[0] - encoded(recorded, table.base)[0] @ weight
+    bias = table(table.base)[0] - encoded(recorded, table.base[recorded.columns_])[0] @ weight
     gaps = table.frame.iloc[:_MOVED_ROWS].copy()
     for offset, name in enumerate(imputed):
         gaps[name] = gaps[name].mask((gaps.index + offset) % 3 == 0)
@@ -151,7 +150,7 @@ def affine_inputs(table: RawTable) -> tuple[Preprocessor, Array, Array]:
     far = [moved(table.frame, fitted, size) for size in _MOVES]
     # Those in float64 come first, so what fails only later does so for its number type.
     for frame in (wide, *beyond, coded, *far, table.frame, *own, gaps):
-        x, found = encoded(recorded, frame), table.attempt(frame)
+        x, found = encoded(recorded, frame[recorded.columns_]), table.attempt(frame)
         if found is None and frame is gaps:
             continue
         if found is None:
@@ -173,13 +172,6 @@ def moved(frame: pd.DataFrame, fitted: Preprocessor, size: float) -> pd.DataFram
     for name in fitted.levels_:
         columns[name] = rows[name].iloc[random.permutation(len(rows))].reset_index(drop=True)
     return pd.DataFrame(columns)
-
-
-def encoded(fitted: Preprocessor, frame: pd.DataFrame) -> Array:
-    """Without the warnings that made-up rows would raise."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return fitted.transform(frame[fitted.columns_])
 
 
 def _slope(table: RawTable, fitted: Preprocessor, name: str, gap: Array | None) -> Array:

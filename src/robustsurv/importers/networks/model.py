@@ -1,4 +1,4 @@
-"""Finding out what a defence asks of a network, by trying it on a small batch."""
+"""`TorchModel`: a user's torch module as the log-hazard of a proportional-hazards model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -99,7 +99,7 @@ class TorchModel(NetworkModel):
         if self.loss == "cox":
             check_partial_likelihood(self)
         defence = self._defence()
-        if defence is not None and needs_bounds(defence, self._objective()):
+        if defence is not None and _needs_bounds(defence, self._objective()):
             raise UnsupportedError(
                 f'{name}: the defence "{self.defence if isinstance(self.defence, str) else defence.name}" '
                 "needs bounds, which do not pass through a torch module in training. "
@@ -150,7 +150,7 @@ class TorchModel(NetworkModel):
         module = FittedModule(self._factory(), state)
         self._obstacle: str | None = None
         try:
-            return Proportional(NetworkScore(as_layers(module)), baseline)
+            return Proportional(NetworkScore(_as_layers(module)), baseline)
         except NoBoundsError as reason:
             self._obstacle = str(reason)
             return Proportional(NetworkScore(module), baseline)
@@ -165,7 +165,7 @@ class TorchModel(NetworkModel):
         return partial(self.module, **(self.module_options or {}))
 
 
-def as_layers(fitted: FittedModule) -> MLP:
+def _as_layers(fitted: FittedModule) -> MLP:
     """A network that gives the same outputs. Raises `NoBoundsError` if none can be read from the module."""
     held = fitted.held_at.numpy()
     rows = torch.randn(1, 128, len(held), generator=torch.Generator().manual_seed(0), dtype=torch.float64)
@@ -180,8 +180,8 @@ def as_layers(fitted: FittedModule) -> MLP:
     return network
 
 
-def needs_bounds(defence: Defence, objective: Objective) -> bool:
-    """Whether it bounds the network, or reads its layers. So a defence need not declare that."""
+def _needs_bounds(defence: Defence, objective: Objective) -> bool:
+    """Whether it bounds the network, or reads its layers. It is tried, so it need not declare that."""
     generator = torch.Generator().manual_seed(0)
     layout = ModuleLayout(partial(nn.Linear, out_features=1), torch.device("cpu"))
     network = layout(layout.initial(_COLUMNS, torch.zeros(1), torch.zeros(0), generator)[None])

@@ -23,7 +23,7 @@ from robustsurv.survival.batch import Batch
 Factory = Callable[[int], Any]
 
 
-class Opaque(Network):
+class _Opaque(Network):
     """A network whose layers are not ours to read."""
 
     @property
@@ -33,7 +33,7 @@ class Opaque(Network):
 
 
 @dataclass
-class ModulePass(Opaque):
+class ModulePass(_Opaque):
     """The module on one batch.
 
     Attributes:
@@ -99,7 +99,7 @@ class ModuleLayout(NetworkLayout):
         """As the module draws them. It has no offset and nothing shared."""
         self.seed = int(torch.randint(2**31, (), generator=generator))
         self._passes = np.random.default_rng(self.seed)
-        module = new_module(self.factory, inputs, self.seed)
+        module = _new_module(self.factory, inputs, self.seed)
         trainable = {name: value.detach() for name, value in module.named_parameters() if value.requires_grad}
         if not trainable:
             raise InputError(
@@ -162,12 +162,14 @@ class ModuleLayout(NetworkLayout):
         return member | {"held_at": np.where(np.ptp(x, axis=0) == 0, x[0], np.nan)}
 
 
-class FittedModule(Opaque):
+class FittedModule(_Opaque):
     """A module in eval mode, from what `ModulePass.member` returned."""
 
     def __init__(self, factory: Factory, member: Mapping[str, Array]) -> None:
         self.held_at, self.shared = torch.tensor(member["held_at"]), torch.zeros(1, 0)
-        self.module = new_module(factory, len(self.held_at), int(member["module_seed"])).requires_grad_(False)
+        self.module = _new_module(factory, len(self.held_at), int(member["module_seed"])).requires_grad_(
+            False
+        )
         _fill(self.module, under("module", member))
         self.dtype = torch.float64
         try:
@@ -185,7 +187,7 @@ class FittedModule(Opaque):
             return _one_per_row(self.module, self.module(rows), len(rows)).double()[None, :, None]
 
 
-def new_module(factory: Factory, inputs: int, seed: int) -> nn.Module:
+def _new_module(factory: Factory, inputs: int, seed: int) -> nn.Module:
     """A checked module in float32 and in eval mode. One pass gives its lazy layers their sizes."""
     with seeded_globals(seed):
         module = factory(inputs)
@@ -204,11 +206,16 @@ def new_module(factory: Factory, inputs: int, seed: int) -> nn.Module:
                 f"{error}. Size its first layer by its first argument."
             ) from error
     if not torch.allclose(together[4:], apart, rtol=1e-3, atol=1e-4, equal_nan=True):
-        raise InputError(
-            f"{name_of(module)}: in eval mode, a row's output depends on the other rows or on chance, so a "
-            "patient would have no one risk. Give batch norm running statistics, and use nn.Dropout."
-        )
+        raise dependent_rows_error(name_of(module))
     return module
+
+
+def dependent_rows_error(place: str) -> InputError:
+    """For a module that gives some rows other outputs alone than among others."""
+    return InputError(
+        f"{place}: in eval mode, a row's output depends on the other rows or on chance, so a patient would "
+        "have no one risk. Give batch norm running statistics, and use nn.Dropout."
+    )
 
 
 def _some_rows(inputs: int) -> Tensor:

@@ -1,4 +1,7 @@
-"""What torch's modules and functions do to each row, as affine maps and activations."""
+"""Reading a torch module as an `MLP`, by tracing its `forward` with torch.fx.
+
+What each of torch's modules and functions does to a row is restated as affine maps and activations.
+"""
 
 import copy
 import inspect
@@ -51,8 +54,8 @@ def traced_layers(module: nn.Module, rows: Tensor, weight: Array, bias: Array) -
         graph = fx.symbolic_trace(root)
     except Exception as error:  # the user's `forward` can fail on a symbol in any way
         raise NoBoundsError(f"torch.fx cannot trace the network's forward ({error})") from error
-    chain = Chain(weight, bias)
-    _Reader(graph, chain, len(rows)).run(rows.clone())
+    chain = _Chain(weight, bias)
+    _GraphReader(graph, chain, len(rows)).run(rows.clone())
     state = {"shared": np.zeros(0)}
     for depth, layer in enumerate(chain.layers):
         state[f"weight_{depth}"], state[f"bias_{depth}"] = layer
@@ -93,7 +96,7 @@ def _without_hooks(module: nn.Module, rows: Tensor) -> nn.Module:
     return module
 
 
-class Chain:
+class _Chain:
     """Layers in the making. All that lies between two activations is merged into one affine layer.
 
     A public method does what torch's function of that name does, and takes its arguments after the first.
@@ -197,7 +200,7 @@ class Chain:
 
 
 # Types must match exactly, since a subclass can compute anything. Tracing looks inside those.
-_MODULES: dict[type, Callable[[Chain, Any], None]] = {
+_MODULES: dict[type, Callable[[_Chain, Any], None]] = {
     nn.Linear: lambda chain, m: chain.linear(m.weight, m.bias),
     nn.BatchNorm1d: lambda chain, m: chain.batch_norm(
         m.running_mean, m.running_var, m.weight, m.bias, m.training, eps=m.eps
@@ -217,7 +220,7 @@ _MODULES: dict[type, Callable[[Chain, Any], None]] = {
 }
 
 
-def add_module(chain: Chain, module: nn.Module) -> None:
+def _add_module(chain: _Chain, module: nn.Module) -> None:
     if (kind := type_before_parametrizations(module)) not in _MODULES:
         raise NoBoundsError("has no known bounds")
     _MODULES[kind](chain, module)
@@ -229,13 +232,13 @@ def _array(values: Any) -> Array:
     return np.asarray(values, dtype=float)
 
 
-class _Reader(fx.Interpreter):
+class _GraphReader(fx.Interpreter):
     """Runs the graph, and adds each step that the rows take to a chain.
 
     Every step must take the result of the one before. That also rules out changes in place to other values.
     """
 
-    def __init__(self, graph: fx.GraphModule, chain: Chain, rows: int) -> None:
+    def __init__(self, graph: fx.GraphModule, chain: _Chain, rows: int) -> None:
         super().__init__(graph, garbage_collect_values=False)
         self.extra_traceback = False
         self.chain, self.rows = chain, rows
@@ -283,13 +286,13 @@ class _Reader(fx.Interpreter):
         elif before.ndim > 2:
             raise NoBoundsError("works on more than rows and columns")
         elif node.op == "call_module":
-            add_module(self.chain, self.submodules[str(node.target)])
+            _add_module(self.chain, self.submodules[str(node.target)])
         else:
             self._add_function(node, name)
 
     def _add_function(self, node: fx.Node, name: str) -> None:
         name, last = _OTHER_NAMES.get(name, name), self.steps[-1]
-        if name.startswith("_") or name not in vars(Chain):
+        if name.startswith("_") or name not in vars(_Chain):
             raise NoBoundsError("has no known bounds")
         if self.sizes.intersection(node.all_input_nodes):
             raise NoBoundsError("computes with the size of the batch")

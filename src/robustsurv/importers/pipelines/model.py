@@ -19,7 +19,6 @@ from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import UndefinedError
 from robustsurv.importers.formula_model import FormulaModel
-from robustsurv.importers.number_types import with_rounded_ends
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
@@ -55,7 +54,7 @@ class PipelineModel(FormulaModel):
 
     def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
         """A code for a missing value is no measurement, so it has no error."""
-        region = with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
+        region = super()._whole_region(X, threat, scale)
         if isinstance(threat, SpanningThreat):  # where every code has given way to a stand-in
             return region
         coded = torch.zeros_like(region.x, dtype=torch.bool)

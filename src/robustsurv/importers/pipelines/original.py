@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.sparse import csr_matrix, issparse
 
 from robustsurv.bounds.formulas.expression import Expression, columns_of, in_order, smoothed
@@ -15,9 +14,10 @@ from robustsurv.data.columns import as_frame, has_names, label, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError, NoBoundsError
+from robustsurv.importers.base import check_has_columns, encoded, quietly
 from robustsurv.importers.checking import Answer, check_copy, with_gaps
-from robustsurv.importers.formula_model import compiled
-from robustsurv.importers.number_types import single_columns
+from robustsurv.importers.formula_model import compiled, single_columns
+from robustsurv.importers.outside import Risk, without_tensor
 from robustsurv.importers.pipelines.features import in_turn, unwrapped
 from robustsurv.importers.pipelines.inputs import Inputs, Value
 from robustsurv.importers.pipelines.model import PipelineModel, without_codes
@@ -25,10 +25,8 @@ from robustsurv.importers.pipelines.trees import additive_form
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 
-Risk = Callable[[pd.DataFrame], Array]
 
-
-class Original:
+class OriginalPipeline:
     """An estimator with its training rows `X`.
 
     Args:
@@ -46,11 +44,10 @@ class Original:
         self.transformers, self.final, self.unknown_wrappers = unwrapped(estimator)
         first = next(iter(self.transformers), self.final)
         self.names = getattr(first, "feature_names_in_", None if self.transformers else names_of(first))
-        X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
+        X = without_tensor(X)
         self.frame, self.named, self.sparse = as_frame(X), has_names(X), issparse(X)
         if self.named and self.names is not None:
-            if lacking := [name for name in self.names if name not in self.frame]:
-                raise InputError(f"X lacks these columns of the original: {', '.join(map(repr, lacking))}.")
+            check_has_columns(self.frame, self.names)
             self.frame = self.frame[list(self.names)]
         given = self.frame.shape[1]
         wanted = getattr(first, "n_features_in_", given) if self.names is None else len(self.names)
@@ -126,9 +123,8 @@ class Original:
         if "leaf_value" in state and (additive := additive_form(state, outputs)) is not None:
             state["additive"] = Formula.of([additive], preprocessor).as_array()
         model = PipelineModel().restore(preprocessor, state, 0, follow_up)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of rows that it has seen
-            for found in model.refusals(frame):
-                raise NoBoundsError(f"in X, {found}")
+        for found in model.encoded_refusals(encoded(preprocessor, frame)):
+            raise NoBoundsError(f"in X, {found}")
         own_types = {name: column for name, column in self.frame.items() if column.dtype.kind in "iuf"}
         check_copy(self.importer, model, frame.assign(**own_types), answers, gaps=self._cells(gaps))
         return model
@@ -142,7 +138,7 @@ class Original:
 
         def answers(names: Sequence[str]) -> bool:
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with quietly():
                     return bool(np.isfinite(risk(with_gaps(frame.head(2), self._cells(names), 1))).all())
             except (ValueError, TypeError):
                 return False

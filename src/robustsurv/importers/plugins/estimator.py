@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from robustsurv.archive import array_text, prefixed, text_array, under
+from robustsurv.bounds.boxes import padded
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -26,13 +27,12 @@ from robustsurv.forecast import Band, Forecast
 from robustsurv.importers.outside import FunctionError, OutsidePredictor, Survival, curves_follow_risk
 from robustsurv.importers.pipelines.features import LINEAR_SCALERS, is_from, steps_of, unwrapped
 from robustsurv.importers.pipelines.model import copied_predictor
-from robustsurv.importers.pipelines.original import Original
+from robustsurv.importers.pipelines.original import OriginalPipeline
 from robustsurv.importers.plugins.construction import is_instance, options_of, unfitted
 from robustsurv.importers.scikit_survival import certified_copy, read_curves
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import Predictor, rounded, tensor
-from robustsurv.predictors.padding import padded
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of
 
@@ -185,7 +185,7 @@ def _copy_of(estimator: Any, x: Array, columns: Array) -> State:
         NoBoundsError: With the reason, if there is none.
     """
     try:
-        model = certified_copy(Original("The importer", estimator, x.take(columns, axis=1)))
+        model = certified_copy(OriginalPipeline("The importer", estimator, x.take(columns, axis=1)))
     except NoBoundsError:
         raise
     except (UnsupportedError, InputError) as error:
