@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from robustsurv.bounds.formulas.formula import Formula, Step
 from robustsurv.bounds.formulas.ranges import last_before
@@ -72,6 +73,14 @@ class Answer(NamedTuple):
             **options,
         )
 
+    def among(self, rows: int) -> slice:
+        """Those of so many rows on which it is compared."""
+        return slice(None, None, rows // self.most_rows + 1)
+
+    def agrees(self, found: Array, expected: Array) -> Array:
+        """For each row."""
+        return np.isclose(found, expected, rtol=self.tolerance, atol=self.tolerance).all(axis=1)
+
 
 class Probe(NamedTuple):
     """Some `rows` of a table, each with one of the `values` in an encoded `column`.
@@ -107,55 +116,78 @@ def check_copy(
         NoBoundsError: It is, but it differs elsewhere, in another number type, or by rounding at a cut.
     """
     with quietly():
-        check = _Check(importer, model, frame, takes)
+        check = _Check(importer, model, frame, answers, takes)
         wide = in_double(check.kept, check.names)
         moved = _moved(wide, check.names, model.preprocessor_.columns_)
-        check.compare(
-            answers, _and_gaps(pd.concat([wide, moved], ignore_index=True), gaps or {}), is_usual=True
-        )
+        usual = _and_gaps(pd.concat([wide, moved], ignore_index=True), gaps or {})
         # With a gap, a column of integers is no longer of its own type.
         own = {name: gap for name, gap in (gaps or {}).items() if frame[name].dtype.kind == "f"}
-        check.compare(answers, _and_gaps(check.kept, own), is_recorded=True)
-        formulas = model.formula.variants
+        recorded = _and_gaps(check.kept, own)
         trees = Trees.of(model.state_) if "roots" in model.state_ else None
         most = _MOST_SPLITS_OF_A_FOREST if "leaf_risk" in model.state_ else _MOST_SPLITS
         x, ends = encoded(model.preprocessor_, check.kept), list(past_ends(check.grids, len(wide)))
-        cuts = [list(on_cuts(formula, trees, x, check.grids, most)) for formula in formulas]
-        check.probe(answers, wide, [*ends, *cuts[-1]])
-        if narrow_types(frame, check.names):
-            check.probe(answers, check.kept, [*ends, *cuts[0]])
+        cuts = [list(_on_cuts(formula, trees, x, check.grids, most)) for formula in model.formula.variants]
+        bases = [(wide, cuts[-1]), *[(check.kept, cuts[0])] * bool(narrow_types(frame, check.names))]
+        probed = [probed_rows(base, check.names, [*ends, *at]) for base, at in bases if ends]
+        if check.all_agree([usual, recorded, *probed]):
+            return
+        check.compare(usual, is_usual=True)
+        check.compare(recorded, is_recorded=True)
+        for rows in probed:
+            check.compare_probes(rows)
 
 
 class _Check:
     """Its `names` are the numeric columns, its `grids` run along them, and `kept` are some training rows."""
 
     def __init__(
-        self, importer: str, model: FormulaModel, frame: pd.DataFrame, takes: Callable[[Array], Array] | None
+        self,
+        importer: str,
+        model: FormulaModel,
+        frame: pd.DataFrame,
+        answers: Sequence[Answer],
+        takes: Callable[[Array], Array] | None,
     ) -> None:
-        self.takes = takes or (lambda x: np.ones(len(x), dtype=bool))
+        self.answers, self.takes = answers, takes or (lambda x: np.ones(len(x), dtype=bool))
         self.importer, self.model, self.names = importer, model, model.preprocessor_.numeric_
         self.grids = ends_of(frame, self.names)
         chosen = np.sort(np.random.default_rng(0).permutation(len(frame))[:_MOST_ROWS])
         self.kept = frame.iloc[chosen].reset_index(drop=True)
 
-    def probe(self, answers: Sequence[Answer], base: pd.DataFrame, probes: Sequence[Probe]) -> None:
+    def all_agree(self, tables: Sequence[pd.DataFrame]) -> bool:
+        """Whether the copy gives the original's own answer for every row that `compare` would try.
+
+        Most do. A call of the original costs far more than its rows, so tables of the same types share one.
+        """
+        by_types: dict[tuple[Any, ...], list[pd.DataFrame]] = {}
+        for table in tables:
+            by_types.setdefault(tuple(table.dtypes), []).append(table)
+        for group in by_types.values():
+            rows, x = self._answered(pd.concat([t.set_axis([k] * len(t)) for k, t in enumerate(group)]))
+            places = [np.flatnonzero(rows.index == k) for k in range(len(group))]
+            for answer in self.answers if len(rows) else ():
+                some = np.concatenate([own[answer.among(len(own))] for own in places])
+                try:
+                    if not answer.agrees(*self._both(answer, rows.iloc[some], x[some])).all():
+                        return False
+                except Exception:  # noqa: BLE001 (`compare` meets it again, and knows at which rows)
+                    return False
+        return True
+
+    def compare_probes(self, rows: pd.DataFrame) -> None:
         """An original may refuse what lies past an end. A band then has nothing to hold there."""
-        if not probes:
-            return
-        rows = probed_rows(base, self.names, probes)
         try:
-            self.compare(answers, rows)
+            self.compare(rows)
         except _RefusedError:
             for j, own in rows.groupby(level=0):
-                (low, high), values = np.nanquantile(numbers(base[self.names[j]]), [0, 1]), own[self.names[j]]
-                self.compare(answers, own[values.between(low, high)])
+                values = own[self.names[j]]
+                low, high = np.nanquantile(numbers(self.kept[self.names[j]]), [0, 1])
+                self.compare(own[values.between(low, high)])
                 for beyond in (values < low, values > high):
                     with suppress(_RefusedError):
-                        self.compare(answers, own[beyond])
+                        self.compare(own[beyond])
 
-    def compare(
-        self, answers: Sequence[Answer], rows: pd.DataFrame, is_usual: bool = False, is_recorded: bool = False
-    ) -> None:
+    def compare(self, rows: pd.DataFrame, is_usual: bool = False, is_recorded: bool = False) -> None:
         """The band of each row, without any error, must hold the original's answers.
 
         Args:
@@ -164,28 +196,20 @@ class _Check:
         """
         if not len(rows):
             return
-        read = encoded(self.model.preprocessor_, rows)
-        if not (taken := ~refused(self.model.encoded_refusals(read), len(rows)) & self.takes(read)).any():
-            return
-        rows, x = rows[taken], torch.from_numpy(read[taken])
-        for answer in answers:
-            some = slice(None, None, len(rows) // answer.most_rows + 1)
-            try:
-                expected = np.asarray(answer.of_original(rows[some].reset_index(drop=True)), dtype=float)
-            except ValueError as error:
-                raise _RefusedError("it refuses some values that lie between its training rows") from error
-            found = answer.of_copy(self.model.predictor_.forecast(x[some]))
-            found, expected = found.reshape(len(found), -1), expected.reshape(len(found), -1)
+        rows, x = self._answered(rows)
+        for answer in self.answers if len(rows) else ():
+            some = answer.among(len(rows))
+            found, expected = self._both(answer, rows[some], x[some])
             # Far from the training rows, the original may overflow.
             expected = expected if is_usual else np.where(np.isfinite(expected), expected, found)
-            differs = ~np.isclose(found, expected, rtol=answer.tolerance, atol=answer.tolerance).all(axis=1)
+            differs = ~answer.agrees(found, expected)
             if not differs.any():
                 continue
             found, expected, points = found[differs], expected[differs], x[some][differs][None]
             band = self.model.band(Region(points, torch.zeros_like(points), torch.zeros_like(points)))
             ends = np.array([answer.of_copy(end).reshape(found.shape) for end in (band.low, band.high)])
             nearest = expected.clip(ends.min(axis=0), ends.max(axis=0))
-            escapes = ~np.isclose(nearest, expected, rtol=answer.tolerance, atol=answer.tolerance).all(axis=1)
+            escapes = ~answer.agrees(nearest, expected)
             if escapes.any():
                 gap = f"by up to {np.abs(found - expected)[escapes].max():.2g}"
                 raise self._fault(answer.name, gap, rows[some][differs][escapes], is_usual, is_recorded)
@@ -196,6 +220,21 @@ class _Check:
                     "that of a power transform, or of a log in float32, before a threshold"
                     + (advice if narrow_types(rows, self.names) else "")
                 )
+
+    def _answered(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Tensor]:
+        """The rows that the copy and the original both answer, raw and encoded."""
+        x = encoded(self.model.preprocessor_, rows)
+        taken = ~refused(self.model.encoded_refusals(x), len(x)) & self.takes(x)
+        return rows[taken], torch.from_numpy(x[taken])
+
+    def _both(self, answer: Answer, rows: pd.DataFrame, x: Tensor) -> tuple[Array, Array]:
+        """The copy's answers and the original's, each with a row for each row."""
+        try:
+            expected = np.asarray(answer.of_original(rows.reset_index(drop=True)), dtype=float)
+        except ValueError as error:
+            raise _RefusedError("it refuses some values that lie between its training rows") from error
+        found = answer.of_copy(self.model.predictor_.forecast(x))
+        return found.reshape(len(found), -1), expected.reshape(len(found), -1)
 
     def _fault(self, what: str, gap: str, rows: pd.DataFrame, is_usual: bool, is_recorded: bool) -> Exception:
         if is_usual:
@@ -259,7 +298,7 @@ def past_ends(grids: Sequence[Array], rows: int) -> Iterator[Probe]:
         yield Probe(column, random.integers(rows, size=2 * count), values, np.arange(2 * count) >= count)
 
 
-def on_cuts(
+def _on_cuts(
     formula: Formula, trees: Trees | None, x: Array, grids: Sequence[Array], most_splits: int
 ) -> Iterator[Probe]:
     """The last float before each cut, and the first after it.
