@@ -89,6 +89,16 @@ def test_predictions_are_the_functions_own(model):
     np.testing.assert_allclose(model.predict_survival(X, times), curves(X, times), atol=1e-12)
 
 
+def test_a_function_may_change_the_table_that_it_is_given():
+    def in_place(rows, times):
+        rows["age"] += 10
+        return curves(rows, times)
+
+    forecast, times = from_function(in_place, X).forecast(X), np.array([5.0])
+    for _ in range(2):
+        np.testing.assert_allclose(forecast.survival(times), in_place(X.copy(), times), atol=1e-12)
+
+
 @pytest.mark.parametrize("unit", [0.01, 1, 1000])
 def test_the_risk_ranks_rows_in_any_unit_of_time(unit):
     risk = from_function(lambda rows, times: curves(rows, times / unit), X).predict(X)

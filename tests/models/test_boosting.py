@@ -127,7 +127,7 @@ def test_changes_of_category_are_exact_until_they_are_too_many(X, y, budget, mon
     region = model.region(X, Threat(category_changes=budget))
     band = model.band(region)
     assert_array_equal([band.low.risk, band.high.risk], [np.nanmin(real, axis=0), np.nanmax(real, axis=0)])
-    monkeypatch.setattr("robustsurv.bounds.boxes._MOST_WAYS", 3)
+    monkeypatch.setattr("robustsurv.bounds.boxes._MOST_COMBINATIONS", 3)
     hull = model.band(region)
     assert (hull.low.risk <= band.low.risk).all() and (band.high.risk <= hull.high.risk).all()
 

@@ -217,3 +217,25 @@ def test_mistakes_are_named(X, y, tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             build(type("Wrong", (Duck,), {method: lambda self, X: X}), {}).fit(X, y)
+
+
+def test_an_estimators_own_error_is_named_with_its_place(X, y):
+    broken = type("Broken", (Duck,), {"predict": lambda self, X: {}["age"]})
+    with pytest.raises(InputError, match=r"Broken: predict raised KeyError in .*test_outside_estimators.py"):
+        build(broken, {}).fit(X, y)
+
+
+def test_a_forecast_asks_for_curves_once_and_only_when_they_are_read(X, y):
+    calls = []
+
+    class Counting(Duck):
+        def predict_survival_function(self, X):
+            calls.append(len(X))
+            return super().predict_survival_function(X)
+
+    model = build(Counting, {}).fit(X, y)
+    calls.clear()
+    forecast = model.forecast(X)
+    assert not calls
+    assert_array_equal(forecast.survival([1]), forecast.survival([2, 1])[:, 1:])
+    assert calls == [len(X)]

@@ -10,8 +10,8 @@ from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
 
 _DIGITS = 13
-# Each way to change categories gets a box of its own, unless there are more than this.
-_MOST_WAYS = 128
+# Each combination of changes gets a box of its own, unless there are more than this.
+_MOST_COMBINATIONS = 128
 _PADDING = 1e-12
 
 
@@ -47,21 +47,23 @@ def as_decimals(x: Array, end: Array, digits: int) -> Array:
     return np.round(end * unit) / unit
 
 
-def changes_by_field(region: Region) -> list[list[Change]]:
-    """For each categorical field that can change in some row, the levels that it can change to."""
+def changes_by_category(region: Region) -> list[list[Change]]:
+    """For each categorical column that can change in some row, the levels that it can change to."""
     if (switches := region.switches) is None:
         return []
     free, paid, field = (each[0].numpy() for each in (switches.free, switches.paid, switches.field))
     falls, absent = switches.writes.falls(region.x)[0].numpy(), switches.writes.absent[0].numpy()
-    fields: dict[int, list[Change]] = {}
+    categories: dict[int, list[Change]] = {}
     for level in np.flatnonzero((free + paid).any(axis=0)):
         cost = np.select([free[:, level] > 0, paid[:, level] > 0], [0, 1], np.inf)
         columns, values = switches.writes.written(int(level))
         # A two-valued number has a change to each of its values, for the rows that have the other.
         for rows, own in ((~falls[:, level], values), (falls[:, level], absent[[level]])):
             if np.isfinite(cost[rows]).any():
-                fields.setdefault(field[level], []).append(Change(columns, own, np.where(rows, cost, np.inf)))
-    return list(fields.values())
+                categories.setdefault(field[level], []).append(
+                    Change(columns, own, np.where(rows, cost, np.inf))
+                )
+    return list(categories.values())
 
 
 def widened(lower: Array, upper: Array, changes: list[Change]) -> tuple[Array, Array]:
@@ -74,13 +76,13 @@ def widened(lower: Array, upper: Array, changes: list[Change]) -> tuple[Array, A
     return lower, upper
 
 
-def ways_to_change(fields: Sequence[list[Change]], budget: int) -> Iterator[tuple[Change, ...]]:
-    """Every set of changes that some row might afford, with at most one from each field."""
+def affordable_changes(categories: Sequence[list[Change]], budget: int) -> Iterator[tuple[Change, ...]]:
+    """Every set of changes that some row might afford, with at most one from each category."""
     yield ()
-    for index, changes in enumerate(fields):
+    for index, changes in enumerate(categories):
         for change in changes:
             if (left := budget - int(change.cost.min())) >= 0:
-                yield from ((change, *rest) for rest in ways_to_change(fields[index + 1 :], left))
+                yield from ((change, *rest) for rest in affordable_changes(categories[index + 1 :], left))
 
 
 def covering_boxes(region: Region, columns: Sequence[int]) -> Iterator[tuple[Array, Array, Array]]:
@@ -89,17 +91,22 @@ def covering_boxes(region: Region, columns: Sequence[int]) -> Iterator[tuple[Arr
     There is one for every way to spend the budget of changes, or else one around all.
     """
     lower, upper = recorded_box(region)
-    fields = [changes for changes in changes_by_field(region) if np.isin(changes[0].columns, columns).any()]
+    categories = [
+        changes for changes in changes_by_category(region) if np.isin(changes[0].columns, columns).any()
+    ]
     budget = region.switches.budget if region.switches else 0
-    ways = list(islice(ways_to_change(fields, budget), _MOST_WAYS + 1))
-    if len(ways) > _MOST_WAYS:
-        yield np.arange(len(lower)), *widened(lower, upper, [change for each in fields for change in each])
+    combinations = list(islice(affordable_changes(categories, budget), _MOST_COMBINATIONS + 1))
+    if len(combinations) > _MOST_COMBINATIONS:
+        yield (
+            np.arange(len(lower)),
+            *widened(lower, upper, [change for each in categories for change in each]),
+        )
         return
-    for way in ways:
-        cost = sum((change.cost for change in way), np.zeros(len(lower)))
+    for combination in combinations:
+        cost = sum((change.cost for change in combination), np.zeros(len(lower)))
         if len(rows := np.flatnonzero(cost <= budget)):
             low, high = lower[rows], upper[rows]
-            for change in way:
+            for change in combination:
                 low[:, change.columns] = high[:, change.columns] = change.values
             yield rows, low, high
 

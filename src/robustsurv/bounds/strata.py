@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.boxes import changes_by_field
+from robustsurv.bounds.boxes import changes_by_category
 from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
 
@@ -51,7 +51,7 @@ class Strata:
         A change that also writes one of the `shared` columns is counted by whoever reads that column.
         """
         by_level, unshared = self._level_costs(region), np.ones(len(self.indicators))
-        for changes in changes_by_field(region):
+        for changes in changes_by_category(region):
             if np.isin(changes[0].columns, list(shared)).any():
                 unshared *= [own[0] not in changes[0].columns for own in self.indicators]
         each = np.array([by_level[:, own[self.levels[:, k]]] for k, own in enumerate(self.indicators)])
@@ -105,7 +105,7 @@ class Strata:
         """What each row pays to have each level, shape (rows, encoded columns)."""
         costs = np.where((region.x[0] == 1) | (region.radius[0] > 0), 0, np.inf)
         columns = np.concatenate(self.indicators)
-        for change in (change for changes in changes_by_field(region) for change in changes):
+        for change in (change for changes in changes_by_category(region) for change in changes):
             for j in np.intersect1d(change.columns[change.values == 1], columns):
                 costs[:, j] = np.minimum(costs[:, j], change.cost)
         return costs

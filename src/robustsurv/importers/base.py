@@ -4,22 +4,33 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
+from robustsurv.archive import array_text
+from robustsurv.assessment.sample import Score
 from robustsurv.bounds.network import MLP
+from robustsurv.bounds.output import Bounder
+from robustsurv.bounds.region import Region
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.importers.outside import Risk
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.models.semiparametric import step_predictor
+from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
-from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.accelerated import FAMILIES, Accelerated
+from robustsurv.predictors.base import Linked, Predictor, tensor
 from robustsurv.predictors.proportional import Baseline, NetworkScore, Proportional, WeibullBaseline
 from robustsurv.survival.risk_sets import breslow
+
+# xgboost's names for the distribution of Z, and those of T.
+_NOISES = {"normal": "lognormal", "logistic": "loglogistic", "extreme": "weibull"}
+
 
 CONSTANT_HAZARD = WeibullBaseline(TimeScale(unit=1.0, earliest=np.finfo(float).tiny))
 
@@ -35,9 +46,47 @@ class ImportedModel(SurvivalModel):
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")
 
     def _predictor(self, state: State) -> Predictor:
-        if "baseline_times" in state:
-            return step_predictor(state)
-        return Proportional(NetworkScore(MLP.from_arrays(state)), CONSTANT_HAZARD)
+        return linked(NetworkScore(MLP.from_arrays(state)), state, CONSTANT_HAZARD)
+
+
+def linked(score: Score, state: State, otherwise: Baseline) -> Linked:
+    """The score, with the curves that the state holds, or else with this baseline.
+
+    Those are a step baseline, or the "noise" Z of xgboost's ``log T = -risk + scale * Z``.
+    """
+    if "noise" in state:
+        family = FAMILIES[_NOISES[array_text(state["noise"])]]
+        return Accelerated(score, family, -tensor(state["noise_scale"]).log())
+    return Proportional(score, step_baseline(state) if "baseline_times" in state else otherwise)
+
+
+def linked_survival(risk: Risk, state: State, otherwise: Baseline, rows: Any, times: Array) -> Array:
+    """The `linked` curves of raw rows, for an original that gives only their `risk`."""
+    predictor = linked(_GivenRisk(), state, otherwise)
+    return predictor.cumulative_hazard(tensor(risk(rows)), tensor(times)).neg().exp().numpy()
+
+
+class _GivenRisk(Score):
+    has_bounds = False
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x
+
+    def bounds(self, region: Region, bounder: Bounder) -> NoReturn:
+        raise NoBoundsError("its risks come from the original")
+
+
+def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:
+    """The state of a step baseline, and the longest follow-up. Without outcomes `y` there is neither."""
+    if y is None:
+        return {}, None
+    cohort = make_cohort(rows, as_outcomes(y))
+    outcomes, weight = cohort.outcomes, cohort.weight
+    if not outcomes.event.any():
+        raise InputError(f"{importer}: y has no events. Give the outcomes of the training rows.")
+    positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
+    times, baseline = breslow(risk, positive, weight)
+    return {"baseline_times": times, "baseline_log_hazard": baseline}, float(outcomes.time.max())
 
 
 def check_has_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
@@ -57,21 +106,3 @@ def quietly() -> Iterator[None]:
 def encoded(preprocessor: Preprocessor, rows: pd.DataFrame) -> Array:
     """`transform` for made-up rows, without its search for values that are unlike those of training."""
     return preprocessor.encode(preprocessor.read(rows))
-
-
-def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> tuple[State, float | None]:
-    """The state of a step baseline, and the longest follow-up. Without outcomes `y` there is neither."""
-    if y is None:
-        return {}, None
-    cohort = make_cohort(rows, as_outcomes(y))
-    outcomes, weight = cohort.outcomes, cohort.weight
-    if not outcomes.event.any():
-        raise InputError(f"{importer}: y has no events. Give the outcomes of the training rows.")
-    positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
-    times, baseline = breslow(risk, positive, weight)
-    return {"baseline_times": times, "baseline_log_hazard": baseline}, float(outcomes.time.max())
-
-
-def proportional_survival(baseline: Baseline, risk: Array, times: Array) -> Array:
-    """Shape (rows, times)."""
-    return (tensor(risk)[:, None] + baseline.log_cumulative(tensor(times))).exp().neg().exp().numpy()

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.formulas.formula import Formula, Step
+from robustsurv.bounds.formulas.formula import Formula, FormulaStep
 from robustsurv.bounds.formulas.ranges import last_before
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
@@ -343,7 +343,7 @@ def _formula_cuts(formula: Formula) -> Iterator[tuple[Formula, Array]]:
         elif step.operation in (*_TWO_SIDED, "abs"):
             found.setdefault(step.arguments, set()).update([np.nextafter(0, -1), 0])
     for arguments, at in found.items():
-        difference = Step("sum", arguments, (0.0, *(1.0, -1.0)[: len(arguments)]))
+        difference = FormulaStep("sum", arguments, (0.0, *(1.0, -1.0)[: len(arguments)]))
         yield Formula((*formula.steps, difference), (len(formula.steps),)).of_steps(), np.array(sorted(at))
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,18 +16,16 @@ from robustsurv.bounds.formula_trees import FAR
 from robustsurv.bounds.formulas.expression import SINGLE, Expression
 from robustsurv.bounds.trees import exact_thresholds
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
-from robustsurv.importers.base import ImportedModel, breslow_baseline, proportional_survival
+from robustsurv.importers.base import ImportedModel, breslow_baseline, linked_survival
 from robustsurv.importers.checking import Answer
 from robustsurv.importers.pipelines.features import is_from
 from robustsurv.importers.pipelines.inputs import Inputs, Recorded, Value
-from robustsurv.importers.pipelines.model import NoBaseline, noise_of
+from robustsurv.importers.pipelines.model import NoBaseline
 from robustsurv.importers.pipelines.original import OriginalPipeline
 from robustsurv.importers.pipelines.trees import Nodes, joined
 from robustsurv.importers.searched import fall_back
 from robustsurv.models.base import State
-from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, check_aligned
-from robustsurv.predictors.base import tensor
 
 _EXACT_TYPES = ("Booster", "XGBModel", "XGBRegressor", "XGBRFRegressor")
 
@@ -78,7 +77,7 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
         return fall_back(
             "from_xgboost",
             str(reason),
-            lambda rows, times: _survival(curves, boosted.risk(rows), times),
+            partial(linked_survival, boosted.risk, curves, NoBaseline()),
             original.rows,
             risk=boosted.risk,
             categories=list(original.inputs.levels),
@@ -192,13 +191,6 @@ def _trained_levels(stored: dict[str, Any], given: list[Any], column: str) -> li
 
 def _cut(text: bytes, offsets: Iterable[int]) -> list[bytes]:
     return [text[start:end] for start, end in pairwise(offsets)]
-
-
-def _survival(curves: State, risk: Array, times: Array) -> Array:
-    if "noise" not in curves:
-        return proportional_survival(step_baseline(curves) if curves else NoBaseline(), risk, times)
-    family, log_shape = noise_of(curves)
-    return family.hazard(-tensor(risk), log_shape, tensor(times)).neg().exp().numpy()
 
 
 class _Splits:

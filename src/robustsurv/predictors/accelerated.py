@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.formulas.formula import Formula, Step
+from robustsurv.bounds.formulas.formula import Formula, FormulaStep
 from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -179,9 +179,9 @@ class VaryingShape(Predictor):
         formula = self.score.formula
         (_, location, log_shape), count = formula.outputs, len(formula.steps)
         added = (
-            Step("exp", (log_shape,), ()),
-            Step("sum", (location,), (log_time, -1.0)),
-            Step("product", (count, count + 1), ()),
+            FormulaStep("exp", (log_shape,), ()),
+            FormulaStep("sum", (location,), (log_time, -1.0)),
+            FormulaStep("product", (count, count + 1), ()),
         )
         return Formula((*formula.steps, *added), (count + 2,))
 

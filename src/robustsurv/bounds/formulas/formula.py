@@ -50,7 +50,7 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
 _CELLS_PER_ROW = 16
 
 
-class Step(NamedTuple):
+class FormulaStep(NamedTuple):
     """An operation on the results of earlier steps. A "column" step's constant is an encoded column."""
 
     operation: str
@@ -67,18 +67,18 @@ class Formula:
         outputs: The steps whose results it gives.
     """
 
-    steps: tuple[Step, ...]
+    steps: tuple[FormulaStep, ...]
     outputs: tuple[int, ...]
 
     @classmethod
     def of(cls, outputs: Sequence[Expression], preprocessor: Preprocessor) -> Self:
         """Parts that are written alike become one step, so that bounds see that they move together."""
-        steps: list[Step] = []
+        steps: list[FormulaStep] = []
         known: dict[object, int] = {}
         places: dict[Expression, int] = {}
         positions = preprocessor.positions
 
-        def add(step: Step) -> int:
+        def add(step: FormulaStep) -> int:
             place = known.setdefault(step[:3], len(steps))
             if place == len(steps):
                 steps.append(step)
@@ -87,7 +87,7 @@ class Formula:
         for part in in_order(outputs):
             if part.operation in ("number", "level"):
                 name = part.constants[0]
-                own = tuple(add(Step("column", (), (int(j),), name)) for j in positions[name])
+                own = tuple(add(FormulaStep("column", (), (int(j),), name)) for j in positions[name])
                 places[part] = (
                     add(_leaf(part, own, preprocessor.levels_[name]))
                     if name in preprocessor.levels_
@@ -95,13 +95,15 @@ class Formula:
                 )
             else:
                 arguments = tuple(places[each] for each in part.arguments)
-                places[part] = add(Step(part.operation, arguments, part.constants, part.text))
+                places[part] = add(FormulaStep(part.operation, arguments, part.constants, part.text))
         return cls(tuple(steps), tuple(places[output] for output in outputs)).of_steps()
 
     @classmethod
     def from_array(cls, stored: Array) -> Self:
         content = json.loads(array_text(stored))
-        steps = tuple(Step(name, tuple(arguments), *rest) for name, arguments, *rest in content["steps"])
+        steps = tuple(
+            FormulaStep(name, tuple(arguments), *rest) for name, arguments, *rest in content["steps"]
+        )
         if strange := {step.operation for step in steps} - OPERATIONS.keys():
             raise InputError(
                 f'its formula has the operation "{min(strange)}". A later robustsurv may have saved it.'
@@ -232,7 +234,7 @@ class Formula:
         return found
 
 
-def _leaf(part: Expression, columns: tuple[int, ...], levels: list[str]) -> Step:
+def _leaf(part: Expression, columns: tuple[int, ...], levels: list[str]) -> FormulaStep:
     """A category as a level or as a number: a weighted sum of its 0/1 columns."""
     name = part.constants[0]
     if part.operation == "level":
@@ -246,6 +248,6 @@ def _leaf(part: Expression, columns: tuple[int, ...], levels: list[str]) -> Step
             ) from None
     # One term stays even if all weights are 0, so that a missing value is passed on.
     kept = [index for index, weight in enumerate(weights) if weight] or [0]
-    return Step(
+    return FormulaStep(
         "sum", tuple(columns[index] for index in kept), (0.0, *(weights[index] for index in kept)), name
     )

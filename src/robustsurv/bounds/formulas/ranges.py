@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from robustsurv.bounds.boxes import Change, changes_by_field, recorded_box, ways_to_change, widened
-from robustsurv.bounds.formulas.formula import Formula, Step
+from robustsurv.bounds.boxes import Change, affordable_changes, changes_by_category, recorded_box, widened
+from robustsurv.bounds.formulas.formula import Formula, FormulaStep
 from robustsurv.bounds.formulas.operations import ZERO, Span, point, product
 from robustsurv.bounds.region import Region
 from robustsurv.data.new_rows import Refusal
@@ -50,11 +50,11 @@ def region_range(formula: Formula, region: Region, output: int = 0) -> Span:
 
 @np.errstate(all="ignore")
 def _range(formula: Formula, region: Region) -> Span:
-    x, (lower, upper), fields = region.x[0].numpy(), recorded_box(region), changes_by_field(region)
-    budget = min(region.switches.budget, len(fields)) if region.switches else 0
+    x, (lower, upper), categories = region.x[0].numpy(), recorded_box(region), changes_by_category(region)
+    budget = min(region.switches.budget, len(categories)) if region.switches else 0
     # How far the value can fall and rise for at most each number of changes, shape (2, budget + 1, rows).
     gains = np.zeros((2, budget + 1, len(x)))
-    for part, own in _independent_parts(formula, np.flatnonzero((lower < upper).any(axis=0)), fields):
+    for part, own in _independent_parts(formula, np.flatnonzero((lower < upper).any(axis=0)), categories):
         gains = _best_share(gains, _gains(part, own, x, lower, upper, budget))
     fall, rise = np.where(np.isnan(gains[:, -1]), np.inf, gains[:, -1])
     values = formula.values(formula.read(x))
@@ -82,10 +82,10 @@ def _terms(formula: Formula) -> dict[int, float]:
 
 
 def _independent_parts(
-    formula: Formula, moving: Array, fields: list[list[Change]]
+    formula: Formula, moving: Array, categories: list[list[Change]]
 ) -> Iterator[tuple[Formula, list[list[Change]]]]:
-    """Sums of terms that share nothing that moves with each other, each with the fields that it reads."""
-    owned = [changes[0].columns.tolist() for changes in fields]
+    """Sums of terms that share nothing that moves with each other, each with the categories that it reads."""
+    owned = [changes[0].columns.tolist() for changes in categories]
     linked = DisjointSet([*moving.tolist(), *(j for columns in owned for j in columns)])
     weights = _terms(formula)
     moved = {step: [j for j in formula.sources[step] if j in linked] for step in weights}
@@ -97,33 +97,41 @@ def _independent_parts(
     for step in (step for step in weights if moved[step] or formula.is_blurred):
         parts.setdefault(linked[moved[step][0]] if moved[step] else None, []).append(step)
     for root, terms in parts.items():
-        added = Step("sum", tuple(terms), (0.0, *(weights[term] for term in terms)))
+        added = FormulaStep("sum", tuple(terms), (0.0, *(weights[term] for term in terms)))
         part = Formula((*formula.steps, added), (len(formula.steps),)).of_steps()
         yield (
             part,
-            [changes for changes, columns in zip(fields, owned, strict=True) if linked[columns[0]] == root],
+            [
+                changes
+                for changes, columns in zip(categories, owned, strict=True)
+                if linked[columns[0]] == root
+            ],
         )
 
 
 def _gains(
-    part: Formula, fields: list[list[Change]], x: Array, lower: Array, upper: Array, budget: int
+    part: Formula, categories: list[list[Change]], x: Array, lower: Array, upper: Array, budget: int
 ) -> Array:
     """How far one part can fall and rise for at most each number of changes."""
-    ways = list(islice(ways_to_change(fields, budget), _MOST_COMBINATIONS + 1 if len(fields) > 1 else None))
-    if len(fields) > 1 and len(ways) > _MOST_COMBINATIONS:
-        (lower, upper), ways = (
-            widened(lower, upper, [change for changes in fields for change in changes]),
+    combinations = list(
+        islice(
+            affordable_changes(categories, budget), _MOST_COMBINATIONS + 1 if len(categories) > 1 else None
+        )
+    )
+    if len(categories) > 1 and len(combinations) > _MOST_COMBINATIONS:
+        (lower, upper), combinations = (
+            widened(lower, upper, [change for changes in categories for change in changes]),
             [()],
         )
     clean, gains = part(x)[:, 0], np.zeros((2, budget + 1, len(x)))
     box = np.array([lower[:, part.columns], upper[:, part.columns]])
     box[box == GAP] = np.nan
-    for way in ways:
-        cost = sum((change.cost for change in way), np.zeros(len(x)))
+    for combination in combinations:
+        cost = sum((change.cost for change in combination), np.zeros(len(x)))
         if not len(rows := np.flatnonzero(cost <= budget)):
             continue
         changed = box[:, rows]
-        for change in way:
+        for change in combination:
             _, read, written = np.intersect1d(part.columns, change.columns, return_indices=True)
             changed[:, :, read] = change.values[written]
         low, high = _box_range(part, *changed)
@@ -189,7 +197,7 @@ def _shared_part(formula: Formula, moving: list[int], uses: Counter[int]) -> tup
         own = formula.sources[step].intersection(moving)
         if len(own) < (1 if formula.steps[step].operation == "single" else 2):
             continue
-        stand_in = Step("column", (), (formula.columns[-1] + 1,))
+        stand_in = FormulaStep("column", (), (formula.columns[-1] + 1,))
         steps = (*formula.steps[:step], stand_in, *formula.steps[step + 1 :])
         if own.isdisjoint((rest := Formula(steps, formula.outputs).of_steps()).columns):
             inner = formula.of_steps([step])
@@ -318,8 +326,8 @@ def undefined_nearby(formula: Formula, region: Region) -> Refusal | None:
     if not (restricted := _restricted(formula)):
         return None
     arguments = formula.of_steps(formula.steps[place].arguments[-1] for place in restricted)
-    changes = [change for field in changes_by_field(region) for change in field]
-    lower, upper = arguments.enclose(*widened(*recorded_box(region), changes))
+    every = [change for changes in changes_by_category(region) for change in changes]
+    lower, upper = arguments.enclose(*widened(*recorded_box(region), every))
     for index, place in enumerate(restricted):
         undefined = formula.operations[place].undefined
         rows = undefined(Span(lower[:, index], upper[:, index]))

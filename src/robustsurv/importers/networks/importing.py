@@ -1,6 +1,5 @@
 """`from_torch`: a trained network, as the layers that bounds pass through."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from robustsurv.importers.base import (
     ImportedModel,
     breslow_baseline,
     encoded,
-    proportional_survival,
+    linked_survival,
 )
 from robustsurv.importers.networks.inputs import RawTable, affine_inputs, moved
 from robustsurv.importers.networks.module import dependent_rows_error
@@ -26,8 +25,6 @@ from robustsurv.importers.networks.tracing import difference, evaluating_copy, t
 from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.importers.outside import without_tensor
 from robustsurv.importers.searched import fall_back
-from robustsurv.models.base import State
-from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, check_aligned
 from robustsurv.predictors.base import rounded, tensor
 from robustsurv.randomness import seeded_globals
@@ -104,7 +101,7 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
     except NoBoundsError as reason:
         risk = partial(_risk, table, original)
         baseline, follow_up = breslow_baseline("from_torch", table.frame, y, original(table.inputs))
-        curves = partial(_curves, risk, baseline)
+        curves = partial(linked_survival, risk, baseline, CONSTANT_HAZARD)
         rows = table.frame[table.used] if table.named else table.frame.to_numpy()
         return fall_back(
             "from_torch", str(reason), curves, rows, risk=risk, categories=table.codes, follow_up=follow_up
@@ -192,7 +189,3 @@ def _compare(copy: MLP, fitted: Preprocessor, table: RawTable, original: _Origin
 
 def _risk(table: RawTable, original: _OriginalNetwork, rows: Any) -> Array:
     return original(table(table.completed(as_frame(rows))))
-
-
-def _curves(risk: Callable[[Any], Array], baseline: State, rows: Any, times: Array) -> Array:
-    return proportional_survival(step_baseline(baseline) if baseline else CONSTANT_HAZARD, risk(rows), times)

@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from robustsurv.archive import array_text
 from robustsurv.bounds.formula_trees import FormulaFeatures, FormulaTreeSum
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
@@ -18,19 +17,16 @@ from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import UndefinedError
+from robustsurv.importers.base import linked
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
-from robustsurv.predictors.accelerated import FAMILIES, Accelerated, LogTimeFamily
-from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.formula import FormulaScore
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.predictors.trees import Forest, LeafCurves, TreeScore
 from robustsurv.threat import Threat
-
-# xgboost's names for the distribution of Z, and those of T.
-_NOISES = {"normal": "lognormal", "logistic": "loglogistic", "extreme": "weibull"}
 
 
 class NoBaseline:
@@ -92,11 +88,4 @@ def copied_predictor(state: State) -> Predictor:
     additive = Formula.from_array(state["additive"]) if "additive" in state else None
     total, rounding = TreeSum(trees, state["leaf_value"]), float(state.get("rounding", 0))
     score = TreeScore(FormulaTreeSum(formula, total, additive, rounding))
-    if "noise" in state:
-        return Accelerated(score, *noise_of(state))
-    return Proportional(score, step_baseline(state) if "baseline_times" in state else NoBaseline())
-
-
-def noise_of(state: State) -> tuple[LogTimeFamily, Tensor]:
-    """The family and the log-shape of xgboost's ``log T = -risk + scale * Z``."""
-    return FAMILIES[_NOISES[array_text(state["noise"])]], -tensor(state["noise_scale"]).log()
+    return linked(score, state, NoBaseline())

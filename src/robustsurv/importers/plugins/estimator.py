@@ -4,6 +4,7 @@ Once fitted, it predicts through a checked copy if it has one, and is called as 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -249,7 +250,9 @@ class _FittedEstimator:
     def __init__(self, state: dict[str, Any]) -> None:
         self.state, self.estimator = state, state["estimator"]
         self.transformers, self.final, _ = unwrapped(self.estimator)
-        self.times = np.asarray(getattr(self.final, "unique_times_", ()), dtype=float)
+        self.times = np.zeros(0)
+        with suppress(ValueError):  # as Coxnet refuses without a baseline
+            self.times = np.asarray(getattr(self.final, "unique_times_", ()), dtype=float)
         self.method = getattr(self.final, "predict_survival_function", None)
         offers_array = self.method is not None and "return_array" in Keywords.of(self.method).names
         self.options = {"return_array": True} if offers_array and len(self.times) else {}
