@@ -1,21 +1,20 @@
 """The leaves of a forest that a row ends in, those that its region reaches, and their extreme values."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+import torch
+
 from robustsurv.blocks import blocks
-from robustsurv.bounds.boxes import changes_by_category
-from robustsurv.bounds.boxes import padded
-from robustsurv.bounds.boxes import widened
+from robustsurv.bounds.boxes import changes_by_category, padded, widened
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
 from robustsurv.outcomes import Array
-from typing import Literal
-from typing import Self
-import numpy as np
-import torch
-import warnings
 
 _MOST_WORDS = 2**22
 # One step of a descent takes about as long as intersecting this many words.

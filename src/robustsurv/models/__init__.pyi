@@ -1,4 +1,4 @@
-import robustsurv.importers.networks.model
+import robustsurv.importers.networks.model as _networks
 
 from .additive.estimator import AdditiveCox as AdditiveCox
 from .boosting import BoostedTrees as BoostedTrees
@@ -15,4 +15,4 @@ from .recurrent import RecurrentCox as RecurrentCox
 from .recurrent import RecurrentSurvivalMachines as RecurrentSurvivalMachines
 from .weibull import WeibullNet as WeibullNet
 
-TorchModel = robustsurv.importers.networks.model.TorchModel
+TorchModel = _networks.TorchModel
