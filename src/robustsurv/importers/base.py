@@ -11,7 +11,6 @@ import pandas as pd
 from torch import Tensor
 
 from robustsurv.archive import array_text
-from robustsurv.assessment.sample import Score
 from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -24,7 +23,7 @@ from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.predictors.accelerated import FAMILIES, Accelerated
-from robustsurv.predictors.base import Linked, Predictor, tensor
+from robustsurv.predictors.base import Linked, Predictor, RiskScore, tensor
 from robustsurv.predictors.proportional import Baseline, NetworkScore, Proportional, WeibullBaseline
 from robustsurv.survival.risk_sets import breslow
 
@@ -49,7 +48,7 @@ class ImportedModel(SurvivalModel):
         return linked(NetworkScore(MLP.from_arrays(state)), state, CONSTANT_HAZARD)
 
 
-def linked(score: Score, state: State, otherwise: Baseline) -> Linked:
+def linked(score: RiskScore, state: State, otherwise: Baseline) -> Linked:
     """The score, with the curves that the state holds, or else with this baseline.
 
     Those are a step baseline, or the "noise" Z of xgboost's ``log T = -risk + scale * Z``.
@@ -66,7 +65,7 @@ def linked_survival(risk: Risk, state: State, otherwise: Baseline, rows: Any, ti
     return predictor.cumulative_hazard(tensor(risk(rows)), tensor(times)).neg().exp().numpy()
 
 
-class _GivenRisk(Score):
+class _GivenRisk(RiskScore):
     has_bounds = False
 
     def __call__(self, x: Tensor) -> Tensor:
