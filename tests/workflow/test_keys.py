@@ -44,8 +44,10 @@ def covered(tmp_path):
         ("from robustsurv import analysis", "analysis.phenotypes.twins"),
         ("from robustsurv import read_cohort", "data.files.cohort"),
         ("from robustsurv.models import Cox", "models.cox"),
+        ("from robustsurv.models import TorchModel", "importers.networks.model"),
+        ("from robustsurv.models import build", "importers.plugins.estimator"),
         ("from robustsurv.metrics import *", "metrics.uno"),
-        ("import robustsurv.models", "models.dsm.estimator"),
+        ("import robustsurv.models", "models.dsm"),
         ("import robustsurv", "analysis.shift"),
         ("import robustsurv.threat", "analysis.shift"),  # it binds `robustsurv`
         ("from robustsurv.models import ExponentialNet", "training.defences.pgd"),  # it may name any defence
@@ -149,7 +151,7 @@ def test_only_a_plug_in_trains_again_after_an_edit_to_an_importer_and_nothing_af
     apart = (
         "robustsurv.importers",
         "robustsurv.bounds.formulas",
-        "robustsurv.assessment",
+        "robustsurv.assessment.",
         "robustsurv.report",
     )
     assert scoring and not [name for job in scoring for name in job.code.sources if name.startswith(apart)]

@@ -118,9 +118,12 @@ def covered_code(dependencies: Dependencies, project: Path | None) -> Code:
     if REGISTRY in theirs:
         entries |= {(k, name): e for k in _KINDS.keys() - {"study"} for name, e in _KINDS[k].items()}
     roots = [f"workflow_scripts.{dependencies.script}", *(entry.module for entry in entries.values())]
-    if REGISTRY in theirs or any(kind == "model" and is_plugin(name) for kind, name in dependencies.named):
-        roots.append(PLUGIN_BUILDER.module)
-    reached = _reach(roots, unused=() if REGISTRY in theirs else dependencies.unused) | theirs
+    unused = () if REGISTRY in theirs else dependencies.unused
+    reached = _reach(roots, unused=unused) | theirs
+    # `build` finds the code for a user's model by name.
+    has_own_model = any(kind == "model" and is_plugin(name) for kind, name in dependencies.named)
+    if REGISTRY in theirs or (has_own_model and "robustsurv.models.building" in reached):
+        reached |= _reach([PLUGIN_BUILDER.module], unused=unused)
     sources = {name: source for name, source in sorted(reached.items()) if source and name != REGISTRY}
     tops = {name.partition(".")[0] for name in reached}
     libraries = dict(sorted(item for top in tops for item in versions_behind(top, bool(plugins)).items()))
