@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from robustsurv import Preprocessor
 from robustsurv.data.new_rows import UnseenCategoryWarning
+from robustsurv.data.ranges import Ranges
 from robustsurv.errors import InputError
 
 
@@ -92,3 +95,31 @@ def test_bad_rows_and_options_are_refused(table):
         Preprocessor().fit(table).transform(table.assign(age="old"))
     with pytest.raises(InputError, match='Did you mean "median"'):
         Preprocessor(impute="medain").fit(table)
+
+
+def test_the_callers_table_is_never_written_to():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3))).add_prefix("x")
+    before = X.copy()
+    fitted = Preprocessor().fit(X)
+    fitted.transform(X)[:] = 0
+    for result in (fitted.read(X), fitted.select(X)):
+        result.iloc[:] = 0
+    pd.testing.assert_frame_equal(X, before)
+
+
+def test_a_pickle_holds_the_derived_columns_and_no_training_rows():
+    age = np.random.default_rng(0).uniform(20, 80, 2000)
+    stored = pickle.dumps(Preprocessor().fit(pd.DataFrame({"age": age, "logged": np.log(age)})))
+    assert len(stored) < age.nbytes / 4
+    assert pickle.loads(stored).derived_ == [("logged", "the log", "age")]
+
+
+def test_ranges_take_columns_together_as_they_would_one_by_one():
+    rng = np.random.default_rng(0)
+    raw = np.where(rng.random((40, 60)) < 0.1, np.nan, rng.lognormal(size=(40, 60)))
+    ranges = Ranges.of(raw)
+    np.testing.assert_allclose(ranges.usual, np.nanquantile(raw, [0.05, 0.95], axis=0), rtol=1e-14)
+    new = raw * rng.choice([1, 1, 0.02, 30], 60) + rng.choice([0, 0, 0, 9], 60)
+    new[0, :6] = 0, 99, -1, 0, 999, np.nan
+    expected = (ranges.implausible(new) | ranges.elsewhere(new)).any(axis=0)
+    assert [j for j, *_ in ranges.unlike(new)] == np.flatnonzero(expected).tolist() and not expected.all()

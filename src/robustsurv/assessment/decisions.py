@@ -72,12 +72,12 @@ class Margins:
     def columns(self) -> list[str]:
         """Those that can be wrong alone. A number stands for a category that spells it out."""
         schema = self.model.schema_
-        left_out = {*schema.linked, *schema.twins, *self.threat.fixed}
+        left_out = {*schema.linked, *schema.number_of, *self.threat.fixed}
         return [name for name in schema.columns if name not in left_out]
 
     def is_category(self, name: str) -> bool:
         schema = self.model.schema_
-        return name in schema.levels or name in schema.two_valued or name in schema.twins.values()
+        return name in schema.levels or name in schema.two_valued or name in schema.category_of
 
     def of_number(self, name: str) -> Array:
         """Each row's smallest signed error, rounded up to three digits or a whole number. NaN for none."""
@@ -105,7 +105,7 @@ class Margins:
     def of_category(self, name: str) -> pd.DataFrame:
         """For each row and level, whether taking that level changes the decision."""
         fitted, schema = self.model.preprocessor_, self.model.schema_
-        category = next((each for each, number in schema.twins.items() if number == name), name)
+        category = schema.category_of.get(name, name)
         if category in schema.levels:
             levels = schema.levels[category]
             columns, written = fitted.positions[category], np.eye(len(levels))

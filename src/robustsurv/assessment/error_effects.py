@@ -263,9 +263,9 @@ class Measurements:
             self.observed = follow_up.risk().value
 
     def __iter__(self) -> Iterator[Measurement]:
-        twins = {number: category for category, number in self.fitted.schema_.twins.items()}
+        twins = self.fitted.schema_.category_of
         flags = two_valued_categories(self.threat, self.fitted.schema_)
-        for name in (name for name in self.fitted.columns_ if name not in self.fitted.schema_.twins):
+        for name in (name for name in self.fitted.columns_ if name not in self.fitted.schema_.number_of):
             names = [name, twins[name]] if name in twins else [name]
             own = np.concatenate([self.positions[each] for each in names])
             region, is_number = self._region(names, own), name in self.fitted.numeric_ and name not in flags

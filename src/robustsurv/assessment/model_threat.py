@@ -62,7 +62,7 @@ def model_threat(
 
 def _about_flags(schema: Schema, threat: Threat) -> Iterator[str]:
     """An earlier version kept 0/1 columns as numbers, and rows that show one value leave no other way."""
-    settled = {*threat.tolerance, *threat.fixed, *schema.two_valued, *schema.twins.values()}
+    settled = {*threat.tolerance, *threat.fixed, *schema.two_valued, *schema.category_of}
     ends = zip(schema.numbers, schema.ranges.plausible.T.tolist(), strict=True)
     like_flags = [name for name, own in ends if set(own) <= {0, 1}]
     if threat.category_changes and (names := [name for name in like_flags if name not in settled]):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +29,8 @@ class Region:
     @classmethod
     def of(cls, x: Array, moves: Moves) -> "Region":
         """A stack of one, in float64."""
-        clean, below, above = (torch.from_numpy(array)[None] for array in (x, moves.below, moves.above))
+        arrays = (np.require(array, requirements="W") for array in (x, moves.below, moves.above))
+        clean, below, above = (torch.from_numpy(array)[None] for array in arrays)
         return cls(clean, below, above, Switches.of(moves.levels) if moves.levels else None)
 
     @cached_property

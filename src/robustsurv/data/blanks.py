@@ -46,7 +46,7 @@ class BlankSpan:
 
 def blank_span(name: str, schema: Schema, threat: Threat) -> BlankSpan:
     """All levels; or the stated range, with the training values' end wherever that is open."""
-    name = next((category for category, number in schema.twins.items() if number == name), name)
+    name = schema.category_of.get(name, name)
     if name in schema.levels:
         return BlankSpan(tuple(schema.levels[name]), (0, 1), True)
     if name in schema.two_valued and name not in threat.tolerance:
@@ -80,7 +80,7 @@ def with_stand_ins(frame: pd.DataFrame, schema: Schema, threat: Threat) -> pd.Da
 def _with_twins(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """A copy in which a variable that is stored twice is missing in both columns, or in neither."""
     frame = frame.copy()
-    for category, number in schema.twins.items():
+    for category, number in schema.number_of.items():
         levels, values = schema.levels[category], numbers(frame[number])
         spelt = pd.Series(values, frame.index).map(dict(zip(level_numbers(levels), levels, strict=True)))
         frame[category] = frame[category].astype(object).where(frame[category].notna(), spelt)

@@ -7,7 +7,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
@@ -22,16 +21,19 @@ def has_names(X: Any) -> bool:
     )
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    """`X` in pandas, with text for column names. An array's columns are called "0", "1" and so on."""
+def as_frame(X: Any, *, copy: bool = True) -> pd.DataFrame:
+    """`X` in pandas, with text for column names. An array's columns are called "0", "1" and so on.
+
+    Without `copy` it may be the caller's own table, and must only be read.
+    """
     if has_names(X):
         X = X if isinstance(X, pd.DataFrame) else nw.from_native(X).lazy().collect().to_pandas()
     else:
-        X = X.toarray() if issparse(X) else X
+        X = X.toarray() if hasattr(X, "toarray") else X
         if np.ndim(X) != 2:
             raise InputError(f"X must be a table of rows and columns, not of the shape {np.shape(X)}.")
         X = pd.DataFrame(X)
-    frame = X.rename(columns=str)
+    frame = X if X.columns.inferred_type == "string" and not copy else X.rename(columns=str)
     if frame.columns.has_duplicates:
         raise InputError(f'X has two columns called "{frame.columns[frame.columns.duplicated()][0]}".')
     if len(frame) == 0:
@@ -48,6 +50,16 @@ def is_numeric(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.ArrowDtype):
         return nw.from_native(column, series_only=True).dtype.is_numeric()
     return column.dtype.kind in "iuf"
+
+
+def has_plain_numbers(frame: pd.DataFrame) -> Array:
+    """Whether each column is numpy's integers or floats. Those can be read together, without pandas' toll."""
+    return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes], bool)
+
+
+def numeric_columns(frame: pd.DataFrame) -> list[str]:
+    plain = zip(frame.columns, has_plain_numbers(frame), strict=True)
+    return [name for name, is_plain in plain if is_plain or is_numeric(frame[name])]
 
 
 def numbers(column: pd.Series) -> Array:
@@ -67,10 +79,11 @@ def numbers(column: pd.Series) -> Array:
 
 def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     """The `numbers` of these columns, shape (rows, names)."""
-    chosen = frame[list(names)]
-    # A wide table of plain numbers takes one step, where column by column takes seconds.
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in chosen.dtypes):
+    chosen = frame if frame.columns.tolist() == names else frame[list(names)]
+    if has_plain_numbers(chosen).all():
         table = np.array(chosen.to_numpy(dtype=float), order="F")
+        if np.isfinite(table).all():
+            return table
         if not np.isinf(table).any():
             table[np.isnan(table)] = np.nan  # as in `numbers`
             return table

@@ -15,7 +15,7 @@ def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
     moves = encode_threat(threat, preprocessor, _probes(preprocessor))
     movable: Array = np.maximum(moves.below, moves.above).max(axis=0) > 0
     numbers, positions = len(preprocessor.numeric_), preprocessor.positions
-    for category, number in preprocessor.schema_.twins.items():
+    for category, number in preprocessor.schema_.number_of.items():
         # However little the number moves, it may lie close enough to another level.
         movable[positions[category]] |= movable[positions[number]]
     if (levels := moves.levels) is not None:
@@ -37,6 +37,6 @@ def _probes(preprocessor: Preprocessor) -> pd.DataFrame:
         columns[name] = [*ends] * 2
     for name, levels in preprocessor.levels_.items():
         columns[name] = [levels[0], levels[-1], None, None]
-    for category, number in preprocessor.schema_.twins.items():
+    for category, number in preprocessor.schema_.number_of.items():
         columns[number][:2] = pd.to_numeric(columns[category][:2], errors="coerce")
     return mark_as_read(pd.DataFrame(columns)[preprocessor.columns_], preprocessor.readings_)

@@ -55,7 +55,10 @@ class LevelMoves:
 
 @dataclass(frozen=True)
 class Moves:
-    """How far each encoded value may fall and rise, shape (rows, columns), and the changes of category."""
+    """How far each encoded value may fall and rise, shape (rows, columns), and the changes of category.
+
+    Where all rows move alike, `below` and `above` repeat one row, and cannot be written to.
+    """
 
     below: Array
     above: Array
@@ -96,10 +99,23 @@ def moves_of(
     _check_names(threat, preprocessor.schema_)
     positions = preprocessor.positions
     fixed = set(threat.fixed)
-    fixed |= {name for twins in preprocessor.schema_.twins.items() if fixed & set(twins) for name in twins}
+    fixed |= {
+        name for twins in preprocessor.schema_.number_of.items() if fixed & set(twins) for name in twins
+    }
     categories = [*preprocessor.levels_, *two_valued_categories(threat, preprocessor.schema_)]
-    check_relations(threat, preprocessor.derived_, fixed, categories)
-    movable = frame[list(positions)].notna().to_numpy() & [name not in fixed for name in positions]
+    check_relations(threat, preprocessor.schema_.derived_search, fixed, categories)
+    known = frame.notna().to_numpy()
+    if (
+        len(frame) > 1
+        and scale is None
+        and blank is None
+        and _moves_alike(threat, categories)
+        and known.all()
+    ):
+        first = moves_of(threat, preprocessor, frame[:1])
+        shape = len(frame), first.below.shape[1]
+        return Moves(np.broadcast_to(first.below, shape), np.broadcast_to(first.above, shape), None)
+    movable = known[:, frame.columns.get_indexer(list(positions))] & [name not in fixed for name in positions]
     movable = movable[:, np.repeat(np.arange(len(positions)), [len(own) for own in positions.values()])]
     below, above = _distances(threat, preprocessor, frame, np.ones(len(frame)) if scale is None else scale)
     stepwise = np.tile(np.arange(movable.shape[1]) >= len(preprocessor.numeric_), (len(frame), 1))
@@ -114,7 +130,7 @@ def moves_of(
     reach, levels = np.maximum(below, above), None
     if threat.keeps_categories_valid:
         levels = _level_moves(threat, preprocessor, frame, movable, (below, above), blank)
-        for category, number in preprocessor.schema_.twins.items():
+        for category, number in preprocessor.schema_.number_of.items():
             # A number whose category is missing has no level to follow, and moves freely.
             stepwise[:, positions[number][0]] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
@@ -124,7 +140,7 @@ def moves_of(
         # A value that is filled from the nearest rows changes when other rows become the nearest.
         raw = preprocessor.raw_numbers(frame)
         if threat.category_changes:
-            reach[:, [positions[number][0] for number in preprocessor.schema_.twins.values()]] = np.inf
+            reach[:, [positions[number][0] for number in preprocessor.schema_.category_of]] = np.inf
         if levels is not None:
             reach[levels.paid & (levels.writes.flips > 0)] = np.inf
         falls, rises = fill_range(raw, preprocessor.neighbours_, preprocessor.fill_, reach[:, : raw.shape[1]])
@@ -134,6 +150,11 @@ def moves_of(
     return Moves(
         np.nan_to_num(below / preprocessor.divisor_), np.nan_to_num(above / preprocessor.divisor_), levels
     )
+
+
+def _moves_alike(threat: Threat, categories: list[str]) -> bool:
+    """Whether the moves of a row without gaps do not depend on its values."""
+    return not (categories or threat.ranges or any(threat.allowance(name)[1] for name in threat.tolerance))
 
 
 def two_valued_categories(threat: Threat, schema: Schema) -> dict[str, tuple[float, float]]:
@@ -166,9 +187,10 @@ def _distances(
     """How far each value may fall and rise, in its own units."""
     below = np.outer(scale, threat.eps * preprocessor.deviation_)
     above = below.copy()
-    for j, (name, values) in enumerate(
-        zip(preprocessor.numeric_, preprocessor.raw_numbers(frame).T, strict=True)
-    ):
+    raw = preprocessor.raw_numbers(frame)
+    for name in {*threat.tolerance, *threat.ranges}:
+        (j,) = preprocessor.positions[name]
+        values = raw[:, j]
         if name in threat.tolerance:
             amount, relative = threat.allowance(name)
             size = scale * amount
@@ -221,7 +243,7 @@ def _level_moves(
     distances: tuple[Array, Array],
     blank: pd.DataFrame | None,
 ) -> LevelMoves | None:
-    if not (threat.category_changes or preprocessor.schema_.twins or blank is not None):
+    if not (threat.category_changes or preprocessor.schema_.number_of or blank is not None):
         return None
     positions, width = preprocessor.positions, movable.shape[1]
     field, owner = np.zeros((2, width), dtype=np.int64)
@@ -235,14 +257,14 @@ def _level_moves(
         own = positions[name]
         field[own] = owner[own] = index
         allowed[:, own] = movable[:, own] & (labels(frame[name])[:, None] != np.array(levels, dtype=object))
-        if name in preprocessor.schema_.twins:
+        if name in preprocessor.schema_.number_of:
             # The number follows the level, and a level within the number's tolerance costs no change.
-            (twin,) = positions[preprocessor.schema_.twins[name]]
+            (twin,) = positions[preprocessor.schema_.number_of[name]]
             value = level_numbers(levels)
             owner[twin], twins[own], twin_value[own] = index, twin, encoded(np.nan_to_num(value), twin)
-            low, high = _valid_range(threat, preprocessor.schema_.twins[name])
+            low, high = _valid_range(threat, preprocessor.schema_.number_of[name])
             allowed[:, own] &= movable[:, [twin]] & (low <= value) & (value <= high)
-            shift = value - numbers(frame[preprocessor.schema_.twins[name]])[:, None]
+            shift = value - numbers(frame[preprocessor.schema_.number_of[name]])[:, None]
             reach = np.where(shift < 0, distances[0][:, [twin]], distances[1][:, [twin]])
             free[:, own] = allowed[:, own] & (np.abs(shift) <= reach * (1 + 1e-9))
     present, absent = (np.where(field > 0, encoded(value), 0) for value in (1, 0))

@@ -3,19 +3,18 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.reading import PLAIN, Reading, mark_as_read, readings_of
+from robustsurv.data.columns import has_plain_numbers, number_table
+from robustsurv.data.files.reading import PLAIN, Reading, mark_as_read, still_to_apply
 from robustsurv.data.files.text import quoted
 from robustsurv.data.files.values import DAYS, Values
+from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
-
-if TYPE_CHECKING:
-    from robustsurv.data.preprocessing import Preprocessor
 
 
 class ExtrapolationWarning(UserWarning):
@@ -57,58 +56,70 @@ def refused(refusals: Iterable[Refusal], count: int) -> Array:
     return np.any([np.zeros(count), *(each.rows for each in refusals)], axis=0)
 
 
-def without_level(fitted: "Preprocessor", x: Array, names: Iterable[str]) -> list[Refusal]:
+def without_level(schema: Schema, x: Array, names: Iterable[str]) -> list[Refusal]:
     """The unscaled encoded rows `x` that hold an unknown level of one of these categories."""
-    positions = fitted.positions
     return [
-        Refusal([name], rows, f'"{name}" is none of its levels, {quoted(fitted.levels_[name])}')
+        Refusal([name], rows, f'"{name}" is none of its levels, {quoted(schema.levels[name])}')
         for name in names
-        if (rows := np.logical_not(x[:, positions[name]].any(axis=1))).any()
+        if (rows := np.logical_not(x[:, schema.positions[name]].any(axis=1))).any()
     ]
 
 
-def read_rows(fitted: "Preprocessor", frame: pd.DataFrame) -> pd.DataFrame:
-    """The training columns with the model's readings applied, as they are to a file."""
-    done, columns = readings_of(frame), {}
-    for name, column in frame.items():
-        reading = fitted.readings_.get(name, PLAIN)
-        reading = PLAIN if done.get(name) == reading else reading
+def read_rows(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
+    """The training columns with the model's readings applied, as they are to a file.
+
+    Columns of plain numbers need no reading, and stay those of `frame`, uncopied.
+    """
+    readings, columns = still_to_apply(schema.readings, frame), {}
+    to_read = ~has_plain_numbers(frame) | frame.columns.isin([*schema.levels, *readings])
+    for name in frame.columns[to_read]:
+        column, reading = frame[name], readings.get(name, PLAIN)
         if reading.lost_in_pandas and (column.dtype.kind == "f" or column.hasnans):
             warnings.warn(
                 f'column "{name}": pandas.read_csv misreads cells such as the training file had here. '
                 "Read the file with robustsurv.read_patients.",
                 stacklevel=5,
             )
-        if name in fitted.levels_:
-            values = Values(column, reading)
-            columns[name] = values.known_levels(fitted.levels_[name])[values.codes]
+        if name in schema.levels:
+            columns[name] = _levels(column, reading, schema.levels[name])
         else:
             plain = reading == PLAIN and column.dtype.kind in "iufb"
             columns[name] = column.array if plain else _numbers(column, reading)
-    return mark_as_read(pd.DataFrame(columns, frame.index), fitted.readings_)
+    if columns:
+        parts = [frame.loc[:, ~to_read], pd.DataFrame(columns, frame.index)]
+        frame = pd.concat(parts, axis=1).reindex(columns=frame.columns)
+    return mark_as_read(frame.copy(deep=False), schema.readings)
 
 
-def unlike_training(fitted: "Preprocessor", frame: pd.DataFrame) -> Iterator[Unlike]:
-    """Each column of `read_rows`' result that has values unlike the training rows'."""
-    raw, ranges = fitted.raw_numbers(frame), fitted.ranges_
-    implausible, elsewhere = ranges.implausible(raw), ranges.elsewhere(raw)
-    for j in np.flatnonzero((implausible | elsewhere).any(axis=0)):
-        if elsewhere[:, j].any():
-            rows, (low, high) = elsewhere[:, j] | implausible[:, j], ranges.usual[:, j]
+def unlike_training(schema: Schema, frame: pd.DataFrame, raw: Array | None = None) -> Iterator[Unlike]:
+    """Each column of `read_rows`' result that has values unlike the training rows'. `raw` are its numbers."""
+    raw, ranges = number_table(frame, schema.numbers) if raw is None else raw, schema.ranges
+    for j, implausible, elsewhere in ranges.unlike(raw):
+        if elsewhere.any():
+            rows, (low, high) = elsewhere | implausible, ranges.usual[:, j]
             reason = (
                 f"the whole column lies elsewhere, with a median of {np.median(raw[rows, j]):g} "
                 f"where most training rows have {low:g} to {high:g}"
             )
         else:
-            rows, (low, high) = implausible[:, j], ranges.seen[:, j]
+            rows, (low, high) = implausible, ranges.seen[:, j]
             low = 0 if ranges.plausible[0, j] == 0 else low
             reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:g} to {high:g}"
-        yield Unlike(fitted.numeric_[j], rows, reason, ExtrapolationWarning)
-    for name, levels in fitted.levels_.items():
-        if (unseen := frame[name].notna() & ~frame[name].isin(levels)).any():
-            given = ", ".join(map(repr, frame[name][unseen].unique()[:5]))
-            reason = f"a level not seen in training ({given}). It had {quoted(levels)}"
-            yield Unlike(name, unseen.to_numpy(), reason, UnseenCategoryWarning)
+        yield Unlike(schema.numbers[j], rows, reason, ExtrapolationWarning)
+    for name, levels in schema.levels.items():
+        codes, given = pd.factorize(frame[name].to_numpy())
+        if new := [code for code, level in enumerate(given) if level not in levels]:
+            shown = ", ".join(map(repr, given[new[:5]]))
+            reason = f"a level not seen in training ({shown}). It had {quoted(levels)}"
+            yield Unlike(name, np.isin(codes, new), reason, UnseenCategoryWarning)
+
+
+def _levels(column: pd.Series, reading: Reading, levels: list[str]) -> Array:
+    codes, cells = pd.factorize(column)
+    if reading == PLAIN and set(levels).issuperset(cells):
+        return np.array([*cells, None], dtype=object)[codes]
+    values = Values(column, reading)
+    return values.known_levels(levels)[values.codes]
 
 
 def _numbers(column: pd.Series, reading: Reading) -> Array:

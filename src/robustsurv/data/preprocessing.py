@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.columns import as_frame, has_names, labels, number_table
+from robustsurv.data.columns import as_frame, has_names, label, labels, number_table
 from robustsurv.data.derived.pairs import Derived
 from robustsurv.data.files.reading import Reading
 from robustsurv.data.files.text import matches
@@ -88,15 +88,15 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         for option, valid in CHOICES.items():
             if getattr(self, option) not in valid:
                 raise InputError(f"Preprocessor: {unknown(option, getattr(self, option), valid)}")
-        frame = as_frame(X)
+        frame = as_frame(X, copy=False)
         self.schema_ = Schema.of(frame, named=named and has_names(X), unused_levels=self.levels == "declared")
         self.commonest_ = {name: _commonest(frame[name]) for name in self.levels_}
         raw = self.raw_numbers(frame)
         self.fill_ = np.nanmedian(raw, axis=0) if self.impute == "median" else np.nanmean(raw, axis=0)
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
         self.fill_ = self.fill_.clip(*self.schema_.extremes)
-        self.neighbours_ = np.ascontiguousarray(raw if self.impute == "knn" else raw[:0])
-        encoded = self._unscaled(frame)
+        self.neighbours_ = np.array(raw if self.impute == "knn" else raw[:0], order="C")
+        encoded = self._unscaled(frame, raw)
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
         if self.scale == "standard":
@@ -150,19 +150,20 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         Returns:
             Shape (rows, encoded columns).
         """
-        frame = self.read(X)
-        for found in unlike_training(self, frame):
+        frame = read_rows(self.schema_, self._select(X))
+        raw = self.raw_numbers(frame)
+        for found in unlike_training(self.schema_, frame, raw):
             where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
             warnings.warn(f'column "{found.column}": {where}: {found.reason}.', found.warning, stacklevel=3)
-        return self.encode(frame)
+        return self._scaled(self._unscaled(frame, raw))
 
     def encode(self, frame: pd.DataFrame) -> Array:
         """`transform` for rows that it has `read` already, without warnings."""
-        return (self._unscaled(frame) - self.offset_) / self.divisor_
+        return self._scaled(self._unscaled(frame, self.raw_numbers(frame)))
 
     def read(self, X: Any) -> pd.DataFrame:
         """The training columns of `X` as numbers and training levels, however their cells are spelt."""
-        return read_rows(self, self.select(X))
+        return read_rows(self.schema_, self.select(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the encoded columns.
@@ -179,12 +180,18 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def select(self, X: Any, *, named: bool = True) -> pd.DataFrame:
         """The training columns of `X`: by name, or by position if either table has no names. See `fit`."""
+        return self._select(X, named).copy()
+
+    def _select(self, X: Any, named: bool = True) -> pd.DataFrame:
+        """It may share its values with `X`."""
         check_is_fitted(self)
-        frame = as_frame(X)
+        frame = as_frame(X, copy=False)
         if not (self.named_ and named and has_names(X)):
             if frame.shape[1] != len(self.columns_):
                 raise InputError(f"X has {frame.shape[1]} columns, but training had {len(self.columns_)}.")
             return frame.set_axis(self.columns_, axis=1)
+        if frame.columns.tolist() == self.columns_:
+            return frame
         others = frame.columns.difference(self.columns_)
         found = {name: [name] if name in frame else matches(name, others) for name in self.columns_}
         if missing := [name for name, sources in found.items() if len(sources) != 1]:
@@ -198,11 +205,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     @property
     def positions(self) -> dict[str, Array]:
         """The encoded columns of each raw one: a number's own, or one for each level of a category."""
-        sizes = {**dict.fromkeys(self.numeric_, 1), **{name: len(own) for name, own in self.levels_.items()}}
-        ends = np.cumsum(list(sizes.values()))
-        return {
-            name: np.arange(end - size, end) for (name, size), end in zip(sizes.items(), ends, strict=True)
-        }
+        return self.schema_.positions
 
     def as_recorded(self, gaps: Collection[str] = ()) -> Self:
         """A copy that scales nothing, so that a model's own thresholds meet the very values of the table.
@@ -256,19 +259,31 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             return Ranges.from_moments(self.fill_, deviation, np.array([offset, offset + divisor]))
         return Ranges.from_moments(offset, deviation)
 
-    def _unscaled(self, frame: pd.DataFrame) -> Array:
-        blocks = [self._impute(self.raw_numbers(frame))]
+    def _scaled(self, encoded: Array) -> Array:
+        """In place, which spares a long table two copies."""
+        encoded -= self.offset_
+        encoded /= self.divisor_
+        return encoded
+
+    def _unscaled(self, frame: pd.DataFrame, raw: Array) -> Array:
+        """`raw` holds the frame's numbers, and may itself be the result."""
+        blocks = [self._impute(raw)]
         for name, levels in self.levels_.items():
-            missing = frame[name].isna().to_numpy()
-            given = np.where(missing, self.commonest_.get(name, ""), labels(frame[name]))
-            block = pd.Index(levels, dtype=object).get_indexer(given)[:, None] == np.arange(len(levels))
-            blocks.append(block if name in self.commonest_ else np.where(missing[:, None], GAP, block))
-        return np.hstack(blocks, dtype=float)
+            codes, given = pd.factorize(frame[name])
+            position = {level: at for at, level in enumerate(levels)}
+            taken = np.array(
+                [position.get(each, -1) for each in (*map(label, given), self.commonest_.get(name))]
+            )
+            block = taken[codes, None] == np.arange(len(levels))
+            blocks.append(block if name in self.commonest_ else np.where(codes[:, None] < 0, GAP, block))
+        return np.hstack(blocks, dtype=float) if self.levels_ else blocks[0]
 
     def _impute(self, raw: Array) -> Array:
-        if self.impute == "knn" and np.isnan(raw).any():
+        if not (gaps := np.isnan(raw)).any():
+            return raw
+        if self.impute == "knn":
             return fill_gaps(raw, self.neighbours_, self.fill_)
-        return np.where(np.isnan(raw), self.fill_, raw)
+        return np.where(gaps, self.fill_, raw)
 
 
 def _commonest(column: pd.Series) -> str:

@@ -1,5 +1,6 @@
 """The values that a numeric column can plausibly take, judged by the training rows."""
 
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class Ranges:
         coded = ((raw == ends[0]) | (raw == ends[1]) | np.isnan(raw)).all(axis=0)
         # 0 is the same in every unit, so it says nothing of where a column lies.
         telling = np.where((raw == 0) & (ends != 0).any(axis=0), np.nan, raw)
-        lowest, low, high, highest = np.nanquantile(telling, [0, 0.05, 0.95, 1], axis=0)
+        lowest, low, high, highest = _quantiles(telling, [0, 0.05, 0.95, 1])
         return cls(np.array([low, high]), np.array([lowest, highest]), np.where(coded, ends, tails))
 
     @classmethod
@@ -69,6 +70,22 @@ class Ranges:
         """The training values' ends, as far as these ranges show them. For a model that kept no others."""
         return np.array([np.where(self.plausible[0] == 0, 0, self.seen[0]), self.seen[1]])
 
+    def unlike(self, raw: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each column that has `implausible` values or lies `elsewhere`, with the rows of both."""
+        lowest, highest = np.fmin.reduce(raw, initial=np.inf), np.fmax.reduce(raw, initial=-np.inf)
+        below, above = (np.count_nonzero(side, axis=0) for side in (raw < self.seen[0], raw > self.seen[1]))
+        # Most columns are cleared by their ends, and by how few of their values are new.
+        doubtful = (lowest < self.plausible[0]) | (highest > self.plausible[1])
+        doubtful |= highest > np.maximum(min(NINES) - 1, 1.5 * np.abs(self.seen[1]))
+        filled = np.count_nonzero((raw != 0) & ~np.isnan(raw), axis=0)
+        doubtful |= np.maximum(below, above) >= np.maximum(_FEWEST_BEYOND, _SHARE_BEYOND * filled)
+        own, raw = Ranges(*self.stacked()[..., doubtful]), raw[:, doubtful]
+        for j, *rows in zip(
+            np.flatnonzero(doubtful), own.implausible(raw).T, own.elsewhere(raw).T, strict=True
+        ):
+            if np.any(rows):
+                yield j, *rows
+
     def implausible(self, raw: Array) -> Array:
         """Whether each value is outside its column's plausible range, shape (rows, columns)."""
         slack = 1e-6 * np.abs(self.plausible).max(axis=0, initial=0)  # for values that went through float32
@@ -86,6 +103,15 @@ class Ranges:
         sides = [(raw < self.usual[0], raw < self.seen[0]), (raw > self.usual[1], raw > self.seen[1])]
         low, high = ((2 * odd.sum(axis=0) > filled) & (new.sum(axis=0) >= enough) for odd, new in sides)
         return (low | high) & ~np.isnan(raw)
+
+
+def _quantiles(raw: Array, shares: list[float]) -> Array:
+    """`np.nanquantile` of each column. That goes one by one, and this takes all with as many values."""
+    rising, counts = np.sort(raw, axis=0), (~np.isnan(raw)).sum(axis=0)
+    quantiles = np.full((len(shares), raw.shape[1]), np.nan)
+    for count in np.unique(counts[counts > 0]):
+        quantiles[:, counts == count] = np.quantile(rising[:count, counts == count], shares, axis=0)
+    return quantiles
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

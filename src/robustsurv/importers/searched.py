@@ -101,7 +101,7 @@ class SearchedModel(ImportedModel):
 
     def _new_levels(self, x: Array) -> list[Refusal]:
         """Encoding keeps nothing of a new level, so the function cannot be given it."""
-        return without_level(self.preprocessor_, x, self.preprocessor_.levels_)
+        return without_level(self.preprocessor_.schema_, x, self.preprocessor_.levels_)
 
     def _unanswered(self, x: Array, asked: Array) -> Iterator[Refusal]:
         """If the function fails, each pattern of missing values is tried alone."""

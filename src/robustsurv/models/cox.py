@@ -239,7 +239,7 @@ def _contrasts(learnt: Preprocessor) -> tuple[pd.DataFrame, csr_array]:
     category stands for both.
     """
     labels, steps, positions = [], list[dict[int, float]](), learnt.positions
-    for name in (name for name in learnt.columns_ if name not in learnt.schema_.twins.values()):
+    for name in (name for name in learnt.columns_ if name not in learnt.schema_.category_of):
         if name not in learnt.levels_:
             labels.append((name, PER_UNIT, False))
             steps.append({positions[name][0]: 1})
@@ -248,9 +248,9 @@ def _contrasts(learnt: Preprocessor) -> tuple[pd.DataFrame, csr_array]:
         for level in place:
             labels.append((name, level, level == common))
             steps.append({} if level == common else {place[level]: 1, place[common]: -1})
-            if name in learnt.schema_.twins:
+            if name in learnt.schema_.number_of:
                 values = np.nan_to_num(pd.to_numeric([level, common], errors="coerce"))
-                steps[-1][positions[learnt.schema_.twins[name]][0]] = values[0] - values[1]
+                steps[-1][positions[learnt.schema_.number_of[name]][0]] = values[0] - values[1]
     columns = np.array([column for step in steps for column in step], dtype=int)
     sizes = np.array([size for step in steps for size in step.values()]) / learnt.divisor_[columns]
     starts = np.cumsum([0, *map(len, steps)])

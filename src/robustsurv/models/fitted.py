@@ -194,7 +194,7 @@ class FittedModel(Configurable):
         """
         check_is_fitted(self)
         frame = self.preprocessor_.read(X)
-        found = {each.column: each.rows for each in unlike_training(self.preprocessor_, frame)}
+        found = {each.column: each.rows for each in unlike_training(self.preprocessor_.schema_, frame)}
         return pd.DataFrame({name: found.get(name, False) for name in frame}, frame.index)
 
     def refusals(self, X: Any) -> list[Refusal]:
@@ -222,7 +222,7 @@ class FittedModel(Configurable):
 
     def unlike_columns(self, frame: pd.DataFrame) -> Iterator[Unlike]:
         """Each column that has values unlike the training rows'. The preprocessor has read the `frame`."""
-        return unlike_training(self.preprocessor_, frame)
+        return unlike_training(self.preprocessor_.schema_, frame)
 
     def when_missing(self, column: str) -> str:
         """What becomes of a missing value of a column, as a clause, in a row that is not refused."""

@@ -107,7 +107,7 @@ def _or_widest(low: Array, high: Array, lowest: float, highest: float) -> tuple[
 
 def spans_of_blanks(frame: pd.DataFrame, schema: Schema, threat: Threat) -> pd.DataFrame:
     """The table of `FittedModel.missing_spans`, for rows that were read."""
-    blank = blank_cells(frame, schema).drop(columns=list(schema.twins))
+    blank = blank_cells(frame, schema).drop(columns=list(schema.number_of))
     spans = {name: blank_span(name, schema, threat) for name in blank.columns[blank.any()]}
 
     def named(marks: Array) -> Iterator[str]:

@@ -124,7 +124,7 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
     if len(free) > MOST_COLUMNS:
         return None
     # A variable that is stored both as a number and as a category is fixed if either column is.
-    twins = {name: pair for pair in preprocessor.schema_.twins.items() for name in pair}
+    twins = {name: pair for pair in preprocessor.schema_.number_of.items() for name in pair}
     positions, region, widths = preprocessor.positions, model.region(frame, threat), {}
     # A gap that is filled from the nearest rows moves with the row's other columns.
     linked = len(preprocessor.neighbours_) and preprocessor.read(frame)[preprocessor.numeric_].isna().any(

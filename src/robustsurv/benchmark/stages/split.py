@@ -86,5 +86,5 @@ def notes(
 
 def _unseen(cohort: Cohort, part: Array, preprocessor: Preprocessor) -> int:
     """The held-out rows with a level that training lacked."""
-    found = unlike_training(preprocessor, preprocessor.read(cohort.frame[part > 0]))
+    found = unlike_training(preprocessor.schema_, preprocessor.read(cohort.frame[part > 0]))
     return int(np.any([each.rows for each in found if each.warning is UnseenCategoryWarning], axis=0).sum())

@@ -110,8 +110,9 @@ def _screened_threes(values: Array) -> Iterator[tuple[int, ...]]:
     z = np.nan_to_num(sample - np.nansum(sample, axis=1, keepdims=True) / known.sum(axis=1, keepdims=True))
     z = np.nan_to_num(z / np.linalg.norm(z, axis=1, keepdims=True))
     single = z.astype(np.float32)
-    related = np.triu(np.abs(single @ single.T), 1).ravel()
+    related = np.abs(single @ single.T).ravel()
     closest = np.flatnonzero(related > _CORRELATION)
+    closest = closest[closest // len(z) < closest % len(z)]
     if len(closest) > _MOST_PAIRS:
         closest = closest[np.argpartition(-related[closest], _MOST_PAIRS)[:_MOST_PAIRS]]
     first, second = np.divmod(np.sort(closest), len(z))

@@ -5,8 +5,9 @@ A tolerance would move one such column and leave the others, so its bounds would
 
 import math
 import shlex
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from robustsurv.data.derived.combinations import PRODUCT, SUM, find_combinations
 from robustsurv.data.derived.evidence import MOST_BANDS, evidence, evidence_of_faulty_band
 from robustsurv.data.derived.relations import BAND, UNNAMED, relation
 from robustsurv.data.derived.screens import band_sources, curve_sources
+from robustsurv.data.files.text import quoted
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -50,9 +52,7 @@ class DerivedColumnError(InputError):
         self.released = [name for name in self.partners if name in moved]
 
     def __str__(self) -> str:
-        return self._message(
-            "Threat", f"Fit without {_quoted(self.unwanted)}", f"add fixed={self.partners!r}"
-        )
+        return self._message("Threat", f"Fit without {quoted(self.unwanted)}", f"add fixed={self.partners!r}")
 
     def for_command_line(self) -> str:
         drop = f"Assess with --drop {shlex.join(self.unwanted)}"
@@ -60,7 +60,7 @@ class DerivedColumnError(InputError):
 
     def _message(self, place: str, drop: str, fix: str) -> str:
         facts = ", and ".join(map(_fact, self.groups))
-        release = f", and give {_quoted(self.released)} no tolerance" * bool(self.released)
+        release = f", and give {quoted(self.released)} no tolerance" * bool(self.released)
         return (
             f'{place}: in the rows, {facts}. The tolerance would move "{self.named}" on its own, which no '
             f"real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
@@ -71,16 +71,19 @@ class DerivedColumnError(InputError):
 
 
 def check_relations(
-    threat: Threat, derived: Sequence[Derived], fixed: Collection[str], categories: Collection[str]
+    threat: Threat, search: "DerivedSearch", fixed: Collection[str], categories: Collection[str]
 ) -> None:
     """Refuse an error in a column of a relation, unless the others that have none are all `fixed`.
 
     A wrong level of one of the `categories` counts if a number is computed from that category.
     """
-    relations: dict[tuple[str, ...], list[Derived]] = {}
-    for each in derived:
-        relations.setdefault(each[:2] if each.relation in (SUM, PRODUCT) else each, []).append(each)
     moved = [name for name in threat.tolerance if threat.allowance(name)[0] > 0 and name not in fixed]
+    changing = set(categories) - set(fixed) if threat.category_changes else set()
+    if not (moved or changing):
+        return
+    relations: dict[tuple[str, ...], list[Derived]] = {}
+    for each in search.found():
+        relations.setdefault(each[:2] if each.relation in (SUM, PRODUCT) else each, []).append(each)
 
     def is_settled(group: list[Derived]) -> bool:
         still = set(_members(group)) - set(moved)
@@ -89,45 +92,68 @@ def check_relations(
     for name in moved:
         if own := [g for g in relations.values() if name in _members(g) and not is_settled(g)]:
             raise DerivedColumnError(name, own, moved)
-    changing = set(categories) - set(fixed) if threat.category_changes else set()
     for group in (group for group in relations.values() if group[0].column not in fixed):
         if names := [name for name in _members(group)[1:] if name in changing]:
             raise InputError(
-                f"Threat: in the rows, {_fact(group)}. A wrong {_quoted(names[:1])} would change both, so "
+                f"Threat: in the rows, {_fact(group)}. A wrong {quoted(names[:1])} would change both, so "
                 f'the bounds would be wrong. Fit without "{group[0].column}", or let a formula compute it, '
-                f"or list {_quoted(names)} as fixed."
+                f"or list {quoted(names)} as fixed."
             )
 
 
 def _fact(group: Sequence[Derived]) -> str:
-    return f'"{group[0].column}" is {group[0].relation} of {_quoted(_members(group)[1:])}'
+    return f'"{group[0].column}" is {group[0].relation} of {quoted(_members(group)[1:])}'
 
 
 def _members(group: Sequence[Derived]) -> list[str]:
     return list(dict.fromkeys([group[0].column, *(each.source for each in group)]))
 
 
-def _quoted(names: Sequence[str]) -> str:
-    return " and ".join(f'"{name}"' for name in names)
+class DerivedSearch:
+    """The search for a table's derived columns. It is slow in a wide table, so it waits until it is needed.
+
+    Until then it holds a sample of the rows. A pickle holds only what was found.
+    """
+
+    def __init__(self, found: list[Derived] | Callable[[], list[Derived]]) -> None:
+        self._found = found
+
+    @classmethod
+    def of(
+        cls, numeric: Sequence[str], raw: Array, codes: Mapping[str, Array], number_of: Mapping[str, str]
+    ) -> Self:
+        """Of a table's rows.
+
+        Args:
+            numeric, raw: The names and values of the numbers, shape (rows, numbers), with NaN for gaps.
+            codes: The level of each category as a number from 0, and -1 for a gap.
+            number_of: Categories that spell out a number. They move with it, and are no pair.
+        """
+        if not numeric:
+            return cls([])
+        # Shuffled, so that the first rows of a sorted table are a fair sample.
+        rows = np.random.default_rng(0).permutation(len(raw))[:_MOST_ROWS]
+        levels = [np.where(own[rows] < 0, np.nan, own[rows]) for own in codes.values()]
+        return cls(partial(_find_derived, numeric, list(codes), np.vstack([raw[rows].T, *levels]), number_of))
+
+    def found(self) -> list[Derived]:
+        if callable(self._found):
+            self._found = self._found()
+        return self._found
+
+    def __reduce__(self) -> tuple[type, tuple[list[Derived]]]:
+        return DerivedSearch, (self.found(),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 @np.errstate(all="ignore")
-def find_derived(
-    numeric: Sequence[str], raw: Array, codes: Mapping[str, Array], twins: Mapping[str, str]
+def _find_derived(
+    numeric: Sequence[str], categories: Sequence[str], table: Array, number_of: Mapping[str, str]
 ) -> list[Derived]:
-    """The columns of a table that follow from others.
-
-    Args:
-        numeric, raw: The names and values of the numbers, shape (rows, numbers), with NaN for gaps.
-        codes: The level of each category as a number from 0, and -1 for a gap.
-        twins: Categories that spell out a number. They move with it, and are no pair.
-    """
-    if not numeric:
-        return []
-    # Shuffled, so that the first rows of a sorted table are a fair sample.
-    rows = np.random.default_rng(0).permutation(len(raw))[:_MOST_ROWS]
-    levels = [np.where(own[rows] < 0, np.nan, own[rows]) for own in codes.values()]
-    names, table = [*numeric, *codes], np.vstack([raw[rows].T, *levels])
+    """`table` has the shape (columns, rows): the numbers, and then the codes of the categories."""
+    names, table = [*numeric, *categories], table.copy()
     distinct = 1 + (np.diff(np.sort(table, axis=1), axis=1) > 0).sum(axis=1)
     # Any column that differs between two values is a function of them.
     sources = np.flatnonzero(distinct[: len(numeric)] > 2)
@@ -143,7 +169,7 @@ def find_derived(
     # The column with more values is tried as the source first, and then the earlier one.
     for source, target in sorted(candidates, key=lambda pair: (-distinct[pair[0]], pair)):
         key = frozenset((source, target))
-        if twins.get(names[target]) == names[source] or (key in found and found[key].relation != UNNAMED):
+        if number_of.get(names[target]) == names[source] or (key in found and found[key].relation != UNNAMED):
             continue
         both = ~np.isnan(table[[source, target]]).any(axis=0)
         x, y, ordered = table[source, both], table[target, both], target < len(numeric)

@@ -7,7 +7,7 @@ positions in it: a source, and a column that may follow it.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from robustsurv.outcomes import Array
 
@@ -21,7 +21,7 @@ def curve_sources(table: Array, numbers: Array, targets: Array) -> Iterator[tupl
     """For each of the `targets`, the `numbers` in whose ranks its own are close to a polynomial."""
     present = ~np.isnan(table[:, :_ROWS])
     count = present.sum(axis=1, keepdims=True).clip(min=1)
-    rank = rankdata(np.where(present, table[:, :_ROWS], np.inf), axis=1)
+    rank = pd.DataFrame(table[:, :_ROWS]).rank(axis=1).to_numpy()
     rank = np.where(present, (2 * rank - 1) / count - 1, 0)
     powers = np.cumprod(np.repeat(rank[numbers, None], _DEGREE, axis=1), axis=1)
     powers = (powers - powers.sum(axis=2, keepdims=True) / count[numbers, None]) * present[numbers, None]
@@ -32,7 +32,7 @@ def curve_sources(table: Array, numbers: Array, targets: Array) -> Iterator[tupl
     share = (count[:, 0] / present.shape[1]).astype(np.float32)
     least = np.where(tied, _EXPLAINED_WITH_TIES, _EXPLAINED) * share
     for block in np.split(targets, range(_BLOCK, len(targets), _BLOCK)):
-        explained = np.sum([(unit[block] @ term.T) ** 2 for term in basis], axis=0) / share[numbers]
+        explained = sum(np.square(unit[block] @ term.T) for term in basis) / share[numbers]
         for target, own in zip(block, explained, strict=True):
             likely = np.flatnonzero((own > least[target]) & (numbers != target))
             for source in likely[np.argsort(-own[likely], kind="stable")[:_MOST_SOURCES]]:

@@ -44,8 +44,10 @@ def from_json(content: Mapping[str, Any]) -> dict[str, Reading]:
 
 def mark_as_read(frame: pd.DataFrame, readings: Mapping[str, Reading]) -> pd.DataFrame:
     """Note on `frame` how it was read, so that a model can learn that, and never applies it twice."""
-    # One string, since pandas copies the attributes with every column that is taken.
-    frame.attrs[_ATTRIBUTE] = json.dumps(to_json(readings))
+    frame.attrs.pop(_ATTRIBUTE, None)
+    if content := to_json(readings):
+        # One string: pandas copies the attributes with each column, and writes them to Parquet as JSON.
+        frame.attrs[_ATTRIBUTE] = json.dumps(content)
     return frame
 
 

@@ -169,7 +169,8 @@ class EquationModel(FormulaModel):
         if threat.tolerance and not self.has_rows:
             levels = self.schema_.levels
             frame = self.recorded(X).astype(dict.fromkeys(levels, "category")).dropna(axis=1, how="all")
-            check_relations(threat, Schema.of(frame).derived if frame.size else [], threat.fixed, levels)
+            if frame.size:
+                check_relations(threat, Schema.of(frame).derived_search, threat.fixed, levels)
         return super().region(X, threat, scale)
 
     def check_levels(self, frame: pd.DataFrame, whole_table: bool) -> None:
@@ -219,7 +220,7 @@ class EquationModel(FormulaModel):
             if name not in if_missing and (rows := x[:, columns[0]] == GAP).any():
                 reason = f'"{name}" is missing, and the equation has no if_missing value for it'
                 found.append(Refusal([name], rows, reason))
-        found += without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)
+        found += without_level(self.preprocessor_.schema_, x, closed) + super().encoded_refusals(x)
         if (rows := ~np.isfinite(self.formula(x)[:, 0]) & ~refused(found, len(x))).any():
             found.append(Refusal(self.preprocessor_.numeric_, rows, "the score is too large to compute"))
         return found

@@ -62,7 +62,7 @@ class PipelineModel(FormulaModel):
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         closed = compress(self.preprocessor_.levels_, self.state_["closed"])
-        return without_level(self.preprocessor_, x, closed) + super().encoded_refusals(x)
+        return without_level(self.preprocessor_.schema_, x, closed) + super().encoded_refusals(x)
 
 
 def without_codes(frame: pd.DataFrame, preprocessor: Preprocessor, codes: Array) -> pd.DataFrame:

@@ -173,5 +173,5 @@ def _without_codes(preprocessor: Preprocessor, frame: pd.DataFrame, codes: Array
         values = rows[preprocessor.numeric_[j]].dropna()
         preprocessor.deviation_[j] = values.std(ddof=0) if values.nunique() > 1 else 1
     learnt = Schema.of(rows.astype(dict.fromkeys(preprocessor.levels_, "category")))
-    kept = ("two_valued", "whole", "derived", "coupled", "extremes")
+    kept = ("two_valued", "whole", "derived_search", "coupled", "extremes")
     return preprocessor.with_schema(**{name: getattr(learnt, name) for name in kept})

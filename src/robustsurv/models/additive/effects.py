@@ -60,7 +60,7 @@ class Comparisons:
         """By raw column: its percentiles, or its levels. A number's twin category stands for both."""
         learnt, twins, positions = (
             self.preprocessor,
-            self.preprocessor.schema_.twins,
+            self.preprocessor.schema_.number_of,
             self.preprocessor.positions,
         )
         found = {

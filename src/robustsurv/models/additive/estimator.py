@@ -165,7 +165,7 @@ class AdditiveCox(SurvivalModel):
         from robustsurv.models.additive.plots import plot_effects  # matplotlib is slow to import
 
         effects = self._effects(level)
-        shown_by = {number: category for category, number in self.preprocessor_.schema_.twins.items()}
+        shown_by = self.preprocessor_.schema_.category_of
         names = [columns] if isinstance(columns, str) else [] if columns is None else list(map(str, columns))
         for name in names:
             if name not in self.preprocessor_.columns_:

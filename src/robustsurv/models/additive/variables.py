@@ -105,7 +105,7 @@ class Variable:
 
 def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
     """Of the encoded rows `x`, which can make these `moves`."""
-    twins, positions = preprocessor.schema_.twins, preprocessor.positions
+    twins, positions = preprocessor.schema_.number_of, preprocessor.positions
     following = set(twins.values())
     found = [_number(x, j, moves) for j, name in enumerate(preprocessor.numeric_) if name not in following]
     halfway = (0.5 - preprocessor.offset_) / preprocessor.divisor_
