@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
 
 
@@ -43,3 +44,24 @@ class Band:
     low: Forecast
     high: Forecast
     smallest_rise: Callable[[Array], Array] | None = None
+
+
+def as_predictions(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
+    """`values` in float64, of the given shape and free of NaN. It may be the caller's own array."""
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if len(shape) == 2 and shape[1] == 1 and array.shape == shape[:1]:
+        array = array[:, None]
+    if array.shape != shape:
+        layout = "one value per row of y" + (" and per time" if len(shape) == 2 else "")
+        raise InputError(f"{name} has the shape {array.shape}, not {shape}. Give {layout}.")
+    missing = np.isnan(array)
+    if missing.any():
+        rows = missing.reshape(len(array), -1).any(axis=1)
+        raise InputError(
+            f"{name} is NaN in {rows.sum()} of {len(rows)} rows (first at position {rows.argmax()}). "
+            "Check the model that made it, or leave those rows out."
+        )
+    return array

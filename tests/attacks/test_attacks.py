@@ -10,10 +10,10 @@ from robustsurv.attacks.reordering import least_concordant
 from robustsurv.attacks.trial import Trial
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError
-from robustsurv.metrics.pairs import Pairs
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import Cox, ExponentialNet, KaplanMeier
 from robustsurv.outcomes import Outcomes, as_outcomes
+from robustsurv.survival.pairs import Pairs
 
 COHORT = simulate(200, "exponential")
 

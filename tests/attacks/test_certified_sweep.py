@@ -9,8 +9,7 @@ from robustsurv import Attack, Metric, Threat
 from robustsurv.attacks.sweep import sweep_trial
 from robustsurv.attacks.trial import Trial
 from robustsurv.data.simulation import simulate
-from robustsurv.metrics.pairs import scoring_pairs
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.scoring import Scoring, scoring_pairs
 from robustsurv.metrics.uno import weighted_pairs
 from robustsurv.models import Cox
 

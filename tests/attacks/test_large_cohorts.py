@@ -8,7 +8,8 @@ from robustsurv.attacks.row_search import climb, random_corner
 from robustsurv.attacks.trial import Trial
 from robustsurv.blocks import blocks
 from robustsurv.data.simulation import simulate
-from robustsurv.metrics import brier_score, reading
+from robustsurv.metrics import brier_score
+from robustsurv.metrics import times as reading
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models import DeepCoxMixtures, DeepSurvivalMachines, ExponentialNet
 from robustsurv.outcomes import as_outcomes

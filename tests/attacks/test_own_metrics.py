@@ -14,9 +14,8 @@ from robustsurv.data.simulation import simulate
 from robustsurv.errors import CertificateError, InputError, UndefinedError
 from robustsurv.metrics import brier_score as built_in_brier
 from robustsurv.metrics import harrell
-from robustsurv.metrics.memo import once_per_scoring
 from robustsurv.metrics.metric import as_metric
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.scoring import Scoring, once_per_scoring
 from robustsurv.models import Cox, RandomSurvivalForest
 from robustsurv.outcomes import Outcomes
 from robustsurv.registry import ATTACKS, METRICS

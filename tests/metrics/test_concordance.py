@@ -6,8 +6,10 @@ from sksurv.metrics import concordance_index_censored, concordance_index_ipcw
 
 from robustsurv import metrics
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics import pairs, reading, uno
+from robustsurv.metrics import times as reading
+from robustsurv.metrics import uno
 from robustsurv.metrics.scoring import Scoring
+from robustsurv.survival import pairs
 
 
 def comparable(y):

@@ -7,7 +7,8 @@ from scipy.stats import chisquare
 from robustsurv import metrics
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics import likelihood, reading
+from robustsurv.metrics import likelihood
+from robustsurv.metrics import times as reading
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Outcomes
 

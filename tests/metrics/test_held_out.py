@@ -9,10 +9,8 @@ from sksurv.metrics import concordance_index_censored
 from robustsurv import metrics
 from robustsurv.assessment.performance import performance, point_values
 from robustsurv.errors import InputError
-from robustsurv.metrics.discrimination import estimate_auc, estimate_uno
-from robustsurv.metrics.follow_up import FollowUp
-from robustsurv.metrics.links import cloglog
-from robustsurv.metrics.recalibration import estimate_slope
+from robustsurv.metrics.follow_up import FollowUp, estimate_auc, estimate_uno
+from robustsurv.metrics.recalibration import cloglog, estimate_slope
 from robustsurv.outcomes import Outcomes
 
 ROWS = 200

@@ -9,11 +9,9 @@ from scipy.optimize import linprog
 
 from robustsurv.attacks.reordering import least_concordant
 from robustsurv.errors import InputError
-from robustsurv.metrics import halves
-from robustsurv.metrics.cells import risk_cells
-from robustsurv.metrics.joint import BUDGETS, JointBudget, joint_bound
-from robustsurv.metrics.pairs import Pairs
+from robustsurv.metrics.joint import BUDGETS, JointBudget, gain_by_halves, joint_bound, risk_cells
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.pairs import Pairs
 
 FULL = BUDGETS["full"]
 HALVES = FULL._replace(rounds=0)
@@ -139,9 +137,9 @@ def test_halves_equal_their_definition_in_blocks_of_any_size(wide, monkeypatch):
         expected += (as_earlier + as_later).min() / 2
     order = pairs.order
     given = risk_cells(lower[order], upper[order], 128), pairs.comparable[order], paired.max(1)[order]
-    assert halves.gain_by_halves(*given) == pytest.approx(expected) != 0
+    assert gain_by_halves(*given) == pytest.approx(expected) != 0
     monkeypatch.setattr("robustsurv.blocks.BLOCK_CELLS", 200)
-    assert halves.gain_by_halves(*given) == pytest.approx(expected)
+    assert gain_by_halves(*given) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("budget", "weighted"), list(product([FULL, JointBudget(32, 3, 9000)], [0, 1])))

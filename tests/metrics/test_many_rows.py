@@ -8,9 +8,9 @@ from robustsurv import metrics
 from robustsurv.data.simulation import simulate
 from robustsurv.forecast import Band, Forecast
 from robustsurv.metrics import brier_score
-from robustsurv.metrics.pairs import count_in_prefixes
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import as_outcomes
+from robustsurv.survival.pairs import count_in_prefixes
 
 
 def test_the_brier_score_of_many_rows_needs_no_array_of_rows_by_times():

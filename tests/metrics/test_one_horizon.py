@@ -8,17 +8,24 @@ from sksurv import metrics as sksurv
 
 from robustsurv import metrics
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics import accuracy, decisions, discrimination, recalibration
-from robustsurv.metrics.follow_up import FollowUp
+from robustsurv.metrics import decisions, recalibration
+from robustsurv.metrics.follow_up import (
+    FollowUp,
+    estimate_auc,
+    estimate_brier,
+    estimate_harrell,
+    estimate_scaled_brier,
+    estimate_uno,
+)
 from robustsurv.outcomes import Outcomes
 
 AT = 1.0
 ESTIMATES = [
-    discrimination.estimate_harrell,
-    discrimination.estimate_uno,
-    discrimination.estimate_auc,
-    accuracy.estimate_brier,
-    accuracy.estimate_scaled_brier,
+    estimate_harrell,
+    estimate_uno,
+    estimate_auc,
+    estimate_brier,
+    estimate_scaled_brier,
     recalibration.estimate_ratio,
     lambda follow_up, probability: decisions.estimate_benefit(follow_up, probability, 0.5),
 ]

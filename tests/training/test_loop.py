@@ -10,10 +10,10 @@ from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.metrics.metric import as_metric
-from robustsurv.metrics.pairs import Pairs
 from robustsurv.models import DeepCox, ExponentialNet
 from robustsurv.registry import DEFENCES
 from robustsurv.survival.cox import CoxLoss
+from robustsurv.survival.pairs import Pairs
 from robustsurv.training import rows as dealing
 from robustsurv.training.adam import Adam
 from robustsurv.training.schedule import Checkpoints, Schedule

@@ -12,8 +12,8 @@ from robustsurv.assessment.crossscore import RowScores
 from robustsurv.assessment.evidence import Evidence
 from robustsurv.assessment.folds import Folds, Unseen
 from robustsurv.errors import UndefinedError
-from robustsurv.metrics.discrimination import pairs_by_fold
 from robustsurv.outcomes import Array
+from robustsurv.survival.pairs import pairs_by_fold
 
 # The step of the rule that left one candidate; or why none was left.
 Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]

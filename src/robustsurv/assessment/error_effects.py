@@ -34,11 +34,11 @@ from robustsurv.errors import InputError, UndefinedError
 from robustsurv.importers.outside import FunctionError
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
-from robustsurv.metrics.pairs import Pairs
 from robustsurv.models.evaluation import searched_ends
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import over_blanks, patient_range
 from robustsurv.outcomes import Array, as_scored, as_threshold, as_times
+from robustsurv.survival.pairs import Pairs
 from robustsurv.threat import Threat
 
 REPEATS = 20

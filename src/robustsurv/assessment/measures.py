@@ -8,12 +8,22 @@ import numpy as np
 
 from robustsurv.assessment.sample import FEWEST_EVENTS, FEWEST_PATIENTS, LEVEL, Range, Sample, Score
 from robustsurv.errors import UndefinedError
-from robustsurv.metrics.accuracy import estimate_brier, estimate_scaled_brier
 from robustsurv.metrics.decisions import benefit_curve, estimate_benefit, estimate_lead
-from robustsurv.metrics.discrimination import estimate_auc, estimate_harrell, estimate_uno
-from robustsurv.metrics.follow_up import Estimate
-from robustsurv.metrics.links import from_cloglog
-from robustsurv.metrics.recalibration import estimate_ratio, estimate_slope, is_certain, summarise_errors
+from robustsurv.metrics.follow_up import (
+    Estimate,
+    estimate_auc,
+    estimate_brier,
+    estimate_harrell,
+    estimate_scaled_brier,
+    estimate_uno,
+)
+from robustsurv.metrics.recalibration import (
+    estimate_ratio,
+    estimate_slope,
+    from_cloglog,
+    is_certain,
+    summarise_errors,
+)
 from robustsurv.outcomes import Array
 
 _SMOOTH: dict[str, tuple[Callable[..., Estimate], Range]] = {

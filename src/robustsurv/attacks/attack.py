@@ -7,14 +7,14 @@ from typing import Any, get_args
 
 from robustsurv.entries import Ability, AttackKind, look_up
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.declarations import (
+from robustsurv.metrics.metric import (
+    Metric,
     as_options,
     check_text,
     one_or_several,
     refuse_missing,
     refuse_repeats,
 )
-from robustsurv.metrics.metric import Metric
 from robustsurv.registry import ATTACKS
 from robustsurv.signatures import Keywords, description_of, is_built_in, is_generator, name_of
 

@@ -11,7 +11,7 @@ from robustsurv.attacks.trial import Scores, Trial
 from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.network import by_rows
 from robustsurv.bounds.region import Region
-from robustsurv.metrics.reading import reading_times
+from robustsurv.metrics.times import reading_times
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robustsurv.metrics.pairs import Pairs, count_in_prefixes
 from robustsurv.outcomes import Array
+from robustsurv.survival.pairs import Pairs, count_in_prefixes
 
 _ROUNDS = 12
 # The search ends when all replies together promise to lower concordance by less than this.

@@ -21,8 +21,7 @@ from robustsurv.metrics.calibration import BINS, bin_shares, row_stretches, scor
 from robustsurv.metrics.calibration import score as calibration_score
 from robustsurv.metrics.harrell import score as harrell_score
 from robustsurv.metrics.metric import Metric
-from robustsurv.metrics.pairs import scoring_pairs
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.scoring import Scoring, scoring_pairs
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import rounded
 

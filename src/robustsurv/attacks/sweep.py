@@ -14,8 +14,7 @@ from robustsurv.attacks.row_region import RowRegion
 from robustsurv.attacks.trial import NO_GRADIENTS, Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.errors import CertificateError, InputError, UndefinedError, UnsupportedError
-from robustsurv.metrics.declarations import noting
-from robustsurv.metrics.metric import Metric, as_metrics
+from robustsurv.metrics.metric import Metric, as_metrics, noting
 from robustsurv.predictors.base import Predictor
 
 AttackLike = str | Attack | Callable[..., Any]

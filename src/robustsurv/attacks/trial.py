@@ -13,8 +13,7 @@ from robustsurv.attacks.ascent import RowValue, input_gradient
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.intervals import SMALLEST_RISE
-from robustsurv.metrics.likelihood import scoring_intervals
+from robustsurv.metrics.likelihood import SMALLEST_RISE, scoring_intervals
 from robustsurv.metrics.metric import Metric
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array

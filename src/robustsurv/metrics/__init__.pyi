@@ -1,9 +1,11 @@
-from .accuracy import scaled_brier as scaled_brier
 from .antolini import antolini_concordance as antolini_concordance
 from .antolini import antolini_times as antolini_times
+from .brier_score import aalen_johansen as aalen_johansen
 from .brier_score import brier as brier
 from .brier_score import brier_times as brier_times
+from .brier_score import incidence_brier as incidence_brier
 from .brier_score import integrated_brier as integrated_brier
+from .brier_score import integrated_incidence_brier as integrated_incidence_brier
 from .calibration import d_calibration as d_calibration
 from .calibration import d_calibration_test as d_calibration_test
 from .calibration import own_time_survival as own_time_survival
@@ -11,10 +13,8 @@ from .decisions import decision_curve as decision_curve
 from .decisions import net_benefit as net_benefit
 from .dynamic_auc import auc as auc
 from .dynamic_auc import mean_auc as mean_auc
+from .follow_up import scaled_brier as scaled_brier
 from .harrell import concordance as concordance
-from .incidence import aalen_johansen as aalen_johansen
-from .incidence import incidence_brier as incidence_brier
-from .incidence import integrated_incidence_brier as integrated_incidence_brier
 from .likelihood import nll as nll
 from .likelihood import nll_times as nll_times
 from .recalibration import calibration_curve as calibration_curve

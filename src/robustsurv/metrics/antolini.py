@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError
-from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_predictions, as_survival, scored_outcomes
-from robustsurv.metrics.pairs import Pairs, count_in_prefixes, scoring_pairs
-from robustsurv.metrics.reading import group_positions, read_columns, reading_times
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.forecast import Forecast, as_predictions
+from robustsurv.metrics.scoring import Scoring, as_survival, scored_outcomes, scoring_pairs
+from robustsurv.metrics.times import group_positions, read_columns, reading_times
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
+from robustsurv.survival.pairs import Pairs, count_in_prefixes
 
 
 def antolini_concordance(

@@ -9,10 +9,8 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_survival, require_one_kind, scored_outcomes
-from robustsurv.metrics.reading import group_positions, read_columns, reading_times
-from robustsurv.metrics.scoring import Scoring
-from robustsurv.metrics.steps import Steps
+from robustsurv.metrics.scoring import Scoring, as_survival, require_one_kind, scored_outcomes
+from robustsurv.metrics.times import RecordedSteps, group_positions, read_columns, reading_times
 from robustsurv.outcomes import Array, Outcomes, as_scored
 
 BINS = 10
@@ -136,7 +134,7 @@ def own_time_survival(y: Any, survival: Callable[[Array], ArrayLike]) -> Array:
         (200,)
     """
     test = as_scored(y)
-    steps = Steps(test)
+    steps = RecordedSteps(test)
     spread, start = test.event & steps.shared(test.time), steps.start(test.time)
     if not spread.any():
         return _survival_at(survival, test.time, y)
@@ -211,7 +209,7 @@ def bin_shares(low: Array, width: Array, bins: int) -> Array:
 
 def _require_fine_times(test: Outcomes) -> None:
     """Unspread, d events at one time add about ``2.5 d^2 / rows`` to the statistic."""
-    steps = Steps(test)
+    steps = RecordedSteps(test)
     most = steps.events.argmax()
     if steps.events[most] > max(_MOST_COPIES, np.sqrt(len(test)) / 2):
         raise InputError(

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.forecast import Forecast
-from robustsurv.metrics.checks import as_predictions, scored_outcomes
-from robustsurv.metrics.horizons import default_grid, default_horizon, equal_steps
-from robustsurv.metrics.scoring import Scoring
-from robustsurv.metrics.weighted_pairs import share_below
+from robustsurv.forecast import Forecast, as_predictions
+from robustsurv.metrics.scoring import Scoring, scored_outcomes
+from robustsurv.metrics.times import default_grid, default_horizon, equal_steps
 from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
 from robustsurv.survival.censoring import EventWeights, censoring_curve
+from robustsurv.survival.pairs import outranking
 from robustsurv.survival.risk_sets import cumulative_incidence, step
 
 
@@ -143,6 +142,5 @@ def _area(test: Outcomes, ended_weight: Array, risk: Array, horizon: float, surv
     followed = test.time > horizon
     cases, controls = test.event & ~followed, followed | test.competes
     # Relative to those who are followed, whose sums then stay exact.
-    weight = np.where(followed, 1, ended_weight / survivor_weight)[controls]
-    shares = share_below(risk[controls], weight, risk[cases])
-    return float(np.average(shares, weights=ended_weight[cases]))
+    weight = np.where(followed, 1, ended_weight / survivor_weight)
+    return outranking(risk, weight, cases, controls).share

@@ -1,4 +1,8 @@
-"""Follow-up cut at one horizon, which the measures of a predicted probability share."""
+"""Follow-up cut at one horizon: the concordances, AUC and Brier score by then, with each row's influence.
+
+With a `fold` for each row, only the pairs within a fold count. Where causes compete, the two
+concordances are those of Wolbers et al. (2009, 2014).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,9 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics.checks import ROUNDING, as_predictions, scored_outcomes
+from robustsurv.forecast import as_predictions
+from robustsurv.metrics.scoring import ROUNDING, scored_outcomes
 from robustsurv.outcomes import Array, Outcomes, as_times
 from robustsurv.survival.censoring import CensoringCurve
+from robustsurv.survival.pairs import NO_PAIRS_IN_FOLDS, PairSums, WeightedPairs, fold_rows, outranking
 
 # A time this close to the horizon, relative to it, is the horizon: a change of unit rounds the last digits.
 SAME_TIME = 1e-9
@@ -38,7 +44,7 @@ class FollowUp:
     Attributes:
         event: Who had the event by the horizon, shape (rows,).
         event_free: Who is known to have reached the horizon without it, or any that competes.
-        spared: Who is known not to have had it by then: those, and any whose competing event came first.
+        without_event: Those, and any whose competing event came first: all who are known not to have had it.
     """
 
     def __init__(self, outcomes: Outcomes, at: float) -> None:
@@ -46,7 +52,7 @@ class FollowUp:
         cut = replace(outcomes, time=time).cut(at)
         self.at, self.event = at, cut.event
         self.event_free = ~cut.ended & (time >= at)
-        self.spared = self.event_free | cut.competes
+        self.without_event = self.event_free | cut.competes
         self.outcomes = replace(cut, time=np.where(self.event_free, np.nextafter(at, np.inf), time))
 
     def __len__(self) -> int:
@@ -74,17 +80,18 @@ class FollowUp:
     @cached_property
     def weight(self) -> Array:
         """``1 / G(T-)`` for rows whose state at the horizon is known, and 0 for the others."""
-        return (self.event | self.spared) / CensoringCurve(self.outcomes).before(self.outcomes.time)
+        weight = self._censoring.event_weights(self.outcomes, self.at)
+        if self.event_free.any():
+            weight[self.event_free] = self._censoring.survivor_weights(np.array([self.at]))
+        return weight
 
     def through_weights(self, slopes: Array) -> Array:
         """Each row's influence on a value by way of G, given its derivatives by the logs of `weight`."""
-        _, step, leaving = np.unique(self.outcomes.time, return_inverse=True, return_counts=True)
-        ended = self.outcomes.ended
-        censored, later = np.bincount(step, ~ended), len(self) - leaving.cumsum()
-        # A censoring raises the weight of every row that is followed for longer.
-        rise = (slopes.sum() - np.bincount(step, slopes).cumsum()) / np.maximum(later, 1)
-        expected = rise * censored / np.maximum(later + censored, 1)
-        return np.where(ended, expected[step], rise[step]) - expected.cumsum()[step]
+        return self._censoring.influence(slopes)
+
+    @cached_property
+    def _censoring(self) -> CensoringCurve:
+        return CensoringCurve(self.outcomes)
 
     def mean(self, values: Array) -> Estimate:
         """The mean that `values` would have without censoring. Rows censored early are not read."""
@@ -95,7 +102,7 @@ class FollowUp:
         """The Kaplan-Meier or Aalen-Johansen risk by the horizon, which is the weighted share of events."""
         if not self.outcomes.ended[self.outcomes.time == self.last].all():
             self.require_horizon()
-        elif not self.spared.any():
+        elif not self.without_event.any():
             return Estimate(1.0, lambda: np.zeros(len(self)))
         return self.mean(self.event)
 
@@ -115,3 +122,99 @@ def read_predictions(
         )
     follow_up = FollowUp(outcomes, float(horizons[0]))
     return follow_up, values.clip(0, 1)
+
+
+def estimate_harrell(follow_up: FollowUp, risk: Array, fold: Array | None = None) -> Estimate:
+    return _concordance(follow_up, risk, fold, weighted=False)
+
+
+def estimate_uno(follow_up: FollowUp, risk: Array, fold: Array | None = None) -> Estimate:
+    follow_up.require_horizon()
+    return _concordance(follow_up, risk, fold, weighted=True)
+
+
+def _concordance(follow_up: FollowUp, risk: Array, fold: Array | None, weighted: bool) -> Estimate:
+    pairs = WeightedPairs(follow_up.outcomes, follow_up.weight if weighted else None, fold)
+    as_earlier, competitors = pairs.as_earlier(risk), pairs.with_competitors(risk, risk)
+    value = pairs.pooled(as_earlier.share, competitors)
+
+    def influence() -> Array:
+        earlier, others, total = as_earlier.surplus(value), np.zeros(len(risk)), pairs.total
+        if competitors is not None:
+            others, total = competitors.surplus(value), total + competitors.weight[follow_up.event].sum()
+        through_weights = follow_up.through_weights(2 * earlier + others) if weighted else 0
+        return (earlier + pairs.as_later(risk).surplus(value) + others + through_weights) / total
+
+    return Estimate(value, influence)
+
+
+def estimate_auc(follow_up: FollowUp, risk: Array, fold: Array | None = None) -> Estimate:
+    follow_up.require_horizon()
+    case, control = follow_up.event, follow_up.without_event
+    if not control.any():
+        raise UndefinedError("Nobody reaches the horizon without the event, so there is nobody to compare.")
+    follow_up.require_events()
+
+    def sums(own: Array, others: Array, signed: Array) -> PairSums:
+        found = np.zeros((2, len(risk)))
+        for rows in fold_rows(fold):
+            places = np.arange(len(risk))[rows][own[rows]]
+            found[:, places] = outranking(signed[rows], follow_up.weight[rows], own[rows], others[rows])
+        return PairSums(*found)
+
+    cases = sums(case, control, risk)
+    if not (total := cases.weight.sum()):
+        raise UndefinedError(NO_PAIRS_IN_FOLDS)
+
+    def influence() -> Array:
+        surplus = (cases.surplus(cases.share) + sums(control, case, -risk).surplus(cases.share)) / total
+        return surplus + follow_up.through_weights(surplus)
+
+    return Estimate(cases.share, influence)
+
+
+def scaled_brier(y: Any, probability: ArrayLike, at: float, *, cause: int | None = None) -> float:
+    """The share of the Brier score that the model saves, against predicting the observed risk for everyone.
+
+    It is ``1 - brier / (F * (1 - F))``, where F is the observed risk by `at`: Kaplan-Meier's, or for a
+    `cause` Aalen-Johansen's. The censoring weights are those of the scored rows.
+
+    Args:
+        y: Outcomes of the scored rows. An event at exactly `at` counts, and a row that is censored at exactly
+            `at` is free of the event.
+        probability: Shape (rows,). Each row's predicted probability of the event by `at`.
+        at: The horizon.
+        cause: The code of the event, if `y` holds several causes. The others then compete with it.
+
+    Returns:
+        1 for perfect predictions, 0 for predicting F for everyone, and less for a model that does worse than
+        that.
+
+    Raises:
+        UndefinedError: Nobody has the event by `at`, or nobody reaches it without the event.
+
+    Example:
+        >>> import pandas as pd
+        >>> from robustsurv.metrics import scaled_brier
+        >>> y = pd.DataFrame({"time": [1, 2, 3, 4], "event": [1, 1, 0, 1]})
+        >>> round(scaled_brier(y, [0.8, 0.8, 0.2, 0.2], at=2), 2)
+        0.84
+    """
+    return estimate_scaled_brier(*read_predictions(y, probability, at, cause)).value
+
+
+def estimate_brier(follow_up: FollowUp, probability: Array) -> Estimate:
+    follow_up.require_horizon()
+    return follow_up.mean((follow_up.event - probability) ** 2)
+
+
+def estimate_scaled_brier(follow_up: FollowUp, probability: Array) -> Estimate:
+    error, risk = estimate_brier(follow_up, probability), follow_up.risk()
+    follow_up.require_events()
+    if not follow_up.without_event.any():
+        raise UndefinedError("Nobody reaches the horizon without the event, so there is nothing to predict.")
+    null = risk.value * (1 - risk.value)
+    ratio = error.value / null
+    return Estimate(
+        1 - ratio, lambda: (ratio * (1 - 2 * risk.value) * risk.influence() - error.influence()) / null
+    )

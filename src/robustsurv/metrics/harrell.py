@@ -5,10 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.checks import scored_outcomes
 from robustsurv.metrics.joint import BUDGETS, joint_bound
-from robustsurv.metrics.pairs import Pairs, scoring_pairs
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.scoring import Scoring, scored_outcomes, scoring_pairs
+from robustsurv.survival.pairs import Pairs
 
 
 def concordance(y: Any, risk: ArrayLike, *, cause: int | None = None) -> float:

@@ -1,6 +1,7 @@
-"""A score that attacks can aim at and results can rank by."""
+"""A score that attacks can aim at and results can rank by, and the checks that an `Attack` shares with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,16 +9,8 @@ from typing import Any
 import numpy as np
 
 from robustsurv.entries import look_up
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.declarations import (
-    as_options,
-    check_text,
-    noting,
-    one_or_several,
-    refuse_missing,
-    refuse_repeats,
-)
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.outcomes import Array
 from robustsurv.registry import METRICS
@@ -259,3 +252,50 @@ def _numbers(given: Any) -> Array | None:
     except (TypeError, ValueError):
         return None
     return values.astype(float) if values.dtype.kind in "iuf" else None
+
+
+def as_options(owner: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy, so that a later change to the caller's mapping changes nothing."""
+    if options is not None and not isinstance(options, Mapping):
+        raise InputError(f"{owner}: options must map names to values, not {options!r}.")
+    return dict(options or {})
+
+
+def refuse_missing(keywords: Keywords, options: Mapping[str, Any]) -> None:
+    if missing := [name for name in keywords.required if name not in options]:
+        listed = ", ".join(f'"{name}": ...' for name in missing)
+        raise InputError(
+            f'{keywords.owner} needs the option "{missing[0]}", since it is called as '
+            f"({', '.join([*keywords.leading, '**options'])}). "
+            f"Give options={{{listed}}}, or a default in the function."
+        )
+
+
+def one_or_several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def check_text(owner: str, **texts: object) -> None:
+    for name, text in texts.items():
+        if not isinstance(text, str):
+            raise InputError(f"{owner}: {name} must be text, not {text!r}.")
+
+
+def refuse_repeats(kind: str, names: Sequence[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(
+                f'Two {kind}s are named "{name}", so their results could not be told apart. '
+                f"Leave one out, or rename it with {kind.capitalize()}(..., name=...)."
+            )
+
+
+@contextmanager
+def noting(place: str) -> Iterator[None]:
+    """Let an error keep its type and traceback, and add where it came from."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not isinstance(error, RobustSurvError):
+            error.add_note(place)
+        raise

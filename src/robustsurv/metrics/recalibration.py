@@ -1,4 +1,4 @@
-"""Calibration at one horizon: overall, by slope, and along a smooth curve."""
+"""Calibration at one horizon: overall, by slope, and along a smooth curve of the complementary log-log."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.metrics.checks import as_predictions
+from robustsurv.forecast import as_predictions
 from robustsurv.metrics.follow_up import Estimate, FollowUp, read_predictions
-from robustsurv.metrics.links import NO_CONVERGENCE, cloglog, from_cloglog
-from robustsurv.metrics.pseudo_values import PseudoValueFit
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.solver import Newton
@@ -23,6 +21,15 @@ SAME_PREDICTION = 1e-6
 _FINAL_GRADIENT, _FLAT = 1e-12, 1e-10
 # A fit whose hazards no float can hold has set some patients apart, even if it has a peak.
 _LOG_LARGEST = np.log(np.finfo(float).max)
+_SQUARES_TOLERANCE = 1e-12
+# Where the least information is below this share of that at the start, the squares have no minimum.
+_LEAST_INFORMATION = 1e-5
+_NO_CONVERGENCE = (
+    "The calibration model does not converge. That happens when events are few, or when the predictions set "
+    "some patients apart perfectly."
+)
+# The risk has rounded to 1 long before this cap, which keeps `exp` from overflowing.
+_CAP = 10
 
 
 @dataclass(frozen=True)
@@ -236,7 +243,7 @@ class CoxFit:
         self._fit = fit = Newton(loss, np.ascontiguousarray(columns.T), np.zeros(len(columns)))
         peaked = fit.converge(_FINAL_GRADIENT) and np.linalg.eigvalsh(fit.hessian)[0] >= _FLAT * loss.events
         if not peaked or np.abs(fit.log_hazard[outcomes.event]).max() > _LOG_LARGEST:
-            raise UndefinedError(NO_CONVERGENCE)
+            raise UndefinedError(_NO_CONVERGENCE)
         baseline, self._by_weight, self._by_coefficient = loss.baseline(fit.log_hazard, fit.design)
         self.parameters = np.append(baseline, fit.coefficients)
 
@@ -245,6 +252,53 @@ class CoxFit:
         fit = self._fit
         on_coefficients = -fit.solve(fit.likelihood.influences(fit.log_hazard, fit.design).T)
         return np.vstack([self._by_weight + self._by_coefficient @ on_coefficients, on_coefficients])
+
+
+class PseudoValueFit:
+    """Least squares of each row's pseudo-value on ``from_cloglog(parameters @ (1, columns))``.
+
+    It recalibrates predictions for a cause. Fine and Gray's model would assume that hazards of the
+    subdistribution are proportional. Those of a true cause-specific model are not, so it would seem
+    miscalibrated. This regression looks at the horizon alone.
+
+    A row's pseudo-value is the Aalen-Johansen risk plus its own influence on that, times the number of rows.
+    Its mean given the columns is the row's incidence. The arguments and the attribute are as for `CoxFit`.
+
+    Reference: Klein and Andersen (2005), Regression modeling of competing risks data based on pseudovalues of
+    the cumulative incidence function, Biometrics 61.
+    """
+
+    def __init__(self, follow_up: FollowUp, columns: Array, stratum: Array | None = None) -> None:
+        from scipy.optimize import least_squares  # slow to load, and needed only where causes compete
+
+        risk, count = follow_up.risk(), len(follow_up)
+        stratum = np.zeros(count) if stratum is None else stratum
+        # A stratum without events has no finite intercept, and says nothing about the slope.
+        levels = np.unique(stratum[follow_up.event])
+        self._rows = np.isin(stratum, levels)
+        design = np.vstack([np.ones(count), columns, stratum == levels[1:, None]])[:, self._rows]
+        values = (risk.value + count * risk.influence())[self._rows]
+        start = np.zeros(len(design))
+        start[0] = cloglog(np.clip(values.mean(), 1 / count, 1 - 1 / count))
+
+        def jacobian(parameters: Array) -> Array:
+            return (design * cloglog_slope(parameters @ design)).T
+
+        limits = dict.fromkeys(("ftol", "xtol", "gtol"), _SQUARES_TOLERANCE)
+        fit = least_squares(lambda at: from_cloglog(at @ design) - values, start, jacobian, **limits)
+        first, last = (np.linalg.eigvalsh(each.T @ each)[0] for each in (jacobian(start), fit.jac))
+        if not fit.success or not last > _LEAST_INFORMATION * first > 0:
+            raise UndefinedError(_NO_CONVERGENCE)
+        self._jacobian, self._residuals = fit.jac, -fit.fun
+        self.parameters = fit.x[: 1 + len(columns)]
+
+    def influence(self) -> Array:
+        """Of each row on `parameters`, shape (parameters, rows). It takes the pseudo-values as given."""
+        jacobian, found = self._jacobian.T, np.zeros((len(self.parameters), len(self._rows)))
+        found[:, self._rows] = np.linalg.solve(jacobian @ jacobian.T, jacobian * self._residuals)[
+            : len(found)
+        ]
+        return found
 
 
 def is_certain(probability: Array) -> Array:
@@ -294,3 +348,17 @@ def _knots(score: Array) -> Array | None:
         return None
     knots = np.quantile(ordered, KNOT_QUANTILES)
     return knots if np.diff(knots).min() >= SAME_PREDICTION else np.quantile(distinct, KNOT_QUANTILES)
+
+
+@np.errstate(divide="ignore")
+def cloglog(probability: Array) -> Array:
+    return np.log(-np.log1p(-probability))
+
+
+def from_cloglog(score: Array) -> Array:
+    return -np.expm1(-np.exp(np.minimum(score, _CAP)))
+
+
+def cloglog_slope(score: Array) -> Array:
+    """The derivative of `from_cloglog`."""
+    return np.exp(score - np.exp(np.minimum(score, _CAP)))

@@ -1,9 +1,22 @@
-"""What a benchmark metric needs besides the forecast."""
+"""What a metric needs besides the forecast, and the checks on what it is given."""
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal, TypeVar
 
-from robustsurv.outcomes import Array, Outcomes, as_scored
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustsurv.errors import InputError, UndefinedError
+from robustsurv.forecast import as_predictions
+from robustsurv.outcomes import Array, Outcomes, as_scored, check_aligned
+from robustsurv.survival.pairs import Pairs
+
+T = TypeVar("T")
+# How far a probability may stray outside [0, 1]: the rounding of a float32 sum.
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,7 @@ class Scoring:
     budget: Literal["full", "quick"] = "full"
 
     def __post_init__(self) -> None:
-        # Every metric and attack of a sweep shares these, and `memo` keeps what follows from them.
+        # A sweep's metrics and attacks share these, and `once_per_scoring` keeps what follows from them.
         for part in ("train", "test"):
             outcomes = as_scored(getattr(self, part))
             competing = None if outcomes.competing is None else _read_only(outcomes.competing)
@@ -43,3 +56,60 @@ def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def once_per_scoring(build: Callable[[Scoring], T]) -> Callable[[Scoring], T]:
+    """Keep ``build(scoring)`` for as long as that `Scoring` lives, so that a sweep works it out once.
+
+    Callers must not change the result.
+    """
+    # Keyed by identity, because a Scoring holds arrays and so has no hash.
+    kept: dict[int, T] = {}
+
+    @wraps(build)
+    def look_up(scoring: Scoring) -> T:
+        key = id(scoring)
+        if key not in kept:
+            kept[key] = build(scoring)
+            weakref.finalize(scoring, kept.pop, key, None)
+        return kept[key]
+
+    return look_up
+
+
+@once_per_scoring
+def scoring_pairs(scoring: Scoring) -> Pairs:
+    """The comparable pairs of a split's test rows."""
+    return Pairs(scoring.test)
+
+
+def scored_outcomes(y: Any, cause: int | None = None, **by_row: Any) -> Outcomes:
+    """Read `y`, and refuse predictions whose index holds its labels in another order."""
+    check_aligned(y=y, **by_row)
+    return as_scored(y, cause)
+
+
+def require_one_kind(test: Outcomes, score: str) -> None:
+    """For a score that takes each curve as the whole distribution of a row's time."""
+    if test.competing is not None:
+        raise UndefinedError(
+            f"{score} has no form for one of several competing causes. Use the integrated Brier score."
+        )
+
+
+def as_survival(values: ArrayLike, shape: tuple[int, ...], y: Any = None) -> Array:
+    """As `as_predictions`, for probabilities. Give the caller's `y` with what their function returned."""
+    check_aligned(y=y, survival=values)
+    return as_probabilities(values, shape, "survival", "model.predict_survival(X, times)")
+
+
+def as_probabilities(values: ArrayLike, shape: tuple[int, ...], name: str, source: str) -> Array:
+    """As `as_predictions`, within [0, 1]. `source` is the call that would have given the right values."""
+    found = as_predictions(values, shape, name)
+    low, high = found.min(initial=1), found.max(initial=0)
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise InputError(
+            f"{name} runs from {found.min():g} to {found.max():g}, outside [0, 1]. "
+            f"Pass probabilities, such as {source}, rather than risks."
+        )
+    return np.clip(found, 0, 1) if low < 0 or high > 1 else found

@@ -5,9 +5,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.checks import scored_outcomes
-from robustsurv.metrics.pairs import PairCounts, Pairs, scoring_pairs
-from robustsurv.metrics.scoring import Scoring
+from robustsurv.metrics.scoring import Scoring, scored_outcomes, scoring_pairs
+from robustsurv.survival.pairs import PairCounts, Pairs
 
 
 def tied_pairs(y: Any, risk: ArrayLike, *, cause: int | None = None) -> float:

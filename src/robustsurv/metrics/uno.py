@@ -7,15 +7,12 @@ from numpy.typing import ArrayLike
 
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.metrics.checks import as_predictions, scored_outcomes
-from robustsurv.metrics.horizons import default_horizon, require_follow_up
 from robustsurv.metrics.joint import BUDGETS, joint_bound
-from robustsurv.metrics.memo import once_per_scoring
-from robustsurv.metrics.pairs import Pairs
-from robustsurv.metrics.scoring import Scoring
-from robustsurv.metrics.weighted_pairs import earlier_competitors
-from robustsurv.outcomes import Array, Outcomes, as_scored, as_times
+from robustsurv.metrics.scoring import Scoring, once_per_scoring, scored_outcomes
+from robustsurv.metrics.times import default_horizon, require_follow_up
+from robustsurv.outcomes import Outcomes, as_scored, as_times
 from robustsurv.survival.censoring import CensoringCurve, EventWeights, censoring_curve
+from robustsurv.survival.pairs import WeightedPairs
 
 
 def uno_concordance(
@@ -73,32 +70,7 @@ def uno_concordance(
         require_follow_up(test, last, "Uno's concordance")
         if weights != "scored":
             curve.require_follow_up(horizons)
-    weighted, risk = WeightedPairs(curve, test, last, weights), as_predictions(risk, (len(test),), "risk")
-    return weighted.pooled(weighted.pairs.count(risk).concordance(weighted.weight), risk, risk)
-
-
-class WeightedPairs:
-    """The `pairs` of an event up to `last` and a row followed for longer, with each event's `weight`."""
-
-    def __init__(self, curve: CensoringCurve, test: Outcomes, last: float, side: EventWeights) -> None:
-        self.test, self.pairs = test, Pairs(Outcomes(test.time, test.event))
-        # An event that is in no pair needs no weight, so it may lie where G is zero.
-        paired = Outcomes(test.time, self.pairs.comparable > 0)
-        self.weight = curve.event_weights(paired, last, side) ** 2
-        if not self.weight.any():
-            raise UndefinedError(
-                "Uno's concordance is undefined: no pair is comparable before the horizon. "
-                f"Use a horizon after {test.time[paired.event].min():g}."
-            )
-        self._ended = curve.event_weights(test, last, side) if test.competes.any() else None
-
-    def pooled(self, concordance: float, low: Array, high: Array) -> float:
-        """The `concordance` of those pairs, joined by the events' pairs with earlier competing events."""
-        if self._ended is None:
-            return concordance
-        more, events = earlier_competitors(self.test, self._ended, low, high), self.test.event
-        total = self.weight @ self.pairs.comparable
-        return float((concordance * total + more.credit[events].sum()) / (total + more.weight[events].sum()))
+    return _pairs(curve, test, last, weights).concordance(risk)
 
 
 @once_per_scoring
@@ -107,18 +79,31 @@ def weighted_pairs(scoring: Scoring) -> WeightedPairs:
     train, test, published = scoring.train, scoring.test, scoring.protocol == "published"
     weights: EventWeights = "at" if published else "scored"
     last = default_horizon(train) if published else default_horizon(train, test)
-    return WeightedPairs(censoring_curve(train, test, weights), test, last, weights)
+    return _pairs(censoring_curve(train, test, weights), test, last, weights)
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
     """Uno's concordance of the forecast's risks, up to and including the default horizon."""
-    weighted, risk = weighted_pairs(scoring), forecast.risk
-    return weighted.pooled(weighted.pairs.count(risk).concordance(weighted.weight), risk, risk)
+    return weighted_pairs(scoring).concordance(forecast.risk)
 
 
 def worst_case(band: Band, scoring: Scoring) -> float:
     """As for Harrell's concordance, since the weights do not depend on the risks."""
     weighted, ends = weighted_pairs(scoring), (band.low.risk, band.high.risk)
-    return weighted.pooled(
-        joint_bound(weighted.pairs, *ends, BUDGETS[scoring.budget], weighted.weight), *ends
-    )
+    ((_, pairs),) = weighted.by_fold
+    bound = joint_bound(pairs, *ends, BUDGETS[scoring.budget], weighted.weight)
+    return weighted.pooled(bound, weighted.with_competitors(*ends))
+
+
+def _pairs(curve: CensoringCurve, test: Outcomes, last: float, side: EventWeights) -> WeightedPairs:
+    """Of the events up to `last`."""
+    # An event that is in no pair needs no weight, so it may lie where G is zero.
+    latest = test.time == test.time.max()
+    paired = Outcomes(test.time, test.event & (~latest | (latest & ~test.event).any()))
+    pairs = WeightedPairs(test, curve.event_weights(test if test.competes.any() else paired, last, side))
+    if not pairs.total:
+        raise UndefinedError(
+            "Uno's concordance is undefined: no pair is comparable before the horizon. "
+            f"Use a horizon after {test.time[paired.event].min():g}."
+        )
+    return pairs

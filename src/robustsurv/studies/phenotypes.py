@@ -19,7 +19,7 @@ from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort
 from robustsurv.errors import InputError
-from robustsurv.metrics.horizons import default_horizon
+from robustsurv.metrics.times import default_horizon
 from robustsurv.models.dcm import DeepCoxMixtures
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.pages.sheet import house_style

@@ -25,10 +25,11 @@ class CensoringCurve:
     """
 
     def __init__(self, outcomes: Outcomes) -> None:
-        sets = RiskSets(outcomes.time)
-        at_risk = sets.at_risk() - sets.ending(outcomes.ended)
-        self.times = sets.times
-        self.values = np.cumprod(1 - sets.ending(~outcomes.ended) / np.maximum(at_risk, 1))
+        self._sets, self._ended = RiskSets(outcomes.time), outcomes.ended
+        self._censored = self._sets.ending(~self._ended)
+        self._at_risk = self._sets.at_risk() - self._sets.ending(self._ended)
+        self.times = self._sets.times
+        self.values = np.cumprod(1 - self._censored / np.maximum(self._at_risk, 1))
 
     def at(self, times: Array) -> Array:
         """``G(t)``."""
@@ -47,7 +48,7 @@ class CensoringCurve:
         self.require_follow_up(horizons)
         return 1 / self.at(horizons)
 
-    def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights) -> Array:
+    def event_weights(self, outcomes: Outcomes, horizon: float, weights: EventWeights = "scored") -> Array:
         """``1 / G(T-)``, or ``1 / G(T)``, for events of any cause up to `horizon`, else 0. Shape (rows,)."""
         counted = outcomes.ended & (outcomes.time <= horizon)
         times = outcomes.time[counted]
@@ -56,6 +57,14 @@ class CensoringCurve:
         weight = np.zeros(len(outcomes))
         weight[counted] = 1 / uncensored
         return weight
+
+    def influence(self, slopes: Array) -> Array:
+        """Each row's influence on a value by way of G, given its derivatives by the rows' log weights."""
+        sets, later = self._sets, self._at_risk - self._censored
+        # A censoring raises the weight of every row that is followed for longer.
+        rise = np.append(sets.at_risk(slopes)[1:], 0) / np.maximum(later, 1)
+        expected = rise * self._censored / np.maximum(self._at_risk, 1)
+        return np.where(self._ended, expected[sets.last], rise[sets.last]) - sets.held_in(expected)
 
     def _refuse_zeros(self, uncensored: Array, times: Array, what: str) -> None:
         if not uncensored.all():
