@@ -193,8 +193,8 @@ def test_an_undefined_fit_says_why(written, metric, outcomes, probability, reaso
         ([0.2], 1, 0.2, "shape"),
         ([0.2, 0.3], [1, 2], 0.2, "one time"),
         ([0.2, 0.3], 0, 0.2, "after 0"),
-        ([0.2, 0.3], 1, 20, "0.2 for 20%"),
-        ([0.2, 0.3], 1, np.nan, "0.2 for 20%"),
+        ([0.2, 0.3], 1, 20, "For 20%, give 0.2"),
+        ([0.2, 0.3], 1, np.nan, "For 20%, give 0.2"),
     ],
 )
 def test_bad_input_is_refused(written, probability, at, threshold, problem):
