@@ -75,9 +75,9 @@ def test_bounds_still_have_a_gradient_by_the_region(bounder):
 
 
 def by_definition(objective, lower, upper, shared, batch):
-    g, (clock, baseline) = Interval(lower[..., 0], upper[..., 0]), objective.clock(shared, batch)
-    likelihood = (batch.weight * (worst_nll(g, clock, batch.event) - batch.event * baseline)).sum(1)
-    return likelihood + objective.ranking_weight / ROWS * ranking(*g, clock, batch)
+    g, (cumulative, log_rate) = Interval(lower[..., 0], upper[..., 0]), objective.baseline(shared, batch)
+    likelihood = (batch.weight * (worst_nll(g, cumulative, batch.event) - batch.event * log_rate)).sum(1)
+    return likelihood + objective.ranking_weight / ROWS * ranking(*g, cumulative, batch)
 
 
 @pytest.mark.parametrize("objective", LOSSES)
@@ -104,17 +104,17 @@ class Defined(Objective):
     of: Objective
 
     @property
-    def has_clock(self):
-        return self.of.has_clock
+    def has_baseline(self):
+        return self.of.has_baseline
 
-    def clock(self, shared, batch):
-        return self.of.clock(shared, batch)
+    def baseline(self, shared, batch):
+        return self.of.baseline(shared, batch)
 
     def loss(self, output, shared, batch):
         return self.worst_loss(Interval(output, output), shared, batch)
 
     def worst_loss(self, output, shared, batch):
-        if self.has_clock:
+        if self.has_baseline:
             return by_definition(self.of, *output, shared, batch)
         return partial_nll(output.lower[..., 0], output.upper[..., 0], batch, self.of.ties)
 

@@ -18,11 +18,11 @@ def random_batch(seed, rows=40):
     return Batch(*(torch.tensor(a, dtype=torch.float64) for a in (time, event, weight))), g
 
 
-def ranking_by_definition(earlier, later, clock, batch):
+def ranking_by_definition(earlier, later, cumulative, batch):
     comparable = batch.event[:, :, None] * (batch.time[:, :, None] < batch.time[:, None])
     weight = batch.weight[:, :, None] * batch.weight[:, None]
-    own = torch.exp(-clock * earlier.exp())[:, :, None]
-    other = torch.exp(-clock[:, :, None] * later.exp()[:, None])
+    own = torch.exp(-cumulative * earlier.exp())[:, :, None]
+    other = torch.exp(-cumulative[:, :, None] * later.exp()[:, None])
     return (comparable * weight * torch.exp(own - other)).sum((1, 2))
 
 

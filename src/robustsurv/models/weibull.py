@@ -30,16 +30,16 @@ def shared_log_shape(shared: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class WeibullLoss(ExponentialLoss):
-    """The exponential loss on the clock ``time ** shape``. All rows share the shape."""
+    """The exponential loss with ``time ** shape`` as the baseline. All rows share the shape."""
 
     def start(self, outcomes: Outcomes, weight: Array) -> Start:
         location, shape = torch.from_numpy(fit_marginal(DISTRIBUTIONS["weibull"], outcomes, weight))[:, None]
         return Start(-location * log_shape(shape).exp(), shape / _SHAPE_GAIN)
 
-    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    def baseline(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         shape = shared_log_shape(shared)
-        log_clock = shape.exp() * batch.log_time
-        return log_clock.exp(), shape + log_clock - batch.log_time
+        log_cumulative = shape.exp() * batch.log_time
+        return log_cumulative.exp(), shape + log_cumulative - batch.log_time
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -38,7 +38,7 @@ class Objective(ABC):
     """A loss of the network's outputs, shape (stack, rows, outputs), summed to the shape (stack,)."""
 
     # Whether the likelihood is that of one log-hazard over a parametric baseline.
-    has_clock = False
+    has_baseline = False
 
     def start(self, outcomes: Outcomes, weight: Array) -> Start:
         """From the training outcomes on the model's time scale. By default: one output, nothing shared."""
@@ -57,8 +57,8 @@ class Objective(ABC):
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         """An upper bound of `loss` over all outputs in the interval."""
 
-    def clock(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        """The baseline's cumulative hazard, and its log-hazard, at each row's time. See `has_clock`."""
+    def baseline(self, shared: Tensor, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        """The baseline's cumulative hazard, and its log-hazard, at each row's time. See `has_baseline`."""
         raise NotImplementedError
 
     def closed_form(self, shared: Tensor, batch: Batch) -> ClosedForm | None:
