@@ -5,25 +5,24 @@ Usage: ``python benchmarks/honesty.py [COHORTS]``, with so many cohorts of each 
 
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from robustsurv import Threat
-from robustsurv.assessment.choice import choose, choose_all, nested_scores
-from robustsurv.assessment.crossfit import cross_fit
-from robustsurv.assessment.crossscore import choice_terms, cross_score
+from robustsurv.assessment.choice import choose, nested_scores
+from robustsurv.assessment.cross_validation import CrossValidation, choice_terms
 from robustsurv.assessment.folds import Folds
-from robustsurv.benchmark.specs.assessment import CrossFitSpec
-from robustsurv.benchmark.specs.train import TrainSpec
+from robustsurv.assessment.recommend import Comparison
+from robustsurv.assessment.settings import AssessmentParameters
 from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.metrics.brier_score import integrated_brier
-from robustsurv.registry import METHODS
 
 PATIENTS, NEW_PATIENTS = 200, 4000
 STRENGTHS = {"noise": 0, "weak": 0.4, "strong": 1}
 CANDIDATES = ["kaplan_meier", "cox", "additive", "boosting"]
+PARAMETERS = AssessmentParameters(
+    methods=CANDIDATES, training={"eps": 0}, assessment={"challengers": ["boosting"]}
+)
 
 
 def simulated(generator: np.random.Generator, rows: int, strength: float) -> Cohort:
@@ -34,25 +33,21 @@ def simulated(generator: np.random.Generator, rows: int, strength: float) -> Coh
     return make_cohort(x, pd.DataFrame({"time": np.minimum(event, censoring), "event": event <= censoring}))
 
 
-def fits(method: str, folds: Folds) -> dict:
-    own = METHODS[method]
-    fit = TrainSpec(dataset="", seeds=(0,), method=method, model=own.model, options=own.options, split=Path())
-    return dict(cross_fit(CrossFitSpec.model_construct(fit=fit, impute="mean", scale="standard"), folds))
-
-
 def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
     """How far the reported scores, and those that made the choice, lie above the saved model's true ones."""
     folds = Folds.of(simulated(generator, PATIENTS, strength), 5)
-    models = {method: fits(method, folds) for method in CANDIDATES}
-    scores = {method: cross_score(folds, models[method].__getitem__, Threat()) for method in models}
-    *inner, choice = choose_all(folds, scores, CANDIDATES, "kaplan_meier", ["boosting"])
+    validation = CrossValidation(folds, PARAMETERS.design(PARAMETERS, {}, competing=False))
+    comparison = Comparison.of(validation, cores=1)
+    scores, (*inner, choice) = comparison.scores, comparison.choices
     unchecked = choose(folds, (), scores, CANDIDATES, "kaplan_meier", ["boosting"]).method
     reported = nested_scores(folds, scores, [each.method for each in inner], "kaplan_meier")
     new, times = simulated(generator, NEW_PATIENTS, strength), choice_terms(folds, ()).times
-    saved, flat = models[choice.method][()], models["kaplan_meier"][()]
+    saved, flat, first = (
+        validation.on_all_rows(name).models[()] for name in (choice.method, "kaplan_meier", unchecked)
+    )
     ibs, ignoring, overruled = (
         integrated_brier(new.outcomes, new.outcomes, model.predict_survival(new.frame, times), times)
-        for model in (saved, flat, models[unchecked][()])
+        for model in (saved, flat, first)
     )
     true = {
         "clean_ibs": ibs,

@@ -16,7 +16,6 @@ localrules:
     publish,
     publish_report,
     publish_model,
-    publish_findings,
     publish_study,
     other_file,
 
@@ -42,23 +41,13 @@ rule publish_report:
 
 
 rule publish_model:
-    """The recommended model, and why it was chosen."""
+    """The recommended model, why it was chosen, and the cohort's page."""
     input:
         graph.stored("recommend"),
     output:
         published("recommend"),
     run:
         session.publish("recommend", wildcards)
-
-
-rule publish_findings:
-    """The page for the cohort's reader."""
-    input:
-        graph.stored("findings"),
-    output:
-        published("findings"),
-    run:
-        session.publish("findings", wildcards)
 
 
 rule publish_study:
@@ -84,4 +73,4 @@ rule other_file:
             raise RobustSurvError(f"no job of these parameters writes {output[0]}.")
 
 
-ruleorder: download > split > train > sweep > describe > tables > crossfit > crossscore > recommend > findings > report > study > publish_study > other_file
+ruleorder: download > split > train > sweep > describe > tables > recommend > report > study > publish_study > other_file

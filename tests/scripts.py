@@ -7,7 +7,7 @@ from robustsurv.benchmark.engine.store import files_under
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.checksums import file_checksum
 
-ASSESSING = ("download", "crossfit", "crossscore", "recommend", "findings")
+ASSESSING = ("download", "recommend")
 
 
 def run_script(spec, out):

@@ -1,22 +1,52 @@
-"""Choose a candidate and save its fit on all rows. Predict each fold by the winner of the other folds."""
+"""Assess the run's one dataset: choose a model, fit it on all rows, and write the cohort's page."""
 
-import json
 from pathlib import Path
 
-from robustsurv.assessment.choice import choose_all
-from robustsurv.assessment.crossscore import RowScores
+import pandas as pd
+
+from robustsurv.assessment.assess import failure_message, file_rows, subgroups
+from robustsurv.assessment.cross_validation import CrossValidation
+from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folds import Folds
-from robustsurv.assessment.question import read_question
-from robustsurv.assessment.recommend import recommendation, write_held_out, write_winner
-from robustsurv.benchmark.specs.assessment import RecommendSpec
+from robustsurv.assessment.page.folder import report_files
+from robustsurv.assessment.recommend import Comparison, ReadingNotes
+from robustsurv.benchmark.assessment_job import RecommendSpec
+from robustsurv.benchmark.paths import FITS
+from robustsurv.data.benchmark_cohort import benchmark_cohort
+from robustsurv.data.files.cohort import read_cohort
+from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.subgroups import as_subgroups
+from robustsurv.data.files.text import find_column
+from robustsurv.data.splits import Cohort
+from robustsurv.writing import write_together
 
 
 def run(spec: RecommendSpec, out: Path) -> None:
-    folds = Folds.read(spec.rows)
-    question = read_question(spec, folds.cohort)
-    scores = {each.fit.method: RowScores.read(each.scores) for each in spec.candidates}
-    choices = choose_all(folds, scores, spec.methods, spec.reference, spec.challengers)
-    write_held_out(spec, question, folds, [choice.method for choice in choices[:-1]], out)
-    loadable = write_winner(spec, question, choices[-1].method, out)
-    advice = recommendation(spec, question, folds, scores, choices) | {"loadable": loadable}
-    (out / "recommendation.json").write_text(json.dumps(advice, indent=1, allow_nan=False) + "\n")
+    cohort, notes, by = _of_catalogue(spec, spec.table) if spec.table else _of_file(spec)
+    notes.horizon(spec.question, cohort.outcomes)
+    cache = FitCache(FITS.absolute())
+    # A job has one core, and its guard cannot watch another process.
+    comparison = Comparison.of(CrossValidation(Folds.of(cohort, spec.design.folds), spec.design, cache), 1)
+    found = comparison.answer(spec.question, notes, by, _settings={})
+    for name, cause in found.failures.items():
+        print(failure_message(name, cause))
+    files = found.stored() | report_files(found.findings, spec.page, spec.benchmark_page)
+    write_together({out / name: content for name, content in files.items()})
+
+
+def _of_file(spec: RecommendSpec) -> tuple[Cohort, ReadingNotes, pd.DataFrame]:
+    reading, read = CohortOptions(**spec.options), read_cohort(spec.file, **spec.options)
+    by = subgroups(spec.file, reading, spec.question.by, read)
+    return *file_rows(read, reading, list(spec.drop), spec.time_divisor), by
+
+
+def _of_catalogue(spec: RecommendSpec, folder: Path) -> tuple[Cohort, ReadingNotes, pd.DataFrame]:
+    table = pd.read_parquet(folder / "table.parquet").reset_index(drop=True)
+    division = spec.model_dump(include={"events", "competing", "drop", "time_divisor"})
+    columns = table.columns.drop(["pid", "time", "event"])
+    names = [find_column(name, columns, "assessment.by") for name in spec.question.by]
+    return (
+        benchmark_cohort(table, **division, place="data.drop"),
+        ReadingNotes(dropped=spec.drop, time_divisor=spec.time_divisor),
+        pd.DataFrame({name: as_subgroups(table[name]) for name in names}),
+    )

@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import metrics as metrics
 from . import models as models
+from .assessment.assess import assess as assess
 from .assessment.findings import write_validation as write_validation
 from .assessment.validate import validate as validate
 from .attacks.attack import Attack as Attack

@@ -3,6 +3,7 @@ import json
 import re
 import runpy
 import shutil
+from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +13,13 @@ import pytest
 from sklearn.base import clone
 
 from robustsurv import Threat, load
-from robustsurv.assessment.assess import assessment_parameters, describe_horizon
+from robustsurv.assessment.assess import Assessment
 from robustsurv.assessment.assessed import read_assessed
 from robustsurv.benchmark.engine.cluster import Cluster
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.cli import main
+from robustsurv.commands.assess import _options, add_parser, benchmark_parameters
 
 OUTCOME = ["--time", "months", "--event", "died"]
 
@@ -135,15 +137,16 @@ def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, cap
         ({"tolerance": {"age": 2}}, ["training.eps=2"], Threat(tolerance={"age": 4})),
         ({}, ["training.eps=0.1"], Threat(eps=0.1)),
         ({}, ["per_dataset.cohort.training.eps=0.3"], Threat(eps=0.3)),
+        ({"threat": Threat(eps=0.2, fixed=["age"])}, [], Threat(eps=0.2, fixed=["age"])),
+        ({"threat": Threat(tolerance={"age": 2})}, [], Threat(tolerance={"age": 2})),
         ({"category_changes": 1}, ["training.eps=0.3"], Threat(eps=0.3, category_changes=1)),
     ],
 )
 def test_every_job_has_the_error_that_was_stated_and_no_other(frame, write, options, settings, expected):
-    file = {"path": str(write(frame)), "time": "months", "event": "died"}
-    parameters = validate(assessment_parameters(file, options, settings))
+    parameters = beside(write(frame), *settings, **options)
     assert parameters.settings("cohort").full_threat == expected
     specs = [job.spec for job in make_plan(parameters, Path("results")).benchmark]
-    assert all(spec.threat == expected for spec in specs if spec.rule in ("crossscore", "recommend"))
+    assert [spec.design.threat for spec in specs if spec.rule == "recommend"] == [expected]
     for spec in (spec for spec in specs if spec.rule == "sweep"):
         assert spec.threat.scaled(spec.headline_eps) == expected and spec.headline_eps in spec.eps
         widest = spec.threat.scaled(max(spec.eps))
@@ -151,12 +154,11 @@ def test_every_job_has_the_error_that_was_stated_and_no_other(frame, write, opti
         assert ("certified" in [attack.name for attack in spec.attacks]) == expected.allows_error
 
 
-def test_the_horizon_is_said_to_count_from_entry(frame, read):
-    cohort = read(frame)
-    parameters = validate(assessment_parameters({"path": "a.csv", "time": "months", "event": "died"}, {}))
-    assert "entry" not in describe_horizon(cohort, parameters)
-    late = replace(cohort, outcome_columns=cohort.outcome_columns | {"entry": "age"})
-    assert 'by 60 months from entry ("age")' in describe_horizon(late, parameters)
+def test_the_horizon_is_said_to_count_from_entry(frame, write):
+    checked = Assessment.checked(write(frame), {"time": "months", "event": "died"})
+    assert "entry" not in checked.describe()
+    late = replace(checked, notes=replace(checked.notes, outcome=checked.notes.outcome | {"entry": "age"}))
+    assert 'by 60 months from entry ("age")' in late.describe()
 
 
 def test_a_benchmarks_results_are_never_overwritten(frame, write, capsys):
@@ -166,9 +168,18 @@ def test_a_benchmarks_results_are_never_overwritten(frame, write, capsys):
     assert "another --dir" in capsys.readouterr().err and Path("results/ranks.csv").read_text() == "ours"
 
 
+def beside(path, *settings, **options):
+    """The parameters of the benchmark that `assess --tables` runs."""
+    parser = ArgumentParser()
+    add_parser(parser.add_subparsers())
+    own, others = _options(
+        parser.parse_args(["assess", str(path), *OUTCOME, *(f"--set={s}" for s in settings)])
+    )
+    return validate(benchmark_parameters(Assessment.checked(path, own | options), others))
+
+
 def plan(path, *settings):
-    file = {"path": str(path), "time": "months", "event": "died"}
-    return make_plan(validate(assessment_parameters(file, {}, settings)), Path("results"))
+    return make_plan(beside(path, "assessment.cohort_name=York", *settings), Path("results"))
 
 
 def keys(jobs):
@@ -184,11 +195,11 @@ def test_a_file_is_keyed_by_its_content_alone(frame, write):
 @pytest.mark.parametrize(
     ("setting", "rules"),
     [
-        ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend", "findings"}),
-        ("assessment={cohort_name: Leeds}", {"findings"}),
-        ("assessment={outcome_name: death}", {"recommend", "findings"}),
-        ("report=true", {"describe", "findings", "report"}),
-        ("training.eps=0.2", {"sweep", "tables", "crossscore", "recommend", "findings"}),
+        ("assessment={at: 12, threshold: 0.2, by: [sex], time_unit: months}", {"recommend"}),
+        ("assessment={cohort_name: Leeds}", {"recommend"}),
+        ("assessment={outcome_name: death}", {"recommend"}),
+        ("report=true", {"describe", "recommend", "report"}),
+        ("training.eps=0.2", {"sweep", "tables", "recommend"}),
         ("seeds=2", {"split", "train", "sweep", "tables"}),
     ],
 )
@@ -198,21 +209,16 @@ def test_only_what_a_change_affects_runs_again(frame, write, setting, rules):
     assert {job.rule for job in plan(path, setting).benchmark if job.key not in before} == rules
 
 
-def test_a_candidate_that_failed_is_left_out_of_the_choice(frame, write):
-    planned = plan(write(frame), "methods=[boosting,baseline,additive,cox]")
-    failed = [job for job in planned.scored if job.name == "cohort/additive"]
-    (spec,) = [job.spec for job in planned.summaries_without(failed) if job.rule == "recommend"]
-    assert spec.methods == ["cox", "additive", "boosting", "baseline"]
-    assert {each.fit.method for each in spec.candidates} == {"cox", "boosting", "baseline", "kaplan_meier"}
+def test_the_candidates_are_listed_simplest_first_and_one_ignores_the_inputs(frame, write):
+    design = plan(write(frame), "methods=[boosting,baseline,additive,cox]").benchmark[-1].spec.design
+    assert [each.method for each in design.methods] == ["cox", "additive", "boosting", "baseline"]
+    assert design.reference.method == "kaplan_meier"
 
 
-def test_a_cluster_gives_a_gpu_only_to_the_fits_of_a_network(frame, write):
-    jobs = plan(write(frame), "methods=[baseline,rsf]", "device=cuda").scored
-    cluster, sent = Cluster(jobs, gpus=1), [job for job in jobs if job.rule.startswith("cross")]
-    assert [(job.rule, job.name) for job in sent if cluster.request(job)["gpu"]] == [
-        ("crossfit", "cohort/baseline")
-    ]
-    assert all(job in cluster.groups for job in sent)
+@pytest.mark.parametrize(("methods", "gpu"), [("[baseline,rsf]", 1), ("[rsf]", None)])
+def test_a_cluster_gives_a_gpu_only_to_an_assessment_with_a_network(frame, write, methods, gpu):
+    jobs = plan(write(frame), f"methods={methods}", "device=cuda").benchmark
+    assert jobs[-1].rule == "recommend" and Cluster(jobs, gpus=1).request(jobs[-1])["gpu"] == gpu
 
 
 def test_the_report_is_given_the_finished_studies(frame, write):
@@ -245,7 +251,7 @@ def test_the_page_is_redrawn_without_rows_and_a_refused_assessment_changes_nothi
         assert "certified" not in path.name
         assert not re.search(rb"standard deviation|worst case", path.read_bytes()), path
     page.unlink()
-    shutil.rmtree("cohort-assessment/data")
+    shutil.rmtree("cohort-assessment/results/store")
     assert main(["report", "cohort-assessment"]) == 0 and page.read_bytes() == drawn
     assert [path.name for path in page.parent.glob("*.html")] == [page.name]
     recorded = Path("cohort-assessment/assessment.json")

@@ -6,7 +6,7 @@ import pytest
 from lifelines import CoxPHFitter
 
 from robustsurv import Threat, load
-from robustsurv.assessment.dependence import partial_dependence
+from robustsurv.assessment.model_effects import partial_dependence
 from robustsurv.errors import UnsupportedError
 from robustsurv.models import AdditiveCox, Cox
 from robustsurv.outcomes import as_outcomes

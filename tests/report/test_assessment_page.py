@@ -1,10 +1,8 @@
-"""The page of an assessment, from jobs that run in this process."""
+"""The page of an assessment."""
 
 import json
 import re
-from contextlib import chdir
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,32 +11,24 @@ from full_disk import files_up_to
 from report.browser import PHONE, paper_faults, phone_faults, visit
 from report.test_cohort_page import HOSTILE, text
 from scipy.special import expit, logit
-from scripts import run_jobs
 from sksurv.metrics import concordance_index_censored
 
 import robustsurv
 from robustsurv import Threat
-from robustsurv.assessment.assess import assessment_parameters
-from robustsurv.assessment.assessed import Assessed
-from robustsurv.assessment.assessed_findings import assessed_findings, pooled_risk
-from robustsurv.assessment.choice import choose_all
-from robustsurv.assessment.crossscore import RowScores
-from robustsurv.assessment.dependence import partial_dependence
+from robustsurv.assessment.assess import Assessment
+from robustsurv.assessment.assessed import pooled_risk
 from robustsurv.assessment.findings import Findings
-from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.model_effects import (
     LEADING,
     model_effects,
+    partial_dependence,
     sensible_amount,
     short_labels,
     shrinkage,
 )
 from robustsurv.assessment.page.folder import read_record, redraw_page, write_report
 from robustsurv.assessment.page.page import render_page
-from robustsurv.assessment.question import read_question
-from robustsurv.assessment.recommend import recommendation
-from robustsurv.benchmark.parameters import validate
-from robustsurv.benchmark.plan import make_plan
+from robustsurv.assessment.recommend import Comparison
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox
 
@@ -46,7 +36,7 @@ pytestmark = pytest.mark.xdist_group("assessment page")
 
 
 def assess(folder, strength):
-    """The last job's folder, and what it was made from. The telling number comes after many idle ones."""
+    """The results folder, and what it was made from. The telling number comes after many idle ones."""
     generator = np.random.default_rng(0)
     table = pd.DataFrame(generator.normal(size=(200, LEADING)).round(2)).add_prefix("idle_")
     table["age"], table[HOSTILE] = generator.integers(40, 80, 200), generator.choice([HOSTILE, "b"], 200)
@@ -55,11 +45,11 @@ def assess(folder, strength):
     table.assign(years=time, died=1 * (generator.random(200) < 0.8)).to_csv(folder / "a.csv", index=False)
     asked = {"folds": 3, "at": 2, "threshold": 0.4, "outcome_name": "death", "cohort_name": "Leeds"}
     asked["by"] = ["idle_1"]
-    file = {"path": str(folder / "a.csv"), "time": "years", "event": "died"}
-    parameters = assessment_parameters(file, {"tolerance": {"age": 2}}, ["methods=[cox,kaplan_meier]"], asked)
-    with chdir(folder):
-        *_, choice, last = run_jobs(make_plan(validate(parameters), Path("results")).benchmark)
-    return folder / last.folder, Assessed.of_job(folder / choice.folder, folder)
+    asked |= {"time": "years", "event": "died", "tolerance": {"age": 2}, "methods": ["cox", "kaplan_meier"]}
+    checked = Assessment.checked(folder / "a.csv", asked)
+    comparison = Comparison.of(checked.validation)
+    assessed = checked._answer(comparison)
+    return assessed.write(folder).parent, assessed, checked, comparison
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +73,7 @@ def with_model(made, model, folder):
 
 
 def test_the_scores_are_of_held_out_risks_and_the_saved_models_are_nowhere(made):
-    folder, assessed = made
+    folder, assessed, *_ = made
     time, event = assessed.y["time"], assessed.y["event"]
 
     def pairs(risk, rows=slice(None)):
@@ -105,7 +95,7 @@ def test_the_scores_are_of_held_out_risks_and_the_saved_models_are_nowhere(made)
 
 
 def test_a_ratio_is_per_a_round_amount_and_the_telling_input_leads(made):
-    folder, assessed = made
+    folder, assessed, *_ = made
     age = assessed.effects().set_index("column").loc["age", ["hazard_ratio", "low", "high"]]
     amount, (_, rest) = sensible_amount(assessed.X["age"]), parts(folder)
     assert "age per {:g} {:.2f} ({:.2f} to {:.2f})".format(amount, *age**amount) in rest
@@ -131,7 +121,7 @@ def test_the_page_adds_the_model_before_the_methods_and_the_choice_last(made):
 
 
 def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
-    path, options = made[1]._root / "a.csv", {"time": "years", "event": "died", "at": 2, "by": ["idle_1"]}
+    path, options = made[2].source, {"time": "years", "event": "died", "at": 2, "by": ["idle_1"]}
     found = robustsurv.validate(made[1].model, path, **options)
     assert found.outcome == "death" and [group.label for group in found.performance.subgroups] == ["0", "1"]
 
@@ -184,7 +174,7 @@ def test_each_kind_of_curve_is_drawn_and_called_what_it_is(made, tmp_path, model
 
 
 def test_on_noise_the_page_says_first_that_no_model_helps_and_finds_no_ranking(tmp_path):
-    folder, assessed = assess(tmp_path, 0)
+    folder, assessed, *_ = assess(tmp_path, 0)
     record, (first, rest) = read_record(folder), parts(folder)
     assert np.ptp(assessed.held_out_survival) > 0 and record["scores"]["concordance"]["value"] == 0.5
     assert record["predicted_risk"] == pytest.approx(1 - assessed.held_out_survival.mean())
@@ -199,10 +189,9 @@ def test_other_methods_scores_are_not_put_down_to_the_saved_model(made, tmp_path
     alone = {name: own[name] for name in ("scores", "predicted_risk")}
     mixed = assessed.recommendation | {"chosen_in_folds": ["cox", "boosting", "boosting"]}
     extreme = expit(4 * logit(assessed.held_out_survival))
-    found = assessed_findings(
-        replace(assessed, held_out_survival=extreme, recommendation=mixed | {"saved_method_alone": alone}),
-        "Leeds",
-    )
+    found = replace(
+        assessed, held_out_survival=extreme, recommendation=mixed | {"saved_method_alone": alone}
+    ).findings
     assert found.performance.scores["calibration_slope"].high < 1 and not found.cautions
     write_report(found, tmp_path, "report.html", None)
     record, (first, rest) = read_record(tmp_path), parts(tmp_path)
@@ -221,14 +210,9 @@ def test_other_methods_scores_are_not_put_down_to_the_saved_model(made, tmp_path
 
 
 def test_the_saved_methods_own_scores_are_of_its_fits_without_each_fold(made):
-    assessed = made[1]
-    with chdir(assessed._root):
-        spec = assessed._spec.model_copy(update={"by": []})
-        folds = Folds.read(spec.rows)
-        scores = {each.fit.method: RowScores.read(each.scores) for each in spec.candidates}
-        choices = choose_all(folds, scores, spec.methods, spec.reference)
-        choices[0] = replace(choices[0], method="kaplan_meier")
-        record = recommendation(spec, read_question(spec, folds.cohort), folds, scores, choices)
+    _, assessed, checked, comparison = made
+    choices = [replace(comparison.choices[0], method="kaplan_meier"), *comparison.choices[1:]]
+    record = checked._answer(replace(comparison, choices=choices)).recommendation
     assert assessed.recommendation["saved_method_alone"] is None
     for name, score in read_record(made[0])["scores"].items():
         assert record["saved_method_alone"]["scores"][name]["value"] == pytest.approx(score["value"])

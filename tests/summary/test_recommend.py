@@ -8,9 +8,8 @@ import pytest
 from report.examples import made_up_run
 
 from robustsurv import Threat
-from robustsurv.assessment.choice import choose, choose_all, nested_scores
-from robustsurv.assessment.crossscore import RowScores
-from robustsurv.assessment.evidence import LEVEL, association
+from robustsurv.assessment.choice import LEVEL, association, choose, choose_all, nested_scores
+from robustsurv.assessment.cross_validation import RowScores
 from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.question import horizon, time_unit
 from robustsurv.assessment.reasons import notes, reason

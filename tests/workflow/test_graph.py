@@ -6,14 +6,14 @@ from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 
 
-def test_the_report_reads_the_recommendation_and_that_reads_each_candidates_fit(tmp_path, monkeypatch):
+def test_the_report_reads_the_recommendation_which_is_one_job(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["certified"], "metrics": ["ibs"]}
     plan = make_plan(validate(run | {"seeds": 2, "eps": [0, 0.5], "recommend": True}), Path("results"))
-    graph, (_, choice, page, report) = Graph(plan, "benchmark"), plan.summaries
+    graph, (_, choice, report) = Graph(plan, "benchmark"), plan.summaries
     read = graph.upstream("recommend", "recommendation.json")(SimpleNamespace(key=report.key))
     assert read == [str(choice.folder / "recommendation.json")]
-    assert [graph.main_file(page), page.spec.page] == ["results/findings.json", "cohort.html"]
-    assert graph.main_file(report) == "results/report.html" == f"results/{page.spec.benchmark_page}"
-    models = graph.upstream("crossfit", "all.safetensors")(SimpleNamespace(key=choice.key))
-    assert [Path(model).parent.stem for model in models] == ["cox", "kaplan_meier"]
+    assert [graph.main_file(choice), choice.spec.page] == ["results/model", "cohort.html"]
+    assert graph.main_file(report) == "results/report.html" == f"results/{choice.spec.benchmark_page}"
+    assert [job.rule for job in choice.inputs] == ["download"]
+    assert list(choice.spec.design.candidates) == ["kaplan_meier", "cox"]

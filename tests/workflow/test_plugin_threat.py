@@ -55,9 +55,11 @@ def planned(tmp_path_factory):
     def planned(dataset, **changes):
         methods = {"methods": [*ASKING, *OTHERS], "per_method": ASKING | OTHERS, "datasets": [dataset]}
         scores = {"attacks": ["random"], "metrics": ["concordance"], "eps": [0, 0.2, 0.5], "seeds": 1}
-        jobs = make_plan(validate(methods | scores | {"recommend": True} | changes), Path("results")).scored
+        jobs = make_plan(
+            validate(methods | scores | {"recommend": True} | changes), Path("results")
+        ).benchmark
         fits = {job.spec.method: job for job in jobs if job.rule == "train"}
-        return fits, {job.spec.fit.method: job.spec.fit for job in jobs if job.rule == "crossfit"}
+        return fits, next(job for job in jobs if job.rule == "recommend").spec.design.candidates
 
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)

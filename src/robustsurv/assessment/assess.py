@@ -1,188 +1,284 @@
-"""The benchmark's parameters for one user's cohort, and the checks that come before any job."""
+"""`assess`: from a table to a chosen model and its findings, with every check before the first fit."""
 
-import json
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import reduce
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.folds import Folds, check_competitors
-from robustsurv.assessment.question import horizon, time_unit
-from robustsurv.benchmark.parameters import parse_setting, validate
-from robustsurv.benchmark.paths import RESULTS, SUMMARIES
-from robustsurv.benchmark.schema import Parameters
-from robustsurv.data.files.cohort import FileCohort
+from robustsurv.assessment.assessed import Assessed
+from robustsurv.assessment.cross_validation import CrossValidation
+from robustsurv.assessment.fit_cache import FitCache
+from robustsurv.assessment.folder import DATASET
+from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.recommend import Comparison, ReadingNotes
+from robustsurv.assessment.settings import (
+    AssessmentParameters,
+    Question,
+    as_question,
+    check_defences,
+    read_options,
+)
+from robustsurv.data.benchmark_cohort import benchmark_cohort
+from robustsurv.data.files.cohort import FileCohort, read_cohort
+from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.subgroups import read_subgroups
-from robustsurv.data.files.text import matches
+from robustsurv.data.files.text import matches, quoted
+from robustsurv.data.files.tolerances import match_threat
 from robustsurv.data.movable import movable_columns
-from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import level_numbers
-from robustsurv.data.splits import Cohort, assign_parts
+from robustsurv.data.splits import Cohort
+from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
-from robustsurv.sections import overlay
-from robustsurv.threat import Threat
-from robustsurv.wording import duration
-from robustsurv.writing import write_whole
+from robustsurv.methods.fitting import check_training
+from robustsurv.methods.plugins import plugin_traits
+from robustsurv.sections import overlay, validated
+from robustsurv.wording import counted, duration
 
-DATASET = "cohort"
-# Marks a folder as an assessment's, and says how it was made.
-PARAMETERS_FILE = "assessment.json"
-# What holds patients' rows or times, or can quote a cell in an error.
-_PRIVATE = ("/data/store/", "/logs/", "/.snakemake/", "/results/store/", "/results/model")
+_HOW_TO_STATE = "State yours with --tolerance or --category-changes."
 
 
-def assessment_parameters(
-    file: Mapping[str, Any],
-    threat: Mapping[str, Any],
-    settings: Sequence[str] = (),
-    assessment: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """`file` is an entry of ``files``, `threat` and `assessment` sections, and a setting ``KEY=VALUE``.
+def assess(
+    source: Any,
+    *,
+    at: float | None = None,
+    threshold: float | None = None,
+    by: str | Sequence[str] = (),
+    tolerance: Mapping[str, float | str] | None = None,
+    methods: Sequence[str] | None = None,
+    cores: int | None = None,
+    **options: Any,
+) -> Assessed:
+    """Choose and fit a model for a cohort, and find how far it can be trusted, as ``robustsurv assess`` does.
 
-    An input may be wrong only by a tolerance, a change of category, or a ``training.eps`` among the settings.
+    Nothing is written until you call the result's ``write``. The `options` are the command's, as keywords:
+
+    - Those of `read_cohort` say how the table is read. ``event`` is required, and so is ``time``, or else
+      ``start`` and ``end``.
+    - ``ranges``, ``fixed`` and ``category_changes`` join `tolerance`, as in a `Threat`. Or give a whole one
+      as ``threat``. No error is assumed.
+    - ``time_unit`` names the unit of the times, and ``cohort_name`` and ``outcome_name`` go on the page.
+    - ``folds`` is the number of folds, by default 5. ``challengers`` are the methods that lose a tie.
+    - The keys of ``--set`` that define methods are keywords too: ``per_method``, ``training``, ``data``,
+      ``select``, ``device``, ``scoring``, ``per_attack`` and ``per_metric``.
+
+    Args:
+        source: A dataframe (pandas, polars, Arrow or another that narwhals reads), or the path of a CSV, TSV,
+            Parquet or xlsx file.
+        at: The horizon, in the table's unit of time. By default a round time at which many are followed.
+        threshold: The probability of the event by then from which one would act.
+        by: Columns that make subgroups. They need not be inputs.
+        tolerance: How wrong each of these columns may be, in its own units (``2``) or as a share (``"10%"``).
+        methods: The candidates, by their registered names or those of ``per_method``. By default Cox's model,
+            an additive one, boosted trees and Kaplan-Meier, and with a stated error a defended additive one.
+        cores: The most processes that fit side by side, by default one for each core. They start only for
+            work that repays it, and their number changes no result.
+        options: As listed above.
+
+    Returns:
+        An `Assessed`, with the ``model`` and the ``findings``. Its ``ask`` takes another horizon, threshold
+        or subgroups, and trains nothing.
+
+    Raises:
+        DoubtError: Where the table can be read in two ways. It lists each doubt, and what settles it.
+
+    Warns:
+        RuntimeWarning: For each candidate that could not be fitted. The choice goes on without it.
+
+    Example:
+        >>> from robustsurv import assess
+        >>> from robustsurv.data.simulation import simulate
+        >>> cohort = simulate(200)
+        >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
+        >>> found = assess(table, time="years", event="died", at=1, tolerance={"x0": 0.1}, methods=["cox"])
+        >>> found.method, found.findings.performance.scores["concordance"].low > 0.5
+        ('cox', True)
+        >>> found.model.predict_survival(table[:3], [1]).shape
+        (3, 1)
+        >>> found.ask(at=0.5, threshold=0.3).write("assessment").as_posix()
+        'assessment/results/report.html'
     """
-    competing = file.get("competing_values") or file.get("competing_event")
-    reference = "aalen_johansen" if competing else "kaplan_meier"
-    defended = ["additive_separation"] if Threat(**threat).allows_error else []
-    exact = {
-        "datasets": [DATASET],
-        "files": {DATASET: dict(file)},
-        "methods": ["cox", "additive", *defended, "boosting", reference],
-        # The choice fits each candidate 16 times, and this search is by far the slowest of them.
-        "per_method": {name: {"options": {"quick": True}} for name in defended},
-        "seeds": 1,  # of the benchmark's tables, which play no part in the choice
-        "attacks": ["random"],  # the tables need one, and at eps 0 it gives the clean scores
-        "eps": [0],
-        "metrics": ["concordance", "ibs", *([] if competing else ["nll"])],
-        "training": {"eps": 0},
-        "threat": {"category_changes": 0, **threat},
-        "report": False,
-        "recommend": True,
-        "assessment": {"challengers": ["boosting"], "page": "report.html", **(assessment or {})},
-    }
-    changes = list(map(parse_setting, settings))
-    stated = validate(reduce(overlay, changes, exact))
-    return reduce(overlay, [_error_defaults(stated), *changes], exact)
-
-
-def _error_defaults(stated: Parameters) -> dict[str, Any]:
-    """The sizes and attacks that follow from what was `stated`."""
-    settings = stated.settings(DATASET)
-    threat, eps = settings.threat, settings.training.eps
-    attacked: dict[str, Any] = {"attacks": ["fgsm", "strongest", "certified"]}
-    if not eps and threat.tolerance and threat.unit().allows_error:
-        eps = 1.0
-    if eps:
-        return attacked | {"eps": [0, eps / 2, eps, 2 * eps], "training": {"eps": eps}}
-    if threat.category_changes:  # which are the same at any eps above 0
-        return attacked | {"eps": [0, 1], "training": {"eps": 1}, "threat": {"exact_numbers": True}}
-    return attacked if any(stated.eps) else {}
-
-
-def flags_with_tolerance(cohort: FileCohort, parameters: Parameters) -> list[str]:
-    """The columns of two numbers that are no categories after all, since they were given a tolerance."""
-    declared, found = parameters.files[DATASET].categories, []
-    categories = cohort.features.select_dtypes("category")
-    for typed in parameters.threat.tolerance:
-        for name in (name for name in matches(typed, categories.columns) if not matches(name, declared)):
-            levels = [
-                cohort.spellings.get(name, {}).get(each, each) for each in categories[name].cat.categories
-            ]
-            if len(levels) == 2 and np.isfinite(level_numbers(levels)).all():
-                found.append(name)
+    if cores is not None and not (isinstance(cores, int | np.integer) and cores > 0):
+        raise InputError(f"cores must be a whole number above 0, not {cores!r}.")
+    named = {"at": at, "threshold": threshold, "by": by, "tolerance": tolerance, "methods": methods}
+    found = Assessment.checked(source, named | options).run(cores)
+    for name, cause in found.failures.items():
+        warnings.warn(failure_message(name, cause), RuntimeWarning, stacklevel=2)
     return found
 
 
-def check_defences(parameters: Parameters) -> None:
-    """Refuse a defended method that has no error to be trained against."""
-    if parameters.settings(DATASET).full_threat.allows_error:
-        return
-    for name in parameters.methods:
-        method = parameters.method(name)
-        if method.defences and "threat" not in method.options | method.tried:
-            raise InputError(
-                f'methods: "{name}" is trained against measurement error, and none was stated. Say how wrong '
-                "the inputs may be with --tolerance COL=AMOUNT or --category-changes N, or leave it out."
-            )
+def failure_message(method: str, cause: str) -> str:
+    return f"{method} could not be fitted, and takes no part in the choice. {cause}"
 
 
-def check_cohort(path: Path, cohort: FileCohort, parameters: Parameters) -> None:
-    """Refuse what a job would: too few rows to divide, tolerances that they rule out, and bad subgroups."""
-    settings = parameters.settings(DATASET)
-    rows = Cohort(cohort.features, cohort.outcomes, np.ones(len(cohort.patient)), cohort.patient)
-    try:
-        check_competitors(rows)
-        for seed in range(parameters.seeds):
-            part = assign_parts(rows, settings.data.shares, seed)
-            for name in cohort.features.columns[cohort.features[part == 0].isna().all()]:
-                raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
-            if settings.threat.tolerance:
-                training = cohort.features[part == 0].drop(columns=list(settings.data.drop), errors="ignore")
-                movable_columns(settings.threat.unit(), Preprocessor().fit(training))
-        if parameters.recommend:
-            Folds.of(rows, parameters.assessment.folds)
-    except InputError as error:
-        raise InputError(f"{path}: {error.for_command_line()}") from None
-    if by := parameters.assessment.by:
-        read_subgroups(path, parameters.files[DATASET].model_dump(exclude={"path"}), by, cohort.row_numbers)
+@dataclass(frozen=True)
+class Assessment:
+    """One that has passed every check, and is ready to `run`.
+
+    Attributes:
+        reading: The options with which the `source` was read.
+        given: The `parameters` as they were stated, with the defaults of `assess`.
+        by: The rows' labels for each column of the question.
+    """
+
+    source: Any
+    reading: CohortOptions
+    given: dict[str, Any]
+    parameters: AssessmentParameters
+    notes: ReadingNotes
+    by: pd.DataFrame
+    validation: CrossValidation
+
+    @classmethod
+    def checked(cls, source: Any, options: Mapping[str, Any], cache: FitCache | None = None) -> Self:
+        """From the keywords of `assess`. The options are checked first, since reading can take long."""
+        reading, given = read_options(options)
+        if isinstance(source, str | PathLike):
+            given = overlay({"assessment": {"cohort_name": Path(_name(source)).name}}, given)
+        parameters = validated(AssessmentParameters, given)
+        check_defences(parameters)
+        with cache.watching() if cache and parameters.plugin_uses() else nullcontext():
+            traits = {use.place: plugin_traits(use) for use in parameters.plugin_uses()}
+            for method in parameters.design(parameters, traits, reading.competing).methods:
+                check_training(method, method.method)
+        question = parameters.assessment.question
+        reading, read = _read(source, reading, parameters)
+        numbers = list(read.features.select_dtypes("number"))
+        given["threat"] = match_threat(given["threat"], read.features.columns, numbers, read.dropped)
+        parameters = validated(AssessmentParameters, given)
+        design, data = parameters.design(parameters, traits, reading.competing), parameters.data
+        cohort, notes = file_rows(read, reading, data.drop, data.time_divisor)
+        try:
+            folds = Folds.of(cohort, design.folds)
+            if design.threat.tolerance:
+                movable_columns(design.threat, folds.preprocessor((), design.impute, design.scale))
+        except InputError as error:
+            raise InputError(f"{_name(source)}: {error.for_command_line()}") from None
+        by = subgroups(source, reading, question.by, read)
+        notes.horizon(question, cohort.outcomes)
+        return cls(source, reading, given, parameters, notes, by, CrossValidation(folds, design, cache))
+
+    def run(self, cores: int | None = None) -> Assessed:
+        return self._answer(Comparison.of(self.validation, cores))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As assessment.json records them, without the folder of the file."""
+        file = {"path": Path(_name(self.source)).name, **self.reading.model_dump(exclude_unset=True)}
+        return self.parameters.model_dump(mode="json", exclude_unset=True) | {"files": {DATASET: file}}
+
+    def describe(self) -> str:
+        """How the table was read, and what is taken to be wrong."""
+        cohort, notes, threat = self.validation.folds.cohort, self.notes, self.validation.design.threat
+        left_out: dict[str, list[str]] = {}
+        for name, reason in notes.dropped.items():
+            left_out.setdefault(reason, []).append(name)
+        competing = f", {counted(n, 'competing event')}" if (n := cohort.outcomes.competes.sum()) else ""
+        lines = [
+            f"{_name(self.source)}: {len(cohort):,} rows, {cohort.patient.max() + 1:,} patients, "
+            f"{cohort.outcomes.event.sum():,} events{competing}.",
+            self._describe_outcome(),
+            f"Numbers: {quoted(list(cohort.frame.select_dtypes('number')), 30) or 'none'}.",
+            f"Categories: {quoted(list(cohort.frame.select_dtypes('category')), 30) or 'none'}.",
+            *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
+            *notes.remarks,
+            *notes.cautions,
+            describe_threat(threat) + ("" if threat.allows_error else f" {_HOW_TO_STATE}"),
+        ]
+        return "\n".join(lines)
+
+    def _describe_outcome(self) -> str:
+        question, columns = self.parameters.assessment, self.notes.outcome
+        at, unit = self.notes.horizon(question, self.validation.folds.cohort.outcomes)
+        chosen = " (chosen from the follow-up; --at gives another)" if question.at is None else ""
+        unnamed = "" if unit else " The unit of time is not known: --time-unit names it."
+        since = f' from entry ("{columns["entry"]}")' if "entry" in columns else ""
+        return f'Outcome: "{columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unnamed}'
+
+    def _answer(self, comparison: Comparison) -> Assessed:
+        question, ask = self.parameters.assessment.question, partial(self._ask, comparison)
+        found = comparison.answer(question, self.notes, self.by, _settings=self.settings, _ask=ask)
+        _ = found.findings  # now, before the caller can change the model or the rows
+        return found
+
+    def _ask(self, comparison: Comparison, changes: dict[str, Any]) -> Assessed:
+        for name in changes.keys() - Question.model_fields.keys():
+            valid = ", ".join(Question.model_fields)
+            raise InputError(f'ask takes {valid}, and not "{name}". For any other option, call assess again.')
+        given = overlay(self.given, {"assessment": as_question(changes)}) if changes else self.given
+        parameters, by = validated(AssessmentParameters, given), self.by
+        if (columns := parameters.assessment.by) != self.parameters.assessment.by:
+            read = read_cohort(self.source, by=columns, **self.reading.model_dump(exclude_unset=True))
+            cohort = file_rows(read, self.reading, parameters.data.drop, parameters.data.time_divisor)[0]
+            if Folds.of(cohort, comparison.folds.count).checksum != comparison.folds.checksum:
+                raise InputError(f"{_name(self.source)} has changed since it was assessed. Assess it again.")
+            by = subgroups(self.source, self.reading, columns, read)
+        return replace(self, given=given, parameters=parameters, by=by)._answer(comparison)
 
 
-def describe_horizon(cohort: FileCohort, parameters: Parameters) -> str:
-    """The unit and the horizon as the jobs will take them. Refuses what they would refuse."""
-    asked, divisor = parameters.assessment, parameters.settings(DATASET).data.time_divisor
-    unit = time_unit(asked.time_unit, cohort.outcome_columns, divisor)
-    entry = cohort.outcome_columns.get("entry")
-    at = horizon(asked.at, replace(cohort.outcomes, time=cohort.outcomes.time / divisor), unit, entry)
-    chosen = " (chosen from the follow-up; --at gives another)" if asked.at is None else ""
-    unknown = "" if unit else " The unit of time is not known: --time-unit names it."
-    since = f' from entry ("{entry}")' if entry else ""
-    return f'Outcome: "{cohort.outcome_columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unknown}'
+def file_rows(
+    read: FileCohort, reading: CohortOptions, drop: Sequence[str], time_divisor: float
+) -> tuple[Cohort, ReadingNotes]:
+    """The rows of a user's table, after ``data.drop`` and ``data.time_divisor``."""
+    table = pd.DataFrame({"pid": read.patient, "time": read.outcomes.time, "event": read.outcomes.codes})
+    cohort = benchmark_cohort(
+        table,
+        read.features,
+        competing=[2] * reading.competing,
+        drop=drop,
+        time_divisor=time_divisor,
+        place="data.drop",
+    )
+    codes = {"event_values", "competing_values", "censor_values", "where"}
+    return cohort, ReadingNotes(
+        dropped=read.dropped | dict.fromkeys(drop, "named in data.drop"),
+        rows_left_out=read.rows_left_out,
+        remarks=read.remarks,
+        cautions=read.cautions,
+        spellings=read.spellings,
+        outcome=read.outcome_columns | reading.model_dump(include=codes, exclude_defaults=True),
+        id=read.id_column,
+        time_divisor=time_divisor,
+    )
 
 
-def default_folder(file: Path) -> Path:
-    return Path(f"{file.stem}-assessment")
+def subgroups(source: Any, reading: CohortOptions, by: Sequence[str], read: FileCohort) -> pd.DataFrame:
+    options = reading.model_dump(exclude_unset=True)
+    return read_subgroups(source, options, by, read.row_numbers) if by else pd.DataFrame()
 
 
-def check_folder(folder: Path) -> None:
-    """An assessment replaces an earlier one, but never a benchmark's results."""
-    results, scores = folder / RESULTS, folder / RESULTS / "metrics.parquet"
-    if (folder / PARAMETERS_FILE).exists():
-        foreign = scores.exists() and set(pd.read_parquet(scores, columns=["dataset"])["dataset"]) != {
-            DATASET
-        }
-    else:
-        foreign = results.is_dir() and any(results.iterdir())
-    if foreign:
-        raise InputError(f"{results} holds results that are no assessment's. Choose another --dir.")
+def _read(
+    source: Any, reading: CohortOptions, parameters: AssessmentParameters
+) -> tuple[CohortOptions, FileCohort]:
+    """A column of two numbers is a category, unless it was given a tolerance."""
+    by, options, flags = parameters.assessment.by, reading.model_dump(exclude_unset=True), []
+    read = read_cohort(source, by=by, **options)
+    categories = read.features.select_dtypes("category")
+    for typed in parameters.threat.tolerance:
+        for name in matches(typed, categories.columns):
+            levels = [
+                read.spellings.get(name, {}).get(each, each) for each in categories[name].cat.categories
+            ]
+            if (
+                len(levels) == 2
+                and np.isfinite(level_numbers(levels)).all()
+                and not matches(name, reading.categories)
+            ):
+                flags.append(name)
+    if not flags:
+        return reading, read
+    options["numbers"] = [*reading.numbers, *flags]
+    return CohortOptions(**options), read_cohort(source, by=by, **options)
 
 
-def holds_assessment(folder: Path) -> bool:
-    """Whether an earlier assessment's results lie there. They stay until all new ones are made."""
-    summaries = (folder / RESULTS / summary.main for summary in SUMMARIES.values())
-    return (folder / PARAMETERS_FILE).exists() and any(map(Path.exists, summaries))
-
-
-def claim_folder(folder: Path, parameters: Mapping[str, Any]) -> None:
-    """Mark the folder as an assessment's, and keep its patients' rows out of git."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".gitignore").open("a+b") as ignored:
-        ignored.seek(0)
-        present = ignored.read()
-        missing = [pattern for pattern in map(str.encode, _PRIVATE) if pattern not in present.splitlines()]
-        if missing and present and not present.endswith(b"\n"):
-            ignored.write(b"\n")
-        ignored.writelines(pattern + b"\n" for pattern in missing)
-    if not holds_assessment(folder):
-        write_whole(folder / PARAMETERS_FILE, parameters_text(parameters).encode())
-
-
-def parameters_text(parameters: Mapping[str, Any]) -> str:
-    """The content of `PARAMETERS_FILE`."""
-    shown = validate(parameters).model_dump(mode="json", exclude_unset=True)
-    for file in shown["files"].values():
-        file["path"] = Path(file["path"]).name
-    return json.dumps(shown, indent=1) + "\n"
+def _name(source: Any) -> str:
+    """A file's name need not be valid Unicode."""
+    return (
+        str(source).encode(errors="replace").decode() if isinstance(source, str | PathLike) else "the table"
+    )

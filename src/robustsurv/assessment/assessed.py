@@ -1,39 +1,58 @@
-"""A finished assessment, with the rows that it was made from."""
+"""A finished assessment: the model, the findings, and the rows that they were made from."""
 
-import json
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from robustsurv.archive import read_archive
-from robustsurv.assessment.dependence import partial_dependence
-from robustsurv.assessment.folds import Folds, model_name
-from robustsurv.assessment.recommend import HELD_OUT, SUBGROUPS
-from robustsurv.assessment_record import AssessmentRecord, stated_threat
-from robustsurv.benchmark.job import RECEIPT, holds, read_receipt
-from robustsurv.benchmark.paths import RESULT_STORE, RESULTS, run_folder
-from robustsurv.benchmark.specs.assessment import RecommendSpec
-from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.checksums import file_checksum
-from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.methods.candidates import open_stored
+from robustsurv.assessment import folder as files
+from robustsurv.assessment.development import Development, Effect, Form, OwnScores, Rival
+from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.findings import (
+    Findings,
+    describe_columns,
+    error_source,
+    median_follow_up,
+    name_competing,
+    name_outcome,
+    with_shown_levels,
+)
+from robustsurv.assessment.model_effects import model_effects, partial_dependence, shrinkage
+from robustsurv.assessment.performance import performance
+from robustsurv.data.files.text import quoted
+from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.errors import UnsupportedError
+from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
-from robustsurv.models.loading import load
-from robustsurv.outcomes import Array
+from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.registry import MODELS
 from robustsurv.threat import Threat
 
-_RECORD = "recommendation.json"
-_WAY_OUT = "Run `dvc pull`, or the command that made these results."
+_NAMES = {
+    "cox": "Cox model",
+    "additive": "Cox model with smooth curves",
+    "boosting": "Boosted trees",
+    "rsf": "Random survival forest",
+    "kaplan_meier": "One risk for everyone",
+}
+_LEFT_OUT = "They lack a valid outcome, repeat another row, were skipped or fail --where"
+# Risks that lie closer are the same but for rounding.
+_SAME = 1e-12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Assessed:
-    """What `read_assessed` gives. Arrays and frames have a row for each row of the cohort, in its order.
+    """What `assess` and `read_assessed` give. Arrays and frames have a row for each row of the cohort.
+
+    It prints as the first screen of its report, and a notebook shows the whole report.
 
     Attributes:
         X, y: The features, and the outcomes as a scikit-survival structured array.
@@ -57,6 +76,9 @@ class Assessed:
             Empty for a table of the catalogue.
         threat: The errors that the user stated, at their full size.
         recommendation: The content of recommendation.json: the choice, and its reason as data.
+        cohort_name: For the page.
+        failures: The cause for each method whose fit failed, and which so took no part in the choice. A
+            cause can quote a cell, so no file holds it, and after `read_assessed` this is empty.
     """
 
     X: pd.DataFrame
@@ -77,52 +99,35 @@ class Assessed:
     outcome: dict[str, Any]
     threat: Threat
     recommendation: dict[str, Any]
-    _spec: RecommendSpec = field(repr=False)
-    _folder: Path = field(repr=False)
-    _root: Path = field(repr=False)
-    _plugins: bool = field(repr=False)
+    cohort_name: str
+    failures: dict[str, str]
+    # The settings that made it, for assessment.json, and how each candidate was trained.
+    _settings: dict[str, Any]
+    _methods: dict[str, MethodDefinition]
+    _open_model: Callable[[], SurvivalModel]
+    _stored_findings: dict[str, Any] | None = None
+    _ask: Callable[[dict[str, Any]], "Assessed"] | None = None
 
-    @classmethod
-    def of_job(cls, folder: Path, root: Path = Path(), plugins: bool = True) -> Self:
-        """From a ``recommend`` job's folder in the store of the run in `root`, as a later job is given it."""
-        record = json.loads((folder / _RECORD).read_bytes())
-        spec = RecommendSpec.model_validate(_whole(folder)["parameters"])
-        table = root / spec.rows.table
-        has_reading = "reading.json" in _whole(table)["files"]
-        reading = json.loads((table / "reading.json").read_bytes()) if has_reading else {}
-        cohort = Folds.read(spec.rows.model_copy(update={"table": table})).cohort
-        held_out = pd.read_parquet(folder / HELD_OUT)
-        return cls(
-            X=cohort.frame,
-            y=cohort.outcomes.structured(),
-            cause=cohort.outcomes.cause,
-            patient=cohort.patient,
-            by=pd.read_parquet(folder / SUBGROUPS).reindex(held_out.index).set_axis(cohort.frame.index),
-            fold=held_out["fold"].to_numpy(),
-            held_out_survival=held_out["survival"].to_numpy(),
-            dropped=reading.get("dropped", {}) | spec.rows.drop,
-            rows_left_out=reading.get("rows_left_out", 0),
-            remarks=reading.get("remarks", []),
-            cautions=reading.get("cautions", []),
-            spellings=reading.get("spellings", {}),
-            threat=stated_threat(spec.threat, record),
-            recommendation=record,
-            **{name: record[name] for name in ("horizon", "threshold", "time_unit", "outcome")},
-            _spec=spec,
-            _folder=folder.absolute(),
-            _root=root.absolute(),
-            _plugins=plugins,
-        )
+    def __repr__(self) -> str:
+        return repr(self.findings)
+
+    def _repr_html_(self) -> str:
+        return self.findings._repr_html_()
+
+    @cached_property
+    def model(self) -> SurvivalModel:
+        """The winner, fitted on all rows."""
+        return self._open_model()
+
+    @cached_property
+    def findings(self) -> Findings:
+        """All that the page shows. Its ``performance`` holds the scores of the held-out predictions."""
+        return Findings.from_json(self._stored_findings) if self._stored_findings else _findings(self)
 
     @property
     def method(self) -> str:
         """The candidate that was saved."""
         return self.recommendation["method"]
-
-    @property
-    def fits(self) -> dict[str, TrainSpec]:
-        """How each candidate was trained, by method."""
-        return {each.fit.method: each.fit for each in self._spec.candidates}
 
     @property
     def candidates(self) -> pd.DataFrame:
@@ -153,24 +158,57 @@ class Assessed:
         own = getattr(model, "effects", None)
         return own() if own else partial_dependence(model, self.X, self.horizon)
 
-    @cached_property
-    def model(self) -> SurvivalModel:
-        """The winner, fitted on all rows."""
-        if self.recommendation["loadable"]:
-            return load(self._folder / "model")
-        winner = next(each for each in self._spec.candidates if each.fit.method == self.method)
-        if not self._plugins:
+    def ask(self, **question: Any) -> "Assessed":
+        """The same fits and the same choice, under another question. Nothing is trained.
+
+        Args:
+            question: Any of `assess`'s ``at``, ``threshold``, ``by``, ``time_unit``, ``cohort_name`` and
+                ``outcome_name``. The others stay as they were.
+
+        Returns:
+            A new `Assessed`.
+
+        Raises:
+            UnsupportedError: This one came from `read_assessed`, which opens no fits but the winner's.
+
+        Example:
+            ```py
+            found = assess(table, time="years", event="died", at=1)
+            later = found.ask(at=2, threshold=0.3, by="arm")
+            ```
+        """
+        if self._ask is None:
             raise UnsupportedError(
-                f"this model is the plug-in {winner.fit.model}, and opening it runs code that the run names. "
-                "If you trust the run, use read_assessed(..., plugins=True)."
+                "read_assessed opens no fits but the winner's. Ask the result of assess, or run "
+                "`robustsurv assess` again with the new question, which keeps its fits."
             )
-        _whole(self._root / winner.models)
-        model: Any = open_stored(winner.fit, self._root / winner.models / model_name(()))
-        model.time_unit_ = self.time_unit
-        model.assessment_ = AssessmentRecord.from_json(
-            read_archive(self._folder / "model", "model")[0]["assessment"]
-        )
-        return model
+        return self._ask(question)
+
+    def write(self, folder: str | os.PathLike[str]) -> Path:
+        """Write what ``robustsurv assess`` does. An earlier assessment there stays until all is written.
+
+        Args:
+            folder: Its ``results/`` receives ``report.html``, ``findings.json``, ``recommendation.json`` and
+                the ``model``. The rows go to ``results/store/``, which git is told to ignore.
+
+        Returns:
+            The path of the page.
+
+        Raises:
+            InputError: The folder holds a benchmark's results.
+
+        Example:
+            ```py
+            assess(table, time="years", event="died").write("cohort-assessment")
+            ```
+        """
+        files.check_folder(Path(folder))
+        files.check_no_tables(Path(folder))
+        return files.write_folder(Path(folder), self.findings, self.stored(), self._settings)
+
+    def stored(self) -> dict[str, bytes]:
+        """The files from which `read_assessed` makes this again, by their names in the store."""
+        return files.stored_files(vars(self), self.model)
 
 
 def read_assessed(directory: str | os.PathLike[str], *, plugins: bool = False) -> Assessed:
@@ -181,8 +219,8 @@ def read_assessed(directory: str | os.PathLike[str], *, plugins: bool = False) -
         plugins: Whether a plug-in's model may be opened, as for `open_run`.
 
     Returns:
-        An `Assessed`, with the saved ``model``, the ``candidates`` that it was chosen from, the cohort's rows
-        and their ``held_out_survival``.
+        An `Assessed`, with the saved ``model``, the ``findings``, the ``candidates`` that it was chosen
+        from, the cohort's rows and their ``held_out_survival``.
 
     Raises:
         InputError: The folder holds no finished assessment.
@@ -195,24 +233,145 @@ def read_assessed(directory: str | os.PathLike[str], *, plugins: bool = False) -
         Traceback (most recent call last):
         robustsurv.errors.InputError: elsewhere holds no recommendation.json. ...
     """
-    results = next((f for f in (Path(directory), Path(directory) / RESULTS) if (f / _RECORD).is_file()), None)
-    if results is None:
-        raise InputError(f"{directory} holds no {_RECORD}. Give the folder of a finished assessment.")
-    if "made_from" not in json.loads((results / _RECORD).read_bytes()):
-        raise InputError(
-            f"{directory}: an earlier version made this assessment, and kept no held-out predictions. "
-            "Run `robustsurv assess` again. Its model still opens with load, and its run with open_run."
+    return Assessed(**files.read_folder(Path(directory), plugins))
+
+
+def _findings(assessed: Assessed) -> Findings:
+    """They score the held-out predictions, never the saved model's."""
+    model, X, y = (
+        assessed.model.for_cause(assessed.cause),
+        assessed.X,
+        as_outcomes(assessed.y, assessed.cause),
+    )
+    at, threshold, threat = assessed.horizon, assessed.threshold, assessed.threat
+    risk, constant_folds = pooled_risk(1 - assessed.held_out_survival, assessed.fold)
+    groups = {str(name): labels for name, labels in assessed.by.items()}
+    with ignoring_extrapolation():
+        effects = error_effects(model, X, y, threat, at, threshold)
+        development = _development(assessed, constant_folds)
+    found = Findings(
+        cohort=assessed.cohort_name,
+        model=_name(assessed, assessed.method),
+        outcome=assessed.model.outcome_name or _outcome(assessed),
+        competing=name_competing(assessed.outcome, assessed.outcome.get("competing_values", ()))
+        if assessed.cause
+        else None,
+        entry=assessed.outcome.get("entry"),
+        time_unit=assessed.time_unit,
+        median_follow_up=median_follow_up(y),
+        predictions=" ".join(_predictions(development)),
+        columns=describe_columns(model, X),
+        left_out={_LEFT_OUT: assessed.rows_left_out} if assessed.rows_left_out else {},
+        performance=performance(
+            y, risk, at, threshold=threshold, patient=assessed.patient, fold=assessed.fold, groups=groups
+        ),
+        error_effects=effects,
+        threat=threat,
+        error_source=error_source(threat, given=True),
+        cautions=(*assessed.cautions, *_cautions(development)),
+        remarks=tuple(_remarks(assessed)),
+        provenance={"Software": f"robustsurv {version('robustsurv')}"},
+        development=development,
+    )
+    return with_shown_levels(found, assessed.spellings)
+
+
+def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
+    """The risks to score, and the number of folds whose model gives everyone the same one.
+
+    Such a model's risk is low just where its fold took many events away. The curves pool the folds, and would
+    show that as risks in the wrong order. So these folds share their mean.
+    """
+    flat = [k for k in np.unique(fold) if np.ptp(risk[fold == k]) < _SAME]
+    rows = np.isin(fold, flat)
+    return (np.where(rows, risk[rows].mean(), risk) if flat else risk), len(flat)
+
+
+def _development(assessed: Assessed, constant_folds: int) -> Development:
+    record, model = assessed.recommendation, assessed.model.for_cause(assessed.cause)
+    constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
+
+    def effects_on(cause: int) -> tuple[Form, tuple[Effect, ...]]:
+        if constant or (cause > 1 and assessed.cause is None):
+            return "average", ()
+        return model_effects(assessed.hazard_model(cause), assessed.effects(cause), assessed.X)
+
+    form, effects = effects_on(1)
+    y = as_outcomes(assessed.y, assessed.cause)
+    scores = ("clean_ibs", "behind", "behind_se", "certified_ibs")
+    return Development(
+        method=assessed.method,
+        beats_ignoring_inputs=record["beats_ignoring_inputs"],
+        constant=constant,
+        linked=record["decided_by"] != "no_link",
+        form=form,
+        effects=effects,
+        shrinkage=None
+        if constant
+        else shrinkage(assessed.hazard_model(), assessed.X, Outcomes(y.time, y.event)),
+        competing_effects=effects_on(2)[1],
+        reason=record["reason"],
+        candidates=tuple(
+            Rival(
+                method=str(method),
+                name=_name(assessed, str(method)),
+                **{name: None if pd.isna(row[name]) else float(row[name]) for name in scores},
+                verdict=row["verdict"],
+            )
+            for method, row in assessed.candidates.iterrows()
+        ),
+        chosen_in_folds=tuple(record["chosen_in_folds"]),
+        alone=TypeAdapter(OwnScores | None).validate_python(record.get("saved_method_alone")),
+        constant_folds=constant_folds,
+        held_out_ibs=record["held_out"]["clean_ibs"],
+        ignoring_inputs_ibs=record["held_out"]["ignoring_inputs_ibs"],
+        ibs_up_to=record["ibs_up_to"],
+        not_considered=record["not_considered"],
+    )
+
+
+def _name(assessed: Assessed, method: str) -> str:
+    fit = assessed._methods[method]
+    if fit.model not in MODELS:
+        return "Your own model"
+    if fit.model == "additive" and fit.tried("defence") == ["separation"]:
+        return "Cox model with flat steps"
+    return _NAMES.get(fit.model, "Neural network" if MODELS[fit.model].network else fit.model)
+
+
+def _outcome(assessed: Assessed) -> str:
+    if (column := assessed.outcome.get("event")) is None:
+        return "the event"
+    codes = assessed.outcome.get("event_values")
+    name = name_outcome(column, list(map(str, codes))) if codes else f'"{column}"'
+    return f"{name} (where {', '.join(where)})" if (where := assessed.outcome.get("where")) else name
+
+
+def _predictions(development: Development) -> Iterator[str]:
+    yield (
+        f"This is an internal validation. The patients were dealt into {len(development.chosen_in_folds)} "
+        "groups. For each group, a model was chosen and fitted on the other groups alone, and then gave this "
+        "group's risks. The scores, the calibration, the decision curve and any subgroups come from those "
+        "held-out risks, so they judge the whole way of building the model, on patients like these. The "
+        "saved model was then chosen and fitted on all patients. The concordances, the AUC and "
+        "the calibration slope compare patients within a group only, since each group has its own model."
+    )
+    if development.constant_folds > 1:
+        yield (
+            f"In {development.constant_folds} groups the model gave everyone one risk. These risks differ "
+            "only by who was held out, so their mean is scored."
         )
-    root, checksum = run_folder(results.absolute()), file_checksum(results / _RECORD)
-    for path in sorted((root / RESULT_STORE / "recommend").glob(f"*/{RECEIPT}")):
-        if (receipt := read_receipt(path)) and receipt["files"].get(_RECORD) == checksum:
-            return Assessed.of_job(path.parent, root, plugins)
-    raise InputError(f"{directory}: the store lacks the job that wrote its {_RECORD}. {_WAY_OUT}")
 
 
-def _whole(folder: Path) -> dict[str, Any]:
-    """The receipt of a job whose files are as it wrote them."""
-    receipt = read_receipt(folder / RECEIPT)
-    if receipt is None or not holds(folder, receipt["files"]):
-        raise InputError(f"{folder} has a missing or damaged file. {_WAY_OUT}")
-    return receipt
+def _cautions(development: Development) -> Iterator[str]:
+    if count := len(development.not_considered):
+        yield f"{count} of the methods that were asked for gave no scores. The last section says why."
+
+
+def _remarks(assessed: Assessed) -> Iterator[str]:
+    yield from assessed.remarks
+    for reason in dict.fromkeys(assessed.dropped.values()):
+        names = [name for name, own in assessed.dropped.items() if own == reason]
+        yield f"Left out {quoted(names, len(names))}: {reason.rstrip('.')}."
+    if not assessed.recommendation["horizon_given"]:
+        yield "The horizon was chosen from the length of the follow-up. --at gives another."

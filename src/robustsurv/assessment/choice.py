@@ -1,22 +1,95 @@
-"""The rule that chooses a candidate, and the scores of following it."""
+"""The rule that chooses a candidate, and the scores of following it.
 
-from collections.abc import Collection, Mapping, Sequence
+No model is recommended until there is `Evidence` that the inputs say something about the outcome.
+"""
+
+from collections.abc import Collection
+from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
-import pandas as pd
-
-from robustsurv.assessment.crossscore import RowScores
-from robustsurv.assessment.evidence import Evidence
-from robustsurv.assessment.folds import Folds, Unseen
+from robustsurv.assessment.cross_validation import RowScores
+from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.folds import Unseen
+from robustsurv.data.splits import Cohort
 from robustsurv.errors import UndefinedError
 from robustsurv.outcomes import Array
 from robustsurv.survival.pairs import pairs_by_fold
+from robustsurv.survival.risk_sets import RiskSets
+from robustsurv.survival.variance import mean_and_error
+from scipy.stats import permutation_test
+from typing import Literal
+from typing import Self
+import numpy as np
+import pandas as pd
 
+LEVEL = 0.01
+# Not two: several methods are tried.
+STANDARD_ERRORS = 3
+_PERMUTATIONS = 1999
 # The step of the rule that left one candidate; or why none was left.
 Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the rows of a choice show.
+
+    Attributes:
+        p_value: Of `association`. With a competing event it is twice the lesser of two (Bonferroni).
+        events: The patients with an event.
+    """
+
+    p_value: float
+    events: int
+
+    @classmethod
+    def of(cls, cohort: Cohort, x: Array) -> Self:
+        """`x` holds the cohort's encoded rows."""
+        outcomes = cohort.outcomes
+        # An input that bears on the competing event alone changes the incidence too.
+        kinds = [outcomes.event, outcomes.competes] if outcomes.competes.any() else [outcomes.event]
+        least = min(association(x, outcomes.time, each, cohort.patient) for each in kinds)
+        p_value = min(len(kinds) * least, 1.0)
+        return cls(p_value, len(set(cohort.patient[outcomes.event])))
+
+    @property
+    def is_linked(self) -> bool:
+        return self.p_value <= LEVEL
+
+    def supports(self, concordance: float) -> bool:
+        """Whether a method with this cross-validated concordance has something to go on.
+
+        A method can prove itself where `association` sees nothing, as when only an interaction matters.
+        By chance, the concordance of n uncensored patients has a variance of about ``1 / (9 n)``. That is
+        doubled here, since each of two folds helps to fit the model that scores the other.
+        """
+        return self.is_linked or bool(concordance > 0.5 + STANDARD_ERRORS * np.sqrt(2 / (9 * self.events)))
+
+
+def association(x: Array, time: Array, event: Array, patient: Array) -> float:
+    """The p-value of a permutation test that no column of `x` is related to the outcome.
+
+    Each column's ranks are correlated with the log-rank scores, over patients. The statistic is the sum of
+    the correlations' fourth powers, which one strong column can raise as well as many weak ones.
+    """
+    sets = RiskSets(time)
+    scores = (
+        pd.Series(event - sets.held_in(sets.ending(event) / sets.at_risk())).groupby(patient).sum().to_numpy()
+    )
+    ranks = pd.DataFrame(x).groupby(patient).mean().round(10).rank()
+    standard = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
+    test = permutation_test(
+        (scores,),
+        lambda shuffled, axis: ((shuffled @ standard) ** 4).sum(axis),
+        permutation_type="pairings",
+        vectorized=True,
+        n_resamples=_PERMUTATIONS,
+        batch=100,
+        alternative="greater",
+        random_state=0,
+    )
+    return float(test.pvalue)
 
 
 @dataclass(frozen=True)
@@ -94,7 +167,7 @@ def choose(
     rows, at = folds.without(unseen), folds.choices.index(unseen)
     listed = [name for name in methods if name in scores and not scores[name].note]
     if not listed:
-        why = next((each.note for each in scores.values() if each.note), "their jobs did not finish.")
+        why = next((each.note for each in scores.values() if each.note), "none could be fitted.")
         raise UndefinedError(f"no method gives survival probabilities: {why} Add one that does, such as cox.")
     names, patient = list(dict.fromkeys([reference, *listed])), folds.cohort.patient[rows]
     clean, certified, risk = (
@@ -109,7 +182,8 @@ def choose(
         ],
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
-    evidence = Evidence.of(folds.cohort[rows])
+    own = folds.cohort[rows]
+    evidence = Evidence.of(own, folds.preprocessor(unseen).transform(own.frame))
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
         [
@@ -185,10 +259,8 @@ def _ties(
 
 def _means(values: pd.DataFrame, patient: Array, label: str) -> pd.DataFrame:
     """Each column's mean over rows, and its standard error over patients."""
-    mean = values.mean(skipna=False)
-    by_patient = (values - mean).groupby(patient).sum()
-    error = np.sqrt((by_patient**2).sum()) / len(values)
-    return pd.DataFrame({label: mean, f"{label}_se": error.where(mean.notna())})
+    mean, error = mean_and_error(values.to_numpy(), patient)
+    return pd.DataFrame({label: mean, f"{label}_se": error}, values.columns)
 
 
 def _concordance(folds: Folds, rows: Array, risk: pd.DataFrame) -> pd.Series:

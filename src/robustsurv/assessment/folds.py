@@ -1,19 +1,20 @@
 """Nested cross-validation in which one model serves two folds.
 
 The choice for fold k is made on the other folds, each predicted by a model that saw neither it nor k. The
-model without j and k serves both the choice for k and that for j. So K folds take ``K (K + 1) / 2 + 1`` fits
-of each candidate, in place of ``K * K + 1``.
+model without j and k serves both the choice for k and that for j. So K folds take ``K (K + 1) / 2`` fits
+of each candidate, in place of ``K * K``. Only the winner is fitted on all rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
 from itertools import combinations
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.specs.assessment import FoldedTable
-from robustsurv.data.benchmark_cohort import benchmark_cohort
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_folds
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
@@ -29,6 +30,7 @@ class Folds:
     cohort: Cohort
     fold: Array
     count: int
+    _fitted: dict[tuple[Unseen, str, str], Preprocessor] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, cohort: Cohort, count: int) -> Self:
@@ -40,25 +42,11 @@ class Folds:
                 f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to "
                 f"choose a model on {count} folds. That takes {count} patients, and an event in 3."
             )
-        check_competitors(cohort)
+        _check_competitors(cohort)
         filled = cohort.frame.notna().groupby(folds.fold).any().sum()
         for name in filled.index[filled < 3]:
             raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
         return folds
-
-    @classmethod
-    def read(cls, rows: FoldedTable) -> Self:
-        own = rows.table / "features.parquet"
-        cohort = benchmark_cohort(
-            pd.read_parquet(rows.table / "table.parquet"),
-            pd.read_parquet(own) if own.exists() else None,
-            events=rows.events,
-            competing=rows.competing,
-            drop=rows.drop,
-            time_divisor=rows.time_divisor,
-            place="data.drop",
-        )
-        return cls.of(cohort, rows.folds)
 
     @property
     def choices(self) -> list[Unseen]:
@@ -68,14 +56,34 @@ class Folds:
     @property
     def models(self) -> list[Unseen]:
         """Every fit that those choices need. Fits of like size follow each other."""
-        return [unseen for size in (2, 1, 0) for unseen in combinations(range(self.count), size)]
+        return [unseen for size in (2, 1) for unseen in combinations(range(self.count), size)]
+
+    @cached_property
+    def checksum(self) -> str:
+        """Of all that a fit can learn from: the cells, how they were read, the outcomes and the folds."""
+        cohort, frame = self.cohort, self.cohort.frame
+        arrays = (cohort.outcomes.time, cohort.outcomes.codes, cohort.patient, self.fold)
+        columns = [
+            (name, list(getattr(kind, "categories", [kind.name]))) for name, kind in frame.dtypes.items()
+        ]
+        content = sha256(repr([columns, frame.attrs]).encode())
+        for array in (pd.util.hash_pandas_object(frame, index=False).to_numpy(), *arrays):
+            content.update(np.ascontiguousarray(array).tobytes())
+        return content.hexdigest()
 
     def without(self, unseen: Unseen) -> Array:
         """Whether each row lies in another fold than these."""
         return ~np.isin(self.fold, unseen)
 
+    def preprocessor(self, unseen: Unseen, impute: Any = "mean", scale: Any = "standard") -> Preprocessor:
+        """Of the rows `without` these folds. It is fitted once, and all candidates share it."""
+        if (key := (unseen, impute, scale)) not in self._fitted:
+            frame = self.cohort.frame[self.without(unseen)]
+            self._fitted[key] = Preprocessor(impute=impute, scale=scale).fit(frame)
+        return self._fitted[key]
 
-def check_competitors(cohort: Cohort) -> None:
+
+def _check_competitors(cohort: Cohort) -> None:
     """Some models lack two folds, and each must still see a competing event."""
     outcomes = cohort.outcomes
     count = len(set(cohort.patient[outcomes.competes]) - set(cohort.patient[outcomes.event]))
@@ -85,8 +93,3 @@ def check_competitors(cohort: Cohort) -> None:
             "cause takes 3. So few change the risks little. Censor them instead: give "
             "--censor-value for --competing-value, or leave out --competing-event."
         )
-
-
-def model_name(unseen: Unseen) -> str:
-    """Its file in the folder of a ``crossfit`` job."""
-    return f"without-{'-'.join(map(str, unseen))}.safetensors" if unseen else "all.safetensors"

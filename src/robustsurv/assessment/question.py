@@ -1,24 +1,17 @@
-"""What an assessment is about: the outcome, the unit of its time, the horizon and the subgroups."""
+"""The horizon of an assessment, and the unit of its time."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from robustsurv.benchmark.specs.assessment import RecommendSpec
-from robustsurv.data.files.subgroups import as_subgroups, read_subgroups
-from robustsurv.data.files.text import find_column
-from robustsurv.data.splits import Cohort
 from robustsurv.data.time_units import unit_in_name
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
 from robustsurv.survival.censoring import CensoringCurve
 from robustsurv.wording import duration
 
-# At a default horizon, this share of the rows is still followed, and censoring has spared this share.
+# At a default horizon, this share of the rows is still followed, and this share is not yet censored.
 _AT_RISK, _UNCENSORED = 0.2, 0.5
 _USUAL_HORIZONS = {
     "hours": (1, 6, 12, 24, 48, 72, 168, 720),
@@ -27,32 +20,6 @@ _USUAL_HORIZONS = {
     "months": (1, 3, 6, 12, 24, 36, 60, 120),
     "years": (0.25, 0.5, 1, 2, 3, 5, 10),
 }
-
-
-@dataclass(frozen=True)
-class Question:
-    """`for_prediction` holds the file's `id` column and its `outcome`, and `by` a label for each row."""
-
-    horizon: float
-    time_unit: str | None
-    for_prediction: dict[str, Any]
-    by: pd.DataFrame
-
-
-def read_question(spec: RecommendSpec, cohort: Cohort) -> Question:
-    table = spec.rows.table
-    reading = table / "reading.json"
-    file = json.loads(reading.read_bytes())["for_prediction"] if reading.exists() else {}
-    unit = time_unit(spec.time_unit, file.get("outcome", {}), spec.rows.time_divisor)
-    if spec.file:
-        numbers = pd.read_parquet(table / "rows.parquet")["row"].to_numpy()
-        by = read_subgroups(spec.file, spec.options, spec.by, numbers)
-    else:
-        stored = pd.read_parquet(table / "table.parquet").drop(columns=["pid", "time", "event"])
-        names = [find_column(name, stored.columns, "assessment.by") for name in spec.by]
-        by = pd.DataFrame({name: as_subgroups(stored[name]) for name in names}, stored.index)
-    at = horizon(spec.at, cohort.outcomes, unit, file.get("outcome", {}).get("entry"))
-    return Question(at, unit, file, by.reset_index(drop=True))
 
 
 def time_unit(given: str | None, outcome: Mapping[str, Any], time_divisor: float = 1) -> str | None:

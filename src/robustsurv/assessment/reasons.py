@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from robustsurv.assessment.choice import Choice
-from robustsurv.assessment.evidence import LEVEL
+from robustsurv.assessment.choice import LEVEL, Choice
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.threat import Threat
 from robustsurv.wording import duration, listed

@@ -23,6 +23,8 @@ SNAKEMAKE_LOG = LOGS / "snakemake.log"
 SCRATCH = Path(".snakemake/robustsurv")
 # Unfinished files. Each run starts by emptying it.
 WORK = SCRATCH / "work"
+# The latest fits of an assessment, so that another question trains nothing.
+FITS = SCRATCH / "fits"
 # In a summary's folder of the store: what is about single patients, and so is never published.
 PRIVATE = Path("private")
 FINDINGS = "findings.json"
@@ -60,20 +62,20 @@ SUMMARIES = {
         shown=("headline.csv", "ranks.csv", "summary.md"),
         folders=("plots", "tables"),
     ),
-    "recommend": Summary(data=("model",), shown=("recommendation.json",)),
-    "findings": Summary(data=(FINDINGS,), shown=("cohort.html",)),
+    "recommend": Summary(data=("model", FINDINGS), shown=("recommendation.json", "cohort.html")),
     "report": Summary(shown=("report.html",), folders=("figures",)),
 }
 
 
 def page_names(cohort_page: str) -> dict[str, str]:
     """By rule, if the cohort's page has this name."""
-    return {"findings": cohort_page, "report": _PAGE_BESIDE[cohort_page]}
+    return {"recommend": cohort_page, "report": _PAGE_BESIDE[cohort_page]}
 
 
 def summary_of(rule: str, page: str | None = None) -> Summary:
     """`page` names the page of a rule that writes one."""
-    return SUMMARIES[rule]._replace(shown=(page,)) if page in PAGE_NAMES else SUMMARIES[rule]
+    summary = SUMMARIES[rule]
+    return summary._replace(shown=(*summary.shown[:-1], page)) if page in PAGE_NAMES else summary
 
 
 def public(rule: str, files: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.assessment_jobs import AssessmentPlanner
+from robustsurv.benchmark.assessment_job import recommend_job
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, check_threats, existing_file
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PACKAGE, PUBLISHED, study_folder
@@ -28,7 +28,6 @@ class SummaryPlanner:
 
     Attributes:
         scored: The datasets' jobs.
-        assessor: Plans the recommendation, if one is asked for.
         studies: Finished studies for the report.
         study_folders: Those of which only the published files are at hand, as in a fresh clone.
     """
@@ -37,7 +36,6 @@ class SummaryPlanner:
     traits: Mapping[str, PluginTraits]
     project: Path
     scored: Jobs
-    assessor: AssessmentPlanner | None
     studies: Jobs
     study_folders: Mapping[str, Path]
 
@@ -45,10 +43,9 @@ class SummaryPlanner:
         """Without the jobs that have these keys, the summaries say what is missing, and get other keys."""
         finished = [job for job in self.scored if job.key not in unfinished]
         jobs = [self._tables(finished)]
-        if self.assessor and (choice := self.assessor.recommend(unfinished)):
-            jobs.append(choice)
-            if choice.key not in unfinished:
-                jobs.append(self.assessor.findings(choice, _templates()))
+        if self.parameters.recommend:
+            split = _of("split", self.scored)[0]
+            jobs.append(recommend_job(self.parameters, self.traits, split, self.project, _templates()))
         if self.parameters.report:
             jobs.append(self._report([*finished, *(job for job in jobs if job.key not in unfinished)]))
         return jobs
@@ -209,15 +206,13 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     traits = ask(parameters.plugin_uses(parameters.attacks, parameters.metrics), project)
     planners = [DatasetPlanner(name, parameters, traits, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
-    assessor = AssessmentPlanner(parameters, project, jobs) if parameters.recommend else None
     studies = [_study(name, options) for name, options in parameters.studies.items()]
     present = {job: study_folder(results, job.name) for job in studies}
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}
-    summariser = SummaryPlanner(parameters, traits, project, jobs, assessor, shown, folders)
-    scored = [*jobs, *(assessor.jobs if assessor else ())]
-    return Plan(parameters, results, scored, studies, shown, summariser)
+    summariser = SummaryPlanner(parameters, traits, project, jobs, shown, folders)
+    return Plan(parameters, results, jobs, studies, shown, summariser)
 
 
 def _study(name: str, options: dict[str, Any]) -> Job[StudySpec]:

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from robustsurv.assessment.settings import AssessmentOptions, AssessmentParameters
 from robustsurv.benchmark.paths import page_names
 from robustsurv.data.catalogue import DATASETS
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import Named
-from robustsurv.methods.settings import MethodParameters, Settings
+from robustsurv.methods.settings import Settings
 from robustsurv.registry import ATTACKS, METRICS, STUDIES
-from robustsurv.sections import Name, Names, Positive, Section, Size, check_names, distinct
+from robustsurv.sections import Name, Names, Section, Size, check_names, distinct
 
 
 def _absolute(path: str) -> str:
@@ -33,21 +33,7 @@ class File(Section, CohortOptions):
     path: Annotated[str, AfterValidator(_absolute)]
 
 
-class Assessment(Section):
-    """What `recommend` is asked. Only `folds` bears on what is trained."""
-
-    folds: Annotated[int, Field(ge=3, le=20, strict=True)] = 5
-    challengers: list[str] = []
-    at: Positive | None = None
-    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    time_unit: Annotated[str, AfterValidator(as_unit)] | None = None
-    by: Annotated[list[str], AfterValidator(distinct)] = []
-    cohort_name: str | None = None
-    outcome_name: str | None = None
-    page: Literal["cohort.html", "report.html"] = "cohort.html"
-
-
-class Parameters(MethodParameters):
+class Parameters(AssessmentParameters):
     datasets: Names
     seeds: Annotated[int, Field(ge=1, le=1000, strict=True)]
     attacks: Names
@@ -55,7 +41,6 @@ class Parameters(MethodParameters):
     metrics: Names
     report: bool = True
     recommend: bool = False
-    assessment: Assessment = Assessment()
     files: dict[Name, File] = {}
     per_dataset: dict[str, Settings] = {}
     studies: dict[str, Annotated[dict[str, Any], AfterValidator(_absolute_file)]] = {}
@@ -63,7 +48,7 @@ class Parameters(MethodParameters):
     @property
     def pages(self) -> dict[str, str]:
         """The name of each page, by the rule that writes it."""
-        return page_names(self.assessment.page if self.recommend else Assessment().page)
+        return page_names(self.assessment.page if self.recommend else AssessmentOptions().page)
 
     @model_validator(mode="after")
     def _known_names(self) -> Self:
@@ -73,7 +58,6 @@ class Parameters(MethodParameters):
         check_names("dataset", self.per_dataset, [*DATASETS, *self.files], "per_dataset")
         if self.recommend and len(self.datasets) > 1:
             raise InputError("recommend: a model is recommended for one dataset. List only one.")
-        check_names("method", self.assessment.challengers, self.known_methods, "assessment.challengers")
         check_names("attack", self.attacks, [*ATTACKS, *self.per_attack], "attacks")
         check_names("metric", self.metrics, [*METRICS, *self.per_metric], "metrics")
         check_result_names(self.attacks, self.metrics)

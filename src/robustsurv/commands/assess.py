@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 import shlex
 import sys
 from argparse import ArgumentTypeError, Namespace
+from contextlib import chdir
+from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from robustsurv.commands.options.files import (
     add_outcome_options,
@@ -17,7 +20,11 @@ from robustsurv.commands.options.files import (
 )
 from robustsurv.commands.options.running import add_execution_options
 
-_HOW_TO_STATE = "State yours with --tolerance or --category-changes."
+if TYPE_CHECKING:
+    from robustsurv.assessment.assess import Assessment
+
+# Settings that ask for nothing of the benchmark.
+_NO_TABLES = {"report": False, "seeds": 1, "recommend": True}
 
 
 def add_parser(commands: Any) -> None:
@@ -57,95 +64,190 @@ def add_parser(commands: Any) -> None:
     columns.add_argument("--number", dest="numbers", metavar="COL", help="read it as numbers", **several)
     add_threat_options(parser, "Only --tolerance and --category-changes state an error. None is assumed.")
     add_reading_options(parser)
-    parser.add_argument(
-        "--dir", type=Path, help="receives data/ and results/ (default: FILE's stem-assessment)"
-    )
+    parser.add_argument("--dir", type=Path, help="receives results/ (default: FILE's stem-assessment)")
     parser.add_argument(
         "--set", metavar="KEY=VALUE", default=[], help="as for benchmark, e.g. 'methods=[cox,rsf]'", **several
+    )
+    parser.add_argument(
+        "--tables",
+        action="store_true",
+        help="also write the benchmark's tables for the candidates, on one split",
     )
     add_execution_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(arguments: Namespace) -> int:
-    from robustsurv.assessment import assess
+    from robustsurv.assessment.assess import Assessment
+    from robustsurv.assessment.fit_cache import FitCache
+    from robustsurv.assessment.folder import check_folder, holds_assessment
+    from robustsurv.benchmark.paths import FITS, RESULTS
+
+    folder = arguments.dir or Path(f"{arguments.file.stem}-assessment")
+    check_folder(folder)
+    options, others = _options(arguments)
+    _find_plugins(options)
+    assessment = Assessment.checked(arguments.file, options, FitCache(folder.absolute() / FITS))
+    parameters, replaces = benchmark_parameters(assessment, others), holds_assessment(folder)
+    print(assessment.describe(), file=sys.stderr, flush=True)
+    profile = arguments.profile or os.environ.get("SNAKEMAKE_PROFILE") or "default"
+    if arguments.tables or profile != "default" or _NO_TABLES | others != _NO_TABLES:
+        status = _in_the_workflow(assessment, parameters, folder, arguments)
+        is_written = status == 0
+    else:
+        status = _in_memory(assessment, parameters, folder, arguments)
+        is_written = status == 0 or not replaces
+    if replaces and not is_written:
+        print(f"{folder} still holds the earlier assessment, unchanged.", file=sys.stderr)
+    if is_written and not arguments.dry_run:
+        _conclude(folder / RESULTS, parameters)
+    return status
+
+
+def _options(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords of `assess`, and the settings that only the benchmark knows."""
+    from robustsurv.assessment.folder import DATASET
+    from robustsurv.assessment.settings import AssessmentParameters, Question
+    from robustsurv.benchmark.parameters import parse_setting
+    from robustsurv.benchmark.schema import Parameters
+    from robustsurv.data.files.options import CohortOptions
+    from robustsurv.sections import check_names, overlay
+
+    options = file_options(arguments, [*CohortOptions.model_fields, *Question.model_fields])
+    if arguments.cohort_name:  # which need not be valid Unicode
+        options["cohort_name"] = arguments.cohort_name.encode(errors="replace").decode()
+    settings: dict[str, Any] = reduce(overlay, map(parse_setting, arguments.set), {})
+    check_names("key", settings, Parameters.model_fields, "parameters")
+    others = {
+        key: settings.pop(key) for key in list(settings) if key not in AssessmentParameters.model_fields
+    }
+    for key in ("files", "per_dataset"):
+        if isinstance(own := others.get(key), dict) and isinstance(own.get(DATASET), dict):
+            settings = overlay(settings, own.pop(DATASET))
+            others = {name: value for name, value in others.items() if name != key or own}
+    return overlay(options | threat_options(arguments), settings), others
+
+
+def _find_plugins(options: dict[str, Any]) -> None:
+    """In the current folder first, and by their present text, as a job does."""
+    from robustsurv.assessment.settings import AssessmentParameters, read_options
+    from robustsurv.benchmark.keys import covered_code, drop_bytecode
+    from robustsurv.benchmark.paths import import_folders
+    from robustsurv.benchmark.specs.base import Dependencies
+    from robustsurv.sections import validated
+
+    if uses := validated(AssessmentParameters, read_options(options)[1]).plugin_uses():
+        named = tuple((use.kind, use.source) for use in uses)
+        sources = covered_code(Dependencies("inspect_plugins", named), Path.cwd()).sources
+        drop_bytecode({name: source.path for name, source in sources.items()})
+        sys.path[:0] = import_folders(Path.cwd())
+
+
+def benchmark_parameters(assessment: "Assessment", others: dict[str, Any]) -> dict[str, Any]:
+    """Those of a run that makes this assessment, with tables of its candidates beside it."""
+    from robustsurv.assessment.folder import DATASET
+    from robustsurv.benchmark.assessment_job import side_tables
+    from robustsurv.benchmark.parameters import validate
+    from robustsurv.sections import overlay
+
+    file = {
+        "path": str(Path(assessment.source).absolute()),
+        **assessment.reading.model_dump(exclude_unset=True),
+    }
+    own = {"datasets": [DATASET], "files": {DATASET: file}, **assessment.given}
+    parameters = overlay(own, side_tables(assessment.parameters, assessment.reading.competing, others))
+    validate(parameters)
+    return parameters
+
+
+def _in_memory(
+    assessment: "Assessment", parameters: dict[str, Any], folder: Path, arguments: Namespace
+) -> int:
+    """If a fit fails, the choice is made without its method, but replaces no earlier assessment."""
+    from robustsurv.assessment.assess import failure_message
+    from robustsurv.assessment.folder import claim_folder, holds_assessment, write_folder
+    from robustsurv.benchmark.engine.privacy import hide_cohorts
+    from robustsurv.benchmark.engine.store import locked
+    from robustsurv.benchmark.parameters import validate
+    from robustsurv.wording import counted, listed
+
+    missing = {name: count for name, count in assessment.validation.missing().items() if count}
+    work = f"{counted(sum(missing.values()), 'fit')} to make, of {listed(missing)}."
+    print(work if missing else "The candidates' fits are kept from before.", file=sys.stderr, flush=True)
+    if arguments.dry_run:
+        return 0
+    hide_cohorts(validate(parameters))
+    with locked(folder):
+        claim_folder(folder, assessment.settings)
+        found = assessment.run(arguments.cores)
+        for name, cause in found.failures.items():
+            print(f"robustsurv: {failure_message(name, cause)}", file=sys.stderr)
+        if not (found.failures and holds_assessment(folder)):
+            clear = partial(_withdraw_tables, folder.absolute())
+            write_folder(folder, found.findings, found.stored(), assessment.settings, clear)
+    return 1 if found.failures else 0
+
+
+def _withdraw_tables(folder: Path) -> None:
+    """Those of an earlier assessment would pass as the new one's. A user's own files stay."""
+    from robustsurv.benchmark.engine.costs import withdraw_costs
+    from robustsurv.benchmark.engine.publishing import summary_places, withdraw
+    from robustsurv.benchmark.paths import PAGE_NAMES, RESULTS
+
+    with chdir(folder):
+        withdraw_costs(RESULTS)
+        withdraw(summary_places("tables", RESULTS), set_aside=False)
+        withdraw(summary_places("report", RESULTS, "benchmark.html"), set_aside=False)
+        for name in PAGE_NAMES:
+            (RESULTS / name).unlink(missing_ok=True)
+
+
+def _in_the_workflow(
+    assessment: "Assessment", parameters: dict[str, Any], folder: Path, arguments: Namespace
+) -> int:
+    """The assessment is then one of the benchmark's jobs, and shares its fits with `_in_memory`."""
+    from robustsurv.assessment.folder import SETTINGS, as_text, claim_folder, holds_assessment
+    from robustsurv.benchmark.engine.publishing import remember, summary_places
     from robustsurv.benchmark.engine.workflow import run_workflow
+    from robustsurv.benchmark.parameters import validate
     from robustsurv.benchmark.paths import RESULTS
 
-    folder = arguments.dir or assess.default_folder(arguments.file)
-    assess.check_folder(folder)
-    parameters, replaces = _checked_parameters(arguments), assess.holds_assessment(folder)
-    status = run_workflow(
+    checked, replaces = validate(parameters), holds_assessment(folder)
+    _check_splits(assessment, checked.seeds)
+    settings = checked.model_dump(mode="json", exclude_unset=True) | assessment.settings
+
+    def start() -> None:
+        claim_folder(folder, settings)
+        if replaces:  # which the workflow would take for a user's files, unless it wrote them itself
+            with chdir(folder):
+                places = summary_places("recommend", RESULTS, checked.pages["recommend"])
+                remember(places, places)
+
+    return run_workflow(
         parameters,
         folder,
         RESULTS,
         profile=arguments.profile,
         cores=arguments.cores,
         dry_run=arguments.dry_run,
-        on_start=lambda: assess.claim_folder(folder, parameters),
-        at_end={assess.PARAMETERS_FILE: assess.parameters_text(parameters)} if replaces else None,
+        on_start=start,
+        at_end={SETTINGS: as_text(settings)} if replaces else None,
     )
-    if status != 0 and replaces:
-        print(f"{folder} still holds the earlier assessment, unchanged.", file=sys.stderr)
-    if status == 0 and not arguments.dry_run:
-        _conclude(folder / RESULTS, parameters)
-    return status
 
 
-def _checked_parameters(arguments: Namespace) -> dict[str, Any]:
-    """Read the file here as well, so that a mistake is reported before any job; and say how it was read."""
-    from robustsurv.assessment.assess import (
-        DATASET,
-        assessment_parameters,
-        check_cohort,
-        check_defences,
-        describe_horizon,
-        flags_with_tolerance,
-    )
-    from robustsurv.benchmark.parameters import validate
-    from robustsurv.data.files.cohort import read_cohort
-    from robustsurv.data.files.options import CohortOptions
-    from robustsurv.data.files.text import quoted
-    from robustsurv.data.files.tolerances import match_threat
-    from robustsurv.data.threat_words import describe_threat
+def _check_splits(assessment: "Assessment", seeds: int) -> None:
+    """Refuse what the benchmark's jobs would: too few rows to divide."""
+    from robustsurv.data.splits import assign_parts
+    from robustsurv.errors import InputError
 
-    file = {"path": str(arguments.file.absolute()), **file_options(arguments, CohortOptions.model_fields)}
-    asked = file_options(arguments, ("at", "threshold", "time_unit", "by", "outcome_name"))
-    # A file's name need not be valid Unicode.
-    asked["cohort_name"] = (arguments.cohort_name or arguments.file.name).encode(errors="replace").decode()
-    parameters = assessment_parameters(file, threat_options(arguments), arguments.set, asked)
-    unmatched = validate(parameters)
-    options = unmatched.files[DATASET].model_dump(exclude={"path"})
-    cohort = read_cohort(arguments.file, by=unmatched.assessment.by, **options)
-    if flags := flags_with_tolerance(cohort, unmatched):
-        options["numbers"] = parameters["files"][DATASET]["numbers"] = [*options["numbers"], *flags]
-        cohort = read_cohort(arguments.file, by=unmatched.assessment.by, **options)
-    numeric = list(cohort.features.select_dtypes("number"))
-    categories = list(cohort.features.select_dtypes("category"))
-    parameters["threat"] = match_threat(
-        parameters["threat"], cohort.features.columns, numeric, cohort.dropped
-    )
-    checked = validate(parameters)
-    check_cohort(arguments.file, cohort, checked)
-    check_defences(checked)
-    threat = checked.settings(DATASET).full_threat
-    left_out: dict[str, list[str]] = {}
-    for name, reason in cohort.dropped.items():
-        left_out.setdefault(reason, []).append(name)
-    competing = f", {count:,} competing events" if (count := cohort.outcomes.competes.sum()) else ""
-    lines = [
-        f"{arguments.file}: {len(cohort.patient):,} rows, {cohort.patient.max() + 1:,} patients, "
-        f"{cohort.outcomes.event.sum():,} events{competing}.",
-        describe_horizon(cohort, checked),
-        f"Numbers: {quoted(numeric, 30) or 'none'}.",
-        f"Categories: {quoted(categories, 30) or 'none'}.",
-        *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
-        *cohort.remarks,
-        *cohort.cautions,
-        describe_threat(threat) + ("" if threat.allows_error else f" {_HOW_TO_STATE}"),
-    ]
-    print("\n".join(lines), file=sys.stderr, flush=True)
-    return parameters
+    cohort = assessment.validation.folds.cohort
+    try:
+        for seed in range(seeds):
+            training = cohort.frame[assign_parts(cohort, assessment.parameters.data.shares, seed) == 0]
+            for name in training.columns[training.isna().all()]:
+                raise InputError(f'column "{name}" has too few values to learn from. Use --drop.')
+    except InputError as error:
+        raise InputError(f"{assessment.source}: {error.for_command_line()}") from None
 
 
 def _conclude(results: Path, parameters: dict[str, Any]) -> None:
@@ -156,7 +258,7 @@ def _conclude(results: Path, parameters: dict[str, Any]) -> None:
     if checked.recommend:
         print(json.loads((results / FINDINGS).read_bytes())["printed"])
         print(f"\n{_how_to_predict(results, json.loads((results / 'recommendation.json').read_bytes()))}")
-    report = results / checked.pages["findings" if checked.recommend else "report"]
+    report = results / checked.pages["recommend" if checked.recommend else "report"]
     print(f"The report: {report.resolve()}" if report.exists() else f"Results are in {results.resolve()}")
 
 

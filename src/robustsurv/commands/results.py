@@ -31,9 +31,10 @@ def _add_report(commands: Any) -> None:
 
 
 def report(arguments: Namespace) -> int:
-    from robustsurv.runs.opening import open_run
+    from robustsurv.runs.opening import open_run, redraw_assessment
 
-    page = open_run(arguments.results).redraw(arguments.out, pdf=arguments.pdf)
+    folder, out, pdf = arguments.results, arguments.out, arguments.pdf
+    page = redraw_assessment(folder, out, pdf) or open_run(folder).redraw(out, pdf=pdf)
     print(f"The report: {page}")
     if arguments.pdf:
         print(f"The PDFs: {page.with_name('figures')}")

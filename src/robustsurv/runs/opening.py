@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
+from robustsurv.assessment.folder import results_folder
 from robustsurv.assessment.page.folder import read_record, redraw_page
 from robustsurv.benchmark.engine.costs import training_costs
 from robustsurv.benchmark.engine.publishing import publish, summary_places
@@ -25,6 +27,7 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.registry import STUDIES
 from robustsurv.report.build import report, write_pdfs
 from robustsurv.runs.trained import Trained
+from robustsurv.writing import write_together
 
 _SCORES = "metrics.parquet"
 _WAY_OUT = "Run `dvc pull`, or the command that made these results."
@@ -54,6 +57,11 @@ def open_run(folder: str | os.PathLike[str] = RESULTS, *, plugins: bool = False)
     for results in (Path(folder), Path(folder) / RESULTS):
         if (results / _SCORES).is_file():
             return Run(results.absolute(), plugins)
+    if results_folder(Path(folder)):
+        raise InputError(
+            f"{folder} holds an assessment without the benchmark's tables. Open it with read_assessed, or "
+            "assess with --tables."
+        )
     raise InputError(f"{folder} holds no metrics.parquet. Give a results folder. {_WAY_OUT}")
 
 
@@ -225,7 +233,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
     studies = {name: study_folder(results, name) for name in STUDIES}
     record = read_record(results)
-    pages = page_names(record["page"]) if record else {"report": "report.html"}
+    pages = {"report": page_names(record["page"])["report"] if record else "report.html"}
     spec = ReportSpec(
         page=pages["report"],
         tables=results,
@@ -245,9 +253,6 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
             report(spec, drawn["report"])
         if pdf:
             write_pdfs(spec, drawn["report"])
-        if record:
-            shutil.copyfile(results / FINDINGS, drawn["findings"] / FINDINGS)
-            redraw_page(record, drawn["findings"])
         out.mkdir(parents=True, exist_ok=True)
         kept = [_SCORES] if out.samefile(results) else []
         root = run_folder(out)
@@ -259,4 +264,27 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
                     each for each in summary_places(rule, home, pages.get(rule)) if each.name not in kept
                 ]
                 publish(folder, [name for name in names if name not in kept], home, places)
+            if record:
+                _redraw_cohort_page(record, results, out)
     return out / "report.html"
+
+
+def redraw_assessment(folder: Path, out: Path | None, pdf: bool = False) -> Path | None:
+    """The page of an assessment that has no tables of the benchmark. None for any other folder."""
+    results = results_folder(folder)
+    if results is None or (results / _SCORES).exists() or (record := read_record(results)) is None:
+        return None
+    if pdf:
+        raise InputError(
+            f"--pdf writes the benchmark's figures, and {folder} has none. Assess with --tables."
+        )
+    out = (out or results).absolute()
+    if out.exists() and any(out.iterdir()) and not (out / FINDINGS).exists():
+        raise InputError(f"{out} holds other files than an assessment's. Give a new or an empty folder.")
+    _redraw_cohort_page(record, results, out)
+    return out / record["page"]
+
+
+def _redraw_cohort_page(record: dict[str, Any], results: Path, out: Path) -> None:
+    redraw_page(record, out)
+    write_together({out / FINDINGS: results / FINDINGS})

@@ -9,7 +9,7 @@ from robustsurv.assessment.page.opening import plain_summary, summary
 from robustsurv.assessment.page.page import render_page
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.errors import InputError
-from robustsurv.writing import write_together
+from robustsurv.writing import write_together, write_whole
 
 FORMAT_VERSION = 1
 PAGE = "report.html"
@@ -47,30 +47,28 @@ def check_report_folder(folder: Path, kind: ReportKind) -> None:
 
 
 def write_report(
-    findings: ReportData,
-    folder: Path,
-    page: str = PAGE,
-    benchmark_page: str | None = None,
-    beside: Mapping[str, bytes] | None = None,
+    findings: ReportData, folder: Path, page: str = PAGE, benchmark_page: str | None = None
 ) -> Path:
-    """Write the record and the page, and give the page's path. No file is replaced until all are written.
+    """Write the `report_files`, and give the page's path. No file is replaced until all are written."""
+    write_together(
+        {folder / name: text for name, text in report_files(findings, page, benchmark_page).items()}
+    )
+    return folder / page
 
-    Args:
-        page, benchmark_page: The names of an assessment's page, and of any that it is to link to.
-        beside: Other files to write with them, by their paths from the `folder`.
-    """
+
+def report_files(
+    findings: ReportData, page: str = PAGE, benchmark_page: str | None = None
+) -> dict[str, bytes]:
+    """The record and the page, by name. An assessment's `page` can link to a `benchmark_page` beside it."""
     kind = ASSESSMENT if findings.development else VALIDATION
     record = {"made_by": kind.maker, "format_version": FORMAT_VERSION, **findings.as_json()}
     record["summary"] = summary(findings)
     if kind == ASSESSMENT:
         record |= {"printed": plain_summary(findings), "page": page, "benchmark_page": benchmark_page}
-    files = {
+    return {
         kind.record: (json.dumps(record, indent=1, allow_nan=False) + "\n").encode(),
         page: _page_file(findings, benchmark_page),
-        **(beside or {}),
     }
-    write_together({folder / name: content for name, content in files.items()})
-    return folder / page
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -90,7 +88,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def redraw_page(record: Mapping[str, Any], folder: Path) -> None:
     """The page of an assessment from its `record` alone, as today's code draws it."""
-    (folder / record["page"]).write_bytes(_page_file(ReportData.from_json(record), record["benchmark_page"]))
+    write_whole(folder / record["page"], _page_file(ReportData.from_json(record), record["benchmark_page"]))
 
 
 def _page_file(findings: ReportData, benchmark_page: str | None) -> bytes:

@@ -18,9 +18,8 @@ from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import WORKFLOW
-from robustsurv.benchmark.specs.assessment import CandidateSpec
-from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.errors import InputError
+from robustsurv.methods.definition import MethodDefinition
 from robustsurv.sections import Count, Section
 
 # In the planner's rough seconds. About this much work makes the wait for a node worth while.
@@ -46,7 +45,7 @@ def pack(jobs: Iterable[Job[Any]], place: Callable[[Job[Any]], object]) -> dict[
     """
     chains: dict[Job[Any], list[Job[Any]]] = {}
     for job in jobs:
-        if job.rule in ("train", "sweep", "crossfit", "crossscore"):
+        if job.rule in ("train", "sweep"):
             train = job.inputs[-1]
             follows = train in chains and place(train) == place(job) and train.cost + job.cost <= GROUP_COST
             chains.setdefault(train if follows else job, []).append(job)
@@ -94,7 +93,8 @@ def read_site(project: Path) -> Site:
 
 def devices(job: Job[Any]) -> set[str]:
     """Where a job trains its networks. Any other job has no device."""
-    return set(_method(job).tried("device")) - {None} if job.rule in ("train", "crossfit") else set()
+    trained = _methods(job) if job.rule in ("train", "recommend") else []
+    return {device for method in trained for device in method.tried("device") if device}
 
 
 def uses_cuda(job: Job[Any]) -> bool:
@@ -105,15 +105,15 @@ def memory_mb(job: Job[Any]) -> float:
     """For the first attempt."""
     if job.rule == "study":
         return _STUDY_MB
-    forest = _forest_mb(_method(job), job.rows) if _method(job).model == "rsf" else 0
+    forest = sum(_forest_mb(method, job.rows) for method in _methods(job) if method.model == "rsf")
     return _BASE_MB + _CUDA_MB * uses_cuda(job) + _MB_PER_ROW * job.rows + forest
 
 
-def _method(job: Job[Any]) -> MethodSpec:
-    return job.spec.fit if isinstance(job.spec, CandidateSpec) else job.spec
+def _methods(job: Job[Any]) -> list[MethodDefinition]:
+    return job.spec.design.methods if job.rule == "recommend" else [job.spec]
 
 
-def _forest_mb(spec: MethodSpec, rows: int) -> float:
+def _forest_mb(spec: MethodDefinition, rows: int) -> float:
     """Each leaf holds a curve. The defaults are those of `RandomSurvivalForest`, which is slow to import."""
     smallest_leaf = min(size or max(rows**0.5 / 5, 5) for size in spec.tried("min_samples_leaf"))
     # A tree sees under two thirds of the rows, and few of its leaves are as small as they may be.
