@@ -15,6 +15,7 @@ from robustsurv.benchmark.paths import FITS
 from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.files.text import find_column
 from robustsurv.data.splits import Cohort
@@ -35,8 +36,9 @@ def run(spec: RecommendSpec, out: Path) -> None:
 
 
 def _of_file(spec: RecommendSpec) -> tuple[Cohort, ReadingNotes, pd.DataFrame]:
-    reading, read = CohortOptions(**spec.options), read_cohort(spec.file, **spec.options)
-    by = subgroups(spec.file, reading, spec.question.by, read)
+    source, reading = Source(spec.file), CohortOptions(**spec.options)
+    read = read_cohort(source, **spec.options)
+    by = subgroups(source, reading, spec.question.by, read)
     return *file_rows(read, reading, list(spec.drop), spec.time_divisor), by
 
 

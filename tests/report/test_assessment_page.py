@@ -121,7 +121,7 @@ def test_the_page_adds_the_model_before_the_methods_and_the_choice_last(made):
 
 
 def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
-    path, options = made[2].source, {"time": "years", "event": "died", "at": 2, "by": ["idle_1"]}
+    path, options = made[2].source.path, {"time": "years", "event": "died", "at": 2, "by": ["idle_1"]}
     found = robustsurv.validate(made[1].model, path, **options)
     assert found.outcome == "death" and [group.label for group in found.performance.subgroups] == ["0", "1"]
 

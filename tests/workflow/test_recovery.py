@@ -156,7 +156,7 @@ def test_an_assessment_stays_whole_until_a_second_one_is(tmp_path):
     project = Project(tmp_path / "project")
     project.append("benchmark/engine/execute.py", PAUSE)
     assess = ["robustsurv", "assess", ROOT / "examples/cohort.csv", "--time", "months", "--event", "died"]
-    assess += ["--dir", ".", "--cores", "1", "--set", "methods=[cox]", "assessment.folds=3"]
+    assess += ["--dir", ".", "--tables", "--cores", "1", "--set", "methods=[cox]", "assessment.folds=3"]
     second = [*assess, "--at", "24", "--tolerance", "age=1"]
 
     def published():

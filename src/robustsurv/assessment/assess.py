@@ -4,9 +4,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +25,7 @@ from robustsurv.assessment.settings import (
 from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import read_subgroups
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.files.tolerances import match_threat
@@ -127,7 +125,7 @@ class Assessment:
         by: The rows' labels for each column of the question.
     """
 
-    source: Any
+    source: Source
     reading: CohortOptions
     given: dict[str, Any]
     parameters: AssessmentParameters
@@ -138,9 +136,14 @@ class Assessment:
     @classmethod
     def checked(cls, source: Any, options: Mapping[str, Any], cache: FitCache | None = None) -> Self:
         """From the keywords of `assess`. The options are checked first, since reading can take long."""
+        source = Source.of(source)
+        with source.wording_errors():
+            return cls._checked(source, options, cache)
+
+    @classmethod
+    def _checked(cls, source: Source, options: Mapping[str, Any], cache: FitCache | None) -> Self:
         reading, given = read_options(options)
-        if isinstance(source, str | PathLike):
-            given = overlay({"assessment": {"cohort_name": Path(_name(source)).name}}, given)
+        given = overlay({"assessment": {"cohort_name": source.name if source.path else None}}, given)
         parameters = validated(AssessmentParameters, given)
         check_defences(parameters)
         with cache.watching() if cache and parameters.plugin_uses() else nullcontext():
@@ -159,18 +162,19 @@ class Assessment:
             if design.threat.tolerance:
                 movable_columns(design.threat, folds.preprocessor((), design.impute, design.scale))
         except InputError as error:
-            raise InputError(f"{_name(source)}: {error.for_command_line()}") from None
+            raise InputError(f"{source}: {error.for_command_line()}") from None
         by = subgroups(source, reading, question.by, read)
         notes.horizon(question, cohort.outcomes)
         return cls(source, reading, given, parameters, notes, by, CrossValidation(folds, design, cache))
 
     def run(self, cores: int | None = None) -> Assessed:
-        return self._answer(Comparison.of(self.validation, cores))
+        with self.source.wording_errors():
+            return self._answer(Comparison.of(self.validation, cores))
 
     @property
     def settings(self) -> dict[str, Any]:
         """As assessment.json records them, without the folder of the file."""
-        file = {"path": Path(_name(self.source)).name, **self.reading.model_dump(exclude_unset=True)}
+        file = {"path": self.source.name, **self.reading.model_dump(exclude_unset=True)}
         return self.parameters.model_dump(mode="json", exclude_unset=True) | {"files": {DATASET: file}}
 
     def describe(self) -> str:
@@ -181,7 +185,7 @@ class Assessment:
             left_out.setdefault(reason, []).append(name)
         competing = f", {counted(n, 'competing event')}" if (n := cohort.outcomes.competes.sum()) else ""
         lines = [
-            f"{_name(self.source)}: {len(cohort):,} rows, {cohort.patient.max() + 1:,} patients, "
+            f"{self.source}: {len(cohort):,} rows, {cohort.patient.max() + 1:,} patients, "
             f"{cohort.outcomes.event.sum():,} events{competing}.",
             self._describe_outcome(),
             f"Numbers: {quoted(list(cohort.frame.select_dtypes('number')), 30) or 'none'}.",
@@ -202,12 +206,17 @@ class Assessment:
         return f'Outcome: "{columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unnamed}'
 
     def _answer(self, comparison: Comparison) -> Assessed:
-        question, ask = self.parameters.assessment.question, partial(self._ask, comparison)
+        def ask(changes: dict[str, Any]) -> Assessed:
+            with self.source.wording_errors():
+                return self._asked(changes)._answer(comparison)
+
+        question = self.parameters.assessment.question
         found = comparison.answer(question, self.notes, self.by, _settings=self.settings, _ask=ask)
         _ = found.findings  # now, before the caller can change the model or the rows
         return found
 
-    def _ask(self, comparison: Comparison, changes: dict[str, Any]) -> Assessed:
+    def _asked(self, changes: dict[str, Any]) -> Self:
+        """The same under another question. New subgroups come from the source, which must be unchanged."""
         for name in changes.keys() - Question.model_fields.keys():
             valid = ", ".join(Question.model_fields)
             raise InputError(f'ask takes {valid}, and not "{name}". For any other option, call assess again.')
@@ -216,10 +225,10 @@ class Assessment:
         if (columns := parameters.assessment.by) != self.parameters.assessment.by:
             read = read_cohort(self.source, by=columns, **self.reading.model_dump(exclude_unset=True))
             cohort = file_rows(read, self.reading, parameters.data.drop, parameters.data.time_divisor)[0]
-            if Folds.of(cohort, comparison.folds.count).checksum != comparison.folds.checksum:
-                raise InputError(f"{_name(self.source)} has changed since it was assessed. Assess it again.")
+            if Folds.of(cohort, parameters.assessment.folds).checksum != self.validation.folds.checksum:
+                raise InputError(f"{self.source} has changed since it was assessed. Assess it again.")
             by = subgroups(self.source, self.reading, columns, read)
-        return replace(self, given=given, parameters=parameters, by=by)._answer(comparison)
+        return replace(self, given=given, parameters=parameters, by=by)
 
 
 def file_rows(
@@ -248,13 +257,13 @@ def file_rows(
     )
 
 
-def subgroups(source: Any, reading: CohortOptions, by: Sequence[str], read: FileCohort) -> pd.DataFrame:
+def subgroups(source: Source, reading: CohortOptions, by: Sequence[str], read: FileCohort) -> pd.DataFrame:
     options = reading.model_dump(exclude_unset=True)
     return read_subgroups(source, options, by, read.row_numbers) if by else pd.DataFrame()
 
 
 def _read(
-    source: Any, reading: CohortOptions, parameters: AssessmentParameters
+    source: Source, reading: CohortOptions, parameters: AssessmentParameters
 ) -> tuple[CohortOptions, FileCohort]:
     """A column of two numbers is a category, unless it was given a tolerance."""
     by, options, flags = parameters.assessment.by, reading.model_dump(exclude_unset=True), []
@@ -275,10 +284,3 @@ def _read(
         return reading, read
     options["numbers"] = [*reading.numbers, *flags]
     return CohortOptions(**options), read_cohort(source, by=by, **options)
-
-
-def _name(source: Any) -> str:
-    """A file's name need not be valid Unicode."""
-    return (
-        str(source).encode(errors="replace").decode() if isinstance(source, str | PathLike) else "the table"
-    )

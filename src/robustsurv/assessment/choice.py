@@ -3,25 +3,23 @@
 No model is recommended until there is `Evidence` that the inputs say something about the outcome.
 """
 
-from collections.abc import Collection
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import permutation_test
+
 from robustsurv.assessment.cross_validation import RowScores
-from robustsurv.assessment.folds import Folds
-from robustsurv.assessment.folds import Unseen
+from robustsurv.assessment.folds import Folds, Unseen
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import UndefinedError
 from robustsurv.outcomes import Array
 from robustsurv.survival.pairs import pairs_by_fold
 from robustsurv.survival.risk_sets import RiskSets
 from robustsurv.survival.variance import mean_and_error
-from scipy.stats import permutation_test
-from typing import Literal
-from typing import Self
-import numpy as np
-import pandas as pd
 
 LEVEL = 0.01
 # Not two: several methods are tried.

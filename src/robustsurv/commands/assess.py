@@ -151,7 +151,7 @@ def benchmark_parameters(assessment: "Assessment", others: dict[str, Any]) -> di
     from robustsurv.sections import overlay
 
     file = {
-        "path": str(Path(assessment.source).absolute()),
+        "path": str(Path(str(assessment.source)).absolute()),
         **assessment.reading.model_dump(exclude_unset=True),
     }
     own = {"datasets": [DATASET], "files": {DATASET: file}, **assessment.given}
