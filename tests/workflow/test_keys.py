@@ -140,7 +140,7 @@ def test_a_package_installed_again_from_its_folder_is_new_under_the_same_version
 def test_training_is_keyed_on_no_attack_metric_catalogue_or_other_model():
     jobs = make_plan(validate(TINY), Path("results")).benchmark
     code = next(job for job in jobs if job.name == "stagec/cox/0-4").code
-    apart = ("attacks.fgsm", "attacks.sweep", "metrics.", "data.catalogue", "models.dsm", "benchmark.running")
+    apart = ("attacks.fgsm", "attacks.sweep", "metrics.", "data.catalogue", "models.dsm", "benchmark.engine")
     assert [name for name in code.sources if name.removeprefix("robustsurv.").startswith(apart)] == []
     assert list(code.entries) == ["model cox"]
 

@@ -9,6 +9,7 @@ from workflow.project import ROOT, TINY, Project
 
 from robustsurv import open_run
 from robustsurv.benchmark.engine.store import hand_to_dvc, locked, stored_jobs
+from robustsurv.benchmark.job import holds
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.plan import make_plan
@@ -37,31 +38,31 @@ def test_no_key_depends_on_which_jobs_are_recorded(tmp_path, monkeypatch):
     assert {rule for rule in stores if stores[rule] == "store"} == {"download", "train"} and mixed == records
 
 
-def test_jobs_that_an_earlier_version_hid_from_dvc_open_and_move_out_of_its_reach(
-    project, built, monkeypatch
-):
-    """They were listed in a .dvcignore, and had spares in case that DVC deleted the store, as it has here."""
-    monkeypatch.chdir(project.folder)
-    hidden = [job.folder for job in stored_jobs() if "stagec" in job.folder.parts]
-    for folder in hidden:
-        with Path(folder.parts[0], ".dvcignore").open("a") as rules:
-            print(f"/{'/'.join(folder.parts[1:])}/", file=rules)
-        shutil.copytree(folder, f".snakemake/robustsurv/spare/{folder.suffix[1:]}")
+def test_the_store_of_an_earlier_release_opens_whole_and_moves_out_of_dvcs_reach(tmp_path, monkeypatch):
+    """One Cox model on stagec, by the release. A .dvcignore hides each job; the data have spares."""
+    monkeypatch.chdir(tmp_path)
+    shutil.unpack_archive(Path(__file__).with_name("earlier_store.zip"))
+    (results,) = RESULTS.glob("set-*")
+
+    def assert_whole(store):
+        assert [job.folder.parts[1] for job in stored_jobs()] == [store] * 5
+        assert all(holds(job.folder, job.receipt["files"]) for job in stored_jobs())
+        run = open_run(results)
+        trained = run.trained("stagec", "cox")
+        (scored,) = run.scores.query("eps == 0")["value"]
+        assert trained.model.score(*trained.test) == pytest.approx(scored)
+
+    assert_whole("store")
     with Path("results/.dvcignore").open("a") as rules:
         print("*.mine", file=rules)
-    expected = open_run().trained("stagec", "cox", 2)
-    risks = expected.model.predict(expected.test.X)
-    shutil.rmtree("data/store/split/stagec")
-
+    shutil.rmtree("data/store")  # as `dvc checkout` does if its cache lacks the version
     with locked(Path()):
-        moved = [job.folder.parts[2:] for job in stored_jobs() if job.folder.parts[1] == "unrecorded"]
-    assert moved == [folder.parts[2:] for folder in hidden] and len(hidden) == 5
+        assert_whole("unrecorded")
     assert Path("results/.dvcignore").read_text() == "*.mine\n"
-    Path("results/.dvcignore").unlink()
-    assert project.files() == built.files() and not Path(".snakemake/robustsurv/spare").exists()
-    trained = open_run().trained("stagec", "cox", 2)
-    assert (trained.model.predict(trained.test.X) == risks).all()
-    assert open_run().costs.equals(open_run(built.folder).costs)
+    assert not (Path("data/.dvcignore").exists() or Path(".snakemake/robustsurv/spare").exists())
+    assert main(["prune"]) == 0 and len(stored_jobs()) == 5, "its tables are still on disk"
+    assert main(["report", str(results)]) == 0 and not Path("results/set-aside").exists()
+    assert main(["prune", "--all"]) == 0 and not stored_jobs()
 
 
 def test_a_job_that_was_made_here_and_also_pulled_is_one_job(project, built, monkeypatch, capsys):

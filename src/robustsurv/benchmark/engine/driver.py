@@ -18,12 +18,12 @@ def main(parent: str, *argv: str) -> int:
     hush_snakemake()
     from snakemake.cli import args_to_api, parse_args
 
-    said = io.StringIO()
+    printed = io.StringIO()
     try:
-        with redirect_stderr(said):  # it names its profiles
+        with redirect_stderr(printed):  # it names its profiles
             parser, arguments = parse_args(list(argv))
     except SystemExit:  # a profile has a mistake, which the last line names
-        say(said.getvalue().strip().rpartition("\n")[2])
+        say(printed.getvalue().strip().rpartition("\n")[2])
         return 2
     return 0 if args_to_api(arguments, parser) else 1
 

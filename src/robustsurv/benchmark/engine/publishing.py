@@ -150,12 +150,12 @@ def withdraw(places: Sequence[Path], set_aside: bool = True, keep: Set[Path] = f
     files = {file for place in places for file in files_under(place)}
     others = _of_no_run(files, places)
     if others and set_aside:
-        refuge, others = SET_ASIDE / token_hex(4), others - _tracked(places)
+        aside, others = SET_ASIDE / token_hex(4), others - _tracked(places)
         for file in others:
-            (refuge / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(file, refuge / file)
+            (aside / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(file, aside / file)
         if others:
-            say(f"Files that no run wrote lay where its results go. They are now in {refuge.resolve()}")
+            say(f"Files that no run wrote lay where its results go. They are now in {aside.resolve()}")
     for file in files - others - keep:
         file.unlink()
     for place in places:

@@ -22,8 +22,8 @@ def follow_through_squeue() -> None:
     through_sacct = Executor.check_active_jobs
 
     def check(executor: Any, jobs: Sequence[Any]) -> AsyncIterator[Any]:
-        way = check_active_jobs if executor.get_status_command() == "squeue" else through_sacct
-        return way(executor, jobs)
+        follow = check_active_jobs if executor.get_status_command() == "squeue" else through_sacct
+        return follow(executor, jobs)
 
     Executor.check_active_jobs = check
 
