@@ -17,7 +17,7 @@ contents = {
     "I have a method": ["extending", "workflow", "parameters", "cluster", "results"],
     "The library": ["models", "metrics", "certificates", "analysis", "auton-survival"],
     "Measurements": ["findings", "datasets", "performance"],
-    "Reference": ["reference/index"],
+    "Reference": ["reference/index", "contributing"],
 }
 
 extensions = [

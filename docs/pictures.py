@@ -3,10 +3,12 @@
 Run as ``python docs/pictures.py``. It trains nothing.
 """
 
+import tomllib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +16,7 @@ from matplotlib.figure import Figure
 from SurvSet.data import SurvLoader
 
 from robustsurv.benchmark.parameters import read_parameters, validate
+from robustsurv.benchmark.paths import PACKAGE
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, SOUND
 from robustsurv.data.catalogue.entry import Dataset, Mends
@@ -27,6 +30,50 @@ from robustsurv.studies import tradeoff
 DOCS = Path(__file__).resolve().parent
 RESULTS = DOCS.parent / "results"
 PARAMETERS = validate(read_parameters(DOCS.parent))
+# By a layer's first name: what it holds, and its steps on the ways of docs/contributing.md.
+LAYERS = {
+    "commands": ("options and printing", "", "5 summary"),
+    "audit": ("checks and studies beside the benchmark", "", ""),
+    "runs": ("opening finished runs", "", ""),
+    "report": ("the benchmark's page", "", ""),
+    "benchmark": ("plan, keys, engine, summaries", "", ""),
+    "assessment": ("assess, validate, predict", "", "4 Findings, page"),
+    "methods": ("candidates from names and options", "", "3 tuned fits"),
+    "analysis": ("effects, phenotypes, choosing a fit", "", ""),
+    "importers": ("models made elsewhere", "", ""),
+    "models": ("estimators and their files", "", "2 fits"),
+    "training": ("the one loop, and the defences", "7 Step", ""),
+    "attacks": ("searching for the worst inputs", "6 real inputs", ""),
+    "metrics": ("scores and their worst cases", "5 certificate", ""),
+    "predictors": ("a score times a link", "4 Band", ""),
+    "bounds": ("networks, formulas, trees", "3 Region", ""),
+    "data": ("reader, schema, preprocessing", "2 moves", "1 reader, Schema"),
+    "survival": ("risk sets; tables and figures", "", ""),
+    "single modules": ("threat, outcomes, errors, registry", "1 Threat", ""),
+}
+
+
+def layers() -> Figure:
+    """The layers that import-linter checks, with the two ways beside them. Single modules share a row."""
+    linter = tomllib.loads((DOCS.parent / "pyproject.toml").read_text())["tool"]["importlinter"]
+    names = [layer.split(" : ") for layer in linter["contracts"][0]["layers"]]
+    rows = [*(each for each in names if (PACKAGE / each[0]).is_dir()), ["single modules"]]
+    figure = Figure(figsize=(7.5, 0.34 * (len(rows) + 1)))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(len(rows) - 0.4, -1.5))
+    axes.set_axis_off()
+    for row, layer in enumerate(rows):
+        axes.barh(row, 0.6, 0.85, color=RULE)
+        axes.text(0.01, row, ", ".join(layer), va="center", size=9, weight="bold")
+        axes.text(0.59, row, LAYERS[layer[0]][0], va="center", ha="right", size=9)
+    for way, (title, x) in enumerate([("A threat", 0.7), ("A cohort", 0.89)], start=1):
+        axes.text(x, -1, title, ha="center", va="center", size=9, weight="bold")
+        steps = {row: step for row, layer in enumerate(rows) if (step := LAYERS[layer[0]][way])}
+        for row, step in steps.items():
+            axes.text(x, row, step, ha="center", va="center", size=9)
+        for above, below in pairwise(steps):
+            arrow = {"arrowstyle": "-|>", "color": MUTED, "shrinkA": 6, "shrinkB": 6}
+            axes.annotate("", (x, above), (x, below), arrowprops=arrow)
+    return figure
 
 
 def stages() -> Figure:
@@ -94,7 +141,12 @@ def price_of_a_certificate() -> Figure:
     return tradeoff._plot(means.reset_index(), tradeoff.Options(**PARAMETERS.studies["tradeoff"]))
 
 
-PICTURES = {"dag.svg": stages, "leaderboard.svg": leaderboard, "tradeoff.svg": price_of_a_certificate}
+PICTURES = {
+    "dag.svg": stages,
+    "layers.svg": layers,
+    "leaderboard.svg": leaderboard,
+    "tradeoff.svg": price_of_a_certificate,
+}
 
 
 def catalogue() -> str:

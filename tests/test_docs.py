@@ -64,7 +64,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
 
 
-@pytest.mark.parametrize("name", ["dag.svg", "leaderboard.svg", "tradeoff.svg"])
+@pytest.mark.parametrize("name", ["dag.svg", "layers.svg", "leaderboard.svg", "tradeoff.svg"])
 def test_each_picture_has_the_words_that_the_command_draws(name):
     """Not the bytes, which would change with matplotlib's version."""
     with house_style():
