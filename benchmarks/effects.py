@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter, KaplanMeierFitter
 
-from robustsurv.analysis.balance import propensity_diagnostics
+from robustsurv.analysis.arms import propensity_diagnostics
 from robustsurv.analysis.effects import treatment_effect
 from robustsurv.data.survset import load_survset
 

@@ -4,8 +4,7 @@ from scipy.spatial import KDTree
 
 from robustsurv.analysis.counterfactual_plots import plot_benefit
 from robustsurv.analysis.counterfactuals import CounterfactualModel
-from robustsurv.analysis.drawing import outline
-from robustsurv.analysis.phenotypes.plots import plot_phenotypes
+from robustsurv.analysis.plots import outline, plot_phenotypes
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.models import Cox
 from robustsurv.pages.sheet import as_svg, house_style

@@ -6,11 +6,9 @@ from lifelines.utils import restricted_mean_survival_time
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
-from robustsurv.analysis.arm_curves import survival_curves
-from robustsurv.analysis.arms import Arms, OverlapWarning
-from robustsurv.analysis.balance import propensity_diagnostics
+from robustsurv.analysis.arms import Arms, OverlapWarning, propensity_diagnostics
 from robustsurv.analysis.effect_measures import MEASURES
-from robustsurv.analysis.effects import treatment_effect, treatment_effects
+from robustsurv.analysis.effects import survival_curves, treatment_effect, treatment_effects
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.errors import InputError, UndefinedError
 

@@ -8,12 +8,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sksurv.metrics import brier_score
 
-from robustsurv.analysis.phenotypes.clustering import ClusteringPhenotyper
-from robustsurv.analysis.phenotypes.description import describe_phenotypes
-from robustsurv.analysis.phenotypes.intersectional import IntersectionalPhenotyper
-from robustsurv.analysis.phenotypes.plots import plot_phenotypes
-from robustsurv.analysis.phenotypes.purity import phenotype_purity
-from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
+from robustsurv.analysis.phenotypes.by_likeness import (
+    ClusteringPhenotyper,
+    IntersectionalPhenotyper,
+    SupervisedPhenotyper,
+)
+from robustsurv.analysis.phenotypes.groups import describe_phenotypes, phenotype_purity
+from robustsurv.analysis.plots import plot_phenotypes
 from robustsurv.data.new_rows import UnseenCategoryWarning
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError

@@ -8,8 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import robustsurv
-from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
-from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
+from robustsurv.analysis.phenotypes.by_response import CMHEPhenotyper, VirtualTwinsPhenotyper
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.data.responders import simulate_responders
 from robustsurv.data.splits import make_cohort

@@ -6,10 +6,9 @@ import pytest
 from pydantic import ValidationError
 from sklearn.metrics import roc_auc_score
 
-from robustsurv.analysis.phenotypes.clustering import ClusteringPhenotyper
-from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
-from robustsurv.analysis.phenotypes.purity import phenotype_purity
-from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
+from robustsurv.analysis.phenotypes.by_likeness import ClusteringPhenotyper
+from robustsurv.analysis.phenotypes.by_response import CMHEPhenotyper, VirtualTwinsPhenotyper
+from robustsurv.analysis.phenotypes.groups import phenotype_purity
 from robustsurv.data.responders import simulate_responders
 from robustsurv.models.cox import Cox
 from robustsurv.studies import benefit, phenotypes

@@ -194,7 +194,7 @@ def test_an_undefined_fit_says_why(written, metric, outcomes, probability, reaso
         ([0.2, 0.3], [1, 2], 0.2, "one time"),
         ([0.2, 0.3], 0, 0.2, "after 0"),
         ([0.2, 0.3], 1, 20, "For 20%, give 0.2"),
-        ([0.2, 0.3], 1, np.nan, "For 20%, give 0.2"),
+        ([0.2, 0.3], 1, np.nan, "above 0 and below 1, not nan"),
     ],
 )
 def test_bad_input_is_refused(written, probability, at, threshold, problem):

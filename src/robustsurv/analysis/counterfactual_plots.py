@@ -1,4 +1,4 @@
-"""Figures of a `CounterfactualModel`. See `drawing` for `figure=`."""
+"""Figures of a `CounterfactualModel`. See `plots` for `figure=`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from robustsurv.analysis.arm_curves import ArmCurve
 from robustsurv.analysis.counterfactuals import CounterfactualModel
-from robustsurv.analysis.drawing import ARM_COLOURS, ARM_DASHES, ARMS, canvas, step_curve
+from robustsurv.analysis.effects import ArmCurve
+from robustsurv.analysis.plots import ARM_COLOURS, ARM_DASHES, ARM_NAMES, as_plain_text, canvas, step_curve
 from robustsurv.data.columns import as_frame
 from robustsurv.threat import Threat
 
@@ -24,7 +24,7 @@ def plot_counterfactual_curves(
     *,
     threat: Threat | None = None,
     observed: Sequence[ArmCurve] | None = None,
-    arms: Sequence[str] = ARMS,
+    arms: Sequence[str] = ARM_NAMES,
     figure: Figure | None = None,
 ) -> Figure:
     """The rows' mean curve under each treatment, over the difference. Give one row for one patient.
@@ -62,8 +62,7 @@ def plot_counterfactual_curves(
             curve = observed[code]
             step_curve(above, curve.times, curve.survival, color=colour, linestyle=":", linewidth=1.2)
             labels.append(f"{name}, Kaplan-Meier")
-    for text in above.legend(above.lines, labels, loc="best").get_texts():
-        text.set_parse_math(False)
+    as_plain_text(above.legend(above.lines, labels, loc="best"))
     above.set(
         ylabel="Survival" if len(as_frame(X)) == 1 else "Mean survival", xlim=(0, times[-1]), ylim=(0, 1.02)
     )

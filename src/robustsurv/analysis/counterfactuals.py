@@ -1,14 +1,17 @@
-"""One survival model per arm: each patient's curve under either treatment, and their benefit."""
+"""One survival model per arm: each patient's curve under either treatment, their benefit, and its bounds."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -21,23 +24,31 @@ from robustsurv.analysis.arms import (
     check_rows,
     shared_follow_up,
 )
-from robustsurv.analysis.benefit import Reading, joint_range, restricted_mean, separate_range
 from robustsurv.analysis.selection import Grid, select_model
-from robustsurv.bounds.output import Bounder, tightest
+from robustsurv.blocks import blocks
+from robustsurv.bounds.network import MLP, Layer
+from robustsurv.bounds.output import Bounder, output_bounds, tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.blanks import SpanningThreat, spanning_rows
 from robustsurv.data.columns import as_frame
-from robustsurv.data.moves import encode_threat, spanning_moves
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
+from robustsurv.forecast import Forecast
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.patient_bands import with_spans
 from robustsurv.outcomes import Array, as_times, as_weights, check_aligned
+from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.proportional import NetworkScore, Proportional
 from robustsurv.threat import Threat
 
 # A value is unlike an arm's once it lies outside their range by this share of the range.
 _MARGIN = 0.5
+# Reads a predictor's forecast as values of the shape (rows, k), which never rise with the hazard.
+Reading = Callable[[Predictor, Forecast], Array]
+_SMOOTH_STEPS = 1000
+_SLICES = 32
+# Far beyond where any curve saturates, yet a sum of two stays finite.
+_LARGEST = 1e300
 
 
 class ByArm(NamedTuple):
@@ -308,7 +319,7 @@ class CounterfactualModel(BaseEstimator):
         if not (isinstance(horizon, Real) and horizon > 0):
             raise InputError(f"horizon must be a positive time, in the unit of y, not {horizon!r}.")
         self._check_follow_up(horizon)
-        return partial(restricted_mean, float(horizon))
+        return partial(_restricted_mean, float(horizon))
 
     def _check_follow_up(self, time: float) -> None:
         check_is_fitted(self)
@@ -321,12 +332,13 @@ class CounterfactualModel(BaseEstimator):
     def _range(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
         """Over the threat, and over what each missing value may be."""
         self._warn_of_poor_overlap(X)
-        low, high = self._range_in(X, reading, threat, bounder)
-        blank = spanning_rows(self.preprocessor_.read(X), self.preprocessor_.schema_, threat)
-        if blank.any():
-            lowest, highest = self._range_in(X, reading, SpanningThreat(**vars(threat)), bounder)
-            low[blank], high[blank] = np.minimum(low, lowest)[blank], np.maximum(high, highest)[blank]
-        return low, high
+
+        def spanned(spanning: Threat, rows: Array) -> tuple[Array, Array]:
+            low, high = self._range_in(X, reading, spanning, bounder)
+            return low[rows], high[rows]
+
+        found = self._range_in(X, reading, threat, bounder)
+        return with_spans(self.preprocessor_.read(X), self.preprocessor_.schema_, threat, found, spanned)
 
     def _range_in(self, X: Any, reading: Reading, threat: Threat, bounder: Bounder) -> tuple[Array, Array]:
         regions = [model.region(X, threat) for model in self.models_]
@@ -343,25 +355,91 @@ class CounterfactualModel(BaseEstimator):
             and all(isinstance(arm.score, NetworkScore) for arm in (control, treated))
             and control.network.as_mlp().activates_like(treated.network.as_mlp())
         ):
-            return separate_range(arms, regions, reading, bounder)
-        pooled = self.preprocessor_
-        if isinstance(threat, SpanningThreat):
-            region = Region.of(*spanning_moves(threat, pooled, pooled.read(X)))
-        else:
-            region = Region.of(pooled.transform(X), encode_threat(threat, pooled, X))
+            return _separate_range(arms, regions, reading, bounder)
+        pooled = copy(self.models_[0])
+        pooled.preprocessor_ = self.preprocessor_
         used = [low < high for low, high in self.ranges_]
-        return joint_range(control, treated, used, region, reading, bounder)
+        return _joint_range(control, treated, used, pooled.region(X, threat), reading, bounder)
 
     def _warn_of_poor_overlap(self, X: Any) -> None:
         x, names = self.preprocessor_.transform(X), self.preprocessor_.get_feature_names_out()
         for arm, (low, high) in zip(ARMS, self.ranges_, strict=True):
             margin = _MARGIN * (high - low)
-            strange = (x < low - margin) | (x > high + margin)
-            if strange.any():
+            unlike = (x < low - margin) | (x > high + margin)
+            if unlike.any():
                 warnings.warn(
-                    f"{strange.any(axis=1).sum()} of {len(x)} rows differ from every {arm} patient that was "
-                    f"trained on in {', '.join(map(repr, names[strange.any(axis=0)][:5]))}. That arm has "
+                    f"{unlike.any(axis=1).sum()} of {len(x)} rows differ from every {arm} patient that was "
+                    f"trained on in {', '.join(map(repr, names[unlike.any(axis=0)][:5]))}. That arm has "
                     "nobody like them, so no data backs their benefit. Leave them out, or merge levels.",
                     OverlapWarning,
                     stacklevel=4,
                 )
+
+
+def _restricted_mean(horizon: float, predictor: Predictor, forecast: Forecast) -> Array:
+    """The area under each curve up to `horizon`, shape (rows, 1), by the midpoint rule.
+
+    On a step curve's own steps that is exact. A smooth curve never rises, so on `_SMOOTH_STEPS` equal steps
+    the error is at most half of one.
+    """
+    if (knots := predictor.step_times) is None:
+        knots = np.linspace(0, horizon, _SMOOTH_STEPS + 1)
+    edges = np.union1d([0, horizon], knots[knots < horizon])
+    middles, widths = (edges[:-1] + edges[1:]) / 2, np.diff(edges)
+    area = np.zeros(len(forecast.risk))
+    for part in blocks(len(widths), len(area)):
+        area += forecast.survival(middles[part]) @ widths[part]
+    return area[:, None]
+
+
+def _separate_range(
+    arms: Sequence[Predictor], regions: Sequence[Region], reading: Reading, bounder: Bounder
+) -> tuple[Array, Array]:
+    """Treated minus control, with each arm at its own extreme. One input need not reach both."""
+    ends = []
+    for arm, region in zip(arms, regions, strict=True):
+        band = arm.band(region, bounder)
+        ends.append((reading(arm, band.high), reading(arm, band.low)))
+    (control_low, control_high), (treated_low, treated_high) = ends
+    return treated_low - control_high, treated_high - control_low
+
+
+def _joint_range(
+    control: Proportional,
+    treated: Proportional,
+    used: Sequence[Array],
+    region: Region,
+    reading: Reading,
+    bounder: Bounder,
+) -> tuple[Array, Array]:
+    """Treated minus control at one input, for networks of one depth. `used` marks the columns each reads.
+
+    An error that raises one arm's hazard mostly raises the other's, so the log hazard ratio moves less than
+    either log-hazard. The control's range is cut into slices, and in each that ratio confines the treated's.
+    """
+    both = _side_by_side(control.network.as_mlp(), treated.network.as_mlp(), used)
+    bounds = output_bounds(both, region, bounder)
+    lower, upper = (end.clamp(-_LARGEST, _LARGEST).T for end in bounds)
+    shares = torch.linspace(0, 1, _SLICES + 1, dtype=torch.float64)[:, None]
+    edges = lower[0].lerp(upper[0], shares)
+    untreated = reading(control, control.at_risk(edges[0]))
+    low, high = np.full_like(untreated, np.inf), np.full_like(untreated, -np.inf)
+    for start, end in pairwise(edges):
+        least, most = (start + lower[2]).clamp(min=lower[1]), (end + upper[2]).clamp(max=upper[1])
+        low = np.minimum(low, reading(treated, treated.at_risk(most)) - untreated)
+        untreated = reading(control, control.at_risk(end))
+        high = np.maximum(high, reading(treated, treated.at_risk(least)) - untreated)
+    return low, high
+
+
+def _side_by_side(control: MLP, treated: MLP, used: Sequence[Array]) -> MLP:
+    """One network with three outputs: the control's log-hazard, the treated's, and their difference."""
+    layers = [
+        Layer(torch.block_diag(a.weight[0], b.weight[0])[None], torch.cat([a.bias, b.bias], dim=-1))
+        for a, b in zip(control.layers, treated.layers, strict=True)
+    ]
+    copies = torch.from_numpy(np.hstack([np.diag(columns * 1.0) for columns in used]))
+    outputs = copies.new_tensor([[1, 0, -1], [0, 1, 1]])
+    layers[0] = Layer(copies @ layers[0].weight, layers[0].bias)
+    layers[-1] = Layer(layers[-1].weight @ outputs, layers[-1].bias @ outputs)
+    return MLP(layers, control.shared, control.slope, control.activations)

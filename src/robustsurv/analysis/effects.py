@@ -1,4 +1,4 @@
-"""Marginal treatment effects on a censored outcome, with bootstrap intervals."""
+"""Marginal treatment effects on a censored outcome, and each arm's curve, with bootstrap intervals."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustsurv.analysis.arms import Arms
-from robustsurv.analysis.effect_measures import MEASURES, Measure
-from robustsurv.analysis.risk_sets import Resamples, RiskSets
+from robustsurv.analysis.effect_measures import MEASURES, EffectMeasure, resampled
 from robustsurv.errors import InputError, unknown
-from robustsurv.outcomes import Array, check_level
+from robustsurv.outcomes import Array, as_times, check_level
 
 
 @dataclass(frozen=True)
@@ -130,11 +129,10 @@ def treatment_effect(
         >>> plain.estimate < adjusted.estimate  # sicker patients were treated more often
         True
     """
-    check_bootstrap(n_resamples, level)
+    _check_bootstrap(n_resamples, level)
     measures = _measures([measure], horizon, risk)
-    return _effects(Arms(y, treated, propensity, covariates), measures, n_resamples, level, random_state)[
-        measure
-    ]
+    arms = Arms(y, treated, propensity, covariates)
+    return _effects(arms, measures, n_resamples, level, random_state)[measure]
 
 
 def treatment_effects(
@@ -175,12 +173,100 @@ def treatment_effects(
         >>> list(treatment_effects(cohort.y, cohort.treated, horizon=365, n_resamples=20))
         ['hazard_ratio', 'rmst', 'risk']
     """
-    check_bootstrap(n_resamples, level)
+    _check_bootstrap(n_resamples, level)
     chosen = _measures([measures] if isinstance(measures, str) else measures, horizon, risk)
     return _effects(Arms(y, treated, propensity, covariates), chosen, n_resamples, level, random_state)
 
 
-def check_bootstrap(n_resamples: int, level: float) -> None:
+@dataclass(frozen=True)
+class ArmCurve:
+    """One arm's step curve, as `survival_curves` gives it.
+
+    Attributes:
+        times: From 0 to the arm's last follow-up.
+        survival: The curve's height from each of `times` on.
+        low, high: Its pointwise band.
+        follow_up: The times of the arm's patients, rising.
+
+    Example:
+        >>> from robustsurv.analysis import survival_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> _, drug = survival_curves(cohort.y, cohort.treated, n_resamples=20)
+        >>> print(drug.at_risk([0])[0] == cohort.treated.sum())
+        True
+    """
+
+    times: Array
+    survival: Array
+    low: Array
+    high: Array
+    follow_up: Array
+
+    def at_risk(self, times: ArrayLike) -> Array:
+        """The number of patients, unweighted, who are still followed at each time.
+
+        Args:
+            times: In any order.
+
+        Returns:
+            Counts, shape (times,).
+        """
+        return len(self.follow_up) - np.searchsorted(self.follow_up, as_times(times))
+
+
+def survival_curves(
+    y: Any,
+    treated: ArrayLike,
+    propensity: ArrayLike | None = None,
+    n_resamples: int = 500,
+    random_state: int | np.random.Generator | None = 0,
+    *,
+    covariates: Any = None,
+    level: float = 0.95,
+) -> tuple[ArmCurve, ArmCurve]:
+    """Each arm's Kaplan-Meier curve, as it is or weighted, with a pointwise bootstrap band.
+
+    Weights and intervals follow the rules of `treatment_effect`.
+
+    Args:
+        y: A dataframe with `time` and `event`, or a scikit-survival structured array. One row per patient.
+        treated: 1 or True for the treated, and 0 or False for controls.
+        propensity: Each patient's chance of treatment, taken as known.
+        n_resamples: How often the cohort is drawn again, with replacement.
+        random_state: Seeds everything that is random.
+        covariates: Instead of `propensity`: baseline columns, from which a logistic model of the treatment is
+            fitted to the cohort and to every resample.
+        level: The interval's coverage.
+
+    Returns:
+        An `ArmCurve` for the controls, and one for the treated.
+
+    Example:
+        >>> from robustsurv.analysis import survival_curves
+        >>> from robustsurv.data.confounded import simulate_confounded
+        >>> cohort = simulate_confounded(300)
+        >>> control, drug = survival_curves(cohort.y, cohort.treated, covariates=cohort.X, n_resamples=20)
+        >>> print(control.survival[0], drug.survival[0])
+        1.0 1.0
+    """
+    _check_bootstrap(n_resamples, level)
+    arms = Arms(y, treated, propensity, covariates)
+    cohort, blocks = resampled(arms, n_resamples, random_state)
+    steps = cohort.events[..., 0] > 0
+    # Past a resample's follow-up, its curve lies anywhere from its last height down to 0.
+    ends = np.dstack([[(b.survival * (b.at_risk > 0))[steps], b.survival[steps]] for b in blocks])
+    (lowest, _), (_, highest) = percentile_interval(ends, level, 0, 1)
+    rows = np.stack([cohort.survival[steps][:, 0], lowest, highest])
+    curves = []
+    for arm, own in enumerate(np.split(rows, [steps[0].sum()], axis=1)):
+        times = np.concatenate([[0], cohort.totals.times[steps[arm]], [arms.last_time(arm)]])
+        survival, low, high = np.column_stack([np.ones(3), own, own[:, -1]])
+        curves.append(ArmCurve(times, survival, low, high, arms.outcomes.time[arms.treated == arm]))
+    return curves[0], curves[1]
+
+
+def _check_bootstrap(n_resamples: int, level: float) -> None:
     if not (isinstance(n_resamples, Integral) and n_resamples >= 2):
         raise InputError(f"n_resamples must be a whole number, 2 or more, not {n_resamples!r}.")
     check_level(level)
@@ -195,7 +281,7 @@ def percentile_interval(resamples: Array, level: float, least: float, most: floa
     )
 
 
-def _measures(names: Sequence[str], horizon: float | None, risk: float) -> dict[str, Measure]:
+def _measures(names: Sequence[str], horizon: float | None, risk: float) -> dict[str, EffectMeasure]:
     for name in names:
         if not isinstance(name, str) or name not in MEASURES:
             raise InputError(unknown("measure", name, MEASURES))
@@ -203,13 +289,11 @@ def _measures(names: Sequence[str], horizon: float | None, risk: float) -> dict[
 
 
 def _effects(
-    arms: Arms, measures: dict[str, Measure], n_resamples: int, level: float, random_state: Any
+    arms: Arms, measures: dict[str, EffectMeasure], n_resamples: int, level: float, random_state: Any
 ) -> dict[str, Effect]:
-    sets = RiskSets(arms.outcomes, arms.treated)
-    cohort = Resamples(sets, np.ones((1, len(arms.weight))), arms.weight[None])
+    cohort, blocks = resampled(arms, n_resamples, random_state)
     for measure in measures.values():
         measure.check(arms, cohort)
-    blocks = (Resamples(sets, *drawn) for drawn in arms.resamples(n_resamples, random_state))
     values = np.dstack([[each.spread(block, arms, level) for each in measures.values()] for block in blocks])
     effects = {}
     for (name, measure), (resamples, least, most) in zip(measures.items(), values, strict=True):

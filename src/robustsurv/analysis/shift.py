@@ -21,8 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from robustsurv.analysis.arms import LEAST_EFFECTIVE_SHARE, OverlapWarning, effective_size
-from robustsurv.analysis.propensity import Covariates
+from robustsurv.analysis.arms import LEAST_EFFECTIVE_SHARE, Covariates, OverlapWarning, effective_size
 from robustsurv.data.columns import as_frame, has_names, is_numeric, labels
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError

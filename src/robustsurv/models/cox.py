@@ -168,9 +168,6 @@ class Cox(SurvivalModel):
         given: Any = self.alpha.tolist() if isinstance(self.alpha, np.ndarray) else self.alpha
         return list(given) if isinstance(given, Sequence) else [given]
 
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
-
     def _fit_one(self, split: Split, seed: int) -> State:
         train, fitted, changes = split.train, np.zeros(split.x.shape[1]), _contrasts(split.preprocessor)[1]
         scale, used = TimeScale.of(train.outcomes, train.weight), np.ones(len(fitted), dtype=bool)

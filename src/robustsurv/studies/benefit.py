@@ -11,13 +11,11 @@ from pydantic import Field
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
-from robustsurv.analysis.arms import effective_size
-from robustsurv.analysis.balance import propensity_diagnostics
-from robustsurv.analysis.effect_plots import plot_effects
+from robustsurv.analysis.arms import effective_size, propensity_diagnostics
 from robustsurv.analysis.effects import Effect, percentile_interval, treatment_effect
-from robustsurv.analysis.phenotypes.cmhe import CMHEPhenotyper
-from robustsurv.analysis.phenotypes.description import describe_phenotypes
-from robustsurv.analysis.phenotypes.twins import VirtualTwinsPhenotyper
+from robustsurv.analysis.phenotypes.by_response import CMHEPhenotyper, VirtualTwinsPhenotyper
+from robustsurv.analysis.phenotypes.groups import describe_phenotypes
+from robustsurv.analysis.plots import plot_effects
 from robustsurv.data.responders import simulate_responders
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array

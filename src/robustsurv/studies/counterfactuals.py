@@ -10,11 +10,10 @@ import pandas as pd
 from pydantic import Field
 from sklearn.base import clone
 
-from robustsurv.analysis.arm_curves import survival_curves
 from robustsurv.analysis.arms import OverlapWarning
 from robustsurv.analysis.counterfactual_plots import plot_benefit, plot_counterfactual_curves
 from robustsurv.analysis.counterfactuals import CounterfactualModel
-from robustsurv.analysis.effects import percentile_interval, treatment_effects
+from robustsurv.analysis.effects import percentile_interval, survival_curves, treatment_effects
 from robustsurv.errors import RobustSurvError
 from robustsurv.outcomes import Array
 from robustsurv.pages.sheet import house_style

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from robustsurv.analysis.drawing import ADJUSTMENT_COLOURS
+from robustsurv.analysis.effect_measures import ArmTotals, Resamples
 from robustsurv.analysis.effects import treatment_effects
-from robustsurv.analysis.risk_sets import Resamples, RiskSets
+from robustsurv.analysis.plots import ADJUSTMENT_COLOURS
 from robustsurv.data.confounded import simulate_confounded
 from robustsurv.outcomes import as_outcomes
 from robustsurv.pages.sheet import house_style
@@ -72,7 +72,7 @@ def true_effects(population: int) -> dict[str, float]:
     # Marginal hazards are not proportional, so their ratio is the Cox fit to a trial with this follow-up.
     trial = as_outcomes(pd.concat([everyone.outcomes_under(False), everyone.outcomes_under(True)]))
     ones = np.ones((1, len(trial)))
-    fit = Resamples(RiskSets(trial, np.repeat([False, True], population)), ones, ones)
+    fit = Resamples(ArmTotals(trial, np.repeat([False, True], population)), ones, ones)
     return {
         "hazard_ratio": np.exp(fit.log_hazard_ratio()).item(),
         "rmst": np.mean(np.minimum(treated, HORIZON) - np.minimum(control, HORIZON)),

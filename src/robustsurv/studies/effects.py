@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field
 
-from robustsurv.analysis.arm_curves import survival_curves
-from robustsurv.analysis.balance import BALANCED, Diagnostics, propensity_diagnostics
-from robustsurv.analysis.effect_plots import plot_balance, plot_effects, plot_overlap, plot_survival_curves
-from robustsurv.analysis.effects import Effect, treatment_effects
+from robustsurv.analysis.arms import BALANCED, Diagnostics, propensity_diagnostics
+from robustsurv.analysis.effects import Effect, survival_curves, treatment_effects
+from robustsurv.analysis.plots import plot_balance, plot_effects, plot_overlap, plot_survival_curves
 from robustsurv.errors import UndefinedError
 from robustsurv.pages.sheet import house_style
 from robustsurv.sections import Count

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from robustsurv.analysis.phenotypes.clustering import ClusteringPhenotyper
-from robustsurv.analysis.phenotypes.description import describe_phenotypes
-from robustsurv.analysis.phenotypes.intersectional import IntersectionalPhenotyper
-from robustsurv.analysis.phenotypes.plots import plot_phenotypes
-from robustsurv.analysis.phenotypes.purity import phenotype_purity
-from robustsurv.analysis.phenotypes.supervised import SupervisedPhenotyper
+from robustsurv.analysis.phenotypes.by_likeness import (
+    ClusteringPhenotyper,
+    IntersectionalPhenotyper,
+    SupervisedPhenotyper,
+)
+from robustsurv.analysis.phenotypes.groups import describe_phenotypes, phenotype_purity
+from robustsurv.analysis.plots import plot_phenotypes
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import ColumnOptions, Text
 from robustsurv.data.splits import Cohort, assign_parts, make_cohort

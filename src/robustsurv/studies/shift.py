@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from pydantic import Field
 from scipy.stats import t as student
 
+from robustsurv.analysis.plots import plot_importance_weights
 from robustsurv.analysis.shift import ImportanceWeights, fit_weighted, importance_weights
-from robustsurv.analysis.shift_plots import plot_importance_weights
 from robustsurv.data.shifted import simulate_shift
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.brier_score import brier, brier_times, integrated_brier

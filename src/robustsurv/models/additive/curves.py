@@ -1,4 +1,4 @@
-"""One piecewise cubic curve per encoded column, and the exact range of their sum over a region."""
+"""One piecewise cubic curve per encoded column, their sum as a score, and its exact range over a region."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -9,19 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustsurv.blocks import blocks
 from robustsurv.bounds.boxes import padded
+from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import by_rows
+from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import tensor
+from robustsurv.predictors.base import RiskScore, tensor
 
 # Inputs are cut off here, so that an overflowed one meets no slope of 0.
 _FARTHEST = 1e150
 # Well above the rounding error of a cubic in float64, and far below anything that matters.
 _PADDING = 1e-12
+# The temporary arrays that evaluating a curve holds for each cell.
+_CELLS_PER_COLUMN = 4
 
 
-class Curve(NamedTuple):
+class PiecewiseCubic(NamedTuple):
     """Piece p holds above ``knots[p - 1]``, up to and including ``knots[p]``. Every piece is monotone.
 
     Attributes:
@@ -35,24 +41,24 @@ class Curve(NamedTuple):
     powers: Array
 
     @classmethod
-    def line(cls, slope: float) -> "Curve":
+    def line(cls, slope: float) -> "PiecewiseCubic":
         return cls(np.zeros(0), np.zeros(1), np.array([[0, slope, 0, 0]], dtype=float))
 
     @classmethod
-    def steps(cls, cuts: Array, values: Array) -> "Curve":
+    def steps(cls, cuts: Array, values: Array) -> "PiecewiseCubic":
         return cls(cuts, np.zeros(len(values)), np.outer(values, [1.0, 0, 0, 0]))
 
 
 @dataclass(frozen=True)
 class Curves:
-    """The fields of each column's `Curve` along a leading axis, filled up with knots at infinity."""
+    """The fields of each column's `PiecewiseCubic` along a leading axis, filled up with knots at infinity."""
 
     knots: Tensor
     origins: Tensor
     powers: Tensor
 
     @classmethod
-    def of(cls, curves: Sequence[Curve]) -> "Curves":
+    def of(cls, curves: Sequence[PiecewiseCubic]) -> "Curves":
         pieces = max(2, *(len(curve.origins) for curve in curves))
         knots = np.full((len(curves), pieces - 1), np.inf)
         origins, powers = np.zeros((len(curves), pieces)), np.zeros((len(curves), pieces, 4))
@@ -135,3 +141,28 @@ class Curves:
             return torch.nn.functional.pad(running, (1, 0), value=torch.inf)
 
         return least(sides), -least(-sides)
+
+
+@dataclass(frozen=True)
+class CurveScore(RiskScore):
+    """Its bounds are exact: some input of the region reaches each end, or comes as near as one likes."""
+
+    curves: Curves
+
+    @property
+    def has_gradients(self) -> bool:  # type: ignore[override]
+        return not self.curves.are_steps
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return by_rows(lambda rows: self.curves(x[rows]).sum(1), len(x), _CELLS_PER_COLUMN * x.shape[1])
+
+    @property
+    def terms(self) -> Terms:
+        return self.curves.terms
+
+    def bounds(self, region: Region, bounder: Bounder) -> Interval:
+        _, rows, columns = region.x.shape
+        parts = [self.curves.bounds(region.rows(part)) for part in blocks(rows, _CELLS_PER_COLUMN * columns)]
+        lower, upper = (torch.cat(ends) for ends in zip(*parts, strict=True))
+        clean, still = self(region.x[0]), ~region.moves[0]
+        return Interval(clean.where(still, lower.minimum(clean)), clean.where(still, upper.maximum(clean)))

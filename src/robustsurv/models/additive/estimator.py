@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, unknown
-from robustsurv.models.additive.curves import Curves
+from robustsurv.models.additive.curves import Curves, CurveScore
 from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
-from robustsurv.models.additive.predictor import CurveScore
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
@@ -177,9 +176,6 @@ class AdditiveCox(SurvivalModel):
         check_level(level)
         compared = Comparisons(self.preprocessor_, self.state_["percentiles"])
         return Effects(Curves.from_arrays(self.state_), compared, self.state_.get("standard_errors"), level)
-
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        return [self._fit_one(split, seed) for split, seed in zip(splits, seeds, strict=True)]
 
     def _fit_one(self, split: Split, seed: int) -> State:
         scale = TimeScale.of(split.train.outcomes, split.train.weight)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.curves import Curve, Curves
+from robustsurv.models.additive.curves import Curves, PiecewiseCubic
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.solver import Covariance, Newton, RowNewton, newton
@@ -77,7 +77,7 @@ class SplineBasis:
         """Each shape at `values`, shape (values, shapes)."""
         return self.shapes(values.clip(self.knots[0], self.knots[-1]))
 
-    def curve(self, slope: float, amounts: Array) -> Curve:
+    def curve(self, slope: float, amounts: Array) -> PiecewiseCubic:
         """``slope * x`` plus so much of each shape."""
         knots, spline = self.knots, BSpline.construct_fast(self.shapes.t, self.shapes.c @ amounts, _DEGREE)
 
@@ -93,7 +93,7 @@ class SplineBasis:
             cubics = powers(knots)
         cubics = cubics.take(np.arange(-1, len(knots)), axis=0, mode="clip")
         cubics[[0, -1], 1:] = slope, 0, 0
-        return Curve(knots, np.append(knots[0], knots), cubics)
+        return PiecewiseCubic(knots, np.append(knots[0], knots), cubics)
 
 
 @cache
@@ -166,7 +166,9 @@ class Basis:
         slopes, places = coefficients[: len(self.unit)] / self.unit, self._spline_places
         return Curves.of(
             [
-                self.splines[j].curve(slope, coefficients[places[j]]) if j in places else Curve.line(slope)
+                self.splines[j].curve(slope, coefficients[places[j]])
+                if j in places
+                else PiecewiseCubic.line(slope)
                 for j, slope in enumerate(slopes)
             ]
         )

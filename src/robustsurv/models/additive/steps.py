@@ -16,7 +16,7 @@ from scipy.sparse import csc_array
 
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.curves import Curve, Curves
+from robustsurv.models.additive.curves import Curves, PiecewiseCubic
 from robustsurv.models.additive.variables import Proposer, Variable, variables
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
@@ -197,7 +197,7 @@ def fit_steps(
     found = variables(
         x[rows], split.preprocessor, encode_threat(threat, split.preprocessor, train.frame.iloc[rows])
     )
-    parts, curves = smooth(tensor(x)).numpy(), [Curve.line(0)] * x.shape[1]
+    parts, curves = smooth(tensor(x)).numpy(), [PiecewiseCubic.line(0)] * x.shape[1]
     log_hazard = parts.sum(1)
     if np.ptp(log_hazard[rows]) < 1e-9:
         return Curves.of(curves)

@@ -9,7 +9,7 @@ import numpy as np
 from robustsurv.bounds.boxes import padded
 from robustsurv.data.moves import Moves
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.models.additive.curves import Curve
+from robustsurv.models.additive.curves import PiecewiseCubic
 from robustsurv.outcomes import Array
 
 # A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
@@ -94,13 +94,16 @@ class Variable:
             return np.searchsorted(self.cuts, x[:, self.columns[0]])
         return (x[:, self.columns[: self.pieces]] > self.cuts).argmax(1)
 
-    def curves(self, values: Array) -> list[Curve]:
+    def curves(self, values: Array) -> list[PiecewiseCubic]:
         """One for each of `columns`, for the pieces' `values`."""
         if self.is_number:
             steps = np.flatnonzero(np.diff(values))
-            return [Curve.steps(self.cuts[steps], values[np.append(0, steps + 1)])]
-        levels = [Curve.steps(cut[None], np.array([0, v])) for cut, v in zip(self.cuts, values, strict=True)]
-        return levels + [Curve.line(0)] * (len(self.columns) - self.pieces)
+            return [PiecewiseCubic.steps(self.cuts[steps], values[np.append(0, steps + 1)])]
+        levels = [
+            PiecewiseCubic.steps(cut[None], np.array([0, v]))
+            for cut, v in zip(self.cuts, values, strict=True)
+        ]
+        return levels + [PiecewiseCubic.line(0)] * (len(self.columns) - self.pieces)
 
 
 def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
