@@ -15,6 +15,10 @@ class InputError(RobustSurvError, ValueError):
     """Data or parameters that cannot be used as given."""
 
 
+class FunctionError(InputError):
+    """A function that the user gave as a model raised an error of its own."""
+
+
 class UndefinedError(RobustSurvError, ValueError):
     """A quantity that has no value on these data, such as concordance without comparable pairs."""
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robustsurv import Threat, from_equation, validate
-from robustsurv.assessment.decisions import Margins
+from robustsurv.assessment.decisions import Margins, RowRisks
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.page.opening import plain_summary
 from robustsurv.assessment.page.page import render_page
@@ -72,7 +72,8 @@ def test_an_equations_codes_and_flags_move_by_whole_steps(predict):
 
 def test_each_error_really_crosses_for_trees_too():
     model = BoostedTrees(n_estimators=30).fit(X, y)
-    errors = Margins(model, model.recorded(X), Threat(), 1, 0.5).of_number("nodes")
+    risks = RowRisks(model, model.encode(X).numpy(), 1)
+    errors = Margins(risks, model.recorded(X), Threat(), 0.5).of_number("nodes")
     before, after = (
         model.predict_survival(X.assign(nodes=X["nodes"] + e), [1])[:, 0] > 0.5
         for e in (0, np.nan_to_num(errors))

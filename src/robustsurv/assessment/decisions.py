@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ import torch
 
 from robustsurv.blocks import blocks
 from robustsurv.bounds.output import tightest
+from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import refused
 from robustsurv.data.schema import level_numbers
-from robustsurv.models.evaluation import searched_ends
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, survival_ends
 from robustsurv.outcomes import Array
+from robustsurv.predictors.base import Linked
 from robustsurv.threat import Threat
 
 # Shares of the way to the end of a number's range. They are closest where errors are small.
@@ -27,6 +28,10 @@ _HALVINGS, _DIGITS = 10, 3
 _SHORT_SCALE = 10
 # Without any range, an error is tried up to this many times the value.
 _OPEN_REACH = 10
+# A bound and a prediction may be rounded differently.
+_SLACK = 1e-9
+# The temporary arrays of one column's term, and of the link after it.
+_CELLS_PER_TERM = 8
 # With no threshold, what counts is a change of the risk by this much.
 NOTABLE_CHANGE = 0.05
 
@@ -47,9 +52,66 @@ def sides(least: Array, most: Array, threshold: float) -> Sides:
 
 def survival_range(model: FittedModel, times: Array) -> Ends:
     """The lowest and highest survival, each (rows, times): proved if the model has bounds, else searched."""
-    return (
-        survival_ends(model, times, tightest) if "bounds" in model.abilities else searched_ends(model, times)
-    )
+    if "bounds" in model.abilities:
+        return survival_ends(model, times, tightest)
+    from robustsurv.models.evaluation import searched_ends  # which loads the attacks and the metrics
+
+    return searched_ends(model, times)
+
+
+class RowRisks:
+    """The probability of the event by `at` for the encoded rows `x`, as `recorded` and with changed columns.
+
+    It is NaN where the model has no answer. If the model's score is a sum over the columns, a change costs
+    only its own columns. Rows that it makes equal may then differ in the last bit, unless `exact_ties`.
+    """
+
+    def __init__(self, model: FittedModel, x: Array, at: float, exact_ties: bool = False) -> None:
+        self.model, self.x, self.times = model, x, np.array([at])
+        self.recorded = self.of(x)
+        predictor = model.predictor_
+        refuses = type(model).encoded_refusals is not FittedModel.encoded_refusals
+        self._terms = None if exact_ties or refuses or not isinstance(predictor, Linked) else predictor.terms
+
+    def of(self, x: Array) -> Array:
+        """For any encoded rows."""
+        risk, answered = np.full(len(x), np.nan), ~refused(self.model.encoded_refusals(x), len(x))
+        if answered.any():
+            forecast = self.model.predictor_.forecast(torch.from_numpy(x if answered.all() else x[answered]))
+            risk[answered] = 1 - forecast.survival(self.times)[:, 0]
+        return risk
+
+    def changed(self, rows: Array, columns: Array, values: Array) -> Array:
+        """For some `rows`, by position, with these `values` (rows, columns) in their encoded `columns`."""
+        risk = np.empty(len(rows))
+        cells = _CELLS_PER_TERM * len(columns) if self._terms else self.x.shape[1]
+        for part in blocks(len(rows), cells) if len(rows) else ():
+            risk[part] = self._changed(rows[part], columns, values[part])
+        return risk
+
+    def _changed(self, rows: Array, columns: Array, values: Array) -> Array:
+        if self._terms is None:
+            x = self.x[rows]
+            x[:, columns] = values
+            return self.of(x)
+        predictor, old = cast(Linked, self.model.predictor_), self.x[rows[:, None], columns]
+        change = self._terms(columns, torch.tensor(values)) - self._terms(columns, torch.from_numpy(old))
+        return 1 - predictor.at_risk(self._scores[rows] + change.sum(dim=1)).survival(self.times)[:, 0]
+
+    @cached_property
+    def _scores(self) -> torch.Tensor:
+        return self.model.predictor_.risk(torch.from_numpy(self.x))
+
+    def bounds(self, rows: Array, column: int, change: Array) -> tuple[Array, Array]:
+        """Its least and its most while one encoded `column` moves by up to a signed `change`."""
+        ends = np.empty((2, len(rows)))
+        for part in blocks(len(rows), self.x.shape[1]) if len(rows) else ():
+            x = torch.from_numpy(self.x[rows[part]])[None]
+            move = torch.zeros_like(x)
+            move[0, :, column] = torch.from_numpy(change[part])
+            low, high = survival_range(self.model, self.times)(Region(x, (-move).relu(), move.relu()))
+            ends[:, part] = 1 - high[:, 0], 1 - low[:, 0]
+        return ends[0], ends[1]
 
 
 @dataclass(frozen=True)
@@ -57,16 +119,19 @@ class Margins:
     """Searches one input at a time. Each error that it gives was tried, and a smaller one may exist.
 
     Attributes:
-        frame: The rows as the model has read them.
+        known: The rows of `risks`, as the model has `recorded` them.
         threat: Its ranges limit the search, and its fixed columns are left out.
-        threshold: A probability of the event by `at`, or None for a `NOTABLE_CHANGE`.
+        threshold: A probability of the event, or None for a `NOTABLE_CHANGE`.
     """
 
-    model: FittedModel
-    frame: pd.DataFrame
+    risks: RowRisks
+    known: pd.DataFrame
     threat: Threat
-    at: float
     threshold: float | None
+
+    @property
+    def model(self) -> FittedModel:
+        return self.risks.model
 
     @property
     def columns(self) -> list[str]:
@@ -81,17 +146,19 @@ class Margins:
 
     def of_number(self, name: str) -> Array:
         """Each row's smallest signed error, rounded up to three digits or a whole number. NaN for none."""
-        fitted, values = self.model.preprocessor_, numbers(self._known[name])
+        fitted, values = self.model.preprocessor_, numbers(self.known[name])
         (j,), is_whole = fitted.positions[name], name in fitted.schema_.whole
         rows = np.tile(np.flatnonzero(~np.isnan(values)), 2)
         sign = np.repeat([-1.0, 1.0], len(rows) // 2)
         reach = (sign * (np.where(sign < 0, *self._limits(name, values[rows])) - values[rows])).clip(min=0)
         reach, snapped = (np.floor(reach), np.ceil) if is_whole else (reach, np.asarray)
+        offset, divisor = fitted.offset_[j], fitted.divisor_[j]
+        if "bounds" in self.model.abilities:  # one bound saves the forty tries of a row that cannot change
+            least, most = self.risks.bounds(rows, j, sign * reach / divisor)
+            reach = reach * (self._differs(rows, least - _SLACK) | self._differs(rows, most + _SLACK))
 
         def changes(some: Array, sizes: Array) -> Array:
-            moved = (values[rows[some]] + sign[some] * snapped(sizes) - fitted.offset_[j]) / fitted.divisor_[
-                j
-            ]
+            moved = (values[rows[some]] + sign[some] * snapped(sizes) - offset) / divisor
             return self._changed(rows[some], np.array([j]), moved[:, None])
 
         sizes = np.full((2, len(values)), np.inf)
@@ -115,38 +182,19 @@ class Margins:
         else:
             levels = [f"{value:g}" for value in schema.two_valued[name]]
             columns, written = fitted.positions[name], np.array(schema.two_valued[name])[:, None]
-        rows = np.flatnonzero(self._known[name].notna())
-        found = np.zeros((len(self.frame), len(levels)), dtype=bool)
+        rows = np.flatnonzero(self.known[name].notna())
+        found = np.zeros((len(self.known), len(levels)), dtype=bool)
         for k, values in enumerate((written - fitted.offset_[columns]) / fitted.divisor_[columns]):
             found[rows, k] = self._changed(rows, columns, np.tile(values, (len(rows), 1)))
         return pd.DataFrame(found, columns=levels)
 
-    @cached_property
-    def _known(self) -> pd.DataFrame:
-        return self.model.recorded(self.frame)
-
-    @cached_property
-    def _x(self) -> Array:
-        return self.model.encode(self.frame).numpy()
-
-    @cached_property
-    def _recorded(self) -> Array:
-        return self._risk(self._x)
-
-    def _risk(self, x: Array) -> Array:
-        risk, answered = np.full(len(x), np.nan), ~refused(self.model.encoded_refusals(x), len(x))
-        if answered.any():
-            forecast = self.model.predictor_.forecast(torch.from_numpy(x[answered]))
-            risk[answered] = 1 - forecast.survival([self.at])[:, 0]
-        return risk
-
     def _changed(self, rows: Array, columns: Array, values: Array) -> Array:
-        """Whether these encoded `values` change each row's decision. One without an answer does not."""
-        risk, recorded = np.empty(len(rows)), self._recorded[rows]
-        for part in blocks(len(rows), self._x.shape[1]) if len(rows) else ():
-            x = self._x[rows[part]]
-            x[:, columns] = values[part]
-            risk[part] = self._risk(x)
+        """Whether these encoded `values` change each row's decision."""
+        return self._differs(rows, self.risks.changed(rows, columns, values))
+
+    def _differs(self, rows: Array, risk: Array) -> Array:
+        """Whether each `risk` gives another decision than the recorded one. No answer does not."""
+        recorded = self.risks.recorded[rows]
         if self.threshold is None:
             return np.abs(risk - recorded) >= NOTABLE_CHANGE
         return np.where(recorded >= self.threshold, risk < self.threshold, risk >= self.threshold)

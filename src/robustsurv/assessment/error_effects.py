@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from robustsurv.assessment.decisions import Margins, sides, survival_range
+from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range
 from robustsurv.assessment.error_figures import (
     MARGIN_SHARES,
     Alone,
@@ -28,10 +28,9 @@ from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.attacks.reordering import least_concordant
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import two_valued_categories
-from robustsurv.data.new_rows import ignoring_extrapolation, refused
+from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.splits import make_cohort
-from robustsurv.errors import InputError, UndefinedError
-from robustsurv.importers.outside import FunctionError
+from robustsurv.errors import FunctionError, InputError, UndefinedError
 from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.metrics.joint import BUDGETS, joint_bound
 from robustsurv.models.evaluation import searched_ends
@@ -45,6 +44,8 @@ REPEATS = 20
 _ROWS_AT_ONCE = 10_000
 # A margin takes some seventy predictions for each row and column.
 _MARGIN_ROWS, _MARGIN_COLUMNS = 1000, 30
+# With more encoded columns, rows seldom differ in one alone, and predicting all again for each is slow.
+_WIDE = 128
 
 
 class _Risks(NamedTuple):
@@ -115,8 +116,9 @@ def error_effects(
         )
         if not threat.allows_error:
             rows = frame.iloc[np.sort(order[: min(most_rows, _MARGIN_ROWS)])]
-            margins = Margins(model, rows, threat, follow_up.at, threshold)
-            linked = tuple(name for name in frame if name in model.schema_.linked)
+            risks_of_rows = RowRisks(model, model.encode(rows).numpy(), follow_up.at)
+            margins = Margins(risks_of_rows, model.recorded(rows), threat, threshold)
+            linked = tuple(frame.columns[frame.columns.isin(model.schema_.linked)])
             return replace(
                 effects, measurements=tuple(_with_margins(effects.measurements, margins)), linked=linked
             )
@@ -140,7 +142,7 @@ def _with_margins(measurements: Sequence[Measurement], margins: Margins) -> Iter
     def effect(each: Measurement) -> float:
         return each.missing.result.mean_absolute_change if each.missing.result else np.inf
 
-    alone, fitted, rows = set(margins.columns), margins.model.preprocessor_, len(margins.frame)
+    alone, fitted, rows = set(margins.columns), margins.model.preprocessor_, len(margins.known)
     leading = sorted((each for each in measurements if each.column in alone), key=effect, reverse=True)
     searched = {each.column for each in leading[:_MARGIN_COLUMNS]}
     for each in measurements:
@@ -250,10 +252,12 @@ class Measurements:
     ) -> None:
         self.model, self.frame, self.threat, self.threshold = model, frame, threat, threshold
         self.fitted, self.times = model.preprocessor_, np.array([follow_up.at])
-        self.positions, self.linked = self.fitted.positions, len(self.fitted.neighbours_) > 0
+        self.positions, self.by_neighbours = self.fitted.positions, len(self.fitted.neighbours_) > 0
         self.region = model.region(frame, threat)
-        self.recorded = self._risk(self.region.x[0])
-        self.blank = torch.from_numpy(self.fitted.transform(_without(frame.iloc[:1], list(frame))))
+        x = self.region.x[0].numpy()
+        self.risks = RowRisks(model, x, follow_up.at, exact_ties=x.shape[1] <= _WIDE)
+        self.recorded = self.risks.recorded
+        self.blank = self.fitted.transform(_without(frame.iloc[:1], list(frame)))
         self.pairs: Pairs | None = None
         self.observed: float | None = None
         with suppress(UndefinedError):
@@ -265,11 +269,15 @@ class Measurements:
     def __iter__(self) -> Iterator[Measurement]:
         twins = self.fitted.schema_.category_of
         flags = two_valued_categories(self.threat, self.fitted.schema_)
+        has_radius = (self.region.radius[0] > 0).any(dim=0).numpy()
         for name in (name for name in self.fitted.columns_ if name not in self.fitted.schema_.number_of):
             names = [name, twins[name]] if name in twins else [name]
             own = np.concatenate([self.positions[each] for each in names])
-            region, is_number = self._region(names, own), name in self.fitted.numeric_ and name not in flags
-            moves = bool(region.moves.any())
+            is_number = name not in self.fitted.levels_ and name not in flags
+            may_switch = self.region.switches is not None and (not is_number or name in twins)
+            may_move = self.by_neighbours or may_switch or has_radius[own].any()
+            region = self._region(names, own) if may_move else self.region
+            moves = bool(may_move and region.moves.any())
             tolerance, relative = self._tolerance(name) if is_number and moves else (None, False)
             biased = is_number and moves and name not in twins
             yield Measurement(
@@ -304,9 +312,6 @@ class Measurements:
             fall=fall,
         )
 
-    def _risk(self, x: Tensor) -> Array:
-        return 1 - self.model.predictor_.forecast(x).survival(self.times)[:, 0]
-
     def _tolerance(self, name: str) -> tuple[float, bool]:
         if name in self.threat.tolerance:
             return self.threat.allowance(name)
@@ -314,7 +319,7 @@ class Measurements:
 
     def _region(self, names: list[str], own: Array) -> Region:
         """In which only these columns are wrong. `own` holds their encoded ones."""
-        if not self.linked:
+        if not self.by_neighbours:
             return self.region.only(own)
         return self.model.region(self.frame, self.threat.only(names, self.frame))
 
@@ -326,31 +331,27 @@ class Measurements:
         return Alone(int(sides(least, most, self.threshold).could_cross.sum()), Widths.of(least, most))
 
     def _biased(self, name: str, x: Tensor) -> Scenario:
-        if self.linked:
+        if self.by_neighbours:
             j = self.positions[name][0]
             values = x[:, j].numpy() * self.fitted.divisor_[j] + self.fitted.offset_[j]
             frame = self.frame.copy()
             frame[name] = np.where(frame[name].isna(), np.nan, values)
             x = self.model.encode(frame)
-        return self.scenario(self._risk(x))
+        return self.scenario(1 - self.model.predictor_.forecast(x).survival(self.times)[:, 0])
 
     def _missing(self, names: list[str], own: Array) -> Missing:
-        if self.linked:
-            x = self.model.encode(_without(self.frame, names))
-        else:
-            x = self.region.x[0].clone()
-            x[:, own] = self.blank[:, own]
-        if not (count := int(refused(self.model.encoded_refusals(x.numpy()), len(x)).sum())):
-            risk = np.full(len(x), np.nan)
-            # A function's risk may take a missing value that its curves do not.
-            with suppress(FunctionError, UndefinedError):
-                risk = self._risk(x)
-            if not (count := int(np.isnan(risk).sum())):
-                return Missing(self.model.when_missing(names[0]), 0, self.scenario(risk))
-        return Missing("the model gives no answer", count, None)
+        rows = np.arange(len(self.frame))
+        try:
+            if self.by_neighbours:
+                risk = self.risks.of(self.model.encode(_without(self.frame, names)).numpy())
+            else:
+                risk = self.risks.changed(rows, own, self.blank[:, own].repeat(len(rows), axis=0))
+        except (FunctionError, UndefinedError):  # a function's risk may take a blank that its curves do not
+            risk = np.full(len(rows), np.nan)
+        if count := int(np.isnan(risk).sum()):
+            return Missing("the model gives no answer", count, None)
+        return Missing(self.model.when_missing(names[0]), 0, self.scenario(risk))
 
 
 def _without(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    emptied = frame.copy()
-    emptied[names] = np.nan
-    return emptied
+    return frame.drop(columns=names).reindex(columns=frame.columns)

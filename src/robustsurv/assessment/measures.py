@@ -97,10 +97,10 @@ def lead_over_treating_all(sample: Sample, threshold: float | None) -> Score:
         lead = estimate_lead(sample.follow_up, sample.probability, threshold)
     except UndefinedError as error:
         return Score(note=str(error))
-    # A few spared rows, none with the event, would seem to settle it. So the error is at least what it would
-    # be if their risk were the threshold, where the two policies are level.
-    spared = np.count_nonzero(sample.probability < threshold)
-    least_error = np.sqrt(spared * threshold / (1 - threshold)) / len(sample.probability)
+    # A few untreated rows, none with the event, would seem to settle it. So the error is at least what it
+    # would be if their risk were the threshold, where the two policies are level.
+    untreated = np.count_nonzero(sample.probability < threshold)
+    least_error = np.sqrt(untreated * threshold / (1 - threshold)) / len(sample.probability)
     return sample.score_at_horizon(lead, "any", least_error)
 
 

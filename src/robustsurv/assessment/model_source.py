@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any
 
 from robustsurv.errors import InputError, RobustSurvError, unknown
-from robustsurv.importers.equations.importing import from_equation
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.loading import load
 
@@ -39,7 +38,11 @@ def open_model(source: str | PathLike[str]) -> FittedModel:
         return _from_code(Path(file), name)
     if path.suffix.lower() == ".py":
         raise InputError(f"{path}: say which of its objects is the model, as in {path}:model.")
-    return from_equation(path) if path.suffix.lower() in (".yaml", ".yml") else load(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from robustsurv.importers.equations.importing import from_equation
+
+        return from_equation(path)
+    return load(path)
 
 
 def checked_cause(model: FittedModel, given: int | None) -> int | None:

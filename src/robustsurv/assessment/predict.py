@@ -3,29 +3,30 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
-from robustsurv.assessment.decisions import Margins, sides, survival_range
+from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range
 from robustsurv.assessment.model_source import checked_cause
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment_record import AssessmentRecord
-from robustsurv.attacks.ranges import extreme_inputs
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
-from robustsurv.data.blanks import blank_span
-from robustsurv.data.files.model_cohort import assessed_outcome
+from robustsurv.data.blanks import blank_span, spanning_rows
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError
-from robustsurv.importers.equations.model import EquationModel
+from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError
 from robustsurv.importers.outside import FunctionError
+from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends
 from robustsurv.outcomes import Array, as_threshold, as_times
 from robustsurv.threat import Threat
@@ -48,6 +49,31 @@ class Predictions:
     complete: bool
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """The rows that get some number, each read once: as in the file, as the model knows them, and encoded.
+
+    Attributes:
+        wanted: Which cells get one, for all rows of the file, shape (rows, times).
+    """
+
+    wanted: Array
+    features: pd.DataFrame
+    known: pd.DataFrame
+    x: Tensor
+
+    @classmethod
+    def of(cls, model: FittedModel, features: pd.DataFrame, wanted: Array) -> Self:
+        if not (used := wanted.any(axis=1)).any():
+            return cls(wanted, features[used], features[used], torch.empty(0, 0))
+        return cls(wanted, features[used], model.recorded(features[used]), model.encode(features[used]))
+
+    @cached_property
+    def places(self) -> Array:
+        """Their positions in the file."""
+        return np.flatnonzero(self.wanted.any(axis=1))
+
+
 def predict_file(
     model: Any,
     path: Path,
@@ -68,10 +94,8 @@ def predict_file(
     """
     if "sequences" in model.abilities:
         raise UnsupportedError(f"{type(model).__name__} has no band for single rows. Predict from Python.")
-    threshold, cause = (
-        None if threshold is None else as_threshold(threshold, "--threshold"),
-        checked_cause(model, cause),
-    )
+    threshold = None if threshold is None else as_threshold(threshold, "--threshold")
+    cause = checked_cause(model, cause)
     with ignoring_extrapolation():
         patients = read_new_patients(path, model, id_column, ReadingOptions.checked(reading, "predict"))
         features = patients.features
@@ -81,22 +105,9 @@ def predict_file(
         at = _times(model, features[answered], times, threshold)
         odd, doubts = _unsupported(model, features, at, answered)
         wanted = answered[:, None] & (~odd | extrapolate)
-        spans = model.missing_spans(features, error)
-        spans["missing"] = spans["missing"].where(wanted.any(axis=1), "")
-        columns = Columns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
+        rows = _Rows.of(model, features, wanted)
         shown: Sequence[Any] = (model.causes_ or (None,)) if cause is None else (cause,)
-        by_cause = {k: _wanted(model.for_cause(k), features, at, wanted, error) for k in shown}
-        if model.causes_:
-            figures = dict(columns.of_causes(by_cause, _wanted(model, features, at, wanted, None)[0]))
-        else:
-            figures = dict(columns.of_one_event(by_cause[None]))
-        if at is not None and threshold is not None and not error.allows_error:
-            for (index, time), k in product(enumerate(at), shown):
-                rows, ending = wanted[:, index], columns.ending(index, k, len(shown))
-                margins = Margins(model.for_cause(k), features[rows], error, time, threshold)
-                figures |= {f"{name}_to_cross{ending}": cells for name, cells in _margins(margins, rows)}
-        if spans["missing"].any():
-            figures["missing"] = spans["missing"].to_numpy()
+        figures = _figures(model, rows, at, shown, error, threshold)
     table = pd.concat([patients.labels.reset_index(drop=True), pd.DataFrame(figures)], axis=1)
     if doubts:
         count = f"{odd.any(axis=1).sum():,} of {len(odd):,} rows"
@@ -109,7 +120,7 @@ def predict_file(
     remarks += [
         *_about(model, at, cause, error, threshold),
         *patients.remarks,
-        *_about_blanks(model, features[wanted.any(axis=1)], error),
+        *_about_blanks(model, rows.known, error),
         *doubts,
         *_about_refusals(refusals, features.index),
     ]
@@ -118,15 +129,14 @@ def predict_file(
 
 def _times(model: Any, rows: pd.DataFrame, times: Sequence[float], threshold: float | None) -> Array | None:
     """The times to answer at, or None for the score."""
-    if isinstance(model, EquationModel):
-        if not model.times and (len(times) or threshold):
+    if model.risk_times == []:
+        if len(times) or threshold:
             raise InputError(
                 "The equation has no baseline_survival, so it gives a score and no probabilities. "
                 "Leave out --at and --threshold, or add a baseline to it."
             )
-        if not model.times:
-            return None
-        times = times if len(times) else model.times
+        return None
+    times = times if len(times) else model.risk_times or ()
     if len(times):
         return as_times(list(dict.fromkeys(times)), "--at")
     if len(rows) and threshold is None:
@@ -157,39 +167,57 @@ def _unsupported(
     return odd, doubts
 
 
-def _wanted(
-    model: Any, features: pd.DataFrame, at: Array | None, wanted: Array, error: Threat | None
-) -> Array:
-    """`_numbers` for the rows and times that have a `wanted` cell, and NaN for the others."""
-    numbers, rows = np.full((3, *wanted.shape), np.nan), wanted.any(axis=1)
-    if rows.any():
-        columns = np.flatnonzero(wanted.any(axis=0))
-        found = _numbers(model, features[rows], None if at is None else at[columns], error)
-        numbers[:, np.flatnonzero(rows)[:, None], columns] = found
+def _figures(
+    model: Any, rows: _Rows, at: Array | None, causes: Sequence[Any], error: Threat, threshold: float | None
+) -> dict[str, Array]:
+    """The table's columns of numbers and marks, for the `causes` that are shown."""
+    spans = pd.DataFrame({"missing": "", "covered": True}, range(len(rows.wanted)))
+    if (blank := rows.known.isna().any(axis=1).to_numpy()).any():
+        found = model.missing_spans(rows.features[blank], error)
+        spans.loc[rows.places[blank]] = found.set_axis(rows.places[blank])
+    columns = _Columns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
+    by_cause = {cause: _numbers(model.for_cause(cause), rows, at, error) for cause in causes}
+    if model.causes_:
+        figures = dict(columns.of_causes(by_cause, _numbers(model, rows, at, None)[0]))
+    else:
+        figures = dict(columns.of_one_event(by_cause[None]))
+    if at is not None and threshold is not None and not error.allows_error:
+        for (index, time), cause in product(enumerate(at), causes):
+            some, ending = rows.wanted[rows.places, index], columns.ending(index, cause, len(causes))
+            risks = RowRisks(model.for_cause(cause), rows.x.numpy()[some], time)
+            margins = Margins(risks, rows.known[some], error, threshold)
+            for name, cells in _margins(margins, rows.wanted[:, index]):
+                figures[f"{name}_to_cross{ending}"] = cells
+    if spans["missing"].any():
+        figures["missing"] = spans["missing"].to_numpy()
+    return figures
+
+
+def _numbers(model: Any, rows: _Rows, at: Array | None, error: Threat | None) -> Array:
+    """Survival or the score, then its lowest and its highest under any `error`, shape (3, rows, times).
+
+    It is NaN for the rows and the times that have no wanted cell.
+    """
+    numbers, columns = np.full((3, *rows.wanted.shape), np.nan), np.flatnonzero(rows.wanted.any(axis=0))
+    for first in range(0, len(rows.places), _ROWS_AT_ONCE):
+        part = slice(first, first + _ROWS_AT_ONCE)
+        recorded, features = model.predictor_.forecast(rows.x[part]), rows.features.iloc[part]
+        value = recorded.risk if at is None else recorded.survival(at[columns])
+        band = value, value
+        if error is not None:
+            ends = _score_range(model) if at is None else survival_range(model, at[columns])
+            if error.allows_error:
+                band = ends(model.region(features, error))
+            if spanning_rows(rows.known.iloc[part], model.schema_, error).any():
+                band = over_blanks(model, features, error, ends, band)
+        numbers[:, rows.places[part, None], columns] = np.reshape([value, *band], (3, len(features), -1))
     return numbers
-
-
-def _numbers(model: Any, features: pd.DataFrame, at: Array | None, error: Threat | None) -> Array:
-    """Survival or the score, then its lowest and its highest under any `error`, shape (3, rows, times)."""
-    parts = []
-    for first in range(0, len(features), _ROWS_AT_ONCE):
-        rows = features.iloc[first : first + _ROWS_AT_ONCE]
-        if error is None:
-            parts.append([model.predict_survival(rows, at)] * 3)
-            continue
-        recorded = model.forecast(rows)
-        value = recorded.risk if at is None else recorded.survival(at)
-        ends = _score_range(model) if at is None else survival_range(model, at)
-        within = ends(model.region(rows, error)) if error.allows_error else (value, value)
-        parts.append(
-            [each.reshape(len(rows), -1) for each in (value, *over_blanks(model, rows, error, ends, within))]
-        )
-    return np.concatenate(parts, axis=1)
 
 
 def _score_range(model: Any) -> Ends:
     if "bounds" in model.abilities:
         return risk_ends(model, tightest)
+    from robustsurv.attacks.ranges import extreme_inputs
 
     def searched(region: Region) -> tuple[Array, Array]:
         predictor = model.predictor_
@@ -206,7 +234,8 @@ def _margins(margins: Margins, rows: Array) -> Iterator[tuple[str, Array]]:
         cells = np.full(len(rows), "", dtype=object) if is_category else np.full(len(rows), np.nan)
         if rows.any() and is_category:
             found = margins.of_category(name)
-            cells[rows] = [" or ".join(found.columns[marks]) for marks in found.to_numpy()]
+            patterns, pattern = np.unique(found.to_numpy(), axis=0, return_inverse=True)
+            cells[rows] = np.array([" or ".join(found.columns[marks]) for marks in patterns])[pattern.ravel()]
         elif rows.any():
             cells[rows] = margins.of_number(name)
         yield name, cells
@@ -227,7 +256,7 @@ def _about(
             )
         if threshold is not None and (linked := sorted(model.schema_.linked)):
             yield f"{quoted(linked)} follow from each other, so none can be wrong alone."
-    if entry := assessed_outcome(model).get("entry"):
+    if entry := AssessmentRecord.of(model).outcome.get("entry"):
         yield f'Times count from each patient\'s entry, which is their "{entry}".'
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
@@ -245,21 +274,21 @@ def _about(
         )
     if at is None:
         yield "The model gives a score and no probabilities. A higher score means an earlier event."
-    elif isinstance(model, EquationModel) and model.document.time_unit:
-        yield f"Times are in {model.document.time_unit}."
+    elif model.risk_times and model.time_unit_:
+        yield f"Times are in {model.time_unit_}."
 
 
-def _about_blanks(model: Any, rows: pd.DataFrame, error: Threat) -> Iterator[str]:
-    if rows.empty:
-        return
-    blank, cover = model.recorded(rows).isna(), "band" if "bounds" in model.abilities else "search"
+def _about_blanks(model: Any, known: pd.DataFrame, error: Threat) -> Iterator[str]:
+    blank, cover = known.isna(), "band" if "bounds" in model.abilities else "search"
     for name in blank.columns[blank.any()]:
         span, treatment = blank_span(name, model.schema_, error), model.when_missing(name)
         proves = error.allows_error and cover == "band"
-        way = f" That proves nothing, unless you state its range: --range {shlex.quote(f'{name}=LOW:HIGH')}."
+        advice = (
+            f" That proves nothing, unless you state its range: --range {shlex.quote(f'{name}=LOW:HIGH')}."
+        )
         yield (
-            f'Column "{name}" is missing in {at_rows(rows.index[blank[name]])}. {treatment[0].upper()}'
-            f"{treatment[1:]}, and the {cover} spans {span}.{way * (proves and not span.complete)}"
+            f'Column "{name}" is missing in {at_rows(known.index[blank[name]])}. {treatment[0].upper()}'
+            f"{treatment[1:]}, and the {cover} spans {span}.{advice * (proves and not span.complete)}"
         )
 
 
@@ -274,7 +303,7 @@ def _about_refusals(refusals: list[Refusal], index: pd.Index) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Columns:
+class _Columns:
     """For the times `at`, or for a score if that is None.
 
     The `numbers` that the methods take are a survival or a score, then its lowest and its highest, of the

@@ -7,11 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from robustsurv.data.files.model_cohort import assessed_outcome
+from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.time_units import as_unit, days_in, unit_in_name
 from robustsurv.errors import InputError, UndefinedError
-from robustsurv.importers.equations.model import EquationModel
 from robustsurv.metrics.follow_up import SAME_TIME, FollowUp
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes
@@ -26,7 +25,7 @@ _OTHER_SIZE, _OTHER_RISK, _FEWEST_EVENTS = 3, 4, 5
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeUnits:
     """The units of a model and of a file. Where only one is known, it is taken for both.
 
     Attributes:
@@ -119,7 +118,7 @@ class Clock:
         except UndefinedError:
             return
         expected, last = float(risk.mean()), float(outcomes.time.max())
-        reach = model.times[-1] if isinstance(model, EquationModel) else model.follow_up_ or at
+        reach = model.risk_times[-1] if model.risk_times else model.follow_up_ or at
         too_long = last > _OTHER_SIZE * reach and expected > _OTHER_RISK * observed
         too_short = reach > _OTHER_SIZE * last and observed > _OTHER_RISK * expected
         if not (too_long or too_short) or max(observed, expected) * len(risk) < _FEWEST_EVENTS:
@@ -174,22 +173,22 @@ def check_horizon(model: FittedModel, at: float, unit: str | None, file_unit: st
     if not 0 < at < np.inf:
         raise InputError(f"--at must be a time above 0, not {at:g}.")
     meant = at * _factor(file_unit, unit)
-    if isinstance(model, EquationModel):
-        if not model.times:
+    if (times := model.risk_times) is not None:
+        if not times:
             raise InputError(
                 "The equation has no baseline_survival, so it gives no risks to compare with the outcomes. "
                 "Add its published value, as in baseline_survival: {5: 0.80}. For the score, use predict."
             )
-        if np.isclose(at, model.times, rtol=SAME_TIME, atol=0).any():
+        if np.isclose(at, times, rtol=SAME_TIME, atol=0).any():
             return
-        fault = f"the equation gives a risk only at {', '.join(duration(t, unit) for t in model.times)}"
-        meant = next((time for time in model.times if np.isclose(meant, time, rtol=0.02)), at)
+        fault = f"the equation gives a risk only at {', '.join(duration(t, unit) for t in times)}"
+        meant = next((time for time in times if np.isclose(meant, time, rtol=0.02)), at)
     elif model.follow_up_ is not None and at > model.follow_up_:
         fault = f"the model's training rows were not followed beyond {duration(model.follow_up_, unit)}"
         meant = meant if meant <= model.follow_up_ else at
     else:
         return
-    if entry := assessed_outcome(model).get("entry"):
+    if entry := AssessmentRecord.of(model).outcome.get("entry"):
         fault += f' from their entry ("{entry}")'
     hint = f": for {duration(at, file_unit and as_unit(file_unit))}, give --at {meant:.4g}" * (meant != at)
     raise InputError(f"--at {at:g}: {fault}. --at is in the model's unit, whatever the file's is{hint}.")

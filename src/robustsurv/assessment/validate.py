@@ -24,8 +24,7 @@ from robustsurv.assessment.model_source import checked_cause, open_model
 from robustsurv.assessment.model_threat import model_threat
 from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
-from robustsurv.assessment.units import Clock, check_horizon, model_unit
-from robustsurv.assessment_record import AssessmentRecord
+from robustsurv.assessment.units import TimeUnits, check_horizon, model_unit
 from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
 from robustsurv.data.files.model_cohort import ModelCohort, read_model_cohort
@@ -35,7 +34,6 @@ from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
-from robustsurv.importers.equations.model import EquationModel
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes, as_threshold
 from robustsurv.threat import Threat
@@ -109,7 +107,7 @@ def validate(
     check_horizon(original, at, unit, time_unit)
     cohort = read_model_cohort(path, original, said, [by] if isinstance(by, str) else by)
     cause = model_cause(path, original, cohort, said, cause)
-    clock = Clock.of(path, cohort.outcome_columns, unit, time_unit)
+    units = TimeUnits.of(path, cohort.outcome_columns, unit, time_unit)
     changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
     with ignoring_extrapolation():
         # An equation learns its levels from the rows, so it can judge them only after this.
@@ -121,14 +119,14 @@ def validate(
         if screened.left_out:
             used, error, assumed = model_threat(path, original, X, changes)
         name, used = _model_name(used, source), used.for_cause(cause)
-        y, timing = clock.outcomes(as_read(rows), at)
+        y, timing = units.outcomes(as_read(rows), at)
         risk = _risk(used, X, at)
-        clock.check_size(used, y, risk, at)
+        units.check_size(used, y, risk, at)
         groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
     column = name_outcome(cohort.outcome_columns["event"], cohort.event_codes)
-    own = _own_outcome(used) if cause in (None, 1) else None
+    own = used.outcome_name if cause in (None, 1) else None
     # Nothing shows that the file's event is the model's, so the reader is told.
     taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
     taken += [f"{column} is compared with the model's cause {cause}."] * bool(cause and not own)
@@ -138,7 +136,7 @@ def validate(
         outcome=outcome_name or own or column,
         competing=name_competing(cohort.outcome_columns, said.competing_values) if said.competing else None,
         entry=cohort.outcome_columns.get("entry"),
-        time_unit=clock.model_unit,
+        time_unit=units.model_unit,
         median_follow_up=median_follow_up(y),
         predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
         "is an external validation only if none of these patients helped to build it.",
@@ -218,15 +216,9 @@ def _slips(measured: Performance, event: str) -> Iterator[str]:
         )
 
 
-def _own_outcome(model: FittedModel) -> str | None:
-    if isinstance(model, EquationModel):
-        return model.document.outcome
-    return AssessmentRecord.of(model).outcome_name
-
-
 def _model_name(model: FittedModel, source: Path | None) -> str:
-    if isinstance(model, EquationModel):
-        return model.document.name
+    if model.title:
+        return model.title
     # Every assessment calls its file "model".
     if hasattr(model, "assessment_") and (source is None or source.name == "model"):
         return "The assessed model"
@@ -235,10 +227,9 @@ def _model_name(model: FittedModel, source: Path | None) -> str:
 
 def _provenance(model: FittedModel, source: Path | None, path: Path, said: CohortOptions) -> dict[str, str]:
     """Names without their folders, which can tell more than the reader is meant to know."""
-    about = model.document.source if isinstance(model, EquationModel) else getattr(model, "description", "")
     file = source and (source if source.is_file() else Path(str(source).rpartition(":")[0]))
     entries = {
-        "Model": about,
+        "Model": model.provenance,
         "Model file": file and f"{file.name}, SHA-256 {file_checksum(file)}",
         "Cohort file": f"{path.name}, SHA-256 {file_checksum(path)}",
         "Read with": as_flags(said.model_dump(exclude_defaults=True)),

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError
+from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LEAST_SURVIVAL, Predictor, rounded
@@ -21,10 +21,6 @@ Survival = Callable[[Array], Array]
 Risk = Callable[[Any], Any]
 
 _PACKAGE = Path(__file__).parents[1]
-
-
-class FunctionError(InputError):
-    """The user's code failed when it was called."""
 
 
 @dataclass(frozen=True, kw_only=True)

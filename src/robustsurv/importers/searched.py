@@ -20,7 +20,7 @@ from robustsurv.data.columns import as_frame, has_names, labels
 from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import Refusal, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
-from robustsurv.errors import InputError, UndefinedError, UnsupportedError, unknown
+from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError, unknown
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.number_types import typed
 from robustsurv.importers.outside import (

@@ -24,17 +24,17 @@ def opening(findings: ReportData) -> list[Point]:
         # Other methods' calibration says nothing of the saved one's. Their ranking and accuracy stay, since
         # the choice flatters its own.
         own = calibration(replace(measures, **vars(made.alone)))
-        scored[-1] = _said_of("The saved method", own)
+        scored[-1] = _with_subject("The saved method", own)
     decisions = [benefit(findings)] if measures.threshold_given else []
     return [*scored, *decisions, errors(findings)]
 
 
 def _attributed(point: Point, made: Development | None) -> Point:
     """The saved model gets no credit or blame for scores that come partly from other methods."""
-    return _said_of("The procedure", point) if made and made.other_winners else point
+    return _with_subject("The procedure", point) if made and made.other_winners else point
 
 
-def _said_of(subject: str, point: Point) -> Point:
+def _with_subject(subject: str, point: Point) -> Point:
     verdict = re.sub(r"\b[Ii]ts\b", f"{subject.lower()}'s", point.verdict, count=1)
     verdict = re.sub(r"^It\b", subject, verdict)
     return replace(point, verdict=verdict[0].upper() + verdict[1:])

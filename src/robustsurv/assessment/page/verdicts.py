@@ -182,21 +182,21 @@ def margin_effect(findings: ReportData, whom: str) -> str:
 
 
 def _margins(findings: ReportData) -> str:
-    found, noun, way = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
+    found, noun, advice = by_margin(findings), words.noun(findings), "State your errors with --tolerance."
     if linked := findings.error_effects.linked:
-        way = f"{quoted(linked, 4)} follow from each other, so their errors were not searched. {way}"
+        advice = f"{quoted(linked, 4)} follow from each other, so their errors were not searched. {advice}"
     sizes = [f'{words.amount(m.sizes[0])} in "{each.column}"' for each, m in found if m.sizes and m.sizes[0]]
     if sizes:
         others = f", and so could {listed(sizes[1:_ERRORS_NAMED], word='or')}" * (len(sizes) > 1)
         whom = f"1 in {1 / MARGIN_SHARES[0]:.0f} {noun}"
-        return f"An error of {sizes[0]} alone could {margin_effect(findings, whom)}{others}. {way}"
+        return f"An error of {sizes[0]} alone could {margin_effect(findings, whom)}{others}. {advice}"
     if not any(margin.changed for _, margin in found):
         tried = f"A search found no error in one input that would {margin_effect(findings, 'anyone')}. "
-        return tried * bool(found) + way
+        return tried * bool(found) + advice
     each, margin = max(found, key=lambda pair: pair[1].changed)
     whom = f"{margin.changed:,} of {margin.rows:,} {noun}"
-    way = way if margin.sizes else way.replace("--tolerance", "--category-changes or --tolerance")
-    return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {way}'
+    advice = advice if margin.sizes else advice.replace("--tolerance", "--category-changes or --tolerance")
+    return f'A wrong "{each.column}" alone could {margin_effect(findings, whom)}. {advice}'
 
 
 def redrawn(findings: ReportData) -> str:

@@ -96,13 +96,8 @@ class EquationModel(FormulaModel):
         return bool(self.state_["has_rows"])
 
     @property
-    def times(self) -> list[float]:
-        """The only times at which it answers."""
-        return sorted(self.document.baseline_survival)
-
-    @property
     def risk_times(self) -> list[float]:
-        return self.times
+        return sorted(self.document.baseline_survival)
 
     @property
     def title(self) -> str:
