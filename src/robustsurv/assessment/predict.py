@@ -25,7 +25,6 @@ from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
 from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError
-from robustsurv.importers.outside import FunctionError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends
 from robustsurv.outcomes import Array, as_threshold, as_times

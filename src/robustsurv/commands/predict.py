@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from robustsurv.commands import load_libraries
 from robustsurv.commands.options.files import (
     add_model_argument,
     add_reading_options,
@@ -49,6 +50,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    load_libraries()
     from robustsurv.assessment.model_source import open_model, prints_to_stderr
     from robustsurv.assessment.predict import predict_file
     from robustsurv.data.files.options import ReadingOptions

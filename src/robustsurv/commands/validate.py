@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from robustsurv.commands import load_libraries
 from robustsurv.commands.options.files import (
     add_model_argument,
     add_outcome_options,
@@ -57,6 +58,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    load_libraries()
     from robustsurv.assessment.model_source import prints_to_stderr
     from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
     from robustsurv.assessment.validate import validate

@@ -23,14 +23,7 @@ from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError, unknown
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.number_types import typed
-from robustsurv.importers.outside import (
-    FunctionError,
-    OutsidePredictor,
-    Risk,
-    Survival,
-    curves_follow_risk,
-    without_tensor,
-)
+from robustsurv.importers.outside import OutsidePredictor, Risk, Survival, curves_follow_risk, without_tensor
 from robustsurv.outcomes import Array, as_times
 from robustsurv.threat import Threat
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from tabulate import tabulate
 
 from robustsurv.wording import WIDTH, one_line, paragraph
 
@@ -117,6 +116,8 @@ class Table:
 
     def _lines(self, cells: list[list[str]], form: str) -> list[str]:
         """The header goes in as a row, since tabulate would widen every column by two for a header."""
+        from tabulate import tabulate  # which `predict` can do without
+
         alignment = ["left"] * self.labels + ["right"] * (len(cells[0]) - self.labels)
         return tabulate(cells, tablefmt=form, disable_numparse=True, colalign=alignment).split("\n")
 

@@ -23,9 +23,9 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.errors import FunctionError, InputError, NoBoundsError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.importers.outside import FunctionError, OutsidePredictor, Survival, curves_follow_risk
+from robustsurv.importers.outside import OutsidePredictor, Survival, curves_follow_risk
 from robustsurv.importers.pipelines.features import LINEAR_SCALERS, is_from, steps_of, unwrapped
 from robustsurv.importers.pipelines.model import copied_predictor
 from robustsurv.importers.pipelines.original import OriginalPipeline
