@@ -165,7 +165,7 @@ def test_validate_refuses_an_entry_for_a_model_that_was_assessed_without_it(writ
 
 def test_validate_asks_about_an_entry_that_the_model_does_not_take(write, channing):
     model = from_equation({"risk": "0.3 * (2 - gender)", "baseline_survival": {60: 0.8}})
-    with pytest.raises(DoubtError, match=r"(?s)--entry ageentry.*--drop ageentry"):
+    with pytest.raises(DoubtError, match=r"(?s)entry='ageentry'.*drop=\['ageentry'\]"):
         validate(model, write(channing), at=60, **AGES)
 
 

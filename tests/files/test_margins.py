@@ -15,7 +15,7 @@ from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.page.opening import plain_summary
 from robustsurv.assessment.page.page import render_page
 from robustsurv.cli import main
-from robustsurv.models import BoostedTrees, Cox
+from robustsurv.models import AdditiveCox, BoostedTrees, Cox
 
 random = np.random.default_rng(3)
 X = pd.DataFrame(
@@ -152,3 +152,14 @@ def test_random_errors_take_whole_steps_where_the_tolerance_allows_one():
     assert whole.random.mean == pytest.approx(((near < 0.1).sum() + (near < 0.2).sum()) / 5, rel=0.1)
     assert whole.could_cross == (near < 0.25).sum()
     assert part.random.mean == pytest.approx((1 - near / 0.09).clip(min=0).sum() / 2, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", [Cox, AdditiveCox, BoostedTrees])
+def test_changing_one_column_gives_the_risks_of_the_changed_rows_within_its_bounds(kind):
+    model, rows = kind().fit(X, y), np.arange(0, len(X), 3)
+    moved = X.iloc[rows].assign(nodes=lambda frame: frame["nodes"] // 2)
+    risks, own = RowRisks(model, model.encode(X).numpy(), 1), model.preprocessor_.positions["nodes"]
+    values, expected = model.encode(moved).numpy()[:, own], 1 - model.predict_survival(moved, [1])[:, 0]
+    assert_allclose(risks.changed(rows, own, values), expected, rtol=1e-10)
+    least, most = risks.bounds(rows, own[0], values[:, 0] - risks.x[rows, own[0]])
+    assert ((least <= expected + 1e-12) & (expected <= most + 1e-12)).all() and (least < most).any()

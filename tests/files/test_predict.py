@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +10,23 @@ import pytest
 from robustsurv import Threat
 from robustsurv.cli import main
 from robustsurv.models import Cox
+
+NOT_FOR_PREDICT = (
+    *(
+        "jinja2",
+        "lifelines",
+        "lightgbm",
+        "matplotlib",
+        "ruamel",
+        "sksurv",
+        "snakemake",
+        "tabulate",
+        "xgboost",
+    ),
+    *(f"sklearn.{name}" for name in ("ensemble", "linear_model", "metrics", "model_selection", "pipeline")),
+    *(f"robustsurv.{name}" for name in ("analysis", "attacks", "importers", "metrics", "report", "training")),
+    *("robustsurv.assessment.page", "robustsurv.benchmark.schema", "torch._dynamo"),
+)
 
 
 @pytest.fixture
@@ -78,3 +97,16 @@ def test_the_assessment_is_remembered_and_can_be_overridden(model, predict):
 def test_bad_input_prints_no_table(predict, text, options, message):
     table, errors = predict(text, "--at", "12", *options)
     assert table is None and message in errors
+
+
+def test_a_saved_model_predicts_without_loading_what_trains_draws_or_imports(model, write, tmp_path):
+    """Loading is nearly all of the time. Every model needs sklearn.base, which loads scipy.stats."""
+    model.save(tmp_path / "model")
+    arguments = ["predict", tmp_path / "model", write("age,stage,creatinine,diabetes\n70,II,1,yes\n")]
+    script = "import gc, sys; from robustsurv.cli import main; main(); print(gc.isenabled(), *sys.modules)"
+    options = ["--at", "12", "--threshold", "0.3", "--tolerance", "age=2"]
+    printed = subprocess.check_output([sys.executable, "-c", script, *arguments, *options], text=True)
+    header, _, last = printed.splitlines()
+    collecting, *loaded = last.split()
+    assert "low_12" in header and collecting == "True"
+    assert not [name for name in loaded if name.startswith(NOT_FOR_PREDICT)]

@@ -228,7 +228,7 @@ def test_what_an_earlier_version_assumed_is_shown_but_proves_nothing(findings):
 
 
 def test_findings_print_as_their_first_screen(findings):
-    assert repr(findings) == str(findings) == opening.plain_summary(findings)
+    assert repr(findings) == str(findings) and repr(findings).startswith(opening.title(findings))
     assert repr(findings).count("\n") < 30 and "It ranks patients better than chance." in repr(findings)
     score = findings.performance.scores["auc"]
     assert re.search(

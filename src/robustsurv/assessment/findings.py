@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,8 @@ from robustsurv.assessment.page.opening import plain_summary
 from robustsurv.assessment.page.page import notebook_html
 from robustsurv.assessment.report_data import Column, ErrorSource, ReportData
 from robustsurv.data.columns import label
+from robustsurv.data.files.questions import in_keywords
+from robustsurv.errors import InputError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
 from robustsurv.survival.censoring import CensoringCurve
@@ -24,11 +27,12 @@ from robustsurv.threat import Threat
 
 # A number with no more values than this is counted by value, as a category is.
 _FEW_VALUES = 5
-_UNSEEN = "(new to the model)"
+_NEW_LEVEL = "(new to the model)"
 
 Item = TypeVar("Item")
 _BAND = re.compile(r"([<≤>≥]?)=? ?[(\[]?(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)")
 _BESIDE_ITS_NUMBER = {"<": -1, "≤": -1, "": 0, "≥": 1, ">": 1}
+_in_keywords = partial(in_keywords, dataframe=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,10 +59,10 @@ class Findings(ReportData):
     """
 
     def __repr__(self) -> str:
-        return plain_summary(self)
+        return plain_summary(self, _in_keywords)
 
     def _repr_html_(self) -> str:
-        return notebook_html(self)
+        return notebook_html(self, _in_keywords)
 
 
 def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
@@ -76,13 +80,15 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
         >>> from robustsurv.data.simulation import simulate
         >>> cohort = simulate(200)
         >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
-        >>> table.to_csv("cohort.csv", index=False)
         >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
-        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1)
+        >>> findings = validate(model, table, time="years", event="died", at=1)
         >>> write_validation(findings, "validation").name
         'report.html'
     """
-    check_report_folder(Path(directory), ASSESSMENT if findings.development else VALIDATION)
+    try:
+        check_report_folder(Path(directory), ASSESSMENT if findings.development else VALIDATION)
+    except InputError as error:
+        raise InputError(_in_keywords(str(error))) from None
     return write_report(findings, Path(directory))
 
 
@@ -93,9 +99,9 @@ def describe_columns(model: FittedModel, X: pd.DataFrame) -> tuple[Column, ...]:
         known, quartiles, levels = column.dropna(), None, {}
         if name in fitted.levels_:
             # A stray cell can hold anything, such as a name, so it is not quoted.
-            counts = known.astype(object).where(known.isin(fitted.levels_[name]), _UNSEEN).value_counts()
+            counts = known.astype(object).where(known.isin(fitted.levels_[name]), _NEW_LEVEL).value_counts()
             levels = {
-                level: int(counts[level]) for level in [*fitted.levels_[name], _UNSEEN] if level in counts
+                level: int(counts[level]) for level in [*fitted.levels_[name], _NEW_LEVEL] if level in counts
             }
         elif known.nunique() <= _FEW_VALUES:
             levels = {label(value): int(count) for value, count in known.value_counts().sort_index().items()}

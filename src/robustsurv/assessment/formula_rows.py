@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import refused
 from robustsurv.errors import InputError
@@ -20,7 +21,7 @@ _FEWEST_VALUES = 10
 
 
 def formula_for_rows(
-    path: Path, model: FormulaModel, X: pd.DataFrame, threat: Threat
+    source: Source | Path, model: FormulaModel, X: pd.DataFrame, threat: Threat
 ) -> tuple[FormulaModel, Threat, list[str]]:
     """The model and the threat to use for the rows `X`, and sentences on what was assumed."""
     remarks: list[str] = []
@@ -29,7 +30,7 @@ def formula_for_rows(
         try:
             model.check_levels(X, whole_table=True)
         except UnlistedLevelsError as error:
-            raise error.as_question(path) from None
+            raise error.as_question(source) from None
         if len(answered):
             model.check_codes(answered, threat)
             threat, remarks = _with_deviations(model, answered, threat)

@@ -1,24 +1,44 @@
 """The measurement error that was stated for a model, and the model as it applies to a file's rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import quoted
 from robustsurv.data.files.tolerances import Advice, match_threat
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
+from robustsurv.errors import InputError, unknown
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.saving import estimator_of
 from robustsurv.threat import Threat
 
 
+def threat_changes(threat: Threat | Mapping[str, Any] | None, **parts: Any) -> dict[str, Any]:
+    """The arguments of a `Threat` that a caller gave, whole or as `parts`. A part of None was not given."""
+    if not isinstance(threat, Threat | Mapping | None):
+        raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
+    changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
+    changes |= {name: part for name, part in parts.items() if part is not None}
+    names = [each.name for each in fields(Threat)]
+    for name in changes.keys() - set(names):
+        raise InputError(f"threat: {unknown('argument', name, names)}")
+    for name, example in (
+        ("tolerance", '{"age": 1, "creatinine": "10%"}'),
+        ("ranges", '{"age": (18, None)}'),
+    ):
+        if not isinstance(changes.get(name, {}), Mapping):
+            raise InputError(f"{name} must be a dictionary, such as {example}, not {changes[name]!r}.")
+    return changes | {"fixed": [changes["fixed"]]} if isinstance(changes.get("fixed"), str) else changes
+
+
 def model_threat(
-    path: Path, model: Any, X: pd.DataFrame, changes: Mapping[str, Any]
+    source: Source | Path, model: Any, X: pd.DataFrame, changes: Mapping[str, Any]
 ) -> tuple[FittedModel, Threat, list[str]]:
     """The model to use for the rows `X` of a file, its threat, and sentences on what was assumed.
 
@@ -39,7 +59,7 @@ def model_threat(
         from robustsurv.assessment.formula_rows import formula_for_rows
 
         with ignoring_extrapolation():
-            model, threat, remarks = formula_for_rows(path, model, X, threat)
+            model, threat, remarks = formula_for_rows(source, model, X, threat)
     return model, threat, [describe_threat(threat), *remarks, *_about_flags(model.schema_, threat)]
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from numbers import Real
 from typing import Self
 
 import numpy as np
 
 from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
+from robustsurv.data.files.source import Source
 from robustsurv.data.time_units import as_unit, days_in, unit_in_name
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.metrics.follow_up import SAME_TIME, FollowUp
@@ -29,12 +30,12 @@ class TimeUnits:
     """The units of a model and of a file. Where only one is known, it is taken for both.
 
     Attributes:
-        source: Names the file's times in a message.
+        times: Names the file's times in a message.
         model_stated, file_stated: Whether that unit is known, and not just taken to be the other's.
     """
 
-    path: Path
-    source: str
+    source: Source
+    times: str
     model_unit: str | None
     file_unit: str | None
     model_stated: bool
@@ -42,34 +43,36 @@ class TimeUnits:
     from_entry: bool
 
     @classmethod
-    def of(cls, path: Path, columns: Mapping[str, str], model_unit: str | None, given: str | None) -> Self:
+    def of(
+        cls, source: Source, columns: Mapping[str, str], model_unit: str | None, given: str | None
+    ) -> Self:
         """`columns` are the outcome's, by role, and `given` is ``--time-unit``."""
         if "time" in columns:
-            source, shown = f'column "{columns["time"]}"', unit_in_name(columns["time"])
+            times, shown = f'column "{columns["time"]}"', unit_in_name(columns["time"])
             if "entry" in columns:
-                source = f'the time from "{columns["entry"]}" to "{columns["time"]}"'
+                times = f'the time from "{columns["entry"]}" to "{columns["time"]}"'
         else:
-            source, shown = f'the time from "{columns["start"]}" to "{columns["end"]}"', "days"
+            times, shown = f'the time from "{columns["start"]}" to "{columns["end"]}"', "days"
         given = None if given is None else as_unit(given)
         if given and shown and given != shown:
             mend = ", or rename the column if its name is wrong" * ("time" in columns)
             raise InputError(
-                f"--time-unit {given}: {source} says that it is in {shown}. This option gives the unit of "
+                f"--time-unit {given}: {times} says that it is in {shown}. This option gives the unit of "
                 f"the file's times, and --at is in the model's. Give --time-unit {shown}{mend}."
             )
         unit = given or shown
         if model_unit and unit and model_unit.lower() != unit.lower():
             if not (days_in(model_unit) and days_in(unit)):
                 raise InputError(
-                    f"{path}: {source} is in {unit} and the model's times are in {model_unit}, which cannot "
+                    f"{source}: {times} is in {unit} and the model's times are in {model_unit}, which cannot "
                     f"be converted. Give the file a time column in {model_unit}."
                 )
             if not given and "time" in columns:
-                seen = f"By its name, {source} is in {unit}, but the model's times are in {model_unit}."
+                seen = f"By its name, {times} is in {unit}, but the model's times are in {model_unit}."
                 choices = {f"it is in {unit}, and --at in {model_unit}": {"time_unit": unit}}
-                raise DoubtError(path, [FileQuestion(None, seen, choices)])
+                raise DoubtError(source, [FileQuestion(None, seen, choices)])
         stated = bool(model_unit), bool(unit)
-        return cls(path, source, model_unit or unit, unit or model_unit, *stated, "entry" in columns)
+        return cls(source, times, model_unit or unit, unit or model_unit, *stated, "entry" in columns)
 
     def outcomes(self, read: Outcomes, at: float) -> tuple[Outcomes, list[str]]:
         """In the model's unit, with sentences on what was done. They must reach `at`, with an event."""
@@ -98,11 +101,11 @@ class TimeUnits:
             )
         first = scaled[event].min(initial=np.inf)
         if scaled.max() < at * (1 - SAME_TIME):
-            fault = f"nobody in {self.path} is followed beyond {duration(scaled.max(), self.model_unit)}"
+            fault = f"nobody in {self.source} is followed beyond {duration(scaled.max(), self.model_unit)}"
             fault += " from entry" * self.from_entry
             raise InputError(f"--at {at:g}: {fault}. Choose an earlier time. {self._advice(at)}")
         if np.isfinite(first) and first > at * (1 + SAME_TIME):
-            fault = f"nobody in {self.path} has the event before {duration(first, self.model_unit)}"
+            fault = f"nobody in {self.source} has the event before {duration(first, self.model_unit)}"
             raise InputError(f"--at {at:g}: {fault}. Choose a later time. {self._advice(at)}")
         return replace(read, time=scaled), remarks
 
@@ -136,7 +139,7 @@ class TimeUnits:
         self._ask(seen, [self.file_unit or "UNIT"])
 
     def _reaches(self, last: float) -> str:
-        return f"{self.source[0].upper()}{self.source[1:]} reaches {last:,.6g}"
+        return f"{self.times[0].upper()}{self.times[1:]} reaches {last:,.6g}"
 
     def _ask(self, seen: str, units: list[str]) -> None:
         choices: dict[str, Answer]
@@ -146,7 +149,7 @@ class TimeUnits:
         else:
             both = {"time_unit": units[0], "model_time_unit": "UNIT"}
             choices = {"you name both units, such as days, months or years": both}
-        raise DoubtError(self.path, [FileQuestion(None, seen, choices, ranked=False)])
+        raise DoubtError(self.source, [FileQuestion(None, seen, choices, ranked=False)])
 
     def _advice(self, at: float) -> str:
         if not self.model_stated:
@@ -170,6 +173,8 @@ def model_unit(model: FittedModel, given: str | None) -> str | None:
 
 def check_horizon(model: FittedModel, at: float, unit: str | None, file_unit: str | None) -> None:
     """Refuse a time at which the model has no risk. `file_unit` only helps to say what was meant."""
+    if not isinstance(at, Real):
+        raise InputError(f"--at must be one number, in the model's unit of time, not {at!r}.")
     if not 0 < at < np.inf:
         raise InputError(f"--at must be a time above 0, not {at:g}.")
     meant = at * _factor(file_unit, unit)

@@ -1,7 +1,7 @@
 """A fitted model's risks against the outcomes of a cohort."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -21,7 +21,8 @@ from robustsurv.assessment.findings import (
     with_shown_levels,
 )
 from robustsurv.assessment.model_source import checked_cause, open_model
-from robustsurv.assessment.model_threat import model_threat
+from robustsurv.assessment.model_threat import model_threat, threat_changes
+from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
 from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
 from robustsurv.assessment.units import TimeUnits, check_horizon, model_unit
@@ -29,29 +30,38 @@ from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
 from robustsurv.data.files.model_cohort import ModelCohort, read_model_cohort
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion, as_flags
+from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
+from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation, refused
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes, as_threshold
-from robustsurv.threat import Threat
+from robustsurv.threat import Limits, Threat
 
 _ROWS_AT_ONCE = 10_000
 # A ratio of the observed to the predicted hazard, either way.
 _FAR_OFF = 3
 _MOST_CELLS = 5
+_AS_IT_IS = (
+    "The model was taken as it is: nothing was fitted or recalibrated on this cohort. This is an external "
+    "validation only if none of these patients helped to build it."
+)
 
 
 def validate(
     model: FittedModel | str | PathLike[str],
-    path: str | PathLike[str],
+    path: Any,
     *,
     at: float,
     threshold: float | None = None,
     cause: int | None = None,
-    by: Sequence[str] = (),
+    by: str | Sequence[str] = (),
+    tolerance: Mapping[str, float | str] | None = None,
+    ranges: Mapping[str, Limits] | None = None,
+    fixed: str | Sequence[str] | None = None,
+    category_changes: int | None = None,
     threat: Threat | Mapping[str, Any] | None = None,
     time_unit: str | None = None,
     model_time_unit: str | None = None,
@@ -59,87 +69,96 @@ def validate(
     extrapolate: bool = False,
     cohort_name: str | None = None,
     outcome_name: str | None = None,
+    directory: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Findings:
-    """What ``robustsurv validate`` finds. `write_validation` makes its two files of that.
+    """Compare a model's risks with a cohort's outcomes, as ``robustsurv validate`` does.
 
     Args:
         model: A fitted model, or what the command takes as MODEL.
-        path: CSV, TSV, Parquet or xlsx.
+        path: A dataframe, such as one of pandas, polars or Arrow, or the path of a CSV, TSV, Parquet or xlsx
+            file. Both get the same checks and questions. A dataframe is never changed.
         at: The horizon, in the model's unit. With `entry`, it counts from there, as the model's time must.
         threshold: The probability of the event by then from which one would act.
-        cause: Which of a `CauseSpecific` model's causes the file's event is, if the codes do not show it.
+        cause: Which of a `CauseSpecific` model's causes the cohort's event is, if the codes do not show it.
         by: Columns that make subgroups. A number with many values is cut into thirds.
-        threat: The measurement error, or some arguments of a `Threat` that change the model's own.
-        time_unit: Of the file's times, if it is not the model's.
+        tolerance, ranges, fixed, category_changes: The measurement error, as a `Threat` takes it. Each
+            replaces its part of `threat`, or else of what was stated for the model.
+        threat: The whole measurement error, or some arguments of a `Threat` that change the model's own.
+        time_unit: Of the cohort's times, if it is not the model's.
         model_time_unit: For a model that does not state its own.
         drop_refused: Leave out the rows that the model has no answer for, or saw nothing like.
         extrapolate: Score the rows that it saw nothing like.
         cohort_name, outcome_name: For the report. By default, the file's name, and the outcome that the model
             names, or else the column.
-        options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the file.
+        directory: A folder for the two files of `write_validation`. By default nothing is written.
+        options: As for `read_cohort`: `time`, `event`, and whatever else says how to read the table.
 
     Returns:
-        `Findings`. Its ``performance`` holds the scores, and ``as_json()`` gives everything as plain values.
+        `Findings`, which print as a summary. Their ``performance`` holds the scores, and ``as_json()`` gives
+        everything as plain values.
+
+    Raises:
+        DoubtError: The table can be read in more than one way. The message gives the keywords that decide.
 
     Example:
-        >>> from robustsurv import Threat, from_equation, validate
+        >>> from robustsurv import from_equation, validate
         >>> from robustsurv.data.simulation import simulate
         >>> cohort = simulate(200)
         >>> table = cohort.X.assign(years=cohort.y["time"], died=cohort.y["event"])
-        >>> table.to_csv("cohort.csv", index=False)
         >>> model = from_equation({"risk": "0.8 * x0 - 0.5 * x1", "baseline_survival": {1: 0.3}})
-        >>> threat = Threat(tolerance={"x0": 0.1})
-        >>> findings = validate(model, "cohort.csv", time="years", event="died", at=1, threat=threat)
+        >>> findings = validate(model, table, time="years", event="died", at=1, tolerance={"x0": 0.1})
         >>> findings.performance.scores["concordance"].low > 0.5
         True
     """
-    path, said, threshold = (
-        Path(path),
-        CohortOptions.checked(options, "validate"),
-        None if threshold is None else as_threshold(threshold, "--threshold"),
-    )
-    original, source = (
-        (open_model(model), Path(model)) if isinstance(model, str | PathLike) else (model, None)
-    )
-    _check_model(original)
-    unit = model_unit(original, model_time_unit)
-    check_horizon(original, at, unit, time_unit)
-    cohort = read_model_cohort(path, original, said, [by] if isinstance(by, str) else by)
-    cause = model_cause(path, original, cohort, said, cause)
-    units = TimeUnits.of(path, cohort.outcome_columns, unit, time_unit)
-    changes = asdict(threat) if isinstance(threat, Threat) else dict(threat or {})
-    with ignoring_extrapolation():
+    source = Source.of(path, keywords=True)
+    with source.wording_errors(), ignoring_extrapolation():
+        if directory is not None:
+            check_report_folder(Path(directory), VALIDATION)
+        reading = CohortOptions.checked(options, "validate")
+        threshold = None if threshold is None else as_threshold(threshold, "--threshold")
+        changes = threat_changes(
+            threat, tolerance=tolerance, ranges=ranges, fixed=fixed, category_changes=category_changes
+        )
+        original, model_file = _fitted_model(model)
+        unit = model_unit(original, model_time_unit)
+        check_horizon(original, at, unit, time_unit)
+
+        cohort = read_model_cohort(source, original, reading, by)
+        cause = _model_cause(source, original, cohort, reading, cause)
+        units = TimeUnits.of(source, cohort.outcome_columns, unit, time_unit)
         # An equation learns its levels from the rows, so it can judge them only after this.
-        used, error, assumed = model_threat(path, original, cohort.features, changes)
-        screened = screen_rows(path, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)
+        used, error, assumed = model_threat(source, original, cohort.features, changes)
+        screened = screen_rows(source, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)
         X, rows = cohort.features[screened.kept], cohort.rows[screened.kept]
         left_out = cohort.left_out | screened.left_out
-        _check_count(path, rows, left_out)
+        _check_count(source, rows, left_out)
         if screened.left_out:
-            used, error, assumed = model_threat(path, original, X, changes)
-        name, used = _model_name(used, source), used.for_cause(cause)
-        y, timing = units.outcomes(as_read(rows), at)
+            used, error, assumed = model_threat(source, original, X, changes)
+
+        name, used = _model_name(used, model_file), used.for_cause(cause)
+        y, about_times = units.outcomes(as_read(rows), at)
         risk = _risk(used, X, at)
         units.check_size(used, y, risk, at)
         groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
         effects = error_effects(used, X, y, error, at, threshold)
-    column = name_outcome(cohort.outcome_columns["event"], cohort.event_codes)
+
+    columns = cohort.outcome_columns
+    event = name_outcome(columns["event"], cohort.event_codes)
     own = used.outcome_name if cause in (None, 1) else None
-    # Nothing shows that the file's event is the model's, so the reader is told.
-    taken = [f"{column} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
-    taken += [f"{column} is compared with the model's cause {cause}."] * bool(cause and not own)
+    # Nothing shows that the cohort's event is the model's, so the reader is told.
+    taken = [f"{event} is taken to be the model's outcome: {own}."] * bool(own and not outcome_name)
+    taken += [f"{event} is compared with the model's cause {cause}."] * bool(cause and not own)
     found = Findings(
-        cohort=cohort_name or path.name,
+        cohort=cohort_name or source.name,
         model=name,
-        outcome=outcome_name or own or column,
-        competing=name_competing(cohort.outcome_columns, said.competing_values) if said.competing else None,
-        entry=cohort.outcome_columns.get("entry"),
+        outcome=outcome_name or own or event,
+        competing=name_competing(columns, reading.competing_values) if reading.competing else None,
+        entry=columns.get("entry"),
         time_unit=units.model_unit,
         median_follow_up=median_follow_up(y),
-        predictions="The model was taken as it is: nothing was fitted or recalibrated on this cohort. This "
-        "is an external validation only if none of these patients helped to build it.",
+        predictions=_AS_IT_IS,
         columns=describe_columns(used, X),
         left_out=left_out,
         performance=measured,
@@ -147,17 +166,22 @@ def validate(
         threat=error,
         error_source=error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
         cautions=(
-            *cause_cautions(original, cohort, said),
+            *_cause_cautions(original, cohort, reading),
             *_cautions(used, X, y, screened.extrapolated),
-            *_slips(measured, column),
+            *_slips(measured, event),
         ),
-        remarks=(*taken, *cohort.remarks, *timing, *assumed),
-        provenance=_provenance(used, source, path, said),
+        remarks=(*taken, *cohort.remarks, *map(source.worded, (*about_times, *assumed))),
+        provenance=_provenance(used, model_file, source, reading),
     )
-    return with_shown_levels(found, cohort.spellings)
+    found = with_shown_levels(found, cohort.spellings)
+    if directory is not None:
+        write_report(found, Path(directory))
+    return found
 
 
-def _check_model(model: Any) -> None:
+def _fitted_model(given: Any) -> tuple[FittedModel, Path | None]:
+    """A model that can be validated, and where it was opened from."""
+    model, file = (open_model(given), Path(given)) if isinstance(given, str | PathLike) else (given, None)
     if not isinstance(model, FittedModel) or not hasattr(model, "predictor_"):
         raise InputError(
             f"validate: this {type(model).__name__} is no fitted model. Fit one of robustsurv.models, or "
@@ -172,13 +196,14 @@ def _check_model(model: Any) -> None:
             "--entry does not change the model's. Fit it again on the time since entry, without entry_col "
             "and with the entry value as an input. Then validate that model with --entry."
         )
+    return model, file
 
 
-def _check_count(path: Path, rows: pd.DataFrame, left_out: Mapping[str, int]) -> None:
+def _check_count(source: Source, rows: pd.DataFrame, left_out: Mapping[str, int]) -> None:
     if (patients := rows["patient"].nunique()) < FEWEST_PATIENTS:
         reasons = "".join(f" {reason}: {count:,} left out." for reason, count in left_out.items())
         raise InputError(
-            f"{path}: {patients} patients can be scored, and {FEWEST_PATIENTS} are needed.{reasons}"
+            f"{source}: {patients} patients can be scored, and {FEWEST_PATIENTS} are needed.{reasons}"
         )
 
 
@@ -216,36 +241,40 @@ def _slips(measured: Performance, event: str) -> Iterator[str]:
         )
 
 
-def _model_name(model: FittedModel, source: Path | None) -> str:
+def _model_name(model: FittedModel, model_file: Path | None) -> str:
     if model.title:
         return model.title
     # Every assessment calls its file "model".
-    if hasattr(model, "assessment_") and (source is None or source.name == "model"):
+    if hasattr(model, "assessment_") and (model_file is None or model_file.name == "model"):
         return "The assessed model"
-    return source.name if source else type(model).__name__
+    return model_file.name if model_file else type(model).__name__
 
 
-def _provenance(model: FittedModel, source: Path | None, path: Path, said: CohortOptions) -> dict[str, str]:
+def _provenance(
+    model: FittedModel, model_file: Path | None, source: Source, reading: CohortOptions
+) -> dict[str, str]:
     """Names without their folders, which can tell more than the reader is meant to know."""
-    file = source and (source if source.is_file() else Path(str(source).rpartition(":")[0]))
+    file = model_file
+    if file and not file.is_file():  # FILE.py:NAME
+        file = Path(str(file).rpartition(":")[0])
     entries = {
         "Model": model.provenance,
         "Model file": file and f"{file.name}, SHA-256 {file_checksum(file)}",
-        "Cohort file": f"{path.name}, SHA-256 {file_checksum(path)}",
-        "Read with": as_flags(said.model_dump(exclude_defaults=True)),
+        "Cohort file" if source.path else "Cohort": f"{source.name}, SHA-256 {source.checksum}",
+        "Read with": source.as_options(reading.model_dump(exclude_defaults=True)),
         "Software": f"robustsurv {version('robustsurv')}",
     }
     return {label: str(text) for label, text in entries.items() if text}
 
 
-def model_cause(
-    path: Path, model: FittedModel, cohort: ModelCohort, said: CohortOptions, given: int | None
+def _model_cause(
+    source: Source, model: FittedModel, cohort: ModelCohort, reading: CohortOptions, given: int | None
 ) -> int | None:
     """None for a model of one kind of event. Otherwise the file's codes serve if they are the model's."""
     cause, column = checked_cause(model, given), cohort.outcome_columns["event"]
-    if len(model.causes_) > 1 and not (said.competing or said.censor_values):
+    if len(model.causes_) > 1 and not (reading.competing or reading.censor_values):
         raise InputError(
-            f"{path}: the model gives incidences under competing events, but nothing in the file is said to "
+            f"{source}: the model gives incidences under competing events, but nothing in the file is said to "
             "compete. If such events were censored, the model's risks would look too low. Name them with "
             "--competing-value CODE, or with --competing-event COL. If nobody had one, say so with "
             f'--censor-value and the code that "{column}" has in the censored rows.'
@@ -253,23 +282,23 @@ def model_cause(
     if cause is not None or not model.causes_:
         return cause
     own, codes = set(map(str, model.causes_)), cohort.event_codes
-    if len(codes) == 1 and not said.competing_event and {*codes, *said.competing_values} == own:
+    if len(codes) == 1 and not reading.competing_event and {*codes, *reading.competing_values} == own:
         return int(codes[0])
     if len(own) == 1:
         return model.causes_[0]
     event = name_outcome(column, codes)
     seen = f"The model has {len(own)} causes, and the file's codes do not show which of them {event} is."
     choices = {f"it is the model's cause {each}": {"cause": each} for each in model.causes_}
-    raise DoubtError(path, [FileQuestion(None, seen, choices, ranked=False)])
+    raise DoubtError(source, [FileQuestion(None, seen, choices, ranked=False)])
 
 
-def cause_cautions(model: FittedModel, cohort: ModelCohort, said: CohortOptions) -> Iterator[str]:
-    if said.competing and not model.causes_:
+def _cause_cautions(model: FittedModel, cohort: ModelCohort, reading: CohortOptions) -> Iterator[str]:
+    if reading.competing and not model.causes_:
         yield (
             "The model has one kind of event, and its risks are read as incidences. That is right for a "
             "Fine-Gray model. One that was fitted with the competing events censored overstates them."
         )
-    elif len(model.causes_) > 1 and (not said.competing or cohort.censored_codes > 1):
+    elif len(model.causes_) > 1 and (not reading.competing or cohort.censored_codes > 1):
         yield (
             "The model allows for competing events. If any of the censored rows had one, the observed risks "
             "are too high."
@@ -298,7 +327,7 @@ class _Fault:
 
 
 def screen_rows(
-    path: Path, model: FittedModel, cohort: ModelCohort, *, drop_refused: bool, extrapolate: bool
+    source: Source, model: FittedModel, cohort: ModelCohort, *, drop_refused: bool, extrapolate: bool
 ) -> Screened:
     """A row that is left out counts once, under its first reason.
 
@@ -308,7 +337,7 @@ def screen_rows(
     faults = list(_faults(model, cohort))
     unsettled = [fault for fault in faults if not (fault.answered and extrapolate)]
     if unsettled and not drop_refused:
-        raise DoubtError(path, [_question(model, cohort, fault) for fault in unsettled])
+        raise DoubtError(source, [_question(model, cohort, fault) for fault in unsettled])
     kept, left_out = np.ones(len(cohort.rows), dtype=bool), dict[str, int]()
     for fault in unsettled:
         if count := int((fault.rows & kept).sum()):

@@ -14,7 +14,18 @@ from robustsurv.commands.options.files import (
     threat_options,
 )
 
-_PASSED_ON = ("threshold", "cause", "by", "time_unit", "model_time_unit", "cohort_name", "outcome_name")
+_PASSED_ON = (
+    "at",
+    "threshold",
+    "cause",
+    "by",
+    "time_unit",
+    "model_time_unit",
+    "drop_refused",
+    "extrapolate",
+    "cohort_name",
+    "outcome_name",
+)
 
 
 def add_parser(commands: Any) -> None:
@@ -60,22 +71,20 @@ def add_parser(commands: Any) -> None:
 def run(arguments: Namespace) -> int:
     load_libraries()
     from robustsurv.assessment.model_source import prints_to_stderr
-    from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
+    from robustsurv.assessment.page.folder import PAGE
+    from robustsurv.assessment.page.opening import plain_summary
     from robustsurv.assessment.validate import validate
     from robustsurv.data.files.options import CohortOptions
+    from robustsurv.data.files.source import Source
 
-    check_report_folder(arguments.dir, VALIDATION)
     with prints_to_stderr():
         findings = validate(
             arguments.model,
-            arguments.file,
-            at=arguments.at,
-            threat=threat_options(arguments),
-            drop_refused=arguments.drop_refused,
-            extrapolate=arguments.extrapolate,
+            Source(arguments.file, keywords=False),
+            directory=arguments.dir,
             **{name: getattr(arguments, name) for name in _PASSED_ON},
+            **threat_options(arguments),
             **file_options(arguments, CohortOptions.model_fields),
         )
-    report = write_report(findings, arguments.dir)
-    print(f"{findings}\n\nThe report: {report.resolve()}")
+    print(f"{plain_summary(findings)}\n\nThe report: {(arguments.dir / PAGE).resolve()}")
     return 0

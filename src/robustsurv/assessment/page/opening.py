@@ -1,6 +1,7 @@
 """The first screen: the question, who was scored, and the verdicts."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from robustsurv.assessment.development import Development
@@ -112,8 +113,8 @@ def who(findings: ReportData) -> str:
     return text
 
 
-def plain_summary(findings: ReportData) -> str:
-    """The first screen for a terminal, with what was left out and assumed."""
+def plain_summary(findings: ReportData, worded: Callable[[str], str] = str) -> str:
+    """The first screen for a terminal, with what was left out and assumed. Its sentences are `worded`."""
     # `assess` says how it read the file before its first job.
     remarks = () if findings.development else findings.remarks
     lines = [
@@ -125,7 +126,7 @@ def plain_summary(findings: ReportData) -> str:
         *(("", f"{counted(n, 'row')} left out. {reason}.") for reason, n in findings.left_out.items()),
         ("", " ".join(["Brackets hold 95% intervals.", *remarks]).strip()),
     ]
-    return "\n".join(paragraph(one_line(text), indent) for indent, text in lines if text)
+    return "\n".join(paragraph(one_line(worded(text)), indent) for indent, text in lines if text)
 
 
 def about_subgroups(findings: ReportData) -> str:

@@ -1,5 +1,6 @@
 """The page as one HTML text, for a file or for a notebook."""
 
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -60,11 +61,11 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
     )
 
 
-def notebook_html(findings: ReportData) -> str:
+def notebook_html(findings: ReportData, worded: Callable[[str], str]) -> str:
     """The first screen without style sheets or scripts, and folded under it the page in a sandboxed frame."""
     # Without a base of its own, a link to a section would load the notebook into the frame.
     page = render_page(findings).replace("<head>", '<head>\n<base href="about:srcdoc">', 1)
-    return _template("notebook.html").render(findings=findings, page=page)
+    return _template("notebook.html").render(findings=findings, page=page, worded=worded)
 
 
 def _template(name: str) -> Template:

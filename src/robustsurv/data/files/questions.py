@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _FLAGS = {
     "skip_rows": "--skip-row",
     "keep_rows": "--keep-row",
     "ranges": "--range",
+    "directory": "--dir",
 }
 _KEYWORDS = {flag: keyword for keyword, flag in _FLAGS.items()}
 _SWITCHES = ("drop_incomplete", "drop_refused", "extrapolate")
@@ -58,7 +60,7 @@ class DoubtError(InputError):
     def __init__(self, source: Any, questions: Sequence[FileQuestion]) -> None:
         """`source` is a `Source` or a path. For a dataframe, `path` is None, and the answers are keywords."""
         self.path: Path | None = getattr(source, "path", source)
-        self.questions = questions
+        self.questions, self.keywords = questions, getattr(source, "keywords", not self.path)
         super().__init__(self.path, questions)
 
     @property
@@ -68,7 +70,8 @@ class DoubtError(InputError):
 
     def for_command_line(self) -> str:
         count = len(self.questions)
-        spell, word = (as_flags, str) if self.path else (as_keywords, in_keywords)
+        reworded = partial(in_keywords, dataframe=not self.path)
+        spell, word = (as_keywords, reworded) if self.keywords else (as_flags, str)
         lines = [f"{self.path or DATAFRAME}: {count} question{'s' * (count > 1)} about how to read it."]
         for question in self.questions:
             lines += ["", word(question.seen)]
@@ -86,7 +89,7 @@ class DoubtError(InputError):
         return "\n".join(lines)
 
     def __str__(self) -> str:
-        if not self.path:
+        if self.keywords:
             return self.for_command_line()
         keys = json.dumps(self.likeliest, ensure_ascii=False)
         as_keys = f"\n\nIn params.yaml or Python, the first choices are: {keys}" if self.likeliest else ""
@@ -118,12 +121,12 @@ def as_keywords(answer: Answer) -> str:
     return ", ".join(f"{key}={given!r}" for key, given in answer.items())
 
 
-def in_keywords(text: str) -> str:
-    """A sentence about a file and the command's flags, as one about a dataframe and keywords."""
+def in_keywords(text: str, dataframe: bool = True) -> str:
+    """A sentence about a file and the command's flags, as one about keywords and, if so, a `dataframe`."""
 
     def reworded(found: re.Match[str]) -> str:
         if not found["flag"]:
-            return f"{found['the']} dataframe" if found["the"] else found[0]
+            return f"{found['the']} dataframe" if found["the"] and dataframe else found[0]
         keyword = _KEYWORDS.get(found["flag"], found["flag"][2:].replace("-", "_"))
         if value := found["value"] or "True" * (keyword in _SWITCHES):
             return f"{keyword}={repr(value) if keyword == 'encoding' else value}{found['colon']}"

@@ -22,24 +22,26 @@ class Source:
 
     Attributes:
         path: None for a dataframe.
+        keywords: Whether messages name keywords, as they always do for a dataframe, and not flags.
         cells: A dataframe's cells in pandas, indexed by position. They are only ever read.
         index: The index of a pandas dataframe.
     """
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Any, keywords: bool = False) -> None:
         self.path = Path(table) if isinstance(table, str | PathLike) else None
         if self.path is None and not has_names(table):
             raise InputError(
                 "Give the path of a file, or a dataframe with named columns, such as one of pandas, polars "
                 f"or Arrow. This is of the type {type(table).__name__}."
             )
+        self.keywords = keywords or self.path is None
         self.cells = None if self.path else frame_cells(table)
         self.index = table.index if isinstance(table, pd.DataFrame) else None
 
     @classmethod
-    def of(cls, table: Any) -> "Source":
+    def of(cls, table: Any, keywords: bool = False) -> "Source":
         """Of a path, a dataframe or a `Source`. A lazy dataframe is collected here, once."""
-        return table if isinstance(table, Source) else cls(table)
+        return table if isinstance(table, Source) else cls(table, keywords)
 
     def __str__(self) -> str:
         return str(self.path or DATAFRAME)
@@ -59,12 +61,12 @@ class Source:
         return hashlib.sha256(columns.encode(errors="replace") + cells.tobytes()).hexdigest()
 
     def as_options(self, answer: Answer) -> str:
-        """Options as flags for a file, and as keywords for a dataframe."""
-        return as_flags(answer) if self.path else as_keywords(answer)
+        """Options as flags or as keywords."""
+        return as_keywords(answer) if self.keywords else as_flags(answer)
 
     def worded(self, text: str) -> str:
-        """A sentence about a file and flags, as one about a dataframe and keywords if this is one."""
-        return text if self.path else in_keywords(text)
+        """A sentence about a file and flags, in the words of this source."""
+        return in_keywords(text, dataframe=not self.path) if self.keywords else text
 
     @contextmanager
     def wording_errors(self) -> Iterator[None]:
