@@ -290,12 +290,13 @@ def test_it_replaces_its_own_files_and_no_others(command, rows, tmp_path, name):
 @pytest.mark.parametrize("convert", [pd.DataFrame.copy, pl.from_pandas, pa.Table.from_pandas])
 def test_a_dataframe_gives_the_findings_of_its_file_and_stays_as_it_was(rows, write, convert):
     rows = rows.round(4).assign(site=["north", "south"] * 80, age=rows["age"].mask(rows.index == 3))
-    options = {"time": "t", "event": "died", "at": 5, "threshold": 0.4, "by": "site", "time_unit": "years"}
+    rows["arm"] = np.where(rows.index < 150, "a", "b")
+    options = {"time": "t", "event": "died", "at": 5, "threshold": 0.4, "by": "site", "where": "arm=a"}
     options |= {"tolerance": {"age": 2}, "category_changes": 1, "drop_refused": True, "cohort_name": "York"}
     frame, model = convert(rows), from_equation(EQUATION)
     found, expected = (validate(model, table, **options) for table in (frame, write(rows)))
     assert replace(found, provenance={}) == replace(expected, provenance={})
-    assert found.error_effects.could_cross and found.left_out and frame.equals(convert(rows))
+    assert found.error_effects.could_cross and len(found.left_out) == 2 and frame.equals(convert(rows))
 
 
 def test_neither_the_index_nor_the_types_of_a_dataframe_matter(rows, cox):

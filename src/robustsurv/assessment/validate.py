@@ -170,7 +170,7 @@ def validate(
             *_cautions(used, X, y, screened.extrapolated),
             *_slips(measured, event),
         ),
-        remarks=(*taken, *cohort.remarks, *map(source.worded, (*about_times, *assumed))),
+        remarks=(*taken, *cohort.remarks, *about_times, *assumed),
         provenance=_provenance(used, model_file, source, reading),
     )
     found = with_shown_levels(found, cohort.spellings)
@@ -274,9 +274,9 @@ def _model_cause(
     cause, column = checked_cause(model, given), cohort.outcome_columns["event"]
     if len(model.causes_) > 1 and not (reading.competing or reading.censor_values):
         raise InputError(
-            f"{source}: the model gives incidences under competing events, but nothing in the file is said to "
-            "compete. If such events were censored, the model's risks would look too low. Name them with "
-            "--competing-value CODE, or with --competing-event COL. If nobody had one, say so with "
+            f"{source}: the model gives incidences under competing events, but nothing in the file is said "
+            "to compete. If such events were censored, the model's risks would look too low. Name them "
+            "with --competing-value CODE, or with --competing-event COL. If nobody had one, say so with "
             f'--censor-value and the code that "{column}" has in the censored rows.'
         )
     if cause is not None or not model.causes_:

@@ -143,8 +143,8 @@ def _read_model_cohort(source: Source, model: Any, said: CohortOptions, by: Sequ
         outcome_columns=spelt,
         event_codes=sorted(set(cells[rows["event"]])),
         censored_codes=event_codes(reader, outcome["event"])[~as_read(rows).ended].nunique(),
-        cautions=list(map(source.worded, cautions)),
-        left_out={source.worded(reason): count for reason, count in left_out.items() if count},
+        cautions=cautions,
+        left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
         spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}

@@ -22,7 +22,7 @@ class Source:
 
     Attributes:
         path: None for a dataframe.
-        keywords: Whether messages name keywords, as they always do for a dataframe, and not flags.
+        keywords: Whether errors name keywords, as they always do for a dataframe, and not flags.
         cells: A dataframe's cells in pandas, indexed by position. They are only ever read.
         index: The index of a pandas dataframe.
     """
@@ -61,19 +61,19 @@ class Source:
         return hashlib.sha256(columns.encode(errors="replace") + cells.tobytes()).hexdigest()
 
     def as_options(self, answer: Answer) -> str:
-        """Options as flags or as keywords."""
-        return as_keywords(answer) if self.keywords else as_flags(answer)
+        """Options as flags for a file, and as keywords for a dataframe."""
+        return as_flags(answer) if self.path else as_keywords(answer)
 
     def worded(self, text: str) -> str:
-        """A sentence about a file and flags, in the words of this source."""
-        return in_keywords(text, dataframe=not self.path) if self.keywords else text
+        """A sentence about a file and flags, as one about a dataframe and keywords if this is one."""
+        return text if self.path else in_keywords(text)
 
     @contextmanager
     def wording_errors(self) -> Iterator[None]:
-        """Inside this, the message of every `InputError` is `worded`."""
+        """Inside this, every `InputError` names keywords and not flags, if this source has `keywords`."""
         try:
             yield
         except InputError as error:
-            if not isinstance(error, DoubtError):
-                error.args = (self.worded(str(error)),)
+            if self.keywords and not isinstance(error, DoubtError):
+                error.args = (in_keywords(str(error), dataframe=not self.path),)
             raise
