@@ -11,13 +11,8 @@ from robustsurv.errors import NoBoundsError
 from robustsurv.outcomes import Array
 
 
-def plain_type(dtype: Any) -> Any:
-    """NumPy's type behind a nullable or an Arrow one."""
-    return getattr(dtype, "numpy_dtype", dtype)
-
-
 def is_single(dtype: Any) -> bool:
-    return bool(dtype.kind == "f" and plain_type(dtype) == np.float32)
+    return bool(dtype.kind == "f" and _plain_type(dtype) == np.float32)
 
 
 def in_double(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -45,7 +40,7 @@ def typed(values: Array, dtype: Any) -> pd.Series:
     column = pd.Series(values)
     if dtype.kind in "iu":
         known = values if isinstance(dtype, np.dtype) else values[~np.isnan(values)]
-        limits = np.iinfo(plain_type(dtype))
+        limits = np.iinfo(_plain_type(dtype))
         if not ((known == known.round()) & (limits.min <= known) & (known <= limits.max)).all():
             return column
     return column.astype(dtype) if dtype.kind in "iuf" else column
@@ -55,9 +50,14 @@ def typed(values: Array, dtype: Any) -> pd.Series:
 def next_in_type(values: Array, dtype: Any, upwards: Array) -> Array:
     """The nearest number of the type at or above each value, or at or below it. All are float64."""
     if dtype.kind in "iu":
-        limits = np.iinfo(plain_type(dtype))
+        limits = np.iinfo(_plain_type(dtype))
         return np.where(upwards, np.ceil(values), np.floor(values)).clip(limits.min, limits.max)
-    kind = plain_type(dtype)
+    kind = _plain_type(dtype)
     near, outwards = values.astype(kind), np.where(upwards, np.inf, -np.inf).astype(kind)
     near = np.where(np.where(upwards, near < values, near > values), np.nextafter(near, outwards), near)
     return near.clip(np.finfo(kind).min, np.finfo(kind).max).astype(float)
+
+
+def _plain_type(dtype: Any) -> Any:
+    """NumPy's type behind a nullable or an Arrow one."""
+    return getattr(dtype, "numpy_dtype", dtype)

@@ -3,7 +3,7 @@
 Once fitted, it predicts through a checked copy if it has one, and is called as it is otherwise.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -99,10 +99,8 @@ class OutsideModel(SurvivalModel):
     def _unfitted(self, seed: int) -> Any:
         return unfitted(self.estimator, self.estimator_options or {}, seed)
 
-    def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[dict[str, Any]]:
-        return [self._fit_one(split, int(seed)) for split, seed in zip(splits, seeds, strict=True)]
-
     def _fit_one(self, split: Split, seed: int) -> dict[str, Any]:
+        seed = int(seed)  # `random.seed` takes none of NumPy's integers
         train, estimator = split.train, self._unfitted(seed)
         time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
         y, name = Outcomes(time, train.outcomes.event).structured(), name_of(estimator)
