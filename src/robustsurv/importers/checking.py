@@ -79,7 +79,7 @@ class Answer(NamedTuple):
 
     def agrees(self, found: Array, expected: Array) -> Array:
         """For each row."""
-        return np.isclose(found, expected, rtol=self.tolerance, atol=self.tolerance).all(axis=1)
+        return np.asarray(np.isclose(found, expected, rtol=self.tolerance, atol=self.tolerance).all(axis=1))
 
 
 class Probe(NamedTuple):
