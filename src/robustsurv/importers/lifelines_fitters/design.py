@@ -61,7 +61,7 @@ class _Basis(NamedTuple):
     is_curve: bool = False
 
 
-class Design:
+class DesignMatrix:
     """Translates the linear predictors of one fitter.
 
     Attributes:

@@ -20,7 +20,7 @@ from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.importers.base import encoded
 from robustsurv.importers.checking import Answer, check_copy
 from robustsurv.importers.formula_model import compiled, single_columns
-from robustsurv.importers.lifelines_fitters.design import Design, through_pieces, with_ends
+from robustsurv.importers.lifelines_fitters.design import DesignMatrix, through_pieces, with_ends
 from robustsurv.importers.lifelines_fitters.model import LifelinesAFT, LifelinesCox, LifelinesModel
 from robustsurv.importers.lifelines_fitters.original import OriginalFitter
 from robustsurv.importers.searched import fall_back
@@ -140,7 +140,7 @@ def from_lifelines(fitter: Any, X: Any) -> SurvivalModel:
 
 
 def _cox(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesModel:
-    fitter, design = original.fitter, Design(frame, original.fitter.regressors)
+    fitter, design = original.fitter, DesignMatrix(frame, original.fitter.regressors)
     if fitter.baseline_estimation_method == "breslow":
         risk = design.predictor("beta_", fitter.params_, -float(fitter._norm_mean @ fitter.params_))
         trained = fitter._predicted_partial_hazards_.index
@@ -164,7 +164,7 @@ def _cox(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesModel:
 
 def _accelerated(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesModel:
     family, *parameters, sign = _ACCELERATED[original.kind]
-    design = Design(frame, original.fitter.regressors)
+    design = DesignMatrix(frame, original.fitter.regressors)
     location, ancillary = (design.predictor(str(name), original.fitter.params_[name]) for name in parameters)
     risk = -location - FAMILIES[family].median * exp(-sign * ancillary)
     preprocessor, state = _compiled(original, design, [risk, location, sign * ancillary], {}, family=family)
@@ -173,7 +173,7 @@ def _accelerated(original: OriginalFitter, frame: pd.DataFrame) -> LifelinesMode
 
 def _compiled(
     original: OriginalFitter,
-    design: Design,
+    design: DesignMatrix,
     outputs: Sequence[Expression],
     levels: Mapping[str, Sequence[object]],
     **details: Any,
