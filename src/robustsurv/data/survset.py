@@ -40,9 +40,9 @@ def mend(
     entry: str | None,
 ) -> pd.DataFrame:
     """The table with the changes that its catalogue entry lists; see `catalogue.entry.Mends`."""
-    twins = table[table["pid"].isin(merged)]
-    twins = twins.assign(pid=table["pid"].max() + 1 + pd.RangeIndex(len(twins)))
-    table = pd.concat([table[~table["pid"].isin(impossible)], twins], ignore_index=True)
+    second = table[table["pid"].isin(merged)]
+    second = second.assign(pid=table["pid"].max() + 1 + pd.RangeIndex(len(second)))
+    table = pd.concat([table[~table["pid"].isin(impossible)], second], ignore_index=True)
     for name, code in missing.items():
         column = table[name]
         is_factor = column.dtype == "category"

@@ -37,10 +37,10 @@ def _is_code(value: float) -> bool:
 def _ordinary(values: Array, counts: Array, follow_up: bool) -> int:
     """How many of the sorted values come before a wide gap with only a few beyond it."""
     steps = np.abs(np.diff(values))
-    for cut in range(max(2, len(values) - _MOST_CODES), len(values)):
+    # The cuts at a step that is wider than all before it.
+    cuts = 2 + np.flatnonzero(steps[1:] > np.maximum.accumulate(steps)[:-1])
+    for cut in cuts[cuts >= len(values) - _MOST_CODES].tolist():
         gap, extent, repeats = steps[cut - 1], abs(values[cut - 1] - values[0]), counts[cut:] > 1
-        if gap <= steps[: cut - 1].max():
-            continue
         if all(_is_code(value) or value == 0 for value in values[cut:]):
             if gap > extent or (repeats.any() and gap > 2.5 * steps[: cut - 1].max()):
                 return cut
@@ -51,7 +51,7 @@ def _ordinary(values: Array, counts: Array, follow_up: bool) -> int:
 
 def _heaps(values: Array, counts: Array) -> Array:
     """99, 999 and so on, where they are far commoner than the values beside them."""
-    heaps = np.isin(np.abs(values), NINES) & (len(values) >= 20)
+    heaps = (np.abs(values)[:, None] == NINES).any(axis=1) & (len(values) >= 20)
     for at in np.flatnonzero(heaps).tolist():
         heaps[at] = counts[at] > 4 * np.delete(counts[max(at - 5, 0) : at + 6], min(at, 5)).max()
     return heaps

@@ -1,50 +1,43 @@
-"""From a user's file to checked features, outcomes and patients, in one step that asks all its questions."""
+"""From a user's table to checked features, outcomes and patients, in one step that asks all its questions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.entry import Entry, ask_about_entry, durations, since
-from robustsurv.data.files.event_kinds import ask_about_event_kinds, keep_rows_where
+from robustsurv.data.files.entry import Entry, durations, since
 from robustsurv.data.files.events import event_codes
-from robustsurv.data.files.follow_up import as_read, check_one_row_per_follow_up, may_compete, read_follow_up
-from robustsurv.data.files.kinds import kind_of
+from robustsurv.data.files.follow_up import as_read, may_compete, read_follow_up
 from robustsurv.data.files.leaks import find_competitors, find_leaks
 from robustsurv.data.files.levels import read_levels, truth_spellings
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.patients import check_rows
 from robustsurv.data.files.questions import Answer, merged
-from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reader import CohortReader
 from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import (
-    IDENTIFIER,
     IN_DOUBT,
-    ROW_INDEX,
+    PATIENT,
     patient_column,
     settles_patient,
     why_no_feature,
     withdraw_questions,
 )
-from robustsurv.data.files.rows import repeated_rows
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.subgroups import ask_if_codes
+from robustsurv.data.files.subgroups import as_subgroups, read_groups
 from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
-from robustsurv.outcomes import Array, Outcomes, names_entry
+from robustsurv.outcomes import Array, Outcomes
 
-_OUTCOME = "the outcome"
-_PATIENT = "the patient's identifier"
 _BY_NAME, _NOT_NAMED = "dropped by name", "not named by --only"
-_NUMBERING = (ROW_INDEX, IDENTIFIER, _PATIENT)
 
 
 @dataclass(frozen=True)
 class FileCohort:
-    """A file's rows, in its order. Nothing here holds an identifier.
+    """A table's rows, in its order. Nothing here holds an identifier.
 
     Attributes:
         features: Floats and categories, with NaN where a value is missing. A model that is fitted on them
@@ -59,6 +52,7 @@ class FileCohort:
         outcome_columns: By role (`time`, `event`, `start`, `end`, `entry`), as the file spells them.
         spellings: For each category of yes and no, how the file writes those levels.
         cautions: Sentences on what may make the results wrong.
+        subgroups: Each column of `by` as a category of labels. A number with many values is cut into thirds.
     """
 
     features: pd.DataFrame
@@ -72,6 +66,7 @@ class FileCohort:
     outcome_columns: dict[str, str]
     spellings: dict[str, dict[str, str]]
     cautions: list[str]
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCohort:
@@ -98,7 +93,7 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
     Args:
         path: A CSV, TSV, Parquet or xlsx file, or any dataframe that narwhals reads, such as one of pandas,
             polars or Arrow. A dataframe's rows are numbered by position, from 0. It is never changed.
-        by: Columns that will make subgroups. One whose numbers may be codes raises a question.
+        by: Columns that make the ``subgroups``. One whose numbers may be codes raises a question.
         options: As listed above.
 
     Returns:
@@ -121,64 +116,52 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
     """
     source = Source.of(path)
     with source.wording_errors():
-        return _read_cohort(source, CohortOptions.checked(options, "read_cohort"), column_list(by))
+        return _read_cohort(CohortReader(source, CohortOptions.checked(options, "read_cohort")), by)
 
 
-def column_list(names: Any) -> list[str]:
-    """One column or several, as text."""
-    return [str(name) for name in (names if pd.api.types.is_list_like(names) else [names])]
-
-
-def _read_cohort(source: Source, said: CohortOptions, by: Sequence[str]) -> FileCohort:
-    reader = Reader(source, said.outcome_columns, said)
-    named = named_columns(reader, said)
-    keep_rows_where(reader, said.where)
-    rows = read_follow_up(reader, said)
-    invalid = f"a missing or negative time, {'no valid entry, ' * bool(said.entry)}or no event code"
+def _read_cohort(reader: CohortReader, by: Sequence[str]) -> FileCohort:
+    options, worded = reader.options, reader.source.worded
+    rows = read_follow_up(reader)
+    invalid = f"a missing or negative time, {'no valid entry, ' * bool(options.entry)}or no event code"
     reader.leave_out(reader.cells.index.difference(rows.index), invalid)
-    free = [name for name in reader.names if named.get(name, set()) <= {"--only"}]
-    id_column = reader.find(said.id, "--id") if said.id else patient_column(reader, free)
-    spelt = {role: reader.find(name, _OUTCOME) for role, name in said.outcome_roles.items()}
-    features, dropped = _features(reader, said, named, id_column, spelt.get("entry"), rows)
-    patient = number_patients(reader, id_column, rows, named)
-    copies = find_copies(reader, said, features, rows, dropped)
-    rows, features = rows[~copies], features[~copies]
-    outcomes = as_read(rows)
-    groups = [name for name in (reader.find(each, "--by") for each in by) if name not in spelt.values()]
-    for name, numbers in _rough_numbers(reader, [name for name in groups if name != id_column]).items():
-        ask_if_codes(reader, said, numbers, is_input=name in features)
-    cautions = ask_about_event_kinds(reader, named, features, rows["time"], patient[~copies])
-    unused = unused_numbers(reader, dropped, rows)
-    entry, from_zero = ask_about_entry(reader, said, named, features, unused, rows["time"])
-    rivals = _check_leaks(reader, said, named, features, dropped, rows, entry)
+    free = [name for name in reader.names if reader.named.get(name, set()) <= {"--only"}]
+    id_column = reader.find(options.id, "--id") if options.id else patient_column(reader, free)
+    features, dropped = _features(reader, id_column, rows)
+    groups = read_groups(reader, by, features, id_column, fitted=False)
+    checked = check_rows(reader, rows, features, dropped, id_column)
+    rows, features, groups = rows[checked.kept], features[checked.kept], groups[checked.kept]
+    rivals = _check_leaks(reader, features, dropped, rows, checked.entry)
     reader.stop_if_in_doubt()
-    if not said.time:
-        reader.remarks.append(f'Follow-up is the number of days from "{said.start}" to "{said.end}".')
-    if patient[~copies].duplicated().any():
+
+    if not options.time:
+        reader.remarks.append(f'Follow-up is the number of days from "{options.start}" to "{options.end}".')
+    if checked.patient.duplicated().any():
         reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
-    categories = features.select_dtypes("category")
-    spellings = {
-        name: own for name in categories if (own := truth_spellings(reader.text(name), features[name]))
-    }
-    features = mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features})
-    left_out = reader.rows_left_out + int(copies.sum())
-    numbered = pd.factorize(patient[~copies])[0]
+    for name, spellings in _spellings(reader, groups).items():
+        groups = groups.assign(**{name: groups[name].cat.rename_categories(spellings)})
+    subgroups = pd.DataFrame({name: as_subgroups(column) for name, column in groups.items()}, rows.index)
     return FileCohort(
-        features,
-        outcomes,
-        numbered,
-        id_column,
-        dropped,
-        list(map(source.worded, reader.remarks)),
-        left_out,
-        rows.index.to_numpy(),
-        spelt,
-        spellings,
-        [*cautions, *from_zero, *censoring_cautions(reader, rivals)],
+        features=mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features}),
+        outcomes=as_read(rows),
+        patient=pd.factorize(checked.patient)[0],
+        id_column=id_column,
+        dropped={name: worded(reason) for name, reason in dropped.items()},
+        remarks=list(map(worded, reader.remarks)),
+        rows_left_out=reader.rows_left_out + int((~checked.kept).sum()),
+        row_numbers=rows.index.to_numpy(),
+        outcome_columns=reader.outcome_columns,
+        spellings=_spellings(reader, features),
+        cautions=[*checked.cautions, *censoring_cautions(reader, rivals)],
+        subgroups=subgroups.reset_index(drop=True),
     )
 
 
-def censoring_cautions(reader: Reader, competitors: dict[str, int]) -> list[str]:
+def _spellings(reader: CohortReader, table: pd.DataFrame) -> dict[str, dict[str, str]]:
+    categories = table.select_dtypes("category")
+    return {name: own for name in categories if (own := truth_spellings(reader.text(name), table[name]))}
+
+
+def censoring_cautions(reader: CohortReader, competitors: dict[str, int]) -> list[str]:
     """About what `find_competitors` gave."""
     return [
         f'{count:,} of the censored rows have "{name}". If that prevents the event, as a death does, the '
@@ -187,50 +170,18 @@ def censoring_cautions(reader: Reader, competitors: dict[str, int]) -> list[str]
     ]
 
 
-def named_columns(reader: Reader, said: CohortOptions) -> dict[str, set[str]]:
-    """The options that name each column."""
-    named: dict[str, set[str]] = {}
-    for option, names in {
-        _OUTCOME: said.outcome_columns,
-        "--id": [said.id] if said.id else [],
-        "--drop": said.drop,
-        "--keep": said.keep,
-        "--category": said.categories,
-        "--number": said.numbers,
-        "--only": said.only,
-    }.items():
-        for name in names:
-            named.setdefault(reader.find(name, option), set()).add(option)
-    if sum(_OUTCOME in options for options in named.values()) < len(said.outcome_columns):
-        raise InputError(f"{reader.source}: the follow-up and each event must be different columns.")
-    for name, options in named.items():
-        roles = options - {"--only"} if "--drop" in options else options
-        # A column that was given a type can still turn out to be a leak, and be dropped.
-        roles = roles - {"--category", "--number"} if "--drop" in options else roles
-        if {"--category", "--number"} <= roles or (len(roles) > 1 and roles & {_OUTCOME, "--id", "--drop"}):
-            raise InputError(
-                f'{reader.source}: column "{name}" cannot be both {" and ".join(sorted(roles))}.'
-            )
-    return named
-
-
 def _features(
-    reader: Reader,
-    said: CohortOptions,
-    named: dict[str, set[str]],
-    id_column: str | None,
-    entry: str | None,
-    rows: pd.DataFrame,
+    reader: CohortReader, id_column: str | None, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The features, and why each other column is none."""
-    columns, dropped, known = {}, {}, bool(said.id) or settles_patient(reader, id_column)
-    others = [name for name in reader.names if _OUTCOME not in named.get(name, ())]
-    lengths = durations(_rough_numbers(reader, others), rows["time"]) if entry else {}
-    for name in others:
-        role = named.get(name, set())
+    columns, dropped, known = {}, {}, bool(reader.options.id) or settles_patient(reader, id_column)
+    entry = reader.outcome_columns.get("entry")
+    lengths = durations(reader.rough_numbers(reader.beside_outcome), rows["time"]) if entry else {}
+    for name in reader.beside_outcome:
+        role = reader.named.get(name, set())
         if role & {"--id", "--drop"}:
-            dropped[name] = _PATIENT if "--id" in role else _BY_NAME
-        elif said.only and not role:
+            dropped[name] = PATIENT if "--id" in role else _BY_NAME
+        elif reader.options.only and not role:
             dropped[name] = _NOT_NAMED
         elif name == entry and "--category" not in role and rows["entry"].nunique() > 1:
             columns[name] = rows["entry"]
@@ -252,10 +203,10 @@ def _features(
     return pd.DataFrame(columns), dropped
 
 
-def _feature(reader: Reader, name: str, role: set[str]) -> pd.Series:
+def _feature(reader: CohortReader, name: str, role: set[str]) -> pd.Series:
     if "--number" in role:
         return read_numbers(reader, name)
-    if "--category" not in role and kind_of(reader.values(name)) == "numbers":
+    if "--category" not in role and reader.values(name).kind == "numbers":
         numbers = read_numbers(reader, name, feature=True)
         # Two numbers are codes, as for sex: no patient is a tenth of the way from one to the other.
         if numbers.nunique() > 2 or any(question.column == name for question in reader.questions):
@@ -267,48 +218,8 @@ def _feature(reader: Reader, name: str, role: set[str]) -> pd.Series:
     return levels
 
 
-def number_patients(
-    reader: Reader, id_column: str | None, rows: pd.DataFrame, named: dict[str, set[str]]
-) -> pd.Series:
-    """A number for each row's patient."""
-    if id_column is None:
-        return pd.Series(np.arange(len(rows)), rows.index)
-    # As typed: an identifier may be "NA" or 999.
-    ids, values = reader.text(id_column).str.lower(), reader.values(id_column)
-    if ids.isna().any() and "--id" in named.get(id_column, ()):
-        raise InputError(
-            f'{reader.source}: column "{id_column}" is empty in {at_rows(ids.index[ids.isna()])}. '
-            "Give every row its patient."
-        )
-    if "--id" not in named.get(id_column, ()) and values.counts[values.gaps].max() > 1:
-        ids = ids.mask(values.series(values.gaps))
-    ids = ids.where(ids.notna(), ids.index.to_series())
-    patient = pd.Series(pd.factorize(ids)[0], rows.index, name=id_column)
-    if patient.duplicated().any():
-        numbers = _rough_numbers(
-            reader, [name for name in reader.names if _OUTCOME not in named.get(name, ())]
-        )
-        check_one_row_per_follow_up(reader, rows, patient, numbers)
-    return patient
-
-
-def _rough_numbers(reader: Reader, names: list[str]) -> pd.DataFrame:
-    """Those of the columns that hold numbers, read without a question, since they are no features."""
-    columns = (values for values in map(reader.values, names) if kind_of(values) == "numbers")
-    numbers = {each.name: each.series(each.under(each.settled_mark() or ".")) for each in columns}
-    return pd.DataFrame(numbers, reader.cells.index)
-
-
-def unused_numbers(reader: Reader, dropped: dict[str, str], rows: pd.DataFrame) -> pd.DataFrame:
-    """Sorted by time, a row's number stays below it, as an entry does. So only a name speaks for such."""
-    names = [name for name, why in dropped.items() if why not in _NUMBERING or names_entry(name)]
-    return _rough_numbers(reader, names).loc[rows.index]
-
-
 def _check_leaks(
-    reader: Reader,
-    said: CohortOptions,
-    named: dict[str, set[str]],
+    reader: CohortReader,
     features: pd.DataFrame,
     dropped: dict[str, str],
     rows: pd.DataFrame,
@@ -316,13 +227,13 @@ def _check_leaks(
 ) -> dict[str, int]:
     """Ask about the leaks, as they will be if a likely `entry` is one. Gives what `find_competitors` does."""
     # A time that was left out still shows which status column goes with it.
-    left_out = _rough_numbers(reader, [name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
+    left_out = reader.rough_numbers([name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
     # An answer can make an input of a doubtful column, and should not lead to one more question.
     labels = {each.column for each in reader.questions if any("id" in how for how in each.choices.values())}
     doubtful = [name for name in dropped if dropped[name] == IN_DOUBT and name not in labels]
     levels = {each.name: each.series(each.levels()) for each in map(reader.values, doubtful)}
     suspects = features.join(
-        [left_out, pd.DataFrame(levels | dict(_rough_numbers(reader, doubtful)), rows.index)]
+        [left_out, pd.DataFrame(levels | dict(reader.rough_numbers(doubtful)), rows.index)]
     )
     if entry and entry.likely:
         rows = rows.assign(entry=entry.values, time=since(entry.values, rows["time"]))
@@ -331,21 +242,18 @@ def _check_leaks(
     outcomes = as_read(rows)
     leaks = find_leaks(suspects, outcomes, rows["entry"].to_numpy() if "entry" in rows else None)
     settled = [entry.name, *entry.durations] if entry else []
-    for name in [*settled, *([reader.find(said.entry, "--entry")] if said.entry else [])]:
+    for name in [*settled, reader.outcome_columns.get("entry", "")]:
         leaks.pop(name, None)
-    rivals = {} if said.competing or said.censor_values else find_competitors(suspects[list(leaks)], outcomes)
+    is_stated = reader.options.competing or reader.options.censor_values
+    rivals = {} if is_stated else find_competitors(suspects[list(leaks)], outcomes)
     rivals = {name: count for name, count in rivals.items() if may_compete(reader, name)}
-    _ask_about_leaks(
-        reader, {name: why for name, why in leaks.items() if name not in left_out}, named, rivals
-    )
+    _ask_about_leaks(reader, {name: why for name, why in leaks.items() if name not in left_out}, rivals)
     return rivals
 
 
-def _ask_about_leaks(
-    reader: Reader, leaks: dict[str, str], named: dict[str, set[str]], rivals: dict[str, int]
-) -> None:
+def _ask_about_leaks(reader: CohortReader, leaks: dict[str, str], rivals: dict[str, int]) -> None:
     for name, why in leaks.items():
-        if "--keep" in named.get(name, ()):
+        if reader.is_named(name, "--keep"):
             reader.remarks.append(f'"{name}" was kept by name, although {why}.')
         else:
             kept, cells = withdraw_questions(reader, name)
@@ -361,27 +269,3 @@ def _ask_about_leaks(
                     competes["drop_incomplete"] = True
                 choices = {"it prevents the event, as a death does": competes} | choices
             reader.ask(name, seen, choices)
-
-
-def find_copies(
-    reader: Reader, said: CohortOptions, features: pd.DataFrame, rows: pd.DataFrame, dropped: dict[str, str]
-) -> pd.Series:
-    """The rows to leave out because they repeat an earlier one in all but a number of their own."""
-    others = {name: reader.text(name) for name in dropped}
-    own = [name for name, cells in others.items() if dropped[name] in _NUMBERING and cells.is_unique]
-    compared = [features, rows, *(cells for name, cells in others.items() if name not in own)]
-    identified = any(dropped[name] != ROW_INDEX for name in own)
-    copies, doubtful = repeated_rows(pd.concat(compared, axis=1, ignore_index=True), rows["time"], identified)
-    if said.repeats == "keep" or not (doubtful or said.repeats):
-        return copies & False
-    seen = f"{copies.sum():,} of {len(copies):,} rows repeat an earlier one"
-    seen += f" ({at_rows(rows.index[copies])})."
-    if said.repeats is None:
-        choices = {
-            "they were entered twice": {"repeats": "drop"},
-            "they are other patients": {"repeats": "keep"},
-        }
-        reader.ask(None, seen, choices)
-    elif copies.any():
-        reader.remarks.append(f"{seen} They are left out.")
-    return copies

@@ -17,14 +17,6 @@ _DAYS = (
     *("%d%b%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
 )
 FORMATS = ("ISO8601", *(day + clock for clock, day in product(("", " %H:%M", " %H:%M:%S"), _DAYS)))
-_DATE = re.compile(
-    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b.*|\d{4}-\d\d-\d\dt.*|\d{1,2}[-/. ]?[a-z]{3,9}[-/. ]?\d{2,4}\b.*"
-    r"|[a-z]{3,9} \d{1,2}, \d{4}"
-)
-
-
-def looks_like_date(cell: object, folded: str | None) -> bool:
-    return isinstance(cell, date) or _DATE.fullmatch(folded or "") is not None
 
 
 def read_dates(place: str, columns: Sequence[pd.Series], date_format: str | None) -> list[pd.Series]:

@@ -4,20 +4,18 @@ Nobody who had the event before their entry is in the file, so counting from 0 m
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks.association import FEWEST_ROWS, beyond_chance
 from robustsurv.data.files.leaks.endpoints import SHUFFLED_SHARE, STRAY_SHARE, crossings
 from robustsurv.data.files.numbers import read_numbers
-from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer, merged
-from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reader import OUTCOME, CohortReader, Reader
 from robustsurv.data.files.roles import withdraw_questions
 from robustsurv.data.files.text import matches
 from robustsurv.data.time_units import unit_in_name
@@ -43,13 +41,13 @@ class Entry:
     durations: Sequence[str] = ()
 
 
-def read_entry(reader: Reader, given: str, time: str, outcome: Collection[str]) -> pd.Series:
-    """The column that ``--entry`` names, which must be on the scale of the column `time`."""
-    name = reader.find(given, "--entry")
+def read_entry(reader: CohortReader) -> pd.Series:
+    """The column that ``--entry`` names, which must be on the scale of the time."""
+    name, time = reader.outcome_columns["entry"], reader.outcome_columns["time"]
     place, units = f'{reader.source}: --entry: "{name}"', (unit_in_name(name), unit_in_name(time))
-    if name in outcome:
+    if reader.is_named(name, OUTCOME):
         raise InputError(f'{place} is part of the outcome. Name the value of "{time}" at the start.')
-    if (kind := kind_of(reader.values(name))) != "numbers":
+    if (kind := reader.values(name).kind) != "numbers":
         dates = " With two dates, give --start and --end in place of --time and --entry." * (kind == "dates")
         raise InputError(f'{place} must hold numbers: the value of "{time}" when follow-up began.{dates}')
     if all(units) and units[0] != units[1]:
@@ -79,9 +77,7 @@ def durations(numbers: pd.DataFrame, follow_up: pd.Series) -> dict[str, pd.Index
 
 
 def ask_about_entry(
-    reader: Reader,
-    said: CohortOptions,
-    named: Mapping[str, set[str]],
+    reader: CohortReader,
     inputs: pd.DataFrame,
     unused: pd.DataFrame,
     time: pd.Series,
@@ -90,14 +86,14 @@ def ask_about_entry(
     """Ask about the likeliest time of entry, if no option has said what that column is.
 
     Args:
-        named: The options that name each column.
         inputs, unused: The columns that are a model's inputs, and the numbers that are not.
         model: If one is already fitted, the columns of its outcome by role, as far as it knows them.
 
     Returns:
         The column that was asked about, and a caution about a likely one that an option has settled.
     """
-    if said.entry or not said.time:
+    options = reader.options
+    if options.entry or not options.time:
         return None, []
     # Codes such as 0 and 6 are a category, and can be times all the same.
     levels = inputs.select_dtypes(exclude="number")
@@ -106,25 +102,27 @@ def ask_about_entry(
     }
     numbers = pd.concat([inputs.select_dtypes("number"), pd.DataFrame(coded, time.index), unused], axis=1)
     known = matches((model or {}).get("entry", ""), numbers.columns)
-    found = _entries(numbers, time, reader.find(said.time, "--time"), known)
+    found = _entries(numbers, time, reader.outcome_columns["time"], known)
     # Of several times before the end, the earlier ones are the patient's history.
     entry = max(found, key=lambda each: (names_entry(each.name), each.values.mean()), default=None)
     if entry is None:
         return None, []
     name = entry.name
-    if named.get(name, set()) & {"--keep", "--drop"}:
+    if reader.is_named(name, "--keep", "--drop"):
         if entry.likely:
             warning = f'"{name}" may be the time of entry, but time counts from 0. If follow-up began only '
             warning += f"then, the risks here are too low: give {reader.source.as_options({'entry': name})}."
             return None, [warning]
         return None, []
     lengths = {} if model is not None else durations(numbers, since(entry.values, time))
-    entry = replace(entry, durations=[other for other in lengths if other in inputs and other not in named])
+    entry = replace(
+        entry, durations=[other for other in lengths if other in inputs and other not in reader.named]
+    )
     read_so, cells = withdraw_questions(reader, name)
     choices = {f"{why}{read_so}": merged([how, cells]) for why, how in _began(reader, entry, time).items()}
     # Whatever the column is, the rest of the follow-up is known only at its end.
     rest = {"drop": entry.durations} if entry.durations else {}
-    if name in inputs or (model is None and not said.only):
+    if name in inputs or (model is None and not options.only):
         kept = merged([{"keep": [name]}, cells, rest])
         choices[f"all were followed from 0, and it is known then{read_so}"] = kept
     if model is None or name not in inputs:

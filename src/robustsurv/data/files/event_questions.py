@@ -20,12 +20,12 @@ def ask_about_codes(
     reader: Reader,
     codes: pd.Series,
     spelt: pd.Series,
-    unsaid: list[str],
+    unstated: list[str],
     has_event: bool,
     several: bool,
     inverted: bool,
 ) -> set[str]:
-    """Ask what the `unsaid` codes are, and give those that stand for the event until that is answered.
+    """Ask what the `unstated` codes are, and give those that stand for the event until that is answered.
 
     Args:
         spelt: Each code as it was typed.
@@ -38,11 +38,11 @@ def ask_about_codes(
     seen = f"holds {', '.join(listed)}."
     if inverted:
         seen += " By its name or labels, it may mark the rows without the event."
-    if rare := [code for code in unsaid if counts[code] <= 3]:
+    if rare := [code for code in unstated if counts[code] <= 3]:
         seen += f' "{spelt[rare[0]]}" is in {at_rows(codes.index[codes == rare[0]])}.'
     if not several:
-        likely, ranked = _likeliest_of_two(unsaid, inverted)
-        order = sorted(unsaid, key=lambda code: code != likely)
+        likely, ranked = _likeliest_of_two(unstated, inverted)
+        order = sorted(unstated, key=lambda code: code != likely)
         choices = {f"the event is {quoted([spelt[c]])}": {"event_values": [spelt[c]]} for c in order}
         reader.ask(name, seen, choices, ranked)
         return {likely}
@@ -51,51 +51,53 @@ def ask_about_codes(
         "event, such as an earlier death, prevents the event. After censoring the event can still happen, "
         "unseen. Censoring a competing event overstates the risk."
     )
-    ways = sorted(_ways(unsaid, counts, has_event), key=lambda way: not way[1])
-    answers = dict(_worded([list(spelt[side]) for side in way], has_event) for way in ways)
-    if nines := [code for code in unsaid if code.strip("-9") == ""]:
+    divisions = sorted(_divisions(unstated, counts, has_event), key=lambda division: not division[1])
+    answers = dict(_worded([list(spelt[side]) for side in division], has_event) for division in divisions)
+    if nines := [code for code in unstated if code.strip("-9") == ""]:
         unknown = {"missing": [f"{name}={spelt[code]}" for code in nines], "drop_incomplete": True}
-        for way in _ways([code for code in unsaid if code not in nines], counts.drop(nines), has_event):
-            meaning, answer = _worded([list(spelt[side]) for side in way], has_event)
+        for division in _divisions(
+            [code for code in unstated if code not in nines], counts.drop(nines), has_event
+        ):
+            meaning, answer = _worded([list(spelt[side]) for side in division], has_event)
             meaning = ", and ".join(filter(None, ["the nines stand for an unknown outcome", meaning]))
             answers[meaning] = {**answer, **unknown}
     reader.ask(name, seen, answers, False)
-    return set(ways[0][0])
+    return set(divisions[0][0])
 
 
-def _likeliest_of_two(unsaid: list[str], inverted: bool) -> tuple[str, bool]:
+def _likeliest_of_two(unstated: list[str], inverted: bool) -> tuple[str, bool]:
     """The code of the event, and whether anything speaks for it."""
-    if all(code.isdigit() for code in unsaid):
-        return (min if inverted else max)(unsaid, key=int), True
-    likely = [code for code in unsaid if not NOTHING_HAPPENED.search(code)]
-    return (likely[0], True) if 0 < len(likely) < len(unsaid) else (unsaid[0], False)
+    if all(code.isdigit() for code in unstated):
+        return (min if inverted else max)(unstated, key=int), True
+    likely = [code for code in unstated if not NOTHING_HAPPENED.search(code)]
+    return (likely[0], True) if 0 < len(likely) < len(unstated) else (unstated[0], False)
 
 
-def _ways(unsaid: list[str], counts: pd.Series, has_event: bool) -> Iterator[tuple[list[str], ...]]:
+def _divisions(unstated: list[str], counts: pd.Series, has_event: bool) -> Iterator[tuple[list[str], ...]]:
     """Some ways to divide the codes into the event's, the competing and the censored."""
-    quiet = [code for code in unsaid if re.search(_NOT_FOLLOWED, code)]
-    quiet = quiet if has_event or quiet != unsaid else []
+    quiet = [code for code in unstated if re.search(_NOT_FOLLOWED, code)]
+    quiet = quiet if has_event or quiet != unstated else []
     candidates = [quiet]
-    if not quiet and "0" not in counts and len(unsaid) + has_event == len(counts):
+    if not quiet and "0" not in counts and len(unstated) + has_event == len(counts):
         # Nothing shows which code is the censored one, so each is offered.
-        candidates = [[code] for code in unsaid[:_MOST_OFFERED]]
+        candidates = [[code] for code in unstated[:_MOST_OFFERED]]
 
     def without(codes: Iterable[str], *left_out: str) -> list[str]:
         return [code for code in codes if code not in left_out]
 
     for censored in candidates:
-        rest = without(unsaid, *censored)
+        rest = without(unstated, *censored)
         for event in [[]] if has_event else ([code] for code in rest[:_MOST_OFFERED]):
             yield event, without(rest, *event), censored
-            yield event, [], without(unsaid, *event)
+            yield event, [], without(unstated, *event)
         if rest:
             yield rest, [], censored
     if has_event:
-        yield [], unsaid, []
+        yield [], unstated, []
 
 
-def _worded(way: list[list[str]], has_event: bool) -> tuple[str, Answer]:
-    events, rivals, censored = way
+def _worded(division: list[list[str]], has_event: bool) -> tuple[str, Answer]:
+    events, rivals, censored = division
     clauses = [
         f"the event is {'also ' * has_event}{quoted(events)}" * bool(events),
         f"{quoted(rivals)} compete{'s' * (len(rivals) == 1)}" * bool(rivals),

@@ -26,11 +26,11 @@ def event_codes(reader: Reader, name: str) -> pd.Series:
     )
 
 
-def read_events(reader: Reader, codes: pd.Series, said: ColumnOptions) -> pd.DataFrame:
+def read_events(reader: Reader, codes: pd.Series, options: ColumnOptions) -> pd.DataFrame:
     """Whether each row had the `event`, given the codes that the user named; and any that `competes`."""
     name, held = str(codes.name), set(codes)
     place = f'{reader.source}: column "{name}"'
-    yes, rivals, no = _named_codes(place, held, said)
+    yes, rivals, no = _named_codes(place, held, options)
     named = bool(yes or rivals or no)
     spelt = reader.text(name)[codes.index]
     inverted, several = may_be_inverted(reader, codes), len(held) > 2 or bool(rivals)
@@ -38,12 +38,12 @@ def read_events(reader: Reader, codes: pd.Series, said: ColumnOptions) -> pd.Dat
         yes = {"1"}
     if yes or (several and not inverted):
         no |= {"0"} - yes - rivals
-    unsaid = sorted(held - yes - rivals - no)
-    if len(unsaid) == 1 and not several and (yes or no):
-        yes, unsaid = yes or set(unsaid), []
-    if unsaid:
+    unstated = sorted(held - yes - rivals - no)
+    if len(unstated) == 1 and not several and (yes or no):
+        yes, unstated = yes or set(unstated), []
+    if unstated:
         as_typed = spelt.fillna("").groupby(codes).first()
-        yes |= ask_about_codes(reader, codes, as_typed, unsaid, bool(yes), several, inverted)
+        yes |= ask_about_codes(reader, codes, as_typed, unstated, bool(yes), several, inverted)
     elif not yes & held:
         raise InputError(f"{place} has no events: every row is censored or competes. Check --event.")
     elif len(held) > 1 and (named or not set(map(fold, spelt.dropna().unique())) <= TRUTH.keys()):
@@ -65,12 +65,12 @@ def may_be_inverted(reader: Reader, codes: pd.Series) -> bool:
     return bool(NOTHING_HAPPENED.search(labels) if labels else _INVERTED.search(fold(codes.name)))
 
 
-def _named_codes(place: str, held: set[str], said: ColumnOptions) -> list[set[str]]:
+def _named_codes(place: str, held: set[str], options: ColumnOptions) -> list[set[str]]:
     """Those of the event, those that compete, and those that are censored."""
     given = {
-        "an --event-value": set(map(event_code, said.event_values)),
-        "a --competing-value": set(map(event_code, said.competing_values)),
-        "a --censor-value": set(map(event_code, said.censor_values)),
+        "an --event-value": set(map(event_code, options.event_values)),
+        "a --competing-value": set(map(event_code, options.competing_values)),
+        "a --censor-value": set(map(event_code, options.censor_values)),
     }
     for first, second in combinations(given, 2):
         if both := sorted(given[first] & given[second]):

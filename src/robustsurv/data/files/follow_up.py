@@ -10,11 +10,10 @@ from robustsurv.data.files.dates import read_dates
 from robustsurv.data.files.entry import read_entry, since
 from robustsurv.data.files.event_questions import NOTHING_HAPPENED
 from robustsurv.data.files.events import event_code, event_codes, may_be_inverted, read_events
-from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer
-from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reader import CohortReader, Reader
 from robustsurv.data.files.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
@@ -22,52 +21,52 @@ from robustsurv.outcomes import Outcomes
 _NEARLY_ALL = 0.9
 
 
-def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
+def read_follow_up(reader: CohortReader) -> pd.DataFrame:
     """`time` and `event` for the rows that have them, and `start`, `entry` and `competes` if they are named.
 
     The time counts from any entry.
     """
-    event_column = reader.find(options.event, "--event")
+    options, columns = reader.options, reader.outcome_columns
+    event_column = columns["event"]
     if options.time:
-        name = reader.find(options.time, "--time")
-        if kind_of(reader.values(name)) == "dates":
+        name = columns["time"]
+        if reader.values(name).kind == "dates":
             raise InputError(
                 f'{reader.source}: column "{name}" holds dates. Name two with --start and --end.'
             )
-        rows, source = pd.DataFrame({"time": read_numbers(reader, name, follow_up=True)}), f'column "{name}"'
+        rows, origin = pd.DataFrame({"time": read_numbers(reader, name, follow_up=True)}), f'column "{name}"'
         values = reader.values(name)
         no_time = pd.Series(~values.stated[values.codes], rows.index)
         # A word may be asked about, but no answer turns it into a time.
         blank = no_time | values.series(values.where(lambda word: not any(map(str.isdigit, word))))
     else:
-        names = [reader.find(str(options.start), "--start"), reader.find(str(options.end), "--end")]
+        names = [columns["start"], columns["end"]]
         start, end = read_dates(
             str(reader.source), [_date_cells(reader, n) for n in names], options.date_format
         )
         day = pd.Timedelta(days=1)
         rows = pd.DataFrame({"time": (end - start) / day, "start": (start - start.min()) / day})
-        source, no_time = f'the time from "{names[0]}" to "{names[1]}"', rows["time"].isna()
+        origin, no_time = f'the time from "{names[0]}" to "{names[1]}"', rows["time"].isna()
         blank = no_time
     codes = _with_ticks(reader, event_codes(reader, event_column))
     problems = {
-        f"{source} is missing": no_time,
-        f"{source} is negative": rows["time"] < 0,
+        f"{origin} is missing": no_time,
+        f"{origin} is negative": rows["time"] < 0,
         f'column "{event_column}" is missing': codes.isna(),
     }
     known, rival = codes.notna() & (rows["time"] >= 0), None
     timeless = blank | (rows["time"] <= 0)
     # Before the codes are read, since they are read from the rows that have a time.
-    _refuse_selective_gaps(reader, timeless, codes, _whole_outcomes(timeless, codes, options), source)
+    _refuse_selective_gaps(reader, timeless, codes, _whole_outcomes(timeless, codes, options), origin)
     if options.time and _whole_outcomes(rows["time"].isna(), codes, options).sum() > 2:
         _keep_coded_times(reader, name)
     if options.entry:
-        outcome = [reader.find(each, "the outcome") for each in options.outcome_columns]
-        entry = rows["entry"] = read_entry(reader, options.entry, name, outcome)
+        entry = rows["entry"] = read_entry(reader)
         problems |= _entry_problems(reader, entry, rows["time"], name)
-        rows["time"], source = since(entry, rows["time"]), f'the time from "{entry.name}" to "{name}"'
+        rows["time"], origin = since(entry, rows["time"]), f'the time from "{entry.name}" to "{name}"'
         known &= (entry >= 0) & (rows["time"] >= 0)
     if options.competing_event:
-        rival = _competing_column(reader, reader.find(options.competing_event, "--competing-event"))
+        rival = _competing_column(reader, columns["competing_event"])
         problems[f'column "{rival.name}" is missing'] = rival.isna()
         known &= rival.notna()
     found = [f"{problem} in {at_rows(rows.index[bad])}" for problem, bad in problems.items() if bad.any()]
@@ -79,11 +78,11 @@ def read_follow_up(reader: Reader, options: CohortOptions) -> pd.DataFrame:
     if not rows["time"].any():
         reader.stop_if_in_doubt()
         raise InputError(
-            f"{reader.source}: no row has both an event code and a follow-up above 0 in {source}."
+            f"{reader.source}: no row has both an event code and a follow-up above 0 in {origin}."
         )
     events = read_events(reader, codes[rows.index], options)
     censored = codes.notna() & ~codes.isin(set(codes[rows.index][events.any(axis=1)]))
-    _refuse_selective_gaps(reader, timeless, codes, censored, source)
+    _refuse_selective_gaps(reader, timeless, codes, censored, origin)
     if options.entry:
         at_once = int(rows["time"].eq(0).sum())
         reader.remarks.append(
@@ -108,39 +107,6 @@ def as_read(rows: pd.DataFrame) -> Outcomes:
     """The outcomes in what `read_follow_up` gave."""
     competes = rows["competes"].to_numpy(bool) if "competes" in rows else None
     return Outcomes.of_flags(rows["time"].to_numpy(float), rows["event"].to_numpy(bool), competes)
-
-
-def check_one_row_per_follow_up(
-    reader: Reader, rows: pd.DataFrame, patient: pd.Series, numbers: pd.DataFrame
-) -> None:
-    """Refuse start-stop data: rows of a patient that each begin where another ends.
-
-    Read as separate follow-ups from time 0, they would count the same time at risk again and again.
-    """
-    repeated = patient.duplicated(keep=False)
-    later_rows = patient.duplicated().sum()
-    if not later_rows:
-        return
-    time = rows["time"]
-    # The other column is the start of a period that ends at `time`, or its end, or the start of its length.
-    periods = [(f'"{name}"', numbers[name], time) for name in numbers]
-    periods += [(f'"{name}"', time, numbers[name]) for name in numbers]
-    periods += [(f'"{name}"', numbers[name], numbers[name] + time) for name in numbers]
-    if "start" in rows:
-        periods += [("the dates", rows["start"], rows["start"] + time + gap) for gap in (0, 1)]
-    for source, start, stop in periods:
-        lasting = repeated & (stop > start)
-        starts, stops = (
-            pd.MultiIndex.from_arrays([patient[lasting], t[lasting].round(6)]) for t in (start, stop)
-        )
-        continued = starts.isin(stops)
-        if np.sum(continued) > 0.8 * later_rows:
-            raise InputError(
-                f'{reader.source}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
-                f"periods with start and stop times ({at_rows(rows.index[lasting][continued])} begin where "
-                "another ends). Keep one row per patient, with the baseline values and the whole follow-up. "
-                "For visits over time, see RecurrentCox in robustsurv.models."
-            )
 
 
 def may_compete(reader: Reader, name: str) -> bool:
@@ -189,10 +155,10 @@ def _date_cells(reader: Reader, name: str) -> pd.Series:
 def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
     """One code and blanks is a column of ticks. Leaving its blanks out would leave out all the censored."""
     name, values = str(codes.name), reader.values(str(codes.name))
-    unsaid = values.gaps & ~values.among(values.reading.missing)
-    if codes.nunique() != 1 or not values.counts[unsaid].any():
+    unstated = values.gaps & ~values.among(values.reading.missing)
+    if codes.nunique() != 1 or not values.counts[unstated].any():
         return codes
-    blanks, ticks = values.spelt(unsaid), values.spelt(values.stated)
+    blanks, ticks = values.spelt(unstated), values.spelt(values.stated)
     other = "1" if codes.eq("0").any() else "0"
     changes = dict.fromkeys(blanks, other) | (dict.fromkeys(ticks, "1") if other == "0" else {})
     choices: dict[str, Answer] = {f"an empty cell stands for {other}": {"recode": {name: changes}}}
@@ -202,7 +168,9 @@ def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
             "recode": {name: dict.fromkeys(ticks, "1")},
             "drop_incomplete": True,
         }
-    reader.ask(name, f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unsaid))}.", choices)
+    reader.ask(
+        name, f"holds only {quoted(ticks)}, and is empty in {at_rows(values.rows(unstated))}.", choices
+    )
     return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)
 
 
@@ -225,7 +193,7 @@ def _keep_coded_times(reader: Reader, name: str) -> None:
 
 
 def _refuse_selective_gaps(
-    reader: Reader, timeless: pd.Series, codes: pd.Series, outcome: pd.Series, source: str
+    reader: Reader, timeless: pd.Series, codes: pd.Series, outcome: pd.Series, origin: str
 ) -> None:
     """A date of death is empty for the living, and a cohort without them would all die."""
     gaps, name = timeless & outcome, str(codes.name)
@@ -241,7 +209,7 @@ def _refuse_selective_gaps(
     ]
     who = "the living, or those without the event," if living else "the rows of one outcome"
     raise InputError(
-        f'{reader.source}: {who} have no time: {source} has none where "{name}" is {quoted(cells)} '
+        f'{reader.source}: {who} have no time: {origin} has none where "{name}" is {quoted(cells)} '
         f"({at_rows(codes.index[gaps])}). Leaving them out would make every risk wrong. In the file, give "
         "each row the time of its event, or else of its last contact."
         + f" {quoted(fillers)} may hold that for these rows."

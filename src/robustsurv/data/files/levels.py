@@ -5,12 +5,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.kinds import FEW_LEVELS
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.spelling import DASHES, TRUTH, canonical_level, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
-from robustsurv.data.files.values import Values
+from robustsurv.data.files.values import FEW_LEVELS, Values
 
 # Fewer cells than this show no pattern.
 FEWEST_CELLS = 3
@@ -63,12 +62,12 @@ def ask_about_hidden_levels(reader: Reader, name: str, distinct: int) -> bool:
     if distinct > FEW_LEVELS:
         return False
     values = reader.values(name)
-    filled, gaps = values.counts[values.filled].sum(), values.counts[values.unsaid_gaps].sum()
+    filled, gaps = values.counts[values.filled].sum(), values.counts[values.unstated_gaps].sum()
     spellings, drop = values.spelt(values.filled), {"it is not needed": {"drop": [name]}}
     common = values.spelt(values.filled & (values.counts >= max(10, filled / 10)) & ~values.numeric)
     cased = common if distinct == 1 else [cell for cell in common if _GENOTYPE.fullmatch(cell)]
     if min(filled, gaps) >= FEWEST_CELLS and (distinct == 1 or _TICKS.issuperset(map(fold, spellings))):
-        empty = values.spelt(values.unsaid_gaps)
+        empty = values.spelt(values.unstated_gaps)
         changes = dict.fromkeys(empty, "no") | dict.fromkeys(spellings, "yes")
         if TRUTH.get(canonical_level(spellings[0])) == "no":
             changes = dict.fromkeys(empty, "yes")
@@ -106,7 +105,7 @@ def note_what_pandas_loses(reader: Reader, name: str) -> None:
 def _ask_about_gaps(reader: Reader, values: Values, spellings: list[str]) -> None:
     """A dash or NA is doubted unless the file's numbers use it too. Beside EU and APAC, NA always is."""
     for word in ("na", "null", *sorted(DASHES)):
-        cells = values.unsaid_gaps & values.where(word.__eq__)
+        cells = values.unstated_gaps & values.where(word.__eq__)
         if values.counts[cells].sum() < FEWEST_CELLS:
             continue
         unusual = word not in reader.gap_spellings and (

@@ -8,38 +8,29 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment_record import AssessmentRecord
-from robustsurv.data.columns import is_numeric
-from robustsurv.data.files.cohort import (
-    censoring_cautions,
-    column_list,
-    find_copies,
-    named_columns,
-    number_patients,
-    unused_numbers,
-)
-from robustsurv.data.files.entry import ask_about_entry
-from robustsurv.data.files.event_kinds import ask_about_event_kinds, keep_rows_where
+from robustsurv.data.files.cohort import censoring_cautions
 from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, read_follow_up
-from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.leaks import find_competitors
 from robustsurv.data.files.leaks.endpoints import names_a_death
-from robustsurv.data.files.levels import read_levels, truth_spellings
+from robustsurv.data.files.levels import truth_spellings
 from robustsurv.data.files.new_patients import assessed_id, model_columns, model_sources
-from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
-from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.patients import check_rows
+from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.subgroups import ask_if_codes
+from robustsurv.data.files.subgroups import read_groups
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import InputError
 
+_FROM_ENTRY = "The model's time is taken to count from entry too."
+
 
 @dataclass(frozen=True)
 class ModelCohort:
-    """Every table is indexed by the file's row numbers.
+    """Every table is indexed by a file's row numbers, or a dataframe's positions.
 
     Attributes:
         rows: `time` in the file's unit and from any entry, `event`, any that `competes`, and a number for
@@ -68,88 +59,95 @@ class ModelCohort:
     spellings: dict[str, dict[str, str]]
 
 
-def read_model_cohort(path: Any, model: Any, said: CohortOptions, by: Sequence[str] = ()) -> ModelCohort:
-    """Columns that neither the model nor an option names raise no question on their cells."""
+def read_model_cohort(path: Any, model: Any, options: CohortOptions, by: Sequence[str] = ()) -> ModelCohort:
+    """Of a path, a dataframe or a `Source`. Only the model's columns and named ones raise a question."""
     source = Source.of(path)
     with source.wording_errors():
-        return _read_model_cohort(source, model, said, column_list(by))
+        return _read_model_cohort(CohortReader(source, options, model.schema_.readings), model, by)
 
 
-def _read_model_cohort(source: Source, model: Any, said: CohortOptions, by: Sequence[str]) -> ModelCohort:
-    fitted = model.preprocessor_
-    reader = Reader(source, said.outcome_columns, said, fitted.readings_)
-    left_out = {"They are no patients (--skip-row)": reader.rows_left_out}
-    left_out |= keep_rows_where(reader, said.where)
-    first_remark = len(reader.remarks)
-    named = named_columns(reader, said)
-    spelt = {
-        role: reader.find(name, f"--{role}".replace("_", "-")) for role, name in said.outcome_roles.items()
-    }
+def _read_model_cohort(reader: CohortReader, model: Any, by: Sequence[str]) -> ModelCohort:
+    options, schema = reader.options, model.schema_
     # The entry is known at the start, so it can be an input, or make subgroups.
-    outcome = {role: name for role, name in spelt.items() if role != "entry"}
-    id_column = reader.find(said.id, "--id") if said.id else assessed_id(reader, model)
-    dropped = [name for name, options in named.items() if "--drop" in options]
-    sources = model_sources(reader, fitted, [id_column, *outcome.values(), *dropped])
-    _check_roles(reader, said, named, sources, outcome)
+    outcome = [name for role, name in reader.outcome_columns.items() if role != "entry"]
+    id_column = reader.find(options.id, "--id") if options.id else assessed_id(reader, model)
+    dropped = [name for name in reader.named if reader.is_named(name, "--drop")]
+    sources = model_sources(reader, schema, [id_column, *outcome, *dropped])
+    taken = set(sources.values())
+    _check_roles(reader, sources)
 
-    rows = read_follow_up(reader, said)
+    first_remark = len(reader.remarks)
+    rows = read_follow_up(reader)
     remarks, incomplete = reader.remarks[first_remark:], reader.cells.index.difference(rows.index)
-    invalid = "The time is missing or negative" + ", the entry is not valid" * bool(said.entry)
-    left_out[f"{invalid}, or the event is missing"] = len(incomplete)
     reader.leave_out(incomplete, "no outcome")
-    others = [name for name in reader.names if name not in (*sources.values(), *outcome.values())]
+    others = [name for name in reader.beside_outcome if name not in taken]
     id_column = id_column or patient_column(reader, [name for name in others if name not in dropped])
-    features = model_columns(reader, fitted, sources)
-    taken = dict.fromkeys(outcome.values(), "is part of the outcome") | {id_column: "names the patient"}
-    inputs = pd.DataFrame({sources[name]: features[name] for name in sources})
-    groups = _subgroup_columns(reader, said, by, named, taken, inputs)
-    patient = number_patients(reader, id_column, rows, named)
-    unused = _numbering(reader, others, id_column)
-    copies = find_copies(reader, said, features, rows, unused)
-    left_out["They repeat an earlier row"] = int(copies.sum())
-    cautions = ask_about_event_kinds(reader, named, inputs, rows["time"][~copies], patient[~copies])
-    made_with, numbers = assessed_outcome(model), unused_numbers(reader, unused, rows)
-    cautions += ask_about_entry(reader, said, named, inputs, numbers, rows["time"], made_with)[1]
-    # A column with two roles is read twice, and only the first answers allow for its role in the outcome.
-    first = {question.seen: question for question in reversed(reader.questions)}
-    reader.questions = [question for question in reader.questions if first[question.seen] is question]
+    features = model_columns(reader, schema, sources)
+    inputs = features.set_axis(list(sources.values()), axis=1)
+    groups = read_groups(reader, by, inputs, id_column, fitted=True)
+    made_with = assessed_outcome(model)
+    checked = check_rows(reader, rows, inputs, _numbering(reader, others, id_column), id_column, made_with)
     if reader.questions:
         _offer_to_drop_refused(reader, model, features, sources)
     reader.stop_if_in_doubt()
 
-    if patient[~copies].duplicated().any():
+    kept, cautions = checked.kept, checked.cautions
+    if checked.patient.duplicated().any():
         remarks.append(f'Rows that share "{id_column}" count as one patient in the intervals.')
-    if said.entry and "entry" not in made_with:
-        taken_so = "The model's time is taken to count from entry too."
-        same_time = matches(made_with.get("time", ""), [outcome["time"]])
-        if same_time and spelt["entry"] in sources.values():
-            raise InputError(
-                f'--entry: the model was made from "{outcome["time"]}" as it stands, with the input '
-                f'"{spelt["entry"]}", so its time does not count from entry. Assess again with --entry.'
-            )
-        if same_time:
-            cautions.append(
-                f'{taken_so} It was made from "{outcome["time"]}" without --entry, so check that.'
-            )
+    if options.entry and "entry" not in made_with:
+        if caution := _check_entry(reader, made_with, taken):
+            cautions.append(caution)
         else:
-            remarks.append(taken_so)
-    if not (said.competing or said.censor_values):
+            remarks.append(_FROM_ENTRY)
+    if not (options.competing or options.censor_values):
         cautions += _about_deaths(reader, others, rows)
-    cells = reader.text(outcome["event"]).fillna("")
+    invalid = "The time is missing or negative" + ", the entry is not valid" * bool(options.entry)
+    left_out = reader.left_out | {
+        f"{invalid}, or the event is missing": len(incomplete),
+        "They repeat an earlier row": int((~kept).sum()),
+    }
+    event = reader.outcome_columns["event"]
     return ModelCohort(
-        features=features[~copies],
-        rows=rows.drop(columns=["start", "entry"], errors="ignore").assign(patient=patient)[~copies],
-        by=groups[~copies],
-        outcome_columns=spelt,
-        event_codes=sorted(set(cells[rows["event"]])),
-        censored_codes=event_codes(reader, outcome["event"])[~as_read(rows).ended].nunique(),
+        features=features[kept],
+        rows=rows[kept].drop(columns=["start", "entry"], errors="ignore").assign(patient=checked.patient),
+        by=groups[kept],
+        outcome_columns=reader.outcome_columns,
+        event_codes=sorted(set(reader.text(event).fillna("")[rows["event"]])),
+        censored_codes=event_codes(reader, event)[~as_read(rows).ended].nunique(),
         cautions=cautions,
         left_out={reason: count for reason, count in left_out.items() if count},
-        remarks=remarks + _recoded(reader, [*outcome.values(), *sources.values()]),
+        remarks=remarks + _recoded(reader, [*outcome, *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
         spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
-        | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in fitted.levels_},
+        | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in schema.levels},
     )
+
+
+def _check_roles(reader: CohortReader, sources: dict[str, str]) -> None:
+    for name in sources.values():
+        if reader.is_named(name, OUTCOME):
+            raise InputError(
+                f'{reader.source}: "{name}" is an input of the model, so it cannot be the outcome.'
+            )
+        is_dropped = reader.is_named(name, "--drop")
+        if is_dropped or (reader.options.only and name not in reader.named):
+            raise InputError(
+                f'{reader.source}: the model needs "{name}", which {"--drop" if is_dropped else "--only"} '
+                "leaves out. Remove that option: columns that the model does not take are ignored anyway."
+            )
+
+
+def _check_entry(reader: CohortReader, made_with: dict[str, str], inputs: set[str]) -> str | None:
+    """For a model that knows of no entry: an error or a caution, if it was made from this very time."""
+    time, entry = reader.outcome_columns["time"], reader.outcome_columns["entry"]
+    if not matches(made_with.get("time", ""), [time]):
+        return None
+    if entry in inputs:
+        raise InputError(
+            f'--entry: the model was made from "{time}" as it stands, with the input "{entry}", so its time '
+            "does not count from entry. Assess again with --entry."
+        )
+    return f'{_FROM_ENTRY} It was made from "{time}" without --entry, so check that.'
 
 
 def assessed_outcome(model: Any) -> dict[str, Any]:
@@ -157,34 +155,14 @@ def assessed_outcome(model: Any) -> dict[str, Any]:
     return AssessmentRecord.of(model).outcome
 
 
-def _about_deaths(reader: Reader, others: list[str], rows: pd.DataFrame) -> list[str]:
+def _about_deaths(reader: CohortReader, others: list[str], rows: pd.DataFrame) -> list[str]:
     deaths = {name: event_codes(reader, name) for name in others if names_a_death(name)}
     marks = pd.DataFrame({name: 1.0 * codes.eq("1") for name, codes in deaths.items()}, rows.index)
     return censoring_cautions(reader, find_competitors(marks, as_read(rows))) if deaths else []
 
 
-def _check_roles(
-    reader: Reader,
-    said: CohortOptions,
-    named: dict[str, set[str]],
-    sources: dict[str, str],
-    outcome: dict[str, str],
-) -> None:
-    for name in sources.values():
-        options = named.get(name, set())
-        if name in outcome.values():
-            raise InputError(
-                f'{reader.source}: "{name}" is an input of the model, so it cannot be the outcome.'
-            )
-        if "--drop" in options or (said.only and not options):
-            raise InputError(
-                f'{reader.source}: the model needs "{name}", which {"--only" if not options else "--drop"} '
-                "leaves out. Remove that option: columns that the model does not take are ignored anyway."
-            )
-
-
 def _offer_to_drop_refused(
-    reader: Reader, model: Any, features: pd.DataFrame, sources: dict[str, str]
+    reader: CohortReader, model: Any, features: pd.DataFrame, sources: dict[str, str]
 ) -> None:
     """Where the model has no answer for a missing input, an answer that makes one also leaves its row out."""
     with ignoring_extrapolation():
@@ -199,33 +177,7 @@ def _offer_to_drop_refused(
             reader.questions[at] = replace(question, choices=choices)
 
 
-def _subgroup_columns(
-    reader: Reader,
-    said: CohortOptions,
-    by: Sequence[str],
-    named: dict[str, set[str]],
-    taken: dict[str | None, str],
-    inputs: pd.DataFrame,
-) -> pd.DataFrame:
-    columns = {}
-    for name in (reader.find(each, "--by") for each in by):
-        options = named.get(name, set())
-        if name in taken:
-            raise InputError(f'--by: "{name}" {taken[name]}. Name groups that are known at the start.')
-        if "--category" in options:
-            columns[name] = read_levels(reader, name)
-        elif name in inputs:
-            columns[name] = inputs[name]
-        elif "--number" in options or kind_of(reader.values(name)) == "numbers":
-            columns[name] = read_numbers(reader, name)
-        else:
-            columns[name] = read_levels(reader, name)
-        if is_numeric(columns[name]):
-            ask_if_codes(reader, said, columns[name].rename(name), fitted=True)
-    return pd.DataFrame(columns, reader.cells.index)
-
-
-def _numbering(reader: Reader, others: list[str], id_column: str | None) -> dict[str, str]:
+def _numbering(reader: CohortReader, others: list[str], id_column: str | None) -> dict[str, str]:
     """Why each unused column is no feature. A row's own number must not hide that it repeats another."""
     questions, reasons = list(reader.questions), dict.fromkeys(others, "")
     for name in others:
@@ -237,7 +189,7 @@ def _numbering(reader: Reader, others: list[str], id_column: str | None) -> dict
     return reasons
 
 
-def _recoded(reader: Reader, names: list[str]) -> list[str]:
+def _recoded(reader: CohortReader, names: list[str]) -> list[str]:
     """A recode can fill a gap, so the reader of the results is told how often one applied."""
     remarks = []
     for values in (reader.values(name) for name in names if reader.readings[name].recode):

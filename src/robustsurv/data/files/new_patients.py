@@ -16,7 +16,7 @@ from robustsurv.data.files.roles import PATIENT_NAME
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import at_rows, matches, quoted
 from robustsurv.data.files.values import DAYS
-from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError
 from robustsurv.outcomes import name_words
 
@@ -65,12 +65,12 @@ def read_patients(path: Any, model: Any, **options: Any) -> pd.DataFrame:
 
 def read_new_patients(path: Any, model: Any, id_column: str | None, options: ReadingOptions) -> NewPatients:
     """Without `id_column`, the rows are labelled by the assessment's, or else by any identifier."""
-    fitted = model.preprocessor_
-    reader = Reader(Source.of(path), fitted.columns_ if fitted.named_ else (), options, fitted.readings_)
+    schema = model.schema_
+    reader = Reader(Source.of(path), schema.columns if schema.named else (), options, schema.readings)
     id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
-    id_column = id_column or _identifier(reader, fitted)
-    sources, remarks = model_sources(reader, fitted, [id_column]), reader.remarks
-    features = model_columns(reader, fitted, sources)
+    id_column = id_column or _identifier(reader, schema)
+    sources, remarks = model_sources(reader, schema, [id_column]), reader.remarks
+    features = model_columns(reader, schema, sources)
     reader.stop_if_in_doubt()
     for source in sources.values():
         if (blank := reader.readings[source].recode.get("")) and (empty := reader.text(source).isna()).any():
@@ -86,11 +86,11 @@ def assessed_id(reader: Reader, model: Any) -> str | None:
     return reader.find(name, "--id") if matches(name, reader.names) else None
 
 
-def _identifier(reader: Reader, fitted: Preprocessor) -> str | None:
+def _identifier(reader: Reader, schema: Schema) -> str | None:
     """Of the other columns that are named like a patient's identifier, the one that tells most rows apart."""
-    if not fitted.named_ and len(reader.names) <= len(fitted.columns_):
+    if not schema.named and len(reader.names) <= len(schema.columns):
         return None
-    inputs = {found for name in fitted.columns_ for found in matches(name, reader.names)}
+    inputs = {found for name in schema.columns for found in matches(name, reader.names)}
     candidates, rows = {}, len(reader.cells)
     for name in (name for name in reader.names if name not in inputs):
         words = name_words(name)
@@ -103,16 +103,16 @@ def _identifier(reader: Reader, fitted: Preprocessor) -> str | None:
     return max(candidates, key=lambda name: candidates[name], default=None)
 
 
-def model_columns(reader: Reader, fitted: Preprocessor, sources: dict[str, str]) -> pd.DataFrame:
+def model_columns(reader: Reader, schema: Schema, sources: dict[str, str]) -> pd.DataFrame:
     """The `sources`, under the model's names and with its levels."""
     # An equation may have no plausible range that would show 999 to be a code. The other rows show it.
-    ends = dict(zip(fitted.numeric_, fitted.ranges_.plausible.T, strict=True))
+    ends = dict(zip(schema.numbers, schema.ranges.plausible.T, strict=True))
     bounded = {name: bool(np.isfinite(own).any()) for name, own in ends.items()}
     columns = {
-        name: _column(reader, source, fitted.levels_.get(name), bounded.get(name, True))
+        name: _column(reader, source, schema.levels.get(name), bounded.get(name, True))
         for name, source in sources.items()
     }
-    return mark_as_read(pd.DataFrame(columns), fitted.readings_)
+    return mark_as_read(pd.DataFrame(columns), schema.readings)
 
 
 def _column(reader: Reader, name: str, levels: list[str] | None, bounded: bool) -> pd.Series:
@@ -128,19 +128,19 @@ def _column(reader: Reader, name: str, levels: list[str] | None, bounded: bool) 
     return values.series(numbers_without_codes(reader, name, fewest=_FEWEST_ROWS))
 
 
-def model_sources(reader: Reader, fitted: Preprocessor, others: Collection[str | None]) -> dict[str, str]:
+def model_sources(reader: Reader, schema: Schema, others: Collection[str | None]) -> dict[str, str]:
     """The file's column for each of the model's. Unnamed ones match by position, without the `others`."""
-    if not fitted.named_:
+    if not schema.named:
         names = [name for name in reader.names if name not in others]
-        if len(names) != len(fitted.columns_):
+        if len(names) != len(schema.columns):
             raise InputError(
-                f"{reader.source}: the model was fitted on an array of {len(fitted.columns_)} unnamed "
+                f"{reader.source}: the model was fitted on an array of {len(schema.columns)} unnamed "
                 f"columns, but the file has {len(names)}. Give just those, in order, and name any other --id."
             )
-        return dict(zip(fitted.columns_, names, strict=True))
-    if lacking := [name for name in fitted.columns_ if not matches(name, reader.names)]:
+        return dict(zip(schema.columns, names, strict=True))
+    if lacking := [name for name in schema.columns if not matches(name, reader.names)]:
         raise InputError(
             f"{reader.source}: the model needs {quoted(lacking, 30)}, which the file lacks. "
             "Rename the column that holds each, or add it, with empty cells where it is unknown."
         )
-    return {name: reader.find(name, "the model") for name in fitted.columns_}
+    return {name: reader.find(name, "the model") for name in schema.columns}

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.codes import suspected_codes
-from robustsurv.data.files.kinds import FEW_LEVELS, commonest_unit
 from robustsurv.data.files.levels import COMMON, ask_about_hidden_levels, note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.spelling import DASHES, NINES, code_key
 from robustsurv.data.files.text import at_rows, fold, quoted, tidy
-from robustsurv.data.files.values import DAYS, Values
+from robustsurv.data.files.values import DAYS, FEW_LEVELS, Values
 from robustsurv.outcomes import Array
 
 _LIMIT = re.compile(r"(?:[<>≤≥~]=? ?(?=[\d.,-])|(?=\d+ ?\+))(?P<number>-?[\d.,]*\d)\D*")
@@ -26,7 +25,7 @@ _MOST_LISTED = 30
 def read_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False) -> pd.Series:
     """Decide a column's unit and codes, and read it. A `feature` could also be a category, or be left out."""
     values = reader.values(name)
-    unit = commonest_unit(values)
+    unit = values.commonest_unit
     with_unit = values.numeric & (values.amounts[1] == unit)
     without = values.numeric & ~with_unit & ~values.recoded
     if values.durations or values.counts[with_unit].sum() > values.counts[without].sum():
@@ -51,7 +50,8 @@ def numbers_without_codes(
     _ask_about_erased(reader, reader.values(name), follow_up)
     numbers, values = cell_numbers(reader, name, follow_up=follow_up, feature=feature), reader.values(name)
     codes = _ask_about_codes(reader, values, numbers, follow_up, fewest)
-    numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    if codes:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
     if feature:
         _ask_about_dashes(reader, values, numbers)
         _ask_about_ticks(reader, values, numbers)
@@ -108,8 +108,10 @@ def _decimal_mark(reader: Reader, values: Values) -> str:
 
 def _may_be_thousands(values: Values) -> bool:
     """Whether three decimals stand beside far larger whole numbers, as 1.754 does beside 888."""
-    cells = values.numeric & np.isin(values.amounts[1], ["", values.reading.unit])
+    cells = values.numeric & ((values.amounts[1] == "") | (values.amounts[1] == values.reading.unit))
     numbers = np.repeat(values.either[cells], values.counts[cells])
+    if numbers.max(initial=0) < 100:
+        return False
     numbers = numbers[(numbers % 1 > 0) | ((numbers >= 0) & ~np.isin(numbers, NINES))]  # those may be codes
     fractions, whole = numbers[numbers % 1 > 0], numbers[numbers % 1 == 0]
     if not (len(fractions) and len(whole)) or fractions.min() < 1 or numbers.max() >= 1000:
@@ -176,6 +178,8 @@ def _ask_about_codes(
         if cells.any()
         for code in suspected_codes(numbers[cells], values.counts[cells], follow_up)
     }
+    if not suspects:
+        return []
     suspects &= set(numbers[written])
     if values.counts[known].sum() < fewest:
         suspects = {code for code in suspects if abs(code) in NINES and code != 99}
@@ -190,7 +194,7 @@ def _ask_about_codes(
 
 def _ask_about_dashes(reader: Reader, values: Values, numbers: Array) -> None:
     """Beside the grades 1, 2 and 3 of a test, a common dash is its 0."""
-    dashes = values.where(DASHES.__contains__) & values.unsaid_gaps
+    dashes = values.where(DASHES.__contains__) & values.unstated_gaps
     if values.counts[dashes].sum() > COMMON * len(values.index) and np.isfinite(numbers).sum() <= FEW_LEVELS:
         name, cells = values.name, values.spelt(dashes)
         choices: dict[str, Answer] = {
@@ -204,6 +208,8 @@ def _ask_about_dashes(reader: Reader, values: Values, numbers: Array) -> None:
 def _ask_about_ticks(reader: Reader, values: Values, numbers: Array) -> None:
     """Without its doubtful words, a column may be left with one number and blanks."""
     kept = np.isfinite(numbers) & values.numeric
+    if not (values.stated & ~kept).any():
+        return
     alone = set(numbers[kept]) in ({0}, {1}) or len(set(numbers[np.isfinite(numbers)])) == kept.sum() == 1
     if alone and (kept == values.numeric).all() and (words := values.spelt(values.stated & ~kept)):
         reader.decide(values.name, missing=[*values.reading.missing, *words])

@@ -1,23 +1,26 @@
 """A file's columns under the user's options, and the questions that reading them raises."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.cells.any import read_cells
-from robustsurv.data.files.kinds import commonest_unit, kind_of
-from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.options import CohortOptions, ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.reading import PLAIN, Reading, still_to_apply
 from robustsurv.data.files.rows import REPEATED_HEADER, odd_rows
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.spelling import code_key
-from robustsurv.data.files.text import at_rows, find_column, matches, tidy
+from robustsurv.data.files.text import at_rows, find_column, matches, quoted, tidy
 from robustsurv.data.files.values import Values
 from robustsurv.errors import InputError
+
+OUTCOME = "the outcome"
 
 
 class Reader:
@@ -61,14 +64,14 @@ class Reader:
         return find_column(name, self.names, f"{self.source}: {option}")
 
     def values(self, name: str) -> Values:
-        if name not in self._values or self._values[name].reading != self.readings[name]:
+        if name not in self._values or self._values[name].reading is not self.readings[name]:
             self._values[name] = Values(self.cells[name], self.readings[name])
         return self._values[name]
 
     def text(self, name: str) -> pd.Series:
         """The cells as they were typed, without padding, and None where they are empty."""
         values = self.values(name)
-        return values.series(pd.Series(values.typed).map(lambda cell: tidy(cell) or None).to_numpy(object))
+        return values.series(np.array([tidy(cell) or None for cell in values.typed], dtype=object))
 
     def decide(self, name: str, **decisions: Any) -> Values:
         """Add to a column's reading."""
@@ -85,9 +88,10 @@ class Reader:
                 raise InputError(f"{self.source}: no row is left.")
 
     def ask(self, column: str | None, seen: str, choices: Mapping[str, Answer], ranked: bool = True) -> None:
-        self.questions.append(
-            FileQuestion(column, f'Column "{column}" {seen}' if column else seen, choices, ranked)
-        )
+        """A column with two roles is read twice, and only the first answers allow for its first role."""
+        seen = f'Column "{column}" {seen}' if column else seen
+        if all(question.seen != seen for question in self.questions):
+            self.questions.append(FileQuestion(column, seen, choices, ranked))
 
     def stop_if_in_doubt(self) -> None:
         if self.questions:
@@ -96,13 +100,13 @@ class Reader:
     @cached_property
     def measured(self) -> list[str]:
         """The columns of numbers, which show how the file spells a decimal mark and a missing value."""
-        return [name for name in self.names if kind_of(self.values(name)) == "numbers"]
+        return [name for name in self.names if self.values(name).kind == "numbers"]
 
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks that the file proves. A workbook's percentages get their point from us."""
         columns = map(self.values, self.measured)
-        return set().union(*(each.marks for each in columns if self.separator or commonest_unit(each) != "%"))
+        return set().union(*(each.marks for each in columns if self.separator or each.commonest_unit != "%"))
 
     @cached_property
     def gap_spellings(self) -> set[str]:
@@ -121,9 +125,7 @@ class Reader:
     def _has_a_number(self, row: int) -> bool:
         """Whether a row has a digit in any of the `expected` columns of numbers, if there are such."""
         cells = [
-            tidy(self.cells.at[row, name])
-            for name in self.expected
-            if kind_of(self.values(name)) == "numbers"
+            tidy(self.cells.at[row, name]) for name in self.expected if self.values(name).kind == "numbers"
         ]
         return not cells or any(map(str.isdigit, "".join(cells)))
 
@@ -137,8 +139,8 @@ class Reader:
             for names, text in self._by_column(option):
                 for name in names:
                     before = getattr(readings[name], option)
-                    said: Any = text if option == "decimal" else [*before, text]
-                    readings[name] = replace(readings[name], **{option: said})
+                    given: Any = text if option == "decimal" else [*before, text]
+                    readings[name] = replace(readings[name], **{option: given})
         return readings
 
     def _by_column(self, option: str) -> Iterator[tuple[Sequence[str], str]]:
@@ -157,3 +159,83 @@ class Reader:
                 yield [self.find(named[0][0], f"--{option}")], named[0][1]
             else:
                 yield list(self.names), entry
+
+
+class CohortReader(Reader):
+    """A table with an outcome, under the options that give its columns their roles.
+
+    Attributes:
+        named: The options that name each column, such as "--drop", or `OUTCOME`.
+        outcome_columns: By role (`time`, `event`, `start`, `end`, `entry`), as the table spells them.
+        left_out: How many rows the options have left out, by reason.
+    """
+
+    options: CohortOptions
+
+    def __init__(
+        self, source: Source, options: CohortOptions, learnt: Mapping[str, Reading] | None = None
+    ) -> None:
+        super().__init__(source, options.outcome_columns, options, learnt)
+        self.left_out = {"They are no patients (--skip-row)": self.rows_left_out}
+        self.named = self._named_columns()
+        self.outcome_columns = {
+            role: self.find(name, f"--{role}".replace("_", "-"))
+            for role, name in options.outcome_roles.items()
+        }
+        self._keep_rows_where()
+
+    def is_named(self, name: str, *options: str) -> bool:
+        """Whether any of these options names the column."""
+        return not self.named.get(name, set()).isdisjoint(options)
+
+    @cached_property
+    def beside_outcome(self) -> list[str]:
+        """The columns that are no part of the outcome. The entry is known at the start, so it is one."""
+        return [name for name in self.names if not self.is_named(name, OUTCOME)]
+
+    def rough_numbers(self, names: Iterable[str]) -> pd.DataFrame:
+        """Those of the columns that hold numbers, read without a question, since they are no features."""
+        columns = (values for values in map(self.values, names) if values.kind == "numbers")
+        numbers = {each.name: each.under(each.settled_mark() or ".")[each.codes] for each in columns}
+        return pd.DataFrame(numbers, self.cells.index)
+
+    def _named_columns(self) -> dict[str, set[str]]:
+        options, named = self.options, dict[str, set[str]]()
+        for option, names in {
+            OUTCOME: options.outcome_columns,
+            "--id": [options.id] if options.id else [],
+            "--drop": options.drop,
+            "--keep": options.keep,
+            "--category": options.categories,
+            "--number": options.numbers,
+            "--only": options.only,
+        }.items():
+            for name in names:
+                named.setdefault(self.find(name, option), set()).add(option)
+        if sum(OUTCOME in roles for roles in named.values()) < len(options.outcome_columns):
+            raise InputError(f"{self.source}: the follow-up and each event must be different columns.")
+        for name, roles in named.items():
+            if "--drop" in roles:  # one that was chosen or given a type can still turn out to be a leak
+                roles = roles - {"--only", "--category", "--number"}
+            if {"--category", "--number"} <= roles or (
+                len(roles) > 1 and roles & {OUTCOME, "--id", "--drop"}
+            ):
+                both = " and ".join(sorted(roles))
+                raise InputError(f'{self.source}: column "{name}" cannot be both {both}.')
+        return named
+
+    def _keep_rows_where(self) -> None:
+        """Keep the rows that have, in each column that is named, one of its values."""
+        wanted: dict[str, list[str]] = {}
+        for condition in self.options.where:
+            splits = [(condition[: at.start()], condition[at.end() :]) for at in re.finditer("=", condition)]
+            name, value = next((each for each in splits if matches(each[0], self.names)), splits[0])
+            wanted.setdefault(self.find(name, "--where"), []).append(value)
+        for name, given in wanted.items():
+            values = self.values(name)
+            for value in (value for value in given if not values.spelt(values.among([value]))):
+                held = quoted(values.spelt(values.filled))
+                raise InputError(f'{self.source}: --where: "{name}" has no "{value}", only {held}.')
+            others, chosen = values.rows(~values.among(given)), " or ".join(f'"{value}"' for value in given)
+            self.leave_out(others, f'another "{name}" than {chosen}')
+            self.left_out[f'Their "{name}" is not {chosen} (--where)'] = len(others)

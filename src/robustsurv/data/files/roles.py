@@ -7,7 +7,6 @@ from itertools import islice
 import numpy as np
 
 from robustsurv.data.files.cells.header import UNNAMED
-from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.levels import ask_about_hidden_levels, read_levels
 from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
@@ -18,6 +17,7 @@ from robustsurv.data.files.values import Values
 from robustsurv.outcomes import Array, name_words
 
 IDENTIFIER = "an identifier"
+PATIENT = "the patient's identifier"
 ROW_INDEX = "a saved row index"
 CONSTANT = "has only one value"
 IN_DOUBT = "in doubt"
@@ -70,7 +70,7 @@ def names_an_identifier(name: str) -> bool:
 def why_no_feature(reader: Reader, name: str, patient: str | None, patient_known: bool) -> str | None:
     """The reason to leave a column out, or None. Where it could be either, this asks and gives IN_DOUBT."""
     values, words = reader.values(name), name_words(name)
-    (distinct, filled), kind = _spread(values), kind_of(values)
+    (distinct, filled), kind = _spread(values), values.kind
     if distinct == 0:
         return "empty"
     if name.startswith(UNNAMED):

@@ -3,9 +3,7 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-import pandas as pd
 
-from robustsurv.data.files.kinds import kind_of
 from robustsurv.data.files.text import fold, quoted, tidy
 from robustsurv.data.files.values import Values
 from robustsurv.outcomes import Array
@@ -24,7 +22,7 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
     numbers: list[Values] = []
     text: list[Values] = []
     for values in columns:
-        (numbers if kind_of(values) == "numbers" else text).append(values)
+        (numbers if values.kind == "numbers" else text).append(values)
 
     def most(per_column: list[Array], among: Sequence[Values]) -> Array:
         """The rows in which at least two columns, and half of them, show a sign."""
@@ -54,27 +52,6 @@ def odd_rows(columns: Sequence[Values], kept: Collection[int]) -> dict[int, str]
             cells = [cell for values in columns[:20] if (cell := tidy(values.typed[values.codes[at]]))]
             found.setdefault(int(rows[at]), f"{seen} ({quoted(cells, 4)})")
     return {row: seen for row, seen in sorted(found.items()) if row not in kept}
-
-
-def repeated_rows(table: pd.DataFrame, time: pd.Series, own_identifiers: bool) -> tuple[pd.Series, bool]:
-    """Which rows copy an earlier one, and whether there are too many of them for chance.
-
-    Where each row has its own identifier, a few rows that agree in all else are no evidence.
-    """
-    alike = pd.util.hash_pandas_object(table, index=False)
-    times = alike.value_counts()
-    if len(times) >= 20 and (passes := np.gcd.reduce(times.to_numpy())) > 1:
-        # The whole table is repeated. Patients who are alike by nature stay.
-        return alike.groupby(alike).cumcount() >= alike.map(times) // passes, True
-    copies = alike.duplicated()
-    if not copies.any():
-        return copies, False
-    agree = [(table[name][~copies].value_counts(dropna=False, normalize=True) ** 2).sum() for name in table]
-    by_chance = np.prod(agree) * len(table) ** 2 / 2
-    # Columns go together, so real rows coincide more often than independent ones would.
-    margin = len(table) / 20 if own_identifiers else min(len(table) / 20, 1e4 * by_chance)
-    # So do the patients who were all followed to the study's end.
-    return copies, copies[time != time.mode()[0]].sum() > 10 * by_chance + margin
 
 
 def _is_summary(word: str) -> bool:

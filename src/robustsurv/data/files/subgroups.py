@@ -1,21 +1,19 @@
 """The columns by which a cohort's results are broken down. They need not be features."""
 
 import re
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from robustsurv.data.files.kinds import FEW_LEVELS, kind_of
-from robustsurv.data.files.levels import read_levels, truth_spellings
+from robustsurv.data.columns import is_numeric
+from robustsurv.data.files.levels import read_levels
 from robustsurv.data.files.numbers import read_numbers
-from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer
-from robustsurv.data.files.reader import Reader
+from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import names_an_identifier
-from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import matches
+from robustsurv.data.files.values import FEW_LEVELS
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, name_words
 
@@ -31,66 +29,58 @@ _AMOUNT_NAME = re.compile(
 )
 
 
-def read_subgroups(
-    path: Any, options: Mapping[str, Any], by: Sequence[str], row_numbers: Array
+def read_groups(
+    reader: CohortReader, by: Any, inputs: pd.DataFrame, id_column: str | None, *, fitted: bool
 ) -> pd.DataFrame:
-    """`as_subgroups` of each column `by`, for a `FileCohort` with these `options` and `row_numbers`."""
-    source = Source.of(path)
-    with source.wording_errors():
-        return _read_subgroups(source, CohortOptions(**options), by, row_numbers)
-
-
-def _read_subgroups(
-    source: Source, said: CohortOptions, by: Sequence[str], row_numbers: Array
-) -> pd.DataFrame:
-    reader, columns = Reader(source, said.outcome_columns, said), {}
-    reader.leave_out(reader.cells.index.difference(row_numbers), "being outside the cohort")
-    for name in (reader.find(each, "--by") for each in by):
-        if any(matches(each, [name]) for each in said.outcome_columns):
-            raise InputError(f'--by: "{name}" is part of the outcome. Name a column known at the start.')
-        if said.id and matches(said.id, [name]):
-            raise InputError(f'--by: "{name}" names the patient. Name a column with a few groups.')
-        as_levels = kind_of(reader.values(name)) != "numbers" or any(
-            matches(each, [name]) for each in said.categories
-        )
-        column = read_levels(reader, name) if as_levels else read_numbers(reader, name, feature=True)
-        if as_levels:
-            column = column.cat.rename_categories(truth_spellings(reader.text(name), column))
-        elif ask_if_codes(reader, said, column):
-            continue
-        columns[name] = as_subgroups(column.rename(name))
-    reader.stop_if_in_doubt()
-    return pd.DataFrame(columns).reset_index(drop=True)
-
-
-def ask_if_codes(
-    reader: Reader, said: CohortOptions, column: pd.Series, *, is_input: bool = False, fitted: bool = False
-) -> bool:
-    """Whether the numbers of a ``--by`` column may be codes, as of hospitals. If so, this asks.
+    """One column or several, as numbers or as levels, for `as_subgroups`.
 
     Args:
-        is_input: Whether a model will be fitted on it. Otherwise a few codes do no harm, as each is a group.
-        fitted: Whether the model's inputs are settled, so that no answer adds to them.
+        inputs: The model's columns, under the table's names.
+        fitted: Whether the model is, so that its reading of an input holds, and no answer adds an input.
+    """
+    columns, remarks = {}, list(reader.remarks)
+    for name in (reader.find(str(each), "--by") for each in (by if is_list_like(by) else [by])):
+        if name == id_column or reader.is_named(name, OUTCOME):
+            role = "names the patient" if name == id_column else "is part of the outcome"
+            raise InputError(f'--by: "{name}" {role}. Name groups that are known at the start.')
+        if reader.is_named(name, "--category"):
+            column = read_levels(reader, name)
+        elif fitted and name in inputs:
+            column = inputs[name]
+        elif reader.is_named(name, "--number") or reader.values(name).kind == "numbers":
+            column = read_numbers(reader, name, feature=not fitted)
+        else:
+            column = read_levels(reader, name)
+        if is_numeric(column):
+            _ask_if_codes(reader, column.rename(name), name in inputs and not fitted, fitted)
+        columns[name] = column
+    reader.remarks = remarks  # those on an input have been made already
+    return pd.DataFrame(columns, reader.cells.index)
+
+
+def _ask_if_codes(reader: CohortReader, column: pd.Series, is_input: bool, fitted: bool) -> None:
+    """Ask if the numbers of a ``--by`` column may be codes, as of hospitals.
+
+    Unless it `is_input` of a model that is yet to be fitted, a few codes do no harm, as each is a group.
     """
     name, numbers, most = str(column.name), column.dropna().to_numpy(float), _most_groups(len(column))
     count, words = len(np.unique(numbers)), " ".join(name_words(name))
     if count <= (2 if is_input else min(FEW_LEVELS, most)) or (numbers % 1).any() or numbers.min() < 0:
-        return False
-    if _AMOUNT_NAME.search(words) or any(matches(each, [name]) for each in (*said.numbers, *said.categories)):
-        return False
+        return
+    if _AMOUNT_NAME.search(words) or reader.is_named(name, "--number", "--category"):
+        return
     if not (_CODE_NAME.search(words) or (FEW_LEVELS < count <= most and _unordered(numbers))):
-        return False
+        return
     seen = f"has {count:,} whole numbers from {numbers.min():.0f} to {numbers.max():.0f}, which may be codes."
     # To give a column a type also makes it an input.
-    unused = names_an_identifier(name) or bool(said.only)
-    unused = unused and not any(matches(each, [name]) for each in (*said.only, *said.keep, *said.drop))
+    unused = names_an_identifier(name) or bool(reader.options.only)
+    unused = unused and not reader.is_named(name, "--only", "--keep", "--drop")
     stays_out = {"drop": [name]} if unused and not (is_input or fitted) else {}
     choices: dict[str, Answer] = {"each is a group, such as a hospital": {"categories": [name]} | stays_out}
     if count > most:
         seen, choices = f"{seen} If so, group them in the file: these rows allow {most} groups.", {}
     choices["it is an amount"] = {"numbers": [name]} | stays_out
     reader.ask(name, seen, choices, ranked=count <= most)
-    return True
 
 
 def as_subgroups(column: pd.Series) -> pd.Series:

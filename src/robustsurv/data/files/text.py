@@ -12,6 +12,8 @@ POSITION = "position"
 
 def tidy(cell: object) -> str:
     """A cell as text, without padding. A whole number has no decimals, as in `columns.labels`."""
+    if type(cell) is str and cell.isascii():
+        return " ".join(cell.replace("\0", " ").split())
     if isinstance(cell, Real) and not isinstance(cell, bool | int) and float(cell).is_integer():
         cell = int(float(cell))
     return " ".join(unicodedata.normalize("NFC", str(cell)).replace("\0", " ").split())

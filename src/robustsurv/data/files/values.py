@@ -1,10 +1,11 @@
 """One column as numbers or as levels. The cells of a file and the columns of a DataFrame both go this way."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import cached_property
 from numbers import Number
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,13 @@ from robustsurv.data.files.text import fold, tidy
 from robustsurv.outcomes import Array
 
 DAYS = "days"
+Kind = Literal["numbers", "dates", "text"]
+# With more different numbers than this, a column is a measurement, whatever words stand among them.
+FEW_LEVELS = 12
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b.*|\d{4}-\d\d-\d\dt.*|\d{1,2}[-/. ]?[a-z]{3,9}[-/. ]?\d{2,4}\b.*"
+    r"|[a-z]{3,9} \d{1,2}, \d{4}"
+)
 
 
 class Values:
@@ -74,9 +82,11 @@ class Values:
 
     def among(self, codes: Sequence[str]) -> Array:
         """Whether each cell spells one of `codes`."""
+        if not codes:
+            return np.zeros(len(self.cells), dtype=bool)
         keys = set(map(code_key, codes))
         numbers = np.isin(self.plain, [key for key in keys if isinstance(key, float)])
-        return numbers | self.where(lambda word: code_key(word) in keys) if keys else numbers
+        return numbers | self.where(lambda word: code_key(word) in keys)
 
     @cached_property
     def gaps(self) -> Array:
@@ -88,7 +98,7 @@ class Values:
         return (usual | self.among(self.reading.missing)) & ~self.among(self.reading.real)
 
     @cached_property
-    def unsaid_gaps(self) -> Array:
+    def unstated_gaps(self) -> Array:
         """The cells that are missing by their spelling alone, and not because the user said so."""
         return self.gaps & ~self.among(self.reading.missing)
 
@@ -121,15 +131,18 @@ class Values:
         for position in np.flatnonzero(np.isnan(self.plain) & self.stated):
             for mark, numbers in under.items():
                 numbers[position] = as_number(self.amounts[0][position], mark)
-        plain = np.flatnonzero(~np.isnan(self.plain))
-        text = np.array(
-            [cell if isinstance(cell, str) else "" for cell in self.cells[plain]], np.dtypes.StringDType()
+        plain = np.flatnonzero(
+            ~np.isnan(self.plain) & [isinstance(cell, str) for cell in self.cells.tolist()]
         )
+        text = self.cells[plain].astype(np.dtypes.StringDType())
         point = np.strings.find(text := np.strings.strip(text), ".")
         under[","][plain[point >= 0]] = np.nan
         # Only a point before exactly three digits can group thousands.
         grouping = (point >= 0) & (np.strings.str_len(text) - point == 4)
-        under[","][plain[grouping]] = [as_number(cell, ",") for cell in text[grouping]]
+        digits, size = np.strings.lstrip(text, "+-"), np.abs(self.plain[plain])
+        grouping &= (size >= 1) & (size < 1000) & ~np.strings.startswith(digits, "0")
+        grouping &= np.strings.isdecimal(np.strings.replace(digits, ".", ""))
+        under[","][plain[grouping]] = np.round(1000 * self.plain[plain[grouping]])
         for mark, other in (".,", ",."):  # whoever recodes a cell as 0.05 says nothing of the file's mark
             under[mark] = np.where(self.recoded & np.isnan(under[mark]), under[other], under[mark])
         return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
@@ -160,6 +173,46 @@ class Values:
         if len(self.marks) == 1:
             return next(iter(self.marks))
         return self.reading.decimal if self.two_way.any() else "."
+
+    @cached_property
+    def all_plain(self) -> bool:
+        """Whether there are numbers, and no cell with a word. Most columns of a wide table are so."""
+        return bool(self.stated.any() and not np.isnan(self.plain[self.stated]).any())
+
+    @cached_property
+    def kind(self) -> Kind:
+        """What most of a column's cells are. A number may carry the column's commonest unit."""
+        if self.declared_category:
+            return "text"
+        if self.all_plain:
+            return "numbers"
+        counts, units = self.counts * self.stated, self.amounts[1]
+        numbers = self.numeric & (units == "")
+        truth = self.where(TRUTH.__contains__) & self.stated
+        if truth.any() and np.isin(self.plain[self.stated & ~truth], (0, 1)).all():
+            return "text"  # yes and no, in part written as 1 and 0
+        with_unit = self.numeric & (units == self.commonest_unit)
+        # A few amounts beside words, as in "5 mg" and "placebo" or "3a" and "3b", are levels.
+        if with_unit.sum() > (FEW_LEVELS if (self.stated & ~numbers & ~with_unit).any() else 2):
+            numbers = numbers | with_unit
+        limits = self.where(lambda word: word[:1] in ("<", ">", "≤", "≥")) & (numbers.sum() > 2)
+        if 2 * counts[numbers | limits].sum() > counts.sum():
+            return "numbers"
+        words = np.flatnonzero(self.stated & ~numbers)
+        dates = [cell for cell in words if _looks_like_date(self.cells[cell], self.words[cell])]
+        if 2 * counts[dates].sum() > counts.sum():
+            return "dates"
+        many = self.numeric.sum() > max(FEW_LEVELS, self.stated.sum() / 2)
+        return "numbers" if many and len(set(units)) <= 4 else "text"
+
+    @cached_property
+    def commonest_unit(self) -> str:
+        if self.all_plain:
+            return ""
+        units = self.amounts[1]
+        written = self.numeric & (units != "")
+        names, position = np.unique(units[written], return_inverse=True)
+        return str(names[np.bincount(position, self.counts[written]).argmax()]) if written.any() else ""
 
     def numbers(self, mark: str) -> tuple[Array, Array]:
         """Each cell's number, and whether it is neither a number in the column's unit nor missing."""
@@ -225,9 +278,9 @@ def _recode_key(cell: object) -> object:
 
 def _plain_numbers(cells: Array) -> Array:
     def number(cell: Any) -> float:
-        if (isinstance(cell, str) and "_" not in cell) or (
-            isinstance(cell, Number) and type(cell) is not bool
-        ):
+        if type(cell) is float:
+            return cell
+        if "_" not in cell if isinstance(cell, str) else isinstance(cell, Number) and type(cell) is not bool:
             try:
                 return float(cell)  # type: ignore[arg-type]
             except ValueError:
@@ -236,3 +289,7 @@ def _plain_numbers(cells: Array) -> Array:
 
     numbers = np.fromiter(map(number, cells), dtype=float, count=len(cells))
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _looks_like_date(cell: object, folded: str | None) -> bool:
+    return isinstance(cell, date) or _DATE.fullmatch(folded or "") is not None

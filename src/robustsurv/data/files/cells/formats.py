@@ -53,8 +53,10 @@ def refuse_other_formats(path: Path, start: bytes) -> None:
     """The suffix comes first, since it tells more: R's files, for one, are compressed with gzip."""
     start = start.removeprefix(b"\xef\xbb\xbf")
     by_suffix = [
-        (name, way) for name, suffixes, _, way in _FORMATS if path.suffix.lower() in suffixes.split()
+        (name, advice) for name, suffixes, _, advice in _FORMATS if path.suffix.lower() in suffixes.split()
     ]
-    by_start = [(name, way) for name, _, pattern, way in _FORMATS if pattern and re.match(pattern, start)]
-    for name, way_out in by_suffix or by_start:
-        raise InputError(f"{path}: this is {name}, which is not read. {way_out}")
+    by_start = [
+        (name, advice) for name, _, pattern, advice in _FORMATS if pattern and re.match(pattern, start)
+    ]
+    for name, advice in by_suffix or by_start:
+        raise InputError(f"{path}: this is {name}, which is not read. {advice}")

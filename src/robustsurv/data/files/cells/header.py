@@ -33,8 +33,13 @@ def find_header(top: Sequence[Row], keys: set[str]) -> tuple[int, int]:
     # files. One such row is a header like any other, and so is one above rows that are numbered "#1", "#2".
     first = next((row for row in range(len(top)) if wide[row] and not marked[row]), 0)
     described = sum(wide[:first]) > 1 and not any(_NUMBER.fullmatch(tidy(cell)) for cell in filled[first])
-    position = max(range(first if described else 0, len(top)), key=fit)
-    return position, fit(position)[0]
+    fits = {}
+    for position in range(first if described else 0, len(top)):
+        fits[position] = fit(position)
+        if fits[position] == (len(keys), True, bool(keys)):  # no later row can fit better
+            break
+    position = max(fits, key=fits.__getitem__)
+    return position, fits[position][0]
 
 
 def column_names(place: object, header: Sequence[Any], width: int) -> list[str]:

@@ -130,10 +130,12 @@ class _FollowUp:
         return None
 
     def _equals(self, rows: Array, low: Array, high: Array, same: Array) -> str | None:
+        if np.count_nonzero(same) < FEWEST_ROWS:
+            return None
         time, event = self.time[rows], self.event[rows]
         for group, called in ((event, "rows with the event"), (~event, "censored rows")):
             equal = same & group
-            if equal.sum() <= EQUAL_SHARE * group.sum():
+            if np.count_nonzero(equal) <= EQUAL_SHARE * np.count_nonzero(group):
                 continue
             distinct = min(len(np.unique(each[equal])) for each in (time, low))
             shuffled = group.sum() - sum(crossings(np.sort(time[group]), low[group], high[group]))
@@ -146,15 +148,18 @@ class _FollowUp:
         strictness = 1 if factor == 1 else 2
         # By chance, none of n expected crossings happens with probability exp(-n).
         needed = strictness * max(self.chance**2 / 2, SHUFFLED_SHARE * len(time))
+        crossed = np.count_nonzero(low > time), np.count_nonzero(high < time)
+        if min(crossed) >= STRAY_SHARE * len(time):
+            return None
         above, below = crossings(self.rising, low, high)
-        sides = [("above", (low > time).sum(), above)]
+        sides = [("above", crossed[0], above)]
         # A strong predictor can stay above the longest times, but it does not crowd up to them.
         if (low < 1.25 * time).sum() > max(needed, 0.1 * len(time)):
-            sides.append(("below", (high < time).sum(), below))
-        for side, crossed, shuffled in sides:
-            if crossed < STRAY_SHARE * (shuffled - needed) / strictness:
+            sides.append(("below", crossed[1], below))
+        for side, count, shuffled in sides:
+            if count < STRAY_SHARE * (shuffled - needed) / strictness:
                 return (
-                    f"it is {side} the follow-up time in {crossed or 'none'} of its {len(time)} rows, "
+                    f"it is {side} the follow-up time in {count or 'none'} of its {len(time)} rows, "
                     f"where a shuffled column would be in {shuffled:.0f}, so it is a time in the follow-up"
                 )
         return None

@@ -28,15 +28,14 @@ class SingleColumns:
         self.chance = beyond_chance(columns)
 
     def evidence(self, column: pd.Series) -> Iterator[str]:
-        column = column.iloc[self.order]
-        missing = column.isna().to_numpy()
+        codes, levels = pd.factorize(column.to_numpy()[self.order])
+        missing = codes < 0
         if is_numeric(column):
-            values = column.to_numpy(float, na_value=np.nan)
+            values = column.to_numpy(float, na_value=np.nan)[self.order]
             if strength := follows_time(values, self.time, self.event, self.chance):
                 yield f"it follows the follow-up time (correlation {strength:.2f} among rows with the event)"
             yield from self._separates_events(values)
         else:
-            codes, levels = pd.factorize(column)
             unrecorded = [
                 code for code, level in enumerate(levels) if _UNRECORDED.fullmatch(str(level).lower())
             ]
@@ -49,8 +48,7 @@ class SingleColumns:
             if self._only_among(~missing, side):
                 yield f"it is recorded in {_counted(~missing, side, told)}"
         # "None" or 0 can stand where a cause of death is left empty.
-        codes = pd.factorize(column)[0] + 1
-        unusual = codes != np.bincount(codes[~self.event], minlength=1).argmax()
+        unusual = codes + 1 != np.bincount(codes[~self.event] + 1, minlength=1).argmax()
         if self._only_among(unusual, self.event) and not self._come_early(unusual):
             yield f"it departs from its usual value in {_counted(unusual, self.event, 'with')}"
 
@@ -79,11 +77,11 @@ class SingleColumns:
 
     def _same_pattern(self, pattern: Array, subject: str) -> Iterator[str]:
         """Compare with "had the event by t" and with "left by t", at every time t."""
-        rows = len(pattern)
-        if min(pattern.sum(), rows - pattern.sum()) < FEWEST_ROWS / 2:
+        rows, count = len(pattern), np.count_nonzero(pattern)
+        if min(count, rows - count) < FEWEST_ROWS / 2:
             return
         for outcome, told in ((self.event, "had the event"), (np.ones(rows, bool), "left the follow-up")):
-            match = np.abs(phi((pattern & outcome).cumsum(), outcome.cumsum(), pattern.sum(), rows))
+            match = np.abs(phi((pattern & outcome).cumsum(), outcome.cumsum(), count, rows))
             match = np.where(self.last_of_ties, match, 0)
             if outcome is not self.event:
                 # Who leaves last is known from the date of entry, so only an early end gives anything away.
@@ -111,7 +109,7 @@ class SingleColumns:
 
     def _recording_gap(self, missing: Array) -> tuple[float, float] | None:
         """A subsample that was drawn by outcome, as in a case-cohort study."""
-        if abs(correlation(missing, self.event)) * np.sqrt(len(missing)) < self.chance:
+        if not missing.any() or abs(correlation(missing, self.event)) * np.sqrt(len(missing)) < self.chance:
             return None
         shares = 1 - missing[self.event].mean(), 1 - missing[~self.event].mean()
         return shares if abs(shares[0] - shares[1]) > RECORDING_GAP else None
