@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from robustsurv.assessment.assess import failure_message, file_rows, subgroups
+from robustsurv.assessment.assess import failure_message, file_rows
 from robustsurv.assessment.cross_validation import CrossValidation
 from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folds import Folds
@@ -37,9 +37,8 @@ def run(spec: RecommendSpec, out: Path) -> None:
 
 def _of_file(spec: RecommendSpec) -> tuple[Cohort, ReadingNotes, pd.DataFrame]:
     source, reading = Source(spec.file), CohortOptions(**spec.options)
-    read = read_cohort(source, **spec.options)
-    by = subgroups(source, reading, spec.question.by, read)
-    return *file_rows(read, reading, list(spec.drop), spec.time_divisor), by
+    read = read_cohort(source, by=spec.question.by, **spec.options)
+    return *file_rows(read, reading, list(spec.drop), spec.time_divisor), read.subgroups
 
 
 def _of_catalogue(spec: RecommendSpec, folder: Path) -> tuple[Cohort, ReadingNotes, pd.DataFrame]:

@@ -8,8 +8,8 @@ from files.answers import every_answer
 from numpy.testing import assert_array_equal
 
 from robustsurv import from_equation, validate
+from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.questions import DoubtError
-from robustsurv.data.files.subgroups import read_subgroups
 from robustsurv.errors import InputError
 
 R_NAMES = {"time": "time", "event": "status"}
@@ -85,9 +85,9 @@ def test_a_subgroup_column_of_codes_is_asked_about(write, asked, name):
     error, cohort = asked(path := write(lung), by=by, **options)
     assert error.likeliest == {"categories": [name]} and cohort.features[name].dtype == "category"
     with pytest.raises(DoubtError, match=f"--category {name}"):
-        read_subgroups(path, options, by, cohort.row_numbers)
+        read_cohort(path, by=by, **options)
     for answer, groups in zip(error.questions[0].choices.values(), (18, 3), strict=True):
-        assert read_subgroups(path, options | answer, by, cohort.row_numbers)[name].nunique() == groups
+        assert read_cohort(path, by=by, **options, **answer).subgroups[name].nunique() == groups
     with pytest.raises(DoubtError) as raised:
         validate(from_equation(BY_AGE), path, at=365, by=by, **options)
     assert raised.value.likeliest == error.likeliest

@@ -16,7 +16,6 @@ from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import DoubtError, in_keywords, merged
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.subgroups import read_subgroups
 from robustsurv.errors import InputError
 from robustsurv.models import Cox
 
@@ -184,10 +183,7 @@ def test_a_model_reads_a_frame_as_it_reads_a_file(write):
     pd.testing.assert_frame_equal(read_patients(patients, model), patients)
     checked = read_model_cohort(pl.from_pandas(table), model, CohortOptions(**OUTCOME), by=["x"])
     pd.testing.assert_frame_equal(checked.features.set_axis(table.index), patients)
-    groups = [
-        read_subgroups(each, options, ["x"], read.row_numbers + at)
-        for each, at in ((table, 0), (write(table), 2))
-    ]
+    groups = [read_cohort(each, by=["x", "text"], **options).subgroups for each in (table, write(table))]
     pd.testing.assert_frame_equal(*groups)
 
 

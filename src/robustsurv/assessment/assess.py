@@ -26,7 +26,6 @@ from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.subgroups import read_subgroups
 from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.files.tolerances import match_threat
 from robustsurv.data.movable import movable_columns
@@ -163,7 +162,7 @@ class Assessment:
                 movable_columns(design.threat, folds.preprocessor((), design.impute, design.scale))
         except InputError as error:
             raise InputError(f"{source}: {error.for_command_line()}") from None
-        by = subgroups(source, reading, question.by, read)
+        by = read.subgroups
         notes.horizon(question, cohort.outcomes)
         return cls(source, reading, given, parameters, notes, by, CrossValidation(folds, design, cache))
 
@@ -227,7 +226,7 @@ class Assessment:
             cohort = file_rows(read, self.reading, parameters.data.drop, parameters.data.time_divisor)[0]
             if Folds.of(cohort, parameters.assessment.folds).checksum != self.validation.folds.checksum:
                 raise InputError(f"{self.source} has changed since it was assessed. Assess it again.")
-            by = subgroups(self.source, self.reading, columns, read)
+            by = read.subgroups
         return replace(self, given=given, parameters=parameters, by=by)
 
 
@@ -255,11 +254,6 @@ def file_rows(
         id=read.id_column,
         time_divisor=time_divisor,
     )
-
-
-def subgroups(source: Source, reading: CohortOptions, by: Sequence[str], read: FileCohort) -> pd.DataFrame:
-    options = reading.model_dump(exclude_unset=True)
-    return read_subgroups(source, options, by, read.row_numbers) if by else pd.DataFrame()
 
 
 def _read(
