@@ -6,11 +6,7 @@ rule recommend:
         file=graph.own_file,
         table=upstream("download", "table.parquet"),
     output:
-        model="results/{store}/recommend/summary.{key}/model",
-        reasons="results/{store}/recommend/summary.{key}/recommendation.json",
-        findings="results/{store}/recommend/summary.{key}/findings.json",
-        page="results/{store}/recommend/summary.{key}/" + PAGES["recommend"],
-        receipt="results/{store}/recommend/summary.{key}/receipt.json",
+        summary_files("recommend"),
     resources:
         **cluster.resources(graph.job),
     run:

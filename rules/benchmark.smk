@@ -3,8 +3,8 @@
 # logs/RULE/NAME.KEY.log whichever store the job is in. See docs/workflow.md.
 import sys
 
-from robustsurv.benchmark.engine.session import Request
-from robustsurv.benchmark.engine.session import Session
+from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.paths import summary_of
 from robustsurv.errors import RobustSurvError
 
 try:
@@ -19,6 +19,13 @@ except RobustSurvError as error:
 graph, RESULTS = session.graph, session.request.results.as_posix()
 upstream, PAGES = graph.upstream, graph.plan.parameters.pages
 BENCHMARK = graph.targets() if workflow.is_main_process else []
+
+
+def summary_files(rule):
+    """The files that a summary publishes, as they lie in its store, and its receipt."""
+    summary = summary_of(rule, PAGES.get(rule))
+    names = (*summary.data, *summary.shown, "receipt.json")
+    return [f"results/{{store}}/{rule}/summary.{{key}}/{name}" for name in names]
 
 
 include: "cluster.smk"

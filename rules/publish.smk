@@ -1,8 +1,6 @@
 # Summaries are keyed jobs like any other. These rules copy them to names that do not change.
 import os
 
-from robustsurv.benchmark.paths import summary_of
-
 
 def published(rule):
     """A summary's files. `snakemake --report` includes those for people once they are there."""

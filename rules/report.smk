@@ -24,8 +24,7 @@ rule report:
         recommendation=upstream("recommend", "recommendation.json"),
         studies=upstream("study", "study.json"),
     output:
-        page="results/{store}/report/summary.{key}/" + PAGES["report"],
-        receipt="results/{store}/report/summary.{key}/receipt.json",
+        summary_files("report"),
     localrule: True
     resources:
         login_jobs=1,

@@ -6,10 +6,7 @@ rule tables:
         used=upstream("train", "used.json"),
         scores=upstream("sweep", "metrics.parquet"),
     output:
-        scores="results/{store}/tables/summary.{key}/metrics.parquet",
-        ranks="results/{store}/tables/summary.{key}/ranks.csv",
-        summary="results/{store}/tables/summary.{key}/summary.md",
-        receipt="results/{store}/tables/summary.{key}/receipt.json",
+        summary_files("tables"),
     localrule: True
     resources:
         login_jobs=1,

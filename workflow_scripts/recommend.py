@@ -10,8 +10,8 @@ from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.page.folder import report_files
 from robustsurv.assessment.recommend import Comparison, ReadingNotes
-from robustsurv.benchmark.assessment_job import RecommendSpec
 from robustsurv.benchmark.paths import FITS
+from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import CohortOptions

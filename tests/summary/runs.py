@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.schema import Parameters
+from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import FORMAT_VERSION, KEYS, Results
 from robustsurv.registry import METRICS

@@ -7,9 +7,9 @@ import pytest
 from scripts import run_script
 from summary.runs import made_up, noisy, written
 
+from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
 from robustsurv.benchmark.summary.overview import overview
 from robustsurv.benchmark.summary.published import comparison, error_table

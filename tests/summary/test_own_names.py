@@ -11,7 +11,7 @@ from summary.runs import made_up, noisy, written
 from robustsurv.benchmark.diff.compare import compare
 from robustsurv.benchmark.diff.render import render
 from robustsurv.benchmark.diff.sources import Snapshot, open_snapshot
-from robustsurv.benchmark.schema import check_result_names
+from robustsurv.benchmark.parameters import check_result_names
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.errors import InputError

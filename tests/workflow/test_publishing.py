@@ -11,7 +11,7 @@ import pytest
 from full_disk import files_up_to
 
 from robustsurv.benchmark.engine import prune
-from robustsurv.benchmark.engine.publishing import Copy, publish, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine.publishing import Copy, publish_together, summary_places, withdraw
 from robustsurv.checksums import file_checksum
 
 FIGURES = Path("results/figures")
@@ -38,7 +38,7 @@ def set_aside():
 
 def publish_figure(name="figures/zinc/ours.svg"):
     write(Path("source", name), "ours")
-    publish(Path("source"), [name], Path("results"), PLACES)
+    publish_together([Copy(Path("source"), [name], Path("results"), PLACES)])
 
 
 def test_a_users_files_are_set_aside_and_never_overwritten():

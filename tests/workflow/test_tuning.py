@@ -73,7 +73,7 @@ def tune(block, out, **changes):
 def pretend(monkeypatch, higher_is_better):
     """Asking a plug-in about itself takes a process of its own, which tests/install covers."""
     facts = PluginTraits(description="", higher_is_better=higher_is_better)
-    monkeypatch.setattr(plan, "ask", lambda questions, project: {each.place: facts for each in questions})
+    monkeypatch.setattr(plan, "plugin_traits", lambda uses, project: {each.place: facts for each in uses})
 
 
 def test_a_mix_is_scored_on_validation_rows_and_its_best_is_kept(block, tmp_path):

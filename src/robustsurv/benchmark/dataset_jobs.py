@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PUBLISHED
-from robustsurv.benchmark.schema import Parameters
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
 from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec

@@ -1,17 +1,18 @@
 """From parameters to jobs: the datasets', the studies' and the summaries. No numeric library is imported."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from robustsurv.benchmark.assessment_job import recommend_job
 from robustsurv.benchmark.dataset_jobs import DatasetPlanner, check_threats, existing_file
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PACKAGE, PUBLISHED, study_folder
-from robustsurv.benchmark.plugins import ask
-from robustsurv.benchmark.schema import Parameters
+from robustsurv.benchmark.plugins import plugin_traits
+from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, TablesSpec
 from robustsurv.checksums import file_checksum
@@ -20,6 +21,76 @@ from robustsurv.registry import METRICS, STUDIES
 
 Jobs = list[Job[Any]]
 GOALS = ("benchmark", "studies", "models")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every job of a run. Each list has inputs before the jobs that read them.
+
+    Attributes:
+        scored: The datasets' jobs.
+        shown: The finished studies whose folders are in `results`. The benchmark keeps them published.
+    """
+
+    parameters: Parameters
+    results: Path
+    scored: Jobs
+    studies: list[Job[StudySpec]]
+    shown: list[Job[StudySpec]]
+    summariser: "SummaryPlanner"
+
+    @cached_property
+    def summaries(self) -> Jobs:
+        return self.summaries_without(())
+
+    def summaries_without(self, unfinished: Collection[Job[Any]]) -> Jobs:
+        """The tables, and the recommendation and the pages if they are asked for."""
+        return self.summariser.jobs({job.key for job in unfinished})
+
+    @property
+    def benchmark(self) -> Jobs:
+        return [*self.scored, *self.shown, *self.summaries]
+
+    @property
+    def models(self) -> Jobs:
+        return [job for job in self.scored if job.rule in ("download", "split", "train")]
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        return [*self.scored, *self.studies, *self.summaries]
+
+    @property
+    def destinations(self) -> dict[Job[Any], Path]:
+        """The folder in which each summary and study is published."""
+        studies = {job: study_folder(self.results, job.name) for job in self.studies}
+        return studies | dict.fromkeys(self.summaries, self.results)
+
+    def goal(self, name: str) -> Jobs:
+        return getattr(self, name)
+
+
+def make_plan(parameters: Parameters, results: Path, project: Path | None = None) -> Plan:
+    """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
+    project = project or Path.cwd()
+    check_threats(parameters)
+    traits = plugin_traits(parameters.plugin_uses(parameters.attacks, parameters.metrics), project)
+    planners = [DatasetPlanner(name, parameters, traits, project) for name in parameters.datasets]
+    jobs = [job for planner in planners for job in planner.jobs()]
+    studies = [_study(name, options) for name, options in parameters.studies.items()]
+    present = {job: study_folder(results, job.name) for job in studies}
+    present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
+    shown = [job for job in present if job.is_done()]
+    folders = {job.name: folder for job, folder in present.items() if job not in shown}
+    summariser = SummaryPlanner(parameters, traits, project, jobs, shown, folders)
+    return Plan(parameters, results, jobs, studies, shown, summariser)
+
+
+def _study(name: str, options: dict[str, Any]) -> Job[StudySpec]:
+    given = {}
+    if isinstance(options.get("file"), str):
+        given["file"] = existing_file(options["file"], f"studies.{name}.file")
+        options = options | {"file": given["file"].name}  # so that moving it reruns nothing
+    return Job(StudySpec(study=name, options=options, **given), given=given, cost=STUDIES[name].cost)
 
 
 @dataclass(frozen=True)
@@ -44,8 +115,7 @@ class SummaryPlanner:
         finished = [job for job in self.scored if job.key not in unfinished]
         jobs = [self._tables(finished)]
         if self.parameters.recommend:
-            split = _of("split", self.scored)[0]
-            jobs.append(recommend_job(self.parameters, self.traits, split, self.project, _templates()))
+            jobs.append(self._recommend())
         if self.parameters.report:
             jobs.append(self._report([*finished, *(job for job in jobs if job.key not in unfinished)]))
         return jobs
@@ -105,6 +175,25 @@ class SummaryPlanner:
             for kind, own in words.items()
         }
 
+    def _recommend(self) -> Job[RecommendSpec]:
+        parameters, split = self.parameters, _of("split", self.scored)[0]  # which says how the table is read
+        (table,), dataset, asked = split.inputs, split.spec.dataset, parameters.assessment
+        design = parameters.design(parameters.settings(dataset), self.traits, bool(split.spec.competing))
+        rows = {**table.given, "options": table.spec.options} if table.given else {"table": table.folder}
+        spec = RecommendSpec(
+            **rows,
+            **split.spec.model_dump(include={"events", "competing", "drop", "time_divisor"}),
+            design=design,
+            question=asked.question.model_copy(update={"cohort_name": asked.cohort_name or dataset}),
+            page=parameters.pages["recommend"],
+            benchmark_page=parameters.pages["report"] if parameters.report else None,
+            templates=_templates(),
+        )
+        fits = math.comb(design.folds + 1, 2) * sum(each.cost for each in design.candidates.values())
+        cost = 3 + fits * (0.5 + table.rows / 4000)
+        inputs = [] if table.given else [table]
+        return Job(spec, inputs, self.project, given=table.given, rows=table.rows, cost=cost)
+
     def _report(self, finished: Jobs) -> Job[Any]:
         tables, choice, described = (_of(rule, finished) for rule in ("tables", "recommend", "describe"))
         folders = {job.name: job.folder for job in self.studies} | dict(self.study_folders)
@@ -151,73 +240,3 @@ def _templates() -> dict[str, str]:
 
 def _checksums(folder: Path, pattern: str) -> dict[str, str]:
     return {path.name: file_checksum(path) for path in sorted(folder.glob(pattern)) if path.is_file()}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Every job of a run. Each list has inputs before the jobs that read them.
-
-    Attributes:
-        scored: The datasets' jobs.
-        shown: The finished studies whose folders are in `results`. The benchmark keeps them published.
-    """
-
-    parameters: Parameters
-    results: Path
-    scored: list[Job[Any]]
-    studies: list[Job[StudySpec]]
-    shown: list[Job[StudySpec]]
-    summariser: SummaryPlanner
-
-    @cached_property
-    def summaries(self) -> list[Job[Any]]:
-        return self.summaries_without(())
-
-    def summaries_without(self, unfinished: Collection[Job[Any]]) -> list[Job[Any]]:
-        """The tables, and the recommendation and the pages if they are asked for."""
-        return self.summariser.jobs({job.key for job in unfinished})
-
-    @property
-    def benchmark(self) -> list[Job[Any]]:
-        return [*self.scored, *self.shown, *self.summaries]
-
-    @property
-    def models(self) -> list[Job[Any]]:
-        return [job for job in self.scored if job.rule in ("download", "split", "train")]
-
-    @cached_property
-    def jobs(self) -> list[Job[Any]]:
-        return [*self.scored, *self.studies, *self.summaries]
-
-    @property
-    def destinations(self) -> dict[Job[Any], Path]:
-        """The folder in which each summary and study is published."""
-        studies = {job: study_folder(self.results, job.name) for job in self.studies}
-        return studies | dict.fromkeys(self.summaries, self.results)
-
-    def goal(self, name: str) -> list[Job[Any]]:
-        return getattr(self, name)
-
-
-def make_plan(parameters: Parameters, results: Path, project: Path | None = None) -> Plan:
-    """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
-    project = project or Path.cwd()
-    check_threats(parameters)
-    traits = ask(parameters.plugin_uses(parameters.attacks, parameters.metrics), project)
-    planners = [DatasetPlanner(name, parameters, traits, project) for name in parameters.datasets]
-    jobs = [job for planner in planners for job in planner.jobs()]
-    studies = [_study(name, options) for name, options in parameters.studies.items()]
-    present = {job: study_folder(results, job.name) for job in studies}
-    present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
-    shown = [job for job in present if job.is_done()]
-    folders = {job.name: folder for job, folder in present.items() if job not in shown}
-    summariser = SummaryPlanner(parameters, traits, project, jobs, shown, folders)
-    return Plan(parameters, results, jobs, studies, shown, summariser)
-
-
-def _study(name: str, options: dict[str, Any]) -> Job[StudySpec]:
-    given = {}
-    if isinstance(options.get("file"), str):
-        given["file"] = existing_file(options["file"], f"studies.{name}.file")
-        options = options | {"file": given["file"].name}  # so that moving it reruns nothing
-    return Job(StudySpec(study=name, options=options, **given), given=given, cost=STUDIES[name].cost)

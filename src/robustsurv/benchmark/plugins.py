@@ -13,14 +13,14 @@ from robustsurv.errors import InputError
 from robustsurv.methods.settings import PluginTraits, PluginUse
 
 
-def ask(questions: list[PluginUse], project: Path) -> dict[str, PluginTraits]:
+def plugin_traits(uses: list[PluginUse], project: Path) -> dict[str, PluginTraits]:
     """The traits by place. Raises an `InputError` for a plug-in that cannot be imported or used."""
-    if not questions:
+    if not uses:
         return {}
     code = covered_code(
-        Dependencies("inspect_plugins", tuple((q.kind, q.source) for q in questions)), project
+        Dependencies("inspect_plugins", tuple((use.kind, use.source) for use in uses)), project
     )
-    asked = json.dumps([question.model_dump() for question in questions], default=str)
+    asked = json.dumps([use.model_dump() for use in uses], default=str)
     # By their bytes, since a description is a docstring.
     key = digest([asked, [source.checksum for source in code.sources.values()], code.libraries])
     answer = (SCRATCH / "plugins" / f"{key}.json").absolute()

@@ -108,8 +108,7 @@ def _options(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords of `assess`, and the settings that only the benchmark knows."""
     from robustsurv.assessment.folder import DATASET
     from robustsurv.assessment.settings import AssessmentParameters, Question
-    from robustsurv.benchmark.parameters import parse_setting
-    from robustsurv.benchmark.schema import Parameters
+    from robustsurv.benchmark.parameters import Parameters, parse_setting
     from robustsurv.data.files.options import CohortOptions
     from robustsurv.sections import check_names, overlay
 
@@ -146,8 +145,7 @@ def _find_plugins(options: dict[str, Any]) -> None:
 def benchmark_parameters(assessment: "Assessment", others: dict[str, Any]) -> dict[str, Any]:
     """Those of a run that makes this assessment, with tables of its candidates beside it."""
     from robustsurv.assessment.folder import DATASET
-    from robustsurv.benchmark.assessment_job import side_tables
-    from robustsurv.benchmark.parameters import validate
+    from robustsurv.benchmark.parameters import side_tables, validate
     from robustsurv.sections import overlay
 
     file = {

@@ -14,7 +14,7 @@ import pandas as pd
 from robustsurv.assessment.folder import results_folder
 from robustsurv.assessment.page.folder import read_record, redraw_page
 from robustsurv.benchmark.engine.costs import training_costs
-from robustsurv.benchmark.engine.publishing import publish, summary_places
+from robustsurv.benchmark.engine.publishing import Copy, publish_together, summary_places
 from robustsurv.benchmark.engine.store import StoredJob, files_under, locked, stored_jobs, with_ancestors
 from robustsurv.benchmark.job import holds, outcome
 from robustsurv.benchmark.paths import FINDINGS, RESULTS, page_names, run_folder, study_folder
@@ -233,37 +233,34 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
     studies = {name: study_folder(results, name) for name in STUDIES}
     record = read_record(results)
-    pages = {"report": page_names(record["page"])["report"] if record else "report.html"}
+    page = page_names(record["page"])["report"] if record else "report.html"
     spec = ReportSpec(
-        page=pages["report"],
+        page=page,
         tables=results,
         descriptions=descriptions,
         recommendation=results if (results / "recommendation.json").is_file() else None,
         studies={name: folder for name, folder in studies.items() if (folder / "study.json").is_file()},
     )
-    if record and record["page"] == "report.html" and not (record["benchmark_page"] or pdf):
-        del pages["report"]  # an assessment has the benchmark's page only on request
     with TemporaryDirectory() as scratch:
-        drawn = {rule: Path(scratch, rule) for rule in ("tables", *pages)}
-        for folder in drawn.values():
-            folder.mkdir()
-        write_summaries(Results.read(results / _SCORES), drawn["tables"])
-        shutil.copyfile(results / _SCORES, drawn["tables"] / _SCORES)  # its bytes lead to the stored jobs
-        if "report" in pages:
-            report(spec, drawn["report"])
+        tables, pages = Path(scratch, "tables"), Path(scratch, "report")
+        write_summaries(Results.read(results / _SCORES), tables)
+        shutil.copyfile(results / _SCORES, tables / _SCORES)  # its bytes lead to the stored jobs
+        # An assessment has the benchmark's page only on request.
+        if pdf or not record or record["page"] != "report.html" or record["benchmark_page"]:
+            pages.mkdir()
+            report(spec, pages)
         if pdf:
-            write_pdfs(spec, drawn["report"])
+            write_pdfs(spec, pages)
         out.mkdir(parents=True, exist_ok=True)
-        kept = [_SCORES] if out.samefile(results) else []
-        root = run_folder(out)
+        root, kept = run_folder(out), _SCORES if out.samefile(results) else None
+        home, copies = out.relative_to(root), []
+        for rule, folder in (("tables", tables), ("report", pages)):
+            names = [file.relative_to(folder).as_posix() for file in files_under(folder) if file.name != kept]
+            places = summary_places(rule, home, page if rule == "report" else None)
+            if names:
+                copies.append(Copy(folder, names, home, [place for place in places if place.name != kept]))
         with locked(root), chdir(root):
-            home = out.relative_to(root)
-            for rule, folder in drawn.items():
-                names = [file.relative_to(folder).as_posix() for file in files_under(folder)]
-                places = [
-                    each for each in summary_places(rule, home, pages.get(rule)) if each.name not in kept
-                ]
-                publish(folder, [name for name in names if name not in kept], home, places)
+            publish_together(copies)
             if record:
                 _redraw_cohort_page(record, results, out)
     return out / "report.html"

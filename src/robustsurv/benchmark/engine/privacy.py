@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 from robustsurv.benchmark.engine.terminal import say
+from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import LOGS, SCRATCH, SET_ASIDE, STORES, WORKFLOW
-from robustsurv.benchmark.schema import Parameters
 
 
 def own_files(parameters: Parameters) -> list[Path]:

@@ -87,15 +87,12 @@ def summary_places(rule: str, folder: Path, page: str | None = None) -> list[Pat
     return [folder] if rule == "study" else [folder / name for name in summary_of(rule, page).names]
 
 
-def publish(source: Path, names: Collection[str], folder: Path, places: Sequence[Path]) -> None:
-    """Replace what lies at `places` by these files of `source`."""
-    publish_together([Copy(source, names, folder, places)])
-
-
 def publish_together(
     copies: Sequence[Copy], texts: Mapping[str, str] | None = None, clear: Callable[[], None] = lambda: None
 ) -> None:
-    """Nothing changes until every file is drafted. What follows only renames and deletes, so needs no space.
+    """Replace what lies at the places of these copies.
+
+    Nothing changes until every file is drafted. What follows only renames and deletes, so needs no space.
 
     Args:
         texts: Further files of the set, by their names in the folder of the run.

@@ -109,6 +109,7 @@ def _move_hidden_jobs(root: Path) -> None:
             for folder in (store.parent / line.strip("/") for line in hidden):
                 for source in (folder, _HARD_LINKS / key_of(folder)):
                     _move(root / source, root / in_store(UNRECORDED, folder))
+            remove_empty(root / store)
             if others := [f"{line}\n" for line in lines if line not in hidden]:
                 write_whole(rules, "".join(others).encode())
             else:
