@@ -1,6 +1,6 @@
 """CPU seconds of the whole ``robustsurv validate`` command, from its start to the written page.
 
-Usage: python benchmarks/validate.py [PATIENTS ...] [--models equation network forest]
+Usage: python benchmarks/validate.py [PATIENTS ...] [--models equation cox network forest]
 """
 
 import resource
@@ -14,13 +14,15 @@ import numpy as np
 import pandas as pd
 from sksurv.util import Surv
 
-from robustsurv.models import DeepCox, RandomSurvivalForest
+from robustsurv.models import Cox, DeepCox, RandomSurvivalForest
 
 NUMBERS = [f"x{place}" for place in range(8)]
-EQUATION = (
-    "risk: 0.5 * x0 + 0.3 * x1 * x2 + 0.1 * (x3 ** 2 + x4 + x5 + x6 + x7) + 0.4 * (site == 'a') + sex\n"
-)
-FITTED = {"network": DeepCox, "forest": RandomSurvivalForest}
+EQUATION = """
+risk: 0.5 * x0 + 0.3 * x1 * x2 + 0.1 * (x3 ** 2 + x4 + x5 + x6 + x7) + 0.4 * (site == 'a') + sex
+levels: {site: [a, b, c, d]}
+baseline_survival: {5: 0.6}
+"""
+FITTED = {"cox": Cox, "network": DeepCox, "forest": RandomSurvivalForest}
 
 
 def cohort(rows, seed):
@@ -34,7 +36,7 @@ def cohort(rows, seed):
 
 def saved(name, folder):
     if name == "equation":
-        (path := folder / "equation.yaml").write_text(EQUATION + "baseline_survival: {5: 0.6}\n")
+        (path := folder / "equation.yaml").write_text(EQUATION)
         return path
     rows = cohort(1000, seed=0)
     y = Surv.from_arrays(rows.pop("died"), rows.pop("time"))
@@ -44,7 +46,9 @@ def saved(name, folder):
 
 def seconds(*arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, "-m", "robustsurv", *arguments], check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run([sys.executable, "-m", "robustsurv", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 

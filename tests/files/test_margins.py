@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from robustsurv import Threat, from_equation, validate
 from robustsurv.assessment.decisions import Margins, RowRisks
 from robustsurv.assessment.error_effects import error_effects
+from robustsurv.assessment.page.folder import render_page
 from robustsurv.assessment.page.opening import plain_summary
-from robustsurv.assessment.page.page import render_page
 from robustsurv.cli import main
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox
 

@@ -26,8 +26,7 @@ from robustsurv.assessment.model_effects import (
     short_labels,
     shrinkage,
 )
-from robustsurv.assessment.page.folder import read_record, redraw_page, write_report
-from robustsurv.assessment.page.page import render_page
+from robustsurv.assessment.page.folder import read_record, redraw_page, render_page, write_report
 from robustsurv.assessment.recommend import Comparison
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox

@@ -4,7 +4,7 @@ import pytest
 from report.browser import PHONE, paper_faults, pdf_text, phone_faults, visit
 from report.examples import HOSTILE
 
-from robustsurv.assessment.page.page import TEMPLATES
+from robustsurv.assessment.page.folder import TEMPLATES
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.pages.frame import page_environment

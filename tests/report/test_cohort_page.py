@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,11 @@ import pytest
 from report.browser import PHONE, paper_faults, phone_faults, visit
 
 from robustsurv import from_equation, validate, write_validation
-from robustsurv.assessment.error_figures import Spread
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page import opening, tables, verdicts
-from robustsurv.assessment.page.page import render_page
+from robustsurv.assessment.page.folder import render_page
 from robustsurv.assessment.performance import performance
+from robustsurv.assessment.report_data import Spread
 from robustsurv.assessment.sample import Score
 from robustsurv.metrics import decision_curve
 from robustsurv.outcomes import Outcomes
@@ -252,6 +254,17 @@ def test_a_notebook_gets_no_style_sheet_or_script_and_a_users_text_stays_text(fi
 def test_the_written_record_opens_as_the_same_findings(findings, page):
     opened = Findings.from_json(json.loads(page.with_name("validation.json").read_bytes()))
     assert opened == findings and repr(opened) == repr(findings)
+
+
+def test_a_record_of_version_0_2_opens_and_may_be_replaced(tmp_path):
+    stored = Path(__file__).with_name("validation_0.2.0.json")
+    record = json.loads(stored.read_bytes())
+    opened = Findings.from_json(record)
+    assert opened.as_json()["scores"] == record["scores"] and record["summary"]["ranking"][:60] in repr(
+        opened
+    )
+    shutil.copy(stored, tmp_path / "validation.json")
+    assert "Calibration: are the risks right?" in write_validation(opened, tmp_path).read_text("utf-8")
 
 
 @pytest.mark.browser

@@ -14,6 +14,7 @@ from robustsurv.assessment.cross_validation import CrossValidation
 from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folder import DATASET
 from robustsurv.assessment.folds import Folds
+from robustsurv.assessment.model_threat import match_threat
 from robustsurv.assessment.recommend import Comparison, ReadingNotes
 from robustsurv.assessment.settings import (
     AssessmentParameters,
@@ -27,7 +28,6 @@ from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.files.tolerances import match_threat
 from robustsurv.data.movable import movable_columns
 from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort

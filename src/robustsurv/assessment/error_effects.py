@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range
-from robustsurv.assessment.error_figures import (
+from robustsurv.assessment.report_data import (
     MARGIN_SHARES,
     Alone,
     Concordance,

@@ -13,9 +13,14 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment.development import Effect
-from robustsurv.assessment.page.folder import ASSESSMENT, VALIDATION, check_report_folder, write_report
+from robustsurv.assessment.page.folder import (
+    ASSESSMENT,
+    VALIDATION,
+    check_report_folder,
+    notebook_html,
+    write_report,
+)
 from robustsurv.assessment.page.opening import plain_summary
-from robustsurv.assessment.page.page import notebook_html
 from robustsurv.assessment.report_data import Column, ErrorSource, ReportData
 from robustsurv.data.columns import label
 from robustsurv.data.files.questions import in_keywords

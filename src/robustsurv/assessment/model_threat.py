@@ -1,15 +1,14 @@
-"""The measurement error that was stated for a model, and the model as it applies to a file's rows."""
+"""The measurement error that a user states, by the names that they typed, on top of the model's own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import quoted
-from robustsurv.data.files.tolerances import Advice, match_threat
+from robustsurv.data.files.text import find_column, matches, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.schema import Schema
 from robustsurv.data.threat_words import describe_threat
@@ -17,6 +16,23 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.saving import estimator_of
 from robustsurv.threat import Threat
+
+_OPTIONS = {"tolerance": "--tolerance", "ranges": "--range", "fixed": "--fixed"}
+_EXAMPLES = {"tolerance": '{"age": 1, "creatinine": "10%"}', "ranges": '{"age": (18, None)}'}
+
+
+class Advice(NamedTuple):
+    """How to go on from asking for an amount of a category, and for changes where there is no category."""
+
+    no_amount: str
+    no_category: str
+
+
+_FOR_A_FILE = Advice(
+    "is a category, so it has no amount. Let categories be wrong with --category-changes 1, or assess it as "
+    "a number with --number",
+    "no column is a category. Name one with --category, or leave it out",
+)
 
 
 def threat_changes(threat: Threat | Mapping[str, Any] | None, **parts: Any) -> dict[str, Any]:
@@ -28,13 +44,43 @@ def threat_changes(threat: Threat | Mapping[str, Any] | None, **parts: Any) -> d
     names = [each.name for each in fields(Threat)]
     for name in changes.keys() - set(names):
         raise InputError(f"threat: {unknown('argument', name, names)}")
-    for name, example in (
-        ("tolerance", '{"age": 1, "creatinine": "10%"}'),
-        ("ranges", '{"age": (18, None)}'),
-    ):
+    for name, example in _EXAMPLES.items():
         if not isinstance(changes.get(name, {}), Mapping):
             raise InputError(f"{name} must be a dictionary, such as {example}, not {changes[name]!r}.")
     return changes | {"fixed": [changes["fixed"]]} if isinstance(changes.get("fixed"), str) else changes
+
+
+def match_threat(
+    threat: Mapping[str, Any],
+    features: Collection[str],
+    numeric: Collection[str],
+    dropped: Mapping[str, str],
+    advice: Advice = _FOR_A_FILE,
+    has_categories: bool = False,
+) -> dict[str, Any]:
+    """The arguments of a `Threat`, with each column spelt as `features` spells it.
+
+    `has_categories` says that some can change although all features are `numeric`, as a 0/1 column can.
+    """
+
+    def column(name: str, key: str) -> str:
+        option = _OPTIONS[key]
+        if not matches(name, features) and (found := matches(name, dropped)):
+            raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). See --keep.')
+        name = find_column(name, features, option)
+        if key != "fixed" and name not in numeric:
+            raise InputError(f'{option}: "{name}" {advice.no_amount}.')
+        return name
+
+    if threat.get("category_changes") and len(numeric) == len(features) and not has_categories:
+        raise InputError(f"--category-changes: {advice.no_category}.")
+    matched = dict(threat)
+    for key in _OPTIONS.keys() & threat.keys():
+        names = [column(name, key) for name in threat[key]]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f'{_OPTIONS[key]}: "{name}" is given twice. Keep one.')
+        matched[key] = names if key == "fixed" else dict(zip(names, threat[key].values(), strict=True))
+    return matched
 
 
 def model_threat(

@@ -174,7 +174,7 @@ def _figures(
     if (blank := rows.known.isna().any(axis=1).to_numpy()).any():
         found = model.missing_spans(rows.features[blank], error)
         spans.loc[rows.places[blank]] = found.set_axis(rows.places[blank])
-    columns = _Columns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
+    columns = _PrintedColumns(at, "bounds" in model.abilities, threshold, error.allows_error, spans)
     by_cause = {cause: _numbers(model.for_cause(cause), rows, at, error) for cause in causes}
     if model.causes_:
         figures = dict(columns.of_causes(by_cause, _numbers(model, rows, at, None)[0]))
@@ -302,7 +302,7 @@ def _about_refusals(refusals: list[Refusal], index: pd.Index) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _PrintedColumns:
     """For the times `at`, or for a score if that is None.
 
     The `numbers` that the methods take are a survival or a score, then its lowest and its highest, of the

@@ -5,7 +5,7 @@ import math
 from markupsafe import Markup
 
 from robustsurv.assessment.development import Development, OwnScores, Rival
-from robustsurv.assessment.page.tables import Table, cell, named_measures
+from robustsurv.assessment.page.tables import PageTable, cell, named_measures
 from robustsurv.assessment.page.words import NO_VALUE, decimals
 from robustsurv.assessment.report_data import ReportData
 
@@ -28,7 +28,7 @@ def shows_worst_case(findings: ReportData) -> bool:
     return findings.error_source not in ("none", "default")
 
 
-def rivals_table(development: Development, worst_case: bool) -> Table:
+def rivals_table(development: Development, worst_case: bool) -> PageTable:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
     def score(value: float | None) -> str:
@@ -48,16 +48,16 @@ def rivals_table(development: Development, worst_case: bool) -> Table:
         ]
 
     head = ["Method", "Error", *["Behind"] * ranked, *["At worst"] * worst_case]
-    return Table(head, [row(each) for each in development.candidates])
+    return PageTable(head, [row(each) for each in development.candidates])
 
 
-def own_scores(findings: ReportData, alone: OwnScores) -> Table:
+def own_scores(findings: ReportData, alone: OwnScores) -> PageTable:
     """The saved method's beside the procedure's."""
     measures, both = named_measures(findings), (findings.performance.scores, alone.scores)
     rows = [
         [measures[name].label, *(cell(s[name], measures[name].shown) for s in both)] for name in _COMPARED
     ]
-    return Table(["Score", "The procedure", "The saved method"], rows)
+    return PageTable(["Score", "The procedure", "The saved method"], rows)
 
 
 def brier_places(development: Development) -> int:

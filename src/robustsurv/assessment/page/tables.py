@@ -7,7 +7,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from robustsurv.assessment.error_figures import MARGIN_SHARES, Margin, Measurement, Scenario, Widths
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.words import (
@@ -21,13 +20,13 @@ from robustsurv.assessment.page.words import (
     ratio,
 )
 from robustsurv.assessment.performance import Performance, Subgroup
-from robustsurv.assessment.report_data import ReportData
+from robustsurv.assessment.report_data import MARGIN_SHARES, Margin, Measurement, ReportData, Scenario, Widths
 from robustsurv.assessment.sample import Score
 from robustsurv.wording import counted, listed
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """The first `naming` columns hold text, and the others numbers."""
 
     head: list[str]
@@ -38,7 +37,7 @@ class Table:
     def numeric(self) -> list[bool]:
         return [place >= self.naming for place in range(len(self.head))]
 
-    def folded(self) -> tuple["Table", "Table"]:
+    def folded(self) -> tuple["PageTable", "PageTable"]:
         """The rows that are shown at once, and the rest of a long table."""
         shown = LEADING + len(self.rows) % 2 if len(self.rows) > 2 * LEADING + 1 else len(self.rows)
         return replace(self, rows=self.rows[:shown]), replace(self, rows=self.rows[shown:])
@@ -118,12 +117,12 @@ def cell(score: Score, shown: Format) -> Markup:
     return Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
 
 
-def risk_groups(findings: ReportData) -> Table:
+def risk_groups(findings: ReportData) -> PageTable:
     rows = [
         [f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
         for group in findings.performance.risk_groups
     ]
-    return Table([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
+    return PageTable([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
 
 
 def treating_all(measures: Performance) -> float | None:
@@ -132,7 +131,7 @@ def treating_all(measures: Performance) -> float | None:
     return None if risk is None or at is None else round((risk - at) / (1 - at), 12)
 
 
-def net_benefits(findings: ReportData) -> Table:
+def net_benefits(findings: ReportData) -> PageTable:
     """At nine round thresholds, and with an interval at the report's own."""
     measures, rows = findings.performance, list[list[Any]]()
     curve, step = measures.decision_curve, measures.histogram.edges[-1] / 10
@@ -145,10 +144,10 @@ def net_benefits(findings: ReportData) -> Table:
             rows.append([Markup("<b>{}</b>").format(words.threshold(findings)), *cells, "0"])
         elif abs(at / step - round(at / step)) < 1e-9:
             rows.append([f"{100 * at:g}%", words.or_dash(model, per_hundred), per_hundred(everyone), "0"])
-    return Table(["Threshold", "By the model", "Treat all", "Treat none"], rows)
+    return PageTable(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 
-def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup]) -> Iterator[Table]:
+def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup]) -> Iterator[PageTable]:
     named, noun = named_measures(findings), words.noun(findings)
 
     def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
@@ -156,7 +155,7 @@ def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup
 
     first = ("concordance", "uno", "auc", "brier", "scaled_brier")
     rows = [[label(g), f"{g.counts.rows:,}", f"{g.counts.events:,}", *scores(g, first)] for g in groups]
-    yield Table([column, noun.title(), "Events", *(named[name].label for name in first)], rows)
+    yield PageTable([column, noun.title(), "Events", *(named[name].label for name in first)], rows)
     second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
     rows = [
         [
@@ -167,7 +166,7 @@ def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup
         ]
         for g in groups
     ]
-    yield Table([column, "Predicted", "Observed", *(named[name].label for name in second)], rows)
+    yield PageTable([column, "Predicted", "Observed", *(named[name].label for name in second)], rows)
 
 
 def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
@@ -178,13 +177,13 @@ def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
             yield label(group), " ".join(notes)
 
 
-def left_out(findings: ReportData) -> Table:
-    return Table(
+def left_out(findings: ReportData) -> PageTable:
+    return PageTable(
         ["Left out", "Rows"], [[reason, f"{count:,}"] for reason, count in findings.left_out.items()]
     )
 
 
-def inputs(findings: ReportData) -> Table:
+def inputs(findings: ReportData) -> PageTable:
     total, rows = findings.performance.counts.rows, list[list[Any]]()
     for column in findings.columns:
         lines = [(level, f"{count:,} ({percent(count / total)})") for level, count in column.levels.items()]
@@ -196,10 +195,10 @@ def inputs(findings: ReportData) -> Table:
                 (f"missing: {column.treatment}", f"{column.missing:,} ({percent(column.missing / total)})")
             )
         rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
-    return Table(["Input", "", "In this cohort"], rows, 2)
+    return PageTable(["Input", "", "In this cohort"], rows, 2)
 
 
-def tolerances(findings: ReportData) -> Table:
+def tolerances(findings: ReportData) -> PageTable:
     effects = findings.error_effects
 
     def row(name: Any, error: str, could_cross: int | None, width: Widths) -> list[Any]:
@@ -214,10 +213,10 @@ def tolerances(findings: ReportData) -> Table:
             error = words.error_size(each) if each.kind == "number" else "another level"
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
     crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
-    return Table(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
+    return PageTable(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
 
 
-def margins(findings: ReportData) -> Table:
+def margins(findings: ReportData) -> PageTable:
     """The numbers first, from the one whose smallest errors count."""
     rows = []
     for each, margin in by_margin(findings):
@@ -226,7 +225,7 @@ def margins(findings: ReportData) -> Table:
             [_name(each), "amount" if margin.sizes else "another level", *sizes, f"{margin.changed:,}"]
         )
     shares = [f"For 1 in {1 / share:.0f}" for share in MARGIN_SHARES]
-    return Table(["Input", "Error", *shares, "At any size"], rows, 2)
+    return PageTable(["Input", "Error", *shares, "At any size"], rows, 2)
 
 
 def by_margin(findings: ReportData) -> list[tuple[Measurement, Margin]]:
@@ -237,7 +236,7 @@ def by_margin(findings: ReportData) -> list[tuple[Measurement, Margin]]:
     )
 
 
-def biases(findings: ReportData) -> Table:
+def biases(findings: ReportData) -> PageTable:
     rows = [
         [each.column, words.error_size(each, sign), *_scenario(findings, result)]
         for each in _in_order(findings, lambda each: _shift(each.bias_up, each.bias_down))
@@ -247,7 +246,7 @@ def biases(findings: ReportData) -> Table:
     return _scenarios(findings, ["Input", "Bias"], rows)
 
 
-def absences(findings: ReportData) -> Table:
+def absences(findings: ReportData) -> PageTable:
     """Of the inputs without which the model still has an answer for everyone."""
     rows = [
         [_name(each), *_scenario(findings, each.missing.result)]
@@ -290,18 +289,20 @@ def _name(measurement: Measurement) -> str:
     return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
 
 
-def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -> Table:
+def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -> PageTable:
     effects = findings.error_effects
     sides = ["Change side"] * (effects.threshold is not None)
     if findings.development:
-        return Table([*naming, "Change in risk", "Change in O/E", "Change in C", *sides], rows, len(naming))
+        return PageTable(
+            [*naming, "Change in risk", "Change in O/E", "Change in C", *sides], rows, len(naming)
+        )
     head = [*naming, "Mean risk", "O/E", "C", *sides]
     recorded = [
         Markup("<b>As recorded</b>"),
         *[""] * (len(naming) - 1),
         *_scenario(findings, effects.recorded),
     ]
-    return Table(head, [recorded, *rows] if rows else [], len(naming))
+    return PageTable(head, [recorded, *rows] if rows else [], len(naming))
 
 
 def _scenario(findings: ReportData, result: Scenario) -> list[str]:

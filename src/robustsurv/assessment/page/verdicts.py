@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from robustsurv.assessment.decisions import NOTABLE_CHANGE
-from robustsurv.assessment.error_figures import MARGIN_SHARES, Measurement
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.tables import by_margin, effect_alone, treating_all
 from robustsurv.assessment.page.words import estimate, per_hundred, percent, ratio, side
 from robustsurv.assessment.performance import Measures
-from robustsurv.assessment.report_data import ReportData
+from robustsurv.assessment.report_data import MARGIN_SHARES, Measurement, ReportData
 from robustsurv.assessment.sample import Score
 from robustsurv.data.files.text import quoted
 from robustsurv.wording import listed

@@ -5,9 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from robustsurv.assessment.error_figures import Measurement
 from robustsurv.assessment.performance import Subgroup
-from robustsurv.assessment.report_data import ReportData
+from robustsurv.assessment.report_data import Measurement, ReportData
 from robustsurv.assessment.sample import Score
 from robustsurv.wording import duration
 
