@@ -10,6 +10,7 @@ from workflow.project import ROOT, TINY, Project
 from robustsurv import open_run
 from robustsurv.benchmark.engine.store import hand_to_dvc, locked, stored_jobs
 from robustsurv.benchmark.job import holds
+from robustsurv.benchmark.named import recorded_after
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import RESULTS, SUMMARIES
 from robustsurv.benchmark.plan import make_plan
@@ -71,6 +72,22 @@ def test_a_job_that_was_made_here_and_also_pulled_is_one_job(project, built, mon
     assert open_run().trained("stagec", "cox").folder.is_relative_to(project / "results/store")
     assert main(["prune", "--all"]) == 0
     assert f"Removed {len(built.jobs)} jobs" in capsys.readouterr().out and not stored_jobs()
+
+
+@pytest.mark.parametrize(
+    ("options", "recorded"),
+    [
+        ([""], [[None]]),
+        (["", " --preset a", " --preset b"], [[], [], [None, "a", "b"]]),
+        ([" --preset a", ""], [[], ["a", None]]),
+        (["", " --preset a --cores 2"], [[None], ["a"]]),
+    ],
+)
+def test_jobs_wait_for_the_last_command_of_the_stage(tmp_path, monkeypatch, options, recorded):
+    monkeypatch.chdir(tmp_path)
+    commands = [f"robustsurv benchmark{each}" for each in options]
+    YAML().dump({"stages": {"benchmark": {"cmd": commands}}}, Path("dvc.yaml"))
+    assert [recorded_after(each.split()[1] if each else None) for each in options] == recorded
 
 
 def test_dvc_and_git_are_told_of_every_file_that_a_benchmark_publishes(tmp_path):

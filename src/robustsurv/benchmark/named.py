@@ -38,13 +38,25 @@ _TAKEN = {
     *PAGE_NAMES,
     *(name for each in SUMMARIES.values() for name in each.names),
 }
-_COMMAND = re.compile(r"robustsurv benchmark --preset (\S+)$")
+_COMMAND = re.compile(r"robustsurv benchmark(?: --preset (\S+))?$")
 
 
 def named_runs() -> list[str]:
     """Those that dvc.yaml versions."""
-    stage = read_yaml(PIPELINE).get("stages", {}).get("benchmark", {}) if PIPELINE.exists() else {}
-    return [found[1] for command in _commands(stage) if (found := _COMMAND.search(command))]
+    return [found[1] for found in _stage_commands() if found and found[1]]
+
+
+def recorded_after(preset: str | None) -> list[str | None]:
+    """The runs whose jobs go to DVC once the command of this one has succeeded. None is the default run.
+
+    DVC records nothing unless every command of the stage succeeds, so all wait for the last. In a stage with
+    other commands than ours, none can wait.
+    """
+    commands = _stage_commands()
+    runs: list[str | None] = [found[1] for found in commands if found]
+    if preset not in runs or len(runs) < len(commands):
+        return [preset]
+    return runs if preset == runs[-1] else []
 
 
 def changes_for(name: str, preset: str | None, settings: Sequence[str]) -> dict[str, Any] | None:
@@ -134,6 +146,11 @@ def _pipeline() -> tuple[YAML, Any]:
         "--name versions a run with DVC, but this folder has no dvc.yaml whose stage `benchmark` runs "
         "`robustsurv benchmark`. Run `robustsurv init` here, or use --dir."
     )
+
+
+def _stage_commands() -> list[re.Match[str] | None]:
+    stage = read_yaml(PIPELINE).get("stages", {}).get("benchmark", {}) if PIPELINE.exists() else {}
+    return [_COMMAND.search(command) for command in _commands(stage)]
 
 
 def _commands(stage: Any) -> list[str]:

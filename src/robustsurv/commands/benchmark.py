@@ -32,7 +32,7 @@ def benchmark(arguments: Namespace) -> int:
     status = _run(arguments, parameters, folder, tables, "benchmark", on_start)
     if status == 0 and not arguments.dry_run:
         if "DVC_STAGE" in os.environ:
-            _record(arguments)
+            _record(arguments, parameters, folder, tables)
         print((folder / tables / "summary.md").read_text(encoding="utf-8"))
         print(cost_table(folder / tables), end="\n\n")
         print(f"Results are in {(folder / tables).resolve()}")
@@ -101,14 +101,15 @@ def _run(
     return run_workflow(parameters, folder, tables, goal=goal, on_start=on_start, **options)
 
 
-def _record(arguments: Namespace) -> None:
-    """DVC records nothing unless every command of the stage succeeds. So the last hands over all runs."""
+def _record(arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path) -> None:
+    """Under ``dvc repro``, once this run has succeeded."""
+    from robustsurv.benchmark.engine.session import results_folder
     from robustsurv.benchmark.engine.workflow import record_with_dvc
-    from robustsurv.benchmark.named import named_runs
+    from robustsurv.benchmark.named import recorded_after
+    from robustsurv.benchmark.parameters import read_parameters
 
-    presets, own = [None, *named_runs()], arguments.name or arguments.preset
-    if arguments.set or arguments.dir or own not in presets:  # a command that the user wrote
-        record_with_dvc(*(_read_named(arguments)[:3] if arguments.name else _read(arguments)))
-    elif own == presets[-1]:
-        for preset in presets:
-            record_with_dvc(*_read(Namespace(preset=preset, set=[], dir=None)))
+    if arguments.set or arguments.dir or arguments.name:  # a command that the user wrote into the stage
+        record_with_dvc(parameters, folder, tables)
+        return
+    for preset in recorded_after(arguments.preset):
+        record_with_dvc(read_parameters(Path(), preset), folder, results_folder(preset, ()))
