@@ -12,13 +12,12 @@ from robustsurv.assessment.page.folder import report_files
 from robustsurv.assessment.recommend import Comparison, ReadingNotes
 from robustsurv.benchmark.paths import FITS
 from robustsurv.benchmark.specs.assessment import RecommendSpec
-from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.data.files.text import find_column
-from robustsurv.data.splits import Cohort
+from robustsurv.data.splits import Cohort, benchmark_cohort
 from robustsurv.writing import write_together
 
 

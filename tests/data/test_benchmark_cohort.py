@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robustsurv.data.benchmark_cohort import benchmark_cohort
+from robustsurv.data.splits import benchmark_cohort
 from robustsurv.errors import InputError
 
 TABLE = pd.DataFrame(
@@ -35,7 +35,7 @@ def test_a_column_to_drop_must_be_there():
 def test_a_new_dataset_touches_no_code_that_reads_or_splits_another():
     code = (
         "import sys, robustsurv.data.shares; assert 'numpy' not in sys.modules;"
-        "import robustsurv.data.survset, robustsurv.data.benchmark_cohort;"
+        "import robustsurv.data.survset, robustsurv.data.splits;"
         "assert 'robustsurv.data.catalogue' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

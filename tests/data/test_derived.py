@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline
 
 from robustsurv import Preprocessor, Threat, from_equation, load
 from robustsurv.cli import main
-from robustsurv.data.derived.pairs import DerivedColumnError
+from robustsurv.data.derived.search import DerivedColumnError
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.simulation import simulate
 from robustsurv.errors import InputError

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from robustsurv import Preprocessor
 from robustsurv.data.new_rows import UnseenCategoryWarning
-from robustsurv.data.ranges import Ranges
+from robustsurv.data.schema import Ranges
 from robustsurv.errors import InputError
 
 

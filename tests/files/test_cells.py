@@ -10,10 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
-from robustsurv.data.files.cells.any import read_cells
-from robustsurv.data.files.limits import LIMITS
+from robustsurv.data.files.cells.checks import LIMITS
 from robustsurv.data.files.options import ReadingOptions
-from robustsurv.data.files.source import Source
+from robustsurv.data.files.source import Source, read_cells
 from robustsurv.data.files.table import read_table
 from robustsurv.errors import InputError
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robustsurv.data.files import limits
+from robustsurv.data.files.cells.checks import LIMITS
 from robustsurv.data.files.table import read_table
 from robustsurv.errors import InputError
 
@@ -176,9 +176,9 @@ def test_day_and_month_are_never_guessed(read, frame):
     assert read(dated, **options, date_format="%m/%d/%Y").outcomes.time[0] == 1
 
 
-@pytest.mark.parametrize("unit", limits.LIMITS)
+@pytest.mark.parametrize("unit", LIMITS)
 def test_each_limit_is_enforced(read, frame, monkeypatch, tmp_path, unit):
-    monkeypatch.setitem(limits.LIMITS, unit, 2 if unit != "megabytes" else 0.001)
+    monkeypatch.setitem(LIMITS, unit, 2 if unit != "megabytes" else 0.001)
     frame.to_parquet(tmp_path / "a.parquet")
     for content in (frame, tmp_path / "a.parquet"):
         with pytest.raises(InputError, match=rf"{unit}, (which is|and) the limit"):

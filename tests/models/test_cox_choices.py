@@ -13,8 +13,7 @@ import robustsurv
 from robustsurv import Preprocessor, Threat
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.data.movable import movable_columns
-from robustsurv.data.moves import encode_threat
+from robustsurv.data.moves import encode_threat, movable_columns
 from robustsurv.data.simulation import simulate
 from robustsurv.methods.candidates import candidates
 from robustsurv.models import Cox

@@ -23,14 +23,13 @@ from robustsurv.assessment.settings import (
     check_defences,
     read_options,
 )
-from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.movable import movable_columns
+from robustsurv.data.moves import movable_columns
 from robustsurv.data.schema import level_numbers
-from robustsurv.data.splits import Cohort
+from robustsurv.data.splits import Cohort, benchmark_cohort
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
 from robustsurv.methods.fitting import check_training

@@ -20,8 +20,7 @@ from robustsurv.assessment.page.folder import PAGE, read_record, report_files
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment_record import AssessmentRecord, stated_threat
 from robustsurv.checksums import digest, file_checksum
-from robustsurv.data.benchmark_cohort import benchmark_cohort
-from robustsurv.data.splits import Cohort
+from robustsurv.data.splits import Cohort, benchmark_cohort
 from robustsurv.errors import InputError, RobustSurvError, UnsupportedError
 from robustsurv.methods.candidates import open_stored, store_model
 from robustsurv.methods.definition import MethodDefinition

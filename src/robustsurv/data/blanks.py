@@ -58,13 +58,13 @@ def blank_span(name: str, schema: Schema, threat: Threat) -> BlankSpan:
 
 
 def blank_cells(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Which values of rows that were read are unknown. One that its twin spells out is not."""
-    return _with_twins(frame, schema).isna()
+    """Which values of rows that were read are unknown. One that another column spells out is not."""
+    return _completed(frame, schema).isna()
 
 
 def with_stand_ins(frame: pd.DataFrame, schema: Schema, threat: Threat) -> pd.DataFrame:
     """The rows with some value of its span in each blank cell."""
-    frame = _with_twins(frame, schema)
+    frame = _completed(frame, schema)
     for name in frame.columns[frame.isna().any()]:
         span = blank_span(name, schema, threat)
         if name in schema.levels:
@@ -77,7 +77,7 @@ def with_stand_ins(frame: pd.DataFrame, schema: Schema, threat: Threat) -> pd.Da
     return frame
 
 
-def _with_twins(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+def _completed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """A copy in which a variable that is stored twice is missing in both columns, or in neither."""
     frame = frame.copy()
     for category, number in schema.number_of.items():

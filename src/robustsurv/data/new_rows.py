@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import has_plain_numbers, number_table
-from robustsurv.data.files.reading import PLAIN, Reading, mark_as_read, still_to_apply
 from robustsurv.data.files.text import quoted
-from robustsurv.data.files.values import DAYS, Values
+from robustsurv.data.files.values import DAYS, PLAIN, Reading, Values, mark_as_read, still_to_apply
 from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array

@@ -12,13 +12,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.columns import as_frame, has_names, label, labels, number_table
-from robustsurv.data.derived.pairs import Derived
-from robustsurv.data.files.reading import Reading
+from robustsurv.data.derived.search import Derived
 from robustsurv.data.files.text import matches
+from robustsurv.data.files.values import Reading
 from robustsurv.data.neighbours import fill_gaps
 from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
-from robustsurv.data.ranges import Ranges
-from robustsurv.data.schema import Schema
+from robustsurv.data.schema import Ranges, Schema
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 

@@ -1,6 +1,6 @@
-"""Splitting patients into training, validation and test rows."""
+"""A cohort's rows, and splitting its patients into training, validation and test rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.data.columns import as_frame, has_names
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_aligned
 
 
@@ -155,3 +155,38 @@ def _stratified(events: Array, shares: Sequence[float], seed: int) -> Array:
         position[members] = (np.arange(len(members)) + 0.5) / len(members)
     cuts = np.round(np.cumsum(shares)[:-1] * len(events))
     return np.searchsorted(cuts, position.argsort(kind="stable").argsort(), side="right")
+
+
+def benchmark_cohort(
+    table: pd.DataFrame,
+    features: pd.DataFrame | None = None,
+    *,
+    events: Collection[int] = (1,),
+    competing: Collection[int] = (),
+    drop: Collection[str] = (),
+    time_offset: float = 0,
+    time_divisor: float = 1,
+    place: str = "drop",
+) -> Cohort:
+    """Every row with weight 1, and the patients numbered from 0 in the order in which they appear.
+
+    Args:
+        table: Has the columns `pid`, `time` and `event`.
+        features: One row for each row of `table`. By default its other columns.
+        events: The codes of `event` that count as the event.
+        competing: Those that compete with it. Any other is censoring.
+        drop: The features to leave out.
+        time_offset, time_divisor: A row's time is ``(time + time_offset) / time_divisor``.
+        place: Where the user wrote `drop`. It opens the error for a column that is not there.
+    """
+    if features is None:
+        features = table.drop(columns=["pid", "time", "event"])
+    for name in drop:
+        if name not in features:
+            raise InputError(f"{place}: {unknown('column', name, features)}")
+    time = (table["time"] + time_offset) / time_divisor
+    outcomes = as_outcomes(pd.DataFrame({"time": time, "event": table["event"].isin(events)}))
+    if competing:
+        outcomes = Outcomes.of_flags(outcomes.time, outcomes.event, table["event"].isin(competing).to_numpy())
+    patient = pd.factorize(table["pid"])[0]
+    return Cohort(features.drop(columns=list(drop)), outcomes, np.ones(len(table)), patient)

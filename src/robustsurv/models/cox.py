@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.movable import movable_columns
+from robustsurv.data.moves import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out
 from robustsurv.data.timescale import TimeScale

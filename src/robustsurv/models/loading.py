@@ -7,8 +7,8 @@ from typing import Any
 
 from robustsurv.archive import read_archive, under
 from robustsurv.assessment_record import AssessmentRecord
-from robustsurv.data.files.reading import Reading
 from robustsurv.data.files.text import matches
+from robustsurv.data.files.values import Reading
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError, UnsupportedError

@@ -2,11 +2,10 @@
 
 from dataclasses import asdict
 
-from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.catalogue import sound_entry
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.shares import DEFAULT_SHARES
-from robustsurv.data.splits import Cohort, Split, assign_parts
+from robustsurv.data.splits import Cohort, Split, assign_parts, benchmark_cohort
 from robustsurv.data.survset import load_survset, mend
 from robustsurv.errors import InputError
 

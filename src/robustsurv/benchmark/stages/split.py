@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.specs.data import SplitSpec
-from robustsurv.data.benchmark_cohort import benchmark_cohort
 from robustsurv.data.new_rows import UnseenCategoryWarning, unlike_training
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, assign_parts
+from robustsurv.data.splits import Cohort, assign_parts, benchmark_cohort
 from robustsurv.outcomes import Array
 
 # The SAWAR paper's way of making every time positive.

@@ -19,7 +19,7 @@ from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_te
 from robustsurv.benchmark.summary.standings import Standings, leading_setting, order_sentence, standings
 from robustsurv.benchmark.summary.threats import threat_meaning
 from robustsurv.data.catalogue.development import DEVELOPMENT
-from robustsurv.data.catalogue.faulty import FAULTY
+from robustsurv.data.catalogue.held_out import FAULTY
 from robustsurv.pages.tables import MISSING, Table, escape_latex, markdown_paragraph, number, write_csv
 from robustsurv.wording import WIDTH, counted, listed
 

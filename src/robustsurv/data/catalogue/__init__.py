@@ -3,12 +3,10 @@
 docs/datasets.md has the rule that selects them. The outcomes and the reasons are model-labelled.
 """
 
-from robustsurv.data.catalogue.cancers import CANCERS
 from robustsurv.data.catalogue.competing import COMPETING
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.catalogue.entry import Dataset
-from robustsurv.data.catalogue.faulty import FAULTY
-from robustsurv.data.catalogue.others import OTHERS
+from robustsurv.data.catalogue.held_out import CANCERS, FAULTY, OTHERS
 from robustsurv.errors import InputError
 
 SOUND = DEVELOPMENT | CANCERS | OTHERS

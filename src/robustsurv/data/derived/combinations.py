@@ -9,7 +9,7 @@ from itertools import permutations
 
 import numpy as np
 
-from robustsurv.data.derived.relations import last_digit
+from robustsurv.data.derived.pairs import last_digit
 from robustsurv.outcomes import Array
 
 SUM, PRODUCT = "a sum or difference", "a product or ratio"

@@ -1,190 +1,195 @@
-"""The derived columns of a table, and the tolerances that they rule out.
+"""Whether one column `y` follows another, its source `x`, and in what words.
 
-A tolerance would move one such column and leave the others, so its bounds would hold for no real patient.
+Two screens look at a few rows of a `table` of the shape (columns, rows), shuffled and with NaN for gaps. They
+leave each column a handful of possible sources. A column follows if it rises and falls with its source in a
+few stretches, which holds also where either was rounded. Evidence is minus the log of the chance that a
+shuffled column would follow as well. It is taken from the rows without gaps.
 """
 
 import math
-import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from typing import NamedTuple, Self
+from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
+from scipy.special import gammaln
 
-from robustsurv.data.derived.combinations import PRODUCT, SUM, find_combinations
-from robustsurv.data.derived.evidence import MOST_BANDS, evidence, evidence_of_faulty_band
-from robustsurv.data.derived.relations import BAND, UNNAMED, relation
-from robustsurv.data.derived.screens import band_sources, curve_sources
-from robustsurv.data.files.text import quoted
-from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
-from robustsurv.threat import Threat
 
-_MOST_ROWS = 10_000
-# The chance that a table of unrelated columns shows any pair.
-_FALSE_ALARMS = 1e-4
-# Real columns are related, so in few rows a flag often splits a number cleanly. A pair must beat these odds.
-_LEAST_ODDS = 1e9
-
-
-class Derived(NamedTuple):
-    """`column` is `relation` of `source`, as in "the log". A sum or product has one for each source."""
-
-    column: str
-    relation: str
-    source: str
-
-
-class DerivedColumnError(InputError):
-    """A tolerance names a column that others follow from, or that follows from them."""
-
-    def __init__(self, named: str, groups: Sequence[Sequence[Derived]], moved: Collection[str] = ()) -> None:
-        """Each of the `groups` is one relation. `moved` are the columns that have a tolerance."""
-        super().__init__(named, groups, moved)
-        self.named, self.groups = named, groups
-        # Advice must not take away a column that keeps its tolerance, so it names those whose tolerance goes.
-        spare = [[name for name in _members(group) if name not in moved] for group in groups]
-        spare = [
-            own or [n for n in _members(g) if n != named][:1] for own, g in zip(spare, groups, strict=True)
-        ]
-        self.unwanted = list(dict.fromkeys(own[0] for own in spare))
-        self.partners = list(dict.fromkeys(name for own in spare for name in own))
-        self.released = [name for name in self.partners if name in moved]
-
-    def __str__(self) -> str:
-        return self._message("Threat", f"Fit without {quoted(self.unwanted)}", f"add fixed={self.partners!r}")
-
-    def for_command_line(self) -> str:
-        drop = f"Assess with --drop {shlex.join(self.unwanted)}"
-        return self._message("--tolerance", drop, f"add --fixed {shlex.join(self.partners)}")
-
-    def _message(self, place: str, drop: str, fix: str) -> str:
-        facts = ", and ".join(map(_fact, self.groups))
-        release = f", and give {quoted(self.released)} no tolerance" * bool(self.released)
-        return (
-            f'{place}: in the rows, {facts}. The tolerance would move "{self.named}" on its own, which no '
-            f"real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
-            "itself. Or let the model compute its terms from the raw column: fit with a formula for "
-            "from_lifelines, or with a Pipeline for from_sksurv, or write it out for from_equation. "
-            f"To move it alone all the same, {fix}{release}."
-        )
+_ROWS, _DEGREE, _BLOCK, _MOST_SOURCES = 192, 4, 256, 8
+# The share of a column's ranks that a polynomial in its source's must explain. Ties make a sharper bend.
+_EXPLAINED, _EXPLAINED_WITH_TIES = 0.75, 0.3
+_ROWS_OF_A_LEVEL = (12, 96, None)
+MOST_BANDS = 20
+# A rounded source leaves some of the other column's variation unexplained: at most this share.
+_BLUR, _FEWEST_BLURRED = 0.1, 10
+# Bands that were coded by hand have mistakes: at most these shares of all rows, and of the rarer levels'.
+_MISTAKES, _MISTAKES_OF_RARER = 0.02, 0.1
+BAND, UNNAMED = "a band", "a function"
+_FORMS = {
+    "a copy in other units": lambda x: [x],
+    "the log": lambda x: [np.log(x)],
+    "log(1 + x)": lambda x: [np.log1p(x)],
+    "the square": lambda x: [x**2],
+    "the square root": lambda x: [np.sqrt(x)],
+    "the reciprocal": lambda x: [1 / x],
+    "the cube": lambda x: [x**3],
+    "a centred square": lambda x: [x, (x - x.mean()) ** 2],
+}
 
 
-def check_relations(
-    threat: Threat, search: "DerivedSearch", fixed: Collection[str], categories: Collection[str]
-) -> None:
-    """Refuse an error in a column of a relation, unless the others that have none are all `fixed`.
+def curve_sources(table: Array, numbers: Array, targets: Array) -> Iterator[tuple[int, int]]:
+    """For each of the `targets`, the `numbers` in whose ranks its own are close to a polynomial."""
+    present = ~np.isnan(table[:, :_ROWS])
+    count = present.sum(axis=1, keepdims=True).clip(min=1)
+    rank = pd.DataFrame(table[:, :_ROWS]).rank(axis=1).to_numpy()
+    rank = np.where(present, (2 * rank - 1) / count - 1, 0)
+    powers = np.cumprod(np.repeat(rank[numbers, None], _DEGREE, axis=1), axis=1)
+    powers = (powers - powers.sum(axis=2, keepdims=True) / count[numbers, None]) * present[numbers, None]
+    basis = np.linalg.qr(powers.transpose(0, 2, 1))[0].transpose(2, 0, 1).astype(np.float32, order="C")
+    unit = (rank / np.linalg.norm(rank, axis=1, keepdims=True).clip(min=1e-9)).astype(np.float32)
+    # Ranks without ties have the variance 1/3. A gap in either column leaves its row unexplained.
+    tied = (rank**2).sum(axis=1) / count[:, 0] < 0.32
+    share = (count[:, 0] / present.shape[1]).astype(np.float32)
+    least = np.where(tied, _EXPLAINED_WITH_TIES, _EXPLAINED) * share
+    for block in np.split(targets, range(_BLOCK, len(targets), _BLOCK)):
+        explained = sum(np.square(unit[block] @ term.T) for term in basis) / share[numbers]
+        for target, own in zip(block, explained, strict=True):
+            likely = np.flatnonzero((own > least[target]) & (numbers != target))
+            for source in likely[np.argsort(-own[likely], kind="stable")[:_MOST_SOURCES]]:
+                yield int(numbers[source]), int(target)
 
-    A wrong level of one of the `categories` counts if a number is computed from that category.
+
+def band_sources(table: Array, numbers: Array, stepped: Array) -> Iterator[tuple[int, int]]:
+    """For each `stepped` column, the `numbers` that keep its two commonest levels apart.
+
+    Rows are drawn level by level, so a rare flag is seen as well as a common one.
     """
-    moved = [name for name in threat.tolerance if threat.allowance(name)[0] > 0 and name not in fixed]
-    changing = set(categories) - set(fixed) if threat.category_changes else set()
-    if not (moved or changing):
-        return
-    relations: dict[tuple[str, ...], list[Derived]] = {}
-    for each in search.found():
-        relations.setdefault(each[:2] if each.relation in (SUM, PRODUCT) else each, []).append(each)
-
-    def is_settled(group: list[Derived]) -> bool:
-        still = set(_members(group)) - set(moved)
-        return bool(still) and still <= set(fixed)
-
-    for name in moved:
-        if own := [g for g in relations.values() if name in _members(g) and not is_settled(g)]:
-            raise DerivedColumnError(name, own, moved)
-    for group in (group for group in relations.values() if group[0].column not in fixed):
-        if names := [name for name in _members(group)[1:] if name in changing]:
-            raise InputError(
-                f"Threat: in the rows, {_fact(group)}. A wrong {quoted(names[:1])} would change both, so "
-                f'the bounds would be wrong. Fit without "{group[0].column}", or let a formula compute it, '
-                f"or list {quoted(names)} as fixed."
-            )
+    by_row = np.ascontiguousarray(table[numbers].T)
+    for target in stepped:
+        levels, sizes = np.unique(table[target][~np.isnan(table[target])], return_counts=True)
+        first, second = (np.flatnonzero(table[target] == levels[k]) for k in np.argsort(-sizes)[:2])
+        alive = np.flatnonzero(numbers != target)
+        for rows in _ROWS_OF_A_LEVEL:
+            one, other = (by_row[own[:rows]].take(alive, axis=1) for own in (first, second))
+            alive = alive[_outside(one, other) | _outside(other, one)]
+            if not len(alive):
+                break
+        for source in alive[:_MOST_SOURCES]:
+            yield int(numbers[source]), int(target)
 
 
-def _fact(group: Sequence[Derived]) -> str:
-    return f'"{group[0].column}" is {group[0].relation} of {quoted(_members(group)[1:])}'
+def _outside(values: Array, inner: Array) -> Array:
+    """For each column, whether `values` avoid the range of `inner`. A rounded few may lie on its ends."""
+    low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
+    touching = ((values == low) | (values == high)).mean(axis=0)
+    return ~((values > low) & (values < high)).any(axis=0) & (touching <= 0.4)
 
 
-def _members(group: Sequence[Derived]) -> list[str]:
-    return list(dict.fromkeys([group[0].column, *(each.source for each in group)]))
+def evidence(x: Array, y: Array, ordered: bool) -> float:
+    """That `y`, a number if `ordered` and else a level, is a function of `x`. 0 if it is none."""
+    if len(x) < 3:
+        return 0.0
+    if ordered:  # the last bits of a computed value must not look like a turn
+        y = np.round((y - y.min()) / (np.ptp(y) or 1), 12)
+    _, level, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    order = np.lexsort((level, x))
+    x, level = x[order], level[order]
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    ends = np.r_[starts[1:], len(x)]
+    # Related columns often share their one or two most extreme rows.
+    if len(starts) < 3 or len(x) - sizes.max() < 3:
+        return 0.0
+    if not ordered:
+        level, sizes = _in_order_of(np.repeat(np.arange(len(starts)), ends - starts), level)
+    turns = _turns(level[starts], level[ends - 1])
+    # A spline turns up to three times, and a mistyped cell adds two. A band may be a normal range.
+    most = 1 if len(sizes) <= MOST_BANDS else 3 + len(starts) // 50
+    if turns > min(most, len(starts) // 5):
+        return 0.0
+    # A cell holds the rows that agree in both columns.
+    cell_starts = np.r_[True, (x[1:] != x[:-1]) | (level[1:] != level[:-1])]
+    if cell_starts.sum() > len(starts):
+        rank = (np.cumsum(sizes) - sizes / 2)[level]
+        blur = rank - np.repeat(np.add.reduceat(rank, starts) / (ends - starts), ends - starts)
+        # Two amounts that are never both above 0 are monotone too, but there one value hides all the other's.
+        hidden = np.add.reduceat(cell_starts, starts).max() > max(2, len(sizes) / 2)
+        if hidden or len(starts) < _FEWEST_BLURRED or blur.var() > _BLUR * rank.var():
+            return 0.0
+    cells = np.diff(np.flatnonzero(np.r_[cell_starts, True]))
+    shuffles = gammaln(len(x) + 1) - gammaln(sizes + 1).sum()
+    within = gammaln(ends - starts + 1).sum() - gammaln(cells + 1).sum()
+    # Each level's rows can be shared among the stretches, and a category's levels come in any order.
+    shapes = (gammaln(sizes + turns + 1) - gammaln(sizes + 1) - gammaln(turns + 1)).sum()
+    return float(shuffles - within - shapes - (math.log(2) if ordered else gammaln(len(sizes) + 1)))
 
 
-class DerivedSearch:
-    """The search for a table's derived columns. It is slow in a wide table, so it waits until it is needed.
-
-    Until then it holds a sample of the rows. A pickle holds only what was found.
-    """
-
-    def __init__(self, found: list[Derived] | Callable[[], list[Derived]]) -> None:
-        self._found = found
-
-    @classmethod
-    def of(
-        cls, numeric: Sequence[str], raw: Array, codes: Mapping[str, Array], number_of: Mapping[str, str]
-    ) -> Self:
-        """Of a table's rows.
-
-        Args:
-            numeric, raw: The names and values of the numbers, shape (rows, numbers), with NaN for gaps.
-            codes: The level of each category as a number from 0, and -1 for a gap.
-            number_of: Categories that spell out a number. They move with it, and are no pair.
-        """
-        if not numeric:
-            return cls([])
-        # Shuffled, so that the first rows of a sorted table are a fair sample.
-        rows = np.random.default_rng(0).permutation(len(raw))[:_MOST_ROWS]
-        levels = [np.where(own[rows] < 0, np.nan, own[rows]) for own in codes.values()]
-        return cls(partial(_find_derived, numeric, list(codes), np.vstack([raw[rows].T, *levels]), number_of))
-
-    def found(self) -> list[Derived]:
-        if callable(self._found):
-            self._found = self._found()
-        return self._found
-
-    def __reduce__(self) -> tuple[type, tuple[list[Derived]]]:
-        return DerivedSearch, (self.found(),)
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
+def _in_order_of(group: Array, level: Array) -> tuple[Array, Array]:
+    """Levels numbered by where their rows lie along the source, and the size of each."""
+    sizes = np.bincount(level)
+    first = np.full(len(sizes), len(group))
+    np.minimum.at(first, level, group)
+    order = np.lexsort((np.bincount(level, group) / sizes, first))
+    level = order.argsort()[level]
+    return level[np.lexsort((level, group))], sizes[order]
 
 
-@np.errstate(all="ignore")
-def _find_derived(
-    numeric: Sequence[str], categories: Sequence[str], table: Array, number_of: Mapping[str, str]
-) -> list[Derived]:
-    """`table` has the shape (columns, rows): the numbers, and then the codes of the categories."""
-    names, table = [*numeric, *categories], table.copy()
-    distinct = 1 + (np.diff(np.sort(table, axis=1), axis=1) > 0).sum(axis=1)
-    # Any column that differs between two values is a function of them.
-    sources = np.flatnonzero(distinct[: len(numeric)] > 2)
-    if not len(sources):
-        return []
-    needed = math.log(max(len(sources) * len(names) / _FALSE_ALARMS, _LEAST_ODDS))
-    stepped = np.flatnonzero((distinct > 1) & (distinct <= MOST_BANDS))
-    candidates = {
-        *curve_sources(table, sources, np.union1d(sources, stepped)),
-        *band_sources(table, sources, stepped),
-    }
-    found: dict[frozenset[int], Derived] = {}
-    # The column with more values is tried as the source first, and then the earlier one.
-    for source, target in sorted(candidates, key=lambda pair: (-distinct[pair[0]], pair)):
-        key = frozenset((source, target))
-        if number_of.get(names[target]) == names[source] or (key in found and found[key].relation != UNNAMED):
+def _turns(lowest: Array, highest: Array) -> int:
+    """How often a column changes direction, given its range at each value of the source."""
+    rises, falls = lowest[1:] >= highest[:-1], highest[1:] <= lowest[:-1]
+    direction = rises[rises != falls]
+    turns = int((direction[1:] != direction[:-1]).sum())
+    # Only beside a turn can the ranges of two neighbouring values overlap.
+    overlaps = int((~rises & ~falls).sum())
+    return turns if overlaps <= 2 * turns else len(lowest)
+
+
+def evidence_of_faulty_band(x: Array, y: Array) -> float:
+    """That each level of `y` belongs to one interval of `x`, in all but a few rows. 0 if not."""
+    _, level, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    values, group = np.unique(x, return_inverse=True)
+    if not 2 <= len(sizes) <= min(MOST_BANDS, len(values) / 3):
+        return 0.0
+    # The most rows that the levels so far can get right, up to each value of the source.
+    right = np.zeros(len(values) + 1)
+    for k in np.argsort(np.bincount(level, group) / sizes):
+        own = np.bincount(group[level == k] + 1, minlength=len(right)).cumsum()
+        right = own + np.maximum.accumulate(right - own)
+    mistakes = len(x) - right[-1]
+    if mistakes > min(_MISTAKES * len(x), _MISTAKES_OF_RARER * (len(x) - sizes.max())):
+        return 0.0
+    choices = (mistakes + len(sizes)) * math.log(len(x) * len(sizes))
+    return float(gammaln(len(x) + 1) - gammaln(sizes + 1).sum() - choices)
+
+
+def relation(x: Array, y: Array) -> str:
+    """Such as "the log", which may also be scaled and shifted."""
+    values = len(np.unique(y))
+    if values <= MOST_BANDS and values <= len(np.unique(x)) / 2:
+        return BAND
+    fits = list(_fits(x, y))
+    # Of forms that rounding cannot tell apart, the simplest.
+    least = min((error for _, error in fits), default=0.0)
+    return next((name for name, error in fits if error <= 1.1 * least + 1e-9), UNNAMED)
+
+
+def _fits(x: Array, y: Array) -> Iterator[tuple[str, float]]:
+    """Each form that gives `y`, scaled and shifted, to within rounding. With its relative error."""
+    values = len(np.unique(x))
+    # If equal values of the source go with different ones, it was rounded afterwards.
+    step_x, step_y = last_digit(x) * (len(np.unique(x + 1j * y)) > values), last_digit(y)
+    for name, form in _FORMS.items():
+        terms, nudged = np.column_stack(form(x)), np.column_stack(form(x + step_x))
+        if values < terms.shape[1] + 2 or not np.isfinite(terms.std() + nudged.std() + y.std()):
             continue
-        both = ~np.isnan(table[[source, target]]).any(axis=0)
-        x, y, ordered = table[source, both], table[target, both], target < len(numeric)
-        if evidence(x, y, ordered) >= needed:
-            words = relation(x, y) if ordered else BAND
-        elif distinct[target] <= MOST_BANDS and evidence_of_faulty_band(x, y) >= needed:
-            words = f"{BAND}, in all but a few rows,"
-        else:
-            continue
-        if words != UNNAMED or key not in found:
-            found[key] = Derived(names[target], words, names[source])
-    table[len(numeric) :][distinct[len(numeric) :] > 2] = np.nan
-    combined = [
-        Derived(names[members[-1]], words, names[source])
-        for members, words in find_combinations(table, found)
-        for source in members[:-1]
-    ]
-    return [*found.values(), *combined]
+        centred = terms - terms.mean(axis=0)
+        slopes = np.linalg.lstsq(centred, y - y.mean())[0]
+        error = y - y.mean() - centred @ slopes
+        blurred = (nudged - terms) @ slopes
+        if error.std() <= 0.5 * (step_y + np.sqrt((blurred**2).mean())) + 1e-3 * y.std():
+            yield name, float(error.std() / y.std())
+
+
+def last_digit(values: Array) -> float:
+    """The unit of the last decimal that is stored, or 0 if there are many."""
+    whole = (d for d in range(7) if np.allclose(values, values.round(d), rtol=1e-7, atol=0))
+    return 10.0 ** -next(whole, math.inf)

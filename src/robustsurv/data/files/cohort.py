@@ -6,18 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from robustsurv.data.files.cells.checks import LIMITS
 from robustsurv.data.files.entry import Entry, durations, since
 from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, may_compete, read_follow_up
 from robustsurv.data.files.leaks import find_competitors, find_leaks
 from robustsurv.data.files.levels import read_levels, truth_spellings
-from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.patients import check_rows
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import CohortReader
-from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import (
     IN_DOUBT,
     PATIENT,
@@ -29,6 +28,7 @@ from robustsurv.data.files.roles import (
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups, read_groups
 from robustsurv.data.files.text import at_rows
+from robustsurv.data.files.values import mark_as_read
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
 

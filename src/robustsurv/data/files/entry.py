@@ -15,7 +15,7 @@ from robustsurv.data.files.leaks.association import FEWEST_ROWS, beyond_chance
 from robustsurv.data.files.leaks.endpoints import SHUFFLED_SHARE, STRAY_SHARE, crossings
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
-from robustsurv.data.files.reader import OUTCOME, CohortReader, Reader
+from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import withdraw_questions
 from robustsurv.data.files.text import matches
 from robustsurv.data.time_units import unit_in_name
@@ -135,7 +135,7 @@ def ask_about_entry(
     return entry, []
 
 
-def _began(reader: Reader, entry: Entry, time: pd.Series) -> dict[str, Answer]:
+def _began(reader: CohortReader, entry: Entry, time: pd.Series) -> dict[str, Answer]:
     """The answers that take a column for the entry, with what its faulty rows need."""
     name, cells = entry.name, reader.values(entry.name)
     faulty, empty = int(((entry.values > time) | (entry.values < 0)).sum()), int(entry.values.isna().sum())

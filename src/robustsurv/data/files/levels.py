@@ -1,4 +1,4 @@
-"""A column of a file as levels, with a question wherever a gap could be a level."""
+"""A column as levels, with a question wherever a gap could be a level."""
 
 import re
 
@@ -7,8 +7,7 @@ import pandas as pd
 
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.spelling import DASHES, TRUTH, canonical_level, code_key
-from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.text import DASHES, TRUTH, at_rows, canonical_level, code_key, fold, quoted, tidy
 from robustsurv.data.files.values import FEW_LEVELS, Values
 
 # Fewer cells than this show no pattern.

@@ -1,4 +1,4 @@
-"""A file of patients to predict for, read as the model's training rows were."""
+"""A table of patients to predict for, read as the model's training rows were."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,11 +11,10 @@ from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.files.numbers import cell_numbers, numbers_without_codes
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.reading import mark_as_read
 from robustsurv.data.files.roles import PATIENT_NAME
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import at_rows, matches, quoted
-from robustsurv.data.files.values import DAYS
+from robustsurv.data.files.values import DAYS, mark_as_read
 from robustsurv.data.schema import Schema
 from robustsurv.errors import InputError
 from robustsurv.outcomes import name_words

@@ -1,4 +1,4 @@
-"""A column of a file as numbers, with a question wherever a cell could mean something else."""
+"""A column as numbers, with a question wherever a cell could mean something else."""
 
 import re
 from dataclasses import replace
@@ -10,8 +10,7 @@ from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.levels import COMMON, ask_about_hidden_levels, note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.spelling import DASHES, NINES, code_key
-from robustsurv.data.files.text import at_rows, fold, quoted, tidy
+from robustsurv.data.files.text import DASHES, NINES, at_rows, code_key, fold, quoted, tidy
 from robustsurv.data.files.values import DAYS, FEW_LEVELS, Values
 from robustsurv.outcomes import Array
 

@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
+from robustsurv.data.files.cells.checks import LIMITS
 from robustsurv.data.files.cells.header import UNNAMED
 from robustsurv.data.files.levels import ask_about_hidden_levels, read_levels
-from robustsurv.data.files.limits import LIMITS
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader

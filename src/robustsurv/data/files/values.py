@@ -1,7 +1,12 @@
-"""One column as numbers or as levels. The cells of a file and the columns of a DataFrame both go this way."""
+"""One column as numbers or as levels, under what was decided about it.
 
+The cells of a file and the columns of a dataframe that a model is given both go this way.
+"""
+
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
 from numbers import Number
@@ -11,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import label
-from robustsurv.data.files.reading import Reading
-from robustsurv.data.files.spelling import (
+from robustsurv.data.files.text import (
     DASHES,
     MISSING,
     NO_NUMBER,
@@ -20,11 +24,13 @@ from robustsurv.data.files.spelling import (
     as_number,
     canonical_level,
     code_key,
+    fold,
     split_unit,
+    tidy,
 )
-from robustsurv.data.files.text import fold, tidy
 from robustsurv.outcomes import Array
 
+_ATTRIBUTE = "robustsurv.readings"
 DAYS = "days"
 Kind = Literal["numbers", "dates", "text"]
 # With more different numbers than this, a column is a measurement, whatever words stand among them.
@@ -33,6 +39,57 @@ _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b.*|\d{4}-\d\d-\d\dt.*|\d{1,2}[-/. ]?[a-z]{3,9}[-/. ]?\d{2,4}\b.*"
     r"|[a-z]{3,9} \d{1,2}, \d{4}"
 )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's cells become values, beyond the spellings that every column shares.
+
+    Attributes:
+        missing: Codes for a missing value.
+        real: Values that only look like such codes.
+        recode: What to read in place of a cell. The key "" stands for an empty one.
+        unit: Written beside the numbers, as in "42%".
+        decimal: The decimal mark, wherever the cells do not show it.
+        lost_in_pandas: Whether `pandas.read_csv` changes the cells in a way that cannot be undone.
+    """
+
+    missing: list[str] = field(default_factory=list)
+    real: list[str] = field(default_factory=list)
+    recode: dict[str, str] = field(default_factory=dict)
+    unit: str = ""
+    decimal: str | None = None
+    lost_in_pandas: bool = False
+
+
+PLAIN = Reading()
+
+
+def readings_to_json(readings: Mapping[str, Reading]) -> dict[str, Any]:
+    return {name: asdict(reading) for name, reading in readings.items() if reading != PLAIN}
+
+
+def readings_from_json(content: Mapping[str, Any]) -> dict[str, Reading]:
+    return {name: Reading(**fields) for name, fields in content.items()}
+
+
+def mark_as_read(frame: pd.DataFrame, readings: Mapping[str, Reading]) -> pd.DataFrame:
+    """Note on `frame` how it was read, so that a model can learn that, and never applies it twice."""
+    frame.attrs.pop(_ATTRIBUTE, None)
+    if content := readings_to_json(readings):
+        # One string: pandas copies the attributes with each column, and writes them to Parquet as JSON.
+        frame.attrs[_ATTRIBUTE] = json.dumps(content)
+    return frame
+
+
+def readings_of(frame: pd.DataFrame) -> dict[str, Reading]:
+    return readings_from_json(json.loads(frame.attrs.get(_ATTRIBUTE, "{}")))
+
+
+def still_to_apply(readings: Mapping[str, Reading], frame: pd.DataFrame) -> dict[str, Reading]:
+    """Those of a model's `readings` that `frame` has not been read with already."""
+    done = readings_of(frame)
+    return {name: reading for name, reading in readings.items() if done.get(name) != reading}
 
 
 class Values:

@@ -14,11 +14,10 @@ from torch import Tensor
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, numbers
-from robustsurv.data.derived.pairs import check_relations
+from robustsurv.data.derived.search import check_relations
 from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
-from robustsurv.data.files.spelling import NO_NUMBER, canonical_level
-from robustsurv.data.files.text import quoted
+from robustsurv.data.files.text import NO_NUMBER, canonical_level, quoted
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.data.schema import Schema

@@ -14,8 +14,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.files.cells.checks import check_limit, check_shape
 from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
-from robustsurv.data.files.limits import check_limit, check_shape
 from robustsurv.data.files.text import at_rows
 from robustsurv.errors import InputError
 

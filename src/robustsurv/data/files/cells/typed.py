@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from robustsurv.data.files.cells.damage import refusing_damage
+from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
 from robustsurv.data.files.cells.header import column_names
-from robustsurv.data.files.limits import check_limit, check_shape
 from robustsurv.data.files.questions import DATAFRAME
 from robustsurv.data.files.text import POSITION, at_rows, quoted
 from robustsurv.errors import InputError

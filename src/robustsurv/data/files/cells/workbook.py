@@ -19,9 +19,8 @@ from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import ARC_WORKBOOK, SHEET_MAIN_NS
 
-from robustsurv.data.files.cells.damage import refusing_damage
+from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
 from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
-from robustsurv.data.files.limits import check_limit, check_shape
 from robustsurv.data.files.text import quoted
 from robustsurv.errors import InputError, unknown
 

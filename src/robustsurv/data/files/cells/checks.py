@@ -1,13 +1,25 @@
-"""Formats that are not read. Taken for text, they would seem to have a wrong header or encoding."""
+"""What is not read: other formats, damaged files, and tables beyond the limits.
+
+Each limit is checked before the work that it bounds. Taken for text, another format would seem to have a
+wrong header or encoding.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from robustsurv.errors import InputError
 
+LIMITS = {
+    "megabytes": 500,
+    "rows": 1_000_000,
+    "columns": 25_000,
+    "cells": 50_000_000,
+    "levels": 500,
+}
 # In bytes. Comments may come before an ARFF file's first keyword.
 START = 100_000
-
 _READ = "CSV, TSV, Parquet or xlsx"
 _EXPORT, _UNPACK = f"Export the table as {_READ}.", f"Unpack it, and give the {_READ} file inside."
 # A format's name, its suffixes, how its files start, and the way out. The first that fits is named.
@@ -49,6 +61,19 @@ _FORMATS: list[tuple[str, str, bytes | None, str]] = [
 ]
 
 
+def check_limit(place: object, unit: str, count: float) -> None:
+    if count > LIMITS[unit]:
+        raise InputError(
+            f"{place}: the table has more than {LIMITS[unit]:,} {unit}, which is the limit. "
+            "Export a sample of the patients, or fewer columns."
+        )
+
+
+def check_shape(place: object, rows: int, columns: int) -> None:
+    for unit, count in (("rows", rows), ("columns", columns), ("cells", rows * columns)):
+        check_limit(place, unit, count)
+
+
 def refuse_other_formats(path: Path, start: bytes) -> None:
     """The suffix comes first, since it tells more: R's files, for one, are compressed with gzip."""
     start = start.removeprefix(b"\xef\xbb\xbf")
@@ -60,3 +85,18 @@ def refuse_other_formats(path: Path, start: bytes) -> None:
     ]
     for name, advice in by_suffix or by_start:
         raise InputError(f"{path}: this is {name}, which is not read. {advice}")
+
+
+@contextmanager
+def refusing_damage(path: Path, kind: str) -> Iterator[None]:
+    """On a damaged file, the zip, XML and Arrow readers raise errors of nearly every class."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error.__cause__ or error).split())[:200].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{path}: cannot be read as {kind}: it is damaged, cut short or of another format ({cause}). "
+            "Copy or export it again."
+        ) from error
