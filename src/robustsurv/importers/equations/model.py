@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -238,7 +237,7 @@ class UnlistedLevelsError(InputError):
             f"have in the equation, as in levels: {{{self.column}: [{', '.join(self.named)}, ...]}}."
         )
 
-    def as_question(self, path: Path) -> DoubtError:
+    def as_question(self, source: Any) -> DoubtError:
         """For the rows of a file, which options can recode."""
         name, choices = self.column, dict[str, Answer]()
         meant = {cell: level for cell in self.others if (level := _spelt_alike(cell, self.named))}
@@ -254,7 +253,7 @@ class UnlistedLevelsError(InputError):
             apart = {"recode": {name: dict.fromkeys(self.others, OTHER_LEVEL)}}
             choices[f"they all differ from {quoted(self.named)}"] = apart
         seen = f"{str(self)[0].upper()}{str(self)[1:]}"
-        return DoubtError(path, [FileQuestion(name, seen, choices, ranked=bool(meant or unknown))])
+        return DoubtError(source, [FileQuestion(name, seen, choices, ranked=bool(meant or unknown))])
 
 
 def check_levels(name: str, named: Collection[str], column: pd.Series, whole_table: bool) -> None:
