@@ -1,4 +1,4 @@
-"""Time training, bounds and metrics beside other implementations, in one run on one thread.
+"""Time training, bounds, metrics and Cox's fit beside other implementations, in one run on one thread.
 
 Run as ``make bench``. docs/performance.md gives the method and the main figures.
 """
@@ -13,8 +13,10 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import plain
 import torch
+from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
 from sksurv.metrics import concordance_index_censored, integrated_brier_score
 from timing import cpu_seconds, hardware, print_table
@@ -29,7 +31,7 @@ from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.metrics import brier_score, harrell
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models import ExponentialNet
+from robustsurv.models import Cox, ExponentialNet
 from robustsurv.outcomes import Array
 
 SEEDS = 5
@@ -40,6 +42,7 @@ TIMED_EPOCHS = 3
 RADII = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 # The test rows of a typical table of the default benchmark, and of its largest.
 SWEEP_ROWS = (200, 1575)
+COX_ROWS = 100_000
 
 
 @cache
@@ -180,8 +183,29 @@ def sweep_metrics(rows: int) -> Iterator[list[str]]:
         yield [name, f"{rows:,}", package, *compared(cpu_seconds(partial(ours, metric)), theirs)]
 
 
+def cox_fit(columns: int, distinct: int) -> list[str]:
+    """With so many `distinct` times. Both sides give standard errors and a baseline, under Efron's rule."""
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.normal(size=(COX_ROWS, columns))).add_prefix("x")
+    event, censoring = (
+        generator.exponential(np.exp(-X["x0"] + X["x1"] / 2)),
+        generator.uniform(0, 3, COX_ROWS),
+    )
+    y = pd.DataFrame(
+        {"time": np.ceil(np.minimum(event, censoring) * distinct / 3), "event": event <= censoring}
+    )
+    ours, theirs = Cox(), CoxPHFitter()
+    seconds = (
+        cpu_seconds(partial(ours.fit, X, y)),
+        cpu_seconds(partial(theirs.fit, X.join(y), "time", "event")),
+    )
+    if not np.allclose(ours.coef_, theirs.params_, atol=1e-4):
+        sys.exit("The two fits differ, so their times cannot be compared.")
+    return [str(columns), f"{distinct:,}", *compared(*seconds)]
+
+
 def main() -> None:
-    tables = ["auto-lirpa", "training", "metrics"]
+    tables = ["auto-lirpa", "training", "metrics", "cox"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=tables, default=tables)
     parser.add_argument(
@@ -216,6 +240,9 @@ def main() -> None:
         print_table(
             f"The metrics of a sweep over {len(RADII)} radii", ["Metric", "Rows", "Against", *times], rows
         )
+    if "cox" in arguments.only:
+        rows = (cox_fit(columns, distinct) for columns in (5, COLUMNS) for distinct in (20, 1000))
+        print_table(f"Cox's fit to {COX_ROWS:,} rows, against lifelines", ["Columns", "Times", *times], rows)
 
 
 if __name__ == "__main__":
