@@ -66,10 +66,10 @@ class AdditiveCox(SurvivalModel):
       more certified pairs than it gains, and a related category may carry some of its effect.
     - A patient near a cut has a wide band. Steps have no gradient, so ``fgsm`` gives no score.
     - Fitting holds a matrix of the rows by the encoded columns, with about four more columns for each number.
-      Above 300 such columns, its time stays about proportional to them. A table of up to 600 rows with half
-      as many columns again is solved exactly, in matrices of rows by rows. Any other is solved by conjugate
-      gradients, with penalties learnt from random probes. That moves a hazard ratio by up to about 2% of its
-      interval's width.
+      Above 300 such columns, its time stays about proportional to them. With up to 600 rows, and over 1.5
+      columns to a row, it solves in matrices of rows by rows. Otherwise it solves by conjugate gradients and
+      learns the penalties from random probes. Either moves a hazard ratio by up to about 2% of its interval's
+      width.
 
     Args:
         shrinkage: Multiplies the penalties that it learns. More makes every effect smaller and straighter.
