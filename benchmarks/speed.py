@@ -220,7 +220,8 @@ def main() -> None:
     if "auto-lirpa" in arguments.only and not auditor.is_built:
         parser.error(
             f"{arguments.environments} holds no environment for auto_LiRPA. Build it with "
-            "`make audit ARGS='--preset quick'`, or go without: `make bench ARGS='--only training metrics cox'`."
+            "`make audit ARGS='--preset quick'`, or go without: `make bench "
+            "ARGS='--only training metrics cox'`."
         )
     torch.set_num_threads(1)
     print(hardware())

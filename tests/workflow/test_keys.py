@@ -41,7 +41,7 @@ def covered(tmp_path):
     ("statement", "reached"),
     [
         ("from robustsurv.analysis import treatment_effect", "analysis.effects"),
-        ("from robustsurv import analysis", "analysis.phenotypes.twins"),
+        ("from robustsurv import analysis", "analysis.phenotypes.by_response"),
         ("from robustsurv import read_cohort", "data.files.cohort"),
         ("from robustsurv.models import Cox", "models.cox"),
         ("from robustsurv.models import TorchModel", "importers.networks.model"),
