@@ -178,7 +178,7 @@ def _all_at_once(attack: Attack, trial: Trial, regions: list[Region]) -> Iterato
     try:
         with noting(place):
             # The other attacks, and the check of its rows, must not see what it changes in place.
-            own = regions if attack.built_in else deepcopy(regions)
+            own = regions if attack.built_in else [_own_copy(region) for region in regions]
             results = attack.run(replace(trial), own, **attack.options)
             results = iter(results if isinstance(results, Iterable) else ())
             while done < len(regions) and (given := next(results, _END)) is not _END:
@@ -193,6 +193,11 @@ def _all_at_once(attack: Attack, trial: Trial, regions: list[Region]) -> Iterato
         raise InputError(
             f"{attack.title} gave {count} results for {len(regions)} regions. Yield once for each."
         )
+
+
+def _own_copy(region: Region) -> Region:
+    """Its rows no longer share one row of moves either, so each can be written to."""
+    return replace(deepcopy(region), below=region.below.clone(), above=region.above.clone())
 
 
 def _checked(attack: Attack, given: object, region: RowRegion, title: str) -> Tensor:

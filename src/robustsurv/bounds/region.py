@@ -29,8 +29,12 @@ class Region:
     @classmethod
     def of(cls, x: Array, moves: Moves) -> "Region":
         """A stack of one, in float64."""
-        arrays = (np.require(array, requirements="W") for array in (x, moves.below, moves.above))
-        clean, below, above = (torch.from_numpy(array)[None] for array in arrays)
+
+        def stacked(array: Array) -> Tensor:
+            rows = array if array.strides[0] else array[:1]  # one row may stand for all
+            return torch.from_numpy(np.require(rows, requirements="W")).expand(1, *array.shape)
+
+        clean, below, above = map(stacked, (x, moves.below, moves.above))
         return cls(clean, below, above, Switches.of(moves.levels) if moves.levels else None)
 
     @cached_property

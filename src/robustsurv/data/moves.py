@@ -70,7 +70,7 @@ def encode_threat(
     threat: Threat, preprocessor: Preprocessor, frame: pd.DataFrame, scale: Array | None = None
 ) -> Moves:
     """The moves that `threat` allows the raw rows of `frame`. `scale` multiplies each row's tolerances."""
-    return moves_of(threat, preprocessor, preprocessor.read(frame), scale)
+    return moves_of(threat, preprocessor, preprocessor.read(frame, copy=False), scale)
 
 
 def spanning_moves(

@@ -149,7 +149,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         Returns:
             Shape (rows, encoded columns).
         """
-        frame = read_rows(self.schema_, self._select(X))
+        frame = self.read(X, copy=False)
         raw = self.raw_numbers(frame)
         for found in unlike_training(self.schema_, frame, raw):
             where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
@@ -160,9 +160,12 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """`transform` for rows that it has `read` already, without warnings."""
         return self._scaled(self._unscaled(frame, self.raw_numbers(frame)))
 
-    def read(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X` as numbers and training levels, however their cells are spelt."""
-        return read_rows(self.schema_, self.select(X))
+    def read(self, X: Any, *, copy: bool = True) -> pd.DataFrame:
+        """The training columns of `X` as numbers and training levels, however their cells are spelt.
+
+        Without `copy` the result may share its values with `X`, and must only be read.
+        """
+        return read_rows(self.schema_, self.select(X) if copy else self._select(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the encoded columns.

@@ -163,8 +163,11 @@ class FittedModel(Configurable):
         return torch.from_numpy(self.preprocessor_.transform(X))
 
     def recorded(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X` as the model reads them, with NaN for what it takes as missing."""
-        return self.preprocessor_.read(X)
+        """The training columns of `X` as the model reads them, with NaN for what it takes as missing.
+
+        They may share their values with `X`, and must only be read.
+        """
+        return self.preprocessor_.read(X, copy=False)
 
     def checked_times(self, times: ArrayLike) -> Array:
         """`times` as an array. One beyond the training follow-up raises an `ExtrapolationWarning`."""
