@@ -123,7 +123,7 @@ def test_the_clinical_preset_moves_something_and_no_indicator(dataset, tmp_path)
     preprocessor = member.split.preprocessor
     threat = parameters(dataset, "clinical").settings(dataset).threat.unit()
     moves = encode_threat(threat, preprocessor, member.test.frame)
-    assert moves.above.any() or moves.levels.paid.any()
+    assert moves.above.any() or moves.levels.counted.any()
     assert not moves.above[:, len(preprocessor.numeric_) :].any()
 
 

@@ -168,7 +168,7 @@ def test_twins_move_as_one_and_an_older_file_knows_no_pairs():
     frame["grade"] = np.random.default_rng(0).integers(1, 5, 200)
     frame = frame.assign(level=frame["grade"].astype("category"), months=12 * frame["age"])
     fitted = Preprocessor().fit(frame)
-    assert encode_threat(Threat(tolerance={"grade": 1}), fitted, frame).levels.free.any()
+    assert encode_threat(Threat(tolerance={"grade": 1}), fitted, frame).levels.uncounted.any()
     content, arrays = fitted.state()
     assert content["learnt"].pop("derived") == [("months", "a copy in other units", "age")]
     assert Preprocessor.from_state(content, arrays).derived_ == []

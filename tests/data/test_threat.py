@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import Preprocessor, Threat
-from robustsurv.bounds.categories import Writes
+from robustsurv.bounds.categories import LevelEncoding
 from robustsurv.data.moves import encode_threat
 from robustsurv.errors import InputError
 
@@ -47,12 +47,12 @@ def test_tolerances_are_in_own_units_and_stop_at_the_valid_range():
 def test_a_number_and_its_category_move_as_one():
     found, below, _ = moves(Threat(tolerance={"score": 1}))
     assert not below.any().any()
-    assert found.levels.free[:, 2:6].tolist() == [[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
-    assert not found.levels.paid.any()
+    assert found.levels.uncounted[:, 2:6].tolist() == [[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
+    assert not found.levels.counted.any()
     preprocessor = Preprocessor().fit(FRAME)
     x = preprocessor.transform(FRAME)
     changed = x[0]
-    columns, values = Writes.of(found.levels.writes).written(3)
+    columns, values = LevelEncoding.of(found.levels.encoding).written(3)
     changed[columns] = values
     np.testing.assert_allclose(changed, preprocessor.transform(FRAME.assign(score=4, grade=4))[0])
 
@@ -61,8 +61,8 @@ def test_a_number_and_its_category_move_as_one():
 def test_fixing_either_twin_fixes_both(twin):
     found, below, _ = moves(Threat(eps=5, fixed=[twin], category_changes=1))
     assert not below["score"].any()
-    assert not (found.levels.free | found.levels.paid)[:, :6].any()
-    assert found.levels.paid[:, 6:].tolist() == [[0, 1], [1, 0], [0, 0], [0, 1]]
+    assert not (found.levels.uncounted | found.levels.counted)[:, :6].any()
+    assert found.levels.counted[:, 6:].tolist() == [[0, 1], [1, 0], [0, 0], [0, 1]]
 
 
 def test_at_eps_zero_nothing_moves():

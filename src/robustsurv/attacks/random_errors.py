@@ -59,10 +59,10 @@ def drawn_rows(region: Region, draws: int, seed: int, steps: Tensor | None = Non
         if steps is not None:
             rows = _in_whole_steps(region, position, steps, rows)
         if switches is not None:
-            lots = torch.from_numpy(sign * generator.uniform(-1, 1, (len(rows), 2 * switches.fields)))
+            lots = torch.from_numpy(sign * generator.uniform(-1, 1, (len(rows), 2 * switches.variables)))
             # A level's own column has no interval, so its position is free to serve as its lot.
             taken = _drawn_levels(switches, position, *lots.chunk(2, dim=1))
-            rows = switches.writes.into(rows[None], taken[None])[0]
+            rows = switches.encoding.into(rows[None], taken[None])[0]
         yield rows
 
 
@@ -76,19 +76,21 @@ def _in_whole_steps(region: Region, position: Tensor, steps: Tensor, rows: Tenso
 
 
 def _drawn_levels(
-    switches: Switches, level_lots: Tensor, recorded_lots: Tensor, field_lots: Tensor
+    switches: Switches, level_lots: Tensor, recorded_lots: Tensor, variable_lots: Tensor
 ) -> Tensor:
     """1 for each level that a row takes, shape (rows, columns).
 
-    The budget goes to the fields with the highest lots. In each field, the allowed level with the highest
+    The budget goes to the variables with the highest lots. In each, the allowed level with the highest
     lot wins, and that may be the recorded one.
     """
-    field, paid = switches.field.expand_as(level_lots), switches.paid[0] > 0
-    payable = torch.zeros_like(field_lots).scatter_add_(1, field, switches.paid[0]) > 0
-    chosen = field_lots.where(payable, -2).topk(min(switches.budget, switches.fields)).indices
-    bought = torch.zeros_like(payable).scatter_(1, chosen, True).gather(1, field)
-    lots = level_lots.where((switches.free[0] > 0) | (paid & bought), -2)
-    return (lots == recorded_lots.scatter_reduce(1, field, lots, "amax").gather(1, field)).to(lots.dtype)
+    variable, counted = switches.variable.expand_as(level_lots), switches.counted[0] > 0
+    countable = torch.zeros_like(variable_lots).scatter_add_(1, variable, switches.counted[0]) > 0
+    chosen = variable_lots.where(countable, -2).topk(min(switches.budget, switches.variables)).indices
+    spent_on = torch.zeros_like(countable).scatter_(1, chosen, True).gather(1, variable)
+    lots = level_lots.where((switches.uncounted[0] > 0) | (counted & spent_on), -2)
+    return (lots == recorded_lots.scatter_reduce(1, variable, lots, "amax").gather(1, variable)).to(
+        lots.dtype
+    )
 
 
 def _mean_score(trial: Trial, forecasts: Sequence[Forecast], metric: Metric) -> float:

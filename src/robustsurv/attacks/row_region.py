@@ -14,7 +14,7 @@ from robustsurv.errors import InputError
 
 # How far a value may stray, as a share of 1 plus its size: the rounding of an attack that works in float32.
 _ROUNDING = 1e-6
-# Keeps the distances to a field's levels finite.
+# Keeps the distances to a variable's levels finite.
 _FARTHEST = 1e100
 
 
@@ -51,7 +51,7 @@ class RowRegion:
         if (switches := self.stacked.switches) is None:
             return point[0]
         taken = self._nearest_levels(switches, rows.clamp(-_FARTHEST, _FARTHEST))
-        return switches.writes.into(point, taken)[0]
+        return switches.encoding.into(point, taken)[0]
 
     def ascend(self, rows: Tensor | ArrayLike, gradient: Tensor | ArrayLike, share: float = 2) -> Tensor:
         """A step from `rows` along the sign of `gradient`, with the changes of category that it favours.
@@ -108,14 +108,19 @@ class RowRegion:
         """The cells that a change of category can overwrite."""
         if (switches := self.stacked.switches) is None:
             return torch.zeros_like(self.x, dtype=torch.bool)
-        return switches.writes.covered(switches.free + switches.paid)[0] > 0
+        return switches.encoding.covered(switches.uncounted + switches.counted)[0] > 0
 
     def _nearest_levels(self, switches: Switches, rows: Tensor) -> Tensor:
         """1 for each level that a row takes, shape (1, rows, columns)."""
-        x, writes = self.stacked.x, switches.writes
+        x, encoding = self.stacked.x, switches.encoding
         squares = replace(
-            writes, present=writes.present**2, absent=writes.absent**2, twin_value=writes.twin_value**2
+            encoding,
+            present=encoding.present**2,
+            absent=encoding.absent**2,
+            number_value=encoding.number_value**2,
         )
         # By how much each level shortens the squared distance to `rows`.
-        gains = 2 * writes.change(x, rows[:, :, None]) - squares.change(x**2, torch.ones_like(x[:, :1, None]))
+        gains = 2 * encoding.change(x, rows[:, :, None]) - squares.change(
+            x**2, torch.ones_like(x[:, :1, None])
+        )
         return switches.choose(gains[:, :, 0])

@@ -86,47 +86,47 @@ class LevelTries:
 
     Args:
         x, point: The recorded rows, and the search's own, which it changes in place.
-        gains: What each level adds to a recorded row's goal, if fields add up. Tries that lose are left out.
+        gains: What each level adds to a recorded row's goal, if gains add up. Tries that lose are left out.
     """
 
     def __init__(self, x: Array, switches: Switches, point: Array, gains: Array | None) -> None:
-        self.x, self.point, self.budget, self.writes = x, point, switches.budget, switches.writes
-        self.free, self.paid = switches.free[0].numpy() > 0, switches.paid[0].numpy() > 0
-        self.field, self.owner = self.writes.field[0].numpy(), self.writes.owner[0].numpy()
-        self.falls = self.writes.falls(torch.from_numpy(x)[None])[0].numpy()
+        self.x, self.point, self.budget, self.encoding = x, point, switches.budget, switches.encoding
+        self.uncounted, self.counted = switches.uncounted[0].numpy() > 0, switches.counted[0].numpy() > 0
+        self.variable, self.owner = self.encoding.variable[0].numpy(), self.encoding.owner[0].numpy()
+        self.falls = self.encoding.falls(torch.from_numpy(x)[None])[0].numpy()
         # The last column is that of `_NONE`.
         self.gains = None if gains is None else np.pad(gains, ((0, 0), (0, 1)))
-        self.bought = np.full((len(x), min(self.budget, switches.fields)), _NONE)
+        self.spent_on = np.full((len(x), min(self.budget, switches.variables)), _NONE)
         self.note_changes(np.arange(len(x)))
 
     def note_changes(self, rows: Array) -> None:
-        """List anew the levels that these `rows` have paid for."""
-        place, level = self.paid[rows].nonzero()
+        """List anew the levels that these `rows` have spent their budget on."""
+        place, level = self.counted[rows].nonzero()
         held = self._holds(rows[place], level)
         place, level = place[held], level[held]
-        self.bought[rows] = _NONE
-        self.bought[rows[place], np.arange(len(place)) - place.searchsorted(place)] = level
+        self.spent_on[rows] = _NONE
+        self.spent_on[rows[place], np.arange(len(place)) - place.searchsorted(place)] = level
 
-    def of_field(self, rows: Array, field: int) -> tuple[Array, Array]:
+    def of_variable(self, rows: Array, variable: int) -> tuple[Array, Array]:
         """Rows and points for each level. A row that has spent its budget takes back another change."""
-        levels = self.writes.levels_by_field[field]
+        levels = self.encoding.levels_by_variable[variable]
         cells = np.ix_(rows, levels)
-        free, paid, bought = self.free[cells], self.paid[cells], self.bought[rows]
-        held = (free | paid) & self._holds(*cells)
-        others = (bought != _NONE) & (self.field[bought] != field)
+        uncounted, counted, spent_on = self.uncounted[cells], self.counted[cells], self.spent_on[rows]
+        held = (uncounted | counted) & self._holds(*cells)
+        others = (spent_on != _NONE) & (self.variable[spent_on] != variable)
         spent = others.sum(1, keepdims=True) >= self.budget
         place, own = held.nonzero()
         tries = [_tries(place, undone=levels[own])]
-        place, own = (~held & (free | (paid & ~spent))).nonzero()
+        place, own = (~held & (uncounted | (counted & ~spent))).nonzero()
         tries.append(_tries(place, taken=levels[own]))
-        place, own = (~held & paid & spent).nonzero()
+        place, own = (~held & counted & spent).nonzero()
         swap, slot = others[place].nonzero()
-        place, taken, undone = place[swap], levels[own[swap]], bought[place[swap], slot]
+        place, taken, undone = place[swap], levels[own[swap]], spent_on[place[swap], slot]
         tries.append(_tries(place, undone, taken))
-        # The field that gives up its change may still take a level that costs none. Only one with a twin has.
-        swap = np.flatnonzero(self.writes.twin[0].numpy()[undone] != undone)
+        # A variable that gives up its change may still take an uncounted level, if a number follows it.
+        swap = np.flatnonzero(self.encoding.number_column[0].numpy()[undone] != undone)
         some, second = (
-            self.free[rows[place[swap]]] & (self.field == self.field[undone[swap], None])
+            self.uncounted[rows[place[swap]]] & (self.variable == self.variable[undone[swap], None])
         ).nonzero()
         tries.append(_tries(place[swap[some]], undone[swap[some]], taken[swap[some]], second))
         found = np.hstack(tries)
@@ -141,21 +141,22 @@ class LevelTries:
         return ((point > x) | self.falls[rows, levels]) & ~np.isclose(point, x)
 
     def _points(self, rows: Array, undone: Array, *taken: Array) -> Array:
-        points, writes = self.point[rows], self.writes
-        present, absent, twin, twin_value = (
-            each[0].numpy() for each in (writes.present, writes.absent, writes.twin, writes.twin_value)
+        points, encoding = self.point[rows], self.encoding
+        present, absent, number_column, number_value = (
+            each[0].numpy()
+            for each in (encoding.present, encoding.absent, encoding.number_column, encoding.number_value)
         )
         which = np.flatnonzero(undone != _NONE)
         points[which] = np.where(self._span(undone[which]), self.x[rows[which]], points[which])
         for levels in taken:
             which, level = np.flatnonzero(levels != _NONE), levels[levels != _NONE]
             points[which] = np.where(self._span(level), absent, points[which])
-            points[which, twin[level]] = twin_value[level]
+            points[which, number_column[level]] = number_value[level]
             points[which, level] = np.where(self.falls[rows[which], level], absent[level], present[level])
         return points
 
     def _span(self, levels: Array) -> Array:
-        return self.owner == self.field[levels, None]
+        return self.owner == self.variable[levels, None]
 
 
 def _tries(
@@ -192,17 +193,18 @@ class SignedTerms(NamedTuple):
     def by_level(self, region: Region) -> Array:
         """What each level adds to each recorded row's goal."""
         assert region.switches is not None
-        values, writes = (
+        values, encoding = (
             self.terms(slice(None), region.x[0])[None],
-            region.switches.writes.through(self.terms),
+            region.switches.encoding.through(self.terms),
         )
         return (
-            self.sign[:, None] * writes.change(values, torch.ones_like(values[:, :1, None]))[0, :, 0].numpy()
+            self.sign[:, None]
+            * encoding.change(values, torch.ones_like(values[:, :1, None]))[0, :, 0].numpy()
         )
 
 
 class CoordinateSearch:
-    """Coordinate search. It changes one number or one categorical field at a time, in all rows at once.
+    """Coordinate search. It changes one number or one categorical variable at a time, in all rows at once.
 
     Asking the model about a try costs as much as a row is wide. If the goal's `parts` are known, it is only
     asked about those tries that gain.
@@ -223,7 +225,7 @@ class CoordinateSearch:
         self._take(rows, stacked[which + 1, rows])
 
     def run(self, effort: Effort, turn: int, hints: Mapping[int, Array]) -> None:
-        """Each number tries other values, and each field its levels. A row stops when a pass gains it little.
+        """Numbers try other values, and categories their levels. A row stops when a pass gains it little.
 
         Args:
             turn: Counts the searches of a sweep. Each has other tries due, and other values between the ends.
@@ -233,8 +235,8 @@ class CoordinateSearch:
         if (switches := self.region.switches) is not None:
             gains = None if self.parts is None else self.parts.by_level(self.region)
             tries = LevelTries(self.region.x[0].numpy(), switches, self.point, gains)
-            levels = (switches.free + switches.paid)[0].any(0)
-            coordinates += [(field, False) for field in switches.field[0, levels].unique().tolist()]
+            levels = (switches.uncounted + switches.counted)[0].any(0)
+            coordinates += [(variable, False) for variable in switches.variable[0, levels].unique().tolist()]
         count, until = len(coordinates), np.full(len(self.point), len(coordinates))
         for step, (index, is_number) in enumerate(coordinates * effort.passes):
             if len(rows := np.flatnonzero(step < until)) == 0:
@@ -245,7 +247,7 @@ class CoordinateSearch:
                 share = (0.5 + beat * _GOLDEN_SHARE) % 1
                 gained = self._take(*self._numbers(rows, index, share, hints.get(index), due))
             else:
-                gained = self._take(*tries.of_field(rows, index))
+                gained = self._take(*tries.of_variable(rows, index))
                 tries.note_changes(gained)
             now = self.value[gained]
             with np.errstate(invalid="ignore", over="ignore"):

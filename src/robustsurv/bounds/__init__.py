@@ -2,8 +2,8 @@
 
 Why a certificate holds, from the inputs to the score:
 
-Linear functions. The maximum of ``a . x`` over a box is ``a . centre + |a| . radius``. Categorical fields are
-independent, so k changes add the k largest of the fields' best gains. This is exact, and so are Cox's bounds.
+Linear functions. The maximum of ``a . x`` over a box is ``a . centre + |a| . radius``. Categorical variables
+are independent, so k changes add the k largest of their best gains. This is exact, and so are Cox's bounds.
 
 Networks. Over its input's interval a LeakyReLU lies below its chord and above either of its two pieces, and
 `crown.enclose` finds such lines for smooth activations. Substituting them from the output back to the input

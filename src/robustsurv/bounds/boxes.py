@@ -51,16 +51,18 @@ def changes_by_category(region: Region) -> list[list[Change]]:
     """For each categorical column that can change in some row, the levels that it can change to."""
     if (switches := region.switches) is None:
         return []
-    free, paid, field = (each[0].numpy() for each in (switches.free, switches.paid, switches.field))
-    falls, absent = switches.writes.falls(region.x)[0].numpy(), switches.writes.absent[0].numpy()
+    uncounted, counted, variable = (
+        each[0].numpy() for each in (switches.uncounted, switches.counted, switches.variable)
+    )
+    falls, absent = switches.encoding.falls(region.x)[0].numpy(), switches.encoding.absent[0].numpy()
     categories: dict[int, list[Change]] = {}
-    for level in np.flatnonzero((free + paid).any(axis=0)):
-        cost = np.select([free[:, level] > 0, paid[:, level] > 0], [0, 1], np.inf)
-        columns, values = switches.writes.written(int(level))
+    for level in np.flatnonzero((uncounted + counted).any(axis=0)):
+        cost = np.select([uncounted[:, level] > 0, counted[:, level] > 0], [0, 1], np.inf)
+        columns, values = switches.encoding.written(int(level))
         # A two-valued number has a change to each of its values, for the rows that have the other.
         for rows, own in ((~falls[:, level], values), (falls[:, level], absent[[level]])):
             if np.isfinite(cost[rows]).any():
-                categories.setdefault(field[level], []).append(
+                categories.setdefault(variable[level], []).append(
                     Change(columns, own, np.where(rows, cost, np.inf))
                 )
     return list(categories.values())

@@ -186,18 +186,18 @@ def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
     switches = region.switches
     if switches is None:
         return values
-    free, paid = _array(switches.free[member, row]), _array(switches.paid[member, row])
-    levels = np.flatnonzero(free + paid)
+    uncounted, counted = _array(switches.uncounted[member, row]), _array(switches.counted[member, row])
+    levels = np.flatnonzero(uncounted + counted)
     taken = program.variables(len(levels), integral=True)
-    field = _array(switches.field[member])[levels]
-    program.at_most((np.unique(field)[:, None] == field) @ taken, 1)
-    program.at_most(paid[None, levels] @ taken, switches.budget)
-    writes, recorded = (
-        switches.writes.members(torch.tensor([member])),
+    variable = _array(switches.variable[member])[levels]
+    program.at_most((np.unique(variable)[:, None] == variable) @ taken, 1)
+    program.at_most(counted[None, levels] @ taken, switches.budget)
+    encoding, recorded = (
+        switches.encoding.members(torch.tensor([member])),
         region.x[member, row].expand(1, len(levels), -1),
     )
     each = torch.eye(len(x), dtype=recorded.dtype)[None, levels]
-    change = _array(writes.into(recorded, each)[0]) - x
+    change = _array(encoding.into(recorded, each)[0]) - x
     return program.widen(values) + float(switches.reach[member]) * change.T @ taken
 
 

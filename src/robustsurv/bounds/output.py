@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from robustsurv.blocks import blocks
-from robustsurv.bounds.categories import Writes
+from robustsurv.bounds.categories import LevelEncoding
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Layer, Network, network_outputs
@@ -66,7 +66,9 @@ def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
         return network, region
     moving = (region.below[0] > 0).any(0) | (region.above[0] > 0).any(0)
     if switches is not None:
-        moving |= switches.writes.covered((switches.free + switches.paid).sum(1, keepdim=True))[0, 0] > 0
+        moving |= (
+            switches.encoding.covered((switches.uncounted + switches.counted).sum(1, keepdim=True))[0, 0] > 0
+        )
     (kept,) = moving.nonzero(as_tuple=True)
     if columns - len(kept) < max(_FEWEST_FOLDED, 2 * neurons):
         return network, region
@@ -75,17 +77,22 @@ def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
         return pad(table[..., kept], (0, neurons))
 
     if switches is not None:
-        writes = switches.writes
-        numbers, owner = narrowed(writes.owner).unique(return_inverse=True)
-        field = owner * (narrowed(writes.field) > 0)
-        twin = torch.arange(len(kept) + neurons)[None]
-        twin[:, : len(kept)] = torch.searchsorted(kept, writes.twin[:, kept])
+        encoding = switches.encoding
+        numbers, owner = narrowed(encoding.owner).unique(return_inverse=True)
+        variable = owner * (narrowed(encoding.variable) > 0)
+        number_column = torch.arange(len(kept) + neurons)[None]
+        number_column[:, : len(kept)] = torch.searchsorted(kept, encoding.number_column[:, kept])
         tables = {
-            name: narrowed(getattr(writes, name)) for name in ("present", "absent", "twin_value", "flips")
+            name: narrowed(getattr(encoding, name)) for name in ("present", "absent", "number_value", "flips")
         }
-        writes = Writes(field=field, owner=owner, twin=twin, fields=len(numbers), **tables)
+        encoding = LevelEncoding(
+            variable=variable, owner=owner, number_column=number_column, variables=len(numbers), **tables
+        )
         switches = replace(
-            switches, free=narrowed(switches.free), paid=narrowed(switches.paid), writes=writes
+            switches,
+            uncounted=narrowed(switches.uncounted),
+            counted=narrowed(switches.counted),
+            encoding=encoding,
         )
     x = torch.cat([region.x[..., kept], region.x @ weight.masked_fill(moving[:, None], 0)], 2)
     first = Layer(torch.cat([weight[:, kept], torch.eye(neurons, dtype=weight.dtype)[None]], 1), bias)

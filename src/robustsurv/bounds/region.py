@@ -61,10 +61,10 @@ class Region:
         return Region(self.x[:, index], self.below[:, index], self.above[:, index], switches)
 
     def only(self, columns: Array) -> "Region":
-        """Only these encoded columns move: a number's own, or all of a field's with its twin."""
+        """Only these encoded columns move: a number's own, or a category's with a number that follows it."""
         kept = self.x.new_zeros(self.x.shape[2]).index_fill_(0, torch.from_numpy(columns), 1)
         switches = self.switches and replace(
-            self.switches, free=self.switches.free * kept, paid=self.switches.paid * kept
+            self.switches, uncounted=self.switches.uncounted * kept, counted=self.switches.counted * kept
         )
         changes = switches is not None and bool(switches.possible.any())
         return Region(self.x, self.below * kept, self.above * kept, switches if changes else None)

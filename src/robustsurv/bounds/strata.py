@@ -14,7 +14,7 @@ from robustsurv.outcomes import Array
 
 @dataclass(frozen=True, kw_only=True)
 class _Narrowed(Region):
-    """A region for attacks. Bounds must also cover the free and the paid changes that are `withheld`."""
+    """A region for attacks. Bounds must also cover the `withheld` changes, uncounted and counted."""
 
     strata: "Strata"
     withheld: Tensor
@@ -81,8 +81,11 @@ class Strata:
             for combination in near[np.argsort(-x[row, near].sum(axis=1), kind="stable")]:
                 if allowed[combination].all():
                     allowed[combination[x[row, combination] == 0][-1]] = 0
-        mask, changes = torch.from_numpy(kept[alike.ravel()]), torch.stack([switches.free, switches.paid])
-        fewer = replace(switches, free=switches.free * mask, paid=switches.paid * mask)
+        mask, changes = (
+            torch.from_numpy(kept[alike.ravel()]),
+            torch.stack([switches.uncounted, switches.counted]),
+        )
+        fewer = replace(switches, uncounted=switches.uncounted * mask, counted=switches.counted * mask)
         return _Narrowed(
             region.x, region.below, region.above, fewer, strata=self, withheld=changes * (1 - mask)
         )
@@ -92,8 +95,10 @@ class Strata:
         """A `narrowed` region with all of its changes of category again."""
         if not isinstance(region, _Narrowed) or (switches := region.switches) is None:
             return region
-        free, paid = switches.free + region.withheld[0], switches.paid + region.withheld[1]
-        return Region(region.x, region.below, region.above, replace(switches, free=free, paid=paid))
+        uncounted, counted = switches.uncounted + region.withheld[0], switches.counted + region.withheld[1]
+        return Region(
+            region.x, region.below, region.above, replace(switches, uncounted=uncounted, counted=counted)
+        )
 
     def _table(self) -> Array:
         """The stratum of each combination of levels, or -1."""

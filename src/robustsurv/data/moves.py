@@ -18,24 +18,24 @@ from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
 
-class LevelWrites(NamedTuple):
+class LevelColumns(NamedTuple):
     """What taking a level writes into the encoded columns. Each has the shape (columns,).
 
     Attributes:
-        field: The categorical field of level j, counted from 1; 0 for other columns.
-        owner: The field whose change overwrites column j. Unlike `field`, it also marks a field's twin.
-        present, absent: Column j when level j is taken, and when another of its field is. 0 for a number.
-        twin, twin_value: The numeric column that follows level j, and its value. Without one, j and 0.
-        flips: 1 for a two-valued number, which is a field of one column. Its `present` and `absent` are its
+        variable: The categorical variable of level j, counted from 1; 0 for other columns.
+        owner: The variable whose change overwrites column j, which may be a number that follows it.
+        present, absent: Column j when level j is taken, and when another of its variable is. 0 for a number.
+        number_column, number_value: The column that follows level j, and its value. Without one, j and 0.
+        flips: 1 for a two-valued number, a variable of one column. Its `present` and `absent` are its
             two values, and taking it writes the one that the row does not have.
     """
 
-    field: Array
+    variable: Array
     owner: Array
     present: Array
     absent: Array
-    twin: Array
-    twin_value: Array
+    number_column: Array
+    number_value: Array
     flips: Array
 
 
@@ -44,13 +44,13 @@ class LevelMoves:
     """Changes of category. A level is known by the encoded column j that indicates it.
 
     Attributes:
-        free, paid: Shape (rows, columns). Whether a row may take level j at no cost, or for one change.
-        budget: How many changes a row may pay for.
+        uncounted, counted: Shape (rows, columns). Whether a row may take level j freely, or as a change.
+        budget: How many counted changes a row may have.
     """
 
-    free: Array
-    paid: Array
-    writes: LevelWrites
+    uncounted: Array
+    counted: Array
+    encoding: LevelColumns
     budget: int
 
 
@@ -143,7 +143,7 @@ def moves_of(
         if threat.category_changes:
             reach[:, [positions[number][0] for number in preprocessor.schema_.category_of]] = np.inf
         if levels is not None:
-            reach[levels.paid & (levels.writes.flips > 0)] = np.inf
+            reach[levels.counted & (levels.encoding.flips > 0)] = np.inf
         falls, rises = fill_range(raw, preprocessor.neighbours_, preprocessor.fill_, reach[:, : raw.shape[1]])
         below[:, : raw.shape[1]] += falls
         above[:, : raw.shape[1]] += rises
@@ -247,32 +247,33 @@ def _level_moves(
     if not (threat.category_changes or preprocessor.schema_.number_of or blank is not None):
         return None
     positions, width = preprocessor.positions, movable.shape[1]
-    field, owner = np.zeros((2, width), dtype=np.int64)
-    twins, twin_value = np.arange(width), np.zeros(width)
+    variable, owner = np.zeros((2, width), dtype=np.int64)
+    following, number_value = np.arange(width), np.zeros(width)
 
     def encoded(value: Array | float, column: int | slice = slice(None)) -> Array:
         return (value - preprocessor.offset_[column]) / preprocessor.divisor_[column]
 
-    free, allowed = np.zeros_like(movable), np.zeros_like(movable)
+    uncounted, allowed = np.zeros_like(movable), np.zeros_like(movable)
     for index, (name, levels) in enumerate(preprocessor.levels_.items(), start=1):
         own = positions[name]
-        field[own] = owner[own] = index
+        variable[own] = owner[own] = index
         allowed[:, own] = movable[:, own] & (labels(frame[name])[:, None] != np.array(levels, dtype=object))
         if name in preprocessor.schema_.number_of:
             # The number follows the level, and a level within the number's tolerance costs no change.
-            (twin,) = positions[preprocessor.schema_.number_of[name]]
+            (number,) = positions[preprocessor.schema_.number_of[name]]
             value = level_numbers(levels)
-            owner[twin], twins[own], twin_value[own] = index, twin, encoded(np.nan_to_num(value), twin)
+            owner[number], following[own] = index, number
+            number_value[own] = encoded(np.nan_to_num(value), number)
             low, high = _valid_range(threat, preprocessor.schema_.number_of[name])
-            allowed[:, own] &= movable[:, [twin]] & (low <= value) & (value <= high)
+            allowed[:, own] &= movable[:, [number]] & (low <= value) & (value <= high)
             shift = value - numbers(frame[preprocessor.schema_.number_of[name]])[:, None]
-            reach = np.where(shift < 0, distances[0][:, [twin]], distances[1][:, [twin]])
-            free[:, own] = allowed[:, own] & (np.abs(shift) <= reach * (1 + 1e-9))
-    present, absent = (np.where(field > 0, encoded(value), 0) for value in (1, 0))
+            reach = np.where(shift < 0, distances[0][:, [number]], distances[1][:, [number]])
+            uncounted[:, own] = allowed[:, own] & (np.abs(shift) <= reach * (1 + 1e-9))
+    present, absent = (np.where(variable > 0, encoded(value), 0) for value in (1, 0))
     flips, two_valued = np.zeros(width), two_valued_categories(threat, preprocessor.schema_)
     for index, (name, ends) in enumerate(two_valued.items(), start=len(preprocessor.levels_) + 1):
         (j,), values, (low, high) = positions[name], numbers(frame[name]), _valid_range(threat, name)
-        field[j], owner[j], flips[j] = index, index, 1
+        variable[j], owner[j], flips[j] = index, index, 1
         absent[j], present[j] = encoded(np.array(ends), j)
         other = np.where(values == ends[0], ends[1], ends[0])
         allowed[:, j] = movable[:, j] & np.isin(values, ends) & (low <= other) & (other <= high)
@@ -282,17 +283,17 @@ def _level_moves(
             follows = (labels(frame[name])[:, None] != np.array(levels, object)).any(axis=1, keepdims=True)
         else:
             follows = np.isin(preprocessor.levels_.get(name, [""]), levels)
-        free[:, positions[name]] |= allowed[:, positions[name]] & follows
+        uncounted[:, positions[name]] |= allowed[:, positions[name]] & follows
     if blank is not None:
         for name in (*preprocessor.levels_, *two_valued):
             others = labels(frame[name])[:, None] != np.array(preprocessor.levels_.get(name, [None]), object)
-            free[:, positions[name]] |= blank[[name]].to_numpy() & others
+            uncounted[:, positions[name]] |= blank[[name]].to_numpy() & others
     budget = threat.category_changes or 0
-    paid = allowed & ~free & (budget > 0)
-    if not (free | paid).any():
+    counted = allowed & ~uncounted & (budget > 0)
+    if not (uncounted | counted).any():
         return None
-    writes = LevelWrites(field, owner, present, absent, twins, twin_value, flips)
-    return LevelMoves(free, paid, writes, budget)
+    encoding = LevelColumns(variable, owner, present, absent, following, number_value, flips)
+    return LevelMoves(uncounted, counted, encoding, budget)
 
 
 def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
@@ -304,7 +305,8 @@ def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
         # However little the number moves, it may lie close enough to another level.
         movable[positions[category]] |= movable[positions[number]]
     if (levels := moves.levels) is not None:
-        movable |= np.isin(levels.writes.owner, levels.writes.field[(levels.free | levels.paid).any(axis=0)])
+        allowed = (levels.uncounted | levels.counted).any(axis=0)
+        movable |= np.isin(levels.encoding.owner, levels.encoding.variable[allowed])
     if preprocessor.impute == "knn":
         # Any number may be missing, and is then filled from the rows that the other numbers make nearest.
         movable[:numbers] = movable[:numbers].any()
@@ -315,7 +317,7 @@ def _probes(preprocessor: Preprocessor) -> pd.DataFrame:
     """Four rows that between them make every kind of move.
 
     Of two values other than 0, neither a share nor a range holds both in place. Of two levels, one can change
-    to any that is allowed. Without a level, a number that has a twin moves freely.
+    to any that is allowed. Without a level, a number that follows it moves freely.
     """
     columns: dict[str, list] = {name: [1.0, 2.0, 1.0, 2.0] for name in preprocessor.numeric_}
     for name, ends in preprocessor.schema_.two_valued.items():

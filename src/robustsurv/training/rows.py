@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.categories import Switches, Writes
+from robustsurv.bounds.categories import LevelEncoding, Switches
 from robustsurv.bounds.region import Region
-from robustsurv.data.moves import LevelWrites, Moves
+from robustsurv.data.moves import LevelColumns, Moves
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.survival.batch import Batch, BatchRiskSets
 
@@ -62,7 +62,7 @@ class Stack:
             self.columns += [self._pad([m.below for m in moves]), self._pad([m.above for m in moves])]
         if any(m.levels for m in moves):
             self.switches = self._stack_switches(moves)
-            self.columns += [self.switches.free, self.switches.paid]
+            self.columns += [self.switches.uncounted, self.switches.counted]
 
     def members(self, members: Array) -> "Stack":
         """These splits alone, padded as before."""
@@ -74,9 +74,12 @@ class Stack:
         if self.ball is not None:
             chosen.ball = self.ball[index]
         if self.switches is not None:
-            free, paid = chosen.columns[-2:]
+            uncounted, counted = chosen.columns[-2:]
             chosen.switches = replace(
-                self.switches, free=free, paid=paid, writes=self.switches.writes.members(index)
+                self.switches,
+                uncounted=uncounted,
+                counted=counted,
+                encoding=self.switches.encoding.members(index),
             )
         return chosen
 
@@ -100,7 +103,7 @@ class Stack:
             if radius is not None:
                 region = Region(x, radius, radius)
             elif moves:
-                switches = self.switches and replace(self.switches, free=moves[2], paid=moves[3])
+                switches = self.switches and replace(self.switches, uncounted=moves[2], counted=moves[3])
                 region = Region(x, moves[0], moves[1], switches)
             yield x, Batch(time, event, weight, events[step], sets=partial(_at_step, sets, step)), region
 
@@ -138,12 +141,12 @@ class Stack:
             arrays = [attrgetter(name)(m.levels) if m.levels else np.zeros(absent) for m in moves]
             return self._pad([*arrays, np.zeros(absent)], length=length)[:-1]
 
-        free, paid = (stacked(name, (0, width), None) for name in ("free", "paid"))
-        tables = {name: stacked(f"writes.{name}", (0,), width) for name in LevelWrites._fields}
-        tables |= {name: tables[name].long() for name in ("field", "owner", "twin")}
-        writes = Writes(**tables, fields=int(tables["field"].max()) + 1)
+        uncounted, counted = (stacked(name, (0, width), None) for name in ("uncounted", "counted"))
+        tables = {name: stacked(f"encoding.{name}", (0,), width) for name in LevelColumns._fields}
+        tables |= {name: tables[name].long() for name in ("variable", "owner", "number_column")}
+        encoding = LevelEncoding(**tables, variables=int(tables["variable"].max()) + 1)
         budget = max(m.levels.budget for m in moves if m.levels)
-        return Switches(free, paid, writes, budget, free.new_ones(1, 1, 1))
+        return Switches(uncounted, counted, encoding, budget, uncounted.new_ones(1, 1, 1))
 
 
 def _is_ball(moves: Moves) -> bool:

@@ -101,7 +101,7 @@ class Curves:
         if region.switches is not None:
             # Columns that a change of category overwrites have no interval, so the two kinds of move add up.
             values = self(region.x[0])[None]
-            switches = replace(region.switches, writes=region.switches.writes.through(self.terms))
+            switches = replace(region.switches, encoding=region.switches.encoding.through(self.terms))
             rising = torch.ones_like(values)[:, :1, None]
             lower = lower - switches.gain(values, -rising)[0, :, 0]
             upper = upper + switches.gain(values, rising)[0, :, 0]

@@ -128,8 +128,8 @@ def _number(x: Array, column: int, moves: Moves) -> Variable:
     pieces = np.arange(len(cuts) + 1)
     first, last = np.searchsorted(cuts, padded(values, *ends))[..., None]
     counted = None
-    if moves.levels is not None and moves.levels.writes.flips[column]:
-        counted = np.repeat(moves.levels.paid[:, [column]], len(pieces), axis=1)
+    if moves.levels is not None and moves.levels.encoding.flips[column]:
+        counted = np.repeat(moves.levels.counted[:, [column]], len(pieces), axis=1)
     return Variable(
         True, np.array([column]), cuts, ReachablePieces.of((first <= pieces) & (pieces <= last), counted)
     )
@@ -158,7 +158,9 @@ def _levels_reached(offset: Array, columns: Array, moves: Moves) -> ReachablePie
     uncounted = (offset > 0) | crosses.any(1, keepdims=True)
     if moves.levels is None:
         return ReachablePieces.of(uncounted)
-    return ReachablePieces.of(uncounted | moves.levels.free[:, columns], moves.levels.paid[:, columns])
+    return ReachablePieces.of(
+        uncounted | moves.levels.uncounted[:, columns], moves.levels.counted[:, columns]
+    )
 
 
 @dataclass(frozen=True)
