@@ -15,7 +15,7 @@ from robustsurv.registry import DEFENCES
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.pairs import Pairs
 from robustsurv.training import rows as dealing
-from robustsurv.training.adam import Adam
+from robustsurv.training.loop import Adam
 from robustsurv.training.schedule import Checkpoints, Schedule
 
 COHORT = simulate(400, "exponential")
