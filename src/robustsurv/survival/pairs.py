@@ -195,9 +195,10 @@ def outranking(risk: Array, weight: Array, own: Array, others: Array) -> PairSum
 
     A pair counts by the product of its weights, and earns that if the own risk is higher, or half for a tie.
     """
+    own, others = np.flatnonzero(own), np.flatnonzero(others)
     values, queries = risk[others], risk[own]
     order, asked = values.argsort(), queries.argsort()
-    values, running = values[order], np.append(0, weight[others][order].cumsum())
+    values, running = values[order], np.append(0, weight[others[order]].cumsum())
     below, own_weight = np.empty(len(queries)), weight[own]
     # Searching in ascending order stays in the cache, which matters on large inputs.
     below[asked] = sum(running[values.searchsorted(queries[asked], side)] for side in ("left", "right")) / 2
