@@ -25,7 +25,8 @@ NOT_FOR_PREDICT = (
     ),
     *(f"sklearn.{name}" for name in ("ensemble", "linear_model", "metrics", "model_selection", "pipeline")),
     *(f"robustsurv.{name}" for name in ("analysis", "attacks", "importers", "metrics", "report", "training")),
-    *("robustsurv.assessment.page", "robustsurv.benchmark.schema", "torch._dynamo"),
+    *("robustsurv.assessment.page", "robustsurv.benchmark.schema", "robustsurv.data.files.leaks"),
+    *("openpyxl", "torch._dynamo"),
 )
 
 
