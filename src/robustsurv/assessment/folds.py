@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.derived.search import DerivedSearch
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_folds
 from robustsurv.errors import InputError
@@ -79,7 +80,9 @@ class Folds:
         """Of the rows `without` these folds. It is fitted once, and all candidates share it."""
         if (key := (unseen, impute, scale)) not in self._fitted:
             frame = self.cohort.frame[self.without(unseen)]
-            self._fitted[key] = Preprocessor(impute=impute, scale=scale).fit(frame)
+            fitted = Preprocessor(impute=impute, scale=scale).fit(frame)
+            # Derived columns can only rule a threat out, which the slow search on all rows decides.
+            self._fitted[key] = fitted.with_schema(derived_search=DerivedSearch([])) if unseen else fitted
         return self._fitted[key]
 
 
