@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     parser.add_argument("--only", choices=TABLES)
-    parser.add_argument("--cores", default=str(os.cpu_count()))
+    parser.add_argument("--cores", metavar="N")
     given = parser.parse_args()
     checkouts = {"This code": Path(__file__).parents[1]} | ({"Beside": given.beside} if given.beside else {})
 
@@ -68,7 +68,11 @@ if __name__ == "__main__":
             rows, columns, options = TABLES[name]
             simulated(rows, columns).to_csv(file := scratch / f"{name}.csv", index=False)
             for label, checkout in checkouts.items():
-                where = ["--dir", str(scratch / f"{name} {label}"), "--cores", given.cores]
+                where = [
+                    "--dir",
+                    str(scratch / f"{name} {label}"),
+                    *["--cores", given.cores] * bool(given.cores),
+                ]
                 cost = measured(checkout.resolve(), [str(file), *options, *where])
                 yield [f"{rows:,} by {columns:,}", label, *cost]
 

@@ -24,9 +24,9 @@ from robustsurv.writing import write_together
 def run(spec: RecommendSpec, out: Path) -> None:
     cohort, notes, by = _of_catalogue(spec, spec.table) if spec.table else _of_file(spec)
     notes.horizon(spec.question, cohort.outcomes)
-    cache = FitCache(FITS.absolute())
-    # A job has one core, and its guard cannot watch another process.
-    comparison = Comparison.of(CrossValidation(Folds.of(cohort, spec.design.folds), spec.design, cache), 1)
+    validation = CrossValidation(Folds.of(cohort, spec.design.folds), spec.design, FitCache(FITS.absolute()))
+    validation.check_threat()
+    comparison = Comparison.of(validation, cores=1)  # a job has one, and its guard watches no other process
     found = comparison.answer(spec.question, notes, by, _settings={})
     for name, cause in found.failures.items():
         print(failure_message(name, cause))

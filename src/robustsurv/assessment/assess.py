@@ -27,7 +27,6 @@ from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.moves import movable_columns
 from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort, benchmark_cohort
 from robustsurv.data.threat_words import describe_threat
@@ -74,7 +73,7 @@ def assess(
         methods: The candidates, by their registered names or those of ``per_method``. By default Cox's model,
             an additive one, boosted trees and Kaplan-Meier, and with a stated error a defended additive one.
         cores: The most processes that fit side by side, by default one for each core. They start only for
-            work that repays it, and their number changes no result.
+            work that repays it, sooner if you give this, and their number changes no result.
         options: As listed above.
 
     Returns:
@@ -134,7 +133,7 @@ class Assessment:
     @classmethod
     def checked(cls, source: Any, options: Mapping[str, Any], cache: FitCache | None = None) -> Self:
         """From the keywords of `assess`. The options are checked first, since reading can take long."""
-        source = Source.of(source)
+        source = Source.of(source, keywords=True)
         with source.wording_errors():
             return cls._checked(source, options, cache)
 
@@ -156,14 +155,13 @@ class Assessment:
         design, data = parameters.design(parameters, traits, reading.competing), parameters.data
         cohort, notes = file_rows(read, reading, data.drop, data.time_divisor)
         try:
-            folds = Folds.of(cohort, design.folds)
-            if design.threat.tolerance:
-                movable_columns(design.threat, folds.preprocessor((), design.impute, design.scale))
+            validation = CrossValidation(Folds.of(cohort, design.folds), design, cache)
+            validation.check_threat()
         except InputError as error:
             raise InputError(f"{source}: {error.for_command_line()}") from None
         by = read.subgroups
         notes.horizon(question, cohort.outcomes)
-        return cls(source, reading, given, parameters, notes, by, CrossValidation(folds, design, cache))
+        return cls(source, reading, given, parameters, notes, by, validation)
 
     def run(self, cores: int | None = None) -> Assessed:
         with self.source.wording_errors():

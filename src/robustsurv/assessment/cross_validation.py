@@ -24,6 +24,7 @@ from tqdm import tqdm
 from robustsurv.assessment.fit_cache import FitCache, has_plugins
 from robustsurv.assessment.folds import Folds, Unseen
 from robustsurv.assessment.settings import Design
+from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import RobustSurvError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -37,8 +38,9 @@ from robustsurv.outcomes import Array
 
 # Networks train this many at once. It is a block of the benchmark, whose memory a cluster's job asks for.
 _STACK = 5
-# A worker takes about three seconds to import the libraries, so one starts only for this many of work.
-_SECONDS_PER_WORKER = 12
+# A worker takes 400 MB, and three seconds to import the libraries. So each needs this many seconds of work;
+# or fewer, if the caller asked for a number of cores.
+_WORK_UNASKED, _WORK_ASKED = 30, 5
 # After that, an idle worker ends. So does one whose parent was killed.
 _IDLE_SECONDS = 5
 
@@ -106,6 +108,13 @@ class CrossValidation:
     design: Design
     cache: FitCache | None = None
 
+    def check_threat(self) -> None:
+        """Refuse errors that the columns rule out, such as one in a column from which another follows."""
+        design = self.design
+        if design.threat.allows_error:
+            preprocessor = self.folds.preprocessor((), design.impute, design.scale)
+            encode_threat(design.threat, preprocessor, self.folds.cohort.frame[:1])
+
     def run(self, cores: int | None = None) -> dict[str, FoldFits]:
         """Every candidate's fits without one or two folds, by at most `cores` processes."""
         found = {name: FoldFits() for name in self.design.candidates}
@@ -117,7 +126,7 @@ class CrossValidation:
         total = len(found) * len(self.folds.models)
         with _one_thread(), tqdm(total=total, unit="fit", leave=False, disable=None) as progress:
             # The reference costs next to nothing, and leaves the preprocessors that all others share.
-            for tasks, most in (([reference], 1), (others, cores or cpu_count())):
+            for tasks, most in (([reference], 1), (others, cores)):
                 for task, fits in self._side_by_side(tasks, most, found):
                     found[task.method.method].add(fits)
                     progress.update(len(task.stack))
@@ -160,15 +169,16 @@ class CrossValidation:
         return [Task(method, entries, own[k : k + size]) for own in alike for k in range(0, len(own), size)]
 
     def _side_by_side(
-        self, by_method: Sequence[list[Task]], most: int, found: dict[str, FoldFits]
+        self, by_method: Sequence[list[Task]], cores: int | None, found: dict[str, FoldFits]
     ) -> Iterator[tuple[Task, FoldFits]]:
         """Tasks run in this process, each method's first one first, until their times call for workers."""
         waiting = [tasks[0] for tasks in by_method] + [task for tasks in by_method for task in tasks[1:]]
+        most, enough = (cores, _WORK_ASKED) if cores else (cpu_count(), _WORK_UNASKED)
         seconds: dict[str, float] = {}
         while waiting := [task for task in waiting if not found[task.method.method].failure]:
             typical = fmean(seconds.values() or [0])
             left = sum(seconds.get(task.method.method, typical) for task in waiting)
-            workers = min(most, len(waiting), int(left / _SECONDS_PER_WORKER))
+            workers = min(most, len(waiting), int(left / enough))
             if workers > 1 and (workers == most or len(seconds) == len(by_method)):
                 yield from self._in_workers(waiting, workers)
                 return

@@ -11,6 +11,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robustsurv.commands import load_libraries
 from robustsurv.commands.options.files import (
     add_outcome_options,
     add_reading_options,
@@ -78,16 +79,18 @@ def add_parser(commands: Any) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    load_libraries()
     from robustsurv.assessment.assess import Assessment
     from robustsurv.assessment.fit_cache import FitCache
     from robustsurv.assessment.folder import check_folder, holds_assessment
     from robustsurv.benchmark.paths import FITS, RESULTS
+    from robustsurv.data.files.source import Source
 
     folder = arguments.dir or Path(f"{arguments.file.stem}-assessment")
     check_folder(folder)
     options, others = _options(arguments)
     _find_plugins(options)
-    assessment = Assessment.checked(arguments.file, options, FitCache(folder.absolute() / FITS))
+    assessment = Assessment.checked(Source(arguments.file), options, FitCache(folder.absolute() / FITS))
     parameters, replaces = benchmark_parameters(assessment, others), holds_assessment(folder)
     print(assessment.describe(), file=sys.stderr, flush=True)
     profile = arguments.profile or os.environ.get("SNAKEMAKE_PROFILE") or "default"
