@@ -12,7 +12,7 @@ import pandas as pd
 from robustsurv.assessment.choice import choose, nested_scores
 from robustsurv.assessment.cross_validation import CrossValidation, choice_terms
 from robustsurv.assessment.folds import Folds
-from robustsurv.assessment.recommend import Comparison
+from robustsurv.assessment.recommend import CandidateComparison
 from robustsurv.assessment.settings import AssessmentParameters
 from robustsurv.data.splits import Cohort, make_cohort
 from robustsurv.metrics.brier_score import integrated_brier
@@ -37,7 +37,7 @@ def trial(generator: np.random.Generator, strength: float) -> dict[str, float]:
     """How far the reported scores, and those that made the choice, lie above the saved model's true ones."""
     folds = Folds.of(simulated(generator, PATIENTS, strength), 5)
     validation = CrossValidation(folds, PARAMETERS.design(PARAMETERS, {}, competing=False))
-    comparison = Comparison.of(validation, cores=1)
+    comparison = CandidateComparison.of(validation, cores=1)
     scores, (*inner, choice) = comparison.scores, comparison.choices
     unchecked = choose(folds, (), scores, CANDIDATES, "kaplan_meier", ["boosting"]).method
     reported = nested_scores(folds, scores, [each.method for each in inner], "kaplan_meier")

@@ -9,7 +9,7 @@ from robustsurv.assessment.cross_validation import CrossValidation
 from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.page.folder import report_files
-from robustsurv.assessment.recommend import Comparison, ReadingNotes
+from robustsurv.assessment.recommend import CandidateComparison, ReadingNotes
 from robustsurv.benchmark.paths import FITS
 from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.data.files.cohort import read_cohort
@@ -26,7 +26,9 @@ def run(spec: RecommendSpec, out: Path) -> None:
     notes.horizon(spec.question, cohort.outcomes)
     validation = CrossValidation(Folds.of(cohort, spec.design.folds), spec.design, FitCache(FITS.absolute()))
     validation.check_threat()
-    comparison = Comparison.of(validation, cores=1)  # a job has one, and its guard watches no other process
+    comparison = CandidateComparison.of(
+        validation, cores=1
+    )  # a job has one, and its guard watches no other process
     found = comparison.answer(spec.question, notes, by, _settings={})
     for name, cause in found.failures.items():
         print(failure_message(name, cause))

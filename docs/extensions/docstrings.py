@@ -24,7 +24,7 @@ INTERNAL = {
     "Metric": "built_in by_row check_parts",
     "Defence": "keywords loss name of",
     "RowRegion": "read require_inside",
-    "Assessed": "of_job",
+    "Assessed": "stored",
     "TimeScale": "horizon",
 }
 

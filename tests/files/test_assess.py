@@ -137,8 +137,6 @@ def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, cap
         ({"tolerance": {"age": 2}}, ["training.eps=2"], Threat(tolerance={"age": 4})),
         ({}, ["training.eps=0.1"], Threat(eps=0.1)),
         ({}, ["per_dataset.cohort.training.eps=0.3"], Threat(eps=0.3)),
-        ({"threat": Threat(eps=0.2, fixed=["age"])}, [], Threat(eps=0.2, fixed=["age"])),
-        ({"threat": Threat(tolerance={"age": 2})}, [], Threat(tolerance={"age": 2})),
         ({"category_changes": 1}, ["training.eps=0.3"], Threat(eps=0.3, category_changes=1)),
     ],
 )

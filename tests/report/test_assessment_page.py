@@ -27,7 +27,7 @@ from robustsurv.assessment.model_effects import (
     shrinkage,
 )
 from robustsurv.assessment.page.folder import read_record, redraw_page, render_page, write_report
-from robustsurv.assessment.recommend import Comparison
+from robustsurv.assessment.recommend import CandidateComparison
 from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, BoostedTrees, Cox
 
@@ -46,7 +46,7 @@ def assess(folder, strength):
     asked["by"] = ["idle_1"]
     asked |= {"time": "years", "event": "died", "tolerance": {"age": 2}, "methods": ["cox", "kaplan_meier"]}
     checked = Assessment.checked(folder / "a.csv", asked)
-    comparison = Comparison.of(checked.validation)
+    comparison = CandidateComparison.of(checked.validation)
     assessed = checked._answer(comparison)
     return assessed.write(folder).parent, assessed, checked, comparison
 

@@ -11,7 +11,7 @@ import pytest
 from robustsurv import Threat, load
 from robustsurv.assessment.assess import Assessment
 from robustsurv.assessment.assessed import read_assessed
-from robustsurv.assessment.recommend import Comparison
+from robustsurv.assessment.recommend import CandidateComparison
 from robustsurv.assessment_record import stated_threat
 from robustsurv.errors import UnsupportedError
 
@@ -56,7 +56,7 @@ def checked(table, **options):
 def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
     def assessed(rows):
         ready = checked(rows, methods=["cox", "additive"], training={"eps": 0.1})
-        comparison = Comparison.of(ready.validation)
+        comparison = CandidateComparison.of(ready.validation)
         ready._answer(comparison).write(".")
         return read_assessed("."), comparison.scores.values()
 
@@ -78,7 +78,7 @@ def test_nothing_about_a_fold_depends_on_its_own_outcomes(table):
 
 def test_without_a_stated_error_nothing_is_certified_or_said_of_one(table):
     ready = checked(table, methods=["cox", "twin"], per_method={"twin": {"model": "cox"}})
-    comparison = Comparison.of(ready.validation)
+    comparison = CandidateComparison.of(ready.validation)
     assert all(np.isnan(scores.certified).all() for scores in comparison.scores.values())
     results = ready._answer(comparison).write(".").parent
     record = json.loads((results / "recommendation.json").read_bytes())
@@ -126,7 +126,7 @@ def test_a_method_that_holds_rows_out_ends_with_a_fit_on_all(table, method):
     ).validation
     folds = validation.folds
     for task in validation._tasks(validation.design.methods[0], [*folds.models, ()]):
-        for unseen, model in zip(task.stack, validation._models(task), strict=True):
-            seen = folds.cohort.frame[folds.without(unseen)]
+        for left_out, model in zip(task.stack, validation._models(task), strict=True):
+            seen = folds.cohort.frame[folds.without(left_out)]
             np.testing.assert_allclose(model.preprocessor_.offset_, seen.mean())
             assert getattr(model, "alpha_", 1) == 1

@@ -14,9 +14,10 @@ from robustsurv.assessment.cross_validation import CrossValidation
 from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folder import DATASET
 from robustsurv.assessment.folds import Folds
-from robustsurv.assessment.model_threat import match_threat
-from robustsurv.assessment.recommend import Comparison, ReadingNotes
+from robustsurv.assessment.model_threat import match_threat, threat_changes
+from robustsurv.assessment.recommend import CandidateComparison, ReadingNotes
 from robustsurv.assessment.settings import (
+    ERROR_OPTIONS,
     AssessmentParameters,
     Question,
     as_question,
@@ -101,11 +102,25 @@ def assess(
     """
     if cores is not None and not (isinstance(cores, int | np.integer) and cores > 0):
         raise InputError(f"cores must be a whole number above 0, not {cores!r}.")
-    named = {"at": at, "threshold": threshold, "by": by, "tolerance": tolerance, "methods": methods}
-    found = Assessment.checked(source, named | options).run(cores)
+    source = Source.of(source, keywords=True)
+    options |= {"at": at, "threshold": threshold, "by": by, "tolerance": tolerance, "methods": methods}
+    found = Assessment.checked(source, _with_parts_of_threat(options)).run(cores)
     for name, cause in found.failures.items():
         warnings.warn(failure_message(name, cause), RuntimeWarning, stacklevel=2)
     return found
+
+
+def _with_parts_of_threat(options: dict[str, Any]) -> dict[str, Any]:
+    """The `options` with any ``threat`` as the options that make it up."""
+    parts = {name: options.pop(name, None) for name in ERROR_OPTIONS}
+    errors = threat_changes(options.pop("threat", None), **parts)
+    if not (eps := errors.pop("eps", 0)):
+        return options | errors
+    if errors.get("tolerance"):
+        raise InputError(
+            "threat: an assessment takes tolerances, or an eps for all numbers. Give one of them."
+        )
+    return overlay({"training": {"eps": eps}}, options | errors)
 
 
 def failure_message(method: str, cause: str) -> str:
@@ -133,7 +148,7 @@ class Assessment:
     @classmethod
     def checked(cls, source: Any, options: Mapping[str, Any], cache: FitCache | None = None) -> Self:
         """From the keywords of `assess`. The options are checked first, since reading can take long."""
-        source = Source.of(source, keywords=True)
+        source = Source.of(source)
         with source.wording_errors():
             return cls._checked(source, options, cache)
 
@@ -159,13 +174,12 @@ class Assessment:
             validation.check_threat()
         except InputError as error:
             raise InputError(f"{source}: {error.for_command_line()}") from None
-        by = read.subgroups
         notes.horizon(question, cohort.outcomes)
-        return cls(source, reading, given, parameters, notes, by, validation)
+        return cls(source, reading, given, parameters, notes, read.subgroups, validation)
 
     def run(self, cores: int | None = None) -> Assessed:
         with self.source.wording_errors():
-            return self._answer(Comparison.of(self.validation, cores))
+            return self._answer(CandidateComparison.of(self.validation, cores))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -201,7 +215,7 @@ class Assessment:
         since = f' from entry ("{columns["entry"]}")' if "entry" in columns else ""
         return f'Outcome: "{columns["event"]}" by {duration(at, unit)}{since}{chosen}.{unnamed}'
 
-    def _answer(self, comparison: Comparison) -> Assessed:
+    def _answer(self, comparison: CandidateComparison) -> Assessed:
         def ask(changes: dict[str, Any]) -> Assessed:
             with self.source.wording_errors():
                 return self._asked(changes)._answer(comparison)
@@ -265,11 +279,8 @@ def _read(
             levels = [
                 read.spellings.get(name, {}).get(each, each) for each in categories[name].cat.categories
             ]
-            if (
-                len(levels) == 2
-                and np.isfinite(level_numbers(levels)).all()
-                and not matches(name, reading.categories)
-            ):
+            two_numbers = len(levels) == 2 and np.isfinite(level_numbers(levels)).all()
+            if two_numbers and not matches(name, reading.categories):
                 flags.append(name)
     if not flags:
         return reading, read

@@ -13,7 +13,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from robustsurv.assessment import folder as files
-from robustsurv.assessment.development import Development, Effect, Form, OwnScores, Rival
+from robustsurv.assessment.development import CandidateScores, Development, Form, InputEffect, OwnScores
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.findings import (
     Findings,
@@ -77,6 +77,7 @@ class Assessed:
         threat: The errors that the user stated, at their full size.
         recommendation: The content of recommendation.json: the choice, and its reason as data.
         cohort_name: For the page.
+        fits: How each candidate was trained, by method.
         failures: The cause for each method whose fit failed, and which so took no part in the choice. A
             cause can quote a cell, so no file holds it, and after `read_assessed` this is empty.
     """
@@ -101,9 +102,9 @@ class Assessed:
     recommendation: dict[str, Any]
     cohort_name: str
     failures: dict[str, str]
-    # The settings that made it, for assessment.json, and how each candidate was trained.
+    fits: dict[str, MethodDefinition]
+    # What made it, as assessment.json records that.
     _settings: dict[str, Any]
-    _methods: dict[str, MethodDefinition]
     _open_model: Callable[[], SurvivalModel]
     _stored_findings: dict[str, Any] | None = None
     _ask: Callable[[dict[str, Any]], "Assessed"] | None = None
@@ -291,7 +292,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
     record, model = assessed.recommendation, assessed.model.for_cause(assessed.cause)
     constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
 
-    def effects_on(cause: int) -> tuple[Form, tuple[Effect, ...]]:
+    def effects_on(cause: int) -> tuple[Form, tuple[InputEffect, ...]]:
         if constant or (cause > 1 and assessed.cause is None):
             return "average", ()
         return model_effects(assessed.hazard_model(cause), assessed.effects(cause), assessed.X)
@@ -312,7 +313,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
         competing_effects=effects_on(2)[1],
         reason=record["reason"],
         candidates=tuple(
-            Rival(
+            CandidateScores(
                 method=str(method),
                 name=_name(assessed, str(method)),
                 **{name: None if pd.isna(row[name]) else float(row[name]) for name in scores},
@@ -331,7 +332,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
 
 
 def _name(assessed: Assessed, method: str) -> str:
-    fit = assessed._methods[method]
+    fit = assessed.fits[method]
     if fit.model not in MODELS:
         return "Your own model"
     if fit.model == "additive" and fit.tried("defence") == ["separation"]:

@@ -4,7 +4,6 @@ No model is recommended until there is `Evidence` that the inputs say something 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,11 +12,11 @@ import pandas as pd
 from scipy.stats import permutation_test
 
 from robustsurv.assessment.cross_validation import RowScores
-from robustsurv.assessment.folds import Folds, Unseen
+from robustsurv.assessment.folds import Folds, LeftOut
 from robustsurv.data.splits import Cohort
 from robustsurv.errors import UndefinedError
 from robustsurv.outcomes import Array
-from robustsurv.survival.pairs import pairs_by_fold
+from robustsurv.survival.pairs import WeightedPairs
 from robustsurv.survival.risk_sets import RiskSets
 from robustsurv.survival.variance import mean_and_error
 
@@ -145,14 +144,14 @@ def _unsupported(inner: Sequence[Choice], methods: Sequence[str]) -> list[str]:
 
 def choose(
     folds: Folds,
-    unseen: Unseen,
+    left_out: LeftOut,
     scores: Mapping[str, RowScores],
     methods: Sequence[str],
     reference: str,
     challengers: Collection[str] = (),
     unsupported: Collection[str] = (),
 ) -> Choice:
-    """By the rows outside the folds `unseen`, and by nothing else.
+    """By the rows outside the folds `left_out`, and by nothing else.
 
     A candidate takes part if the evidence supports it, and its integrated Brier score is below that of the
     `reference`, which ignores the inputs. Those within one paired standard error of the lowest score tie.
@@ -162,7 +161,7 @@ def choose(
     One of the `challengers` is set aside if it only ties with the most accurate of the other candidates.
     The `unsupported` take no part.
     """
-    rows, at = folds.without(unseen), folds.choices.index(unseen)
+    rows, at = folds.without(left_out), folds.choices.index(left_out)
     listed = [name for name in methods if name in scores and not scores[name].note]
     if not listed:
         why = next((each.note for each in scores.values() if each.note), "none could be fitted.")
@@ -181,7 +180,7 @@ def choose(
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
     own = folds.cohort[rows]
-    evidence = Evidence.of(own, folds.preprocessor(unseen).transform(own.frame))
+    evidence = Evidence.of(own, folds.preprocessor(left_out).transform(own.frame))
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
         [
@@ -263,10 +262,8 @@ def _means(values: pd.DataFrame, patient: Array, label: str) -> pd.DataFrame:
 
 def _concordance(folds: Folds, rows: Array, risk: pd.DataFrame) -> pd.Series:
     """Harrell's, over the pairs within a fold. Two folds' risks come from two models, on two scales."""
-    credit, comparable = pd.Series(0.0, risk.columns), 0
-    with suppress(UndefinedError):  # no fold has a comparable pair
-        for own, pairs in pairs_by_fold(folds.cohort.outcomes[rows], folds.fold[rows]):
-            count = pairs.comparable.sum()
-            credit += [count * pairs.count(risk[name].to_numpy()[own]).concordance() for name in risk]
-            comparable += count
-    return credit / comparable if comparable else credit * np.nan
+    try:
+        pairs = WeightedPairs(folds.cohort.outcomes[rows], fold=folds.fold[rows])
+    except UndefinedError:  # no fold has a comparable pair
+        return pd.Series(np.nan, risk.columns)
+    return pd.Series({name: pairs.concordance(risk[name].to_numpy()) for name in risk})

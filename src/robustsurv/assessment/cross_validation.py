@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from robustsurv.assessment.fit_cache import FitCache, has_plugins
-from robustsurv.assessment.folds import Folds, Unseen
+from robustsurv.assessment.folds import Folds, LeftOut
 from robustsurv.assessment.settings import Design
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ignoring_extrapolation
@@ -74,8 +74,8 @@ class FoldFits:
         failure: The cause, if a fit failed. It may quote a cell, so no file holds it.
     """
 
-    models: dict[Unseen, SurvivalModel] = field(default_factory=dict)
-    scored: dict[tuple[Unseen, int], Array] = field(default_factory=dict)
+    models: dict[LeftOut, SurvivalModel] = field(default_factory=dict)
+    scored: dict[tuple[LeftOut, int], Array] = field(default_factory=dict)
     note: str = ""
     failure: str = ""
 
@@ -97,7 +97,7 @@ class Task(NamedTuple):
 
     method: MethodDefinition
     entries: list[SurvivalModel]
-    stack: Sequence[Unseen]
+    stack: Sequence[LeftOut]
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,8 @@ class CrossValidation:
     def missing(self) -> dict[str, int]:
         """By method, the number of fits that `run` would train."""
 
-        def lacks(method: MethodDefinition, unseen: Unseen) -> bool:
-            return not (self.cache and self.cache.holds(method, self._places[method.method], unseen))
+        def lacks(method: MethodDefinition, left_out: LeftOut) -> bool:
+            return not (self.cache and self.cache.holds(method, self._places[method.method], left_out))
 
         methods = self.design.candidates.items()
         return {name: sum(lacks(method, each) for each in self.folds.models) for name, method in methods}
@@ -152,20 +152,20 @@ class CrossValidation:
         try:
             # A rare level or a far value is bound to lie among some held-out rows.
             with ignoring_extrapolation():
-                for unseen, model in zip(task.stack, self._models(task), strict=True):
-                    fits.models |= {unseen: model} if len(unseen) < 2 else {}
-                    self._score(model.for_cause(self.folds.cohort.outcomes.cause), unseen, fits)
+                for left_out, model in zip(task.stack, self._models(task), strict=True):
+                    fits.models |= {left_out: model} if len(left_out) < 2 else {}
+                    self._score(model.for_cause(self.folds.cohort.outcomes.cause), left_out, fits)
         except (MemoryError, OSError):
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 - a plug-in can raise anything
             return FoldFits(failure=_cause(error))
         return fits
 
-    def _tasks(self, method: MethodDefinition, wanted: Sequence[Unseen]) -> list[Task]:
+    def _tasks(self, method: MethodDefinition, wanted: Sequence[LeftOut]) -> list[Task]:
         """A stack shares one schedule, which follows from the number of rows. Only a network has a device."""
         with self._watching(method):
             entries, size = candidates(method), _STACK if any(method.tried("device")) else 1
-        alike = ([unseen for unseen in wanted if len(unseen) == count] for count in (2, 1, 0))
+        alike = ([left_out for left_out in wanted if len(left_out) == count] for count in (2, 1, 0))
         return [Task(method, entries, own[k : k + size]) for own in alike for k in range(0, len(own), size)]
 
     def _side_by_side(
@@ -203,28 +203,28 @@ class CrossValidation:
     def _models(self, task: Task) -> list[SurvivalModel]:
         method, cache, design = task.method, self.cache, self.design
         if cache:
-            kept = [cache.get(method, self._places[method.method], unseen) for unseen in task.stack]
+            kept = [cache.get(method, self._places[method.method], left_out) for left_out in task.stack]
             if len(whole := [model for model in kept if model is not None]) == len(kept):
                 return whole
-        cohorts = [self.folds.cohort[self.folds.without(unseen)] for unseen in task.stack]
+        cohorts = [self.folds.cohort[self.folds.without(left_out)] for left_out in task.stack]
         preprocessors = [
-            self.folds.preprocessor(unseen, design.impute, design.scale) for unseen in task.stack
+            self.folds.preprocessor(left_out, design.impute, design.scale) for left_out in task.stack
         ]
         with self._watching(method):
             models = fit_on_all_rows(method, task.entries, cohorts, preprocessors)
         if cache:
-            for unseen, model in zip(task.stack, models, strict=True):
-                cache.put(method, self._places[method.method], unseen, model)
+            for left_out, model in zip(task.stack, models, strict=True):
+                cache.put(method, self._places[method.method], left_out, model)
         return models
 
     def _watching(self, method: MethodDefinition) -> AbstractContextManager[None]:
         return self.cache.watching() if self.cache and has_plugins(method) else nullcontext()
 
-    def _score(self, model: SurvivalModel, unseen: Unseen, fits: FoldFits) -> None:
-        """Each fold that the model did not see, for the choice that lacks its other unseen fold."""
+    def _score(self, model: SurvivalModel, left_out: LeftOut, fits: FoldFits) -> None:
+        """Each fold that the model did not see, for the choice that lacks its other fold."""
         folds, threat = self.folds, self.design.threat
-        for fold in unseen:
-            choice = tuple(other for other in unseen if other != fold)
+        for fold in left_out:
+            choice = tuple(other for other in left_out if other != fold)
             rows, among = folds.fold == fold, folds.without(choice)
             terms, frame = self._terms[choice].part(rows[among]), folds.cohort.frame[rows]
             region = model.region(frame, threat) if threat.allows_error else None
@@ -240,7 +240,7 @@ class CrossValidation:
             fits.scored[choice, fold] = np.array([among.sum() * clean, among.sum() * worst, risk])
 
     @cached_property
-    def _terms(self) -> dict[Unseen, BrierTerms]:
+    def _terms(self) -> dict[LeftOut, BrierTerms]:
         return {choice: choice_terms(self.folds, choice) for choice in self.folds.choices}
 
     @cached_property
@@ -250,7 +250,7 @@ class CrossValidation:
         return {name: self.cache.place(method, rows) for name, method in self.design.candidates.items()}
 
 
-def choice_terms(folds: Folds, choice: Unseen) -> BrierTerms:
+def choice_terms(folds: Folds, choice: LeftOut) -> BrierTerms:
     """The times and weights with which the rows of a choice are scored."""
     outcomes = folds.cohort.outcomes[folds.without(choice)]
     return brier_terms(Scoring(outcomes, outcomes))

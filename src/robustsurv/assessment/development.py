@@ -35,7 +35,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Effect:
+class InputEffect:
     """What the saved model does with one input. Only a `leading` one has its `curve` drawn."""
 
     column: str
@@ -45,7 +45,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Rival:
+class CandidateScores:
     """A candidate, with the integrated Brier scores that chose. `Assessed.candidates` describes them."""
 
     method: str
@@ -87,11 +87,11 @@ class Development:
     constant: bool
     linked: bool
     form: Form
-    effects: tuple[Effect, ...]
-    competing_effects: tuple[Effect, ...] = ()
+    effects: tuple[InputEffect, ...]
+    competing_effects: tuple[InputEffect, ...] = ()
     shrinkage: float | None
     reason: str
-    candidates: tuple[Rival, ...]
+    candidates: tuple[CandidateScores, ...]
     chosen_in_folds: tuple[str, ...]
     alone: OwnScores | None = None
     constant_folds: int

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from robustsurv.assessment.development import Effect
+from robustsurv.assessment.development import InputEffect
 from robustsurv.assessment.page.folder import (
     ASSESSMENT,
     VALIDATION,
@@ -165,7 +165,7 @@ def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, s
     )
     counted = {each.name for each in columns if each.levels}
 
-    def shown(effect: Effect) -> Effect:
+    def shown(effect: InputEffect) -> InputEffect:
         ratios = _rising(effect.ratios, lambda r: r.label) if effect.column in counted else effect.ratios
         return replace(effect, ratios=tuple(replace(r, label=spelt(effect.column, r.label)) for r in ratios))
 

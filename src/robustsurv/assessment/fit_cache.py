@@ -16,7 +16,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from robustsurv.assessment.folds import Unseen
+from robustsurv.assessment.folds import LeftOut
 from robustsurv.checksums import digest, file_checksum
 from robustsurv.errors import RobustSurvError
 from robustsurv.methods.candidates import open_stored, store_model
@@ -66,23 +66,25 @@ class FitCache:
         """The folder of a method's fits. `rows` is a hash of the cohort, its folds and its preprocessing."""
         return self.folder / f"{method.method}.{digest([self._software, rows, method.model_dump_json()])}"
 
-    def holds(self, method: MethodDefinition, place: Path, unseen: Unseen) -> bool:
+    def holds(self, method: MethodDefinition, place: Path, left_out: LeftOut) -> bool:
         """Whether this fit is there, and all that a plug-in read for it is unchanged."""
-        path = place / _name(unseen)
+        path = place / _name(left_out)
         try:
             read = json.loads(path.with_suffix(".json").read_bytes()) if has_plugins(method) else {}
             return path.is_file() and all(file_checksum(Path(name)) == was for name, was in read.items())
         except (OSError, ValueError):
             return False
 
-    def get(self, method: MethodDefinition, place: Path, unseen: Unseen) -> SurvivalModel | None:
+    def get(self, method: MethodDefinition, place: Path, left_out: LeftOut) -> SurvivalModel | None:
         """None for a fit that is missing, damaged or out of date."""
         with suppress(RobustSurvError):
-            return open_stored(method, place / _name(unseen)) if self.holds(method, place, unseen) else None
+            return (
+                open_stored(method, place / _name(left_out)) if self.holds(method, place, left_out) else None
+            )
         return None
 
-    def put(self, method: MethodDefinition, place: Path, unseen: Unseen, model: SurvivalModel) -> None:
-        path = place / _name(unseen)
+    def put(self, method: MethodDefinition, place: Path, left_out: LeftOut, model: SurvivalModel) -> None:
+        path = place / _name(left_out)
         path.with_suffix(".json").unlink(missing_ok=True)  # so that no ending pairs it with another fit
         store_model(model, path)
         if has_plugins(method):
@@ -112,8 +114,8 @@ def has_plugins(method: MethodDefinition) -> bool:
     return any(is_plugin(source) for _, source in method.training_code)
 
 
-def _name(unseen: Unseen) -> str:
-    return f"without-{'-'.join(map(str, unseen))}.safetensors" if unseen else "all.safetensors"
+def _name(left_out: LeftOut) -> str:
+    return f"without-{'-'.join(map(str, left_out))}.safetensors" if left_out else "all.safetensors"
 
 
 def _is_installed(path: str) -> bool:

@@ -132,7 +132,7 @@ def stored_files(fields: Mapping[str, Any], model: Any) -> dict[str, bytes]:
     rows = {"pid": fields["patient"], "time": outcomes.time, "event": outcomes.codes.astype(int)}
     rows |= {"fold": fields["fold"], "survival": fields["held_out_survival"]}
     notes = {name: fields[name] for name in (*_OF_THE_READING, "cause", "cohort_name")}
-    notes["methods"] = [json.loads(each.model_dump_json()) for each in fields["_methods"].values()]
+    notes["methods"] = [json.loads(each.model_dump_json()) for each in fields["fits"].values()]
     notes["threat"] = vars(fields["threat"])
     files = _model_files(model) | {
         RECOMMENDATION: as_text(fields["recommendation"]).encode(),
@@ -196,13 +196,11 @@ def read_folder(directory: Path, plugins: bool) -> dict[str, Any]:
         )
         fitted = store / (_PICKLED if _PICKLED in receipt["files"] else MODEL)
     else:
-        notes, rows, cohort, fitted = _of_version_0_2(root, store, receipt["parameters"], record["method"])
+        notes, rows, cohort, fitted = _of_version_0_2(root, store, receipt["parameters"], record)
     methods = {each["method"]: MethodDefinition.model_validate(each) for each in notes["methods"]}
     findings, settings = read_record(results), root / SETTINGS
-    if record["loadable"]:  # at once, since a later assessment removes this store
-        open_model = partial(_given, load(store / MODEL))
-    else:
-        open_model = partial(_plugin_model, methods[record["method"]], fitted, store / MODEL, plugins)
+    loaded = load(store / MODEL) if record["loadable"] else None  # now, as a later one removes this store
+    open_plugin = partial(_plugin_model, methods[record["method"]], fitted, store / MODEL, plugins)
     return {
         **{name: notes[name] for name in _OF_THE_READING},
         **{name: record[name] for name in ("horizon", "threshold", "time_unit", "outcome")},
@@ -218,8 +216,8 @@ def read_folder(directory: Path, plugins: bool) -> dict[str, Any]:
         "cohort_name": findings["cohort"] if findings else notes["cohort_name"],
         "failures": {},
         "_settings": json.loads(settings.read_bytes()) if settings.is_file() else {},
-        "_methods": methods,
-        "_open_model": open_model,
+        "fits": methods,
+        "_open_model": open_plugin if loaded is None else lambda: loaded,
         "_stored_findings": findings,
     }
 
@@ -233,7 +231,7 @@ def _find_store(root: Path, checksum: str) -> Path | None:
 
 
 def _of_version_0_2(
-    root: Path, store: Path, job: Mapping[str, Any], winner: str
+    root: Path, store: Path, job: Mapping[str, Any], record: Mapping[str, Any]
 ) -> tuple[dict[str, Any], pd.DataFrame, Cohort, Path]:
     """Its notes, held-out rows, cohort and winner's fit lay with other jobs, which its own `job` names."""
     division, table = job["rows"], root / job["rows"]["table"]
@@ -251,19 +249,18 @@ def _of_version_0_2(
         "spellings": {},
     }
     notes |= json.loads((table / "reading.json").read_bytes()) if is_file else {}
-    own = next(each for each in job["candidates"] if each["fit"]["method"] == winner)
+    fits = [each["fit"] for each in job["candidates"]]
+    own = next(each for each in job["candidates"] if each["fit"]["method"] == record["method"])
+    if not record["loadable"]:
+        _whole(root / own["models"])
     notes |= {
         "dropped": notes["dropped"] | division["drop"],
-        "methods": [each["fit"] for each in job["candidates"]],
+        "methods": [fit | {"tuning": fit if "grids" in fit else None} for fit in fits],
         "threat": job["threat"],
         "cohort_name": own["fit"]["dataset"],
     }
     rows = pd.read_parquet(store / "private/held_out.parquet")
     return notes, rows, cohort, root / own["models"] / "all.safetensors"
-
-
-def _given(model: SurvivalModel) -> SurvivalModel:
-    return model
 
 
 def _plugin_model(method: MethodDefinition, fitted: Path, described: Path, plugins: bool) -> SurvivalModel:

@@ -21,7 +21,7 @@ from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
 # The folds that a model, or a choice, does not see, in rising order.
-Unseen = tuple[int, ...]
+LeftOut = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Folds:
     cohort: Cohort
     fold: Array
     count: int
-    _fitted: dict[tuple[Unseen, str, str], Preprocessor] = field(default_factory=dict, repr=False)
+    _fitted: dict[tuple[LeftOut, str, str], Preprocessor] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, cohort: Cohort, count: int) -> Self:
@@ -50,14 +50,14 @@ class Folds:
         return folds
 
     @property
-    def choices(self) -> list[Unseen]:
+    def choices(self) -> list[LeftOut]:
         """The choice for each fold in turn, and last the one on all rows."""
         return [*((k,) for k in range(self.count)), ()]
 
     @property
-    def models(self) -> list[Unseen]:
+    def models(self) -> list[LeftOut]:
         """Every fit that those choices need. Fits of like size follow each other."""
-        return [unseen for size in (2, 1) for unseen in combinations(range(self.count), size)]
+        return [left_out for size in (2, 1) for left_out in combinations(range(self.count), size)]
 
     @cached_property
     def checksum(self) -> str:
@@ -72,17 +72,17 @@ class Folds:
             content.update(np.ascontiguousarray(array).tobytes())
         return content.hexdigest()
 
-    def without(self, unseen: Unseen) -> Array:
+    def without(self, left_out: LeftOut) -> Array:
         """Whether each row lies in another fold than these."""
-        return ~np.isin(self.fold, unseen)
+        return ~np.isin(self.fold, left_out)
 
-    def preprocessor(self, unseen: Unseen, impute: Any = "mean", scale: Any = "standard") -> Preprocessor:
+    def preprocessor(self, left_out: LeftOut, impute: Any = "mean", scale: Any = "standard") -> Preprocessor:
         """Of the rows `without` these folds. It is fitted once, and all candidates share it."""
-        if (key := (unseen, impute, scale)) not in self._fitted:
-            frame = self.cohort.frame[self.without(unseen)]
+        if (key := (left_out, impute, scale)) not in self._fitted:
+            frame = self.cohort.frame[self.without(left_out)]
             fitted = Preprocessor(impute=impute, scale=scale).fit(frame)
             # Derived columns can only rule a threat out, which the slow search on all rows decides.
-            self._fitted[key] = fitted.with_schema(derived_search=DerivedSearch([])) if unseen else fitted
+            self._fitted[key] = fitted.with_schema(derived_search=DerivedSearch([])) if left_out else fitted
         return self._fitted[key]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from robustsurv.assessment.development import Curve, Effect, Form, Ratio
+from robustsurv.assessment.development import Curve, Form, InputEffect, Ratio
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import DivergedError
 from robustsurv.models.base import SurvivalModel
@@ -33,7 +33,7 @@ _HAZARDS = 1e-12, 1e12
 
 def model_effects(
     model: SurvivalModel, table: pd.DataFrame, X: pd.DataFrame
-) -> tuple[Form, tuple[Effect, ...]]:
+) -> tuple[Form, tuple[InputEffect, ...]]:
     """`table` is that of `Assessed.effects`, and `X` the rows of the fit."""
     form, frame, effects = _form(model), model.preprocessor_.read(X), []
     numbers = set(model.preprocessor_.numeric_)
@@ -47,7 +47,7 @@ def model_effects(
             Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
             for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
         )
-        effects.append(Effect(name, False, tuple(ratios), None))
+        effects.append(InputEffect(name, False, tuple(ratios), None))
     if len(effects) > LEADING:
         effects.sort(key=_clearness, reverse=True)
     for place, effect in enumerate(effects[:LEADING]):
@@ -107,7 +107,7 @@ def _per_amount(rows: pd.DataFrame, amount: float) -> pd.DataFrame:
         return rows.assign(value=f"per {amount:g}", **{name: rows[name] ** amount for name in _FIGURES})
 
 
-def _clearness(effect: Effect) -> tuple[float, float]:
+def _clearness(effect: InputEffect) -> tuple[float, float]:
     """How far from 1 an interval stays, and then how far a ratio lies, on the log scale."""
 
     def distances(ratio: Ratio) -> tuple[float, float]:

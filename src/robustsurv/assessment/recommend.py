@@ -54,7 +54,7 @@ class ReadingNotes:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CandidateComparison:
     """The candidates' fits and scores, and the `choices` among them, in the order of `Folds.choices`."""
 
     folds: Folds
@@ -125,7 +125,7 @@ class Comparison:
             recommendation=json.loads(json.dumps(record, allow_nan=False)),
             cohort_name=question.cohort_name or "the cohort",
             failures={name: own.failure for name, own in self.fits.items() if own.failure},
-            _methods=self.design.candidates,
+            fits=self.design.candidates,
             _open_model=lambda: model,
             **private,
         )

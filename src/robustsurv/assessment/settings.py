@@ -1,7 +1,6 @@
 """What an assessment is asked, and which methods it compares. Planning reads this, so it imports no numpy."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
@@ -16,7 +15,7 @@ from robustsurv.methods.settings import MethodParameters, PluginTraits, Settings
 from robustsurv.sections import Positive, Section, check_names, distinct, overlay, validated
 from robustsurv.threat import Threat
 
-_ERRORS = ("tolerance", "ranges", "fixed", "category_changes")
+ERROR_OPTIONS = ("tolerance", "ranges", "fixed", "category_changes")
 _OF_THE_CHOICE = ("folds", "challengers")
 _NO_INPUTS = "kaplan_meier"
 # Models that a reader can follow term by term, simplest first. Trees train quickly, but are not among them.
@@ -126,7 +125,7 @@ def _sorted_options(options: Mapping[str, Any]) -> tuple[CohortOptions, dict[str
     """How the table is read, the errors in the options of their own, and the other parameters."""
     kinds = (
         CohortOptions.model_fields,
-        _ERRORS,
+        ERROR_OPTIONS,
         (*Question.model_fields, *_OF_THE_CHOICE),
         AssessmentParameters.model_fields,
     )
@@ -134,13 +133,9 @@ def _sorted_options(options: Mapping[str, Any]) -> tuple[CohortOptions, dict[str
     for name in (name for name in options if name not in valid):
         raise InputError(f"assess: {unknown('option', name, valid)}")
     reading, errors, asked, changes = (
-        {name: value for name, value in options.items() if name in names and value is not None}
+        {name: value for name, value in options.items() if name in names and _is_given(name, value)}
         for names in kinds
     )
-    if isinstance(changes.get("threat"), Threat) or "eps" in changes.get("threat", ()):
-        errors, changes = _whole_threat(errors, changes)
-    if "fixed" in errors:
-        errors["fixed"] = list(Threat(fixed=errors["fixed"]).fixed)
     if isinstance(changes.get("methods"), str):
         changes["methods"] = [changes["methods"]]
     if asked := {name: value for name, value in as_question(asked).items() if value != []}:
@@ -154,16 +149,9 @@ def _sorted_options(options: Mapping[str, Any]) -> tuple[CohortOptions, dict[str
     return CohortOptions.checked(reading, "assess"), errors, changes
 
 
-def _whole_threat(errors: dict[str, Any], changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The same with the arguments of a `Threat` in the place of ``threat``."""
-    threat = changes["threat"]
-    errors = (asdict(threat) if isinstance(threat, Threat) else dict(threat)) | errors
-    eps, changes = errors.pop("eps"), {name: value for name, value in changes.items() if name != "threat"}
-    if eps and errors.get("tolerance"):
-        raise InputError(
-            "threat: an assessment takes tolerances, or an eps for all numbers. Give one of them."
-        )
-    return errors, overlay({"training": {"eps": eps}}, changes) if eps else changes
+def _is_given(name: str, value: Any) -> bool:
+    """Only in a `Threat` is None a value, which asks for the SAWAR paper's ball."""
+    return value is not None or name == "category_changes"
 
 
 def _with_defaults(errors: Mapping[str, Any], changes: Mapping[str, Any], competing: bool) -> dict[str, Any]:

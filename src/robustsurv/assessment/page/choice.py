@@ -4,7 +4,7 @@ import math
 
 from markupsafe import Markup
 
-from robustsurv.assessment.development import Development, OwnScores, Rival
+from robustsurv.assessment.development import CandidateScores, Development, OwnScores
 from robustsurv.assessment.page.tables import PageTable, cell, named_measures
 from robustsurv.assessment.page.words import NO_VALUE, decimals
 from robustsurv.assessment.report_data import ReportData
@@ -28,21 +28,27 @@ def shows_worst_case(findings: ReportData) -> bool:
     return findings.error_source not in ("none", "default")
 
 
-def rivals_table(development: Development, worst_case: bool) -> PageTable:
+def candidates_table(development: Development, worst_case: bool) -> PageTable:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
     def score(value: float | None) -> str:
         return NO_VALUE if value is None else decimals(value, places)
 
-    def row(rival: Rival) -> list[object]:
-        name = Markup("<b>{}</b>").format(rival.name) if rival.method == development.method else rival.name
-        verdict = _VERDICTS.get(rival.verdict, rival.verdict.replace("_", " ").capitalize())
-        behind, limit = NO_VALUE, rival.certified_ibs
-        if rival.behind is not None and rival.behind_se:
-            behind = Markup("{} <small> ±{} </small>").format(score(rival.behind), score(rival.behind_se))
+    def row(candidate: CandidateScores) -> list[object]:
+        name = (
+            Markup("<b>{}</b>").format(candidate.name)
+            if candidate.method == development.method
+            else candidate.name
+        )
+        verdict = _VERDICTS.get(candidate.verdict, candidate.verdict.replace("_", " ").capitalize())
+        behind, limit = NO_VALUE, candidate.certified_ibs
+        if candidate.behind is not None and candidate.behind_se:
+            behind = Markup("{} <small> ±{} </small>").format(
+                score(candidate.behind), score(candidate.behind_se)
+            )
         return [
-            Markup("{} <small> <code> {} </code> {} </small>").format(name, rival.method, verdict),
-            score(rival.clean_ibs),
+            Markup("{} <small> <code> {} </code> {} </small>").format(name, candidate.method, verdict),
+            score(candidate.clean_ibs),
             *[behind] * ranked,
             *[score(limit and math.ceil(limit * 10**places) / 10**places)] * worst_case,
         ]
