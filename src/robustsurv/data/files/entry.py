@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.leaks.association import FEWEST_ROWS, beyond_chance
-from robustsurv.data.files.leaks.endpoints import SHUFFLED_SHARE, STRAY_SHARE, crossings
+from robustsurv.data.files.leaks.endpoints import SHUFFLED_SHARE, STRAY_SHARE, shuffled_above
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import OUTCOME, CohortReader
@@ -167,7 +167,7 @@ def _entries(
             continue
         if (distinct := len(np.unique(values))) < 2 or np.isin(values, (0, 1)).all():
             continue
-        shuffled, named = crossings(np.sort(ends), values, values)[0], names_entry(name)
+        shuffled, named = shuffled_above(np.sort(ends), values), names_entry(name)
         # An age at entry is below nearly every follow-up in days, just as a shuffled one is. So may be
         # the "left" eye's acuity, or a "delay" in treatment.
         vague = name_words(name) in (["left"], ["delay"])

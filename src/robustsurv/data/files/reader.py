@@ -76,7 +76,8 @@ class Reader:
 
     def decide(self, name: str, **decisions: Any) -> Values:
         """Add to a column's reading."""
-        self.readings[name] = replace(self.readings[name], **decisions)
+        if (reading := replace(self.readings[name], **decisions)) != self.readings[name]:
+            self.readings[name] = reading
         return self.values(name)
 
     def leave_out(self, rows: Collection[int], why: str) -> None:

@@ -6,6 +6,7 @@ The cells of a file and the columns of a dataframe that a model is given both go
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
@@ -35,6 +36,7 @@ DAYS = "days"
 Kind = Literal["numbers", "dates", "text"]
 # With more different numbers than this, a column is a measurement, whatever words stand among them.
 FEW_LEVELS = 12
+_GROUPED = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b.*|\d{4}-\d\d-\d\dt.*|\d{1,2}[-/. ]?[a-z]{3,9}[-/. ]?\d{2,4}\b.*"
     r"|[a-z]{3,9} \d{1,2}, \d{4}"
@@ -105,7 +107,8 @@ class Values:
     def __init__(self, column: pd.Series, reading: Reading) -> None:
         self.name, self.index, self.reading = str(column.name), column.index, reading
         self.declared_category = isinstance(column.dtype, pd.CategoricalDtype)
-        codes, distinct = pd.factorize(column)
+        has_numbers = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+        codes, distinct = pd.factorize(column.to_numpy() if has_numbers or column.dtype == object else column)
         self.typed = np.array([*distinct.tolist(), ""], dtype=object)
         self.codes = np.where(codes < 0, len(distinct), codes)
         self.counts = np.bincount(self.codes, minlength=len(self.typed))
@@ -119,7 +122,10 @@ class Values:
             new = _each(lambda cell: changes.get(_recode_key(cell)), self.cells)
             self.recoded = pd.notna(new)
             self.cells = np.where(self.recoded, new, self.cells)
-        self.plain = _plain_numbers(self.cells)
+        if has_numbers and not reading.recode:
+            self.plain = np.append(np.where(np.isfinite(distinct), distinct, np.nan), np.nan)
+        else:
+            self.plain = _plain_numbers(self.cells)
 
     def rows(self, chosen: Array) -> pd.Index:
         """The rows that hold any of the chosen cells."""
@@ -148,10 +154,11 @@ class Values:
     @cached_property
     def gaps(self) -> Array:
         """Whether each cell is missing. Beside a level such as "2+", a "-" is the negative one."""
+        usual = self.where(MISSING.__contains__)
         signs = self.where(lambda word: word.endswith("+") or word in ("pos", "positive"))
-        beside_signs = 2 * self.counts[signs].sum() > self.counts[~self.where(MISSING.__contains__)].sum()
-        beside_signs &= not self.where(lambda word: word.startswith("neg")).any()
-        usual = self.where((MISSING - DASHES if beside_signs else MISSING).__contains__)
+        if 2 * self.counts[signs].sum() > self.counts[~usual].sum():
+            has_negative = self.where(lambda word: word.startswith("neg")).any()
+            usual = usual if has_negative else usual & ~self.where(DASHES.__contains__)
         return (usual | self.among(self.reading.missing)) & ~self.among(self.reading.real)
 
     @cached_property
@@ -188,18 +195,13 @@ class Values:
         for position in np.flatnonzero(np.isnan(self.plain) & self.stated):
             for mark, numbers in under.items():
                 numbers[position] = as_number(self.amounts[0][position], mark)
-        plain = np.flatnonzero(
-            ~np.isnan(self.plain) & [isinstance(cell, str) for cell in self.cells.tolist()]
-        )
-        text = self.cells[plain].astype(np.dtypes.StringDType())
-        point = np.strings.find(text := np.strings.strip(text), ".")
-        under[","][plain[point >= 0]] = np.nan
-        # Only a point before exactly three digits can group thousands.
-        grouping = (point >= 0) & (np.strings.str_len(text) - point == 4)
-        digits, size = np.strings.lstrip(text, "+-"), np.abs(self.plain[plain])
-        grouping &= (size >= 1) & (size < 1000) & ~np.strings.startswith(digits, "0")
-        grouping &= np.strings.isdecimal(np.strings.replace(digits, ".", ""))
-        under[","][plain[grouping]] = np.round(1000 * self.plain[plain[grouping]])
+        pointed = np.array([isinstance(cell, str) and "." in cell for cell in self.cells.tolist()])
+        pointed &= ~np.isnan(self.plain)
+        under[","][pointed] = np.nan
+        # Beside a decimal comma, a point can only group thousands.
+        grouping = pointed & (np.abs(self.plain) >= 1) & (np.abs(self.plain) < 1000)
+        grouping[grouping] = [bool(_GROUPED.fullmatch(cell)) for cell in self.cells[grouping].tolist()]
+        under[","][grouping] = np.round(1000 * self.plain[grouping])
         for mark, other in (".,", ",."):  # whoever recodes a cell as 0.05 says nothing of the file's mark
             under[mark] = np.where(self.recoded & np.isnan(under[mark]), under[other], under[mark])
         return {mark: np.where(self.stated, numbers, np.nan) for mark, numbers in under.items()}
@@ -335,8 +337,6 @@ def _recode_key(cell: object) -> object:
 
 def _plain_numbers(cells: Array) -> Array:
     def number(cell: Any) -> float:
-        if type(cell) is float:
-            return cell
         if "_" not in cell if isinstance(cell, str) else isinstance(cell, Number) and type(cell) is not bool:
             try:
                 return float(cell)  # type: ignore[arg-type]
@@ -344,7 +344,16 @@ def _plain_numbers(cells: Array) -> Array:
                 pass
         return np.nan
 
-    numbers = np.fromiter(map(number, cells), dtype=float, count=len(cells))
+    def at_once() -> Array | None:
+        """Where each cell is the text of a number, or empty."""
+        with suppress(TypeError, ValueError):
+            return (
+                None if "_" in "".join(cells.tolist()) else np.where(cells == "", "nan", cells).astype(float)
+            )
+        return None
+
+    if (numbers := at_once()) is None:
+        numbers = np.fromiter(map(number, cells), dtype=float, count=len(cells))
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 from robustsurv.data.files.text import fold, name_key, quoted, tidy
@@ -20,7 +21,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]*\d")
 
 def find_header(top: Sequence[Row], keys: set[str]) -> tuple[int, int]:
     """The header's position, and how many of `keys` it names. Without any, it is the first wide row."""
-    filled = [[cell for cell in cells if not is_blank(cell)] for _, cells in top]
+    filled = [list(filterfalse(is_blank, cells)) for _, cells in top]
     widest = max(map(len, filled))
     wide = [2 * len(cells) > widest for cells in filled]
     marked = [str(cells[0]).lstrip().startswith("#") for cells in filled]

@@ -54,5 +54,8 @@ def _time_correlation(values: Array, time: Array, chance: float) -> float:
 
 
 def _ranks(values: Array) -> Array:
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[position]
+    """From 1, with the mean rank for ties."""
+    order, ranks = values.argsort(), np.empty(len(values))
+    rising = values[order]
+    ranks[order] = (rising.searchsorted(rising, "left") + rising.searchsorted(rising, "right") + 1) / 2
+    return ranks

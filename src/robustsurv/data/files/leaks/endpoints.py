@@ -138,7 +138,10 @@ class _FollowUp:
             if np.count_nonzero(equal) <= EQUAL_SHARE * np.count_nonzero(group):
                 continue
             distinct = min(len(np.unique(each[equal])) for each in (time, low))
-            shuffled = group.sum() - sum(crossings(np.sort(time[group]), low[group], high[group]))
+            rising = np.sort(time[group])
+            shuffled = group.sum() - (
+                shuffled_above(rising, low[group]) + _shuffled_below(rising, high[group])
+            )
             if distinct >= FEWEST_ROWS and equal.sum() > 2 * shuffled + self.chance * np.sqrt(shuffled):
                 return f"it equals the follow-up time in {equal.sum()} of {group.sum()} {called}"
         return None
@@ -148,18 +151,16 @@ class _FollowUp:
         strictness = 1 if factor == 1 else 2
         # By chance, none of n expected crossings happens with probability exp(-n).
         needed = strictness * max(self.chance**2 / 2, SHUFFLED_SHARE * len(time))
-        crossed = np.count_nonzero(low > time), np.count_nonzero(high < time)
-        if min(crossed) >= STRAY_SHARE * len(time):
-            return None
-        above, below = crossings(self.rising, low, high)
-        sides = [("above", crossed[0], above)]
+        sides = [("above", np.count_nonzero(low > time), shuffled_above, low)]
         # A strong predictor can stay above the longest times, but it does not crowd up to them.
-        if (low < 1.25 * time).sum() > max(needed, 0.1 * len(time)):
-            sides.append(("below", crossed[1], below))
-        for side, count, shuffled in sides:
-            if count < STRAY_SHARE * (shuffled - needed) / strictness:
+        if np.count_nonzero(low < 1.25 * time) > max(needed, 0.1 * len(time)):
+            sides.append(("below", np.count_nonzero(high < time), _shuffled_below, high))
+        for side, crossed, by_chance, ends in sides:
+            if crossed >= STRAY_SHARE * len(time):
+                continue
+            if crossed < STRAY_SHARE * ((shuffled := by_chance(self.rising, ends)) - needed) / strictness:
                 return (
-                    f"it is {side} the follow-up time in {count or 'none'} of its {len(time)} rows, "
+                    f"it is {side} the follow-up time in {crossed or 'none'} of its {len(time)} rows, "
                     f"where a shuffled column would be in {shuffled:.0f}, so it is a time in the follow-up"
                 )
         return None
@@ -174,11 +175,13 @@ def _likely_factors(above: Array, below: Array) -> list[float]:
     return list(dict.fromkeys(likely))
 
 
-def crossings(rising: Array, low: Array, high: Array) -> tuple[float, float]:
-    """How many values would lie above the time, and how many below, if they were dealt out at random."""
-    above = np.searchsorted(rising, np.sort(low), "left").sum()
-    below = (len(rising) - np.searchsorted(rising, np.sort(high), "right")).sum()
-    return above / len(rising), below / len(rising)
+def shuffled_above(rising: Array, values: Array) -> float:
+    """How many values would lie above the time, if they were dealt out at random."""
+    return rising.searchsorted(np.sort(values), "left").sum() / len(rising)
+
+
+def _shuffled_below(rising: Array, values: Array) -> float:
+    return (len(rising) - rising.searchsorted(np.sort(values), "right")).sum() / len(rising)
 
 
 def _rounding(values: Array) -> float:
