@@ -16,6 +16,9 @@ from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import DoubtError, in_keywords, merged
 from robustsurv.data.files.source import Source
+from robustsurv.data.files.table import read_table
+from robustsurv.data.files.text import as_number
+from robustsurv.data.files.values import PLAIN, Values
 from robustsurv.errors import InputError
 from robustsurv.models import Cox
 
@@ -192,3 +195,17 @@ def test_a_checksum_follows_the_content():
     assert Source.of(table).checksum == Source.of(table.copy()).checksum
     others = [table, table[::-1], table.rename(columns={"x": "y"}), table.assign(x=table["x"] + 1e-12)]
     assert len({Source.of(each).checksum for each in others}) == len(others)
+
+
+def test_a_table_that_was_read_before_passes_its_readings_on(write):
+    path = write(cohort(kinds=["coded"]))
+    read = read_cohort(read_table(path, missing={"coded": 999}), **OUTCOME)
+    assert read_patients(path, Cox().fit(read.features, read.outcomes))["coded"].isna().sum() == 2
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.from_regex(r" ?[+-]?\d{0,4}\.?\d{0,4}(e\d)?_? ?", fullmatch=True, alphabet="0123459+-.e_ "))
+def test_plain_cells_are_read_at_once_as_they_would_be_one_by_one(cell):
+    values = Values(pd.Series([cell]), PLAIN)
+    for mark in ".,":
+        np.testing.assert_equal(values.under(mark)[0], as_number(cell.strip(), mark))

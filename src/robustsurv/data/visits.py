@@ -68,7 +68,7 @@ class Visits:
         self._refuse(
             self.time > outcomes.time,
             "X has a visit after the end of follow-up",
-            "Give y's time on the same clock as the visits, or drop that visit.",
+            "Give y's time on the same time scale as the visits, or drop that visit.",
         )
         return Outcomes(outcomes.time - self.time, outcomes.event)
 
@@ -105,7 +105,7 @@ def remaining_outcomes(X: Any, y: Any, id_column: str = "id", visit_column: str 
 
     Args:
         X: One row per visit.
-        y: For each row, its patient's end of follow-up on the clock of the visits, and the event.
+        y: For each row, its patient's end of follow-up on the visits' time scale, and the event.
         id_column: The column of `X` that holds the patient.
         visit_column: The column of `X` that holds the time of the visit.
 

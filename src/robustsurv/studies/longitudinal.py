@@ -29,7 +29,7 @@ _LAST_VISIT = "last visit"
 
 
 @dataclass(frozen=True)
-class Source:
+class VisitTable:
     """`skewed` columns enter as logarithms."""
 
     load: Callable[[], tuple[pd.DataFrame, pd.DataFrame]]
@@ -38,12 +38,12 @@ class Source:
 
 
 SOURCES = {
-    "pbc": Source(
+    "pbc": VisitTable(
         load_pbc,
         "the Mayo Clinic's trial in primary biliary cirrhosis",
         ("bili", "chol", "alk.phos", "ast", "protime"),
     ),
-    "aids": Source(load_aids, "a trial of ddI against ddC in HIV infection"),
+    "aids": VisitTable(load_aids, "a trial of ddI against ddC in HIV infection"),
 }
 
 

@@ -50,12 +50,12 @@ class DerivedColumnError(InputError):
         super().__init__(named, groups, moved)
         self.named, self.groups = named, groups
         # Advice must not take away a column that keeps its tolerance, so it names those whose tolerance goes.
-        spare = [[name for name in _members(group) if name not in moved] for group in groups]
-        spare = [
-            own or [n for n in _members(g) if n != named][:1] for own, g in zip(spare, groups, strict=True)
+        others = [[name for name in _members(group) if name not in moved] for group in groups]
+        others = [
+            own or [n for n in _members(g) if n != named][:1] for own, g in zip(others, groups, strict=True)
         ]
-        self.unwanted = list(dict.fromkeys(own[0] for own in spare))
-        self.partners = list(dict.fromkeys(name for own in spare for name in own))
+        self.unwanted = list(dict.fromkeys(own[0] for own in others))
+        self.partners = list(dict.fromkeys(name for own in others for name in own))
         self.released = [name for name in self.partners if name in moved]
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from robustsurv.data.files.cells.checks import LIMITS
-from robustsurv.data.files.entry import Entry, durations, since
+from robustsurv.data.files.entry import PossibleEntry, durations, since
 from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, may_compete, read_follow_up
 from robustsurv.data.files.leaks import find_competitors, find_leaks
@@ -141,7 +141,7 @@ def _read_cohort(reader: CohortReader, by: Sequence[str]) -> FileCohort:
         groups = groups.assign(**{name: groups[name].cat.rename_categories(spellings)})
     subgroups = pd.DataFrame({name: as_subgroups(column) for name, column in groups.items()}, rows.index)
     return FileCohort(
-        features=mark_as_read(features.reset_index(drop=True), {n: reader.readings[n] for n in features}),
+        features=mark_as_read(features.reset_index(drop=True), reader.readings_for(features)),
         outcomes=as_read(rows),
         patient=pd.factorize(checked.patient)[0],
         id_column=id_column,
@@ -223,7 +223,7 @@ def _check_leaks(
     features: pd.DataFrame,
     dropped: dict[str, str],
     rows: pd.DataFrame,
-    entry: Entry | None,
+    entry: PossibleEntry | None,
 ) -> dict[str, int]:
     """Ask about the leaks, as they will be if a likely `entry` is one. Gives what `find_competitors` does."""
     # A time that was left out still shows which status column goes with it.

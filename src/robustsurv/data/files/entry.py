@@ -27,7 +27,7 @@ _MOST = 0.9
 
 
 @dataclass(frozen=True)
-class Entry:
+class PossibleEntry:
     """A column that may be the time of entry. Unless that is `likely`, it may as well be a later event's.
 
     Attributes:
@@ -82,7 +82,7 @@ def ask_about_entry(
     unused: pd.DataFrame,
     time: pd.Series,
     model: Mapping[str, str] | None = None,
-) -> tuple[Entry | None, list[str]]:
+) -> tuple[PossibleEntry | None, list[str]]:
     """Ask about the likeliest time of entry, if no option has said what that column is.
 
     Args:
@@ -135,7 +135,7 @@ def ask_about_entry(
     return entry, []
 
 
-def _began(reader: CohortReader, entry: Entry, time: pd.Series) -> dict[str, Answer]:
+def _began(reader: CohortReader, entry: PossibleEntry, time: pd.Series) -> dict[str, Answer]:
     """The answers that take a column for the entry, with what its faulty rows need."""
     name, cells = entry.name, reader.values(entry.name)
     faulty, empty = int(((entry.values > time) | (entry.values < 0)).sum()), int(entry.values.isna().sum())
@@ -155,7 +155,7 @@ def _began(reader: CohortReader, entry: Entry, time: pd.Series) -> dict[str, Ans
 
 def _entries(
     numbers: pd.DataFrame, follow_up: pd.Series, time_name: str, known: list[str]
-) -> Iterator[Entry]:
+) -> Iterator[PossibleEntry]:
     time = follow_up.to_numpy()
     # An age, or a time at which nobody ends early, does not count from the start of follow-up.
     starts_late = _names_an_age(time_name) or time.min() > np.ptp(time)
@@ -177,10 +177,10 @@ def _entries(
         everyone = below >= _MOST * len(time) and distinct >= FEWEST_ROWS
         evidence = f'it is above "{time_name}" in {above or "none"} of its {len(values):,} rows'
         if named or name in known:
-            yield Entry(name, numbers[name], f"its name says so, and {evidence}", True)
+            yield PossibleEntry(name, numbers[name], f"its name says so, and {evidence}", True)
         elif everyone and above < STRAY_SHARE * (shuffled - needed):
             evidence += f", where a shuffled column would be in {shuffled:.0f}"
-            yield Entry(name, numbers[name], evidence, starts_late)
+            yield PossibleEntry(name, numbers[name], evidence, starts_late)
 
 
 def _names_an_age(name: str) -> bool:

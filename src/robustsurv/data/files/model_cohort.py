@@ -85,7 +85,7 @@ def _read_model_cohort(reader: CohortReader, model: Any, by: Sequence[str]) -> M
     features = model_columns(reader, schema, sources)
     inputs = features.set_axis(list(sources.values()), axis=1)
     groups = read_groups(reader, by, inputs, id_column, fitted=True)
-    made_with = assessed_outcome(model)
+    made_with = AssessmentRecord.of(model).outcome
     checked = check_rows(reader, rows, inputs, _numbering(reader, others, id_column), id_column, made_with)
     if reader.questions:
         _offer_to_drop_refused(reader, model, features, sources)
@@ -148,11 +148,6 @@ def _check_entry(reader: CohortReader, made_with: dict[str, str], inputs: set[st
             "does not count from entry. Assess again with --entry."
         )
     return f'{_FROM_ENTRY} It was made from "{time}" without --entry, so check that.'
-
-
-def assessed_outcome(model: Any) -> dict[str, Any]:
-    """The outcome's columns by role, where the model was assessed. It is empty for any other model."""
-    return AssessmentRecord.of(model).outcome
 
 
 def _about_deaths(reader: CohortReader, others: list[str], rows: pd.DataFrame) -> list[str]:

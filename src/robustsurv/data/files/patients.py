@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.entry import Entry, ask_about_entry
+from robustsurv.data.files.entry import PossibleEntry, ask_about_entry
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import CohortReader
 from robustsurv.data.files.roles import IDENTIFIER, PATIENT, ROW_INDEX
@@ -39,7 +39,7 @@ class CheckedRows:
 
     kept: pd.Series
     patient: pd.Series
-    entry: Entry | None
+    entry: PossibleEntry | None
     cautions: list[str]
 
 

@@ -13,7 +13,7 @@ from robustsurv.data.files.options import CohortOptions, ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.source import Source, read_cells
 from robustsurv.data.files.text import at_rows, code_key, find_column, fold, matches, quoted, tidy
-from robustsurv.data.files.values import PLAIN, Reading, Values, still_to_apply
+from robustsurv.data.files.values import PLAIN, Reading, Values, readings_of, still_to_apply
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
@@ -79,6 +79,11 @@ class Reader:
         if (reading := replace(self.readings[name], **decisions)) != self.readings[name]:
             self.readings[name] = reading
         return self.values(name)
+
+    def readings_for(self, names: Iterable[str]) -> dict[str, Reading]:
+        """What a model is to learn. If a dataframe came from `read_table`, that is how it was read there."""
+        earlier = readings_of(self.cells)
+        return {n: earlier.get(n, PLAIN) if self.readings[n] == PLAIN else self.readings[n] for n in names}
 
     def leave_out(self, rows: Collection[int], why: str) -> None:
         if len(rows):

@@ -47,5 +47,5 @@ def read_table(path: Any, expected: Collection[str] = (), **options: Any) -> pd.
             for name in reader.names
         }
         reader.stop_if_in_doubt()
-    readings = {spelling[name]: reading for name, reading in reader.readings.items()}
+    readings = {spelling[name]: reading for name, reading in reader.readings_for(reader.names).items()}
     return mark_as_read(pd.DataFrame(columns).reset_index(drop=True), readings)

@@ -76,7 +76,11 @@ def readings_from_json(content: Mapping[str, Any]) -> dict[str, Reading]:
 
 
 def mark_as_read(frame: pd.DataFrame, readings: Mapping[str, Reading]) -> pd.DataFrame:
-    """Note on `frame` how it was read, so that a model can learn that, and never applies it twice."""
+    """Note on `frame` how it was read, so that a model can learn that, and never applies it twice.
+
+    Only the frame reaches ``model.fit(cohort.features, ...)``, perhaps sliced, so the note goes in its
+    attributes. From there on, the model's `Schema` holds the readings.
+    """
     frame.attrs.pop(_ATTRIBUTE, None)
     if content := readings_to_json(readings):
         # One string: pandas copies the attributes with each column, and writes them to Parquet as JSON.
