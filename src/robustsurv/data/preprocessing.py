@@ -273,9 +273,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         for name, levels in self.levels_.items():
             codes, given = pd.factorize(frame[name])
             position = {level: at for at, level in enumerate(levels)}
-            taken = np.array(
-                [position.get(each, -1) for each in (*map(label, given), self.commonest_.get(name))]
-            )
+            commonest = position.get(self.commonest_[name], -1) if name in self.commonest_ else -1
+            taken = np.array([*(position.get(label(each), -1) for each in given), commonest])
             block = taken[codes, None] == np.arange(len(levels))
             blocks.append(block if name in self.commonest_ else np.where(codes[:, None] < 0, GAP, block))
         return np.hstack(blocks, dtype=float) if self.levels_ else blocks[0]

@@ -90,11 +90,10 @@ class Ranges:
         filled = np.count_nonzero((raw != 0) & ~np.isnan(raw), axis=0)
         doubtful |= np.maximum(below, above) >= np.maximum(_FEWEST_BEYOND, _SHARE_BEYOND * filled)
         own, raw = Ranges(*self.stacked()[..., doubtful]), raw[:, doubtful]
-        for j, *rows in zip(
-            np.flatnonzero(doubtful), own.implausible(raw).T, own.elsewhere(raw).T, strict=True
-        ):
-            if np.any(rows):
-                yield j, *rows
+        implausible, elsewhere = own.implausible(raw), own.elsewhere(raw)
+        columns = np.flatnonzero(doubtful).tolist()
+        for at in np.flatnonzero((implausible | elsewhere).any(axis=0)).tolist():
+            yield columns[at], implausible[:, at], elsewhere[:, at]
 
     def implausible(self, raw: Array) -> Array:
         """Whether each value is outside its column's plausible range, shape (rows, columns)."""

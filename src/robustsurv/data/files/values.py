@@ -343,7 +343,7 @@ def _plain_numbers(cells: Array) -> Array:
     def number(cell: Any) -> float:
         if "_" not in cell if isinstance(cell, str) else isinstance(cell, Number) and type(cell) is not bool:
             try:
-                return float(cell)  # type: ignore[arg-type]
+                return float(cell)
             except ValueError:
                 pass
         return np.nan

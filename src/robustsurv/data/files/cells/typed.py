@@ -24,7 +24,9 @@ _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 def frame_cells(table: Any) -> pd.DataFrame:
     """Any dataframe in pandas, indexed by position. A level of an index is a column if it has a name."""
     if not isinstance(table, pd.DataFrame):
-        frame = _from_arrow(DATAFRAME, nw.from_native(table).lazy().collect().to_arrow())
+        table = nw.from_native(table).lazy().collect()
+        _refuse_nested(DATAFRAME, [name for name, dtype in table.schema.items() if dtype == nw.Object])
+        frame = _from_arrow(DATAFRAME, table.to_arrow())
     else:
         check_shape(DATAFRAME, *table.shape)
         levels = [at for at, name in enumerate(table.index.names) if name not in (None, *table.columns)]
@@ -148,7 +150,7 @@ def _as_text(place: object, column: pd.Series, encoding: str) -> pd.Series:
                 return column.map(bytes.hex, na_action="ignore")
             raise InputError(
                 f'{place}: column "{column.name}" cannot be read as {encoding} text, first in '
-                f"{at_rows(column.index[column.isin([cell])][:1])}. "
+                f"{at_rows(column.index[[each == cell for each in column]][:1])}. "
                 "Name its encoding, e.g. --encoding cp1252."
             ) from None
     return column.map(text)

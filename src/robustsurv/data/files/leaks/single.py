@@ -77,7 +77,7 @@ class SingleColumns:
 
     def _same_pattern(self, pattern: Array, subject: str) -> Iterator[str]:
         """Compare with "had the event by t" and with "left by t", at every time t."""
-        rows, count = len(pattern), np.count_nonzero(pattern)
+        rows, count = len(pattern), int(np.count_nonzero(pattern))
         if min(count, rows - count) < FEWEST_ROWS / 2:
             return
         for outcome, told in ((self.event, "had the event"), (np.ones(rows, bool), "left the follow-up")):
