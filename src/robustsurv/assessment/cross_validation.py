@@ -40,7 +40,7 @@ from robustsurv.outcomes import Array
 _STACK = 5
 # A worker takes 400 MB, and three seconds to import the libraries. So each needs this many seconds of work;
 # or fewer, if the caller asked for a number of cores.
-_WORK_UNASKED, _WORK_ASKED = 30, 5
+_WORK_UNASKED, _WORK_ASKED = 45, 5
 # After that, an idle worker ends. So does one whose parent was killed.
 _IDLE_SECONDS = 5
 

@@ -42,7 +42,7 @@ ASSESSMENT = ReportKind("assessment", "robustsurv assess", "findings.json")
 def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
     """A self-contained page. An assessment's links to any `benchmark_page` beside it."""
     # These load matplotlib, which findings that are only printed do not need.
-    from robustsurv.assessment.page import choice, plots, ratios
+    from robustsurv.assessment.page import development, plots
     from robustsurv.pages.gallery import Gallery
     from robustsurv.pages.sheet import house_style
 
@@ -62,7 +62,7 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
         }
 
     with house_style():
-        drawing = made and ratios.curves(made)
+        drawing = made and development.curves(made)
         curves = drawing and gallery.show(drawing)
         figures, subgroups = drawn("cohort", {"": measured}), list[dict[str, Any]]()
         for column, same in groupby(measured.subgroups, key=lambda group: group.column):
@@ -79,8 +79,7 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
         curves=curves,
         figure_styles=gallery.stylesheet(),
         benchmark_page=benchmark_page,
-        ratios=ratios,
-        choice=choice,
+        development=development,
     )
 
 
