@@ -1,7 +1,12 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+from scripts import run_jobs
+
+from robustsurv import Threat
+from robustsurv.assessment.assessed import read_assessed
 from robustsurv.benchmark.engine.graph import Graph
+from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
 
@@ -17,3 +22,21 @@ def test_the_report_reads_the_recommendation_which_is_one_job(tmp_path, monkeypa
     assert graph.main_file(report) == "results/report.html" == f"results/{choice.spec.benchmark_page}"
     assert [job.rule for job in choice.inputs] == ["download"]
     assert list(choice.spec.design.candidates) == ["kaplan_meier", "cox"]
+
+
+def test_that_job_assesses_a_table_of_the_catalogue(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = {
+        "datasets": ["stagec"],
+        "methods": ["cox"],
+        "attacks": ["certified"],
+        "metrics": ["ibs"],
+        "seeds": 1,
+    }
+    asked = {"recommend": True, "assessment": {"folds": 3, "by": ["num_age"]}, "data": {"drop": ["num_age"]}}
+    *_, job = run_jobs(make_plan(validate(run | asked | {"eps": [0, 0.5]}), Path("results")).benchmark)
+    Publication(job, Path("results")).publish()
+    found = read_assessed(".")
+    assert found.findings.cohort == "stagec" and found.threat == Threat(eps=0.5)
+    assert found.by["num_age"].nunique() == 3 and "num_age" in found.dropped and "num_age" not in found.X
+    assert Path("results/cohort.html").is_file() and not Path("results/private").exists()

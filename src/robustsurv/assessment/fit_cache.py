@@ -48,7 +48,8 @@ class FitCache:
     def watching(self) -> Iterator[None]:
         """Around all that may import or run a plug-in."""
         _start_watching()
-        _WATCHED.append(opened := set())
+        opened: set[str] = set()
+        _WATCHED.append(opened)
         try:
             yield
         finally:
