@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from robustsurv.outcomes import Outcomes
@@ -48,6 +49,26 @@ def test_a_value_too_far_for_the_hessian_leaves_the_others_peak():
         for rows in (slice(None), slice(1, None))
     )
     assert_allclose(found, others, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_standard_errors_do_not_depend_on_how_far_the_first_events_lie(count):
+    x, outcomes = cohort(60, 2)
+    outcomes.time[:count], outcomes.event[:count], errors = 0.5, True, []
+    for far in (60, 999_999_999):
+        x[:count, 0] = far
+        ridge = solver.RidgeCox(CoxLoss(outcomes, np.ones(60)), x)
+        ridge.fit(0.1, 1e-9)
+        errors.append(ridge.standard_errors(csr_array(np.eye(2)), None))
+    assert_allclose(*errors, rtol=1e-4)
+
+
+def test_late_rows_of_next_to_no_weight_leave_the_others_peak():
+    x, outcomes = cohort(60, 2)
+    early = outcomes.time < 5
+    found = solver.RidgeCox(CoxLoss(outcomes, np.where(early, 1, 1e-200)), x).fit(0, 1e-9)
+    theirs = CoxPHSurvivalAnalysis(ties="efron", tol=1e-14).fit(x[early], outcomes[early].structured())
+    assert_allclose(found, theirs.coef_, atol=1e-6)
 
 
 def test_the_baseline_and_its_derivatives_are_breslows():

@@ -11,6 +11,8 @@ from robustsurv.survival.risk_sets import RiskSets
 Ties = Literal["efron", "breslow"]
 # Log-hazards this far apart share a unit. The square of their exponentials' ratio still fits a float.
 _ONE_UNIT = 100
+# Of the mean weight. Less adds nothing to a sum, but the square of a set of such rows would round to 0.
+_LEAST_WEIGHT = 1e-100
 
 
 class _Hazards(NamedTuple):
@@ -43,7 +45,7 @@ class CoxLoss:
     def __init__(
         self, outcomes: Outcomes, weight: Array, ties: Ties = "efron", stratum: Array | None = None
     ) -> None:
-        self._weight, self._event = weight / weight.mean(), outcomes.event
+        self._weight, self._event = np.maximum(weight / weight.mean(), _LEAST_WEIGHT), outcomes.event
         self._observed = self._weight * self._event
         self.events = float(self._observed.sum())
         # Rows that leave between two events are at risk of the same ones, so they can share a set.
@@ -76,6 +78,8 @@ class CoxLoss:
     def hessian(self, log_hazard: Array, design: Array) -> Array:
         """In the coefficients: the sum over the events of the design's covariance within the risk set."""
         hazards = self._hazards(log_hazard)
+        if hazards.log_unit is not None:
+            design = _centred_by_group(design, log_hazard + np.log(self._weight))
         rows = design * np.sqrt(np.maximum(self._expected(hazards), 0))[:, None]
         share = self._mean_weight / hazards.denominator**2
         sums, total = self._sets.at_risk(design, hazards.by_row, hazards.log_unit), self._by_set(share)
@@ -159,6 +163,20 @@ class CoxLoss:
 
     def _by_set(self, by_event: Array) -> Array:
         return np.bincount(self._event_set, by_event, len(self._sets))
+
+
+def _centred_by_group(design: Array, log_hazard: Array) -> Array:
+    """Wide gaps part the `log_hazard` into groups. Each but the largest has one of its rows subtracted.
+
+    Only the highest group in a risk set counts there, so no covariance changes. But the rounding of far
+    values' squares no longer swamps them.
+    """
+    order = log_hazard.argsort()
+    starts = np.append(True, np.diff(log_hazard[order]) > _ONE_UNIT)
+    group = (starts.cumsum() - 1)[order.argsort()]
+    centres = design[order[starts]]
+    centres[np.bincount(group).argmax()] = 0
+    return design - centres[group]
 
 
 @np.errstate(over="ignore")
