@@ -1,4 +1,4 @@
-# Slurm, with networks trained on GPU nodes. The account and the partitions are in profiles/cluster.yaml.
+# Slurm, with GPU nodes for the jobs that gain. The account and the partitions are in profiles/cluster.yaml.
 executor: slurm
 jobs: 100
 retries: 2 # each with twice the memory and time

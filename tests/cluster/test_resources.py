@@ -13,7 +13,6 @@ from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.errors import InputError
-from robustsurv.registry import METHODS, MODELS
 
 SITE = Site(account="lab", cpu_partition="compute", gpu_partition="accelerated")
 CPU, GPU = Cluster(site=SITE), Cluster(site=SITE, gpus=8)
@@ -45,15 +44,16 @@ def test_each_retry_doubles_memory_and_time_up_to_the_limits():
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_only_the_training_of_networks_goes_to_gpu_nodes(device):
-    jobs = plan(f"methods=[{','.join(METHODS)}]", f"device={device}", "studies={effects: {}}")
-    networks = {
-        ("train", f"zinc/{name}/0-4") for name, method in METHODS.items() if MODELS[method.model].network
-    }
+def test_only_the_networks_that_gain_go_to_gpu_nodes(device):
+    names = "methods=[cox,rsf,baseline,noise,sawar,wide]"
+    wide = "per_method.wide={model: exponential, options: {hidden: [512]}}"
+    jobs = plan(names, wide, "datasets=[zinc,flchain]", f"device={device}", "studies={effects: {}}")
+    gaining = {"zinc/wide/0-4", "flchain/wide/0-4"} if device == "cuda" else set()
     for job in (job for job in jobs if job.rule in ("train", "sweep", "study")):
-        asked, network = GPU.request(job), (job.rule, job.name) in networks
-        assert asked["slurm_partition"] == ("accelerated" if network else "compute")
-        assert asked["gpu"] == (1 if network and device == "cuda" else None)
+        asked, gains = GPU.request(job), job.rule == "train" and job.name in gaining
+        assert (asked["slurm_partition"], asked["gpu"]) == (
+            ("accelerated", 1) if gains else ("compute", None)
+        )
         assert CPU.request(job)["slurm_partition"] == "compute"
     assert (GPU.check(jobs) is None) == (device == "cuda")
 
@@ -89,7 +89,7 @@ def test_a_datasets_short_jobs_share_groups_that_cannot_wait_for_each_other(gpus
 
 def test_a_second_gpu_is_refused():
     with pytest.raises(InputError, match="one GPU"):
-        GPU.check(training("methods=[baseline]", "device=cuda:1"))
+        GPU.check(training("methods=[baseline]", "per_method.baseline.options.hidden=[512]", "device=cuda:1"))
 
 
 def test_a_forest_gets_memory_for_its_curves():

@@ -30,6 +30,7 @@ class Broken:
     def predict(self, X):
         return X[:, 0]
 """
+ON_A_GPU = "per_method.baseline.options.device=cuda"
 ROBUSTSURV = [sys.executable, "-m", "robustsurv"]
 
 
@@ -106,7 +107,7 @@ def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("slurm").resolve()
     site = {"account": "0123", "cpu_partition": "compute", "gpu_partition": "accelerated"}
     benchmark, out = [*ROBUSTSURV, "benchmark"], root / "costs in $HOME"
-    cuda = ["--profile", "slurm-gpu", "--dir", ".", "--set", "device=cuda", "methods=[baseline]"]
+    cuda = ["--profile", "slurm-gpu", "--dir", ".", "--set", ON_A_GPU, "methods=[baseline]"]
     started = {
         "slurm-cpu": start(
             ["dvc", "repro"], versioned(project(root / "my study", site)), SNAKEMAKE_PROFILE="slurm-cpu"
@@ -165,12 +166,10 @@ def test_a_datasets_short_jobs_are_one_slurm_job_on_one_core(runs):
     )
 
 
-def test_only_the_training_of_networks_goes_to_the_gpu_partition(runs):
+def test_jobs_that_hold_no_gpu_stay_off_the_gpu_partition(runs):
     runs["slurm-gpu"].finish()
     assert sorted((job["rules"], job["Partition"]) for job in runs["slurm-gpu"].jobs()) == [
-        ("sweep", "compute"),
-        ("sweep train", "compute"),
-        ("train", "accelerated"),
+        ("sweep train", "compute")
     ]
 
 
@@ -188,8 +187,8 @@ def test_a_failing_plugin_costs_the_others_of_its_group_nothing(runs):
 
 
 def test_training_on_the_cpu_holds_no_gpu_and_says_so(runs):
-    assert "neither hold nor use a GPU" in runs["slurm-gpu"].finish()
-    assert [job.get("TresPerJob") for job in runs["slurm-gpu"].jobs()] == [None] * 3
+    assert "No job goes to a GPU" in runs["slurm-gpu"].finish()
+    assert [job.get("TresPerJob") for job in runs["slurm-gpu"].jobs()] == [None]
 
 
 def test_training_with_cuda_holds_one_gpu(runs):
@@ -206,7 +205,7 @@ def test_a_job_without_cuda_says_so_and_is_named_with_its_log(runs):
 
 
 def test_cuda_without_gpus_is_refused_before_anything_is_submitted(tmp_path):
-    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-cpu", "--set", "device=cuda"]
+    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-cpu", "--set", ON_A_GPU]
     run = start(command, project(tmp_path.resolve()))
     assert "Use the profile slurm-gpu" in run.finish(status=2)
     assert run.jobs() == []

@@ -30,7 +30,7 @@ def test_it_is_called_once_under_the_lock_and_before_any_job(tmp_path):
 
 def test_it_is_not_called_for_a_dry_or_refused_run(tmp_path):
     assert run(tmp_path, pytest.fail, dry_run=True) == 0
-    cuda = SMALLEST | {"methods": ["baseline"], "device": "cuda"}
+    cuda = SMALLEST | {"methods": ["baseline"], "per_method": {"baseline": {"options": {"device": "cuda"}}}}
     assert run(tmp_path, pytest.fail, cuda, profile="slurm-cpu") == 2
     with locked(tmp_path), pytest.raises(RobustSurvError, match="another run"):
         run(tmp_path, pytest.fail)

@@ -18,13 +18,16 @@ from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.data.catalogue import DATASETS, sound_entry
 from robustsurv.errors import InputError, unknown
-from robustsurv.methods.definition import scoring_cost
+from robustsurv.methods.definition import MethodDefinition, scoring_cost
 from robustsurv.methods.settings import PluginTraits, Settings
+from robustsurv.registry import MODELS
 
 # Seeds train in fixed blocks, so that more seeds leave the finished blocks as they are.
 SEEDS_PER_BLOCK = 5
 # Planning does not open a user's file, so its size stands in for its number of rows.
 _BYTES_PER_ROW = 80
+# The neurons of a layer from which a GPU was measured to gain. See docs/performance.md.
+_GPU_WIDTH = 512
 # SurvSet's prefixes of a number and of a category.
 _NUMBER, _CATEGORY = "num_", "fac_"
 
@@ -125,6 +128,9 @@ class DatasetPlanner:
 
     def _train(self, name: str, split: Job[SplitSpec]) -> Job[TrainSpec]:
         method = self.parameters.definition(name, self.settings, self.traits, self.competing)
+        chosen = "device" in self.parameters.method(name).options
+        if "device" in method.options and not (chosen or _training_gains(method)):
+            method = method.model_copy(update={"options": method.options | {"device": "cpu"}})
         spec = TrainSpec(dataset=self.dataset, seeds=split.spec.seeds, split=split.folder, **dict(method))
         return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + method.cost * _size(split))
 
@@ -160,6 +166,14 @@ def _published_parts(dataset: str) -> str:
 def _size(job: Job[Any]) -> float:
     """Rough seconds for the job's seeds of a plain network."""
     return (0.4 + job.rows / 5000) * (1 + len(job.spec.seeds) / 3)
+
+
+def _training_gains(method: MethodDefinition) -> bool:
+    """Whether a GPU is the faster place to train. A small step only waits for launches."""
+    if method.model not in MODELS:  # the size of a user's network is not known
+        return True
+    widths = [max(hidden or [0]) for hidden in method.tried("hidden") if isinstance(hidden, list | tuple)]
+    return max(widths, default=0) >= _GPU_WIDTH
 
 
 def check_threats(parameters: Parameters) -> None:

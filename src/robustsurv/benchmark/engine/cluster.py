@@ -150,7 +150,7 @@ class Cluster:
             "mem_mb": min(math.ceil(memory_mb(job)) * growth, site.max_memory_mb),
             "runtime": min(math.ceil(minutes) * growth, max(site.max_minutes // len(members), 1)),
             "turn": 1,
-            # The device decides this, not the profile: a job that holds a GPU also trains on it.
+            # The device decides this, not the profile: a job that holds a GPU also uses it.
             "gpu": 1 if uses_cuda(job) else None,
             "slurm_partition": self._partition(job),
             "slurm_account": site.account,
@@ -167,25 +167,24 @@ class Cluster:
         return {name: resource(name) for name in names}
 
     def _partition(self, job: Job[Any]) -> str | None:
-        return self.site.gpu_partition if self.gpus and devices(job) else self.site.cpu_partition
+        return self.site.gpu_partition if self.gpus and uses_cuda(job) else self.site.cpu_partition
 
     def check(self, jobs: Sequence[Job[Any]]) -> str | None:
         """Refuse jobs that could only fail after their wait in the queue. Returns a notice, if one is due."""
         for job in jobs:
             if uses_cuda(job) and not self.gpus:
                 raise InputError(
-                    f"{job.name} is to train with CUDA, but this profile asks for no GPUs. "
+                    f"{job.name} is to run with CUDA, but this profile asks for no GPUs. "
                     'Use the profile slurm-gpu, or device "cpu".'
                 )
             for device in devices(job) - {"cpu", "cuda", "cuda:0"}:
                 raise InputError(
-                    f'{job.name} is to train on "{device}", but Slurm gives each job one GPU. '
+                    f'{job.name} is to run on "{device}", but Slurm gives each job one GPU. '
                     'Use device "cuda".'
                 )
-        if self.gpus and any(devices(job) == {"cpu"} for job in jobs):
+        if self.gpus and any(map(devices, jobs)) and not any(map(uses_cuda, jobs)):
             return (
-                f'device is "cpu", so training on the partition "{self.site.gpu_partition}" will neither '
-                "hold nor use a GPU. To train on GPUs, set device to cuda."
+                "No job goes to a GPU. One does if device is cuda, and its networks are enough work to gain."
             )
         return None
 
