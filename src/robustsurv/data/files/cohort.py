@@ -66,7 +66,7 @@ class FileCohort:
     outcome_columns: dict[str, str]
     spellings: dict[str, dict[str, str]]
     cautions: list[str]
-    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    subgroups: pd.DataFrame
 
 
 def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCohort:
@@ -137,9 +137,8 @@ def _read_cohort(reader: CohortReader, by: Sequence[str]) -> FileCohort:
         reader.remarks.append(f'Follow-up is the number of days from "{options.start}" to "{options.end}".')
     if checked.patient.duplicated().any():
         reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
-    for name, spellings in _spellings(reader, groups).items():
-        groups = groups.assign(**{name: groups[name].cat.rename_categories(spellings)})
-    subgroups = pd.DataFrame({name: as_subgroups(column) for name, column in groups.items()}, rows.index)
+    as_typed = {name: groups[name].cat.rename_categories(own) for name, own in _spellings(reader, groups).items()}
+    subgroups = pd.DataFrame({name: as_subgroups(as_typed.get(name, groups[name])) for name in groups}, rows.index)
     return FileCohort(
         features=mark_as_read(features.reset_index(drop=True), reader.readings_for(features)),
         outcomes=as_read(rows),
@@ -227,7 +226,7 @@ def _check_leaks(
 ) -> dict[str, int]:
     """Ask about the leaks, as they will be if a likely `entry` is one. Gives what `find_competitors` does."""
     # A time that was left out still shows which status column goes with it.
-    left_out = reader.rough_numbers([name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED)])
+    left_out = reader.rough_numbers(name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED))
     # An answer can make an input of a doubtful column, and should not lead to one more question.
     labels = {each.column for each in reader.questions if any("id" in how for how in each.choices.values())}
     doubtful = [name for name in dropped if dropped[name] == IN_DOUBT and name not in labels]

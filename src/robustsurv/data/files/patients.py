@@ -96,21 +96,21 @@ def _refuse_periods(reader: CohortReader, rows: pd.DataFrame, patient: pd.Series
 
     Read as separate follow-ups from time 0, they would count the same time at risk again and again.
     """
-    repeated = patient.duplicated(keep=False)
-    later_rows = patient.duplicated().sum()
-    time, numbers = rows["time"], reader.rough_numbers(reader.beside_outcome)
+    repeated, later_rows = patient.duplicated(keep=False).to_numpy(), patient.duplicated().sum()
+    time, table = rows["time"].to_numpy(), reader.rough_numbers(reader.beside_outcome)
+    numbers = dict(zip((f'"{name}"' for name in table), table.to_numpy(float).T, strict=True))
     # The other column is the start of a period that ends at `time`, or its end, or the start of its length.
-    periods = [(f'"{name}"', numbers[name], time) for name in numbers]
-    periods += [(f'"{name}"', time, numbers[name]) for name in numbers]
-    periods += [(f'"{name}"', numbers[name], numbers[name] + time) for name in numbers]
+    periods = [(name, other, time) for name, other in numbers.items()]
+    periods += [(name, time, other) for name, other in numbers.items()]
+    periods += [(name, other, other + time) for name, other in numbers.items()]
     if "start" in rows:
-        periods += [("the dates", rows["start"], rows["start"] + time + gap) for gap in (0, 1)]
+        days = rows["start"].to_numpy()
+        periods += [("the dates", days, days + time + gap) for gap in (0, 1)]
     for source, start, stop in periods:
         lasting = repeated & (stop > start)
-        starts, stops = (
-            pd.MultiIndex.from_arrays([patient[lasting], t[lasting].round(6)]) for t in (start, stop)
-        )
-        continued = starts.isin(stops)
+        # A complex number holds a patient and a time as one key.
+        starts, stops = (patient.to_numpy()[lasting] + 1j * t[lasting].round(6) for t in (start, stop))
+        continued = np.isin(starts, stops)
         if np.sum(continued) > 0.8 * later_rows:
             raise InputError(
                 f'{reader.source}: column "{patient.name}" repeats, and by {source} a patient\'s rows are '
