@@ -90,9 +90,21 @@ def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     return np.array([numbers(frame[name]) for name in names]).reshape(-1, len(frame)).T
 
 
+def factorized(column: pd.Series) -> tuple[Array, list[Any]]:
+    """`pd.factorize`, less its toll on each column: each row's code, or -1 for a gap, and each code's cell."""
+    if isinstance(values := column.array, pd.Categorical):
+        seen, declared = pd.unique(values.codes[values.codes >= 0]), values.categories.tolist()
+        codes = np.full(len(declared) + 1, -1)
+        codes[seen] = np.arange(len(seen))
+        return codes[values.codes], [declared[code] for code in seen]
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "Oiufb"
+    codes, cells = pd.factorize(column.to_numpy() if is_plain else column)
+    return codes, cells.tolist()
+
+
 def labels(column: pd.Series) -> Array:
     """A column as text, with None where it is missing. 1 and 1.0 are the same level."""
-    codes, levels = pd.factorize(column)
+    codes, levels = factorized(column)
     return np.array([*map(label, levels), None], dtype=object)[codes]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import has_plain_numbers, number_table
+from robustsurv.data.columns import factorized, has_plain_numbers, number_table
 from robustsurv.data.files.text import quoted
 from robustsurv.data.files.values import DAYS, PLAIN, Reading, Values, mark_as_read, still_to_apply
 from robustsurv.data.schema import Schema
@@ -106,15 +106,15 @@ def unlike_training(schema: Schema, frame: pd.DataFrame, raw: Array | None = Non
             reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:g} to {high:g}"
         yield Unlike(schema.numbers[j], rows, reason, ExtrapolationWarning)
     for name, levels in schema.levels.items():
-        codes, given = pd.factorize(frame[name].to_numpy())
+        codes, given = factorized(frame[name])
         if new := [code for code, level in enumerate(given) if level not in levels]:
-            shown = ", ".join(map(repr, given[new[:5]]))
+            shown = ", ".join(repr(given[code]) for code in new[:5])
             reason = f"a level not seen in training ({shown}). It had {quoted(levels)}"
             yield Unlike(name, np.isin(codes, new), reason, UnseenCategoryWarning)
 
 
 def _levels(column: pd.Series, reading: Reading, levels: list[str]) -> Array:
-    codes, cells = pd.factorize(column)
+    codes, cells = factorized(column)
     if reading == PLAIN and set(levels).issuperset(cells):
         return np.array([*cells, None], dtype=object)[codes]
     values = Values(column, reading)

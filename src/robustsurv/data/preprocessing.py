@@ -1,6 +1,7 @@
 """Imputing, one-hot encoding and scaling, all learnt from training rows."""
 
 import warnings
+from collections import Counter
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from robustsurv.data.columns import as_frame, has_names, label, labels, number_table
+from robustsurv.data.columns import as_frame, factorized, has_names, label, number_table
 from robustsurv.data.derived.search import Derived
 from robustsurv.data.files.text import matches
 from robustsurv.data.files.values import Reading
@@ -271,7 +272,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """`raw` holds the frame's numbers, and may itself be the result."""
         blocks = [self._impute(raw)]
         for name, levels in self.levels_.items():
-            codes, given = pd.factorize(frame[name])
+            codes, given = factorized(frame[name])
             position = {level: at for at, level in enumerate(levels)}
             commonest = position.get(self.commonest_[name], -1) if name in self.commonest_ else -1
             taken = np.array([*(position.get(label(each), -1) for each in given), commonest])
@@ -288,5 +289,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
 
 def _commonest(column: pd.Series) -> str:
-    seen, counts = np.unique(labels(column.dropna()), return_counts=True)
-    return seen[counts.argmax()]
+    """Of several, the first in the alphabet."""
+    codes, cells = factorized(column)
+    counts = Counter[str]()
+    for cell, count in zip(cells, np.bincount(codes[codes >= 0]), strict=True):
+        counts[label(cell)] += count
+    return max(sorted(counts), key=counts.__getitem__)

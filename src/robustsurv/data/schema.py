@@ -9,7 +9,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import labels, number_table, numeric_columns, refuse_numbers_as_text
+from robustsurv.data.columns import (
+    factorized,
+    label,
+    labels,
+    number_table,
+    numeric_columns,
+    refuse_numbers_as_text,
+)
 from robustsurv.data.derived.categories import find_coupled
 from robustsurv.data.derived.search import Derived, DerivedSearch
 from robustsurv.data.files.text import NINES
@@ -169,12 +176,12 @@ class Schema:
         levels = {name: _levels(frame[name], unused_levels) for name in categories}
         raw = number_table(frame, numeric)
         gaps, extremes = np.isnan(raw), np.array([np.nanmin(raw, axis=0), np.nanmax(raw, axis=0)])
-        number_of = _numbers_of(frame[categories], numeric, raw)
+        number_of = _numbers_of(frame, list(levels), numeric, raw)
         # Any two rows have two values, so it takes a third to show that there are no others.
         two = ((raw == extremes[0]) | (raw == extremes[1]) | gaps).all(axis=0) & (extremes[0] < extremes[1])
         flags = (extremes[0] == 0) & (extremes[1] == 1)
         two &= (flags | ((~gaps).sum(axis=0) > 2)) & ~np.isin(numeric, list(number_of.values()))
-        codes = {name: pd.factorize(frame[name])[0] for name in levels}
+        codes = {name: factorized(frame[name])[0] for name in levels}
         stepwise = {*levels, *compress(numeric, two)}
         return cls(
             columns=list(frame.columns),
@@ -257,18 +264,18 @@ class Schema:
 
 def _levels(column: pd.Series, unused: bool) -> list[str]:
     is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    cells = column.cat.categories.to_series() if is_declared and unused else column.dropna()
-    levels = sorted(set(labels(cells)))
+    cells = column.cat.categories if is_declared and unused else factorized(column)[1]
+    levels = sorted(set(map(label, cells)))
     if not is_declared:
         refuse_numbers_as_text(column.name, np.array(levels, dtype=object))
     return levels
 
 
-def _numbers_of(categories: pd.DataFrame, numeric: list[str], raw: Array) -> dict[str, str]:
+def _numbers_of(frame: pd.DataFrame, categories: list[str], numeric: list[str], raw: Array) -> dict[str, str]:
     def key(values: Array) -> bytes:  # NaN and zero have several spellings in bits
         return np.where(np.isnan(values), np.nan, values + 0.0).tobytes()
 
-    if categories.empty:
+    if not (categories and numeric):
         return {}
     unclaimed: dict[bytes, list[str]] = {}
     for number, values in zip(numeric, raw.T, strict=True):
@@ -276,7 +283,8 @@ def _numbers_of(categories: pd.DataFrame, numeric: list[str], raw: Array) -> dic
             unclaimed.setdefault(key(values), []).append(number)
     found: dict[str, str] = {}
     for name in categories:
-        if same := unclaimed.get(key(level_numbers(labels(categories[name])))):
+        codes, cells = factorized(frame[name])
+        if same := unclaimed.get(key(level_numbers([*map(label, cells), None])[codes])):
             found[name] = same.pop(0)
     return found
 

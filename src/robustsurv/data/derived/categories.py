@@ -26,7 +26,7 @@ def find_coupled(categories: Mapping[str, Array]) -> dict[str, list[str]]:
     `categories` holds each one's labels, with None for a gap. One that only leads has no such level.
     """
     names = list(categories)
-    if len(names) < 2:
+    if not 2 <= len(names) <= _MOST_LEVELS:
         return {}
     rows = np.random.default_rng(0).permutation(len(categories[names[0]]))[:_MOST_ROWS]
     coded = [pd.factorize(categories[name][rows], sort=True) for name in names]

@@ -1,7 +1,7 @@
 """From a user's table to checked features, outcomes and patients, in one step that asks all its questions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -137,8 +137,12 @@ def _read_cohort(reader: CohortReader, by: Sequence[str]) -> FileCohort:
         reader.remarks.append(f'Follow-up is the number of days from "{options.start}" to "{options.end}".')
     if checked.patient.duplicated().any():
         reader.remarks.append(f'Rows that share "{id_column}" count as one patient, and stay in one split.')
-    as_typed = {name: groups[name].cat.rename_categories(own) for name, own in _spellings(reader, groups).items()}
-    subgroups = pd.DataFrame({name: as_subgroups(as_typed.get(name, groups[name])) for name in groups}, rows.index)
+    as_typed = {
+        name: groups[name].cat.rename_categories(own) for name, own in _spellings(reader, groups).items()
+    }
+    subgroups = pd.DataFrame(
+        {name: as_subgroups(as_typed.get(name, groups[name])) for name in groups}, rows.index
+    )
     return FileCohort(
         features=mark_as_read(features.reset_index(drop=True), reader.readings_for(features)),
         outcomes=as_read(rows),

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.columns import factorized
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.text import DASHES, TRUTH, at_rows, canonical_level, code_key, fold, quoted, tidy
@@ -39,17 +40,24 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
     if len(set(map(code_key, levels[values.filled]))) < count:  # such as the codes 250.1 and 250.10
         reader.decide(name, lost_in_pandas=True)
     note_what_pandas_loses(reader, name)
-    return values.series(levels).astype("category")
+    codes, names = pd.factorize(levels, sort=True)
+    category = pd.Categorical.from_codes(codes[values.codes], pd.Index(names, dtype=object), validate=False)
+    return pd.Series(category, values.index, name=values.name)
 
 
 def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
     """For a column of yes and no, how the `typed` cells mostly write each of its `levels`, such as "1"."""
-    if pd.api.types.is_numeric_dtype(levels) or not all(
-        fold(each) in TRUTH for each in levels.dropna().unique()
-    ):
+    if pd.api.types.is_numeric_dtype(levels):
         return {}
-    cells = typed.dropna().groupby(levels, observed=True)
-    commonest = {str(level): canonical_level(own.mode()[0]) for level, own in cells if len(own)}
+    codes, names = factorized(levels)
+    if not all(fold(each) in TRUTH for each in names):
+        return {}
+    spelt, cells = factorized(typed if typed.index.equals(levels.index) else typed.loc[levels.index])
+    commonest = {}
+    for code in np.argsort(names):
+        if len(counts := np.bincount(spelt[(codes == code) & (spelt >= 0)])):
+            cell = min(cells[each] for each in np.flatnonzero(counts == counts.max()))
+            commonest[str(names[code])] = canonical_level(cell)
     return {level: cell for level, cell in commonest.items() if TRUTH.get(cell) == TRUTH[fold(level)]}
 
 

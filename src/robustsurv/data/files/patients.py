@@ -200,10 +200,14 @@ def _holds_kinds(reader: CohortReader, name: str, time: pd.Series, patient: pd.S
     values = reader.values(name)
     if not 2 <= values.filled.sum() <= FEW_LEVELS:
         return False
-    rows = pd.DataFrame({"patient": patient, "kind": values.series(values.levels()), "time": time}).dropna()
-    if (again := rows.duplicated(["patient", "kind"])).mean() > 0.02:
+    codes, kinds = pd.factorize(values.levels())
+    kind = codes[values.codes[values.index.get_indexer(patient.index)]]
+    known = kind >= 0
+    first = np.unique(patient.to_numpy()[known] * len(kinds) + kind[known], return_index=True)[1]
+    if known.sum() - len(first) > 0.02 * known.sum():
         return False
-    times = rows[~again].pivot(index="patient", columns="kind", values="time")
+    rows = pd.DataFrame({"patient": patient, "kind": kinds[kind], "time": time})[known].iloc[first]
+    times = rows.pivot(index="patient", columns="kind", values="time")
     named = _KIND.fullmatch("".join(name_words(name))) or any(map(_ENDPOINT.search, times.columns))
     return bool((times.count(axis=1) > 1).mean() > 0.3 and (named or _in_order(times)))
 

@@ -16,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import label
+from robustsurv.data.columns import factorized, label
 from robustsurv.data.files.text import (
     DASHES,
     MISSING,
@@ -111,9 +111,8 @@ class Values:
     def __init__(self, column: pd.Series, reading: Reading) -> None:
         self.name, self.index, self.reading = str(column.name), column.index, reading
         self.declared_category = isinstance(column.dtype, pd.CategoricalDtype)
-        has_numbers = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
-        codes, distinct = pd.factorize(column.to_numpy() if has_numbers or column.dtype == object else column)
-        self.typed = np.array([*distinct.tolist(), ""], dtype=object)
+        codes, distinct = factorized(column)
+        self.typed = np.fromiter([*distinct, ""], dtype=object)
         self.codes = np.where(codes < 0, len(distinct), codes)
         self.counts = np.bincount(self.codes, minlength=len(self.typed))
         self.cells = self.typed
@@ -126,8 +125,9 @@ class Values:
             new = _each(lambda cell: changes.get(_recode_key(cell)), self.cells)
             self.recoded = pd.notna(new)
             self.cells = np.where(self.recoded, new, self.cells)
-        if has_numbers and not reading.recode:
-            self.plain = np.append(np.where(np.isfinite(distinct), distinct, np.nan), np.nan)
+        if column.dtype.kind in "iuf" and not reading.recode:
+            numbers = np.array([*distinct, np.nan], dtype=float)
+            self.plain = np.where(np.isfinite(numbers), numbers, np.nan)
         else:
             self.plain = _plain_numbers(self.cells)
 
