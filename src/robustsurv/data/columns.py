@@ -53,7 +53,7 @@ def is_numeric(column: pd.Series) -> bool:
 
 
 def has_plain_numbers(frame: pd.DataFrame) -> Array:
-    """Whether each column is numpy's integers or floats. Those can be read together, without pandas' toll."""
+    """Whether each column is numpy's integers or floats. Those can be read together, which is far quicker."""
     return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes], bool)
 
 
@@ -91,7 +91,7 @@ def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
 
 
 def factorized(column: pd.Series) -> tuple[Array, list[Any]]:
-    """`pd.factorize`, less its toll on each column: each row's code, or -1 for a gap, and each code's cell."""
+    """`pd.factorize`, but quicker: each row's code, or -1 for a gap, and each code's cell."""
     if isinstance(values := column.array, pd.Categorical):
         seen, declared = pd.unique(values.codes[values.codes >= 0]), values.categories.tolist()
         codes = np.full(len(declared) + 1, -1)
