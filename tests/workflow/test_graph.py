@@ -34,7 +34,9 @@ def test_that_job_assesses_a_table_of_the_catalogue(tmp_path, monkeypatch):
         "seeds": 1,
     }
     asked = {"recommend": True, "assessment": {"folds": 3, "by": ["num_age"]}, "data": {"drop": ["num_age"]}}
-    *_, job = run_jobs(make_plan(validate(run | asked | {"eps": [0, 0.5]}), Path("results")).benchmark)
+    *_, job = run_jobs(
+        make_plan(validate(run | asked | {"eps": [0, 0.5], "seeds": 1}), Path("results")).benchmark
+    )
     Publication(job, Path("results")).publish()
     found = read_assessed(".")
     assert found.findings.cohort == "stagec" and found.threat == Threat(eps=0.5)
