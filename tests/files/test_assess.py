@@ -94,7 +94,7 @@ def test_from_a_file_to_the_report_and_a_prediction(frame, write, examples, capf
         (["--at", "0.001"], "nobody has had the event"),
         (["--time-unit", "years"], '"months" is in months'),
         (["--by", "sexx"], 'Did you mean "sex"'),
-        (["--by", "patient_id"], "has 120 values"),
+        (["--by", "patient_id"], "names the patient"),
         (["--by", "died"], "part of the outcome"),
         (["--set", "methods=[cox,sawar]"], '"sawar" is trained against measurement error, and none was'),
         (["--fixed", "age", "--set", "methods=[additive_separation]"], "with --tolerance COL=AMOUNT"),

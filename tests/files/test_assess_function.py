@@ -173,7 +173,7 @@ def test_subgroups_are_not_taken_from_a_file_that_has_changed(frame, write):
         ({"methods": "coxx"}, 'Did you mean "cox"'),
         ({"per_method": {"cox": {"options": {"alpah": 1}}}}, 'Did you mean "alpha"'),
         ({"per_method": {"cox": {"options": {"alpha": np.ones(2)}}}}, "takes numbers, text and lists"),
-        ({"event": None}, "event"),
+        ({"event": None}, "say which column holds the event"),
     ],
 )
 def test_mistakes_are_worded_as_keywords_before_any_fit(frame, write, fitted, options, message):

@@ -78,7 +78,7 @@ def association(x: Array, time: Array, event: Array, patient: Array) -> float:
     standard = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
     test = permutation_test(
         (scores,),
-        lambda shuffled, axis: ((shuffled @ standard) ** 4).sum(axis),
+        lambda shuffled, axis: np.square(np.square(shuffled @ standard)).sum(axis),
         permutation_type="pairings",
         vectorized=True,
         n_resamples=_PERMUTATIONS,

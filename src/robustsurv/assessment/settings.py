@@ -132,6 +132,8 @@ def _sorted_options(options: Mapping[str, Any]) -> tuple[CohortOptions, dict[str
     valid = [name for names in kinds for name in names]
     for name in (name for name in options if name not in valid):
         raise InputError(f"assess: {unknown('option', name, valid)}")
+    if options.get("event") is None:
+        raise InputError('assess: say which column holds the event, as in event="died".')
     reading, errors, asked, changes = (
         {name: value for name, value in options.items() if name in names and _is_given(name, value)}
         for names in kinds

@@ -218,6 +218,9 @@ class BoostedTrees(SurvivalModel):
         held = split.validation
         validation = None if held is None else rows(held, split.preprocessor.transform(held.frame))
         options = self._lightgbm_options(len(split.train), seed)
+        if len(cuts) > len(split.train) and not self.random_thresholds:
+            # Looking for columns to bundle then takes a fifth of the fit, and changes no tree.
+            options["enable_bundle"] = False
         booster, losses = boost(
             rows(split.train, split.x), validation, options, self.n_estimators, self.patience
         )
