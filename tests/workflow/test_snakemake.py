@@ -47,14 +47,13 @@ def test_the_graph_the_summary_and_the_report_show_everything_and_change_nothing
     assert "dataset: stagec" in drawn and "method: cox" in drawn
     assert project.run("snakemake", "--rulegraph").count("->") == 9
     rows = [line.split("\t") for line in project.run("snakemake", "--summary").splitlines() if "\t" in line]
-    # What the published files were copied from has since moved into DVC's store, which is no cause to run.
-    copied = ("set of input files changed", "no update")
-    assert {tuple(row[-2:]) for row in rows[1:] if "/store/" in row[0] or tuple(row[-2:]) != copied} == {
+    assert {(row[-2], row[-1]) for row in rows[1:]} == {
         ("missing", "update pending") if state == "fresh" else ("ok", "no update")
     }
     assert {"results/metrics.parquet"} < {row[0] for row in rows} and len(rows) > 30
     said = project.run("snakemake", "--report", "run.html")
     assert (project / "run.html").is_file() and ("Adding ranks.csv" in said) == (state == "project")
+    assert state == "fresh" or "Missing metadata" not in said
     assert project.files() == before
 
 

@@ -8,8 +8,9 @@ know. It moves into the store only at the end of ``dvc repro``, when DVC is abou
 import os
 import re
 import shutil
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from robustsurv.writing import write_whole
 
 _KEY = r"\.[0-9a-f]{16}"
 _HARD_LINKS = SCRATCH / "spare"
+_METADATA = Path(".snakemake/metadata")
+_UNRECORDED_FOLDER = re.compile(rf'\w+/{UNRECORDED}/[^"]+?{_KEY}')
 
 
 @contextmanager
@@ -91,10 +94,32 @@ def is_place_of(record: Mapping[str, Any], path: Path) -> bool:
 
 def hand_to_dvc(jobs: Iterable[Job[Any]]) -> None:
     """In the folder of the run: move these finished jobs into the stores that DVC records."""
-    for job in jobs:
-        _move(job.folder, job.recorded_folder)
+    moves = {job.folder: job.recorded_folder for job in jobs if job.folder != job.recorded_folder}
+    for source, target in moves.items():
+        _move(source, target)
+    if moves:
+        _move_metadata({source.as_posix(): target.as_posix() for source, target in moves.items()})
     for store in (DATA_STORE, RESULT_STORE):
         remove_empty(store.with_name(UNRECORDED))
+
+
+def _move_metadata(folders: Mapping[str, str]) -> None:
+    """Snakemake's record of each output, for its ``--report`` and ``--summary``, follows these `folders`.
+
+    Snakemake offers no call for this. A record is JSON that lists the job's inputs, and its name is the
+    output's path in Base64. No rerun depends on one, so any other file is left as it is.
+    """
+
+    def moved(text: str) -> str:
+        return _UNRECORDED_FOLDER.sub(lambda found: folders.get(found[0], found[0]), text)
+
+    for record in list(_METADATA.glob("*")):
+        with suppress(OSError, ValueError):
+            output, text = urlsafe_b64decode(record.name).decode(), record.read_text(encoding="utf-8")
+            target = record.with_name(urlsafe_b64encode(moved(output).encode()).decode())
+            if (inputs_moved := moved(text)) != text:
+                write_whole(record, inputs_moved.encode())
+            record.replace(target)
 
 
 def _move_hidden_jobs(root: Path) -> None:
