@@ -83,8 +83,8 @@ def load_cohort(options: TreatmentOptions) -> StudyCohort:
     path, covariates, treatment = Path(options.file), options.covariates or [], str(options.treatment)
     for name in (name for name in covariates if matches(name, [options.time, options.event, treatment])):
         raise InputError(f'{path}: covariates lists "{name}", which is the outcome or the treatment.')
-    said = options.model_dump(include={"time", "event", *ColumnOptions.model_fields})
-    read = read_cohort(path, **said | {"only": covariates, "categories": [*options.categories, treatment]})
+    reading = options.model_dump(include={"time", "event", *ColumnOptions.model_fields})
+    read = read_cohort(path, **reading | {"only": covariates, "categories": [*options.categories, treatment]})
     X = pd.DataFrame({name: _covariate(path, read, name) for name in covariates}, read.features.index)
     try:
         treated, arms = _arms(
