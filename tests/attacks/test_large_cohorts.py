@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from robustsurv import Threat
+from robustsurv import Threat, blocks
 from robustsurv.attacks.fgsm import loss_gradient, ranking_gradient
 from robustsurv.attacks.row_search import climb, random_corner
 from robustsurv.attacks.trial import Trial
-from robustsurv.blocks import blocks
 from robustsurv.data.simulation import simulate
 from robustsurv.metrics import brier_score
 from robustsurv.metrics import times as reading
