@@ -115,7 +115,7 @@ def runs(tmp_path_factory):
         "slurm-gpu": start(
             [*benchmark, "--profile", "slurm-gpu", "--dir", out], project(root / "gpu", site), out
         ),
-        "cuda": start([*benchmark, *cuda], project(root / "cuda")),
+        "cuda": start([*benchmark, *cuda], project(root / "cuda", site)),
     }
     cancel_first_training(started["slurm-cpu"])
     (project(root / "failing") / "lab.py").write_text(FAILING)
@@ -194,7 +194,7 @@ def test_training_on_the_cpu_holds_no_gpu_and_says_so(runs):
 def test_training_with_cuda_holds_one_gpu(runs):
     runs["cuda"].finish(status=1)
     jobs = [(job["rules"], job["Partition"], job["TresPerJob"][-5:]) for job in runs["cuda"].jobs()]
-    assert jobs == [("train", "gpu", "gpu:1")] * 3
+    assert jobs == [("train", "accelerated", "gpu:1")] * 3
 
 
 def test_a_job_without_cuda_says_so_and_is_named_with_its_log(runs):
@@ -223,14 +223,17 @@ def forgetful_slurm(runs):
 
 def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_path):
     """One sweep finishes and one is cancelled, both while the run cannot see the queue."""
-    folder = shutil.copytree(runs["local"].folder, tmp_path.resolve() / "study")
+    folder = project(tmp_path.resolve() / "study")
+    # No group holds two datasets' jobs.
+    benchmark = [*ROBUSTSURV, "benchmark", "--set", "datasets=[stagec,zinc]", "methods=[cox]"]
+    expected = start(benchmark, folder).metrics()
     shutil.rmtree(folder / "results/store/sweep")
     profile = shutil.copytree(WORKFLOW / "profiles/slurm-gpu", folder / "profiles/slurm-gpu") / "config.yaml"
     profile.write_text(profile.read_text().replace("latency-wait: 60", "latency-wait: 0"))
     outage = tmp_path / "squeue"
     outage.write_text("#!/bin/sh\nexit 1\n")
     outage.chmod(0o755)
-    command = [*ROBUSTSURV, "benchmark", "--profile", "slurm-gpu"]  # under which the two sweeps are apart
+    command = [*benchmark, "--profile", "slurm-gpu"]
     run = start(command, folder, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     while len(jobs := run.jobs()) < 2 and run.process.poll() is None:
         time.sleep(0.1)
@@ -239,7 +242,7 @@ def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_pa
         time.sleep(1)
     assert len(list(folder.glob("results/store/sweep/**/receipt.json"))) == 1
     outage.unlink()
-    pd.testing.assert_frame_equal(run.metrics(), runs["local"].metrics(), check_exact=True)
+    pd.testing.assert_frame_equal(run.metrics(), expected, check_exact=True)
     said = (folder / "logs/snakemake.log").read_text()
     assert re.findall(r"job (\d+) left the queue", said) == [jobs[1]["JobId"]]
     assert not re.search("account|MinJobAge", run.finish())
