@@ -16,8 +16,8 @@ from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups
-from robustsurv.data.files.text import find_column
 from robustsurv.data.splits import Cohort, benchmark_cohort
+from robustsurv.data.text import find_column
 from robustsurv.writing import write_together
 
 

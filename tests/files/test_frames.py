@@ -17,8 +17,8 @@ from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import DoubtError, in_keywords, merged
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.table import read_table
-from robustsurv.data.files.text import as_number
-from robustsurv.data.files.values import PLAIN, Values
+from robustsurv.data.text import as_number
+from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError
 from robustsurv.models import Cox
 

@@ -27,9 +27,9 @@ from robustsurv.assessment.settings import (
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.schema import level_numbers
 from robustsurv.data.splits import Cohort, benchmark_cohort
+from robustsurv.data.text import matches, quoted
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
 from robustsurv.methods.fitting import check_training

@@ -26,8 +26,8 @@ from robustsurv.assessment.findings import (
 )
 from robustsurv.assessment.model_effects import model_effects, partial_dependence, shrinkage
 from robustsurv.assessment.performance import performance
-from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.data.text import quoted
 from robustsurv.errors import UnsupportedError
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel

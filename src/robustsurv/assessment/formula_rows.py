@@ -8,8 +8,8 @@ import pandas as pd
 
 from robustsurv.data.columns import label
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import refused
+from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, UnlistedLevelsError

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import find_column, matches, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.schema import Schema
+from robustsurv.data.text import find_column, matches, quoted
 from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.fitted import FittedModel

@@ -22,8 +22,8 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.blanks import blank_span, spanning_rows
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
-from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
+from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, over_blanks, risk_ends

@@ -33,8 +33,8 @@ from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups
-from robustsurv.data.files.text import at_rows, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation, refused
+from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes, as_threshold

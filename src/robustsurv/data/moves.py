@@ -9,10 +9,10 @@ import pandas as pd
 from robustsurv.data.blanks import blank_cells, blank_span, with_stand_ins
 from robustsurv.data.columns import labels, numbers
 from robustsurv.data.derived.search import check_relations
-from robustsurv.data.files.values import mark_as_read
 from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Schema, level_numbers
+from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import factorized, has_plain_numbers, number_table
-from robustsurv.data.files.text import quoted
-from robustsurv.data.files.values import DAYS, PLAIN, Reading, Values, mark_as_read, still_to_apply
 from robustsurv.data.schema import Schema
+from robustsurv.data.text import quoted
+from robustsurv.data.values import DAYS, PLAIN, Reading, Values, mark_as_read, still_to_apply
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 

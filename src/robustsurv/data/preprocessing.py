@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.columns import as_frame, factorized, has_names, label, number_table
 from robustsurv.data.derived.search import Derived
-from robustsurv.data.files.text import matches
-from robustsurv.data.files.values import Reading
 from robustsurv.data.neighbours import fill_gaps
 from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
 from robustsurv.data.schema import Ranges, Schema
+from robustsurv.data.text import matches
+from robustsurv.data.values import Reading
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 

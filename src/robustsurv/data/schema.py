@@ -19,8 +19,8 @@ from robustsurv.data.columns import (
 )
 from robustsurv.data.derived.categories import find_coupled
 from robustsurv.data.derived.search import Derived, DerivedSearch
-from robustsurv.data.files.text import NINES
-from robustsurv.data.files.values import Reading, readings_from_json, readings_of, readings_to_json
+from robustsurv.data.text import NINES
+from robustsurv.data.values import Reading, readings_from_json, readings_of, readings_to_json
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat

@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike
 
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, labels
-from robustsurv.data.files.text import quoted
 from robustsurv.data.new_rows import Refusal, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
+from robustsurv.data.text import quoted
 from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError, unknown
 from robustsurv.importers.base import ImportedModel
 from robustsurv.importers.number_types import typed

@@ -7,9 +7,9 @@ from typing import Any
 
 from robustsurv.archive import read_archive, under
 from robustsurv.assessment_record import AssessmentRecord
-from robustsurv.data.files.text import matches
-from robustsurv.data.files.values import Reading
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.text import matches
+from robustsurv.data.values import Reading
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.fitted import FittedModel

@@ -14,8 +14,8 @@ from pydantic import Field, field_validator, model_validator
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.roles import CONSTANT
-from robustsurv.data.files.text import TRUTH, canonical_level, find_column, fold, matches
 from robustsurv.data.survset import load_survset
+from robustsurv.data.text import TRUTH, canonical_level, find_column, fold, matches
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array

@@ -13,7 +13,7 @@ from robustsurv.assessment.page.words import estimate, per_hundred, percent, rat
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import MARGIN_SHARES, Measurement, ReportData
 from robustsurv.assessment.sample import Score
-from robustsurv.data.files.text import quoted
+from robustsurv.data.text import quoted
 from robustsurv.wording import listed
 
 # At the observed risk, treating all and treating none both score 0, so almost any model would seem to help.

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.files.text import TRUTH, canonical_level
+from robustsurv.data.text import TRUTH, canonical_level
 from robustsurv.outcomes import Array
 
 _MOST_ROWS, _MOST_LEVELS = 5000, 2000

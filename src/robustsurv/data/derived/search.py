@@ -22,7 +22,7 @@ from robustsurv.data.derived.pairs import (
     evidence_of_faulty_band,
     relation,
 )
-from robustsurv.data.files.text import quoted
+from robustsurv.data.text import quoted
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat

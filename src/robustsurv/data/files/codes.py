@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from robustsurv.data.files.text import NINES
+from robustsurv.data.text import NINES
 from robustsurv.outcomes import Array
 
 _CODE = re.compile(r"-?(9+\d?|8+|7+|66+6)(\.9+)?|-[1-6]")

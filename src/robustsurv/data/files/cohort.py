@@ -27,8 +27,8 @@ from robustsurv.data.files.roles import (
 )
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import as_subgroups, read_groups
-from robustsurv.data.files.text import at_rows
-from robustsurv.data.files.values import mark_as_read
+from robustsurv.data.text import at_rows
+from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
 

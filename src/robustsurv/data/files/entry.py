@@ -17,7 +17,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import withdraw_questions
-from robustsurv.data.files.text import matches
+from robustsurv.data.text import matches
 from robustsurv.data.time_units import unit_in_name
 from robustsurv.errors import InputError
 from robustsurv.outcomes import name_words, names_entry

@@ -10,7 +10,7 @@ import pandas as pd
 from robustsurv.data.files.options import ColumnOptions
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.text import TRUTH, at_rows, code_key, fold, quoted, tidy
+from robustsurv.data.text import TRUTH, at_rows, code_key, fold, quoted, tidy
 from robustsurv.errors import InputError
 
 _ALIVE = "alive|living|cens|zensiert|leb(t|end)|vivant|viv[oa]|free"

@@ -22,7 +22,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import CohortReader, Reader
-from robustsurv.data.files.text import at_rows, fold, quoted
+from robustsurv.data.text import at_rows, fold, quoted
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
 

@@ -8,8 +8,8 @@ import pandas as pd
 from robustsurv.data.columns import factorized
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.text import DASHES, TRUTH, at_rows, canonical_level, code_key, fold, quoted, tidy
-from robustsurv.data.files.values import FEW_LEVELS, Values
+from robustsurv.data.text import DASHES, TRUTH, at_rows, canonical_level, code_key, fold, quoted, tidy
+from robustsurv.data.values import FEW_LEVELS, Values
 
 # Fewer cells than this show no pattern.
 FEWEST_CELLS = 3

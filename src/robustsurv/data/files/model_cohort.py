@@ -21,8 +21,8 @@ from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import IDENTIFIER, patient_column, why_no_feature
 from robustsurv.data.files.source import Source
 from robustsurv.data.files.subgroups import read_groups
-from robustsurv.data.files.text import matches, quoted
 from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.data.text import matches, quoted
 from robustsurv.errors import InputError
 
 _FROM_ENTRY = "The model's time is taken to count from entry too."

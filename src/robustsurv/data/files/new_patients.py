@@ -13,9 +13,9 @@ from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.roles import PATIENT_NAME
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.text import at_rows, matches, quoted
-from robustsurv.data.files.values import DAYS, mark_as_read
 from robustsurv.data.schema import Schema
+from robustsurv.data.text import at_rows, matches, quoted
+from robustsurv.data.values import DAYS, mark_as_read
 from robustsurv.errors import InputError
 from robustsurv.outcomes import name_words
 

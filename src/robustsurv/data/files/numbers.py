@@ -10,8 +10,8 @@ from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.levels import COMMON, ask_about_hidden_levels, note_what_pandas_loses
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.text import DASHES, NINES, at_rows, code_key, fold, quoted, tidy
-from robustsurv.data.files.values import DAYS, FEW_LEVELS, Values
+from robustsurv.data.text import DASHES, NINES, at_rows, code_key, fold, quoted, tidy
+from robustsurv.data.values import DAYS, FEW_LEVELS, Values
 from robustsurv.outcomes import Array
 
 _LIMIT = re.compile(r"(?:[<>≤≥~]=? ?(?=[\d.,-])|(?=\d+ ?\+))(?P<number>-?[\d.,]*\d)\D*")

@@ -12,8 +12,8 @@ from robustsurv.data.files.entry import PossibleEntry, ask_about_entry
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import CohortReader
 from robustsurv.data.files.roles import IDENTIFIER, PATIENT, ROW_INDEX
-from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.files.values import FEW_LEVELS
+from robustsurv.data.text import at_rows, quoted
+from robustsurv.data.values import FEW_LEVELS
 from robustsurv.errors import InputError
 from robustsurv.outcomes import name_words, names_entry
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robustsurv.data.files.text import quoted
+from robustsurv.data.text import quoted
 from robustsurv.errors import InputError
 
 # Options of the reader, under the keys that `read_cohort` takes.

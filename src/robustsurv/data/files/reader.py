@@ -12,8 +12,8 @@ import pandas as pd
 from robustsurv.data.files.options import CohortOptions, ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.source import Source, read_cells
-from robustsurv.data.files.text import at_rows, code_key, find_column, fold, matches, quoted, tidy
-from robustsurv.data.files.values import PLAIN, Reading, Values, readings_of, still_to_apply
+from robustsurv.data.text import at_rows, code_key, find_column, fold, matches, quoted, tidy
+from robustsurv.data.values import PLAIN, Reading, Values, readings_of, still_to_apply
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 

@@ -12,8 +12,8 @@ from robustsurv.data.files.levels import ask_about_hidden_levels, read_levels
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer, merged
 from robustsurv.data.files.reader import Reader
-from robustsurv.data.files.text import at_rows, quoted
-from robustsurv.data.files.values import Values
+from robustsurv.data.text import at_rows, quoted
+from robustsurv.data.values import Values
 from robustsurv.outcomes import Array, name_words
 
 IDENTIFIER = "an identifier"

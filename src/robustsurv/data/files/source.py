@@ -18,7 +18,7 @@ from robustsurv.data.files.cells.delimited import read_delimited
 from robustsurv.data.files.cells.typed import decoded, frame_cells, read_parquet
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.questions import DATAFRAME, Answer, DoubtError, as_flags, as_keywords, in_keywords
-from robustsurv.data.files.text import name_key
+from robustsurv.data.text import name_key
 from robustsurv.errors import InputError
 
 

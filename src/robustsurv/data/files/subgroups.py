@@ -13,7 +13,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import OUTCOME, CohortReader
 from robustsurv.data.files.roles import names_an_identifier
-from robustsurv.data.files.values import FEW_LEVELS
+from robustsurv.data.values import FEW_LEVELS
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, name_words
 

@@ -10,7 +10,7 @@ from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.source import Source
-from robustsurv.data.files.values import mark_as_read
+from robustsurv.data.values import mark_as_read
 
 
 def read_table(path: Any, expected: Collection[str] = (), **options: Any) -> pd.DataFrame:

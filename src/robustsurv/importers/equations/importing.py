@@ -11,12 +11,12 @@ from robustsurv.archive import text_array
 from robustsurv.bounds.formulas.expression import Expression, filled, level, number
 from robustsurv.bounds.formulas.ranges import undefined_rows
 from robustsurv.data.columns import as_frame, has_names, label
-from robustsurv.data.files.text import matches, quoted
-from robustsurv.data.files.values import PLAIN, Values
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Ranges
+from robustsurv.data.text import matches, quoted
 from robustsurv.data.time_units import as_unit
+from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError, unknown
 from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, check_levels
 from robustsurv.importers.equations.parsing import Document, Parser, read_document

@@ -16,10 +16,10 @@ from robustsurv.data.columns import as_frame, has_names, label, numbers
 from robustsurv.data.derived.search import check_relations
 from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
-from robustsurv.data.files.text import NO_NUMBER, canonical_level, quoted
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.data.schema import Schema
+from robustsurv.data.text import NO_NUMBER, canonical_level, quoted
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.importers.equations.parsing import Document
 from robustsurv.importers.formula_model import FormulaModel

@@ -16,7 +16,7 @@ import pandas as pd
 
 from robustsurv.data.files.cells.checks import check_limit, check_shape
 from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
-from robustsurv.data.files.text import at_rows
+from robustsurv.data.text import at_rows
 from robustsurv.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from typing import Any
 
-from robustsurv.data.files.text import fold, name_key, quoted, tidy
+from robustsurv.data.text import fold, name_key, quoted, tidy
 from robustsurv.errors import InputError
 
 # The header is looked for in this many rows from the top.

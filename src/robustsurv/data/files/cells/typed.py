@@ -15,7 +15,7 @@ import pyarrow as pa
 from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
 from robustsurv.data.files.cells.header import column_names
 from robustsurv.data.files.questions import DATAFRAME
-from robustsurv.data.files.text import POSITION, at_rows, quoted
+from robustsurv.data.text import POSITION, at_rows, quoted
 from robustsurv.errors import InputError
 
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")

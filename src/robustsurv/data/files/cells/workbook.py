@@ -21,7 +21,7 @@ from openpyxl.xml.constants import ARC_WORKBOOK, SHEET_MAIN_NS
 
 from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
 from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
-from robustsurv.data.files.text import quoted
+from robustsurv.data.text import quoted
 from robustsurv.errors import InputError, unknown
 
 # SPSS writes #NULL! for a missing value.

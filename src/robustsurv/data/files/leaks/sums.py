@@ -17,7 +17,7 @@ from robustsurv.data.files.leaks.association import (
     correlation,
     follows_time,
 )
-from robustsurv.data.files.text import quoted
+from robustsurv.data.text import quoted
 from robustsurv.outcomes import Array, Outcomes
 
 # Each column of a sum must remove this share of the variance of the time that the others leave.

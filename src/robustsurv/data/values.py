@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.columns import factorized, label
-from robustsurv.data.files.text import (
+from robustsurv.data.text import (
     DASHES,
     MISSING,
     NO_NUMBER,
