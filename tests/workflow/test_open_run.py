@@ -31,6 +31,7 @@ def test_the_model_on_its_test_rows_gives_the_stored_score(built, method):
     assert len(run.scores) == len(built.scores())
 
 
+@pytest.mark.long
 def test_each_results_folder_leads_to_its_own_models_whatever_the_code_is_now(project):
     project.benchmark("--set", "datasets=[stagec]", "methods=[cox]", "per_method.cox.options.alpha=30")
     project.append("models/cox.py", "EDITED = True")

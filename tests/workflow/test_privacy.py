@@ -95,6 +95,7 @@ def test_a_table_that_git_already_tracks_is_named(own, monkeypatch, capsys):
     assert f"Git already tracks {own / 'cohort.csv'}" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_no_commit_or_experiment_holds_a_patient(own):
     own.run(*INIT)
     write(own, "results/studies/effects/curves_adjusted.svg")  # as if from public data

@@ -93,6 +93,7 @@ def test_provenance_has_each_datasets_own_values_and_no_null(built):
         assert alpha == run.trained(dataset, "cox", seed=3).model.state_["alpha"]
 
 
+@pytest.mark.long
 def test_plug_ins_speak_for_themselves_and_a_grid_is_plotted(project):
     (project / "lab.py").write_text(LAB)
     per_method = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from workflow.project import TINY, Project, cells
 
-pytestmark = pytest.mark.xdist_group("versions")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("versions")]
 
 # The tests' own environment stands in for the one that make would build.
 MAKE = ("make", "--old-file", ".venv/.installed")
@@ -44,7 +44,6 @@ def test_commits_can_be_compared_and_checked_out_without_a_job(project, built):
     assert project.run("git", "status", "--porcelain") == ""
 
 
-@pytest.mark.long
 def test_a_clone_pulls_its_results_and_then_reruns_only_what_changes(project, built, tmp_path):
     project.run("dvc", "remote", "add", "--default", "lab", str(tmp_path / "remote"))
     project.run("dvc", "push")
@@ -60,7 +59,6 @@ def test_a_clone_pulls_its_results_and_then_reruns_only_what_changes(project, bu
     assert other.scores().query("eps == 0").equals(built.scores().query("eps == 0"))
 
 
-@pytest.mark.long
 def test_a_clone_without_a_remote_rebuilds_the_same_files(built, tmp_path):
     other = clone(built, tmp_path / "clone")
     assert other.jobs_of(*MAKE, "benchmark") == built.jobs
@@ -68,7 +66,6 @@ def test_a_clone_without_a_remote_rebuilds_the_same_files(built, tmp_path):
     assert other.files() == built.files()
 
 
-@pytest.mark.long
 def test_make_rebuild_starts_from_nothing(project, built):
     (project / ".venv").symlink_to(Path(sys.executable).parents[1])
     assert project.jobs_of(*MAKE, "rebuild") == built.jobs
@@ -108,7 +105,6 @@ def test_init_makes_a_project_and_overwrites_nothing(built, tmp_path):
     assert not [name for name in tracked if "store" in name or name.endswith((".parquet", ".html"))]
 
 
-@pytest.mark.long
 def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
     project.change(methods=["cox"])
     project.run("dvc", "repro")
@@ -143,7 +139,6 @@ def test_a_checkout_keeps_the_jobs_that_dvc_has_not_recorded(project, built):
     assert project.jobs_of("dvc", "repro") == set()
 
 
-@pytest.mark.long
 def test_a_named_run_is_versioned_like_the_default(project, built, tmp_path):
     naming = ("--name", "fewer", "--set", "methods=[cox]", "seeds=1")
     assert project.benchmark(*naming) > cells("train sweep", methods=["cox"], seeds="0-0")
