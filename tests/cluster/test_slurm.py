@@ -66,9 +66,9 @@ def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
-def project(folder, site=None):
+def project(folder, site=None, settings=()):
     (folder / "profiles").mkdir(parents=True)
-    parameters = read_parameters(folder, settings=[*TINY, "training.epochs=12"])
+    parameters = read_parameters(folder, settings=[*TINY, "training.epochs=12", *settings])
     YAML().dump(parameters, folder / "params.yaml")
     if site:
         YAML().dump(site, folder / "profiles/cluster.yaml")
@@ -223,9 +223,9 @@ def forgetful_slurm(runs):
 
 def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_path):
     """One sweep finishes and one is cancelled, both while the run cannot see the queue."""
-    folder = project(tmp_path.resolve() / "study")
     # No group holds two datasets' jobs.
-    benchmark = [*ROBUSTSURV, "benchmark", "--set", "datasets=[stagec,zinc]", "methods=[cox]"]
+    folder = project(tmp_path.resolve() / "study", settings=["datasets=[stagec,zinc]", "methods=[cox]"])
+    benchmark = [*ROBUSTSURV, "benchmark"]
     expected = start(benchmark, folder).metrics()
     shutil.rmtree(folder / "results/store/sweep")
     profile = shutil.copytree(WORKFLOW / "profiles/slurm-gpu", folder / "profiles/slurm-gpu") / "config.yaml"
