@@ -120,7 +120,7 @@ class Graph:
     def if_damaged(self, wildcards: Any) -> list[str]:
         job = self.job(wildcards)
         if wildcards.store != job.folder.parts[1]:
-            raise RobustSurvError(f"the files of {job.rule} {job.name} belong in {job.folder}.")
+            raise _misplaced(job)
         damaged = self.surveyed and job not in self.finished and files_under(job.folder)
         return [str(OUT_OF_DATE)] if damaged else []
 
@@ -154,6 +154,12 @@ class Graph:
         for job, home, declared in filter(None, map(self._writers.get, file.parents)):
             if job not in self.finished or file.relative_to(home).as_posix() in job.files():
                 return [declared]
+        # Snakemake comes here too when a job's own rule has refused the store that was asked for.
+        for job in self.plan.jobs:
+            if file.parts[2 : len(job.folder.parts)] == job.folder.parts[2:] and not file.is_relative_to(
+                job.folder
+            ):
+                raise _misplaced(job)
         raise RobustSurvError(f"no job of these parameters writes {file}.")
 
     @cached_property
@@ -183,3 +189,7 @@ def _touch_if_before(files: list[Path], moment: int) -> int:
                 os.utime(file, follow_symlinks=False)
         times = [file.lstat().st_mtime_ns for file in files]
     return max(times, default=0)
+
+
+def _misplaced(job: Job[Any]) -> RobustSurvError:
+    return RobustSurvError(f"the files of {job.rule} {job.name} belong in {job.folder}.")
