@@ -18,7 +18,7 @@ from robustsurv.predictors.base import RiskScore, tensor
 
 @dataclass(frozen=True)
 class FormulaScore(RiskScore):
-    """The formula's first output."""
+    """The formula's first output. It is NaN for a row at which a step is undefined, as a log of 0 is."""
 
     formula: Formula
 
@@ -33,12 +33,21 @@ class FormulaScore(RiskScore):
         return Interval(*map(tensor, region_range(self.formula, region)))
 
 
+@dataclass(frozen=True)
+class FiniteScore(FormulaScore):
+    """It is NaN too where it overflows."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        score = super().__call__(x)
+        return score.where(score.isfinite(), torch.nan) if np.isinf(score.detach().numpy()).any() else score
+
+
 class _Outputs(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, formula: Formula) -> Tensor:
         context.formula = formula
         context.save_for_backward(x)
-        return torch.from_numpy(formula(x.detach().numpy()))
+        return torch.from_numpy(formula(x.detach().numpy(), strict=True))
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor, None]:

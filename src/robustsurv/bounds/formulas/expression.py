@@ -19,6 +19,8 @@ from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise
 DOUBLE, SINGLE = float(np.finfo(np.float64).eps), float(np.finfo(np.float32).eps)
 # Logs, powers and exponentials are not rounded exactly. NumPy's are within so many last places.
 LAST_PLACES = 4
+# In binary, 100 * 0.285 is a last bit below 28.5. What is this near to a step is taken to be on it.
+ON_STEP = 1e-9
 _COMPARISONS = ("less", "at_most", "equal")
 _ROUNDED_EXACTLY = ("product", "quotient", "abs", "minimum", "maximum", "filled")
 _EXACT_POWERS = ((2,), (0.5,), (-1,))
@@ -154,6 +156,23 @@ def exp(value: Operand) -> Expression:
 
 def sqrt(value: Operand) -> Expression:
     return _lifted(value) ** 0.5
+
+
+def floor(value: Operand) -> Expression:
+    return Expression("floor", (_lifted(value),), (ON_STEP,))
+
+
+def ceil(value: Expression) -> Expression:
+    return -floor(-value)
+
+
+def rounded(value: Expression, decimals: int = 0) -> Expression:
+    """Halves go up, so 2.5 gives 3 and -2.5 gives -2."""
+    if decimals == 0:
+        return Expression("floor", (value,), (0.5 + ON_STEP,))
+    # A power of 10 is exact and its inverse is not, so this gives the float that the decimal is read as.
+    unit = 10.0 ** abs(decimals)
+    return rounded(value * unit) / unit if decimals > 0 else rounded(value / unit) * unit
 
 
 def minimum(first: Operand, second: Operand) -> Expression:

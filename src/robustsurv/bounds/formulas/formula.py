@@ -12,7 +12,7 @@ from robustsurv.archive import array_text, text_array
 from robustsurv.blocks import blocks
 from robustsurv.bounds.formulas import operations
 from robustsurv.bounds.formulas.expression import Expression, in_order
-from robustsurv.bounds.formulas.operations import ANYTHING, ONE, ZERO, Span
+from robustsurv.bounds.formulas.operations import ANYTHING, ONE, ZERO, Span, point
 from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise
 from robustsurv.data.columns import label
 from robustsurv.data.preprocessing import GAP, Preprocessor
@@ -39,6 +39,7 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "less": operations.Less,
     "at_most": operations.AtMost,
     "equal": operations.Equal,
+    "floor": operations.Floor,
     "filled": operations.Filled,
     "missing": operations.IsMissing,
     "piecewise": Piecewise,
@@ -48,6 +49,8 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
 }
 # Blocks of 16,384 rows: each step's arrays stay in the cache, and Python's share stays small.
 _CELLS_PER_ROW = 16
+# At points, a formula of so many steps at most holds few arrays at a time, and is faster in longer blocks.
+_SHORT, _CELLS_OF_A_SHORT = 100, 4
 
 
 class FormulaStep(NamedTuple):
@@ -163,13 +166,41 @@ class Formula:
         )
         return [self] if steps == self.steps else [self, Formula(steps, self.outputs)]
 
-    def __call__(self, x: Array) -> Array:
-        """Maps (rows, encoded columns) to (rows, outputs). A missing or undefined result is not finite."""
+    @cached_property
+    def _last_uses(self) -> list[list[int]]:
+        """For each step, the earlier results that nothing needs after it."""
+        last = {each: place for place, step in enumerate(self.steps) for each in step.arguments}
+        found: list[list[int]] = [[] for _ in self.steps]
+        for each in last.keys() - set(self.outputs):
+            found[last[each]].append(each)
+        return found
+
+    @np.errstate(all="ignore")
+    def __call__(self, x: Array, strict: bool = False) -> Array:
+        """Maps (rows, encoded columns) to (rows, outputs). A missing or undefined result is not finite.
+
+        Args:
+            strict: A row gets NaN if any step is undefined, even one that is hidden, as in ``exp(log(0))``.
+        """
         result = np.empty((len(x), len(self.outputs)))
-        for rows in blocks(len(x), _CELLS_PER_ROW):
-            values = self.values(self.read(x[rows]))
+        for rows in blocks(len(x), _CELLS_OF_A_SHORT if len(self.steps) <= _SHORT else _CELLS_PER_ROW):
+            found: list[Any] = []
+            block, undefined = x[rows], []
+            for step, operation, done in zip(self.steps, self.operations, self._last_uses, strict=True):
+                if step.operation == "column":
+                    found.append(_with_gaps(block[:, step.constants[0]]))
+                    continue
+                arguments = [found[each] for each in step.arguments]
+                found.append(operation.value(*arguments))
+                if strict and operation.needs and np.any(faulty := operation.undefined(point(arguments[-1]))):
+                    undefined.append(np.broadcast_to(faulty, len(block)))
+                # Their memory is then used again while it is still in the cache.
+                for each in done:
+                    found[each] = None
             for index, output in enumerate(self.outputs):
-                result[rows, index] = values[output]
+                np.add(found[output], 0.0, out=result[rows, index])  # no -0
+            for faulty in undefined:
+                result[rows][faulty] = np.nan
         return result
 
     def enclose(self, lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -184,7 +215,7 @@ class Formula:
 
     def read(self, x: Array) -> dict[int, Array]:
         """The columns of the rows `x` that it needs, with NaN where a value is missing."""
-        return {j: np.where(x[:, j] == GAP, np.nan, x[:, j]) for j in self.columns}
+        return {j: _with_gaps(x[:, j]) for j in self.columns}
 
     @np.errstate(all="ignore")
     def values(self, columns: Mapping[int, Array]) -> list[Any]:
@@ -232,6 +263,14 @@ class Formula:
             gaps = np.isnan(span.low) if own else False
             found.append({j: slope.unless(gaps, ZERO) for j, slope in own.items()})
         return found
+
+
+def _with_gaps(column: Array) -> Array:
+    """A copy in one piece of memory, with NaN for `GAP`."""
+    column = np.array(column, dtype=float)
+    if (gaps := column == GAP).any():
+        column[gaps] = np.nan
+    return column
 
 
 def _leaf(part: Expression, columns: tuple[int, ...], levels: list[str]) -> FormulaStep:

@@ -110,7 +110,13 @@ class Sum(Operation):
 
     def value(self, *arguments: Any) -> Any:
         offset, *weights = self.constants
-        return sum((weight * each for weight, each in zip(weights, arguments, strict=True)), 0.0) + offset
+        found = None
+        for weight, each in zip(weights, arguments, strict=True):
+            if found is None:
+                found = each if weight == 1 else weight * each
+            else:
+                found = found - each if weight == -1 else found + (each if weight == 1 else weight * each)
+        return offset if found is None else found + offset if offset else found
 
     def enclose(self, *arguments: Span) -> Span:
         ends = [each if w > 0 else each[::-1] for w, each in zip(self.constants[1:], arguments, strict=True)]
@@ -280,7 +286,10 @@ class Less(Operation):
 
     def value(self, *arguments: Any) -> Any:
         first, second = arguments
-        return np.where(np.isnan(first) | np.isnan(second), np.nan, self.compare(first, second))
+        found = np.asarray(self.compare(first, second), dtype=float)
+        if np.isnan(first).any() or np.isnan(second).any():
+            return np.where(np.isnan(first) | np.isnan(second), np.nan, found)
+        return found
 
     def enclose(self, *arguments: Span) -> Span:
         first, second = arguments
@@ -307,9 +316,23 @@ class Equal(Less):
         return [ZERO.unless(low < high, ANYTHING)] * 2
 
 
+class Floor(Operation):
+    """The whole number at or below its argument plus the one constant."""
+
+    smooth = False
+
+    def value(self, *arguments: Any) -> Any:
+        return np.floor(arguments[0] + self.constants[0])
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        low, high = self.enclose(*arguments)
+        return [Span(0.0, np.where(low < high, np.inf, 0.0))]
+
+
 class Filled(Operation):
     def value(self, *arguments: Any) -> Any:
-        return np.where(np.isnan(arguments[0]), self.constants[0], arguments[0])
+        gaps = np.isnan(arguments[0])
+        return np.where(gaps, self.constants[0], arguments[0]) if gaps.any() else arguments[0]
 
     def slopes(self, *arguments: Span) -> Sequence[Span]:
         return [ONE]

@@ -314,9 +314,9 @@ _WORDS |= dict.fromkeys(("log", "log2", "log10", "log1p"), "a log")
 
 def undefined_rows(formula: Formula, x: Array) -> Iterator[Refusal]:
     """Steps such as a log of 0. What is undefined only because an earlier step is, is not named again."""
-    values = formula.values(formula.read(x))
-    for place in _restricted(formula):
-        argument = np.broadcast_to(values[formula.steps[place].arguments[-1]], len(x))
+    restricted = _restricted(formula)
+    arguments = formula.of_steps(formula.steps[place].arguments[-1] for place in restricted)
+    for place, argument in zip(restricted, arguments(x).T, strict=True):
         if (rows := formula.operations[place].undefined(point(argument)) & np.isfinite(argument)).any():
             yield _undefined(formula, place, rows, f"is {argument[rows][0]:g}")
 

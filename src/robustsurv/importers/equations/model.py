@@ -26,7 +26,7 @@ from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-from robustsurv.predictors.formula import FormulaScore
+from robustsurv.predictors.formula import FiniteScore
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.threat import Threat
 
@@ -72,7 +72,7 @@ class EquationModel(FormulaModel):
 
     def _predictor(self, state: State) -> Proportional:
         times, survival = np.reshape(sorted(_document(state).baseline_survival.items()), (-1, 2)).T
-        return Proportional(FormulaScore(self.formula), PublishedBaseline(tensor(times), tensor(survival)))
+        return Proportional(FiniteScore(self.formula), PublishedBaseline(tensor(times), tensor(survival)))
 
     def restore(
         self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
@@ -213,8 +213,11 @@ class EquationModel(FormulaModel):
             if name not in if_missing and (rows := x[:, columns[0]] == GAP).any():
                 reason = f'"{name}" is missing, and the equation has no if_missing value for it'
                 found.append(Refusal([name], rows, reason))
-        found += without_level(self.preprocessor_.schema_, x, closed) + super().encoded_refusals(x)
-        if (rows := ~np.isfinite(self.formula(x)[:, 0]) & ~refused(found, len(x))).any():
+        found += without_level(self.preprocessor_.schema_, x, closed)
+        if (answered := np.isfinite(self.formula(x, strict=True)).all(axis=1)).all():
+            return found
+        found += super().encoded_refusals(x)
+        if (rows := ~answered & ~refused(found, len(x))).any():
             found.append(Refusal(self.preprocessor_.numeric_, rows, "the score is too large to compute"))
         return found
 

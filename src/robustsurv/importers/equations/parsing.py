@@ -21,12 +21,15 @@ from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.bounds.formulas.expression import (
     Expression,
+    ceil,
     constant,
     equal,
     exp,
+    floor,
     log,
     maximum,
     minimum,
+    rounded,
     sqrt,
     total,
 )
@@ -36,14 +39,22 @@ from robustsurv.errors import InputError, unknown
 _MOST_BYTES = 50_000
 
 Level = str | bool | FiniteFloat
-_MOST_PARTS, _MOST_DEPTH = 5000, 50
+_MOST_PARTS, _MOST_DEPTH, _MOST_DECIMALS = 5000, 50, 6
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: operator.pow}
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
-_OF_ONE: dict[str, Callable[[Expression], Expression]] = {"log": log, "exp": exp, "sqrt": sqrt, "abs": abs}
+_OF_ONE: dict[str, Callable[[Expression], Expression]] = {
+    "log": log,
+    "exp": exp,
+    "sqrt": sqrt,
+    "abs": abs,
+    "round": rounded,
+    "floor": floor,
+    "ceil": ceil,
+}
 _OF_SEVERAL = {"min": minimum, "max": maximum}
 _ALLOWED = (
     "An equation may hold numbers, names, + - * / **, comparisons, in, and, or, not, and the functions "
-    "min, max, log, exp, sqrt and abs."
+    "min, max, log, exp, sqrt, abs, round, floor and ceil."
 )
 # Text in quotes is passed over, so that only backticks outside it enclose a name.
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`""")
@@ -134,6 +145,19 @@ def _check_document(place: str, document: Document) -> None:
             raise InputError(f"{place}: ranges: {name}: give [lowest, highest], not [{low:g}, {high:g}].")
 
 
+@np.errstate(all="ignore")
+def _worked_out(part: Expression, depth: int = _MOST_DEPTH) -> float | None:
+    """The value of a part that reads no column."""
+    if part.operation not in OPERATIONS or not depth:
+        return None
+    arguments = []
+    for each in part.arguments:
+        if (value := _worked_out(each, depth - 1)) is None:
+            return None
+        arguments.append(np.float64(value))
+    return float(OPERATIONS[part.operation](*part.constants).value(*arguments))
+
+
 class Parser:
     """Turns an equation's lines into expressions, one after another.
 
@@ -174,15 +198,12 @@ class Parser:
         if (name := self._name(node)) is not None:
             return self.defined[name] if name in self.defined else self._leaf(name, None)
         found = self._form(node, lambda inner: self._read(inner, depth + 1))
-        if all(each.operation == "constant" for each in found.arguments) and found.operation in OPERATIONS:
-            # So that ``x ** (1 / 2)`` has a number for its exponent.
-            with np.errstate(all="ignore"):
-                operation = OPERATIONS[found.operation](*found.constants)
-                value = float(operation.value(*(np.float64(each.constants[0]) for each in found.arguments)))
-            if not math.isfinite(value):
-                self._fail(f'"{self._text(node)}" is no finite number.')
-            return constant(value)
-        return found.called(self._text(node))
+        # So that ``x ** (1 / 2)`` has a number for its exponent.
+        if (value := _worked_out(found)) is None:
+            return found.called(self._text(node))
+        if not math.isfinite(value):
+            self._fail(f'"{self._text(node)}" is no finite number.')
+        return constant(value)
 
     def _form(self, node: ast.expr, read: Callable[[ast.expr], Expression]) -> Expression:
         match node:
@@ -218,10 +239,19 @@ class Parser:
     def _call(self, name: str, node: ast.Call, read: Callable[[ast.expr], Expression]) -> Expression:
         if name in _OF_ONE and len(node.args) == 1:
             return _OF_ONE[name](read(node.args[0]))
+        if name == "round" and len(node.args) == 2:
+            decimals = _worked_out(read(node.args[1]))
+            if decimals is None or decimals % 1 or abs(decimals) > _MOST_DECIMALS:
+                self._fail(
+                    f'"{self._text(node)}": the decimals must be a whole number from -{_MOST_DECIMALS} to '
+                    f"{_MOST_DECIMALS}, as in round(x, 1)."
+                )
+            return rounded(read(node.args[0]), int(decimals))
         if name in _OF_SEVERAL and len(node.args) > 1:
             return reduce(_OF_SEVERAL[name], map(read, node.args))
         if name in _OF_ONE | _OF_SEVERAL:
             count = "one value" if name in _OF_ONE else "two values or more"
+            count += ", and perhaps its decimals" * (name == "round")
             self._fail(f'"{self._text(node)}": {name} takes {count}.')
         self._fail(unknown("function", name, [*_OF_ONE, *_OF_SEVERAL]))
 
