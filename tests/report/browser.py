@@ -117,6 +117,11 @@ def paper_faults(file, folder, paper="A4", scripts=True):
     return lost + [text for text, count in Counter(map(_letters, texts)).items() if found.count(text) < count]
 
 
+def lines_per_sheet(file, folder):
+    sheets = pdf_text(printed(file, folder), "-layout").split("\f")[:-1]
+    return [sum(map(bool, map(str.strip, sheet.splitlines()))) for sheet in sheets]
+
+
 def pdf_text(pdf, *options):
     """Each page ends in a form feed."""
     return run_program("pdftotext", *options, pdf, "-").stdout

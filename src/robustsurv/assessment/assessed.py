@@ -27,7 +27,6 @@ from robustsurv.assessment.findings import (
 from robustsurv.assessment.model_effects import model_effects, partial_dependence, shrinkage
 from robustsurv.assessment.performance import performance
 from robustsurv.data.new_rows import ignoring_extrapolation
-from robustsurv.data.text import quoted
 from robustsurv.errors import UnsupportedError
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel
@@ -68,7 +67,7 @@ class Assessed:
         rows_left_out: How many rows of the file are not here.
         remarks: Sentences on how the file was read, which say why those rows were left out.
         cautions: Those that nobody should miss.
-        spellings: For each category of yes and no, how the file writes those levels.
+        spellings: For each category, how the file writes its levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
             `entry`, from which the times then count, `event_values`, `competing_values`, `censor_values`
@@ -263,6 +262,7 @@ def _findings(assessed: Assessed) -> Findings:
         predictions=" ".join(_predictions(development)),
         columns=describe_columns(model, X),
         left_out={_LEFT_OUT: assessed.rows_left_out} if assessed.rows_left_out else {},
+        dropped=assessed.dropped,
         performance=performance(
             y, risk, at, threshold=threshold, patient=assessed.patient, fold=assessed.fold, groups=groups
         ),
@@ -371,8 +371,5 @@ def _cautions(development: Development) -> Iterator[str]:
 
 def _remarks(assessed: Assessed) -> Iterator[str]:
     yield from assessed.remarks
-    for reason in dict.fromkeys(assessed.dropped.values()):
-        names = [name for name, own in assessed.dropped.items() if own == reason]
-        yield f"Left out {quoted(names, len(names))}: {reason.rstrip('.')}."
     if not assessed.recommendation["horizon_given"]:
         yield "The horizon was chosen from the length of the follow-up. --at gives another."

@@ -21,9 +21,10 @@ from robustsurv.assessment.page.folder import (
     write_report,
 )
 from robustsurv.assessment.page.opening import plain_summary
-from robustsurv.assessment.report_data import Column, ErrorSource, ReportData
+from robustsurv.assessment.report_data import Column, ErrorSource, Imputation, ReportData
 from robustsurv.data.columns import label
 from robustsurv.data.files.questions import in_keywords
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Outcomes
@@ -55,6 +56,7 @@ class Findings(ReportData):
         median_follow_up: By the reverse Kaplan-Meier curve, or None if that stays above a half.
         predictions: Sentences on how the scored risks came about.
         left_out: How many rows of the file were not scored, by reason.
+        dropped: The columns of the file that an assessment did not use as inputs, with the reason.
         threat: The errors of `error_effects`. `error_source` says who chose their sizes.
         cautions: Sentences that nobody should miss. They stand above the findings.
         remarks: Other sentences on how the file was read and on what was assumed.
@@ -113,10 +115,26 @@ def describe_columns(model: FittedModel, X: pd.DataFrame) -> tuple[Column, ...]:
         else:
             quartiles = tuple(np.quantile(known.to_numpy(float), [0.25, 0.5, 0.75]).tolist())
         missing = len(column) - len(known)
-        columns.append(
-            Column(name, quartiles, levels, missing, model.when_missing(name) if missing else None)
-        )
+        treatment = model.when_missing(name)
+        filled = _imputation(fitted, name) if treatment.endswith("is imputed") else (None, None)
+        columns.append(Column(name, quartiles, levels, missing, treatment if missing else None, *filled))
     return tuple(columns)
+
+
+def _imputation(fitted: Preprocessor, name: str) -> tuple[Imputation, float | str | None]:
+    """An imported network fills a gap as its transform did. Then the training means show another value."""
+    own = fitted.positions[name]
+    means = fitted.offset_[own]
+    if name in fitted.levels_:
+        level, shares = fitted.commonest_[name], dict(zip(fitted.levels_[name], means, strict=True))
+        return "commonest level" if shares.get(level, -1) >= means.max() else "fixed value", level or None
+    if fitted.impute == "knn":
+        return "nearest rows", None
+    fill, deviation = float(fitted.fill_[own[0]]), fitted.deviation_[own[0]]
+    standardised = fitted.scale == "standard" and fitted.offset_.any()
+    if fitted.impute == "mean" and standardised and abs(fill - means[0]) > 1e-4 * deviation:
+        return "fixed value", fill
+    return fitted.impute, fill
 
 
 def median_follow_up(outcomes: Outcomes) -> float | None:
@@ -145,7 +163,7 @@ def name_competing(columns: Mapping[str, str], codes: Sequence[str]) -> str:
 
 
 def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, str]]) -> Findings:
-    """Levels for a reader. A model takes 0 and 1 as "no" and "yes", and sorts "20-50" before "<=20".
+    """Levels for a reader. A model has "iib" for IIB and "no" for 0, and sorts "20-50" before "<=20".
 
     Args:
         spellings: By column, the file's word for a level.
@@ -154,10 +172,14 @@ def with_shown_levels(findings: Findings, spellings: Mapping[str, Mapping[str, s
     def spelt(column: str, level: str) -> str:
         return spellings.get(column, {}).get(level, level)
 
-    columns = tuple(
-        replace(each, levels={spelt(each.name, key): each.levels[key] for key in _rising(each.levels, str)})
-        for each in findings.columns
-    )
+    def described(column: Column) -> Column:
+        levels = {spelt(column.name, key): column.levels[key] for key in _rising(column.levels, str)}
+        fill = (
+            spelt(column.name, column.imputed_as) if isinstance(column.imputed_as, str) else column.imputed_as
+        )
+        return replace(column, levels=levels, imputed_as=fill)
+
+    columns = tuple(map(described, findings.columns))
     subgroups = tuple(
         replace(group, label=group.label and spelt(column, group.label))
         for column, groups in groupby(findings.performance.subgroups, lambda group: group.column)

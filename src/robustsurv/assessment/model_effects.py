@@ -5,6 +5,7 @@ A model without a table of its own is shown by its partial dependence.
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.base import clone
 from robustsurv.assessment.development import Curve, Form, InputEffect, Ratio
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import DivergedError
+from robustsurv.models.additive.estimator import AdditiveCox
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import PER_UNIT, Cox
 from robustsurv.outcomes import Outcomes
@@ -42,14 +44,14 @@ def model_effects(
         if name in numbers and list(rows["value"]) == [PER_UNIT]:
             rows = _per_amount(rows, sensible_amount(frame[name]))
         elif name in numbers:
+            rows = _at_every_value(model, frame, name, rows) if form == "smooth" else rows
             rows = rows.assign(value=short_labels(rows["value"]))
         ratios = (
             Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
             for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
         )
         effects.append(InputEffect(name, False, tuple(ratios), None))
-    if len(effects) > LEADING:
-        effects.sort(key=_clearness, reverse=True)
+    effects.sort(key=_clearness, reverse=True)
     for place, effect in enumerate(effects[:LEADING]):
         drawn = effect.column in numbers and len(effect.ratios) > 1
         curve = _curve(model, form, effect.column, parts[effect.column]) if drawn else None
@@ -107,6 +109,26 @@ def _per_amount(rows: pd.DataFrame, amount: float) -> pd.DataFrame:
         return rows.assign(value=f"per {amount:g}", **{name: rows[name] ** amount for name in _FIGURES})
 
 
+def _at_every_value(model: SurvivalModel, frame: pd.DataFrame, name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """A smooth curve is tabulated at percentiles, which can pass over a rare one of a grade's few values.
+
+    Such a value's standard error is interpolated along the curve. Beyond the curve's ends it has none.
+    """
+    values, known = np.unique(frame[name].dropna().to_numpy(float)), rows["value"].to_numpy(float)
+    if len(values) > _FEW_VALUES:
+        return rows
+    patients = frame.iloc[[0] * (len(values) + 1)].reset_index(drop=True)
+    patients[name] = [*values, known[rows["reference"].to_numpy(bool)][0]]
+    with ignoring_extrapolation():
+        scores = model.predict(patients)
+    curve, ratio = cast(AdditiveCox, model).effect_curve(name), np.exp(scores[:-1] - scores[-1])
+    reach = np.interp(values, curve["value"], np.log(curve["high"] / curve["hazard_ratio"]), np.nan, np.nan)
+    every = pd.DataFrame({"value": values, "hazard_ratio": ratio, "reference": False})
+    every = every.assign(low=ratio / np.exp(reach), high=ratio * np.exp(reach))
+    lacking = every[~np.isclose(values[:, None], known, atol=0).any(axis=1)]
+    return pd.concat([rows.assign(value=known), lacking]).sort_values("value")
+
+
 def _clearness(effect: InputEffect) -> tuple[float, float]:
     """How far from 1 an interval stays, and then how far a ratio lies, on the log scale."""
 
@@ -149,7 +171,8 @@ def partial_dependence(model: SurvivalModel, X: pd.DataFrame, horizon: float) ->
 
     Each row sets one column to one value for a sample of the patients `X`. Its `hazard_ratio` is the
     geometric mean of their cumulative hazards at the `horizon`, against that at the column's median or
-    commonest level. Where columns interact, one patient's own ratio can be far from it.
+    commonest level. Where columns interact, one patient's own ratio can be far from it. A number is set to
+    five percentiles, or to all of its values if they are as few as a grade's.
     """
     learnt = model.preprocessor_
     frame = learnt.read(X)
@@ -160,7 +183,8 @@ def partial_dependence(model: SurvivalModel, X: pd.DataFrame, horizon: float) ->
             labels = list(values)
         else:
             at = np.percentile(frame[name].dropna(), _PERCENTILES, method="inverted_cdf")
-            values, reference = np.unique(at), at[_PERCENTILES.index(50)]
+            every, reference = np.unique(frame[name].dropna()), at[_PERCENTILES.index(50)]
+            values = every if len(every) <= _FEW_VALUES else np.unique(at)
             labels = [f"{value:.7g}" for value in values]
         rows = pd.concat([sample] * len(values), ignore_index=True)
         rows[name] = values.repeat(len(sample))

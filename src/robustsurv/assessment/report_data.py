@@ -19,6 +19,7 @@ from robustsurv.threat import Threat
 MARGIN_SHARES = (0.05, 0.1, 0.25)
 # Only files of version 0.2.0 hold "default", for sizes that nobody stated.
 ErrorSource = Literal["given", "model", "none", "default"]
+Imputation = Literal["mean", "median", "nearest rows", "commonest level", "fixed value"]
 
 
 @dataclass(frozen=True)
@@ -224,6 +225,9 @@ class Column:
 
     Attributes:
         treatment: What became of the `missing` values, as a clause. None if there are none.
+        imputation: How the model fills a missing value, whether or not any is missing here. None if it
+            follows an equation's or an original's own rule, and in the records of earlier versions.
+        imputed_as: The number or the level, if that is the same for every row.
     """
 
     name: str
@@ -231,6 +235,8 @@ class Column:
     levels: Mapping[str, int]
     missing: int
     treatment: str | None
+    imputation: Imputation | None = None
+    imputed_as: float | str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -247,6 +253,7 @@ class ReportData:
     predictions: str
     columns: tuple[Column, ...]
     left_out: Mapping[str, int]
+    dropped: Mapping[str, str] = field(default_factory=dict)
     performance: Performance
     error_effects: ErrorEffects
     threat: Threat

@@ -114,6 +114,12 @@ class Gallery:
         return kept
 
 
+def download_link(drawing: Drawing) -> Markup:
+    """The link holds the SVG file itself, so it needs no script, no server and no other file."""
+    link = Markup('<a class="save" download="{}" href="data:image/svg+xml;base64,{}">Save as SVG</a>')
+    return link.format(drawing.name, b64encode(drawing.files[drawing.name]).decode())
+
+
 def packed(content: bytes) -> str:
     """What `unpack` of ``report.js`` undoes."""
     return b64encode(zlib.compress(content)).decode()

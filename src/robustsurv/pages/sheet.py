@@ -4,10 +4,12 @@ import hashlib
 import io
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -17,9 +19,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
+from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 
 from robustsurv.pages.palette import INK, MUTED, RULE
@@ -32,6 +36,9 @@ Box = tuple[float, float, float, float]
 Margins = tuple[float, float, float, float]
 _MARGINS = (43, 21, 9, 31)
 _TITLE_LETTER = 6.2
+LINE = 12  # from one line of a title or a label to the next
+_WORD = re.compile(r"[^ _/-]+[ _/-]*|[ _/-]+")
+_MOST_LETTERS = 240
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -98,6 +105,39 @@ def printable(text: str, limit: int = 120) -> str:
     """Short enough for a figure, and without the control characters that XML forbids."""
     text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def wrapped(text: str, room: float, title: bool = False) -> list[str]:
+    """The lines of an axis' label, or of a tile's `title`, in `room` points. A name may break at a ``_``."""
+    words = _WORD.findall(printable(text, _MOST_LETTERS))
+    parts = [part for word in words for part in ([word] if _width(word, title) <= room else word)]
+
+    def filled(width: float) -> list[str]:
+        lines = [""]
+        for part in parts:
+            if lines[-1] and _width((lines[-1] + part).rstrip(), title) > width:
+                lines.append("")
+            lines[-1] += part
+        return [line.strip() for line in lines]
+
+    # Of the ways that take the fewest lines, the narrowest leaves no word alone on the last.
+    return min((filled(room * tenths / 10) for tenths in range(5, 11)), key=len)
+
+
+def _width(text: str, title: bool) -> float:
+    return sum(_letter_width(letter, title) for letter in text)
+
+
+@cache
+def _letter_width(letter: str, title: bool) -> float:
+    """In DejaVu Sans, the widest of the common fonts. It lacks the square letters of East Asia."""
+    font = FontProperties(family="DejaVu Sans", weight="bold" if title else "normal", size=10 if title else 9)
+    if unicodedata.east_asian_width(letter) in "WF":
+        return font.get_size_in_points()
+    between, without = (
+        text_to_path.get_text_width_height_descent(t, font, False)[0] for t in (f"|{letter}|", "||")
+    )
+    return between - without
 
 
 class Sheet:
@@ -210,11 +250,15 @@ class Sheet:
         return svg.replace('<g id="axes_1">', "".join(copies) + '<g id="axes_1">')
 
     def _titled(self, title: str, margins: Margins, label: str) -> Box:
+        """The title takes as many lines as the top margin holds."""
         box = self._next(label or title)
-        if title:
-            room = int((box[2] - margins[0]) / _TITLE_LETTER)
+        room, most = box[2] - margins[0], max(int(margins[1] // LINE), 1)
+        lines = wrapped(title, room, title=True) if title else []
+        if len(lines) > most:
+            lines = [_shortened(title, int(room / _TITLE_LETTER))]
+        for place, text in enumerate(lines, start=1 - len(lines)):
             self._text(
-                box[0] + margins[0], box[1] + margins[1] - 6, printable(title, room), size=10, weight="bold"
+                box[0] + margins[0], box[1] + margins[1] - 6 + LINE * place, text, size=10, weight="bold"
             )
         return box
 
@@ -239,6 +283,12 @@ class Sheet:
         box = (column * self.size[0], HEADING + row * self.size[1], *self.size)
         self.tiles.append(Tile(box, label))
         return box
+
+
+def _shortened(title: str, letters: int) -> str:
+    """Cut in the middle, since titles that start alike differ at their ends."""
+    title, end = printable(title, len(title)), letters // 2
+    return title if len(title) <= letters else f"{title[: letters - end - 1]}…{title[-end:]}"
 
 
 def as_svg(figure: Figure, name: str) -> str:

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from robustsurv.assessment.development import CandidateScores, Development, OwnScores, Ratio
-from robustsurv.assessment.page.plots import BLUE
+from robustsurv.assessment.development import CandidateScores, Development, InputEffect, OwnScores, Ratio
+from robustsurv.assessment.page.plots import BLUE, GREY, Tiling
 from robustsurv.assessment.page.tables import PageTable, cell, named_measures
-from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, ratio
+from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, horizon, ratio
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.palette import MUTED
-from robustsurv.pages.sheet import Drawing, Sheet
+from robustsurv.pages.sheet import LINE, Drawing, Sheet, line, wrapped
 
 _VERDICTS = {
     "chosen": "Chosen",
@@ -30,7 +31,9 @@ _VERDICTS = {
 _COMPARED = ("concordance", "scaled_brier", "observed_expected", "calibration_slope")
 # The ends that an axis may have, and their inverses. A rare level's interval would squeeze all others.
 _ENDS = (1.25, 2, 4, 5, 10, 20)
-_TILE, _MARGINS = (204, 150), (36, 21, 12, 20)
+_TILE, _MARGINS = (216, 170), (44, 21, 12, 20)
+# In points, the widths of a forest plot's three columns.
+_NAMES, _FOREST, _VALUES = 220, 220, 130
 
 
 def shows_worst_case(findings: ReportData) -> bool:
@@ -117,16 +120,51 @@ def written(each: Ratio) -> tuple[str, str]:
     return _ratio(each.value), f"({_ratio(each.low)} to {_ratio(each.high)})" if has_interval else ""
 
 
-def curves(development: Development) -> Drawing | None:
+def forest_plot(findings: ReportData, effects: Sequence[InputEffect], outcome: str, name: str) -> Drawing:
+    """The page's table of ratios as a figure, for saving."""
+    assert findings.development is not None
+    axis, lines = forest_axis(findings.development), list[tuple[list[str], Ratio]]()
+    for effect in effects:
+        lines += [(wrapped(f"{effect.column}: {each.label}", _NAMES), each) for each in effect.ratios]
+    tops = np.cumsum([0, *(LINE * len(text) + 4 for text, _ in lines)])
+    label = wrapped(_ratio_label(findings, outcome), _FOREST)
+    margins = (_NAMES + 12, 4, _VALUES, 22 + LINE * len(label))
+    size = (margins[0] + _FOREST + _VALUES, tops[-1] + margins[1] + margins[3])
+    sheet = Sheet(f"{findings.model} in {findings.cohort}", 1, size=size)
+    axes = sheet.panel("", margins)
+    axes.set(xlim=(-3, 103), ylim=(tops[-1], 0), yticks=[], xlabel="\n".join(label))
+    axes.set_xticks([0, 50, 100], [f"{tick:g}" for tick in axis.ticks])
+    axes.spines["left"].set_visible(False)
+    axes.axvline(50, color=GREY, linewidth=1)
+    for (text, each), y in zip(lines, (tops[:-1] + tops[1:]) / 2, strict=True):
+        axes.text(-5, y, "\n".join(text), ha="right", va="center")
+        axes.text(106, y, " ".join(written(each)), va="center")
+        if each.low and each.high:
+            line(axes, [axis.place(each.low), axis.place(each.high)], [y, y], color=BLUE)
+        if each.value:
+            line(
+                axes,
+                [axis.place(each.value)],
+                [y],
+                marker="o",
+                markersize=6,
+                color=GREY if each.reference else BLUE,
+            )
+    return sheet.finish(name)
+
+
+def curves(findings: ReportData, development: Development) -> Drawing | None:
     """A tile for each number that has a curve, on one scale."""
     drawn = {effect.column: effect.curve for effect in development.effects if effect.curve}
     if not drawn:
         return None
     axis = Axis.over([value for each in drawn.values() for value in (*each.ratio, *each.low, *each.high)])
     ticks = sorted({*axis.ticks, *((0.5, 2) if axis.end >= 4 else ())})
-    sheet = Sheet("", len(drawn), size=_TILE)
+    tiling = Tiling(drawn, ("", _ratio_label(findings, findings.outcome)), _TILE, _MARGINS)
+    sheet = tiling.sheet(f"{findings.model} in {findings.cohort}")
     for name, curve in drawn.items():
-        axes = sheet.panel(name, _MARGINS, f"Hazard ratio by {name}")
+        axes = sheet.panel(name, tiling.margins, f"Hazard ratio by {name}")
+        axes.set(**tiling.labels)
         if curve.low:
             low, high = ([math.log(value) for value in end] for end in (curve.low, curve.high))
             axes.fill_between(curve.at, low, high, color=BLUE, alpha=0.16, linewidth=0)
@@ -139,6 +177,12 @@ def curves(development: Development) -> Drawing | None:
         axes.xaxis.set_major_formatter(lambda value, _: amount(round(value, 12), 5))
         axes.grid()
     return sheet.finish("curves.svg")
+
+
+def _ratio_label(findings: ReportData, outcome: str) -> str:
+    """Partial dependence alone depends on the horizon."""
+    averaged = findings.development and findings.development.form == "average"
+    return f"Hazard ratio for {outcome}" + (f" at {horizon(findings)}" if averaged else "")
 
 
 def _ratio(value: float | None) -> str:

@@ -39,22 +39,28 @@ VALIDATION = ReportKind("validation", "robustsurv validate", "validation.json")
 ASSESSMENT = ReportKind("assessment", "robustsurv assess", "findings.json")
 
 
-def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
-    """A self-contained page. An assessment's links to any `benchmark_page` beside it."""
+def render_page(findings: ReportData, benchmark_page: str | None = None, downloads: bool = True) -> str:
+    """A self-contained page. An assessment's links to any `benchmark_page` beside it.
+
+    With `downloads`, each figure has a link that saves it.
+    """
     # These load matplotlib, which findings that are only printed do not need.
     from robustsurv.assessment.page import development, plots
-    from robustsurv.pages.gallery import Gallery
-    from robustsurv.pages.sheet import house_style
+    from robustsurv.pages.gallery import Gallery, download_link
+    from robustsurv.pages.sheet import Drawing, house_style
 
     gallery, measured, made = Gallery(), findings.performance, findings.development
-    threshold = measured.threshold if measured.threshold_given else None
+
+    def shown(drawing: Drawing | None) -> dict[str, str] | None:
+        link = download_link(drawing) if drawing and downloads else ""
+        return {"tiles": gallery.show(drawing), "link": link} if drawing else None
 
     def drawn(name: str, parts: dict[str, Measures]) -> dict[str, Any]:
         """A part that is too small gets no tile, and a figure without tiles is None."""
         grouped = {title: part for title, part in parts.items() if part.risk_groups}
         curved = {title: part for title, part in parts.items() if part.decision_curve.thresholds}
         return {
-            kind: gallery.show(draw(f"{name}-{kind}.svg", some, threshold)) if some else None
+            kind: shown(draw(findings, f"{name}-{kind}.svg", some)) if some else None
             for kind, draw, some in (
                 ("calibration", plots.calibration_plots, grouped),
                 ("decisions", plots.decision_curves, curved),
@@ -62,8 +68,16 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
         }
 
     with house_style():
-        drawing = made and development.curves(made)
-        curves = drawing and gallery.show(drawing)
+        curves, forests = made and shown(development.curves(findings, made)), {}
+        if made and downloads:
+            for name, outcome, effects in (
+                ("ratios", findings.outcome, made.effects),
+                ("competing-ratios", findings.competing, made.competing_effects),
+            ):
+                if outcome and (leading := [effect for effect in effects if effect.leading]):
+                    forests[name] = download_link(
+                        development.forest_plot(findings, leading, outcome, f"{name}.svg")
+                    )
         figures, subgroups = drawn("cohort", {"": measured}), list[dict[str, Any]]()
         for column, same in groupby(measured.subgroups, key=lambda group: group.column):
             groups = list(same)
@@ -77,6 +91,7 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
         figures=figures,
         subgroups=subgroups,
         curves=curves,
+        forests=forests,
         figure_styles=gallery.stylesheet(),
         benchmark_page=benchmark_page,
         development=development,
@@ -86,7 +101,8 @@ def render_page(findings: ReportData, benchmark_page: str | None = None) -> str:
 def notebook_html(findings: ReportData, worded: Callable[[str], str]) -> str:
     """The first screen without style sheets or scripts, and folded under it the page in a sandboxed frame."""
     # Without a base of its own, a link to a section would load the notebook into the frame.
-    page = render_page(findings).replace("<head>", '<head>\n<base href="about:srcdoc">', 1)
+    # The frame's sandbox forbids downloads.
+    page = render_page(findings, downloads=False).replace("<head>", '<head>\n<base href="about:srcdoc">', 1)
     return _template("notebook.html").render(findings=findings, page=page, worded=worded)
 
 

@@ -9,11 +9,12 @@ from robustsurv.assessment.page import words
 from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, errors, faults, ranking
 from robustsurv.assessment.page.words import estimate, percent
 from robustsurv.assessment.report_data import ReportData
+from robustsurv.data.text import quoted
 from robustsurv.wording import counted, one_line, paragraph
 
 # The usual least number for a validation (Collins, Ogundimu and Altman, Statistics in Medicine, 2016).
 _ENOUGH_EVENTS = 100
-_SUBGROUPS_NAMED = 3
+_SUBGROUPS_NAMED = _DROPPED_NAMED = 3
 
 
 def opening(findings: ReportData) -> list[Point]:
@@ -98,7 +99,7 @@ def subject(findings: ReportData) -> str:
 
 
 def who(findings: ReportData) -> str:
-    """Who was scored, and who was not."""
+    """Who was scored and who was not, and what became of missing values and of other columns."""
     counts, noun = findings.performance.counts, words.noun(findings)
     rows = "" if noun == "patients" else f" in {counts.rows:,} rows"
     text = f"{counts.patients:,} patients{rows}, with {counted(counts.events, 'event')} by then"
@@ -107,9 +108,13 @@ def who(findings: ReportData) -> str:
         text += f" In {counts.competing:,} the competing event came first."
     if left_out := sum(findings.left_out.values()):
         text += f" Left out: {left_out:,} of the file's {left_out + counts.rows:,} rows."
-    if missing := sum(column.missing for column in findings.columns):
-        imputed = all("imputed" in column.treatment for column in findings.columns if column.treatment)
-        text += f" Missing values{', all imputed' * imputed}: {missing:,}."
+    if incomplete := [column for column in findings.columns if column.missing]:
+        imputed = all("imputed" in column.treatment for column in incomplete if column.treatment)
+        text += f" Missing values{', all imputed' * imputed}: {sum(each.missing for each in incomplete):,}."
+        if replacements := words.imputed_by(incomplete):
+            text += f" Each takes {replacements}."
+    if findings.dropped:
+        text += f" Not used: {quoted(findings.dropped, _DROPPED_NAMED)}."
     return text
 
 

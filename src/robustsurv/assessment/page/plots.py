@@ -1,6 +1,6 @@
 """The calibration plot and the decision curve, for the cohort and for its subgroups."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from robustsurv.assessment.page import words
 from robustsurv.assessment.performance import Measures
+from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.palette import INK, MUTED
-from robustsurv.pages.sheet import Drawing, Sheet
+from robustsurv.pages.sheet import LINE, Drawing, Margins, Sheet, wrapped
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#9aa3ad"
 # In points. The large one just fits a phone.
@@ -19,13 +21,39 @@ _LARGE, _SMALL = (330, 300), (236, 210)
 _STRIP = 0.16
 
 
-def calibration_plots(name: str, parts: Mapping[str, Measures], threshold: float | None) -> Drawing:
+class Tiling:
+    """Tiles that have grown by the lines which their titles and the labels of their axes need."""
+
+    def __init__(
+        self, titles: Collection[str], labels: tuple[str, str], size: tuple[int, int], margins: Margins
+    ) -> None:
+        """`size` and `margins` suit one line of each. `labels` are those of the x and the y axis."""
+        left, top, right, bottom = margins
+        y = wrapped(labels[1], size[1] - top - bottom + LINE)
+        left += LINE * (len(y) - 1)
+        x = wrapped(labels[0], size[0] - left)
+        above = LINE * (max(len(wrapped(title, size[0] - left, title=True)) for title in titles) - 1)
+        below = LINE * (len(x) - 1)
+        self.count, self.labels = len(titles), {"xlabel": "\n".join(x), "ylabel": "\n".join(y)}
+        self.size, self.margins = (
+            (size[0], size[1] + above + below),
+            (left, top + above, right, bottom + below),
+        )
+
+    def sheet(self, heading: str) -> Sheet:
+        """The `heading` shows only in the saved file."""
+        return Sheet(heading, self.count, size=self.size)
+
+
+def calibration_plots(findings: ReportData, name: str, parts: Mapping[str, Measures]) -> Drawing:
     """A tile for each of the `parts`, by title, on one scale. A lone one without a title is drawn large."""
+    threshold, risk = _threshold(findings), words.risk(findings)
+    tiling = _tiling(parts, f"Predicted {risk}", f"Observed {risk}")
     tops = [_highest_risk(part) for part in parts.values()]
     top = min(max([*tops, threshold or 0, 1e-3]), 1)
     ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top))
-    frame = partial(_calibration_frame, ticks=ticks[ticks >= 0])
-    sheet, margins = _sheet(parts)
+    frame = partial(_calibration_frame, ticks=ticks[ticks >= 0], labels=tiling.labels)
+    sheet, margins = tiling.sheet(f"Calibration in {findings.cohort}"), tiling.margins
     for title, part in parts.items():
         label = f"Observed against predicted risk. {title}".strip()
         with sheet.repeat(frame, title, margins, label) as axes:
@@ -35,13 +63,15 @@ def calibration_plots(name: str, parts: Mapping[str, Measures], threshold: float
     return sheet.finish(name)
 
 
-def decision_curves(name: str, parts: Mapping[str, Measures], threshold: float | None) -> Drawing:
+def decision_curves(findings: ReportData, name: str, parts: Mapping[str, Measures]) -> Drawing:
     """As `calibration_plots`."""
+    threshold, noun = _threshold(findings), words.noun(findings)
+    tiling = _tiling(parts, f"Treat from this {words.risk(findings)}", f"Net benefit per 100 {noun}")
     curves = [part.decision_curve for part in parts.values()]
     top = max(value or 0 for curve in curves for value in (*curve.model, *curve.treat_all))
     end = max(part.histogram.edges[-1] for part in parts.values())
-    frame = partial(_decision_frame, end=end, top=max(top, 1e-3))
-    sheet, margins = _sheet(parts)
+    frame = partial(_decision_frame, end=end, top=max(top, 1e-3), labels=tiling.labels)
+    sheet, margins = tiling.sheet(f"Net benefit in {findings.cohort}"), tiling.margins
     for title, part in parts.items():
         curve, label = part.decision_curve, f"Net benefit by threshold. {title}".strip()
         with sheet.repeat(frame, title, margins, label) as axes:
@@ -50,14 +80,18 @@ def decision_curves(name: str, parts: Mapping[str, Measures], threshold: float |
             axes.plot(curve.thresholds, curve.treat_all, color=ORANGE, linestyle="--", label="Treat all")
             axes.plot([0, end], [0, 0], color=INK, linewidth=1, label="Treat none")
             _mark(axes, threshold)
-            if not title:
+            if len(sheet.tiles) == 1:
                 axes.legend(loc="upper right", borderaxespad=0.2)
     return sheet.finish(name)
 
 
-def _sheet(parts: Mapping[str, Measures]) -> tuple[Sheet, tuple[int, int, int, int]]:
-    alone = list(parts) == [""]
-    return Sheet("", len(parts), size=_LARGE if alone else _SMALL), (46, 8 if alone else 21, 16, 33)
+def _threshold(findings: ReportData) -> float | None:
+    return findings.performance.threshold if findings.performance.threshold_given else None
+
+
+def _tiling(titles: Collection[str], x: str, y: str) -> Tiling:
+    alone = list(titles) == [""]
+    return Tiling(titles, (x, y), _LARGE if alone else _SMALL, (48, 8 if alone else 21, 16, 33))
 
 
 def _highest_risk(part: Measures) -> float:
@@ -66,13 +100,13 @@ def _highest_risk(part: Measures) -> float:
     return max([0, *(edge for edge, count in bins if count), *observed, *part.calibration.observed])
 
 
-def _calibration_frame(axes: Axes, ticks: Any) -> None:
+def _calibration_frame(axes: Axes, ticks: Any, labels: dict[str, str]) -> None:
     end = ticks[-1]
     axes.set(xticks=ticks, yticks=ticks, xlim=(0, end), ylim=(-_STRIP * end, 1.01 * end))
-    axes.set(xlabel="Predicted risk", ylabel="Observed risk")
+    axes.set(**labels)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
-    axes.yaxis.set_label_coords(-34 / axes.bbox.width, 0.55)
+    axes.yaxis.set_label_coords(-34 / axes.bbox.width, 0.5)
     axes.grid()
 
 
@@ -92,9 +126,9 @@ def _draw_calibration(axes: Axes, part: Measures, end: float, threshold: float |
     _mark(axes, threshold)
 
 
-def _decision_frame(axes: Axes, end: float, top: float) -> None:
+def _decision_frame(axes: Axes, end: float, top: float, labels: dict[str, str]) -> None:
     axes.set(xlim=(0, end), ylim=(-0.2 * top, 1.05 * top))
-    axes.set(xlabel="Treat from this risk", ylabel="Net benefit per 100")
+    axes.set(**labels)
     for axis, unit in ((axes.xaxis, "%"), (axes.yaxis, "")):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(lambda value, _, unit=unit: f"{100 * value:g}{unit}"))

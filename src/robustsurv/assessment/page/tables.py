@@ -1,6 +1,7 @@
 """The page's tables, as text: the scores, the cohort, and each input's error, bias and absence."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +21,15 @@ from robustsurv.assessment.page.words import (
     ratio,
 )
 from robustsurv.assessment.performance import Performance, Subgroup
-from robustsurv.assessment.report_data import MARGIN_SHARES, Margin, Measurement, ReportData, Scenario, Widths
+from robustsurv.assessment.report_data import (
+    MARGIN_SHARES,
+    Column,
+    Margin,
+    Measurement,
+    ReportData,
+    Scenario,
+    Widths,
+)
 from robustsurv.assessment.sample import Score
 from robustsurv.wording import counted, listed
 
@@ -36,6 +45,11 @@ class PageTable:
     @property
     def numeric(self) -> list[bool]:
         return [place >= self.naming for place in range(len(self.head))]
+
+    @property
+    def short(self) -> bool:
+        """Whether it is kept on one sheet of paper. To move a long one would leave most of a sheet empty."""
+        return len(self.rows) <= LEADING
 
     def folded(self) -> tuple["PageTable", "PageTable"]:
         """The rows that are shown at once, and the rest of a long table."""
@@ -84,8 +98,8 @@ MEASURES = {
     "net_benefit": Measure(
         "Net benefit",
         per_hundred,
-        "Per 100 patients: those treated who have the event, less those treated in vain, each weighted by "
-        "the odds of the threshold.",
+        "Per 100 patients: the number treated who have the event, less the number treated in vain times the "
+        "odds of the threshold.",
     ),
 }
 
@@ -147,7 +161,7 @@ def net_benefits(findings: ReportData) -> PageTable:
     return PageTable(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 
-def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup]) -> Iterator[PageTable]:
+def subgroup_tables(findings: ReportData, groups: Sequence[Subgroup]) -> Iterator[PageTable]:
     named, noun = named_measures(findings), words.noun(findings)
 
     def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
@@ -155,7 +169,7 @@ def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup
 
     first = ("concordance", "uno", "auc", "brier", "scaled_brier")
     rows = [[label(g), f"{g.counts.rows:,}", f"{g.counts.events:,}", *scores(g, first)] for g in groups]
-    yield PageTable([column, noun.title(), "Events", *(named[name].label for name in first)], rows)
+    yield PageTable(["Group", noun.title(), "Events", *(named[name].label for name in first)], rows)
     second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
     rows = [
         [
@@ -166,7 +180,7 @@ def subgroup_tables(findings: ReportData, column: str, groups: Sequence[Subgroup
         ]
         for g in groups
     ]
-    yield PageTable([column, "Predicted", "Observed", *(named[name].label for name in second)], rows)
+    yield PageTable(["Group", "Predicted", "Observed", *(named[name].label for name in second)], rows)
 
 
 def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
@@ -183,19 +197,41 @@ def left_out(findings: ReportData) -> PageTable:
     )
 
 
+def dropped(findings: ReportData) -> PageTable:
+    """The columns that are no inputs, by reason."""
+    alike: dict[str, list[str]] = {}
+    for name in sorted(findings.dropped, key=_alphabetical):
+        alike.setdefault(findings.dropped[name].rstrip("."), []).append(name)
+    return PageTable(["Not used", "Why"], [[", ".join(names), why] for why, names in alike.items()], 2)
+
+
 def inputs(findings: ReportData) -> PageTable:
+    """By name."""
     total, rows = findings.performance.counts.rows, list[list[Any]]()
-    for column in findings.columns:
+    for column in sorted(findings.columns, key=lambda column: _alphabetical(column.name)):
         lines = [(level, f"{count:,} ({percent(count / total)})") for level, count in column.levels.items()]
         if column.quartiles:
             low, median, high = map(words.amount, column.quartiles)
             lines.append(("median (quartiles)", f"{median} ({low} to {high})"))
         if column.missing:
-            lines.append(
-                (f"missing: {column.treatment}", f"{column.missing:,} ({percent(column.missing / total)})")
-            )
+            lines.append((_when_missing(column), f"{column.missing:,} ({percent(column.missing / total)})"))
         rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
     return PageTable(["Input", "", "In this cohort"], rows, 2)
+
+
+def _alphabetical(name: str) -> list[str | int]:
+    """Whatever the case, and with x2 before x10."""
+    return [
+        int(part) if place % 2 else part
+        for place, part in enumerate(re.split(r"(\d{1,18})", name.casefold()))
+    ]
+
+
+def _when_missing(column: Column) -> str:
+    if not column.imputation:
+        return f"missing: {column.treatment}"
+    text, value = f"missing: imputed by {words.imputed_by([column])}", column.imputed_as
+    return text if value is None else f"{text} ({value if isinstance(value, str) else words.amount(value)})"
 
 
 def tolerances(findings: ReportData) -> PageTable:
@@ -259,14 +295,18 @@ def absences(findings: ReportData) -> PageTable:
 def treatments(findings: ReportData) -> Iterator[str]:
     """What the model does without each input, in a sentence for all that it treats alike."""
     alike: dict[str, list[str]] = {}
+    imputed = {column.name: column for column in findings.columns if column.imputation}
     for each in findings.error_effects.measurements:
         treatment, refused = each.missing.treatment, each.missing.refused
+        if each.column in imputed and not refused:
+            treatment += f" by {words.imputed_by([imputed[each.column]])}"
         if 0 < refused < findings.error_effects.sampled_rows:
             treatment += f" for {counted(refused, words.noun(findings).removesuffix('s'))}"
         alike.setdefault(treatment, []).append(each.column)
     for treatment, names in alike.items():
         many = len(alike) == 1 and len(names) > LEADING
-        yield f"Without {'any one of the inputs' if many else listed(names, word='or')}, {treatment}."
+        which = "any one of the inputs" if many else listed(names, LEADING, word="or")
+        yield f"Without {which}, {treatment}."
 
 
 def effect_alone(measurement: Measurement) -> tuple[int, float]:
@@ -280,9 +320,8 @@ def _shift(*results: Scenario | None) -> float:
 
 
 def _in_order(findings: ReportData, effect: Callable[[Measurement], Any]) -> Sequence[Measurement]:
-    """A few stay in the model's order. Many come from the largest effect, since a long table is folded."""
-    measurements = findings.error_effects.measurements
-    return sorted(measurements, key=effect, reverse=True) if len(measurements) > LEADING else measurements
+    """From the largest effect. A long table is folded after those."""
+    return sorted(findings.error_effects.measurements, key=effect, reverse=True)
 
 
 def _name(measurement: Measurement) -> str:

@@ -139,6 +139,7 @@ def errors(findings: ReportData) -> Point:
         evidence = "An earlier version assumed a tenth of each number's standard deviation."
         if effects.crossings:
             evidence += f" Errors of that size could move {effects.could_cross:,} of {effects.rows:,} {noun}."
+        evidence += f" {_widths(findings)}" if effects.width else ""
         return Point("errors", "open", _NONE_STATED, evidence)
     if findings.error_source == "none":
         return Point("errors", "open", _NONE_STATED, _margins(findings))
@@ -150,8 +151,9 @@ def errors(findings: ReportData) -> Point:
     assumed, found = _assumed(findings, moving), effects.crossings
     if found is None:
         return Point(
-            "errors", "open", "With no threshold, nobody is classified.", _ranges(findings) + assumed
+            "errors", "open", "With no threshold, nobody is classified.", f"{_ranges(findings)} {assumed}"
         )
+    assumed = f"{_widths(findings)} {assumed}"
     across = f"across the {words.threshold(findings)} threshold"
     if not found.could_cross and effects.certified:
         verdict = f"No assumed error can move anyone {across}."
@@ -208,20 +210,26 @@ def redrawn(findings: ReportData) -> str:
 
 def _ranges(findings: ReportData) -> str:
     effects, judged = findings.error_effects, findings.performance.scores["concordance"].value is not None
-    assert effects.width is not None
     # On its own training rows a model ranks too well.
-    width, ranks = effects.width, effects.concordance if judged and not findings.development else None
+    ranks = effects.concordance if judged and not findings.development else None
     random = (
         f"Under random measurement errors it ranks {percent(ranks.random.mean)} of pairs rightly. "
         # With categories drawn anew, that figure would need more explaining than it is worth here.
         if ranks and not redrawn(findings)
         else ""
     )
+    return random + _widths(findings)
+
+
+def _widths(findings: ReportData) -> str:
+    """How far a risk can move."""
+    effects, width = findings.error_effects, findings.error_effects.width
+    assert width is not None
     blanks = " and missing values" * any(column.missing for column in findings.columns)
     return (
-        f"{random}{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical "
+        f"{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical "
         f"patient's risk over {per_hundred(width.median)} points, and the widest over "
-        f"{per_hundred(width.widest)}. "
+        f"{per_hundred(width.widest)}."
     )
 
 

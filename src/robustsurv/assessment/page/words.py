@@ -1,18 +1,25 @@
 """Numbers as the page writes them. A sentence and a table use the same function, and so the same digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
 
 from robustsurv.assessment.performance import Subgroup
-from robustsurv.assessment.report_data import Measurement, ReportData
+from robustsurv.assessment.report_data import Column, Measurement, ReportData
 from robustsurv.assessment.sample import Score
-from robustsurv.wording import duration
+from robustsurv.wording import duration, listed
 
 Format = Callable[[float], str]
 Side = Literal["above", "below", "unclear"]
 NO_VALUE = "\N{EN DASH}"
+_IMPUTED_BY = {
+    "mean": "the training mean",
+    "median": "the training median",
+    "nearest rows": "the mean of the nearest training rows",
+    "commonest level": "the commonest level",
+    "fixed value": "the imported model's fixed value",
+}
 
 
 def decimals(value: float, places: int = 3) -> str:
@@ -80,6 +87,11 @@ def horizon(findings: ReportData) -> str:
     return duration(findings.performance.at, findings.time_unit) + " from entry" * bool(findings.entry)
 
 
+def risk(findings: ReportData) -> str:
+    """Such as ``risk of death within 5 years``."""
+    return f"risk of {findings.outcome} {'within' if findings.time_unit else 'by'} {horizon(findings)}"
+
+
 def threshold(findings: ReportData) -> str:
     """As the user gave it; or, if the observed risk stands in, as that is written."""
     value = findings.performance.threshold
@@ -92,6 +104,20 @@ def error_size(measurement: Measurement, sign: str = "±") -> str:
     """A number's tolerance, in its own unit or as a share."""
     size = measurement.tolerance or 0
     return f"{sign}{100 * size:g}%" if measurement.relative else f"{sign}{amount(size)}"
+
+
+def imputed_by(columns: Iterable[Column]) -> str:
+    """What takes the place of their missing values, such as ``the training mean or the commonest level``."""
+    return listed(sorted({*map(_replacement, columns)} - {""}, reverse=True), word="or")
+
+
+def _replacement(column: Column) -> str:
+    """Empty where an earlier version did not record it."""
+    if column.imputation:
+        return _IMPUTED_BY[column.imputation]
+    if "imputed" in (treatment := column.treatment or "imputed"):
+        return ""
+    return "the equation's own value" if "equation" in treatment else "what the original model gives it"
 
 
 def label(group: Subgroup) -> str:
