@@ -153,3 +153,13 @@ def test_a_table_that_fills_a_sheet_leaves_no_sheet_nearly_empty(assessed, tmp_p
         render_page(replace(assessed.findings, columns=many)), "utf-8"
     )
     assert min(lines_per_sheet(file, tmp_path)) >= 10 and phone_faults(file, tmp_path) == []
+
+
+def test_levels_are_spelt_as_in_the_table(assessed, page, table):
+    options = {"time": "years", "event": "died", "at": 3, "by": ["Stage"]}
+    validated = robustsurv.validate(assessed.model, table, **options)
+    assert [group.label for group in validated.performance.subgroups] == ["IIB", "IV", None]
+    assert assessed.ask(by="Stage").findings.performance.subgroups[0].label == "IIB"
+    for shown in (text(page), text(render_page(validated))):
+        assert "commonest level (IIB)" in shown and CENTRES[0] in shown
+        assert not re.search(r"\b(iib|iv|leeds)\b", shown)

@@ -231,14 +231,14 @@ class Assessment:
             valid = ", ".join(Question.model_fields)
             raise InputError(f'ask takes {valid}, and not "{name}". For any other option, call assess again.')
         given = overlay(self.given, {"assessment": as_question(changes)}) if changes else self.given
-        parameters, by = validated(AssessmentParameters, given), self.by
+        parameters, by, notes = validated(AssessmentParameters, given), self.by, self.notes
         if (columns := parameters.assessment.by) != self.parameters.assessment.by:
             read = read_cohort(self.source, by=columns, **self.reading.model_dump(exclude_unset=True))
             cohort = file_rows(read, self.reading, parameters.data.drop, parameters.data.time_divisor)[0]
             if Folds.of(cohort, parameters.assessment.folds).checksum != self.validation.folds.checksum:
                 raise InputError(f"{self.source} has changed since it was assessed. Assess it again.")
-            by = read.subgroups
-        return replace(self, given=given, parameters=parameters, by=by)
+            by, notes = read.subgroups, replace(notes, capitals=read.capitals)
+        return replace(self, given=given, parameters=parameters, by=by, notes=notes)
 
 
 def file_rows(
@@ -261,6 +261,7 @@ def file_rows(
         remarks=read.remarks,
         cautions=read.cautions,
         spellings=read.spellings,
+        capitals=read.capitals,
         outcome=read.outcome_columns | reading.model_dump(include=codes, exclude_defaults=True),
         id=read.id_column,
         time_divisor=time_divisor,

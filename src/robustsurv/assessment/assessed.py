@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +67,7 @@ class Assessed:
         rows_left_out: How many rows of the file are not here.
         remarks: Sentences on how the file was read, which say why those rows were left out.
         cautions: Those that nobody should miss.
-        spellings: For each category, how the file writes its levels.
+        spellings: For each category of yes and no, how the file writes those levels.
         threshold: A probability of the event by the `horizon`.
         outcome: The file's columns by role (`event`, and `time` or else `start` and `end`), with any
             `entry`, from which the times then count, `event_values`, `competing_values`, `censor_values`
@@ -105,6 +105,8 @@ class Assessed:
     # What made it, as assessment.json records that.
     _settings: dict[str, Any]
     _open_model: Callable[[], SurvivalModel]
+    # For the page, the levels that the file writes with capitals. Stored findings have them already.
+    _capitals: dict[str, dict[str, str]] = field(default_factory=dict)
     _stored_findings: dict[str, Any] | None = None
     _ask: Callable[[dict[str, Any]], "Assessed"] | None = None
 
@@ -274,7 +276,7 @@ def _findings(assessed: Assessed) -> Findings:
         provenance={"Software": f"robustsurv {version('robustsurv')}"},
         development=development,
     )
-    return with_shown_levels(found, assessed.spellings)
+    return with_shown_levels(found, assessed.spellings | assessed._capitals)
 
 
 def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:

@@ -43,6 +43,7 @@ class ReadingNotes:
     remarks: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    capitals: dict[str, dict[str, str]] = field(default_factory=dict)
     outcome: dict[str, Any] = field(default_factory=dict)
     id: str | None = None
     time_divisor: float = 1
@@ -117,6 +118,7 @@ class CandidateComparison:
             remarks=reading.remarks,
             cautions=reading.cautions,
             spellings=reading.spellings,
+            _capitals=reading.capitals,
             horizon=at,
             threshold=question.threshold,
             time_unit=unit,

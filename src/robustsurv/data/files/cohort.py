@@ -1,6 +1,6 @@
 """From a user's table to checked features, outcomes and patients, in one step that asks all its questions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from robustsurv.data.files.entry import PossibleEntry, durations, since
 from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, may_compete, read_follow_up
 from robustsurv.data.files.leaks import find_competitors, find_leaks
-from robustsurv.data.files.levels import read_levels, truth_spellings
+from robustsurv.data.files.levels import capitalised_levels, read_levels, truth_spellings
 from robustsurv.data.files.numbers import read_numbers
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.patients import check_rows
@@ -53,6 +53,7 @@ class FileCohort:
         spellings: For each category of yes and no, how the file writes those levels.
         cautions: Sentences on what may make the results wrong.
         subgroups: Each column of `by` as a category of labels. A number with many values is cut into thirds.
+        capitals: For the other categories, and those of `by`, the levels that the file writes with capitals.
     """
 
     features: pd.DataFrame
@@ -67,6 +68,7 @@ class FileCohort:
     spellings: dict[str, dict[str, str]]
     cautions: list[str]
     subgroups: pd.DataFrame
+    capitals: dict[str, dict[str, str]]
 
 
 def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCohort:
@@ -156,12 +158,18 @@ def _read_cohort(reader: CohortReader, by: Sequence[str]) -> FileCohort:
         spellings=_spellings(reader, features),
         cautions=[*checked.cautions, *censoring_cautions(reader, rivals)],
         subgroups=subgroups.reset_index(drop=True),
+        capitals=_spellings(reader, groups, capitalised_levels)
+        | _spellings(reader, features, capitalised_levels),
     )
 
 
-def _spellings(reader: CohortReader, table: pd.DataFrame) -> dict[str, dict[str, str]]:
+def _spellings(
+    reader: CohortReader,
+    table: pd.DataFrame,
+    find: Callable[[pd.Series, pd.Series], dict[str, str]] = truth_spellings,
+) -> dict[str, dict[str, str]]:
     categories = table.select_dtypes("category")
-    return {name: own for name in categories if (own := truth_spellings(reader.text(name), table[name]))}
+    return {name: own for name in categories if (own := find(reader.text(name), table[name]))}
 
 
 def censoring_cautions(reader: CohortReader, competitors: dict[str, int]) -> list[str]:

@@ -47,18 +47,32 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
 
 def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
     """For a column of yes and no, how the `typed` cells mostly write each of its `levels`, such as "1"."""
-    if pd.api.types.is_numeric_dtype(levels):
+    if not _is_yes_and_no(levels):
         return {}
+    commonest = {level: canonical_level(cell) for level, cell in _commonest_cells(typed, levels).items()}
+    return {level: cell for level, cell in commonest.items() if TRUTH.get(cell) == TRUTH[fold(level)]}
+
+
+def capitalised_levels(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
+    """Those of any other category's `levels` that the `typed` cells mostly write with capitals, as "IIB"."""
+    if pd.api.types.is_numeric_dtype(levels) or _is_yes_and_no(levels):
+        return {}
+    cells = _commonest_cells(typed, levels).items()
+    return {level: cell for level, cell in cells if canonical_level(cell) == level and cell != cell.lower()}
+
+
+def _is_yes_and_no(levels: pd.Series) -> bool:
+    return not pd.api.types.is_numeric_dtype(levels) and all(fold(x) in TRUTH for x in factorized(levels)[1])
+
+
+def _commonest_cells(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
     codes, names = factorized(levels)
-    if not all(fold(each) in TRUTH for each in names):
-        return {}
     spelt, cells = factorized(typed if typed.index.equals(levels.index) else typed.loc[levels.index])
     commonest = {}
     for code in np.argsort(names):
         if len(counts := np.bincount(spelt[(codes == code) & (spelt >= 0)])):
-            cell = min(cells[each] for each in np.flatnonzero(counts == counts.max()))
-            commonest[str(names[code])] = canonical_level(cell)
-    return {level: cell for level, cell in commonest.items() if TRUTH.get(cell) == TRUTH[fold(level)]}
+            commonest[str(names[code])] = min(cells[each] for each in np.flatnonzero(counts == counts.max()))
+    return commonest
 
 
 def ask_about_hidden_levels(reader: Reader, name: str, distinct: int) -> bool:

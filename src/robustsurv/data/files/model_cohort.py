@@ -13,7 +13,7 @@ from robustsurv.data.files.events import event_codes
 from robustsurv.data.files.follow_up import as_read, read_follow_up
 from robustsurv.data.files.leaks import find_competitors
 from robustsurv.data.files.leaks.endpoints import names_a_death
-from robustsurv.data.files.levels import truth_spellings
+from robustsurv.data.files.levels import capitalised_levels, truth_spellings
 from robustsurv.data.files.new_patients import assessed_id, model_columns, model_sources
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.patients import check_rows
@@ -43,7 +43,7 @@ class ModelCohort:
         left_out: How many rows of the file are not here, by reason.
         remarks: Sentences on how the file was read. They name no row.
         typed: Gives the cells of one of the model's columns as they were typed.
-        spellings: For each input and each of `by`, how the file writes its levels, if they are yes and no.
+        spellings: For each input and each of `by`, how the file writes its levels.
     """
 
     features: pd.DataFrame
@@ -118,9 +118,13 @@ def _read_model_cohort(reader: CohortReader, model: Any, by: Sequence[str]) -> M
         left_out={reason: count for reason, count in left_out.items() if count},
         remarks=remarks + _recoded(reader, [*outcome, *sources.values()]),
         typed=lambda name: reader.text(sources[name]).fillna(""),
-        spellings={name: truth_spellings(reader.text(name), groups[name]) for name in groups}
-        | {name: truth_spellings(reader.text(sources[name]), features[name]) for name in schema.levels},
+        spellings={name: _spellings(reader.text(name), groups[name]) for name in groups}
+        | {name: _spellings(reader.text(sources[name]), features[name]) for name in schema.levels},
     )
+
+
+def _spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:
+    return truth_spellings(typed, levels) or capitalised_levels(typed, levels)
 
 
 def _check_roles(reader: CohortReader, sources: dict[str, str]) -> None:
