@@ -16,7 +16,8 @@ from robustsurv.blocks import blocks
 from robustsurv.bounds.boxes import covering_boxes
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import ZERO, Span
-from robustsurv.bounds.formulas.ranges import last_before, region_range
+from robustsurv.bounds.formulas.ranges import region_range
+from robustsurv.bounds.formulas.search import last_before
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import TreeSum, widest
 from robustsurv.outcomes import Array

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from robustsurv.bounds.formulas.formula import Formula, FormulaStep
-from robustsurv.bounds.formulas.ranges import last_before
+from robustsurv.bounds.formulas.search import last_before
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.trees import Trees
 from robustsurv.data.columns import numbers

@@ -11,7 +11,7 @@ import torch
 from robustsurv.bounds.boxes import as_decimals
 from robustsurv.bounds.formulas.expression import SINGLE, Expression, columns_of, in_order
 from robustsurv.bounds.formulas.formula import Formula
-from robustsurv.bounds.formulas.ranges import undefined_nearby, undefined_rows
+from robustsurv.bounds.formulas.undefined import undefined_nearby, undefined_rows
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, labels
 from robustsurv.data.new_rows import Refusal

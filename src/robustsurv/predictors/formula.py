@@ -35,11 +35,13 @@ class FormulaScore(RiskScore):
 
 @dataclass(frozen=True)
 class FiniteScore(FormulaScore):
-    """It is NaN too where it overflows."""
+    """All of a row's outputs are NaN if one is missing or overflows."""
 
-    def __call__(self, x: Tensor) -> Tensor:
-        score = super().__call__(x)
-        return score.where(score.isfinite(), torch.nan) if np.isinf(score.detach().numpy()).any() else score
+    def outputs(self, x: Tensor) -> Tensor:
+        found = super().outputs(x)
+        if np.isfinite(found.detach().numpy()).all():
+            return found
+        return found.where(found.isfinite().all(dim=1, keepdim=True), torch.nan)
 
 
 class _Outputs(torch.autograd.Function):

@@ -1,7 +1,7 @@
 """Formulas over raw columns, as data: their values, their slopes and their range over a region.
 
 Each operation maps its arguments' intervals to one that holds all its values. Where a column occurs twice
-that is too wide, so `ranges` cuts the region into pieces, until the proved limit lies within 0.2% of the
+that is too wide, so `search` cuts the region into pieces, until the proved limit lies within 0.2% of the
 range that real inputs reach. It stops after 400 pieces, which a jump that depends on two columns can use up,
 and the limit holds wherever it stops. It tries up to 256 combinations of categories that interact.
 

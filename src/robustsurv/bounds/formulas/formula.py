@@ -13,7 +13,7 @@ from robustsurv.blocks import blocks
 from robustsurv.bounds.formulas import operations
 from robustsurv.bounds.formulas.expression import Expression, in_order
 from robustsurv.bounds.formulas.operations import ANYTHING, ONE, ZERO, Span, point
-from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise
+from robustsurv.bounds.formulas.piecewise import Periodic, Piecewise, Table
 from robustsurv.data.columns import label
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.errors import InputError
@@ -44,6 +44,8 @@ OPERATIONS: dict[str, type[operations.Operation]] = {
     "missing": operations.IsMissing,
     "piecewise": Piecewise,
     "periodic": Periodic,
+    "table": Table,
+    "probability": operations.Probability,
     "single": operations.Single,
     "blurred": operations.Blurred,
 }
@@ -130,6 +132,11 @@ class Formula:
             for old in new
         )
         return type(self)(tuple(steps), tuple(new[output] for output in outputs))
+
+    def beyond(self, step: int) -> Self:
+        """The formula that reads this step's result from a new last column."""
+        stand_in = FormulaStep("column", (), (self.columns[-1] + 1,))
+        return type(self)((*self.steps[:step], stand_in, *self.steps[step + 1 :]), self.outputs).of_steps()
 
     @cached_property
     def operations(self) -> list[operations.Operation]:

@@ -329,6 +329,24 @@ class Floor(Operation):
         return [Span(0.0, np.where(low < high, np.inf, 0.0))]
 
 
+class Probability(Operation):
+    """Its argument, which must be a probability."""
+
+    needs = "from 0 to 1"
+
+    def value(self, *arguments: Any) -> Any:
+        return np.clip(arguments[0], 0.0, 1.0)
+
+    def slopes(self, *arguments: Span) -> Sequence[Span]:
+        ((low, high),) = arguments
+        return [Span(1.0 * ((low >= 0) & (high <= 1)), 1.0)]
+
+    def undefined(self, last: Span) -> Any:
+        # A span's end may lie a little past the true range, as that of ``exp(x) / (1 + exp(x))`` passes 1.
+        margin = np.where(last.low < last.high, 0.005, 1e-9)
+        return (last.low < -margin) | (last.high > 1 + margin)
+
+
 class Filled(Operation):
     def value(self, *arguments: Any) -> Any:
         gaps = np.isnan(arguments[0])

@@ -14,6 +14,8 @@ from robustsurv.outcomes import Array
 _ROUNDING = 1e-13
 # A polynomial has no value at infinity, and has passed every turn long before this.
 _FAR = 1e30
+# With so few, comparing a value with each is faster than bisection.
+_FEW_EDGES = 64
 
 
 class Piecewise(Operation):
@@ -72,6 +74,41 @@ class Piecewise(Operation):
             clean = np.where(np.abs(scaled) > _ROUNDING * np.abs(scaled).max(), scaled, 0)
             turns.append(start + width * np.roots(clean).real)
         return np.unique(np.concatenate(turns))
+
+
+class Table(Piecewise):
+    """A step curve that takes its next height at each of the rising `edges`.
+
+    Args:
+        heights: One more than the edges, with None where the table has no band. A span may pass over such a
+            gap between two bands, since a sum of points skips values. It may not pass the table's ends.
+    """
+
+    needs = "in one of its bands"
+
+    def __init__(self, edges: Sequence[float], heights: Sequence[float | None]) -> None:
+        self.edges, self.is_gap = np.array(edges), np.array([each is None for each in heights])
+        known = np.flatnonzero(~self.is_gap)
+        below = np.maximum.accumulate(np.where(self.is_gap, known[0], np.arange(len(heights))))
+        self.heights, beyond = np.array(heights, dtype=float)[below], 1 + 2 * np.abs(self.edges).max()
+        self.first = self.edges[0] if self.is_gap[0] else -np.inf
+        self.end = self.edges[-1] if self.is_gap[-1] else np.nan
+        super().__init__([-beyond, *edges, beyond], [self.heights])
+
+    def value(self, *arguments: Any) -> Any:
+        found, missing = self.heights.take(self._place(arguments[0])), np.isnan(arguments[0])
+        return np.where(missing, np.nan, found) if missing.any() else found
+
+    def undefined(self, last: Span) -> Any:
+        outside = (last.low < self.first) | (last.high >= self.end)
+        if self.is_gap[1:-1].any():
+            return outside | ((last.low == last.high) & self.is_gap.take(self._place(last.low)))
+        return outside
+
+    def _place(self, value: Any) -> Any:
+        if len(self.edges) > _FEW_EDGES:
+            return np.searchsorted(self.edges, value, side="right")
+        return sum((value >= edge).view(np.uint8) for edge in self.edges)
 
 
 class Periodic(Operation):

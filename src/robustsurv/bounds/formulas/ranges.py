@@ -1,12 +1,10 @@
-"""The range of a formula over a region, and the rows for which it has no value there.
+"""The range of a formula over a region.
 
-Terms that share nothing that moves are bounded apart, and added. Within a term, interval arithmetic alone
-lets each use of a column take its own value. So boxes are cut up, until the limit that is proved lies next to
-a value that is reached. Wherever the cutting stops, the limit is sound.
+Terms that share nothing that moves are bounded apart, and added. So is a sum inside a term, such as the
+points that are looked up in a table. What cannot be taken apart is searched, for each change of category.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,9 +13,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from robustsurv.bounds.boxes import Change, affordable_changes, changes_by_category, recorded_box, widened
 from robustsurv.bounds.formulas.formula import Formula, FormulaStep
-from robustsurv.bounds.formulas.operations import ZERO, Span, point, product
+from robustsurv.bounds.formulas.operations import Span
+from robustsurv.bounds.formulas.search import GAP_SHARE, box_range, is_read_once
 from robustsurv.bounds.region import Region
-from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import GAP
 from robustsurv.outcomes import Array
 
@@ -25,43 +23,57 @@ from robustsurv.outcomes import Array
 _MOST_COMBINATIONS = 256
 # Covers the rounding of a sum that is taken in another order, as a share of its terms' sizes.
 _PADDING = 1e-13
-# Each end is settled once it is within this share of the range that has been reached.
-_GAP_SHARE = 0.002
-_ROUNDING = 1e-13
-_PIECES = 4
-# The boxes that one end of one row may take. Closing in on a jump takes about 110.
-_MOST_BOXES_ALONG_ONE, _MOST_BOXES = 4096, 400
-_ROWS_AT_ONCE = 2048
-_LEAST_INTEGER = np.iinfo(np.int64).min
-_WORDS = {"quotient": "a division", "power": "a power or root"}
-_FAULTS = {"of 0 or more": "can fall below 0", "above -1": "can reach -1"}
+# A padded end that is moved inwards by this share of its size lies inside the true range.
+_INSIDE = 1e-10
+
+
+class _Inputs(NamedTuple):
+    """A region in raw units. `x` and the ends of the continuous moves have the shape (rows, columns)."""
+
+    x: Array
+    lower: Array
+    upper: Array
+    categories: list[list[Change]]
+    budget: int
+
+    @property
+    def moving(self) -> list[int]:
+        return np.flatnonzero((self.lower < self.upper).any(axis=0)).tolist()
+
+    def rows(self, rows: Array) -> "_Inputs":
+        categories = [[each._replace(cost=each.cost[rows]) for each in own] for own in self.categories]
+        kept = [[each for each in own if np.isfinite(each.cost).any()] for own in categories]
+        return _Inputs(
+            self.x[rows], self.lower[rows], self.upper[rows], [own for own in kept if own], self.budget
+        )
 
 
 def region_range(formula: Formula, region: Region, output: int = 0) -> Span:
     """The lowest and the highest value of an output for each row of the region.
 
-    For a sum of curves of single columns, each end is within `_GAP_SHARE` of the true range's width.
+    For a sum of curves of single columns, each end is within `GAP_SHARE` of the true range's width.
     A row whose value can be undefined gets infinite limits.
     """
+    categories = changes_by_category(region)
+    budget = min(region.switches.budget, len(categories)) if region.switches else 0
+    inputs = _Inputs(region.x[0].numpy(), *recorded_box(region), categories, budget)
     variants = formula.of_steps([formula.outputs[output]]).variants
-    lows, highs = zip(*(_range(variant, region) for variant in variants), strict=True)
+    lows, highs = zip(*(_ends(variant, inputs)[:, -1] for variant in variants), strict=True)
     return Span(np.min(lows, axis=0), np.max(highs, axis=0))
 
 
 @np.errstate(all="ignore")
-def _range(formula: Formula, region: Region) -> Span:
-    x, (lower, upper), categories = region.x[0].numpy(), recorded_box(region), changes_by_category(region)
-    budget = min(region.switches.budget, len(categories)) if region.switches else 0
-    # How far the value can fall and rise for at most each number of changes, shape (2, budget + 1, rows).
-    gains = np.zeros((2, budget + 1, len(x)))
-    for part, own in _independent_parts(formula, np.flatnonzero((lower < upper).any(axis=0)), categories):
-        gains = _best_share(gains, _gains(part, own, x, lower, upper, budget))
-    fall, rise = np.where(np.isnan(gains[:, -1]), np.inf, gains[:, -1])
-    values = formula.values(formula.read(x))
+def _ends(formula: Formula, inputs: _Inputs) -> Array:
+    """The lowest and the highest value for at most each number of changes, shape (2, budget + 1, rows)."""
+    gains = np.zeros((2, inputs.budget + 1, len(inputs.x)))
+    for part, own in _independent_parts(formula, inputs.moving, inputs.categories):
+        gains = _best_share(gains, _gains(part, inputs._replace(categories=own)))
+    fall, rise = np.where(np.isnan(gains), np.inf, gains)
+    values = formula.values(formula.read(inputs.x))
     size = 1 + sum(np.abs(weight * values[step]) for step, weight in _terms(formula).items())
     clean = values[formula.outputs[0]]
     padding = np.where(fall + rise > 0, _PADDING * size, 0)
-    return Span(clean - fall * (1 + _PADDING) - padding, clean + rise * (1 + _PADDING) + padding)
+    return np.array([clean - fall * (1 + _PADDING) - padding, clean + rise * (1 + _PADDING) + padding])
 
 
 def _terms(formula: Formula) -> dict[int, float]:
@@ -82,11 +94,11 @@ def _terms(formula: Formula) -> dict[int, float]:
 
 
 def _independent_parts(
-    formula: Formula, moving: Array, categories: list[list[Change]]
+    formula: Formula, moving: list[int], categories: list[list[Change]]
 ) -> Iterator[tuple[Formula, list[list[Change]]]]:
     """Sums of terms that share nothing that moves with each other, each with the categories that it reads."""
     owned = [changes[0].columns.tolist() for changes in categories]
-    linked = DisjointSet([*moving.tolist(), *(j for columns in owned for j in columns)])
+    linked = DisjointSet([*moving, *(j for columns in owned for j in columns)])
     weights = _terms(formula)
     moved = {step: [j for j in formula.sources[step] if j in linked] for step in weights}
     for columns in [*owned, *moved.values()]:
@@ -109,10 +121,49 @@ def _independent_parts(
         )
 
 
-def _gains(
-    part: Formula, categories: list[list[Change]], x: Array, lower: Array, upper: Array, budget: int
-) -> Array:
-    """How far one part can fall and rise for at most each number of changes."""
+def _gains(part: Formula, inputs: _Inputs) -> Array:
+    """How far one part can fall and rise for at most each number of changes, shape (2, budget + 1, rows)."""
+    if not (found := _inner_sum(part, inputs)):
+        return _searched_gains(part, inputs)
+    inner, outer = found
+    ends, clean = _ends(inner, inputs), part(inputs.x)[:, 0]
+    fixed = inputs.x[:, outer.columns[:-1]]
+    fixed = np.where(fixed == GAP, np.nan, fixed)
+
+    def outer_range(low: Array, high: Array) -> Array:
+        others = np.tile(fixed, (len(low), 1))
+        boxes = (np.column_stack([others, end.ravel()]) for end in (low, high))
+        return np.reshape(box_range(outer, *boxes), ends.shape)
+
+    low, high = outer_range(*ends)
+    gains = np.where(np.isnan(ends).any(axis=0), np.inf, [clean - low, high - clean])
+    # A sum of points skips values, so an extreme between its ends may be out of reach. A search decides.
+    inside = np.minimum(_INSIDE * (1 + np.abs(ends).max(axis=0)), (ends[1] - ends[0]) / 2)
+    reached = np.array([outer_range(end, end)[0] for end in (ends[0] + inside, ends[1] - inside)])
+    is_tight = high - low <= np.ptp(reached, axis=0) * (1 + 3 * GAP_SHARE) + 100 * _INSIDE
+    if len(rows := np.flatnonzero(~is_tight.all(axis=0) & ~np.isinf(ends).any(axis=(0, 1)))):
+        gains[..., rows] = np.fmin(gains[..., rows], _searched_gains(part, inputs.rows(rows)))
+    return gains
+
+
+def _inner_sum(part: Formula, inputs: _Inputs) -> tuple[Formula, Formula] | None:
+    """A sum of independent terms through which all that moves reaches the output, and what is made of it."""
+    moving, categories = inputs.moving, inputs.categories
+    if part.is_blurred or (not categories and is_read_once(part, moving)):
+        return None
+    changing = part.sources[part.outputs[0]] & {*moving, *(j for own in categories for j in own[0].columns)}
+    for place, step in reversed(list(enumerate(part.steps[: part.outputs[0]]))):
+        if step.operation == "sum" and changing <= part.sources[place]:
+            inner, outer = part.of_steps([place]), part.beyond(place)
+            parts = islice(_independent_parts(inner, moving, categories), 2)
+            if changing.isdisjoint(outer.columns) and len(list(parts)) > 1:
+                return inner, outer
+    return None
+
+
+def _searched_gains(part: Formula, inputs: _Inputs) -> Array:
+    """`_gains`, from a box for each combination of changes."""
+    x, lower, upper, categories, budget = inputs
     combinations = list(
         islice(
             affordable_changes(categories, budget), _MOST_COMBINATIONS + 1 if len(categories) > 1 else None
@@ -134,7 +185,7 @@ def _gains(
         for change in combination:
             _, read, written = np.intersect1d(part.columns, change.columns, return_indices=True)
             changed[:, :, read] = change.values[written]
-        low, high = _box_range(part, *changed)
+        low, high = box_range(part, *changed)
         place = slice(None), cost[rows].astype(int), rows
         gains[place] = np.maximum(gains[place], [clean[rows] - low, high - clean[rows]])
     return np.maximum.accumulate(gains, axis=1)
@@ -146,208 +197,3 @@ def _best_share(first: Array, second: Array) -> Array:
     for spent in range(1, first.shape[1]):
         best[:, spent:] = np.maximum(best[:, spent:], first[:, :-spent] + second[:, spent, None])
     return best
-
-
-class _Boxes(NamedTuple):
-    """Ends of the shape (columns, boxes). The `goal` counts the rows' highest values, then their lowest."""
-
-    goal: Array
-    low: Array
-    high: Array
-
-    def take(self, index: Array) -> "_Boxes":
-        return _Boxes(self.goal[index], self.low[:, index], self.high[:, index])
-
-
-@np.errstate(all="ignore")
-def _box_range(formula: Formula, lower: Array, upper: Array) -> Span:
-    """Limits of the formula's one output. The boxes' ends have the shape (rows, `formula.columns`).
-
-    A row whose value can be undefined gets infinite limits.
-    """
-    moving = [formula.columns[index] for index in np.flatnonzero((lower < upper).any(axis=0))]
-    uses = Counter(each for step in formula.steps for each in step.arguments)
-    if all(count == 1 or formula.sources[step].isdisjoint(moving) for step, count in uses.items()):
-        spans = formula.spans(dict(zip(formula.columns, map(Span, lower.T, upper.T), strict=True)))
-        low, high = np.broadcast_arrays(*spans[formula.outputs[0]], np.empty(len(lower)))[:2]
-    elif shared := _shared_part(formula, moving, uses):
-        return _range_through(formula, *shared, np.array([lower, upper]))
-    else:
-        # Measurements are rounded, so many rows have the same box.
-        both = np.ascontiguousarray(np.hstack([lower, upper]))
-        _, first, inverse = np.unique(both.view(f"V{both.strides[0]}").ravel(), True, True)
-        parts = np.array_split(first, -(-len(first) // _ROWS_AT_ONCE))
-        low, high = np.hstack([_search(formula, moving, lower[rows].T, upper[rows].T) for rows in parts])[
-            :, inverse
-        ]
-    return Span(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high))
-
-
-def _shared_part(formula: Formula, moving: list[int], uses: Counter[int]) -> tuple[int, Formula] | None:
-    """A step that is the only way of several moving columns to the output, as a body mass index may be.
-
-    It has no jumps, so it takes every value of its range, and can stand in for those columns. Cuts along it
-    then meet its thresholds, which cuts along its columns never do. A value that has been rounded to float32
-    stands in even for one column, since its slope says nothing.
-
-    Returns:
-        The step, and the formula that reads it from a new last column.
-    """
-    for step in sorted((step for step, count in uses.items() if count > 1), reverse=True):
-        own = formula.sources[step].intersection(moving)
-        if len(own) < (1 if formula.steps[step].operation == "single" else 2):
-            continue
-        stand_in = FormulaStep("column", (), (formula.columns[-1] + 1,))
-        steps = (*formula.steps[:step], stand_in, *formula.steps[step + 1 :])
-        if own.isdisjoint((rest := Formula(steps, formula.outputs).of_steps()).columns):
-            inner = formula.of_steps([step])
-            parts = zip(inner.operations, inner.sources, strict=True)
-            if all(operation.smooth or own.isdisjoint(columns) for operation, columns in parts):
-                return step, rest
-    return None
-
-
-def _range_through(formula: Formula, step: int, rest: Formula, ends: Array) -> Span:
-    """`_box_range` by way of a `_shared_part`. The `ends` have the shape (2, rows, columns)."""
-    inner = formula.of_steps([step])
-    own = ends[:, :, np.searchsorted(formula.columns, inner.columns)]
-    rough = inner.spans(dict(zip(inner.columns, map(Span, own[0].T, own[1].T), strict=True)))[-1]
-    is_missing = np.isnan(rough.low) & np.isnan(rough.high)
-    ends = np.dstack([ends, np.where(is_missing, np.nan, _box_range(inner, *own))])
-    return _box_range(rest, *ends[:, :, np.searchsorted(formula.columns, rest.columns)])
-
-
-@np.errstate(all="ignore")
-def _search(formula: Formula, moving: list[int], lower: Array, upper: Array) -> Array:
-    """The lowest and the highest, shape (2, rows). Both are sought as the highest of a signed value."""
-    rows = lower.shape[1]
-    boxes = _Boxes(np.arange(2 * rows), np.tile(lower, 2), np.tile(upper, 2))
-    reached, proved, spent = np.full(2 * rows, -np.inf), np.full(2 * rows, -np.inf), np.zeros(2 * rows)
-    most = _MOST_BOXES_ALONG_ONE if len(moving) == 1 else _MOST_BOXES
-    while len(boxes.goal):
-        boxes, value, limit, doubt = _examine(formula, moving, boxes, np.where(boxes.goal < rows, 1.0, -1.0))
-        np.maximum.at(reached, boxes.goal, value)
-        slack = _GAP_SHARE * np.tile(reached[:rows] + reached[rows:], 2).clip(0) + _ROUNDING * np.abs(reached)
-        is_open = (limit > (reached + slack)[boxes.goal]) & (boxes.low < boxes.high).any(axis=0)
-        spent += _PIECES * np.bincount(boxes.goal[is_open], minlength=2 * rows)
-        is_open &= spent[boxes.goal] <= most
-        np.maximum.at(proved, boxes.goal[~is_open], limit[~is_open])
-        boxes = _cut(boxes.take(is_open), doubt[:, is_open])
-    proved = np.maximum(proved, reached)
-    return np.array([-proved[rows:], proved[:rows]])
-
-
-def _examine(
-    formula: Formula, moving: list[int], boxes: _Boxes, sign: Array
-) -> tuple[_Boxes, Array, Array, Array]:
-    """The part of each box that holds its highest value, a value in it, a limit, and each column's doubt."""
-    (output,), columns = formula.outputs, formula.columns
-    spans = formula.spans(dict(zip(columns, map(Span, boxes.low, boxes.high), strict=True)))
-    slopes = formula.slopes(spans, moving)[output]
-    least, most = np.zeros_like(boxes.low), np.zeros_like(boxes.low)
-    for index, j in enumerate(columns):
-        slope = slopes.get(j, ZERO)
-        least[index], most[index] = Span.between(sign * slope.low, sign * slope.high)
-    # Where the value only rises or only falls along a column, its highest lies at that end.
-    low = np.where(least >= 0, boxes.high, boxes.low)
-    high = np.where(most <= 0, low, boxes.high)
-    middle = (low / 2 + high / 2).clip(low, high)
-    if formula.is_blurred:
-        at_middle = formula.spans(dict(zip(columns, map(point, middle), strict=True)))[output]
-        value = np.where(sign > 0, at_middle.high, -at_middle.low)
-    else:
-        value = sign * formula.values(dict(zip(columns, middle, strict=True)))[output]
-    value = np.where(np.isnan(value), np.inf, value)
-    rise = np.maximum(product(most, high - middle), product(least, low - middle))
-    doubt = np.where(low < high, np.where(np.isnan(rise), np.inf, rise), 0)
-    enclosed = np.where(sign > 0, spans[output].high, -spans[output].low)
-    return _Boxes(boxes.goal, low, high), value, np.fmin(enclosed, value + doubt.sum(axis=0)), doubt
-
-
-def _cut(boxes: _Boxes, doubt: Array) -> _Boxes:
-    """Each box in pieces that share no float, along its most doubtful column.
-
-    A jump is closed in on until it lies between two pieces. Pieces then hold equally many floats, which
-    takes 32 cuts at most, also near 0.
-    """
-    first, last = _as_count(boxes.low), _as_count(boxes.high)
-    stride = np.maximum(last // _PIECES - first // _PIECES, 1)
-    urgency = np.where(np.isinf(doubt), 1e280 * stride, doubt)
-    along = np.where(boxes.low < boxes.high, urgency, -1).argmax(axis=0), np.arange(len(boxes.goal))
-    first, last, steps = first[along], last[along], np.arange(1, _PIECES)[:, None]
-    even = _as_count(boxes.low[along] * (1 - steps / _PIECES) + boxes.high[along] * (steps / _PIECES))
-    edges = np.sort(
-        np.where(np.isinf(doubt[along]), first + stride[along] * steps, even).clip(first + 1, last), axis=0
-    )
-    starts, ends = np.vstack([first, edges]), np.vstack([edges - 1, last])
-    piece, box = np.nonzero(starts <= ends)
-    pieces, place = boxes.take(box), (along[0][box], np.arange(len(box)))
-    pieces.low[place], pieces.high[place] = _as_float(starts[piece, box]), _as_float(ends[piece, box])
-    return pieces
-
-
-def last_before(has_crossed: Callable[[Array], Array], before: Array, after: Array) -> Array:
-    """Between each pair of floats, one that has not crossed while the next has. The ends are not tried."""
-    before, after = _as_count(before), _as_count(after)
-    while (is_open := before + 1 < after).any():
-        middle = before // 2 + after // 2 + (before & after & 1)
-        crossed = has_crossed(_as_float(middle))
-        before, after = (
-            np.where(is_open & ~crossed, middle, before),
-            np.where(is_open & crossed, middle, after),
-        )
-    return _as_float(before)
-
-
-def _as_count(values: Array) -> Array:
-    """Floats as integers in the same order, so that neighbours differ by 1."""
-    bits = np.ascontiguousarray(values).view(np.int64)
-    return np.where(bits < 0, _LEAST_INTEGER - bits, bits)
-
-
-def _as_float(counts: Array) -> Array:
-    return np.where(counts < 0, _LEAST_INTEGER - counts, counts).view(float)
-
-
-_WORDS |= dict.fromkeys(("log", "log2", "log10", "log1p"), "a log")
-
-
-def undefined_rows(formula: Formula, x: Array) -> Iterator[Refusal]:
-    """Steps such as a log of 0. What is undefined only because an earlier step is, is not named again."""
-    restricted = _restricted(formula)
-    arguments = formula.of_steps(formula.steps[place].arguments[-1] for place in restricted)
-    for place, argument in zip(restricted, arguments(x).T, strict=True):
-        if (rows := formula.operations[place].undefined(point(argument)) & np.isfinite(argument)).any():
-            yield _undefined(formula, place, rows, f"is {argument[rows][0]:g}")
-
-
-def undefined_nearby(formula: Formula, region: Region) -> Refusal | None:
-    """The first step that some input of the region can make undefined."""
-    if not (restricted := _restricted(formula)):
-        return None
-    arguments = formula.of_steps(formula.steps[place].arguments[-1] for place in restricted)
-    every = [change for changes in changes_by_category(region) for change in changes]
-    lower, upper = arguments.enclose(*widened(*recorded_box(region), every))
-    for index, place in enumerate(restricted):
-        undefined = formula.operations[place].undefined
-        rows = undefined(Span(lower[:, index], upper[:, index]))
-        if rows.any() and (rows := rows & undefined(region_range(arguments, region, index))).any():
-            reach = _FAULTS.get(formula.operations[place].needs, "can reach 0")
-            return _undefined(formula, place, rows, reach)
-    return None
-
-
-def _restricted(formula: Formula) -> list[int]:
-    return [place for place, operation in enumerate(formula.operations) if operation.needs]
-
-
-def _undefined(formula: Formula, place: int, rows: Array, fault: str) -> Refusal:
-    step = formula.steps[place]
-    read = formula.of_steps(step.arguments[-1:]).steps
-    columns = list(dict.fromkeys(each.text for each in read if each.operation == "column"))
-    source = f"a value from {', '.join(columns)}" if columns else "the value"
-    value = f'"{read[-1].text}"' if read[-1].text else source
-    needs = formula.operations[place].needs
-    return Refusal(
-        columns, rows, f"{step.text or _WORDS[step.operation]} needs a value {needs}, but {value} {fault}"
-    )

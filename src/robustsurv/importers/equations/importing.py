@@ -1,37 +1,46 @@
-"""`from_equation`: matching an equation's names and levels with a table's."""
+"""`from_equation`: from an equation's lines to a model."""
 
+import math
 from collections.abc import Mapping
+from itertools import pairwise
 from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from robustsurv.archive import text_array
-from robustsurv.bounds.formulas.expression import Expression, filled, level, number
-from robustsurv.bounds.formulas.ranges import undefined_rows
-from robustsurv.data.columns import as_frame, has_names, label
+from robustsurv.bounds.formulas.expression import Expression, applied
+from robustsurv.bounds.formulas.undefined import undefined_rows
+from robustsurv.data.columns import as_frame, has_names
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Ranges
-from robustsurv.data.text import matches, quoted
 from robustsurv.data.time_units import as_unit
-from robustsurv.data.values import PLAIN, Values
-from robustsurv.errors import InputError, unknown
-from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, check_levels
-from robustsurv.importers.equations.parsing import Document, Parser, read_document
+from robustsurv.errors import InputError
+from robustsurv.importers.equations.columns import Columns
+from robustsurv.importers.equations.document import Document, is_by_group, read_document
+from robustsurv.importers.equations.model import EquationModel
+from robustsurv.importers.equations.parsing import Parser
+from robustsurv.importers.equations.tables import first_below, looked_up
 from robustsurv.importers.formula_model import compiled
+from robustsurv.predictors.base import LEAST_SURVIVAL
 
 
 def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None) -> EquationModel:
     """A published score, with a certificate. Its text is parsed, and never run.
 
     Survival is ``baseline_survival ** exp(risk)``, so subtract the paper's mean score in ``risk`` if it
-    centres that. The model answers only at its own times. Only ``risk`` is required among the keys:
+    centres that. The model answers only at its own times. ``risk`` alone is enough among the keys:
 
-    - ``risk`` is the score, and ``let`` names parts of it, in order.
-    - ``baseline_survival`` gives, for each time, the probability of no event at a score of 0. ``time_unit``
-      says what those times count.
+    - ``risk`` is the score, which `predict` gives, and ``let`` names parts of it, in order.
+    - ``tables`` names look-up tables, which a formula calls as functions. A table maps a column's levels or
+      a value's bands to numbers: ``{age_points: {"<50": 0, "50-59": 1, ">=60": 3}}``. A band reaches up to
+      the next number with as many decimals, so 59.5 is in "50-59". A value in no band is refused.
+    - ``baseline_survival`` gives, for each time, the probability of no event at a score of 0. By group, it
+      is ``{sex: {f: {5: 0.85}, m: {5: 0.80}}}``. ``time_unit`` says what the times count.
+    - ``probability`` takes the place of a baseline. It gives, for each time, the probability of the event by
+      then, as a table of the score or as a formula that may use ``risk``. Without ``risk``, the last time's
+      formula is the score. ``survival`` is the same for the probability of no event.
     - ``levels`` lists all the values of a column, which makes it a category. Give it for codes and for text.
       Without it, text may have only one level that the equation does not name, and a threat that changes
       categories is refused if a number may be a code.
@@ -40,7 +49,9 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     - ``if_missing`` gives the value that stands in for a gap. Without it, a row with a gap is refused.
     - ``name``, ``source`` and ``outcome`` are words for reports.
 
-    A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``exp``, ``sqrt`` and ``abs``.
+    A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``exp``, ``sqrt``, ``abs``,
+    ``floor``, ``ceil``, ``round(x)`` and ``round(x, 1)``. Halves go up, so -2.5 gives -2, and a number within
+    1e-9 of a step is on it.
     Comparisons give 0 or 1: ``20 < size <= 50``, ``stage in (3, 4)`` and ``sex == "f"``, joined by ``and``,
     ``or`` and ``not``. A name may have dots, and any other odd name goes in backticks. An equation may have
     50,000 bytes, and 5,000 numbers, names and operations, nested up to 50 deep. A log, root or division that
@@ -49,13 +60,13 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
 
     Args:
         source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
-            `baseline_survival`, `time_unit`, `levels`, `ranges`, `if_missing`, `name`, `outcome` and
-            `source`.
+            `tables`, `baseline_survival`, `probability`, `survival`, `time_unit`, `levels`, `ranges`,
+            `if_missing`, `name`, `outcome` and `source`.
         X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
             Tolerances in a column's own units need none.
 
     Returns:
-        A fitted model with the methods of `SurvivalModel`. Without a baseline it has risks and no curves.
+        A fitted model with the methods of `SurvivalModel`. With only a score, it has no curves.
 
     Example:
         >>> import pandas as pd
@@ -70,18 +81,13 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     if X is not None and not has_names(X):
         raise InputError("from_equation: an equation names its columns, so X must be a dataframe.")
     frame = None if X is None else as_frame(X)
-    columns = _Columns(document, frame)
-    parser = Parser(columns.read)
-    for name, text in document.let.items():
-        if name in columns.named:
-            raise InputError(f"{place}: let: {name}: it is used before this line. Move the line up.")
-        parser.defined[name] = parser.parse(text, f"{place}: let: {name}")
-    risk = parser.parse(document.risk, f"{place}: risk")
+    columns = Columns(document, frame)
+    outputs = _outputs(place, document, columns)
     try:
         rows, levels = columns.table()
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-    preprocessor, formula = compiled([risk], rows, keep=list(rows), gaps=list(rows), levels=levels)
+    preprocessor, formula = compiled(outputs, rows, keep=list(rows), gaps=list(rows), levels=levels)
     preprocessor = _with_ranges(preprocessor, document, has_rows=X is not None)
     state = {
         "formula": formula.as_array(),
@@ -99,85 +105,69 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     return model
 
 
-class _Columns:
-    """The raw columns that an equation reads, under the equation's own spelling.
-
-    Attributes:
-        named: Each column, with the levels that it is compared with.
-        numbers: Those that are used as numbers.
-    """
-
-    def __init__(self, document: Document, frame: pd.DataFrame | None) -> None:
-        self.document, self.frame = document, frame
-        self.named: dict[str, set[str]] = {}
-        self.numbers: set[str] = set()
-
-    def read(self, name: str, wanted: str | None) -> Expression:
-        if (
-            self.frame is not None
-            and len(matches(name, self.frame.columns)) != 1
-            and name not in self.document.let
-        ):
-            raise InputError(unknown("name", name, [*self.frame.columns, *self.document.let]))
-        self.named.setdefault(name, set()).update([] if wanted is None else [wanted])
-        declared = list(map(label, self.document.levels.get(name, [])))
-        if wanted is not None and declared and wanted not in declared:
-            raise InputError(f'"{name}" has no level "{wanted}". Its levels are {quoted(declared)}.')
-        if wanted is None:
-            self.numbers.add(name)
-        written = [each for each in self.document.levels.get(name, []) if isinstance(each, str)]
-        texts = sorted(
-            each for each in {*self.named[name], *written} if np.isnan(pd.to_numeric(each, "coerce"))
+def _outputs(place: str, document: Document, columns: Columns) -> list[Expression]:
+    """The score and then, unless one baseline serves all, each time's log hazard or probability."""
+    parser = Parser(columns, document.tables)
+    for name, text in document.let.items():
+        if name in columns.named:
+            raise InputError(f"{place}: let: {name}: it is used before this line. Move the line up.")
+        parser.defined[name] = parser.parse(text, f"{place}: let: {name}")
+    if document.risk is not None:
+        parser.defined["risk"] = parser.parse(document.risk, f"{place}: risk")
+    by_time = _probabilities(place, document, parser, columns)
+    risk = by_time[-1] if document.risk is None else parser.defined["risk"]
+    if document.is_by_group:
+        try:
+            by_time = [risk + _log_baseline(document.baseline_survival, t, columns) for t in document.times]
+        except InputError as error:
+            raise InputError(f"{place}: baseline_survival: {error}") from None
+    for name in sorted(parser.unused):
+        raise InputError(
+            f"{place}: tables: {name}: no formula uses it. Call it on a column, as {name}(COLUMN)."
         )
-        if name in self.numbers and texts:
+    return [risk, *by_time]
+
+
+def _probabilities(place: str, document: Document, parser: Parser, columns: Columns) -> list[Expression]:
+    """Of the event by each time, from a formula or from a table of the score."""
+    key = "survival" if document.survival else "probability"
+    stated: dict[float, Expression] = {}
+    for time, given in sorted(getattr(document, key).items()):
+        if isinstance(given, str):
+            value = parser.parse(given, f"{place}: {key}: {time:g}")
+            stated[time] = applied("probability", value).called(f"the {key} at {time:g}")
+            continue
+        risk = parser.defined["risk"]
+        try:
+            value = looked_up(risk, given, columns.moves_in_steps(risk))
+        except InputError as error:
+            raise InputError(f"{place}: {key}: {time:g}: {error}") from None
+        stated[time] = value.called(f"the table of {key} at {time:g}")
+    tables = [(time, each) for time, each in stated.items() if each.operation == "table"]
+    for (early, before), (late, after) in pairwise(tables):
+        if (score := first_below(*((before, after) if document.survival else (after, before)))) is not None:
+            change = "rises" if document.survival else "falls"
             raise InputError(
-                f'"{name}" holds text, so it cannot be used as a number. Compare it with a level in quotes, '
-                f'as in {name} == "{texts[0]}".'
+                f"{place}: {key}: at a score of {score:g}, it {change} from time {early:g} to {late:g}. "
+                "The chance of the event by a time goes under probability, and of none under survival."
             )
-        value, fill = (
-            number(name) if wanted is None else level(name, wanted),
-            self.document.if_missing.get(name),
-        )
-        if fill is None:
-            return value
-        if (declared and label(fill) not in declared) or (wanted is None and isinstance(fill, str)):
-            raise InputError(f'"{name}" cannot be {fill!r}, which if_missing gives it.')
-        return filled(value, float(fill) if wanted is None else label(fill) == wanted)
+    return [1 - each if document.survival else each for each in stated.values()]
 
-    def table(self) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-        """Rows to learn the columns from, and the levels of those that the equation makes categories."""
-        if not self.named:
-            raise InputError("risk uses no column, so every patient has the same score.")
-        for key in ("levels", "ranges", "if_missing"):
-            for name in getattr(self.document, key).keys() - self.named.keys():
-                raise InputError(f"{key}: {unknown('column', name, self.named)}")
-        levels = {name: sorted(own) for name, own in self.named.items() if own}
-        levels |= {name: list(map(label, own)) for name, own in self.document.levels.items()}
-        for name in levels.keys() & self.document.ranges.keys():
-            raise InputError(f'ranges: "{name}" is a category, so it has levels and no range.')
-        if self.frame is None:
-            for name in levels.keys() - self.document.levels.keys():
-                levels[name].append(OTHER_LEVEL)
-            return pd.DataFrame({name: levels.get(name, [1.0])[:1] for name in self.named}), levels
-        rows = pd.DataFrame({name: self._recorded(name, levels.get(name)) for name in self.named})
-        rows.attrs = self.frame.attrs
-        return rows, levels
 
-    def _recorded(self, name: str, levels: list[str] | None) -> pd.Series:
-        """A column of the table. A level that is spelt otherwise there must not pass for another one."""
-        assert self.frame is not None
-        if len(found := matches(name, self.frame.columns)) != 1:
-            raise InputError(unknown("name", name, self.frame.columns))
-        column = self.frame[found[0]].reset_index(drop=True)
-        if levels is None:
-            return column if column.notna().any() else pd.Series(1.0, column.index)
-        values = Values(column, PLAIN)
-        column = values.series(values.known_levels(levels))
-        if name in self.document.levels:
-            column = column.where(column.isin(levels))
-        else:
-            check_levels(name, levels, column, whole_table=True)
-        return column if column.notna().any() else pd.Series(levels[0], column.index)
+def _log_baseline(baseline: Mapping[Any, Any], time: float, columns: Columns) -> Expression | float:
+    """The log of the baseline's cumulative hazard, in each row's own group."""
+    if not is_by_group(baseline):
+        return math.log(max(-math.log(baseline[time]), LEAST_SURVIVAL))
+    ((name, groups),) = baseline.items()
+    if name in columns.document.let:
+        raise InputError(f'"{name}" is a line of let, and groups are made by a column.')
+    own = {key: _log_baseline(each, time, columns) for key, each in groups.items()}
+    found = columns.looked_up(
+        name, {key: each if isinstance(each, float) else 0 for key, each in own.items()}
+    )
+    for key in (key for key, each in own.items() if isinstance(each, Expression)):
+        found += own[key] * columns.looked_up(name, {each: float(each == key) for each in own})
+    return found
 
 
 def _with_ranges(preprocessor: Preprocessor, document: Document, has_rows: bool) -> Preprocessor:

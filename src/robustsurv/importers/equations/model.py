@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from robustsurv.archive import array_text
@@ -20,14 +19,15 @@ from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refu
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.data.schema import Schema
 from robustsurv.data.text import NO_NUMBER, canonical_level, quoted
-from robustsurv.errors import InputError, UndefinedError
-from robustsurv.importers.equations.parsing import Document
+from robustsurv.errors import InputError
+from robustsurv.importers.equations.document import Document
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import tensor
+from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.formula import FiniteScore
 from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.published import AtTimes, PublishedBaseline, hazard_of_log, hazard_of_probability
 from robustsurv.threat import Threat
 
 # Among fewer values, an ordinary one can stand out.
@@ -39,40 +39,19 @@ _MOST_RECODES = 12
 _FEWEST_ROWS, _USUAL_CODES = 10, {0, 1, 2, 9}
 
 
-@dataclass(frozen=True)
-class PublishedBaseline:
-    """Survival at a score of 0, at the few `times` that were published. Nothing is guessed between them."""
-
-    times: Tensor
-    survival: Tensor
-
-    def log_cumulative(self, times: Tensor) -> Tensor:
-        known, survival = (
-            torch.cat([tensor(np.zeros(1)), self.times]),
-            torch.cat([tensor(np.ones(1)), self.survival]),
-        )
-        same = torch.isclose(times[:, None], known, rtol=1e-9, atol=0)
-        if not len(self.times):
-            raise UndefinedError(
-                "The equation has no baseline_survival, so it gives a score and no probabilities. "
-                "predict gives the score, and risk_bounds its band."
-            )
-        if not (found := same.any(dim=1)).all():
-            listed = ", ".join(f"{time:g}" for time in self.times.tolist())
-            raise UndefinedError(
-                f"The equation has a baseline survival only at {listed}, "
-                f"so it cannot answer at {times[~found][0].item():g}."
-            )
-        return torch.log(0 - torch.log(survival[same.byte().argmax(dim=1)]))
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class EquationModel(FormulaModel):
-    """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``."""
+    """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``, or a probability for each time."""
 
-    def _predictor(self, state: State) -> Proportional:
-        times, survival = np.reshape(sorted(_document(state).baseline_survival.items()), (-1, 2)).T
-        return Proportional(FiniteScore(self.formula), PublishedBaseline(tensor(times), tensor(survival)))
+    def _predictor(self, state: State) -> Predictor:
+        document = _document(state)
+        times = tensor(np.array(document.times))
+        if len(self.formula.outputs) > 1:
+            return AtTimes(
+                self.formula, times, hazard_of_log if document.is_by_group else hazard_of_probability
+            )
+        survival = tensor(np.array([document.baseline_survival[time] for time in document.times]))
+        return Proportional(FiniteScore(self.formula), PublishedBaseline(times, survival))
 
     def restore(
         self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
@@ -95,7 +74,7 @@ class EquationModel(FormulaModel):
 
     @property
     def risk_times(self) -> list[float]:
-        return sorted(self.document.baseline_survival)
+        return self.document.times
 
     @property
     def title(self) -> str:
@@ -214,10 +193,10 @@ class EquationModel(FormulaModel):
                 reason = f'"{name}" is missing, and the equation has no if_missing value for it'
                 found.append(Refusal([name], rows, reason))
         found += without_level(self.preprocessor_.schema_, x, closed)
-        if (answered := np.isfinite(self.formula(x, strict=True)).all(axis=1)).all():
+        if (answered := np.isfinite(self.formula(x, strict=True))).all():
             return found
         found += super().encoded_refusals(x)
-        if (rows := ~answered & ~refused(found, len(x))).any():
+        if (rows := ~answered.all(axis=1) & ~refused(found, len(x))).any():
             found.append(Refusal(self.preprocessor_.numeric_, rows, "the score is too large to compute"))
         return found
 

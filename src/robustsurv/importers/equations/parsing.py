@@ -1,4 +1,4 @@
-"""Reading an equation: what its YAML may hold, and the text of its formulas.
+"""Reading the text of an equation's formulas.
 
 Python's parser gives a formula's tree, and only the forms named here are followed.
 """
@@ -11,13 +11,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
-from os import PathLike
-from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.bounds.formulas.expression import (
     Expression,
@@ -35,10 +31,10 @@ from robustsurv.bounds.formulas.expression import (
 )
 from robustsurv.bounds.formulas.formula import OPERATIONS
 from robustsurv.errors import InputError, unknown
+from robustsurv.importers.equations.columns import Columns
+from robustsurv.importers.equations.document import Table
+from robustsurv.importers.equations.tables import looked_up
 
-_MOST_BYTES = 50_000
-
-Level = str | bool | FiniteFloat
 _MOST_PARTS, _MOST_DEPTH, _MOST_DECIMALS = 5000, 50, 6
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: operator.pow}
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
@@ -54,95 +50,10 @@ _OF_ONE: dict[str, Callable[[Expression], Expression]] = {
 _OF_SEVERAL = {"min": minimum, "max": maximum}
 _ALLOWED = (
     "An equation may hold numbers, names, + - * / **, comparisons, in, and, or, not, and the functions "
-    "min, max, log, exp, sqrt, abs, round, floor and ceil."
+    "min, max, log, exp, sqrt, abs, round, floor and ceil. A table is used as a function is."
 )
 # Text in quotes is passed over, so that only backticks outside it enclose a name.
 _QUOTED = re.compile(r"""("[^"]*"|'[^']*')|`([^`]+)`""")
-
-
-class Document(BaseModel):
-    """docs/imported.md describes each key."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-    name: str = "Equation"
-    source: str = ""
-    outcome: str = ""
-    time_unit: str | None = None
-    let: dict[str, str] = {}
-    risk: str
-    baseline_survival: dict[Annotated[FiniteFloat, Field(gt=0)], Annotated[float, Field(gt=0, le=1)]] = {}
-    levels: dict[str, Annotated[list[Level], Field(min_length=2)]] = {}
-    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}
-    if_missing: dict[str, Level] = {}
-
-
-def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> tuple[str, Document]:
-    """How messages name the source, and its checked content."""
-    if not isinstance(source, str | PathLike | Mapping):
-        raise InputError(
-            f"from_equation: give a YAML file, its text or a mapping, not a {type(source).__name__}."
-        )
-    is_text = isinstance(source, str) and ("\n" in source or ": " in source)
-    place = "from_equation" if is_text or isinstance(source, Mapping) else str(source)
-    if isinstance(source, Mapping):
-        content: Any = source
-    else:
-        content = _load(place, str(source).encode() if is_text else _read(Path(source)))
-    if not isinstance(content, Mapping):
-        raise InputError(f"{place}: an equation holds keys and values, such as 'risk: 0.03 * age'.")
-    for key in content:
-        if key not in Document.model_fields:
-            raise InputError(f"{place}: {unknown('key', key, Document.model_fields)}")
-    try:
-        document = Document.model_validate(
-            {key: value for key, value in content.items() if value is not None}
-        )
-    except ValidationError as error:
-        first = error.errors()[0]
-        hint = " Give each time its probability of no event, as in {5: 0.80}." * (
-            first["loc"][0] == "baseline_survival"
-        )
-        raise InputError(f"{place}: {': '.join(map(str, first['loc'][:2]))}: {first['msg']}.{hint}") from None
-    _check_document(place, document)
-    return place, document
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read as an equation: {error.strerror}.") from None
-
-
-def _load(place: str, text: bytes) -> Any:
-    _check_size(place, len(text))
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, RecursionError, ValueError) as error:
-        raise InputError(
-            f"{place} is not valid YAML. Quote a formula that holds a comma inside braces, or starts "
-            f"with a bracket or a backtick: {error}"
-        ) from None
-
-
-def _check_size(place: str, size: int) -> None:
-    if size > _MOST_BYTES:
-        raise InputError(f"{place}: an equation may have {_MOST_BYTES:,} bytes at most.")
-
-
-def _check_document(place: str, document: Document) -> None:
-    _check_size(place, len(document.risk) + sum(map(len, document.let.values())))
-    for (early, before), (late, after) in pairwise(sorted(document.baseline_survival.items())):
-        if after > before:
-            raise InputError(
-                f"{place}: baseline_survival rises from {before:g} at {early:g} to {after:g} at {late:g}. "
-                "Give the probability of no event by each time."
-            )
-    for name, (low, high) in document.ranges.items():
-        if low >= high:
-            raise InputError(f"{place}: ranges: {name}: give [lowest, highest], not [{low:g}, {high:g}].")
 
 
 @np.errstate(all="ignore")
@@ -162,15 +73,18 @@ class Parser:
     """Turns an equation's lines into expressions, one after another.
 
     Args:
-        column: Gives a raw column as a number, or, with a text as well, as whether it has that level.
+        columns: Gives the raw columns.
+        tables: Those that a formula may call by name.
 
     Attributes:
         defined: The lines that later ones may use by name.
+        unused: The names of the tables that no line has called yet.
     """
 
-    def __init__(self, column: Callable[[str, str | None], Expression]) -> None:
+    def __init__(self, columns: Columns, tables: Mapping[str, Table]) -> None:
         self.defined: dict[str, Expression] = {}
-        self._column, self._parts, self._place = column, 0, ""
+        self.unused = set(tables)
+        self._columns, self._tables, self._parts, self._place = columns, tables, 0, ""
         self._quoted: dict[str, str] = {}
 
     def parse(self, text: str, place: str) -> Expression:
@@ -232,6 +146,8 @@ class Parser:
             case ast.BoolOp():
                 truths = (1 - equal(read(each), 0) for each in node.values)
                 return reduce(minimum if isinstance(node.op, ast.And) else maximum, truths)
+            case ast.Call(keywords=[]) if (name := self._name(node.func)) in self._tables:
+                return self._look_up(str(name), node, read)
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(name, node, read)
         self._fail(f'"{self._text(node)}" is not allowed. {_ALLOWED}')
@@ -253,7 +169,24 @@ class Parser:
             count = "one value" if name in _OF_ONE else "two values or more"
             count += ", and perhaps its decimals" * (name == "round")
             self._fail(f'"{self._text(node)}": {name} takes {count}.')
-        self._fail(unknown("function", name, [*_OF_ONE, *_OF_SEVERAL]))
+        self._fail(unknown("function", name, [*_OF_ONE, *_OF_SEVERAL, *self._tables]))
+
+    def _look_up(self, name: str, node: ast.Call, read: Callable[[ast.expr], Expression]) -> Expression:
+        if name in _OF_ONE | _OF_SEVERAL:
+            self._fail(f'the table "{name}" has the name of a function. Give it another.')
+        if len(node.args) != 1:
+            self._fail(f'"{self._text(node)}": a table takes one value.')
+        self.unused.discard(name)
+        table, column = self._tables[name], self._name(node.args[0])
+        value = read(node.args[0]) if column is None else self.defined.get(column)
+        try:
+            if value is None:
+                return self._columns.looked_up(str(column), table)
+            if value.operation == "constant":
+                raise InputError("a table takes a value that comes from a column.")
+            return looked_up(value, table, self._columns.moves_in_steps(value))
+        except InputError as error:
+            self._fail(f'"{self._text(node)}": {error}')
 
     def _compare(
         self, how: Any, left: ast.expr, right: ast.expr, read: Callable[[ast.expr], Expression]
@@ -278,7 +211,7 @@ class Parser:
 
     def _leaf(self, name: str, level: str | None) -> Expression:
         try:
-            return self._column(name, level)
+            return self._columns.read(name, level)
         except InputError as error:
             self._fail(str(error))
 
