@@ -42,7 +42,7 @@ class _Boxes(NamedTuple):
             return self
         low = np.where(is_whole[:, None], np.ceil(self.low), self.low)
         high = np.where(is_whole[:, None], np.floor(self.high), self.high)
-        return _Boxes(self.goal, low, high).take(~(low > high).any(axis=0))
+        return _Boxes(self.goal, low, high).take(np.flatnonzero(~(low > high).any(axis=0)))
 
 
 @np.errstate(all="ignore")

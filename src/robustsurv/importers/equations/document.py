@@ -72,7 +72,7 @@ class Document(BaseModel):
     @property
     def times(self) -> list[float]:
         """Those at which it gives probabilities."""
-        return sorted(self.probability or self.survival or next(_curves(self.baseline_survival)))
+        return sorted([*self.probability, *self.survival, *next(_curves(self.baseline_survival))])
 
 
 def is_by_group(baseline: Mapping[Any, Any]) -> bool:
