@@ -21,3 +21,4 @@ from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
 from .training.step import Defence as Defence
 from .training.step import Step as Step
+from .uncertainty.uncertainty import Uncertainty as Uncertainty

@@ -39,6 +39,10 @@ class CertificateError(RobustSurvError):
     """Real inputs scored worse than a certificate allows: a fault in robustsurv or in a model's bounds."""
 
 
+class PopulationWarning(UserWarning):
+    """Likely values rest on an assumption, since the patients' distribution is unknown or does not fit."""
+
+
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     """Message for a name that is not among `valid`, with the nearest one that is."""
     names = {str(choice).lower(): str(choice) for choice in valid}

@@ -24,8 +24,6 @@ from robustsurv.threat import Threat
 # Shares of the way to the end of a number's range. They are closest where errors are small.
 _TRIED = np.union1d(2 ** np.arange(-11, 0, 0.5), np.arange(1, 11) / 10)
 _HALVINGS, _DIGITS = 10, 3
-# A whole number that spans no more is a scale such as a stage, and has no values beyond its training range.
-_SHORT_SCALE = 10
 # Without any range, an error is tried up to this many times the value.
 _OPEN_REACH = 10
 # A bound and a prediction may be rounded differently.
@@ -203,8 +201,7 @@ class Margins:
         """The ends of the search for each value: the stated range, else the plausible one."""
         schema = self.model.schema_
         j = schema.numbers.index(name)
-        is_scale = name in schema.whole and np.ptp(schema.extremes[:, j]) <= _SHORT_SCALE
-        learnt = (schema.extremes if is_scale else schema.ranges.plausible)[:, j]
+        learnt = (schema.extremes if schema.is_scale(name) else schema.ranges.plausible)[:, j]
         stated, reach = (
             np.array(schema.stated_limits(name, self.threat)),
             _OPEN_REACH * np.abs(values).clip(min=1),

@@ -9,10 +9,11 @@ import pandas as pd
 from robustsurv.data.columns import label
 from robustsurv.data.files.source import Source
 from robustsurv.data.new_rows import refused
+from robustsurv.data.schema import OTHER_LEVEL
 from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.importing import from_equation
-from robustsurv.importers.equations.model import OTHER_LEVEL, EquationModel, UnlistedLevelsError
+from robustsurv.importers.equations.model import EquationModel, UnlistedLevelsError
 from robustsurv.importers.formula_model import FormulaModel, UndefinedNearbyError
 from robustsurv.threat import Threat
 
@@ -62,7 +63,12 @@ def _with_rows(model: EquationModel, X: pd.DataFrame) -> EquationModel:
     ]
     flags = {name: ends for name, ends in found.schema_.two_valued.items() if ends == (0, 1)}
     found.preprocessor_ = found.preprocessor_.with_schema(
-        ranges=own.ranges, extremes=own.extremes, two_valued=flags, coupled=own.coupled, whole=whole
+        ranges=own.ranges,
+        extremes=own.extremes,
+        two_valued=flags,
+        coupled=own.coupled,
+        whole=whole,
+        population=None,
     )
     return found
 

@@ -99,11 +99,8 @@ def moves_of(
     """
     _check_names(threat, preprocessor.schema_)
     positions = preprocessor.positions
-    fixed = set(threat.fixed)
-    fixed |= {
-        name for twins in preprocessor.schema_.number_of.items() if fixed & set(twins) for name in twins
-    }
     categories = [*preprocessor.levels_, *two_valued_categories(threat, preprocessor.schema_)]
+    fixed = _fixed_columns(threat, preprocessor.schema_, categories)
     check_relations(threat, preprocessor.schema_.derived_search, fixed, categories)
     known = frame.notna().to_numpy()
     if (
@@ -153,6 +150,15 @@ def moves_of(
     )
 
 
+def _fixed_columns(threat: Threat, schema: Schema, categories: list[str]) -> set[str]:
+    """A variable that is stored twice goes by either name, and coupled categories change together."""
+    named = {*threat.tolerance, *(threat.categories or ())}
+    named |= {schema.category_of.get(name, name) for name in named}
+    named |= set(schema.coupled) if named & schema.coupled.keys() else set()
+    fixed = threat.fixed_among(name for name in categories if name not in named)
+    return fixed | {name for twins in schema.number_of.items() if fixed & set(twins) for name in twins}
+
+
 def _moves_alike(threat: Threat, categories: list[str]) -> bool:
     """Whether the moves of a row without gaps do not depend on its values."""
     return not (categories or threat.ranges or any(threat.allowance(name)[1] for name in threat.tolerance))
@@ -172,9 +178,14 @@ def _check_names(threat: Threat, schema: Schema) -> None:
             'Codes such as 1, 2 and 3 are read as a number, unless you convert them with astype("category").'
         )
     known = set(schema.columns)
-    for name in (*threat.tolerance, *threat.ranges, *threat.fixed):
+    for name in (*threat.tolerance, *threat.ranges, *threat.fixed, *(threat.categories or ())):
         if name not in known:
             raise InputError(f"Threat: {unknown('column', name, schema.columns)}")
+    for name in set(threat.categories or ()) - {*schema.levels, *schema.two_valued, *schema.category_of}:
+        raise InputError(
+            f'Threat: "{name}" may change its level, but the model holds it as a number. Make it a category, '
+            'with astype("category") or an equation\'s levels, or give it the error of a number.'
+        )
     for name in (*threat.tolerance, *threat.ranges):
         if name in schema.levels:
             raise InputError(
@@ -193,14 +204,14 @@ def _distances(
         (j,) = preprocessor.positions[name]
         values = raw[:, j]
         if name in threat.tolerance:
-            amount, relative = threat.allowance(name)
-            size = scale * amount
-            below[:, j] = above[:, j] = size * (np.abs(values) if relative else 1)
-            if relative:
+            amount, share = threat.parts(name)
+            below[:, j] = above[:, j] = scale * amount
+            if share:
                 # However the share is worked out, the result lies inside: a step may be a last bit away.
+                size = scale * share
                 ends = values * (1 - size), values * (1 + size)
-                below[:, j] = np.maximum(below[:, j], values - np.minimum(*ends))
-                above[:, j] = np.maximum(above[:, j], np.maximum(*ends) - values)
+                below[:, j] += np.maximum(size * np.abs(values), values - np.minimum(*ends))
+                above[:, j] += np.maximum(size * np.abs(values), np.maximum(*ends) - values)
         low, high = _valid_range(threat, name)
         # A recorded value outside its range is still a possible input; it only cannot go further out.
         below[:, j] = np.clip(values - low, 0, below[:, j])

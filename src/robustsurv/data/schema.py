@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from robustsurv.archive import prefixed, under
 from robustsurv.data.columns import (
     factorized,
     label,
@@ -19,6 +20,7 @@ from robustsurv.data.columns import (
 )
 from robustsurv.data.derived.categories import find_coupled
 from robustsurv.data.derived.search import Derived, DerivedSearch
+from robustsurv.data.population import Population
 from robustsurv.data.text import NINES
 from robustsurv.data.values import Reading, readings_from_json, readings_of, readings_to_json
 from robustsurv.errors import InputError
@@ -27,6 +29,9 @@ from robustsurv.threat import Threat
 
 # A column sits elsewhere only if at least this many of its values, and this share, were never reached.
 _FEWEST_BEYOND, _SHARE_BEYOND = 3, 0.1
+_SHORT_SCALE = 10
+# Stands for every level that an equation does not name, where nothing says which there are.
+OTHER_LEVEL = "(any other)"
 
 
 @dataclass(frozen=True)
@@ -141,6 +146,8 @@ class Schema:
         ranges: The values that each number can plausibly take.
         stated_ranges: The ranges that the model's author gave, as an equation does.
         readings: The missing codes, recodes and units with which `read_cohort` read the training rows.
+        population: How the training values are spread, for an `Uncertainty`. None if there were few rows or
+            none, or if the model was saved in format 1 or 2.
 
     Example:
         >>> import pandas as pd
@@ -163,6 +170,7 @@ class Schema:
     ranges: Ranges
     stated_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     readings: dict[str, Reading]
+    population: Population | None = None
 
     @classmethod
     def of(cls, frame: pd.DataFrame, *, named: bool = True, unused_levels: bool = False) -> Self:
@@ -182,6 +190,7 @@ class Schema:
         flags = (extremes[0] == 0) & (extremes[1] == 1)
         two &= (flags | ((~gaps).sum(axis=0) > 2)) & ~np.isin(numeric, list(number_of.values()))
         codes = {name: factorized(frame[name])[0] for name in levels}
+        places = {name: level_codes(frame[name], own) for name, own in levels.items()}
         stepwise = {*levels, *compress(numeric, two)}
         return cls(
             columns=list(frame.columns),
@@ -195,6 +204,7 @@ class Schema:
             extremes=extremes,
             ranges=Ranges.of(raw),
             readings={name: reading for name, reading in readings_of(frame).items() if name in frame},
+            population=Population.of(numeric, raw, places, {name: len(own) for name, own in levels.items()}),
         )
 
     @cached_property
@@ -231,6 +241,10 @@ class Schema:
         """The columns that cannot be wrong alone, since they follow from others or others from them."""
         return {name for each in self.derived for name in (each.column, each.source)}.union(self.coupled)
 
+    def is_scale(self, name: str) -> bool:
+        """Whether a number is a short scale such as a stage, with no values beyond its training range."""
+        return name in self.whole and bool(np.ptp(self.extremes[:, self.numbers.index(name)]) <= _SHORT_SCALE)
+
     def stated_limits(self, name: str, threat: Threat) -> tuple[float, float]:
         """A number's range by the threat, or else by the model's author. An end that is open is infinite."""
         own, given = self.stated_ranges.get(name, (-np.inf, np.inf)), threat.ranges.get(name, (None, None))
@@ -243,12 +257,17 @@ class Schema:
         plain = ("columns", "named", "levels", "two_valued", "whole", "derived", "coupled")
         learnt = {name: getattr(self, name) for name in plain} | {"twins": self.number_of}
         content = {"learnt": learnt, "readings": readings_to_json(self.readings)}
-        return content, {"ranges": self.ranges.stacked(), "extremes": self.extremes}
+        arrays = {"ranges": self.ranges.stacked(), "extremes": self.extremes}
+        if self.population:
+            content["population"], own = self.population.state()
+            arrays |= prefixed("population", own)
+        return content, arrays
 
     @classmethod
     def from_state(cls, content: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         """Undoes `state`. Formats 1 and 2 know no whole or two-valued numbers, so theirs stay plain ones."""
         learnt, ranges = content["learnt"], Ranges(*arrays["ranges"])
+        population = content.get("population")
         return cls(
             **{name: learnt[name] for name in ("columns", "named", "levels")},
             number_of=learnt["twins"],
@@ -259,6 +278,7 @@ class Schema:
             extremes=arrays.get("extremes", ranges.with_zeros()),
             ranges=ranges,
             readings=readings_from_json(content.get("readings", {})),
+            population=population and Population(**population, **under("population", arrays)),
         )
 
 
@@ -287,6 +307,12 @@ def _numbers_of(frame: pd.DataFrame, categories: list[str], numeric: list[str], 
         if same := unclaimed.get(key(level_numbers([*map(label, cells), None])[codes])):
             found[name] = same.pop(0)
     return found
+
+
+def level_codes(column: pd.Series, levels: list[str]) -> Array:
+    """The place of each cell among the `levels`. It is -1 for a gap, and for a level that is not there."""
+    (codes, cells), place = factorized(column), {level: at for at, level in enumerate(levels)}
+    return np.array([*(place.get(label(cell), -1) for cell in cells), -1])[codes]
 
 
 def level_numbers(levels: Any) -> Array:

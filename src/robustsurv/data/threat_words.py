@@ -13,7 +13,11 @@ def describe_threat(threat: Threat) -> str:
         exact.append("other numbers" if threat.tolerance else "numbers")
     if threat.tolerance and threat.keeps_categories_valid and not threat.category_changes:
         exact.append("categories")
+    if threat.categories is not None and threat.category_changes:
+        exact.append("other categories")
     rest = f" Taken as exact: {', '.join(exact)}." if exact else ""
+    if threat.level:
+        return f"For at least {100 * threat.level:g}% of patients, {describe_errors(threat)}.{rest}"
     return f"It is assumed that {describe_errors(threat)}.{rest}"
 
 
@@ -25,18 +29,19 @@ def describe_errors(threat: Threat, size: str | None = None, limit: int | None =
         limit: Columns beyond so many are only counted.
     """
     changes, deviations = threat.category_changes, describe_eps(threat.eps)
+    categories = "a patient's categories" if threat.categories is None else listed(threat.categories, limit)
     columns = "number" if threat.keeps_categories_valid else "input"
     if threat.tolerance:
-        amounts = (f"{name} {describe_tolerance(*threat.allowance(name))}" for name in threat.tolerance)
+        amounts = (f"{name} {_describe_parts(threat, name)}" for name in threat.tolerance)
         clause = f"the inputs may be wrong by {size or 'the stated tolerances'} ({listed(amounts, limit)})"
         clause += f", every other {columns} by {deviations}" * bool(threat.eps)
     elif threat.eps:
         clause = f"every {columns} may be wrong by {size or deviations}"
         clause += f" (but not {listed(threat.fixed, limit)})" * bool(threat.fixed)
     else:
-        return f"{changes} of a patient's categories may be wrong" if changes else "no input may be wrong"
+        return f"{changes} of {categories} may be wrong" if changes else "no input may be wrong"
     if changes:
-        return f"{clause} and so may {changes} of a patient's categories"
+        return f"{clause} and so may {changes} of {categories}"
     if not threat.keeps_categories_valid:
         return f"{clause}, even the 0/1 columns of categories (the SAWAR paper's ball)"
     return clause if threat.tolerance else f"{clause} and categories stay as recorded"
@@ -48,3 +53,12 @@ def describe_eps(eps: float) -> str:
 
 def describe_tolerance(amount: float, relative: bool) -> str:
     return f"±{100 * amount:g}%" if relative else f"±{amount:g}"
+
+
+def _describe_parts(threat: Threat, name: str) -> str:
+    amount, share = threat.parts(name)
+    return (
+        f"±({amount:g} + {100 * share:g}%)"
+        if amount and share
+        else describe_tolerance(*threat.allowance(name))
+    )

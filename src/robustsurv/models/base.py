@@ -61,6 +61,8 @@ class SurvivalModel(FittedModel):
         preprocessor_: Fitted on the training rows.
         follow_up_: The longest follow-up among the rows given to `fit`, or None if that is not known.
         time_unit_: What its times count, such as ``"months"``. `fit` cannot know it, and leaves None.
+        uncertainty_: The default of `likely_range` and `crossing_chance`, from `with_uncertainty` or
+            `assess`.
         state_: Everything that was learnt.
         predictor_: The fitted model as a function of encoded rows.
         description: What reports say of it. By default the first paragraph of the class's docstring.
@@ -275,6 +277,7 @@ class SurvivalModel(FittedModel):
         """Become the fitted model that these describe."""
         self.preprocessor_, self.state_, self.seed_, self.follow_up_ = preprocessor, state, seed, follow_up
         self.predictor_, self.time_unit_ = self._predictor(state), None
+        self.uncertainty_ = self.training_uncertainty_ = None
         self.n_features_in_ = len(preprocessor.columns_)
         self.feature_names_in_ = np.array(preprocessor.columns_, dtype=object)
         return self
@@ -283,7 +286,8 @@ class SurvivalModel(FittedModel):
         """Write the model with its columns and preprocessing to one file, for `robustsurv.load`.
 
         The file is safetensors with JSON inside. It holds the options, the columns with their ranges and how
-        they were read, the preprocessing, the arrays, a format version and a checksum. It holds no code. Step
+        they were read, smoothed quantiles and correlations of the training rows, any `uncertainty_`, the
+        preprocessing, the arrays, a format version and a checksum. It holds no code. Step
         curves keep the training event times, and ``impute="knn"`` keeps the training rows' numbers.
 
         Args:

@@ -29,6 +29,7 @@ from robustsurv.predictors.causes import AnyCause, OneCause
 from robustsurv.predictors.incidence import Knots, choose_knots, choose_ties, shared_steps
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
+from robustsurv.uncertainty.uncertainty import Uncertainty
 from robustsurv.wording import counted
 
 
@@ -196,6 +197,49 @@ class CauseSpecific(SurvivalModel):
         """
         low, high = self.for_cause(cause).searched_range(X, times, threat)
         return 1 - high, 1 - low
+
+    def likely_incidence(
+        self,
+        X: Any,
+        times: ArrayLike,
+        uncertainty: Uncertainty | None = None,
+        cause: Cause = None,
+        level: float = 0.95,
+        repeat: bool = False,
+    ) -> tuple[Array, Array]:
+        """The range that is likely to hold each row's incidence. `likely_range` is of overall survival.
+
+        Args:
+            X, times, cause: As for `predict_incidence`.
+            uncertainty, level, repeat: As for `likely_range`.
+
+        Returns:
+            The low and the high end, each of the shape (rows, times).
+        """
+        low, high = self.for_cause(cause).likely_range(X, times, uncertainty, level, repeat)
+        return 1 - high, 1 - low
+
+    def crossing_chance(
+        self,
+        X: Any,
+        threshold: float,
+        time: float | None = None,
+        uncertainty: Uncertainty | None = None,
+        repeat: bool = False,
+        *,
+        cause: Cause = None,
+    ) -> Array:
+        """The chance that each row's error-free values lie on the other side of a threshold.
+
+        Args:
+            X, cause: As for `predict`.
+            threshold: On the scale of `predict`; or, with `time`, an incidence by then.
+            time, uncertainty, repeat: As for any other model.
+
+        Returns:
+            Shape (rows,).
+        """
+        return self.for_cause(cause).crossing_chance(X, threshold, time, uncertainty, repeat)
 
     def predict(self, X: Any, cause: Cause = None) -> Array:
         """A risk to rank rows by: the mean incidence up to the time by which 90% of such events had happened.

@@ -3,8 +3,10 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import lru_cache, partial
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from robustsurv.data.schema import Schema
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
+from robustsurv.models.likely import crossing_chances, likely_ends
 from robustsurv.models.options import Configurable
 from robustsurv.models.patient_bands import (
     largest_proved,
@@ -34,6 +37,8 @@ from robustsurv.models.patient_bands import (
 from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
+from robustsurv.uncertainty.draws import Sampler
+from robustsurv.uncertainty.uncertainty import Uncertainty, as_uncertainty
 
 
 class FittedModel(Configurable):
@@ -44,6 +49,8 @@ class FittedModel(Configurable):
     state_: dict[str, Array]
     follow_up_: float | None
     time_unit_: str | None = None
+    uncertainty_: Uncertainty | None = None
+    training_uncertainty_: Uncertainty | None = None
     # The codes of the causes that it tells apart. Empty for a model of one kind of event.
     causes_: tuple[int, ...] = ()
 
@@ -479,9 +486,7 @@ class FittedModel(Configurable):
             >>> model.certified_radius(patients, 60, threat=Threat(tolerance={"age": 2})).round(2)
             array([0.5, 2. ])
         """
-        if not (0 <= threshold <= 1 if time is not None else math.isfinite(threshold)):
-            kind = "a probability from 0 to 1" if time is not None else "a finite risk"
-            raise InputError(f"threshold must be {kind}, not {threshold!r}.")
+        _check_threshold(threshold, time)
         if not 0 < limit < math.inf:
             raise InputError(f"limit must be a finite number above 0, not {limit!r}.")
 
@@ -497,6 +502,108 @@ class FittedModel(Configurable):
 
         radius = largest_proved(proved, len(side), limit)
         return np.where(self.missing_spans(X, threat)["covered"], radius, 0)
+
+    def with_uncertainty(self, uncertainty: Uncertainty, *, of_training: bool = False) -> Self:
+        """A copy that keeps an `Uncertainty` as its default, also when it is saved.
+
+        Args:
+            uncertainty: The errors of the readings that the model will be given.
+            of_training: Whether the training rows had just these errors, bias included. Otherwise they are
+                taken to have had the noise of whichever uncertainty is asked about, and no bias.
+
+        Returns:
+            A fitted model that shares this one's state.
+
+        Example:
+            >>> from robustsurv import Uncertainty, from_equation, load
+            >>> model = from_equation({"risk": "sbp"}).with_uncertainty(Uncertainty({"sbp": "sd:10"}))
+            >>> model.save("sbp.model")
+            >>> load("sbp.model").uncertainty_
+            Uncertainty(sbp: SD 10)
+        """
+        check_is_fitted(self)
+        model = copy(self)
+        model.uncertainty_ = Sampler(self.schema_, as_uncertainty(uncertainty)).uncertainty
+        if of_training:
+            model.training_uncertainty_ = model.uncertainty_
+        return model
+
+    def likely_range(
+        self,
+        X: Any,
+        times: ArrayLike | None,
+        uncertainty: Uncertainty | None = None,
+        level: float = 0.95,
+        repeat: bool = False,
+    ) -> tuple[Array, Array]:
+        """The range that is likely to hold each patient's survival at their error-free values.
+
+        Those values are drawn given the readings, in the population of the training rows, so an extreme
+        reading is likelier an error. Missing values are drawn too. The range proves nothing, and needs no
+        bounds.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            times: In the unit of the training outcomes, and in any order. None asks for the range of
+                `predict`, such as a score in points.
+            uncertainty: The readings' errors, as an `Uncertainty`. By default the model's own.
+            level: The chance that the range holds the value.
+            repeat: Whether to ask instead about a second reading, which has two errors in it.
+
+        Returns:
+            ``(low, high)`` of the survival, as for `survival_bounds`, each of the shape (rows, times). The
+            risk lies from ``1 - high`` to ``1 - low``. Without times they are scores, of the shape (rows,).
+
+        Warns:
+            PopulationWarning: If the model knows no population, so that values are centred on the reading.
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import Uncertainty, from_equation
+            >>> model = from_equation({"risk": "0.02 * (sbp - 130)", "baseline_survival": {10: 0.9}})
+            >>> lab = Uncertainty({"sbp": "sd:10,mean:130,spread:20"})
+            >>> low, high = model.likely_range(pd.DataFrame({"sbp": [170]}), [10], lab)
+            >>> print(low.round(2), high.round(2))
+            [[0.76]] [[0.87]]
+        """
+        if times is None:
+            return likely_ends(self, X, None, uncertainty, level, repeat)
+        least, most = likely_ends(self, X, self.checked_times(times), uncertainty, level, repeat)
+        return 1 - most, 1 - least
+
+    def crossing_chance(
+        self,
+        X: Any,
+        threshold: float,
+        time: float | None = None,
+        uncertainty: Uncertainty | None = None,
+        repeat: bool = False,
+    ) -> Array:
+        """The chance that each patient's error-free values lie on the other side of a threshold.
+
+        Args:
+            X: The patients' raw columns, as in `fit`.
+            threshold: On the scale of `predict`, such as points; or, with `time`, a probability of the event
+                by then. A patient who is just on it counts as above it.
+            time: The horizon, if the threshold is a probability.
+            uncertainty, repeat: As for `likely_range`.
+
+        Returns:
+            Shape (rows,). Their sum is the expected number of changes of side.
+
+        Example:
+            >>> import pandas as pd
+            >>> from robustsurv import Uncertainty, from_equation
+            >>> lab = Uncertainty({"sbp": "sd:10,mean:130,spread:20"})
+            >>> patients = pd.DataFrame({"sbp": [150, 170]})
+            >>> from_equation({"risk": "sbp"}).crossing_chance(patients, 160, uncertainty=lab).round(2)
+            array([0.04, 0.5 ])
+        """
+        _check_threshold(threshold, time)
+        times = None if time is None else self.checked_times(time)
+        if times is not None and len(times) != 1:
+            raise InputError(f"time must be one time, not {time!r}.")
+        return crossing_chances(self, X, threshold, times, uncertainty, repeat)
 
     def evaluate(
         self,
@@ -572,3 +679,11 @@ class FittedModel(Configurable):
 
         check_aligned(X=X, y=y)
         return concordance(self.read_outcomes(y, cause), self.for_cause(cause).predict(X))
+
+
+def _check_threshold(threshold: float, time: float | None) -> None:
+    if not (
+        isinstance(threshold, Real) and (math.isfinite(threshold) if time is None else 0 <= threshold <= 1)
+    ):
+        kind = "a probability from 0 to 1" if time is not None else "a finite risk"
+        raise InputError(f"threshold must be {kind}, not {threshold!r}.")

@@ -13,11 +13,12 @@ from robustsurv.data.values import Reading
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
-from robustsurv.models.saving import completed, decode, is_whole, registered_name
+from robustsurv.models.saving import UNCERTAINTIES, completed, decode, is_whole, registered_name
 from robustsurv.outcomes import Array
 from robustsurv.registry import SAVED_MODELS
 from robustsurv.signatures import Keywords, name_of
 from robustsurv.threat import Threat
+from robustsurv.uncertainty.uncertainty import Uncertainty
 
 
 def load(path: str | PathLike[str], model: Any = None) -> Any:
@@ -78,6 +79,8 @@ def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array]
         preprocessor = preprocessor.with_schema(readings=readings)
     model.restore(preprocessor, state, content["seed"], follow_up)
     model.time_unit_ = content.get("time_unit")
+    for name in content.keys() & UNCERTAINTIES:
+        setattr(model, f"{name}_", Uncertainty.from_json(content[name]))
     return model
 
 

@@ -22,6 +22,8 @@ from robustsurv.registry import SAVED_MODELS
 from robustsurv.signatures import name_of
 from robustsurv.threat import Threat
 
+UNCERTAINTIES = ("uncertainty", "training_uncertainty")
+
 
 def save(model: Any, path: str | PathLike[str]) -> None:
     """Write a fitted model: its name, options, preprocessing, state and `assessment_`."""
@@ -58,6 +60,9 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
         content["competing"] = True
     if model.time_unit_ is not None:
         content["time_unit"] = model.time_unit_
+    for name in UNCERTAINTIES:
+        if (uncertainty := getattr(model, f"{name}_")) is not None:
+            content[name] = uncertainty.as_json()
     if hasattr(model, "assessment_"):
         content["assessment"] = model.assessment_.as_json()
     write_archive(path, "model", content, prefixed("preprocessing", arrays) | prefixed("state", state))

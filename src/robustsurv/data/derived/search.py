@@ -65,12 +65,16 @@ class DerivedColumnError(InputError):
         drop = f"Assess with --drop {shlex.join(self.unwanted)}"
         return self._message("--tolerance", drop, f"add --fixed {shlex.join(self.partners)}")
 
+    @property
+    def facts(self) -> str:
+        """The relations, as a clause."""
+        return ", and ".join(map(_fact, self.groups))
+
     def _message(self, place: str, drop: str, fix: str) -> str:
-        facts = ", and ".join(map(_fact, self.groups))
         release = f", and give {quoted(self.released)} no tolerance" * bool(self.released)
         return (
-            f'{place}: in the rows, {facts}. The tolerance would move "{self.named}" on its own, which no '
-            f"real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
+            f'{place}: in the rows, {self.facts}. The tolerance would move "{self.named}" on its own, which '
+            f"no real error does, so the bounds would be wrong. {drop}{release}: the additive model bends by "
             "itself. Or let the model compute its terms from the raw column: fit with a formula for "
             "from_lifelines, or with a Pipeline for from_sksurv, or write it out for from_equation. "
             f"To move it alone all the same, {fix}{release}."
@@ -84,7 +88,7 @@ def check_relations(
 
     A wrong level of one of the `categories` counts if a number is computed from that category.
     """
-    moved = [name for name in threat.tolerance if threat.allowance(name)[0] > 0 and name not in fixed]
+    moved = [name for name in threat.tolerance if any(threat.parts(name)) and name not in fixed]
     changing = set(categories) - set(fixed) if threat.category_changes else set()
     if not (moved or changing):
         return

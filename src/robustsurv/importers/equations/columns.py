@@ -7,11 +7,12 @@ import pandas as pd
 
 from robustsurv.bounds.formulas.expression import Expression, filled, in_order, level, number, total
 from robustsurv.data.columns import label
+from robustsurv.data.schema import OTHER_LEVEL
 from robustsurv.data.text import matches, quoted
 from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError, unknown
 from robustsurv.importers.equations.document import Document
-from robustsurv.importers.equations.model import OTHER_LEVEL, check_levels
+from robustsurv.importers.equations.model import check_levels
 from robustsurv.importers.equations.tables import as_band, looked_up
 
 _IN_STEPS = ("constant", "level", "less", "at_most", "equal", "floor", "table")

@@ -17,7 +17,7 @@ from robustsurv.data.files.codes import suspected_codes
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, refused, without_level
 from robustsurv.data.preprocessing import GAP, Preprocessor
-from robustsurv.data.schema import Schema
+from robustsurv.data.schema import OTHER_LEVEL, Schema
 from robustsurv.data.text import NO_NUMBER, canonical_level, quoted
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.document import Document
@@ -32,8 +32,6 @@ from robustsurv.threat import Threat
 
 # Among fewer values, an ordinary one can stand out.
 _FEWEST_TO_COMPARE = 20
-# Stands for every level that an equation does not name, where nothing says which there are.
-OTHER_LEVEL = "(any other)"
 _MOST_RECODES = 12
 # In fewer rows, only these values suggest codes. Any one patient's age is a column with one value.
 _FEWEST_ROWS, _USUAL_CODES = 10, {0, 1, 2, 9}
@@ -157,7 +155,7 @@ class EquationModel(FormulaModel):
             return
         schema = self.schema_
         settled = {*threat.tolerance, *threat.fixed, *schema.two_valued}
-        undeclared = [name for name in schema.numbers if name not in settled]
+        undeclared = [name for name in schema.numbers if name not in settled | threat.fixed_among([name])]
         if self.has_rows:
             constant = np.where(schema.extremes[0] == schema.extremes[1], schema.extremes[0], np.nan)
             frame = pd.DataFrame([constant], columns=schema.numbers)

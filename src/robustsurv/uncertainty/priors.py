@@ -1,0 +1,71 @@
+"""The distribution of error-free values, from that of readings whose noise is known."""
+
+import math
+
+import numpy as np
+
+from robustsurv.outcomes import Array
+from robustsurv.uncertainty.errors import NormalMixture
+
+_MOST_COMPONENTS, _MOST_STEPS = 5, 150
+# Noise is taken to make up at most this share of the readings' variance.
+MOST_NOISE = 0.95
+# No component is narrower than this share of the noise, which hides any finer detail.
+_FINEST = 0.15
+# A step that gains less log-likelihood than this is the last.
+_SETTLED = 0.01
+
+
+def deconvolved(
+    values: Array, counts: Array, noise: NormalMixture | None, normal: bool = False
+) -> NormalMixture:
+    """The mixture that, with the `noise` added, best explains so many readings around each of the `values`.
+
+    It is fitted by expectation-maximisation, as in the extreme deconvolution of Bovy, Hogg and Roweis. Its
+    components are as many as the Bayesian information criterion allows, so normal readings give one.
+
+    Args:
+        values: At least two, rising. Each stands for readings that are spread evenly up to its neighbours'.
+        normal: Whether to take one component anyway.
+    """
+    rows = counts.sum()
+    centre = counts @ values / rows
+    blur = np.gradient(values) ** 2 / 12
+    variance = counts @ ((values - centre) ** 2 + blur) / rows
+    noise_weights, _, noise_deviations = (noise or NormalMixture((0.0,))).parts
+    noise_variances = noise_deviations**2
+    if (total := noise_weights @ noise_variances) > MOST_NOISE * variance:
+        noise_variances, total = noise_variances * MOST_NOISE * variance / total, MOST_NOISE * variance
+
+    def fitted(count: int) -> tuple[float, NormalMixture]:
+        weights = np.full(count, 1 / count)
+        means = np.interp((np.arange(count) + 0.5) / count, (counts.cumsum() - counts / 2) / rows, values)
+        means = centre + (means - means.mean()) * math.sqrt(1 - total / variance)
+        variances, last = (variance - total) / count * np.arange(1, count + 1) / count, -np.inf
+        for _ in range(_MOST_STEPS):
+            # The axes are the values, the components and those of the noise.
+            both, apart = variances[:, None] + noise_variances, (values[:, None] - means)[..., None]
+            squares = apart**2 + blur[:, None, None]
+            chances = np.outer(weights, noise_weights) * np.exp(-squares / both / 2) / np.sqrt(both) + 1e-300
+            density = chances.sum(axis=(1, 2))
+            if (likelihood := counts @ np.log(density)) - last < _SETTLED:
+                break
+            last, held, gain = (
+                likelihood,
+                chances * (counts / density)[:, None, None],
+                variances[:, None] / both,
+            )
+            sizes = held.sum(axis=(0, 2)).clip(min=1e-9)
+            moves = (held * gain * apart).sum(axis=(0, 2)) / sizes
+            second = (held * (gain**2 * squares + gain * noise_variances)).sum(axis=(0, 2)) / sizes
+            weights, means = sizes / sizes.sum(), means + moves
+            variances = (second - moves**2).clip(min=max(_FINEST**2 * total, 1e-8 * variance))
+        mixture = NormalMixture(*(tuple(each.tolist()) for each in (np.sqrt(variances), weights, means)))
+        return 1.5 * count * math.log(rows) - likelihood, mixture
+
+    fits = [fitted(1)]
+    while not normal and len(fits) < min(_MOST_COMPONENTS, len(values)):
+        fits.append(fitted(len(fits) + 1))
+        if fits[-1][0] > fits[-2][0]:
+            break
+    return min(fits, key=lambda fit: fit[0])[1]
