@@ -29,6 +29,7 @@ _SLACK = 1e-12
 _CELLS = 2**21
 # With fewer draws on the other side, a repeat is judged by what it tells of the risk and not of the side.
 _FEWEST_ACROSS = 20
+_DRAWS_FOR_EACH_SLOPE = 4
 
 
 class Uncertain(Protocol):
@@ -362,9 +363,11 @@ class _Drawn:
     @cached_property
     def _linear(self) -> tuple[Array, Array, Array]:
         """That function's standardised draws, the share of the variance that it explains, and its rows."""
-        centred = self.changes - self.changes.mean(axis=1, keepdims=True)
-        slopes = centred @ self.scores
-        size, variance = np.linalg.norm(slopes, axis=1), np.einsum("ij,ij->i", centred, centred)
-        usable = self.is_whole & (variance > centred.shape[1] * _SLACK**2) & (self.scores.shape[1] > 1)
-        explained = (size**2 / centred.shape[1] / variance.clip(min=1e-300)).clip(max=1)
-        return slopes / size.clip(min=1e-300)[:, None] @ self.scores.T, explained, usable
+        scores, centred = self.scores, self.changes - self.changes.mean(axis=1, keepdims=True)
+        if not 1 < scores.shape[1] <= len(scores) / _DRAWS_FOR_EACH_SLOPE:
+            return centred, np.zeros(len(centred)), np.zeros(len(centred), dtype=bool)
+        products, variance = centred @ scores, np.einsum("ij,ij->i", centred, centred)
+        slopes = np.linalg.solve(scores.T @ scores, products.T).T
+        explained = ((slopes * products).sum(axis=1) / variance.clip(min=1e-300)).clip(0, 1)
+        slopes /= np.linalg.norm(slopes, axis=1, keepdims=True).clip(min=1e-300)
+        return slopes @ scores.T, explained, self.is_whole & (variance > len(scores) * _SLACK**2)

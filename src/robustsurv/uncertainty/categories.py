@@ -15,7 +15,7 @@ from robustsurv.data.text import TRUTH, canonical_level, quoted
 from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
-from robustsurv.uncertainty.errors import CategoryError
+from robustsurv.uncertainty.errors import CategoryError, ColumnError
 from robustsurv.uncertainty.variable import Evidence, Variable
 
 _POSITIVE_WORDS = ("positive", "pos", "present", "+")
@@ -40,9 +40,9 @@ class CategoryVariable(Variable):
     levels: list[str]
 
     @classmethod
-    def of(cls, name: str, schema: Schema, error: CategoryError, source: object) -> Self:
-        stated = isinstance(source, CategoryError) and not source.pairs
-        variable = cls(name, schema, error, source if stated else error, _levels(name, schema, error))  # type: ignore[arg-type]
+    def of(cls, name: str, schema: Schema, error: CategoryError, source: ColumnError | None) -> Self:
+        source = source if isinstance(source, CategoryError) and not source.pairs else error
+        variable = cls(name, schema, error, source, _levels(name, schema, error))
         if not error.is_exact:
             _ = (
                 variable._given_reading,
@@ -95,7 +95,7 @@ class CategoryVariable(Variable):
                 f'With its errors, "{self.name}" would show a level more often than the training rows did, '
                 "so those are taken as free of error. State the true shares, as in prevalence:0.2."
             )
-        if unknown := [a for a in _named_levels(self.error) if self.error.pairs and self._place(a) is None]:
+        if unknown := [a for a in self.error.levels if self.error.pairs and self._place(a) is None]:
             found.append(
                 f'The model lacks the level {quoted(unknown)} of "{self.name}", so its pairs are not used.'
             )
@@ -188,7 +188,7 @@ class CategoryVariable(Variable):
 
     def _paired(self, error: CategoryError) -> Array:
         """For each first reading, the chance of each second one. One average pair joins each."""
-        counts, places = np.zeros((len(self.levels),) * 2), {a: self._place(a) for a in _named_levels(error)}
+        counts, places = np.zeros((len(self.levels),) * 2), {a: self._place(a) for a in error.levels}
         for first, row in error.pairs.items():
             for second, count in row.items():
                 if places[first] is not None and places[second] is not None:
@@ -272,11 +272,6 @@ class CategoryVariable(Variable):
         return np.eye(len(self.levels)) if self.error.reference == "second" else self._paired(self.error)
 
 
-def _named_levels(error: CategoryError) -> list[str]:
-    rows = (error.pairs | error.table).items()
-    return sorted({*(level for first, row in rows for level in (first, *row)), *error.prevalence} - {""})
-
-
 def _levels(name: str, schema: Schema, error: CategoryError) -> list[str]:
     """The model's own. A number has its two values, its short scale's, or those that the error names."""
     if (category := schema.category_of.get(name, name)) in schema.levels:
@@ -284,7 +279,7 @@ def _levels(name: str, schema: Schema, error: CategoryError) -> list[str]:
     if name in schema.two_valued:
         return list(map(label, schema.two_valued[name]))
     lowest, highest = schema.extremes[:, schema.numbers.index(name)]
-    named = level_numbers(_named_levels(error))
+    named = level_numbers(error.levels)
     values = np.union1d(
         np.arange(lowest, highest + 1) if schema.is_scale(name) else [], named[np.isfinite(named)]
     )

@@ -24,6 +24,7 @@ from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.errors import CategoryError, NumberError
+from robustsurv.uncertainty.graded import GradedVariable
 from robustsurv.uncertainty.numbers import NumberVariable
 from robustsurv.uncertainty.priors import MOST_NOISE
 from robustsurv.uncertainty.uncertainty import Uncertainty
@@ -81,12 +82,11 @@ class Sampler:
             source = self._source.errors.get(name)
             if name not in self.uncertainty.columns and (name in schema.levels or name in schema.two_valued):
                 error = error if isinstance(error, CategoryError) and not error.pairs else CategoryError()
-            if isinstance(error, CategoryError):
+            if isinstance(error := error or NumberError(), CategoryError):
                 self._variables[name] = CategoryVariable.of(name, schema, error, source)
             else:
-                self._variables[name] = NumberVariable.of(
-                    name, schema, error or NumberError(), source, self._ranges
-                )
+                kind = GradedVariable if error.is_graded else NumberVariable
+                self._variables[name] = kind.of(name, schema, error, source, self._ranges)
         return self._variables[name]
 
     @property

@@ -13,6 +13,7 @@ from robustsurv.outcomes import Array
 Reference = Literal["first", "second"] | None
 Table = dict[str, dict[str, float]]
 
+_MOST_GRADES, _PAIRS_FOR_EACH_GRADE = 7, 8
 _SCORES = np.linspace(-8, 8, 801)
 
 
@@ -35,7 +36,8 @@ class NormalMixture:
         return math.sqrt(weights @ (deviations**2 + (means - weights @ means) ** 2))
 
     def scaled(self, factor: float) -> Self:
-        return replace(self, deviations=tuple(factor * each for each in self.deviations))
+        deviations, means = (tuple(factor * each for each in own) for own in (self.deviations, self.means))
+        return replace(self, deviations=deviations, means=means)
 
     def log_density(self, values: Array) -> Array:
         """Up to a constant."""
@@ -105,6 +107,12 @@ class CategoryError:
     kind: Literal["category"] = "category"
 
     @property
+    def levels(self) -> list[str]:
+        """Those that it names, apart from the positive one."""
+        rows = (self.pairs | self.table).items()
+        return sorted({*(level for first, row in rows for level in (first, *row)), *self.prevalence} - {""})
+
+    @property
     def rate(self) -> float:
         """The chance of a wrong reading at the level where it is highest; or that two readings differ."""
         if self.pairs:
@@ -154,7 +162,9 @@ class NumberError:
         pairs: From how many pairs of readings it was learnt. 0 if it was stated.
         reference: Which of those two readings is the true value, if either.
         drift: By how much, on the `scale`, the second readings were higher on average.
-        as_category: The same pairs counted by value, for a model that takes these few values as levels.
+        step: The unit of the pairs' last digit, or 0.
+        lowest_sign: That of the lowest value among the pairs.
+        as_category: The same pairs counted by value, if they have few.
     """
 
     scale: Scale = Scale()
@@ -166,12 +176,20 @@ class NumberError:
     pairs: int = 0
     reference: Reference = None
     drift: float = 0.0
+    step: float = 0.0
+    lowest_sign: int = 1
     as_category: CategoryError | None = None
     kind: Literal["number"] = "number"
 
     @property
     def is_exact(self) -> bool:
         return not (self.noise or self.second_noise or self.bias or self.relative_bias or self.drift)
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether so many pairs show so few values that there are no others, as of a stage."""
+        grades = len(self.as_category.levels) if self.as_category else 0
+        return 0 < grades <= min(_MOST_GRADES, self.pairs / _PAIRS_FOR_EACH_GRADE)
 
     @property
     def shift(self) -> float:
@@ -201,10 +219,11 @@ class NumberError:
         noise, shift = (
             (self.second_noise, self.drift) if self.reference == "first" else (self.noise, self.shift)
         )
-        reach = abs(shift) + (float(noise.at_scores(ndtri((1 + chance) / 2))) if noise else 0)
-        amount, share = reach, 0.0
+        ends = noise.at_scores(ndtri((1 + chance * np.array([-1, 1])) / 2)) if noise else np.zeros(1)
+        reach = abs(shift) + float(np.abs(ends).max())
+        amount, share = reach + self.step / 2 * bool(noise), 0.0
         if (knee := self.scale.knee) is not None:
-            amount, share = knee * math.sinh(reach), math.expm1(reach)
+            amount, share = knee * math.sinh(reach) + self.step / 2 * bool(knee), math.expm1(reach)
         # The true value is within those of the unbiased reading, which is (reading - bias) * gain.
         gain = 1 / (1 + self.relative_bias)
         return amount + abs(self.bias) * gain * (1 + share), abs(gain - 1) + gain * share

@@ -17,7 +17,7 @@ from robustsurv.data.schema import Schema, level_numbers
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
-from robustsurv.uncertainty.errors import NormalMixture, NumberError, Scale
+from robustsurv.uncertainty.errors import ColumnError, NormalMixture, NumberError, Scale
 from robustsurv.uncertainty.priors import deconvolved
 from robustsurv.uncertainty.variable import BINS, Evidence, Variable
 
@@ -46,7 +46,9 @@ class NumberVariable(Variable):
     limits: tuple[float, float]
 
     @classmethod
-    def of(cls, name: str, schema: Schema, error: NumberError, source: object, ranges: Threat) -> Self:
+    def of(
+        cls, name: str, schema: Schema, error: NumberError, source: ColumnError | None, ranges: Threat
+    ) -> Self:
         j, stated = schema.numbers.index(name), schema.stated_limits(name, ranges)
         lowest, highest = schema.extremes[:, j].tolist()
         if error.scale.knee == 0 and -math.inf < lowest < 0:
@@ -55,14 +57,14 @@ class NumberVariable(Variable):
                 f'down to {lowest:g}. Give it in the column\'s own unit, as in "sd:{-lowest / 10:.1g}".'
             )
         # An amount stays one, and a column that was never 0 stays clear of it.
-        learnt = (
-            (lowest, highest)
-            if schema.is_scale(name)
-            else (lowest / 2 if lowest >= 0 else -math.inf, math.inf)
-        )
-        limits = np.where(np.isfinite(stated), stated, learnt).tolist()
-        known = isinstance(source, NumberError) and source.population == error.population
-        return cls(name, schema, error, source if known else None, (limits[0], limits[1]))  # type: ignore[arg-type]
+        if error.pairs and (lowest == -math.inf or error.lowest_sign < 1):
+            lowest = min(error.lowest_sign, 0, lowest if lowest > -math.inf else 0)
+        floor = lowest / 2 if lowest >= 0 else -math.inf
+        learnt = (lowest, highest) if schema.is_scale(name) else (floor, math.inf)
+        low, high = np.where(np.isfinite(stated), stated, learnt).tolist()
+        if not (isinstance(source, NumberError) and source.population == error.population):
+            source = None
+        return cls(name, schema, error, source, (low, high))
 
     @property
     def is_exact(self) -> bool:

@@ -28,11 +28,15 @@ from robustsurv.uncertainty.errors import (
 
 FEWEST_PAIRS = 10
 _PLACE = "from_replicates"
-_MOST_LEVELS, _MOST_COMPONENTS = 50, 3
-# More differences than this are thinned for the fit, less so in their tail.
+_MOST_LEVELS = 50
+# Differences are amounts, unless their trend with the level is of so many standard errors.
+_CLEAR = 2
+# More differences than this are thinned for the fit, less so in their tails.
 _FITTED = 400
 # No component of an error is narrower or wider than its standard deviation by more than these factors.
 _NARROWEST, _WIDEST = 1e-3, 30
+# Of the differences' variance, those that a reading may have unless the other is the reference.
+_SHARES = np.linspace(0.05, 0.95, 91)
 
 
 def learn_errors(
@@ -84,15 +88,18 @@ def _column_error(name: str, first: pd.Series, second: pd.Series, reference: Ref
     as_category = _category_error(name, first, second, reference) if distinct <= FEW_LEVELS else None
     if as_category and distinct == 2:
         return as_category
-    scale = _steady_scale(*values)
-    noise, drift = _noise(scale, *values, both_err=reference is None)
+    scale, step = _steady_scale(*values), last_digit(np.concatenate(values))
+    share = _share_of_first(*map(scale.of, values)) if reference is None else float(reference == "second")
+    own, other = _noises(scale, *values, step, share)
     return NumberError(
         scale=scale,
-        noise=None if reference == "first" else noise,
-        second_noise=None if reference == "second" else noise,
+        noise=own,
+        second_noise=other,
         pairs=pairs,
         reference=reference,
-        drift=drift,
+        drift=float(np.mean(scale.of(values[1]) - scale.of(values[0]))),
+        step=step,
+        lowest_sign=int(np.sign(np.min(values))),
         as_category=as_category,
     )
 
@@ -131,52 +138,75 @@ def _steady_scale(first: Array, second: Array) -> Scale:
         )
         return abs(size @ level) / math.sqrt(max((size @ size) * (level @ level), 1e-12))
 
-    return min([Scale(), *map(Scale, knees)], key=trend)
+    is_steady = trend(Scale()) * math.sqrt(len(first)) < _CLEAR
+    return Scale() if is_steady else min([Scale(), *map(Scale, knees)], key=trend)
 
 
-def _noise(scale: Scale, first: Array, second: Array, both_err: bool) -> tuple[NormalMixture | None, float]:
-    """One reading's noise, and the mean difference.
+def _share_of_first(first: Array, second: Array) -> float:
+    """Of the variance of the differences. A later reading often has the more, since patients change.
 
-    The noise is the mixture of normal distributions, with as many as Akaike's criterion allows, that makes
-    the differences likeliest. A second reading stands for all that is rounded to it.
+    Grubbs' estimate goes by which of the two readings is more spread out, and is rough. So this is its
+    posterior mean, where a half is as likely beforehand as all other shares together.
     """
-    start, step = scale.of(first), last_digit(np.concatenate([first, second]))
-    differences = scale.of(second) - start
-    drift, spread = float(differences.mean()), float(differences.std(ddof=1))
-    if spread <= 1e-9 * abs(drift):
-        return None, drift
+    total, difference = (each - each.mean() for each in (first + second, second - first))
+    terms = 0.5 - total * difference / max(2 * difference.var(), 1e-300)
+    error = max(terms.std(ddof=1) / math.sqrt(len(terms)), _SHARES[1] - _SHARES[0])
+    distance = (np.append(_SHARES, 0.5) - terms.mean()) / error
+    weights = softmax(-(distance**2) / 2 + np.append(np.zeros_like(_SHARES), math.log(len(_SHARES))))
+    return float(weights @ np.append(_SHARES, 0.5))
+
+
+def _noises(
+    scale: Scale, first: Array, second: Array, step: float, share: float
+) -> list[NormalMixture | None]:
+    """Those of the two readings, where the first has this `share` of the variance.
+
+    They are the same mixture of normal distributions in two sizes, and any skew is the larger's. It makes the
+    differences likeliest, with as many parameters as Akaike's criterion allows. A second reading stands for
+    all that is rounded to it, by the `step` of its last digit.
+    """
+    differences = scale.of(second) - scale.of(first)
+    if (spread := float(differences.std(ddof=1))) <= 1e-9 * abs(differences.mean()):
+        return [None, None]
     width = (scale.of(second + step / 2) - scale.of(second - step / 2)).clip(min=_NARROWEST * spread)
-    order = np.argsort(np.abs(differences - drift), kind="stable")
-    # The ranks that are kept lie closer towards the largest, and each stands for those around it.
-    edges = np.unique(np.rint(len(order) * (1 - np.linspace(1, 0, _FITTED + 1) ** 2)).astype(int))
-    edges = edges if len(order) > _FITTED else np.arange(len(order) + 1)
-    kept, counts = order[(edges[:-1] + edges[1:]) // 2], np.diff(edges)
-    size, half = np.abs(differences - drift)[kept, None] / spread, width[kept, None] / spread / 2
+    # The ranks that are kept lie closer towards both ends, and each stands for those around it.
+    edges = np.unique(np.rint(len(first) * np.sin(np.linspace(0, np.pi / 2, _FITTED + 1)) ** 2).astype(int))
+    kept, counts = np.argsort(differences, kind="stable")[(edges[:-1] + edges[1:]) // 2], np.diff(edges)
+    centred, half = (differences - differences.mean())[kept, None] / spread, width[kept, None] / spread / 2
+    larger = max(share, 1 - share)
 
-    def mixture(parameters: Array) -> tuple[Array, Array]:
-        count = (len(parameters) + 1) // 2
-        return softmax(np.append(0, parameters[count:])), np.exp(parameters[:count])
+    def mixture(parameters: Array, count: int) -> tuple[Array, Array, Array]:
+        deviations, odds, means = np.split(parameters, [count, 2 * count - 1])
+        weights, means = softmax(np.append(0, odds)), np.append(np.zeros(count - len(means)), means)
+        return np.exp(deviations), weights, means - weights @ means
 
-    def loss(parameters: Array) -> float:
-        weights, deviations = mixture(parameters)
-        if both_err:
-            weights, deviations = (
-                np.outer(weights, weights).ravel(),
-                np.hypot.outer(deviations, deviations).ravel(),
-            )
-        chance = (ndtr((half - size) / deviations) - ndtr((-half - size) / deviations)) @ weights
+    def loss(parameters: Array, count: int) -> float:
+        deviations, weights, means = mixture(parameters, count)
+        both = np.sqrt(np.add.outer(larger * deviations**2, (1 - larger) * deviations**2)).ravel()
+        size = np.abs(centred - means.repeat(count))
+        chance = (ndtr((half - size) / both) - ndtr((-half - size) / both)) @ np.outer(
+            weights, weights
+        ).ravel()
         return float(-counts @ np.log(chance + 1e-300))
 
-    fits = []
-    for count in range(1, _MOST_COMPONENTS + 1):
-        initial = np.append(np.linspace(-1, 0.5, count) if count > 1 else 0.0, -1.5 * np.arange(1, count))
-        limits = [np.log([_NARROWEST, _WIDEST])] * count + [(-10, 10)] * (count - 1)
-        found = minimize(loss, initial, method="L-BFGS-B", bounds=limits, options={"ftol": 1e-7})
-        fits.append((found.fun + len(initial), found.x))
-        if count > 1 and fits[-1][0] > fits[-2][0]:
-            break
-    weights, deviations = mixture(min(fits, key=lambda fit: fit[0])[1])
-    return NormalMixture(tuple((spread * deviations).tolist()), tuple(weights.tolist())), drift
+    def fit(count: int, skewed: bool) -> tuple[float, tuple[Array, Array, Array]]:
+        means = count - 1 if skewed else 0
+        initial = [*np.linspace(-0.6, 0.8, count), *(-1.5 * np.arange(1, count)), *np.zeros(means)]
+        limits = [np.log([_NARROWEST, _WIDEST])] * count + [(-10, 10)] * (count - 1 + means)
+        found = minimize(loss, initial, (count,), "L-BFGS-B", bounds=limits, options={"ftol": 1e-7})
+        # Errors that are alike give no skew, so that needs twice the evidence.
+        return found.fun + len(initial) + means, mixture(found.x, count)
+
+    fits = [fit(1, False), fit(2, False), fit(2, True)]
+    if best := int(np.argmin([criterion for criterion, _ in fits])):
+        fits.append(fit(3, skewed=best == 2))
+    deviations, weights, means = min(fits, key=lambda each: each[0])[1]
+
+    def noise(own: float, skew: float) -> NormalMixture | None:
+        parts = spread * math.sqrt(own) * deviations, weights, spread * skew * means + 0.0
+        return NormalMixture(*(tuple(each.tolist()) for each in parts)) if own else None
+
+    return [noise(share, -1.0 * (share > 0.5)), noise(1 - share, 1.0 * (share <= 0.5))]
 
 
 def _correlations(differences: dict[str, Array]) -> dict[tuple[str, str], float]:

@@ -184,6 +184,8 @@ def describe_error(error: ColumnError) -> str:
     """Such as ``CV 5%, bias +2``."""
     if error.is_exact:
         return "exact"
+    if isinstance(error, NumberError) and error.as_category and error.is_graded:
+        return _describe_category(error.as_category)
     return _describe_number(error) if isinstance(error, NumberError) else _describe_category(error)
 
 
@@ -200,9 +202,10 @@ def _describe_number(error: NumberError) -> str:
     if noise:
         scale = Scale(error.scale.knee and error.scale.knee * (1 + error.relative_bias))
         stretch = 1 + error.relative_bias * (scale.knee is None)
-        words.append(
-            describe_noise(scale, noise.deviation * stretch) + " with heavy tails" * (len(noise.weights) > 1)
-        )
+        words.append(describe_noise(scale, noise.deviation * stretch))
+        if error.second_noise and not 0.8 < error.second_noise.deviation / noise.deviation < 1.25:
+            words[-1] += f" ({describe_noise(scale, error.second_noise.deviation)} the second time)"
+        words[-1] += " with heavy tails" * (len(noise.weights) > 1)
     if error.bias or error.relative_bias:
         size = _digits(abs(error.bias)) if error.bias else _percent(abs(error.relative_bias))
         words.append(f"bias {'+' if error.bias + error.relative_bias > 0 else '-'}{size}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Annotated, Any, Self
 
@@ -320,7 +320,7 @@ def _of_its_kind(name: str, error: ColumnError, schema: Schema) -> ColumnError:
             f"{quoted(schema.levels[name])}, so it has no sd, cv or bias. Write its error as "
             f"{listed(forms, word='or')}."
         )
-    return replace(error, as_category=None)
+    return error
 
 
 def _tolerance(amount: float, share: float) -> float | str:
