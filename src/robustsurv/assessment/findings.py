@@ -63,6 +63,7 @@ class Findings(ReportData):
         provenance: Labelled texts, such as versions and checksums.
         development: If the model was made from this cohort. Then `performance` is that of held-out
             predictions, and `error_effects` are those of the saved model on its own training rows.
+        likely: What an `Uncertainty` does to the cohort, if there is one.
     """
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from robustsurv.assessment.development import Development
+from robustsurv.assessment.likely_data import LikelyEffects
 from robustsurv.assessment.performance import Performance
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
@@ -262,6 +263,7 @@ class ReportData:
     remarks: tuple[str, ...] = ()
     provenance: Mapping[str, str] = field(default_factory=dict)
     development: Development | None = None
+    likely: LikelyEffects | None = None
 
     def as_json(self) -> dict[str, Any]:
         """The fields under their names, with those of `performance` and `could_cross` at the top."""
@@ -272,13 +274,14 @@ class ReportData:
             **{
                 name: value
                 for name, value in vars(self).items()
-                if name not in ("performance", "development")
+                if name not in ("performance", "development", "likely")
             },
             "columns": [asdict(column) for column in self.columns],
             "threat": asdict(self.threat) | {"ranges": _finite_ranges(self.threat)},
             "error_effects": self.error_effects.as_json(),
             **measured,
             **({"development": asdict(self.development)} if self.development else {}),
+            **({"likely": json.loads(json.dumps(asdict(self.likely)))} if self.likely else {}),
         }
 
     @classmethod
