@@ -278,7 +278,7 @@ class Schema:
             extremes=arrays.get("extremes", ranges.with_zeros()),
             ranges=ranges,
             readings=readings_from_json(content.get("readings", {})),
-            population=population and Population(**population, **under("population", arrays)),
+            population=population and Population(**population | under("population", arrays)),
         )
 
 

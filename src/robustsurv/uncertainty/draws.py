@@ -150,27 +150,23 @@ class Sampler:
         self, joint: "_JointScores", readings: Array, rows: Array, known: Array, drawn: Array, count: int
     ) -> Iterator[Draws]:
         places = np.flatnonzero(drawn)
-        variables = [joint.variables[j] if known[j] else joint.variables[j].when_blank for j in places]
-        scores, (slopes, curvatures, correlation) = (
-            _scores(count, 2 * len(places)),
-            joint.given(known, places),
-        )
-        errors = self.uncertainty.correlation([joint.variables[j].name for j in places])
-        first, second = (
-            own @ _root(c).T for own, c in zip(np.hsplit(scores, 2), (correlation, errors), strict=True)
-        )
-        telling, size = (
-            np.flatnonzero(slopes.any(axis=0)),
-            max(min(_CELLS_EACH, _CELLS // len(places)) // count, 1),
-        )
+        own = [(joint.variables[j], known[j]) for j in places]
+        variables = [each if is_known else each.when_blank or each for each, is_known in own]
+        slopes, curvatures, correlation = joint.given(known, places)
+        scores, telling = _scores(count, 2 * len(places)), np.flatnonzero(slopes.any(axis=0))
+        first = scores[:, : len(places)] @ _root(correlation).T
+        errors = self.uncertainty.correlation([each.name for each in variables])
+        second = scores[:, len(places) :] @ _root(errors).T
+        size = max(min(_CELLS_EACH, _CELLS // len(places)) // count, 1)
         for part in np.split(rows, range(size, len(rows), size)):
-            told = sum(joint.variables[k].scores(readings[part, k])[:, None] * slopes[:, k] for k in telling)
-            evidence = [
-                Evidence(told[:, j], curvatures[j]) if slopes[j].any() else None for j in range(len(places))
-            ]
-            own = list(readings[np.ix_(part, places)].T)
-            true = [each.true(*given) for each, *given in zip(variables, own, evidence, first.T, strict=True)]
-            yield Draws(part, variables, own, true, scores, second)
+            told = np.zeros((len(part), len(places)))
+            for k in telling:
+                told += joint.variables[k].scores(readings[part, k])[:, None] * slopes[:, k]
+            values, true = list(readings[np.ix_(part, places)].T), []
+            for j, variable in enumerate(variables):
+                evidence = Evidence(told[:, j], curvatures[j]) if slopes[j].any() else None
+                true.append(variable.true(values[j], evidence, first[:, j]))
+            yield Draws(part, variables, values, true, scores, second)
 
     @cached_property
     def _recorded(self) -> tuple[dict[str, int], Array]:

@@ -288,7 +288,8 @@ class NumberVariable(Variable):
     def _prior_knots(self) -> Array:
         if self._prior:
             return self._prior.at_scores(_OF_PRIOR)
-        return np.linspace(*self.error.scale.of(self._range), len(_OF_PRIOR))
+        low, high = self.error.scale.of(self._range)
+        return np.linspace(low, high, len(_OF_PRIOR))
 
 
 def _stated_population(error: NumberError) -> Marginal:
