@@ -99,7 +99,7 @@ def model_threat(
     typed = match_threat(
         changes, schema.columns, schema.numbers, {}, _advice(model, X), schema.has_categories
     )
-    threat = _changed(_stated(model), typed)
+    threat = _changed(own_threat(model), typed)
     if hasattr(model, "formula"):
         # Only such a model needs the importers, which take long to load.
         from robustsurv.assessment.formula_rows import formula_for_rows
@@ -121,7 +121,8 @@ def _about_flags(schema: Schema, threat: Threat) -> Iterator[str]:
         )
 
 
-def _stated(model: Any) -> Threat:
+def own_threat(model: Any) -> Threat:
+    """That of the model's assessment, or else the one that it was given for training."""
     if hasattr(model, "assessment_"):
         return model.assessment_.threat
     own = getattr(estimator_of(model), "threat", None)
@@ -129,6 +130,8 @@ def _stated(model: Any) -> Threat:
 
 
 def _changed(threat: Threat, changes: Mapping[str, Any]) -> Threat:
+    if threat.level and "level" not in changes and changes.keys() & {"tolerance", "category_changes", "eps"}:
+        threat = Threat(ranges=threat.ranges, fixed=threat.fixed)  # no part of a likely box is a hard limit
     stored = asdict(threat)
     if "tolerance" in changes:
         stored |= {"eps": 0, "fixed": [name for name in threat.fixed if name not in changes["tolerance"]]}

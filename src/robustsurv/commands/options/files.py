@@ -1,9 +1,12 @@
 """Options on how a user's file is read, and how wrong its columns may be."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from robustsurv.errors import InputError
+
+_KINDS = ("sd", "cv", "bias", "sens", "spec")
 
 
 def add_model_argument(parser: ArgumentParser) -> None:
@@ -65,10 +68,33 @@ def add_threat_options(parser: ArgumentParser, default: str) -> None:
     group = parser.add_argument_group("measurement error", default)
     repeated: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     group.add_argument(
+        "--uncertainty",
+        metavar="COL=SPEC",
+        type=_statement,
+        help="random error, e.g. sbp=sd:10 creatinine=cv:5%%,bias:2%% "
+        "smoker=sens:0.9,spec:0.98 grade=wrong:5%%",
+        **repeated,
+    )
+    group.add_argument(
+        "--replicates",
+        metavar="FILE",
+        help="learn it from second readings of these patients, or from two rows for each patient of a "
+        "precision study; FILE.xlsx:SHEET names a sheet",
+    )
+    group.add_argument(
+        "--reference", choices=("first", "second"), help="the reading that is the true value, if either is"
+    )
+    group.add_argument(
+        "--box",
+        metavar="LEVEL",
+        type=_level,
+        help="in place of --tolerance, limits that hold a patient's random errors this often, e.g. 0.95",
+    )
+    group.add_argument(
         "--tolerance",
         metavar="COL=AMOUNT",
         type=_tolerance,
-        help="how wrong a column may be, in its own units (age=1) or as a share (creatinine=10%%)",
+        help="a hard limit on a column's error, in its own units (age=1) or as a share (creatinine=10%%)",
         **repeated,
     )
     group.add_argument(
@@ -108,18 +134,21 @@ def add_reading_options(parser: ArgumentParser) -> None:
 
 def threat_options(arguments: Namespace) -> dict[str, Any]:
     """The arguments of a `Threat` that were given."""
-    for option, pairs in (("--tolerance", arguments.tolerance), ("--range", arguments.range)):
-        names = [name for name, _ in pairs]
-        for name in (name for name in names if names.count(name) > 1):
-            raise InputError(f'{option}: "{name}" is given twice. Keep one.')
     given = {
-        "tolerance": dict(arguments.tolerance),
-        "ranges": dict(arguments.range),
+        "tolerance": _by_column("--tolerance", arguments.tolerance),
+        "ranges": _by_column("--range", arguments.range),
         "fixed": arguments.fixed,
     }
     given = {key: value for key, value in given.items() if value}
     changes = arguments.category_changes
     return given if changes is None else given | {"category_changes": changes}
+
+
+def uncertainty_options(arguments: Namespace) -> dict[str, Any]:
+    """Those of the keywords `uncertainty`, `replicates`, `reference` and `box` that were given."""
+    given = {name: getattr(arguments, name) for name in ("replicates", "reference", "box")}
+    given["uncertainty"] = _by_column("--uncertainty", arguments.uncertainty) or None
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def file_options(arguments: Namespace, names: Any) -> dict[str, Any]:
@@ -130,6 +159,36 @@ def file_options(arguments: Namespace, names: Any) -> dict[str, Any]:
         for column, old, new in arguments.recode:
             given["recode"].setdefault(column, {})[old] = new
     return given
+
+
+def _by_column(option: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in (name for name in names if names.count(name) > 1):
+        raise InputError(f'{option}: "{name}" is given twice. Keep one.')
+    return dict(pairs)
+
+
+def _statement(text: str) -> tuple[str, str]:
+    # A column's name may hold "=" or ":", and so may a level in the statement.
+    found = re.fullmatch(r"(.+?)=(\s*[a-z]+(?:\.[^:]+)?\s*:.*)", text, re.IGNORECASE) or re.fullmatch(
+        r"(.+?)=(.+)", text
+    )
+    if not found or (found[1].strip().lower() in _KINDS and ":" not in found[2]):
+        raise ArgumentTypeError(
+            f"{text!r}: write COL=SPEC without spaces, such as sbp=sd:10, creatinine=cv:5%,bias:2% or "
+            "smoker=sens:0.9,spec:0.98"
+        )
+    return found[1], found[2]
+
+
+def _level(text: str) -> float:
+    try:
+        level = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        level = 0
+    if not 0 < level < 1:
+        raise ArgumentTypeError(f"{text!r}: give a chance between 0 and 1, such as 0.95")
+    return level
 
 
 def _tolerance(text: str) -> tuple[str, float | str]:

@@ -85,6 +85,12 @@ def assessed_id(reader: Reader, model: Any) -> str | None:
     return reader.find(name, "--id") if matches(name, reader.names) else None
 
 
+def names_a_patient(name: str) -> bool:
+    """Whether a column is named as a patient's identifier may be."""
+    words = name_words(name)
+    return bool(PATIENT_NAME.fullmatch(" ".join(words))) or words[-1:] in (["id"], ["identifier"])
+
+
 def _identifier(reader: Reader, schema: Schema) -> str | None:
     """Of the other columns that are named like a patient's identifier, the one that tells most rows apart."""
     if not schema.named and len(reader.names) <= len(schema.columns):
@@ -94,7 +100,7 @@ def _identifier(reader: Reader, schema: Schema) -> str | None:
     for name in (name for name in reader.names if name not in inputs):
         words = name_words(name)
         patient = PATIENT_NAME.fullmatch(" ".join(words)) is not None
-        if patient or words[-1:] in (["id"], ["identifier"]):
+        if names_a_patient(name):
             distinct, filled = reader.text(name).agg(["nunique", "count"])
             # A patient may have several rows. A "study_id" or a "site_id" that repeats names no patient.
             if distinct == rows or (patient and 2 * filled > rows and not words[0].startswith("study")):
@@ -102,13 +108,20 @@ def _identifier(reader: Reader, schema: Schema) -> str | None:
     return max(candidates, key=lambda name: candidates[name], default=None)
 
 
-def model_columns(reader: Reader, schema: Schema, sources: dict[str, str]) -> pd.DataFrame:
-    """The `sources`, under the model's names and with its levels."""
+def model_columns(
+    reader: Reader, schema: Schema, sources: dict[str, str], ask_about_codes: bool = False
+) -> pd.DataFrame:
+    """The `sources`, under the model's names and with its levels.
+
+    A code such as 999 is left to the model's plausible range, if it has one, unless `ask_about_codes`.
+    """
     # An equation may have no plausible range that would show 999 to be a code. The other rows show it.
     ends = dict(zip(schema.numbers, schema.ranges.plausible.T, strict=True))
     bounded = {name: bool(np.isfinite(own).any()) for name, own in ends.items()}
     columns = {
-        name: _column(reader, source, schema.levels.get(name), bounded.get(name, True))
+        name: _column(
+            reader, source, schema.levels.get(name), bounded.get(name, True) and not ask_about_codes
+        )
         for name, source in sources.items()
     }
     return mark_as_read(pd.DataFrame(columns), schema.readings)

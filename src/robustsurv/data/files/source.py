@@ -30,6 +30,7 @@ class Source:
         keywords: Whether errors name keywords, as they always do for a dataframe, and not flags.
         cells: A dataframe's cells in pandas, indexed by position. They are only ever read.
         index: The index of a pandas dataframe.
+        role: What a dataframe is called where there are two, such as "replicates".
     """
 
     def __init__(self, table: Any, keywords: bool = False) -> None:
@@ -42,6 +43,7 @@ class Source:
         self.keywords = keywords or self.path is None
         self.cells = None if self.path else frame_cells(table)
         self.index = table.index if isinstance(table, pd.DataFrame) else None
+        self.role = ""
 
     @classmethod
     def of(cls, table: Any, keywords: bool = False) -> "Source":
@@ -49,12 +51,12 @@ class Source:
         return table if isinstance(table, Source) else cls(table, keywords)
 
     def __str__(self) -> str:
-        return str(self.path or DATAFRAME)
+        return str(self.path or self.role or DATAFRAME)
 
     @property
     def name(self) -> str:
         """For a reader of the results: without the folder, and in valid Unicode."""
-        return self.path.name.encode(errors="replace").decode() if self.path else "dataframe"
+        return self.path.name.encode(errors="replace").decode() if self.path else self.role or "dataframe"
 
     @cached_property
     def checksum(self) -> str:
