@@ -17,6 +17,7 @@ from robustsurv.errors import InputError, PopulationWarning, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.outcomes import Array, check_level
 from robustsurv.predictors.base import Linked, Predictor, tensor
+from robustsurv.predictors.many_draws import has_few_scores, probabilities
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.drawn_risks import DrawnRisks
 from robustsurv.uncertainty.draws import DRAWS, Draws, Sampler
@@ -140,7 +141,7 @@ class LikelyRisks:
                 values = block.second if repeat else block.true
                 risks = self._risks(block.rows, block.variables, block.readings, values)
                 scores = block.scores if repeat else block.scores[:, : len(block.variables)]
-                in_levels = all(isinstance(each, CategoryVariable) for each in block.variables)
+                in_levels = _in_levels(block.variables)
                 for time, own in enumerate(risks):
                     drawn = DrawnRisks(own, self.recorded[block.rows, time], scores, threshold, are_chances)
                     figures[:, block.rows, time] = [*drawn.ends(level, in_levels), drawn.move, drawn.crossing]
@@ -201,21 +202,26 @@ class LikelyRisks:
         width = len(columns) if self._additive else self.x.shape[1]
         size = max(_CELLS // (count * max(width, len(risks))), 1)
         for part in (slice(first, first + size) for first in range(0, len(rows), size)):
-            forecast = self._forecast(rows[part], columns, changed[:, part])
-            risks[:, part] = self._read(forecast).T.reshape(len(risks), -1, count)
+            found = self._changed(rows[part], columns, changed[:, part], _in_levels(variables))
+            risks[:, part] = found.T.reshape(len(risks), -1, count)
         return risks
 
-    def _forecast(self, rows: Array, columns: Array, values: Array) -> Forecast:
-        """With `values` (columns, rows, draws) in these encoded columns."""
+    def _changed(self, rows: Array, columns: Array, values: Array, in_levels: bool) -> Array:
+        """With `values` (columns, rows, draws) in these encoded columns. Shape (rows * draws, times)."""
         predictor, count = self.model.predictor_, values.shape[2]
         if isinstance(predictor, Linked) and self._additive and (terms := predictor.terms):
             before = terms(columns, torch.from_numpy(self.x[np.ix_(rows, columns)])).sum(dim=1)
             after = terms(columns, torch.from_numpy(values.reshape(len(columns), -1).T)).sum(dim=1)
             rest = predictor.risk(torch.from_numpy(self.x[rows])) - before
-            return predictor.at_risk(after + rest.repeat_interleave(count))
+            return self._read(predictor.at_risk(after + rest.repeat_interleave(count)))
         x = np.repeat(self.x[rows].T, count, axis=1)
         x[columns] = values.reshape(len(columns), -1)
-        return predictor.forecast(torch.from_numpy(x.T))
+        if self.times is None or not has_few_scores(predictor):
+            return self._read(predictor.forecast(torch.from_numpy(x.T)))
+        # Each row's own error of interpolation is taken out, so that a draw that changes nothing stays put.
+        found = probabilities(predictor, np.hstack([x, self.x[rows].T]).T, self.times, exact=in_levels)
+        drawn, own = np.split(found, [x.shape[1]])
+        return (drawn + (self.recorded[rows] - own).repeat(count, axis=0)).clip(0, 1)
 
     @cached_property
     def _additive(self) -> bool:
@@ -249,6 +255,11 @@ def crossing_chances(
 ) -> Array:
     """For one time, or for the score. Shape (rows,)."""
     return _one_range(LikelyRisks(model, X, times, uncertainty), repeat, threshold=threshold).crossing[:, 0]
+
+
+def _in_levels(variables: list[Variable]) -> bool:
+    """Whether the draws take only a few values."""
+    return all(isinstance(each, CategoryVariable) for each in variables)
 
 
 def _one_range(risks: LikelyRisks, repeat: bool, **question: Any) -> LikelyRange:

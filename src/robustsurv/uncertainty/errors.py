@@ -122,6 +122,12 @@ class CategoryError:
         return max([self.wrong, *misread, *(1 - each for each in self.accuracy or ())])
 
     @property
+    def highest_rate(self) -> float:
+        """The `rate`; or for pairs, that after the first reading where it is highest."""
+        differing = (1 - row.get(first, 0) / sum(row.values()) for first, row in self.pairs.items())
+        return max([self.rate, *differing])
+
+    @property
     def is_exact(self) -> bool:
         return self.rate == 0
 

@@ -220,7 +220,7 @@ class Uncertainty:
         check_level(level)
         errors = {name: self.errors[name] for name in self.columns}
         numbers = {name: error for name, error in errors.items() if isinstance(error, NumberError)}
-        rates = {name: error.rate for name, error in errors.items() if isinstance(error, CategoryError)}
+        rates = {name: e.highest_rate for name, e in errors.items() if isinstance(e, CategoryError)}
         noisy = sum(bool(error.noise or error.second_noise) for error in numbers.values())
         at_most = np.ones(1)
         for rate in rates.values():
