@@ -15,8 +15,9 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import refused
 from robustsurv.data.schema import level_numbers
+from robustsurv.forecast import Forecast
 from robustsurv.models.fitted import FittedModel
-from robustsurv.models.patient_bands import Ends, survival_ends
+from robustsurv.models.patient_bands import Ends, risk_ends, survival_ends
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Linked
 from robustsurv.threat import Threat
@@ -57,15 +58,30 @@ def survival_range(model: FittedModel, times: Array) -> Ends:
     return searched_ends(model, times)
 
 
+def score_range(model: FittedModel) -> Ends:
+    """The lowest and highest score, each (rows,): proved if the model has bounds, else searched."""
+    if "bounds" in model.abilities:
+        return risk_ends(model, tightest)
+    from robustsurv.attacks.ranges import extreme_inputs
+
+    def searched(region: Region) -> tuple[Array, Array]:
+        predictor = model.predictor_
+        lowest, highest = extreme_inputs(predictor.risk, region, predictor.has_gradients)
+        return predictor.forecast(lowest).risk, predictor.forecast(highest).risk
+
+    return searched
+
+
 class RowRisks:
     """The probability of the event by `at` for the encoded rows `x`, as `recorded` and with changed columns.
 
-    It is NaN where the model has no answer. If the model's score is a sum over the columns, a change costs
-    only its own columns. Rows that it makes equal may then differ in the last bit, unless `exact_ties`.
+    If `at` is None, it is the model's score. It is NaN where the model has no answer. If that score is a sum
+    over the columns, a change costs only its own columns. Rows that it makes equal may then differ in the
+    last bit, unless `exact_ties`.
     """
 
-    def __init__(self, model: FittedModel, x: Array, at: float, exact_ties: bool = False) -> None:
-        self.model, self.x, self.times = model, x, np.array([at])
+    def __init__(self, model: FittedModel, x: Array, at: float | None, exact_ties: bool = False) -> None:
+        self.model, self.x, self.times = model, x, None if at is None else np.array([at])
         self.recorded = self.of(x)
         predictor = model.predictor_
         refuses = type(model).encoded_refusals is not FittedModel.encoded_refusals
@@ -76,8 +92,11 @@ class RowRisks:
         risk, answered = np.full(len(x), np.nan), ~refused(self.model.encoded_refusals(x), len(x))
         if answered.any():
             forecast = self.model.predictor_.forecast(torch.from_numpy(x if answered.all() else x[answered]))
-            risk[answered] = 1 - forecast.survival(self.times)[:, 0]
+            risk[answered] = self._read(forecast)
         return risk
+
+    def _read(self, forecast: Forecast) -> Array:
+        return forecast.risk if self.times is None else 1 - forecast.survival(self.times)[:, 0]
 
     def changed(self, rows: Array, columns: Array, values: Array) -> Array:
         """For some `rows`, by position, with these `values` (rows, columns) in their encoded `columns`."""
@@ -94,7 +113,7 @@ class RowRisks:
             return self.of(x)
         predictor, old = cast(Linked, self.model.predictor_), self.x[rows[:, None], columns]
         change = self._terms(columns, torch.tensor(values)) - self._terms(columns, torch.from_numpy(old))
-        return 1 - predictor.at_risk(self._scores[rows] + change.sum(dim=1)).survival(self.times)[:, 0]
+        return self._read(predictor.at_risk(self._scores[rows] + change.sum(dim=1)))
 
     @cached_property
     def _scores(self) -> torch.Tensor:
@@ -107,8 +126,12 @@ class RowRisks:
             x = torch.from_numpy(self.x[rows[part]])[None]
             move = torch.zeros_like(x)
             move[0, :, column] = torch.from_numpy(change[part])
-            low, high = survival_range(self.model, self.times)(Region(x, (-move).relu(), move.relu()))
-            ends[:, part] = 1 - high[:, 0], 1 - low[:, 0]
+            region = Region(x, (-move).relu(), move.relu())
+            if self.times is None:
+                ends[:, part] = score_range(self.model)(region)
+            else:
+                low, high = survival_range(self.model, self.times)(region)
+                ends[:, part] = 1 - high[:, 0], 1 - low[:, 0]
         return ends[0], ends[1]
 
 
@@ -119,7 +142,7 @@ class Margins:
     Attributes:
         known: The rows of `risks`, as the model has `recorded` them.
         threat: Its ranges limit the search, and its fixed columns are left out.
-        threshold: A probability of the event, or None for a `NOTABLE_CHANGE`.
+        threshold: On the scale of the `risks`, or None for a `NOTABLE_CHANGE`.
     """
 
     risks: RowRisks

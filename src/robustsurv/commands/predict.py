@@ -12,11 +12,12 @@ from robustsurv.commands.options.files import (
     add_threat_options,
     file_options,
     threat_options,
+    uncertainty_options,
 )
 
 
 def add_parser(commands: Any) -> None:
-    summary = "print each patient's survival or incidence with its band under your errors, as CSV"
+    summary = "print each patient's survival, incidence or score, and how far your errors can move it, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
     add_model_argument(parser)
     parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
@@ -33,8 +34,15 @@ def add_parser(commands: Any) -> None:
         "--threshold",
         metavar="P",
         type=float,
-        help="a probability of the event by --at, e.g. 0.2: mark who stays on their side of it, or with no "
-        "error stated, what error would take them across",
+        help="a probability of the event by --at, e.g. 0.2, or a score's points, e.g. 15: say how likely "
+        "each patient is to cross it, who stays on their side, or with no error stated, what error would "
+        "take them across",
+    )
+    parser.add_argument(
+        "--points",
+        action="store_true",
+        help="give the score in place of probabilities, and take --threshold in points (default for a model "
+        "that has only a score)",
     )
     parser.add_argument("--id", metavar="COL", help="the column to repeat (default: as in the assessment)")
     parser.add_argument(
@@ -67,6 +75,8 @@ def run(arguments: Namespace) -> int:
             extrapolate=arguments.extrapolate,
             threshold=arguments.threshold,
             cause=arguments.cause,
+            points=arguments.points,
+            **uncertainty_options(arguments),
         )
     print(*predictions.remarks, sep="\n", file=sys.stderr)
     write_csv(predictions.table, sys.stdout.buffer)  # type: ignore[arg-type]
