@@ -107,7 +107,8 @@ def _check_defined(model: FormulaModel, X: pd.DataFrame, threat: Threat) -> None
     except UndefinedNearbyError as error:
         found = error.found
         name = next((name for name in found.columns if name in threat.tolerance), found.columns[0])
+        share = f"--uncertainty {name}=cv:5%" if threat.level else f"--tolerance {name}=10%"
         raise InputError(
             f"With this error, in {at_rows(X.index[found.rows])}, {found.reason}. Give a small share of the "
-            f"value, as in --tolerance {name}=10%, or the valid values with --range {name}=LOW:HIGH."
+            f"value, as in {share}, or the valid values with --range {name}=LOW:HIGH."
         ) from None
