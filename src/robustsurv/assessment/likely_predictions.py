@@ -85,7 +85,7 @@ def likely_predictions(
 
 def _names(measure: str, has_truth: bool, has_threshold: bool) -> dict[tuple[str, str], str]:
     """The printed columns in their order, each under its place in a `LikelySummary`."""
-    names = {}
+    names: dict[tuple[str, str], str] = {}
     for part, word, prefix in [("true", "likely", "")] * has_truth + [("second", "second", "second_")]:
         names |= {(part, end): f"{word}_{measure}_{end}" for end in ("low", "high")}
         names |= {(part, "crossing"): f"{prefix}crossing_chance"} if has_threshold else {}
