@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +14,18 @@ from robustsurv.assessment.cross_validation import CrossValidation
 from robustsurv.assessment.fit_cache import FitCache
 from robustsurv.assessment.folder import DATASET
 from robustsurv.assessment.folds import Folds
-from robustsurv.assessment.model_threat import match_threat, threat_changes
+from robustsurv.assessment.model_threat import check_is_feature, match_threat, threat_changes
 from robustsurv.assessment.recommend import CandidateComparison, ReadingNotes
 from robustsurv.assessment.settings import (
     ERROR_OPTIONS,
+    RANDOM_ERRORS,
     AssessmentParameters,
     Question,
     as_question,
     check_defences,
     read_options,
 )
+from robustsurv.assessment.stated_errors import StatedErrors, stated_errors
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
@@ -34,10 +36,14 @@ from robustsurv.data.threat_words import describe_threat
 from robustsurv.errors import InputError
 from robustsurv.methods.fitting import check_training
 from robustsurv.methods.plugins import plugin_traits
+from robustsurv.methods.settings import PluginTraits
+from robustsurv.outcomes import Array
 from robustsurv.sections import overlay, validated
+from robustsurv.threat import Threat
+from robustsurv.uncertainty.uncertainty import Uncertainty
 from robustsurv.wording import counted, duration
 
-_HOW_TO_STATE = "State yours with --tolerance or --category-changes."
+_HOW_TO_STATE = "State yours with --uncertainty, --replicates, --tolerance or --category-changes."
 
 
 def assess(
@@ -46,6 +52,8 @@ def assess(
     at: float | None = None,
     threshold: float | None = None,
     by: str | Sequence[str] = (),
+    uncertainty: Uncertainty | Mapping[str, Any] | None = None,
+    replicates: Any = None,
     tolerance: Mapping[str, float | str] | None = None,
     methods: Sequence[str] | None = None,
     cores: int | None = None,
@@ -57,6 +65,8 @@ def assess(
 
     - Those of `read_cohort` say how the table is read. ``event`` is required, and so is ``time``, or else
       ``start`` and ``end``.
+    - ``reference`` is ``"first"`` or ``"second"``, if that one of two readings is the true value. ``box`` is
+      a level such as 0.95, and makes the threat the box that holds a patient's random errors so often.
     - ``ranges``, ``fixed`` and ``category_changes`` join `tolerance`, as in a `Threat`. Or give a whole one
       as ``threat``. No error is assumed.
     - ``time_unit`` names the unit of the times, and ``cohort_name`` and ``outcome_name`` go on the page.
@@ -70,6 +80,8 @@ def assess(
         at: The horizon, in the table's unit of time. By default a round time at which many are followed.
         threshold: The probability of the event by then from which one would act.
         by: Columns that make subgroups. They need not be inputs.
+        uncertainty: Random errors, as an `Uncertainty` or its dictionary. They are saved with the model.
+        replicates: A dataframe or a file of second readings, to learn such errors from and to check them by.
         tolerance: How wrong each of these columns may be, in its own units (``2``) or as a share (``"10%"``).
         methods: The candidates, by their registered names or those of ``per_method``. By default Cox's model,
             an additive one, boosted trees and Kaplan-Meier, and with a stated error a defended additive one.
@@ -104,6 +116,7 @@ def assess(
         raise InputError(f"cores must be a whole number above 0, not {cores!r}.")
     source = Source.of(source, keywords=True)
     options |= {"at": at, "threshold": threshold, "by": by, "tolerance": tolerance, "methods": methods}
+    options |= {"uncertainty": uncertainty, "replicates": replicates}
     found = Assessment.checked(source, _with_parts_of_threat(options)).run(cores)
     for name, cause in found.failures.items():
         warnings.warn(failure_message(name, cause), RuntimeWarning, stacklevel=2)
@@ -114,6 +127,13 @@ def _with_parts_of_threat(options: dict[str, Any]) -> dict[str, Any]:
     """The `options` with any ``threat`` as the options that make it up."""
     parts = {name: options.pop(name, None) for name in ERROR_OPTIONS}
     errors = threat_changes(options.pop("threat", None), **parts)
+    return _with_threat(options, errors)
+
+
+def _with_threat(options: dict[str, Any], errors: dict[str, Any]) -> dict[str, Any]:
+    """`errors` are arguments of a `Threat`. Those that have no option of their own go under ``threat``."""
+    named = {name: value for name in ("categories", "level") if (value := errors.pop(name, None)) is not None}
+    options = overlay(options, {"threat": named}) if named else options
     if not (eps := errors.pop("eps", 0)):
         return options | errors
     if errors.get("tolerance"):
@@ -135,6 +155,8 @@ class Assessment:
         reading: The options with which the `source` was read.
         given: The `parameters` as they were stated, with the defaults of `assess`.
         by: The rows' labels for each column of the question.
+        row_numbers: Of the cohort's rows in the `source`.
+        random: The options on random errors, as they were given. `errors` is what they come to, if anything.
     """
 
     source: Source
@@ -144,6 +166,9 @@ class Assessment:
     notes: ReadingNotes
     by: pd.DataFrame
     validation: CrossValidation
+    row_numbers: Array
+    random: dict[str, Any]
+    errors: StatedErrors | None
 
     @classmethod
     def checked(cls, source: Any, options: Mapping[str, Any], cache: FitCache | None = None) -> Self:
@@ -154,28 +179,43 @@ class Assessment:
 
     @classmethod
     def _checked(cls, source: Source, options: Mapping[str, Any], cache: FitCache | None) -> Self:
-        reading, given = read_options(options)
-        given = overlay({"assessment": {"cohort_name": source.name if source.path else None}}, given)
-        parameters = validated(AssessmentParameters, given)
-        check_defences(parameters)
-        with cache.watching() if cache and parameters.plugin_uses() else nullcontext():
-            traits = {use.place: plugin_traits(use) for use in parameters.plugin_uses()}
-            for method in parameters.design(parameters, traits, reading.competing).methods:
-                check_training(method, method.method)
-        question = parameters.assessment.question
+        options = dict(options)
+        random = {name: options.pop(name, None) for name in (*RANDOM_ERRORS, "box")}
+        reading, given, parameters = _read_options(source, options)
+        random |= {
+            name: getattr(parameters.assessment, name) for name in RANDOM_ERRORS if random[name] is None
+        }
+        # A box is known only once the table is read.
+        traits = {} if random["box"] else _checked_methods(parameters, reading, cache)
         reading, read = _read(source, reading, parameters)
+        cohort, notes = file_rows(read, reading, parameters.data.drop, parameters.data.time_divisor)
+        rows = cohort.frame.set_axis(read.row_numbers)
+        errors = random_errors(source, reading, rows, notes, parameters.full_threat, random)
+        if errors and errors.box:
+            _, given, parameters = _read_options(source, _with_threat(options, errors.changes))
+            traits = _checked_methods(parameters, reading, cache)
         numbers = list(read.features.select_dtypes("number"))
         given["threat"] = match_threat(given["threat"], read.features.columns, numbers, read.dropped)
         parameters = validated(AssessmentParameters, given)
-        design, data = parameters.design(parameters, traits, reading.competing), parameters.data
-        cohort, notes = file_rows(read, reading, data.drop, data.time_divisor)
+        design = parameters.design(parameters, traits, reading.competing)
         try:
             validation = CrossValidation(Folds.of(cohort, design.folds), design, cache)
             validation.check_threat()
         except InputError as error:
             raise InputError(f"{source}: {error.for_command_line()}") from None
-        notes.horizon(question, cohort.outcomes)
-        return cls(source, reading, given, parameters, notes, read.subgroups, validation)
+        notes.horizon(parameters.assessment.question, cohort.outcomes)
+        return cls(
+            source,
+            reading,
+            given,
+            parameters,
+            notes,
+            read.subgroups,
+            validation,
+            read.row_numbers,
+            random,
+            errors,
+        )
 
     def run(self, cores: int | None = None) -> Assessed:
         with self.source.wording_errors():
@@ -185,7 +225,16 @@ class Assessment:
     def settings(self) -> dict[str, Any]:
         """As assessment.json records them, without the folder of the file."""
         file = {"path": self.source.name, **self.reading.model_dump(exclude_unset=True)}
-        return self.parameters.model_dump(mode="json", exclude_unset=True) | {"files": {DATASET: file}}
+        settings = self.parameters.model_dump(mode="json", exclude_unset=True) | {"files": {DATASET: file}}
+        if not self.errors:
+            return settings
+        pairs, stated = self.errors.replicates, self.errors.stated.describe()
+        random = {
+            "uncertainty": stated,
+            "replicates": pairs and pairs.source.name,
+            "reference": self.errors.reference,
+        }
+        return overlay(settings, {"assessment": {name: value for name, value in random.items() if value}})
 
     def describe(self) -> str:
         """How the table was read, and what is taken to be wrong."""
@@ -203,8 +252,12 @@ class Assessment:
             *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
             *notes.remarks,
             *notes.cautions,
-            describe_threat(threat) + ("" if threat.allows_error else f" {_HOW_TO_STATE}"),
         ]
+        if self.errors and (lab := self.errors.uncertainty):
+            each = "; ".join(f'"{name}" {words}' for name, words in lab.describe().items())
+            lines += [*self.errors.remarks, f"Random errors: {each or 'none'}."]
+        if threat.allows_error or not self.errors:
+            lines.append(describe_threat(threat) + ("" if threat.allows_error else f" {_HOW_TO_STATE}"))
         return "\n".join(lines)
 
     def _describe_outcome(self) -> str:
@@ -221,15 +274,26 @@ class Assessment:
                 return self._asked(changes)._answer(comparison)
 
         question = self.parameters.assessment.question
-        found = comparison.answer(question, self.notes, self.by, _settings=self.settings, _ask=ask)
+        found = comparison.answer(
+            question, self.notes, self.by, self.errors, _settings=self.settings, _ask=ask
+        )
         _ = found.findings  # now, before the caller can change the model or the rows
         return found
 
     def _asked(self, changes: dict[str, Any]) -> Self:
         """The same under another question. New subgroups come from the source, which must be unchanged."""
-        for name in changes.keys() - Question.model_fields.keys():
-            valid = ", ".join(Question.model_fields)
-            raise InputError(f'ask takes {valid}, and not "{name}". For any other option, call assess again.')
+        # The candidates were trained against a box, so its errors cannot change.
+        valid = [*Question.model_fields, *(() if self.random["box"] else RANDOM_ERRORS)]
+        for name in changes.keys() - set(valid):
+            raise InputError(
+                f'ask takes {", ".join(valid)}, and not "{name}". For any other option, call assess again.'
+            )
+        random, errors = self.random, self.errors
+        if asked := {name: changes.pop(name) for name in RANDOM_ERRORS if name in changes}:
+            random, rows = random | asked, self.validation.folds.cohort.frame.set_axis(self.row_numbers)
+            errors = random_errors(
+                self.source, self.reading, rows, self.notes, self.parameters.full_threat, random
+            )
         given = overlay(self.given, {"assessment": as_question(changes)}) if changes else self.given
         parameters, by, notes = validated(AssessmentParameters, given), self.by, self.notes
         if (columns := parameters.assessment.by) != self.parameters.assessment.by:
@@ -238,7 +302,46 @@ class Assessment:
             if Folds.of(cohort, parameters.assessment.folds).checksum != self.validation.folds.checksum:
                 raise InputError(f"{self.source} has changed since it was assessed. Assess it again.")
             by, notes = read.subgroups, replace(notes, capitals=read.capitals)
-        return replace(self, given=given, parameters=parameters, by=by, notes=notes)
+        return replace(
+            self, given=given, parameters=parameters, by=by, notes=notes, random=random, errors=errors
+        )
+
+
+def _read_options(
+    source: Source, options: Mapping[str, Any]
+) -> tuple[CohortOptions, dict[str, Any], AssessmentParameters]:
+    reading, given = read_options(options)
+    given = overlay({"assessment": {"cohort_name": source.name if source.path else None}}, given)
+    return reading, given, validated(AssessmentParameters, given)
+
+
+def _checked_methods(
+    parameters: AssessmentParameters, reading: CohortOptions, cache: FitCache | None
+) -> dict[str, PluginTraits]:
+    """What the plug-ins say of themselves, once every method has passed its checks."""
+    check_defences(parameters)
+    with cache.watching() if cache and parameters.plugin_uses() else nullcontext():
+        traits = {use.place: plugin_traits(use) for use in parameters.plugin_uses()}
+        for method in parameters.design(parameters, traits, reading.competing).methods:
+            check_training(method, method.method)
+    return traits
+
+
+def random_errors(
+    source: Source,
+    reading: CohortOptions,
+    rows: pd.DataFrame,
+    notes: ReadingNotes,
+    threat: Threat,
+    options: Mapping[str, Any],
+) -> StatedErrors | None:
+    """What the `options` on random errors come to, for the cohort's `rows` by their numbers in the source."""
+    if all(value is None for value in options.values()):
+        return None
+    for name in typed if isinstance(typed := options["uncertainty"], Mapping) else ():
+        check_is_feature(str(name), rows.columns, notes.dropped, "--uncertainty")
+    limits = {name: value for name, value in asdict(threat).items() if value}
+    return stated_errors(source, rows, **options, limits=limits, reading=reading, id_column=notes.id)
 
 
 def file_rows(

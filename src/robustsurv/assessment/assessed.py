@@ -1,7 +1,7 @@
 """A finished assessment: the model, the findings, and the rows that they were made from."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
@@ -24,8 +24,12 @@ from robustsurv.assessment.findings import (
     name_outcome,
     with_shown_levels,
 )
+from robustsurv.assessment.likely_data import LikelyEffects
+from robustsurv.assessment.likely_effects import likely_effects
 from robustsurv.assessment.model_effects import model_effects, partial_dependence, shrinkage
 from robustsurv.assessment.performance import performance
+from robustsurv.assessment.site_scenarios import Scored
+from robustsurv.assessment.stated_errors import StatedErrors
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import UnsupportedError
 from robustsurv.methods.definition import MethodDefinition
@@ -108,6 +112,9 @@ class Assessed:
     # For the page, the levels that the file writes with capitals. Stored findings have them already.
     _capitals: dict[str, dict[str, str]] = field(default_factory=dict)
     _stored_findings: dict[str, Any] | None = None
+    # What the findings on an uncertainty are made from.
+    _errors: StatedErrors | None = None
+    _fold_models: Sequence[SurvivalModel] = ()
     _ask: Callable[[dict[str, Any]], "Assessed"] | None = None
 
     def __repr__(self) -> str:
@@ -165,7 +172,8 @@ class Assessed:
 
         Args:
             question: Any of `assess`'s ``at``, ``threshold``, ``by``, ``time_unit``, ``cohort_name`` and
-                ``outcome_name``. The others stay as they were.
+                ``outcome_name``; and without a ``box``, its ``uncertainty``, ``replicates`` and
+                ``reference``. The others stay as they were.
 
         Returns:
             A new `Assessed`.
@@ -251,6 +259,9 @@ def _findings(assessed: Assessed) -> Findings:
     with ignoring_extrapolation():
         effects = error_effects(model, X, y, threat, at, threshold)
         development = _development(assessed, constant_folds)
+    measured = performance(
+        y, risk, at, threshold=threshold, patient=assessed.patient, fold=assessed.fold, groups=groups
+    )
     found = Findings(
         cohort=assessed.cohort_name,
         model=_name(assessed, assessed.method),
@@ -265,10 +276,9 @@ def _findings(assessed: Assessed) -> Findings:
         columns=describe_columns(model, X),
         left_out={_LEFT_OUT: assessed.rows_left_out} if assessed.rows_left_out else {},
         dropped=assessed.dropped,
-        performance=performance(
-            y, risk, at, threshold=threshold, patient=assessed.patient, fold=assessed.fold, groups=groups
-        ),
+        performance=measured,
         error_effects=effects,
+        likely=_likely(assessed, y, risk, measured.threshold),
         threat=threat,
         error_source=error_source(threat, given=True),
         cautions=(*assessed.cautions, *_cautions(development)),
@@ -277,6 +287,15 @@ def _findings(assessed: Assessed) -> Findings:
         development=development,
     )
     return with_shown_levels(found, assessed.spellings | assessed._capitals)
+
+
+def _likely(assessed: Assessed, y: Outcomes, risk: Array, threshold: float | None) -> LikelyEffects | None:
+    """`risk` is the held-out one, and `threshold` that of its net benefit."""
+    if not ((errors := assessed._errors) and errors.uncertainty):
+        return None
+    model, *others = (each.for_cause(assessed.cause) for each in (assessed.model, *assessed._fold_models))
+    scored = Scored(y, risk, assessed.horizon, threshold, assessed.patient, others, assessed.fold)
+    return likely_effects(model, assessed.X.set_axis(errors.rows), errors, scored, assessed.threshold)
 
 
 def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:

@@ -50,6 +50,12 @@ def threat_changes(threat: Threat | Mapping[str, Any] | None, **parts: Any) -> d
     return changes | {"fixed": [changes["fixed"]]} if isinstance(changes.get("fixed"), str) else changes
 
 
+def check_is_feature(name: str, features: Collection[str], dropped: Mapping[str, str], option: str) -> None:
+    """Refuse a column that was left out, with the reason."""
+    if not matches(name, features) and (found := matches(name, dropped)):
+        raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). See --keep.')
+
+
 def match_threat(
     threat: Mapping[str, Any],
     features: Collection[str],
@@ -65,8 +71,7 @@ def match_threat(
 
     def column(name: str, key: str) -> str:
         option = _OPTIONS[key]
-        if not matches(name, features) and (found := matches(name, dropped)):
-            raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). See --keep.')
+        check_is_feature(name, features, dropped, option)
         name = find_column(name, features, option)
         if key != "fixed" and name not in numeric:
             raise InputError(f'{option}: "{name}" {advice.no_amount}.')

@@ -20,6 +20,7 @@ from robustsurv.assessment.performance import performance
 from robustsurv.assessment.question import horizon, time_unit
 from robustsurv.assessment.reasons import notes, reason
 from robustsurv.assessment.settings import Design, Question
+from robustsurv.assessment.stated_errors import StatedErrors
 from robustsurv.assessment_record import STATED, AssessmentRecord
 from robustsurv.checksums import digest
 from robustsurv.data.new_rows import ignoring_extrapolation
@@ -80,11 +81,20 @@ class CandidateComparison:
             if not fits[winner].failure:
                 return cls(folds, design, fits, scores, choices)
 
-    def answer(self, question: Question, reading: ReadingNotes, by: pd.DataFrame, **private: Any) -> Assessed:
+    def answer(
+        self,
+        question: Question,
+        reading: ReadingNotes,
+        by: pd.DataFrame,
+        errors: StatedErrors | None = None,
+        **private: Any,
+    ) -> Assessed:
         """`by` labels each row for each column of the question. `private` are fields of the result."""
         cohort, method, threat = self.folds.cohort, self.choices[-1].method, self.design.threat
         at, unit = reading.horizon(question, cohort.outcomes)
         model: Any = copy(self.fits[method].models[()])  # the answers to other questions share that one
+        if lab := errors and errors.uncertainty:
+            model = model.with_uncertainty(lab, of_training=True)
         model.time_unit_ = unit
         model.assessment_ = AssessmentRecord(
             method=method,
@@ -94,6 +104,7 @@ class CandidateComparison:
             outcome_name=question.outcome_name,
         )
         made_from = [self.folds.checksum, self.design.model_dump_json(), question.model_dump_json()]
+        made_from += [json.dumps(lab.as_json())] if lab else []
         record = self._recommendation(at, question.threshold, unit) | {
             "horizon": at,
             "horizon_given": question.at is not None,
@@ -115,7 +126,7 @@ class CandidateComparison:
             held_out_survival=self._held_out(self._winners, at),
             dropped=reading.dropped,
             rows_left_out=reading.rows_left_out,
-            remarks=reading.remarks,
+            remarks=reading.remarks + (errors.remarks if errors else []),
             cautions=reading.cautions,
             spellings=reading.spellings,
             _capitals=reading.capitals,
@@ -129,6 +140,8 @@ class CandidateComparison:
             failures={name: own.failure for name, own in self.fits.items() if own.failure},
             fits=self.design.candidates,
             _open_model=lambda: model,
+            _errors=errors,
+            _fold_models=[self.fits[name].models[fold,] for fold, name in enumerate(self._winners)],
             **private,
         )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from robustsurv.data.files.options import CohortOptions
+from robustsurv.data.files.options import CohortOptions, split_sheet
 from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError, unknown
 from robustsurv.methods.definition import MethodDefinition
@@ -16,6 +16,7 @@ from robustsurv.sections import Positive, Section, check_names, distinct, overla
 from robustsurv.threat import Threat
 
 ERROR_OPTIONS = ("tolerance", "ranges", "fixed", "category_changes")
+RANDOM_ERRORS = ("uncertainty", "replicates", "reference")
 _OF_THE_CHOICE = ("folds", "challengers")
 _NO_INPUTS = "kaplan_meier"
 # Models that a reader can follow term by term, simplest first. Trees train quickly, but are not among them.
@@ -38,7 +39,15 @@ class AssessmentOptions(Question):
 
     folds: Annotated[int, Field(ge=3, le=20, strict=True)] = 5
     challengers: list[str] = []
+    uncertainty: dict[str, Any] | None = None
+    replicates: str | None = None
+    reference: Literal["first", "second"] | None = None
     page: Literal["cohort.html", "report.html"] = "cohort.html"
+
+    @property
+    def replicates_file(self) -> str | None:
+        """Without the name of a sheet."""
+        return self.replicates and split_sheet(self.replicates)[0]
 
     @property
     def question(self) -> Question:
@@ -81,6 +90,8 @@ class AssessmentParameters(MethodParameters):
 
     def design(self, settings: Settings, traits: Mapping[str, PluginTraits], competing: bool) -> Design:
         """The arguments are those of `definition`."""
+        if settings.threat.level and settings.training.eps != 1:
+            raise InputError("threat.level is true of the box at its full size, so training.eps must be 1.")
         methods = [self.definition(name, settings, traits, competing) for name in self.methods]
         # No method's name can start with an underscore.
         name = "_" * (_NO_INPUTS in self.methods) + _NO_INPUTS
@@ -117,7 +128,8 @@ def check_defences(parameters: AssessmentParameters) -> None:
         if method.defences and "threat" not in method.options | method.tried:
             raise InputError(
                 f'methods: "{name}" is trained against measurement error, and none was stated. Say how wrong '
-                "the inputs may be with --tolerance COL=AMOUNT or --category-changes N, or leave it out."
+                "the inputs may be with --tolerance COL=AMOUNT, --category-changes N or --box, or leave it "
+                "out."
             )
 
 
@@ -129,7 +141,7 @@ def _sorted_options(options: Mapping[str, Any]) -> tuple[CohortOptions, dict[str
         (*Question.model_fields, *_OF_THE_CHOICE),
         AssessmentParameters.model_fields,
     )
-    valid = [name for names in kinds for name in names]
+    valid = [name for names in (*kinds, RANDOM_ERRORS, ["box"]) for name in names]
     for name in (name for name in options if name not in valid):
         raise InputError(f"assess: {unknown('option', name, valid)}")
     if options.get("event") is None:

@@ -33,6 +33,7 @@ class StatedErrors:
     Attributes:
         own, stated: The model's errors, and those that the user typed.
         reference: Which of the `replicates` is the true value, if either.
+        rows: The numbers or positions in the table of the rows that are used.
         ranges: They limit every uncertainty's values.
         limits: The arguments of a `Threat` that the user gave.
         box: The level of the box that is to be the threat.
@@ -43,6 +44,7 @@ class StatedErrors:
     stated: Uncertainty
     replicates: Replicates | None
     reference: Reference
+    rows: pd.Index
     ranges: Mapping[str, Limits]
     limits: Mapping[str, Any]
     box: float | None
@@ -118,8 +120,8 @@ def stated_errors(
     if not (is_new := uncertainty is not None or replicates is not None) and not own.errors:
         if box is not None:
             raise InputError("--box is made from random errors. Give --uncertainty or --replicates too.")
-        return StatedErrors(schema, own, _NONE, None, None, {}, limits, None)
-    named = {key: limits[key] for key in ("ranges", "fixed") if key in limits}
+        return StatedErrors(schema, own, _NONE, None, None, features.index, {}, limits, None)
+    named: dict[str, Any] = {key: limits[key] for key in ("ranges", "fixed") if key in limits}
     limits |= match_threat(named, schema.columns, schema.numbers, {})
     if box is None and is_new and not limits.keys() & _HARD_LIMITS:
         box = threat.level  # since the model's own box was made from other errors
@@ -134,7 +136,7 @@ def stated_errors(
                 replicates, table, features, schema, reading or ReadingOptions(), id_column
             )
         ranges = {**threat.ranges, **own.ranges, **stated.ranges, **limits.get("ranges", {})}
-        found = StatedErrors(schema, own, stated, pairs, reference, ranges, limits, box)
+        found = StatedErrors(schema, own, stated, pairs, reference, features.index, ranges, limits, box)
         Sampler(schema, found.uncertainty or _NONE)
     return found
 

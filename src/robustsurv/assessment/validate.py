@@ -20,11 +20,14 @@ from robustsurv.assessment.findings import (
     name_outcome,
     with_shown_levels,
 )
+from robustsurv.assessment.likely_effects import likely_effects
 from robustsurv.assessment.model_source import checked_cause, open_model
 from robustsurv.assessment.model_threat import model_threat, threat_changes
 from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
 from robustsurv.assessment.performance import Performance, performance
 from robustsurv.assessment.sample import FEWEST_PATIENTS
+from robustsurv.assessment.site_scenarios import Scored
+from robustsurv.assessment.stated_errors import naming_options, stated_errors
 from robustsurv.assessment.units import TimeUnits, check_horizon, model_unit
 from robustsurv.checksums import file_checksum
 from robustsurv.data.files.follow_up import as_read
@@ -39,6 +42,8 @@ from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes, as_threshold
 from robustsurv.threat import Limits, Threat
+from robustsurv.uncertainty.errors import Reference
+from robustsurv.uncertainty.uncertainty import Uncertainty
 
 _ROWS_AT_ONCE = 10_000
 # A ratio of the observed to the predicted hazard, either way.
@@ -58,6 +63,10 @@ def validate(
     threshold: float | None = None,
     cause: int | None = None,
     by: str | Sequence[str] = (),
+    uncertainty: Uncertainty | Mapping[str, Any] | None = None,
+    replicates: Any = None,
+    reference: Reference = None,
+    box: float | None = None,
     tolerance: Mapping[str, float | str] | None = None,
     ranges: Mapping[str, Limits] | None = None,
     fixed: str | Sequence[str] | None = None,
@@ -82,7 +91,11 @@ def validate(
         threshold: The probability of the event by then from which one would act.
         cause: Which of a `CauseSpecific` model's causes the cohort's event is, if the codes do not show it.
         by: Columns that make subgroups. A number with many values is cut into thirds.
-        tolerance, ranges, fixed, category_changes: The measurement error, as a `Threat` takes it. Each
+        uncertainty: Random errors, as an `Uncertainty` or its dictionary. Each replaces the model's own.
+        replicates: A dataframe or a file of second readings, to learn the errors from and to check them by.
+        reference: ``"first"`` or ``"second"``, if that one of the two readings is the true value.
+        box: A level such as 0.95. The threat is then the box that holds a patient's random errors so often.
+        tolerance, ranges, fixed, category_changes: Errors with hard limits, as a `Threat` takes them. Each
             replaces its part of `threat`, or else of what was stated for the model.
         threat: The whole measurement error, or some arguments of a `Threat` that change the model's own.
         time_unit: Of the cohort's times, if it is not the model's.
@@ -127,6 +140,19 @@ def validate(
         cohort = read_model_cohort(source, original, reading, by)
         cause = _model_cause(source, original, cohort, reading, cause)
         units = TimeUnits.of(source, cohort.outcome_columns, unit, time_unit)
+        errors = stated_errors(
+            source,
+            cohort.features,
+            original,
+            uncertainty=uncertainty,
+            replicates=replicates,
+            reference=reference,
+            box=box,
+            limits=changes,
+            reading=reading,
+            id_column=reading.id,
+        )
+        changes = errors.changes
         # An equation learns its levels from the rows, so it can judge them only after this.
         used, error, assumed = model_threat(source, original, cohort.features, changes)
         screened = screen_rows(source, used, cohort, drop_refused=drop_refused, extrapolate=extrapolate)
@@ -142,7 +168,13 @@ def validate(
         units.check_size(used, y, risk, at)
         groups = {label: as_subgroups(column[screened.kept]) for label, column in cohort.by.items()}
         measured = performance(y, risk, at, threshold=threshold, patient=rows["patient"], groups=groups)
-        effects = error_effects(used, X, y, error, at, threshold)
+        effects, likely = error_effects(used, X, y, error, at, threshold), None
+        if errors.uncertainty:
+            # The model as it was opened, since nothing in these rows may tell of error-free values.
+            opened = original.for_cause(cause)
+            scored = Scored(y, risk, at, measured.threshold, rows["patient"].to_numpy(), [opened])
+            with naming_options(source):
+                likely = likely_effects(opened, X, errors, scored, threshold)
 
     columns = cohort.outcome_columns
     event = name_outcome(columns["event"], cohort.event_codes)
@@ -163,6 +195,7 @@ def validate(
         left_out=left_out,
         performance=measured,
         error_effects=effects,
+        likely=likely,
         threat=error,
         error_source=error_source(error, bool(changes.keys() & {"tolerance", "eps", "category_changes"})),
         cautions=(
@@ -170,7 +203,13 @@ def validate(
             *_cautions(used, X, y, screened.extrapolated),
             *_slips(measured, event),
         ),
-        remarks=(*taken, *cohort.remarks, *about_times, *assumed),
+        remarks=(
+            *taken,
+            *cohort.remarks,
+            *about_times,
+            *errors.remarks,
+            *(assumed if error.allows_error or not likely else assumed[1:]),
+        ),
         provenance=_provenance(used, model_file, source, reading),
     )
     found = with_shown_levels(found, cohort.spellings)

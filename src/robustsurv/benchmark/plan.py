@@ -16,6 +16,7 @@ from robustsurv.benchmark.specs.assessment import RecommendSpec
 from robustsurv.benchmark.specs.study import StudySpec
 from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, TablesSpec
 from robustsurv.checksums import file_checksum
+from robustsurv.data.files.options import split_sheet
 from robustsurv.methods.settings import PluginTraits
 from robustsurv.registry import METRICS, STUDIES
 
@@ -180,8 +181,14 @@ class SummaryPlanner:
         (table,), dataset, asked = split.inputs, split.spec.dataset, parameters.assessment
         design = parameters.design(parameters.settings(dataset), self.traits, bool(split.spec.competing))
         rows = {**table.given, "options": table.spec.options} if table.given else {"table": table.folder}
+        given, (pairs, sheet) = dict(table.given), split_sheet(asked.replicates or "")
+        if pairs:
+            given["replicates"] = existing_file(pairs, "assessment.replicates")
         spec = RecommendSpec(
             **rows,
+            **asked.model_dump(include={"uncertainty", "reference"}),
+            replicates=given.get("replicates"),
+            sheet=sheet,
             **split.spec.model_dump(include={"events", "competing", "drop", "time_divisor"}),
             design=design,
             question=asked.question.model_copy(update={"cohort_name": asked.cohort_name or dataset}),
@@ -192,7 +199,7 @@ class SummaryPlanner:
         fits = math.comb(design.folds + 1, 2) * sum(each.cost for each in design.candidates.values())
         cost = 3 + fits * (0.5 + table.rows / 4000)
         inputs = [] if table.given else [table]
-        return Job(spec, inputs, self.project, given=table.given, rows=table.rows, cost=cost)
+        return Job(spec, inputs, self.project, given=given, rows=table.rows, cost=cost)
 
     def _report(self, finished: Jobs) -> Job[Any]:
         tables, choice, described = (_of(rule, finished) for rule in ("tables", "recommend", "describe"))

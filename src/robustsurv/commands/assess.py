@@ -18,6 +18,7 @@ from robustsurv.commands.options.files import (
     add_threat_options,
     file_options,
     threat_options,
+    uncertainty_options,
 )
 from robustsurv.commands.options.running import add_execution_options
 
@@ -63,7 +64,9 @@ def add_parser(commands: Any) -> None:
     columns.add_argument("--keep", metavar="COL", help="use one that looks like a leak or an id", **several)
     columns.add_argument("--category", dest="categories", metavar="COL", help="read it as levels", **several)
     columns.add_argument("--number", dest="numbers", metavar="COL", help="read it as numbers", **several)
-    add_threat_options(parser, "Only --tolerance and --category-changes state an error. None is assumed.")
+    add_threat_options(
+        parser, "None is assumed. Random errors train nothing again, unless they make a --box."
+    )
     add_reading_options(parser)
     parser.add_argument("--dir", type=Path, help="receives results/ (default: FILE's stem-assessment)")
     parser.add_argument(
@@ -127,7 +130,7 @@ def _options(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
         if isinstance(own := others.get(key), dict) and isinstance(own.get(DATASET), dict):
             settings = overlay(settings, own.pop(DATASET))
             others = {name: value for name, value in others.items() if name != key or own}
-    return overlay(options | threat_options(arguments), settings), others
+    return overlay(options | threat_options(arguments) | uncertainty_options(arguments), settings), others
 
 
 def _find_plugins(options: dict[str, Any]) -> None:
@@ -148,6 +151,7 @@ def _find_plugins(options: dict[str, Any]) -> None:
 def benchmark_parameters(assessment: "Assessment", others: dict[str, Any]) -> dict[str, Any]:
     """Those of a run that makes this assessment, with tables of its candidates beside it."""
     from robustsurv.assessment.folder import DATASET
+    from robustsurv.assessment.settings import RANDOM_ERRORS
     from robustsurv.benchmark.parameters import side_tables, validate
     from robustsurv.sections import overlay
 
@@ -156,6 +160,11 @@ def benchmark_parameters(assessment: "Assessment", others: dict[str, Any]) -> di
         **assessment.reading.model_dump(exclude_unset=True),
     }
     own = {"datasets": [DATASET], "files": {DATASET: file}, **assessment.given}
+    if errors := assessment.errors:
+        random = {name: assessment.random[name] for name in RANDOM_ERRORS}
+        if errors.replicates:  # a job runs in the assessment's folder
+            random["replicates"] = str(Path(random["replicates"]).absolute())
+        own = overlay(own, {"assessment": random})
     parameters = overlay(own, side_tables(assessment.parameters, assessment.reading.competing, others))
     validate(parameters)
     return parameters

@@ -12,6 +12,7 @@ from robustsurv.commands.options.files import (
     add_threat_options,
     file_options,
     threat_options,
+    uncertainty_options,
 )
 
 _PASSED_ON = (
@@ -84,6 +85,7 @@ def run(arguments: Namespace) -> int:
             directory=arguments.dir,
             **{name: getattr(arguments, name) for name in _PASSED_ON},
             **threat_options(arguments),
+            **uncertainty_options(arguments),
             **file_options(arguments, CohortOptions.model_fields),
         )
     print(f"{plain_summary(findings)}\n\nThe report: {(arguments.dir / PAGE).resolve()}")

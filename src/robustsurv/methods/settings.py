@@ -165,6 +165,8 @@ class ThreatShape(Section):
     ranges: dict[str, tuple[float | None, float | None]] = {}
     fixed: list[str] = []
     category_changes: Annotated[int, Field(ge=0)] | None = 0
+    categories: list[str] | None = Field(default=None, exclude_if=lambda names: names is None)
+    level: float | None = Field(default=None, exclude_if=lambda level: level is None)
     exact_numbers: bool = Field(default=False, exclude_if=lambda exact: not exact)
 
     def unit(self) -> Threat:

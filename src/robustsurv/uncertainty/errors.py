@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from robustsurv.outcomes import Array
 
@@ -46,6 +46,13 @@ class NormalMixture:
             return terms[0]
         largest = np.maximum.reduce(terms)
         return largest + np.log(sum(np.exp(term - largest) for term in terms))
+
+    def log_tail(self, values: Array, sign: Array) -> Array:
+        """Of the chance of these values or less; or, where the `sign` is -1, or more."""
+        terms = [
+            math.log(weight) + log_ndtr(sign * (values - mean) / sd) for weight, mean, sd in self.parts.T
+        ]
+        return np.logaddexp.reduce(terms)
 
     def at_scores(self, scores: Array) -> Array:
         """The quantiles that have these normal scores."""

@@ -130,7 +130,11 @@ class NumberVariable(Variable):
         ends = np.nan_to_num(
             scale.of(np.array([low - half, high + half])), nan=-np.inf, neginf=-np.inf, posinf=np.inf
         )
-        quantiles = self._quantiles(np.where(still, 0, centres), ends, evidence)
+        # Noise that went past a limit was recorded at it, as when a count cannot be read as negative.
+        censored = 1 * (readings == self._censoring[0]) - (readings == self._censoring[1])
+        edges = scale.of(error.unbiased(readings + censored * half))
+        centres = np.where(still, 0, np.where(censored, edges, centres))
+        quantiles = self._quantiles(centres, censored * ~still, ends, evidence)
         place = np.interp(scores, _KNOTS, np.arange(len(_KNOTS))).clip(max=len(_KNOTS) - 1.000001)
         below = place.astype(int)
         values = np.diff(quantiles, axis=1).take(below, axis=1)
@@ -142,6 +146,8 @@ class NumberVariable(Variable):
 
     def second(self, readings: Array, true: Array, scores: Array) -> Array:
         error = self.error
+        if not error.pairs and (whole := self._is_whole(readings)).any():
+            true = np.where(whole[:, None], np.floor(true + 0.5), true)
         noise = error.second_noise.at_scores(scores) if error.second_noise else 0
         return error.biased(error.scale.added(true, noise + error.drift - error.shift))
 
@@ -224,7 +230,15 @@ class NumberVariable(Variable):
             ]
             halves = np.nan_to_num(np.subtract(*map(self.error.scale.of, ends)) / 2, posinf=0, neginf=0)
             noise = NormalMixture((math.sqrt(points.shares @ halves**2),))
-        return deconvolved(points.values, points.counts, noise, normal=self.error.population is not None)
+        normal, limits = self.error.population is not None, (-np.inf, np.inf)
+        if noise and not normal:
+            limits = np.nan_to_num(self.error.scale.of(np.array(self._censoring)), nan=-np.inf).tolist()
+        return deconvolved(points.values, points.counts, noise, normal, limits)
+
+    @property
+    def _censoring(self) -> tuple[float, float]:
+        """The limits at which readings pile up. Errors that were learnt have the piles in them already."""
+        return (-np.inf, np.inf) if self.error.pairs else self.limits
 
     def _share(self, scale: Scale, noise: NormalMixture | None) -> float:
         """Of the variance of the normal scores."""
@@ -252,8 +266,11 @@ class NumberVariable(Variable):
         )
         return np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
 
-    def _quantiles(self, centres: Array, ends: Array, evidence: Evidence | None) -> Array:
-        """At the `_KNOTS`, on the error's scale, for rows with these unbiased readings and these limits."""
+    def _quantiles(self, centres: Array, censored: Array, ends: Array, evidence: Evidence | None) -> Array:
+        """At the `_KNOTS`, on the error's scale, for rows with these unbiased readings and these limits.
+
+        A reading may have been lower where `censored` is 1, and higher where it is -1.
+        """
         scale, prior, noise = (
             self.error.scale,
             self._prior,
@@ -264,16 +281,28 @@ class NumberVariable(Variable):
             parts.append(np.broadcast_to(self._prior_knots, (len(centres), len(_OF_PRIOR))))
         grid = np.sort(np.hstack(parts), axis=1).clip(ends[0, :, None], ends[1, :, None])
         density = prior.log_density(grid) if prior else np.zeros_like(grid)
+        for end, sign in zip(self._censoring, (1, -1), strict=True):
+            if prior and noise and math.isfinite(end) and self.name in self.schema.whole:
+                # The last whole number also takes the prior's mass beyond it.
+                inner, outer = np.nan_to_num(scale.of(end + sign * np.array([0.5, -0.5])), nan=-np.inf)
+                lost = np.subtract(*prior.log_tail(np.array([outer, inner]), np.array(sign)))
+                density -= (sign * grid < sign * inner) * np.log1p(-np.exp(np.fmin(lost, -1e-9)))
         if noise:
-            density += noise.log_density(centres[:, None] - grid)
+            likelihood, rows = noise.log_density(centres[:, None] - grid), np.flatnonzero(censored)
+            whole = len(rows) and self.name in self.schema.whole
+            values = scale.of(np.floor(scale.back(grid[rows]) + 0.5)) if whole else grid[rows]
+            likelihood[rows] = noise.log_tail(centres[rows, None] - values, censored[rows, None])
+            density += likelihood
         if evidence and prior and self.population:
             values, scores = scale.of(self.population.values), self.population.scores
             density += evidence.at(np.interp(grid, values[np.isfinite(values)], scores[np.isfinite(values)]))
         density = np.exp(density - density.max(axis=1, keepdims=True))
-        below = np.zeros_like(grid)
+        below = np.zeros(grid.shape)
         np.cumsum(np.diff(grid, axis=1) * (density[:, 1:] + density[:, :-1]), axis=1, out=below[:, 1:])
         wanted = below[:, -1:] * ndtr(_KNOTS)
-        after = torch.searchsorted(torch.from_numpy(below), torch.from_numpy(wanted)).numpy()
+        after = torch.searchsorted(
+            torch.from_numpy(below), torch.from_numpy(np.ascontiguousarray(wanted))
+        ).numpy()
         after = after.clip(1, grid.shape[1] - 1) + grid.shape[1] * np.arange(len(grid))[:, None]
         start, mass = grid.take(after - 1), below.take(after - 1)
         return start + (grid.take(after) - start) * (wanted - mass) / (below.take(after) - mass).clip(

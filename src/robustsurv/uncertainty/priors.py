@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import log_ndtr, ndtr
 
 from robustsurv.outcomes import Array
 from robustsurv.uncertainty.errors import NormalMixture
@@ -17,7 +18,11 @@ _SETTLED = 0.01
 
 
 def deconvolved(
-    values: Array, counts: Array, noise: NormalMixture | None, normal: bool = False
+    values: Array,
+    counts: Array,
+    noise: NormalMixture | None,
+    normal: bool = False,
+    limits: tuple[float, float] = (-np.inf, np.inf),
 ) -> NormalMixture:
     """The mixture that, with the `noise` added, best explains so many readings around each of the `values`.
 
@@ -27,6 +32,7 @@ def deconvolved(
     Args:
         values: At least two, rising. Each stands for readings that are spread evenly up to its neighbours'.
         normal: Whether to take one component anyway.
+        limits: Of an error-free value. A reading at one of them is censored: its noise may have gone beyond.
     """
     rows = counts.sum()
     centre = counts @ values / rows
@@ -37,6 +43,10 @@ def deconvolved(
     if (total := noise_weights @ noise_variances) > MOST_NOISE * variance:
         noise_variances, total = noise_variances * MOST_NOISE * variance / total, MOST_NOISE * variance
 
+    # Each with its place among the values, and the sign of its tail.
+    piles = [(0, -1)] * int(values[0] <= limits[0]) + [(-1, 1)] * int(values[-1] >= limits[1])
+    reach = np.abs(np.gradient(values)) / 2
+
     def fitted(count: int) -> tuple[float, NormalMixture]:
         weights = np.full(count, 1 / count)
         means = np.interp((np.arange(count) + 0.5) / count, (counts.cumsum() - counts / 2) / rows, values)
@@ -46,7 +56,14 @@ def deconvolved(
             # The axes are the values, the components and those of the noise.
             both, apart = variances[:, None] + noise_variances, (values[:, None] - means)[..., None]
             squares = apart**2 + blur[:, None, None]
-            chances = np.outer(weights, noise_weights) * np.exp(-squares / both / 2) / np.sqrt(both) + 1e-300
+            chances = np.exp(-squares / both / 2) / np.sqrt(2 * np.pi * both)
+            apart, squares = (np.broadcast_to(each, chances.shape).copy() for each in (apart, squares))
+            for at, sign in piles:  # the mass and the moments of a normal tail
+                edge = (sign * apart[at] - reach[at]) / np.sqrt(both)
+                ratio = np.exp(-(edge**2) / 2 - log_ndtr(-edge)) / math.sqrt(2 * np.pi)
+                chances[at], apart[at] = ndtr(-edge), sign * np.sqrt(both) * ratio
+                squares[at] = both * (1 + edge * ratio)
+            chances = np.outer(weights, noise_weights) * chances + 1e-300
             density = chances.sum(axis=(1, 2))
             if (likelihood := counts @ np.log(density)) - last < _SETTLED:
                 break
@@ -58,8 +75,11 @@ def deconvolved(
             sizes = held.sum(axis=(0, 2)).clip(min=1e-9)
             moves = (held * gain * apart).sum(axis=(0, 2)) / sizes
             second = (held * (gain**2 * squares + gain * noise_variances)).sum(axis=(0, 2)) / sizes
-            weights, means = sizes / sizes.sum(), means + moves
-            variances = (second - moves**2).clip(min=max(_FINEST**2 * total, 1e-8 * variance))
+            weights, moved = sizes / sizes.sum(), np.clip(means + moves, *limits) - means
+            means += moved
+            variances = (second - 2 * moves * moved + moved**2).clip(
+                min=max(_FINEST**2 * total, 1e-8 * variance)
+            )
         mixture = NormalMixture(*(tuple(each.tolist()) for each in (np.sqrt(variances), weights, means)))
         return 1.5 * count * math.log(rows) - likelihood, mixture
 

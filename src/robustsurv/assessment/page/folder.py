@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Template
 
-from robustsurv.assessment.page import opening, tables, verdicts, words
+from robustsurv.assessment.page import likely_tables, likely_words, opening, tables, verdicts, words
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.errors import InputError
@@ -45,7 +45,7 @@ def render_page(findings: ReportData, benchmark_page: str | None = None, downloa
     With `downloads`, each figure has a link that saves it.
     """
     # These load matplotlib, which findings that are only printed do not need.
-    from robustsurv.assessment.page import development, plots
+    from robustsurv.assessment.page import development, likely_plots, plots
     from robustsurv.pages.gallery import Gallery, download_link
     from robustsurv.pages.sheet import Drawing, house_style
 
@@ -78,6 +78,10 @@ def render_page(findings: ReportData, benchmark_page: str | None = None, downloa
                     forests[name] = download_link(
                         development.forest_plot(findings, leading, outcome, f"{name}.svg")
                     )
+        likely_figures = {
+            draw.__name__: findings.likely and shown(draw(findings, findings.likely))
+            for draw in (likely_plots.by_risk, likely_plots.by_input)
+        }
         figures, subgroups = drawn("cohort", {"": measured}), list[dict[str, Any]]()
         for column, same in groupby(measured.subgroups, key=lambda group: group.column):
             groups = list(same)
@@ -88,7 +92,9 @@ def render_page(findings: ReportData, benchmark_page: str | None = None, downloa
         measured=measured,
         effects=findings.error_effects,
         noun=words.noun(findings),
+        likely=findings.likely,
         figures=figures,
+        likely_figures=likely_figures,
         subgroups=subgroups,
         curves=curves,
         forests=forests,
@@ -112,6 +118,8 @@ def _template(name: str) -> Template:
         opening=opening,
         verdicts=verdicts,
         tables=tables,
+        likely_tables=likely_tables,
+        likely_words=likely_words,
         words=words,
         listed=listed,
         counted=counted,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from robustsurv.assessment.development import Development
-from robustsurv.assessment.page import words
+from robustsurv.assessment.page import likely_words, words
 from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, errors, faults, ranking
 from robustsurv.assessment.page.words import estimate, percent
 from robustsurv.assessment.report_data import ReportData
@@ -28,7 +28,10 @@ def opening(findings: ReportData) -> list[Point]:
         own = calibration(replace(measures, **vars(made.alone)))
         scored[-1] = _with_subject("The saved method", own)
     decisions = [benefit(findings)] if measures.threshold_given else []
-    return [*scored, *decisions, errors(findings)]
+    if not findings.likely:
+        return [*scored, *decisions, errors(findings)]
+    limits = [errors(findings)] if findings.error_source != "none" else []
+    return [likely_words.lead(findings, findings.likely), *scored, *decisions, *limits]
 
 
 def _attributed(point: Point, made: Development | None) -> Point:
@@ -122,11 +125,16 @@ def plain_summary(findings: ReportData, worded: Callable[[str], str] = str) -> s
     """The first screen for a terminal, with what was left out and assumed. Its sentences are `worded`."""
     # `assess` says how it read the file before its first job.
     remarks = () if findings.development else findings.remarks
+    likely, made = findings.likely, findings.development
+    on_errors = []
+    if likely and not (made and not made.beats_ignoring_inputs):
+        on_errors = [likely_words.needed_precision(findings, likely), *likely.notes]
     lines = [
         ("", f"{title(findings)}. {subject(findings)}: {who(findings)}"),
         ("", basis(findings)),
         *(("", caution) for caution in findings.cautions),
         *(("- ", f"{point.verdict} {point.evidence}") for point in opening(findings)),
+        ("", " ".join(on_errors).strip()),
         ("", about_subgroups(findings)),
         *(("", f"{counted(n, 'row')} left out. {reason}.") for reason, n in findings.left_out.items()),
         ("", " ".join(["Brackets hold 95% intervals.", *remarks]).strip()),

@@ -79,7 +79,7 @@ def decision_curves(findings: ReportData, name: str, parts: Mapping[str, Measure
             axes.plot(curve.thresholds, model, color=BLUE, linewidth=2, label="By the model", zorder=3)
             axes.plot(curve.thresholds, curve.treat_all, color=ORANGE, linestyle="--", label="Treat all")
             axes.plot([0, end], [0, 0], color=INK, linewidth=1, label="Treat none")
-            _mark(axes, threshold)
+            mark_threshold(axes, threshold)
             if len(sheet.tiles) == 1:
                 axes.legend(loc="upper right", borderaxespad=0.2)
     return sheet.finish(name)
@@ -123,7 +123,7 @@ def _draw_calibration(axes: Axes, part: Measures, end: float, threshold: float |
     counts, floor = np.array(part.histogram.counts), -_STRIP * end
     heights = floor * (1 - 0.85 * counts / counts.max())
     axes.stairs(heights, part.histogram.edges, baseline=floor, fill=True, color=GREY, linewidth=0)
-    _mark(axes, threshold)
+    mark_threshold(axes, threshold)
 
 
 def _decision_frame(axes: Axes, end: float, top: float, labels: dict[str, str]) -> None:
@@ -135,6 +135,6 @@ def _decision_frame(axes: Axes, end: float, top: float, labels: dict[str, str]) 
     axes.grid()
 
 
-def _mark(axes: Axes, threshold: float | None) -> None:
+def mark_threshold(axes: Axes, threshold: float | None) -> None:
     if threshold is not None:
         axes.axvline(threshold, color=MUTED, linewidth=1, linestyle=":", label="Threshold")

@@ -292,6 +292,16 @@ def absences(findings: ReportData) -> PageTable:
     return _scenarios(findings, ["Missing"], rows)
 
 
+def about_scenarios(findings: ReportData) -> str:
+    """What the columns of `biases` and `absences` mean, to follow another sentence."""
+    text = " The change in risk is the mean, in percentage points." * bool(findings.development)
+    text += " O/E is observed over expected, and C the concordance."
+    if findings.error_effects.threshold is not None:
+        noun, threshold = words.noun(findings), words.threshold(findings)
+        text += f" Change side: how many {noun} then lie on the other side of {threshold}."
+    return text
+
+
 def treatments(findings: ReportData) -> Iterator[str]:
     """What the model does without each input, in a sentence for all that it treats alike."""
     alike: dict[str, list[str]] = {}

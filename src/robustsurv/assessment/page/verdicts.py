@@ -149,6 +149,8 @@ def errors(findings: ReportData) -> Point:
         )
         return Point("errors", "open", "Measurement error was not examined.", evidence)
     assumed, found = _assumed(findings, moving), effects.crossings
+    if findings.threat.level is not None:
+        return _in_the_box(findings, assumed)
     if found is None:
         return Point(
             "errors", "open", "With no threshold, nobody is classified.", f"{_ranges(findings)} {assumed}"
@@ -173,6 +175,26 @@ def errors(findings: ReportData) -> Point:
     return Point(
         "errors", "open", verdict, f"{worst}. {_culprit(moving)}{assumed} {redrawn(findings)}".strip()
     )
+
+
+def the_box(findings: ReportData) -> str:
+    """What a `Threat` with a level means."""
+    level = words.whole_percent(findings.threat.level or 1)
+    return f"The box of likely errors holds all of a patient's errors at least {level} of the time."
+
+
+def _in_the_box(findings: ReportData, assumed: str) -> Point:
+    """Errors can leave the box, so a band over it is likely and no more. Nor are they even inside it."""
+    effects, found, noun = findings.error_effects, findings.error_effects.crossings, words.noun(findings)
+    evidence = f"{the_box(findings)} {_widths(findings)} {assumed}"
+    if found is None:
+        return Point("errors", "open", "Each risk has a likely band.", evidence)
+    staying = f"{found.above + found.below:,} of {effects.rows:,} {noun}"
+    side = f"on one side of the {words.threshold(findings)} threshold"
+    if effects.certified:
+        return Point("errors", "open", f"For {staying}, the likely band lies {side}.", evidence)
+    verdict = f"In a search among the likely errors, which can miss some, {staying} stayed {side}."
+    return Point("errors", "open", verdict, evidence)
 
 
 def margin_effect(findings: ReportData, whom: str) -> str:
@@ -202,7 +224,9 @@ def _margins(findings: ReportData) -> str:
 
 def redrawn(findings: ReportData) -> str:
     """What random errors do to categories, which no reader would guess. Empty if none may be wrong."""
-    if not (count := min(findings.threat.category_changes or 0, len(_categories(findings)))):
+    if findings.threat.level or not (
+        count := min(findings.threat.category_changes or 0, len(_categories(findings)))
+    ):
         return ""
     drawn = "1 category, which is" if count == 1 else f"{count} categories, each"
     return f'"Random" is harsh here: for every patient it redraws {drawn} then wrong at least half the time.'
@@ -226,8 +250,9 @@ def _widths(findings: ReportData) -> str:
     effects, width = findings.error_effects, findings.error_effects.width
     assert width is not None
     blanks = " and missing values" * any(column.missing for column in findings.columns)
+    how = "In a search" if not effects.certified else "Inside it" if findings.threat.level else "At worst"
     return (
-        f"{'At worst' if effects.certified else 'In a search'}, errors{blanks} spread a typical "
+        f"{how}, errors{blanks} spread a typical "
         f"patient's risk over {per_hundred(width.median)} points, and the widest over "
         f"{per_hundred(width.widest)}."
     )
@@ -260,4 +285,6 @@ def _assumed(findings: ReportData, moving: list[Measurement]) -> str:
         sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
     elif any(each.kind == "category" for each in moving):
         sizes.append("the codes of the categories")
-    return f"{_ERROR_SOURCES[findings.error_source]}: {listed(sizes)}."
+    return (
+        f"{'The box' if findings.threat.level else _ERROR_SOURCES[findings.error_source]}: {listed(sizes)}."
+    )

@@ -44,6 +44,16 @@ def percent(value: float) -> str:
     return f"{per_hundred(value)}%"
 
 
+def whole_percent(value: float) -> str:
+    """A share that somebody chose, such as ``95%``."""
+    return f"{100 * value:g}%"
+
+
+def expected(value: float) -> str:
+    """An expected number of patients. A small one keeps a decimal."""
+    return f"{value:.1f}" if value < 9.95 else f"{value:,.0f}"
+
+
 def amount(value: float, digits: int = 3) -> str:
     """In a column's own unit, whatever its size."""
     if value and not 1e-4 <= abs(value) < 1e9:
@@ -97,7 +107,7 @@ def threshold(findings: ReportData) -> str:
     value = findings.performance.threshold
     if value is None:
         return NO_VALUE
-    return f"{100 * value:g}%" if findings.performance.threshold_given else percent(value)
+    return whole_percent(value) if findings.performance.threshold_given else percent(value)
 
 
 def error_size(measurement: Measurement, sign: str = "±") -> str:

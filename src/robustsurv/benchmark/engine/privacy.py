@@ -15,6 +15,7 @@ def own_files(parameters: Parameters) -> list[Path]:
     """Every table of the user's that the parameters name, whether or not this run reads it."""
     paths: list[object] = [file.path for file in parameters.files.values()]
     paths += [options.get("file") for options in parameters.studies.values()]
+    paths.append(parameters.assessment.replicates_file)
     return [Path(path).resolve() for path in paths if isinstance(path, str) and Path(path).is_file()]
 
 

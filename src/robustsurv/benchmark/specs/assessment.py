@@ -1,7 +1,7 @@
 """The job behind ``recommend: true``."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from robustsurv.assessment.settings import Design, Question
 from robustsurv.benchmark.specs.base import Dependencies, Spec
@@ -14,6 +14,7 @@ class RecommendSpec(Spec):
         file, options: A user's file, and how to read it. Its subgroups need columns that are no features.
         table: Or else the stored table of the catalogue.
         events, competing, drop, time_divisor: As in `SplitSpec`.
+        uncertainty, replicates, sheet, reference: The options on random errors.
         page: The name of its page, which links to the `benchmark_page` if the run has one.
         templates: Their checksums.
     """
@@ -29,6 +30,10 @@ class RecommendSpec(Spec):
     time_divisor: float
     design: Design
     question: Question
+    uncertainty: dict[str, Any] | None = None
+    replicates: Path | None = None
+    sheet: str | None = None
+    reference: Literal["first", "second"] | None = None
     page: str
     benchmark_page: str | None
     templates: dict[str, str]

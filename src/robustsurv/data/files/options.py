@@ -1,5 +1,6 @@
 """What a user can say about a file. Planning reads this, so it imports no numeric library."""
 
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
@@ -118,3 +119,9 @@ class CohortOptions(ColumnOptions):
     def outcome_roles(self) -> dict[str, str]:
         roles = self.model_dump(include={"time", "event", "competing_event", "start", "end", "entry"})
         return {role: name for role, name in roles.items() if name}
+
+
+def split_sheet(text: str) -> tuple[str, str | None]:
+    """The path and the sheet of ``FILE.xlsx:SHEET``, or a plain path and None."""
+    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", text, re.IGNORECASE)
+    return (named[1], named[2]) if named else (text, None)

@@ -1,6 +1,5 @@
 """A table of second readings, read as the first ones were, and paired with them."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from robustsurv.data.columns import numbers
 from robustsurv.data.files.new_patients import model_columns, names_a_patient
-from robustsurv.data.files.options import ReadingOptions
+from robustsurv.data.files.options import ReadingOptions, split_sheet
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.files.source import Source, read_cells
 from robustsurv.data.schema import OTHER_LEVEL, Schema
@@ -19,7 +18,6 @@ from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError
 from robustsurv.wording import counted
 
-_WITH_SHEET = re.compile(r"(?P<path>.+\.xls[xm]):(?P<sheet>.+)", re.IGNORECASE)
 # Second readings that are mostly so many times the first, or so many times smaller, are in another unit.
 _OTHER_UNIT = 2
 # Where more of a column is implausible, the patients differ from the model's, and those values are no slips.
@@ -63,14 +61,13 @@ def read_replicates(
         options: Those with which the table was read. All that are about cells hold for both.
         id_column: The table's column that names the patient, if one is known.
     """
-    named = _WITH_SHEET.fullmatch(path) if isinstance(path, str) else None
+    path, sheet = split_sheet(path) if isinstance(path, str) else (path, None)
     try:
-        source = Source.of(named["path"] if named else path, table.keywords)
+        source = Source.of(path, table.keywords)
     except InputError as error:
         raise InputError(f"--replicates: {error}") from None
     source.role = "replicates"
     own = read_cells(table, schema.columns if schema.named else (), options).frame
-    sheet = named["sheet"] if named else None
     try:
         cells = read_cells(
             source, schema.columns, ReadingOptions(encoding=options.encoding, sheet=sheet)
@@ -173,10 +170,13 @@ def _for_its_columns(
         named = [entry[:at] for at, letter in enumerate(entry) if letter == "="]
         return any(matches(name, names) for name in named) or not any(matches(n, others) for n in named)
 
+    codes: dict[str, Any] = {
+        key: list(filter(applies, getattr(options, key))) for key in ("decimal", "missing", "real")
+    }
     return ReadingOptions(
         encoding=options.encoding,
         recode={name: changes for name, changes in options.recode.items() if matches(name, names)},
-        **{key: list(filter(applies, getattr(options, key))) for key in ("decimal", "missing", "real")},
+        **codes,
     )
 
 

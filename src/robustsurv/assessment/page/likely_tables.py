@@ -1,0 +1,127 @@
+"""The tables of what an `Uncertainty` is likely to do."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from robustsurv.assessment.likely_data import (
+    CHANCE_EDGES,
+    RANGE_LEVEL,
+    LikelyEffects,
+    Moves,
+    ReplicateCheck,
+    SiteScenario,
+    UncertainInput,
+)
+from robustsurv.assessment.page.likely_words import at_a_site, expected_changes, needed
+from robustsurv.assessment.page.tables import PageTable
+from robustsurv.assessment.page.words import (
+    NO_VALUE,
+    decimals,
+    expected,
+    or_dash,
+    per_hundred,
+    percent,
+    ratio,
+    whole_percent,
+)
+
+_BOLD = Markup("<b>{}</b>")
+
+
+def moves(likely: LikelyEffects) -> PageTable:
+    """The two comparisons. The one that the other figures are about comes first, with its parts."""
+
+    def row(name: str, own: Moves) -> list[Any]:
+        sides = [or_dash(count, expected) for count in (own.change_side, own.rise, own.fall)]
+        return [name, *sides * counted, *map(per_hundred, (own.median, own.percentile_90, own.width))]
+
+    counted = likely.threshold is not None
+    both = [("Error-free values", likely.true), ("A second reading", likely.second)]
+    (name, _), other = both if likely.basis == "true" else both[::-1]
+    parts = [("Errors alone", likely.from_errors), ("Missing values alone", likely.from_missing)]
+    indented = [(Markup('<span class="part">{}</span>').format(part), own) for part, own in parts]
+    lines = [(_BOLD.format(name), likely.moves), *indented, other]
+    head = ["Recorded, against", *["Change side", "Up", "Down"] * counted, "Typical move", "90th centile"]
+    return PageTable([*head, "Typical range"], [row(name, own) for name, own in lines if own])
+
+
+def by_chance(likely: LikelyEffects) -> list[tuple[str, int, str]]:
+    """The parts of the bar: each one's class in the style sheet, its count and its words."""
+    assert likely.by_chance is not None
+    low, high = map(whole_percent, CHANCE_EDGES)
+    labels = (f"Under {low}: likely to stay", f"{low} to {high}: in doubt", f"Over {high}: in much doubt")
+    return list(zip(("below", "cross", "doubt"), likely.by_chance, labels, strict=True))
+
+
+def replicates(check: ReplicateCheck) -> PageTable:
+    rows = [
+        ["Mean move, in points", per_hundred(check.real_move), per_hundred(check.expected_move)],
+        ["Inside the range", percent(check.inside / check.pairs), whole_percent(RANGE_LEVEL)],
+    ]
+    if check.real is not None:
+        ways = Markup("{:,} <small> ({} up, {} down) </small>").format(
+            check.real, check.real_rise, check.real_fall
+        )
+        rows.insert(0, ["Change side", ways, expected_changes(check)])
+    return PageTable(["Second readings", "Real", "Expected"], rows)
+
+
+def errors(likely: LikelyEffects) -> PageTable:
+    def origin(each: UncertainInput) -> str:
+        text = f"learnt from {each.pairs:,} pairs" if each.pairs else "stated"
+        return text + f", with the {each.reference} reading as the truth" * bool(each.reference)
+
+    rows = [[each.column, each.error, origin(each)] for each in likely.inputs if each.error]
+    return PageTable(["Input", "Error of one reading", "Source"], rows, 3)
+
+
+def contributions(likely: LikelyEffects) -> PageTable:
+    """A line for an input's error, and one for its missing values."""
+    counted, rows = likely.threshold is not None, list[list[Any]]()
+    for each in likely.inputs:
+        causes = [("its error", each.from_error), (f"{each.missing:,} missing", each.from_missing)]
+        studied = [(cause, own) for cause, own in causes if own]
+        for place, (cause, own) in enumerate(studied):
+            sides = [or_dash(own.change_side, expected)] * counted
+            repeat = "" if place else f"{each.best_repeat:,}"
+            rows.append([each.column, cause, *sides, per_hundred(own.mean), repeat])
+    return PageTable(["Input", "Cause", *["Change side"] * counted, "Mean move", "Best repeat for"], rows, 2)
+
+
+def precisions(likely: LikelyEffects) -> PageTable:
+    rows = [[each.column, each.error, needed(each)] for each in likely.inputs if each.precision]
+    return PageTable(["Input", "Now", "Needed"], rows, 3)
+
+
+def sites(likely: LikelyEffects) -> PageTable:
+    counted = likely.threshold is not None
+
+    def row(each: SiteScenario) -> list[Any]:
+        recorded = each.kind == "recorded"
+        names = (
+            [_BOLD.format("As recorded"), ""]
+            if recorded
+            else [each.column or _BOLD.format("All"), at_a_site(each)]
+        )
+        return [
+            *names,
+            percent(each.mean_risk),
+            or_dash(each.observed_expected, ratio),
+            or_dash(each.calibration_slope, ratio),
+            or_dash(each.concordance, decimals),
+            or_dash(each.net_benefit, per_hundred),
+            *[NO_VALUE if recorded else or_dash(each.change_side, expected)] * counted,
+        ]
+
+    head = [
+        "Input",
+        "At that site",
+        "Mean risk",
+        "O/E",
+        "Slope",
+        "C",
+        "Net benefit",
+        *["Change side"] * counted,
+    ]
+    return PageTable(head, list(map(row, likely.scenarios)), 2)
