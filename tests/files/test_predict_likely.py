@@ -106,6 +106,16 @@ def test_two_readings_of_a_category_tell_the_truth_only_with_a_reference(predict
     np.testing.assert_allclose(table["crossing_chance"][:2], [0.2, 0], atol=0.01)
 
 
+def test_a_precision_study_serves_other_patients_and_its_gaps_are_named(predict, write):
+    generator = np.random.default_rng(0)
+    readings = generator.normal(np.repeat(generator.normal(130, 20, 500), 2), 10).round(1)
+    study = pd.DataFrame({"id": np.arange(1000) // 2, "sbp": [None, *readings[1:]], "age": [60, None] * 500})
+    options = f"--threshold 210 --replicates {write(study, 'study.csv')}"
+    status, table, errors = predict("risk: sbp + age", "sbp,age\n140,60\n", options)
+    assert status == 0 and 'both readings: "age"' in errors and '500 for "sbp" (499)' in errors
+    assert table["second_crossing_chance"][0] == pytest.approx(norm(140, 200**0.5).sf(150), abs=0.03)
+
+
 def test_a_saved_uncertainty_is_the_default_and_gives_what_python_does(predict, cohort):
     model = Cox().fit(cohort.X, cohort.y).with_uncertainty(Uncertainty({"x0": "sd:0.3"}))
     rows = cohort.X[:6].assign(x1=[None, *cohort.X["x1"][1:6]])

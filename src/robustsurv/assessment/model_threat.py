@@ -78,7 +78,7 @@ def match_threat(
         return name
 
     if threat.get("category_changes") and len(numeric) == len(features) and not has_categories:
-        raise InputError(f"--category-changes: {advice.no_category}.")
+        raise InputError(f"{'--box' if threat.get('level') else '--category-changes'}: {advice.no_category}.")
     matched = dict(threat)
     for key in _OPTIONS.keys() & threat.keys():
         names = [column(name, key) for name in threat[key]]

@@ -16,7 +16,7 @@ from robustsurv.data.schema import OTHER_LEVEL, Schema
 from robustsurv.data.text import MISSING, at_rows, canonical_level, find_column, matches, quoted
 from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError
-from robustsurv.wording import counted
+from robustsurv.wording import counted, listed
 
 # Second readings that are mostly so many times the first, or so many times smaller, are in another unit.
 _OTHER_UNIT = 2
@@ -82,6 +82,8 @@ def read_replicates(
     first, second, aligned = _Pairing(source, table, match, remarks).pairs(
         features[readings.columns], readings
     )
+    paired = _paired_columns(source, first, second, remarks)
+    first, second, aligned = first[paired], second[paired], None if aligned is None else aligned[paired]
     _check_units(source, first, second, schema)
     first, second = (_without_slips(each, schema, remarks, at) for each, at in ((first, 0), (second, 1)))
     return Replicates(source, first, second, aligned, remarks)
@@ -318,6 +320,28 @@ class _Pairing:
             f"{self.source}: its rows cannot be matched with those of {self.table}, since {why}. Give both "
             "the same column of identifiers, and name it with --id."
         )
+
+
+def _paired_columns(
+    source: Source, first: pd.DataFrame, second: pd.DataFrame, remarks: list[str]
+) -> list[str]:
+    """Those that some patient has both readings of. A study may give a patient's age in only one row."""
+    pairs = (first.notna() & second.notna()).sum()
+    if not pairs.any():
+        raise InputError(
+            f"{source}: no patient has both readings of {quoted(pairs.index, 30)}. Fill in both, or state "
+            "the errors with --uncertainty."
+        )
+    if (pairs == 0).any():
+        remarks.append(
+            f"{source.name}: ignored, as no patient has both readings: {quoted(pairs.index[pairs == 0], 30)}."
+        )
+    if fewer := [f'"{name}" ({count:,})' for name, count in pairs.items() if 0 < count < len(first)]:
+        remarks.append(
+            f"{source.name}: a pair with a missing reading is not used, which leaves fewer than "
+            f"{len(first):,} for {listed(fewer, 30)}."
+        )
+    return list(pairs.index[pairs > 0])
 
 
 def _check_units(source: Source, first: pd.DataFrame, second: pd.DataFrame, schema: Schema) -> None:
