@@ -134,8 +134,10 @@ class Sampler:
         variables = list(map(self.variable, names))
         readings = np.array([each.readings(frame) for each in variables]).reshape(len(names), len(frame)).T
         blank = np.isnan(readings)
-        new_level = (readings < 0) & [isinstance(each, CategoryVariable) for each in variables]
-        drawn = blank | (~new_level & [name in erring for name in names])
+        new_level = (readings < 0) & np.array(
+            [isinstance(each, CategoryVariable) for each in variables], bool
+        )
+        drawn = blank | (~new_level & np.array([name in erring for name in names], bool))
         drawn &= True if varying is None else varying[names].to_numpy(bool)
         if not drawn.any():
             return

@@ -68,9 +68,10 @@ def learn_errors(
 def _column_error(name: str, first: pd.Series, second: pd.Series, reference: Reference) -> ColumnError:
     both = first.notna() & second.notna()
     if (pairs := int(both.sum())) < FEWEST_PAIRS:
+        example = "cv:5%" if is_numeric(first) and first.nunique() > 2 else "wrong:5%"
         raise InputError(
             f'{_PLACE}: {pairs} patients have both readings of "{name}", and {FEWEST_PAIRS} are needed. '
-            'Leave the column out of the second readings, and state its error, as in "cv:5%".'
+            f'Leave the column out of the second readings, and state its error, as in "{example}".'
         )
     first, second = first[both], second[both]
     if (first.to_numpy(object) == second.to_numpy(object)).all():

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.likely_data import RANGE_LEVEL, LikelyEffects
 from robustsurv.assessment.model_effects import LEADING
@@ -34,7 +34,7 @@ def by_risk(findings: ReportData, likely: LikelyEffects) -> Drawing | None:
         axes.set(xlim=(0, end), ylim=(0, top), **tiling.labels | labels)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set_major_formatter(lambda value, _: words.whole_percent(round(value, 6)))
         axes.yaxis.set_label_coords(-34 / axes.bbox.width, 0.5)
         axes.grid()
         mark_threshold(axes, likely.threshold)

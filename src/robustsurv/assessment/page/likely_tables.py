@@ -80,7 +80,10 @@ def contributions(likely: LikelyEffects) -> PageTable:
     """A line for an input's error, and one for its missing values."""
     counted, rows = likely.threshold is not None, list[list[Any]]()
     for each in likely.inputs:
-        causes = [("its error", each.from_error), (f"{each.missing:,} missing", each.from_missing)]
+        causes = [
+            ("error", each.from_error),
+            (f"{each.missing:,}\N{NO-BREAK SPACE}missing", each.from_missing),
+        ]
         studied = [(cause, own) for cause, own in causes if own]
         for place, (cause, own) in enumerate(studied):
             sides = [or_dash(own.change_side, expected)] * counted
