@@ -13,7 +13,14 @@ release = metadata.version(project)
 
 # The table of contents. A page that is missing here fails the build.
 contents = {
-    "I have a cohort or a model": ["tutorial", "cohorts", "imported", "validation", "competing"],
+    "I have a cohort or a model": [
+        "tutorial",
+        "cohorts",
+        "uncertainty",
+        "imported",
+        "validation",
+        "competing",
+    ],
     "I have a method": ["extending", "workflow", "parameters", "cluster", "results"],
     "The library": ["models", "metrics", "certificates", "analysis", "auton-survival"],
     "Measurements": ["findings", "datasets", "performance"],

@@ -46,7 +46,7 @@ LAYERS = {
     "attacks": ("searching for the worst inputs", "6 real inputs", ""),
     "metrics": ("scores and their worst cases", "5 certificate", ""),
     "predictors": ("a score times a link", "4 Band", ""),
-    "bounds": ("networks, formulas, trees", "3 Region", ""),
+    "bounds": ("worst cases; likely values", "3 Region", ""),
     "data": ("reader, schema, preprocessing", "2 moves", "1 reader, Schema"),
     "survival": ("risk sets; tables and figures", "", ""),
     "single modules": ("threat, outcomes, errors, registry", "1 Threat", ""),

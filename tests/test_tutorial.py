@@ -1,6 +1,7 @@
 """The tutorial's commands. To be quick, `assess` has one method."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -18,11 +19,22 @@ def test_the_commands_run_and_validate_stops_once_as_shown(tmp_path, monkeypatch
         if language == "python":
             exec(block, {})
             continue
-        command = shlex.split(block.replace("\\\n", ""))[1:]
+        program, *command = shlex.split(block.replace("\\\n", ""))
+        if program == "python":
+            runpy.run_path(*command)
+            continue
         done.append((command[0], main(command + QUICK * (command[0] == "assess"))))
         said = capfd.readouterr()
         if done[-1][1]:
             assert " ".join(said.err.split()) in " ".join(tutorial.split())
-    assert done == [("assess", 0), ("validate", 2), ("validate", 0), ("validate", 0), ("predict", 0)]
+    assert done == [
+        ("assess", 0),
+        ("predict", 0),
+        ("assess", 0),
+        ("validate", 2),
+        ("validate", 0),
+        ("validate", 0),
+        ("predict", 0),
+    ]
     assert said.out.splitlines()[0] in tutorial
     assert all(Path(page).is_file() for page in re.findall(r"`(\S+/report\.html)`", tutorial))

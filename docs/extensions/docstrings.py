@@ -19,7 +19,8 @@ INTERNAL = {
     "Preprocessor": (
         "as_recorded encode from_state positions raw_numbers read select state with_divisor with_schema"
     ),
-    "Threat": "allowance",
+    "Threat": "allowance fixed_among parts",
+    "Uncertainty": "as_json correlation for_columns from_json only",
     "Attack": "built_in takes_all_regions title",
     "Metric": "built_in by_row check_parts",
     "Defence": "keywords loss name of",

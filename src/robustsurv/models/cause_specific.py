@@ -63,7 +63,7 @@ class CauseSpecific(SurvivalModel):
 
     Example:
         >>> import pandas as pd
-        >>> from robustsurv import Threat
+        >>> from robustsurv import Threat, Uncertainty
         >>> from robustsurv.models import CauseSpecific, Cox
         >>> X = pd.DataFrame({"age": [50, 81, 62, 77, 55, 70, 66, 59]})
         >>> y = pd.DataFrame({"time": [9, 1, 4, 2, 6, 3, 8, 5], "event": [0, 2, 1, 2, 1, 1, 2, 0]})
@@ -72,6 +72,8 @@ class CauseSpecific(SurvivalModel):
         >>> low, high = model.incidence_bounds(X, [5], Threat(tolerance={"age": 1}), cause=1)
         >>> bool(((low <= risk) & (risk <= high)).all())
         True
+        >>> model.likely_incidence(X, [5], Uncertainty({"age": "sd:1,mean:65,spread:10"}), cause=1)[0].shape
+        (8, 1)
     """
 
     competing = True

@@ -145,7 +145,16 @@ class Uncertainty:
         return [name for name, e in categories if e.pairs and not e.reference and not e.is_exact]
 
     def describe(self) -> dict[str, str]:
-        """Each of the `columns` with its error in words, such as ``CV 5%, bias +2``."""
+        """The errors in words.
+
+        Returns:
+            Text for each of the `columns`.
+
+        Example:
+            >>> from robustsurv import Uncertainty
+            >>> Uncertainty({"creatinine": "cv:5%,bias:0.1"}).describe()
+            {'creatinine': 'CV 5%, bias +0.1'}
+        """
         return {name: describe_error(self.errors[name]) for name in self.columns}
 
     def only(self, columns: Collection[str]) -> Self:
