@@ -117,7 +117,10 @@ def test_a_column_of_two_numbers_is_a_number_if_it_has_a_tolerance(frame, write,
 def test_it_says_that_no_error_was_stated_and_how_to_state_one(frame, write, capsys):
     assert main(["assess", str(write(frame)), *OUTCOME, "--range", "age=18:", "--dry-run"]) == 0
     said = capsys.readouterr().err
-    assert "State yours with --tolerance or --category-changes" in said and "standard deviation" not in said
+    assert (
+        "State yours with --uncertainty, --replicates, --tolerance" in said
+        and "standard deviation" not in said
+    )
 
 
 @pytest.mark.parametrize(

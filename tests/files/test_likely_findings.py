@@ -194,3 +194,11 @@ def test_the_command_and_the_benchmarks_job_find_the_same(first, second, write, 
     assert next(found)["likely"] == next(found)["likely"]
     write(second[:199], "again.csv")
     assert planned()[0].key != job.key
+
+
+def test_rows_are_matched_by_position_only_if_that_can_be_right(model, first, second):
+    some = second[["sbp"]].mask(second["id"] % 3 == 0)
+    found = validate(model, first.drop(columns="id"), **QUESTION, replicates=some).likely.replicates
+    assert (found.pairs, found.real) == (some["sbp"].count(), changes(first, some.combine_first(first)))
+    with pytest.raises(InputError, match="another order"):
+        validate(model, first, **QUESTION, replicates=second[["sbp"]].sort_values("sbp", ignore_index=True))

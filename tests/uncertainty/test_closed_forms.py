@@ -171,7 +171,7 @@ def test_draws_are_whole_positive_and_inside_their_ranges():
     for repeat in (False, True):
         ends = {}
         for name in X:
-            lab = Uncertainty({name: errors[name]}, ranges={name: (None, 100)})
+            lab = Uncertainty({name: errors[name]}, ranges={name: (None, 100)} if name == "share" else None)
             ends[name] = np.array(
                 from_equation({"risk": name}, X).likely_range(X[:150], None, lab, 0.99, repeat)
             )
@@ -237,3 +237,17 @@ def test_readings_that_pile_up_at_a_limit_give_calibrated_chances(lowest, highes
         assert_allclose(
             model.crossing_chance(X, cut, None, lab).sum(), real, rtol=0.2, atol=2 * np.sqrt(real)
         )
+
+
+def test_a_reading_more_precise_than_the_training_rows_makes_no_certainty_of_the_others():
+    generator = np.random.default_rng(0)
+    severity = generator.normal(size=3000)
+    true = pd.DataFrame({"x": severity + generator.normal(0, 0.8, 3000), "flag": 1 * (severity > 1.4)})
+    positive = generator.random(3000) < np.where(true["flag"], 0.8, 0.03)
+    read = true.assign(x=generator.normal(true["x"], 0.5), flag=1 * positive)
+    model = from_equation({"risk": "x + 0 * flag"}, read)
+    model = model.with_uncertainty(
+        Uncertainty({"x": "sd:0.5", "flag": "sens:0.8,spec:0.97"}), of_training=True
+    )
+    low, high = model.likely_range(read.assign(flag=true["flag"]), None, Uncertainty({"x": "sd:0.5"}))
+    assert ((low <= true["x"]) & (true["x"] <= high)).mean() > 0.93

@@ -131,6 +131,8 @@ def error_effects(
         if threshold is not None:
             crossings = _crossings(model, frame, threat, times, threshold, risks, order, most_rows)
         concordance = _concordance(follow_up, risks, certified, ordering)
+        if concordance and certified and threat.level is not None:
+            concordance = replace(concordance, worst_is="bound within the box")
         return replace(
             effects, crossings=crossings, concordance=concordance, width=Widths.of(risks.least, risks.most)
         )

@@ -91,7 +91,7 @@ class Concordance:
     recorded: float
     random: Spread
     worst: float
-    worst_is: Literal["proved bound", "reached by search"]
+    worst_is: Literal["proved bound", "bound within the box", "reached by search"]
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def describe_errors(threat: Threat, size: str | None = None, limit: int | None =
     else:
         return f"{changes} of {categories} may be wrong" if changes else "no input may be wrong"
     if changes:
+        if threat.categories is not None and len(threat.categories) <= changes:
+            return f"{clause} and so may {categories}"
         return f"{clause} and so may {changes} of {categories}"
     if not threat.keeps_categories_valid:
         return f"{clause}, even the 0/1 columns of categories (the SAWAR paper's ball)"

@@ -25,7 +25,6 @@ from robustsurv.data.schema import Schema
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
-from robustsurv.models.likely import crossing_chances, likely_ends
 from robustsurv.models.options import Configurable
 from robustsurv.models.patient_bands import (
     largest_proved,
@@ -37,8 +36,7 @@ from robustsurv.models.patient_bands import (
 from robustsurv.outcomes import Array, Cause, Outcomes, as_scored, as_times, check_aligned, read_codes
 from robustsurv.predictors.base import Predictor
 from robustsurv.threat import Threat
-from robustsurv.uncertainty.draws import Sampler
-from robustsurv.uncertainty.uncertainty import Uncertainty, as_uncertainty
+from robustsurv.uncertainty.uncertainty import Uncertainty
 
 
 class FittedModel(Configurable):
@@ -521,9 +519,11 @@ class FittedModel(Configurable):
             >>> load("sbp.model").uncertainty_
             Uncertainty(sbp: SD 10)
         """
+        from robustsurv.models.likely import checked_uncertainty
+
         check_is_fitted(self)
         model = copy(self)
-        model.uncertainty_ = Sampler(self.schema_, as_uncertainty(uncertainty)).uncertainty
+        model.uncertainty_ = checked_uncertainty(self, uncertainty)
         if of_training:
             model.training_uncertainty_ = model.uncertainty_
         return model
@@ -566,6 +566,8 @@ class FittedModel(Configurable):
             >>> print(low.round(2), high.round(2))
             [[0.76]] [[0.87]]
         """
+        from robustsurv.models.likely import likely_ends
+
         if times is None:
             return likely_ends(self, X, None, uncertainty, level, repeat)
         least, most = likely_ends(self, X, self.checked_times(times), uncertainty, level, repeat)
@@ -599,6 +601,8 @@ class FittedModel(Configurable):
             >>> from_equation({"risk": "sbp"}).crossing_chance(patients, 160, uncertainty=lab).round(2)
             array([0.04, 0.5 ])
         """
+        from robustsurv.models.likely import crossing_chances
+
         _check_threshold(threshold, time)
         times = None if time is None else self.checked_times(time)
         if times is not None and len(times) != 1:

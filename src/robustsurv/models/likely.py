@@ -234,6 +234,11 @@ class LikelyRisks:
         return -np.expm1(-forecast.cumulative_hazard(self.times))
 
 
+def checked_uncertainty(model: Uncertain, uncertainty: Any) -> Uncertainty:
+    """In the model's spelling, if its columns can have these errors."""
+    return Sampler(model.preprocessor_.schema_, as_uncertainty(uncertainty)).uncertainty
+
+
 def likely_ends(
     model: Uncertain, X: Any, times: Array | None, uncertainty: Any, level: float, repeat: bool
 ) -> tuple[Array, Array]:

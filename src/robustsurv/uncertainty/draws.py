@@ -192,7 +192,10 @@ class _JointScores:
     ) -> None:
         """The correlations of their `errors`, and at their `places` those of the `recorded` readings."""
         own, of_population = np.array([each.noise_shares for each in variables]).T
-        own, of_population = np.sqrt(own.clip(min=_LEAST_NOISE)), np.sqrt(of_population.clip(max=MOST_NOISE))
+        of_population = of_population.clip(max=MOST_NOISE)
+        # A reading tells no more of other inputs than the training rows' did. Their noise is taken out of the
+        # correlations only roughly, and a sharper reading would make certainties of what that leaves.
+        own, of_population = np.sqrt([np.maximum(own, of_population).clip(min=_LEAST_NOISE), of_population])
         # True values that were never recorded together are independent, whatever their errors are.
         true, shown = (
             np.diag(1 - of_population**2),

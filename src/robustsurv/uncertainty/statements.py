@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NoReturn
 
+import numpy as np
+
 from robustsurv.data.columns import label
 from robustsurv.data.text import as_number, quoted, tidy
 from robustsurv.errors import InputError
@@ -218,6 +220,15 @@ def _describe_number(error: NumberError) -> str:
 
 
 def _describe_category(error: CategoryError) -> str:
+    if error.pairs and error.reference and len(error.levels) == 2:
+        counts = np.array([[error.pairs.get(a, {}).get(b, 0) for b in error.levels] for a in error.levels])
+        counts = counts if error.reference == "first" else counts.T
+        misread = [
+            f'"{level}" misread in {_percent(1 - row[at] / row.sum())}'
+            for at, (level, row) in enumerate(zip(error.levels, counts, strict=True))
+            if row.any()
+        ]
+        return listed(misread)
     if error.pairs:
         return f"two readings differ in {_percent(error.rate)}"
     if error.accuracy:

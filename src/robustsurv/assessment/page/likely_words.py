@@ -55,12 +55,15 @@ def lead(findings: ReportData, likely: LikelyEffects) -> Point:
         if likely.basis == "true" and not check and likely.second.change_side is not None:
             evidence.append(f"A second reading would move {expected(likely.second.change_side)} across.")
     evidence += [_real(check)] if check else []
+    evidence += ["So these errors are too small, and so are these figures."] * _understated(check)
     evidence += [_leading(likely), _errors(likely)]
     evidence += ["To count changes of side, give --threshold."] * (moves.change_side is None)
-    understated = bool(
-        check and check.real is not None and check.high is not None and check.real > check.high
-    )
-    return Point("uncertainty", "bad" if understated else "open", verdict, " ".join(filter(None, evidence)))
+    tone = "bad" if _understated(check) else "open"
+    return Point("uncertainty", tone, verdict, " ".join(filter(None, evidence)))
+
+
+def _understated(check: ReplicateCheck | None) -> bool:
+    return bool(check and check.real is not None and check.high is not None and check.real > check.high)
 
 
 def _real(check: ReplicateCheck) -> str:
@@ -147,6 +150,8 @@ def needed_precision(findings: ReportData, likely: LikelyEffects) -> str:
     if together.verdict == "already":
         factor = words.amount(together.factor or LARGEST_FACTOR, 2)
         room = f", and would be with errors up to {factor} times as large" * (factor != "1")
+        if _understated(likely.replicates):
+            return f"These errors would keep changes of side {goal}, but real second readings changed more."
         return f"Changes of side are {goal} already{room}."
     if together.verdict == "not even exact" or together.factor is None:
         left = (
@@ -177,7 +182,7 @@ def needed(each: UncertainInput) -> str:
     if verdict == "not even exact":
         return "not enough alone" + ("" if left is None else f": exact readings leave {expected(left)}")
     if verdict == "already":
-        return f"met, up to {error}" if error else f"met, even at {LARGEST_FACTOR} times the error"
+        return f"met; the limit: {error}" if error else f"met, even at {LARGEST_FACTOR} times the error"
     return f"{error}, or better"
 
 

@@ -165,7 +165,8 @@ def errors(findings: ReportData) -> Point:
         return Point("errors", "open", f"A search found no error that moves anyone {across}.", evidence)
     mean = found.random.mean
     some = "none" if not mean else "fewer than 1" if mean < 1 else f"about {mean:,.0f}"
-    verdict = f"Random measurement errors move {some} of {effects.rows:,} {noun} {across}."
+    which = "Errors drawn within the hard limits" if findings.likely else "Random measurement errors"
+    verdict = f"{which} move {some} of {effects.rows:,} {noun} {across}."
     ways = f"{found.could_cross:,} ({found.could_rise:,} up, {found.could_fall:,} down)"
     worst = f"The worst errors could move at most {ways}"
     if not effects.certified:
@@ -285,6 +286,5 @@ def _assumed(findings: ReportData, moving: list[Measurement]) -> str:
         sizes.append(f"up to {min(most, len(categories))} of {len(categories)} categories wrong")
     elif any(each.kind == "category" for each in moving):
         sizes.append("the codes of the categories")
-    return (
-        f"{'The box' if findings.threat.level else _ERROR_SOURCES[findings.error_source]}: {listed(sizes)}."
-    )
+    beside = "Hard limits" if findings.likely else _ERROR_SOURCES[findings.error_source]
+    return f"{'The box' if findings.threat.level else beside}: {listed(sizes)}."

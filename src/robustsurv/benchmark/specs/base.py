@@ -7,10 +7,11 @@ from pydantic import BaseModel, ConfigDict
 
 from robustsurv.methods.definition import MethodDefinition, is_plugin
 
-# What a fitted model's `evaluate`, `searched_range` and `score` import.
+# What a fitted model's `evaluate`, `searched_range`, `likely_range` and `score` import.
 # So no edit to an attack retrains.
 _SCORING_METHODS = (
     "robustsurv.models.evaluation",
+    "robustsurv.models.likely",
     "robustsurv.metrics.harrell",
 )
 

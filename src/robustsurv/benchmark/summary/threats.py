@@ -42,6 +42,11 @@ def eps_meaning(run: Results, dataset: str) -> str:
         meaning = (
             "eps is a multiple of the stated tolerances, so 1 is as stated. Other numbers stay as recorded."
         )
+        if level := threat.get("level"):
+            meaning += (
+                f" They are a box that holds {100 * level:g}% of patients' random errors, so of those errors "
+                "a certificate says only what is likely."
+            )
     elif threat.get("exact_numbers"):
         meaning = "Numbers stay as recorded."
     else:

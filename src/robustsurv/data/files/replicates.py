@@ -22,6 +22,8 @@ from robustsurv.wording import counted, listed
 _OTHER_UNIT = 2
 # Where more of a column is implausible, the patients differ from the model's, and those values are no slips.
 _SLIPS = 0.1
+# Rows are in another order if no number's readings have this rank correlation, in at least so many pairs.
+_UNRELATED, _ENOUGH_PAIRS = 0.25, 30
 _BY_POSITION = "by position"
 
 
@@ -85,6 +87,10 @@ def read_replicates(
     paired = _paired_columns(source, first, second, remarks)
     first, second, aligned = first[paired], second[paired], None if aligned is None else aligned[paired]
     _check_units(source, first, second, schema)
+    if (first.astype(object).eq(second.astype(object)) | first.isna() | second.isna()).all(axis=None):
+        remarks.append(f"In {source.name}, every second reading equals the first, so they show no error.")
+    if match.by == _BY_POSITION:
+        _check_order(source, first, second, schema)
     first, second = (_without_slips(each, schema, remarks, at) for each, at in ((first, 0), (second, 1)))
     return Replicates(source, first, second, aligned, remarks)
 
@@ -138,6 +144,8 @@ class _Match:
             if len(cells) != len(own) or keys[name].dropna().duplicated().any():
                 return cls(name, keys[name], None, f'by "{name}"')
         ours = pd.Series(np.arange(len(own)), own.index)
+        if source.index is not None and len(source.index) == len(own):  # a dataframe, whose empty rows count
+            return cls(None, cells.index.to_series(), ours, _BY_POSITION)
         theirs = pd.Series(np.arange(len(cells)), cells.index)
         return cls(None, theirs if len(cells) == len(own) else None, ours, _BY_POSITION)
 
@@ -314,7 +322,8 @@ class _Pairing:
         why = (
             f'{self.table} lacks its column "{self.match.column}"'
             if ours is None
-            else f"no column names the patient in both, and it has {rows:,} rows for their {len(ours):,}"
+            else f"no column names the patient in both, and it has {rows:,} rows for their {len(ours):,}, "
+            "not counting empty ones"
         )
         return InputError(
             f"{self.source}: its rows cannot be matched with those of {self.table}, since {why}. Give both "
@@ -358,6 +367,19 @@ def _check_units(source: Source, first: pd.DataFrame, second: pd.DataFrame, sche
             )
 
 
+def _check_order(source: Source, first: pd.DataFrame, second: pd.DataFrame, schema: Schema) -> None:
+    """Readings of different patients are unrelated, and would pass for an error as large as the spread."""
+    pairs = (
+        pd.DataFrame({0: numbers(first[n]), 1: numbers(second[n])}) for n in schema.numbers if n in first
+    )
+    related = pd.Series([each.corr("spearman", _ENOUGH_PAIRS).iloc[0, 1] for each in pairs], dtype=float)
+    if related.max() < _UNRELATED:
+        raise InputError(
+            f"{source}: matched by position, its readings are unrelated to the first ones, so its rows seem "
+            "to be in another order. Give both tables the same column of identifiers, and name it with --id."
+        )
+
+
 def _without_slips(readings: pd.DataFrame, schema: Schema, remarks: list[str], which: int) -> pd.DataFrame:
     """A value that the model would not take, such as an age in days, tells nothing of a laboratory."""
     raw = np.array(
@@ -368,5 +390,5 @@ def _without_slips(readings: pd.DataFrame, schema: Schema, remarks: list[str], w
         if 0 < rows.sum() <= _SLIPS * len(rows):
             readings = readings.assign(**{name: readings[name].mask(rows)})
             slips = counted(int(rows.sum()), f"implausible {('first', 'second')[which]} reading")
-            remarks.append(f'The errors of "{name}" are learnt without {slips}.')
+            remarks.append(f'"{name}" has {slips}, from which no error is learnt.')
     return readings
