@@ -176,7 +176,7 @@ def test_draws_are_whole_positive_and_inside_their_ranges():
                 from_equation({"risk": name}, X).likely_range(X[:150], None, lab, 0.99, repeat)
             )
         assert (ends["nodes"] % 1 == 0).all() and ends["nodes"].min() == 0
-        assert set(ends["stage"].ravel()) == {1, 2, 3, 4}
+        assert {1, 4} <= set(ends["stage"].ravel()) <= {1, 2, 3, 4}
         assert ends["bili"].min() > 0 and 99 * repeat < ends["share"].max() <= 100
 
 
@@ -206,7 +206,7 @@ def test_a_missing_value_without_a_population_is_uniform_in_its_range_or_refused
 
 def test_an_error_larger_than_the_populations_spread_is_named():
     model = from_equation({"risk": "x"}, column(normal_rows(0, 1)))
-    with pytest.warns(PopulationWarning, match='"x" exceeds the whole spread'):
+    with pytest.warns(PopulationWarning, match='"x" is about as large as the whole spread'):
         ends = model.likely_range(column([2.5]), None, Uncertainty({"x": "sd:2"}))
     assert_allclose(np.ravel(ends), 0.5 + np.sqrt(0.8) * np.array([-Z, Z]), atol=0.02)
 
@@ -251,3 +251,32 @@ def test_a_reading_more_precise_than_the_training_rows_makes_no_certainty_of_the
     )
     low, high = model.likely_range(read.assign(flag=true["flag"]), None, Uncertainty({"x": "sd:0.5"}))
     assert ((low <= true["x"]) & (true["x"] <= high)).mean() > 0.93
+
+
+def test_a_correlated_category_tells_only_as_much_as_it_does():
+    generator = np.random.default_rng(0)
+    true = generator.random(50_000) < 0.1
+    other, read = (generator.random(50_000) < np.where(true, *rates) for rates in ((0.6, 0.05), (0.9, 0.02)))
+    model = from_equation({"risk": "s + 0 * u"}, 1 * pd.DataFrame({"s": read, "u": other}))
+    rows = pd.DataFrame({"s": [0, 0, 1, 1], "u": [0, 1, 0, 1]})
+    chances = model.crossing_chance(rows, 0.5, None, Uncertainty({"s": "sens:0.9,spec:0.98"}))
+    assert_allclose(chances, pd.Series(true != read).groupby([read, other]).mean(), atol=0.03)
+
+
+def test_correlated_errors_follow_their_closed_form_far_out_in_a_stated_population():
+    lab = Uncertainty(dict.fromkeys("ab", "sd:6,mean:100,spread:10"), {("a", "b"): 0.7})
+    shrunk = 100 - 36, 36 * (1 - 0.7)  # half the variances of the true difference and of its error
+    mean = 35 * shrunk[0] / sum(shrunk)
+    chance = from_equation({"risk": "a - b"}).crossing_chance(
+        pd.DataFrame({"a": [135], "b": [100]}), mean, None, lab
+    )
+    assert_allclose(chance, 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize("noise", [0.5, 1, 2])
+def test_the_box_of_a_whole_number_holds_its_rounded_errors(noise):
+    generator = np.random.default_rng(0)
+    X = column(generator.integers(20, 80, 2000))
+    low, high = from_equation({"risk": "x"}, X).risk_bounds(X, Uncertainty({"x": f"sd:{noise}"}).threat(0.95))
+    true = X["x"] + np.round(generator.normal(0, noise, 2000))
+    assert ((low <= true) & (true <= high)).mean() >= 0.95

@@ -120,3 +120,22 @@ def test_real_second_readings_are_foreseen_out_of_fold(cohort, monkeypatch):
     found = script["out_of_fold"](*script["COHORTS"][cohort]())
     assert 0.92 <= found.held <= 0.99
     assert abs(found.expected - found.real) <= max(0.25 * found.real, 2 * found.error)
+
+
+def test_one_slip_among_the_pairs_moves_no_other_patient(generator):
+    true = generator.normal(130, 20, 200)
+    first, second = (pd.DataFrame({"x": generator.normal(true, 5)}) for _ in range(2))
+    model, row = from_equation({"risk": "x"}, first), pd.DataFrame({"x": [130.1]})
+    slipped = first.mask(first.index.to_series() == 0, 10 * first, axis=0)
+    clean, spoilt = (Uncertainty.from_replicates(each, second) for each in (first, slipped))
+    assert_allclose(model.likely_range(row, None, spoilt), model.likely_range(row, None, clean), atol=1)
+    assert spoilt.describe()["x"].startswith(("SD 4.", "SD 5"))
+
+
+def test_a_floor_at_zero_is_not_taken_for_an_error_that_grows(generator):
+    true = generator.poisson(generator.exponential(4, ROWS))
+    first, second = (pd.DataFrame({"x": generator.normal(true, 1).round().clip(0)}) for _ in range(2))
+    model, lab = from_equation({"risk": "x"}, first), Uncertainty.from_replicates(first, second)
+    for cut in (0.5, 3.5, 9.5):
+        real = ((first >= cut) != (second >= cut)).sum().item()
+        assert_allclose(model.crossing_chance(first, cut, None, lab, repeat=True).sum(), real, rtol=0.25)

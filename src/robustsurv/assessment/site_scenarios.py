@@ -119,7 +119,7 @@ def describe_spread(error: ColumnError) -> str:
         and not error.is_graded
         and (noise := error.noise or error.second_noise)
     ):
-        return describe_noise(error.scale, noise.deviation)
+        return describe_noise(error.scale, noise.usual_size)
     return describe_error(_without_bias(error))
 
 
@@ -170,7 +170,7 @@ def _biases(error: NumberError) -> Iterator[tuple[str, str, NumberError]]:
         return f"{knee * amount:+.3g} and " * bool(knee) + f"{100 * math.expm1(amount):+.3g}%"
 
     if noise := error.noise or error.second_noise:
-        for kind, amount in (("too high", noise.deviation), ("too low", -noise.deviation)):
+        for kind, amount in (("too high", noise.usual_size), ("too low", -noise.usual_size)):
             yield kind, size(amount), shifted(amount)
     if error.bias or error.relative_bias:
         gain = 1 / (1 + error.relative_bias)

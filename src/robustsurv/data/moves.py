@@ -161,7 +161,8 @@ def _fixed_columns(threat: Threat, schema: Schema, categories: list[str]) -> set
 
 def _moves_alike(threat: Threat, categories: list[str]) -> bool:
     """Whether the moves of a row without gaps do not depend on its values."""
-    return not (categories or threat.ranges or any(threat.allowance(name)[1] for name in threat.tolerance))
+    shares = any(threat.allowance(name)[1] for name in threat.tolerance)
+    return not (categories or threat.ranges or shares or threat.level)
 
 
 def two_valued_categories(threat: Threat, schema: Schema) -> dict[str, tuple[float, float]]:
@@ -212,6 +213,10 @@ def _distances(
                 ends = values * (1 - size), values * (1 + size)
                 below[:, j] += np.maximum(size * np.abs(values), values - np.minimum(*ends))
                 above[:, j] += np.maximum(size * np.abs(values), np.maximum(*ends) - values)
+            if threat.level is not None and name in preprocessor.schema_.whole:
+                # An error that is rounded to a whole number can lie beyond its limit.
+                for side in (below, above):
+                    side[:, j] = np.maximum(side[:, j], np.floor(side[:, j] + 0.5))
         low, high = _valid_range(threat, name)
         # A recorded value outside its range is still a possible input; it only cannot go further out.
         below[:, j] = np.clip(values - low, 0, below[:, j])

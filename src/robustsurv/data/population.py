@@ -15,6 +15,7 @@ _GROUPS, _REACH, _SMALLEST_GROUP = 44, 3.3, 5
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CORRELATED = 20, 50_000, 100
 # A correlation within so many standard errors of 0 is taken as 0.
 _CLEAR = 3
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,10 @@ class Marginal:
 
     values: Array
     counts: Array
+
+    @property
+    def has_few_values(self) -> bool:
+        return len(self.values) < _FEW_VALUES
 
     @cached_property
     def shares(self) -> Array:
@@ -36,8 +41,19 @@ class Marginal:
         return scores / (np.sqrt(self.shares @ scores**2) or 1)
 
     def score(self, values: Array) -> Array:
-        """The normal score of any values. Beyond the outermost group it stays as it is."""
-        return np.interp(values, self.values, self.scores)
+        """The normal score of any values. Beyond the outermost groups it goes on, but not far."""
+        return np.interp(values, *self.continued)
+
+    @cached_property
+    def continued(self) -> tuple[Array, Array]:
+        """The values and their scores, with one more at each end, along the line from two scores inward."""
+        values, scores = self.values, self.scores
+        if self.has_few_values:
+            return values, scores
+        inner = np.clip(scores[[0, -1]] + [2, -2], scores[0], scores[-1])
+        beyond = 2 * values[[0, -1]] - np.interp(inner, scores, values)
+        further = 2 * scores[[0, -1]] - inner
+        return np.r_[beyond[0], values, beyond[1]], np.r_[further[0], scores, further[1]]
 
     def shares_of(self, levels: Array) -> Array:
         """The share of rows at each of these rising values, if the column has no others."""

@@ -568,6 +568,8 @@ class FittedModel(Configurable):
         """
         from robustsurv.models.likely import likely_ends
 
+        if isinstance(times, Uncertainty):
+            raise InputError("Give the times first, as in likely_range(X, [5], lab), or None for the score.")
         if times is None:
             return likely_ends(self, X, None, uncertainty, level, repeat)
         least, most = likely_ends(self, X, self.checked_times(times), uncertainty, level, repeat)

@@ -21,6 +21,8 @@ from robustsurv.uncertainty.variable import Evidence, Variable
 _POSITIVE_WORDS = ("positive", "pos", "present", "+")
 # An error that explains more than this share of a level's training rows is too large for those to have had.
 _MOST_FALSE = 0.95
+# Other categories leave a level at least this share of its chance.
+_LEAST_FACTOR = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +45,10 @@ class CategoryVariable(Variable):
     def of(cls, name: str, schema: Schema, error: CategoryError, source: ColumnError | None) -> Self:
         source = source if isinstance(source, CategoryError) and not source.pairs else error
         variable = cls(name, schema, error, source, _levels(name, schema, error))
-        if not error.is_exact:
-            _ = (
-                variable._given_reading,
-                variable._second,
-            )  # now, so that a faulty statement is refused at once
+        if not error.is_exact:  # now, so that a faulty statement is refused at once
+            _ = variable._given_reading, variable._second
+        if error.positive is not None:
+            variable._known_place(error.positive)
         return variable
 
     @property
@@ -107,6 +108,11 @@ class CategoryVariable(Variable):
         if evidence and (blank or not self.error.pairs):
             true_scores = self._scores if self.error.pairs else self._misreading(self.error) @ self._scores
             likelihood = evidence.at(true_scores[None])
+            # Where the others are categories too, that is far too sure. Then the shares are those that have
+            # the mean score which the others predict.
+            mean = evidence.slope / (1 + evidence.curvature * (self._prevalence @ true_scores**2))
+            linear = np.log((1 + mean[:, None] * true_scores).clip(min=_LEAST_FACTOR))
+            likelihood = likelihood + evidence.from_levels * (linear - likelihood)
             chances = chances * np.exp((likelihood - likelihood.max(axis=1, keepdims=True)).clip(min=-200))
         return _drawn(np.broadcast_to(chances, (len(readings), len(self.levels)))[:, None], scores)
 
@@ -244,6 +250,10 @@ class CategoryVariable(Variable):
         for level, share in self.error.prevalence.items():
             place = self._known_place(level) if level else self._positive(self.error)
             shares[place], free[place] = share, False
+        if not free.any() and abs(shares.sum() - 1) > 0.01:
+            self._refuse(
+                f"gives its levels prevalences that add up to {shares.sum():g}, not 1. Leave one out"
+            )
         shares[free] *= max(1 - shares[~free].sum(), 0) / max(shares[free].sum(), 1e-300)
         return (shares + 1e-12) / (shares + 1e-12).sum()
 

@@ -159,6 +159,11 @@ class Sampler:
         first = scores[:, : len(places)] @ _root(correlation).T
         errors = self.uncertainty.correlation([each.name for each in variables])
         second = scores[:, len(places) :] @ _root(errors).T
+        few = [
+            not isinstance(each, NumberVariable) or bool(each.population and each.population.has_few_values)
+            for each in joint.variables
+        ]
+        from_levels = (slopes**2 @ few) / (slopes**2).sum(axis=1).clip(min=1e-300)
         size = max(min(_CELLS_EACH, _CELLS // len(places)) // count, 1)
         for part in np.split(rows, range(size, len(rows), size)):
             told = np.zeros((len(part), len(places)))
@@ -166,7 +171,7 @@ class Sampler:
                 told += joint.variables[k].scores(readings[part, k])[:, None] * slopes[:, k]
             values, true = list(readings[np.ix_(part, places)].T), []
             for j, variable in enumerate(variables):
-                evidence = Evidence(told[:, j], curvatures[j]) if slopes[j].any() else None
+                evidence = Evidence(told[:, j], curvatures[j], from_levels[j]) if slopes[j].any() else None
                 true.append(variable.true(values[j], evidence, first[:, j]))
             yield Draws(part, variables, values, true, scores, second)
 

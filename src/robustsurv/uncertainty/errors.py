@@ -35,6 +35,11 @@ class NormalMixture:
         weights, means, deviations = self.parts
         return math.sqrt(weights @ (deviations**2 + (means - weights @ means) ** 2))
 
+    @property
+    def usual_size(self) -> float:
+        """Half the width of its middle 68%. That is a normal one's `deviation`, but ignores a rare slip."""
+        return float(np.ptp(self.at_scores(np.array([-1.0, 1.0])))) / 2
+
     def scaled(self, factor: float) -> Self:
         deviations, means = (tuple(factor * each for each in own) for own in (self.deviations, self.means))
         return replace(self, deviations=deviations, means=means)
@@ -174,7 +179,7 @@ class NumberError:
         population: The mean and the standard deviation of the readings among patients, if they were stated.
         pairs: From how many pairs of readings it was learnt. 0 if it was stated.
         reference: Which of those two readings is the true value, if either.
-        drift: By how much, on the `scale`, the second readings were higher on average.
+        drift: By how much, on the `scale`, the second readings were typically higher.
         step: The unit of the pairs' last digit, or 0.
         lowest_sign: That of the lowest value among the pairs.
         as_category: The same pairs counted by value, if they have few.

@@ -22,10 +22,12 @@ from robustsurv.uncertainty.priors import deconvolved
 from robustsurv.uncertainty.variable import BINS, Evidence, Variable
 
 # Normal scores: where a density is evaluated, around the reading and across the population.
-_OF_NOISE, _OF_PRIOR = np.linspace(-6, 6, 81), np.linspace(-5.5, 5.5, 56)
+_OF_NOISE, _OF_PRIOR = np.r_[-12, -8, np.linspace(-6, 6, 81), 8, 12], np.linspace(-5.5, 5.5, 56)
 # And those of the quantiles between which draws are interpolated.
 _KNOTS = np.linspace(-4, 4, 129)
 _STATED_GROUPS = 400
+# Training rows are not assumed to have had an error that would be more than this share of their variance.
+_MOST_ASSUMED = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +111,8 @@ class NumberVariable(Variable):
         if not self._outspreads_population:
             return []
         return [
-            f'The error of "{self.name}" exceeds the whole spread of its training values, so those are taken '
-            "as free of error. Check its unit."
+            f'The error of "{self.name}" is about as large as the whole spread of its training values, or '
+            "larger, so those are taken as free of error. Check its unit."
         ]
 
     @property
@@ -205,7 +207,8 @@ class NumberVariable(Variable):
         source, points = self._source, self._points(self._source.scale)
         if source.pairs or source.population or not (source.noise and points):
             return False
-        return bool(source.noise.deviation**2 >= np.cov(points.values, aweights=points.counts, ddof=0))
+        variance = np.cov(points.values, aweights=points.counts, ddof=0)
+        return bool(source.noise.deviation**2 >= variance * (1 if self.source else _MOST_ASSUMED))
 
     @property
     def _noise_of_population(self) -> tuple[Scale, NormalMixture | None]:
@@ -294,7 +297,8 @@ class NumberVariable(Variable):
             likelihood[rows] = noise.log_tail(centres[rows, None] - values, censored[rows, None])
             density += likelihood
         if evidence and prior and self.population:
-            values, scores = scale.of(self.population.values), self.population.scores
+            values, scores = self.population.continued
+            values = scale.of(values)
             density += evidence.at(np.interp(grid, values[np.isfinite(values)], scores[np.isfinite(values)]))
         density = np.exp(density - density.max(axis=1, keepdims=True))
         below = np.zeros(grid.shape)

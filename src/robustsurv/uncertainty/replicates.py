@@ -1,6 +1,7 @@
 """Learning each column's error from two readings of the same patients."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,17 +93,28 @@ def _column_error(name: str, first: pd.Series, second: pd.Series, reference: Ref
     scale, step = _steady_scale(*values), last_digit(np.concatenate(values))
     share = _share_of_first(*map(scale.of, values)) if reference is None else float(reference == "second")
     own, other = _noises(scale, *values, step, share)
+    drift = float(np.mean(scale.of(values[1]) - scale.of(values[0])))
+    # A typical reading has no error. Otherwise the mean of a few slips is charged to every patient.
+    (own, up), (other, down) = _centred(own), _centred(other)
     return NumberError(
         scale=scale,
         noise=own,
         second_noise=other,
         pairs=pairs,
         reference=reference,
-        drift=float(np.mean(scale.of(values[1]) - scale.of(values[0]))),
+        drift=drift + down - up,
         step=step,
         lowest_sign=int(np.sign(np.min(values))),
         as_category=as_category,
     )
+
+
+def _centred(noise: NormalMixture | None) -> tuple[NormalMixture | None, float]:
+    """With the median 0, and what its median was."""
+    if not (noise and any(noise.means)):
+        return noise, 0.0
+    median = float(noise.at_scores(np.zeros(1))[0])
+    return replace(noise, means=tuple(mean - median for mean in noise.means)), median
 
 
 def _category_error(name: str, first: pd.Series, second: pd.Series, reference: Reference) -> CategoryError:
@@ -132,6 +144,10 @@ def _steady_scale(first: Array, second: Array) -> Scale:
         [0.0] if values.min() > 0 else np.unique(np.quantile(values[values > 0], [0.1, 0.3, 0.6])).tolist()
     )
 
+    if values.min() == 0:  # where differences are small just because no reading can be lower
+        clear = (first + second) / 2 > np.std(second - first)
+        first, second = (first[clear], second[clear]) if clear.sum() >= 2 * FEWEST_PAIRS else (first, second)
+
     def trend(scale: Scale) -> float:
         a, b = scale.of(first), scale.of(second)
         size, level = (
@@ -149,6 +165,10 @@ def _share_of_first(first: Array, second: Array) -> float:
     Grubbs' estimate goes by which of the two readings is more spread out, and is rough. So this is its
     posterior mean, where a half is as likely beforehand as all other shares together.
     """
+    apart = second - first  # A slip is left out, since it alone would decide.
+    low, high = np.quantile(apart, [0.1, 0.9])
+    usual = (low - 3 * (high - low) <= apart) & (apart <= high + 3 * (high - low)) | (low == high)
+    first, second = first[usual], second[usual]
     total, difference = (each - each.mean() for each in (first + second, second - first))
     terms = 0.5 - total * difference / max(2 * difference.var(), 1e-300)
     error = max(terms.std(ddof=1) / math.sqrt(len(terms)), _SHARES[1] - _SHARES[0])

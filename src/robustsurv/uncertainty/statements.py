@@ -204,9 +204,9 @@ def _describe_number(error: NumberError) -> str:
     if noise:
         scale = Scale(error.scale.knee and error.scale.knee * (1 + error.relative_bias))
         stretch = 1 + error.relative_bias * (scale.knee is None)
-        words.append(describe_noise(scale, noise.deviation * stretch))
-        if error.second_noise and not 0.8 < error.second_noise.deviation / noise.deviation < 1.25:
-            words[-1] += f" ({describe_noise(scale, error.second_noise.deviation)} the second time)"
+        words.append(describe_noise(scale, noise.usual_size * stretch))
+        if error.second_noise and not 0.8 < error.second_noise.usual_size / noise.usual_size < 1.25:
+            words[-1] += f" ({describe_noise(scale, error.second_noise.usual_size)} the second time)"
         words[-1] += " with heavy tails" * (len(noise.weights) > 1)
     if error.bias or error.relative_bias:
         size = _digits(abs(error.bias)) if error.bias else _percent(abs(error.relative_bias))
@@ -215,7 +215,7 @@ def _describe_number(error: NumberError) -> str:
         size = (
             _digits(abs(error.drift)) if error.scale.knee is None else _percent(abs(math.expm1(error.drift)))
         )
-        words.append(f"second readings {size} {'higher' if error.drift > 0 else 'lower'} on average")
+        words.append(f"second readings typically {size} {'higher' if error.drift > 0 else 'lower'}")
     return ", ".join(words)
 
 

@@ -125,8 +125,9 @@ class Uncertainty:
         described = "; ".join(f"{name}: {words}" for name, words in self.describe().items())
         return f"Uncertainty({described or 'no errors'})"
 
-    def __or__(self, other: Self) -> Self:
+    def __or__(self, other: "Uncertainty | Mapping[str, Any]") -> Self:
         """Both's errors. Where they share a column, the `other`'s count."""
+        other = as_uncertainty(other)
         replaced = {found for name in other.errors for found in matches(name, self.errors)}
         own = self.only(self.errors.keys() - replaced)
         return type(self)(
@@ -213,7 +214,8 @@ class Uncertainty:
 
         The numbers share the level by Šidák's rule, which holds for any correlations, and a bias widens a
         tolerance. So many of the categories with errors may change as the level needs. A band over this box
-        is *likely* to hold the error-free risk, and proves nothing of errors that leave the box.
+        is *likely* to hold the error-free risk, and proves nothing of errors that leave the box. For a model
+        that takes only some of the columns, use ``model.with_uncertainty(lab).uncertainty_.threat()``.
 
         Args:
             level: The least chance, over the errors of one patient's readings.

@@ -12,10 +12,14 @@ BINS = 8
 
 
 class Evidence(NamedTuple):
-    """What the other inputs' readings say of one input's normal score, for each of some rows."""
+    """What the other inputs' readings say of one input's normal score, for each of some rows.
+
+    `from_levels` is the share of it that comes from inputs of a few values.
+    """
 
     slope: Array
     curvature: float
+    from_levels: float
 
     def at(self, scores: Array) -> Array:
         """The log-likelihood of scores of the shape (rows, any), up to a constant."""

@@ -58,8 +58,8 @@ def lead(findings: ReportData, likely: LikelyEffects) -> Point:
     evidence += ["So these errors are too small, and so are these figures."] * _understated(check)
     evidence += [_leading(likely), _errors(likely)]
     evidence += ["To count changes of side, give --threshold."] * (moves.change_side is None)
-    tone = "bad" if _understated(check) else "open"
-    return Point("uncertainty", tone, verdict, " ".join(filter(None, evidence)))
+    text = " ".join(filter(None, evidence))
+    return Point("uncertainty", "bad" if _understated(check) else "open", verdict, text)
 
 
 def _understated(check: ReplicateCheck | None) -> bool:
