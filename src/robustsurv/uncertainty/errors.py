@@ -37,8 +37,8 @@ class NormalMixture:
 
     @property
     def usual_size(self) -> float:
-        """Half the width of its middle 68%. That is a normal one's `deviation`, but ignores a rare slip."""
-        return float(np.ptp(self.at_scores(np.array([-1.0, 1.0])))) / 2
+        """A quarter of the width of its middle 95%: a normal one's `deviation`, which ignores a rare slip."""
+        return float(np.ptp(self.at_scores(np.array([-2.0, 2.0])))) / 4
 
     def scaled(self, factor: float) -> Self:
         deviations, means = (tuple(factor * each for each in own) for own in (self.deviations, self.means))
