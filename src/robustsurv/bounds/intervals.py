@@ -15,9 +15,19 @@ from torch.nn import functional
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
-Kind = Literal["leaky_relu", "tanh", "elu", "clip", "softplus"]
+Kind = Literal["leaky_relu", "tanh", "elu", "clip", "softplus", "sigmoid", "gelu", "gelu_tanh", "silu"]
 # A saved network names a kind by its position, so a new one goes last.
-_KINDS: tuple[Kind, ...] = ("leaky_relu", "tanh", "elu", "clip", "softplus")
+_KINDS: tuple[Kind, ...] = (
+    "leaky_relu",
+    "tanh",
+    "elu",
+    "clip",
+    "softplus",
+    "sigmoid",
+    "gelu",
+    "gelu_tanh",
+    "silu",
+)
 
 
 class Interval(NamedTuple):
@@ -61,6 +71,12 @@ class Activation:
             case "softplus":
                 # From 40 on, the linear branch is exact in float64.
                 return functional.softplus(z, threshold=40)
+            case "sigmoid":
+                return z.sigmoid()
+            case "gelu" | "gelu_tanh":
+                return functional.gelu(z, approximate="none" if self.kind == "gelu" else "tanh")
+            case "silu":
+                return functional.silu(z)
 
     def derivative(self, z: Tensor) -> Tensor:
         match self.kind:

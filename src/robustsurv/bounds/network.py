@@ -38,6 +38,10 @@ class Network(ABC):
         """The layers that bounds pass through."""
         raise NoBoundsError("Bounds pass only through affine layers and known activations.")
 
+    def bounded(self) -> "Network":
+        """The form that bounds pass through: an `MLP` if it is a chain, and otherwise a `Graph`."""
+        return self.as_mlp()
+
     def member(self, index: int, inputs: int) -> dict[str, Array]:
         """One network of the stack as plain arrays, without the padding of its inputs."""
         raise NotImplementedError
@@ -80,7 +84,7 @@ class Layer(NamedTuple):
     bias: Tensor
 
 
-def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """A single column avoids BLAS, which is slow there, and rounds a stack of one otherwise than others."""
     if weight.shape[-1] > 1:
         return torch.baddbmm(bias, x, weight)
@@ -107,7 +111,7 @@ class MLP(Network):
         for depth, (weight, bias) in enumerate(self.layers[:-1]):
             z = torch.baddbmm(bias, x, weight)
             x = self.activations[depth](z) if self.activations else leaky_relu_(z, self.slope)
-        return _affine(x, *self.layers[-1])
+        return affine(x, *self.layers[-1])
 
     def as_mlp(self) -> "MLP":
         return self

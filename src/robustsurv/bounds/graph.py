@@ -1,0 +1,147 @@
+"""Stacks of networks whose steps branch and join, as in residual, dense and gated blocks.
+
+Every value has the shape (stack, rows, width). Value 0 is the input, and value i + 1 is what step i gives.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustsurv.archive import prefixed, under
+from robustsurv.bounds.intervals import Activation, from_array, to_array
+from robustsurv.bounds.network import Network, affine
+from robustsurv.outcomes import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One step, of the earlier values that its `sources` number. `tensors` names its fields that are such."""
+
+    sources: tuple[int, ...]
+    tensors: ClassVar[tuple[str, ...]] = ()
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def mapped(self, function: Callable[[Tensor], Tensor]) -> Self:
+        return replace(self, **{name: function(getattr(self, name)) for name in self.tensors})
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Node):
+    """`weight` has the shape (stack, inputs, outputs), and `bias` (stack, 1, outputs)."""
+
+    weight: Tensor
+    bias: Tensor
+    tensors = ("weight", "bias")
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return affine(values[0], self.weight, self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Node):
+    """``factor * value + shift``, as of batch norm. Both are (stack, 1, width), or for dropout have rows."""
+
+    factor: Tensor
+    shift: Tensor
+    tensors = ("factor", "shift")
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, values[0], self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class Activate(Node):
+    activation: Activation
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return self.activation(values[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Node):
+    """Of values of one width."""
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return reduce(torch.add, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Node):
+    """Elementwise, of two values of one width."""
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return values[0] * values[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Concatenate(Node):
+    def __call__(self, *values: Tensor) -> Tensor:
+        return torch.cat(values, dim=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Node):
+    """Some of a value's columns. They may repeat, as when a gate of width 1 is spread over a wider value."""
+
+    columns: tuple[int, ...]
+
+    def __call__(self, *values: Tensor) -> Tensor:
+        return values[0][..., list(self.columns)]
+
+
+# A saved network names a kind by its position, so a new one goes last.
+_KINDS: tuple[type[Node], ...] = (Linear, Scale, Activate, Sum, Product, Concatenate, Select)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph(Network):
+    """The last of its `nodes` gives the outputs. A plain chain is faster as an `MLP`."""
+
+    nodes: Sequence[Node]
+    shared: Tensor
+
+    has_bounds = True
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = [x]
+        for node in self.nodes:
+            values.append(node(*(values[source] for source in node.sources)))
+        return values[-1]
+
+    def bounded(self) -> "Graph":
+        return self
+
+    def detach(self) -> "Graph":
+        return Graph([node.mapped(Tensor.detach) for node in self.nodes], self.shared.detach())
+
+    def member(self, index: int, inputs: int) -> dict[str, Array]:
+        """One network of the stack as plain arrays. A graph's inputs have no padding."""
+        arrays = {"shared": self.shared[index].detach().cpu().numpy().copy()}
+        arrays["kinds"] = np.array([_KINDS.index(type(node)) for node in self.nodes])
+        for place, node in enumerate(self.nodes):
+            own = {name: getattr(node, name)[index].detach().cpu().numpy().copy() for name in node.tensors}
+            own |= {"activation": to_array([node.activation])} if isinstance(node, Activate) else {}
+            own |= {"columns": np.array(node.columns)} if isinstance(node, Select) else {}
+            arrays |= prefixed(f"node_{place}", own | {"sources": np.array(node.sources)})
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Graph":
+        """A stack of one network in float64, from what `member` returned."""
+
+        def node(place: int, kind: type[Node]) -> Node:
+            own = under(f"node_{place}", arrays)
+            rest: list[object] = [torch.tensor(own[name], dtype=torch.float64)[None] for name in kind.tensors]
+            rest += from_array(own["activation"]) if kind is Activate else []
+            rest += [tuple(own["columns"].tolist())] if kind is Select else []
+            return kind(tuple(own["sources"].tolist()), *rest)
+
+        nodes = [node(place, _KINDS[kind]) for place, kind in enumerate(arrays["kinds"])]
+        return cls(nodes, torch.tensor(arrays["shared"], dtype=torch.float64)[None])
