@@ -353,6 +353,7 @@ class CounterfactualModel(BaseEstimator):
             isinstance(control, Proportional)
             and isinstance(treated, Proportional)
             and all(isinstance(arm.score, NetworkScore) for arm in (control, treated))
+            and all(isinstance(arm.network.bounded(), MLP) for arm in (control, treated))
             and control.network.as_mlp().activates_like(treated.network.as_mlp())
         ):
             return _separate_range(arms, regions, reading, bounder)

@@ -187,6 +187,22 @@ class Switches:
         uncounted, extra = self._by_variable(self.encoding.change(x, slopes))
         return self.reach * (uncounted.sum(-1) + extra.topk(min(self.budget, self.variables)).values.sum(-1))
 
+    def extremes(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The lowest and the highest amount that changes can add to each cell of the recorded rows `x`."""
+        encoding = self.encoding
+        allowed = (self.uncounted + self.counted * min(self.budget, 1) > 0).to(x.dtype)
+        present, absent = encoding.present[:, None], encoding.absent[:, None]
+        number_column = encoding.number_column[:, None].expand_as(x)
+        numbered = allowed * (number_column != torch.arange(x.shape[2], device=x.device))
+        others = (
+            encoding.covered(allowed) - allowed - torch.zeros_like(x).scatter_add(2, number_column, numbered)
+        )
+        own, cleared = (absent.where(encoding.falls(x), present) - x) * allowed, (absent - x) * (others > 0)
+        number = (absent - x).gather(2, number_column).add(encoding.number_value[:, None]) * numbered
+        fall = own.minimum(cleared).clamp(max=0).scatter_reduce(2, number_column, number, "amin")
+        rise = own.maximum(cleared).clamp(min=0).scatter_reduce(2, number_column, number, "amax")
+        return self.reach * fall, self.reach * rise
+
     def best(self, x: Tensor, gradient: Tensor) -> Tensor:
         """The rows `x`, at their recorded levels, with the changes that reach the `gain` of `gradient`."""
         taken = self.choose(self.encoding.change(x, gradient[:, :, None])[:, :, 0])

@@ -2,100 +2,20 @@
 
 Each activation lies between two lines over its input's interval. Substituting those lines from the
 output back to the input leaves a linear function, whose maximum over the region is exact.
-
-For any slope k, ``f(z) - k z`` is highest at an end of the interval or at one of f's turning points, which
-are known in closed form. That gives the intercept, so a line is sound however its slope was found. The line
-that leaves the least area is the one that is lowest at the interval's middle.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
+from robustsurv.bounds.graph import Graph
+from robustsurv.bounds.graph_bounds import graph_crown, graph_crown_ibp, graph_crown_ibp_and_ibp
 from robustsurv.bounds.ibp import ibp, layer_intervals, propagate
-from robustsurv.bounds.intervals import Activation, Interval
+from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Layer, Network, keep_freed_memory
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.relaxation import Relaxation, enclose, relax
 from robustsurv.bounds.trainable import trainable_crown_ibp, trainable_crown_ibp_and_ibp, trains_on_box
-
-# Dinkelbach's iteration, which finds the tangent through an end, converges faster than linearly.
-_REFINEMENTS = 3
-
-
-class Relaxation(NamedTuple):
-    """``lower_slope * z + lower_intercept <= activation(z) <= upper_slope * z + intercept``.
-
-    Each is (stack, rows, 1, neurons). Without a `lower_intercept` the lower line passes through 0.
-    """
-
-    lower_slope: Tensor
-    upper_slope: Tensor
-    intercept: Tensor
-    lower_intercept: Tensor | None = None
-
-
-def relax(interval: Interval, slope: float) -> Relaxation:
-    """For a LeakyReLU: the chord above, and below it the piece that leaves the smaller gap.
-
-    This is auto_LiRPA's rule. A stable neuron gets its own line twice, with no special case.
-    """
-    positive, negative = interval.upper.relu()[:, :, None], (-interval.lower).relu()[:, :, None]
-    half_width = positive.lerp(negative, 0.5).clamp(min=1e-18)  # the plain sum could overflow
-    steepening = (1 - slope) / 2 * positive / half_width
-    chord = steepening + slope
-    return Relaxation((chord.detach() - 0.5).sign_().clamp_(min=slope), chord, steepening * negative)
-
-
-def enclose(interval: Interval, activation: Activation) -> Relaxation:
-    """For any activation: on each side the chord, the tangent at the middle, or a tangent through an end."""
-    ends = Interval(interval.lower[:, :, None], interval.upper[:, :, None])
-    lower_slope, lower_intercept = _Side(activation, ends, -1).best_line()
-    upper_slope, intercept = _Side(activation, ends, 1).best_line()
-    return Relaxation(lower_slope, upper_slope, intercept, lower_intercept)
-
-
-class _Side:
-    """The lines above an activation if `sign` is 1, and those below it if -1."""
-
-    def __init__(self, activation: Activation, interval: Interval, sign: int) -> None:
-        self.activation, self.sign, (self.lower, self.upper) = activation, sign, interval
-        self.middle = self.lower / 2 + self.upper / 2
-        self.at_lower, self.at_upper = activation(self.lower), activation(self.upper)
-
-    def best_line(self) -> tuple[Tensor, Tensor]:
-        """Its slope and intercept."""
-        tangent = self.activation.derivative(self.middle)
-        slope = self._secant(self.upper, self.at_upper, tangent)
-        for _ in range(_REFINEMENTS):
-            slope = self._secant(*self._touching(slope), tangent)
-        intercept, of_tangent = self._intercept(slope), self._intercept(tangent)
-        better = self.sign * ((tangent - slope) * self.middle + of_tangent - intercept) <= 0
-        return tangent.where(better, slope), of_tangent.where(better, intercept)
-
-    def _secant(self, z: Tensor, value: Tensor, otherwise: Tensor) -> Tensor:
-        """The slope from `z` to the farther end. `otherwise` serves an interval without width."""
-        right = z > self.middle
-        run = z / 2 - self.lower.where(right, self.upper) / 2
-        rise = value / 2 - self.at_lower.where(right, self.at_upper) / 2
-        return (rise / run).where(run != 0, otherwise)
-
-    def _touching(self, slope: Tensor) -> tuple[Tensor, Tensor]:
-        """Where the enclosing line of this slope touches the activation, and the value there."""
-        inner = [z.clamp(self.lower, self.upper) for z in self.activation.turning_points(slope)]
-        best, height = self.lower, self.at_lower
-        for z, value in [(self.upper, self.at_upper), *((z, self.activation(z)) for z in inner)]:
-            # Each point's own intercept: a difference from a far end would round the near ones away.
-            further = self.sign * (value - slope * z) > self.sign * (height - slope * best)
-            best, height = z.where(further, best), value.where(further, height)
-        return best, height
-
-    def _intercept(self, slope: Tensor) -> Tensor:
-        z, value = self._touching(slope)
-        rounding = 4 * torch.finfo(z.dtype).eps * (value.abs() + (slope * z).abs())
-        # An interval that overflowed has no line. NaN makes the bound yield to interval arithmetic.
-        return (value - slope * z + self.sign * rounding).where(self.middle.isfinite(), torch.nan)
 
 
 def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], region: Region) -> Interval:
@@ -144,6 +64,8 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
 
 def crown_ibp(network: Network, region: Region) -> Interval:
     """One backward pass over interval bounds of the hidden layers: cheap enough to train with."""
+    if isinstance(network := network.bounded(), Graph):
+        return graph_crown_ibp(network, region)
     network = network.as_mlp()
     if _trainable(network, region):
         return trainable_crown_ibp(network, region)
@@ -152,6 +74,8 @@ def crown_ibp(network: Network, region: Region) -> Interval:
 
 def crown_ibp_and_ibp(network: Network, region: Region) -> tuple[Interval, Interval]:
     """Both bounds, from one pass of intervals through the hidden layers."""
+    if isinstance(network := network.bounded(), Graph):
+        return graph_crown_ibp_and_ibp(network, region)
     network = network.as_mlp()
     if _trainable(network, region):
         return trainable_crown_ibp_and_ibp(network, region)
@@ -180,8 +104,11 @@ def _lines(network: MLP, depth: int, interval: Interval) -> Relaxation:
     return relax(interval, network.slope)
 
 
-def crown(network: MLP, region: Region) -> Interval:
+def crown(network: Network, region: Region) -> Interval:
     """A backward pass for every layer, exactly as auto_LiRPA's method "backward"."""
+    if isinstance(network := network.bounded(), Graph):
+        return graph_crown(network, region)
+    network = network.as_mlp()
     relaxations: list[Relaxation] = []
     for depth in range(1, len(network.layers)):
         interval = back_substitute(network.layers[:depth], relaxations, region)

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from robustsurv.bounds.crown import tight_intervals
 from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import MLP, Network
 from robustsurv.bounds.output import Bounder, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError
@@ -67,10 +67,10 @@ def exact_bounder(seconds: float) -> Bounder:
 
 
 @torch.no_grad()
-def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
+def exact_ranges(network: Network, region: Region, seconds: float) -> ExactRanges:
     """The range of every output over each row's region, never wider than `tightest`.
 
-    Only a network with one LeakyReLU throughout is searched. Any other gets `tightest`, and no row is solved.
+    Only a chain with one LeakyReLU throughout is searched. Any other gets `tightest`, and no row is solved.
 
     Args:
         network: A fitted network, such as ``model.predictor_.network``.
@@ -95,7 +95,7 @@ def exact_ranges(network: MLP, region: Region, seconds: float) -> ExactRanges:
     """
     _check(seconds)
     lower, upper = (end.clone() for end in tightest(network, region))
-    if network.activations:
+    if not isinstance(network := network.bounded(), MLP) or network.activations:
         return ExactRanges(Interval(lower, upper), torch.zeros_like(region.moves))
     hidden = tight_intervals(network, region)[:-1]
     widths = torch.cat([high - low for low, high in (*hidden, (lower, upper))], dim=2)

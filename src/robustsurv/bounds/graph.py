@@ -6,15 +6,16 @@ Every value has the shape (stack, rows, width). Value 0 is the input, and value 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import ClassVar, Self
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from robustsurv.archive import prefixed, under
-from robustsurv.bounds.intervals import Activation, from_array, to_array
+from robustsurv.bounds.intervals import Activation, Interval, from_array, to_array
 from robustsurv.bounds.network import Network, affine
+from robustsurv.errors import NoBoundsError
 from robustsurv.outcomes import Array
 
 
@@ -26,6 +27,17 @@ class Node:
     tensors: ClassVar[tuple[str, ...]] = ()
 
     def __call__(self, *values: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def image(self, *intervals: Interval) -> Interval:
+        """Its range over its sources' intervals. Most steps rise with each source."""
+        return Interval(*(self(*ends) for ends in zip(*intervals, strict=True)))
+
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        """Linear functions of an affine step, as slopes for each of its sources and a constant.
+
+        Slopes are (stack, rows or 1, functions, width). `widths` are those of all the graph's values.
+        """
         raise NotImplementedError
 
     def mapped(self, function: Callable[[Tensor], Tensor]) -> Self:
@@ -43,6 +55,16 @@ class Linear(Node):
     def __call__(self, *values: Tensor) -> Tensor:
         return affine(values[0], self.weight, self.bias)
 
+    def image(self, *intervals: Interval) -> Interval:
+        lower, upper = intervals[0]
+        middle = torch.baddbmm(self.bias, upper + lower, self.weight, alpha=0.5)
+        spread = torch.bmm(upper - lower, self.weight.abs() / 2)
+        return Interval(middle - spread, middle + spread)
+
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        rows, shape = slopes.flatten(1, 2), slopes.shape[1:3]
+        return [torch.bmm(rows, self.weight.mT).unflatten(1, shape)], dot(slopes, self.bias[:, None])
+
 
 @dataclass(frozen=True, eq=False)
 class Scale(Node):
@@ -55,6 +77,17 @@ class Scale(Node):
     def __call__(self, *values: Tensor) -> Tensor:
         return torch.addcmul(self.shift, values[0], self.factor)
 
+    def image(self, *intervals: Interval) -> Interval:
+        lower, upper = map(self, intervals[0])
+        return Interval(lower.minimum(upper), lower.maximum(upper))
+
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        return [slopes * self.factor[:, :, None]], dot(slopes, self.shift[:, :, None])
+
+    @property
+    def has_rows(self) -> bool:
+        return max(self.factor.shape[1], self.shift.shape[1]) > 1
+
 
 @dataclass(frozen=True, eq=False)
 class Activate(Node):
@@ -62,6 +95,9 @@ class Activate(Node):
 
     def __call__(self, *values: Tensor) -> Tensor:
         return self.activation(values[0])
+
+    def image(self, *intervals: Interval) -> Interval:
+        return self.activation.image(intervals[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +107,9 @@ class Sum(Node):
     def __call__(self, *values: Tensor) -> Tensor:
         return reduce(torch.add, values)
 
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        return [slopes] * len(self.sources), None
+
 
 @dataclass(frozen=True, eq=False)
 class Product(Node):
@@ -79,11 +118,24 @@ class Product(Node):
     def __call__(self, *values: Tensor) -> Tensor:
         return values[0] * values[1]
 
+    def image(self, *intervals: Interval) -> Interval:
+        lower, upper = intervals[0].times(intervals[1])
+        if self.is_square:
+            lower = intervals[0].lower.clamp(min=0).minimum(intervals[0].upper).square()
+        return Interval(lower, upper)
+
+    @property
+    def is_square(self) -> bool:
+        return self.sources[0] == self.sources[1]
+
 
 @dataclass(frozen=True, eq=False)
 class Concatenate(Node):
     def __call__(self, *values: Tensor) -> Tensor:
         return torch.cat(values, dim=2)
+
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        return slopes.split([widths[source] for source in self.sources], 3), None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +146,17 @@ class Select(Node):
 
     def __call__(self, *values: Tensor) -> Tensor:
         return values[0][..., list(self.columns)]
+
+    def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
+        zeros = slopes.new_zeros(*slopes.shape[:3], widths[self.sources[0]])
+        return [zeros.index_add(3, torch.tensor(self.columns, device=slopes.device), slopes)], None
+
+
+def dot(slopes: Tensor, values: Tensor) -> Tensor:
+    """(stack, rows or 1, functions, width) times (stack, rows or 1, 1, width), summed over the width."""
+    if slopes.shape[2] <= 2:
+        return (slopes * values).sum(3)
+    return torch.einsum("srnw,srw->srn", slopes, values.squeeze(2))
 
 
 # A saved network names a kind by its position, so a new one goes last.
@@ -115,8 +178,24 @@ class Graph(Network):
             values.append(node(*(values[source] for source in node.sources)))
         return values[-1]
 
+    def as_mlp(self) -> NoReturn:
+        raise NoBoundsError("This needs a plain chain of layers, and the network's steps branch and join.")
+
     def bounded(self) -> "Graph":
         return self
+
+    def widths(self, inputs: int) -> list[int]:
+        """Of each value."""
+        widths = [inputs]
+        for node in self.nodes:
+            if isinstance(node, Linear):
+                widths.append(node.weight.shape[2])
+            elif isinstance(node, Select):
+                widths.append(len(node.columns))
+            else:
+                joined = node.sources if isinstance(node, Concatenate) else node.sources[:1]
+                widths.append(sum(widths[source] for source in joined))
+        return widths
 
     def detach(self) -> "Graph":
         return Graph([node.mapped(Tensor.detach) for node in self.nodes], self.shared.detach())

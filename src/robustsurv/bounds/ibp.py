@@ -1,8 +1,9 @@
 """Interval bound propagation (Gowal et al., 2018)."""
 
-import torch
 from torch.nn.functional import leaky_relu
 
+from robustsurv.bounds.graph import Graph, Linear
+from robustsurv.bounds.graph_bounds import graph_ibp
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Network
 from robustsurv.bounds.region import Region
@@ -11,6 +12,8 @@ from robustsurv.bounds.trainable import trainable_ibp, trains_on_box
 
 def ibp(network: Network, region: Region) -> Interval:
     """Bounds of the outputs, shape (stack, rows, outputs)."""
+    if isinstance(network := network.bounded(), Graph):
+        return graph_ibp(network, region)
     network = network.as_mlp()
     if trains_on_box(network, region):
         return trainable_ibp(network, region)
@@ -32,6 +35,4 @@ def propagate(before: Interval, network: MLP, depth: int) -> Interval:
         lower, upper = network.activations[depth - 1].image(before)
     else:
         lower, upper = leaky_relu(before.lower, network.slope), leaky_relu(before.upper, network.slope)
-    middle = torch.baddbmm(layer.bias, upper + lower, layer.weight, alpha=0.5)
-    spread = torch.bmm(upper - lower, layer.weight.abs() / 2)
-    return Interval(middle - spread, middle + spread)
+    return Linear((), *layer).image(Interval(lower, upper))

@@ -1,10 +1,11 @@
 """Intervals, and the activations that they pass through.
 
-Scaled and shifted, these activations also give sigmoid, SELU and ReLU6.
+Scaled and shifted, these activations also give SELU and ReLU6.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,6 +29,11 @@ _KINDS: tuple[Kind, ...] = (
     "gelu_tanh",
     "silu",
 )
+# These are ``z F(z)`` for a symmetric distribution function F. Each falls to its minimum at this z, and then
+# rises. Its second derivative is even, lies within 1 of 0, and changes sign once on either side of 0.
+_MINIMUM_AT = {"gelu": -0.7517915246935645, "gelu_tanh": -0.7524614220710163, "silu": -1.2784645427610737}
+# Their derivatives are tabulated in such steps. Beyond the table they are within 1e-19 of a ReLU.
+_TABLE_STEP, _TABLE_END = 2**-9, 48
 
 
 class Interval(NamedTuple):
@@ -74,7 +80,7 @@ class Activation:
             case "sigmoid":
                 return z.sigmoid()
             case "gelu" | "gelu_tanh":
-                return functional.gelu(z, approximate="none" if self.kind == "gelu" else "tanh")
+                return functional.gelu(z, approximate=self._approximation)
             case "silu":
                 return functional.silu(z)
 
@@ -90,6 +96,17 @@ class Activation:
                 return ((z > 0) & (z < 1)).to(z.dtype)
             case "softplus":
                 return z.sigmoid()
+            case "sigmoid":
+                return (z / 2).cosh().pow(-2) / 4
+            case "gelu" | "gelu_tanh":
+                ones, z = torch.ones_like(z), z.clamp(-_TABLE_END, _TABLE_END)
+                return torch.ops.aten.gelu_backward(ones, z, approximate=self._approximation)
+            case "silu":
+                return z.sigmoid() * (1 + z * (-z).sigmoid())
+
+    @property
+    def _approximation(self) -> str:
+        return "tanh" if self.kind == "gelu_tanh" else "none"
 
     def turning_points(self, slope: Tensor) -> list[Tensor]:
         """Every z where ``activation(z) - slope * z`` can turn: a kink, or where the derivative is `slope`.
@@ -107,16 +124,51 @@ class Activation:
                 return [zero, zero + 1]
             case "softplus":
                 return [slope.clamp(0, 1).logit()]
+            case "sigmoid":
+                return [2 * z for z in Activation("tanh").turning_points(4 * slope)]
+            case "gelu" | "gelu_tanh" | "silu":
+                # The derivative less a half is odd. From 0 on it rises to a peak, and then falls.
+                rising, falling = (part.to(slope) for part in _derivative_table(self))
+                level, step = (slope - 0.5).abs().contiguous(), (slope - 0.5).sign() * _TABLE_STEP
+                inner, outer = torch.searchsorted(rising, level), torch.searchsorted(falling, level)
+                return [step * inner, step * (_TABLE_END / _TABLE_STEP - outer)]
             case _:
                 return [zero]
 
+    def turning_error(self, interval: Interval) -> Tensor | float:
+        """How far ``activation(z) - slope * z`` can go past its values at the ends and the `turning_points`.
+
+        A tabulated point is within a step of the true one, where the derivative is 0. By Taylor's theorem the
+        values differ by at most half the squared distance. Two steps are allowed for, as at the peak.
+        Rounding in the table can misplace a point only along a stretch that is flat to that rounding.
+        """
+        if self.kind not in _MINIMUM_AT:
+            return 0.0
+        distance = (interval.upper - interval.lower).clamp(max=2 * _TABLE_STEP)
+        return distance.square() / 2 + 4 * _TABLE_END * torch.finfo(torch.float64).eps
+
     def image(self, interval: Interval) -> Interval:
-        """The exact range over an interval. Each kind is monotone on either side of 0."""
+        """The exact range over an interval. Each kind is monotone, or falls to one minimum and then rises."""
         lower = interval.lower.where(interval.lower.isfinite(), -torch.inf)
         upper = interval.upper.where(interval.upper.isfinite(), torch.inf)
+        if self.kind in _MINIMUM_AT:
+            # At an infinite z, torch gives NaN.
+            far = torch.finfo(lower.dtype).max ** 0.25
+            left, right = lower.clamp(-far, far), upper.clamp(-far, far)
+            highest = self(left).maximum(self(right)).where(upper < far, upper)
+            return Interval(self(left.clamp(min=_MINIMUM_AT[self.kind]).minimum(right)), highest)
         if self.alpha >= 0:
             return Interval(self(lower), self(upper))
         return Interval(self(lower.clamp(min=0).minimum(upper)), self(lower).maximum(self(upper)))
+
+
+@cache
+def _derivative_table(activation: Activation) -> tuple[Tensor, Tensor]:
+    """The derivative less a half, from 0 up to its peak and from the table's end back to it. Both rise."""
+    z = torch.from_numpy(np.arange(0, _TABLE_END + _TABLE_STEP, _TABLE_STEP))
+    table = activation.derivative(z) - 0.5
+    peak = int(table.argmax())
+    return table[: peak + 1].cummax(0).values, table[peak:].flip(0).cummax(0).values
 
 
 def to_array(activations: Sequence[Activation]) -> Array:

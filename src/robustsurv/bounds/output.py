@@ -10,11 +10,13 @@ from torch.nn.functional import pad
 from robustsurv.blocks import blocks
 from robustsurv.bounds.categories import LevelEncoding
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
+from robustsurv.bounds.graph import Graph
+from robustsurv.bounds.graph_bounds import graph_crown, merged
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Layer, Network, network_outputs
 from robustsurv.bounds.region import Region
 
-Bounder = Callable[[MLP, Region], Interval]
+Bounder = Callable[[Network, Region], Interval]
 
 # What a row is taken to need at the least and at the most, which makes blocks of 512 to 64 rows.
 _FEWEST_CELLS, _MOST_CELLS = 512, 4096
@@ -24,9 +26,13 @@ _PADDING = 1e-12
 _FEWEST_FOLDED = 128
 
 
-def tightest(network: MLP, region: Region) -> Interval:
+def tightest(network: Network, region: Region) -> Interval:
     """CROWN, CROWN-IBP and intervals together, widened against rounding where the result has any width."""
-    lower, upper = tight_intervals(network, region)[-1].intersect(crown_ibp(network, region))
+    if isinstance(network := network.bounded(), Graph):
+        layerwise = graph_crown(network, region, tight=True)
+    else:
+        layerwise = tight_intervals(network.as_mlp(), region)[-1]
+    lower, upper = layerwise.intersect(crown_ibp(network, region))
     padding = torch.where(upper > lower, _PADDING * (1 + lower.abs() + upper.abs()), 0)
     return Interval(lower - padding, upper + padding)
 
@@ -36,10 +42,16 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
 
     A row that cannot move gets its clean output, and an end that overflowed is infinite, never NaN.
     """
-    narrow, moving = folded(network.as_mlp(), region)
-    parts = [bounder(narrow, moving.rows(rows)) for rows in blocks(region.x.shape[1], _cells_each(narrow))]
+    narrow: Network
+    if isinstance(network := network.bounded(), Graph):
+        narrow, moving = merged(network, region.x), region
+        cells = 2 * max(narrow.widths(region.x.shape[2])) ** 2
+    else:
+        narrow, moving = folded(network.as_mlp(), region)
+        cells = _cells_each(narrow)
+    parts = [bounder(narrow, moving.rows(rows)) for rows in blocks(region.x.shape[1], cells)]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
-    clean, moves = network_outputs(network.as_mlp(), region.x[0]), region.moves[0, :, None]
+    clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
     lower = torch.where(lower.isfinite(), torch.minimum(lower, clean), -torch.inf)
     upper = torch.where(upper.isfinite(), torch.maximum(upper, clean), torch.inf)
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))

@@ -50,6 +50,14 @@ class Region:
         """The continuous moves alone."""
         return Interval(self.x - self.below, self.x + self.above)
 
+    @cached_property
+    def hull(self) -> Interval:
+        """Each column's own range, with the changes of category."""
+        if self.switches is None:
+            return self.box
+        fall, rise = self.switches.extremes(self.x)
+        return Interval(self.box.lower + fall, self.box.upper + rise)
+
     @property
     def moves(self) -> Tensor:
         """Whether a row can move at all, shape (stack, rows)."""

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import Network, network_outputs
+from robustsurv.bounds.network import MLP, Network, network_outputs
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.data.timescale import TimeScale
@@ -70,9 +70,10 @@ class NetworkScore(RiskScore):
 
     @property
     def terms(self) -> Terms | None:
-        if not self.network.has_bounds or len(layers := self.network.as_mlp().layers) > 1:
+        chain = self.network.bounded() if self.network.has_bounds else None
+        if not isinstance(chain, MLP) or len(chain.layers) > 1:
             return None
-        return lambda columns, values: values * layers[0].weight[0, columns, 0]
+        return lambda columns, values: values * chain.layers[0].weight[0, columns, 0]
 
     def __call__(self, x: Tensor) -> Tensor:
         return network_outputs(self.network, x)[:, 0]

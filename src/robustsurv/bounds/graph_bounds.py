@@ -1,0 +1,233 @@
+"""IBP, CROWN-IBP and CROWN through a `Graph`. Autograd can follow all of them.
+
+A backward pass holds, for each value, the slopes of the functions that it bounds. It takes the steps from the
+last to the first, so a value that several steps read has all their slopes added up before it is relaxed.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.graph import Activate, Graph, Linear, Node, Product, Scale, Sum, dot
+from robustsurv.bounds.intervals import Interval
+from robustsurv.bounds.network import Layer, keep_freed_memory
+from robustsurv.bounds.region import Region
+from robustsurv.bounds.relaxation import (
+    Relaxation,
+    enclose,
+    parallel_lines,
+    relax,
+    relax_product,
+    relax_square,
+)
+
+# Maps a step's value and the slopes for it to the slopes for its sources and a constant, or to None to stop.
+_Substitution = Callable[[int, Tensor], tuple[Sequence[Tensor], Tensor | None] | None]
+
+
+def graph_ibp(graph: Graph, region: Region) -> Interval:
+    return _Bounds(graph, region).by_intervals()
+
+
+def graph_crown_ibp(graph: Graph, region: Region) -> Interval:
+    return _Bounds(graph, region).over_intervals()
+
+
+def graph_crown_ibp_and_ibp(graph: Graph, region: Region) -> tuple[Interval, Interval]:
+    bounds = _Bounds(graph, region)
+    return bounds.over_intervals(), bounds.by_intervals()
+
+
+def graph_crown(graph: Graph, region: Region, tight: bool = False) -> Interval:
+    """With `tight`, each value keeps the tighter of its backward pass and its interval."""
+    return _Bounds(graph, region).by_backward_passes(tight)
+
+
+def merged(graph: Graph, like: Tensor) -> Graph:
+    """The same function, where a `Linear` takes in the affine steps between the input and itself.
+
+    `Region.affine` is then exact for that part, which intervals of the single columns would not be. `like`
+    is an input. Steps that the output does not read are left out.
+    """
+    nodes, widths = list(graph.nodes), graph.widths(like.shape[2])
+    # Whether a value is affine in the input, and whether the input reaches it past every `Linear`.
+    affine, skips = [True], [True]
+    for node in nodes:
+        passes = not (isinstance(node, Activate | Product) or (isinstance(node, Scale) and node.has_rows))
+        affine.append(passes and all(affine[source] for source in node.sources))
+        skips.append(passes and not isinstance(node, Linear) and any(skips[each] for each in node.sources))
+
+    def substitute(value: int, slopes: Tensor) -> tuple[Sequence[Tensor], Tensor | None] | None:
+        return nodes[value - 1].backward(slopes, widths) if affine[value] or skips[value] else None
+
+    steps: list[Node] = []
+    places = [0]
+    for value, node in enumerate(nodes, 1):
+        source = node.sources[0]
+        if isinstance(node, Linear) and source and (affine[source] or skips[source]):
+            slopes, bias = _substituted(nodes, source, node.weight.mT[:, None], node.bias, substitute)
+        elif isinstance(node, Sum) and affine[value]:
+            identity = _identity(like, widths[value])
+            slopes, bias = _substituted(
+                nodes, value, identity, torch.zeros_like(identity[..., 0]), substitute
+            )
+        else:
+            steps.append(_reading(node, places))
+            places.append(len(steps))
+            continue
+        for read, weight in slopes.items():
+            steps.append(Linear((places[read],), weight[:, 0].mT, bias))
+            bias = torch.zeros_like(bias)
+        if len(slopes) > 1:
+            steps.append(Sum(tuple(range(len(steps) - len(slopes) + 1, len(steps) + 1))))
+        places.append(len(steps))
+    kept = _ancestors(steps, [len(steps)], lambda _: True)
+    renumbered = {old: new for new, old in enumerate(kept)}
+    return Graph([_reading(steps[value - 1], renumbered) for value in kept[1:]], graph.shared)
+
+
+def _reading(node: Node, places: Sequence[int] | dict[int, int]) -> Node:
+    sources = tuple(places[source] for source in node.sources)
+    return node if sources == node.sources else replace(node, sources=sources)
+
+
+def _ancestors(nodes: Sequence[Node], values: Iterable[int], reads: Callable[[int], bool]) -> list[int]:
+    """The `values` and, where one `reads` them, its sources and theirs. In order."""
+    found = set(values)
+    for value in range(len(nodes), 0, -1):
+        if value in found and reads(value):
+            found.update(nodes[value - 1].sources)
+    return sorted(found)
+
+
+def _identity(like: Tensor, width: int) -> Tensor:
+    return torch.eye(width, dtype=like.dtype, device=like.device).expand(len(like), 1, width, width)
+
+
+def _substituted(
+    nodes: Sequence[Node], start: int, slopes: Tensor, constant: Tensor, substitute: _Substitution
+) -> tuple[dict[int, Tensor], Tensor]:
+    """Linear functions of the value `start`, in terms of the input and of the values where it stops."""
+    held = {start: slopes}
+    for value in range(start, 0, -1):
+        if value in held and (found := substitute(value, held[value])):
+            del held[value]
+            for source, part in zip(nodes[value - 1].sources, found[0], strict=False):
+                held[source] = held[source] + part if source in held else part
+            constant = constant if found[1] is None else constant + found[1]
+    return held, constant
+
+
+class _Bounds:
+    """One graph over one region, with the intervals of its values that have been found so far."""
+
+    def __init__(self, graph: Graph, region: Region) -> None:
+        keep_freed_memory()
+        graph = merged(graph, region.x)
+        self.nodes, self.widths, self.region = graph.nodes, graph.widths(region.x.shape[2]), region
+        self.output = len(self.nodes)
+        self.relaxed = [
+            each for node in self.nodes if isinstance(node, Activate | Product) for each in node.sources
+        ]
+        self.intervals: dict[int, Interval] = {}
+        self.lines: dict[int, Sequence[Relaxation]] = {}
+
+    def by_intervals(self) -> Interval:
+        self._propagate([self.output], self.intervals)
+        return self.intervals[self.output]
+
+    def over_intervals(self) -> Interval:
+        self._propagate(self.relaxed, self.intervals)
+        last: dict[int, Interval] = {}
+        self._propagate([self.output], last, self._mixes)
+        return last[self.output]
+
+    def by_backward_passes(self, tight: bool) -> Interval:
+        wanted = [*self.relaxed, self.output]
+        if not tight:
+            self._propagate(wanted, self.intervals, self._mixes)
+            return self.intervals[self.output]
+        passes = set(_ancestors(self.nodes, wanted, lambda value: not self._mixes(value)))
+        for value in _ancestors(self.nodes, wanted, lambda value: not self._is_first(value)):
+            found = self._image(value, self.intervals)
+            if value in passes and self._mixes(value):
+                found = _without_overflow(found).intersect(_without_overflow(self._backward(value)))
+            self.intervals[value] = _without_overflow(found)
+        return self.intervals[self.output]
+
+    def _is_first(self, value: int) -> bool:
+        """Whether it is a `Linear` of the input."""
+        return value > 0 and isinstance(node := self.nodes[value - 1], Linear) and node.sources == (0,)
+
+    def _mixes(self, value: int) -> bool:
+        """Whether a backward pass can add to what the intervals of its sources say of it."""
+        mixes = value > 0 and isinstance(self.nodes[value - 1], Linear | Sum | Product)
+        return mixes and not self._is_first(value)
+
+    def _propagate(
+        self, wanted: Iterable[int], known: dict[int, Interval], backward: Callable[[int], bool] | None = None
+    ) -> None:
+        """Add the `wanted` values to the `known`: by a pass where `backward` says so, else by intervals."""
+
+        def reads(value: int) -> bool:
+            return not (value in known or self._is_first(value) or (backward and backward(value)))
+
+        for value in _ancestors(self.nodes, wanted, reads):
+            if value not in known:
+                known[value] = (
+                    self._backward(value) if backward and backward(value) else self._image(value, known)
+                )
+
+    def _image(self, value: int, known: dict[int, Interval]) -> Interval:
+        if value == 0:
+            return self.region.hull
+        node = self.nodes[value - 1]
+        if isinstance(node, Linear) and self._is_first(value):
+            return self.region.affine(Layer(node.weight, node.bias))
+        return node.image(*(known[source] for source in node.sources))
+
+    def _backward(self, value: int) -> Interval:
+        """A lower bound is minus the upper bound of the negated value, so one pass serves both."""
+        node = self.nodes[value - 1]
+        if isinstance(node, Linear):
+            start, slopes, constant = node.sources[0], node.weight.mT[:, None], node.bias
+        else:
+            start, slopes = value, _identity(self.region.x, self.widths[value])
+            constant = torch.zeros_like(slopes[..., 0])
+        slopes, constant = torch.cat([-slopes, slopes], 2), torch.cat([-constant, constant], 2)
+        held, constant = _substituted(self.nodes, start, slopes, constant, self._substitute)
+        negated, upper = (self.region.maximum(held[0]) + constant).chunk(2, dim=2)
+        return Interval(-negated, upper)
+
+    def _substitute(self, value: int, slopes: Tensor) -> tuple[Sequence[Tensor], Tensor | None]:
+        node = self.nodes[value - 1]
+        if not isinstance(node, Activate | Product):
+            return node.backward(slopes, self.widths)
+        if value not in self.lines:
+            self.lines[value] = _relaxations(node, [self.intervals[source] for source in node.sources])
+        rising, lines = slopes.relu(), self.lines[value]
+        falling, constant = slopes - rising, dot(rising, lines[0].intercept)
+        if lines[0].lower_intercept is not None:
+            constant = constant + dot(falling, lines[0].lower_intercept)
+        return [
+            torch.addcmul(rising * each.upper_slope, falling, each.lower_slope) for each in lines
+        ], constant
+
+
+def _relaxations(node: Activate | Product, intervals: Sequence[Interval]) -> Sequence[Relaxation]:
+    """One for each distinct source. The first has the intercepts."""
+    interval = intervals[0]
+    if isinstance(node, Product):
+        return [relax_square(interval)] if node.is_square else relax_product(*intervals)
+    if node.activation.kind == "leaky_relu" and 0 <= node.activation.alpha < 0.5:
+        return [relax(interval, node.activation.alpha)]
+    trains = interval.lower.requires_grad or interval.lower.dtype != torch.float64
+    return [(parallel_lines if trains else enclose)(interval, node.activation)]
+
+
+def _without_overflow(interval: Interval) -> Interval:
+    """An end that overflowed, whichever way, says nothing."""
+    inf = torch.inf
+    return Interval(interval.lower.nan_to_num(-inf, -inf, -inf), interval.upper.nan_to_num(inf, inf, inf))
