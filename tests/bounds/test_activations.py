@@ -14,9 +14,8 @@ from robustsurv.bounds.crown import enclose
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.intervals import Activation, Interval
-from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import output_bounds, tightest
-from robustsurv.importers.networks.tracing import traced_layers
+from robustsurv.importers.networks.tracing import traced_network
 from robustsurv.randomness import seeded_globals
 
 KINDS = [
@@ -54,8 +53,8 @@ def random_pair(seed, kinds, widths):
             parts += [nn.Linear(widths[depth - 1], widths[depth]), kinds[depth % len(kinds)]()]
             parts[-2].weight.data *= 3
     module, columns = nn.Sequential(*parts[: -1 if seed % 2 else None]).double(), widths[0]
-    state = traced_layers(module, torch.zeros(8, columns).double(), np.eye(columns), np.zeros(columns))
-    return module.requires_grad_(False), MLP.from_arrays(state)
+    network = traced_network(module, torch.zeros(8, columns).double(), np.eye(columns), np.zeros(columns))
+    return module.requires_grad_(False), network
 
 
 @pytest.mark.parametrize("activation", KINDS, ids=str)

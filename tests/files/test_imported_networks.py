@@ -193,11 +193,8 @@ def test_a_scaler_of_an_array_may_work_in_place():
 @pytest.mark.parametrize(
     ("network", "transform", "reason"),
     [
-        (nn.Sequential(nn.Linear(3, 1), nn.GELU()), None, r"network.1 \(GELU\) has no known bounds"),
-        (Own(lambda m, x: m.last(x + m.first(x).tanh())), None, "skip connection"),
-        (Own(lambda m, x: m.last(x * x)), None, '"mul" has no known bounds'),
-        (Own(lambda m, x: m.last(x[:, [2, 0, 1]])), None, "picks among the values"),
-        (Own(lambda m, x: m.last(x if x.ndim == 2 else x[None])), None, "cannot trace"),
+        (nn.Sequential(nn.LayerNorm(3), nn.Linear(3, 1)), None, r"network.0 \(LayerNorm\) has no known"),
+        (Own(lambda m, x: m.last(x * m.first(x).softmax(1))), None, '"softmax" has no known bounds'),
         (hooked(lambda module, given, result: result.clamp(max=1e9)), None, "a hook on network"),
         (nn.Linear(3, 1), MinMaxScaler(clip=True).fit(X), 'does more to column "a"'),
         (nn.Linear(3, 1), FunctionTransformer(np.round).fit(X), "does more to"),
@@ -215,8 +212,8 @@ def test_what_cannot_be_certified_is_searched_and_says_why(network, transform, r
 
 def test_a_searched_network_keeps_its_baseline_and_takes_raw_rows():
     mapper = make_column_transformer((StandardScaler(), ["age"]), (OneHotEncoder(), ["grade"])).fit(RAW)
-    network = deep_surv(mapper.transform(RAW), nn.GELU)
-    with pytest.warns(UncertifiedWarning, match="GELU"):
+    network = deep_surv(mapper.transform(RAW), nn.Mish)
+    with pytest.warns(UncertifiedWarning, match="Mish"):
         model = from_torch(network, RAW, Y, transform=mapper)
     risk, rows = output(network, mapper.transform(RAW)), RAW[["grade", "age"]]
     curves = BreslowEstimator().fit(risk, Y["event"], Y["time"]).get_survival_function(risk)

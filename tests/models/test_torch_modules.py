@@ -128,7 +128,7 @@ def test_a_defence_lowers_the_attacked_loss(loss, X, y):
     ],
 )
 def test_a_defence_that_needs_bounds_is_refused_before_training(defence):
-    with pytest.raises(UnsupportedError, match="needs bounds, which do not pass through a torch module"):
+    with pytest.raises(UnsupportedError, match=r'needs bounds, but in Net the step "norm".*"pgd"'):
         TorchModel(module=Net, defence=defence).check_options()
 
 

@@ -69,8 +69,11 @@ class NetworkLayout(ABC):
     def initial(self, inputs: int, offset: Tensor, shared: Tensor, generator: torch.Generator) -> Tensor:
         """One network's parameters, drawn from `generator`, with `offset` added to its output."""
 
-    def checkpoint(self) -> None:  # noqa: B027
-        """This epoch is a seed's best so far. Keep whatever is learnt outside the flat parameters."""
+    def checkpoint(self, best: Sequence[int]) -> None:  # noqa: B027
+        """This epoch is these seeds' best so far. Keep whatever is learnt outside the flat parameters."""
+
+    def keep(self, running: Sequence[int]) -> None:  # noqa: B027
+        """From now on the stack holds only these of the seeds that it started with."""
 
     def ignoring_constants(self, member: dict[str, Array], x: Array) -> dict[str, Array]:
         """A trained `member` that does not react to the columns which are constant in its training rows."""

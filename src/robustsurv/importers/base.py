@@ -11,6 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from robustsurv.archive import array_text
+from robustsurv.bounds.graph import Graph
 from robustsurv.bounds.network import MLP
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -45,7 +46,8 @@ class ImportedModel(SurvivalModel):
         raise UnsupportedError("An imported model cannot be fitted. Fit the original, and import it again.")
 
     def _predictor(self, state: State) -> Predictor:
-        return linked(NetworkScore(MLP.from_arrays(state)), state, CONSTANT_HAZARD)
+        network = (Graph if "kinds" in state else MLP).from_arrays(state)
+        return linked(NetworkScore(network), state, CONSTANT_HAZARD)
 
 
 def linked(score: RiskScore, state: State, otherwise: Baseline) -> Linked:

@@ -46,7 +46,7 @@ class UncertifiedWarning(UserWarning):
         >>> from torch import nn
         >>> from robustsurv import UncertifiedWarning, from_torch
         >>> from robustsurv.data.simulation import simulate
-        >>> network = nn.Sequential(nn.Linear(2, 4), nn.GELU(), nn.Linear(4, 1))
+        >>> network = nn.Sequential(nn.Linear(2, 4), nn.Mish(), nn.Linear(4, 1))
         >>> with warnings.catch_warnings(action="ignore", category=UncertifiedWarning):
         ...     model = from_torch(network, simulate(50).X[["x0", "x1"]])
         >>> "bounds" in model.abilities

@@ -118,12 +118,13 @@ class Training:
             checkpoints.note_training(loss)
             checkpoints.update(optimiser.averaged, rest._validate(optimiser.averaged, train, validation))
             if (checkpoints.epoch == epoch).any():
-                self.layout.checkpoint()
+                self.layout.checkpoint(np.flatnonzero(checkpoints.epoch == epoch).tolist())
             going = np.flatnonzero(checkpoints.running[members])
             if not len(going):
                 break
             if len(going) < len(members):  # a seed that has stopped leaves the stack
                 optimiser.keep(going)
+                self.layout.keep(members[going].tolist())
                 train, validation = train.members(going), validation.members(going)
                 shuffles, noise = [shuffles[i] for i in going], [noise[i] for i in going]
                 rest = replace(rest, seeds=[rest.seeds[i] for i in going.tolist()])

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import MLP, Network
 from robustsurv.data.columns import as_frame, has_names, is_numeric, numbers
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
@@ -21,7 +21,7 @@ from robustsurv.importers.base import (
 )
 from robustsurv.importers.networks.inputs import RawTable, affine_inputs, moved
 from robustsurv.importers.networks.module import dependent_rows_error
-from robustsurv.importers.networks.tracing import difference, evaluating_copy, traced_layers
+from robustsurv.importers.networks.tracing import difference, evaluating_copy, traced_network
 from robustsurv.importers.number_types import in_double, narrow_types, other_in_type
 from robustsurv.importers.outside import without_tensor
 from robustsurv.importers.searched import fall_back
@@ -95,9 +95,8 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
             weight, bias = np.diag(fitted.divisor_), fitted.offset_
         else:
             fitted, weight, bias = affine_inputs(table)
-        with seeded_globals(0):
-            state = traced_layers(original.module, original.few_rows, weight, bias)
-        _compare(MLP.from_arrays(state), fitted, table, original)
+        traced = traced_network(original.module, original.few_rows, weight, bias)
+        _compare(traced, fitted, table, original)
     except NoBoundsError as reason:
         risk = partial(_risk, table, original)
         baseline, follow_up = breslow_baseline("from_torch", table.frame, y, original(table.inputs))
@@ -106,6 +105,9 @@ def from_torch(network: nn.Module, X: Any, y: Any = None, *, transform: Any = No
         return fall_back(
             "from_torch", str(reason), curves, rows, risk=risk, categories=table.codes, follow_up=follow_up
         )
+    state = traced.member(0, len(weight))
+    if isinstance(traced, MLP):
+        state["slope"] = np.array(traced.slope)
     copied = ImportedModel().restore(fitted, state, 0).predictor_
     log_hazard = rounded(copied.risk(tensor(encoded(fitted, table.frame[fitted.columns_]))))
     baseline, follow_up = breslow_baseline("from_torch", table.frame, y, log_hazard)
@@ -169,7 +171,7 @@ def _numbers(X: Any) -> pd.DataFrame | Array:
     return rows if has_names(X) else rows.to_numpy()
 
 
-def _compare(copy: MLP, fitted: Preprocessor, table: RawTable, original: _OriginalNetwork) -> None:
+def _compare(copy: Network, fitted: Preprocessor, table: RawTable, original: _OriginalNetwork) -> None:
     def gap_on(rows: pd.DataFrame) -> float:
         found = copy(torch.from_numpy(encoded(fitted, rows[fitted.columns_]))[None]).numpy().ravel()
         return difference(found, original(table(rows)), original.dtype)

@@ -1,22 +1,24 @@
 """`TorchModel`: a user's torch module as the log-hazard of a proportional-hazards model."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 import torch
 from torch import nn
 
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import Network
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
-from robustsurv.importers.networks.module import Factory, FittedModule, ModuleLayout
-from robustsurv.importers.networks.tracing import difference, traced_layers
+from robustsurv.importers.networks.layout import ApartError, ModuleLayout
+from robustsurv.importers.networks.member import Member
+from robustsurv.importers.networks.module import Factory, FittedModule, fitted_network, new_module
+from robustsurv.importers.networks.stacks import Untraced
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale, training_device
 from robustsurv.models.options import check_choice, check_number
@@ -32,8 +34,6 @@ from robustsurv.training.parametric import ExponentialLoss
 from robustsurv.training.partial_likelihood import PartialLikelihood
 from robustsurv.training.step import Defence, Step, stacked_normal
 
-# Encoded columns are scaled, so these are about as many standard deviations.
-_SIZES = (0.1, 1, 10)
 _ROWS, _COLUMNS = 8, 32
 
 
@@ -43,13 +43,14 @@ class TorchModel(NetworkModel):
 
     ``H(t | x) = H0(t) exp(g(x))``, with your own torch module for g. Risk is g.
 
-    It takes the defences that need only gradients. Once fitted, it has bounds if `from_torch` could certify
-    the module. If not, `why_uncertified` says why.
+    A module that `from_torch` could certify takes every defence, and has bounds once fitted. Any other takes
+    the defences that need only gradients, and `why_uncertified` names its step without bounds.
 
     Dropout follows the seed, and is off in validation, attacks and prediction. Only a batch's clean rows
-    update buffers such as batch norm's statistics, and the kept epoch's buffers are the ones stored. A batch
-    of one row runs in eval mode. Frozen parameters stay as they are. Seeds train one after another, so five
-    take five times as long as one. A saved model opens with ``load(path, model=YourModule)``.
+    update buffers such as batch norm's statistics, and the kept epoch's buffers are the ones stored. A bound
+    in training is for the clean rows' statistics and dropout masks. A batch of one row takes the running
+    statistics. Frozen parameters stay as they are. Seeds train together where torch allows it, and each gets
+    the model that it would get alone. A saved model opens with ``load(path, model=YourModule)``.
 
     Args:
         module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
@@ -99,12 +100,31 @@ class TorchModel(NetworkModel):
         if self.loss == "cox":
             check_partial_likelihood(self)
         defence = self._defence()
-        if defence is not None and _needs_bounds(defence, self._objective()):
-            raise UnsupportedError(
-                f'{name}: the defence "{self.defence if isinstance(self.defence, str) else defence.name}" '
-                "needs bounds, which do not pass through a torch module in training. "
-                'Use one that needs only gradients, such as "pgd", or a built-in network.'
-            )
+        if (
+            defence is not None
+            and _needs_bounds(defence, self._objective())
+            and (why := self._foreseen_obstacle())
+        ):
+            raise self._refusal(why)
+
+    def _foreseen_obstacle(self) -> str | None:
+        """What keeps bounds from a module for a made-up number of columns. Training checks the real one."""
+        try:
+            member = Member(new_module(self._factory(), _COLUMNS, None, 0), _COLUMNS, None, 0)
+            with seeded_globals(0):
+                member.programs()
+        except NoBoundsError as reason:
+            return str(reason)
+        except Exception:  # noqa: BLE001 (the user's code can fail in any way, and training raises that)
+            return None
+        return None
+
+    def _refusal(self, obstacle: str) -> UnsupportedError:
+        defence = self.defence if isinstance(self.defence, str) else getattr(self._defence(), "name", None)
+        return UnsupportedError(
+            f'{type(self).__name__}: the defence "{defence}" needs bounds, but in '
+            f'{name_of(self.module)} {obstacle}. Use one that needs only gradients: "noise", "fgsm" or "pgd".'
+        )
 
     def _describe(self) -> str | None:
         return described(self.module) if type(self) is TorchModel and self._has_factory() else None
@@ -127,12 +147,25 @@ class TorchModel(NetworkModel):
             super()._set_part(part, options)
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        # One by one: modules cannot share a product, and each is sized for its own split's columns.
-        states = []
-        for split, seed in zip(splits, seeds, strict=True):
-            with seeded_globals(int(seed), training_device(self.device)):
-                states += super()._fit([split], [seed])
-        return states
+        # Any of a module's sizes may follow from the number of columns, so only equal numbers share a stack.
+        groups = defaultdict(list)
+        for index, split in enumerate(splits):
+            groups[split.x.shape[1]].append(index)
+        states: dict[int, State] = {}
+        for indices in groups.values():
+            trained = self._fit_stack([splits[i] for i in indices], [seeds[i] for i in indices])
+            states.update(zip(indices, trained, strict=True))
+        return [states[index] for index in range(len(splits))]
+
+    def _fit_stack(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        try:
+            with seeded_globals(int(seeds[0]), training_device(self.device)):
+                return super()._fit(splits, seeds)
+        except NoBoundsError as reason:
+            raise self._refusal(str(reason).rstrip(".")) from None
+        except ApartError:
+            pass
+        return [self._fit_stack([split], [seed])[0] for split, seed in zip(splits, seeds, strict=True)]
 
     def _objective(self) -> Objective:
         return PartialLikelihood(self.ties) if self.loss == "cox" else ExponentialLoss(self.ranking_weight)
@@ -147,13 +180,12 @@ class TorchModel(NetworkModel):
 
     def _predictor(self, state: State) -> Proportional:
         baseline = step_baseline(state) if self.loss == "cox" else WeibullBaseline(time_scale(state))
-        module = FittedModule(self._factory(), state)
-        self._obstacle: str | None = None
-        try:
-            return Proportional(NetworkScore(_as_layers(module)), baseline)
-        except NoBoundsError as reason:
-            self._obstacle = str(reason)
-            return Proportional(NetworkScore(module), baseline)
+        return Proportional(NetworkScore(self._network(state)), baseline)
+
+    def _network(self, state: State) -> Network:
+        """The fitted module, in the form that has bounds if there is one."""
+        network, self._obstacle = fitted_network(self._factory(), state)
+        return network
 
     @property
     def why_uncertified(self) -> str | None:
@@ -165,26 +197,12 @@ class TorchModel(NetworkModel):
         return partial(self.module, **(self.module_options or {}))
 
 
-def _as_layers(fitted: FittedModule) -> MLP:
-    """A network that gives the same outputs. Raises `NoBoundsError` if none can be read from the module."""
-    held = fitted.held_at.numpy()
-    rows = torch.randn(1, 128, len(held), generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    with seeded_globals(0):
-        state = traced_layers(
-            fitted.module, rows[0, :8].to(fitted.dtype), np.diag(np.isnan(held) * 1.0), np.nan_to_num(held)
-        )
-    network = MLP.from_arrays(state)
-    for size in _SIZES:
-        if gap := difference(network(size * rows).numpy(), fitted(size * rows).numpy(), fitted.dtype):
-            raise NoBoundsError(f"its output differs from that of its layers by up to {gap:.2g}")
-    return network
-
-
 def _needs_bounds(defence: Defence, objective: Objective) -> bool:
     """Whether it bounds the network, or reads its layers. It is tried, so it need not declare that."""
     generator = torch.Generator().manual_seed(0)
-    layout = ModuleLayout(partial(nn.Linear, out_features=1), torch.device("cpu"))
-    network = layout(layout.initial(_COLUMNS, torch.zeros(1), torch.zeros(0), generator)[None])
+    member = Member(new_module(partial(nn.Linear, out_features=1), _COLUMNS, 1, 0), _COLUMNS, 1, 0)
+    parameters = {name: value[None] for name, value in member.initial.items()}
+    network = Untraced(member, "", torch.device("cpu")).network(parameters, torch.zeros(1, 0), None, False)
     x, ones = torch.randn(1, _ROWS, _COLUMNS, generator=generator), torch.ones(1, _ROWS)
     region = Region(x, torch.full_like(x, 0.1), torch.full_like(x, 0.1))
     normal = partial(stacked_normal, x, [_COLUMNS], [generator])

@@ -1,32 +1,29 @@
-"""Reading a torch module as an `MLP`, by tracing its `forward` with torch.fx.
-
-What each of torch's modules and functions does to a row is restated as affine maps and activations.
-"""
+"""Reading a torch module as a graph, by running its `forward` on symbols."""
 
 import copy
-import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, fx, nn
-from torch.nn.utils.parametrize import type_before_parametrizations
+from torch import Tensor, nn
 
-from robustsurv.bounds.intervals import Activation, Kind, to_array
+from robustsurv.bounds.graph import Graph, Linear, Node, Scale
+from robustsurv.bounds.network import MLP
 from robustsurv.errors import NoBoundsError
+from robustsurv.importers.networks.chains import simplest
+from robustsurv.importers.networks.operations import StepError, call
+from robustsurv.importers.networks.program import Dropout, Program, Programs, pruned
+from robustsurv.importers.networks.symbols import Learnt, Record, Rows
 from robustsurv.outcomes import Array
+from robustsurv.randomness import seeded_globals, watch_globals
 
-_OTHER_NAMES = {"truediv": "div", "mm": "matmul", "alpha_dropout": "dropout"}
-_SIZES = {"size", "dim", "getattr"}
-_RESHAPES = {"view", "reshape", "flatten", "ravel", "squeeze", "unsqueeze", "getitem", "Flatten"}
-_COPIES = {"contiguous", "clone", "detach", "float", "double", "cpu", "to"}
 # The largest difference from a module's output that rounding explains, relative to the largest output.
 _TOLERANCES = {torch.float64: 1e-5, torch.float32: 1e-3}
-# Klambauer et al. (2017), to the digits that torch has.
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-# Above its threshold torch's softplus is the identity. At the default that is a jump of 2e-9.
-_SOFTPLUS_THRESHOLD = 20
+# A module that asks for sizes must take the same steps on few rows and on many.
+_FEW_ROWS, _MANY_ROWS = 11, 1009
 
 
 def evaluating_copy(module: nn.Module) -> nn.Module:
@@ -38,32 +35,44 @@ def evaluating_copy(module: nn.Module) -> nn.Module:
 
 
 @torch.no_grad()
-def traced_layers(module: nn.Module, rows: Tensor, weight: Array, bias: Array) -> dict[str, Array]:
-    """The arrays of an `MLP` that computes ``module(x @ weight + bias)``. The caller must check that it does.
+def traced_network(
+    module: nn.Module, rows: Tensor, weight: Array, bias: Array, shared: Tensor | None = None
+) -> MLP | Graph:
+    """``module(x @ weight + bias)`` in eval mode, in float64. The caller must check that it is the same.
 
     Args:
-        rows: A few rows that the module accepts. They show the shapes.
+        rows: A few rows that the module accepts.
 
     Raises:
-        NoBoundsError: The module is not one chain of known layers.
+        NoBoundsError: A step has no bounds. The message names it.
     """
-    # Inside a Sequential, a lone Linear is a layer too, and `forward` keeps its other arguments' defaults.
-    root = nn.Sequential()
-    root.add_module("network", _without_hooks(module, rows))
-    try:
-        graph = fx.symbolic_trace(root)
-    except Exception as error:  # the user's `forward` can fail on a symbol in any way
-        raise NoBoundsError(f"torch.fx cannot trace the network's forward ({error})") from error
-    chain = _Chain(weight, bias)
-    _GraphReader(graph, chain, len(rows)).run(rows.clone())
-    state = {"shared": np.zeros(0)}
-    for depth, layer in enumerate(chain.layers):
-        state[f"weight_{depth}"], state[f"bias_{depth}"] = layer
-    slope = chain.activations[0].alpha if chain.activations else 0.0
-    if 0 <= slope < 1 and all((each.kind, each.alpha) == ("leaky_relu", slope) for each in chain.activations):
-        return state | {"slope": np.array(slope)}
-    # Whatever took this for a LeakyReLU network would get NaN, and no wrong number.
-    return state | {"slope": np.array(np.nan), "activations": to_array(chain.activations)}
+    with seeded_globals(0):
+        module = _without_hooks(module, rows)
+    program = trace(module, rows.shape[1], rows.dtype)
+    nodes = Programs([program], torch.float64, torch.device("cpu")).nodes({})
+    matrix, shift = torch.tensor(weight, dtype=torch.float64)[None], torch.tensor(bias)[None, None].double()
+    first: Node = Linear((0,), matrix, shift)
+    if weight.shape[0] == weight.shape[1] and np.array_equal(weight, np.diag(weight.diagonal())):
+        first = Scale((0,), matrix.diagonal(0, 1, 2)[:, None], shift)
+    later = [replace(node, sources=tuple(source + 1 for source in node.sources)) for node in nodes]
+    return simplest([first, *later], len(weight), shift[:, 0, :0] if shared is None else shared)
+
+
+@torch.no_grad()
+def trace(
+    module: nn.Module, inputs: int, dtype: torch.dtype, learnt: Collection[str] = (), training: bool = False
+) -> Program:
+    """The steps of a module without hooks, as a function of the parameters and buffers named in `learnt`.
+
+    Raises:
+        NoBoundsError: A step has no bounds. The message names it.
+    """
+    program, saw_size = _trace_on(_FEW_ROWS, module, inputs, dtype, learnt, training)
+    if saw_size and not program.is_like(_trace_on(_MANY_ROWS, module, inputs, dtype, learnt, training)[0]):
+        raise NoBoundsError("the network's forward computes with the size of the batch")
+    if not training and any(isinstance(node, Dropout) for node in program.nodes):
+        raise NoBoundsError('the step "dropout" drops units in eval mode too')
+    return program
 
 
 def difference(found: Array, expected: Array, dtype: torch.dtype) -> float:
@@ -72,8 +81,80 @@ def difference(found: Array, expected: Array, dtype: torch.dtype) -> float:
     return 0.0 if largest <= _TOLERANCES[dtype] * (1 + np.abs(found).max()) else largest
 
 
+def hooks_of(module: nn.Module) -> list[tuple[str, dict[int, Callable[..., Any]]]]:
+    """Each table of forward hooks that is not empty, with its module's name."""
+    parts = module.named_modules(prefix="network")
+    return [(name, hooks) for name, p in parts for hooks in (p._forward_pre_hooks, p._forward_hooks) if hooks]
+
+
+def attributes(module: nn.Module) -> dict[tuple[str, str], object]:
+    """The numbers and tensors that its parts hold, except parameters, in a form that can be compared."""
+    found: dict[tuple[str, str], object] = {}
+    for place, part in module.named_modules():
+        for name, value in (vars(part) | part._buffers).items():
+            if name != "training" and isinstance(value, Tensor | np.ndarray | int | float):
+                found[place, name] = repr(value.tolist() if isinstance(value, Tensor | np.ndarray) else value)
+    return found
+
+
+def _trace_on(
+    rows: int, module: nn.Module, inputs: int, dtype: torch.dtype, learnt: Collection[str], training: bool
+) -> tuple[Program, bool]:
+    module, record = evaluating_copy(module), Record(rows, inputs, dtype, call)
+    module.train(training)
+    named = dict(module.named_parameters()) | dict(module.named_buffers())
+    symbols = {id(named[name]): Learnt(record, named[name], name) for name in learnt}
+    inside: list[tuple[str, nn.Module]] = []
+    for name, part in module.named_modules(prefix="network"):
+        tables: Any = part._parameters, part._buffers
+        for table in tables:
+            table.update({key: symbols[id(value)] for key, value in table.items() if id(value) in symbols})
+        if isinstance(part, nn.BatchNorm1d):
+            # Training counts the batches itself.
+            part.num_batches_tracked, part.momentum = (
+                None,
+                math.nan if part.momentum is None else part.momentum,
+            )
+        part.register_forward_pre_hook(lambda part, _, name=name: inside.append((name, part)))
+        part.register_forward_hook(lambda *_: inside.__delitem__(-1))
+    before = attributes(module) if learnt else {}
+    with seeded_globals(0):
+        drew = watch_globals()
+        try:
+            output = _output(module(record.input))
+        except Exception as error:  # the user's `forward` can fail on a symbol in any way
+            raise _named(error, inside) from error
+        if drew():
+            raise NoBoundsError("the network's forward draws random numbers other than dropout's")
+    after = attributes(module) if learnt else {}
+    if changed := next((key for key, value in before.items() if after.get(key, value) != value), None):
+        raise NoBoundsError(f'the network\'s forward changes its own "{changed[1]}"')
+    return Program(pruned(record.nodes, output), record.calls), record.saw_size
+
+
+def _output(found: Any) -> int:
+    if not isinstance(found, Rows):
+        raise NoBoundsError("the network's output does not follow from its input by known steps")
+    try:
+        value = found.place()[0]
+    except NoBoundsError as error:
+        raise NoBoundsError(f"the network's output {error}") from None
+    return value or found.mul(1).place()[0]
+
+
+def _named(error: Exception, inside: Sequence[tuple[str, nn.Module]]) -> NoBoundsError:
+    """The reason, with the name of torch's own layer if it arose in one, since the user wrote no more."""
+    for name, part in inside:
+        if type(part).__module__.startswith("torch.") and not isinstance(part, nn.Sequential):
+            reason = error.reason if isinstance(error, StepError) else "has no known bounds"
+            return NoBoundsError(f"the step {name} ({type(part).__name__}) {reason}")
+    if isinstance(error, NoBoundsError):
+        return NoBoundsError(str(error))
+    return NoBoundsError(f"the network's forward cannot be traced ({error})")
+
+
 def _without_hooks(module: nn.Module, rows: Tensor) -> nn.Module:
-    """A copy whose hooks have run once, which sets a normalised weight. Tracing does not see hooks."""
+    """A copy whose hooks have run once, which sets a normalised weight. A user's hook gets no symbols."""
 
     def watched(hook: Callable[..., Any], name: str) -> Callable[..., None]:
         def run(*arguments: Any) -> None:
@@ -83,244 +164,10 @@ def _without_hooks(module: nn.Module, rows: Tensor) -> nn.Module:
         return run
 
     module = evaluating_copy(module)
-    tables = [
-        (name, hooks)
-        for name, part in module.named_modules(prefix="network")
-        for hooks in (part._forward_pre_hooks, part._forward_hooks)
-    ]
+    tables = hooks_of(module)
     for name, hooks in tables:
         hooks.update({key: watched(hook, name) for key, hook in hooks.items()})
     module(rows.clone())
     for _, hooks in tables:
         hooks.clear()
     return module
-
-
-class _Chain:
-    """Layers in the making. All that lies between two activations is merged into one affine layer.
-
-    A public method does what torch's function of that name does, and takes its arguments after the first.
-    """
-
-    def __init__(self, weight: Array, bias: Array) -> None:
-        self.layers: list[tuple[Array, Array]] = [(weight, bias)]
-        self.activations: list[Activation] = []
-
-    def linear(self, weight: Any, bias: Any = None) -> None:
-        self.matmul(_array(weight).T)
-        self._scale(1, 0 if bias is None else bias)
-
-    def matmul(self, other: Any) -> None:
-        weight, bias = self.layers[-1]
-        matrix = _array(other).reshape(len(bias), -1)
-        self.layers[-1] = weight @ matrix, bias @ matrix
-
-    def batch_norm(
-        self,
-        running_mean: Any,
-        running_var: Any,
-        weight: Any = None,
-        bias: Any = None,
-        training: bool = False,
-        momentum: float = 0.1,
-        eps: float = 1e-5,
-    ) -> None:
-        if training or running_var is None:
-            raise NoBoundsError("has no running statistics")
-        factor = _array(1 if weight is None else weight) / np.sqrt(_array(running_var) + eps)
-        self.sub(running_mean)
-        self._scale(factor, 0 if bias is None else bias)
-
-    def dropout(self, p: float = 0.5, training: bool = True, inplace: bool = False) -> None:
-        if training and p:
-            raise NoBoundsError("drops units in eval mode too")
-
-    def add(self, other: Any) -> None:
-        self._scale(1, other)
-
-    def sub(self, other: Any) -> None:
-        self._scale(1, -_array(other))
-
-    def mul(self, other: Any) -> None:
-        self._scale(other)
-
-    def div(self, other: Any) -> None:
-        self._scale(1 / _array(other))
-
-    def neg(self) -> None:
-        self._scale(-1)
-
-    def relu(self, inplace: bool = False) -> None:
-        self._activate("leaky_relu")
-
-    def leaky_relu(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        self._activate("leaky_relu", negative_slope)
-
-    def tanh(self) -> None:
-        self._activate("tanh")
-
-    def sigmoid(self) -> None:
-        self._scale(0.5)
-        self._activate("tanh")
-        self._scale(0.5, 0.5)
-
-    def elu(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self._activate("elu", alpha)
-
-    def selu(self, inplace: bool = False) -> None:
-        self._activate("elu", _SELU_ALPHA)
-        self._scale(_SELU_SCALE)
-
-    def hardtanh(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
-        self._scale(1 / (max_val - min_val), -min_val / (max_val - min_val))
-        self._activate("clip")
-        self._scale(max_val - min_val, min_val)
-
-    def relu6(self, inplace: bool = False) -> None:
-        self.hardtanh(0, 6)
-
-    def softplus(self, beta: float = 1.0, threshold: float = _SOFTPLUS_THRESHOLD) -> None:
-        if threshold < _SOFTPLUS_THRESHOLD:
-            raise NoBoundsError(f"jumps at its threshold of {threshold}")
-        self._scale(beta)
-        self._activate("softplus")
-        self._scale(1 / beta)
-
-    def _scale(self, factor: Any, shift: Any = 0) -> None:
-        weight, bias = self.layers[-1]
-        factor, shift = _array(factor), _array(shift)
-        if any(each.size not in (1, len(bias)) or each.shape[:-1] > (1,) for each in (factor, shift)):
-            raise NoBoundsError("broadcasts a row to another shape")
-        self.layers[-1] = weight * factor.ravel(), bias * factor.ravel() + shift.ravel()
-
-    def _activate(self, kind: Kind, alpha: float = 0.0) -> None:
-        width = len(self.layers[-1][1])
-        self.activations.append(Activation(kind, float(alpha)))
-        self.layers.append((np.eye(width), np.zeros(width)))
-
-
-# Types must match exactly, since a subclass can compute anything. Tracing looks inside those.
-_MODULES: dict[type, Callable[[_Chain, Any], None]] = {
-    nn.Linear: lambda chain, m: chain.linear(m.weight, m.bias),
-    nn.BatchNorm1d: lambda chain, m: chain.batch_norm(
-        m.running_mean, m.running_var, m.weight, m.bias, m.training, eps=m.eps
-    ),
-    nn.Dropout: lambda chain, m: chain.dropout(m.p, m.training),
-    nn.AlphaDropout: lambda chain, m: chain.dropout(m.p, m.training),
-    nn.Identity: lambda chain, m: None,
-    nn.ReLU: lambda chain, m: chain.relu(),
-    nn.LeakyReLU: lambda chain, m: chain.leaky_relu(m.negative_slope),
-    nn.Tanh: lambda chain, m: chain.tanh(),
-    nn.Sigmoid: lambda chain, m: chain.sigmoid(),
-    nn.ELU: lambda chain, m: chain.elu(m.alpha),
-    nn.SELU: lambda chain, m: chain.selu(),
-    nn.ReLU6: lambda chain, m: chain.relu6(),
-    nn.Hardtanh: lambda chain, m: chain.hardtanh(m.min_val, m.max_val),
-    nn.Softplus: lambda chain, m: chain.softplus(m.beta, m.threshold),
-}
-
-
-def _add_module(chain: _Chain, module: nn.Module) -> None:
-    if (kind := type_before_parametrizations(module)) not in _MODULES:
-        raise NoBoundsError("has no known bounds")
-    _MODULES[kind](chain, module)
-
-
-def _array(values: Any) -> Array:
-    if isinstance(values, Tensor):
-        return values.detach().to("cpu", torch.float64, copy=True).numpy()
-    return np.asarray(values, dtype=float)
-
-
-class _GraphReader(fx.Interpreter):
-    """Runs the graph, and adds each step that the rows take to a chain.
-
-    Every step must take the result of the one before. That also rules out changes in place to other values.
-    """
-
-    def __init__(self, graph: fx.GraphModule, chain: _Chain, rows: int) -> None:
-        super().__init__(graph, garbage_collect_values=False)
-        self.extra_traceback = False
-        self.chain, self.rows = chain, rows
-        self.steps: list[fx.Node] = []
-        self.sizes: set[fx.Node] = set()
-
-    def run_node(self, n: fx.Node) -> Any:
-        result = super().run_node(n)
-        taken = [node for node in n.all_input_nodes if node in self.steps]
-        if n.op == "placeholder":
-            self.steps.append(n)
-        elif not taken:
-            if self.sizes.intersection(n.all_input_nodes):
-                self.sizes.add(n)
-        elif self._name(n) in _SIZES and not isinstance(result, Tensor):
-            self.sizes.add(n)
-        else:
-            try:
-                self._follow(n, taken, result)
-            except NoBoundsError as error:
-                place = f"{n.target} ({self._name(n)})" if n.op == "call_module" else f'"{self._name(n)}"'
-                raise NoBoundsError(f"the step {place} {error}") from None
-            self.steps.append(n)
-        return result
-
-    def _follow(self, node: fx.Node, taken: list[fx.Node], result: Any) -> None:
-        last, name = self.steps[-1], self._name(node)
-        if taken != [last]:
-            raise NoBoundsError("uses an earlier value again, as a skip connection or a second branch does")
-        if node.op == "output":
-            return
-        before = self.env[last]
-        if not (
-            isinstance(result, Tensor) and result.shape[:1] == (self.rows,) and result.dtype in _TOLERANCES
-        ):
-            raise NoBoundsError("does not give numbers row by row")
-        if name in _RESHAPES | _COPIES:
-            # A list of indices can reorder or repeat, and a slice can stop at a row.
-            index = node.args[1] if name == "getitem" else ()
-            parts = index if isinstance(index, tuple) else (index,)
-            if result.numel() != before.numel() or any(
-                p not in (slice(None), ..., 0, -1, None) for p in parts
-            ):
-                raise NoBoundsError("picks among the values")
-        elif before.ndim > 2:
-            raise NoBoundsError("works on more than rows and columns")
-        elif node.op == "call_module":
-            _add_module(self.chain, self.submodules[str(node.target)])
-        else:
-            self._add_function(node, name)
-
-    def _add_function(self, node: fx.Node, name: str) -> None:
-        name, last = _OTHER_NAMES.get(name, name), self.steps[-1]
-        if name.startswith("_") or name not in vars(_Chain):
-            raise NoBoundsError("has no known bounds")
-        if self.sizes.intersection(node.all_input_nodes):
-            raise NoBoundsError("computes with the size of the batch")
-        given = [*node.args, *node.kwargs.values()]
-        position = given.index(last)
-        swapped = position == 1 and len(node.args) == 2 and name in ("add", "sub", "mul")
-        if given.count(last) > 1 or not node.args or not (position == 0 or swapped):
-            raise NoBoundsError("has no known bounds")
-        arguments, options = self.fetch_args_kwargs_from_env(node)
-        if swapped and name == "sub":
-            self.chain.neg()
-            name = "add"
-        method = getattr(self.chain, name)
-        try:
-            bound = inspect.signature(method).bind(
-                *arguments[:position], *arguments[position + 1 :], **options
-            )
-        except TypeError:
-            raise NoBoundsError("has an option without known bounds") from None
-        method(*bound.args, **bound.kwargs)
-
-    def _name(self, node: fx.Node) -> str:
-        """The module's class, or the function without the mark of working in place."""
-        if node.op == "call_module":
-            return type(self.submodules[str(node.target)]).__name__
-        if isinstance(node.target, str):
-            return node.target.removesuffix("_")
-        package = (node.target.__module__ or "torch").partition(".")[0]
-        # `fx.wrap` leaves a user's function whole, whatever it is called.
-        prefix = "" if package in ("torch", "_operator", "builtins") else f"{package}."
-        return prefix + node.target.__name__.removesuffix("_")

@@ -1,0 +1,48 @@
+"""A graph that is a plain chain, as the `MLP` that trains and is bounded faster."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from robustsurv.bounds.graph import Activate, Graph, Linear, Node, Scale, Select
+from robustsurv.bounds.intervals import Activation
+from robustsurv.bounds.network import MLP, Layer, affine
+
+
+def simplest(nodes: Sequence[Node], inputs: int, shared: Tensor) -> MLP | Graph:
+    """An `MLP` if each node takes the value before it and treats all rows alike, and else a `Graph`."""
+    if not all(node.sources == (place,) and _fits_a_chain(node) for place, node in enumerate(nodes)):
+        return Graph(nodes, shared)
+    runs: list[list[Node]] = [[]]
+    for node in nodes:
+        runs.append([]) if isinstance(node, Activate) else runs[-1].append(node)
+    layers: list[Layer] = []
+    for run in runs:
+        layers.append(_layer(run, layers[-1].bias.shape[2] if layers else inputs, shared))
+    activations = tuple(node.activation for node in nodes if isinstance(node, Activate))
+    slope = activations[0].alpha if activations else 0.0
+    if 0 <= slope < 1 and all(each == Activation("leaky_relu", slope) for each in activations):
+        return MLP(layers, shared, slope)
+    # Whatever took this for a LeakyReLU network would get NaN, and no wrong number.
+    return MLP(layers, shared, torch.nan, activations)
+
+
+def _fits_a_chain(node: Node) -> bool:
+    return not node.has_rows if isinstance(node, Scale) else isinstance(node, Linear | Select | Activate)
+
+
+def _layer(run: Sequence[Node], inputs: int, like: Tensor) -> Layer:
+    """All that lies between two activations, as one affine layer."""
+    if run and isinstance(first := run[0], Linear):
+        weight, bias, run = first.weight, first.bias, run[1:]
+    else:
+        weight = torch.eye(inputs, dtype=like.dtype, device=like.device).repeat(len(like), 1, 1)
+        bias = like.new_zeros(len(like), 1, inputs)
+    for node in run:
+        if isinstance(node, Linear):
+            weight = affine(weight, node.weight, torch.zeros_like(node.bias))
+        else:
+            weight = weight * node.factor if isinstance(node, Scale) else node(weight)
+        bias = node(bias)
+    return Layer(weight, bias)
