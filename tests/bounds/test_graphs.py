@@ -5,11 +5,16 @@ from dataclasses import replace
 import pytest
 import torch
 from bounds.random_cases import BOUNDERS, ball, contains, random_network, random_region, sampled_outputs
-from bounds.random_graphs import as_graph, random_graph
+from bounds.random_graphs import RELUS, STEPS, as_graph, random_graph
 
 from robustsurv.attacks.ascent import ascend
+from robustsurv.bounds.crown import crown_ibp, crown_ibp_and_ibp
+from robustsurv.bounds.graph import Graph
+from robustsurv.bounds.graph_bounds import merged
+from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.intervals import Activation
 from robustsurv.bounds.output import output_bounds
+from robustsurv.bounds.trainable_graph import is_written_out
 
 
 def attacked_outputs(graph, region):
@@ -52,3 +57,30 @@ def test_a_region_that_overflows_is_still_bounded(seed):
     for radius in (1e160, 1.7e308):
         for bounder in BOUNDERS.values():
             assert contains(output_bounds(graph, ball(x, radius), bounder), outputs.amin(0), outputs.amax(0))
+
+
+def learning(graph):
+    return Graph(
+        [node.mapped(lambda each: each.clone().requires_grad_()) for node in graph.nodes], graph.shared
+    )
+
+
+def loss_and_gradient(bounder, graph, region):
+    found = bounder(graph, region)
+    ends = torch.stack([*found[0], *found[1]] if bounder is crown_ibp_and_ibp else found)
+    weights = torch.randn(ends.shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    loss = (ends * weights).sum()
+    return loss, torch.autograd.grad(loss, graph.tensors, materialize_grads=True)
+
+
+@pytest.mark.parametrize("seed", range(1, 40))
+def test_written_out_gradients_are_autograds(seed):
+    """Autograd takes over where a gradient by the region is wanted too."""
+    kinds = [kind for kind in STEPS if kind != "product"]
+    graph = learning(random_graph(seed, 3, 1, 10, stack=2, rows=5, activations=RELUS, kinds=kinds))
+    region = random_region(seed, 5, 3, 0.5, stack=2)
+    followed = replace(region, x=region.x.clone().requires_grad_())
+    assert is_written_out(merged(graph, region.x), region, crown=seed % 4 > 0)
+    for bounder in (ibp, crown_ibp, crown_ibp_and_ibp):
+        found, expected = (loss_and_gradient(bounder, graph, each) for each in (region, followed))
+        torch.testing.assert_close(found, expected)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 
 from robustsurv.bounds.graph import Graph
-from robustsurv.bounds.graph_bounds import graph_crown, graph_crown_ibp, graph_crown_ibp_and_ibp
+from robustsurv.bounds.graph_bounds import graph_crown, graph_intervals
 from robustsurv.bounds.ibp import ibp, layer_intervals, propagate
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Layer, Network, keep_freed_memory
@@ -65,7 +65,7 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
 def crown_ibp(network: Network, region: Region) -> Interval:
     """One backward pass over interval bounds of the hidden layers: cheap enough to train with."""
     if isinstance(network := network.bounded(), Graph):
-        return graph_crown_ibp(network, region)
+        return graph_intervals(network, region, crown=True, ibp=False)[0]
     network = network.as_mlp()
     if _trainable(network, region):
         return trainable_crown_ibp(network, region)
@@ -75,7 +75,8 @@ def crown_ibp(network: Network, region: Region) -> Interval:
 def crown_ibp_and_ibp(network: Network, region: Region) -> tuple[Interval, Interval]:
     """Both bounds, from one pass of intervals through the hidden layers."""
     if isinstance(network := network.bounded(), Graph):
-        return graph_crown_ibp_and_ibp(network, region)
+        inner, outer = graph_intervals(network, region, crown=True, ibp=True)
+        return inner, outer
     network = network.as_mlp()
     if _trainable(network, region):
         return trainable_crown_ibp_and_ibp(network, region)

@@ -149,7 +149,10 @@ class Select(Node):
 
     def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
         zeros = slopes.new_zeros(*slopes.shape[:3], widths[self.sources[0]])
-        return [zeros.index_add(3, torch.tensor(self.columns, device=slopes.device), slopes)], None
+        return [zeros.index_add(3, self.index(slopes), slopes)], None
+
+    def index(self, like: Tensor) -> Tensor:
+        return torch.tensor(self.columns).to(like.device)
 
 
 def dot(slopes: Tensor, values: Tensor) -> Tensor:
@@ -183,6 +186,11 @@ class Graph(Network):
 
     def bounded(self) -> "Graph":
         return self
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Those of each step, in order."""
+        return [getattr(node, name) for node in self.nodes for name in node.tensors]
 
     def widths(self, inputs: int) -> list[int]:
         """Of each value."""

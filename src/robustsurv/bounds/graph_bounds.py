@@ -22,27 +22,24 @@ from robustsurv.bounds.relaxation import (
     relax_product,
     relax_square,
 )
+from robustsurv.bounds.trainable_graph import is_written_out, trainable_bounds
 
 # Maps a step's value and the slopes for it to the slopes for its sources and a constant, or to None to stop.
 _Substitution = Callable[[int, Tensor], tuple[Sequence[Tensor], Tensor | None] | None]
 
 
-def graph_ibp(graph: Graph, region: Region) -> Interval:
-    return _Bounds(graph, region).by_intervals()
-
-
-def graph_crown_ibp(graph: Graph, region: Region) -> Interval:
-    return _Bounds(graph, region).over_intervals()
-
-
-def graph_crown_ibp_and_ibp(graph: Graph, region: Region) -> tuple[Interval, Interval]:
+def graph_intervals(graph: Graph, region: Region, crown: bool, ibp: bool) -> list[Interval]:
+    """CROWN-IBP's bounds, IBP's, or both in that order from one pass of intervals."""
+    graph = merged(graph, region.x)
+    if is_written_out(graph, region, crown):
+        return trainable_bounds(graph, region, crown, ibp)
     bounds = _Bounds(graph, region)
-    return bounds.over_intervals(), bounds.by_intervals()
+    return ([bounds.over_intervals()] if crown else []) + ([bounds.by_intervals()] if ibp else [])
 
 
 def graph_crown(graph: Graph, region: Region, tight: bool = False) -> Interval:
     """With `tight`, each value keeps the tighter of its backward pass and its interval."""
-    return _Bounds(graph, region).by_backward_passes(tight)
+    return _Bounds(merged(graph, region.x), region).by_backward_passes(tight)
 
 
 def merged(graph: Graph, like: Tensor) -> Graph:
@@ -121,11 +118,10 @@ def _substituted(
 
 
 class _Bounds:
-    """One graph over one region, with the intervals of its values that have been found so far."""
+    """One `merged` graph over one region, with the intervals of its values that have been found so far."""
 
     def __init__(self, graph: Graph, region: Region) -> None:
         keep_freed_memory()
-        graph = merged(graph, region.x)
         self.nodes, self.widths, self.region = graph.nodes, graph.widths(region.x.shape[2]), region
         self.output = len(self.nodes)
         self.relaxed = [
@@ -221,7 +217,7 @@ def _relaxations(node: Activate | Product, intervals: Sequence[Interval]) -> Seq
     interval = intervals[0]
     if isinstance(node, Product):
         return [relax_square(interval)] if node.is_square else relax_product(*intervals)
-    if node.activation.kind == "leaky_relu" and 0 <= node.activation.alpha < 0.5:
+    if node.activation.is_rectifier:
         return [relax(interval, node.activation.alpha)]
     trains = interval.lower.requires_grad or interval.lower.dtype != torch.float64
     return [(parallel_lines if trains else enclose)(interval, node.activation)]

@@ -3,7 +3,7 @@
 from torch.nn.functional import leaky_relu
 
 from robustsurv.bounds.graph import Graph, Linear
-from robustsurv.bounds.graph_bounds import graph_ibp
+from robustsurv.bounds.graph_bounds import graph_intervals
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import MLP, Network
 from robustsurv.bounds.region import Region
@@ -13,7 +13,7 @@ from robustsurv.bounds.trainable import trainable_ibp, trains_on_box
 def ibp(network: Network, region: Region) -> Interval:
     """Bounds of the outputs, shape (stack, rows, outputs)."""
     if isinstance(network := network.bounded(), Graph):
-        return graph_ibp(network, region)
+        return graph_intervals(network, region, crown=False, ibp=True)[0]
     network = network.as_mlp()
     if trains_on_box(network, region):
         return trainable_ibp(network, region)

@@ -105,6 +105,11 @@ class Activation:
                 return z.sigmoid() * (1 + z * (-z).sigmoid())
 
     @property
+    def is_rectifier(self) -> bool:
+        """Whether it is a ReLU, or a LeakyReLU that is nearer to one than to the identity."""
+        return self.kind == "leaky_relu" and 0 <= self.alpha < 0.5
+
+    @property
     def _approximation(self) -> str:
         return "tanh" if self.kind == "gelu_tanh" else "none"
 

@@ -123,7 +123,7 @@ def relax_product(first: Interval, second: Interval) -> tuple[Relaxation, Relaxa
 
 
 def relax_square(interval: Interval) -> Relaxation:
-    """The chord above. Below, the tangent nearest the middle that does not fall under 0, as in auto_LiRPA."""
+    """The chord above. Below, the tangent nearest the middle that does not fall under 0."""
     lower, upper = interval.lower[:, :, None], interval.upper[:, :, None]
     z = lower.lerp(upper, 0.5).clamp(2 * upper.clamp(max=0), 2 * lower.clamp(min=0))
     return Relaxation(2 * z, lower + upper, -lower * upper, -z * z)

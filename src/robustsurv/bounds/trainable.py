@@ -8,6 +8,7 @@ row's number fill whole vector registers, which 50 neurons do not.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ from robustsurv.bounds.network import MLP
 from robustsurv.bounds.region import Region
 
 _leaky_relu_backward = torch.ops.aten.leaky_relu_backward.grad_input
-_Pair = tuple[Tensor, Tensor]
+Pair = tuple[Tensor, Tensor]
 
 
 def through_activation_(gradient: Tensor, value: Tensor, slope: float) -> Tensor:
@@ -39,6 +40,15 @@ def product(left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
     else:
         return torch.bmm(left, right) if start is None else torch.baddbmm(start, left, right)
     return found if start is None else found.add_(start)
+
+
+def unwatched(on: Tensor) -> AbstractContextManager[Any]:
+    """Inference mode makes each small operation cheaper, which counts on a CPU.
+
+    Autograd refuses the tensors of that mode, so whatever a defence may meet again is made before it or
+    copied after it.
+    """
+    return torch.inference_mode() if on.is_cpu else torch.no_grad()
 
 
 class Gradient:
@@ -127,6 +137,21 @@ def trainable_crown_ibp_and_ibp(network: MLP, region: Region) -> tuple[Interval,
     return Interval(*ends[:2]), Interval(*ends[2:])
 
 
+def activated(middle: Tensor, spread: Tensor, slope: float) -> tuple[Interval, Pair]:
+    """The box after a LeakyReLU: its ends, and its centre and radius."""
+    ends = Interval(*(leaky_relu_(z, slope) for z in (middle - spread, middle + spread)))
+    centre = ends.lower.lerp(ends.upper, 0.5)
+    return ends, (centre, ends.upper - centre)
+
+
+def before_activation_(by_centre: Tensor, by_radius: Tensor, ends: Interval, slope: float) -> Pair:
+    """From the gradients by an `activated` box, which it overwrites, to those by the middle and spread."""
+    by_upper = by_radius.lerp_(by_centre, 0.5)
+    by_lower = through_activation_(by_centre.sub_(by_upper), ends.lower, slope)
+    by_upper = through_activation_(by_upper, ends.upper, slope)
+    return by_upper + by_lower, by_upper.sub_(by_lower)
+
+
 class _Stage(NamedTuple):
     """A layer between two boxes: `centre` and `radius` enter it, and `middle` and `spread` leave it.
 
@@ -141,7 +166,7 @@ class _Stage(NamedTuple):
     spread: Tensor
 
 
-class _Lines:
+class Lines:
     """The line that each end of the output takes through a layer's activations.
 
     Over ``middle +- spread``, the chord of a ReLU is ``(1 + tilt) / 2 * z + spread * sag``, where
@@ -156,13 +181,13 @@ class _Lines:
         before: The derivative of the end by the activation's input.
     """
 
-    def __init__(self, stage: _Stage, slope: float, after: Tensor) -> None:
+    def __init__(self, middle: Tensor, spread: Tensor, slope: float, after: Tensor) -> None:
         """`after` is the derivative of each end by the activations' outputs."""
         half, level = after.new_full((), 0.5), after.new_full((), (1 + slope) / 2)
-        self.spread = stage.spread.clamp(min=1e-18)
-        self.tilt = (stage.middle / self.spread).clamp_(-1, 1)
+        self.slope, self.spread = slope, spread.clamp(min=1e-18)
+        self.tilt = (middle / self.spread).clamp_(-1, 1)
         self.sag = torch.addcmul(half, self.tilt, self.tilt, value=-0.5)
-        self.lift = stage.spread * self.sag
+        self.lift = spread * self.sag
         steep = torch.add(level, self.tilt, alpha=(1 - slope) / 2).unsqueeze(2)
         self.rising = after.relu()
         self.chord = self.rising.sign()
@@ -170,7 +195,11 @@ class _Lines:
         self.slopes = steep.round().clamp_(min=slope).lerp(steep, self.chord)
         self.before = self.slopes * after
 
-    def by_stage(self, by_chord: Tensor, z: Tensor, others: _Pair | None) -> _Pair:
+    def at(self, z: Tensor) -> Tensor:
+        """Each end's line at its own `z`. It can be called once."""
+        return self.slopes.mul_(z).addcmul_(self.chord, self.lift.unsqueeze(2), value=1 - self.slope)
+
+    def by_stage(self, by_chord: Tensor, z: Tensor, others: Pair | None) -> Pair:
         """The gradients of the stage's middle and spread: `others`, and those through the chords at `z`."""
         (pull, other), (at, other_at) = (self.rising * by_chord).unbind(2), z.unbind(2)
         by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull.add_(other)
@@ -202,9 +231,7 @@ class BoundsPass:
         for weight, bias in network.transposed if ibp else network.transposed[:-1]:
             if self.stages:
                 *_, middle, spread = self.stages[-1]
-                ends = Interval(*(leaky_relu_(z, network.slope) for z in (middle - spread, middle + spread)))
-                centre = ends.lower.lerp(ends.upper, 0.5)
-                radius = ends.upper - centre
+                ends, (centre, radius) = activated(middle, spread, network.slope)
             magnitude = weight.abs()
             middle, spread = product(weight, centre, bias), product(magnitude, radius)
             self.stages.append(_Stage(magnitude, ends, centre, radius, middle, spread))
@@ -233,11 +260,8 @@ class BoundsPass:
             by_magnitude = product(stage.radius, by_spread.sum_to_size(stage.spread.shape).mT)
             gradient.weights[depth].addcmul_(by_magnitude, weight.sign())
             if stage.ends is not None:
-                by_centre = product(weight, by_middle)
-                by_upper = product(stage.magnitude.mT, by_spread).lerp_(by_centre, 0.5)
-                by_lower = through_activation_(by_centre.sub_(by_upper), stage.ends.lower, network.slope)
-                by_upper = through_activation_(by_upper, stage.ends.upper, network.slope)
-                by_stage = by_upper + by_lower, by_upper.sub_(by_lower)
+                by_box = product(weight, by_middle), product(stage.magnitude.mT, by_spread)
+                by_stage = before_activation_(*by_box, stage.ends, network.slope)
         return gradient
 
     def _crown(self, centre: Tensor, radius: Tensor) -> list[Tensor]:
@@ -246,17 +270,15 @@ class BoundsPass:
         *hidden, last = network.layers
         both = stack, -1, 2, rows
         after = torch.cat([-last.weight, last.weight], 2).unsqueeze(3)
-        self.lines: list[_Lines] = []
+        self.lines: list[Lines] = []
         for stage, layer in reversed(list(zip(self.stages, hidden, strict=False))):
-            self.lines.insert(0, _Lines(stage, network.slope, after))
+            self.lines.insert(0, Lines(stage.middle, stage.spread, network.slope, after))
             after = product(layer.weight, self.lines[0].before.flatten(2)).view(both)
         corner = torch.addcmul(centre.unsqueeze(2), after.sign_(), radius.unsqueeze(2))
         self.entering, self.values = [corner.flatten(2)], []
         for (weight, bias), lines in zip(network.transposed, self.lines, strict=False):
             self.values.append(product(weight, self.entering[-1], bias).view(both))
-            x = lines.slopes.mul_(self.values[-1])
-            x.addcmul_(lines.chord, lines.lift.unsqueeze(2), value=1 - network.slope)
-            self.entering.append(x.flatten(2))
+            self.entering.append(lines.at(self.values[-1]).flatten(2))
         weight, bias = network.transposed[-1]
         return list(product(weight, self.entering[-1], bias).view(both).unbind(2))
 

@@ -1,7 +1,6 @@
 """The losses of one batch and their gradient, which is written out where network and objective allow it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch import Tensor
 from robustsurv.attacks.ascent import ascend, follow
 from robustsurv.bounds.network import MLP, Network, NetworkLayout
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.trainable import BoundsPass, Gradient, Pass, is_fixed_box
+from robustsurv.bounds.trainable import BoundsPass, Gradient, Pass, is_fixed_box, unwatched
 from robustsurv.survival.batch import Batch
 from robustsurv.training.objective import ClosedForm, Objective
 
@@ -32,7 +31,7 @@ class LossTerm:
         return _Followed.term_of(step) if hasattr(step, "term") else None
 
     def gradient(self) -> Gradient:
-        with _unwatched(self.total):
+        with unwatched(self.total):
             return self.forward.backward(self.slopes)
 
 
@@ -95,7 +94,7 @@ class Losses:
         if region.switches:
             with torch.no_grad():
                 return follow(gradient, region, steps)
-        with _unwatched(region.x):
+        with unwatched(region.x):
             # A region of its own, as it keeps what it works out. It is laid out as the gradients are.
             x, below, above = (part.mT.contiguous().mT for part in (region.x, region.below, region.above))
             known = x if known is region.x else None
@@ -103,18 +102,9 @@ class Losses:
         return found.clone()
 
 
-def _unwatched(on: Tensor) -> AbstractContextManager[Any]:
-    """Inference mode makes each small operation cheaper, which counts on a CPU.
-
-    Autograd refuses the tensors of that mode, so whatever a defence may meet again is made before it or
-    copied after it.
-    """
-    return torch.inference_mode() if on.is_cpu else torch.no_grad()
-
-
 def _loss(network: MLP, forward: Callable[[], Pass | BoundsPass], evaluate: Evaluate, x: Tensor) -> Tensor:
     differentiate = torch.is_grad_enabled()
-    with _unwatched(network.shared):
+    with unwatched(network.shared):
         term = LossTerm(forward(), evaluate, differentiate)
     return _Followed.apply(term, x, *network.tensors) if differentiate else term.total.clone()
 
