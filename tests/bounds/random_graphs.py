@@ -13,6 +13,7 @@ ACTIVATIONS = [
     *(Activation("elu", 1.0), Activation("leaky_relu", 0.7), Activation("leaky_relu", -1.0)),
 ]
 STEPS = ("linear", "activate", "activate", "sum", "product", "scale", "concatenate", "select")
+AFFINE_STEPS = ("linear", "sum", "scale", "concatenate", "select")
 
 
 def random_graph(seed, inputs, outputs=2, steps=8, stack=1, rows=1, activations=ACTIVATIONS, kinds=STEPS):

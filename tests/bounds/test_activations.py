@@ -7,22 +7,24 @@ import numpy as np
 import pytest
 import torch
 from bounds.random_cases import BOUNDERS, ball, contains, doubles, random_region, sampled_outputs
+from scipy.optimize import minimize_scalar
 from scipy.spatial import ConvexHull
 from torch import nn
 
-from robustsurv.bounds.crown import enclose
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.intervals import Activation, Interval
 from robustsurv.bounds.output import output_bounds, tightest
+from robustsurv.bounds.relaxation import enclose, parallel_lines
 from robustsurv.importers.networks.tracing import traced_network
 from robustsurv.randomness import seeded_globals
 
 KINDS = [
-    *map(Activation, ("tanh", "clip", "softplus")),
+    *map(Activation, ("tanh", "clip", "softplus", "sigmoid", "gelu", "gelu_tanh", "silu")),
     *(Activation("elu", alpha) for alpha in (1, 0.3, 0, 1.67, 20, -1)),
     *(Activation("leaky_relu", slope) for slope in (0, 0.2, 3, -1)),
 ]
+DIPPING = ("gelu", "gelu_tanh", "silu")
 MODULES = {
     "tanh": [nn.Tanh],
     "sigmoid": [nn.Sigmoid],
@@ -35,13 +37,13 @@ MODULES = {
 }
 
 
-def on_grid(activation, ends, count):
+def on_grid(activation, ends, count, relaxation=enclose):
     """Points of each interval, the activation there, and its two lines."""
     lower, upper = doubles(ends).T
     share = torch.linspace(0, 1, count, dtype=torch.float64)[:, None]
     near_zero = (24 * share - 12).expand(-1, len(lower))
     z = torch.cat([lower * (1 - share) + upper * share, near_zero]).clamp(lower, upper)
-    lines = [part[0, 0] for part in enclose(Interval(lower[None, None], upper[None, None]), activation)]
+    lines = [part[0, 0] for part in relaxation(Interval(lower[None, None], upper[None, None]), activation)]
     return z, activation(z), lines[0] * z + lines[3], lines[1] * z + lines[2]
 
 
@@ -63,12 +65,36 @@ def test_the_lines_enclose_huge_tiny_and_empty_intervals(activation):
     ends = [(a, b) for a, b in product([*sizes, *(-size for size in sizes)], repeat=2) if a <= b]
     ends += [(a, a + width) for a in (-30, -1, -1e-7, 0.5, 1 - 1e-7, 7) for width in (2e-16, 1e-12, 1e-6)]
     z, value, below, above = on_grid(activation, ends, 301)
-    slack = 4e-16 * (1 + value.abs() + z.abs() * (activation.kind != "tanh"))
+    slack = 4e-16 * (1 + value.abs() + z.abs() * (activation.kind not in ("tanh", "sigmoid")))
     assert (below <= value + slack).all() and (value <= above + slack).all()
     narrow = doubles(ends).diff()[:, 0] <= 1e-9
     assert ((above - below)[:, narrow] <= 1e-7 * (1 + value[:, narrow].abs())).all()
     lower, upper = activation.image(Interval(*doubles(ends).T))
-    np.testing.assert_allclose([lower, upper], [value.amin(0), value.amax(0)], atol=1e-14)
+    np.testing.assert_allclose(upper, value.amax(0), atol=1e-14)
+    # The grid misses a smooth minimum.
+    np.testing.assert_allclose(lower, value.amin(0), atol=4e-4 if activation.kind in DIPPING else 1e-14)
+
+
+@pytest.mark.parametrize("kind", DIPPING)
+def test_gelu_and_silu_have_the_shape_that_their_bounds_assume(kind):
+    activation = Activation(kind)
+    z = torch.linspace(-60, 60, 24_001, dtype=torch.float64, requires_grad=True)
+    (first,) = torch.autograd.grad(activation(z).sum(), z, create_graph=True)
+    (second,) = torch.autograd.grad(first.sum(), z)
+    torch.testing.assert_close(activation.derivative(z), first, rtol=0, atol=1e-13)
+    torch.testing.assert_close(second, second.flip(0), rtol=0, atol=1e-11)
+    assert second.abs().max() < 1 and (second[second.abs() > 1e-11].sign().diff() != 0).sum() == 2
+    least = minimize_scalar(lambda z: activation(doubles(z)).item(), (-3, -1, 0), tol=1e-12).fun
+    assert activation.image(Interval(doubles(-3), doubles(3))).lower == pytest.approx(least, abs=1e-15)
+
+
+@pytest.mark.parametrize("relaxation", [enclose, parallel_lines])
+@pytest.mark.parametrize("activation", KINDS, ids=str)
+def test_the_lines_hold_between_the_points_of_any_table(activation, relaxation):
+    rng = np.random.default_rng(0)
+    middle, half = rng.normal(0, 2, 100), 10 ** rng.uniform(-4, 1, 100)
+    _, value, below, above = on_grid(activation, np.c_[middle - half, middle + half], 1501, relaxation)
+    assert (below <= value + 1e-13).all() and (value <= above + 1e-13).all()
 
 
 @pytest.mark.parametrize("activation", KINDS, ids=str)

@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 import torch
 from bounds.random_cases import BOUNDERS, contains, random_network
+from bounds.random_graphs import AFFINE_STEPS, RELUS, STEPS, random_graph
 
 from robustsurv.attacks.ascent import ascend
 from robustsurv.attacks.row_region import RowRegion
 from robustsurv.bounds import categories, output
 from robustsurv.bounds.exact import exact_ranges
+from robustsurv.bounds.graph import Activate, Concatenate, Graph, Linear
 from robustsurv.bounds.region import Region
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.preprocessing import Preprocessor
@@ -91,6 +93,30 @@ def test_every_bound_is_exact_for_a_linear_model_and_sound_for_a_network(preproc
         assert contains(bounds, *truth)
         if not hidden:
             torch.testing.assert_close(tuple(bounds), truth, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("threat", THREATS)
+def test_every_bound_is_exact_for_an_affine_graph_and_sound_for_any(preprocessor, threat, either_way):
+    region, inputs = enumerated(preprocessor, THREATS[threat])
+    torch.testing.assert_close(tuple(region.hull), true_range(lambda x: x, inputs), rtol=0, atol=1e-10)
+    for seed, kinds in product(range(4), [STEPS, AFFINE_STEPS]):
+        graph = random_graph(seed + 4 * len(threat), region.x.shape[2], steps=5, kinds=kinds)
+        truth = true_range(graph, inputs)
+        for bounder in BOUNDERS.values():
+            bounds = bounder(graph, region)
+            assert contains(bounds, *truth, 1e-10)
+            if kinds == AFFINE_STEPS:
+                torch.testing.assert_close(tuple(bounds), truth, rtol=0, atol=1e-10)
+
+
+def test_a_skip_connection_is_exact_for_intervals_too(preprocessor):
+    """The hidden neurons are always off, so all that is left is the skip."""
+    region, inputs = enumerated(preprocessor, THREATS["one change"])
+    columns = region.x.shape[2]
+    first, last = (random_network(0, widths).layers[0] for widths in ((columns, 3), (columns + 3, 2)))
+    hidden = [Linear((0,), first.weight, first.bias - 100), Activate((1,), RELUS[0])]
+    graph = Graph([*hidden, Concatenate((0, 2)), Linear((3,), *last)], torch.zeros(1, 0))
+    torch.testing.assert_close(tuple(BOUNDERS["ibp"](graph, region)), true_range(graph, inputs))
 
 
 @pytest.mark.parametrize("threat", THREATS)

@@ -6,8 +6,15 @@ Linear functions. The maximum of ``a . x`` over a box is ``a . centre + |a| . ra
 are independent, so k changes add the k largest of their best gains. This is exact, and so are Cox's bounds.
 
 Networks. Over its input's interval a LeakyReLU lies below its chord and above either of its two pieces, and
-`crown.enclose` finds such lines for smooth activations. Substituting them from the output back to the input
-leaves a linear function (`crown`). Each layer keeps the tighter of that and interval arithmetic (`ibp`).
+`relaxation.enclose` finds such lines for smooth activations. Substituting them from the output back to the
+input leaves a linear function (`crown`). Each layer keeps the tighter of that and interval arithmetic
+(`ibp`). GELU and SiLU have no turning points in closed form. Theirs come from a table of the derivative, and
+each line moves outwards by the most that this can miss (`intervals.Activation.turning_error`).
+
+Graphs. Sums, concatenations, selections and scalings are affine, so a linear function passes back through
+them exactly. A value that several steps read gets the sum of their slopes before it is relaxed. A product
+lies between two planes: the difference is linear in each factor, so it is least at a corner of their box,
+where `relaxation.relax_product` checks it. A square lies between a tangent and its chord.
 
 Proportional hazards. ``S(t) = exp(-H0(t) exp(g))`` falls with g, so bounds ``l <= g <= u`` give the band.
 

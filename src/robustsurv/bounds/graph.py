@@ -3,9 +3,9 @@
 Every value has the shape (stack, rows, width). Value 0 is the input, and value i + 1 is what step i gives.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import ClassVar, NoReturn, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from torch import Tensor
 from robustsurv.archive import prefixed, under
 from robustsurv.bounds.intervals import Activation, Interval, from_array, to_array
 from robustsurv.bounds.network import Network, affine
-from robustsurv.errors import NoBoundsError
+from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.outcomes import Array
 
 
@@ -162,6 +162,25 @@ def dot(slopes: Tensor, values: Tensor) -> Tensor:
     return torch.einsum("srnw,srw->srn", slopes, values.squeeze(2))
 
 
+def ancestors(nodes: Sequence[Node], values: Iterable[int], reads: Callable[[int], bool] = bool) -> list[int]:
+    """The `values` and, where one `reads` them, its sources and theirs. In order."""
+    found = set(values)
+    for value in range(len(nodes), 0, -1):
+        if value in found and reads(value):
+            found.update(nodes[value - 1].sources)
+    return sorted(found)
+
+
+def pruned(nodes: Sequence[Node], output: int) -> list[Node]:
+    """The steps that the value `output` depends on, numbered anew."""
+    kept = ancestors(nodes, [0, output])
+    if len(kept) > len(nodes):
+        return list(nodes)
+    numbers = {value: place for place, value in enumerate(kept)}
+    steps = (nodes[value - 1] for value in kept[1:])
+    return [replace(node, sources=tuple(numbers[source] for source in node.sources)) for node in steps]
+
+
 # A saved network names a kind by its position, so a new one goes last.
 _KINDS: tuple[type[Node], ...] = (Linear, Scale, Activate, Sum, Product, Concatenate, Select)
 
@@ -187,7 +206,7 @@ class Graph(Network):
     def bounded(self) -> "Graph":
         return self
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
         """Those of each step, in order."""
         return [getattr(node, name) for node in self.nodes for name in node.tensors]
@@ -200,9 +219,10 @@ class Graph(Network):
                 widths.append(node.weight.shape[2])
             elif isinstance(node, Select):
                 widths.append(len(node.columns))
+            elif isinstance(node, Concatenate):
+                widths.append(sum(widths[source] for source in node.sources))
             else:
-                joined = node.sources if isinstance(node, Concatenate) else node.sources[:1]
-                widths.append(sum(widths[source] for source in joined))
+                widths.append(widths[node.sources[0]])
         return widths
 
     def detach(self) -> "Graph":
@@ -230,5 +250,7 @@ class Graph(Network):
             rest += [tuple(own["columns"].tolist())] if kind is Select else []
             return kind(tuple(own["sources"].tolist()), *rest)
 
+        if not np.isin(arrays["kinds"], range(len(_KINDS))).all():
+            raise InputError("the network has a step that this robustsurv does not know. Upgrade it.")
         nodes = [node(place, _KINDS[kind]) for place, kind in enumerate(arrays["kinds"])]
         return cls(nodes, torch.tensor(arrays["shared"], dtype=torch.float64)[None])

@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.graph import Activate, Graph, Linear, Node, Product, Scale, Sum, dot
+from robustsurv.bounds.graph import Activate, Graph, Linear, Node, Product, Scale, Sum, ancestors, dot, pruned
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import Layer, keep_freed_memory
 from robustsurv.bounds.region import Region
@@ -24,6 +24,8 @@ from robustsurv.bounds.relaxation import (
 )
 from robustsurv.bounds.trainable_graph import is_written_out, trainable_bounds
 
+# The steps of which a backward pass can say more than their sources' intervals do.
+MIXING = Linear, Sum, Product
 # Maps a step's value and the slopes for it to the slopes for its sources and a constant, or to None to stop.
 _Substitution = Callable[[int, Tensor], tuple[Sequence[Tensor], Tensor | None] | None]
 
@@ -48,59 +50,56 @@ def merged(graph: Graph, like: Tensor) -> Graph:
     `Region.affine` is then exact for that part, which intervals of the single columns would not be. `like`
     is an input. Steps that the output does not read are left out.
     """
-    nodes, widths = list(graph.nodes), graph.widths(like.shape[2])
-    # Whether a value is affine in the input, and whether the input reaches it past every `Linear`.
-    affine, skips = [True], [True]
-    for node in nodes:
-        passes = not (isinstance(node, Activate | Product) or (isinstance(node, Scale) and node.has_rows))
-        affine.append(passes and all(affine[source] for source in node.sources))
-        skips.append(passes and not isinstance(node, Linear) and any(skips[each] for each in node.sources))
+    nodes = pruned(graph.nodes, len(graph.nodes))
+    # The values that are affine in the input, and those that it reaches past every `Linear`.
+    affine, skips, merging = {0}, {0}, set()
+    for value, node in enumerate(nodes, 1):
+        if isinstance(node, Activate | Product) or (isinstance(node, Scale) and node.has_rows):
+            continue
+        if affine.issuperset(node.sources):
+            affine.add(value)
+        if isinstance(node, Linear):
+            (source,) = node.sources
+            if source and (source in affine or source in skips):
+                merging.add(value)
+        else:
+            if not skips.isdisjoint(node.sources):
+                skips.add(value)
+            if isinstance(node, Sum) and value in affine:
+                merging.add(value)
+    graph = Graph(nodes, graph.shared)
+    return _rewritten(graph, like, merging, affine | skips) if merging else graph
+
+
+def _rewritten(graph: Graph, like: Tensor, merging: set[int], through: set[int]) -> Graph:
+    """Each `merging` value as a sum of `Linear` steps, one for each value that it reads `through` others."""
+    nodes, widths = graph.nodes, graph.widths(like.shape[2])
 
     def substitute(value: int, slopes: Tensor) -> tuple[Sequence[Tensor], Tensor | None] | None:
-        return nodes[value - 1].backward(slopes, widths) if affine[value] or skips[value] else None
+        return nodes[value - 1].backward(slopes, widths) if value in through else None
 
     steps: list[Node] = []
     places = [0]
     for value, node in enumerate(nodes, 1):
-        source = node.sources[0]
-        if isinstance(node, Linear) and source and (affine[source] or skips[source]):
-            slopes, bias = _substituted(nodes, source, node.weight.mT[:, None], node.bias, substitute)
-        elif isinstance(node, Sum) and affine[value]:
-            identity = _identity(like, widths[value])
-            slopes, bias = _substituted(
-                nodes, value, identity, torch.zeros_like(identity[..., 0]), substitute
-            )
+        if value in merging:
+            slopes, bias = _substituted(nodes, *_start(nodes, value, widths[value], like), substitute)
+            for read, weight in slopes.items():
+                steps.append(Linear((places[read],), weight[:, 0].mT, bias))
+                bias = torch.zeros_like(bias)
+            if len(slopes) > 1:
+                steps.append(Sum(tuple(range(len(steps) - len(slopes) + 1, len(steps) + 1))))
         else:
-            steps.append(_reading(node, places))
-            places.append(len(steps))
-            continue
-        for read, weight in slopes.items():
-            steps.append(Linear((places[read],), weight[:, 0].mT, bias))
-            bias = torch.zeros_like(bias)
-        if len(slopes) > 1:
-            steps.append(Sum(tuple(range(len(steps) - len(slopes) + 1, len(steps) + 1))))
+            steps.append(replace(node, sources=tuple(places[source] for source in node.sources)))
         places.append(len(steps))
-    kept = _ancestors(steps, [len(steps)], lambda _: True)
-    renumbered = {old: new for new, old in enumerate(kept)}
-    return Graph([_reading(steps[value - 1], renumbered) for value in kept[1:]], graph.shared)
+    return Graph(pruned(steps, len(steps)), graph.shared)
 
 
-def _reading(node: Node, places: Sequence[int] | dict[int, int]) -> Node:
-    sources = tuple(places[source] for source in node.sources)
-    return node if sources == node.sources else replace(node, sources=sources)
-
-
-def _ancestors(nodes: Sequence[Node], values: Iterable[int], reads: Callable[[int], bool]) -> list[int]:
-    """The `values` and, where one `reads` them, its sources and theirs. In order."""
-    found = set(values)
-    for value in range(len(nodes), 0, -1):
-        if value in found and reads(value):
-            found.update(nodes[value - 1].sources)
-    return sorted(found)
-
-
-def _identity(like: Tensor, width: int) -> Tensor:
-    return torch.eye(width, dtype=like.dtype, device=like.device).expand(len(like), 1, width, width)
+def _start(nodes: Sequence[Node], value: int, width: int, like: Tensor) -> tuple[int, Tensor, Tensor]:
+    """A value's neurons as linear functions: of which value, their slopes, and their constants."""
+    if isinstance(node := nodes[value - 1], Linear):
+        return node.sources[0], node.weight.mT[:, None], node.bias
+    identity = torch.eye(width, dtype=like.dtype, device=like.device).expand(len(like), 1, width, width)
+    return value, identity, like.new_zeros(len(like), 1, width)
 
 
 def _substituted(
@@ -145,8 +144,8 @@ class _Bounds:
         if not tight:
             self._propagate(wanted, self.intervals, self._mixes)
             return self.intervals[self.output]
-        passes = set(_ancestors(self.nodes, wanted, lambda value: not self._mixes(value)))
-        for value in _ancestors(self.nodes, wanted, lambda value: not self._is_first(value)):
+        passes = set(ancestors(self.nodes, wanted, lambda value: not self._mixes(value)))
+        for value in ancestors(self.nodes, wanted, lambda value: not self._is_first(value)):
             found = self._image(value, self.intervals)
             if value in passes and self._mixes(value):
                 found = _without_overflow(found).intersect(_without_overflow(self._backward(value)))
@@ -158,9 +157,7 @@ class _Bounds:
         return value > 0 and isinstance(node := self.nodes[value - 1], Linear) and node.sources == (0,)
 
     def _mixes(self, value: int) -> bool:
-        """Whether a backward pass can add to what the intervals of its sources say of it."""
-        mixes = value > 0 and isinstance(self.nodes[value - 1], Linear | Sum | Product)
-        return mixes and not self._is_first(value)
+        return value > 0 and isinstance(self.nodes[value - 1], MIXING) and not self._is_first(value)
 
     def _propagate(
         self, wanted: Iterable[int], known: dict[int, Interval], backward: Callable[[int], bool] | None = None
@@ -170,7 +167,7 @@ class _Bounds:
         def reads(value: int) -> bool:
             return not (value in known or self._is_first(value) or (backward and backward(value)))
 
-        for value in _ancestors(self.nodes, wanted, reads):
+        for value in ancestors(self.nodes, wanted, reads):
             if value not in known:
                 known[value] = (
                     self._backward(value) if backward and backward(value) else self._image(value, known)
@@ -186,12 +183,7 @@ class _Bounds:
 
     def _backward(self, value: int) -> Interval:
         """A lower bound is minus the upper bound of the negated value, so one pass serves both."""
-        node = self.nodes[value - 1]
-        if isinstance(node, Linear):
-            start, slopes, constant = node.sources[0], node.weight.mT[:, None], node.bias
-        else:
-            start, slopes = value, _identity(self.region.x, self.widths[value])
-            constant = torch.zeros_like(slopes[..., 0])
+        start, slopes, constant = _start(self.nodes, value, self.widths[value], self.region.x)
         slopes, constant = torch.cat([-slopes, slopes], 2), torch.cat([-constant, constant], 2)
         held, constant = _substituted(self.nodes, start, slopes, constant, self._substitute)
         negated, upper = (self.region.maximum(held[0]) + constant).chunk(2, dim=2)

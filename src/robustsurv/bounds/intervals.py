@@ -157,11 +157,10 @@ class Activation:
         lower = interval.lower.where(interval.lower.isfinite(), -torch.inf)
         upper = interval.upper.where(interval.upper.isfinite(), torch.inf)
         if self.kind in _MINIMUM_AT:
-            # At an infinite z, torch gives NaN.
-            far = torch.finfo(lower.dtype).max ** 0.25
-            left, right = lower.clamp(-far, far), upper.clamp(-far, far)
-            highest = self(left).maximum(self(right)).where(upper < far, upper)
-            return Interval(self(left.clamp(min=_MINIMUM_AT[self.kind]).minimum(right)), highest)
+            z = torch.stack([lower.clamp(min=_MINIMUM_AT[self.kind]).minimum(upper), lower, upper])
+            # At an infinite z torch gives NaN, and from 1,000 on it gives a ReLU.
+            least, left, right = self(z.clamp(-1000, 1000)).where(z < 1000, z)
+            return Interval(least, left.maximum(right))
         if self.alpha >= 0:
             return Interval(self(lower), self(upper))
         return Interval(self(lower.clamp(min=0).minimum(upper)), self(lower).maximum(self(upper)))

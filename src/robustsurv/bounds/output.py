@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 from robustsurv.blocks import blocks
 from robustsurv.bounds.categories import LevelEncoding
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
-from robustsurv.bounds.graph import Graph
-from robustsurv.bounds.graph_bounds import graph_crown, merged
+from robustsurv.bounds.graph import Graph, Linear
+from robustsurv.bounds.graph_bounds import MIXING, graph_crown, merged
 from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import MLP, Layer, Network, network_outputs
+from robustsurv.bounds.network import Layer, Network, network_outputs
 from robustsurv.bounds.region import Region
 
 Bounder = Callable[[Network, Region], Interval]
@@ -42,13 +42,9 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
 
     A row that cannot move gets its clean output, and an end that overflowed is infinite, never NaN.
     """
-    narrow: Network
-    if isinstance(network := network.bounded(), Graph):
-        narrow, moving = merged(network, region.x), region
-        cells = 2 * max(narrow.widths(region.x.shape[2])) ** 2
-    else:
-        narrow, moving = folded(network.as_mlp(), region)
-        cells = _cells_each(narrow)
+    network = network.bounded()
+    narrow, moving = folded(network, region)
+    cells = _cells_each(narrow, moving.x.shape[2])
     parts = [bounder(narrow, moving.rows(rows)) for rows in blocks(region.x.shape[1], cells)]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
     clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
@@ -57,25 +53,48 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))
 
 
-def _cells_each(network: MLP) -> int:
+def _cells_each(network: Network, inputs: int) -> int:
     """The largest matrix that CROWN holds for a row: a layer's neurons by those it is traced back to."""
-    inputs = network.layers[0].weight.shape[1]
-    widths = [layer.weight.shape[2] for layer in network.layers]
+    if isinstance(network, Graph):
+        widths = network.widths(inputs)
+        traced = (w for node, w in zip(network.nodes, widths[1:], strict=True) if isinstance(node, MIXING))
+        # A graph holds several such matrices at once, so a large one gets fewer rows than a chain would.
+        largest = 2 * max(traced, default=1) * max(widths)
+        return max(_FEWEST_CELLS, min(largest, _MOST_CELLS), largest // 4)
+    widths = [layer.weight.shape[2] for layer in network.as_mlp().layers]
     # The second layer goes straight to the inputs. Later ones take both ends through every layer between.
     cells = [inputs * width for width in widths[1:2]]
     cells += [2 * width * max(inputs, *widths) for width in widths[2:]]
     return min(max([_FEWEST_CELLS, *cells]), _MOST_CELLS)
 
 
-def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
-    """The same outputs over a narrower region, for a stack of one. A bound's cost grows with the columns.
+def folded(network: Network, region: Region) -> tuple[Network, Region]:
+    """The same outputs over a narrower region, for a stack of one. A bound's cost grows with the columns."""
+    if not isinstance(network, Graph):
+        chain = network.as_mlp()
+        (weight, bias), *later = chain.layers
+        weight, region = _folded_weight(weight, region)
+        return replace(chain, layers=[Layer(weight, bias), *later]), region
+    graph = merged(network, region.x)
+    readers = [node for node in graph.nodes if 0 in node.sources]
+    weights = [node.weight for node in readers if isinstance(node, Linear)]
+    if len(weights) < len(readers):
+        return graph, region
+    weight, region = _folded_weight(torch.cat(weights, 2), region)
+    parts = iter(weight.split([each.shape[2] for each in weights], 2))
+    nodes = [
+        replace(node, weight=next(parts)) if isinstance(node, Linear) and 0 in node.sources else node
+        for node in graph.nodes
+    ]
+    return Graph(nodes, graph.shared), region
 
-    The still columns give way to what they add to each neuron of the first layer. An identity passes that on.
-    """
-    (weight, bias), switches = network.layers[0], region.switches
+
+def _folded_weight(weight: Tensor, region: Region) -> tuple[Tensor, Region]:
+    """The still columns give way to what they add to each neuron. An identity passes that on."""
+    switches = region.switches
     _, columns, neurons = weight.shape
     if columns < _FEWEST_FOLDED:
-        return network, region
+        return weight, region
     moving = (region.below[0] > 0).any(0) | (region.above[0] > 0).any(0)
     if switches is not None:
         moving |= (
@@ -83,7 +102,7 @@ def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
         )
     (kept,) = moving.nonzero(as_tuple=True)
     if columns - len(kept) < max(_FEWEST_FOLDED, 2 * neurons):
-        return network, region
+        return weight, region
 
     def narrowed(table: Tensor) -> Tensor:
         return pad(table[..., kept], (0, neurons))
@@ -107,8 +126,5 @@ def folded(network: MLP, region: Region) -> tuple[MLP, Region]:
             encoding=encoding,
         )
     x = torch.cat([region.x[..., kept], region.x @ weight.masked_fill(moving[:, None], 0)], 2)
-    first = Layer(torch.cat([weight[:, kept], torch.eye(neurons, dtype=weight.dtype)[None]], 1), bias)
-    return (
-        replace(network, layers=[first, *network.layers[1:]]),
-        Region(x, narrowed(region.below), narrowed(region.above), switches),
-    )
+    weight = torch.cat([weight[:, kept], torch.eye(neurons, dtype=weight.dtype)[None]], 1)
+    return weight, Region(x, narrowed(region.below), narrowed(region.above), switches)
