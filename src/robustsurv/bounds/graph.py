@@ -6,7 +6,7 @@ Every value has the shape (stack, rows, width). Value 0 is the input, and value 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import torch
@@ -41,7 +41,8 @@ class Node:
         raise NotImplementedError
 
     def mapped(self, function: Callable[[Tensor], Tensor]) -> Self:
-        return replace(self, **{name: function(getattr(self, name)) for name in self.tensors})
+        changed: dict[str, Any] = {name: function(getattr(self, name)) for name in self.tensors}
+        return replace(self, **changed)
 
 
 @dataclass(frozen=True, eq=False)

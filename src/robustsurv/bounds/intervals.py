@@ -105,6 +105,11 @@ class Activation:
                 return z.sigmoid() * (1 + z * (-z).sigmoid())
 
     @property
+    def dips(self) -> bool:
+        """Whether it is GELU or SiLU, which fall below 0 before they rise."""
+        return self.kind in _MINIMUM_AT
+
+    @property
     def is_rectifier(self) -> bool:
         """Whether it is a ReLU, or a LeakyReLU that is nearer to one than to the identity."""
         return self.kind == "leaky_relu" and 0 <= self.alpha < 0.5
@@ -147,7 +152,7 @@ class Activation:
         values differ by at most half the squared distance. Two steps are allowed for, as at the peak.
         Rounding in the table can misplace a point only along a stretch that is flat to that rounding.
         """
-        if self.kind not in _MINIMUM_AT:
+        if not self.dips:
             return 0.0
         distance = (interval.upper - interval.lower).clamp(max=2 * _TABLE_STEP)
         return distance.square() / 2 + 4 * _TABLE_END * torch.finfo(torch.float64).eps
@@ -156,7 +161,7 @@ class Activation:
         """The exact range over an interval. Each kind is monotone, or falls to one minimum and then rises."""
         lower = interval.lower.where(interval.lower.isfinite(), -torch.inf)
         upper = interval.upper.where(interval.upper.isfinite(), torch.inf)
-        if self.kind in _MINIMUM_AT:
+        if self.dips:
             z = torch.stack([lower.clamp(min=_MINIMUM_AT[self.kind]).minimum(upper), lower, upper])
             # At an infinite z torch gives NaN, and from 1,000 on it gives a ReLU.
             least, left, right = self(z.clamp(-1000, 1000)).where(z < 1000, z)

@@ -57,6 +57,7 @@ class _Side:
         self.activation, self.sign, (self.lower, self.upper) = activation, sign, interval
         self.middle = self.lower / 2 + self.upper / 2
         self.at_lower, self.at_upper = activation(self.lower), activation(self.upper)
+        self.left, self.right = (self.lower, self.at_lower), (self.upper, self.at_upper)
 
     def best_line(self) -> tuple[Tensor, Tensor]:
         """Its slope and intercept."""
@@ -69,10 +70,17 @@ class _Side:
         return tangent.where(better, slope), of_tangent.where(better, intercept)
 
     def _secant(self, z: Tensor, value: Tensor, otherwise: Tensor) -> Tensor:
-        """The slope from `z` to the farther end. `otherwise` serves an interval without width."""
+        """The slope from `z` to the point on the other side. `otherwise` serves an interval without width.
+
+        That point is the farther end. Under GELU and SiLU two places compete to touch the line, and the
+        iteration would swing between them. So there it is the latest `z` on that side.
+        """
         right = z > self.middle
-        run = z / 2 - self.lower.where(right, self.upper) / 2
-        rise = value / 2 - self.at_lower.where(right, self.at_upper) / 2
+        other, at_other = (a.where(right, b) for a, b in zip(self.left, self.right, strict=True))
+        run, rise = z / 2 - other / 2, value / 2 - at_other / 2
+        if self.activation.dips:
+            self.left = self.left[0].where(right, z), self.left[1].where(right, value)
+            self.right = z.where(right, self.right[0]), value.where(right, self.right[1])
         return (rise / run).where(run != 0, otherwise)
 
     def _touching(self, slope: Tensor) -> tuple[Tensor, Tensor]:

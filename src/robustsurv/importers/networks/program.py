@@ -1,7 +1,7 @@
 """What tracing a module gives: a graph's nodes, whose tensors are yet to be read from its parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
@@ -140,13 +140,3 @@ def normalised(
         fixed.append(node.with_statistics(*statistics(node, *given)) if isinstance(node, BatchNorm) else node)
         values.append(fixed[-1](*given))
     return fixed, values[-1]
-
-
-def pruned(nodes: Sequence[Node], output: int) -> list[Node]:
-    """The nodes that the value `output` depends on, numbered anew."""
-    needed = {0, output}
-    for value in range(output, 0, -1):
-        needed.update(nodes[value - 1].sources if value in needed else ())
-    numbers = {value: place for place, value in enumerate(sorted(needed))}
-    kept = [nodes[value - 1] for value in sorted(needed - {0})]
-    return [replace(node, sources=tuple(numbers[source] for source in node.sources)) for node in kept]

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robustsurv.bounds.graph import Graph, Linear, Node, Scale
+from robustsurv.bounds.graph import Graph, Linear, Node, Scale, pruned
 from robustsurv.bounds.network import MLP
 from robustsurv.errors import NoBoundsError
 from robustsurv.importers.networks.chains import simplest
 from robustsurv.importers.networks.operations import StepError, call
-from robustsurv.importers.networks.program import Dropout, Program, Programs, pruned
+from robustsurv.importers.networks.program import Dropout, Program, Programs
 from robustsurv.importers.networks.symbols import Learnt, Record, Rows
 from robustsurv.outcomes import Array
 from robustsurv.randomness import seeded_globals, watch_globals
