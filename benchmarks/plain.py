@@ -1,6 +1,7 @@
 """The SAWAR paper's five training methods as one would first write them: one model, autograd, torch's Adam.
 
 The losses are robustsurv's own, closed form included, so the difference in time is the engineering alone.
+auto_LiRPA's Python 3.10 imports this too.
 """
 
 from collections.abc import Callable
@@ -47,7 +48,11 @@ def fgsm(model: nn.Sequential, x: Tensor, time: Tensor, event: Tensor) -> Tensor
 
 
 def sawar(model: nn.Sequential, x: Tensor, time: Tensor, event: Tensor) -> Tensor:
-    lower, upper = crown_ibp(model, x)
+    return worst_loss(*crown_ibp(model, x), time, event)
+
+
+def worst_loss(lower: Tensor, upper: Tensor, time: Tensor, event: Tensor) -> Tensor:
+    """The closed form: the largest `loss` of any log-hazards between these ends."""
     worst = torch.maximum(*(time * g.exp() - event * g for g in (lower, upper)))
     return worst.sum() + ranking(lower, upper, time, event)
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from robustsurv import Threat
 from robustsurv.audit.auditor import SCRIPTS, Auditor
+from robustsurv.audit.graphs import modules
 from robustsurv.bounds.crown import crown
 from robustsurv.bounds.output import output_bounds
 from robustsurv.data.preprocessing import Preprocessor
@@ -31,7 +33,8 @@ from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.metrics import brier_score, harrell
 from robustsurv.metrics.scoring import Scoring
-from robustsurv.models import Cox, ExponentialNet
+from robustsurv.models import Cox, ExponentialNet, TorchModel
+from robustsurv.models.network import NetworkModel
 from robustsurv.outcomes import Array
 
 SEEDS = 5
@@ -43,6 +46,10 @@ RADII = (0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
 # The test rows of a typical table of the default benchmark, and of its largest.
 SWEEP_ROWS = (200, 1575)
 COX_ROWS = 100_000
+# Of the residual network's layers, as of the chain's.
+WIDTH = 50
+# We make glibc keep freed memory, which saves page faults. These give auto_LiRPA the same.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 @cache
@@ -62,21 +69,26 @@ def columns(size: int) -> dict[str, Array]:
     return {"x": split(size).x, "time": outcomes.time[:, None], "event": outcomes.event[:, None]}
 
 
-def fit(method: str, size: int, epochs: int, seeds: int) -> ExponentialNet:
+def fit(method: str, size: int, epochs: int, seeds: int, network: str) -> NetworkModel:
+    """`network` is "chain", or names a module of audit/modules.py."""
+    make = ExponentialNet
+    if network != "chain":
+        module = modules()["MODULES"][network]
+        make = partial(TorchModel, module=module, module_options={"width": WIDTH}, loss="exponential")
     defence = None if method == "baseline" else method
-    model = ExponentialNet(defence=defence, batch_size=size, epochs=epochs, patience=epochs, ramp_length=0)
+    model = make(defence=defence, batch_size=size, epochs=epochs, patience=epochs, ramp_length=0)
     return model.fit_splits([split(size)] * seeds, range(seeds))[0]
 
 
 @cache
-def trained() -> ExponentialNet:
-    return fit("sawar", max(BATCH_SIZES), epochs=3, seeds=1)
+def trained(network: str = "chain") -> NetworkModel:
+    return fit("sawar", max(BATCH_SIZES), 3, 1, network)
 
 
 @cache
-def our_step(method: str, size: int, seeds: int = SEEDS) -> float:
+def our_step(method: str, size: int, seeds: int, network: str) -> float:
     """Seconds per model: what further epochs add to a fit, with shuffling, validation and checkpoints."""
-    short, long = (cpu_seconds(partial(fit, method, size, n, seeds)) for n in (1, 1 + TIMED_EPOCHS))
+    short, long = (cpu_seconds(partial(fit, method, size, n, seeds, network)) for n in (1, 1 + TIMED_EPOCHS))
     return (long - short) / (TIMED_EPOCHS * STEPS_PER_EPOCH * seeds)
 
 
@@ -91,8 +103,8 @@ def our_sweep(rows: int) -> tuple[float, Array]:
 
 
 def ask_auto_lirpa(environment: Path) -> dict[str, Array]:
-    question = trained().state_ | columns(max(BATCH_SIZES))
-    question |= {"eps": plain.EPS, "robust_weight": plain.ROBUST_WEIGHT, "radii": RADII}
+    question = trained("residual").state_ | trained().state_ | columns(max(BATCH_SIZES))
+    question |= {"eps": plain.EPS, "robust_weight": plain.ROBUST_WEIGHT, "radii": RADII, "width": WIDTH}
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in ("question.npz", "answer.npz")]
         np.savez(files[0], batch_sizes=BATCH_SIZES, sweep_rows=SWEEP_ROWS, **question)
@@ -102,7 +114,8 @@ def ask_auto_lirpa(environment: Path) -> dict[str, Array]:
             Path(__file__).with_name("auto_lirpa_side.py"),
             *files,
         ]
-        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(SCRIPTS)}, stdout=sys.stderr, check=True)
+        variables = os.environ | KEEP_MEMORY | {"PYTHONPATH": str(SCRIPTS)}
+        subprocess.run(command, env=variables, stdout=sys.stderr, check=True)
         return dict(np.load(files[1]))
 
 
@@ -110,12 +123,16 @@ def compared(ours: float, theirs: float) -> list[str]:
     return [*(f"{float(f'{seconds * 1e3:.3g}'):g}" for seconds in (ours, theirs)), f"{theirs / ours:.1f}"]
 
 
-def against_auto_lirpa(answer: Mapping[str, Array]) -> Iterator[list[str]]:
-    for size in BATCH_SIZES:
-        for method, seeds in (("sawar", SEEDS), ("sawar_chord", SEEDS), ("sawar", 1)):
-            how = f"{seeds} seeds at once" if seeds > 1 else "one seed alone"
-            work = f"`{method}` step, batch {size}, {how}"
-            yield [work, *compared(our_step(method, size, seeds), answer[f"step_{size}"])]
+def steps_against_auto_lirpa(answer: Mapping[str, Array]) -> Iterator[list[str]]:
+    """Times are per seed. auto_LiRPA trains one seed at a time, whatever our stack."""
+    cases = [*product(("chain", "residual"), ["sawar"], (SEEDS, 1)), ("chain", "sawar_chord", SEEDS)]
+    for size, (network, method, seeds) in product(BATCH_SIZES, cases):
+        ours = our_step(method, size, seeds, network)
+        best, whole = (compared(ours, answer[f"{way}_{network}_{size}"]) for way in ("best", "whole"))
+        yield [network, f"`{method}`", str(size), str(seeds), *best, *whole[1:]]
+
+
+def sweeps_against_auto_lirpa(answer: Mapping[str, Array]) -> Iterator[list[str]]:
     for rows in SWEEP_ROWS:
         seconds, bounds = our_sweep(rows)
         if not np.allclose(bounds, answer[f"bounds_{rows}"], rtol=1e-9, atol=1e-9):
@@ -129,7 +146,7 @@ def training_steps(rate: float) -> Iterator[list[str]]:
     for size in BATCH_SIZES:
         tensors = [torch.tensor(column, dtype=torch.float32) for column in columns(size).values()]
         for method in plain.METHODS:
-            train, ours = plain.trainer(method, tensors, size), our_step(method, size, SEEDS)
+            train, ours = plain.trainer(method, tensors, size), our_step(method, size, SEEDS, "chain")
             theirs = cpu_seconds(partial(train, STEPS_PER_EPOCH)) / STEPS_PER_EPOCH
             with FlopCounterMode(display=False) as counter:
                 train(1)
@@ -220,7 +237,7 @@ def main() -> None:
     if "auto-lirpa" in arguments.only and not auditor.is_built:
         parser.error(
             f"{arguments.environments} holds no environment for auto_LiRPA. Build it with "
-            "`make audit ARGS='--preset quick'`, or go without: `make bench "
+            "`make audit ARGS='--only graphs'`, or go without: `make bench "
             "ARGS='--only training metrics cox'`."
         )
     torch.set_num_threads(1)
@@ -228,7 +245,13 @@ def main() -> None:
     times = ["Our ms", "Their ms", "Ratio"]
     if "auto-lirpa" in arguments.only:
         answer = ask_auto_lirpa(auditor.environment)
-        print_table("Against auto_LiRPA", ["Work, per model", *times], against_auto_lirpa(answer))
+        ways = ["Network only, ms", "Ratio", "Whole loss, ms", "Ratio"]
+        print_table(
+            "A SAWAR step against auto_LiRPA, which bounds the network only, or the whole loss as published",
+            ["Network", "Method", "Batch", "Seeds at once", "Our ms", *ways],
+            steps_against_auto_lirpa(answer),
+        )
+        print_table("CROWN against auto_LiRPA", ["Work", *times], sweeps_against_auto_lirpa(answer))
     if "training" in arguments.only:
         rate = matrix_product_rate()
         print_table(

@@ -65,10 +65,8 @@ def test_the_command_fails_and_names_the_network_when_the_auditor_disagrees(tmp_
     monkeypatch.setattr(Auditor, "answer", intervals_only)
     monkeypatch.chdir(tmp_path)
     settings = ["datasets=[stagec]", "methods=[baseline, kaplan_meier]", "seeds=1", "training.epochs=1"]
-    assert (
-        main(["audit", "--dir", "run", "--rows", "5", "--cores", "1", "--set", "eps=[0, 0.5]", *settings])
-        == 1
-    )
+    options = ["--only", "bounds", "--dir", "run", "--rows", "5", "--cores", "1"]
+    assert main(["audit", *options, "--set", "eps=[0, 0.5]", *settings]) == 1
     table = pd.read_csv("run/results/audit/bounds.csv", index_col="bound")
     assert table["disagreements"].to_dict() == {"ibp": 0, "crown_ibp": 10, "crown": 10}
     said = capsys.readouterr().out

@@ -4,14 +4,17 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from robustsurv.benchmark.engine.terminal import say
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW
 from robustsurv.checksums import digest, file_checksum
 from robustsurv.errors import InputError, RobustSurvError
+from robustsurv.outcomes import Array
 
 SCRIPTS = WORKFLOW / "audit"
 
@@ -57,6 +60,20 @@ class Auditor:
                 f'auto_LiRPA 0.3 needs Python 3.10, and "{self.python}" does not start one. '
                 "Install it (e.g. `pyenv install 3.10`), and give its path with --python."
             )
+
+    def bounds(self, questions: Iterable[Mapping[str, Array]]) -> list[dict[str, Array]]:
+        """What audit/recompute_bounds.py answers to each question."""
+        asked, answers = self.work / "bounds/questions", self.work / "bounds/answers"
+        shutil.rmtree(asked.parent, ignore_errors=True)
+        asked.mkdir(parents=True)
+        files: list[str] = []
+        for question in questions:
+            files.append(f"{len(files)}.npz")
+            np.savez(asked / files[-1], allow_pickle=False, **question)
+        self.answer([answers])
+        found = [dict(np.load(answers / file)) for file in files]
+        shutil.rmtree(asked.parent)
+        return found
 
     def answer(self, targets: Sequence[Path]) -> None:
         """Make the files `targets`, which lie under `work`, and the environment first if it is missing."""

@@ -5,7 +5,6 @@ leaves out changes of category and `tightest`, which tests/bounds/ checks agains
 ranges.
 """
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,16 +18,19 @@ from robustsurv.benchmark.specs.scores import SweepSpec
 from robustsurv.benchmark.stages.blocks import model_file, read_block
 from robustsurv.bounds.crown import crown, crown_ibp
 from robustsurv.bounds.ibp import ibp
-from robustsurv.bounds.output import output_bounds
+from robustsurv.bounds.network import Network
+from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.errors import InputError
 from robustsurv.models.loading import load
 from robustsurv.outcomes import Array
 from robustsurv.registry import MODELS
+from robustsurv.threat import Threat
 
-BOUNDERS = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown}
+BOUNDERS: dict[str, Bounder] = {"ibp": ibp, "crown_ibp": crown_ibp, "crown": crown}
 # Of 1 + the size of a row's larger end. Sums in float64 differ by about 1e-15 when their order does.
 TOLERANCE = 1e-10
+_WEIGHTS = ("weight_", "bias_", "module/")
 
 Ends = Mapping[str, Array]
 
@@ -38,37 +40,43 @@ def audit_bounds(sweeps: Sequence[SweepSpec], auditor: Auditor, rows: int, out: 
     networks = [spec for spec in sweeps if spec.model in MODELS and MODELS[spec.model].network]
     if not networks:
         raise InputError("parameters: methods: none is a network, so auto_LiRPA has nothing to check.")
-    questions, answers = auditor.work / "bounds/questions", auditor.work / "bounds/answers"
-    shutil.rmtree(questions.parent, ignore_errors=True)
-    questions.mkdir(parents=True)
-    ours: list[tuple[dict[str, Any], str, Ends]] = []
-    for spec in networks:
-        for place, model, region in _cases(spec, auditor.folder, rows):
-            file = f"{len(ours)}.npz"
-            np.savez(questions / file, allow_pickle=False, **question(model.state_, region))
-            ours.append((place, file, our_ends(model, region)))
-    auditor.answer([answers])
+    ours: list[tuple[dict[str, Any], Ends]] = []
+
+    def questions() -> Iterator[dict[str, Array]]:
+        for spec in networks:
+            for place, model, region in _cases(spec, auditor.folder, rows):
+                ours.append((place, our_ends(model.predictor_.network, region)))
+                yield question(model.state_, region)
+
+    answers = auditor.bounds(questions())
     table = pd.DataFrame(
-        place | row for place, file, ends in ours for row in compare(ends, dict(np.load(answers / file)))
+        place | row
+        for (place, ends), answer in zip(ours, answers, strict=True)
+        for row in compare(ends, answer)
     )
-    shutil.rmtree(questions.parent)
     write_outcome(table, sorted({spec.method for spec in sweeps} - {spec.method for spec in networks}), out)
     return not table["disagreements"].any()
 
 
 def question(state: Mapping[str, Array], region: Region) -> dict[str, Array]:
     """The saved weights and the boxes: all that the auditor is told."""
-    weights = {name: array for name, array in state.items() if name.startswith(("weight_", "bias_"))}
+    weights = {name: array for name, array in state.items() if name.startswith(_WEIGHTS)}
     x, lower, upper = (values[0].numpy() for values in (region.x, *region.box))
     return weights | {"x": x, "lower": lower, "upper": upper}
 
 
-def our_ends(model: Any, region: Region) -> Ends:
+def boxes(model: Any, frame: pd.DataFrame, threats: Sequence[Threat]) -> Region:
+    """The rows once for every threat. auto_LiRPA knows only boxes, so changes of category are left out."""
+    regions = [model.region(frame, threat) for threat in threats]
+    x, below, above = (torch.cat([getattr(r, side) for r in regions], 1) for side in ("x", "below", "above"))
+    return Region(x, below, above)
+
+
+def our_ends(network: Network, region: Region, bounders: Mapping[str, Bounder] = BOUNDERS) -> Ends:
     """For each bound, the lower and upper ends in one array of the shape (2, rows, outputs)."""
-    network = model.predictor_.network
     return {
         name: torch.stack(output_bounds(network, region, bounder)).numpy()
-        for name, bounder in BOUNDERS.items()
+        for name, bounder in bounders.items()
     }
 
 
@@ -124,10 +132,5 @@ def _cases(spec: SweepSpec, folder: Path, rows: int) -> Iterator[tuple[dict[str,
         model = load(folder / spec.models / model_file(member.seed))
         frame = member.scored(spec.rows).frame
         frame = frame.sample(min(rows, len(frame)), random_state=member.seed)
-        # auto_LiRPA knows only boxes, so changes of category are left out.
-        boxes = [model.region(frame, threat.scaled(eps)) for eps in radii]
-        x, below, above = (
-            torch.cat([getattr(b, side) for b in boxes], 1) for side in ("x", "below", "above")
-        )
         place = {"dataset": member.dataset, "method": spec.method, "seed": member.seed}
-        yield place, model, Region(x, below, above)
+        yield place, model, boxes(model, frame, [threat.scaled(eps) for eps in radii])

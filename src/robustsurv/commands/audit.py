@@ -3,6 +3,7 @@
 import warnings
 from argparse import Namespace
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,18 @@ _COMPARISON = (
     "attacks=[fgsm, max_hazard, strongest, certified]",
     "eps=[0, 0.1, 0.5]",
 )
+_PARTS = ("bounds", "graphs")
 
 
 def add_parser(commands: Any) -> None:
-    parser = add_workflow_command(
-        commands, "audit", "check the bounds of the benchmark's networks with auto_LiRPA", run
+    parser = add_workflow_command(commands, "audit", "check the bounds of networks with auto_LiRPA", run)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--only",
+        choices=_PARTS,
+        help="only the bounds of the benchmark's networks, or of residual, dense and gated ones",
     )
-    parser.add_argument(
+    which.add_argument(
         "--training", action="store_true", help="instead, train SAWAR as published and score it beside ours"
     )
     parser.add_argument(
@@ -52,29 +58,42 @@ def run(arguments: Namespace) -> int:
     request = Request.of(parameters, tables)
     auditor = Auditor(folder, arguments.environments, arguments.python, arguments.cores)
     auditor.check()
-    options = {"profile": arguments.profile, "cores": arguments.cores, "dry_run": arguments.dry_run}
-    status = run_workflow(parameters, folder, tables, goal="models", **options)
-    if status or arguments.dry_run:
-        return status
+    parts = ["training"] if arguments.training else [arguments.only] if arguments.only else list(_PARTS)
+    if parts != ["graphs"]:
+        options = {"profile": arguments.profile, "cores": arguments.cores, "dry_run": arguments.dry_run}
+        if status := run_workflow(parameters, folder, tables, goal="models", **options):
+            return status
+    if arguments.dry_run:
+        if "graphs" in parts:
+            print("The audit would train residual, dense and gated networks of its own.")
+        return 0
 
     from robustsurv.audit.bounds import audit_bounds
+    from robustsurv.audit.graphs import audit_graphs
     from robustsurv.audit.training import audit_training
     from robustsurv.data.new_rows import UnseenCategoryWarning
 
-    with chdir(folder):
-        sweeps = [job.spec for job in request.plan().benchmark if job.rule == "sweep"]
-    out, name = folder / tables / "audit", "training" if arguments.training else "bounds"
+    def sweeps() -> list[Any]:
+        with chdir(folder):
+            return [job.spec for job in request.plan().benchmark if job.rule == "sweep"]
+
+    out, passed = folder / tables / "audit", True
+    folder.mkdir(parents=True, exist_ok=True)
     # The benchmark has already counted the rows with unseen levels, in provenance.json.
     with locked(folder), warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
-        for suffix in ("csv", "md"):  # an audit that breaks off must not leave an earlier verdict behind
-            (out / f"{name}.{suffix}").unlink(missing_ok=True)
-        if arguments.training:
-            audit_training(sweeps, auditor, out)
-        elif not audit_bounds(sweeps, auditor, arguments.rows, out):
-            status = 1
-    print((out / f"{name}.md").read_text())
+        # An audit that breaks off must not leave an earlier verdict behind.
+        for part, suffix in product(parts, ("csv", "md")):
+            (out / f"{part}.{suffix}").unlink(missing_ok=True)
+        if "training" in parts:
+            audit_training(sweeps(), auditor, out)
+        if "bounds" in parts:
+            passed &= audit_bounds(sweeps(), auditor, arguments.rows, out)
+        if "graphs" in parts:
+            passed &= audit_graphs(auditor, arguments.rows, out)
+    for part in parts:
+        print((out / f"{part}.md").read_text())
     print(f"Results are in {out.resolve()}")
-    return status
+    return 0 if passed else 1
 
 
 def _parameters(arguments: Namespace) -> dict[str, Any]:
