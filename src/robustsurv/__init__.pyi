@@ -19,6 +19,7 @@ from .metrics.metric import Metric as Metric
 from .models.loading import load as load
 from .runs.opening import open_run as open_run
 from .threat import Threat as Threat
+from .training.objective import Objective as Objective
 from .training.step import Defence as Defence
 from .training.step import Step as Step
 from .uncertainty.uncertainty import Uncertainty as Uncertainty

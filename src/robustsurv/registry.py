@@ -11,6 +11,8 @@ MODELS = {
     "dsm": ModelEntry("models.dsm:DeepSurvivalMachines", network=True, cost=2),
     "deep_cox": ModelEntry("models.deep_cox:DeepCox", network=True, cost=1.5),
     "dcm": ModelEntry("models.dcm:DeepCoxMixtures", network=True, cost=3),
+    "logistic_hazard": ModelEntry("models.logistic_hazard:LogisticHazard", network=True),
+    "deephit": ModelEntry("models.deephit:DeepHit", network=True, cost=1.5),
     "rsf": ModelEntry("models.forest:RandomSurvivalForest", cost=2),
     "boosting": ModelEntry("models.boosting:BoostedTrees", cost=0.5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),

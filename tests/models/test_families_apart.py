@@ -10,7 +10,7 @@ from robustsurv.registry import METHODS, MODELS
 
 SCORES = {"attacks": ["fgsm", "strongest", "certified"], "metrics": ["concordance"], "eps": [0, 0.1]}
 COMMON = {"base", "building", "fitted", "loading", "options", "patient_bands", "saving"}
-COMMON |= {"mixture", "network", "semiparametric"}
+COMMON |= {"discrete", "mixture", "network", "semiparametric"}
 FOR_STORED_READINGS = {"reading", "spelling", "text", "values"}
 
 

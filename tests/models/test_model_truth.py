@@ -125,6 +125,8 @@ def error(model, truth):
         ("dsm", {}, "mixture", True, 0.03),
         ("dsm", {"distribution": "lognormal"}, "lognormal", False, 0.03),
         ("dcm", {}, "mixture", True, 0.03),
+        ("logistic_hazard", {}, "mixture", True, 0.04),
+        ("deephit", {}, "mixture", True, 0.045),
         ("rsf", {"n_estimators": 40}, "mixture", False, 0.06),
         ("boosting", {}, "gompertz", False, 0.04),
     ],

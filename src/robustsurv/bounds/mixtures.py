@@ -50,4 +50,9 @@ def mixture_risk_bounds(gates: Interval, log_survival: Interval) -> Interval:
     """
     lower, upper = (end.logsumexp(2) - math.log(end.shape[2]) for end in log_survival)
     ends = highest_log_mixture(gates, upper), lowest_log_mixture(gates, lower)
-    return Interval(*((1e-5 + (-end).relu()).log() for end in ends))
+    return Interval(*map(log_hazard_scale, ends))
+
+
+def log_hazard_scale(log_survival: Tensor) -> Tensor:
+    """``log(-log S)``, kept finite where survival is 1."""
+    return (1e-5 + (-log_survival).relu()).log()

@@ -7,10 +7,12 @@ from .cause_specific import CauseSpecific as CauseSpecific
 from .cox import Cox as Cox
 from .dcm import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox
+from .deephit import DeepHit as DeepHit
 from .dsm import DeepSurvivalMachines as DeepSurvivalMachines
 from .exponential import ExponentialNet as ExponentialNet
 from .forest import RandomSurvivalForest as RandomSurvivalForest
 from .kaplan_meier import KaplanMeier as KaplanMeier
+from .logistic_hazard import LogisticHazard as LogisticHazard
 from .recurrent import RecurrentCox as RecurrentCox
 from .recurrent import RecurrentSurvivalMachines as RecurrentSurvivalMachines
 from .weibull import WeibullNet as WeibullNet

@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.mixtures import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import Network
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.mixture import MixtureModel
@@ -221,8 +221,7 @@ class DeepCoxMixtures(ShrunkNetwork, MixtureModel):
     def _objective(self) -> CoxMixturesLoss:
         return CoxMixturesLoss(self.components, self.smoothing)
 
-    def _predictor(self, state: State) -> CoxMixtures:
-        network = MLP.from_arrays(state)
+    def _link(self, network: Network, state: State) -> CoxMixtures:
         return CoxMixtures(
             network, self.components, float(state["horizon"]), Baselines.of(network.shared), time_scale(state)
         )

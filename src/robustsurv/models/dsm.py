@@ -12,7 +12,7 @@ from torch import Tensor
 
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.mixtures import log_mixture, lowest_log_mixture, mixture_risk_bounds, ranking_times
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import Network
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
 from robustsurv.models.mixture import MixtureModel
@@ -163,8 +163,8 @@ class DeepSurvivalMachines(MixtureModel):
         distribution = DISTRIBUTIONS[self.distribution]
         return SurvivalMachinesLoss(distribution, self.components, self.loss == "lower_bound", self.discount)
 
-    def _predictor(self, state: State) -> SurvivalMachines:
-        network, distribution = MLP.from_arrays(state), DISTRIBUTIONS[self.distribution]
+    def _link(self, network: Network, state: State) -> SurvivalMachines:
+        distribution = DISTRIBUTIONS[self.distribution]
         return SurvivalMachines(
             network, self.components, float(state["horizon"]), distribution, time_scale(state)
         )

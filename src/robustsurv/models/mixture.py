@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, cast
 
-import numpy as np
-
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.models.base import State
-from robustsurv.models.network import NetworkModel
+from robustsurv.models.network import NetworkModel, with_horizon
 from robustsurv.models.options import check_number
 from robustsurv.outcomes import Array
 from robustsurv.predictors.mixture import Mixture
@@ -49,4 +47,4 @@ class MixtureModel(NetworkModel):
         return cast(Mixture, self.predictor_).membership(x).numpy()
 
     def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
-        return state | {"horizon": np.array(scale.horizon(split.train.outcomes))}
+        return with_horizon(state, split, scale)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from robustsurv.bounds.network import Layout, NetworkLayout
+from robustsurv.bounds.network import MLP, Layout, Network, NetworkLayout
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
@@ -17,6 +17,7 @@ from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.outcomes import Outcomes
+from robustsurv.predictors.base import Predictor
 from robustsurv.randomness import seeded_globals, watch_globals
 from robustsurv.registry import DEFENCES
 from robustsurv.signatures import Keywords
@@ -209,6 +210,13 @@ class NetworkModel(NetworkOptions):
         """Add whatever is learnt after the network, such as a baseline."""
         return state
 
+    def _predictor(self, state: State) -> Predictor:
+        return self._link(MLP.from_arrays(state), state)
+
+    def _link(self, network: Network, state: State) -> Predictor:
+        """The curves that the outputs of a trained network stand for. It may be a user's module."""
+        raise NotImplementedError
+
     def _layout(self, inputs: int, start: Start) -> NetworkLayout:
         return Layout((inputs, *self.hidden, len(start.offset)), len(start.shared))
 
@@ -296,6 +304,11 @@ def training_device(name: str) -> torch.device:
 def time_scale(state: State) -> TimeScale:
     """The time scale that a network was trained on."""
     return TimeScale(*state["time_scale"].tolist())
+
+
+def with_horizon(state: State, split: Split, scale: TimeScale) -> State:
+    """Add the time up to which a risk that is a restricted mean is taken."""
+    return state | {"horizon": np.array(scale.horizon(split.train.outcomes))}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -6,7 +6,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import Network
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
@@ -76,10 +76,8 @@ class WeibullNet(NetworkModel):
     def _objective(self) -> WeibullLoss:
         return WeibullLoss(self.ranking_weight)
 
-    def _predictor(self, state: State) -> Proportional:
-        return Proportional(
-            NetworkScore(MLP.from_arrays(state)), WeibullBaseline(time_scale(state), _shape(state))
-        )
+    def _link(self, network: Network, state: State) -> Proportional:
+        return Proportional(NetworkScore(network), WeibullBaseline(time_scale(state), _shape(state)))
 
 
 def _shape(state: State) -> float:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.mixtures import highest_log_mixture, lowest_log_mixture
-from robustsurv.bounds.network import MLP, by_rows, network_outputs
+from robustsurv.bounds.network import Network, by_rows, network_outputs
 from robustsurv.bounds.output import Bounder, output_bounds
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
@@ -43,9 +43,13 @@ class Mixture(Predictor):
     Risk is minus the restricted mean survival time up to `horizon`, since that can be bounded.
     """
 
-    network: MLP
+    network: Network
     components: int
     horizon: float
+
+    @property
+    def has_bounds(self) -> bool:
+        return super().has_bounds and self.network.has_bounds
 
     @abstractmethod
     def log_survival(self, output: Tensor, times: Tensor) -> Tensor:

@@ -43,6 +43,8 @@ METHODS = {
     "deep_cox": "Cox's model with a network as its risk score.",
     "dsm": "Deep Survival Machines: a mixture of parametric curves.",
     "dcm": "Deep Cox Mixtures: a mixture of Cox models.",
+    "logistic_hazard": "A network that gives the hazard in each interval of time.",
+    "deephit": "DeepHit: a network that shares out the event's probability over intervals of time.",
     "rsf": "A random survival forest.",
     "boosting": "Gradient-boosted trees on Cox's partial likelihood.",
     "weibull": "A Weibull network with one shared shape.",
