@@ -24,7 +24,7 @@ INTERNAL = {
     "Attack": "built_in takes_all_regions title",
     "Metric": "built_in by_row check_parts",
     "Defence": "keywords loss name of",
-    "Objective": "baseline closed_form gives missing refresh",
+    "Objective": "baseline closed_form gives missing refresh signature",
     "RowRegion": "read require_inside",
     "Assessed": "stored",
     "TimeScale": "horizon",

@@ -73,9 +73,9 @@ def test_an_install_from_git_has_the_same_keys_and_writes_the_same_tables(source
     assert user.files("my output/results") == from_wheel.files("my output/results")
 
 
-def test_the_example_project_adds_a_model_and_a_defence(from_wheel, tmp_path):
+def test_the_example_project_adds_a_model_a_loss_and_a_defence(from_wheel, tmp_path):
     example = shutil.copytree(ROOT / "examples/plugin", tmp_path / "plugin")
-    assert sum(len(file.read_text().splitlines()) for file in example.glob("*.*")) < 60
+    assert sum(len(file.read_text().splitlines()) for file in example.glob("*.*")) < 80
     # The margin below is for the ball, in which an undefended model has the most to lose.
     with (example / "params.yaml").open("a") as parameters:
         parameters.write("threat: {category_changes: null}\n")
@@ -87,7 +87,8 @@ def test_the_example_project_adds_a_model_and_a_defence(from_wheel, tmp_path):
         own.scores().query("metric == 'concordance'").groupby(["attack", "eps", "method"])["value"].mean()
     )
     assert scores["strongest", 0].min() > 0.55
-    assert scores["strongest", 0.5, "mine_defended"] > scores["strongest", 0.5, "mine"] + 0.1
+    for defended in ("mine_sawar", "my_loss"):
+        assert scores["certified", 0.5, defended] > scores["strongest", 0.5, "mine"] + 0.1
     assert scores["certified", 0.1, "my_defence"] > 0
     assert "corrected by a small tanh network" in (own / "results/report.html").read_text()
     assert own.jobs_of("snakemake") == set()

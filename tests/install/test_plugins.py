@@ -1,4 +1,4 @@
-"""A user's model, defence, attack and metric in the benchmark, from a project that holds no robustsurv."""
+"""A user's model, loss, defence, attack and metric in the benchmark, from a project that holds no robustsurv."""
 
 import json
 import os
@@ -13,7 +13,7 @@ import pytest
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
-from workflow.project import Project, cells
+from workflow.project import ROOT, Project, cells
 
 from robustsurv import Threat, load, open_run
 from robustsurv.cli import main
@@ -141,6 +141,23 @@ def test_an_edit_to_a_helper_reruns_its_method_alone(lab):
     os.utime(helper, (moment, moment))  # Python alone would take the bytecode for current
     assert lab.benchmark() == jobs("train sweep", "mine")
     np.testing.assert_allclose(lab.scores()["value"][before.index], 1 - before)
+
+
+def test_a_loss_in_a_module_of_its_own_is_tuned_certified_and_keyed(lab):
+    (lab / "lab/losses.py").write_text((ROOT / "examples/plugin/mylab.py").read_text())
+    own = {"model": "robustsurv.models.residual:Residual", "defence": "sawar", "options": {"width": 4}}
+    methods = {
+        "own": own | {"grid": {"loss": ["lab.losses:TwoPhases"]}, "folds": 2},
+        "named": own | {"options": {"width": 4, "loss": "deephit", "intervals": 5}},
+    }
+    lab.change(methods=list(methods), per_method=methods, metrics=["ibs"], attacks=["certified"])
+    lab.benchmark()
+    assert lab.scores()["value"].notna().all()
+    model = open_run(lab.folder, plugins=True).trained("stagec", "own").model
+    assert model.loss.__name__ == "TwoPhases" and "bounds" in model.abilities
+    with (lab / "lab/losses.py").open("a") as file:
+        file.write("TwoPhases.change = 0.5\n")
+    assert lab.benchmark() == jobs("train sweep", "own")
 
 
 def test_a_job_that_loads_code_outside_its_key_or_exits_fails(lab):

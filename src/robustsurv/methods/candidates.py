@@ -50,8 +50,8 @@ def resolve(source: Any) -> Any:
 
 
 def resolved_options(options: dict[str, Any]) -> dict[str, Any]:
-    """A model's options, with its defence's object in place of ``module:name``."""
-    return options | {"defence": resolve(options["defence"])} if "defence" in options else options
+    """A model's options, with its defence's and its loss's object in place of ``module:name``."""
+    return options | {name: resolve(options[name]) for name in ("defence", "loss") if name in options}
 
 
 def candidates(method: MethodDefinition) -> list[SurvivalModel]:
@@ -105,7 +105,24 @@ def store_model(model: SurvivalModel, path: str | PathLike[str]) -> None:
 
 def open_stored(method: MethodDefinition, path: Path) -> SurvivalModel:
     """A plug-in's code is that which the `method` names, never any that the file does."""
-    return stored_model(path, resolve(method.model), method.options)
+    source = resolve(method.model)
+    if (loss := _own_loss(method, path)) is None:
+        return stored_model(path, source, method.options)
+    if isinstance(source, type | SurvivalModel):
+        return stored_model(path, build(source, {"loss": loss}))
+    return stored_model(path, source, method.options | {"loss": loss})
+
+
+def _own_loss(method: MethodDefinition, path: Path) -> Any:
+    """The one among the method's plug-in losses that a stored model was trained with, if any."""
+    if not is_plugin(method.model):
+        return None
+    saved = read_archive(path, "model")[0]["options"].get("loss")
+    if is_whole(decode(saved)):
+        return None
+    # A run's receipt gives the method unvalidated.
+    valid = MethodDefinition(method="", model=method.model, options=method.options, tuning=method.tuning)
+    return next((loss for loss in map(resolve, valid.losses) if encode(loss) == saved), None)
 
 
 def stored_model(

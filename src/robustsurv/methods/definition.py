@@ -91,9 +91,21 @@ class MethodDefinition(BaseModel):
         return list(dict.fromkeys(name for name in self.tried("defence") if name is not None))
 
     @property
+    def losses(self) -> list[str]:
+        """Those that it gives a user's module: names of built-in losses, or ``module:name``."""
+        tried = self.tried("loss") if is_plugin(self.model) else []
+        return list(dict.fromkeys(name for name in tried if isinstance(name, str)))
+
+    @property
     def model_code(self) -> tuple[tuple[str, str], ...]:
         """The kind and the name of all that a fitted model needs."""
-        return (("model", self.model), *(("defence", name) for name in self.defences))
+        # A module takes a built-in loss from the network of that name.
+        families = [name for name in self.losses if name in MODELS and MODELS[name].network]
+        return (
+            *(("model", name) for name in (self.model, *families)),
+            *(("defence", name) for name in self.defences),
+            *(("loss", name) for name in self.losses if is_plugin(name)),
+        )
 
     @property
     def training_code(self) -> tuple[tuple[str, str], ...]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from robustsurv.bounds.network import MLP
+from robustsurv.bounds.network import Network
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale
 from robustsurv.models.options import check_number
@@ -44,5 +44,5 @@ class ExponentialNet(NetworkModel):
     def _objective(self) -> ExponentialLoss:
         return ExponentialLoss(self.ranking_weight)
 
-    def _predictor(self, state: State) -> Proportional:
-        return Proportional(NetworkScore(MLP.from_arrays(state)), WeibullBaseline(time_scale(state)))
+    def _link(self, network: Network, state: State) -> Proportional:
+        return Proportional(NetworkScore(network), WeibullBaseline(time_scale(state)))

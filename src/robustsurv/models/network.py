@@ -249,7 +249,7 @@ class NetworkModel(NetworkOptions):
         scales = [TimeScale.of(s.train.outcomes, s.train.weight, self.time_unit) for s in splits]
         train = [self._rows(s.train, s, scale) for s, scale in zip(splits, scales, strict=True)]
         validation = [self._rows(s.validation, s, scale) for s, scale in zip(splits, scales, strict=True)]
-        starts = [objective.start(rows.outcomes, rows.weight) for rows in train]
+        starts = [Start(*objective.start(rows.outcomes, rows.weight)) for rows in train]
         widths = [rows.x.shape[-1] for rows in train]
         layout = self._layout(max(widths), starts[0])
         initial = [

@@ -54,7 +54,7 @@ class Curves(Predictor):
     @property
     def why_no_bounds(self) -> str:  # type: ignore[override]
         name = type(self.link).__name__
-        return "" if self.link.gives("hazard_bounds") else f"its loss {name} has no hazard_bounds"
+        return "" if self.link.gives("hazard_bounds") else f"its loss {name} has no hazard_bounds of its own"
 
     def risk(self, x: Tensor) -> Tensor:
         return restricted_mean_risk(self.cumulative_hazard(x, risk_grid(self.horizon)))

@@ -198,7 +198,7 @@ class Objective:
         if output.lower.shape[-1] == 1 and not self.gives("cumulative_hazard"):
             return Interval(output.lower.squeeze(-1), output.upper.squeeze(-1))
         if not self.gives("hazard_bounds"):
-            raise self.missing("hazard_bounds", "a bound on the risk, without a risk_bounds of its own,")
+            raise self.missing("hazard_bounds", "a bound on the risk")
         ends = self.hazard_bounds(output, shared, ranking_times(batch)[:, None])
         return Interval(*(log_hazard_scale((-end).logsumexp(2) - math.log(end.shape[2])) for end in ends))
 
@@ -209,8 +209,12 @@ class Objective:
         return part in vars(latest) and latest is not Objective
 
     def missing(self, part: str, purpose: str) -> MissingPartError:
-        arguments = ", ".join(inspect.signature(getattr(Objective, part)).parameters)
-        return MissingPartError(f"{type(self).__name__} has no {part}({arguments}), which {purpose} needs.")
+        name = type(self).__name__
+        return MissingPartError(f"{name} has no {self.signature(part)} of its own, which {purpose} needs.")
+
+    @staticmethod
+    def signature(part: str) -> str:
+        return f"{part}({', '.join(inspect.signature(getattr(Objective, part)).parameters)})"
 
     def refresh(self, output: Callable[[], Tensor], shared: Tensor, rows: Batch) -> None:
         """Refit, in place, any of `shared` that gradients do not train. Runs before each validation.

@@ -74,6 +74,8 @@ class PartialLikelihood(Objective):
 
     ties: Ties = "efron"
 
+    proportional_hazards = True
+
     def loss(self, output: Tensor, shared: Tensor, batch: Batch) -> Tensor:
         return partial_nll(output[..., 0], output[..., 0], batch, self.ties)
 

@@ -124,7 +124,10 @@ def by_row(module: nn.Module, output: Any, rows: int, outputs: int | None) -> Te
         wanted = "one log-hazard per row, in the shape (rows,) or (rows, 1)"
         if outputs > 1:
             wanted = f"the {outputs} outputs per row that its loss takes, in the shape (rows, {outputs})"
-        raise InputError(f"{name_of(module)} must give {wanted}, but for {rows} rows it gives {found}.")
+        advice = " A parameter named outputs is given that number." * (outputs > 1)
+        raise InputError(
+            f"{name_of(module)} must give {wanted}, but for {rows} rows it gives {found}.{advice}"
+        )
     return output.reshape(rows, outputs)
 
 

@@ -44,7 +44,8 @@ def uncertified_share(risk: Interval, batch: Batch) -> Tensor:
 def separation_loss(step: Step, full: Interval, near: Interval) -> Tensor:
     """From the outputs' bounds under the full threat and under the small part of it."""
     shared, batch = step.network.shared, step.batch
-    shares = [uncertified_share(step.objective.risk_bounds(o, shared, batch), batch) for o in (full, near)]
+    risks = (Interval(*step.objective.risk_bounds(output, shared, batch)) for output in (full, near))
+    shares = [uncertified_share(risk, batch) for risk in risks]
     pairs = FULL_WEIGHT * shares[0] + NEAR_WEIGHT * shares[1]
     return batch.event_weight.sum(1) * pairs + BOUND_WEIGHT * step.worst_loss(full)
 
