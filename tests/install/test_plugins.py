@@ -1,4 +1,4 @@
-"""A user's model, loss, defence, attack and metric in the benchmark, from a project that holds no robustsurv."""
+"""A user's model, loss, defence, attack and metric in the benchmark, from a project without robustsurv."""
 
 import json
 import os

@@ -84,10 +84,10 @@ class DeepHitLoss(GridLoss):
         own, other = map(_mass, reversed(output) if largest else output)
         position = torch.arange(self.intervals)[:, None]
         # Shares of each interval, and no difference of running sums, which would lose a small mass.
-        between = (1 - (position < start.index) * 1.0 - (position == start.index) * start.share) * (
-            position < end.index
+        between = (1 - (position < start.interval) * 1.0 - (position == start.interval) * start.share) * (
+            position < end.interval
         )
-        share = end.share - start.share * (start.index == end.index)
+        share = end.share - start.share * (start.interval == end.interval)
         before, after = own @ between, end.pick(_after(other))
         candidates = (_odds(before, share, end.pick(each), after, end) for each in (own, other))
         return (torch.maximum if largest else torch.minimum)(*candidates).log1p()
@@ -98,12 +98,12 @@ class DeepHitLoss(GridLoss):
     def _log_shares(self, place: Place, event: Tensor) -> Tensor:
         """The log of how much of each interval's probability agrees with a row's outcome."""
         position = torch.arange(self.intervals + 1, device=event.device)
-        own, later = (-place.share).log1p().masked_fill(event, 0), (position > place.index) & ~event
-        return own.where(position == place.index, -torch.inf).masked_fill(later, 0)
+        own, later = (-place.share).log1p().masked_fill(event, 0), (position > place.interval) & ~event
+        return own.where(position == place.interval, -torch.inf).masked_fill(later, 0)
 
     def _ranking(self, earlier: Tensor, later: Tensor, place: Place, batch: Batch) -> Tensor:
         """From each row's F at every interval's end, as i and as j. A pair's term is a factor of each row."""
-        pairs, index = batch.pairs, place.index.gather(1, batch.pairs.earlier[..., None])
+        pairs, index = batch.pairs, place.interval.gather(1, batch.pairs.earlier[..., None])
         own = (place.pick(earlier) / -self.ranking_scale).exp().gather(1, pairs.earlier[..., None])
         others = torch.bmm(pairs.weight, (later / self.ranking_scale).exp()).gather(2, index)
         return (own * others).sum((1, 2)) * (self.ranking_weight / earlier.shape[1])

@@ -59,12 +59,12 @@ class Place(NamedTuple):
     """Where times lie on a grid. An interval holds its end, and a later time is read as the grid's end.
 
     Attributes:
-        index: Of the interval. It has the shape of the times, as have the others.
+        interval: Its number. It has the shape of the times, as have the others.
         share: How much of that interval has passed.
         stretch: The time over the grid's end, or 1 if it is earlier.
     """
 
-    index: Tensor
+    interval: Tensor
     share: Tensor
     stretch: Tensor
 
@@ -83,7 +83,7 @@ class Place(NamedTuple):
 
         The times have the shape (stack, 1, times), or (stack, rows, 1) for one of each row.
         """
-        return values.gather(2, self.index.expand(-1, values.shape[1], -1))
+        return values.gather(2, self.interval.expand(-1, values.shape[1], -1))
 
 
 def own_place(grid: Tensor, batch: Batch) -> tuple[Place, Tensor]:
@@ -140,7 +140,7 @@ class GridCurves(Curves):
         time = time.where(time > 0, self.scale.earliest)
         scaled = (time / self.scale.unit)[None, :, None]
         place, hazard = Place.of(grid, scaled), self.link.cumulative_hazard(output, grid, scaled)[0, :, 0]
-        length = pad(grid[0], (1, 0)).diff()[place.index[0, :, 0]] * self.scale.unit
+        length = pad(grid[0], (1, 0)).diff()[place.interval[0, :, 0]] * self.scale.unit
         within = length.log() - self.link.log_chance(output, place)[0, :, 0]
         return torch.where(
             place.stretch[0, :, 0] > 1,

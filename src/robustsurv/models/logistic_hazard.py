@@ -34,7 +34,7 @@ class LogisticHazardLoss(GridLoss):
     def worst_loss(self, output: Interval, shared: Tensor, batch: Batch) -> Tensor:
         """Exact, since a row's loss falls with the logit of its event and rises with every other."""
         place, event = own_place(shared, batch)
-        earlier = torch.arange(self.intervals, device=shared.device) < place.index
+        earlier = torch.arange(self.intervals, device=shared.device) < place.interval
         survived = logsigmoid(-output.upper).where(earlier, 0).sum(2, keepdim=True)
         logit = place.pick(output.upper)
         censored = logsigmoid(-logit) - logsigmoid(-logit - (-place.share).log1p())
