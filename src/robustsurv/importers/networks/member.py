@@ -14,6 +14,7 @@ from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.importers.networks.module import SIZES, by_row, some_rows
 from robustsurv.importers.networks.program import Dropout, Program, Programs, Tensors, normalised
 from robustsurv.importers.networks.tracing import difference, evaluating_copy, hooks_of, trace
+from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import name_of
 
 _ROWS = 32
@@ -54,22 +55,23 @@ class Member:
     def checkpoint(self) -> None:
         self.kept = {name: value.detach().clone() for name, value in self.module.named_buffers()}
 
-    def run(self, parameters: Tensors, x: Tensor, training: bool, learns: bool = False) -> Tensor:
+    def run(self, parameters: Tensors, x: Tensor, training: bool, learns: bool = False, copied: bool = True) -> Tensor:
         """The module's outputs with `parameters` in place of its own. Its buffers change only if it `learns`.
 
         `torch.func.functional_call` does the same, but searches the module for these places at every call,
-        which takes longer than a small module does.
+        which takes longer than a small module does. Only a module that changes no tensor of its own in
+        place may go without `copied` ones.
         """
         if training != self._training:
             self.module.train(training)
             self._training = training
         given: list[tuple[Any, str, Tensor]] = [(at, key, parameters[name]) for at, key, name in self._places]
-        for part in () if learns else self._parts:
+        for part in self._parts if copied and not learns else ():
             given += [
                 (part._buffers, key, value) for key, value in part._buffers.items() if value is not None
             ]
         # Copies, which the module may change in place, and which cuDNN may move. Tied tensors share one.
-        copies = {id(value): value.clone() for _, _, value in given}
+        copies = {id(value): value.clone() if copied else value for _, _, value in given}
         own = [at[key] for at, key, _ in given]
         try:
             for at, key, value in given:
@@ -126,29 +128,32 @@ class Member:
             def graph(parameters: Tensors, program: Program = program) -> Tensor:
                 return _without_dropout(program, {**buffers, **parameters}, rows)
 
-            with _NoDropout():
-                same = self.agree(graph, partial(spare.run, x=rows, training=bool(training)))
-            if not same:
-                raise NoBoundsError("its outputs or their gradients differ from those of its traced steps")
+            with _NoDropout(), seeded_globals(0):
+                expected = self.outcome(partial(spare.run, x=rows, training=bool(training)))
+            if not agree(self.outcome(graph), expected):
+                raise NoBoundsError("the outputs or their gradients differ from those of the traced steps")
         return first, second
 
-    def agree(self, *functions: Callable[[Tensors], Tensor]) -> bool:
-        """Whether two functions of the parameters give the same outputs and gradients, up to rounding."""
+    @torch.enable_grad()
+    def outcome(self, function: Callable[[Tensors], Tensor]) -> tuple[Tensor, Tensor]:
+        """The outputs of a function of the parameters, and a gradient of theirs, for `agree`."""
         generator = torch.Generator().manual_seed(0)
         # Away from the start, where a gate of 0 would hide a whole branch.
         moved = {n: p + 0.05 * torch.randn(p.shape, generator=generator) for n, p in self.initial.items()}
         leaves = [value.requires_grad_() for value in moved.values()]
+        output = function(moved)
+        slopes = [torch.zeros_like(leaf) for leaf in leaves]
+        if output.requires_grad:
+            by_output = torch.rand(output.shape, generator=generator) / len(output)
+            slopes = list(torch.autograd.grad(output, leaves, by_output, materialize_grads=True))
+        return output.detach(), torch.cat([part.flatten() for part in slopes])
 
-        @torch.enable_grad()
-        def outcome(function: Callable[[Tensors], Tensor]) -> Sequence[Tensor]:
-            output = function(moved)
-            if not output.requires_grad:
-                return output, torch.zeros(1)
-            slopes = torch.autograd.grad(output.mean(0).sum(), leaves, materialize_grads=True)
-            return output.detach(), torch.cat([part.flatten() for part in slopes])
 
-        pairs = zip(*map(outcome, functions), strict=True)
-        return not any(difference(a.numpy(), b.numpy(), torch.float32) for a, b in pairs)
+def agree(found: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
+    """Up to float32's rounding."""
+    return not any(
+        difference(a.numpy(), b.numpy(), torch.float32) for a, b in zip(found, expected, strict=True)
+    )
 
 
 def _without_dropout(program: Program, tensors: Mapping[str, Tensor], x: Tensor) -> Tensor:

@@ -2,21 +2,21 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from robustsurv.bounds.graph import Graph, Node
 from robustsurv.bounds.network import MLP, Network
 from robustsurv.errors import NoBoundsError
 from robustsurv.importers.networks.chains import simplest
-from robustsurv.importers.networks.member import Member
+from robustsurv.importers.networks.member import Member, agree
 from robustsurv.importers.networks.module import Opaque, some_rows
 from robustsurv.importers.networks.program import BatchNorm, Dropout, Program, Programs, Tensors, normalised
 from robustsurv.importers.networks.tracing import attributes, hooks_of
@@ -200,6 +200,7 @@ class Vectorised(Untraced):
 
     def __init__(self, member: Member, obstacle: str, device: torch.device) -> None:
         super().__init__(member, obstacle, device)
+        _avoid_blas(member.module)
         self.filler = some_rows(member.inputs, 1).to(device)
 
     def run(
@@ -212,36 +213,66 @@ class Vectorised(Untraced):
 
 def _vmapped(member: Member, parameters: Tensors, x: Tensor, training: bool) -> Tensor:
     # The fused kernels of attention have no rule for vmap.
-    with sdpa_kernel(SDPBackend.MATH):
-        return torch.func.vmap(partial(member.run, training=training))(parameters, x)
+    fused = torch.backends.mha.get_fastpath_enabled()
+    try:
+        torch.backends.mha.set_fastpath_enabled(False)
+        with sdpa_kernel(SDPBackend.MATH):
+            return torch.func.vmap(partial(member.run, training=training, copied=False))(parameters, x)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
+
+
+def _avoid_blas(module: nn.Module) -> None:
+    """With a single column, BLAS rounds a stack of one otherwise than others."""
+    for part in module.modules():
+        if type(part) is nn.Linear and 1 in part.weight.shape:
+            part.forward = partial(_narrow_linear, part)  # type: ignore[method-assign, assignment]
+
+
+def _narrow_linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    product = (x[..., None, :] * layer.weight).sum(-1)
+    return product if layer.bias is None else product + layer.bias
 
 
 def can_vectorise(member: Member, through: Member) -> bool:
     """Whether vmap gives the member's own outputs and gradients with the module of `through`.
 
-    That module must treat each row alone, draw no random numbers and keep no state, in either mode.
+    That module must treat each row alone, draw no random numbers and keep no state, in either mode, and
+    give the same bytes in a stack of one as in a larger one.
     """
-    own, other, rows = member.spare(), through.spare(), some_rows(member.inputs, 16)
+    own, other, rows = member.spare(), through.spare(), some_rows(member.inputs, 64)
     if hooks_of(own.module) or attributes(own.module) != attributes(other.module):
         return False
     frozen = zip(own.module.named_parameters(), other.module.parameters(), strict=True)
     if not all(name in member.initial or mine.equal(theirs) for (name, mine), theirs in frozen):
         return False
+    _avoid_blas(other.module)
 
-    def vectorised(parameters: Tensors, training: bool) -> Tensor:
-        twice = {name: torch.stack([value, value]) for name, value in parameters.items()}
-        with torch.no_grad():  # as in validation, where torch's layers may take other paths
-            _vmapped(other, twice, rows.view(2, 8, -1), training)
-        return _vmapped(other, twice, rows.view(2, 8, -1), training).flatten(0, 1)
+    def stacked(size: int, training: bool, parameters: Tensors) -> Tensor:
+        copies = {name: torch.stack([value] * size) for name, value in parameters.items()}
+        found = _vmapped(other, copies, torch.stack([rows] * size), training)[0]
+        if not all(value[0].equal(parameters[name]) for name, value in copies.items()):
+            raise RuntimeError("it changes a parameter in place")
+        return found
+
+    def in_halves(training: bool, parameters: Tensors) -> Tensor:
+        return torch.cat([own.run(parameters, half, training, learns=True) for half in rows.chunk(2)])
 
     before = attributes(own.module)
     with seeded_globals(0), warnings.catch_warnings(action="error"):
         drew = watch_globals()
         try:
             for training in (True, False):
-                alone: Callable[[Tensors], Tensor] = partial(own.run, x=rows, training=training, learns=True)
-                if not member.agree(partial(vectorised, training=training), alone):
+                ways = (
+                    partial(stacked, 1, training),
+                    partial(stacked, 2, training),
+                    partial(in_halves, training),
+                )
+                one, two, plain = map(member.outcome, ways)
+                if not (all(map(torch.equal, one, two)) and agree(one, plain)):
                     return False
+            with torch.no_grad():  # as in validation, where torch's layers may take other paths
+                stacked(1, False, member.initial)
         except Exception:  # noqa: BLE001 (vmap refuses in many ways, and each is an answer)
             return False
         return not drew() and attributes(own.module) == before
