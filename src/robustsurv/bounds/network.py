@@ -72,8 +72,8 @@ class NetworkLayout(ABC):
     def checkpoint(self, best: Sequence[int]) -> None:  # noqa: B027
         """This epoch is these seeds' best so far. Keep whatever is learnt outside the flat parameters."""
 
-    def keep(self, running: Sequence[int]) -> None:  # noqa: B027
-        """From now on the stack holds only these of the seeds that it started with."""
+    def start_epoch(self, running: Sequence[int]) -> None:  # noqa: B027
+        """The stack now holds these of the seeds that it started with."""
 
     def ignoring_constants(self, member: dict[str, Array], x: Array) -> dict[str, Array]:
         """A trained `member` that does not react to the columns which are constant in its training rows."""

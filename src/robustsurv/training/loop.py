@@ -113,6 +113,7 @@ class Training:
         noise, rest = self._generators(stream=2), self
         for epoch in range(self.schedule.epochs):
             members = np.flatnonzero(checkpoints.running)
+            self.layout.start_epoch(members.tolist())
             loss, summed = rest._train_epoch(optimiser, epoch, train, shuffles, noise)
             rest._refuse(~np.isfinite(loss + summed), f"diverged at epoch {epoch + 1}")
             checkpoints.note_training(loss)
@@ -124,7 +125,6 @@ class Training:
                 break
             if len(going) < len(members):  # a seed that has stopped leaves the stack
                 optimiser.keep(going)
-                self.layout.keep(members[going].tolist())
                 train, validation = train.members(going), validation.members(going)
                 shuffles, noise = [shuffles[i] for i in going], [noise[i] for i in going]
                 rest = replace(rest, seeds=[rest.seeds[i] for i in going.tolist()])

@@ -14,7 +14,13 @@ from robustsurv.errors import NoBoundsError
 from robustsurv.importers.networks.member import Member
 from robustsurv.importers.networks.module import Factory, new_module
 from robustsurv.importers.networks.program import Program, Tensors
-from robustsurv.importers.networks.stacks import ModuleStack, Traced, Untraced, Vectorised, can_vectorise
+from robustsurv.importers.networks.stacks import (
+    ModuleStack,
+    Traced,
+    Untraced,
+    Vectorised,
+    can_vectorise,
+)
 from robustsurv.outcomes import Array
 from robustsurv.survival.batch import Batch
 
@@ -72,10 +78,12 @@ class ModuleLayout(NetworkLayout):
         for index in best:
             self.members[index].checkpoint()
 
-    def keep(self, running: Sequence[int]) -> None:
-        self.stack.store_buffers()
-        self._running = list(running)
-        del self.stack
+    def start_epoch(self, running: Sequence[int]) -> None:
+        if list(running) != self._running:
+            self.stack.store_buffers()
+            self._running = list(running)
+            del self.stack
+        self.stack.start_epoch()
 
     def ignoring_constants(self, member: dict[str, Array], x: Array) -> dict[str, Array]:
         """No weight can be told from another, so the module is always given such a column's one value."""
@@ -118,7 +126,10 @@ class Modules(Network):
         return self.layout.stack.network(self.parameters, self.shared, None, training=False)(x)
 
     def on(self, batch: Batch, training: bool) -> Network:
-        return self.layout.stack.network(self.parameters, self.shared, batch.weight > 0, training)
+        stack = self.layout.stack
+        if len(self.layout.members) > 1 and not stack.rounds_alike(batch.weight.shape[1]):
+            raise ApartError
+        return stack.network(self.parameters, self.shared, batch.weight > 0, training)
 
     def on_leaves(self) -> tuple["Modules", list[Tensor]]:
         leaves = {name: value.detach().requires_grad_() for name, value in self.parameters.items()}

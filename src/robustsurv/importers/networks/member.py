@@ -55,7 +55,9 @@ class Member:
     def checkpoint(self) -> None:
         self.kept = {name: value.detach().clone() for name, value in self.module.named_buffers()}
 
-    def run(self, parameters: Tensors, x: Tensor, training: bool, learns: bool = False, copied: bool = True) -> Tensor:
+    def run(
+        self, parameters: Tensors, x: Tensor, training: bool, learns: bool = False, copied: bool = True
+    ) -> Tensor:
         """The module's outputs with `parameters` in place of its own. Its buffers change only if it `learns`.
 
         `torch.func.functional_call` does the same, but searches the module for these places at every call,

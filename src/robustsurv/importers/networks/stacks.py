@@ -22,6 +22,10 @@ from robustsurv.importers.networks.program import BatchNorm, Dropout, Program, P
 from robustsurv.importers.networks.tracing import attributes, hooks_of
 from robustsurv.randomness import seeded_globals, seeded_torch, watch_globals
 
+# torch works through a tensor in runs of at most this many floats. A shorter rest takes other code, whose
+# exponential differs in the last bit.
+_RUN = 32
+
 
 class ModuleStack(ABC):
     """Runs its members on stacked parameters. Each gets the bytes that it would get alone."""
@@ -29,6 +33,13 @@ class ModuleStack(ABC):
     @abstractmethod
     def network(self, parameters: Tensors, shared: Tensor, real: Tensor | None, training: bool) -> Network:
         """For one batch. `real`, shape (stack, rows), marks the rows that are no padding."""
+
+    def rounds_alike(self, rows: int) -> bool:
+        """Whether, in batches of so many rows, a member's place in the stack leaves its rounding alone."""
+        return rows % _RUN == 0
+
+    def start_epoch(self) -> None:  # noqa: B027
+        """Runs before each."""
 
     def store_buffers(self) -> None:  # noqa: B027
         """Bring the members' own buffers up to date."""
@@ -43,10 +54,12 @@ class Traced(ModuleStack):
         self.members, self.inputs = members, members[0].inputs
         self.modes = [Programs(mode, torch.float32, device) for mode in zip(*programs, strict=True)]
         self.has_one_mode = programs[0][0].is_like(programs[0][1])
-        self.own = [dict(member.module.named_buffers()) for member in members]
+        self.own = [dict(member.module.to(device).named_buffers()) for member in members]
         names = members[0].statistics
         names = [*names, *(count for name in names if (count := _count_of(name)) in self.own[0])]
-        self.buffers = {name: torch.stack([own[name] for own in self.own]).to(device) for name in names}
+        self.buffers = {name: torch.stack([own[name] for own in self.own]) for name in names}
+        self.smooth_widths = {width for program in programs[0] for width in program.smooth_widths}
+        self.streams: list[np.random.Generator] = []
 
     def network(self, parameters: Tensors, shared: Tensor, real: Tensor | None, training: bool) -> Network:
         nodes = self.modes[training].nodes({**parameters, **self.buffers})
@@ -56,6 +69,13 @@ class Traced(ModuleStack):
         if any(isinstance(node, Dropout) for node in nodes):
             nodes = self._with_masks(nodes, real)
         return TrainingPass(self, parameters, shared, real, nodes)
+
+    def rounds_alike(self, rows: int) -> bool:
+        return all(rows * width % _RUN == 0 for width in self.smooth_widths)
+
+    def start_epoch(self) -> None:
+        # A seed with fewer batches sits the last steps out, and what it draws in those must not matter.
+        self.streams = [np.random.default_rng(member.passes.integers(2**63)) for member in self.members]
 
     def store_buffers(self) -> None:
         for name, stacked in self.buffers.items():
@@ -90,10 +110,9 @@ class Traced(ModuleStack):
         """They are drawn on the CPU, so that a seed trains the same model on a GPU."""
         dropouts = [node for node in nodes if isinstance(node, Dropout)]
         widths = [node.width for node in dropouts]
-        drawn = np.zeros((*real.shape, sum(widths)), dtype=np.float32)
-        for member, own, active in zip(self.members, drawn, real.any(1).tolist(), strict=True):
-            if active:  # a seed that sits this step out must not use up its random numbers
-                member.passes.random(out=own, dtype=np.float32)
+        drawn = np.empty((*real.shape, sum(widths)), dtype=np.float32)
+        for stream, own in zip(self.streams, drawn, strict=True):
+            stream.random(out=own, dtype=np.float32)
         parts = dict(zip(dropouts, torch.from_numpy(drawn).to(real.device).split(widths, 2), strict=True))
         return [n.with_mask((parts[n] >= n.rate).float()) if isinstance(n, Dropout) else n for n in nodes]
 
