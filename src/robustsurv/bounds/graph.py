@@ -11,10 +11,12 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from robustsurv.archive import prefixed, under
 from robustsurv.bounds.intervals import Activation, Interval, from_array, to_array
-from robustsurv.bounds.network import Network, affine
+from robustsurv.bounds.network import Layer, Network
+from robustsurv.bounds.trainable import product
 from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.outcomes import Array
 
@@ -54,17 +56,17 @@ class Linear(Node):
     tensors = ("weight", "bias")
 
     def __call__(self, *values: Tensor) -> Tensor:
-        return affine(values[0], self.weight, self.bias)
+        return _times(values[0], self.weight, self.bias)
 
     def image(self, *intervals: Interval) -> Interval:
         lower, upper = intervals[0]
-        middle = torch.baddbmm(self.bias, upper + lower, self.weight, alpha=0.5)
-        spread = torch.bmm(upper - lower, self.weight.abs() / 2)
+        half = self.weight / 2
+        middle, spread = _times(upper + lower, half, self.bias), _times(upper - lower, half.abs())
         return Interval(middle - spread, middle + spread)
 
     def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
         rows, shape = slopes.flatten(1, 2), slopes.shape[1:3]
-        return [torch.bmm(rows, self.weight.mT).unflatten(1, shape)], dot(slopes, self.bias[:, None])
+        return [_times(rows, self.weight.mT).unflatten(1, shape)], dot(slopes, self.bias[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +148,7 @@ class Select(Node):
     columns: tuple[int, ...]
 
     def __call__(self, *values: Tensor) -> Tensor:
-        return values[0][..., list(self.columns)]
+        return values[0].index_select(-1, self.index(values[0]))
 
     def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
         zeros = slopes.new_zeros(*slopes.shape[:3], widths[self.sources[0]])
@@ -154,6 +156,26 @@ class Select(Node):
 
     def index(self, like: Tensor) -> Tensor:
         return torch.tensor(self.columns).to(like.device)
+
+
+def widened(weight: Tensor, bias: Tensor) -> Layer:
+    """With outputs of 0 added, where a network's rounding would otherwise depend on its place in the stack.
+
+    BLAS takes other code for a single column, and for a narrow gradient that is not aligned to 16 bytes.
+    """
+    _, inputs, outputs = weight.shape
+    if outputs > 1 and not (weight.requires_grad and 1 < min(inputs, outputs) < 12 and inputs * outputs % 4):
+        return Layer(weight, bias)
+    return Layer(pad(weight, (0, -outputs % 4)), pad(bias, (0, -outputs % 4)))
+
+
+def _times(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs = weight.shape[2]
+    if outputs > 1 and weight.requires_grad:
+        wide = widened(weight, weight.new_zeros(1, 1, outputs) if bias is None else bias)
+        if wide.weight is not weight:
+            return product(x, *wide)[..., :outputs]
+    return product(x, weight, bias)
 
 
 def dot(slopes: Tensor, values: Tensor) -> Tensor:

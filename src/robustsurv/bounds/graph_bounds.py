@@ -10,9 +10,21 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.graph import Activate, Graph, Linear, Node, Product, Scale, Sum, ancestors, dot, pruned
+from robustsurv.bounds.graph import (
+    Activate,
+    Graph,
+    Linear,
+    Node,
+    Product,
+    Scale,
+    Sum,
+    ancestors,
+    dot,
+    pruned,
+    widened,
+)
 from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import Layer, keep_freed_memory
+from robustsurv.bounds.network import keep_freed_memory
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.relaxation import (
     Relaxation,
@@ -178,7 +190,8 @@ class _Bounds:
             return self.region.hull
         node = self.nodes[value - 1]
         if isinstance(node, Linear) and self._is_first(value):
-            return self.region.affine(Layer(node.weight, node.bias))
+            lower, upper = self.region.affine(widened(node.weight, node.bias))
+            return Interval(lower[..., : self.widths[value]], upper[..., : self.widths[value]])
         return node.image(*(known[source] for source in node.sources))
 
     def _backward(self, value: int) -> Interval:

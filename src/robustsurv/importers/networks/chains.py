@@ -21,11 +21,22 @@ def simplest(nodes: Sequence[Node], inputs: int, shared: Tensor) -> MLP | Graph:
     for run in runs:
         layers.append(_layer(run, layers[-1].bias.shape[2] if layers else inputs, shared))
     activations = tuple(node.activation for node in nodes if isinstance(node, Activate))
-    slope = activations[0].alpha if activations else 0.0
-    if 0 <= slope < 1 and all(each == Activation("leaky_relu", slope) for each in activations):
+    if (slope := _slope(activations)) is not None:
         return MLP(layers, shared, slope)
     # Whatever took this for a LeakyReLU network would get NaN, and no wrong number.
     return MLP(layers, shared, torch.nan, activations)
+
+
+def for_training(nodes: Sequence[Node], inputs: int, shared: Tensor) -> MLP | Graph:
+    """An `MLP` trains faster only with LeakyReLU, and a `Graph` has the training bounds for others."""
+    if _slope([node.activation for node in nodes if isinstance(node, Activate)]) is None:
+        return Graph(nodes, shared)
+    return simplest(nodes, inputs, shared)
+
+
+def _slope(activations: Sequence[Activation]) -> float | None:
+    slope = activations[0].alpha if activations else 0.0
+    return slope if 0 <= slope < 1 and set(activations) <= {Activation("leaky_relu", slope)} else None
 
 
 def _fits_a_chain(node: Node) -> bool:

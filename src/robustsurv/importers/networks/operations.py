@@ -246,6 +246,8 @@ def _summed(x: Rows, dim: Any, keepdim: bool, mean: bool) -> Rows:
 
 def _activated(x: Rows, kind: Kind, alpha: float = 0.0) -> Any:
     source, shape, axis = x.place()
+    if kind not in ("leaky_relu", "clip"):
+        x.record.smooth_widths.add(prod(shape) // x.record.rows)
     return x.record.step(Activate((source,), Activation(kind, float(alpha))), shape, axis)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.graph import Activate, Node, Scale
+from robustsurv.bounds.graph import Node, Scale
 
 Tensors = Mapping[str, Tensor]
 # Of SELU (Klambauer et al., 2017), to the digits that torch has.
@@ -77,20 +77,12 @@ class Program:
     """One module's `nodes`, with an `Operand` for each tensor, and the `calls` that they came from.
 
     Attributes:
-        widths: Of the value that each node gives.
+        smooth_widths: Those of its activations that are not piecewise linear.
     """
 
     nodes: Sequence[Node]
     calls: Sequence[str]
-    widths: Sequence[int]
-
-    @property
-    def smooth_widths(self) -> set[int]:
-        """Of its activations that are not piecewise linear."""
-        bends = (
-            (n.activation, w) for n, w in zip(self.nodes, self.widths, strict=True) if isinstance(n, Activate)
-        )
-        return {width for activation, width in bends if activation.kind not in ("leaky_relu", "clip")}
+    smooth_widths: set[int]
 
     @property
     def operands(self) -> list[Operand]:

@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from robustsurv.bounds.graph import Graph, Node
 from robustsurv.bounds.network import MLP, Network
 from robustsurv.errors import NoBoundsError
-from robustsurv.importers.networks.chains import simplest
+from robustsurv.importers.networks.chains import for_training
 from robustsurv.importers.networks.member import Member, agree
 from robustsurv.importers.networks.module import Opaque, some_rows
 from robustsurv.importers.networks.program import BatchNorm, Dropout, Program, Programs, Tensors, normalised
@@ -64,14 +64,14 @@ class Traced(ModuleStack):
     def network(self, parameters: Tensors, shared: Tensor, real: Tensor | None, training: bool) -> Network:
         nodes = self.modes[training].nodes({**parameters, **self.buffers})
         if not training or self.has_one_mode:
-            return simplest(nodes, self.inputs, shared)
+            return for_training(nodes, self.inputs, shared)
         assert real is not None
         if any(isinstance(node, Dropout) for node in nodes):
             nodes = self._with_masks(nodes, real)
         return TrainingPass(self, parameters, shared, real, nodes)
 
     def rounds_alike(self, rows: int) -> bool:
-        return all(rows * width % _RUN == 0 for width in self.smooth_widths)
+        return rows % 4 == 0 and all(rows * width % _RUN == 0 for width in self.smooth_widths)
 
     def start_epoch(self) -> None:
         # A seed with fewer batches sits the last steps out, and what it draws in those must not matter.
@@ -155,7 +155,7 @@ class TrainingPass(Network):
     @cached_property
     def _fixed(self) -> MLP | Graph:
         assert not any(isinstance(node, BatchNorm) for node in self.nodes), "the clean rows come first"
-        return simplest(self.nodes, self.stack.inputs, self.shared)
+        return for_training(self.nodes, self.stack.inputs, self.shared)
 
 
 @dataclass(eq=False)

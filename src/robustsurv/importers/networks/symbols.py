@@ -5,7 +5,6 @@ A symbol has a shape but no values, so code may loop over columns, and cannot br
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, NoReturn
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from robustsurv.bounds.graph import Concatenate, Node, Select
 from robustsurv.errors import NoBoundsError
-from robustsurv.importers.networks.program import Operand, Program, Tensors
+from robustsurv.importers.networks.program import Operand, Tensors
 
 _PROPERTIES = {"T", "mT", "data"}
 
@@ -32,6 +31,7 @@ class Record:
         self.rows, self.dtype, self.call = rows, dtype, partial(call, self)
         self.nodes: list[Node] = []
         self.calls: list[str] = []
+        self.smooth_widths: set[int] = set()
         self.saw_size = False
         self._cells = [range(inputs)]
         self._owners = [0] * inputs
@@ -45,16 +45,6 @@ class Record:
         self._owners += [len(self.nodes)] * width
         self._values[tuple(self._cells[-1])] = len(self.nodes)
         return len(self.nodes)
-
-    def program(self, output: int) -> Program:
-        """The nodes that the value `output` depends on, numbered anew."""
-        needed = {0, output}
-        for value in range(output, 0, -1):
-            needed.update(self.nodes[value - 1].sources if value in needed else ())
-        kept = sorted(needed)
-        nodes = [self.nodes[value - 1] for value in kept[1:]]
-        nodes = [replace(node, sources=tuple(map(kept.index, node.sources))) for node in nodes]
-        return Program(nodes, self.calls, [len(self._cells[value]) for value in kept[1:]])
 
     def symbol(self, value: int, shape: tuple[int, ...], axis: int) -> "Rows":
         """A value in a `shape` that has the rows on `axis`."""

@@ -129,7 +129,7 @@ def _trace_on(
     after = attributes(module) if learnt else {}
     if changed := next((key for key, value in before.items() if after.get(key, value) != value), None):
         raise NoBoundsError(f'the network\'s forward changes its own "{changed[1]}"')
-    return record.program(output), record.saw_size
+    return Program(pruned(record.nodes, output), record.calls, record.smooth_widths), record.saw_size
 
 
 def _output(found: Any) -> int:
