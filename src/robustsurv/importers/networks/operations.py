@@ -43,6 +43,9 @@ _OTHER_NAMES = {
 _OTHER_OPTIONS = {"axis": "dim", "keepdims": "keepdim", "train": "training"}
 # Above its threshold torch's softplus is the identity. At the default that is a jump of 2e-9.
 _SOFTPLUS_THRESHOLD = 20
+# A layer on each of a row's tokens becomes one block-diagonal matrix. These are its most entries if it is
+# fixed, and if it trains, where a larger one would be far slower than the module itself.
+_LARGEST_SPREAD = 2**22, 2**18
 
 
 class StepError(NoBoundsError):
@@ -212,6 +215,8 @@ def _product(x: Any, weight: Any, bias: Any, transposed: bool) -> Rows:
         raise NoBoundsError("does not keep the rows apart")
     outputs = () if weight.ndim == 1 else (weight.shape[0 if transposed else 1],)
     width, times = prod(outputs), prod(shape[:-1]) // x.record.rows
+    if times > 1 and times**2 * prod(weight.shape) > _LARGEST_SPREAD[isinstance(weight, Learnt)]:
+        raise NoBoundsError(f"runs on {times} tokens of each row, which is too many at its size")
 
     def matrix(stack: Tensor) -> Tensor:
         one = stack[..., None] if not outputs else stack.mT if transposed else stack
@@ -263,6 +268,8 @@ class _Functions:
 
     @staticmethod
     def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+        if isinstance(bias, Rows) or getattr(bias, "ndim", 0) > 1:
+            return _product(x, weight, None, transposed=True) + bias
         return _product(x, weight, bias, transposed=True)
 
     @staticmethod
@@ -401,6 +408,14 @@ class _Functions:
             return _Functions.hardtanh(x, min, max)
         x = x if min is None else _Functions.maximum(x, min)
         return x if max is None else _Functions.minimum(x, max)
+
+    @staticmethod
+    def clamp_min(x: Any, min: Any) -> Any:
+        return _Functions.clamp(x, min)
+
+    @staticmethod
+    def clamp_max(x: Any, max: Any) -> Any:
+        return _Functions.clamp(x, None, max)
 
     @staticmethod
     def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Any:

@@ -92,8 +92,10 @@ def attributes(module: nn.Module) -> dict[tuple[str, str], object]:
     found: dict[tuple[str, str], object] = {}
     for place, part in module.named_modules():
         for name, value in (vars(part) | part._buffers).items():
-            if name != "training" and isinstance(value, Tensor | np.ndarray | int | float):
-                found[place, name] = repr(value.tolist() if isinstance(value, Tensor | np.ndarray) else value)
+            if isinstance(value, Tensor):
+                found[place, name] = value.detach().to_dense().double().numpy().tobytes()
+            elif name != "training" and isinstance(value, np.ndarray | int | float):
+                found[place, name] = np.asarray(value).tobytes()
     return found
 
 
