@@ -15,16 +15,25 @@ def simplest(nodes: Sequence[Node], inputs: int, shared: Tensor) -> MLP | Graph:
     if not all(node.sources == (place,) and _fits_a_chain(node) for place, node in enumerate(nodes)):
         return Graph(nodes, shared)
     runs: list[list[Node]] = [[]]
+    activations: list[Activation] = []
     for node in nodes:
-        runs.append([]) if isinstance(node, Activate) else runs[-1].append(node)
+        if not isinstance(node, Activate):
+            runs[-1].append(node)
+        elif node.activation.kind == "sigmoid":  # (1 + tanh(z / 2)) / 2, as stored chains have it
+            half = shared.new_full((1, 1, 1), 0.5)
+            runs[-1].append(Scale((0,), half, 0 * half))
+            runs.append([Scale((0,), half, half)])
+            activations.append(Activation("tanh"))
+        else:
+            runs.append([])
+            activations.append(node.activation)
     layers: list[Layer] = []
     for run in runs:
         layers.append(_layer(run, layers[-1].bias.shape[2] if layers else inputs, shared))
-    activations = tuple(node.activation for node in nodes if isinstance(node, Activate))
     if (slope := _slope(activations)) is not None:
         return MLP(layers, shared, slope)
     # Whatever took this for a LeakyReLU network would get NaN, and no wrong number.
-    return MLP(layers, shared, torch.nan, activations)
+    return MLP(layers, shared, torch.nan, tuple(activations))
 
 
 def for_training(nodes: Sequence[Node], inputs: int, shared: Tensor) -> MLP | Graph:

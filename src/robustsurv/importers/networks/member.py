@@ -29,7 +29,7 @@ class Member:
         passes: Its own stream of random numbers, for dropout.
     """
 
-    def __init__(self, module: nn.Module, inputs: int, outputs: int | None, seed: int) -> None:
+    def __init__(self, module: nn.Module, inputs: int, outputs: int, seed: int) -> None:
         self.initial = {name: p.detach().clone() for name, p in module.named_parameters() if p.requires_grad}
         if not self.initial:
             raise InputError(

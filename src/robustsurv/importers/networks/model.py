@@ -166,7 +166,7 @@ class TorchModel(NetworkModel):
     def _foreseen_obstacle(self, outputs: int) -> str | None:
         """What keeps bounds from a module for a made-up number of columns. Training checks the real one."""
         try:
-            member = Member(new_module(self._factory(outputs), _COLUMNS, None, 0), _COLUMNS, None, 0)
+            member = Member(new_module(self._factory(outputs), _COLUMNS, outputs, 0), _COLUMNS, outputs, 0)
             with seeded_globals(0):
                 member.programs()
         except NoBoundsError as reason:

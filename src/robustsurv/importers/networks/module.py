@@ -33,7 +33,7 @@ class Opaque(Network):
 
 
 class FittedModule(Opaque):
-    """A module in eval mode, from what `ModulePass.member` returned."""
+    """A module in eval mode, from what `Modules.member` returned."""
 
     def __init__(self, factory: Factory, member: Mapping[str, Array]) -> None:
         self.held_at, self.outputs = torch.tensor(member["held_at"]), int(member.get("module_outputs", 1))
@@ -76,7 +76,7 @@ def fitted_network(factory: Factory, member: Mapping[str, Array]) -> tuple[Netwo
         return module, str(reason)
 
 
-def new_module(factory: Factory, inputs: int, outputs: int | None, seed: int) -> nn.Module:
+def new_module(factory: Factory, inputs: int, outputs: int, seed: int) -> nn.Module:
     """A checked module in float32 and in eval mode. One pass gives its lazy layers their sizes."""
     with seeded_globals(seed):
         module = factory(inputs)
@@ -113,10 +113,8 @@ def some_rows(inputs: int, rows: int = 8) -> Tensor:
     return torch.randn(rows, inputs, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
 
 
-def by_row(module: nn.Module, output: Any, rows: int, outputs: int | None) -> Tensor:
-    """What the module gave, in the shape (rows, outputs). None takes any number of them."""
-    if outputs is None:
-        outputs = output.numel() // rows if isinstance(output, Tensor) else 1
+def by_row(module: nn.Module, output: Any, rows: int, outputs: int) -> Tensor:
+    """What the module gave, in the shape (rows, outputs)."""
     # squeeze() drops each axis of the size 1.
     shapes = [(rows, outputs), *[(rows,)] * (outputs == 1), tuple(n for n in (rows, outputs) if n > 1)]
     if not isinstance(output, Tensor) or output.shape not in shapes:
