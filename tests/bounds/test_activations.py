@@ -11,6 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.spatial import ConvexHull
 from torch import nn
 
+from robustsurv.bounds import intervals
 from robustsurv.bounds.exact import exact_ranges
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.intervals import Activation, Interval
@@ -83,7 +84,10 @@ def test_gelu_and_silu_have_the_shape_that_their_bounds_assume(kind):
     (second,) = torch.autograd.grad(first.sum(), z)
     torch.testing.assert_close(activation.derivative(z), first, rtol=0, atol=1e-13)
     torch.testing.assert_close(second, second.flip(0), rtol=0, atol=1e-11)
-    assert second.abs().max() < 1 and (second[second.abs() > 1e-11].sign().diff() != 0).sum() == 2
+    slope = torch.linspace(0.5, first.max().item(), 100_001, dtype=torch.float64)
+    inner, outer = (activation.derivative(z) - slope for z in activation.turning_points(slope))
+    assert max(inner.abs().max(), outer[slope > 1].abs().max()) < intervals._TABLE_STEP
+    assert (second[second.abs() > 1e-11].sign().diff() != 0).sum() == 2
     least = minimize_scalar(lambda z: activation(doubles(z)).item(), (-3, -1, 0), tol=1e-12).fun
     assert activation.image(Interval(doubles(-3), doubles(3))).lower == pytest.approx(least, abs=1e-15)
 
@@ -99,13 +103,15 @@ def test_the_lines_hold_between_the_points_of_any_table(activation, relaxation):
 
 @pytest.mark.parametrize("activation", KINDS, ids=str)
 def test_no_other_lines_leave_less_room(activation):
-    """The best lines meet the curve's convex hull at the middle."""
+    """The best lines meet the curve's convex hull at the middle. Under GELU and SiLU, a quarter along."""
     ends = np.sort(np.random.default_rng(0).normal(0, 3, (25, 2)), axis=1)
     z, value, below, above = (each[:2001].numpy().T for each in on_grid(activation, ends, 2001))
-    for points, curve, gap in zip(z, value, (above - below)[:, 1000], strict=True):
+    at = 500 if activation.kind in DIPPING else 1000
+    for points, curve, gap in zip(z, value, above[:, 1000] - below[:, at], strict=True):
         faces = ConvexHull(np.c_[points, curve], qhull_options="QJ").equations
-        height = -(faces[:, 0] * points[1000] + faces[:, 2]) / faces[:, 1]
-        assert gap <= 1.01 * (height[faces[:, 1] > 0].min() - height[faces[:, 1] < 0].max()) + 5e-3
+        top, bottom = -(faces[:, 0] * points[[1000, at], None] + faces[:, 2]) / faces[:, 1]
+        least = top[faces[:, 1] > 0].min() - bottom[faces[:, 1] < 0].max()
+        assert gap <= least + 0.01 * abs(least) + 5e-3
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -47,7 +47,7 @@ def test_bounds_hold_at_sampled_and_attacked_inputs(seed):
     found = {name: bounder(graph, region) for name, bounder in BOUNDERS.items()}
     for name, bounds in found.items():
         assert contains(bounds, outputs.amin(0), outputs.amax(0), 1e-10), name
-    for name in ("ibp", "crown_ibp"):
+    for name in found:
         assert contains(found[name], *found["tightest"], 1e-9 * (1 + outputs.abs().max()))
 
 
@@ -64,7 +64,10 @@ def test_bounds_have_no_width_at_zero_radius(seed):
 def test_a_chain_has_the_same_bounds_as_a_graph(name, activations):
     chain = replace(random_network(0, [4, 7, 6, 2], stack=2), activations=activations)
     region = random_region(0, 9, 4, 0.4, stack=2)
-    torch.testing.assert_close(BOUNDERS[name](as_graph(chain), region), BOUNDERS[name](chain, region))
+    expected = BOUNDERS[name](chain, region)
+    if name == "tightest":  # a graph's takes in plain CROWN too
+        expected = expected.intersect(crown(chain, region))
+    torch.testing.assert_close(BOUNDERS[name](as_graph(chain), region), expected)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -52,8 +52,14 @@ def graph_intervals(graph: Graph, region: Region, crown: bool, ibp: bool) -> lis
 
 
 def graph_crown(graph: Graph, region: Region, tight: bool = False) -> Interval:
-    """With `tight`, each value keeps the tighter of its backward pass and its interval."""
-    return _Bounds(merged(graph, region.x), region).by_backward_passes(tight)
+    """With `tight`, each value keeps the tighter of its backward pass and its interval.
+
+    A narrower interval can make a neuron take a lower line that serves the output less well. So the result is
+    then also kept within the plain one.
+    """
+    graph = merged(graph, region.x)
+    plain = _Bounds(graph, region).by_backward_passes()
+    return _Bounds(graph, region).by_both().intersect(_without_overflow(plain)) if tight else plain
 
 
 def merged(graph: Graph, like: Tensor) -> Graph:
@@ -151,11 +157,12 @@ class _Bounds:
         self._propagate([self.output], last, self._mixes)
         return last[self.output]
 
-    def by_backward_passes(self, tight: bool) -> Interval:
+    def by_backward_passes(self) -> Interval:
+        self._propagate([*self.relaxed, self.output], self.intervals, self._mixes)
+        return self.intervals[self.output]
+
+    def by_both(self) -> Interval:
         wanted = [*self.relaxed, self.output]
-        if not tight:
-            self._propagate(wanted, self.intervals, self._mixes)
-            return self.intervals[self.output]
         passes = set(ancestors(self.nodes, wanted, lambda value: not self._mixes(value)))
         for value in ancestors(self.nodes, wanted, lambda value: not self._is_first(value)):
             found = self._image(value, self.intervals)

@@ -30,10 +30,10 @@ _KINDS: tuple[Kind, ...] = (
     "silu",
 )
 # These are ``z F(z)`` for a symmetric distribution function F. Each falls to its minimum at this z, and then
-# rises. Its second derivative is even, lies within 1 of 0, and changes sign once on either side of 0.
+# rises. Its derivative less a half is odd, and from 0 on that rises to one peak and then falls.
 _MINIMUM_AT = {"gelu": -0.7517915246935645, "gelu_tanh": -0.7524614220710163, "silu": -1.2784645427610737}
-# Their derivatives are tabulated in such steps. Beyond the table they are within 1e-19 of a ReLU.
-_TABLE_STEP, _TABLE_END = 2**-9, 48
+# Their turning points are tabulated for slopes so far apart. Beyond the end they are within 1e-19 of a ReLU.
+_TABLE_STEP, _TABLE_END = 2**-17, 48
 
 
 class Interval(NamedTuple):
@@ -137,25 +137,22 @@ class Activation:
             case "sigmoid":
                 return [2 * z for z in Activation("tanh").turning_points(4 * slope)]
             case "gelu" | "gelu_tanh" | "silu":
-                # The derivative less a half is odd. From 0 on it rises to a peak, and then falls.
-                rising, falling = (part.to(slope) for part in _derivative_table(self))
-                level, step = (slope - 0.5).abs().contiguous(), (slope - 0.5).sign() * _TABLE_STEP
-                inner, outer = torch.searchsorted(rising, level), torch.searchsorted(falling, level)
-                return [step * inner, step * (_TABLE_END / _TABLE_STEP - outer)]
+                tilt, tables = (slope - 0.5).nan_to_num(), _turning_tables(self).to(slope)
+                index = (tilt.abs() / _TABLE_STEP).round_().clamp_(max=tables.shape[1] - 1).long()
+                return [table.take(index).copysign_(tilt) for table in tables]
             case _:
                 return [zero]
 
     def turning_error(self, interval: Interval) -> Tensor | float:
         """How far ``activation(z) - slope * z`` can go past its values at the ends and the `turning_points`.
 
-        A tabulated point is within a step of the true one, where the derivative is 0. By Taylor's theorem the
-        values differ by at most half the squared distance. Two steps are allowed for, as at the peak.
-        Rounding in the table can misplace a point only along a stretch that is flat to that rounding.
+        Its derivative is within a step of 0 at a tabulated point, and is monotone from there to the true one.
+        So their values differ by at most a step times their distance. The constant is for torch's rounding.
         """
         if not self.dips:
             return 0.0
-        distance = (interval.upper - interval.lower).clamp(max=2 * _TABLE_STEP)
-        return distance.square() / 2 + 4 * _TABLE_END * torch.finfo(torch.float64).eps
+        distance = (interval.upper - interval.lower).clamp(max=_TABLE_END)
+        return _TABLE_STEP * distance + 4 * _TABLE_END * torch.finfo(torch.float64).eps
 
     def image(self, interval: Interval) -> Interval:
         """The exact range over an interval. Each kind is monotone, or falls to one minimum and then rises."""
@@ -172,12 +169,18 @@ class Activation:
 
 
 @cache
-def _derivative_table(activation: Activation) -> tuple[Tensor, Tensor]:
-    """The derivative less a half, from 0 up to its peak and from the table's end back to it. Both rise."""
-    z = torch.from_numpy(np.arange(0, _TABLE_END + _TABLE_STEP, _TABLE_STEP))
-    table = activation.derivative(z) - 0.5
-    peak = int(table.argmax())
-    return table[: peak + 1].cummax(0).values, table[peak:].flip(0).cummax(0).values
+def _turning_tables(activation: Activation) -> Tensor:
+    """Where the derivative is a half and so many steps: before its peak, and after it. Shape (2, slopes)."""
+    z = np.linspace(0, _TABLE_END, 2**16)
+    tilt = activation.derivative(torch.from_numpy(z)).numpy() - 0.5
+    peak = tilt.argmax()
+    tilts, pieces = (
+        np.arange(0, tilt[peak] + _TABLE_STEP, _TABLE_STEP),
+        (np.s_[: peak + 1], np.s_[: peak - 1 : -1]),
+    )
+    return torch.from_numpy(
+        np.stack([np.interp(tilts, np.maximum.accumulate(tilt[at]), z[at]) for at in pieces])
+    )
 
 
 def to_array(activations: Sequence[Activation]) -> Array:

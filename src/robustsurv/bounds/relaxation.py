@@ -56,6 +56,10 @@ class _Side:
     def __init__(self, activation: Activation, interval: Interval, sign: int) -> None:
         self.activation, self.sign, (self.lower, self.upper) = activation, sign, interval
         self.middle = self.lower / 2 + self.upper / 2
+        if activation.dips and sign < 0:
+            # A lower line counts where the activation is pushed down, and mostly its input with it. Bounds of
+            # trained networks are narrowest with the line that is best about a quarter of the way along.
+            self.middle = self.lower / 2 + self.middle / 2
         self.at_lower, self.at_upper = activation(self.lower), activation(self.upper)
         self.left, self.right = (self.lower, self.at_lower), (self.upper, self.at_upper)
 
