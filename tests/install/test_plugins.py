@@ -143,7 +143,7 @@ def test_an_edit_to_a_helper_reruns_its_method_alone(lab):
     np.testing.assert_allclose(lab.scores()["value"][before.index], 1 - before)
 
 
-def test_a_loss_in_a_module_of_its_own_is_tuned_certified_and_keyed(lab):
+def test_a_loss_in_a_module_of_its_own_is_tuned_certified_and_keyed(lab, monkeypatch):
     (lab / "lab/losses.py").write_text((ROOT / "examples/plugin/mylab.py").read_text())
     own = {"model": "robustsurv.models.residual:Residual", "defence": "sawar", "options": {"width": 4}}
     methods = {
@@ -153,6 +153,7 @@ def test_a_loss_in_a_module_of_its_own_is_tuned_certified_and_keyed(lab):
     lab.change(methods=list(methods), per_method=methods, metrics=["ibs"], attacks=["certified"])
     lab.benchmark()
     assert lab.scores()["value"].notna().all()
+    monkeypatch.syspath_prepend(lab.folder)
     model = open_run(lab.folder, plugins=True).trained("stagec", "own").model
     assert model.loss.__name__ == "TwoPhases" and "bounds" in model.abilities
     with (lab / "lab/losses.py").open("a") as file:

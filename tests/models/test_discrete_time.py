@@ -74,6 +74,15 @@ def test_bounds_are_the_extremes_over_the_corners(objective):
         assert_allclose(objective.worst_loss(box, GRID, batch), worst)
 
 
+def test_the_softmaxs_mean_survival_is_bounded_exactly():
+    centre, radius = drawn(1, 30, 4), drawn(1, 30, 4, seed=1).abs()
+    means = [
+        LOSSES[1].cumulative_hazard(centre + radius * c, GRID, TIMES).neg().exp().mean(2) for c in CORNERS
+    ]
+    bounds = LOSSES[1].mean_survival_bounds(Interval(centre - radius, centre + radius), Place.of(GRID, TIMES))
+    assert_allclose(torch.stack(bounds), torch.stack(torch.stack(means).aminmax(dim=0)))
+
+
 def test_the_ranking_term_and_its_worst_case():
     ranked, plain = DeepHitLoss(4, 3, 0.2), LOSSES[1]
     batch, centre = batch_of([1.5, 3], [1, 0]), drawn(1, 2, 4)

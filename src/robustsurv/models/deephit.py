@@ -7,23 +7,32 @@ each output. Only one interval, that of the time asked about, is in both sums. T
 therefore gives the exact range.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from robustsurv.bounds.intervals import Interval
+from robustsurv.forecast import Band
 from robustsurv.models.discrete import (
     LARGEST_LOGIT,
     DiscreteTimeModel,
+    GridCurves,
     GridLoss,
     Place,
     own_place,
     sums_before,
 )
 from robustsurv.models.options import check_number
+from robustsurv.predictors.base import rounded
+from robustsurv.predictors.curves import block_of
+from robustsurv.predictors.mixture import risk_grid
 from robustsurv.survival.batch import Batch
+
+# Well above the rounding by which two formulas for one risk differ.
+_PADDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -82,11 +91,8 @@ class DeepHitLoss(GridLoss):
 
     def rise(self, output: Interval, start: Place, end: Place, largest: bool) -> Tensor:
         own, other = map(_mass, reversed(output) if largest else output)
-        position = torch.arange(self.intervals)[:, None]
         # Shares of each interval, and no difference of running sums, which would lose a small mass.
-        between = (1 - (position < start.interval) * 1.0 - (position == start.interval) * start.share) * (
-            position < end.interval
-        )
+        between = (1 - self._passed(start).mT) * (torch.arange(self.intervals)[:, None] < end.interval)
         share = end.share - start.share * (start.interval == end.interval)
         before, after = own @ between, end.pick(_after(other))
         candidates = (_odds(before, share, end.pick(each), after, end) for each in (own, other))
@@ -94,6 +100,29 @@ class DeepHitLoss(GridLoss):
 
     def log_chance(self, output: Tensor, place: Place) -> Tensor:
         return place.pick(pad(output.clamp(-LARGEST_LOGIT, LARGEST_LOGIT), (0, 1)).log_softmax(2))
+
+    def mean_survival_bounds(self, output: Interval, place: Place) -> Interval:
+        """The exact range of the mean of S over some times within the grid, shape (stack, rows).
+
+        That mean weighs each interval's probability, and later ones more. So at its largest the outputs are
+        low up to some interval and high from there on, and each such interval is tried.
+        """
+        weight = 1 - self._passed(place).mean(1, keepdim=True)
+        low, high = (pad(_mass(end), (0, 1), value=1) for end in output)
+        weight = pad(weight, (0, 1), value=1)
+
+        def means(early: Tensor, late: Tensor) -> Tensor:
+            weighted, total = (
+                sums_before(w * early) + (w * late).flip(2).cumsum(2).flip(2) for w in (weight, 1)
+            )
+            return weighted / total
+
+        return Interval(means(high, low).amin(2), means(low, high).amax(2))
+
+    def _passed(self, place: Place) -> Tensor:
+        """The share of each interval that lies before each time, shape (stack, times, intervals)."""
+        position, own = torch.arange(self.intervals), place.interval.mT
+        return (position < own) + (position == own) * place.share.mT
 
     def _log_shares(self, place: Place, event: Tensor) -> Tensor:
         """The log of how much of each interval's probability agrees with a row's outcome."""
@@ -107,6 +136,21 @@ class DeepHitLoss(GridLoss):
         own = (place.pick(earlier) / -self.ranking_scale).exp().gather(1, pairs.earlier[..., None])
         others = torch.bmm(pairs.weight, (later / self.ranking_scale).exp()).gather(2, index)
         return (own * others).sum((1, 2)) * (self.ranking_weight / earlier.shape[1])
+
+
+@dataclass(frozen=True)
+class SoftmaxCurves(GridCurves):
+    """No outputs take a curve to its limit at all times at once, so the risk has tighter bounds of its own."""
+
+    link: DeepHitLoss
+
+    def _band(self, output: Interval, clean: Tensor) -> Band:
+        band = super()._band(output, clean)
+        place = Place.of(self.network.shared, self._scaled(risk_grid(self.horizon)))
+        least, most = self.link.mean_survival_bounds(block_of(output, slice(None)), place)
+        low = np.maximum(band.low.risk, rounded(-most[0] - _PADDING))
+        high = np.minimum(band.high.risk, rounded(-least[0] + _PADDING))
+        return replace(band, low=replace(band.low, risk=low), high=replace(band.high, risk=high))
 
 
 def _mass(output: Tensor) -> Tensor:
@@ -154,6 +198,8 @@ class DeepHit(DiscreteTimeModel):
 
     ranking_weight: float = 4.0
     ranking_scale: float = 1.0
+
+    _curves = SoftmaxCurves
 
     def check_options(self) -> None:
         super().check_options()

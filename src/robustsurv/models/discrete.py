@@ -187,6 +187,7 @@ class DiscreteTimeModel(NetworkModel):
     averaging: float = 1.0
 
     usual_rate: ClassVar[float] = 0.01
+    _curves: ClassVar[type[GridCurves]] = GridCurves
 
     @property
     def grid_(self) -> Array:
@@ -216,4 +217,4 @@ class DiscreteTimeModel(NetworkModel):
         return with_horizon(state, split, scale)
 
     def _link(self, network: Network, state: State) -> GridCurves:
-        return GridCurves(network, self._objective(), time_scale(state), float(state["horizon"]))
+        return self._curves(network, self._objective(), time_scale(state), float(state["horizon"]))
