@@ -251,7 +251,10 @@ class _Pass:
                 elif isinstance(node, Sum | Concatenate):
                     shared.add(source)
                 by_boxes[source] = part
-        return [part for _, step in self.steps for part in step.gradient or [None] * len(step.node.tensors)]
+        gradients: list[Tensor | None] = []
+        for _, step in self.steps:
+            gradients += step.gradient if step.gradient else [None] * len(step.node.tensors)
+        return gradients
 
 
 class _Bounds(torch.autograd.Function):

@@ -140,7 +140,7 @@ class DeepHitLoss(GridLoss):
 
 @dataclass(frozen=True)
 class SoftmaxCurves(GridCurves):
-    """No outputs take a curve to its limit at all times at once, so the risk has tighter bounds of its own."""
+    """No outputs take a curve to its limit at all times at once, so the risk has tighter bounds."""
 
     link: DeepHitLoss
 
@@ -148,8 +148,10 @@ class SoftmaxCurves(GridCurves):
         band = super()._band(output, clean)
         place = Place.of(self.network.shared, self._scaled(risk_grid(self.horizon)))
         least, most = self.link.mean_survival_bounds(block_of(output, slice(None)), place)
-        low = np.maximum(band.low.risk, rounded(-most[0] - _PADDING))
-        high = np.minimum(band.high.risk, rounded(-least[0] + _PADDING))
+        # The grid is in float32, so the horizon may lie just past its end. S falls by less than that share.
+        padding = _PADDING + (place.stretch.max() - 1)
+        low = np.maximum(band.low.risk, rounded(-most[0] - padding))
+        high = np.minimum(band.high.risk, rounded(-least[0] + padding))
         return replace(band, low=replace(band.low, risk=low), high=replace(band.high, risk=high))
 
 

@@ -245,7 +245,7 @@ def _avoid_blas(module: nn.Module) -> None:
     """With a single column, BLAS rounds a stack of one otherwise than others."""
     for part in module.modules():
         if type(part) is nn.Linear and 1 in part.weight.shape:
-            part.forward = partial(_narrow_linear, part)  # type: ignore[method-assign, assignment]
+            part.forward = partial(_narrow_linear, part)  # type: ignore[method-assign]
 
 
 def _narrow_linear(layer: nn.Linear, x: Tensor) -> Tensor:
