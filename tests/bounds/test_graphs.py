@@ -26,6 +26,7 @@ from robustsurv.bounds.graph import Activate, Concatenate, Graph, Linear, Produc
 from robustsurv.bounds.graph_bounds import merged
 from robustsurv.bounds.ibp import ibp
 from robustsurv.bounds.intervals import Activation, Interval
+from robustsurv.bounds.network import MLP, Layer
 from robustsurv.bounds.output import output_bounds, tightest
 from robustsurv.bounds.region import Region
 from robustsurv.bounds.relaxation import relax_product
@@ -77,6 +78,17 @@ def test_a_region_that_overflows_is_still_bounded(seed):
     for radius in (1e160, 1.7e308):
         for bounder in BOUNDERS.values():
             assert contains(output_bounds(graph, ball(x, radius), bounder), outputs.amin(0), outputs.amax(0))
+
+
+@pytest.mark.parametrize("name", BOUNDERS)
+def test_an_end_near_zero_is_not_lost_beside_a_huge_one(name):
+    """``tanh(x ** 32 - 1)`` for x from -2 to 4, and ``-relu(0.5 - relu(x))``. Both are least at 0."""
+    one, none = doubles([[[1]]]), doubles([[]])
+    squares = [Product((value, value)) for value in range(5)]
+    graph = Graph([*squares, Linear((5,), one, -one), Activate((6,), Activation("tanh"))], none)
+    assert BOUNDERS[name](graph, ball(one, 3)).lower <= np.tanh(-1)
+    chain = MLP([Layer(one, 0 * one), Layer(-one, one / 2), Layer(-one, 0 * one)], none, 0.0)
+    assert BOUNDERS[name](chain, ball(one, 1e17)).lower <= -0.5
 
 
 def learning(graph):

@@ -230,6 +230,7 @@ def test_a_searched_network_keeps_its_baseline_and_takes_raw_rows():
         (nn.Linear(5, 1), X, "takes 5 columns"),
         (Own(lambda m, x: (m.last(x), x)), X, "gives a tuple"),
         (Own(lambda m, x: m.last(x - x.mean(0))), X, "depends on the other rows"),
+        (Own(lambda m, x: m.last(m.first(x) if len(x) > 1 else x)), X, "a single row too"),
         (nn.Linear(6, 1), RAW, '"patient" of X is text. Also give transform='),
         (
             hooked(lambda module, given, result: result.mul_(2) is None or None),

@@ -119,6 +119,16 @@ def test_training_leaves_the_grid_at_the_training_times(name, quick, X, y):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_an_event_at_a_point_of_the_grid_has_the_density_of_the_interval_that_it_ends(name, quick, X):
+    y = pd.DataFrame({"time": np.arange(len(X)) % 10 + 1.0, "event": True}, X.index)
+    model = quick(name, intervals=10).fit(X, y, validation=(X, y))
+    chance = -np.diff(model.predict_survival(X[:10], np.arange(11.0))).diagonal()
+    x = torch.from_numpy(model.preprocessor_.transform(X[:10]))
+    found = model.predictor_.density_nll(x, torch.arange(1.0, 11).double(), torch.ones(10).double())
+    assert_allclose(found, -np.log(chance), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_incidences_add_up_and_lie_in_their_bands(name, quick):
     cohort, times = simulate(200), [0.2, 1, 1.5]
     y = {"time": cohort.y["time"], "event": cohort.y["event"] * (1 + np.arange(200) % 3)}

@@ -162,6 +162,21 @@ def test_a_chain_of_known_layers_is_certified_and_any_other_module_says_why_not(
     assert 'the step "norm"' in TorchModel(module=Net, **SMALL).fit(X, y).why_uncertified
 
 
+@pytest.mark.parametrize("after", [nn.ReLU, nn.Mish])
+def test_a_patient_alone_has_their_risk_though_the_module_skips_batch_norm_for_one_row(after, X, y):
+    class Guarded(nn.Module):
+        def __init__(self, columns):
+            super().__init__()
+            self.first, self.norm = nn.Linear(columns, 4), nn.BatchNorm1d(4)
+            self.last = nn.Sequential(after(), nn.Linear(4, 1))
+
+        def forward(self, x):
+            return self.last(self.norm(self.first(x)) if len(x) > 1 else self.first(x))
+
+    model = TorchModel(module=Guarded, **SMALL).fit(X, y)
+    assert_allclose(model.predict(X[:1]), model.predict(X)[:1])
+
+
 def test_a_constant_column_is_ignored(X, y):
     model = TorchModel(module=Net, **SMALL).fit(X[["x0", "x1"]].assign(same=1.0), y)
     x = model.encode(X.assign(same=1.0))

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from robustsurv.attacks.row_search import by_gradient, random_corner
@@ -50,13 +51,14 @@ def audit_graphs(auditor: Auditor, rows: int, out: Path) -> bool:
     """Check up to `rows` test rows of each network at every eps. Write the outcome; say if all pass."""
     say(f"Training residual, dense and gated networks on {', '.join(DATASETS)}")
     cases, questions = [], []
-    for place, model, region in _cases(rows):
-        name = place["module"]
-        ours = our_ends(model.predictor_.network, region, BOUNDERS | {"tightest": tightest})
-        module = modules()["restored"](name, region.x.shape[2], model.state_)
-        cases.append((place, ours, reached(module, region)))
-        if name not in SEARCHED_ONLY:
-            questions.append(question(model.state_, region) | {"module": np.array(name)})
+    with threadpool_limits(1):  # more only slow such small networks down
+        for place, model, region in _cases(rows):
+            name = place["module"]
+            ours = our_ends(model.predictor_.network, region, BOUNDERS | {"tightest": tightest})
+            module = modules()["restored"](name, region.x.shape[2], model.state_)
+            cases.append((place, ours, reached(module, region)))
+            if name not in SEARCHED_ONLY:
+                questions.append(question(model.state_, region) | {"module": np.array(name)})
     answers = iter(auditor.bounds(questions))
     records = []
     for place, ours, found in cases:
@@ -143,7 +145,7 @@ def write_outcome(table: pd.DataFrame, out: Path) -> None:
         "graphs.csv. `tightest`, which certificates use, is held against auto_LiRPA's narrowest bound. "
         f"Soundness is checked at {2 * _SAMPLES} random inputs for each row, and by PGD from "
         f"{1 + _RESTARTS} starts.",
-        totals.to_markdown(index=False, floatfmt=".3f"),
+        totals.replace(np.nan, None).to_markdown(index=False, floatfmt=".3f"),
         f"Unknown to auto_LiRPA 0.3, and so checked only for soundness: {', '.join(SEARCHED_ONLY)}.",
     ]
     if not failed.empty:

@@ -22,9 +22,9 @@ def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], 
     """Bounds of the last layer's outputs, given a relaxation of each activation before it."""
     keep_freed_memory()
     if not relaxations:
-        return region.affine(layers[0])
+        return region.affine(layers[0]).rounded_outwards()
     if len(relaxations) == 1:
-        return _second_layer(layers[0], relaxations[0], layers[1], region)
+        return _second_layer(layers[0], relaxations[0], layers[1], region).rounded_outwards()
     weight, bias = layers[-1]
     # A lower bound is minus the upper bound of the negated output, so one pass serves both.
     slopes, constant = torch.cat([-weight, weight], 2).mT[:, None], torch.cat([-bias, bias], 2)
@@ -36,7 +36,7 @@ def back_substitute(layers: Sequence[Layer], relaxations: Sequence[Relaxation], 
         constant = constant + torch.addcmul(rising * lines.intercept, slopes, bias[:, None]).sum(-1)
         slopes = torch.bmm(slopes.flatten(1, 2), weight.mT).unflatten(1, slopes.shape[1:3])
     negated, upper = (region.maximum(slopes) + constant).chunk(2, dim=2)
-    return Interval(-negated, upper)
+    return Interval(-negated, upper).rounded_outwards()
 
 
 def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region) -> Interval:
@@ -119,7 +119,7 @@ def crown(network: Network, region: Region) -> Interval:
 
 def tight_intervals(network: MLP, region: Region) -> list[Interval]:
     """Bounds of every layer before its activation, each the tighter of CROWN's and the interval's."""
-    intervals = [region.affine(network.layers[0])]
+    intervals = [back_substitute(network.layers[:1], [], region)]
     relaxations: list[Relaxation] = []
     for depth in range(1, len(network.layers)):
         relaxations.append(_lines(network, depth - 1, intervals[-1]))

@@ -62,7 +62,7 @@ class Linear(Node):
         lower, upper = intervals[0]
         half = self.weight / 2
         middle, spread = _times(upper + lower, half, self.bias), _times(upper - lower, half.abs())
-        return Interval(middle - spread, middle + spread)
+        return Interval(middle - spread, middle + spread).rounded_outwards()
 
     def backward(self, slopes: Tensor, widths: Sequence[int]) -> tuple[Sequence[Tensor], Tensor | None]:
         rows, shape = slopes.flatten(1, 2), slopes.shape[1:3]

@@ -197,7 +197,7 @@ class _Bounds:
             return self.region.hull
         node = self.nodes[value - 1]
         if isinstance(node, Linear) and self._is_first(value):
-            lower, upper = self.region.affine(widened(node.weight, node.bias))
+            lower, upper = self.region.affine(widened(node.weight, node.bias)).rounded_outwards()
             return Interval(lower[..., : self.widths[value]], upper[..., : self.widths[value]])
         return node.image(*(known[source] for source in node.sources))
 
@@ -207,7 +207,7 @@ class _Bounds:
         slopes, constant = torch.cat([-slopes, slopes], 2), torch.cat([-constant, constant], 2)
         held, constant = _substituted(self.nodes, start, slopes, constant, self._substitute)
         negated, upper = (self.region.maximum(held[0]) + constant).chunk(2, dim=2)
-        return Interval(-negated, upper)
+        return Interval(-negated, upper).rounded_outwards()
 
     def _substitute(self, value: int, slopes: Tensor) -> tuple[Sequence[Tensor], Tensor | None]:
         node = self.nodes[value - 1]

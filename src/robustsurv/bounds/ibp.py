@@ -22,7 +22,7 @@ def ibp(network: Network, region: Region) -> Interval:
 
 def layer_intervals(network: MLP, region: Region, depth: int) -> list[Interval]:
     """Bounds of the first `depth` layers' values before their activation."""
-    intervals = [region.affine(layer) for layer in network.layers[: min(depth, 1)]]
+    intervals = [region.affine(layer).rounded_outwards() for layer in network.layers[: min(depth, 1)]]
     for later in range(1, depth):
         intervals.append(propagate(intervals[-1], network, later))
     return intervals

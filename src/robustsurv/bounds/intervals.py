@@ -34,6 +34,9 @@ _KINDS: tuple[Kind, ...] = (
 _MINIMUM_AT = {"gelu": -0.7517915246935645, "gelu_tanh": -0.7524614220710163, "silu": -1.2784645427610737}
 # Their turning points are tabulated for slopes so far apart. Beyond the end they are within 1e-19 of a ReLU.
 _TABLE_STEP, _TABLE_END = 2**-17, 48
+# A share of an interval's width that is some hundred times the rounding of a float64 sum. Up to the width
+# beside it, ends round as the network's own values do, which a certificate's last padding allows for.
+_ROUNDING, _USUAL_WIDTH = 1e-13, 100
 
 
 class Interval(NamedTuple):
@@ -43,6 +46,17 @@ class Interval(NamedTuple):
     def intersect(self, other: "Interval") -> "Interval":
         """The tighter end on each side. An end that overflowed to NaN yields to the other."""
         return Interval(torch.fmax(self.lower, other.lower), torch.fmin(self.upper, other.upper))
+
+    def rounded_outwards(self) -> "Interval":
+        """For ends that were found as a middle and a spread, or by one sum. Training's float32 needs none.
+
+        Each such end is rounded at the size of the larger. A ReLU or a tanh can then cut the larger one off,
+        and leave a narrow interval that is wrong. Products make such sizes of ordinary errors.
+        """
+        if self.lower.dtype != torch.float64:
+            return self
+        padding = _ROUNDING * (self.upper - self.lower - _USUAL_WIDTH).relu()
+        return Interval(self.lower - padding, self.upper + padding)
 
     def times(self, other: "Interval") -> "Interval":
         """The range of a product, whose extremes lie at the corners."""

@@ -139,7 +139,9 @@ class GridCurves(Curves):
         output, grid = network_outputs(self.network, x)[None], self.network.shared
         time = time.where(time > 0, self.scale.earliest)
         scaled = (time / self.scale.unit)[None, :, None]
-        place, hazard = Place.of(grid, scaled), self.link.cumulative_hazard(output, grid, scaled)[0, :, 0]
+        # The grid's points are events' times in float32. Such an event lies in the interval that it ends.
+        place = Place.of(grid, scaled.float().double())
+        hazard = self.link.cumulative_hazard(output, grid, scaled)[0, :, 0]
         length = pad(grid[0], (1, 0)).diff()[place.interval[0, :, 0]] * self.scale.unit
         within = length.log() - self.link.log_chance(output, place)[0, :, 0]
         return torch.where(

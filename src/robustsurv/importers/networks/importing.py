@@ -1,5 +1,6 @@
 """`from_torch`: a trained network, as the chain or graph that bounds pass through."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -136,7 +137,10 @@ class _OriginalNetwork:
                 ) from failure
             raise InputError(f"from_torch: the network fails on one tensor of rows: {failure}") from failure
         self.few_rows = torch.tensor(few, dtype=self.dtype)
-        if not np.allclose(together[3:], self(few[3:]), rtol=1e-3, atol=1e-4):
+        apart = [self(few[3:])]
+        with suppress(Exception):  # a module that fails on a single row gives no patient a second risk
+            apart.append(self(few[-1:]))
+        if not all(np.allclose(together[-len(part) :], part, rtol=1e-3, atol=1e-4) for part in apart):
             raise dependent_rows_error("from_torch")
 
     @torch.no_grad()

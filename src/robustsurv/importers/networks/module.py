@@ -52,6 +52,8 @@ class FittedModule(Opaque):
         if x.shape[1] == 0:
             return x.new_zeros(1, 0, self.outputs)
         rows = x[0].where(self.held_at.isnan(), self.held_at).to(self.dtype)
+        if len(rows) == 1:  # a module may skip its batch norm for one row
+            return self(x.expand(-1, 2, -1))[:, :1]
         with seeded_globals(0):
             return by_row(self.module, self.module(rows), len(rows), self.outputs).double()[None]
 
@@ -105,7 +107,8 @@ def dependent_rows_error(place: str) -> InputError:
     """For a module that gives some rows other outputs alone than among others."""
     return InputError(
         f"{place}: in eval mode, a row's output depends on the other rows or on chance, so a patient would "
-        "have no one risk. Give batch norm running statistics, and use nn.Dropout."
+        "have no one risk. Give batch norm running statistics, apply it to a single row too, and use "
+        "nn.Dropout."
     )
 
 
