@@ -148,6 +148,16 @@ def test_a_mistake_is_named_before_any_data(loss, message):
         model(loss).check_options()
 
 
+def test_out_features_is_the_number_of_outputs_unless_it_has_a_default():
+    def hidden(columns, out_features=5):
+        return torch.nn.Sequential(torch.nn.Linear(columns, out_features), torch.nn.Linear(out_features, 1))
+
+    cohort = simulate(60)
+    linear = TorchModel(module=torch.nn.Linear, loss="deephit", epochs=1).fit(cohort.X, cohort.y)
+    assert len(linear.state_["module/bias"]) == 20
+    assert len(TorchModel(module=hidden, epochs=1).fit(cohort.X, cohort.y).state_["module/0.bias"]) == 5
+
+
 def test_wrong_sizes_and_options_are_named():
     with pytest.raises(InputError, match=r"the 20 outputs.*parameter named outputs"):
         model("deephit", lambda columns: nn.Linear(columns, 1)).fit(X, Y)

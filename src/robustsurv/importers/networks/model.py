@@ -36,8 +36,6 @@ from robustsurv.training.partial_likelihood import PartialLikelihood
 from robustsurv.training.step import Defence, Step, stacked_normal
 
 _ROWS, _COLUMNS = 8, 32
-# A module's parameter of one of these names is given the number of outputs.
-_OUTPUTS = ("outputs", "out_features")
 # The built-in losses, with their `loss_options`. Each but Cox's is that of the registered model of its name.
 _LOSSES = {
     "cox": (),
@@ -69,8 +67,8 @@ class TorchModel(NetworkModel):
     Args:
         module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
             columns, and maps (rows, columns) to (rows, outputs). One output may also have the shape (rows,).
-            If it has a parameter named ``outputs`` or ``out_features``, that gets the number which the loss
-            takes.
+            A parameter named ``outputs``, or ``out_features`` without a default, gets the number which the
+            loss takes.
         module_options: Its keyword arguments. `set_params` reaches each, as in ``module__width``.
         loss: An `Objective`, its class, or a name. ``"cox"`` is the loss of `DeepCox`, with Breslow's
             baseline. ``"exponential"``, ``"weibull"``, ``"logistic_hazard"``, ``"deephit"``, ``"dsm"`` and
@@ -203,8 +201,10 @@ class TorchModel(NetworkModel):
     def _outputs_parameters(self) -> list[str]:
         """The module's parameters that are given the number of outputs."""
         assert self.module is not None
-        names = Keywords.of(self.module, after=1).names
-        return [name for name in _OUTPUTS if name in names and name not in (self.module_options or {})][:1]
+        keywords = Keywords.of(self.module, after=1)
+        # With a default, `out_features` may well be a hidden layer's width.
+        names = {"outputs"} & set(keywords.names) or {"out_features"} & set(keywords.required)
+        return [name for name in names if name not in (self.module_options or {})]
 
     def _loss_keywords(self) -> Keywords:
         if isinstance(self.loss, type):
