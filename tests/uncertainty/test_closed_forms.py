@@ -8,6 +8,7 @@ from scipy.stats import norm
 
 from robustsurv import Uncertainty, from_equation
 from robustsurv.errors import InputError, PopulationWarning
+from robustsurv.models import Cox
 from robustsurv.models.likely import LikelyRisks
 
 Z = norm.ppf(0.975)
@@ -280,3 +281,18 @@ def test_the_box_of_a_whole_number_holds_its_rounded_errors(noise):
     low, high = from_equation({"risk": "x"}, X).risk_bounds(X, Uncertainty({"x": f"sd:{noise}"}).threat(0.95))
     true = X["x"] + np.round(generator.normal(0, noise, 2000))
     assert ((low <= true) & (true <= high)).mean() >= 0.95
+
+
+@pytest.mark.parametrize("trained_on", ["readings", "truth"])
+def test_a_skewed_count_beside_a_correlated_column_is_not_pulled_from_its_reading(trained_on):
+    """Like positive lymph nodes: a third of the patients have 1, so an error of 1 spans many ranks there."""
+    generator = np.random.default_rng(0)
+    score, other, noise = generator.normal(size=(3, 1500))
+    truth = pd.DataFrame({"nodes": np.ceil(np.exp(0.5 + score)), "size": 0.3 * score + other})
+    readings = truth.assign(nodes=(truth["nodes"] + noise).round().clip(lower=0))
+    y = pd.DataFrame({"time": generator.exponential(np.exp(-0.1 * truth["nodes"])), "event": True})
+    model = Cox().fit(readings if trained_on == "readings" else truth, y)
+    low, high = model.likely_range(readings, [0.3], Uncertainty({"nodes": "sd:1"}))
+    true = model.predict_survival(truth, [0.3])
+    held = ((low - 1e-9 <= true) & (true <= high + 1e-9))[:, 0]
+    assert held.mean() > 0.93 and held[readings["nodes"] >= 7].mean() > 0.93

@@ -26,6 +26,9 @@ _OF_NOISE, _OF_PRIOR = np.r_[-12, -8, np.linspace(-6, 6, 81), 8, 12], np.linspac
 # And those of the quantiles between which draws are interpolated.
 _KNOTS = np.linspace(-4, 4, 129)
 _STATED_GROUPS = 400
+_EVEN_SCORES = ndtri((np.arange(200) + 0.5) / 200)
+# The true scores have at least this share of the variance that their distribution gives them.
+_KEPT_SPREAD = 0.9
 # Training rows are not assumed to have had an error that would be more than this share of their variance.
 _MOST_ASSUMED = 0.7
 
@@ -87,7 +90,13 @@ class NumberVariable(Variable):
 
     @cached_property
     def noise_shares(self) -> tuple[float, float]:
-        return self._share(self.error.scale, self.error.noise), self._share(*self._noise_of_population)
+        own, share = self._share(self.error.scale, self.error.noise), self._share(*self._noise_of_population)
+        if share and self._prior and self.population:
+            # Where readings crowd, noise spans many ranks, and its share can pass 1. The error-free values
+            # keep their spread all the same, and other inputs would otherwise pull them far from the reading.
+            scores = self.population.score(self.error.scale.back(self._prior.at_scores(_EVEN_SCORES)))
+            share = min(share, max(1 - _KEPT_SPREAD * float(scores.var()), 0))
+        return own, share
 
     @cached_property
     def when_blank(self) -> "NumberVariable | None":
@@ -236,7 +245,8 @@ class NumberVariable(Variable):
         normal, limits = self.error.population is not None, (-np.inf, np.inf)
         if noise and not normal:
             limits = np.nan_to_num(self.error.scale.of(np.array(self._censoring)), nan=-np.inf).tolist()
-        return deconvolved(points.values, points.counts, noise, normal, limits)
+        assumed = not (normal or self._source.pairs)
+        return deconvolved(points.values, points.counts, noise, normal, limits, assumed)
 
     @property
     def _censoring(self) -> tuple[float, float]:

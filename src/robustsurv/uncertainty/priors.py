@@ -15,6 +15,8 @@ MOST_NOISE = 0.95
 _FINEST = 0.15
 # A step that gains less log-likelihood than this is the last.
 _SETTLED = 0.01
+# Assumed noise is halved, so many times at most, while that gains this log-likelihood and this much per row.
+_HALVINGS, _CLEAR_GAIN, _GAIN_PER_ROW = 3, 3.0, 0.005
 
 
 def deconvolved(
@@ -23,6 +25,7 @@ def deconvolved(
     noise: NormalMixture | None,
     normal: bool = False,
     limits: tuple[float, float] = (-np.inf, np.inf),
+    assumed: bool = False,
 ) -> NormalMixture:
     """The mixture that, with the `noise` added, best explains so many readings around each of the `values`.
 
@@ -33,7 +36,26 @@ def deconvolved(
         values: At least two, rising. Each stands for readings that are spread evenly up to its neighbours'.
         normal: Whether to take one component anyway.
         limits: Of an error-free value. A reading at one of them is censored: its noise may have gone beyond.
+        assumed: Whether the readings are only taken to have had this noise. If they crowd closer than it
+            allows, as at the low end of a skewed column, they had less. The mixture would be a false spike.
     """
+    cost, mixture = _best_fit(values, counts, noise, normal, limits)
+    for _ in range(_HALVINGS * assumed):
+        # Less noise fits better only where a component would like to be narrower than it can.
+        if noise is None or min(mixture.deviations) > 2 * _FINEST * noise.deviation:
+            break
+        noise = noise.scaled(0.5)
+        lower, smoother = _best_fit(values, counts, noise, normal, limits)
+        if cost - lower < _CLEAR_GAIN + _GAIN_PER_ROW * counts.sum():
+            break
+        cost, mixture = lower, smoother
+    return mixture
+
+
+def _best_fit(
+    values: Array, counts: Array, noise: NormalMixture | None, normal: bool, limits: tuple[float, float]
+) -> tuple[float, NormalMixture]:
+    """With half its Bayesian information criterion."""
     rows = counts.sum()
     centre = counts @ values / rows
     blur = np.gradient(values) ** 2 / 12
@@ -88,4 +110,4 @@ def deconvolved(
         fits.append(fitted(len(fits) + 1))
         if fits[-1][0] > fits[-2][0]:
             break
-    return min(fits, key=lambda fit: fit[0])[1]
+    return min(fits, key=lambda fit: fit[0])
