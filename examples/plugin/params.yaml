@@ -1,6 +1,6 @@
 datasets: [stagec, retinopathy]
 methods: [cox, mine, mine_sawar, my_loss, my_defence]
-seeds: 2
+seeds: 5
 attacks: [fgsm, strongest, certified]
 eps: [0, 0.1, 0.5]
 metrics: [concordance, ibs]

@@ -177,6 +177,17 @@ def test_a_patient_alone_has_their_risk_though_the_module_skips_batch_norm_for_o
     assert_allclose(model.predict(X[:1]), model.predict(X)[:1])
 
 
+@pytest.mark.parametrize("defence", [None, "pgd", "sawar"])
+def test_batch_norm_after_a_relu_trains_with_a_last_batch_of_two_rows(defence, X, y):
+    def network(columns):
+        blocks = ([nn.Linear(n, 8), nn.ReLU(), nn.BatchNorm1d(8), nn.Dropout(0.1)] for n in (columns, 8))
+        return nn.Sequential(*(layer for block in blocks for layer in block), nn.Linear(8, 1))
+
+    options = SMALL | {"epochs": 10, "batch_size": 16, "defence": defence}
+    model = TorchModel(module=network, loss="exponential", **options)
+    assert np.isfinite(model.fit(X[:34], y[:34], validation=(X, y)).predict(X)).all()
+
+
 def test_a_constant_column_is_ignored(X, y):
     model = TorchModel(module=Net, **SMALL).fit(X[["x0", "x1"]].assign(same=1.0), y)
     x = model.encode(X.assign(same=1.0))

@@ -11,7 +11,7 @@ from torch import nn
 
 from robustsurv import Objective, Threat, load
 from robustsurv.data.simulation import simulate
-from robustsurv.errors import CertificateError, InputError, UnsupportedError
+from robustsurv.errors import CertificateError, DivergedError, InputError, UnsupportedError
 from robustsurv.methods.definition import MethodDefinition, Tuning
 from robustsurv.models import TorchModel, build
 from robustsurv.models.residual import Residual
@@ -59,6 +59,11 @@ def test_a_loss_is_defended_certified_and_saved(loss, tmp_path):
     if loss is TwoPhases:
         with pytest.raises(InputError, match=r"held TwoPhases.*TorchModel\(..., loss=...\)"):
             load(tmp_path / "model", Residual)
+        with pytest.raises(InputError, match="one is the class, and the other an instance"):
+            load(tmp_path / "model", TorchModel(module=Residual, loss=TwoPhases()))
+        edited = type("TwoPhases", (TwoPhases,), {"change": 0.5})
+        with pytest.raises(InputError, match="TwoPhases is not the loss that was trained"):
+            load(tmp_path / "model", TorchModel(module=Residual, loss=edited))
 
 
 @pytest.mark.parametrize("loss", ["weibull", "logistic_hazard"])
@@ -132,6 +137,9 @@ def at_both_ends(self, output, shared, batch):
         (variant(loss=lambda s, o, b: 0), r"loss\(self, output, shared, batch\) fails.*TypeError"),
         (variant(loss=lambda s, o, _, b: (o**2).sum((1, 2))), "counts rows of weight 0"),
         (variant(loss=lambda s, o, _, b: o.log().sum((1, 2))), "not finite"),
+        (variant(loss=lambda s, o, _, b: s.terms(o, b).sum((1, 2)) / b.event.sum(1)), "without events"),
+        (variant(loss=lambda s, o, _, b: s.terms(o, b).sum((1, 2)) / b.weight.sum(1)), "without rows"),
+        (variant(__init__=lambda s: setattr(s, "shape", nn.Parameter(torch.ones(1)))), '"shape" would be'),
         (variant(loss=lambda s, o, _, b: b.time.sum(1)), "no gradient"),
         (variant(worst_loss=lambda s, o, *rest: s.loss(o.upper, *rest)), "no upper bound"),
         (variant(worst_loss=at_both_ends), "no upper bound"),
@@ -146,6 +154,12 @@ def at_both_ends(self, output, shared, batch):
 def test_a_mistake_is_named_before_any_data(loss, message):
     with pytest.raises((InputError, UnsupportedError), match=message):
         model(loss).check_options()
+
+
+def test_a_loss_without_a_minimum_is_suspected():
+    unbounded = variant("worst_loss", loss=lambda s, o, _, b: -s.terms(o, b).sum((1, 2)))
+    with pytest.raises(DivergedError, match="the loss Mine has a minimum"):
+        model(unbounded, epochs=50, patience=50, learning_rate=1).fit(X, Y)
 
 
 def test_out_features_is_the_number_of_outputs_unless_it_has_a_default():

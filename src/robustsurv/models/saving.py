@@ -130,7 +130,10 @@ def completed(option: str, value: Any, given: Any) -> Any:
     """A decoded value, with each `Absent` taken from the same place in `given`, which must bear its name."""
     if isinstance(value, Absent):
         if _label(given) != value.name:
-            raise InputError(f'its option "{option}" held {value.name}, and a file holds no code.')
+            other = "" if isinstance(given, str | None) else f", not {_label(given)}"
+            if {value.name, _label(given)} == {name_of(given), f"a {name_of(given)}"}:
+                other += " (one is the class, and the other an instance)"
+            raise InputError(f'its option "{option}" held {value.name}{other}, and a file holds no code.')
         return given
     if isinstance(value, dict):
         others = given if isinstance(given, dict) else {}

@@ -108,9 +108,13 @@ class Objective:
             trained, like a Weibull shape, unless the loss detaches them, like a time grid.
 
         Example:
+            >>> import torch
             >>> from robustsurv import Objective
-            >>> Objective().start(None, None).offset
-            tensor([0.])
+            >>> class Weibull(Objective):
+            ...     def start(self, outcomes, weight):  # no offset, and a log-shape of 0
+            ...         return torch.zeros(1), torch.zeros(1)
+            ...     def cumulative_hazard(self, output, shared, times):
+            ...         return output.exp() * times ** shared[:, :1, None].exp()
         """
         return Start(torch.zeros(self.outputs), torch.zeros(0))
 

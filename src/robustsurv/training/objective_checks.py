@@ -1,13 +1,13 @@
 """Trying a user's `Objective` on sampled outputs, so that a mistake is named before any training."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from robustsurv.bounds.intervals import Interval
 from robustsurv.errors import InputError, RobustSurvError
@@ -42,6 +42,12 @@ def check_objective(objective: Objective, outcomes: Outcomes, weight: Array, bou
             f"{objective.missing('cumulative_hazard', 'a survival curve')} If its one output is a "
             "log-hazard ratio, set proportional_hazards = True instead."
         )
+    for attribute, value in vars(objective).items():
+        if isinstance(value, nn.Module) or (isinstance(value, Tensor) and value.requires_grad):
+            raise InputError(
+                f'{name}: its "{attribute}" would be neither trained nor saved. Return its first values from '
+                "start, and read them from shared."
+            )
     if objective.proportional_hazards and (len(start.offset) > 1 or objective.gives("cumulative_hazard")):
         raise InputError(f"{name}: proportional_hazards is for one output, and no cumulative_hazard.")
     generator = torch.Generator().manual_seed(0)
@@ -104,10 +110,18 @@ class _Sample:
             self._refuse(
                 "loss", "has no gradient by the output. Compute it with torch, and do not detach it."
             )
-        if self.centre.shape[1] > 2 and not loss.isfinite().all():
+        if not loss.isfinite().all():
             self._refuse(
                 "loss", "is not finite at outputs near 0. An output can be any number, also negative."
             )
+        # A seed whose split has fewer batches than its neighbours' gets one that is all padding.
+        time, event, weight = self.batch.time, 0 * self.batch.event, self.batch.weight
+        for which, batch in ("events", Batch(time, event, weight)), ("rows", Batch(time, event, 0 * weight)):
+            if not replace(self, batch=batch)._loss(self.centre).isfinite().all():
+                self._refuse(
+                    "loss",
+                    f"is not finite for a batch without {which}. Give a sum, and no mean over them.",
+                )
         moved = self._loss(self.centre + (self.batch.weight == 0)[..., None])
         if _exceeds(moved, loss).any() or _exceeds(loss, moved).any():
             self._refuse("loss", "counts rows of weight 0, which are padding. Multiply by batch.weight.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,10 +14,17 @@ from robustsurv.bounds.network import Layout, Network
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
-from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
+from robustsurv.errors import DivergedError, InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.networks.layout import ApartError, ModuleLayout
 from robustsurv.importers.networks.member import Member
-from robustsurv.importers.networks.module import Factory, FittedModule, Opaque, fitted_network, new_module
+from robustsurv.importers.networks.module import (
+    Factory,
+    FittedModule,
+    Opaque,
+    fitted_network,
+    new_module,
+    some_rows,
+)
 from robustsurv.models.base import State
 from robustsurv.models.network import NetworkModel, time_scale, training_device, with_horizon
 from robustsurv.models.options import check_choice, check_number
@@ -60,9 +68,10 @@ class TorchModel(NetworkModel):
     Dropout follows the seed, and is off in validation, attacks and prediction. Only a batch's clean rows
     update buffers such as batch norm's statistics, and the kept epoch's buffers are the ones stored. A bound
     in training is for the clean rows' statistics and dropout masks. A batch of one row takes the running
-    statistics. Frozen parameters stay as they are. Seeds train together where torch allows it, and each gets
-    the model that it would get alone. A saved model opens with ``load(path, model=YourModule)``, or if the
-    loss is your own too, with ``load(path, model=TorchModel(module=YourModule, loss=...))``.
+    statistics, and in a module with bounds so does a last batch of under eight. Frozen parameters stay as
+    they are. Seeds train together where torch allows it, and each gets the model that it would get alone. A
+    saved model opens with ``load(path, model=YourModule)``, or if the loss is your own too, with ``load(path,
+    model=TorchModel(module=YourModule, loss=...))``.
 
     Args:
         module: An `nn.Module` class, or a function that makes one. It is called with the number of encoded
@@ -240,6 +249,13 @@ class TorchModel(NetworkModel):
                 return super()._fit(splits, seeds)
         except NoBoundsError as reason:
             raise self._refusal(str(reason).rstrip(".")) from None
+        except DivergedError as error:
+            if isinstance(self.loss, str):
+                raise
+            raise DivergedError(
+                f"{error} Also check that the loss {name_of(self.loss)} has a minimum, as minus a "
+                "log-likelihood has."
+            ) from None
         except ApartError:
             pass
         return [self._fit_stack([split], [seed])[0] for split, seed in zip(splits, seeds, strict=True)]
@@ -265,8 +281,8 @@ class TorchModel(NetworkModel):
     def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
         if family := self._family():
             return family._finish(state, split, scale)
-        if not self._objective().proportional_hazards:
-            return with_horizon(state, split, scale)
+        if not (objective := self._objective()).proportional_hazards:
+            return with_horizon(state | {"sample_curves": _sample_curves(objective, state)}, split, scale)
         return with_baseline(
             state, split, scale, FittedModule(self._factory(1), state)(tensor(split.x)[None])
         )
@@ -280,6 +296,11 @@ class TorchModel(NetworkModel):
             return family._link(network, state)
         if (objective := self._objective()).proportional_hazards:
             return Proportional(NetworkScore(network), step_baseline(state))
+        if not np.allclose(_sample_curves(objective, state), state["sample_curves"], equal_nan=True):
+            raise InputError(
+                f"{name_of(self.loss)} is not the loss that was trained: it gives other curves for the same "
+                "outputs. Use the code and the options that it had."
+            )
         return Curves(network, objective, time_scale(state), float(state["horizon"]))
 
     @property
@@ -291,6 +312,13 @@ class TorchModel(NetworkModel):
         assert self.module is not None
         options = dict.fromkeys(self._outputs_parameters(), outputs) | dict(self.module_options or {})
         return partial(self.module, **options)
+
+
+def _sample_curves(objective: Objective, state: State) -> Array:
+    """A file holds no code, so these tell whether a loss still means by the outputs what it did."""
+    outputs = some_rows(int(state["module_outputs"]), 2).double()[None]
+    shared, times = tensor(state["shared"])[None], tensor(np.geomspace(0.01, 100, 9))[None, None]
+    return objective.cumulative_hazard(outputs, shared, times)[0].numpy()
 
 
 def _at_values(keywords: Keywords, options: Any) -> Keywords:

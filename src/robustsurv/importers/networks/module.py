@@ -93,10 +93,13 @@ def new_module(factory: Factory, inputs: int, outputs: int, seed: int) -> nn.Mod
                 together, apart = (
                     by_row(module, module(x.clone()), len(x), outputs) for x in (rows, rows[4:])
                 )
-        except RuntimeError as error:
+        except (RuntimeError, IndexError) as error:
+            advice = "Size its first layer by its first argument."
+            if isinstance(error, IndexError):
+                advice = "Numbers come scaled, and each level as a 0/1 column, so embed those with nn.Linear."
             raise InputError(
                 f"{name_of(module)} fails on a float32 tensor of 8 rows and {inputs} encoded columns: "
-                f"{error}. Size its first layer by its first argument."
+                f"{error}. {advice}"
             ) from error
     if not torch.allclose(together[4:], apart, rtol=1e-3, atol=1e-4, equal_nan=True):
         raise dependent_rows_error(name_of(module))

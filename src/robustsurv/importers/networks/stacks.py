@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from robustsurv.bounds.graph import Graph, Node
+from robustsurv.bounds.graph import Graph, Node, Scale
 from robustsurv.bounds.network import MLP, Network
 from robustsurv.errors import NoBoundsError
 from robustsurv.importers.networks.chains import for_training
@@ -25,6 +25,7 @@ from robustsurv.randomness import seeded_globals, seeded_torch, watch_globals
 # torch works through a tensor in runs of at most this many floats. A shorter rest takes other code, whose
 # exponential differs in the last bit.
 _RUN = 32
+_FEWEST_ROWS = 8
 
 
 class ModuleStack(ABC):
@@ -68,6 +69,10 @@ class Traced(ModuleStack):
         assert real is not None
         if any(isinstance(node, Dropout) for node in nodes):
             nodes = self._with_masks(nodes, real)
+        if any(isinstance(node, BatchNorm) for node in nodes):
+            # A unit that no real row activates has no variance, and can make a padding row's output huge.
+            mask = real[..., None].to(shared.dtype)
+            nodes = [*nodes, Scale((len(nodes),), mask, torch.zeros_like(mask))]
         return TrainingPass(self, parameters, shared, real, nodes)
 
     def rounds_alike(self, rows: int) -> bool:
@@ -85,12 +90,13 @@ class Traced(ModuleStack):
     def statistics(self, real: Tensor, norm: BatchNorm, z: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance of the real rows, which also move the running ones, as in torch.
 
-        A single row has no variance, and takes the running statistics.
+        A last batch of a few rows takes the running statistics. Its own variance may be near 0, and a moved
+        row's output would then be huge.
         """
         assert norm.updates is not None
         weight = real[..., None].to(z.dtype)
         count = weight.sum(1, keepdim=True)
-        many, share = count > 1, weight / count.clamp(min=1)
+        many, share = count >= max(min(_FEWEST_ROWS, real.shape[1]), 2), weight / count.clamp(min=1)
         mean = (z * share).sum(1, keepdim=True)
         variance = ((z - mean).square() * share).sum(1, keepdim=True)
         running, counter = [self.buffers[name][:, None] for name in norm.updates], _count_of(norm.updates[0])
