@@ -109,7 +109,7 @@ def loss_and_gradient(bounder, graph, region):
 def test_written_out_gradients_are_autograds(seed):
     """Autograd takes over where a gradient by the region is wanted too."""
     kinds = [kind for kind in STEPS if kind != "product"]
-    graph = learning(random_graph(seed, 3, 1, 10, stack=2, rows=5, activations=RELUS, kinds=kinds))
+    graph = learning(random_graph(seed, 3, 1 + seed % 3, 10, stack=2, rows=5, activations=RELUS, kinds=kinds))
     region = random_region(seed, 5, 3, 0.5, stack=2)
     followed = replace(region, x=region.x.clone().requires_grad_())
     assert is_written_out(merged(graph, region.x), region, crown=seed % 4 > 0)

@@ -88,9 +88,7 @@ def crown_ibp_and_ibp(network: Network, region: Region) -> tuple[Interval, Inter
 
 
 def _trainable(network: MLP, region: Region) -> bool:
-    return (
-        len(network.layers) > 1 and network.layers[-1].weight.shape[2] == 1 and trains_on_box(network, region)
-    )
+    return len(network.layers) > 1 and trains_on_box(network, region)
 
 
 def _over_intervals(network: MLP, hidden: Sequence[Interval], region: Region) -> Interval:

@@ -128,7 +128,6 @@ def trainable_ibp(network: MLP, region: Region) -> Interval:
 
 
 def trainable_crown_ibp(network: MLP, region: Region) -> Interval:
-    """For a network with one output."""
     return Interval(*_Bounds.apply(network, region, True, False, *network.tensors))
 
 
@@ -175,7 +174,7 @@ class Lines:
     Attributes:
         spread, tilt, sag, lift: Shape (stack, neurons, rows). `lift` is the chord's intercept.
         chord: 1 where an end takes the chord, and 0 where it takes the lower line. This and the rest
-            broadcast to (stack, neurons, 2, rows), for the lower and the upper end.
+            broadcast to (stack, neurons, ends, rows): each output's lower end, and then each upper one.
         slopes: The slope of the line taken. The pass overwrites it.
         rising: The derivative of the end by the activation's output, where it takes the chord.
         before: The derivative of the end by the activation's input.
@@ -201,8 +200,12 @@ class Lines:
 
     def by_stage(self, by_chord: Tensor, z: Tensor, others: Pair | None) -> Pair:
         """The gradients of the stage's middle and spread: `others`, and those through the chords at `z`."""
-        (pull, other), (at, other_at) = (self.rising * by_chord).unbind(2), z.unbind(2)
-        by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull.add_(other)
+        pulls = self.rising * by_chord
+        if pulls.shape[2] == 2:  # quicker than a sum over so short an axis
+            (pull, other), (at, other_at) = pulls.unbind(2), z.unbind(2)
+            by_slope, by_lift = (pull * at).addcmul_(other, other_at), pull.add_(other)
+        else:
+            by_lift, by_slope = pulls.sum(2), pulls.mul_(z).sum(2)
         twice = by_slope.div_(self.spread).addcmul_(self.tilt, by_lift, value=-2)  # the middle's gradient
         through_activation_(twice, self.lift, 0)  # a stable neuron has no chord
         by_spread = others[1].addcmul_(by_lift, self.sag) if others else by_lift * self.sag
@@ -210,8 +213,15 @@ class Lines:
         return others[0].add_(twice, alpha=0.5) if others else twice.mul_(0.5), by_spread
 
 
+def own_ends(outputs: Tensor) -> list[Tensor]:
+    """The lower and the upper ends, from all outputs along each end's lines: (stack, outputs, ends, rows)."""
+    if outputs.shape[1] == 1:
+        return list(outputs.unbind(2))
+    return list(outputs.unflatten(2, (2, -1)).diagonal(0, 1, 3).mT.unbind(1))
+
+
 class BoundsPass:
-    """CROWN-IBP's bounds of the one output, IBP's of any number, or both from the same intervals.
+    """CROWN-IBP's bounds, IBP's, or both from the same intervals.
 
     Once its lines are chosen, each end of CROWN-IBP is a linear network, read at the box's worst corner.
     So a weight's gradient is the usual one of that network, plus what reaches it through the chords.
@@ -246,7 +256,10 @@ class BoundsPass:
         if self.ibp:
             by_stage = by_ends[-1] + by_ends[-2], by_ends[-1] - by_ends[-2]
         if self.crown:
-            gradient.add(len(self.lines), self.entering[-1], torch.cat(list(by_ends[:2]), 2))
+            by_own = list(by_ends[:2])
+            if by_own[0].shape[1] > 1:  # each end is of one output
+                by_own = [each.mT.diag_embed(0, 1, 2).flatten(2) for each in by_own]
+            gradient.add(len(self.lines), self.entering[-1], torch.cat(by_own, 2))
             by_output = torch.cat([-by_ends[0], by_ends[1]], 1).unsqueeze(1)
             by_chord = by_output * (1 - network.slope)
         for depth, stage in reversed(list(enumerate(self.stages))):
@@ -268,7 +281,7 @@ class BoundsPass:
         """As in `back_substitute`, the lower end is minus the upper end of the negated output."""
         network, (stack, _, rows) = self.network, centre.shape
         *hidden, last = network.layers
-        both = stack, -1, 2, rows
+        both = stack, -1, 2 * last.weight.shape[2], rows
         after = torch.cat([-last.weight, last.weight], 2).unsqueeze(3)
         self.lines: list[Lines] = []
         for stage, layer in reversed(list(zip(self.stages, hidden, strict=False))):
@@ -280,7 +293,7 @@ class BoundsPass:
             self.values.append(product(weight, self.entering[-1], bias).view(both))
             self.entering.append(lines.at(self.values[-1]).flatten(2))
         weight, bias = network.transposed[-1]
-        return list(product(weight, self.entering[-1], bias).view(both).unbind(2))
+        return own_ends(product(weight, self.entering[-1], bias).view(both))
 
 
 class _Bounds(torch.autograd.Function):

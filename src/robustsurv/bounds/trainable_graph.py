@@ -1,8 +1,8 @@
 """A graph's IBP and CROWN-IBP with their gradients written out, as `trainable` has them for a chain.
 
 It covers LeakyReLUs and affine steps on a box. Autograd follows `graph_bounds` in every other case, and the
-tests hold this to that. Values have the shape (stack, neurons, rows), or (stack, neurons, 2, rows) where
-each end of the output has its own.
+tests hold this to that. Values have the shape (stack, neurons, rows), or (stack, neurons, ends, rows) where
+each end of an output has its own.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from robustsurv.bounds.trainable import (
     activated,
     before_activation_,
     is_fixed_box,
+    own_ends,
     product,
     unwatched,
 )
@@ -35,11 +36,11 @@ def is_written_out(graph: Graph, region: Region, crown: bool) -> bool:
         if isinstance(node, Product) or (isinstance(node, Activate) and not node.activation.is_rectifier):
             return False
     last = next((node for node in reversed(graph.nodes) if not isinstance(node, Scale)), None)
-    return not crown or (isinstance(last, Linear | Sum) and graph.widths(region.x.shape[2])[-1] == 1)
+    return not crown or isinstance(last, Linear | Sum)
 
 
 def trainable_bounds(graph: Graph, region: Region, crown: bool, ibp: bool) -> list[Interval]:
-    """CROWN-IBP's bounds of the one output, IBP's of any number, or both in that order."""
+    """CROWN-IBP's bounds, IBP's, or both in that order."""
     ends = _Bounds.apply(graph, region, crown, ibp, *graph.tensors)
     return [Interval(*ends[first : first + 2]) for first in range(0, len(ends), 2)]
 
@@ -189,15 +190,15 @@ class _Pass:
             else:
                 box = step.forward(*middles), step.spread(*spreads)
             self.boxes.append(box)
-        self.ends = self._crown() if crown else []
+        self.ends = self._crown(widths[-1]) if crown else []
         if ibp:
             middle, spread = self.boxes[-1]
             self.ends += [middle - spread, middle + spread]
 
-    def _crown(self) -> list[Tensor]:
+    def _crown(self, outputs: int) -> list[Tensor]:
         centre, radius = self.boxes[0]
-        signs = torch.arange(-1, 2, 2, dtype=centre.dtype, device=centre.device)
-        self.slopes = {len(self.steps): signs.view(2, 1).expand(len(centre), 1, 2, 1)}
+        identity = torch.eye(outputs, dtype=centre.dtype, device=centre.device)[..., None]
+        self.slopes = {len(self.steps): torch.cat([-identity, identity], 1).expand(len(centre), -1, -1, -1)}
         self.lines: dict[int, Lines] = {}
         for value, step in reversed(self.steps):
             node, after = step.node, self.slopes[value]
@@ -212,7 +213,7 @@ class _Pass:
             self.values.append(
                 self.lines[value].at(*entering) if value in self.lines else step.forward(*entering)
             )
-        return list(self.values[-1].unbind(2))
+        return own_ends(self.values[-1])
 
     def backward(self, by_ends: Sequence[Tensor]) -> list[Tensor | None]:
         """A loss's gradient by each of the graph's tensors, given that by each of the `ends`."""
