@@ -108,13 +108,19 @@ class Objective:
             trained, like a Weibull shape, unless the loss detaches them, like a time grid.
 
         Example:
+            >>> import numpy as np
             >>> import torch
             >>> from robustsurv import Objective
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.outcomes import Outcomes
             >>> class Weibull(Objective):
             ...     def start(self, outcomes, weight):  # no offset, and a log-shape of 0
             ...         return torch.zeros(1), torch.zeros(1)
             ...     def cumulative_hazard(self, output, shared, times):
             ...         return output.exp() * times ** shared[:, :1, None].exp()
+            >>> y = simulate(200).y
+            >>> Weibull().start(Outcomes(y["time"], y["event"]), np.ones(200))
+            (tensor([0.]), tensor([0.]))
         """
         return Start(torch.zeros(self.outputs), torch.zeros(0))
 
