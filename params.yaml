@@ -1,12 +1,14 @@
 # The default benchmark. docs/parameters.md explains every key.
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT2, prostate, zinc, retinopathy, LeukSurv]
 methods: [
-  baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation,
-  cox, cox_categories, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,
+  baseline, noise, fgsm, pgd, sawar, sawar_tuned, ibp, mtl_ibp, separation,
+  cox, cox_categories, cox_clipped, additive, additive_clipped, additive_separation,
+  boosting, rsf, dsm, kaplan_meier,
 ]
 seeds: 5 # each has its own split
 attacks: [fgsm, max_hazard, random, strongest, certified]
 eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+faults: [normal_noise, site_bias, decimal_slips, missing_values, miscoded_categories]
 metrics: [concordance, ibs, nll]
 device: cpu # or cuda
 report: true # the figures and report.html
@@ -15,7 +17,7 @@ data:
   split: stratified
   shares: [0.6, 0.2, 0.2] # training, validation, test
   drop_leaks: true
-  impute: mean
+  impute: null # each model's own
   scale: standard
 
 # null leaves an option to the model, which takes its schedule from the table's size.

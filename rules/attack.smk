@@ -15,3 +15,23 @@ rule sweep:
         **cluster.resources(graph.job),
     run:
         session.execute(wildcards)
+
+
+rule faults:
+    """Every fault of the records, size and metric for a block of models."""
+    input:
+        graph.if_damaged,
+        node_settings,
+        table=upstream("download", "table.parquet"),
+        features=upstream("split", "features.parquet"),
+        splits=upstream("split", "splits.safetensors"),
+        model=upstream("train", "seed-{first}.safetensors"),
+    output:
+        scores="results/{store}/faults/{dataset}/{method}/{first}-{last}.{key}/metrics.parquet",
+        receipt="results/{store}/faults/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
+    group:
+        short_jobs
+    resources:
+        **cluster.resources(graph.job),
+    run:
+        session.execute(wildcards)

@@ -71,4 +71,4 @@ rule other_file:
             raise RobustSurvError(f"no job of these parameters writes {output[0]}.")
 
 
-ruleorder: download > split > train > sweep > describe > tables > recommend > report > study > publish_study > other_file
+ruleorder: download > split > train > sweep > faults > describe > tables > recommend > report > study > publish_study > other_file

@@ -5,6 +5,7 @@ rule tables:
         notes=upstream("split", "notes.json"),
         used=upstream("train", "used.json"),
         scores=upstream("sweep", "metrics.parquet"),
+        faults=upstream("faults", "metrics.parquet"),
     output:
         summary_files("tables"),
     localrule: True

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.benchmark.stages.train import store_block
+from robustsurv.benchmark.stages.train import method_splits, store_block
 from robustsurv.methods.candidates import candidates, check_method
 
 
@@ -14,4 +14,4 @@ def check(spec: TrainSpec) -> None:
 
 def run(spec: TrainSpec, out: Path) -> None:
     block, (model,) = read_block(spec.split), candidates(spec)
-    store_block(block, model.fit_splits([member.split for member in block], spec.seeds), out)
+    store_block(block, model.fit_splits(method_splits(spec, block), spec.seeds), out)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from robustsurv.benchmark.specs.train import TUNING_FILE, TrainSpec
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.benchmark.stages.train import store_block
+from robustsurv.benchmark.stages.train import method_splits, store_block
 from robustsurv.methods.candidates import candidates
 from robustsurv.methods.fitting import check_training, tune
 
@@ -16,7 +16,7 @@ def check(spec: TrainSpec) -> None:
 
 def run(spec: TrainSpec, out: Path) -> None:
     block = read_block(spec.split)
-    searches = tune(spec, candidates(spec), [member.split for member in block], spec.seeds)
+    searches = tune(spec, candidates(spec), method_splits(spec, block), spec.seeds)
     rows = [
         {"seed": seed, "options": entry, **record, "chosen": place == found.chosen}
         for seed, found in zip(spec.seeds, searches, strict=True)

@@ -8,6 +8,8 @@ from .attacks.attack import Attack as Attack
 from .data.files.cohort import read_cohort as read_cohort
 from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
+from .faults.fault import Fault as Fault
+from .faults.scores import under_faults as under_faults
 from .importers.equations.importing import from_equation as from_equation
 from .importers.lifelines_fitters.importing import from_lifelines as from_lifelines
 from .importers.networks.importing import from_torch as from_torch

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from robustsurv.errors import InputError, unknown
 
 Ability = Literal["gradients", "bounds", "density", "defences", "network", "sequences"]
+Imputation = Literal["mean", "median", "knn", "regression"]
 AttackKind = Literal["real", "certificate", "other"]
 
 
@@ -35,10 +36,12 @@ class ModelEntry(Entry):
     """The class says what it can do. `network` only tells the planner that it takes `training`'s options.
 
     A network takes every defence. Another model takes only its `own_defences`, which its own code holds.
+    `impute` is the class's default.
     """
 
     network: bool = False
     own_defences: tuple[str, ...] = ()
+    impute: Imputation = "mean"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +58,27 @@ class AttackEntry(Entry):
     needs: tuple[Ability, ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class FaultEntry(Entry):
+    """`size` is the benchmark's. One that `needs_second` readings applies only to a table that has some."""
+
+    label: str
+    size: float
+    is_share: bool = False
+    needs_second: bool = False
+
+
 @dataclass(frozen=True)
 class Method:
-    """A model as the benchmark runs it. The parameters' own `options` win over these."""
+    """A model as the benchmark runs it. The parameters' own `options` and `grid` win over these.
+
+    The best entry of its `grid` is that with the highest certified average on the validation rows.
+    """
 
     model: str
     defence: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    grid: tuple[Mapping[str, list[Any]], ...] = ()
 
 
 _Entry = TypeVar("_Entry", bound=Entry)

@@ -1,9 +1,9 @@
-"""Every built-in model, defence, attack, metric and study, by name.
+"""Every built-in model, defence, attack, fault, metric and study, by name.
 
 This file holds only tables. A job's key covers the entries that the job uses, so a new line reruns nothing.
 """
 
-from robustsurv.entries import AttackEntry, Entry, Method, MetricEntry, ModelEntry
+from robustsurv.entries import AttackEntry, Entry, FaultEntry, Method, MetricEntry, ModelEntry
 
 MODELS = {
     "exponential": ModelEntry("models.exponential:ExponentialNet", network=True),
@@ -16,7 +16,10 @@ MODELS = {
     "rsf": ModelEntry("models.forest:RandomSurvivalForest", cost=2),
     "boosting": ModelEntry("models.boosting:BoostedTrees", cost=0.5),
     "weibull": ModelEntry("models.weibull:WeibullNet", network=True),
-    "additive": ModelEntry("models.additive.estimator:AdditiveCox", own_defences=("separation",)),
+    "additive": ModelEntry(
+        "models.additive.estimator:AdditiveCox", own_defences=("separation",), impute="regression"
+    ),
+    "cox_clipped": ModelEntry("models.clipped_cox:ClippedCox", cost=0.8),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
@@ -59,6 +62,24 @@ ATTACKS = {
     "certified": AttackEntry("attacks.certified:certified", kind="certificate", needs=("bounds",), cost=2),
 }
 
+FAULTS = {
+    "normal_noise": FaultEntry("faults.built_in:normal_noise", label="Normal noise", size=0.5),
+    "site_bias": FaultEntry("faults.built_in:site_bias", label="A site's bias", size=0.5),
+    "decimal_slips": FaultEntry(
+        "faults.built_in:decimal_slips", label="Decimal slips", size=0.02, is_share=True
+    ),
+    "missing_values": FaultEntry(
+        "faults.built_in:missing_values", label="Missing values", size=0.2, is_share=True
+    ),
+    "miscoded_categories": FaultEntry(
+        "faults.built_in:miscoded_categories", label="Miscoded categories", size=0.1, is_share=True
+    ),
+    "second_reading": FaultEntry(
+        "faults.built_in:second_reading", label="Second reading", size=1, is_share=True, needs_second=True
+    ),
+}
+
+CHANGED_SIDE = "changed_side"
 METRICS = {
     "concordance": MetricEntry("metrics.harrell:score", label="Concordance", higher_is_better=True),
     "ibs": MetricEntry("metrics.brier_score:score", label="Integrated Brier score", higher_is_better=False),
@@ -68,6 +89,7 @@ METRICS = {
     "auc": MetricEntry("metrics.dynamic_auc:score", label="Time-dependent AUC", higher_is_better=True),
     "d_calibration": MetricEntry("metrics.calibration:score", label="D-calibration", higher_is_better=False),
     "tied_pairs": MetricEntry("metrics.ties:score", label="Share of tied pairs", higher_is_better=None),
+    CHANGED_SIDE: MetricEntry("metrics.sides:score", label="Share who change side", higher_is_better=None),
 }
 
 # A study is a function ``(out: Path, options: Options) -> None`` beside a pydantic class `Options`.
@@ -86,14 +108,23 @@ STUDIES = {
 
 # The benchmark's Cox models choose among these on each split's validation rows.
 _PENALTIES = {"alpha": [0.1, 1, 3, 10, 30, 100, 300, 1000]}
+# The four trials that the preset `tuned` gives every defence.
+_TRIALS = (
+    {},
+    {"robust_weight": [0.9], "weight_decay": [0, 10]},
+    {"robust_weight": [0.5], "weight_decay": [30]},
+)
 
 # Each defence is a method on the exponential network, and each other model is a method undefended.
 METHODS = {
     "baseline": Method("exponential"),
     **{name: Method("exponential", name) for name in DEFENCES},
     **{name: Method(name) for name in MODELS if name != "exponential"},
+    "sawar_tuned": Method("exponential", "sawar", grid=_TRIALS),
     "additive_separation": Method("additive", "separation"),
     "aalen_johansen": Method("kaplan_meier"),  # as it is called where causes compete
     "cox": Method("cox", options=_PENALTIES),
+    "cox_clipped": Method("cox_clipped", options=_PENALTIES),
+    "additive_clipped": Method("additive", options={"outliers": "clip", "impute": "mean"}),
     "cox_categories": Method("cox", "omit", _PENALTIES),
 }

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.analysis.arms import (
@@ -282,6 +282,10 @@ class CounterfactualModel(BaseEstimator):
                     f"CounterfactualModel needs a static model of robustsurv, such as Cox(), not {model!r}."
                 )
             model.check_options()
+        if (
+            models[1].impute == getattr(type(models[1]), "impute", None) != models[0].impute
+        ):  # another default
+            return models[0], clone(models[1]).set_params(impute=models[0].impute)
         return models
 
     def _fit_arm(

@@ -207,9 +207,8 @@ class CrossValidation:
             if len(whole := [model for model in kept if model is not None]) == len(kept):
                 return whole
         cohorts = [self.folds.cohort[self.folds.without(left_out)] for left_out in task.stack]
-        preprocessors = [
-            self.folds.preprocessor(left_out, design.impute, design.scale) for left_out in task.stack
-        ]
+        impute = method.own_imputation or design.impute
+        preprocessors = [self.folds.preprocessor(left_out, impute, design.scale) for left_out in task.stack]
         with self._watching(method):
             models = fit_on_all_rows(method, task.entries, cohorts, preprocessors)
         if cache:

@@ -126,6 +126,8 @@ def _imputation(fitted: Preprocessor, name: str) -> tuple[Imputation, float | st
     """An imported network fills a gap as its transform did. Then the training means show another value."""
     own = fitted.positions[name]
     means = fitted.offset_[own]
+    if fitted.regression_ and name not in fitted.schema_.number_of:
+        return "other columns", None
     if name in fitted.levels_:
         level, shares = fitted.commonest_[name], dict(zip(fitted.levels_[name], means, strict=True))
         return "commonest level" if shares.get(level, -1) >= means.max() else "fixed value", level or None
@@ -135,7 +137,7 @@ def _imputation(fitted: Preprocessor, name: str) -> tuple[Imputation, float | st
     standardised = fitted.scale == "standard" and fitted.offset_.any()
     if fitted.impute == "mean" and standardised and abs(fill - means[0]) > 1e-4 * deviation:
         return "fixed value", fill
-    return fitted.impute, fill
+    return "median" if fitted.impute == "median" else "mean", fill
 
 
 def median_follow_up(outcomes: Outcomes) -> float | None:

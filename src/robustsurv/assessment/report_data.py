@@ -20,7 +20,7 @@ from robustsurv.threat import Threat
 MARGIN_SHARES = (0.05, 0.1, 0.25)
 # Only files of version 0.2.0 hold "default", for sizes that nobody stated.
 ErrorSource = Literal["given", "model", "none", "default"]
-Imputation = Literal["mean", "median", "nearest rows", "commonest level", "fixed value"]
+Imputation = Literal["mean", "median", "nearest rows", "other columns", "commonest level", "fixed value"]
 
 
 @dataclass(frozen=True)

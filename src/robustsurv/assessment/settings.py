@@ -9,6 +9,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from robustsurv.data.files.options import CohortOptions, split_sheet
 from robustsurv.data.time_units import as_unit
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.methods.settings import MethodParameters, PluginTraits, Settings
@@ -62,6 +63,7 @@ class Design(BaseModel, frozen=True):
         reference: The method that ignores the inputs. It need not be one of `methods`.
         challengers: The methods that lose a tie.
         threat: The errors that were stated, at their full size.
+        impute: For the methods that have no such option of their own.
     """
 
     methods: list[MethodDefinition]
@@ -69,7 +71,7 @@ class Design(BaseModel, frozen=True):
     challengers: list[str] = []
     folds: int = 5
     threat: Threat = Threat()
-    impute: Literal["mean", "median", "knn"] = "mean"
+    impute: Imputation = "mean"
     scale: Literal["standard", "minmax"] = "standard"
 
     @property
@@ -102,7 +104,7 @@ class AssessmentParameters(MethodParameters):
             challengers=self.assessment.challengers,
             folds=self.assessment.folds,
             threat=settings.full_threat,
-            impute=settings.data.impute,
+            impute=settings.data.impute or "mean",
             scale=settings.data.scale,
         )
 

@@ -59,7 +59,7 @@ def sweep_trial(
         CertificateError: Real inputs scored worse than a certificate.
     """
     attacks, metrics = as_attacks(attacks), as_metrics(metrics)
-    clean = clean_cells(trial, next(iter(regions.values())), metrics)
+    trial, clean = _as_recorded(trial, next(iter(regions.values())), metrics)
     moving = {eps: region for eps, region in regions.items() if eps > 0}
     if headline_eps is not None:
         trial = replace(trial, quick_regions=_not_nearest(list(moving), headline_eps))
@@ -68,7 +68,7 @@ def sweep_trial(
         cells += [cell._replace(attack=attack.name) for cell in clean if 0 in regions]
         if moving:
             for eps, scores in zip(moving, run_attack(attack, trial, moving), strict=True):
-                cells += [_cell(attack.name, eps, metric, scores) for metric in metrics]
+                cells += [cell_of(attack.name, eps, metric, scores) for metric in metrics]
     for metric in metrics:
         _check_certificates(metric, attacks, [*clean, *cells], name_eps=len(regions) > 1)
     certificates = {attack.name for attack in attacks if attack.kind == "certificate"}
@@ -78,8 +78,14 @@ def sweep_trial(
 
 def clean_cells(trial: Trial, region: Region, metrics: Sequence[Metric]) -> list[Cell]:
     """The scores of the region's rows as they were recorded."""
-    scores = trial.scores(trial.predictor.forecast(region.x[0]))
-    return [_cell(CLEAN, 0.0, metric, scores) for metric in metrics]
+    return _as_recorded(trial, region, metrics)[1]
+
+
+def _as_recorded(trial: Trial, region: Region, metrics: Sequence[Metric]) -> tuple[Trial, list[Cell]]:
+    """The trial with the recorded rows' risks, against which a change of side counts, and their scores."""
+    forecast = trial.predictor.forecast(region.x[0])
+    trial = replace(trial, scoring=replace(trial.scoring, recorded_risk=forecast.risk))
+    return trial, [cell_of(CLEAN, 0.0, metric, trial.scores(forecast)) for metric in metrics]
 
 
 def _not_nearest(grid: Sequence[float], wanted: Sequence[float]) -> set[int]:
@@ -100,7 +106,8 @@ def _best_above(cell: Cell, metric: Metric, cells: Sequence[Cell]) -> Cell:
     return cell._replace(value=max(values) if metric.higher_is_better else min(values))
 
 
-def _cell(attack: str, eps: float, metric: Metric, scores: Scores | Exception) -> Cell:
+def cell_of(attack: str, eps: float, metric: Metric, scores: Scores | Exception) -> Cell:
+    """An exception in place of the `scores` says why there are none."""
     if isinstance(scores, Exception):
         return Cell(attack, eps, metric.name, math.nan, str(scores) or f"{attack} has no result here.")
     try:

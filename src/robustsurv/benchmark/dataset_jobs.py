@@ -14,9 +14,10 @@ from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
+from robustsurv.benchmark.specs.faults import FaultsSpec, SizedFault, multiple_of
 from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
-from robustsurv.data.catalogue import DATASETS, sound_entry
+from robustsurv.data.catalogue import DATASETS, REPLICATED, sound_entry
 from robustsurv.errors import InputError, unknown
 from robustsurv.methods.definition import MethodDefinition, scoring_cost
 from robustsurv.methods.settings import PluginTraits, Settings
@@ -65,6 +66,8 @@ class DatasetPlanner:
             for method in parameters.methods:
                 yield (train := self._train(method, split))
                 yield self.sweep(train)
+                if parameters.faults:
+                    yield self._faults(table, train)
                 if first == 0 and parameters.report:
                     yield self._describe(train)
 
@@ -84,6 +87,27 @@ class DatasetPlanner:
             scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
             cost += scoring.exact_seconds * scored * len(spec.eps)
         return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=cost)
+
+    def _faults(self, table: Job[Any], train: Job[TrainSpec]) -> Job[FaultsSpec]:
+        parameters, second = self.parameters, [table] * (self.dataset in REPLICATED)
+        faults = [
+            SizedFault(
+                **dict(fault), size=multiple_of(parameters.fault_size(fault.name, self.traits), multiple)
+            )
+            for fault in parameters.chosen("fault")
+            for multiple in parameters.fault_multiples
+        ]
+        spec = FaultsSpec(
+            **{field: getattr(train.spec, field) for field in MethodSpec.model_fields},
+            models=train.folder,
+            second=table.folder if second else None,
+            rows=parameters.scoring.rows,
+            faults=faults,
+            metrics=[parameters.named("metric", name) for name in parameters.fault_metrics],
+            protocol=parameters.scoring.protocol,
+        )
+        cost = 0.3 + len(faults) * _size(train) / 20
+        return Job(spec, [*second, *train.inputs, train], self.project, rows=train.rows, cost=cost)
 
     def _file_table(self) -> Job[FileSpec]:
         file = self.parameters.files[self.dataset]
@@ -122,7 +146,8 @@ class DatasetPlanner:
             drop=dict.fromkeys(data.drop, "named in data.drop")
             | (entry.removed if entry and data.drop_leaks else {}),
             published=_published_parts(self.dataset) if data.split == "published" else None,
-            **data.model_dump(include={"shares", "impute", "scale", "time_divisor"}),
+            impute=data.impute or "mean",
+            **data.model_dump(include={"shares", "scale", "time_divisor"}),
         )
         return Job(spec, [table], rows=table.rows, cost=0.3)
 

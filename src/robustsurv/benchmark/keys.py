@@ -29,7 +29,7 @@ from robustsurv.checksums import digest
 from robustsurv.entries import Entry, look_up
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import is_plugin
-from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, METRICS, PLUGIN_BUILDER, STUDIES
+from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, FAULTS, METRICS, PLUGIN_BUILDER, STUDIES
 
 _HOMES = {"robustsurv": PACKAGE.parent, "workflow_scripts": WORKFLOW}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -58,6 +58,7 @@ _KINDS: dict[str, Any] = {
     "model": ESTIMATORS,
     "defence": DEFENCES,
     "attack": ATTACKS,
+    "fault": FAULTS,
     "metric": METRICS,
     "study": STUDIES,
 }

@@ -15,13 +15,24 @@ from ruamel.yaml.constructor import DuplicateKeyError
 
 from robustsurv.assessment.settings import AssessmentOptions, AssessmentParameters
 from robustsurv.benchmark.paths import WORKFLOW, page_names
-from robustsurv.data.catalogue import DATASETS
+from robustsurv.data.catalogue import DATASETS, REPLICATED
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.errors import InputError, unknown
-from robustsurv.methods.definition import Named
-from robustsurv.methods.settings import Settings
-from robustsurv.registry import ATTACKS, METRICS, STUDIES
-from robustsurv.sections import Name, Names, Section, Size, check_names, distinct, overlay, validated
+from robustsurv.methods.definition import Named, is_plugin
+from robustsurv.methods.settings import CLEAN, FaultSettings, PluginTraits, PluginUse, Settings, name_plugins
+from robustsurv.registry import ATTACKS, CHANGED_SIDE, FAULTS, METRICS, STUDIES
+from robustsurv.sections import (
+    Name,
+    Names,
+    Positive,
+    Section,
+    Size,
+    check_names,
+    distinct,
+    overlay,
+    validated,
+)
+from robustsurv.wording import listed
 
 
 def _absolute(path: str) -> str:
@@ -31,6 +42,11 @@ def _absolute(path: str) -> str:
 
 def _absolute_file(options: dict[str, Any]) -> dict[str, Any]:
     return options | {"file": _absolute(options["file"])} if isinstance(options.get("file"), str) else options
+
+
+def _with_one(multiples: list[float]) -> list[float]:
+    """The board is that of each fault's own size."""
+    return sorted({1.0, *multiples})
 
 
 class File(Section, CohortOptions):
@@ -45,6 +61,9 @@ class Parameters(AssessmentParameters):
     attacks: Names
     eps: Annotated[list[Size], Field(min_length=1), AfterValidator(distinct), AfterValidator(sorted)]
     metrics: Names
+    faults: Annotated[list[str], AfterValidator(distinct)] = []
+    fault_multiples: Annotated[list[Positive], AfterValidator(distinct), AfterValidator(_with_one)] = [1.0]
+    per_fault: dict[Name, FaultSettings] = {}
     report: bool = True
     recommend: bool = False
     files: dict[Name, File] = {}
@@ -70,6 +89,54 @@ class Parameters(AssessmentParameters):
         check_names("study", self.studies, STUDIES, "studies")
         return self
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_fault_names(cls, given: Any) -> Any:
+        return name_plugins(given, "fault") if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _known_faults(self) -> Self:
+        own = [name for name, each in self.per_fault.items() if each.fault]
+        for name in FAULTS.keys() & own:
+            raise InputError(f'per_fault: "{name}" is a built-in fault. Give yours another name there.')
+        check_names("fault", self.per_fault, [*FAULTS, *own], "per_fault")
+        check_names("fault", self.faults, [*FAULTS, *own], "faults")
+        for name in set(self.faults) & {CLEAN, *self.attacks}:
+            raise InputError(f'faults: "{name}" already names other scores. Give yours another name.')
+        for name in (name for name in self.faults if name in FAULTS):
+            entry, largest = FAULTS[name], self.fault_size(name, {}) * self.fault_multiples[-1]
+            if self.per_fault.get(name, FaultSettings()).options:
+                raise InputError(f"per_fault.{name}: it takes a size, and no options.")
+            if entry.is_share and largest > 1:
+                raise InputError(
+                    f"faults: {name} is a share, and its size would reach {largest:g}. Lower "
+                    f"per_fault.{name}.size or fault_multiples."
+                )
+            if entry.needs_second and (lacking := [each for each in self.datasets if each not in REPLICATED]):
+                raise InputError(
+                    f'faults: {name} needs second readings, and "{lacking[0]}" has none. The datasets that '
+                    f"have some are {listed(REPLICATED)}."
+                )
+        return self
+
+    def fault_size(self, name: str, traits: Mapping[str, PluginTraits]) -> float:
+        """Before `fault_multiples`. `traits` describes each of the `fault_plugins`, by place."""
+        own = self.per_fault.get(name, FaultSettings())
+        return own.size or (traits[f"per_fault.{name}"].size if own.fault else FAULTS[name].size)
+
+    @property
+    def fault_plugins(self) -> list[PluginUse]:
+        chosen = (each for each in self.chosen("fault") if is_plugin(each.source))
+        return [
+            PluginUse(place=f"per_fault.{each.name}", kind="fault", source=each.source, options=each.options)
+            for each in chosen
+        ]
+
+    @property
+    def fault_metrics(self) -> list[str]:
+        """The run's metrics, and the share of patients who change side."""
+        return list(dict.fromkeys([*self.metrics, CHANGED_SIDE])) if self.faults else []
+
     def settings(self, dataset: str) -> Settings:
         """The top-level settings, with those of `per_dataset` laid over them."""
         shared = self.model_dump(include=set(Settings.model_fields))
@@ -77,7 +144,7 @@ class Parameters(AssessmentParameters):
         return Settings(**{group: keys | own.get(group, {}) for group, keys in shared.items()})
 
     def chosen(self, kind: str) -> list[Named]:
-        """The run's attacks or metrics."""
+        """The run's attacks, faults or metrics."""
         return [self.named(kind, name) for name in getattr(self, f"{kind}s")]
 
 
@@ -92,6 +159,7 @@ def check_result_names(attacks: Sequence[str], metrics: Sequence[str]) -> None:
             raise InputError(f'{key}: "{taken}" already stands for {meaning}. Give yours another name.')
     tables = [
         ("held_out", "the table of held-out datasets"),
+        ("fault_scores", "the scores on faulty records"),
         ("paper_comparison", "the comparison with the paper"),
         *((f"ranks_{attack}", f'the ranks under "{attack}"') for attack in attacks),
         *((f"{m}_{a}", f'the scores of "{m}" under "{a}"') for m, a in product(metrics, attacks)),

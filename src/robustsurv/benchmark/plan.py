@@ -18,7 +18,7 @@ from robustsurv.benchmark.specs.summaries import MethodInput, ReportSpec, Tables
 from robustsurv.checksums import file_checksum
 from robustsurv.data.files.options import split_sheet
 from robustsurv.methods.settings import PluginTraits
-from robustsurv.registry import METRICS, STUDIES
+from robustsurv.registry import FAULTS, METRICS, STUDIES
 
 Jobs = list[Job[Any]]
 GOALS = ("benchmark", "studies", "models")
@@ -74,7 +74,8 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
     project = project or Path.cwd()
     check_threats(parameters)
-    traits = plugin_traits(parameters.plugin_uses(parameters.attacks, parameters.metrics), project)
+    uses = parameters.plugin_uses(parameters.attacks, parameters.metrics) + parameters.fault_plugins
+    traits = plugin_traits(uses, project)
     planners = [DatasetPlanner(name, parameters, traits, project) for name in parameters.datasets]
     jobs = [job for planner in planners for job in planner.jobs()]
     studies = [_study(name, options) for name, options in parameters.studies.items()]
@@ -132,19 +133,22 @@ class SummaryPlanner:
             splits=[job.folder for job in _of("split", finished)],
             trainings=list(map(described, _of("train", finished))),
             sweeps=list(map(described, _of("sweep", self.scored))),
+            faults=list(map(described, _of("faults", self.scored))),
             attacks=parameters.attacks,
             eps=parameters.eps,
             metrics=parameters.metrics,
             provenance=self._provenance(),
             published=_checksums(PUBLISHED, "*.csv"),
         )
-        return Job(spec, [job for rule in ("split", "train", "sweep") for job in _of(rule, finished)], cost=2)
+        rules = "split", "train", "sweep", "faults"
+        return Job(spec, [job for rule in rules for job in _of(rule, finished)], cost=2)
 
     def _provenance(self) -> dict[str, Any]:
         scored = [job for job in self.scored if job.rule != "describe"]
         codes = {id(job.code): job.code for job in scored}.values()
         metrics: dict[str, Any] = {
-            name: self.traits.get(f"per_metric.{name}") or METRICS[name] for name in self.parameters.metrics
+            name: self.traits.get(f"per_metric.{name}") or METRICS[name]
+            for name in (*self.parameters.metrics, *self.parameters.fault_metrics)
         }
         provenance = {
             "parameters": _shown(self.parameters),
@@ -155,6 +159,14 @@ class SummaryPlanner:
             "libraries": dict(sorted(item for code in codes for item in code.libraries.items())),
             "code": dict(sorted(item for code in codes for item in code.meanings.items())),
         }
+        if self.parameters.faults:
+            provenance["faults"] = {
+                name: {
+                    "label": FAULTS[name].label if name in FAULTS else name,
+                    "size": self.parameters.fault_size(name, self.traits),
+                }
+                for name in self.parameters.faults
+            }
         return provenance | ({"plugins": self._plugins()} if self.traits else {})
 
     def _plugins(self) -> dict[str, dict[str, str]]:
@@ -169,6 +181,7 @@ class SummaryPlanner:
                 n: described(f"per_method.{n}.model", f"per_method.{n}.defence") for n in parameters.methods
             },
             "attacks": {name: described(f"per_attack.{name}") for name in parameters.attacks},
+            "faults": {name: described(f"per_fault.{name}") for name in parameters.faults},
             "metrics": {name: described(f"per_metric.{name}") for name in parameters.metrics},
         }
         return {
@@ -233,12 +246,15 @@ def _shown(parameters: Parameters) -> dict[str, Any]:
         for name, file in parameters.files.items()
         if name in parameters.datasets
     }
-    for kind in ("dataset", "method", "attack", "metric"):
+    for kind in ("dataset", "method", "attack", "fault", "metric"):
         given, used = getattr(parameters, f"per_{kind}"), getattr(parameters, f"{kind}s")
         shown[f"per_{kind}"] = {
             name: given[name].model_dump(mode="json", exclude_unset=True) for name in used if name in given
         }
-    return {key: value for key, value in shown.items() if value or key not in ("per_attack", "per_metric")}
+    if not parameters.faults:
+        del shown["faults"], shown["fault_multiples"]
+    optional = "per_attack", "per_fault", "per_metric"
+    return {key: value for key, value in shown.items() if value or key not in optional}
 
 
 def _templates() -> dict[str, str]:

@@ -17,6 +17,9 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
+# Well above the rounding error of a value that is imputed anew.
+_ROUNDING = 1e-10
+
 
 class LevelColumns(NamedTuple):
     """What taking a level writes into the encoded columns. Each has the shape (columns,).
@@ -125,15 +128,30 @@ def moves_of(
         below[:, j] = np.where(stepwise[:, j], 0, np.maximum(below[:, j], values - reached[0]))
         above[:, j] = np.where(stepwise[:, j], 0, np.maximum(above[:, j], reached[1] - values))
     below, above = np.where(movable, below, 0), np.where(movable, above, 0)
-    reach, levels = np.maximum(below, above), None
+    reach, levels, imputed = np.maximum(below, above), None, None
+    if preprocessor.regression_ and not known.all():
+        # Which levels a row can take is decided below. Here a column that may change takes any value.
+        twins = [
+            j for pair in preprocessor.schema_.number_of.items() for name in pair for j in positions[name]
+        ]
+        changing = stepwise & bool(threat.category_changes) | np.isin(range(stepwise.shape[1]), twins)
+        still = stepwise & threat.keeps_categories_valid
+        reaches = (np.where(movable & changing, np.inf, np.where(still, 0, own)) for own in (below, above))
+        imputed = _imputed_moves(preprocessor, frame, *reaches)
     if threat.keeps_categories_valid:
-        levels = _level_moves(threat, preprocessor, frame, movable, (below, above), blank)
+        levels = _level_moves(threat, preprocessor, frame, movable, (below, above), blank, imputed)
         for category, number in preprocessor.schema_.number_of.items():
             # A number whose category is missing has no level to follow, and moves freely.
             stepwise[:, positions[number][0]] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
     if blank is not None:
         _span_blanks(threat, preprocessor, frame, blank, (below, above))
+    if imputed:
+        # In the ball, a level that can be imputed is reached as any other value of its columns is.
+        follows = (np.arange(below.shape[1]) < len(preprocessor.numeric_)) | (
+            not threat.keeps_categories_valid
+        )
+        below, above = below + follows * imputed.below, above + follows * imputed.above
     if len(preprocessor.neighbours_):
         # A value that is filled from the nearest rows changes when other rows become the nearest.
         raw = preprocessor.raw_numbers(frame)
@@ -148,6 +166,32 @@ def moves_of(
     return Moves(
         np.nan_to_num(below / preprocessor.divisor_), np.nan_to_num(above / preprocessor.divisor_), levels
     )
+
+
+def _imputed_moves(preprocessor: Preprocessor, frame: pd.DataFrame, below: Array, above: Array) -> Moves:
+    """How far the values that regression fills in can follow the others, in their own units.
+
+    The column of a level that can become the likeliest rises by 1, and that of the likeliest then falls by 1.
+    """
+    regression, table = (
+        preprocessor.regression_,
+        preprocessor.with_gaps(frame, preprocessor.raw_numbers(frame)),
+    )
+    assert regression is not None
+    expected, (falls, rises) = regression.expected(table), regression.moves(table, below, above)
+    slack = _ROUNDING * (falls + rises > 0) * (regression.deviation + np.abs(expected))
+    low, high = expected - falls - slack, expected + rises + slack
+    low_end, now, high_end = (each.clip(*regression.ends) for each in (low, expected, high))
+    falls, rises = now - low_end, high_end - now
+    for name in preprocessor.levels_:
+        own = preprocessor.positions[name]
+        taken = expected[:, own].argmax(1)[:, None] == np.arange(len(own))
+        follows = (low[:, own] < high[:, own]).any(1, keepdims=True) & (
+            name not in preprocessor.schema_.number_of
+        )
+        rises[:, own] = follows & ~taken & (high[:, own] >= low[:, own].max(1, keepdims=True))
+        falls[:, own] = taken & rises[:, own].any(1, keepdims=True)
+    return Moves(falls, rises, None)
 
 
 def _fixed_columns(threat: Threat, schema: Schema, categories: list[str]) -> set[str]:
@@ -259,8 +303,9 @@ def _level_moves(
     movable: Array,
     distances: tuple[Array, Array],
     blank: pd.DataFrame | None,
+    imputed: Moves | None,
 ) -> LevelMoves | None:
-    if not (threat.category_changes or preprocessor.schema_.number_of or blank is not None):
+    if not (threat.category_changes or preprocessor.schema_.number_of or blank is not None or imputed):
         return None
     positions, width = preprocessor.positions, movable.shape[1]
     variable, owner = np.zeros((2, width), dtype=np.int64)
@@ -304,6 +349,8 @@ def _level_moves(
         for name in (*preprocessor.levels_, *two_valued):
             others = labels(frame[name])[:, None] != np.array(preprocessor.levels_.get(name, [None]), object)
             uncounted[:, positions[name]] |= blank[[name]].to_numpy() & others
+    if imputed:
+        uncounted[:, len(preprocessor.numeric_) :] |= imputed.above[:, len(preprocessor.numeric_) :] > 0
     budget = threat.category_changes or 0
     counted = allowed & ~uncounted & (budget > 0)
     if not (uncounted | counted).any():
@@ -326,6 +373,8 @@ def movable_columns(threat: Threat, preprocessor: Preprocessor) -> Array:
     if preprocessor.impute == "knn":
         # Any number may be missing, and is then filled from the rows that the other numbers make nearest.
         movable[:numbers] = movable[:numbers].any()
+    if preprocessor.regression_:
+        movable[:] = movable.any()
     return movable
 
 

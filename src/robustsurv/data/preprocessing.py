@@ -5,27 +5,30 @@ from collections import Counter
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.archive import prefixed, under
 from robustsurv.data.columns import as_frame, factorized, has_names, label, number_table
 from robustsurv.data.derived.search import Derived
 from robustsurv.data.neighbours import fill_gaps
 from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
+from robustsurv.data.regression import Regression
 from robustsurv.data.schema import Ranges, Schema
 from robustsurv.data.text import matches
 from robustsurv.data.values import Reading
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 
 __all__ = ["ExtrapolationWarning", "Preprocessor", "UnseenCategoryWarning"]
 
 CHOICES = {
-    "impute": ("mean", "median", "knn"),
+    "impute": get_args(Imputation),
     "scale": ("standard", "minmax"),
     "levels": ("seen", "declared"),
 }
@@ -38,8 +41,8 @@ _ARRAYS = ("fill", "offset", "divisor", "deviation", "neighbours")
 class Preprocessor(TransformerMixin, BaseEstimator):
     """Turns raw columns into a float64 matrix whose width and meaning never depend on the batch.
 
-    Numeric columns come first, then one column for each level of each categorical column. A missing
-    category takes the commonest training level. An unseen level belongs to none of the known ones.
+    Numeric columns come first, then one column for each level of each categorical column. By default a
+    missing category takes the commonest training level. An unseen level belongs to none of the known ones.
     It raises an `ExtrapolationWarning`, and so does a number outside its column's plausible range.
 
     Text, booleans and pandas categories count as categories. Names and levels are matched as in a file, so
@@ -49,7 +52,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     Args:
         impute: Fills a missing number by the training ``"mean"`` or ``"median"``, or (``"knn"``) by the mean
             of the five nearest training rows and any that tie with the fifth. The last keeps the training
-            numbers, so treat a saved model as patient data.
+            numbers, so treat a saved model as patient data. ``"regression"`` gives a missing number its
+            expected value, and a missing category its likeliest level, by a ridge regression on the row's
+            other columns. It keeps no training row.
         scale: ``"standard"`` standardises every encoded column, and ``"minmax"`` maps it to [0, 1] on the
             training rows.
         levels: ``"declared"`` also gives a column to each unused level of a pandas category.
@@ -70,7 +75,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         [[0.0, 1.0, 0.0], [0.5, 0.0, 1.0], [1.0, 1.0, 0.0]]
     """
 
-    impute: Literal["mean", "median", "knn"] = "mean"
+    impute: Imputation = "mean"
     scale: Literal["standard", "minmax"] = "standard"
     levels: Literal["seen", "declared"] = "seen"
 
@@ -96,6 +101,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
         self.fill_ = self.fill_.clip(*self.schema_.extremes)
         self.neighbours_ = np.array(raw if self.impute == "knn" else raw[:0], order="C")
+        self.regression_ = Regression.of(self.with_gaps(frame, raw)) if self.impute == "regression" else None
         encoded = self._unscaled(frame, raw)
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
@@ -238,6 +244,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         """What was learnt, as JSON content and arrays."""
         content, arrays = self.schema_.state()
         content["learnt"]["commonest"] = self.commonest_
+        arrays |= prefixed("regression", self.regression_.arrays()) if self.regression_ else {}
         return content | {"options": self.get_params()}, arrays | {n: getattr(self, f"{n}_") for n in _ARRAYS}
 
     @classmethod
@@ -246,6 +253,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         restored.commonest_ = content["learnt"]["commonest"]
         for name in _ARRAYS:
             setattr(restored, f"{name}_", arrays[name])
+        regression = under("regression", arrays)
+        restored.regression_ = Regression(**regression) if regression else None
         if "ranges" not in arrays:
             arrays = arrays | {"ranges": restored._estimated_ranges().stacked()}
         restored.schema_ = Schema.from_state(content, arrays)
@@ -270,15 +279,42 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def _unscaled(self, frame: pd.DataFrame, raw: Array) -> Array:
         """`raw` holds the frame's numbers, and may itself be the result."""
+        if self.regression_:
+            return self._regressed(self.regression_, self.with_gaps(frame, raw))
         blocks = [self._impute(raw)]
-        for name, levels in self.levels_.items():
-            codes, given = factorized(frame[name])
-            position = {level: at for at, level in enumerate(levels)}
-            commonest = position.get(self.commonest_[name], -1) if name in self.commonest_ else -1
-            taken = np.array([*(position.get(label(each), -1) for each in given), commonest])
-            block = taken[codes, None] == np.arange(len(levels))
-            blocks.append(block if name in self.commonest_ else np.where(codes[:, None] < 0, GAP, block))
+        for name in self.levels_:
+            blocks.append(
+                self._indicators(frame, name, self._usual(name) if name in self.commonest_ else GAP)
+            )
         return np.hstack(blocks, dtype=float) if self.levels_ else blocks[0]
+
+    def with_gaps(self, frame: pd.DataFrame, raw: Array) -> Array:
+        """The encoded columns before imputing and scaling, with NaN where a value is missing."""
+        return np.hstack([raw, *(self._indicators(frame, name, np.nan) for name in self.levels_)])
+
+    def _indicators(self, frame: pd.DataFrame, name: str, missing: list[bool] | float) -> Array:
+        """A category's 0/1 columns, with `missing` in the rows that have no level."""
+        (codes, given), levels = factorized(frame[name]), self.levels_[name]
+        position = {level: at for at, level in enumerate(levels)}
+        taken = np.array([*(position.get(label(each), -1) for each in given), -1])
+        block = taken[codes, None] == np.arange(len(levels))
+        return np.where(codes[:, None] < 0, missing, block) if (codes < 0).any() else block
+
+    def _usual(self, name: str) -> list[bool]:
+        return [level == self.commonest_[name] for level in self.levels_[name]]
+
+    def _regressed(self, regression: Regression, table: Array) -> Array:
+        if not (gaps := np.isnan(table)).any():
+            return table
+        expected = regression.expected(table)
+        filled = np.where(gaps, expected.clip(*regression.ends), table)
+        for name in self.levels_:
+            own = self.positions[name]
+            cells = np.ix_(gaps[:, own[0]], own)
+            likeliest = expected[cells].argmax(1)[:, None] == np.arange(len(own))
+            # A level that followed the other columns would also move the number that it spells out.
+            filled[cells] = self._usual(name) if name in self.schema_.number_of else likeliest
+        return filled
 
     def _impute(self, raw: Array) -> Array:
         if not (gaps := np.isnan(raw)).any():

@@ -30,6 +30,7 @@ from robustsurv.threat import Threat
 # A column sits elsewhere only if at least this many of its values, and this share, were never reached.
 _FEWEST_BEYOND, _SHARE_BEYOND = 3, 0.1
 _SHORT_SCALE = 10
+_CLIPPED_SHARE, _MOST_CLIPPED = 0.01, 50
 # Stands for every level that an equation does not name, where nothing says which there are.
 OTHER_LEVEL = "(any other)"
 
@@ -318,6 +319,16 @@ def level_codes(column: pd.Series, levels: list[str]) -> Array:
 def level_numbers(levels: Any) -> Array:
     """The number that each level spells, or NaN."""
     return pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(float)
+
+
+def clipping_ends(raw: Array) -> Array:
+    """Each column's 1st and 99th percentiles, shape (2, columns). They leave at most 50 rows beyond each.
+
+    A column that is constant between those keeps its lowest and highest value.
+    """
+    share = min(_CLIPPED_SHARE, _MOST_CLIPPED / len(raw))
+    lowest, low, high, highest = _quantiles(raw, [0, share, 1 - share, 1])
+    return np.where(low < high, [low, high], [lowest, highest])
 
 
 def _quantiles(raw: Array, shares: list[float]) -> Array:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from robustsurv.data.columns import as_frame, has_names
 from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array, Outcomes, as_outcomes, as_weights, check_aligned
 
@@ -60,6 +61,19 @@ class Split:
     def x(self) -> Array:
         """The encoded training rows."""
         return self.preprocessor.transform(self.train.frame)
+
+    def with_encoded(self, x: Array) -> "Split":
+        """The same with other values as its `x`."""
+        other = replace(self)
+        vars(other)["x"] = x
+        return other
+
+    def with_imputation(self, impute: Imputation) -> "Split":
+        """The same rows with a preprocessor that imputes in this way."""
+        if impute == self.preprocessor.impute:
+            return self
+        unfitted = Preprocessor(**self.preprocessor.get_params() | {"impute": impute})
+        return replace(self, preprocessor=unfitted.fit(self.train.frame, named=self.train.named))
 
 
 def make_cohort(

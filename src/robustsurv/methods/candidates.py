@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from robustsurv.archive import read_archive, under
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, RobustSurvError, UnsupportedError, unknown
 from robustsurv.methods.definition import MethodDefinition, is_plugin
 from robustsurv.models.base import SurvivalModel
@@ -73,8 +74,13 @@ def candidates(method: MethodDefinition) -> list[SurvivalModel]:
 def check_method(method: MethodDefinition, place: str) -> None:
     """Refuse its options without training. `place` names it in the error."""
     try:
+        if method.own_imputation not in (None, *get_args(Imputation)):
+            raise InputError(unknown("impute", method.own_imputation, get_args(Imputation)))
+        if not is_plugin(method.model) and any("impute" in entry for entry in method.entries):
+            raise InputError("impute is the same for every entry of a grid. Set it under options instead.")
         for name, parameter in _OF_THE_SPLIT.items():
-            if any(name in options for options in (method.options, *method.entries)):
+            given = any(name in options for options in (method.options, *method.entries))
+            if given and not (name == "impute" and method.own_imputation):
                 raise InputError(f"{name} is the same for every method. Set {parameter} instead.")
         for model in candidates(method):
             model.check_options()

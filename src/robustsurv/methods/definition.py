@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from robustsurv.entries import Entry
+from robustsurv.entries import Entry, Imputation
 from robustsurv.registry import ATTACKS, DEFENCES, MODELS
 from robustsurv.threat import Threat
 
@@ -21,7 +21,7 @@ def is_plugin(source: str) -> bool:
 
 
 class Named(BaseModel, frozen=True):
-    """An attack or a metric. `source` is its registered name, or ``module:name``."""
+    """An attack, a fault or a metric. `source` is its registered name, or ``module:name``."""
 
     name: str
     source: str
@@ -85,6 +85,11 @@ class MethodDefinition(BaseModel):
         fixed = [self.options.get(option, default)]
         grids = self.tuning.grids if self.tuning else [{}]
         return [value for grid in grids for value in grid.get(option, fixed)]
+
+    @property
+    def own_imputation(self) -> Imputation | None:
+        """How it imputes, if not as all methods do. A plug-in's option of that name is its own affair."""
+        return None if is_plugin(self.model) else self.options.get("impute")
 
     @property
     def defences(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from robustsurv.attacks.attack import as_attack
 from robustsurv.errors import InputError, RobustSurvError
+from robustsurv.faults.fault import as_fault
 from robustsurv.methods.candidates import resolve, resolved_options
 from robustsurv.methods.settings import PluginTraits, PluginUse
 from robustsurv.metrics.metric import as_metric
@@ -28,6 +29,9 @@ def _traits(kind: str, source: str, options: dict[str, Any]) -> dict[str, Any]:
     found = resolve(source)
     if kind == "attack":
         return {"description": as_attack(found, options).description}
+    if kind == "fault":
+        fault = as_fault(found, options)
+        return {"description": fault.description, "size": fault.size}
     if kind == "metric":
         metric = as_metric(found, options)
         return {name: getattr(metric, name) for name in ("description", "label", "higher_is_better")}

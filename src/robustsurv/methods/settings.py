@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from robustsurv.data.shares import DEFAULT_SHARES
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import Criterion, Grid, MethodDefinition, Named, Tuning, is_plugin
 from robustsurv.registry import ATTACKS, DEFENCES, METHODS, METRICS, MODELS
@@ -129,7 +130,7 @@ class Data(Section):
     shares: tuple[Positive, Positive, Positive] = DEFAULT_SHARES
     drop_leaks: bool = True
     drop: list[str] = []
-    impute: Literal["mean", "median", "knn"] = "mean"
+    impute: Imputation | None = None
     scale: Literal["standard", "minmax"] = "standard"
     time_divisor: Positive = 1
 
@@ -213,8 +214,16 @@ class MetricSettings(Section):
     options: dict[str, Any] = {}
 
 
+class FaultSettings(Section):
+    """Changes a built-in fault's size, or (with `fault`, as ``module:name``) defines a new one."""
+
+    fault: Plugin | None = None
+    size: Positive | None = None
+    options: dict[str, Any] = {}
+
+
 class PluginUse(BaseModel, frozen=True):
-    """A user's model, defence, attack or metric. `place` is the key of the settings that names it."""
+    """A user's model, defence, attack, fault or metric. `place` is the key of the settings that names it."""
 
     place: str
     kind: str
@@ -230,6 +239,7 @@ class PluginTraits(BaseModel, frozen=True):
         defended: Whether it has a defence unless it is told otherwise.
         takes_threat: Whether it asks for the dataset's threat, also where the parameters name no defence.
         label, higher_is_better: A metric's.
+        size: A fault's.
     """
 
     description: str
@@ -238,6 +248,7 @@ class PluginTraits(BaseModel, frozen=True):
     takes_threat: bool = False
     label: str = ""
     higher_is_better: bool | None = None
+    size: float = 1
 
 
 class MethodParameters(Settings):
@@ -254,7 +265,7 @@ class MethodParameters(Settings):
     @model_validator(mode="before")
     @classmethod
     def _with_names(cls, given: Any) -> Any:
-        return reduce(_name_plugins, ("attack", "metric"), given) if isinstance(given, dict) else given
+        return reduce(name_plugins, ("attack", "metric"), given) if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _known_methods(self) -> Self:
@@ -292,7 +303,7 @@ class MethodParameters(Settings):
                 if term.metric in METRICS:
                     term.check_ranked(METRICS[term.metric].higher_is_better, place)
         for name, own in self.per_method.items():
-            if own.select and not own.grid:
+            if own.select and not self.method(name).grid:
                 raise InputError(
                     f"per_method.{name}: select chooses from a grid. Give one, or remove select."
                 )
@@ -313,9 +324,9 @@ class MethodParameters(Settings):
         return [*METHODS, *(name for name, method in self.per_method.items() if method.model)]
 
     def named(self, kind: str, name: str) -> Named:
-        """An attack or a metric, with its code and its options."""
+        """An attack, a fault or a metric, with its code and its options."""
         own = getattr(self, f"per_{kind}").get(name)
-        source, options = (getattr(own, kind), own.options) if own else (name, {})
+        source, options = (getattr(own, kind) or name, own.options) if own else (name, {})
         return Named(name=name, source=source, options=options)
 
     def method(self, name: str) -> MethodSettings:
@@ -326,6 +337,9 @@ class MethodParameters(Settings):
         if given.model:
             return given
         registered = METHODS[name]
+        if registered.grid and not given.grid:
+            tuning = {"grid": list(registered.grid), "select": given.select or self.select or self._average}
+            given = given.model_copy(update=tuning)
         return given.model_copy(
             update={
                 "model": registered.model,
@@ -333,6 +347,15 @@ class MethodParameters(Settings):
                 "options": {**registered.options, **given.options},
             }
         )
+
+    @property
+    def _average(self) -> list[Term]:
+        """The certified concordance, averaged from eps 0 to the training eps by the trapezoid rule."""
+        weights = {self.training.eps / 5: 0.5, self.training.eps: 0.4} if self.training.eps else {}
+        certified = (
+            Term(attack="certified", eps=eps, metric="concordance", weight=w) for eps, w in weights.items()
+        )
+        return [Term(metric="concordance", weight=0.1), *certified]
 
     def plugin_uses(self, attacks: Collection[str] = (), metrics: Collection[str] = ()) -> list[PluginUse]:
         """Those that the methods need, and those among these `attacks` and `metrics`."""
@@ -379,6 +402,8 @@ class MethodParameters(Settings):
             options = settings.training.model_dump(exclude_none=True, exclude=unused) | {
                 "device": self.device
             }
+        if settings.data.impute is None and model in MODELS and MODELS[model].impute != "mean":
+            options["impute"] = MODELS[model].impute
         if method.defences:
             options["defence"] = method.defence
         if defended or own.takes_threat:
@@ -411,10 +436,11 @@ class MethodParameters(Settings):
         return Tuning(grids=method.grids, criteria=criteria, threat=threat, protocol=self.scoring.protocol)
 
 
-def _name_plugins(given: dict[str, Any], kind: str) -> dict[str, Any]:
+def name_plugins(given: dict[str, Any], kind: str) -> dict[str, Any]:
     """``attacks: ["lab:jitter"]`` is short for ``attacks: [jitter]`` with an entry in `per_attack`.
 
-    The same goes for metrics, and for the terms of `select`. What is malformed is left for the schema.
+    The same goes for metrics and faults, and for the terms of `select`. What is malformed is left for the
+    schema.
     """
     if not isinstance(given.get(f"per_{kind}", {}), dict):
         return given

@@ -22,5 +22,6 @@ from .recalibration import calibration_slope as calibration_slope
 from .recalibration import ici as ici
 from .recalibration import observed_expected as observed_expected
 from .resampling import bootstrap as bootstrap
+from .sides import changed_side as changed_side
 from .ties import tied_pairs as tied_pairs
 from .uno import uno_concordance as uno_concordance

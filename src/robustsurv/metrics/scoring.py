@@ -34,14 +34,18 @@ class Scoring:
         protocol: ``"published"`` scores as the SAWAR paper did: by the density, and with
             scikit-survival's Brier score across the test times.
         budget: How much work a certificate of concordance gets. Either is sound; ``"full"`` is tighter.
+        recorded_risk: The model's risks of the `test` rows without errors, where errors are being scored.
     """
 
     train: Outcomes
     test: Outcomes
     protocol: Literal["default", "published"] = "default"
     budget: Literal["full", "quick"] = "full"
+    recorded_risk: Array | None = None
 
     def __post_init__(self) -> None:
+        if self.recorded_risk is not None:
+            object.__setattr__(self, "recorded_risk", _read_only(self.recorded_risk))
         # A sweep's metrics and attacks share these, and `once_per_scoring` keeps what follows from them.
         for part in ("train", "test"):
             outcomes = as_scored(getattr(self, part))

@@ -4,6 +4,7 @@ from .additive.estimator import AdditiveCox as AdditiveCox
 from .boosting import BoostedTrees as BoostedTrees
 from .building import build as build
 from .cause_specific import CauseSpecific as CauseSpecific
+from .clipped_cox import ClippedCox as ClippedCox
 from .cox import Cox as Cox
 from .dcm import DeepCoxMixtures as DeepCoxMixtures
 from .deep_cox import DeepCox as DeepCox

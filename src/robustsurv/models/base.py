@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, hold_out, make_cohort
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.options import check_number
@@ -53,7 +54,8 @@ class SurvivalModel(FittedModel):
     A subclass of a network can also change its loss, by overriding ``_objective``.
 
     Args:
-        impute: How a missing number is filled: ``"mean"``, ``"median"`` or ``"knn"``. See `Preprocessor`.
+        impute: How a missing value is filled: ``"mean"``, ``"median"``, ``"knn"`` or ``"regression"``. See
+            `Preprocessor`.
         scale: How the encoded columns are scaled: ``"standard"`` or ``"minmax"``.
         random_state: Seeds everything that is random. None draws a fresh seed, kept as `seed_`.
 
@@ -89,7 +91,7 @@ class SurvivalModel(FittedModel):
         10
     """
 
-    impute: Literal["mean", "median", "knn"] = "mean"
+    impute: Imputation = "mean"
     scale: Literal["standard", "minmax"] = "standard"
     random_state: int | None = 0
 

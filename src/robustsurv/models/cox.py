@@ -66,7 +66,7 @@ class Cox(SurvivalModel):
       ``fixed``.
     - A variable that is stored both as a number and as a category loses both columns.
     - With ``impute="knn"``, one number that moves takes all numbers out, since a gap is filled from the
-      others.
+      others. With ``"regression"``, any column that moves takes all columns out.
 
     The benchmark's ``cox`` and ``cox_categories`` choose `alpha` among 0.1, 1, 3, 10, 30, 100, 300 and 1000,
     unless ``per_method`` gives it. A method that you define with ``model: cox`` starts from the default here.

@@ -141,6 +141,8 @@ class CategoryVariable(Variable):
 
     def _place(self, level: str) -> int | None:
         """Among the model's levels, however it is spelt."""
+        if level in self.levels:
+            return self.levels.index(level)
         for reading in (PLAIN, self.schema.readings.get(self.name, PLAIN)):
             if (known := Values(pd.Series([level]), reading).known_levels(self.levels)[0]) in self.levels:
                 return self.levels.index(known)

@@ -17,6 +17,7 @@ _IMPUTED_BY = {
     "mean": "the training mean",
     "median": "the training median",
     "nearest rows": "the mean of the nearest training rows",
+    "other columns": "the value that the patient's other inputs predict",
     "commonest level": "the commonest level",
     "fixed value": "the imported model's fixed value",
 }

@@ -40,14 +40,16 @@ _SLACK = 20
 def pack(jobs: Iterable[Job[Any]], place: Callable[[Job[Any]], object]) -> dict[str, list[Job[Any]]]:
     """The groups by name. Jobs share one only if `place` is the same for them.
 
-    A sweep stays with its training if both fit. Otherwise it joins only other such sweeps, or two groups
-    could wait for each other.
+    A job that scores stays with its training if both fit. Otherwise it joins only other such jobs, or two
+    groups could wait for each other.
     """
     chains: dict[Job[Any], list[Job[Any]]] = {}
     for job in jobs:
-        if job.rule in ("train", "sweep"):
+        if job.rule in ("train", "sweep", "faults"):
             train = job.inputs[-1]
-            follows = train in chains and place(train) == place(job) and train.cost + job.cost <= GROUP_COST
+            follows = (
+                train in chains and place(train) == place(job) and _cost([*chains[train], job]) <= GROUP_COST
+            )
             chains.setdefault(train if follows else job, []).append(job)
     bins: dict[tuple[str, object], list[list[Job[Any]]]] = defaultdict(list)
     for chain in sorted(chains.values(), key=_cost, reverse=True):

@@ -26,7 +26,7 @@ from robustsurv.checksums import digest
 from robustsurv.errors import InputError, RobustSurvError, unknown
 from robustsurv.sections import overlay
 
-_SUBMITTED = ("train", "sweep", "recommend", "study")
+_SUBMITTED = ("train", "sweep", "faults", "recommend", "study")
 
 
 class Request(BaseModel):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from robustsurv.benchmark.specs.base import BlockSpec, Dependencies, Spec
+from robustsurv.entries import Imputation
 
 
 class TableSpec(Spec):
@@ -64,7 +65,7 @@ class SplitSpec(BlockSpec):
     drop: dict[str, str]
     shares: tuple[float, float, float]
     published: str | None
-    impute: Literal["mean", "median", "knn"]
+    impute: Imputation
     scale: Literal["standard", "minmax"]
     time_divisor: float
 

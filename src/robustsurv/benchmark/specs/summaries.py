@@ -30,6 +30,7 @@ class TablesSpec(Spec):
     splits: list[Path]
     trainings: list[MethodInput] = []
     sweeps: list[MethodInput]
+    faults: list[MethodInput] = []
     attacks: list[str]
     eps: list[float]
     metrics: list[str]

@@ -78,14 +78,19 @@ def _write_tables(results: Results, folder: Path) -> None:
 
 
 def _scores(spec: TablesSpec) -> pd.DataFrame:
-    parts = []
-    for sweep in spec.sweeps:
-        if sweep.folder:
-            parts.append(pq.ParquetFile(sweep.folder / "metrics.parquet").read().to_pandas())
-        else:
-            keys = product(sweep.seeds, spec.attacks, spec.eps, spec.metrics)
-            rows = [(sweep.dataset, sweep.method, *key, math.nan, UNFINISHED) for key in keys]
-            parts.append(pd.DataFrame(rows, columns=COLUMNS))
+    planned, parts = Results(pd.DataFrame(columns=COLUMNS), spec.provenance), []
+    attacked = list(product(spec.attacks, spec.eps, spec.metrics))
+    faulty = [
+        (*setting, metric) for setting, metric in product(planned.fault_settings, planned.fault_metrics)
+    ]
+    for jobs, cells in ((spec.sweeps, attacked), (spec.faults, faulty)):
+        for job in jobs:
+            if job.folder:
+                parts.append(pq.ParquetFile(job.folder / "metrics.parquet").read().to_pandas())
+            else:
+                keys = product(job.seeds, cells)
+                rows = [(job.dataset, job.method, seed, *cell, math.nan, UNFINISHED) for seed, cell in keys]
+                parts.append(pd.DataFrame(rows, columns=COLUMNS))
     return pd.concat(parts, ignore_index=True).reindex(columns=[*COLUMNS, "rows"])
 
 
@@ -103,7 +108,7 @@ def _provenance(spec: TablesSpec) -> dict[str, Any]:
         notes = json.loads((folder / "notes.json").read_bytes())
         known = datasets.setdefault(notes.pop("dataset"), notes)
         known["rows_with_unseen_levels"] |= notes["rows_with_unseen_levels"]
-    unfinished = [sweep.name for sweep in spec.sweeps if sweep.folder is None]
+    unfinished = list(dict.fromkeys(job.name for job in (*spec.sweeps, *spec.faults) if job.folder is None))
     return {
         "format_version": FORMAT_VERSION,
         **spec.provenance,

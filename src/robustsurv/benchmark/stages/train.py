@@ -10,11 +10,19 @@ from typing import Any
 
 from robustsurv.benchmark.specs.train import USED_FILE
 from robustsurv.benchmark.stages.blocks import SeedSplit, model_file
+from robustsurv.data.splits import Split
 from robustsurv.methods.candidates import store_model
+from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel
 
 # The run's parameters state these, or the benchmark's splits make them idle.
-_OF_THE_RUN = ("impute", "scale", "random_state", "device", "validation_share")
+_OF_THE_RUN = ("scale", "random_state", "device", "validation_share")
+
+
+def method_splits(method: MethodDefinition, block: Sequence[SeedSplit]) -> list[Split]:
+    """Each seed's split, with the method's own imputation if it has one."""
+    impute = method.own_imputation
+    return [member.split.with_imputation(impute) if impute else member.split for member in block]
 
 
 def store_block(block: Sequence[SeedSplit], models: Sequence[SurvivalModel], out: Path) -> None:

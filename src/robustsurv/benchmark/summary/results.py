@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -13,8 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from robustsurv.benchmark.specs.faults import multiple_of
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
+from robustsurv.registry import CHANGED_SIDE
 from robustsurv.wording import listed
 
 FORMAT_VERSION = 1
@@ -26,6 +29,7 @@ _BRACKET = ("strongest", "certified")
 _TYPICAL = "random"
 # No attack's own name has a space.
 _AVERAGE = " average"
+ALL_FAULTS = "all faults"
 _METADATA_KEY = b"robustsurv"
 # The note that a sweep writes for them, in this release and in earlier ones.
 _INAPPLICABLE = r" needs (.+), which this model does not have\.$"
@@ -36,6 +40,9 @@ class Setting(NamedTuple):
     """An attack at one eps. All attacks agree at eps 0, which ``Setting("clean", 0)`` stands for.
 
     ``Setting("certified average", 0.5)`` is that attack's score averaged over the run's eps, up to 0.5.
+
+    A fault stands in the place of an attack, with its size as the eps. ``Setting("all faults", 1)`` is the
+    mean over the run's faults, each at that multiple of its size.
     """
 
     attack: str
@@ -51,6 +58,8 @@ class Setting(NamedTuple):
         return self.attack.removesuffix(_AVERAGE) if self.attack.endswith(_AVERAGE) else None
 
     def __str__(self) -> str:
+        if self.attack == ALL_FAULTS:
+            return ALL_FAULTS if self.eps == 1 else f"{ALL_FAULTS} times {eps_text(self.eps)}"
         return self.attack if self.attack == CLEAN or self.averaged else f"{self.attack} {eps_text(self.eps)}"
 
 
@@ -135,6 +144,32 @@ class Results:
         return list(self.parameters["metrics"])
 
     @property
+    def faults(self) -> list[str]:
+        """Empty for a run without a board of faulty records."""
+        return list(self.parameters.get("faults", ()))
+
+    @property
+    def fault_multiples(self) -> list[float]:
+        """Rising, with 1 among them."""
+        return [float(multiple) for multiple in self.parameters.get("fault_multiples", [1])]
+
+    @property
+    def fault_metrics(self) -> list[str]:
+        """Those that the faults are scored by: the run's, and the share of patients who change side."""
+        return list(dict.fromkeys([*self.metrics, CHANGED_SIDE])) if self.faults else []
+
+    def fault_setting(self, fault: str, multiple: float = 1) -> Setting:
+        return Setting(fault, multiple_of(self.provenance["faults"][fault]["size"], multiple))
+
+    @property
+    def fault_settings(self) -> list[Setting]:
+        """Each fault at each of its sizes."""
+        return [self.fault_setting(*each) for each in product(self.faults, self.fault_multiples)]
+
+    def fault_label(self, fault: str) -> str:
+        return self.provenance["faults"][fault]["label"]
+
+    @property
     def ranked_metrics(self) -> list[str]:
         return [name for name in self.metrics if self.higher_is_better(name) is not None]
 
@@ -161,7 +196,7 @@ class Results:
 
     def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
         """An array of shape (datasets, methods, seeds), with NaN where a score is missing."""
-        if not setting.averaged:
+        if not (setting.averaged or setting.attack == ALL_FAULTS):
             return self._grids[0][self._position(setting, metric)]
         parts, shares = zip(*self._parts(setting), strict=True)
         curve = np.array([self.values(part, metric) for part in parts])
@@ -190,12 +225,14 @@ class Results:
 
     def notes(self, setting: Setting, metric: str) -> NDArray[np.object_]:
         """Why each of `values` is missing."""
-        if not setting.averaged:
+        if not (setting.averaged or setting.attack == ALL_FAULTS):
             return self._grids[1][self._position(setting, metric)]
         notes = (self.notes(part, metric) for part, _ in self._parts(setting))
         return reduce(lambda first, later: np.where(first == "", later, first), notes)
 
     def _parts(self, average: Setting) -> list[tuple[Setting, float]]:
+        if average.attack == ALL_FAULTS:
+            return [(self.fault_setting(fault, average.eps), 1 / len(self.faults)) for fault in self.faults]
         if not self.eps[0] < average.eps <= self.eps[-1]:
             raise InputError(
                 f"{average}: the run's eps go from {self.eps[0]:g} to {self.eps[-1]:g}, so no average "
@@ -216,22 +253,26 @@ class Results:
         parts = np.diff(np.round(np.cumsum(self._data(dataset)["shares"]) * patients))
         return parts[int(self.parameters["scoring"]["rows"] == "test")] * notes["rows"] / patients
 
-    def _position(self, setting: Setting, metric: str) -> tuple[int, int, int]:
-        attack = 0 if setting.attack == CLEAN else self.attacks.index(setting.attack)
-        return attack, self.eps.index(setting.eps), self.metrics.index(metric)
+    def _position(self, setting: Setting, metric: str) -> tuple[int, int]:
+        attack = self.attacks[0] if setting.attack == CLEAN else setting.attack
+        return self._settings.index((attack, setting.eps)), (self.fault_metrics or self.metrics).index(metric)
+
+    @cached_property
+    def _settings(self) -> list[tuple[str, float]]:
+        return [*product(self.attacks, self.eps), *self.fault_settings]
 
     @cached_property
     def _grids(self) -> tuple[NDArray[np.float64], NDArray[np.object_]]:
         axes: dict[str, list[Any]] = {
-            "attack": self.attacks,
-            "eps": self.eps,
-            "metric": self.metrics,
+            "metric": self.fault_metrics or self.metrics,
             "dataset": self.datasets,
             "method": self.methods,
             "seed": self.seeds,
         }
-        shape = [len(names) for names in axes.values()]
-        places = np.array([pd.Index(names).get_indexer(self.scores[key]) for key, names in axes.items()])
+        shape = [len(self._settings), *map(len, axes.values())]
+        settings = pd.MultiIndex.from_arrays([self.scores["attack"], self.scores["eps"].astype(float)])
+        others = (pd.Index(names).get_indexer(self.scores[key]) for key, names in axes.items())
+        places = np.array([pd.MultiIndex.from_tuples(self._settings).get_indexer(settings), *others])
         known = (places >= 0).all(axis=0)
         values, notes = np.full(shape, np.nan), np.full(shape, "", dtype=object)
         values[*places[:, known]] = self.scores["value"].to_numpy()[known]

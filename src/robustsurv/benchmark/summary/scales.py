@@ -64,7 +64,9 @@ class Scale:
 
 
 SCALES = {
-    **dict.fromkeys(("concordance", "uno", "antolini", "auc", "ibs", "tied_pairs"), Scale(share=True)),
+    **dict.fromkeys(
+        ("concordance", "uno", "antolini", "auc", "ibs", "tied_pairs", "changed_side"), Scale(share=True)
+    ),
     **dict.fromkeys(("nll", "d_calibration"), Scale(summed=True)),
 }
 

@@ -10,7 +10,8 @@ from robustsurv.data.catalogue.held_out import CANCERS, FAULTY, OTHERS
 from robustsurv.errors import InputError
 
 SOUND = DEVELOPMENT | CANCERS | OTHERS
-DATASETS = SOUND | FAULTY | COMPETING
+REPLICATED: dict[str, Dataset] = {}
+DATASETS = SOUND | FAULTY | COMPETING | REPLICATED
 
 
 def sound_entry(name: str, place: str = "") -> Dataset:

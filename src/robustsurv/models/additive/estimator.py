@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
+from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.additive.curves import Curves, CurveScore
 from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
+from robustsurv.models.additive.outliers import OutlierRule
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.base import State, SurvivalModel
@@ -36,7 +38,13 @@ class AdditiveCox(SurvivalModel):
 
     ``H(t | x) = H0(t) exp(f_1(x_1) + f_2(x_2) + ...)``, with Efron's rule for ties and Breslow's baseline.
     Risk is the sum. Undefended, a curve is a cubic spline that shrinks to a straight line where the data say
-    no more, and goes on straight beyond the training rows. It learns from the training rows alone.
+    no more. It learns from the training rows alone.
+
+    **Faulty records.** By default a missing value is imputed from the patient's other columns. A smooth curve
+    is flat beyond its number's 1st and 99th percentiles, or beyond the 50th value from each end if that lies
+    further out. A number outside its plausible range is read as a slipped decimal point, if a tenth of it or
+    ten times it lies among the training values. So an age of 650 counts as 65, and still raises an
+    `ExtrapolationWarning`.
 
     **Smooth curves.** A curve is a straight line plus a bend, whose knots lie at the number's sextiles. A
     number with fewer than four values gets no bend. Lines, levels and bends each have a normal prior around
@@ -73,6 +81,8 @@ class AdditiveCox(SurvivalModel):
 
     Args:
         shrinkage: Multiplies the penalties that it learns. More makes every effect smaller and straighter.
+        outliers: What smooth curves make of a number that is far off. ``"undo_slips"`` is described above,
+            ``"clip"`` only holds them flat, and with ``"extrapolate"`` they go on straight.
         defence: ``"separation"`` turns the curves into flat steps, which `threat` can hardly reorder.
         threat: What the defence trains against. By default ``Threat(eps=0.5)``.
         robust_weight: How much the defence values certified concordance beside clean, from 0 to 1. By default
@@ -96,7 +106,9 @@ class AdditiveCox(SurvivalModel):
         ('bounds',)
     """
 
+    impute: Imputation = "regression"
     shrinkage: float = 1.0
+    outliers: OutlierRule = "undo_slips"
     defence: Literal["separation"] | None = None
     threat: Threat | None = None
     robust_weight: float | None = None
@@ -108,12 +120,17 @@ class AdditiveCox(SurvivalModel):
         check_number(self, "shrinkage", least=1e-3)
         check_number(self, "robust_weight", most=1, optional=True)
         check_flag(self, "quick")
+        check_choice(self, "outliers", get_args(OutlierRule))
         if self.defence is not None:
             check_choice(self, "defence", ("separation",))
         for option in ("threat", "robust_weight") if self.defence is None else ():
             if getattr(self, option) is not None:
                 raise InputError(f'{name}: {option} has no effect without defence="separation".')
         check_threat(self, "threat")
+
+    @classmethod
+    def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return {"outliers": "extrapolate"} | options
 
     def effects(self, level: float = 0.95) -> pd.DataFrame:
         """The whole model as hazard ratios, each against its column's median or commonest level.
@@ -179,7 +196,8 @@ class AdditiveCox(SurvivalModel):
 
     def _fit_one(self, split: Split, seed: int) -> State:
         scale = TimeScale.of(split.train.outcomes, split.train.weight)
-        smooth, numbers = fit_smooth(split, self.shrinkage), split.x[:, : len(split.preprocessor.numeric_)]
+        smooth = fit_smooth(split, self.shrinkage, self.outliers)
+        numbers = split.x[:, : len(split.preprocessor.numeric_)]
         state = {"percentiles": np.percentile(numbers, PERCENTILES, axis=0, method="inverted_cdf")}
         curves = smooth.curves
         if self.defence is None:

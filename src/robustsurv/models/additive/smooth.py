@@ -11,6 +11,7 @@ from scipy.interpolate import BSpline, PPoly
 
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curves, PiecewiseCubic
+from robustsurv.models.additive.outliers import OutlierRule, Outliers
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.solver import Covariance, Newton, RowNewton, newton
@@ -122,24 +123,32 @@ class Basis:
         unit: Of each line, in encoded units: a number's standard deviation, or a level's step from 0 to 1.
         term: For each coefficient, the term whose variance it shares.
         kind: Of each term.
+        outliers: To which ends the values are clipped, and what the curves make of those beyond.
     """
 
     unit: Array
     splines: dict[int, SplineBasis]
     term: Array
     kind: Array
+    outliers: Outliers
 
     @classmethod
-    def of(cls, split: Split) -> Self:
-        learnt, numbers = split.preprocessor, len(split.preprocessor.numeric_)
-        splines = SplineBasis.of_columns(split.x[:, :numbers])
+    def of(cls, split: Split, rule: OutlierRule) -> Self:
+        learnt, numbers, outliers = (
+            split.preprocessor,
+            len(split.preprocessor.numeric_),
+            Outliers.of(split, rule),
+        )
+        splines = SplineBasis.of_columns(split.x[:, :numbers].clip(*outliers.ends[:, :numbers]))
         unit = np.where(np.arange(split.x.shape[1]) < numbers, learnt.deviation_, 1) / learnt.divisor_
         sizes = [[1] * numbers, list(map(len, learnt.levels_.values())), list(map(len, splines.values()))]
         kind = np.repeat([_LINE, _LEVEL, _SPLINE], list(map(len, sizes)))
-        return cls(unit, splines, np.repeat(np.arange(len(kind)), [n for each in sizes for n in each]), kind)
+        term = np.repeat(np.arange(len(kind)), [n for each in sizes for n in each])
+        return cls(unit, splines, term, kind, outliers)
 
     def design(self, x: Array) -> Array:
         """Of the encoded rows `x`, less each of its columns' middle value."""
+        x = x.clip(*self.outliers.ends)
         columns = np.vstack(
             [(x / self.unit).T, *(each.design(x[:, j]).T for j, each in self.splines.items())]
         )
@@ -148,6 +157,7 @@ class Basis:
 
     def contrast(self, columns: Array, values: Array, reference: Array) -> tuple[Array, Array]:
         """The coefficients of some encoded `columns`, and their design at `values` less the reference's."""
+        values, reference = (each.clip(*self.outliers.ends[:, columns]) for each in (values, reference))
         places, parts = [columns], [(values - reference) / self.unit[columns]]
         for k, j in enumerate(columns.tolist()):
             if j in self.splines:
@@ -164,14 +174,13 @@ class Basis:
 
     def curves(self, coefficients: Array) -> Curves:
         slopes, places = coefficients[: len(self.unit)] / self.unit, self._spline_places
-        return Curves.of(
-            [
-                self.splines[j].curve(slope, coefficients[places[j]])
-                if j in places
-                else PiecewiseCubic.line(slope)
-                for j, slope in enumerate(slopes)
-            ]
+        fitted = (
+            self.splines[j].curve(slope, coefficients[places[j]])
+            if j in places
+            else PiecewiseCubic.line(slope)
+            for j, slope in enumerate(slopes)
         )
+        return Curves.of([self.outliers.curve(j, curve) for j, curve in enumerate(fitted)])
 
     def updated(self, variances: Array, fit: Newton) -> Array:
         """Each term's squared size over its effective number of coefficients (Schall, 1991), pooled."""
@@ -204,9 +213,9 @@ class SmoothFit:
         return self.posterior.covariance(self.patient)
 
 
-def fit_smooth(split: Split, shrinkage: float) -> SmoothFit:
+def fit_smooth(split: Split, shrinkage: float, outliers: OutlierRule = "clip") -> SmoothFit:
     """Every coefficient has a normal prior, whose learnt variance is then divided by `shrinkage`."""
-    basis, train = Basis.of(split), split.train
+    basis, train = Basis.of(split, outliers), split.train
     loss, design = CoxLoss(train.outcomes, train.weight, "efron"), basis.design(split.x)
     learnt = newton(loss, design, 1 / _FIRST_VARIANCES[basis.kind[basis.term]], rough=True)
     _learn_variances(basis, learnt)

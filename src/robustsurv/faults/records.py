@@ -1,0 +1,144 @@
+"""What a fault is given: the rows as they were recorded, and a way to read them with an `Uncertainty`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.data.columns import labels, numbers
+from robustsurv.data.population import nearest_covariance
+from robustsurv.data.preprocessing import Preprocessor
+from robustsurv.data.schema import level_numbers
+from robustsurv.outcomes import Array
+from robustsurv.uncertainty.categories import CategoryVariable
+from robustsurv.uncertainty.errors import CategoryError, NumberError
+from robustsurv.uncertainty.uncertainty import Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The rows that a fault is to spoil.
+
+    Attributes:
+        frame: The raw columns as they were recorded. Do not change it in place.
+        preprocessor: Fitted on the training rows.
+        rng: Draw from this alone. It depends on the seed and not on the model, so that all methods meet the
+            same faults.
+        second: A second reading of some columns, for the same rows, if the table has any.
+
+    Example:
+        >>> import numpy as np
+        >>> from robustsurv import Preprocessor, Uncertainty
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.faults.records import Records
+        >>> X = simulate(200).X
+        >>> records = Records(X, Preprocessor().fit(X), np.random.default_rng(0))
+        >>> list(records.deviations)
+        ['x0', 'x1', 'x2', 'x3']
+    """
+
+    frame: pd.DataFrame
+    preprocessor: Preprocessor
+    rng: np.random.Generator
+    second: pd.DataFrame | None = None
+
+    @cached_property
+    def deviations(self) -> dict[str, float]:
+        """Each number's standard deviation in the training rows. One of two values counts as a category."""
+        fitted = self.preprocessor
+        own = zip(fitted.numeric_, fitted.deviation_.tolist(), strict=False)
+        varies = dict(zip(fitted.numeric_, np.ptp(fitted.schema_.extremes, axis=0) > 0, strict=True))
+        return {name: size for name, size in own if varies[name] and name not in fitted.schema_.two_valued}
+
+    @cached_property
+    def shares(self) -> dict[str, dict[str, float]]:
+        """For each category, the share of these rows at each of the training rows' levels."""
+        schema, found = self.preprocessor.schema_, {}
+        for name in (*schema.levels, *schema.two_valued):
+            levels = CategoryVariable.of(name, schema, CategoryError(), None).levels
+            counts = np.bincount(self._codes(name, levels) + 1, minlength=len(levels) + 1)[1:]
+            found[name] = dict(zip(levels, (counts / max(counts.sum(), 1)).tolist(), strict=True))
+        return found
+
+    def with_columns(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+        """The rows with other values in some columns.
+
+        Args:
+            columns: By name, one value for each row.
+
+        Returns:
+            A new dataframe.
+
+        Example:
+            >>> import numpy as np
+            >>> import pandas as pd
+            >>> from robustsurv import Preprocessor
+            >>> from robustsurv.faults.records import Records
+            >>> X = pd.DataFrame({"age": [41, 58, 66]})
+            >>> records = Records(X, Preprocessor().fit(X), np.random.default_rng(0))
+            >>> records.with_columns({"age": X["age"].round(-1)})["age"].tolist()
+            [40, 60, 70]
+        """
+        changed = pd.DataFrame({**dict(self.frame.items()), **columns}, self.frame.index)
+        changed.attrs = self.frame.attrs
+        return changed
+
+    def misread(self, uncertainty: Uncertainty) -> pd.DataFrame:
+        """One reading of each row with these errors, taking its recorded values for the true ones.
+
+        A number is kept within the uncertainty's ``ranges``, and is not rounded. Blanks stay, and so does a
+        level that the training rows lack.
+
+        Args:
+            uncertainty: The errors, in the columns' own units.
+
+        Returns:
+            A new dataframe.
+
+        Example:
+            >>> import numpy as np
+            >>> import pandas as pd
+            >>> from robustsurv import Preprocessor, Uncertainty
+            >>> from robustsurv.faults.records import Records
+            >>> X = pd.DataFrame({"sbp": [120, 135, 160]})
+            >>> records = Records(X, Preprocessor().fit(X), np.random.default_rng(0))
+            >>> records.misread(Uncertainty({"sbp": "bias:5"}))["sbp"].tolist()
+            [125.0, 140.0, 165.0]
+        """
+        lab = uncertainty.for_columns(self.preprocessor.schema_)
+        scores, changed = self.rng.standard_normal((len(lab.columns), len(self.frame))), {}
+        if lab.correlations:
+            scores = np.linalg.cholesky(nearest_covariance(lab.correlation(lab.columns), 1e-9)) @ scores
+        for name, own in zip(lab.columns, scores, strict=True):
+            if isinstance(error := lab.errors[name], NumberError):
+                changed[name] = self._number(name, error, own, *lab.ranges.get(name, (None, None)))
+            else:
+                changed[name] = self._category(name, error, own)
+        return self.with_columns(changed)
+
+    def _number(
+        self, name: str, error: NumberError, scores: Array, low: float | None, high: float | None
+    ) -> Array:
+        recorded, noise = numbers(self.frame[name]), error.noise or error.second_noise
+        read = error.biased(
+            error.scale.added(recorded, (noise.at_scores(scores) if noise else 0) + error.drift)
+        )
+        # A value that was recorded outside its range only cannot go further out.
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        return read.clip(np.fmin(low, recorded), np.fmax(high, recorded))
+
+    def _category(self, name: str, error: CategoryError, scores: Array) -> Array:
+        schema = self.preprocessor.schema_
+        variable = CategoryVariable.of(name, schema, error, None)
+        codes = self._codes(name, variable.levels)
+        read = variable.disturbed(codes, scores[:, None], noise=1, shift=0)[:, 0]
+        if name not in schema.levels:
+            return np.where(codes < 0, numbers(self.frame[name]), level_numbers(variable.levels)[read])
+        return np.where(codes < 0, self.frame[name].astype(object), np.array(variable.levels, object)[read])
+
+    def _codes(self, name: str, levels: list[str]) -> Array:
+        """-1 for a blank, and for any other level."""
+        return pd.Index(levels).get_indexer(labels(self.frame[name]))
