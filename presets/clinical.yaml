@@ -2,6 +2,7 @@
 # eps multiplies the tolerances. They are model-labelled guesses at plausible errors, not measured ones.
 eps: [0, 0.25, 0.5, 1, 2]
 attacks: [fgsm, strongest, certified]
+faults: []
 training: {eps: 1}
 per_dataset:
   TRACE:

@@ -3,7 +3,7 @@
 datasets: [
   mgus2, pbc_competing, Melanoma_competing, follic_competing, prostateSurvival_competing, flchain_competing,
 ]
-methods: [aalen_johansen, cox, cox_categories, additive, additive_separation, dsm, baseline, sawar]
+methods: [aalen_johansen, cox, cox_categories, additive, additive_separation, dsm, baseline, sawar, sawar_tuned]
 attacks: [random, strongest, certified]
 eps: [0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5]
 metrics: [concordance, ibs]

@@ -2,6 +2,7 @@
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT1, prostate, zinc, retinopathy, LeukSurv]
 methods: [baseline, noise, fgsm, pgd, sawar]
 attacks: [fgsm, max_hazard]
+faults: []
 metrics: [concordance, ibs, nll]
 data: {split: published, drop_leaks: false, scale: standard}
 threat: {category_changes: null}

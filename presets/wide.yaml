@@ -7,8 +7,9 @@ datasets: [
   Pbc3, pharmacoSmoking, rdata, scania, smarto, support2, uis, UnempDur, Unemployment, vlbw, whas500, Z243,
 ]
 methods: [
-  baseline, noise, fgsm, pgd, sawar, ibp, separation,
-  cox, cox_categories, additive, additive_separation, boosting, rsf, kaplan_meier,
+  baseline, noise, fgsm, pgd, sawar, sawar_tuned, ibp, separation,
+  cox, cox_categories, cox_clipped, additive, additive_clipped, additive_separation,
+  boosting, rsf, kaplan_meier,
 ]
 seeds: 3
 eps: [0, 0.1, 0.5]

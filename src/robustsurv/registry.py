@@ -109,7 +109,7 @@ STUDIES = {
 # The benchmark's Cox models choose among these on each split's validation rows.
 _PENALTIES = {"alpha": [0.1, 1, 3, 10, 30, 100, 300, 1000]}
 # The four trials that the preset `tuned` gives every defence.
-_TRIALS = (
+_TRIALS: tuple[dict[str, list[float]], ...] = (
     {},
     {"robust_weight": [0.9], "weight_decay": [0, 10]},
     {"robust_weight": [0.5], "weight_decay": [30]},

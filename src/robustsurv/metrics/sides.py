@@ -31,7 +31,8 @@ def changed_side(recorded: ArrayLike, risk: ArrayLike, threshold: float | None =
     """
     check_aligned(recorded=recorded, risk=risk)
     before = as_predictions(recorded, (np.size(recorded),), "recorded")
-    return _crossing(before, *[as_predictions(risk, before.shape, "risk")] * 2, threshold)
+    after = as_predictions(risk, before.shape, "risk")
+    return _crossing(before, after, after, threshold)
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
