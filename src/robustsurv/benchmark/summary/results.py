@@ -111,6 +111,17 @@ class Results:
         return list(self.parameters["methods"])
 
     @property
+    def borrowed_methods(self) -> list[str]:
+        """Those whose scores this run did not measure, but took from the run that ``--against`` names."""
+        borrowed = self.provenance.get("borrowed", {}).get("methods", ())
+        return [name for name in self.methods if name in borrowed]
+
+    @property
+    def borrowed_from(self) -> str | None:
+        """In words that can follow "from", such as "the published scores of robustsurv 0.3.0"."""
+        return self.provenance.get("borrowed", {}).get("source")
+
+    @property
     def seeds(self) -> list[int]:
         return list(range(self.parameters["seeds"]))
 
