@@ -15,12 +15,14 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
-from robustsurv.benchmark.summary.ranks import Block, Floats, rank_rows, tied
+from robustsurv.benchmark.summary.ranks import Block, Floats, complete_block, rank_rows, tied
+from robustsurv.benchmark.summary.results import Results, Setting
 
 LEVEL = 0.05
 CONTROL = "baseline"
 _FEWEST_DATASETS = 3
 _KEYS = ["attack", "eps", "metric"]
+_GAPS = ["mean_gap", "median_gap", "low", "high"]
 
 
 class MeanOverSeeds(NamedTuple):
@@ -68,6 +70,51 @@ def combined(estimates: Sequence[MeanOverSeeds]) -> MeanOverSeeds:
         )
 
 
+class Comparison(NamedTuple):
+    """One method against another, paired by dataset. Seeds are averaged first.
+
+    A gap is the method's score minus the other's, so where lower is better, a win has a negative gap.
+
+    Attributes:
+        low, high: The 95% t interval of the mean gap, for datasets like these. NaN with under three.
+        p_value: Two-sided, from Wilcoxon's signed-rank test. NaN with under three datasets.
+    """
+
+    wins: int
+    ties: int
+    losses: int
+    mean_gap: float
+    median_gap: float
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def datasets(self) -> int:
+        return self.wins + self.ties + self.losses
+
+
+def compare(results: Results, setting: Setting, metric: str, method: str, other: str) -> Comparison:
+    """Over the datasets on which both have every score."""
+    return compare_in(complete_block(results, setting, metric, [method, other]), method, other)
+
+
+def compare_in(block: Block, method: str, other: str) -> Comparison:
+    """Over the datasets of the block. If it lacks either method, the counts are 0 and the rest is NaN."""
+    if not (block.datasets and {method, other} <= set(block.methods)):
+        return Comparison(0, 0, 0, *[np.nan] * 5)
+    first, second = block.values[:, [block.methods.index(method), block.methods.index(other)]].mean(-1).T
+    low = high = p_value = np.nan
+    with np.errstate(invalid="ignore", over="ignore"):  # inf - inf, which is a tie
+        gaps = np.where(tied(first, second), 0, first - second)
+        if len(gaps) >= _FEWEST_DATASETS:
+            (low, high), p_value = over_seeds(gaps, overlap=0).interval(), wilcoxon(gaps)
+        mean, median = gaps.mean(), np.median(gaps)
+    signs = np.sign(gaps) * (1 if block.higher_is_better else -1)
+    wins, ties, losses = (int((signs == sign).sum()) for sign in (1, 0, -1))
+    return Comparison(wins, ties, losses, float(mean), float(median), float(low), float(high), p_value)
+
+
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     """Holm's step-down adjustment. NaN stays NaN, and is no member of the family."""
     given = np.asarray(p_values, dtype=float)
@@ -98,7 +145,7 @@ def friedman(blocks: Iterable[Block]) -> pd.DataFrame:
 def posthoc(blocks: Iterable[Block]) -> pd.DataFrame:
     """tables/posthoc.csv: every pair of methods. A negative `rank_difference` favours `method`."""
     columns = [*_KEYS, "method", "other", "wins", "ties", "losses", "rank_difference", "nemenyi"]
-    columns += ["p_value", "p_holm", "p_holm_baseline", "note"]
+    columns += ["p_value", "p_holm", "p_holm_baseline", *_GAPS, "note"]
     return pd.DataFrame([row for block in blocks for row in _pairs(block)], columns=columns)
 
 
@@ -130,30 +177,26 @@ def _pairs(block: Block) -> list[dict[str, object]]:
     keys = dict(zip(_KEYS, (*block.setting, block.metric), strict=True))
     if reason := _too_few(block, methods=2):
         return [keys | {"note": f"{reason} {block.note}".strip()}]
-    losses, ranks = block.losses, block.ranks.mean(axis=0)
+    ranks = block.ranks.mean(axis=0)
     first, second = np.array(list(combinations(range(len(block.methods)), 2))).T
-    with np.errstate(invalid="ignore"):  # inf - inf, which is a tie
-        gaps = np.where(tied(losses[:, first], losses[:, second]), 0, losses[:, first] - losses[:, second]).T
-    p_values = np.array([wilcoxon(gap) for gap in gaps])
+    pairs = [compare_in(block, *names) for names in combinations(block.methods, 2)]
+    p_values = np.array([pair.p_value for pair in pairs])
     control = np.array(block.methods) == CONTROL
     among_all, against_control = (
         holm(p_values),
         holm(np.where(control[first] | control[second], p_values, np.nan)),
     )
     critical = critical_difference(len(block.methods), len(block.datasets))
-    floor = min(1, len(gaps) * 2.0 ** (1 - len(block.datasets)))
+    floor = min(1, len(pairs) * 2.0 ** (1 - len(block.datasets)))
     limit = f"Too few datasets for p_holm below {floor:.2g}." if floor > LEVEL else ""
     return [
         keys
+        | pairs[pair]._asdict()
         | {
             "method": block.methods[one],
             "other": block.methods[other],
-            "wins": (gaps[pair] < 0).sum(),
-            "ties": (gaps[pair] == 0).sum(),
-            "losses": (gaps[pair] > 0).sum(),
             "rank_difference": ranks[one] - ranks[other],
             "nemenyi": bool(abs(ranks[one] - ranks[other]) > critical),
-            "p_value": p_values[pair],
             "p_holm": among_all[pair],
             "p_holm_baseline": against_control[pair],
             "note": f"{limit} {block.note}".strip(),
