@@ -93,7 +93,8 @@ def test_columns_are_matched_by_name(fitted, X):
 
 def test_a_missing_value_changes_no_other_row(fitted, X):
     gap, filled = X.copy(), X.copy()
-    gap.loc[3, "x0"], filled.loc[3, "x0"] = np.nan, fitted.preprocessor_.fill_[0]
+    gap.loc[3, "x0"], learnt = np.nan, fitted.preprocessor_
+    filled.loc[3, "x0"] = learnt.as_recorded().transform(gap)[3, 0] if learnt.regression_ else learnt.fill_[0]
     assert_array_equal(fitted.predict(gap), fitted.predict(filled))
     assert_array_equal(np.delete(fitted.predict(gap), 3), np.delete(fitted.predict(X), 3))
 

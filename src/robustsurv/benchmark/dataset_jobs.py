@@ -15,6 +15,7 @@ from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.specs.base import MethodSpec
 from robustsurv.benchmark.specs.data import CatalogueSpec, FileSpec, RecipeSpec, SplitSpec, TableSpec
 from robustsurv.benchmark.specs.faults import FaultsSpec, SizedFault, multiple_of
+from robustsurv.benchmark.specs.replicated import ReplicatedSpec
 from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.data.catalogue import DATASETS, REPLICATED, sound_entry
@@ -122,6 +123,11 @@ class DatasetPlanner:
         if entry.recipe:
             made = RecipeSpec(dataset=dataset, checksum=entry.checksum, recipe=asdict(entry.recipe))
             return Job(made, rows=entry.rows, cost=0.2)
+        if pairs := REPLICATED.get(dataset):
+            spec = ReplicatedSpec(
+                dataset=dataset, checksum=pairs.checksum, once=pairs.once, twice=pairs.twice
+            )
+            return Job(spec, rows=entry.rows, cost=0.5)
         if not (published and parameters.scoring.protocol == "published"):
             sound_entry(dataset, "parameters: datasets: ")
         if not published and dataset not in parameters.per_dataset:
@@ -216,6 +222,8 @@ def table_columns(dataset: str) -> tuple[str, ...]:
     """The features of a catalogue table. Loading it would import pandas, so its pickle is only scanned."""
     if recipe := DATASETS[dataset].recipe:
         return recipe.columns
+    if pairs := REPLICATED.get(dataset):
+        return pairs.once + pairs.twice
     file = files("SurvSet").joinpath("resources", "pickles", f"{dataset}.pickle")
     texts = (text for _, text, _ in pickletools.genops(file.read_bytes()) if isinstance(text, str))
     return tuple(dict.fromkeys(text for text in texts if text.startswith((_NUMBER, _CATEGORY))))

@@ -7,10 +7,10 @@ from robustsurv.data.catalogue.competing import COMPETING
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.catalogue.entry import Dataset
 from robustsurv.data.catalogue.held_out import CANCERS, FAULTY, OTHERS
+from robustsurv.data.catalogue.replicated import REPLICATED
 from robustsurv.errors import InputError
 
 SOUND = DEVELOPMENT | CANCERS | OTHERS
-REPLICATED: dict[str, Dataset] = {}
 DATASETS = SOUND | FAULTY | COMPETING | REPLICATED
 
 
