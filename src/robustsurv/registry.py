@@ -20,6 +20,7 @@ MODELS = {
         "models.additive.estimator:AdditiveCox", own_defences=("separation",), impute="regression"
     ),
     "cox_clipped": ModelEntry("models.clipped_cox:ClippedCox", cost=0.8),
+    "cox_split": ModelEntry("models.additive.split_cox:SplitCox", own_defences=("separation",)),
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
@@ -127,4 +128,5 @@ METHODS = {
     "cox_clipped": Method("cox_clipped", options=_PENALTIES),
     "additive_clipped": Method("additive", options={"outliers": "clip", "impute": "mean"}),
     "cox_categories": Method("cox", "omit", _PENALTIES),
+    "cox_split": Method("cox_split", "separation"),
 }

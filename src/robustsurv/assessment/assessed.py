@@ -42,6 +42,7 @@ from robustsurv.threat import Threat
 _NAMES = {
     "cox": "Cox model",
     "additive": "Cox model with smooth curves",
+    "cox_split": "Cox model with one split number",
     "boosting": "Boosted trees",
     "rsf": "Random survival forest",
     "kaplan_meier": "One risk for everyone",

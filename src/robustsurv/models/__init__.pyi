@@ -1,6 +1,7 @@
 import robustsurv.importers.networks.model as _networks
 
 from .additive.estimator import AdditiveCox as AdditiveCox
+from .additive.split_cox import SplitCox as SplitCox
 from .boosting import BoostedTrees as BoostedTrees
 from .building import build as build
 from .cause_specific import CauseSpecific as CauseSpecific

@@ -36,6 +36,7 @@ _FIXED = {
     "mtl_ibp": Look("#666633", "v"),
     "cox": Look("#332288", "P", dashed=True),
     "cox_categories": Look("#8877DD", "s", dashed=True),
+    "cox_split": Look("#5544AA", "v", dashed=True),
     "additive": Look("#EE8866", "^", dashed=True),
     "additive_separation": Look("#CC1122", "D", dashed=True),
     "boosting": Look("#88BB22", "o", dashed=True),

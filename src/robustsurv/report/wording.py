@@ -40,6 +40,7 @@ METHODS = {
     "additive": "Cox's model with a smooth curve for each number.",
     "additive_separation": "The additive model in flat steps, chosen so that errors hardly reorder patients.",
     "cox_categories": "Cox's model on those inputs alone that the allowed error cannot move.",
+    "cox_split": "Cox's model on one number split in two, beside the categories that errors cannot change.",
     "deep_cox": "Cox's model with a network as its risk score.",
     "dsm": "Deep Survival Machines: a mixture of parametric curves.",
     "dcm": "Deep Cox Mixtures: a mixture of Cox models.",

@@ -14,9 +14,11 @@ from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.additive.curves import Curves, CurveScore
 from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
+from robustsurv.models.additive.judging import EncodedRows
 from robustsurv.models.additive.outliers import OutlierRule
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
+from robustsurv.models.additive.wide import fit_few_steps, is_wide
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
 from robustsurv.models.semiparametric import step_baseline, with_baseline
@@ -66,6 +68,19 @@ class AdditiveCox(SurvivalModel):
     Cuts lie between observed values, or just out of reach of a value that many patients share. A value on a
     cut belongs to the plateau below it, and the bounds take an error that ends exactly on a cut to cross it.
     The settings were chosen on the training and validation rows of the ten default datasets.
+
+    **Steps on a wide table.** Among many numbers, some separate the training rows by chance. So where the
+    threat moves more than ten numbers, with fewer than five events to each, other rows judge the steps:
+
+    - A linear Cox model with a ridge penalty on all columns takes the smooth model's place.
+    - The numbers that can move are ranked by their best single cut. The search, from one start, gets none of
+      them, or the first one, two, four and so on. It always gets the other columns.
+    - Five-fold cross-validation of all that, within the training rows, chooses how many. Clean concordance
+      has a quarter of its usual weight. With no other column and no number that helps, all rows get one
+      curve.
+
+    Andriushchenko and Hein (2019), Provably robust boosted decision stumps and trees against adversarial
+    attacks, NeurIPS, train such sums of steps on their exact bounds, as classifiers. `SplitCox` has one step.
 
     **Limits.**
 
@@ -196,21 +211,28 @@ class AdditiveCox(SurvivalModel):
 
     def _fit_one(self, split: Split, seed: int) -> State:
         scale = TimeScale.of(split.train.outcomes, split.train.weight)
-        smooth = fit_smooth(split, self.shrinkage, self.outliers)
         numbers = split.x[:, : len(split.preprocessor.numeric_)]
         state = {"percentiles": np.percentile(numbers, PERCENTILES, axis=0, method="inverted_cdf")}
-        curves = smooth.curves
         if self.defence is None:
-            compared = Comparisons(split.preprocessor, state["percentiles"])
+            smooth = fit_smooth(split, self.shrinkage, self.outliers)
+            curves, compared = smooth.curves, Comparisons(split.preprocessor, state["percentiles"])
             errors = [
                 smooth.standard_errors(*each, compared.reference) for each in compared.variations.values()
             ]
             state["standard_errors"] = np.concatenate(errors)
         else:
             weight = _ROBUST_WEIGHT if self.robust_weight is None else self.robust_weight
-            curves = fit_steps(split, curves, self.threat or Threat(eps=0.5), weight, seed, self.quick)
+            curves = self._steps(split, weight, seed)
             state["robust_weight"] = np.array(weight, dtype=float)
         return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
+
+    def _steps(self, split: Split, weight: float, seed: int) -> Curves:
+        threat = self.threat or Threat(eps=0.5)
+        rows, changes = EncodedRows.of(split, threat), threat.category_changes or 0
+        if is_wide(split, rows):
+            return fit_few_steps(split, rows, changes, weight, self.shrinkage, seed)
+        smooth = fit_smooth(split, self.shrinkage, self.outliers).curves
+        return fit_steps(split, rows, smooth, changes, weight, seed, self.quick)
 
     def _predictor(self, state: State) -> Proportional:
         return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))

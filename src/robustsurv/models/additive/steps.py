@@ -5,7 +5,7 @@ that, so the steps are searched for, one variable at a time. Risks are whole num
 ties exact and lets a candidate be scored by counting.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
@@ -14,14 +14,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csc_array
 
-from robustsurv.data.moves import encode_threat
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curves, PiecewiseCubic
-from robustsurv.models.additive.variables import Proposer, Variable, variables
+from robustsurv.models.additive.judging import EncodedRows, Weights
+from robustsurv.models.additive.variables import Proposer, Variable, flat_except, variables
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.survival.risk_sets import RiskSets, breslow
-from robustsurv.threat import Threat
 
 # The follow-up is represented by so many times, each of which stands for an equal share of the pairs.
 _TIMES = 3
@@ -72,8 +72,13 @@ class ExpectedConcordance:
     @property
     def shares(self) -> Array:
         """Each row's part in the pairs, as either member. They add up to 1."""
-        parts = self.earlier @ self.later.sum(0) + self.later @ self.earlier.sum(0)
+        parts = np.add(*self.members)
         return parts / parts.sum()
+
+    @property
+    def members(self) -> tuple[Array, Array]:
+        """Each row's part in the pairs as their earlier member, and as their later one."""
+        return self.earlier @ self.later.sum(0), self.later @ self.earlier.sum(0)
 
     def __call__(self, lower: Array, upper: Array | None = None) -> Array:
         """The pairwise certificate of whole-numbered bounds: from (rows, candidates) to (candidates,).
@@ -132,7 +137,7 @@ class _Search:
     proposers: Sequence[Proposer]
     smooth: Array
     expected: ExpectedConcordance
-    weights: tuple[float, float]
+    weights: Weights
     changes: int
 
     def run(self, start: float) -> tuple[float, list[Array]]:
@@ -186,44 +191,70 @@ class _Search:
 
 
 def fit_steps(
-    split: Split, smooth: Curves, threat: Threat, robust_weight: float, seed: int, quick: bool
+    split: Split,
+    rows: EncodedRows,
+    smooth: Curves,
+    changes: int,
+    robust_weight: float,
+    seed: int,
+    quick: bool,
 ) -> Curves:
-    """Steps that maximise a mix of clean and certified concordance, as the `smooth` model expects them.
-
-    They are then scaled to match its log-hazards, so that the survival curves stay calibrated.
-    """
-    x, train = split.x, split.train
-    rows = np.sort(np.random.default_rng(seed).permutation(len(x))[:_SEARCHED_ROWS])
-    found = variables(
-        x[rows], split.preprocessor, encode_threat(threat, split.preprocessor, train.frame.iloc[rows])
-    )
-    parts, curves = smooth(tensor(x)).numpy(), [PiecewiseCubic.line(0)] * x.shape[1]
-    log_hazard = parts.sum(1)
-    if np.ptp(log_hazard[rows]) < 1e-9:
-        return Curves.of(curves)
-    expected = ExpectedConcordance.of(log_hazard, train.outcomes, train.weight, rows)
-    share = expected.shares
-    risk = log_hazard[rows] - share @ log_hazard[rows]
-    unit = np.sqrt(share @ risk**2) / _UNITS_PER_DEVIATION
-    proposers = []
-    for variable in found:
-        piece, own = variable.locate(x), parts[:, variable.columns].sum(1) / unit
-        target = _piece_means(piece, own - share @ own[rows], train.weight, variable)
-        proposers.append(Proposer(variable.is_number, piece[rows], share, target))
-    events = train.outcomes.event.sum()
+    """Steps for all variables. They maximise clean and certified concordance as `smooth` expects them."""
+    parts, events = smooth(tensor(rows.x)).numpy(), rows.outcomes.event.sum()
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
-    changes = min(threat.category_changes or 0, len(found))
-    search = _Search(found, proposers, risk / unit, expected, weights, changes)
-    _, values = max(map(search.run, _QUICK_START if quick else _STARTS), key=lambda result: result[0])
-    stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
-    stepped = stepped - share @ stepped
-    # With so few bits, sums of its multiples are exact, and ties stay ties.
-    slope = float(np.float16(max((share * risk) @ stepped / (share @ stepped**2 + _LEAST_VARIANCE), 0)))
-    for variable, proposer, own in zip(found, proposers, values, strict=True):
-        centred = slope * (own - np.round(proposer.mass @ own))
-        for column, curve in zip(variable.columns, variable.curves(centred), strict=True):
-            curves[column] = curve
-    return Curves.of(curves)
+    search = StepSearch(split.preprocessor, changes, weights, seed, quick)
+    return search(rows, parts.sum(1), parts, dict.fromkeys(range(len(split.preprocessor.numeric_)), ()))
+
+
+@dataclass(frozen=True)
+class StepSearch:
+    """The search with its settings. A row may have so many `changes` of category."""
+
+    preprocessor: Preprocessor
+    changes: int
+    weights: Weights
+    seed: int
+    quick: bool
+
+    def __call__(
+        self, rows: EncodedRows, log_hazard: Array, parts: Array, numbers: Mapping[int, Sequence[float]]
+    ) -> Curves:
+        """Steps for the categories and some `numbers`, which keep the order of a smooth model's `log_hazard`.
+
+        They are then scaled to match it, so that the survival curves stay calibrated.
+
+        Args:
+            parts: What each encoded column adds to the log-hazard, shape (rows, columns). Steps start
+                there.
+            numbers: Their encoded columns, each with any cuts to try beside the usual ones.
+        """
+        x, curves = rows.x, dict[int, PiecewiseCubic]()
+        searched = np.sort(np.random.default_rng(self.seed).permutation(len(x))[:_SEARCHED_ROWS])
+        own_rows = rows if len(searched) == len(x) else rows[searched]
+        found = variables(own_rows.x, self.preprocessor, own_rows.moves, numbers)
+        if not found or np.ptp(log_hazard[searched]) < 1e-9:
+            return flat_except(curves, x.shape[1])
+        expected = ExpectedConcordance.of(log_hazard, rows.outcomes, rows.weight, searched)
+        share = expected.shares
+        risk = log_hazard[searched] - share @ log_hazard[searched]
+        unit = np.sqrt(share @ risk**2) / _UNITS_PER_DEVIATION
+        proposers = []
+        for variable in found:
+            piece, own = variable.locate(x), parts[:, variable.columns].sum(1) / unit
+            target = _piece_means(piece, own - share @ own[searched], rows.weight, variable)
+            proposers.append(Proposer(variable.is_number, piece[searched], share, target))
+        search = _Search(found, proposers, risk / unit, expected, self.weights, min(self.changes, len(found)))
+        _, values = max(
+            map(search.run, _QUICK_START if self.quick else _STARTS), key=lambda result: result[0]
+        )
+        stepped = np.sum([own[each.piece] for own, each in zip(values, proposers, strict=True)], axis=0)
+        stepped = stepped - share @ stepped
+        # With so few bits, sums of its multiples are exact, and ties stay ties.
+        slope = float(np.float16(max((share * risk) @ stepped / (share @ stepped**2 + _LEAST_VARIANCE), 0)))
+        for variable, proposer, own in zip(found, proposers, values, strict=True):
+            centred = slope * (own - np.round(proposer.mass @ own))
+            curves.update(zip(variable.columns, variable.curves(centred), strict=True))
+        return flat_except(curves, x.shape[1])
 
 
 def _largest(kept: Array, more: Array) -> Array:

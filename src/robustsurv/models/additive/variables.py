@@ -1,5 +1,6 @@
 """Each raw variable as a few pieces: those that a row's errors can reach, and the values to try for them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +10,7 @@ import numpy as np
 from robustsurv.bounds.boxes import padded
 from robustsurv.data.moves import Moves
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.models.additive.curves import PiecewiseCubic
+from robustsurv.models.additive.curves import Curves, PiecewiseCubic
 from robustsurv.outcomes import Array
 
 # A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
@@ -106,11 +107,26 @@ class Variable:
         return levels + [PiecewiseCubic.line(0)] * (len(self.columns) - self.pieces)
 
 
-def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variable]:
-    """Of the encoded rows `x`, which can make these `moves`."""
+def flat_except(own: Mapping[int, PiecewiseCubic], columns: int) -> Curves:
+    """Some of so many encoded `columns` have their `own` curves. The others are 0, and cost no loop."""
+    place = np.zeros(columns, dtype=int)
+    place[list(own)] = np.arange(len(own)) + 1
+    distinct = Curves.of([PiecewiseCubic.line(0), *own.values()]).arrays()
+    return Curves.from_arrays({name: each[place] for name, each in distinct.items()})
+
+
+def variables(
+    x: Array, preprocessor: Preprocessor, moves: Moves, numbers: Mapping[int, Sequence[float]]
+) -> list[Variable]:
+    """Of the encoded rows `x`, which can make these `moves`: the categories, and some `numbers`.
+
+    Those are encoded columns, each with any further cuts.
+    """
     twins, positions = preprocessor.schema_.number_of, preprocessor.positions
     following = set(twins.values())
-    found = [_number(x, j, moves) for j, name in enumerate(preprocessor.numeric_) if name not in following]
+    found = [
+        _number(x, j, moves, more) for j, more in numbers.items() if preprocessor.numeric_[j] not in following
+    ]
     halfway = (0.5 - preprocessor.offset_) / preprocessor.divisor_
     for name in preprocessor.levels_:
         own = positions[name]
@@ -121,10 +137,10 @@ def variables(x: Array, preprocessor: Preprocessor, moves: Moves) -> list[Variab
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _number(x: Array, column: int, moves: Moves) -> Variable:
+def _number(x: Array, column: int, moves: Moves, more_cuts: Sequence[float]) -> Variable:
     values = x[:, column]
     ends = values - moves.below[:, column], values + moves.above[:, column]
-    cuts = _cuts(values, *ends)
+    cuts = np.union1d(_cuts(values, *ends), more_cuts)
     pieces = np.arange(len(cuts) + 1)
     first, last = np.searchsorted(cuts, padded(values, *ends))[..., None]
     counted = None
