@@ -18,7 +18,7 @@ from SurvSet.data import SurvLoader
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import PACKAGE
 from robustsurv.benchmark.plan import make_plan
-from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, SOUND
+from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, OMICS, SOUND
 from robustsurv.data.catalogue.entry import Dataset, Mends
 from robustsurv.data.competing_tables import load_competing
 from robustsurv.data.survset import load_survset, mend
@@ -157,6 +157,7 @@ def catalogue() -> str:
     sections = {
         "Development tables": _tables(DEVELOPMENT),
         "Held-out tables": _tables(held_out),
+        "Tables of gene expression": _tables(OMICS),
         "Tables with competing risks": _tables(COMPETING),
         "Mends": _markdown(("Table", "Change to SurvSet's table"), mended),
         "Tables with a fault": _markdown(("Table", "Fault"), faults),
@@ -180,7 +181,9 @@ def _tables(entries: Mapping[str, Dataset]) -> str:
         events = table["event"].isin(entry.events).sum()
         inputs = len(table.columns.difference(["pid", "time", "event", *entry.removed]))
         removed = "; ".join(f"{_names(columns)}: {why}" for why, columns in _by_value(entry.removed).items())
-        rows.append((_link(name, entry), f"{len(table):,}", f"{events:,}", inputs, entry.outcome, removed))
+        rows.append(
+            (_link(name, entry), f"{len(table):,}", f"{events:,}", f"{inputs:,}", entry.outcome, removed)
+        )
     return _markdown(("Table", "Rows", "Events", "Inputs", "Event", "Removed"), rows)
 
 
@@ -200,15 +203,15 @@ def _mends(mends: Mends) -> str:
 
 def _left_out() -> list[tuple[str, str]]:
     reasons = {}
-    for name, varies in SurvLoader().df_ds.set_index("ds")["is_td"].drop([*SOUND, *FAULTY]).items():
+    for name, varies in SurvLoader().df_ds.set_index("ds")["is_td"].drop([*SOUND, *OMICS, *FAULTY]).items():
         if varies:
             reasons[name] = "Inputs vary over time"
             continue
         table = load_survset(name)
-        if pd.get_dummies(table.drop(columns=["pid", "time", "event"])).shape[1] > 200:
-            reasons[name] = "More than 200 encoded columns"
-        elif (table["event"] > 0).sum() < 50:
+        if (table["event"] > 0).sum() < 50:
             reasons[name] = "Fewer than 50 events"
+        elif name in ("MCLcleaned", "gse3143"):
+            reasons[name] = "Patients' ids are text, which the benchmark cannot read"
         else:  # tests/data/test_benchmark_data.py holds the catalogue to this
             reasons[name] = "Patients shared with a table above"
     return [(why, _names(sorted(names, key=str.lower))) for why, names in sorted(_by_value(reasons).items())]

@@ -7,11 +7,12 @@ from robustsurv.data.catalogue.competing import COMPETING
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.catalogue.entry import Dataset
 from robustsurv.data.catalogue.held_out import CANCERS, FAULTY, OTHERS
+from robustsurv.data.catalogue.omics import OMICS
 from robustsurv.data.catalogue.replicated import REPLICATED
 from robustsurv.errors import InputError
 
 SOUND = DEVELOPMENT | CANCERS | OTHERS
-DATASETS = SOUND | FAULTY | COMPETING | REPLICATED
+DATASETS = SOUND | OMICS | FAULTY | COMPETING | REPLICATED
 
 
 def sound_entry(name: str, place: str = "") -> Dataset:

@@ -1,0 +1,29 @@
+"""Tables of gene expression, with far more columns than patients. The preset `omics` runs them.
+
+The steps for wide tables and `cox_split` were developed on their validation rows, so they are not held out.
+"""
+
+from robustsurv.data.catalogue.entry import Dataset
+
+_COLLECTION = "https://dmkd.cs.vt.edu/projects/survival/data"
+
+OMICS = {
+    "NSBCD": Dataset(
+        source=_COLLECTION, rows=115, checksum="354442cb2590f6a1", outcome="death with breast cancer"
+    ),
+    "DBCD": Dataset(
+        source=_COLLECTION, rows=295, checksum="85c25ba3540f6ef0", outcome="death with breast cancer"
+    ),
+    "AML_Bull": Dataset(
+        source=_COLLECTION,
+        rows=116,
+        checksum="91ff22bec0c4a106",
+        outcome="death with acute myeloid leukaemia",
+    ),
+    "DLBCL": Dataset(
+        source=_COLLECTION,
+        rows=240,
+        checksum="366114f877fef163",
+        outcome="death with diffuse large B-cell lymphoma",
+    ),
+}
