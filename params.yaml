@@ -2,7 +2,7 @@
 datasets: [TRACE, stagec, flchain, Aids2, Framingham, dataDIVAT2, prostate, zinc, retinopathy, LeukSurv]
 methods: [
   baseline, noise, fgsm, pgd, sawar, sawar_tuned, ibp, mtl_ibp, separation,
-  cox, cox_categories, cox_clipped, additive, additive_clipped, additive_separation,
+  cox, cox_categories, cox_clipped, cox_split, additive, additive_clipped, additive_separation,
   boosting, rsf, dsm, kaplan_meier,
 ]
 seeds: 5 # each has its own split

@@ -1,7 +1,7 @@
 # Equal tuning: each method gets four trials, its default first, and keeps the best on validation rows.
 methods: [
   baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation,
-  cox, cox_categories, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,
+  cox, cox_categories, cox_split, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,
 ]
 seeds: 3
 eps: [0, 0.1, 0.5]

@@ -8,7 +8,7 @@ datasets: [
 ]
 methods: [
   baseline, noise, fgsm, pgd, sawar, sawar_tuned, ibp, separation,
-  cox, cox_categories, cox_clipped, additive, additive_clipped, additive_separation,
+  cox, cox_categories, cox_split, cox_clipped, additive, additive_clipped, additive_separation,
   boosting, rsf, kaplan_meier,
 ]
 seeds: 3

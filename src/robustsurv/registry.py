@@ -126,7 +126,7 @@ METHODS = {
     "aalen_johansen": Method("kaplan_meier"),  # as it is called where causes compete
     "cox": Method("cox", options=_PENALTIES),
     "cox_clipped": Method("cox_clipped", options=_PENALTIES),
-    "additive_clipped": Method("additive", options={"outliers": "clip", "impute": "mean"}),
+    "additive_clipped": Method("additive", options={"impute": "mean"}),
     "cox_categories": Method("cox", "omit", _PENALTIES),
     "cox_split": Method("cox_split", "separation"),
 }

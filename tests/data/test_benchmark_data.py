@@ -14,7 +14,7 @@ from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.stages.blocks import read_block
-from robustsurv.data.catalogue import COMPETING, DATASETS, OMICS, SOUND
+from robustsurv.data.catalogue import COMPETING, DATASETS, OMICS, REPLICATED, SOUND
 from robustsurv.data.catalogue.development import DEVELOPMENT
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.survset import load_survset
@@ -57,7 +57,7 @@ def test_the_catalogue_holds_the_tables_that_the_rule_selects():
         encoded = pd.get_dummies(frame.drop(columns=["pid", "time", "event"])).shape[1]
         if (frame["event"] > 0).sum() >= 50 and encoded <= 200:
             selected.add(name)
-    assert selected == {*DATASETS, *REPEATS} - {*COMPETING, *OMICS}
+    assert selected == {*DATASETS, *REPEATS} - {*COMPETING, *OMICS, *REPLICATED}
     assert set(REPEATS.values()) <= set(DATASETS)
     assert not set(REPEATS) & set(DATASETS)
 

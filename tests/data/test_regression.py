@@ -98,3 +98,29 @@ def test_a_region_holds_what_is_imputed_from_any_readings_inside_the_threat(mode
     assert (band.low.risk <= np.min(spread, axis=0)).all()
     assert (np.max(spread, axis=0) <= band.high.risk).all()
     assert np.median(np.ptp(spread, axis=0) / (band.high.risk - band.low.risk).clip(1e-9)) > 0.6
+
+
+@pytest.mark.parametrize("impute", ["regression", "knn"])
+def test_real_attacks_score_only_what_real_readings_can(impute):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 1)) + 0.3 * rng.normal(size=(200, 2)), columns=["a", "b"])
+    X["c"] = rng.normal(size=200)
+    y = pd.DataFrame({"time": rng.exponential(np.exp(X["b"] - X["a"] - X["c"])), "event": True})
+    model, rows, time = Cox(impute=impute).fit(X, y), X[:60].assign(a=np.nan), y["time"].to_numpy()[:60]
+    risks = np.array(
+        [model.predict(rows.assign(b=rows["b"] + error)) for error in np.linspace(-0.5, 0.5, 101)]
+    )
+    floor = (risks.min(0)[:, None] > risks.max(0))[time[:, None] < time].mean()
+    attacks = ["fgsm", "random", "strongest", lambda trial, region: region.high, "certified"]
+    scores = model.evaluate(
+        rows, y[:60], Threat(tolerance={"b": 0.5}), attacks=attacks, metrics=["concordance"]
+    )
+    assert scores["value"].iloc[-1] < floor <= scores["value"][:-1].min()
+
+
+def test_without_errors_nothing_follows_and_eps_means_what_it_does_beside_the_mean():
+    X, y = related(300, 0)
+    model = AdditiveCox().fit(X.assign(age=blanked(X, 0.4, 0)["age"]), y)
+    assert not model.region(blanked(X, 0.3, 1), Threat()).moves.any()
+    usual = Preprocessor().fit(X.assign(age=blanked(X, 0.4, 0)["age"]))
+    assert np.array_equal(model.preprocessor_.deviation_, usual.deviation_)

@@ -38,45 +38,31 @@ def at(model, cohort, column, values):
     return model.predict(cohort[0].iloc[[9] * len(values)].assign(**{column: values}))
 
 
-@pytest.mark.parametrize("factor", [10, 0.1])
-def test_a_slipped_decimal_point_gives_the_true_ages_risk(model, cohort, factor):
-    ages = np.array([30, 31, 47.5, 65, 89, 90])
-    assert at(model, cohort, "age", factor * ages) == pytest.approx(at(model, cohort, "age", ages), abs=1e-9)
-
-
 def test_a_slip_is_still_reported(model, cohort):
     with pytest.warns(ExtrapolationWarning, match="age"):
         at(model, cohort, "age", [650])
 
 
-def test_any_other_far_value_counts_as_the_nearest_end(model, cohort):
+def test_a_far_value_counts_as_the_nearest_end(model, cohort):
     young, old = at(model, cohort, "age", [30, 90])
-    assert at(model, cohort, "age", [-99, 0, 2, 20]) == pytest.approx([young] * 4)
-    assert at(model, cohort, "age", [105, 200, 999, 1e9]) == pytest.approx([old] * 4)
-
-
-def test_a_high_marker_that_is_plausible_is_no_slip(model, cohort):
-    highest = cohort[0]["marker"].max()
-    assert at(model, cohort, "marker", [2.5 * highest]) == pytest.approx(
-        at(model, cohort, "marker", [highest])
-    )
+    assert at(model, cohort, "age", [-99, 0, 8, 20]) == pytest.approx([young] * 4)
+    assert at(model, cohort, "age", [105, 350, 999, 1e9]) == pytest.approx([old] * 4)
 
 
 def test_a_number_that_few_patients_have_is_not_clipped_away(model, cohort):
     assert np.ptp(at(model, cohort, "rare", [0, 1])) > 0
 
 
-def test_the_other_rules(cohort):
-    clipped, straight = (AdditiveCox(outliers=rule).fit(*cohort) for rule in ("clip", "extrapolate"))
-    assert np.ptp(at(clipped, cohort, "age", [90, 650])) == pytest.approx(0)
+def test_without_clipping_a_curve_goes_on_straight(cohort):
+    straight = AdditiveCox(clip=False).fit(*cohort)
     assert np.ptp(np.diff(at(straight, cohort, "age", [100, 400, 700]))) == pytest.approx(0, abs=1e-9)
     assert np.ptp(at(straight, cohort, "age", [100, 400])) > 1
 
 
 @pytest.mark.parametrize("column", ["age", "marker", "change"])
-def test_bounds_are_exact_across_the_jumps(model, cohort, column):
+def test_bounds_are_exact_across_the_ends(model, cohort, column):
     spread = cohort[0][column].std()
-    for centre in cohort[0][column].mean() + spread * np.array([-14, -3, 2, 9, 15, 30]):
+    for centre in cohort[0][column].mean() + spread * np.array([-14, -3, 0, 2, 4]):
         risks = at(model, cohort, column, centre + spread * np.linspace(-2, 2, 20_001))
         row = cohort[0].iloc[[9]].assign(**{column: centre})
         (low,), (high,) = model.risk_bounds(row, Threat(tolerance={column: 2 * spread}))

@@ -93,7 +93,8 @@ class CounterfactualModel(BaseEstimator):
 
     Args:
         model: Any static estimator of `robustsurv.models`. Its `random_state` also seeds the folds.
-        treated_model: Another estimator for the treated, with the same ``impute`` and ``scale``.
+        treated_model: Another estimator for the treated, with the same ``impute`` and ``scale``. If one
+            imputes by regression and the other by the mean, both take the mean.
         grid, folds: Each arm takes the options that cross-validate best on it; see `select_model`.
 
     Attributes:
@@ -158,7 +159,7 @@ class CounterfactualModel(BaseEstimator):
         cohort, arm = make_cohort(X, y, sample_weight, groups), as_treated(treated)
         check_rows("X", len(as_frame(X)), arm)
         arm = as_treated(arm[as_weights(sample_weight, len(arm)) > 0])
-        pooled = self.model.fit_preprocessor(cohort)
+        pooled = models[0].fit_preprocessor(cohort)
         fits = []
         for code, (name, model) in enumerate(zip(ARMS, models, strict=True)):
             try:
@@ -282,10 +283,8 @@ class CounterfactualModel(BaseEstimator):
                     f"CounterfactualModel needs a static model of robustsurv, such as Cox(), not {model!r}."
                 )
             model.check_options()
-        if (
-            models[1].impute == getattr(type(models[1]), "impute", None) != models[0].impute
-        ):  # another default
-            return models[0], clone(models[1]).set_params(impute=models[0].impute)
+        if {model.impute for model in models} == {"mean", "regression"}:  # two models' defaults
+            return clone(models[0]).set_params(impute="mean"), clone(models[1]).set_params(impute="mean")
         return models
 
     def _fit_arm(

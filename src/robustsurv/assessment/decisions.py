@@ -13,6 +13,7 @@ from robustsurv.blocks import blocks
 from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.new_rows import refused
 from robustsurv.data.schema import level_numbers
 from robustsurv.forecast import Forecast
@@ -77,10 +78,21 @@ class RowRisks:
 
     If `at` is None, it is the model's score. It is NaN where the model has no answer. If that score is a sum
     over the columns, a change costs only its own columns. Rows that it makes equal may then differ in the
-    last bit, unless `exact_ties`.
+    last bit, unless `exact_ties`. Where the rows' `imputed` values follow the others, a change moves those too.
     """
 
-    def __init__(self, model: FittedModel, x: Array, at: float | None, exact_ties: bool = False) -> None:
+    def __init__(
+        self,
+        model: FittedModel,
+        x: Array,
+        at: float | None,
+        exact_ties: bool = False,
+        imputed: ImputedValues | None = None,
+    ) -> None:
+        self.imputed, self._following = (
+            imputed,
+            imputed.incomplete if imputed else np.zeros(len(x), dtype=bool),
+        )
         self.model, self.x, self.times = model, x, None if at is None else np.array([at])
         self.recorded = self.of(x)
         predictor = model.predictor_
@@ -101,16 +113,16 @@ class RowRisks:
     def changed(self, rows: Array, columns: Array, values: Array) -> Array:
         """For some `rows`, by position, with these `values` (rows, columns) in their encoded `columns`."""
         risk = np.empty(len(rows))
-        cells = _CELLS_PER_TERM * len(columns) if self._terms else self.x.shape[1]
+        cells = _CELLS_PER_TERM * len(columns) if self._terms and not self.imputed else self.x.shape[1]
         for part in blocks(len(rows), cells) if len(rows) else ():
             risk[part] = self._changed(rows[part], columns, values[part])
         return risk
 
     def _changed(self, rows: Array, columns: Array, values: Array) -> Array:
-        if self._terms is None:
+        if self._terms is None or self._following[rows].any():
             x = self.x[rows]
             x[:, columns] = values
-            return self.of(x)
+            return self.of(self.imputed.refilled(x, rows) if self.imputed else x)
         predictor, old = cast(Linked, self.model.predictor_), self.x[rows[:, None], columns]
         change = self._terms(columns, torch.tensor(values)) - self._terms(columns, torch.from_numpy(old))
         return self._read(predictor.at_risk(self._scores[rows] + change.sum(dim=1)))
@@ -132,6 +144,7 @@ class RowRisks:
             else:
                 low, high = survival_range(self.model, self.times)(region)
                 ends[:, part] = 1 - high[:, 0], 1 - low[:, 0]
+        ends[:, self._following[rows]] = [[-np.inf], [np.inf]]
         return ends[0], ends[1]
 
 

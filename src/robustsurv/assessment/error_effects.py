@@ -27,6 +27,7 @@ from robustsurv.assessment.report_data import (
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.attacks.reordering import least_concordant
 from robustsurv.bounds.region import Region
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.moves import two_valued_categories
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.data.splits import make_cohort
@@ -116,7 +117,8 @@ def error_effects(
         )
         if not threat.allows_error:
             rows = frame.iloc[np.sort(order[: min(most_rows, _MARGIN_ROWS)])]
-            risks_of_rows = RowRisks(model, model.encode(rows).numpy(), follow_up.at)
+            imputed = ImputedValues.of(model.preprocessor_, rows)
+            risks_of_rows = RowRisks(model, model.encode(rows).numpy(), follow_up.at, imputed=imputed)
             margins = Margins(risks_of_rows, model.recorded(rows), threat, threshold)
             linked = tuple(frame.columns[frame.columns.isin(model.schema_.linked)])
             return replace(
@@ -165,10 +167,8 @@ def _risks(
 ) -> _Risks:
     region, fitted, ends = model.region(rows, threat), model.preprocessor_, survival_range(model, times)
     steps = np.where(np.isin(fitted.get_feature_names_out(), fitted.schema_.whole), 1 / fitted.divisor_, 0)
-    inputs = (
-        [region.x[0]],
-        drawn_rows(region, REPEATS, int(generator.integers(2**63)), torch.from_numpy(steps)),
-    )
+    drawn = drawn_rows(region, REPEATS, int(generator.integers(2**63)), torch.from_numpy(steps))
+    inputs = [region.x[0]], map(region.real, drawn)
     real = 1 - np.array([model.predictor_.forecast(x).survival(times)[:, 0] for some in inputs for x in some])
     low, high = ends(region)
     # A random error may go further than a search did, or than a bound by its last bit.
@@ -240,8 +240,8 @@ def _concordance(
 class Measurements:
     """Iterates over the `Measurement` of each column, for rows as the model's preprocessor has read them.
 
-    The rows are encoded once, and each change is written into those. Only imputing from the nearest rows
-    lets one column move another, and then the rows are encoded again.
+    The rows are encoded once, and each change is written into those. Only imputing from a row's other
+    columns lets one move another, and then the rows are encoded again.
     """
 
     def __init__(
@@ -254,9 +254,9 @@ class Measurements:
     ) -> None:
         self.model, self.frame, self.threat, self.threshold = model, frame, threat, threshold
         self.fitted, self.times = model.preprocessor_, np.array([follow_up.at])
-        self.positions, self.by_neighbours = self.fitted.positions, len(self.fitted.neighbours_) > 0
+        self.positions = self.fitted.positions
         self.region = model.region(frame, threat)
-        x = self.region.x[0].numpy()
+        self.linked, x = self.region.imputed is not None, self.region.x[0].numpy()
         self.risks = RowRisks(model, x, follow_up.at, exact_ties=x.shape[1] <= _WIDE)
         self.recorded = self.risks.recorded
         self.blank = self.fitted.transform(_without(frame.iloc[:1], list(frame)))
@@ -277,7 +277,7 @@ class Measurements:
             own = np.concatenate([self.positions[each] for each in names])
             is_number = name not in self.fitted.levels_ and name not in flags
             may_switch = self.region.switches is not None and (not is_number or name in twins)
-            may_move = self.by_neighbours or may_switch or has_radius[own].any()
+            may_move = self.linked or may_switch or has_radius[own].any()
             region = self._region(names, own) if may_move else self.region
             moves = bool(may_move and region.moves.any())
             tolerance, relative = self._tolerance(name) if is_number and moves else (None, False)
@@ -321,7 +321,7 @@ class Measurements:
 
     def _region(self, names: list[str], own: Array) -> Region:
         """In which only these columns are wrong. `own` holds their encoded ones."""
-        if not self.by_neighbours:
+        if not self.linked:
             return self.region.only(own)
         return self.model.region(self.frame, self.threat.only(names, self.frame))
 
@@ -333,7 +333,7 @@ class Measurements:
         return Alone(int(sides(least, most, self.threshold).could_cross.sum()), Widths.of(least, most))
 
     def _biased(self, name: str, x: Tensor) -> Scenario:
-        if self.by_neighbours:
+        if self.linked:
             j = self.positions[name][0]
             values = x[:, j].numpy() * self.fitted.divisor_[j] + self.fitted.offset_[j]
             frame = self.frame.copy()
@@ -344,7 +344,7 @@ class Measurements:
     def _missing(self, names: list[str], own: Array) -> Missing:
         rows = np.arange(len(self.frame))
         try:
-            if self.by_neighbours:
+            if self.fitted.imputes_from_row:
                 risk = self.risks.of(self.model.encode(_without(self.frame, names)).numpy())
             else:
                 risk = self.risks.changed(rows, own, self.blank[:, own].repeat(len(rows), axis=0))

@@ -14,6 +14,7 @@ from robustsurv.attacks.row_region import RowRegion
 from robustsurv.attacks.trial import NO_GRADIENTS, Scores, Trial
 from robustsurv.bounds.region import Region
 from robustsurv.errors import CertificateError, InputError, UndefinedError, UnsupportedError
+from robustsurv.forecast import Forecast
 from robustsurv.metrics.metric import Metric, as_metrics, noting
 from robustsurv.predictors.base import Predictor
 
@@ -158,6 +159,8 @@ def run_attack(attack: Attack, trial: Trial, regions: Mapping[float, Region]) ->
             note += f" It has no certificate: {reason}."
         yield from [UnsupportedError(note)] * len(regions)
         return
+    if attack.kind == "real" and (first := next(iter(regions.values()))).imputed:
+        trial = replace(trial, predictor=cast(Predictor, _Imputing(trial.predictor, first)))
     if "gradients" not in abilities:
         trial = replace(trial, predictor=cast(Predictor, _WithoutGradients(trial.predictor)))
     run = _all_at_once if attack.takes_all_regions else _one_by_one
@@ -212,6 +215,19 @@ def _checked(attack: Attack, given: object, region: RowRegion, title: str) -> Te
         raise InputError(f"{title} gave rows, and rows certify nothing. Yield scores, or change its kind.")
     rows = region.read(given, f"{title} gave")
     return region.require_inside(rows, title) if attack.kind == "real" else rows
+
+
+class _Imputing:
+    """A predictor whose forecasts of a region's rows impute their gaps anew, and so are of real inputs."""
+
+    def __init__(self, predictor: Predictor, region: Region) -> None:
+        self._predictor, self._region = predictor, region
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_predictor"), name)
+
+    def forecast(self, x: Tensor) -> Forecast:
+        return self._predictor.forecast(self._region.real(x))
 
 
 class _WithoutGradients:

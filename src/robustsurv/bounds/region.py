@@ -10,6 +10,7 @@ from torch import Tensor
 from robustsurv.bounds.categories import Switches
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import Layer
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.moves import Moves
 from robustsurv.outcomes import Array
 
@@ -18,13 +19,15 @@ from robustsurv.outcomes import Array
 class Region:
     """The clean rows `x`, and how far each value may fall and rise. All are (stack, rows, columns).
 
-    The range of a linear function over a region is exact, and every bound is built on that.
+    The range of a linear function over a region is exact, and every bound is built on that. Where
+    `imputed` values follow the other columns, each moves on its own here, so not every point is a `real` one.
     """
 
     x: Tensor
     below: Tensor
     above: Tensor
     switches: Switches | None = None
+    imputed: ImputedValues | None = None
 
     @classmethod
     def of(cls, x: Array, moves: Moves) -> "Region":
@@ -35,7 +38,13 @@ class Region:
             return torch.from_numpy(np.require(rows, requirements="W")).expand(1, *array.shape)
 
         clean, below, above = map(stacked, (x, moves.below, moves.above))
-        return cls(clean, below, above, Switches.of(moves.levels) if moves.levels else None)
+        return cls(clean, below, above, Switches.of(moves.levels) if moves.levels else None, moves.imputed)
+
+    def real(self, rows: Tensor) -> Tensor:
+        """A point for each row, with its imputed values as the model would impute them there."""
+        if self.imputed is None or rows.shape != self.x.shape[1:]:
+            return rows
+        return torch.from_numpy(self.imputed.refilled(rows.detach().numpy()))
 
     @cached_property
     def radius(self) -> Tensor:

@@ -1,6 +1,7 @@
 """A `Threat`, translated into the encoded columns of one table."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from robustsurv.data.blanks import blank_cells, blank_span, with_stand_ins
 from robustsurv.data.columns import labels, numbers
 from robustsurv.data.derived.search import check_relations
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.neighbours import fill_range
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import Schema, level_numbers
@@ -16,9 +18,6 @@ from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError, unknown
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
-
-# Well above the rounding error of a value that is imputed anew.
-_ROUNDING = 1e-10
 
 
 class LevelColumns(NamedTuple):
@@ -62,11 +61,13 @@ class Moves:
     """How far each encoded value may fall and rise, shape (rows, columns), and the changes of category.
 
     Where all rows move alike, `below` and `above` repeat one row, and cannot be written to.
+    `imputed` is given where imputed values follow the others. Each then has the moves that it can make alone.
     """
 
     below: Array
     above: Array
     levels: LevelMoves | None
+    imputed: ImputedValues | None = None
 
 
 def encode_threat(
@@ -128,30 +129,25 @@ def moves_of(
         below[:, j] = np.where(stepwise[:, j], 0, np.maximum(below[:, j], values - reached[0]))
         above[:, j] = np.where(stepwise[:, j], 0, np.maximum(above[:, j], reached[1] - values))
     below, above = np.where(movable, below, 0), np.where(movable, above, 0)
-    reach, levels, imputed = np.maximum(below, above), None, None
-    if preprocessor.regression_ and not known.all():
-        # Which levels a row can take is decided below. Here a column that may change takes any value.
-        twins = [
-            j for pair in preprocessor.schema_.number_of.items() for name in pair for j in positions[name]
-        ]
-        changing = stepwise & bool(threat.category_changes) | np.isin(range(stepwise.shape[1]), twins)
-        still = stepwise & threat.keeps_categories_valid
-        reaches = (np.where(movable & changing, np.inf, np.where(still, 0, own)) for own in (below, above))
-        imputed = _imputed_moves(preprocessor, frame, *reaches)
+    reach, levels = np.maximum(below, above), None
+    level_moves = partial(_level_moves, threat, preprocessor, frame, movable, (below, above), blank)
     if threat.keeps_categories_valid:
-        levels = _level_moves(threat, preprocessor, frame, movable, (below, above), blank, imputed)
+        levels = level_moves()
         for category, number in preprocessor.schema_.number_of.items():
             # A number whose category is missing has no level to follow, and moves freely.
             stepwise[:, positions[number][0]] = frame[category].notna()
         below, above = np.where(stepwise, 0, below), np.where(stepwise, 0, above)
     if blank is not None:
         _span_blanks(threat, preprocessor, frame, blank, (below, above))
-    if imputed:
+    imputed = ImputedValues.of(preprocessor, frame)
+    if imputed and preprocessor.regression_:
+        changing = _changing(levels) if levels else False
+        falls, rises = imputed.by_regression(*(np.where(changing, np.inf, own) for own in (below, above)))
         # In the ball, a level that can be imputed is reached as any other value of its columns is.
-        follows = (np.arange(below.shape[1]) < len(preprocessor.numeric_)) | (
-            not threat.keeps_categories_valid
-        )
-        below, above = below + follows * imputed.below, above + follows * imputed.above
+        whole = (np.arange(below.shape[1]) >= len(preprocessor.numeric_)) & threat.keeps_categories_valid
+        below, above = below + np.where(whole, 0, falls), above + np.where(whole, 0, rises)
+        if (imputable := whole & (rises > 0)).any():
+            levels = level_moves(imputable)
     if len(preprocessor.neighbours_):
         # A value that is filled from the nearest rows changes when other rows become the nearest.
         raw = preprocessor.raw_numbers(frame)
@@ -163,35 +159,16 @@ def moves_of(
         below[:, : raw.shape[1]] += falls
         above[:, : raw.shape[1]] += rises
     # A distance that overflowed becomes the largest float, so that attacks still take finite steps.
-    return Moves(
-        np.nan_to_num(below / preprocessor.divisor_), np.nan_to_num(above / preprocessor.divisor_), levels
-    )
+    below, above = (np.nan_to_num(side / preprocessor.divisor_) for side in (below, above))
+    return Moves(below, above, levels, imputed)
 
 
-def _imputed_moves(preprocessor: Preprocessor, frame: pd.DataFrame, below: Array, above: Array) -> Moves:
-    """How far the values that regression fills in can follow the others, in their own units.
-
-    The column of a level that can become the likeliest rises by 1, and that of the likeliest then falls by 1.
-    """
-    regression, table = (
-        preprocessor.regression_,
-        preprocessor.with_gaps(frame, preprocessor.raw_numbers(frame)),
-    )
-    assert regression is not None
-    expected, (falls, rises) = regression.expected(table), regression.moves(table, below, above)
-    slack = _ROUNDING * (falls + rises > 0) * (regression.deviation + np.abs(expected))
-    low, high = expected - falls - slack, expected + rises + slack
-    low_end, now, high_end = (each.clip(*regression.ends) for each in (low, expected, high))
-    falls, rises = now - low_end, high_end - now
-    for name in preprocessor.levels_:
-        own = preprocessor.positions[name]
-        taken = expected[:, own].argmax(1)[:, None] == np.arange(len(own))
-        follows = (low[:, own] < high[:, own]).any(1, keepdims=True) & (
-            name not in preprocessor.schema_.number_of
-        )
-        rises[:, own] = follows & ~taken & (high[:, own] >= low[:, own].max(1, keepdims=True))
-        falls[:, own] = taken & rises[:, own].any(1, keepdims=True)
-    return Moves(falls, rises, None)
+def _changing(levels: LevelMoves) -> Array:
+    """The cells that a change of category can overwrite, shape (rows, columns)."""
+    encoding, (rows, columns) = levels.encoding, np.nonzero(levels.uncounted | levels.counted)
+    variables = np.zeros((len(levels.counted), encoding.variable.max() + 1), dtype=bool)
+    variables[rows, encoding.variable[columns]] = True
+    return variables[:, encoding.owner]
 
 
 def _fixed_columns(threat: Threat, schema: Schema, categories: list[str]) -> set[str]:
@@ -303,9 +280,10 @@ def _level_moves(
     movable: Array,
     distances: tuple[Array, Array],
     blank: pd.DataFrame | None,
-    imputed: Moves | None,
+    imputed: Array | None = None,
 ) -> LevelMoves | None:
-    if not (threat.category_changes or preprocessor.schema_.number_of or blank is not None or imputed):
+    """`imputed` marks the levels that a missing category can come to be imputed as."""
+    if not (threat.category_changes or preprocessor.schema_.number_of) and blank is None and imputed is None:
         return None
     positions, width = preprocessor.positions, movable.shape[1]
     variable, owner = np.zeros((2, width), dtype=np.int64)
@@ -349,8 +327,8 @@ def _level_moves(
         for name in (*preprocessor.levels_, *two_valued):
             others = labels(frame[name])[:, None] != np.array(preprocessor.levels_.get(name, [None]), object)
             uncounted[:, positions[name]] |= blank[[name]].to_numpy() & others
-    if imputed:
-        uncounted[:, len(preprocessor.numeric_) :] |= imputed.above[:, len(preprocessor.numeric_) :] > 0
+    if imputed is not None:
+        uncounted |= imputed
     budget = threat.category_changes or 0
     counted = allowed & ~uncounted & (budget > 0)
     if not (uncounted | counted).any():

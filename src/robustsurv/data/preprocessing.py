@@ -101,7 +101,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         # The mean of a constant column can be off by rounding, which scaling would then blow up.
         self.fill_ = self.fill_.clip(*self.schema_.extremes)
         self.neighbours_ = np.array(raw if self.impute == "knn" else raw[:0], order="C")
-        self.regression_ = Regression.of(self.with_gaps(frame, raw)) if self.impute == "regression" else None
+        self.regression_: Regression | None = None
         encoded = self._unscaled(frame, raw)
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
@@ -109,7 +109,14 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             self.offset_, self.divisor_ = encoded.mean(axis=0), self.deviation_
         else:
             self.offset_, self.divisor_ = encoded.min(axis=0), np.where(constant, 1, np.ptp(encoded, axis=0))
+        if self.impute == "regression":  # last, so that an eps means what it does beside the mean
+            self.regression_ = Regression.of(self.with_gaps(frame, self.raw_numbers(frame)))
         return self
+
+    @property
+    def imputes_from_row(self) -> bool:
+        """Whether an imputed value depends on its row's other columns."""
+        return self.impute in ("knn", "regression")
 
     @property
     def columns_(self) -> list[str]:
@@ -280,7 +287,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def _unscaled(self, frame: pd.DataFrame, raw: Array) -> Array:
         """`raw` holds the frame's numbers, and may itself be the result."""
         if self.regression_:
-            return self._regressed(self.regression_, self.with_gaps(frame, raw))
+            return self.filled(self.with_gaps(frame, raw))
         blocks = [self._impute(raw)]
         for name in self.levels_:
             blocks.append(
@@ -303,17 +310,24 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def _usual(self, name: str) -> list[bool]:
         return [level == self.commonest_[name] for level in self.levels_[name]]
 
-    def _regressed(self, regression: Regression, table: Array) -> Array:
+    def filled(self, table: Array) -> Array:
+        """A table `with_gaps`, with each of those imputed."""
         if not (gaps := np.isnan(table)).any():
             return table
-        expected = regression.expected(table)
-        filled = np.where(gaps, expected.clip(*regression.ends), table)
+        regression, numbers, filled = self.regression_, len(self.numeric_), table.copy()
+        expected = regression.expected(table) if regression else table
+        if regression:
+            np.copyto(filled, expected.clip(*regression.ends), where=gaps)
+        else:
+            filled[:, :numbers] = self._impute(table[:, :numbers])
         for name in self.levels_:
             own = self.positions[name]
             cells = np.ix_(gaps[:, own[0]], own)
-            likeliest = expected[cells].argmax(1)[:, None] == np.arange(len(own))
             # A level that followed the other columns would also move the number that it spells out.
-            filled[cells] = self._usual(name) if name in self.schema_.number_of else likeliest
+            follows = regression and name not in self.schema_.number_of
+            filled[cells] = (
+                expected[cells].argmax(1)[:, None] == range(len(own)) if follows else self._usual(name)
+            )
         return filled
 
     def _impute(self, raw: Array) -> Array:

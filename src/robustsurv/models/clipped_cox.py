@@ -6,7 +6,7 @@ import numpy as np
 
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curves, CurveScore, PiecewiseCubic
-from robustsurv.models.additive.outliers import Outliers
+from robustsurv.models.additive.smooth import encoded_ends
 from robustsurv.models.base import State
 from robustsurv.models.cox import Cox
 from robustsurv.models.semiparametric import step_baseline
@@ -31,10 +31,10 @@ class ClippedCox(Cox):
     """
 
     def _fit_one(self, split: Split, seed: int) -> State:
-        outliers = Outliers.of(split, "clip")
-        state = super()._fit_one(split.with_encoded(split.x.clip(*outliers.ends)), seed)
+        ends = encoded_ends(split)
+        state = super()._fit_one(split.with_encoded(split.x.clip(*ends)), seed)
         lines = map(PiecewiseCubic.line, np.ravel(state["weight_0"]))
-        return state | Curves.of([outliers.curve(j, line) for j, line in enumerate(lines)]).arrays()
+        return state | Curves.of(list(map(PiecewiseCubic.flat_beyond, lines, *ends))).arrays()
 
     def _predictor(self, state: State) -> Proportional:
         return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))

@@ -126,12 +126,8 @@ def column_widths(model: Any, frame: pd.DataFrame, times: Array, threat: Threat)
     # A variable that is stored both as a number and as a category is fixed if either column is.
     twins = {name: pair for pair in preprocessor.schema_.number_of.items() for name in pair}
     positions, region, widths = preprocessor.positions, model.region(frame, threat), {}
-    # A gap that is filled from the nearest rows moves with the row's other columns.
-    linked = len(preprocessor.neighbours_) and preprocessor.read(frame)[preprocessor.numeric_].isna().any(
-        axis=None
-    )
     for names in dict.fromkeys(twins.get(name, (name,)) for name in free):
-        if linked:
+        if region.imputed:  # a gap moves with the row's other columns
             alone = model.region(frame, threat.only(names, preprocessor.columns_))
         else:
             alone = region.only(np.concatenate([positions[name] for name in names]))

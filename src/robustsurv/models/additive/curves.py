@@ -50,27 +50,16 @@ class PiecewiseCubic(NamedTuple):
         return cls(cuts, np.zeros(len(values)), np.outer(values, [1.0, 0, 0, 0]))
 
     def flat_beyond(self, low: float, high: float) -> "PiecewiseCubic":
-        """The curve of a value that is clipped to these ends first."""
-        ends = np.array([low, high])
-        pieces = np.searchsorted(self.knots, ends)
-        heights = polyval(ends - self.origins[pieces], self.powers[pieces].T, tensor=False)
-        return self.steps(ends[:1], heights).replaced(low, high, self)
-
-    def of_multiple(self, factor: float, zero: float) -> "PiecewiseCubic":
-        """The curve of a value whose distance from `zero` is multiplied by a positive `factor` first."""
-        knots, origins = (zero + (each - zero) / factor for each in (self.knots, self.origins))
-        return PiecewiseCubic(knots, origins, self.powers * float(factor) ** np.arange(4))
-
-    def replaced(self, start: float, end: float, other: "PiecewiseCubic") -> "PiecewiseCubic":
-        """With the `other` curve above `start`, up to and including `end`."""
-        before, after = self.knots.searchsorted(start), self.knots.searchsorted(end, "right")
-        first, last = other.knots.searchsorted(start, "right"), other.knots.searchsorted(end)
-        knots = self.knots[:before], [start], other.knots[first:last], [end], self.knots[after:]
-        origins, powers = (
-            np.concatenate([own[: before + 1], others[first : last + 1], own[after:]])
-            for own, others in zip(self[1:], other[1:], strict=True)
+        """The curve of a value that is clipped to these ends first. Both are finite, or neither."""
+        if np.isinf(low):
+            return self
+        first, last = self.knots.searchsorted(low, "right"), self.knots.searchsorted(high)
+        ends, pieces = np.array([low, high]), [first, last]
+        flat = self.steps(ends, polyval(ends - self.origins[pieces], self.powers[pieces].T, tensor=False))
+        kept = self.knots[first:last], self.origins[first : last + 1], self.powers[first : last + 1]
+        return PiecewiseCubic(
+            *(np.concatenate([own[:1], part, own[1:]]) for own, part in zip(flat, kept, strict=True))
         )
-        return PiecewiseCubic(np.concatenate(knots), origins, powers)
 
 
 @dataclass(frozen=True)
@@ -118,7 +107,9 @@ class Curves:
 
     def bounds(self, region: Region) -> Interval:
         """The least and the greatest sum of the curves over a stack of one, shape (rows,)."""
-        box = Interval(*map(torch.from_numpy, padded(*(each[0].numpy() for each in (region.x, *region.box)))))
+        box = Interval(*(end[0] for end in region.box))
+        if self.are_steps:
+            box = Interval(*map(torch.from_numpy, padded(*(each.numpy() for each in (region.x[0], *box)))))
         lower, upper = (end.sum(1) for end in self.ends(box))
         if region.switches is not None:
             # Columns that a change of category overwrites have no interval, so the two kinds of move add up.

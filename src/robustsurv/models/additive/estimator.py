@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.models.additive.curves import Curves, CurveScore
 from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
 from robustsurv.models.additive.judging import EncodedRows
-from robustsurv.models.additive.outliers import OutlierRule
 from robustsurv.models.additive.smooth import fit_smooth
 from robustsurv.models.additive.steps import fit_steps
 from robustsurv.models.additive.wide import fit_few_steps, is_wide
@@ -44,9 +43,7 @@ class AdditiveCox(SurvivalModel):
 
     **Faulty records.** By default a missing value is imputed from the patient's other columns. A smooth curve
     is flat beyond its number's 1st and 99th percentiles, or beyond the 50th value from each end if that lies
-    further out. A number outside its plausible range is read as a slipped decimal point, if a tenth of it or
-    ten times it lies among the training values. So an age of 650 counts as 65, and still raises an
-    `ExtrapolationWarning`.
+    further out. So a value that is far off, as after a slipped decimal point, counts as an extreme one.
 
     **Smooth curves.** A curve is a straight line plus a bend, whose knots lie at the number's sextiles. A
     number with fewer than four values gets no bend. Lines, levels and bends each have a normal prior around
@@ -84,6 +81,7 @@ class AdditiveCox(SurvivalModel):
 
     **Limits.**
 
+    - A row with a blank has loose bounds, since its imputed value is taken to move on its own.
     - There are no interactions, and hazards are proportional.
     - Steps have no intervals, and are no estimates of effects. A flat number may well matter: it only costs
       more certified pairs than it gains, and a related category may carry some of its effect.
@@ -96,8 +94,7 @@ class AdditiveCox(SurvivalModel):
 
     Args:
         shrinkage: Multiplies the penalties that it learns. More makes every effect smaller and straighter.
-        outliers: What smooth curves make of a number that is far off. ``"undo_slips"`` is described above,
-            ``"clip"`` only holds them flat, and with ``"extrapolate"`` they go on straight.
+        clip: If False, smooth curves go on straight beyond the training rows.
         defence: ``"separation"`` turns the curves into flat steps, which `threat` can hardly reorder.
         threat: What the defence trains against. By default ``Threat(eps=0.5)``.
         robust_weight: How much the defence values certified concordance beside clean, from 0 to 1. By default
@@ -123,7 +120,7 @@ class AdditiveCox(SurvivalModel):
 
     impute: Imputation = "regression"
     shrinkage: float = 1.0
-    outliers: OutlierRule = "undo_slips"
+    clip: bool = True
     defence: Literal["separation"] | None = None
     threat: Threat | None = None
     robust_weight: float | None = None
@@ -135,7 +132,7 @@ class AdditiveCox(SurvivalModel):
         check_number(self, "shrinkage", least=1e-3)
         check_number(self, "robust_weight", most=1, optional=True)
         check_flag(self, "quick")
-        check_choice(self, "outliers", get_args(OutlierRule))
+        check_flag(self, "clip")
         if self.defence is not None:
             check_choice(self, "defence", ("separation",))
         for option in ("threat", "robust_weight") if self.defence is None else ():
@@ -145,7 +142,7 @@ class AdditiveCox(SurvivalModel):
 
     @classmethod
     def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
-        return {"outliers": "extrapolate"} | options
+        return {"clip": False} | options
 
     def effects(self, level: float = 0.95) -> pd.DataFrame:
         """The whole model as hazard ratios, each against its column's median or commonest level.
@@ -214,7 +211,7 @@ class AdditiveCox(SurvivalModel):
         numbers = split.x[:, : len(split.preprocessor.numeric_)]
         state = {"percentiles": np.percentile(numbers, PERCENTILES, axis=0, method="inverted_cdf")}
         if self.defence is None:
-            smooth = fit_smooth(split, self.shrinkage, self.outliers)
+            smooth = fit_smooth(split, self.shrinkage, self.clip)
             curves, compared = smooth.curves, Comparisons(split.preprocessor, state["percentiles"])
             errors = [
                 smooth.standard_errors(*each, compared.reference) for each in compared.variations.values()
@@ -231,7 +228,7 @@ class AdditiveCox(SurvivalModel):
         rows, changes = EncodedRows.of(split, threat), threat.category_changes or 0
         if is_wide(split, rows):
             return fit_few_steps(split, rows, changes, weight, self.shrinkage, seed)
-        smooth = fit_smooth(split, self.shrinkage, self.outliers).curves
+        smooth = fit_smooth(split, self.shrinkage, self.clip).curves
         return fit_steps(split, rows, smooth, changes, weight, seed, self.quick)
 
     def _predictor(self, state: State) -> Proportional:

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from scipy.interpolate import BSpline, PPoly
 
+from robustsurv.data.schema import clipping_ends
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import Curves, PiecewiseCubic
-from robustsurv.models.additive.outliers import OutlierRule, Outliers
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.solver import Covariance, Newton, RowNewton, newton
@@ -115,6 +115,18 @@ def _turning_points(knots: Array, cubics: Array) -> list[float]:
     return list(filter(math.isfinite, PPoly.construct_fast(slopes, knots).roots(extrapolate=False)))
 
 
+def encoded_ends(split: Split, clip: bool = True) -> Array:
+    """Each number's `clipping_ends`. They are infinite for a category, also if it is a number."""
+    learnt, x = split.preprocessor, split.x
+    ends, whole = (
+        np.full((2, x.shape[1]), [[-np.inf], [np.inf]]),
+        {*learnt.schema_.two_valued, *learnt.schema_.category_of},
+    )
+    own = [j for j, name in enumerate(learnt.numeric_) if clip and name not in whole and np.ptp(x[:, j])]
+    ends[:, own] = clipping_ends(x[:, own])
+    return ends
+
+
 @dataclass(frozen=True)
 class Basis:
     """A line for each encoded column, then the `splines` of each number that has some.
@@ -123,32 +135,32 @@ class Basis:
         unit: Of each line, in encoded units: a number's standard deviation, or a level's step from 0 to 1.
         term: For each coefficient, the term whose variance it shares.
         kind: Of each term.
-        outliers: To which ends the values are clipped, and what the curves make of those beyond.
+        ends: To which each encoded column is clipped, shape (2, columns).
     """
 
     unit: Array
     splines: dict[int, SplineBasis]
     term: Array
     kind: Array
-    outliers: Outliers
+    ends: Array
 
     @classmethod
-    def of(cls, split: Split, rule: OutlierRule) -> Self:
-        learnt, numbers, outliers = (
+    def of(cls, split: Split, clip: bool) -> Self:
+        learnt, numbers, ends = (
             split.preprocessor,
             len(split.preprocessor.numeric_),
-            Outliers.of(split, rule),
+            encoded_ends(split, clip),
         )
-        splines = SplineBasis.of_columns(split.x[:, :numbers].clip(*outliers.ends[:, :numbers]))
+        splines = SplineBasis.of_columns(split.x[:, :numbers].clip(*ends[:, :numbers]))
         unit = np.where(np.arange(split.x.shape[1]) < numbers, learnt.deviation_, 1) / learnt.divisor_
         sizes = [[1] * numbers, list(map(len, learnt.levels_.values())), list(map(len, splines.values()))]
         kind = np.repeat([_LINE, _LEVEL, _SPLINE], list(map(len, sizes)))
         term = np.repeat(np.arange(len(kind)), [n for each in sizes for n in each])
-        return cls(unit, splines, term, kind, outliers)
+        return cls(unit, splines, term, kind, ends)
 
     def design(self, x: Array) -> Array:
         """Of the encoded rows `x`, less each of its columns' middle value."""
-        x = x.clip(*self.outliers.ends)
+        x = x.clip(*self.ends)
         columns = np.vstack(
             [(x / self.unit).T, *(each.design(x[:, j]).T for j, each in self.splines.items())]
         )
@@ -157,7 +169,7 @@ class Basis:
 
     def contrast(self, columns: Array, values: Array, reference: Array) -> tuple[Array, Array]:
         """The coefficients of some encoded `columns`, and their design at `values` less the reference's."""
-        values, reference = (each.clip(*self.outliers.ends[:, columns]) for each in (values, reference))
+        values, reference = (each.clip(*self.ends[:, columns]) for each in (values, reference))
         places, parts = [columns], [(values - reference) / self.unit[columns]]
         for k, j in enumerate(columns.tolist()):
             if j in self.splines:
@@ -180,7 +192,7 @@ class Basis:
             else PiecewiseCubic.line(slope)
             for j, slope in enumerate(slopes)
         )
-        return Curves.of([self.outliers.curve(j, curve) for j, curve in enumerate(fitted)])
+        return Curves.of(list(map(PiecewiseCubic.flat_beyond, fitted, *self.ends)))
 
     def updated(self, variances: Array, fit: Newton) -> Array:
         """Each term's squared size over its effective number of coefficients (Schall, 1991), pooled."""
@@ -213,9 +225,9 @@ class SmoothFit:
         return self.posterior.covariance(self.patient)
 
 
-def fit_smooth(split: Split, shrinkage: float, outliers: OutlierRule = "clip") -> SmoothFit:
+def fit_smooth(split: Split, shrinkage: float, clip: bool = True) -> SmoothFit:
     """Every coefficient has a normal prior, whose learnt variance is then divided by `shrinkage`."""
-    basis, train = Basis.of(split, outliers), split.train
+    basis, train = Basis.of(split, clip), split.train
     loss, design = CoxLoss(train.outcomes, train.weight, "efron"), basis.design(split.x)
     learnt = newton(loss, design, 1 / _FIRST_VARIANCES[basis.kind[basis.term]], rough=True)
     _learn_variances(basis, learnt)
