@@ -210,8 +210,6 @@ def _left_out() -> list[tuple[str, str]]:
         table = load_survset(name)
         if (table["event"] > 0).sum() < 50:
             reasons[name] = "Fewer than 50 events"
-        elif name in ("MCLcleaned", "gse3143"):
-            reasons[name] = "Patients' ids are text, which the benchmark cannot read"
         else:  # tests/data/test_benchmark_data.py holds the catalogue to this
             reasons[name] = "Patients shared with a table above"
     return [(why, _names(sorted(names, key=str.lower))) for why, names in sorted(_by_value(reasons).items())]

@@ -1,5 +1,5 @@
-# Tables of gene expression, with 549 to 7,399 numbers for 115 to 295 patients (docs/datasets.md).
-datasets: [NSBCD, DBCD, AML_Bull, DLBCL]
+# Tables of gene expression, with 549 to 8,660 numbers for 92 to 295 patients (docs/datasets.md).
+datasets: [NSBCD, MCLcleaned, DBCD, AML_Bull, DLBCL, gse3143]
 methods: [sawar_tuned, cox, cox_split, additive, additive_separation, kaplan_meier]
 seeds: 3
 eps: [0, 0.1, 0.5]

@@ -15,7 +15,6 @@ from robustsurv.studies.benchmark_splits import benchmark_splits
 from robustsurv.survival.pairs import Pairs
 
 LOADER = SurvLoader()
-LEFT_OUT = ("chop", "MCLcleaned", "gse3143")
 
 
 @cache
@@ -26,7 +25,7 @@ def table(name):
 def test_the_preset_holds_the_wide_tables_with_fifty_events():
     index = LOADER.df_ds
     wide = index["ds"][~index["is_td"] & (index["n_num"] > 200)]
-    assert {name for name in wide if table(name)["event"].sum() >= 50} == {*OMICS, *LEFT_OUT} - {"NSBCD"}
+    assert {name for name in wide if table(name)["event"].sum() >= 50} == {*OMICS, "chop"} - {"NSBCD"}
     assert read_parameters(WORKFLOW, "omics")["datasets"] == list(OMICS)
     assert not OMICS.keys() & SOUND
 
@@ -46,8 +45,8 @@ def test_chop_shares_patients_with_dlbcl():
 
 def test_a_small_table_has_its_checksum_and_splits():
     """Every run checks the others, which take seconds each."""
-    ((split, test),) = benchmark_splits("NSBCD", seeds=1)
-    assert (len(split.train), len(test), split.x.shape[1]) == (69, 23, 549)
+    ((split, test),) = benchmark_splits("MCLcleaned", seeds=1)
+    assert (len(split.train), len(test), split.x.shape[1]) == (55, 18, 574)
 
 
 @pytest.mark.parametrize("name", OMICS)

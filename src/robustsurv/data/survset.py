@@ -41,7 +41,8 @@ def mend(
 ) -> pd.DataFrame:
     """The table with the changes that its catalogue entry lists; see `catalogue.entry.Mends`."""
     second = table[table["pid"].isin(merged)]
-    second = second.assign(pid=table["pid"].max() + 1 + pd.RangeIndex(len(second)))
+    if merged:  # other tables may name their patients by text
+        second = second.assign(pid=table["pid"].max() + 1 + pd.RangeIndex(len(second)))
     table = pd.concat([table[~table["pid"].isin(impossible)], second], ignore_index=True)
     for name, code in missing.items():
         column = table[name]

@@ -11,6 +11,13 @@ OMICS = {
     "NSBCD": Dataset(
         source=_COLLECTION, rows=115, checksum="354442cb2590f6a1", outcome="death with breast cancer"
     ),
+    "MCLcleaned": Dataset(
+        source="https://rdrr.io/cran/AdapEnetClass/man/MCLcleaned.html",
+        rows=92,
+        checksum="10eb1aec9eea4737",
+        outcome="death with mantle cell lymphoma",
+        patient="ID",
+    ),
     "DBCD": Dataset(
         source=_COLLECTION, rows=295, checksum="85c25ba3540f6ef0", outcome="death with breast cancer"
     ),
@@ -25,5 +32,13 @@ OMICS = {
         rows=240,
         checksum="366114f877fef163",
         outcome="death with diffuse large B-cell lymphoma",
+    ),
+    "gse3143": Dataset(
+        source="https://www.rdocumentation.org/packages/survJamda.data/versions/1.0.2/topics/gse3143",
+        rows=158,
+        checksum="1b4391e8b2119ac9",
+        outcome="death with breast cancer",
+        patient="TTBNO",
+        copies=("fac_erlev",),
     ),
 }
