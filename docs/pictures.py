@@ -20,7 +20,9 @@ from robustsurv.benchmark.paths import PACKAGE
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, OMICS, SOUND
 from robustsurv.data.catalogue.entry import Dataset, Mends
+from robustsurv.data.catalogue.replicated import REPLICATED
 from robustsurv.data.competing_tables import load_competing
+from robustsurv.data.replicated_tables import load_replicated
 from robustsurv.data.survset import load_survset, mend
 from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.palette import MUTED, RULE, looks
@@ -159,6 +161,7 @@ def catalogue() -> str:
         "Held-out tables": _tables(held_out),
         "Tables of gene expression": _tables(OMICS),
         "Tables with competing risks": _tables(COMPETING),
+        "Tables with second readings": _replicated(),
         "Mends": _markdown(("Table", "Change to SurvSet's table"), mended),
         "Tables with a fault": _markdown(("Table", "Fault"), faults),
         "Other tables of SurvSet": _markdown(("Why they are left out", "Tables"), _left_out()),
@@ -185,6 +188,15 @@ def _tables(entries: Mapping[str, Dataset]) -> str:
             (_link(name, entry), f"{len(table):,}", f"{events:,}", f"{inputs:,}", entry.outcome, removed)
         )
     return _markdown(("Table", "Rows", "Events", "Inputs", "Event", "Removed"), rows)
+
+
+def _replicated() -> str:
+    rows = []
+    for name, entry in REPLICATED.items():
+        events = load_replicated(name, entry.once, entry.twice)[0]["event"].sum()
+        counts = f"{entry.rows:,}", f"{events:,}"
+        rows.append((_link(name, entry), *counts, entry.outcome, _names(entry.twice), entry.second))
+    return _markdown(("Table", "Rows", "Events", "Event", "Read twice", "The second reading"), rows)
 
 
 def _mends(mends: Mends) -> str:

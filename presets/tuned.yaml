@@ -6,6 +6,7 @@ methods: [
 seeds: 3
 eps: [0, 0.1, 0.5]
 attacks: [strongest, certified]
+faults: []
 report: false
 # The leaderboard's score: certified concordance, averaged from eps 0 to 0.5 by the trapezoid rule.
 select:

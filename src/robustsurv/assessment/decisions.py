@@ -78,7 +78,7 @@ class RowRisks:
 
     If `at` is None, it is the model's score. It is NaN where the model has no answer. If that score is a sum
     over the columns, a change costs only its own columns. Rows that it makes equal may then differ in the
-    last bit, unless `exact_ties`. Where the rows' `imputed` values follow the others, a change moves those too.
+    last bit, unless `exact_ties`. Where the rows' `imputed` values follow the others, they move too.
     """
 
     def __init__(

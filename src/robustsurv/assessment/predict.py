@@ -24,6 +24,7 @@ from robustsurv.data.blanks import blank_span, spanning_rows
 from robustsurv.data.files.new_patients import read_new_patients
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.source import Source
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.new_rows import Refusal, ignoring_extrapolation, refused
 from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import FunctionError, InputError, UndefinedError, UnsupportedError
@@ -243,7 +244,8 @@ def _figures(
     if threshold is not None and not (likely or _has_limits(error)):
         for (index, time), cause in product(enumerate([None] if at is None else at), causes):
             some, ending = rows.wanted[rows.places, index], columns.ending(index, cause, len(causes))
-            risks = RowRisks(model.for_cause(cause), rows.x.numpy()[some], time)
+            imputed = ImputedValues.of(model.preprocessor_, rows.known[some])
+            risks = RowRisks(model.for_cause(cause), rows.x.numpy()[some], time, imputed=imputed)
             margins = Margins(risks, rows.known[some], error, columns.cut)
             for name, cells in _margins(margins, rows.wanted[:, index]):
                 figures[f"{name}_to_cross{ending}"] = cells

@@ -402,7 +402,8 @@ class MethodParameters(Settings):
             options = settings.training.model_dump(exclude_none=True, exclude=unused) | {
                 "device": self.device
             }
-        if settings.data.impute is None and model in MODELS and MODELS[model].impute != "mean":
+        # An imputed value that follows the other columns would loosen a defended model's certificate.
+        if not (settings.data.impute or defended) and model in MODELS and MODELS[model].impute != "mean":
             options["impute"] = MODELS[model].impute
         if method.defences:
             options["defence"] = method.defence

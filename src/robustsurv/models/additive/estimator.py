@@ -81,7 +81,8 @@ class AdditiveCox(SurvivalModel):
 
     **Limits.**
 
-    - A row with a blank has loose bounds, since its imputed value is taken to move on its own.
+    - A row with a blank has loose bounds, since its imputed value is taken to move on its own. So the
+      benchmark and ``assess`` give the defence ``impute="mean"``.
     - There are no interactions, and hazards are proportional.
     - Steps have no intervals, and are no estimates of effects. A flat number may well matter: it only costs
       more certified pairs than it gains, and a related category may carry some of its effect.
