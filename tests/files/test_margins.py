@@ -81,6 +81,20 @@ def test_each_error_really_crosses_for_trees_too():
     assert ((before != after) == ~np.isnan(errors)).all() and (before != after).mean() > 0.5
 
 
+def test_an_error_also_moves_what_is_imputed_from_it(predict):
+    twice = X.assign(again=X["marker"] + random.normal(0, 0.4, len(X)))
+    model, rows = AdditiveCox().fit(twice, y), twice[:40].assign(marker=np.nan)
+    errors = predict(model, rows, "--threshold", "0.5")[0].filter(regex="^again_to_cross").squeeze()
+    errors = pd.to_numeric(errors, errors="coerce").to_numpy()
+    before, after, short = (
+        model.predict_survival(rows.assign(again=rows["again"] + share * np.nan_to_num(errors)), [1])[:, 0]
+        > 0.5
+        for share in (0, 1, 0.95)
+    )
+    assert ((before != after) == ~np.isnan(errors)).all() and (before == short).all()
+    assert (before != after).mean() > 0.5
+
+
 def test_a_column_that_others_follow_gets_no_error_of_its_own(predict):
     rows = X.assign(logged=np.log(X["marker"]))
     table, printed = predict(Cox().fit(rows, y), rows[:3], "--threshold", "0.5")

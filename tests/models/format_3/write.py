@@ -12,7 +12,7 @@ import pandas as pd
 import robustsurv
 from robustsurv import Threat
 from robustsurv.data.simulation import simulate
-from robustsurv.models import CauseSpecific, Cox
+from robustsurv.models import AdditiveCox, CauseSpecific, Cox
 
 FOLDER = Path(__file__).parent
 ROWS = {"x0": [-1.0, 0.5], "x1": [0.3, -0.2], "arm": ["a", "b"]}
@@ -21,6 +21,8 @@ TIMES = [0.2, 0.5]
 
 def figures(model):
     rows = pd.DataFrame(ROWS)[model.feature_names_in_]
+    if model.preprocessor_.regression_:
+        rows = rows.assign(x1=np.nan, arm=["a", None])
     threat = Threat(tolerance={"x0": 0.3}, category_changes=int("arm" in rows))
     risks = model.predict(rows), *model.risk_bounds(rows, threat)
     curves = model.predict_survival(rows, TIMES), *model.survival_bounds(rows, TIMES, threat)
@@ -50,6 +52,7 @@ def main():
     booster = xgboost.train({"objective": "survival:aft", "max_depth": 2}, labelled, 3)
     causes = pd.DataFrame({"time": time.round(1) + 0.1, "event": np.arange(len(X)) % 3})
     models = {
+        "regression": AdditiveCox().fit(X, y),
         "competing": CauseSpecific(Cox(alpha=1)).fit(X, causes),
         "accelerated_trees": robustsurv.from_xgboost(booster, numbers),
     }
