@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs pictures lock
+.PHONY: renew benchmark rebuild published studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs pictures lock
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the rank tables
@@ -26,6 +26,9 @@ benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the ra
 rebuild: $(STAMP) ## The same, from nothing
 	.venv/bin/robustsurv prune --all
 	.venv/bin/dvc repro
+
+published: $(STAMP) ## The scores that ship in the package, from the finished runs in results/, wide/ and tuned/
+	.venv/bin/python -m robustsurv.benchmark.against.shipped $(ARGS)
 
 studies: $(STAMP) ## All studies in params.yaml, or some: make studies STUDIES="shift effects"
 	.venv/bin/robustsurv studies $(STUDIES)

@@ -3,6 +3,7 @@ rule tables:
     input:
         graph.if_damaged,
         notes=upstream("split", "notes.json"),
+        splits=upstream("split", "splits.safetensors"),
         used=upstream("train", "used.json"),
         scores=upstream("sweep", "metrics.parquet"),
         faults=upstream("faults", "metrics.parquet"),

@@ -65,6 +65,15 @@ def test_the_quick_preset_runs_from_a_wheel(from_wheel):
     assert (scores["value"].notna() | scores["note"].ne("")).all()
 
 
+def test_a_method_joins_the_published_scores_from_a_wheel(from_wheel, tmp_path):
+    user = Project(tmp_path, programs=from_wheel.programs)
+    settings = "methods=[cox]", "datasets=[stagec]", "seeds=1"
+    printed = user.run("robustsurv", "benchmark", "--against", "published", "--set", *settings)
+    joined = pd.read_csv(user.one("results/against-*/tables/joined.csv"))
+    assert set(joined["other"]) == set(read_parameters(tmp_path)["methods"]) - {"cox"}
+    assert "the published results of robustsurv" in " ".join(printed.split())
+
+
 def test_an_install_from_git_has_the_same_keys_and_writes_the_same_tables(source, from_wheel, tmp_path):
     user = install(f"git+{source.folder.as_uri()}", tmp_path)
     shutil.copytree(from_wheel / "my output", user / "my output")

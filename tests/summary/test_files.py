@@ -7,6 +7,7 @@ import pytest
 from scripts import run_script
 from summary.runs import made_up, noisy, written
 
+from robustsurv.archive import write_archive
 from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plan import make_plan
@@ -91,6 +92,9 @@ def test_failed_jobs_become_rows_with_a_reason(failed, tmp_path, monkeypatch):
         else:
             notes = {"dataset": spec.dataset, "rows_with_unseen_levels": dict.fromkeys(spec.seeds, 0)}
             (source.folder / "notes.json").write_text(json.dumps(notes))
+            pd.DataFrame({"age": [60.0]}).to_parquet(source.folder / "features.parquet")
+            block, parts = {"dataset": spec.dataset, "seeds": spec.seeds}, np.zeros((len(spec.seeds), 1))
+            write_archive(source.folder / "splits.safetensors", "block of splits", block, {"parts": parts})
     out = run_script(job.spec, tmp_path / "out")
 
     results = Results.read(out / "metrics.parquet")

@@ -59,13 +59,17 @@ def recorded_after(preset: str | None) -> list[str | None]:
     return runs if preset == runs[-1] else []
 
 
-def changes_for(name: str, preset: str | None, settings: Sequence[str]) -> dict[str, Any] | None:
-    """What the name's preset must hold, or None if it is there already. Refuses what cannot be named."""
+def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", name) or name.lower() in _TAKEN:
         raise InputError(
             f'--name: "{name}" cannot name a folder in results/. Use letters, digits, - and _, '
             f"and none of {', '.join(sorted(each for each in _TAKEN if '.' not in each))}."
         )
+
+
+def changes_for(name: str, preset: str | None, settings: Sequence[str]) -> dict[str, Any] | None:
+    """What the name's preset must hold, or None if it is there already. Refuses what cannot be named."""
+    check_name(name)
     _pipeline()
     known = presets(Path())
     if not settings and preset in (None, name):

@@ -70,8 +70,13 @@ class Plan:
         return getattr(self, name)
 
 
-def make_plan(parameters: Parameters, results: Path, project: Path | None = None) -> Plan:
-    """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`."""
+def make_plan(
+    parameters: Parameters, results: Path, project: Path | None = None, against: Path | None = None
+) -> Plan:
+    """In the folder of the run. The summaries go to `results`, and plug-ins come from `project`.
+
+    `against` is a file of another run's scores, among which the summaries set these.
+    """
     project = project or Path.cwd()
     check_threats(parameters)
     uses = parameters.plugin_uses(parameters.attacks, parameters.metrics) + parameters.fault_plugins
@@ -83,7 +88,7 @@ def make_plan(parameters: Parameters, results: Path, project: Path | None = None
     present = {job: folder for job, folder in present.items() if (folder / "study.json").is_file()}
     shown = [job for job in present if job.is_done()]
     folders = {job.name: folder for job, folder in present.items() if job not in shown}
-    summariser = SummaryPlanner(parameters, traits, project, jobs, shown, folders)
+    summariser = SummaryPlanner(parameters, traits, project, jobs, shown, folders, against)
     return Plan(parameters, results, jobs, studies, shown, summariser)
 
 
@@ -111,6 +116,7 @@ class SummaryPlanner:
     scored: Jobs
     studies: Jobs
     study_folders: Mapping[str, Path]
+    against: Path | None
 
     def jobs(self, unfinished: Collection[str]) -> Jobs:
         """Without the jobs that have these keys, the summaries say what is missing, and get other keys."""
@@ -137,13 +143,16 @@ class SummaryPlanner:
             attacks=parameters.attacks,
             eps=parameters.eps,
             metrics=parameters.metrics,
-            provenance=self._provenance(),
+            provenance=self.provenance(),
             published=_checksums(PUBLISHED, "*.csv"),
+            against=self.against,
         )
         rules = "split", "train", "sweep", "faults"
-        return Job(spec, [job for rule in rules for job in _of(rule, finished)], cost=2)
+        given = {"against": self.against} if self.against else {}
+        return Job(spec, [job for rule in rules for job in _of(rule, finished)], given=given, cost=2)
 
-    def _provenance(self) -> dict[str, Any]:
+    def provenance(self) -> dict[str, Any]:
+        """What is known of the run before it starts."""
         scored = [job for job in self.scored if job.rule != "describe"]
         codes = {id(job.code): job.code for job in scored}.values()
         metrics: dict[str, Any] = {
@@ -151,7 +160,7 @@ class SummaryPlanner:
             for name in (*self.parameters.metrics, *self.parameters.fault_metrics)
         }
         provenance = {
-            "parameters": _shown(self.parameters),
+            "parameters": recorded_parameters(self.parameters),
             "metrics": {
                 name: {"label": each.label, "higher_is_better": each.higher_is_better}
                 for name, each in metrics.items()
@@ -235,7 +244,7 @@ def _of(rule: str, jobs: Jobs) -> Jobs:
     return [job for job in jobs if job.rule == rule]
 
 
-def _shown(parameters: Parameters) -> dict[str, Any]:
+def recorded_parameters(parameters: Parameters) -> dict[str, Any]:
     """The parameters that bear on this run's scores, as the results record them."""
     shown = parameters.model_dump(mode="json", exclude={"studies", "report", "recommend", "assessment"})
     # What is left to each model has no one value. The training jobs record those that were used.

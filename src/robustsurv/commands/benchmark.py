@@ -16,6 +16,12 @@ def add_parser(commands: Any) -> None:
         commands, "benchmark", "run what is missing of the benchmark, and print the leaderboard", benchmark
     )
     parser.add_argument("--name", help="keep this run in results/NAME, and version it like the default")
+    parser.add_argument(
+        "--against",
+        metavar="SOURCE",
+        help="train only the methods named, and set them among the scores of `published`, a git revision "
+        "or a folder. With --name the run is kept, but not versioned",
+    )
     parser = add_workflow_command(
         commands, "studies", "run what is missing of the studies in params.yaml", studies
     )
@@ -23,22 +29,54 @@ def add_parser(commands: Any) -> None:
 
 
 def benchmark(arguments: Namespace) -> int:
-    from robustsurv.benchmark.engine.costs import cost_table
-
+    if arguments.against is not None:
+        return _benchmark_against(arguments)
     if arguments.name is None:
         (parameters, folder, tables), on_start = _read(arguments), None
     else:
         parameters, folder, tables, on_start = _read_named(arguments)
     status = _run(arguments, parameters, folder, tables, "benchmark", on_start)
     if status == 0 and not arguments.dry_run:
-        if "DVC_STAGE" in os.environ:
-            _record(arguments, parameters, folder, tables)
-        print((folder / tables / "summary.md").read_text(encoding="utf-8"))
-        print(cost_table(folder / tables), end="\n\n")
-        print(f"Results are in {(folder / tables).resolve()}")
+        _finish(arguments, parameters, folder, tables)
         if arguments.name:
             print("To record this run beside the default one: dvc repro && git add . && git commit")
     return status
+
+
+def _benchmark_against(arguments: Namespace) -> int:
+    from robustsurv.benchmark.against.borrowing import borrow
+    from robustsurv.benchmark.against.destination import joined_folder
+    from robustsurv.benchmark.engine.terminal import say
+    from robustsurv.benchmark.parameters import parse_setting
+    from robustsurv.wording import paragraph
+
+    parameters, folder, _ = _read(arguments)
+    keys = {setting: next(iter(parse_setting(setting))) for setting in arguments.set}
+    changes = [setting for setting in arguments.set if keys[setting] != "report"]
+    tables = joined_folder(folder, arguments.against, arguments.preset, changes, arguments.name)
+    if "report" not in keys.values():  # the page of all methods takes longer than a cheap method does
+        parameters["report"] = False
+    borrowing = borrow(arguments.against, arguments.preset, parameters, named="methods" in keys.values())
+    say(paragraph(str(borrowing)))
+    with borrowing.file(None if arguments.dry_run else folder) as against:
+        status = _run(arguments, borrowing.parameters, folder, tables, "benchmark", against=against)
+        if status == 0 and not arguments.dry_run:
+            _finish(arguments, borrowing.parameters, folder, tables, against)
+            if not parameters["report"]:
+                print("For report.html, add --set report=true. No method is trained again.")
+    return status
+
+
+def _finish(
+    arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path, against: Path | None = None
+) -> None:
+    from robustsurv.benchmark.engine.costs import cost_table
+
+    if "DVC_STAGE" in os.environ:
+        _record(arguments, parameters, folder, tables, against)
+    print((folder / tables / "summary.md").read_text(encoding="utf-8"))
+    print(cost_table(folder / tables), end="\n\n")
+    print(f"Results are in {(folder / tables).resolve()}")
 
 
 def studies(arguments: Namespace) -> int:
@@ -91,6 +129,7 @@ def _run(
     tables: Path,
     goal: str,
     on_start: Callable[[], None] | None = None,
+    against: Path | None = None,
 ) -> int:
     from robustsurv.benchmark.engine.driver import end_with
     from robustsurv.benchmark.engine.workflow import run_workflow
@@ -98,18 +137,20 @@ def _run(
     if "DVC_STAGE" in os.environ:
         end_with(os.getppid())
     options = {"profile": arguments.profile, "cores": arguments.cores, "dry_run": arguments.dry_run}
-    return run_workflow(parameters, folder, tables, goal=goal, on_start=on_start, **options)
+    return run_workflow(parameters, folder, tables, goal=goal, on_start=on_start, against=against, **options)
 
 
-def _record(arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path) -> None:
+def _record(
+    arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path, against: Path | None
+) -> None:
     """Under ``dvc repro``, once this run has succeeded."""
     from robustsurv.benchmark.engine.session import results_folder
     from robustsurv.benchmark.engine.workflow import record_with_dvc
     from robustsurv.benchmark.named import recorded_after
     from robustsurv.benchmark.parameters import read_parameters
 
-    if arguments.set or arguments.dir or arguments.name:  # a command that the user wrote into the stage
-        record_with_dvc(parameters, folder, tables)
+    if arguments.set or arguments.dir or arguments.name or against:  # the user wrote it into the stage
+        record_with_dvc(parameters, folder, tables, against)
         return
     for preset in recorded_after(arguments.preset):
         record_with_dvc(read_parameters(Path(), preset), folder, results_folder(preset, ()))

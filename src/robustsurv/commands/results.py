@@ -31,10 +31,15 @@ def _add_report(commands: Any) -> None:
 
 
 def report(arguments: Namespace) -> int:
-    from robustsurv.runs.opening import open_run, redraw_assessment
+    from robustsurv.runs.opening import draw_from_headline, open_run, redraw_assessment
 
     folder, out, pdf = arguments.results, arguments.out, arguments.pdf
-    page = redraw_assessment(folder, out, pdf) or open_run(folder).redraw(out, pdf=pdf)
+    page = redraw_assessment(folder, out, pdf)
+    if page is None and (page := draw_from_headline(folder, out, pdf)):
+        print(
+            "There is no metrics.parquet, so the page shows what git keeps, and the tables stay as they are."
+        )
+    page = page or open_run(folder).redraw(out, pdf=pdf)
     print(f"The report: {page}")
     if arguments.pdf:
         print(f"The PDFs: {page.with_name('figures')}")

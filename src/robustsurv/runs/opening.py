@@ -13,11 +13,20 @@ import pandas as pd
 
 from robustsurv.assessment.folder import results_folder
 from robustsurv.assessment.page.folder import read_record, redraw_page
+from robustsurv.benchmark.diff.sources import open_snapshot
 from robustsurv.benchmark.engine.costs import training_costs
 from robustsurv.benchmark.engine.publishing import Copy, publish_together, summary_places
 from robustsurv.benchmark.engine.store import StoredJob, files_under, locked, stored_jobs, with_ancestors
 from robustsurv.benchmark.job import holds, outcome
-from robustsurv.benchmark.paths import FINDINGS, RESULTS, page_names, run_folder, study_folder
+from robustsurv.benchmark.paths import (
+    FINDINGS,
+    RESULTS,
+    SCRATCH,
+    SUMMARIES,
+    page_names,
+    run_folder,
+    study_folder,
+)
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.stages.blocks import model_file
 from robustsurv.benchmark.stages.tables import write_summaries
@@ -30,6 +39,7 @@ from robustsurv.runs.trained import Trained
 from robustsurv.writing import write_together
 
 _SCORES = "metrics.parquet"
+_DRAWN = {*SUMMARIES["report"].names, SCRATCH.parts[0]}
 _WAY_OUT = "Run `dvc pull`, or the command that made these results."
 
 
@@ -156,6 +166,11 @@ class Run:
         for kind, name in (("dataset", dataset), ("method", method)):
             if name not in parameters[f"{kind}s"]:
                 raise InputError(f"{self.folder}: {unknown(kind, name, parameters[f'{kind}s'])}")
+        if method in self.results.borrowed_methods:
+            raise InputError(
+                f"{self.folder}: {method} was not trained here. Its scores are from "
+                f"{self.results.borrowed_from}. To train it, name it in methods."
+            )
         if seed not in range(parameters["seeds"]):
             raise InputError(f"{self.folder}: the seeds are 0 to {parameters['seeds'] - 1}, not {seed!r}.")
         for job in self._ancestors:
@@ -231,7 +246,6 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
     """Both folders are absolute. Nothing in `out` changes until everything is drawn."""
     if out.exists() and any(out.iterdir()) and not (out / _SCORES).exists():
         raise InputError(f"{out} holds other files than a run's results. Give a new or an empty folder.")
-    studies = {name: study_folder(results, name) for name in STUDIES}
     record = read_record(results)
     page = page_names(record["page"])["report"] if record else "report.html"
     spec = ReportSpec(
@@ -239,7 +253,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
         tables=results,
         descriptions=descriptions,
         recommendation=results if (results / "recommendation.json").is_file() else None,
-        studies={name: folder for name, folder in studies.items() if (folder / "study.json").is_file()},
+        studies=_studies(results),
     )
     with TemporaryDirectory() as scratch:
         tables, pages = Path(scratch, "tables"), Path(scratch, "report")
@@ -264,6 +278,38 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
             if record:
                 _redraw_cohort_page(record, results, out)
     return out / "report.html"
+
+
+def draw_from_headline(folder: Path, out: Path | None, pdf: bool = False) -> Path | None:
+    """The page of a run of which only git's files are at hand. None for any other folder.
+
+    The tables stay as they are, since they hold more than these files could give again.
+    """
+    places = (folder.absolute(), folder.absolute() / RESULTS)
+    results = next((place for place in places if (place / "headline.csv").is_file()), None)
+    if results is None or any((place / _SCORES).exists() for place in places):
+        return None
+    out = (out or results).absolute()
+    if out != results and out.is_dir() and {path.name for path in out.iterdir()} - _DRAWN:
+        raise InputError(f"{out} holds other files than a report. Give a new or an empty folder.")
+    with TemporaryDirectory() as scratch:
+        open_snapshot(str(results)).results.write(Path(scratch, _SCORES))
+        spec = ReportSpec(tables=Path(scratch), descriptions=[], studies=_studies(results))
+        (pages := Path(scratch, "report")).mkdir()
+        report(spec, pages)
+        if pdf:
+            write_pdfs(spec, pages)
+        out.mkdir(parents=True, exist_ok=True)
+        root, names = run_folder(out), [file.relative_to(pages).as_posix() for file in files_under(pages)]
+        home = out.relative_to(root)
+        with locked(root), chdir(root):
+            publish_together([Copy(pages, names, home, summary_places("report", home))])
+    return out / spec.page
+
+
+def _studies(results: Path) -> dict[str, Path]:
+    folders = {name: study_folder(results, name) for name in STUDIES}
+    return {name: folder for name, folder in folders.items() if (folder / "study.json").is_file()}
 
 
 def redraw_assessment(folder: Path, out: Path | None, pdf: bool = False) -> Path | None:

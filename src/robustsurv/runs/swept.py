@@ -100,12 +100,12 @@ def of_methods(run: Run, view: View) -> Iterator[Variant]:
 
 
 def of_grids(run: Run, view: View) -> Iterator[Variant]:
-    """Each entry of each method's grid, with the scores by which it was tuned."""
+    """Each entry of each method's grid, with the scores by which it was tuned. Only this run's have any."""
     results = run.results
     datasets = shared_datasets([results], view)
     for method in _chosen("method", view.methods, results.methods):
         own = results.parameters["per_method"].get(method, {})
-        if not own.get("grid"):
+        if not own.get("grid") or (method in results.borrowed_methods and not view.methods):
             continue
         records = [
             [tuning_records(run.trained(dataset, method, seed)) for seed in results.seeds]

@@ -13,6 +13,8 @@ The test:
    exceeds the tolerance and its corrected p-value is at most 0.05, or 0.02 in the table of single datasets.
    The printed intervals are not corrected.
 
+The mean over faults is a headline figure where both runs have the same faults, whatever their threats.
+
 The leaderboard's average is shown, but is no part of the verdict. If the threat differs, attacked and
 certified scores answer different questions, so only clean or missing scores can be a regression. If the lists
 of eps differ, the same goes for `strongest`, `certified` and a user's attacks, whose scores can depend on the

@@ -83,6 +83,7 @@ def _inputs(run: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
             name: {key: note for key, note in notes.items() if key != _BY_SEED}
             for name, notes in run["datasets"].items()
         },
+        "checksum": dict(leaves(run.get("checksums", {}))),
     }
 
 

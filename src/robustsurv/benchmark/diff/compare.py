@@ -9,9 +9,10 @@ import numpy as np
 
 from robustsurv.benchmark.diff.pairs import Collapse, Move, Pair, judged
 from robustsurv.benchmark.diff.sources import Snapshot
-from robustsurv.benchmark.summary.headline import headline_settings
-from robustsurv.benchmark.summary.results import Results, Setting, average_weights
+from robustsurv.benchmark.summary.headline import FAULT_SCORES, fault_means, headline_settings
+from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, average_weights
 from robustsurv.benchmark.summary.threats import threat_differences
+from robustsurv.methods.definition import Named
 
 TOLERANCE = 0.001
 # Single datasets can fail the gate too, so their tests add to its false alarms.
@@ -38,6 +39,7 @@ class Comparison:
     Attributes:
         other_threat: The keys of `threat` in which the runs differ.
         other_eps: If the runs list other eps, the attacks whose score at one eps can depend on that list.
+        other_faults: Whether both have faults, but not the same ones, so that their means do not compare.
         averages: Those of the leaderboard, or None if the runs share none. They are no part of the gate.
     """
 
@@ -53,6 +55,7 @@ class Comparison:
     others: list[Move]
     other_threat: list[str]
     other_eps: list[str]
+    other_faults: bool
     averages: list[Move] | None
 
     @property
@@ -81,24 +84,33 @@ class Comparison:
 
 
 def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Comparison:
-    """The headline figures are the ranked metrics at the headline settings of either run."""
-    leading = {*headline_settings(old.results), *headline_settings(new.results)}
+    """The headline figures are the ranked metrics at either run's headline settings, and under all faults."""
+    leading = {*_leading(old.results), *_leading(new.results)}
     metrics = [metric for metric in old.results.metrics if metric in new.results.metrics]
-    settings = [setting for setting in old.settings if setting in new.settings]
     sides = _counted_alike(old.results, new.results)
-    other_threat, other_eps = threat_differences(*sides), _depending_on_other_eps(*sides)
+    other_threat, other_eps = threat_differences(*sides), depending_on_other_eps(*sides)
+    faults, new_faults = map(_fault_definitions, sides)
+    other_faults = bool(faults and new_faults) and faults != new_faults
+    unlike = [name for name in faults if faults[name][0] != new_faults.get(name, [None])[0]]
+    unlike += [ALL_FAULTS] * other_faults
+    settings = [
+        setting for setting in old.settings if setting in new.settings and setting.attack not in unlike
+    ]
+    fault_metrics = [metric for metric in old.results.fault_metrics if metric in new.results.fault_metrics]
+
+    def is_fault(setting: Setting) -> bool:
+        return setting.attack == ALL_FAULTS or setting.attack in faults
 
     def paired(setting: Setting, metric: str) -> Pair:
-        comparable = setting.eps == 0 or not (
-            other_threat or (setting.averaged or setting.attack) in other_eps
-        )
-        return Pair(*sides, setting, metric, comparable)
+        differs = other_threat or (setting.averaged or setting.attack) in other_eps
+        return Pair(*sides, setting, metric, comparable=setting.eps == 0 or is_fault(setting) or not differs)
 
     headline: list[Pair] = []
     others: list[Pair] = []
-    for setting, metric in product(settings, metrics):
-        leads = setting in leading and metric in old.results.ranked_metrics
-        (headline if leads else others).append(paired(setting, metric))
+    for setting in settings:
+        for metric in fault_metrics if is_fault(setting) else metrics:
+            leads = setting in leading and metric in metrics and metric in old.results.ranked_metrics
+            (headline if leads else others).append(paired(setting, metric))
     averages = [
         paired(setting, metric)
         for setting, metric in product(_shared_averages(old, new), metrics)
@@ -119,18 +131,28 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
         others=judged([move for pair in others for move in pair.means()], tolerance),
         other_threat=other_threat,
         other_eps=other_eps,
+        other_faults=other_faults,
         averages=judged([move for pair in averages for move in pair.means()], tolerance)
         if averages
         else None,
     )
 
 
-def _depending_on_other_eps(old: Results, new: Results) -> list[str]:
-    if set(old.eps) - {0} == set(new.eps) - {0}:
+def _leading(results: Results) -> list[Setting]:
+    return headline_settings(results) + fault_means(results)
+
+
+def _fault_definitions(results: Results) -> dict[str, tuple[Named, float]]:
+    """Each fault's code and options, and its size."""
+    return {name: (results.named("fault", name), results.fault_setting(name).eps) for name in results.faults}
+
+
+def depending_on_other_eps(old: Results, new: Results) -> list[str]:
+    """If the runs list other eps, the attacks whose score at one eps can depend on that list."""
+    if set(old.listed_eps) - {0} == set(new.listed_eps) - {0}:
         return []
-    own = new.parameters.get("per_attack", {})
-    sources = {name: own.get(name, {}).get("attack") or name for name in new.attacks if name in old.attacks}
-    return [name for name, source in sources.items() if source not in _EACH_EPS_ALONE]
+    shared = (name for name in new.attacks if name in old.attacks)
+    return [name for name in shared if new.named("attack", name).source not in _EACH_EPS_ALONE]
 
 
 def _shared_averages(old: Snapshot, new: Snapshot) -> list[Setting]:
@@ -139,7 +161,8 @@ def _shared_averages(old: Snapshot, new: Snapshot) -> list[Setting]:
         setting
         for setting in old.averages
         if setting in new.averages
-        and average_weights(old.results.eps, setting.eps) == average_weights(new.results.eps, setting.eps)
+        and average_weights(old.results.listed_eps, setting.eps)
+        == average_weights(new.results.listed_eps, setting.eps)
     ]
 
 
@@ -153,7 +176,7 @@ def _counted_alike(old: Results, new: Results) -> tuple[Results, Results]:
 
 def _lost(old: Snapshot, new: Snapshot) -> Iterator[Lost]:
     before, after = old.results, new.results
-    for setting, metric in product(headline_settings(before), before.ranked_metrics):
+    for setting, metric in product(_leading(before), before.ranked_metrics):
         had = ~np.isnan(before.values(setting, metric))
         for row, column in zip(*np.nonzero(had.any(axis=-1)), strict=True):
             dataset, method = before.datasets[row], before.methods[column]
@@ -183,4 +206,7 @@ def _not_run(new: Snapshot, setting: Setting, metric: str, dataset: str, method:
             return f"{name} is no longer in the run"
     if setting in new.settings:
         return ""
+    if setting.attack == ALL_FAULTS:
+        lacks_file = results.parameters.get("faults")
+        return f"the new run has no {FAULT_SCORES if lacks_file else 'faults'}"
     return f"{setting} is {'no longer in the run' if new.whole else 'not in the new headline.csv'}"

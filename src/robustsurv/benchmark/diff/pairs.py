@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robustsurv.benchmark.summary.ranks import Floats, rank_rows
-from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, rounded
 from robustsurv.benchmark.summary.scales import Scale, scale_of
 from robustsurv.benchmark.summary.significance import MeanOverSeeds, combined, holm, over_seeds
 
@@ -277,8 +277,10 @@ class Pair:
         return float(scale.expanded(np.nanmean(scale.compressed(scores), axis=1).mean()))
 
     def _shared(self, results: Results) -> Floats:
-        values = results.values(self.setting, self.metric)
         # Rounded as headline.csv is, so that no verdict depends on whether metrics.parquet is at hand.
-        values = np.array([float(f"{value:.6g}") for value in values.flat]).reshape(values.shape)
+        parts = [self.setting]
+        if self.setting.attack == ALL_FAULTS:
+            parts = [results.fault_setting(fault, self.setting.eps) for fault in sorted(results.faults)]
+        values = np.mean([rounded(results.values(part, self.metric)) for part in parts], axis=0)
         rows, columns = map(results.datasets.index, self.datasets), map(results.methods.index, self.methods)
         return results.per_row(values, self.metric)[list(rows)][:, list(columns)]

@@ -9,7 +9,8 @@ import pandas as pd
 from robustsurv.benchmark.diff.causes import changed_code, changed_inputs, changed_libraries
 from robustsurv.benchmark.diff.compare import Comparison, Lost
 from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse, Move
-from robustsurv.benchmark.summary.headline import average_settings, headline_eps
+from robustsurv.benchmark.summary.headline import headline_eps
+from robustsurv.benchmark.summary.results import Results, average_end
 from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
 from robustsurv.benchmark.summary.threats import allowed_error
 from robustsurv.pages.tables import MISSING, Table, escape_markdown, number
@@ -58,7 +59,8 @@ def conclusion(comparison: Comparison) -> str:
     if comparison.lost:
         found += f" {counted(len(comparison.lost), 'headline score')} went missing."
     if comparison.other_threat:
-        found = f"The threat differs, so only the clean scores can be judged. {found}"
+        judged = "clean scores" + " and those under faults" * bool(comparison.new.results.faults)
+        found = f"The threat differs, so only the {judged} can be judged. {found}"
     elif comparison.fell_with_other_eps:
         found += f" Scores of {listed(comparison.other_eps)} cannot be judged, since the lists of eps differ."
     if comparison.regressed:
@@ -84,9 +86,10 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
         yield "The leaderboard's average over eps", [_moves(comparison.averages, everything)]
     if comparison.ranks:
         yield "Mean ranks, among the shared methods", [_moves(comparison.ranks, everything, ranks=True)]
+    faulty = bool(comparison.old.results.faults and comparison.new.results.faults)
     for heading, moves in (
         ("Headline scores of single datasets", comparison.by_dataset),
-        ("Other attacks, eps and metrics", comparison.others),
+        (f"Other attacks, {'faults, ' * faulty}eps and metrics", comparison.others),
     ):
         if moves:
             real = [move for move in moves if move.is_real]
@@ -112,7 +115,12 @@ def _basis(comparison: Comparison) -> Iterator[str]:
             "on which other eps are listed, so it can move although the models are the same. Such moves are "
             "not judged. Give both runs the same eps to judge them."
         )
-    if comparison.averages is None and all(average_settings(side.results) for side in (old, new)):
+    if comparison.other_faults:
+        yield (
+            "The runs differ in their faults or in a fault's size, so the mean over faults is not compared. "
+            "A fault is compared where both runs have it at the same size."
+        )
+    if comparison.averages is None and all(_was_averaged(side.results) for side in (old, new)):
         lacking = [side.name for side in (old, new) if not side.averages]
         why = f"the headline.csv of {listed(lacking)} lacks it" if lacking else "its attack or its eps differ"
         yield f"The leaderboard's average is not compared, since {why}."
@@ -127,7 +135,7 @@ def _basis(comparison: Comparison) -> Iterator[str]:
         ours, theirs = side.results, other.results
         only = [
             name
-            for key in ("datasets", "methods", "attacks", "metrics")
+            for key in ("datasets", "methods", "attacks", "faults", "metrics")
             for name in getattr(ours, key)
             if name not in getattr(theirs, key)
         ]
@@ -138,8 +146,16 @@ def _basis(comparison: Comparison) -> Iterator[str]:
                 f"{counted(len(unfinished), 'sweep')} of {side.name} failed, such as {unfinished[0]}. "
                 "A method's means leave out the seeds for which either run lacks a score."
             )
+        if ours.borrowed_methods:
+            borrowed = listed(ours.borrowed_methods, 6)
+            yield f"{side.name} took the scores of {borrowed} from {ours.borrowed_from}."
         if not side.whole:
             yield f"The metrics.parquet of {side.name} is not at hand, so its headline.csv stands in."
+
+
+def _was_averaged(results: Results) -> bool:
+    end = average_end(results.listed_eps, results.parameters["training"]["eps"])
+    return bool(end and results.worst_case_attacks)
 
 
 def _causes(comparison: Comparison, everything: bool) -> list[Table | str]:

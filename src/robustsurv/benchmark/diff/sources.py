@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from robustsurv.benchmark.paths import RESULTS
-from robustsurv.benchmark.summary.headline import Headline, average_settings, read_headline, recorded_settings
+from robustsurv.benchmark.summary.headline import FAULT_SCORES, average_settings, fault_means, read_headline
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, check_format
 from robustsurv.errors import InputError
 
@@ -20,38 +20,48 @@ Reader = Callable[[str], bytes | None]
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One side of a comparison. Without metrics.parquet it is not `whole`, and has only headline.csv."""
+    """One side of a comparison. Without metrics.parquet it is not `whole`, and has only git's files.
+
+    Attributes:
+        origin: Where it was found, in words that can follow "from".
+    """
 
     name: str
     results: Results
     whole: bool
+    origin: str = ""
 
     @property
     def settings(self) -> list[Setting]:
         """Those whose scores are at hand."""
         results = self.results
-        if not self.whole:
-            return recorded_settings(results)
         clean = [Setting(CLEAN, 0.0)] if 0 in results.eps else []
-        return clean + [Setting(attack, eps) for attack in results.attacks for eps in results.eps if eps > 0]
+        attacked = [Setting(attack, eps) for attack in results.attacks for eps in results.eps if eps > 0]
+        return clean + attacked + fault_means(results) + results.fault_settings
 
     @property
     def averages(self) -> list[Setting]:
         """The leaderboard's average, if it is at hand."""
         results = self.results
-        return list(results.averages) if isinstance(results, Headline) else average_settings(results)
+        return results.stored_averages if results.partial else average_settings(results)
 
 
-def open_snapshot(source: str | None, tables: Path = RESULTS) -> Snapshot:
-    """`source` is a results folder, a folder that holds `tables`, a git revision, or None for this folder."""
+def open_snapshot(source: str | None, tables: Path = RESULTS, preferred: Path | None = None) -> Snapshot:
+    """`source` is a results folder, a folder that holds `tables`, a git revision, or None for this folder.
+
+    If it has results at `preferred`, those are taken in place of `tables`.
+    """
     name, root = "the working tree" if source is None else source, Path(source or ".")
     if source == "":
         raise InputError("a revision or folder is empty text. Name one, such as HEAD.")
-    for folder in (root / tables,) if source is None else (root / tables, root):
+    places = [preferred, tables] if preferred else [tables]
+    for folder in [root / place for place in places] + [root] * (source is not None):
         if (folder / "provenance.json").is_file():
-            return _read(name, _folder_reader(folder))
+            return _read(name, _folder_reader(folder), f"the run in {folder}")
     if source is not None and (commit := _commit(source)):
-        return _read(name, _revision_reader(commit, tables))
+        if preferred and _revision_reader(commit, preferred)("provenance.json"):
+            tables = preferred
+        return _read(name, _revision_reader(commit, tables), f"{tables.as_posix()}/ of commit {commit[:7]}")
     if root.is_dir():
         raise InputError(
             f"{name} holds no results: there is no {root / tables / 'provenance.json'}. "
@@ -60,7 +70,7 @@ def open_snapshot(source: str | None, tables: Path = RESULTS) -> Snapshot:
     raise InputError(f'"{source}" is neither a folder nor a revision of a git repository in {Path.cwd()}.')
 
 
-def _read(name: str, read: Reader) -> Snapshot:
+def _read(name: str, read: Reader, origin: str) -> Snapshot:
     def required(file: str) -> bytes:
         content = read(file)
         if content is None:
@@ -79,9 +89,12 @@ def _read(name: str, read: Reader) -> Snapshot:
             results = Results.read(BytesIO(content))
             # After `git checkout` without `dvc checkout`, this file is still that of another run.
             if results.provenance == provenance:
-                return Snapshot(name, results, whole=True)
-        file = "headline.csv"
-        return Snapshot(name, read_headline(BytesIO(required(file)), provenance), whole=False)
+                return Snapshot(name, results, whole=True, origin=origin)
+        headline = required("headline.csv")
+        faults = read(FAULT_SCORES) if provenance["parameters"].get("faults") else None
+        file = f"headline.csv or {FAULT_SCORES}" if faults else "headline.csv"
+        results = read_headline(BytesIO(headline), provenance, BytesIO(faults) if faults else None)
+        return Snapshot(name, results, whole=False, origin=origin)
     except InputError:
         raise
     except (ValueError, KeyError) as error:

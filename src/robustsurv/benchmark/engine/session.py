@@ -36,6 +36,7 @@ class Request(BaseModel):
         results: Where the summaries go, within the folder of the run.
         project: The folder in which the command was given, which holds the plug-ins and the profiles.
         publishes: Whether Snakemake fills `results`. If not, it leaves that folder's summaries as they are.
+        against: A file of another run's scores, among which the summaries set these.
     """
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
@@ -45,14 +46,21 @@ class Request(BaseModel):
     goal: str
     project: Path
     publishes: bool = True
+    against: Path | None = None
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any], results: Path, goal: str = "benchmark") -> Self:
+    def of(
+        cls,
+        parameters: Mapping[str, Any],
+        results: Path,
+        goal: str = "benchmark",
+        against: Path | None = None,
+    ) -> Self:
         """In the project's folder, to which the paths among the parameters are relative."""
         if goal not in GOALS:
             raise InputError(unknown("goal", goal, GOALS))
         checked = validate(parameters).model_dump(exclude_unset=True)
-        return cls(parameters=checked, results=results, goal=goal, project=Path.cwd())
+        return cls(parameters=checked, results=results, goal=goal, project=Path.cwd(), against=against)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -71,7 +79,7 @@ class Request(BaseModel):
 
     def plan(self) -> Plan:
         """In the folder of the run."""
-        return make_plan(validate(self.parameters), self.results, self.project)
+        return make_plan(validate(self.parameters), self.results, self.project, self.against)
 
 
 def results_folder(preset: str | None, changes: Any) -> Path:

@@ -35,6 +35,7 @@ def run_workflow(
     dry_run: bool = False,
     on_start: Callable[[], None] | None = None,
     at_end: Mapping[str, str] | None = None,
+    against: Path | None = None,
 ) -> int:
     """Bring `goal` up to date in `folder`, with its summaries in `folder / results`; give the exit status.
 
@@ -43,9 +44,11 @@ def run_workflow(
 
     With `at_end`, the earlier summaries stay until every job has succeeded. They are then replaced as one
     set, with these texts, by their files' names in `folder`.
+
+    `against` is the absolute path of a file of another run's scores, among which the summaries set these.
     """
     on_start = on_start or (lambda: None)
-    request = Request.of(parameters, results, goal)
+    request = Request.of(parameters, results, goal, against)
     options = _profile_options(profile) + (["--cores", str(cores)] if cores else [])
     if dry_run:
         with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
@@ -95,9 +98,11 @@ def pending_jobs(parameters: Mapping[str, Any], folder: Path, results: Path) -> 
         return Session(request, lock=False).graph.pending
 
 
-def record_with_dvc(parameters: Mapping[str, Any], folder: Path, results: Path) -> None:
+def record_with_dvc(
+    parameters: Mapping[str, Any], folder: Path, results: Path, against: Path | None = None
+) -> None:
     """Let DVC record the finished benchmark's jobs, whichever run made them."""
-    request = Request.of(parameters, results)
+    request = Request.of(parameters, results, against=against)
     with locked(folder), chdir(folder):
         hand_to_dvc(request.plan().benchmark)
         stand_in_for_report(results)

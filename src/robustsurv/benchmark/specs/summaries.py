@@ -23,6 +23,7 @@ class TablesSpec(Spec):
         trainings: The training jobs that finished.
         provenance: What is known of the run before it starts, as docs/results.md describes it.
         published: The checksum of each of the SAWAR paper's tables.
+        against: Another run's scores, among which this run's are set.
     """
 
     rule = "tables"
@@ -36,6 +37,7 @@ class TablesSpec(Spec):
     metrics: list[str]
     provenance: dict[str, Any]
     published: dict[str, str]
+    against: Path | None = None
 
 
 class ReportSpec(Spec):

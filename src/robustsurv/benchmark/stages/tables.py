@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,29 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
+from robustsurv.archive import read_archive
 from robustsurv.benchmark.specs.summaries import TablesSpec
 from robustsurv.benchmark.specs.train import USED_FILE
 from robustsurv.benchmark.summary.headline import (
+    FAULT_SCORES,
     average_settings,
+    fault_table,
     headline_figures,
     headline_settings,
     headline_table,
     write_plots,
 )
+from robustsurv.benchmark.summary.joined import join
+from robustsurv.benchmark.summary.joined_tables import write_joined
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
 from robustsurv.benchmark.summary.leaderboard_files import write_held_out, write_leaderboard
 from robustsurv.benchmark.summary.overview import overview
 from robustsurv.benchmark.summary.published import write_comparison
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
-from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results
+from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results, missing_reasons
 from robustsurv.benchmark.summary.significance import friedman, posthoc
+from robustsurv.checksums import digest
+from robustsurv.data.survset import table_checksum
 from robustsurv.pages.tables import write_csv
 
 UNFINISHED = "its job did not finish."
@@ -36,7 +43,25 @@ _UNSET = "none"
 def collect(spec: TablesSpec) -> Results:
     """The cells of a sweep that did not finish become rows without a value."""
     scores = _scores(spec)
-    return Results(scores[COLUMNS], _provenance(spec) | {"scored_rows": _scored_rows(scores)})
+    known = {"scored_rows": _scored_rows(scores), "missing": missing_reasons(scores)}
+    own = Results(scores[COLUMNS], _provenance(spec) | known)
+    return join(own, Results.read(spec.against)) if spec.against else own
+
+
+def data_checksums(splits: Iterable[Path]) -> dict[str, Any]:
+    """From the folders of split jobs. By dataset: a hash of its `table`, and by seed of its `splits`."""
+    found: dict[str, Any] = {}
+    for folder in splits:  # not by `read_block`, which would import scikit-learn
+        content, arrays = read_archive(folder / "splits.safetensors", "block of splits")
+        if content["dataset"] not in found:
+            outcomes = {
+                name: arrays[name] for name in ("patient", "time", "event", "competes") if name in arrays
+            }
+            tables = pq.ParquetFile(folder / "features.parquet").read().to_pandas(), pd.DataFrame(outcomes)
+            found[content["dataset"]] = {"table": digest(list(map(table_checksum, tables))), "splits": {}}
+        for seed, parts in zip(content["seeds"], arrays["parts"], strict=True):
+            found[content["dataset"]]["splits"][str(seed)] = digest(parts.tolist())
+    return found
 
 
 def write_summaries(results: Results, out: Path) -> None:
@@ -48,12 +73,17 @@ def write_summaries(results: Results, out: Path) -> None:
         (out / f"{name}.json").write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
     write_csv(mean_ranks(results), out / "ranks.csv")
     write_csv(headline_table(results), out / "headline.csv")
+    if results.faults:
+        write_csv(fault_table(results), out / FAULT_SCORES)
     write_plots(results, out / "plots")
     _write_tables(results, out / "tables")
     published = results.parameters["data"]["split"] == "published"
     against_paper = write_comparison(results, out / "tables") if published else None
     held_out = write_held_out(results, out / "tables")
-    (out / "summary.md").write_text(overview(results, against_paper, held_out), encoding="utf-8")
+    parts = [overview(results, against_paper, held_out)]
+    if results.borrowed_from:
+        parts.append(write_joined(results, out / "tables"))
+    (out / "summary.md").write_text("\n".join(parts), encoding="utf-8")
 
 
 def _write_tables(results: Results, folder: Path) -> None:
@@ -113,6 +143,7 @@ def _provenance(spec: TablesSpec) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **spec.provenance,
         "datasets": datasets,
+        "checksums": data_checksums(spec.splits),
         "used": _used(spec),
         "unfinished": unfinished,
     }

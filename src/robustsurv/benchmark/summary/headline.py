@@ -1,17 +1,16 @@
 """The few settings that stand for a run, and the small files that git keeps of them."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import (
+    ALL_FAULTS,
     CLEAN,
     COLUMNS,
     Results,
@@ -23,6 +22,7 @@ from robustsurv.benchmark.summary.results import (
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.pages.tables import write_csv
 
+FAULT_SCORES = "tables/fault_scores.csv"
 _SMALL_EPS = 0.1
 _ROW_KEYS = ["dataset", "method", "metric", "seed"]
 
@@ -53,17 +53,25 @@ def ordering_settings(results: Results) -> list[Setting]:
     `max_hazard` is no worst case for a ranking, so it follows the other attacks. `random` follows clean.
     """
     attacks = sorted(results.worst_case_attacks, key=lambda name: (name != "certified", name == "max_hazard"))
-    end = average_end(results.eps, results.parameters["training"]["eps"])
+    end = average_end(results.listed_eps, results.parameters["training"]["eps"])
     radii = {headline_eps(results)} - {0}
-    attacked = (
-        [Setting.average(a, end) for a in attacks] if end else [Setting(a, e) for a in attacks for e in radii]
-    )
+    attacked = []
+    for attack in attacks:
+        if end and results.has_average(average := Setting.average(attack, end)):
+            attacked.append(average)
+        else:
+            attacked += [Setting(attack, eps) for eps in radii]
     return attacked + _settings(results, [results.typical_attack] if results.typical_attack else [], radii)
 
 
 def average_settings(results: Results) -> list[Setting]:
     """The leaderboard's average, if the run has one."""
     return [setting for setting in ordering_settings(results)[:1] if setting.averaged]
+
+
+def fault_means(results: Results) -> list[Setting]:
+    """The mean over faults at their own sizes, if the run has any."""
+    return [Setting(ALL_FAULTS, 1.0)] if results.faults else []
 
 
 def headline_metrics(results: Results) -> list[str]:
@@ -73,60 +81,74 @@ def headline_metrics(results: Results) -> list[str]:
 
 def headline_table(results: Results) -> pd.DataFrame:
     """headline.csv: a row per dataset, method, metric and seed, and a column per setting."""
+    return wide_form(results, recorded_settings(results) + average_settings(results), results.metrics)
+
+
+def fault_table(results: Results) -> pd.DataFrame:
+    """tables/fault_scores.csv: laid out in the same way, with a column for each fault at its own size."""
+    return wide_form(results, list(map(results.fault_setting, results.faults)), results.fault_metrics)
+
+
+def wide_form(results: Results, settings: Sequence[Setting], metrics: Sequence[str]) -> pd.DataFrame:
+    axes = [results.datasets, results.methods, metrics, results.seeds]
     columns = {
-        str(setting): np.stack([results.values(setting, metric) for metric in results.metrics], 2).ravel()
-        for setting in recorded_settings(results) + average_settings(results)
-    }
-    return pd.DataFrame(columns, index=_row_index(results)).reset_index()
-
-
-@dataclass(frozen=True, eq=False)
-class Headline(Results):
-    """The results as far as headline.csv holds them: the `recorded_settings`, and the stored `averages`."""
-
-    averages: dict[Setting, NDArray[np.float64]]  # by dataset, method, metric and seed
-
-    def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
-        if setting in self.averages:
-            return self.averages[setting][:, :, self.metrics.index(metric)]
-        return super().values(setting, metric)
-
-
-def read_headline(source: BinaryIO, provenance: dict[str, Any]) -> Headline:
-    """The file of an earlier version has no average, nor the eps from which it would follow."""
-    frame = Results(pd.DataFrame(columns=COLUMNS), provenance)
-    settings, averages = recorded_settings(frame), average_settings(frame)
-    types = dict.fromkeys(_ROW_KEYS, str) | {"seed": int} | {str(s): float for s in settings + averages}
-    table = pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""])
-    parts = [
-        table[_ROW_KEYS].assign(attack=attack, eps=setting.eps, value=table[str(setting)], note="")
+        str(setting): np.stack([results.values(setting, metric) for metric in metrics], 2).ravel()
         for setting in settings
-        for attack in (frame.attacks if setting.attack == CLEAN else [setting.attack])
-    ]
-    axes = _row_index(frame)
-    stored = {
-        setting: table.set_index(_ROW_KEYS)[str(setting)].reindex(axes).to_numpy().reshape(axes.levshape)
-        for setting in averages
-        if str(setting) in table
     }
-    return Headline(pd.concat(parts, ignore_index=True)[COLUMNS], provenance, stored)
+    return pd.DataFrame(columns, index=pd.MultiIndex.from_product(axes, names=_ROW_KEYS)).reset_index()
+
+
+def score_rows(table: pd.DataFrame, settings: Sequence[Setting], run: Results) -> list[pd.DataFrame]:
+    """For each setting, its column of a `wide_form` as rows of scores. Clean ones go under every attack."""
+    reasons, parts = run.provenance.get("missing", {}), []
+    for setting in settings:
+        for attack in run.attacks if setting.attack == CLEAN else [setting.attack]:
+            rows = table[_ROW_KEYS].assign(attack=attack, eps=setting.eps, value=table[str(setting)])
+            notes = {method: own.get(setting.averaged or attack, "") for method, own in reasons.items()}
+            rows["note"] = [notes.get(method, "") for method in rows["method"]]
+            rows.loc[rows["value"].notna(), "note"] = ""
+            # An average without a value is not one more missing score.
+            parts.append((rows.dropna(subset="value") if setting.averaged else rows)[COLUMNS])
+    return parts
+
+
+def read_headline(source: BinaryIO, provenance: Mapping[str, Any], faults: BinaryIO | None = None) -> Results:
+    """The `partial` results that headline.csv holds, with those of tables/fault_scores.csv.
+
+    The file of an earlier version has no average, nor the eps from which it would follow.
+    """
+    run = Results(pd.DataFrame(columns=COLUMNS), provenance)
+    settings, averages = recorded_settings(run), average_settings(run)
+    table = _read_wide(source, settings + averages)
+    averages = [setting for setting in averages if str(setting) in table]
+    parts = score_rows(table, settings + averages, run)
+    if faults:
+        faulty = list(map(run.fault_setting, run.faults))
+        parts += score_rows(_read_wide(faults, faulty), faulty, run)
+    at_hand = {
+        "eps": sorted({setting.eps for setting in settings}),
+        "averages": list(map(list, averages)),
+        "faults": run.faults if faults else [],
+        "fault_multiples": [1.0],
+    }
+    return Results(pd.concat(parts, ignore_index=True), {**provenance, "at_hand": at_hand})
+
+
+def _read_wide(source: BinaryIO, settings: Sequence[Setting]) -> pd.DataFrame:
+    types = dict.fromkeys(_ROW_KEYS, str) | {"seed": int} | dict.fromkeys(map(str, settings), float)
+    return pd.read_csv(source, dtype=types, keep_default_na=False, na_values=[""])
 
 
 def headline_figures(results: Results) -> dict[str, Any]:
     """metrics.json: means over every dataset and seed, so a figure never changes its basis unseen."""
     figures: dict[str, Any] = {}
     for metric in headline_metrics(results):
-        for setting in headline_settings(results) + average_settings(results):
+        for setting in headline_settings(results) + average_settings(results) + fault_means(results):
             means = results.comparable(setting, metric).mean(axis=(0, 2)).tolist()
             figures.setdefault(metric, {})[_figure_name(results, setting)] = {
                 method: _rounded(mean, metric) for method, mean in zip(results.methods, means, strict=True)
             }
     return figures | missing_counts(results)
-
-
-def _row_index(results: Results) -> pd.MultiIndex:
-    axes = [results.datasets, results.methods, results.metrics, results.seeds]
-    return pd.MultiIndex.from_product(axes, names=_ROW_KEYS)
 
 
 def _rounded(mean: float, metric: str) -> float | None:
@@ -145,8 +167,10 @@ def _settings(results: Results, attacks: list[str], radii: Collection[float]) ->
 
 
 def _figure_name(results: Results, setting: Setting) -> str:
+    if setting.attack == ALL_FAULTS:
+        return "all_faults"
     if setting.averaged:
-        return f"{setting.averaged}@{eps_text(results.eps[0])}-{eps_text(setting.eps)}"
+        return f"{setting.averaged}@{eps_text(results.listed_eps[0])}-{eps_text(setting.eps)}"
     return f"{setting.attack}@{eps_text(setting.eps)}" if setting.eps else CLEAN
 
 

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robustsurv.benchmark.specs.faults import multiple_of
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
+from robustsurv.methods.definition import Named
 from robustsurv.registry import CHANGED_SIDE
 from robustsurv.wording import listed
 
@@ -70,7 +71,11 @@ def eps_text(eps: float) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """`scores` is metrics.parquet and `provenance` is provenance.json."""
+    """`scores` is metrics.parquet and `provenance` is provenance.json.
+
+    Results that rest on headline.csv are `partial`. Their `eps`, `faults` and `fault_multiples` are those
+    whose scores are at hand, and the averages over all of the `listed_eps` are rows of `scores`.
+    """
 
     scores: pd.DataFrame
     provenance: Mapping[str, Any]
@@ -97,6 +102,14 @@ class Results:
     @property
     def parameters(self) -> Mapping[str, Any]:
         return self.provenance["parameters"]
+
+    @property
+    def partial(self) -> bool:
+        return "at_hand" in self.provenance
+
+    @property
+    def _at_hand(self) -> Mapping[str, Any]:
+        return {**self.parameters, **self.provenance.get("at_hand", {})}
 
     @property
     def datasets(self) -> list[str]:
@@ -127,7 +140,19 @@ class Results:
 
     @property
     def eps(self) -> list[float]:
+        return [float(eps) for eps in self._at_hand["eps"]]
+
+    @property
+    def listed_eps(self) -> list[float]:
+        """All that the run scored."""
         return [float(eps) for eps in self.parameters["eps"]]
+
+    @property
+    def stored_averages(self) -> list[Setting]:
+        return [Setting(*each) for each in self._at_hand.get("averages", ())]
+
+    def has_average(self, average: Setting) -> bool:
+        return average in self.stored_averages or self.eps == self.listed_eps
 
     @property
     def attacks(self) -> list[str]:
@@ -157,12 +182,12 @@ class Results:
     @property
     def faults(self) -> list[str]:
         """Empty for a run without a board of faulty records."""
-        return list(self.parameters.get("faults", ()))
+        return list(self._at_hand.get("faults", ()))
 
     @property
     def fault_multiples(self) -> list[float]:
         """Rising, with 1 among them."""
-        return [float(multiple) for multiple in self.parameters.get("fault_multiples", [1])]
+        return [float(multiple) for multiple in self._at_hand.get("fault_multiples", [1])]
 
     @property
     def fault_metrics(self) -> list[str]:
@@ -176,6 +201,11 @@ class Results:
     def fault_settings(self) -> list[Setting]:
         """Each fault at each of its sizes."""
         return [self.fault_setting(*each) for each in product(self.faults, self.fault_multiples)]
+
+    def named(self, kind: str, name: str) -> Named:
+        """An attack, a fault or a metric, with its code and its options."""
+        own = self.parameters.get(f"per_{kind}", {}).get(name, {})
+        return Named(name=name, source=own.get(kind) or name, options=own.get("options", {}))
 
     def fault_label(self, fault: str) -> str:
         return self.provenance["faults"][fault]["label"]
@@ -207,7 +237,7 @@ class Results:
 
     def values(self, setting: Setting, metric: str) -> NDArray[np.float64]:
         """An array of shape (datasets, methods, seeds), with NaN where a score is missing."""
-        if not (setting.averaged or setting.attack == ALL_FAULTS):
+        if not (setting.averaged or setting.attack == ALL_FAULTS) or setting in self.stored_averages:
             return self._grids[0][self._position(setting, metric)]
         parts, shares = zip(*self._parts(setting), strict=True)
         curve = np.array([self.values(part, metric) for part in parts])
@@ -244,6 +274,10 @@ class Results:
     def _parts(self, average: Setting) -> list[tuple[Setting, float]]:
         if average.attack == ALL_FAULTS:
             return [(self.fault_setting(fault, average.eps), 1 / len(self.faults)) for fault in self.faults]
+        if not self.has_average(average):
+            raise InputError(f"{average}: headline.csv does not hold it. It needs the run's metrics.parquet.")
+        if average in self.stored_averages:  # it lacks a value where one of these does
+            return [(Setting(str(average.averaged), eps), np.nan) for eps in self.eps]
         if not self.eps[0] < average.eps <= self.eps[-1]:
             raise InputError(
                 f"{average}: the run's eps go from {self.eps[0]:g} to {self.eps[-1]:g}, so no average "
@@ -270,7 +304,7 @@ class Results:
 
     @cached_property
     def _settings(self) -> list[tuple[str, float]]:
-        return [*product(self.attacks, self.eps), *self.fault_settings]
+        return [*product(self.attacks, self.eps), *self.fault_settings, *self.stored_averages]
 
     @cached_property
     def _grids(self) -> tuple[NDArray[np.float64], NDArray[np.object_]]:
@@ -302,6 +336,12 @@ def check_format(provenance: Any, place: str) -> None:
             f"{place} is in result format {version}, and this robustsurv reads up to format "
             f"{FORMAT_VERSION}. Upgrade robustsurv to read it."
         )
+
+
+def rounded(values: ArrayLike) -> NDArray[np.float64]:
+    """To the six digits that headline.csv and the published scores keep."""
+    values = np.asarray(values, dtype=float)
+    return np.array([float(f"{value:.6g}") for value in values.flat]).reshape(values.shape)
 
 
 def average_end(grid: Sequence[float], training_eps: float) -> float | None:
@@ -339,6 +379,15 @@ def average_caveats(grid: Sequence[float], training_eps: float) -> list[str]:
 def lacking_ability(scores: pd.DataFrame) -> pd.Series:
     """For each score, what the attack needs and the model lacks, such as ``gradients``; or else NaN."""
     return scores["note"].astype(str).str.extract(_INAPPLICABLE, expand=False)
+
+
+def missing_reasons(scores: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """For provenance.json, since headline.csv has no notes: by method and attack, the one that all share."""
+    reasons: dict[str, dict[str, str]] = {}
+    for (method, attack), notes in scores[scores["value"].isna()].groupby(["method", "attack"])["note"]:
+        if notes.nunique() == 1:
+            reasons.setdefault(method, {})[attack] = notes.iloc[0]
+    return reasons
 
 
 def missing_counts(results: Results) -> dict[str, int]:

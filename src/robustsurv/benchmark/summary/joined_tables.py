@@ -1,0 +1,171 @@
+"""How the methods that a run measured stand among those whose scores it took from another."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from robustsurv.benchmark.summary.headline import fault_means, headline_metrics
+from robustsurv.benchmark.summary.layouts import DIRECTIONS
+from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows
+from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, eps_text
+from robustsurv.benchmark.summary.significance import Comparison, compare_in, holm
+from robustsurv.benchmark.summary.standings import leading_setting, score_words
+from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, write_csv
+from robustsurv.wording import WIDTH, counted, listed
+
+_COLUMNS = ["attack", "eps", "metric", "method", "mean", "place", "mean_rank", "other", "other_mean"]
+_COLUMNS += ["other_measured_here", *Comparison._fields, "p_holm", "note"]
+_READING = (
+    "Wins, ties and losses count datasets. A gap is the method's score minus the other's, with its 95% t "
+    "interval over datasets. p is from Wilcoxon's signed-rank test, and Holm's correction runs over one "
+    "table. Both need three datasets."
+)
+
+
+def write_joined(results: Results, folder: Path) -> str:
+    """joined.csv and joined.md. Gives the part of summary.md, which shows only the first metric."""
+    blocks = _blocks(results)
+    rows = [
+        row for block, method in product(blocks, _measured(results)) for row in _rows(results, block, method)
+    ]
+    write_csv(pd.DataFrame(rows, columns=_COLUMNS), folder / "joined.csv")
+    whole = _text(results, [block for block in blocks if block.metric in headline_metrics(results)], "#")
+    (folder / "joined.md").write_text(whole, encoding="utf-8")
+    return _text(results, [block for block in blocks if block.metric == headline_metrics(results)[0]], "##")
+
+
+def origin_sentences(results: Results) -> Iterator[str]:
+    """Which scores were measured here, and what limits their comparison with the others."""
+    borrowed, first = results.provenance["borrowed"], headline_metrics(results)[0]
+    others = f"The scores of {counted(len(results.borrowed_methods), 'other method')} are from"
+    yield f"Measured here: {listed(_measured(results))}. {others} {results.borrowed_from}."
+    for method, gaps in borrowed["replaced"].items():
+        sentence = f"{method} has scores there too, which those from here replace."
+        if gaps and not any(gaps.values()):
+            sentence += " They are the same."
+        elif first in gaps:
+            sentence += f" In {first}, a single score differs by up to {gaps[first]:g}."
+        yield sentence
+    yield from borrowed["remarks"]
+    if results.eps != results.listed_eps:
+        shown = listed(map(eps_text, results.eps))
+        yield f"That run's metrics.parquet is not at hand, so the tables show only eps {shown}."
+
+
+def _measured(results: Results) -> list[str]:
+    return [name for name in results.methods if name not in results.borrowed_methods]
+
+
+def _blocks(results: Results) -> list[Block]:
+    """Of each ranked metric: the leaderboard's order, the mean over faults, and the clean score."""
+    clean = [Setting(CLEAN, 0.0)] * (0 in results.eps)
+    return [
+        complete_block(results, setting, metric)
+        for metric in results.ranked_metrics
+        for setting in dict.fromkeys([leading_setting(results, metric), *fault_means(results), *clean])
+    ]
+
+
+def _rows(results: Results, block: Block, method: str) -> list[dict[str, object]]:
+    """One for each other method, the best first. One that the block lacks has a row without figures."""
+    means, places = {}, {}
+    if block.datasets:
+        means = dict(zip(block.methods, block.values.mean(axis=(0, 2)).tolist(), strict=True))
+        places = dict(zip(block.methods, rank_rows(block.losses.mean(axis=0)).tolist(), strict=True))
+    others = sorted(
+        (name for name in results.methods if name != method), key=lambda n: places.get(n, math.inf)
+    )
+    pairs = [compare_in(block, method, other) for other in others]
+    own = {"method": method, "mean": means.get(method, math.nan), "place": places.get(method, math.nan)}
+    own |= {"mean_rank": block.mean_ranks.get(method, math.nan), "metric": block.metric, "note": block.note}
+    return [
+        {
+            **block.setting._asdict(),
+            **own,
+            "other": other,
+            "other_mean": means.get(other, math.nan),
+            "other_measured_here": other not in results.borrowed_methods,
+            **pair._asdict(),
+            "p_holm": p_holm,
+        }
+        for other, pair, p_holm in zip(others, pairs, holm([pair.p_value for pair in pairs]), strict=True)
+    ]
+
+
+def _text(results: Results, blocks: list[Block], level: str) -> str:
+    parts = [f"{level} The methods measured here", *map(markdown_paragraph, origin_sentences(results))]
+    found = [
+        (block, pd.DataFrame(_rows(results, block, method), columns=_COLUMNS))
+        for method, block in product(_measured(results), blocks)
+        if len(results.methods) > 1
+    ]
+    if found:
+        parts.append(markdown_paragraph(_READING))
+        boards = [(b, rows) for b, rows in found if b.setting.attack != CLEAN] or found
+        parts += [_against_each(results, *each).markdown(WIDTH) for each in boards if each[1]["mean"].count()]
+        parts.append(_places(found).markdown(WIDTH))
+    return "\n\n".join(parts) + "\n"
+
+
+def _against_each(results: Results, block: Block, rows: pd.DataFrame) -> Table:
+    """Without the methods that the block lacks, which its note names."""
+    rows = rows[rows["other_mean"].notna()]
+    frame = pd.DataFrame(
+        {
+            "other": rows["other"] + rows["other_measured_here"].map({True: " (here)", False: ""}),
+            "its mean": rows["other_mean"],
+            **{name: rows[name] for name in ("wins", "ties", "losses")},
+            "gap": list(map(_signed, rows["mean_gap"])),
+            "95% interval": list(map(_interval, rows["low"], rows["high"])),
+            "p": list(map(_p_text, rows["p_value"])),
+            "p (Holm)": list(map(_p_text, rows["p_holm"])),
+        }
+    )
+    label = results.label(block.metric)
+    if block.setting.attack == ALL_FAULTS:
+        words = f"{label} on faulty records, as the mean over {counted(len(results.faults), 'fault')}"
+    else:
+        words = f"{label}, as the {score_words(results, block.setting)}"
+    lead = (
+        f"{rows['method'].iloc[0]} ({number(rows['mean'].iloc[0])}) against each method. "
+        if len(rows)
+        else ""
+    )
+    return Table(
+        frame, f"{lead}{words} ({DIRECTIONS[block.higher_is_better]}).", [block.note] * bool(block.note)
+    )
+
+
+def _places(found: list[tuple[Block, pd.DataFrame]]) -> Table:
+    lines = []
+    for block, rows in found:
+        own = rows.iloc[0]
+        ranked = not math.isnan(own["place"])
+        place = f"{own['place']:g} of {len(block.methods)}" if ranked else MISSING
+        rank = f"{own['mean_rank']:.2f}" if ranked else MISSING
+        lines.append(
+            (own["method"], block.metric, str(block.setting), own["mean"], place, rank, len(block.datasets))
+        )
+    frame = pd.DataFrame(
+        lines, columns=["method", "metric", "score", "mean", "place", "mean rank", "datasets"]
+    )
+    notes = dict.fromkeys(block.note for block, rows in found if not rows["mean"].count())
+    caption = "The place is by the mean score, and the mean rank is over datasets. 1 is best."
+    return Table(frame, caption, list(notes), labels=3)
+
+
+def _signed(gap: float) -> str:
+    if math.isnan(gap):
+        return MISSING
+    return f"{gap:+.4f}" if abs(gap) < 10 else f"{gap:+.3g}"
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(high) else MISSING
+
+
+def _p_text(p_value: float) -> str:
+    return MISSING if math.isnan(p_value) else f"{p_value:.2g}"
