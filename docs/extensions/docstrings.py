@@ -17,11 +17,13 @@ INTERNAL = {
     ),
     "CauseSpecific": "has_own_codes impute needs_pickle of_estimators random_state scale",
     "Preprocessor": (
-        "as_recorded encode from_state positions raw_numbers read select state with_divisor with_schema"
+        "as_recorded encode filled from_state imputes_from_row positions raw_numbers read select state "
+        "with_divisor with_gaps with_schema"
     ),
     "Threat": "allowance fixed_among parts",
     "Uncertainty": "as_json correlation for_columns from_json only",
     "Attack": "built_in takes_all_regions title",
+    "Fault": "title",
     "Metric": "built_in by_row check_parts",
     "Defence": "keywords loss name of",
     "Objective": "baseline closed_form gives missing refresh signature",
