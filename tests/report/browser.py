@@ -45,7 +45,7 @@ return faults;
 # The page's own texts, each row of a table as one; and the cells of a wide table that its printed parts lack.
 _TEXTS = """
 const blocks = "h1, h2, h3, h4, p, li, dt, dd, pre, summary, figcaption, caption, thead th, tbody tr";
-const unprinted = "nav, .on-screen" + (scripts ? "" : ", [data-scope]");
+const unprinted = "nav, .on-screen, [hidden], .on-request:not([open])";
 const texts = [...page.querySelectorAll(blocks)]
   .filter((block) => !block.closest(unprinted) && !block.querySelector(blocks))
   .map((block) => block.textContent);
@@ -108,8 +108,8 @@ def printed(file, folder, paper="A4", scripts=True):
 
 
 def paper_faults(file, folder, paper="A4", scripts=True):
-    """Each heading, paragraph and table row, folded or hidden too, of which the PDF has too few copies."""
-    (texts, lost), _ = visit(file.as_uri(), 1280, folder, f"const scripts = {json.dumps(scripts)};{_TEXTS}")
+    """Each heading, paragraph and table row that is meant for paper, of which the PDF has too few copies."""
+    (texts, lost), _ = visit(file.as_uri(), 1280, folder, _TEXTS)
     assert texts, f"{file} has no text."
     width, height = (side - 2 * EDGE for side in PAPERS[paper])
     area = f"-raw -x {EDGE} -y {EDGE} -W {width} -H {height}".split()

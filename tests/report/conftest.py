@@ -17,9 +17,14 @@ def description(block):
 
 @pytest.fixture(scope="session")
 def page(tmp_path_factory, description):
-    """Two datasets, two metrics, the bracket and a study, with awkward names throughout."""
+    """Two datasets, two metrics, the bracket, two faults in two sizes and a study, with awkward names."""
     folder = tmp_path_factory.mktemp("page")
-    run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
+    run = made_up_run(
+        datasets=["zinc", HOSTILE],
+        methods=["baseline", "sawar"],
+        faults=["site_bias", HOSTILE],
+        fault_multiples=[1, 2],
+    )
     inputs = write_inputs(folder, run, description) | {"study/levels": write_study(folder / "study")}
     page = Page(inputs, folder / "out")
     page.inputs = inputs

@@ -56,9 +56,14 @@ def described(folder, threat, eps=(0, 0.1, 0.5, 1), training_eps=0.5):
 
 
 def falling(rows):
-    """Concordance falls with eps, least for sawar and most under `certified`; max_hazard leaves it be."""
+    """Concordance falls with eps, least for sawar and most under `certified`; max_hazard leaves it be.
+
+    Under faults, the order is the reverse.
+    """
     slope = rows["method"].map({"sawar": 0.2, "baseline": 0.8}).fillna(0.6)
     force = rows["attack"].map({"max_hazard": 0, "fgsm": 0.5, "strongest": 1, "certified": 1.5})
+    faulty = force.isna() & (rows["attack"] != "random")
+    slope, force = slope.mask(faulty, 1 - slope), force.mask(faulty, 0.1)
     concordance = 0.7 + 0.002 * (rows["seed"] - rows["seed"].mean()) - slope * force * rows["eps"]
     concordance = concordance.where(rows["method"] != "kaplan_meier", 0.5).clip(lower=0)
     return concordance.where(rows["metric"] != "nll", 100 / (0.01 + concordance))

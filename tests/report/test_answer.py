@@ -11,7 +11,7 @@ from robustsurv.benchmark.summary.threats import allowed_error
 from robustsurv.pages.palette import looks
 from robustsurv.registry import METHODS
 from robustsurv.report.answer import answer, max_hazard_check
-from robustsurv.report.differences import Ranking, compare
+from robustsurv.report.differences import Ranking, rank_and_test
 from robustsurv.report.sweeps import ScoreAxis
 from robustsurv.report.wording import file_stem
 
@@ -20,7 +20,7 @@ THREAT = made_up().parameters["threat"]
 
 
 def test_it_names_the_leader_and_brackets_its_worst_case():
-    first, second, third = answer(made_up_run(methods=WITH_CONSTANT))
+    first, second, third, _ = answer(made_up_run(methods=WITH_CONSTANT))
     assert "sawar has the best certified concordance averaged over eps from 0 to 0.5: 0.625" in first
     assert "every number may be wrong by 0.5 standard deviations and categories stay as recorded" in second
     assert "sawar is 0.700 with the inputs as recorded, and between 0.550 and 0.600" in second
@@ -28,8 +28,28 @@ def test_it_names_the_leader_and_brackets_its_worst_case():
     assert "up to 0.5 standard deviations, the largest error tried" in third
 
 
+def test_it_gives_wins_and_gaps_on_both_boards_and_sawar_never_comes_without_its_tuned_form():
+    methods = ["baseline", "sawar", "sawar_tuned", "cox"]
+    *_, certified, faulty = answer(made_up_run(methods=methods, faults=["site_bias", "normal_noise"]))
+    gap = "wins on 3 of 3 datasets, with a mean gap of +0.1500 (+0.1500 to +0.1500)."
+    assert certified == f"Against sawar_tuned, sawar {gap} Against cox, it {gap}"
+    assert faulty.startswith(
+        "On faulty records, baseline has the best concordance averaged over 2 faults: 0.690."
+    )
+    assert "Against sawar, it wins" in faulty and "Against sawar_tuned, " in faulty
+
+
+def test_a_dataset_that_gives_most_of_the_lead_is_named():
+    def values(rows):
+        return 0.6 + (rows["method"] == "sawar") * rows["dataset"].map({"a": 0.03, "b": 0.08, "c": -0.01})
+
+    text = " ".join(answer(made_up_run(values, methods=["sawar", "cox"])))
+    assert "Against cox, sawar wins on 2 of 3 datasets and loses on 1" in text
+    assert "80% of its lead over cox comes from b, and the median gap is +0.0300." in text
+
+
 def test_it_says_first_when_no_model_beats_ignoring_the_inputs():
-    first, _, third = answer(made_up_run(methods=["baseline", "cox", "kaplan_meier"]))
+    first, _, third, _ = answer(made_up_run(methods=["baseline", "cox", "kaplan_meier"]))
     assert first.startswith("No model has a better certified concordance averaged over eps from 0 to 0.5")
     assert "than one that ignores the inputs (0.500). Of the others, cox does best, with 0.475" in first
     assert "up to 0.3 standard deviations, but not at 0.5" in third
@@ -48,7 +68,7 @@ def test_a_defence_that_left_a_constant_is_not_praised(constant):
 
 def test_ignoring_the_inputs_is_said_to_lead_only_where_it_does():
     run = made_up_run(methods=WITH_CONSTANT, eps=[0, 0.5, 1], training={"eps": 1})
-    first, _, third = answer(run)
+    first, _, third, _ = answer(run)
     assert first.startswith("sawar has the best") and "0.550" in first
     assert "The best certified score at eps 1 is 0.500, by kaplan_meier." in third
 
@@ -58,7 +78,7 @@ def test_the_words_follow_the_threat_and_random_is_no_end_of_the_bracket():
         return falling(rows.replace({"attack": {"random": "fgsm"}}))
 
     ball = THREAT | {"category_changes": None}
-    _, second, _ = answer(made_up_run(values, attacks=["random", *BRACKETED], threat=ball))
+    _, second, *_ = answer(made_up_run(values, attacks=["random", *BRACKETED], threat=ball))
     assert "even the 0/1 columns of categories" in second and "stay as recorded" not in second
     assert "0.650 under random errors, and between 0.550 and 0.600 in the true worst case" in second
     for eps in ([0, 0.5], [0.5]):
@@ -67,7 +87,7 @@ def test_the_words_follow_the_threat_and_random_is_no_end_of_the_bracket():
 
 
 def test_lower_is_better_for_the_likelihood():
-    first, second, _ = answer(made_up_run(metrics=["nll"]))
+    first, second, *_ = answer(made_up_run(metrics=["nll"]))
     assert "sawar has the best certified negative log-likelihood" in first
     assert "between 163.9 and 178.6" in second
 
@@ -120,7 +140,9 @@ def test_bars_join_the_longest_runs_that_do_not_differ():
 
 def test_across_datasets_the_critical_difference_decides():
     # For 3 methods and 10 datasets it is 2.343 * sqrt(12 / 60) = 1.05 (Demsar, 2006).
-    comparison = compare(made_up_run(datasets=list("abcdefghij")), Setting("strongest", 0.5), "concordance")
+    comparison = rank_and_test(
+        made_up_run(datasets=list("abcdefghij")), Setting("strongest", 0.5), "concordance"
+    )
     assert comparison.test.endswith("critical difference 1.05")
     assert comparison.groups() == [["sawar", "cox"], ["cox", "baseline"]]
 
@@ -128,7 +150,7 @@ def test_across_datasets_the_critical_difference_decides():
 @pytest.mark.parametrize(("seeds", "groups"), [(5, []), (1, [["sawar", "cox", "baseline"]])])
 def test_on_one_dataset_the_seeds_decide(seeds, groups):
     run = made_up_run(datasets=["cohort"], seeds=seeds)
-    assert compare(run, Setting("strongest", 0.5), "concordance").groups() == groups
+    assert rank_and_test(run, Setting("strongest", 0.5), "concordance").groups() == groups
 
 
 def test_a_huge_likelihood_leaves_the_chart_instead_of_flattening_it():

@@ -1,14 +1,16 @@
 """The benchmark's page in headless Chromium: on a laptop, on a phone and on paper."""
 
 import pytest
-from report.browser import PHONE, paper_faults, pdf_text, phone_faults, visit
-from report.examples import HOSTILE
+from report.browser import PHONE, paper_faults, pdf_text, phone_faults, printed, visit
+from report.examples import HOSTILE, Page, made_up_run, write_inputs
+from summary.runs import noisy
 
 from robustsurv.assessment.page.folder import TEMPLATES
 from robustsurv.benchmark.summary.leaderboard import leaderboard
-from robustsurv.benchmark.summary.results import Results, Setting
+from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting
 from robustsurv.pages.frame import page_environment
 from robustsurv.pages.tables import number
+from robustsurv.registry import FAULTS, METHODS
 
 pytestmark = pytest.mark.browser
 
@@ -41,13 +43,14 @@ return { views, requests, hash: page.location.hash };
 def test_the_switches_work_offline_and_nothing_overflows(packed_page, tmp_path, width):
     seen, console = visit((packed_page.folder / "report.html").as_uri(), width, tmp_path, PROBE)
     assert (console, seen["requests"]) == ([], [])
-    choices = [[dataset, metric] for dataset in ("zinc", HOSTILE) for metric in ("concordance", "nll")]
+    choices = [[dataset, metric] for dataset in ("", "zinc", HOSTILE) for metric in ("concordance", "nll")]
     assert [view["choice"] for view in seen["views"]] == [choices[0], *choices]
-    assert seen["hash"].endswith("&metric=nll&eps=0.5")
+    assert seen["hash"].endswith("&metric=nll&eps=average&size=1")
     for view in seen["views"]:
         dataset, metric = view["choice"]
         label = {"concordance": "Concordance", "nll": "Negative log-likelihood per row"}[metric]
-        assert [caption.startswith(f"{label} on {dataset} (") for caption in view["captions"]] == [True, True]
+        subject = f"{label} on {dataset or 'all datasets'} ("
+        assert [caption.startswith(subject) for caption in view["captions"]] == [True, True]
         assert (view["width"], view["blank"]) == (width, 0)
 
 
@@ -56,7 +59,7 @@ def test_an_address_chooses_the_view_and_a_fault_would_be_seen(page, tmp_path):
     text = (page.folder / "report.html").read_text(encoding="utf-8")
     faulty.write_text(text.replace("</main>", '<img src="logo.png"><hr width=900></main>'), encoding="utf-8")
     seen, console = visit(f"{faulty.as_uri()}#metric=nll&dataset=unknown", PHONE, tmp_path, PROBE)
-    assert seen["views"][0]["choice"] == ["zinc", "nll"]
+    assert seen["views"][0]["choice"] == ["", "nll"]
     assert seen["views"][0]["width"] > 900
     assert any("logo.png" in message for message in console)
 
@@ -72,36 +75,49 @@ def test_compressed_figures_become_those_of_a_small_page(page, packed_page, tmp_
     assert plain == unpacked and plain[0][1] == [[1500, "A wide figure."]]
 
 
-def test_every_eps_can_be_read_as_numbers(page, tmp_path):
-    script = """const [datasets, metrics, eps] = page.querySelectorAll("select"), seen = {};
-    [datasets.selectedIndex, metrics.value] = [1, "nll"];
-    for (const { value } of eps.options) {
-      eps.value = value;
-      eps.dispatchEvent(new Event("change"));
-      const tables = [...page.querySelectorAll("#by-eps h3 + div > table")];
-      seen[value] = tables.map((table) => [...table.rows].slice(1).map(
-        (row) => [...row.cells].slice(1).map((cell) => [cell.textContent, cell.className === "best"])));
+def test_both_boards_follow_every_choice_and_are_sorted(page, tmp_path):
+    script = """const [datasets, metrics, eps, sizes] = page.querySelectorAll("select"), seen = [];
+    metrics.value = "nll";
+    for (const dataset of datasets.options) for (const select of [eps, sizes]) for (const option of select) {
+      dataset.selected = option.selected = true;
+      select.dispatchEvent(new Event("change"));
+      const tables = [...page.querySelectorAll(`[data-board=${select.name}] > .scroll > table`)];
+      seen.push([dataset.value, select.name, option.value, tables.map((table) => [...table.rows].slice(1).map(
+        (row) => [row.cells[0].textContent, row.cells[1].firstChild.data.trim()]))]);
     }
-    return [seen, [...page.querySelectorAll("#by-eps h3")].map((title) => title.textContent)];"""
-    (seen, titles), _ = visit((page.folder / "report.html").as_uri(), 1280, tmp_path, script)
+    return seen;"""
+    seen, _ = visit((page.folder / "report.html").as_uri(), 1280, tmp_path, script)
     run = Results.read(page.inputs["tables"] / "metrics.parquet")
-    assert sorted(map(float, seen)) == run.eps
-    assert titles[1] == f"Negative log-likelihood per row at eps 0.5, on {HOSTILE}"
-    for eps, tables in seen.items():
-        for table, own in zip(tables, (run, run.only([HOSTILE])), strict=True):
-            for attack, cells in zip(run.attacks, zip(*table, strict=True), strict=True):
-                board = leaderboard(own, Setting(attack, float(eps)), "nll").set_index("method")
-                means = board.loc[run.methods, ["mean", "low", "high"]]
-                texts = ["{} {}\xa0to {}".format(*map(number, row)) for row in means.to_numpy()]
-                best = means["mean"] < means["mean"].max()
-                assert list(cells) == list(map(list, zip(texts, best, strict=True)))
+    assert len(seen) == 3 * (5 + 2)
+    for dataset, switch, value, tables in seen:
+        if value == "average":
+            setting = Setting.average("certified", 0.5)
+        else:
+            setting = Setting("certified" if switch == "eps" else ALL_FAULTS, float(value))
+        board = leaderboard(run.only([dataset]) if dataset else run, setting, "nll")
+        rows = board.sort_values("mean", kind="stable")[["method", "mean"]].to_numpy()
+        assert tables == [[[method, number(mean)] for method, mean in rows]] * 2
+
+
+def test_twenty_methods_fit_the_first_screen_and_about_ten_sheets(tmp_path, description):
+    methods = sorted(METHODS, key=len)[-20:]
+    shape = {"methods": methods, "faults": list(FAULTS)[:5], "metrics": ["concordance"], "eps": [0, 0.5]}
+    attacks = ["fgsm", "max_hazard", "random", "strongest", "certified"]
+    run = made_up_run(noisy, **shape, attacks=attacks)
+    file = Page(write_inputs(tmp_path, run, description), tmp_path / "out").folder / "report.html"
+    script = """const ends = [...page.querySelectorAll(".ranking")].map((t) => t.getBoundingClientRect());
+    const cut = [...page.querySelectorAll(".scroll")].filter((box) => box.scrollWidth > box.clientWidth);
+    return [ends.map(({ bottom }) => bottom), cut.map((box) => box.textContent.slice(0, 80))];"""
+    (ends, cut), _ = visit(file.as_uri(), 1280, tmp_path, script)
+    assert (len(ends), cut) == (2, []) and max(ends) < 800
+    assert pdf_text(printed(file, tmp_path)).count("\f") <= 11
 
 
 def test_the_choice_survives_a_link_a_reload_and_back(page, tmp_path):
     script = """const frame = document.querySelector("iframe"), view = frames[0], seen = [];
     const all = (selector) => [...view.document.querySelectorAll(selector)];
-    const title = () => all("#by-eps h3")[0].textContent;
-    const look = () => seen.push([...all("select").map(({ value }) => value), title()]);
+    const title = () => all(".subject")[0].textContent;
+    const look = () => seen.push([...all("select").slice(0, 3).map(({ value }) => value), title()]);
     const after = (target, event, act) => new Promise((done) => {
       target.addEventListener(event, () => setTimeout(done), { once: true });
       act();
@@ -109,7 +125,7 @@ def test_the_choice_survives_a_link_a_reload_and_back(page, tmp_path):
     look();
     ["", "nll", "0.1"].forEach((value, at) => {
       const select = all("select")[at];
-      select.value = value || select.options[1].value;
+      select.value = value || select.options[2].value;
       select.dispatchEvent(new Event("change"));
     });
     all("nav a").find((link) => link.text === "Calibration").click();
@@ -124,15 +140,25 @@ def test_the_choice_survives_a_link_a_reload_and_back(page, tmp_path):
     }
     return { seen, link, top };"""
     found, console = visit((page.folder / "report.html").as_uri(), 1280, tmp_path, script)
-    first, last = ["zinc", "concordance", "0.5"], [HOSTILE, "nll", "0.1"]
-    expected = [first, last, last, last, [HOSTILE, "nll", "0.5"], [HOSTILE, "concordance", "0.5"], first]
+    first, last = ["", "concordance", "average"], [HOSTILE, "nll", "0.1"]
+    expected = [
+        first,
+        last,
+        last,
+        last,
+        [HOSTILE, "nll", "average"],
+        [HOSTILE, "concordance", "average"],
+        first,
+    ]
     assert (console, [seen[:3] for seen in found["seen"]]) == ([], expected)
-    assert all(f"at eps {eps}," in title for *_, eps, title in found["seen"])
+    assert all(
+        ("averaged" if eps == "average" else f"at eps {eps},") in title for *_, eps, title in found["seen"]
+    )
 
     script = """return [[...page.querySelectorAll("select")].map(({ value }) => value),
       page.getElementById("calibration").getBoundingClientRect().top];"""
     (choice, top), _ = visit(found["link"], 1280, tmp_path, script)
-    assert choice == last and 0 <= top < 100 and 0 <= found["top"] < 100
+    assert choice[:3] == last and 0 <= top < 100 and 0 <= found["top"] < 100
 
 
 def test_the_page_reads_on_a_phone(packed_page, tmp_path):
@@ -140,9 +166,11 @@ def test_the_page_reads_on_a_phone(packed_page, tmp_path):
 
 
 @pytest.mark.parametrize(("paper", "scripts"), [("A4", False), ("Letter", True)])
-def test_the_page_prints_whole(packed_page, tmp_path, paper, scripts):
+def test_the_page_prints_all_that_is_chosen_and_nothing_else(packed_page, tmp_path, paper, scripts):
     assert paper_faults(packed_page.folder / "report.html", tmp_path, paper, scripts) == []
-    assert ("It is also the file" in pdf_text(tmp_path / f"{paper}.pdf")) != scripts
+    text = pdf_text(tmp_path / f"{paper}.pdf")
+    assert ("It is also the file" in text) != scripts
+    assert "log-likelihood" not in text and "It found a little" not in text
 
 
 def test_the_base_serves_another_page_and_the_checks_see_its_faults(tmp_path):

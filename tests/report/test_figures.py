@@ -11,11 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from report.examples import falling, made_up_run
 
-from robustsurv.benchmark.summary.standings import standings
+from robustsurv.benchmark.summary.standings import fault_standings, standings
 from robustsurv.pages.gallery import Gallery
 from robustsurv.pages.labels import Label, label_points
 from robustsurv.pages.sheet import Sheet, house_style, shade
+from robustsurv.report.curves import _CurveFrame
 from robustsurv.report.frontier import Frontier
+from robustsurv.report.sweeps import coloured_methods
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.5, 0), (0.9, 0.02), (0.5, 0.15)])
@@ -40,6 +42,35 @@ def test_the_plot_has_the_leaderboards_means_and_names_who_is_missing():
     average, trained = (points.loc["sawar"].tolist() for points in frontier.views.values())
     assert (average, trained) == (pytest.approx([0.7, 0.625]), pytest.approx([0.7, 0.55]))
     assert frontier.undrawn == ["cox"]
+
+
+@pytest.mark.parametrize(("metric", "unbeaten"), [("concordance", ["b", "a"]), ("ibs", ["d", "c"])])
+def test_the_frontier_holds_the_methods_that_none_beats_on_both_axes(metric, unbeaten):
+    def values(rows):
+        clean = rows["method"].map({"a": 0.7, "b": 0.65, "c": 0.64, "d": 0.6, "kaplan_meier": 0.5})
+        worst = rows["method"].map({"a": 0.4, "b": 0.6, "c": 0.3, "d": 0.55, "kaplan_meier": 0.5})
+        return clean.where(rows["eps"] == 0, worst)
+
+    run = made_up_run(values, methods=[*"abcd", "kaplan_meier"], metrics=[metric], faults=["site_bias"])
+    for board, at in ((standings(run, metric), 1), (fault_standings(run, metric), 0)):
+        frontier = Frontier(run, board)
+        assert list(frontier.unbeaten(list(frontier.views)[at]).index) == unbeaten
+        assert frontier.undrawn == ["kaplan_meier"]
+
+
+def test_of_many_methods_a_few_get_a_colour_and_the_users_own_is_among_them():
+    own = {"mine": {"model": "cox"}}
+    built_in = ["noise", "fgsm", "pgd", "ibp", "rsf", "dsm", "boosting", "cox", "sawar_tuned", "sawar"]
+    run = made_up_run(methods=[*built_in, "baseline", "mine"], faults=["site_bias"], per_method=own)
+    coloured = coloured_methods(run)
+    assert len(coloured) == 7 and {"mine", "sawar", "sawar_tuned", "cox", "baseline"} <= set(coloured)
+
+
+@pytest.mark.parametrize(("end", "last"), [(6000, 4000), (6400, 6000), (6, 6)])
+def test_a_time_axis_ends_with_a_label_that_fits(end, last):
+    axes = Figure().add_subplot()
+    _CurveFrame(end, 1, ("", ""))(axes)
+    assert (axes.get_xticks()[-1], axes.get_xlim()) == (last, (0, end))
 
 
 def test_a_tile_that_shares_its_axes_is_moved_to_its_own_place_and_keeps_its_line(tmp_path):

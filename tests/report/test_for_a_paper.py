@@ -58,7 +58,9 @@ def test_awkward_names_stay_text_and_awkward_scores_are_set(tmp_path):
 
     names = [r"\input{x}", "a&b%c#d$e", "[1]", "*b", "x--y", "Müller 中😀", HOSTILE, "w" * 9000]
     own = {"gain": (r"Gain } <b> $x^2$ ~ \end{document}", True)}
-    results = made_up(values, own, methods=names, attacks=BRACKET, metrics=["gain"])
+    results = made_up(
+        values, own, methods=names, faults=[HOSTILE, "site_bias"], attacks=BRACKET, metrics=["gain"]
+    )
     text = compiled(results, tmp_path)
     for shown in (
         *names[:5],
@@ -75,7 +77,7 @@ def test_the_best_of_each_column_is_bold_and_a_tie_of_all_is_not(tmp_path):
     write_leaderboard(made_up_run(falling, metrics=["concordance"]), tmp_path)
     lines = (tmp_path / "leaderboard.tex").read_text().splitlines()
     rows = [line.split(" & ") for line in lines if line.startswith(("sawar", "cox", "baseline"))]
-    bold = {name: [r"\textbf" in cell for cell in cells] for name, *cells in rows}
+    bold = {name: [r"\textbf" in cell for cell in cells[:4]] for name, *cells in rows}
     assert bold == {"sawar": [True, False, True, True], "cox": [False] * 4, "baseline": [False] * 4}
 
 

@@ -42,13 +42,17 @@ def test_names_stay_text(page):
 
 
 def test_every_figure_is_saved(page):
-    scores = {f"{kind}_{metric}" for kind in ("score", "bracket") for metric in ("concordance", "nll")}
+    scores = {
+        f"{kind}_{metric}"
+        for kind in ("score", "bracket", "fault_sizes")
+        for metric in ("concordance", "nll")
+    }
     both = scores | {"survival_spread", "max_hazard_curves"}
     expected = {
         ".": both
         | {
             f"{kind}_{metric}"
-            for kind in ("critical_difference", "leaderboard")
+            for kind in ("critical_difference", "leaderboard", "faults")
             for metric in ("concordance", "nll")
         },
         "zinc": both | {"survival_bands", "calibration", "columns"},
@@ -61,10 +65,10 @@ def test_the_leaderboard_shows_the_tables_figures(page):
     run = made_up_run(datasets=["zinc", HOSTILE], methods=["baseline", "sawar"])
     best = leaderboard(run, Setting("strongest", 0.5), "concordance").iloc[0]
     half = best["high"] - best["mean"]
-    cells = [
-        f"{mean:.3f} {mean - half:.3f} to {mean + half:.3f}" for mean in (0.625, 0.7, 0.67, 0.55, 0.68, 0.6)
-    ]
+    cells = [f"{mean:.3f} ±{half:.3f}" for mean in (0.625, 0.7, 0.55, 0.6)]
     assert f"sawar {' '.join(cells)}" in page.text
+    assert "sawar 0.625 0.625 0.700 baseline 0.400 0.400 0.700 0-0-2 -0.2250" in page.text
+    assert "baseline 0.690 0.690 0.700 69.0% sawar 0.660 0.660 0.700 66.0% 0-0-2 -0.0300" in page.text
     assert "incomplete" not in page.text
 
 
@@ -94,7 +98,7 @@ def test_a_study_whose_figures_are_not_at_hand_keeps_its_tables(tmp_path, page):
     (folder / "wide.svg").unlink()
     fresh = Page({"study/levels": folder}, tmp_path / "out")
     assert "NA 0.123" in fresh.text
-    assert "lacks 1 figure. make studies or robustsurv studies levels draws" in fresh.text
+    assert "to which make studies adds figures" in fresh.text and "lacks" not in fresh.text
     assert "img" not in [tag for tag, _ in fresh.elements]
     assert "make studies" not in page.text
 
@@ -133,6 +137,18 @@ def test_failed_jobs_and_missing_scores_are_named(tmp_path, description):
     assert "nan" not in page.text.split()
 
 
+def test_methods_whose_scores_are_from_elsewhere_are_no_failure_and_the_others_are_marked(
+    tmp_path, description
+):
+    run = made_up_run(**SMALL | {"methods": ["cox", "mine"]})
+    inputs = write_inputs(tmp_path, run, description, borrowed={"methods": ["cox"], "source": "<b>a folder"})
+    del inputs["describe/a/cox"]
+    page = Page(inputs, tmp_path / "out")
+    assert "The other methods' scores are from <b>a folder." in page.text
+    assert page.text.count("mine here ") == 2 and "cox here" not in page.text
+    assert "incomplete" not in page.text and "The job failed" not in page.text
+
+
 def test_without_tables_there_is_still_a_page(tmp_path):
     page = Page({}, tmp_path, recommends=True)
     assert "The tables were not written" in page.text
@@ -142,7 +158,7 @@ def test_without_tables_there_is_still_a_page(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"eps": [0.0], "seeds": 1}, "One seed gives no interval"),
+        ({"eps": [0.0], "seeds": 1}, "Intervals over seeds need three seeds"),
         (
             {"datasets": ["zinc"], "data": made_up_run().parameters["data"] | {"split": "published"}},
             "Beside the SAWAR",

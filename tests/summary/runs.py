@@ -10,8 +10,9 @@ import pandas as pd
 from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import FORMAT_VERSION, KEYS, Results
-from robustsurv.registry import METRICS
+from robustsurv.registry import CHANGED_SIDE, FAULTS, METRICS
 
+FAULT_SIZE = 0.5
 _SMALLEST = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["fgsm"], "metrics": ["ibs"]}
 _DEFAULTS = Parameters(**_SMALLEST, seeds=1, eps=[0]).model_dump(mode="json")
 
@@ -19,7 +20,7 @@ _DEFAULTS = Parameters(**_SMALLEST, seeds=1, eps=[0]).model_dump(mode="json")
 def made_up(values=None, own_metrics=None, **changes):
     """`values` fills the rows in the order of KEYS, or is a function of the rows. NaN gets a note.
 
-    `own_metrics` has the label and direction of each metric that the registry lacks.
+    `own_metrics` has the label and direction of each metric that the registry lacks. Faults' rows come last.
     """
     meanings = {name: (entry.label, entry.higher_is_better) for name, entry in METRICS.items()}
     meanings |= own_metrics or {}
@@ -34,7 +35,11 @@ def made_up(values=None, own_metrics=None, **changes):
     }
     axes = [range(parameters["seeds"]) if key == "seed" else parameters.get(f"{key}s") for key in KEYS]
     axes[KEYS.index("eps")] = parameters["eps"]
-    scores = pd.DataFrame(product(*axes), columns=KEYS)
+    rows, faults = list(product(*axes)), parameters["faults"]
+    metrics = list(dict.fromkeys(parameters["metrics"] + [CHANGED_SIDE] * bool(faults)))
+    for fault, multiple in product(faults, parameters["fault_multiples"]):
+        rows += product(*axes[:3], [fault], [FAULT_SIZE * multiple], metrics)
+    scores = pd.DataFrame(rows, columns=KEYS)
     values = noisy if values is None else values
     scores["value"] = np.ravel(values(scores) if callable(values) else values).astype(float)
     scores["note"] = np.where(scores["value"].isna(), "it diverged.", "")
@@ -42,8 +47,11 @@ def made_up(values=None, own_metrics=None, **changes):
         "format_version": FORMAT_VERSION,
         "parameters": parameters,
         "metrics": {
-            name: dict(zip(("label", "higher_is_better"), meanings[name], strict=True))
-            for name in parameters["metrics"]
+            name: dict(zip(("label", "higher_is_better"), meanings[name], strict=True)) for name in metrics
+        },
+        "faults": {
+            name: {"label": FAULTS[name].label if name in FAULTS else name, "size": FAULT_SIZE}
+            for name in faults
         },
         "datasets": {},
         "unfinished": [],

@@ -46,6 +46,8 @@ def strict_json(path):
         {"datasets": ["zinc", "a"], "values": lambda rows: noisy(rows) * np.nan},
         {"methods": ["eps", "metric", "NA", "method"]},
         {"eps": [0.0]},
+        {"eps": [0.25], "faults": ["site_bias"], "metrics": ["changed_side", "tied_pairs"]},
+        {"faults": ["site_bias", "mine"], "values": lambda rows: noisy(rows).mask(rows["attack"] == "mine")},
         {"metrics": ["tied_pairs"]},
         {"datasets": [f"d{i}" for i in range(50)], "seeds": 2, "eps": [0.0, 0.5]},
         {"methods": [f"a_long_method_name_{i}" for i in range(14)], "metrics": list(METRICS), "eps": [0.5]},

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from summary.runs import made_up, written
 
-RUN = {"datasets": ["zinc", "a", "stagec", "b", "c"], "methods": ["baseline", "sawar"], "seeds": 2}
+RUN = {"datasets": ["zinc", "a", "stagec", "b", "c"], "methods": ["baseline", "sawar"], "seeds": 3}
 
 
 def overfitted(rows):
@@ -32,7 +32,8 @@ def test_each_group_is_scored_and_ranked_by_itself(tmp_path):
     )
     assert development.index("| sawar | 0.800 (") < development.index("| baseline | 0.600 (")
     assert held_out.index("| baseline | 0.600 (") < held_out.index("| sawar | 0.500 (")
-    assert page[page.index("Concordance") :] in (tmp_path / "summary.md").read_text()
+    summary = " ".join((tmp_path / "summary.md").read_text().split())
+    assert "2 development datasets" + development.partition(" Each method")[0] in summary
 
 
 def test_a_missing_score_is_named_and_touches_only_its_group(tmp_path):

@@ -93,9 +93,12 @@ def test_neither_ignoring_the_inputs_nor_ignoring_the_threat_wins(tmp_path):
     assert list(zip(table["method"], table["mean"], strict=True)) == list(means.items())
     for name in ("summary.md", "tables/leaderboard.md"):
         text = " ".join((tmp_path / name).read_text().split())
-        assert "| balanced | 0.560 (0.560 to 0.560) | 0.660 | 0.620 | 0.460 | | kaplan_meier" in text
-        assert "| strongest 0.1 | strongest 0.5 | random 0.1 | random 0.5 |" in text
-        assert "| accurate | 0.610 | 0.250 | 0.698 | 0.690 |" in text
+        assert (
+            "| balanced | 0.560 (0.560 to 0.560) | 0.560 | | | 0.660 | 0.620 | 0.460 | | kaplan_meier" in text
+        )
+        assert "| accurate | 0.450 (0.450 to 0.450) | 0.450 | 0-0-3 | -0.1100 | 0.700 |" in text
+    assert "| strongest 0.1 | strongest 0.5 | random 0.1 | random 0.5 |" in text
+    assert "| accurate | 0.610 | 0.250 | 0.698 | 0.690 |" in text
 
 
 def test_methods_without_certificates_come_last_with_the_reason():

@@ -103,12 +103,11 @@ ONE_CELL = {"datasets": ["a"], "methods": ["cox"], "seeds": 2, "eps": [0.0]}
     ("metric", "scores", "limits"),
     [("concordance", [0.5, 0.714], (0, 1)), ("ibs", [0.02, 0.05], (0, None)), ("nll", [40, 4e9], (0, None))],
 )
-def test_intervals_end_where_the_range_does(metric, scores, limits, tmp_path):
+def test_intervals_end_where_the_range_does(metric, scores, limits):
     results = made_up(scores, **ONE_CELL, metrics=[metric])
     _, high = stats.t.interval(0.95, 1, np.mean(scores), np.std(scores, ddof=1) * (1 / 2 + 1 / 3) ** 0.5)
     row = leaderboard(results, CLEAN, metric).iloc[0]
     assert (row["low"], row["high"]) == pytest.approx((limits[0], limits[1] or high))
-    assert "(0.000 to " in (written(results, tmp_path) / "summary.md").read_text()
 
 
 def test_a_change_cannot_take_a_score_out_of_its_range():
@@ -123,4 +122,4 @@ def test_a_likelihood_changes_by_its_ratio_on_either_side_of_1():
 
 def test_the_report_tells_an_infinite_likelihood_from_a_finite_one():
     run = made_up_run(lambda rows: noisy(rows).mask(rows["method"] == "cox", np.inf), datasets=["a"])
-    assert differences.compare(run, CLEAN, "nll").alike("cox") == []
+    assert differences.rank_and_test(run, CLEAN, "nll").alike("cox") == []

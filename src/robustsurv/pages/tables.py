@@ -37,6 +37,13 @@ def number(value: float) -> str:
     return f"{value:.{3 if size < 10 else 1 if size < 1000 else 0}f}"
 
 
+def signed(gap: float) -> str:
+    """A difference of two scores, with its sign. A small one gets four decimals."""
+    if math.isnan(gap):
+        return MISSING
+    return f"{gap:+.4f}" if abs(gap) < 1 else f"{'+' * (gap > 0)}{number(gap)}"
+
+
 def escape_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
 

@@ -1,30 +1,53 @@
-"""The sentences that open the page. Every figure and name in them comes from the run."""
+"""The sentences that say who leads. Every figure and name in them comes from the run."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.benchmark.summary.standings import Standings, constant_methods, score_words, standings
+from robustsurv.benchmark.summary.significance import FEWEST_UNITS, Comparison
+from robustsurv.benchmark.summary.standings import (
+    Standings,
+    fault_standings,
+    has_fault_board,
+    leading_setting,
+    score_words,
+    standings_at,
+)
 from robustsurv.benchmark.summary.threats import allowed_error, competing_sentences, error_size
 from robustsurv.pages.tables import number
 from robustsurv.report.columns import column_widths
-from robustsurv.report.differences import compare
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.wording import curve_name, in_sentence
+from robustsurv.report.wording import curve_name, gap_text, in_sentence
 from robustsurv.wording import counted, listed
 
 UNDEFENDED = "baseline"
+_CLIPPED = ("cox_clipped", "additive_clipped")
 
 
 def answer(run: ReportedRun) -> list[str]:
     """Short paragraphs, of which the first can stand alone."""
     metric = headline_metrics(run)[0]
-    figures = standings(run, metric, every_attack=True)
+    figures = standings_at(run, metric, leading_setting(run, metric))
     paragraphs = _advice(run, metric, figures) if run.recommendation else _verdict(run, metric, figures)
     return [paragraph for paragraph in [*paragraphs, *competing_sentences(run)] if paragraph]
+
+
+def lead_sentence(board: Standings) -> str:
+    """What stands above a board, for any choice of the switches."""
+    if board.leader is None:
+        return ""
+    best = board.best(board.leading)
+    if len(best) > 1:
+        return f"{listed(best, 3)} share the lead."
+    records = (
+        f"Against {other}, it {_record(board, board.compared(board.leader, other))}."
+        for other in _opponents(board, board.leader)
+    )
+    return _join(f"{board.leader} leads.", *records)
 
 
 def max_hazard_check(run: ReportedRun) -> str:
@@ -53,7 +76,7 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
     scored = [method for method in figures.methods if not math.isnan(figures.mean(setting, method))]
     if not scored:
         return [f"This run has no {label}.", *figures.notes]
-    constants = {run.constant, *constant_methods(run)}
+    constants = run.constants
     leaders = figures.best(setting, among=(method for method in scored if method not in constants))
     leader = (leaders or scored)[0]
     score = number(figures.mean(setting, leader))
@@ -73,13 +96,65 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
         )
     if UNDEFENDED in scored and leader != UNDEFENDED:
         fall = _join(fall, _fall(run, figures, UNDEFENDED, metric))
-    alike = compare(run, setting, metric).alike(leader)
-    doubt = f"The tests below cannot tell {leader} apart from {listed(alike, 6)}." if alike else ""
     return [
         claim,
         fall,
-        _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader), doubt),
+        _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader)),
+        _join(*_duels(figures, leader, run.references), _main_source(figures, leader)),
+        _on_faults(run, metric, leader) if has_fault_board(run, metric) else "",
     ]
+
+
+def _on_faults(run: ReportedRun, metric: str, other_leader: str) -> str:
+    board = fault_standings(run, metric)
+    if board.leader is None:
+        return ""
+    label = score_words(run, board.leading, in_sentence(run, metric))
+    lead = f"On faulty records, {board.leader} has the best {label}: "
+    lead += f"{number(board.mean(board.leading, board.leader))}."
+    rivals = [other_leader, *(name for name in _CLIPPED if name in run.methods)]
+    return _join(lead, *_duels(board, board.leader, rivals))
+
+
+def _duels(board: Standings, leader: str, rivals: Sequence[str]) -> list[str]:
+    """A sentence on the next method and on each of the `rivals`."""
+    sentences: list[str] = []
+    for other in _opponents(board, leader, rivals):
+        found = board.compared(leader, other)
+        gap = "" if math.isnan(found.mean_gap) else f", with a mean gap of {gap_text(found.mean_gap)}"
+        gap += f" ({gap_text(found.low)} to {gap_text(found.high)})" * math.isfinite(found.high)
+        sentences.append(f"Against {other}, {'it' if sentences else leader} {_record(board, found)}{gap}.")
+    return sentences
+
+
+def _opponents(board: Standings, leader: str, rivals: Sequence[str] = ()) -> list[str]:
+    """The next method and the `rivals`, in the board's order. With SAWAR untuned comes SAWAR tuned."""
+    others = [name for name in board.methods if name != leader and name in board.block.methods]
+    named = {*others[:1], *rivals}
+    return [name for name in others if name in named or (name == "sawar_tuned" and "sawar" in named)]
+
+
+def _record(board: Standings, found: Comparison) -> str:
+    wins = f"wins on {found.wins} of {counted(found.datasets, board.paired_by)}"
+    return f"{wins} and loses on {found.losses}" if found.losses else wins
+
+
+def _main_source(board: Standings, leader: str) -> str:
+    """Names a dataset that gives most of the lead over the next method."""
+    block = board.block
+    if leader != board.leader or len(block.datasets) < FEWEST_UNITS:
+        return ""
+    runner_up = board.methods[1]
+    with np.errstate(invalid="ignore"):
+        leads = block.losses[:, block.methods.index(runner_up)] - block.losses[:, block.methods.index(leader)]
+    if not np.isfinite(leads).all() or tied(leads.sum(), 0) or leads.max() <= leads.sum() / 2:
+        return ""
+    share = leads.max() / leads.sum()
+    return (
+        f"{'All' if share >= 1 else f'{share:.0%}'} of its lead over {runner_up} comes from "
+        f"{block.datasets[leads.argmax()]}, and the median gap is "
+        f"{gap_text(board.compared(leader, runner_up).median_gap)}."
+    )
 
 
 def _advice(run: ReportedRun, metric: str, figures: Standings) -> list[str]:

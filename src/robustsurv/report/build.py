@@ -1,7 +1,6 @@
 """The report stage: figures/ and the benchmark's page."""
 
 import gc
-import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,25 +9,34 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
+from markupsafe import Markup
 
 from robustsurv.benchmark.specs.summaries import ReportSpec
-from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
+from robustsurv.benchmark.summary import board_tables
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.published import comparison, error_table
-from robustsurv.benchmark.summary.results import eps_text, inapplicable_sentences
-from robustsurv.benchmark.summary.standings import Standings, order_sentence, score_words, standings
+from robustsurv.benchmark.summary.results import inapplicable_sentences
+from robustsurv.benchmark.summary.standings import (
+    Standings,
+    both_boards,
+    has_fault_board,
+    order_sentence,
+    score_words,
+)
 from robustsurv.benchmark.summary.threats import eps_meaning, threat_meaning
 from robustsurv.pages.frame import page_environment
-from robustsurv.pages.gallery import Gallery, packed
+from robustsurv.pages.gallery import Gallery
 from robustsurv.pages.sheet import Drawing, house_style
 from robustsurv.report import columns, curves, wording
-from robustsurv.report.answer import answer, max_hazard_check
+from robustsurv.report.answer import answer, lead_sentence, max_hazard_check
+from robustsurv.report.boards import rendered_boards, switches
+from robustsurv.report.commit import commit_sentences
 from robustsurv.report.differences import diagrams
 from robustsurv.report.frontier import Frontier
 from robustsurv.report.record import data_changes, failures, skipped_scores, stated_parameters, used_tables
 from robustsurv.report.run import ReportedRun
-from robustsurv.report.sweeps import Sweep
-from robustsurv.report.tables import figure, read_study, tables_by_eps
+from robustsurv.report.study_sections import read_study
+from robustsurv.report.sweeps import Sweep, coloured_methods
 from robustsurv.wording import counted, listed
 
 # The bytes of figures that the page shows even without JavaScript. Compressed, the rest take a fifth.
@@ -50,20 +58,18 @@ def _rare_collections() -> Iterator[None]:
 @_rare_collections()
 def report(spec: ReportSpec, out: Path) -> None:
     """If an input's job did not finish, the page says so before anything else."""
-    gallery = Gallery(out / "figures", PLAIN_FIGURES)
+    gallery, environment = Gallery(out / "figures", PLAIN_FIGURES), _environment()
     content: dict[str, Any] = {
         "run": None,
         "failures": ["The tables were not written, so there are no scores."],
     }
     if spec.tables:
-        content = _content(ReportedRun.gather(spec), gallery)
+        content = _content(ReportedRun.gather(spec), gallery, environment)
     if spec.recommends and not spec.recommendation:
         content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
     studies = [read_study(name, folder, gallery) for name, folder in spec.studies.items()]
-    page = (
-        _environment()
-        .get_template("page.html")
-        .render(content, studies=studies, figure_styles=gallery.stylesheet(), version=version("robustsurv"))
+    page = environment.get_template("page.html").render(
+        content, studies=studies, figure_styles=gallery.stylesheet(), version=version("robustsurv")
     )
     (out / spec.page).write_text(page, encoding="utf-8")
 
@@ -73,48 +79,43 @@ def write_pdfs(spec: ReportSpec, out: Path) -> None:
     """The figures once more, as PDF files beside those that `report` writes."""
     run, gallery = ReportedRun.gather(spec), Gallery(out / "figures")
     with house_style("pdf"):
-        draw_figures(run, _boards(run), gallery.save, gallery.save)
+        draw_figures(run, gallery.save, gallery.save)
 
 
-def _content(run: ReportedRun, gallery: Gallery) -> dict[str, Any]:
-    published, boards = run.parameters["data"]["split"] == "published", _boards(run)
+def _content(run: ReportedRun, gallery: Gallery, environment: Environment) -> dict[str, Any]:
+    published = run.parameters["data"]["split"] == "published"
     with house_style():
-        figures = draw_figures(run, boards, gallery.show, gallery.save)
-    alone = {name: run.only([name]) for name in run.datasets} if len(run.datasets) > 1 else {}
-    by_eps = {
-        "all": tables_by_eps(run),
-        "datasets": {name: tables_by_eps(own) for name, own in alone.items()},
-    }
+        figures = draw_figures(run, gallery.show, gallery.save)
+    macros: Any = environment.get_template("board.html").module
+
+    def render(board: Standings) -> list[Markup]:
+        return [macros.ranking(run, board), macros.scores(run, board)]
+
+    opening, boards = rendered_boards(run, render)
     return figures | {
         "run": run,
-        "first_metric": headline_metrics(run)[0],
-        "first_eps": headline_eps(run),
+        "switches": switches(run),
+        "opening": opening,
+        "boards": boards,
         "failures": failures(run),
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
-        "boards": boards,
-        "by_eps": packed(json.dumps(by_eps, separators=(",", ":")).encode()),
-        "datasets": [_dataset(run, name, alone.get(name)) | own for name, own in figures["drawn"].items()],
+        "datasets": [_dataset(run, name) | own for name, own in figures["drawn"].items()],
         "inapplicable": inapplicable_sentences(run),
         "skipped": skipped_scores(run),
         "against_paper": error_table(run, comparison(run)) if published else None,
+        "commit": commit_sentences(run.provenance["code"]),
         "parameters": stated_parameters(run),
         "used": used_tables(run),
     }
 
 
-def _boards(run: ReportedRun) -> dict[str, Standings]:
-    return {metric: standings(run, metric, every_attack=True) for metric in run.metrics}
-
-
-def _dataset(run: ReportedRun, name: str, alone: ReportedRun | None) -> dict[str, Any]:
-    """`alone` is the run of this dataset, if there are others."""
+def _dataset(run: ReportedRun, name: str) -> dict[str, Any]:
     described = list(run.described(name).values())
     return {
         "name": name,
         "notes": run.provenance["datasets"].get(name),
         "changes": data_changes(run, name),
-        "boards": _boards(alone) if alone else {},
         "sample": next((own for own in described if "bands" in own), described[0] if described else None),
         "without_curves": run.without_curves(name),
     }
@@ -123,33 +124,43 @@ def _dataset(run: ReportedRun, name: str, alone: ReportedRun | None) -> dict[str
 def _environment() -> Environment:
     environment = page_environment(Path(__file__).parent / "templates")
     environment.globals.update(
-        words=wording, counted=counted, directions=DIRECTIONS, shown_columns=columns.SHOWN
-    )
-    environment.globals.update(
+        words=wording,
+        board_words=board_tables,
+        counted=counted,
+        listed=listed,
+        directions=DIRECTIONS,
+        shown_columns=columns.SHOWN,
+        lead_sentence=lead_sentence,
         order_sentence=order_sentence,
         score_words=score_words,
-        listed=listed,
         eps_meaning=eps_meaning,
         threat_meaning=threat_meaning,
     )
-    environment.filters.update(number=figure, eps_text=eps_text)
+    environment.filters.update(number=wording.score_text, gap=wording.gap_text)
     environment.tests["finite"] = math.isfinite
     return environment
 
 
-def draw_figures(run: ReportedRun, boards: dict[str, Standings], show: Keep, save: Keep) -> dict[str, Any]:
+def draw_figures(run: ReportedRun, show: Keep, save: Keep) -> dict[str, Any]:
     """What `show` made of each figure of the page. `save` is given those that are only files."""
     ranked = run.ranked_metrics if len(run.methods) > 1 else []
-    for view in (curves.SPREAD, curves.MAX_HAZARD):
+    coloured = coloured_methods(run)
+    for view in (curves.SPREAD, curves.MAX_HAZARD) if run.descriptions else ():
         for grid in curves.curve_grids(run, view):
             save(grid)
+    scopes = [None, *run.datasets] if len(run.datasets) > 1 else run.datasets
     return {
-        "frontiers": {metric: _frontier(run, board, show) for metric, board in boards.items()},
-        "diagrams": {metric: show(diagrams(run, metric)) for metric in ranked},
-        "drawn": {name: _dataset_figures(run, name, show, save) for name in run.datasets},
-        "overall": {
-            metric: _scores(run, None, metric, show) for metric in run.metrics if len(run.datasets) > 1
+        "frontiers": {
+            metric: {board.of_faults: _frontier(run, board, show) for board in both_boards(run, metric)}
+            for metric in run.metrics
         },
+        "sweeps": {
+            name or "": {metric: _scores(Sweep(run, name, metric, coloured), show) for metric in run.metrics}
+            for name in scopes
+        },
+        "has_grey_lines": len(coloured) < len(run.methods),
+        "diagrams": {metric: show(diagrams(run, metric)) for metric in ranked},
+        "drawn": {name: _curves(run, name, show, save) if run.descriptions else {} for name in run.datasets},
     }
 
 
@@ -158,22 +169,23 @@ def _frontier(run: ReportedRun, board: Standings, show: Keep) -> dict[str, Any] 
     return {"tiles": show(frontier.drawing()), "undrawn": frontier.undrawn} if frontier.views else None
 
 
-def _dataset_figures(run: ReportedRun, name: str, show: Keep, save: Keep) -> dict[str, Any]:
+def _curves(run: ReportedRun, name: str, show: Keep, save: Keep) -> dict[str, Any]:
     widths = columns.column_widths(run, name)
     if not widths.empty:
         save(columns.column_figure(run, widths, name))
     return {
-        "scores": {metric: _scores(run, name, metric, show) for metric in run.metrics},
         "calibration": show(curves.calibration(run, name)),
         "curves": {view.name: show(curves.curves(run, name, view)) for view in curves.VIEWS},
         "widths": widths,
     }
 
 
-def _scores(run: ReportedRun, dataset: str | None, metric: str, show: Keep) -> dict[str, Any]:
-    sweep = Sweep(run, dataset, metric)
+def _scores(sweep: Sweep, show: Keep) -> dict[str, Any]:
+    run, metric = sweep.run, sweep.metric
+    sized = has_fault_board(run, metric) and len(run.fault_multiples) > 1
     return {
         "brackets": show(sweep.brackets()) if run.has_bracket(metric) else None,
         "comparison": show(sweep.comparison()),
+        "fault_sizes": show(sweep.fault_sizes()) if sized else None,
         "scale": sweep.scale,
     }

@@ -24,6 +24,8 @@ _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-m
 _DASHES = ((5, 1.5), (3, 1.5), (3, 1, 1, 1), (1, 1.2))
 _SHADE = 0.17
 _GRID_ROWS = 10
+# As shares of the time axis: half a digit's width, and where the tile ends.
+_DIGIT, _EDGE = 0.02, 1.05
 
 
 def _spread(axes: Axes, description: Description, look: Look) -> None:
@@ -91,10 +93,10 @@ VIEWS = (BANDS, SPREAD, MAX_HAZARD)
 
 def curves(run: ReportedRun, dataset: str, view: CurveView) -> Drawing:
     """One dataset, with a tile per method."""
-    sheet = Sheet(f"{view.titled(run, dataset)}: {dataset}", len(run.methods) + 1)
+    sheet = Sheet(f"{view.titled(run, dataset)}: {dataset}", len(run.measured) + 1)
     sheet.legend(view.legend(run, dataset))
     labels = "Time", curve_name(run, dataset).capitalize()
-    for method in run.methods:
+    for method in run.measured:
         _curve_tile(
             sheet, run, dataset, method, view, labels, label=f"{view.titled(run, dataset)} of {method}"
         )
@@ -103,13 +105,13 @@ def curves(run: ReportedRun, dataset: str, view: CurveView) -> Drawing:
 
 def curve_grids(run: ReportedRun, view: CurveView) -> Iterator[Drawing]:
     """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
-    columns = len(run.methods) + 1
+    columns = len(run.measured) + 1
     for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
         datasets = run.datasets[first : first + _GRID_ROWS]
         title = f"{view.titled(run)} ({curve_name(run)} against time)"
         sheet = Sheet(title, columns * len(datasets), columns, (160, 118))
         for dataset in datasets:
-            for column, method in enumerate(run.methods):
+            for column, method in enumerate(run.measured):
                 labels, left = (("", ""), 24) if column else (("", printable(dataset, 16)), 43)
                 _curve_tile(sheet, run, dataset, method, view, labels, margins=(left, 21, 9, 17))
             sheet.legend(view.legend(run, dataset))
@@ -118,7 +120,7 @@ def curve_grids(run: ReportedRun, view: CurveView) -> Iterator[Drawing]:
 
 def calibration(run: ReportedRun, dataset: str) -> Drawing:
     """Observed against predicted survival by risk group, with a tile per method."""
-    sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.methods))
+    sheet = Sheet(f"Calibration by risk group: {dataset}", len(run.measured))
 
     def prepare(axes: Axes) -> None:
         ends = _calibration_ends(run, dataset)
@@ -128,7 +130,7 @@ def calibration(run: ReportedRun, dataset: str) -> Drawing:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
 
-    for method in run.methods:
+    for method in run.measured:
         if (description := run.described(dataset).get(method)) is None:
             sheet.blank(method, _why_blank(run, dataset, method))
             continue
@@ -187,7 +189,9 @@ class _CurveFrame:
     def __call__(self, axes: Axes) -> None:
         axes.set(xlim=(0, self.end), ylim=(0, 1.02 * self.top), yticks=(0, self.top / 2, self.top))
         axes.set(xlabel=self.labels[0], ylabel=self.labels[1])
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5)))
+        ticks = np.asarray(MaxNLocator(4, steps=(1, 2, 5)).tick_values(0, self.end))
+        # A long label at the very end would be cut by the tile's edge.
+        axes.set_xticks([tick for tick in ticks if tick / self.end + _DIGIT * len(f"{tick:g}") < _EDGE])
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
 

@@ -7,10 +7,10 @@ from itertools import combinations
 from matplotlib.axes import Axes
 
 from robustsurv.benchmark.summary.ranks import Block, complete_block
-from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.results import ALL_FAULTS, Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, combined, friedman, holm, over_seeds
-from robustsurv.benchmark.summary.standings import leading_setting
+from robustsurv.benchmark.summary.standings import has_fault_board, leading_setting
 from robustsurv.pages.palette import INK, MUTED
 from robustsurv.pages.sheet import Drawing, Sheet, leave_blank, printable
 from robustsurv.report.run import ReportedRun
@@ -45,7 +45,7 @@ class Ranking:
         return groups
 
 
-def compare(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
+def rank_and_test(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
     """Across datasets by Friedman and Nemenyi; where there are too few for that, across seeds."""
     block = complete_block(run, setting, metric)
     ranks = dict(sorted(block.mean_ranks.items(), key=lambda item: item[1]))
@@ -64,9 +64,10 @@ def compare(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
 
 
 def diagrams(run: ReportedRun, metric: str) -> Drawing:
-    """A tile for the leaderboard's order, for the clean scores, and for each attack at the headline eps."""
-    settings = dict.fromkeys([leading_setting(run, metric), *run.settings])
-    rankings = {setting: compare(run, setting, metric) for setting in settings}
+    """A tile for each board's order, for the clean scores, and for each attack at the headline eps."""
+    faults = [Setting(ALL_FAULTS, 1.0)] if has_fault_board(run, metric) else []
+    settings = dict.fromkeys([leading_setting(run, metric), *faults, *run.settings])
+    rankings = {setting: rank_and_test(run, setting, metric) for setting in settings}
     bars = max(len(ranking.groups()) for ranking in rankings.values())
     depth = 12 + _BAR * bars + _ROW * math.ceil(len(run.methods) / 2)
     sheet = Sheet(f"{run.label(metric)}: mean ranks", len(rankings), 2, (400, depth + 58))

@@ -17,7 +17,7 @@ _NAMED_COLUMNS = 30
 def failures(run: ReportedRun) -> list[str]:
     """A sentence for each kind of job that did not finish."""
     undescribed = [
-        "/".join(pair) for pair in product(run.datasets, run.methods) if pair not in run.descriptions
+        "/".join(pair) for pair in product(run.datasets, run.measured) if pair not in run.descriptions
     ]
     kinds = {
         "These have no scores, and are left out of the means and ranks": run.provenance["unfinished"],
@@ -51,7 +51,8 @@ def data_changes(run: ReportedRun, dataset: str) -> list[str]:
 def skipped_scores(run: ReportedRun) -> list[dict[str, str]]:
     """The scores that have no value, gathered by their reason."""
     missing = run.scores[run.scores["value"].isna()]
-    axes = {"dataset": run.datasets, "method": run.methods, "attack": run.attacks, "metric": run.metrics}
+    axes = {"dataset": run.datasets, "method": run.methods, "attack": run.attacks + run.faults}
+    axes["metric"] = run.fault_metrics or run.metrics
     rows = []
     for reason, cells in missing.groupby("note"):
         found = {key: list(cells[key].unique()) for key in axes}

@@ -1,7 +1,7 @@
 """A run's scores, together with the other things that the report reads."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,9 +11,11 @@ import numpy as np
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary.headline import headline_eps, headline_settings, recorded_settings
 from robustsurv.benchmark.summary.results import Results, Setting
-from robustsurv.benchmark.summary.standings import WITHOUT_INPUTS
+from robustsurv.benchmark.summary.standings import WITHOUT_INPUTS, constant_methods
 from robustsurv.outcomes import Array
 from robustsurv.pages.palette import Look, looks
+
+_REFERENCES = ("sawar", "sawar_tuned", "cox")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +73,23 @@ class ReportedRun(Results):
             (name for name in WITHOUT_INPUTS if name in self.methods and self.as_built_in(name)), None
         )
 
+    @property
+    def measured(self) -> list[str]:
+        """The methods that this run trained, and so could describe."""
+        return [name for name in self.methods if name not in self.borrowed_methods]
+
+    @cached_property
+    def constants(self) -> set[str]:
+        """`constant`, and any other method that scores like it."""
+        return {*filter(None, [self.constant]), *constant_methods(self)}
+
+    @cached_property
+    def references(self) -> list[str]:
+        """The methods that readers know, with which a leader is compared."""
+        return [name for name in _REFERENCES if name in self.methods and self.as_built_in(name)]
+
     def plugins(self, kind: str) -> Mapping[str, str]:
-        """The descriptions of the user's own ``methods``, ``attacks`` or ``metrics``, by name."""
+        """The descriptions of the user's own ``methods``, ``attacks``, ``faults`` or ``metrics``, by name."""
         return self.provenance.get("plugins", {}).get(kind, {})
 
     def as_built_in(self, method: str) -> bool:
@@ -83,14 +100,13 @@ class ReportedRun(Results):
         changed = own.get("model") or own.get("defence") or "defence" in options
         return not changed and method not in self.plugins("methods")
 
-    def curves(self, dataset: str | None, metric: str) -> Array:
-        """Means over seeds, and over datasets if none is named, of shape (attacks, methods, eps).
+    def means(self, dataset: str | None, metric: str, settings: Sequence[Setting]) -> Array:
+        """Over seeds, and over datasets if none is named, of shape (methods, settings).
 
         A mean is NaN where any of its scores is missing.
         """
         rows = slice(None) if dataset is None else [self.datasets.index(dataset)]
-        values = [[self.comparable(Setting(a, eps), metric)[rows] for eps in self.eps] for a in self.attacks]
-        return np.mean(values, axis=(2, 4)).swapaxes(1, 2)
+        return np.mean([self.comparable(setting, metric)[rows] for setting in settings], axis=(1, 3)).T
 
     def described(self, dataset: str) -> dict[str, Mapping[str, Any]]:
         """The descriptions that have curves, by method."""

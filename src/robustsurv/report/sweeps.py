@@ -1,6 +1,6 @@
-"""Figures of score against eps."""
+"""Figures of score against eps, and against the size of a fault."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -11,6 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from robustsurv.benchmark.summary.headline import headline_metrics
+from robustsurv.benchmark.summary.results import CLEAN, Setting
+from robustsurv.benchmark.summary.standings import both_boards
 from robustsurv.benchmark.summary.threats import eps_unit
 from robustsurv.outcomes import Array
 from robustsurv.pages.palette import MUTED, Look
@@ -23,6 +26,9 @@ _LARGEST_MULTIPLE = 20
 _LOG_FROM_RATIO = 6
 _SHADE = 0.25
 _MARKS = 3
+# More lines than this cannot be told apart.
+_COLOURED = 7
+_GREY: dict[str, Any] = {"color": "#d3d8de", "lw": 0.7, "zorder": 1.5}
 _STROKES: dict[str, dict[str, Any]] = {
     "strongest": {"lw": 2},
     "certified": {"lw": 0.8},
@@ -35,7 +41,7 @@ _SPARE_DASHES = ((4, 1.5, 1, 1.5), (8, 2), (4, 1.5, 1, 1.5, 1, 1.5), (2, 3.5))
 
 @dataclass(frozen=True)
 class ScoreAxis:
-    """The axis that all tiles of one dataset and metric share. `cut` if scores lie beyond it."""
+    """An axis of scores. `cut` if scores lie beyond it."""
 
     low: float
     high: float
@@ -76,35 +82,79 @@ class ScoreAxis:
         return np.clip(values, self.low - reach, self.high + reach)
 
 
+def coloured_methods(run: ReportedRun) -> list[str]:
+    """Those that a figure of all methods names: the user's own, the leaders and the `references`."""
+    if len(run.methods) <= _COLOURED + 1:
+        return run.methods
+    boards = both_boards(run, headline_metrics(run)[0])
+    own = run.measured if run.borrowed_methods else [m for m in run.methods if not run.as_built_in(m)]
+    first = [*own[: _COLOURED - 1], *(board.methods[0] for board in boards), *run.references]
+    spare = ["baseline", *boards[0].methods]
+    chosen = list(dict.fromkeys(name for name in [*first, *spare] if name in run.methods))
+    return [name for name in run.methods if name in chosen[: max(_COLOURED, len(set(first)))]]
+
+
 class Sweep:
     """One metric's curves on one dataset, or averaged over all if `dataset` is None."""
 
-    def __init__(self, run: ReportedRun, dataset: str | None, metric: str) -> None:
-        self.run, self.metric, self.label = run, metric, run.label(metric)
+    def __init__(self, run: ReportedRun, dataset: str | None, metric: str, coloured: Sequence[str]) -> None:
+        self.run, self.dataset, self.metric, self.label = run, dataset, metric, run.label(metric)
+        self.coloured = coloured
         self.subject = f"mean of {len(run.datasets)} datasets" if dataset is None else dataset
         self.folder = "" if dataset is None else f"{file_stem(dataset)}/"
         units = {eps_unit(run, name) for name in run.datasets if dataset in (None, name)}
         self.eps_label = f"eps ({units.pop()})" if len(units) == 1 else "eps"
-        values = run.curves(dataset, metric)
-        self.scale = ScoreAxis.of(values.ravel(), usual=values[:, :, 0].ravel())
-        self.values = self.scale.drawable(values)
+        settings = [[Setting(attack, eps) for eps in run.eps] for attack in run.attacks]
+        self.means = np.array([run.means(dataset, metric, own) for own in settings])
+        self.scale = ScoreAxis.of(self.means.ravel(), usual=self.means[:, :, 0].ravel())
+        self.values = self.scale.drawable(self.means)
 
     def comparison(self) -> Drawing:
         """A tile per attack, with a line per method."""
-        run = self.run
-        sheet = Sheet(f"{self.label} against eps: {self.subject}", len(run.attacks) + 1, 3, (272, 204))
-        sheet.legend([(Line2D([], [], **look.line, ms=5.5), name) for name, look in run.looks.items()])
-        for attack, lines in zip(run.attacks, self.values, strict=True):
-            if np.isnan(lines).all():
-                sheet.blank(attack, "No score")
-                continue
-            with sheet.repeat(
-                self._prepare, attack, label=f"{self.label} of every method under {attack}"
-            ) as axes:
-                for place, (look, values) in enumerate(zip(run.looks.values(), lines, strict=True)):
-                    line(axes, run.eps, values, **look.line, lw=1.2, ms=5, markevery=_marked(values, place))
-        alone = dict(enumerate(map(file_stem, run.attacks), start=1))
+        sheet = self._with_legend("eps", len(self.run.attacks))
+        for attack, means in zip(self.run.attacks, self.means, strict=True):
+            self._all_methods(sheet, attack, self.run.eps, self.eps_label, means)
+        alone = dict(enumerate(map(file_stem, self.run.attacks), start=1))
         return sheet.finish(f"{self.folder}score_{file_stem(self.metric)}.svg", alone)
+
+    def fault_sizes(self) -> Drawing:
+        """A tile per fault, with a line per method. Each starts at the clean score, if the run has one."""
+        run = self.run
+        sheet = self._with_legend("the size of each fault", len(run.faults))
+        for fault in run.faults:
+            settings = [Setting(CLEAN, 0.0)] * (0 in run.eps)
+            settings += [run.fault_setting(fault, multiple) for multiple in run.fault_multiples]
+            means = run.means(self.dataset, self.metric, settings)
+            self._all_methods(sheet, run.fault_label(fault), [each.eps for each in settings], "size", means)
+        alone = dict(enumerate(map(file_stem, run.faults), start=1))
+        return sheet.finish(f"{self.folder}fault_sizes_{file_stem(self.metric)}.svg", alone)
+
+    def _with_legend(self, against: str, tiles: int) -> Sheet:
+        sheet = Sheet(f"{self.label} against {against}: {self.subject}", tiles + 1, 3, (272, 204))
+        entries = [(Line2D([], [], **self.run.looks[name].line, ms=5.5), name) for name in self.coloured]
+        if others := len(self.run.methods) - len(self.coloured):
+            entries.append((Line2D([], [], **_GREY), f"The {others} others"))
+        sheet.legend(entries)
+        return sheet
+
+    def _all_methods(self, sheet: Sheet, title: str, sizes: list[float], unit: str, means: Array) -> None:
+        """The axis is the tile's own, and fits the coloured lines."""
+        run = self.run
+        if np.isnan(means).all():
+            sheet.blank(title, "No score")
+            return
+        named = means[[run.methods.index(name) for name in self.coloured]]
+        named = means if np.isnan(named).all() else named
+        scale = ScoreAxis.of(named.ravel(), usual=named[:, 0])
+        axes = sheet.panel(title, (50, 21, 9, 31), f"{self.label} of every method under {title}")
+        self._lay_out(axes, scale, sizes[-1], unit)
+        axes.yaxis.set_label_coords(-0.175, 0.5)
+        for name, values in zip(run.methods, scale.drawable(means), strict=True):
+            if name in self.coloured:
+                marks = _marked(values, self.coloured.index(name))
+                line(axes, sizes, values, **run.looks[name].line, lw=1.3, ms=5, markevery=marks)
+            else:
+                line(axes, sizes, values, **_GREY)
 
     def brackets(self) -> Drawing:
         """A tile per method, shaded where its true worst case lies."""
@@ -121,11 +171,12 @@ class Sweep:
         return sheet.finish(f"{self.folder}bracket_{file_stem(self.metric)}.svg")
 
     def _prepare(self, axes: Axes) -> None:
-        widest = self.run.eps[-1] or 1
-        self.scale.lay_out(axes, "y")
-        axes.set(
-            xlim=(-0.02 * widest, 1.02 * widest), xlabel=self.eps_label, ylabel=printable(self.label, 36)
-        )
+        self._lay_out(axes, self.scale, self.run.eps[-1], self.eps_label)
+
+    def _lay_out(self, axes: Axes, scale: ScoreAxis, widest: float, unit: str) -> None:
+        widest = widest or 1
+        scale.lay_out(axes, "y")
+        axes.set(xlim=(-0.02 * widest, 1.02 * widest), xlabel=unit, ylabel=printable(self.label, 36))
         axes.xaxis.set_major_locator(MaxNLocator(3, steps=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(axis="y")

@@ -1,10 +1,12 @@
 """Plain words for the things that the page names."""
 
 import hashlib
+import math
 import re
 
-from robustsurv.benchmark.summary.results import Results, Setting, eps_text
+from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
+from robustsurv.pages.tables import MISSING, number, signed
 from robustsurv.report.run import ReportedRun
 
 ATTACKS = {
@@ -20,6 +22,14 @@ ATTACKS = {
     "No real input need reach it, and it is no worst case for a ranking: raising everyone keeps the order. "
     "The hazard of any competing event is put at its lower bound.",
 }
+FAULTS = {
+    "normal_noise": "Each number gets normal noise of {size:g} standard deviations.",
+    "site_bias": "Each number is read too high or too low in all patients, by {size:g} standard deviations.",
+    "decimal_slips": "{percent:g}% of the numbers are ten times too large or too small.",
+    "missing_values": "{percent:g}% of all values are missing, completely at random.",
+    "miscoded_categories": "{percent:g}% of the categories are drawn again, by the levels' shares.",
+    "second_reading": "{percent:g}% of the patients have a real second reading in place of the first.",
+}
 METRICS = {
     "concordance": "The share of comparable pairs of patients whose risks are in the right order. "
     "0.5 is a coin toss.",
@@ -32,12 +42,15 @@ METHODS = {
     "fgsm": "The exponential network, trained against a one-step attack.",
     "pgd": "The exponential network, trained against a many-step attack.",
     "sawar": "The exponential network, trained on a CROWN-IBP bound of its worst loss.",
+    "sawar_tuned": "As sawar, with the best of four trials of its options, chosen on the validation rows.",
     "sawar_chord": "As sawar, with the looser likelihood bound that its authors' code takes.",
     "ibp": "The exponential network, trained on an interval bound of its worst loss.",
     "mtl_ibp": "The exponential network, trained on a blend of an attack and an interval bound.",
     "separation": "The exponential network, trained to keep the risk ranges of comparable patients apart.",
     "cox": "Cox's linear proportional hazards model.",
+    "cox_clipped": "Cox's model on numbers that are clipped to their 1st and 99th percentiles.",
     "additive": "Cox's model with a smooth curve for each number.",
+    "additive_clipped": "The additive model on clipped numbers, with the mean for a missing one.",
     "additive_separation": "The additive model in flat steps, chosen so that errors hardly reorder patients.",
     "cox_categories": "Cox's model on those inputs alone that the allowed error cannot move.",
     "cox_split": "Cox's model on one number split in two, beside the categories that errors cannot change.",
@@ -78,6 +91,20 @@ def attack_meaning(run: ReportedRun, attack: str) -> str:
     return run.plugins("attacks").get(attack, ATTACKS.get(attack)) or _UNDESCRIBED
 
 
+def fault_meaning(run: ReportedRun, fault: str, size: float) -> str:
+    if fault in FAULTS and fault not in run.plugins("faults"):
+        return FAULTS[fault].format(size=size, percent=100 * size)
+    return f"{run.plugins('faults').get(fault) or _UNDESCRIBED} Its size is {size:g}."
+
+
+def score_text(value: float) -> str:
+    return MISSING if math.isnan(value) else number(value).replace("inf", "∞")
+
+
+def gap_text(gap: float) -> str:
+    return MISSING if math.isnan(gap) else signed(gap).replace("inf", "∞")
+
+
 def metric_meaning(run: ReportedRun, metric: str) -> str:
     """Empty for a metric that its label has to explain."""
     return run.plugins("metrics").get(metric, METRICS.get(metric, ""))
@@ -99,12 +126,16 @@ def split_at_methods(run: ReportedRun, text: str) -> list[str]:
 
 
 def setting_title(results: Results, setting: Setting) -> str:
+    if setting.attack == ALL_FAULTS:
+        return str(setting)
     start = f"{results.eps[0]:g} to " if setting.averaged else ""
     return f"{setting.attack}, eps {start}{setting.eps:g}" if setting.eps else "clean"
 
 
 def setting_stem(setting: Setting) -> str:
     """Such as ``certified_average`` or ``certified_0.5``."""
+    if setting.attack == ALL_FAULTS:
+        return "all_faults"
     attack = file_stem(setting.averaged or setting.attack)
     if setting.averaged:
         return f"{attack}_average"

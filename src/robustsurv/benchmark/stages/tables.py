@@ -16,6 +16,7 @@ from robustsurv.benchmark.specs.train import USED_FILE
 from robustsurv.benchmark.summary.headline import (
     FAULT_SCORES,
     average_settings,
+    fault_means,
     fault_table,
     headline_figures,
     headline_settings,
@@ -99,11 +100,12 @@ def _write_tables(results: Results, folder: Path) -> None:
     if set(CHANGE) <= set(results.methods):
         change_table(results).write(folder, "change")
     write_leaderboard(results, folder)
-    headline, averages = (
+    means = average_settings(results) + fault_means(results)
+    headline, averages, faults = (
         [complete_block(results, *cell) for cell in product(settings, results.ranked_metrics)]
-        for settings in (headline_settings(results), average_settings(results))
+        for settings in (headline_settings(results), means, results.fault_settings)
     )
-    write_csv(friedman(ranked_blocks(results) + averages), folder / "friedman.csv")
+    write_csv(friedman(ranked_blocks(results) + averages + faults), folder / "friedman.csv")
     write_csv(posthoc(headline + averages), folder / "posthoc.csv")
 
 

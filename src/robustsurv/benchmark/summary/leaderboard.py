@@ -10,25 +10,33 @@ from robustsurv.benchmark.summary.significance import combined, over_seeds
 
 
 def leaderboard(results: Results, setting: Setting, metric: str, level: float = 0.95) -> pd.DataFrame:
-    """One row per method, best mean rank first: method, mean, low, high, rank, datasets, note.
+    """One row per method, best mean rank first.
+
+    The columns are method, mean, low, high, rank, datasets, note, median and best_on. The median is over the
+    datasets, and best_on counts those on which no other method is better.
 
     All means are over the same datasets, those of the ranking. The interval takes these datasets as
     given, ends where the metric's range does, and is NaN with one seed or an infinite score. A sum over rows
     is given per row. A method that was left out comes last, with NaN.
     """
     block = complete_block(results, setting, metric)
-    ranks, figures = block.mean_ranks, {}
+    figures = np.full((6, len(results.methods)), np.nan)
     if block.datasets:
-        figures = dict(zip(block.methods, means_with_intervals(results, block, level).T, strict=True))
-    rows = [
-        (name, *figures.get(name, [np.nan] * 3), ranks.get(name, np.nan), len(block.datasets), block.note)
-        for name in results.methods
-    ]
-    board = pd.DataFrame(rows, columns=["method", "mean", "low", "high", "rank", "datasets", "note"])
-    return board.sort_values("rank", kind="stable", ignore_index=True)
+        scored = [results.methods.index(name) for name in block.methods]
+        figures[:3, scored] = _means_with_intervals(results, block, level)
+        with np.errstate(invalid="ignore"):  # infinities of both signs
+            figures[3, scored] = np.median(block.values.mean(axis=-1), axis=0)
+        if block.higher_is_better is not None:
+            ranks = block.ranks
+            figures[4:, scored] = ranks.mean(axis=0), (ranks == ranks.min(axis=1, keepdims=True)).sum(axis=0)
+    order = np.argsort(figures[4], kind="stable")
+    mean, low, high, median, rank, best_on = figures[:, order]
+    columns = {"method": [results.methods[at] for at in order], "mean": mean, "low": low, "high": high}
+    columns |= {"rank": rank, "datasets": len(block.datasets), "note": block.note}
+    return pd.DataFrame(columns | {"median": median, "best_on": best_on})
 
 
-def means_with_intervals(results: Results, block: Block, level: float = 0.95) -> Floats:
+def _means_with_intervals(results: Results, block: Block, level: float) -> Floats:
     """The means, the lower ends and the upper ends, of shape (3, methods). The block must have a dataset."""
     estimate = combined(list(map(over_seeds, block.values, map(results.overlap, block.datasets))))
     limits = scale_of(block.metric).limits(block.values, axis=(0, 2))

@@ -20,7 +20,8 @@ from robustsurv.benchmark.summary.results import Results, Setting
 
 LEVEL = 0.05
 CONTROL = "baseline"
-_FEWEST_DATASETS = 3
+# Of datasets or of seeds. With two, a 95% t interval reaches 12.7 standard errors to each side.
+FEWEST_UNITS = 3
 _KEYS = ["attack", "eps", "metric"]
 _GAPS = ["mean_gap", "median_gap", "low", "high"]
 
@@ -94,6 +95,9 @@ class Comparison(NamedTuple):
         return self.wins + self.ties + self.losses
 
 
+_NO_COMPARISON = Comparison(0, 0, 0, *[np.nan] * 5)
+
+
 def compare(results: Results, setting: Setting, metric: str, method: str, other: str) -> Comparison:
     """Over the datasets on which both have every score."""
     return compare_in(complete_block(results, setting, metric, [method, other]), method, other)
@@ -102,17 +106,33 @@ def compare(results: Results, setting: Setting, metric: str, method: str, other:
 def compare_in(block: Block, method: str, other: str) -> Comparison:
     """Over the datasets of the block. If it lacks either method, the counts are 0 and the rest is NaN."""
     if not (block.datasets and {method, other} <= set(block.methods)):
-        return Comparison(0, 0, 0, *[np.nan] * 5)
-    first, second = block.values[:, [block.methods.index(method), block.methods.index(other)]].mean(-1).T
-    low = high = p_value = np.nan
-    with np.errstate(invalid="ignore", over="ignore"):  # inf - inf, which is a tie
-        gaps = np.where(tied(first, second), 0, first - second)
-        if len(gaps) >= _FEWEST_DATASETS:
-            (low, high), p_value = over_seeds(gaps, overlap=0).interval(), wilcoxon(gaps)
-        mean, median = gaps.mean(), np.median(gaps)
+        return _NO_COMPARISON
+    gaps = _gaps(*(block.values[:, block.methods.index(name)].mean(axis=-1) for name in (method, other)))
+    tested = len(gaps) >= FEWEST_UNITS
+    return _counted(block, gaps, over_seeds(gaps, overlap=0), wilcoxon(gaps) if tested else np.nan)
+
+
+def compare_seeds(block: Block, method: str, other: str, overlap: float) -> Comparison:
+    """On the block's one dataset, paired by seed. The interval and the test are Nadeau and Bengio's."""
+    if not {method, other} <= set(block.methods):
+        return _NO_COMPARISON
+    gaps = _gaps(*(block.values[0, block.methods.index(name)] for name in (method, other)))
+    estimate = over_seeds(gaps, overlap)
+    return _counted(block, gaps, estimate, estimate.p_value if len(gaps) >= FEWEST_UNITS else np.nan)
+
+
+def _gaps(first: Floats, second: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):  # inf - inf, which is a tie
+        return np.where(tied(first, second), 0, first - second)
+
+
+def _counted(block: Block, gaps: Floats, estimate: MeanOverSeeds, p_value: float) -> Comparison:
+    with np.errstate(invalid="ignore", over="ignore"):
+        median = np.median(gaps)
+        low, high = estimate.interval() if len(gaps) >= FEWEST_UNITS else (np.nan, np.nan)
     signs = np.sign(gaps) * (1 if block.higher_is_better else -1)
     wins, ties, losses = (int((signs == sign).sum()) for sign in (1, 0, -1))
-    return Comparison(wins, ties, losses, float(mean), float(median), float(low), float(high), p_value)
+    return Comparison(wins, ties, losses, *map(float, (estimate.mean, median, low, high, p_value)))
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
@@ -208,7 +228,7 @@ def _pairs(block: Block) -> list[dict[str, object]]:
 def _too_few(block: Block, methods: int) -> str:
     for kind, count, needed in (
         ("methods", len(block.methods), methods),
-        ("datasets", len(block.datasets), _FEWEST_DATASETS),
+        ("datasets", len(block.datasets), FEWEST_UNITS),
     ):
         if count < needed:
             return f"Undefined: it needs {needed} {kind} and has {count}."

@@ -1,19 +1,22 @@
-"""The leaderboard of one metric: which scores it shows, and in which order it lists the methods."""
+"""The two boards of one metric: which scores each shows, and in which order it lists the methods."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.summary.headline import headline_eps, ordering_settings, recorded_eps
 from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.leaderboard import leaderboard
-from robustsurv.benchmark.summary.ranks import complete_block, rank_rows, tied
-from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, average_caveats
+from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows, tied
+from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, average_caveats
+from robustsurv.benchmark.summary.significance import FEWEST_UNITS, Comparison, compare_in, compare_seeds
+from robustsurv.registry import CHANGED_SIDE
 from robustsurv.wording import listed
 
 WITHOUT_INPUTS = ("kaplan_meier", "aalen_johansen")
@@ -63,32 +66,117 @@ class Standings:
         best = {setting: self.best(setting) for setting in self.columns}
         return {s: names if len(names) < self.columns[s]["mean"].count() else [] for s, names in best.items()}
 
+    @property
+    def of_faults(self) -> bool:
+        return self.leading.attack == ALL_FAULTS
 
-def standings(
-    results: Results, metric: str, leading: Setting | None = None, every_attack: bool = False
-) -> Standings:
-    """Sorted by `leading`, which is by default the `leading_setting`.
+    @property
+    def has_intervals(self) -> bool:
+        """Whether there are enough seeds for theirs to be worth showing."""
+        return len(self.results.seeds) >= FEWEST_UNITS
+
+    @cached_property
+    def block(self) -> Block:
+        """The scores that order the methods."""
+        return complete_block(self.results, self.leading, self.metric)
+
+    @property
+    def leader(self) -> str | None:
+        """The first method, if the metric is ranked and another method has a score too."""
+        ranked = self.block.higher_is_better is not None and self.block.datasets
+        return self.methods[0] if ranked and len(self.block.methods) > 1 else None
+
+    @property
+    def paired_by(self) -> str:
+        """What wins and losses count."""
+        return "seed" if len(self.results.datasets) == 1 else "dataset"
+
+    def compared(self, method: str, other: str, block: Block | None = None) -> Comparison:
+        """Under the leading setting, or that of `block`."""
+        block = block or self.block
+        if self.paired_by == "seed":
+            return compare_seeds(block, method, other, self.results.overlap(self.results.datasets[0]))
+        return compare_in(block, method, other)
+
+    @cached_property
+    def against_leader(self) -> dict[str, Comparison]:
+        """For each other method that has the leading score."""
+        leader = self.leader
+        return {m: self.compared(m, leader) for m in self.block.methods if m != leader} if leader else {}
+
+    @cached_property
+    def changed_side(self) -> dict[str, float]:
+        """On the board of faults, each method's mean share of patients who change side."""
+        rows = [self.results.datasets.index(name) for name in self.block.datasets]
+        shares = self.results.values(self.leading, CHANGED_SIDE)[rows]
+        means = shares.mean(axis=(0, 2)).tolist() if rows else [math.nan] * shares.shape[1]
+        return dict(zip(self.results.methods, means, strict=True))
+
+
+def standings(results: Results, metric: str, leading: Setting | None = None) -> Standings:
+    """The certified board, sorted by `leading`, which is by default the `leading_setting`.
 
     It also shows the clean score, and the headline attacks and `random` at eps 0.1 and at the training eps.
-    With `every_attack`, the others follow at the training eps.
     """
     leading = leading or leading_setting(results, metric)
-    settings = _shown(results, leading, every_attack)
-    columns = {setting: leaderboard(results, setting, metric).set_index("method") for setting in settings}
-    means = pd.DataFrame({str(setting): column["mean"] for setting, column in columns.items()})
-    means = means.loc[results.methods] * (-1 if results.higher_is_better(metric) else 1)
-    lacking = means.index[means[str(leading)].isna()]
-    # Those without the leading score follow, by an attack that they can take, or else by their clean score.
-    spares = [Setting(attack, headline_eps(results)) for attack in results.worst_case_attacks] + [
-        Setting(CLEAN, 0.0)
-    ]
-    spare = next((str(s) for s in spares if s in columns and means.loc[lacking, str(s)].notna().any()), None)
-    scored = means[str(leading)].dropna()
-    order = list(pd.Series(rank_rows(scored.to_numpy()), scored.index).sort_values(kind="stable").index)
-    order += list(means.loc[lacking, spare].sort_values(kind="stable").index if spare else lacking)
+    first = [leading.averaged or leading.attack] if leading.eps else []
+    attacks = [*first, *results.headline_attacks, *filter(None, [results.typical_attack])]
+    settings = [Setting(attack, eps) for attack in attacks for eps in recorded_eps(results)]
+    return _sorted(results, metric, leading, settings)
 
-    notes = average_caveats(results.eps, results.parameters["training"]["eps"]) if leading.eps else []
-    if len(scored) and len(lacking):
+
+def standings_at(results: Results, metric: str, leading: Setting) -> Standings:
+    """As `standings`, but with every attack, and at one eps."""
+    eps = _eps_beside(results, leading)
+    attacks = [*filter(None, [leading.averaged]), *results.attacks] if eps else []
+    return _sorted(results, metric, leading, [Setting(attack, eps) for attack in attacks])
+
+
+def fault_standings(results: Results, metric: str, multiple: float = 1) -> Standings:
+    """The board of faulty records, sorted by the mean over the faults at this multiple of their sizes."""
+    settings = [results.fault_setting(fault, multiple) for fault in results.faults]
+    return _sorted(results, metric, Setting(ALL_FAULTS, multiple), settings)
+
+
+def both_boards(results: Results, metric: str, leading: Setting | None = None) -> list[Standings]:
+    """The certified board, and that of faulty records if the run has one."""
+    boards = [standings(results, metric, leading)]
+    return [*boards, fault_standings(results, metric)] if has_fault_board(results, metric) else boards
+
+
+def has_fault_board(results: Results, metric: str) -> bool:
+    """The share who change side gets no board, since ignoring the inputs would win it."""
+    return bool(results.faults) and metric != CHANGED_SIDE
+
+
+def _eps_beside(results: Results, leading: Setting) -> float:
+    """That of `leading`; or beside an average or the clean score, the headline eps."""
+    return leading.eps if leading.eps and not leading.averaged else headline_eps(results)
+
+
+def _sorted(results: Results, metric: str, leading: Setting, others: Sequence[Setting]) -> Standings:
+    settings = dict.fromkeys([leading, *[Setting(CLEAN, 0.0)] * (0 in results.eps), *others])
+    columns = {setting: leaderboard(results, setting, metric).set_index("method") for setting in settings}
+    sign = -1 if results.higher_is_better(metric) else 1
+
+    def ordered(setting: Setting, among: Iterable[str]) -> list[str]:
+        means = columns[setting]["mean"].to_dict()
+        names = [name for name in among if not math.isnan(means[name])]
+        ranks = rank_rows(np.array([sign * means[name] for name in names]))
+        return [names[at] for at in np.argsort(ranks, kind="stable")]
+
+    scored = ordered(leading, results.methods)
+    lacking = [name for name in results.methods if name not in scored]
+    # Those without the leading score follow, by an attack that they can take, or else by their clean score.
+    eps = _eps_beside(results, leading)
+    spares = [*(Setting(attack, eps) for attack in results.worst_case_attacks), Setting(CLEAN, 0.0)]
+    spare = next((s for s in spares if lacking and s in columns and ordered(s, lacking)), None)
+    order = list(dict.fromkeys([*scored, *(ordered(spare, lacking) if spare else ()), *lacking]))
+
+    notes = []
+    if leading.eps and leading.attack != ALL_FAULTS and leading in ordering_settings(results):
+        notes += average_caveats(results.eps, results.parameters["training"]["eps"])
+    if scored and lacking:
         by = f", in order of {spare}" if spare and len(lacking) > 1 else ""
         notes.append(f"Listed last, with no {leading}{by}: {listed(order[len(scored) :])}.")
     if flat := [method for method in constant_methods(results) if method not in WITHOUT_INPUTS]:
@@ -101,9 +189,12 @@ def standings(
 
 def constant_methods(results: Results) -> list[str]:
     """Those whose every concordance is 0.5, such as `cox_categories` if the threat moves every column."""
-    scores = results.scores[results.scores["metric"] == "concordance"].dropna(subset="value")
-    flat = (scores["value"] == 0.5).groupby(scores["method"]).all()
-    return [method for method in results.methods if flat.get(method, False)]
+    if "concordance" not in results.metrics:
+        return []
+    settings = product(results.attacks, results.eps)
+    scores = np.array([results.values(Setting(*each), "concordance") for each in settings])
+    half, missing = scores == 0.5, np.isnan(scores)
+    return list(compress(results.methods, half.any(axis=(0, 1, 3)) & (half | missing).all(axis=(0, 1, 3))))
 
 
 def leading_setting(results: Results, metric: str) -> Setting:
@@ -115,6 +206,11 @@ def leading_setting(results: Results, metric: str) -> Setting:
 def score_words(results: Results, setting: Setting, label: str = "score") -> str:
     """Such as ``certified score averaged over eps from 0 to 0.5``."""
     attack = setting.averaged or setting.attack
+    if attack == ALL_FAULTS:
+        count, times = len(results.faults), f" at {setting.eps:g} times the usual size" * (setting.eps != 1)
+        if count == 1:
+            return f"{label} under the fault {results.faults[0]}{times}"
+        return f"{label} averaged over {count} faults{times}"
     if setting.eps == 0 or attack == "certified":
         words = f"{attack} {label}"
     else:
@@ -129,17 +225,6 @@ def score_words(results: Results, setting: Setting, label: str = "score") -> str
 def order_sentence(table: Standings) -> str:
     results, leading = table.results, table.leading
     sentence = f"Sorted by the {score_words(results, leading)}"
-    if leading.eps and (leading.averaged or leading.attack) != "certified":
+    if leading.eps and (leading.averaged or leading.attack) not in ("certified", ALL_FAULTS):
         sentence += ", since no method has a certificate here"
     return f"{sentence}."
-
-
-def _shown(results: Results, leading: Setting, every_attack: bool) -> Sequence[Setting]:
-    radii = recorded_eps(results)
-    first = [leading.averaged or leading.attack] if leading.eps else []
-    attacks = [*first, *results.headline_attacks, *filter(None, [results.typical_attack])]
-    settings = [leading, *[Setting(CLEAN, 0.0)] * (0 in results.eps)]
-    settings += [Setting(attack, eps) for attack in attacks for eps in radii]
-    if every_attack and radii:
-        settings += [Setting(attack, headline_eps(results)) for attack in results.attacks]
-    return list(dict.fromkeys(settings))

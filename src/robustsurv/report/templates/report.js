@@ -1,10 +1,11 @@
-// Shows the parts that belong to the chosen dataset, metric and eps. The address keeps the choice.
+// Shows the parts that belong to the chosen dataset, metric, eps and size of the faults. The address keeps the choice.
 const switches = [...document.querySelectorAll(".switches select")];
-const choice = () => Object.fromEntries(switches.map(({ name, value }) => [name, value]));
+const shown = switches.filter((select) => select.length > 1);
+const choice = () => Object.fromEntries(shown.map(({ name, value }) => [name, value]));
 const usual = choice();
 const links = [...document.querySelectorAll("nav a")].map((link) => [link, link.hash.slice(1)]);
-const byEps = document.querySelector("[data-scores]");
-let scores;
+const packedBoards = document.querySelector("[data-boards]")?.dataset.boards;
+let boards;
 
 // Undoes `packed` of gallery.py.
 function unpack(letters) {
@@ -24,44 +25,27 @@ async function unpackFigure(place) {
   }
 }
 
-function scoreCell(best, mean, ...interval) {
-  const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-  const cell = element("td", mean);
-  cell.classList.toggle("best", Boolean(best));
-  if (interval.length) cell.append(" ", element("small", interval.join("\u00a0to ")));
-  return cell;
-}
-
+// Each board is named after the switch that it follows, beside those for the dataset and the metric.
 function fill(part) {
-  const { dataset, metric, eps } = choice();
-  const own = part.dataset.scope === "dataset";
-  const { columns, notes } = (own ? scores.datasets[dataset] : scores.all)[metric][eps];
-  const label = document.querySelector("select[name=metric]").selectedOptions[0].text;
-  const scope = own || !Object.hasOwn(scores.datasets, dataset) ? `on ${dataset}` : "as the mean over datasets";
-  part.querySelector("h3").textContent = `${label} at eps ${eps}, ${scope}`;
-  part.querySelector("p").textContent = notes.join(" ");
-  // Paper may have the table in several parts.
-  for (const table of part.querySelectorAll("table")) {
-    const shown = [...table.querySelectorAll("[data-attack]")].map((head) => columns[head.dataset.attack]);
-    [...table.tBodies[0].rows].forEach((row, method) => {
-      row.replaceChildren(row.cells[0], ...shown.map((column) => scoreCell(...column[method])));
-    });
-  }
-  part.hidden = false;
+  const at = (name) => switches.find((select) => select.name === name).selectedIndex;
+  const { board, piece } = part.dataset;
+  part.innerHTML = boards[board][at("dataset")][at("metric")][at(board)][piece];
 }
 
 function show() {
   for (const part of document.querySelectorAll("[data-dataset], [data-metric]")) {
-    part.hidden = switches.some(({ name, value }) => name in part.dataset && part.dataset[name] !== value);
+    const fits = ({ name, value }) =>
+      !(name in part.dataset) || part.dataset[name] === value || (!value && "alsoForAll" in part.dataset);
+    part.hidden = !switches.every(fits);
   }
-  if (scores) byEps.querySelectorAll("[data-scope]").forEach(fill);
+  if (boards) document.querySelectorAll("[data-board]").forEach(fill);
   // A plain link to a section would drop the choice from the address.
   for (const [link, at] of links) link.hash = new URLSearchParams({ ...choice(), at });
 }
 
 function follow() {
   const asked = new URLSearchParams(location.hash.slice(1));
-  for (const select of switches) {
+  for (const select of shown) {
     const value = asked.get(select.name);
     select.value = [...select.options].some((option) => option.value === value) ? value : usual[select.name];
   }
@@ -71,7 +55,7 @@ function follow() {
 const goTo = (section) => document.getElementById(section)?.scrollIntoView();
 
 async function start() {
-  if (byEps) scores = JSON.parse(await unpack(byEps.dataset.scores));
+  if (packedBoards) boards = JSON.parse(await unpack(packedBoards));
   show();
   await Promise.all([...document.querySelectorAll("[data-packed]")].map(unpackFigure));
   // After a reload or Back, the browser returns to where the reader was.
