@@ -21,6 +21,8 @@ def test_it_draws_both_boards_and_leaves_gits_files_as_they_are(tmp_path, monkey
     page = (results / "report.html").read_text()
     for setting in (Setting.average("certified", 0.5), Setting(ALL_FAULTS, 1)):
         assert number(run.values(setting, "concordance")[:, 1].mean()) in page
+    assert "Of the 4 eps that were scored, 3 are at hand" in page
+    assert not any(words in page for words in ("incomplete", "The job failed", "interpolated"))
 
     assert main(["report", "--out", "results/tables"]) == 2
     assert "holds other files" in capsys.readouterr().err

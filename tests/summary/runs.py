@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.parameters import Parameters
+from robustsurv.benchmark.specs.faults import multiple_of
 from robustsurv.benchmark.stages.tables import write_summaries
 from robustsurv.benchmark.summary.results import FORMAT_VERSION, KEYS, Results
 from robustsurv.registry import CHANGED_SIDE, FAULTS, METRICS
 
-FAULT_SIZE = 0.5
 _SMALLEST = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["fgsm"], "metrics": ["ibs"]}
 _DEFAULTS = Parameters(**_SMALLEST, seeds=1, eps=[0]).model_dump(mode="json")
 
 
-def made_up(values=None, own_metrics=None, **changes):
+def made_up(values=None, own_metrics=None, sizes=None, **changes):
     """`values` fills the rows in the order of KEYS, or is a function of the rows. NaN gets a note.
 
-    `own_metrics` has the label and direction of each metric that the registry lacks. Faults' rows come last.
+    `own_metrics` has the label and direction of each metric that the registry lacks.
+    `sizes` has those of the faults, whose rows come last.
     """
     meanings = {name: (entry.label, entry.higher_is_better) for name, entry in METRICS.items()}
     meanings |= own_metrics or {}
@@ -37,8 +38,9 @@ def made_up(values=None, own_metrics=None, **changes):
     axes[KEYS.index("eps")] = parameters["eps"]
     rows, faults = list(product(*axes)), parameters["faults"]
     metrics = list(dict.fromkeys(parameters["metrics"] + [CHANGED_SIDE] * bool(faults)))
+    sizes = sizes or dict.fromkeys(faults, 0.5)
     for fault, multiple in product(faults, parameters["fault_multiples"]):
-        rows += product(*axes[:3], [fault], [FAULT_SIZE * multiple], metrics)
+        rows += product(*axes[:3], [fault], [multiple_of(sizes[fault], multiple)], metrics)
     scores = pd.DataFrame(rows, columns=KEYS)
     values = noisy if values is None else values
     scores["value"] = np.ravel(values(scores) if callable(values) else values).astype(float)
@@ -50,7 +52,7 @@ def made_up(values=None, own_metrics=None, **changes):
             name: dict(zip(("label", "higher_is_better"), meanings[name], strict=True)) for name in metrics
         },
         "faults": {
-            name: {"label": FAULTS[name].label if name in FAULTS else name, "size": FAULT_SIZE}
+            name: {"label": FAULTS[name].label if name in FAULTS else name, "size": sizes[name]}
             for name in faults
         },
         "datasets": {},

@@ -247,7 +247,8 @@ def _against_constant(run: ReportedRun, method: str, metric: str) -> str:
         return f"Even with the least error tried, {method} does no better than {rival}."
     lead = f"Under the {attack} attack, {method} stays ahead of {rival},"
     if all(beats):
-        return f"{lead} up to {error_size(run, run.eps[-1])}, the largest error tried."
+        largest = "tried" if run.eps[-1] == run.listed_eps[-1] else "shown here"
+        return f"{lead} up to {error_size(run, run.eps[-1])}, the largest error {largest}."
     held, lost = run.eps[beats.index(False) - 1], run.eps[beats.index(False)]
     reach = f"up to {error_size(run, held)}" if held else "without error"
     return f"{lead} {reach}, but not at {error_size(run, lost)}."

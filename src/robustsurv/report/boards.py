@@ -38,7 +38,7 @@ def switches(run: ReportedRun) -> list[Switch]:
     datasets |= {name: name for name in run.datasets}
     metric = headline_metrics(run)[0]
     leading = leading_setting(run, metric)
-    radii = {AVERAGE: f"average, {run.eps[0]:g} to {leading.eps:g}"} if leading.averaged else {}
+    radii = {AVERAGE: f"average, {run.listed_eps[0]:g} to {leading.eps:g}"} if leading.averaged else {}
     radii |= {text: text for text in map(eps_text, run.eps)}
     sizes = {text: f"times {text}" for text in map(eps_text, run.fault_multiples)}
     return [

@@ -6,8 +6,9 @@ from itertools import combinations
 
 from matplotlib.axes import Axes
 
+from robustsurv.benchmark.summary.headline import fault_means
 from robustsurv.benchmark.summary.ranks import Block, complete_block
-from robustsurv.benchmark.summary.results import ALL_FAULTS, Setting
+from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, combined, friedman, holm, over_seeds
 from robustsurv.benchmark.summary.standings import has_fault_board, leading_setting
@@ -65,7 +66,7 @@ def rank_and_test(run: ReportedRun, setting: Setting, metric: str) -> Ranking:
 
 def diagrams(run: ReportedRun, metric: str) -> Drawing:
     """A tile for each board's order, for the clean scores, and for each attack at the headline eps."""
-    faults = [Setting(ALL_FAULTS, 1.0)] if has_fault_board(run, metric) else []
+    faults = fault_means(run) if has_fault_board(run, metric) else []
     settings = dict.fromkeys([leading_setting(run, metric), *faults, *run.settings])
     rankings = {setting: rank_and_test(run, setting, metric) for setting in settings}
     bars = max(len(ranking.groups()) for ranking in rankings.values())

@@ -19,6 +19,8 @@ def failures(run: ReportedRun) -> list[str]:
     undescribed = [
         "/".join(pair) for pair in product(run.datasets, run.measured) if pair not in run.descriptions
     ]
+    if run.partial and not run.descriptions:  # git keeps none
+        undescribed = []
     kinds = {
         "These have no scores, and are left out of the means and ranks": run.provenance["unfinished"],
         "These have no curves, calibration or column errors": undescribed,

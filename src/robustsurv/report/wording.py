@@ -102,7 +102,7 @@ def score_text(value: float) -> str:
 
 
 def gap_text(gap: float) -> str:
-    return MISSING if math.isnan(gap) else signed(gap).replace("inf", "∞")
+    return signed(gap).replace("inf", "∞")
 
 
 def metric_meaning(run: ReportedRun, metric: str) -> str:
@@ -128,7 +128,7 @@ def split_at_methods(run: ReportedRun, text: str) -> list[str]:
 def setting_title(results: Results, setting: Setting) -> str:
     if setting.attack == ALL_FAULTS:
         return str(setting)
-    start = f"{results.eps[0]:g} to " if setting.averaged else ""
+    start = f"{results.listed_eps[0]:g} to " if setting.averaged else ""
     return f"{setting.attack}, eps {start}{setting.eps:g}" if setting.eps else "clean"
 
 

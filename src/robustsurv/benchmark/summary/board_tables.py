@@ -65,7 +65,7 @@ def further_tables(board: Standings) -> list[Table]:
         cells = {
             "mean gap": _versus(board, lambda c: _with_interval(c.mean_gap, c.low, c.high, signed)),
             "median gap": _versus(board, lambda each: signed(each.median_gap)),
-            "p": _versus(board, lambda each: MISSING if math.isnan(each.p_value) else f"{each.p_value:.2g}"),
+            "p": _versus(board, lambda each: p_text(each.p_value)),
         }
         caption = f"Each method's score minus that of {board.leader}. {gap_meaning(board)}"
         if board.paired_by == "dataset":
@@ -135,6 +135,10 @@ def gap_meaning(board: Standings) -> str:
 
 def record_text(comparison: Comparison) -> str:
     return f"{comparison.wins}-{comparison.ties}-{comparison.losses}"
+
+
+def p_text(p_value: float) -> str:
+    return MISSING if math.isnan(p_value) else f"{p_value:.2g}"
 
 
 def share_text(share: float) -> str:

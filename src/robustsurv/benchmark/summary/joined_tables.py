@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from robustsurv.benchmark.summary.board_tables import HERE, p_text
 from robustsurv.benchmark.summary.headline import fault_means, headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows
 from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, eps_text
 from robustsurv.benchmark.summary.significance import Comparison, compare_in, holm
 from robustsurv.benchmark.summary.standings import leading_setting, score_words
-from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, write_csv
+from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, signed, write_csv
 from robustsurv.wording import WIDTH, counted, listed
 
 _COLUMNS = ["attack", "eps", "metric", "method", "mean", "place", "mean_rank", "other", "other_mean"]
@@ -115,13 +116,13 @@ def _against_each(results: Results, block: Block, rows: pd.DataFrame) -> Table:
     rows = rows[rows["other_mean"].notna()]
     frame = pd.DataFrame(
         {
-            "other": rows["other"] + rows["other_measured_here"].map({True: " (here)", False: ""}),
+            "other": rows["other"] + rows["other_measured_here"].map({True: f" ({HERE})", False: ""}),
             "its mean": rows["other_mean"],
             **{name: rows[name] for name in ("wins", "ties", "losses")},
-            "gap": list(map(_signed, rows["mean_gap"])),
+            "gap": list(map(signed, rows["mean_gap"])),
             "95% interval": list(map(_interval, rows["low"], rows["high"])),
-            "p": list(map(_p_text, rows["p_value"])),
-            "p (Holm)": list(map(_p_text, rows["p_holm"])),
+            "p": list(map(p_text, rows["p_value"])),
+            "p (Holm)": list(map(p_text, rows["p_holm"])),
         }
     )
     label = results.label(block.metric)
@@ -157,15 +158,5 @@ def _places(found: list[tuple[Block, pd.DataFrame]]) -> Table:
     return Table(frame, caption, list(notes), labels=3)
 
 
-def _signed(gap: float) -> str:
-    if math.isnan(gap):
-        return MISSING
-    return f"{gap:+.4f}" if abs(gap) < 10 else f"{gap:+.3g}"
-
-
 def _interval(low: float, high: float) -> str:
-    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(high) else MISSING
-
-
-def _p_text(p_value: float) -> str:
-    return MISSING if math.isnan(p_value) else f"{p_value:.2g}"
+    return f"{signed(low)} to {signed(high)}" if math.isfinite(high) else MISSING

@@ -129,7 +129,7 @@ def _heading(board: Standings, setting: Setting) -> tuple[str, str]:
     if board.of_faults:
         first, _, last = (CLEAN if setting.attack == CLEAN else fault_heading(board, setting)).rpartition(" ")
         return _name(first), _name(last)
-    start = f"{eps_text(board.results.eps[0])}$ to $" if setting.averaged else ""
+    start = f"{eps_text(board.results.listed_eps[0])}$ to $" if setting.averaged else ""
     return _name(setting.attack), rf"$\varepsilon = {start}{eps_text(setting.eps)}$"
 
 

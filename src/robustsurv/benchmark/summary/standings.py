@@ -175,7 +175,7 @@ def _sorted(results: Results, metric: str, leading: Setting, others: Sequence[Se
 
     notes = []
     if leading.eps and leading.attack != ALL_FAULTS and leading in ordering_settings(results):
-        notes += average_caveats(results.eps, results.parameters["training"]["eps"])
+        notes += average_caveats(results.listed_eps, results.parameters["training"]["eps"])
     if scored and lacking:
         by = f", in order of {spare}" if spare and len(lacking) > 1 else ""
         notes.append(f"Listed last, with no {leading}{by}: {listed(order[len(scored) :])}.")
@@ -218,7 +218,7 @@ def score_words(results: Results, setting: Setting, label: str = "score") -> str
             f"{label} under {'random errors' if attack == results.typical_attack else f'the {attack} attack'}"
         )
     if setting.averaged:
-        return f"{words} averaged over eps from {results.eps[0]:g} to {setting.eps:g}"
+        return f"{words} averaged over eps from {results.listed_eps[0]:g} to {setting.eps:g}"
     return f"{words} at eps {setting.eps:g}" if setting.eps else words
 
 
