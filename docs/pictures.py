@@ -18,14 +18,14 @@ from SurvSet.data import SurvLoader
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import PACKAGE
 from robustsurv.benchmark.plan import make_plan
+from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN
 from robustsurv.data.catalogue import COMPETING, DEVELOPMENT, FAULTY, OMICS, SOUND
 from robustsurv.data.catalogue.entry import Dataset, Mends
 from robustsurv.data.catalogue.replicated import REPLICATED
 from robustsurv.data.competing_tables import load_competing
 from robustsurv.data.replicated_tables import load_replicated
 from robustsurv.data.survset import load_survset, mend
-from robustsurv.pages.labels import Label, label_points
-from robustsurv.pages.palette import MUTED, RULE, looks
+from robustsurv.pages.palette import INK, MUTED, RULE, looks
 from robustsurv.pages.sheet import as_svg, house_style
 from robustsurv.studies import tradeoff
 
@@ -110,29 +110,30 @@ def stages() -> Figure:
 
 
 def leaderboard() -> Figure:
-    """Each method's clean concordance against its certified average."""
-    board = pd.read_csv(RESULTS / "tables/leaderboard.csv").query("metric == 'concordance'")
-    clean, average = (
-        board[board["attack"] == attack].set_index("method")["mean"]
-        for attack in ("clean", "certified average")
-    )
-    # Kaplan-Meier is the line of chance. As a point, it would squeeze all others into one corner.
-    average = average.drop("kaplan_meier").dropna()
-    figure = Figure(figsize=(7, 4.2))
-    axes = figure.add_axes((0.1, 0.11, 0.88, 0.86))
-    labels = []
-    for method, look in looks(list(average.index)).items():
-        point = clean[method], average[method]
-        axes.plot(*point, look.marker, color=look.colour, ms=10 if look.marker == "*" else 7)
-        labels.append(Label(method, point, look.colour))
-    axes.margins(0.15, 0.08)
-    chance = [[edge, 0.5] for edge in axes.get_xlim()]
-    axes.axhline(0.5, color=MUTED, linewidth=0.8, linestyle=":")
-    axes.annotate(" chance", chance[0], va="bottom", color=MUTED)
-    axes.set_xlabel("Concordance without errors")
-    axes.set_ylabel(f"Certified concordance, averaged over eps 0 to {PARAMETERS.training.eps:g}")
-    axes.grid()
-    label_points(axes, labels, [pd.DataFrame(chance).to_numpy()])
+    """Both boards by concordance: a row per method, from its clean score to that which sorts the board."""
+    rows = pd.read_csv(RESULTS / "tables/leaderboard.csv").query("metric == 'concordance'")
+    # Kaplan-Meier is the line of chance. As a row, it would squeeze all others together.
+    means = rows.query("method != 'kaplan_meier'").set_index(["attack", "method"])["mean"]
+    titles = {
+        "certified average": ("Worst-case errors", f"certified, eps 0 to {PARAMETERS.training.eps:g}"),
+        ALL_FAULTS: ("Faulty records", f"mean of {len(PARAMETERS.faults)} faults"),
+    }
+    figure = Figure(figsize=(8, 1.1 + 0.19 * len(means[CLEAN])), layout="constrained")
+    for axes, (attack, (title, score)) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        board = means[attack].dropna()
+        clean, places = means[CLEAN][board.index], range(len(board))
+        colours = [look.colour for look in looks(list(board.index)).values()]
+        axes.hlines(places, board, clean, color=colours, linewidth=1, zorder=2)
+        axes.scatter(clean, places, 20, "white", edgecolors=colours, zorder=3)
+        axes.scatter(board, places, 34, colours, linewidths=0, zorder=4)
+        axes.set_yticks(places, [f"{name}  {value:.3f}" for name, value in board.items()], color=INK)
+        axes.set(
+            title=title, xlabel=f"Concordance: \u25cb clean\n\u25cf {score}", ylim=(len(board) - 0.4, -0.8)
+        )
+        axes.grid(axis="x")
+        if board.min() < 0.5:
+            axes.axvline(0.5, color=MUTED, linewidth=0.8, linestyle=":")
+            axes.annotate("chance ", (0.5, 0), ha="right", va="center", color=MUTED)
     return figure
 
 
