@@ -10,7 +10,7 @@ from robustsurv.benchmark.summary.standings import standings
 from robustsurv.benchmark.summary.threats import allowed_error
 from robustsurv.pages.palette import looks
 from robustsurv.registry import METHODS
-from robustsurv.report.answer import answer, max_hazard_check
+from robustsurv.report.answer import answer, lead_sentence, max_hazard_check
 from robustsurv.report.differences import Ranking, rank_and_test
 from robustsurv.report.sweeps import ScoreAxis
 from robustsurv.report.wording import file_stem
@@ -71,6 +71,8 @@ def test_ignoring_the_inputs_is_said_to_lead_only_where_it_does():
     first, _, third, _ = answer(run)
     assert first.startswith("sawar has the best") and "0.550" in first
     assert "The best certified score at eps 1 is 0.500, by kaplan_meier." in third
+    board = standings(run, "concordance", Setting("certified", 1))
+    assert lead_sentence(run, board).startswith("kaplan_meier leads, though it ignores the inputs.")
 
 
 def test_the_words_follow_the_threat_and_random_is_no_end_of_the_bracket():

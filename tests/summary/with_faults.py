@@ -1,6 +1,5 @@
 """Made-up runs with both boards."""
 
-
 from summary.runs import made_up, noisy
 
 from robustsurv.benchmark.summary.results import Results, missing_reasons

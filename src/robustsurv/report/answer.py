@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robustsurv.benchmark.summary.board_tables import marked_here
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
@@ -36,7 +37,7 @@ def answer(run: ReportedRun) -> list[str]:
     return [paragraph for paragraph in [*paragraphs, *competing_sentences(run)] if paragraph]
 
 
-def lead_sentence(board: Standings) -> str:
+def lead_sentence(run: ReportedRun, board: Standings) -> str:
     """What stands above a board, for any choice of the switches."""
     if board.leader is None:
         return ""
@@ -47,7 +48,8 @@ def lead_sentence(board: Standings) -> str:
         f"Against {other}, it {_record(board, board.compared(board.leader, other))}."
         for other in _opponents(board, board.leader)
     )
-    return _join(f"{board.leader} leads.", *records)
+    flaw = ", though it ignores the inputs" * (board.leader in run.constants)
+    return _join(f"{board.leader} leads{flaw}.", *records)
 
 
 def max_hazard_check(run: ReportedRun) -> str:
@@ -100,7 +102,7 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
         claim,
         fall,
         _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader)),
-        _join(*_duels(figures, leader, run.references), _main_source(figures, leader)),
+        _join(*_duels(figures, leader, [*run.references, *marked_here(run)]), _main_source(figures, leader)),
         _on_faults(run, metric, leader) if has_fault_board(run, metric) else "",
     ]
 
@@ -112,7 +114,7 @@ def _on_faults(run: ReportedRun, metric: str, other_leader: str) -> str:
     label = score_words(run, board.leading, in_sentence(run, metric))
     lead = f"On faulty records, {board.leader} has the best {label}: "
     lead += f"{number(board.mean(board.leading, board.leader))}."
-    rivals = [other_leader, *(name for name in _CLIPPED if name in run.methods)]
+    rivals = [other_leader, *_CLIPPED, *marked_here(run)]
     return _join(lead, *_duels(board, board.leader, rivals))
 
 
@@ -140,16 +142,16 @@ def _record(board: Standings, found: Comparison) -> str:
 
 
 def _main_source(board: Standings, leader: str) -> str:
-    """Names a dataset that gives most of the lead over the next method."""
+    """Names a dataset that gives most of the lead over the next method, and twice an even share."""
     block = board.block
     if leader != board.leader or len(block.datasets) < FEWEST_UNITS:
         return ""
     runner_up = board.methods[1]
     with np.errstate(invalid="ignore"):
         leads = block.losses[:, block.methods.index(runner_up)] - block.losses[:, block.methods.index(leader)]
-    if not np.isfinite(leads).all() or tied(leads.sum(), 0) or leads.max() <= leads.sum() / 2:
+    share = leads.max() / leads.sum() if np.isfinite(leads).all() and not tied(leads.sum(), 0) else 0
+    if share <= max(1 / 2, 2 / len(leads)):
         return ""
-    share = leads.max() / leads.sum()
     return (
         f"{'All' if share >= 1 else f'{share:.0%}'} of its lead over {runner_up} comes from "
         f"{block.datasets[leads.argmax()]}, and the median gap is "

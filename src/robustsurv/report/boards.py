@@ -40,7 +40,7 @@ def switches(run: ReportedRun) -> list[Switch]:
     leading = leading_setting(run, metric)
     radii = {AVERAGE: f"average, {run.listed_eps[0]:g} to {leading.eps:g}"} if leading.averaged else {}
     radii |= {text: text for text in map(eps_text, run.eps)}
-    sizes = {text: f"times {text}" for text in map(eps_text, run.fault_multiples)}
+    sizes = {text: f"\u00d7 {text}" for text in map(eps_text, run.fault_multiples)}
     return [
         Switch("dataset", "Dataset", datasets, next(iter(datasets))),
         Switch("metric", "Metric", {name: run.label(name) for name in run.metrics}, metric),

@@ -12,6 +12,7 @@ from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import CLEAN, Setting
 from robustsurv.benchmark.summary.standings import Standings
 from robustsurv.pages.labels import Label, label_points
+from robustsurv.pages.palette import MUTED
 from robustsurv.pages.sheet import Drawing, Sheet, printable
 from robustsurv.registry import CHANGED_SIDE
 from robustsurv.report.run import ReportedRun
@@ -36,7 +37,7 @@ class View(NamedTuple):
 
 
 class Frontier:
-    """One board. Methods that ignore the inputs are left out, as they would squeeze the others together.
+    """One board. Methods that ignore the inputs get no point, as it would squeeze the others together.
 
     Attributes:
         views: The points that can be drawn. The certified board has its average and the headline eps.
@@ -113,9 +114,14 @@ class Frontier:
         axes.grid()
         frontier = self.unbeaten(view).to_numpy()
         axes.plot(*frontier.T, "o-", color=_FRONTIER, lw=3, ms=13, zorder=1)
-        labels = []
+        lines, labels = [frontier] if len(frontier) > 1 else [], []
+        (low, high), constant = axes.get_ylim(), self.run.constant
+        if constant and low < (level := self.board.mean(view.setting, constant)) < high:
+            axes.axhline(level, color=MUTED, lw=0.7, dashes=(3, 3), zorder=1)
+            lines.append(np.array([(edge, level) for edge in axes.get_xlim()]))
+            labels.append(Label("ignoring the inputs", (axes.get_xlim()[0], level), MUTED, MUTED))
         for method, x, y in points.itertuples():
             look = self.run.looks[method]
             axes.plot(x, y, look.marker, color=look.colour, ms=9 if look.marker == "*" else 6.5)
             labels.append(Label(printable(method, 24), (x, y), look.colour))
-        label_points(axes, labels, [frontier] if len(frontier) > 1 else [])
+        label_points(axes, labels, lines)

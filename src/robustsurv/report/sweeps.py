@@ -28,7 +28,7 @@ _SHADE = 0.25
 _MARKS = 3
 # More lines than this cannot be told apart.
 _COLOURED = 7
-_GREY: dict[str, Any] = {"color": "#d3d8de", "lw": 0.7, "zorder": 1.5}
+_GREY: dict[str, Any] = {"color": "#c3c9d1", "lw": 0.7, "zorder": 1.5}
 _STROKES: dict[str, dict[str, Any]] = {
     "strongest": {"lw": 2},
     "certified": {"lw": 0.8},
