@@ -7,7 +7,7 @@ import runpy
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -71,5 +71,5 @@ class Planned:
 def _run(job: Job[Any]) -> None:
     job.folder.mkdir(parents=True)
     script = WORKFLOW / "workflow_scripts" / f"{job.spec.dependencies.script}.py"
-    with warnings.catch_warnings(action="ignore"):  # a run keeps these in the job's log
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(None):  # a run has the job's log for these
         runpy.run_path(str(script))["run"](job.spec, job.folder)
