@@ -82,7 +82,8 @@ def test_a_difference_is_refused_by_its_key_with_settings_that_remove_it(other, 
 
 def test_a_part_of_the_other_run_is_enough(other):
     part = borrowed("seeds=1", "attacks=[random]", "eps=[0.5]", "metrics=[ibs]", "faults=[]").other
-    assert len(part.scores) == 2 and part.provenance["borrowed"]["remarks"] == []
+    (remark,) = part.provenance["borrowed"]["remarks"]
+    assert len(part.scores) == 2 and "--set 'faults=[normal_noise]'" in remark
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,9 @@ def borrow(source: str, preset: str | None, parameters: Mapping[str, Any], named
         remarks.append(
             f"That run has no checksums, so the rows and splits of {listed(unchecked, 4)} were not compared."
         )
+    if other.faults and not own.faults:
+        faults = ", ".join(other.faults)
+        remarks.append(f"This run lists no faults. For that board too, add --set 'faults=[{faults}]'.")
     if keys := _other_training(checked, other):
         remarks.append(
             f"The two runs differ in {listed(keys)}, which shape{'s' * (len(keys) == 1)} training."
