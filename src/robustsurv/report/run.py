@@ -73,11 +73,6 @@ class ReportedRun(Results):
             (name for name in WITHOUT_INPUTS if name in self.methods and self.as_built_in(name)), None
         )
 
-    @property
-    def measured(self) -> list[str]:
-        """The methods that this run trained, and so could describe."""
-        return [name for name in self.methods if name not in self.borrowed_methods]
-
     @cached_property
     def constants(self) -> set[str]:
         """`constant`, and any other method that scores like it."""

@@ -30,7 +30,7 @@ def write_joined(results: Results, folder: Path) -> str:
     """joined.csv and joined.md. Gives the part of summary.md, which shows only the first metric."""
     blocks = _blocks(results)
     rows = [
-        row for block, method in product(blocks, _measured(results)) for row in _rows(results, block, method)
+        row for block, method in product(blocks, results.measured) for row in _rows(results, block, method)
     ]
     write_csv(pd.DataFrame(rows, columns=_COLUMNS), folder / "joined.csv")
     whole = _text(results, [block for block in blocks if block.metric in headline_metrics(results)], "#")
@@ -42,7 +42,7 @@ def origin_sentences(results: Results) -> Iterator[str]:
     """Which scores were measured here, and what limits their comparison with the others."""
     borrowed, first = results.provenance["borrowed"], headline_metrics(results)[0]
     others = f"The scores of {counted(len(results.borrowed_methods), 'other method')} are from"
-    yield f"Measured here: {listed(_measured(results))}. {others} {results.borrowed_from}."
+    yield f"Measured here: {listed(results.measured)}. {others} {results.borrowed_from}."
     for method, gaps in borrowed["replaced"].items():
         sentence = f"{method} has scores there too, which those from here replace."
         if gaps and not any(gaps.values()):
@@ -54,10 +54,6 @@ def origin_sentences(results: Results) -> Iterator[str]:
     if results.eps != results.listed_eps:
         shown = listed(map(eps_text, results.eps))
         yield f"That run's metrics.parquet is not at hand, so the tables show only eps {shown}."
-
-
-def _measured(results: Results) -> list[str]:
-    return [name for name in results.methods if name not in results.borrowed_methods]
 
 
 def _blocks(results: Results) -> list[Block]:
@@ -100,7 +96,7 @@ def _text(results: Results, blocks: list[Block], level: str) -> str:
     parts = [f"{level} The methods measured here", *map(markdown_paragraph, origin_sentences(results))]
     found = [
         (block, pd.DataFrame(_rows(results, block, method), columns=_COLUMNS))
-        for method, block in product(_measured(results), blocks)
+        for method, block in product(results.measured, blocks)
         if len(results.methods) > 1
     ]
     if found:

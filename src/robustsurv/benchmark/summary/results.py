@@ -130,6 +130,11 @@ class Results:
         return [name for name in self.methods if name in borrowed]
 
     @property
+    def measured(self) -> list[str]:
+        """The other methods, which this run trained."""
+        return [name for name in self.methods if name not in self.borrowed_methods]
+
+    @property
     def borrowed_from(self) -> str | None:
         """In words that can follow "from", such as "the published scores of robustsurv 0.3.0"."""
         return self.provenance.get("borrowed", {}).get("source")
