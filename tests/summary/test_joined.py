@@ -89,6 +89,12 @@ def test_the_table_sets_each_measured_method_against_every_other_on_both_boards(
     assert "twin (here)" in summary and "1 of 5" in summary and "5 of 5" in summary
 
 
+def test_with_one_dataset_the_seeds_are_paired(tmp_path):
+    written(among(with_faults(scores, methods=["mine"], datasets=["b"]), THEIRS), tmp_path)
+    table = pd.read_csv(tmp_path / "tables/joined.csv").query("metric == 'concordance' and attack == 'clean'")
+    assert (table["wins"] == 5).all() and (table["p_value"] < 0.01).all()
+
+
 def test_a_joined_run_opens_and_compares(joined):
     with pytest.raises(InputError, match=r"cox was not trained here\. Its scores are from elsewhere"):
         open_run(joined).trained("a", "cox")

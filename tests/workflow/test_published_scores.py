@@ -65,7 +65,7 @@ def test_the_shipped_scores_are_of_todays_tables_and_splits(preset):
     [
         ({"unfinished": ["zinc/cox/0-4"]}, "did not finish"),
         ({"borrowed": {"source": "elsewhere"}}, "took scores from another run"),
-        ({"seeds": 2}, "had other seeds"),
+        ({"seeds": 11}, "had other seeds"),
         ({}, "wide holds no metrics.parquet. Run `robustsurv benchmark --preset wide`"),
     ],
 )

@@ -11,31 +11,31 @@ from robustsurv.benchmark.summary.board_tables import HERE, p_text
 from robustsurv.benchmark.summary.headline import fault_means, headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows
-from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, eps_text
-from robustsurv.benchmark.summary.significance import Comparison, compare_in, holm
-from robustsurv.benchmark.summary.standings import leading_setting, score_words
+from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_text
+from robustsurv.benchmark.summary.significance import Comparison, holm
+from robustsurv.benchmark.summary.standings import Standings, leading_setting, score_words, standings
 from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, signed, write_csv
 from robustsurv.wording import WIDTH, counted, listed
 
 _COLUMNS = ["attack", "eps", "metric", "method", "mean", "place", "mean_rank", "other", "other_mean"]
 _COLUMNS += ["other_measured_here", *Comparison._fields, "p_holm", "note"]
 _READING = (
-    "Wins, ties and losses count datasets. A gap is the method's score minus the other's, with its 95% t "
-    "interval over datasets. p is from Wilcoxon's signed-rank test, and Holm's correction runs over one "
-    "table. Both need three datasets."
+    "Wins, ties and losses count {unit}s. A gap is the method's score minus the other's, with its 95% t "
+    "interval over {unit}s. p is from {test}, and Holm's correction runs over one table. Both need three "
+    "{unit}s."
 )
+_TESTS = {"dataset": "Wilcoxon's signed-rank test", "seed": "a t test, corrected for overlapping splits"}
 
 
 def write_joined(results: Results, folder: Path) -> str:
     """joined.csv and joined.md. Gives the part of summary.md, which shows only the first metric."""
     blocks = _blocks(results)
-    rows = [
-        row for block, method in product(blocks, results.measured) for row in _rows(results, block, method)
-    ]
+    board = standings(results, headline_metrics(results)[0])
+    rows = [row for block, method in product(blocks, results.measured) for row in _rows(board, block, method)]
     write_csv(pd.DataFrame(rows, columns=_COLUMNS), folder / "joined.csv")
-    whole = _text(results, [block for block in blocks if block.metric in headline_metrics(results)], "#")
+    whole = _text(board, [block for block in blocks if block.metric in headline_metrics(results)], "#")
     (folder / "joined.md").write_text(whole, encoding="utf-8")
-    return _text(results, [block for block in blocks if block.metric == headline_metrics(results)[0]], "##")
+    return _text(board, [block for block in blocks if block.metric == headline_metrics(results)[0]], "##")
 
 
 def origin_sentences(results: Results) -> Iterator[str]:
@@ -66,16 +66,16 @@ def _blocks(results: Results) -> list[Block]:
     ]
 
 
-def _rows(results: Results, block: Block, method: str) -> list[dict[str, object]]:
+def _rows(board: Standings, block: Block, method: str) -> list[dict[str, object]]:
     """One for each other method, the best first. One that the block lacks has a row without figures."""
-    means, places = {}, {}
+    results, means, places = board.results, {}, {}
     if block.datasets:
         means = dict(zip(block.methods, block.values.mean(axis=(0, 2)).tolist(), strict=True))
         places = dict(zip(block.methods, rank_rows(block.losses.mean(axis=0)).tolist(), strict=True))
     others = sorted(
         (name for name in results.methods if name != method), key=lambda n: places.get(n, math.inf)
     )
-    pairs = [compare_in(block, method, other) for other in others]
+    pairs = [board.compared(method, other, block) for other in others]
     own = {"method": method, "mean": means.get(method, math.nan), "place": places.get(method, math.nan)}
     own |= {"mean_rank": block.mean_ranks.get(method, math.nan), "metric": block.metric, "note": block.note}
     return [
@@ -92,15 +92,16 @@ def _rows(results: Results, block: Block, method: str) -> list[dict[str, object]
     ]
 
 
-def _text(results: Results, blocks: list[Block], level: str) -> str:
+def _text(board: Standings, blocks: list[Block], level: str) -> str:
+    results, unit = board.results, board.paired_by
     parts = [f"{level} The methods measured here", *map(markdown_paragraph, origin_sentences(results))]
     found = [
-        (block, pd.DataFrame(_rows(results, block, method), columns=_COLUMNS))
+        (block, pd.DataFrame(_rows(board, block, method), columns=_COLUMNS))
         for method, block in product(results.measured, blocks)
         if len(results.methods) > 1
     ]
     if found:
-        parts.append(markdown_paragraph(_READING))
+        parts.append(markdown_paragraph(_READING.format(unit=unit, test=_TESTS[unit])))
         boards = [(b, rows) for b, rows in found if b.setting.attack != CLEAN] or found
         parts += [_against_each(results, *each).markdown(WIDTH) for each in boards if each[1]["mean"].count()]
         parts.append(_places(found).markdown(WIDTH))
@@ -122,10 +123,7 @@ def _against_each(results: Results, block: Block, rows: pd.DataFrame) -> Table:
         }
     )
     label = results.label(block.metric)
-    if block.setting.attack == ALL_FAULTS:
-        words = f"{label} on faulty records, as the mean over {counted(len(results.faults), 'fault')}"
-    else:
-        words = f"{label}, as the {score_words(results, block.setting)}"
+    words = f"{label}, as the {score_words(results, block.setting)}"
     lead = (
         f"{rows['method'].iloc[0]} ({number(rows['mean'].iloc[0])}) against each method. "
         if len(rows)
