@@ -42,7 +42,7 @@ LAYERS = {
     "assessment": ("assess, validate, predict", "", "4 Findings, page"),
     "methods": ("candidates from names and options", "", "3 tuned fits"),
     "analysis": ("effects, phenotypes, choosing a fit", "", ""),
-    "importers": ("models made elsewhere", "", ""),
+    "importers": ("outside models; faults of records", "", ""),
     "models": ("estimators and their files", "", "2 fits"),
     "training": ("the one loop, and the defences", "7 Step", ""),
     "attacks": ("searching for the worst inputs", "6 real inputs", ""),

@@ -1,4 +1,5 @@
 # Equal tuning: each method gets four trials, its default first, and keeps the best on validation rows.
+# cox_split has no option, and tunes itself within the training rows.
 methods: [
   baseline, noise, fgsm, pgd, sawar, ibp, mtl_ibp, separation,
   cox, cox_categories, cox_split, additive, additive_separation, boosting, rsf, dsm, kaplan_meier,

@@ -70,9 +70,9 @@ def test_a_methods_own_device_counts(own):
 def test_a_datasets_short_jobs_share_groups_that_cannot_wait_for_each_other(gpus):
     jobs = make_plan(validate(read_parameters(WORKFLOW, "wide")), Path("results")).benchmark
     cluster = Cluster(jobs, SITE, gpus)
-    assert cluster.groups.keys() == {job for job in jobs if job.rule in ("train", "sweep")}
+    assert cluster.groups.keys() == {job for job in jobs if job.rule in ("train", "sweep", "faults")}
     groups = dict(cluster.groups.values())
-    assert len(groups) <= (200 if gpus else 120) and len(cluster.groups) > 750
+    assert len(groups) <= len(cluster.groups) / 10 and len(cluster.groups) > 750
     for members in groups.values():
         assert len({(job.spec.dataset, cluster.request(job)["slurm_partition"]) for job in members}) == 1
         assert len(members) == 1 or sum(job.cost for job in members) <= GROUP_COST

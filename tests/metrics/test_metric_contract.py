@@ -16,7 +16,7 @@ every_metric = pytest.mark.parametrize("name", METRICS)
 
 
 def score(name, forecast, train, test):
-    return METRICS[name].load()(forecast, Scoring(train, test))
+    return METRICS[name].load()(forecast, Scoring(train, test, recorded_risk=-np.asarray(test.time)))
 
 
 @pytest.mark.parametrize("name", [name for name in METRICS if METRICS[name].higher_is_better is not None])

@@ -64,7 +64,11 @@ def test_no_curve_is_read_past_the_scored_follow_up(name, trained, scored):
         assert times.max() <= test.time.max()
         return np.exp(risk)[:, None] * times
 
-    forecast, scoring, metric = Forecast(risk, hazard), Scoring(train, test), METRICS[name]
+    forecast, scoring, metric = (
+        Forecast(risk, hazard),
+        Scoring(train, test, recorded_risk=-risk),
+        METRICS[name],
+    )
     value = metric.load()(forecast, scoring)
     assert np.isfinite(value)
     if metric.offers("worst_case"):
@@ -116,8 +120,8 @@ def test_small_benchmark_splits_have_every_score(exponential, name):
     cohort = make_cohort(table[["time"]], y, groups=table.pid)
     for seed in range(5):
         part = assign_parts(cohort, [0.6, 0.2, 0.2], seed)
-        scoring = Scoring(cohort.outcomes[part == 0], cohort.outcomes[part == 2])
-        forecast = exponential(np.full(len(scoring.test), -np.log(y.time.mean())))
+        forecast = exponential(np.full((part == 2).sum(), -np.log(y.time.mean())))
+        scoring = Scoring(cohort.outcomes[part == 0], cohort.outcomes[part == 2], recorded_risk=forecast.risk)
         assert np.isfinite([metric.load()(forecast, scoring) for metric in METRICS.values()]).all()
 
 

@@ -19,12 +19,20 @@ def test_a_grid_may_compare_a_defence_with_none():
 
 @pytest.mark.parametrize(
     ("name", "value", "parameter"),
-    [("impute", "mean", "data.impute"), ("scale", None, "data.scale"), ("random_state", 1, "seeds")],
+    [("scale", None, "data.scale"), ("random_state", 1, "seeds")],
 )
 def test_an_option_that_the_split_decides_is_refused(name, value, parameter):
     for given in ({"options": {name: value}}, {"grid": {name: [value]}}):
         with pytest.raises(InputError, match=f"Set {parameter} instead"):
             check("cox", **given)
+
+
+def test_a_method_may_impute_in_its_own_way_but_no_entry_of_its_grid():
+    check("cox", options={"impute": "regression"})
+    with pytest.raises(InputError, match=r"regresion.*regression"):
+        check("cox", options={"impute": "regresion"})
+    with pytest.raises(InputError, match="Set it under options instead"):
+        check("cox", grid={"impute": ["mean"]})
 
 
 @pytest.mark.parametrize(

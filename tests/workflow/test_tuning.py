@@ -288,13 +288,23 @@ def test_a_methods_registered_options_yield_to_the_users(monkeypatch):
 
 def test_the_tuned_preset_gives_every_method_four_trials_and_the_leaderboards_objective():
     parameters = validate(read_parameters(WORKFLOW, "tuned", ["datasets=[zinc]"]))
-    assert set(read_parameters(WORKFLOW)["methods"]) <= set(parameters.methods)
+    left_out = set(read_parameters(WORKFLOW)["methods"]) - set(parameters.methods)
+    assert left_out == {"sawar_tuned", "cox_clipped", "additive_clipped"}  # its sawar; the faults' baselines
     eps = np.array(parameters.eps)
     weights = np.trapezoid(np.eye(len(eps)), eps) / parameters.training.eps
     labels = ["clean_concordance", *(f"certified_concordance_{each:g}" for each in eps[1:])]
     jobs = plan.make_plan(parameters, Path("results")).benchmark
-    specs = [job.spec for job in jobs if job.rule == "train" and job.spec.method != "kaplan_meier"]
-    assert len(specs) == len(parameters.methods) - 1
+    no_options = "kaplan_meier", "cox_split"
+    specs = [job.spec for job in jobs if job.rule == "train" and job.spec.method not in no_options]
+    assert len(specs) == len(parameters.methods) - 2
+    (tuned,) = (
+        job.spec
+        for job in plan.make_plan(
+            validate(read_parameters(WORKFLOW, None, ["datasets=[zinc]", "methods=[sawar_tuned]"])),
+            Path("results"),
+        ).models[2:]
+    )
+    assert tuned.tuning == next(spec.tuning for spec in specs if spec.method == "sawar")
     for spec in specs:
         check_training(spec, "zinc/cox")
         assert spec.entries[0] == {} and len(spec.entries) == 4

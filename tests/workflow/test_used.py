@@ -73,7 +73,12 @@ def test_every_model_says_what_it_used(name):
 def test_a_later_cause_is_named_where_it_differs():
     model = CauseSpecific(Cox(alpha=[0.1, 1e4])).fit(*cohort(causes=2))
     model.estimators_[1].state_["alpha"], model.estimators_[2].state_["alpha"] = np.array(0.1), np.array(1e4)
-    assert used_options(model, 160) == {"alpha": 0.1, "ties": "efron", "alpha (cause 2)": 1e4}
+    assert used_options(model, 160) == {
+        "impute": "mean",
+        "alpha": 0.1,
+        "ties": "efron",
+        "alpha (cause 2)": 1e4,
+    }
 
 
 def test_provenance_has_each_datasets_own_values_and_no_null(built):

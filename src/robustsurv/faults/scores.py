@@ -118,17 +118,19 @@ def fault_cells(
         rng = np.random.default_rng([seed, zlib.crc32(fault.name.encode())])
         records = Records(frame.copy(), preprocessor, rng, second)
         try:
-            forecasts = [_forecast(model, fault(records), fault) for _ in range(DRAWS)]
+            forecasts = _forecasts(model, records, fault)
         except NO_VALUE as error:
             yield from (cell_of(fault.name, fault.size, metric, error) for metric in metrics)
         else:
             yield from cells(fault.name, fault.size, forecasts)
 
 
-def _forecast(model: FittedModel, faulty: pd.DataFrame, fault: Fault) -> Forecast:
+def _forecasts(model: FittedModel, records: Records, fault: Fault) -> list[Forecast]:
+    """One for each draw. Their rows are encoded together, which on a small table takes half the time."""
+    faulty = pd.concat([fault(records) for _ in range(DRAWS)], ignore_index=True)
     with ignoring_extrapolation():
         if refusals := model.refusals(faulty):
             raise UndefinedError(
                 f"The model has no answer for some rows under {fault.name}: {refusals[0].reason}."
             )
-        return model.forecast(faulty)
+        return list(map(model.predictor_.forecast, model.encode(faulty).chunk(DRAWS)))

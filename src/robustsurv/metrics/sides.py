@@ -30,9 +30,7 @@ def changed_side(recorded: ArrayLike, risk: ArrayLike, threshold: float | None =
         0.5
     """
     check_aligned(recorded=recorded, risk=risk)
-    before = as_predictions(recorded, (np.size(recorded),), "recorded")
-    after = as_predictions(risk, before.shape, "risk")
-    return _crossing(before, after, after, threshold)
+    return _crossing(recorded, risk, risk, threshold)
 
 
 def score(forecast: Forecast, scoring: Scoring) -> float:
@@ -51,9 +49,11 @@ def _recorded(scoring: Scoring) -> Array:
     return scoring.recorded_risk
 
 
-def _crossing(recorded: Array, low: Array, high: Array, threshold: float | None = None) -> float:
-    threshold = _even_cut(recorded) if threshold is None else threshold
-    return float(np.where(recorded >= threshold, low < threshold, high >= threshold).mean())
+def _crossing(recorded: ArrayLike, low: ArrayLike, high: ArrayLike, threshold: float | None = None) -> float:
+    before = as_predictions(recorded, (np.size(recorded),), "recorded")
+    least, most = (as_predictions(end, before.shape, "risk") for end in (low, high))
+    threshold = _even_cut(before) if threshold is None else threshold
+    return float(np.where(before >= threshold, least < threshold, most >= threshold).mean())
 
 
 def _even_cut(recorded: Array) -> float:
