@@ -196,6 +196,7 @@ class SummaryPlanner:
         return {
             kind: {name: text for name, text in own.items() if text is not None}
             for kind, own in words.items()
+            if own or kind != "faults"
         }
 
     def _recommend(self) -> Job[RecommendSpec]:
