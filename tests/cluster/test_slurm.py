@@ -142,7 +142,7 @@ def test_same_keys_as_a_local_run(runs, profile):
         run.finish()
         return {path.relative_to(run.folder) for path in run.folder.glob("*/store/**/receipt.json")}
 
-    assert len(receipts(runs["local"])) == 7
+    assert len(receipts(runs["local"])) == 9
     assert receipts(runs[profile]) == receipts(runs["local"])
 
 
@@ -176,11 +176,11 @@ def test_jobs_that_hold_no_gpu_stay_off_the_gpu_partition(runs):
 def test_a_failing_plugin_costs_the_others_of_its_group_nothing(runs):
     run = runs["failing"]
     printed = run.finish(status=1)
-    assert "1 job failed, and 2 more could not run:\n  train stagec/broken/0-1: " in printed, printed
+    assert "1 job failed, and 3 more could not run:\n  train stagec/broken/0-1: " in printed, printed
     assert "on purpose" in printed and {job["rules"] for job in run.jobs()} == {"sweep train"}
     # In whichever order they ran, every attempt finished the other two methods.
     attempts = [log.read_text() for log in run.folder.glob("logs/slurm/**/*.log")]
-    assert [text.count("Finished jobid") for text in attempts] == [4, 4, 4]
+    assert [text.count("Finished jobid") for text in attempts] == [6, 6, 6]
     scores = pd.read_parquet(run.folder / "results/metrics.parquet").query("metric == 'concordance'")
     assert scores["value"].isna().equals(scores["method"] == "broken")
     assert "stagec/broken" in (run.folder / "results/report.html").read_text()
