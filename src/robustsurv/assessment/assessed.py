@@ -28,6 +28,7 @@ from robustsurv.assessment.likely_data import LikelyEffects
 from robustsurv.assessment.likely_effects import likely_effects
 from robustsurv.assessment.model_effects import model_effects, partial_dependence, shrinkage
 from robustsurv.assessment.performance import performance
+from robustsurv.assessment.saved_equation import saved_equation
 from robustsurv.assessment.site_scenarios import Scored
 from robustsurv.assessment.stated_errors import StatedErrors
 from robustsurv.data.new_rows import ignoring_extrapolation
@@ -350,6 +351,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
         ignoring_inputs_ibs=record["held_out"]["ignoring_inputs_ibs"],
         ibs_up_to=record["ibs_up_to"],
         not_considered=record["not_considered"],
+        equation=saved_equation(assessed),
     )
 
 

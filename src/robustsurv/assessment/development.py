@@ -65,6 +65,14 @@ class OwnScores:
     predicted_risk: float | None
 
 
+@dataclass(frozen=True)
+class WrittenEquation:
+    """The saved model as the `text` of equation.yaml. Without one, `note` says why."""
+
+    text: str | None = None
+    note: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Development:
     """A model that was chosen and fitted on the cohort that scores it.
@@ -99,6 +107,7 @@ class Development:
     ignoring_inputs_ibs: float
     ibs_up_to: float
     not_considered: dict[str, str]
+    equation: WrittenEquation = WrittenEquation()
 
     @property
     def other_winners(self) -> list[str]:

@@ -69,7 +69,7 @@ def report(spec: ReportSpec, out: Path) -> None:
         content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
     studies = [read_study(name, folder, gallery) for name, folder in spec.studies.items()]
     page = environment.get_template("page.html").render(
-        content, studies=studies, figure_styles=gallery.stylesheet(), version=version("robustsurv")
+        content, studies=studies, figure_styles=gallery.stylesheet, version=version("robustsurv")
     )
     (out / spec.page).write_text(page, encoding="utf-8")
 

@@ -19,6 +19,7 @@ from robustsurv.writing import write_together, write_whole
 TEMPLATES = Path(__file__).parent / "templates"
 FORMAT_VERSION = 1
 PAGE = "report.html"
+EQUATION = "equation.yaml"
 # By the name of a cohort's page, the name that it leaves to a benchmark's page in the same folder.
 _PAGE_BESIDE = {PAGE: "benchmark.html", "cohort.html": PAGE}
 
@@ -87,21 +88,22 @@ def render_page(findings: ReportData, benchmark_page: str | None = None, downloa
             groups = list(same)
             parts: dict[str, Measures] = {words.titled(group): group for group in groups}
             subgroups.append({"column": column, "groups": groups, **drawn(f"by{len(subgroups)}", parts)})
-    return _template("assessment.html" if made else "cohort.html").render(
-        findings=findings,
-        measured=measured,
-        effects=findings.error_effects,
-        noun=words.noun(findings),
-        likely=findings.likely,
-        figures=figures,
-        likely_figures=likely_figures,
-        subgroups=subgroups,
-        curves=curves,
-        forests=forests,
-        figure_styles=gallery.stylesheet(),
-        benchmark_page=benchmark_page,
-        development=development,
-    )
+        return _template("assessment.html" if made else "cohort.html").render(
+            findings=findings,
+            measured=measured,
+            effects=findings.error_effects,
+            noun=words.noun(findings),
+            likely=findings.likely,
+            figures=figures,
+            likely_figures=likely_figures,
+            subgroups=subgroups,
+            curves=curves,
+            forests=forests,
+            figure_styles=gallery.stylesheet,
+            benchmark_page=benchmark_page,
+            development=development,
+            shown=shown,
+        )
 
 
 def notebook_html(findings: ReportData, worded: Callable[[str], str]) -> str:
@@ -160,7 +162,9 @@ def report_files(
     if kind == ASSESSMENT:
         record["printed"] = opening.plain_summary(findings)
         record |= {"page": page, "benchmark_page": benchmark_page}
+    equation = findings.development and findings.development.equation.text
     return {
+        **({EQUATION: equation.encode()} if equation else {}),
         kind.record: (json.dumps(record, indent=1, allow_nan=False) + "\n").encode(),
         page: _page_file(findings, benchmark_page),
     }
