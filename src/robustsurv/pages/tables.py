@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -58,7 +58,7 @@ def markdown_paragraph(text: str, indent: str = "") -> str:
     return indent + f"\n{' ' * len(indent)}".join(_BLOCK_MARK.sub(r"\\", line) for line in lines)
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, path: Path | TextIO) -> None:
     """Numbers get six digits. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     safe = frame.rename(columns=_spreadsheet_text)
     for name in safe.select_dtypes(exclude=["number", "bool"]):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.development import CandidateScores, Development, InputEffect, OwnScores, Ratio
 from robustsurv.assessment.page.plots import BLUE, GREY, Tiling
-from robustsurv.assessment.page.tables import PageTable, cell, named_measures
+from robustsurv.assessment.page.tables import Cell, PageTable, cell, named_measures, number
 from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, horizon, ratio
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.palette import MUTED
@@ -44,8 +45,8 @@ def shows_worst_case(findings: ReportData) -> bool:
 def candidates_table(development: Development, worst_case: bool) -> PageTable:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
-    def score(value: float | None) -> str:
-        return NO_VALUE if value is None else decimals(value, places)
+    def score(value: float | None) -> Cell:
+        return number(value, partial(decimals, places=places))
 
     def row(candidate: CandidateScores) -> list[object]:
         name = (
@@ -54,13 +55,15 @@ def candidates_table(development: Development, worst_case: bool) -> PageTable:
             else candidate.name
         )
         verdict = _VERDICTS.get(candidate.verdict, candidate.verdict.replace("_", " ").capitalize())
-        behind, limit = NO_VALUE, candidate.certified_ibs
+        behind, limit = score(None), candidate.certified_ibs
         if candidate.behind is not None and candidate.behind_se:
-            behind = Markup("{} <small> ±{} </small>").format(
+            text = Markup("{} <small> ±{} </small>").format(
                 score(candidate.behind), score(candidate.behind_se)
             )
+            behind = Cell.of(text, {"{}": candidate.behind, "{} standard error": candidate.behind_se})
+        named = Markup("{} <small> <code> {} </code> {} </small>").format(name, candidate.method, verdict)
         return [
-            Markup("{} <small> <code> {} </code> {} </small>").format(name, candidate.method, verdict),
+            Cell.of(named, {"{}": candidate.method, "Name": candidate.name, "Verdict": verdict}),
             score(candidate.clean_ibs),
             *[behind] * ranked,
             *[score(limit and math.ceil(limit * 10**places) / 10**places)] * worst_case,

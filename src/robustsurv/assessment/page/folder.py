@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from jinja2 import Template
 
 from robustsurv.assessment.page import likely_tables, likely_words, opening, tables, verdicts, words
+from robustsurv.assessment.page.exports import Exports
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.errors import InputError
@@ -40,10 +41,15 @@ VALIDATION = ReportKind("validation", "robustsurv validate", "validation.json")
 ASSESSMENT = ReportKind("assessment", "robustsurv assess", "findings.json")
 
 
-def render_page(findings: ReportData, benchmark_page: str | None = None, downloads: bool = True) -> str:
+def render_page(
+    findings: ReportData,
+    benchmark_page: str | None = None,
+    downloads: bool = True,
+    exports: Exports | None = None,
+) -> str:
     """A self-contained page. An assessment's links to any `benchmark_page` beside it.
 
-    With `downloads`, each figure has a link that saves it.
+    With `downloads`, each figure has a link that saves it. `exports` collects the files beside the page.
     """
     # These load matplotlib, which findings that are only printed do not need.
     from robustsurv.assessment.page import development, likely_plots, plots
@@ -88,7 +94,7 @@ def render_page(findings: ReportData, benchmark_page: str | None = None, downloa
             groups = list(same)
             parts: dict[str, Measures] = {words.titled(group): group for group in groups}
             subgroups.append({"column": column, "groups": groups, **drawn(f"by{len(subgroups)}", parts)})
-        return _template("assessment.html" if made else "cohort.html").render(
+        return _template("assessment.html" if made else "cohort.html", exports).render(
             findings=findings,
             measured=measured,
             effects=findings.error_effects,
@@ -114,9 +120,10 @@ def notebook_html(findings: ReportData, worded: Callable[[str], str]) -> str:
     return _template("notebook.html").render(findings=findings, page=page, worded=worded)
 
 
-def _template(name: str) -> Template:
+def _template(name: str, exports: Exports | None = None) -> Template:
     environment = page_environment(TEMPLATES)
     environment.globals.update(
+        exports=exports,
         opening=opening,
         verdicts=verdicts,
         tables=tables,

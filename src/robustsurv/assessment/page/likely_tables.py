@@ -14,17 +14,17 @@ from robustsurv.assessment.likely_data import (
     UncertainInput,
 )
 from robustsurv.assessment.page.likely_words import at_a_site, expected_changes, needed
-from robustsurv.assessment.page.tables import PageTable
+from robustsurv.assessment.page.tables import Cell, PageTable, cell, count, number
 from robustsurv.assessment.page.words import (
-    NO_VALUE,
     decimals,
     expected,
-    or_dash,
     per_hundred,
     percent,
+    points,
     ratio,
     whole_percent,
 )
+from robustsurv.assessment.sample import Score
 
 _BOLD = Markup("<b>{}</b>")
 
@@ -33,8 +33,9 @@ def moves(likely: LikelyEffects) -> PageTable:
     """The two comparisons. The one that the other figures are about comes first, with its parts."""
 
     def row(name: str, own: Moves) -> list[Any]:
-        sides = [or_dash(count, expected) for count in (own.change_side, own.rise, own.fall)]
-        return [name, *sides * counted, *map(per_hundred, (own.median, own.percentile_90, own.width))]
+        sides = [number(each, expected) for each in (own.change_side, own.rise, own.fall)]
+        sizes = [number(each, points) for each in (own.median, own.percentile_90, own.width)]
+        return [name, *sides * counted, *sizes]
 
     counted = likely.threshold is not None
     both = [("Error-free values", likely.true), ("A second reading", likely.second)]
@@ -56,14 +57,16 @@ def by_chance(likely: LikelyEffects) -> list[tuple[str, int, str]]:
 
 def replicates(check: ReplicateCheck) -> PageTable:
     rows = [
-        ["Mean move, in points", per_hundred(check.real_move), per_hundred(check.expected_move)],
-        ["Inside the range", percent(check.inside / check.pairs), whole_percent(RANGE_LEVEL)],
+        ["Mean move, in points", number(check.real_move, points), number(check.expected_move, points)],
+        ["Inside the range", number(check.inside / check.pairs, percent), number(RANGE_LEVEL, whole_percent)],
     ]
     if check.real is not None:
         ways = Markup("{:,} <small> ({} up, {} down) </small>").format(
             check.real, check.real_rise, check.real_fall
         )
-        rows.insert(0, ["Change side", ways, expected_changes(check)])
+        real = Cell.of(ways, {"{}": check.real, "{} up": check.real_rise, "{} down": check.real_fall})
+        likely = cell(Score(check.expected, check.low, check.high), expected, expected_changes(check))
+        rows.insert(0, ["Change side", real, likely])
     return PageTable(["Second readings", "Real", "Expected"], rows)
 
 
@@ -80,15 +83,16 @@ def contributions(likely: LikelyEffects) -> PageTable:
     """A line for an input's error, and one for its missing values."""
     counted, rows = likely.threshold is not None, list[list[Any]]()
     for each in likely.inputs:
+        gaps = f"{each.missing:,}\N{NO-BREAK SPACE}missing"
         causes = [
             ("error", each.from_error),
-            (f"{each.missing:,}\N{NO-BREAK SPACE}missing", each.from_missing),
+            (Cell.of(gaps, {"{}": "missing", "Missing values": each.missing}), each.from_missing),
         ]
         studied = [(cause, own) for cause, own in causes if own]
         for place, (cause, own) in enumerate(studied):
-            sides = [or_dash(own.change_side, expected)] * counted
-            repeat = "" if place else f"{each.best_repeat:,}"
-            rows.append([each.column, cause, *sides, per_hundred(own.mean), repeat])
+            sides = [number(own.change_side, expected)] * counted
+            repeat = "" if place else count(each.best_repeat)
+            rows.append([each.column, cause, *sides, number(own.mean, points), repeat])
     return PageTable(["Input", "Cause", *["Change side"] * counted, "Mean move", "Best repeat for"], rows, 2)
 
 
@@ -109,12 +113,12 @@ def sites(likely: LikelyEffects) -> PageTable:
         )
         return [
             *names,
-            percent(each.mean_risk),
-            or_dash(each.observed_expected, ratio),
-            or_dash(each.calibration_slope, ratio),
-            or_dash(each.concordance, decimals),
-            or_dash(each.net_benefit, per_hundred),
-            *[NO_VALUE if recorded else or_dash(each.change_side, expected)] * counted,
+            number(each.mean_risk, percent),
+            number(each.observed_expected, ratio),
+            number(each.calibration_slope, ratio),
+            number(each.concordance, decimals),
+            number(each.net_benefit, per_hundred),
+            *[number(None if recorded else each.change_side, expected)] * counted,
         ]
 
     head = [

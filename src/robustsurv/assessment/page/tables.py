@@ -1,10 +1,11 @@
-"""The page's tables, as text: the scores, the cohort, and each input's error, bias and absence."""
+"""The page's tables: the scores, the cohort, and each input's error, bias and absence."""
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 from markupsafe import Markup
 
@@ -15,9 +16,9 @@ from robustsurv.assessment.page.words import (
     Format,
     decimals,
     label,
-    or_dash,
     per_hundred,
     percent,
+    points,
     ratio,
 )
 from robustsurv.assessment.performance import Performance, Subgroup
@@ -34,9 +35,32 @@ from robustsurv.assessment.sample import Score
 from robustsurv.wording import counted, listed
 
 
+class Cell(Markup):
+    """What the page shows, with what the table's CSV holds in its place.
+
+    Attributes:
+        values: By the header of their column in the CSV, in which ``{}`` stands for the header on the page.
+        unit: Of the numbers among them.
+    """
+
+    values: Mapping[str, float | str | None]
+    unit: str
+
+    @classmethod
+    def of(cls, text: str, values: Mapping[str, float | str | None], shown: Format | None = None) -> Self:
+        """The numbers take the scale and the unit of the format `shown`."""
+        made = cls.escape(text)
+        made.unit = words.UNITS.get(shown, "") if shown else ""
+        made.values = {
+            header: 100.0 * value if made.unit and isinstance(value, Real) else value
+            for header, value in values.items()
+        }
+        return made
+
+
 @dataclass(frozen=True)
 class PageTable:
-    """The first `naming` columns hold text, and the others numbers."""
+    """The first `naming` columns hold text, and the others a `Cell` from `cell`, `number` or `count`."""
 
     head: list[str]
     rows: list[list[Any]]
@@ -55,6 +79,9 @@ class PageTable:
         """The rows that are shown at once, and the rest of a long table."""
         shown = LEADING + len(self.rows) % 2 if len(self.rows) > 2 * LEADING + 1 else len(self.rows)
         return replace(self, rows=self.rows[:shown]), replace(self, rows=self.rows[shown:])
+
+
+_LEVEL = "another level"
 
 
 @dataclass(frozen=True)
@@ -90,11 +117,9 @@ MEASURES = {
         ratio,
         "Ideally 1. Below 1 the risks are too extreme, and above 1 too close to their average.",
     ),
-    "ici": Measure(
-        "ICI", per_hundred, "The mean gap between predicted and observed risk, in percentage points."
-    ),
-    "e50": Measure("E50", per_hundred, "The median of that gap."),
-    "e90": Measure("E90", per_hundred, "The gap that nine in ten patients stay within."),
+    "ici": Measure("ICI", points, "The mean gap between predicted and observed risk, in percentage points."),
+    "e50": Measure("E50", points, "The median of that gap."),
+    "e90": Measure("E90", points, "The gap that nine in ten patients stay within."),
     "net_benefit": Measure(
         "Net benefit",
         per_hundred,
@@ -123,18 +148,47 @@ def named_measures(findings: ReportData) -> dict[str, Measure]:
     return MEASURES | _WITH_COMPETING if findings.competing else MEASURES
 
 
-def cell(score: Score, shown: Format) -> Markup:
-    """The value, with its interval beneath."""
-    if score.value is None:
-        return Markup(NO_VALUE)
-    # The blanks keep the tags out of the words by which a table is fitted to paper.
-    return Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
+def cell(score: Score, shown: Format, text: str = "") -> Cell:
+    """The value with its interval beneath, unless another `text` shows them."""
+    if not text and score.value is not None:
+        # The blanks keep the tags out of the words by which a table is fitted to paper.
+        text = Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
+    return Cell.of(text or NO_VALUE, {"{}": score.value, "{} low": score.low, "{} high": score.high}, shown)
+
+
+def number(value: float | None, shown: Format, text: str = "") -> Cell:
+    """The value as it is `shown`, unless another `text` shows it."""
+    return Cell.of(text or words.or_dash(value, shown), {"{}": value}, shown)
+
+
+def count(value: int) -> Cell:
+    return number(value, "{:,}".format)
+
+
+def scores(findings: ReportData) -> PageTable:
+    """A row for each of `named_measures`."""
+    measured, rows = findings.performance, list[list[Any]]()
+    for name, measure in named_measures(findings).items():
+        at = f" at {words.threshold(findings)}" if name == "net_benefit" and measured.threshold else ""
+        score = measured.scores[name]
+        rows.append([measure.label + at, cell(score, measure.shown), score.note or ""])
+    return PageTable(["Score", "Value", "Note"], rows)
+
+
+def shares(parts: Sequence[tuple[str, int, str]], total: int) -> PageTable:
+    """Of the `parts` of a bar."""
+    rows = [[text, count(size), number(size / total, percent)] for _, size, text in parts]
+    return PageTable(["Group", "Count", "Share"], rows)
 
 
 def risk_groups(findings: ReportData) -> PageTable:
     rows = [
-        [f"{group.rows:,}", percent(group.predicted), words.estimate(group.observed, percent)]
-        for group in findings.performance.risk_groups
+        [
+            count(g.rows),
+            number(g.predicted, percent),
+            cell(g.observed, percent, words.estimate(g.observed, percent)),
+        ]
+        for g in findings.performance.risk_groups
     ]
     return PageTable([words.noun(findings).title(), "Predicted", "Observed"], rows, 0)
 
@@ -149,51 +203,48 @@ def net_benefits(findings: ReportData) -> PageTable:
     """At nine round thresholds, and with an interval at the report's own."""
     measures, rows = findings.performance, list[list[Any]]()
     curve, step = measures.decision_curve, measures.histogram.edges[-1] / 10
+    nobody = number(0, per_hundred, "0")
     for at, model, everyone in zip(curve.thresholds, curve.model, curve.treat_all, strict=True):
         if at == measures.threshold:
-            cells = [
-                cell(measures.scores["net_benefit"], per_hundred),
-                words.or_dash(treating_all(measures), per_hundred),
-            ]
-            rows.append([Markup("<b>{}</b>").format(words.threshold(findings)), *cells, "0"])
+            own = number(at, percent, Markup("<b>{}</b>").format(words.threshold(findings)))
+            benefit = cell(measures.scores["net_benefit"], per_hundred)
+            rows.append([own, benefit, number(treating_all(measures), per_hundred), nobody])
         elif abs(at / step - round(at / step)) < 1e-9:
-            rows.append([f"{100 * at:g}%", words.or_dash(model, per_hundred), per_hundred(everyone), "0"])
+            benefits = [number(each, per_hundred) for each in (model, everyone)]
+            rows.append([number(at, words.whole_percent), *benefits, nobody])
     return PageTable(["Threshold", "By the model", "Treat all", "Treat none"], rows)
 
 
-def subgroup_tables(findings: ReportData, groups: Sequence[Subgroup]) -> Iterator[PageTable]:
+def subgroup_tables(findings: ReportData, groups: Sequence[Subgroup]) -> Iterator[tuple[str, PageTable]]:
+    """Each with the start of its file's name."""
     named, noun = named_measures(findings), words.noun(findings)
 
-    def scores(group: Subgroup, names: Sequence[str]) -> list[Markup]:
+    def cells(group: Subgroup, names: Sequence[str]) -> list[Cell]:
         return [cell(group.scores[name], MEASURES[name].shown) for name in names]
 
     first = ("concordance", "uno", "auc", "brier", "scaled_brier")
-    rows = [[label(g), f"{g.counts.rows:,}", f"{g.counts.events:,}", *scores(g, first)] for g in groups]
-    yield PageTable(["Group", noun.title(), "Events", *(named[name].label for name in first)], rows)
+    rows = [[label(g), count(g.counts.rows), count(g.counts.events), *cells(g, first)] for g in groups]
+    yield "scores", PageTable(["Group", noun.title(), "Events", *(named[name].label for name in first)], rows)
     second = ("observed_expected", "calibration_slope", "ici", "net_benefit")
     rows = [
-        [
-            label(g),
-            words.or_dash(g.predicted_risk, percent),
-            cell(g.observed_risk, percent),
-            *scores(g, second),
-        ]
+        [label(g), number(g.predicted_risk, percent), cell(g.observed_risk, percent), *cells(g, second)]
         for g in groups
     ]
-    yield PageTable(["Group", "Predicted", "Observed", *(named[name].label for name in second)], rows)
+    head = ["Group", "Predicted", "Observed", *(named[name].label for name in second)]
+    yield "calibration", PageTable(head, rows)
 
 
 def subgroup_notes(groups: Sequence[Subgroup]) -> Iterator[tuple[str, str]]:
     """Why a subgroup lacks a value or an interval."""
     for group in groups:
-        scores = [group.observed_risk, *group.scores.values()]
-        if notes := dict.fromkeys(score.note for score in scores if score.note):
+        found = [group.observed_risk, *group.scores.values()]
+        if notes := dict.fromkeys(score.note for score in found if score.note):
             yield label(group), " ".join(notes)
 
 
 def left_out(findings: ReportData) -> PageTable:
     return PageTable(
-        ["Left out", "Rows"], [[reason, f"{count:,}"] for reason, count in findings.left_out.items()]
+        ["Left out", "Rows"], [[reason, count(rows)] for reason, rows in findings.left_out.items()]
     )
 
 
@@ -208,14 +259,23 @@ def dropped(findings: ReportData) -> PageTable:
 def inputs(findings: ReportData) -> PageTable:
     """By name."""
     total, rows = findings.performance.counts.rows, list[list[Any]]()
+
+    def share(size: int) -> Cell:
+        values = {"Count": size, "Share (%)": 100 * size / total}
+        return Cell.of(f"{size:,} ({percent(size / total)})", values)
+
     for column in sorted(findings.columns, key=lambda column: _alphabetical(column.name)):
-        lines = [(level, f"{count:,} ({percent(count / total)})") for level, count in column.levels.items()]
+        lines = [(level, share(size)) for level, size in column.levels.items()]
         if column.quartiles:
-            low, median, high = map(words.amount, column.quartiles)
-            lines.append(("median (quartiles)", f"{median} ({low} to {high})"))
+            low, median, high = column.quartiles
+            text = "{} ({} to {})".format(*map(words.amount, (median, low, high)))
+            values = {"Median": median, "Lower quartile": low, "Upper quartile": high}
+            lines.append(("median (quartiles)", Cell.of(text, values)))
         if column.missing:
-            lines.append((_when_missing(column), f"{column.missing:,} ({percent(column.missing / total)})"))
-        rows += [["" if place else column.name, *line] for place, line in enumerate(lines)]
+            lines.append((_when_missing(column), share(column.missing)))
+        for place, (level, summary) in enumerate(lines):
+            name = Cell.of("", {"{}": column.name}) if place else column.name
+            rows.append([name, Cell.of(level, {"Level": level}), summary])
     return PageTable(["Input", "", "In this cohort"], rows, 2)
 
 
@@ -238,15 +298,15 @@ def tolerances(findings: ReportData) -> PageTable:
     effects = findings.error_effects
 
     def row(name: Any, error: str, could_cross: int | None, width: Widths) -> list[Any]:
-        widths = map(per_hundred, (width.median, width.percentile_90, width.widest))
-        return [name, error, *([] if could_cross is None else [f"{could_cross:,}"]), *widths]
+        widths = [number(each, points) for each in (width.median, width.percentile_90, width.widest)]
+        return [name, error, *([] if could_cross is None else [count(could_cross)]), *widths]
 
     assert effects.width is not None
     blanks = ", and missing values" * any(column.missing for column in findings.columns)
     rows = [row(Markup("<b>All</b>{}").format(blanks), "", effects.could_cross, effects.width)]
     for each in _in_order(findings, effect_alone):
         if each.alone:
-            error = words.error_size(each) if each.kind == "number" else "another level"
+            error = _error(each) if each.kind == "number" else Cell.of(_LEVEL, {"{} unit": _LEVEL})
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
     crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
     return PageTable(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
@@ -256,12 +316,10 @@ def margins(findings: ReportData) -> PageTable:
     """The numbers first, from the one whose smallest errors count."""
     rows = []
     for each, margin in by_margin(findings):
-        sizes = [or_dash(size, words.amount) for size in margin.sizes] or [""] * len(MARGIN_SHARES)
-        rows.append(
-            [_name(each), "amount" if margin.sizes else "another level", *sizes, f"{margin.changed:,}"]
-        )
-    shares = [f"For 1 in {1 / share:.0f}" for share in MARGIN_SHARES]
-    return PageTable(["Input", "Error", *shares, "At any size"], rows, 2)
+        sizes = [number(size, words.amount) for size in margin.sizes] or [""] * len(MARGIN_SHARES)
+        rows.append([_name(each), "amount" if margin.sizes else _LEVEL, *sizes, count(margin.changed)])
+    reached = [f"For 1 in {1 / share:.0f}" for share in MARGIN_SHARES]
+    return PageTable(["Input", "Error", *reached, "At any size"], rows, 2)
 
 
 def by_margin(findings: ReportData) -> list[tuple[Measurement, Margin]]:
@@ -274,7 +332,7 @@ def by_margin(findings: ReportData) -> list[tuple[Measurement, Margin]]:
 
 def biases(findings: ReportData) -> PageTable:
     rows = [
-        [each.column, words.error_size(each, sign), *_scenario(findings, result)]
+        [each.column, _error(each, sign), *_scenario(findings, result)]
         for each in _in_order(findings, lambda each: _shift(each.bias_up, each.bias_down))
         for sign, result in (("+", each.bias_up), ("-", each.bias_down))
         if result
@@ -338,6 +396,12 @@ def _name(measurement: Measurement) -> str:
     return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
 
 
+def _error(measurement: Measurement, sign: str = "±") -> Cell:
+    size = (measurement.tolerance or 0) * (-1 if sign == "-" else 1)
+    size, unit = (100 * size, "% of the value") if measurement.relative else (size, "the input's own")
+    return Cell.of(words.error_size(measurement, sign), {"{}": size, "{} unit": unit})
+
+
 def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -> PageTable:
     effects = findings.error_effects
     sides = ["Change side"] * (effects.threshold is not None)
@@ -354,20 +418,22 @@ def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -
     return PageTable(head, [recorded, *rows] if rows else [], len(naming))
 
 
-def _scenario(findings: ReportData, result: Scenario) -> list[str]:
+def _scenario(findings: ReportData, result: Scenario) -> list[Cell]:
     """On a model's own training rows the scores flatter it, so there only their changes are shown."""
     recorded = findings.error_effects.recorded
-    crossing = [f"{result.change_side:,}"] if result.change_side is not None else []
+    crossing = [count(result.change_side)] if result.change_side is not None else []
     if findings.development:
         return [
-            words.signed(result.mean_change, per_hundred),
+            _change(result.mean_change, 0, points),
             _change(result.observed_expected, recorded.observed_expected, ratio),
             _change(result.concordance, recorded.concordance, decimals),
             *crossing,
         ]
-    scores = [or_dash(result.observed_expected, ratio), or_dash(result.concordance, decimals)]
-    return [percent(result.mean_risk), *scores, *crossing]
+    both = [number(result.observed_expected, ratio), number(result.concordance, decimals)]
+    return [number(result.mean_risk, percent), *both, *crossing]
 
 
-def _change(after: float | None, before: float | None, shown: Format) -> str:
-    return NO_VALUE if after is None or before is None else words.signed(after - before, shown)
+def _change(after: float | None, before: float | None, shown: Format) -> Cell:
+    if after is None or before is None:
+        return number(None, shown)
+    return number(after - before, shown, words.signed(after - before, shown))

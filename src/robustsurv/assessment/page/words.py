@@ -36,6 +36,11 @@ def per_hundred(value: float) -> str:
     return decimals(100 * value, 2 if 1e-12 < abs(value) < 0.00995 else 1)
 
 
+def points(value: float) -> str:
+    """A difference of two risks."""
+    return per_hundred(value)
+
+
 def signed(value: float, shown: Format) -> str:
     """A change. One that is written as zero has no sign."""
     return f"+{shown(value)}" if value > 0 and shown(value).strip("0.") else shown(value)
@@ -48,6 +53,15 @@ def percent(value: float) -> str:
 def whole_percent(value: float) -> str:
     """A share that somebody chose, such as ``95%``."""
     return f"{100 * value:g}%"
+
+
+# The formats that write a hundred times the value, and the unit of what they write.
+UNITS: dict[Format, str] = {
+    percent: "%",
+    whole_percent: "%",
+    points: "percentage points",
+    per_hundred: "per 100",
+}
 
 
 def expected(value: float) -> str:
