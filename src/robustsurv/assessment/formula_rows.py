@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from robustsurv.bounds.formulas.undefined import UndefinedNearbyError
 from robustsurv.data.columns import label
 from robustsurv.data.files.source import Source
 from robustsurv.data.new_rows import refused
@@ -14,7 +15,7 @@ from robustsurv.data.text import at_rows, quoted
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.model import EquationModel, UnlistedLevelsError
-from robustsurv.importers.formula_model import FormulaModel, UndefinedNearbyError
+from robustsurv.models.fitted import FittedModel
 from robustsurv.threat import Threat
 
 # With fewer values, a standard deviation is too often off by half, and a measurement whole by chance.
@@ -22,8 +23,8 @@ _FEWEST_VALUES = 10
 
 
 def formula_for_rows(
-    source: Source | Path, model: FormulaModel, X: pd.DataFrame, threat: Threat
-) -> tuple[FormulaModel, Threat, list[str]]:
+    source: Source | Path, model: FittedModel, X: pd.DataFrame, threat: Threat
+) -> tuple[FittedModel, Threat, list[str]]:
     """The model and the threat to use for the rows `X`, and sentences on what was assumed."""
     remarks: list[str] = []
     answered = X[~refused(model.refusals(X), len(X))]
@@ -100,7 +101,7 @@ def _with_deviations(model: EquationModel, X: pd.DataFrame, threat: Threat) -> t
     return replace(threat, fixed=(*threat.fixed, *constant)), [remark]
 
 
-def _check_defined(model: FormulaModel, X: pd.DataFrame, threat: Threat) -> None:
+def _check_defined(model: FittedModel, X: pd.DataFrame, threat: Threat) -> None:
     """As `region` does, but with the file's row numbers and the command's options."""
     try:
         model.region(X, threat)

@@ -16,8 +16,9 @@ from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import DivergedError
 from robustsurv.models.additive.estimator import AdditiveCox
 from robustsurv.models.base import SurvivalModel
-from robustsurv.models.cox import PER_UNIT, Cox
+from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Outcomes
+from robustsurv.survival.cox import PER_UNIT
 
 # With more inputs than this, only so many lead, and the page folds the rest away.
 LEADING = 12

@@ -105,7 +105,7 @@ def model_threat(
         changes, schema.columns, schema.numbers, {}, _advice(model, X), schema.has_categories
     )
     threat = _changed(own_threat(model), typed)
-    if hasattr(model, "formula"):
+    if model.domain_:
         # Only such a model needs the importers, which take long to load.
         from robustsurv.assessment.formula_rows import formula_for_rows
 

@@ -11,12 +11,11 @@ import torch
 from robustsurv.bounds.boxes import as_decimals
 from robustsurv.bounds.formulas.expression import SINGLE, Expression, columns_of, in_order
 from robustsurv.bounds.formulas.formula import Formula
-from robustsurv.bounds.formulas.undefined import undefined_nearby, undefined_rows
+from robustsurv.bounds.formulas.undefined import FormulaDomain
 from robustsurv.bounds.region import Region
 from robustsurv.data.columns import as_frame, has_names, label, labels
 from robustsurv.data.new_rows import Refusal
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.errors import InputError
 from robustsurv.importers.base import ImportedModel, check_has_columns
 from robustsurv.importers.number_types import is_single
 from robustsurv.models.base import State
@@ -24,12 +23,6 @@ from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
 _SINGLE_DIGITS = 6
-
-
-class UndefinedNearbyError(InputError):
-    """A threat allows inputs at which the formula has no value. `found` says which."""
-
-    found: Refusal
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -43,39 +36,24 @@ class FormulaModel(ImportedModel):
         self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
     ) -> Self:
         self.formula = Formula.from_array(state["formula"])
+        self.domain_ = FormulaDomain(self.formula)
         return super().restore(preprocessor, state, seed, follow_up)
 
     def refusals(self, X: Any) -> list[Refusal]:
-        return self.encoded_refusals(super().encode(self._as_meant(X)).numpy())
+        return super().refusals(self._as_meant(X))
 
     def encode(self, X: Any) -> torch.Tensor:
-        x = super().encode(self._as_meant(X))
-        for found in self.encoded_refusals(x.numpy()):
-            raise InputError(f"X: {found}. Mend those rows, or leave them out.")
-        return x
+        return super().encode(self._as_meant(X))
 
     def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        """With a `scale`, a radius is being sought. A row that can be undefined is then just not proved."""
-        region = self._whole_region(self._as_meant(X), threat, scale)
-        if scale is None and (found := undefined_nearby(self.formula, region)):
-            error = UndefinedNearbyError(
-                f"Threat: {found}. Give {' or '.join(found.columns)} a tolerance that "
-                'is a share, such as "10%", or a range of valid values.'
-            )
-            error.found = found
-            raise error
-        return region
+        return super().region(self._as_meant(X), threat, scale)
 
     def _as_meant(self, X: Any) -> Any:
         """A subclass may read the rows in its own way."""
         return X
 
     def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
-        """The region, before it is checked for inputs without a value."""
-        return _with_rounded_ends(super().region(X, threat, scale), threat, self)
-
-    def encoded_refusals(self, x: Array) -> list[Refusal]:
-        return list(undefined_rows(self.formula, x))
+        return _with_rounded_ends(super()._whole_region(X, threat, scale), threat, self)
 
 
 def compiled(

@@ -239,6 +239,10 @@ class SurvivalModel(FittedModel):
         """A new one with this model's `impute` and `scale`, fitted on `cohort`."""
         return Preprocessor(impute=self.impute, scale=self.scale).fit(cohort.frame, named=cohort.named)
 
+    def _own_split(self, split: Split) -> Split:
+        """The split with a preprocessor that suits this model, if one that others share does not."""
+        return split
+
     def _seed(self) -> int:
         return int(
             np.random.default_rng().integers(2**32) if self.random_state is None else self.random_state
@@ -266,7 +270,7 @@ class SurvivalModel(FittedModel):
         self.check_options()
         for split in splits:
             self._check_causes(split.train)
-        fitted = []
+        fitted, splits = [], list(map(self._own_split, splits))
         for split, seed, state in zip(splits, seeds, self._fit(splits, seeds), strict=True):
             options = {"impute": split.preprocessor.impute, "scale": split.preprocessor.scale}
             model = clone(self).set_params(random_state=seed, **options)

@@ -326,7 +326,14 @@ class CauseSpecific(SurvivalModel):
             cause: clone(self.estimator).restore(preprocessor, under(str(cause), state), seed, follow_up)
             for cause in self.causes_
         }
+        self.domain_ = self.estimators_[self.causes_[0]].domain_
         return super().restore(preprocessor, state, seed, follow_up)
+
+    def fit_preprocessor(self, cohort: Cohort) -> Preprocessor:
+        return self.estimator.fit_preprocessor(cohort)
+
+    def _own_split(self, split: Split) -> Split:
+        return self.estimator._own_split(split)
 
     def save(self, path: str | PathLike[str]) -> None:
         check_is_fitted(self)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustsurv.data.splits import Split
+from robustsurv.errors import InputError
 from robustsurv.models.additive.curves import Curves, CurveScore, PiecewiseCubic
 from robustsurv.models.additive.smooth import encoded_ends
 from robustsurv.models.base import State
@@ -29,6 +30,9 @@ class ClippedCox(Cox):
         >>> print(far == farther)
         [ True]
     """
+
+    def _check_formula(self) -> None:
+        raise InputError("ClippedCox takes no formula. Clip a number in that of Cox, as in min(bili, 20).")
 
     def _fit_one(self, split: Split, seed: int) -> State:
         ends = encoded_ends(split)

@@ -2,27 +2,29 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.data.moves import movable_columns
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.splits import Cohort, Split, hold_out
+from robustsurv.data.splits import Cohort, Split, hold_out, make_cohort
+from robustsurv.data.text import quoted
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_threat
 from robustsurv.models.semiparametric import linear_state, step_predictor, with_baseline
 from robustsurv.outcomes import Array, Outcomes, check_level
-from robustsurv.predictors.proportional import Proportional
-from robustsurv.survival.cox import CoxLoss, Ties, hazard_ratios
+from robustsurv.predictors.base import Predictor
+from robustsurv.survival.cox import PER_UNIT, CoxLoss, Ties, hazard_ratios
 from robustsurv.survival.solver import RidgeCox
 from robustsurv.survival.variance import sandwich_patients
 from robustsurv.threat import Threat
@@ -40,11 +42,13 @@ _WON_BY = 1e-6
 # A direction that separates with room to spare can lean a little on any column, which is not worth naming.
 _LEAST_SHARE = 0.05
 
-PER_UNIT = "per unit"
-
 
 class SeparationWarning(RuntimeWarning):
     """Some columns order the events perfectly, so their unpenalised coefficients are infinite."""
+
+
+class _DefaultPenalty(float):
+    """Tells the default `alpha`, which a formula does without, from the same number given on purpose."""
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -71,12 +75,29 @@ class Cox(SurvivalModel):
     The benchmark's ``cox`` and ``cox_categories`` choose `alpha` among 0.1, 1, 3, 10, 30, 100, 300 and 1000,
     unless ``per_method`` gives it. A method that you define with ``model: cox`` starts from the default here.
 
+    **With a formula** it is the model that you specify, as R's ``coxph`` fits it: without a penalty, and
+    against each category's first level. It takes only the columns that the formula names. Missing values are
+    imputed in those raw columns, and tolerances apply to them. A formula is never run. It may hold:
+
+    - Columns, also with dots or in backticks, joined by ``+``, ``:``, ``*``, ``/``, ``-`` and ``**2``.
+    - The arithmetic of `from_equation`, such as ``log(bili)``, ``I(age**2)`` or ``I(age > 60)``.
+    - ``C(code)`` or ``factor(code)``, perhaps with ``ref=``, and ``strata(centre)``.
+    - The natural splines ``ns(x, df=3)``, ``rcs(x, 4)`` and ``cr(x, df=4)``, with the knots that R, Harrell
+      and formulaic give them, or with ``knots=[...]``. They go on straight beyond their outer knots.
+    - ``bs(x, df=4)``, which stays level beyond the training range unless ``extrapolation="extend"``.
+    - ``poly(x, 2)``, ``center(x)`` and ``scale(x)``.
+
+    Knots come from the recorded values of the training rows. A row without a value, as with a log of 0, or in
+    a stratum that training lacked, is refused. Risk ignores the stratum.
+
     Args:
+        formula: The right-hand side of a model formula, such as ``"age + log(bili) + strata(centre)"``.
         alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared coefficients.
             It makes a full set of category levels, and a rare level, fit. Below 0.01, a coefficient that the
             data would make infinite raises a `SeparationWarning`. Of a sequence, the value with the best
             partial likelihood on the validation rows is taken. Without such rows, a quarter of the patients
-            is held out for that choice, and the model is then fitted on all.
+            is held out for that choice, and the model is then fitted on all. With a `formula` there is no
+            penalty, unless you give one number.
         ties: The rule for events at the same time: ``"efron"`` or ``"breslow"``.
         defence: ``"omit"`` gives the coefficient 0 to every column that `threat` can move in any row. So no
             error inside the threat changes a prediction. If every column can move, all rows get one curve.
@@ -94,15 +115,21 @@ class Cox(SurvivalModel):
         0.0
     """
 
-    alpha: float | Sequence[float] = 0.1
+    formula: str | None = None
+    alpha: float | Sequence[float] = _DefaultPenalty(0.1)
     ties: Ties = "efron"
     defence: Literal["omit"] | None = None
     threat: Threat | None = None
 
     @property
     def coef_(self) -> Array:
-        """Log hazard ratios per raw unit, in the order of ``preprocessor_.get_feature_names_out()``."""
+        """Log hazard ratios per raw unit, in the order of ``preprocessor_.get_feature_names_out()``.
+
+        With a formula, they are the coefficients of `summary`.
+        """
         check_is_fitted(self)
+        if self.domain_:
+            return self.state_["coefficients"]
         return self.state_["weight_0"][:, 0] / self.preprocessor_.divisor_
 
     @property
@@ -118,6 +145,10 @@ class Cox(SurvivalModel):
         The penalty draws each ratio towards 1 and narrows its interval, which is then Bayesian, given
         `alpha_`. Without a penalty they are the usual Wald intervals. With unequal sample weights, or several
         rows of one patient in `groups`, they rest on the sandwich variance. An omitted column has none.
+
+        With a formula, a level is compared with the reference level, and a number that does not enter as a
+        straight line is compared at some percentiles with its median. A column that interacts has its ratios
+        for several values of the others, which the column `given` names.
 
         Args:
             level: The intervals' coverage.
@@ -140,6 +171,8 @@ class Cox(SurvivalModel):
         """
         check_is_fitted(self)
         check_level(level)
+        if self.domain_:
+            return self.formula_fit_.effects(level)
         if "standard_errors" not in self.state_:
             raise UnsupportedError(
                 "This Cox model was saved by an earlier version, which kept no standard errors. Fit it again "
@@ -148,6 +181,130 @@ class Cox(SurvivalModel):
         labels, changes = _contrasts(self.preprocessor_)
         ratios = hazard_ratios(changes @ self.state_["weight_0"][:, 0], self.state_["standard_errors"], level)
         return labels[["column", "value"]].assign(**ratios, reference=labels["reference"])
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficients of a `formula`, as R's ``summary`` of a ``coxph`` gives them.
+
+        Where columns interact, a main effect holds for the others at 0 or at their reference level. A
+        spline's coefficients mean little one by one: read its joint test, and its ratios in `effects`.
+
+        Args:
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each coefficient, by name: its `term`; the `coefficient` with its `standard_error`; the
+            `hazard_ratio` with its `low` and `high`; and Wald's `p`. Then Wald's joint test of the whole
+            term, as `term_chi2`, `term_df` and `term_p`. The variance is as for `effects`.
+
+        Raises:
+            UnsupportedError: The model has no formula.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox(formula="x0 + ns(x1, df=2)").fit(cohort.X, cohort.y)
+            >>> model.summary()["term_df"].to_dict()
+            {'x0': 1, 'ns(x1, df=2)[1]': 2, 'ns(x1, df=2)[2]': 2}
+        """
+        check_level(level)
+        return self.formula_fit_.summary(level)
+
+    def proportional_hazards(self) -> pd.DataFrame:
+        """Grambsch and Therneau's test that the hazard ratios of a `formula` stay the same over time.
+
+        It is the score test of R's ``cox.zph`` on the training rows, with time on the Kaplan-Meier scale. A
+        small p says that a ratio changes. The test takes the rows as independent.
+
+        Returns:
+            `chi2`, `df` and `p` for each term, and for all together in the last row, ``"GLOBAL"``.
+
+        Raises:
+            UnsupportedError: The model has no formula.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox(formula="x0 + ns(x1, df=2)").fit(cohort.X, cohort.y)
+            >>> model.proportional_hazards()["df"].to_dict()
+            {'x0': 1, 'ns(x1, df=2)': 2, 'GLOBAL': 3}
+        """
+        return self.formula_fit_.proportional_hazards()
+
+    def schoenfeld_residuals(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> pd.DataFrame:
+        """The scaled Schoenfeld residuals of a `formula`. Their mean at a time is the effect at that time.
+
+        Args:
+            X, y, sample_weight: The training rows, as in `fit`. The model does not keep them.
+
+        Returns:
+            A row for each event, by its rising time, and a column for each term. For a term of one
+            coefficient it estimates that. For one of several it estimates a factor on the fitted effect,
+            which is 1 if hazards are proportional.
+
+        Raises:
+            UnsupportedError: The model has no formula.
+
+        Example:
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import Cox
+            >>> cohort = simulate(200)
+            >>> model = Cox(formula="x0 + abs(x1)").fit(cohort.X, cohort.y)
+            >>> list(model.schoenfeld_residuals(cohort.X, cohort.y))
+            ['x0', 'abs(x1)']
+        """
+        fit, rows = self.formula_fit_, make_cohort(X, y, sample_weight)
+        x = self.encode(rows.frame if rows.named else rows.frame.to_numpy()).numpy()
+        return fit.schoenfeld_residuals(x, rows, self.ties)
+
+    @property
+    def formula_fit_(self) -> Any:
+        """What was learnt of the `formula`, as a `FormulaFit`."""
+        check_is_fitted(self)
+        if not self.domain_:
+            raise UnsupportedError(
+                'This needs a model with a formula, such as Cox(formula="age + sex"). Without one, effects() '
+                "gives the hazard ratios."
+            )
+        return _formula_fit()(self.state_, self.preprocessor_)
+
+    def fit_preprocessor(self, cohort: Cohort) -> Preprocessor:
+        if self.formula is None:
+            return super().fit_preprocessor(cohort)
+        unfitted = Preprocessor(impute=self.impute, scale=self.scale)
+        return _formula_fit().preprocessor_for(self.formula, cohort, unfitted)
+
+    def _own_split(self, split: Split) -> Split:
+        if self.formula is None:
+            return split
+        own = _formula_fit().preprocessor_for(self.formula, split.train, split.preprocessor)
+        return replace(split, preprocessor=own)
+
+    def _options_to_save(self) -> dict[str, Any]:
+        """Without a formula they are those that earlier versions can read."""
+        options = super()._options_to_save()
+        if isinstance(self.alpha, _DefaultPenalty):
+            options["alpha"] = self._alphas()[0]
+        return {name: value for name, value in options.items() if name != "formula" or value is not None}
+
+    @classmethod
+    def _options_from_file(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if options.get("formula") is not None:
+            _formula_fit().check(options["formula"])
+        return options
+
+    def _describe(self) -> str | None:
+        return self.formula and f"Cox's proportional-hazards model with the formula {self.formula}."
+
+    def _check_formula(self) -> None:
+        name = type(self).__name__
+        if self.defence is not None or len(self._alphas()) > 1:
+            raise InputError(
+                f"{name}: a formula is fitted as it is written, so it takes no defence and no list of "
+                "penalties."
+            )
+        _formula_fit().check(self.formula)
 
     def check_options(self) -> None:
         super().check_options()
@@ -163,12 +320,26 @@ class Cox(SurvivalModel):
         elif self.threat is not None:
             raise InputError(f'{name}: a threat has no effect without a defence. Add defence="omit".')
         check_threat(self, "threat")
+        if self.formula is not None:
+            self._check_formula()
 
     def _alphas(self) -> list[float]:
+        if isinstance(self.alpha, _DefaultPenalty):
+            return [float(self.alpha) if self.formula is None else 0.0]
         given: Any = self.alpha.tolist() if isinstance(self.alpha, np.ndarray) else self.alpha
         return list(given) if isinstance(given, Sequence) else [given]
 
     def _fit_one(self, split: Split, seed: int) -> State:
+        if self.formula is not None:
+            fit = _formula_fit().of(self.formula, split, self._alphas()[0], self.ties)
+            if fit.infinite:
+                warnings.warn(
+                    f"Cox: the coefficients of {quoted(fit.infinite)} are infinite, as when a level has no "
+                    "events, so the values given are arbitrary. Merge levels, or leave the term out.",
+                    SeparationWarning,
+                    stacklevel=4,
+                )
+            return fit.state
         train, fitted, changes = split.train, np.zeros(split.x.shape[1]), _contrasts(split.preprocessor)[1]
         scale, used = TimeScale.of(train.outcomes, train.weight), np.ones(len(fitted), dtype=bool)
         if self.defence is not None:
@@ -225,8 +396,20 @@ class Cox(SurvivalModel):
         elif not np.abs(gradient).max() < _ROUGH_GRADIENT:
             raise DivergedError(f"Cox did not converge. Raise alpha (now {alpha:g}).")
 
-    def _predictor(self, state: State) -> Proportional:
-        return step_predictor(state)
+    def _predictor(self, state: State) -> Predictor:
+        if "formula" not in state:
+            self.domain_ = None
+            return step_predictor(state)
+        fit = _formula_fit()(state, self.preprocessor_)
+        self.domain_ = fit.domain
+        return fit.predictor
+
+
+def _formula_fit() -> Any:
+    # Here, so that a model without a formula neither loads that code nor is keyed on it.
+    from robustsurv.models.formula.fitted import FormulaFit
+
+    return FormulaFit
 
 
 def _contrasts(learnt: Preprocessor) -> tuple[pd.DataFrame, csr_array]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import lru_cache, partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,14 @@ from robustsurv.threat import Threat
 from robustsurv.uncertainty.uncertainty import Uncertainty
 
 
+class Domain(Protocol):
+    """The rows that a model answers, where that is not all of them. See `FormulaDomain`."""
+
+    def refusals(self, x: Array) -> list[Refusal]: ...
+
+    def allowed(self, region: Region, strict: bool) -> Region: ...
+
+
 class FittedModel(Configurable):
     """The half of `SurvivalModel` that reads what `fit` has learnt. Its attributes are described there."""
 
@@ -51,6 +59,8 @@ class FittedModel(Configurable):
     training_uncertainty_: Uncertainty | None = None
     # The codes of the causes that it tells apart. Empty for a model of one kind of event.
     causes_: tuple[int, ...] = ()
+    # Only a model that is a formula of the raw columns has one.
+    domain_: Domain | None = None
 
     @property
     def schema_(self) -> Schema:
@@ -165,7 +175,10 @@ class FittedModel(Configurable):
             A float64 tensor of the shape (rows, encoded columns).
         """
         check_is_fitted(self)
-        return torch.from_numpy(self.preprocessor_.transform(X))
+        x = self.preprocessor_.transform(X)
+        for found in self.encoded_refusals(x) if self.domain_ else ():
+            raise InputError(f"X: {found}. Mend those rows, or leave them out.")
+        return torch.from_numpy(x)
 
     def recorded(self, X: Any) -> pd.DataFrame:
         """The training columns of `X` as the model reads them, with NaN for what it takes as missing.
@@ -212,7 +225,7 @@ class FittedModel(Configurable):
             X: The patients' raw columns, as in `fit`.
 
         Returns:
-            One entry for each reason, whose ``rows`` marks the rows. Only an imported model has any.
+            One entry for each reason, whose ``rows`` marks the rows. Only an import or a formula has any.
 
         Example:
             >>> import pandas as pd
@@ -222,11 +235,11 @@ class FittedModel(Configurable):
             >>> found.rows.tolist()
             [False, True]
         """
-        return []
+        return self.encoded_refusals(self.preprocessor_.transform(X)) if self.domain_ else []
 
     def encoded_refusals(self, x: Array) -> list[Refusal]:
         """`refusals` of rows that the preprocessor has encoded already."""
-        return []
+        return self.domain_.refusals(x) if self.domain_ else []
 
     def unlike_columns(self, frame: pd.DataFrame) -> Iterator[Unlike]:
         """Each column that has values unlike the training rows'. The preprocessor has read the `frame`."""
@@ -262,6 +275,12 @@ class FittedModel(Configurable):
             >>> model.region(cohort.X, Threat(eps=0.1)).box.lower.shape
             torch.Size([1, 200, 6])
         """
+        region = self._whole_region(X, threat, scale)
+        # With a scale, a radius is being sought. A row that can be undefined is then just not proved.
+        return self.domain_.allowed(region, strict=scale is None) if self.domain_ else region
+
+    def _whole_region(self, X: Any, threat: Threat, scale: Array | None) -> Region:
+        """The region, before it is held to the `domain_`."""
         if not isinstance(threat, Threat):
             raise InputError(f"threat must be a Threat, such as Threat(eps=0.1), not {threat!r}.")
         if isinstance(threat, SpanningThreat):
@@ -270,7 +289,7 @@ class FittedModel(Configurable):
 
     def regions(self, X: Any, threats: Sequence[Threat]) -> list[Region]:
         """A `region` for each threat. The rows are read once, unless a subclass makes its own regions."""
-        if type(self).region is not FittedModel.region:
+        if self.domain_ or type(self).region is not FittedModel.region:
             return [self.region(X, threat) for threat in threats]
         x, frame = self.encode(X).numpy(), self.preprocessor_.read(X)
         return [Region.of(x.copy(), moves_of(threat, self.preprocessor_, frame)) for threat in threats]

@@ -26,7 +26,8 @@ class Baseline(Protocol):
 class StepBaseline:
     """``log H0`` from each of the rising `times` on. It stays flat after the last.
 
-    It is Breslow's estimate, unless it comes from a `product_limit` curve.
+    It is Breslow's estimate, unless it comes from a `product_limit` curve. With strata, `log_hazard` has a
+    last axis for them.
     """
 
     times: Tensor
@@ -35,7 +36,7 @@ class StepBaseline:
 
     def log_cumulative(self, times: Tensor) -> Tensor:
         steps = torch.searchsorted(self.times, times.contiguous(), right=True)
-        return pad(self.log_hazard, (1, 0), value=-torch.inf)[steps]
+        return pad(self.log_hazard.t(), (1, 0), value=-torch.inf).t()[steps]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
 from robustsurv.predictors.formula import FormulaScore
+from robustsurv.predictors.proportional import StepBaseline
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,16 @@ class Stratified(Predictor):
     """The score is the log-hazard g, and the risk. It orders curves only within a stratum."""
 
     score: FormulaScore
-    baseline: CurveBaseline
+    baseline: CurveBaseline | StepBaseline
     strata: Strata
+
+    @property
+    def step_times(self) -> Array | None:
+        return self.baseline.times.numpy() if isinstance(self.baseline, StepBaseline) else None
+
+    @property
+    def steps_are_chances(self) -> bool:
+        return isinstance(self.baseline, StepBaseline)
 
     def risk(self, x: Tensor) -> Tensor:
         return self.score(x)

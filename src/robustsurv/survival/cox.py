@@ -9,6 +9,7 @@ from robustsurv.outcomes import Array, Outcomes
 from robustsurv.survival.risk_sets import RiskSets
 
 Ties = Literal["efron", "breslow"]
+PER_UNIT = "per unit"
 # Log-hazards this far apart share a unit. The square of their exponentials' ratio still fits a float.
 _ONE_UNIT = 100
 # Of the mean weight. Less adds nothing to a sum, but the square of a set of such rows would round to 0.
@@ -75,13 +76,17 @@ class CoxLoss:
         squares = hazards.by_row**2 * self._held_in(share, 1 - (1 - self._passed) ** 2, log_unit)
         return expected - self._observed, np.maximum(expected - squares, 0)
 
-    def hessian(self, log_hazard: Array, design: Array) -> Array:
-        """In the coefficients: the sum over the events of the design's covariance within the risk set."""
+    def hessian(self, log_hazard: Array, design: Array, by_event: Array | float = 1) -> Array:
+        """In the coefficients: the sum over the events of the design's covariance within the risk set.
+
+        Args:
+            by_event: A factor of 0 or more on each event, in the order of `event_rows`.
+        """
         hazards = self._hazards(log_hazard)
         if hazards.log_unit is not None:
             design = _centred_by_group(design, log_hazard + np.log(self._weight))
-        rows = design * np.sqrt(np.maximum(self._expected(hazards), 0))[:, None]
-        share = self._mean_weight / hazards.denominator**2
+        rows = design * np.sqrt(np.maximum(self._expected(hazards, by_event), 0))[:, None]
+        share = self._mean_weight / hazards.denominator**2 * by_event
         sums, total = self._sets.at_risk(design, hazards.by_row, hazards.log_unit), self._by_set(share)
         hessian = rows.T @ rows
         if self._needs_efron:
@@ -106,6 +111,20 @@ class CoxLoss:
         hazards = self._hazards(log_hazard)
         of_means = np.column_stack([self._residuals(hazards, m) for m in self._means(design, hazards).T])
         return design * (self._expected(hazards) - self._observed)[:, None] + of_means
+
+    @property
+    def event_rows(self) -> Array:
+        """The rows with an event, by stratum and then by time."""
+        rows = np.flatnonzero(self._event)
+        return rows[self._sets.last[rows].argsort(kind="stable")]
+
+    def schoenfeld(self, log_hazard: Array, design: Array) -> Array:
+        """For each of the `event_rows`, its weight times its values less their mean in its risk set."""
+        rows, means = self.event_rows, self._means(design, self._hazards(log_hazard))
+        if self._needs_efron:
+            shared = np.column_stack([self._by_set(column / self._tied) for column in means.T])
+            means = shared[self._event_set]
+        return self._weight[rows, None] * (design[rows] - means)
 
     def baseline(self, log_hazard: Array, design: Array) -> tuple[float, Array, Array]:
         """The log of the cumulative hazard at the last event, for a log-hazard of 0 and without strata.

@@ -80,4 +80,5 @@ class MethodSpec(MethodDefinition, BlockSpec):
     @property
     def unused(self) -> tuple[str, ...]:
         causes = () if self.competing else ("robustsurv.models.cause_specific",)
-        return (*_SCORING_METHODS, *causes)
+        has_formula = any(self.tried("formula")) or is_plugin(self.model)
+        return (*_SCORING_METHODS, *causes, *(() if has_formula else ("robustsurv.models.formula.fitted",)))

@@ -1,6 +1,7 @@
 """The rows for which a formula has no value, as they are or somewhere in a region."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import Span, point
 from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.region import Region
+from robustsurv.bounds.strata import Strata
 from robustsurv.data.new_rows import Refusal
+from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
 _WORDS = {"quotient": "a division", "power": "a power or root"}
@@ -20,6 +23,48 @@ _FAULTS = {
     "from 0 to 1": "can lie outside that",
     "in one of its bands": "can lie outside them",
 }
+
+
+class UndefinedNearbyError(InputError):
+    """A threat allows inputs at which the formula has no value. `found` says which."""
+
+    found: Refusal
+
+
+@dataclass(frozen=True)
+class FormulaDomain:
+    """The rows that a model answers: those at which its `formula` has a value, and that lie in a stratum.
+
+    Attributes:
+        levels: Those of each column that makes the `strata`.
+    """
+
+    formula: Formula
+    strata: Strata | None = None
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def refusals(self, x: Array) -> list[Refusal]:
+        found = list(undefined_rows(self.formula, x))
+        if self.strata and (rows := self.strata.of(x) < 0).any():
+            first = x[rows.argmax()]
+            given = (
+                f'{name} "{levels[first[own].argmax()]}"' if first[own].any() else f"this {name}"
+                for (name, levels), own in zip(self.levels.items(), self.strata.indicators, strict=True)
+            )
+            reason = f"training had no stratum with {' and '.join(given)}, so it has no baseline"
+            found.append(Refusal(list(self.levels), rows, reason))
+        return found
+
+    def allowed(self, region: Region, strict: bool) -> Region:
+        """The region within the strata. If `strict`, one that holds an input without a value is refused."""
+        if strict and (found := undefined_nearby(self.formula, region)):
+            error = UndefinedNearbyError(
+                f"Threat: {found}. Give {' or '.join(found.columns)} a tolerance that "
+                'is a share, such as "10%", or a range of valid values.'
+            )
+            error.found = found
+            raise error
+        return self.strata.narrowed(region) if self.strata else region
 
 
 def undefined_rows(formula: Formula, x: Array) -> Iterator[Refusal]:

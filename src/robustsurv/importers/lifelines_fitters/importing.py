@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.interpolate import PPoly
 
 from robustsurv.archive import text_array
+from robustsurv.bounds.formulas.bases import through_pieces, with_ends
 from robustsurv.bounds.formulas.expression import Expression, exp, in_order, smoothed
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import Span
@@ -20,7 +21,7 @@ from robustsurv.errors import InputError, NoBoundsError
 from robustsurv.importers.base import encoded
 from robustsurv.importers.checking import Answer, check_copy
 from robustsurv.importers.formula_model import compiled, single_columns
-from robustsurv.importers.lifelines_fitters.design import DesignMatrix, through_pieces, with_ends
+from robustsurv.importers.lifelines_fitters.design import DesignMatrix
 from robustsurv.importers.lifelines_fitters.model import LifelinesAFT, LifelinesCox, LifelinesModel
 from robustsurv.importers.lifelines_fitters.original import OriginalFitter
 from robustsurv.importers.searched import fall_back

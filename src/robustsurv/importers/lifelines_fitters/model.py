@@ -9,7 +9,7 @@ from scipy.interpolate import PPoly
 
 from robustsurv.archive import array_text
 from robustsurv.bounds.formulas.formula import Formula
-from robustsurv.bounds.region import Region
+from robustsurv.bounds.formulas.undefined import FormulaDomain
 from robustsurv.bounds.strata import Strata
 from robustsurv.data.new_rows import Refusal
 from robustsurv.importers.formula_model import FormulaModel
@@ -20,7 +20,6 @@ from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.formula import FormulaScore
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.predictors.stratified import CurveBaseline, Stratified
-from robustsurv.threat import Threat
 
 # A value may pass a spline's bound by this share of the bounds' distance, since it is computed anew.
 _ROUNDING = 1e-12
@@ -78,33 +77,15 @@ class LifelinesCox(LifelinesModel):
         baseline = CurveBaseline(curve, bool(state["baseline_logarithmic"]))
         if not names:
             return Proportional(score, baseline)
-        fields = [self.preprocessor_.positions[name] for name in names]
-        return Stratified(score, baseline, Strata(fields, state["strata"]))
+        strata = Strata([self.preprocessor_.positions[name] for name in names], state["strata"])
+        levels = {name: self.preprocessor_.levels_[name] for name in names}
+        self.domain_ = FormulaDomain(self.formula, strata, levels)
+        return Stratified(score, baseline, strata)
 
     @property
     def strata(self) -> list[str]:
         """The columns whose levels choose a row's baseline."""
         return _details(self.state_)["strata"]
-
-    def region(self, X: Any, threat: Threat, scale: Array | None = None) -> Region:
-        region = super().region(X, threat, scale)
-        return self._strata.narrowed(region) if self.strata else region
-
-    @property
-    def _strata(self) -> Strata:
-        return self.predictor_.strata  # type: ignore[attr-defined]
-
-    def encoded_refusals(self, x: Array) -> list[Refusal]:
-        found = super().encoded_refusals(x)
-        if self.strata and (rows := self._strata.of(x) < 0).any():
-            first, levels = x[rows.argmax()], self.preprocessor_.levels_
-            given = (
-                f'{name} "{levels[name][first[own].argmax()]}"' if first[own].any() else f"this {name}"
-                for name, own in zip(self.strata, self._strata.indicators, strict=True)
-            )
-            reason = f"training had no stratum with {' and '.join(given)}, so it has no baseline"
-            found.append(Refusal(self.strata, rows, reason))
-        return found
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
