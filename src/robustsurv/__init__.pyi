@@ -10,6 +10,7 @@ from .data.files.new_patients import read_patients as read_patients
 from .data.preprocessing import Preprocessor as Preprocessor
 from .faults.fault import Fault as Fault
 from .faults.scores import under_faults as under_faults
+from .importers.equations.exporting import to_equation as to_equation
 from .importers.equations.importing import from_equation as from_equation
 from .importers.lifelines_fitters.importing import from_lifelines as from_lifelines
 from .importers.networks.importing import from_torch as from_torch

@@ -351,7 +351,16 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
         ignoring_inputs_ibs=record["held_out"]["ignoring_inputs_ibs"],
         ibs_up_to=record["ibs_up_to"],
         not_considered=record["not_considered"],
-        equation=saved_equation(assessed),
+        equation=saved_equation(
+            assessed.model,
+            assessed.X,
+            y,
+            assessed.horizon,
+            name=_name(assessed, assessed.method),
+            outcome=assessed.model.outcome_name or _outcome(assessed),
+            entry=assessed.outcome.get("entry"),
+            spellings=assessed.spellings | assessed._capitals,
+        ),
     )
 
 

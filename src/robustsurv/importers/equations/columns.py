@@ -100,7 +100,7 @@ class Columns:
         """Rows to learn the columns from, and the levels of those that the equation makes categories."""
         if not self.named:
             raise InputError("risk uses no column, so every patient has the same score.")
-        for key in ("levels", "ranges", "if_missing"):
+        for key in ("levels", "ranges", "readings", "if_missing"):
             for name in getattr(self.document, key).keys() - self.named.keys():
                 raise InputError(f"{key}: {unknown('column', name, self.named)}")
         levels = {name: sorted(own) for name, own in self.named.items() if own}

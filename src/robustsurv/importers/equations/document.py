@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError,
 from ruamel.yaml import YAML, YAMLError
 
 from robustsurv.data.columns import label
+from robustsurv.data.values import Reading
 from robustsurv.errors import InputError, unknown
 
 _MOST_BYTES = 50_000
@@ -25,9 +26,28 @@ _FORMS = {
     "survival": 'Give each time a formula or a table of points, as in {5: {"0-2": 0.96, ">=3": 0.85}}.',
     "tables": 'Give each table a name and its entries, as in {age_points: {"<60": 0, ">=60": 2}}.',
 }
+_NESTED = ("readings", "regression")
 
 Level = str | bool | FiniteFloat
 Table = dict[str, float]
+
+
+class RegressionInput(BaseModel):
+    """A number, or a level as 0 or 1, in the regression that fills gaps.
+
+    Attributes:
+        within: It is clipped to these ends, and then standardised by `mean` and `sd`.
+        covariance: Of the standardised values: with each earlier input, and last with itself.
+        same_as: A category whose levels spell this number out. A gap in that takes its `if_missing`.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    mean: FiniteFloat
+    sd: Annotated[FiniteFloat, Field(gt=0)]
+    within: tuple[FiniteFloat, FiniteFloat]
+    covariance: list[FiniteFloat]
+    same_as: str | None = None
 
 
 class Document(BaseModel):
@@ -48,7 +68,10 @@ class Document(BaseModel):
     survival: dict[float, str | Table] = {}
     levels: dict[str, Annotated[list[Level], Field(min_length=2)]] = {}
     ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}
+    readings: dict[str, Reading] = {}
+    imputation: str = ""
     if_missing: dict[str, Level] = {}
+    regression: dict[str, RegressionInput] = {}
 
     @field_validator("tables", mode="before")
     @classmethod
@@ -185,7 +208,8 @@ def read_document(source: str | PathLike[str] | Mapping[str, Any]) -> tuple[str,
         key = str(first["loc"][0])
         if key in _FORMS and first["type"] == "value_error":
             raise InputError(f"{place}: {key}: {first['ctx']['error']} {_FORMS[key]}") from None
-        raise InputError(f"{place}: {': '.join(map(str, first['loc'][:2]))}: {first['msg']}.") from None
+        path = first["loc"][: 3 if key in _NESTED else 2]
+        raise InputError(f"{place}: {': '.join(map(str, path))}: {first['msg']}.") from None
     _check_document(place, document)
     return place, document
 
@@ -216,7 +240,7 @@ def _check_size(place: str, size: int) -> None:
 
 def _check_entries(place: str, content: Mapping[str, Any]) -> None:
     """A few bytes of YAML can stand for very many entries, by repeating an anchor."""
-    waiting, count = [content.get(key) for key in _FORMS], 0
+    waiting, count = [content.get(key) for key in (*_FORMS, *_NESTED)], 0
     while waiting:
         if isinstance(each := waiting.pop(), Mapping | list):
             waiting += each.values() if isinstance(each, Mapping) else each

@@ -19,6 +19,7 @@ from robustsurv.data.time_units import as_unit
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.columns import Columns
 from robustsurv.importers.equations.document import Document, is_by_group, read_document
+from robustsurv.importers.equations.imputation import read_inputs, with_regression
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.equations.parsing import Parser
 from robustsurv.importers.equations.tables import first_below, looked_up
@@ -47,7 +48,12 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     - ``ranges`` gives a number's lowest and highest plausible value, which catches a file in other units.
       A patient's band spans it where the value is missing.
     - ``if_missing`` gives the value that stands in for a gap. Without it, a row with a gap is refused.
-    - ``name``, ``source`` and ``outcome`` are words for reports.
+    - ``regression`` fills gaps from a row's other columns instead, as `to_equation` writes it. Each number,
+      and each level as ``sex=f``, has its ``mean``, its ``sd``, the ends that it is clipped ``within``, and
+      the ``covariance`` of its standardised value with each earlier one and with itself. A missing number
+      gets its normal conditional mean, and a missing category the level whose mean is highest.
+    - ``readings`` says how a column's cells are read: ``{age: {missing: [999], recode: {">89": 90}}}``.
+    - ``name``, ``source``, ``outcome`` and ``imputation`` are words for readers.
 
     A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``exp``, ``sqrt``, ``abs``,
     ``floor``, ``ceil``, ``round(x)`` and ``round(x, 1)``. Halves go up, so -2.5 gives -2, and a number within
@@ -61,7 +67,7 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     Args:
         source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
             `tables`, `baseline_survival`, `probability`, `survival`, `time_unit`, `levels`, `ranges`,
-            `if_missing`, `name`, `outcome` and `source`.
+            `if_missing`, `regression`, `readings`, `name`, `outcome`, `source` and `imputation`.
         X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
             Tolerances in a column's own units need none.
 
@@ -81,14 +87,20 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
     if X is not None and not has_names(X):
         raise InputError("from_equation: an equation names its columns, so X must be a dataframe.")
     frame = None if X is None else as_frame(X)
+    if frame is not None and document.readings:
+        frame = from_equation(source).recorded(frame)
     columns = Columns(document, frame)
     outputs = _outputs(place, document, columns)
     try:
+        read_inputs(columns)
         rows, levels = columns.table()
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     preprocessor, formula = compiled(outputs, rows, keep=list(rows), gaps=list(rows), levels=levels)
     preprocessor = _with_ranges(preprocessor, document, has_rows=X is not None)
+    preprocessor = preprocessor.with_schema(readings=preprocessor.readings_ | document.readings)
+    if document.regression:
+        preprocessor = with_regression(preprocessor, document, place)
     state = {
         "formula": formula.as_array(),
         "document": text_array(document.model_dump_json()),

@@ -115,7 +115,7 @@ class EquationModel(FormulaModel):
 
     def when_missing(self, column: str) -> str:
         if (fill := self.document.if_missing.get(column)) is None:
-            return "the equation gives no answer"
+            return "the value is imputed" if self.document.regression else "the equation gives no answer"
         return f'the equation takes "{label(fill)}" instead'
 
     def encode(self, X: Any) -> Tensor:

@@ -1,0 +1,235 @@
+"""`to_equation`: from a fitted Cox or additive model to an equation that can be published."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from robustsurv.data.values import mark_as_read
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.importers.base import quietly
+from robustsurv.importers.equations.document import Document
+from robustsurv.importers.equations.importing import from_equation
+from robustsurv.importers.equations.imputation import written_regression
+from robustsurv.importers.equations.incidence import written_incidence
+from robustsurv.importers.equations.scores import Inputs
+from robustsurv.importers.equations.terms import Lines, Steps, roundest, sum_text
+from robustsurv.importers.equations.writing import document_text
+from robustsurv.models.additive.estimator import AdditiveCox
+from robustsurv.models.additive.split_cox import SplitCox
+from robustsurv.models.cause_specific import CauseSpecific
+from robustsurv.models.cox import Cox
+from robustsurv.models.fitted import FittedModel
+from robustsurv.outcomes import Array, Cause
+from robustsurv.predictors.base import tensor
+from robustsurv.predictors.proportional import Proportional
+
+LARGEST_GAP = 0.001
+# A risk moves by at most 1/e of a change in the log hazard, so these two together keep it within that gap.
+_SCORE_ERROR, _BASELINE_ERROR = 0.0024, 0.0002
+# Of two scores together. An incidence's steps in time need the rest of the gap.
+_COMPETING_ERROR = 0.0004
+_TRIES, _FINER = 40, 0.7
+# More never fit an equation's limits, and would only take long to fail.
+_MOST_INPUTS, _MOST_REGRESSED = 500, 90
+_PROBES, _MOST_ROWS = 2000, 20_000
+_BY_REGRESSION = (
+    "By ridge regression on the patient's other inputs. A missing number takes its expected value\n"
+    "under the normal distribution that regression gives, and a missing category its likeliest level."
+)
+
+
+def to_equation(
+    model: FittedModel,
+    times: ArrayLike,
+    X: Any = None,
+    *,
+    cause: Cause = None,
+    name: str = "Equation",
+    source: str = "",
+    outcome: str | None = None,
+    spellings: Mapping[str, Mapping[str, str]] | None = None,
+) -> str:
+    """A Cox or additive model in full, as the text of a YAML file that `from_equation` reads.
+
+    At each of the `times`, its risk is within 0.001 of the model's for any patient inside its ``ranges``,
+    with or without missing values. Numbers are rounded as far as that allows. The text is then read back, and
+    compared with the model on 2,000 made-up patients and on up to 20,000 rows of `X`.
+
+    Each input has a term in its own units, which is 0 near its mean or at its commonest level. A smooth curve
+    is a cubic spline in truncated powers, and steps and levels are tables. The ranges are the training rows',
+    widened to round numbers. A mean, a median or a commonest level goes under ``if_missing``, and
+    ``impute="regression"`` under ``regression``. Where two causes compete, it gives one's incidence as a sum
+    over steps in time.
+
+    Args:
+        model: A fitted `Cox`, `ClippedCox`, `SplitCox` or `AdditiveCox`, or a `CauseSpecific` of one.
+        times: At which the equation answers, in the unit of the training times.
+        X: Raw rows to compare on too, such as the training rows. Nothing of them is written.
+        cause: Where causes compete, the one whose incidence is written. By default the first.
+        name, source, outcome: Words for the equation's readers.
+        spellings: By column, the word to write for a level, as in ``{"stage": {"iib": "IIB"}}``.
+
+    Returns:
+        The text.
+
+    Raises:
+        UnsupportedError: The model is of another kind, imputes from the nearest rows, or cannot be
+            reproduced within an equation's limits. The message says which.
+
+    Example:
+        >>> from robustsurv import from_equation, to_equation
+        >>> from robustsurv.data.simulation import simulate
+        >>> from robustsurv.models import Cox
+        >>> cohort = simulate(200)
+        >>> model = Cox().fit(cohort.X, cohort.y)
+        >>> equation = from_equation(to_equation(model, [0.5, 1]))
+        >>> gap = equation.predict_survival(cohort.X, [1]) - model.predict_survival(cohort.X, [1])
+        >>> print(abs(gap).max() < 0.001)
+        True
+    """
+    predictors = _predictors(model, cause)
+    at = np.unique(model.checked_times(times))
+    if not (len(at) and at[0] > 0):
+        raise InputError("to_equation: give one time or more, each above 0.")
+    inputs = Inputs(model.preprocessor_, spellings or {})
+    lines, scores, terms, allowed = _scores(inputs, predictors)
+    if len(predictors) == 1:
+        content = {"risk": scores[0], "baseline_survival": _baseline(predictors[0], inputs, at)}
+    else:
+        content = {"probability": written_incidence(model.for_cause(cause), inputs, lines, scores, at)}
+    document = Document(
+        name=name,
+        source=source,
+        outcome=outcome or model.outcome_name or "",
+        time_unit=model.time_unit_,
+        let=lines.let,
+        tables=lines.tables,
+        **content,
+        **_about_columns(inputs, {term.column for term in terms}, allowed),
+    )
+    text = document_text(document)
+    rows = [_probes(inputs, terms)]
+    if X is not None:
+        rows.append(model.recorded(X).pipe(lambda own: own.iloc[:: len(own) // _MOST_ROWS + 1]))
+    _check(text, model.for_cause(cause), at, rows)
+    return text
+
+
+def _predictors(model: Any, cause: Cause) -> list[Proportional]:
+    """Of the cause's hazard, and then of the one that competes."""
+    is_competing = isinstance(model, CauseSpecific)
+    if not isinstance(own := model.estimator if is_competing else model, Cox | SplitCox | AdditiveCox):
+        raise UnsupportedError(
+            f"Only Cox and additive models are written as equations, and this is a {type(own).__name__}."
+        )
+    check_is_fitted(model)
+    if model.preprocessor_.impute == "knn":
+        raise UnsupportedError(
+            "The model fills a gap from the nearest training rows, which an equation must not hold. Fit it "
+            'with impute="mean" or "regression".'
+        )
+    if not is_competing:
+        return [model.predictor_]
+    if cause == "any" or len(model.causes_) > 2:
+        raise UnsupportedError("An equation gives the incidence of one cause, against one that competes.")
+    return list(model.for_cause(cause).predictor_.predictors)
+
+
+def _scores(inputs: Inputs, predictors: Sequence[Proportional]) -> tuple[Lines, list[str], list, float]:
+    """The roundest whose errors add up to little enough: lines, texts, terms and each rounding's error."""
+    budget = _SCORE_ERROR if len(predictors) == 1 else _COMPETING_ERROR
+    count = sum(1 for each in predictors for _ in inputs.terms(each.score, budget))
+    if not count:
+        raise UnsupportedError("The model uses no input, so it gives everyone the same risk.")
+    if count > _MOST_INPUTS:
+        raise UnsupportedError(f"The model has {count:,} terms, and an equation has room for far fewer.")
+    for allowed in 2 * budget / count * _FINER ** np.arange(_TRIES):
+        lines, scores, terms, error = Lines(frozenset(inputs.fitted.columns_)), [], [], 0.0
+        for predictor, ending in zip(predictors, ("term", "competing_term"), strict=False):
+            own = list(inputs.terms(predictor.score, allowed))
+            written = [term.written(lines, ending, allowed) for term in own]
+            scores.append(sum_text((1, each.text) for each in written))
+            terms, error = terms + own, error + sum(each.error for each in written)
+        if error <= budget:
+            return lines, scores, terms, allowed
+    raise UnsupportedError(f"No rounding of the model's terms keeps every risk within {LARGEST_GAP}.")
+
+
+def _baseline(predictor: Proportional, inputs: Inputs, times: Array) -> dict[float, float]:
+    hazards = predictor.cumulative_hazard(tensor(inputs.reference[None]), tensor(times))[0].tolist()
+    survival = [roundest(math.exp(-each), _BASELINE_ERROR * each * math.exp(-each)) for each in hazards]
+    if not survival[-1]:
+        raise UnsupportedError(f"A typical patient's survival at {times[-1]:g} is too small to write down.")
+    return dict(zip(times.tolist(), survival, strict=True))
+
+
+def _about_columns(inputs: Inputs, used: set[str], allowed: float) -> dict[str, Any]:
+    """The keys that say what the columns hold, and how their gaps are filled."""
+    fitted = inputs.fitted
+    levels, ranges = (
+        {name: own for name, own in each.items() if name in used or fitted.regression_}
+        for each in (inputs.levels, inputs.ranges)
+    )
+    readings = {name: own for name, own in fitted.readings_.items() if name in levels or name in ranges}
+    found: dict[str, Any] = {"levels": levels, "ranges": ranges, "readings": readings}
+    if not fitted.regression_:
+        fills = {name: inputs.fill(name, allowed) for name in ranges}
+        words = [f"number takes the training {fitted.impute}"] * bool(ranges)
+        words += ["category takes the commonest level"] * bool(levels)
+        return found | {
+            "imputation": f"A missing {', and a missing '.join(words)}.",
+            "if_missing": fills | {name: inputs.commonest(name) for name in levels},
+        }
+    names = {int(fitted.positions[name][0]): name for name in ranges}
+    for name, own in levels.items():
+        names |= {int(j): f"{name}={level}" for j, level in zip(fitted.positions[name], own, strict=True)}
+    if len(names) > _MOST_REGRESSED:
+        raise UnsupportedError(
+            f"The model fills a gap by regression on {len(names):,} numbers and levels, and an equation has "
+            'no room for their covariances. With impute="mean" it needs none.'
+        )
+    fills = {name: inputs.commonest(name) for name in fitted.schema_.number_of}
+    return found | {
+        "imputation": _BY_REGRESSION + "\nA category under if_missing takes that level." * bool(fills),
+        "if_missing": fills,
+        "regression": written_regression(fitted, names),
+    }
+
+
+def _probes(inputs: Inputs, terms: Iterable[Any]) -> pd.DataFrame:
+    """Patients from the typical to the extreme, on the ends and the cuts, and with gaps in any pattern."""
+    fitted, rng = inputs.fitted, np.random.default_rng(0)
+    # Where most columns are far out, the risk is 0 or 1 and hides any error.
+    unusual, missing = rng.random((2, _PROBES)) ** 2
+    missing[::2] = 0
+    cuts = {term.column: term.cuts for term in terms if isinstance(term, Steps)}
+    columns: dict[str, Array] = {}
+    for name, centre in zip(fitted.numeric_, inputs.centres, strict=True):
+        ends = inputs.ranges.get(name, (centre, centre))
+        special = rng.choice([*ends, *cuts.get(name, ())], _PROBES)
+        values = np.where(rng.random(_PROBES) < 0.5, special, rng.uniform(*ends, _PROBES))
+        values = np.where(rng.random(_PROBES) < unusual, values, centre)
+        columns[name] = np.where(rng.random(_PROBES) < missing, np.nan, values)
+    for name, levels in fitted.levels_.items():
+        columns[name] = rng.choice(np.array(levels, dtype=object), _PROBES)
+        columns[name][rng.random(_PROBES) < missing] = None
+    return mark_as_read(pd.DataFrame(columns)[fitted.columns_], fitted.readings_)
+
+
+@quietly()
+def _check(text: str, model: FittedModel, times: Array, tables: Iterable[pd.DataFrame]) -> None:
+    try:
+        equation = from_equation(text)
+        gaps = [equation.predict_survival(X, times) - model.predict_survival(X, times) for X in tables]
+    except InputError as error:
+        reason = str(error).removeprefix("from_equation: ")
+        raise UnsupportedError(f"The model does not fit the form of an equation: {reason}") from None
+    if not (gap := np.abs(np.concatenate(gaps)).max()) <= LARGEST_GAP:
+        raise UnsupportedError(
+            f"Its equation would miss a patient's risk by {gap:.2g}, and only {LARGEST_GAP} is allowed."
+        )
