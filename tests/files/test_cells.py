@@ -315,26 +315,19 @@ def test_parquet_text_that_is_stored_as_bytes_is_text(tmp_path, kind, encoding):
     ("suffix", "content", "name"),
     [
         (".arff", b"% A cohort, in days\n\n@RELATION demo\n@attribute months numeric\n@data\n3\n", "ARFF"),
-        (".xpt", b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!" + b"0" * 30 + b"\xff", "SAS transport"),
-        (".sas7bdat", bytes(12) + bytes.fromhex("c2ea8160b31411cf"), "SAS data set"),
-        (".sav", b"$FL2@(#) IBM SPSS STATISTICS", "SPSS"),
-        (".RData", b"RDX3\nX\n\0\0\0\3", "R data"),
+        (".xpt", b"**COMPRESSED** **COMPRESSED**", "PROC CPORT"),
+        (".por", bytes(40) + b"ASCII SPSS PORT FILE", "SPSS portable"),
         (
             ".ods",
             b"PK\3\4" + bytes(26) + b"mimetypeapplication/vnd.oasis.opendocument.spreadsheet",
             "OpenDoc",
         ),
-        (".dta", lambda table, path: table.to_stata(path), "Stata"),
-        (".dta", lambda table, path: table.to_stata(path, version=118), "Stata"),
         (".json", lambda table, path: table.to_json(path, indent=1), "JSON"),
         (".jsonl", lambda table, path: table.to_json(path, orient="records", lines=True), "JSON"),
         (".feather", lambda table, path: table.to_feather(path), "Feather"),
         (".pkl", lambda table, path: table.to_pickle(path), "pickle"),
         (".html", lambda table, path: table.to_html(path), "HTML"),
-        *(
-            (f".csv{end}", pd.DataFrame.to_csv, "Unpack it|unpack it")
-            for end in (".gz", ".bz2", ".xz", ".zip")
-        ),
+        *((f".csv{end}", pd.DataFrame.to_csv, "Unpack it|unpack it") for end in (".bz2", ".xz", ".zip")),
     ],
 )
 def test_another_format_is_named_whatever_the_file_is_called(tmp_path, suffix, content, name):

@@ -19,6 +19,7 @@ from robustsurv.benchmark.specs.replicated import ReplicatedSpec
 from robustsurv.benchmark.specs.scores import DescribeSpec, SweepSpec
 from robustsurv.benchmark.specs.train import TrainSpec
 from robustsurv.data.catalogue import DATASETS, REPLICATED, sound_entry
+from robustsurv.data.files.options import sas_catalog
 from robustsurv.errors import InputError, unknown
 from robustsurv.methods.definition import MethodDefinition, scoring_cost
 from robustsurv.methods.settings import PluginTraits, Settings
@@ -115,7 +116,8 @@ class DatasetPlanner:
         path = existing_file(file.path, f"files.{self.dataset}.path")
         options = file.model_dump(exclude={"path"}, exclude_defaults=True)
         spec = FileSpec(dataset=self.dataset, file=path, format=path.suffix.lower(), options=options)
-        return Job(spec, given={"file": path}, rows=path.stat().st_size // _BYTES_PER_ROW, cost=0.5)
+        given = {"file": path} | ({"catalog": catalog} if (catalog := sas_catalog(path)) else {})
+        return Job(spec, given=given, rows=path.stat().st_size // _BYTES_PER_ROW, cost=0.5)
 
     def _catalogue_table(self) -> Job[Any]:
         dataset, parameters = self.dataset, self.parameters

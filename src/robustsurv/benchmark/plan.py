@@ -203,7 +203,11 @@ class SummaryPlanner:
         parameters, split = self.parameters, _of("split", self.scored)[0]  # which says how the table is read
         (table,), dataset, asked = split.inputs, split.spec.dataset, parameters.assessment
         design = parameters.design(parameters.settings(dataset), self.traits, bool(split.spec.competing))
-        rows = {**table.given, "options": table.spec.options} if table.given else {"table": table.folder}
+        rows = (
+            {"file": table.given["file"], "options": table.spec.options}
+            if table.given
+            else {"table": table.folder}
+        )
         given, (pairs, sheet) = dict(table.given), split_sheet(asked.replicates or "")
         if pairs:
             given["replicates"] = existing_file(pairs, "assessment.replicates")

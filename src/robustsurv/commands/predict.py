@@ -14,13 +14,14 @@ from robustsurv.commands.options.files import (
     threat_options,
     uncertainty_options,
 )
+from robustsurv.data.files import FORMATS
 
 
 def add_parser(commands: Any) -> None:
     summary = "print each patient's survival, incidence or score, and how far your errors can move it, as CSV"
     parser = commands.add_parser("predict", help=summary, description=summary[0].upper() + summary[1:] + ".")
     add_model_argument(parser)
-    parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
+    parser.add_argument("file", metavar="FILE", type=Path, help=FORMATS)
     parser.add_argument(
         "--at",
         metavar="TIME",

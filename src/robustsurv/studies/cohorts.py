@@ -36,7 +36,7 @@ class TreatmentOptions(Section, ColumnOptions):
     """The options that every study of an observational cohort shares. A study's `Options` extends it.
 
     Attributes:
-        file: CSV, TSV, Parquet or xlsx, one row per patient. Without it, the cohort is Rotterdam's.
+        file: One that `read_cohort` takes, with one row per patient. Without it, the cohort is Rotterdam's.
         time, event, treatment: Its columns. The reader's options apply too, as for `read_cohort`.
         treated_value: The value of `treatment` that marks the treated, if that is not 1, yes or true.
         covariates: The columns to adjust for. All must be known before the treatment is chosen.

@@ -28,7 +28,11 @@ def add_outcome_options(parser: ArgumentParser) -> None:
         "--event", metavar="COL", required=True, help="0/1, true/false, yes/no, or codes that you name"
     )
     outcome.add_argument(
-        "--event-value", dest="event_values", metavar="CODE", help="the event's codes", **several
+        "--event-value",
+        dest="event_values",
+        metavar="CODE",
+        help="the event's codes, or their value labels",
+        **several,
     )
     outcome.add_argument(
         "--competing-value",
@@ -79,7 +83,7 @@ def add_threat_options(parser: ArgumentParser, default: str) -> None:
         "--replicates",
         metavar="FILE",
         help="learn it from second readings of these patients, or from two rows for each patient of a "
-        "precision study; FILE.xlsx:SHEET names a sheet",
+        "precision study; FILE.xlsx:SHEET names a sheet, and FILE.RData:NAME a data frame",
     )
     group.add_argument(
         "--reference", choices=("first", "second"), help="the reading that is the true value, if either is"
@@ -112,8 +116,10 @@ def add_threat_options(parser: ArgumentParser, default: str) -> None:
 
 def add_reading_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file")
-    group.add_argument("--encoding", metavar="NAME", help="of a text file, e.g. cp1252 (default: utf-8)")
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    group.add_argument(
+        "--encoding", metavar="NAME", help="of the file's text, e.g. cp1252 (default: as it states, or utf-8)"
+    )
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook, or a data frame in a file of R")
     for flag, metavar, meaning in (
         ("--decimal", "[COL=]MARK", "the decimal mark, . or , where the cells do not show it"),
         ("--missing", "[COL=]TEXT", "a code for a missing value, in every column or in one, e.g. age=999"),

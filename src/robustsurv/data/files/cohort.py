@@ -87,14 +87,19 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
       and ``only`` the only features. ``categories`` and ``numbers`` set columns' types.
     - ``drop_incomplete=True`` leaves out the rows without a valid outcome. ``repeats`` is ``"keep"`` or
       ``"drop"``, for rows that repeat an earlier one. ``skip_rows`` and ``keep_rows`` list row numbers.
-    - ``encoding`` is a text file's, and ``sheet`` a workbook's. ``decimal`` gives the decimal mark,
-      ``missing`` the codes of a missing value, and ``real`` the values that only look like such codes. Each
-      of those three holds for all columns, or for some, as in ``{"age": 999}``. ``recode`` reads cells as
-      something else, as in ``{"crp": {"<0.1": 0.05}}``.
+    - ``encoding`` is that of the file's text. ``sheet`` names a workbook's sheet, or one of the data frames
+      in a file of R. ``decimal`` gives the decimal mark, ``missing`` the codes of a missing value, and
+      ``real`` the values that only look like such codes. Each of those three holds for all columns, or for
+      some, as in ``{"age": 999}``. ``recode`` reads cells as something else, as in
+      ``{"crp": {"<0.1": 0.05}}``.
+
+    A column whose values mostly have value labels is a category of those labels, and ``numbers`` takes its
+    codes instead. Every option that names a value takes its code or its label.
 
     Args:
-        path: A CSV, TSV, Parquet or xlsx file, or any dataframe that narwhals reads, such as one of pandas,
-            polars or Arrow. A dataframe's rows are numbered by position, from 0. It is never changed.
+        path: A file of CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS, SAS or R, or any dataframe that
+            narwhals reads, such as one of pandas, polars or Arrow. A dataframe's rows are numbered by
+            position, from 0. It is never changed.
         by: Columns that make the ``subgroups``. One whose numbers may be codes raises a question.
         options: As listed above.
 

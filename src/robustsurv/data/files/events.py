@@ -1,7 +1,7 @@
 """Which codes of a column are the event. Nothing but 0 and 1, or their words, is taken for granted."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -19,6 +19,8 @@ _NOT_FOLLOWED = rf"{_ALIVE}|^no|lost|well|ongoing|withdr|unknown"
 NOTHING_HAPPENED = re.compile(rf"{_NOT_FOLLOWED}|transplant")
 # Under such a name, 1 or "yes" may well mean that nothing happened.
 _INVERTED = re.compile(rf"{_ALIVE}|cnsr|^cen$|surviv(ed|or|es|ing)|^survival$|vital|^no[ _]")
+# A label that leaves no doubt that the code 0 means what it usually does.
+_NO_EVENT = re.compile(r"alive|living|(right.)?censor(ed|ing)?|no event|event.free|none|0")
 _MOST_CODES = 20
 _MOST_OFFERED = 4
 
@@ -26,18 +28,41 @@ _MOST_OFFERED = 4
 def event_codes(reader: Reader, name: str) -> pd.Series:
     """Each row's code, or None. Every spelling of yes is "1", and of no "0"."""
     values = reader.values(name)
-    return values.series(np.array([*map(event_code, values.cells)], dtype=object)).where(
+    return values.series(np.array([*map(event_coder(reader, name), values.cells)], dtype=object)).where(
         values.stated[values.codes]
     )
+
+
+def event_coder(reader: Reader, name: str) -> Callable[[object], str]:
+    """Gives the code of a cell, or of a value that the user named.
+
+    A value label counts, and not the number under it: 1 may be labelled "alive". Only where the labels agree
+    with the usual meaning of 0 and 1 are they read as those.
+    """
+    if name not in reader.labelled:
+        return _event_code
+    zero, one = (_event_code(reader.spelt(name, code)) for code in "01")
+    usual = {}
+    if _NO_EVENT.fullmatch(zero) and not _INVERTED.search(fold(name)):
+        is_doubtful = one == "0" or NOTHING_HAPPENED.search(one) or _INVERTED.search(one)
+        is_doubtful = is_doubtful or reader.spelt(name, "0") == "0"  # it has no label
+        usual = {zero: "0"} | ({} if is_doubtful else {one: "1"})
+
+    def code(cell: object) -> str:
+        own = _event_code(reader.spelt(name, tidy(cell)))
+        return usual.get(own, own)
+
+    return code
 
 
 def read_events(reader: Reader, codes: pd.Series, options: ColumnOptions) -> pd.DataFrame:
     """Whether each row had the `event`, given the codes that the user named; and any that `competes`."""
     name, held = str(codes.name), set(codes)
     place = f'{reader.source}: column "{name}"'
-    yes, rivals, no = _named_codes(place, held, options)
-    named = bool(yes or rivals or no)
     spelt = reader.text(name)[codes.index]
+    shown = dict(zip(codes, spelt.fillna(""), strict=True)) if name in reader.labelled else {}
+    yes, rivals, no = _named_codes(place, held, options, event_coder(reader, name), shown)
+    named = bool(yes or rivals or no)
     inverted, several = may_be_inverted(reader, codes), len(held) > 2 or bool(rivals)
     if not named and held <= {"0", "1"} and not inverted:
         yes = {"1"}
@@ -70,19 +95,25 @@ def may_be_inverted(reader: Reader, codes: pd.Series) -> bool:
     return bool(NOTHING_HAPPENED.search(labels) if labels else _INVERTED.search(fold(codes.name)))
 
 
-def _named_codes(place: str, held: set[str], options: ColumnOptions) -> list[set[str]]:
-    """Those of the event, those that compete, and those that are censored."""
+def _named_codes(
+    place: str, held: set[str], options: ColumnOptions, coder: Callable[[object], str], labels: dict[str, str]
+) -> list[set[str]]:
+    """Those of the event, those that compete, and those that are censored. Messages give their `labels`."""
     given = {
-        "an --event-value": set(map(event_code, options.event_values)),
-        "a --competing-value": set(map(event_code, options.competing_values)),
-        "a --censor-value": set(map(event_code, options.censor_values)),
+        "an --event-value": set(map(coder, options.event_values)),
+        "a --competing-value": set(map(coder, options.competing_values)),
+        "a --censor-value": set(map(coder, options.censor_values)),
     }
     for first, second in combinations(given, 2):
         if both := sorted(given[first] & given[second]):
-            raise InputError(f"{place}: {quoted(both)} cannot be both {first} and {second}.")
+            raise InputError(
+                f"{place}: {quoted([labels.get(c, c) for c in both])} cannot be both {first} and {second}."
+            )
     named = set().union(*given.values())
     if absent := sorted(named - held):
-        raise InputError(f"{place} has no {quoted(absent)}, only {quoted(sorted(held))}.")
+        raise InputError(
+            f"{place} has no {quoted(absent)}, only {quoted([labels.get(c, c) for c in sorted(held)])}."
+        )
     if len(held) > _MOST_CODES and held - named - {"0"}:
         raise InputError(
             f"{place} holds {len(held)} different values, such as {quoted(held, 3)}. Check --event."
@@ -90,7 +121,7 @@ def _named_codes(place: str, held: set[str], options: ColumnOptions) -> list[set
     return list(given.values())
 
 
-def event_code(cell: object) -> str:
+def _event_code(cell: object) -> str:
     # cBioPortal writes "1:DECEASED" and "0:LIVING".
     numbered = re.fullmatch(r"(\d+) ?: ?\D.*", fold(cell))
     code = tidy(code_key(numbered[1] if numbered else cell))

@@ -13,13 +13,12 @@ import pandas as pd
 from robustsurv.data.files.entry import read_entry, since
 from robustsurv.data.files.events import (
     NOTHING_HAPPENED,
-    event_code,
+    event_coder,
     event_codes,
     may_be_inverted,
     read_events,
 )
 from robustsurv.data.files.numbers import read_numbers
-from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import CohortReader, Reader
 from robustsurv.data.text import at_rows, fold, quoted
@@ -71,8 +70,8 @@ def read_follow_up(reader: CohortReader) -> pd.DataFrame:
     known, rival = codes.notna() & (rows["time"] >= 0), None
     timeless = blank | (rows["time"] <= 0)
     # Before the codes are read, since they are read from the rows that have a time.
-    _refuse_selective_gaps(reader, timeless, codes, _whole_outcomes(timeless, codes, options), origin)
-    if options.time and _whole_outcomes(rows["time"].isna(), codes, options).sum() > 2:
+    _refuse_selective_gaps(reader, timeless, codes, _whole_outcomes(reader, timeless, codes), origin)
+    if options.time and _whole_outcomes(reader, rows["time"].isna(), codes).sum() > 2:
         _keep_coded_times(reader, name)
     if options.entry:
         entry = rows["entry"] = read_entry(reader)
@@ -188,10 +187,11 @@ def _with_ticks(reader: Reader, codes: pd.Series) -> pd.Series:
     return codes.mask(codes.notna(), "0" if other == "1" else "1").fillna(other)
 
 
-def _whole_outcomes(timeless: pd.Series, codes: pd.Series, options: CohortOptions) -> pd.Series:
+def _whole_outcomes(reader: CohortReader, timeless: pd.Series, codes: pd.Series) -> pd.Series:
     """The rows of the codes that have no time, if those were named, or leave only one code."""
     lacks = timeless.groupby(codes).mean() > _NEARLY_ALL
-    named = lacks.index.isin([*map(event_code, [*options.event_values, *options.censor_values])])
+    given = [*reader.options.event_values, *reader.options.censor_values]
+    named = lacks.index.isin([*map(event_coder(reader, str(codes.name)), given)])
     return codes.isin(lacks.index[lacks if (~lacks).sum() == 1 else lacks & named & ~lacks.all()])
 
 

@@ -63,7 +63,7 @@ def read_model_cohort(path: Any, model: Any, options: CohortOptions, by: Sequenc
     """Of a path, a dataframe or a `Source`. Only the model's columns and named ones raise a question."""
     source = Source.of(path)
     with source.wording_errors():
-        return _read_model_cohort(CohortReader(source, options, model.schema_.readings), model, by)
+        return _read_model_cohort(CohortReader(source, options, model.schema_), model, by)
 
 
 def _read_model_cohort(reader: CohortReader, model: Any, by: Sequence[str]) -> ModelCohort:

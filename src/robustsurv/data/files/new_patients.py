@@ -36,7 +36,7 @@ def read_patients(path: Any, model: Any, **options: Any) -> pd.DataFrame:
     """A file's rows for a fitted model, exactly as ``robustsurv predict`` reads them.
 
     Args:
-        path: CSV, TSV, Parquet or xlsx, or any dataframe. Columns that the model does not take are left out.
+        path: A file or a dataframe, as for `read_cohort`. Columns that the model does not take are left out.
         model: A fitted model. Its missing codes, recodes, units and levels apply.
         options: How cells become values, as in `read_table`. They add to the model's.
 
@@ -65,7 +65,7 @@ def read_patients(path: Any, model: Any, **options: Any) -> pd.DataFrame:
 def read_new_patients(path: Any, model: Any, id_column: str | None, options: ReadingOptions) -> NewPatients:
     """Without `id_column`, the rows are labelled by the assessment's, or else by any identifier."""
     schema = model.schema_
-    reader = Reader(Source.of(path), schema.columns if schema.named else (), options, schema.readings)
+    reader = Reader(Source.of(path), schema.columns if schema.named else (), options, schema)
     id_column = reader.find(id_column, "--id") if id_column else assessed_id(reader, model)
     id_column = id_column or _identifier(reader, schema)
     sources, remarks = model_sources(reader, schema, [id_column]), reader.remarks

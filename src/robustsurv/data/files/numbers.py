@@ -18,6 +18,7 @@ _LIMIT = re.compile(r"(?:[<>≤≥~]=? ?(?=[\d.,-])|(?=\d+ ?\+))(?P<number>-?[\d
 _NOTHING = re.compile(
     r"none|nil|no|never|zero|neg(ative)?|n\.?d\.?|undetect\w+|not detect\w+|[bl]l?o[dq]|absent"
 )
+_NO_ANSWER = re.compile(r"refus|declin|know|miss|answer|applic|^not? (meas|done|asked|data|rec|avail|stated)")
 _MOST_LISTED = 30
 
 
@@ -59,6 +60,7 @@ def numbers_without_codes(
 
 def cell_numbers(reader: Reader, name: str, *, follow_up: bool = False, feature: bool = False) -> Array:
     """The number in each distinct cell of a column whose unit and codes are decided."""
+    _ask_about_labels(reader, name, follow_up)
     mark = _decimal_mark(reader, reader.values(name))
     values = reader.values(name)
     numbers, words = values.numbers(mark)
@@ -189,6 +191,31 @@ def _ask_about_codes(
         choices = _code_or_real(values.name, codes, follow_up)
         reader.ask(values.name, f"{seen} ({rest.min():g} to {rest.max():g}).", choices)
     return codes
+
+
+def _ask_about_labels(reader: Reader, name: str, follow_up: bool) -> None:
+    """Among plain numbers, a value label marks a code such as "refused", or a point of a scale."""
+    if name not in reader.labelled or not reader.labelled[name].doubtful:
+        return
+    values = reader.values(name)
+    vouched = values.among([*values.reading.real, *values.reading.recode.values()])
+    held = set(values.plain[values.filled & ~vouched])
+    labels = {code: label for code, label in sorted(reader.labelled[name].doubtful.items()) if code in held}
+    apart = (
+        suspected_codes(values.plain[values.numeric], values.counts[values.numeric], follow_up)
+        if labels
+        else []
+    )
+    for is_code in (True, False):
+        if codes := [
+            c for c in labels if is_code == (c in apart or bool(_NO_ANSWER.search(fold(labels[c]))))
+        ]:
+            listed = ", ".join(f'{tidy(code)} ("{labels[code]}")' for code in codes[:_MOST_LISTED])
+            choices = list(_code_or_real(name, codes, follow_up).items())
+            seen = f"has {listed} in {at_rows(values.rows(np.isin(values.plain, codes)))}, among numbers."
+            reader.ask(name, seen, dict(choices if is_code else reversed(choices)))
+            option = "missing" if is_code else "real"
+            reader.decide(name, **{option: [*getattr(reader.readings[name], option), *map(tidy, codes)]})
 
 
 def _ask_about_dashes(reader: Reader, values: Values, numbers: Array) -> None:

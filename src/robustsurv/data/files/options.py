@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -122,6 +123,14 @@ class CohortOptions(ColumnOptions):
 
 
 def split_sheet(text: str) -> tuple[str, str | None]:
-    """The path and the sheet of ``FILE.xlsx:SHEET``, or a plain path and None."""
-    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", text, re.IGNORECASE)
+    """The path and the sheet of ``FILE.xlsx:SHEET`` or ``FILE.RData:NAME``, or a plain path and None."""
+    named = re.fullmatch(r"(.+\.(?:xls[xm]|rds|rda|rdata)):(.+)", text, re.IGNORECASE)
     return (named[1], named[2]) if named else (text, None)
+
+
+def sas_catalog(path: Path) -> Path | None:
+    """SAS keeps a file's value labels beside it, in a catalog of its own name or of the name "formats"."""
+    if path.suffix.lower() not in (".sas7bdat", ".xpt", ".xport"):
+        return None
+    names = (path.stem + ".sas7bcat", path.stem + ".SAS7BCAT", "formats.sas7bcat", "FORMATS.SAS7BCAT")
+    return next(filter(Path.is_file, map(path.with_name, names)), None)

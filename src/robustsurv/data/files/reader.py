@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.files.cells.codebook import Codebook
+from robustsurv.data.files.labels import Labelled, question_on_crossed_labels
 from robustsurv.data.files.options import CohortOptions, ReadingOptions
 from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
 from robustsurv.data.files.source import Source, read_cells
+from robustsurv.data.schema import Schema
 from robustsurv.data.text import at_rows, code_key, find_column, fold, matches, quoted, tidy
 from robustsurv.data.values import PLAIN, Reading, Values, readings_of, still_to_apply
 from robustsurv.errors import InputError
@@ -36,18 +39,20 @@ class Reader:
         source: Source,
         expected: Collection[str],
         options: ReadingOptions,
-        learnt: Mapping[str, Reading] | None = None,
+        model: Schema | None = None,
     ) -> None:
-        """`learnt` holds a model's readings, which the options add to."""
+        """The options add to the readings of the `model` that the table is read for, if any."""
         self.source, self.options = source, options
         cells = read_cells(self.source, expected, options)
         self.cells, self.separator = cells.frame, cells.separator
         self.names = dict.fromkeys(self.cells.columns)
         self.expected = [found for name in expected for found in matches(name, self.names)]
         self.questions: list[FileQuestion] = []
-        self.remarks: list[str] = []
+        self.remarks = list(cells.remarks)
         self.rows_left_out = 0
-        self.readings = self._readings(still_to_apply(learnt or {}, self.cells))
+        self.labelled: dict[str, Labelled] = {}
+        label_questions = self._apply_codebooks(cells.codebooks, model)
+        self.readings = self._readings(still_to_apply(model.readings if model else {}, self.cells))
         self._values: dict[str, Values] = {}
         if absent := sorted(set(options.skip_rows) - set(self.cells.index)):
             raise InputError(f"{self.source}: --skip-row: the table lacks {self._at(absent)}.")
@@ -60,6 +65,7 @@ class Reader:
         self.leave_out(
             [question.likeliest["skip_rows"][0] for question in self.questions], "being no patient"
         )
+        self.questions += label_questions
 
     def find(self, name: str, option: str) -> str:
         return find_column(name, self.names, f"{self.source}: {option}")
@@ -74,6 +80,10 @@ class Reader:
         values = self.values(name)
         return values.series(np.array([tidy(cell) or None for cell in values.typed], dtype=object))
 
+    def spelt(self, name: str, text: str) -> str:
+        """A value that the user named, as the column has it: a label for its code, or the reverse."""
+        return self.labelled[name].spelt(text) if name in self.labelled else text
+
     def decide(self, name: str, **decisions: Any) -> Values:
         """Add to a column's reading."""
         if (reading := replace(self.readings[name], **decisions)) != self.readings[name]:
@@ -83,7 +93,8 @@ class Reader:
     def readings_for(self, names: Iterable[str]) -> dict[str, Reading]:
         """What a model is to learn. If a dataframe came from `read_table`, that is how it was read there."""
         earlier = readings_of(self.cells)
-        return {n: earlier.get(n, PLAIN) if self.readings[n] == PLAIN else self.readings[n] for n in names}
+        own = {n: earlier.get(n, PLAIN) if self.readings[n] == PLAIN else self.readings[n] for n in names}
+        return own | {n: column.for_a_model(own[n]) for n, column in self.labelled.items() if n in own}
 
     def leave_out(self, rows: Collection[int], why: str) -> None:
         if len(rows):
@@ -136,17 +147,46 @@ class Reader:
         ]
         return not cells or any(map(str.isdigit, "".join(cells)))
 
+    def _wants_labels(self) -> dict[str, bool]:
+        """The columns whose role settles whether their labels or their codes are read."""
+        return {}
+
+    def _apply_codebooks(self, books: Mapping[str, Codebook], model: Schema | None) -> list[FileQuestion]:
+        if not books:
+            return []
+        wanted, questions = self._wants_labels(), []
+        columns = model.columns if model else ()
+        inputs = {found: name for name in columns for found in matches(name, self.names)}
+        recoded = {found for name in self.options.recode for found in matches(name, books)}
+        if model and not model.named:  # an array has only numbers
+            wanted = dict.fromkeys(books, False) | wanted
+        for name, book in books.items():
+            taker, column = model if name in inputs else None, self.cells[name].rename(inputs.get(name, name))
+            self.labelled[name] = Labelled.of(column, book, wanted.get(name), taker)
+            self.cells[name] = self.labelled[name].cells
+            if taker and name not in recoded:
+                questions.append(question_on_crossed_labels(taker, inputs[name], name, book))
+        for by_labels, how in ((True, "value labels"), (False, "codes, and not their value labels")):
+            if names := [n for n, own in self.labelled.items() if own.shown and own.by_labels == by_labels]:
+                self.remarks.append(f"Read by their {how}: {quoted(names)}.")
+        return list(filter(None, questions))
+
     def _readings(self, learnt: Mapping[str, Reading]) -> dict[str, Reading]:
         readings = dict.fromkeys(self.names, PLAIN)
         readings |= {found: own for name, own in learnt.items() for found in matches(name, self.names)}
+        for name, column in self.labelled.items():
+            readings[name] = replace(
+                readings[name], missing=list(dict.fromkeys([*readings[name].missing, *column.missing]))
+            )
         for name, changes in self.options.recode.items():
             name = self.find(name, "--recode")
+            changes = {self.spelt(name, old): self.spelt(name, new) for old, new in changes.items()}
             readings[name] = replace(readings[name], recode=readings[name].recode | changes)
         for option in ("missing", "real", "decimal"):
             for names, text in self._by_column(option):
                 for name in names:
                     before = getattr(readings[name], option)
-                    given: Any = text if option == "decimal" else [*before, text]
+                    given: Any = text if option == "decimal" else [*before, self.spelt(name, text)]
                     readings[name] = replace(readings[name], **{option: given})
         return readings
 
@@ -179,10 +219,8 @@ class CohortReader(Reader):
 
     options: CohortOptions
 
-    def __init__(
-        self, source: Source, options: CohortOptions, learnt: Mapping[str, Reading] | None = None
-    ) -> None:
-        super().__init__(source, options.outcome_columns, options, learnt)
+    def __init__(self, source: Source, options: CohortOptions, model: Schema | None = None) -> None:
+        super().__init__(source, options.outcome_columns, options, model)
         self.left_out = {"They are no patients (--skip-row)": self.rows_left_out}
         self.named = self._named_columns()
         self.outcome_columns = {
@@ -205,6 +243,12 @@ class CohortReader(Reader):
         columns = (values for values in map(self.values, names) if values.kind == "numbers")
         numbers = {each.name: each.under(each.settled_mark() or ".")[each.codes] for each in columns}
         return pd.DataFrame(numbers, self.cells.index)
+
+    def _wants_labels(self) -> dict[str, bool]:
+        options = self.options
+        wanted = dict.fromkeys(options.numbers, False)
+        wanted |= dict.fromkeys([options.event, options.competing_event or "", *options.categories], True)
+        return {found: labels for name, labels in wanted.items() for found in matches(name, self.names)}
 
     def _named_columns(self) -> dict[str, set[str]]:
         options, named = self.options, dict[str, set[str]]()
@@ -237,7 +281,8 @@ class CohortReader(Reader):
         for condition in self.options.where:
             splits = [(condition[: at.start()], condition[at.end() :]) for at in re.finditer("=", condition)]
             name, value = next((each for each in splits if matches(each[0], self.names)), splits[0])
-            wanted.setdefault(self.find(name, "--where"), []).append(value)
+            name = self.find(name, "--where")
+            wanted.setdefault(name, []).append(self.spelt(name, value))
         for name, given in wanted.items():
             values = self.values(name)
             for value in (value for value in given if not values.spelt(values.among([value]))):

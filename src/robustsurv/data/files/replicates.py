@@ -58,7 +58,7 @@ def read_replicates(
     """Second readings of the patients of a `table`, or a precision study.
 
     Args:
-        path: A file, ``FILE.xlsx:SHEET`` or any dataframe.
+        path: A file, ``FILE.xlsx:SHEET``, ``FILE.RData:NAME`` or any dataframe.
         features: The rows of the `table` that are used, by their row numbers or positions in it.
         options: Those with which the table was read. All that are about cells hold for both.
         id_column: The table's column that names the patient, if one is known.
@@ -69,11 +69,11 @@ def read_replicates(
     except InputError as error:
         raise InputError(f"--replicates: {error}") from None
     source.role = "replicates"
-    own = read_cells(table, schema.columns if schema.named else (), options).frame
+    own = read_cells(table, schema.columns if schema.named else (), options).labelled()
     try:
         cells = read_cells(
             source, schema.columns, ReadingOptions(encoding=options.encoding, sheet=sheet)
-        ).frame
+        ).labelled()
     except InputError as error:
         message = str(error).replace("with --sheet", f"one by naming it as {source}:SHEET")
         raise InputError(message.replace("--sheet: ", "")) from None
@@ -194,17 +194,18 @@ def _reader(
     source: Source, schema: Schema, options: ReadingOptions, match: _Match
 ) -> tuple[Reader, list[str]]:
     """--skip-row counts the table's rows. So here an odd row is kept if it has a patient, and else named."""
-    reader = Reader(source, schema.columns, options, schema.readings)
-    odd = [question.likeliest["skip_rows"][0] for question in reader.questions]
-    if kept := [row for row in odd if match.knows(row)]:
+    reader = Reader(source, schema.columns, options, schema)
+    if kept := [row for row in _doubted_rows(reader) if match.knows(row)]:
         options = options.model_copy(update={"keep_rows": kept})
-        reader = Reader(source, schema.columns, options, schema.readings)
-    left_out = pd.Index(
-        [each.likeliest["skip_rows"][0] for each in reader.questions], name=reader.cells.index.name
-    )
-    reader.questions = []
+        reader = Reader(source, schema.columns, options, schema)
+    left_out = pd.Index(_doubted_rows(reader), name=reader.cells.index.name)
+    reader.questions = [question for question in reader.questions if question.column]
     remark = f"{source.name}: left out as units, a header or a summary: {at_rows(left_out)}."
     return reader, [remark] * bool(len(left_out))
+
+
+def _doubted_rows(reader: Reader) -> list[int]:
+    return [row for question in reader.questions for row in question.likeliest.get("skip_rows", ())]
 
 
 def _readings(

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,11 @@ import pandas as pd
 from robustsurv.checksums import file_checksum
 from robustsurv.data.columns import has_names
 from robustsurv.data.files.cells.checks import START, check_limit, refuse_other_formats
+from robustsurv.data.files.cells.codebook import Cells
+from robustsurv.data.files.cells.compressed import unpacked_start
 from robustsurv.data.files.cells.delimited import read_delimited
+from robustsurv.data.files.cells.r_data import R_SUFFIXES, read_r_data
+from robustsurv.data.files.cells.statistical import PACKAGES, read_statistical
 from robustsurv.data.files.cells.typed import decoded, frame_cells, read_parquet
 from robustsurv.data.files.options import ReadingOptions
 from robustsurv.data.files.questions import DATAFRAME, Answer, DoubtError, as_flags, as_keywords, in_keywords
@@ -86,14 +89,6 @@ class Source:
             raise
 
 
-@dataclass(frozen=True)
-class Cells:
-    """`frame` is indexed by row number. `separator` is None where cells have types of their own."""
-
-    frame: pd.DataFrame
-    separator: str | None = None
-
-
 def read_cells(source: Source, expected: Collection[str], options: ReadingOptions) -> Cells:
     """A file's header is the row that names most of the `expected` columns; anything above it is a title."""
     if source.cells is None:
@@ -114,18 +109,24 @@ def _file_cells(path: Path, expected: Collection[str], options: ReadingOptions) 
             start = file.read(START)
     except OSError as error:
         raise InputError(f"{path}: cannot be opened: {error.strerror}.") from None
+    suffix, keys = path.suffix.lower(), set(map(name_key, expected))
+    if suffix in (".gz", *R_SUFFIXES):
+        start = unpacked_start(path)
     if not start:
         raise InputError(f"{path}: the file is empty.")
     refuse_other_formats(path, start)
-    suffix, keys = path.suffix.lower(), set(map(name_key, expected))
     if suffix in (".parquet", ".pq"):
         cells = Cells(decoded(path, read_parquet(path), options.encoding))
     elif suffix in (".xlsx", ".xlsm"):
         from robustsurv.data.files.cells.workbook import read_workbook  # openpyxl is slow to import
 
         cells = Cells(read_workbook(path, keys, options.sheet))
-    elif start.startswith(b"PAR1\x15"):
-        raise InputError(f"{path}: this is a Parquet file. Rename it to .parquet.")
+    elif suffix in PACKAGES:
+        cells = read_statistical(path, options.encoding)
+    elif suffix in R_SUFFIXES:
+        cells = read_r_data(path, keys, options.sheet, options.encoding)
+    elif start.startswith(b"\x1f\x8b"):
+        raise InputError(f"{path}: this is packed with gzip. Rename it to .csv.gz or .rds, or unpack it.")
     elif start.startswith(b"PK\x03\x04"):
         raise InputError(f"{path}: this is a workbook or a zip archive. Rename it to .xlsx, or unpack it.")
     else:

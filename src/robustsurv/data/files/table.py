@@ -14,12 +14,12 @@ from robustsurv.data.values import mark_as_read
 
 
 def read_table(path: Any, expected: Collection[str] = (), **options: Any) -> pd.DataFrame:
-    """A CSV, TSV, Parquet or xlsx file as a clean DataFrame.
+    """A file as a clean DataFrame.
 
     Numbers are floats, anything else is a category of lower-case text, and missing values are NaN.
 
     Args:
-        path: A CSV, TSV, Parquet or xlsx file, or any dataframe.
+        path: A file or a dataframe, as for `read_cohort`.
         expected: Columns that the file must have. They locate the header, and keep this spelling.
         options: How cells become values, as in `read_cohort`: ``encoding``, ``sheet``, ``decimal``,
             ``missing``, ``real``, ``recode``, ``skip_rows`` and ``keep_rows``.

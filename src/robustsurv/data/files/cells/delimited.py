@@ -9,12 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.cells.checks import check_limit, check_shape
+from robustsurv.data.files.cells.compressed import open_unpacked
 from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
 from robustsurv.data.text import at_rows
 from robustsurv.errors import InputError
@@ -43,7 +44,7 @@ class _Layout:
 def read_delimited(path: Path, keys: set[str], encoding: str) -> tuple[pd.DataFrame, str]:
     """The cells as text, and their separator."""
     try:
-        with path.open(encoding=encoding) as file:
+        with io.TextIOWrapper(_open(path), encoding) as file:
             separator = _separator(file.read(_START).removeprefix("\ufeff"), keys)
         layout = _layout(path, keys, encoding, separator)
     except (UnicodeError, LookupError):
@@ -66,10 +67,14 @@ def read_delimited(path: Path, keys: set[str], encoding: str) -> tuple[pd.DataFr
     return pd.DataFrame(table, layout.numbers, names, dtype=object, copy=False), separator
 
 
+def _open(path: Path) -> IO[bytes]:
+    return open_unpacked(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def _first_undecodable(path: Path, encoding: str) -> str:
     try:
-        with suppress(LookupError):
-            path.read_bytes().decode(encoding)
+        with suppress(LookupError), _open(path) as file:
+            file.read().decode(encoding)
     except UnicodeDecodeError as error:
         return ", first in row " + str(error.object.count(b"\n", 0, error.start) + 1)
     return ""
@@ -142,7 +147,7 @@ def _survey(path: Path, records: Iterator[Row], keys: set[str], separator: str, 
 
 
 def _lines(path: Path, encoding: str, separator: str) -> Iterator[str]:
-    with path.open(encoding=encoding) as file:
+    with io.TextIOWrapper(_open(path), encoding) as file:
         for line in chain([file.readline().removeprefix("\ufeff")], file):
             if len(line) > _START:  # splitting it could take more memory than any table within the limits
                 check_limit(path, "columns", line.count(separator))

@@ -1,13 +1,13 @@
-"""Which row of a file is its header, and what the columns are called."""
+"""Which of a file's tables is meant, which row is its header, and what the columns are called."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import filterfalse
 from typing import Any
 
 from robustsurv.data.text import fold, name_key, quoted, tidy
-from robustsurv.errors import InputError
+from robustsurv.errors import InputError, unknown
 
 # The header is looked for in this many rows from the top.
 TOP_ROWS = 50
@@ -17,6 +17,23 @@ UNNAMED = "unnamed column"
 Row = tuple[int, Sequence[Any]]
 
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d")
+
+
+def chosen_table(
+    place: object, kind: str, titles: Sequence[str], title: str | None, fit: Callable[[str], int]
+) -> str:
+    """The `title` that the user gave, or else the one that has the best `fit`, which is -1 if it is empty."""
+    if title is None:
+        fits = {title: fit(title) for title in titles}
+        best = [title for title in titles if fits[title] == max(0, *fits.values())] or titles[:1]
+        if len(best) > 1:
+            raise InputError(
+                f"{place}: the table could be {'on ' * (kind == 'sheet')}{quoted(best)}. Choose with --sheet."
+            )
+        return best[0]
+    if title not in titles:
+        raise InputError(f"{place}: --sheet: {unknown(kind, title, titles)}")
+    return title
 
 
 def find_header(top: Sequence[Row], keys: set[str]) -> tuple[int, int]:

@@ -1,8 +1,8 @@
-"""The cells of a dataframe or a Parquet file, which have types of their own. Both are read alike."""
+"""The cells of a dataframe, or of a file such as Parquet, which have types of their own."""
 
 import base64
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
+from robustsurv.data.files.cells.codebook import Cells, Codebook
 from robustsurv.data.files.cells.header import column_names
 from robustsurv.data.files.questions import DATAFRAME
 from robustsurv.data.text import POSITION, at_rows, quoted
 from robustsurv.errors import InputError
+
+# A name, the cells, and what their codes stand for.
+Column = tuple[str, pd.Series, Codebook]
 
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1f]")
 
@@ -58,6 +62,15 @@ def read_parquet(path: Path) -> pd.DataFrame:
         )
     frame.index = pd.RangeIndex(1, len(frame) + 1)
     return _plain_types(path, frame)
+
+
+def numbered_cells(path: Path, columns: Sequence[Column], remarks: list[str]) -> Cells:
+    """Of a statistics package's file. The rows are numbered from 1, as the package shows them."""
+    names = column_names(path, [name for name, _, _ in columns], len(columns))
+    frame = pd.DataFrame({name: cells.array for name, (_, cells, _) in zip(names, columns, strict=True)})
+    frame.index = pd.RangeIndex(1, len(frame) + 1)
+    books = {name: book for name, (_, _, book) in zip(names, columns, strict=True) if book != Codebook()}
+    return Cells(_plain_types(path, frame), codebooks=books, remarks=remarks)
 
 
 def decoded(place: object, frame: pd.DataFrame, encoding: str) -> pd.DataFrame:

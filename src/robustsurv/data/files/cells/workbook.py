@@ -20,9 +20,16 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import ARC_WORKBOOK, SHEET_MAIN_NS
 
 from robustsurv.data.files.cells.checks import check_limit, check_shape, refusing_damage
-from robustsurv.data.files.cells.header import TOP_ROWS, Row, column_names, filled_width, find_header
+from robustsurv.data.files.cells.header import (
+    TOP_ROWS,
+    Row,
+    chosen_table,
+    column_names,
+    filled_width,
+    find_header,
+)
 from robustsurv.data.text import quoted
-from robustsurv.errors import InputError, unknown
+from robustsurv.errors import InputError
 
 # SPSS writes #NULL! for a missing value.
 _MISSING = ("#N/A", "#NULL!")
@@ -98,16 +105,12 @@ def _sheet(path: Path, book: Any, keys: set[str], title: str | None) -> Any:
     titles = [sheet.title for sheet in book.worksheets]
     if not titles:
         raise ValueError("it has no sheet of cells")
-    if title is None:
-        tops = {title: list(islice(_rows(book[title]), TOP_ROWS)) for title in titles}
-        named = {title: find_header(top, keys)[1] for title, top in tops.items() if top}
-        best = [title for title in named if named[title] == max(named.values())] or titles[:1]
-        if len(best) > 1:
-            raise InputError(f"{path}: the table could be on {quoted(best)}. Choose with --sheet.")
-        return book[best[0]]
-    if title not in titles:
-        raise InputError(f"{path}: --sheet: {unknown('sheet', title, titles)}")
-    return book[title]
+
+    def fit(title: str) -> int:
+        top = list(islice(_rows(book[title]), TOP_ROWS))
+        return find_header(top, keys)[1] if top else -1
+
+    return book[chosen_table(path, "sheet", titles, title, fit)]
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
