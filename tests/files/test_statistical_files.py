@@ -91,7 +91,7 @@ def test_other_ways_to_expand_are_limited_too(tmp_path, monkeypatch):
     monkeypatch.setitem(LIMITS, "megabytes", 1)
     with pytest.raises(InputError, match="more than 1 megabytes"):
         cells(tmp_path / "a.zsav")
-    monkeypatch.setitem(LIMITS, "strings", 20)
+    monkeypatch.setattr("robustsurv.data.files.cells.r_data._MOST_STRINGS", 20)
     with pytest.raises(InputError, match="more than 20 cells of text"):
         cells(FROM_R / "kinds.rds")
 

@@ -43,9 +43,9 @@ def event_coder(reader: Reader, name: str) -> Callable[[object], str]:
         return _event_code
     zero, one = (_event_code(reader.spelt(name, code)) for code in "01")
     usual = {}
-    if _NO_EVENT.fullmatch(zero) and not _INVERTED.search(fold(name)):
+    has_label = reader.spelt(name, "0") != "0"
+    if has_label and _NO_EVENT.fullmatch(zero) and not _INVERTED.search(fold(name)):
         is_doubtful = one == "0" or NOTHING_HAPPENED.search(one) or _INVERTED.search(one)
-        is_doubtful = is_doubtful or reader.spelt(name, "0") == "0"  # it has no label
         usual = {zero: "0"} | ({} if is_doubtful else {one: "1"})
 
     def code(cell: object) -> str:

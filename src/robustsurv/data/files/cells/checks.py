@@ -19,7 +19,6 @@ LIMITS = {
     "columns": 25_000,
     "cells": 50_000_000,
     "levels": 500,
-    "strings": 5_000_000,
 }
 # In bytes. Comments may come before an ARFF file's first keyword.
 START = 100_000

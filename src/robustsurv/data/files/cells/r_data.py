@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.files.cells.checks import (
-    LIMITS,
     check_limit,
     check_shape,
     naming_the_encoding,
@@ -33,6 +32,7 @@ R_SUFFIXES = (".rds", ".rda", ".rdata")
 _ALONE = "In R, save the data frame alone with saveRDS."
 # How a string starts that is ASCII, UTF-8, Latin-1 or NA.
 _STRING_STARTS = (b"\0\4\0\t", b"\0\0\x80\t", b"\0\0\x40\t", b"\0\0\0\t\xff\xff\xff\xff")
+_MOST_STRINGS = 5_000_000
 _VECTORS = ("LGL", "INT", "REAL", "STR")
 _RIGHT_CENSORED = {"right", "counting", "mright", "mcounting"}
 
@@ -75,7 +75,7 @@ class _Object:
         if self.kind == "REAL":  # NA is a signalling NaN, which some of numpy's functions mishandle
             return np.where(np.isnan(stored), np.nan, stored)
         if np.ma.is_masked(stored):
-            return np.where(stored.mask, None if self.kind == "LGL" else np.nan, stored.data)
+            return stored.astype(object if self.kind == "LGL" else float).filled(np.nan)
         return np.asarray(stored, bool if self.kind == "LGL" else int)
 
     def _text(self, node: Any) -> Any:
@@ -98,9 +98,9 @@ def _parse(path: Path) -> Any:
     with open_unpacked(path) as file:
         content = file.read()
     # Each takes rdata a hundred times the time and memory of a number.
-    if sum(map(content.count, _STRING_STARTS)) > LIMITS["strings"]:
+    if sum(map(content.count, _STRING_STARTS)) > _MOST_STRINGS:
         raise InputError(
-            f"{path}: it has more than {LIMITS['strings']:,} cells of text, which is the limit for a "
+            f"{path}: it has more than {_MOST_STRINGS:,} cells of text, which is the limit for a "
             "file of R. Save text as factors, or the table as CSV."
         )
     expanded = 0

@@ -54,7 +54,7 @@ _TIMES: dict[str, list[tuple[str, int, str | None]]] = {
 }
 # The months in each of Stata's longer periods.
 _MONTHS = {"m": 1, "q": 3, "h": 6}
-_PLAIN_SAS_FORMATS = re.compile(r"|F|Z|D|E|BESTD?X?|COMMAX?|DOLLARX?|NUMX|PERCENTN?|\$(F|CHAR|UPCASE)?")
+_PLAIN_SAS_FORMATS = r"|F|Z|D|E|BESTD?X?|COMMAX?|DOLLARX?|NUMX|PERCENTN?|\$(F|CHAR|UPCASE)?"
 # A transport file is made of records of this many bytes.
 _RECORD = 80
 
@@ -79,7 +79,7 @@ def read_statistical(path: Path, encoding: str) -> Cells:
         if function == "read_xport":
             _check_transport(path, len(frame) * width)
     formats = {name: _format_name(shown) for name, shown in header.original_variable_types.items()}
-    labels, remarks = header.variable_value_labels, []
+    labels, remarks = header.variable_value_labels, list[str]()
     if package == "SAS":
         labels, remarks = _catalog_labels(path, formats, options["encoding"])
     typed = []
