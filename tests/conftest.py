@@ -6,6 +6,7 @@ import pytest
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
+from robustsurv.pages.sheet import Sheet  # noqa: E402
 from robustsurv.randomness import seeded_globals  # noqa: E402
 
 
@@ -21,3 +22,17 @@ def pytest_make_collect_report():
 def pytest_runtest_protocol():
     with seeded_globals(0):
         return (yield)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _empty_pdfs():
+    """A cohort's PDFs take longer than the rest of its page, so only the tests of those draw them."""
+    real = Sheet._tiles_as_pdf
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Sheet, "_tiles_as_pdf", lambda _: b"")
+        yield real
+
+
+@pytest.fixture
+def real_pdfs(_empty_pdfs, monkeypatch):
+    monkeypatch.setattr(Sheet, "_tiles_as_pdf", _empty_pdfs)

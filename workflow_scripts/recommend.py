@@ -35,7 +35,7 @@ def run(spec: RecommendSpec, out: Path) -> None:
     found = comparison.answer(spec.question, notes, by, errors, _settings={})
     for name, cause in found.failures.items():
         print(failure_message(name, cause))
-    files = found.stored() | report_files(found.findings, spec.page, spec.benchmark_page)
+    files = found.stored() | report_files(found.findings, spec.page, spec.benchmark_page, apart=True)
     write_together({out / name: content for name, content in files.items()})
 
 

@@ -115,7 +115,16 @@ def test_its_folder_holds_what_a_reader_needs_and_opens_whole(found):
     assert found.write(".") == Path("results/report.html")
     added = ["/data/store/", "/.snakemake/", "/results/store/", "/results/model"]
     assert Path(".gitignore").read_text().splitlines() == ["/logs/", "*.bak", *added]
-    names = ["equation.yaml", "findings.json", "model", "recommendation.json", "report.html", "store"]
+    names = [
+        "equation.yaml",
+        "figures",
+        "findings.json",
+        "model",
+        "recommendation.json",
+        "report.html",
+        "store",
+        "tables",
+    ]
     assert (
         sorted(path.name for path in Path("results").iterdir()) == names
         and len(list(Path("results/store").glob("*/*"))) == 1
@@ -301,12 +310,6 @@ def test_a_folder_of_the_release_opens_whole_and_the_command_replaces_it(found, 
     write(frame)
     assert main([*COMMAND, "--at", "12"]) == 0 and read_assessed(".").horizon == 12
     left = {name for name in published() if "store" not in name and name.startswith("results")}
-    names = (
-        "equation.yaml",
-        "findings.json",
-        "model",
-        "recommendation.json",
-        "report.html",
-        "tables/mine.txt",
-    )
-    assert left == {f"results/{name}" for name in names}
+    names = ("findings.json", "model", "recommendation.json", "report.html", "tables/mine.txt")
+    beside = json.loads(Path("results/findings.json").read_bytes())["files"]
+    assert left == {f"results/{name}" for name in (*names, *beside)} and "tables/scores.csv" in beside

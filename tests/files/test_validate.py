@@ -187,9 +187,10 @@ def test_refused_rows_stop_it_and_are_then_counted(command, rows, tmp_path):
         'The model has no answer without "age"': 2,
     }
     assert found["counts"]["rows"] == 157 and found["could_cross"] is None
-    texts = [file.read_text() for file in (tmp_path / "validation").iterdir()]
-    assert len(texts) == 2 and not any("SECRET" in text or str(tmp_path) in text for text in texts)
-    assert all("cells were recoded" in text and "no answer without" in text for text in texts)
+    texts = {file.name: file.read_text("latin-1") for file in (tmp_path / "validation").rglob("*.*")}
+    assert not any("SECRET" in text or str(tmp_path) in text for text in texts.values())
+    for name in ("report.html", "validation.json"):
+        assert "cells were recoded" in texts[name] and "no answer without" in texts[name]
 
 
 def test_rows_unlike_training_can_be_scored_or_left_out_and_gaps_are_counted(run, rows, cox):
@@ -337,7 +338,8 @@ def test_messages_in_python_name_keywords(rows, write, as_file, options, message
 
 def test_python_writes_the_report_only_on_request_and_prints_no_flag(rows, cox, tmp_path):
     found = validate(cox, rows, time="t", event="died", at=5, directory=tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"report.html", "validation.json"}
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {"report.html", "validation.json", "figures", "tables"}
     assert "`tolerance`" in repr(found) and "--" not in repr(found)
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match=r"not from an earlier validation.*`directory`"):

@@ -125,14 +125,14 @@ def test_the_saved_model_carries_its_outcomes_name_to_a_validation(made):
     assert found.outcome == "death" and [group.label for group in found.performance.subgroups] == ["0", "1"]
 
 
-def test_a_full_disk_leaves_both_files_of_the_earlier_validation(made, tmp_path):
+def test_a_full_disk_leaves_all_files_of_the_earlier_validation(made, tmp_path):
     findings = replace(Findings.from_json(read_record(made[0])), development=None)
     robustsurv.write_validation(findings, tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    smaller, larger = sorted(map(len, before.values()))
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    *_, smaller, larger = sorted(map(len, before.values()))
     with files_up_to((smaller + larger) // 2), pytest.raises(OSError, match="too large"):
         robustsurv.write_validation(replace(findings, cohort="York"), tmp_path)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
 def test_the_page_says_by_how_much_the_ratios_are_shrunk(made):

@@ -23,6 +23,7 @@ from robustsurv.pages.sheet import Sheet, house_style, wrapped
 pytestmark = pytest.mark.xdist_group("page details")
 
 CENTRE = "treatment_centre_of_randomisation"
+BY_CENTRE = "-by-treatment-centre-of-randomisation"
 CENTRES = ["University Hospital of Leeds, North", "University Hospital of Leeds, South"]
 
 
@@ -110,18 +111,21 @@ def test_the_inputs_are_listed_by_name_and_their_errors_by_effect(assessed):
 
 def test_every_figure_can_be_saved_and_names_the_outcome_and_the_horizon(assessed, page):
     saved = saved_figures(page)
-    assert len(saved) == page.count("<figure>") + 1 == 5
-    for name in ("cohort", "by0"):
+    assert len(saved) == page.count("<figure>") + 1 == 6
+    for name in ("", BY_CENTRE):
         for axis in ("Predicted", "Observed"):
-            assert f"{axis} risk of death within 3 years" in saved[f"{name}-calibration.svg"]
-        assert "Treat from this risk of death within 3 years" in saved[f"{name}-decisions.svg"]
+            assert f"{axis} risk of death within 3 years" in saved[f"calibration{name}.svg"]
+        assert "Treat from this risk of death within 3 years" in saved[f"decision-curve{name}.svg"]
     ratio = assessed.findings.development.effects[0].ratios[0]
-    assert "Hazard ratio for death" in saved["ratios.svg"] and f"{ratio.value:.2f} (" in saved["ratios.svg"]
+    assert (
+        "Hazard ratio for death" in saved["hazard-ratios.svg"]
+        and f"{ratio.value:.2f} (" in saved["hazard-ratios.svg"]
+    )
     assert "download=" not in assessed._repr_html_()
 
 
 def test_long_titles_are_whole(page):
-    letters = saved_figures(page)["by0-calibration.svg"].replace(" ", "").lower()
+    letters = saved_figures(page)[f"calibration{BY_CENTRE}.svg"].replace(" ", "").lower()
     assert all(f"{CENTRE}:{centre}".replace(" ", "").lower() in letters for centre in CENTRES)
     with house_style():
         assert wrapped("W" * 30, 100, title=True) == ["W" * 8] * 3 + ["W" * 6]

@@ -42,3 +42,5 @@ def test_that_job_assesses_a_table_of_the_catalogue(tmp_path, monkeypatch):
     assert found.findings.cohort == "stagec" and found.threat == Threat(eps=0.5)
     assert found.by["num_age"].nunique() == 3 and "num_age" in found.dropped and "num_age" not in found.X
     assert Path("results/cohort.html").is_file() and not Path("results/private").exists()
+    assert 'href="cohort-files/tables/scores.csv"' in Path("results/cohort.html").read_text("utf-8")
+    assert Path("results/cohort-files/tables/scores.csv").is_file() and not Path("results/tables").exists()

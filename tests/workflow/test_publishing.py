@@ -11,8 +11,15 @@ import pytest
 from full_disk import files_up_to
 
 from robustsurv.benchmark.engine import prune
-from robustsurv.benchmark.engine.publishing import Copy, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine.publishing import (
+    Copy,
+    publish_together,
+    summary_places,
+    withdraw,
+    withdraw_page_files,
+)
 from robustsurv.checksums import file_checksum
+from robustsurv.pages.own_files import listing
 
 FIGURES = Path("results/figures")
 PLACES = summary_places("report", Path("results"))
@@ -50,6 +57,36 @@ def test_a_users_files_are_set_aside_and_never_overwritten():
     assert list(map(contents, set_aside())) == [
         {"results/figures/zinc/.mine": d} for d in ("first", "second")
     ]
+
+
+def publish_assessment(*names):
+    for name in names:
+        write(Path("source", name), "ours")
+    write("source/findings.json", json.dumps(listing(dict.fromkeys(names, b"ours"))))
+    places = summary_places("recommend", Path("results"))
+    publish_together([Copy(Path("source"), [*names, "findings.json"], Path("results"), places)])
+
+
+def test_an_assessments_stale_files_go_but_a_users_equation_and_edited_figure_are_kept():
+    figure, table = "cohort-files/figures/calibration.svg", "cohort-files/tables/scores.csv"
+    publish_assessment("equation.yaml", figure, table)
+    publish_assessment(figure)
+    assert contents("results").keys() == {"findings.json", figure}
+    write("results/equation.yaml", "mine")
+    publish_assessment(figure)
+    assert Path("results/equation.yaml").read_text() == "mine" and not set_aside()
+    write(Path("results", figure), "edited")
+    publish_assessment("equation.yaml", figure)
+    assert list(map(contents, set_aside())) == [
+        {"results/equation.yaml": "mine", f"results/{figure}": "edited"}
+    ]
+
+
+def test_what_an_assessment_left_in_the_benchmarks_folders_is_no_users_file():
+    publish_assessment("equation.yaml", "figures/calibration.svg", "tables/scores.csv")
+    write("results/tables/mine.csv")
+    withdraw_page_files(Path("results"))
+    assert contents("results").keys() == {"findings.json", "equation.yaml", "tables/mine.csv"}
 
 
 def test_a_name_that_a_run_once_used_proves_nothing():

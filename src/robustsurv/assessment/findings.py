@@ -76,12 +76,17 @@ class Findings(ReportData):
 def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
     """Write ``report.html`` and ``validation.json``, and give the path of the first.
 
+    Beside them, ``figures/`` gets each figure of the page as SVG and PDF, and ``tables/`` each table as CSV.
+
     Args:
         findings: The result of `validate`.
-        directory: The folder to write to. Only an earlier validation's files are replaced.
+        directory: The folder to write to. Only an earlier validation's files are replaced or removed.
 
     Returns:
         The path of ``report.html``.
+
+    Raises:
+        InputError: A file that would be replaced is your own, or you have changed it. Nothing is written.
 
     Example:
         >>> from robustsurv import from_equation, validate, write_validation
@@ -95,9 +100,9 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
     """
     try:
         check_report_folder(Path(directory), ASSESSMENT if findings.development else VALIDATION)
+        return write_report(findings, Path(directory))
     except InputError as error:
         raise InputError(_in_keywords(str(error))) from None
-    return write_report(findings, Path(directory))
 
 
 def describe_columns(model: FittedModel, X: pd.DataFrame) -> tuple[Column, ...]:

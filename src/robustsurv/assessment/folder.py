@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from robustsurv.archive import read_archive
-from robustsurv.assessment.page.folder import PAGE, read_record, report_files
+from robustsurv.assessment.page.folder import PAGE, make_room, read_record, report_files
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment_record import AssessmentRecord, stated_threat
 from robustsurv.checksums import digest, file_checksum
@@ -113,12 +113,18 @@ def write_folder(
     files |= {results / name: content for name, content in shown.items()}
     files[home / SETTINGS] = as_text(settings).encode()
 
+    remove_earlier_files = make_room(results, shown)
+
+    def make_way() -> None:
+        remove_earlier_files()
+        clear()
+
     def remove_earlier_rows() -> None:
         for earlier in set(own.parent.glob("assessed.*")) - {own}:
             shutil.rmtree(earlier)
 
     claim_folder(home, settings)
-    write_together(files, before=clear, after=remove_earlier_rows)
+    write_together(files, before=make_way, after=remove_earlier_rows)
     return folder / _RESULTS / page
 
 

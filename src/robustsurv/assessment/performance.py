@@ -24,6 +24,7 @@ from robustsurv.assessment.measures import (
     risk_groups,
     scores,
 )
+from robustsurv.assessment.observed_curves import ObservedCurves, observed_curves
 from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample, Score
 from robustsurv.errors import InputError, unknown
 from robustsurv.metrics.follow_up import read_predictions
@@ -83,6 +84,8 @@ class Performance(Measures):
             ``censored`` or had a ``competing`` event.
         observed_risk: The observed probability of the event by the horizon, as a `Score`.
         predicted_risk: The mean prediction.
+        observed_curves: The observed risk over time in groups of predicted risk, with the numbers at risk.
+            None with fewer than 10 patients, and in the records of earlier versions.
     """
 
     at: float
@@ -90,6 +93,7 @@ class Performance(Measures):
     threshold_given: bool
     lead_over_treating_all: Score
     subgroups: tuple[Subgroup, ...]
+    observed_curves: ObservedCurves | None = None
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self._table().to_string(float_format='{:.3f}'.format, na_rep='')}"
@@ -172,7 +176,8 @@ def performance(
     columns = {} if groups is None else dict(groups)
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
-    sample = _read(as_scored(outcomes, cause), probability, at, patient, fold)
+    whole = as_scored(outcomes, cause)
+    sample = _read(whole, probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
     end = axis_end(sample.probability, chosen)
 
@@ -207,6 +212,7 @@ def performance(
         threshold_given=threshold is not None,
         lead_over_treating_all=lead_over_treating_all(sample, chosen),
         subgroups=subgroups,
+        observed_curves=observed_curves(sample, whole, None if threshold is None else chosen),
     )
 
 

@@ -113,13 +113,13 @@ class Sample:
         # Predictions next to 0 can take a ratio, or its interval, past the largest float.
         with np.errstate(all="ignore"):
             error = np.maximum(np.sqrt(self.covariance(estimate.influence()[None]).item()), least_error)
-            ends = _ends(value, np.array([-1, 1]) * self.quantile * error, values)
+            ends = interval_ends(value, np.array([-1, 1]) * self.quantile * error, values)
         if not np.isfinite(ends).all():
             return Score(value, note="The value is at the end of its range, where it has no interval.")
         return Score(value, min(value, float(ends[0])), max(value, float(ends[1])))
 
 
-def _ends(value: float, reach: Array, values: Range) -> Array:
+def interval_ends(value: float | Array, reach: Array, values: Range) -> Array:
     """By the delta method. They are not finite for a value at an end of its range."""
     if values == "any":
         return value + reach
@@ -127,4 +127,4 @@ def _ends(value: float, reach: Array, values: Range) -> Array:
         return value * np.exp(reach / value)
     if values == "up to 1":
         return 1 - (1 - value) * np.exp(-reach / (1 - value))
-    return expit(logit(value) + reach / (value * (1 - value))) if 0 < value < 1 else np.full(2, np.nan)
+    return np.where((value > 0) & (value < 1), expit(logit(value) + reach / (value * (1 - value))), np.nan)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from robustsurv.pages.own_files import APART, EQUATION
+
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the Snakefile, rules, scripts, presets and profiles inside the package.
 WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
@@ -40,11 +42,13 @@ class Summary(NamedTuple):
         data: Files for programs.
         shown: Files for people, which ``snakemake --report`` includes.
         folders: Only the job knows which files they hold.
+        optional: Files and folders that the job may not write.
     """
 
     data: tuple[str, ...] = ()
     shown: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
     @property
     def main(self) -> str:
@@ -53,7 +57,7 @@ class Summary(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return sorted(self.data + self.shown + self.folders)
+        return [*sorted(self.data + self.shown + self.folders), *self.optional]
 
 
 SUMMARIES = {
@@ -62,7 +66,9 @@ SUMMARIES = {
         shown=("headline.csv", "ranks.csv", "summary.md"),
         folders=("plots", "tables"),
     ),
-    "recommend": Summary(data=("model", FINDINGS), shown=("recommendation.json", "cohort.html")),
+    "recommend": Summary(
+        data=("model", FINDINGS), shown=("recommendation.json", "cohort.html"), optional=(APART, EQUATION)
+    ),
     "report": Summary(shown=("report.html",), folders=("figures",)),
 }
 

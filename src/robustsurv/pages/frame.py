@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from types import CodeType
+from typing import ClassVar
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import BytecodeCache, Environment, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 
 # In ems of a printed table's type, as base.css sets them: the room on A4, a cell's padding and its limit.
 _ROOM, _PADDING, _WIDEST = 63, 0.8, 14
@@ -35,11 +38,24 @@ def _width(cells: Sequence[object]) -> float:
     return min(letters * _LETTER + _PADDING, _WIDEST)
 
 
+class _Compiled(BytecodeCache):
+    """Each page has an environment of its own, but a template is compiled once in a process."""
+
+    codes: ClassVar[dict[tuple[str, str], CodeType | None]] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self.codes.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self.codes[bucket.key, bucket.checksum] = bucket.code
+
+
 def page_environment(templates: Path) -> Environment:
     """Each of the `templates` extends ``base.html``, and takes tables and figures from ``elements.html``."""
     environment = Environment(
         loader=FileSystemLoader([templates, Path(__file__).parent / "templates"]),
         autoescape=True,
+        bytecode_cache=_Compiled(),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -15,8 +15,9 @@ from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist
+from matplotlib.artist import Artist, setp
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -24,6 +25,7 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from robustsurv.pages.palette import INK, MUTED, RULE
@@ -34,6 +36,8 @@ FRAME = "frame"  # starts the id of each part that tiles share
 
 Box = tuple[float, float, float, float]
 Margins = tuple[float, float, float, float]
+# A tile that shares its axes: those, their position in this tile, and what only this tile shows.
+_Repeat = tuple[Axes, Box, list[Artist]]
 _MARGINS = (43, 21, 9, 31)
 _TITLE_LETTER = 6.2
 LINE = 12  # from one line of a title or a label to the next
@@ -81,7 +85,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Drawing:
-    """`name` is the SVG's path under ``figures/``. `files` holds that file, or else the PDFs, by path."""
+    """`name` is the SVG's path under ``figures/``. `files` holds that file, its PDFs or both, by path."""
 
     name: str
     files: dict[str, bytes]
@@ -89,11 +93,11 @@ class Drawing:
 
 
 @contextmanager
-def house_style(form: Literal["svg", "pdf"] = "svg") -> Iterator[None]:
+def house_style(form: Literal["svg", "pdf", "both"] = "svg") -> Iterator[None]:
     """Draw inside this, so that no matplotlibrc changes the output and a ``$`` in a name stays a ``$``.
 
     Args:
-        form: What a `Sheet` becomes.
+        form: What a `Sheet` becomes. ``"both"`` draws it once, and leaves the heading out of the PDF.
     """
     with matplotlib.style.context(["default", _STYLE, {"savefig.format": form}]), warnings.catch_warnings():
         # The text stays text in the SVG, so the viewer's fonts supply what matplotlib's lack.
@@ -110,12 +114,12 @@ def printable(text: str, limit: int = 120) -> str:
 def wrapped(text: str, room: float, title: bool = False) -> list[str]:
     """The lines of an axis' label, or of a tile's `title`, in `room` points. A name may break at a ``_``."""
     words = _WORD.findall(printable(text, _MOST_LETTERS))
-    parts = [part for word in words for part in ([word] if _width(word, title) <= room else word)]
+    parts = [part for word in words for part in ([word] if text_width(word, title) <= room else word)]
 
     def filled(width: float) -> list[str]:
         lines = [""]
         for part in parts:
-            if lines[-1] and _width((lines[-1] + part).rstrip(), title) > width:
+            if lines[-1] and text_width((lines[-1] + part).rstrip(), title) > width:
                 lines.append("")
             lines[-1] += part
         return [line.strip() for line in lines]
@@ -124,7 +128,8 @@ def wrapped(text: str, room: float, title: bool = False) -> list[str]:
     return min((filled(room * tenths / 10) for tenths in range(5, 11)), key=len)
 
 
-def _width(text: str, title: bool) -> float:
+def text_width(text: str, title: bool = False) -> float:
+    """In points."""
     return sum(_letter_width(letter, title) for letter in text)
 
 
@@ -147,17 +152,18 @@ class Sheet:
         self, title: str, count: int, columns: int = 4, size: tuple[float, float] = (204, 160)
     ) -> None:
         self.columns, self.size = min(columns, count), size
-        self.width = max(self.columns * size[0], 7 * len(title))
+        self.width = max(self.columns * size[0], 6 + 1.1 * text_width(printable(title), title=True) + 6)
         self.height = HEADING + math.ceil(count / self.columns) * size[1]
         self.figure = Figure(figsize=(self.width / POINTS, self.height / POINTS), dpi=POINTS)
         FigureCanvasSVG(self.figure)
         self.tiles: list[Tile] = []
-        self._pdf = matplotlib.rcParams["savefig.format"] == "pdf"
+        self._form = matplotlib.rcParams["savefig.format"]
         self._tile_of: dict[Artist, int] = {}
-        self._text(6, 16, printable(title), size=11, weight="bold")
+        self._heading = self._text(6, 16, printable(title), size=11, weight="bold")
         self._frames: dict[Callable[[Axes], None], tuple[Axes, Box]] = {}
         self._copies: list[tuple[Axes, str]] = []
         self._shifts: list[str] = []
+        self._repeats: list[_Repeat] = []
 
     def panel(self, title: str, margins: Margins = _MARGINS, label: str = "") -> Axes:
         """The next tile's axes, inside the left, top, right and bottom `margins`."""
@@ -173,7 +179,7 @@ class Sheet:
         moves there what was drawn inside this block.
         """
         box = self._titled(title, margins, label)
-        if self._pdf:  # which cannot be edited afterwards
+        if self._form == "pdf":  # which cannot be edited afterwards
             prepare(axes := self._axes(box, margins))
             yield axes
             return
@@ -183,13 +189,14 @@ class Sheet:
         axes, home = self._frames[prepare]
         earlier = set(axes.get_children())
         yield axes
+        own = [artist for artist in axes.get_children() if artist not in earlier]
+        self._repeats.append((axes, self._position(box, margins), own))
         if box != home:
             shift = f'transform="translate({box[0] - home[0]:g} {box[1] - home[1]:g})"'
             self._copies.append((axes, shift))
-            for artist in axes.get_children():
-                if artist not in earlier:
-                    artist.set_gid(f"moved{len(self._shifts)}")
-                    self._shifts.append(shift)
+            for artist in own:
+                artist.set_gid(f"moved{len(self._shifts)}")
+                self._shifts.append(shift)
 
     def blank(self, title: str, reason: str, margins: Margins = _MARGINS, label: str = "") -> None:
         """A tile with nothing to draw."""
@@ -216,12 +223,24 @@ class Sheet:
 
     def finish(self, name: str, alone: Mapping[int, str] | None = None) -> Drawing:
         """`alone` names, by position, the tiles that are figures by themselves. Each gets a PDF too."""
-        if not self._pdf:
-            return Drawing(name, {name: self._svg(name).encode()}, self.tiles)
         stem = PurePosixPath(name).with_suffix("")
+        if self._form != "pdf":
+            files = {name: self._svg(name).encode()}
+            if self._form == "both":
+                files[f"{stem}.pdf"] = self._tiles_as_pdf()
+            return Drawing(name, files, self.tiles)
         files = {f"{stem}.pdf": as_pdf(self.figure)}
         files |= {f"{stem}/{own}.pdf": self._alone(index) for index, own in (alone or {}).items()}
         return Drawing(name, files, self.tiles)
+
+    def _tiles_as_pdf(self) -> bytes:
+        """Journals set a figure's title themselves, and its bold font would take a third of the time."""
+        self._heading.set_visible(False)
+        for axes, _ in self._frames.values():
+            axes.set_visible(False)
+        self.figure.add_artist(_Repeated(self._repeats))
+        size = (self.columns * self.size[0] / POINTS, (self.height - HEADING) / POINTS)
+        return as_pdf(self.figure, Bbox.from_bounds(0, 0, *size))
 
     def _alone(self, index: int) -> bytes:
         """One tile, with any legend to its right."""
@@ -231,7 +250,7 @@ class Sheet:
             if isinstance(artist, Legend):
                 place = (left + width) / self.width, 1 - (top + height / 2) / self.height
                 artist.set_bbox_to_anchor(place, self.figure.transFigure)
-        return as_pdf(self.figure, cropped=True)
+        return as_pdf(self.figure, "tight")
 
     def _svg(self, name: str) -> str:
         prefix = f"{FRAME}{hashlib.sha256(name.encode()).hexdigest()[:8]}-"
@@ -262,20 +281,23 @@ class Sheet:
             )
         return box
 
-    def _text(self, left: float, top: float, text: str, **style: Any) -> None:
+    def _text(self, left: float, top: float, text: str, **style: Any) -> Artist:
         drawn = self.figure.text(left / self.width, 1 - top / self.height, text, **style)
         self._tile_of[drawn] = len(self.tiles) - 1
+        return drawn
 
-    def _axes(self, box: Box, margins: Margins) -> Axes:
+    def _position(self, box: Box, margins: Margins) -> Box:
+        """Of a tile's axes, as matplotlib takes it."""
         left, top = box[0] + margins[0], box[1] + margins[1]
         width, height = box[2] - margins[0] - margins[2], box[3] - margins[1] - margins[3]
-        axes = self.figure.add_axes(
-            (left / self.width, 1 - (top + height) / self.height, width / self.width, height / self.height)
-        )
+        return left / self.width, 1 - (top + height) / self.height, width / self.width, height / self.height
+
+    def _axes(self, box: Box, margins: Margins) -> Axes:
+        axes = self.figure.add_axes(self._position(box, margins))
         self._tile_of[axes] = len(self.tiles) - 1
         # Fixed places spare matplotlib from measuring every tick.
-        axes.xaxis.set_label_coords(0.5, -17 / height)
-        axes.yaxis.set_label_coords(-30 / width, 0.5)
+        axes.xaxis.set_label_coords(0.5, -17 / axes.bbox.height)
+        axes.yaxis.set_label_coords(-30 / axes.bbox.width, 0.5)
         return axes
 
     def _next(self, label: str) -> Box:
@@ -283,6 +305,22 @@ class Sheet:
         box = (column * self.size[0], HEADING + row * self.size[1], *self.size)
         self.tiles.append(Tile(box, label))
         return box
+
+
+class _Repeated(Artist):
+    """Draws shared axes at each of their tiles, with that tile's own artists."""
+
+    def __init__(self, repeats: Sequence[_Repeat]) -> None:
+        super().__init__()
+        self.repeats = repeats
+
+    def draw(self, renderer: RendererBase) -> None:
+        setp([own for *_, own in self.repeats], visible=False)
+        for axes, position, own in self.repeats:
+            axes.set_position(position)
+            setp([axes, *own], visible=True)
+            axes.draw(renderer)
+            setp([axes, *own], visible=False)
 
 
 def _shortened(title: str, letters: int) -> str:
@@ -299,10 +337,9 @@ def as_svg(figure: Figure, name: str) -> str:
     return text.getvalue()
 
 
-def as_pdf(figure: Figure, cropped: bool = False) -> bytes:
-    """The same bytes in every run. A `cropped` page holds what is drawn, and no more."""
+def as_pdf(figure: Figure, box: Bbox | Literal["tight"] | None = None) -> bytes:
+    """The same bytes in every run. The page is the `box` in inches, or all that is drawn and no more."""
     content = io.BytesIO()
-    box = "tight" if cropped else None
     figure.savefig(content, format="pdf", bbox_inches=box, pad_inches=0.03, metadata={"CreationDate": None})
     return content.getvalue()
 

@@ -27,6 +27,8 @@ _LATEX = str.maketrans(
 )
 # What opens a heading, a quotation or a list, if it starts a line.
 _BLOCK_MARK = re.compile(r"^(?=[#>]|[-+] )|(?<=^\d)(?=[.)] )", re.MULTILINE)
+# What a spreadsheet would work out. A negative number, such as the level -1, is none.
+_FORMULA = re.compile(r"(?!-[0-9]+(?:\.[0-9]+)?\Z)\s*[-=+@]")
 
 
 def number(value: float) -> str:
@@ -138,4 +140,4 @@ class Table:
 
 
 def _spreadsheet_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
@@ -36,7 +35,6 @@ from robustsurv.errors import InputError, unknown
 from robustsurv.registry import STUDIES
 from robustsurv.report.build import report, write_pdfs
 from robustsurv.runs.trained import Trained
-from robustsurv.writing import write_together
 
 _SCORES = "metrics.parquet"
 _DRAWN = {*SUMMARIES["report"].names, SCRATCH.parts[0]}
@@ -276,7 +274,7 @@ def redraw(results: Path, descriptions: list[Path], out: Path, pdf: bool = False
         with locked(root), chdir(root):
             publish_together(copies)
             if record:
-                _redraw_cohort_page(record, results, out)
+                redraw_page(record, out, apart=True)
     return out / "report.html"
 
 
@@ -324,10 +322,5 @@ def redraw_assessment(folder: Path, out: Path | None, pdf: bool = False) -> Path
     out = (out or results).absolute()
     if out.exists() and any(out.iterdir()) and not (out / FINDINGS).exists():
         raise InputError(f"{out} holds other files than an assessment's. Give a new or an empty folder.")
-    _redraw_cohort_page(record, results, out)
-    return out / record["page"]
-
-
-def _redraw_cohort_page(record: dict[str, Any], results: Path, out: Path) -> None:
     redraw_page(record, out)
-    write_together({out / FINDINGS: results / FINDINGS})
+    return out / record["page"]

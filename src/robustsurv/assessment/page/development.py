@@ -179,7 +179,7 @@ def curves(findings: ReportData, development: Development) -> Drawing | None:
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(lambda value, _: amount(round(value, 12), 5))
         axes.grid()
-    return sheet.finish("curves.svg")
+    return sheet.finish("hazard-ratio-curves.svg")
 
 
 def _ratio_label(findings: ReportData, outcome: str) -> str:

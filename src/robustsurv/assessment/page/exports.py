@@ -4,9 +4,10 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import count
-from typing import Any
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import pandas as pd
@@ -15,33 +16,50 @@ from markupsafe import Markup
 from robustsurv.assessment.page.tables import Cell, PageTable
 from robustsurv.pages.tables import write_csv
 
+if TYPE_CHECKING:
+    from robustsurv.pages.sheet import Drawing
+
 # Of four bytes each at most, so many letters fit every file system's limit on a name.
 _LONGEST_NAME = 60
 
 
 class Exports:
-    """Collects what a page shows while it is rendered. Each method gives the links to what it took."""
+    """Collects what a page shows while it is rendered. `table` and `figure` give the links to their files.
 
-    def __init__(self) -> None:
-        self.tables: dict[str, PageTable] = {}
+    Attributes:
+        home: What the paths start with: nothing, or a folder and a slash.
+        files: By their paths from the page.
+    """
+
+    def __init__(self, home: str = "") -> None:
+        self.home, self.files = home, dict[str, bytes]()
+        self._taken = defaultdict[str, set[str]](set)
 
     def table(self, name: str, content: PageTable) -> Markup:
-        self.tables[stem := file_stem(name, self.tables)] = content
-        return self._link(f"tables/{stem}.csv")
+        write_csv(as_frame(content), text := io.StringIO())
+        return self._add("tables", name, {".csv": text.getvalue().encode(errors="replace")})
 
-    def files(self) -> dict[str, bytes]:
-        """By their paths from the page."""
-        return {f"tables/{stem}.csv": _csv(content) for stem, content in self.tables.items()}
+    def figure(self, drawing: "Drawing") -> Markup:
+        by_suffix = {PurePosixPath(name).suffix: content for name, content in drawing.files.items()}
+        return self._add("figures", drawing.name.removesuffix(".svg"), by_suffix)
 
-    def _link(self, path: str) -> Markup:
-        return Markup('<a class="save" href="{}">{}</a>').format(quote(path), path)
+    def _add(self, folder: str, name: str, by_suffix: Mapping[str, bytes]) -> Markup:
+        self._taken[folder].add(stem := file_stem(name, self._taken[folder]))
+        files = {f"{self.home}{folder}/{stem}{suffix}": content for suffix, content in by_suffix.items()}
+        self.files |= files
+        link = Markup('<a class="save file" href="{}">{}</a>')
+        return Markup(" ").join(link.format(quote(path), path) for path in files)
 
 
-def file_stem(name: str, taken: Collection[str] = ()) -> str:
+def file_stem(name: str, taken: Collection[str] = (), longest: int = _LONGEST_NAME) -> str:
     """Letters and digits in lower case, between hyphens. A number follows one that is `taken`."""
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name.casefold()).lower())
-    stem = "-".join(words)[:_LONGEST_NAME].rstrip("-")
-    return next(each for n in count(1) if (each := f"{stem}-{n}" if n > 1 else stem) not in taken)
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
+    stem = "-".join(words)[:longest].rstrip("-") or "unnamed"
+    return _distinct(stem, taken, "-")
+
+
+def _distinct(name: str, taken: Collection[str], joint: str) -> str:
+    return next(each for n in count(1) if (each := f"{name}{joint}{n}" if n > 1 else name) not in taken)
 
 
 def as_frame(content: PageTable) -> pd.DataFrame:
@@ -61,15 +79,10 @@ def as_frame(content: PageTable) -> pd.DataFrame:
             found[f"{head} unit"] = units
         for header, by_row in found.items():
             named = f"{header} ({unit})" if unit and not others else header
-            columns[named] = [by_row.get(row) for row in range(len(cells))]
+            columns[_distinct(named, columns, " ")] = [by_row.get(row) for row in range(len(cells))]
     # So that a count stays a whole number beside a gap.
     return pd.DataFrame({header: pd.array(values) for header, values in columns.items()})
 
 
 def _plain(text: str) -> str:
     return text.striptags() if isinstance(text, Markup) else text
-
-
-def _csv(content: PageTable) -> bytes:
-    write_csv(as_frame(content), file := io.StringIO())
-    return file.getvalue().encode(errors="replace")

@@ -20,6 +20,7 @@ from robustsurv.benchmark.job import Job, read_receipt
 from robustsurv.benchmark.paths import RECORDED, SCRATCH, SUMMARIES, UNRECORDED
 from robustsurv.benchmark.plan import Plan
 from robustsurv.errors import RobustSurvError
+from robustsurv.pages.own_files import APART
 
 OUT_OF_DATE = SCRATCH / "out-of-date"
 
@@ -144,7 +145,7 @@ class Graph:
 
     def other_files(self) -> str:
         """A pattern for the files that no rule names, since only their job knows how many there are."""
-        folders = "|".join(name for summary in SUMMARIES.values() for name in summary.folders)
+        folders = "|".join([APART, *(name for summary in SUMMARIES.values() for name in summary.folders)])
         published = rf"{re.escape(self.plan.results.as_posix())}/(?:{folders}|studies/[^/]+)"
         return rf"(?:{published}|(?:data|results)/(?:{RECORDED}|{UNRECORDED})/.+\.[0-9a-f]+)/.+"
 

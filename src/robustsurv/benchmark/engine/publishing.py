@@ -17,6 +17,7 @@ from robustsurv.benchmark.engine.store import StoredJob, files_under, remove_emp
 from robustsurv.benchmark.engine.terminal import say
 from robustsurv.benchmark.job import Job, holds
 from robustsurv.benchmark.paths import (
+    FINDINGS,
     RESULTS,
     SCRATCH,
     SET_ASIDE,
@@ -27,6 +28,7 @@ from robustsurv.benchmark.paths import (
     summary_of,
 )
 from robustsurv.checksums import digest, file_checksum
+from robustsurv.pages.own_files import APART, EQUATION, own_files, remove_files
 from robustsurv.writing import write_together
 
 # What was published, by path. Receipts do not suffice, since they are pruned.
@@ -146,8 +148,11 @@ def withdraw(places: Sequence[Path], set_aside: bool = True, keep: Set[Path] = f
     """
     files = {file for place in places for file in files_under(place)}
     others = _of_no_run(files, places)
+    # Not every assessment has an equation, so a user's own stays until its name is needed.
+    equations = {file for file in others if file.name == EQUATION}
+    files, others = files - (equations - keep), others - (equations - keep)
     if others and set_aside:
-        aside, others = SET_ASIDE / token_hex(4), others - _tracked(places)
+        aside, others = SET_ASIDE / token_hex(4), others - (_tracked(places) - equations)
         for file in others:
             (aside / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, aside / file)
@@ -161,9 +166,19 @@ def withdraw(places: Sequence[Path], set_aside: bool = True, keep: Set[Path] = f
     _note(places).unlink(missing_ok=True)
 
 
+def withdraw_page_files(results: Path) -> None:
+    """Delete what an assessment outside the workflow left in the benchmark's figures/ and tables/."""
+    files = own_files(results / FINDINGS)
+    remove_files([file for file in files if file.parent.parent == results], results)
+
+
 def _of_no_run(files: set[Path], places: Sequence[Path]) -> set[Path]:
     note = _note(places)
-    others = files - set(map(Path, note.read_text("utf-8", "replace").splitlines() if note.exists() else ()))
+    noted = map(Path, note.read_text("utf-8", "replace").splitlines() if note.exists() else ())
+    # The files for a paper get edited, so only a checksum shows that they are still a run's.
+    others = files - {file for file in noted if file.name != EQUATION and APART not in file.parts}
+    if (record := places[0].with_name(FINDINGS)) in places:
+        others -= own_files(record)
     if not others:
         return others
     # Files that came with ``dvc pull`` or ``dvc checkout`` have no note, but the store holds their copies.

@@ -15,7 +15,13 @@ from pydantic import BaseModel, ConfigDict
 
 from robustsurv.benchmark.engine import costs, launch, privacy, terminal
 from robustsurv.benchmark.engine.graph import Graph
-from robustsurv.benchmark.engine.publishing import Publication, publish_together, summary_places, withdraw
+from robustsurv.benchmark.engine.publishing import (
+    Publication,
+    publish_together,
+    summary_places,
+    withdraw,
+    withdraw_page_files,
+)
 from robustsurv.benchmark.engine.store import locked
 from robustsurv.benchmark.engine.terminal import JobError, Progress, say
 from robustsurv.benchmark.job import Job, read_receipt
@@ -229,6 +235,7 @@ class Session:
         if renewed & {"tables", "recommend"}:  # what an earlier run built on them goes too
             current = {job.rule for job in self.graph.published}
             pages, results = self.graph.plan.parameters.pages, self.request.results
+            withdraw_page_files(results)
             for rule in SUMMARIES.keys() - renewed - current:
                 withdraw(summary_places(rule, results, pages.get(rule)), set_aside=False)
             withdraw([results / name for name in PAGE_NAMES if name not in pages.values()], set_aside=False)
