@@ -28,6 +28,13 @@ MODELS = {
     "smooth": AdditiveCox(),
     "unclipped": AdditiveCox(clip=False, impute="mean"),
     "steps": AdditiveCox(defence="separation", threat=THREAT, quick=True),
+    "splines": Cox(formula="rcs(age, 4) + ns(log(marker), df=3) * stage + strata(flag)"),
+    "bases": Cox(formula="bs(age, df=5) + bs(marker, df=4, extrapolation='extend') + poly(grade, 2)"),
+    "arithmetic": Cox(
+        formula="scale(age) * log2(marker + 1) + I(age > 60) + I(round(marker / age, 1)) + min(age**2, 4000)"
+        " + I(stage == 'i'):flag + strata(stage) + strata(graded)",
+        impute="regression",
+    ),
 }
 
 
@@ -144,11 +151,13 @@ def test_odd_names_and_levels_stay_text():
     assert np.abs(gap).max() <= 0.001
 
 
-@pytest.mark.parametrize("decimals", [1, 9])
-def test_an_incidence_with_and_without_tied_times(decimals):
+@pytest.mark.parametrize(("decimals", "formula"), [(1, None), (9, "age * flag + log(marker)")])
+def test_an_incidence_with_and_without_tied_times(decimals, formula):
     X, y = cohort(150)
     codes = y["event"] * np.random.default_rng(0).integers(1, 3, len(y))
-    model = CauseSpecific(Cox()).fit(X, pd.DataFrame({"time": y["time"].round(decimals), "event": codes}))
+    model = CauseSpecific(Cox(formula=formula)).fit(
+        X, pd.DataFrame({"time": y["time"].round(decimals), "event": codes})
+    )
     text = to_equation(model, TIMES, cause=2)
     rows = patients(X, content(text))
     gap = 1 - from_equation(text).predict_survival(rows, TIMES) - model.predict_incidence(rows, TIMES, 2)
@@ -162,6 +171,7 @@ def test_what_cannot_be_written_says_why():
         (KaplanMeier(), X, "Only Cox and additive"),
         (Cox(impute="knn"), X, "nearest training rows"),
         (Cox(defence="omit"), X[["age"]], "uses no input"),
+        (Cox(formula="age + strata(grade) + strata(graded)"), X, "lacked a combination"),
         (Cox(alpha=100), wide, "600 terms"),
         (Cox(alpha=100, impute="regression"), wide.iloc[:, :100], "regression on 100"),
     ]:

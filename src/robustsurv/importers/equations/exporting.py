@@ -1,7 +1,7 @@
 """`to_equation`: from a fitted Cox or additive model to an equation that can be published."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.data.new_rows import refused
 from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.importers.base import quietly
 from robustsurv.importers.equations.document import Document
+from robustsurv.importers.equations.formula_terms import formula_terms
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.imputation import written_regression
 from robustsurv.importers.equations.incidence import written_incidence
-from robustsurv.importers.equations.scores import Inputs
-from robustsurv.importers.equations.terms import Lines, Steps, roundest, sum_text
+from robustsurv.importers.equations.scores import Inputs, scored
+from robustsurv.importers.equations.terms import Entries, Lines, Term, roundest, sum_text
 from robustsurv.importers.equations.writing import document_text
 from robustsurv.models.additive.estimator import AdditiveCox
 from robustsurv.models.additive.split_cox import SplitCox
@@ -25,17 +27,19 @@ from robustsurv.models.cause_specific import CauseSpecific
 from robustsurv.models.cox import Cox
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Cause
-from robustsurv.predictors.base import tensor
-from robustsurv.predictors.proportional import Proportional
+from robustsurv.predictors.base import RiskScore, tensor
+from robustsurv.predictors.formula import FormulaScore
 
 LARGEST_GAP = 0.001
 # A risk moves by at most 1/e of a change in the log hazard, so these two together keep it within that gap.
 _SCORE_ERROR, _BASELINE_ERROR = 0.0024, 0.0002
 # Of two scores together. An incidence's steps in time need the rest of the gap.
 _COMPETING_ERROR = 0.0004
+# Of either, what rounding the means of missing values may take.
+_FILLS_SHARE = 0.15
 _TRIES, _FINER = 40, 0.7
 # More never fit an equation's limits, and would only take long to fail.
-_MOST_INPUTS, _MOST_REGRESSED = 500, 90
+_MOST_TERMS, _MOST_REGRESSED = 500, 90
 _PROBES, _MOST_ROWS = 2000, 20_000
 _BY_REGRESSION = (
     "By ridge regression on the patient's other inputs. A missing number takes its expected value\n"
@@ -61,10 +65,10 @@ def to_equation(
     compared with the model on 2,000 made-up patients and on up to 20,000 rows of `X`.
 
     Each input has a term in its own units, which is 0 near its mean or at its commonest level. A smooth curve
-    is a cubic spline in truncated powers, and steps and levels are tables. The ranges are the training rows',
-    widened to round numbers. A mean, a median or a commonest level goes under ``if_missing``, and
-    ``impute="regression"`` under ``regression``. Where two causes compete, it gives one's incidence as a sum
-    over steps in time.
+    is a spline in truncated powers, steps and levels are tables, and strata have a baseline each. The ranges
+    are the training rows', widened to round numbers. A mean, a median or a commonest level goes under
+    ``if_missing``, and ``impute="regression"`` under ``regression``. Where two causes compete, it gives one's
+    incidence as a sum over steps in time.
 
     Args:
         model: A fitted `Cox`, `ClippedCox`, `SplitCox` or `AdditiveCox`, or a `CauseSpecific` of one.
@@ -97,11 +101,19 @@ def to_equation(
     if not (len(at) and at[0] > 0):
         raise InputError("to_equation: give one time or more, each above 0.")
     inputs = Inputs(model.preprocessor_, spellings or {})
-    lines, scores, terms, allowed = _scores(inputs, predictors)
-    if len(predictors) == 1:
-        content = {"risk": scores[0], "baseline_survival": _baseline(predictors[0], inputs, at)}
+    scores = [each.score for each in predictors]
+    terms = _terms(inputs, scores)
+    budget = _SCORE_ERROR if len(scores) == 1 else _COMPETING_ERROR
+    lines, texts = _written(inputs, terms, budget * (1 - _FILLS_SHARE))
+    strata = [name for name in (model.domain_.levels if model.domain_ else ()) if name in inputs.levels]
+    if len(scores) == 1:
+        baseline = _baseline(predictors[0], inputs, inputs.reference, strata, at)
+        content = {"risk": texts[0], "baseline_survival": baseline}
+    elif strata:
+        raise UnsupportedError("Causes compete within strata, and an equation has no room for a sum in each.")
     else:
-        content = {"probability": written_incidence(model.for_cause(cause), inputs, lines, scores, at)}
+        content = {"probability": written_incidence(model.for_cause(cause), inputs, lines, texts, at)}
+    used = {*strata, *(name for term in chain(*terms) for name in term.columns)}
     document = Document(
         name=name,
         source=source,
@@ -110,17 +122,17 @@ def to_equation(
         let=lines.let,
         tables=lines.tables,
         **content,
-        **_about_columns(inputs, {term.column for term in terms}, allowed),
+        **_about_columns(inputs, used, scores, budget * _FILLS_SHARE),
     )
     text = document_text(document)
-    rows = [_probes(inputs, terms)]
+    rows = [_probes(inputs, chain(*terms))]
     if X is not None:
         rows.append(model.recorded(X).pipe(lambda own: own.iloc[:: len(own) // _MOST_ROWS + 1]))
-    _check(text, model.for_cause(cause), at, rows)
+    _check(text, model, cause, at, rows)
     return text
 
 
-def _predictors(model: Any, cause: Cause) -> list[Proportional]:
+def _predictors(model: Any, cause: Cause) -> list[Any]:
     """Of the cause's hazard, and then of the one that competes."""
     is_competing = isinstance(model, CauseSpecific)
     if not isinstance(own := model.estimator if is_competing else model, Cox | SplitCox | AdditiveCox):
@@ -140,35 +152,56 @@ def _predictors(model: Any, cause: Cause) -> list[Proportional]:
     return list(model.for_cause(cause).predictor_.predictors)
 
 
-def _scores(inputs: Inputs, predictors: Sequence[Proportional]) -> tuple[Lines, list[str], list, float]:
-    """The roundest whose errors add up to little enough: lines, texts, terms and each rounding's error."""
-    budget = _SCORE_ERROR if len(predictors) == 1 else _COMPETING_ERROR
-    count = sum(1 for each in predictors for _ in inputs.terms(each.score, budget))
-    if not count:
+def _terms(inputs: Inputs, scores: Sequence[RiskScore]) -> list[list[Term]]:
+    """Of each score."""
+    if not all(np.isfinite(scored(each, inputs.reference)) for each in scores):
+        raise UnsupportedError("The model's formula has no value for a patient with typical inputs.")
+    terms = [
+        list(formula_terms(each.formula, inputs) if isinstance(each, FormulaScore) else inputs.terms(each))
+        for each in scores
+    ]
+    if not (count := sum(map(len, terms))):
         raise UnsupportedError("The model uses no input, so it gives everyone the same risk.")
-    if count > _MOST_INPUTS:
-        raise UnsupportedError(f"The model has {count:,} terms, and an equation has room for far fewer.")
-    for allowed in 2 * budget / count * _FINER ** np.arange(_TRIES):
-        lines, scores, terms, error = Lines(frozenset(inputs.fitted.columns_)), [], [], 0.0
-        for predictor, ending in zip(predictors, ("term", "competing_term"), strict=False):
-            own = list(inputs.terms(predictor.score, allowed))
-            written = [term.written(lines, ending, allowed) for term in own]
-            scores.append(sum_text((1, each.text) for each in written))
-            terms, error = terms + own, error + sum(each.error for each in written)
-        if error <= budget:
-            return lines, scores, terms, allowed
+    if count > _MOST_TERMS:
+        raise UnsupportedError(f"The model has {count:,} terms, and an equation has no room for so many.")
+    return terms
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _written(inputs: Inputs, terms: Sequence[Sequence[Term]], budget: float) -> tuple[Lines, list[str]]:
+    """Each score's text, as round as can be while the largest errors of all terms add up to the `budget`."""
+    for allowed in 2 * budget / sum(map(len, terms)) * _FINER ** np.arange(_TRIES):
+        lines = Lines(frozenset(inputs.fitted.columns_))
+        scores = [
+            [term.written(lines, ending, allowed) for term in own]
+            for own, ending in zip(terms, ("term", "competing_term"), strict=False)
+        ]
+        if sum(each.error for each in chain(*scores)) <= budget:
+            return lines, [sum_text((1, each.text) for each in own) for own in scores]
     raise UnsupportedError(f"No rounding of the model's terms keeps every risk within {LARGEST_GAP}.")
 
 
-def _baseline(predictor: Proportional, inputs: Inputs, times: Array) -> dict[float, float]:
-    hazards = predictor.cumulative_hazard(tensor(inputs.reference[None]), tensor(times))[0].tolist()
-    survival = [roundest(math.exp(-each), _BASELINE_ERROR * each * math.exp(-each)) for each in hazards]
+def _baseline(predictor: Any, inputs: Inputs, row: Array, strata: list[str], times: Array) -> dict[Any, Any]:
+    """At the reference's score, by the levels of the `strata`. The encoded `row` has those of any others."""
+    if strata:
+        name, *others = strata
+        groups = zip(inputs.levels[name], inputs.varied(name, row)[:, 0], strict=True)
+        return {name: {level: _baseline(predictor, inputs, own, others, times) for level, own in groups}}
+    hazards = predictor.cumulative_hazard(tensor(row[None]), tensor(times))[0].numpy()
+    if np.isnan(hazards).any():
+        raise UnsupportedError(
+            "Training lacked a combination of the strata's levels, and an equation needs a baseline for each."
+        )
+    hazards = hazards * np.exp(scored(predictor.score, inputs.reference) - scored(predictor.score, row))
+    survival = list(map(roundest, np.exp(-hazards), _BASELINE_ERROR * hazards * np.exp(-hazards)))
     if not survival[-1]:
         raise UnsupportedError(f"A typical patient's survival at {times[-1]:g} is too small to write down.")
     return dict(zip(times.tolist(), survival, strict=True))
 
 
-def _about_columns(inputs: Inputs, used: set[str], allowed: float) -> dict[str, Any]:
+def _about_columns(
+    inputs: Inputs, used: set[str], scores: Sequence[RiskScore], allowed: float
+) -> dict[str, Any]:
     """The keys that say what the columns hold, and how their gaps are filled."""
     fitted = inputs.fitted
     levels, ranges = (
@@ -178,7 +211,7 @@ def _about_columns(inputs: Inputs, used: set[str], allowed: float) -> dict[str, 
     readings = {name: own for name, own in fitted.readings_.items() if name in levels or name in ranges}
     found: dict[str, Any] = {"levels": levels, "ranges": ranges, "readings": readings}
     if not fitted.regression_:
-        fills = {name: inputs.fill(name, allowed) for name in ranges}
+        fills = {name: fill for name, fill in inputs.fills(scores, allowed).items() if name in ranges}
         words = [f"number takes the training {fitted.impute}"] * bool(ranges)
         words += ["category takes the commonest level"] * bool(levels)
         return found | {
@@ -201,13 +234,13 @@ def _about_columns(inputs: Inputs, used: set[str], allowed: float) -> dict[str, 
     }
 
 
-def _probes(inputs: Inputs, terms: Iterable[Any]) -> pd.DataFrame:
+def _probes(inputs: Inputs, terms: Iterable[Term]) -> pd.DataFrame:
     """Patients from the typical to the extreme, on the ends and the cuts, and with gaps in any pattern."""
     fitted, rng = inputs.fitted, np.random.default_rng(0)
     # Where most columns are far out, the risk is 0 or 1 and hides any error.
     unusual, missing = rng.random((2, _PROBES)) ** 2
     missing[::2] = 0
-    cuts = {term.column: term.cuts for term in terms if isinstance(term, Steps)}
+    cuts = {term.column: term.cuts for term in terms if isinstance(term, Entries)}
     columns: dict[str, Array] = {}
     for name, centre in zip(fitted.numeric_, inputs.centres, strict=True):
         ends = inputs.ranges.get(name, (centre, centre))
@@ -222,10 +255,11 @@ def _probes(inputs: Inputs, terms: Iterable[Any]) -> pd.DataFrame:
 
 
 @quietly()
-def _check(text: str, model: FittedModel, times: Array, tables: Iterable[pd.DataFrame]) -> None:
+def _check(text: str, model: FittedModel, cause: Cause, times: Array, tables: Iterable[pd.DataFrame]) -> None:
     try:
         equation = from_equation(text)
-        gaps = [equation.predict_survival(X, times) - model.predict_survival(X, times) for X in tables]
+        answered, own = [X[~refused(model.refusals(X), len(X))] for X in tables], model.for_cause(cause)
+        gaps = [equation.predict_survival(X, times) - own.predict_survival(X, times) for X in answered]
     except InputError as error:
         reason = str(error).removeprefix("from_equation: ")
         raise UnsupportedError(f"The model does not fit the form of an equation: {reason}") from None

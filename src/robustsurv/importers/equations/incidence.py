@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robustsurv.errors import UnsupportedError
-from robustsurv.importers.equations.scores import Inputs
+from robustsurv.importers.equations.scores import Inputs, scored
 from robustsurv.importers.equations.terms import Lines, number_text, roundest, sum_text
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
@@ -105,12 +105,20 @@ def _short(rise: float) -> float:
 def _pairs(inputs: Inputs, predictors: Sequence[Any]) -> Array:
     """Both scores of patients all over the ranges and levels, shape (pairs, 2)."""
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
-    directions, furthest = np.array([np.cos(angles), np.sin(angles)]), np.zeros((_DIRECTIONS, 2))
-    reached = [{term.column: term.reached() for term in inputs.terms(each.score, 0)} for each in predictors]
-    for name in sorted({*reached[0], *reached[1]}):
-        points = np.column_stack(np.broadcast_arrays(*(each.get(name, 0) for each in reached)))
-        furthest += points[(points @ directions).argmax(axis=0)]
-    return (np.linspace(0, 1, _DISTANCES)[:, None, None] * furthest).reshape(-1, 2)
+    directions = np.array([np.cos(angles), np.sin(angles)])
+    rows = np.tile(inputs.reference, (_DIRECTIONS, 1))
+
+    def both(x: Array) -> Array:
+        return np.stack([scored(each.score, x) for each in predictors], axis=-1)
+
+    # A column at a time. That finds the furthest patient in each direction unless inputs interact.
+    for name in [*inputs.ranges, *inputs.levels] * (1 if predictors[0].score.terms else 2):
+        tried = inputs.varied(name, rows)
+        along = np.nan_to_num((both(tried) * directions.T).sum(axis=-1), nan=-np.inf)
+        rows = tried[along.argmax(axis=0), range(_DIRECTIONS)]
+    return (np.linspace(0, 1, _DISTANCES)[:, None, None] * (both(rows) - both(inputs.reference))).reshape(
+        -1, 2
+    )
 
 
 def _fewest_ends(exact: _Steps, ratios: Array, asked: Array) -> Array:

@@ -1,15 +1,15 @@
-"""A fitted Cox or additive model's score, taken apart into a term for each input in its own units."""
+"""A fitted model's inputs in their own units, and an additive score as a term for each of them."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.importers.equations.terms import Levels, Spline, Steps, roundest
+from robustsurv.importers.equations.terms import Entries, Spline, Term, column_text, roundest
 from robustsurv.models.additive.curves import CurveScore
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import RiskScore, tensor
@@ -20,6 +20,9 @@ _CENTRE, _ON_CUT = 0.25, 1e-11
 _STEP = 0.25
 # The cubic terms of two pieces that differ by less than this share are one, split at a turning point.
 _SAME_CUBIC = 1e-9
+# In standard deviations, how far a mean or a median may be rounded, if the score allows it.
+_FILL_ROUNDINGS = np.array([1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-9, 0])
+_VALUES, _CORNERS = 48, 64
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,12 @@ class Inputs:
     @cached_property
     def centres(self) -> Array:
         """A round number near each mean, or the lower of two values."""
-        fitted, flags = self.fitted, self.fitted.schema_.two_valued
-        return np.array(
-            [
-                flags[name][0] if name in flags else roundest(fill, _CENTRE * deviation)
-                for name, fill, deviation in zip(
-                    fitted.numeric_, fitted.fill_, fitted.deviation_, strict=False
-                )
-            ]
-        )
+        fitted, centres = self.fitted, self.fitted.fill_.copy()
+        for name, (low, high) in self.ranges.items():
+            (j,), is_flag = fitted.positions[name], name in fitted.schema_.two_valued
+            room = np.minimum(_CENTRE * fitted.deviation_[j], [centres[j] - low, high - centres[j]])
+            centres[j] = low if is_flag else roundest(centres[j], *room)
+        return centres
 
     @cached_property
     def reference(self) -> Array:
@@ -76,20 +76,46 @@ class Inputs:
     def commonest(self, name: str) -> str:
         return self.levels[name][self.fitted.levels_[name].index(self.fitted.commonest_[name])]
 
-    def fill(self, name: str, allowed: float) -> float:
-        """A number's mean or median, to within so many standard deviations."""
-        (j,) = self.fitted.positions[name]
-        return roundest(self.fitted.fill_[j], allowed * self.fitted.deviation_[j])
+    def varied(self, name: str, rows: Array, values: Array | None = None) -> Array:
+        """Encoded `rows` with each level of a column, or each of a number's `values`, along a first axis.
 
-    def terms(self, score: RiskScore, allowed: float) -> Iterator[Levels | Spline | Steps]:
-        """In the order of the columns, without those that have no effect."""
-        for name in self.fitted.columns_:
-            if name in self.levels or name in self.ranges:
-                term = (
-                    self._levels(score, name) if name in self.levels else self._number(score, name, allowed)
-                )
-                if np.ptp(term.reached()) > 0:
-                    yield term
+        By default those run over its range.
+        """
+        fitted, own = self.fitted, self.fitted.positions[name]
+        if name in self.ranges:
+            raw = (np.linspace(*self.ranges[name], _VALUES) if values is None else values)[:, None]
+        else:
+            raw = np.eye(len(own))
+        found = np.tile(rows, (len(raw), 1, 1))
+        found[..., own] = ((raw - fitted.offset_[own]) / fitted.divisor_[own])[:, None]
+        return found
+
+    def fills(self, scores: Sequence[RiskScore], allowed: float) -> dict[str, float]:
+        """Each number's mean or median, as round as can be if together they move the scores by `allowed`."""
+        fitted, rows, found = self.fitted, self.reference[None], {}
+        if scores[0].terms is None:  # inputs may interact
+            rows, rng = rows.repeat(_CORNERS, axis=0), np.random.default_rng(0)
+            for name in (*self.ranges, *self.levels):
+                each = self.varied(name, rows, np.array(self.ranges.get(name)))
+                rows = each[rng.integers(len(each), size=_CORNERS), range(_CORNERS)]
+        for name in self.ranges:
+            (j,) = fitted.positions[name]
+            values = np.array(
+                [roundest(fitted.fill_[j], own) for own in _FILL_ROUNDINGS * fitted.deviation_[j]]
+            )
+            moved = np.array([scored(score, self.varied(name, rows, values)) for score in scores])
+            errors = np.nan_to_num(np.abs(moved - moved[:, -1:])).max(axis=2).sum(axis=0)
+            found[name] = float(values[(errors <= allowed / len(self.ranges)).argmax()])
+        return found
+
+    def terms(self, score: RiskScore) -> Iterator[Term]:
+        """Of an additive score, in the order of the columns. Those that have no effect are left out."""
+        for name in (name for name in self.fitted.columns_ if name in self.levels or name in self.ranges):
+            own = self.fitted.positions[name]
+            if name in self.ranges:
+                yield from self._number(score, name)
+            elif (values := self._added(score, own, np.eye(len(own)))).any():
+                yield Entries(name, dict(zip(self.levels[name], values, strict=True)))
 
     def _added(self, score: RiskScore, columns: Array, raw: Array) -> Array:
         """To the reference's score, by rows of values of some encoded `columns`."""
@@ -98,27 +124,37 @@ class Inputs:
         found = score.terms(columns, tensor(np.vstack([x, self.reference[columns]]))).numpy()
         return (found[:-1] - found[-1]).sum(axis=1)
 
-    def _levels(self, score: RiskScore, name: str) -> Levels:
-        own = self.fitted.positions[name]
-        return Levels(
-            name, dict(zip(self.levels[name], self._added(score, own, np.eye(len(own))), strict=True))
-        )
-
-    def _number(self, score: RiskScore, name: str, allowed: float) -> Spline | Steps:
+    def _number(self, score: RiskScore, name: str) -> Iterator[Term]:
         fitted, own = self.fitted, self.fitted.positions[name]
-        (j,), centre = own, self.centres[own[0]]
-        fill = (centre, centre) if fitted.regression_ else (fitted.fill_[j], self.fill(name, allowed))
-        number = name, lambda x: self._added(score, own, x[:, None]), centre, self.ranges[name], fill
-        if not isinstance(score, CurveScore):
-            return Spline(*number, np.zeros(0), 1, False)
-        knots = score.curves.knots[j].numpy()
-        knots = knots[np.isfinite(knots)] * fitted.divisor_[j] + fitted.offset_[j]
+        (j,), deviation = own, fitted.deviation_[own[0]]
+
+        def curve(values: Array) -> Array:
+            return self._added(score, own, values[:, None])
+
+        span = self.ranges[name]
+        line = Spline(
+            columns=(name,), argument=column_text(name), curve=curve, centre=self.centres[j], span=span
+        )
+        knots = score.curves.knots[j].numpy() if isinstance(score, CurveScore) else np.zeros(0)
+        if not len(knots := knots[np.isfinite(knots)] * fitted.divisor_[j] + fitted.offset_[j]):
+            yield from [line] * bool(curve(np.array(span)).any())
+            return
+        assert isinstance(score, CurveScore)
         powers = score.curves.powers[j, : len(knots) + 1].numpy()
-        if not powers[:, 1:].any():
-            return Steps(*number, np.array([roundest(cut, _ON_CUT * fitted.deviation_[j]) for cut in knots]))
-        is_knot = ~np.isclose(powers[:-1, 3], powers[1:, 3], rtol=_SAME_CUBIC, atol=0)
-        is_knot[:1] = is_knot[-1:] = True
-        return Spline(*number, knots[is_knot], 3 if powers[:, 2:].any() else 1, not powers[0, 1])
+        if powers[:, 1:].any():
+            is_knot = ~np.isclose(powers[:-1, 3], powers[1:, 3], rtol=_SAME_CUBIC, atol=0)
+            is_knot[[0, -1]] = True
+            degrees = {"degree": 3 if powers[:, 2:].any() else 1, "first_degree": int(powers[0, 1] != 0)}
+            yield replace(line, knots=knots[is_knot].tolist(), is_clipped=True, **degrees)
+        elif np.ptp(powers[:, 0]):
+            yield Entries.of_steps(
+                name, curve, [roundest(cut, _ON_CUT * deviation) for cut in knots], deviation
+            )
+
+
+def scored(score: RiskScore, x: Array) -> Array:
+    """Of encoded rows along any leading axes."""
+    return score(tensor(x.reshape(-1, x.shape[-1]))).numpy().reshape(x.shape[:-1])
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:

@@ -3,10 +3,10 @@
 import keyword
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import chain, count, pairwise
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from robustsurv.outcomes import Array
 
 _WIDTH = 92
 _POINTS_PER_PIECE = 24
+# No term is rounded by more than this share of its size, so every input that has an effect is shown.
+LEAST_SHOWN = 0.1
 # A knot moves by at most this share of the way to the next, and by so many times the allowed error.
 _FURTHEST_KNOT, _KNOT_PER_ERROR = 0.25, 300
 
@@ -59,6 +61,10 @@ def sum_text(terms: Iterable[tuple[float, str]]) -> str:
     return "\n".join(lines) or "0"
 
 
+def centred_text(factor: str, centre: float) -> str:
+    return f"({sum_text([(1, factor), (-centre, '')])})" if centre else factor
+
+
 @dataclass
 class Lines:
     """The `let` and the `tables` of an equation that is being written. No name is one of the `columns`."""
@@ -77,148 +83,133 @@ class Lines:
         self.tables[name := self._free(name)] = table
         return f"{name}({argument})"
 
-    def _free(self, name: str) -> str:
-        name = re.sub(r"^(?=\d)", "x", re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"))
-        while name in self.columns or name in self.let or name in self.tables:
-            name += "_"
-        return name
+    def _free(self, wanted: str) -> str:
+        stem = re.sub(r"^(?=\d)", "x", re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_"))
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        return next(name for name in names if name not in self.columns | self.let.keys() | self.tables.keys())
 
 
-class Term(NamedTuple):
-    """Its `text` in the score, and the largest `error` of that."""
+class Written(NamedTuple):
+    """A part of a formula, and the largest `error` of its `text`."""
 
     text: str
     error: float
 
 
+class Term(Protocol):
+    """What some `columns` add to a score."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+        """Each rounding errs by about `allowed` at most. Its name in the `lines` has this `ending`."""
+
+
 @dataclass(frozen=True)
-class Levels:
-    """A category, with what each level adds to the score."""
+class Entries:
+    """A table of a column's levels, or of bands of its values between the `cuts`."""
 
     column: str
     values: Mapping[str, float]
+    cuts: Sequence[float] = ()
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Term:
-        return _looked_up(lines, self.column, ending, self.values, allowed)
-
-    def reached(self) -> Array:
-        return np.array(list(self.values.values()))
-
-
-@dataclass(frozen=True)
-class Number:
-    """A number, in its own units.
-
-    Attributes:
-        curve: What values add to the score. It is 0 at the `centre`.
-        span: The values for which the term must hold.
-        fill: What a gap takes: in the model, and in the equation.
-    """
-
-    column: str
-    curve: Callable[[Array], Array]
-    centre: float
-    span: tuple[float, float]
-    fill: tuple[float, float]
-
-    def reached(self) -> Array:
-        return self.curve(np.linspace(*self.span, 8 * _POINTS_PER_PIECE))
-
-
-@dataclass(frozen=True)
-class Steps(Number):
-    """Its curve is flat but for the `cuts`, which are as they are to be written."""
-
-    cuts: Array
-
-    def written(self, lines: Lines, ending: str, allowed: float) -> Term:
-        beyond = np.ptp(self.span)
-        edges = np.array([self.cuts[0] - beyond, *self.cuts, self.cuts[-1] + beyond])
-        heights = self.curve((edges[:-1] + edges[1:]) / 2)
-        # The model says on which side a value lies that is on a cut.
-        on_cut = self.curve(self.cuts)
+    @classmethod
+    def of_steps(cls, column: str, curve: Callable[[Array], Array], cuts: list[float], beyond: float) -> Self:
+        """Of a curve that is flat but for its `cuts`. It says on which side of one a value on it lies."""
+        edges = np.array([cuts[0] - beyond, *cuts, cuts[-1] + beyond])
+        heights, on_cut = curve((edges[:-1] + edges[1:]) / 2), curve(edges[1:-1])
         is_below = np.abs(on_cut - heights[:-1]) <= np.abs(on_cut - heights[1:])
-        cuts = [np.format_float_positional(cut, trim="-") for cut in self.cuts]
-        starts = [f"{'>' if below else '>='}{cut}" for cut, below in zip(cuts, is_below, strict=True)]
-        ends = [f"{'<=' if below else '<'}{cut}" for cut, below in zip(cuts, is_below, strict=True)]
-        inner = (
-            f"{a.removeprefix('>=')} to {b.removeprefix('<=')}"
-            for a, b in zip(starts, ends[1:], strict=False)
-        )
-        bands = dict(zip([ends[0], *inner, starts[-1]], heights, strict=True))
-        text, error = _looked_up(lines, self.column, ending, bands, allowed)
-        return Term(text, error + np.ptp(self.curve(np.array(self.fill))))
+        sides = [
+            (np.format_float_positional(cut, trim="-"), own) for cut, own in zip(cuts, is_below, strict=True)
+        ]
+        starts = [f"{'>' if below else '>='}{cut}" for cut, below in sides]
+        first, *ends = [f"{'<=' if below else '<'}{cut}" for cut, below in sides]
+        inner = [
+            f"{a.removeprefix('>=')} to {b.removeprefix('<=')}" for a, b in zip(starts, ends, strict=False)
+        ]
+        return cls(column, dict(zip([first, *inner, starts[-1]], heights, strict=True)), cuts)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+        allowed = min(allowed, LEAST_SHOWN * np.ptp(list(self.values.values())))
+        table = {key: roundest(value, allowed) for key, value in self.values.items()}
+        error = max(abs(table[key] - value) for key, value in self.values.items())
+        return Written(lines.look_up(f"{self.column}_{ending}", table, column_text(self.column)), error)
 
 
-@dataclass(frozen=True)
-class Spline(Number):
-    """Its curve is a polynomial of this `degree` between the `knots`, and a line beyond the outer two.
+@dataclass(frozen=True, kw_only=True)
+class Spline:
+    """A curve that is a polynomial of some `degree` between its `knots`, and as smooth as that allows.
 
     It is written in truncated powers, which are fitted to the curve once the knots are rounded.
 
     Attributes:
-        is_flat_beyond: Whether that line is flat. Without knots, the curve is the line.
+        argument: The text of what it is a curve of. That is a name, or stands in brackets.
+        span: The arguments for which it must hold.
+        is_clipped: Whether its bends end at the outer knots, where it then need not be smooth.
+        first_degree: That of its first piece, before any knot.
     """
 
-    knots: Array
-    degree: int
-    is_flat_beyond: bool
+    columns: tuple[str, ...]
+    argument: str
+    curve: Callable[[Array], Array]
+    centre: float
+    span: tuple[float, float]
+    knots: Sequence[float] = ()
+    degree: int = 1
+    first_degree: int = 1
+    is_clipped: bool = False
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Term:
-        allowed = min(allowed, np.ptp(self.reached()) / 10)
+    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+        text, error = self.formula(lines, allowed)
+        return Written(lines.define("_".join([*self.columns, ending]), text), error)
+
+    def formula(self, lines: Lines, allowed: float) -> Written:
+        allowed = min(allowed, LEAST_SHOWN * np.ptp(self.curve(np.linspace(*self.span, _POINTS_PER_PIECE))))
         knots, beyond = self._rounded_knots(allowed), np.ptp(self.span) / 20
         edges = np.unique([*self.span, *self.knots, *knots])
-        edges = np.array([edges[0] - beyond, *edges, edges[-1] + beyond])
-        x = np.concatenate([np.linspace(*piece, _POINTS_PER_PIECE) for piece in pairwise(edges)])
-        basis = dict(self._basis(lines, knots, np.append(x, [self.fill[1], self.centre])))
+        pieces = pairwise([edges[0] - beyond, *edges, edges[-1] + beyond])
+        x = np.append([np.linspace(*piece, _POINTS_PER_PIECE) for piece in pieces], self.centre)
+        basis, wanted = dict(self._basis(lines, knots, x)), self.curve(x)
         design = np.column_stack(list(basis.values()))
-        wanted = self.curve(np.append(x, [self.fill[0], self.centre]))
-        weights = _rounded_fit(design - design[-1], wanted, allowed)
-        constant = roundest(-design[-1] @ weights, allowed / 2)
+        weights = _rounded_fit(design - design[-1], wanted - wanted[-1], allowed)
+        constant = roundest(wanted[-1] - design[-1] @ weights, allowed / 2)
         text = sum_text([*zip(weights, basis, strict=True), (constant, "")])
-        error = np.abs(design @ weights + constant - wanted).max()
-        return Term(lines.define(f"{self.column}_{ending}", text), error)
+        return Written(text, np.abs(design @ weights + constant - wanted).max())
 
     def _rounded_knots(self, allowed: float) -> list[float]:
-        if not len(self.knots):
-            return []
-        gaps = np.pad(np.diff(self.knots), 1, mode="edge")
+        if len(knots := np.array(self.knots)) < 2:
+            return knots.tolist()
+        gaps = np.pad(np.diff(knots), 1, mode="edge")
         room = np.minimum(gaps[:-1], gaps[1:]) * min(_FURTHEST_KNOT, _KNOT_PER_ERROR * allowed)
-        if self.is_flat_beyond:  # the curve has a corner at each end, which no fit makes up for
-            ends, step = self.knots[[0, -1]], room[[0, -1]]
+        if not self.first_degree:  # the curve has a corner at each end, which no fit makes up for
+            ends, step = knots[[0, -1]], room[[0, -1]]
             rise = np.abs(self.curve(ends + step * [1, -1]) - self.curve(ends))
-            room[[0, -1]] *= allowed / np.maximum(rise, allowed)
-        return list(map(roundest, self.knots, room))
+            room[[0, -1]] *= np.fmin(allowed / rise, 1)
+        return list(map(roundest, knots, room))
 
-    def _basis(self, lines: Lines, knots: list[float], x: Array) -> Iterable[tuple[str, Array]]:
+    def _basis(self, lines: Lines, knots: list[float], x: Array) -> Iterator[tuple[str, Array]]:
         """Each factor's text, with its values at `x`."""
-        name = column_text(self.column)
-        if not self.is_flat_beyond:
-            yield _less(name, self.centre), x - self.centre
-        if not knots:
-            return
-        low, *inner, high = knots
-        text = f"min(max({name}, {number_text(low)}), {number_text(high)})"
-        name, x = lines.define(f"{self.column}_clipped", text), x.clip(low, high)
-        for power in range(1, self.degree + 1):
-            yield _less(name, self.centre) + f"**{power}" * (power > 1), (x - self.centre) ** power
-        # Pointing away from the widest piece, the powers stay small, and so need few digits.
-        widest, power = np.diff(knots).argmax(), f"**{self.degree}" * (self.degree > 1)
-        for knot in inner[:widest]:
-            yield f"max({number_text(knot)} - {name}, 0){power}", (knot - x).clip(0) ** self.degree
-        for knot in inner[widest:]:
+        name, widest, power = self.argument, 0, f"**{self.degree}" * (self.degree > 1)
+        yield from self._powers(name, x, self.first_degree)
+        if self.is_clipped:
+            # Pointing away from the widest piece, the powers stay small, and so need few digits.
+            widest, (low, *knots, high) = int(np.diff(knots).argmax()), knots
+            text = f"min(max({name}, {number_text(low)}), {number_text(high)})"
+            name, x = lines.define("_".join([*self.columns, "clipped"]), text), x.clip(low, high)
+            yield from self._powers(name, x, self.degree)
+        for knot in knots[:widest]:
+            yield f"max({sum_text([(knot, ''), (-1, name)])}, 0){power}", (knot - x).clip(0) ** self.degree
+        for knot in knots[widest:]:
             yield f"max({sum_text([(1, name), (-knot, '')])}, 0){power}", (x - knot).clip(0) ** self.degree
 
-
-def _less(name: str, centre: float) -> str:
-    return f"({sum_text([(1, name), (-centre, '')])})" if centre else name
-
-
-def _looked_up(lines: Lines, column: str, ending: str, values: Mapping[str, float], allowed: float) -> Term:
-    allowed = min(allowed, np.ptp(list(values.values())) / 10)
-    table = {key: roundest(value, allowed) for key, value in values.items()}
-    error = max(abs(table[key] - value) for key, value in values.items())
-    return Term(lines.look_up(f"{column}_{ending}", table, column_text(column)), error)
+    def _powers(self, name: str, x: Array, highest: int) -> Iterator[tuple[str, Array]]:
+        for power in range(1, highest + 1):
+            yield centred_text(name, self.centre) + f"**{power}" * (power > 1), (x - self.centre) ** power
 
 
 def _rounded_fit(design: Array, wanted: Array, allowed: float) -> Array:
