@@ -12,6 +12,8 @@ import pyreadstat
 import pytest
 import rdata
 
+from robustsurv.benchmark.parameters import validate
+from robustsurv.benchmark.plan import make_plan
 from robustsurv.data.files.cells.checks import LIMITS
 from robustsurv.data.files.options import ReadingOptions, split_sheet
 from robustsurv.data.files.source import Source, read_cells
@@ -226,3 +228,14 @@ def test_a_data_frame_is_chosen_as_a_sheet_is(tmp_path):
 def test_a_file_of_r_without_a_readable_table_says_what_to_do(name, cause):
     with pytest.raises(InputError, match=f"{cause}.*saveRDS"):
         cells(FROM_R / name)
+
+
+def test_a_benchmark_reads_a_file_again_when_its_catalog_changes(tmp_path):
+    path = shutil.copy(FROM_R / "special.xpt", tmp_path)
+    files = {"mine": {"path": path, "time": "months", "event": "died"}}
+    scoring = {"seeds": 1, "attacks": ["fgsm"], "eps": [0, 0.1], "metrics": ["concordance"]}
+    parameters, keys = validate({"files": files, "datasets": ["mine"], "methods": ["cox"], **scoring}), set()
+    for content in ("old", "new, and longer"):
+        (tmp_path / "formats.sas7bcat").write_text(content)
+        keys |= {job.key for job in make_plan(parameters, Path("results")).jobs if job.rule == "download"}
+    assert len(keys) == 2

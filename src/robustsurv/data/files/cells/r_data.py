@@ -172,15 +172,10 @@ def _cells(path: Path, table: _Object) -> Cells:
 def _matrix_columns(name: str, matrix: _Object, rows: int, width: int) -> Iterator[Column]:
     """A Surv of several states numbers them from 1, in its column "status"."""
     dimensions = matrix.attributes.get("dimnames")
-    across = (
-        [each.values() for _, each in list(dimensions.named())[1:] if each.kind == "STR"]
-        if dimensions
-        else []
-    )
+    across = list(dimensions.named())[1][1] if dimensions else None
+    parts = across.values() if across and across.kind == "STR" else range(1, width + 1)
     states = dict(enumerate(matrix.attribute("states"), start=1))
-    for part, values in zip(
-        across[0] if across else range(1, width + 1), matrix.values().reshape(width, rows), strict=True
-    ):
+    for part, values in zip(parts, matrix.values().reshape(width, rows), strict=True):
         labels = {0: "censored"} | states if states and part == "status" else {}
         yield f"{name}.{part}", pd.Series(values), Codebook(labels)
 
