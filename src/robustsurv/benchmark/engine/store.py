@@ -5,6 +5,7 @@ that version. So in a folder with dvc.yaml, a job is made in unrecorded/ beside 
 know. It moves into the store only at the end of ``dvc repro``, when DVC is about to record it.
 """
 
+import errno
 import os
 import re
 import shutil
@@ -29,13 +30,27 @@ _UNRECORDED_FOLDER = re.compile(rf'\w+/{UNRECORDED}/[^"]+?{_KEY}')
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder. The operating system frees this lock even after ``kill -9``."""
-    lock = FileLock(folder / SCRATCH / "lock", thread_local=False)
+    """Hold a folder. The operating system frees this lock even after ``kill -9``.
+
+    On a file system without ``flock``, filelock writes its holder into the file instead. That outlives a
+    killed run, and only the same machine can tell that the holder is gone.
+    """
+    file = (folder / SCRATCH / "lock").resolve()
+    lock = FileLock(file, thread_local=False)
     try:
         lock.acquire(timeout=1)  # a run that was just killed needs a moment to let go
     except Timeout:
+        advice = "Wait for it, or give this one its own --dir."
+        with suppress(FileNotFoundError):
+            if file.stat().st_size:
+                advice += f" If it was killed on another machine, delete {file}."
+        raise RobustSurvError(f"another run is working in {folder.resolve()}. {advice}") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
         raise RobustSurvError(
-            f"another run is working in {folder.resolve()}. Wait for it, or give this one its own --dir."
+            f"{file} cannot be locked ({error.strerror}), so two runs could spoil each other's results. "
+            "Work in a folder on another file system, or ask its administrator to turn on locks."
         ) from None
     try:
         _move_hidden_jobs(folder)
