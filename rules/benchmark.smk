@@ -3,7 +3,9 @@
 # logs/RULE/NAME.KEY.log whichever store the job is in. See docs/workflow.md.
 import sys
 
+from robustsurv.benchmark.engine.internals import require
 from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.slurm import follow_through_squeue
 from robustsurv.benchmark.paths import summary_of
 from robustsurv.errors import RobustSurvError
 
@@ -40,11 +42,15 @@ include: "publish.smk"
 
 
 def start():
-    if not workflow.non_local_exec:
-        # The limit on submissions starts a timer after every job, which then wakes the scheduler each second
-        # for good. Over 700 jobs that took a third of a core, and a local run submits nothing.
-        workflow.scheduler.job_rate_limiter = None
     try:
+        if workflow.non_local_exec:
+            follow_through_squeue(workflow.scheduler, session.show_requeued)
+        else:
+            # The limit on submissions starts a timer after every job, which then wakes the scheduler each
+            # second for good. Over 700 jobs that took a third of a core, and a local run submits nothing.
+            # `max-jobs-per-timespan` cannot turn it off.
+            require(workflow.scheduler, "job_rate_limiter")
+            workflow.scheduler.job_rate_limiter = None
         session.started([] if workflow.touch else workflow.dag.needrun_jobs(), config.get("channel"))
     except RobustSurvError as error:
         print(f"robustsurv: {error}", file=sys.stderr)

@@ -1,6 +1,8 @@
 # What jobs ask of Slurm. A local run ignores it. See docs/cluster.md.
 from pathlib import Path
 
+from snakemake.settings.types import ExecutionSettings, GroupSettings
+
 from robustsurv.benchmark.engine.cluster import Cluster, check_paths, read_site
 
 cluster = Cluster()
@@ -8,6 +10,8 @@ on_node = not workflow.is_main_process
 # Only the Slurm profiles limit the jobs on the login node.
 if "login_jobs" in workflow.global_resources or on_node:
     try:
+        require(GroupSettings, "group_components")
+        require(ExecutionSettings, "keep_going", "use_threads")
         check_paths(Path())
         gpus = workflow.global_resources.get("gpu").value or 0
         cluster = Cluster(graph.plan.jobs, read_site(session.request.project), gpus)
@@ -18,14 +22,13 @@ if "login_jobs" in workflow.global_resources or on_node:
         sys.exit(2)
     if on_node:
         workflow.register_resource("turn", 1)
-    else:
-        from robustsurv.benchmark.engine.slurm import follow_through_squeue
-
-        follow_through_squeue()
 
 
 def short_jobs(wildcards):
-    """A job's group. Snakemake joins jobs that are not connected only if `group-components` names it."""
+    """A job's group. Snakemake joins jobs that are not connected only if `group-components` names it.
+
+    No profile can, since the names come from the plan.
+    """
     name, members = cluster.groups.get(graph.job(wildcards), (None, ()))
     if on_node:
         name, members = "sent", graph.jobs  # all that was sent here runs in one step

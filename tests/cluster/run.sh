@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs `pytest -m cluster` against a real single-node Slurm. Needs root on Debian or Ubuntu.
+# Runs `pytest -m cluster` against a real Slurm of three nodes. Needs root on Debian or Ubuntu.
 # Arguments go to pytest. PYTHON names the interpreter (default: .venv/bin/python).
 set -euo pipefail
 script=$(realpath "$0")
@@ -18,13 +18,34 @@ install_slurm() (
             slurmctld slurmd slurm-client munge iproute2'
 )
 
+# A node has its own network, name, processes and temporary folder. Killing the process in its .pid file ends
+# them all at once, as a power cut would.
+start_node() {
+    local node=node$1
+    echo "192.0.2.$1 $node" >>/run/slurm/hosts
+    ip netns add "$node"
+    ip link add "$node" up master switch type veth peer name eth0 netns "$node"
+    ip -n "$node" address add "192.0.2.$1/24" dev eth0
+    ip -n "$node" link set eth0 up
+    ip -n "$node" link set lo up
+    nsenter --net="/run/netns/$node" unshare --uts --pid --mount-proc --kill-child bash -ec '
+        hostname "$0"
+        mount -t tmpfs tmpfs /run/slurm/tmp
+        slurmd -D &
+        wait' "$node" >/dev/null 2>&1 &
+    echo $! >"/run/slurm/$node.pid"
+    disown
+}
+
 start_slurm() {
     ip link set lo up
-    # With 127.0.0.1 alone, getaddrinfo takes the machine to have no IPv4.
-    ip address add 127.0.0.2/8 dev lo
-    hostname localhost
+    ip link add switch up type bridge
+    ip address add 192.0.2.10/24 dev switch
+    hostname login
     mount -t tmpfs -o mode=755 tmpfs /run
-    mkdir -p /run/munge /run/slurm/{etc,state,spool}
+    mkdir -p /run/munge /run/slurm/{etc,state,tmp}
+    printf '%s\n' "127.0.0.1 localhost" "192.0.2.10 login" >/run/slurm/hosts
+    mount --bind /run/slurm/hosts /etc/hosts
     cp tests/cluster/slurm.conf /run/slurm/etc
     # Slurm hands out any character device as a GPU. These two are copies of /dev/null.
     mknod /run/slurm/gpu0 c 1 3
@@ -34,10 +55,10 @@ start_slurm() {
     mount --bind /run/slurm/etc /etc/slurm
     mungekey --create --keyfile /run/munge/key
     munged --key-file /run/munge/key --log-file /run/munge/log --seed-file /run/munge/seed
+    for number in 1 2 3; do start_node $number; done
     slurmctld
-    slurmd
     for _ in $(seq 120); do
-        if [ "$(sinfo --noheader --format=%t)" = idle ]; then return; fi
+        if [ "$(sinfo --noheader --Node --format=%t | sort -u)" = idle ]; then return; fi
         sleep 0.5
     done
     tail -n 30 /run/slurm/*.log >&2
@@ -55,5 +76,7 @@ elif [ $$ != 1 ]; then
 else
     unset "${!SLURM_@}" "${!SBATCH_@}" SNAKEMAKE_PROFILE
     start_slurm
+    # The tests' folders are shared, and TMPDIR is not.
+    export PYTEST_DEBUG_TEMPROOT="${TMPDIR:-/tmp}" TMPDIR=/run/slurm/tmp
     ROBUSTSURV_TEST_SLURM=1 "${PYTHON:-.venv/bin/python}" -m pytest -m cluster tests/cluster "$@"
 fi

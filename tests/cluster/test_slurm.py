@@ -3,14 +3,17 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from cluster.executor import look, slurm_executor, submitted
 from ruamel.yaml import YAML
 
 from robustsurv.benchmark.parameters import read_parameters
@@ -46,6 +49,19 @@ class Run:
         """What it printed, once it has ended with the `status`."""
         assert self.process.wait(timeout=1800) == status, self.log.read_text()
         return self.log.read_text()
+
+    def until(self, condition):
+        """What `condition` gives, once that is true. The run must last until then."""
+        deadline = time.monotonic() + 1800
+        while not (found := condition()):
+            assert self.process.poll() is None and time.monotonic() < deadline, self.log.read_text()
+            time.sleep(0.2)
+        return found
+
+    def stored(self, pattern):
+        """The bytes of these files of a run that succeeded."""
+        self.finish()
+        return {path.relative_to(self.folder): path.read_bytes() for path in self.folder.glob(pattern)}
 
     def metrics(self):
         self.finish()
@@ -83,6 +99,14 @@ def versioned(folder):
     return folder
 
 
+def attentive(folder):
+    """Adds a slurm-gpu profile that looks at the queue every second, and expects files at once."""
+    profile = shutil.copytree(WORKFLOW / "profiles/slurm-gpu", folder / "profiles/slurm-gpu") / "config.yaml"
+    changes = {"slurm-init-seconds-before-status-checks": 1, "latency-wait": 0}
+    YAML().dump(YAML().load(profile) | changes, profile)
+    return folder
+
+
 def start(command, cwd, folder=None, **environment):
     log = cwd / "printed.txt"
     with log.open("w") as file:
@@ -93,57 +117,82 @@ def start(command, cwd, folder=None, **environment):
 
 
 def cancel_first_training(run):
-    while run.process.poll() is None:
-        for job in run.jobs():
-            if "train" in job["rules"] and job["JobState"] == "RUNNING":
-                slurm("scancel", job["JobId"])
-                return
-        time.sleep(0.2)
+    (job,) = run.until(lambda: [job for job in run.jobs() if job["JobState"] == "RUNNING"])
+    slurm("scancel", job["JobId"])
+
+
+def kill_node3(run):
+    """Once the run's job there is partly done. A second job, which Slurm may not requeue, dies with it."""
+    options = ["--partition=fragile", "--nodelist=node3", "--mem=1", "--output=/dev/null"]
+    slurm("sbatch", "--job-name=bystander", "--no-requeue", *options, "--wrap=sleep 7200")
+    run.until(lambda: slurm("squeue", "--noheader", "--name=bystander", "--states=RUNNING"))
+    run.until(lambda: any(run.folder.glob("results/store/train/*/*/*/receipt.json")))
+    os.kill(int(Path("/run/slurm/node3.pid").read_text()), signal.SIGKILL)
+    # Slurm holds a requeued job for two minutes. That is ample time to say so, and the test cuts it short.
+    run.until(lambda: "waiting for requeued" in run.log.read_text())
+    slurm("scontrol", "update", f"JobId={run.jobs()[0]['JobId']}", "StartTime=now")
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """slurm-cpu goes through DVC and has a job cancelled; slurm-gpu writes outside its project."""
+    """slurm-cpu goes through DVC and has a job cancelled.
+
+    slurm-gpu writes outside its project, and loses a node.
+    """
     root = tmp_path_factory.mktemp("slurm").resolve()
     site = {"account": "0123", "cpu_partition": "compute", "gpu_partition": "accelerated"}
     benchmark, out = [*ROBUSTSURV, "benchmark"], root / "costs in $HOME"
     cuda = ["--profile", "slurm-gpu", "--dir", ".", "--set", ON_A_GPU, "methods=[baseline]"]
-    started = {
-        "slurm-cpu": start(
-            ["dvc", "repro"], versioned(project(root / "my study", site)), SNAKEMAKE_PROFILE="slurm-cpu"
-        ),
-        "slurm-gpu": start(
-            [*benchmark, "--profile", "slurm-gpu", "--dir", out], project(root / "gpu", site), out
-        ),
-        "cuda": start([*benchmark, *cuda], project(root / "cuda", site)),
-    }
-    cancel_first_training(started["slurm-cpu"])
+    broken = ["--profile", "slurm-cpu", "--dir", "out", "--set", "methods=[cox,broken,kaplan_meier]"]
+    broken += ["per_method.broken.model=lab:Broken", "report=true"]
     (project(root / "failing") / "lab.py").write_text(FAILING)
-    settings = ["methods=[cox,broken,kaplan_meier]", "per_method.broken.model=lab:Broken", "report=true"]
-    started["failing"] = start(
-        [*benchmark, "--profile", "slurm-cpu", "--set", *settings, "--dir", "out"],
-        root / "failing",
-        root / "failing/out",
-    )
-    started["local"] = start([*benchmark, "--cores", "1"], project(root / "local"))
+    fragile = attentive(project(root / "gpu", site | {"cpu_partition": "fragile"}))
+    started = {
+        "slurm-gpu": start([*benchmark, "--profile", "slurm-gpu", "--dir", out], fragile, out),
+        "cuda": start([*benchmark, *cuda], project(root / "cuda", site)),
+        "failing": start([*benchmark, *broken], root / "failing", root / "failing/out"),
+    }
+    with ThreadPoolExecutor() as pool:
+        killing = pool.submit(kill_node3, started["slurm-gpu"])
+        study = versioned(project(root / "my study", site))
+        started["slurm-cpu"] = start(["dvc", "repro"], study, SNAKEMAKE_PROFILE="slurm-cpu")
+        cancel_first_training(started["slurm-cpu"])
+        started["local"] = start([*benchmark, "--cores", "1"], project(root / "local"))
+        killing.result()
     return started
 
 
-@pytest.mark.parametrize("profile", ["slurm-cpu", "slurm-gpu"])
-def test_same_numbers_as_a_local_run(runs, profile):
-    expected = runs["local"].metrics()
-    assert expected["value"].notna().sum() >= 40
-    pd.testing.assert_frame_equal(runs[profile].metrics(), expected, check_exact=True)
+def test_each_node_has_its_own_temporary_folder(tmp_path):
+    script = 'touch "$TMPDIR/from-$(hostname)" "$0/from-$(hostname)"; cd "$TMPDIR"; echo from-*'
+    printed = slurm("srun", "--nodes=2", "--mem=1", "sh", "-c", script, tmp_path)
+    shared = sorted(path.name for path in tmp_path.iterdir())
+    assert sorted(printed.splitlines()) == shared == ["from-node1", "from-node2"]
+    assert not any(Path(os.environ["TMPDIR"]).glob("from-*"))
 
 
 @pytest.mark.parametrize("profile", ["slurm-cpu", "slurm-gpu"])
-def test_same_keys_as_a_local_run(runs, profile):
-    def receipts(run):
-        run.finish()
-        return {path.relative_to(run.folder) for path in run.folder.glob("*/store/**/receipt.json")}
+def test_same_bytes_as_a_local_run(runs, profile):
+    local, receipts = runs["local"], "*/store/**/receipt.json"  # each has its job's checksums
+    assert local.metrics()["value"].notna().sum() >= 40 and len(local.stored(receipts)) == 9
+    for pattern in ("results/metrics.parquet", receipts):
+        assert runs[profile].stored(pattern) == local.stored(pattern)
 
-    assert len(receipts(runs["local"])) == 9
-    assert receipts(runs[profile]) == receipts(runs["local"])
+
+def test_a_run_that_loses_a_node_says_that_it_waits_for_the_requeued_job(runs):
+    run = runs["slurm-gpu"]
+    progress = [line for line in run.finish().splitlines() if " jobs done " in line]
+    (job,) = run.jobs()
+    assert (job["JobState"], job["Restarts"]) == ("COMPLETED", "1") and job["NodeList"] in ("node1", "node2")
+    waiting = [line for line in progress if line.endswith(f"waiting for requeued Slurm job {job['JobId']}")]
+    assert waiting and not any("left" in line for line in waiting) and progress[-1] not in waiting
+    assert (run.folder / "logs/snakemake.log").read_text().count(f"Slurm requeued job {job['JobId']}.") == 1
+
+
+def test_a_job_that_fails_with_its_node_is_not_sent_there_again(runs, tmp_path):
+    number = slurm("squeue", "--noheader", "--name=bystander", "--states=all", "--format=%i").strip()
+    executor = slurm_executor("bystander")
+    assert look(executor, [submitted(number, tmp_path)]) == []
+    assert executor.report_job_error.call_count == 1 and executor._failed_nodes == {"node3"}
 
 
 def test_a_cancelled_job_is_retried_with_more_memory_and_time(runs):
@@ -169,7 +218,7 @@ def test_a_datasets_short_jobs_are_one_slurm_job_on_one_core(runs):
 def test_jobs_that_hold_no_gpu_stay_off_the_gpu_partition(runs):
     runs["slurm-gpu"].finish()
     assert sorted((job["rules"], job["Partition"]) for job in runs["slurm-gpu"].jobs()) == [
-        ("sweep train", "compute")
+        ("sweep train", "fragile")
     ]
 
 
@@ -211,6 +260,15 @@ def test_cuda_without_gpus_is_refused_before_anything_is_submitted(tmp_path):
     assert run.jobs() == []
 
 
+def test_a_snakemake_without_a_setting_for_the_nodes_is_refused_at_the_start(tmp_path):
+    folder = project(tmp_path.resolve())
+    renamed = "from snakemake.settings.types import ExecutionSettings\ndel ExecutionSettings.keep_going\n"
+    (folder / "Snakefile").write_text(renamed + (WORKFLOW / "Snakefile").read_text())
+    run = start(["snakemake", "--profile", WORKFLOW / "profiles/slurm-cpu"], folder)
+    assert "ExecutionSettings has no keep_going" in run.finish(status=2)
+    assert run.jobs() == [] and not (folder / "data").exists()
+
+
 @pytest.fixture
 def forgetful_slurm(runs):
     """Slurm drops its record of each job as soon as it can, so the test that uses this comes last."""
@@ -228,21 +286,17 @@ def test_jobs_that_slurm_has_forgotten_are_noticed(runs, forgetful_slurm, tmp_pa
     benchmark = [*ROBUSTSURV, "benchmark"]
     expected = start(benchmark, folder).metrics()
     shutil.rmtree(folder / "results/store/sweep")
-    profile = shutil.copytree(WORKFLOW / "profiles/slurm-gpu", folder / "profiles/slurm-gpu") / "config.yaml"
-    profile.write_text(profile.read_text().replace("latency-wait: 60", "latency-wait: 0"))
     outage = tmp_path / "squeue"
     outage.write_text("#!/bin/sh\nexit 1\n")
     outage.chmod(0o755)
     command = [*benchmark, "--profile", "slurm-gpu"]
-    run = start(command, folder, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    while len(jobs := run.jobs()) < 2 and run.process.poll() is None:
-        time.sleep(0.1)
-    slurm("scancel", jobs[1]["JobId"])
-    while run.jobs():
-        time.sleep(1)
+    run = start(command, attentive(folder), PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    (second,) = run.until(lambda: run.jobs()[1:])
+    slurm("scancel", second["JobId"])
+    run.until(lambda: not run.jobs())
     assert len(list(folder.glob("results/store/sweep/**/receipt.json"))) == 1
     outage.unlink()
     pd.testing.assert_frame_equal(run.metrics(), expected, check_exact=True)
     said = (folder / "logs/snakemake.log").read_text()
-    assert re.findall(r"job (\d+) left the queue", said) == [jobs[1]["JobId"]]
+    assert re.findall(r"job (\d+) left the queue", said) == [second["JobId"]]
     assert not re.search("account|MinJobAge", run.finish())

@@ -124,14 +124,14 @@ class Session:
         if unchecked := [job for job in self.graph.pending if job.spec.has_own_options]:
             launch.check_options(unchecked)
 
-    def announce(self, jobs: list[Job[Any]], listed: bool = False) -> None:
+    def announce(self, jobs: list[Job[Any]], named: bool = False) -> None:
         for job in jobs:
             if job in self.graph.outdated:
                 if self.graph.outdated.isdisjoint(job.inputs):
                     say(f"A file that {job.rule} {job.name} read has changed, so it will run again.")
             elif job not in self.graph.finished and job.receipt.exists():
                 say(f"{job.rule} {job.name} has a missing or damaged file, and will run again.")
-        terminal.announce(jobs, listed)
+        terminal.announce(jobs, named)
 
     def started(self, scheduled: Iterable[Any], channel: int | None) -> None:
         """Every check has passed, and Snakemake is about to run the `scheduled` jobs of its own.
@@ -168,6 +168,11 @@ class Session:
         if channel is not None and self.jobs:
             self._progress = Progress(self.jobs)
             self._progress.start()
+
+    def show_requeued(self, numbers: list[str]) -> None:
+        """These Slurm jobs wait to start again."""
+        if self._progress:
+            self._progress.requeued = numbers
 
     def execute(self, wildcards: Any) -> None:
         job = self.graph.job(wildcards)

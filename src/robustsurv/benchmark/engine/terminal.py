@@ -14,7 +14,7 @@ from tqdm import tqdm
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import SNAKEMAKE_LOG
 from robustsurv.errors import RobustSurvError
-from robustsurv.wording import counted
+from robustsurv.wording import counted, listed
 
 _SNAKEMAKE = logging.getLogger("snakemake.logging")
 # The Slurm plugin's warnings that ask nothing of the user.
@@ -49,10 +49,10 @@ def by_rule(jobs: Sequence[Job[Any]]) -> str:
     return ", ".join(f"{number} {rule}" for rule, number in Counter(job.rule for job in jobs).items())
 
 
-def announce(jobs: Sequence[Job[Any]], listed: bool = False) -> None:
-    """Say how many jobs will run, and if `listed`, which."""
+def announce(jobs: Sequence[Job[Any]], named: bool = False) -> None:
+    """Say how many jobs will run, and if `named`, which."""
     say(f"{counted(len(jobs), 'job')} to run: {by_rule(jobs) or 'everything is up to date'}.")
-    for rule in dict.fromkeys(job.rule for job in jobs if listed):
+    for rule in dict.fromkeys(job.rule for job in jobs if named):
         names = " ".join(job.name for job in jobs if job.rule == rule)
         lines = textwrap.fill(names, 97, break_on_hyphens=False, break_long_words=False)
         say(f"  {rule:10} {textwrap.indent(lines, ' ' * 13).lstrip()}")
@@ -100,11 +100,15 @@ class Progress(threading.Thread):
     """One line that a terminal redraws. A file or a pipe gets a new line now and then.
 
     It watches for receipts, so it works the same locally and on a cluster.
+
+    Attributes:
+        requeued: The numbers of the Slurm jobs that wait to start again, as after their node has failed.
     """
 
     def __init__(self, jobs: Sequence[Job[Any]]) -> None:
         super().__init__(daemon=True)
         self.jobs, self.stopped = jobs, threading.Event()
+        self.requeued: list[str] = []
 
     def run(self) -> None:
         live = sys.stderr.isatty()
@@ -116,11 +120,16 @@ class Progress(threading.Thread):
                 finished = [job for job in self.jobs if job.receipt.exists()]
                 work = sum(job.cost for job in finished)
                 meter.desc = f"{len(finished)} of {len(self.jobs)} jobs done"
-                # The first, small jobs say little about the rest.
-                meter.bar_format = _FORMAT + ", about {remaining} left" * (0.02 < work / total < 1)
+                meter.bar_format = _FORMAT + self._outlook(work / total)
                 meter.update(work - meter.n)
                 if not live:
                     say(str(meter))
+
+    def _outlook(self, done: float) -> str:
+        if numbers := self.requeued:
+            return f", waiting for requeued Slurm job{'s' * (len(numbers) > 1)} {listed(numbers, 2)}"
+        # The first, small jobs say little about the rest.
+        return ", about {remaining} left" * (0.02 < done < 1)
 
     def stop(self) -> None:
         self.stopped.set()

@@ -54,7 +54,7 @@ def run_workflow(
         with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
             session = Session(request, lock=False)
             session.check_options()
-            session.announce(session.graph.pending, listed=True)
+            session.announce(session.graph.pending, named=True)
         return 0
     privacy.hide_cohorts(validate(parameters))
     with locked(folder):
