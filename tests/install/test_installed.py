@@ -54,7 +54,7 @@ def from_wheel(source, tmp_path_factory):
 def test_the_quick_preset_runs_from_a_wheel(from_wheel):
     results = from_wheel / "my output/results"
     assert [path.name for path in from_wheel.folder.iterdir()] == ["my output"]
-    assert (results / "summary.md").read_text() in from_wheel.printed
+    assert (results / "tables/leaders.txt").read_text() in from_wheel.printed
     assert "</html>" in (results / "report.html").read_text()
     quick, scores = read_parameters(from_wheel.folder, "quick"), pd.read_parquet(results / "metrics.parquet")
     clean = (

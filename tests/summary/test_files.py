@@ -12,7 +12,7 @@ from robustsurv.benchmark.parameters import Parameters
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.plan import make_plan
 from robustsurv.benchmark.summary.headline import read_headline, recorded_settings
-from robustsurv.benchmark.summary.overview import overview
+from robustsurv.benchmark.summary.overview import leaders, overview
 from robustsurv.benchmark.summary.published import comparison, error_table
 from robustsurv.benchmark.summary.results import COLUMNS, Results
 from robustsurv.pages.tables import Table
@@ -27,6 +27,7 @@ ALWAYS = [
     "tables/posthoc.csv",
     "tables/leaderboard.csv",
     "tables/leaderboard.md",
+    "tables/leaders.txt",
 ]
 PAPER_DATA = {"split": "published", "shares": [0.6, 0.2, 0.2]}
 
@@ -170,5 +171,23 @@ def test_text_stays_text(tmp_path):
 
 @pytest.mark.parametrize("rows", ["test", "validation"])
 def test_the_summary_says_if_it_is_of_validation_rows(rows):
-    text = overview(made_up(scoring={"protocol": "default", "rows": rows}))
-    assert ("Scored on validation rows" in text) == (rows == "validation")
+    results = made_up(scoring={"protocol": "default", "rows": rows})
+    for text in (overview(results), leaders(results)):
+        assert ("Scored on validation rows" in text) == (rows == "validation")
+
+
+def test_the_leaders_of_twenty_methods_leave_room_on_one_screen():
+    def scores(rows):
+        """The last method is the best, but under faults the worst."""
+        number = rows["method"].str[1:].astype(int)
+        return (0.6 + number / 100).mask(rows["attack"] == "site_bias", 0.6 - number / 100)
+
+    methods = [f"m{number}" for number in range(20)]
+    text = leaders(made_up(scores, methods=methods, faults=["site_bias"], metrics=["concordance"], seeds=3))
+    rows = [line.split() for line in text.splitlines() if line.partition(" ")[0] in methods]
+    assert [row[0] for row in rows] == [*methods[:-6:-1], *methods[:5]]
+    assert rows[0] == ["m19", "0.790", "(0.790", "to", "0.790)", "0.790"] and rows[-1][1::4] == [
+        "0.560",
+        "0.640",
+    ]
+    assert len(text.splitlines()) <= 21  # the command adds three

@@ -172,7 +172,7 @@ def test_a_method_joins_a_commit_and_leaves_its_results_alone(project):
     command = "--against", "HEAD", "--name", "mine", "--set", "methods=[additive]"
     trained = {job for job in project.benchmark(*command) if job.startswith("train")}
     assert trained == {"train/stagec/additive/0-4", "train/retinopathy/additive/0-4"}
-    assert "Measured here: additive" in project.said
+    assert "Measured here: additive" in project.said and "## Training cost" in project.said
     assert before.items() <= project.summaries().items()
     assert project.run("git", "status", "--porcelain") == ""
     joined = Results.read(project / "results/mine/metrics.parquet")

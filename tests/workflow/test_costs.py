@@ -21,7 +21,7 @@ def test_costs_are_the_jobs_own_and_outlast_their_logs(project, built):
         )
         for method in ("baseline", "cox")
     }
-    assert built.said.index("## Leaderboard") < built.said.index("## Training cost")
+    assert "cost.csv the training times" in built.said
     assert "cost.csv" not in project.run("git", "ls-files") + (project / "dvc.lock").read_text()
     written = pd.read_csv(project / "results/cost.csv")
     assert written.set_index("method")["cpu_seconds"].to_dict() == pytest.approx(logged, abs=0.15)

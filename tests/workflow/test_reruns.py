@@ -63,10 +63,10 @@ def history(built, tmp_path_factory):
 def test_a_first_build_runs_every_job_and_says_little(built):
     data = {name for table in TINY["datasets"] for name in (f"download/{table}", f"split/{table}/0-4")}
     assert built.jobs == data | cells("train sweep")
-    ours = built.said.partition("robustsurv benchmark\n")[2].partition("# ")[0].splitlines()
+    ours = built.said.partition("robustsurv benchmark\n")[2].partition("Results: ")[0].splitlines()
     assert ours[0] == "13 jobs to run: 2 download, 2 split, 4 train, 4 sweep, 1 tables."
     assert all(" of 13 jobs done" in line for line in ours[1:]), ours
-    assert (built / "results/summary.md").read_text() in built.said
+    assert (built / "results/tables/leaders.txt").read_text() in built.said
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -30,6 +30,8 @@ FITS = SCRATCH / "fits"
 # In a summary's folder of the store: what is about single patients, and so is never published.
 PRIVATE = Path("private")
 FINDINGS = "findings.json"
+# In the results folder: what a finished benchmark prints.
+LEADERS = Path("tables/leaders.txt")
 # The cohort's page and the benchmark's. Whichever a run is for is report.html.
 _PAGE_BESIDE = {"cohort.html": "report.html", "report.html": "benchmark.html"}
 PAGE_NAMES = sorted({*_PAGE_BESIDE, *_PAGE_BESIDE.values()})

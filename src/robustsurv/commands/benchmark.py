@@ -70,13 +70,22 @@ def _benchmark_against(arguments: Namespace) -> int:
 def _finish(
     arguments: Namespace, parameters: dict[str, Any], folder: Path, tables: Path, against: Path | None = None
 ) -> None:
-    from robustsurv.benchmark.engine.costs import cost_table
+    from robustsurv.benchmark.engine.costs import COST_FILE, cost_table
+    from robustsurv.benchmark.parameters import validate
+    from robustsurv.benchmark.paths import LEADERS
 
     if "DVC_STAGE" in os.environ:
         _record(arguments, parameters, folder, tables, against)
-    print((folder / tables / "summary.md").read_text(encoding="utf-8"))
-    print(cost_table(folder / tables), end="\n\n")
-    print(f"Results are in {(folder / tables).resolve()}")
+    results = (folder / tables).resolve()
+    if against:  # its own methods need not be among the leaders
+        print((results / "summary.md").read_text(encoding="utf-8"))
+        print(cost_table(results), end="\n\n")
+    else:
+        print((results / LEADERS).read_text(encoding="utf-8"))
+    checked = validate(parameters)
+    page = f", {checked.pages['report']} the figures" * checked.report
+    print(f"Results are in {results}")
+    print(f"summary.md has all methods{page}, tables/ more scores, and {COST_FILE} the training times.")
 
 
 def studies(arguments: Namespace) -> int:

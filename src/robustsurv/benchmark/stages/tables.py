@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from robustsurv.archive import read_archive
+from robustsurv.benchmark.paths import LEADERS
 from robustsurv.benchmark.specs.summaries import TablesSpec
 from robustsurv.benchmark.specs.train import USED_FILE
 from robustsurv.benchmark.summary.headline import (
@@ -27,7 +28,7 @@ from robustsurv.benchmark.summary.joined import join
 from robustsurv.benchmark.summary.joined_tables import write_joined
 from robustsurv.benchmark.summary.layouts import CHANGE, change_table, rank_table, score_table
 from robustsurv.benchmark.summary.leaderboard_files import write_held_out, write_leaderboard
-from robustsurv.benchmark.summary.overview import overview
+from robustsurv.benchmark.summary.overview import leaders, overview
 from robustsurv.benchmark.summary.published import write_comparison
 from robustsurv.benchmark.summary.ranks import complete_block, mean_ranks, ranked_blocks
 from robustsurv.benchmark.summary.results import COLUMNS, FORMAT_VERSION, Results, missing_reasons
@@ -85,6 +86,7 @@ def write_summaries(results: Results, out: Path) -> None:
     if results.borrowed_from:
         parts.append(write_joined(results, out / "tables"))
     (out / "summary.md").write_text("\n".join(parts), encoding="utf-8")
+    (out / LEADERS).write_text(leaders(results), encoding="utf-8")
 
 
 def _write_tables(results: Results, folder: Path) -> None:
