@@ -3,6 +3,7 @@ from . import metrics as metrics
 from . import models as models
 from .assessment.assess import assess as assess
 from .assessment.findings import write_validation as write_validation
+from .assessment.update import update as update
 from .assessment.validate import validate as validate
 from .attacks.attack import Attack as Attack
 from .data.files.cohort import read_cohort as read_cohort

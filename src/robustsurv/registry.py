@@ -39,6 +39,7 @@ SAVED_MODELS = ESTIMATORS | {
     "lifelines_cox": Entry("importers.lifelines_fitters.model:LifelinesCox"),
     "lifelines_aft": Entry("importers.lifelines_fitters.model:LifelinesAFT"),
     "torch": Entry("importers.networks.model:TorchModel"),
+    "updated": Entry("models.updated:UpdatedModel"),
 }
 
 # Makes a model of a user's own estimator, module or function, for `build`.

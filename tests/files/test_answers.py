@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from robustsurv import from_equation, read_cohort, read_patients
-from robustsurv.assessment.validate import screen_rows
+from robustsurv.assessment.screening import screen_rows
 from robustsurv.commands.options.files import file_options
 from robustsurv.data.files.model_cohort import read_model_cohort
 from robustsurv.data.files.options import CohortOptions, ReadingOptions

@@ -15,6 +15,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.columns import numbers
 from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.new_rows import refused
+from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import level_numbers
 from robustsurv.forecast import Forecast
 from robustsurv.models.fitted import FittedModel
@@ -71,6 +72,12 @@ def score_range(model: FittedModel) -> Ends:
         return predictor.forecast(lowest).risk, predictor.forecast(highest).risk
 
     return searched
+
+
+def whole_steps(fitted: Preprocessor) -> torch.Tensor:
+    """For `drawn_rows`: the size of a whole step in each encoded column that takes only such, or else 0."""
+    is_whole = np.isin(fitted.get_feature_names_out(), fitted.schema_.whole)
+    return torch.from_numpy(np.where(is_whole, 1 / fitted.divisor_, 0))
 
 
 class RowRisks:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
-from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range
+from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range, whole_steps
 from robustsurv.assessment.report_data import (
     MARGIN_SHARES,
     Alone,
@@ -166,8 +165,7 @@ def _risks(
     model: FittedModel, rows: pd.DataFrame, threat: Threat, times: Array, generator: np.random.Generator
 ) -> _Risks:
     region, fitted, ends = model.region(rows, threat), model.preprocessor_, survival_range(model, times)
-    steps = np.where(np.isin(fitted.get_feature_names_out(), fitted.schema_.whole), 1 / fitted.divisor_, 0)
-    drawn = drawn_rows(region, REPEATS, int(generator.integers(2**63)), torch.from_numpy(steps))
+    drawn = drawn_rows(region, REPEATS, int(generator.integers(2**63)), whole_steps(fitted))
     inputs = [region.x[0]], map(region.real, drawn)
     real = 1 - np.array([model.predictor_.forecast(x).survival(times)[:, 0] for some in inputs for x in some])
     low, high = ends(region)

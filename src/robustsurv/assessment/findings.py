@@ -64,6 +64,9 @@ class Findings(ReportData):
         development: If the model was made from this cohort. Then `performance` is that of held-out
             predictions, and `error_effects` are those of the saved model on its own training rows.
         likely: What an `Uncertainty` does to the cohort, if there is one.
+        comparison: With ``against``, or after an `update`. Its ``differences`` map each score's name to this
+            model's value less the other's, with a paired interval.
+        update: What `update` refitted. Then `performance` is that of held-out predictions.
     """
 
     def __repr__(self) -> str:

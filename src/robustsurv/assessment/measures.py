@@ -1,6 +1,6 @@
 """What is measured on one sample: its scores with their intervals, and what its figures draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,8 +38,10 @@ _SMOOTH: dict[str, tuple[Callable[..., Estimate], Range]] = {
 # These compare rows with each other. A fit without a fold of many events predicts few, so a comparison across
 # folds would count against the model.
 _WITHIN_FOLDS = ("concordance", "uno", "auc", "calibration_slope")
-_CURVE_ERRORS = ("ici", "e50", "e90")
-SCORES = (*_SMOOTH, *_CURVE_ERRORS, "net_benefit")
+CURVE_ERRORS = ("ici", "e50", "e90")
+# These rest on the patients who reach the horizon without the event.
+AT_HORIZON = ("auc", "brier", "scaled_brier", "net_benefit")
+SCORES = (*_SMOOTH, *CURVE_ERRORS, "net_benefit")
 _NO_THRESHOLD = "No threshold was given, and the observed risk cannot serve as one."
 
 # The intervals of ICI, E50 and E90 read this many drawn curves, at this many quantiles of the predictions.
@@ -58,13 +60,13 @@ def scores(sample: Sample, threshold: float | None, seed: int) -> dict[str, Scor
     try:
         found |= _curve_errors(sample, seed)
     except UndefinedError as error:
-        found |= dict.fromkeys(_CURVE_ERRORS, Score(note=str(error)))
+        found |= dict.fromkeys(CURVE_ERRORS, Score(note=str(error)))
     if certain := int(is_certain(sample.probability).sum()):
         note = (
             f"The predicted risk is exactly 0 or 1 in {certain:,} of {len(sample.probability):,} rows. The "
             "calibration model takes that as half the lowest hazard of the others, or twice the highest."
         )
-        for name in ("calibration_slope", *_CURVE_ERRORS):
+        for name in ("calibration_slope", *CURVE_ERRORS):
             found[name] = replace(found[name], note=found[name].note or note)
     return {name: found[name] for name in SCORES}
 
@@ -72,9 +74,9 @@ def scores(sample: Sample, threshold: float | None, seed: int) -> dict[str, Scor
 def point_value(sample: Sample, name: str, threshold: float | None) -> float | None:
     """The value that `scores` gives, without the cost of its interval."""
     try:
-        if name in _CURVE_ERRORS:
-            return float(_error_sizes(sample)[_CURVE_ERRORS.index(name)])
-        return _estimate(sample, name, threshold)[0].value
+        if name in CURVE_ERRORS:
+            return float(error_sizes(sample)[CURVE_ERRORS.index(name)])
+        return estimate_score(sample, name, threshold)[0].value
     except UndefinedError:
         return None
 
@@ -97,14 +99,21 @@ def lead_over_treating_all(sample: Sample, threshold: float | None) -> Score:
         lead = estimate_lead(sample.follow_up, sample.probability, threshold)
     except UndefinedError as error:
         return Score(note=str(error))
-    # A few untreated rows, none with the event, would seem to settle it. So the error is at least what it
-    # would be if their risk were the threshold, where the two policies are level.
-    untreated = np.count_nonzero(sample.probability < threshold)
-    least_error = np.sqrt(untreated * threshold / (1 - threshold)) / len(sample.probability)
-    return sample.score_at_horizon(lead, "any", least_error)
+    return sample.score_at_horizon(
+        lead, "any", least_benefit_error(sample.probability < threshold, threshold)
+    )
 
 
-def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estimate, Range]:
+def least_benefit_error(differing: Array, threshold: float) -> float:
+    """Of the gap between two policies, which treat the rows that are marked as `differing` otherwise.
+
+    A few such rows, none with the event, would seem to settle it. So the error is at least what it would be
+    if their risk were the threshold, where the two policies are level.
+    """
+    return float(np.sqrt(differing.sum() * threshold / (1 - threshold)) / len(differing))
+
+
+def estimate_score(sample: Sample, name: str, threshold: float | None) -> tuple[Estimate, Range]:
     # Two events where fifty were expected is a finding, and the ratio's interval holds for few events.
     sample.require(1 if name == "observed_expected" else FEWEST_EVENTS)
     if name in _SMOOTH:
@@ -118,10 +127,10 @@ def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estim
 
 def _score(sample: Sample, name: str, threshold: float | None) -> Score:
     try:
-        estimate, values = _estimate(sample, name, threshold)
+        estimate, values = estimate_score(sample, name, threshold)
     except UndefinedError as error:
         return Score(note=str(error))
-    if name in ("auc", "brier", "scaled_brier", "net_benefit"):
+    if name in AT_HORIZON:
         return sample.score_at_horizon(estimate, values)
     if name != "observed_expected":
         return sample.score(estimate, values)
@@ -139,7 +148,7 @@ def _least_ratio_error(sample: Sample, ratio: float) -> float:
     return float(min(three / sample.quantile, ratio * np.linalg.norm(events) / events.sum()))
 
 
-def _error_sizes(sample: Sample) -> Array:
+def error_sizes(sample: Sample) -> Array:
     return summarise_errors(sample.curve.observed(sample.probability) - sample.probability)
 
 
@@ -149,18 +158,29 @@ def _curve_errors(sample: Sample, seed: int) -> dict[str, Score]:
     Noise alone makes these errors positive, so a percentile interval would never reach a true 0. The lower
     end instead takes off as much as noise can add: the distance from a drawn curve to the fitted one.
     """
-    curve, values = sample.curve, _error_sizes(sample)
-    variances, axes = np.linalg.eigh(sample.covariance(curve.fit.influence()))
+    values, ((error, noise),) = error_sizes(sample), drawn_curves([sample], seed)
+    most_noise = np.quantile(summarise_errors(noise), LEVEL, axis=1)
+    rises = summarise_errors(error + noise) - summarise_errors(error)[:, None]
+    rise = np.quantile(rises, (1 + LEVEL) / 2, axis=1).clip(min=0)
+    table = np.column_stack([values, values - most_noise, values + rise]).clip(0, 1)
+    return {name: Score(*row) for name, row in zip(CURVE_ERRORS, table.tolist(), strict=True)}
+
+
+def drawn_curves(samples: Sequence[Sample], seed: int) -> Iterator[tuple[Array, Array]]:
+    """Each sample's error of calibration at `QUANTILES` of its risks, and `DRAWS` of that curve's noise.
+
+    The samples hold the same patients, so their curves are drawn together.
+    """
+    influences = [each.curve.fit.influence() for each in samples]
+    variances, axes = np.linalg.eigh(samples[0].covariance(np.vstack(influences)))
     # The symmetric root does not depend on the signs of the axes, so neither do the draws.
     root = (axes * np.sqrt(variances.clip(min=0))) @ axes.T
-    parameters = curve.fit.parameters + np.random.default_rng(seed).normal(size=(DRAWS, len(root))) @ root
-    points = np.quantile(sample.probability, (np.arange(QUANTILES) + 0.5) / QUANTILES, method="inverted_cdf")
-    drawn, fitted = from_cloglog(parameters @ curve.design(points)), curve.observed(points)
-    noise = np.quantile(summarise_errors(drawn - fitted), LEVEL, axis=1)
-    rises = summarise_errors(drawn - points) - summarise_errors(fitted - points)[:, None]
-    rise = np.quantile(rises, (1 + LEVEL) / 2, axis=1).clip(min=0)
-    table = np.column_stack([values, values - noise, values + rise]).clip(0, 1)
-    return {name: Score(*row) for name, row in zip(_CURVE_ERRORS, table.tolist(), strict=True)}
+    steps = np.random.default_rng(seed).normal(size=(DRAWS, len(root))) @ root
+    shares = (np.arange(QUANTILES) + 0.5) / QUANTILES
+    for sample, own in zip(samples, np.hsplit(steps, np.cumsum(list(map(len, influences)))), strict=False):
+        curve, points = sample.curve, np.quantile(sample.probability, shares, method="inverted_cdf")
+        fitted = curve.observed(points)
+        yield fitted - points, from_cloglog((curve.fit.parameters + own) @ curve.design(points)) - fitted
 
 
 @dataclass(frozen=True)
@@ -229,7 +249,7 @@ def risk_groups(sample: Sample) -> tuple[RiskGroup, ...]:
     count = min(max(sample.patients // PATIENTS_PER_RISK_GROUP, 1), MOST_RISK_GROUPS)
     _, level, sizes = np.unique(sample.probability, return_inverse=True, return_counts=True)
     group = ((sizes.cumsum() - sizes / 2) * count // len(level))[level]
-    return tuple(_risk_group(sample[group == number]) for number in np.unique(group))
+    return tuple(risk_group(sample[group == number]) for number in np.unique(group))
 
 
 def histogram(sample: Sample, end: float) -> Histogram:
@@ -253,7 +273,7 @@ def decisions(sample: Sample, end: float, threshold: float | None) -> Decisions:
     return Decisions(_listed(grid), model, _listed(curve.treat_all), _listed(curve.treat_none), note)
 
 
-def _risk_group(sample: Sample) -> RiskGroup:
+def risk_group(sample: Sample) -> RiskGroup:
     try:
         sample.require()
         observed = sample.score_at_horizon(sample.follow_up.risk(), "share")

@@ -59,7 +59,7 @@ class Measures:
 
     def as_json(self) -> dict[str, Any]:
         """Plain dictionaries, lists, text, finite numbers and None, under the names of the fields."""
-        return {name: _plain(value) for name, value in vars(self).items()}
+        return {name: plain(value) for name, value in vars(self).items()}
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def performance(
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
     whole = as_scored(outcomes, cause)
-    sample = _read(whole, probability, at, patient, fold)
+    sample = read_sample(whole, probability, at, patient, fold)
     chosen = _threshold(sample, threshold)
     end = axis_end(sample.probability, chosen)
 
@@ -203,7 +203,7 @@ def performance(
     subgroups = tuple(
         Subgroup(**measure(sample[rows]), column=str(column), label=label)
         for column, labels in columns.items()
-        for label, rows in _split(_by_row(labels, len(sample.probability), f'groups["{column}"]'))
+        for label, rows in split_by_label(_by_row(labels, len(sample.probability), f'groups["{column}"]'))
     )
     return Performance(
         **measure(sample),
@@ -251,12 +251,12 @@ def point_values(
         if name not in SCORES:
             raise InputError(f"names: {unknown('score', name, SCORES)}")
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold)
-    sample = _read(as_scored(outcomes, cause), probability, at, patient, fold)
+    sample = read_sample(as_scored(outcomes, cause), probability, at, patient, fold)
     chosen = _threshold(sample, threshold) if "net_benefit" in wanted else None
     return {name: point_value(sample, name, chosen) for name in wanted}
 
 
-def _read(
+def read_sample(
     outcomes: Outcomes, probability: ArrayLike, at: float, patient: ArrayLike | None, fold: ArrayLike | None
 ) -> Sample:
     follow_up, predicted = read_predictions(outcomes, probability, at)
@@ -293,7 +293,7 @@ def _by_row(values: Any, rows: int, name: str) -> pd.Series:
     return pd.Series(values)
 
 
-def _split(labels: pd.Series) -> Iterator[tuple[str | None, Array]]:
+def split_by_label(labels: pd.Series) -> Iterator[tuple[str | None, Array]]:
     """Each label with its rows, in the labels' own order, and last the rows without one."""
     codes, levels = labels.factorize(sort=True)
     # A missing value turns a column of whole numbers into floats.
@@ -304,11 +304,11 @@ def _split(labels: pd.Series) -> Iterator[tuple[str | None, Array]]:
     return zip([*names, None], parts, strict=False)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if hasattr(value, "as_json"):
         return value.as_json()
     if is_dataclass(value):
         value = vars(value)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, tuple) else value

@@ -238,7 +238,9 @@ def _figures(
     columns = _PrintedColumns(at, "bounds" in model.abilities, threshold, band, spans, likely)
     by_cause = {cause: _numbers(model.for_cause(cause), rows, at, band) for cause in causes}
     if model.causes_:
-        figures = dict(columns.of_causes(by_cause, _numbers(model, rows, at, None)[0]))
+        figures = dict(
+            columns.of_causes(by_cause, _numbers(model, rows, at, None)[0] if model.competing else None)
+        )
     else:
         figures = dict(columns.of_one_event(by_cause[None]))
     if threshold is not None and not (likely or _has_limits(error)):
@@ -321,9 +323,10 @@ def _about(
         if cause is not None and not model.has_own_codes:
             own = AssessmentRecord.of(model).outcome_name or "the event"
             event = own if cause == 1 else "the competing event"
+        free = " event_free is the probability of no event of any cause."
         yield (
             f"Causes compete, so these are cumulative incidences: the probability of {event} by each time, "
-            "with any band around it. event_free is the probability of no event of any cause."
+            f"with any band around it.{free * model.competing}"
         )
     if "bounds" not in model.abilities and error.allows_error:
         yield (
@@ -403,8 +406,8 @@ class _PrintedColumns:
             yield from self._side(ending, *((low, high) if self.at is None else (1 - high, 1 - low)))
             yield from self._likely(None, index, ending)
 
-    def of_causes(self, by_cause: Mapping[int, Array], overall: Array) -> Iterator[tuple[str, Array]]:
-        """`overall` is survival, shape (rows, times). A single cause's code is left out of the names."""
+    def of_causes(self, by_cause: Mapping[int, Array], overall: Array | None) -> Iterator[tuple[str, Array]]:
+        """`overall` is any survival, shape (rows, times). A single cause's code is left out of the names."""
         for index, time in enumerate(self._endings):
             for cause, numbers in by_cause.items():
                 ending = self.ending(index, cause, len(by_cause))
@@ -412,6 +415,8 @@ class _PrintedColumns:
                 yield from self._with_band("incidence", ending, value, low, high)
                 yield from self._side(ending, low, high)
                 yield from self._likely(cause, index, ending)
+            if overall is None:
+                continue
             if len(by_cause) == 1:
                 yield f"competing{time}", _rounded((1 - value - overall[:, index]).clip(min=0), np.round)
             yield f"event_free{time}", _rounded(overall[:, index], np.round)

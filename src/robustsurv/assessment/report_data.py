@@ -11,9 +11,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import TypeAdapter
 
+from robustsurv.assessment.comparison_data import Comparison, Update
 from robustsurv.assessment.development import Development
 from robustsurv.assessment.likely_data import LikelyEffects
-from robustsurv.assessment.performance import Performance
+from robustsurv.assessment.performance import Performance, plain
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
 
@@ -264,17 +265,20 @@ class ReportData:
     provenance: Mapping[str, str] = field(default_factory=dict)
     development: Development | None = None
     likely: LikelyEffects | None = None
+    comparison: Comparison | None = None
+    update: Update | None = None
 
     def as_json(self) -> dict[str, Any]:
-        """The fields under their names, with those of `performance` and `could_cross` at the top."""
+        """The fields under their names, with those of `performance` and some others at the top."""
         measured = self.performance.as_json()
         return {
             "scores": measured.pop("scores"),
+            **({"differences": plain(self.comparison.differences)} if self.comparison else {}),
             "could_cross": self.error_effects.could_cross,
             **{
                 name: value
                 for name, value in vars(self).items()
-                if name not in ("performance", "development", "likely")
+                if name not in ("performance", "development", "likely", "comparison", "update")
             },
             "columns": [asdict(column) for column in self.columns],
             "threat": asdict(self.threat) | {"ranges": _finite_ranges(self.threat)},
@@ -282,6 +286,7 @@ class ReportData:
             **measured,
             **({"development": asdict(self.development)} if self.development else {}),
             **({"likely": json.loads(json.dumps(asdict(self.likely)))} if self.likely else {}),
+            **{name: plain(part) for name in ("comparison", "update") if (part := getattr(self, name))},
         }
 
     @classmethod

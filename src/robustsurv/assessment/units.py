@@ -81,7 +81,7 @@ class TimeUnits:
             seen = f"{self._reaches(time.max())}, and nobody is followed for so many {self.file_unit}."
             possible = [unit for unit in _UNITS if time.max() * _days(unit) <= _LIFETIME_IN_DAYS]
             self._ask(seen, possible or ["hours"])
-        factor, remarks = _factor(self.file_unit, self.model_unit), []
+        factor, remarks = unit_factor(self.file_unit, self.model_unit), []
         scaled = time * factor
         if factor != 1:
             remarks.append(
@@ -157,7 +157,7 @@ class TimeUnits:
         rule = f"--at is in the model's unit, {self.model_unit}"
         if not self.file_stated:
             return f"{rule}. If the file's times are in another, give --time-unit."
-        factor = _factor(self.file_unit, self.model_unit)
+        factor = unit_factor(self.file_unit, self.model_unit)
         return f"{rule}{f': {duration(at, self.file_unit)} is --at {at * factor:.6g}' * (factor != 1)}."
 
 
@@ -177,7 +177,7 @@ def check_horizon(model: FittedModel, at: float, unit: str | None, file_unit: st
         raise InputError(f"--at must be one number, in the model's unit of time, not {at!r}.")
     if not 0 < at < np.inf:
         raise InputError(f"--at must be a time above 0, not {at:g}.")
-    meant = at * _factor(file_unit, unit)
+    meant = at * unit_factor(file_unit, unit)
     if (times := model.risk_times) is not None:
         if not times:
             raise InputError(
@@ -203,7 +203,7 @@ def _days(unit: str) -> float:
     return days_in(unit) or np.nan
 
 
-def _factor(source: str | None, target: str | None) -> float:
+def unit_factor(source: str | None, target: str | None) -> float:
     """What turns times in one unit into the other. It is 1 unless both have a length."""
     old, new = days_in(source), days_in(target)
     return old / new if old and new else 1.0

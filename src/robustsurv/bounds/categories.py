@@ -179,6 +179,22 @@ class Switches:
     def rows(self, index: Tensor | slice) -> "Switches":
         return replace(self, uncounted=self.uncounted[:, index], counted=self.counted[:, index])
 
+    def columns(self, kept: Array) -> "Switches | None":
+        """As `Region.columns`, for a stack of one. None if no change bears on them."""
+        encoding = LevelColumns(
+            *(getattr(self.encoding, name)[0].numpy()[kept] for name in LevelColumns._fields)
+        )
+        variables = np.unique([0, *encoding.variable])
+        encoding = encoding._replace(
+            variable=variables.searchsorted(encoding.variable),
+            owner=variables.searchsorted(encoding.owner),
+            number_column=kept.searchsorted(encoding.number_column),
+        )
+        uncounted, counted = (each[0].numpy()[:, kept] for each in (self.uncounted, self.counted))
+        if not (uncounted.any() or counted.any()):
+            return None
+        return Switches.of(LevelMoves(uncounted, counted, encoding, self.budget))
+
     def gain(self, x: Tensor, slopes: Tensor) -> Tensor:
         """The most that changes add to linear functions: (stack, rows or 1, n, columns) to (stack, rows, n).
 

@@ -77,6 +77,16 @@ class Region:
         switches = self.switches and self.switches.rows(index)
         return Region(self.x[:, index], self.below[:, index], self.above[:, index], switches)
 
+    def columns(self, kept: Array) -> "Region":
+        """Of these encoded columns alone, which hold whole variables."""
+        index, switches = torch.from_numpy(kept), self.switches and self.switches.columns(kept)
+        return Region(self.x[..., index], self.below[..., index], self.above[..., index], switches)
+
+    def after_changes(self, spent: int) -> "Region":
+        """With so many changes of category fewer."""
+        switches = self.switches and replace(self.switches, budget=self.switches.budget - spent)
+        return replace(self, switches=switches)
+
     def only(self, columns: Array) -> "Region":
         """Only these encoded columns move: a number's own, or a category's with a number that follows it."""
         kept = self.x.new_zeros(self.x.shape[2]).index_fill_(0, torch.from_numpy(columns), 1)

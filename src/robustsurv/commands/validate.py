@@ -5,66 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from robustsurv.commands import load_libraries
-from robustsurv.commands.options.files import (
-    add_model_argument,
-    add_outcome_options,
-    add_reading_options,
-    add_threat_options,
-    file_options,
-    threat_options,
-    uncertainty_options,
-)
-
-_PASSED_ON = (
-    "at",
-    "threshold",
-    "cause",
-    "by",
-    "time_unit",
-    "model_time_unit",
-    "drop_refused",
-    "extrapolate",
-    "cohort_name",
-    "outcome_name",
-)
+from robustsurv.commands.options.validation import add_validation_options, validation_options
 
 
 def add_parser(commands: Any) -> None:
-    summary = "compare a model's risks with a cohort's outcomes, and write a report"
+    summary = "compare a model's risks with a cohort's outcomes, or with another model's, and write a report"
     parser = commands.add_parser("validate", help=summary, description=summary.capitalize() + ".")
-    add_model_argument(parser)
-    parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
-    several: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COL", "default": []}
-    add_outcome_options(parser)
-    question = parser.add_argument_group("the question")
-    question.add_argument("--at", metavar="TIME", type=float, required=True, help="in the model's unit")
-    question.add_argument(
-        "--threshold", metavar="P", type=float, help="the risk by then at which you would act, e.g. 0.2"
+    parser.add_argument(
+        "--against",
+        metavar="MODEL",
+        help="a second model, to score on the same patients with paired intervals",
     )
-    question.add_argument("--by", help="subgroups; a number with many values is cut into thirds", **several)
-    question.add_argument("--time-unit", metavar="WORD", help="of the file's times (default: the model's)")
-    question.add_argument("--model-time-unit", metavar="WORD", help="for a model that does not state its own")
-    rows = parser.add_argument_group("rows that the model has no answer for, or saw nothing like")
-    rows.add_argument("--drop-refused", action="store_true", help="leave them out, and count them")
-    rows.add_argument("--extrapolate", action="store_true", help="score those that it saw nothing like")
-    columns = parser.add_argument_group("columns", "The model decides its inputs, and the rest are ignored.")
-    columns.add_argument("--id", metavar="COL", help="the patient, if some have several rows")
-    columns.add_argument("--category", dest="categories", help="read a --by column as levels", **several)
-    columns.add_argument("--number", dest="numbers", help="read a --by column as numbers", **several)
-    for flag in ("--drop", "--only", "--keep"):
-        columns.add_argument(flag, help="as for assess; needed only to answer a question", **several)
-    add_threat_options(parser, "By default, what was stated for the model. Each option replaces its part.")
-    add_reading_options(parser)
-    report = parser.add_argument_group("the report")
+    report = add_validation_options(parser)
+    report.add_argument("--against-name", metavar="TEXT", help="the second model's")
     report.add_argument(
         "--dir",
         type=Path,
         default=Path("validation"),
-        help="receives report.html and validation.json (default: validation)",
-    )
-    report.add_argument("--cohort-name", metavar="TEXT", help="default: the file's name")
-    report.add_argument(
-        "--outcome-name", metavar="TEXT", help="e.g. 'recurrence or death' (default: as the model names it)"
+        help="receives report.html, validation.json, figures/ and tables/ (default: validation)",
     )
     parser.set_defaults(run=run)
 
@@ -75,18 +33,16 @@ def run(arguments: Namespace) -> int:
     from robustsurv.assessment.page.folder import PAGE
     from robustsurv.assessment.page.opening import plain_summary
     from robustsurv.assessment.validate import validate
-    from robustsurv.data.files.options import CohortOptions
     from robustsurv.data.files.source import Source
 
     with prints_to_stderr():
         findings = validate(
             arguments.model,
             Source(arguments.file, keywords=False),
+            against=arguments.against,
+            against_name=arguments.against_name,
             directory=arguments.dir,
-            **{name: getattr(arguments, name) for name in _PASSED_ON},
-            **threat_options(arguments),
-            **uncertainty_options(arguments),
-            **file_options(arguments, CohortOptions.model_fields),
+            **validation_options(arguments),
         )
     print(f"{plain_summary(findings)}\n\nThe report: {(arguments.dir / PAGE).resolve()}")
     return 0

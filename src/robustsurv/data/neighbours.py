@@ -54,9 +54,10 @@ def _donors(
 
     A distance is the root mean square difference, in standard deviations, over the columns that both have.
     """
-    spread = np.nanstd(training, axis=0)
-    spread[np.nanmin(training, axis=0) == np.nanmax(training, axis=0)] = 1
-    has, theirs = ~np.isnan(training), np.nan_to_num((training - mean) / spread)
+    has, spread = ~np.isnan(training), np.ones(training.shape[1])
+    varies = np.fmin.reduce(training) < np.fmax.reduce(training)
+    spread[varies] = np.nanstd(training[:, varies], axis=0)
+    theirs = np.nan_to_num((training - mean) / spread)
     gaps = np.flatnonzero(np.isnan(raw).any(axis=1))
     for rows in np.array_split(gaps, 1 + len(gaps) * len(training) // _PAIRS_AT_ONCE):
         known = (~np.isnan(raw[rows])).astype(float)

@@ -1,7 +1,7 @@
 """What a model knows of its raw columns. It is fixed at fitting, and saved with the model."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, compress
 from typing import Any, Self
@@ -252,6 +252,19 @@ class Schema:
         low = own[0] if given[0] is None else given[0]
         high = own[1] if given[1] is None else given[1]
         return (min(low, high) if given[0] is None else low), (max(low, high) if given[1] is None else high)
+
+    def own_part(self, threat: Threat) -> Threat:
+        """Of a threat to a wider table, what bears on these columns."""
+        columns, categories = set(self.columns), {*self.levels, *self.two_valued, *self.category_of}
+        changing = [name for name in threat.categories or categories if name in categories]
+        return replace(
+            threat,
+            tolerance={name: size for name, size in threat.tolerance.items() if name in columns},
+            ranges={name: ends for name, ends in threat.ranges.items() if name in columns},
+            fixed=[name for name in threat.fixed if name in columns],
+            category_changes=threat.category_changes and threat.category_changes * bool(changing),
+            categories=threat.categories and changing,
+        )
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """As JSON content and arrays. The stated ranges are the model's to keep."""

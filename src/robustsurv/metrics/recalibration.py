@@ -193,7 +193,7 @@ def estimate_slope(follow_up: FollowUp, probability: Array, fold: Array | None =
     """With a `fold` for each row, every fold has its own baseline hazard."""
     score = _checked_scores(follow_up, probability, fold)[0]
     spread = score.std()
-    fit = _fit(follow_up, (score[None] - score.mean()) / spread, fold)
+    fit = fit_at_horizon(follow_up, (score[None] - score.mean()) / spread, fold)
     return Estimate(float(fit.parameters[1] / spread), lambda: fit.influence()[1] / spread)
 
 
@@ -206,7 +206,7 @@ class SmoothCurve:
         self._knots = _knots(score)
         basis = self._basis(score)
         self._centre, self._spread = basis.mean(1, keepdims=True), basis.std(1, keepdims=True)
-        self.fit = _fit(follow_up, self.design(probability)[1:])
+        self.fit = fit_at_horizon(follow_up, self.design(probability)[1:])
 
     def design(self, probability: Array) -> Array:
         """Shape (parameters, points)."""
@@ -232,15 +232,18 @@ class CoxFit:
         columns: Shape (columns, rows), each centred and of unit variance.
         stratum: Of each row, if strata have baseline hazards of their own. The first of `parameters` then
             means nothing.
+        offset: The part of each row's log-hazard that has no coefficient.
 
     Attributes:
         parameters: The log of the cumulative hazard at the last event, where all columns are 0, and then
             the coefficients.
     """
 
-    def __init__(self, outcomes: Outcomes, columns: Array, stratum: Array | None = None) -> None:
+    def __init__(
+        self, outcomes: Outcomes, columns: Array, stratum: Array | None = None, offset: Array | float = 0
+    ) -> None:
         loss = CoxLoss(outcomes, np.ones(len(outcomes)), "efron", stratum)
-        self._fit = fit = Newton(loss, np.ascontiguousarray(columns.T), np.zeros(len(columns)))
+        self._fit = fit = Newton(loss, np.ascontiguousarray(columns.T), np.zeros(len(columns)), offset=offset)
         peaked = fit.converge(_FINAL_GRADIENT) and np.linalg.eigvalsh(fit.hessian)[0] >= _FLAT * loss.events
         if not peaked or np.abs(fit.log_hazard[outcomes.event]).max() > _LOG_LARGEST:
             raise UndefinedError(_NO_CONVERGENCE)
@@ -268,7 +271,9 @@ class PseudoValueFit:
     the cumulative incidence function, Biometrics 61.
     """
 
-    def __init__(self, follow_up: FollowUp, columns: Array, stratum: Array | None = None) -> None:
+    def __init__(
+        self, follow_up: FollowUp, columns: Array, stratum: Array | None = None, offset: Array | float = 0
+    ) -> None:
         from scipy.optimize import least_squares  # slow to load, and needed only where causes compete
 
         risk, count = follow_up.risk(), len(follow_up)
@@ -278,14 +283,14 @@ class PseudoValueFit:
         self._rows = np.isin(stratum, levels)
         design = np.vstack([np.ones(count), columns, stratum == levels[1:, None]])[:, self._rows]
         values = (risk.value + count * risk.influence())[self._rows]
-        start = np.zeros(len(design))
+        start, offset = np.zeros(len(design)), np.broadcast_to(offset, count)[self._rows]
         start[0] = cloglog(np.clip(values.mean(), 1 / count, 1 - 1 / count))
 
         def jacobian(parameters: Array) -> Array:
-            return (design * cloglog_slope(parameters @ design)).T
+            return (design * cloglog_slope(offset + parameters @ design)).T
 
         limits = dict.fromkeys(("ftol", "xtol", "gtol"), _SQUARES_TOLERANCE)
-        fit = least_squares(lambda at: from_cloglog(at @ design) - values, start, jacobian, **limits)
+        fit = least_squares(lambda at: from_cloglog(offset + at @ design) - values, start, jacobian, **limits)
         first, last = (np.linalg.eigvalsh(each.T @ each)[0] for each in (jacobian(start), fit.jac))
         if not fit.success or not last > _LEAST_INFORMATION * first > 0:
             raise UndefinedError(_NO_CONVERGENCE)
@@ -305,10 +310,12 @@ def is_certain(probability: Array) -> Array:
     return (probability == 0) | (probability == 1)
 
 
-def _fit(follow_up: FollowUp, columns: Array, fold: Array | None = None) -> CoxFit | PseudoValueFit:
+def fit_at_horizon(
+    follow_up: FollowUp, columns: Array, fold: Array | None = None, offset: Array | float = 0
+) -> CoxFit | PseudoValueFit:
     if follow_up.outcomes.competing is None:
-        return CoxFit(follow_up.outcomes, columns, fold)
-    return PseudoValueFit(follow_up, columns, fold)
+        return CoxFit(follow_up.outcomes, columns, fold, offset)
+    return PseudoValueFit(follow_up, columns, fold, offset)
 
 
 def _checked_scores(
@@ -319,7 +326,7 @@ def _checked_scores(
     follow_up.require_events()
     if is_certain(probability).all():
         raise UndefinedError("Every predicted risk is exactly 0 or 1, so there is no slope or curve to fit.")
-    ends = _ends(probability)
+    ends = finite_ends(cloglog(probability))
     score = cloglog(probability).clip(*ends)
     if np.ptp(score) < SAME_PREDICTION:
         raise UndefinedError("Everyone has the same predicted risk, so there is no slope or curve to fit.")
@@ -330,15 +337,15 @@ def _checked_scores(
     return score, ends
 
 
-def _ends(probability: Array) -> tuple[float, float]:
+def finite_ends(score: Array) -> tuple[float, float]:
     """The scores that stand for a risk of 0 and of 1. An end that no row has stays infinite.
 
     A fixed bound such as 0.0001 would be no end for a rare event. For a common one it would lie so far out
     that a single event there decides the slope.
     """
-    others = cloglog(probability[~is_certain(probability)])
+    others = score[np.isfinite(score)]
     low, high = others.min() - np.log(2), others.max() + np.log(2)
-    return low if probability.min() == 0 else -np.inf, high if probability.max() == 1 else np.inf
+    return low if score.min() == -np.inf else -np.inf, high if score.max() == np.inf else np.inf
 
 
 def _knots(score: Array) -> Array | None:

@@ -90,6 +90,11 @@ class FittedModel(Configurable):
         return bool(getattr(self, "state_", {}).get("delayed_entry", False))
 
     @property
+    def gives_incidence(self) -> bool:
+        """Whether its risks are known to allow for competing events."""
+        return len(self.causes_) > 1
+
+    @property
     def risk_times(self) -> list[float] | None:
         """The only times at which it gives a risk, as with a published equation. None if any time will do."""
         return None

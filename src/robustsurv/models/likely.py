@@ -1,7 +1,7 @@
 """Each patient's likely risks under an `Uncertainty`: their range, a threshold's side, and what to repeat."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -151,7 +151,14 @@ class LikelyRisks:
         return LikelySummary(ranges[0], ranges[1], *((names, settles) if best_repeat else (None, None)))
 
     def disturbed(
-        self, columns: Collection[str], *, noise: float = 0, shift: float = 0, repeats: int = 1, seed: int = 0
+        self,
+        columns: Collection[str],
+        *,
+        noise: float = 0,
+        shift: float = 0,
+        repeats: int = 1,
+        seed: int = 0,
+        normal: Mapping[str, Array] | None = None,
     ) -> Array:
         """The risks if these columns' readings had further errors, shape (repeats, rows, times).
 
@@ -161,6 +168,8 @@ class LikelyRisks:
         Args:
             noise: How many times its own noise is added to each reading, or its chance of a wrong level.
             shift: How many of the noise's standard deviations are added to each number.
+            normal: For each column, its errors' normal scores, shape (rows, repeats), so that two models
+                can meet the same ones. By default they are drawn.
         """
         variables = [each for each in self.sampler.erring if each.name in columns]
         correlation = self.sampler.uncertainty.correlation([each.name for each in variables])
@@ -168,7 +177,12 @@ class LikelyRisks:
         for block in self._draws([each.name for each in variables], repeats, blanks=False):
             own = [variables.index(each) for each in block.variables]
             shape = len(block.rows), repeats
-            scores = generator.multivariate_normal(np.zeros(len(own)), correlation[np.ix_(own, own)], shape)
+            if normal is None:
+                scores = generator.multivariate_normal(
+                    np.zeros(len(own)), correlation[np.ix_(own, own)], shape
+                )
+            else:
+                scores = np.stack([normal[each.name][block.rows] for each in block.variables], axis=2)
             parts = zip(block.variables, block.readings, scores.transpose(2, 0, 1), strict=True)
             values = [each.disturbed(readings, z, noise, shift) for each, readings, z in parts]
             found = self._risks(block.rows, block.variables, block.readings, values).transpose(2, 1, 0)

@@ -32,7 +32,8 @@ def load(path: str | PathLike[str], model: Any = None) -> Any:
     Args:
         path: The file.
         model: For a model with code of your own, that code: your subclass, or a `TorchModel`'s module. If
-            other options hold code too, an instance that has them. All else comes from the file.
+            other options hold code too, an instance that has them. All else comes from the file. For the
+            update of a model that cannot be saved, such as a function's, that fitted model.
 
     Returns:
         The fitted model.
@@ -53,12 +54,29 @@ def load(path: str | PathLike[str], model: Any = None) -> Any:
             f"{path}: this file of a benchmark's job store holds a pickled {content['model']}, and load runs "
             "no pickle. Open the model through its run, or fit the estimator again."
         )
-    if getattr(model, "competing", False) and not isinstance(model, type):
-        model = model.estimator
     try:
-        return restored(_unfitted(content, model), content, arrays, under("state", arrays))
+        return _opened(content, arrays, model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+
+
+def _opened(content: Mapping[str, Any], arrays: Mapping[str, Array], given: Any) -> Any:
+    if "original" not in content:
+        is_competing = getattr(given, "competing", False) and not isinstance(given, type)
+        model = _unfitted(content, given.estimator if is_competing else given)
+    elif content["original"] is not None:
+        model = _unfitted(content, None)
+        model.original = _opened(content["original"], under("original", arrays), given)
+    elif hasattr(given, "predictor_"):
+        model = _unfitted(content, None)
+        model.original = given
+    else:
+        raise InputError(
+            "it is the update of a model that calls your own code, which no file holds. Build that model "
+            "as before, and open this one with load(path, model=the_original). The command line takes the "
+            "result as FILE.py:NAME."
+        )
+    return restored(model, content, arrays, under("state", arrays))
 
 
 def restored(model: Any, content: Mapping[str, Any], arrays: Mapping[str, Array], state: Any) -> Any:

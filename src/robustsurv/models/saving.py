@@ -27,6 +27,10 @@ UNCERTAINTIES = ("uncertainty", "training_uncertainty")
 
 def save(model: Any, path: str | PathLike[str]) -> None:
     """Write a fitted model: its name, options, preprocessing, state and `assessment_`."""
+    write_archive(Path(path), "model", *_stored(model))
+
+
+def _stored(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
     estimator = estimator_of(model)
     kind = type(estimator)
     for name, value in model.state_.items():
@@ -38,7 +42,12 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     registered = registered_name(kind)
     options = {name: encode(value) for name, value in estimator._options_to_save().items()}
     content = {"model": registered or kind.__name__, "subclass": registered is None, "options": options}
-    write_model(Path(path), model, content, model.state_)
+    content, arrays = _with_common_parts(model, content, model.state_)
+    if registered == "updated":
+        # An original that is the user's own code stays out of the file.
+        content["original"], own = (None, {}) if model.original.needs_pickle else _stored(model.original)
+        arrays |= prefixed("original", own)
+    return content, arrays
 
 
 def estimator_of(model: Any) -> Any:
@@ -48,6 +57,12 @@ def estimator_of(model: Any) -> Any:
 
 def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mapping[str, Array]) -> None:
     """Write `content` and `state`, with what every fitted model has beside them."""
+    write_archive(path, "model", *_with_common_parts(model, content, state))
+
+
+def _with_common_parts(
+    model: Any, content: Mapping[str, Any], state: Mapping[str, Array]
+) -> tuple[dict[str, Any], dict[str, Array]]:
     preprocessing, arrays = model.preprocessor_.state()
     content = {
         **content,
@@ -65,7 +80,7 @@ def write_model(path: Path, model: Any, content: Mapping[str, Any], state: Mappi
             content[name] = uncertainty.as_json()
     if hasattr(model, "assessment_"):
         content["assessment"] = model.assessment_.as_json()
-    write_archive(path, "model", content, prefixed("preprocessing", arrays) | prefixed("state", state))
+    return content, prefixed("preprocessing", arrays) | prefixed("state", state)
 
 
 def registered_name(kind: type) -> str | None:

@@ -1,7 +1,7 @@
 """Proportional hazards within strata: ``H(t | x) = H0(t | stratum) exp(g(x))``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -70,7 +70,7 @@ class Stratified(Predictor):
         costs = self.strata.costs(region, self.score.formula.columns)
         reachable = np.isfinite(costs)
         spent = np.where(reachable, costs, 0).astype(int)
-        ranges = [self.score.bounds(_after(region, each), bounder) for each in range(spent.max() + 1)]
+        ranges = [self.score.bounds(region.after_changes(each), bounder) for each in range(spent.max() + 1)]
         lows, highs = map(torch.stack, zip(*ranges, strict=True))
         if (reachable.sum(axis=1) == 1).all():
             own = reachable.argmax(axis=1)
@@ -106,9 +106,3 @@ class Stratified(Predictor):
 def _finite(g: Tensor) -> Tensor:
     """Keeps the hazard at 0 where the baseline's is, also for an infinite bound."""
     return g.clamp(max=LARGEST_LOG)
-
-
-def _after(region: Region, spent: int) -> Region:
-    if region.switches is None:
-        return region
-    return replace(region, switches=replace(region.switches, budget=region.switches.budget - spent))

@@ -133,12 +133,20 @@ class CoxLoss:
             That, its derivatives by the log of each row's weight, and those by the coefficients.
         """
         hazards = self._hazards(log_hazard)
-        log_unit = hazards.log_row_unit if hazards.log_unit is None else hazards.log_unit[self._event_set]
-        log_jumps = np.log(self._mean_weight / hazards.denominator) - log_unit
+        log_jumps = self._log_jumps(hazards)
         total = log_jumps.max() + np.log(np.exp(log_jumps - log_jumps.max()).sum())
         shares = np.exp(log_jumps - total)
         by_weight = self._residuals(hazards, shares / self._mean_weight)
         return float(total), by_weight, -shares @ self._means(design, hazards)
+
+    def baseline_steps(self, log_hazard: Array) -> Array:
+        """The log of that cumulative hazard from each distinct event time on."""
+        last_of_its_time = np.append(np.diff(self._event_set) > 0, True)
+        return np.logaddexp.accumulate(self._log_jumps(self._hazards(log_hazard)))[last_of_its_time]
+
+    def _log_jumps(self, hazards: _Hazards) -> Array:
+        log_unit = hazards.log_row_unit if hazards.log_unit is None else hazards.log_unit[self._event_set]
+        return np.log(self._mean_weight / hazards.denominator) - log_unit
 
     def _hazards(self, log_hazard: Array) -> _Hazards:
         sets, log_row_unit, log_unit = self._sets, log_hazard.max(), None

@@ -46,16 +46,22 @@ class Newton:
         design: Shape (rows, coefficients).
         precision: Of each coefficient's prior, or 0 for none. `penalise` changes it.
         coefficients: Where it stands, at first `start` or 0.
+        offset: The part of each row's log-hazard that has no coefficient.
     """
 
     def __init__(
-        self, likelihood: CoxLoss, design: Array, precision: Array, start: Array | None = None
+        self,
+        likelihood: CoxLoss,
+        design: Array,
+        precision: Array,
+        start: Array | None = None,
+        offset: Array | float = 0,
     ) -> None:
-        self.likelihood, self.design, self.precision = likelihood, design, precision
+        self.likelihood, self.design, self.precision, self.offset = likelihood, design, precision, offset
         self.move_to(np.zeros(design.shape[1]) if start is None else start)
 
     def move_to(self, coefficients: Array) -> None:
-        self.coefficients, self.log_hazard = coefficients, self.design @ coefficients
+        self.coefficients, self.log_hazard = coefficients, self.offset + self.design @ coefficients
         self._unpenalised, self._by_row = self.likelihood.gradient(self.log_hazard)
         self._forget("_unpenalised_gradient", "hessian", "_row_hessian", "_inverse", "target")
 

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 from jinja2 import Template
 from markupsafe import Markup
 
-from robustsurv.assessment.page import likely_tables, likely_words, opening, tables, verdicts, words
+from robustsurv.assessment.page import (
+    comparison,
+    likely_tables,
+    likely_words,
+    opening,
+    tables,
+    verdicts,
+    words,
+)
 from robustsurv.assessment.page.exports import Exports, file_stem
 from robustsurv.assessment.performance import Measures
 from robustsurv.assessment.report_data import ReportData
@@ -113,6 +121,7 @@ def render_page(
             likely_plots=likely_plots,
             survival=survival,
             shown=shown,
+            plots=plots,
         )
 
 
@@ -128,6 +137,7 @@ def _template(name: str, exports: Exports | None = None) -> Template:
     environment = page_environment(TEMPLATES)
     environment.globals.update(
         exports=exports,
+        comparison=comparison,
         opening=opening,
         verdicts=verdicts,
         tables=tables,

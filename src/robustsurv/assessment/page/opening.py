@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from robustsurv.assessment.development import Development
-from robustsurv.assessment.page import likely_words, words
+from robustsurv.assessment.page import comparison, likely_words, words
 from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, errors, faults, ranking
 from robustsurv.assessment.page.words import estimate, percent
 from robustsurv.assessment.report_data import ReportData
@@ -18,6 +18,18 @@ _SUBGROUPS_NAMED = _DROPPED_NAMED = 3
 
 
 def opening(findings: ReportData) -> list[Point]:
+    own = _about_the_model(findings)
+    if not findings.comparison:
+        return own
+    # The comparison gives these two scores already.
+    first, *others = (
+        each for each in own if each.topic not in ("ranking", "accuracy") or each.tone != "good"
+    )
+    named = replace(first, verdict=f"{findings.model} alone: {first.verdict[0].lower()}{first.verdict[1:]}")
+    return [*comparison.verdicts(findings, findings.comparison), named, *others]
+
+
+def _about_the_model(findings: ReportData) -> list[Point]:
     measures, made = findings.performance, findings.development
     if made and not made.beats_ignoring_inputs:
         return no_model(findings, made)
@@ -53,12 +65,17 @@ def title(findings: ReportData) -> str:
     made = findings.development
     if made and not made.beats_ignoring_inputs:
         return f"No model beats ignoring the inputs in {findings.cohort}"
-    return f"{findings.model} in {findings.cohort}"
+    if findings.update and findings.comparison:
+        return f"An update of {comparison.inside(findings.comparison.other)} for {findings.cohort}"
+    rival = f" against {comparison.inside(findings.comparison.other)}" if findings.comparison else ""
+    return f"{findings.model}{rival} in {findings.cohort}"
 
 
 def basis(findings: ReportData) -> str:
-    """Where the scores of an assessment come from. It is empty for a validation."""
+    """Where the scores of an assessment or an update come from. It is empty for a validation."""
     made = findings.development
+    if findings.update:
+        return "Cross-validated: each patient is scored by an update that was fitted without them."
     if not made or not made.beats_ignoring_inputs:
         return ""
     text = "Internal validation: each patient is scored by a model chosen and fitted without them."

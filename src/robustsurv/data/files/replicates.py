@@ -27,6 +27,10 @@ _UNRELATED, _ENOUGH_PAIRS = 0.25, 30
 _BY_POSITION = "by position"
 
 
+class NoInputReplicatedError(InputError):
+    """The second readings are all of columns that the model does not take."""
+
+
 @dataclass(frozen=True)
 class Replicates:
     """Two readings of some inputs, under the model's names and with its levels.
@@ -216,7 +220,7 @@ def _readings(
     sources = {name: reader.find(name, "the model") for name in schema.columns if matches(name, reader.names)}
     sources = {name: own for name, own in sources.items() if reader.values(own).filled.any()}
     if not sources:
-        raise InputError(
+        raise NoInputReplicatedError(
             f"{source}: no column holds second readings of an input. It has {quoted(reader.names)}, and the "
             f"inputs are {quoted(schema.columns, 30)}. Name each column as its first reading is named."
         )
