@@ -20,7 +20,7 @@ endif
 .PHONY: renew benchmark rebuild published studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs pictures lock
 .NOTPARALLEL:
 
-benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print both boards
+benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the leaders of both boards
 	.venv/bin/dvc repro
 
 rebuild: $(STAMP) ## The same, from nothing
