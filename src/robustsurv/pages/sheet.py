@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist, setp
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -235,9 +235,8 @@ class Sheet:
 
     def _tiles_as_pdf(self) -> bytes:
         """Journals set a figure's title themselves, and its bold font would take a third of the time."""
-        self._heading.set_visible(False)
-        for axes, _ in self._frames.values():
-            axes.set_visible(False)
+        for artist in (self._heading, *(each for axes, _, own in self._repeats for each in (axes, *own))):
+            artist.set_visible(False)
         self.figure.add_artist(_Repeated(self._repeats))
         size = (self.columns * self.size[0] / POINTS, (self.height - HEADING) / POINTS)
         return as_pdf(self.figure, Bbox.from_bounds(0, 0, *size))
@@ -308,19 +307,21 @@ class Sheet:
 
 
 class _Repeated(Artist):
-    """Draws shared axes at each of their tiles, with that tile's own artists."""
+    """Draws shared axes at each of their tiles, with that tile's own artists. All are hidden otherwise."""
 
     def __init__(self, repeats: Sequence[_Repeat]) -> None:
         super().__init__()
         self.repeats = repeats
 
     def draw(self, renderer: RendererBase) -> None:
-        setp([own for *_, own in self.repeats], visible=False)
         for axes, position, own in self.repeats:
+            shown = [axes, *own]
             axes.set_position(position)
-            setp([axes, *own], visible=True)
+            for artist in shown:
+                artist.set_visible(True)
             axes.draw(renderer)
-            setp([axes, *own], visible=False)
+            for artist in shown:
+                artist.set_visible(False)
 
 
 def _shortened(title: str, letters: int) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from numbers import Real
 from typing import Any, Self
 
@@ -260,22 +261,24 @@ def inputs(findings: ReportData) -> PageTable:
     """By name."""
     total, rows = findings.performance.counts.rows, list[list[Any]]()
 
+    def summary(text: str, *values: float | None) -> Cell:
+        headers = ("Count", "Share (%)", "Median", "Lower quartile", "Upper quartile")
+        return Cell.of(text, dict(zip_longest(headers, values)))
+
     def share(size: int) -> Cell:
-        values = {"Count": size, "Share (%)": 100 * size / total}
-        return Cell.of(f"{size:,} ({percent(size / total)})", values)
+        return summary(f"{size:,} ({percent(size / total)})", size, 100 * size / total)
 
     for column in sorted(findings.columns, key=lambda column: _alphabetical(column.name)):
         lines = [(level, share(size)) for level, size in column.levels.items()]
         if column.quartiles:
             low, median, high = column.quartiles
             text = "{} ({} to {})".format(*map(words.amount, (median, low, high)))
-            values = {"Median": median, "Lower quartile": low, "Upper quartile": high}
-            lines.append(("median (quartiles)", Cell.of(text, values)))
+            lines.append(("median (quartiles)", summary(text, None, None, median, low, high)))
         if column.missing:
             lines.append((_when_missing(column), share(column.missing)))
-        for place, (level, summary) in enumerate(lines):
+        for place, (level, found) in enumerate(lines):
             name = Cell.of("", {"{}": column.name}) if place else column.name
-            rows.append([name, Cell.of(level, {"Level": level}), summary])
+            rows.append([name, Cell.of(level, {"Level": level}), found])
     return PageTable(["Input", "", "In this cohort"], rows, 2)
 
 
@@ -316,7 +319,7 @@ def margins(findings: ReportData) -> PageTable:
     """The numbers first, from the one whose smallest errors count."""
     rows = []
     for each, margin in by_margin(findings):
-        sizes = [number(size, words.amount) for size in margin.sizes] or [""] * len(MARGIN_SHARES)
+        sizes: list[Any] = [number(size, words.amount) for size in margin.sizes] or [""] * len(MARGIN_SHARES)
         rows.append([_name(each), "amount" if margin.sizes else _LEVEL, *sizes, count(margin.changed)])
     reached = [f"For 1 in {1 / share:.0f}" for share in MARGIN_SHARES]
     return PageTable(["Input", "Error", *reached, "At any size"], rows, 2)

@@ -158,9 +158,8 @@ def withdraw(places: Sequence[Path], set_aside: bool = True, keep: Set[Path] = f
             shutil.move(file, aside / file)
         if others:
             say(f"Files that no run wrote lay where its results go. They are now in {aside.resolve()}")
-    for file in files - others - keep:
-        file.unlink()
     for place in places:
+        remove_files([file for file in files - others - keep if file.is_relative_to(place)], place)
         if set_aside or (files and not files_under(place)):
             remove_empty(place)
     _note(places).unlink(missing_ok=True)
