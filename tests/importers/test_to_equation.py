@@ -142,6 +142,11 @@ def test_it_holds_no_patients_value(smooth):
         assert all(float(f"{end:.1g}") == end for end in ranges[name])
 
 
+def test_a_value_on_a_large_cut_lies_below_it():
+    equation = from_equation({"risk": "t(x)", "tables": {"t": {"<=2e12": 0, ">2e12": 1}}})
+    assert equation.predict(pd.DataFrame({"x": [2e12, np.nextafter(2e12, np.inf)]})).tolist() == [0, 1]
+
+
 def test_odd_names_and_levels_stay_text():
     X, y = cohort()
     X = X.assign(stage=X["stage"].map({"i": "010", "ii": 'a: "b"', "iii": "größer"}))
@@ -172,7 +177,7 @@ def test_what_cannot_be_written_says_why():
         (Cox(impute="knn"), X, "nearest training rows"),
         (Cox(defence="omit"), X[["age"]], "uses no input"),
         (Cox(formula="age + strata(grade) + strata(graded)"), X, "lacked a combination"),
-        (Cox(alpha=100), wide, "600 terms"),
+        (Cox(alpha=100), wide, "over 500 terms"),
         (Cox(alpha=100, impute="regression"), wide.iloc[:, :100], "regression on 100"),
     ]:
         with pytest.raises(UnsupportedError, match=reason):
@@ -194,6 +199,7 @@ def test_an_equation_that_misses_is_not_given(smooth, monkeypatch):
         (lambda stated: stated["regression"]["age"].update(sd=0), "regression: age: sd"),
         (lambda stated: stated["if_missing"].update(age=60), "fills every gap"),
         (lambda stated: stated.update(readings={"age": {"mising": [9]}}), "readings: age: mising"),
+        (lambda stated: stated.update(readings={"age": {"decimal": ";"}}), "decimal must be"),
         (lambda stated: stated.update(readings={"aeg": {"missing": [9]}}), "readings: .*aeg"),
     ],
 )

@@ -257,6 +257,8 @@ def _check_document(place: str, document: Document) -> None:
     if document.risk is None and not (formulas and len(formulas) == len(direct)):
         raise InputError(f"{place}: risk: Field required. It is the score, as in 'risk: 0.03 * age'.")
     _check_size(place, sum(map(len, [document.risk or "", *document.let.values(), *formulas])))
+    for name in (name for name, each in document.readings.items() if each.decimal not in (None, ".", ",")):
+        raise InputError(f'{place}: readings: {name}: decimal must be "." or ",".')
     for name, (low, high) in document.ranges.items():
         if low >= high:
             raise InputError(f"{place}: ranges: {name}: give [lowest, highest], not [{low:g}, {high:g}].")

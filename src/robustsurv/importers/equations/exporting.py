@@ -1,7 +1,7 @@
 """`to_equation`: from a fitted Cox or additive model to an equation that can be published."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ _FILLS_SHARE = 0.15
 _TRIES, _FINER = 40, 0.7
 # More never fit an equation's limits, and would only take long to fail.
 _MOST_TERMS, _MOST_REGRESSED = 500, 90
-_PROBES, _MOST_ROWS = 2000, 20_000
+_PROBES, _FEWEST_PROBES, _PROBED_CELLS, _MOST_ROWS = 2000, 100, 500_000, 20_000
 _BY_REGRESSION = (
     "By ridge regression on the patient's other inputs. A missing number takes its expected value\n"
     "under the normal distribution that regression gives, and a missing category its likeliest level."
@@ -62,7 +62,7 @@ def to_equation(
 
     At each of the `times`, its risk is within 0.001 of the model's for any patient inside its ``ranges``,
     with or without missing values. Numbers are rounded as far as that allows. The text is then read back, and
-    compared with the model on 2,000 made-up patients and on up to 20,000 rows of `X`.
+    compared with the model on up to 2,000 made-up patients and 20,000 rows of `X`.
 
     Each input has a term in its own units, which is 0 near its mean or at its commonest level. A smooth curve
     is a spline in truncated powers, steps and levels are tables, and strata have a baseline each. The ranges
@@ -145,6 +145,11 @@ def _predictors(model: Any, cause: Cause) -> list[Any]:
             "The model fills a gap from the nearest training rows, which an equation must not hold. Fit it "
             'with impute="mean" or "regression".'
         )
+    if model.preprocessor_.regression_ and (width := len(model.preprocessor_.divisor_)) > _MOST_REGRESSED:
+        raise UnsupportedError(
+            f"The model fills a gap by regression on {width:,} numbers and levels, and an equation has "
+            'no room for their covariances. With impute="mean" it needs none.'
+        )
     if not is_competing:
         return [model.predictor_]
     if cause == "any" or len(model.causes_) > 2:
@@ -156,14 +161,17 @@ def _terms(inputs: Inputs, scores: Sequence[RiskScore]) -> list[list[Term]]:
     """Of each score."""
     if not all(np.isfinite(scored(each, inputs.reference)) for each in scores):
         raise UnsupportedError("The model's formula has no value for a patient with typical inputs.")
-    terms = [
-        list(formula_terms(each.formula, inputs) if isinstance(each, FormulaScore) else inputs.terms(each))
+    found = (
+        formula_terms(each.formula, inputs) if isinstance(each, FormulaScore) else inputs.terms(each)
         for each in scores
-    ]
+    )
+    terms = [list(islice(own, _MOST_TERMS + 1)) for own in found]
     if not (count := sum(map(len, terms))):
         raise UnsupportedError("The model uses no input, so it gives everyone the same risk.")
     if count > _MOST_TERMS:
-        raise UnsupportedError(f"The model has {count:,} terms, and an equation has no room for so many.")
+        raise UnsupportedError(
+            f"The model has over {_MOST_TERMS} terms, and an equation has no room for so many."
+        )
     return terms
 
 
@@ -221,11 +229,6 @@ def _about_columns(
     names = {int(fitted.positions[name][0]): name for name in ranges}
     for name, own in levels.items():
         names |= {int(j): f"{name}={level}" for j, level in zip(fitted.positions[name], own, strict=True)}
-    if len(names) > _MOST_REGRESSED:
-        raise UnsupportedError(
-            f"The model fills a gap by regression on {len(names):,} numbers and levels, and an equation has "
-            'no room for their covariances. With impute="mean" it needs none.'
-        )
     fills = {name: inputs.commonest(name) for name in fitted.schema_.number_of}
     return found | {
         "imputation": _BY_REGRESSION + "\nA category under if_missing takes that level." * bool(fills),
@@ -237,20 +240,21 @@ def _about_columns(
 def _probes(inputs: Inputs, terms: Iterable[Term]) -> pd.DataFrame:
     """Patients from the typical to the extreme, on the ends and the cuts, and with gaps in any pattern."""
     fitted, rng = inputs.fitted, np.random.default_rng(0)
+    count = min(_PROBES, _PROBED_CELLS // len(fitted.columns_) + _FEWEST_PROBES)
     # Where most columns are far out, the risk is 0 or 1 and hides any error.
-    unusual, missing = rng.random((2, _PROBES)) ** 2
+    unusual, missing = rng.random((2, count)) ** 2
     missing[::2] = 0
     cuts = {term.column: term.cuts for term in terms if isinstance(term, Entries)}
     columns: dict[str, Array] = {}
     for name, centre in zip(fitted.numeric_, inputs.centres, strict=True):
         ends = inputs.ranges.get(name, (centre, centre))
-        special = rng.choice([*ends, *cuts.get(name, ())], _PROBES)
-        values = np.where(rng.random(_PROBES) < 0.5, special, rng.uniform(*ends, _PROBES))
-        values = np.where(rng.random(_PROBES) < unusual, values, centre)
-        columns[name] = np.where(rng.random(_PROBES) < missing, np.nan, values)
+        special = rng.choice([*ends, *cuts.get(name, ())], count)
+        values = np.where(rng.random(count) < 0.5, special, rng.uniform(*ends, count))
+        values = np.where(rng.random(count) < unusual, values, centre)
+        columns[name] = np.where(rng.random(count) < missing, np.nan, values)
     for name, levels in fitted.levels_.items():
-        columns[name] = rng.choice(np.array(levels, dtype=object), _PROBES)
-        columns[name][rng.random(_PROBES) < missing] = None
+        columns[name] = rng.choice(np.array(levels, dtype=object), count)
+        columns[name][rng.random(count) < missing] = None
     return mark_as_read(pd.DataFrame(columns)[fitted.columns_], fitted.readings_)
 
 

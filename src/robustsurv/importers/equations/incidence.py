@@ -75,9 +75,9 @@ def written_incidence(
     ends = _fewest_ends(exact, np.exp(_pairs(inputs, predictors)), asked)
     steps = exact.joined(ends)
 
-    own = lines.define("event_ratio", f"exp({lines.define('event_score', scores[0])})")
-    other = lines.define("competing_ratio", f"exp({lines.define('competing_score', scores[1])})")
-    odds = lines.define("against", f"{other} / {own}")
+    first, second = map(lines.define, ("event_score", "competing_score"), scores)
+    own, other = map(lines.define, ("event_ratio", "competing_ratio"), (f"exp({first})", f"exp({second})"))
+    odds = lines.define("against", f"exp({second} - {first})")
     before, parts, found = "1", [], {}
     for count, (end, a, b, ties) in enumerate(
         zip(ends[1:], steps.own, steps.other, steps.ties, strict=True), 1

@@ -65,7 +65,9 @@ def looked_up(value: Expression, table: Mapping[str, float], skips_values: bool)
     heights: list[float | None] = [None] if rows[0].low.is_finite() else []
     for row, following in zip(rows, [*rows[1:], None], strict=True):
         if row.low.is_finite():
-            edges.append(float(row.low) + (near if row.without_low else -near))
+            low = float(row.low)
+            # Beside a large end, `near` is lost in rounding.
+            edges.append(max(low + near, math.nextafter(low, math.inf)) if row.without_low else low - near)
         heights.append(table[row.key])
         end = row.high if row.without_high else row.high + unit
         if end.is_infinite() or (following and (following.low, following.without_low) <= (end, False)):
