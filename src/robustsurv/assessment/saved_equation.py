@@ -11,7 +11,7 @@ from robustsurv.data.time_units import days_in
 from robustsurv.errors import UnsupportedError
 from robustsurv.importers.equations.exporting import to_equation
 from robustsurv.models.base import SurvivalModel
-from robustsurv.outcomes import Outcomes
+from robustsurv.outcomes import Array, Outcomes
 from robustsurv.wording import counted
 
 _YEARS = np.array([1, 2, 3, 5, 10])
@@ -49,11 +49,12 @@ def saved_equation(
     return WrittenEquation(text)
 
 
-def _round_times(y: Outcomes, horizon: float, unit: str | None) -> np.ndarray:
+def _round_times(y: Outcomes, horizon: float, unit: str | None) -> Array:
     """Whole years if follow-up has several, and otherwise the last few of 1, 2, 5, 10 and so on."""
     last = np.quantile(y.time, 1 - _FOLLOWED)
-    times = _YEARS * round(365.25 / (days_in(unit) or 1e-9))
-    if times[1] > last:
+    if (days := days_in(unit)) and 2 * (year := round(365.25 / days)) <= last:
+        times = _YEARS * year
+    else:
         times = np.array([float(f"{digit}e{power}") for power in range(-6, 13) for digit in (1, 2, 5)])
     kept = (y.time[y.event].min() < times) & (times <= last) & (np.abs(times - horizon) > _NEAR * horizon)
     return times[kept][-_MOST_TIMES:]

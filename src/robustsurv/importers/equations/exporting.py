@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from robustsurv.bounds.formulas.undefined import FormulaDomain
 from robustsurv.data.new_rows import refused
 from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError, UnsupportedError
@@ -105,7 +106,9 @@ def to_equation(
     terms = _terms(inputs, scores)
     budget = _SCORE_ERROR if len(scores) == 1 else _COMPETING_ERROR
     lines, texts = _written(inputs, terms, budget * (1 - _FILLS_SHARE))
-    strata = [name for name in (model.domain_.levels if model.domain_ else ()) if name in inputs.levels]
+    grouping = model.domain_.levels if isinstance(model.domain_, FormulaDomain) else ()
+    strata = [name for name in grouping if name in inputs.levels]
+    content: dict[str, Any]
     if len(scores) == 1:
         baseline = _baseline(predictors[0], inputs, inputs.reference, strata, at)
         content = {"risk": texts[0], "baseline_survival": baseline}
@@ -229,10 +232,10 @@ def _about_columns(
     names = {int(fitted.positions[name][0]): name for name in ranges}
     for name, own in levels.items():
         names |= {int(j): f"{name}={level}" for j, level in zip(fitted.positions[name], own, strict=True)}
-    fills = {name: inputs.commonest(name) for name in fitted.schema_.number_of}
+    usual = {name: inputs.commonest(name) for name in fitted.schema_.number_of}
     return found | {
-        "imputation": _BY_REGRESSION + "\nA category under if_missing takes that level." * bool(fills),
-        "if_missing": fills,
+        "imputation": _BY_REGRESSION + "\nA category under if_missing takes that level." * bool(usual),
+        "if_missing": usual,
         "regression": written_regression(fitted, names),
     }
 
@@ -247,9 +250,9 @@ def _probes(inputs: Inputs, terms: Iterable[Term]) -> pd.DataFrame:
     cuts = {term.column: term.cuts for term in terms if isinstance(term, Entries)}
     columns: dict[str, Array] = {}
     for name, centre in zip(fitted.numeric_, inputs.centres, strict=True):
-        ends = inputs.ranges.get(name, (centre, centre))
-        special = rng.choice([*ends, *cuts.get(name, ())], count)
-        values = np.where(rng.random(count) < 0.5, special, rng.uniform(*ends, count))
+        low, high = inputs.ranges.get(name, (centre, centre))
+        special = rng.choice([low, high, *cuts.get(name, ())], count)
+        values = np.where(rng.random(count) < 0.5, special, rng.uniform(low, high, count))
         values = np.where(rng.random(count) < unusual, values, centre)
         columns[name] = np.where(rng.random(count) < missing, np.nan, values)
     for name, levels in fitted.levels_.items():

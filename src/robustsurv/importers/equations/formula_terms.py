@@ -38,7 +38,7 @@ _Parts = tuple[list[tuple[float, str]], float]
 
 def formula_terms(formula: Formula, inputs: Inputs) -> Iterator[Term]:
     """Each is 0 for the reference patient."""
-    steps, groups = _Steps(formula, inputs), dict[tuple[str, ...], list[tuple[int, float]]]()
+    steps, groups = _FormulaSteps(formula, inputs), dict[tuple[str, ...], list[tuple[int, float]]]()
     for step, weight in steps.addends(formula.outputs[0], 1):
         groups.setdefault(steps.columns(step), []).append((step, weight))
     for columns, addends in groups.items():
@@ -50,7 +50,7 @@ def formula_terms(formula: Formula, inputs: Inputs) -> Iterator[Term]:
 
 
 @dataclass(frozen=True)
-class _Steps:
+class _FormulaSteps:
     """Those of a `formula`, each known by its place.
 
     Fitted numbers stand only in sums, products and splines. The rest is the user's, and is not rounded.
@@ -168,7 +168,7 @@ class _Sum:
     """The `addends` that read just these `columns`: steps, each with its weight."""
 
     columns: tuple[str, ...]
-    steps: _Steps
+    steps: _FormulaSteps
     addends: list[tuple[int, float]]
 
     def written(self, lines: Lines, ending: str, allowed: float) -> Written:

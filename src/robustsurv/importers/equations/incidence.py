@@ -23,7 +23,7 @@ _MOST_TIES = 1000
 
 
 @dataclass(frozen=True)
-class _Steps:
+class _Stretches:
     """Stretches of time. Each array has an entry for each.
 
     Attributes:
@@ -35,14 +35,14 @@ class _Steps:
     other: Array
     ties: Array
 
-    def joined(self, ends: Array) -> "_Steps":
+    def joined(self, ends: Array) -> "_Stretches":
         """From each of the rising `ends` to the next, which are counts of these steps."""
         own, other, squares = (
             np.add.reduceat(each, ends[:-1])
             for each in (self.own, self.other, (self.own + self.other) ** 2 / self.ties)
         )
         ties = np.round((own + other) ** 2 / squares)
-        return _Steps(own, other, np.where(ties < _MOST_TIES, ties, np.inf))
+        return _Stretches(own, other, np.where(ties < _MOST_TIES, ties, np.inf))
 
     def chances(self, ratios: Array) -> tuple[Array, Array]:
         """Of no event in each step and of the own cause, for hazard `ratios` of the shape (pairs, 2)."""
@@ -70,7 +70,7 @@ def written_incidence(
         np.diff(each.cumulative_hazard(tensor(inputs.reference[None]), tensor(edges))[0], prepend=0)
         for each in predictors
     ]
-    exact = _Steps(*rises, np.where(np.isin(edges, knots.times[knots.tied]), 1, np.inf))
+    exact = _Stretches(rises[0], rises[1], np.where(np.isin(edges, knots.times[knots.tied]), 1, np.inf))
     asked = np.searchsorted(edges, times) + 1
     ends = _fewest_ends(exact, np.exp(_pairs(inputs, predictors)), asked)
     steps = exact.joined(ends)
@@ -121,7 +121,7 @@ def _pairs(inputs: Inputs, predictors: Sequence[Any]) -> Array:
     )
 
 
-def _fewest_ends(exact: _Steps, ratios: Array, asked: Array) -> Array:
+def _fewest_ends(exact: _Stretches, ratios: Array, asked: Array) -> Array:
     """Halves the stretch that errs most, until the incidences after the `asked` steps are close enough."""
     survival, incidence = exact.curves(ratios)
     ends = np.union1d(0, asked)

@@ -144,8 +144,9 @@ class Inputs:
         if powers[:, 1:].any():
             is_knot = ~np.isclose(powers[:-1, 3], powers[1:, 3], rtol=_SAME_CUBIC, atol=0)
             is_knot[[0, -1]] = True
-            degrees = {"degree": 3 if powers[:, 2:].any() else 1, "first_degree": int(powers[0, 1] != 0)}
-            yield replace(line, knots=knots[is_knot].tolist(), is_clipped=True, **degrees)
+            degree, first = 3 if powers[:, 2:].any() else 1, int(powers[0, 1] != 0)
+            kept = knots[is_knot].tolist()
+            yield replace(line, knots=kept, degree=degree, first_degree=first, is_clipped=True)
         elif np.ptp(powers[:, 0]):
             yield Entries.of_steps(
                 name, curve, [roundest(cut, _ON_CUT * deviation) for cut in knots], deviation
