@@ -140,7 +140,8 @@ def _predictors(model: Any, cause: Cause) -> list[Any]:
     is_competing = isinstance(model, CauseSpecific)
     if not isinstance(own := model.estimator if is_competing else model, Cox | SplitCox | AdditiveCox):
         raise UnsupportedError(
-            f"Only Cox and additive models are written as equations, and this is a {type(own).__name__}."
+            f"Only Cox and additive models are written as equations, and this is a {type(own).__name__} "
+            "model."
         )
     check_is_fitted(model)
     if model.preprocessor_.impute == "knn":
