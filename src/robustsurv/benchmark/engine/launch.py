@@ -1,9 +1,10 @@
 """Starting a job's script in a process of its own.
 
-Importing torch and scikit-learn takes longer than most jobs. So a fork server imports them once,
-and each job is a fork of it: still a fresh process, with its own memory, log and exit status.
+Importing torch and scikit-learn takes longer than most jobs. So a fork server imports them once, with our
+own modules, and each job is a fork of it: still a fresh process, with its own memory, log and exit status.
 """
 
+import gc
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -14,7 +15,9 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Collection
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import ModuleSpec
 from multiprocessing.process import BaseProcess
@@ -24,13 +27,15 @@ from typing import Any
 from robustsurv.benchmark.engine import execute
 from robustsurv.benchmark.engine.execute import JobDescription
 from robustsurv.benchmark.job import Job
-from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.paths import PACKAGE, WORKFLOW
 
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
 _RUNNING: set[BaseProcess] = set()
 # A socket's path has at most 103 bytes on macOS, of which multiprocessing's own names take 32.
 _LONGEST_TMPDIR = 71
+# In the fork server: when it went on to the modules that the jobs share, and which it had by then.
+_PRELOADED_AT, _ENGINE = time.time(), frozenset(sys.modules)
 
 
 def prepare(jobs: Collection[Job[Any]]) -> None:
@@ -40,7 +45,8 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
     modules = {module for job in jobs for module in job.code.preloaded}
     if "pandas" in modules:
         modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
-    _FORKS.set_forkserver_preload([*sorted(modules), __name__])
+    uses = Counter(name for job in jobs for name in _package_files(job))
+    _FORKS.set_forkserver_preload([*sorted(modules), __name__, *(name for name in uses if uses[name] > 1)])
     _place_socket()
     # Otherwise each fork runs the script that started this process again, and imports all of Snakemake.
     main = sys.modules["__main__"]
@@ -72,7 +78,7 @@ def launch(job: Job[Any]) -> bool:
     description_file = job.log.with_suffix(".json")
     description_file.parent.mkdir(parents=True, exist_ok=True)
     description_file.write_text(described(job).model_dump_json(), encoding="utf-8")
-    process = _FORKS.Process(target=_run, args=(description_file, job.log))
+    process = _FORKS.Process(target=_run, args=(description_file, job.log, _package_files(job)))
     with _START:
         process.start()
     _RUNNING.add(process)
@@ -102,7 +108,29 @@ def _place_socket() -> None:
         tempfile.tempdir = usual
 
 
-def _run(description_file: Path, log: Path) -> None:
+def _package_files(job: Job[Any]) -> dict[str, Path]:
+    """The modules of this package that the job's key covers."""
+    return {
+        name: each.path for name, each in job.code.sources.items() if name.partition(".")[0] == PACKAGE.name
+    }
+
+
+def _forget_other_code(covered: Mapping[str, Path]) -> None:
+    """Unload what was preloaded for other jobs, so that the guard sees if this one imports it.
+
+    After an edit, the files no longer show which text was preloaded, so all of it goes.
+    """
+    edited = any(not path.exists() or path.stat().st_mtime >= _PRELOADED_AT for path in covered.values())
+    for name in sorted(sys.modules.keys() - _ENGINE, reverse=True):
+        if name.startswith(f"{PACKAGE.name}.") and (edited or name not in covered):
+            package, _, attribute = name.rpartition(".")
+            vars(sys.modules[package]).pop(attribute, None)
+            del sys.modules[name]
+
+
+def _run(description_file: Path, log: Path, covered: Mapping[str, Path]) -> None:
+    gc.freeze()  # a collection would walk all that was preloaded, and so copy its pages
+    _forget_other_code(covered)
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
