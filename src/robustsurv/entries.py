@@ -67,6 +67,10 @@ class FaultEntry(Entry):
     is_share: bool = False
     needs_second: bool = False
 
+    def size_problem(self, size: float) -> str:
+        """Why it cannot have this size, as a clause. Empty if it can."""
+        return f"its size is a share, from 0 to 1, and not {size:g}" if self.is_share and size > 1 else ""
+
 
 @dataclass(frozen=True)
 class Method:

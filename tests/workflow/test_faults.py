@@ -30,7 +30,7 @@ older = Fault(_older, size=3)
     ("changes", "message"),
     [
         ({"faults": ["missing"]}, "missing_values"),
-        ({"faults": ["missing_values"], "fault_multiples": [10]}, "would reach 2"),
+        ({"faults": ["missing_values"], "fault_multiples": [10]}, "a share, from 0 to 1, and not 2"),
         ({"faults": ["site_bias"], "fault_multiples": [0]}, "fault_multiples"),
         ({"faults": ["second_reading"]}, '"stagec" has none.*pbcseq_twice'),
         ({"faults": ["lab:fgsm"]}, "already names other scores"),

@@ -96,11 +96,8 @@ class RowRisks:
         exact_ties: bool = False,
         imputed: ImputedValues | None = None,
     ) -> None:
-        self.imputed, self._following = (
-            imputed,
-            imputed.incomplete if imputed else np.zeros(len(x), dtype=bool),
-        )
         self.model, self.x, self.times = model, x, None if at is None else np.array([at])
+        self.imputed = imputed
         self.recorded = self.of(x)
         predictor = model.predictor_
         refuses = type(model).encoded_refusals is not FittedModel.encoded_refusals
@@ -126,7 +123,7 @@ class RowRisks:
         return risk
 
     def _changed(self, rows: Array, columns: Array, values: Array) -> Array:
-        if self._terms is None or self._following[rows].any():
+        if self._terms is None or (self.imputed and self.imputed.incomplete[rows].any()):
             x = self.x[rows]
             x[:, columns] = values
             return self.of(self.imputed.refilled(x, rows) if self.imputed else x)

@@ -1,22 +1,14 @@
 """A way to move the test rows inside a threat, or to bound all such ways."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, get_args
 
 from robustsurv.entries import Ability, AttackKind, look_up
 from robustsurv.errors import InputError, unknown
-from robustsurv.metrics.metric import (
-    Metric,
-    as_options,
-    check_text,
-    one_or_several,
-    refuse_missing,
-    refuse_repeats,
-)
+from robustsurv.metrics.metric import Metric, NamedFunction, one_or_several, refuse_repeats
 from robustsurv.registry import ATTACKS
-from robustsurv.signatures import Keywords, description_of, is_built_in, is_generator, name_of
+from robustsurv.signatures import is_built_in, is_generator
 
 # What result rows call the unattacked scores.
 CLEAN = "clean"
@@ -24,7 +16,7 @@ _NEEDS = ("gradients", "bounds", "density")
 
 
 @dataclass(frozen=True, eq=False)
-class Attack:
+class Attack(NamedFunction):
     """An attack. It works wherever an attack's name does, and so does its bare function.
 
     Args:
@@ -60,13 +52,11 @@ class Attack:
     name: str = ""
     description: str = ""
 
+    _kind, _field, _given = "Attack", "run", ("trial", "region")
+
     def __post_init__(self) -> None:
-        check_text("Attack", name=self.name, description=self.description)
+        super().__post_init__()
         object.__setattr__(self, "needs", tuple(one_or_several(self.needs)))
-        object.__setattr__(self, "name", self.name or name_of(self.run))
-        object.__setattr__(self, "description", self.description or description_of(self.run))
-        object.__setattr__(self, "options", as_options(self.title, self.options))
-        self._keywords.check_known(self.options)
         if self.name == CLEAN:
             raise InputError(f"{self.title} has the name of the unattacked scores. Give it another.")
         if self.kind not in get_args(AttackKind):
@@ -81,11 +71,6 @@ class Attack:
             )
 
     @property
-    def title(self) -> str:
-        """How a message starts."""
-        return f'Attack "{self.name}"'
-
-    @property
     def built_in(self) -> bool:
         return is_built_in(self.run)
 
@@ -93,10 +78,6 @@ class Attack:
     def takes_all_regions(self) -> bool:
         """A plain function can return an iterator too. Its second parameter is then called `regions`."""
         return is_generator(self.run) or self._keywords.leading[1:] == ("regions",)
-
-    @cached_property
-    def _keywords(self) -> Keywords:
-        return Keywords.checked(self.title, self.run, ("trial", "region"))
 
 
 def as_attack(source: object, options: Mapping[str, Any] | None = None, name: str | None = None) -> Attack:
@@ -128,10 +109,7 @@ def as_attack(source: object, options: Mapping[str, Any] | None = None, name: st
             'An attack is a name such as "fgsm", a function (trial, region) that returns the attacked rows, '
             f"or robustsurv.Attack(function); not this {type(source).__name__}."
         )
-    options = {**source.options, **as_options(source.title, options)}
-    attack = replace(source, options=options, name=name or source.name)
-    refuse_missing(attack._keywords, options)
-    return attack
+    return source._ready(options, name)
 
 
 def as_attacks(sources: object) -> list[Attack]:

@@ -12,9 +12,9 @@ from torch import Tensor
 from robustsurv.attacks.attack import CLEAN, Attack, as_attacks
 from robustsurv.attacks.row_region import RowRegion
 from robustsurv.attacks.trial import NO_GRADIENTS, Scores, Trial
+from robustsurv.bounds.network import keep_freed_memory
 from robustsurv.bounds.region import Region
 from robustsurv.errors import CertificateError, InputError, UndefinedError, UnsupportedError
-from robustsurv.forecast import Forecast
 from robustsurv.metrics.metric import Metric, as_metrics, noting
 from robustsurv.predictors.base import Predictor
 
@@ -59,6 +59,7 @@ def sweep_trial(
         InputError: A real attack left the threat.
         CertificateError: Real inputs scored worse than a certificate.
     """
+    keep_freed_memory()
     attacks, metrics = as_attacks(attacks), as_metrics(metrics)
     trial, clean = _as_recorded(trial, next(iter(regions.values())), metrics)
     moving = {eps: region for eps, region in regions.items() if eps > 0}
@@ -159,10 +160,10 @@ def run_attack(attack: Attack, trial: Trial, regions: Mapping[float, Region]) ->
             note += f" It has no certificate: {reason}."
         yield from [UnsupportedError(note)] * len(regions)
         return
-    if attack.kind == "real" and (first := next(iter(regions.values()))).imputed:
-        trial = replace(trial, predictor=cast(Predictor, _Imputing(trial.predictor, first)))
-    if "gradients" not in abilities:
-        trial = replace(trial, predictor=cast(Predictor, _WithoutGradients(trial.predictor)))
+    first = next(iter(regions.values()))
+    imputing = first if attack.kind == "real" and first.imputed else None
+    if imputing or "gradients" not in abilities:
+        trial = replace(trial, predictor=cast(Predictor, _Attacked(trial.predictor, imputing)))
     run = _all_at_once if attack.takes_all_regions else _one_by_one
     for (eps, region), given in zip(regions.items(), run(attack, trial, list(regions.values())), strict=True):
         if isinstance(given, NO_VALUE) or (attack.takes_all_regions and callable(given)):
@@ -217,36 +218,30 @@ def _checked(attack: Attack, given: object, region: RowRegion, title: str) -> Te
     return region.require_inside(rows, title) if attack.kind == "real" else rows
 
 
-class _Imputing:
-    """A predictor whose forecasts of a region's rows impute their gaps anew, and so are of real inputs."""
+class _Attacked:
+    """A predictor as an attack meets it.
 
-    def __init__(self, predictor: Predictor, region: Region) -> None:
-        self._predictor, self._region = predictor, region
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_predictor"), name)
-
-    def forecast(self, x: Tensor) -> Forecast:
-        return self._predictor.forecast(self._region.real(x))
-
-
-class _WithoutGradients:
-    """A predictor that says so when an attack differentiates it.
-
-    Left alone, torch would fail with a message about its graph, or silently leave the model's term out.
+    Its forecasts impute the gaps of the `imputing` region's rows anew, and so are of real inputs. And if it
+    has no gradients, it says so when an attack differentiates it. Left alone, torch would fail with a message
+    about its graph, or silently leave the model's term out.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, predictor: Predictor, imputing: Region | None) -> None:
+        self._predictor, self._imputing = predictor, imputing
+        self._has_gradients = "gradients" in predictor.abilities
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(object.__getattribute__(self, "_predictor"), name)
         if name not in ("risk", "cumulative_hazard", "rough_hazard", "density_nll", "forecast"):
             return found
 
-        def guarded(x: Tensor, *others: Any, **named: Any) -> Any:
-            if torch.is_grad_enabled() and getattr(x, "requires_grad", False):
-                raise UnsupportedError(NO_GRADIENTS)
-            return found(x.detach() if isinstance(x, Tensor) else x, *others, **named)
+        def asked(x: Tensor, *others: Any, **named: Any) -> Any:
+            if not self._has_gradients and isinstance(x, Tensor):
+                if torch.is_grad_enabled() and x.requires_grad:
+                    raise UnsupportedError(NO_GRADIENTS)
+                x = x.detach()
+            if self._imputing and name == "forecast":
+                x = self._imputing.real(x)
+            return found(x, *others, **named)
 
-        return guarded
+        return asked

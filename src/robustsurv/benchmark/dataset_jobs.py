@@ -76,7 +76,7 @@ class DatasetPlanner:
     def sweep(self, train: Job[TrainSpec]) -> Job[SweepSpec]:
         parameters, scoring = self.parameters, self.parameters.scoring
         spec = SweepSpec(
-            **self._trained(train),
+            **self._threatened(train),
             attacks=parameters.chosen("attack"),
             metrics=parameters.chosen("metric"),
             protocol=scoring.protocol,
@@ -100,10 +100,8 @@ class DatasetPlanner:
             for multiple in parameters.fault_multiples
         ]
         spec = FaultsSpec(
-            **{field: getattr(train.spec, field) for field in MethodSpec.model_fields},
-            models=train.folder,
+            **self._trained(train),
             second=table.folder if second else None,
-            rows=parameters.scoring.rows,
             faults=faults,
             metrics=[parameters.named("metric", name) for name in parameters.fault_metrics],
             protocol=parameters.scoring.protocol,
@@ -168,16 +166,17 @@ class DatasetPlanner:
         return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + method.cost * _size(split))
 
     def _describe(self, train: Job[TrainSpec]) -> Job[DescribeSpec]:
-        spec = DescribeSpec(**self._trained(train), training_eps=self.settings.training.eps)
+        spec = DescribeSpec(**self._threatened(train), training_eps=self.settings.training.eps)
         return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=0.5)
 
     def _trained(self, train: Job[TrainSpec]) -> dict[str, Any]:
         return {field: getattr(train.spec, field) for field in MethodSpec.model_fields} | {
             "models": train.folder,
             "rows": self.parameters.scoring.rows,
-            "threat": self.settings.threat.unit(),
-            "eps": self.parameters.eps,
         }
+
+    def _threatened(self, train: Job[TrainSpec]) -> dict[str, Any]:
+        return self._trained(train) | {"threat": self.settings.threat.unit(), "eps": self.parameters.eps}
 
 
 def existing_file(path: str, key: str) -> Path:

@@ -15,12 +15,13 @@ from ruamel.yaml.constructor import DuplicateKeyError
 
 from robustsurv.assessment.settings import AssessmentOptions, AssessmentParameters
 from robustsurv.benchmark.paths import WORKFLOW, page_names
+from robustsurv.benchmark.specs.faults import metrics_of_faults
 from robustsurv.data.catalogue import DATASETS, REPLICATED
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.errors import InputError, unknown
 from robustsurv.methods.definition import Named, is_plugin
 from robustsurv.methods.settings import CLEAN, FaultSettings, PluginTraits, PluginUse, Settings, name_plugins
-from robustsurv.registry import ATTACKS, CHANGED_SIDE, FAULTS, METRICS, STUDIES
+from robustsurv.registry import ATTACKS, FAULTS, METRICS, STUDIES
 from robustsurv.sections import (
     Name,
     Names,
@@ -107,10 +108,9 @@ class Parameters(AssessmentParameters):
             entry, largest = FAULTS[name], self.fault_size(name, {}) * self.fault_multiples[-1]
             if self.per_fault.get(name, FaultSettings()).options:
                 raise InputError(f"per_fault.{name}: it takes a size, and no options.")
-            if entry.is_share and largest > 1:
+            if problem := entry.size_problem(largest):
                 raise InputError(
-                    f"faults: {name} is a share, and its size would reach {largest:g}. Lower "
-                    f"per_fault.{name}.size or fault_multiples."
+                    f"faults: {name}: {problem}. Lower per_fault.{name}.size or fault_multiples."
                 )
             if entry.needs_second and (lacking := [each for each in self.datasets if each not in REPLICATED]):
                 raise InputError(
@@ -134,8 +134,7 @@ class Parameters(AssessmentParameters):
 
     @property
     def fault_metrics(self) -> list[str]:
-        """The run's metrics, and the share of patients who change side."""
-        return list(dict.fromkeys([*self.metrics, CHANGED_SIDE])) if self.faults else []
+        return metrics_of_faults(self.metrics) if self.faults else []
 
     def settings(self, dataset: str) -> Settings:
         """The top-level settings, with those of `per_dataset` laid over them."""

@@ -12,6 +12,7 @@ from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.network import Layer
 from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.moves import Moves
+from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
 
@@ -42,8 +43,14 @@ class Region:
 
     def real(self, rows: Tensor) -> Tensor:
         """A point for each row, with its imputed values as the model would impute them there."""
-        if self.imputed is None or rows.shape != self.x.shape[1:]:
+        if self.imputed is None:
             return rows
+        if rows.shape != self.x.shape[1:]:
+            raise InputError(
+                "This model imputes from a row's other columns, so a forecast takes all rows in their order: "
+                f"the shape {tuple(self.x.shape[1:])}, not {tuple(rows.shape)}. To steer a search on some of "
+                "them, use predictor.risk or predictor.cumulative_hazard."
+            )
         return torch.from_numpy(self.imputed.refilled(rows.detach().numpy()))
 
     @cached_property

@@ -54,7 +54,11 @@ def is_numeric(column: pd.Series) -> bool:
 
 def has_plain_numbers(frame: pd.DataFrame) -> Array:
     """Whether each column is numpy's integers or floats. Those can be read together, which is far quicker."""
-    return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes], bool)
+    return np.array(list(map(_is_plain, frame.dtypes)), bool)
+
+
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def numeric_columns(frame: pd.DataFrame) -> list[str]:
@@ -64,9 +68,13 @@ def numeric_columns(frame: pd.DataFrame) -> list[str]:
 
 def numbers(column: pd.Series) -> Array:
     """A column as float64, with NaN where it is missing."""
-    plain = column if column.dtype.kind in "iuf" else column.astype(object).where(column.notna())
-    values = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
-    bad = ~np.isfinite(values) & column.notna().to_numpy()
+    if _is_plain(column.dtype):
+        values = np.array(column.to_numpy(), dtype=float)
+        bad = np.isinf(values)
+    else:
+        given = column if column.dtype.kind in "iuf" else column.astype(object).where(column.notna())
+        values = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+        bad = ~np.isfinite(values) & column.notna().to_numpy()
     if bad.any():
         raise InputError(
             f'X: column "{column.name}" must hold finite numbers, but {bad.sum()} rows do not '

@@ -33,7 +33,7 @@ class ImputedValues:
     @cached_property
     def incomplete(self) -> Array:
         """Whether each row has a gap."""
-        return np.isnan(self._table).any(axis=1)  # type: ignore[return-value]
+        return np.count_nonzero(np.isnan(self._table), axis=1) > 0
 
     def refilled(self, moved: Array, rows: Array | None = None) -> Array:
         """Encoded rows whose recorded values have `moved`, with each gap imputed from those.

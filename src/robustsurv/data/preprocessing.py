@@ -286,28 +286,25 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def _unscaled(self, frame: pd.DataFrame, raw: Array) -> Array:
         """`raw` holds the frame's numbers, and may itself be the result."""
-        if self.regression_:
-            return self.filled(self.with_gaps(frame, raw))
-        blocks = [self._impute(raw)]
-        for name in self.levels_:
-            blocks.append(
-                self._indicators(frame, name, self._usual(name) if name in self.commonest_ else GAP)
-            )
-        return np.hstack(blocks, dtype=float) if self.levels_ else blocks[0]
+        return (
+            self.filled(self.with_gaps(frame, raw)) if self.levels_ or self.regression_ else self._impute(raw)
+        )
 
     def with_gaps(self, frame: pd.DataFrame, raw: Array) -> Array:
         """The encoded columns before imputing and scaling, with NaN where a value is missing."""
-        return np.hstack([raw, *(self._indicators(frame, name, np.nan) for name in self.levels_)])
+        return np.hstack([raw, *(self._indicators(frame, name) for name in self.levels_)])
 
-    def _indicators(self, frame: pd.DataFrame, name: str, missing: list[bool] | float) -> Array:
-        """A category's 0/1 columns, with `missing` in the rows that have no level."""
+    def _indicators(self, frame: pd.DataFrame, name: str) -> Array:
+        """A category's 0/1 columns, with NaN in the rows that have no level."""
         (codes, given), levels = factorized(frame[name]), self.levels_[name]
         position = {level: at for at, level in enumerate(levels)}
         taken = np.array([*(position.get(label(each), -1) for each in given), -1])
         block = taken[codes, None] == np.arange(len(levels))
-        return np.where(codes[:, None] < 0, missing, block) if (codes < 0).any() else block
+        return np.where(codes[:, None] < 0, np.nan, block) if (codes < 0).any() else block
 
-    def _usual(self, name: str) -> list[bool]:
+    def _usual(self, name: str) -> list[bool] | float:
+        if name not in self.commonest_:
+            return GAP
         return [level == self.commonest_[name] for level in self.levels_[name]]
 
     def filled(self, table: Array) -> Array:
@@ -322,7 +319,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             filled[:, :numbers] = self._impute(table[:, :numbers])
         for name in self.levels_:
             own = self.positions[name]
-            cells = np.ix_(gaps[:, own[0]], own)
+            if not (rows := gaps[:, own[0]]).any():
+                continue
+            cells = np.ix_(rows, own)
             # A level that followed the other columns would also move the number that it spells out.
             follows = regression and name not in self.schema_.number_of
             filled[cells] = (

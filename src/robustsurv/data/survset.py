@@ -19,8 +19,7 @@ def load_survset(table: str, checksum: str | None = None) -> pd.DataFrame:
 
 def checked(frame: pd.DataFrame, package: str, table: str, checksum: str | None) -> pd.DataFrame:
     """A `package`'s `table` with its categories as text, unless its content has another `checksum`."""
-    found = table_checksum(frame)
-    if checksum is not None and found != checksum:
+    if checksum is not None and (found := table_checksum(frame)) != checksum:
         raise InputError(
             f'{package}\'s table "{table}" has the checksum {found}, but the catalogue expects {checksum}. '
             f"Install the version of {package} in robustsurv's requirements.lock."

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -12,14 +11,13 @@ import pandas as pd
 from robustsurv.entries import look_up
 from robustsurv.errors import InputError
 from robustsurv.faults.records import Records
-from robustsurv.metrics.metric import as_options, check_text, noting, refuse_missing
+from robustsurv.metrics.metric import NamedFunction, noting
 from robustsurv.registry import FAULTS
-from robustsurv.signatures import Keywords, description_of, name_of
 from robustsurv.uncertainty.uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, eq=False)
-class Fault:
+class Fault(NamedFunction):
     """A fault of records. It works wherever a fault's name does, and so does its bare function.
 
     Unlike an attack, it knows nothing of the model or the outcomes, and no threat limits it.
@@ -52,22 +50,15 @@ class Fault:
     name: str = ""
     description: str = ""
 
+    _kind, _field, _given = "Fault", "run", ("records", "size")
+
     def __post_init__(self) -> None:
-        check_text("Fault", name=self.name, description=self.description)
-        object.__setattr__(self, "name", self.name or name_of(self.run))
-        object.__setattr__(self, "description", self.description or description_of(self.run))
-        object.__setattr__(self, "options", as_options(self.title, self.options))
-        self._keywords.check_known(self.options)
+        super().__post_init__()
         if not (isinstance(self.size, Real) and 0 < self.size < math.inf):
             raise InputError(f"{self.title}: size must be a finite number above 0, not {self.size!r}.")
         for entry in FAULTS.values():
-            if entry.is_share and self.size > 1 and entry.load() is self.run:
-                raise InputError(f"{self.title}: its size is a share, from 0 to 1, and not {self.size:g}.")
-
-    @property
-    def title(self) -> str:
-        """How a message starts."""
-        return f'Fault "{self.name}"'
+            if (problem := entry.size_problem(self.size)) and entry.load() is self.run:
+                raise InputError(f"{self.title}: {problem}.")
 
     def __call__(self, records: Records) -> pd.DataFrame:
         """The rows with one draw of this fault."""
@@ -86,10 +77,6 @@ class Fault:
                 "order, and mark a value that is lost as missing."
             )
         return given
-
-    @cached_property
-    def _keywords(self) -> Keywords:
-        return Keywords.checked(self.title, self.run, ("records", "size"))
 
 
 def as_fault(
@@ -126,9 +113,4 @@ def as_fault(
             'A fault is a name such as "missing_values", a function (records, size), or '
             f"robustsurv.Fault(function, size=...); not this {type(source).__name__}."
         )
-    options = {**source.options, **as_options(source.title, options)}
-    fault = replace(
-        source, options=options, name=name or source.name, size=source.size if size is None else size
-    )
-    refuse_missing(fault._keywords, options)
-    return fault
+    return source._ready(options, name, size=source.size if size is None else size)

@@ -1,10 +1,11 @@
-"""A score that attacks can aim at and results can rank by, and the checks that an `Attack` shares with it."""
+"""A score that attacks can aim at and results can rank by, and what attacks and faults share with it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,8 +23,50 @@ _READS = {"score": "forecast", "worst_case": "band", "row_losses": "forecast"}
 _SUM_ROUNDING = 1e-5
 
 
+class NamedFunction:
+    """The name, description and options of a `Metric`, an `Attack` or a `Fault`, with their checks."""
+
+    name: str
+    description: str
+    options: Mapping[str, Any]
+    # What messages call it, the field that holds its function, and what that is given before the options.
+    _kind: ClassVar[str]
+    _field: ClassVar[str]
+    _given: ClassVar[tuple[str, str]]
+
+    def __post_init__(self) -> None:
+        function = getattr(self, self._field)
+        _check_text(self._kind, name=self.name, description=self.description)
+        object.__setattr__(self, "name", self.name or name_of(function))
+        object.__setattr__(self, "description", self.description or description_of(function))
+        object.__setattr__(self, "options", _as_options(self.title, self.options))
+        self._keywords.check_known(self.options)
+
+    @property
+    def title(self) -> str:
+        """How a message starts."""
+        return f'{self._kind} "{self.name}"'
+
+    @cached_property
+    def _keywords(self) -> Keywords:
+        return Keywords.checked(self.title, getattr(self, self._field), self._given)
+
+    def _ready(self: Any, options: Mapping[str, Any] | None, name: str | None, **changes: Any) -> Any:
+        """A copy with these `options` over its own. Together they must hold all that have no default."""
+        options = {**self.options, **_as_options(self.title, options)}
+        ready = replace(self, options=options, name=name or self.name, **changes)
+        if missing := [each for each in ready._keywords.required if each not in options]:
+            listed = ", ".join(f'"{each}": ...' for each in missing)
+            raise InputError(
+                f'{ready.title} needs the option "{missing[0]}", since it is called as '
+                f"({', '.join([*ready._keywords.leading, '**options'])}). "
+                f"Give options={{{listed}}}, or a default in the function."
+            )
+        return ready
+
+
 @dataclass(frozen=True, eq=False)
-class Metric:
+class Metric(NamedFunction):
     """A score of a forecast. It works wherever a metric's name does.
 
     The functions of `robustsurv.metrics` take ``scoring.test`` as `y` and ``scoring.train`` as `y_train`. A
@@ -84,25 +127,24 @@ class Metric:
     name: str = ""
     description: str = ""
 
+    _kind, _field, _given = "Metric", "score", ("forecast", "scoring")
+
     def __post_init__(self) -> None:
-        check_text("Metric", name=self.name, label=self.label, description=self.description)
-        object.__setattr__(self, "name", self.name or name_of(self.score))
+        super().__post_init__()
+        _check_text("Metric", label=self.label)
         object.__setattr__(self, "label", self.label or self.name)
-        object.__setattr__(self, "description", self.description or description_of(self.score))
-        object.__setattr__(self, "options", as_options(self._owner, self.options))
         if self._keywords.leading[:1] in (("y",), ("y_train",), ("y_true",)):
             raise InputError(
-                f"{self._owner} takes outcomes first, but a score is called as (forecast, scoring). Call it "
+                f"{self.title} takes outcomes first, but a score is called as (forecast, scoring). Call it "
                 "from a function of those two, with scoring.test as y and forecast.risk as the risk."
             )
-        self._keywords.check_known(self.options)
         if not isinstance(self.higher_is_better, bool | None):
             raise InputError(
-                f"{self._owner}: higher_is_better must be True, False, or None for a score that is not "
+                f"{self.title}: higher_is_better must be True, False, or None for a score that is not "
                 f"ranked; not {self.higher_is_better!r}."
             )
         if self.row_losses is not None and self.higher_is_better is None:
-            raise InputError(f"{self._owner}: row_losses needs a direction. Set higher_is_better.")
+            raise InputError(f"{self.title}: row_losses needs a direction. Set higher_is_better.")
         for role in ("worst_case", "row_losses"):
             if getattr(self, role) is not None:
                 self._check_companion(role)
@@ -157,21 +199,13 @@ class Metric:
         slack = _SUM_ROUNDING * np.abs(parts[np.isfinite(parts)]).sum()
         if not np.isclose(parts.sum(), whole, rtol=0, atol=slack):
             raise InputError(
-                f"{self._owner}: its row_losses add up to {parts.sum():g}, but its score is {whole:g}. "
+                f"{self.title}: its row_losses add up to {parts.sum():g}, but its score is {whole:g}. "
                 "They must be equal. If the score is a mean, divide each row's loss by the number of rows."
             )
 
-    @property
-    def _owner(self) -> str:
-        return f'Metric "{self.name}"'
-
-    @cached_property
-    def _keywords(self) -> Keywords:
-        return Keywords.checked(self._owner, self.score, ("forecast", "scoring"))
-
     def _check_companion(self, role: str) -> None:
         # One that missed an option would certify, or aim at, another metric than the one that is scored.
-        owner, wanted = f"{self._owner}: {role}", [*self._keywords.names, *self.options]
+        owner, wanted = f"{self.title}: {role}", [*self._keywords.names, *self.options]
         own = Keywords.checked(owner, getattr(self, role), (_READS[role], "scoring"))
         extra = set(own.names) - {*wanted, *own.defaults}
         if extra or not (own.open or set(wanted) <= set(own.names)):
@@ -179,14 +213,14 @@ class Metric:
             raise InputError(f"{owner} gets the same options as the score. Write it as {role}({listed}).")
 
     def _run(self, role: str, read: Forecast | Band, scoring: Scoring) -> Array:
-        with noting(f"{self._owner} was called as {role}({_READS[role]}, scoring, **options)."):
+        with noting(f"{self.title} was called as {role}({_READS[role]}, scoring, **options)."):
             given = getattr(self, role)(read, scoring, **{**self._keywords.defaults, **self.options})
         shape = (len(scoring.test),) if role == "row_losses" else ()
         values = _numbers(given)
-        if values is None or values.size != np.prod(shape):
+        if values is None or values.size != math.prod(shape):
             found = f"the shape {values.shape}" if values is not None else f"{given!r:.80}"
             wanted = f"one number per row, shape {shape}" if shape else "one number"
-            raise InputError(f"{self._owner}: {role} gave {found}. It must return {wanted}.")
+            raise InputError(f"{self.title}: {role} gave {found}. It must return {wanted}.")
         if np.isnan(values).any():
             raise UndefinedError(f"{self.label} has no value on these rows: its {role} gave NaN.")
         return values.reshape(shape)
@@ -211,14 +245,7 @@ def as_metric(source: object, options: Mapping[str, Any] | None = None, name: st
         )
     if not isinstance(source, Metric):
         raise InputError(_no_metric(source))
-    metric = replace(
-        source,
-        options={**source.options, **as_options(source._owner, options)},
-        name=name or source.name,
-        label="" if source.label == source.name else source.label,
-    )
-    refuse_missing(metric._keywords, metric.options)
-    return metric
+    return source._ready(options, name, label="" if source.label == source.name else source.label)
 
 
 def as_metrics(sources: object) -> list[Metric]:
@@ -243,7 +270,7 @@ def _no_metric(source: object) -> str:
 
 def _own_copy(forecast: Forecast) -> Forecast:
     """Metrics share a forecast, so one that sorts its risks in place must not reach the next."""
-    return replace(forecast, risk=np.copy(forecast.risk))
+    return replace(forecast, risk=np.array(forecast.risk))
 
 
 def _numbers(given: Any) -> Array | None:
@@ -254,28 +281,18 @@ def _numbers(given: Any) -> Array | None:
     return values.astype(float) if values.dtype.kind in "iuf" else None
 
 
-def as_options(owner: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
+def _as_options(owner: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
     """A copy, so that a later change to the caller's mapping changes nothing."""
     if options is not None and not isinstance(options, Mapping):
         raise InputError(f"{owner}: options must map names to values, not {options!r}.")
     return dict(options or {})
 
 
-def refuse_missing(keywords: Keywords, options: Mapping[str, Any]) -> None:
-    if missing := [name for name in keywords.required if name not in options]:
-        listed = ", ".join(f'"{name}": ...' for name in missing)
-        raise InputError(
-            f'{keywords.owner} needs the option "{missing[0]}", since it is called as '
-            f"({', '.join([*keywords.leading, '**options'])}). "
-            f"Give options={{{listed}}}, or a default in the function."
-        )
-
-
 def one_or_several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-def check_text(owner: str, **texts: object) -> None:
+def _check_text(owner: str, **texts: object) -> None:
     for name, text in texts.items():
         if not isinstance(text, str):
             raise InputError(f"{owner}: {name} must be text, not {text!r}.")

@@ -20,8 +20,9 @@ from robustsurv.errors import UndefinedError
 from robustsurv.forecast import as_predictions
 from robustsurv.outcomes import Array, Outcomes
 
-# Up to this many values, a table of every answer is quicker than the passes of `_count_by_bits`.
-TABULATED_VALUES = 400
+# Up to this many values, a table of their bits is quicker than the passes of `_count_by_bits`.
+TABULATED_VALUES = 1600
+_BITS = np.uint64(1) << np.arange(64, dtype=np.uint64)
 NO_PAIRS_IN_FOLDS = "No two rows of one fold can be compared."
 
 
@@ -222,12 +223,20 @@ def count_in_prefixes(values: Array, lengths: Array, queries: Array) -> tuple[Ar
 
 
 def _count_by_table(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:
-    """`count_in_prefixes` for `ranks` below `distinct`, and `wanted` ranks up to it."""
-    table = np.zeros((len(ranks) + 1, distinct + 2), dtype=np.int32)
-    table[1:] = ranks[:, None] < np.arange(distinct + 2)
-    table.cumsum(axis=0, out=table)
-    below = table[lengths, wanted]
-    return below, table[lengths, wanted + 1] - below
+    """`count_in_prefixes` for `ranks` below `distinct`, and `wanted` ranks up to it.
+
+    For each rank, a bit marks every position that holds a lower one. A prefix is some whole words of those
+    bits, whose counts are summed beforehand, and a part of the next.
+    """
+    position, width = np.arange(len(ranks)), distinct + 2
+    bits = np.zeros((len(ranks) // 64 + 1, width), dtype=np.uint64)
+    np.add.at(bits.ravel(), (position >> 6) * width + ranks + 1, _BITS.take(position & 63))
+    bits.cumsum(axis=1, out=bits)
+    before = np.zeros(bits.shape, dtype=np.int32)
+    np.bitwise_count(bits[:-1]).cumsum(axis=0, out=before[1:])
+    cell, part = (lengths >> 6) * width + wanted, _BITS.take(lengths & 63) - np.uint64(1)
+    below, up_to = (before.take(at) + np.bitwise_count(bits.take(at) & part) for at in (cell, cell + 1))
+    return below, up_to - below
 
 
 def _count_by_bits(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:

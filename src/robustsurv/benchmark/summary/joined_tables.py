@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import pandas as pd
@@ -29,13 +29,24 @@ _TESTS = {"dataset": "Wilcoxon's signed-rank test", "seed": "a t test, corrected
 
 def write_joined(results: Results, folder: Path) -> str:
     """joined.csv and joined.md. Gives the part of summary.md, which shows only the first metric."""
-    blocks = _blocks(results)
-    board = standings(results, headline_metrics(results)[0])
-    rows = [row for block, method in product(blocks, results.measured) for row in _rows(board, block, method)]
-    write_csv(pd.DataFrame(rows, columns=_COLUMNS), folder / "joined.csv")
-    whole = _text(board, [block for block in blocks if block.metric in headline_metrics(results)], "#")
-    (folder / "joined.md").write_text(whole, encoding="utf-8")
-    return _text(board, [block for block in blocks if block.metric == headline_metrics(results)[0]], "##")
+    blocks, headline = _blocks(results), headline_metrics(results)
+    board = standings(results, headline[0])
+    rows = {
+        (at, method): _rows(board, block, method)
+        for (at, block), method in product(enumerate(blocks), results.measured)
+    }
+    write_csv(pd.DataFrame(chain(*rows.values()), columns=_COLUMNS), folder / "joined.csv")
+
+    def text(metrics: list[str], level: str) -> str:
+        found = [
+            (block, pd.DataFrame(rows[at, method], columns=_COLUMNS))
+            for method, (at, block) in product(results.measured, enumerate(blocks))
+            if block.metric in metrics and len(results.methods) > 1
+        ]
+        return _text(board, found, level)
+
+    (folder / "joined.md").write_text(text(headline, "#"), encoding="utf-8")
+    return text(headline[:1], "##")
 
 
 def origin_sentences(results: Results) -> Iterator[str]:
@@ -92,14 +103,9 @@ def _rows(board: Standings, block: Block, method: str) -> list[dict[str, object]
     ]
 
 
-def _text(board: Standings, blocks: list[Block], level: str) -> str:
+def _text(board: Standings, found: list[tuple[Block, pd.DataFrame]], level: str) -> str:
     results, unit = board.results, board.paired_by
     parts = [f"{level} The methods measured here", *map(markdown_paragraph, origin_sentences(results))]
-    found = [
-        (block, pd.DataFrame(_rows(board, block, method), columns=_COLUMNS))
-        for method, block in product(results.measured, blocks)
-        if len(results.methods) > 1
-    ]
     if found:
         parts.append(markdown_paragraph(_READING.format(unit=unit, test=_TESTS[unit])))
         boards = [(b, rows) for b, rows in found if b.setting.attack != CLEAN] or found

@@ -14,11 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
-from robustsurv.benchmark.specs.faults import multiple_of
+from robustsurv.benchmark.specs.faults import metrics_of_faults, multiple_of
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import Named
-from robustsurv.registry import CHANGED_SIDE
 from robustsurv.wording import listed
 
 FORMAT_VERSION = 1
@@ -196,8 +195,7 @@ class Results:
 
     @property
     def fault_metrics(self) -> list[str]:
-        """Those that the faults are scored by: the run's, and the share of patients who change side."""
-        return list(dict.fromkeys([*self.metrics, CHANGED_SIDE])) if self.faults else []
+        return metrics_of_faults(self.metrics) if self.faults else []
 
     def fault_setting(self, fault: str, multiple: float = 1) -> Setting:
         return Setting(fault, multiple_of(self.provenance["faults"][fault]["size"], multiple))
