@@ -12,6 +12,8 @@ from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 
 _MOST_NUMBERED_LEVELS = 20
+# So many columns are read sooner one by one than pandas selects them.
+_FEW_COLUMNS = 8
 
 
 def has_names(X: Any) -> bool:
@@ -87,14 +89,15 @@ def numbers(column: pd.Series) -> Array:
 
 def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     """The `numbers` of these columns, shape (rows, names)."""
-    chosen = frame if frame.columns.tolist() == names else frame[list(names)]
-    if has_plain_numbers(chosen).all():
-        table = np.array(chosen.to_numpy(dtype=float), order="F")
-        if np.isfinite(table).all():
-            return table
-        if not np.isinf(table).any():
-            table[np.isnan(table)] = np.nan  # as in `numbers`
-            return table
+    if len(names) > _FEW_COLUMNS:
+        chosen = frame if frame.columns.tolist() == names else frame[list(names)]
+        if has_plain_numbers(chosen).all():
+            table = np.array(chosen.to_numpy(dtype=float), order="F")
+            if np.isfinite(table).all():
+                return table
+            if not np.isinf(table).any():
+                table[np.isnan(table)] = np.nan  # as in `numbers`
+                return table
     return np.array([numbers(frame[name]) for name in names]).reshape(-1, len(frame)).T
 
 

@@ -18,7 +18,7 @@ from robustsurv.data.derived.search import Derived
 from robustsurv.data.neighbours import fill_gaps
 from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
 from robustsurv.data.regression import Regression
-from robustsurv.data.schema import Ranges, Schema
+from robustsurv.data.schema import Ranges, Schema, level_codes
 from robustsurv.data.text import matches
 from robustsurv.data.values import Reading
 from robustsurv.entries import Imputation
@@ -296,11 +296,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
 
     def _indicators(self, frame: pd.DataFrame, name: str) -> Array:
         """A category's 0/1 columns, with NaN in the rows that have no level."""
-        (codes, given), levels = factorized(frame[name]), self.levels_[name]
-        position = {level: at for at, level in enumerate(levels)}
-        taken = np.array([*(position.get(label(each), -1) for each in given), -1])
-        block = taken[codes, None] == np.arange(len(levels))
-        return np.where(codes[:, None] < 0, np.nan, block) if (codes < 0).any() else block
+        column, levels = frame[name], self.levels_[name]
+        block, missing = level_codes(column, levels)[:, None] == np.arange(len(levels)), pd.isna(column.array)
+        return np.where(missing[:, None], np.nan, block) if missing.any() else block
 
     def _usual(self, name: str) -> list[bool] | float:
         if name not in self.commonest_:

@@ -2,7 +2,9 @@
 
 import math
 
+import numpy as np
 import pandas as pd
+from pandas.api.extensions import take
 
 from robustsurv.errors import UndefinedError
 from robustsurv.faults.records import Records
@@ -36,8 +38,11 @@ def decimal_slips(records: Records, size: float) -> Uncertainty:
 def missing_values(records: Records, size: float) -> pd.DataFrame:
     """This share of all values is missing, completely at random."""
     lost = records.rng.random(records.frame.shape[::-1]) < size
-    columns = zip(records.frame.items(), lost, strict=True)
-    return records.with_columns({name: column.mask(own) for (name, column), own in columns})
+    # Taking no row for a lost value is many times as fast as `Series.mask`.
+    rows = zip(records.frame.items(), np.where(lost, -1, np.arange(len(records.frame))), strict=True)
+    return records.with_columns(
+        {name: take(column.values, own, allow_fill=True) for (name, column), own in rows}
+    )
 
 
 def miscoded_categories(records: Records, size: float) -> Uncertainty:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import labels, numbers
+from robustsurv.data.columns import numbers
 from robustsurv.data.population import nearest_covariance
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.schema import level_numbers
+from robustsurv.data.schema import level_codes, level_numbers
 from robustsurv.outcomes import Array
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.errors import CategoryError, NumberError
@@ -59,7 +59,7 @@ class Records:
         schema, found = self.preprocessor.schema_, {}
         for name in (*schema.levels, *schema.two_valued):
             levels = CategoryVariable.of(name, schema, CategoryError(), None).levels
-            counts = np.bincount(self._codes(name, levels) + 1, minlength=len(levels) + 1)[1:]
+            counts = np.bincount(level_codes(self.frame[name], levels) + 1, minlength=len(levels) + 1)[1:]
             found[name] = dict(zip(levels, (counts / max(counts.sum(), 1)).tolist(), strict=True))
         return found
 
@@ -133,12 +133,8 @@ class Records:
     def _category(self, name: str, error: CategoryError, scores: Array) -> Array:
         schema = self.preprocessor.schema_
         variable = CategoryVariable.of(name, schema, error, None)
-        codes = self._codes(name, variable.levels)
+        codes = level_codes(self.frame[name], variable.levels)
         read = variable.disturbed(codes, scores[:, None], noise=1, shift=0)[:, 0]
         if name not in schema.levels:
             return np.where(codes < 0, numbers(self.frame[name]), level_numbers(variable.levels)[read])
         return np.where(codes < 0, self.frame[name].astype(object), np.array(variable.levels, object)[read])
-
-    def _codes(self, name: str, levels: list[str]) -> Array:
-        """-1 for a blank, and for any other level."""
-        return pd.Index(levels).get_indexer(labels(self.frame[name]))

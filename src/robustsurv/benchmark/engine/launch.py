@@ -4,7 +4,6 @@ Importing torch and scikit-learn takes longer than most jobs. So a fork server i
 own modules, and each job is a fork of it: still a fresh process, with its own memory, log and exit status.
 """
 
-import gc
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -46,7 +45,8 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
     if "pandas" in modules:
         modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
     uses = Counter(name for job in jobs for name in _package_files(job))
-    _FORKS.set_forkserver_preload([*sorted(modules), __name__, *(name for name in uses if uses[name] > 1)])
+    shared = (name for name, count in uses.items() if count > 1)
+    _FORKS.set_forkserver_preload([f"{__package__}.fork_server", *sorted(modules), __name__, *shared])
     _place_socket()
     # Otherwise each fork runs the script that started this process again, and imports all of Snakemake.
     main = sys.modules["__main__"]
@@ -129,7 +129,6 @@ def _forget_other_code(covered: Mapping[str, Path]) -> None:
 
 
 def _run(description_file: Path, log: Path, covered: Mapping[str, Path]) -> None:
-    gc.freeze()  # a collection would walk all that was preloaded, and so copy its pages
     _forget_other_code(covered)
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
