@@ -1,4 +1,7 @@
+import compileall
+import gc
 import os
+from pathlib import Path
 
 import pytest
 
@@ -6,7 +9,9 @@ import pytest
 for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
-from robustsurv.pages.sheet import Sheet  # noqa: E402
+from robustsurv.pages.sheet import Sheet  # noqa: E402# The libraries and the collected tests are a million objects that all stay, and need no searching.
+gc.set_threshold(50_000)
+
 from robustsurv.randomness import seeded_globals  # noqa: E402
 
 
@@ -36,3 +41,20 @@ def _empty_pdfs():
 @pytest.fixture
 def real_pdfs(_empty_pdfs, monkeypatch):
     monkeypatch.setattr(Sheet, "_tiles_as_pdf", _empty_pdfs)
+
+
+def pytest_sessionstart():
+    """Where Python is told to write no bytecode, each process of a test would compile the package."""
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=2)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests go to one worker, unless they name a group, so that what they share is made once."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))

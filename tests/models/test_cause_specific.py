@@ -41,9 +41,7 @@ def fitted(kind):
     return CauseSpecific(build(*KINDS[kind])).fit(X, Y)
 
 
-@pytest.fixture(
-    params=[pytest.param(kind, marks=pytest.mark.xdist_group(f"causes {kind}")) for kind in KINDS]
-)
+@pytest.fixture(params=KINDS)
 def model(request):
     return fitted(request.param)
 

@@ -165,3 +165,17 @@ def test_a_study_of_any_model_is_keyed_on_the_whole_registry():
     kinds = (registry.MODELS, registry.DEFENCES, registry.ATTACKS, registry.METRICS)
     assert {entry.module for kind in kinds for entry in kind.values()} <= job.code.sources.keys()
     assert job.code.entries["metric ibs"]["higher_is_better"] is False
+
+
+def test_kept_parses_serve_the_same_bytes_alone_and_a_damaged_file_none(covered, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = covered({"lab.py": "import helper", "helper.py": "x = 1"})
+    keys.keep_parsed()
+    parsed, parse = [], keys._parse
+    monkeypatch.setattr(keys, "_PARSED", {})
+    monkeypatch.setattr(keys, "_parse", lambda path, *rest: parsed.append(path.name) or parse(path, *rest))
+    assert covered({}) == first and parsed == []
+    assert covered({"helper.py": "x = 2"}).meanings["helper"] != first.meanings["helper"]
+    assert parsed == ["helper.py"]
+    (tmp_path / keys._KEPT).write_text('{"cut": [')
+    assert covered({"helper.py": "x = 3"}).meanings.keys() == first.meanings.keys()

@@ -9,6 +9,7 @@ as local code.
 import ast
 import hashlib
 import importlib.util
+import json
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import PackageNotFoundError, distribution, packages_distributions
+from itertools import starmap
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, NamedTuple
@@ -23,13 +25,14 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from robustsurv.benchmark.paths import PACKAGE, WORKFLOW, import_folders
+from robustsurv.benchmark.paths import PACKAGE, SCRATCH, WORKFLOW, import_folders
 from robustsurv.benchmark.specs.base import Dependencies
-from robustsurv.checksums import digest
+from robustsurv.checksums import digest, file_checksum
 from robustsurv.entries import Entry, look_up
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import is_plugin
 from robustsurv.registry import ATTACKS, DEFENCES, ESTIMATORS, FAULTS, METRICS, PLUGIN_BUILDER, STUDIES
+from robustsurv.writing import write_whole
 
 _HOMES = {"robustsurv": PACKAGE.parent, "workflow_scripts": WORKFLOW}
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -62,6 +65,11 @@ _KINDS: dict[str, Any] = {
     "metric": METRICS,
     "study": STUDIES,
 }
+# Parsing takes most of a plan's time, and each process of a run plans again. So a run keeps each file's
+# meaning and imports, under a hash of its bytes and of all else that they depend on.
+_KEPT = SCRATCH / "sources.json"
+_READER = sys.version, file_checksum(Path(__file__))
+_PARSED: dict[str, tuple[str, frozenset["Import"]]] = {}
 
 
 class Location(NamedTuple):
@@ -257,13 +265,36 @@ def read_source(path: Path, module: str) -> SourceFile:
     checksum = hashlib.sha256(content).hexdigest()
     if path.suffix not in (".py", ".pyi"):
         return SourceFile(path, checksum, checksum, frozenset())
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    key = digest([_READER, package, checksum])
+    if key not in _PARSED:
+        _PARSED[key] = _kept(_KEPT.absolute()).get(key) or _parse(path, content, package)
+    return SourceFile(path, checksum, *_PARSED[key])
+
+
+def _parse(path: Path, content: bytes, package: str) -> tuple[str, frozenset[Import]]:
     try:
         tree = ast.parse(content)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}") from None
-    package = module if path.stem == "__init__" else module.rpartition(".")[0]
     imports = frozenset(_strip_and_list(tree, package, in_function=False))
-    return SourceFile(path, checksum, digest(ast.unparse(tree)), imports)
+    return digest(ast.unparse(tree)), imports
+
+
+def keep_parsed() -> None:
+    """Spare later processes in this folder the parsing that this one has done."""
+    parsed = {key: (meaning, list(imports)) for key, (meaning, imports) in _PARSED.items()}
+    write_whole(_KEPT, json.dumps(parsed).encode())
+
+
+@cache
+def _kept(file: Path) -> dict[str, tuple[str, frozenset[Import]]]:
+    """Empty for a missing or damaged file."""
+    try:
+        kept = json.loads(file.read_bytes()).items()
+        return {key: (meaning, frozenset(starmap(Import, imports))) for key, (meaning, imports) in kept}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
 
 
 def drop_bytecode(files: Mapping[str, Path]) -> None:

@@ -29,7 +29,7 @@ class Distribution:
 
 def _weibull_log_survival(z: Tensor) -> Tensor:
     # Past z = 30 survival is exp(-1e13). Going on as a line keeps float32 finite and the gradient alive.
-    return -z.clamp(max=30).exp() * (1 + (z - 30).relu())
+    return z.clamp(max=30).exp() * (29 - z).clamp(max=-1)
 
 
 def _weibull_log_density(z: Tensor) -> Tensor:

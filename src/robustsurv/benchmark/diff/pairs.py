@@ -1,5 +1,6 @@
 """The scores of two runs side by side, and how far a figure moved against the noise between seeds."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -69,7 +70,7 @@ class Move:
 
     @property
     def _estimates(self) -> list[MeanOverSeeds]:
-        return [one for one in (self.change, self.across) if one is not None and not np.isnan(one.error)]
+        return [one for one in (self.change, self.across) if one is not None and not math.isnan(one.error)]
 
 
 def paired_change(differences: Floats, overlaps: Sequence[float]) -> MeanOverSeeds:
@@ -89,7 +90,14 @@ def change_across(differences: Floats) -> MeanOverSeeds:
     A fault that strikes only some seeds inflates the noise between seeds as much as it moves the mean, so
     `paired_change` cannot see it however large it is. This test sees it wherever the datasets share it.
     """
-    return over_seeds(np.nanmean(differences, axis=1), overlap=0)
+    return over_seeds(_known_mean(differences, axis=1), overlap=0)
+
+
+def _known_mean(values: Floats, axis: int | None = None) -> Floats:
+    """`np.nanmean`, at a third of its cost on so few values."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=axis, where=known) / known.sum(axis=axis)
 
 
 def judged(moves: Sequence[Move], tolerance: float, level: float = LEVEL) -> list[Move]:
@@ -104,7 +112,7 @@ def judged(moves: Sequence[Move], tolerance: float, level: float = LEVEL) -> lis
             move.verdict != "cannot tell",
             not move.is_real,
             move.verdict == "negligible",
-            np.nan_to_num(move.p_value, nan=1),
+            1 if math.isnan(p_value := move.p_value) else p_value,
             -abs(move.change.mean),
         ),
     )
@@ -238,7 +246,7 @@ class Pair:
     def _move(self, rows: list[int], column: int, dataset: str) -> Iterator[Move]:
         old, new = self.old[rows, column], self.new[rows, column]
         scale = self.scale.sized_to(old, new)
-        if np.nan_to_num(differences := scale.compressed(new) - scale.compressed(old)).any():
+        if (abs(differences := scale.compressed(new) - scale.compressed(old)) > 0).any():
             yield Move(
                 self.setting,
                 self.metric,
@@ -249,7 +257,7 @@ class Pair:
                 self.direction,
                 dataset,
                 across=change_across(differences) if differences.shape[1] > 1 else None,
-                largest_fall=np.nanmax(self.sign * differences),
+                largest_fall=np.fmax.reduce(self.sign * differences, axis=None),
                 allowance=self._allowance(old, scale),
                 scale=scale,
             )
@@ -258,8 +266,9 @@ class Pair:
         if np.count_nonzero(~np.isnan(old), axis=1).min() < FEWEST_SEEDS:
             return -np.inf
         # An infinite score is no measure of the spread.
-        finite = np.ma.masked_where(~np.isfinite(old), scale.compressed(old))
-        deviation = np.sqrt(finite.var(axis=1, ddof=1).filled(0).mean())
+        finite = np.where(np.isfinite(old), scale.compressed(old), np.nan)
+        squares = np.nansum((finite - _known_mean(finite, axis=1)[:, None]) ** 2, axis=1)
+        deviation = np.sqrt((squares / np.maximum(np.isfinite(old).sum(axis=1) - 1, 1)).mean())
         return max(self._margins(old).allowed, _ALLOWED_DEVIATIONS * deviation)
 
     def _margins(self, old: Floats) -> FallMargins:
@@ -267,14 +276,14 @@ class Pair:
         if not self.scale.known:
             return _UNKNOWN_MARGINS[self.setting.eps > 0]
         margins = _MARGINS[self.scale.share, self.setting.eps > 0]
-        size = min(1, np.nanmean(old) / _ORDINARY_LOSS) if self.scale.share and self.sign > 0 else 1
+        size = min(1, float(_known_mean(old)) / _ORDINARY_LOSS) if self.scale.share and self.sign > 0 else 1
         return FallMargins(*(size * margin for margin in margins))
 
     def _typical(self, scores: Floats, scale: Scale) -> float:
         """The mean on the compressed scale: geometric for a likelihood, and otherwise plain."""
         if np.isinf(scores).any():
-            return float(np.nanmean(scores))
-        return float(scale.expanded(np.nanmean(scale.compressed(scores), axis=1).mean()))
+            return float(_known_mean(scores))
+        return float(scale.expanded(_known_mean(scale.compressed(scores), axis=1).mean()))
 
     def _shared(self, results: Results) -> Floats:
         # Rounded as headline.csv is, so that no verdict depends on whether metrics.parquet is at hand.

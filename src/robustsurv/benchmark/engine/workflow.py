@@ -16,6 +16,7 @@ from robustsurv.benchmark.engine.session import Request, Session
 from robustsurv.benchmark.engine.store import hand_to_dvc, locked
 from robustsurv.benchmark.engine.terminal import announce, say
 from robustsurv.benchmark.job import Job
+from robustsurv.benchmark.keys import keep_parsed
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.paths import SCRATCH, WORKFLOW, python_environment
 from robustsurv.checksums import digest
@@ -60,6 +61,7 @@ def run_workflow(
     with locked(folder):
         with chdir(folder):
             session = Session(request, lock=False)
+            keep_parsed()
         if not session.graph.pending:  # Snakemake takes seconds to find the same
             on_start()
             announce([])
