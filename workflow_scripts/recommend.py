@@ -27,7 +27,8 @@ _Read = tuple[Cohort, ReadingNotes, pd.DataFrame, StatedErrors | None]
 def run(spec: RecommendSpec, out: Path) -> None:
     cohort, notes, by, errors = _of_catalogue(spec, spec.table) if spec.table else _of_file(spec)
     notes.horizon(spec.question, cohort.outcomes)
-    validation = CrossValidation(Folds.of(cohort, spec.design.folds), spec.design, FitCache(FITS.absolute()))
+    folds = Folds.of(cohort, spec.design.folds, spec.design.formula)
+    validation = CrossValidation(folds, spec.design, FitCache(FITS.absolute()))
     validation.check_threat()
     comparison = CandidateComparison.of(
         validation, cores=1

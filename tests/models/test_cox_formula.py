@@ -182,7 +182,7 @@ def test_bands_hold_every_input_of_a_grid_in_the_raw_columns_and_are_tight(model
 
 
 def test_rows_without_an_answer_are_refused_and_never_dropped(model):
-    with pytest.raises(InputError, match=r"1 of 250 rows, first at position 3: log\(bili\) needs"):
+    with pytest.raises(InputError, match=r"in row 3, log\(bili\) needs"):
         Cox(formula="log(bili)").fit(X.assign(bili=X["bili"].mask(X.index == 3, 0)), Y)
     with ignoring_extrapolation():
         found = model.refusals(X[:3].assign(bili=[0, 1, 1], centre=["a", "new", "a"]))

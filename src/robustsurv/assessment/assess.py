@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from robustsurv.assessment.settings import (
     check_defences,
     read_options,
 )
+from robustsurv.assessment.specified import check_formula, read_for_formula
 from robustsurv.assessment.stated_errors import StatedErrors, stated_errors
 from robustsurv.data.files.cohort import FileCohort, read_cohort
 from robustsurv.data.files.options import CohortOptions
@@ -41,7 +43,7 @@ from robustsurv.outcomes import Array
 from robustsurv.sections import overlay, validated
 from robustsurv.threat import Threat
 from robustsurv.uncertainty.uncertainty import Uncertainty
-from robustsurv.wording import counted, duration
+from robustsurv.wording import counted, duration, one_line
 
 _HOW_TO_STATE = "State yours with --uncertainty, --replicates, --tolerance or --category-changes."
 
@@ -56,6 +58,7 @@ def assess(
     replicates: Any = None,
     tolerance: Mapping[str, float | str] | None = None,
     methods: Sequence[str] | None = None,
+    formula: str | None = None,
     cores: int | None = None,
     **options: Any,
 ) -> Assessed:
@@ -85,6 +88,8 @@ def assess(
         tolerance: How wrong each of these columns may be, in its own units (``2``) or as a share (``"10%"``).
         methods: The candidates, by their registered names or those of ``per_method``. By default Cox's model,
             an additive one, boosted trees and Kaplan-Meier, and with a stated error a defended additive one.
+        formula: Specifies a Cox model, as for `Cox`. Nothing is then chosen: that model is scored by
+            cross-validation and saved, and only its columns are inputs.
         cores: The most processes that fit side by side, by default one for each core. They start only for
             work that repays it, sooner if you give this, and their number changes no result.
         options: As listed above.
@@ -116,7 +121,7 @@ def assess(
         raise InputError(f"cores must be a whole number above 0, not {cores!r}.")
     source = Source.of(source, keywords=True)
     options |= {"at": at, "threshold": threshold, "by": by, "tolerance": tolerance, "methods": methods}
-    options |= {"uncertainty": uncertainty, "replicates": replicates}
+    options |= {"uncertainty": uncertainty, "replicates": replicates, "formula": formula}
     found = Assessment.checked(source, _with_parts_of_threat(options)).run(cores)
     for name, cause in found.failures.items():
         warnings.warn(failure_message(name, cause), RuntimeWarning, stacklevel=2)
@@ -187,7 +192,10 @@ class Assessment:
         }
         # A box is known only once the table is read.
         traits = {} if random["box"] else _checked_methods(parameters, reading, cache)
-        reading, read = _read(source, reading, parameters)
+        if (formula := parameters.assessment.formula) is None:
+            reading, read = _read(source, reading, parameters)
+        else:
+            reading, read = read_for_formula(formula, source, reading, partial(_read, parameters=parameters))
         cohort, notes = file_rows(read, reading, parameters.data.drop, parameters.data.time_divisor)
         rows = cohort.frame.set_axis(read.row_numbers)
         errors = random_errors(source, reading, rows, notes, parameters.full_threat, random)
@@ -199,8 +207,10 @@ class Assessment:
         parameters = validated(AssessmentParameters, given)
         design = parameters.design(parameters, traits, reading.competing)
         try:
-            validation = CrossValidation(Folds.of(cohort, design.folds), design, cache)
+            validation = CrossValidation(Folds.of(cohort, design.folds, formula), design, cache)
             validation.check_threat()
+            if formula is not None:
+                check_formula(design, replace(cohort, frame=rows))
         except InputError as error:
             raise InputError(f"{source}: {error.for_command_line()}") from None
         notes.horizon(parameters.assessment.question, cohort.outcomes)
@@ -247,6 +257,7 @@ class Assessment:
             f"{self.source}: {len(cohort):,} rows, {cohort.patient.max() + 1:,} patients, "
             f"{cohort.outcomes.event.sum():,} events{competing}.",
             self._describe_outcome(),
+            *([f"Formula: {one_line(formula)}"] if (formula := self.validation.design.formula) else []),
             f"Numbers: {quoted(list(cohort.frame.select_dtypes('number')), 30) or 'none'}.",
             f"Categories: {quoted(list(cohort.frame.select_dtypes('category')), 30) or 'none'}.",
             *(f"Left out {quoted(names, 30)}: {reason}." for reason, names in left_out.items()),
@@ -299,7 +310,8 @@ class Assessment:
         if (columns := parameters.assessment.by) != self.parameters.assessment.by:
             read = read_cohort(self.source, by=columns, **self.reading.model_dump(exclude_unset=True))
             cohort = file_rows(read, self.reading, parameters.data.drop, parameters.data.time_divisor)[0]
-            if Folds.of(cohort, parameters.assessment.folds).checksum != self.validation.folds.checksum:
+            folds = Folds.of(cohort, parameters.assessment.folds, parameters.assessment.formula)
+            if folds.checksum != self.validation.folds.checksum:
                 raise InputError(f"{self.source} has changed since it was assessed. Assess it again.")
             by, notes = read.subgroups, replace(notes, capitals=read.capitals)
         return replace(

@@ -13,7 +13,15 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from robustsurv.assessment import folder as files
-from robustsurv.assessment.development import CandidateScores, Development, Form, InputEffect, OwnScores
+from robustsurv.assessment.cox_terms import cox_fit, formula_effects
+from robustsurv.assessment.development import (
+    CandidateScores,
+    CoxFit,
+    Development,
+    Form,
+    InputEffect,
+    OwnScores,
+)
 from robustsurv.assessment.error_effects import error_effects
 from robustsurv.assessment.findings import (
     Findings,
@@ -32,10 +40,13 @@ from robustsurv.assessment.saved_equation import saved_equation
 from robustsurv.assessment.site_scenarios import Scored
 from robustsurv.assessment.stated_errors import StatedErrors
 from robustsurv.data.new_rows import ignoring_extrapolation
+from robustsurv.data.splits import make_cohort
+from robustsurv.data.text import quoted
 from robustsurv.errors import UnsupportedError
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cause_specific import CauseSpecific
+from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Array, Outcomes, as_outcomes
 from robustsurv.registry import MODELS
 from robustsurv.threat import Threat
@@ -153,7 +164,8 @@ class Assessed:
             threat; and how far that is `certified_behind` the most robust candidate's. Each has its standard
             error over patients under ``_se``, paired for a difference. Then `clean_concordance`, and the
             `verdict`: the step at which the candidate left, which is one of `ignores_inputs`, `no_link`,
-            `no_gain`, `unsupported`, `set_aside`, `less_accurate`, `less_robust`, `less_simple` and `chosen`.
+            `no_gain`, `unsupported`, `set_aside`, `less_accurate`, `less_robust`, `less_simple` and `chosen`;
+            or `specified` for a formula's model that beats ignoring the inputs.
             With no error stated, the certified scores are NaN.
         """
         table = pd.DataFrame.from_dict(self.recommendation["validation"], orient="index")
@@ -314,10 +326,19 @@ def pooled_risk(risk: Array, fold: Array) -> tuple[Array, int]:
 def _development(assessed: Assessed, constant_folds: int) -> Development:
     record, model = assessed.recommendation, assessed.model.for_cause(assessed.cause)
     constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
+    spellings = assessed.spellings | assessed._capitals
+
+    def cox_on(cause: int) -> CoxFit | None:
+        if constant or (cause > 1 and assessed.cause is None):
+            return None
+        rows = make_cohort(assessed.X, assessed.y, groups=assessed.patient, cause=assessed.cause)
+        return cox_fit(assessed.hazard_model(cause), rows.of_cause(cause), spellings)
 
     def effects_on(cause: int) -> tuple[Form, tuple[InputEffect, ...]]:
         if constant or (cause > 1 and assessed.cause is None):
             return "average", ()
+        if assessed.hazard_model(cause).domain_ and isinstance(own := assessed.hazard_model(cause), Cox):
+            return "formula", formula_effects(own, assessed.X, spellings)
         return model_effects(assessed.hazard_model(cause), assessed.effects(cause), assessed.X)
 
     form, effects = effects_on(1)
@@ -359,8 +380,11 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
             name=_name(assessed, assessed.method),
             outcome=assessed.model.outcome_name or _outcome(assessed),
             entry=assessed.outcome.get("entry"),
-            spellings=assessed.spellings | assessed._capitals,
+            spellings=spellings,
         ),
+        specified="formula" in record,
+        cox=cox_on(1),
+        competing_cox=cox_on(2),
     )
 
 
@@ -382,12 +406,13 @@ def _outcome(assessed: Assessed) -> str:
 
 
 def _predictions(development: Development) -> Iterator[str]:
+    made = "fitted" if development.specified else "chosen and fitted"
     yield (
         f"This is an internal validation. The patients were dealt into {len(development.chosen_in_folds)} "
-        "groups. For each group, a model was chosen and fitted on the other groups alone, and then gave this "
+        f"groups. For each group, a model was {made} on the other groups alone, and then gave this "
         "group's risks. The scores, the calibration, the decision curve and any subgroups come from those "
         "held-out risks, so they judge the whole way of building the model, on patients like these. The "
-        "saved model was then chosen and fitted on all patients. The concordances, the AUC and "
+        f"saved model was then {made} on all patients. The concordances, the AUC and "
         "the calibration slope compare patients within a group only, since each group has its own model."
     )
     if development.constant_folds > 1:
@@ -400,6 +425,12 @@ def _predictions(development: Development) -> Iterator[str]:
 def _cautions(development: Development) -> Iterator[str]:
     if count := len(development.not_considered):
         yield f"{count} of the methods that were asked for gave no scores. The last section says why."
+    for fit in (development.cox, development.competing_cox):
+        if fit and fit.infinite:
+            yield (
+                f"The coefficients of {quoted(fit.infinite)} have no finite estimate, as when a level has no "
+                "events. The risks of such patients are too extreme. Merge levels, or leave the term out."
+            )
 
 
 def _remarks(assessed: Assessed) -> Iterator[str]:

@@ -4,7 +4,7 @@ No model is recommended until there is `Evidence` that the inputs say something 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ LEVEL = 0.01
 STANDARD_ERRORS = 3
 _PERMUTATIONS = 1999
 # The step of the rule that left one candidate; or why none was left.
-Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported"]
+Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", "unsupported", "formula"]
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,9 @@ def choose_all(
     A fold's own choice takes no such step, which would let its outcomes bear on its predictions.
     """
     *inner, saved = (choose(folds, each, scores, methods, reference, challengers) for each in folds.choices)
+    if not folds.nested:  # the user specified the one method, which is only judged
+        table = saved.table.replace({"verdict": {"chosen": "specified"}})
+        return [replace(saved, decided_by="formula", table=table)]
     unsupported = _unsupported(inner, methods)
     if saved.beats_ignoring_inputs and saved.method in unsupported:
         saved = choose(folds, (), scores, methods, reference, challengers, unsupported)

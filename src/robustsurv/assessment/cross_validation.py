@@ -6,6 +6,7 @@ workers. So that number changes no result.
 
 import time
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -34,6 +35,7 @@ from robustsurv.methods.fitting import fit_on_all_rows
 from robustsurv.metrics.brier_score import BrierTerms, brier_terms
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cox import SeparationWarning
 from robustsurv.outcomes import Array
 
 # Networks train this many at once. It is a block of the benchmark, whose memory a cluster's job asks for.
@@ -43,6 +45,8 @@ _STACK = 5
 _WORK_UNASKED, _WORK_ASKED = 45, 5
 # After that, an idle worker ends. So does one whose parent was killed.
 _IDLE_SECONDS = 5
+# A formula's penalty on a part of the rows, which may lack a rare level. It is too small to show in a score.
+SLIGHT_PENALTY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -151,7 +155,7 @@ class CrossValidation:
         fits = FoldFits()
         try:
             # A rare level or a far value is bound to lie among some held-out rows.
-            with ignoring_extrapolation():
+            with ignoring_extrapolation(), ignoring_separation(self.design.formula is not None):
                 for left_out, model in zip(task.stack, self._models(task), strict=True):
                     fits.models |= {left_out: model} if len(left_out) < 2 else {}
                     self._score(model.for_cause(self.folds.cohort.outcomes.cause), left_out, fits)
@@ -165,6 +169,8 @@ class CrossValidation:
         """A stack shares one schedule, which follows from the number of rows. Only a network has a device."""
         with self._watching(method):
             entries, size = candidates(method), _STACK if any(method.tried("device")) else 1
+        if self.design.formula and method in self.design.methods and () not in wanted:
+            entries = [each.set_params(alpha=SLIGHT_PENALTY) for each in entries]
         alike = ([left_out for left_out in wanted if len(left_out) == count] for count in (2, 1, 0))
         return [Task(method, entries, own[k : k + size]) for own in alike for k in range(0, len(own), size)]
 
@@ -247,6 +253,11 @@ class CrossValidation:
         assert self.cache is not None
         rows = f"{self.folds.checksum} {self.design.impute} {self.design.scale}"
         return {name: self.cache.place(method, rows) for name, method in self.design.candidates.items()}
+
+
+def ignoring_separation(when: bool = True) -> AbstractContextManager[object]:
+    """The page names a formula's infinite coefficients itself."""
+    return warnings.catch_warnings(action="ignore", category=SeparationWarning) if when else nullcontext()
 
 
 def choice_terms(folds: Folds, choice: LeftOut) -> BrierTerms:

@@ -5,8 +5,8 @@ from typing import Literal
 
 from robustsurv.assessment.sample import Score
 
-# How a model's inputs are shown: straight lines, smooth curves, flat steps, or partial dependence.
-Form = Literal["linear", "smooth", "steps", "average"]
+# How a model's inputs are shown: straight lines, smooth curves, flat steps, partial dependence, or a formula's.
+Form = Literal["linear", "smooth", "steps", "average", "formula"]
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,81 @@ class Curve:
 
 @dataclass(frozen=True)
 class InputEffect:
-    """What the saved model does with one input. Only a `leading` one has its `curve` drawn."""
+    """What the saved model does with one input. Only a `leading` one has its `curve` drawn.
+
+    Attributes:
+        given: The values of the inputs with which it interacts, at which the ratios hold.
+    """
 
     column: str
     leading: bool
     ratios: tuple[Ratio, ...]
     curve: Curve | None
+    given: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.column}, where {self.given}" if self.given else self.column
+
+
+@dataclass(frozen=True)
+class ChiSquared:
+    """A test. Its figures are None if it cannot be made."""
+
+    statistic: float | None
+    df: int
+    p: float | None
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term of a formula, with Wald's `test` of it as a whole.
+
+    Attributes:
+        ratios: One for each coefficient, with its p-value among `p_values`. A curve has none.
+        knots: Those of a spline.
+    """
+
+    name: str
+    test: ChiSquared
+    ratios: tuple[Ratio, ...]
+    p_values: tuple[float | None, ...]
+    knots: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class TermOverTime:
+    """Whether a term's effect stays at its `fitted` value.
+
+    Attributes:
+        times, means: Of its scaled Schoenfeld residuals in groups of events, since one is a patient's own.
+        margins: Half the widths of the means' 95% intervals.
+        joint: Whether the term has several coefficients, so that the residuals are a factor on its effect.
+    """
+
+    name: str
+    test: ChiSquared
+    fitted: float
+    joint: bool
+    times: tuple[float, ...]
+    means: tuple[float, ...]
+    margins: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class CoxFit:
+    """A Cox model's terms, and the check of its proportional hazards. One without a `formula` has that alone.
+
+    Attributes:
+        infinite: The coefficients that have no finite estimate.
+    """
+
+    over_time: tuple[TermOverTime, ...]
+    overall: ChiSquared
+    formula: str | None = None
+    terms: tuple[Term, ...] = ()
+    strata: tuple[str, ...] = ()
+    infinite: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +157,8 @@ class Development:
         constant_folds: In how many folds that model gives everyone the same risk.
         held_out_ibs: Of those predictions, and so of the whole procedure. All such scores run to `ibs_up_to`.
         not_considered: The methods without scores, with the reason.
+        specified: Whether the user's formula named the model, so that nothing was chosen.
+        cox, competing_cox: If the saved model is Cox's: for the event, and for any competing one.
     """
 
     method: str
@@ -108,6 +179,14 @@ class Development:
     ibs_up_to: float
     not_considered: dict[str, str]
     equation: WrittenEquation = WrittenEquation()
+    specified: bool = False
+    cox: CoxFit | None = None
+    competing_cox: CoxFit | None = None
+
+    @property
+    def found_no_model(self) -> bool:
+        """Whether the choice ended without one that beats ignoring the inputs."""
+        return not (self.beats_ignoring_inputs or self.specified)
 
     @property
     def other_winners(self) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from robustsurv.data.columns import label
 from robustsurv.data.derived.search import DerivedSearch
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, assign_folds
@@ -26,22 +27,24 @@ LeftOut = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Folds:
-    """A cohort, and each row's `fold` from 0 to ``count - 1``."""
+    """A cohort, and each row's `fold` from 0 to ``count - 1``. Only a choice needs them `nested`."""
 
     cohort: Cohort
     fold: Array
     count: int
+    nested: bool = True
     _fitted: dict[tuple[LeftOut, str, str], Preprocessor] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, cohort: Cohort, count: int) -> Self:
+    def of(cls, cohort: Cohort, count: int, formula: str | None = None) -> Self:
         """Refuses a cohort in which some model would have nothing to learn from."""
-        folds = cls(cohort, assign_folds(cohort, count), count)
+        folds = cls(cohort, assign_folds(cohort, count, stratum=_strata(cohort, formula)), count, not formula)
         cases = len(set(cohort.patient[cohort.outcomes.event]))
         if cases < 3 or folds.fold.max() + 1 < count:
             raise InputError(
                 f"{len(set(cohort.patient))} patients, {cases} of them with an event, are too few to "
-                f"choose a model on {count} folds. That takes {count} patients, and an event in 3."
+                f"{'score' if formula else 'choose'} a model on {count} folds. That takes {count} patients, "
+                "and an event in 3."
             )
         _check_competitors(cohort)
         filled = cohort.frame.notna().groupby(folds.fold).any().sum()
@@ -52,12 +55,13 @@ class Folds:
     @property
     def choices(self) -> list[LeftOut]:
         """The choice for each fold in turn, and last the one on all rows."""
-        return [*((k,) for k in range(self.count)), ()]
+        return [*((k,) for k in range(self.count) if self.nested), ()]
 
     @property
     def models(self) -> list[LeftOut]:
         """Every fit that those choices need. Fits of like size follow each other."""
-        return [left_out for size in (2, 1) for left_out in combinations(range(self.count), size)]
+        sizes = (2, 1) if self.nested else (1,)
+        return [left_out for size in sizes for left_out in combinations(range(self.count), size)]
 
     @cached_property
     def checksum(self) -> str:
@@ -84,6 +88,26 @@ class Folds:
             # Derived columns can only rule a threat out, which the slow search on all rows decides.
             self._fitted[key] = fitted.with_schema(derived_search=DerivedSearch([])) if left_out else fitted
         return self._fitted[key]
+
+
+def _strata(cohort: Cohort, formula: str | None) -> Array | None:
+    """Each row's stratum under the `formula`. A held-out patient needs another one there for a baseline."""
+    if formula is None:
+        return None
+    from robustsurv.models.formula.design import matched  # which loads formulaic
+
+    if not (names := matched(formula, list(cohort.frame)).strata):
+        return None
+    levels = cohort.frame[names].fillna(cohort.frame[names].mode().iloc[0])
+    stratum = levels.groupby(names, observed=True).ngroup().to_numpy()
+    alone = pd.Series(cohort.patient).groupby(stratum).transform("nunique").to_numpy() == 1
+    if alone.any():
+        first = " and ".join(f'{name} "{label(level)}"' for name, level in levels[alone].iloc[0].items())
+        raise InputError(
+            f"formula: the stratum with {first} has one patient, whom no fit without them can score "
+            f"(such strata: {len(set(stratum[alone]))}). Merge small strata, as with --recode."
+        )
+    return stratum
 
 
 def _check_competitors(cohort: Cohort) -> None:

@@ -38,7 +38,7 @@ def formula_for_rows(
             threat, remarks = _with_deviations(model, answered, threat)
             model = _with_rows(model, answered)
     if len(answered):
-        _check_defined(model, answered, threat)
+        check_defined(model, answered, threat)
     return model, threat, remarks
 
 
@@ -101,7 +101,7 @@ def _with_deviations(model: EquationModel, X: pd.DataFrame, threat: Threat) -> t
     return replace(threat, fixed=(*threat.fixed, *constant)), [remark]
 
 
-def _check_defined(model: FittedModel, X: pd.DataFrame, threat: Threat) -> None:
+def check_defined(model: FittedModel, X: pd.DataFrame, threat: Threat) -> None:
     """As `region` does, but with the file's row numbers and the command's options."""
     try:
         model.region(X, threat)

@@ -43,21 +43,25 @@ def model_effects(
     parts = {str(name): rows for name, rows in table.groupby("column", sort=False)}
     for name, rows in parts.items():
         if name in numbers and list(rows["value"]) == [PER_UNIT]:
-            rows = _per_amount(rows, sensible_amount(frame[name]))
+            rows = per_amount(rows, sensible_amount(frame[name]))
         elif name in numbers:
             rows = _at_every_value(model, frame, name, rows) if form == "smooth" else rows
             rows = rows.assign(value=short_labels(rows["value"]))
-        ratios = (
-            Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
-            for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
-        )
-        effects.append(InputEffect(name, False, tuple(ratios), None))
+        effects.append(InputEffect(name, False, as_ratios(rows), None))
     effects.sort(key=_clearness, reverse=True)
     for place, effect in enumerate(effects[:LEADING]):
         drawn = effect.column in numbers and len(effect.ratios) > 1
         curve = _curve(model, form, effect.column, parts[effect.column]) if drawn else None
         effects[place] = replace(effect, leading=True, curve=curve)
     return form, tuple(effects)
+
+
+def as_ratios(rows: pd.DataFrame) -> tuple[Ratio, ...]:
+    """Of a table like that of `effects`."""
+    return tuple(
+        Ratio(str(label), _finite(value), _finite(low), _finite(high), bool(reference))
+        for label, value, low, high, reference in rows[["value", *_FIGURES, "reference"]].to_numpy()
+    )
 
 
 def shrinkage(model: SurvivalModel, X: pd.DataFrame, y: Outcomes) -> float | None:
@@ -105,7 +109,7 @@ def _form(model: SurvivalModel) -> Form:
     return "linear" if hasattr(model, "effects") else "average"
 
 
-def _per_amount(rows: pd.DataFrame, amount: float) -> pd.DataFrame:
+def per_amount(rows: pd.DataFrame, amount: float) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         return rows.assign(value=f"per {amount:g}", **{name: rows[name] ** amount for name in _FIGURES})
 
@@ -153,7 +157,10 @@ def _curve(model: SurvivalModel, form: Form, name: str, rows: pd.DataFrame) -> C
             points = points.iloc[np.unique(kept.round().astype(int))]
     else:
         points = rows.assign(value=pd.to_numeric(rows["value"], errors="coerce"))
+    return as_curve(points)
 
+
+def as_curve(points: pd.DataFrame) -> Curve | None:
     def rounded(column: str) -> tuple[float, ...]:
         values = points[column].to_numpy(float)
         usable = np.isfinite(values).all() and (column == "value" or (values > 0).all())

@@ -17,6 +17,7 @@ from robustsurv.models.fitted import FittedModel
 from robustsurv.models.saving import estimator_of
 from robustsurv.threat import Threat
 
+NOT_IN_FORMULA = "not in the formula"
 _OPTIONS = {"tolerance": "--tolerance", "ranges": "--range", "fixed": "--fixed"}
 _EXAMPLES = {"tolerance": '{"age": 1, "creatinine": "10%"}', "ranges": '{"age": (18, None)}'}
 
@@ -53,7 +54,8 @@ def threat_changes(threat: Threat | Mapping[str, Any] | None, **parts: Any) -> d
 def check_is_feature(name: str, features: Collection[str], dropped: Mapping[str, str], option: str) -> None:
     """Refuse a column that was left out, with the reason."""
     if not matches(name, features) and (found := matches(name, dropped)):
-        raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). See --keep.')
+        way_out = "Add it there, or give it no error" if dropped[found[0]] == NOT_IN_FORMULA else "See --keep"
+        raise InputError(f'{option}: "{found[0]}" is no feature ({dropped[found[0]]}). {way_out}.')
 
 
 def match_threat(

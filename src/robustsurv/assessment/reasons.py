@@ -14,6 +14,9 @@ _REPEATS = "repeats of the choice with some patients left out"
 
 def reason(choice: Choice, allows_error: bool = True) -> str:
     """Why this method. It quotes no score, since those that chose it flatter it."""
+    if choice.decided_by == "formula":
+        verdict = "beat" if choice.beats_ignoring_inputs else "was not shown to beat"
+        return f"The formula specified it, and nothing was chosen. It {verdict} ignoring the inputs."
     if not choice.beats_ignoring_inputs:
         return f"{NOTHING_BEATS} {_why_none(choice)}"
     first = []
@@ -39,8 +42,11 @@ def notes(
     """`nested` holds the scores of the whole procedure, and `span` the time up to which they run."""
     clean, worst, ignoring = (nested[name] for name in ("clean_ibs", "certified_ibs", "ignoring_inputs_ibs"))
     digits = _decimals(ignoring)
+    unseen = (
+        "the fit had not" if choice.decided_by == "formula" else "neither the fitting nor the choosing had"
+    )
     scores = (
-        "On patients whom neither the fitting nor the choosing had seen, the Brier score (the squared error "
+        f"On patients whom {unseen} seen, the Brier score (the squared error "
         f"of the predicted risks, averaged up to {duration(span, unit)}) is {clean:.{digits}f}, "
         f"against {ignoring:.{digits}f} when the inputs are ignored."
     )

@@ -74,6 +74,8 @@ class CandidateComparison:
             scores = {name: own.row_scores(folds) for name, own in fits.items() if not own.failure}
             if reference not in scores or scores.keys().isdisjoint(methods):
                 causes = "".join(f"\n{name}: {own.failure}" for name, own in fits.items() if own.failure)
+                if design.formula:
+                    raise UndefinedError(f"the formula cannot be fitted on all folds' rows.{causes}")
                 raise UndefinedError(f"no model can be chosen, since these could not be fitted.{causes}")
             choices = choose_all(folds, scores, methods, reference, design.challengers)
             winner = choices[-1].method
@@ -148,7 +150,7 @@ class CandidateComparison:
     @property
     def _winners(self) -> list[str]:
         """For each fold, the method that the other folds chose."""
-        return [each.method for each in self.choices[:-1]]
+        return [each.method for each in self.choices[:-1] or self.choices * self.folds.count]
 
     def _recommendation(self, at: float, threshold: float | None, unit: str | None) -> dict[str, Any]:
         """The choice in recommendation.json, which holds nothing of single patients."""
@@ -163,6 +165,7 @@ class CandidateComparison:
         mixed = choice.beats_ignoring_inputs and set(winners) != {choice.method}
         return {
             "method": choice.method,
+            **({"formula": design.formula} if design.formula else {}),
             "beats_ignoring_inputs": choice.beats_ignoring_inputs,
             "reason": reason(choice, design.threat.allows_error),
             "notes": notes(choice, nested, winners, lacking, design.threat, span, unit),

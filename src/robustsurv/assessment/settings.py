@@ -1,6 +1,6 @@
 """What an assessment is asked, and which methods it compares. Planning reads this, so it imports no numpy."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
@@ -18,8 +18,8 @@ from robustsurv.threat import Threat
 
 ERROR_OPTIONS = ("tolerance", "ranges", "fixed", "category_changes")
 RANDOM_ERRORS = ("uncertainty", "replicates", "reference")
-_OF_THE_CHOICE = ("folds", "challengers")
-_NO_INPUTS = "kaplan_meier"
+_OF_THE_CHOICE = ("folds", "challengers", "formula")
+_NO_INPUTS, _SPECIFIED = "kaplan_meier", "cox"
 # Models that a reader can follow term by term, simplest first. Trees train quickly, but are not among them.
 _READABLE = (_NO_INPUTS, "cox", "additive")
 
@@ -40,6 +40,7 @@ class AssessmentOptions(Question):
 
     folds: Annotated[int, Field(ge=3, le=20, strict=True)] = 5
     challengers: list[str] = []
+    formula: str | None = Field(default=None, exclude_if=lambda text: text is None)
     uncertainty: dict[str, Any] | None = None
     replicates: str | None = None
     reference: Literal["first", "second"] | None = None
@@ -62,6 +63,7 @@ class Design(BaseModel, frozen=True):
         methods: Those that may be saved, simplest first.
         reference: The method that ignores the inputs. It need not be one of `methods`.
         challengers: The methods that lose a tie.
+        formula: That of the one method, if the user specified the model. Nothing is then chosen.
         threat: The errors that were stated, at their full size.
         impute: For the methods that have no such option of their own.
     """
@@ -69,6 +71,7 @@ class Design(BaseModel, frozen=True):
     methods: list[MethodDefinition]
     reference: MethodDefinition
     challengers: list[str] = []
+    formula: str | None = None
     folds: int = 5
     threat: Threat = Threat()
     impute: Imputation = "mean"
@@ -95,6 +98,9 @@ class AssessmentParameters(MethodParameters):
         if settings.threat.level and settings.training.eps != 1:
             raise InputError("threat.level is true of the box at its full size, so training.eps must be 1.")
         methods = [self.definition(name, settings, traits, competing) for name in self.methods]
+        if (formula := self.assessment.formula) is not None:
+            options = {"formula": formula}
+            methods = [MethodDefinition(method=_SPECIFIED, model="cox", options=options, competing=competing)]
         # No method's name can start with an underscore.
         name = "_" * (_NO_INPUTS in self.methods) + _NO_INPUTS
         unlisted = MethodDefinition(method=name, model=_NO_INPUTS, competing=competing)
@@ -102,6 +108,7 @@ class AssessmentParameters(MethodParameters):
             methods=sorted(methods, key=_complexity),
             reference=next((each for each in methods if each.model == _NO_INPUTS), unlisted),
             challengers=self.assessment.challengers,
+            formula=formula,
             folds=self.assessment.folds,
             threat=settings.full_threat,
             impute=settings.data.impute or "mean",
@@ -181,8 +188,23 @@ def _with_defaults(errors: Mapping[str, Any], changes: Mapping[str, Any], compet
         "threat": {"category_changes": 0, **errors},
         "assessment": {"challengers": ["boosting"], "page": "report.html"},
     }
+    if isinstance(asked := changes.get("assessment"), dict) and asked.get("formula") is not None:
+        exact |= _specified(asked["formula"], {*changes, *asked})
     stated = validated(AssessmentParameters, overlay(exact, changes))
     return reduce(overlay, [_size_of_errors(stated), changes], exact)
+
+
+def _specified(formula: Any, given: Collection[str]) -> dict[str, Any]:
+    """The one method of a formula, for any tables of the benchmark. `given` are the user's other keys."""
+    for name in (name for name in ("methods", "per_method", "select", "challengers") if name in given):
+        raise InputError(
+            f'--formula specifies the one model to fit, and "{name}" is for choosing among several. '
+            "Give only one of the two."
+        )
+    return {
+        "methods": [_SPECIFIED],
+        "per_method": {_SPECIFIED: {"model": "cox", "options": {"formula": formula}}},
+    }
 
 
 def _size_of_errors(stated: Settings) -> dict[str, Any]:

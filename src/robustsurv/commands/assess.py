@@ -57,6 +57,12 @@ def add_parser(commands: Any) -> None:
     question.add_argument(
         "--outcome-name", metavar="TEXT", help="for the page and the model, e.g. 'recurrence or death'"
     )
+    parser.add_argument_group("the model", "By default it is chosen among several methods.").add_argument(
+        "--formula",
+        metavar="TEXT",
+        help="fit this Cox model instead, e.g. 'age + log(bili) + ns(albumin, df=3) + sex * stage + "
+        "strata(centre)'",
+    )
     columns = parser.add_argument_group("columns")
     columns.add_argument("--id", metavar="COL", help="the patient, whose rows stay in one split")
     columns.add_argument("--drop", metavar="COL", help="leave a column out", **several)
@@ -119,6 +125,8 @@ def _options(arguments: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     from robustsurv.sections import check_names, overlay
 
     options = file_options(arguments, [*CohortOptions.model_fields, *Question.model_fields])
+    if arguments.formula is not None:
+        options["formula"] = arguments.formula
     if arguments.cohort_name:  # which need not be valid Unicode
         options["cohort_name"] = arguments.cohort_name.encode(errors="replace").decode()
     settings: dict[str, Any] = reduce(overlay, map(parse_setting, arguments.set), {})

@@ -118,11 +118,16 @@ def assign_parts(cohort: Cohort, shares: Sequence[float], seed: int) -> Array:
     return part
 
 
-def assign_folds(cohort: Cohort, folds: int, seed: int = 0) -> Array:
-    """The fold (0, 1, ...) of each row. Patients are shuffled and dealt in turn, the most events first."""
+def assign_folds(cohort: Cohort, folds: int, seed: int = 0, stratum: Array | None = None) -> Array:
+    """The fold (0, 1, ...) of each row. Patients are shuffled and dealt in turn, the most events first.
+
+    With a `stratum` for each row, they are dealt one stratum after another, so that none lies in one fold.
+    """
     patient, events = _patients(cohort)
     shuffled = np.random.default_rng(seed).permutation(len(events))
     dealt = shuffled[np.argsort(-events[shuffled], kind="stable")]
+    if stratum is not None:
+        dealt = dealt[stratum[np.unique(patient, return_index=True)[1]][dealt].argsort(kind="stable")]
     return (dealt.argsort() % folds)[patient]
 
 

@@ -15,6 +15,7 @@ from robustsurv.assessment.page.plots import BLUE, GREY, Tiling
 from robustsurv.assessment.page.tables import Cell, PageTable, cell, named_measures, number
 from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, horizon, ratio
 from robustsurv.assessment.report_data import ReportData
+from robustsurv.assessment.sample import Score
 from robustsurv.pages.palette import MUTED
 from robustsurv.pages.sheet import LINE, Drawing, Sheet, line, wrapped
 
@@ -32,7 +33,7 @@ _VERDICTS = {
 _COMPARED = ("concordance", "scaled_brier", "observed_expected", "calibration_slope")
 # The ends that an axis may have, and their inverses. A rare level's interval would squeeze all others.
 _ENDS = (1.25, 2, 4, 5, 10, 20)
-_TILE, _MARGINS = (216, 170), (44, 21, 12, 20)
+TILE, MARGINS = (216, 170), (44, 21, 12, 20)
 # In points, the widths of a forest plot's three columns.
 _NAMES, _FOREST, _VALUES = 220, 220, 130
 
@@ -113,6 +114,23 @@ def forest_axis(development: Development) -> Axis:
     return Axis.over([value for each in ratios for value in (each.value, each.low, each.high)])
 
 
+def ratios_table(effects: Sequence[InputEffect]) -> PageTable:
+    """The forest plot's numbers."""
+    given = any(effect.given for effect in effects)
+    rows = [
+        [
+            effect.column,
+            *[effect.given] * given,
+            each.label,
+            cell(Score(each.value, each.low, each.high), ratio),
+            "yes" if each.reference else "no",
+        ]
+        for effect in effects
+        for each in effect.ratios
+    ]
+    return PageTable(["Input", *["Where"] * given, "Value", "Hazard ratio", "Reference"], rows, 2 + given)
+
+
 def written(each: Ratio) -> tuple[str, str]:
     """The ratio, and what stands beside it."""
     if each.reference:
@@ -128,7 +146,7 @@ def forest_plot(findings: ReportData, effects: Sequence[InputEffect], outcome: s
     assert findings.development is not None
     axis, lines = forest_axis(findings.development), list[tuple[list[str], Ratio]]()
     for effect in effects:
-        lines += [(wrapped(f"{effect.column}: {each.label}", _NAMES), each) for each in effect.ratios]
+        lines += [(wrapped(f"{effect.title}: {each.label}", _NAMES), each) for each in effect.ratios]
     tops = np.cumsum([0, *(LINE * len(text) + 4 for text, _ in lines)])
     label = wrapped(_ratio_label(findings, outcome), _FOREST)
     margins = (_NAMES + 12, 4, _VALUES, 22 + LINE * len(label))
@@ -158,12 +176,12 @@ def forest_plot(findings: ReportData, effects: Sequence[InputEffect], outcome: s
 
 def curves(findings: ReportData, development: Development) -> Drawing | None:
     """A tile for each number that has a curve, on one scale."""
-    drawn = {effect.column: effect.curve for effect in development.effects if effect.curve}
+    drawn = {effect.title: effect.curve for effect in development.effects if effect.curve}
     if not drawn:
         return None
     axis = Axis.over([value for each in drawn.values() for value in (*each.ratio, *each.low, *each.high)])
     ticks = sorted({*axis.ticks, *((0.5, 2) if axis.end >= 4 else ())})
-    tiling = Tiling(drawn, ("", _ratio_label(findings, findings.outcome)), _TILE, _MARGINS)
+    tiling = Tiling(drawn, ("", _ratio_label(findings, findings.outcome)), TILE, MARGINS)
     sheet = tiling.sheet(f"{findings.model} in {findings.cohort}")
     for name, curve in drawn.items():
         axes = sheet.panel(name, tiling.margins, f"Hazard ratio by {name}")

@@ -66,7 +66,7 @@ def render_page(
     With `downloads`, each figure has a link that saves it. `exports` collects the files beside the page.
     """
     # These load matplotlib, which findings that are only printed do not need.
-    from robustsurv.assessment.page import development, likely_plots, plots, survival
+    from robustsurv.assessment.page import cox_terms, cox_words, development, likely_plots, plots, survival
     from robustsurv.pages.gallery import Gallery, download_link
     from robustsurv.pages.sheet import Drawing, house_style
 
@@ -120,6 +120,8 @@ def render_page(
             development=development,
             likely_plots=likely_plots,
             survival=survival,
+            cox_terms=cox_terms,
+            cox_words=cox_words,
             shown=shown,
             plots=plots,
         )

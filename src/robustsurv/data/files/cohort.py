@@ -32,7 +32,7 @@ from robustsurv.data.values import mark_as_read
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array, Outcomes
 
-_BY_NAME, _NOT_NAMED = "dropped by name", "not named by --only"
+_BY_NAME, NOT_NAMED = "dropped by name", "not named by --only"
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ def _features(
         if role & {"--id", "--drop"}:
             dropped[name] = PATIENT if "--id" in role else _BY_NAME
         elif reader.options.only and not role:
-            dropped[name] = _NOT_NAMED
+            dropped[name] = NOT_NAMED
         elif name == entry and "--category" not in role and rows["entry"].nunique() > 1:
             columns[name] = rows["entry"]
         elif name in lengths and "--keep" not in role:
@@ -243,7 +243,7 @@ def _check_leaks(
 ) -> dict[str, int]:
     """Ask about the leaks, as they will be if a likely `entry` is one. Gives what `find_competitors` does."""
     # A time that was left out still shows which status column goes with it.
-    left_out = reader.rough_numbers(name for name in dropped if dropped[name] in (_BY_NAME, _NOT_NAMED))
+    left_out = reader.rough_numbers(name for name in dropped if dropped[name] in (_BY_NAME, NOT_NAMED))
     # An answer can make an input of a doubtful column, and should not lead to one more question.
     labels = {each.column for each in reader.questions if any("id" in how for how in each.choices.values())}
     doubtful = [name for name in dropped if dropped[name] == IN_DOUBT and name not in labels]

@@ -20,7 +20,7 @@ from robustsurv.bounds.formulas.undefined import undefined_rows
 from robustsurv.data.columns import label, numeric_columns
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.schema import level_numbers
-from robustsurv.data.text import find_column, matches, quoted
+from robustsurv.data.text import at_rows, find_column, matches, quoted
 from robustsurv.data.values import PLAIN, Values
 from robustsurv.errors import InputError, unknown
 from robustsurv.models.formula.terms import MOST_COEFFICIENTS, Factor, Terms
@@ -182,7 +182,10 @@ class Design:
                 'or compare it with a level, as in I(sex == "f").'
             ) from None
         for found in undefined_rows(formula, self._x):
-            raise InputError(f"formula: {found}. Mend those rows, or shift the value, as in log(x + 1).")
+            raise InputError(
+                f"formula: in {at_rows(self.recorded.index[found.rows])}, {found.reason}. Mend the value, or "
+                "shift it, as in log(x + 1)."
+            )
         values = formula(self._x)[:, 0]
         if not (np.abs(values) < 1e100).all():
             raise InputError(f'formula: "{factor.text}" is too large to compute. Divide its column first.')

@@ -191,7 +191,7 @@ class FormulaFit:
 
     def effects(self, level: float) -> pd.DataFrame:
         tables = [
-            self.ratios(name, setting, level).assign(given=in_words(setting))
+            self.ratios(name, setting, level).assign(given=self.in_words(setting))
             for name in self.inputs
             for setting in self.settings(name)
         ]
@@ -209,6 +209,10 @@ class FormulaFit:
         if prod(map(len, others.values())) > _MOST_SETTINGS:
             others = {other: [inputs[other]["reference"]] for other in others}
         return [dict(zip(others, values, strict=True)) for values in product(*others.values())]
+
+    @staticmethod
+    def in_words(setting: Setting) -> str:
+        return ", ".join(f"{name} = {_written(value)}" for name, value in setting.items())
 
     def ratios(self, name: str, setting: Setting, level: float) -> pd.DataFrame:
         """One column's rows of `effects`."""
@@ -244,10 +248,6 @@ class FormulaFit:
         """One that bears on an infinite coefficient is infinite."""
         errors = np.sqrt(((contrasts @ self.state["covariance"]) * contrasts).sum(axis=1).clip(min=0))
         return np.where(contrasts[:, self.state["infinite"]].any(axis=1), np.inf, errors)
-
-
-def in_words(setting: Setting) -> str:
-    return ", ".join(f"{name} = {_written(value)}" for name, value in setting.items())
 
 
 def _written(value: float | str) -> str:

@@ -103,9 +103,14 @@ class Terms:
         )
 
     @property
+    def plain(self) -> list[str]:
+        """The columns that stand alone as a factor, which takes them as numbers or levels by what they hold."""
+        return [each.column for each in self.factors if each.column and not each.transform]
+
+    @property
     def numbers(self) -> list[str]:
-        """The columns that some factor takes as they are, and so as numbers if they hold those."""
-        own = (each for each in self.factors if not (each.transform in ("C", "strata") and each.column))
+        """The columns that some factor computes with."""
+        own = (each for each in self.factors if not (each.column and each.transform in (None, "C", "strata")))
         parts = in_order(value for each in own for value in each.values)
         return columns_of(part for part in parts if part.operation == "number")
 

@@ -1,0 +1,126 @@
+"""What the page shows of a Cox model: a formula's terms and ratios, and the check of proportional hazards."""
+
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustsurv.assessment.cross_validation import SLIGHT_PENALTY, ignoring_separation
+from robustsurv.assessment.development import ChiSquared, CoxFit, InputEffect, Term, TermOverTime
+from robustsurv.assessment.model_effects import as_curve, as_ratios, per_amount, sensible_amount
+from robustsurv.data.splits import Cohort, Split
+from robustsurv.errors import RobustSurvError
+from robustsurv.models.base import SurvivalModel
+from robustsurv.models.cox import Cox
+from robustsurv.survival.cox import PER_UNIT
+
+# By column, the file's word for a level.
+Spellings = Mapping[str, Mapping[str, str]]
+
+_LEVEL = 0.95
+_MOST_CURVES = 24
+# A model without a formula is checked only if it has no more inputs than this.
+_MOST_INPUTS = 50
+_MOST_GROUPS, _FEWEST_EVENTS = 10, 10
+
+
+def formula_effects(model: Cox, X: pd.DataFrame, spellings: Spellings) -> tuple[InputEffect, ...]:
+    """In the formula's order, and for an input that interacts, at each setting of the others."""
+    fit, frame, effects = model.formula_fit_, model.recorded(X), list[InputEffect]()
+    for name in fit.inputs:
+        for setting in fit.settings(name):
+            rows = _finite_only(fit.ratios(name, setting, _LEVEL))
+            if list(rows["value"]) == [PER_UNIT]:
+                rows = per_amount(rows, sensible_amount(frame[name]))
+            drawn = sum(each.curve is not None for each in effects) < _MOST_CURVES
+            points = fit.curve(name, setting, _LEVEL) if drawn else None
+            curve = None if points is None else as_curve(_finite_only(points))
+            given = {other: spellings.get(other, {}).get(value, value) for other, value in setting.items()}
+            effects.append(InputEffect(name, True, as_ratios(rows), curve, fit.in_words(given)))
+    return tuple(effects)
+
+
+def cox_fit(model: SurvivalModel, rows: Cohort, spellings: Spellings) -> CoxFit | None:
+    """A plain `Cox` is checked as the formula of all its inputs. Any other model gives None."""
+    if type(model) is not Cox or model.defence:
+        return None
+    if model.formula:
+        fit = model.formula_fit_
+        terms, strata = tuple(_terms(model, spellings)), tuple(fit.details["strata"])
+        return CoxFit(*_over_time(model, rows), model.formula, terms, strata, tuple(fit.infinite))
+    names = [name for name in model.schema_.columns if name not in model.schema_.category_of]
+    if len(names) > _MOST_INPUTS or rows.outcomes.event.sum() <= len(model.coef_):
+        return None
+    formula = " + ".join(f"`{name}`" for name in names)
+    try:
+        with ignoring_separation():
+            unpenalised = Cox(formula=formula, alpha=SLIGHT_PENALTY, ties=model.ties)
+            (fitted,) = unpenalised.fit_splits([Split(rows, None, model.preprocessor_)], [0])
+    except RobustSurvError:  # as with too many levels, or a name that no formula can hold
+        return None
+    return CoxFit(*_over_time(fitted, rows))
+
+
+def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
+    fit, table = model.formula_fit_, _finite_only(model.summary(_LEVEL))
+    labels = [_label(parts, fit.details["inputs"], spellings) for parts in fit.parts]
+    for name, rows in table.assign(value=labels, reference=False).groupby("term", sort=False):
+        test = _test(*rows[["term_chi2", "term_df", "term_p"]].iloc[0])
+        knots = tuple(float(f"{each:.3g}") for each in fit.details["knots"].get(name, ()))
+        rows = rows.dropna(subset="value")
+        yield Term(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
+
+
+def _label(parts: list[Any], inputs: Mapping[str, Any], spellings: Spellings) -> str | None:
+    """What a coefficient compares. None for a column of a curve, which means nothing alone."""
+    if any(isinstance(each.level, int) for each in parts):
+        return None
+
+    def spelt(column: str, level: str) -> str:
+        return spellings.get(column, {}).get(level, level)
+
+    if len(parts) > 1:
+        return ", ".join(f"{each.column} = {spelt(each.column, each.level)}" for each in parts if each.level)
+    if (column := parts[0].column) and (level := parts[0].level):
+        return f"{spelt(column, level)} against {spelt(column, inputs[column]['reference'])}"
+    return ""
+
+
+def _over_time(model: Cox, rows: Cohort) -> tuple[tuple[TermOverTime, ...], ChiSquared]:
+    *tests, overall = (_test(*each) for each in model.proportional_hazards().to_numpy())
+    residuals = model.schoenfeld_residuals(rows.frame, rows.outcomes)
+    fitted = model.summary().groupby("term", sort=False)["coefficient"]
+    count = min(len(residuals) // _FEWEST_EVENTS, _MOST_GROUPS)
+    # Tied events stay together, or their order in the table would show as a change over time.
+    groups = residuals.index.searchsorted(residuals.index) * count // len(residuals)
+    sizes = np.bincount(groups)
+    shown = sizes[groups] >= _FEWEST_EVENTS / 2 if count > 1 else np.zeros(len(groups), dtype=bool)
+    grouped = residuals[shown].groupby(groups[shown])
+    times = pd.Series(residuals.index[shown]).groupby(groups[shown]).mean()
+    means, margins = grouped.mean(), NormalDist().inv_cdf((1 + _LEVEL) / 2) * grouped.sem()
+    terms = (
+        TermOverTime(
+            str(name),
+            test,
+            1.0 if len(own) > 1 else float(own.iloc[0]),
+            len(own) > 1,
+            *(tuple(float(f"{value:.4g}") for value in each) for each in (times, means[name], margins[name])),
+        )
+        for (name, own), test in zip(fitted, tests, strict=True)
+    )
+    return tuple(terms), overall
+
+
+def _finite_only(table: pd.DataFrame) -> pd.DataFrame:
+    """Where the interval has no end, the ratio is only where the fit happened to stop."""
+    return table.assign(hazard_ratio=table["hazard_ratio"].where(np.isfinite(table["high"])))
+
+
+def _test(statistic: float, df: float, p: float) -> ChiSquared:
+    return ChiSquared(_number(statistic), int(df), _number(p))
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

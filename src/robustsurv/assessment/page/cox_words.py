@@ -1,0 +1,54 @@
+"""The verdicts on a Cox model: on proportional hazards, and on a specified one that predicts no better."""
+
+from robustsurv.assessment.development import ChiSquared, CoxFit, Development, TermOverTime
+from robustsurv.assessment.page.verdicts import Point
+from robustsurv.assessment.page.words import decimals
+from robustsurv.wording import counted, listed
+
+_SIGNIFICANT, _SMALLEST_P = 0.05, 0.001
+_TERMS_NAMED = 3
+
+
+def p_value(value: float) -> str:
+    return f"<{_SMALLEST_P}" if value < _SMALLEST_P else decimals(value, 3 if value < 0.1 else 2)
+
+
+def stated(test: ChiSquared) -> str:
+    """Such as ``p = 0.12``."""
+    return "no test" if test.p is None else f"p = {p_value(test.p)}".replace("= <", "< ")
+
+
+def doubtful(fit: CoxFit, level: float = _SIGNIFICANT) -> list[TermOverTime]:
+    """The terms whose effect seems to change over time, the clearest first."""
+    found = (each for each in fit.over_time if each.test.p is not None and each.test.p < level)
+    return sorted(found, key=lambda each: each.test.p or 0)
+
+
+def proportional_hazards(fit: CoxFit) -> Point:
+    """It fails on the overall test, or on one term's after Bonferroni's correction."""
+    if fit.overall.p is None:
+        return Point(
+            "proportional", "open", "Proportional hazards cannot be tested.", "The events are too few."
+        )
+    overall, terms = f"Over all terms, {stated(fit.overall)}.", doubtful(fit)
+    named = listed((f"{each.name} ({stated(each.test)})" for each in terms), _TERMS_NAMED)
+    if fit.overall.p < _SIGNIFICANT or doubtful(fit, _SIGNIFICANT / len(fit.over_time)):
+        changing = f"The effect seems to change over time for {named}" if terms else "No one term stands out"
+        evidence = f"{changing}. {overall} A hazard ratio is then an average over the follow-up."
+        return Point("proportional", "bad", "The hazards do not seem proportional.", evidence)
+    if terms:
+        chance = f"among {counted(len(fit.over_time), 'term')} that may be chance"
+        evidence = f"{overall} The effect may change over time for {named}, but {chance}."
+        return Point("proportional", "open", "Nothing speaks clearly against proportional hazards.", evidence)
+    evidence = f"{overall} A small change over time would take more events to find."
+    return Point("proportional", "open", "Nothing speaks against proportional hazards.", evidence)
+
+
+def around_the_scores(made: Development | None, scored: list[Point]) -> list[Point]:
+    """The first screen's points on the scores, with those that a specified model adds before and after."""
+    if not (made and made.specified):
+        return scored
+    verdict = "The model was not shown to beat giving everyone the average risk."
+    evidence = "It is saved because the formula specifies it. Do not rely on its risks."
+    first = [] if made.beats_ignoring_inputs else [Point("choice", "bad", verdict, evidence)]
+    return [*first, *scored, *([proportional_hazards(made.cox)] if made.cox else [])]
