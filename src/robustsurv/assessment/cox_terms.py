@@ -15,6 +15,7 @@ from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.survival.cox import PER_UNIT
+from robustsurv.wording import listed
 
 # By column, the file's word for a level.
 Spellings = Mapping[str, Mapping[str, str]]
@@ -65,7 +66,7 @@ def cox_fit(model: SurvivalModel, rows: Cohort, spellings: Spellings) -> CoxFit 
 
 def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
     fit, table = model.formula_fit_, _finite_only(model.summary(_LEVEL))
-    labels = [_label(parts, fit.details["inputs"], spellings) for parts in fit.parts]
+    labels = [_label(parts, fit, spellings) for parts in fit.parts]
     for name, rows in table.assign(value=labels, reference=False).groupby("term", sort=False):
         test = _test(*rows[["term_chi2", "term_df", "term_p"]].iloc[0])
         knots = tuple(float(f"{each:.3g}") for each in fit.details["knots"].get(name, ()))
@@ -73,19 +74,29 @@ def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
         yield Term(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
 
 
-def _label(parts: list[Any], inputs: Mapping[str, Any], spellings: Spellings) -> str | None:
-    """What a coefficient compares. None for a column of a curve, which means nothing alone."""
+def _label(parts: list[Any], fit: Any, spellings: Spellings) -> str | None:
+    """What a coefficient compares, and where. None for a column of a curve, which means nothing alone."""
     if any(isinstance(each.level, int) for each in parts):
         return None
 
-    def spelt(column: str, level: str) -> str:
-        return spellings.get(column, {}).get(level, level)
+    def spelt(part: Any, level: str | None = None) -> str:
+        level = level or fit.details["inputs"][part.column]["reference"]
+        return spellings.get(part.column, {}).get(level, level)
 
-    if len(parts) > 1:
-        return ", ".join(f"{each.column} = {spelt(each.column, each.level)}" for each in parts if each.level)
-    if (column := parts[0].column) and (level := parts[0].level):
-        return f"{spelt(column, level)} against {spelt(column, inputs[column]['reference'])}"
-    return ""
+    compared = [
+        f"{each.column} " * (len(parts) > 1) + f"{spelt(each, each.level)} against {spelt(each)}"
+        for each in parts
+        if each.level
+    ]
+    own = {each.factor for each in parts}
+    wider = (other for other in fit.parts if own < {each.factor for each in other})
+    held = dict.fromkeys(
+        f"{each.column} = {spelt(each)}" if isinstance(each.level, str) else f"{each.factor} = 0"
+        for other in wider
+        for each in other
+        if each.factor not in own
+    )
+    return ", ".join([*compared, *([f"where {listed(held)}"] if held else [])])
 
 
 def _over_time(model: Cox, rows: Cohort) -> tuple[tuple[TermOverTime, ...], ChiSquared]:

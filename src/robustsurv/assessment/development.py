@@ -5,7 +5,7 @@ from typing import Literal
 
 from robustsurv.assessment.sample import Score
 
-# How a model's inputs are shown: straight lines, smooth curves, flat steps, partial dependence, or a formula's.
+# How a model's inputs are shown: straight lines, smooth curves, flat steps, partial dependence, or terms.
 Form = Literal["linear", "smooth", "steps", "average", "formula"]
 
 

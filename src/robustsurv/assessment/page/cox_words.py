@@ -30,25 +30,27 @@ def proportional_hazards(fit: CoxFit) -> Point:
         return Point(
             "proportional", "open", "Proportional hazards cannot be tested.", "The events are too few."
         )
-    overall, terms = f"Over all terms, {stated(fit.overall)}.", doubtful(fit)
+    overall, terms = f"The test of proportional hazards gives {stated(fit.overall)} overall.", doubtful(fit)
     named = listed((f"{each.name} ({stated(each.test)})" for each in terms), _TERMS_NAMED)
     if fit.overall.p < _SIGNIFICANT or doubtful(fit, _SIGNIFICANT / len(fit.over_time)):
-        changing = f"The effect seems to change over time for {named}" if terms else "No one term stands out"
-        evidence = f"{changing}. {overall} A hazard ratio is then an average over the follow-up."
-        return Point("proportional", "bad", "The hazards do not seem proportional.", evidence)
+        changing = f"It points to {named}" if terms else "No one term stands out"
+        evidence = f"{overall} {changing}. A hazard ratio is then an average over the follow-up."
+        return Point("proportional", "bad", "The hazard ratios seem to change over time.", evidence)
     if terms:
         chance = f"among {counted(len(fit.over_time), 'term')} that may be chance"
-        evidence = f"{overall} The effect may change over time for {named}, but {chance}."
-        return Point("proportional", "open", "Nothing speaks clearly against proportional hazards.", evidence)
-    evidence = f"{overall} A small change over time would take more events to find."
-    return Point("proportional", "open", "Nothing speaks against proportional hazards.", evidence)
+        evidence = f"{overall} It points to {named}, but {chance}."
+        return Point("proportional", "open", "No hazard ratio clearly changes over time.", evidence)
+    evidence = f"{overall} A small change would take more events to find."
+    return Point(
+        "proportional", "open", "There is no sign that the hazard ratios change over time.", evidence
+    )
 
 
 def around_the_scores(made: Development | None, scored: list[Point]) -> list[Point]:
     """The first screen's points on the scores, with those that a specified model adds before and after."""
     if not (made and made.specified):
         return scored
-    verdict = "The model was not shown to beat giving everyone the average risk."
+    verdict = "Over the whole follow-up, it was not shown to beat ignoring the inputs."
     evidence = "It is saved because the formula specifies it. Do not rely on its risks."
     first = [] if made.beats_ignoring_inputs else [Point("choice", "bad", verdict, evidence)]
     return [*first, *scored, *([proportional_hazards(made.cox)] if made.cox else [])]

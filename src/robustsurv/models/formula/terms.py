@@ -104,7 +104,7 @@ class Terms:
 
     @property
     def plain(self) -> list[str]:
-        """The columns that stand alone as a factor, which takes them as numbers or levels by what they hold."""
+        """The columns that stand alone as a factor, and so are numbers or levels by what they hold."""
         return [each.column for each in self.factors if each.column and not each.transform]
 
     @property
