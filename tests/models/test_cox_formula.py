@@ -18,6 +18,7 @@ from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models import CauseSpecific, ClippedCox, Cox
 from robustsurv.models.cox import SeparationWarning
+from robustsurv.predictors.many_draws import probabilities
 
 FORMULA = "age + log(bili) + bs(albumin, df=4) + sex * stage + C(edema)"
 
@@ -221,6 +222,8 @@ def test_each_cause_has_the_fit_with_the_others_censored(tmp_path):
     low, high = both.incidence_bounds(X[:9], [1], Threat(tolerance={"bili": "10%"}, category_changes=1))
     moved = both.predict_incidence(X[:9].assign(bili=X["bili"] * 1.1, centre="c"), [1])
     assert ((low <= moved) & (moved <= high)).all()
+    drawn = probabilities(both.for_cause(1).predictor_, both.encode(X).numpy(), np.array([1.0]), exact=False)
+    assert drawn == pytest.approx(both.predict_incidence(X, [1]), abs=1e-3)
     with ignoring_extrapolation(), pytest.raises(InputError, match="needs a value above 0"):
         both.predict_incidence(X.assign(bili=0), [1])
 

@@ -30,6 +30,7 @@ from robustsurv.models.fitted import FittedModel
 from robustsurv.models.likely import LikelyRange, LikelyRisks
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Linked
+from robustsurv.predictors.causes import Causes
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.errors import NumberError
 from robustsurv.uncertainty.uncertainty import Uncertainty
@@ -176,7 +177,9 @@ class _Study:
         """Fewer for a slow model, and for many inputs."""
         model, sampler = self.whole.model, self.whole.sampler
         predictor = model.predictor_
-        is_quick = model.domain_ or (isinstance(predictor, Linked) and predictor.terms)
+        is_quick = (model.domain_ and not isinstance(predictor, Causes)) or (
+            isinstance(predictor, Linked) and predictor.terms
+        )
         return int(rows / (1 if is_quick else _SLOW) / math.sqrt(max(len(sampler.erring) / 5, 1)))
 
     def by_chance(self) -> tuple[int, int, int]:

@@ -4,6 +4,7 @@ An incidence takes a sum over all steps of the hazards. But where each cause has
 smooth function of those few scores.
 """
 
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 from typing import cast
@@ -14,6 +15,7 @@ import torch
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Linked, Predictor, tensor
 from robustsurv.predictors.causes import Causes
+from robustsurv.predictors.stratified import Stratified
 
 _MOST_CAUSES = 3
 # Between the points of the lattice, which is the same for all rows. Scores beyond its reach are cut off.
@@ -22,7 +24,7 @@ _STEP, _REACH = 0.25, 2**19
 
 def has_few_scores(predictor: Predictor) -> bool:
     causes = predictor.predictors if isinstance(predictor, Causes) else ()
-    return 0 < len(causes) <= _MOST_CAUSES and all(isinstance(each, Linked) for each in causes)
+    return 0 < len(causes) <= _MOST_CAUSES and all(isinstance(each, Linked | Stratified) for each in causes)
 
 
 def probabilities(predictor: Predictor, x: Array, times: Array, exact: bool) -> Array:
@@ -31,6 +33,13 @@ def probabilities(predictor: Predictor, x: Array, times: Array, exact: bool) -> 
     They are cubic interpolations, to about 1e-5; or, if `exact`, those of each distinct row of scores.
     """
     causes = cast(Causes, predictor)
+    if isinstance(first := causes.predictors[0], Stratified):
+        stratum, found = first.strata.of(x), np.full((len(x), len(times)), np.nan)
+        for own in np.unique(stratum[stratum >= 0]):
+            links = [cast(Stratified, each).within(own) for each in causes.predictors]
+            rows = stratum == own
+            found[rows] = probabilities(replace(causes, predictors=links), x[rows], times, exact)
+        return found
     scores = np.array([each.risk(torch.from_numpy(x)).numpy() for each in causes.predictors])
     if exact:
         distinct, place = np.unique(scores, axis=1, return_inverse=True)

@@ -16,7 +16,7 @@ from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import LARGEST_LOG, Predictor, make_forecast, tensor
 from robustsurv.predictors.formula import FormulaScore
-from robustsurv.predictors.proportional import StepBaseline
+from robustsurv.predictors.proportional import Proportional, StepBaseline
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,13 @@ class Stratified(Predictor):
     @property
     def steps_are_chances(self) -> bool:
         return isinstance(self.baseline, StepBaseline)
+
+    def within(self, stratum: int) -> Proportional:
+        """The model of one stratum's rows, for a step baseline."""
+        assert isinstance(self.baseline, StepBaseline)
+        return Proportional(
+            self.score, replace(self.baseline, log_hazard=self.baseline.log_hazard[:, stratum])
+        )
 
     def risk(self, x: Tensor) -> Tensor:
         return self.score(x)
