@@ -124,9 +124,9 @@ def test_the_command_writes_a_model_that_validates_and_predicts(tmp_path, monkey
     TABLE[:3].assign(bili=[1, 0, 2]).to_csv("new.csv", index=False)
     capsys.readouterr()
     main(["predict", "out/results/model", "new.csv", "--at", "1"])
-    assert pd.read_csv(io.StringIO(capsys.readouterr().out)).filter(like="risk").iloc[
-        :, 0
-    ].isna().tolist() == [False, True, False]
+    printed = capsys.readouterr()
+    assert pd.read_csv(io.StringIO(printed.out))["event_by_1"].isna().tolist() == [False, True, False]
+    assert "log(bili) needs a value above 0" in printed.out + printed.err
     with pytest.raises(InputError, match=r"log\(bili\) needs a value above 0.*can reach 0"):
         validate(load("out/results/model"), TABLE, **OUTCOME, tolerance={"bili": 1})
 

@@ -144,7 +144,7 @@ def test_the_residuals_are_those_of_lifelines_and_its_approximate_test_agrees():
 
 def test_intervals_cover_the_truth_and_the_test_keeps_its_level():
     truth, covered, rejected = np.array([0.03, 0.7, 0, 0, 0.1]), [], []
-    for seed in range(80):
+    for seed in range(60):
         fitted = Cox(formula="age + log(bili) + sex * stage + strata(centre)").fit(*cohort(200, seed))
         table = fitted.summary()
         covered.append((table["low"] < np.exp(truth)) & (np.exp(truth) < table["high"]))

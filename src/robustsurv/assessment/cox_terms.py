@@ -83,6 +83,13 @@ def _label(parts: list[Any], fit: Any, spellings: Spellings) -> str | None:
         level = level or fit.details["inputs"][part.column]["reference"]
         return spellings.get(part.column, {}).get(level, level)
 
+    def at_zero(part: Any) -> str:
+        if isinstance(part.level, str):
+            return f"{part.column} = {spelt(part)}"
+        # A spline's columns all vanish at its first knot, unless they are centred.
+        at_knot = part.factor in fit.details["knots"] and "constraints" not in part.factor
+        return f"{part.factor} is at its first knot" if at_knot else f"{part.factor} = 0"
+
     compared = [
         f"{each.column} " * (len(parts) > 1) + f"{spelt(each, each.level)} against {spelt(each)}"
         for each in parts
@@ -90,12 +97,7 @@ def _label(parts: list[Any], fit: Any, spellings: Spellings) -> str | None:
     ]
     own = {each.factor for each in parts}
     wider = (other for other in fit.parts if own < {each.factor for each in other})
-    held = dict.fromkeys(
-        f"{each.column} = {spelt(each)}" if isinstance(each.level, str) else f"{each.factor} = 0"
-        for other in wider
-        for each in other
-        if each.factor not in own
-    )
+    held = dict.fromkeys(at_zero(each) for other in wider for each in other if each.factor not in own)
     return ", ".join([*compared, *([f"where {listed(held)}"] if held else [])])
 
 

@@ -46,11 +46,14 @@ def proportional_hazards(fit: CoxFit) -> Point:
     )
 
 
-def around_the_scores(made: Development | None, scored: list[Point]) -> list[Point]:
-    """The first screen's points on the scores, with those that a specified model adds before and after."""
-    if not (made and made.specified):
-        return scored
+def no_gain(made: Development | None) -> list[Point]:
+    """What opens the first screen, if a specified model predicts no better than one curve for everyone."""
     verdict = "Over the whole follow-up, it was not shown to beat ignoring the inputs."
     evidence = "It is saved because the formula specifies it. Do not rely on its risks."
-    first = [] if made.beats_ignoring_inputs else [Point("choice", "bad", verdict, evidence)]
-    return [*first, *scored, *([proportional_hazards(made.cox)] if made.cox else [])]
+    fails = made and made.specified and not made.beats_ignoring_inputs
+    return [Point("choice", "bad", verdict, evidence)] if fails else []
+
+
+def assumption(made: Development | None) -> list[Point]:
+    """A specified model's check of proportional hazards, for the first screen."""
+    return [proportional_hazards(made.cox)] if made and made.specified and made.cox else []
