@@ -125,7 +125,7 @@ def test_the_command_writes_a_model_that_validates_and_predicts(tmp_path, monkey
     capsys.readouterr()
     main(["predict", "out/results/model", "new.csv", "--at", "1"])
     printed = capsys.readouterr()
-    assert pd.read_csv(io.StringIO(printed.out))["event_by_1"].isna().tolist() == [False, True, False]
+    assert pd.read_csv(io.StringIO(printed.out))["survival_1"].isna().tolist() == [False, True, False]
     assert "log(bili) needs a value above 0" in printed.out + printed.err
     with pytest.raises(InputError, match=r"log\(bili\) needs a value above 0.*can reach 0"):
         validate(load("out/results/model"), TABLE, **OUTCOME, tolerance={"bili": 1})

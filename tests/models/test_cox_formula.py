@@ -245,6 +245,7 @@ def test_a_plain_model_saves_the_options_that_it_always_did(tmp_path):
     plain.save(tmp_path / "model")
     options = read_archive(tmp_path / "model", "model")[0]["options"]
     assert "formula" not in options and options["alpha"] == 0.1
+    assert "Cox" in plain._repr_html_()  # which reads every attribute
     with pytest.raises(UnsupportedError, match="needs a model with a formula"):
         plain.summary()
 
@@ -290,6 +291,7 @@ def test_a_formula_has_a_penalty_only_if_one_is_given():
         ("log(sex)", "holds text"),
         ("I(sex == 'x')", 'no level "x"'),
         ("strata(centre)", "no term to estimate"),
+        ("(age]", "cannot join terms"),
         ("age +", "cannot be read"),
         (".", "name each column"),
         (["age"], "give it as text"),

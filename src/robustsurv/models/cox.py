@@ -172,7 +172,7 @@ class Cox(SurvivalModel):
         check_is_fitted(self)
         check_level(level)
         if self.domain_:
-            return self.formula_fit_.effects(level)
+            return self._required_fit().effects(level)
         if "standard_errors" not in self.state_:
             raise UnsupportedError(
                 "This Cox model was saved by an earlier version, which kept no standard errors. Fit it again "
@@ -208,7 +208,7 @@ class Cox(SurvivalModel):
             {'x0': 1, 'ns(x1, df=2)[1]': 2, 'ns(x1, df=2)[2]': 2}
         """
         check_level(level)
-        return self.formula_fit_.summary(level)
+        return self._required_fit().summary(level)
 
     def proportional_hazards(self) -> pd.DataFrame:
         """Grambsch and Therneau's test that the hazard ratios of a `formula` stay the same over time.
@@ -230,7 +230,7 @@ class Cox(SurvivalModel):
             >>> model.proportional_hazards()["df"].to_dict()
             {'x0': 1, 'ns(x1, df=2)': 2, 'GLOBAL': 3}
         """
-        return self.formula_fit_.proportional_hazards()
+        return self._required_fit().proportional_hazards()
 
     def schoenfeld_residuals(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> pd.DataFrame:
         """The scaled Schoenfeld residuals of a `formula`. Their mean at a time is the effect at that time.
@@ -254,20 +254,23 @@ class Cox(SurvivalModel):
             >>> list(model.schoenfeld_residuals(cohort.X, cohort.y))
             ['x0', 'abs(x1)']
         """
-        fit, rows = self.formula_fit_, make_cohort(X, y, sample_weight)
+        fit, rows = self._required_fit(), make_cohort(X, y, sample_weight)
         x = self.encode(rows.frame if rows.named else rows.frame.to_numpy()).numpy()
         return fit.schoenfeld_residuals(x, rows, self.ties)
 
     @property
     def formula_fit_(self) -> Any:
-        """What was learnt of the `formula`, as a `FormulaFit`."""
+        """What was learnt of the `formula`, as a `FormulaFit`. None without one."""
         check_is_fitted(self)
-        if not self.domain_:
+        return _formula_fit()(self.state_, self.preprocessor_) if self.domain_ else None
+
+    def _required_fit(self) -> Any:
+        if (fit := self.formula_fit_) is None:
             raise UnsupportedError(
                 'This needs a model with a formula, such as Cox(formula="age + sex"). Without one, effects() '
                 "gives the hazard ratios."
             )
-        return _formula_fit()(self.state_, self.preprocessor_)
+        return fit
 
     def fit_preprocessor(self, cohort: Cohort) -> Preprocessor:
         if self.formula is None:

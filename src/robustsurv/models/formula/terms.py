@@ -26,7 +26,7 @@ Column = Callable[[str, str | None], Expression]
 MOST_COEFFICIENTS = 300
 _MOST_CHARACTERS, _MOST_TOKENS, _MOST_PRODUCTS, _HIGHEST_ORDER = 5000, 600, 5000, 5
 _MOST_KNOTS, _HIGHEST_DEGREE = 20, 5
-_OPERATORS = re.compile(r"[-+*/:^]+|in")
+_SIGNS_OF_TERMS = re.compile(r"[-+*/:^]+|[()]")
 _SPLINE = ("df", "knots", "lower_bound", "upper_bound")
 # The functions that make a whole factor, with their options in order.
 _TRANSFORMS = {
@@ -159,7 +159,7 @@ def _with_plain_names(formula: str) -> tuple[list[Token], str]:
             _fail('name each column. A "." would make the model depend on what else the table holds.')
         elif token.kind is Token.Kind.VALUE and not re.fullmatch(r"[0-9]{1,12}", text):
             _fail(f"{one_line(text)} is no term. Put a column's name in backticks, and arithmetic in I(...).")
-        elif token.kind is Token.Kind.OPERATOR and not _OPERATORS.fullmatch(text):
+        elif token.kind in (Token.Kind.OPERATOR, Token.Kind.CONTEXT) and not _SIGNS_OF_TERMS.fullmatch(text):
             _fail(f'"{one_line(text)}" cannot join terms. Put a comparison in I(...), as in I(age > 60).')
         elif token.kind is None:
             continue
