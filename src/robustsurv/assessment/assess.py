@@ -190,9 +190,10 @@ class Assessment:
         random |= {
             name: getattr(parameters.assessment, name) for name in RANDOM_ERRORS if random[name] is None
         }
-        # A box is known only once the table is read.
-        traits = {} if random["box"] else _checked_methods(parameters, reading, cache)
+        traits: dict[str, PluginTraits] = {}
         if (formula := parameters.assessment.formula) is None:
+            # A box is known only once the table is read.
+            traits = {} if random["box"] else _checked_methods(parameters, reading, cache)
             reading, read = _read(source, reading, parameters)
         else:
             reading, read = read_for_formula(formula, source, reading, partial(_read, parameters=parameters))

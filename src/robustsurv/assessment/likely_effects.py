@@ -177,9 +177,8 @@ class _Study:
         """Fewer for a slow model, and for many inputs."""
         model, sampler = self.whole.model, self.whole.sampler
         predictor = model.predictor_
-        is_quick = (model.domain_ and not isinstance(predictor, Causes)) or (
-            isinstance(predictor, Linked) and predictor.terms
-        )
+        is_formula = getattr(model, "domain_", None) and not isinstance(predictor, Causes)
+        is_quick = is_formula or (isinstance(predictor, Linked) and predictor.terms)
         return int(rows / (1 if is_quick else _SLOW) / math.sqrt(max(len(sampler.erring) / 5, 1)))
 
     def by_chance(self) -> tuple[int, int, int]:

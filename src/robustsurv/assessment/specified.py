@@ -14,7 +14,6 @@ from robustsurv.data.text import matches
 from robustsurv.errors import InputError
 from robustsurv.methods.candidates import candidates
 
-_FIELDS = {"--only": "only", "--category": "categories", "--number": "numbers"}
 _Read = tuple[CohortOptions, FileCohort]
 
 
@@ -47,14 +46,20 @@ def read_for_formula(
         ],
     }
     try:
-        reading, found = read(source, CohortOptions(**reading.model_dump(exclude_unset=True) | types))
+        reading, found = read(
+            source, CohortOptions.checked(reading.model_dump(exclude_unset=True) | types, "assess")
+        )
     except InputError as error:
         if type(error) is not InputError:
             raise
+        # The reader names the options that the formula stands for.
         message = str(error)
-        for option in ("--only", "--category", "--number"):
-            if not getattr(reading, _FIELDS[option]):
-                message = message.replace(source.worded(option), source.worded("--formula"))
+        for option, given in {
+            "--only": [],
+            "--category": reading.categories,
+            "--number": reading.numbers,
+        }.items():
+            message = message if given else message.replace(source.worded(option), source.worded("--formula"))
         raise InputError(message) from None
     for name in (name for name in terms.columns if not matches(name, found.features.columns)):
         reason = found.dropped[matches(name, found.dropped)[0]]

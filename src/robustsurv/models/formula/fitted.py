@@ -230,7 +230,7 @@ class FormulaFit:
         # Half of them follow the percentiles, since the curve of a skewed amount bends where most values lie.
         known = [own["ends"][0], *own["values"], own["ends"][1]]
         shares = np.linspace(0, len(known) - 1, _CURVE_POINTS // 2)
-        even = np.linspace(*own["ends"], _CURVE_POINTS // 2)
+        even = np.linspace(known[0], known[-1], _CURVE_POINTS // 2)
         values = np.unique([*known, *even, *np.interp(shares, range(len(known)), known)])
         return pd.DataFrame({"value": values, **self._against_reference(name, values, setting, level)})
 
@@ -286,7 +286,7 @@ def _check_rank(standard: Array, design: Design) -> None:
             raise InputError(f'formula: "{block.term}" has one level in the training rows. Leave it out.')
     if len(standard) <= len(coefficients):
         raise InputError(f"formula: {len(standard)} rows are too few for {len(coefficients)} coefficients.")
-    triangle = np.linalg.qr(standard / np.sqrt(len(standard)), mode="r")
+    triangle = np.asarray(np.linalg.qr(standard / np.sqrt(len(standard)), mode="r"))
     for place in np.flatnonzero(np.abs(triangle.diagonal()) < _ALIASED):
         weights = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
         others = [
