@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import lru_cache, partial
 from numbers import Real
@@ -41,9 +41,6 @@ from robustsurv.uncertainty.uncertainty import Uncertainty
 
 class Domain(Protocol):
     """The rows that a model answers, where that is not all of them. See `FormulaDomain`."""
-
-    @property
-    def levels(self) -> Mapping[str, Sequence[str]]: ...
 
     def refusals(self, x: Array) -> list[Refusal]: ...
 

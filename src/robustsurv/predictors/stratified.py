@@ -1,7 +1,7 @@
 """Proportional hazards within strata: ``H(t | x) = H0(t | stratum) exp(g(x))``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np

@@ -160,7 +160,7 @@ class FormulaFit:
             finite = own[np.isfinite(errors[own])]
             correlation = covariance[np.ix_(finite, finite)] / np.outer(errors[finite], errors[finite])
             chi2 = z[own] @ pinvh(correlation) @ z[own] if len(finite) == len(own) else np.nan
-            joint[:, own] = [[chi2], [len(own)]]
+            joint[0, own], joint[1, own] = chi2, len(own)
         table = {
             "term": [term for term, _ in self.details["coefficients"]],
             "coefficient": coefficients,
