@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from robustsurv.assessment.development import Development
-from robustsurv.assessment.page import comparison, likely_words, words
+from robustsurv.assessment.page import comparison, cox_words, likely_words, words
 from robustsurv.assessment.page.verdicts import Point, accuracy, benefit, calibration, errors, faults, ranking
 from robustsurv.assessment.page.words import estimate, percent
 from robustsurv.assessment.report_data import ReportData
@@ -31,7 +31,7 @@ def opening(findings: ReportData) -> list[Point]:
 
 def _about_the_model(findings: ReportData) -> list[Point]:
     measures, made = findings.performance, findings.development
-    if made and not made.beats_ignoring_inputs:
+    if made and made.found_no_model:
         return no_model(findings, made)
     scored = [_attributed(judge(measures), made) for judge in (ranking, accuracy, calibration)]
     if made and made.alone:
@@ -39,11 +39,12 @@ def _about_the_model(findings: ReportData) -> list[Point]:
         # the choice flatters its own.
         own = calibration(replace(measures, **vars(made.alone)))
         scored[-1] = _with_subject("The saved method", own)
+    first, scored = cox_words.no_gain(made), [*scored, *cox_words.assumption(made)]
     decisions = [benefit(findings)] if measures.threshold_given else []
     if not findings.likely:
-        return [*scored, *decisions, errors(findings)]
+        return [*first, *scored, *decisions, errors(findings)]
     limits = [errors(findings)] if findings.error_source != "none" else []
-    return [likely_words.lead(findings, findings.likely), *scored, *decisions, *limits]
+    return [*first, likely_words.lead(findings, findings.likely), *scored, *decisions, *limits]
 
 
 def _attributed(point: Point, made: Development | None) -> Point:
@@ -63,7 +64,7 @@ def summary(findings: ReportData) -> dict[str, str]:
 
 def title(findings: ReportData) -> str:
     made = findings.development
-    if made and not made.beats_ignoring_inputs:
+    if made and made.found_no_model:
         return f"No model beats ignoring the inputs in {findings.cohort}"
     if findings.update and findings.comparison:
         return f"An update of {comparison.inside(findings.comparison.other)} for {findings.cohort}"
@@ -76,9 +77,10 @@ def basis(findings: ReportData) -> str:
     made = findings.development
     if findings.update:
         return "Cross-validated: each patient is scored by an update that was fitted without them."
-    if not made or not made.beats_ignoring_inputs:
+    if not made or made.found_no_model:
         return ""
-    text = "Internal validation: each patient is scored by a model chosen and fitted without them."
+    how = "the formula, fitted" if made.specified else "a model chosen and fitted"
+    text = f"Internal validation: each patient is scored by {how} without them."
     if made.other_winners:
         text += (
             f" For {len(made.other_winners)} of {len(made.chosen_in_folds)} groups of patients that was "
@@ -144,7 +146,7 @@ def plain_summary(findings: ReportData, worded: Callable[[str], str] = str) -> s
     remarks = () if findings.development else findings.remarks
     likely, made = findings.likely, findings.development
     on_errors = []
-    if likely and not (made and not made.beats_ignoring_inputs):
+    if likely and not (made and made.found_no_model):
         on_errors = [likely_words.needed_precision(findings, likely), *likely.notes]
     lines = [
         ("", f"{title(findings)}. {subject(findings)}: {who(findings)}"),
@@ -162,7 +164,7 @@ def plain_summary(findings: ReportData, worded: Callable[[str], str] = str) -> s
 def about_subgroups(findings: ReportData) -> str:
     """Which have a clear fault, and what it is. Empty if none has."""
     groups, made = findings.performance.subgroups, findings.development
-    if made and not made.beats_ignoring_inputs:
+    if made and made.found_no_model:
         return ""
     if not (faulty := [group for group in groups if faults(group)]):
         return ""
