@@ -148,7 +148,8 @@ class RowRisks:
             else:
                 low, high = survival_range(self.model, self.times)(region)
                 ends[:, part] = 1 - high[:, 0], 1 - low[:, 0]
-        ends[:, self._following[rows]] = [[-np.inf], [np.inf]]
+        if self.imputed:
+            ends[:, self.imputed.incomplete[rows]] = [[-np.inf], [np.inf]]
         return ends[0], ends[1]
 
 
