@@ -1,5 +1,7 @@
 """CPU seconds of the whole ``robustsurv validate`` command, from its start to the written page.
 
+Beside it stand a comparison with a Cox model, and an update with a new slope and a marker.
+
 Usage: python benchmarks/validate.py [PATIENTS ...] [--models equation cox network forest]
 """
 
@@ -57,16 +59,29 @@ def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("patients", nargs="*", type=int, default=[1000, 100_000])
     parser.add_argument("--models", nargs="+", default=["equation", *FITTED], choices=["equation", *FITTED])
+    parser.add_argument("--errors", default="", help="such as '--tolerance x0=0.1 x1=0.1'")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
+        rival = saved("cox", folder)
         for name in arguments.models:
             model, file = saved(name, folder), folder / "cohort.csv"
             for rows in arguments.patients:
-                cohort(rows, seed=1).to_csv(file, index=False)
+                table = cohort(rows, seed=1)
+                table.assign(marker=np.random.default_rng(2).normal(size=rows).round(3)).to_csv(
+                    file, index=False
+                )
                 question = "--time time --event died --at 5 --threshold 0.5 --by site sex --extrapolate"
-                spent = seconds("validate", model, file, *question.split(), "--dir", folder / "out")
-                print(f"{name}, {rows:,} patients: {spent:.1f} CPU s", flush=True)
+                given = [model, file, *question.split(), *arguments.errors.split(), "--dir", folder / "out"]
+                spent, compared = seconds("validate", *given), seconds("validate", *given, "--against", rival)
+                updated = seconds(
+                    "update", *given, "--refit", "slope", "--add", "marker", "--out", folder / "new"
+                )
+                print(
+                    f"{name}, {rows:,} patients: {spent:.1f} CPU s. A comparison takes {compared / spent:.2f} "
+                    f"times that, and an update {updated / spent:.2f}.",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
