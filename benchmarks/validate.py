@@ -78,8 +78,8 @@ def main():
                     "update", *given, "--refit", "slope", "--add", "marker", "--out", folder / "new"
                 )
                 print(
-                    f"{name}, {rows:,} patients: {spent:.1f} CPU s. A comparison takes {compared / spent:.2f} "
-                    f"times that, and an update {updated / spent:.2f}.",
+                    f"{name}, {rows:,} patients: {spent:.1f} CPU s. A comparison takes "
+                    f"{compared / spent:.2f} times that, and an update {updated / spent:.2f}.",
                     flush=True,
                 )
 

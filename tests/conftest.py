@@ -10,6 +10,7 @@ for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
 from robustsurv.pages.sheet import Sheet  # noqa: E402# The libraries and the collected tests are a million objects that all stay, and need no searching.
+
 gc.set_threshold(50_000)
 
 from robustsurv.randomness import seeded_globals  # noqa: E402

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -52,6 +53,12 @@ class Outcomes:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    @property
+    def checksum(self) -> str:
+        """Tells one cohort from another, whatever the order of its rows and the unit of its times."""
+        times = np.sort((self.time / (self.time.max() or 1)).round(6) + 2 * self.ended)
+        return sha256(times.astype("<f8").tobytes()).hexdigest()[:12]
 
     def __getitem__(self, rows: Any) -> "Outcomes":
         competing = None if self.competing is None else self.competing[rows]

@@ -121,7 +121,7 @@ def test_a_row_that_either_model_refuses_is_scored_by_neither(table):
 
 def test_a_noisy_marker_loses_its_gain_and_a_precise_one_keeps_it(table):
     precise = compare(table, tolerance={"marker": 0.02})
-    assert "gain in concordance survives" in repr(precise)
+    assert "gain of New in concordance survives" in repr(precise)
     assert "It is proved that no errors within the limits erase" in " ".join(repr(precise).split())
     noisy = compare(table, uncertainty={"marker": "sd:2,mean:3,spread:3"})
     assert "no longer clear" in repr(noisy)
@@ -156,6 +156,34 @@ def test_nothing_is_proved_without_both_certificates_and_replicates_may_be_of_on
     assert found.limited.found and not found.limited.proved and "marker" in found.likely.errors
     with pytest.raises(InputError, match="markre"):
         compare(table, tolerance={"markre": 1})
+
+
+def test_a_lead_of_each_model_is_given_to_that_model(table):
+    far_off = NEW | {"baseline_survival": {5: 0.95}}
+    said = " ".join(repr(compare(table, OLD, far_off, tolerance={"marker": 0.02})).split())
+    assert "Old ranks patients worse, but is more accurate than New." in said
+    assert (
+        "The gain of Old in accuracy survives" in said and "The gain of New in concordance survives" in said
+    )
+
+
+def test_a_model_without_a_unit_is_never_read_in_the_other_ones(table):
+    in_days = {key: value for key, value in NEW.items() if key != "time_unit"}
+    in_days, days = in_days | {"baseline_survival": {1826: 0.5}}, table.assign(t=table["t"] * 365.25)
+    with pytest.raises(DoubtError, match="If its times are in days:  against_time_unit='days'"):
+        compare(days, NEW, in_days, time_unit="days")
+    found = compare(days, NEW, in_days, time_unit="days", against_time_unit="days")
+    assert found.comparison.differences["brier"].value == 0
+
+
+def test_a_column_of_two_kinds_is_named_and_then_nothing_is_proved(table):
+    rows = table.assign(stage=np.arange(400) % 3 + 1)
+    as_number, as_levels = (each | {"risk": each["risk"] + " + 0.01 * stage"} for each in (NEW, OLD))
+    as_levels["levels"] = OLD["levels"] | {"stage": [1, 2, 3]}
+    findings = compare(rows, as_number, as_levels, tolerance={"stage": 1, "marker": 0.01})
+    assert not findings.comparison.limited.proved and 'leaves "stage" as recorded' in " ".join(
+        repr(findings).split()
+    )
 
 
 def test_the_command_writes_the_differences_and_a_page_that_keeps_names_as_text(

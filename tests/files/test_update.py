@@ -14,6 +14,7 @@ from robustsurv import (
     from_function,
     from_lifelines,
     load,
+    read_cohort,
     to_equation,
     update,
     validate,
@@ -256,6 +257,11 @@ def test_a_function_is_updated_and_its_file_asks_for_it(cox, training, table, tm
     assert "bounds" not in updated.model.abilities
     with pytest.raises(InputError, match=r"load\(path, model=the_original\)"):
         load(tmp_path / "model")
+    other = from_function(
+        lambda X, times: cox.predict_survival(X, times) ** 2, training[INPUTS], follow_up=10
+    )
+    with pytest.raises(InputError, match="update of another model"):
+        load(tmp_path / "model", model=other)
     expected = update(cox, table, **QUESTION, add="marker", drop_refused=True).model
     assert risk(load(tmp_path / "model", model=function), table[:9]) == pytest.approx(
         risk(expected, table[:9])
@@ -273,6 +279,7 @@ def test_a_function_is_updated_and_its_file_asks_for_it(cox, training, table, tm
         (lambda t: t[:70], {"refit": "slope", "add": MARKERS}, "takes 50.*Refit less"),
         (lambda t: t, {"add": "Age"}, '"Age" is an input already'),
         (lambda t: t, {"add": "markre"}, "`add`.*markre"),
+        (lambda t: t.assign(marker=t["marker"][:30]), {"add": "marker"}, "missing in 370 of 400 rows"),
         (lambda t: t, {"refit": "all"}, "baseline"),
         (lambda t: t.assign(age=120 - t["age"]), {"refit": "slope"}, "the slope is -"),
         (
@@ -286,6 +293,32 @@ def test_a_function_is_updated_and_its_file_asks_for_it(cox, training, table, tm
 def test_what_cannot_be_updated_is_refused_with_the_cause(change, options, message, cox, table):
     with pytest.raises(InputError, match=message):
         update(cox, change(table), **QUESTION, **options)
+
+
+def test_an_update_is_not_declared_the_better_on_its_own_patients(cox, table, tmp_path):
+    equation = from_equation(EQUATIONS["baseline"] | LEVELS)
+    for original, name in ((cox, "model"), (equation, "local.yaml")):
+        update(original, table, **QUESTION, add="marker").save(tmp_path / name)
+        findings = validate(tmp_path / name, table[::-1], against=original, **QUESTION, time_unit="years")
+        assert "cannot show which model is better" in repr(findings) and findings.cautions
+    assert not validate(tmp_path / name, table[:300], **QUESTION).cautions
+
+
+def test_a_comparison_asks_which_cause_a_second_model_is_to_give():
+    drawn = competing_cohort.simulate(400)
+    table, question = (
+        drawn.X.assign(t=drawn.y["time"], status=drawn.y["event"]),
+        {"time": "t", "event": "status"},
+    )
+    read = read_cohort(table, **question, event_values=[1], competing_values=[2])
+    original = CauseSpecific(Cox()).fit(read.features, read.outcomes)
+    question |= {"event_values": [2], "competing_values": [1], "at": 1}
+    updated = update(original, table, **question, cause=2).model
+    with pytest.raises(DoubtError, match="against_cause=2"):
+        validate(updated, table, against=original, **question)
+    assert (
+        validate(updated, table, against=original, against_cause=2, **question).comparison.median_gap < 0.02
+    )
 
 
 def test_a_marker_that_gives_the_outcome_away_raises_a_question(cox, table):
@@ -310,5 +343,9 @@ def test_the_command_writes_an_equation_and_never_replaces_its_inputs(cox, table
     said = " ".join(capfd.readouterr().out.split())
     assert "The baseline and slope were refitted, and smoker was added." in said
     assert "Nobody is followed to 50 years" in said
+    assert [
+        run(equation, tmp_path / "local.yaml"),
+        run(tmp_path / "local.yaml", tmp_path / "local.yaml"),
+    ] == [0, 2]
     assert from_equation(tmp_path / "local.yaml").schema_.columns == ["age", "grade", "smoker"]
     assert "original_score" in (tmp_path / "report/report.html").read_text()

@@ -24,8 +24,8 @@ from robustsurv.assessment.findings import (
 from robustsurv.assessment.likely_effects import likely_effects
 from robustsurv.assessment.model_source import checked_cause, open_model
 from robustsurv.assessment.model_threat import model_threat, threat_changes
-from robustsurv.assessment.performance import Performance, performance
-from robustsurv.assessment.sample import FEWEST_PATIENTS
+from robustsurv.assessment.performance import Performance, read_sample, sample_performance
+from robustsurv.assessment.sample import FEWEST_PATIENTS, Sample
 from robustsurv.assessment.screening import screen_rows
 from robustsurv.assessment.settings import ERROR_OPTIONS, RANDOM_ERRORS
 from robustsurv.assessment.site_scenarios import Scored
@@ -236,10 +236,8 @@ class Application:
 
     @cached_property
     def hazard(self) -> Array:
-        return self.hazard_of(self.X)
-
-    def hazard_of(self, X: pd.DataFrame) -> Array:
-        """The cumulative hazard by the horizon, for any rows."""
+        """The cumulative hazard by the horizon."""
+        X = self.X
         parts = (X.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(X), _ROWS_AT_ONCE))
         try:
             return np.vstack(
@@ -254,13 +252,25 @@ class Application:
     def _outcomes(self) -> tuple[Outcomes, list[str]]:
         return self.units.outcomes(as_read(self.cohort.rows), self.at)
 
-    def performance(self, risk: Array, fold: Array | None = None, by_group: bool = True) -> Performance:
-        """Of any risks for these rows."""
-        options: dict[str, Any] = {"patient": self.patient, "groups": self.groups if by_group else None}
-        return performance(self.y, risk, self.at, threshold=self.request.threshold, fold=fold, **options)
+    @cached_property
+    def sample(self) -> Sample:
+        return read_sample(self.y, self.risk, self.at, self.patient, None)
 
-    def findings(self, measured: Performance, predictions: str) -> Findings:
-        """With the model's performance as it was `measured`, and sentences on the `predictions` behind it."""
+    @cached_property
+    def was_fitted_here(self) -> bool:
+        """Whether the model seems to have been fitted or updated on these patients."""
+        if self.y.checksum in self.opened.model.fitted_on:
+            return True
+        fitted, last = self.used.preprocessor_, self.used.follow_up_
+        # A network is fitted on a part of its rows, whose extremes can be narrower. Its follow-up is of all.
+        if not (last == self.y.time.max() and (self.y.time == last).sum() == 1 and fitted.numeric_):
+            return False
+        raw = fitted.raw_numbers(fitted.read(self.X))
+        return all((raw == ends).any(axis=0).all() for ends in fitted.ranges_.seen)
+
+    def findings(self, sample: Sample, predictions: str) -> Findings:
+        """With the scores of the `sample`, and sentences on how its `predictions` came about."""
+        measured = sample_performance(sample, self.request.threshold, self.groups, self.y)
         request, cohort, errors, threshold = self.request, self.cohort, self.errors, self.request.threshold
         source, reading, columns = request.source, request.reading, cohort.outcome_columns
         effects, likely = error_effects(self.used, self.X, self.y, self.threat, self.at, threshold), None
@@ -337,7 +347,7 @@ class Application:
                 "risks are too high."
             )
         yield from self.cohort.cautions
-        if _seems_fitted_on(self.used, self.X, self.y):
+        if self.was_fitted_here:
             yield "The model seems to have been fitted on some or all of these patients, which flatters it."
         if count := self.extrapolated.sum():
             yield f"{count:,} of {len(self.X):,} rows are unlike those the model saw, but were scored."
@@ -355,15 +365,6 @@ def _model_name(model: FittedModel, model_file: Path | None) -> str:
     if hasattr(model, "assessment_") and (model_file is None or model_file.name == "model"):
         return "The assessed model"
     return model_file.name if model_file else type(model).__name__
-
-
-def _seems_fitted_on(model: FittedModel, X: pd.DataFrame, y: Outcomes) -> bool:
-    fitted = model.preprocessor_
-    # A network is fitted on a part of its rows, so their extremes can be narrower. Its follow-up is of all.
-    if not (model.follow_up_ == y.time.max() and (y.time == model.follow_up_).sum() == 1 and fitted.numeric_):
-        return False
-    raw = fitted.raw_numbers(fitted.read(X))
-    return all((raw == ends).any(axis=0).all() for ends in fitted.ranges_.seen)
 
 
 def _slips(measured: Performance, event: str) -> Iterator[str]:

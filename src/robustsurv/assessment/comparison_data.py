@@ -44,13 +44,16 @@ class GainUnderErrors:
         errors: In words.
         at_random: Their mean over random errors, with its paired interval.
         found: For hard limits, a difference that errors were found to give, chosen against the better model.
-        proved: No errors within those limits take it further that way. Empty without both certificates.
+        proved: No errors within those limits take it further that way. Empty without both certificates,
+            or if a stated error was left out.
+        has_gaps: Whether any input is missing. Both limits take its imputed value as right.
     """
 
     errors: str
     at_random: Mapping[str, Score]
     found: Mapping[str, float] = field(default_factory=dict)
     proved: Mapping[str, float] = field(default_factory=dict)
+    has_gaps: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,7 @@ class Comparison:
         median_gap, gap_90: The median and the 90th percentile of the distance between a row's two risks.
         sides: Rows by their sides of the threshold. Empty without one.
         likely, limited: Under an `Uncertainty`, and under errors with hard limits, if any were stated.
+        flattered: The models that seem to have been fitted on these patients.
         notes: Sentences on errors that could not be examined.
     """
 
@@ -74,6 +78,7 @@ class Comparison:
     subgroups: tuple[SubgroupDifferences, ...]
     likely: GainUnderErrors | None = None
     limited: GainUnderErrors | None = None
+    flattered: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 

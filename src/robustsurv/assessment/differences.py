@@ -12,29 +12,24 @@ from robustsurv.assessment.measures import (
     CURVE_ERRORS,
     SCORES,
     drawn_curves,
-    error_sizes,
     estimate_score,
     least_benefit_error,
     risk_group,
 )
-from robustsurv.assessment.performance import read_sample, split_by_label
+from robustsurv.assessment.performance import sample_performance, split_by_label
 from robustsurv.assessment.sample import FEWEST_PATIENTS, LEVEL, Sample, Score
 from robustsurv.errors import UndefinedError
 from robustsurv.metrics.follow_up import Estimate
-from robustsurv.metrics.recalibration import summarise_errors
 from robustsurv.outcomes import Array
 
 # The same rows, under the first model's risks and the other's.
 Pair = tuple[Sample, Sample]
 
 
-def comparison(
-    applied: Application, risk: Array, other: str, other_risk: Array, fold: Array | None = None
-) -> Comparison:
-    """Of two sets of risks for the rows of `applied`, as they were recorded."""
-    measured = applied.performance(other_risk, fold, by_group=False)
-    first = read_sample(applied.y, risk, applied.at, applied.patient, fold)
+def comparison(applied: Application, first: Sample, other: str, other_risk: Array) -> Comparison:
+    """Of the `first` model's risks for the rows of `applied`, and the `other` one's."""
     second, threshold = replace(first, probability=other_risk.clip(0, 1)), applied.request.threshold
+    measured = sample_performance(second, threshold)
     subgroups = tuple(
         SubgroupDifferences(
             column,
@@ -45,7 +40,7 @@ def comparison(
         for column, labels in applied.groups.items()
         for label, rows in split_by_label(labels)
     )
-    median, high = np.quantile(np.abs(risk - other_risk), [0.5, 0.9]).tolist()
+    median, high = np.quantile(np.abs(first.probability - other_risk), [0.5, 0.9]).tolist()
     return Comparison(
         other=other,
         other_performance=measured,
@@ -94,19 +89,21 @@ def _mean_difference(pairs: Sequence[Pair], name: str, threshold: float | None) 
 
 
 def _of_curve_errors(first: Sample, second: Sample) -> dict[str, Score]:
-    """The basic bootstrap's interval, from pairs of curves that are drawn about the fitted ones.
+    """The two lopsided intervals, joined by Zou and Donner's method (Statistics in Medicine, 2008).
 
-    Noise adds most to an error that is truly 0, and a fitted curve hides that. So the interval also holds
-    the one that results if each curve's error is less by as much as noise can explain.
+    The result reaches no further than the two curves can lie apart, and holds the draws' own percentiles.
     """
-    values, rises = error_sizes(first) - error_sizes(second), []
-    for error, noise in drawn_curves([first, second], seed=0):
-        size, most_noise = np.abs(error).mean(), np.quantile(np.abs(noise).mean(axis=1), LEVEL)
-        truths = np.array([error, error * (1 - most_noise / size if size > most_noise else 0)])[:, None]
-        rises.append(summarise_errors(truths + noise) - summarise_errors(truths))
-    least, most = np.quantile(rises[0] - rises[1], [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=2)
-    ends = values - most.max(axis=1).clip(min=0), values - least.min(axis=1).clip(max=0)
-    table = np.column_stack([values, *ends]).clip(-1, 1).round(7)
+    own, other = drawn_curves([first, second], seed=0)
+    values, products = own.sizes - other.sizes, own.rises.std(axis=1) * other.rises.std(axis=1)
+    covariance = (own.rises * other.rises).mean(axis=1) - own.rises.mean(axis=1) * other.rises.mean(axis=1)
+    correlation = covariance / np.where(products > 0, products, np.inf)
+    ours, theirs = np.abs(own.interval - own.sizes), np.abs(other.interval - other.sizes)[::-1]
+    fall, rise = np.sqrt((ours**2 + theirs**2 - 2 * correlation * ours * theirs).clip(min=0))
+    gaps = np.abs(own.error + own.noise - other.error - other.noise)
+    apart = np.quantile([gaps.mean(axis=1), gaps.max(axis=1), gaps.max(axis=1)], LEVEL, axis=1)
+    drawn = values + np.quantile(own.rises - other.rises, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
+    ends = np.vstack([np.clip([values - fall, values + rise], -apart, apart), drawn, values])
+    table = np.column_stack([values, ends.min(axis=0), ends.max(axis=0)]).clip(-1, 1).round(7)
     return {name: Score(*row) for name, row in zip(CURVE_ERRORS, table.tolist(), strict=True)}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ def point_value(sample: Sample, name: str, threshold: float | None) -> float | N
     """The value that `scores` gives, without the cost of its interval."""
     try:
         if name in CURVE_ERRORS:
-            return float(error_sizes(sample)[CURVE_ERRORS.index(name)])
+            return float(_error_sizes(sample)[CURVE_ERRORS.index(name)])
         return estimate_score(sample, name, threshold)[0].value
     except UndefinedError:
         return None
@@ -114,6 +115,14 @@ def least_benefit_error(differing: Array, threshold: float) -> float:
 
 
 def estimate_score(sample: Sample, name: str, threshold: float | None) -> tuple[Estimate, Range]:
+    """It is kept with the sample, since a comparison asks for it again."""
+    if (name, threshold) not in sample.estimates:
+        estimate, values = _estimate(sample, name, threshold)
+        sample.estimates[name, threshold] = Estimate(estimate.value, cache(estimate.influence)), values
+    return sample.estimates[name, threshold]
+
+
+def _estimate(sample: Sample, name: str, threshold: float | None) -> tuple[Estimate, Range]:
     # Two events where fifty were expected is a finding, and the ratio's interval holds for few events.
     sample.require(1 if name == "observed_expected" else FEWEST_EVENTS)
     if name in _SMOOTH:
@@ -148,29 +157,46 @@ def _least_ratio_error(sample: Sample, ratio: float) -> float:
     return float(min(three / sample.quantile, ratio * np.linalg.norm(events) / events.sum()))
 
 
-def error_sizes(sample: Sample) -> Array:
+def _error_sizes(sample: Sample) -> Array:
     return summarise_errors(sample.curve.observed(sample.probability) - sample.probability)
 
 
 def _curve_errors(sample: Sample, seed: int) -> dict[str, Score]:
-    """From curves that are drawn about the fitted one.
-
-    Noise alone makes these errors positive, so a percentile interval would never reach a true 0. The lower
-    end instead takes off as much as noise can add: the distance from a drawn curve to the fitted one.
-    """
-    values, ((error, noise),) = error_sizes(sample), drawn_curves([sample], seed)
-    most_noise = np.quantile(summarise_errors(noise), LEVEL, axis=1)
-    rises = summarise_errors(error + noise) - summarise_errors(error)[:, None]
-    rise = np.quantile(rises, (1 + LEVEL) / 2, axis=1).clip(min=0)
-    table = np.column_stack([values, values - most_noise, values + rise]).clip(0, 1)
+    (drawn,) = drawn_curves([sample], seed)
+    table = np.column_stack([_error_sizes(sample), *drawn.interval]).clip(0, 1)
     return {name: Score(*row) for name, row in zip(CURVE_ERRORS, table.tolist(), strict=True)}
 
 
-def drawn_curves(samples: Sequence[Sample], seed: int) -> Iterator[tuple[Array, Array]]:
-    """Each sample's error of calibration at `QUANTILES` of its risks, and `DRAWS` of that curve's noise.
+@dataclass(frozen=True)
+class DrawnCurves:
+    """A calibration curve's `error` at `QUANTILES` of the risks, and `DRAWS` of its `noise` there.
 
-    The samples hold the same patients, so their curves are drawn together.
+    Attributes:
+        sizes: The sample's ICI, E50 and E90.
     """
+
+    sizes: Array
+    error: Array
+    noise: Array
+
+    @cached_property
+    def rises(self) -> Array:
+        """What each draw adds to the `sizes`, shape (3, draws)."""
+        return summarise_errors(self.error + self.noise) - summarise_errors(self.error)[:, None]
+
+    @cached_property
+    def interval(self) -> Array:
+        """Shape (2, 3). Noise alone makes the sizes positive, so percentiles would never reach a true 0.
+
+        The lower end instead takes off as much as noise can add: the distance of a drawn curve.
+        """
+        fall = np.quantile(summarise_errors(self.noise), LEVEL, axis=1)
+        rise = np.quantile(self.rises, (1 + LEVEL) / 2, axis=1).clip(min=0)
+        return np.array([(self.sizes - fall).clip(min=0), self.sizes + rise])
+
+
+def drawn_curves(samples: Sequence[Sample], seed: int) -> Iterator[DrawnCurves]:
+    """The samples hold the same patients, so their curves are drawn together."""
     influences = [each.curve.fit.influence() for each in samples]
     variances, axes = np.linalg.eigh(samples[0].covariance(np.vstack(influences)))
     # The symmetric root does not depend on the signs of the axes, so neither do the draws.
@@ -180,7 +206,8 @@ def drawn_curves(samples: Sequence[Sample], seed: int) -> Iterator[tuple[Array, 
     for sample, own in zip(samples, np.hsplit(steps, np.cumsum(list(map(len, influences)))), strict=False):
         curve, points = sample.curve, np.quantile(sample.probability, shares, method="inverted_cdf")
         fitted = curve.observed(points)
-        yield fitted - points, from_cloglog((curve.fit.parameters + own) @ curve.design(points)) - fitted
+        drawn = from_cloglog((curve.fit.parameters + own) @ curve.design(points))
+        yield DrawnCurves(_error_sizes(sample), fitted - points, drawn - fitted)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from robustsurv.errors import InputError, RobustSurvError, unknown
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.loading import load
 
+EQUATION_SUFFIXES = (".yaml", ".yml")
 # The file's own name could replace a module that is in use, as xgboost.py would.
 _MODULE = "robustsurv_user_model"
 # By the library of an object's class or of one of its bases.
@@ -38,7 +39,7 @@ def open_model(source: str | PathLike[str]) -> FittedModel:
         return _from_code(Path(file), name)
     if path.suffix.lower() == ".py":
         raise InputError(f"{path}: say which of its objects is the model, as in {path}:model.")
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if path.suffix.lower() in EQUATION_SUFFIXES:
         from robustsurv.importers.equations.importing import from_equation
 
         return from_equation(path)
@@ -48,7 +49,7 @@ def open_model(source: str | PathLike[str]) -> FittedModel:
 def checked_cause(model: FittedModel, given: int | None) -> int | None:
     """The cause that ``--cause`` names, or else the event of a model that was fitted on a read file."""
     if given is None:
-        return 1 if not getattr(model, "has_own_codes", True) else None
+        return model.causes_[0] if not getattr(model, "has_own_codes", True) else None
     if given not in model.causes_:
         has = f"the causes {' and '.join(map(str, model.causes_))}" if model.causes_ else "one kind of event"
         raise InputError(

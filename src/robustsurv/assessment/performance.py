@@ -177,7 +177,19 @@ def performance(
     named = {f'groups["{column}"]': labels for column, labels in columns.items()}
     check_aligned(outcomes=outcomes, probability=probability, patient=patient, fold=fold, **named)
     whole = as_scored(outcomes, cause)
-    sample = read_sample(whole, probability, at, patient, fold)
+    return sample_performance(
+        read_sample(whole, probability, at, patient, fold), threshold, columns, whole, seed
+    )
+
+
+def sample_performance(
+    sample: Sample,
+    threshold: float | None,
+    groups: Mapping[str, Any] | None = None,
+    whole: Outcomes | None = None,
+    seed: int = 0,
+) -> Performance:
+    """`performance` of rows that were read. The observed curves need their `whole` follow-up."""
     chosen = _threshold(sample, threshold)
     end = axis_end(sample.probability, chosen)
 
@@ -202,7 +214,7 @@ def performance(
 
     subgroups = tuple(
         Subgroup(**measure(sample[rows]), column=str(column), label=label)
-        for column, labels in columns.items()
+        for column, labels in (groups or {}).items()
         for label, rows in split_by_label(_by_row(labels, len(sample.probability), f'groups["{column}"]'))
     )
     return Performance(
@@ -212,7 +224,7 @@ def performance(
         threshold_given=threshold is not None,
         lead_over_treating_all=lead_over_treating_all(sample, chosen),
         subgroups=subgroups,
-        observed_curves=observed_curves(sample, whole, None if threshold is None else chosen),
+        observed_curves=whole and observed_curves(sample, whole, None if threshold is None else chosen),
     )
 
 

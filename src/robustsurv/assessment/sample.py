@@ -59,6 +59,11 @@ class Sample:
         return Sample(self.follow_up[rows], self.probability[rows], patient, fold)
 
     @cached_property
+    def estimates(self) -> dict[tuple[str, float | None], tuple[Estimate, Range]]:
+        """Those that were worked out, by the score's name and the threshold."""
+        return {}
+
+    @cached_property
     def patients(self) -> int:
         return int(self.patient.max()) + 1
 

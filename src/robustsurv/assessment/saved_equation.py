@@ -46,7 +46,7 @@ def saved_equation(
         text = to_equation(model, times, X, name=name, source=source, outcome=outcome, spellings=spellings)
     except UnsupportedError as error:
         return WrittenEquation(note=str(error))
-    return WrittenEquation(text)
+    return WrittenEquation(f'{text}fitted_on: ["{y.checksum}"]\n')
 
 
 def _round_times(y: Outcomes, horizon: float, unit: str | None) -> Array:

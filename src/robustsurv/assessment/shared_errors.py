@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,14 @@ from scipy.stats import rankdata
 
 from robustsurv.assessment.application import Application
 from robustsurv.assessment.comparison_data import Comparison, GainUnderErrors
-from robustsurv.assessment.decisions import survival_range, whole_steps
+from robustsurv.assessment.decisions import RowRisks, survival_range, whole_steps
 from robustsurv.assessment.differences import gains
 from robustsurv.assessment.measures import point_value
-from robustsurv.assessment.performance import read_sample
 from robustsurv.assessment.sample import Sample
 from robustsurv.attacks.random_errors import drawn_rows
 from robustsurv.bounds.region import Region
-from robustsurv.data.columns import numbers
+from robustsurv.data.imputed_values import ImputedValues
 from robustsurv.data.moves import moves_of, two_valued_categories
-from robustsurv.data.new_rows import refused
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.text import matches, quoted
 from robustsurv.data.threat_words import describe_threat
@@ -69,9 +68,7 @@ class _Both:
     def of(cls, first: Application, other: Application) -> "_Both":
         own = {name: name for name in first.X}
         others = {next(iter(matches(name, own)), name): name for name in other.X}
-        return cls(
-            (first, other), (own, others), read_sample(first.y, first.risk, first.at, first.patient, None)
-        )
+        return cls((first, other), (own, others), first.sample)
 
     @property
     def recorded(self) -> Array:
@@ -93,17 +90,32 @@ class _Both:
     def risks(self, shifts: Mapping[str, Array], donors: Mapping[str, Array]) -> Array:
         """With amounts added to some numbers, and each row's level of some categories from another row."""
         risks = self.recorded
-        for risk, applied, names in zip(risks, self.models, self.names, strict=True):
-            if names.keys() & {*shifts, *donors}:
-                X = applied.X.copy()
-                for name in names.keys() & shifts.keys():
-                    X[names[name]] = numbers(X[names[name]]) + shifts[name]
-                for name in names.keys() & donors.keys():
-                    X[names[name]] = X[names[name]].array[donors[name]]
+        for risk, rows, names in zip(risks, self._rows, self.names, strict=True):
+            fitted, positions = rows.model.preprocessor_, rows.model.schema_.positions
+            changed = {}
+            for name in names.keys() & shifts.keys():
+                (j,) = positions[names[name]]
+                changed[j] = rows.x[:, j] + shifts[name] / fitted.divisor_[j]
+            for name in names.keys() & donors.keys():
+                changed |= {j: rows.x[donors[name], j] for j in positions[names[name]]}
+            if columns := sorted(changed):
+                found = rows.changed(
+                    np.arange(len(risk)), np.array(columns), np.column_stack([changed[j] for j in columns])
+                )
                 # A patient whose wrong values the model has no answer for stays as recorded.
-                answered = ~refused(applied.used.refusals(X), len(X))
-                risk[answered] = 1 - np.exp(-applied.hazard_of(X[answered])) if answered.any() else 0
+                np.copyto(risk, found, where=~np.isnan(found))
         return risks
+
+    @cached_property
+    def _rows(self) -> list[RowRisks]:
+        def of(applied: Application) -> RowRisks:
+            model, fitted = applied.used, applied.used.preprocessor_
+            imputed = ImputedValues.of(fitted, fitted.read(applied.X, copy=False))
+            return RowRisks(
+                model, model.encode(applied.X).numpy(), applied.at, exact_ties=True, imputed=imputed
+            )
+
+        return list(map(of, self.models))
 
 
 def _under_noise(both: _Both, leads: Mapping[str, int], notes: list[str]) -> GainUnderErrors | None:
@@ -145,7 +157,12 @@ def _renamed(lab: Uncertainty, names: Mapping[str, str]) -> Uncertainty:
 
 
 def _within_limits(both: _Both, leads: Mapping[str, int], notes: list[str]) -> GainUnderErrors | None:
-    threat = _shared_threat(both, notes)
+    threat, mixed = _shared_threat(both)
+    if mixed:
+        notes.append(
+            f"The comparison leaves {quoted(mixed)} as recorded, and so proves nothing: a model that takes a "
+            "column as a category cannot meet the same errors as one that takes it as a number."
+        )
     if not threat.allows_error:
         return None
     frames = [
@@ -189,14 +206,19 @@ def _within_limits(both: _Both, leads: Mapping[str, int], notes: list[str]) -> G
         tried = np.array([both.recorded, both.risks(ends, {}), *drawn])
         worst = tried[np.argmin([lead * gain(each) for each in tried], axis=0), :, np.arange(len(x))].T
         found[name] = lead * min(lead * both.difference(name, each) for each in (worst, *tried))
-        if bands[0] is not None and bands[1] is not None:
+        if bands[0] is not None and bands[1] is not None and not mixed:
             bound = _least_gain(both, name, *np.array(bands)[::lead])
             proved[name] = lead * min(bound, lead * found[name])
-    return GainUnderErrors(describe_threat(replace(own, fixed=())), at_random, found, proved)
+    return GainUnderErrors(
+        describe_threat(replace(own, fixed=())), at_random, found, proved, bool(table.isna().any(axis=None))
+    )
 
 
-def _shared_threat(both: _Both, notes: list[str]) -> Threat:
-    """The hard limits of both, under the shared names. Every column that cannot move is fixed."""
+def _shared_threat(both: _Both) -> tuple[Threat, list[str]]:
+    """The hard limits of both, under the shared names. Every column that cannot move is fixed.
+
+    Also gives those of them that are a category to one model, and a number to the other.
+    """
     tolerance, ranges = dict[str, float | str](), dict[str, Limits]()
     changing, are_categories, changes = set[str](), dict[str, set[bool]](), 0
     for applied, names in reversed(list(zip(both.models, both.names, strict=True))):
@@ -219,20 +241,16 @@ def _shared_threat(both: _Both, notes: list[str]) -> Threat:
                 are_categories.setdefault(name, set()).add(is_category)
     mixed = {name for name in tolerance if True in are_categories.get(name, ())}
     mixed |= {name for name in changing if False in are_categories.get(name, ())}
-    if mixed:
-        notes.append(
-            f"In the comparison, hard limits leave {quoted(sorted(mixed))} as recorded, since a model that "
-            "takes it as a category cannot meet the same errors as one that takes it as a number."
-        )
     tolerance = {name: tolerance[name] for name in sorted(tolerance.keys() - mixed)}
     changing -= {*mixed, *tolerance}
-    return Threat(
+    shared = Threat(
         tolerance=tolerance,
         ranges={name: ends for name, ends in ranges.items() if name in tolerance},
         fixed=sorted({*both.names[0], *both.names[1]} - {*tolerance, *changing}),
         category_changes=changes * bool(changing),
         categories=sorted(changing) or None,
     )
+    return shared, sorted(mixed)
 
 
 def _in_own_names(threat: Threat, names: Mapping[str, str]) -> Threat:

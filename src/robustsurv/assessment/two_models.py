@@ -3,15 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from robustsurv.assessment.application import Application, Opened, Request
 from robustsurv.assessment.differences import comparison
 from robustsurv.assessment.findings import Findings
+from robustsurv.assessment.model_source import checked_cause
 from robustsurv.assessment.shared_errors import under_errors
 from robustsurv.assessment.stated_errors import naming_options
-from robustsurv.assessment.units import model_unit, unit_factor
-from robustsurv.data.files.questions import DoubtError
+from robustsurv.assessment.units import LEAP_DAYS, model_unit, unit_factor
+from robustsurv.data.files.questions import DoubtError, FileQuestion
 from robustsurv.data.files.replicates import NoInputReplicatedError
 from robustsurv.data.schema import Schema
 from robustsurv.data.text import matches
@@ -20,31 +21,34 @@ from robustsurv.errors import InputError
 from robustsurv.uncertainty.uncertainty import Uncertainty, as_uncertainty
 from robustsurv.wording import duration
 
+_OWN_OPTIONS = {"cause": "against_cause", "model_time_unit": "against_time_unit"}
 _AS_THEY_ARE = (
     "Both models were taken as they are: nothing was fitted or recalibrated on this cohort. The comparison "
     "is fair only if none of these patients helped to build either."
 )
 
 
-def compared(
-    first: Opened, other: Opened, request: Request, at: float, unit: str | None, cause: int | None
-) -> Findings:
-    """The `first` model's findings, with their comparison. `unit` and `cause` serve each that needs them."""
+class Given(NamedTuple):
+    """A model, with the unit of its times and the cause that the user gave for it."""
+
+    opened: Opened
+    unit: str | None
+    cause: int | None
+
+
+def compared(own: Given, theirs: Given, request: Request, at: float) -> Findings:
+    """The first model's findings, with their comparison."""
+    first, other = own.opened, theirs.opened
     if first.name == other.name:
         first, other = replace(first, name="The first model"), replace(other, name="The second model")
-    own_unit = model_unit(
-        first.model, None if first.model.time_unit_ and not other.model.time_unit_ else unit
-    )
-    own_cause = cause if first.model.causes_ or not other.model.causes_ else None
-    applied = _applied(first, other, request, at, own_unit, own_cause)
-    with _about(other):
-        other_unit = model_unit(other.model, None if other.model.time_unit_ else unit)
-        other_at = _horizon(applied, other_unit)
+    applied = _applied(first, other, request, at, model_unit(first.model, own.unit), own.cause)
+    with _about(other, request):
+        unit = model_unit(other.model, theirs.unit)
+        _check_cause(applied, other, theirs.cause)
         # Its times are read in the unit that the first one's were.
         for_other = replace(request, time_unit=request.time_unit or applied.units.file_unit)
-        rival = _applied(
-            other, first, for_other, other_at, other_unit, cause if other.model.causes_ else None
-        )
+        rival = _applied(other, first, for_other, _horizon(applied, other, unit), unit, theirs.cause)
+        _ = rival.risk  # which checks its unit of time
     if (
         not applied.errors.replicates
         and not rival.errors.replicates
@@ -56,11 +60,11 @@ def compared(
     if len(set(rival.patient)) < len(set(applied.patient)):  # only the other knows the column of patients
         applied = replace(applied, cohort=replace(applied.cohort, rows=rival.cohort.rows))
 
-    found = applied.findings(applied.performance(applied.risk), _AS_THEY_ARE)
-    with _about(other):
-        result = comparison(applied, applied.risk, other.name, rival.risk)
+    found = applied.findings(applied.sample, _AS_THEY_ARE)
+    result = comparison(applied, applied.sample, other.name, rival.risk)
+    flattered = tuple(each.opened.name for each in (applied, rival) if each.was_fitted_here)
     with naming_options(request.source):
-        result = under_errors(result, applied, rival)
+        result = under_errors(replace(result, flattered=flattered), applied, rival)
     cautions = [f"{first.name}: {each}" for each in found.cautions if each not in applied.cohort.cautions]
     cautions += [
         f"{other.name}: {each}"
@@ -77,21 +81,38 @@ def compared(
     )
 
 
-def _horizon(applied: Application, unit: str | None) -> float:
-    """In the other model's `unit`, which is the file's if it has none."""
-    own, unit = applied.units.model_unit, unit or applied.units.file_unit
+def _check_cause(applied: Application, other: Opened, given: int | None) -> None:
+    """An assessed model's cause 1 is its own event, which need not be a second cause of the first model."""
+    if (
+        given is None
+        and applied.cause not in (None, 1)
+        and len(other.model.causes_) > 1
+        and checked_cause(other.model, None)
+    ):
+        seen = f"The first model is scored for its cause {applied.cause}, and this one has several."
+        choices = {f"the event is its cause {each}": {"cause": each} for each in other.model.causes_}
+        raise DoubtError(applied.request.source, [FileQuestion(None, seen, choices, ranked=False)])
+
+
+def _horizon(applied: Application, other: Opened, unit: str | None) -> float:
+    """In the `other` model's `unit`."""
+    own, of_file = applied.units.model_unit, applied.units.file_unit
+    if unit is None and own != of_file:
+        seen = f"It states no unit of time. The first model's is {own}, and the file's is {of_file}."
+        choices = {f"its times are in {each}": {"model_time_unit": each} for each in (own, of_file)}
+        raise DoubtError(applied.request.source, [FileQuestion(None, seen, choices, ranked=False)])
     if unit and not own:
-        raise InputError(
-            f"Its times are in {unit}, and nothing says what the first model's and the file's are in. Give "
-            "--time-unit, and --model-time-unit if the first model's differs from the file's."
-        )
+        raise InputError(f"Its times are in {unit}, and the file's have no known unit. Give --time-unit.")
     if own and unit and own.lower() != unit.lower() and not (days_in(own) and days_in(unit)):
         raise InputError(f"Its times are in {unit}, which cannot be converted to the first model's {own}.")
-    return applied.at * unit_factor(own, unit)
+    at = applied.at * unit_factor(own, unit)
+    return next((time for time in other.model.risk_times or () if abs(time - at) <= LEAP_DAYS * at), at)
 
 
 def _remarks(rival: Application, at: float) -> Iterator[str]:
-    if outcome := rival.used.outcome_name:
+    if rival.cause:
+        yield f"The event is taken to be its cause {rival.cause}."
+    if rival.cause in (None, 1) and (outcome := rival.used.outcome_name):
         yield f"Its own outcome is {outcome}."
     if rival.at != at:
         yield f"Its risks are those by {duration(rival.at, rival.units.model_unit)}."
@@ -131,14 +152,22 @@ def _without_others(errors: Mapping[str, Any], own: Schema, other: Schema) -> di
 
 
 @contextmanager
-def _about(other: Opened) -> Iterator[None]:
-    """Inside this, errors and questions say that they are about the other model."""
+def _about(other: Opened, request: Request) -> Iterator[None]:
+    """Inside this, errors and questions say that they are about the other model, and name its options."""
+
+    def reworded(text: str) -> str:
+        return text.replace("--model-time-unit", "--against-time-unit").replace("--cause", "--against-cause")
+
+    def asked(question: FileQuestion) -> FileQuestion:
+        choices = {
+            meaning: {_OWN_OPTIONS.get(key, key): value for key, value in answer.items()}
+            for meaning, answer in question.choices.items()
+        }
+        return replace(question, seen=f"For {other.name} (--against): {question.seen}", choices=choices)
+
     try:
         yield
     except DoubtError as error:
-        error.questions = [
-            replace(each, seen=f"For {other.name} (--against): {each.seen}") for each in error.questions
-        ]
-        raise
+        raise DoubtError(request.source, list(map(asked, error.questions))) from None
     except InputError as error:
-        raise InputError(f"--against {other.name}: {error.for_command_line()}") from error.__cause__
+        raise InputError(f"--against {other.name}: {reworded(error.for_command_line())}") from error.__cause__

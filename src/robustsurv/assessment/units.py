@@ -20,7 +20,7 @@ from robustsurv.wording import duration
 _UNITS = ("days", "weeks", "months", "years")
 _LIFETIME_IN_DAYS = 125 * 365.25
 # Follow-up that is cut at 1,825 days was meant to reach five years, which are 1,826.25.
-_LEAP_DAYS = 1e-3
+LEAP_DAYS = 1e-3
 # Units differ by a factor of 4 at the least. So few events show nothing.
 _OTHER_SIZE, _OTHER_RISK, _FEWEST_EVENTS = 3, 4, 5
 
@@ -88,7 +88,7 @@ class TimeUnits:
                 f"The file's times are in {self.file_unit}, and were converted to the model's "
                 f"{self.model_unit}. A year is 365.25 days, or 12 months."
             )
-            if at * (1 - _LEAP_DAYS) <= scaled.max() < at * (1 - SAME_TIME):
+            if at * (1 - LEAP_DAYS) <= scaled.max() < at * (1 - SAME_TIME):
                 scaled = np.where(time == time.max(), at, scaled)
                 remarks.append(
                     f"Follow-up ends at {duration(time.max(), self.file_unit)}, which is taken to be "

@@ -8,24 +8,27 @@ from typing import Any, get_args
 
 import numpy as np
 
+from robustsurv.archive import read_archive
 from robustsurv.assessment.application import Application, Opened, Request
 from robustsurv.assessment.comparison_data import Refit
 from robustsurv.assessment.differences import comparison
 from robustsurv.assessment.findings import Findings, write_validation
+from robustsurv.assessment.model_source import EQUATION_SUFFIXES
+from robustsurv.assessment.sample import Sample
 from robustsurv.assessment.units import model_unit
-from robustsurv.assessment.update_fit import FOLDS, UpdateFit
+from robustsurv.assessment.update_fit import FOLDS, UPDATED, UpdateFit
 from robustsurv.assessment_record import AssessmentRecord
 from robustsurv.data.new_rows import ignoring_extrapolation
-from robustsurv.errors import InputError, unknown
+from robustsurv.errors import InputError, RobustSurvError, unknown
+from robustsurv.importers.equations.document import read_document
 from robustsurv.importers.equations.model import EquationModel
 from robustsurv.importers.equations.writing import document_text
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.fitted import FittedModel
-from robustsurv.outcomes import Array
+from robustsurv.models.loading import load
 from robustsurv.wording import duration
 from robustsurv.writing import write_whole
 
-_EQUATION_SUFFIXES = (".yaml", ".yml")
 _CROSS_VALIDATED = (
     f"This is an internal validation of the update. The patients were dealt into {FOLDS} groups, and each "
     "group's risks come from an update that was fitted on the other groups. The concordances, the AUC and "
@@ -58,6 +61,7 @@ class Updated:
 
         Args:
             path: An equation is written as text if this ends in ``.yaml``. Anything else is a model's file.
+                Only an earlier update is replaced.
 
         Example:
             ```py
@@ -65,7 +69,7 @@ class Updated:
             ```
         """
         check_destination(Path(path), self.model)
-        if Path(path).suffix.lower() in _EQUATION_SUFFIXES and isinstance(self.model, EquationModel):
+        if Path(path).suffix.lower() in EQUATION_SUFFIXES and isinstance(self.model, EquationModel):
             write_whole(Path(path), document_text(self.model.document).encode())
         else:
             self.model.save(path)
@@ -88,12 +92,22 @@ class Updated:
 
 
 def check_destination(path: Path, model: FittedModel) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file for the updated model.")
-    if path.suffix.lower() in _EQUATION_SUFFIXES and not isinstance(model, EquationModel):
+    """An update replaces an earlier one, and nothing else."""
+    if path.suffix.lower() in EQUATION_SUFFIXES and not isinstance(model, EquationModel):
         raise InputError(
             f"{path}: only the update of an equation is an equation. Give the file another ending."
         )
+    if path.exists() and not _holds_update(path):
+        raise InputError(f"{path} exists, and is no earlier update. Move it, or name another file.")
+
+
+def _holds_update(path: Path) -> bool:
+    try:
+        if path.suffix.lower() in EQUATION_SUFFIXES:
+            return read_document(path)[1].name.endswith(UPDATED)
+        return "original" in read_archive(path, "model")[0] or str(load(path).title).endswith(UPDATED)
+    except RobustSurvError:
+        return False
 
 
 def update(
@@ -150,43 +164,44 @@ def update(
         plain = replace(request, errors={"limits": {"tolerance": {}, "category_changes": 0}})
         applied = Application.of(opened, plain, at, model_unit(opened.model, model_time_unit), cause)
         fit = UpdateFit.checked(applied, refit, [add] if isinstance(add, str) else list(add))
-        held_out, fold = fit.held_out()
+        held_out = fit.held_out()
         new = Opened(fit.model(), None, "The updated model")
         cause = applied.cause if applied.cause and request.reading.competing else None
         result = Application.on(new, request, fit.cohort, cause, applied.units, at)
-        return Updated(_with_errors(result), _findings(fit, result, held_out, fold))
+        return Updated(_with_errors(result), _findings(fit, result, held_out))
 
 
 def _with_errors(result: Application) -> Any:
-    """The updated model, with the errors that were stated as its own. An equation's text holds none."""
+    """The updated model, with the errors that were stated as its own."""
     model: Any = result.opened.model
     model.uncertainty_ = result.errors.uncertainty
-    if not isinstance(model, EquationModel):
-        model.assessment_ = replace(AssessmentRecord.of(model), threat=result.threat)
+    model.assessment_ = replace(AssessmentRecord.of(model), threat=result.threat)
     return model
 
 
-def _findings(fit: UpdateFit, result: Application, held_out: Array, fold: Array) -> Findings:
+def _findings(fit: UpdateFit, result: Application, held_out: Sample) -> Findings:
     applied, model = fit.applied, result.opened.model
     if (
-        len(result.X) < len(held_out)
+        len(result.X) < len(applied.X)
         or np.abs(result.risk - fit.whole.risk(fit.columns, applied.at)).max() > 1e-4
     ):
         raise InputError("The updated model does not give the risks that were fitted, so it was not kept.")
     assert isinstance(model, SurvivalModel)
-    found = result.findings(result.performance(held_out, fold), _CROSS_VALIDATED)
+    found = result.findings(held_out, _CROSS_VALIDATED)
     lost = [time for time in applied.opened.model.risk_times or () if time not in (model.risk_times or ())]
     remarks = [
         f"Nobody is followed to {duration(time, found.time_unit)}, so the update gives no risk then."
         for time in lost
     ]
+    if isinstance(model, EquationModel) and (result.threat.allows_error or result.errors.uncertainty):
+        remarks.append("An equation's YAML holds no measurement errors, so state them again when you use it.")
     original = "The original" if applied.opened.name == "The assessed model" else applied.opened.name
-    compared = comparison(result, held_out, original, applied.risk, fold)
+    compared = comparison(result, held_out, original, applied.risk)
     return replace(
         found,
         comparison=compared,
         update=fit.summary(model),
         cautions=tuple(applied.cautions_on_rows(compared.other_performance)),
-        remarks=(*remarks, *found.remarks),
+        remarks=(*fit.remarks, *remarks, *found.remarks),
         provenance=result.provenance(applied.opened.provenance("Original")),
     )

@@ -1,5 +1,6 @@
 """One model's update on one cohort: its checks, its held-out risks, and the model that it gives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +14,6 @@ from robustsurv.assessment.comparison_data import Refit, Update
 from robustsurv.assessment.development import InputEffect, Ratio
 from robustsurv.assessment.model_effects import sensible_amount
 from robustsurv.assessment.model_threat import own_threat
-from robustsurv.assessment.performance import read_sample
 from robustsurv.assessment.refitting import Refitted
 from robustsurv.assessment.sample import FEWEST_EVENTS, Sample
 from robustsurv.assessment_record import AssessmentRecord
@@ -22,6 +22,7 @@ from robustsurv.data.columns import labels
 from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.model_cohort import ModelCohort
 from robustsurv.data.files.questions import DoubtError
+from robustsurv.data.new_rows import refused
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import assign_folds, make_cohort
 from robustsurv.data.text import matches
@@ -36,6 +37,7 @@ from robustsurv.metrics.recalibration import SAME_PREDICTION, finite_ends
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.updated import UpdatedModel
 from robustsurv.outcomes import Array
+from robustsurv.predictors.base import tensor
 from robustsurv.wording import counted, duration, listed
 
 FOLDS = 10
@@ -43,6 +45,7 @@ FOLDS = 10
 FEWEST_FOR_BASELINE, EVENTS_PER_COEFFICIENT = 20, 10
 # A model that gives a survival of 0 stands for it by a hazard of about 690.
 _CERTAIN = 600
+UPDATED = " (updated)"
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,6 @@ class UpdateFit:
         fit._check_counts()
         fit._check_slope()
         return fit
-
-    @cached_property
-    def sample(self) -> Sample:
-        return read_sample(self.applied.y, self.applied.risk, self.applied.at, self.applied.patient, None)
 
     @cached_property
     def log_hazard(self) -> Array:
@@ -111,17 +110,17 @@ class UpdateFit:
         features = mark_as_read(X.join(self.markers), readings_of(X) | readings_of(self.markers))
         return replace(cohort, features=features, spellings=self.spellings | cohort.spellings)
 
-    def held_out(self) -> tuple[Array, Array]:
-        """Each row's risk from a fit without its fold, and that fold."""
-        applied, risk, cut = self.applied, np.empty(len(self.markers)), self.sample.follow_up.outcomes
+    def held_out(self) -> Sample:
+        """Each row's risk from a fit without its fold."""
+        applied, risk, cut = self.applied, np.empty(len(self.markers)), self.applied.sample.follow_up.outcomes
         fold = assign_folds(make_cohort(applied.X, cut, groups=applied.patient, cause=cut.cause), FOLDS)
         for held in (fold == k for k in np.unique(fold)):
             risk[held] = self._fitted(~held).risk(self.columns[:, held], applied.at)
-        return risk, fold
+        return replace(applied.sample, probability=risk, fold=fold)
 
     def model(self) -> SurvivalModel:
         applied, original = self.applied, self.applied.opened.model
-        title, unit = f"{applied.opened.name}, updated", applied.units.model_unit
+        title, unit = f"{applied.opened.name.removesuffix(UPDATED)}{UPDATED}", applied.units.model_unit
         weights = np.zeros(len(self.added.offset_) if self.terms else 0)
         weights[list(self.terms)] = self.whole.coefficients[1:]
         if isinstance(original, EquationModel):
@@ -136,6 +135,7 @@ class UpdateFit:
             "centre": self.whole.centre,
             "baseline_times": self.whole.times,
             "baseline_log_hazard": self.whole.log_baseline,
+            "fitted_on": text_array(applied.y.checksum),
             "title": text_array(title),
             "description": text_array(self._description),
         }
@@ -143,6 +143,10 @@ class UpdateFit:
         fitted = with_added(fitted, self.added, self.cohort.features) if self.terms else fitted
         arrays = {name: np.array(value) for name, value in state.items()}
         model: Any = UpdatedModel(original=original).restore(fitted, arrays, 0, float(applied.y.time.max()))
+        if original.needs_pickle:  # which no file holds, so a later one must show that it is the same
+            probes = fitted.encode(_made_up_rows(fitted, self.cohort.features))
+            probes = probes[~refused(model.encoded_refusals(probes), len(probes))]
+            model.state_ |= {"probes": probes, "scores": model.predictor_.risk(tensor(probes)).numpy()}
         model.time_unit_, model.uncertainty_ = unit, original.uncertainty_
         model.training_uncertainty_ = original.training_uncertainty_
         record = AssessmentRecord.of(original)
@@ -153,7 +157,7 @@ class UpdateFit:
         return model
 
     def summary(self, model: SurvivalModel) -> Update:
-        scores = [self.sample.score(each, "any") for each in self.whole.estimates]
+        scores = [self.applied.sample.score(each, "any") for each in self.whole.estimates]
         slope, ratios = scores.pop(0) if self.refit == "slope" else None, dict[str, list[Ratio]]()
         for (name, level), score in zip(self.terms.values(), scores, strict=True):
             amount = sensible_amount(self.markers[name]) if level is None else 1
@@ -169,6 +173,19 @@ class UpdateFit:
         return Update(self.refit, slope, markers, FOLDS, text)
 
     @property
+    def remarks(self) -> Iterator[str]:
+        for name, count in self.markers.isna().sum().loc[lambda counts: counts > 0].items():
+            added = self.added
+            if name in added.levels_:
+                usual = f'commonest level, "{self._spelt(name, added.commonest_[name])}"'
+            else:
+                usual = f"mean, {added.fill_[added.positions[name][0]]:.4g}"
+            yield (
+                f'"{name}" is missing in {counted(count, "row")}. There, and for later patients, it takes '
+                f"this cohort's {usual}."
+            )
+
+    @property
     def _horizon(self) -> str:
         return duration(self.applied.at, self.applied.units.model_unit)
 
@@ -180,7 +197,7 @@ class UpdateFit:
         return " ".join(filter(None, [self.applied.opened.model.provenance, text]))
 
     def _check_counts(self) -> None:
-        sample, source = self.sample, self.applied.request.source
+        sample, source = self.applied.sample, self.applied.request.source
         for name in self.markers.columns[self.markers.nunique() < 2]:
             raise InputError(f'--add: "{name}" has fewer than two values in the rows that can be scored.')
         events = int(np.count_nonzero(sample.events_by_patient))
@@ -193,6 +210,13 @@ class UpdateFit:
                 f"and {EVENTS_PER_COEFFICIENT} for each coefficient. With fewer, it can add more error than "
                 f"it mends. {less}, or give more patients or a later --at."
             )
+        for name, known in self.markers.notna().items():
+            if (cases := len(set(sample.patient[sample.follow_up.event & known]))) < needed:
+                raise InputError(
+                    f'--add: "{name}" is missing in {(~known).sum():,} of {len(known):,} rows. Of the '
+                    f"others, {counted(cases, 'patient')} had the event by {self._horizon}, and this update "
+                    f"takes {needed}."
+                )
         for name, levels in self.added.levels_.items() if self.terms else ():
             for level in levels:
                 cases = len(
@@ -251,12 +275,13 @@ class UpdateFit:
             usual_score=float(applied.used.predict(applied.X).mean()),
         )
         document = updated_document(original.document, change, original.schema_.columns)
-        about = {
+        about: dict[str, Any] = {
             "name": title,
             "source": self._description,
             "time_unit": applied.units.model_unit,
         }
         about["outcome"] = applied.request.outcome_name or document.outcome
+        about["fitted_on"] = [*document.fitted_on, applied.y.checksum]
         rows = self.cohort.features if original.has_rows else None
         model = from_equation(document.model_dump() | about, rows)
         model.uncertainty_ = original.uncertainty_
@@ -264,6 +289,13 @@ class UpdateFit:
 
     def _spelt(self, name: str, level: str) -> str:
         return self.spellings.get(name, {}).get(level, level)
+
+
+def _made_up_rows(fitted: Preprocessor, X: pd.DataFrame) -> pd.DataFrame:
+    """Each number at its quartiles, with the commonest levels."""
+    frame = fitted.read(X)
+    quartiles = frame[fitted.numeric_].astype(float).quantile([0.25, 0.5, 0.75])
+    return quartiles.assign(**{name: frame[name].mode().get(0) for name in fitted.levels_})[fitted.columns_]
 
 
 def _read_markers(applied: Application, names: list[str]) -> tuple[pd.DataFrame, dict[str, dict[str, str]]]:

@@ -8,7 +8,7 @@ from typing import Any
 from robustsurv.assessment.application import Application, Opened, Request
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
-from robustsurv.assessment.two_models import compared
+from robustsurv.assessment.two_models import Given, compared
 from robustsurv.assessment.units import model_unit
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import InputError
@@ -29,6 +29,8 @@ def validate(
     *,
     at: float,
     against: FittedModel | str | PathLike[str] | None = None,
+    against_cause: int | None = None,
+    against_time_unit: str | None = None,
     threshold: float | None = None,
     cause: int | None = None,
     by: str | Sequence[str] = (),
@@ -61,6 +63,7 @@ def validate(
         at: The horizon, in the model's unit. With `entry`, it counts from there, as the model's time must.
         against: A second model, to score on the same patients. The findings' ``comparison`` then holds
             the first model's scores less this one's, with paired intervals.
+        against_cause, against_time_unit: What `cause` and `model_time_unit` are to the first model.
         threshold: The probability of the event by then from which one would act.
         cause: Which of a `CauseSpecific` model's causes the cohort's event is, if the codes do not show it.
         by: Columns that make subgroups. A number with many values is cut into thirds.
@@ -111,13 +114,13 @@ def validate(
             check_report_folder(Path(directory), VALIDATION)
         opened = Opened.of(model, "validate", model_name)
         if against is not None:
-            other = Opened.of(against, "--against", against_name)
-            found = compared(opened, other, request, at, model_time_unit, cause)
-        elif against_name is not None:
-            raise InputError("--against-name names a second model. Give that with --against.")
+            other = Given(Opened.of(against, "--against", against_name), against_time_unit, against_cause)
+            found = compared(Given(opened, model_time_unit, cause), other, request, at)
+        elif against_name or against_cause or against_time_unit:
+            raise InputError("An option is about a second model, and there is none. Give it with --against.")
         else:
             applied = Application.of(opened, request, at, model_unit(opened.model, model_time_unit), cause)
-            found = applied.findings(applied.performance(applied.risk), _AS_IT_IS)
+            found = applied.findings(applied.sample, _AS_IT_IS)
     if directory is not None:
         write_report(found, Path(directory))
     return found

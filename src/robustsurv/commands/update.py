@@ -52,7 +52,8 @@ def run(arguments: Namespace) -> int:
     with prints_to_stderr():
         opened: Any = Opened.of(arguments.model, "update", arguments.model_name)
         check_destination(out, opened.model)
-        _check_is_free(out, [opened.code_or_file, arguments.file])
+        if out.exists() and out.samefile(opened.code_or_file):
+            raise InputError(f"--out {out}: the update is made from this file. Name another.")
         if arguments.dir:
             check_report_folder(arguments.dir, VALIDATION)
         source, options = Source(arguments.file, keywords=False), validation_options(arguments)
@@ -64,12 +65,3 @@ def run(arguments: Namespace) -> int:
         print("No file holds the original's code. Open it with robustsurv.load(FILE, model=the_original).")
     print(f"The report: {page.resolve()}" if page else "For a report with figures, give --dir.")
     return 0
-
-
-def _check_is_free(out: Path, inputs: list[Path | None]) -> None:
-    if not out.exists():
-        return
-    if any(each and each.exists() and out.samefile(each) for each in inputs):
-        raise InputError(
-            f"--out {out}: the update is made from this file, and would replace it. Name another."
-        )

@@ -11,13 +11,13 @@ from robustsurv.commands.options.validation import add_validation_options, valid
 def add_parser(commands: Any) -> None:
     summary = "compare a model's risks with a cohort's outcomes, or with another model's, and write a report"
     parser = commands.add_parser("validate", help=summary, description=summary.capitalize() + ".")
-    parser.add_argument(
-        "--against",
-        metavar="MODEL",
-        help="a second model, to score on the same patients with paired intervals",
+    report, other = add_validation_options(parser), parser.add_argument_group("a second model")
+    other.add_argument(
+        "--against", metavar="MODEL", help="to score on the same patients, with paired intervals"
     )
-    report = add_validation_options(parser)
-    report.add_argument("--against-name", metavar="TEXT", help="the second model's")
+    other.add_argument("--against-name", metavar="TEXT", help="for the report")
+    other.add_argument("--against-cause", metavar="N", type=int, help="as --cause is for the first")
+    other.add_argument("--against-time-unit", metavar="WORD", help="if it does not state its own")
     report.add_argument(
         "--dir",
         type=Path,
@@ -39,9 +39,8 @@ def run(arguments: Namespace) -> int:
         findings = validate(
             arguments.model,
             Source(arguments.file, keywords=False),
-            against=arguments.against,
-            against_name=arguments.against_name,
             directory=arguments.dir,
+            **{name: value for name, value in vars(arguments).items() if name.startswith("against")},
             **validation_options(arguments),
         )
     print(f"{plain_summary(findings)}\n\nThe report: {(arguments.dir / PAGE).resolve()}")

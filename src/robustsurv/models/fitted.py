@@ -95,6 +95,11 @@ class FittedModel(Configurable):
         return len(self.causes_) > 1
 
     @property
+    def fitted_on(self) -> list[str]:
+        """Checksums of the outcomes that it was fitted or updated on, as far as it kept any."""
+        return []
+
+    @property
     def risk_times(self) -> list[float] | None:
         """The only times at which it gives a risk, as with a published equation. None if any time will do."""
         return None

@@ -58,6 +58,10 @@ class UpdatedModel(SurvivalModel):
             tensor(state["weights"]),
             float(state["centre"]),
         )
+        if "probes" in state and not np.allclose(
+            self._score(tensor(state["probes"])), state["scores"], atol=1e-4
+        ):
+            raise InputError("it is the update of another model than this one, whose risks differ.")
         return Proportional(self._score, step_baseline(state))
 
     def _options_to_save(self) -> dict[str, Any]:
@@ -69,6 +73,10 @@ class UpdatedModel(SurvivalModel):
     @property
     def title(self) -> str:
         return array_text(self.state_["title"])
+
+    @property
+    def fitted_on(self) -> list[str]:
+        return [*self.original.fitted_on, array_text(self.state_["fitted_on"])]
 
     @property
     def gives_incidence(self) -> bool:

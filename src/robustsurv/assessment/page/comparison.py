@@ -1,7 +1,8 @@
 """Two models on the same patients, and what an update changed: the verdicts and the tables."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from robustsurv.assessment.comparison_data import GAINS, Comparison, GainUnderErrors, Update
@@ -24,8 +25,15 @@ def inside(name: str) -> str:
 
 def verdicts(findings: ReportData, found: Comparison) -> list[Point]:
     first = [_refitted(findings, found, findings.update)] if findings.update else []
+    gain, sides = _gain(findings, found), _sides(findings, found)
+    if found.flattered:
+        which = "both models were" if len(found.flattered) > 1 else f"{inside(found.flattered[0])} was"
+        verdict = (
+            f"These patients cannot show which model is better, since it seems that {which} fitted on them."
+        )
+        return [replace(gain, tone="open", verdict=verdict), replace(sides, tone="open")]
     stated = found.likely or found.limited or found.notes
-    return [*first, _gain(findings, found), _sides(findings, found), *([_survives(found)] if stated else [])]
+    return [*first, gain, sides, *([_survives(findings, found)] if stated else [])]
 
 
 def _shown(name: str) -> Format:
@@ -94,62 +102,54 @@ def _sides(findings: ReportData, found: Comparison) -> Point:
     return Point("sides", tone, verdict, evidence)
 
 
-def _survives(found: Comparison) -> Point:
-    """Of the gains that are clear as recorded, whichever model has them."""
+def _survives(findings: ReportData, found: Comparison) -> Point:
+    """Of the gains that are clear as recorded, for each model that has some."""
     studies = [each for each in (found.likely, found.limited) if each]
     if not studies:
         return Point("gain", "open", "The gain could not be examined under errors.", " ".join(found.notes))
-    clear = {
-        name: way for name in studies[0].at_random if (way := _side(name, found.differences)) != "unclear"
-    }
-    stated = " ".join(each.errors for each in studies)
-    if not clear:
-        return Point("gain", "open", "Neither model has a clear gain that errors could erase.", stated)
-    lost = [
-        name for name, way in clear.items() if any(_side(name, each.at_random) != way for each in studies)
-    ]
-    kept = [name for name in clear if name not in lost]
-    gain = "The gain" if "above" in clear.values() else f"The lead of {inside(found.other)}"
-    if not kept:
-        verdict = f"{gain} is no longer clear under random measurement errors."
-    else:
-        verdict = f"{gain} in {listed(map(_CALLED.__getitem__, kept))} survives random measurement errors"
-        verdict += (
-            f", but that in {listed(map(_CALLED.__getitem__, lost))} is no longer clear." if lost else "."
-        )
-    weakest = {
-        name: min(
-            (each.at_random[name] for each in studies), key=lambda score: _sign(way) * (score.value or 0)
-        )
-        for name, way in clear.items()
-    }
-    figures = listed(f"{_difference(name, score)} in {_CALLED[name]}" for name, score in weakest.items())
-    worst = list(_at_worst(found.limited, clear)) if found.limited else []
-    return Point(
-        "gain",
-        "bad" if lost else "good",
-        verdict,
-        " ".join([f"With them, the difference is {figures}.", *worst, stated]),
-    )
+    stated, verdicts, evidence = [*(each.errors for each in studies), *found.notes], list[str](), list[str]()
+    tone: Any = "open"
+    for way, sign, model in (("below", -1, found.other), ("above", 1, findings.model)):
+        if not (clear := [n for n in studies[0].at_random if _side(n, found.differences) == way]):
+            continue
+        lost = [name for name in clear if any(_side(name, each.at_random) != way for each in studies)]
+        gain = f"The gain of {inside(model)} in"
+        if kept := [name for name in clear if name not in lost]:
+            but = f", but that in {_called(lost)} is no longer clear" * bool(lost)
+            verdicts.insert(0, f"{gain} {_called(kept)} survives random measurement errors{but}.")
+        else:
+            verdicts.insert(0, f"{gain} {_called(lost)} is no longer clear under random measurement errors.")
+        weakest = {
+            n: min((each.at_random[n] for each in studies), key=lambda s: sign * (s.value or 0))
+            for n in clear
+        }
+        figures = listed(f"{_difference(name, score)} in {_CALLED[name]}" for name, score in weakest.items())
+        worst = _at_worst(found.limited, clear, sign) if found.limited else ()
+        evidence = [f"With them, the difference is {figures}.", *worst, *evidence]
+        if sign > 0 and len(verdicts) == 1:
+            tone = "bad" if lost else "good"
+    verdict = " ".join(verdicts) or "Neither model has a clear gain that errors could erase."
+    return Point("gain", tone, verdict, " ".join([*evidence, *stated]))
 
 
-def _sign(way: words.Side) -> int:
-    return 1 if way == "above" else -1
+def _called(names: Iterable[str]) -> str:
+    return listed(_CALLED[name] for name in names)
 
 
-def _at_worst(limited: GainUnderErrors, clear: Mapping[str, words.Side]) -> Iterator[str]:
+def _at_worst(limited: GainUnderErrors, names: list[str], sign: int) -> Iterator[str]:
     outcomes: dict[str, list[str]] = {}
-    for name in (name for name in clear if name in limited.found):
-        if _sign(clear[name]) * _proved(name, limited) > 0:
-            outcome = "It is proved that no errors within the limits erase this cohort's gain in {}."
-        elif _sign(clear[name]) * limited.found[name] <= 0:
-            outcome = "Errors within the limits that were chosen to do harm erase the gain in {}."
+    for name in (name for name in names if name in limited.found):
+        if sign * _proved(name, limited) > 0:
+            outcome = "It is proved that no errors within the limits erase that gain in {} in this cohort"
+            outcome += ", if imputed values are right." if limited.has_gaps else "."
+        elif sign * limited.found[name] <= 0:
+            outcome = "Errors within the limits that were chosen to do harm erase that gain in {}."
         else:
             outcome = (
-                "A search found no errors within the limits that erase the gain in {}, which is no proof."
+                "A search found no errors within the limits that erase that gain in {}, which is no proof."
             )
-        outcomes.setdefault(outcome, []).append(_CALLED[name])
-    return (outcome.format(listed(names)) for outcome, names in outcomes.items())
+        outcomes.setdefault(outcome, []).append(name)
+    return (outcome.format(_called(own)) for outcome, own in outcomes.items())
 
 
 def _proved(name: str, limited: GainUnderErrors) -> float:

@@ -72,6 +72,7 @@ class Document(BaseModel):
     imputation: str = ""
     if_missing: dict[str, Level] = {}
     regression: dict[str, RegressionInput] = {}
+    fitted_on: list[str] = []
 
     @field_validator("tables", mode="before")
     @classmethod

@@ -75,6 +75,10 @@ class EquationModel(FormulaModel):
         return self.document.times
 
     @property
+    def fitted_on(self) -> list[str]:
+        return self.document.fitted_on
+
+    @property
     def title(self) -> str:
         return self.document.name
 

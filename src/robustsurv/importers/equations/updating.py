@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from robustsurv.data.values import Reading
+from robustsurv.errors import InputError
 from robustsurv.importers.equations.document import Document, Table, is_by_group
 from robustsurv.importers.equations.terms import centred_text, column_text, sum_text
 from robustsurv.wording import listed
@@ -57,6 +58,10 @@ def updated_document(document: Document, change: Change, columns: Collection[str
 
     terms = []
     for name, each in change.added.items():
+        if name in {"risk", *document.let} or "`" in name:
+            raise InputError(
+                f'--add: the equation cannot take a column named "{name}". Rename it in the table.'
+            )
         if isinstance(each.effect, dict):
             content["levels"][name] = list(each.effect)
             effects = {level: _rounded(size) for level, size in each.effect.items()}
@@ -85,7 +90,7 @@ def updated_document(document: Document, change: Change, columns: Collection[str
             for time, base in change.baseline.items()
         }
     else:
-        score = document.risk and new("let", "original_score", document.risk)
+        score = new("let", "original_score", document.risk) if document.risk else ""
         if isinstance(published, dict):
             published = f"{new('tables', 'original_table', published)}({score})"
         elif score:
