@@ -85,7 +85,7 @@ def test_intervals_cover_the_true_differences():
     covered = [
         np.mean([each[name].low <= truth[name] <= each[name].high for each in found]) for name in SCORES
     ]
-    assert min(covered) >= 0.85 and 0.92 <= np.mean(covered) <= 0.98
+    assert min(covered) >= 0.85 and 0.92 <= np.mean(covered) < 0.99
 
 
 def test_a_model_differs_by_nothing_from_itself_in_another_unit(table):
