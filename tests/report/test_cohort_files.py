@@ -91,7 +91,7 @@ def test_no_table_or_figure_of_the_page_lacks_its_file(request, which):
     page = (folder / "report.html").read_text("utf-8")
     # These hold further rows of a table, and a wide table's parts for printing.
     page = re.sub(r'(?s)<details>.*?</details>|<div class="on-paper">.*?</div></div>', "", page)
-    _, *parts = re.split(r'(?=<table(?! class="forest")|<figure|<div class="bar")', page)
+    _, *parts = re.split(r'(?=<table|<figure|<div class="bar")', page)
     link = partial(re.findall, r'class="save file" href="([^"]+)"')
     for part in parts:
         wanted = {"svg", "pdf"} if part.startswith("<figure") else {"csv"}
