@@ -6,7 +6,6 @@ a CPU tensor or generator, NumPy cannot read them, sums round otherwise, and a s
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 DEVICE = torch.device("meta")
 aten = torch.ops.aten
@@ -52,15 +51,32 @@ class SimulatedGPU(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = _run(operation, args, kwargs or {})
-        if any(isinstance(leaf, Remote) for leaf in tree_leaves(args)):
+        if any(isinstance(leaf, Remote) for leaf in _tensors(args)):
             self.operations += 1
-            read = not any(isinstance(leaf, Remote) for leaf in tree_leaves(result))
+            read = not any(isinstance(leaf, Remote) for leaf in _tensors(result))
             self.waits += read or operation.overloadpacket in (aten.nonzero, aten.masked_select)
         return result
 
 
+# An operation takes and gives only tensors and lists of them. torch's general trees are slow for that.
+def _tensors(given):
+    if isinstance(given, (list, tuple)):
+        return [tensor for each in given for tensor in _tensors(each)]
+    return [given] if isinstance(given, torch.Tensor) else []
+
+
+def _mapped(function, given):
+    if isinstance(given, (list, tuple)):
+        return type(given)([_mapped(function, each) for each in given])
+    return function(given) if isinstance(given, torch.Tensor) else given
+
+
+def _held(tensor):
+    return tensor.held if isinstance(tensor, Remote) else tensor
+
+
 def _run(operation, args, kwargs):
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    tensors = _tensors([args, *kwargs.values()])
     remote = any(isinstance(tensor, Remote) for tensor in tensors)
     local = any(not isinstance(tensor, Remote) and tensor.ndim for tensor in tensors)
     if remote and local and operation.overloadpacket not in (*_COPIES, aten.index):
@@ -69,7 +85,7 @@ def _run(operation, args, kwargs):
         remote, kwargs = kwargs["device"] == DEVICE, kwargs | {"device": torch.device("cpu")}
     if kwargs.get("generator") and remote != (kwargs["generator"].initial_seed() >= 2**63):
         raise RuntimeError(f"{operation}: the generator is on another device")
-    plain, options = tree_map_only(Remote, lambda tensor: tensor.held, (args, kwargs))
+    plain, options = _mapped(_held, args), {name: _mapped(_held, each) for name, each in kwargs.items()}
     if remote and operation.overloadpacket in _SUMS:
         result = operation(*(tensor.double() for tensor in plain), **options).to(plain[0].dtype)
     else:
@@ -78,4 +94,4 @@ def _run(operation, args, kwargs):
         return return_and_correct_aliasing(operation, args, kwargs, args[0])
     if args and result is plain[0]:  # in place
         return args[0]
-    return tree_map_only(torch.Tensor, Remote, result) if remote else result
+    return _mapped(Remote, result) if remote else result

@@ -1,6 +1,7 @@
 """Every model's band holds every real input, and every network trains under every defence."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -29,17 +30,18 @@ def assert_band_holds(model, X, size):
     band = model.predictor_.band(model.region(X, threat), tightest)
     low, high = model.survival_bounds(X, EDGES, threat)
     generator = np.random.default_rng(0)
-    for _ in range(25):
-        # Clipping puts most points on a face or a corner.
-        moves = {c: X[c] + t * generator.uniform(-2, 2, len(X)).clip(-1, 1) for c, t in tolerance.items()}
-        real = model.forecast(X.assign(**moves, arm=generator.choice(["a", "b"], len(X))))
-        assert (band.low.risk <= real.risk).all() and (real.risk <= band.high.risk).all()
-        survival = real.survival(EDGES)
-        assert (low <= survival + 1e-14).all() and (survival <= high + 1e-14).all()
-        if band.smallest_rise:
-            assert (
-                band.smallest_rise(EDGES) <= np.diff(real.cumulative_hazard(EDGES)) * (1 + 1e-9) + 1e-9
-            ).all()
+    draws = pd.concat([X] * 25, ignore_index=True)
+    # Clipping puts most points on a face or a corner.
+    moves = {c: draws[c] + t * generator.uniform(-2, 2, len(draws)).clip(-1, 1) for c, t in tolerance.items()}
+    real = model.forecast(draws.assign(**moves, arm=generator.choice(["a", "b"], len(draws))))
+    risk, survival, hazard = (
+        each.reshape(25, len(X), *each.shape[1:])
+        for each in (real.risk, real.survival(EDGES), real.cumulative_hazard(EDGES))
+    )
+    assert (band.low.risk <= risk).all() and (risk <= band.high.risk).all()
+    assert (low <= survival + 1e-14).all() and (survival <= high + 1e-14).all()
+    if band.smallest_rise:
+        assert (band.smallest_rise(EDGES) <= np.diff(hazard) * (1 + 1e-9) + 1e-9).all()
 
 
 @pytest.mark.parametrize("size", [0.01, 0.5, 1e6])

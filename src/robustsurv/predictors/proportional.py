@@ -1,6 +1,7 @@
 """Proportional hazards, ``H(t | x) = H0(t) exp(g(x))``: the link, its baselines, and a network as g."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -35,8 +36,11 @@ class StepBaseline:
     product_limit: bool = False
 
     def log_cumulative(self, times: Tensor) -> Tensor:
-        steps = torch.searchsorted(self.times, times.contiguous(), right=True)
-        return pad(self.log_hazard.t(), (1, 0), value=-torch.inf).t()[steps]
+        return self._by_step[torch.searchsorted(self.times, times.contiguous(), right=True)]
+
+    @cached_property
+    def _by_step(self) -> Tensor:
+        return pad(self.log_hazard, (1, 0), value=-torch.inf)
 
 
 @dataclass(frozen=True)

@@ -210,32 +210,37 @@ def count_in_prefixes(values: Array, lengths: Array, queries: Array) -> tuple[Ar
     """For each k, how many of ``values[:lengths[k]]`` are below ``queries[k]``, and how many equal it."""
     if len(values) == 0:
         return np.zeros_like(lengths), np.zeros_like(lengths)
+    if len(values) <= TABULATED_VALUES:
+        return _count_by_table(values, lengths, queries)
     distinct, ranks = np.unique(values, return_inverse=True)
     # In rising order, one query reads the memory that the one before it brought into the cache.
     order = queries.argsort()
     rising = queries.take(order)
     wanted = np.searchsorted(distinct, rising)
-    count = _count_by_table if len(values) <= TABULATED_VALUES else _count_by_bits
     below, equal = np.empty((2, len(queries)), dtype=np.int64)
-    below[order], at_rank = count(ranks, len(distinct), lengths.take(order), wanted)
+    below[order], at_rank = _count_by_bits(ranks, len(distinct), lengths.take(order), wanted)
     equal[order] = at_rank * (distinct.take(wanted, mode="clip") == rising)
     return below, equal
 
 
-def _count_by_table(ranks: Array, distinct: int, lengths: Array, wanted: Array) -> tuple[Array, Array]:
-    """`count_in_prefixes` for `ranks` below `distinct`, and `wanted` ranks up to it.
+def _count_by_table(values: Array, lengths: Array, queries: Array) -> tuple[Array, Array]:
+    """For each k, a bit marks the position of each of the k lowest values.
 
-    For each rank, a bit marks every position that holds a lower one. A prefix is some whole words of those
-    bits, whose counts are summed beforehand, and a part of the next.
+    A prefix is some whole words of those bits, whose counts are summed beforehand, and a part of the next.
     """
-    position, width = np.arange(len(ranks)), distinct + 2
-    bits = np.zeros((len(ranks) // 64 + 1, width), dtype=np.uint64)
-    np.add.at(bits.ravel(), (position >> 6) * width + ranks + 1, _BITS.take(position & 63))
+    order, width = values.argsort(), len(values) + 1
+    bits = np.zeros((len(values) // 64 + 1, width), dtype=np.uint64)
+    bits[order >> 6, np.arange(1, width)] = _BITS.take(order & 63)
     bits.cumsum(axis=1, out=bits)
-    before = np.zeros(bits.shape, dtype=np.int32)
+    before = np.zeros(bits.shape, dtype=np.int64)
     np.bitwise_count(bits[:-1]).cumsum(axis=0, out=before[1:])
-    cell, part = (lengths >> 6) * width + wanted, _BITS.take(lengths & 63) - np.uint64(1)
-    below, up_to = (before.take(at) + np.bitwise_count(bits.take(at) & part) for at in (cell, cell + 1))
+    rising, word, part = values.take(order), (lengths >> 6) * width, _BITS.take(lengths & 63) - np.uint64(1)
+    first = rising.searchsorted(queries)
+    ties = rising.searchsorted(rising, "right") - np.arange(len(rising))
+    end = first + ties.take(first, mode="clip") * (rising.take(first, mode="clip") == queries)
+    below, up_to = (
+        before.take(at) + np.bitwise_count(bits.take(at) & part) for at in (word + first, word + end)
+    )
     return below, up_to - below
 
 
