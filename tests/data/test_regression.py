@@ -6,6 +6,7 @@ import pytest
 
 from robustsurv import Preprocessor, Threat, load
 from robustsurv.data.regression import Regression
+from robustsurv.errors import InputError
 from robustsurv.models import AdditiveCox, Cox
 
 
@@ -124,3 +125,15 @@ def test_without_errors_nothing_follows_and_eps_means_what_it_does_beside_the_me
     assert not model.region(blanked(X, 0.3, 1), Threat()).moves.any()
     usual = Preprocessor().fit(X.assign(age=blanked(X, 0.4, 0)["age"]))
     assert np.array_equal(model.preprocessor_.deviation_, usual.deviation_)
+
+
+def test_an_attack_cannot_forecast_some_rows_without_imputing_them_anew():
+    def in_halves(trial, region):
+        trial.predictor.forecast(region.high[:10])
+        return region.high
+
+    X, y = related(60, 0)
+    model = Cox(impute="regression").fit(X, y)
+    with pytest.raises(InputError, match=r"takes all rows in their order.*predictor\.risk"):
+        model.evaluate(blanked(X, 0.2, 0), y, Threat(eps=0.1), attacks=[in_halves])
+    assert model.evaluate(X, y, Threat(eps=0.1), attacks=[in_halves])["value"].notna().all()
