@@ -78,8 +78,8 @@ def assess(
       ``select``, ``device``, ``scoring``, ``per_attack`` and ``per_metric``.
 
     Args:
-        source: A dataframe (pandas, polars, Arrow or another that narwhals reads), or the path of a CSV, TSV,
-            Parquet or xlsx file.
+        source: A dataframe (pandas, polars, Arrow or another that narwhals reads), or the path of a file, as
+            for `read_cohort`.
         at: The horizon, in the table's unit of time. By default a round time at which many are followed.
         threshold: The probability of the event by then from which one would act.
         by: Columns that make subgroups. They need not be inputs.

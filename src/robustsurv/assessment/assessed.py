@@ -212,8 +212,9 @@ class Assessed:
         """Write what ``robustsurv assess`` does. An earlier assessment there stays until all is written.
 
         Args:
-            folder: Its ``results/`` receives ``report.html``, ``findings.json``, ``recommendation.json`` and
-                the ``model``. The rows go to ``results/store/``, which git is told to ignore.
+            folder: Its ``results/`` receives ``report.html``, ``findings.json``, ``recommendation.json``,
+                the ``model``, any ``equation.yaml``, ``figures/`` and ``tables/``. The rows go to
+                ``results/store/``, which git is told to ignore.
 
         Returns:
             The path of the page.

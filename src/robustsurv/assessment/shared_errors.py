@@ -31,7 +31,7 @@ from robustsurv.threat import Limits, Threat
 from robustsurv.uncertainty.uncertainty import Uncertainty
 
 # Errors are drawn in mirrored pairs until so many rows have had them, within these limits.
-_DRAWN_ROWS, _MOST_PAIRS = 4000, 6
+_DRAWN_ROWS, _MOST_PAIRS = 2500, 6
 # With more rows times moving numbers, only the random errors are searched.
 _MOST_SEARCHED = 2_000_000
 
@@ -207,7 +207,8 @@ def _within_limits(both: _Both, leads: Mapping[str, int], notes: list[str]) -> G
         worst = tried[np.argmin([lead * gain(each) for each in tried], axis=0), :, np.arange(len(x))].T
         found[name] = lead * min(lead * both.difference(name, each) for each in (worst, *tried))
         if bands[0] is not None and bands[1] is not None and not mixed:
-            bound = _least_gain(both, name, *np.array(bands)[::lead])
+            better, worse = np.array(bands)[::lead]
+            bound = _least_gain(both, name, better, worse, may_hold=lead * found[name] > 0)
             proved[name] = lead * min(bound, lead * found[name])
     return GainUnderErrors(
         describe_threat(replace(own, fixed=())), at_random, found, proved, bool(table.isna().any(axis=None))
@@ -298,11 +299,15 @@ def _gains_by_row(both: _Both) -> dict[str, Callable[[Array], Array]]:
     }
 
 
-def _least_gain(both: _Both, name: str, better: Array, worse: Array) -> float:
+def _least_gain(both: _Both, name: str, better: Array, worse: Array, may_hold: bool) -> float:
     """The `better` model's worst score within its band, less the other's best within its own."""
     follow_up, (least, most), (their_least, their_most) = both.sample.follow_up, better, worse
     if name == "concordance":
-        pairs, budget = Pairs(follow_up.outcomes), BUDGETS["quick"]
+        # A tighter bound is worth its time only if it can prove the gain.
+        pairs, budget = (
+            Pairs(follow_up.outcomes),
+            BUDGETS["quick"]._replace(**{} if may_hold else {"rounds": 0}),
+        )
         best = 1 - joint_bound(pairs, -their_most, -their_least, budget)
         return joint_bound(pairs, least, most, budget) - best
     event = follow_up.event

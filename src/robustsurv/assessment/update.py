@@ -78,7 +78,7 @@ class Updated:
         """Write the report, as `write_validation` does.
 
         Args:
-            folder: It receives ``report.html`` and ``validation.json``.
+            folder: It receives ``report.html``, ``validation.json``, ``figures/`` and ``tables/``.
 
         Returns:
             The path of the page.

@@ -21,6 +21,7 @@ from robustsurv.commands.options.files import (
     uncertainty_options,
 )
 from robustsurv.commands.options.running import add_execution_options
+from robustsurv.data.files import FORMATS
 
 if TYPE_CHECKING:
     from robustsurv.assessment.assess import Assessment
@@ -32,7 +33,7 @@ _NO_TABLES = {"report": False, "seeds": 1, "recommend": True}
 def add_parser(commands: Any) -> None:
     summary = "choose and fit a model for your own cohort, and say how far it can be trusted"
     parser = commands.add_parser("assess", help=summary, description=summary.capitalize() + ".")
-    parser.add_argument("file", metavar="FILE", type=Path, help="CSV, TSV, Parquet or xlsx")
+    parser.add_argument("file", metavar="FILE", type=Path, help=FORMATS)
     several: dict[str, Any] = {"action": "extend", "nargs": "+"}
     add_outcome_options(parser)
     question = parser.add_argument_group("the question", "Changing these trains nothing again.")
@@ -95,7 +96,7 @@ def run(arguments: Namespace) -> int:
     from robustsurv.benchmark.paths import FITS, RESULTS
     from robustsurv.data.files.source import Source
 
-    folder = arguments.dir or Path(f"{arguments.file.stem}-assessment")
+    folder = arguments.dir or Path(f"{Path(arguments.file.name.removesuffix('.gz')).stem}-assessment")
     check_folder(folder)
     options, others = _options(arguments)
     _find_plugins(options)

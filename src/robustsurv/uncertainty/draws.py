@@ -42,7 +42,9 @@ class Draws:
     """For some `rows`, by position, in which the same `variables` are uncertain.
 
     Attributes:
-        readings, true: For each variable, of the shapes (rows,) and (rows, draws).
+        readings: For each variable, of the shape (rows,).
+        evidence: For each variable, what the rows' other readings tell of it, if anything.
+        true_scores: The normal scores of the `true` values, shape (draws, variables).
         scores: The independent standard normal ones behind the draws, shape (draws, 2 * variables). The first
             half made the true values.
         noise_scores: Those of each variable's second error, shape (draws, variables).
@@ -51,9 +53,16 @@ class Draws:
     rows: Array
     variables: list[Variable]
     readings: list[Array]
-    true: list[Array]
+    evidence: list[Evidence | None]
+    true_scores: Array
     scores: Array
     noise_scores: Array
+
+    @cached_property
+    def true(self) -> list[Array]:
+        """The error-free values of each variable, shape (rows, draws)."""
+        parts = zip(self.variables, self.readings, self.evidence, self.true_scores.T, strict=True)
+        return [variable.true(readings, told, scores) for variable, readings, told, scores in parts]
 
     @cached_property
     def second(self) -> list[Array]:
@@ -169,11 +178,13 @@ class Sampler:
             told = np.zeros((len(part), len(places)))
             for k in telling:
                 told += joint.variables[k].scores(readings[part, k])[:, None] * slopes[:, k]
-            values, true = list(readings[np.ix_(part, places)].T), []
-            for j, variable in enumerate(variables):
-                evidence = Evidence(told[:, j], curvatures[j], from_levels[j]) if slopes[j].any() else None
-                true.append(variable.true(values[j], evidence, first[:, j]))
-            yield Draws(part, variables, values, true, scores, second)
+            evidence = [
+                Evidence(told[:, j], curvatures[j], from_levels[j]) if slopes[j].any() else None
+                for j in range(len(variables))
+            ]
+            yield Draws(
+                part, variables, list(readings[np.ix_(part, places)].T), evidence, first, scores, second
+            )
 
     @cached_property
     def _recorded(self) -> tuple[dict[str, int], Array]:

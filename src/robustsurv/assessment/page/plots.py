@@ -181,7 +181,7 @@ def two_calibrations(findings: ReportData, found: Comparison) -> Drawing:
             axes.stairs(heights, part.histogram.edges, baseline=floor, color=colour, linewidth=0.8)
         mark_threshold(axes, threshold)
         axes.legend(loc="upper left", borderaxespad=0.2)
-    return sheet.finish("both-calibration.svg")
+    return sheet.finish("calibration-of-both.svg")
 
 
 def two_decision_curves(findings: ReportData, found: Comparison) -> Drawing:
@@ -202,7 +202,7 @@ def two_decision_curves(findings: ReportData, found: Comparison) -> Drawing:
             )
         _draw_policies(axes, longest, end, _threshold(findings))
         axes.legend(loc="upper right", borderaxespad=0.2)
-    return sheet.finish("both-decisions.svg")
+    return sheet.finish("decision-curve-of-both.svg")
 
 
 def _two(findings: ReportData, found: Comparison) -> list[tuple[Measures, dict[str, Any]]]:
