@@ -14,7 +14,7 @@ QUICK = ["--set", "methods=[cox]", "assessment.folds=3", "per_method.cox.options
 def test_the_commands_run_and_validate_stops_once_as_shown(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    tutorial, done = (ROOT / "docs/tutorial.md").read_text(), []
+    tutorial, done, printed = (ROOT / "docs/tutorial.md").read_text(), [], {}
     for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", tutorial, re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(block, {})
@@ -25,6 +25,7 @@ def test_the_commands_run_and_validate_stops_once_as_shown(tmp_path, monkeypatch
             continue
         done.append((command[0], main(command + QUICK * (command[0] == "assess"))))
         said = capfd.readouterr()
+        printed[command[0]] = said.out
         if done[-1][1]:
             assert " ".join(said.err.split()) in " ".join(tutorial.split())
     assert done == [
@@ -33,8 +34,10 @@ def test_the_commands_run_and_validate_stops_once_as_shown(tmp_path, monkeypatch
         ("assess", 0),
         ("validate", 2),
         ("validate", 0),
-        ("validate", 0),
         ("predict", 0),
+        ("validate", 0),
+        ("update", 0),
     ]
-    assert said.out.splitlines()[0] in tutorial
+    assert printed["predict"].splitlines()[0] in tutorial
+    assert "\n".join(printed["update"].splitlines()[3:9]) in tutorial
     assert all(Path(page).is_file() for page in re.findall(r"`(\S+/report\.html)`", tutorial))

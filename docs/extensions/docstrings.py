@@ -12,8 +12,8 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 INTERNAL = {
     "SurvivalModel": "check_options fit_preprocessor holds_out restore",
     "FittedModel": (
-        "band checked_times encoded_refusals outcome_name provenance read_outcomes recorded regions "
-        "risk_times title unlike_columns when_missing"
+        "band checked_times encoded_refusals fitted_on gives_incidence outcome_name provenance read_outcomes "
+        "recorded regions risk_times title unlike_columns when_missing"
     ),
     "CauseSpecific": "has_own_codes impute needs_pickle of_estimators random_state scale",
     "Preprocessor": (

@@ -71,7 +71,7 @@ def compared(own: Given, theirs: Given, request: Request, at: float) -> Findings
         for each in rival.cautions(result.other_performance)
         if each not in applied.cohort.cautions
     ]
-    remarks = [f"{other.name}: {each}" for each in _remarks(rival, at) if each not in found.remarks]
+    remarks = [f"{other.name}: {each}" for each in _remarks(rival, found) if each not in found.remarks]
     return replace(
         found,
         comparison=result,
@@ -109,12 +109,12 @@ def _horizon(applied: Application, other: Opened, unit: str | None) -> float:
     return next((time for time in other.model.risk_times or () if abs(time - at) <= LEAP_DAYS * at), at)
 
 
-def _remarks(rival: Application, at: float) -> Iterator[str]:
+def _remarks(rival: Application, found: Findings) -> Iterator[str]:
     if rival.cause:
         yield f"The event is taken to be its cause {rival.cause}."
-    if rival.cause in (None, 1) and (outcome := rival.used.outcome_name):
+    if rival.cause in (None, 1) and (outcome := rival.used.outcome_name) not in (None, "", found.outcome):
         yield f"Its own outcome is {outcome}."
-    if rival.at != at:
+    if rival.at != found.performance.at:
         yield f"Its risks are those by {duration(rival.at, rival.units.model_unit)}."
     yield from (*rival.cohort.remarks, *rival.about_times)
 

@@ -20,7 +20,7 @@ _MOVES = {"up": "Moved up", "down": "Moved down", "above": "Above by both", "bel
 
 def inside(name: str) -> str:
     """A model's name, for the middle of a sentence."""
-    return f"the {name[4:]}" if name.startswith("The ") else name
+    return name[0].lower() + name[1:] if name.startswith(("The ", "Our ", "My ")) else name
 
 
 def verdicts(findings: ReportData, found: Comparison) -> list[Point]:
