@@ -191,7 +191,7 @@ def sample_performance(
 ) -> Performance:
     """`performance` of rows that were read. The observed curves need their `whole` follow-up."""
     chosen = _threshold(sample, threshold)
-    end = axis_end(sample.probability, chosen)
+    end, given = axis_end(sample.probability, chosen), None if threshold is None else chosen
 
     def measure(part: Sample) -> dict[str, Any]:
         rows, events = len(part.probability), int(part.follow_up.event.sum())
@@ -224,7 +224,7 @@ def sample_performance(
         threshold_given=threshold is not None,
         lead_over_treating_all=lead_over_treating_all(sample, chosen),
         subgroups=subgroups,
-        observed_curves=whole and observed_curves(sample, whole, None if threshold is None else chosen),
+        observed_curves=None if whole is None else observed_curves(sample, whole, given),
     )
 
 

@@ -40,7 +40,7 @@ class StepBaseline:
 
     @cached_property
     def _by_step(self) -> Tensor:
-        return pad(self.log_hazard, (1, 0), value=-torch.inf)
+        return pad(self.log_hazard.t(), (1, 0), value=-torch.inf).t()
 
 
 @dataclass(frozen=True)

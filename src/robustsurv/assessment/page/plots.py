@@ -211,7 +211,7 @@ def _two(findings: ReportData, found: Comparison) -> list[tuple[Measures, dict[s
         fill(name, _LEGEND_LETTERS, max_lines=3).replace("_", " _", name.startswith("_"))
         for name in (findings.model, found.other)
     )
-    looks = {"color": BLUE, "zorder": 3}, {"color": _GREEN, "linestyle": (0, (4, 1.2))}
+    looks: Any = {"color": BLUE, "zorder": 3}, {"color": _GREEN, "linestyle": (0, (4, 1.2))}
     parts = findings.performance, found.other_performance
     return [
         (part, {"label": name, "linewidth": 2, **look})
