@@ -124,7 +124,8 @@ def _forget_other_code(covered: Mapping[str, Path]) -> None:
     for name in sorted(sys.modules.keys() - _ENGINE, reverse=True):
         if name.startswith(f"{PACKAGE.name}.") and (edited or name not in covered):
             package, _, attribute = name.rpartition(".")
-            vars(sys.modules[package]).pop(attribute, None)
+            if package in sys.modules:  # its own import may have failed
+                vars(sys.modules[package]).pop(attribute, None)
             del sys.modules[name]
 
 
