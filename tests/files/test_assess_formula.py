@@ -8,9 +8,10 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 from lifelines import CoxPHFitter
 
-from robustsurv import assess, load, validate
+from robustsurv import assess, load, read_cohort, validate
 from robustsurv.assessment.page.folder import render_page
 from robustsurv.cli import main
 from robustsurv.errors import InputError
@@ -152,3 +153,27 @@ def test_the_command_writes_a_model_that_validates_and_predicts(tmp_path, monkey
 def test_what_cannot_go_with_the_formula_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         assess(TABLE, **OUTCOME, **{"formula": "age + log(bili)"} | options)
+
+
+def terms_of(source, formula):
+    terms = assess(source, **OUTCOME, formula=formula, tolerance={"age": 1}).findings.development.cox.terms
+    return {term.name: term for term in terms}
+
+
+def test_the_reference_is_a_factors_first_level_or_the_lowest_code(tmp_path):
+    rows = TABLE[["age", "years", "died"]].assign(sex=pd.Categorical(TABLE["sex"], ["Male", "Female"]))
+    rows.to_stata(tmp_path / "rows.dta", write_index=False)
+    rdata.write_rds(tmp_path / "rows.rds", rows.set_axis(range(1, len(rows) + 1)))
+    for source in (rows, tmp_path / "rows.dta", tmp_path / "rows.rds"):
+        assert list(read_cohort(source, "years", "died").features["sex"].cat.categories) == ["male", "female"]
+    assert terms_of(tmp_path / "rows.dta", "age + sex")["sex"].ratios[0].label == "Female against Male"
+
+
+def test_a_slope_within_each_level_is_no_comparison_and_no_knot_is_one_patients_value():
+    terms = terms_of(TABLE, "sex / age + ns(albumin, df=2)")
+    assert [each.label for each in terms["sex:age"].ratios] == ["where sex = Female", "where sex = Male"]
+    assert terms["ns(albumin, df=2)"].knots == (
+        None,
+        pytest.approx(TABLE["albumin"].median(), abs=0.01),
+        None,
+    )

@@ -193,7 +193,7 @@ def test_each_kind_of_column_of_r():
         "factor": ["b", None, "a"],
         "ordered": ["3", "1", "2"],
         "date": [pd.Timestamp("2020-02-29"), None, pd.Timestamp("1950-01-01")],
-        "time": [pd.Timestamp("2020-06-01 10:30"), None, pd.Timestamp("2019-12-31 23:00")],
+        "time": [pd.Timestamp("2020-06-01 12:30"), None, pd.Timestamp("2020-01-01 00:00")],
         "weeks": [2, None, 4],
         "long": [9007199254740993, None, 1],
         "sex": ["Male", "Female", None],

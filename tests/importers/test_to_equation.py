@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from robustsurv import Threat, assess, from_equation, load, read_patients, to_equation, validate
+from robustsurv import Threat, assess, from_equation, load, read_patients, to_equation, update, validate
+from robustsurv.cli import main
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.importers.equations import exporting
 from robustsurv.importers.equations.terms import roundest
@@ -165,8 +166,51 @@ def test_an_incidence_with_and_without_tied_times(decimals, formula):
     )
     text = to_equation(model, TIMES, cause=2)
     rows = patients(X, content(text))
-    gap = 1 - from_equation(text).predict_survival(rows, TIMES) - model.predict_incidence(rows, TIMES, 2)
+    gap = from_equation(text).predict_incidence(rows, TIMES) - model.predict_incidence(rows, TIMES, 2)
     assert np.abs(gap).max() <= 0.001
+
+
+def test_an_incidence_stays_one_in_validation_update_and_prediction(tmp_path):
+    X, y = cohort(150)
+    table = X[["age"]].assign(
+        time=y["time"].round(1) + 0.1, status=y["event"] * (1 + np.arange(150) % 3 // 2)
+    )
+    model = CauseSpecific(Cox()).fit(
+        table[["age"]], table.rename(columns={"status": "event"})[["time", "event"]]
+    )
+    equation = from_equation(to_equation(model, [1]))
+    outcome = {"time": "time", "event": "status", "at": 1, "event_values": [1]}
+    with pytest.raises(InputError, match="nothing in the file is said to compete"):
+        validate(equation, table.replace({"status": {2: 0}}), **outcome)
+    updated = update(equation, table, **outcome, competing_values=[2])
+    assert not any("one kind of event" in each for each in updated.findings.cautions)
+    assert updated.model.document.incidence
+    updated.model.save(tmp_path / "model")
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert (
+        main(
+            [
+                "predict",
+                *(str(tmp_path / each) for each in ("model", "rows.csv")),
+                "--out",
+                str(tmp_path / "out.csv"),
+            ]
+        )
+        == 0
+    )
+    risks = pd.read_csv(tmp_path / "out.csv").filter(like="incidence").iloc[:, 0]
+    assert risks.to_numpy() == pytest.approx(updated.model.predict_incidence(table, [1])[:, 0], abs=1e-3)
+
+
+def test_the_cohorts_ranges_prove_no_more_than_they_do_for_the_model():
+    X, y = cohort(150)
+    model = Cox().fit(X[["age", "marker"]], y)
+    text = to_equation(model, TIMES)
+    assert from_equation(text).schema_.stated_ranges == model.schema_.stated_ranges == {}
+    assert set(from_equation(content(text) | {"learnt_ranges": False}).schema_.stated_ranges) == {
+        "age",
+        "marker",
+    }
 
 
 def test_what_cannot_be_written_says_why():

@@ -426,11 +426,12 @@ def _predictions(development: Development) -> Iterator[str]:
 def _cautions(development: Development) -> Iterator[str]:
     if count := len(development.not_considered):
         yield f"{count} of the methods that were asked for gave no scores. The last section says why."
-    for fit in (development.cox, development.competing_cox):
+    for fit, whose in ((development.cox, "The"), (development.competing_cox, "The competing event's")):
         if fit and fit.infinite:
             yield (
-                f"The coefficients of {quoted(fit.infinite)} have no finite estimate, as when a level has no "
-                "events. The risks of such patients are too extreme. Merge levels, or leave the term out."
+                f"{whose} coefficients of {quoted(fit.infinite)} have no finite estimate, as when a level "
+                "has no events. The risks of such patients are too extreme. Merge levels, or leave the term "
+                "out."
             )
 
 

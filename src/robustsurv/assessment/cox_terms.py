@@ -69,7 +69,7 @@ def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
     labels = [_label(parts, fit, spellings) for parts in fit.parts]
     for name, rows in table.assign(value=labels, reference=False).groupby("term", sort=False):
         test = _test(*rows[["term_chi2", "term_df", "term_p"]].iloc[0])
-        knots = tuple(float(f"{each:.3g}") for each in fit.details["knots"].get(name, ()))
+        knots = tuple(each and float(f"{each:.3g}") for each in fit.details["knots"].get(name, ()))
         rows = rows.dropna(subset="value")
         yield Term(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
 
@@ -90,15 +90,26 @@ def _label(parts: list[Any], fit: Any, spellings: Spellings) -> str | None:
         at_knot = part.factor in fit.details["knots"] and "constraints" not in part.factor
         return f"{part.factor} is at its first knot" if at_knot else f"{part.factor} = 0"
 
+    # A term that lacks its main effect, as "sex:age" alone does, has a coefficient within each level.
+    alike = [
+        other for other in fit.parts if [each.factor for each in other] == [each.factor for each in parts]
+    ]
+    within = [
+        each
+        for at, each in enumerate(parts)
+        if each.level
+        and any(other[at].level == fit.details["inputs"][each.column]["reference"] for other in alike)
+    ]
     compared = [
         f"{each.column} " * (len(parts) > 1) + f"{spelt(each, each.level)} against {spelt(each)}"
         for each in parts
-        if each.level
+        if each.level and each not in within
     ]
     own = {each.factor for each in parts}
     wider = (other for other in fit.parts if own < {each.factor for each in other})
     held = dict.fromkeys(at_zero(each) for other in wider for each in other if each.factor not in own)
-    return ", ".join([*compared, *([f"where {listed(held)}"] if held else [])])
+    where = [*(f"{each.column} = {spelt(each, each.level)}" for each in within), *held]
+    return ", ".join([*compared, *([f"where {listed(where)}"] if where else [])])
 
 
 def _over_time(model: Cox, rows: Cohort) -> tuple[tuple[TermOverTime, ...], ChiSquared]:

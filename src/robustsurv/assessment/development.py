@@ -68,14 +68,14 @@ class Term:
 
     Attributes:
         ratios: One for each coefficient, with its p-value among `p_values`. A curve has none.
-        knots: Those of a spline.
+        knots: Those of a spline, with None for the lowest and the highest value in the data.
     """
 
     name: str
     test: ChiSquared
     ratios: tuple[Ratio, ...]
     p_values: tuple[float | None, ...]
-    knots: tuple[float, ...] = ()
+    knots: tuple[float | None, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -320,7 +320,9 @@ def _about(
         yield f'Times count from each patient\'s entry, which is their "{entry}".'
     if model.causes_:
         event = "each cause" if cause is None else f"cause {cause}"
-        if cause is not None and not model.has_own_codes:
+        if cause is None and len(model.causes_) == 1:
+            event = model.outcome_name or "the event"
+        elif cause is not None and not model.has_own_codes:
             own = AssessmentRecord.of(model).outcome_name or "the event"
             event = own if cause == 1 else "the competing event"
         free = " event_free is the probability of no event of any cause."

@@ -40,7 +40,6 @@ def saved_equation(
     if entry:
         source += f'\nTimes count from entry, which is each patient\'s "{entry}".'
     if model.causes_:
-        source += "\nIt gives the cumulative incidence, which allows for the competing event."
         times = times[times <= horizon]  # each later one would lengthen the sum
     try:
         text = to_equation(model, times, X, name=name, source=source, outcome=outcome, spellings=spellings)

@@ -279,6 +279,7 @@ class UpdateFit:
             "name": title,
             "source": self._description,
             "time_unit": applied.units.model_unit,
+            "incidence": applied.y.competing is not None,
         }
         about["outcome"] = applied.request.outcome_name or document.outcome
         about["fitted_on"] = [*document.fitted_on, applied.y.checksum]

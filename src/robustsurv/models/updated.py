@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from robustsurv.archive import array_text
 from robustsurv.bounds.region import Region
@@ -15,6 +14,7 @@ from robustsurv.data.splits import Split
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.fitted import FittedModel
+from robustsurv.models.one_cause import OneCause
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
@@ -24,7 +24,7 @@ from robustsurv.threat import Threat
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class UpdatedModel(SurvivalModel):
+class UpdatedModel(OneCause, SurvivalModel):
     """A model whose baseline, and perhaps slope, were refitted on another cohort.
 
     ``H(t | x) = H0(t) H(at | x) ** slope * exp(b . added)``, where ``H(at | x)`` is the `original`'s
@@ -79,21 +79,12 @@ class UpdatedModel(SurvivalModel):
         return [*self.original.fitted_on, array_text(self.state_["fitted_on"])]
 
     @property
-    def gives_incidence(self) -> bool:
-        return bool(self.causes_)
-
-    @property
     def has_own_codes(self) -> bool:
-        """As `CauseSpecific.has_own_codes`."""
         return not self.causes_ or getattr(self.original, "has_own_codes", False)
 
     @property
     def why_uncertified(self) -> str | None:
         return self.original.why_uncertified
-
-    def predict_incidence(self, X: Any, times: ArrayLike) -> Array:
-        """The probability of the event by each time, shape (rows, times)."""
-        return 1 - self.predict_survival(X, times)
 
     def recorded(self, X: Any) -> pd.DataFrame:
         frame = super().recorded(X)

@@ -33,7 +33,9 @@ def terms_table(fit: CoxFit) -> PageTable:
 def _rows(term: Term) -> Iterator[list[Any]]:
     name, several = Cell.of(term.name, {"{}": term.name}), term.test.df > 1 or not term.ratios
     if several:
-        knots = f", with knots at {listed(map(amount, term.knots))}" if term.knots else ""
+        places = [amount(each) for each in term.knots if each is not None]
+        ends = {1: ["one end of the data"], 2: ["the ends of the data"]}.get(term.knots.count(None), [])
+        knots = f", with knots at {listed([*places, *ends])}" if term.knots else ""
         whole = "joint test" if term.ratios else f"joint test of the curve{knots}"
         yield [
             name,

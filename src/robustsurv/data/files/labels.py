@@ -55,7 +55,9 @@ class Labelled:
             by_labels = 2 * len(shown) >= len(held) if wanted is None else wanted
         if by_labels and book.labels:
             spellings = {tidy(code): label for code, label in book.labels.items()}
-            return cls(book.labelled(column).astype("category"), True, shown, spellings, missing, {})
+            by_code = book.labelled(column.dropna().drop_duplicates().sort_values()).unique()
+            cells = book.labelled(column).astype(pd.CategoricalDtype(by_code))
+            return cls(cells, True, shown, spellings, missing, {})
         if model and name in model.levels:
             return cls(column, False, shown, {}, missing, {})
         no_number = {code: label for code, label in book.labels.items() if fold(label) in MISSING | NO_NUMBER}

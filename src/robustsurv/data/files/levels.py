@@ -42,7 +42,15 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
     note_what_pandas_loses(reader, name)
     codes, names = pd.factorize(levels, sort=True)
     category = pd.Categorical.from_codes(codes[values.codes], pd.Index(names, dtype=object), validate=False)
-    return pd.Series(category, values.index, name=values.name)
+    return _in_declared_order(pd.Series(category, values.index, name=values.name), reader.cells[name])
+
+
+def _in_declared_order(levels: pd.Series, cells: pd.Series) -> pd.Series:
+    """Words keep the order of a factor or of their codes, so that the first is a formula's reference."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.cat.categories.dtype.kind != "O":
+        return levels
+    first = cells.cat.codes.groupby(levels.array, observed=False).min()
+    return levels.cat.reorder_categories(first.sort_values(kind="stable").index.astype(object))
 
 
 def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:

@@ -58,6 +58,7 @@ class Document(BaseModel):
     name: str = "Equation"
     source: str = ""
     outcome: str = ""
+    incidence: bool = False
     time_unit: str | None = None
     let: dict[str, str] = {}
     risk: str | None = None
@@ -68,6 +69,7 @@ class Document(BaseModel):
     survival: dict[float, str | Table] = {}
     levels: dict[str, Annotated[list[Level], Field(min_length=2)]] = {}
     ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}
+    learnt_ranges: bool = False
     readings: dict[str, Reading] = {}
     imputation: str = ""
     if_missing: dict[str, Level] = {}
@@ -255,6 +257,8 @@ def _check_document(place: str, document: Document) -> None:
         raise InputError(f"{place}: {' and '.join(given)} each give the probabilities. Keep one of them.")
     direct = (document.probability or document.survival).values()
     formulas = [each for each in direct if isinstance(each, str)]
+    if document.incidence and not given:
+        raise InputError(f"{place}: incidence: a score alone gives none. Add its probabilities.")
     if document.risk is None and not (formulas and len(formulas) == len(direct)):
         raise InputError(f"{place}: risk: Field required. It is the score, as in 'risk: 0.03 * age'.")
     _check_size(place, sum(map(len, [document.risk or "", *document.let.values(), *formulas])))

@@ -115,7 +115,8 @@ def to_equation(
     elif strata:
         raise UnsupportedError("Causes compete within strata, and an equation has no room for a sum in each.")
     else:
-        content = {"probability": written_incidence(model.for_cause(cause), inputs, lines, texts, at)}
+        incidence = written_incidence(model.for_cause(cause), inputs, lines, texts, at)
+        content = {"probability": incidence, "incidence": True}
     used = {*strata, *(name for term in chain(*terms) for name in term.columns)}
     document = Document(
         name=name,
@@ -222,6 +223,7 @@ def _about_columns(
     )
     readings = {name: own for name, own in fitted.readings_.items() if name in levels or name in ranges}
     found: dict[str, Any] = {"levels": levels, "ranges": ranges, "readings": readings}
+    found["learnt_ranges"] = bool(ranges)
     if not fitted.regression_:
         fills = {name: fill for name, fill in inputs.fills(scores, allowed).items() if name in ranges}
         words = [f"number takes the training {fitted.impute}"] * bool(ranges)

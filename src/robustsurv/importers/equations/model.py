@@ -23,6 +23,7 @@ from robustsurv.errors import InputError
 from robustsurv.importers.equations.document import Document
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
+from robustsurv.models.one_cause import OneCause
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.formula import FiniteScore
@@ -38,7 +39,7 @@ _FEWEST_ROWS, _USUAL_CODES = 10, {0, 1, 2, 9}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class EquationModel(FormulaModel):
+class EquationModel(OneCause, FormulaModel):
     """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``, or a probability for each time."""
 
     def _predictor(self, state: State) -> Predictor:
@@ -54,7 +55,9 @@ class EquationModel(FormulaModel):
     def restore(
         self, preprocessor: Preprocessor, state: State, seed: int, follow_up: float | None = None
     ) -> Self:
-        stated = preprocessor.with_schema(stated_ranges=_document(state).ranges)
+        document = _document(state)
+        self.causes_ = (1,) if document.incidence else ()
+        stated = preprocessor.with_schema(stated_ranges={} if document.learnt_ranges else document.ranges)
         return super().restore(stated, state, seed, follow_up)
 
     def _describe(self) -> str | None:
@@ -165,11 +168,11 @@ class EquationModel(FormulaModel):
             frame = pd.DataFrame([constant], columns=schema.numbers)
         else:
             frame = self.recorded(X)
-        _check_codes(frame, undeclared, self._tested_values, schema.stated_ranges)
+        _check_codes(frame, undeclared, self._tested_values, self.document.ranges)
 
     def _warn_of_codes(self, frame: pd.DataFrame) -> None:
         """With no range to go by, only the other rows show that an age of 999 is none."""
-        for name in (name for name in self.schema_.numbers if name not in self.schema_.stated_ranges):
+        for name in (name for name in self.schema_.numbers if name not in self.document.ranges):
             values = numbers(frame[name].dropna())
             if len(values) >= _FEWEST_TO_COMPARE and (
                 codes := suspected_codes(*np.unique(values, return_counts=True))

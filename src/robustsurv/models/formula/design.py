@@ -92,7 +92,7 @@ class Design:
             if isinstance(frame[name].dtype, pd.CategoricalDtype)
         }
         self.levels = {name: self._in_order(name) for name in preprocessor.levels_}
-        self.knots: dict[str, list[float]] = {}
+        self.knots: dict[str, list[float | None]] = {}
         self.terms = Terms.of(formula, self._column)
         self._factors = list(map(self._basis, self.terms.factors))
         self.blocks = list(self._blocks())
@@ -222,7 +222,9 @@ class Design:
             raise InputError(
                 f'formula: the knots of "{factor.text}" do not all differ and rise ({shown}). {advice}'
             )
-        self.knots[factor.text] = list(map(float, knots))
+        # The lowest and the highest value are single patients', and are not told.
+        ends = (values.min(), values.max())
+        self.knots[factor.text] = [None if each in ends else float(each) for each in knots]
         basis = spline_basis(name, state, beyond, **degree)
         # A natural spline's columns add up to 1, and a Cox model has no intercept.
         return basis if name == "bs" or "constraints" in options else PPoly(basis.c[..., 1:], basis.x)

@@ -179,7 +179,7 @@ class FormulaFit:
         return pd.DataFrame(table, pd.Index([*_groups(self.details), OVERALL], name="term"))
 
     def schoenfeld_residuals(self, x: Array, rows: Cohort, ties: Ties) -> pd.DataFrame:
-        """As in R, a term of several columns stands as its part of the log-hazard."""
+        """A term of several columns stands as its part of the log-hazard."""
         matrix, fitted, groups = self.domain.formula(x), self.state["coefficients"], _groups(self.details)
         terms = [matrix[:, own] @ (fitted[own] if len(own) > 1 else [1]) for own in groups.values()]
         coefficients = np.array([1 if len(own) > 1 else fitted[own[0]] for own in groups.values()])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -183,10 +184,17 @@ def _matrix_columns(name: str, matrix: _Object, rows: int, width: int) -> Iterat
 def _column(vector: _Object) -> tuple[pd.Series, Codebook]:
     classes, values = vector.attribute("class"), vector.values()
     if "factor" in classes:
-        levels = pd.Categorical([None, *vector.attribute("levels")])
+        names = vector.attribute("levels")
+        levels = pd.Categorical([None, *names], pd.Series(names, dtype=object).dropna().unique())
         return pd.Series(levels.take(np.nan_to_num(values).astype(int))), Codebook()
-    if "Date" in classes or "POSIXct" in classes:
-        return pd.Series(as_times(values, DAY if "Date" in classes else SECOND, "1970-01-01")), Codebook()
+    if "Date" in classes:
+        return pd.Series(as_times(values, DAY, "1970-01-01")), Codebook()
+    if "POSIXct" in classes:
+        times = pd.Series(as_times(values, SECOND, "1970-01-01"))
+        # R shows it by the clock of its zone. Without one, that is whatever the reader's computer has.
+        if (zone := next(iter(vector.attribute("tzone")), "")) in available_timezones():
+            times = times.dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
+        return times, Codebook()
     if "integer64" in classes:  # the bits of a whole number, stored as those of a float
         whole = vector.node.value.view(np.int64)
         return pd.Series(pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)), Codebook()
