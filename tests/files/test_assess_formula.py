@@ -165,7 +165,8 @@ def test_the_reference_is_a_factors_first_level_or_the_lowest_code(tmp_path):
     rows.to_stata(tmp_path / "rows.dta", write_index=False)
     rdata.write_rds(tmp_path / "rows.rds", rows.set_axis(range(1, len(rows) + 1)))
     for source in (rows, tmp_path / "rows.dta", tmp_path / "rows.rds"):
-        assert list(read_cohort(source, "years", "died").features["sex"].cat.categories) == ["male", "female"]
+        sex = read_cohort(source, time="years", event="died").features["sex"]
+        assert list(sex.cat.categories) == ["male", "female"]
     assert terms_of(tmp_path / "rows.dta", "age + sex")["sex"].ratios[0].label == "Female against Male"
 
 

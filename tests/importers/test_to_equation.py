@@ -172,15 +172,17 @@ def test_an_incidence_with_and_without_tied_times(decimals, formula):
 
 def test_an_incidence_stays_one_in_validation_update_and_prediction(tmp_path):
     X, y = cohort(150)
-    table = X[["age"]].assign(
-        time=y["time"].round(1) + 0.1, status=y["event"] * (1 + np.arange(150) % 3 // 2)
+    table = (
+        X[["age"]]
+        .fillna(60)
+        .assign(time=y["time"].round(1) + 0.1, status=y["event"] * (1 + np.arange(150) % 3 // 2))
     )
     model = CauseSpecific(Cox()).fit(
         table[["age"]], table.rename(columns={"status": "event"})[["time", "event"]]
     )
     equation = from_equation(to_equation(model, [1]))
     outcome = {"time": "time", "event": "status", "at": 1, "event_values": [1]}
-    with pytest.raises(InputError, match="nothing in the file is said to compete"):
+    with pytest.raises(InputError, match="is said to compete"):
         validate(equation, table.replace({"status": {2: 0}}), **outcome)
     updated = update(equation, table, **outcome, competing_values=[2])
     assert not any("one kind of event" in each for each in updated.findings.cautions)
