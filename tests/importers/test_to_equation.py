@@ -1,6 +1,7 @@
 """A fitted model's equation gives that model's risks, by hand and through `from_equation`."""
 
 import html
+import io
 import math
 import re
 
@@ -170,7 +171,7 @@ def test_an_incidence_with_and_without_tied_times(decimals, formula):
     assert np.abs(gap).max() <= 0.001
 
 
-def test_an_incidence_stays_one_in_validation_update_and_prediction(tmp_path):
+def test_an_incidence_stays_one_in_validation_update_and_prediction(tmp_path, capsys):
     X, y = cohort(150)
     table = (
         X[["age"]]
@@ -189,18 +190,10 @@ def test_an_incidence_stays_one_in_validation_update_and_prediction(tmp_path):
     assert updated.model.document.incidence
     updated.model.save(tmp_path / "model")
     table.to_csv(tmp_path / "rows.csv", index=False)
-    assert (
-        main(
-            [
-                "predict",
-                *(str(tmp_path / each) for each in ("model", "rows.csv")),
-                "--out",
-                str(tmp_path / "out.csv"),
-            ]
-        )
-        == 0
-    )
-    risks = pd.read_csv(tmp_path / "out.csv").filter(like="incidence").iloc[:, 0]
+    assert main(["predict", str(tmp_path / "model"), str(tmp_path / "rows.csv")]) == 0
+    printed = capsys.readouterr()
+    assert "the probability of each cause" not in printed.err
+    risks = pd.read_csv(io.StringIO(printed.out)).filter(like="incidence").iloc[:, 0]
     assert risks.to_numpy() == pytest.approx(updated.model.predict_incidence(table, [1])[:, 0], abs=1e-3)
 
 
