@@ -140,7 +140,8 @@ def test_an_assessment_works_in_incidences(assessed):
     page = text((assessed / "report.html").read_text("utf-8"))
     for words in ("cumulative incidence", "10.0% was observed", "Aalen-Johansen", "cause-specific", "848"):
         assert words in page
-    assert "Kaplan-Meier" not in page and "Harrell" not in page
+    # The test of proportional hazards is of a cause's hazard, and has its own scale of time.
+    assert "Kaplan-Meier" not in page.replace("time on the Kaplan-Meier scale", "") and "Harrell" not in page
     assert "Incidence bands against Aalen-Johansen" in (assessed / "benchmark.html").read_text("utf-8")
 
 

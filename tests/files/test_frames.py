@@ -77,8 +77,15 @@ def answered(table, **options):
         )
 
 
+def by_alphabet(features):
+    """CSV cannot hold the order of a column's levels."""
+    if "ordered" not in features:
+        return features
+    return features.assign(ordered=features["ordered"].cat.reorder_categories(["high", "low"]))
+
+
 def assert_same(first, second):
-    pd.testing.assert_frame_equal(first.features, second.features, check_exact=True)
+    pd.testing.assert_frame_equal(by_alphabet(first.features), by_alphabet(second.features), check_exact=True)
     assert first.features.attrs == second.features.attrs
     np.testing.assert_array_equal(first.outcomes.structured(), second.outcomes.structured())
     np.testing.assert_array_equal(first.patient, second.patient)
@@ -87,6 +94,16 @@ def assert_same(first, second):
         second.spellings,
         second.remarks,
     )
+
+
+def test_levels_keep_an_order_that_was_declared_and_no_other():
+    table = pl.from_pandas(cohort(kinds=())).with_columns(size=pl.Series(["small", "large"] * (ROWS // 2)))
+    for kind, levels in {
+        pl.Enum(["small", "large"]): ["small", "large"],
+        pl.Categorical: ["large", "small"],
+    }.items():
+        read = read_cohort(table.cast({"size": kind}), **OUTCOME)
+        assert list(read.features["size"].cat.categories) == levels
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

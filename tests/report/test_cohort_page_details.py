@@ -111,7 +111,8 @@ def test_the_inputs_are_listed_by_name_and_their_errors_by_effect(assessed):
 
 def test_every_figure_can_be_saved_and_names_the_outcome_and_the_horizon(assessed, page):
     saved = saved_figures(page)
-    assert len(saved) == page.count("<figure>") + 1 == 6
+    assert len(saved) == page.count("<figure>") + 1 == 7
+    assert {"kaplan-meier.svg", "schoenfeld-residuals.svg"} <= set(saved)
     for name in ("", BY_CENTRE):
         for axis in ("Predicted", "Observed"):
             assert f"{axis} risk of death within 3 years" in saved[f"calibration{name}.svg"]

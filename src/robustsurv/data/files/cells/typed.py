@@ -31,6 +31,10 @@ def frame_cells(table: Any) -> pd.DataFrame:
         table = nw.from_native(table).lazy().collect()
         _refuse_nested(DATAFRAME, [name for name, dtype in table.schema.items() if dtype == nw.Object])
         frame = _from_arrow(DATAFRAME, table.to_arrow())
+        if table.implementation.is_polars():
+            # Unlike an Enum's, these levels are in the order in which the process first met them.
+            for name in frame.columns.intersection(table.select(nw.selectors.categorical()).columns):
+                frame[name] = frame[name].cat.reorder_categories(frame[name].cat.categories.sort_values())
     else:
         check_shape(DATAFRAME, *table.shape)
         levels = [at for at, name in enumerate(table.index.names) if name not in (None, *table.columns)]
