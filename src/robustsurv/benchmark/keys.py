@@ -284,7 +284,8 @@ def _parse(path: Path, content: bytes, package: str) -> tuple[str, frozenset[Imp
 def keep_parsed() -> None:
     """Spare later processes in this folder the parsing that this one has done."""
     parsed = {key: (meaning, list(imports)) for key, (meaning, imports) in _PARSED.items()}
-    write_whole(_KEPT, json.dumps(parsed).encode())
+    with suppress(OSError):  # they can parse again, and a job names a full disk better
+        write_whole(_KEPT, json.dumps(parsed).encode())
 
 
 @cache
