@@ -100,7 +100,7 @@ def test_averaged_weights_are_a_mean_and_then_forget_at_each_seeds_own_pace():
 
 def test_deep_cox_keeps_the_weights_that_it_validated():
     own = split(200, ["x0", "x1", "arm"])
-    model = DeepCox(hidden=(8,), batch_size=50, epochs=6, clip_validation=False, learning_rate=1e-3)
+    model = DeepCox(hidden=(8,), batch_size=50, epochs=6, clip_validation=False, averaging=2)
     (fitted,), (last,) = (m.fit_splits([own], [0]) for m in (model, clone(model).set_params(averaging=0)))
     rows = own.validation
     loss = CoxLoss(rows.outcomes, rows.weight, "efron")(fitted.predict(rows.frame))
