@@ -4,8 +4,13 @@ Its tensors say that they are on the device "meta", but carry real numbers. As o
 a CPU tensor or generator, NumPy cannot read them, sums round otherwise, and a seed gives other numbers.
 """
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+
+from robustsurv import devices
 
 DEVICE = torch.device("meta")
 aten = torch.ops.aten
@@ -56,6 +61,18 @@ class SimulatedGPU(TorchDispatchMode):
             read = not any(isinstance(leaf, Remote) for leaf in _tensors(result))
             self.waits += read or operation.overloadpacket in (aten.nonzero, aten.masked_select)
         return result
+
+
+@contextmanager
+def as_cuda():
+    """Within it, the device "cuda" is a `SimulatedGPU`, and it must be used."""
+    with (
+        SimulatedGPU() as gpu,
+        patch.object(devices, "_gpu", lambda name, number: DEVICE),
+        patch.object(torch, "Generator", Generator),
+    ):
+        yield gpu
+    assert gpu.operations > 10
 
 
 # An operation takes and gives only tensors and lists of them. torch's general trees are slow for that.

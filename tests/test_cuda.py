@@ -1,8 +1,10 @@
-"""Training on a GPU. Each test runs on a simulated one, and on CUDA where there is one."""
+"""Training, bounds and attacks on a GPU: on a simulated one, and on CUDA where there is one."""
 
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +12,11 @@ import simulated_gpu
 import torch
 
 from robustsurv import Threat
+from robustsurv.bounds import output
+from robustsurv.bounds.exact import exact_bounder
 from robustsurv.data.simulation import simulate
-from robustsurv.errors import InputError
-from robustsurv.models import network
+from robustsurv.errors import InputError, UnsupportedError
+from robustsurv.models import TorchModel
 from robustsurv.models.building import build
 from robustsurv.registry import DEFENCES, ESTIMATORS, MODELS
 
@@ -23,30 +27,21 @@ PAIRS = [*((name, None) for name in NETWORKS), *DEFENDED]
 COVERING = [(name, defence) for name, defence in PAIRS if name == "exponential" or defence in (None, "ibp")]
 TIMES = [0.3, 0.7, 1.2]
 REAL = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
+BOTH = ["simulated", pytest.param("cuda", marks=REAL)]
 
 
 @pytest.fixture
-def fit_on_gpu(request, monkeypatch):
-    """Fits a model with ``device="cuda"``, and checks that the device was used."""
+def gpu(request):
+    """A context that checks that the device "cuda" was used within it."""
 
-    def real(model, X, y):
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
-        model.set_params(device="cuda").fit(X, y)
-        assert torch.cuda.max_memory_allocated() > before
-        return model
+    @contextmanager
+    def real():
+        torch.cuda.init()
+        before = torch.cuda.memory_stats()["allocation.all.allocated"]
+        yield
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] > before + 10
 
-    def simulated(model, X, y):
-        with monkeypatch.context() as patch, simulated_gpu.SimulatedGPU() as gpu:
-            patch.setattr(network, "training_device", lambda name: simulated_gpu.DEVICE)
-            patch.setattr(torch, "Generator", simulated_gpu.Generator)
-            model.set_params(device="cuda").fit(X, y)
-        assert gpu.operations > 100
-        # Waiting at every batch would leave a GPU idle: there are two reads an epoch, and the saved arrays.
-        assert gpu.waits <= 2 * model.epochs + len(model.state_) + 2
-        return model
-
-    return real if request.param == "cuda" else simulated
+    return real if request.param == "cuda" else simulated_gpu.as_cuda
 
 
 def cohort(name):
@@ -67,21 +62,95 @@ def model(name, defence=None, **options):
 
 
 @pytest.mark.parametrize(
-    ("fit_on_gpu", "name", "defence"),
+    ("gpu", "name", "defence"),
     [
         *(("simulated", *pair) for pair in COVERING),
         *(pytest.param("cuda", *pair, marks=REAL) for pair in PAIRS),
     ],
-    indirect=["fit_on_gpu"],
+    indirect=["gpu"],
 )
-def test_training_agrees_with_the_cpu(fit_on_gpu, name, defence):
+def test_training_agrees_with_the_cpu(gpu, name, defence):
     X, y = cohort(name)
     expected = model(name, defence).fit(X, y).predict_survival(X, TIMES)
     untrained = model(name, defence, learning_rate=1e-9).fit(X, y).predict_survival(X, TIMES)
-    found = fit_on_gpu(model(name, defence), X, y).predict_survival(X, TIMES)
+    with gpu() as counts:
+        fitted = model(name, defence, device="cuda").fit(X, y)
+    found = fitted.predict_survival(X, TIMES)
+    # Waiting at every batch would leave a GPU idle: there are two reads an epoch, and the saved arrays.
+    assert counts is None or counts.waits <= 2 * fitted.epochs + len(fitted.state_) + 2
     # Rounding is small beside what the training changes. cuDNN's recurrent cells keep only ten bits.
     share = 0.02 if name not in MODELS else 0.002
     assert np.abs(found - expected).max() < share * np.abs(untrained - expected).max()
+
+
+CATEGORIES = Threat(eps=0.2, category_changes=1)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "name", "threat"),
+    [
+        ("simulated", "weibull", CATEGORIES),
+        ("simulated", "deephit", Threat(eps=0.2)),
+        ("simulated", "dcm", Threat(eps=0.2, category_changes=None)),
+        *(
+            pytest.param("cuda", name, threat, marks=REAL)
+            for name in ("cox", *(name for name in NETWORKS if name in MODELS))
+            for threat in (CATEGORIES, Threat(eps=0.2, category_changes=None))
+        ),
+    ],
+    indirect=["gpu"],
+)
+def test_bounds_and_attacks_agree_with_the_cpu(gpu, name, threat):
+    def results(fitted):
+        scores = fitted.evaluate(X, y, threat, attacks=["fgsm", "max_hazard", "strongest", "certified"])
+        assert not scores["note"].any()
+        bands = fitted.survival_bounds(blank, TIMES, threat), fitted.risk_bounds(blank, threat)
+        return [*bands, scores["value"], fitted.searched_range(X[:4], [1], threat), fitted.predict(X)]
+
+    fitted = (model(name) if name in NETWORKS else build(name, {})).fit(*cohort(name))
+    X, y = (part[:40] for part in cohort(name))
+    blank = X.assign(x0=X["x0"].where(X.index > 3))
+    with gpu():
+        found = results(fitted.on_device("cuda"))
+    for one, other in zip(found, results(fitted), strict=True):
+        assert np.asarray(one).dtype == np.float64
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+def test_exact_bounds_and_folded_columns_agree_with_the_cpu(gpu, monkeypatch):
+    monkeypatch.setattr(output, "_FEWEST_FOLDED", 1)
+    X, y = cohort("exponential")
+    fitted, threat = model("exponential", hidden=(1, 3)).fit(X, y), replace(CATEGORIES, fixed=["x1", "x2"])
+    with gpu():
+        found = fitted.on_device("cuda").risk_bounds(X[:9], threat, exact_bounder(5))
+    np.testing.assert_allclose(found, fitted.risk_bounds(X[:9], threat, exact_bounder(5)), atol=1e-6)
+
+
+@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+def test_a_users_module_is_bounded_as_on_the_cpu(gpu):
+    class Gated(torch.nn.Module):
+        def __init__(self, inputs):
+            super().__init__()
+            self.first, self.last = torch.nn.Linear(inputs, 4), torch.nn.Linear(2, 1)
+
+        def forward(self, x):
+            z = self.first(x)
+            return self.last(torch.nn.functional.gelu(z[:, :2]) * z[:, 2:].sigmoid())
+
+    X, y = cohort("exponential")
+    X = X.assign(x0=X["x0"].where(X.index > 3))
+    fitted = TorchModel(module=Gated, epochs=1, impute="regression").fit(X, y)
+    with gpu():
+        found = fitted.on_device("cuda").survival_bounds(X[:9], TIMES, CATEGORIES)
+    np.testing.assert_allclose(found, fitted.survival_bounds(X[:9], TIMES, CATEGORIES), rtol=0, atol=1e-9)
+
+
+def test_a_model_that_no_gpu_takes_says_so():
+    fitted = build("boosting", {}).fit(*cohort("exponential"))
+    assert fitted.on_device("cpu").predictor_ is fitted.predictor_
+    with pytest.raises(UnsupportedError, match="Only a network"), simulated_gpu.as_cuda():
+        fitted.on_device("cuda")
 
 
 PREDICT = """
@@ -96,12 +165,13 @@ for path in Path(sys.argv[1]).glob("*.model"):
 """
 
 
-@pytest.mark.parametrize("fit_on_gpu", ["simulated", pytest.param("cuda", marks=REAL)], indirect=True)
-def test_saved_models_predict_where_there_is_no_gpu(fit_on_gpu, tmp_path):
+@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+def test_saved_models_predict_where_there_is_no_gpu(gpu, tmp_path):
     expected = {}
     for name in NETWORKS:
         X, y = cohort(name)
-        fitted = fit_on_gpu(model(name, epochs=1), X, y)
+        with gpu():
+            fitted = model(name, epochs=1, device="cuda").fit(X, y)
         fitted.save(tmp_path / f"{name}.model")
         X.to_parquet(tmp_path / f"{name}.parquet")
         expected[name] = fitted.predict(X)

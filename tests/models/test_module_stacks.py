@@ -15,12 +15,11 @@ from robustsurv.bounds.crown import crown_ibp
 from robustsurv.bounds.ibp import ibp
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import UnsupportedError
-from robustsurv.importers.networks import model as torch_model
 from robustsurv.importers.networks.layout import ModuleLayout
 from robustsurv.importers.networks.module import FittedModule, fitted_network
 from robustsurv.importers.networks.program import Dropout
 from robustsurv.importers.networks.stacks import Traced, Untraced, Vectorised
-from robustsurv.models import TorchModel, network
+from robustsurv.models import TorchModel
 from robustsurv.randomness import seeded_globals
 from robustsurv.registry import DEFENCES
 
@@ -193,13 +192,10 @@ def test_a_certified_defence_is_refused_in_training_if_only_the_real_columns_sho
 
 
 @pytest.mark.parametrize("module", [Gated, chain])
-def test_a_gpu_trains_the_same_model_without_waiting_at_each_batch(module, X, y, monkeypatch):
+def test_a_gpu_trains_the_same_model_without_waiting_at_each_batch(module, X, y):
     model = TorchModel(module=module, defence="sawar", **SMALL | {"epochs": 2, "learning_rate": 0.002})
     expected = model.fit(X, y).state_
-    with monkeypatch.context() as patch, simulated_gpu.SimulatedGPU() as gpu:
-        for place in (network, torch_model):
-            patch.setattr(place, "training_device", lambda name: simulated_gpu.DEVICE)
-        patch.setattr(torch, "Generator", simulated_gpu.Generator)
+    with simulated_gpu.as_cuda() as gpu:
         found = model.set_params(device="cuda").fit(X, y).state_
     assert gpu.operations > 100 and gpu.waits <= 2 * model.epochs + len(found) + 2
     assert_allclose(found["training_loss"], expected["training_loss"], rtol=1e-4)

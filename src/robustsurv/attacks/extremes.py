@@ -19,12 +19,14 @@ from robustsurv.attacks.row_search import (
     Effort,
     Goal,
     SignedTerms,
+    both_ways,
     climb,
     random_corner,
 )
 from robustsurv.attacks.trial import Trial
-from robustsurv.blocks import NETWORK_CELLS, blocks
+from robustsurv.blocks import NETWORK_CELLS
 from robustsurv.bounds.categories import Terms
+from robustsurv.bounds.network import device_blocks
 from robustsurv.bounds.region import Region
 from robustsurv.errors import UndefinedError, UnsupportedError
 from robustsurv.metrics.brier_score import brier_terms
@@ -54,14 +56,14 @@ def find_extremes(trial: Trial, regions: Sequence[Region]) -> Iterator[Extremes]
     losses, generator = _losses(trial, clean), torch.Generator().manual_seed(trial.seed)
     sides = both_sides(column_profiles(risk, regions[-1], np.random.default_rng(trial.seed), terms))
     # A gradient keeps every layer's values. A model without one may cost much for each call.
-    parts = blocks(len(clean), 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
+    parts = device_blocks(len(clean), (4 if gradients else 1) * NETWORK_CELLS, trial.predictor.device)
     found = [_at_clean(risk, losses, clean, rows) for rows in parts]
     for turn, (smaller, region) in enumerate(pairwise([regions[0], *regions])):
         corner = random_corner(region, generator) if gradients else None
         warm = turn > 0 and bool(smaller.radius.sum() >= _WARM_SHARE * region.radius.sum())
         for rows, bests in zip(parts, found, strict=True):
             start = None if corner is None else corner[rows]
-            block = _Block(region.rows(rows), smaller.rows(rows), start, turn, warm)
+            block = _Block(region.rows(rows), smaller.rows(rows), start, turn, warm, trial.predictor.device)
             bests[0] = block.risks(risk, terms, bests[0], sides)
             for index, loss in enumerate(losses, start=1):
                 bests[index] = block.loss(partial(_from_row, loss, rows.start), bests[index], bests[0].point)
@@ -82,22 +84,19 @@ class _Block:
     corner: Tensor | None
     turn: int
     warm: bool
+    device: torch.device
 
     def risks(self, risk: RowValue, terms: Terms | None, last: Best, sides: Sides) -> Best:
         """The lowest, and then the highest. Each row comes twice, so that one call serves both."""
         count = self.region.x.shape[1]
-
-        def goal(rows: Array) -> RowValue:
-            sign = torch.from_numpy(np.where(rows < count, -1.0, 1.0))
-            return lambda x: sign * risk(x)
-
+        goal = both_ways(risk, count)
         parts = None if terms is None else SignedTerms(terms, np.repeat([-1.0, 1.0], count))
         search = CoordinateSearch(goal, self.region.rows(torch.arange(count).repeat(2)), last, parts)
         guess, peaks = guessed_ends(sides, last.point, search.low, search.high)
         search.offer(self._stretched(last.point), guess)
         if self.corner is not None:
             starts = [torch.from_numpy(search.point), self.corner.repeat(2, 1)]
-            search.offer(climb(goal, search.region, starts).numpy())
+            search.offer(climb(goal, search.region, starts, self.device).numpy())
         # Gradients can be zero or wrong, so the search always has the last word.
         effort = _ONE_PASS if self.corner is None else _LIGHT
         search.run(effort if self.warm else _FULL, self.turn, peaks)
@@ -108,7 +107,7 @@ class _Block:
         search = CoordinateSearch(goal, self.region, last)
         search.offer(self._stretched(last.point), *np.split(extremes, 2))
         if self.corner is not None:
-            search.offer(climb(goal, self.region, [torch.from_numpy(search.point)]).numpy())
+            search.offer(climb(goal, self.region, [torch.from_numpy(search.point)], self.device).numpy())
         if self.corner is None or not self.warm:
             search.run(_LIGHT if self.warm else _FULL, self.turn, {})
         return Best(search.point, search.value)
@@ -157,8 +156,13 @@ def _losses(trial: Trial, clean: Tensor) -> list[Goal]:
 def _brier_loss(trial: Trial, rows: Array) -> RowValue:
     terms = brier_terms(trial.scoring)
     some = terms.part(rows, slice(None, None, max(len(terms.times) // _BRIER_TIMES, 1)))
-    times, weight, alive = map(tensor, (some.times, some.weight, some.alive))
-    return lambda x: (weight * (alive - torch.exp(-trial.predictor.rough_hazard(x, times))) ** 2).sum(1)
+    tables = [tensor(each) for each in (some.times, some.weight, some.alive)]
+
+    def loss(x: Tensor) -> Tensor:
+        times, weight, alive = (each.to(x.device) for each in tables)
+        return (weight * (alive - torch.exp(-trial.predictor.rough_hazard(x, times))) ** 2).sum(1)
+
+    return loss
 
 
 def _from_row(goal: Goal, first: int, rows: Array) -> RowValue:

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from robustsurv.attacks.ascent import RowValue, input_gradient
 from robustsurv.attacks.trial import Scores, Trial
-from robustsurv.blocks import NETWORK_CELLS, blocks
-from robustsurv.bounds.network import by_rows
+from robustsurv.blocks import NETWORK_CELLS
+from robustsurv.bounds.network import by_rows, device_blocks
 from robustsurv.bounds.region import Region
+from robustsurv.devices import moved
 from robustsurv.metrics.times import reading_times
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
@@ -34,12 +35,12 @@ def loss_gradient(trial: Trial, x: Tensor) -> Tensor:
     Both terms need only a model's curves, so every family meets the same attack. Once rows times
     distinct event times exceeds 20 million, ``t_i`` is the nearest of at least 200 quantiles of them.
     """
-    test = trial.scoring.test
-    gradient = by_rows(lambda rows: _gradient(trial.likelihood_loss(rows), x[rows]), len(x))
+    test, x = trial.scoring.test, x.to(trial.predictor.device)
+    gradient = by_rows(lambda rows: _gradient(trial.likelihood_loss(rows), x[rows]), len(x), device=x.device)
     if test.event.any():
         gradient = gradient + ranking_gradient(trial, x, reading_times(test.time[test.event], len(x)))
     # A row whose hazard overflows is as wrong as it can be already, and stays where it is.
-    return gradient.nan_to_num(nan=0)
+    return gradient.nan_to_num(nan=0).cpu()
 
 
 def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
@@ -52,7 +53,9 @@ def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
     after = np.searchsorted(grid, test.time).clip(max=len(grid) - 1)
     before = (after - 1).clip(min=0)
     nearest = torch.from_numpy(np.where(test.time - grid[before] < grid[after] - test.time, before, after))
-    times, time, event = map(tensor, (grid, test.event_time, test.event))
+    nearest, times, time, event = moved(
+        [nearest, *map(tensor, (grid, test.event_time, test.event))], x.device
+    )
 
     def sums(rows: slice, inputs: Tensor) -> Tensor:
         """Shape (2, times): over the events at each time, and over the rows followed beyond it."""
@@ -62,12 +65,13 @@ def ranking_gradient(trial: Trial, x: Tensor, grid: Array) -> Tensor:
         return torch.stack([torch.zeros_like(times).index_add(0, nearest[rows], own), later])
 
     cells_each = max(2 * len(grid), NETWORK_CELLS)
-    partners = sum((sums(rows, x[rows]) for rows in blocks(len(x), cells_each)), times.new_zeros(2, 1)).flip(
-        0
-    )
-    return by_rows(
-        lambda rows: _gradient(lambda inputs: partners * sums(rows, inputs), x[rows]), len(x), cells_each
-    )
+    parts = (sums(rows, x[rows]) for rows in device_blocks(len(x), cells_each, x.device))
+    partners = sum(parts, times.new_zeros(2, 1)).flip(0)
+
+    def gradient(rows: slice) -> Tensor:
+        return _gradient(lambda inputs: partners * sums(rows, inputs), x[rows])
+
+    return by_rows(gradient, len(x), cells_each, x.device)
 
 
 def _gradient(loss: RowValue, x: Tensor) -> Tensor:

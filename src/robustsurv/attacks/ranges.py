@@ -9,9 +9,11 @@ from torch import Tensor
 from robustsurv.attacks.ascent import RowValue
 from robustsurv.attacks.profiles import Sides, both_sides, column_profiles, guessed_ends
 from robustsurv.attacks.random_errors import drawn_rows
-from robustsurv.attacks.row_search import Best, CoordinateSearch, Effort, climb, random_corner
-from robustsurv.blocks import NETWORK_CELLS, blocks
+from robustsurv.attacks.row_search import Best, CoordinateSearch, Effort, both_ways, climb, random_corner
+from robustsurv.blocks import NETWORK_CELLS
+from robustsurv.bounds.network import device_blocks
 from robustsurv.bounds.region import Region
+from robustsurv.devices import CPU
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor, tensor
 
@@ -29,16 +31,18 @@ def searched_survival(predictor: Predictor, region: Region, times: Array) -> tup
     values = [partial(_log_hazard, predictor, time) for time in at.unique()]
     for value in [predictor.risk] if predictor.ordered_by_risk and len(values) > 1 else values:
         # Every input is read at every time, so that both ends fall as the curves do.
-        for points in extreme_inputs(value, region, predictor.has_gradients):
+        for points in extreme_inputs(value, region, predictor.has_gradients, device=predictor.device):
             survival = predictor.forecast(points).survival(times)
             low, high = np.minimum(low, survival), np.maximum(high, survival)
     return low, high
 
 
-def extreme_inputs(value: RowValue, region: Region, gradients: bool, seed: int = 0) -> tuple[Tensor, Tensor]:
+def extreme_inputs(
+    value: RowValue, region: Region, gradients: bool, seed: int = 0, device: torch.device = CPU
+) -> tuple[Tensor, Tensor]:
     """Each row where its `value` is lowest, and where it is highest. A call of `value` serves many rows."""
     sides = both_sides(column_profiles(value, region, np.random.default_rng(seed)))
-    parts = blocks(region.x.shape[1], 4 * NETWORK_CELLS if gradients else NETWORK_CELLS)
+    parts = device_blocks(region.x.shape[1], (4 if gradients else 1) * NETWORK_CELLS, device)
     found = [_both_ends(value, region.rows(rows), sides, gradients, seed) for rows in parts]
     lowest, highest = torch.from_numpy(np.concatenate(found, axis=1))
     return lowest, highest
@@ -47,12 +51,7 @@ def extreme_inputs(value: RowValue, region: Region, gradients: bool, seed: int =
 def _both_ends(value: RowValue, region: Region, sides: Sides, gradients: bool, seed: int) -> Array:
     """Shape (2, rows, columns). Each row comes twice, so that one call serves both of its ends."""
     count, clean = region.x.shape[1], value(region.x[0])
-
-    def goal(rows: Array) -> RowValue:
-        sign = torch.from_numpy(np.where(rows < count, -1.0, 1.0))
-        return lambda x: sign * value(x)
-
-    both = region.rows(torch.arange(count).repeat(2))
+    goal, both = both_ways(value, count), region.rows(torch.arange(count).repeat(2))
     search = CoordinateSearch(
         goal, both, Best(both.x[0].numpy(), torch.cat([-clean, clean]).double().numpy())
     )

@@ -10,6 +10,7 @@ from torch import Tensor
 from robustsurv.attacks.ascent import RowValue
 from robustsurv.bounds.categories import Switches, Terms
 from robustsurv.bounds.region import Region
+from robustsurv.devices import CPU, moved
 from robustsurv.outcomes import Array
 
 # Gives the `RowValue` of the rows at some positions. A loss needs them to look up the rows' outcomes.
@@ -37,20 +38,31 @@ def random_corner(region: Region, generator: torch.Generator) -> Tensor:
     return region.ascend(region.x, direction, 2)[0]
 
 
+def both_ways(value: RowValue, count: int) -> Goal:
+    """For `count` rows that each come twice: minus the `value` for the first, and plus it for the second."""
+
+    def goal(rows: Array) -> RowValue:
+        sign = torch.from_numpy(np.where(rows < count, -1.0, 1.0))
+        return lambda x: sign.to(x.device) * value(x)
+
+    return goal
+
+
 def by_gradient(value: RowValue, region: Region, starts: Sequence[Tensor]) -> Tensor:
     """`climb`, for a value that depends on a row's inputs alone."""
     return climb(lambda _: value, region, starts)
 
 
-def climb(goal: Goal, region: Region, starts: Sequence[Tensor]) -> Tensor:
-    """Projected gradient ascent from all the `starts` at once.
+def climb(goal: Goal, region: Region, starts: Sequence[Tensor], device: torch.device = CPU) -> Tensor:
+    """Projected gradient ascent from all the `starts` at once, with all its steps on `device`.
 
     A point drops out when, by its own gradient, its next step would not get well above its row's best.
     """
-    rows, point = len(starts[0]), torch.cat(list(starts))
+    rows, point = len(starts[0]), torch.cat(list(starts)).to(device)
+    region = region if device == CPU else moved(region, device)
     best, highest = point.clone(), point.new_full((len(point),), -torch.inf)
-    active, going = torch.arange(len(point)), torch.ones(len(point), dtype=torch.bool)
-    value, part = goal((active % rows).numpy()), region.rows(active % rows)
+    active, going = torch.arange(len(point), device=device), torch.ones_like(highest, dtype=torch.bool)
+    value, part = goal((active % rows).cpu().numpy()), region.rows(active % rows)
     for share in (*_STEPS, None):
         values, gradient = (value(point), None) if share is None else _with_gradient(value, point)
         better = (going & (values > highest[active])).nonzero()[:, 0]
@@ -67,8 +79,8 @@ def climb(goal: Goal, region: Region, starts: Sequence[Tensor]) -> Tensor:
             break
         if len(kept) < _WORTH_DROPPING * len(active):
             active, point, going = active[kept], point[kept], going[kept]
-            value, part = goal((active % rows).numpy()), part.rows(kept)
-    return best.view(len(starts), rows, -1)[highest.view(-1, rows).max(0).indices, torch.arange(rows)]
+            value, part = goal((active % rows).cpu().numpy()), part.rows(kept)
+    return best.view(len(starts), rows, -1)[highest.view(-1, rows).max(0).indices, torch.arange(rows)].cpu()
 
 
 def _with_gradient(value: RowValue, point: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -76,11 +76,12 @@ class Trial:
         scoring, predictor = self.scoring, self.predictor
         if scoring.protocol == "published" and "density" in predictor.abilities:
             outcomes = tensor(scoring.test.time[rows]), tensor(scoring.test.event[rows])
-            return lambda x: predictor.density_nll(x, *outcomes)
+            return lambda x: predictor.density_nll(x, *(each.to(x.device) for each in outcomes))
         intervals = scoring_intervals(scoring)[rows]
-        edges, exposure, event = map(tensor, (intervals.edges, intervals.exposure, intervals.event))
+        tables = [tensor(each) for each in (intervals.edges, intervals.exposure, intervals.event)]
 
         def loss(x: Tensor) -> Tensor:
+            edges, exposure, event = (each.to(x.device) for each in tables)
             rise = predictor.rough_hazard(x, edges).diff(dim=1)
             return (exposure * rise - event * rise.clamp(min=SMALLEST_RISE).log()).sum(1)
 

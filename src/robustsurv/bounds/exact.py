@@ -104,7 +104,7 @@ def exact_ranges(network: Network, region: Region, seconds: float) -> ExactRange
     solved = finite.clone()
     for low, high in hidden:
         solved &= ((low >= 0) | (high <= 0)).all(2)
-    for member, row in (finite & ~solved).nonzero().tolist():
+    for member, row in (finite & ~solved).cpu().nonzero().tolist():
         program = _Program()
         values = _inputs(program, region, member, row)
         for depth, (weight, bias) in enumerate(network.layers):
@@ -196,7 +196,7 @@ def _inputs(program: _Program, region: Region, member: int, row: int) -> Array:
         switches.encoding.members(torch.tensor([member])),
         region.x[member, row].expand(1, len(levels), -1),
     )
-    each = torch.eye(len(x), dtype=recorded.dtype)[None, levels]
+    each = torch.eye(len(x))[None, levels].to(recorded)
     change = _array(encoding.into(recorded, each)[0]) - x
     return program.widen(values) + float(switches.reach[member]) * change.T @ taken
 

@@ -17,11 +17,14 @@ from torch.nn.functional import leaky_relu_, pad
 
 from robustsurv.blocks import NETWORK_CELLS, blocks
 from robustsurv.bounds.intervals import Activation, from_array, to_array
+from robustsurv.devices import CPU
 from robustsurv.errors import NoBoundsError
 from robustsurv.outcomes import Array
 from robustsurv.survival.batch import Batch
 
 NEGATIVE_SLOPE = 0.01
+# A GPU takes so many of the CPU's blocks at once: 128 MB in float64.
+_GPU_BLOCKS = 64
 
 
 class Network(ABC):
@@ -202,9 +205,19 @@ class Layout(NetworkLayout):
         return member | {"weight_0": weight}
 
 
-def by_rows(function: Callable[[slice], Tensor], rows: int, cells_each: int = NETWORK_CELLS) -> Tensor:
+def device_blocks(rows: int, cells_each: int, device: torch.device) -> list[slice]:
+    """`blocks` that suit the device. A GPU needs large ones to be busy."""
+    return blocks(rows, cells_each if device.type == "cpu" else -(-cells_each // _GPU_BLOCKS))
+
+
+def by_rows(
+    function: Callable[[slice], Tensor],
+    rows: int,
+    cells_each: int = NETWORK_CELLS,
+    device: torch.device = CPU,
+) -> Tensor:
     """``function(slice(0, rows))``, for a function that treats each row on its own."""
-    first, *rest = blocks(rows, cells_each)
+    first, *rest = device_blocks(rows, cells_each, device)
     part = function(first)
     if not rest:
         return part
@@ -218,7 +231,7 @@ def by_rows(function: Callable[[slice], Tensor], rows: int, cells_each: int = NE
 
 def network_outputs(network: Network, x: Tensor) -> Tensor:
     """Maps (rows, inputs) to (rows, outputs), for a stack of one."""
-    return by_rows(lambda rows: network(x[None, rows])[0], len(x))
+    return by_rows(lambda rows: network(x[None, rows])[0], len(x), device=x.device)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Bounding one fitted network over many rows."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -7,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from robustsurv.blocks import blocks
 from robustsurv.bounds.categories import LevelEncoding
 from robustsurv.bounds.crown import crown_ibp, tight_intervals
 from robustsurv.bounds.graph import Graph, Linear
 from robustsurv.bounds.graph_bounds import MIXING, graph_crown, merged
 from robustsurv.bounds.intervals import Interval
-from robustsurv.bounds.network import Layer, Network, network_outputs
+from robustsurv.bounds.network import Layer, Network, device_blocks, network_outputs
 from robustsurv.bounds.region import Region
 
 Bounder = Callable[[Network, Region], Interval]
@@ -44,8 +44,10 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
     """
     network = network.bounded()
     narrow, moving = folded(network, region)
-    cells = _cells_each(narrow, moving.x.shape[2])
-    parts = [bounder(narrow, moving.rows(rows)) for rows in blocks(region.x.shape[1], cells)]
+    # A CPU's blocks may outgrow its cache, but a GPU's must fit its memory.
+    cells = _cells_each(narrow, moving.x.shape[2], _MOST_CELLS if region.x.is_cpu else sys.maxsize)
+    blocks = device_blocks(region.x.shape[1], cells, region.x.device)
+    parts = [bounder(narrow, moving.rows(rows)) for rows in blocks]
     lower, upper = (torch.cat(ends, dim=1)[0] for ends in zip(*parts, strict=True))
     clean, moves = network_outputs(network, region.x[0]), region.moves[0, :, None]
     lower = torch.where(lower.isfinite(), torch.minimum(lower, clean), -torch.inf)
@@ -53,19 +55,19 @@ def output_bounds(network: Network, region: Region, bounder: Bounder) -> Interva
     return Interval(torch.where(moves, lower, clean), torch.where(moves, upper, clean))
 
 
-def _cells_each(network: Network, inputs: int) -> int:
+def _cells_each(network: Network, inputs: int, most: int) -> int:
     """The largest matrix that CROWN holds for a row: a layer's neurons by those it is traced back to."""
     if isinstance(network, Graph):
         widths = network.widths(inputs)
         traced = (w for node, w in zip(network.nodes, widths[1:], strict=True) if isinstance(node, MIXING))
         # A graph holds several such matrices at once, so a large one gets fewer rows than a chain would.
         largest = 2 * max(traced, default=1) * max(widths)
-        return max(_FEWEST_CELLS, min(largest, _MOST_CELLS), largest // 4)
+        return max(_FEWEST_CELLS, min(largest, most), largest // 4)
     widths = [layer.weight.shape[2] for layer in network.as_mlp().layers]
     # The second layer goes straight to the inputs. Later ones take both ends through every layer between.
     cells = [inputs * width for width in widths[1:2]]
     cells += [2 * width * max(inputs, *widths) for width in widths[2:]]
-    return min(max([_FEWEST_CELLS, *cells]), _MOST_CELLS)
+    return min(max([_FEWEST_CELLS, *cells]), most)
 
 
 def folded(network: Network, region: Region) -> tuple[Network, Region]:
@@ -111,7 +113,7 @@ def _folded_weight(weight: Tensor, region: Region) -> tuple[Tensor, Region]:
         encoding = switches.encoding
         numbers, owner = narrowed(encoding.owner).unique(return_inverse=True)
         variable = owner * (narrowed(encoding.variable) > 0)
-        number_column = torch.arange(len(kept) + neurons)[None]
+        number_column = torch.arange(len(kept) + neurons, device=kept.device)[None]
         number_column[:, : len(kept)] = torch.searchsorted(kept, encoding.number_column[:, kept])
         tables = {
             name: narrowed(getattr(encoding, name)) for name in ("present", "absent", "number_value", "flips")
@@ -126,5 +128,5 @@ def _folded_weight(weight: Tensor, region: Region) -> tuple[Tensor, Region]:
             encoding=encoding,
         )
     x = torch.cat([region.x[..., kept], region.x @ weight.masked_fill(moving[:, None], 0)], 2)
-    weight = torch.cat([weight[:, kept], torch.eye(neurons, dtype=weight.dtype)[None]], 1)
+    weight = torch.cat([weight[:, kept], torch.eye(neurons).to(weight)[None]], 1)
     return weight, Region(x, narrowed(region.below), narrowed(region.above), switches)

@@ -28,7 +28,6 @@ from robustsurv.models.discrete import (
 from robustsurv.models.options import check_number
 from robustsurv.predictors.base import rounded
 from robustsurv.predictors.curves import block_of
-from robustsurv.predictors.mixture import risk_grid
 from robustsurv.survival.batch import Batch
 
 # Well above the rounding by which two formulas for one risk differ.
@@ -92,7 +91,8 @@ class DeepHitLoss(GridLoss):
     def rise(self, output: Interval, start: Place, end: Place, largest: bool) -> Tensor:
         own, other = map(_mass, reversed(output) if largest else output)
         # Shares of each interval, and no difference of running sums, which would lose a small mass.
-        between = (1 - self._passed(start).mT) * (torch.arange(self.intervals)[:, None] < end.interval)
+        earlier = torch.arange(self.intervals, device=own.device)[:, None] < end.interval
+        between = (1 - self._passed(start).mT) * earlier
         share = end.share - start.share * (start.interval == end.interval)
         before, after = own @ between, end.pick(_after(other))
         candidates = (_odds(before, share, end.pick(each), after, end) for each in (own, other))
@@ -121,7 +121,7 @@ class DeepHitLoss(GridLoss):
 
     def _passed(self, place: Place) -> Tensor:
         """The share of each interval that lies before each time, shape (stack, times, intervals)."""
-        position, own = torch.arange(self.intervals), place.interval.mT
+        position, own = torch.arange(self.intervals, device=place.share.device), place.interval.mT
         return (position < own) + (position == own) * place.share.mT
 
     def _log_shares(self, place: Place, event: Tensor) -> Tensor:
@@ -146,7 +146,7 @@ class SoftmaxCurves(GridCurves):
 
     def _band(self, output: Interval, clean: Tensor) -> Band:
         band = super()._band(output, clean)
-        place = Place.of(self.network.shared, self._scaled(risk_grid(self.horizon)))
+        place = Place.of(self.network.shared, self._scaled(self._risk_grid()))
         least, most = self.link.mean_survival_bounds(block_of(output, slice(None)), place)
         # The grid is in float32, so the horizon may lie just past its end. S falls by less than that share.
         padding = _PADDING + (place.stretch.max() - 1)

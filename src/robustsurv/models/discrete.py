@@ -163,10 +163,8 @@ class GridCurves(Curves):
             return (within + whole * (last.stretch - first.stretch))[0]
 
         def rises(edges: Array, end: int) -> Array:
-            times = self._scaled(tensor(edges))
-            return by_rows(
-                lambda rows: rise(rows, times, end), len(clean), len(edges) * grid.shape[1]
-            ).numpy()
+            times, cells = self._scaled(tensor(edges).to(grid)), len(edges) * grid.shape[1]
+            return by_rows(lambda rows: rise(rows, times, end), len(clean), cells, grid.device).cpu().numpy()
 
         return BandOfRises(band.low, band.high, lambda at: rises(at, 0), largest_rise=lambda at: rises(at, 1))
 

@@ -22,6 +22,7 @@ from robustsurv.data.moves import encode_threat, moves_of, spanning_moves
 from robustsurv.data.new_rows import ExtrapolationWarning, Refusal, Unlike, unlike_training
 from robustsurv.data.preprocessing import GAP, Preprocessor
 from robustsurv.data.schema import Schema
+from robustsurv.devices import named_device
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -167,6 +168,37 @@ class FittedModel(Configurable):
             (200, 1)
         """
         return self
+
+    def on_device(self, device: str) -> Self:
+        """The same fitted network, but its predictions, bounds and gradient attacks are computed on a device.
+
+        A GPU gives the CPU's numbers within rounding, in float64.
+
+        Args:
+            device: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+
+        Returns:
+            A fitted model that shares this one's state. Its file, too, is the same.
+
+        Raises:
+            UnsupportedError: A GPU is named, and the model is no network that it can take.
+
+        Example:
+            >>> import torch
+            >>> from robustsurv import Threat
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import DeepCox
+            >>> cohort, device = simulate(200), "cuda" if torch.cuda.is_available() else "cpu"
+            >>> model = DeepCox(epochs=2).fit(cohort.X, cohort.y).on_device(device)
+            >>> model.survival_bounds(cohort.X, [1], Threat(eps=0.1))[0].shape
+            (200, 1)
+        """
+        from robustsurv.predictors.on_device import on_device
+
+        check_is_fitted(self)
+        placed = copy(self)
+        placed.predictor_ = on_device(self.predictor_, named_device(device))
+        return placed
 
     def read_outcomes(self, y: Any, cause: Cause) -> Outcomes:
         """The outcomes by which ``for_cause(cause)`` is scored."""

@@ -13,6 +13,7 @@ from robustsurv.bounds.network import MLP, Layout, Network, NetworkLayout
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
+from robustsurv.devices import named_device
 from robustsurv.errors import InputError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.options import check_choice, check_flag, check_number, check_threat
@@ -63,7 +64,8 @@ class NetworkOptions(SurvivalModel):
         clip_validation: Whether their values are clipped to the training rows' range for that choice.
         zero_constant_columns: Whether the fitted model ignores a column that never varied in training.
         time_unit: Times are divided by this. By default it is the training rows' follow-up per event.
-        device: Where to train: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. A fitted model predicts on the CPU.
+        device: Where to train: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. A fitted model computes on the CPU,
+            unless you ask for its `on_device`.
 
     Example:
         >>> from robustsurv import Threat
@@ -235,7 +237,7 @@ class NetworkModel(NetworkOptions):
         """`_train`, such that a user's defence may draw from the global generators."""
         if self.defence is None or isinstance(self.defence, str):
             return self._train(schedule, splits, seeds)
-        device = training_device(self.device)
+        device = named_device(self.device)
         with seeded_globals(int(seeds[0]), device):
             drew = watch_globals(device)
             states = self._train(schedule, splits, seeds)
@@ -245,7 +247,7 @@ class NetworkModel(NetworkOptions):
         return [self._train_seeded(schedule, [s], [seed])[0] for s, seed in zip(splits, seeds, strict=True)]
 
     def _train(self, schedule: Schedule, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        device, objective = training_device(self.device), self._objective()
+        device, objective = named_device(self.device), self._objective()
         scales = [TimeScale.of(s.train.outcomes, s.train.weight, self.time_unit) for s in splits]
         train = [self._rows(s.train, s, scale) for s, scale in zip(splits, scales, strict=True)]
         validation = [self._rows(s.validation, s, scale) for s, scale in zip(splits, scales, strict=True)]
@@ -286,19 +288,6 @@ class NetworkModel(NetworkOptions):
             cohort.weight / cohort.weight.mean(),
             encode_threat(threat, split.preprocessor, cohort.frame) if self.defence is not None else None,
         )
-
-
-def training_device(name: str) -> torch.device:
-    """The named device. Asking for a GPU that is not there is an error, never a quiet run on the CPU."""
-    kind, _, number = str(name).partition(":")
-    if kind not in ("cpu", "cuda") or not (number.isdigit() or number == ""):
-        raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {name!r}.')
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        cause = "sees no such CUDA device" if torch.version.cuda else "is a build without CUDA"
-        raise InputError(
-            f'device is "{name}", but PyTorch {torch.__version__} on this machine {cause}. Use device "cpu".'
-        )
-    return torch.device(name)
 
 
 def time_scale(state: State) -> TimeScale:

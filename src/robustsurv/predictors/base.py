@@ -17,6 +17,7 @@ from robustsurv.bounds.categories import Terms
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
+from robustsurv.devices import CPU
 from robustsurv.entries import Ability
 from robustsurv.errors import UnsupportedError
 from robustsurv.forecast import Band, Forecast
@@ -51,6 +52,8 @@ class Predictor(ABC):
     ordered_by_risk = False
     # What keeps it from having bounds, as a clause, if that is known.
     why_no_bounds = ""
+    # Where it computes. A search that keeps its tensors there spares them the way.
+    device = CPU
 
     @property
     def has_bounds(self) -> bool:
@@ -219,19 +222,20 @@ def make_forecast(
     cumulative_hazard: Callable[[Tensor], Tensor],
     density_nll: Callable[[Tensor, Tensor], Tensor] | None = None,
 ) -> Forecast:
-    """A forecast in NumPy, from functions of tensors."""
+    """A forecast in NumPy, from functions of tensors that are on the device of `risk`."""
+    device = risk.device
 
     def likelihood(outcomes: Outcomes) -> Array:
         assert density_nll is not None
-        return density_nll(tensor(outcomes.time), tensor(outcomes.event)).numpy()
+        return density_nll(tensor(outcomes.time).to(device), tensor(outcomes.event).to(device)).cpu().numpy()
 
     return Forecast(
         rounded(risk),
-        lambda times: cumulative_hazard(tensor(times)).numpy(),
+        lambda times: cumulative_hazard(tensor(times).to(device)).cpu().numpy(),
         likelihood if density_nll else None,
     )
 
 
 def rounded(risk: Tensor) -> Array:
     """Risks as the metrics compare them."""
-    return risk.round(decimals=RISK_DECIMALS).numpy()
+    return risk.round(decimals=RISK_DECIMALS).cpu().numpy()

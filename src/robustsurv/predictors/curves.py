@@ -57,7 +57,7 @@ class Curves(Predictor):
         return "" if self.link.gives("hazard_bounds") else f"its loss {name} has no hazard_bounds of its own"
 
     def risk(self, x: Tensor) -> Tensor:
-        return restricted_mean_risk(self.cumulative_hazard(x, risk_grid(self.horizon)))
+        return restricted_mean_risk(self.cumulative_hazard(x, self._risk_grid()))
 
     def cumulative_hazard(self, x: Tensor, times: Tensor) -> Tensor:
         return self._hazard(self._curves(network_outputs(self.network, x)), len(x), times)
@@ -97,19 +97,22 @@ class Curves(Predictor):
         limit = self.link.hazard_bounds(block_of(output, rows), self.network.shared, times)[end]
         return limit.where(~limit.isnan(), torch.inf if end else 0)
 
+    def _risk_grid(self) -> Tensor:
+        return risk_grid(self.horizon).to(self.network.shared.device)
+
     def _scaled(self, times: Tensor) -> Tensor:
         return (times / self.scale.unit).clamp(min=_EARLIEST)[None, None]
 
     def _hazard(self, curves: ByBlock, length: int, times: Tensor) -> Tensor:
         scaled = self._scaled(times)
-        hazard = by_rows(lambda rows: curves(rows, scaled)[0], length, 4 * len(times) + 128)
+        hazard = by_rows(lambda rows: curves(rows, scaled)[0], length, 4 * len(times) + 128, times.device)
         return hazard.clamp(min=0).where(times > 0, 0)
 
     def _forecast(
         self, curves: ByBlock, length: int, density: Callable[[Tensor, Tensor], Tensor] | None = None
     ) -> Forecast:
         hazard = partial(self._hazard, curves, length)
-        return make_forecast(restricted_mean_risk(hazard(risk_grid(self.horizon))), hazard, density)
+        return make_forecast(restricted_mean_risk(hazard(self._risk_grid())), hazard, density)
 
 
 def block_of(output: Interval, rows: slice) -> Interval:

@@ -110,7 +110,9 @@ class Mixture(Predictor):
         low, high = (
             make_forecast(self._risk(end, length), partial(self._read, end, length)) for end in (least, most)
         )
-        return Band(low, high, lambda edges: self._read(rise, length, tensor(edges)).numpy())
+        return Band(
+            low, high, lambda edges: self._read(rise, length, tensor(edges).to(ends[0])).cpu().numpy()
+        )
 
     def _curves(self, x: Tensor) -> HazardsByBlock:
         """The cumulative hazards of `x`. The network runs once, however often they are read."""
@@ -121,12 +123,15 @@ class Mixture(Predictor):
         )
 
     def _read(self, curves: HazardsByBlock, length: int, times: Tensor) -> Tensor:
-        return by_rows(lambda rows: curves(rows, times), length, len(times) * self.components)
+        return by_rows(lambda rows: curves(rows, times), length, len(times) * self.components, times.device)
 
     def _risk(self, hazards: HazardsByBlock, length: int) -> Tensor:
-        grid = risk_grid(self.horizon)
+        grid = risk_grid(self.horizon).to(self.network.shared.device)
         return by_rows(
-            lambda rows: restricted_mean_risk(hazards(rows, grid)), length, len(grid) * self.components
+            lambda rows: restricted_mean_risk(hazards(rows, grid)),
+            length,
+            len(grid) * self.components,
+            grid.device,
         )
 
 

@@ -14,6 +14,8 @@ _SCORING_METHODS = (
     "robustsurv.models.likely",
     "robustsurv.metrics.harrell",
 )
+# What its `on_device` imports, and with it the predictors of every family of networks.
+ON_DEVICE = "robustsurv.predictors.on_device"
 
 
 class Dependencies(NamedTuple):
@@ -81,4 +83,5 @@ class MethodSpec(MethodDefinition, BlockSpec):
     def unused(self) -> tuple[str, ...]:
         causes = () if self.competing else ("robustsurv.models.cause_specific",)
         has_formula = any(self.tried("formula")) or is_plugin(self.model)
-        return (*_SCORING_METHODS, *causes, *(() if has_formula else ("robustsurv.models.formula.fitted",)))
+        formulas = () if has_formula else ("robustsurv.models.formula.fitted",)
+        return (*_SCORING_METHODS, ON_DEVICE, *causes, *formulas)

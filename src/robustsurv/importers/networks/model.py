@@ -14,6 +14,7 @@ from robustsurv.bounds.network import Layout, Network
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
+from robustsurv.devices import named_device
 from robustsurv.errors import DivergedError, InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.networks.layout import ApartError, ModuleLayout
 from robustsurv.importers.networks.member import Member
@@ -26,7 +27,7 @@ from robustsurv.importers.networks.module import (
     some_rows,
 )
 from robustsurv.models.base import State
-from robustsurv.models.network import NetworkModel, time_scale, training_device, with_horizon
+from robustsurv.models.network import NetworkModel, time_scale, with_horizon
 from robustsurv.models.options import check_choice, check_number
 from robustsurv.models.semiparametric import check_partial_likelihood, step_baseline, with_baseline
 from robustsurv.outcomes import Array, Outcomes
@@ -245,7 +246,7 @@ class TorchModel(NetworkModel):
 
     def _fit_stack(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         try:
-            with seeded_globals(int(seeds[0]), training_device(self.device)):
+            with seeded_globals(int(seeds[0]), named_device(self.device)):
                 return super()._fit(splits, seeds)
         except NoBoundsError as reason:
             raise self._refusal(str(reason).rstrip(".")) from None
@@ -276,7 +277,7 @@ class TorchModel(NetworkModel):
         return self.loss(**self.loss_options or {}) if isinstance(self.loss, type) else self.loss
 
     def _layout(self, inputs: int, start: Start) -> ModuleLayout:
-        return ModuleLayout(self._factory(len(start.offset)), training_device(self.device))
+        return ModuleLayout(self._factory(len(start.offset)), named_device(self.device))
 
     def _finish(self, state: State, split: Split, scale: TimeScale) -> State:
         if family := self._family():
