@@ -77,6 +77,11 @@ def assess(
     - The keys of ``--set`` that define methods are keywords too: ``per_method``, ``training``, ``data``,
       ``select``, ``device``, ``scoring``, ``per_attack`` and ``per_metric``.
 
+    With five folds, each candidate is fitted 15 times, and the winner once more. The choice is repeated
+    without each fold, and those choices must support the winner. It leaves if most of them are simpler, with
+    no model as the simplest, or if none is the winner and one is a simpler model. The candidates that are
+    supported are then compared again.
+
     Args:
         source: A dataframe (pandas, polars, Arrow or another that narwhals reads), or the path of a file, as
             for `read_cohort`.

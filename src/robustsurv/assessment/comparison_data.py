@@ -60,6 +60,19 @@ class GainUnderErrors:
 class Comparison:
     """The page's model against an `other`, on the same patients.
 
+    A difference's interval comes from each patient's influence on it, and agrees with a paired bootstrap.
+    Those of ICI, E50 and E90 join the two models' own intervals, by Zou and Donner's method.
+
+    Errors may be stated for an input of either model. By default those that were saved with the two count,
+    and the first model's where they differ. They are added to the recorded values, and both models get the
+    same wrong ones. The differences in concordance, scaled Brier score and net benefit are given as their
+    means under random errors, which within hard limits are drawn evenly.
+
+    Within hard limits, the first two are also given under the worst errors that a search finds, which know
+    every outcome and take imputed values as right. If both models have certificates, a proved limit follows.
+    That proof lets each model meet errors of its own. A column that one model takes as a category and the
+    other as a number stays as recorded, and then nothing is proved.
+
     Attributes:
         differences: For each score, with a paired 95% interval.
         median_gap, gap_90: The median and the 90th percentile of the distance between a row's two risks.

@@ -81,6 +81,16 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
 
     Beside them, ``figures/`` gets each figure of the page as SVG and PDF, and ``tables/`` each table as CSV.
 
+    - A PDF embeds its font and has no heading. The font lacks Chinese, Japanese and Korean letters, so take
+      the SVG for those.
+    - A CSV holds its table whole, with six significant digits and the ends of each interval in columns of
+      their own. Numbers are on the page's scale, so a risk is in percent, and the header or a column names
+      the unit.
+    - ``kaplan-meier`` shows survival on each side of the threshold, or else in up to four groups of predicted
+      risk, with 95% bands and the numbers at risk. Where causes compete it is ``cumulative-incidence``. No
+      group has fewer than 10 patients, and the curves are read at round times, so no file holds a patient's
+      own time.
+
     Args:
         findings: The result of `validate`.
         directory: The folder to write to. Only an earlier validation's files are replaced or removed.

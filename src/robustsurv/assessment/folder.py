@@ -2,6 +2,10 @@
 
 The store has a folder for each assessment, with a receipt of its files' checksums. The benchmark's job
 ``recommend`` leaves the same. That of recommendation.json leads from the results to their own rows.
+
+An earlier assessment stays until every fit and job has succeeded. The new files are then written beside it,
+and renamed into place. Ctrl-C waits for that renaming. A kill within it can leave whole files of both sets,
+which the same command mends.
 """
 
 import json

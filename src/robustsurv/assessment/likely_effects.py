@@ -1,4 +1,8 @@
-"""What an `Uncertainty` is likely to do to a cohort's risks and decisions: in all, and input by input."""
+"""What an `Uncertainty` is likely to do to a cohort's risks and decisions: in all, and input by input.
+
+A site's scenarios follow Luijken, Song and Groenwold (2022), in Diagnostic and Prognostic Research. Where an
+input's figures rest on a sample of the rows, most of those lie near the threshold.
+"""
 
 import math
 from collections.abc import Callable, Collection, Sequence

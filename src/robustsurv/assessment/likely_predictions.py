@@ -1,4 +1,9 @@
-"""What random errors say of each new patient: likely ranges, chances of crossing, and what to repeat."""
+"""What random errors say of each new patient: likely ranges, chances of crossing, and what to repeat.
+
+The best repeat is the one that removes most of the variance of the patient's side. Without a threshold, or
+with a chance of crossing below about 2% or above 98%, it is the variance of the risk. A patient's own second
+reading counts only towards the errors that are learnt from all of them.
+"""
 
 import shlex
 from collections.abc import Iterator, Sequence

@@ -142,6 +142,9 @@ def performance(
     over expected rests on the same. The intervals of ICI, E50 and E90 come from 1,000 curves drawn about the
     fitted one, and can reach 0.
 
+    Observed over expected also allows for the mean prediction coming from the same patients. Where next to
+    nobody is seen to escape the event, its interval leaves room for three more such patients.
+
     Args:
         outcomes: A dataframe with `time` and `event`, or a scikit-survival structured array.
         probability: Shape (rows,). Each row's predicted probability of the event by `at`.

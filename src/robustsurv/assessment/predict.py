@@ -1,4 +1,11 @@
-"""Survival, incidences or a score for a file of new patients, and how far their errors can move each."""
+"""Survival, incidences or a score for a file of new patients, and how far their errors can move each.
+
+A row's identifier is the column that ``--id`` names, or else the assessment's, or else one with a name such
+as ``id`` or ``MRN`` that is no input. Without any, it is the row's number in the file.
+
+With no error stated, the error that crosses the threshold is searched for in 31 steps to each side, and then
+by bisection. A whole number moves by whole steps. An input that is derived or fixed gets no such column.
+"""
 
 import math
 import shlex

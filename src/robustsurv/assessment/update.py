@@ -127,6 +127,19 @@ def update(
     The original's risk by `at` enters as one score, so its inputs keep their weights among each other, and
     it keeps any certificate. Nothing is written until you call the result's ``save``.
 
+    That score is ``log(-log(1 - risk))``. The slope and the markers' ratios come from a Cox model with
+    follow-up cut at `at`, and the baseline is Breslow's under Efron's rule for ties. A model answers at any
+    time within the cohort's follow-up, and an equation at those of its own times. Away from `at`, hazards are
+    taken to be proportional in that score. A missing marker takes the cohort's mean or commonest level.
+
+    If the cohort has competing events, the update gives the incidence of the one event, whatever the original
+    gave. The coefficients then come from pseudo-values, and the baseline makes the mean prediction Aalen and
+    Johansen's estimate. The model's ``predict_incidence`` gives it, and its survival is 1 less that.
+
+    The patients with the event are counted among those in whom a marker was measured, and each level of a
+    marker takes 5. A slope of 0 or less is refused, and a marker that gives the outcome away raises a
+    question.
+
     Args:
         model: A fitted model, or what the command takes as MODEL.
         path: A dataframe, or the path of a table.

@@ -30,6 +30,9 @@ _ATTACK_STREAM = 0xA77AC
 class Trial:
     """One fitted model and the outcomes of its test rows.
 
+    Where a model imputes a gap from the row's other columns, ``predictor.forecast`` takes all rows in their
+    order. To steer a search on some rows, use ``risk`` or ``cumulative_hazard``.
+
     Attributes:
         predictor: The model on encoded rows, with ``risk(x)`` and ``cumulative_hazard(x, times)``.
         scoring: Its `test` holds the attacked rows' outcomes.

@@ -3,6 +3,9 @@
 For any slope k, ``f(z) - k z`` is highest at an end of the interval or at one of f's turning points. That
 gives the intercept, so a line is sound however its slope was found. The line that leaves the least area is
 the one that is lowest at the interval's middle.
+
+A product takes, on each side, the flattest mean of McCormick's two planes. Training puts two parallel lines
+around a smooth activation, which is cheaper and wider, and which no certificate uses.
 """
 
 from typing import NamedTuple

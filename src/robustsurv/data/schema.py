@@ -131,6 +131,19 @@ class Ranges:
 class Schema:
     """The type of each column that a model takes. Every fitted model and import has one, as ``schema_``.
 
+    One wrong record can change several categories: two of a variable's 0/1 indicators, or a stage and its
+    group. So in a patient's band under ``category_changes``, an indicator may turn off at no cost, and a
+    category that another determines may take any level. That is sound, but wider than a fit on the one
+    variable. Scores count each column's change.
+
+    The search for derived columns needs about 25 rows, and more for a 0/1 flag. It tries the 400 most
+    correlated pairs of columns for a third. A relation of four or more is found only if the complete rows are
+    several times as many as the columns. A change of a category in a relation is refused too, as of
+    ``smoker`` beside ``age * smoker``.
+
+    A model that was saved in format 1 knows no such relations, and one in format 2 only pairs. In both, 0/1
+    numbers stay numbers, and the commands say so.
+
     Attributes:
         columns: Their names, in the training table's order.
         named: Whether later tables are matched by name, and not by position.

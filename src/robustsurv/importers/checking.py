@@ -2,6 +2,10 @@
 
 A cut is a threshold, a knot, a bin's edge or a kink. It is found in the raw column by bisection. The
 comparison is made in float64, and again in the table's own number types.
+
+Where a step's last bit cannot be copied, as in a matrix product or a float32 log, the band is padded by what
+rounding can do. A network's band is for its float64 copy. It has no jumps, so a float32 network leaves it by
+rounding at most.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -62,6 +62,11 @@ def from_sksurv(estimator: Any, X: Any) -> ImportedModel:
     The import never changes `X`. A scaler with ``copy=False`` overwrites the rows that it is fitted on, so
     fit it on a copy. Rows that are already scaled raise a warning.
 
+    Two kinds of pipeline get no certificate, and the way out is ``astype(float)`` and a new fit. One computes
+    in float16, or on small integers that can overflow, so its answers depend on the type. The other has a
+    float32 log, power transform or PCA before xgboost or quantile bins: training rows then lie on the
+    thresholds, and the last bit decides their side.
+
     Args:
         estimator: The model, or a `Pipeline`, a fitted search or a scorer wrapper that ends in it.
         X: The training rows as `estimator` takes them. They name the columns, and give `eps` its unit.

@@ -45,6 +45,9 @@ def from_xgboost(model: Any, X: Any, y: Any = None, *, missing: float | None = N
     sparse matrix is missing. A code that stands for a missing value has no error, except ``missing=0``. The
     copy adds its trees in float64, and its bands are padded by what xgboost's float32 sum can lose.
 
+    xgboost 3.1 and 3.2 store only a part of some levels that are not ASCII. A model in which two of them
+    cannot be told apart has no certificate, so rename them or use xgboost 3.4.
+
     Args:
         model: A `Booster` or an `XGBRegressor`, or a `Pipeline` or a fitted search that ends in one.
         X: The training rows as `model` takes them. They name the columns, and give `eps` its unit.

@@ -53,6 +53,11 @@ class SurvivalModel(FittedModel):
 
     A subclass of a network can also change its loss, by overriding ``_objective``.
 
+    A subclass that trains against errors declares ``threat: Threat | None = None``, and so may a function
+    that makes a model. The benchmark and `assess` give it the dataset's threat at ``training.eps``, and train
+    it again when either changes. If the model also has the option ``defence``, it gets the threat only while
+    a defence is set. A ``threat`` under the method's ``options`` replaces the dataset's.
+
     Args:
         impute: How a missing value is filled: ``"mean"``, ``"median"``, ``"knn"`` or ``"regression"``. See
             `Preprocessor`.

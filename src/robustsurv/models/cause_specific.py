@@ -52,6 +52,17 @@ class CauseSpecific(SurvivalModel):
     A method's `cause` is by default the lowest code, and ``"any"`` makes one event of them all. The methods
     for survival always speak of overall survival, which is the probability of no event of any cause.
 
+    **At a tied step**, a model with Breslow's baseline gives its cause the chance r, the rise of its
+    cumulative hazard. Any other step curve gives ``1 - exp(-r)``. If a patient's chances add up to more than
+    1, they are scaled down to 1, and survival is 0 from then on. In a simulation with strong effects, that
+    was so for 18% of patients after two steps, and for 2% by the same time with steps a quarter as long. If
+    most steps are tied, all count as tied. Many ties make a band around `Cox` take up to twice as long.
+
+    Around `Cox` it equals R's ``survfit`` of a multi-state ``coxph``: with ``stype = 1`` on coarse times, and
+    ``stype = 2`` without ties. Curves are read exactly up to 2,048 changes of cause and 1,024 ties, and
+    Kaplan-Meier's always. Beyond that the largest ties are kept. Longer curves, and smooth ones, are read on
+    a grid, and in the tests stay within 0.0002 of the exact value.
+
     Args:
         estimator: Any of our models for one row per patient, defended or not. Its `impute`, `scale` and
             `random_state` serve all causes.

@@ -90,6 +90,10 @@ class Cox(SurvivalModel):
     Knots come from the recorded values of the training rows. A row without a value, as with a log of 0, or in
     a stratum that training lacked, is refused. Risk ignores the stratum.
 
+    A formula may have 5,000 characters, 300 coefficients, 20 degrees of freedom in a spline, five factors in
+    a term, and 1,000 strata of two patients or more. Terms that follow from others are refused. A category's
+    first level is a factor's first, or that with the lowest code, or else the first by the alphabet.
+
     Args:
         formula: The right-hand side of a model formula, such as ``"age + log(bili) + strata(centre)"``.
         alpha: The loss is minus the log partial likelihood plus ``alpha / 2`` times the squared coefficients.

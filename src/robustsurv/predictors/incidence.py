@@ -2,7 +2,29 @@
 
 Between two knots the hazards add up, and survival's fall is shared among the causes in proportion to their
 rises. At a step with tied events the causes' chances add up, as in Aalen and Johansen's estimate.
-docs/competing.md has the formulas, and the proof of the bands.
+`CauseSpecific` gives those chances.
+
+Why the bands hold. Let V be the chance that the cause comes first, for a patient who reaches a step. It is
+``q + s V'``, where q is the cause's share of the step, s the share that goes on, and V' the next step's V.
+Since V' lies in [0, 1], V rises with the cause's own increment and falls with every other's, at tied steps
+too, scaled down or not. The band's low end takes the cause's lowest curve and the others' highest, and the
+high end the reverse. There are three cases:
+
+1. Proportional hazards. The lowest curve has the smallest increment at every step, and the highest the
+   largest. That settles it.
+2. Other curves, without ties or with two causes. Raising another cause's curve at one time moves some d of
+   its hazard from the next step into this one. That lowers this step's V by at least ``d s V'``, and raises
+   V' by at most ``d V'``. So the incidence does not rise. The same holds for ``1 - V`` and the cause's own
+   curve.
+3. Other curves, with ties among three or more causes. There a higher competing curve can give a higher
+   incidence, so each increment is bounded too. The incidence is the integral of a weight over the fall of the
+   cause's own curve. The weight is the product of the others' curves, of what each earlier tie leaves beside
+   what the curves alone would leave, and of this step's scaling. It never rises with time, and its last two
+   factors fall with every increment. So the low end takes those from the largest increments, and the high end
+   from the smallest.
+
+Overall survival is the product of the causes' curves and of those factors for ties, and is bounded as in the
+third case.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -38,6 +38,35 @@ class Uncertainty:
       level is read as another, and so does ``{"table": {"I": {"II": 0.1}, "II": {"I": 0.05}}}``.
       ``prevalence.I:0.3`` is one level's true share.
 
+    Errors of two numbers may be correlated, as in ``corr.dbp:0.6``. Whole numbers stay whole, a short scale
+    such as a stage keeps its ends, an amount that was never negative stays so, and every value keeps to its
+    range. A formula or a pipeline takes the error of its raw column. A bias is relative to the training rows,
+    except in `assess`, where those are the rows that have it.
+
+    **The error-free values** follow Bayes' rule, under a population that is stored with the model or stated:
+
+    1. A model keeps about 40 smoothed quantiles of each number, each the mean of at least five values. It
+       also keeps the counts of each category's levels, and for up to 100 columns, their rank correlations. A
+       model that was saved in format 1 or 2 has none, and centres on the reading.
+    2. The training rows are taken to have had the same noise. Taking it out of those quantiles gives a
+       mixture of up to five normal distributions (Bovy, Hogg and Roweis, Annals of Applied Statistics, 2011).
+       Where they crowd closer than that noise allows, they are taken to have had less.
+    3. A patient's other readings tell of each input through a normal copula. A missing input is drawn from
+       that alone.
+    4. Every patient gets the same 1,024 quasi-random draws, so results repeat.
+
+    **Limits.**
+
+    - Training rows that had less noise than is stated are noticed only if they crowd too closely for it, or
+      if it is over 70% of their variance.
+    - On a scale of a few whole steps, an ``sd`` well under one step can overstate the changes of side by a
+      quarter. A table of misclassification is exact.
+    - A category tells of other inputs only through the order of its levels. If those have no order, a missing
+      value's range can be too wide, or lie off its centre. Beside a number that two levels split cleanly,
+      extreme readings' ranges are too narrow.
+    - An equation answers for a blank only if it has an ``if_missing`` value, from which the recorded risk
+      comes, and for a number also a range or a population.
+
     Args:
         errors: The error of each column that has one. All others are exact.
         correlations: Of two numbers' errors, as in ``{("sbp", "dbp"): 0.6}``. Others are independent.
@@ -94,7 +123,8 @@ class Uncertainty:
 
         A number's errors keep the tails, correlations and mean of the differences, as amounts or as shares,
         whichever depends less on the value. A category, or a number of two values, keeps the table of the
-        second reading given the first. That tells of the true level only with a `reference`.
+        second reading given the first. That tells of the true level only with a `reference`. Where the
+        second readings vary more than the first, they get more of the noise.
 
         Args:
             first: Readings like those that the model is given, as a dataframe. Columns that `second` lacks

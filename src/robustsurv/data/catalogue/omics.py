@@ -1,6 +1,15 @@
 """Tables of gene expression, with far more columns than patients. The preset `omics` runs them.
 
 The steps for wide tables and `cox_split` were developed on their validation rows, so they are not held out.
+
+They are SurvSet's tables with over 200 columns and at least 50 events, and `NSBCD`, which has 38 but shows
+overfitted steps most plainly. `chop` is left out, since it shares patients with `DLBCL`: of the 62 in its
+first cohort who were followed for over five years, 53 match a time and event there, against at most 29 when
+the times are shifted. Among the tables with fewer events, `gse4335` has the patients of `NSBCD`, and `vdv`
+and `nki70` share some with `DBCD`.
+
+The sources filtered and imputed the genes over all rows, so 7% of `MCLcleaned`'s cells are their gene's mean.
+Two arrays of `gse3143` are unusually alike, but differ in their patients' times and receptors, and both stay.
 """
 
 from robustsurv.data.catalogue.entry import Dataset

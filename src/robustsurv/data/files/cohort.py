@@ -93,8 +93,37 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
       some, as in ``{"age": 999}``. ``recode`` reads cells as something else, as in
       ``{"crp": {"<0.1": 0.05}}``.
 
-    A column whose values mostly have value labels is a category of those labels, and ``numbers`` takes its
-    codes instead. Every option that names a value takes its code or its label.
+    **A dataframe** passes the checks of the same table in a Parquet file. An index is a column if it has a
+    name. A categorical is a category even if it holds numbers, and its unused levels do not count. A duration
+    is a number of days, and a 32-bit float is the decimal number that it shows. Two columns of one name are
+    refused, and so are lists and records.
+
+    **Files of Stata, SPSS, SAS and R** keep their labels and their missing values:
+
+    - A column in which at least half of the different values have labels is a category of those labels, as a
+      factor is, and ``numbers`` takes its codes instead. Labels that are themselves numbers, such as 1 = "0",
+      are the values, so export such a column with its labels.
+    - In a column of numbers, a label such as 999 = "refused" raises a question. "Unknown" and its like are
+      missing, as are Stata's ``.a`` to ``.z``, SAS's ``.A`` to ``.Z``, and SPSS's user-missing values.
+    - Every option that names a value takes its code or its label. 1 is the event without a question only
+      where the labels agree, as with 1 = "Dead".
+    - A model learns the codes and the labels. So it reads an export of either, and a file that numbers the
+      same labels differently. A model from a CSV reads the labelled file too.
+    - SAS's labels come from ``NAME.sas7bcat`` or ``formats.sas7bcat`` beside the file. Without one, the codes
+      are read, and a remark says so.
+    - Dates are known by their formats. R's ``Surv`` or matrix column ``y`` gives ``y.time`` and ``y.status``,
+      or ``y.1`` and ``y.2``. List columns are left out, and at most 5 million cells may be text.
+    - A damaged file is refused where its library notices. A damaged header can crash that library, or lose
+      rows of an ``.xpt``.
+
+    **With delayed entry**, a column that holds the time since entry is left out, and a remark names the rows
+    in which it disagrees. A row that ends at its entry stays, with a follow-up of 0. One that ends earlier,
+    or has no entry, needs ``drop_incomplete``. Without ``entry``, a column raises a question if it is hardly
+    ever above the time, and either has a name such as ``tstart`` or keeps below the time far more often than
+    chance explains. No date but ``start`` is examined.
+
+    In ``where``, several values of one column are alternatives, and conditions on several columns must all
+    hold.
 
     Args:
         path: A file of CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS, SAS or R, or any dataframe that

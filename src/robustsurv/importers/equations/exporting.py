@@ -71,6 +71,16 @@ def to_equation(
     ``if_missing``, and ``impute="regression"`` under ``regression``. Where two causes compete, it gives one's
     incidence as a sum over steps in time.
 
+    That sum has up to 150 steps, and a band takes about 30 ms for each patient. These have no equation:
+
+    - trees, networks and ``impute="knn"``;
+    - more than 500 terms or 50,000 bytes. With imputation by regression, 40 columns fit and 75 do not;
+    - strata with competing causes, or with a combination of levels that no patient has;
+    - a model that the comparison shows to be missed, as when two balanced factors tie in the imputation.
+
+    Three things stay close to recorded values, since the risk depends on them: the cuts of steps, the ends of
+    a spline, and the 1st and 99th percentiles at which curves and the imputation clip.
+
     Args:
         model: A fitted `Cox`, `ClippedCox`, `SplitCox` or `AdditiveCox`, or a `CauseSpecific` of one.
         times: At which the equation answers, in the unit of the training times.

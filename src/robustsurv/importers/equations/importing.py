@@ -53,21 +53,44 @@ def from_equation(source: str | PathLike[str] | Mapping[str, Any], X: Any = None
       the ``covariance`` of its standardised value with each earlier one and with itself. A missing number
       gets its normal conditional mean, and a missing category the level whose mean is highest.
     - ``readings`` says how a column's cells are read: ``{age: {missing: [999], recode: {">89": 90}}}``.
+      It also takes ``real``, ``unit`` and ``decimal``.
+    - ``learnt_ranges: true`` says that the ranges are only those of some cohort. Nothing is then said to be
+      proved of a missing value, since it could lie outside them.
+    - ``incidence: true`` says that the probabilities allow for competing events. A cohort must then say
+      which events compete.
+    - ``fitted_on`` holds checksums of the outcomes that it was fitted on, by which `validate` knows them.
     - ``name``, ``source``, ``outcome`` and ``imputation`` are words for readers.
 
-    A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``exp``, ``sqrt``, ``abs``,
-    ``floor``, ``ceil``, ``round(x)`` and ``round(x, 1)``. Halves go up, so -2.5 gives -2, and a number within
-    1e-9 of a step is on it.
+    A formula may hold numbers, ``+ - * / **``, ``min``, ``max``, ``log``, ``log2``, ``log10``, ``log1p``,
+    ``exp``, ``sqrt``, ``abs``, ``floor``, ``ceil``, ``round(x)`` and ``round(x, 1)``. Halves go up, so -2.5
+    gives -2, and a number within 1e-9 of a step is on it, since a computer makes ``100 * 0.285`` a little
+    less than 28.5.
     Comparisons give 0 or 1: ``20 < size <= 50``, ``stage in (3, 4)`` and ``sex == "f"``, joined by ``and``,
     ``or`` and ``not``. A name may have dots, and any other odd name goes in backticks. An equation may have
     50,000 bytes, and 5,000 numbers, names and operations, nested up to 50 deep. A log, root or division that
     is undefined for a row, or that a tolerance can make undefined, is named with its rows. A tolerance
     includes its ends, so a size of 22 with a tolerance of 2 can fall into ``size <= 20``.
 
+    **A table's bands** are written ``3``, ``"1-2"``, ``"50 to <60"``, ``">20 to 50"``, ``"<5"``, ``"<=5"``,
+    ``">9"``, ``">=9"`` or ``"9+"``, and must not overlap. Nothing is interpolated, so use ``round`` if the
+    paper rounds first. A tolerance that leads past a table's ends is refused, but a table of points may leave
+    out sums that cannot occur. Texts or single numbers as a column's keys are all its levels, and make it a
+    category. If its levels look like bands, list them in ``levels``.
+
+    **Baselines by group** have the same times in each level or band. For groups by two columns, put the
+    second column's name under each level of the first. The group is an input like any other, so a band covers
+    the other groups where it may change or is missing. `predict` gives the score without the baseline, and so
+    ranks patients only within a group.
+
+    **A probability's formula** may use columns, tables and the lines of ``let``, so a table for each sex is
+    ``(sex == "f") * women(risk) + (sex == "m") * men(risk)``. A row whose value lies outside 0 to 1 is
+    refused. Each time's formula is taken as written, even where it gives less than an earlier one.
+
+    **Without ranges**, the commands ask about a value that stands out from the others, such as an age of 999,
+    and Python warns of it among 20 rows or more. Another unit is then never noticed.
+
     Args:
-        source: A YAML file, the text of one, or a mapping with its keys: `risk`, and perhaps `let`,
-            `tables`, `baseline_survival`, `probability`, `survival`, `time_unit`, `levels`, `ranges`,
-            `if_missing`, `regression`, `readings`, `name`, `outcome`, `source` and `imputation`.
+        source: A YAML file, the text of one, or a mapping with the keys above.
         X: Raw rows, text included. They give `eps` its standard deviations, and categories their levels.
             Tolerances in a column's own units need none.
 
