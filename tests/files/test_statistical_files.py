@@ -162,6 +162,29 @@ def test_text_in_an_unstated_encoding_is_asked_for(tmp_path, name):
     assert cells(path, encoding="latin-1").frame["site"].tolist() == ["Zürich", "Bern"]
 
 
+@pytest.mark.parametrize(("version", "kept", "cause"), [(8, 10, "10 of the 30 rows"), (5, 3, "inside a row")])
+def test_a_transport_file_that_is_cut_after_a_whole_record_is_refused(tmp_path, version, kept, cause):
+    path, table = tmp_path / "a.xpt", pd.DataFrame({"died": 0.0, "age": range(30), "time": 1.0})
+    pyreadstat.write_xport(table, path, file_format_version=version)
+    whole = path.read_bytes()
+    # Ten rows fill three records. After three rows, the record ends with the zero bytes of a 0.
+    path.write_bytes(whole[: len(whole) - 30 * 24 + -(-kept * 24 // 80) * 80])
+    with pytest.raises(InputError, match=f"damaged, cut short.*{cause}"):
+        cells(path)
+
+
+@pytest.mark.parametrize("damaged", ["type", "format", "column"])
+def test_value_labels_that_would_crash_pyreadstat_are_refused(tmp_path, damaged):
+    path, labels = tmp_path / "a.sav", {"died": {0: "no", 1: "yes"}, "site": {"a": "North of the river"}}
+    pyreadstat.write_sav(pd.DataFrame({"died": [0, 1], "site": "a"}), path, variable_value_labels=labels)
+    assert cells(path).labelled().iloc[1].tolist() == ["yes", "North of the river"]
+    content = bytearray(path.read_bytes())
+    content[{"type": 180, "format": 194, "column": content.index(b"\4\0\0\0\1\0\0\0") + 9}[damaged]] = 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"damaged.*value labels fit none"):
+        cells(path)
+
+
 def test_a_transport_file_of_several_data_sets_is_refused(tmp_path):
     one = (FROM_R / "special.xpt").read_bytes()
     (tmp_path / "a.xpt").write_bytes(one + one[240:])

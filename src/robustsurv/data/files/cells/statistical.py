@@ -1,6 +1,8 @@
 """The data files of Stata, SPSS and SAS, through pyreadstat."""
 
 import re
+import struct
+from os import SEEK_CUR
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,9 @@ _MONTHS = {"m": 1, "q": 3, "h": 6}
 _PLAIN_SAS_FORMATS = r"|F|Z|D|E|BESTD?X?|COMMAX?|DOLLARX?|NUMX|PERCENTN?|\$(F|CHAR|UPCASE)?"
 # A transport file is made of records of this many bytes.
 _RECORD = 80
+_STATED_ROWS = re.compile(rb"HEADER RECORD\*{7}OBSV8 +HEADER RECORD!{7}( *\d+) ")
+# In an SPSS file: the bytes before the first record, two kinds of record, and the formats A and AHEX.
+_SPSS_HEADER, _VARIABLE, _VALUE_LABELS, _TEXT_FORMATS = 176, 2, 3, (1, 2)
 
 
 def read_statistical(path: Path, encoding: str) -> Cells:
@@ -69,6 +74,8 @@ def read_statistical(path: Path, encoding: str) -> Cells:
         options["user_missing"] = True
     with refusing_damage(path, f"a data file of {package}"), naming_the_encoding(path):
         options["encoding"] = overriding(encoding)
+        if package == "SPSS":
+            _check_value_labels(path)
         header = read(path, metadataonly=True, **options)[1]
         width, columns = sum(header.variable_storage_width.values()), header.number_columns
         _check_size(path, header.number_rows or 0, columns, width)
@@ -77,7 +84,7 @@ def read_statistical(path: Path, encoding: str) -> Cells:
         frame, header = read(path, row_limit=int(most) + 1, **options)
         _check_size(path, len(frame), columns, width)
         if function == "read_xport":
-            _check_transport(path, len(frame) * width)
+            _check_transport(path, len(frame), width)
     formats = {name: _format_name(shown) for name, shown in header.original_variable_types.items()}
     labels, remarks = header.variable_value_labels, list[str]()
     if package == "SAS":
@@ -98,14 +105,40 @@ def _check_size(path: Path, rows: int, columns: int, width: int) -> None:
     check_limit(path, "megabytes", rows * width / 1e6)
 
 
-def _check_transport(path: Path, size: int) -> None:
-    """Such a file does not count its rows, so only blanks may follow the `size` bytes that were read."""
+def _check_transport(path: Path, rows: int, width: int) -> None:
+    """Only blanks may follow the `rows` that were read. Only version 8 can state their number."""
     content = path.read_bytes()
     if content.count(b"HEADER RECORD*******MEMB") > 1:
         raise InputError(f"{path}: this holds several data sets. Export the one that you need alone.")
-    end = content.index(b"HEADER RECORD*******OBS") + _RECORD + size
-    if len(content) % _RECORD or content[end:].strip(b" \0"):
+    start = content.index(b"HEADER RECORD*******OBS")
+    if len(content) % _RECORD or content[start + _RECORD + rows * width :].strip(b" "):
         raise ValueError("it ends inside a row")
+    if (stated := _STATED_ROWS.match(content, start)) and rows < int(stated[1]):
+        raise ValueError(f"it has {rows:,} of the {int(stated[1]):,} rows that its header states")
+
+
+def _check_value_labels(path: Path) -> None:
+    """pyreadstat crashes on an SPSS file's labels for no column, or for one whose format misfits."""
+    with path.open("rb") as file:
+        order = "<" if file.read(_SPSS_HEADER)[64] else ">"  # the first byte of a number that is 2 or 3
+
+        def numbers(count: int) -> tuple[int, ...]:
+            return struct.unpack(f"{order}{count}i", file.read(4 * count))
+
+        is_sound = []
+        while (record := numbers(1)[0]) == _VARIABLE:
+            width, has_label, missing_codes, *formats, _, _ = numbers(7)
+            label = (numbers(1)[0] + 3) // 4 * 4 if has_label else 0
+            file.seek(max(label, 0) + 8 * abs(missing_codes), SEEK_CUR)
+            is_text = {each >> 16 & 255 in _TEXT_FORMATS for each in formats}
+            is_sound.append(width >= 0 and is_text == {width > 0})
+        while record == _VALUE_LABELS:
+            for _ in range(numbers(1)[0]):
+                file.seek(file.read(9)[8] // 8 * 8 + 7, SEEK_CUR)  # a value, a length, and its padded label
+            columns = [numbers(1)[0] for _ in range(numbers(2)[1])]
+            if not (columns and all(0 < each <= len(is_sound) and is_sound[each - 1] for each in columns)):
+                raise ValueError("some value labels fit none of its columns")
+            (record,) = numbers(1)
 
 
 def _format_name(shown: str | None) -> str:
