@@ -1,8 +1,9 @@
-"""Lists, counts and paragraphs, as messages and pages write them."""
+"""Lists, counts, numbers, names and paragraphs, as messages and pages write them."""
 
+import itertools
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 WIDTH = 110
 _PLURAL_UNITS = ("hours", "days", "weeks", "months", "years")
@@ -10,6 +11,11 @@ _PLURAL_UNITS = ("hours", "days", "weeks", "months", "years")
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def significant(value: float, digits: int) -> float:
+    """Rounded to so many significant digits, so that it prints with no more."""
+    return float(f"{value:.{digits}g}")
 
 
 def duration(time: float, unit: str | None) -> str:
@@ -26,6 +32,12 @@ def listed(names: Iterable[str], limit: int | None = None, word: str = "and") ->
     if limit and len(names) > limit + 1:
         names = [*names[:limit], f"{len(names) - limit:,} more"]
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def unused_name(name: str, taken: Container[str], joint: str = "_") -> str:
+    """The `name`, or if that is `taken`, the first of ``name_2``, ``name_3`` and so on that is not."""
+    names = (f"{name}{joint}{number}" if number > 1 else name for number in itertools.count(1))
+    return next(each for each in names if each not in taken)
 
 
 def one_line(text: str) -> str:

@@ -123,6 +123,7 @@ def test_a_noisy_marker_loses_its_gain_and_a_precise_one_keeps_it(table):
     precise = compare(table, tolerance={"marker": 0.02})
     assert "gain of New in concordance survives" in repr(precise)
     assert "It is proved that no errors within the limits erase" in " ".join(repr(precise).split())
+    assert " ".join(repr(precise).split()).count("It is assumed that") == 1
     noisy = compare(table, uncertainty={"marker": "sd:2,mean:3,spread:3"})
     assert "no longer clear" in repr(noisy)
     generator, old = np.random.default_rng(1), risk(from_equation(OLD), table)

@@ -79,11 +79,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Opened:
-    """A model that can be validated, the `file` that it was opened from, and its `name` for a report."""
+    """A model that can be validated, with any `file` that it was opened from."""
 
     model: FittedModel
     file: Path | None
-    name: str
+    own_name: str | None
 
     @classmethod
     def of(cls, given: Any, place: str, name: str | None = None) -> Self:
@@ -108,6 +108,11 @@ class Opened:
                 "--entry."
             )
         return cls(model, file, name or _model_name(model, file))
+
+    @property
+    def name(self) -> str:
+        """For a report."""
+        return self.own_name or "The assessed model"
 
     @property
     def code_or_file(self) -> Path | None:
@@ -358,12 +363,13 @@ class Application:
         return name_outcome(self.cohort.outcome_columns["event"], self.cohort.event_codes)
 
 
-def _model_name(model: FittedModel, model_file: Path | None) -> str:
+def _model_name(model: FittedModel, model_file: Path | None) -> str | None:
+    """None for an assessed model that has no name of its own."""
     if model.title:
         return model.title
     # Every assessment calls its file "model".
     if hasattr(model, "assessment_") and (model_file is None or model_file.name == "model"):
-        return "The assessed model"
+        return None
     return model_file.name if model_file else type(model).__name__
 
 

@@ -15,7 +15,7 @@ from robustsurv.errors import RobustSurvError
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.survival.cox import PER_UNIT
-from robustsurv.wording import listed
+from robustsurv.wording import listed, significant
 
 # By column, the file's word for a level.
 Spellings = Mapping[str, Mapping[str, str]]
@@ -69,7 +69,7 @@ def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
     labels = [_label(parts, fit, spellings) for parts in fit.parts]
     for name, rows in table.assign(value=labels, reference=False).groupby("term", sort=False):
         test = _test(*rows[["term_chi2", "term_df", "term_p"]].iloc[0])
-        knots = tuple(each and float(f"{each:.3g}") for each in fit.details["knots"].get(name, ()))
+        knots = tuple(each and significant(each, 3) for each in fit.details["knots"].get(name, ()))
         rows = rows.dropna(subset="value")
         yield Term(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
 
@@ -130,7 +130,7 @@ def _over_time(model: Cox, rows: Cohort) -> tuple[tuple[TermOverTime, ...], ChiS
             test,
             1.0 if len(own) > 1 else float(own.iloc[0]),
             len(own) > 1,
-            *(tuple(float(f"{value:.4g}") for value in each) for each in (times, means[name], margins[name])),
+            *(tuple(significant(value, 4) for value in each) for each in (times, means[name], margins[name])),
         )
         for (name, own), test in zip(fitted, tests, strict=True)
     )

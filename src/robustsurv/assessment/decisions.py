@@ -23,6 +23,7 @@ from robustsurv.models.patient_bands import Ends, risk_ends, survival_ends
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Linked
 from robustsurv.threat import Threat
+from robustsurv.wording import significant
 
 # Shares of the way to the end of a number's range. They are closest where errors are small.
 _TRIED = np.union1d(2 ** np.arange(-11, 0, 0.5), np.arange(1, 11) / 10)
@@ -205,7 +206,7 @@ class Margins:
         least = sizes.min(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             unit = 1.0 if is_whole else 10.0 ** (np.floor(np.log10(least)) + 1 - _DIGITS)
-            shown = np.array([float(f"{size:.12g}") for size in np.ceil(least / unit) * unit])
+            shown = np.array([significant(size, 12) for size in np.ceil(least / unit) * unit])
         return np.where(np.isfinite(least), np.where(sizes[0] < sizes[1], -shown, shown), np.nan)
 
     def of_category(self, name: str) -> pd.DataFrame:

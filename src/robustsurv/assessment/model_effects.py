@@ -19,6 +19,7 @@ from robustsurv.models.base import SurvivalModel
 from robustsurv.models.cox import Cox
 from robustsurv.outcomes import Outcomes
 from robustsurv.survival.cox import PER_UNIT
+from robustsurv.wording import significant
 
 # With more inputs than this, only so many lead, and the page folds the rest away.
 LEADING = 12
@@ -84,7 +85,7 @@ def sensible_amount(column: pd.Series) -> float:
     """
     values = column.dropna().to_numpy(float)
     if 1 < len(distinct := np.unique(values)) <= _FEW_VALUES:
-        return float(f"{np.diff(distinct).min():.6g}")
+        return significant(np.diff(distinct).min(), 6)
     spread = float(np.ptp(np.quantile(values, [0.25, 0.75])) or values.std()) or 1
     power = math.floor(math.log10(spread))
     amounts = (float(f"{digit}e{power + shift}") for digit in (1, 2, 5) for shift in (0, 1))
@@ -164,7 +165,7 @@ def as_curve(points: pd.DataFrame) -> Curve | None:
     def rounded(column: str) -> tuple[float, ...]:
         values = points[column].to_numpy(float)
         usable = np.isfinite(values).all() and (column == "value" or (values > 0).all())
-        return tuple(float(f"{value:.6g}") for value in values) if usable else ()
+        return tuple(significant(value, 6) for value in values) if usable else ()
 
     at, ratio, low, high = map(rounded, ["value", *_FIGURES])
     return Curve(at, ratio, *((low, high) if low and high else ((), ()))) if at and ratio else None

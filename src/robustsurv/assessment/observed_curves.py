@@ -15,6 +15,7 @@ from robustsurv.metrics.follow_up import SAME_TIME
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.survival.risk_sets import RiskSets, cumulative_incidence, step
 from robustsurv.survival.variance import patient_totals
+from robustsurv.wording import significant
 
 MOST_GROUPS = 4
 PATIENTS_PER_GROUP = 30
@@ -72,7 +73,7 @@ def _times(outcomes: Outcomes, at: float) -> tuple[Array, Array]:
     power = 10.0 ** math.floor(math.log10(end / _MOST_TICKS))
     tick = next(size * power for size in (1, 2, 5, 10) if size * power * _MOST_TICKS >= end)
     steps = np.arange(int(end / tick * _TIMES_PER_TICK + SAME_TIME) + 1) * tick / _TIMES_PER_TICK
-    times = np.array([float(f"{time:.12g}") for time in steps])
+    times = np.array([significant(time, 12) for time in steps])
     return np.union1d(times, at), times[::_TIMES_PER_TICK]
 
 

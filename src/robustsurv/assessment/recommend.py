@@ -26,6 +26,7 @@ from robustsurv.checksums import digest
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import UndefinedError
 from robustsurv.outcomes import Array, Outcomes
+from robustsurv.wording import significant
 
 _FAILED = "It could not be fitted."
 
@@ -156,7 +157,7 @@ class CandidateComparison:
         """The choice in recommendation.json, which holds nothing of single patients."""
         choice, winners, design = self.choices[-1], self._winners, self.design
         nested = nested_scores(self.folds, self.scores, winners, design.reference.method)
-        span = float(f"{choice_terms(self.folds, ()).times[-1]:.3g}")  # unrounded, it is one patient's time
+        span = significant(choice_terms(self.folds, ()).times[-1], 3)  # unrounded, it is one patient's time
         lacking = {
             name: self.scores[name].note if name in self.scores else _FAILED
             for name in (each.method for each in design.methods)

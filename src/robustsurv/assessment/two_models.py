@@ -12,7 +12,7 @@ from robustsurv.assessment.model_source import checked_cause
 from robustsurv.assessment.shared_errors import under_errors
 from robustsurv.assessment.stated_errors import naming_options
 from robustsurv.assessment.units import LEAP_DAYS, model_unit, unit_factor
-from robustsurv.data.files.questions import DoubtError, FileQuestion
+from robustsurv.data.files.questions import DoubtError, FileQuestion, as_flag
 from robustsurv.data.files.replicates import NoInputReplicatedError
 from robustsurv.data.schema import Schema
 from robustsurv.data.text import matches
@@ -40,7 +40,7 @@ def compared(own: Given, theirs: Given, request: Request, at: float) -> Findings
     """The first model's findings, with their comparison."""
     first, other = own.opened, theirs.opened
     if first.name == other.name:
-        first, other = replace(first, name="The first model"), replace(other, name="The second model")
+        first, other = replace(first, own_name="The first model"), replace(other, own_name="The second model")
     applied = _applied(first, other, request, at, model_unit(first.model, own.unit), own.cause)
     with _about(other, request):
         unit = model_unit(other.model, theirs.unit)
@@ -72,11 +72,13 @@ def compared(own: Given, theirs: Given, request: Request, at: float) -> Findings
         if each not in applied.cohort.cautions
     ]
     remarks = [f"{other.name}: {each}" for each in _remarks(rival, found) if each not in found.remarks]
+    # The verdict on the gain names the hard limits already, and those of both models.
+    repeated = applied.assumed[:1] if result.limited and not flattered else []
     return replace(
         found,
         comparison=result,
         cautions=(*applied.cohort.cautions, *cautions),
-        remarks=(*found.remarks, *remarks),
+        remarks=(*(each for each in found.remarks if each not in repeated), *remarks),
         provenance=applied.provenance(first.provenance("Model") | other.provenance("Other model")),
     )
 
@@ -156,7 +158,9 @@ def _about(other: Opened, request: Request) -> Iterator[None]:
     """Inside this, errors and questions say that they are about the other model, and name its options."""
 
     def reworded(text: str) -> str:
-        return text.replace("--model-time-unit", "--against-time-unit").replace("--cause", "--against-cause")
+        for option, own in _OWN_OPTIONS.items():
+            text = text.replace(as_flag(option), as_flag(own))
+        return text
 
     def asked(question: FileQuestion) -> FileQuestion:
         choices = {

@@ -208,8 +208,7 @@ def _findings(fit: UpdateFit, result: Application, held_out: Sample) -> Findings
     ]
     if isinstance(model, EquationModel) and (result.threat.allows_error or result.errors.uncertainty):
         remarks.append("An equation's YAML holds no measurement errors, so state them again when you use it.")
-    original = "The original" if applied.opened.name == "The assessed model" else applied.opened.name
-    compared = comparison(result, held_out, original, applied.risk)
+    compared = comparison(result, held_out, applied.opened.own_name or "The original", applied.risk)
     return replace(
         found,
         comparison=compared,

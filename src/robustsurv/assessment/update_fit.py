@@ -30,7 +30,7 @@ from robustsurv.data.values import mark_as_read, readings_of
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.model import EquationModel
-from robustsurv.importers.equations.updating import AddedInput, Change, updated_document
+from robustsurv.importers.equations.updating import DIGITS, AddedInput, Change, updated_document
 from robustsurv.importers.equations.writing import document_text
 from robustsurv.metrics.follow_up import SAME_TIME
 from robustsurv.metrics.recalibration import SAME_PREDICTION, finite_ends
@@ -38,7 +38,7 @@ from robustsurv.models.base import SurvivalModel
 from robustsurv.models.updated import UpdatedModel
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
-from robustsurv.wording import counted, duration, listed
+from robustsurv.wording import counted, duration, listed, significant
 
 FOLDS = 10
 # With 20 events, chance alone puts a baseline hazard off by a fifth, as much as an update is meant to mend.
@@ -262,7 +262,7 @@ class UpdateFit:
                 effects = dict(zip(levels, weights[own].tolist(), strict=True))
                 added[name] = AddedInput(effects, self.added.commonest_[name], reading)
             else:
-                usual, weight = float(f"{self.added.fill_[own[0]]:.6g}"), float(weights[own[0]])
+                usual, weight = significant(self.added.fill_[own[0]], DIGITS), float(weights[own[0]])
                 added[name], shift = AddedInput(weight, usual, reading), shift + weight * usual
         at = min(original.risk_times, key=lambda time: abs(time - applied.at))
         times = [time for time in original.risk_times if time <= applied.y.time.max() * (1 + SAME_TIME)]

@@ -28,6 +28,7 @@ from robustsurv.sections import Count, Names, Positive, Section
 from robustsurv.studies.cohorts import remarks
 from robustsurv.studies.folder import StudyFolder
 from robustsurv.studies.support import support_parts
+from robustsurv.wording import significant
 
 NO_GROUPING = "No grouping"
 _YEARS = [365.0, 730.0, 1825.0]
@@ -132,7 +133,7 @@ def _population(options: Options) -> Population:
     else:
         read = read_cohort(options.file, **options.model_dump(include={*_FILE_OPTIONS}))
         cohort, name = make_cohort(read.features, read.outcomes, groups=read.patient), Path(options.file).name
-        times = [float(f"{default_horizon(read.outcomes) * share:.3g}") for share in (0.25, 0.5, 0.95)]
+        times = [significant(default_horizon(read.outcomes) * share, 3) for share in (0.25, 0.5, 0.95)]
         notes = [f"The cohort is {len(cohort):,} rows of {name}.", *read.remarks]
         notes += [f'"{column}" is no feature: {reason}.' for column, reason in read.dropped.items()]
         population = Population(name, cohort, times, options.intersect, notes)

@@ -12,7 +12,7 @@ from robustsurv.data.columns import label
 from robustsurv.data.text import as_number, quoted, tidy
 from robustsurv.errors import InputError
 from robustsurv.uncertainty.errors import CategoryError, ColumnError, NormalMixture, NumberError, Scale, Table
-from robustsurv.wording import listed
+from robustsurv.wording import listed, significant
 
 _OF_NUMBERS = ("sd", "cv", "bias", "mean", "spread")
 _OF_CATEGORIES = ("sens", "spec", "positive", "prevalence", "wrong")
@@ -245,7 +245,7 @@ def _describe_category(error: CategoryError) -> str:
 
 
 def _digits(number: float) -> str:
-    return f"{float(f'{number:.3g}'):g}"
+    return f"{significant(number, 3):g}"
 
 
 def _percent(share: float) -> str:

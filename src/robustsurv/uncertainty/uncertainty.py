@@ -16,7 +16,7 @@ from robustsurv.outcomes import Array, check_level
 from robustsurv.threat import Limits, Threat
 from robustsurv.uncertainty.errors import CategoryError, ColumnError, NumberError, Reference
 from robustsurv.uncertainty.statements import Statement, describe_error
-from robustsurv.wording import listed
+from robustsurv.wording import listed, significant
 
 _CORRELATION_EXAMPLE = 'correlations={("sbp", "dbp"): 0.6}, or "sd:10,corr.dbp:0.6"'
 
@@ -369,7 +369,7 @@ def _tolerance(amount: float, share: float) -> float | str:
 
     def rounded(size: float) -> float:
         unit = 10.0 ** (math.floor(math.log10(size)) - 3) if size else 1
-        return float(f"{math.ceil(round(size / unit, 6)) * unit:.4g}")
+        return significant(math.ceil(round(size / unit, 6)) * unit, 4)
 
     if not share:
         return rounded(amount)

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from itertools import count
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -15,6 +14,7 @@ from markupsafe import Markup
 
 from robustsurv.assessment.page.tables import Cell, PageTable
 from robustsurv.pages.tables import write_csv
+from robustsurv.wording import unused_name
 
 if TYPE_CHECKING:
     from robustsurv.pages.sheet import Drawing
@@ -55,11 +55,7 @@ def file_stem(name: str, taken: Collection[str] = (), longest: int = _LONGEST_NA
     """Letters and digits in lower case, between hyphens. A number follows one that is `taken`."""
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
     stem = "-".join(words)[:longest].rstrip("-") or "unnamed"
-    return _distinct(stem, taken, "-")
-
-
-def _distinct(name: str, taken: Collection[str], joint: str) -> str:
-    return next(each for n in count(1) if (each := f"{name}{joint}{n}" if n > 1 else name) not in taken)
+    return unused_name(stem, taken, "-")
 
 
 def as_frame(content: PageTable) -> pd.DataFrame:
@@ -79,7 +75,7 @@ def as_frame(content: PageTable) -> pd.DataFrame:
             found[f"{head} unit"] = units
         for header, by_row in found.items():
             named = f"{header} ({unit})" if unit and not others else header
-            columns[_distinct(named, columns, " ")] = [by_row.get(row) for row in range(len(cells))]
+            columns[unused_name(named, columns, " ")] = [by_row.get(row) for row in range(len(cells))]
     # So that a count stays a whole number beside a gap.
     return pd.DataFrame({header: pd.array(values) for header, values in columns.items()})
 

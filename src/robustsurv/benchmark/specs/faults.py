@@ -6,6 +6,7 @@ from typing import Literal
 from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
 from robustsurv.methods.definition import Named
 from robustsurv.registry import CHANGED_SIDE
+from robustsurv.wording import significant
 
 # Beside a table that has second readings of some columns, with the same rows.
 SECOND_FILE = "second.parquet"
@@ -13,7 +14,7 @@ SECOND_FILE = "second.parquet"
 
 def multiple_of(size: float, multiple: float) -> float:
     """The product as one would write it, so 3 times 0.1 is 0.3."""
-    return float(f"{size * multiple:.12g}")
+    return significant(size * multiple, 12)
 
 
 def metrics_of_faults(metrics: list[str]) -> list[str]:

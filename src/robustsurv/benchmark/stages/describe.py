@@ -16,6 +16,7 @@ from robustsurv.metrics.follow_up import FollowUp
 from robustsurv.models.base import SurvivalModel
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.threat import Threat
+from robustsurv.wording import significant
 
 GRID_STEPS = 40
 BAND_ROWS = 256
@@ -64,7 +65,7 @@ def _as_incidences(described: Any, key: str = "") -> Any:
 def time_grid(train: Outcomes) -> Array:
     """Equal steps over most of the follow-up. The end is rounded, so that it is nobody's own time."""
     end = np.quantile(train.time[train.time > 0], 0.95)
-    return np.linspace(0, float(f"{end:.2g}"), GRID_STEPS + 1)
+    return np.linspace(0, significant(end, 2), GRID_STEPS + 1)
 
 
 def observed_survival(outcomes: Outcomes, times: Array) -> dict[str, list[float | None]]:

@@ -14,6 +14,7 @@ from robustsurv.data.splits import Split
 from robustsurv.methods.candidates import store_model
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.models.base import SurvivalModel
+from robustsurv.wording import significant
 
 # The run's parameters state these, or the benchmark's splits make them idle.
 _OF_THE_RUN = ("scale", "random_state", "device", "validation_share")
@@ -60,7 +61,7 @@ def _own(model: Any, rows: int) -> dict[str, Any]:
         options |= {"epochs_run": len(state["validation_loss"]), "epoch_kept": int(state["best_epoch"])}
     # A network is not known by its class, or every model's job would depend on the training loop.
     if hasattr(model, "_schedule") and hasattr(model, "_defence"):
-        options |= asdict(model._schedule(rows)) | {"time_unit": float(f"{state['time_scale'][0]:.6g}")}
+        options |= asdict(model._schedule(rows)) | {"time_unit": significant(state["time_scale"][0], 6)}
         if defence := model._defence():
             name = model.defence if isinstance(model.defence, str) else defence.name
             options |= {"defence": name, "robust_weight": defence.weight}

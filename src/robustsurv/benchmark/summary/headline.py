@@ -21,6 +21,7 @@ from robustsurv.benchmark.summary.results import (
 )
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.pages.tables import write_csv
+from robustsurv.wording import significant
 
 FAULT_SCORES = "tables/fault_scores.csv"
 _SMALL_EPS = 0.1
@@ -154,7 +155,7 @@ def headline_figures(results: Results) -> dict[str, Any]:
 def _rounded(mean: float, metric: str) -> float | None:
     if not math.isfinite(mean):
         return None
-    return round(mean, 4) if scale_of(metric).known else float(f"{mean:.6g}")
+    return round(mean, 4) if scale_of(metric).known else significant(mean, 6)
 
 
 def _nearest(results: Results, aim: float) -> float:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from robustsurv.benchmark.summary.headline import score_rows, wide_form
 from robustsurv.benchmark.summary.results import KEYS, Results, rounded
+from robustsurv.wording import significant
 
 
 def on_terms_of(own: Results, other: Results) -> pd.DataFrame:
@@ -83,5 +84,5 @@ def _largest_gaps(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, dict[st
     for (method, metric), gap in (
         gaps[np.isfinite(gaps)].groupby([pairs["method"], pairs["metric"]]).max().items()
     ):
-        found[method][metric] = float(f"{gap:.3g}")
+        found[method][metric] = significant(gap, 3)
     return found

@@ -18,7 +18,7 @@ from robustsurv.benchmark.specs.faults import metrics_of_faults, multiple_of
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.errors import InputError
 from robustsurv.methods.definition import Named
-from robustsurv.wording import listed
+from robustsurv.wording import listed, significant
 
 FORMAT_VERSION = 1
 KEYS = ["dataset", "method", "seed", "attack", "eps", "metric"]
@@ -344,7 +344,7 @@ def check_format(provenance: Any, place: str) -> None:
 def rounded(values: ArrayLike) -> NDArray[np.float64]:
     """To the six digits that headline.csv and the published scores keep."""
     values = np.asarray(values, dtype=float)
-    return np.array([float(f"{value:.6g}") for value in values.flat]).reshape(values.shape)
+    return np.array([significant(value, 6) for value in values.flat]).reshape(values.shape)
 
 
 def average_end(grid: Sequence[float], training_eps: float) -> float | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from robustsurv.data.text import quoted
 from robustsurv.errors import InputError
+from robustsurv.wording import counted
 
 # Options of the reader, under the keys that `read_cohort` takes.
 Answer = Mapping[str, Any]
@@ -72,7 +73,7 @@ class DoubtError(InputError):
         count = len(self.questions)
         reworded = partial(in_keywords, dataframe=not self.path)
         spell, word = (as_keywords, reworded) if self.keywords else (as_flags, str)
-        lines = [f"{self.path or DATAFRAME}: {count} question{'s' * (count > 1)} about how to read it."]
+        lines = [f"{self.path or DATAFRAME}: {counted(count, 'question')} about how to read it."]
         for question in self.questions:
             lines += ["", word(question.seen)]
             lines += [
@@ -111,6 +112,10 @@ def merged(answers: Iterable[Answer]) -> dict[str, Any]:
     return whole
 
 
+def as_flag(keyword: str) -> str:
+    return _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+
+
 def as_flags(answer: Answer) -> str:
     """An answer as text to paste into a shell."""
     return " ".join(map(shlex.quote, _arguments(answer)))
@@ -137,7 +142,7 @@ def in_keywords(text: str, dataframe: bool = True) -> str:
 
 def _arguments(answer: Answer) -> Iterator[str]:
     for key, given in answer.items():
-        flag = _FLAGS.get(key, "--" + key.replace("_", "-"))
+        flag = as_flag(key)
         if key == "recode":
             for column, changes in given.items():
                 for old, new in changes.items():

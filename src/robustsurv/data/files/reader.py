@@ -12,7 +12,7 @@ import pandas as pd
 from robustsurv.data.files.cells.codebook import Codebook
 from robustsurv.data.files.labels import Labelled, question_on_crossed_labels
 from robustsurv.data.files.options import CohortOptions, ReadingOptions
-from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion
+from robustsurv.data.files.questions import Answer, DoubtError, FileQuestion, as_flag
 from robustsurv.data.files.source import Source, read_cells
 from robustsurv.data.schema import Schema
 from robustsurv.data.text import at_rows, code_key, find_column, fold, matches, quoted, tidy
@@ -224,8 +224,7 @@ class CohortReader(Reader):
         self.left_out = {"They are no patients (--skip-row)": self.rows_left_out}
         self.named = self._named_columns()
         self.outcome_columns = {
-            role: self.find(name, f"--{role}".replace("_", "-"))
-            for role, name in options.outcome_roles.items()
+            role: self.find(name, as_flag(role)) for role, name in options.outcome_roles.items()
         }
         self._keep_rows_where()
 

@@ -5,13 +5,14 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, pairwise
+from itertools import pairwise
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from robustsurv.importers.equations.document import Table
 from robustsurv.outcomes import Array
+from robustsurv.wording import unused_name
 
 _WIDTH = 92
 _POINTS_PER_PIECE = 24
@@ -85,8 +86,7 @@ class Lines:
 
     def _free(self, wanted: str) -> str:
         stem = re.sub(r"^(?=\d)", "x", re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_"))
-        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
-        return next(name for name in names if name not in self.columns | self.let.keys() | self.tables.keys())
+        return unused_name(stem, {*self.columns, *self.let, *self.tables})
 
 
 class Written(NamedTuple):

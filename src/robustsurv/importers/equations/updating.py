@@ -12,9 +12,10 @@ from robustsurv.data.values import Reading
 from robustsurv.errors import InputError
 from robustsurv.importers.equations.document import Document, Table, is_by_group
 from robustsurv.importers.equations.terms import centred_text, column_text, sum_text
-from robustsurv.wording import listed
+from robustsurv.wording import listed, significant, unused_name
 
-_DIGITS = 6
+# Of each number that an update writes.
+DIGITS = 6
 _RISK = re.compile(r"""("[^"]*"|'[^']*'|`[^`]+`)|(?<![\w.])risk(?![\w.])""")
 
 
@@ -50,9 +51,7 @@ def updated_document(document: Document, change: Change, columns: Collection[str
     content, taken = document.model_dump(), {*columns, *change.added, *document.let, *document.tables}
 
     def new(part: str, name: str, value: Any) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
+        taken.add(name := unused_name(name, taken))
         content[part][name] = value
         return name
 
@@ -64,19 +63,21 @@ def updated_document(document: Document, change: Change, columns: Collection[str
             )
         if isinstance(each.effect, dict):
             content["levels"][name] = list(each.effect)
-            effects = {level: _rounded(size) for level, size in each.effect.items()}
+            effects = {level: significant(size, DIGITS) for level, size in each.effect.items()}
             terms.append((1.0, f"{new('tables', 'added', effects)}({column_text(name)})"))
         else:
-            terms.append((_rounded(each.effect), centred_text(column_text(name), float(each.usual))))
+            terms.append(
+                (significant(each.effect, DIGITS), centred_text(column_text(name), float(each.usual)))
+            )
         _fill_gaps(content, name, each)
     if change.added and document.imputation:
         content["imputation"] += f"\nA missing {listed(change.added, word='or')} takes its usual local value."
-    slope = _rounded(change.slope)
+    slope = significant(change.slope, DIGITS)
     published = (document.probability or document.survival).get(change.at)
     content |= {"probability": {}, "survival": {}, "baseline_survival": {}}
     if published is None:
         changed = bool(terms) or change.slope != 1
-        centre = _rounded(change.usual_score, 3) * changed
+        centre = significant(change.usual_score, 3) * changed
         if changed:
             score = centred_text(new("let", "original_score", document.risk), centre)
             content["risk"] = sum_text([(slope, score), *terms])
@@ -86,7 +87,10 @@ def updated_document(document: Document, change: Change, columns: Collection[str
             band: _log_hazard(1 - p if document.probability else p, change) for band, p in published.items()
         }
         content["probability"] = {
-            time: {band: _rounded(-math.expm1(-math.exp(base + own))) for band, own in log_hazards.items()}
+            time: {
+                band: significant(-math.expm1(-math.exp(base + own)), DIGITS)
+                for band, own in log_hazards.items()
+            }
             for time, base in change.baseline.items()
         }
     else:
@@ -129,7 +133,7 @@ def _curve(change: Change, shift: float) -> dict[float, float]:
     """A survival near 1 keeps as many digits of its distance from there."""
     hazards = {time: math.exp(base + shift) for time, base in change.baseline.items()}
     return {
-        time: _rounded(math.exp(-hazard), _DIGITS - min(math.floor(math.log10(hazard or 1)), 0))
+        time: significant(math.exp(-hazard), DIGITS - min(math.floor(math.log10(hazard or 1)), 0))
         for time, hazard in hazards.items()
     }
 
@@ -137,7 +141,3 @@ def _curve(change: Change, shift: float) -> dict[float, float]:
 @np.errstate(divide="ignore")
 def _log_hazard(survival: float, change: Change) -> float:
     return change.slope * float(np.log(0 - np.log(survival)).clip(*change.ends))
-
-
-def _rounded(value: float, digits: int = _DIGITS) -> float:
-    return float(f"{value:.{digits}g}")

@@ -40,6 +40,7 @@ from robustsurv.survival.proportionality import scaled_residuals, score_tests
 from robustsurv.survival.risk_sets import breslow, step
 from robustsurv.survival.solver import Newton
 from robustsurv.survival.variance import sandwich_patients
+from robustsurv.wording import significant
 
 OVERALL = "GLOBAL"
 _MOST_STRATA = 1000
@@ -362,4 +363,4 @@ def _inputs(design: Design) -> Iterator[tuple[str, dict[str, Any]]]:
 def _rounded(values: Array, spread: float) -> list[float]:
     """A value that would become 0 keeps its first digits, since a log has none there."""
     decimals = _DIGITS - 1 - int(np.floor(np.log10(spread)))
-    return [round(each, decimals) or float(f"{each:.{_DIGITS}g}") for each in values.tolist()]
+    return [round(each, decimals) or significant(each, _DIGITS) for each in values.tolist()]

@@ -7,6 +7,7 @@ since rdata's own conversion drops dates and labels, and fails on much else that
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zoneinfo import available_timezones
@@ -35,6 +36,8 @@ _ALONE = "In R, save the data frame alone with saveRDS."
 _STRING_STARTS = (b"\0\4\0\t", b"\0\0\x80\t", b"\0\0\x40\t", b"\0\0\0\t\xff\xff\xff\xff")
 _MOST_STRINGS = 5_000_000
 _VECTORS = ("LGL", "INT", "REAL", "STR")
+# Listing them walks the whole database on disk.
+_time_zones = cache(available_timezones)
 _RIGHT_CENSORED = {"right", "counting", "mright", "mcounting"}
 
 
@@ -192,7 +195,7 @@ def _column(vector: _Object) -> tuple[pd.Series, Codebook]:
     if "POSIXct" in classes:
         times = pd.Series(as_times(values, SECOND, "1970-01-01"))
         # R shows it by the clock of its zone. Without one, that is whatever the reader's computer has.
-        if (zone := next(iter(vector.attribute("tzone")), "")) in available_timezones():
+        if (zone := next(iter(vector.attribute("tzone")), "")) in _time_zones():
             times = times.dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
         return times, Codebook()
     if "integer64" in classes:  # the bits of a whole number, stored as those of a float
