@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from docstrings import REFERENCE, listed
 
 from robustsurv.pages.sheet import as_svg, house_style
 
@@ -57,6 +58,21 @@ def anchors(page):
 def test_anchors_name_a_heading(page):
     links = re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)\s]+)", prose(page))
     assert [(to, name) for to, name in links if name not in anchors(page.parent / (to or page.name))] == []
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=name_of)
+def test_a_command_or_class_links_to_its_reference_where_a_page_first_names_it(page):
+    homes = dict.fromkeys(["assess", "predict", "update", "validate"], "commands.md")
+    for home in REFERENCE.glob("*.md"):
+        names = (name.rpartition(".")[2] for name in listed(home))
+        homes |= {name: home.name for name in names if name[0].isupper()}
+    first = {}
+    for code, link in re.findall(r"`([^`]+)`(?:\]\(([^)]+)\))?", prose(page)):
+        if command := re.match(r"robustsurv (\w+)", code):
+            first.setdefault(command[1], (link, "commands.md"))
+        elif (name := code.partition("(")[0]) in homes and (name == code or "reference/" in link):
+            first.setdefault(name, (link, homes[name]))
+    assert [name for name, (link, home) in first.items() if not link.endswith(f"reference/{home}")] == []
 
 
 def test_the_readme_lists_every_page():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from docstrings import REFERENCE, arguments, docstrings, entries, listed, members, resolve, section
 from docutils import nodes
+from sphinx.addnodes import pending_xref
 from sphinx.util.nodes import make_refnode
 
 from robustsurv import commands
@@ -93,6 +94,18 @@ def link_short_name(app, environment, node, content):
     return found and make_refnode(app.builder, node["refdoc"], found.docname, found.node_id, content)
 
 
+def link_entries(app, tree) -> None:
+    """A git host has only the reference's lists. On the site, a name's link leads to its own entry."""
+    for link in tree.findall(pending_xref):
+        if not (link["reftarget"].startswith("reference/") and link.next_node(nodes.literal)):
+            continue
+        name = re.split(r"[ (]", link.astext().removeprefix("robustsurv "))[0]
+        if link["reftarget"] == "reference/commands":
+            link.attributes.update(refdomain="commands", reftype="command", reftarget=f"robustsurv {name}")
+        else:
+            link.attributes.update(refdomain="py", reftype="obj", reftarget=name, refwarn=True)
+
+
 def adapt_page(app, name, source) -> None:
     """Add what is generated, and turn links into the repository into downloads or plain text."""
 
@@ -123,4 +136,5 @@ def setup(app):
     app.connect("autodoc-process-docstring", add_inherited, priority=400)  # before napoleon
     app.connect("missing-reference", link_short_name)
     app.connect("doctree-read", set_colons)
+    app.connect("doctree-read", link_entries)
     app.connect("source-read", adapt_page)
