@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -101,16 +101,29 @@ def number_table(frame: pd.DataFrame, names: Sequence[str]) -> Array:
     return np.array([numbers(frame[name]) for name in names]).reshape(-1, len(frame)).T
 
 
-def factorized(column: pd.Series) -> tuple[Array, list[Any]]:
-    """`pd.factorize`, but quicker: each row's code, or -1 for a gap, and each code's cell."""
+class Factorized(NamedTuple):
+    """A column as each row's code, or -1 for a gap, and each code's cell."""
+
+    codes: Array
+    cells: list[Any]
+
+    def places(self, levels: list[str]) -> Array:
+        """The place of each row's cell among the `levels`. It is -1 for a gap, and for any other level."""
+        place = {level: at for at, level in enumerate(levels)}
+        return np.array([*(place.get(label(cell), -1) for cell in self.cells), -1])[self.codes]
+
+
+def factorized(column: pd.Series) -> Factorized:
+    """`pd.factorize`, but quicker."""
     if isinstance(values := column.array, pd.Categorical):
-        seen, declared = pd.unique(values.codes[values.codes >= 0]), values.categories.tolist()
+        own, declared = values.codes, values.categories.tolist()
+        seen = pd.unique(own[own >= 0])
         codes = np.full(len(declared) + 1, -1)
         codes[seen] = np.arange(len(seen))
-        return codes[values.codes], [declared[code] for code in seen]
+        return Factorized(codes[own], [declared[code] for code in seen])
     is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "Oiufb"
     codes, cells = pd.factorize(column.to_numpy() if is_plain else column)
-    return codes, cells.tolist()
+    return Factorized(codes, cells.tolist())
 
 
 def labels(column: pd.Series) -> Array:
@@ -131,6 +144,8 @@ def refuse_numbers_as_text(name: str, levels: Array) -> None:
 
 
 def label(level: object) -> str:
+    if type(level) is str:
+        return level
     # pandas turns whole numbers into floats as soon as one value of the column is missing.
     if isinstance(level, Real) and not isinstance(level, bool) and float(level).is_integer():
         return str(int(float(level)))

@@ -1,14 +1,14 @@
 """New rows as a fitted `Preprocessor` reads them, and those among them that are unlike its training rows."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robustsurv.data.columns import factorized, has_plain_numbers, number_table
+from robustsurv.data.columns import Factorized, factorized, has_plain_numbers, number_table
 from robustsurv.data.schema import Schema
 from robustsurv.data.text import quoted
 from robustsurv.data.values import DAYS, PLAIN, Reading, Values, mark_as_read, still_to_apply
@@ -69,9 +69,19 @@ def read_rows(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
 
     Columns of plain numbers need no reading, and stay those of `frame`, uncopied.
     """
-    readings, columns = still_to_apply(schema.readings, frame), {}
-    to_read = ~has_plain_numbers(frame) | frame.columns.isin([*schema.levels, *readings])
-    for name in frame.columns[to_read]:
+    numbers, categories = read_columns(schema, frame)
+    texts = {
+        name: np.array([*cells, None], dtype=object)[codes] for name, (codes, cells) in categories.items()
+    }
+    return mark_as_read(with_columns(frame, numbers | texts).copy(deep=False), schema.readings)
+
+
+def read_columns(schema: Schema, frame: pd.DataFrame) -> tuple[dict[str, Array], dict[str, Factorized]]:
+    """For `read_rows`: the numbers that are not plain ones, and the categories."""
+    readings, numbers, categories = still_to_apply(schema.readings, frame), {}, {}
+    for name, is_plain in zip(frame.columns.tolist(), has_plain_numbers(frame), strict=True):
+        if is_plain and name not in schema.levels and name not in readings:
+            continue
         column, reading = frame[name], readings.get(name, PLAIN)
         if reading.lost_in_pandas and (column.dtype.kind == "f" or column.hasnans):
             warnings.warn(
@@ -80,19 +90,30 @@ def read_rows(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
                 stacklevel=5,
             )
         if name in schema.levels:
-            columns[name] = _levels(column, reading, schema.levels[name])
+            categories[name] = _levels(column, reading, schema.levels[name])
         else:
             plain = reading == PLAIN and column.dtype.kind in "iufb"
-            columns[name] = column.array if plain else _numbers(column, reading)
-    if columns:
-        parts = [frame.loc[:, ~to_read], pd.DataFrame(columns, frame.index)]
-        frame = pd.concat(parts, axis=1).reindex(columns=frame.columns)
-    return mark_as_read(frame.copy(deep=False), schema.readings)
+            numbers[name] = column.array if plain else _numbers(column, reading)
+    return numbers, categories
 
 
-def unlike_training(schema: Schema, frame: pd.DataFrame, raw: Array | None = None) -> Iterator[Unlike]:
-    """Each column of `read_rows`' result that has values unlike the training rows'. `raw` are its numbers."""
-    raw, ranges = number_table(frame, schema.numbers) if raw is None else raw, schema.ranges
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, Array]) -> pd.DataFrame:
+    """`frame` with other values in these `columns`. The rest are not copied."""
+    if not columns:
+        return frame
+    parts = [frame.loc[:, ~frame.columns.isin(columns)], pd.DataFrame(columns, frame.index)]
+    return pd.concat(parts, axis=1).reindex(columns=frame.columns)
+
+
+def unlike_training(schema: Schema, frame: pd.DataFrame) -> Iterator[Unlike]:
+    """Each column of `read_rows`' result that has values unlike the training rows'."""
+    categories = {name: factorized(frame[name]) for name in schema.levels}
+    return unlike_values(schema, number_table(frame, schema.numbers), categories)
+
+
+def unlike_values(schema: Schema, raw: Array, categories: Mapping[str, Factorized]) -> Iterator[Unlike]:
+    """`unlike_training`, from the table of the numbers and from the categories."""
+    ranges = schema.ranges
     for j, implausible, elsewhere in ranges.unlike(raw):
         if elsewhere.any():
             rows, (low, high) = elsewhere | implausible, ranges.usual[:, j]
@@ -106,19 +127,19 @@ def unlike_training(schema: Schema, frame: pd.DataFrame, raw: Array | None = Non
             reason = f"{raw[rows, j][0]:g} is implausible, since training had {low:g} to {high:g}"
         yield Unlike(schema.numbers[j], rows, reason, ExtrapolationWarning)
     for name, levels in schema.levels.items():
-        codes, given = factorized(frame[name])
+        codes, given = categories[name]
         if new := [code for code, level in enumerate(given) if level not in levels]:
             shown = ", ".join(repr(given[code]) for code in new[:5])
             reason = f"a level not seen in training ({shown}). It had {quoted(levels)}"
             yield Unlike(name, np.isin(codes, new), reason, UnseenCategoryWarning)
 
 
-def _levels(column: pd.Series, reading: Reading, levels: list[str]) -> Array:
-    codes, cells = factorized(column)
-    if reading == PLAIN and set(levels).issuperset(cells):
-        return np.array([*cells, None], dtype=object)[codes]
+def _levels(column: pd.Series, reading: Reading, levels: list[str]) -> Factorized:
+    if reading == PLAIN and set(levels).issuperset((found := factorized(column)).cells):
+        return found
     values = Values(column, reading)
-    return values.known_levels(levels)[values.codes]
+    codes, cells = pd.factorize(values.known_levels(levels)[values.codes])
+    return Factorized(codes, cells.tolist())
 
 
 def _numbers(column: pd.Series, reading: Reading) -> Array:

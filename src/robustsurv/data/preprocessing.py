@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
@@ -13,12 +13,19 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from robustsurv.archive import prefixed, under
-from robustsurv.data.columns import as_frame, factorized, has_names, label, number_table
+from robustsurv.data.columns import Factorized, as_frame, factorized, has_names, label, number_table
 from robustsurv.data.derived.search import Derived
 from robustsurv.data.neighbours import fill_gaps
-from robustsurv.data.new_rows import ExtrapolationWarning, UnseenCategoryWarning, read_rows, unlike_training
+from robustsurv.data.new_rows import (
+    ExtrapolationWarning,
+    UnseenCategoryWarning,
+    read_columns,
+    read_rows,
+    unlike_values,
+    with_columns,
+)
 from robustsurv.data.regression import Regression
-from robustsurv.data.schema import Ranges, Schema, level_codes
+from robustsurv.data.schema import Ranges, Schema
 from robustsurv.data.text import matches
 from robustsurv.data.values import Reading
 from robustsurv.entries import Imputation
@@ -102,7 +109,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         self.fill_ = self.fill_.clip(*self.schema_.extremes)
         self.neighbours_ = np.array(raw if self.impute == "knn" else raw[:0], order="C")
         self.regression_: Regression | None = None
-        encoded = self._unscaled(frame, raw)
+        encoded = self._unscaled(raw, self._categories(frame))
         constant = np.ptp(encoded, axis=0) == 0
         self.deviation_ = np.where(constant, 1, encoded.std(axis=0))
         if self.scale == "standard":
@@ -163,16 +170,18 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         Returns:
             Shape (rows, encoded columns).
         """
-        frame = self.read(X, copy=False)
-        raw = self.raw_numbers(frame)
-        for found in unlike_training(self.schema_, frame, raw):
+        # As `read`, but on a small table the frame of its categories would take most of the time.
+        frame = self._select(X)
+        numbers, categories = read_columns(self.schema_, frame)
+        raw = self.raw_numbers(with_columns(frame, numbers))
+        for found in unlike_values(self.schema_, raw, categories):
             where = f"{found.rows.sum()} of {len(frame)} rows, first at position {found.rows.argmax()}"
             warnings.warn(f'column "{found.column}": {where}: {found.reason}.', found.warning, stacklevel=3)
-        return self._scaled(self._unscaled(frame, raw))
+        return self._scaled(self._unscaled(raw, categories))
 
     def encode(self, frame: pd.DataFrame) -> Array:
         """`transform` for rows that it has `read` already, without warnings."""
-        return self._scaled(self._unscaled(frame, self.raw_numbers(frame)))
+        return self._scaled(self._unscaled(self.raw_numbers(frame), self._categories(frame)))
 
     def read(self, X: Any, *, copy: bool = True) -> pd.DataFrame:
         """The training columns of `X` as numbers and training levels, however their cells are spelt.
@@ -284,21 +293,21 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         encoded /= self.divisor_
         return encoded
 
-    def _unscaled(self, frame: pd.DataFrame, raw: Array) -> Array:
-        """`raw` holds the frame's numbers, and may itself be the result."""
-        return (
-            self.filled(self.with_gaps(frame, raw)) if self.levels_ or self.regression_ else self._impute(raw)
-        )
+    def _categories(self, frame: pd.DataFrame) -> dict[str, Factorized]:
+        return {name: factorized(frame[name]) for name in self.levels_}
+
+    def _unscaled(self, raw: Array, categories: Mapping[str, Factorized]) -> Array:
+        """`raw` holds the numbers, and may itself be the result."""
+        if self.levels_ or self.regression_:
+            return self.filled(self._with_indicators(raw, categories))
+        return self._impute(raw)
 
     def with_gaps(self, frame: pd.DataFrame, raw: Array) -> Array:
         """The encoded columns before imputing and scaling, with NaN where a value is missing."""
-        return np.hstack([raw, *(self._indicators(frame, name) for name in self.levels_)])
+        return self._with_indicators(raw, self._categories(frame))
 
-    def _indicators(self, frame: pd.DataFrame, name: str) -> Array:
-        """A category's 0/1 columns, with NaN in the rows that have no level."""
-        column, levels = frame[name], self.levels_[name]
-        block, missing = level_codes(column, levels)[:, None] == np.arange(len(levels)), pd.isna(column.array)
-        return np.where(missing[:, None], np.nan, block) if missing.any() else block
+    def _with_indicators(self, raw: Array, categories: Mapping[str, Factorized]) -> Array:
+        return np.hstack([raw, *(_indicators(categories[name], own) for name, own in self.levels_.items())])
 
     def _usual(self, name: str) -> list[bool] | float:
         if name not in self.commonest_:
@@ -333,6 +342,12 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         if self.impute == "knn":
             return fill_gaps(raw, self.neighbours_, self.fill_)
         return np.where(gaps, self.fill_, raw)
+
+
+def _indicators(column: Factorized, levels: list[str]) -> Array:
+    """A category's 0/1 columns, with NaN in the rows that have no level."""
+    block, missing = column.places(levels)[:, None] == np.arange(len(levels)), column.codes < 0
+    return np.where(missing[:, None], np.nan, block) if missing.any() else block
 
 
 def _commonest(column: pd.Series) -> str:

@@ -102,6 +102,8 @@ class Ranges:
         doubtful |= highest > np.maximum(min(NINES) - 1, 1.5 * np.abs(self.seen[1]))
         filled = np.count_nonzero((raw != 0) & ~np.isnan(raw), axis=0)
         doubtful |= np.maximum(below, above) >= np.maximum(_FEWEST_BEYOND, _SHARE_BEYOND * filled)
+        if not doubtful.any():
+            return
         own, raw = Ranges(*self.stacked()[..., doubtful]), raw[:, doubtful]
         implausible, elsewhere = own.implausible(raw), own.elsewhere(raw)
         columns = np.flatnonzero(doubtful).tolist()
@@ -338,8 +340,7 @@ def _numbers_of(frame: pd.DataFrame, categories: list[str], numeric: list[str], 
 
 def level_codes(column: pd.Series, levels: list[str]) -> Array:
     """The place of each cell among the `levels`. It is -1 for a gap, and for a level that is not there."""
-    (codes, cells), place = factorized(column), {level: at for at, level in enumerate(levels)}
-    return np.array([*(place.get(label(cell), -1) for cell in cells), -1])[codes]
+    return factorized(column).places(levels)
 
 
 def level_numbers(levels: Any) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -64,9 +64,16 @@ class NormalMixture:
         weights, means, deviations = self.parts
         if len(weights) == 1:
             return means[0] + deviations[0] * scores
-        values = np.sort(means + deviations * _SCORES[:, None], axis=None)
-        below = ndtr((values[:, None] - means) / deviations) @ weights
-        return np.interp(scores, ndtri(below.clip(1e-15, 1 - 1e-15)), values)
+        return np.interp(scores, *_quantile_table(self))
+
+
+@lru_cache(maxsize=64)
+def _quantile_table(mixture: NormalMixture) -> tuple[Array, Array]:
+    """Normal scores, and the mixture's quantile at each."""
+    weights, means, deviations = mixture.parts
+    values = np.sort(means + deviations * _SCORES[:, None], axis=None)
+    below = ndtr((values[:, None] - means) / deviations) @ weights
+    return ndtri(below.clip(1e-15, 1 - 1e-15)), values
 
 
 @dataclass(frozen=True)
