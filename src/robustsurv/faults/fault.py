@@ -12,6 +12,7 @@ from robustsurv.entries import look_up
 from robustsurv.errors import InputError
 from robustsurv.faults.records import Records
 from robustsurv.metrics.metric import NamedFunction, noting
+from robustsurv.outcomes import Array
 from robustsurv.registry import FAULTS
 from robustsurv.uncertainty.uncertainty import Uncertainty
 
@@ -62,10 +63,15 @@ class Fault(NamedFunction):
 
     def __call__(self, records: Records) -> pd.DataFrame:
         """The rows with one draw of this fault."""
+        drawn = self.draw(records)
+        return records.with_columns(drawn) if isinstance(drawn, dict) else drawn
+
+    def draw(self, records: Records) -> pd.DataFrame | dict[str, Array]:
+        """As a call, but of an `Uncertainty` only the columns that it changes, which spares a dataframe."""
         with noting(f"{self.title} was called as run(records, size, **options)."):
             given = self.run(records, self.size, **self.options)
             if isinstance(given, Uncertainty):
-                return records.misread(given)
+                return records.misread_columns(given)
         if not isinstance(given, pd.DataFrame):
             raise InputError(
                 f"{self.title} gave this {type(given).__name__}. It must return an Uncertainty, or a "

@@ -1,9 +1,9 @@
 """What a fault is given: the rows as they were recorded, and a way to read them with an `Uncertainty`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from robustsurv.data.columns import numbers
 from robustsurv.data.population import nearest_covariance
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.data.schema import level_codes, level_numbers
+from robustsurv.data.schema import Schema, level_codes, level_numbers
 from robustsurv.outcomes import Array
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.errors import CategoryError, NumberError
@@ -82,9 +82,7 @@ class Records:
             >>> records.with_columns({"age": X["age"].round(-1)})["age"].tolist()
             [40, 60, 70]
         """
-        changed = pd.DataFrame({**dict(self.frame.items()), **columns}, self.frame.index)
-        changed.attrs = self.frame.attrs
-        return changed
+        return self._frame({**dict(self.frame.items()), **columns}, self.frame.index)
 
     def misread(self, uncertainty: Uncertainty) -> pd.DataFrame:
         """One reading of each row with these errors, taking its recorded values for the true ones.
@@ -108,16 +106,40 @@ class Records:
             >>> records.misread(Uncertainty({"sbp": "bias:5"}))["sbp"].tolist()
             [125.0, 140.0, 165.0]
         """
+        return self.with_columns(self.misread_columns(uncertainty))
+
+    def misread_columns(self, uncertainty: Uncertainty) -> dict[str, Array]:
+        """The columns that `misread` changes."""
         lab = uncertainty.for_columns(self.preprocessor.schema_)
-        scores, changed = self.rng.standard_normal((len(lab.columns), len(self.frame))), {}
+        names, changed = lab.columns, {}
+        scores = self.rng.standard_normal((len(names), len(self.frame)))
         if lab.correlations:
-            scores = np.linalg.cholesky(nearest_covariance(lab.correlation(lab.columns), 1e-9)) @ scores
-        for name, own in zip(lab.columns, scores, strict=True):
+            scores = np.linalg.cholesky(nearest_covariance(lab.correlation(names), 1e-9)) @ scores
+        for name, own in zip(names, scores, strict=True):
             if isinstance(error := lab.errors[name], NumberError):
                 changed[name] = self._number(name, error, own, *lab.ranges.get(name, (None, None)))
             else:
                 changed[name] = self._category(name, error, own)
-        return self.with_columns(changed)
+        return changed
+
+    def stacked(self, draws: Sequence[pd.DataFrame | dict[str, Array]]) -> pd.DataFrame:
+        """The `draws` one below another. Each is all of its rows, or only the columns that it changes."""
+        first = draws[0]
+        if not all(isinstance(each, dict) and each.keys() == first.keys() for each in draws):
+            frames = [self.with_columns(each) if isinstance(each, dict) else each for each in draws]
+            return pd.concat(frames, ignore_index=True)
+        rows = np.tile(np.arange(len(self.frame)), len(draws))
+        return self._frame(
+            {
+                name: np.concatenate([each[name] for each in draws]) if name in first else own.values[rows]
+                for name, own in self.frame.items()
+            }
+        )
+
+    def _frame(self, columns: Mapping[Any, Any], index: pd.Index | None = None) -> pd.DataFrame:
+        frame = pd.DataFrame(columns, index)
+        frame.attrs = self.frame.attrs
+        return frame
 
     def _number(
         self, name: str, error: NumberError, scores: Array, low: float | None, high: float | None
@@ -131,10 +153,30 @@ class Records:
         return read.clip(np.fmin(low, recorded), np.fmax(high, recorded))
 
     def _category(self, name: str, error: CategoryError, scores: Array) -> Array:
-        schema = self.preprocessor.schema_
-        variable = CategoryVariable.of(name, schema, error, None)
-        codes = level_codes(self.frame[name], variable.levels)
+        if name not in self._categories or self._categories[name].variable.error != error:
+            self._categories[name] = _Category.of(self.frame[name], self.preprocessor.schema_, error)
+        variable, codes, recorded, levels = self._categories[name]
         read = variable.disturbed(codes, scores[:, None], noise=1, shift=0)[:, 0]
-        if name not in schema.levels:
-            return np.where(codes < 0, numbers(self.frame[name]), level_numbers(variable.levels)[read])
-        return np.where(codes < 0, self.frame[name].astype(object), np.array(variable.levels, object)[read])
+        return np.where(codes < 0, recorded, levels[read])
+
+    @cached_property
+    def _categories(self) -> dict[str, "_Category"]:
+        """Most faults give a category the same error in every draw."""
+        return {}
+
+
+class _Category(NamedTuple):
+    """A column under an error: each row's place among the `levels` or -1, and its `recorded` value."""
+
+    variable: CategoryVariable
+    codes: Array
+    recorded: Array
+    levels: Array
+
+    @classmethod
+    def of(cls, column: pd.Series, schema: Schema, error: CategoryError) -> Self:
+        variable = CategoryVariable.of(column.name, schema, error, None)
+        codes = level_codes(column, variable.levels)
+        if column.name not in schema.levels:
+            return cls(variable, codes, numbers(column), level_numbers(variable.levels))
+        return cls(variable, codes, column.to_numpy(object), np.array(variable.levels, object))

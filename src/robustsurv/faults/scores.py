@@ -127,7 +127,7 @@ def fault_cells(
 
 def _forecasts(model: FittedModel, records: Records, fault: Fault) -> list[Forecast]:
     """One for each draw. Their rows are encoded together, which on a small table takes half the time."""
-    faulty = pd.concat([fault(records) for _ in range(DRAWS)], ignore_index=True)
+    faulty = records.stacked([fault.draw(records) for _ in range(DRAWS)])
     with ignoring_extrapolation():
         if refusals := model.refusals(faulty):
             raise UndefinedError(

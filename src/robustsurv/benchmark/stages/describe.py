@@ -145,8 +145,8 @@ def under_error(model: Any, frame: pd.DataFrame, times: Array, spec: DescribeSpe
     risk = model.predict(frame)
     sample, few = (frame.iloc[_across(risk, count)] for count in (BAND_ROWS, COLUMN_ROWS))
     bands = []
-    for eps in _few_radii(spec.eps, headline):
-        region = model.region(sample, unit.scaled(eps))
+    radii = _few_radii(spec.eps, headline)
+    for eps, region in zip(radii, model.regions(sample, list(map(unit.scaled, radii))), strict=True):
         band, worst = model.band(region), model.band(region, crown).high.survival(times)
         low, high = band.high.survival(times), band.low.survival(times)
         curves = {"low": low, "high": high, "max_hazard": worst}
