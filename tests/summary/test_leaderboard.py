@@ -62,7 +62,7 @@ def test_the_average_and_its_interval_are_those_of_each_seeds_integral(grid, tra
         for _, curve in curves
     ]
     board = standings(results, "concordance")
-    row = board.columns[board.leading].loc["balanced"]
+    row = board.cells[board.leading]["balanced"]
     interval = stats.t.interval(0.95, 4, np.mean(areas), np.std(areas, ddof=1) * (1 / 5 + 1 / 3) ** 0.5)
     assert (row["mean"], row["low"], row["high"]) == pytest.approx((np.mean(areas), *interval))
     assert said in text_of(results)

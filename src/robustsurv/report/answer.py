@@ -83,7 +83,7 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
     leader = (leaders or scored)[0]
     score = number(figures.mean(setting, leader))
     if len(run.datasets) > 1:
-        score += f", as the mean of {counted(figures.columns[setting].at[leader, 'datasets'], 'dataset')}"
+        score += f", as the mean of {counted(len(figures.block.datasets), 'dataset')}"
     threat = f"At eps {eps:g}, {allowed_error(run, eps)}." if eps else ""
     fall = _join(threat, _fall(run, figures, leader, metric))
     if not leaders or len(scored) == 1:

@@ -34,7 +34,7 @@ def main_table(board: Standings, scope: str = "datasets") -> Table:
         ]
     }
     if board.paired_by == "dataset":
-        cells["median"] = board.columns[leading]["median"].tolist()
+        cells["median"] = board.column("median")
     if board.leader:
         cells["W-T-L"] = _versus(board, record_text)
         cells["gap"] = _versus(board, lambda each: signed(each.mean_gap))
@@ -69,7 +69,7 @@ def further_tables(board: Standings) -> list[Table]:
         }
         caption = f"Each method's score minus that of {board.leader}. {gap_meaning(board)}"
         if board.paired_by == "dataset":
-            counts = board.columns[board.leading]["best_on"]
+            counts = board.column("best_on")
             cells["best on"] = [MISSING if math.isnan(count) else f"{count:.0f}" for count in counts]
             caption += ' "best on" counts the datasets on which no method is better.'
         tables.append(_table(board, cells, caption))
@@ -88,7 +88,7 @@ def sizes_table(board: Standings, by_multiple: Sequence[Standings]) -> Table:
 def shown_settings(board: Standings) -> list[Setting]:
     """The board's columns. A lone fault needs none beside the mean over the faults."""
     lone = board.of_faults and len(board.results.faults) == 1
-    return [s for s in board.columns if not lone or s == board.leading or s.attack == CLEAN]
+    return [s for s in board.cells if not lone or s == board.leading or s.attack == CLEAN]
 
 
 def fault_heading(board: Standings, setting: Setting) -> str:
@@ -154,7 +154,7 @@ def _table(board: Standings, cells: dict[str, Any], caption: str, notes: Sequenc
 def _beside(board: Standings) -> list[Setting]:
     """The main table's further scores: the clean one, and those of the attack that sorts it."""
     attacks = CLEAN, board.leading.averaged or board.leading.attack
-    return [setting for setting in board.columns if setting != board.leading and setting.attack in attacks]
+    return [setting for setting in board.cells if setting != board.leading and setting.attack in attacks]
 
 
 def _means(board: Standings, setting: Setting) -> list[float]:

@@ -1,5 +1,7 @@
 """Each method's mean score over the datasets, with an interval for the noise between seeds."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -19,7 +21,13 @@ def leaderboard(results: Results, setting: Setting, metric: str, level: float = 
     given, ends where the metric's range does, and is NaN with one seed or an infinite score. A sum over rows
     is given per row. A method that was left out comes last, with NaN.
     """
-    block = complete_block(results, setting, metric)
+    cells = method_cells(results, complete_block(results, setting, metric), level)
+    frame = pd.DataFrame([{"method": method} | own for method, own in cells.items()])
+    return frame.sort_values("rank", kind="stable", ignore_index=True)
+
+
+def method_cells(results: Results, block: Block, level: float = 0.95) -> dict[str, dict[str, Any]]:
+    """The rows of `leaderboard` by method, in the run's order. The page makes thousands of boards."""
     figures = np.full((6, len(results.methods)), np.nan)
     if block.datasets:
         scored = [results.methods.index(name) for name in block.methods]
@@ -29,11 +37,13 @@ def leaderboard(results: Results, setting: Setting, metric: str, level: float = 
         if block.higher_is_better is not None:
             ranks = block.ranks
             figures[4:, scored] = ranks.mean(axis=0), (ranks == ranks.min(axis=1, keepdims=True)).sum(axis=0)
-    order = np.argsort(figures[4], kind="stable")
-    mean, low, high, median, rank, best_on = figures[:, order]
-    columns = {"method": [results.methods[at] for at in order], "mean": mean, "low": low, "high": high}
-    columns |= {"rank": rank, "datasets": len(block.datasets), "note": block.note}
-    return pd.DataFrame(columns | {"median": median, "best_on": best_on})
+    shared = {"datasets": len(block.datasets), "note": block.note}
+    return {
+        method: dict(mean=mean, low=low, high=high, rank=rank, **shared, median=median, best_on=best_on)
+        for method, (mean, low, high, median, rank, best_on) in zip(
+            results.methods, figures.T.tolist(), strict=True
+        )
+    }
 
 
 def _means_with_intervals(results: Results, block: Block, level: float) -> Floats:

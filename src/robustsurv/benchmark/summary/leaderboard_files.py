@@ -101,9 +101,10 @@ def _long_form(boards: Sequence[Standings]) -> pd.DataFrame:
 
 def _frames(board: Standings) -> Iterable[pd.DataFrame]:
     """Under every setting, each method is compared with the leader of the board."""
-    for setting, column in board.columns.items():
+    for setting, cells in board.cells.items():
         if board.of_faults and setting.attack == CLEAN:  # the other board has it
             continue
+        column = pd.DataFrame.from_dict(cells, "index").rename_axis("method")
         versus = pd.DataFrame(float("nan"), column.index, _VERSUS)
         if leader := board.leader:
             block = complete_block(board.results, setting, board.metric)

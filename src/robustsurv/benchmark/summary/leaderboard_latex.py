@@ -116,7 +116,7 @@ def _columns(board: Standings) -> list[list[str]]:
     if board.of_faults:
         columns.append(["change", "side", *(_text(share_text(board.changed_side[name])) for name in methods)])
     if board.paired_by == "dataset":
-        medians = board.columns[board.leading]["median"]
+        medians = board.column("median")
         columns.append(["", "median", *("--" if math.isnan(each) else _number(each) for each in medians)])
     if board.leader:
         versus = [board.against_leader.get(name) for name in methods]

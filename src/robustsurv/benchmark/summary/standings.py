@@ -8,11 +8,10 @@ from itertools import compress, product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from robustsurv.benchmark.summary.headline import headline_eps, ordering_settings, recorded_eps
 from robustsurv.benchmark.summary.layouts import left_out
-from robustsurv.benchmark.summary.leaderboard import leaderboard
+from robustsurv.benchmark.summary.leaderboard import method_cells
 from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows, tied
 from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, average_caveats
 from robustsurv.benchmark.summary.significance import FEWEST_UNITS, Comparison, compare_in, compare_seeds
@@ -27,25 +26,24 @@ class Standings:
     """Every method of a run, from best to worst.
 
     Attributes:
-        leading: The setting that orders them. It is the first of `columns`.
-        columns: By setting, the frame that `leaderboard` gives, with the methods in order as its index.
+        leading: The setting that orders them. It is the first of `cells`.
+        cells: By setting and method, the row that `leaderboard` gives. The methods are in order.
         notes: What falls short of the rule, and what was left out.
     """
 
     results: Results
     metric: str
     leading: Setting
-    columns: dict[Setting, pd.DataFrame]
+    cells: dict[Setting, dict[str, dict[str, Any]]]
     notes: list[str]
 
     @property
     def methods(self) -> list[str]:
-        return list(self.columns[self.leading].index)
+        return list(self.cells[self.leading])
 
-    @cached_property
-    def cells(self) -> dict[Setting, dict[str, dict[str, Any]]]:
-        """`columns` by setting and method."""
-        return {setting: column.to_dict("index") for setting, column in self.columns.items()}
+    def column(self, figure: str) -> list[Any]:
+        """One figure of every method, such as its ``median``, under the leading setting."""
+        return [cell[figure] for cell in self.cells[self.leading].values()]
 
     def mean(self, setting: Setting, method: str) -> float:
         return float(self.cells[setting][method]["mean"])
@@ -63,8 +61,11 @@ class Standings:
     @cached_property
     def standing_out(self) -> dict[Setting, list[str]]:
         """Each column's `best`, unless all tie."""
-        best = {setting: self.best(setting) for setting in self.columns}
-        return {s: names if len(names) < self.columns[s]["mean"].count() else [] for s, names in best.items()}
+        found = {}
+        for setting, own in self.cells.items():
+            best, scored = self.best(setting), sum(not math.isnan(cell["mean"]) for cell in own.values())
+            found[setting] = best if len(best) < scored else []
+        return found
 
     @property
     def of_faults(self) -> bool:
@@ -156,11 +157,12 @@ def _eps_beside(results: Results, leading: Setting) -> float:
 
 def _sorted(results: Results, metric: str, leading: Setting, others: Sequence[Setting]) -> Standings:
     settings = dict.fromkeys([leading, *[Setting(CLEAN, 0.0)] * (0 in results.eps), *others])
-    columns = {setting: leaderboard(results, setting, metric).set_index("method") for setting in settings}
+    blocks = [complete_block(results, setting, metric) for setting in settings]
+    cells = {block.setting: method_cells(results, block) for block in blocks}
     sign = -1 if results.higher_is_better(metric) else 1
 
     def ordered(setting: Setting, among: Iterable[str]) -> list[str]:
-        means = columns[setting]["mean"].to_dict()
+        means = {name: cell["mean"] for name, cell in cells[setting].items()}
         names = [name for name in among if not math.isnan(means[name])]
         ranks = rank_rows(np.array([sign * means[name] for name in names]))
         return [names[at] for at in np.argsort(ranks, kind="stable")]
@@ -170,7 +172,7 @@ def _sorted(results: Results, metric: str, leading: Setting, others: Sequence[Se
     # Those without the leading score follow, by an attack that they can take, or else by their clean score.
     eps = _eps_beside(results, leading)
     spares = [*(Setting(attack, eps) for attack in results.worst_case_attacks), Setting(CLEAN, 0.0)]
-    spare = next((s for s in spares if lacking and s in columns and ordered(s, lacking)), None)
+    spare = next((s for s in spares if lacking and s in cells and ordered(s, lacking)), None)
     order = list(dict.fromkeys([*scored, *(ordered(spare, lacking) if spare else ()), *lacking]))
 
     notes = []
@@ -183,8 +185,9 @@ def _sorted(results: Results, metric: str, leading: Setting, others: Sequence[Se
         notes.append(
             f"Like a model that ignores the inputs, with concordance 0.5 throughout: {listed(flat)}."
         )
-    notes += left_out(complete_block(results, setting, metric) for setting in settings)
-    return Standings(results, metric, leading, {s: c.loc[order] for s, c in columns.items()}, notes)
+    notes += left_out(blocks)
+    in_order = {setting: {name: own[name] for name in order} for setting, own in cells.items()}
+    return Standings(results, metric, leading, in_order, notes)
 
 
 def constant_methods(results: Results) -> list[str]:
