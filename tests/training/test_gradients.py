@@ -155,10 +155,9 @@ def test_a_step_of_every_defence(ball, defence, widths, objective):
     (step, model), (defined, parameters) = steps(widths, objective, 0.1, ball)
     found, expected = ([each.loss(each.region.x), Defence.of(defence).loss(each)] for each in (step, defined))
     torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-10)
-    by_autograd = torch.autograd.grad((0.7 * expected[0] + 0.3 * expected[1]).sum(), parameters)[0]
-    torch.testing.assert_close(
-        model.gradient((0.7, found[0]), (0.3, found[1])), by_autograd, rtol=1e-9, atol=1e-9
-    )
+    share = torch.linspace(0.1, 0.9, STACK, dtype=torch.float64)
+    by_autograd = torch.autograd.grad(((1 - share) * expected[0] + share * expected[1]).sum(), parameters)[0]
+    torch.testing.assert_close(model.gradient(found, [1 - share, share]), by_autograd, rtol=1e-9, atol=1e-9)
     with torch.no_grad():
         validated = Defence.of(defence).loss(replace(step))
     torch.testing.assert_close(validated, expected[1], rtol=1e-10, atol=1e-10)
@@ -186,7 +185,7 @@ def test_a_subclass_trains_on_its_own_loss(kind):
     gradients = []
     for objective in (kind(), Doubled()):
         (step, model), _ = steps(WIDTHS[2], objective)
-        gradients.append(model.gradient((1, step.loss(step.region.x))))
+        gradients.append(model.gradient([step.loss(step.region.x)]))
     torch.testing.assert_close(2 * gradients[0], gradients[1])
 
 
@@ -201,5 +200,5 @@ def test_the_flat_gradient_follows_parameters_that_change_in_place(shared):
 
     for _ in range(2):
         expected = torch.autograd.grad(loss(layout(parameters)).sum(), parameters)[0]
-        torch.testing.assert_close(model.gradient((1, loss(model.network()))), expected)
+        torch.testing.assert_close(model.gradient([loss(model.network())]), expected)
         parameters.detach().sub_(0.01 * expected)

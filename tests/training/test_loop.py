@@ -6,16 +6,17 @@ import torch
 from sklearn.base import clone
 
 from robustsurv import Preprocessor, Threat
+from robustsurv.analysis.selection import Judgement, search
 from robustsurv.data.simulation import simulate
 from robustsurv.data.splits import Split, make_cohort
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.metrics.metric import as_metric
-from robustsurv.models import DeepCox, ExponentialNet
+from robustsurv.models import DeepCox, DeepSurvivalMachines, ExponentialNet
 from robustsurv.registry import DEFENCES
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.pairs import Pairs
 from robustsurv.training import rows as dealing
-from robustsurv.training.loop import Adam
+from robustsurv.training.loop import Adam, Training
 from robustsurv.training.schedule import Checkpoints, Schedule
 
 COHORT = simulate(400, "exponential")
@@ -61,6 +62,36 @@ def test_a_seed_does_not_notice_neighbours_that_stop_before_it(defence):
         (alone,) = model.fit_splits([splits[seed]], [seed])
         np.testing.assert_allclose(stacked.predict(COHORT.X), alone.predict(COHORT.X), atol=1e-4)
         np.testing.assert_allclose(*(m.state_["validation_loss"] for m in (stacked, alone)), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "defence"), [(ExponentialNet, "sawar"), (DeepSurvivalMachines, "noise")])
+def test_a_grids_entries_share_a_stack_and_do_not_notice_each_other(kind, defence, monkeypatch):
+    splits, sizes, run = [split(130, ["x0", "x1", "arm"]), split(70, ["x0", "arm"])], [], Training.run
+    usual = {"hidden": (8,), "epochs": 8, "patience": 1, "ramp_length": 1, "batch_size": 32}
+    grid = [{}, {"learning_rate": 0.05, "weight_decay": 1, "robust_weight": 0.6}, {"hidden": (4,)}]
+    entries = [kind(defence=defence, **usual | entry) for entry in grid]
+    expected = [entry.fit_splits(splits, [0, 1]) for entry in entries]
+    assert len({len(each.state_["validation_loss"]) for own in expected for each in own}) > 1
+
+    def judge(stack):
+        fits = stack[0].fit_entries(stack, splits, [0, 1])
+        return [[Judgement(None, {"model": model}) for model in models] for models in fits]
+
+    monkeypatch.setattr(Training, "run", lambda own, *rows: sizes.append(len(own.seeds)) or run(own, *rows))
+    for found, alone in zip(search(entries, judge), zip(*expected, strict=True), strict=True):
+        for record, other in zip(found.records, alone, strict=True):
+            assert record["model"].get_params() == other.get_params()
+            for name, array in other.state_.items():
+                np.testing.assert_allclose(record["model"].state_[name], array, rtol=1e-4, atol=1e-5)
+    assert sizes == [4, 2]
+
+
+def test_entries_with_a_users_defence_or_another_threat_train_apart():
+    own = ExponentialNet(defence=lambda step: step.loss(step.region.x))
+    assert not own.stacks_with(clone(own).set_params(weight_decay=1))
+    own = ExponentialNet(defence="pgd", threat=Threat(eps=0.2))
+    assert own.stacks_with(clone(own).set_params(weight_decay=1))
+    assert not own.stacks_with(clone(own).set_params(threat=Threat(eps=0.3)))
 
 
 def test_adam_is_pytorchs_also_for_a_seed_that_sits_steps_out():
@@ -110,12 +141,13 @@ def test_deep_cox_keeps_the_weights_that_it_validated():
 
 
 @pytest.mark.parametrize("defence", [None, *DEFENCES])
-@pytest.mark.parametrize("kind", [DeepCox, ExponentialNet])
+@pytest.mark.parametrize("kind", [DeepCox, DeepSurvivalMachines, ExponentialNet])
 def test_what_is_kept_or_shared_between_rows_changes_nothing(kind, defence, monkeypatch):
     splits = [split(130, ["x0", "x1", "x2"]), split(70, ["x0", "x1"])]
     model = kind(defence=defence, hidden=(8, 8), epochs=3, ramp_length=1, batch_size=16)
     usual = model.fit_splits(splits, [0, 1])
     monkeypatch.setattr(dealing, "_MOST_KEPT_PAIRS", 0)
+    monkeypatch.setattr(Training, "_together", lambda *_: 1)
     monkeypatch.setattr(dealing, "_is_ball", lambda moves: False)
     for one, other in zip(usual, model.fit_splits(splits, [0, 1]), strict=True):
         np.testing.assert_allclose(*(m.state_["validation_loss"] for m in (one, other)), rtol=1e-5)

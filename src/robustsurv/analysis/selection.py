@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from robustsurv.metrics.brier_score import score as integrated_score
 from robustsurv.metrics.scoring import Scoring
 from robustsurv.models.base import SurvivalModel
 from robustsurv.models.building import build
-from robustsurv.outcomes import as_scored, check_aligned
+from robustsurv.outcomes import Array, as_scored, check_aligned
 from robustsurv.survival.variance import mean_and_error
 
 Grid = Mapping[str, Sequence[Any]]
@@ -83,11 +84,20 @@ class Search:
 
 
 def search(
-    candidates: Sequence[SurvivalModel], judge: Callable[[SurvivalModel], Sequence[Judgement]]
+    candidates: Sequence[SurvivalModel], judge: Callable[[list[SurvivalModel]], list[list[Judgement]]]
 ) -> list[Search]:
-    """The best candidate for each set of rows. `judge` takes all the sets at once, so networks can stack."""
+    """The best candidate for each set of rows.
+
+    So that networks train as one stack, `judge` takes all the sets at once, and neighbouring candidates that
+    stack with each other. It answers by candidate, and then by set.
+    """
+    stacks: list[list[SurvivalModel]] = []
+    for candidate in candidates:
+        if not (stacks and stacks[-1][0].stacks_with(candidate)):
+            stacks.append([])
+        stacks[-1].append(candidate)
     searches: list[Search] = []
-    for place, judgements in enumerate(map(judge, candidates)):
+    for place, judgements in enumerate(chain.from_iterable(map(judge, stacks))):
         searches = searches or [Search() for _ in judgements]
         for found, (merit, record, model) in zip(searches, judgements, strict=True):
             found.records.append(record)
@@ -165,12 +175,10 @@ def fit_best(
             raise InputError(f'grid: "{name}" belongs to the split, which all methods share. Remove it.')
     shared = {"impute": splits[0].preprocessor.impute, "scale": splits[0].preprocessor.scale}
     cohorts = [split.train for split in splits]
-
-    def judge(candidate: SurvivalModel) -> list[Judgement]:
-        judgements = _cross_validated(cohorts, seeds, folds, clone(candidate).set_params(**shared))
-        return [Judgement(merit, {"ibs": record["ibs"]}) for merit, record, _ in judgements]
-
-    searches = search(candidates, judge)
+    alike = [clone(candidate).set_params(**shared) for candidate in candidates]
+    searches = search(alike, partial(_cross_validated, cohorts, seeds, folds))
+    for found in searches:
+        found.records = [{"ibs": record["ibs"]} for record in found.records]
     for place, candidate in enumerate(candidates):
         if members := [i for i, found in enumerate(searches) if found.chosen == place]:
             models = candidate.fit_splits([splits[i] for i in members], [seeds[i] for i in members])
@@ -222,8 +230,8 @@ def _entries(grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
 
 
 def _cross_validated(
-    cohorts: Sequence[Cohort], seeds: Sequence[int], folds: int, model: SurvivalModel
-) -> list[Judgement]:
+    cohorts: Sequence[Cohort], seeds: Sequence[int], folds: int, entries: Sequence[SurvivalModel]
+) -> list[list[Judgement]]:
     """On each cohort, by each row's loss under the fit that did not see it. All folds train as one stack."""
     if not isinstance(folds, Integral) or folds < 2:
         raise InputError(f"folds must be a whole number, 2 or more, not {folds!r}.")
@@ -232,21 +240,25 @@ def _cross_validated(
     except InputError as error:
         raise InputError(f"{error} Lower folds (now {folds}), or fit one model without a grid.") from error
     splits = [
-        model.fitting_split(cohort[part != fold], seed)
+        entries[0].fitting_split(cohort[part != fold], seed)
         for cohort, part, seed in zip(cohorts, parts, seeds, strict=True)
         for fold in range(folds)
     ]
-    judgements = []
     # A rare level is bound to be missing from some fold. That says nothing about the caller's data.
     with ignoring_extrapolation():
-        fitted = iter(model.fit_splits(splits, [seed for seed in seeds for _ in range(folds)]))
-        for cohort, part in zip(cohorts, parts, strict=True):
-            terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))
-            survival = np.empty(terms.weight.shape)
-            for fold in range(folds):
-                own = next(fitted).for_cause(cohort.outcomes.cause)
-                survival[part == fold] = own.predict_survival(cohort.frame[part == fold], terms.times)
-            losses = terms.row_losses(survival) * len(cohort)
-            ibs, error = map(float, mean_and_error(losses, cohort.patient, cohort.weight))
-            judgements.append(Judgement(-ibs, {"ibs": ibs, "standard_error": error}))
-    return judgements
+        fits = entries[0].fit_entries(entries, splits, [seed for seed in seeds for _ in range(folds)])
+        return [
+            [_out_of_fold(cohort, parts[k], models[k * folds :][:folds]) for k, cohort in enumerate(cohorts)]
+            for models in fits
+        ]
+
+
+def _out_of_fold(cohort: Cohort, part: Array, models: Sequence[SurvivalModel]) -> Judgement:
+    terms = brier_terms(Scoring(cohort.outcomes, cohort.outcomes))
+    survival = np.empty(terms.weight.shape)
+    for fold, model in enumerate(models):
+        own = model.for_cause(cohort.outcomes.cause)
+        survival[part == fold] = own.predict_survival(cohort.frame[part == fold], terms.times)
+    losses = terms.row_losses(survival) * len(cohort)
+    ibs, error = map(float, mean_and_error(losses, cohort.patient, cohort.weight))
+    return Judgement(-ibs, {"ibs": ibs, "standard_error": error})

@@ -30,32 +30,35 @@ def check_criteria(tuning: Tuning, place: str) -> None:
 
 
 def on_validation_rows(
-    tuning: Tuning, splits: Sequence[Split], seeds: Sequence[int], candidate: SurvivalModel
-) -> list[Judgement]:
-    """Train it once for each split. A record holds the criteria by label, the `score` and a `note`."""
-    judgements = []
-    for model, split, seed in zip(_fit(candidate, splits, seeds), splits, seeds, strict=True):
+    tuning: Tuning, splits: Sequence[Split], seeds: Sequence[int], entries: Sequence[SurvivalModel]
+) -> list[list[Judgement]]:
+    """Train each once for each split. A record holds the criteria by label, the `score` and a `note`."""
+
+    def judged(model: SurvivalModel | str, split: Split, seed: int) -> Judgement:
         record = (
             _record(tuning, {}, [model]) if isinstance(model, str) else _scored(tuning, model, split, seed)
         )
-        judgements.append(Judgement(record["score"], record, model))
-    return judgements
+        return Judgement(record["score"], record, model)
+
+    return [list(map(judged, models, splits, seeds)) for models in _fit(entries, splits, seeds)]
 
 
 def _fit(
-    candidate: SurvivalModel, splits: Sequence[Split], seeds: Sequence[int]
-) -> Sequence[SurvivalModel | str]:
-    """Each seed's model, or why it has none."""
+    entries: Sequence[SurvivalModel], splits: Sequence[Split], seeds: Sequence[int]
+) -> Sequence[Sequence[SurvivalModel | str]]:
+    """For each entry, each seed's model, or why it has none."""
     try:
-        return candidate.fit_splits(splits, seeds)
+        return entries[0].fit_entries(entries, splits, seeds)
     except (DivergedError, InputError) as error:
         # That is how an outside estimator's divergence arrives.
         if isinstance(error, InputError) and not isinstance(error.__cause__, ArithmeticError | LinAlgError):
             raise
-        if len(seeds) == 1:
-            return [str(error)]
-    # One seed ends its whole stack, but no seed's choice may depend on its neighbours.
-    return [_fit(candidate, [split], [seed])[0] for split, seed in zip(splits, seeds, strict=True)]
+        if len(entries) == len(seeds) == 1:
+            return [[str(error)]]
+    # One network ends its whole stack, but no seed's choice may depend on its neighbours.
+    if len(entries) > 1:
+        return [_fit([entry], splits, seeds)[0] for entry in entries]
+    return [[_fit(entries, [split], [seed])[0][0] for split, seed in zip(splits, seeds, strict=True)]]
 
 
 def _scored(tuning: Tuning, model: SurvivalModel, split: Split, seed: int) -> dict[str, Any]:

@@ -272,11 +272,28 @@ class SurvivalModel(FittedModel):
             >>> [fitted.seed_ for fitted in model.fit_splits(splits, [0, 1])]
             [0, 1]
         """
+        self._check_fit(splits)
+        splits = list(map(self._own_split, splits))
+        return self._fitted(splits, seeds, self._fit(splits, seeds))
+
+    def stacks_with(self, other: "SurvivalModel") -> bool:
+        """Whether two entries of a grid take the same splits, and train faster together."""
+        return False
+
+    def fit_entries(
+        self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
+    ) -> list[list[Self]]:
+        """The `fit_splits` of each of the `entries`: this model, and any that it `stacks_with`."""
+        return [entry.fit_splits(splits, seeds) for entry in entries]
+
+    def _check_fit(self, splits: Sequence[Split]) -> None:
         self.check_options()
         for split in splits:
             self._check_causes(split.train)
-        fitted, splits = [], list(map(self._own_split, splits))
-        for split, seed, state in zip(splits, seeds, self._fit(splits, seeds), strict=True):
+
+    def _fitted(self, splits: Sequence[Split], seeds: Sequence[int], states: Sequence[State]) -> list[Self]:
+        fitted = []
+        for split, seed, state in zip(splits, seeds, states, strict=True):
             options = {"impute": split.preprocessor.impute, "scale": split.preprocessor.scale}
             model = clone(self).set_params(random_state=seed, **options)
             fitted.append(model.restore(split.preprocessor, state, seed, split.follow_up))

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 
-from robustsurv.bounds.network import MLP, Layout, Network, NetworkLayout
+from robustsurv.bounds.network import MLP, Layout, Network, NetworkLayout, device_blocks
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
@@ -31,6 +32,8 @@ from robustsurv.training.step import AbsentLoss, Defence
 
 # What checkpoint="published" once implied, as files from then were trained.
 _ONCE_PUBLISHED = {"rate_decay": 0.01, "clip_validation": False, "zero_constant_columns": False}
+# The options in which the networks of one stack may differ.
+_OF_ONE_NETWORK = {"learning_rate", "weight_decay", "shrinkage", "robust_weight"}
 # The width from which a `ShrunkNetwork` takes all of its shrinkage.
 _FULL_WIDTH = 200
 _LONGEST_PATIENCE = 50
@@ -189,6 +192,7 @@ class NetworkOptions(SurvivalModel):
             patience=self.patience or default_patience(rows, batch_size),
             checkpoint=self.checkpoint,
             rate_decay=self.rate_decay,
+            robust_weight=defence.weight if defence else None,
         )
 
     def _defence(self) -> Defence | None:
@@ -223,31 +227,64 @@ class NetworkModel(NetworkOptions):
         return Layout((inputs, *self.hidden, len(start.offset)), len(start.shared))
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+        return self._states([self], splits, seeds)[0]
+
+    def stacks_with(self, other: SurvivalModel) -> bool:
+        # A user's class or defence may read any option.
+        ours = type(self).__module__.startswith("robustsurv.models.") and isinstance(self.defence, str | None)
+        if not ours or type(other) is not type(self):
+            return False
+        own, others = self.get_params(deep=False), other.get_params(deep=False)
+        return all(np.array_equal(own[name], others[name]) for name in own.keys() - _OF_ONE_NETWORK)
+
+    def fit_entries(
+        self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
+    ) -> list[list[Self]]:
+        if len(entries) == 1:
+            return super().fit_entries(entries, splits, seeds)
+        for entry in entries:
+            entry._check_fit(splits)
+        # A step's values should fit a CPU's cache, and the rows the memory.
+        step = self._schedule(len(splits[0].train)).batch_size * max([splits[0].x.shape[1], *self.hidden])
+        cells = len(splits) * max(step, splits[0].x.size // 8)
+        stacks = device_blocks(len(entries), cells, named_device(self.device))
+        states = [own for stack in stacks for own in self._states(entries[stack], splits, seeds)]
+        return [entry._fitted(splits, seeds, own) for entry, own in zip(entries, states, strict=True)]
+
+    def _states(
+        self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
+    ) -> list[list[State]]:
+        """By entry, and then by split."""
         # Splits differ by a few rows, which can tip a default. Each must get what it would get alone.
         members = defaultdict(list)
         for index, split in enumerate(splits):
-            members[self._schedule(len(split.train))].append(index)
-        states: dict[int, State] = {}
-        for schedule, indices in members.items():
-            trained = self._train_seeded(schedule, [splits[i] for i in indices], [seeds[i] for i in indices])
-            states.update(zip(indices, trained, strict=True))
-        return [states[index] for index in range(len(splits))]
+            members[tuple(entry._schedule(len(split.train)) for entry in entries)].append(index)
+        states: dict[tuple[int, int], State] = {}
+        for schedules, indices in members.items():
+            trained = self._train_seeded(schedules, [splits[i] for i in indices], [seeds[i] for i in indices])
+            states.update(zip(product(range(len(entries)), indices), trained, strict=True))
+        return [[states[entry, index] for index in range(len(splits))] for entry in range(len(entries))]
 
-    def _train_seeded(self, schedule: Schedule, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
+    def _train_seeded(
+        self, schedules: Sequence[Schedule], splits: Sequence[Split], seeds: Sequence[int]
+    ) -> list[State]:
         """`_train`, such that a user's defence may draw from the global generators."""
         if self.defence is None or isinstance(self.defence, str):
-            return self._train(schedule, splits, seeds)
+            return self._train(schedules, splits, seeds)
         device = named_device(self.device)
         with seeded_globals(int(seeds[0]), device):
             drew = watch_globals(device)
-            states = self._train(schedule, splits, seeds)
+            states = self._train(schedules, splits, seeds)
             if len(seeds) == 1 or not drew():
                 return states
         # The seeds shared one stream, so each would depend on its neighbours.
-        return [self._train_seeded(schedule, [s], [seed])[0] for s, seed in zip(splits, seeds, strict=True)]
+        return [self._train_seeded(schedules, [s], [seed])[0] for s, seed in zip(splits, seeds, strict=True)]
 
-    def _train(self, schedule: Schedule, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        device, objective = named_device(self.device), self._objective()
+    def _train(
+        self, schedules: Sequence[Schedule], splits: Sequence[Split], seeds: Sequence[int]
+    ) -> list[State]:
+        """One stack: every split under the first schedule, then every split under the next."""
+        device, objective, copies = named_device(self.device), self._objective(), len(schedules)
         scales = [TimeScale.of(s.train.outcomes, s.train.weight, self.time_unit) for s in splits]
         train = [self._rows(s.train, s, scale) for s, scale in zip(splits, scales, strict=True)]
         validation = [self._rows(s.validation, s, scale) for s, scale in zip(splits, scales, strict=True)]
@@ -258,16 +295,18 @@ class NetworkModel(NetworkOptions):
             layout.initial(width, *start, seeded_generator(seed, stream=0))
             for width, start, seed in zip(widths, starts, seeds, strict=True)
         ]
-        training = Training(type(self).__name__, layout, objective, schedule, self._defence(), seeds)
-        best = training.run(torch.stack(initial), Stack(train, device), Stack(validation, device))
-        network = layout(best.parameters)
-        states = []
-        for index, (split, scale) in enumerate(zip(splits, scales, strict=True)):
-            state = network.member(index, widths[index]) | {
+        own = [schedule for schedule in schedules for _ in seeds]
+        training = Training(type(self).__name__, layout, objective, own, self._defence(), [*seeds] * copies)
+        stacks = Stack(train * copies, device), Stack(validation * copies, device)
+        best = training.run(torch.stack(initial * copies), *stacks)
+        network, states = layout(best.parameters), []
+        training_loss, validation_loss = np.array(best.training_history), np.array(best.history)
+        for index, (split, scale, width) in enumerate([*zip(splits, scales, widths, strict=True)] * copies):
+            state = network.member(index, width) | {
                 "time_scale": np.array([scale.unit, scale.earliest]),
                 "best_epoch": np.array(best.epoch[index] + 1),
-                "training_loss": np.array(best.training_history)[: best.epochs_run[index], index].copy(),
-                "validation_loss": np.array(best.history)[: best.epochs_run[index], index].copy(),
+                "training_loss": training_loss[: best.epochs_run[index], index].copy(),
+                "validation_loss": validation_loss[: best.epochs_run[index], index].copy(),
             }
             if self.zero_constant_columns:
                 state = layout.ignoring_constants(state, split.x)

@@ -22,7 +22,7 @@ from robustsurv.data.timescale import TimeScale
 from robustsurv.data.visits import Visits, for_splitting, padded, places, remaining_outcomes
 from robustsurv.entries import Ability
 from robustsurv.errors import InputError, UnsupportedError
-from robustsurv.models.base import State
+from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.dsm import DeepSurvivalMachines
 from robustsurv.models.network import NetworkModel
 from robustsurv.models.options import check_choice
@@ -189,7 +189,10 @@ class RecurrentModel(NetworkModel):
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
         (split,) = splits
-        return self._train(self._schedule(len(np.unique(split.train.patient))), splits, seeds)
+        return self._train([self._schedule(len(np.unique(split.train.patient)))], splits, seeds)
+
+    def stacks_with(self, other: SurvivalModel) -> bool:
+        return False
 
     def fit_splits(self, splits: Sequence[Split], seeds: Sequence[int]) -> NoReturn:
         """Always raises `UnsupportedError`: these models take a table of visits, through `fit`."""

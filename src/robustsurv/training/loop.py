@@ -1,4 +1,4 @@
-"""The one training loop. It trains a stack of seeds at once, and no seed notices its neighbours."""
+"""The one training loop. It trains a stack of networks at once, and none notices its neighbours."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustsurv.bounds.network import Network, NetworkLayout, keep_freed_memory
+from robustsurv.bounds.network import Layout, Network, NetworkLayout, device_blocks, keep_freed_memory
 from robustsurv.bounds.region import Region
 from robustsurv.errors import DivergedError
 from robustsurv.outcomes import Array
@@ -45,11 +45,12 @@ class Adam:
     """
 
     def __init__(
-        self, parameters: Tensor, weight_decay: float, decayed: Tensor, averaging: float = 0
+        self, parameters: Tensor, weight_decay: float | Array, decayed: Tensor, averaging: float = 0
     ) -> None:
         self.parameters, self.averaging = parameters.detach(), averaging
         self.averaged = self.parameters.clone() if averaging else self.parameters
-        self.weight_decay, self.decayed = weight_decay, decayed
+        self.weight_decay, self.decayed = np.full(len(parameters), weight_decay), decayed
+        self.decays = bool(self.weight_decay.any())
         self.mean, self.square = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
         self.steps = np.zeros(len(parameters))
 
@@ -59,8 +60,9 @@ class Adam:
         self.parameters, self.decayed = self.parameters[index], self.decayed[index]
         self.averaged = self.averaged[index] if self.averaging else self.parameters
         self.mean, self.square, self.steps = self.mean[index], self.square[index], self.steps[members]
+        self.weight_decay = self.weight_decay[members]
 
-    def epoch(self, active: Array, rate: float) -> Iterator[Factors]:
+    def epoch(self, active: Array, rate: float | Array) -> Iterator[Factors]:
         """The factors of each step, given which seeds take part in it: shape (steps, stack)."""
         steps = np.maximum(self.steps + active.cumsum(0), 1)
         self.steps = self.steps + active.sum(0)
@@ -76,7 +78,7 @@ class Adam:
     def step(self, gradient: Tensor, factors: Factors) -> None:
         self.mean.lerp_(gradient, factors.first)
         self.square.lerp_(gradient * gradient, factors.second)
-        if self.weight_decay:
+        if self.decays:
             self.parameters.addcmul_(self.parameters, self.decayed * factors.shrink, value=-1)
         # The floor spares the processor denormal numbers, and lies far below epsilon.
         root = self.square.clamp_(min=1e-30).sqrt().add_(factors.epsilon)
@@ -92,14 +94,20 @@ class Training:
     Attributes:
         name: The model, as errors call it.
         layout: Reads the flat parameters, shape (stack, n), as a network.
+        schedules: One for each network. Only their rates, weight decays and robust weights may differ.
     """
 
     name: str
     layout: NetworkLayout
     objective: Objective
-    schedule: Schedule
+    schedules: Sequence[Schedule]
     defence: Defence | None
     seeds: Sequence[int]
+
+    @property
+    def schedule(self) -> Schedule:
+        """For all that the networks share."""
+        return self.schedules[0]
 
     def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
         """Train from the `initial` parameters, and return each seed's best epoch."""
@@ -107,7 +115,8 @@ class Training:
         parameters = initial.to(train.device)
         decayed = torch.ones_like(parameters)
         self.layout(decayed).shared.zero_()
-        optimiser = Adam(parameters, self.schedule.weight_decay, decayed, self.schedule.averaging)
+        decay = np.array([each.weight_decay for each in self.schedules])
+        optimiser = Adam(parameters, decay, decayed, self.schedule.averaging)
         checkpoints = Checkpoints(parameters, self.schedule, self.defence is not None)
         shuffles = [np.random.default_rng([seed, 1]) for seed in self.seeds]
         noise, rest = self._generators(stream=2), self
@@ -126,8 +135,10 @@ class Training:
             if len(going) < len(members):  # a seed that has stopped leaves the stack
                 optimiser.keep(going)
                 train, validation = train.members(going), validation.members(going)
-                shuffles, noise = [shuffles[i] for i in going], [noise[i] for i in going]
-                rest = replace(rest, seeds=[rest.seeds[i] for i in going.tolist()])
+                kept = going.tolist()
+                shuffles, noise = [shuffles[i] for i in kept], [noise[i] for i in kept]
+                seeds, schedules = [rest.seeds[i] for i in kept], [rest.schedules[i] for i in kept]
+                rest = replace(rest, seeds=seeds, schedules=schedules)
         self._refuse(checkpoints.epoch < 0, f"diverged: no finite validation loss up to epoch {epoch + 1}")
         return checkpoints
 
@@ -144,25 +155,24 @@ class Training:
         batches = np.ceil(train.sizes / self.schedule.batch_size)
         everyone = int(batches.min())
         done = np.arange(1, batches.max() + 1)[:, None]
-        factors = optimiser.epoch(done <= batches, self.schedule.rate(epoch))
+        factors = optimiser.epoch(done <= batches, np.array([each.rate(epoch) for each in self.schedules]))
         ramp = self.schedule.ramp(epoch + done / batches)
-        shares = torch.from_numpy(ramp[..., None, None]).to(parameters)
+        scales, shares = torch.from_numpy(ramp[..., None, None]).to(parameters), self._shares(parameters)
         total = torch.zeros(len(parameters), device=train.device)
         model = Differentiable(self.layout, parameters)
         dealt = train.batches(self.schedule.batch_size, shuffles, epoch >= self.schedule.ramp_start)
         for index, (x, batch, region) in enumerate(dealt):
             if region is not None and epoch < self.schedule.ramp_end:
-                region = region.scaled(shares[index])
+                region = region.scaled(scales[index])
             # A seed that sits this step out must not use up its own random numbers.
             streams = noise
             if index >= everyone:
                 streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
-            parts = self._losses(
-                model.network().on(batch, training=True), x, batch, region, train.widths, streams
-            )
-            optimiser.step(model.gradient(*parts), next(factors))
-            _add(total, parts)
-            del parts  # with their graphs, so that the next step reuses memory that is still in the cache
+            network = model.network().on(batch, training=True)
+            losses = self._losses(network, x, batch, region, train.widths, streams)
+            optimiser.step(model.gradient(losses, shares), next(factors))
+            _add(total, losses, shares)
+            del losses, network  # with their graphs, so the next step reuses memory that is in the cache
         return torch.stack([total, parameters.sum(1)]).cpu().numpy()
 
     @torch.no_grad()
@@ -172,11 +182,27 @@ class Training:
         # The same batches and noise at every epoch, or luck would pick the checkpoint.
         defended = self.defence is not None and self.schedule.checkpoint != "published"
         noise = self._generators(stream=3) if defended else []
-        total = torch.zeros(len(parameters), device=train.device)
-        for x, batch, region in validation.same_batches(self.schedule.batch_size, self.seeds, defended):
-            on_batch = network.on(batch, training=False)
-            _add(total, self._losses(on_batch, x, batch, region, validation.widths, noise))
+        stack, size = len(parameters), self.schedule.batch_size
+        total, shares = torch.zeros(stack, device=train.device), self._shares(parameters)
+        for x, batch, region in validation.same_batches(size, self.seeds, defended, self._together(train)):
+            copies = len(x) // stack
+            own = self.layout(parameters.repeat(copies, 1)) if copies > 1 else network
+            widths, streams = validation.widths * copies, noise * copies
+            losses = self._losses(own.on(batch, training=False), x, batch, region, widths, streams)
+            for of_batch in zip(*(loss.split(stack) for loss in losses), strict=True):
+                _add(total, of_batch, shares)
         return total.cpu().numpy()
+
+    def _together(self, train: Stack) -> int:
+        """How many validation batches go through copies of the networks at once, which spares calls.
+
+        A user's module or defence meets them one by one, since it may keep something for each seed.
+        """
+        ours = self.defence is None or self.defence.is_built_in
+        if not (ours and isinstance(self.layout, Layout)):
+            return 1
+        cells = 2 * len(self.seeds) * self.schedule.batch_size * max(self.layout.widths)
+        return device_blocks(train.length, cells, train.device)[0].stop
 
     def _losses(
         self,
@@ -186,12 +212,17 @@ class Training:
         region: Region | None,
         widths: Sequence[int],
         noise: Sequence[torch.Generator],
-    ) -> list[tuple[float, Tensor]]:
-        """The clean loss and any robust one, each with its share of the objective."""
+    ) -> list[Tensor]:
+        """The clean loss, and any robust one."""
         if self.defence is None or region is None:
-            return [(1, Losses(network, self.objective, batch).at(x))]
+            return [Losses(network, self.objective, batch).at(x)]
         step = Step(network, self.objective, batch, region, partial(stacked_normal, x, widths, noise))
-        return [(1 - self.defence.weight, step.loss(x)), (self.defence.weight, self.defence.loss(step))]
+        return [step.loss(x), self.defence.loss(step)]
+
+    def _shares(self, like: Tensor) -> Sequence[Tensor]:
+        """Of the clean and of the robust loss in each network's objective."""
+        weight = np.array([each.robust_weight or 0 for each in self.schedules])
+        return torch.from_numpy(np.stack([1 - weight, weight])).to(like).unbind()
 
     def _generators(self, stream: int) -> list[torch.Generator]:
         return [seeded_generator(seed, stream) for seed in self.seeds]
@@ -200,14 +231,17 @@ class Training:
         if failed.any():
             raise DivergedError(
                 f"{self.name} with seed {self.seeds[failed.argmax()]} {what}. "
-                f"Lower the learning rate (now {self.schedule.learning_rate:g})"
+                f"Lower the learning rate (now {self.schedules[failed.argmax()].learning_rate:g})"
                 f"{' or the threat' if self.defence else ''}."
             )
 
 
-def _add(total: Tensor, parts: Sequence[tuple[float, Tensor]]) -> None:
-    for share, loss in parts:
-        total.add_(loss.detach(), alpha=share)
+def _add(total: Tensor, losses: Sequence[Tensor], shares: Sequence[Tensor]) -> None:
+    if len(losses) == 1:
+        total.add_(losses[0].detach())
+        return
+    for loss, share in zip(losses, shares, strict=True):
+        total.addcmul_(loss.detach(), share)
 
 
 def seeded_generator(seed: int, stream: int) -> torch.Generator:

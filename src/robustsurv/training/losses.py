@@ -146,27 +146,23 @@ class Differentiable:
             self._cut, self.leaves = cut
             self.network = lambda: cut[0]
 
-    def gradient(self, *parts: tuple[float, Tensor]) -> Tensor:
-        """Of the sum of ``share * loss``, for each network's own losses. In the shape of the parameters."""
-        found: list[tuple[float, Tensor]] = []
-        followed: list[tuple[float, Tensor]] = []
-        for share, loss in parts:
+    def gradient(self, losses: Sequence[Tensor], shares: Sequence[Tensor] = ()) -> Tensor:
+        """Of each network's own loss, in the shape of the parameters.
+
+        Two `losses` are weighed by their `shares`, which have the shape (stack,) and add up to 1.
+        """
+        found, followed = [], []
+        for loss, share in zip(losses, shares if len(losses) > 1 else [self.ones], strict=True):
             if (term := LossTerm.of(loss)) and term.forward.network is self._cut:
-                found.append((share, term.gradient().flat()))
+                found.append((term.gradient().flat(), share))
             elif loss.requires_grad or not (found or followed):  # a defence's loss may be a constant
-                followed.append((share, loss))
+                followed.append((loss, share))
+        if len(found) == len(losses):
+            (first, _), (last, share) = found[0], found[-1]
+            return first if first is last else first.lerp(last, share[:, None])
+        parts = [part * share[:, None] for part, share in found]
         if followed:
-            total = _weighted_sum(followed)
-            pieces = torch.autograd.grad(total, self.leaves, self.ones, materialize_grads=True)
-            found.append((1, torch.cat([piece.reshape(len(total), -1) for piece in pieces], 1)))
-        return _weighted_sum(found)
-
-
-def _weighted_sum(parts: Sequence[tuple[float, Tensor]]) -> Tensor:
-    (share, total), *rest = parts
-    if len(rest) == 1 and share == 1 - rest[0][0]:  # the usual case, in one operation
-        return total.lerp(rest[0][1], rest[0][0])
-    total = total if share == 1 else share * total
-    for share, part in rest:
-        total = total.add(part, alpha=share)
-    return total
+            outputs, weights = zip(*followed, strict=True)
+            pieces = torch.autograd.grad(outputs, self.leaves, weights, materialize_grads=True)
+            parts.append(torch.cat([piece.reshape(len(self.ones), -1) for piece in pieces], 1))
+        return sum(parts[1:], parts[0])

@@ -83,41 +83,54 @@ class Stack:
             )
         return chosen
 
-    def batches(
-        self, size: int, generators: Sequence[np.random.Generator], regions: bool = True
-    ) -> Iterator[Dealt]:
+    def batches(self, size: int, generators: Sequence[np.random.Generator], regions: bool) -> Iterator[Dealt]:
         """One pass over the rows, shuffled by each seed's own generator. Regions cost time to deal."""
+        return self._deal(self._shuffled(size, generators), regions)
+
+    def same_batches(self, size: int, seeds: Sequence[int], regions: bool, together: int) -> Iterable[Dealt]:
+        """The same at every call, for which the arguments must stay the same too.
+
+        They are shuffled, as a table that is sorted by time would leave a batch few comparable pairs. Up to
+        `together` of them come as one, each after the other along the axis of the stack.
+        """
+        if not self._kept:
+            order = self._shuffled(size, [np.random.default_rng([seed, 4]) for seed in seeds])
+            parts = (order[step : step + together] for step in range(0, len(order), together))
+            batches = (dealt for part in parts for dealt in self._deal(part.reshape(1, -1, size), regions))
+            if len(self.sizes) * self.length * size > _MOST_KEPT_PAIRS:
+                return batches
+            self._kept = list(batches)
+        return self._kept
+
+    def _shuffled(self, size: int, generators: Sequence[np.random.Generator]) -> Array:
+        """Each batch's places among the rows of all splits, shape (steps, stack, size)."""
         steps = math.ceil(self.sizes.max() / size)
         order = np.full((len(self.sizes), steps * size), self.length - 1)
         for member, rows in enumerate(self.sizes):
             order[member, :rows] = generators[member].permutation(rows)
         order += self.length * np.arange(len(order))[:, None]
-        order = order.reshape(-1, steps, size).swapaxes(0, 1)
+        return order.reshape(-1, steps, size).swapaxes(0, 1)
+
+    def _deal(self, order: Array, regions: bool) -> Iterator[Dealt]:
+        """The second axis of `order` may run through the splits several times."""
         index = torch.from_numpy(order.flatten()).to(self.device)
         columns = self.columns if regions else self.columns[:4]
         dealt = [c.flatten(0, 1).index_select(0, index).unflatten(0, order.shape) for c in columns]
         events, sets = self._events(order), cache(partial(_risk_sets, *dealt[1:4]))
-        radius = self.ball.expand_as(dealt[0][0]) if regions and self.ball is not None else None
+        ball, switches = self.ball, self.switches
+        if order.shape[1] > len(self.sizes):
+            owners = torch.arange(order.shape[1], device=self.device) % len(self.sizes)
+            ball = None if ball is None else ball[owners]
+            switches = switches and replace(switches, encoding=switches.encoding.members(owners))
+        radius = ball.expand_as(dealt[0][0]) if regions and ball is not None else None
         for step, (x, time, event, weight, *moves) in enumerate(zip(*dealt, strict=True)):
             region = None
             if radius is not None:
                 region = Region(x, radius, radius)
             elif moves:
-                switches = self.switches and replace(self.switches, uncounted=moves[2], counted=moves[3])
-                region = Region(x, moves[0], moves[1], switches)
+                own = switches and replace(switches, uncounted=moves[2], counted=moves[3])
+                region = Region(x, moves[0], moves[1], own)
             yield x, Batch(time, event, weight, events[step], sets=partial(_at_step, sets, step)), region
-
-    def same_batches(self, size: int, seeds: Sequence[int], regions: bool) -> Iterable[Dealt]:
-        """The same at every call, for which the arguments must stay the same too.
-
-        They are shuffled, as a table that is sorted by time would leave a batch few comparable pairs.
-        """
-        if not self._kept:
-            batches = self.batches(size, [np.random.default_rng([seed, 4]) for seed in seeds], regions)
-            if len(self.sizes) * self.length * size > _MOST_KEPT_PAIRS:
-                return batches
-            self._kept = list(batches)
-        return self._kept
 
     def _events(self, order: Array) -> list[Tensor]:
         """The positions of each batch's event rows. The host counts them, so that no device is waited for."""

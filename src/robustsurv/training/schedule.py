@@ -35,6 +35,7 @@ class Schedule:
             validation loss averaged over five epochs, only after the ramp for a defended model.
         rate_decay: After the ramp, the rate falls by this share every tenth of the run.
         averaging: The weights that are validated and kept are a moving average over about this long.
+        robust_weight: A defence's share of the objective.
     """
 
     epochs: int
@@ -47,6 +48,7 @@ class Schedule:
     checkpoint: Checkpoint
     rate_decay: float = 0.0
     averaging: float = 0.0
+    robust_weight: float | None = None
 
     @property
     def ramp_end(self) -> int:
