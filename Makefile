@@ -17,7 +17,7 @@ else
 RENEW := $(shell test -n "$(PRESENT)" -a "$(PRESENT)" = "$(WANTED)" || echo renew)
 endif
 
-.PHONY: renew benchmark rebuild published studies audit bench bench-scale bench-importers test test-long test-cluster test-install test-browser lint docs pictures lock
+.PHONY: renew benchmark rebuild published studies audit bench bench-scale bench-importers bench-gpu test test-long test-cluster test-install test-browser lint docs pictures lock
 .NOTPARALLEL:
 
 benchmark: $(STAMP) ## Run what is missing, record it with DVC, and print the leaders of both boards
@@ -44,6 +44,11 @@ bench-scale: $(STAMP) ## Time and memory up to a million rows and 1,000 columns,
 
 bench-importers: $(STAMP) ## Time to bound 10,000 patients under imported models
 	$(ONE_THREAD) .venv/bin/python benchmarks/importers.py $(ARGS)
+
+bench-gpu: $(STAMP) ## The CUDA tests, and then training, bounds and attacks on a GPU beside one core
+	.venv/bin/python benchmarks/gpu.py --only
+	$(PYTEST) -m cuda tests/test_cuda.py
+	$(ONE_THREAD) .venv/bin/python benchmarks/gpu.py $(ARGS)
 
 test: $(STAMP)
 	$(PYTEST) -n 2 --dist loadgroup -m "not cluster and not install and not browser and not long"

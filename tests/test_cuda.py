@@ -1,17 +1,27 @@
 """Training, bounds and attacks on a GPU: on a simulated one, and on CUDA where there is one."""
 
 import os
+import runpy
 import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import simulated_gpu
 import torch
+from scripts import run_jobs
 
 from robustsurv import Threat
+from robustsurv.analysis import select_model
+from robustsurv.benchmark import dataset_jobs
+from robustsurv.benchmark.parameters import read_parameters, validate
+from robustsurv.benchmark.paths import WORKFLOW
+from robustsurv.benchmark.plan import make_plan
 from robustsurv.bounds import output
 from robustsurv.bounds.exact import exact_bounder
 from robustsurv.data.simulation import simulate
@@ -151,6 +161,53 @@ def test_a_model_that_no_gpu_takes_says_so():
     assert fitted.on_device("cpu").predictor_ is fitted.predictor_
     with pytest.raises(UnsupportedError, match="Only a network"), simulated_gpu.as_cuda():
         fitted.on_device("cuda")
+
+
+@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+def test_a_benchmarks_jobs_score_as_on_the_cpu(gpu, tmp_path, monkeypatch):
+    def scores(device):
+        settings = ["datasets=[stagec]", "methods=[baseline]", "seeds=1", "eps=[0,0.1]", "training.epochs=2"]
+        settings += ["attacks=[fgsm,certified]", "report=false", "studies={}", f"device={device}"]
+        jobs = make_plan(validate(read_parameters(WORKFLOW, settings=settings)), Path("results")).jobs
+        *_, train, sweep = run_jobs(jobs, ("download", "split", "train", "sweep"))
+        assert train.spec.options["device"] == sweep.spec.device == device
+        return pd.concat(map(pd.read_parquet, sweep.folder.glob("*.parquet")))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(dataset_jobs, "_GPU_STACK", 0)
+    monkeypatch.setattr(dataset_jobs, "_GPU_ROWS", 0)
+    with gpu():
+        found = scores("cuda")
+    pd.testing.assert_frame_equal(found, scores("cpu"), rtol=1e-3)
+
+
+@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+def test_a_grids_stack_chooses_as_on_the_cpu(gpu):
+    def scores(device):
+        own = model("deep_cox", "ibp", epochs=2, batch_size=8, device=device)
+        grid = [{"learning_rate": [0.003]}, {"robust_weight": [0.6], "weight_decay": [1]}]
+        return select_model(own, grid, *(part[:60] for part in cohort("deep_cox")), folds=2).scores
+
+    with gpu():
+        found = scores("cuda")
+    pd.testing.assert_frame_equal(found, scores("cpu"), rtol=1e-3)
+
+
+def test_bench_gpu_fills_its_tables_or_says_that_there_is_no_gpu(monkeypatch):
+    monkeypatch.syspath_prepend(WORKFLOW / "benchmarks")
+    bench = import_module("gpu")
+    sizes = {"COLUMNS": 3, "STACKS": [(30, 2)], "BOUNDED_ROWS": [30], "ATTACKED_ROWS": [30]}
+    for name, size in (sizes | {"DEFENCES": ["sawar"]}).items():
+        monkeypatch.setattr(bench, name, size)
+    bench.trained()  # on the CPU, which the simulation would slow down
+    with simulated_gpu.as_cuda():
+        for _, header, measured in bench.TABLES.values():
+            row = next(measured())
+            assert len(row) == len(header) and float(row[-4]) > 0 and float(row[-3]) > 0
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--only"])
+    with pytest.raises(SystemExit, match="There is no GPU to measure"):
+        runpy.run_path(bench.__file__, run_name="__main__")
 
 
 PREDICT = """

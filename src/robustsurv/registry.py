@@ -24,6 +24,9 @@ MODELS = {
     "kaplan_meier": ModelEntry("models.kaplan_meier:KaplanMeier", cost=0.01),
 }
 
+# Networks that differ only in these options can train in one stack.
+UNSHARED_OPTIONS = {"learning_rate", "weight_decay", "shrinkage", "robust_weight"}
+
 # Models of visits over time. They take a long table, so they are no methods of the static benchmark.
 SEQUENCE_MODELS = {
     "recurrent_cox": ModelEntry("models.recurrent:RecurrentCox", network=True),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from robustsurv.benchmark import dataset_jobs
 from robustsurv.benchmark.engine.cluster import GROUP_COST, Cluster, Site, check_paths, memory_mb, read_site
 from robustsurv.benchmark.parameters import read_parameters, validate
 from robustsurv.benchmark.paths import WORKFLOW
@@ -56,6 +57,21 @@ def test_only_the_networks_that_gain_go_to_gpu_nodes(device):
         )
         assert CPU.request(job)["slurm_partition"] == "compute"
     assert (GPU.check(jobs) is None) == (device == "cuda")
+
+
+@pytest.mark.parametrize(("option", "gpus"), [("weight_decay", 1), ("patience", None)])
+def test_a_grid_goes_to_a_gpu_node_if_it_trains_as_one_large_stack(option, gpus):
+    grid = f"per_method.baseline.grid.{option}={list(range(1, 21))}"
+    (job,) = training("datasets=[zinc]", "methods=[baseline]", "device=cuda", grid)
+    assert GPU.request(job)["gpu"] == gpus
+
+
+@pytest.mark.parametrize(("setting", "gains"), [("seeds=5", True), ("scoring.exact_seconds=1", False)])
+def test_a_networks_sweep_of_many_rows_goes_to_a_gpu_node(setting, gains, monkeypatch):
+    monkeypatch.setattr(dataset_jobs, "_GPU_ROWS", 1000)
+    jobs = plan("datasets=[zinc,flchain]", "methods=[cox,baseline]", "device=cuda", setting, "studies={}")
+    held = [job.name for job in jobs if job.rule == "sweep" and GPU.request(job)["gpu"]]
+    assert held == ["flchain/baseline/0-4"] * gains
 
 
 @pytest.mark.parametrize("own", ["options.device=cuda", "grid.device=[cpu,cuda]"])

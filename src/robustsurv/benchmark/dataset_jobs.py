@@ -29,8 +29,9 @@ from robustsurv.registry import MODELS
 SEEDS_PER_BLOCK = 5
 # Planning does not open a user's file, so its size stands in for its number of rows.
 _BYTES_PER_ROW = 80
-# The neurons of a layer from which a GPU was measured to gain. See docs/performance.md.
-_GPU_WIDTH = 512
+# At these sizes a GPU was measured to gain: a layer's neurons, a stack's networks, and the rows of a bound.
+# See docs/performance.md.
+_GPU_WIDTH, _GPU_STACK, _GPU_ROWS = 512, 100, 50_000
 # SurvSet's prefixes of a number and of a category.
 _NUMBER, _CATEGORY = "num_", "fac_"
 
@@ -82,6 +83,7 @@ class DatasetPlanner:
             protocol=scoring.protocol,
             exact_seconds=scoring.exact_seconds,
             headline_eps=self.settings.training.eps,
+            device=parameters.device if self._sweep_gains(train) else "cpu",
         )
         cost = 0.3 + scoring_cost(spec.attacks, spec.model) * len(spec.eps) * _size(train)
         cost *= 1 + 2 * self.competing
@@ -89,6 +91,13 @@ class DatasetPlanner:
             scored = train.rows * max(self.settings.data.shares[1:]) * len(spec.seeds)
             cost += scoring.exact_seconds * scored * len(spec.eps)
         return Job(spec, [*train.inputs, train], self.project, rows=train.rows, cost=cost)
+
+    def _sweep_gains(self, train: Job[TrainSpec]) -> bool:
+        """Whether a GPU is the faster place for the sweep. Its metrics stay on the CPU, as a solver does."""
+        spec, scoring = train.spec, self.parameters.scoring
+        network = spec.model in MODELS and MODELS[spec.model].network and not self.competing
+        scored = train.rows * self.settings.data.shares[1 if scoring.rows == "validation" else 2]
+        return network and not scoring.exact_seconds and scored >= _GPU_ROWS
 
     def _faults(self, table: Job[Any], train: Job[TrainSpec]) -> Job[FaultsSpec]:
         parameters, second = self.parameters, [table] * (self.dataset in REPLICATED)
@@ -160,7 +169,7 @@ class DatasetPlanner:
     def _train(self, name: str, split: Job[SplitSpec]) -> Job[TrainSpec]:
         method = self.parameters.definition(name, self.settings, self.traits, self.competing)
         chosen = "device" in self.parameters.method(name).options
-        if "device" in method.options and not (chosen or _training_gains(method)):
+        if "device" in method.options and not (chosen or _training_gains(method, len(split.spec.seeds))):
             method = method.model_copy(update={"options": method.options | {"device": "cpu"}})
         spec = TrainSpec(dataset=self.dataset, seeds=split.spec.seeds, split=split.folder, **dict(method))
         return Job(spec, [split], self.project, rows=split.rows, cost=0.3 + method.cost * _size(split))
@@ -200,12 +209,12 @@ def _size(job: Job[Any]) -> float:
     return (0.4 + job.rows / 5000) * (1 + len(job.spec.seeds) / 3)
 
 
-def _training_gains(method: MethodDefinition) -> bool:
+def _training_gains(method: MethodDefinition, seeds: int) -> bool:
     """Whether a GPU is the faster place to train. A small step only waits for launches."""
     if method.model not in MODELS:  # the size of a user's network is not known
         return True
     widths = [max(hidden or [0]) for hidden in method.tried("hidden") if isinstance(hidden, list | tuple)]
-    return max(widths, default=0) >= _GPU_WIDTH
+    return max(widths, default=0) >= _GPU_WIDTH or seeds * method.stacked >= _GPU_STACK
 
 
 def check_threats(parameters: Parameters) -> None:

@@ -1,13 +1,13 @@
 """A method with all that its training needs, as plain values. Planning reads this, so it imports no numpy."""
 
 from collections.abc import Iterable, Mapping
-from itertools import product
+from itertools import groupby, product
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from robustsurv.entries import Entry, Imputation
-from robustsurv.registry import ATTACKS, DEFENCES, MODELS
+from robustsurv.registry import ATTACKS, DEFENCES, MODELS, UNSHARED_OPTIONS
 from robustsurv.threat import Threat
 
 Grid = dict[str, list[Any]]
@@ -79,6 +79,16 @@ class MethodDefinition(BaseModel):
         """The options that each entry of the grids sets. Without tuning there is one, which sets none."""
         grids = [dict(sorted(grid.items())) for grid in self.tuning.grids] if self.tuning else [{}]
         return [dict(zip(grid, values, strict=True)) for grid in grids for values in product(*grid.values())]
+
+    @property
+    def stacked(self) -> int:
+        """The most networks that train in one stack for each seed."""
+        if self.tuning is None:
+            return 1
+        shared = [{k: v for k, v in each.items() if k not in UNSHARED_OPTIONS} for each in self.entries]
+        apart = self.competing or any(map(is_plugin, self.defences))
+        entries = 1 if apart else max(len(list(run)) for _, run in groupby(shared))
+        return entries * (1 if self.tuning.criteria else self.tuning.folds)
 
     def tried(self, option: str, default: Any = None) -> list[Any]:
         """The values that an option takes: those of the grids, or the one."""

@@ -21,7 +21,7 @@ from robustsurv.models.options import check_choice, check_flag, check_number, ch
 from robustsurv.outcomes import Outcomes
 from robustsurv.predictors.base import Predictor
 from robustsurv.randomness import seeded_globals, watch_globals
-from robustsurv.registry import DEFENCES
+from robustsurv.registry import DEFENCES, UNSHARED_OPTIONS
 from robustsurv.signatures import Keywords
 from robustsurv.threat import Threat
 from robustsurv.training.loop import Training, seeded_generator
@@ -32,8 +32,6 @@ from robustsurv.training.step import AbsentLoss, Defence
 
 # What checkpoint="published" once implied, as files from then were trained.
 _ONCE_PUBLISHED = {"rate_decay": 0.01, "clip_validation": False, "zero_constant_columns": False}
-# The options in which the networks of one stack may differ.
-_OF_ONE_NETWORK = {"learning_rate", "weight_decay", "shrinkage", "robust_weight"}
 # The width from which a `ShrunkNetwork` takes all of its shrinkage.
 _FULL_WIDTH = 200
 _LONGEST_PATIENCE = 50
@@ -235,7 +233,7 @@ class NetworkModel(NetworkOptions):
         if not ours or type(other) is not type(self):
             return False
         own, others = self.get_params(deep=False), other.get_params(deep=False)
-        return all(np.array_equal(own[name], others[name]) for name in own.keys() - _OF_ONE_NETWORK)
+        return all(np.array_equal(own[name], others[name]) for name in own.keys() - UNSHARED_OPTIONS)
 
     def fit_entries(
         self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]

@@ -94,7 +94,9 @@ def read_site(project: Path) -> Site:
 
 
 def devices(job: Job[Any]) -> set[str]:
-    """Where a job trains its networks. Any other job has no device."""
+    """Where a job trains or attacks its networks. Any other job has no device."""
+    if job.rule == "sweep":
+        return {job.spec.device} - {"cpu"}
     trained = _methods(job) if job.rule in ("train", "recommend") else []
     return {device for method in trained for device in method.tried("device") if device}
 

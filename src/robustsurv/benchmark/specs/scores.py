@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from robustsurv.benchmark.specs.base import Dependencies, MethodSpec
+from robustsurv.benchmark.specs.base import ON_DEVICE, Dependencies, MethodSpec
 from robustsurv.methods.definition import Named
 from robustsurv.threat import Threat
 
@@ -27,6 +27,7 @@ class SweepSpec(TrainedSpec):
     protocol: Literal["default", "published"]
     exact_seconds: float | None
     headline_eps: float
+    device: str = "cpu"
 
     @property
     def dependencies(self) -> Dependencies:
@@ -36,7 +37,8 @@ class SweepSpec(TrainedSpec):
             *(("metric", metric.source) for metric in self.metrics),
         )
         solver = () if self.exact_seconds else ("robustsurv.bounds.exact",)
-        return Dependencies("sweep", named, (*self.unused, *solver))
+        unused = (name for name in self.unused if name != ON_DEVICE or self.device == "cpu")
+        return Dependencies("sweep", named, (*unused, *solver))
 
 
 class DescribeSpec(TrainedSpec):

@@ -21,7 +21,8 @@ _SMALL_EPS = 0.1
 def sweep(spec: SweepSpec, model: SurvivalModel, member: SeedSplit) -> pd.DataFrame:
     cohort = member.scored(spec.rows)
     scoring = Scoring(member.split.train.outcomes, cohort.outcomes, spec.protocol)
-    predictor = model.for_cause(cohort.outcomes.cause).predictor_
+    scored = model.for_cause(cohort.outcomes.cause)
+    predictor = (scored if spec.device == "cpu" else scored.on_device(spec.device)).predictor_
     regions = model.regions(cohort.frame, [spec.threat.scaled(eps) for eps in spec.eps])
     cells = sweep_trial(
         Trial(predictor, scoring, bounder=_bounder(spec.exact_seconds), seed=member.seed),
