@@ -8,6 +8,7 @@ import pytest
 from report.examples import made_up_run
 
 from robustsurv import Threat
+from robustsurv.assessment import choice
 from robustsurv.assessment.choice import LEVEL, association, choose, choose_all, nested_scores
 from robustsurv.assessment.cross_validation import RowScores
 from robustsurv.assessment.folds import Folds
@@ -218,6 +219,17 @@ def found(kind, runs):
 @pytest.mark.parametrize("kind", ["plain", "few events", "censoring by x", "repeated rows", "ties"])
 def test_noise_rarely_shows_a_link(kind):
     assert found(kind, 100) <= 0.05  # at a true 1%, six in 100 come once in 2,000 times
+
+
+def test_many_patients_get_the_p_value_of_shuffles_even_in_a_sorted_table(monkeypatch):
+    generator, rows = np.random.default_rng(0), 2000
+    time, event = np.sort(generator.exponential(size=rows)), generator.random(rows) < 0.1
+    tables = [generator.normal(size=(rows, 3)) + size * event[:, None] for size in (0, 0.05, 0.1, 0.5)]
+    rotated = [association(x, time, event, np.arange(rows)) for x in tables]
+    assert rotated[-1] == 1 / rows and association(np.ones((rows, 2)), time, event, np.arange(rows)) == 1
+    monkeypatch.setattr(choice, "_PERMUTATIONS", rows)
+    shuffled = [association(x, time, event, np.arange(rows)) for x in tables[:-1]]
+    assert rotated[:-1] == pytest.approx(shuffled, abs=0.04)
 
 
 def test_a_modest_signal_shows_a_link():

@@ -76,6 +76,8 @@ def association(x: Array, time: Array, event: Array, patient: Array) -> float:
     )
     ranks = pd.DataFrame(x).groupby(patient).mean().round(10).rank()
     standard = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
+    if len(scores) > _PERMUTATIONS:
+        return _by_rotation(scores, standard)
     test = permutation_test(
         (scores,),
         lambda shuffled, axis: np.square(np.square(shuffled @ standard)).sum(axis),
@@ -87,6 +89,18 @@ def association(x: Array, time: Array, event: Array, patient: Array) -> float:
         random_state=0,
     )
     return float(test.pvalue)
+
+
+def _by_rotation(scores: Array, standard: Array) -> float:
+    """The same test, whose permutations are the rotations of the patients in one random order.
+
+    They form a group, so the test stays exact. One Fourier transform gives a column's correlation under all.
+    """
+    order = np.random.default_rng(0).permutation(len(scores))
+    spectrum = np.fft.rfft(scores[order]).conj()
+    correlations = (np.fft.irfft(np.fft.rfft(column[order]) * spectrum, len(order)) for column in standard.T)
+    statistics = sum((np.square(np.square(each)) for each in correlations), np.zeros(len(order)))
+    return float(np.mean(statistics >= statistics[0] * (1 - 1e-9)))  # a tie may differ by rounding
 
 
 @dataclass(frozen=True)
