@@ -21,7 +21,7 @@ from robustsurv.forecast import Forecast
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import Ends, risk_ends, survival_ends
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import Linked
+from robustsurv.predictors.base import Linked, hazards_at
 from robustsurv.threat import Threat
 from robustsurv.wording import significant
 
@@ -50,6 +50,11 @@ def sides(least: Array, most: Array, threshold: float) -> Sides:
     """From the `least` and the `most` that each row's probability of the event can be."""
     above, below = least >= threshold, most < threshold
     return Sides(above, below, ~above & ~below)
+
+
+def risks_by(model: FittedModel, x: torch.Tensor, times: Array) -> Array:
+    """Each encoded row's probability of the event by the first of the `times`."""
+    return 1 - np.exp(-hazards_at(model.predictor_, x, times)[:, 0])
 
 
 def survival_range(model: FittedModel, times: Array) -> Ends:
@@ -108,8 +113,13 @@ class RowRisks:
         """For any encoded rows."""
         risk, answered = np.full(len(x), np.nan), ~refused(self.model.encoded_refusals(x), len(x))
         if answered.any():
-            forecast = self.model.predictor_.forecast(torch.from_numpy(x if answered.all() else x[answered]))
-            risk[answered] = self._read(forecast)
+            rows, times = torch.from_numpy(x if answered.all() else x[answered]), self.times
+            own = (
+                self.model.predictor_.forecast(rows).risk
+                if times is None
+                else risks_by(self.model, rows, times)
+            )
+            risk[answered] = own
         return risk
 
     def _read(self, forecast: Forecast) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from robustsurv.assessment.decisions import Margins, RowRisks, sides, survival_range, whole_steps
+from robustsurv.assessment.decisions import Margins, RowRisks, risks_by, sides, survival_range, whole_steps
 from robustsurv.assessment.report_data import (
     MARGIN_SHARES,
     Alone,
@@ -167,7 +167,7 @@ def _risks(
     region, fitted, ends = model.region(rows, threat), model.preprocessor_, survival_range(model, times)
     drawn = drawn_rows(region, REPEATS, int(generator.integers(2**63)), whole_steps(fitted))
     inputs = [region.x[0]], map(region.real, drawn)
-    real = 1 - np.array([model.predictor_.forecast(x).survival(times)[:, 0] for some in inputs for x in some])
+    real = np.array([risks_by(model, x, times) for some in inputs for x in some])
     low, high = ends(region)
     # A random error may go further than a search did, or than a bound by its last bit.
     least, most = np.minimum(1 - high[:, 0], real.min(axis=0)), np.maximum(1 - low[:, 0], real.max(axis=0))
@@ -337,7 +337,7 @@ class Measurements:
             frame = self.frame.copy()
             frame[name] = np.where(frame[name].isna(), np.nan, values)
             x = self.model.encode(frame)
-        return self.scenario(1 - self.model.predictor_.forecast(x).survival(self.times)[:, 0])
+        return self.scenario(risks_by(self.model, x, self.times))
 
     def _missing(self, names: list[str], own: Array) -> Missing:
         rows = np.arange(len(self.frame))

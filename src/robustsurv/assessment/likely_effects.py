@@ -329,7 +329,7 @@ class _Study:
         if inputs <= _STUDIED:
             return 0
         risks = self._rows_of_step.risks
-        return float(np.abs(risks.disturbed([name], noise=1) - risks.recorded).mean())
+        return float(np.abs(risks.disturbed([name]) - risks.recorded).mean())
 
 
 def _effect(each: UncertainInput) -> tuple[float, float]:

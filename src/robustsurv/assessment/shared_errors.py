@@ -138,7 +138,7 @@ def _under_noise(both: _Both, leads: Mapping[str, int], notes: list[str]) -> Gai
         if scores:
             model = applied.opened.model.for_cause(applied.cause)
             likely = LikelyRisks(model, applied.X, np.array([applied.at]), _renamed(lab, names))
-            changed = likely.disturbed(scores, noise=1, repeats=repeats, normal=scores) - likely.recorded
+            changed = likely.disturbed(scores, repeats=repeats, normal=scores) - likely.recorded
             drawn += np.nan_to_num(changed[..., 0])
         risks.append(drawn)
     pairs = [both.pair(each) for each in zip(*risks, strict=True)]

@@ -77,7 +77,7 @@ def site_scenarios(
                 continue
             likely = LikelyRisks(model, X, times, errors)
             if change.kind == "noisier":
-                found = likely.disturbed(errors.columns, noise=1, repeats=repeats, seed=seed)
+                found = likely.disturbed(errors.columns, repeats=repeats, seed=seed)
             else:
                 cells = likely.frame.notna() & likely.frame.columns.isin(errors.columns)
                 unbiased = likely.summary(varying=cells, draws=1).true

@@ -156,7 +156,7 @@ class Records:
         if name not in self._categories or self._categories[name].variable.error != error:
             self._categories[name] = _Category.of(self.frame[name], self.preprocessor.schema_, error)
         variable, codes, recorded, levels = self._categories[name]
-        read = variable.disturbed(codes, scores[:, None], noise=1, shift=0)[:, 0]
+        read = variable.disturbed(codes, scores[:, None])[:, 0]
         return np.where(codes < 0, recorded, levels[read])
 
     @cached_property

@@ -16,7 +16,7 @@ from robustsurv.data.text import quoted
 from robustsurv.errors import InputError, PopulationWarning, UnsupportedError
 from robustsurv.forecast import Forecast
 from robustsurv.outcomes import Array, check_level
-from robustsurv.predictors.base import Linked, Predictor, tensor
+from robustsurv.predictors.base import Linked, Predictor, hazards_at, tensor
 from robustsurv.predictors.many_draws import has_few_scores, probabilities
 from robustsurv.uncertainty.categories import CategoryVariable
 from robustsurv.uncertainty.drawn_risks import DrawnRisks
@@ -100,7 +100,7 @@ class LikelyRisks:
         self.model, self.times, self.frame = model, times, model.recorded(X)
         self.sampler = Sampler(model.preprocessor_.schema_, uncertainty, model.training_uncertainty_)
         self.refusals: list[Refusal] = self.sampler.refusals(self.frame)
-        self.recorded = self._read(model.predictor_.forecast(torch.from_numpy(self.x)))
+        self.recorded = self._of(self.x)
 
     def summary(
         self,
@@ -154,20 +154,16 @@ class LikelyRisks:
         self,
         columns: Collection[str],
         *,
-        noise: float = 0,
-        shift: float = 0,
         repeats: int = 1,
         seed: int = 0,
         normal: Mapping[str, Array] | None = None,
     ) -> Array:
-        """The risks if these columns' readings had further errors, shape (repeats, rows, times).
+        """The risks if these columns' readings had their errors once more, shape (repeats, rows, times).
 
         Unlike the draws of `summary`, each row gets its own errors, as a cohort's scores need. Blanks stay,
         and a row stays as recorded where the model has no value.
 
         Args:
-            noise: How many times its own noise is added to each reading, or its chance of a wrong level.
-            shift: How many of the noise's standard deviations are added to each number.
             normal: For each column, its errors' normal scores, shape (rows, repeats), so that two models
                 can meet the same ones. By default they are drawn.
         """
@@ -184,7 +180,7 @@ class LikelyRisks:
             else:
                 scores = np.stack([normal[each.name][block.rows] for each in block.variables], axis=2)
             parts = zip(block.variables, block.readings, scores.transpose(2, 0, 1), strict=True)
-            values = [each.disturbed(readings, z, noise, shift) for each, readings, z in parts]
+            values = [each.disturbed(readings, z) for each, readings, z in parts]
             found = self._risks(block.rows, block.variables, block.readings, values).transpose(2, 1, 0)
             risks[:, block.rows] = np.where(np.isnan(found), self.recorded[block.rows], found)
         return risks
@@ -231,7 +227,7 @@ class LikelyRisks:
         x = np.repeat(self.x[rows].T, count, axis=1)
         x[columns] = values.reshape(len(columns), -1)
         if self.times is None or not has_few_scores(predictor):
-            return self._read(predictor.forecast(torch.from_numpy(x.T)))
+            return self._of(x.T)
         # Each row's own error of interpolation is taken out, so that a draw that changes nothing stays put.
         found = probabilities(predictor, np.hstack([x, self.x[rows].T]).T, self.times, exact=in_levels)
         drawn, own = np.split(found, [x.shape[1]])
@@ -241,6 +237,13 @@ class LikelyRisks:
     def _additive(self) -> bool:
         """Whether the score is a sum over the columns, so that a draw costs only its own."""
         return isinstance(self.model.predictor_, Linked) and self.model.predictor_.terms is not None
+
+    def _of(self, x: Array) -> Array:
+        """For encoded rows, shape (rows, times)."""
+        predictor, rows = self.model.predictor_, torch.from_numpy(x)
+        if self.times is None:
+            return self._read(predictor.forecast(rows))
+        return -np.expm1(-hazards_at(predictor, rows, self.times))
 
     def _read(self, forecast: Forecast) -> Array:
         if self.times is None:

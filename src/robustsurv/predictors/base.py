@@ -217,6 +217,13 @@ def tensor(array: Array) -> Tensor:
     return torch.from_numpy(np.array(array, dtype=float))
 
 
+def hazards_at(predictor: Predictor, x: Tensor, times: Array) -> Array:
+    """The cumulative hazards of a forecast, without its risks. For some models those cost far more."""
+    if predictor.ignores_inputs and len(x) > 1:
+        return hazards_at(predictor, x[:1], times).repeat(len(x), axis=0)
+    return predictor.cumulative_hazard(x, tensor(times)).numpy()
+
+
 def make_forecast(
     risk: Tensor,
     cumulative_hazard: Callable[[Tensor], Tensor],

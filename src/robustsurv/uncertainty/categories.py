@@ -82,7 +82,7 @@ class CategoryVariable(Variable):
         def share(misreading: Array) -> float:
             return float(self._prevalence @ (misreading @ self._scores**2 - (misreading @ self._scores) ** 2))
 
-        return share(self._misreading(self.error)), share(self._source_misreading)
+        return share(self._table), share(self._source_misreading)
 
     @property
     def when_blank(self) -> Self:
@@ -106,7 +106,7 @@ class CategoryVariable(Variable):
         blank = bool(np.isnan(readings[0]))
         chances = self._prevalence[None] if blank else self._given_reading[readings.astype(int)]
         if evidence and (blank or not self.error.pairs):
-            true_scores = self._scores if self.error.pairs else self._misreading(self.error) @ self._scores
+            true_scores = self._scores if self.error.pairs else self._table @ self._scores
             likelihood = evidence.at(true_scores[None])
             # Where the others are categories too, that is far too sure. Then the shares are those that have
             # the mean score which the others predict.
@@ -120,10 +120,8 @@ class CategoryVariable(Variable):
         # For each true level, what each draw's score makes of it.
         return _drawn(self._second[:, None], scores)[true, np.arange(len(scores))]
 
-    def disturbed(self, readings: Array, scores: Array, noise: float, shift: float) -> Array:
-        error = self.error.scaled(noise)
-        table = self._paired(error) if error.pairs else self._misreading(error)
-        return _drawn(table[readings.astype(int), None], scores)
+    def disturbed(self, readings: Array, scores: Array) -> Array:
+        return _drawn(self._table[readings.astype(int), None], scores)
 
     def bins(self, values: Array) -> Array:
         return values
@@ -177,22 +175,21 @@ class CategoryVariable(Variable):
 
     def _misreading(self, error: CategoryError) -> Array:
         """For each true level, the chance of each reading, by a stated error."""
-        if id(error) not in self._tables:
-            count = len(self.levels)
-            table = np.full((count, count), error.wrong / max(count - 1, 1))
-            if error.accuracy:
-                positive = self._positive(error)
-                table[positive, 1 - positive], table[1 - positive, positive] = 1 - np.array(error.accuracy)
-            for true, row in error.table.items():
-                for read, chance in row.items():
-                    table[self._known_place(true), self._known_place(read)] += chance
-            np.fill_diagonal(table, 0)
-            self._tables[id(error)] = error, table + np.diag((1 - table.sum(axis=1)).clip(min=0))
-        return self._tables[id(error)][1]
+        count = len(self.levels)
+        table = np.full((count, count), error.wrong / max(count - 1, 1))
+        if error.accuracy:
+            positive = self._positive(error)
+            table[positive, 1 - positive], table[1 - positive, positive] = 1 - np.array(error.accuracy)
+        for true, row in error.table.items():
+            for read, chance in row.items():
+                table[self._known_place(true), self._known_place(read)] += chance
+        np.fill_diagonal(table, 0)
+        return table + np.diag((1 - table.sum(axis=1)).clip(min=0))
 
     @cached_property
-    def _tables(self) -> dict[int, tuple[CategoryError, Array]]:
-        return {}
+    def _table(self) -> Array:
+        """The `_misreading` of its own error, or the `_paired` readings."""
+        return self._paired(self.error) if self.error.pairs else self._misreading(self.error)
 
     def _paired(self, error: CategoryError) -> Array:
         """For each first reading, the chance of each second one. One average pair joins each."""
@@ -264,8 +261,8 @@ class CategoryVariable(Variable):
         """For each reading, the chance of each true level."""
         error = self.error
         if error.pairs:
-            return self._paired(error) if error.reference == "second" else np.eye(len(self.levels))
-        misreading = self._misreading(error)
+            return self._table if error.reference == "second" else np.eye(len(self.levels))
+        misreading = self._table
         if self._recorded is None and len(error.prevalence) < len(self.levels) - 1:
             shares = ",".join(f"prevalence.{level}:{1 / len(self.levels):.2g}" for level in self.levels[1:])
             example = "sens:0.9,spec:0.98,prevalence:0.2" if error.accuracy else f"wrong:5%,{shares}"
@@ -279,9 +276,8 @@ class CategoryVariable(Variable):
     @cached_property
     def _second(self) -> Array:
         """For each level that `true` gives, the chance of each second reading."""
-        if not self.error.pairs:
-            return self._misreading(self.error)
-        return np.eye(len(self.levels)) if self.error.reference == "second" else self._paired(self.error)
+        is_true = self.error.pairs and self.error.reference == "second"
+        return np.eye(len(self.levels)) if is_true else self._table
 
 
 def _levels(name: str, schema: Schema, error: CategoryError) -> list[str]:

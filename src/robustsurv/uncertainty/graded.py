@@ -34,7 +34,7 @@ class GradedVariable(NumberVariable):
 
     def _tabled(self, readings: Array, otherwise: Array, scores: Array) -> Array:
         rows, values = np.isin(readings, self._grades), otherwise.copy()
-        places = self._category.disturbed(np.searchsorted(self._grades, readings[rows]), scores, 1, 0)
+        places = self._category.disturbed(np.searchsorted(self._grades, readings[rows]), scores)
         values[rows] = self._grades[places]
         return values
 

@@ -100,10 +100,10 @@ class NumberVariable(Variable):
 
     @cached_property
     def when_blank(self) -> "NumberVariable | None":
-        if self._prior is None and not (self.population or np.isfinite(self._range).all()):
+        if not (self.population or np.isfinite(self._range).all()):
             return None
         values = self.population.values if self.population else np.ones(1)
-        if self._prior and self.error.noise and np.isfinite(self.error.scale.of(values)).all():
+        if self.error.noise and self._prior and np.isfinite(self.error.scale.of(values)).all():
             return self
         # Skewed amounts take fewer components on the log scale.
         skewed = (
@@ -162,12 +162,10 @@ class NumberVariable(Variable):
         noise = error.second_noise.at_scores(scores) if error.second_noise else 0
         return error.biased(error.scale.added(true, noise + error.drift - error.shift))
 
-    def disturbed(self, readings: Array, scores: Array, noise: float, shift: float) -> Array:
+    def disturbed(self, readings: Array, scores: Array) -> Array:
         if not (own := self.error.noise or self.error.second_noise):
             return readings[:, None].repeat(scores.shape[1], axis=1)
-        return self.error.scale.added(
-            readings[:, None], noise * own.at_scores(scores) + shift * own.deviation
-        )
+        return self.error.scale.added(readings[:, None], own.at_scores(scores))
 
     def bins(self, values: Array) -> Array:
         values = (
@@ -244,9 +242,9 @@ class NumberVariable(Variable):
             noise = NormalMixture((math.sqrt(points.shares @ halves**2),))
         normal, limits = self.error.population is not None, (-np.inf, np.inf)
         if noise and not normal:
-            limits = np.nan_to_num(self.error.scale.of(np.array(self._censoring)), nan=-np.inf).tolist()
+            limits = tuple(np.nan_to_num(self.error.scale.of(np.array(self._censoring)), nan=-np.inf))
         assumed = not (normal or self._source.pairs)
-        return deconvolved(points.values, points.counts, noise, normal, limits, assumed)
+        return deconvolved(tuple(points.values), tuple(points.counts), noise, normal, limits, assumed)
 
     @property
     def _censoring(self) -> tuple[float, float]:

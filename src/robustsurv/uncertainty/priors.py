@@ -1,6 +1,7 @@
 """The distribution of error-free values, from that of readings whose noise is known."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
@@ -19,13 +20,15 @@ _SETTLED = 0.01
 _HALVINGS, _CLEAR_GAIN, _GAIN_PER_ROW = 3, 3.0, 0.005
 
 
+# A page asks for each input's dozens of times, with other rows and other sizes of the error at hand.
+@lru_cache(maxsize=256)
 def deconvolved(
-    values: Array,
-    counts: Array,
+    values: tuple[float, ...],
+    counts: tuple[float, ...],
     noise: NormalMixture | None,
-    normal: bool = False,
-    limits: tuple[float, float] = (-np.inf, np.inf),
-    assumed: bool = False,
+    normal: bool,
+    limits: tuple[float, float],
+    assumed: bool,
 ) -> NormalMixture:
     """The mixture that, with the `noise` added, best explains so many readings around each of the `values`.
 
@@ -39,14 +42,15 @@ def deconvolved(
         assumed: Whether the readings are only taken to have had this noise. If they crowd closer than it
             allows, as at the low end of a skewed column, they had less. The mixture would be a false spike.
     """
-    cost, mixture = _best_fit(values, counts, noise, normal, limits)
+    points = np.array(values), np.array(counts)
+    cost, mixture = _best_fit(*points, noise, normal, limits)
     for _ in range(_HALVINGS * assumed):
         # Less noise fits better only where a component would like to be narrower than it can.
         if noise is None or min(mixture.deviations) > 2 * _FINEST * noise.deviation:
             break
         noise = noise.scaled(0.5)
-        lower, smoother = _best_fit(values, counts, noise, normal, limits)
-        if cost - lower < _CLEAR_GAIN + _GAIN_PER_ROW * counts.sum():
+        lower, smoother = _best_fit(*points, noise, normal, limits)
+        if cost - lower < _CLEAR_GAIN + _GAIN_PER_ROW * sum(counts):
             break
         cost, mixture = lower, smoother
     return mixture

@@ -77,11 +77,8 @@ class Variable(ABC):
         """A second reading for each draw of the `true` value."""
 
     @abstractmethod
-    def disturbed(self, readings: Array, scores: Array, noise: float, shift: float) -> Array:
-        """The readings plus `noise` times their own noise, and `shift` of its standard deviations.
-
-        Here the `scores` have the shape of the draws. A category has no shift.
-        """
+    def disturbed(self, readings: Array, scores: Array) -> Array:
+        """The readings with their own noise once more. Here the `scores` have the shape of the draws."""
 
     @abstractmethod
     def bins(self, values: Array) -> Array:
