@@ -190,10 +190,6 @@ class Margins:
         left_out = {*schema.linked, *schema.number_of, *self.threat.fixed}
         return [name for name in schema.columns if name not in left_out]
 
-    def is_category(self, name: str) -> bool:
-        schema = self.model.schema_
-        return name in schema.levels or name in schema.two_valued or name in schema.category_of
-
     def of_number(self, name: str) -> Array:
         """Each row's smallest signed error, rounded up to three digits or a whole number. NaN for none."""
         fitted, values = self.model.preprocessor_, numbers(self.known[name])

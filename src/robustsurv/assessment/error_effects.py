@@ -150,7 +150,7 @@ def _with_margins(measurements: Sequence[Measurement], margins: Margins) -> Iter
     searched = {each.column for each in leading[:_MARGIN_COLUMNS]}
     for each in measurements:
         name, margin = each.column, None
-        if name in searched and margins.is_category(name):
+        if name in searched and fitted.schema_.is_category(name):
             margin = Margin(rows, int(margins.of_category(name).any(axis=1).sum()), (), None)
         elif name in searched:
             errors = np.nan_to_num(np.abs(margins.of_number(name)), nan=np.inf)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robustsurv.assessment.likely_data import RANGE_LEVEL
 from robustsurv.data.columns import numbers
 from robustsurv.data.new_rows import Refusal, refused
 from robustsurv.data.text import at_rows, quoted
@@ -23,8 +24,6 @@ from robustsurv.uncertainty.draws import Sampler
 from robustsurv.uncertainty.errors import NumberError
 from robustsurv.uncertainty.uncertainty import Uncertainty
 from robustsurv.wording import counted
-
-_LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def likely_predictions(
         if len(rows):
             times = None if at is None else at[columns]
             risks = LikelyRisks(model.for_cause(cause), features.iloc[rows], times, uncertainty)
-            summary = risks.summary(threshold, _LEVEL, true=has_truth, second=True, best_repeat=True)
+            summary = risks.summary(threshold, RANGE_LEVEL, true=has_truth, second=True, best_repeat=True)
             for (part, figure), name in names.items():
                 cells[name][np.ix_(rows, columns)] = _figure(summary, part, figure)
             valueless |= np.isnan(cells[next(iter(cells))][np.ix_(rows, columns)]).any(axis=1)
@@ -130,12 +129,12 @@ def _about(uncertainty: Uncertainty, measure: str, threshold: float | None) -> I
         )
     else:
         yield (
-            f"With a chance of {_LEVEL:.0%}, the {measure} at the error-free values lies from "
+            f"With a chance of {RANGE_LEVEL:.0%}, the {measure} at the error-free values lies from "
             f"likely_{measure}_low to likely_{measure}_high."
             + " crossing_chance is the chance that it lies across the threshold."
             * (threshold is not None)
         )
     yield (
-        f"The second_ columns give {f'a {_LEVEL:.0%} range' if unknown else 'the same'} for a second reading "
+        f"The second_ columns give {f'a {RANGE_LEVEL:.0%} range' if unknown else 'the same'} for a second reading "
         "of all inputs. best_repeat is the one input whose repeat would settle most."
     )

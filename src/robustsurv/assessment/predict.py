@@ -287,7 +287,7 @@ def _numbers(model: Any, rows: _Rows, at: Array | None, error: Threat | None) ->
 def _margins(margins: Margins, rows: Array) -> Iterator[tuple[str, Array]]:
     """For each input, a cell for every row of the file. Only the marked `rows` are those of `margins`."""
     for name in margins.columns:
-        is_category = margins.is_category(name)
+        is_category = margins.model.schema_.is_category(name)
         cells = np.full(len(rows), "", dtype=object) if is_category else np.full(len(rows), np.nan)
         if rows.any() and is_category:
             found = margins.of_category(name)

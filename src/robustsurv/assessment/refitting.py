@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from robustsurv.data.timescale import TimeScale
+from robustsurv.data.timescale import with_positive_times
 from robustsurv.metrics.follow_up import SAME_TIME, Estimate, FollowUp
 from robustsurv.metrics.recalibration import cloglog, fit_at_horizon, from_cloglog
 from robustsurv.outcomes import Array, Outcomes
@@ -51,7 +51,7 @@ class Refitted:
         coefficients = np.array([1.0] * (not fits_slope) + [each.value for each in estimates])
         score = coefficients @ columns
         time = np.where(np.abs(outcomes.time - at) <= SAME_TIME * at, at, outcomes.time)
-        outcomes = replace(outcomes, time=TimeScale.of(outcomes, np.ones(len(time))).positive(time))
+        outcomes = with_positive_times(replace(outcomes, time=time))
         baseline = _hazard if outcomes.competing is None else _incidence
         return cls(coefficients, estimates, float(score.mean()), *baseline(outcomes, score - score.mean()))
 

@@ -230,7 +230,7 @@ def _shared_threat(both: _Both) -> tuple[Threat, list[str]]:
         schema, fixed = fitted.schema_, threat.fixed_among(fitted.columns_)
         changes = max(changes, threat.category_changes or 0)
         for name, own in names.items():
-            is_category = own in {*schema.levels, *schema.category_of, *schema.two_valued}
+            is_category = schema.is_category(own)
             if own in threat.tolerance:
                 tolerance[name] = threat.tolerance[own]
             elif threat.eps and not is_category and own not in threat.fixed:

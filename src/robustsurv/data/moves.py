@@ -203,7 +203,7 @@ def _check_names(threat: Threat, schema: Schema) -> None:
     for name in (*threat.tolerance, *threat.ranges, *threat.fixed, *(threat.categories or ())):
         if name not in known:
             raise InputError(f"Threat: {unknown('column', name, schema.columns)}")
-    for name in set(threat.categories or ()) - {*schema.levels, *schema.two_valued, *schema.category_of}:
+    for name in (name for name in threat.categories or () if not schema.is_category(name)):
         raise InputError(
             f'Threat: "{name}" may change its level, but the model holds it as a number. Make it a category, '
             'with astype("category") or an equation\'s levels, or give it the error of a number.'

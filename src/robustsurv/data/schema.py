@@ -257,6 +257,10 @@ class Schema:
         """The columns that cannot be wrong alone, since they follow from others or others from them."""
         return {name for each in self.derived for name in (each.column, each.source)}.union(self.coupled)
 
+    def is_category(self, name: str) -> bool:
+        """Whether a column changes by levels: it has some, or two values, or a category spells it out."""
+        return name in self.levels or name in self.two_valued or name in self.category_of
+
     def is_scale(self, name: str) -> bool:
         """Whether a number is a short scale such as a stage, with no values beyond its training range."""
         return name in self.whole and bool(np.ptp(self.extremes[:, self.numbers.index(name)]) <= _SHORT_SCALE)
@@ -270,8 +274,10 @@ class Schema:
 
     def own_part(self, threat: Threat) -> Threat:
         """Of a threat to a wider table, what bears on these columns."""
-        columns, categories = set(self.columns), {*self.levels, *self.two_valued, *self.category_of}
-        changing = [name for name in threat.categories or categories if name in categories]
+        columns, changing = (
+            set(self.columns),
+            list(filter(self.is_category, threat.categories or self.columns)),
+        )
         return replace(
             threat,
             tolerance={name: size for name, size in threat.tolerance.items() if name in columns},

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from numbers import Number, Real
 
 from robustsurv.errors import InputError, unknown
+from robustsurv.wording import listed
 
 # The name of an index that counts a dataframe's rows from 0. They may have other labels of their own.
 POSITION = "position"
@@ -94,9 +95,7 @@ def at_rows(rows: Collection[int]) -> str:
 
 
 def _some(shown: list[str], total: int) -> str:
-    if total > len(shown):
-        shown = [*shown, f"{total - len(shown)} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return listed([*shown, f"{total - len(shown)} more"] if total > len(shown) else shown)
 
 
 def _narrow(letter: str) -> str:

@@ -1,6 +1,6 @@
 """The one time scale, and the one rule for time 0, that every model trains with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,3 +73,8 @@ class TimeScale:
     def horizon(self, train: Outcomes) -> float:
         """The time by which 90% of the training events have happened. Restricted means run up to it."""
         return float(np.quantile(self.positive(train.time[train.event]), 0.9))
+
+
+def with_positive_times(outcomes: Outcomes) -> Outcomes:
+    """Training outcomes in the data's own unit, under the rule of `TimeScale` for time 0."""
+    return replace(outcomes, time=TimeScale.of(outcomes, np.ones(len(outcomes))).positive(outcomes.time))

@@ -17,12 +17,12 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split, make_cohort
-from robustsurv.data.timescale import TimeScale
+from robustsurv.data.timescale import TimeScale, with_positive_times
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.outside import Risk
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import step_baseline
-from robustsurv.outcomes import Array, Outcomes, as_outcomes
+from robustsurv.outcomes import Array, as_outcomes
 from robustsurv.predictors.accelerated import FAMILIES, Accelerated
 from robustsurv.predictors.base import Linked, Predictor, RiskScore, tensor
 from robustsurv.predictors.proportional import Baseline, NetworkScore, Proportional, WeibullBaseline
@@ -85,8 +85,7 @@ def breslow_baseline(importer: str, rows: pd.DataFrame, y: Any, risk: Array) -> 
     outcomes, weight = cohort.outcomes, cohort.weight
     if not outcomes.event.any():
         raise InputError(f"{importer}: y has no events. Give the outcomes of the training rows.")
-    positive = Outcomes(TimeScale.of(outcomes, weight).positive(outcomes.time), outcomes.event)
-    times, baseline = breslow(risk, positive, weight)
+    times, baseline = breslow(risk, with_positive_times(outcomes), weight)
     return {"baseline_times": times, "baseline_log_hazard": baseline}, float(outcomes.time.max())
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustsurv.data.splits import Split
-from robustsurv.data.timescale import TimeScale
+from robustsurv.data.timescale import with_positive_times
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.semiparametric import linear_state, step_baseline, step_predictor
-from robustsurv.outcomes import Outcomes
 from robustsurv.predictors.base import LEAST_SURVIVAL
 from robustsurv.predictors.proportional import Proportional
 from robustsurv.survival.risk_sets import kaplan_meier
@@ -31,8 +30,7 @@ class KaplanMeier(SurvivalModel):
 
     def _fit_one(self, split: Split, seed: int) -> State:
         train = split.train
-        time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
-        times, survival = kaplan_meier(Outcomes(time, train.outcomes.event), train.weight)
+        times, survival = kaplan_meier(with_positive_times(train.outcomes), train.weight)
         log_hazard = np.log(-np.log(np.maximum(survival, LEAST_SURVIVAL)))
         baseline = {"baseline_times": times, "baseline_log_hazard": log_hazard}
         return linear_state(np.zeros(split.x.shape[1])) | baseline

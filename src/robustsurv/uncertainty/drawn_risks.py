@@ -75,10 +75,10 @@ class DrawnRisks:
         if not in_levels:
             low, high = (_at(rising, self._place(share).clip(0, last), last) for share in (tail, 1 - tail))
             return low, high
-        rows, spared = np.arange(len(rising)), (tail * self.counts).astype(int)
-        low, high = rising[rows, spared], rising[rows, last - spared]
-        lower = rising[rows, last - 2 * spared + np.count_nonzero(rising < low[:, None], axis=1)]
-        higher = rising[rows, 2 * spared - np.count_nonzero(rising > high[:, None], axis=1)]
+        rows, in_tail = np.arange(len(rising)), (tail * self.counts).astype(int)
+        low, high = rising[rows, in_tail], rising[rows, last - in_tail]
+        lower = rising[rows, last - 2 * in_tail + np.count_nonzero(rising < low[:, None], axis=1)]
+        higher = rising[rows, 2 * in_tail - np.count_nonzero(rising > high[:, None], axis=1)]
         from_above = high - lower >= higher - low
         return np.where(from_above, low, higher), np.where(from_above, lower, high)
 

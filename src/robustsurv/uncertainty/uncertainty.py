@@ -352,7 +352,7 @@ def _of_its_kind(name: str, error: ColumnError, schema: Schema) -> ColumnError:
     if isinstance(error, CategoryError):
         return error
     has_levels = name in schema.levels
-    if error.as_category and (has_levels or name in schema.two_valued or name in schema.category_of):
+    if error.as_category and schema.is_category(name):
         return error.as_category
     if has_levels and not error.is_exact:
         forms = ['"sens:0.9,spec:0.98"'] * (len(schema.levels[name]) == 2) + ['"wrong:5%"']

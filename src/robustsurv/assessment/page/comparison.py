@@ -162,9 +162,9 @@ def _proved(name: str, limited: GainUnderErrors) -> float:
 
 def _refitted(findings: ReportData, found: Comparison, update: Update) -> Point:
     parts = ["baseline", *["slope"] * bool(update.slope)]
-    added = f", and {listed(each.column for each in update.markers)} was added" * bool(update.markers)
+    markers = [each.column for each in update.markers]
+    added = f", and {listed(markers)} {'were' if len(markers) > 1 else 'was'} added" * bool(markers)
     verdict = f"The {listed(parts)} {'were' if update.slope else 'was'} refitted{added}."
-    verdict = verdict.replace("was added", "were added") if len(update.markers) > 1 else verdict
     before, now = (each.predicted_risk or 0 for each in (found.other_performance, findings.performance))
     observed = words.or_dash(findings.performance.observed_risk.value, percent)
     evidence = [f"The mean risk goes from {percent(before)} to {percent(now)}, and {observed} was observed."]

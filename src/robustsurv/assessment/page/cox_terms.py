@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any
 
 from markupsafe import Markup
-from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.development import ChiSquared, CoxFit, Ratio, Term
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page.cox_words import doubtful, p_value, stated
 from robustsurv.assessment.page.development import MARGINS, TILE
-from robustsurv.assessment.page.plots import BLUE, Tiling
+from robustsurv.assessment.page.plots import BLUE, Tiling, round_ticks
 from robustsurv.assessment.page.tables import Cell, PageTable, cell, count, number
 from robustsurv.assessment.page.words import amount, decimals, estimate, ratio
 from robustsurv.assessment.report_data import ReportData
@@ -86,7 +85,7 @@ def residual_plots(findings: ReportData, fit: CoxFit, name: str) -> Drawing | No
         axes.errorbar(each.times, each.means, each.margins, fmt="o", color=BLUE, markersize=4, linewidth=1)
         axes.set_xlim(left=0)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(round_ticks(4))
             axis.set_major_formatter(lambda value, _: amount(round(value, 12), 5))
         axes.grid()
     return sheet.finish(f"{name}.svg")

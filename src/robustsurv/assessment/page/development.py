@@ -8,10 +8,9 @@ from typing import Self
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.development import CandidateScores, Development, InputEffect, OwnScores, Ratio
-from robustsurv.assessment.page.plots import BLUE, GREY, Tiling
+from robustsurv.assessment.page.plots import BLUE, GREY, Tiling, round_ticks
 from robustsurv.assessment.page.tables import Cell, PageTable, cell, named_measures, number
 from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, horizon, ratio
 from robustsurv.assessment.report_data import ReportData
@@ -194,7 +193,7 @@ def curves(findings: ReportData, development: Development) -> Drawing | None:
         axes.plot(curve.at, list(map(math.log, curve.ratio)), color=BLUE, linewidth=2, marker=marker)
         axes.set_yticks(list(map(math.log, ticks)), [f"{tick:g}" for tick in ticks])
         axes.set_ylim(-1.05 * math.log(axis.end), 1.05 * math.log(axis.end))
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(round_ticks(4))
         axes.xaxis.set_major_formatter(lambda value, _: amount(round(value, 12), 5))
         axes.grid()
     return sheet.finish("hazard-ratio-curves.svg")

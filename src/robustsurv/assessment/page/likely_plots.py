@@ -2,13 +2,12 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.likely_data import RANGE_LEVEL, LikelyEffects
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page import words
 from robustsurv.assessment.page.likely_words import size_of
-from robustsurv.assessment.page.plots import BLUE, GREY, ORANGE, Tiling, mark_threshold
+from robustsurv.assessment.page.plots import BLUE, GREY, ORANGE, Tiling, mark_threshold, round_ticks
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.palette import MUTED
 from robustsurv.pages.sheet import LINE, Drawing, Sheet, wrapped
@@ -33,7 +32,7 @@ def by_risk(findings: ReportData, likely: LikelyEffects) -> Drawing | None:
         axes = sheet.panel(title, tiling.margins)
         axes.set(xlim=(0, end), ylim=(0, top), **tiling.labels | labels)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(round_ticks(5))
             axis.set_major_formatter(lambda value, _: words.whole_percent(round(value, 6)))
         axes.yaxis.set_label_coords(-34 / axes.bbox.width, 0.5)
         axes.grid()
@@ -79,5 +78,5 @@ def by_input(findings: ReportData, likely: LikelyEffects) -> Drawing | None:
     axes.bar_label(drawn, [shown(size) for _, size, _ in bars], padding=3)
     axes.set(xlim=(0, 1.2 * scale * bars[0][1]), ylim=(tops[-1], 0), xlabel="\n".join(label))
     axes.set_yticks(places, ["\n".join(name) for name, *_ in bars])
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(round_ticks(4))
     return sheet.finish("uncertainty-by-input.svg")

@@ -16,8 +16,8 @@ from robustsurv.assessment.report_data import ReportData
 from robustsurv.pages.palette import INK, MUTED
 from robustsurv.pages.sheet import LINE, Drawing, Margins, Sheet, wrapped
 
-BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#9aa3ad"
-_GREEN, _LEGEND_LETTERS = "#009E73", 30
+BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#9aa3ad"
+_LEGEND_LETTERS = 30
 # In points. The large one just fits a phone.
 _LARGE, _SMALL = (330, 300), (236, 210)
 # The share of a calibration plot's range that its histogram gets, below the axis.
@@ -111,7 +111,7 @@ def _draw_policies(axes: Axes, part: Measures, end: float, threshold: float | No
 
 def _risk_ticks(parts: Collection[Measures], threshold: float | None) -> Any:
     top = min(max([*map(_highest_risk, parts), threshold or 0, 1e-3]), 1)
-    ticks = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, top))
+    ticks = np.array(round_ticks(5).tick_values(0, top))
     return ticks[ticks >= 0]
 
 
@@ -151,9 +151,14 @@ def _decision_frame(axes: Axes, end: float, top: float, labels: dict[str, str]) 
     axes.set(xlim=(0, end), ylim=(-0.2 * top, 1.05 * top))
     axes.set(**labels)
     for axis, unit in ((axes.xaxis, "%"), (axes.yaxis, "")):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(round_ticks(6))
         axis.set_major_formatter(FuncFormatter(lambda value, _, unit=unit: f"{100 * value:g}{unit}"))
     axes.grid()
+
+
+def round_ticks(most: int) -> MaxNLocator:
+    """With so many steps at `most`, of 1, 2 or 5 times a power of ten."""
+    return MaxNLocator(most, steps=[1, 2, 5, 10])
 
 
 def mark_threshold(axes: Axes, threshold: float | None) -> None:
@@ -211,7 +216,7 @@ def _two(findings: ReportData, found: Comparison) -> list[tuple[Measures, dict[s
         fill(name, _LEGEND_LETTERS, max_lines=3).replace("_", " _", name.startswith("_"))
         for name in (findings.model, found.other)
     )
-    looks: Any = {"color": BLUE, "zorder": 3}, {"color": _GREEN, "linestyle": (0, (4, 1.2))}
+    looks: Any = {"color": BLUE, "zorder": 3}, {"color": GREEN, "linestyle": (0, (4, 1.2))}
     parts = findings.performance, found.other_performance
     return [
         (part, {"label": name, "linewidth": 2, **look})

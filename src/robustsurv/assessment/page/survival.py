@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from robustsurv.assessment.observed_curves import GroupCurve, ObservedCurves
 from robustsurv.assessment.page import words
-from robustsurv.assessment.page.plots import BLUE, ORANGE
+from robustsurv.assessment.page.plots import BLUE, GREEN, ORANGE, round_ticks
 from robustsurv.assessment.page.tables import PageTable, cell, count, number
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
@@ -25,7 +24,7 @@ _Look = dict[str, Any]
 # The highest of several risks takes the last. Dashes keep the groups apart in grey.
 _LOOKS: list[_Look] = [
     {"color": BLUE},
-    {"color": "#009E73", "dashes": (4, 1, 1, 1)},
+    {"color": GREEN, "dashes": (4, 1, 1, 1)},
     {"color": "#CC79A7", "dashes": (1, 1)},
     {"color": ORANGE, "dashes": (4, 1.5)},
 ]
@@ -91,7 +90,7 @@ def _draw_curves(axes: Axes, findings: ReportData, curves: ObservedCurves, looks
     # Survival has the whole scale, unless the event is too rare to show on it.
     floor = min(lowest, 0.99) if lowest > 0.7 else 0
     reach = (0, max(highest, 0.01)) if findings.competing else (floor, 1)
-    ticks = np.unique(np.round(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*reach), 9).clip(0, 1))
+    ticks = np.unique(np.round(round_ticks(5).tick_values(*reach), 9).clip(0, 1))
     axes.set_yticks(ticks, list(map(words.whole_percent, ticks)))
     axes.set_ylim(ticks[0], ticks[-1])
     axes.grid()

@@ -12,6 +12,7 @@ from robustsurv.data.files.questions import Answer
 from robustsurv.data.files.reader import Reader
 from robustsurv.data.text import TRUTH, at_rows, code_key, fold, quoted, tidy
 from robustsurv.errors import InputError
+from robustsurv.wording import counted
 
 _ALIVE = "alive|living|cens|zensiert|leb(t|end)|vivant|viv[oa]|free"
 # These only order the choices of a question.
@@ -146,7 +147,7 @@ def _ask_about_codes(
         inverted: Whether the column may mark the rows without the event.
     """
     name, counts = str(codes.name), codes.value_counts().sort_index()
-    listed = (f'"{spelt[code]}" ({count:,} row{"s" * (count > 1)})' for code, count in counts.items())
+    listed = (f'"{spelt[code]}" ({counted(count, "row")})' for code, count in counts.items())
     seen = f"holds {', '.join(listed)}."
     if inverted:
         seen += " By its name or labels, it may mark the rows without the event."

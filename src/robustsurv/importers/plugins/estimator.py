@@ -22,7 +22,7 @@ from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.data.splits import Split
-from robustsurv.data.timescale import TimeScale
+from robustsurv.data.timescale import with_positive_times
 from robustsurv.errors import FunctionError, InputError, NoBoundsError, UnsupportedError
 from robustsurv.forecast import Band, Forecast
 from robustsurv.importers.outside import OutsidePredictor, Survival, curves_follow_risk
@@ -32,7 +32,7 @@ from robustsurv.importers.pipelines.original import OriginalPipeline
 from robustsurv.importers.plugins.construction import is_instance, options_of, unfitted
 from robustsurv.importers.scikit_survival import certified_copy, read_curves
 from robustsurv.models.base import State, SurvivalModel
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor, rounded, tensor
 from robustsurv.randomness import seeded_globals
 from robustsurv.signatures import Keywords, described, name_of
@@ -102,8 +102,7 @@ class OutsideModel(SurvivalModel):
     def _fit_one(self, split: Split, seed: int) -> dict[str, Any]:
         seed = int(seed)  # `random.seed` takes none of NumPy's integers
         train, estimator = split.train, self._unfitted(seed)
-        time = TimeScale.of(train.outcomes, train.weight).positive(train.outcomes.time)
-        y, name = Outcomes(time, train.outcomes.event).structured(), name_of(estimator)
+        y, name = with_positive_times(train.outcomes).structured(), name_of(estimator)
         columns = _independent(split.x) if _needs_full_rank(estimator) else np.arange(split.x.shape[1])
         weights = {}
         if np.ptp(train.weight):
@@ -128,7 +127,7 @@ class OutsideModel(SurvivalModel):
         state = {
             "estimator": estimator,
             "columns": columns,
-            "last": np.array(time.max()),
+            "last": np.array(y["time"].max()),
             "seed": np.array(seed),
         }
         try:

@@ -23,14 +23,14 @@ from robustsurv.data.columns import is_numeric, labels
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.text import quoted
-from robustsurv.data.timescale import TimeScale
+from robustsurv.data.timescale import with_positive_times
 from robustsurv.data.values import mark_as_read
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.models.base import State
 from robustsurv.models.formula.design import Design, Part, matched
 from robustsurv.models.formula.terms import Terms
 from robustsurv.models.semiparametric import step_baseline
-from robustsurv.outcomes import Array, Outcomes
+from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor
 from robustsurv.predictors.formula import FormulaScore
 from robustsurv.predictors.proportional import Proportional
@@ -309,9 +309,7 @@ def _infinite(fit: Newton) -> Array:
 
 def _baselines(log_hazard: Array, rows: Cohort, stratum: Array | None) -> State:
     """Breslow's in each stratum, at the event times of all."""
-    outcomes = Outcomes(
-        TimeScale.of(rows.outcomes, rows.weight).positive(rows.outcomes.time), rows.outcomes.event
-    )
+    outcomes = with_positive_times(rows.outcomes)
     times, baseline = breslow(log_hazard, outcomes, rows.weight)
     if stratum is not None:
         each = (stratum == place for place in range(stratum.max() + 1))
