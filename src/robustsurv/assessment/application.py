@@ -49,7 +49,7 @@ _FAR_OFF = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ValidationRequest:
     """The options of `validate` that say what to make of the table. `errors` are those of `stated_errors`."""
 
     source: Source
@@ -142,7 +142,7 @@ class Application:
     """
 
     opened: Opened
-    request: Request
+    request: ValidationRequest
     cohort: ModelCohort
     cause: int | None
     units: TimeUnits
@@ -154,7 +154,9 @@ class Application:
     extrapolated: Array
 
     @classmethod
-    def of(cls, opened: Opened, request: Request, at: float, unit: str | None, cause: int | None) -> Self:
+    def of(
+        cls, opened: Opened, request: ValidationRequest, at: float, unit: str | None, cause: int | None
+    ) -> Self:
         """Reads the table. `unit` is that of the model's times, if it is known."""
         source, reading, model = request.source, request.reading, opened.model
         check_horizon(model, at, unit, request.time_unit)
@@ -167,7 +169,7 @@ class Application:
     def on(
         cls,
         opened: Opened,
-        request: Request,
+        request: ValidationRequest,
         cohort: ModelCohort,
         cause: int | None,
         units: TimeUnits,

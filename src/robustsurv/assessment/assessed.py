@@ -16,7 +16,7 @@ from robustsurv.assessment import folder as files
 from robustsurv.assessment.cox_terms import cox_fit, formula_effects
 from robustsurv.assessment.development import (
     CandidateScores,
-    CoxFit,
+    CoxSummary,
     Development,
     Form,
     InputEffect,
@@ -329,7 +329,7 @@ def _development(assessed: Assessed, constant_folds: int) -> Development:
     constant = bool(np.ptp(model.predict_survival(assessed.X, [assessed.horizon])) < _SAME)
     spellings = assessed.spellings | assessed._capitals
 
-    def cox_on(cause: int) -> CoxFit | None:
+    def cox_on(cause: int) -> CoxSummary | None:
         if constant or (cause > 1 and assessed.cause is None):
             return None
         rows = make_cohort(assessed.X, assessed.y, groups=assessed.patient, cause=assessed.cause)

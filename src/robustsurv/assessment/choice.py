@@ -1,6 +1,6 @@
 """The rule that chooses a candidate, and the scores of following it.
 
-No model is recommended until there is `Evidence` that the inputs say something about the outcome.
+No model is recommended until there is `LinkEvidence` that the inputs say something about the outcome.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -29,7 +29,7 @@ Decider = Literal["accuracy", "robustness", "simplicity", "no_link", "no_gain", 
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LinkEvidence:
     """What the rows of a choice show.
 
     Attributes:
@@ -197,7 +197,7 @@ def choose(
         axis=1,
     ).assign(clean_concordance=_concordance(folds, rows, risk))
     own = folds.cohort[rows]
-    evidence = Evidence.of(own, folds.preprocessor(left_out).transform(own.frame))
+    evidence = LinkEvidence.of(own, folds.preprocessor(left_out).transform(own.frame))
     flat = _ignores_inputs(risk, folds.fold[rows])
     table["verdict"] = np.select(
         [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.assessment.cross_validation import SLIGHT_PENALTY, ignoring_separation
-from robustsurv.assessment.development import ChiSquared, CoxFit, InputEffect, Term, TermOverTime
+from robustsurv.assessment.development import ChiSquared, CoxSummary, FormulaTerm, InputEffect, TermOverTime
 from robustsurv.assessment.model_effects import as_curve, as_ratios, per_amount, sensible_amount
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.errors import RobustSurvError
@@ -43,14 +43,14 @@ def formula_effects(model: Cox, X: pd.DataFrame, spellings: Spellings) -> tuple[
     return tuple(effects)
 
 
-def cox_fit(model: SurvivalModel, rows: Cohort, spellings: Spellings) -> CoxFit | None:
+def cox_fit(model: SurvivalModel, rows: Cohort, spellings: Spellings) -> CoxSummary | None:
     """A plain `Cox` is checked as the formula of all its inputs. Any other model gives None."""
     if type(model) is not Cox or model.defence:
         return None
     if model.formula:
         fit = model.formula_fit_
         terms, strata = tuple(_terms(model, spellings)), tuple(fit.details["strata"])
-        return CoxFit(*_over_time(model, rows), model.formula, terms, strata, tuple(fit.infinite))
+        return CoxSummary(*_over_time(model, rows), model.formula, terms, strata, tuple(fit.infinite))
     names = [name for name in model.schema_.columns if name not in model.schema_.category_of]
     if len(names) > _MOST_INPUTS or rows.outcomes.event.sum() <= len(model.coef_):
         return None
@@ -61,17 +61,17 @@ def cox_fit(model: SurvivalModel, rows: Cohort, spellings: Spellings) -> CoxFit 
             (fitted,) = unpenalised.fit_splits([Split(rows, None, model.preprocessor_)], [0])
     except RobustSurvError:  # as with too many levels, or a name that no formula can hold
         return None
-    return CoxFit(*_over_time(fitted, rows))
+    return CoxSummary(*_over_time(fitted, rows))
 
 
-def _terms(model: Cox, spellings: Spellings) -> Iterator[Term]:
+def _terms(model: Cox, spellings: Spellings) -> Iterator[FormulaTerm]:
     fit, table = model.formula_fit_, _finite_only(model.summary(_LEVEL))
     labels = [_label(parts, fit, spellings) for parts in fit.parts]
     for name, rows in table.assign(value=labels, reference=False).groupby("term", sort=False):
         test = _test(*rows[["term_chi2", "term_df", "term_p"]].iloc[0])
         knots = tuple(each and significant(each, 3) for each in fit.details["knots"].get(name, ()))
         rows = rows.dropna(subset="value")
-        yield Term(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
+        yield FormulaTerm(str(name), test, as_ratios(rows), tuple(map(_number, rows["p"])), knots)
 
 
 def _label(parts: list[Any], fit: Any, spellings: Spellings) -> str | None:

@@ -24,7 +24,7 @@ from tqdm import tqdm
 
 from robustsurv.assessment.fit_cache import FitCache, has_plugins
 from robustsurv.assessment.folds import Folds, LeftOut
-from robustsurv.assessment.settings import Design
+from robustsurv.assessment.settings import AssessmentDesign
 from robustsurv.data.moves import encode_threat
 from robustsurv.data.new_rows import ignoring_extrapolation
 from robustsurv.errors import RobustSurvError, UnsupportedError
@@ -109,7 +109,7 @@ class CrossValidation:
     """The `design` on these `folds`. With a `cache`, a fit that it holds is not made again."""
 
     folds: Folds
-    design: Design
+    design: AssessmentDesign
     cache: FitCache | None = None
 
     def check_threat(self) -> None:

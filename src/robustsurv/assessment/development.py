@@ -63,7 +63,7 @@ class ChiSquared:
 
 
 @dataclass(frozen=True)
-class Term:
+class FormulaTerm:
     """A term of a formula, with Wald's `test` of it as a whole.
 
     Attributes:
@@ -98,7 +98,7 @@ class TermOverTime:
 
 
 @dataclass(frozen=True)
-class CoxFit:
+class CoxSummary:
     """A Cox model's terms, and the check of its proportional hazards. One without a `formula` has that alone.
 
     Attributes:
@@ -108,7 +108,7 @@ class CoxFit:
     over_time: tuple[TermOverTime, ...]
     overall: ChiSquared
     formula: str | None = None
-    terms: tuple[Term, ...] = ()
+    terms: tuple[FormulaTerm, ...] = ()
     strata: tuple[str, ...] = ()
     infinite: tuple[str, ...] = ()
 
@@ -180,8 +180,8 @@ class Development:
     not_considered: dict[str, str]
     equation: WrittenEquation = WrittenEquation()
     specified: bool = False
-    cox: CoxFit | None = None
-    competing_cox: CoxFit | None = None
+    cox: CoxSummary | None = None
+    competing_cox: CoxSummary | None = None
 
     @property
     def found_no_model(self) -> bool:

@@ -17,7 +17,7 @@ LARGEST_FACTOR = 4
 
 
 @dataclass(frozen=True)
-class Moves:
+class RiskMoves:
     """How far the risks lie from those as recorded.
 
     Attributes:
@@ -93,8 +93,8 @@ class UncertainInput:
     reference: Literal["first", "second"] | None
     centred: bool
     missing: int
-    from_error: Moves | None
-    from_missing: Moves | None
+    from_error: RiskMoves | None
+    from_missing: RiskMoves | None
     best_repeat: int
     precision: Precision | None
 
@@ -171,8 +171,8 @@ class LikelyEffects:
         sampled_rows: If fewer than `rows`, so many were studied, and the counts are scaled up to all.
         true, second: Under all errors and missing values: the error-free values, and a second reading. `true`
             is None if two readings of some category do not say which is right.
-        basis: Which of those two all other `Moves`, the bins, the chances and the precisions are about. It is
-            ``second`` without `true`, and where the readings at hand are the reference.
+        basis: Which of those two all other `RiskMoves`, the bins, the chances and the precisions are about.
+            It is ``second`` without `true`, and where the readings at hand are the reference.
         from_errors, from_missing: The two apart. Both are None if nothing is missing.
         by_chance: The rows in the three classes of `CHANCE_EDGES`.
         inputs: Those that do most come first.
@@ -187,11 +187,11 @@ class LikelyEffects:
     rows: int
     refused: int
     sampled_rows: int
-    true: Moves | None
-    second: Moves
+    true: RiskMoves | None
+    second: RiskMoves
     basis: Literal["true", "second"]
-    from_errors: Moves | None
-    from_missing: Moves | None
+    from_errors: RiskMoves | None
+    from_missing: RiskMoves | None
     by_chance: tuple[int, int, int] | None
     bins: tuple[RiskBin, ...]
     inputs: tuple[UncertainInput, ...]
@@ -203,6 +203,6 @@ class LikelyEffects:
     uncertainty: Mapping[str, object]
 
     @property
-    def moves(self) -> Moves:
+    def moves(self) -> RiskMoves:
         """Those of the `basis`."""
         return self.true if self.true and self.basis == "true" else self.second

@@ -20,9 +20,9 @@ from robustsurv.assessment.likely_data import (
     RANGE_LEVEL,
     TOLERATED_SHARE,
     LikelyEffects,
-    Moves,
     Precision,
     RiskBin,
+    RiskMoves,
     UncertainInput,
 )
 from robustsurv.assessment.replicate_check import check_replicates
@@ -122,7 +122,7 @@ class _Rows:
             self.threshold,
         )
 
-    def moves(self, found: LikelyRange) -> Moves:
+    def moves(self, found: LikelyRange) -> RiskMoves:
         recorded, low, high, move = (
             np.nan_to_num(each[:, 0]) for each in (self.risks.recorded, found.low, found.high, found.move)
         )
@@ -132,7 +132,7 @@ class _Rows:
             rise, fall = float(changes[~above].sum()), float(changes[above].sum())
             both = rise + fall
         notable = np.maximum(high - recorded, recorded - low) >= NOTABLE_CHANGE
-        return Moves(
+        return RiskMoves(
             change_side=both,
             rise=rise,
             fall=fall,
@@ -241,7 +241,7 @@ class _Study:
             )
         return sorted(found, key=_effect, reverse=True)
 
-    def alone(self, names: Collection[str], blank: bool) -> Moves:
+    def alone(self, names: Collection[str], blank: bool) -> RiskMoves:
         """If only these inputs' recorded values were uncertain, or only their missing ones."""
         if not (blank or self.rows.blank.any().any()) and set(names) == set(self.lab.columns):
             return self.rows.moves(self.found)

@@ -134,7 +134,8 @@ def _about(uncertainty: Uncertainty, measure: str, threshold: float | None) -> I
             + " crossing_chance is the chance that it lies across the threshold."
             * (threshold is not None)
         )
+    what = f"a {RANGE_LEVEL:.0%} range" if unknown else "the same"
     yield (
-        f"The second_ columns give {f'a {RANGE_LEVEL:.0%} range' if unknown else 'the same'} for a second reading "
-        "of all inputs. best_repeat is the one input whose repeat would settle most."
+        f"The second_ columns give {what} for a second reading of all inputs. best_repeat is the one input "
+        "whose repeat would settle most."
     )

@@ -19,7 +19,7 @@ from robustsurv.assessment.folds import Folds
 from robustsurv.assessment.performance import performance
 from robustsurv.assessment.question import horizon, time_unit
 from robustsurv.assessment.reasons import notes, reason
-from robustsurv.assessment.settings import Design, Question
+from robustsurv.assessment.settings import AssessmentDesign, Question
 from robustsurv.assessment.stated_errors import StatedErrors
 from robustsurv.assessment_record import STATED, AssessmentRecord
 from robustsurv.checksums import digest
@@ -61,7 +61,7 @@ class CandidateComparison:
     """The candidates' fits and scores, and the `choices` among them, in the order of `Folds.choices`."""
 
     folds: Folds
-    design: Design
+    design: AssessmentDesign
     fits: dict[str, FoldFits]
     scores: dict[str, RowScores]
     choices: list[Choice]

@@ -56,7 +56,7 @@ class AssessmentOptions(Question):
         return Question(**self.model_dump(include=set(Question.model_fields)))
 
 
-class Design(BaseModel, frozen=True):
+class AssessmentDesign(BaseModel, frozen=True):
     """All that bears on the fits and on the choice among them, apart from the rows.
 
     Attributes:
@@ -93,7 +93,9 @@ class AssessmentParameters(MethodParameters):
         check_names("method", self.assessment.challengers, self.known_methods, "assessment.challengers")
         return self
 
-    def design(self, settings: Settings, traits: Mapping[str, PluginTraits], competing: bool) -> Design:
+    def design(
+        self, settings: Settings, traits: Mapping[str, PluginTraits], competing: bool
+    ) -> AssessmentDesign:
         """The arguments are those of `definition`."""
         if settings.threat.level and settings.training.eps != 1:
             raise InputError("threat.level is true of the box at its full size, so training.eps must be 1.")
@@ -104,7 +106,7 @@ class AssessmentParameters(MethodParameters):
         # No method's name can start with an underscore.
         name = "_" * (_NO_INPUTS in self.methods) + _NO_INPUTS
         unlisted = MethodDefinition(method=name, model=_NO_INPUTS, competing=competing)
-        return Design(
+        return AssessmentDesign(
             methods=sorted(methods, key=_complexity),
             reference=next((each for each in methods if each.model == _NO_INPUTS), unlisted),
             challengers=self.assessment.challengers,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from robustsurv.assessment.cross_validation import ignoring_separation
 from robustsurv.assessment.model_threat import NOT_IN_FORMULA
-from robustsurv.assessment.settings import Design
+from robustsurv.assessment.settings import AssessmentDesign
 from robustsurv.data.files.cohort import NOT_NAMED, FileCohort
 from robustsurv.data.files.options import CohortOptions
 from robustsurv.data.files.source import Source
@@ -68,7 +68,7 @@ def read_for_formula(
     return reading, replace(found, dropped=found.dropped | dict.fromkeys(unnamed, NOT_IN_FORMULA))
 
 
-def check_formula(design: Design, cohort: Cohort) -> None:
+def check_formula(design: AssessmentDesign, cohort: Cohort) -> None:
     """Refuse a formula that these rows cannot be fitted with, or that an error can leave without a value."""
     from robustsurv.assessment.formula_rows import check_defined  # which loads the importers
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from robustsurv.assessment.application import Application, Opened, Request
+from robustsurv.assessment.application import Application, Opened, ValidationRequest
 from robustsurv.assessment.differences import comparison
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.model_source import checked_cause
@@ -36,7 +36,7 @@ class Given(NamedTuple):
     cause: int | None
 
 
-def compared(own: Given, theirs: Given, request: Request, at: float) -> Findings:
+def compared(own: Given, theirs: Given, request: ValidationRequest, at: float) -> Findings:
     """The first model's findings, with their comparison."""
     first, other = own.opened, theirs.opened
     if first.name == other.name:
@@ -122,7 +122,7 @@ def _remarks(rival: Application, found: Findings) -> Iterator[str]:
 
 
 def _applied(
-    opened: Opened, other: Opened, request: Request, at: float, unit: str | None, cause: int | None
+    opened: Opened, other: Opened, request: ValidationRequest, at: float, unit: str | None, cause: int | None
 ) -> Application:
     errors = _without_others(request.errors, opened.model.schema_, other.model.schema_)
     try:
@@ -154,7 +154,7 @@ def _without_others(errors: Mapping[str, Any], own: Schema, other: Schema) -> di
 
 
 @contextmanager
-def _about(other: Opened, request: Request) -> Iterator[None]:
+def _about(other: Opened, request: ValidationRequest) -> Iterator[None]:
     """Inside this, errors and questions say that they are about the other model, and name its options."""
 
     def reworded(text: str) -> str:

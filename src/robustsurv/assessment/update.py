@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from robustsurv.archive import read_archive
-from robustsurv.assessment.application import Application, Opened, Request
+from robustsurv.assessment.application import Application, Opened, ValidationRequest
 from robustsurv.assessment.comparison_data import Refit
 from robustsurv.assessment.differences import comparison
 from robustsurv.assessment.findings import Findings, write_validation
@@ -168,7 +168,7 @@ def update(
         True
         >>> updated.save("local.yaml")
     """
-    request = Request.of(path, "update", options)
+    request = ValidationRequest.of(path, "update", options)
     with request.source.wording_errors(), ignoring_extrapolation():
         if refit not in get_args(Refit):
             raise InputError(f"--refit: {unknown('part', refit, get_args(Refit))}")

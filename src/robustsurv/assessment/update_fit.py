@@ -30,7 +30,7 @@ from robustsurv.data.values import mark_as_read, readings_of
 from robustsurv.errors import InputError, UndefinedError
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.model import EquationModel
-from robustsurv.importers.equations.updating import DIGITS, AddedInput, Change, updated_document
+from robustsurv.importers.equations.updating import DIGITS, AddedInput, EquationChange, updated_document
 from robustsurv.importers.equations.writing import document_text
 from robustsurv.metrics.follow_up import SAME_TIME
 from robustsurv.metrics.recalibration import SAME_PREDICTION, finite_ends
@@ -266,7 +266,7 @@ class UpdateFit:
                 added[name], shift = AddedInput(weight, usual, reading), shift + weight * usual
         at = min(original.risk_times, key=lambda time: abs(time - applied.at))
         times = [time for time in original.risk_times if time <= applied.y.time.max() * (1 + SAME_TIME)]
-        change = Change(
+        change = EquationChange(
             at=at,
             slope=float(whole.coefficients[0]),
             ends=finite_ends(self.log_hazard),

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from robustsurv.assessment.application import Application, Opened, Request
+from robustsurv.assessment.application import Application, Opened, ValidationRequest
 from robustsurv.assessment.findings import Findings
 from robustsurv.assessment.page.folder import VALIDATION, check_report_folder, write_report
 from robustsurv.assessment.two_models import Given, compared
@@ -106,7 +106,7 @@ def validate(
     options |= {"tolerance": tolerance, "ranges": ranges, "fixed": fixed}
     options |= {"category_changes": category_changes, "threat": threat}
     options |= {"drop_refused": drop_refused, "extrapolate": extrapolate}
-    request = Request.of(
+    request = ValidationRequest.of(
         path, "validate", options | {"cohort_name": cohort_name, "outcome_name": outcome_name}
     )
     with request.source.wording_errors(), ignoring_extrapolation():

@@ -8,7 +8,7 @@ from pandas.api.extensions import take
 
 from robustsurv.errors import UndefinedError
 from robustsurv.faults.records import Records
-from robustsurv.uncertainty.errors import CategoryError, NormalMixture, NumberError, Scale
+from robustsurv.uncertainty.errors import CategoryError, ErrorScale, NormalMixture, NumberError
 from robustsurv.uncertainty.uncertainty import Uncertainty
 
 # A mixture's parts need some spread. With these, a value that does not slip keeps its last bit.
@@ -32,7 +32,7 @@ def site_bias(records: Records, size: float) -> Uncertainty:
 def decimal_slips(records: Records, size: float) -> Uncertainty:
     """This share of the numbers is ten times too large or too small."""
     slip = NormalMixture(_SLIP_SPREADS, (1 - size, size / 2, size / 2), (0, math.log(10), -math.log(10)))
-    return Uncertainty(dict.fromkeys(records.deviations, NumberError(Scale(knee=0.0), slip)))
+    return Uncertainty(dict.fromkeys(records.deviations, NumberError(ErrorScale(knee=0.0), slip)))
 
 
 def missing_values(records: Records, size: float) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 
 from robustsurv.data.splits import Split
 from robustsurv.errors import InputError
-from robustsurv.models.additive.curves import Curves, CurveScore, PiecewiseCubic
+from robustsurv.models.additive.curves import AdditiveCurves, CurveScore, PiecewiseCubic
 from robustsurv.models.additive.smooth import encoded_ends
 from robustsurv.models.base import State
 from robustsurv.models.cox import Cox
@@ -38,7 +38,7 @@ class ClippedCox(Cox):
         ends = encoded_ends(split)
         state = super()._fit_one(split.with_encoded(split.x.clip(*ends)), seed)
         lines = map(PiecewiseCubic.line, np.ravel(state["weight_0"]))
-        return state | Curves.of(list(map(PiecewiseCubic.flat_beyond, lines, *ends))).arrays()
+        return state | AdditiveCurves.of(list(map(PiecewiseCubic.flat_beyond, lines, *ends))).arrays()
 
     def _predictor(self, state: State) -> Proportional:
-        return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))
+        return Proportional(CurveScore(AdditiveCurves.from_arrays(state)), step_baseline(state))

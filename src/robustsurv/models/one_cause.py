@@ -8,7 +8,7 @@ from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array
 
 
-class OneCause(FittedModel):
+class MayGiveIncidence(FittedModel):
     """If it has a cause in `causes_`, its "survival" is 1 less that cause's incidence."""
 
     @property

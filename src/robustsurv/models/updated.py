@@ -14,7 +14,7 @@ from robustsurv.data.splits import Split
 from robustsurv.errors import InputError, UnsupportedError
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.fitted import FittedModel
-from robustsurv.models.one_cause import OneCause
+from robustsurv.models.one_cause import MayGiveIncidence
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
@@ -24,7 +24,7 @@ from robustsurv.threat import Threat
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class UpdatedModel(OneCause, SurvivalModel):
+class UpdatedModel(MayGiveIncidence, SurvivalModel):
     """A model whose baseline, and perhaps slope, were refitted on another cohort.
 
     ``H(t | x) = H0(t) H(at | x) ** slope * exp(b . added)``, where ``H(at | x)`` is the `original`'s

@@ -77,7 +77,7 @@ def _quantile_table(mixture: NormalMixture) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Scale:
+class ErrorScale:
     """On which an error has the same size at every value.
 
     Attributes:
@@ -192,7 +192,7 @@ class NumberError:
         as_category: The same pairs counted by value, if they have few.
     """
 
-    scale: Scale = Scale()
+    scale: ErrorScale = ErrorScale()
     noise: NormalMixture | None = None
     second_noise: NormalMixture | None = None
     bias: float = 0.0

@@ -17,7 +17,7 @@ from robustsurv.data.schema import Schema, level_numbers
 from robustsurv.errors import InputError
 from robustsurv.outcomes import Array
 from robustsurv.threat import Threat
-from robustsurv.uncertainty.errors import ColumnError, NormalMixture, NumberError, Scale
+from robustsurv.uncertainty.errors import ColumnError, ErrorScale, NormalMixture, NumberError
 from robustsurv.uncertainty.priors import deconvolved
 from robustsurv.uncertainty.variable import BINS, Evidence, Variable
 
@@ -112,7 +112,7 @@ class NumberVariable(Variable):
             and _skew(self.population, np.log) < _skew(self.population, np.array)
         )
         return replace(
-            self, error=NumberError(Scale(0.0 if skewed else None), population=self.error.population)
+            self, error=NumberError(ErrorScale(0.0 if skewed else None), population=self.error.population)
         )
 
     @property
@@ -218,10 +218,10 @@ class NumberVariable(Variable):
         return bool(source.noise.deviation**2 >= variance * (1 if self.source else _MOST_ASSUMED))
 
     @property
-    def _noise_of_population(self) -> tuple[Scale, NormalMixture | None]:
+    def _noise_of_population(self) -> tuple[ErrorScale, NormalMixture | None]:
         return self._source.scale, None if self._outspreads_population else self._source.noise
 
-    def _points(self, scale: Scale) -> Marginal | None:
+    def _points(self, scale: ErrorScale) -> Marginal | None:
         """The population on a scale, without the zeros that a logarithm lacks. None if it has no spread."""
         if self.population is None:
             return None
@@ -251,7 +251,7 @@ class NumberVariable(Variable):
         """The limits at which readings pile up. Errors that were learnt have the piles in them already."""
         return (-np.inf, np.inf) if self.error.pairs else self.limits
 
-    def _share(self, scale: Scale, noise: NormalMixture | None) -> float:
+    def _share(self, scale: ErrorScale, noise: NormalMixture | None) -> float:
         """Of the variance of the normal scores."""
         if not (noise and (population := self.population)):
             return 0.0

@@ -20,10 +20,10 @@ from robustsurv.outcomes import Array, check_aligned
 from robustsurv.uncertainty.errors import (
     CategoryError,
     ColumnError,
+    ErrorScale,
     NormalMixture,
     NumberError,
     Reference,
-    Scale,
     Table,
 )
 
@@ -135,11 +135,11 @@ def _category_error(name: str, first: pd.Series, second: pd.Series, reference: R
     return CategoryError(pairs=pairs, reference=reference)
 
 
-def _steady_scale(first: Array, second: Array) -> Scale:
+def _steady_scale(first: Array, second: Array) -> ErrorScale:
     """That on which a difference's size depends least on the pair's level, as in a Bland-Altman plot."""
     values = np.concatenate([first, second])
     if values.min() < 0:
-        return Scale()
+        return ErrorScale()
     knees = (
         [0.0] if values.min() > 0 else np.unique(np.quantile(values[values > 0], [0.1, 0.3, 0.6])).tolist()
     )
@@ -148,15 +148,15 @@ def _steady_scale(first: Array, second: Array) -> Scale:
         clear = (first + second) / 2 > np.std(second - first)
         first, second = (first[clear], second[clear]) if clear.sum() >= 2 * FEWEST_PAIRS else (first, second)
 
-    def trend(scale: Scale) -> float:
+    def trend(scale: ErrorScale) -> float:
         a, b = scale.of(first), scale.of(second)
         size, level = (
             rankdata(each) - (len(a) + 1) / 2 for each in (np.abs(b - a - np.median(b - a)).round(9), a + b)
         )
         return abs(size @ level) / math.sqrt(max((size @ size) * (level @ level), 1e-12))
 
-    is_steady = trend(Scale()) * math.sqrt(len(first)) < _CLEAR
-    return Scale() if is_steady else min([Scale(), *map(Scale, knees)], key=trend)
+    is_steady = trend(ErrorScale()) * math.sqrt(len(first)) < _CLEAR
+    return ErrorScale() if is_steady else min([ErrorScale(), *map(ErrorScale, knees)], key=trend)
 
 
 def _share_of_first(first: Array, second: Array) -> float:
@@ -178,7 +178,7 @@ def _share_of_first(first: Array, second: Array) -> float:
 
 
 def _noises(
-    scale: Scale, first: Array, second: Array, step: float, share: float
+    scale: ErrorScale, first: Array, second: Array, step: float, share: float
 ) -> list[NormalMixture | None]:
     """Those of the two readings, where the first has this `share` of the variance.
 

@@ -11,7 +11,14 @@ import numpy as np
 from robustsurv.data.columns import label
 from robustsurv.data.text import as_number, quoted, tidy
 from robustsurv.errors import InputError
-from robustsurv.uncertainty.errors import CategoryError, ColumnError, NormalMixture, NumberError, Scale, Table
+from robustsurv.uncertainty.errors import (
+    CategoryError,
+    ColumnError,
+    ErrorScale,
+    NormalMixture,
+    NumberError,
+    Table,
+)
 from robustsurv.wording import listed, significant
 
 _OF_NUMBERS = ("sd", "cv", "bias", "mean", "spread")
@@ -127,7 +134,7 @@ class Statement:
         amount, spread = sd / (1 + bias * is_relative), math.sqrt(math.log1p(cv**2))
         noise = NormalMixture((spread or amount,)) if spread or amount else None
         return NumberError(
-            scale=Scale(amount / spread if spread else None),
+            scale=ErrorScale(amount / spread if spread else None),
             noise=noise,
             second_noise=noise,
             bias=0.0 if is_relative else bias,
@@ -191,7 +198,7 @@ def describe_error(error: ColumnError) -> str:
     return _describe_number(error) if isinstance(error, NumberError) else _describe_category(error)
 
 
-def describe_noise(scale: Scale, deviation: float) -> str:
+def describe_noise(scale: ErrorScale, deviation: float) -> str:
     """Such as ``SD 10`` or ``CV 5%``, for a standard deviation on this scale."""
     if scale.knee is None:
         return f"SD {_digits(deviation)}"
@@ -202,7 +209,7 @@ def describe_noise(scale: Scale, deviation: float) -> str:
 def _describe_number(error: NumberError) -> str:
     words, noise = [], error.noise or error.second_noise
     if noise:
-        scale = Scale(error.scale.knee and error.scale.knee * (1 + error.relative_bias))
+        scale = ErrorScale(error.scale.knee and error.scale.knee * (1 + error.relative_bias))
         stretch = 1 + error.relative_bias * (scale.knee is None)
         words.append(describe_noise(scale, noise.usual_size * stretch))
         if error.second_noise and not 0.8 < error.second_noise.usual_size / noise.usual_size < 1.25:

@@ -7,7 +7,15 @@ from typing import Any
 
 from robustsurv.assessment.comparison_data import GAINS, Comparison, GainUnderErrors, Update
 from robustsurv.assessment.page import words
-from robustsurv.assessment.page.tables import MEASURES, Cell, PageTable, cell, count, named_measures, number
+from robustsurv.assessment.page.tables import (
+    MEASURES,
+    PageCell,
+    PageTable,
+    cell,
+    count,
+    named_measures,
+    number,
+)
 from robustsurv.assessment.page.verdicts import Point
 from robustsurv.assessment.page.words import Format, estimate, percent, points, side
 from robustsurv.assessment.report_data import ReportData
@@ -189,7 +197,7 @@ def refitted(update: Update) -> PageTable:
     return PageTable(["Term", "Estimate"], [[label, cell(score, words.ratio)] for label, score in terms])
 
 
-def _cell(name: str, score: Score) -> Cell:
+def _cell(name: str, score: Score) -> PageCell:
     return cell(score, _shown(name))
 
 

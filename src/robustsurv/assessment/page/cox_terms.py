@@ -7,12 +7,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from robustsurv.assessment.development import ChiSquared, CoxFit, Ratio, Term
+from robustsurv.assessment.development import ChiSquared, CoxSummary, FormulaTerm, Ratio
 from robustsurv.assessment.model_effects import LEADING
 from robustsurv.assessment.page.cox_words import doubtful, p_value, stated
 from robustsurv.assessment.page.development import MARGINS, TILE
 from robustsurv.assessment.page.plots import BLUE, Tiling, round_ticks
-from robustsurv.assessment.page.tables import Cell, PageTable, cell, count, number
+from robustsurv.assessment.page.tables import PageCell, PageTable, cell, count, number
 from robustsurv.assessment.page.words import amount, decimals, estimate, ratio
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
@@ -23,14 +23,14 @@ from robustsurv.wording import listed
 _MOST_DECIMALS = 6
 
 
-def terms_table(fit: CoxFit) -> PageTable:
+def terms_table(fit: CoxSummary) -> PageTable:
     """A term of one coefficient has one row. One of several has its joint test, and then each of them."""
     rows = [row for term in fit.terms for row in _rows(term)]
     return PageTable(["Term", "Comparison", "Hazard ratio", "df", "p"], rows, 2)
 
 
-def _rows(term: Term) -> Iterator[list[Any]]:
-    name, several = Cell.of(term.name, {"{}": term.name}), term.test.df > 1 or not term.ratios
+def _rows(term: FormulaTerm) -> Iterator[list[Any]]:
+    name, several = PageCell.of(term.name, {"{}": term.name}), term.test.df > 1 or not term.ratios
     if several:
         places = [amount(each) for each in term.knots if each is not None]
         ends = {1: ["one end of the data"], 2: ["the ends of the data"]}.get(term.knots.count(None), [])
@@ -43,12 +43,12 @@ def _rows(term: Term) -> Iterator[list[Any]]:
             count(term.test.df),
             number(term.test.p, p_value),
         ]
-        name = Cell.of(Markup(""), {"{}": term.name})
+        name = PageCell.of(Markup(""), {"{}": term.name})
     for each, p in zip(term.ratios, term.p_values, strict=True):
         yield [name, each.label, _ratio(each), number(1, str, " " * several), number(p, p_value)]
 
 
-def _ratio(each: Ratio) -> Cell:
+def _ratio(each: Ratio) -> PageCell:
     """With enough decimals to tell the ends of its interval apart, however small the column's unit."""
     score = Score(each.value, each.low, each.high)
     width = min(each.high - each.low, each.low) if each.high and each.low else 1
@@ -56,7 +56,7 @@ def _ratio(each: Ratio) -> Cell:
     return cell(score, shown, estimate(score, shown))
 
 
-def tests_table(fit: CoxFit) -> PageTable:
+def tests_table(fit: CoxSummary) -> PageTable:
     def row(name: str, test: ChiSquared) -> list[Any]:
         return [name, number(test.statistic, ratio), count(test.df), number(test.p, p_value)]
 
@@ -67,7 +67,7 @@ def tests_table(fit: CoxFit) -> PageTable:
     return PageTable(["Term", "Chi-squared", "df", "p"], rows)
 
 
-def residual_plots(findings: ReportData, fit: CoxFit, name: str) -> Drawing | None:
+def residual_plots(findings: ReportData, fit: CoxSummary, name: str) -> Drawing | None:
     """A tile for each term of a short formula, and otherwise for the doubtful ones."""
     terms = fit.over_time if fit.formula and len(fit.over_time) <= LEADING else doubtful(fit)[:LEADING]
     drawn = {

@@ -1,6 +1,6 @@
 """The verdicts on a Cox model: on proportional hazards, and on a specified one that predicts no better."""
 
-from robustsurv.assessment.development import ChiSquared, CoxFit, Development, TermOverTime
+from robustsurv.assessment.development import ChiSquared, CoxSummary, Development, TermOverTime
 from robustsurv.assessment.page.verdicts import Point
 from robustsurv.assessment.page.words import decimals
 from robustsurv.wording import counted, listed
@@ -18,13 +18,13 @@ def stated(test: ChiSquared) -> str:
     return "no test" if test.p is None else f"p = {p_value(test.p)}".replace("= <", "< ")
 
 
-def doubtful(fit: CoxFit, level: float = _SIGNIFICANT) -> list[TermOverTime]:
+def doubtful(fit: CoxSummary, level: float = _SIGNIFICANT) -> list[TermOverTime]:
     """The terms whose effect seems to change over time, the clearest first."""
     found = (each for each in fit.over_time if each.test.p is not None and each.test.p < level)
     return sorted(found, key=lambda each: each.test.p or 0)
 
 
-def proportional_hazards(fit: CoxFit) -> Point:
+def proportional_hazards(fit: CoxSummary) -> Point:
     """It fails on the overall test, or on one term's after Bonferroni's correction."""
     if fit.overall.p is None:
         return Point(

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from robustsurv.assessment.development import CandidateScores, Development, InputEffect, OwnScores, Ratio
 from robustsurv.assessment.page.plots import BLUE, GREY, Tiling, round_ticks
-from robustsurv.assessment.page.tables import Cell, PageTable, cell, named_measures, number
+from robustsurv.assessment.page.tables import PageCell, PageTable, cell, named_measures, number
 from robustsurv.assessment.page.words import NO_VALUE, amount, decimals, horizon, ratio
 from robustsurv.assessment.report_data import ReportData
 from robustsurv.assessment.sample import Score
@@ -45,7 +45,7 @@ def shows_worst_case(findings: ReportData) -> bool:
 def candidates_table(development: Development, worst_case: bool) -> PageTable:
     ranked, places = development.beats_ignoring_inputs, brier_places(development)
 
-    def score(value: float | None) -> Cell:
+    def score(value: float | None) -> PageCell:
         return number(value, partial(decimals, places=places))
 
     def row(candidate: CandidateScores) -> list[object]:
@@ -60,10 +60,10 @@ def candidates_table(development: Development, worst_case: bool) -> PageTable:
             text = Markup("{} <small> ±{} </small>").format(
                 score(candidate.behind), score(candidate.behind_se)
             )
-            behind = Cell.of(text, {"{}": candidate.behind, "{} standard error": candidate.behind_se})
+            behind = PageCell.of(text, {"{}": candidate.behind, "{} standard error": candidate.behind_se})
         named = Markup("{} <small> <code> {} </code> {} </small>").format(name, candidate.method, verdict)
         return [
-            Cell.of(named, {"{}": candidate.method, "Name": candidate.name, "Verdict": verdict}),
+            PageCell.of(named, {"{}": candidate.method, "Name": candidate.name, "Verdict": verdict}),
             score(candidate.clean_ibs),
             *[behind] * ranked,
             *[score(limit and math.ceil(limit * 10**places) / 10**places)] * worst_case,

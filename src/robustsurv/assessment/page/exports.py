@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 from markupsafe import Markup
 
-from robustsurv.assessment.page.tables import Cell, PageTable
+from robustsurv.assessment.page.tables import PageCell, PageTable
 from robustsurv.pages.tables import write_csv
 from robustsurv.wording import unused_name
 
@@ -65,10 +65,10 @@ def as_frame(content: PageTable) -> pd.DataFrame:
         cells = [row[place] for row in content.rows]
         found, units = defaultdict[str, dict[int, Any]](dict), dict[int, str]()
         for row, each in enumerate(cells):
-            values = each.values if isinstance(each, Cell) else {"{}": _plain(each) or None}
+            values = each.values if isinstance(each, PageCell) else {"{}": _plain(each) or None}
             for header, value in values.items():
                 found[header.replace("{}", head)][row] = value
-            if isinstance(each, Cell) and any(value is not None for value in values.values()):
+            if isinstance(each, PageCell) and any(value is not None for value in values.values()):
                 units[row] = each.unit
         unit, *others = {*units.values()} or {""}
         if others:

@@ -8,13 +8,13 @@ from robustsurv.assessment.likely_data import (
     CHANCE_EDGES,
     RANGE_LEVEL,
     LikelyEffects,
-    Moves,
     ReplicateCheck,
+    RiskMoves,
     SiteScenario,
     UncertainInput,
 )
 from robustsurv.assessment.page.likely_words import at_a_site, expected_changes, needed
-from robustsurv.assessment.page.tables import Cell, PageTable, cell, count, number
+from robustsurv.assessment.page.tables import PageCell, PageTable, cell, count, number
 from robustsurv.assessment.page.words import (
     decimals,
     expected,
@@ -32,7 +32,7 @@ _BOLD = Markup("<b>{}</b>")
 def moves(likely: LikelyEffects) -> PageTable:
     """The two comparisons. The one that the other figures are about comes first, with its parts."""
 
-    def row(name: str, own: Moves) -> list[Any]:
+    def row(name: str, own: RiskMoves) -> list[Any]:
         sides = [number(each, expected) for each in (own.change_side, own.rise, own.fall)]
         sizes = [number(each, points) for each in (own.median, own.percentile_90, own.width)]
         return [name, *sides * counted, *sizes]
@@ -64,7 +64,7 @@ def replicates(check: ReplicateCheck) -> PageTable:
         ways = Markup("{:,} <small> ({} up, {} down) </small>").format(
             check.real, check.real_rise, check.real_fall
         )
-        real = Cell.of(ways, {"{}": check.real, "{} up": check.real_rise, "{} down": check.real_fall})
+        real = PageCell.of(ways, {"{}": check.real, "{} up": check.real_rise, "{} down": check.real_fall})
         likely = cell(Score(check.expected, check.low, check.high), expected, expected_changes(check))
         rows.insert(0, ["Change side", real, likely])
     return PageTable(["Second readings", "Real", "Expected"], rows)
@@ -86,7 +86,7 @@ def contributions(likely: LikelyEffects) -> PageTable:
         gaps = f"{each.missing:,}\N{NO-BREAK SPACE}missing"
         causes = [
             ("error", each.from_error),
-            (Cell.of(gaps, {"{}": "missing", "Missing values": each.missing}), each.from_missing),
+            (PageCell.of(gaps, {"{}": "missing", "Missing values": each.missing}), each.from_missing),
         ]
         studied = [(cause, own) for cause, own in causes if own]
         for place, (cause, own) in enumerate(studied):

@@ -8,8 +8,8 @@ from robustsurv.assessment.likely_data import (
     RANGE_LEVEL,
     TOLERATED_SHARE,
     LikelyEffects,
-    Moves,
     ReplicateCheck,
+    RiskMoves,
     SiteScenario,
     UncertainInput,
 )
@@ -82,7 +82,7 @@ def expected_changes(check: ReplicateCheck) -> str:
     return words.or_dash(check.expected, expected) + span
 
 
-def size_of(moves: Moves | None) -> float:
+def size_of(moves: RiskMoves | None) -> float:
     """What an input's part is judged by: the changes of side, or without a threshold, the mean move."""
     if moves is None:
         return 0

@@ -36,7 +36,7 @@ from robustsurv.assessment.sample import Score
 from robustsurv.wording import counted, listed
 
 
-class Cell(Markup):
+class PageCell(Markup):
     """What the page shows, with what the table's CSV holds in its place.
 
     Attributes:
@@ -61,7 +61,7 @@ class Cell(Markup):
 
 @dataclass(frozen=True)
 class PageTable:
-    """The first `naming` columns hold text, and the others a `Cell` from `cell`, `number` or `count`."""
+    """The first `naming` columns hold text, and the others a `PageCell` from `cell`, `number` or `count`."""
 
     head: list[str]
     rows: list[list[Any]]
@@ -149,20 +149,22 @@ def named_measures(findings: ReportData) -> dict[str, Measure]:
     return MEASURES | _WITH_COMPETING if findings.competing else MEASURES
 
 
-def cell(score: Score, shown: Format, text: str = "") -> Cell:
+def cell(score: Score, shown: Format, text: str = "") -> PageCell:
     """The value with its interval beneath, unless another `text` shows them."""
     if not text and score.value is not None:
         # The blanks keep the tags out of the words by which a table is fitted to paper.
         text = Markup("{} <small> {} </small>").format(shown(score.value), words.interval(score, shown))
-    return Cell.of(text or NO_VALUE, {"{}": score.value, "{} low": score.low, "{} high": score.high}, shown)
+    return PageCell.of(
+        text or NO_VALUE, {"{}": score.value, "{} low": score.low, "{} high": score.high}, shown
+    )
 
 
-def number(value: float | None, shown: Format, text: str = "") -> Cell:
+def number(value: float | None, shown: Format, text: str = "") -> PageCell:
     """The value as it is `shown`, unless another `text` shows it."""
-    return Cell.of(text or words.or_dash(value, shown), {"{}": value}, shown)
+    return PageCell.of(text or words.or_dash(value, shown), {"{}": value}, shown)
 
 
-def count(value: int) -> Cell:
+def count(value: int) -> PageCell:
     return number(value, "{:,}".format)
 
 
@@ -220,7 +222,7 @@ def subgroup_tables(findings: ReportData, groups: Sequence[Subgroup]) -> Iterato
     """Each with the start of its file's name."""
     named, noun = named_measures(findings), words.noun(findings)
 
-    def cells(group: Subgroup, names: Sequence[str]) -> list[Cell]:
+    def cells(group: Subgroup, names: Sequence[str]) -> list[PageCell]:
         return [cell(group.scores[name], MEASURES[name].shown) for name in names]
 
     first = ("concordance", "uno", "auc", "brier", "scaled_brier")
@@ -261,11 +263,11 @@ def inputs(findings: ReportData) -> PageTable:
     """By name."""
     total, rows = findings.performance.counts.rows, list[list[Any]]()
 
-    def summary(text: str, *values: float | None) -> Cell:
+    def summary(text: str, *values: float | None) -> PageCell:
         headers = ("Count", "Share (%)", "Median", "Lower quartile", "Upper quartile")
-        return Cell.of(text, dict(zip_longest(headers, values)))
+        return PageCell.of(text, dict(zip_longest(headers, values)))
 
-    def share(size: int) -> Cell:
+    def share(size: int) -> PageCell:
         return summary(f"{size:,} ({percent(size / total)})", size, 100 * size / total)
 
     for column in sorted(findings.columns, key=lambda column: _alphabetical(column.name)):
@@ -277,8 +279,8 @@ def inputs(findings: ReportData) -> PageTable:
         if column.missing:
             lines.append((_when_missing(column), share(column.missing)))
         for place, (level, found) in enumerate(lines):
-            name = Cell.of("", {"{}": column.name}) if place else column.name
-            rows.append([name, Cell.of(level, {"Level": level}), found])
+            name = PageCell.of("", {"{}": column.name}) if place else column.name
+            rows.append([name, PageCell.of(level, {"Level": level}), found])
     return PageTable(["Input", "", "In this cohort"], rows, 2)
 
 
@@ -309,7 +311,7 @@ def tolerances(findings: ReportData) -> PageTable:
     rows = [row(Markup("<b>All</b>{}").format(blanks), "", effects.could_cross, effects.width)]
     for each in _in_order(findings, effect_alone):
         if each.alone:
-            error = _error(each) if each.kind == "number" else Cell.of(_LEVEL, {"{} unit": _LEVEL})
+            error = _error(each) if each.kind == "number" else PageCell.of(_LEVEL, {"{} unit": _LEVEL})
             rows.append(row(_name(each), error, each.alone.could_cross, each.alone.width))
     crossing = ["Could cross" if effects.certified else "Found to cross"] if effects.crossings else []
     return PageTable(["Input", "Error", *crossing, "Median width", "90th centile", "Widest"], rows, 2)
@@ -399,10 +401,10 @@ def _name(measurement: Measurement) -> str:
     return f"{measurement.column}, with {measurement.twin}" if measurement.twin else measurement.column
 
 
-def _error(measurement: Measurement, sign: str = "±") -> Cell:
+def _error(measurement: Measurement, sign: str = "±") -> PageCell:
     size = (measurement.tolerance or 0) * (-1 if sign == "-" else 1)
     size, unit = (100 * size, "% of the value") if measurement.relative else (size, "the input's own")
-    return Cell.of(words.error_size(measurement, sign), {"{}": size, "{} unit": unit})
+    return PageCell.of(words.error_size(measurement, sign), {"{}": size, "{} unit": unit})
 
 
 def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -> PageTable:
@@ -421,7 +423,7 @@ def _scenarios(findings: ReportData, naming: list[str], rows: list[list[Any]]) -
     return PageTable(head, [recorded, *rows] if rows else [], len(naming))
 
 
-def _scenario(findings: ReportData, result: Scenario) -> list[Cell]:
+def _scenario(findings: ReportData, result: Scenario) -> list[PageCell]:
     """On a model's own training rows the scores flatter it, so there only their changes are shown."""
     recorded = findings.error_effects.recorded
     crossing = [count(result.change_side)] if result.change_side is not None else []
@@ -436,7 +438,7 @@ def _scenario(findings: ReportData, result: Scenario) -> list[Cell]:
     return [number(result.mean_risk, percent), *both, *crossing]
 
 
-def _change(after: float | None, before: float | None, shown: Format) -> Cell:
+def _change(after: float | None, before: float | None, shown: Format) -> PageCell:
     if after is None or before is None:
         return number(None, shown)
     return number(after - before, shown, words.signed(after - before, shown))

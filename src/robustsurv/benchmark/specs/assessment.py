@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from robustsurv.assessment.settings import Design, Question
+from robustsurv.assessment.settings import AssessmentDesign, Question
 from robustsurv.benchmark.specs.base import Dependencies, Spec
 
 
@@ -28,7 +28,7 @@ class RecommendSpec(Spec):
     competing: tuple[int, ...]
     drop: dict[str, str]
     time_divisor: float
-    design: Design
+    design: AssessmentDesign
     question: Question
     uncertainty: dict[str, Any] | None = None
     replicates: Path | None = None

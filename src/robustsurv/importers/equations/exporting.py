@@ -19,8 +19,8 @@ from robustsurv.importers.equations.formula_terms import formula_terms
 from robustsurv.importers.equations.importing import from_equation
 from robustsurv.importers.equations.imputation import written_regression
 from robustsurv.importers.equations.incidence import written_incidence
-from robustsurv.importers.equations.scores import Inputs, scored
-from robustsurv.importers.equations.terms import Entries, Lines, Term, roundest, sum_text
+from robustsurv.importers.equations.scores import EquationInputs, scored
+from robustsurv.importers.equations.terms import Definitions, Entries, ScoreTerm, roundest, sum_text
 from robustsurv.importers.equations.writing import document_text
 from robustsurv.models.additive.estimator import AdditiveCox
 from robustsurv.models.additive.split_cox import SplitCox
@@ -111,7 +111,7 @@ def to_equation(
     at = np.unique(model.checked_times(times))
     if not (len(at) and at[0] > 0):
         raise InputError("to_equation: give one time or more, each above 0.")
-    inputs = Inputs(model.preprocessor_, spellings or {})
+    inputs = EquationInputs(model.preprocessor_, spellings or {})
     scores = [each.score for each in predictors]
     terms = _terms(inputs, scores)
     budget = _SCORE_ERROR if len(scores) == 1 else _COMPETING_ERROR
@@ -172,7 +172,7 @@ def _predictors(model: Any, cause: Cause) -> list[Any]:
     return list(model.for_cause(cause).predictor_.predictors)
 
 
-def _terms(inputs: Inputs, scores: Sequence[RiskScore]) -> list[list[Term]]:
+def _terms(inputs: EquationInputs, scores: Sequence[RiskScore]) -> list[list[ScoreTerm]]:
     """Of each score."""
     if not all(np.isfinite(scored(each, inputs.reference)) for each in scores):
         raise UnsupportedError("The model's formula has no value for a patient with typical inputs.")
@@ -191,10 +191,12 @@ def _terms(inputs: Inputs, scores: Sequence[RiskScore]) -> list[list[Term]]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _written(inputs: Inputs, terms: Sequence[Sequence[Term]], budget: float) -> tuple[Lines, list[str]]:
+def _written(
+    inputs: EquationInputs, terms: Sequence[Sequence[ScoreTerm]], budget: float
+) -> tuple[Definitions, list[str]]:
     """Each score's text, as round as can be while the largest errors of all terms add up to the `budget`."""
     for allowed in 2 * budget / sum(map(len, terms)) * _FINER ** np.arange(_TRIES):
-        lines = Lines(frozenset(inputs.fitted.columns_))
+        lines = Definitions(frozenset(inputs.fitted.columns_))
         scores = [
             [term.written(lines, ending, allowed) for term in own]
             for own, ending in zip(terms, ("term", "competing_term"), strict=False)
@@ -204,7 +206,9 @@ def _written(inputs: Inputs, terms: Sequence[Sequence[Term]], budget: float) -> 
     raise UnsupportedError(f"No rounding of the model's terms keeps every risk within {LARGEST_GAP}.")
 
 
-def _baseline(predictor: Any, inputs: Inputs, row: Array, strata: list[str], times: Array) -> dict[Any, Any]:
+def _baseline(
+    predictor: Any, inputs: EquationInputs, row: Array, strata: list[str], times: Array
+) -> dict[Any, Any]:
     """At the reference's score, by the levels of the `strata`. The encoded `row` has those of any others."""
     if strata:
         name, *others = strata
@@ -223,7 +227,7 @@ def _baseline(predictor: Any, inputs: Inputs, row: Array, strata: list[str], tim
 
 
 def _about_columns(
-    inputs: Inputs, used: set[str], scores: Sequence[RiskScore], allowed: float
+    inputs: EquationInputs, used: set[str], scores: Sequence[RiskScore], allowed: float
 ) -> dict[str, Any]:
     """The keys that say what the columns hold, and how their gaps are filled."""
     fitted = inputs.fitted
@@ -253,7 +257,7 @@ def _about_columns(
     }
 
 
-def _probes(inputs: Inputs, terms: Iterable[Term]) -> pd.DataFrame:
+def _probes(inputs: EquationInputs, terms: Iterable[ScoreTerm]) -> pd.DataFrame:
     """Patients from the typical to the extreme, on the ends and the cuts, and with gaps in any pattern."""
     fitted, rng = inputs.fitted, np.random.default_rng(0)
     count = min(_PROBES, _PROBED_CELLS // len(fitted.columns_) + _FEWEST_PROBES)

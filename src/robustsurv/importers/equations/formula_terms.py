@@ -10,13 +10,13 @@ from robustsurv.bounds.formulas.expression import ON_STEP
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.formulas.operations import Span
 from robustsurv.errors import UnsupportedError
-from robustsurv.importers.equations.scores import Inputs
+from robustsurv.importers.equations.scores import EquationInputs
 from robustsurv.importers.equations.terms import (
     LEAST_SHOWN,
+    Definitions,
     Entries,
-    Lines,
+    ScoreTerm,
     Spline,
-    Term,
     Written,
     centred_text,
     column_text,
@@ -36,7 +36,7 @@ _CENTRE = 0.02
 _Parts = tuple[list[tuple[float, str]], float]
 
 
-def formula_terms(formula: Formula, inputs: Inputs) -> Iterator[Term]:
+def formula_terms(formula: Formula, inputs: EquationInputs) -> Iterator[ScoreTerm]:
     """Each is 0 for the reference patient."""
     steps, groups = _FormulaSteps(formula, inputs), dict[tuple[str, ...], list[tuple[int, float]]]()
     for step, weight in steps.addends(formula.outputs[0], 1):
@@ -57,7 +57,7 @@ class _FormulaSteps:
     """
 
     formula: Formula
-    inputs: Inputs
+    inputs: EquationInputs
 
     @cached_property
     def usual(self) -> Array:
@@ -96,7 +96,7 @@ class _FormulaSteps:
         for each, factor in zip(own.arguments, own.constants[1:], strict=True):
             yield from self.addends(each, weight * factor)
 
-    def spline(self, step: int, lines: Lines) -> Spline:
+    def spline(self, step: int, lines: Definitions) -> Spline:
         (argument,), (breaks, powers) = self.formula.steps[step][1:3]
         if not np.isfinite(span := self.spans[argument]).all():
             raise UnsupportedError("The argument of a spline has no value somewhere in its columns' ranges.")
@@ -115,7 +115,9 @@ class _FormulaSteps:
             is_clipped=bool(knots) and not first_degree,
         )
 
-    def weighted(self, step: int, weight: float, lines: Lines, allowed: float, centre: float = 0) -> _Parts:
+    def weighted(
+        self, step: int, weight: float, lines: Definitions, allowed: float, centre: float = 0
+    ) -> _Parts:
         """``weight * (step - centre)``, rounded."""
         size, own = np.abs(self.spans[step] - centre).max(), allowed / abs(weight)
         short, near = roundest(weight, min(allowed / size, LEAST_SHOWN * abs(weight))), roundest(centre, own)
@@ -123,7 +125,7 @@ class _FormulaSteps:
         error = abs(short) * (error + abs(near - centre)) + _times(abs(short - weight), size)
         return ([(1, text), (-near, "")] if short == 1 else [(short, centred_text(text, near))]), error
 
-    def factor(self, step: int, lines: Lines, allowed: float) -> Written:
+    def factor(self, step: int, lines: Definitions, allowed: float) -> Written:
         """Its text can stand in a product, and anywhere if no error is `allowed`."""
         operation, arguments, constants, _ = self.formula.steps[step]
         if self.is_of_a_category(step):
@@ -171,11 +173,11 @@ class _Sum:
     steps: _FormulaSteps
     addends: list[tuple[int, float]]
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+    def written(self, lines: Definitions, ending: str, allowed: float) -> Written:
         text, error = _added([self._addend(*each, lines, allowed) for each in self.addends])
         return Written(lines.define("_".join([*self.columns, ending]), text), error)
 
-    def _addend(self, step: int, weight: float, lines: Lines, allowed: float) -> _Parts:
+    def _addend(self, step: int, weight: float, lines: Definitions, allowed: float) -> _Parts:
         usual = self.steps.usual[step]
         if self.steps.formula.steps[step].operation != "piecewise":
             return self.steps.weighted(step, weight, lines, allowed, usual)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from robustsurv.errors import UnsupportedError
-from robustsurv.importers.equations.scores import Inputs, scored
-from robustsurv.importers.equations.terms import Lines, number_text, roundest, sum_text
+from robustsurv.importers.equations.scores import EquationInputs, scored
+from robustsurv.importers.equations.terms import Definitions, number_text, roundest, sum_text
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 
@@ -61,7 +61,7 @@ class _Stretches:
 
 @np.errstate(all="ignore")
 def written_incidence(
-    model: Any, inputs: Inputs, lines: Lines, scores: Sequence[str], times: Array
+    model: Any, inputs: EquationInputs, lines: Definitions, scores: Sequence[str], times: Array
 ) -> dict[float, str]:
     """The formula for each time, with its parts added to the `lines`. `model` is that of the one cause."""
     predictors, knots = model.predictor_.predictors, model.predictor_.knots
@@ -102,7 +102,7 @@ def _short(rise: float) -> float:
     return roundest(rise, _RISE_ERROR * rise)
 
 
-def _pairs(inputs: Inputs, predictors: Sequence[Any]) -> Array:
+def _pairs(inputs: EquationInputs, predictors: Sequence[Any]) -> Array:
     """Both scores of patients all over the ranges and levels, shape (pairs, 2)."""
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
     directions = np.array([np.cos(angles), np.sin(angles)])

@@ -23,7 +23,7 @@ from robustsurv.errors import InputError
 from robustsurv.importers.equations.document import Document
 from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
-from robustsurv.models.one_cause import OneCause
+from robustsurv.models.one_cause import MayGiveIncidence
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import Predictor, tensor
 from robustsurv.predictors.formula import FiniteScore
@@ -39,7 +39,7 @@ _FEWEST_ROWS, _USUAL_CODES = 10, {0, 1, 2, 9}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class EquationModel(OneCause, FormulaModel):
+class EquationModel(MayGiveIncidence, FormulaModel):
     """A published score: ``S(t) = baseline_survival(t) ** exp(risk)``, or a probability for each time."""
 
     def _predictor(self, state: State) -> Predictor:

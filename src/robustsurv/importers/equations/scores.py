@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.importers.equations.terms import Entries, Spline, Term, column_text, roundest
+from robustsurv.importers.equations.terms import Entries, ScoreTerm, Spline, column_text, roundest
 from robustsurv.models.additive.curves import CurveScore
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import RiskScore, tensor
@@ -26,7 +26,7 @@ _VALUES, _CORNERS = 48, 64
 
 
 @dataclass(frozen=True)
-class Inputs:
+class EquationInputs:
     """What an equation says of a model's columns.
 
     Attributes:
@@ -108,7 +108,7 @@ class Inputs:
             found[name] = float(values[(errors <= allowed / len(self.ranges)).argmax()])
         return found
 
-    def terms(self, score: RiskScore) -> Iterator[Term]:
+    def terms(self, score: RiskScore) -> Iterator[ScoreTerm]:
         """Of an additive score, in the order of the columns. Those that have no effect are left out."""
         for name in (name for name in self.fitted.columns_ if name in self.levels or name in self.ranges):
             own = self.fitted.positions[name]
@@ -124,7 +124,7 @@ class Inputs:
         found = score.terms(columns, tensor(np.vstack([x, self.reference[columns]]))).numpy()
         return (found[:-1] - found[-1]).sum(axis=1)
 
-    def _number(self, score: RiskScore, name: str) -> Iterator[Term]:
+    def _number(self, score: RiskScore, name: str) -> Iterator[ScoreTerm]:
         fitted, own = self.fitted, self.fitted.positions[name]
         (j,), deviation = own, fitted.deviation_[own[0]]
 

@@ -67,7 +67,7 @@ def centred_text(factor: str, centre: float) -> str:
 
 
 @dataclass
-class Lines:
+class Definitions:
     """The `let` and the `tables` of an equation that is being written. No name is one of the `columns`."""
 
     columns: frozenset[str]
@@ -96,13 +96,13 @@ class Written(NamedTuple):
     error: float
 
 
-class Term(Protocol):
+class ScoreTerm(Protocol):
     """What some `columns` add to a score."""
 
     @property
     def columns(self) -> tuple[str, ...]: ...
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+    def written(self, lines: Definitions, ending: str, allowed: float) -> Written:
         """Each rounding errs by about `allowed` at most. Its name in the `lines` has this `ending`."""
 
 
@@ -134,7 +134,7 @@ class Entries:
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+    def written(self, lines: Definitions, ending: str, allowed: float) -> Written:
         allowed = min(allowed, LEAST_SHOWN * np.ptp(list(self.values.values())))
         table = {key: roundest(value, allowed) for key, value in self.values.items()}
         error = max(abs(table[key] - value) for key, value in self.values.items())
@@ -164,11 +164,11 @@ class Spline:
     first_degree: int = 1
     is_clipped: bool = False
 
-    def written(self, lines: Lines, ending: str, allowed: float) -> Written:
+    def written(self, lines: Definitions, ending: str, allowed: float) -> Written:
         text, error = self.formula(lines, allowed)
         return Written(lines.define("_".join([*self.columns, ending]), text), error)
 
-    def formula(self, lines: Lines, allowed: float) -> Written:
+    def formula(self, lines: Definitions, allowed: float) -> Written:
         allowed = min(allowed, LEAST_SHOWN * np.ptp(self.curve(np.linspace(*self.span, _POINTS_PER_PIECE))))
         knots, beyond = self._rounded_knots(allowed), np.ptp(self.span) / 20
         edges = np.unique([*self.span, *self.knots, *knots])
@@ -192,7 +192,7 @@ class Spline:
             room[[0, -1]] *= np.fmin(allowed / rise, 1)
         return list(map(roundest, knots, room))
 
-    def _basis(self, lines: Lines, knots: list[float], x: Array) -> Iterator[tuple[str, Array]]:
+    def _basis(self, lines: Definitions, knots: list[float], x: Array) -> Iterator[tuple[str, Array]]:
         """Each factor's text, with its values at `x`."""
         name, widest, power = self.argument, 0, f"**{self.degree}" * (self.degree > 1)
         yield from self._powers(name, x, self.first_degree)

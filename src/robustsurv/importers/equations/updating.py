@@ -29,7 +29,7 @@ class AddedInput:
 
 
 @dataclass(frozen=True)
-class Change:
+class EquationChange:
     """The new log cumulative hazard is ``slope * log H(at)``, plus the `added` terms, plus the `baseline`'s.
 
     Attributes:
@@ -46,7 +46,7 @@ class Change:
     usual_score: float
 
 
-def updated_document(document: Document, change: Change, columns: Collection[str]) -> Document:
+def updated_document(document: Document, change: EquationChange, columns: Collection[str]) -> Document:
     """As much as can stays as it was published. `columns` are the equation's."""
     content, taken = document.model_dump(), {*columns, *change.added, *document.let, *document.tables}
 
@@ -122,14 +122,14 @@ def _fill_gaps(content: dict[str, Any], name: str, added: AddedInput) -> None:
         regression[entry] = {"mean": mean, "sd": 1, "within": (mean, mean), "covariance": alone}
 
 
-def _by_group(baseline: Mapping[Any, Any], change: Change, centre: float) -> dict[Any, Any]:
+def _by_group(baseline: Mapping[Any, Any], change: EquationChange, centre: float) -> dict[Any, Any]:
     if is_by_group(baseline):
         return {key: _by_group(each, change, centre) for key, each in baseline.items()}
     hazard = max(-math.log(baseline[change.at]), 1e-300)
     return _curve(change, change.slope * (centre + math.log(hazard)))
 
 
-def _curve(change: Change, shift: float) -> dict[float, float]:
+def _curve(change: EquationChange, shift: float) -> dict[float, float]:
     """A survival near 1 keeps as many digits of its distance from there."""
     hazards = {time: math.exp(base + shift) for time, base in change.baseline.items()}
     return {
@@ -139,5 +139,5 @@ def _curve(change: Change, shift: float) -> dict[float, float]:
 
 
 @np.errstate(divide="ignore")
-def _log_hazard(survival: float, change: Change) -> float:
+def _log_hazard(survival: float, change: EquationChange) -> float:
     return change.slope * float(np.log(0 - np.log(survival)).clip(*change.ends))

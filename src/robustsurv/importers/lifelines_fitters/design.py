@@ -31,7 +31,7 @@ from robustsurv.bounds.formulas.expression import (
     total,
 )
 from robustsurv.errors import NoBoundsError
-from robustsurv.importers.lifelines_fitters.syntax import Factor
+from robustsurv.importers.lifelines_fitters.syntax import FittedFactor
 from robustsurv.importers.number_types import is_single
 
 _INTERCEPT = "Intercept"
@@ -82,7 +82,7 @@ class DesignMatrix:
         return total(terms, np.ones(len(terms)), offset)
 
     def _basis(self, spec: Any, scoped: Any) -> Basis:
-        factor = Factor(scoped.factor.factor, spec, self.frame)
+        factor = FittedFactor(scoped.factor.factor, spec, self.frame)
         node, text = factor.tree, factor.text
         if contrasts := spec.encoder_state.get(text, (None, {}))[1].get("contrasts"):
             indicators = self._rounded(_indicators(factor, contrasts.levels))
@@ -110,7 +110,9 @@ class DesignMatrix:
         columns = (each for each in in_order(parts) if each.operation == "number")
         return in_single(parts, [each for each in columns if is_single(self.frame[each.constants[0]].dtype)])
 
-    def _spline(self, factor: Factor, call: ast.Call, name: str, value: Expression, reduced: bool) -> Basis:
+    def _spline(
+        self, factor: FittedFactor, call: ast.Call, name: str, value: Expression, reduced: bool
+    ) -> Basis:
         state, options = factor.state(call), {}
         beyond = extrapolation(factor, call, name)
         # formulaic takes a float32's distances from the knots in that type, and divides them by their gaps.
@@ -130,12 +132,12 @@ class DesignMatrix:
         return curves(form, value, spline_basis(name, state, beyond, **options), rounding)
 
 
-def extrapolation(factor: Factor, call: ast.Call, name: str) -> str:
+def extrapolation(factor: FittedFactor, call: ast.Call, name: str) -> str:
     """What formulaic was told to do outside the bounds of the spline `name`."""
     return factor.option(call, "extrapolation", 7, "raise" if name == "bs" else "extend")
 
 
-def _indicators(factor: Factor, levels: Sequence[Any]) -> list[Expression]:
+def _indicators(factor: FittedFactor, levels: Sequence[Any]) -> list[Expression]:
     match factor.tree:
         case ast.Call(func=ast.Name(id="C"), args=[inner, *_]):
             value = factor.rows(inner)

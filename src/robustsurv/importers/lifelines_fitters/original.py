@@ -11,7 +11,7 @@ from packaging.version import Version
 from robustsurv.errors import InputError, NoBoundsError, UnsupportedError
 from robustsurv.importers.base import check_has_columns, quietly
 from robustsurv.importers.lifelines_fitters.design import extrapolation
-from robustsurv.importers.lifelines_fitters.syntax import Factor
+from robustsurv.importers.lifelines_fitters.syntax import FittedFactor
 from robustsurv.outcomes import Array
 
 _PROBED_ROWS = 50
@@ -38,7 +38,9 @@ class OriginalFitter:
         self._specs = [each for each in mappings if not isinstance(each, list)]
         added = "Intercept" if fitter.regressors.force_intercept else None
         names += [name for each in mappings if isinstance(each, list) for name in each if name != added]
-        self._factors = [Factor(each, spec, frame) for spec in self._specs for each in sorted(spec.factors)]
+        self._factors = [
+            FittedFactor(each, spec, frame) for spec in self._specs for each in sorted(spec.factors)
+        ]
         names += [name for factor in self._factors for name in factor.columns]
         self._names = {str(name): name for name in names}
         check_has_columns(frame, sorted(self._names))
@@ -130,7 +132,7 @@ class OriginalFitter:
         return frame.astype(dict.fromkeys(declared, object)).rename(columns=self._names)
 
 
-def _column(factor: Factor, node: ast.expr) -> list[str]:
+def _column(factor: FittedFactor, node: ast.expr) -> list[str]:
     """The raw column that the node is, if it is one."""
     with suppress(NoBoundsError):
         if (value := factor.rows(node)).operation == "number":

@@ -54,7 +54,7 @@ _ON_TRUTHS = {"add": "logical_or", "multiply": "logical_and", "negative": "logic
 _RESTRICTED = {"log": 0, "log2": 0, "log10": 0, "log1p": 0, "sqrt": 0, "power": 0, "divide": 1}
 
 
-class Factor:
+class FittedFactor:
     """Made from formulaic's factor and its fitted model spec.
 
     A value that it reads is an `Expression` of the rows, or a plain number, text or list.

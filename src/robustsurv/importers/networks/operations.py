@@ -16,8 +16,8 @@ from robustsurv.importers.networks.program import SELU_ALPHA, SELU_SCALE, BatchN
 from robustsurv.importers.networks.symbols import (
     Learnt,
     Record,
-    Rows,
     Symbol,
+    SymbolicRows,
     example_of,
     leaves,
     mapped,
@@ -70,7 +70,7 @@ def call(record: Record, name: str, function: Callable[..., Any], arguments: Any
         if name in _FILLS:
             return function(*mapped(_blank, arguments), **options)
         in_place |= bool(options.get("inplace"))
-        if not any(isinstance(each, Rows) for each in leaves((arguments, options))):
+        if not any(isinstance(each, SymbolicRows) for each in leaves((arguments, options))):
             if in_place or name == "setitem":
                 raise NoBoundsError("changes a parameter in place")
             return _derived(record, function, arguments, options)
@@ -110,8 +110,8 @@ def _cast(record: Record, function: Callable[..., Any], arguments: Any, options:
     return arguments[0]
 
 
-def _written(target: Any, result: Rows) -> Rows:
-    if isinstance(target, Rows):
+def _written(target: Any, result: SymbolicRows) -> SymbolicRows:
+    if isinstance(target, SymbolicRows):
         target.example.copy_(result.example)
         return target
     if not isinstance(target, Tensor):
@@ -152,32 +152,32 @@ def _arranged(record: Record, name: str, function: Callable[..., Any], arguments
         first, other = arguments
         return getattr(first, name.removesuffix("_as"))(other.shape)
     if name in _JOINS and arguments:
-        axis = next(part for part in arguments[0] if isinstance(part, Rows)).cells()[1]
+        axis = next(part for part in arguments[0] if isinstance(part, SymbolicRows)).cells()[1]
         arguments = ([_as_rows(record, part, axis) for part in arguments[0]], *arguments[1:])
     data, rest = (arguments[::2], arguments[1]) if name == "setitem" else (arguments[:1], arguments[1:])
-    if not all(isinstance(each, Rows) for each in leaves(data)):
+    if not all(isinstance(each, SymbolicRows) for each in leaves(data)):
         raise NoBoundsError("has no known bounds")
     if any(isinstance(each, Symbol) for each in leaves((rest, options))):
         raise NoBoundsError("picks entries by values that can change")
     found = function(
-        *mapped(lambda each: each.example if isinstance(each, Rows) else each, arguments), **options
+        *mapped(lambda each: each.example if isinstance(each, SymbolicRows) else each, arguments), **options
     )
     if isinstance(found, Tensor) and found.dtype != torch.int64:
         raise NoBoundsError("has an option without known bounds")
-    return mapped(lambda each: each if each is None else Rows(record, each), found)
+    return mapped(lambda each: each if each is None else SymbolicRows(record, each), found)
 
 
-def _as_rows(record: Record, value: Any, axis: int) -> Rows:
+def _as_rows(record: Record, value: Any, axis: int) -> SymbolicRows:
     """A constant that has been repeated for each row, such as a learnt token, as a value of the graph."""
-    if isinstance(value, Rows):
+    if isinstance(value, SymbolicRows):
         return value
     first = record.input.example[:, 0].view(-1, *[1] * (value.ndim - axis - 1))
-    return _scaled(Rows(record, first), 0, value)
+    return _scaled(SymbolicRows(record, first), 0, value)
 
 
-def _scaled(x: Rows, factor: Any, shift: Any) -> Rows:
+def _scaled(x: SymbolicRows, factor: Any, shift: Any) -> SymbolicRows:
     shape = torch.broadcast_shapes(*(example_of(each).shape for each in (x, factor, shift)))
-    source, _, axis = Rows(x.record, x.example.expand(shape)).place()
+    source, _, axis = SymbolicRows(x.record, x.example.expand(shape)).place()
     one_row = (*shape[:axis], 1, *shape[axis + 1 :])
 
     def spread(value: Any) -> Any:
@@ -198,17 +198,19 @@ def _scaled(x: Rows, factor: Any, shift: Any) -> Rows:
     return x.record.step(Scale((source,), spread(factor), spread(shift)), shape, axis)
 
 
-def _joined(kind: type[Sum | Product], a: Rows, b: Rows) -> Rows:
+def _joined(kind: type[Sum | Product], a: SymbolicRows, b: SymbolicRows) -> SymbolicRows:
     shape = torch.broadcast_shapes(a.example.shape, b.example.shape)
-    (first, _, axis), (second, _, other) = (Rows(a.record, x.example.expand(shape)).place() for x in (a, b))
+    (first, _, axis), (second, _, other) = (
+        SymbolicRows(a.record, x.example.expand(shape)).place() for x in (a, b)
+    )
     if axis != other:
         raise NoBoundsError("does not keep the rows apart")
     return a.record.step(kind((first, second)), shape, axis)
 
 
-def _product(x: Any, weight: Any, bias: Any, transposed: bool) -> Rows:
+def _product(x: Any, weight: Any, bias: Any, transposed: bool) -> SymbolicRows:
     """``x @ weight + bias``, or with the weight `transposed`."""
-    if not isinstance(x, Rows) or weight.ndim > 2:
+    if not isinstance(x, SymbolicRows) or weight.ndim > 2:
         raise NoBoundsError("has no known bounds")
     source, shape, axis = x.place()
     if axis == len(shape) - 1:
@@ -234,7 +236,7 @@ def _product(x: Any, weight: Any, bias: Any, transposed: bool) -> Rows:
     return x.record.step(Linear((source,), *tensors), (*shape[:-1], *outputs), axis)
 
 
-def _summed(x: Rows, dim: Any, keepdim: bool, mean: bool) -> Rows:
+def _summed(x: SymbolicRows, dim: Any, keepdim: bool, mean: bool) -> SymbolicRows:
     cells, axis = x.cells()
     dims = sorted(d % cells.ndim for d in leaves(dim) if d is not None)
     if not dims or axis in dims:
@@ -249,14 +251,14 @@ def _summed(x: Rows, dim: Any, keepdim: bool, mean: bool) -> Rows:
     return kept if keepdim else kept.squeeze(dims)
 
 
-def _activated(x: Rows, kind: Kind, alpha: float = 0.0) -> Any:
+def _activated(x: SymbolicRows, kind: Kind, alpha: float = 0.0) -> Any:
     source, shape, axis = x.place()
     if kind not in ("leaky_relu", "clip"):
         x.record.smooth_widths.add(prod(shape) // x.record.rows)
     return x.record.step(Activate((source,), Activation(kind, float(alpha))), shape, axis)
 
 
-def _dropped(x: Rows, rate: float, training: bool, alpha: bool) -> Rows:
+def _dropped(x: SymbolicRows, rate: float, training: bool, alpha: bool) -> SymbolicRows:
     if not (training and rate):
         return x
     source, shape, axis = x.place()
@@ -264,11 +266,11 @@ def _dropped(x: Rows, rate: float, training: bool, alpha: bool) -> Rows:
 
 
 class _Functions:
-    """Each does what torch's function of that name does, where one of its arguments is `Rows`."""
+    """Each does what torch's function of that name does, where one of its arguments is `SymbolicRows`."""
 
     @staticmethod
     def linear(x: Any, weight: Any, bias: Any = None) -> Any:
-        if isinstance(bias, Rows) or getattr(bias, "ndim", 0) > 1:
+        if isinstance(bias, SymbolicRows) or getattr(bias, "ndim", 0) > 1:
             return _product(x, weight, None, transposed=True) + bias
         return _product(x, weight, bias, transposed=True)
 
@@ -327,8 +329,8 @@ class _Functions:
     @staticmethod
     def add(x: Any, other: Any, *, alpha: float = 1) -> Any:
         other = other if alpha == 1 else alpha * other
-        x, other = (x, other) if isinstance(x, Rows) else (other, x)
-        return _joined(Sum, x, other) if isinstance(other, Rows) else _scaled(x, 1, other)
+        x, other = (x, other) if isinstance(x, SymbolicRows) else (other, x)
+        return _joined(Sum, x, other) if isinstance(other, SymbolicRows) else _scaled(x, 1, other)
 
     @staticmethod
     def sub(x: Any, other: Any, *, alpha: float = 1) -> Any:
@@ -340,12 +342,12 @@ class _Functions:
 
     @staticmethod
     def mul(x: Any, other: Any) -> Any:
-        x, other = (x, other) if isinstance(x, Rows) else (other, x)
-        return _joined(Product, x, other) if isinstance(other, Rows) else _scaled(x, other, 0)
+        x, other = (x, other) if isinstance(x, SymbolicRows) else (other, x)
+        return _joined(Product, x, other) if isinstance(other, SymbolicRows) else _scaled(x, other, 0)
 
     @staticmethod
     def div(x: Any, other: Any) -> Any:
-        if isinstance(other, Rows):
+        if isinstance(other, SymbolicRows):
             raise NoBoundsError("divides by a value that depends on the inputs")
         return x * (other if isinstance(other, Learnt) else example_of(other).double()).reciprocal()
 

@@ -46,13 +46,13 @@ class Record:
         self._values[tuple(self._cells[-1])] = len(self.nodes)
         return len(self.nodes)
 
-    def symbol(self, value: int, shape: tuple[int, ...], axis: int) -> "Rows":
+    def symbol(self, value: int, shape: tuple[int, ...], axis: int) -> "SymbolicRows":
         """A value in a `shape` that has the rows on `axis`."""
         codes = self.rows * torch.tensor(self._cells[value]) + torch.arange(self.rows)[:, None]
         others = shape[:axis] + shape[axis + 1 :]
-        return Rows(self, codes.reshape(self.rows, *others).movedim(0, axis).contiguous())
+        return SymbolicRows(self, codes.reshape(self.rows, *others).movedim(0, axis).contiguous())
 
-    def step(self, node: Node, shape: tuple[int, ...], axis: int) -> "Rows":
+    def step(self, node: Node, shape: tuple[int, ...], axis: int) -> "SymbolicRows":
         return self.symbol(self.add(node, prod(shape) // self.rows), shape, axis)
 
     def value(self, cells: Tensor) -> int:
@@ -89,10 +89,10 @@ class Symbol:
 
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "size", "numel"):
-            self.record.saw_size |= isinstance(self, Rows)
+            self.record.saw_size |= isinstance(self, SymbolicRows)
         if name in ("shape", "size", "numel", "dim", "ndim", "ndimension", "device", "is_cuda"):
             return getattr(self.example, name)
-        if name in ("dtype", "is_floating_point", "is_complex") and isinstance(self, Rows | Learnt):
+        if name in ("dtype", "is_floating_point", "is_complex") and isinstance(self, SymbolicRows | Learnt):
             own = self.example.dtype if isinstance(self, Learnt) else self.record.dtype
             return getattr(torch.empty(0, dtype=own), name)
         if name in _PROPERTIES:
@@ -130,7 +130,7 @@ for _name in ("neg", "abs", "getitem", "setitem", "lt", "le", "gt", "ge", "eq", 
     setattr(Symbol, f"__{_name}__", _operator(_name, getattr(operator, _name)))
 
 
-class Rows(Symbol):
+class SymbolicRows(Symbol):
     """A tensor that depends on the inputs. Each entry of its `example` is ``rows * cell + row``.
 
     So torch itself works out any reshaping, slicing and joining, and which views a change in place reaches.
@@ -171,7 +171,7 @@ def example_of(value: Any) -> Tensor:
 
 def operand(value: Any, arranged: Callable[[Tensor], Tensor]) -> Operand:
     """Of a number, a tensor or a `Learnt`."""
-    if isinstance(value, Rows):
+    if isinstance(value, SymbolicRows):
         raise NoBoundsError("has no known bounds")
     example = example_of(value)
     if isinstance(value, Learnt):

@@ -16,7 +16,7 @@ from robustsurv.errors import NoBoundsError
 from robustsurv.importers.networks.chains import simplest
 from robustsurv.importers.networks.operations import StepError, call
 from robustsurv.importers.networks.program import Dropout, Program, Programs
-from robustsurv.importers.networks.symbols import Learnt, Record, Rows
+from robustsurv.importers.networks.symbols import Learnt, Record, SymbolicRows
 from robustsurv.outcomes import Array
 from robustsurv.randomness import seeded_globals, watch_globals
 
@@ -135,7 +135,7 @@ def _trace_on(
 
 
 def _output(found: Any) -> int:
-    if not isinstance(found, Rows):
+    if not isinstance(found, SymbolicRows):
         raise NoBoundsError("the network's output does not follow from its input by known steps")
     try:
         value = found.place()[0]

@@ -63,7 +63,7 @@ class PiecewiseCubic(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Curves:
+class AdditiveCurves:
     """The fields of each column's `PiecewiseCubic` along a leading axis, filled up with knots at infinity."""
 
     knots: Tensor
@@ -71,7 +71,7 @@ class Curves:
     powers: Tensor
 
     @classmethod
-    def of(cls, curves: Sequence[PiecewiseCubic]) -> "Curves":
+    def of(cls, curves: Sequence[PiecewiseCubic]) -> "AdditiveCurves":
         pieces = max(2, *(len(curve.origins) for curve in curves))
         knots = np.full((len(curves), pieces - 1), np.inf)
         origins, powers = np.zeros((len(curves), pieces)), np.zeros((len(curves), pieces, 4))
@@ -81,7 +81,7 @@ class Curves:
         return cls(*map(tensor, (knots, origins, powers)))
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Curves":
+    def from_arrays(cls, arrays: dict[str, Array]) -> "AdditiveCurves":
         return cls(*(tensor(arrays[field.name]) for field in fields(cls)))
 
     def arrays(self) -> dict[str, Array]:
@@ -125,7 +125,7 @@ class Curves:
 
     def terms(self, columns: Array | slice, values: Tensor) -> Tensor:
         """The curves of some `columns` at their `values`, shape (rows, those columns)."""
-        return Curves(self.knots[columns], self.origins[columns], self.powers[columns])(values)
+        return AdditiveCurves(self.knots[columns], self.origins[columns], self.powers[columns])(values)
 
     def _located(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell's piece and value, shape (columns, rows)."""
@@ -160,7 +160,7 @@ class Curves:
 class CurveScore(RiskScore):
     """Its bounds are exact: some input of the region reaches each end, or comes as near as one likes."""
 
-    curves: Curves
+    curves: AdditiveCurves
 
     @property
     def has_gradients(self) -> bool:  # type: ignore[override]

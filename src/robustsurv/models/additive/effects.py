@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.models.additive.curves import Curves
+from robustsurv.models.additive.curves import AdditiveCurves
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.survival.cox import hazard_ratios
@@ -82,7 +82,7 @@ class Comparisons:
 class Effects:
     """`errors` are those of the log hazard ratios of all variations in turn, or None for steps."""
 
-    curves: Curves
+    curves: AdditiveCurves
     comparisons: Comparisons
     errors: Array | None
     level: float

@@ -12,7 +12,7 @@ from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.entries import Imputation
 from robustsurv.errors import InputError, unknown
-from robustsurv.models.additive.curves import Curves, CurveScore
+from robustsurv.models.additive.curves import AdditiveCurves, CurveScore
 from robustsurv.models.additive.effects import PERCENTILES, Comparisons, Effects
 from robustsurv.models.additive.judging import EncodedRows
 from robustsurv.models.additive.smooth import fit_smooth
@@ -205,7 +205,9 @@ class AdditiveCox(SurvivalModel):
         check_is_fitted(self)
         check_level(level)
         compared = Comparisons(self.preprocessor_, self.state_["percentiles"])
-        return Effects(Curves.from_arrays(self.state_), compared, self.state_.get("standard_errors"), level)
+        return Effects(
+            AdditiveCurves.from_arrays(self.state_), compared, self.state_.get("standard_errors"), level
+        )
 
     def _fit_one(self, split: Split, seed: int) -> State:
         scale = TimeScale.of(split.train.outcomes, split.train.weight)
@@ -224,7 +226,7 @@ class AdditiveCox(SurvivalModel):
             state["robust_weight"] = np.array(weight, dtype=float)
         return with_baseline(state | curves.arrays(), split, scale, curves(tensor(split.x)).sum(1))
 
-    def _steps(self, split: Split, weight: float, seed: int) -> Curves:
+    def _steps(self, split: Split, weight: float, seed: int) -> AdditiveCurves:
         threat = self.threat or Threat(eps=0.5)
         rows, changes = EncodedRows.of(split, threat), threat.category_changes or 0
         if is_wide(split, rows):
@@ -233,4 +235,4 @@ class AdditiveCox(SurvivalModel):
         return fit_steps(split, rows, smooth, changes, weight, seed, self.quick)
 
     def _predictor(self, state: State) -> Proportional:
-        return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))
+        return Proportional(CurveScore(AdditiveCurves.from_arrays(state)), step_baseline(state))

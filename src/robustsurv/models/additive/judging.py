@@ -12,7 +12,7 @@ from robustsurv.bounds.region import Region
 from robustsurv.data.moves import Moves, encode_threat
 from robustsurv.data.splits import Cohort, Split, assign_folds
 from robustsurv.errors import UndefinedError
-from robustsurv.models.additive.curves import Curves
+from robustsurv.models.additive.curves import AdditiveCurves
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.survival.pairs import Pairs
@@ -50,7 +50,7 @@ class EncodedRows:
         moves = Moves(self.moves.below[rows], self.moves.above[rows], levels)
         return EncodedRows(self.x[rows], self.outcomes[rows], self.weight[rows], moves)
 
-    def gain(self, curves: Curves, weights: Weights) -> float:
+    def gain(self, curves: AdditiveCurves, weights: Weights) -> float:
         """The weighted clean and certified concordance, less that of a constant. 0 without any pair."""
         if self._pairs is None:
             return 0.0
@@ -86,7 +86,7 @@ def folds_of(rows: EncodedRows, cohort: Cohort, seed: int) -> list[Fold]:
 
 
 def held_out_gains(
-    folds: list[Fold], candidates: Callable[[EncodedRows], Iterator[Curves]], weights: Weights
+    folds: list[Fold], candidates: Callable[[EncodedRows], Iterator[AdditiveCurves]], weights: Weights
 ) -> Iterator[float]:
     """For each candidate in turn, its mean `gain` on the rows that it was not made from. None without folds.
 

@@ -11,7 +11,7 @@ from scipy.interpolate import BSpline, PPoly
 
 from robustsurv.data.schema import clipping_ends
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.curves import Curves, PiecewiseCubic
+from robustsurv.models.additive.curves import AdditiveCurves, PiecewiseCubic
 from robustsurv.outcomes import Array
 from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.solver import Covariance, Newton, RowNewton, newton
@@ -128,7 +128,7 @@ def encoded_ends(split: Split, clip: bool = True) -> Array:
 
 
 @dataclass(frozen=True)
-class Basis:
+class CurveBasis:
     """A line for each encoded column, then the `splines` of each number that has some.
 
     Attributes:
@@ -184,7 +184,7 @@ class Basis:
         starts, ends = (np.searchsorted(self.term, terms, side) for side in ("left", "right"))
         return dict(zip(self.splines, map(np.arange, starts, ends), strict=True))
 
-    def curves(self, coefficients: Array) -> Curves:
+    def curves(self, coefficients: Array) -> AdditiveCurves:
         slopes, places = coefficients[: len(self.unit)] / self.unit, self._spline_places
         fitted = (
             self.splines[j].curve(slope, coefficients[places[j]])
@@ -192,7 +192,7 @@ class Basis:
             else PiecewiseCubic.line(slope)
             for j, slope in enumerate(slopes)
         )
-        return Curves.of(list(map(PiecewiseCubic.flat_beyond, fitted, *self.ends)))
+        return AdditiveCurves.of(list(map(PiecewiseCubic.flat_beyond, fitted, *self.ends)))
 
     def updated(self, variances: Array, fit: Newton) -> Array:
         """Each term's squared size over its effective number of coefficients (Schall, 1991), pooled."""
@@ -207,12 +207,12 @@ class Basis:
 class SmoothFit:
     """`patient` is each training row's, if the intervals need the sandwich variance."""
 
-    basis: Basis
+    basis: CurveBasis
     posterior: Newton
     patient: Array | None
 
     @property
-    def curves(self) -> Curves:
+    def curves(self) -> AdditiveCurves:
         return self.basis.curves(self.posterior.coefficients)
 
     def standard_errors(self, columns: Array, values: Array, reference: Array) -> Array:
@@ -227,7 +227,7 @@ class SmoothFit:
 
 def fit_smooth(split: Split, shrinkage: float, clip: bool = True) -> SmoothFit:
     """Every coefficient has a normal prior, whose learnt variance is then divided by `shrinkage`."""
-    basis, train = Basis.of(split, clip), split.train
+    basis, train = CurveBasis.of(split, clip), split.train
     loss, design = CoxLoss(train.outcomes, train.weight, "efron"), basis.design(split.x)
     learnt = newton(loss, design, 1 / _FIRST_VARIANCES[basis.kind[basis.term]], rough=True)
     _learn_variances(basis, learnt)
@@ -236,7 +236,7 @@ def fit_smooth(split: Split, shrinkage: float, clip: bool = True) -> SmoothFit:
     return SmoothFit(basis, fit, sandwich_patients(train.patient, train.weight))
 
 
-def _learn_variances(basis: Basis, fit: Newton) -> None:
+def _learn_variances(basis: CurveBasis, fit: Newton) -> None:
     """Take turns at a step of the `fit` and at new variances for its priors, until those settle.
 
     With more coefficients than rows, the first guess is far too large, and the variances creep towards their

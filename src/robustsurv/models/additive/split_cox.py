@@ -10,7 +10,7 @@ from robustsurv.data.moves import movable_columns
 from robustsurv.data.splits import Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import InputError
-from robustsurv.models.additive.curves import Curves, CurveScore, PiecewiseCubic
+from robustsurv.models.additive.curves import AdditiveCurves, CurveScore, PiecewiseCubic
 from robustsurv.models.additive.judging import EncodedRows, Fold, folds_of, held_out_gains
 from robustsurv.models.additive.stumps import stumps
 from robustsurv.models.additive.variables import flat_except
@@ -109,7 +109,7 @@ class SplitCox(SurvivalModel):
         return with_baseline(state, split, scale, curves(tensor(split.x)).sum(1))
 
     def _predictor(self, state: State) -> Proportional:
-        return Proportional(CurveScore(Curves.from_arrays(state)), step_baseline(state))
+        return Proportional(CurveScore(AdditiveCurves.from_arrays(state)), step_baseline(state))
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class _Fitter:
         levels = [(j, (low[j] + high[j]) / 2) for j in np.flatnonzero(is_level & (low < high)).tolist()]
         return cls(np.flatnonzero(is_number & ~is_level & (low < high)), levels, _best_penalty(levels, folds))
 
-    def __call__(self, rows: EncodedRows) -> Iterator[Curves]:
+    def __call__(self, rows: EncodedRows) -> Iterator[AdditiveCurves]:
         """No input, the levels, a split number, and both. So the simplest wins a tie."""
         penalties = [self.penalty] * len(self.levels)
         yield _curves(rows, [], [])
@@ -162,7 +162,7 @@ def _best_penalty(levels: list[_Step], folds: list[Fold]) -> float:
     return min(_PENALTIES, key=loss) if levels else _PENALTIES[0]
 
 
-def _curves(rows: EncodedRows, steps: list[_Step], penalties: list[float]) -> Curves:
+def _curves(rows: EncodedRows, steps: list[_Step], penalties: list[float]) -> AdditiveCurves:
     heights = _heights(rows, steps, penalties) if steps else ()
     own = {
         column: PiecewiseCubic.steps(np.array([cut]), np.array([0, height]))

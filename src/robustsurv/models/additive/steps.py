@@ -16,9 +16,9 @@ from scipy.sparse import csc_array
 
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.curves import Curves, PiecewiseCubic
+from robustsurv.models.additive.curves import AdditiveCurves, PiecewiseCubic
 from robustsurv.models.additive.judging import EncodedRows, Weights
-from robustsurv.models.additive.variables import Proposer, Variable, flat_except, variables
+from robustsurv.models.additive.variables import Proposer, StepVariable, flat_except, variables
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
 from robustsurv.survival.risk_sets import RiskSets, breslow
@@ -133,7 +133,7 @@ class _Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class _Search:
-    variables: Sequence[Variable]
+    variables: Sequence[StepVariable]
     proposers: Sequence[Proposer]
     smooth: Array
     expected: ExpectedConcordance
@@ -193,12 +193,12 @@ class _Search:
 def fit_steps(
     split: Split,
     rows: EncodedRows,
-    smooth: Curves,
+    smooth: AdditiveCurves,
     changes: int,
     robust_weight: float,
     seed: int,
     quick: bool,
-) -> Curves:
+) -> AdditiveCurves:
     """Steps for all variables. They maximise clean and certified concordance as `smooth` expects them."""
     parts, events = smooth(tensor(rows.x)).numpy(), rows.outcomes.event.sum()
     weights = (1 - robust_weight) * events / (events + _HALF_BELIEVED), robust_weight
@@ -218,7 +218,7 @@ class StepSearch:
 
     def __call__(
         self, rows: EncodedRows, log_hazard: Array, parts: Array, numbers: Mapping[int, Sequence[float]]
-    ) -> Curves:
+    ) -> AdditiveCurves:
         """Steps for the categories and some `numbers`, which keep the order of a smooth model's `log_hazard`.
 
         They are then scaled to match it, so that the survival curves stay calibrated.
@@ -269,7 +269,7 @@ def _by_changes(own: Array, largest: Array) -> Array | int:
     return largest.sum(0, dtype=np.int32)[:, None] + (own - largest[0, :, None]).clip(min=0)
 
 
-def _piece_means(piece: Array, values: Array, weight: Array, variable: Variable) -> Array:
+def _piece_means(piece: Array, values: Array, weight: Array, variable: StepVariable) -> Array:
     """A number's piece without rows lies between its neighbours. A level without rows gets 0, the mean."""
     mass = np.bincount(piece, weight, variable.pieces)
     held = np.flatnonzero(mass)

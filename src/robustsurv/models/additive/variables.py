@@ -10,7 +10,7 @@ import numpy as np
 from robustsurv.bounds.boxes import padded
 from robustsurv.data.moves import Moves
 from robustsurv.data.preprocessing import Preprocessor
-from robustsurv.models.additive.curves import Curves, PiecewiseCubic
+from robustsurv.models.additive.curves import AdditiveCurves, PiecewiseCubic
 from robustsurv.outcomes import Array
 
 # A number has pieces of about equal size, as many as the root of the rows, and smaller ones in its tails.
@@ -72,7 +72,7 @@ def _highest(reached: Array, values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Variable:
+class StepVariable:
     """A number, whose pieces lie between `cuts`; or a category, whose pieces are its levels.
 
     Attributes:
@@ -107,17 +107,17 @@ class Variable:
         return levels + [PiecewiseCubic.line(0)] * (len(self.columns) - self.pieces)
 
 
-def flat_except(own: Mapping[int, PiecewiseCubic], columns: int) -> Curves:
+def flat_except(own: Mapping[int, PiecewiseCubic], columns: int) -> AdditiveCurves:
     """Some of so many encoded `columns` have their `own` curves. The others are 0, and cost no loop."""
     place = np.zeros(columns, dtype=int)
     place[list(own)] = np.arange(len(own)) + 1
-    distinct = Curves.of([PiecewiseCubic.line(0), *own.values()]).arrays()
-    return Curves.from_arrays({name: each[place] for name, each in distinct.items()})
+    distinct = AdditiveCurves.of([PiecewiseCubic.line(0), *own.values()]).arrays()
+    return AdditiveCurves.from_arrays({name: each[place] for name, each in distinct.items()})
 
 
 def variables(
     x: Array, preprocessor: Preprocessor, moves: Moves, numbers: Mapping[int, Sequence[float]]
-) -> list[Variable]:
+) -> list[StepVariable]:
     """Of the encoded rows `x`, which can make these `moves`: the categories, and some `numbers`.
 
     Those are encoded columns, each with any further cuts.
@@ -132,12 +132,12 @@ def variables(
         own = positions[name]
         columns = np.append(own, positions[twins[name]]) if name in twins else own
         reachable = _levels_reached(x[:, own] - halfway[own], own, moves)
-        found.append(Variable(False, columns, halfway[own], reachable))
+        found.append(StepVariable(False, columns, halfway[own], reachable))
     return found
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _number(x: Array, column: int, moves: Moves, more_cuts: Sequence[float]) -> Variable:
+def _number(x: Array, column: int, moves: Moves, more_cuts: Sequence[float]) -> StepVariable:
     values = x[:, column]
     ends = values - moves.below[:, column], values + moves.above[:, column]
     cuts = np.union1d(_cuts(values, *ends), more_cuts)
@@ -146,7 +146,7 @@ def _number(x: Array, column: int, moves: Moves, more_cuts: Sequence[float]) -> 
     counted = None
     if moves.levels is not None and moves.levels.encoding.flips[column]:
         counted = np.repeat(moves.levels.counted[:, [column]], len(pieces), axis=1)
-    return Variable(
+    return StepVariable(
         True, np.array([column]), cuts, ReachablePieces.of((first <= pieces) & (pieces <= last), counted)
     )
 

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from robustsurv.data.splits import Split
-from robustsurv.models.additive.curves import Curves
+from robustsurv.models.additive.curves import AdditiveCurves
 from robustsurv.models.additive.judging import EncodedRows, folds_of, held_out_gains
 from robustsurv.models.additive.steps import ExpectedConcordance, StepSearch
 from robustsurv.models.additive.stumps import stumps
@@ -40,7 +40,7 @@ def is_wide(split: Split, rows: EncodedRows) -> bool:
 
 def fit_few_steps(
     split: Split, rows: EncodedRows, changes: int, robust_weight: float, shrinkage: float, seed: int
-) -> Curves:
+) -> AdditiveCurves:
     """Steps for as many numbers as do best on held-out folds of the training `rows`."""
     weights = (1 - robust_weight) * _CLEAN_SHARE, robust_weight
     search = StepSearch(split.preprocessor, changes, weights, seed, quick=True)
@@ -67,7 +67,7 @@ class _Screen:
     moving: Array
     shrinkage: float
 
-    def __call__(self, rows: EncodedRows) -> Iterator[Curves]:
+    def __call__(self, rows: EncodedRows) -> Iterator[AdditiveCurves]:
         """Steps for none of the `moving` numbers, for the best one, the best two, four and so on."""
         learnt, centred = self.search.preprocessor, rows.x - rows.x.mean(0)
         centred /= learnt.deviation_ / learnt.divisor_

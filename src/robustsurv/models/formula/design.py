@@ -31,7 +31,7 @@ _HARRELLS_KNOTS = 5
 _SMALL_SAMPLE = 100
 
 
-class Part(NamedTuple):
+class NamePart(NamedTuple):
     """One factor's share in the name of a coefficient.
 
     Attributes:
@@ -44,12 +44,12 @@ class Part(NamedTuple):
     level: str | int | None
 
 
-class Block(NamedTuple):
+class TermBlock(NamedTuple):
     """A `term`'s products of one column of each of the `bases`. The last basis changes fastest."""
 
     term: str
     bases: list[Basis]
-    parts: list[list[Part]]
+    parts: list[list[NamePart]]
 
     @property
     def shape(self) -> list[int]:
@@ -103,7 +103,7 @@ class Design:
             )
 
     @property
-    def coefficients(self) -> list[tuple[str, tuple[Part, ...]]]:
+    def coefficients(self) -> list[tuple[str, tuple[NamePart, ...]]]:
         """The term and the parts of each."""
         return [(block.term, parts) for block in self.blocks for parts in combinations(*block.parts)]
 
@@ -146,7 +146,7 @@ class Design:
             raise InputError(f'"{name}" has no level "{label(wanted)}". Its levels are {quoted(known)}.')
         return found
 
-    def _basis(self, factor: Factor) -> tuple[Basis, list[Part]]:
+    def _basis(self, factor: Factor) -> tuple[Basis, list[NamePart]]:
         """With all levels of a category."""
         text, name = factor.text, factor.column
         if name and (factor.transform in ("C", "strata") or not (factor.transform or name in self._numbers)):
@@ -158,7 +158,7 @@ class Design:
                 self.levels[name].sort(key=reference.__ne__)
             levels = self.levels[name]
             basis = Basis(partial(total, [level(name, each) for each in levels]), np.eye(len(levels)))
-            return basis, [Part(text, name, each) for each in levels]
+            return basis, [NamePart(text, name, each) for each in levels]
         value, recorded = factor.values[0], self._values(factor)
         if factor.transform in ("bs", "cr", "ns", "rcs"):
             basis = curves(piecewise, value, self._spline(factor, recorded))
@@ -169,8 +169,10 @@ class Design:
                 unit = recorded.std(ddof=1) if factor.transform == "scale" else 1
                 value = total([value], [1 / unit], -recorded.mean() / unit)
             is_plain = factor.transform is None
-            return Basis(partial(total, [value]), np.eye(1)), [Part(text, name if is_plain else None, None)]
-        return basis, [Part(text, None, k + 1) for k in range(basis.coding.shape[1])]
+            return Basis(partial(total, [value]), np.eye(1)), [
+                NamePart(text, name if is_plain else None, None)
+            ]
+        return basis, [NamePart(text, None, k + 1) for k in range(basis.coding.shape[1])]
 
     def _values(self, factor: Factor) -> Array:
         """In the rows where nothing of it is imputed. Any row in which it has no value is refused."""
@@ -229,7 +231,7 @@ class Design:
         # A natural spline's columns add up to 1, and a Cox model has no intercept.
         return basis if name == "bs" or "constraints" in options else PPoly(basis.c[..., 1:], basis.x)
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[TermBlock]:
         """formulaic says where a category does without its reference level. It sees only plain names."""
         factors, names = self.terms.factors, [f"f{place}" for place in range(len(self._factors))]
         are_levels = [isinstance(parts[0].level, str) for _, parts in self._factors]
@@ -254,7 +256,7 @@ class Design:
                 reduced = {int(each.factor.expr[1:]): int(each.reduced) for each in scoped.factors}
                 own = [(*self._factors[place], reduced[place]) for place in term if place in reduced]
                 bases = [basis._replace(coding=basis.coding[:, first:]) for basis, _, first in own]
-                yield Block(text, bases, [parts[first:] for _, parts, first in own])
+                yield TermBlock(text, bases, [parts[first:] for _, parts, first in own])
 
 
 def _polynomial(factor: Factor, values: Array) -> Basis:

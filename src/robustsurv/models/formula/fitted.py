@@ -27,7 +27,7 @@ from robustsurv.data.timescale import with_positive_times
 from robustsurv.data.values import mark_as_read
 from robustsurv.errors import DivergedError, InputError
 from robustsurv.models.base import State
-from robustsurv.models.formula.design import Design, Part, matched
+from robustsurv.models.formula.design import Design, NamePart, matched
 from robustsurv.models.formula.terms import Terms
 from robustsurv.models.semiparametric import step_baseline
 from robustsurv.outcomes import Array
@@ -144,9 +144,9 @@ class FormulaFit:
         return Stratified(score, baseline, strata) if strata else Proportional(score, baseline)
 
     @property
-    def parts(self) -> list[list[Part]]:
+    def parts(self) -> list[list[NamePart]]:
         """Of each coefficient's name."""
-        return [[Part(*each) for each in parts] for _, parts in self.details["coefficients"]]
+        return [[NamePart(*each) for each in parts] for _, parts in self.details["coefficients"]]
 
     @property
     def infinite(self) -> list[str]:
@@ -255,7 +255,7 @@ def _written(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.10g}"
 
 
-def _name(parts: Sequence[Part]) -> str:
+def _name(parts: Sequence[NamePart]) -> str:
     return ":".join(each.factor + ("" if each.level is None else f"[{each.level}]") for each in parts)
 
 
