@@ -11,12 +11,15 @@ from torch import Tensor
 
 from robustsurv.attacks.attack import CLEAN, Attack, as_attacks
 from robustsurv.attacks.row_region import RowRegion
+from robustsurv.attacks.shared_bands import SharedBands
 from robustsurv.attacks.trial import NO_GRADIENTS, Scores, Trial
 from robustsurv.bounds.network import keep_freed_memory
+from robustsurv.bounds.output import tightest
 from robustsurv.bounds.region import Region
 from robustsurv.errors import CertificateError, InputError, UndefinedError, UnsupportedError
 from robustsurv.metrics.metric import Metric, as_metrics, noting
 from robustsurv.predictors.base import Predictor
+from robustsurv.signatures import is_built_in
 
 AttackLike = str | Attack | Callable[..., Any]
 MetricLike = str | Metric
@@ -65,17 +68,26 @@ def sweep_trial(
     moving = {eps: region for eps, region in regions.items() if eps > 0}
     if headline_eps is not None:
         trial = replace(trial, quick_regions=_not_nearest(list(moving), headline_eps))
-    cells: list[Cell] = []
-    for attack in attacks:
-        cells += [cell._replace(attack=attack.name) for cell in clean if 0 in regions]
-        if moving:
-            for eps, scores in zip(moving, run_attack(attack, trial, moving), strict=True):
-                cells += [cell_of(attack.name, eps, metric, scores) for metric in metrics]
+    found = {each: [cell._replace(attack=each.name) for cell in clean if 0 in regions] for each in attacks}
+    for group, own in _groups(attacks, trial) if moving else ():
+        for eps, *results in zip(moving, *(run_attack(each, own, moving) for each in group), strict=True):
+            for attack, scores in zip(group, results, strict=True):
+                found[attack] += [cell_of(attack.name, eps, metric, scores) for metric in metrics]
+    cells = [cell for attack in attacks for cell in found[attack]]
     for metric in metrics:
         _check_certificates(metric, attacks, [*clean, *cells], name_eps=len(regions) > 1)
     certificates = {attack.name for attack in attacks if attack.kind == "certificate"}
     by_name = {metric.name: metric for metric in metrics}
     return [_best_above(c, by_name[c.metric], cells) if c.attack in certificates else c for c in cells]
+
+
+def _groups(attacks: Sequence[Attack], trial: Trial) -> Iterator[tuple[list[Attack], Trial]]:
+    """The attacks that take each region together, and their trial. Most run alone, to hold less memory."""
+    readers = [attack for attack in attacks if attack.built_in and "bounds" in attack.needs]
+    together = len(readers) > 1 and trial.bounder is tightest and is_built_in(trial.predictor.band)
+    yield from (([attack], trial) for attack in attacks if not (together and attack in readers))
+    if together:
+        yield readers, replace(trial, predictor=cast(Predictor, SharedBands(trial.predictor)))
 
 
 def clean_cells(trial: Trial, region: Region, metrics: Sequence[Metric]) -> list[Cell]:

@@ -4,7 +4,9 @@ Each activation lies between two lines over its input's interval. Substituting t
 output back to the input leaves a linear function, whose maximum over the region is exact.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -53,13 +55,14 @@ def _second_layer(first: Layer, lines: Relaxation, second: Layer, region: Region
         drop = lines.lower_intercept.squeeze(2) / 2
         height, clearance = height + drop, clearance - drop
     middle, spread = torch.baddbmm(second.bias, height, second.weight), torch.bmm(clearance, magnitude)
-    inward = first.weight.mT.contiguous()[:, :, :, None]
+    columns, moving = region.moving_part
+    inward = first.weight[:, columns].mT.contiguous()[:, :, :, None]
     common, apart = (
         torch.bmm(rows, (inward * outward[:, :, None]).flatten(2)).unflatten(2, (inward.shape[2], -1)).mT
         for rows, outward in ((mean, second.weight), (gap, magnitude))
     )
-    fall = region.rise(apart - common)
-    return Interval(middle - spread - fall, middle + spread + region.rise(apart.add_(common)))
+    fall = moving.rise(apart - common)
+    return Interval(middle - spread - fall, middle + spread + moving.rise(apart.add_(common)))
 
 
 def crown_ibp(network: Network, region: Region) -> Interval:
@@ -107,20 +110,62 @@ def crown(network: Network, region: Region) -> Interval:
     """A backward pass for every layer, exactly as auto_LiRPA's method "backward"."""
     if isinstance(network := network.bounded(), Graph):
         return graph_crown(network, region)
-    network = network.as_mlp()
-    relaxations: list[Relaxation] = []
-    for depth in range(1, len(network.layers)):
-        interval = back_substitute(network.layers[:depth], relaxations, region)
-        relaxations.append(_lines(network, depth - 1, interval))
-    return back_substitute(network.layers, relaxations, region)
+    return ChainBounds(network.as_mlp(), region).crown()
 
 
 def tight_intervals(network: MLP, region: Region) -> list[Interval]:
     """Bounds of every layer before its activation, each the tighter of CROWN's and the interval's."""
-    intervals = [back_substitute(network.layers[:1], [], region)]
-    relaxations: list[Relaxation] = []
-    for depth in range(1, len(network.layers)):
-        relaxations.append(_lines(network, depth - 1, intervals[-1]))
-        backward = back_substitute(network.layers[: depth + 1], relaxations, region)
-        intervals.append(backward.intersect(propagate(intervals[-1], network, depth)))
-    return intervals
+    return ChainBounds(network, region).tight_intervals()
+
+
+@dataclass(frozen=True)
+class ChainBounds:
+    """Several bounds of one network over one region. They share their work on the first two layers."""
+
+    network: MLP
+    region: Region
+
+    def crown(self) -> Interval:
+        return self._by_layer(self._backward)[-1]
+
+    def crown_ibp(self) -> Interval:
+        def bound(intervals: list[Interval], lines: list[Relaxation]) -> Interval:
+            is_last = len(intervals) == len(self.network.layers) - 1
+            return self._backward(intervals, lines) if is_last else self._forward(intervals)
+
+        return self._by_layer(bound)[-1]
+
+    def tight_intervals(self) -> list[Interval]:
+        return self._by_layer(lambda before, lines: self._backward(before, lines).intersect(self._forward(before)))
+
+    def _by_layer(self, bound: Callable[[list[Interval], list[Relaxation]], Interval]) -> list[Interval]:
+        """Each layer's `bound`, from the intervals and the lines of those before it."""
+        intervals, lines = [self._first], []
+        for depth in range(len(self.network.layers) - 1):
+            lines.append(_lines(self.network, depth, intervals[-1]) if depth else self._first_lines)
+            intervals.append(bound(intervals, lines))
+        return intervals
+
+    def _backward(self, before: list[Interval], lines: list[Relaxation]) -> Interval:
+        if len(before) == 1:
+            return self._second_backward
+        return back_substitute(self.network.layers[: len(before) + 1], lines, self.region)
+
+    def _forward(self, before: list[Interval]) -> Interval:
+        return self._second_forward if len(before) == 1 else propagate(before[-1], self.network, len(before))
+
+    @cached_property
+    def _first(self) -> Interval:
+        return back_substitute(self.network.layers[:1], [], self.region)
+
+    @cached_property
+    def _first_lines(self) -> Relaxation:
+        return _lines(self.network, 0, self._first)
+
+    @cached_property
+    def _second_backward(self) -> Interval:
+        return back_substitute(self.network.layers[:2], [self._first_lines], self.region)
+
+    @cached_property
+    def _second_forward(self) -> Interval:
+        return propagate(self._first, self.network, 1)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from robustsurv.bounds.categories import LevelEncoding
-from robustsurv.bounds.crown import crown_ibp, tight_intervals
+from robustsurv.bounds.crown import ChainBounds, crown, crown_ibp
 from robustsurv.bounds.graph import Graph, Linear
 from robustsurv.bounds.graph_bounds import MIXING, graph_crown, merged
 from robustsurv.bounds.intervals import Interval
@@ -29,10 +29,24 @@ _FEWEST_FOLDED = 128
 def tightest(network: Network, region: Region) -> Interval:
     """CROWN, CROWN-IBP and intervals together, widened against rounding where the result has any width."""
     if isinstance(network := network.bounded(), Graph):
-        layerwise = graph_crown(network, region, tight=True)
-    else:
-        layerwise = tight_intervals(network.as_mlp(), region)[-1]
-    lower, upper = layerwise.intersect(crown_ibp(network, region))
+        return _padded(graph_crown(network, region, tight=True).intersect(crown_ibp(network, region)))
+    return _tightest(ChainBounds(network.as_mlp(), region))
+
+
+def crown_and_tightest(network: Network, region: Region) -> tuple[Interval, Interval]:
+    """Both bounds, which for a chain cost little more than the second."""
+    if isinstance(network := network.bounded(), Graph):
+        return crown(network, region), tightest(network, region)
+    bounds = ChainBounds(network.as_mlp(), region)
+    return bounds.crown(), _tightest(bounds)
+
+
+def _tightest(bounds: ChainBounds) -> Interval:
+    return _padded(bounds.tight_intervals()[-1].intersect(bounds.crown_ibp()))
+
+
+def _padded(interval: Interval) -> Interval:
+    lower, upper = interval
     padding = torch.where(upper > lower, _PADDING * (1 + lower.abs() + upper.abs()), 0)
     return Interval(lower - padding, upper + padding)
 

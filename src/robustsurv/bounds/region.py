@@ -80,6 +80,15 @@ class Region:
         moves = (self.radius > 0).any(-1)
         return moves if self.switches is None else moves | self.switches.possible
 
+    @property
+    def moving_part(self) -> tuple[Tensor | slice, "Region"]:
+        """Some columns, among them all that move, and their region. A `rise` needs no other slopes."""
+        if self.switches is None:
+            (kept,) = self.radius.flatten(0, 1).any(0).nonzero(as_tuple=True)
+            if 0 < len(kept) < self.x.shape[2]:
+                return kept, Region(*(each[..., kept] for each in (self.x, self.below, self.above)))
+        return slice(None), self
+
     def rows(self, index: Tensor | slice) -> "Region":
         switches = self.switches and self.switches.rows(index)
         return Region(self.x[:, index], self.below[:, index], self.above[:, index], switches)
