@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import GradientBoostingRegressor
 
-from robustsurv.bounds import forests
-from robustsurv.bounds.trees import Trees, TreeSum, exact_thresholds
+from robustsurv.bounds.tree_sums import TreeSum
+from robustsurv.bounds.trees import LeafMasks, Trees, exact_thresholds
 
 CUTS = np.arange(5.0)
 
@@ -64,13 +64,15 @@ def random_trees(seed, features, depth=4):
     return TreeSum(trees, generator.normal(size=trees.is_leaf.sum()))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_masks_find_the_leaves_that_a_descent_does(seed, monkeypatch):
-    monkeypatch.setattr(forests, "_WORDS_PER_STEP", 100)
-    trees = random_trees(seed, [[0, 1, 2]] * 8, depth=9).trees
-    masks, x = forests.LeafMasks.of(trees), np.array(list(product(np.arange(-1, 10) / 2, repeat=3)))
-    assert len(masks.first_leaf) > 8
-    assert_array_equal(masks.leaves(x), trees.leaves(x))
+@pytest.mark.parametrize("depth", [2, 4, 5, 6, 9])
+@pytest.mark.parametrize("joint", [1, 256])
+def test_masks_find_the_leaves_that_a_descent_does(depth, joint, monkeypatch):
+    monkeypatch.setattr("robustsurv.bounds.trees._BYTES_PER_STEP", 800)
+    monkeypatch.setattr("robustsurv.bounds.trees._JOINT_CELLS", joint)
+    trees = random_trees(depth, [[0, 1, 3]] * 8, depth=depth).trees
+    masks, x = LeafMasks.of(trees), np.array(list(product(np.arange(-1, 10) / 2, repeat=3)))[:, [0, 1, 1, 2]]
+    assert (len(masks.first_leaf) > 8) == (depth == 9)
+    assert_array_equal(masks.leaves(x), trees._descend(x).T)
     assert masks.leaves(x[:0]).shape == (0, 8)
 
 

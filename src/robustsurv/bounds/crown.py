@@ -136,7 +136,9 @@ class ChainBounds:
         return self._by_layer(bound)[-1]
 
     def tight_intervals(self) -> list[Interval]:
-        return self._by_layer(lambda before, lines: self._backward(before, lines).intersect(self._forward(before)))
+        return self._by_layer(
+            lambda before, lines: self._backward(before, lines).intersect(self._forward(before))
+        )
 
     def _by_layer(self, bound: Callable[[list[Interval], list[Relaxation]], Interval]) -> list[Interval]:
         """Each layer's `bound`, from the intervals and the lines of those before it."""

@@ -19,7 +19,7 @@ from robustsurv.bounds.formulas.operations import ZERO, Span
 from robustsurv.bounds.formulas.ranges import region_range
 from robustsurv.bounds.formulas.search import last_before
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.trees import TreeSum, widest
+from robustsurv.bounds.tree_sums import TreeSum, widest
 from robustsurv.outcomes import Array
 
 # Beyond every measurement, and within what a step curve can tell apart.

@@ -1,21 +1,23 @@
-"""Decision trees as plain arrays, whichever library grew them, and the range of their sum over a region."""
+"""Decision trees as plain arrays, whichever library grew them, and the leaves that rows end in."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
 
 from robustsurv.blocks import blocks
-from robustsurv.bounds.boxes import covering_boxes, padded
-from robustsurv.bounds.region import Region
 from robustsurv.outcomes import Array
 
 # So many (row, tree) pairs descend together, which keeps their arrays in the cache.
 _PAIRS_AT_ONCE = 2**15
 # Setting aside the pairs that have arrived costs about as much as a step, so it waits for this many.
 _STEPS_AT_ONCE = 3
+_MOST_WORDS, _JOINT_CELLS = 2**22, 256
+# One step of a descent takes about as long as intersecting this many bytes of masks.
+_BYTES_PER_STEP = 64
 
 
 @dataclass(frozen=True)
@@ -102,11 +104,17 @@ class Trees:
 
     def leaves(self, x: Array) -> Array:
         """The leaf of each row in each tree, shape (rows, trees)."""
-        found = np.empty((len(x), len(self.roots)), dtype=np.int32)
+        if self._masks is not None and not np.isnan(x).any():
+            return self._masks.leaves(x)
+        found = np.empty((len(x), len(self.roots)), dtype=np.intp)
         at_once = max(_PAIRS_AT_ONCE // len(self.roots), 1)
         for start in range(0, len(x), at_once):
             found[start : start + at_once] = self._descend(x[start : start + at_once]).T
         return found
+
+    @cached_property
+    def _masks(self) -> "LeafMasks | None":
+        return LeafMasks.of(self)
 
     @cached_property
     def _missing_right(self) -> Array:
@@ -139,113 +147,98 @@ class Trees:
 
 
 @dataclass(frozen=True)
-class TreeSum:
-    """Each row's sum of the `leaf_value` that it reaches in each tree."""
+class LeafMasks:
+    """Finds the leaves of trees on few features by intersecting sets, and without a descent.
 
-    trees: Trees
-    leaf_value: Array
+    For each cell of each feature, a mask has a bit for every leaf that the cell allows. What is left of a
+    row's masks together is one bit in each tree. Features with few cells share a table of joint cells.
 
-    def __call__(self, x: Array) -> Array:
-        """Maps (rows, columns) to (rows,)."""
-        parts = blocks(len(x), len(self.trees.roots))
-        return np.concatenate([self.values.take(self.trees.leaves(x[rows])).sum(axis=1) for rows in parts])
+    Attributes:
+        tables: Some features with their cuts, and the masks of their joint cells, shape (cells, words).
+        first_leaf: Of each word. A word holds leaves of one tree.
+    """
 
-    def over(self, region: Region) -> tuple[Array, Array]:
-        """The widest `bounds` over boxes that cover the region, for trees that split on encoded columns."""
-        x = region.x[0].numpy()
-        boxes = covering_boxes(region, range(x.shape[1]))
-        return widest(len(x), ((rows, *self.bounds(*padded(x[rows], *ends))) for rows, *ends in boxes))
+    tables: list[tuple[dict[int, Array], Array]]
+    first_leaf: Array
+    trees: int
 
-    def bounds(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """Limits of the sum over each row's box. The ends have the shape (rows, columns).
+    @classmethod
+    def of(cls, trees: Trees) -> Self | None:
+        """None where descending is quicker, or the masks would be too large."""
+        starts = trees.leaves_before[trees.roots]
+        sizes = np.diff(starts, append=trees.leaves_before[-1])
+        kind = np.min_scalar_type(2 ** min(int(sizes.max()), 64) - 1)
+        bit = (np.arange(sizes.sum()) - starts.repeat(sizes)) % (8 * kind.itemsize)
+        first_leaf, used = np.flatnonzero(bit == 0), np.unique(trees.feature[~trees.is_leaf])
+        if not 0 < len(used) * len(bit) <= _MOST_WORDS:
+            return None
+        groups, edges = _joined({column: trees.cuts[column] for column in used.tolist()}), trees.cells_before
+        work = len(groups) * len(first_leaf) * kind.itemsize
+        if edges[-1] * len(first_leaf) > _MOST_WORDS or work > _BYTES_PER_STEP * np.log2(sizes).sum():
+            return None
+        word, bit = np.cumsum(bit == 0) - 1, kind.type(1) << bit.astype(kind)
+        first, end = _leaf_cells(trees, used)
+        masks = np.zeros((edges[-1] + 1, len(first_leaf)), dtype=kind)
+        # A leaf's bit is switched on at its first cell, and off after its last.
+        for edge in (first, np.maximum(end, first)):
+            np.bitwise_xor.at(masks, (edge, word[:, None]), bit[:, None])
+        masks = np.bitwise_xor.accumulate(masks, dtype=kind)
 
-        Both ends of a missing value are NaN. In a box, each tree is led by the feature of its first split
-        that can go both ways. The tree is bounded by a step function of that feature alone: where a split on
-        another one can go both ways, it takes the extreme of the leaves that can be reached from there. The
-        trees that a feature leads are added before the extreme over that feature is taken. So the limits are
-        exact where no tree is left with two features to decide, and never wider than the sum of each tree's
-        extremes.
-        """
-        first, last = self.trees.cells(lower), self.trees.cells(upper)
-        parts = blocks(len(lower), len(self.trees.children) // 2)
-        low, high = np.hstack(
-            [self._bounds(first[:, rows], last[:, rows], self.trees.gaps(lower[rows])) for rows in parts]
-        )
-        return low, high
+        def table(columns: Iterable[int]) -> Array:
+            own = (masks[edges[column] : edges[column + 1]] for column in columns)
+            return reduce(lambda a, b: (a[:, None] & b).reshape(-1, len(first_leaf)), own)
 
-    @cached_property
-    def values(self) -> Array:
-        """The leaves' values, to so few bits that every sum of them is exact, in whichever order.
+        return cls([(group, table(group)) for group in groups], first_leaf, len(trees.roots))
 
-        So no rounding crosses a bound, and two rows that tie keep their tie in it. A value changes by less
-        than 1e-15 of the largest sum.
-        """
-        largest = np.maximum.reduceat(np.abs(self.leaf_value), self.trees.leaves_before[self.trees.roots])
-        bits = 51 - np.frexp(largest.sum())[1]
-        return np.ldexp(np.ldexp(self.leaf_value, bits).round(), -bits)
+    def leaves(self, x: Array) -> Array:
+        """As `Trees.leaves`, for rows without a missing value."""
+        cells = [_joint_cells(group, x) for group, _ in self.tables]
+        found = np.empty((len(x), self.trees), dtype=np.intp)
+        for rows in blocks(len(x), 8 * len(self.first_leaf)):
+            allowed = (
+                masks.take(own[rows], axis=0) for own, (_, masks) in zip(cells, self.tables, strict=True)
+            )
+            left = reduce(operator.iand, allowed)
+            if len(self.first_leaf) == self.trees:
+                np.add(self.first_leaf, np.bitwise_count(left - 1), out=found[rows])
+            else:
+                held = np.flatnonzero(left != 0).reshape(-1, self.trees)
+                word = held - len(self.first_leaf) * np.arange(len(held))[:, None]
+                np.add(self.first_leaf.take(word), np.bitwise_count(left.take(held) - 1), out=found[rows])
+        return found
 
-    def _bounds(self, first: Array, last: Array, gaps: Array | None) -> Array:
-        """From the cells in which the boxes begin and end, shape (features, rows), to (2, rows)."""
-        edges, rows = self.trees.cells_before, first.shape[1]
-        row, node, start, end = map(np.concatenate, zip(*self._pieces(first, last, gaps), strict=True))
-        feature = np.repeat(np.arange(len(first)), np.diff(edges))
-        cell, led = np.arange(edges[-1])[:, None], start >= 0
-        inside = (first[feature] <= cell) & (cell <= last[feature])
-        rises, falls, size = (
-            start[led] * rows + row[led],
-            (end[led] + 1) * rows + row[led],
-            inside.size + rows,
-        )
-        limits = []
-        for sign in (-1, 1):
-            value = self._highest(sign * self.values, first, last, gaps)[node, row]
-            steps = np.bincount(rises, value[led], size) - np.bincount(falls, value[led], size)
-            curves = np.where(inside, steps.reshape(-1, rows)[:-1].cumsum(axis=0), -np.inf)
-            settled = np.bincount(row[~led], value[~led], rows)
-            limits.append(sign * (settled + np.maximum.reduceat(curves, edges[:-1]).sum(axis=0)))
-        return np.array(limits)
 
-    def _pieces(
-        self, first: Array, last: Array, gaps: Array | None
-    ) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """The steps of each tree's function: a row, a node, and the first and last cell that lead there.
+def _joined(cuts: Mapping[int, Array]) -> list[dict[int, Array]]:
+    """The features in groups. One of several features has at most `_JOINT_CELLS` joint cells."""
+    groups: list[dict[int, Array]] = []
+    cells = _JOINT_CELLS
+    for column, own in sorted(cuts.items(), key=lambda item: len(item[1])):
+        if (cells := cells * (len(own) + 1)) > _JOINT_CELLS:
+            groups.append({})
+            cells = len(own) + 1
+        groups[-1][column] = own
+    return groups
 
-        Those cells are -1 if no split of the tree can go both ways.
-        """
-        trees, rows = self.trees, first.shape[1]
-        row, node = np.tile(np.arange(rows), len(trees.roots)), np.repeat(trees.roots, rows)
-        leader = start = end = np.full(len(node), -1)
-        while len(node):
-            feature, cut = trees.feature[node], trees.last_left[node]
-            own, place = feature == leader, feature * rows + row
-            low, high = np.where(own, start, first.take(place)), np.where(own, end, last.take(place))
-            left, right = low <= cut, high > cut
-            if gaps is not None:
-                left, right = trees.route(gaps.take(place), node, left, right)
-            fork = left & right
-            done = trees.is_leaf[node] | (fork & ~own & (leader >= 0))
-            yield row[done], node[done], start[done], end[done]
-            leader = np.where(fork, feature, leader)
-            left, right = np.flatnonzero(left & ~done), np.flatnonzero(right & ~done)
-            start = np.append(np.where(fork, low, start)[left], np.where(fork, cut + 1, start)[right])
-            end = np.append(np.where(fork, cut, end)[left], np.where(fork, high, end)[right])
-            node = np.append(trees.children[node[left], 0], trees.children[node[right], 1])
-            going = np.append(left, right)
-            row, leader = row[going], leader[going]
 
-    def _highest(self, values: Array, first: Array, last: Array, gaps: Array | None) -> Array:
-        """The largest of the leaves' `values` that each box reaches from each node, shape (nodes, rows)."""
-        trees = self.trees
-        highest = np.empty((len(trees.children), first.shape[1]))
-        highest[trees.is_leaf] = values[:, None]
-        for nodes in reversed(trees.levels):
-            feature, cut = trees.feature[nodes], trees.last_left[nodes, None]
-            left, right = (highest[trees.children[nodes, side]] for side in (0, 1))
-            sides = first[feature] <= cut, last[feature] > cut
-            if gaps is not None:
-                sides = trees.route(gaps[feature], nodes[:, None], *sides)
-            highest[nodes] = np.maximum(np.where(sides[0], left, right), np.where(sides[1], right, left))
-        return highest
+def _joint_cells(cuts: Mapping[int, Array], x: Array) -> Array:
+    cell: Any = 0
+    for column, own in cuts.items():
+        within = own.searchsorted(x[:, column]) if len(own) > 1 else x[:, column] > own
+        cell = cell * (len(own) + 1) + within
+    return cell
+
+
+def _leaf_cells(trees: Trees, features: Array) -> tuple[Array, Array]:
+    """For each leaf and each of the `features`, the first cell that leads there, and one past the last."""
+    first, end = (np.tile(trees.cells_before[features + side], (len(trees.children), 1)) for side in (0, 1))
+    for nodes in trees.levels:
+        left, right = trees.children[nodes].T
+        feature, cut = features.searchsorted(trees.feature[nodes]), trees.last_left[nodes] + 1
+        for edge in (first, end):
+            edge[left] = edge[right] = edge[nodes]
+        end[left, feature] = np.minimum(end[nodes, feature], cut)
+        first[right, feature] = np.maximum(first[nodes, feature], cut)
+    return first[trees.is_leaf], end[trees.is_leaf]
 
 
 def exact_thresholds(threshold: Array, single: bool = False, strict: bool = False) -> Array:
@@ -267,11 +260,3 @@ def exact_thresholds(threshold: Array, single: bool = False, strict: bool = Fals
         ends = (end.astype(float).clip(-(2.0**128), 2.0**128) for end in (last, np.nextafter(last, np.inf)))
         middle = np.where(last == np.inf, np.inf, sum(ends) / 2)
         return np.where(middle.astype(np.float32) > last, np.nextafter(middle, -np.inf), middle)
-
-
-def widest(count: int, ranges: Iterable[tuple[Array, Array, Array]]) -> tuple[Array, Array]:
-    """The outermost ends for each of `count` rows, from ranges that each give some rows and their ends."""
-    low, high = np.full(count, np.inf), np.full(count, -np.inf)
-    for rows, least, most in ranges:
-        low[rows], high[rows] = np.minimum(low[rows], least), np.maximum(high[rows], most)
-    return low, high

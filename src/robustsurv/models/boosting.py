@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustsurv.bounds.trees import Trees, TreeSum
+from robustsurv.bounds.tree_sums import TreeSum
+from robustsurv.bounds.trees import Trees
 from robustsurv.data.splits import Cohort, Split
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, UnsupportedError

@@ -1,8 +1,8 @@
 """Trees as a predictor: their sum as a score, or a forest's mean of one Kaplan-Meier curve per tree."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import Protocol, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from robustsurv.bounds.forests import LeafMasks, ReachedLeaves
+from robustsurv.bounds.forests import ReachedLeaves
 from robustsurv.bounds.intervals import Interval
 from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
@@ -136,18 +136,13 @@ class Forest(Predictor):
             return _hazard(after) - _hazard(after + of_drop(-np.diff(curves)))
 
         low, high = self._forecast(lowest, highest), self._forecast(highest, lowest)
+        high = replace(high, cumulative_hazard=_remembering(high.cumulative_hazard))
         smallest_rise = partial(rise, lowest, highest)
         return BandOfRises(low, high, smallest_rise, largest_rise=partial(rise, highest, lowest))
 
-    @cached_property
-    def _masks(self) -> LeafMasks | None:
-        return LeafMasks.of(self.trees)
-
     def _pool(self, x: Tensor) -> Pool:
         # SciPy adds a row's entries in their order. The bounds do too, so rounding cannot cross a bound.
-        features, trees = self.features(x.detach().numpy()), len(self.trees.roots)
-        finder = self.trees if self._masks is None or np.isnan(features).any() else self._masks
-        leaves = finder.leaves(features).ravel()
+        leaves, trees = self.trees.leaves(self.features(x.detach().numpy())).ravel(), len(self.trees.roots)
         starts = np.arange(0, len(leaves) + 1, trees)
         reached = csr_array((np.ones(len(leaves)), leaves, starts), shape=(len(x), len(self.leaf_risk)))
         return lambda values: reached @ values / trees
@@ -163,6 +158,12 @@ class Forest(Predictor):
 
     def _steps(self, times: Array) -> Array:
         return np.searchsorted(self.times, times, side="right")
+
+
+def _remembering(hazard: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """A band's high end is read at the same times by `max_hazard`, and then by its certificate."""
+    kept = lru_cache(_KEPT_TABLES)(lambda times: hazard(np.frombuffer(times)))
+    return lambda times: kept(np.asarray(times, dtype=float).tobytes()).copy()
 
 
 def _hazard(survival: Array) -> Array:

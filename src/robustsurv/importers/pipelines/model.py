@@ -12,7 +12,8 @@ from torch import Tensor
 from robustsurv.bounds.formula_trees import FormulaFeatures, FormulaTreeSum
 from robustsurv.bounds.formulas.formula import Formula
 from robustsurv.bounds.region import Region
-from robustsurv.bounds.trees import Trees, TreeSum
+from robustsurv.bounds.tree_sums import TreeSum
+from robustsurv.bounds.trees import Trees
 from robustsurv.data.blanks import SpanningThreat
 from robustsurv.data.new_rows import Refusal, without_level
 from robustsurv.data.preprocessing import Preprocessor

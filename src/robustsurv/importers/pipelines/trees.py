@@ -7,7 +7,8 @@ import numpy as np
 
 from robustsurv.bounds.formula_trees import FAR
 from robustsurv.bounds.formulas.expression import Expression, columns_of, constant, filled, steps, total
-from robustsurv.bounds.trees import Trees, TreeSum, exact_thresholds
+from robustsurv.bounds.tree_sums import TreeSum
+from robustsurv.bounds.trees import Trees, exact_thresholds
 from robustsurv.models.base import State
 from robustsurv.outcomes import Array
 
