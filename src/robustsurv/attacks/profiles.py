@@ -40,8 +40,9 @@ class Profile:
         tops, best = self._peaks
         peak = best[tops.searchsorted(low), tops.searchsorted(high, "right")]
         first, second = (high, low) if self.height[-1] > self.height[0] else (low, high)
-        places = np.array([first, second, np.where(np.isnan(peak), first, peak)])
-        return peak, np.choose(np.interp(places, self.grid, self.height).argmax(0), places)
+        at_first, at_second, at_peak = np.interp([first, second, peak], self.grid, self.height)
+        end = np.where(at_second > at_first, second, first)
+        return peak, np.where(at_peak > np.maximum(at_first, at_second), peak, end)
 
     @cached_property
     def _peaks(self) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -173,6 +174,9 @@ def run_attack(attack: Attack, trial: Trial, regions: Mapping[float, Region]) ->
         yield from [UnsupportedError(note)] * len(regions)
         return
     first = next(iter(regions.values()))
+    if attack.built_in and attack.kind == "real" and not attack.options and trial.predictor.ignores_inputs:
+        yield from [cache(trial.scores(trial.predictor.forecast(first.x[0])))] * len(regions)
+        return
     imputing = first if attack.kind == "real" and first.imputed else None
     if imputing or "gradients" not in abilities:
         trial = replace(trial, predictor=cast(Predictor, _Attacked(trial.predictor, imputing)))

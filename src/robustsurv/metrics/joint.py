@@ -13,6 +13,7 @@ their two rows best so far. The bound holds whatever they find.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ _COARSER = ((None, 1), (64, 1), (32, 2), (16, 2), (16, 4), (8, 4), (8, 8))
 _TABLE, _FEWEST_CELLS = 2**23, 32
 # How sharply rows and pairs favour their best choice, for each round played. Chosen on validation rows.
 _ROW_STEP, _PAIR_STEP = 8.0, 16.0
+# Fewer rows than this make a matrix product inefficient.
+_TILE_ROWS = 48
 
 
 class JointBudget(NamedTuple):
@@ -196,7 +199,7 @@ def _running_histograms(
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Rows that the ascent cannot tell apart. Their order does not depend on that of the rows.
+    """Rows that the ascent cannot tell apart. They stand in the order of their cells' middles.
 
     Attributes:
         cells: One row of each group.
@@ -227,7 +230,8 @@ def group_rows(cells: RiskCells, partners: Array, weight: Array, stages: int | N
         edges = edges[np.arange(stages) * len(edges) // stages]
     edges, count = np.unique(edges), len(cells.single)
     stage = np.searchsorted(edges, np.arange(len(partners)), "right")
-    key = ((2 * stage + (weight > 0)) * count + cells.lowest) * count + cells.highest
+    place = (cells.lowest + cells.highest) * count + cells.lowest
+    key = (place * (len(edges) + 1) + stage) * 2 + (weight > 0)
     _, first, group, size = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
     least = weight[first]
     np.minimum.at(least, group, weight)
@@ -248,21 +252,39 @@ def gain_by_ascent(groups: RowGroups, rounds: int) -> float:
         return 0.0
     # The rest only takes the rows that have an undecided pair.
     rows, has_later = np.flatnonzero(degree), weight.any(1)
-    weight, early = weight[has_later][:, rows], np.searchsorted(rows, early[has_later])
+    tiles, early = _tiles(weight[has_later], rows), np.searchsorted(rows, early[has_later])
     cells, pace = groups.cells.of(rows), _ROW_STEP / degree[rows, None]
     barred, half = np.where(cells.within(), 0, np.inf), cells.single / 2
 
     spread, cost, best = np.zeros(barred.shape), np.zeros(barred.shape), -np.inf
-    total, ratio = barred.copy(), np.empty_like(weight)
+    total = barred.copy()
     for _ in range(rounds):
         spread += _softmin(total + pace * cost)
         as_earlier, as_later = _above(spread, early, half)
         as_earlier, as_later = np.exp(_PAIR_STEP * as_earlier), np.exp(-_PAIR_STEP * as_later)
-        np.divide(weight, np.matmul(as_earlier, as_later.T, out=ratio), out=ratio)
-        cost = _cell_costs(as_earlier * (ratio @ as_later), as_later * (ratio.T @ as_earlier), early, half)
+        by_earlier, by_later = np.empty_like(as_earlier), np.zeros_like(as_later)
+        for some, partners, tile in tiles:
+            ratio = as_earlier[some] @ as_later[partners].T
+            np.divide(tile, ratio, out=ratio)
+            by_earlier[some] = ratio @ as_later[partners]
+            by_later[partners] += ratio.T @ as_earlier[some]
+        cost = _cell_costs(as_earlier * by_earlier, as_later * by_later, early, half)
         total += pace * cost
         best = max(best, (cost + barred).min(1).sum())
     return float(best - counted)
+
+
+def _tiles(weight: Array, columns: Array) -> list[tuple[slice, slice, Array]]:
+    """These `columns` of the weight, as runs of rows with the run of columns outside which they are 0.
+
+    A pair is undecided only where its rows' cells meet, so the weight lies along the diagonal.
+    """
+    tiles, count = [], max(len(weight) // _TILE_ROWS, 1)
+    for start, stop in pairwise(np.arange(count + 1) * len(weight) // count):
+        held = np.flatnonzero(weight[start:stop].any(0)[columns])
+        partners = slice(held[0], held[-1] + 1)
+        tiles.append((slice(start, stop), partners, weight[start:stop].take(columns[partners], axis=1)))
+    return tiles
 
 
 def _undecided(groups: RowGroups, early: Array) -> tuple[Array, float]:

@@ -171,12 +171,14 @@ def interval_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Arr
 def _block_nll(cumulative_hazard: Array, intervals: Intervals, event_rise: Array | None) -> Array:
     # Set infinities aside, since both inf - inf and 0 * inf are NaN.
     infinite = np.isinf(cumulative_hazard)
-    rise = np.maximum(np.diff(np.where(infinite, 0, cumulative_hazard)), SMALLEST_RISE)
-    event_rise = rise if event_rise is None else np.fmax(event_rise, SMALLEST_RISE)
-    with np.errstate(over="ignore"):
-        loss = (intervals.exposure * rise - np.where(intervals.event, np.log(event_rise), 0)).sum(axis=1)
-    entered = intervals.exposure + intervals.event > 0
-    return np.where((infinite[:, 1:] & entered).any(axis=1), np.inf, loss)
+    finite = np.where(infinite, 0, cumulative_hazard) if infinite.any() else cumulative_hazard
+    rise, events = np.maximum(finite[:, 1:] - finite[:, :-1], SMALLEST_RISE), np.flatnonzero(intervals.event)
+    event_rise = rise.take(events) if event_rise is None else np.fmax(event_rise.take(events), SMALLEST_RISE)
+    loss = np.einsum("ik,ik->i", intervals.exposure, rise)
+    loss[events // rise.shape[1]] -= np.log(event_rise)
+    if finite is not cumulative_hazard:
+        loss[(infinite[:, 1:] & (intervals.exposure + intervals.event > 0)).any(axis=1)] = np.inf
+    return loss
 
 
 @once_per_scoring

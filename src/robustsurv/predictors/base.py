@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from robustsurv.bounds.categories import Terms
@@ -37,6 +38,12 @@ class BandOfRises(Band):
     """`largest_rise` is as `smallest_rise`, but from above. It tightens an incidence's band at tied times."""
 
     largest_rise: Callable[[Array], Array]
+
+
+class _TorchForecast(Forecast):
+    def survival(self, times: ArrayLike) -> Array:
+        # Without AVX-512, NumPy's exp takes over twice as long.
+        return torch.from_numpy(-self.cumulative_hazard(np.atleast_1d(times))).exp_().numpy()
 
 
 class Predictor(ABC):
@@ -236,7 +243,7 @@ def make_forecast(
         assert density_nll is not None
         return density_nll(tensor(outcomes.time).to(device), tensor(outcomes.event).to(device)).cpu().numpy()
 
-    return Forecast(
+    return _TorchForecast(
         rounded(risk),
         lambda times: cumulative_hazard(tensor(times).to(device)).cpu().numpy(),
         likelihood if density_nll else None,

@@ -145,7 +145,7 @@ def _rows_last(output: Tensor) -> Tensor:
 
 def _log_total(logs: Tensor) -> Tensor:
     """``logsumexp`` over the last axis, for terms up to 0. Its shift is needed only where all underflow."""
-    total = logs.clamp(min=_LEAST_LOG).exp().sum(-1)
+    total = logs.clamp(min=_LEAST_LOG).exp_().sum(-1)
     if (lost := total < _LEAST_TOTAL).any():
         return total.log().masked_scatter(lost, logs[lost].logsumexp(-1))
     return total.log()

@@ -28,6 +28,8 @@ class Distribution:
 
 
 def _weibull_log_survival(z: Tensor) -> Tensor:
+    if not z.numel() or z.detach().amax() <= 30:
+        return -z.exp()
     # Past z = 30 survival is exp(-1e13). Going on as a line keeps float32 finite and the gradient alive.
     return z.clamp(max=30).exp() * (29 - z).clamp(max=-1)
 
