@@ -11,7 +11,14 @@ from robustsurv.attacks.trial import Trial
 from robustsurv.data.simulation import simulate
 from robustsurv.metrics.scoring import Scoring, scoring_pairs
 from robustsurv.metrics.uno import weighted_pairs
-from robustsurv.models import Cox
+from robustsurv.models import (
+    BoostedTrees,
+    Cox,
+    DeepSurvivalMachines,
+    KaplanMeier,
+    RandomSurvivalForest,
+    WeibullNet,
+)
 
 TRAIN, TEST = simulate(250), simulate(150, random_state=1)
 
@@ -39,6 +46,37 @@ def test_the_headline_is_what_evaluate_gives_and_lies_close_to_the_attack(metric
     mixed = sweep([0, 0.1, 0.3, 0.5], "certified", metric, headline_eps=[0.25])
     assert mixed[2] == full[2] == found["certified"]
     assert all(full[k] - 0.02 < mixed[k] < full[k] for k in (1, 3))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        WeibullNet(epochs=2),
+        DeepSurvivalMachines(epochs=2),
+        RandomSurvivalForest(n_estimators=5),
+        BoostedTrees(n_estimators=10),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_attacks_that_share_their_bounds_score_as_each_does_alone(model, monkeypatch):
+    monkeypatch.setattr("robustsurv.blocks.BLOCK_CELLS", 2**15)
+    model.fit(TRAIN.X, TRAIN.y)
+    regions = {eps: model.region(TEST.X, Threat(eps=eps)) for eps in (0, 0.1, 0.5)}
+    trial, metrics = Trial(model.predictor_, Scoring(TRAIN.y, TEST.y)), ["concordance", "ibs", "nll"]
+    attacks = ["certified", "random", "max_hazard"]
+    alone = [cell for attack in attacks for cell in sweep_trial(trial, regions, [attack], metrics)]
+    assert sweep_trial(trial, regions, attacks, metrics) == alone
+
+
+def test_a_model_that_ignores_its_inputs_scores_as_if_it_had_been_attacked(monkeypatch):
+    model = KaplanMeier().fit(TRAIN.X, TRAIN.y)
+    regions = {0.5: model.region(TEST.X, Threat(eps=0.5))}
+    trial = Trial(model.predictor_, Scoring(TRAIN.y, TEST.y))
+    asked = trial, regions, ["fgsm", "random", "strongest"], ["concordance", "ibs", "nll"]
+    assert model.predictor_.ignores_inputs
+    spared = sweep_trial(*asked)
+    monkeypatch.setattr(type(model.predictor_), "ignores_inputs", False)
+    assert spared == sweep_trial(*asked)
 
 
 def test_the_full_budget_at_one_eps_helps_just_below_it():

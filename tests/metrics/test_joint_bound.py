@@ -142,6 +142,16 @@ def test_halves_equal_their_definition_in_blocks_of_any_size(wide, monkeypatch):
     assert gain_by_halves(*given) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("decimals", [1, 12])
+def test_tiles_of_any_size_give_one_bound(wide, decimals, monkeypatch):
+    y, lower, upper = wide(200, decimals)
+    found = set()
+    for rows in (1, 7, 200):
+        monkeypatch.setattr("robustsurv.metrics.joint._TILE_ROWS", rows)
+        found.add(joint_bound(Pairs(y), lower, upper, FULL))
+    assert len(found) == 1
+
+
 @pytest.mark.parametrize(("budget", "weighted"), list(product([FULL, JointBudget(32, 3, 9000)], [0, 1])))
 def test_the_order_of_the_rows_changes_nothing(wide, budget, weighted):
     y, lower, upper = wide(200, decimals=1)

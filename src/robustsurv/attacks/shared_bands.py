@@ -39,7 +39,5 @@ class SharedBands:
 
         band = self._predictor.band(region, first)
         # A model that has no network, such as a forest, has one band.
-        return {
-            crown: band,
-            tightest: self._predictor.band(region, lambda *_: kept.popleft()) if kept else band,
-        }
+        second = self._predictor.band(region, lambda *_: kept.popleft()) if kept else band
+        return {crown: band, tightest: second}
