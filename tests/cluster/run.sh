@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs `pytest -m cluster` against a real Slurm of three nodes. Needs root on Debian or Ubuntu.
-# Arguments go to pytest. PYTHON names the interpreter (default: .venv/bin/python).
+# Arguments go to pytest, or after --run they are a command to run in its place.
+# PYTHON names the interpreter (default: .venv/bin/python).
 set -euo pipefail
 script=$(realpath "$0")
 cd "$(dirname "$script")/../.."
@@ -78,5 +79,9 @@ else
     start_slurm
     # The tests' folders are shared, and TMPDIR is not.
     export PYTEST_DEBUG_TEMPROOT="${TMPDIR:-/tmp}" TMPDIR=/run/slurm/tmp
-    ROBUSTSURV_TEST_SLURM=1 "${PYTHON:-.venv/bin/python}" -m pytest -m cluster tests/cluster "$@"
+    if [ "${1:-}" = --run ]; then
+        "${@:2}"
+    else
+        ROBUSTSURV_TEST_SLURM=1 "${PYTHON:-.venv/bin/python}" -m pytest -m cluster tests/cluster "$@"
+    fi
 fi

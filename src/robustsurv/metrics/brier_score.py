@@ -235,8 +235,8 @@ def worst_case(band: Band, scoring: Scoring) -> float:
     """Each row at each time takes the end of its band that lies farther from what happened."""
 
     def farther(part: BrierTerms) -> Array:
-        most, least = (end.cumulative_hazard(part.times.copy()) for end in (band.high, band.low))
-        return np.exp(-np.where(part.alive, most, least))
+        least, most = (end.survival(part.times.copy()) for end in (band.high, band.low))
+        return np.where(part.alive, least, most)
 
     return float(brier_terms(scoring).read_losses(farther).sum())
 

@@ -16,7 +16,7 @@ from robustsurv.bounds.output import Bounder
 from robustsurv.bounds.region import Region
 from robustsurv.forecast import Band, Forecast
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import LARGEST_LOG, Linked, Predictor, make_forecast, tensor
+from robustsurv.predictors.base import Linked, Predictor, finite_exp, make_forecast, tensor
 from robustsurv.predictors.formula import FormulaScore
 
 # Every curve has saturated long before this, and a product of two such numbers is still finite.
@@ -43,12 +43,8 @@ class LogTimeFamily(NamedTuple):
         return of_event.where(event > 0, self.cumulative_hazard(z))
 
 
-def _exp(z: Tensor) -> Tensor:
-    return z.clamp(max=LARGEST_LOG).exp()
-
-
 def _extreme_log_density(z: Tensor) -> Tensor:
-    return z - _exp(z)
+    return z - finite_exp(z)
 
 
 def _normal_hazard(z: Tensor) -> Tensor:
@@ -69,7 +65,7 @@ def _logistic_log_density(z: Tensor) -> Tensor:
 
 # A saved model names these. Their functions have names, so that a model can be pickled.
 FAMILIES = {
-    "weibull": LogTimeFamily(_exp, _extreme_log_density, math.log(math.log(2))),
+    "weibull": LogTimeFamily(finite_exp, _extreme_log_density, math.log(math.log(2))),
     "lognormal": LogTimeFamily(_normal_hazard, _normal_log_density, 0.0),
     "loglogistic": LogTimeFamily(_softplus, _logistic_log_density, 0.0),
 }

@@ -231,6 +231,10 @@ def hazards_at(predictor: Predictor, x: Tensor, times: Array) -> Array:
     return predictor.cumulative_hazard(x, tensor(times)).numpy()
 
 
+def finite_exp(logs: Tensor) -> Tensor:
+    return logs.clamp(max=LARGEST_LOG).exp()
+
+
 def make_forecast(
     risk: Tensor,
     cumulative_hazard: Callable[[Tensor], Tensor],

@@ -38,7 +38,7 @@ from torch.nn.functional import pad
 
 from robustsurv.blocks import BLOCK_CELLS, blocks
 from robustsurv.outcomes import Array, Outcomes
-from robustsurv.predictors.base import LARGEST_LOG, Predictor, tensor
+from robustsurv.predictors.base import Predictor, finite_exp, tensor
 from robustsurv.survival.risk_sets import RiskSets
 
 # Maps times to every row's cumulative hazard, shape (rows, times).
@@ -117,7 +117,7 @@ class Knots:
         Both grow with each of the rises.
         """
         total = sum(map(self.chance, rises[1:]), self.chance(rises[0]))
-        left = (1 - total) * sum(rises[1:], rises[0]).clamp(max=LARGEST_LOG).exp()
+        left = (1 - total) * finite_exp(sum(rises[1:], rises[0]))
         return total, -left.clamp(_LEAST_LEFT, 1).log()
 
     def excess(self, rises: Rises, rows: int, times: Tensor) -> Tensor:

@@ -87,10 +87,6 @@ class AtTimes(Predictor):
         return torch.stack(columns, dim=1) if columns else output(0)[:, None][:, :0]
 
 
-def hazard_of_log(log_hazard: Tensor) -> Tensor:
-    return log_hazard.clamp(max=LARGEST_LOG).exp()
-
-
 def hazard_of_probability(probability: Tensor) -> Tensor:
     """A table's 10% must not come back as 9.999...%, which is on the other side of a threshold of 10%."""
     if not probability.requires_grad:

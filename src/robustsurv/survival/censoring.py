@@ -6,7 +6,7 @@ import numpy as np
 
 from robustsurv.errors import InputError, UndefinedError, unknown
 from robustsurv.outcomes import Array, Outcomes
-from robustsurv.survival.risk_sets import RiskSets
+from robustsurv.survival.risk_sets import RiskSets, step
 
 # Whose censoring curve weights the scored rows, and where an event reads it: their own just before the
 # event, or that of the training rows just "before" or "at" it.
@@ -33,7 +33,7 @@ class CensoringCurve:
 
     def at(self, times: Array) -> Array:
         """``G(t)``."""
-        return np.append(1.0, self.values)[np.searchsorted(self.times, times, side="right")]
+        return step(self.times, self.values, times, before=1.0)
 
     def before(self, times: Array) -> Array:
         """``G(t-)``, the chance that an event at t is seen."""

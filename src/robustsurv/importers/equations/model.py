@@ -25,10 +25,10 @@ from robustsurv.importers.formula_model import FormulaModel
 from robustsurv.models.base import State
 from robustsurv.models.one_cause import MayGiveIncidence
 from robustsurv.outcomes import Array
-from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.base import Predictor, finite_exp, tensor
 from robustsurv.predictors.formula import FiniteScore
 from robustsurv.predictors.proportional import Proportional
-from robustsurv.predictors.published import AtTimes, PublishedBaseline, hazard_of_log, hazard_of_probability
+from robustsurv.predictors.published import AtTimes, PublishedBaseline, hazard_of_probability
 from robustsurv.threat import Threat
 
 # Among fewer values, an ordinary one can stand out.
@@ -46,9 +46,7 @@ class EquationModel(MayGiveIncidence, FormulaModel):
         document = _document(state)
         times = tensor(np.array(document.times))
         if len(self.formula.outputs) > 1:
-            return AtTimes(
-                self.formula, times, hazard_of_log if document.is_by_group else hazard_of_probability
-            )
+            return AtTimes(self.formula, times, finite_exp if document.is_by_group else hazard_of_probability)
         survival = tensor(np.array([document.baseline_survival[time] for time in document.times]))
         return Proportional(FiniteScore(self.formula), PublishedBaseline(times, survival))
 
