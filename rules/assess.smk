@@ -7,6 +7,7 @@ rule recommend:
         table=upstream("download", "table.parquet"),
     output:
         summary_files("recommend"),
+    priority: graph.priority
     resources:
         **cluster.resources(graph.job),
     run:

@@ -11,6 +11,7 @@ rule sweep:
         receipt="results/{store}/sweep/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     group:
         short_jobs
+    priority: graph.priority
     resources:
         **cluster.resources(graph.job),
     run:
@@ -31,6 +32,7 @@ rule faults:
         receipt="results/{store}/faults/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     group:
         short_jobs
+    priority: graph.priority
     resources:
         **cluster.resources(graph.job),
     run:

@@ -7,6 +7,7 @@ rule download:
         table="data/{store}/download/{dataset}.{key}/table.parquet",
         receipt="data/{store}/download/{dataset}.{key}/receipt.json",
     localrule: True
+    priority: graph.priority
     resources:
         login_jobs=1,
     run:
@@ -24,6 +25,7 @@ rule split:
         notes="data/{store}/split/{dataset}/{first}-{last}.{key}/notes.json",
         receipt="data/{store}/split/{dataset}/{first}-{last}.{key}/receipt.json",
     localrule: True
+    priority: graph.priority
     resources:
         login_jobs=1,
     run:

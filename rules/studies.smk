@@ -6,6 +6,7 @@ rule study:
     output:
         findings="results/{store}/study/{study}.{key}/study.json",
         receipt="results/{store}/study/{study}.{key}/receipt.json",
+    priority: graph.priority
     resources:
         **cluster.resources(graph.job),
     run:

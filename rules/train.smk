@@ -11,6 +11,7 @@ rule train:
         receipt="results/{store}/train/{dataset}/{method}/{first}-{last}.{key}/receipt.json",
     group:
         short_jobs
+    priority: graph.priority
     resources:
         **cluster.resources(graph.job),
     run:

@@ -5,9 +5,11 @@ the times of finished files are put in order, and a job with damaged or outdated
 which is always new.
 """
 
+import math
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, cached_property
@@ -101,6 +103,22 @@ class Graph:
                 "it was planned with."
             ) from None
 
+    def priority(self, wildcards: Any) -> float:
+        """The longest work starts first, so that no core waits for it at the end.
+
+        A training job and the jobs that read its models count as one. That keeps few jobs ready at a time,
+        and Snakemake looks at the files of all of those whenever it chooses one.
+        """
+        job = self.job(wildcards)
+        return math.inf if job.rule in ("download", "split") else self._chain_costs[_chain_head(job)]
+
+    @cached_property
+    def _chain_costs(self) -> dict[Job[Any], float]:
+        costs: dict[Job[Any], float] = defaultdict(float)
+        for job in self.plan.jobs:
+            costs[_chain_head(job)] += job.cost
+        return costs
+
     def summary(self, rule: str, wildcards: Any = None) -> Job[Any]:
         """The one job of a summary's rule, or the study that the wildcards name."""
         name = getattr(wildcards, "study", "summary")
@@ -179,6 +197,10 @@ class Graph:
     def _sources(self, job: Job[Any]) -> Iterable[Job[Any]]:
         """A finished job does not wait for an input that is being mended, and should get the same bytes."""
         return (source for source in job.inputs if source in self.finished or job not in self.finished)
+
+
+def _chain_head(job: Job[Any]) -> Job[Any]:
+    return job.inputs[-1] if job.rule in ("sweep", "faults", "describe") else job
 
 
 def _touch_if_before(files: list[Path], moment: int) -> int:
