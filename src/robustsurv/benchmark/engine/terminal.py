@@ -26,7 +26,7 @@ _HARMLESS = (
     "may cause 'squeue' to miss",
 )
 _FORMAT = "{desc} ({percentage:.0f}% of the work) in {elapsed}"
-_SECONDS_BETWEEN_LINES = 15
+_LOGGED_STEPS = 4
 
 
 class JobError(RobustSurvError):
@@ -97,7 +97,7 @@ def _divert(record: logging.LogRecord) -> bool:
 
 
 class Progress(threading.Thread):
-    """One line that a terminal redraws. A file or a pipe gets a new line now and then.
+    """One line that a terminal redraws. A file or a pipe gets one at each quarter of the work.
 
     It watches for receipts, so it works the same locally and on a cluster.
 
@@ -114,16 +114,18 @@ class Progress(threading.Thread):
         live = sys.stderr.isatty()
         total = sum(job.cost for job in self.jobs)
         with tqdm(total=total, bar_format=_FORMAT, smoothing=0, delay=1 if live else float("inf")) as meter:
-            over = False
+            over, logged = False, (0, self.requeued)
             while not over:
-                over = self.stopped.wait(1 if live else _SECONDS_BETWEEN_LINES)
+                over = self.stopped.wait(1 if live else 5)
                 finished = [job for job in self.jobs if job.receipt.exists()]
                 work = sum(job.cost for job in finished)
                 meter.desc = f"{len(finished)} of {len(self.jobs)} jobs done"
                 meter.bar_format = _FORMAT + self._outlook(work / total)
                 meter.update(work - meter.n)
-                if not live:
+                state = int(_LOGGED_STEPS * work / total), self.requeued
+                if not live and (over or (state != logged and work < total)):
                     say(str(meter))
+                logged = state
 
     def _outlook(self, done: float) -> str:
         if numbers := self.requeued:
