@@ -53,7 +53,9 @@ def test_the_report_is_renewed_after_a_failed_job_and_after_a_study(project):
     assert "studies first" in project.run("snakemake", "all", "results/studies/shift/study.json", status=2)
     (project / "src/robustsurv/studies/shift.py").write_text(STUDY)
 
-    # Git keeps the study's findings, and DVC its figures.
+    # In a user's project, git keeps the study's findings, and DVC its figures.
+    rules = project / ".gitignore"
+    rules.write_text(rules.read_text().partition("# The rest is for")[0])
     project.change(report=False)
     assert project.jobs_of("dvc", "repro") == set()
     project.commit()

@@ -13,7 +13,7 @@ SHOWN_ROWS = 60
 
 
 def read_study(name: str, folder: Path, gallery: Gallery) -> dict[str, Any]:
-    """Git keeps a study's tables and not its figures, so in a fresh clone those are `undrawn`."""
+    """In a user's project git keeps a study's tables and not its figures, so a clone has those `undrawn`."""
     study = json.loads((folder / "study.json").read_bytes())
     figures = study.get("figures", [])
     drawn = [entry for entry in figures if (folder / entry["file"]).is_file()]
