@@ -8,7 +8,8 @@ from robustsurv.benchmark.engine.cluster import Cluster, check_paths, read_site
 cluster = Cluster()
 on_node = not workflow.is_main_process
 # Only the Slurm profiles limit the jobs on the login node.
-if "login_jobs" in workflow.global_resources or on_node:
+on_cluster = "login_jobs" in workflow.global_resources or on_node
+if on_cluster:
     try:
         require(GroupSettings, "group_components")
         require(ExecutionSettings, "keep_going", "use_threads")

@@ -9,6 +9,7 @@ rule describe:
         curves="results/{store}/describe/{dataset}/{method}.{key}/description.json",
         receipt="results/{store}/describe/{dataset}/{method}.{key}/receipt.json",
     localrule: True
+    priority: graph.priority
     resources:
         login_jobs=1,
     run:
@@ -26,7 +27,9 @@ rule report:
     output:
         summary_files("report"),
     localrule: True
+    # It comes last, when the other cores are idle. Snakemake gives it no more than --cores.
+    threads: 1 if on_cluster else 8
     resources:
         login_jobs=1,
     run:
-        session.execute(wildcards)
+        session.execute(wildcards, threads)

@@ -6,5 +6,5 @@ from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.report.build import report
 
 
-def run(spec: ReportSpec, out: Path) -> None:
-    report(spec, out)
+def run(spec: ReportSpec, out: Path, cores: int) -> None:
+    report(spec, out, cores)

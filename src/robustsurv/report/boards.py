@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from markupsafe import Markup
 
+from robustsurv.benchmark.processes import in_forks
 from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.results import CLEAN, Setting, eps_text
 from robustsurv.benchmark.summary.standings import (
@@ -49,26 +51,26 @@ def switches(run: ReportedRun) -> list[Switch]:
     ]
 
 
-def rendered_boards(run: ReportedRun, render: Render) -> tuple[dict[str, list[Markup]], str]:
+def rendered_boards(run: ReportedRun, render: Render, cores: int) -> tuple[dict[str, list[Markup]], str]:
     """By kind of board, the pieces that the page opens with; and all pieces, packed for ``report.js``.
 
     The latter are nested lists, by the positions of the dataset, the metric, and the eps or the size.
     """
     dataset, metric, eps, size = switches(run)
-    scopes = [run.only([name]) if name and len(run.datasets) > 1 else run for name in dataset.options]
     leading = {name: [_leading(run, name, value) for value in eps.options] for name in run.metrics}
-    pieces = {
-        "eps": [
-            [[render(standings_at(own, name, setting)) for setting in leading[name]] for name in run.metrics]
-            for own in scopes
-        ]
-    }
-    if run.faults:
-        scored = [name if has_fault_board(run, name) else metric.usual for name in run.metrics]
-        pieces["size"] = [
-            [[render(fault_standings(own, name, each)) for each in run.fault_multiples] for name in scored]
-            for own in scopes
-        ]
+    scored = [name if has_fault_board(run, name) else metric.usual for name in run.metrics]
+
+    def of_dataset(name: str) -> dict[str, list[list[list[Markup]]]]:
+        own = run.only([name]) if name and len(run.datasets) > 1 else run
+        found = {"eps": [[render(standings_at(own, m, each)) for each in leading[m]] for m in run.metrics]}
+        if run.faults:
+            found["size"] = [
+                [render(fault_standings(own, m, each)) for each in run.fault_multiples] for m in scored
+            ]
+        return found
+
+    by_dataset = list(in_forks([partial(of_dataset, name) for name in dataset.options], cores))
+    pieces = {kind: [own[kind] for own in by_dataset] for kind in by_dataset[0]}
     at = {switch.name: list(switch.options).index(switch.usual) for switch in (metric, eps, size)}
     opening = {kind: own[0][at["metric"]][at[kind]] for kind, own in pieces.items()}
     return opening, packed(json.dumps(pieces, separators=(",", ":")).encode())

@@ -4,6 +4,8 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 from jinja2 import Environment
 from markupsafe import Markup
 
+from robustsurv.benchmark.processes import in_forks
 from robustsurv.benchmark.specs.summaries import ReportSpec
 from robustsurv.benchmark.summary import board_tables
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
@@ -41,7 +44,27 @@ from robustsurv.wording import counted, listed
 
 # The bytes of figures that the page shows even without JavaScript. Compressed, the rest take a fifth.
 PLAIN_FIGURES = 600_000
-Keep = Callable[[Drawing], Any]
+Draw = Callable[[], Drawing]
+
+
+@dataclass(eq=False)
+class _Figure:
+    """A template shows its `tiles`, once it is drawn."""
+
+    draw: Draw
+    in_page: bool
+    tiles: Markup = field(default_factory=Markup)
+
+    def __html__(self) -> Markup:
+        return self.tiles
+
+
+class _Figures(list[_Figure]):
+    """They are listed before any is drawn, so that several cores can draw them."""
+
+    def add(self, draw: Draw, in_page: bool = True) -> _Figure:
+        self.append(_Figure(draw, in_page))
+        return self[-1]
 
 
 @contextmanager
@@ -56,7 +79,7 @@ def _rare_collections() -> Iterator[None]:
 
 
 @_rare_collections()
-def report(spec: ReportSpec, out: Path) -> None:
+def report(spec: ReportSpec, out: Path, cores: int = 1) -> None:
     """If an input's job did not finish, the page says so before anything else."""
     gallery, environment = Gallery(out / "figures", PLAIN_FIGURES), _environment()
     content: dict[str, Any] = {
@@ -64,7 +87,7 @@ def report(spec: ReportSpec, out: Path) -> None:
         "failures": ["The tables were not written, so there are no scores."],
     }
     if spec.tables:
-        content = _content(ReportedRun.gather(spec), gallery, environment)
+        content = _content(ReportedRun.gather(spec), gallery, environment, cores)
     if spec.recommends and not spec.recommendation:
         content["failures"].insert(0, "No model is recommended, as the job that chooses one did not finish.")
     studies = [read_study(name, folder, gallery) for name, folder in spec.studies.items()]
@@ -77,22 +100,29 @@ def report(spec: ReportSpec, out: Path) -> None:
 @_rare_collections()
 def write_pdfs(spec: ReportSpec, out: Path) -> None:
     """The figures once more, as PDF files beside those that `report` writes."""
-    run, gallery = ReportedRun.gather(spec), Gallery(out / "figures")
+    gallery, figures = Gallery(out / "figures"), _Figures()
+    _list_figures(ReportedRun.gather(spec), figures)
     with house_style("pdf"):
-        draw_figures(run, gallery.save, gallery.save)
+        for figure in figures:
+            gallery.save(figure.draw())
 
 
-def _content(run: ReportedRun, gallery: Gallery, environment: Environment) -> dict[str, Any]:
-    published = run.parameters["data"]["split"] == "published"
+def _content(run: ReportedRun, gallery: Gallery, environment: Environment, cores: int) -> dict[str, Any]:
+    published, figures = run.parameters["data"]["split"] == "published", _Figures()
+    places = _list_figures(run, figures)
     with house_style():
-        figures = draw_figures(run, gallery.show, gallery.save)
+        for figure, drawing in zip(figures, in_forks([each.draw for each in figures], cores), strict=True):
+            if figure.in_page:
+                figure.tiles = gallery.show(drawing)
+            else:
+                gallery.save(drawing)
     macros: Any = environment.get_template("board.html").module
 
     def render(board: Standings) -> list[Markup]:
         return [macros.ranking(run, board), macros.scores(run, board)]
 
-    opening, boards = rendered_boards(run, render)
-    return figures | {
+    opening, boards = rendered_boards(run, render, cores)
+    return places | {
         "run": run,
         "switches": switches(run),
         "opening": opening,
@@ -100,7 +130,7 @@ def _content(run: ReportedRun, gallery: Gallery, environment: Environment) -> di
         "failures": failures(run),
         "answer": answer(run),
         "max_hazard_check": max_hazard_check(run),
-        "datasets": [_dataset(run, name) | own for name, own in figures["drawn"].items()],
+        "datasets": [_dataset(run, name) | own for name, own in places["drawn"].items()],
         "inapplicable": inapplicable_sentences(run),
         "skipped": skipped_scores(run),
         "against_paper": error_table(run, comparison(run)) if published else None,
@@ -141,51 +171,51 @@ def _environment() -> Environment:
     return environment
 
 
-def draw_figures(run: ReportedRun, show: Keep, save: Keep) -> dict[str, Any]:
-    """What `show` made of each figure of the page. `save` is given those that are only files."""
+def _list_figures(run: ReportedRun, figures: _Figures) -> dict[str, Any]:
+    """Add every figure, and give those of the page as the templates find them."""
     ranked = run.ranked_metrics if len(run.methods) > 1 else []
     coloured = coloured_methods(run)
     for view in (curves.SPREAD, curves.MAX_HAZARD) if run.descriptions else ():
-        for grid in curves.curve_grids(run, view):
-            save(grid)
+        for first in range(0, len(run.datasets), curves.GRID_ROWS):
+            figures.add(partial(curves.curve_grid, run, view, first), in_page=False)
     scopes = [None, *run.datasets] if len(run.datasets) > 1 else run.datasets
     return {
         "frontiers": {
-            metric: {board.of_faults: _frontier(run, board, show) for board in both_boards(run, metric)}
+            metric: {board.of_faults: _frontier(run, board, figures) for board in both_boards(run, metric)}
             for metric in run.metrics
         },
         "sweeps": {
-            name or "": {metric: _scores(Sweep(run, name, metric, coloured), show) for metric in run.metrics}
+            name or "": {each: _scores(Sweep(run, name, each, coloured), figures) for each in run.metrics}
             for name in scopes
         },
         "has_grey_lines": len(coloured) < len(run.methods),
-        "diagrams": {metric: show(diagrams(run, metric)) for metric in ranked},
-        "drawn": {name: _curves(run, name, show, save) if run.descriptions else {} for name in run.datasets},
+        "diagrams": {metric: figures.add(partial(diagrams, run, metric)) for metric in ranked},
+        "drawn": {name: _curves(run, name, figures) if run.descriptions else {} for name in run.datasets},
     }
 
 
-def _frontier(run: ReportedRun, board: Standings, show: Keep) -> dict[str, Any] | None:
+def _frontier(run: ReportedRun, board: Standings, figures: _Figures) -> dict[str, Any] | None:
     frontier = Frontier(run, board)
-    return {"tiles": show(frontier.drawing()), "undrawn": frontier.undrawn} if frontier.views else None
+    return {"tiles": figures.add(frontier.drawing), "undrawn": frontier.undrawn} if frontier.views else None
 
 
-def _curves(run: ReportedRun, name: str, show: Keep, save: Keep) -> dict[str, Any]:
+def _curves(run: ReportedRun, name: str, figures: _Figures) -> dict[str, Any]:
     widths = columns.column_widths(run, name)
     if not widths.empty:
-        save(columns.column_figure(run, widths, name))
+        figures.add(partial(columns.column_figure, run, widths, name), in_page=False)
     return {
-        "calibration": show(curves.calibration(run, name)),
-        "curves": {view.name: show(curves.curves(run, name, view)) for view in curves.VIEWS},
+        "calibration": figures.add(partial(curves.calibration, run, name)),
+        "curves": {view.name: figures.add(partial(curves.curves, run, name, view)) for view in curves.VIEWS},
         "widths": widths,
     }
 
 
-def _scores(sweep: Sweep, show: Keep) -> dict[str, Any]:
+def _scores(sweep: Sweep, figures: _Figures) -> dict[str, Any]:
     run, metric = sweep.run, sweep.metric
     sized = has_fault_board(run, metric) and len(run.fault_multiples) > 1
     return {
-        "brackets": show(sweep.brackets()) if run.has_bracket(metric) else None,
-        "comparison": show(sweep.comparison()),
-        "fault_sizes": show(sweep.fault_sizes()) if sized else None,
+        "brackets": figures.add(sweep.brackets) if run.has_bracket(metric) else None,
+        "comparison": figures.add(sweep.comparison),
+        "fault_sizes": figures.add(sweep.fault_sizes) if sized else None,
         "scale": sweep.scale,
     }

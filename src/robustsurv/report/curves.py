@@ -1,6 +1,6 @@
 """Figures of survival curves, drawn from the describe stage's averages."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ Legend = list[tuple[Artist, str]]
 _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1, "drawstyle": "steps-mid"}
 _DASHES = ((5, 1.5), (3, 1.5), (3, 1, 1, 1), (1, 1.2))
 _SHADE = 0.17
-_GRID_ROWS = 10
+GRID_ROWS = 10
 # As shares of the time axis: half a digit's width, and where the tile ends.
 _DIGIT, _EDGE = 0.02, 1.05
 
@@ -103,19 +103,17 @@ def curves(run: ReportedRun, dataset: str, view: CurveView) -> Drawing:
     return sheet.finish(f"{file_stem(dataset)}/{view.name}.svg")
 
 
-def curve_grids(run: ReportedRun, view: CurveView) -> Iterator[Drawing]:
-    """A row per dataset and a column per method, as in Figures 1 and 2 of the SAWAR paper."""
-    columns = len(run.measured) + 1
-    for page, first in enumerate(range(0, len(run.datasets), _GRID_ROWS), start=1):
-        datasets = run.datasets[first : first + _GRID_ROWS]
-        title = f"{view.titled(run)} ({curve_name(run)} against time)"
-        sheet = Sheet(title, columns * len(datasets), columns, (160, 118))
-        for dataset in datasets:
-            for column, method in enumerate(run.measured):
-                labels, left = (("", ""), 24) if column else (("", printable(dataset, 16)), 43)
-                _curve_tile(sheet, run, dataset, method, view, labels, margins=(left, 21, 9, 17))
-            sheet.legend(view.legend(run, dataset))
-        yield sheet.finish(f"{view.name}{f'_{page}' if first else ''}.svg")
+def curve_grid(run: ReportedRun, view: CurveView, first: int) -> Drawing:
+    """A row per dataset from the `first` on, and a column per method, as in the SAWAR paper's Figure 1."""
+    columns, datasets = len(run.measured) + 1, run.datasets[first : first + GRID_ROWS]
+    title = f"{view.titled(run)} ({curve_name(run)} against time)"
+    sheet = Sheet(title, columns * len(datasets), columns, (160, 118))
+    for dataset in datasets:
+        for column, method in enumerate(run.measured):
+            labels, left = (("", ""), 24) if column else (("", printable(dataset, 16)), 43)
+            _curve_tile(sheet, run, dataset, method, view, labels, margins=(left, 21, 9, 17))
+        sheet.legend(view.legend(run, dataset))
+    return sheet.finish(f"{view.name}{f'_{first // GRID_ROWS + 1}' if first else ''}.svg")
 
 
 def calibration(run: ReportedRun, dataset: str) -> Drawing:

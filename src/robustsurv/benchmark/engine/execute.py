@@ -2,8 +2,9 @@
 
 Usage: ``python -m robustsurv.benchmark.engine.execute FILE``, where FILE holds a `JobDescription`.
 
-A script defines ``run(spec, out)``, which writes files into the scratch folder `out`. It may define
-``check(spec)``, which refuses bad options before any job starts.
+A script defines ``run(spec, out)``, which writes files into the scratch folder `out`. If `run` has a
+parameter `cores`, it is told how many it may use. A script may also define ``check(spec)``, which refuses bad
+options before any job starts.
 """
 
 import json
@@ -69,6 +70,7 @@ class JobDescription(BaseModel):
     project: Path | None
     folder: Path
     receipt: Path
+    cores: int = 1
 
 
 class Guard:
@@ -195,7 +197,7 @@ def main(description_file: str | Path) -> None:
         sys.exit(f"error: {error}")
     except SystemExit as ending:
         sys.exit(f"error: its code called sys.exit({ending.code!r}).")
-    print(f"finished in {time.process_time():.1f} CPU seconds")
+    print(f"finished in {sum(os.times()[:4]):.1f} CPU seconds")  # with those of its forks
 
 
 def run_job(job: JobDescription) -> None:
@@ -207,7 +209,7 @@ def run_job(job: JobDescription) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=WORK) as name:
         scratch = Path(name)
-        script["run"](spec, scratch)
+        script["run"](spec, scratch, *[job.cores] * ("cores" in get_type_hints(script["run"])))
         guard.check()
         paths = sorted(path for path in scratch.rglob("*") if path.is_file())
         files = {path.relative_to(scratch).as_posix(): file_checksum(path) for path in paths}

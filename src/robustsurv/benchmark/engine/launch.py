@@ -27,12 +27,15 @@ from robustsurv.benchmark.engine import execute
 from robustsurv.benchmark.engine.execute import JobDescription
 from robustsurv.benchmark.job import Job
 from robustsurv.benchmark.paths import PACKAGE, WORKFLOW
+from robustsurv.benchmark.processes import end_with_parent
 
 _FORKS = multiprocessing.get_context("forkserver")
 _START = threading.Lock()
 _RUNNING: set[BaseProcess] = set()
 # A socket's path has at most 103 bytes on macOS, of which multiprocessing's own names take 32.
 _LONGEST_TMPDIR = 71
+# What pandas loads on its first use of a Parquet file. The fork server skips a module that is not there.
+_PARQUET = {"pyarrow.dataset", "pyarrow.parquet", "pandas.core.arrays.arrow.extension_types"}
 # In the fork server: when it went on to the modules that the jobs share, and which it had by then.
 _PRELOADED_AT, _ENGINE = time.time(), frozenset(sys.modules)
 
@@ -41,9 +44,11 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
     """Say which jobs may follow, before the first starts."""
     # One thread per job: the matrices are small, and the numbers must not depend on the core count.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    # glibc would hand each large array back to the system, and every page of the next would fault again.
+    os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**28))
     modules = {module for job in jobs for module in job.code.preloaded}
     if "pandas" in modules:
-        modules |= {"pyarrow.dataset", "pyarrow.parquet"}  # pandas loads them on first use
+        modules |= _PARQUET
     uses = Counter(name for job in jobs for name in _package_files(job))
     shared = (name for name, count in uses.items() if count > 1)
     _FORKS.set_forkserver_preload([f"{__package__}.fork_server", *sorted(modules), __name__, *shared])
@@ -55,11 +60,11 @@ def prepare(jobs: Collection[Job[Any]]) -> None:
 
 def check_options(jobs: Collection[Job[Any]]) -> None:
     """Let each job's script refuse its options, in a fork, where the slow imports are already made."""
-    with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=_end_with_parent) as pool:
+    with ProcessPoolExecutor(1, mp_context=_FORKS, initializer=end_with_parent) as pool:
         pool.submit(_leaving_no_child, execute.check_options, [described(job) for job in jobs]).result()
 
 
-def described(job: Job[Any]) -> JobDescription:
+def described(job: Job[Any], cores: int = 1) -> JobDescription:
     return JobDescription(
         script=WORKFLOW / "workflow_scripts" / f"{job.spec.dependencies.script}.py",
         spec=json.loads(job.spec.model_dump_json()),
@@ -70,14 +75,15 @@ def described(job: Job[Any]) -> JobDescription:
         project=job.project if job.has_plugins else None,
         folder=job.folder,
         receipt=job.receipt,
+        cores=cores,
     )
 
 
-def launch(job: Job[Any]) -> bool:
+def launch(job: Job[Any], cores: int = 1) -> bool:
     """Run a job, and say whether it succeeded."""
     description_file = job.log.with_suffix(".json")
     description_file.parent.mkdir(parents=True, exist_ok=True)
-    description_file.write_text(described(job).model_dump_json(), encoding="utf-8")
+    description_file.write_text(described(job, cores).model_dump_json(), encoding="utf-8")
     process = _FORKS.Process(target=_run, args=(description_file, job.log, _package_files(job)))
     with _START:
         process.start()
@@ -136,7 +142,7 @@ def _run(description_file: Path, log: Path, covered: Mapping[str, Path]) -> None
             os.dup2(file.fileno(), stream.fileno())
     # Line by line, so that the cause of a failure is the log's last line.
     sys.stdout = sys.stderr
-    _end_with_parent()
+    end_with_parent()
     print(shlex.join(["python", "-P", "-m", execute.__name__, str(description_file)]))
     _leaving_no_child(execute.main, description_file)
 
@@ -148,14 +154,3 @@ def _leaving_no_child(function: Callable[[Any], None], argument: Any) -> None:
     finally:
         for child in multiprocessing.active_children():
             child.terminate()
-
-
-def _end_with_parent() -> None:
-    """A killed run must leave no job behind to race the next run."""
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()

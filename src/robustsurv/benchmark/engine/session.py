@@ -174,11 +174,11 @@ class Session:
         if self._progress:
             self._progress.requeued = numbers
 
-    def execute(self, wildcards: Any) -> None:
+    def execute(self, wildcards: Any, cores: int = 1) -> None:
         job = self.graph.job(wildcards)
         if not self.graph.surveyed:
             launch.prepare([job])
-        if not launch.launch(job):
+        if not launch.launch(job, cores):
             raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
 
     def publish(self, rule: str, wildcards: Any) -> None:
