@@ -178,7 +178,9 @@ def _lost(old: Snapshot, new: Snapshot) -> Iterator[Lost]:
     before, after = old.results, new.results
     for setting, metric in product(_leading(before), before.ranked_metrics):
         had = ~np.isnan(before.values(setting, metric))
-        for row, column in zip(*np.nonzero(had.any(axis=-1)), strict=True):
+        is_whole = setting in new.settings and metric in after.metrics
+        is_whole = is_whole and not np.isnan(after.values(setting, metric)).any()
+        for row, column in np.argwhere(had.any(axis=-1)).tolist():
             dataset, method = before.datasets[row], before.methods[column]
             if reason := _not_run(new, setting, metric, dataset, method):
                 yield Lost(setting, metric, method, dataset, reason)
@@ -186,6 +188,8 @@ def _lost(old: Snapshot, new: Snapshot) -> Iterator[Lost]:
             if before.competes(dataset) != after.competes(dataset):
                 reason = "causes compete in only one of the runs, so its scores measure something else"
                 yield Lost(setting, metric, method, dataset, reason)
+                continue
+            if is_whole:
                 continue
             at = after.datasets.index(dataset), after.methods.index(method)
             seeds = zip(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robustsurv.benchmark.summary.ranks import Floats, rank_rows
 from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, rounded
@@ -19,6 +20,7 @@ FEWEST_SEEDS = 3
 # In standard deviations between the old run's seeds, these widen the margins `allowed` and `steady_seed`.
 _ALLOWED_DEVIATIONS, _COLLAPSE_DEVIATIONS = 2, 4
 _ORDINARY_LOSS = 0.2
+Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -73,31 +75,42 @@ class Move:
         return [one for one in (self.change, self.across) if one is not None and not math.isnan(one.error)]
 
 
-def paired_change(differences: Floats, overlaps: Sequence[float]) -> MeanOverSeeds:
-    """The mean of differences of shape (datasets, seeds). With one seed, the datasets show the noise.
+def paired_change(differences: Floats, overlaps: Floats) -> MeanOverSeeds:
+    """The means of differences of shape (figures, datasets, seeds). A NaN is a pair that lacks a score.
 
-    NaN stands for a pair that lacks a score, and is left out.
+    With one seed, the datasets show the noise. `overlaps` has the shape (figures, datasets), or (datasets,).
     """
-    if differences.shape[1] == 1:
+    if differences.shape[-1] == 1:
         return change_across(differences)
-    paired = [row[~np.isnan(row)] for row in differences]
-    return combined(list(map(over_seeds, paired, overlaps)))
+    by_dataset = over_seeds(differences, overlaps, where=~np.isnan(differences))
+    return combined(np.moveaxis(by_dataset, -1, 0))
 
 
 def change_across(differences: Floats) -> MeanOverSeeds:
-    """The same mean with the dataset as the unit.
+    """The same means with the dataset as the unit.
 
     A fault that strikes only some seeds inflates the noise between seeds as much as it moves the mean, so
     `paired_change` cannot see it however large it is. This test sees it wherever the datasets share it.
     """
-    return over_seeds(_known_mean(differences, axis=1), overlap=0)
+    return over_seeds(_known_mean(differences, axis=-1), overlap=0)
 
 
-def _known_mean(values: Floats, axis: int | None = None) -> Floats:
+def _each(estimates: MeanOverSeeds) -> list[MeanOverSeeds]:
+    return list(map(MeanOverSeeds, *estimates))
+
+
+def _known_mean(values: Floats, axis: int | tuple[int, ...]) -> Floats:
     """`np.nanmean`, at a third of its cost on so few values."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return values.sum(axis=axis, where=known) / known.sum(axis=axis)
+
+
+def _variance(values: Floats) -> Floats:
+    """Of the known values along the last axis, and 0 for fewer than two."""
+    known = ~np.isnan(values)
+    squares = ((values - _known_mean(values, axis=-1)[..., None]) ** 2).sum(axis=-1, where=known)
+    return squares / np.maximum(known.sum(axis=-1) - 1, 1)
 
 
 def judged(moves: Sequence[Move], tolerance: float, level: float = LEVEL) -> list[Move]:
@@ -195,34 +208,41 @@ class Pair:
         self.sign = {True: -1, False: 1, None: 0}[self.direction]
 
     def means(self) -> Iterator[Move]:
-        for column in range(len(self.methods)):
-            yield from self._move(np.flatnonzero(self.usable[:, column]).tolist(), column, "")
+        """Methods that have scores on the same datasets are taken together."""
+        moves: dict[int, Move] = {}
+        for pattern in filter(any, dict.fromkeys(map(tuple, self.usable.T.tolist()))):
+            columns = np.flatnonzero(np.equal(self.usable.T, pattern).all(axis=1))
+            rows = np.tile(np.flatnonzero(pattern), (len(columns), 1))
+            moves |= {self.methods.index(move.method): move for move in self._moves(rows, columns)}
+        return (moves[column] for column in sorted(moves))
 
     def by_dataset(self) -> Iterator[Move]:
-        for row, column in zip(*np.nonzero(self.usable), strict=True):
-            yield from self._move([row], column, self.datasets[row])
+        rows, columns = np.nonzero(self.usable)
+        return self._moves(rows[:, None], columns, named=True)
 
     def collapses(self) -> Iterator[Collapse]:
         """Judged by the old run's spread alone, since a collapse would hide in the spread that it causes."""
-        for row, column in zip(*np.nonzero(self.usable), strict=True):
-            seeds = np.flatnonzero(self.paired[row, column])
-            old, new = self.old[row, column, seeds], self.new[row, column, seeds]
-            _, dataset, least, most = self._margins(old)
-            scale = self.scale.sized_to(old, new)
-            before, after = (self.sign * scale.compressed(side) for side in (old, new))
-            fallen = after > before.max() + most
-            if len(seeds) >= FEWEST_SEEDS:
-                spread = _COLLAPSE_DEVIATIONS * before.std(ddof=1)
-                fallen |= after > before.max() + max(least, spread)
-                if not scale.known:  # its scores may be nothing but noise around 0
-                    dataset = max(dataset, spread)
-                fallen |= (after > before).all() and (after - before).mean() > dataset
+        rows, columns = np.nonzero(self.usable)
+        old, new, paired = (each[rows, columns] for each in (self.old, self.new, self.paired))
+        margins, scale = self._margins(old), self._scale(old, new)
+        before, after = (self.sign * scale.compressed(side) for side in (old, new))
+        worst = np.fmax.reduce(before, axis=1, keepdims=True)
+        spread = _COLLAPSE_DEVIATIONS * np.sqrt(_variance(before))[:, None]
+        # The scores of an unknown metric may be nothing but noise around 0.
+        whole = margins.dataset if scale.known else np.maximum(margins.dataset, spread)
+        all_fell = (after > before).all(axis=1, keepdims=True, where=paired)
+        steady = after > worst + np.maximum(margins.steady_seed, spread)
+        steady |= paired & all_fell & (_known_mean(after - before, axis=1)[:, None] > whole)
+        fallen = after > worst + margins.any_seed
+        fallen |= steady & (paired.sum(axis=1, keepdims=True) >= FEWEST_SEEDS)
+        with np.errstate(invalid="ignore"):  # a sign of 0 times infinity
             was_infinite, is_infinite = (np.isposinf(self.sign * side) for side in (old, new))
-            if is_infinite.sum() > was_infinite.sum():
-                fallen |= is_infinite & ~was_infinite
-            if fallen.any():
-                place = self.setting, self.metric, self.methods[column], self.datasets[row]
-                yield Collapse(*place, seeds[fallen].tolist(), old[before.argmax()], new[after.argmax()])
+        more_infinite = is_infinite.sum(axis=1) > was_infinite.sum(axis=1)
+        fallen |= is_infinite & ~was_infinite & more_infinite[:, None]
+        for at in np.flatnonzero(fallen.any(axis=1)):
+            place = self.setting, self.metric, self.methods[columns[at]], self.datasets[rows[at]]
+            scores = old[at, np.nanargmax(before[at])], new[at, np.nanargmax(after[at])]
+            yield Collapse(*place, np.flatnonzero(fallen[at]).tolist(), *scores)
 
     def ranks(self) -> Iterator[Move]:
         """Among the shared methods, so that a new one moves no rank. The test ranks each seed on its own."""
@@ -234,8 +254,9 @@ class Pair:
         losses = [side[np.ix_(rows, columns)] * self.sign for side in (self.old, self.new)]
         before, after = (rank_rows(side.mean(axis=-1)).mean(axis=0) for side in losses)
         differences = rank_rows(losses[1].swapaxes(1, 2)) - rank_rows(losses[0].swapaxes(1, 2))
+        changes = _each(paired_change(np.moveaxis(differences, -1, 0), self.overlaps[rows]))
         for at in np.flatnonzero(before != after):
-            change = paired_change(differences[..., at], self.overlaps[rows].tolist())
+            change = changes[at]
             # Ranks of single seeds can stand still, or go the other way, while the rank of their mean moves.
             if change.mean * (after[at] - before[at]) <= 0:
                 change = change._replace(mean=after[at] - before[at], error=change.error + np.inf)
@@ -243,47 +264,62 @@ class Pair:
                 self.setting, self.metric, self.methods[columns[at]], before[at], after[at], change, False
             )
 
-    def _move(self, rows: list[int], column: int, dataset: str) -> Iterator[Move]:
-        old, new = self.old[rows, column], self.new[rows, column]
-        scale = self.scale.sized_to(old, new)
-        if (abs(differences := scale.compressed(new) - scale.compressed(old)) > 0).any():
+    def _moves(self, rows: Places, columns: Places, named: bool = False) -> Iterator[Move]:
+        """For each method in `columns`, the mean over its datasets in `rows`, which are `named` if one."""
+        old, new = self.old[rows, columns[:, None]], self.new[rows, columns[:, None]]
+        scale = self._scale(old, new)
+        differences = scale.compressed(new) - scale.compressed(old)
+        if not (moved := (abs(differences) > 0).any(axis=(1, 2))).any():
+            return
+        before, after = self._typical(old, scale), self._typical(new, scale)
+        changes = _each(paired_change(differences, self.overlaps[rows]))
+        across = _each(change_across(differences)) if differences.shape[-1] > 1 else [None] * len(columns)
+        falls, allowances = np.fmax.reduce(self.sign * differences, axis=(1, 2)), self._allowances(old, scale)
+        for at in np.flatnonzero(moved):
             yield Move(
                 self.setting,
                 self.metric,
-                self.methods[column],
-                self._typical(old, scale),
-                self._typical(new, scale),
-                paired_change(differences, self.overlaps[rows].tolist()),
+                self.methods[columns[at]],
+                float(before[at]),
+                float(after[at]),
+                changes[at],
                 self.direction,
-                dataset,
-                across=change_across(differences) if differences.shape[1] > 1 else None,
-                largest_fall=np.fmax.reduce(self.sign * differences, axis=None),
-                allowance=self._allowance(old, scale),
-                scale=scale,
+                self.datasets[rows[at, 0]] if named else "",
+                across=across[at],
+                largest_fall=falls[at],
+                allowance=allowances[at],
+                scale=self.scale.sized_to(old[at], new[at]),
             )
 
-    def _allowance(self, old: Floats, scale: Scale) -> float:
-        if np.count_nonzero(~np.isnan(old), axis=1).min() < FEWEST_SEEDS:
-            return -np.inf
+    def _scale(self, old: Floats, new: Floats) -> Scale:
+        """With a unit for each figure, along the first axis."""
+        units = [self.scale.sized_to(*sides).unit for sides in zip(old, new, strict=True)]
+        return replace(self.scale, unit=np.reshape(units, (-1, *[1] * (old.ndim - 1))))
+
+    def _allowances(self, old: Floats, scale: Scale) -> Floats:
         # An infinite score is no measure of the spread.
-        finite = np.where(np.isfinite(old), scale.compressed(old), np.nan)
-        squares = np.nansum((finite - _known_mean(finite, axis=1)[:, None]) ** 2, axis=1)
-        deviation = np.sqrt((squares / np.maximum(np.isfinite(old).sum(axis=1) - 1, 1)).mean())
-        return max(self._margins(old).allowed, _ALLOWED_DEVIATIONS * deviation)
+        deviation = np.sqrt(_variance(np.where(np.isfinite(old), scale.compressed(old), np.nan)).mean(axis=1))
+        allowed = np.maximum(np.ravel(self._margins(old).allowed), _ALLOWED_DEVIATIONS * deviation)
+        return np.where((~np.isnan(old)).sum(axis=2).min(axis=1) < FEWEST_SEEDS, -np.inf, allowed)
 
     def _margins(self, old: Floats) -> FallMargins:
-        """Where events are rare, a whole Brier score is smaller than the margins of an ordinary one."""
+        """Where events are rare, a whole Brier score is smaller than the margins of an ordinary one.
+
+        So its margins have a row for each figure, which is the first axis of `old`.
+        """
         if not self.scale.known:
             return _UNKNOWN_MARGINS[self.setting.eps > 0]
         margins = _MARGINS[self.scale.share, self.setting.eps > 0]
-        size = min(1, float(_known_mean(old)) / _ORDINARY_LOSS) if self.scale.share and self.sign > 0 else 1
+        if not (self.scale.share and self.sign > 0):
+            return margins
+        size = np.fmin(1, _known_mean(old, axis=tuple(range(1, old.ndim))) / _ORDINARY_LOSS)[:, None]
         return FallMargins(*(size * margin for margin in margins))
 
-    def _typical(self, scores: Floats, scale: Scale) -> float:
-        """The mean on the compressed scale: geometric for a likelihood, and otherwise plain."""
-        if np.isinf(scores).any():
-            return float(_known_mean(scores))
-        return float(scale.expanded(_known_mean(scale.compressed(scores), axis=1).mean()))
+    def _typical(self, scores: Floats, scale: Scale) -> Floats:
+        """Each figure's mean on the compressed scale: geometric for a likelihood, and otherwise plain."""
+        mean = _known_mean(scale.compressed(scores), axis=2).mean(axis=1)
+        plain = _known_mean(scores, axis=(1, 2))
+        return np.where(np.isinf(scores).any(axis=(1, 2)), plain, scale.expanded(mean[:, None, None]).ravel())
 
     def _shared(self, results: Results) -> Floats:
         # Rounded as headline.csv is, so that no verdict depends on whether metrics.parquet is at hand.

@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Snapshot:
     whole: bool
     origin: str = ""
 
-    @property
+    @cached_property
     def settings(self) -> list[Setting]:
         """Those whose scores are at hand."""
         results = self.results

@@ -318,9 +318,16 @@ class Results:
             "seed": self.seeds,
         }
         shape = [len(self._settings), *map(len, axes.values())]
-        settings = pd.MultiIndex.from_arrays([self.scores["attack"], self.scores["eps"].astype(float)])
-        others = (pd.Index(names).get_indexer(self.scores[key]) for key, names in axes.items())
-        places = np.array([pd.MultiIndex.from_tuples(self._settings).get_indexer(settings), *others])
+        attacks, sizes = (list(dict.fromkeys(each)) for each in zip(*self._settings, strict=True))
+        attack, size, *others = (
+            pd.Index(names).get_indexer(self.scores[key])
+            for key, names in ({"attack": attacks, "eps": sizes} | axes).items()
+        )
+        # The last row and column are for what the run does not list.
+        settings = np.full((len(attacks) + 1, len(sizes) + 1), -1)
+        for place, (name, eps) in enumerate(self._settings):
+            settings[attacks.index(name), sizes.index(eps)] = place
+        places = np.array([settings[attack, size], *others])
         known = (places >= 0).all(axis=0)
         values, notes = np.full(shape, np.nan), np.full(shape, "", dtype=object)
         values[*places[:, known]] = self.scores["value"].to_numpy()[known]

@@ -23,7 +23,7 @@ class Scale:
     share: bool = False
     summed: bool = False
     known: bool = True
-    unit: float = 1
+    unit: float | NDArray[np.float64] = 1
 
     def sized_to(self, *samples: NDArray[np.float64]) -> Self:
         """For an unknown metric, the unit becomes the mean size of the first sample that has any."""

@@ -15,7 +15,7 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
-from robustsurv.benchmark.summary.ranks import Block, Floats, complete_block, rank_rows, tied
+from robustsurv.benchmark.summary.ranks import Block, Flags, Floats, complete_block, rank_rows, tied
 from robustsurv.benchmark.summary.results import Results, Setting
 
 LEVEL = 0.05
@@ -45,19 +45,20 @@ class MeanOverSeeds(NamedTuple):
         return float(2 * stdtr(self.degrees_of_freedom, -abs(self.mean) / self.error))
 
 
-def over_seeds(values: NDArray[np.float64], overlap: float) -> MeanOverSeeds:
+def over_seeds(values: Floats, overlap: float | Floats, where: Flags | bool = True) -> MeanOverSeeds:
     """The mean of one dataset's J values along the last axis, with variance ``(1 / J + overlap) s^2``.
 
     `overlap` is test rows per training row (Nadeau and Bengio, Inference for the Generalization Error, 2003).
+    Only the values that `where` marks count.
     """
-    count = values.shape[-1]
+    count = values.shape[-1] if where is True else np.sum(where, axis=-1)
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = values.mean(axis=-1)
-        variance = ((values - mean[..., None]) ** 2).sum(axis=-1) / (count - 1)
+        mean = values.sum(axis=-1, where=where) / count
+        variance = ((values - mean[..., None]) ** 2).sum(axis=-1, where=where) / (count - 1)
     return MeanOverSeeds(mean, np.sqrt((1 / count + overlap) * variance), np.full_like(mean, count - 1)[()])
 
 
-def combined(estimates: Sequence[MeanOverSeeds]) -> MeanOverSeeds:
+def combined(estimates: Sequence[MeanOverSeeds] | Floats) -> MeanOverSeeds:
     """The mean of independent estimates, by Welch and Satterthwaite."""
     mean, error, freedom = np.array(estimates, dtype=float).swapaxes(0, 1)
     scale = error.max(axis=0)
