@@ -4,13 +4,13 @@
 import sys
 
 from robustsurv.benchmark.engine.internals import require
-from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.session import RunRequest, Session
 from robustsurv.benchmark.engine.slurm import follow_through_squeue
 from robustsurv.benchmark.paths import summary_of
 from robustsurv.errors import RobustSurvError
 
 try:
-    session = Session(Request.from_config(config), workflow.is_main_process, not workflow.output_settings.dryrun)
+    session = Session(RunRequest.from_config(config), workflow.is_main_process, not workflow.output_settings.dryrun)
     if workflow.is_main_process:
         session.check_options()
         session.graph.order_times()

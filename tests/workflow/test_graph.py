@@ -5,7 +5,7 @@ from scripts import run_jobs
 
 from robustsurv import Threat
 from robustsurv.assessment.assessed import read_assessed
-from robustsurv.benchmark.engine.graph import Graph
+from robustsurv.benchmark.engine.graph import JobGraph
 from robustsurv.benchmark.engine.publishing import Publication
 from robustsurv.benchmark.parameters import validate
 from robustsurv.benchmark.plan import make_plan
@@ -15,7 +15,7 @@ def test_the_report_reads_the_recommendation_which_is_one_job(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     run = {"datasets": ["zinc"], "methods": ["cox"], "attacks": ["certified"], "metrics": ["ibs"]}
     plan = make_plan(validate(run | {"seeds": 2, "eps": [0, 0.5], "recommend": True}), Path("results"))
-    graph, (_, choice, report) = Graph(plan, "benchmark"), plan.summaries
+    graph, (_, choice, report) = JobGraph(plan, "benchmark"), plan.summaries
     read = graph.upstream("recommend", "recommendation.json")(SimpleNamespace(key=report.key))
     assert read == [str(choice.folder / "recommendation.json")]
     assert [graph.main_file(choice), choice.spec.page] == ["results/model", "cohort.html"]

@@ -20,9 +20,9 @@ def flock(*_):
 fcntl.flock = flock
 
 from pathlib import Path
-from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.session import RunRequest, Session
 from robustsurv.benchmark.parameters import read_parameters
-session = Session(Request.of(read_parameters(Path(), "quick"), Path("results")))
+session = Session(RunRequest.of(read_parameters(Path(), "quick"), Path("results")))
 print(Path(".snakemake/robustsurv/lock").read_text())
 session.kept = session  # as Snakemake's globals keep it to the end
 """

@@ -48,14 +48,14 @@ def add_parser(commands: Any) -> None:
 
 def run(arguments: Namespace) -> int:
     from robustsurv.audit.auditor import Auditor
-    from robustsurv.benchmark.engine.session import Request, results_folder
+    from robustsurv.benchmark.engine.session import RunRequest, results_folder
     from robustsurv.benchmark.engine.store import locked
     from robustsurv.benchmark.engine.workflow import run_workflow
     from robustsurv.benchmark.paths import RESULTS
 
     parameters, folder = _parameters(arguments), arguments.dir or Path()
     tables = RESULTS if arguments.dir else results_folder(arguments.preset, arguments.set)
-    request = Request.of(parameters, tables)
+    request = RunRequest.of(parameters, tables)
     auditor = Auditor(folder, arguments.environments, arguments.python, arguments.cores)
     auditor.check()
     parts = ["training"] if arguments.training else [arguments.only] if arguments.only else list(_PARTS)

@@ -9,7 +9,7 @@ from robustsurv.benchmark.summary.board_tables import marked_here
 from robustsurv.benchmark.summary.headline import headline_eps, headline_metrics
 from robustsurv.benchmark.summary.ranks import complete_block, tied
 from robustsurv.benchmark.summary.results import Setting
-from robustsurv.benchmark.summary.significance import FEWEST_UNITS, Comparison
+from robustsurv.benchmark.summary.significance import FEWEST_UNITS, PairedComparison
 from robustsurv.benchmark.summary.standings import (
     Standings,
     fault_standings,
@@ -102,7 +102,10 @@ def _verdict(run: ReportedRun, metric: str, figures: Standings) -> list[str]:
         claim,
         fall,
         _join(_against_constant(run, leader, metric), *_other_leaders(run, figures, leader)),
-        _join(*_duels(figures, leader, [*run.references, *marked_here(run)]), _main_source(figures, leader)),
+        _join(
+            *_against_others(figures, leader, [*run.references, *marked_here(run)]),
+            _main_source(figures, leader),
+        ),
         _on_faults(run, metric, leader) if has_fault_board(run, metric) else "",
     ]
 
@@ -115,10 +118,10 @@ def _on_faults(run: ReportedRun, metric: str, other_leader: str) -> str:
     lead = f"On faulty records, {board.leader} has the best {label}: "
     lead += f"{number(board.mean(board.leading, board.leader))}."
     rivals = [other_leader, *_CLIPPED, *marked_here(run)]
-    return _join(lead, *_duels(board, board.leader, rivals))
+    return _join(lead, *_against_others(board, board.leader, rivals))
 
 
-def _duels(board: Standings, leader: str, rivals: Sequence[str]) -> list[str]:
+def _against_others(board: Standings, leader: str, rivals: Sequence[str]) -> list[str]:
     """A sentence on the next method and on each of the `rivals`."""
     sentences: list[str] = []
     for other in _opponents(board, leader, rivals):
@@ -136,7 +139,7 @@ def _opponents(board: Standings, leader: str, rivals: Sequence[str] = ()) -> lis
     return [name for name in others if name in named or (name == "sawar_tuned" and "sawar" in named)]
 
 
-def _record(board: Standings, found: Comparison) -> str:
+def _record(board: Standings, found: PairedComparison) -> str:
     wins = f"wins on {found.wins} of {counted(found.datasets, board.paired_by)}"
     return f"{wins} and loses on {found.losses}" if found.losses else wins
 

@@ -7,7 +7,7 @@ from itertools import combinations
 from matplotlib.axes import Axes
 
 from robustsurv.benchmark.summary.headline import fault_means
-from robustsurv.benchmark.summary.ranks import Block, complete_block
+from robustsurv.benchmark.summary.ranks import ScoreBlock, complete_block
 from robustsurv.benchmark.summary.results import Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import LEVEL, combined, friedman, holm, over_seeds
@@ -88,7 +88,7 @@ def diagrams(run: ReportedRun, metric: str) -> Drawing:
     return sheet.finish(f"critical_difference_{file_stem(metric)}.svg", alone)
 
 
-def _paired_p_value(run: ReportedRun, block: Block, first: str, second: str) -> float:
+def _paired_p_value(run: ReportedRun, block: ScoreBlock, first: str, second: str) -> float:
     """A likelihood is compared by ratios, so that a huge or infinite one still differs from a small one."""
     scores = scale_of(block.metric).sized_to(block.values).compressed(block.values)
     gaps = scores[:, block.methods.index(first)] - scores[:, block.methods.index(second)]

@@ -29,7 +29,7 @@ _SPARE = 0.3
 _CROWD, _FAR_OUT = 8, 3
 
 
-class View(NamedTuple):
+class FrontierView(NamedTuple):
     """The board's metric under `setting`, against its clean value or the share who change side."""
 
     setting: Setting
@@ -46,7 +46,10 @@ class Frontier:
     def __init__(self, run: ReportedRun, board: Standings) -> None:
         self.run, self.board, self.metric, leading = run, board, board.metric, board.leading
         at_headline = Setting(leading.averaged or leading.attack, headline_eps(run))
-        views = [View(leading), View(leading, True) if board.of_faults else View(at_headline)]
+        views = [
+            FrontierView(leading),
+            FrontierView(leading, True) if board.of_faults else FrontierView(at_headline),
+        ]
         points = {view: self._points(view) for view in views if leading.eps and 0 in run.eps}
         self.views = {view: own for view, own in points.items() if len(own)}
 
@@ -55,7 +58,7 @@ class Frontier:
         """The methods that some tile lacks."""
         return [m for m in self.run.methods if any(m not in points.index for points in self.views.values())]
 
-    def unbeaten(self, view: View) -> pd.DataFrame:
+    def unbeaten(self, view: FrontierView) -> pd.DataFrame:
         """The points that no other beats on both axes, from left to right. None of an unranked metric."""
         points, higher = self.views[view], self.run.higher_is_better(self.metric)
         if higher is None:
@@ -82,7 +85,7 @@ class Frontier:
         name = f"{'faults' if of_faults else 'leaderboard'}_{file_stem(self.metric)}.svg"
         return sheet.finish(name, dict(enumerate(stems)))
 
-    def _points(self, view: View) -> pd.DataFrame:
+    def _points(self, view: FrontierView) -> pd.DataFrame:
         """Both means are over the same datasets."""
         run, block = self.run, complete_block(self.run, view.setting, self.metric)
         if not block.datasets:
@@ -102,7 +105,7 @@ class Frontier:
             points = points[losses <= high + _FAR_OUT * (high - low)]
         return points
 
-    def _draw(self, axes: Axes, view: View) -> None:
+    def _draw(self, axes: Axes, view: FrontierView) -> None:
         points = self.views[view]
         for side, values in points.items():
             ScoreAxis.of(values.to_numpy(), usual=values.to_numpy()).lay_out(axes, str(side))

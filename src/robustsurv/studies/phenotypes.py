@@ -72,7 +72,7 @@ class Options(Section, ColumnOptions):
         return self
 
 
-class Population(NamedTuple):
+class PhenotypedCohort(NamedTuple):
     name: str
     cohort: Cohort
     times: list[float]
@@ -122,21 +122,21 @@ def run(out: Path, options: Options) -> None:
     folder.finish(f"Phenotypes: {population.name}", [*population.notes, *sentences, *text])
 
 
-def _population(options: Options) -> Population:
+def _population(options: Options) -> PhenotypedCohort:
     if options.file is None:
         X, y = (pd.concat(parts).sort_index() for parts in zip(*support_parts(), strict=True))
         cohort = make_cohort(X.rename(columns=lambda name: name.partition("_")[2]), y)
         note = (
             f"The cohort is SUPPORT (Knaus et al., 1995): {len(X):,} seriously ill adults, followed in days."
         )
-        population = Population("SUPPORT", cohort, _YEARS, options.intersect or ["ca", "age"], [note])
+        population = PhenotypedCohort("SUPPORT", cohort, _YEARS, options.intersect or ["ca", "age"], [note])
     else:
         read = read_cohort(options.file, **options.model_dump(include={*_FILE_OPTIONS}))
         cohort, name = make_cohort(read.features, read.outcomes, groups=read.patient), Path(options.file).name
         times = [significant(default_horizon(read.outcomes) * share, 3) for share in (0.25, 0.5, 0.95)]
         notes = [f"The cohort is {len(cohort):,} rows of {name}.", *read.remarks]
         notes += [f'"{column}" is no feature: {reason}.' for column, reason in read.dropped.items()]
-        population = Population(name, cohort, times, options.intersect, notes)
+        population = PhenotypedCohort(name, cohort, times, options.intersect, notes)
     return population._replace(times=sorted(set(options.times or population.times)))
 
 

@@ -51,21 +51,25 @@ class Options(Section):
     seeds: Count = 3
 
 
-class Part(NamedTuple):
+class CohortPart(NamedTuple):
     X: pd.DataFrame
     y: pd.DataFrame
 
 
-def support_parts() -> tuple[Part, Part, Part]:
+def support_parts() -> tuple[CohortPart, CohortPart, CohortPart]:
     """The 6,373 training, 910 validation and 1,822 test rows that auton-survival was measured on."""
     table = load_survset("support2", _CHECKSUM)
     columns = [f"fac_{name}" for name in _CATEGORIES.split()] + [f"num_{name}" for name in _NUMBERS.split()]
     parts = np.split(np.random.RandomState(0).permutation(len(table)), [6373, 6373 + 910])
-    train, validation, test = (Part(table.loc[r, columns], table.loc[r, ["time", "event"]]) for r in parts)
+    train, validation, test = (
+        CohortPart(table.loc[r, columns], table.loc[r, ["time", "event"]]) for r in parts
+    )
     return train, validation, test
 
 
-def measure(model: SurvivalModel, train: Part, validation: Part, scored: Part) -> pd.DataFrame:
+def measure(
+    model: SurvivalModel, train: CohortPart, validation: CohortPart, scored: CohortPart
+) -> pd.DataFrame:
     """Fit `model`, and score it at each horizon. Uno's C ranks by the chance of an event by then."""
     with threadpool_limits(1):  # or the last digits would depend on the number of cores
         model.fit(*train, validation=validation)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustsurv.benchmark.diff.pairs import Collapse, Move, Pair, judged
+from robustsurv.benchmark.diff.pairs import Collapse, Pair, ScoreChange, judged
 from robustsurv.benchmark.diff.sources import Snapshot
 from robustsurv.benchmark.summary.headline import FAULT_SCORES, fault_means, headline_settings
 from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, average_weights
@@ -33,7 +33,7 @@ class Lost(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     """Each list of moves is one family of tests, and holds only figures whose scores differ.
 
     Attributes:
@@ -47,16 +47,16 @@ class Comparison:
     new: Snapshot
     tolerance: float
     figures: int
-    headline: list[Move]
+    headline: list[ScoreChange]
     lost: list[Lost]
     collapses: list[Collapse]
-    ranks: list[Move]
-    by_dataset: list[Move]
-    others: list[Move]
+    ranks: list[ScoreChange]
+    by_dataset: list[ScoreChange]
+    others: list[ScoreChange]
     other_threat: list[str]
     other_eps: list[str]
     other_faults: bool
-    averages: list[Move] | None
+    averages: list[ScoreChange] | None
 
     @property
     def regressed(self) -> bool:
@@ -64,14 +64,14 @@ class Comparison:
         return bool(self.lost or self.collapses or worse)
 
     @property
-    def doubtful(self) -> list[Move]:
+    def doubtful(self) -> list[ScoreChange]:
         """Headline figures that may have fallen too far, and single datasets that seem to have."""
         means = [m for m in self.headline if m.largest_fall > self.tolerance]
-        alone = [m for m in self.by_dataset if m.is_downhill and abs(m.change.mean) > m.allowance > 0]
+        alone = [m for m in self.by_dataset if m.got_worse and abs(m.change.mean) > m.allowance > 0]
         return [move for move in means + alone if move.verdict == "cannot tell"]
 
     @property
-    def fell_with_other_eps(self) -> list[Move]:
+    def fell_with_other_eps(self) -> list[ScoreChange]:
         """Headline scores of single datasets whose fall may come from the list of eps alone."""
         higher = self.old.results.higher_is_better
         affected = (move for move in self.by_dataset if move.setting.attack in self.other_eps)
@@ -83,7 +83,7 @@ class Comparison:
         return not self.regressed and bool(open_questions)
 
 
-def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Comparison:
+def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> RunComparison:
     """The headline figures are the ranked metrics at either run's headline settings, and under all faults."""
     leading = {*_leading(old.results), *_leading(new.results)}
     metrics = [metric for metric in old.results.metrics if metric in new.results.metrics]
@@ -116,7 +116,7 @@ def compare(old: Snapshot, new: Snapshot, tolerance: float = TOLERANCE) -> Compa
         for setting, metric in product(_shared_averages(old, new), metrics)
         if metric in old.results.ranked_metrics
     ]
-    return Comparison(
+    return RunComparison(
         old,
         new,
         tolerance,

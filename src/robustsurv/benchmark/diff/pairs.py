@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from robustsurv.benchmark.summary.ranks import Floats, rank_rows
 from robustsurv.benchmark.summary.results import ALL_FAULTS, Results, Setting, rounded
-from robustsurv.benchmark.summary.scales import Scale, scale_of
+from robustsurv.benchmark.summary.scales import MetricScale, scale_of
 from robustsurv.benchmark.summary.significance import MeanOverSeeds, combined, holm, over_seeds
 
 LEVEL = 0.05
@@ -24,7 +24,7 @@ Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Move:
+class ScoreChange:
     """A figure whose scores differ. Changes are new minus old, as `scale` compresses them.
 
     Attributes:
@@ -46,7 +46,7 @@ class Move:
     across: MeanOverSeeds | None = None
     largest_fall: float = 0
     allowance: float = np.inf
-    scale: Scale = field(default_factory=Scale)
+    scale: MetricScale = field(default_factory=MetricScale)
     p_holm: float = np.nan
     verdict: Verdict = "cannot tell"
 
@@ -67,7 +67,7 @@ class Move:
         return self.verdict in ("worse", "better", "changed")
 
     @property
-    def is_downhill(self) -> bool:
+    def got_worse(self) -> bool:
         return self.higher_is_better is not None and (self.change.mean < 0) == self.higher_is_better
 
     @property
@@ -113,7 +113,7 @@ def _variance(values: Floats) -> Floats:
     return squares / np.maximum(known.sum(axis=-1) - 1, 1)
 
 
-def judged(moves: Sequence[Move], tolerance: float, level: float = LEVEL) -> list[Move]:
+def judged(moves: Sequence[ScoreChange], tolerance: float, level: float = LEVEL) -> list[ScoreChange]:
     """One family of tests under Holm's correction: regressions, then what is in doubt, then by p-value."""
     done = []
     for move, p_holm in zip(moves, holm([move.p_value for move in moves]), strict=True):
@@ -131,10 +131,10 @@ def judged(moves: Sequence[Move], tolerance: float, level: float = LEVEL) -> lis
     )
 
 
-def _verdict(move: Move, significant: bool, tolerance: float) -> Verdict:
+def _verdict(move: ScoreChange, significant: bool, tolerance: float) -> Verdict:
     small = abs(move.change.mean) <= tolerance
     if significant and not small:
-        return "changed" if move.higher_is_better is None else "worse" if move.is_downhill else "better"
+        return "changed" if move.higher_is_better is None else "worse" if move.got_worse else "better"
     low, high = move.interval
     possible_fall = -low if move.higher_is_better else high
     if move.largest_fall > tolerance and not possible_fall <= move.allowance:
@@ -207,16 +207,16 @@ class Pair:
         # Times a change, this is positive for a fall.
         self.sign = {True: -1, False: 1, None: 0}[self.direction]
 
-    def means(self) -> Iterator[Move]:
+    def means(self) -> Iterator[ScoreChange]:
         """Methods that have scores on the same datasets are taken together."""
-        moves: dict[int, Move] = {}
+        moves: dict[int, ScoreChange] = {}
         for pattern in filter(any, dict.fromkeys(map(tuple, self.usable.T.tolist()))):
             columns = np.flatnonzero(np.equal(self.usable.T, pattern).all(axis=1))
             rows = np.tile(np.flatnonzero(pattern), (len(columns), 1))
             moves |= {self.methods.index(move.method): move for move in self._moves(rows, columns)}
         return (moves[column] for column in sorted(moves))
 
-    def by_dataset(self) -> Iterator[Move]:
+    def by_dataset(self) -> Iterator[ScoreChange]:
         rows, columns = np.nonzero(self.usable)
         return self._moves(rows[:, None], columns, named=True)
 
@@ -244,7 +244,7 @@ class Pair:
             scores = old[at, np.nanargmax(before[at])], new[at, np.nanargmax(after[at])]
             yield Collapse(*place, np.flatnonzero(fallen[at]).tolist(), *scores)
 
-    def ranks(self) -> Iterator[Move]:
+    def ranks(self) -> Iterator[ScoreChange]:
         """Among the shared methods, so that a new one moves no rank. The test ranks each seed on its own."""
         whole = np.asarray(self.paired.all(axis=-1))
         columns = np.flatnonzero(whole.any(axis=0))
@@ -260,11 +260,11 @@ class Pair:
             # Ranks of single seeds can stand still, or go the other way, while the rank of their mean moves.
             if change.mean * (after[at] - before[at]) <= 0:
                 change = change._replace(mean=after[at] - before[at], error=change.error + np.inf)
-            yield Move(
+            yield ScoreChange(
                 self.setting, self.metric, self.methods[columns[at]], before[at], after[at], change, False
             )
 
-    def _moves(self, rows: Places, columns: Places, named: bool = False) -> Iterator[Move]:
+    def _moves(self, rows: Places, columns: Places, named: bool = False) -> Iterator[ScoreChange]:
         """For each method in `columns`, the mean over its datasets in `rows`, which are `named` if one."""
         old, new = self.old[rows, columns[:, None]], self.new[rows, columns[:, None]]
         scale = self._scale(old, new)
@@ -276,7 +276,7 @@ class Pair:
         across = _each(change_across(differences)) if differences.shape[-1] > 1 else [None] * len(columns)
         falls, allowances = np.fmax.reduce(self.sign * differences, axis=(1, 2)), self._allowances(old, scale)
         for at in np.flatnonzero(moved):
-            yield Move(
+            yield ScoreChange(
                 self.setting,
                 self.metric,
                 self.methods[columns[at]],
@@ -291,12 +291,12 @@ class Pair:
                 scale=self.scale.sized_to(old[at], new[at]),
             )
 
-    def _scale(self, old: Floats, new: Floats) -> Scale:
+    def _scale(self, old: Floats, new: Floats) -> MetricScale:
         """With a unit for each figure, along the first axis."""
         units = [self.scale.sized_to(*sides).unit for sides in zip(old, new, strict=True)]
         return replace(self.scale, unit=np.reshape(units, (-1, *[1] * (old.ndim - 1))))
 
-    def _allowances(self, old: Floats, scale: Scale) -> Floats:
+    def _allowances(self, old: Floats, scale: MetricScale) -> Floats:
         # An infinite score is no measure of the spread.
         deviation = np.sqrt(_variance(np.where(np.isfinite(old), scale.compressed(old), np.nan)).mean(axis=1))
         allowed = np.maximum(np.ravel(self._margins(old).allowed), _ALLOWED_DEVIATIONS * deviation)
@@ -315,7 +315,7 @@ class Pair:
         size = np.fmin(1, _known_mean(old, axis=tuple(range(1, old.ndim))) / _ORDINARY_LOSS)[:, None]
         return FallMargins(*(size * margin for margin in margins))
 
-    def _typical(self, scores: Floats, scale: Scale) -> Floats:
+    def _typical(self, scores: Floats, scale: MetricScale) -> Floats:
         """Each figure's mean on the compressed scale: geometric for a likelihood, and otherwise plain."""
         mean = _known_mean(scale.compressed(scores), axis=2).mean(axis=1)
         plain = _known_mean(scores, axis=(1, 2))

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from robustsurv.benchmark.diff.causes import changed_code, changed_inputs, changed_libraries
-from robustsurv.benchmark.diff.compare import Comparison, Lost
-from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse, Move
+from robustsurv.benchmark.diff.compare import Lost, RunComparison
+from robustsurv.benchmark.diff.pairs import FEWEST_SEEDS, Collapse, ScoreChange
 from robustsurv.benchmark.summary.headline import headline_eps
 from robustsurv.benchmark.summary.results import Results, average_end
 from robustsurv.benchmark.summary.scales import SMALLEST_RATIO
@@ -21,7 +21,7 @@ _ROWS = 12
 Section = tuple[str, list[Table | str]]
 
 
-def render(comparison: Comparison, markdown: bool = False, everything: bool = False) -> str:
+def render(comparison: RunComparison, markdown: bool = False, everything: bool = False) -> str:
     """Each table shows its first rows and counts the rest, unless `everything` is asked for."""
     escape = escape_markdown if markdown else one_line
     parts = []
@@ -38,7 +38,7 @@ def render(comparison: Comparison, markdown: bool = False, everything: bool = Fa
     return "\n\n".join(parts)
 
 
-def conclusion(comparison: Comparison) -> str:
+def conclusion(comparison: RunComparison) -> str:
     moves, figures = comparison.headline, counted(comparison.figures, "headline figure")
     worse, better = (sum(move.verdict == verdict for move in moves) for verdict in ("worse", "better"))
     if not comparison.figures:
@@ -70,7 +70,7 @@ def conclusion(comparison: Comparison) -> str:
     return f"{'Inconclusive' if comparison.inconclusive else 'No regression'}. {found}"
 
 
-def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
+def _sections(comparison: RunComparison, everything: bool) -> Iterator[Section]:
     yield (
         f"From {comparison.old.name} to {comparison.new.name}",
         [conclusion(comparison), *_basis(comparison)],
@@ -99,7 +99,7 @@ def _sections(comparison: Comparison, everything: bool) -> Iterator[Section]:
             yield heading, [f"{len(moves)} moved, {count}.", *([_moves(shown, everything)] if shown else [])]
 
 
-def _basis(comparison: Comparison) -> Iterator[str]:
+def _basis(comparison: RunComparison) -> Iterator[str]:
     """Whatever narrows or weakens the comparison."""
     old, new = comparison.old, comparison.new
     if comparison.other_threat:
@@ -158,7 +158,7 @@ def _was_averaged(results: Results) -> bool:
     return bool(end and results.worst_case_attacks)
 
 
-def _causes(comparison: Comparison, everything: bool) -> list[Table | str]:
+def _causes(comparison: RunComparison, everything: bool) -> list[Table | str]:
     records = comparison.old.results.provenance, comparison.new.results.provenance
     items: list[Table | str] = []
     if causes := changed_inputs(*records):
@@ -196,7 +196,7 @@ def _collapses(collapses: list[Collapse], everything: bool) -> Table:
     return Table(pd.DataFrame(rows, columns=columns), notes=notes, labels=5)
 
 
-def _moves(moves: list[Move], everything: bool, ranks: bool = False) -> Table:
+def _moves(moves: list[ScoreChange], everything: bool, ranks: bool = False) -> Table:
     shown = moves if everything else moves[:_ROWS]
     rows = [
         {
@@ -216,11 +216,11 @@ def _moves(moves: list[Move], everything: bool, ranks: bool = False) -> Table:
     return Table(pd.DataFrame(rows), notes=notes, labels=4 if moves[0].dataset else 3)
 
 
-def _rank_figures(move: Move) -> dict[str, str]:
+def _rank_figures(move: ScoreChange) -> dict[str, str]:
     return {"old": f"{move.old:.2f}", "new": f"{move.new:.2f}", "change": f"{move.new - move.old:+.2f}"}
 
 
-def _score_figures(move: Move) -> dict[str, str]:
+def _score_figures(move: ScoreChange) -> dict[str, str]:
     """The change and its interval, as far as the metric's range lets the old figure move."""
     scale = move.scale
     figure = number if scale.known else "{:.5g}".format

@@ -10,12 +10,12 @@ import threading
 import time
 from contextlib import redirect_stderr
 
-from robustsurv.benchmark.engine.terminal import hush_snakemake, say
+from robustsurv.benchmark.engine.terminal import say, silence_snakemake
 
 
 def main(parent: str, *argv: str) -> int:
     end_with(int(parent))
-    hush_snakemake()
+    silence_snakemake()
     from snakemake.cli import args_to_api, parse_args
 
     printed = io.StringIO()

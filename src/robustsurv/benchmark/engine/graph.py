@@ -29,8 +29,8 @@ OUT_OF_DATE = SCRATCH / "out-of-date"
 InputFunction = Callable[[Any], list[str]]
 
 
-class Graph:
-    """On a cluster's node it is not `surveyed`: the submitting process has decided what runs."""
+class JobGraph:
+    """On a cluster's node it checks no files: the submitting process has decided what runs."""
 
     def __init__(self, plan: Plan, goal: str, publishes: bool = True) -> None:
         self.plan, self.wanted = plan, plan.goal(goal)
@@ -40,9 +40,9 @@ class Graph:
         self.finished: set[Job[Any]] = set()
         self.outdated: set[Job[Any]] = set()
         self.published: set[Job[Any]] = set()
-        self.surveyed = False
+        self.files_checked = False
 
-    def survey(self) -> None:
+    def check_files(self) -> None:
         """Check every file against its checksum."""
         self.finished, self.outdated = set(), set()
         read = cache(read_receipt)
@@ -54,7 +54,7 @@ class Graph:
         self.published = {
             job for job, each in self.publications.items() if job in self.finished and each.is_done()
         }
-        self.surveyed = True
+        self.files_checked = True
 
     @property
     def pending(self) -> list[Job[Any]]:
@@ -62,7 +62,7 @@ class Graph:
         return [job for job in self.wanted if job not in self.finished]
 
     @property
-    def mends_inputs(self) -> bool:
+    def remakes_inputs(self) -> bool:
         """Whether a finished job's input is to be made again, which outdates it if the bytes differ."""
         return any(source not in self.finished for job in self.finished for source in job.inputs)
 
@@ -140,7 +140,7 @@ class Graph:
         job = self.job(wildcards)
         if wildcards.store != job.folder.parts[1]:
             raise _misplaced(job)
-        damaged = self.surveyed and job not in self.finished and files_under(job.folder)
+        damaged = self.files_checked and job not in self.finished and files_under(job.folder)
         return [str(OUT_OF_DATE)] if damaged else []
 
     def stored(self, rule: str) -> InputFunction:
@@ -148,7 +148,7 @@ class Graph:
 
         def files(wildcards: Any) -> list[str]:
             job = self.summary(rule, wildcards)
-            outdated = self.surveyed and job not in self.published
+            outdated = self.files_checked and job not in self.published
             outdated = outdated and any(map(os.path.lexists, self.publications[job].places))
             return [str(job.folder / self.publications[job].main), *[str(OUT_OF_DATE)] * outdated]
 

@@ -101,7 +101,7 @@ def publish_together(
         clear: Removes what else goes with the earlier files.
     """
 
-    def make_way() -> None:
+    def withdraw_earlier() -> None:
         clear()
         for copy in copies:
             withdraw(copy.places, keep=set(copy.files))
@@ -112,10 +112,10 @@ def publish_together(
 
     files: dict[Path, bytes | Path] = {c.folder / name: c.source / name for c in copies for name in c.names}
     files |= {Path(name): text.encode() for name, text in (texts or {}).items()}
-    write_together(files, drafts_in=WORK, before=make_way, after=note)
+    write_together(files, drafts_in=WORK, before=withdraw_earlier, after=note)
 
 
-def stand_in_for_report(results: Path) -> None:
+def write_report_placeholders(results: Path) -> None:
     """DVC insists on every output in dvc.yaml, also under ``report: false``."""
     report = SUMMARIES["report"]
     files = [results / name for name in report.shown if not (results / name).exists()]

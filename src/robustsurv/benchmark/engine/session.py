@@ -14,7 +14,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 
 from robustsurv.benchmark.engine import costs, launch, privacy, terminal
-from robustsurv.benchmark.engine.graph import Graph
+from robustsurv.benchmark.engine.graph import JobGraph
 from robustsurv.benchmark.engine.publishing import (
     Publication,
     publish_together,
@@ -35,7 +35,7 @@ from robustsurv.sections import overlay
 _SUBMITTED = ("train", "sweep", "faults", "recommend", "study")
 
 
-class Request(BaseModel):
+class RunRequest(BaseModel):
     """The parameters, with what to make of them.
 
     Attributes:
@@ -102,7 +102,7 @@ class Session:
         lock: Whether to take the folder. A dry run does not, nor a caller that holds it already.
     """
 
-    def __init__(self, request: Request, main: bool = True, lock: bool = True) -> None:
+    def __init__(self, request: RunRequest, main: bool = True, lock: bool = True) -> None:
         self.request, self._held = request, ExitStack()
         self._busy: RobustSurvError | None = None
         self._progress: Progress | None = None
@@ -114,9 +114,9 @@ class Session:
                 self._held.enter_context(locked(Path()))
             except RobustSurvError as error:  # a graph or a summary can still be shown
                 self._busy = error
-        self.graph = Graph(request.plan(), request.goal, request.publishes)
+        self.graph = JobGraph(request.plan(), request.goal, request.publishes)
         if main:
-            self.graph.survey()
+            self.graph.check_files()
 
     def check_options(self) -> None:
         """Refuse bad options before any job starts."""
@@ -149,7 +149,7 @@ class Session:
                 "Ask for the studies first, and for the report in a second call."
             )
         if channel is not None:
-            _await_consent(channel)
+            _await_command(channel)
             self.announce(self.jobs)
         else:
             privacy.hide_cohorts(parameters)
@@ -158,7 +158,7 @@ class Session:
         shutil.rmtree(WORK, ignore_errors=True)
         privacy.hide_work(parameters, self.request.results)
         # However this run ends, no summary of other parameters or code is left to pass as its own.
-        self._make_way([graph.publications[job] for job in self.publishing])
+        self._withdraw_outdated([graph.publications[job] for job in self.publishing])
         for job in self.publishing:
             withdraw(graph.publications[job].places)
         for job in self.jobs:
@@ -176,7 +176,7 @@ class Session:
 
     def execute(self, wildcards: Any, cores: int = 1) -> None:
         job = self.graph.job(wildcards)
-        if not self.graph.surveyed:
+        if not self.graph.files_checked:
             launch.prepare([job])
         if not launch.launch(job, cores):
             raise JobError(f"{job.rule} {job.name} failed: {terminal.cause(job)}")
@@ -191,7 +191,7 @@ class Session:
             privacy.hide_work(self.graph.plan.parameters, self.request.results)
         if publications or texts:
             publish_together(
-                [each.copy for each in publications], texts, lambda: self._make_way(publications)
+                [each.copy for each in publications], texts, lambda: self._withdraw_outdated(publications)
             )
         return publications
 
@@ -232,7 +232,7 @@ class Session:
         if failed:
             terminal.name_failures(failed, len(waiting))
 
-    def _make_way(self, publications: list[Publication]) -> None:
+    def _withdraw_outdated(self, publications: list[Publication]) -> None:
         """Withdraw what these outdate and do not replace."""
         renewed = {publication.job.rule for publication in publications}
         if "tables" in renewed:
@@ -275,7 +275,7 @@ class Session:
         raise KeyboardInterrupt
 
 
-def _await_consent(channel: int) -> None:
+def _await_command(channel: int) -> None:
     """Tell the command that started this process that the run is about to begin. Exit unless it answers."""
     with socket.socket(fileno=channel) as command:
         command.send(b".")

@@ -54,7 +54,7 @@ async def _check_active_jobs(
     for job in jobs:
         if (queue := queues[_cluster(job)]) is not None:
             listed = queue.get(job.external_jobid, _Listed())
-            if _settle(executor, job, listed):
+            if _report_if_ended(executor, job, listed):
                 news = True
                 continue
             if listed.restarts != job.aux.get("listed", _Listed()).restarts and listed.state:
@@ -90,7 +90,7 @@ def _queue(name: str, cluster: str | None) -> dict[str, _Listed] | None:
     return {number: _Listed(state, restarts, node) for number, state, restarts, node, _ in rows}
 
 
-def _settle(executor: Any, job: Any, listed: _Listed) -> bool:
+def _report_if_ended(executor: Any, job: Any, listed: _Listed) -> bool:
     """Whether the job has ended."""
     state, log = listed.state, job.aux["slurm_logfile"]
     if state == "COMPLETED" or (not state and all(map(os.path.exists, job.job.output))):

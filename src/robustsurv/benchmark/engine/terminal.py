@@ -80,7 +80,7 @@ def cause(job: Job[Any]) -> str:
     return f"it was stopped before it could say why. See also {SNAKEMAKE_LOG}."
 
 
-def hush_snakemake() -> None:
+def silence_snakemake() -> None:
     """From now on the terminal shows only Snakemake's own warnings and errors, unless it is --verbose."""
     _SNAKEMAKE.addFilter(_divert)
 

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from robustsurv.benchmark.engine import privacy
-from robustsurv.benchmark.engine.publishing import stand_in_for_report
-from robustsurv.benchmark.engine.session import Request, Session
+from robustsurv.benchmark.engine.publishing import write_report_placeholders
+from robustsurv.benchmark.engine.session import RunRequest, Session
 from robustsurv.benchmark.engine.store import hand_to_dvc, locked
 from robustsurv.benchmark.engine.terminal import announce, say
 from robustsurv.benchmark.job import Job
@@ -49,7 +49,7 @@ def run_workflow(
     `against` is the absolute path of a file of another run's scores, among which the summaries set these.
     """
     on_start = on_start or (lambda: None)
-    request = Request.of(parameters, results, goal, against)
+    request = RunRequest.of(parameters, results, goal, against)
     options = _profile_options(profile) + (["--cores", str(cores)] if cores else [])
     if dry_run:
         with nullcontext(folder) if folder.exists() else TemporaryDirectory() as place, chdir(place):
@@ -76,14 +76,14 @@ def run_workflow(
         (folder / request_file).write_text(text, encoding="utf-8")
     options += ["--config", f"request={request_file}"]
     status = _snakemake(folder, options, on_start)
-    if status == 0 and session.graph.mends_inputs:
+    if status == 0 and session.graph.remakes_inputs:
         with chdir(folder):
-            session.graph.survey()
+            session.graph.check_files()
         if session.graph.pending:
             status = _snakemake(folder, options, lambda: None)
     if status == 0 and at_end is not None:
         with locked(folder), chdir(folder):
-            session.graph.survey()
+            session.graph.check_files()
             if session.graph.pending:
                 raise RobustSurvError("a file or the code changed after this run was planned. Run it again.")
             session.publish_all(at_end)
@@ -95,7 +95,7 @@ def run_workflow(
 
 def pending_jobs(parameters: Mapping[str, Any], folder: Path, results: Path) -> list[Job[Any]]:
     """The jobs of the benchmark that `run_workflow` would run."""
-    request = Request.of(parameters, results)
+    request = RunRequest.of(parameters, results)
     with chdir(folder):
         return Session(request, lock=False).graph.pending
 
@@ -104,10 +104,10 @@ def record_with_dvc(
     parameters: Mapping[str, Any], folder: Path, results: Path, against: Path | None = None
 ) -> None:
     """Let DVC record the finished benchmark's jobs, whichever run made them."""
-    request = Request.of(parameters, results, against=against)
+    request = RunRequest.of(parameters, results, against=against)
     with locked(folder), chdir(folder):
         hand_to_dvc(request.plan().benchmark)
-        stand_in_for_report(results)
+        write_report_placeholders(results)
 
 
 def _snakemake(folder: Path, options: list[str], on_start: Callable[[], None]) -> int:

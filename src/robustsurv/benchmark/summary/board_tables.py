@@ -11,7 +11,7 @@ import pandas as pd
 
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_text
-from robustsurv.benchmark.summary.significance import Comparison
+from robustsurv.benchmark.summary.significance import PairedComparison
 from robustsurv.benchmark.summary.standings import Standings, order_sentence
 from robustsurv.pages.tables import MISSING, Table, number, signed
 from robustsurv.wording import listed
@@ -133,7 +133,7 @@ def gap_meaning(board: Standings) -> str:
     )
 
 
-def record_text(comparison: Comparison) -> str:
+def record_text(comparison: PairedComparison) -> str:
     return f"{comparison.wins}-{comparison.ties}-{comparison.losses}"
 
 
@@ -161,7 +161,7 @@ def _means(board: Standings, setting: Setting) -> list[float]:
     return [board.mean(setting, name) for name in board.methods]
 
 
-def _versus(board: Standings, text: Callable[[Comparison], str]) -> list[str]:
+def _versus(board: Standings, text: Callable[[PairedComparison], str]) -> list[str]:
     found = board.against_leader
     return [text(found[m]) if m in found else "" if m == board.leader else MISSING for m in board.methods]
 

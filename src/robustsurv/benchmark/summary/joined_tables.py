@@ -10,15 +10,15 @@ import pandas as pd
 from robustsurv.benchmark.summary.board_tables import HERE, p_text
 from robustsurv.benchmark.summary.headline import fault_means, headline_metrics
 from robustsurv.benchmark.summary.layouts import DIRECTIONS
-from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows
+from robustsurv.benchmark.summary.ranks import ScoreBlock, complete_block, rank_rows
 from robustsurv.benchmark.summary.results import CLEAN, Results, Setting, eps_text
-from robustsurv.benchmark.summary.significance import Comparison, holm
+from robustsurv.benchmark.summary.significance import PairedComparison, holm
 from robustsurv.benchmark.summary.standings import Standings, leading_setting, score_words, standings
 from robustsurv.pages.tables import MISSING, Table, markdown_paragraph, number, signed, write_csv
 from robustsurv.wording import WIDTH, counted, listed
 
 _COLUMNS = ["attack", "eps", "metric", "method", "mean", "place", "mean_rank", "other", "other_mean"]
-_COLUMNS += ["other_measured_here", *Comparison._fields, "p_holm", "note"]
+_COLUMNS += ["other_measured_here", *PairedComparison._fields, "p_holm", "note"]
 _READING = (
     "Wins, ties and losses count {unit}s. A gap is the method's score minus the other's, with its 95% t "
     "interval over {unit}s. p is from {test}, and Holm's correction runs over one table. Both need three "
@@ -67,7 +67,7 @@ def origin_sentences(results: Results) -> Iterator[str]:
         yield f"That run's metrics.parquet is not at hand, so the tables show only eps {shown}."
 
 
-def _blocks(results: Results) -> list[Block]:
+def _blocks(results: Results) -> list[ScoreBlock]:
     """Of each ranked metric: the leaderboard's order, the mean over faults, and the clean score."""
     clean = [Setting(CLEAN, 0.0)] * (0 in results.eps)
     return [
@@ -77,7 +77,7 @@ def _blocks(results: Results) -> list[Block]:
     ]
 
 
-def _rows(board: Standings, block: Block, method: str) -> list[dict[str, object]]:
+def _rows(board: Standings, block: ScoreBlock, method: str) -> list[dict[str, object]]:
     """One for each other method, the best first. One that the block lacks has a row without figures."""
     results, means, places = board.results, {}, {}
     if block.datasets:
@@ -103,7 +103,7 @@ def _rows(board: Standings, block: Block, method: str) -> list[dict[str, object]
     ]
 
 
-def _text(board: Standings, found: list[tuple[Block, pd.DataFrame]], level: str) -> str:
+def _text(board: Standings, found: list[tuple[ScoreBlock, pd.DataFrame]], level: str) -> str:
     results, unit = board.results, board.paired_by
     parts = [f"{level} The methods measured here", *map(markdown_paragraph, origin_sentences(results))]
     if found:
@@ -114,7 +114,7 @@ def _text(board: Standings, found: list[tuple[Block, pd.DataFrame]], level: str)
     return "\n\n".join(parts) + "\n"
 
 
-def _against_each(results: Results, block: Block, rows: pd.DataFrame) -> Table:
+def _against_each(results: Results, block: ScoreBlock, rows: pd.DataFrame) -> Table:
     """Without the methods that the block lacks, which its note names."""
     rows = rows[rows["other_mean"].notna()]
     frame = pd.DataFrame(
@@ -140,7 +140,7 @@ def _against_each(results: Results, block: Block, rows: pd.DataFrame) -> Table:
     )
 
 
-def _places(found: list[tuple[Block, pd.DataFrame]]) -> Table:
+def _places(found: list[tuple[ScoreBlock, pd.DataFrame]]) -> Table:
     lines = []
     for block, rows in found:
         own = rows.iloc[0]

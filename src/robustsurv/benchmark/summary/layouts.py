@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.summary.ranks import Block, complete_block
+from robustsurv.benchmark.summary.ranks import ScoreBlock, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.pages.tables import Table
@@ -75,20 +75,20 @@ def change_table(results: Results) -> Table:
     return Table(pd.DataFrame(rows, columns=columns), caption, left_out(blocks), labels=3)
 
 
-def left_out(blocks: Iterable[Block]) -> list[str]:
+def left_out(blocks: Iterable[ScoreBlock]) -> list[str]:
     """Each distinct note once, with where it holds unless that is everywhere."""
     blocks = list(blocks)
-    places: dict[str, list[Block]] = {}
+    places: dict[str, list[ScoreBlock]] = {}
     for block in blocks:
         if block.note:
             places.setdefault(block.note, []).append(block)
     return [_where(noted, blocks) + note for note, noted in places.items()]
 
 
-def _where(noted: list[Block], blocks: list[Block]) -> str:
+def _where(noted: list[ScoreBlock], blocks: list[ScoreBlock]) -> str:
     """Names the values of each key on which `noted` is narrower than `blocks`."""
 
-    def keys(block: Block) -> tuple[str, str, str]:
+    def keys(block: ScoreBlock) -> tuple[str, str, str]:
         attack, eps = block.setting
         return block.metric, attack, eps_text(eps)
 
@@ -101,7 +101,7 @@ def _where(noted: list[Block], blocks: list[Block]) -> str:
     return f"For {'; '.join(parts)}: " if parts else ""
 
 
-def _change(block: Block) -> tuple[int, float, float, float]:
+def _change(block: ScoreBlock) -> tuple[int, float, float, float]:
     if len(block.methods) < 2 or not block.datasets:
         return 0, np.nan, np.nan, np.nan
     before, after = block.values.mean(axis=-1).T

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robustsurv.benchmark.summary.ranks import Block, Floats, complete_block
+from robustsurv.benchmark.summary.ranks import Floats, ScoreBlock, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting
 from robustsurv.benchmark.summary.scales import scale_of
 from robustsurv.benchmark.summary.significance import combined, over_seeds
@@ -26,7 +26,7 @@ def leaderboard(results: Results, setting: Setting, metric: str, level: float = 
     return frame.sort_values("rank", kind="stable", ignore_index=True)
 
 
-def method_cells(results: Results, block: Block, level: float = 0.95) -> dict[str, dict[str, Any]]:
+def method_cells(results: Results, block: ScoreBlock, level: float = 0.95) -> dict[str, dict[str, Any]]:
     """The rows of `leaderboard` by method, in the run's order. The page makes thousands of boards."""
     figures = np.full((6, len(results.methods)), np.nan)
     if block.datasets:
@@ -46,7 +46,7 @@ def method_cells(results: Results, block: Block, level: float = 0.95) -> dict[st
     }
 
 
-def _means_with_intervals(results: Results, block: Block, level: float) -> Floats:
+def _means_with_intervals(results: Results, block: ScoreBlock, level: float) -> Floats:
     """The means, the lower ends and the upper ends, of shape (3, methods). The block must have a dataset."""
     estimate = combined(list(map(over_seeds, block.values, map(results.overlap, block.datasets))))
     limits = scale_of(block.metric).limits(block.values, axis=(0, 2))

@@ -15,7 +15,7 @@ from robustsurv.benchmark.summary.headline import headline_metrics
 from robustsurv.benchmark.summary.leaderboard_latex import leaderboard_page
 from robustsurv.benchmark.summary.ranks import complete_block
 from robustsurv.benchmark.summary.results import CLEAN, Results
-from robustsurv.benchmark.summary.significance import Comparison
+from robustsurv.benchmark.summary.significance import PairedComparison
 from robustsurv.benchmark.summary.standings import Standings, both_boards, fault_standings, leading_setting
 from robustsurv.benchmark.summary.threats import threat_meaning
 from robustsurv.data.catalogue.development import DEVELOPMENT
@@ -27,7 +27,7 @@ from robustsurv.wording import WIDTH, counted
 # A run may also hold the table that a development table replaces, on which the methods were tuned too.
 _TUNED_ON = {*DEVELOPMENT, *(name for name, entry in FAULTY.items() if entry.replacement in DEVELOPMENT)}
 _KEYS = ["attack", "eps", "metric", "method"]
-_VERSUS = [{"low": "gap_low", "high": "gap_high"}.get(name, name) for name in Comparison._fields]
+_VERSUS = [{"low": "gap_low", "high": "gap_high"}.get(name, name) for name in PairedComparison._fields]
 
 
 def write_leaderboard(results: Results, folder: Path) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from robustsurv.benchmark.paths import PUBLISHED
 from robustsurv.benchmark.summary.layouts import left_out
-from robustsurv.benchmark.summary.ranks import Block, complete_block
+from robustsurv.benchmark.summary.ranks import ScoreBlock, complete_block
 from robustsurv.benchmark.summary.results import Results, Setting, eps_text
 from robustsurv.pages.tables import MISSING, Table, number, write_csv
 from robustsurv.wording import counted
@@ -96,7 +96,7 @@ def _published(results: Results, name: str) -> pd.DataFrame:
     return paper
 
 
-def _ranks(results: Results) -> list[tuple[Block, dict[str, float]]]:
+def _ranks(results: Results) -> list[tuple[ScoreBlock, dict[str, float]]]:
     found = []
     for (attack, eps, metric), rows in _published(results, "ranks").groupby(_CELL):
         paper = dict(zip(rows["method"], rows["rank"], strict=True))
@@ -104,7 +104,7 @@ def _ranks(results: Results) -> list[tuple[Block, dict[str, float]]]:
     return found
 
 
-def _caveats(results: Results, blocks: list[Block]) -> list[str]:
+def _caveats(results: Results, blocks: list[ScoreBlock]) -> list[str]:
     notes = left_out(blocks)
     paper = pd.read_csv(PUBLISHED / "sawar_metrics.csv", usecols=["dataset", "method"])
     for key, ours in (("dataset", results.datasets), ("method", results.methods)):

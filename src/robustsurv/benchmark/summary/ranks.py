@@ -31,7 +31,7 @@ def rank_rows(values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class ScoreBlock:
     """The datasets and methods of one setting and metric that have every score, and a note on the rest.
 
     `values` has shape (datasets, methods, seeds), and is per row where the metric is a sum over rows.
@@ -65,7 +65,7 @@ class Block:
 
 def complete_block(
     results: Results, setting: Setting, metric: str, methods: Iterable[str] | None = None
-) -> Block:
+) -> ScoreBlock:
     """Leave out each method that is complete on no dataset, then each dataset that lacks a score."""
     names = results.methods if methods is None else list(methods)
     columns = [results.methods.index(name) for name in names]
@@ -82,7 +82,7 @@ def complete_block(
         lacking = ", ".join(names[column] for column in np.flatnonzero(gaps[row].any(axis=1)))
         reason = f"no score for {lacking}: {_reason(notes[row][gaps[row]])}"
         reasons.setdefault(reason, []).append(results.datasets[row])
-    return Block(
+    return ScoreBlock(
         setting,
         metric,
         results.higher_is_better(metric),
@@ -93,7 +93,7 @@ def complete_block(
     )
 
 
-def ranked_blocks(results: Results) -> list[Block]:
+def ranked_blocks(results: Results) -> list[ScoreBlock]:
     """One for every attack, eps and ranked metric."""
     return [
         complete_block(results, Setting(attack, eps), metric)

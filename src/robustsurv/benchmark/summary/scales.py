@@ -13,7 +13,7 @@ _FARTHEST = 1e100
 
 
 @dataclass(frozen=True)
-class Scale:
+class MetricScale:
     """A `share` lies between 0 and 1. Any other score has no upper limit, and may be `summed` over rows.
 
     Of a metric that is not `known`, such as a user's, neither range nor size is assumed. Its scores are
@@ -65,11 +65,12 @@ class Scale:
 
 SCALES = {
     **dict.fromkeys(
-        ("concordance", "uno", "antolini", "auc", "ibs", "tied_pairs", "changed_side"), Scale(share=True)
+        ("concordance", "uno", "antolini", "auc", "ibs", "tied_pairs", "changed_side"),
+        MetricScale(share=True),
     ),
-    **dict.fromkeys(("nll", "d_calibration"), Scale(summed=True)),
+    **dict.fromkeys(("nll", "d_calibration"), MetricScale(summed=True)),
 }
 
 
-def scale_of(metric: str) -> Scale:
-    return SCALES.get(metric, Scale(known=False))
+def scale_of(metric: str) -> MetricScale:
+    return SCALES.get(metric, MetricScale(known=False))

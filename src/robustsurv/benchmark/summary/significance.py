@@ -15,7 +15,7 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
-from robustsurv.benchmark.summary.ranks import Block, Flags, Floats, complete_block, rank_rows, tied
+from robustsurv.benchmark.summary.ranks import Flags, Floats, ScoreBlock, complete_block, rank_rows, tied
 from robustsurv.benchmark.summary.results import Results, Setting
 
 LEVEL = 0.05
@@ -72,7 +72,7 @@ def combined(estimates: Sequence[MeanOverSeeds] | Floats) -> MeanOverSeeds:
         )
 
 
-class Comparison(NamedTuple):
+class PairedComparison(NamedTuple):
     """One method against another, paired by dataset. Seeds are averaged first.
 
     A gap is the method's score minus the other's, so where lower is better, a win has a negative gap.
@@ -96,15 +96,15 @@ class Comparison(NamedTuple):
         return self.wins + self.ties + self.losses
 
 
-_NO_COMPARISON = Comparison(0, 0, 0, *[np.nan] * 5)
+_NO_COMPARISON = PairedComparison(0, 0, 0, *[np.nan] * 5)
 
 
-def compare(results: Results, setting: Setting, metric: str, method: str, other: str) -> Comparison:
+def compare(results: Results, setting: Setting, metric: str, method: str, other: str) -> PairedComparison:
     """Over the datasets on which both have every score."""
     return compare_in(complete_block(results, setting, metric, [method, other]), method, other)
 
 
-def compare_in(block: Block, method: str, other: str) -> Comparison:
+def compare_in(block: ScoreBlock, method: str, other: str) -> PairedComparison:
     """Over the datasets of the block. If it lacks either method, the counts are 0 and the rest is NaN."""
     if not (block.datasets and {method, other} <= set(block.methods)):
         return _NO_COMPARISON
@@ -113,7 +113,7 @@ def compare_in(block: Block, method: str, other: str) -> Comparison:
     return _counted(block, gaps, over_seeds(gaps, overlap=0), wilcoxon(gaps) if tested else np.nan)
 
 
-def compare_seeds(block: Block, method: str, other: str, overlap: float) -> Comparison:
+def compare_seeds(block: ScoreBlock, method: str, other: str, overlap: float) -> PairedComparison:
     """On the block's one dataset, paired by seed. The interval and the test are Nadeau and Bengio's."""
     if not {method, other} <= set(block.methods):
         return _NO_COMPARISON
@@ -127,13 +127,13 @@ def _gaps(first: Floats, second: Floats) -> Floats:
         return np.where(tied(first, second), 0, first - second)
 
 
-def _counted(block: Block, gaps: Floats, estimate: MeanOverSeeds, p_value: float) -> Comparison:
+def _counted(block: ScoreBlock, gaps: Floats, estimate: MeanOverSeeds, p_value: float) -> PairedComparison:
     with np.errstate(invalid="ignore", over="ignore"):
         median = np.median(gaps)
         low, high = estimate.interval() if len(gaps) >= FEWEST_UNITS else (np.nan, np.nan)
     signs = np.sign(gaps) * (1 if block.higher_is_better else -1)
     wins, ties, losses = (int((signs == sign).sum()) for sign in (1, 0, -1))
-    return Comparison(wins, ties, losses, *map(float, (estimate.mean, median, low, high, p_value)))
+    return PairedComparison(wins, ties, losses, *map(float, (estimate.mean, median, low, high, p_value)))
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
@@ -145,7 +145,7 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     return adjusted
 
 
-def friedman(blocks: Iterable[Block]) -> pd.DataFrame:
+def friedman(blocks: Iterable[ScoreBlock]) -> pd.DataFrame:
     """tables/friedman.csv: the statistic corrected for ties, and Nemenyi's critical difference."""
     rows = []
     for block in blocks:
@@ -163,7 +163,7 @@ def friedman(blocks: Iterable[Block]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def posthoc(blocks: Iterable[Block]) -> pd.DataFrame:
+def posthoc(blocks: Iterable[ScoreBlock]) -> pd.DataFrame:
     """tables/posthoc.csv: every pair of methods. A negative `rank_difference` favours `method`."""
     columns = [*_KEYS, "method", "other", "wins", "ties", "losses", "rank_difference", "nemenyi"]
     columns += ["p_value", "p_holm", "p_holm_baseline", *_GAPS, "note"]
@@ -194,7 +194,7 @@ def _friedman_test(ranks: Floats) -> tuple[float, float]:
     return float(test.statistic), float(test.pvalue)
 
 
-def _pairs(block: Block) -> list[dict[str, object]]:
+def _pairs(block: ScoreBlock) -> list[dict[str, object]]:
     keys = dict(zip(_KEYS, (*block.setting, block.metric), strict=True))
     if reason := _too_few(block, methods=2):
         return [keys | {"note": f"{reason} {block.note}".strip()}]
@@ -226,7 +226,7 @@ def _pairs(block: Block) -> list[dict[str, object]]:
     ]
 
 
-def _too_few(block: Block, methods: int) -> str:
+def _too_few(block: ScoreBlock, methods: int) -> str:
     for kind, count, needed in (
         ("methods", len(block.methods), methods),
         ("datasets", len(block.datasets), FEWEST_UNITS),

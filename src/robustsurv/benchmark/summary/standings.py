@@ -12,9 +12,14 @@ import numpy as np
 from robustsurv.benchmark.summary.headline import headline_eps, ordering_settings, recorded_eps
 from robustsurv.benchmark.summary.layouts import left_out
 from robustsurv.benchmark.summary.leaderboard import method_cells
-from robustsurv.benchmark.summary.ranks import Block, complete_block, rank_rows, tied
+from robustsurv.benchmark.summary.ranks import ScoreBlock, complete_block, rank_rows, tied
 from robustsurv.benchmark.summary.results import ALL_FAULTS, CLEAN, Results, Setting, average_caveats
-from robustsurv.benchmark.summary.significance import FEWEST_UNITS, Comparison, compare_in, compare_seeds
+from robustsurv.benchmark.summary.significance import (
+    FEWEST_UNITS,
+    PairedComparison,
+    compare_in,
+    compare_seeds,
+)
 from robustsurv.registry import CHANGED_SIDE
 from robustsurv.wording import listed
 
@@ -77,7 +82,7 @@ class Standings:
         return len(self.results.seeds) >= FEWEST_UNITS
 
     @cached_property
-    def block(self) -> Block:
+    def block(self) -> ScoreBlock:
         """The scores that order the methods."""
         return complete_block(self.results, self.leading, self.metric)
 
@@ -92,7 +97,7 @@ class Standings:
         """What wins and losses count."""
         return "seed" if len(self.results.datasets) == 1 else "dataset"
 
-    def compared(self, method: str, other: str, block: Block | None = None) -> Comparison:
+    def compared(self, method: str, other: str, block: ScoreBlock | None = None) -> PairedComparison:
         """Under the leading setting, or that of `block`."""
         block = block or self.block
         if self.paired_by == "seed":
@@ -100,7 +105,7 @@ class Standings:
         return compare_in(block, method, other)
 
     @cached_property
-    def against_leader(self) -> dict[str, Comparison]:
+    def against_leader(self) -> dict[str, PairedComparison]:
         """For each other method that has the leading score."""
         leader = self.leader
         return {m: self.compared(m, leader) for m in self.block.methods if m != leader} if leader else {}
