@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -147,7 +148,7 @@ def test_what_is_kept_or_shared_between_rows_changes_nothing(kind, defence, monk
     model = kind(defence=defence, hidden=(8, 8), epochs=3, ramp_length=1, batch_size=16)
     usual = model.fit_splits(splits, [0, 1])
     monkeypatch.setattr(dealing, "_MOST_KEPT_PAIRS", 0)
-    monkeypatch.setattr(Training, "_together", lambda *_: 1)
+    monkeypatch.setattr(Training, "_is_built_in", False)  # with autograd at every step, and batch by batch
     monkeypatch.setattr(dealing, "_is_ball", lambda moves: False)
     for one, other in zip(usual, model.fit_splits(splits, [0, 1]), strict=True):
         np.testing.assert_allclose(*(m.state_["validation_loss"] for m in (one, other)), rtol=1e-5)
@@ -231,14 +232,18 @@ def test_bad_options_are_refused(options, message):
         ExponentialNet(**options).fit(COHORT.X, COHORT.y)
 
 
+@cache
+def defended(defence):
+    threat = defence and Threat(eps=0.3)
+    model = ExponentialNet(defence=defence, threat=threat, epochs=25, ramp_length=3, hidden=(20, 20))
+    return model.fit(COHORT.X, COHORT.y)
+
+
 def certified(defence, metric):
     """`metric` is a name or a `Metric`."""
-    threat, test = Threat(eps=0.3), simulate(400, "exponential", random_state=1)
-    model = ExponentialNet(
-        defence=defence, threat=defence and threat, epochs=25, ramp_length=3, hidden=(20, 20)
-    )
-    scores = model.fit(COHORT.X, COHORT.y).evaluate(
-        test.X, test.y, threat, attacks=["certified"], metrics=[metric]
+    test = simulate(400, "exponential", random_state=1)
+    scores = defended(defence).evaluate(
+        test.X, test.y, Threat(eps=0.3), attacks=["certified"], metrics=[metric]
     )
     return scores["value"].iloc[-1]
 

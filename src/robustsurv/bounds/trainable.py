@@ -8,7 +8,7 @@ row's number fill whole vector registers, which 50 neurons do not.
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -48,6 +48,8 @@ def unwatched(on: Tensor) -> AbstractContextManager[Any]:
     Autograd refuses the tensors of that mode, so whatever a defence may meet again is made before it or
     copied after it.
     """
+    if torch.is_inference_mode_enabled():
+        return nullcontext()
     return torch.inference_mode() if on.is_cpu else torch.no_grad()
 
 

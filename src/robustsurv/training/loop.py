@@ -109,6 +109,11 @@ class Training:
         """For all that the networks share."""
         return self.schedules[0]
 
+    @property
+    def _is_built_in(self) -> bool:
+        """A user's defence may keep something for each seed, or use autograd, so it gets no short cuts."""
+        return self.defence is None or self.defence.is_built_in
+
     def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
         """Train from the `initial` parameters, and return each seed's best epoch."""
         keep_freed_memory()
@@ -161,17 +166,21 @@ class Training:
         total = torch.zeros(len(parameters), device=train.device)
         model = Differentiable(self.layout, parameters)
         dealt = train.batches(self.schedule.batch_size, shuffles, epoch >= self.schedule.ramp_start)
+        written_out = False
         for index, (x, batch, region) in enumerate(dealt):
-            if region is not None and epoch < self.schedule.ramp_end:
-                region = region.scaled(scales[index])
             # A seed that sits this step out must not use up its own random numbers.
             streams = noise
             if index >= everyone:
                 streams = [g if index < n else torch.Generator() for g, n in zip(noise, batches, strict=True)]
-            network = model.network().on(batch, training=True)
-            losses = self._losses(network, x, batch, region, train.widths, streams)
-            optimiser.step(model.gradient(losses, shares), next(factors))
-            _add(total, losses, shares)
+            with torch.inference_mode(written_out):
+                if region is not None and epoch < self.schedule.ramp_end:
+                    region = region.scaled(scales[index])
+                network = model.network().on(batch, training=True)
+                losses = self._losses(network, x, batch, region, train.widths, streams)
+                optimiser.step(model.gradient(losses, shares), next(factors))
+                _add(total, losses, shares)
+            # If the first step needed no autograd, the others are spared its bookkeeping.
+            written_out = written_out or (self._is_built_in and x.is_cpu and all(map(model.terms, losses)))
             del losses, network  # with their graphs, so the next step reuses memory that is in the cache
         return torch.stack([total, parameters.sum(1)]).cpu().numpy()
 
@@ -194,12 +203,8 @@ class Training:
         return total.cpu().numpy()
 
     def _together(self, train: Stack) -> int:
-        """How many validation batches go through copies of the networks at once, which spares calls.
-
-        A user's module or defence meets them one by one, since it may keep something for each seed.
-        """
-        ours = self.defence is None or self.defence.is_built_in
-        if not (ours and isinstance(self.layout, Layout)):
+        """How many validation batches go through copies of the networks at once, which spares calls."""
+        if not (self._is_built_in and isinstance(self.layout, Layout)):
             return 1
         cells = 2 * len(self.seeds) * self.schedule.batch_size * max(self.layout.widths)
         return device_blocks(train.length, cells, train.device)[0].stop

@@ -1,8 +1,8 @@
 """The losses of one batch and their gradient, which is written out where network and objective allow it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,22 +17,32 @@ from robustsurv.training.objective import ClosedForm, Objective
 Evaluate = Callable[[Sequence[Tensor], bool], tuple[Tensor, list[Tensor]]]
 
 
-class LossTerm:
-    """A loss of a batch, from the weights to its `total`, with the way back written out."""
+class LossTerm(NamedTuple):
+    """The way back from a loss to the weights: a pass, and the loss's gradient by that pass's ends."""
 
-    def __init__(self, forward: Pass | BoundsPass, evaluate: Evaluate, differentiate: bool) -> None:
-        self.forward = forward
-        self.total, self.slopes = evaluate(forward.ends, differentiate)
-
-    @staticmethod
-    def of(loss: Tensor) -> "LossTerm | None":
-        """The term that `loss` is, if nothing has been done to it since."""
-        step = loss.grad_fn
-        return _Followed.term_of(step) if hasattr(step, "term") else None
+    forward: Pass | BoundsPass
+    slopes: list[Tensor]
 
     def gradient(self) -> Gradient:
-        with unwatched(self.total):
+        with unwatched(self.slopes[0]):
             return self.forward.backward(self.slopes)
+
+
+def terms_of(loss: Tensor) -> list[LossTerm]:
+    """Those whose mean is `loss`. None unless it is written out, and nothing has been done to it since."""
+    step = loss.grad_fn
+    if step is None:
+        return getattr(loss, "terms", [])
+    return [_Followed.term_of(step)] if hasattr(step, "term") else step.metadata.get("terms", [])
+
+
+def mean_loss(first: Tensor, second: Tensor) -> Tensor:
+    """It is written out if both are."""
+    mean, terms = (first + second) / 2, (terms_of(first), terms_of(second))
+    if len(terms[0]) == len(terms[1]) == 1:
+        notes = vars(mean) if mean.grad_fn is None else mean.grad_fn.metadata
+        notes["terms"] = [*terms[0], *terms[1]]
+    return mean
 
 
 class Losses:
@@ -54,7 +64,7 @@ class Losses:
         if not (self.mlp and self.form) or x.requires_grad or self.mlp.shared.numel():
             return self.objective.loss(self.network(x), self.network.shared, self.batch)
         loss = _loss(self.mlp, partial(Pass, self.mlp, x), self.form.evaluate, x)
-        self._latest = x, LossTerm.of(loss)
+        self._latest = x, next(iter(terms_of(loss)), None)
         return loss
 
     def form_on(self, region: Region) -> ClosedForm | None:
@@ -103,20 +113,29 @@ class Losses:
 
 
 def _loss(network: MLP, forward: Callable[[], Pass | BoundsPass], evaluate: Evaluate, x: Tensor) -> Tensor:
+    """In inference mode, where a whole step is written out, the loss carries its term without autograd."""
+    if torch.is_inference_mode_enabled():
+        way = forward()
+        total, slopes = evaluate(way.ends, True)
+        vars(total)["terms"] = [LossTerm(way, slopes)]
+        return total
     differentiate = torch.is_grad_enabled()
     with unwatched(network.shared):
-        term = LossTerm(forward(), evaluate, differentiate)
-    return _Followed.apply(term, x, *network.tensors) if differentiate else term.total.clone()
+        way = forward()
+        total, slopes = evaluate(way.ends, differentiate)
+    if not differentiate:
+        return total.clone()
+    return _Followed.apply((total, LossTerm(way, slopes)), x, *network.tensors)
 
 
 class _Followed(torch.autograd.Function):
-    """A `LossTerm` as one step of autograd, so that a defence may do with it what it likes."""
+    """A loss with its `LossTerm` as one step of autograd, so that a defence may do with it what it likes."""
 
     @staticmethod
-    def forward(context: Any, term: LossTerm, x: Tensor, *_: Tensor) -> Tensor:
-        context.term = term
+    def forward(context: Any, loss: tuple[Tensor, LossTerm], x: Tensor, *_: Tensor) -> Tensor:
+        total, context.term = loss
         context.save_for_backward(x)
-        return term.total.clone()
+        return total.clone()
 
     @staticmethod
     def backward(context: Any, by_total: Tensor) -> tuple[Tensor | None, ...]:
@@ -151,18 +170,25 @@ class Differentiable:
 
         Two `losses` are weighed by their `shares`, which have the shape (stack,) and add up to 1.
         """
-        found, followed = [], []
-        for loss, share in zip(losses, shares if len(losses) > 1 else [self.ones], strict=True):
-            if (term := LossTerm.of(loss)) and term.forward.network is self._cut:
-                found.append((term.gradient().flat(), share))
-            elif loss.requires_grad or not (found or followed):  # a defence's loss may be a constant
+        written = list(map(self.terms, losses))
+        if all(len(terms) == 1 for terms in written):  # the usual case, in the fewest operations
+            first, *rest = (term.gradient().flat() for (term,) in written)
+            return first.lerp(rest[0], shares[1].unsqueeze(1)) if rest else first
+        parts: list[Tensor] = []
+        followed: list[tuple[Tensor, Tensor]] = []
+        for loss, terms, share in zip(losses, written, shares if losses[1:] else [self.ones], strict=True):
+            if terms:
+                each = share.unsqueeze(1) / len(terms)
+                parts.append(reduce(torch.add, (term.gradient().flat() * each for term in terms)))
+            elif loss.requires_grad or not (parts or followed):  # a defence's loss may be a constant
                 followed.append((loss, share))
-        if len(found) == len(losses):
-            (first, _), (last, share) = found[0], found[-1]
-            return first if first is last else first.lerp(last, share[:, None])
-        parts = [part * share[:, None] for part, share in found]
         if followed:
             outputs, weights = zip(*followed, strict=True)
             pieces = torch.autograd.grad(outputs, self.leaves, weights, materialize_grads=True)
             parts.append(torch.cat([piece.reshape(len(self.ones), -1) for piece in pieces], 1))
-        return sum(parts[1:], parts[0])
+        return reduce(torch.add, parts)
+
+    def terms(self, loss: Tensor) -> list[LossTerm]:
+        """Those of a loss that is written out for this network."""
+        terms = terms_of(loss)
+        return terms if all(term.forward.network is self._cut for term in terms) else []

@@ -15,6 +15,7 @@ from robustsurv.errors import UndefinedError
 from robustsurv.models.additive.curves import AdditiveCurves
 from robustsurv.outcomes import Array, Outcomes
 from robustsurv.predictors.base import tensor
+from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.pairs import Pairs
 from robustsurv.threat import Threat
 
@@ -57,6 +58,10 @@ class EncodedRows:
         lower, upper = (end.numpy() for end in curves.bounds(self._region))
         counts = self._pairs.count(curves(tensor(self.x)).sum(1).numpy()), self._pairs.count(lower, upper)
         return float(np.dot(weights, [each.concordance(self.weight) - 0.5 for each in counts]))
+
+    @cached_property
+    def loss(self) -> CoxLoss:
+        return CoxLoss(self.outcomes, self.weight)
 
     @cached_property
     def _region(self) -> Region:

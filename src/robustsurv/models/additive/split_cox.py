@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal, Self
 
 import numpy as np
@@ -20,7 +21,6 @@ from robustsurv.models.semiparametric import step_baseline, with_baseline
 from robustsurv.outcomes import Array
 from robustsurv.predictors.base import tensor
 from robustsurv.predictors.proportional import Proportional
-from robustsurv.survival.cox import CoxLoss
 from robustsurv.survival.risk_sets import RiskSets
 from robustsurv.survival.solver import RidgeCox
 from robustsurv.threat import Threat
@@ -102,7 +102,7 @@ class SplitCox(SurvivalModel):
         folds = folds_of(rows, split.train, seed)
         fitter = _Fitter.of(split, threat, folds)
         gains = list(held_out_gains(folds, fitter, _WEIGHTS))
-        curves = list(fitter(rows))[np.argmax(gains) if gains else 0]
+        curves = next(islice(fitter(rows), int(np.argmax(gains)) if gains else 0, None))
         is_split = curves.knots[fitter.numbers, 0].isfinite().numpy()
         state = curves.arrays() | {"split_columns": fitter.numbers[is_split]}
         scale = TimeScale.of(split.train.outcomes, split.train.weight)
@@ -154,7 +154,7 @@ def _best_penalty(levels: list[_Step], folds: list[Fold]) -> float:
 
     def loss(penalty: float) -> float:
         return sum(
-            CoxLoss(held.outcomes, held.weight)(_above(held, levels) @ _heights(train, levels, [penalty]))
+            held.loss(_above(held, levels) @ _heights(train, levels, [penalty]))
             for train, held in folds
             if held.outcomes.event.any()
         )
@@ -174,8 +174,9 @@ def _curves(rows: EncodedRows, steps: list[_Step], penalties: list[float]) -> Ad
 def _heights(rows: EncodedRows, steps: list[_Step], penalties: list[float]) -> Array:
     """Cox's coefficients, under a ridge penalty for each standardised step, or one for all."""
     above = _above(rows, steps)
-    unit = np.where(above.std(0) > 0, above.std(0), 1) * np.sqrt(penalties)
-    ridge = RidgeCox(CoxLoss(rows.outcomes, rows.weight), (above - above.mean(0)) / unit)
+    deviation = above.std(0)
+    unit = np.where(deviation > 0, deviation, 1) * np.sqrt(penalties)
+    ridge = RidgeCox(rows.loss, (above - above.mean(0)) / unit)
     return np.round(ridge.fit(1, _GRADIENT) / unit / _GRAIN) * _GRAIN
 
 

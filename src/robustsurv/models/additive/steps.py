@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csc_array
 
+from robustsurv.bounds.network import keep_freed_memory
 from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Split
 from robustsurv.models.additive.curves import AdditiveCurves, PiecewiseCubic
@@ -147,8 +148,8 @@ class _Search:
         ends = np.array([self._ends(index, each[:, None]) for index, each in enumerate(values)])[..., 0]
         total, best = ends.sum(0, dtype=np.int32), -np.inf
         strongest_first = np.argsort([-p.mass @ p.target**2 for p in self.proposers], kind="stable")
+        unchanged = 0
         for _ in range(_SWEEPS):
-            before = best
             # Each row's largest falls and rises: among the variables after each, and among those so far.
             earlier = np.zeros((self.changes, 2, len(self.smooth)), dtype=ends.dtype)
             later = list(accumulate(ends[strongest_first[:0:-1], None, 3:], _largest, initial=earlier))
@@ -166,8 +167,9 @@ class _Search:
                 best, values[index] = scores[chosen], tried[:, chosen]
                 ends[index] = [each[:, chosen] for each in own]
                 total, earlier = rest + ends[index], _largest(earlier, ends[index, None, 3:])
-            if best < before + _LEAST_GAIN:
-                break
+                unchanged = 0 if chosen else unchanged + 1
+                if unchanged == len(values):  # each variable would meet again what it has met
+                    return best, values
         return best, values
 
     def _ends(self, index: int, values: Array) -> _Ends:
@@ -228,6 +230,7 @@ class StepSearch:
                 there.
             numbers: Their encoded columns, each with any cuts to try beside the usual ones.
         """
+        keep_freed_memory()
         x, curves = rows.x, dict[int, PiecewiseCubic]()
         searched = np.sort(np.random.default_rng(self.seed).permutation(len(x))[:_SEARCHED_ROWS])
         own_rows = rows if len(searched) == len(x) else rows[searched]
