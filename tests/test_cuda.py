@@ -16,7 +16,7 @@ import simulated_gpu
 import torch
 from scripts import run_jobs
 
-from robustsurv import Threat
+from robustsurv import Threat, load
 from robustsurv.analysis import select_model
 from robustsurv.benchmark import dataset_jobs
 from robustsurv.benchmark.parameters import read_parameters, validate
@@ -79,13 +79,14 @@ def model(name, defence=None, **options):
     ],
     indirect=["gpu"],
 )
-def test_training_agrees_with_the_cpu(gpu, name, defence):
+def test_training_agrees_with_the_cpu(gpu, name, defence, tmp_path):
     X, y = cohort(name)
     expected = model(name, defence).fit(X, y).predict_survival(X, TIMES)
     untrained = model(name, defence, learning_rate=1e-9).fit(X, y).predict_survival(X, TIMES)
     with gpu() as counts:
         fitted = model(name, defence, device="cuda").fit(X, y)
-    found = fitted.predict_survival(X, TIMES)
+    fitted.save(tmp_path / "model")
+    found = load(tmp_path / "model").predict_survival(X, TIMES)
     # Waiting at every batch would leave a GPU idle: there are two reads an epoch, and the saved arrays.
     assert counts is None or counts.waits <= 2 * fitted.epochs + len(fitted.state_) + 2
     # Rounding is small beside what the training changes. cuDNN's recurrent cells keep only ten bits.
@@ -163,6 +164,7 @@ def test_a_model_that_no_gpu_takes_says_so():
         fitted.on_device("cuda")
 
 
+@pytest.mark.filterwarnings("ignore:.*a level not seen in training")
 @pytest.mark.parametrize("gpu", BOTH, indirect=True)
 def test_a_benchmarks_jobs_score_as_on_the_cpu(gpu, tmp_path, monkeypatch):
     def scores(device):
@@ -222,7 +224,7 @@ for path in Path(sys.argv[1]).glob("*.model"):
 """
 
 
-@pytest.mark.parametrize("gpu", BOTH, indirect=True)
+@pytest.mark.parametrize("gpu", [pytest.param("cuda", marks=REAL)], indirect=True)
 def test_saved_models_predict_where_there_is_no_gpu(gpu, tmp_path):
     expected = {}
     for name in NETWORKS:

@@ -28,7 +28,7 @@ class Distribution:
 
 
 def _weibull_log_survival(z: Tensor) -> Tensor:
-    if not z.numel() or z.detach().amax() <= 30:
+    if z.is_cpu and (not z.numel() or z.detach().amax() <= 30):  # a GPU would wait for the answer
         return -z.exp()
     # Past z = 30 survival is exp(-1e13). Going on as a line keeps float32 finite and the gradient alive.
     return z.clamp(max=30).exp() * (29 - z).clamp(max=-1)

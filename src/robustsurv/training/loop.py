@@ -177,10 +177,11 @@ class Training:
                     region = region.scaled(scales[index])
                 network = model.network().on(batch, training=True)
                 losses = self._losses(network, x, batch, region, train.widths, streams)
+                # If the first step needs no autograd, the others are spared its bookkeeping.
+                if index == 0 and self._is_built_in and x.is_cpu:
+                    written_out = all(map(model.terms, losses))
                 optimiser.step(model.gradient(losses, shares), next(factors))
                 _add(total, losses, shares)
-            # If the first step needed no autograd, the others are spared its bookkeeping.
-            written_out = written_out or (self._is_built_in and x.is_cpu and all(map(model.terms, losses)))
             del losses, network  # with their graphs, so the next step reuses memory that is in the cache
         return torch.stack([total, parameters.sum(1)]).cpu().numpy()
 
