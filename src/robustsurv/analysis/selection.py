@@ -121,6 +121,8 @@ def select_model(
     """Fit the entry of `grid` whose out-of-fold curves have the lowest integrated Brier score.
 
     All candidates meet the same folds, times and censoring weights. Preprocessing is fitted in each fold.
+    A built-in network's entries train at once where they follow each other in the grid, and differ only in
+    ``learning_rate``, ``weight_decay``, ``shrinkage`` or ``robust_weight``.
 
     scikit-learn's ``GridSearchCV`` works too, with `brier_scorer`. It does not pass ``groups`` on to ``fit``,
     so use this function for a network on repeated patients.

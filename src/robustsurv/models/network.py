@@ -225,7 +225,7 @@ class NetworkModel(NetworkOptions):
         return Layout((inputs, *self.hidden, len(start.offset)), len(start.shared))
 
     def _fit(self, splits: Sequence[Split], seeds: Sequence[int]) -> list[State]:
-        return self._states([self], splits, seeds)[0]
+        return self._stacked_states([self], splits, seeds)[0]
 
     def stacks_with(self, other: SurvivalModel) -> bool:
         # A user's class or defence may read any option.
@@ -246,10 +246,10 @@ class NetworkModel(NetworkOptions):
         step = self._schedule(len(splits[0].train)).batch_size * max([splits[0].x.shape[1], *self.hidden])
         cells = len(splits) * max(step, splits[0].x.size // 8)
         stacks = device_blocks(len(entries), cells, named_device(self.device))
-        states = [own for stack in stacks for own in self._states(entries[stack], splits, seeds)]
+        states = [own for stack in stacks for own in self._stacked_states(entries[stack], splits, seeds)]
         return [entry._fitted(splits, seeds, own) for entry, own in zip(entries, states, strict=True)]
 
-    def _states(
+    def _stacked_states(
         self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
     ) -> list[list[State]]:
         """By entry, and then by split."""

@@ -30,7 +30,7 @@ class LossTerm(NamedTuple):
 
 def terms_of(loss: Tensor) -> list[LossTerm]:
     """Those whose mean is `loss`. None unless it is written out, and nothing has been done to it since."""
-    step = loss.grad_fn
+    step: Any = loss.grad_fn
     if step is None:
         return getattr(loss, "terms", [])
     return [_Followed.term_of(step)] if hasattr(step, "term") else step.metadata.get("terms", [])
@@ -40,7 +40,7 @@ def mean_loss(first: Tensor, second: Tensor) -> Tensor:
     """It is written out if both are."""
     mean, terms = (first + second) / 2, (terms_of(first), terms_of(second))
     if len(terms[0]) == len(terms[1]) == 1:
-        notes = vars(mean) if mean.grad_fn is None else mean.grad_fn.metadata
+        notes: Any = vars(mean) if mean.grad_fn is None else mean.grad_fn.metadata
         notes["terms"] = [*terms[0], *terms[1]]
     return mean
 
