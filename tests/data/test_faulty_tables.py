@@ -67,7 +67,8 @@ def test_the_paper_preset_gets_every_table_as_survset_has_it(tmp_path):
     assert len(downloads) == 10
     for job in downloads:
         run_script(job.spec, tmp_path)
-        pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "table.parquet"), load_survset(job.name))
+        stored = pd.read_parquet(tmp_path / "table.parquet")
+        pd.testing.assert_frame_equal(stored, load_survset(job.name), check_column_type=False)
     assert not any(job.spec.drop for job in planned if job.rule == "split")
 
 

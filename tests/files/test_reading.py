@@ -1,8 +1,11 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from robustsurv.data.files.cells.checks import LIMITS
+from robustsurv.data.files.cohort import read_cohort
 from robustsurv.data.files.table import read_table
 from robustsurv.errors import InputError
 
@@ -37,7 +40,7 @@ SPELLINGS = {
     "byte-order mark and CRLF": lambda f: "\ufeff" + csv(f, lineterminator="\r\n"),
     "title": lambda f: "Kidney cohort, exported 2024\nmonths\n\n" + csv(f, sep=";", decimal=","),
     "empty rows": lambda f: csv(f).replace("\nP0005", "\n\n   \n,,,,,,,,,\nP0005") + ",,,,,,,,,\n\n",
-    "trailing separator": lambda f: csv(f, lineterminator=",\n"),
+    "trailing separator": lambda f: csv(f).replace("\n", ",\n"),
     "padded names": lambda f: csv(f.rename(columns=lambda name: f" {name.upper()} ")),
     "padded levels": lambda f: csv(with_cell(f, "sex", f" {f['sex'][3].title()}. ")),
     "NA": lambda f: csv(f, na_rep="NA"),
@@ -165,6 +168,16 @@ def test_follow_up_from_two_dates(read, frame, spelt):
     dated = frame.drop(columns="months").assign(entry=start.dt.strftime(spelt), exit=end.dt.strftime(spelt))
     cohort = read(dated, time=None, start="entry", end="exit")
     assert cohort.outcomes.time.tolist() == days.tolist() and list(cohort.features) == FEATURES
+
+
+@pytest.mark.parametrize("far", [date(9999, 12, 31), date(2999, 1, 1), date(1582, 10, 14)], ids=str)
+@pytest.mark.parametrize("spelt", ["%Y-%m-%d", "%d/%m/%Y", "%d%b%Y", "%Y%m%d", object, "M8[ms]"])
+def test_a_date_that_stands_for_none_is_no_follow_up(frame, far, spelt):
+    end = with_cell(frame.assign(exit=date(2020, 3, 25)), "exit", far)["exit"]
+    end = end.map(lambda day: day.strftime(spelt)) if "%" in str(spelt) else end.astype(spelt)
+    dated = frame.assign(entry=date(2015, 1, 1), exit=end)
+    with pytest.raises(InputError, match=rf'"exit" has "[^"]*{far.year}[^"]*" .* 3, .* last contact'):
+        read_cohort(dated, start="entry", end="exit", event="died", drop_incomplete=True)
 
 
 def test_day_and_month_are_never_guessed(read, frame):

@@ -41,7 +41,9 @@ def cells(path, expected=(), **options):
 @pytest.fixture(params=WRITERS)
 def saved(request, frame, tmp_path):
     path = tmp_path / f"cohort{request.param}"
-    text = frame.select_dtypes(object).astype("string" if path.suffix in (".rds", ".RData") else object)
+    text = frame.select_dtypes(exclude="number").astype(
+        "string[python]" if path.suffix in (".rds", ".RData") else object
+    )
     WRITERS[request.param](frame.assign(**text).set_axis(range(1, len(frame) + 1)), path)
     return path
 

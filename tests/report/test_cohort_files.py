@@ -126,9 +126,8 @@ def test_the_tables_hold_the_findings_as_numbers(validated, written):
 
 def test_no_number_is_exported_as_text(written, results):
     for path in (*written.glob("tables/*"), *results.glob("tables/*")):
-        texts = (
-            pd.read_csv(path).select_dtypes(object).drop(columns="Level", errors="ignore").stack().astype(str)
-        )
+        words = pd.read_csv(path).select_dtypes(exclude="number").drop(columns="Level", errors="ignore")
+        texts = words.stack().astype(str)
         assert not texts.str.fullmatch(r"(?=.*\d)'?[-+±\d\s.,%()\N{EN DASH}to]+").any(), path.name
 
 

@@ -26,6 +26,8 @@ from robustsurv.errors import InputError
 from robustsurv.outcomes import Outcomes
 
 _NEARLY_ALL = 0.9
+# All that pandas 2 can hold. pandas 3 would turn 9999-12-31 into 8,000 years of follow-up.
+_YEARS = (1678, 2261)
 _ORDERS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%d %b %Y", "%d %b %y")
 _DAYS = (
     *(order.replace(" ", mark) for order, mark in product(_ORDERS, ("/", ".", "-", " "))),
@@ -253,18 +255,22 @@ def _readings(place: str, column: pd.Series, date_format: str | None) -> dict[st
     """The column under each format that fits all of it."""
     typed = column.map(lambda cell: isinstance(cell, date)).astype(bool)
     text = column[column.notna() & ~typed].astype(str).str.upper()
-    known = pd.to_datetime(column.where(typed), utc=True, errors="coerce")
+    known = _timestamps(column.where(typed))
+    _refuse_far_dates(place, column[typed & known.isna()])
     if text.empty:
         return {"ISO8601": known}
-    readings, fewest = {}, text
+    readings, fewest, nearest = {}, text, "ISO8601"
     for name in [date_format] if date_format else _DATE_FORMATS:
         with suppress(ValueError, re.error):  # a format that is not one fits nothing
             if _parse(text.head(20), name).notna().any():
                 parsed = _parse(text, name)
-                fewest = min(fewest, text[parsed.isna()], key=len)
+                if parsed.isna().sum() < len(fewest):
+                    fewest, nearest = text[parsed.isna()], name
                 if parsed.notna().all():
                     readings[name] = known.fillna(parsed)
     if not readings:
+        in_a_usual_year = _parse(fewest.str.replace(r"\d{4}", "2001", n=1, regex=True), nearest)
+        _refuse_far_dates(place, fewest[in_a_usual_year.notna()])
         raise InputError(
             f'{place}: column "{column.name}" must hold dates in one format, but has '
             f"{quoted(fewest.unique(), 3)} in {at_rows(fewest.index)}. Correct them, or name the format, "
@@ -276,4 +282,18 @@ def _readings(place: str, column: pd.Series, date_format: str | None) -> dict[st
 def _parse(text: pd.Series, name: str) -> pd.Series:
     if name == "ISO8601":  # pandas would also take a bare year, or a number that resembles one
         text = text.where(text.str.match(r"\d{4}-\d\d?-\d|\d{8}$"))
-    return pd.to_datetime(text, format=name, errors="coerce", utc=True)
+    return _timestamps(text, name)
+
+
+def _timestamps(cells: pd.Series, date_format: str | None = None) -> pd.Series:
+    dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
+    return dates.where(dates.dt.year.between(*_YEARS)).dt.as_unit("us")
+
+
+def _refuse_far_dates(place: str, cells: pd.Series) -> None:
+    if len(cells):
+        raise InputError(
+            f'{place}: column "{cells.name}" has {quoted(cells.map(str).unique(), 3)} in '
+            f"{at_rows(cells.index)}, which is no date of a follow-up. Correct it in the file. Where it "
+            "stands for a follow-up that has not ended, give the date of the last contact."
+        )

@@ -41,7 +41,7 @@ def read_levels(reader: Reader, name: str) -> pd.Series:
         reader.decide(name, lost_in_pandas=True)
     note_what_pandas_loses(reader, name)
     codes, names = pd.factorize(levels, sort=True)
-    category = pd.Categorical.from_codes(codes[values.codes], pd.Index(names, dtype=object), validate=False)
+    category = pd.Categorical.from_codes(codes[values.codes], pd.Index(names, dtype=str), validate=False)
     return _in_declared_order(pd.Series(category, values.index, name=values.name), reader.cells[name])
 
 
@@ -50,7 +50,7 @@ def _in_declared_order(levels: pd.Series, cells: pd.Series) -> pd.Series:
     if not isinstance(cells.dtype, pd.CategoricalDtype) or cells.cat.categories.dtype.kind != "O":
         return levels
     first = cells.cat.codes.groupby(levels.array, observed=False).min()
-    return levels.cat.reorder_categories(first.sort_values(kind="stable").index.astype(object))
+    return levels.cat.reorder_categories(first.sort_values(kind="stable").index.astype(str))
 
 
 def truth_spellings(typed: pd.Series, levels: pd.Series) -> dict[str, str]:

@@ -79,8 +79,8 @@ def numbered_cells(path: Path, columns: Sequence[Column], remarks: list[str]) ->
 
 def decoded(place: object, frame: pd.DataFrame, encoding: str) -> pd.DataFrame:
     """Impala, old versions of Spark and tables from SAS store text without saying that it is text."""
-    stored = frame.select_dtypes([object, "category"])
-    binary = [name for name, column in stored.items() if _kind_of_cells(column) == "bytes"]
+    stored = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]
+    binary = [name for name in stored if _kind_of_cells(frame[name]) == "bytes"]
     return _replaced(frame, {name: _as_text(place, frame[name], encoding) for name in binary})
 
 
