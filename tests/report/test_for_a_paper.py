@@ -1,6 +1,7 @@
 """The LaTeX leaderboard as pdflatex sets it, and the figures as PDF."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,11 @@ from summary.runs import made_up, noisy
 from robustsurv.benchmark.summary.leaderboard import leaderboard
 from robustsurv.benchmark.summary.leaderboard_files import write_leaderboard
 from robustsurv.benchmark.summary.results import Setting
+from robustsurv.benchmark.summary.standings import standings
+from robustsurv.pages.sheet import house_style
 from robustsurv.report.build import write_pdfs
+from robustsurv.report.frontier import Frontier
+from robustsurv.report.run import ReportedRun
 
 BRACKET = ["strongest", "certified"]
 COLUMNS = [
@@ -82,26 +87,31 @@ def test_the_best_of_each_column_is_bold_and_a_tie_of_all_is_not(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def pdfs(tmp_path_factory, description):
-    folder = tmp_path_factory.mktemp("pdfs")
+def spec(tmp_path_factory, description):
     run = made_up_run(datasets=[HOSTILE], metrics=["concordance"], attacks=BRACKET)
-    spec = report_spec(write_inputs(folder, run, description))
-    for name in ("first", "again"):
-        (folder / name).mkdir()
-        write_pdfs(spec, folder / name)
-    return folder / "first/figures"
+    return report_spec(write_inputs(tmp_path_factory.mktemp("inputs"), run, description))
 
 
-def test_every_figure_has_a_pdf_with_the_same_bytes_each_time(pdfs):
+@pytest.fixture(scope="module")
+def pdfs(tmp_path_factory, spec):
+    write_pdfs(spec, folder := tmp_path_factory.mktemp("pdfs"))
+    return folder / "figures"
+
+
+def test_every_figure_has_a_pdf_with_the_same_bytes_each_time(pdfs, spec):
     files = {path.relative_to(pdfs): path.read_bytes() for path in pdfs.rglob("*.*")}
     assert {path.stem for path in files} == {
         *("survival_bands", "survival_spread", "max_hazard_curves", "calibration", "columns"),
         *(f"{kind}_concordance" for kind in ("bracket", "score", "leaderboard", "critical_difference")),
         *("clean", "certified_average", "certified_0.5", "strongest_0.5", *BRACKET),
     }
-    for path, content in files.items():
+    for content in files.values():
         assert content.startswith(b"%PDF") and b"Type3" not in content and b"CreationDate" not in content
-        assert content == (pdfs.parents[1] / "again/figures" / path).read_bytes()
+    # That every drawing repeats is tested on the SVG files. This one has a whole sheet, and tiles alone.
+    run = ReportedRun.gather(spec)
+    with house_style("pdf"):
+        again = Frontier(run, standings(run, "concordance")).drawing().files
+    assert len(again) == 3 and all(files[Path(name)] == content for name, content in again.items())
 
 
 @pytest.mark.browser
