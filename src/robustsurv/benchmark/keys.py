@@ -332,7 +332,7 @@ def is_installed(top: str, path: Path) -> bool:
     """
     return top != "robustsurv" and any(
         path.is_relative_to(home := Path(str(distribution(name).locate_file(""))))
-        and (home.name in INSTALL_FOLDERS or name in _required_by("robustsurv"))
+        and (home.name in INSTALL_FOLDERS or name in required_by("robustsurv"))
         for name in _providers(top)
     )
 
@@ -348,7 +348,7 @@ def versions_behind(top: str, with_requirements: bool = False) -> dict[str, str]
         name = waiting.pop()
         if name not in found and name not in _HARMLESS and (version := library_version(name)):
             found[name] = version
-            waiting += _required_by(name) if with_requirements and name != "torch" else []
+            waiting += required_by(name) if with_requirements and name != "torch" else []
     return found
 
 
@@ -359,7 +359,7 @@ def library_version(name: str) -> str | None:
         installed = distribution(name)
     except PackageNotFoundError:
         return None
-    if name in _required_by("robustsurv"):
+    if name in required_by("robustsurv"):
         return installed.version.partition("+")[0]  # so that CUDA and CPU builds of torch share results
     if installed.read_text("direct_url.json") is None:
         return installed.version
@@ -384,7 +384,7 @@ def _packages() -> Mapping[str, list[str]]:
 
 
 @cache
-def _required_by(name: str) -> list[str]:
+def required_by(name: str) -> list[str]:
     requirements = map(Requirement, distribution(name).requires or ())
     return [
         canonicalize_name(each.name)
