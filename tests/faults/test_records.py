@@ -93,6 +93,20 @@ def test_blanks_and_unknown_levels_stay(table, fault):
     assert set(faulty["smoker"].dropna()) == {2} and set(faulty["site"].dropna()) == {"z"}
 
 
+def now_this_now_that(records, size):
+    """Its draws change other columns, and give one category other errors."""
+    choice = records.rng.integers(3)
+    return Uncertainty({"site": f"wrong:{10 + 30 * choice}%"} if choice else {"age": "sd:1"})
+
+
+@pytest.mark.parametrize("fault", [*SIMULATED, now_this_now_that])
+def test_draws_that_are_stacked_are_those_of_single_calls(table, fault):
+    frame, fault = table[0][:50].astype({"site": "category"}), as_fault(fault)
+    records, rng = Records(frame, table[1], np.random.default_rng(0)), np.random.default_rng(0)
+    single = pd.concat([fault(Records(frame, table[1], rng)) for _ in range(8)], ignore_index=True)
+    pd.testing.assert_frame_equal(records.stacked([fault.draw(records) for _ in range(8)]), single)
+
+
 def test_a_stated_uncertainty_is_a_fault(table):
     lab = Uncertainty(
         {"age": "sd:20", "change": "sd:1", "smoker": "sens:0.7,spec:0.95"},

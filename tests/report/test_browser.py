@@ -21,6 +21,8 @@ const look = () => ({
   choice: [datasets.value, metrics.value],
   captions: [...page.querySelectorAll("#scores > div figcaption")]
     .filter((caption) => caption.checkVisibility()).map((caption) => caption.textContent.trim()),
+  frontier: ["#attacks figure", "#attacks .if-hidden", "#faults .large", "#faults .if-hidden"]
+    .map((part) => [...page.querySelectorAll(part)].filter((each) => each.checkVisibility()).length),
   width: page.documentElement.scrollWidth,
   blank: [...page.querySelectorAll(".tiles > svg")]
     .filter((tile) => tile.checkVisibility() && tile.getBBox().width === 0).length,
@@ -51,6 +53,7 @@ def test_the_switches_work_offline_and_nothing_overflows(packed_page, tmp_path, 
         label = {"concordance": "Concordance", "nll": "Negative log-likelihood per row"}[metric]
         subject = f"{label} on {dataset or 'all datasets'} ("
         assert [caption.startswith(subject) for caption in view["captions"]] == [True, True]
+        assert view["frontier"] == ([0, 1] if dataset else [1, 0]) * 2
         assert (view["width"], view["blank"]) == (width, 0)
 
 

@@ -176,7 +176,7 @@ def test_small_runs_of_models_without_bounds(tmp_path, description, changes, exp
     assert "This model has no bounds" in page.text
 
 
-def test_a_cohorts_page_is_the_same_in_another_process_and_style(tmp_path, description):
+def test_a_cohorts_page_is_the_same_in_another_style_and_on_two_cores(tmp_path, description):
     run = made_up_run(**SMALL | {"methods": ["cox", "dsm"]})
     advice = {"method": "cox", "reason": "It did best.", "notes": ["Categories stay."]}
     inputs = write_inputs(tmp_path, run, description) | {
@@ -189,7 +189,7 @@ def test_a_cohorts_page_is_the_same_in_another_process_and_style(tmp_path, descr
     (tmp_path / "again").mkdir()
     (tmp_path / "matplotlibrc").write_text("font.size: 20\nsavefig.bbox: tight\n")
     script = "from pathlib import *; from robustsurv.report.build import ReportSpec, report; "
-    script += f"report({report_spec(inputs)!r}, Path('again'))"
+    script += f"report({report_spec(inputs)!r}, Path('again'), cores=2)"
     subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "1"}, check=True
     )

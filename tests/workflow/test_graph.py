@@ -2,6 +2,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from scripts import run_jobs
+from workflow.project import TINY
 
 from robustsurv import Threat
 from robustsurv.assessment.assessed import read_assessed
@@ -44,3 +45,13 @@ def test_that_job_assesses_a_table_of_the_catalogue(tmp_path, monkeypatch):
     assert Path("results/cohort.html").is_file() and not Path("results/private").exists()
     assert 'href="cohort-files/tables/scores.csv"' in Path("results/cohort.html").read_text("utf-8")
     assert Path("results/cohort-files/tables/scores.csv").is_file() and not Path("results/tables").exists()
+
+
+def test_the_longest_work_starts_first_and_a_models_jobs_stay_together(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plan = make_plan(validate(TINY | {"methods": ["cox", "rsf"], "faults": ["site_bias"]}), Path("results"))
+    graph = JobGraph(plan, "benchmark")
+    jobs = sorted(plan.scored, key=lambda job: -graph.priority(SimpleNamespace(key=job.key)))
+    assert {job.rule for job in jobs[:4]} == {"download", "split"}
+    assert [job.name for job in jobs[4:7]] == ["retinopathy/rsf/0-4"] * 3
+    assert [job.name for job in jobs[-3:]] == ["stagec/cox/0-4"] * 3

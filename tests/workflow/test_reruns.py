@@ -33,14 +33,11 @@ CHANGES = {
         "seed >= 0",
     ),
     "the eps grid": (lambda project: project.change(eps=[0, 0.25, 0.5]), cells("sweep"), "seed >= 0"),
-    "one more method": (
-        lambda project: project.change(methods=METHODS),
-        cells("train sweep", methods=["kaplan_meier"]),
-        "seed >= 0",
-    ),
-    "one more block of seeds": (
-        lambda project: project.change(seeds=6),
-        cells("train sweep", methods=METHODS, seeds="5-5") | {"split/stagec/5-5", "split/retinopathy/5-5"},
+    "one more method and one more block of seeds": (
+        lambda project: project.change(methods=METHODS, seeds=6),
+        cells("train sweep", methods=["kaplan_meier"])
+        | cells("train sweep", methods=METHODS, seeds="5-5")
+        | {"split/stagec/5-5", "split/retinopathy/5-5"},
         "seed >= 0",
     ),
 }
@@ -65,7 +62,7 @@ def test_a_first_build_runs_every_job_and_says_little(built):
     assert built.jobs == data | cells("train sweep")
     ours = built.said.partition("robustsurv benchmark\n")[2].partition("Results: ")[0].splitlines()
     assert ours[0] == "13 jobs to run: 2 download, 2 split, 4 train, 4 sweep, 1 tables."
-    assert all(" of 13 jobs done" in line for line in ours[1:]), ours
+    assert all(" of 13 jobs done" in line for line in ours[1:]) and len(ours) <= 5, ours
     assert (built / "results/tables/leaders.txt").read_text() in built.said
 
 

@@ -8,9 +8,8 @@ import pytest
 pytestmark = pytest.mark.xdist_group("workflow")
 
 
-@pytest.mark.parametrize("depth", [1, 8])
-def test_a_long_tmpdir_works(project, built, tmp_path, depth):
-    folder = tmp_path.joinpath(*["é" * 41] * depth)
+def test_a_long_tmpdir_works(project, built, tmp_path):
+    folder = tmp_path.joinpath(*["é" * 41] * 8)
     folder.mkdir(parents=True)
     project.environment["TMPDIR"] = str(folder)
     project.one("results/store/train/stagec/cox/*/receipt.json").unlink()

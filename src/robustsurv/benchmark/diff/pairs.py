@@ -83,7 +83,7 @@ def paired_change(differences: Floats, overlaps: Floats) -> MeanOverSeeds:
     if differences.shape[-1] == 1:
         return change_across(differences)
     by_dataset = over_seeds(differences, overlaps, where=~np.isnan(differences))
-    return combined(np.moveaxis(by_dataset, -1, 0))
+    return combined(np.moveaxis(np.array(by_dataset), -1, 0))
 
 
 def change_across(differences: Floats) -> MeanOverSeeds:
@@ -154,10 +154,10 @@ class FallMargins(NamedTuple):
             where the old seeds agree, and the second however they spread.
     """
 
-    allowed: float
-    dataset: float
-    steady_seed: float
-    any_seed: float
+    allowed: float | Floats
+    dataset: float | Floats
+    steady_seed: float | Floats
+    any_seed: float | Floats
 
 
 # By whether the score is a share, and whether it is attacked. Attacked scores have long tails.
@@ -223,7 +223,7 @@ class Pair:
     def collapses(self) -> Iterator[Collapse]:
         """Judged by the old run's spread alone, since a collapse would hide in the spread that it causes."""
         rows, columns = np.nonzero(self.usable)
-        old, new, paired = (each[rows, columns] for each in (self.old, self.new, self.paired))
+        old, new, paired = self.old[rows, columns], self.new[rows, columns], self.paired[rows, columns]
         margins, scale = self._margins(old), self._scale(old, new)
         before, after = (self.sign * scale.compressed(side) for side in (old, new))
         worst = np.fmax.reduce(before, axis=1, keepdims=True)
@@ -294,7 +294,7 @@ class Pair:
     def _scale(self, old: Floats, new: Floats) -> MetricScale:
         """With a unit for each figure, along the first axis."""
         units = [self.scale.sized_to(*sides).unit for sides in zip(old, new, strict=True)]
-        return replace(self.scale, unit=np.reshape(units, (-1, *[1] * (old.ndim - 1))))
+        return replace(self.scale, unit=np.array(units, float).reshape(-1, *[1] * (old.ndim - 1)))
 
     def _allowances(self, old: Floats, scale: MetricScale) -> Floats:
         # An infinite score is no measure of the spread.

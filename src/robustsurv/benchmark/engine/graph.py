@@ -5,7 +5,6 @@ the times of finished files are put in order, and a job with damaged or outdated
 which is always new.
 """
 
-import math
 import os
 import re
 import time
@@ -109,8 +108,8 @@ class JobGraph:
         A training job and the jobs that read its models count as one. That keeps few jobs ready at a time,
         and Snakemake looks at the files of all of those whenever it chooses one.
         """
-        job = self.job(wildcards)
-        return math.inf if job.rule in ("download", "split") else self._chain_costs[_chain_head(job)]
+        job, costs = self.job(wildcards), self._chain_costs
+        return sum(costs.values()) if job.rule in ("download", "split") else costs[_chain_head(job)]
 
     @cached_property
     def _chain_costs(self) -> dict[Job[Any], float]:
