@@ -41,6 +41,7 @@ from robustsurv.data.files.subgroups import as_subgroups
 from robustsurv.errors import InputError, UndefinedError, UnsupportedError
 from robustsurv.models.fitted import FittedModel
 from robustsurv.outcomes import Array, Outcomes, as_threshold
+from robustsurv.predictors.base import hazards_at
 from robustsurv.threat import Threat
 
 _ROWS_AT_ONCE = 10_000
@@ -244,12 +245,11 @@ class Application:
     @cached_property
     def hazard(self) -> Array:
         """The cumulative hazard by the horizon."""
-        X = self.X
+        X, model, times = self.X, self.used, np.array([float(self.at)])
         parts = (X.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(X), _ROWS_AT_ONCE))
         try:
-            return np.vstack(
-                [self.used.forecast(part).cumulative_hazard(np.array([float(self.at)])) for part in parts]
-            )[:, 0]
+            hazards = [hazards_at(model.predictor_, model.encode(part), times) for part in parts]
+            return np.vstack(hazards)[:, 0]
         except (UndefinedError, UnsupportedError) as error:
             raise InputError(
                 f"The model gives no risk by --at {self.at:g}, so it cannot be validated. {error}"

@@ -19,12 +19,11 @@ from robustsurv.data.preprocessing import Preprocessor
 from robustsurv.data.splits import Cohort, Split, make_cohort
 from robustsurv.data.timescale import TimeScale
 from robustsurv.errors import DivergedError, InputError, UnsupportedError
-from robustsurv.forecast import Forecast
 from robustsurv.models.base import State, SurvivalModel
 from robustsurv.models.fitted import FittedModel
 from robustsurv.models.patient_bands import patient_range
 from robustsurv.outcomes import Array, Cause, Outcomes, as_cause, read_codes
-from robustsurv.predictors.base import Predictor, tensor
+from robustsurv.predictors.base import Predictor, hazards_at, tensor
 from robustsurv.predictors.causes import AnyCause, OneCause
 from robustsurv.predictors.incidence import Knots, choose_knots, choose_ties, shared_steps
 from robustsurv.signatures import name_of
@@ -157,7 +156,8 @@ class CauseSpecific(SurvivalModel):
         Returns:
             Shape (rows, times).
         """
-        return _as_incidence(self.for_cause(cause).forecast(X), self.checked_times(times))
+        predictor = self.for_cause(cause).predictor_
+        return _as_incidence(hazards_at(predictor, self.encode(X), self.checked_times(times)))
 
     def incidence_bounds(
         self, X: Any, times: ArrayLike, threat: Threat, cause: Cause = None, bounder: Bounder = tightest
@@ -180,7 +180,8 @@ class CauseSpecific(SurvivalModel):
 
         def ends(region: Region) -> tuple[Array, Array]:
             band = model.band(region, bounder)
-            return _as_incidence(band.low, times), _as_incidence(band.high, times)
+            low, high = band.low.cumulative_hazard(times), band.high.cumulative_hazard(times)
+            return _as_incidence(low), _as_incidence(high)
 
         return patient_range(model, X, threat, ends)
 
@@ -423,8 +424,8 @@ class _CauseView(FittedModel):
         raise InputError("This is a view of one cause. Fit its CauseSpecific instead.")
 
 
-def _as_incidence(forecast: Forecast, times: Array) -> Array:
-    return 0 - np.expm1(-forecast.cumulative_hazard(times))
+def _as_incidence(hazard: Array) -> Array:
+    return 0 - np.expm1(-hazard)
 
 
 def _causes(cohort: Cohort) -> list[int]:
