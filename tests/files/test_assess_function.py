@@ -17,6 +17,7 @@ from pandas.testing import assert_frame_equal
 from robustsurv import Threat, assess, load, open_run
 from robustsurv.assessment import cross_validation, fit_cache
 from robustsurv.assessment.assessed import read_assessed
+from robustsurv.assessment.page import folder
 from robustsurv.cli import main
 from robustsurv.data.files.questions import DoubtError
 from robustsurv.errors import InputError, RobustSurvError, UndefinedError, UnsupportedError
@@ -68,6 +69,12 @@ def fitted(monkeypatch):
         cross_validation, "fit_on_all_rows", lambda own, *rest: methods.append(own.method) or fit(own, *rest)
     )
     return methods
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """For tests of what is fitted and kept: the page is the findings' summary, without figures."""
+    monkeypatch.setattr(folder, "render_page", lambda findings, *_, **__: repr(findings))
 
 
 @pytest.fixture
@@ -232,6 +239,7 @@ def test_workers_change_no_result_and_the_death_of_one_is_an_error(frame, lab, m
         )
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_command_trains_again_only_what_a_change_outdates(frame, write, fitted, monkeypatch, capsys):
     def trains(*options):
         fitted.clear()
@@ -267,6 +275,7 @@ def test_the_command_trains_again_only_what_a_change_outdates(frame, write, fitt
     assert would_train()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_command_trains_a_plug_in_again_when_what_it_read_has_changed(frame, write, lab, capsys):
     write(frame)
     command = [*COMMAND, "methods=[mine]", 'per_method.mine.model="own_lab:Tuned"']
@@ -281,6 +290,7 @@ def test_the_command_trains_a_plug_in_again_when_what_it_read_has_changed(frame,
         path.write_text(text)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_failure_or_ctrl_c_leaves_the_earlier_assessment(frame, write, monkeypatch, capsys):
     write(frame)
     wild = [*COMMAND, "methods=[cox,wild]", f"per_method.wild={json.dumps(WILD)}"]

@@ -266,10 +266,12 @@ def test_an_import_is_saved_and_opens_without_lifelines(tmp_path, monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     for kind, model in models.items():
         model.save(tmp_path / kind)
-        both = model, load(tmp_path / kind)
-        radii = [each.certified_radius(rows, 0.5, time=0.5, threat=threat, limit=20) for each in both]
-        np.testing.assert_array_equal(*radii)
-        assert radii[0].any() and both[1].follow_up_ == model.follow_up_
+        opened = load(tmp_path / kind)
+        for size in (1, 20):
+            bands = (each.survival_bounds(rows, TIMES, threat.scaled(size)) for each in (model, opened))
+            np.testing.assert_array_equal(*bands)
+        assert opened.follow_up_ == model.follow_up_
+        assert opened.certified_radius(rows[:3], 0.5, time=0.5, threat=threat, limit=20).any()
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ COHORT, THREAT = simulate(300, shape=1.5), Threat(eps=0.3, category_changes=1)
 X, Y, TIMES = COHORT.X, COHORT.y, np.linspace(0, 3, 31)
 SHORT = {"epochs": 8, "hidden": [8]}
 KINDS = {name: (name, SHORT if entry.network else {}) for name, entry in MODELS.items()} | {
+    "rsf": ("rsf", {"n_estimators": 20}),
     "sawar": ("exponential", SHORT | {"defence": "sawar", "ramp_start": 1, "ramp_length": 2}),
     "additive_separation": ("additive", {"defence": "separation", "quick": True}),
     "cox_categories": ("cox", {"defence": "omit"}),
@@ -124,7 +125,8 @@ def test_the_20_year_risk_of_progression_in_mgus2_is_10_percent():
 @pytest.mark.parametrize(("kind", "shape"), [("cox", 1.5), ("exponential", 1), ("weibull", 1.5)])
 def test_it_finds_known_incidences(kind, shape):
     cohort = simulate(5000, shape=shape)
-    model = CauseSpecific(build(kind, {} if kind == "cox" else {"hidden": []})).fit(cohort.X, cohort.y)
+    options = {} if kind == "cox" else {"hidden": [], "batch_size": 1000, "learning_rate": 0.05, "epochs": 60}
+    model = CauseSpecific(build(kind, options)).fit(cohort.X, cohort.y)
     for cause in (1, 2):
         found = model.predict_incidence(cohort.X, [0.5, 1, 2], cause)
         assert np.abs(found - cohort.incidence([0.5, 1, 2], cause)).mean() < 0.015
