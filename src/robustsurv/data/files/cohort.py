@@ -113,8 +113,8 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
       are read, and a remark says so.
     - Dates are known by their formats. R's ``Surv`` or matrix column ``y`` gives ``y.time`` and ``y.status``,
       or ``y.1`` and ``y.2``. List columns are left out, and at most 5 million cells may be text.
-    - A damaged file is refused where its library notices. A damaged header can crash that library, or lose
-      rows of an ``.xpt``.
+    - A damaged file is refused where that shows, as with most cuts of an ``.xpt``. Some damage loses rows
+      and leaves no trace, so check the number of patients.
 
     **With delayed entry**, a column that holds the time since entry is left out, and a remark names the rows
     in which it disagrees. A row that ends at its entry stays, with a follow-up of 0. One that ends earlier,
