@@ -32,7 +32,9 @@ def test_it_is_the_last_to_change_the_code_and_edits_are_admitted(git, tmp_path)
     git("commit", "-m", "Code")
     sentences = commit_sentences({})
     assert sentences[0].endswith(f"commit {git('rev-parse', 'HEAD')[:10]}.")
-    (tmp_path / "results.csv").write_text("1")
+    (tmp_path / "package/published").mkdir()
+    for name in ("results.csv", "package/published/scores_default.json.xz"):
+        (tmp_path / name).write_text("1")
     git("add", ".")
     git("commit", "-m", "Results")
     assert commit_sentences({}) == sentences

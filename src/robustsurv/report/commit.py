@@ -20,6 +20,7 @@ _DIGITS = 10
 def commit_sentences(scored_by: Mapping[str, str]) -> list[str]:
     """`scored_by` has the hashes that the run recorded of its modules. Empty if no commit is known."""
     code = ["--", str(PACKAGE), str(WORKFLOW / "workflow_scripts")]
+    code.append(f":(exclude){PACKAGE}/published/scores_*")  # they are written after the run
     if commit := _git("log", "-1", "--format=%H", *code):
         edited = ", with changes that were not committed" * bool(_git("status", "--porcelain", *code))
     else:
