@@ -86,7 +86,7 @@ class Region:
         if self.switches is None:
             (kept,) = self.radius.flatten(0, 1).any(0).nonzero(as_tuple=True)
             if 0 < len(kept) < self.x.shape[2]:
-                return kept, Region(*(each[..., kept] for each in (self.x, self.below, self.above)))
+                return kept, Region(self.x[..., kept], self.below[..., kept], self.above[..., kept])
         return slice(None), self
 
     def rows(self, index: Tensor | slice) -> "Region":
