@@ -281,7 +281,7 @@ def _tiles(weight: Array, columns: Array) -> list[tuple[slice, slice, Array]]:
     """
     tiles, count = [], max(len(weight) // _TILE_ROWS, 1)
     for start, stop in pairwise(k * len(weight) // count for k in range(count + 1)):
-        held = np.flatnonzero(weight[start:stop].any(0)[columns])
+        held = np.flatnonzero(weight[start:stop].any(0).take(columns))
         partners = slice(held[0], held[-1] + 1)
         tiles.append((slice(start, stop), partners, weight[start:stop].take(columns[partners], axis=1)))
     return tiles
