@@ -59,7 +59,7 @@ test-long: $(STAMP) ## Plain Snakemake, clones and rebuilds, and runs that are k
 test-cluster: $(STAMP) ## Needs root, for Debian's Slurm
 	PYTHON=.venv/bin/python tests/cluster/run.sh
 
-test-install: $(STAMP)
+test-install: $(STAMP) ## Needs python3.14 on the PATH, and downloads the newest libraries
 	$(PYTEST) -m install tests/install
 
 test-browser: $(STAMP) ## Needs Chromium, pdftotext and pdflatex

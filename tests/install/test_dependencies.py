@@ -36,6 +36,11 @@ def test_every_imported_library_is_a_declared_dependency():
     assert not undeclared
 
 
+def test_every_dependency_has_a_minimum():
+    for requirement in map(Requirement, PROJECT["dependencies"]):
+        assert "0" not in requirement.specifier, requirement.name
+
+
 def pins(name):
     lines = [line for line in (ROOT / name).read_text().splitlines() if not line.startswith(("#", "-c "))]
     assert [line for line in lines if not re.fullmatch(r"[\w.-]+==[\w.]+", line)] == []

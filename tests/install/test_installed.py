@@ -1,10 +1,8 @@
-"""The package as users get it: from a wheel and from a git URL, far from the checkout."""
+"""The package as users get it: from a wheel and from a git URL, far from the checkout and its lock."""
 
 import json
 import shutil
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pandas as pd
@@ -15,21 +13,20 @@ from robustsurv.benchmark.parameters import read_parameters
 
 pytestmark = pytest.mark.install
 
+# The newest for which scikit-survival has wheels. .ci/run provides it.
+NEWEST_PYTHON = "3.14"
 QUICK = ("robustsurv", "benchmark", "--preset", "quick", "--dir", "my output")
 
 
 def install(requirement, root):
-    """An empty folder, and a new environment that has this robustsurv and borrows our libraries."""
+    """An empty folder, and a new environment with this robustsurv and the newest libraries that fit."""
     environment = root / "an environment"
-    venv.create(environment, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     user = Project(root / "an empty folder", programs=environment / "bin")
     user.folder.mkdir()
-    options = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
-    user.run("python", "-m", "pip", "install", *options, requirement)
+    user.run("uv", "venv", "--no-python-downloads", "--python", NEWEST_PYTHON, environment)
+    user.run("uv", "pip", "install", "--python", environment, requirement, "pytest")
     imported = user.run("python", "-c", "import robustsurv; print(robustsurv.__file__)")
-    assert Path(imported.strip()) == packages / "robustsurv/__init__.py"
+    assert Path(imported.strip()).is_relative_to(environment / f"lib/python{NEWEST_PYTHON}")
     assert shutil.which("robustsurv", path=user.environment["PATH"]) == str(environment / "bin/robustsurv")
     return user
 
@@ -63,6 +60,13 @@ def test_the_quick_preset_runs_from_a_wheel(from_wheel):
     assert set(clean.index) == {(method, table) for method in quick["methods"] for table in quick["datasets"]}
     assert (clean["kaplan_meier"] == 0.5).all() and clean["cox", "stagec"] > 0.6
     assert (scores["value"].notna() | scores["note"].ne("")).all()
+
+
+def test_the_tutorial_runs_from_a_wheel_with_pandas_3(from_wheel, tmp_path):
+    user = Project(tmp_path, programs=from_wheel.programs)
+    assert int(user.run("python", "-c", "import pandas; print(pandas.__version__)").split(".")[0]) >= 3
+    options = "--noconftest", "-p", "no:cacheprovider", "--basetemp", tmp_path / "tutorial"
+    assert " passed" in user.run("python", "-m", "pytest", *options, ROOT / "tests/test_tutorial.py")
 
 
 def test_a_method_joins_the_published_scores_from_a_wheel(from_wheel, tmp_path):
