@@ -10,7 +10,7 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 
 # Public only because other modules of the package call them. The reference leaves them out.
 INTERNAL = {
-    "SurvivalModel": "check_options fit_preprocessor holds_out restore",
+    "SurvivalModel": "check_options fit_entries fit_preprocessor holds_out restore stacks_with",
     "FittedModel": (
         "band checked_times encoded_refusals fitted_on gives_incidence outcome_name provenance read_outcomes "
         "recorded regions risk_times title unlike_columns when_missing"
@@ -26,7 +26,7 @@ INTERNAL = {
     "Fault": "draw title",
     "Records": "misread_columns stacked",
     "Metric": "built_in by_row check_parts",
-    "Defence": "keywords loss name of",
+    "Defence": "is_built_in keywords loss name of",
     "Objective": "baseline closed_form gives missing refresh signature",
     "RowRegion": "read require_inside",
     "Assessed": "stored",
