@@ -85,6 +85,8 @@ def test_a_grids_entries_share_a_stack_and_do_not_notice_each_other(kind, defenc
             for name, array in other.state_.items():
                 np.testing.assert_allclose(record["model"].state_[name], array, rtol=1e-4, atol=1e-5)
     assert sizes == [4, 2]
+    ((narrow,),) = entries[0].fit_entries(entries[1:], splits[:1], [0])[1:]
+    assert narrow.state_["weight_0"].shape[1] == 4
 
 
 def test_entries_with_a_users_defence_or_another_threat_train_apart():

@@ -277,13 +277,44 @@ class SurvivalModel(FittedModel):
         return self._fitted(splits, seeds, self._fit(splits, seeds))
 
     def stacks_with(self, other: "SurvivalModel") -> bool:
-        """Whether two entries of a grid take the same splits, and train faster together."""
+        """Whether two entries of a grid take the same splits, and train faster together.
+
+        Args:
+            other: Another unfitted model.
+
+        Returns:
+            True for built-in networks that differ only in ``learning_rate``, ``weight_decay``, ``shrinkage``
+            or ``robust_weight``.
+
+        Example:
+            >>> from robustsurv.models import DeepCox
+            >>> DeepCox().stacks_with(DeepCox(weight_decay=1)), DeepCox().stacks_with(DeepCox(epochs=9))
+            (True, False)
+        """
         return False
 
     def fit_entries(
         self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
     ) -> list[list[Self]]:
-        """The `fit_splits` of each of the `entries`: this model, and any that it `stacks_with`."""
+        """The `fit_splits` of several entries of a grid. They train at once if this model `stacks_with` all.
+
+        Args:
+            entries: Unfitted models.
+            splits: As for `fit_splits`.
+            seeds: One for each split.
+
+        Returns:
+            For each entry, a fitted model for each split.
+
+        Example:
+            >>> from robustsurv.data.splits import make_cohort
+            >>> from robustsurv.data.simulation import simulate
+            >>> from robustsurv.models import DeepCox
+            >>> drawn, grid = simulate(100), [DeepCox(epochs=2, shrinkage=each) for each in (0, 1)]
+            >>> split = grid[0].fitting_split(make_cohort(drawn.X, drawn.y), seed=0)
+            >>> [fitted.shrinkage for (fitted,) in grid[0].fit_entries(grid, [split], [0])]
+            [0, 1]
+        """
         return [entry.fit_splits(splits, seeds) for entry in entries]
 
     def _check_fit(self, splits: Sequence[Split]) -> None:

@@ -238,7 +238,7 @@ class NetworkModel(NetworkOptions):
     def fit_entries(
         self, entries: Sequence[Self], splits: Sequence[Split], seeds: Sequence[int]
     ) -> list[list[Self]]:
-        if len(entries) == 1:
+        if len(entries) < 2 or not all(map(self.stacks_with, entries)):
             return super().fit_entries(entries, splits, seeds)
         for entry in entries:
             entry._check_fit(splits)

@@ -112,7 +112,9 @@ class Training:
     @property
     def _is_built_in(self) -> bool:
         """A user's defence may keep something for each seed, or use autograd, so it gets no short cuts."""
-        return self.defence is None or self.defence.is_built_in
+        if self.defence is None:
+            return True
+        return str(getattr(self.defence.robust_loss, "__module__", "")).startswith("robustsurv.training.")
 
     def run(self, initial: Tensor, train: Stack, validation: Stack) -> Checkpoints:
         """Train from the `initial` parameters, and return each seed's best epoch."""

@@ -187,10 +187,6 @@ class Defence:
         return name_of(self.robust_loss)
 
     @property
-    def is_built_in(self) -> bool:
-        return str(getattr(self.robust_loss, "__module__", "")).startswith("robustsurv.training.defences.")
-
-    @property
     def keywords(self) -> Keywords:
         """Its options, at their present values."""
         keywords = Keywords.of(self.robust_loss, after=1)
