@@ -1,7 +1,10 @@
-"""Compare `LogisticHazard` and `DeepHit`, with default settings, with pycox's. docs/models.md has the table.
+"""Compare `LogisticHazard` and `DeepHit`, with default settings, with pycox's. docs/models.md sums it up.
 
 Install pycox, and run ``OMP_NUM_THREADS=1 python benchmarks/discrete_time.py``. To choose settings, add
 ``--rows validation``. Both sides get the same rows, encoding and early-stopping rows, and the same scoring.
+
+pycox has the settings of its example notebooks. The manual takes its better figure of two grids: the
+notebooks' 10 equal steps, and 20 quantiles. Our defaults were chosen on validation rows.
 """
 
 import argparse

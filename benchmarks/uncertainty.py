@@ -1,6 +1,6 @@
 """Check likely ranges against real second readings and simulated truths, and time them.
 
-Run as ``python benchmarks/uncertainty.py``. docs/uncertainty.md quotes its three tables.
+Run as ``python benchmarks/uncertainty.py``. docs/uncertainty.md quotes its results.
 """
 
 import tracemalloc

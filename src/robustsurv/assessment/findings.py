@@ -45,6 +45,17 @@ _in_keywords = partial(in_keywords, dataframe=False)
 class Findings(ReportData):
     """How one model's risks fare in one cohort.
 
+    Its verdicts call a difference clear only if the whole 95% interval shows it. They compare:
+
+    - concordance with 0.5, and the scaled Brier score with 0;
+    - observed over expected with 1, and the calibration slope with 1;
+    - the ICI with 0, if those two show no fault;
+    - with a threshold, net benefit with that of treating all and of treating none, on the same patients.
+
+    A subgroup "shows a clear fault" if any but the last goes against the model. If the hazard is off by over
+    a factor of 3, or the ranking is worse than chance, they ask you to check the event's coding and the
+    units.
+
     It prints as the first screen of its report, and a notebook shows the whole report.
 
     Attributes:
@@ -78,6 +89,20 @@ class Findings(ReportData):
 
 def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
     """Write ``report.html`` and ``validation.json``, and give the path of the first.
+
+    The JSON file holds all that the page shows, in format 1, and ``Findings.from_json`` opens it again. Risks
+    are probabilities, and times are in the model's unit.
+
+    - Each entry of ``scores`` has a ``value``, ``low`` and ``high``. They are null, with a ``note``, where
+      the rows cannot give them. ``subgroups`` repeats the scores for each group.
+    - ``calibration``, ``risk_groups``, ``histogram``, ``decision_curve`` and ``observed_curves`` hold the
+      plots.
+    - ``could_cross`` counts the patients who could cross the threshold, and is null with no error stated. It
+      is a proved limit if ``error_effects.certified`` is true and ``threat.level`` is null. ``likely`` holds
+      what random errors do.
+    - With a second model, ``differences`` has a ``value``, ``low`` and ``high`` for each score, and
+      ``comparison`` has the rest.
+    - ``left_out`` counts the unscored rows, and ``provenance`` has the files' checksums.
 
     Beside them, ``figures/`` gets each figure of the page as SVG and PDF, and ``tables/`` each table as CSV.
 

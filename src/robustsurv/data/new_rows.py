@@ -17,7 +17,12 @@ from robustsurv.outcomes import Array
 
 
 class ExtrapolationWarning(UserWarning):
-    """A prediction that rests on no training data like it."""
+    """A prediction that rests on no training data like it.
+
+    A number is far outside the training range if it lies beyond one of its ends by more than about twice that
+    end's distance from the mean. An amount that is never negative may fall only by about the ratio of its
+    lowest value to its mean. A model saved by version 0.1.0 lets more pass.
+    """
 
 
 class UnseenCategoryWarning(ExtrapolationWarning):

@@ -72,6 +72,34 @@ def eps_text(eps: float) -> str:
 class Results:
     """`scores` is metrics.parquet and `provenance` is provenance.json.
 
+    **Intervals.** A mean over seeds has a 95% t interval, which is shown from three seeds on. The seeds'
+    splits overlap, so a dataset's mean over ``J`` seeds gets Nadeau and Bengio's variance: the seeds'
+    variance times ``1 / J + test rows / training rows``.
+
+    **Gaps.** In leaderboard.csv, ``wins``, ``ties``, ``losses`` and ``mean_gap`` are against the ``leader``.
+    The gap has a 95% t interval over datasets, from ``gap_low`` to ``gap_high``, and Wilcoxon's ``p_value``.
+    On one dataset, seeds take the datasets' place, as ``paired_by`` says. ``best_on`` counts the datasets on
+    which no method is better. A fault's name is the ``attack`` and its size the ``eps``, and the mean over
+    faults is ``all faults``.
+
+    **The certified average** follows the trapezoid rule. If categories may change, the score jumps just after
+    eps 0, so the next eps stands for that whole step. Methods without a certificate come last, in order of
+    ``strongest``. If none has one, an attack's average sorts them.
+
+    **Ranks** are taken on each dataset's mean over seeds, with 1 the best, and then averaged. Ties share
+    their mean rank, and an infinite loss ranks last. A ranking leaves out a method that is complete on no
+    dataset, and then any dataset that another method lacks. metrics.json counts the cells without a score as
+    ``missing_scores`` or ``inapplicable_scores``.
+
+    **Tests** take the dataset as their unit, and need three datasets. Friedman's test asks whether any
+    methods differ. Nemenyi's critical difference and Wilcoxon's signed-rank test compare pairs. With fewer
+    than three datasets or methods, the report's diagrams use a corrected t test over seeds.
+
+    **Tables of your own** come from the functions in ``robustsurv.benchmark.summary``, which take this
+    object. ``ranks.mean_ranks`` gives the ranks, and ``leaderboard.leaderboard`` the means and intervals at
+    one ``Setting(attack, eps)``. ``significance.compare`` gives one method's wins and gaps against another.
+    ``layouts.rank_table`` and ``layouts.score_table`` give tables with ``.markdown()`` and ``.latex()``.
+
     Results that rest on headline.csv are `partial`. Their `eps`, `faults` and `fault_multiples` are those
     whose scores are at hand, and the averages over all of the `listed_eps` are rows of `scores`.
     """

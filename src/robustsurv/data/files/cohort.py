@@ -93,6 +93,31 @@ def read_cohort(path: Any, *, by: Sequence[str] = (), **options: Any) -> FileCoh
       some, as in ``{"age": 999}``. ``recode`` reads cells as something else, as in
       ``{"crp": {"<0.1": 0.05}}``.
 
+    **A file** may have a million rows, 25,000 columns, 50 million cells and 500 MB unpacked. Its name may end
+    in ``.csv`` or ``.tsv`` (also with ``.gz``), ``.parquet``, ``.xlsx``, ``.dta``, ``.sav``, ``.zsav``,
+    ``.sas7bdat``, ``.xpt``, ``.rds``, ``.rda`` or ``.RData``. No code in it runs. You need not tidy up:
+
+    - separators, decimal commas, grouped thousands, or a title above the header;
+    - padding and letter case, though levels are stored in lower case, and 0 and 1 as ``no`` and ``yes``;
+    - missing values written as ``NA``, ``null``, ``.``, ``?`` and the like, or as ``unknown`` among numbers;
+    - one unit beside the numbers, as in ``42%``, which is read as 42, also from a workbook;
+    - an event written as true or false, as yes or no, or as ``1:DECEASED``.
+
+    You must mend ragged rows, repeated column names, and a workbook's merged cells, errors and formulas
+    without values. A date such as 9999-12-31 is refused, so give that of the last contact.
+
+    **A column** is a number if most of its cells are numbers, and it has more than two values or a tolerance.
+    Otherwise it is a category, of up to 500 levels. Identifiers, row indexes, free text, dates, constant
+    columns and those with fewer than ten filled cells are left out. A column with a name such as
+    ``patient_id`` or ``MRN`` is taken for the patient.
+
+    **A leak** raises a question. That is a column which:
+
+    - follows the time of follow-up, alone or in a sum, as age at last contact does beside age at entry;
+    - often equals that time or keeps to one side of it, as the time to relapse does if the outcome is death;
+    - is the status that belongs to such a time;
+    - marks who had the event, by its values or its gaps, as the cause of death does.
+
     **A dataframe** passes the checks of the same table in a Parquet file. An index is a column if it has a
     name. A categorical is a category even if it holds numbers, and its unused levels do not count. A duration
     is a number of days, and a 32-bit float is the decimal number that it shows. Two columns of one name are

@@ -43,7 +43,7 @@ Texts = Annotated[list[Text], BeforeValidator(_one_or_more)]
 
 
 class ReadingOptions(BaseModel):
-    """How cells become values. docs/cohorts.md explains each option."""
+    """How cells become values. `read_cohort` explains each option."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -51,7 +51,7 @@ class RegressionInput(BaseModel):
 
 
 class Document(BaseModel):
-    """docs/imported.md describes each key."""
+    """`from_equation` describes each key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 

@@ -1,4 +1,4 @@
-"""Columns that give the outcome away. docs/cohorts.md has the rules, and what they find in public tables."""
+"""Columns that give the outcome away. `read_cohort` lists the rules, and docs/cohorts.md what they find."""
 
 import numpy as np
 import pandas as pd
