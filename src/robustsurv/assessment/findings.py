@@ -45,6 +45,8 @@ _in_keywords = partial(in_keywords, dataframe=False)
 class Findings(ReportData):
     """How one model's risks fare in one cohort.
 
+    It prints as the first screen of its report, and a notebook shows the whole report.
+
     Its verdicts call a difference clear only if the whole 95% interval shows it. They compare:
 
     - concordance with 0.5, and the scaled Brier score with 0;
@@ -55,8 +57,6 @@ class Findings(ReportData):
     A subgroup "shows a clear fault" if any but the last goes against the model. If the hazard is off by over
     a factor of 3, or the ranking is worse than chance, they ask you to check the event's coding and the
     units.
-
-    It prints as the first screen of its report, and a notebook shows the whole report.
 
     Attributes:
         cohort, model: Their names, for the title.
@@ -90,6 +90,18 @@ class Findings(ReportData):
 def write_validation(findings: Findings, directory: str | PathLike[str] = "validation") -> Path:
     """Write ``report.html`` and ``validation.json``, and give the path of the first.
 
+    Beside them, ``figures/`` gets each figure of the page as SVG and PDF, and ``tables/`` each table as CSV.
+
+    - A PDF embeds its font and has no heading. The font lacks Chinese, Japanese and Korean letters, so take
+      the SVG for those.
+    - A CSV holds its table whole, with six significant digits and the ends of each interval in columns of
+      their own. Numbers are on the page's scale, so a risk is in percent, and the header or a column names
+      the unit.
+    - ``kaplan-meier`` shows survival on each side of the threshold, or else in up to four groups of predicted
+      risk, with 95% bands and the numbers at risk. Where causes compete it is ``cumulative-incidence``. No
+      group has fewer than 10 patients, and the curves are read at round times, so no file holds a patient's
+      own time.
+
     The JSON file holds all that the page shows, in format 1, and ``Findings.from_json`` opens it again. Risks
     are probabilities, and times are in the model's unit.
 
@@ -103,18 +115,6 @@ def write_validation(findings: Findings, directory: str | PathLike[str] = "valid
     - With a second model, ``differences`` has a ``value``, ``low`` and ``high`` for each score, and
       ``comparison`` has the rest.
     - ``left_out`` counts the unscored rows, and ``provenance`` has the files' checksums.
-
-    Beside them, ``figures/`` gets each figure of the page as SVG and PDF, and ``tables/`` each table as CSV.
-
-    - A PDF embeds its font and has no heading. The font lacks Chinese, Japanese and Korean letters, so take
-      the SVG for those.
-    - A CSV holds its table whole, with six significant digits and the ends of each interval in columns of
-      their own. Numbers are on the page's scale, so a risk is in percent, and the header or a column names
-      the unit.
-    - ``kaplan-meier`` shows survival on each side of the threshold, or else in up to four groups of predicted
-      risk, with 95% bands and the numbers at risk. Where causes compete it is ``cumulative-incidence``. No
-      group has fewer than 10 patients, and the curves are read at round times, so no file holds a patient's
-      own time.
 
     Args:
         findings: The result of `validate`.
