@@ -22,8 +22,8 @@ from robustsurv.errors import InputError
 from robustsurv.methods.definition import MethodDefinition
 from robustsurv.sections import Count, Section
 
-# In the planner's rough seconds. About this much work makes the wait for a node worth while.
-GROUP_COST = 60
+# In the planner's rough seconds, which are about a minute on a core. A group takes ten seconds to start.
+GROUP_COST = 300
 SETTINGS_FILE = Path("profiles/cluster.yaml")
 # Two Snakemake processes and the numeric libraries, with room for PyTorch's larger CUDA build.
 _BASE_MB = 2000
