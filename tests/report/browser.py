@@ -27,6 +27,7 @@ PAPERS, EDGE = {"A4": (595, 842), "Letter": (612, 792)}, 36
 _ON_PHONE = """
 page.querySelectorAll("details").forEach((fold) => (fold.open = true));
 page.querySelectorAll("[hidden]").forEach((part) => (part.hidden = false));
+page.querySelectorAll(".if-hidden").forEach((part) => part.classList.remove("if-hidden"));
 const faults = [], style = (element) => page.defaultView.getComputedStyle(element);
 const words = (element) => element.textContent.trim().slice(0, 60);
 if (page.documentElement.scrollWidth > width) faults.push(`${page.documentElement.scrollWidth} px wide`);
